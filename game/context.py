@@ -1,0 +1,75 @@
+"""What a node is told besides its rows, and how it fits its members."""
+
+import hashlib
+import math
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Average
+from game.forms.linear import Constant
+from game.registry import node_named
+from game.templates.concrete import is_simple
+from game.templates.tree import Template
+
+INNER_FOLDS = 3
+
+
+def derived_seed(*parts: object) -> int:
+    """A seed that depends on the parts' text alone, and so on no process or order of work."""
+    return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
+
+
+@dataclass(frozen=True)
+class FitContext:
+    run_seed: int = 0
+    deadline: float = math.inf
+    """A reading of `time.monotonic()`. Iterative learners return what they have by then."""
+    threads: int = 1
+    seed: int = 0
+    """This node's own seed."""
+    inside_folds: bool = False
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    @property
+    def out_of_time(self) -> bool:
+        return time.monotonic() >= self.deadline
+
+    def fit_child(self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0) -> Fitted:
+        """Fit a concrete template within `share` of the time that is left."""
+        if data.offset is None and not (data.columns and np.ptp(data.target)):
+            return Constant(data.prior)
+        seed = derived_seed(self.run_seed, str(template), slot, data.row_key)
+        with np.errstate(over="ignore", under="ignore"):
+            return node_named(template.name).fit(template, data, replace(self.within(share), seed=seed))
+
+    def fit_with_outputs(
+        self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0
+    ) -> tuple[Fitted, np.ndarray]:
+        """Fit a member whose predictions for `data` another member will learn from.
+
+        They are out of fold, unless the member cannot overfit or an ancestor has made folds already.
+        """
+        folds = [] if self.inside_folds or is_simple(template) else data.folds(INNER_FOLDS, self.rng)
+        if not folds:
+            model = self.fit_child(template, data, slot, share)
+            return model, model.predict(data.values)
+        inner = replace(self.within(share), inside_folds=True)
+        outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unjudged.
+        models = []
+        for done, (train, judged) in enumerate(folds):
+            models.append(inner.fit_child(template, data.take(train), slot, 1 / (len(folds) - done)))
+            outputs[judged] = models[-1].predict(data.values[judged])
+        return Average.of(models), outputs
+
+    def within(self, share: float) -> "FitContext":
+        """The same context with a share of the time that is left."""
+        now = time.monotonic()
+        return replace(self, deadline=min(self.deadline, now + (self.deadline - now) * share))

@@ -1,0 +1,1 @@
+"""Parametric curves, fitted to squared error by one trainer."""

@@ -1,0 +1,147 @@
+"""The rows that a node learns from."""
+
+import hashlib
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from game import splitting
+from game.forms.base import Step
+from game.forms.encoder import Encoder, fit_encoder
+from game.shape import Shape
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    levels: int = 0
+    """How many codes a category has; 0 for a number."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`values` has a row per example and a column per entry of `columns`: a number, a category's code, or
+    NaN where it is missing. `target` holds numbers, or class codes below `classes`."""
+
+    values: np.ndarray
+    columns: tuple[Column, ...]
+    target: np.ndarray
+    classes: int = 0
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    """Raw class scores that a learner starts from."""
+    watched: "Dataset | None" = None
+    """Rows to stop early on, never to learn from. Changes of columns and target reach them too."""
+    row_key: bytes = b""
+    """Stands for which rows these are, in seeds."""
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        return np.array([column.levels for column in self.columns], dtype=int)
+
+    @cached_property
+    def shape(self) -> Shape:
+        categories = self.levels[self.levels > 0]
+        return Shape(
+            rows=len(self),
+            numbers=len(self.columns) - len(categories),
+            categories=len(categories),
+            levels=int(np.minimum(categories, 48).sum()),
+            classes=self.classes,
+            lowest_target=float(self.target.min()),
+        )
+
+    @cached_property
+    def row_weights(self) -> np.ndarray:
+        """Weights with a mean of one, so that penalties mean the same with and without them."""
+        if self.weights is None or not self.weights.any():
+            return np.ones(len(self))
+        return self.weights / self.weights.mean()
+
+    @cached_property
+    def target_matrix(self) -> np.ndarray:
+        """The prediction that would be exactly right: a column per class, or one column of numbers."""
+        if self.classes:
+            return (self.target[:, None] == np.arange(self.classes)).astype(np.float32)
+        return self.target[:, None]
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        """The best constant prediction. No class gets zero, though it may have no row here."""
+        if not self.classes:
+            return np.atleast_1d(np.average(self.target, weights=self.row_weights))
+        counts = np.maximum(np.bincount(self.target, self.row_weights, self.classes), 0.1)
+        return counts / counts.sum()
+
+    @cached_property
+    def target_spread(self) -> float:
+        return float(np.average((self.target - self.prior[0]) ** 2, weights=self.row_weights) ** 0.5) or 1.0
+
+    @property
+    def nbytes(self) -> int:
+        return self.values.nbytes + sum(matrix.nbytes for _, matrix in self._cache.values())
+
+    def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
+        """An encoder fitted on these rows and their finite float32 matrix, which is shared and read-only."""
+        key = (style, bins, levels)
+        if key not in self._cache:
+            encoder = fit_encoder(self.values, self.levels, style, bins, levels)
+            matrix = encoder.transform(self.values)
+            matrix.flags.writeable = False
+            self._cache[key] = encoder, matrix
+        return self._cache[key]
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        """The rows at these positions."""
+        per_row = ("values", "target", "weights", "groups", "times", "offset")
+        taken = {name: array[rows] for name in per_row if (array := getattr(self, name)) is not None}
+        key = hashlib.blake2b(self.row_key + rows.astype(np.int64).tobytes(), digest_size=8).digest()
+        return replace(self, row_key=key, **taken)
+
+    def reweighted(self, weights: np.ndarray) -> "Dataset":
+        return self._with(weights=weights)
+
+    def changed(self, change: Callable[["Dataset"], dict[str, Any]]) -> "Dataset":
+        """A copy with the fields that `change` returns, for these rows and for the watched ones alike."""
+        return self._with(watched=self.watched.changed(change) if self.watched else None, **change(self))
+
+    def _with(self, **fields: Any) -> "Dataset":
+        changed = replace(self, **fields)
+        if "values" not in fields:
+            object.__setattr__(changed, "_cache", self._cache)  # Encodings depend on the values alone.
+        return changed
+
+    def through(self, step: Step, columns: tuple[Column, ...], values: np.ndarray | None = None) -> "Dataset":
+        """The dataset behind a step. `values` stands in for its output on these rows, if that would leak."""
+
+        def change(rows: Dataset) -> dict[str, Any]:
+            given = rows is self and values is not None
+            return {"values": values if given else step.transform(rows.values), "columns": columns}
+
+        return self.changed(change)
+
+    def folds(self, count: int, rng: np.random.Generator) -> list[splitting.Split]:
+        """Up to `count` pairs of training and judged rows. Class shares, groups and time order are kept."""
+        if self.times is not None:
+            return splitting.forward_folds(self.times, self.groups, count)
+        return splitting.dealt_folds(self.target, self.groups, count, rng)
+
+    def subsample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """About `size` rows, in whole groups. For equal generators, a smaller sample lies inside a larger."""
+        strata = self.target if self.classes else np.zeros(len(self), dtype=int)
+        return splitting.nested_sample(strata, self.groups, size, rng)
+
+
+def number_columns(prefix: str, count: int) -> tuple[Column, ...]:
+    return tuple(Column(f"{prefix} {position}") for position in range(count))

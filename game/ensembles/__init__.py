@@ -1,0 +1,1 @@
+"""Inner nodes that combine members."""

@@ -1,0 +1,39 @@
+"""Classes from regressors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import PerClass
+from game.node import Node
+from game.shape import CLASSIFICATION, Shape
+from game.templates.concrete import ADAPTER
+from game.templates.tree import Template
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    def member(slot: int) -> Fitted:
+        code = data.classes - data.shape.scores + slot
+        indicator = data.changed(lambda rows: {"target": (rows.target == code).astype(np.float64), "classes": 0})
+        return context.fit_child(template.children[0], indicator, slot, 1 / (data.shape.scores - slot))
+
+    return PerClass(tuple(map(member, range(data.shape.scores))))
+
+
+def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    return shape.scores * member_costs[0]
+
+
+CLASSIFIER_MODEL = Node(
+    ADAPTER,
+    "One regressor per class on 0/1 targets; implied around a regressor that is given classes.",
+    _fit,
+    kind="adapter",
+    tasks=(CLASSIFICATION,),
+    cost=_cost,
+    member_shape=lambda shape, slot: replace(shape, classes=0, lowest_target=0.0),
+)

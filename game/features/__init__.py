@@ -1,0 +1,1 @@
+"""Inner nodes that change the columns which their child sees."""

@@ -1,0 +1,69 @@
+"""Categories as the mean target of their rows."""
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset, number_columns
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.steps import Lookup
+from game.node import Node
+from game.parameters import Choice, Real
+from game.templates.tree import Template
+
+_FOLDS = 5
+_MOST_CLASSES = 8
+_LEAST_REPEATS = 8
+"""A number can be read as a category if its values repeat this often, on average."""
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    filled = np.nan_to_num(data.values, nan=np.inf)
+    keys, codes = {}, {}
+    for column in range(len(data.columns)) if template["numbers"] else np.flatnonzero(data.levels).tolist():
+        found, inverse = np.unique(filled[:, column], return_inverse=True)
+        if data.levels[column] or 2 < len(found) <= len(data) / _LEAST_REPEATS:
+            keys[column], codes[column] = found, inverse
+    if not keys:
+        return context.fit_child(template.children[0], data)
+    commonest = np.sort(np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES])
+    encoded = [1] if data.classes == 2 else commonest
+    target = data.target_matrix[:, encoded]
+    kept = np.array([c for c, levels in enumerate(data.levels) if template["keep"] or not levels], dtype=int)
+
+    def lookup(rows: np.ndarray) -> Lookup:
+        weights = data.row_weights[rows]
+        weighted = target[rows] * weights[:, None]
+        prior = weighted.sum(axis=0) / (weights.sum() or 1)
+
+        def table(column: int) -> np.ndarray:
+            code, size = codes[column][rows], len(keys[column]) + 1
+            sums = np.column_stack([np.bincount(code, each, size) for each in weighted.T])
+            mass = np.bincount(code, weights, size)[:, None]
+            return (sums + template["smoothing"] * prior) / (mass + template["smoothing"])
+
+        return Lookup(kept, np.array(list(keys)), tuple(keys.values()), tuple(map(table, keys)))
+
+    # A training row is encoded by other rows only, or the child would read its target back.
+    step = lookup(np.arange(len(data)))
+    values = step.transform(data.values)
+    values[:, len(kept) :] = np.tile(data.prior[encoded], len(keys))
+    for others, rows in data.folds(_FOLDS, context.rng):
+        values[rows] = lookup(others).transform(data.values[rows])
+    columns = tuple(data.columns[c] for c in kept) + number_columns("mean target", values.shape[1] - len(kept))
+    return Piped(step, context.fit_child(template.children[0], data.through(step, columns, values)))
+
+
+TARGET_ENCODE = Node(
+    "TargetEncode",
+    "Each category, and with numbers each often-repeated number, as its smoothed out-of-fold mean target.",
+    _fit,
+    kind="feature",
+    parameters=(
+        Real("smoothing", 10, 1, 100, log=True, limits=(1e-6, 1e9)),
+        Choice("keep", (False, True)),
+        Choice("numbers", (False, True)),
+    ),
+    cost=lambda template, shape, costs: 0.003
+    + (1 + 0.3 * min(shape.scores, _MOST_CLASSES)) * (costs[0] + 1e-7 * shape.rows * shape.columns),
+)

@@ -1,0 +1,61 @@
+"""What fitted models have in common."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from typing import Any, Protocol, TypeVar, dataclass_transform
+
+import numpy as np
+
+T = TypeVar("T")
+FORMS: dict[str, type] = {}
+
+
+class Fitted(Protocol):
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        """A row of class probabilities, or of one number, for each row of `values`."""
+
+
+class Step(Protocol):
+    def transform(self, values: np.ndarray) -> np.ndarray: ...
+
+
+@dataclass_transform(frozen_default=True)
+def form(name: str) -> Callable[[type[T]], type[T]]:
+    """Make a class a frozen dataclass that model files store under `name`.
+
+    Its fields may be arrays, numbers, text, None, other forms, and tuples of these.
+    """
+
+    def declare(cls: type[T]) -> type[T]:
+        cls.form_name = name  # type: ignore[attr-defined]
+        FORMS[name] = dataclass(frozen=True, eq=False)(cls)
+        return cls
+
+    return declare
+
+
+def forms_within(value: Any) -> Iterator[Any]:
+    if isinstance(value, tuple):
+        for item in value:
+            yield from forms_within(item)
+    elif hasattr(value, "form_name"):
+        yield value
+        for field in fields(value):
+            yield from forms_within(getattr(value, field.name))
+
+
+@dataclass(frozen=True, eq=False)
+class Stopped:
+    """A model that stopped early on a trial's judged rows, with fair predictions for them (see EarlyStop).
+
+    It lasts for the trial; only `model` is stored.
+    """
+
+    model: Fitted
+    watched: np.ndarray
+    judged: np.ndarray
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        if values is self.watched or np.array_equal(values, self.watched, equal_nan=True):
+            return self.judged
+        return self.model.predict(values)

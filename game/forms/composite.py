@@ -1,0 +1,75 @@
+"""Forms made of other forms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ensemble_selection import temper
+from game.forms.base import Fitted, Step, form
+from game.forms.links import class_scores, probabilities
+
+SCORE_FLOOR = 1e-6
+"""Probabilities are raised to this before another member builds on their logarithm."""
+
+
+@form("piped")
+class Piped:
+    step: Step
+    model: Fitted
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.model.predict(self.step.transform(values))
+
+
+@form("average")
+class Average:
+    members: tuple[Fitted, ...]
+    weights: np.ndarray
+
+    @staticmethod
+    def of(members: Sequence[Fitted], weights: Sequence[float] | None = None) -> "Average":
+        shares = np.ones(len(members)) if weights is None else np.asarray(weights, dtype=float)
+        return Average(tuple(members), shares / shares.sum())
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return sum(w * member.predict(values) for w, member in zip(self.weights, self.members, strict=True))
+
+
+@form("tempered")
+class Tempered:
+    model: Fitted
+    temperature: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return temper(self.model.predict(values), self.temperature)
+
+
+@form("per_class")
+class PerClass:
+    """A regressor per class, or only the second class's when there are two."""
+
+    members: tuple[Fitted, ...]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        shares = np.hstack([member.predict(values) for member in self.members])
+        if len(self.members) == 1:
+            shares = np.hstack([1 - shares, shares])
+        shares = np.clip(shares, SCORE_FLOOR, 1)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
+def raw_scores(predictions: np.ndarray) -> np.ndarray:
+    return predictions if predictions.shape[1] == 1 else class_scores(predictions, SCORE_FLOOR)
+
+
+@form("corrected")
+class Corrected:
+    """`correction` sees the raw score of `base` as further columns, and is added to it."""
+
+    base: Fitted
+    correction: Fitted
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        scores = raw_scores(self.base.predict(values))
+        change = self.correction.predict(np.hstack([values, scores]))
+        return scores + change if change.shape[1] == 1 else probabilities(scores + class_scores(change))

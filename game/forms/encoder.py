@@ -1,0 +1,141 @@
+"""From raw columns to a finite float32 matrix. Nothing here looks at the target.
+
+Numbers are encoded in one of these styles, each with a flag where values were missing:
+
+- `plain`: standardised, so that a rule which is linear in the raw columns stays linear.
+- `robust`: scaled without regard to the tails, which are then squashed.
+- `quantile`: mapped through their ranks to a normal distribution.
+
+With `bins`, each number also gets a ramp per quantile bin: a piecewise-linear encoding.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from game.forms.base import form
+
+_SAMPLE_ROWS = 20_000
+_MOST_RAMPS = 512
+_MOST_ONE_HOT = 1024
+_KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
+_KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
+
+
+@form("encoder")
+class Encoder:
+    numbers: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    squashes: bool
+    knots: tuple[np.ndarray, ...]
+    """In the quantile style, each number's scaled values over their normal scores."""
+    flagged: np.ndarray
+    ramp_numbers: np.ndarray
+    ramp_middles: np.ndarray
+    ramp_widths: np.ndarray
+    categories: np.ndarray
+    slots: tuple[np.ndarray, ...]
+    """Per category, the one-hot column of missing and then of each code; -1 for none."""
+    one_hot_width: int
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        sizes = [len(self.numbers), len(self.flagged), len(self.ramp_numbers), self.one_hot_width]
+        matrix = np.zeros((len(values), max(1, sum(sizes))), dtype=np.float32)
+        numbers, flags, ramps, one_hot = np.split(matrix, np.cumsum(sizes), axis=1)[:4]
+        scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
+        if len(self.ramp_numbers):
+            heights = scaled.take(self.ramp_numbers, axis=1)
+            heights -= self.ramp_middles
+            heights /= self.ramp_widths
+            np.clip(heights, -0.5, 0.5, out=ramps)
+        numbers[:] = scaled / np.sqrt(1 + np.square(scaled / 3)) if self.squashes else scaled
+        for position, (knots, scores) in enumerate(self.knots):
+            numbers[:, position] = np.interp(scaled[:, position], knots, scores)
+        flags[:] = np.isnan(values[:, self.flagged])
+        for column, slots in zip(self.categories, self.slots, strict=True):
+            slot = slots[np.nan_to_num(values[:, column] + 1).astype(int)]
+            rows = np.flatnonzero(slot >= 0)
+            one_hot[rows, slot[rows]] = 1
+        return matrix
+
+
+def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = np.clip((numbers - centre) / scale, -1e6, 1e6).astype(np.float32)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
+
+
+def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, most_levels: int) -> Encoder:
+    """`levels` is each column's number of codes; a category keeps its `most_levels` commonest."""
+    missing = np.isnan(values)
+    lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    numbers = np.flatnonzero((levels == 0) & (lowest < highest))
+    # Drawn, not strided, since a stride can fall in step with a period in the rows.
+    drawn = np.random.default_rng(0).permutation(len(values))[:_SAMPLE_ROWS]
+    ordered = np.sort(values[np.ix_(drawn, numbers)], axis=0)
+    present = np.maximum((~np.isnan(ordered)).sum(axis=0), 1)
+    ordered[0] = np.where(np.isnan(ordered[0]), lowest[numbers], ordered[0])
+
+    def quantiles(shares: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ordered, np.rint(shares[:, None] * (present - 1)).astype(int), axis=0)
+
+    centre, scale = np.nanmean(ordered, axis=0), np.nanstd(ordered, axis=0)
+    span = (highest - lowest)[numbers]
+    scale = np.where(scale > 1e-6 * span, scale, span)
+    if style != "plain":
+        low, middle, high = quantiles(np.array([0.02, 0.5, 0.98]))
+        trimmed = np.nanstd(np.clip(ordered, low, high), axis=0)
+        centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
+
+    def scaled_quantiles(shares: np.ndarray) -> np.ndarray:
+        return _scaled(quantiles(shares), centre, scale).T
+
+    knots = tuple(map(_knots, scaled_quantiles(_KNOT_QUANTILES))) if style == "quantile" else ()
+    bins = min(bins, _MOST_RAMPS // max(1, len(numbers)))
+    edges = [np.unique(row) for row in scaled_quantiles(np.linspace(0, 1, bins + 1))] if bins > 1 else []
+    ramps = np.array(
+        [
+            (position, (row[step] + row[step + 1]) / 2, row[step + 1] - row[step])
+            for position, row in enumerate(edges)
+            for step in range(len(row) - 1 if len(row) > 2 else 0)
+        ]
+    ).reshape(-1, 3)
+    categories = np.flatnonzero(levels)
+    slots, one_hot_width = _one_hot_slots(values[:, categories], levels[categories], most_levels)
+    return Encoder(
+        numbers=numbers,
+        centre=centre,
+        scale=scale,
+        squashes=style == "robust",
+        knots=knots,
+        flagged=np.flatnonzero((levels == 0) & missing.any(axis=0) & ~missing.all(axis=0)),
+        ramp_numbers=ramps[:, 0].astype(int),
+        ramp_middles=ramps[:, 1].astype(np.float32),
+        ramp_widths=ramps[:, 2].astype(np.float32),
+        categories=categories,
+        slots=slots,
+        one_hot_width=one_hot_width,
+    )
+
+
+def _knots(quantiles: np.ndarray) -> np.ndarray:
+    knots, tie = np.unique(quantiles, return_inverse=True)
+    if len(knots) == 1:
+        return np.array([[knots[0] - 3, knots[0] + 3], [-3.0, 3.0]])
+    return np.array([knots, np.bincount(tie, _KNOT_SCORES) / np.bincount(tie)])
+
+
+def _one_hot_slots(codes: np.ndarray, levels: np.ndarray, most: int) -> tuple[tuple[np.ndarray, ...], int]:
+    most = min(most, max(4, _MOST_ONE_HOT // max(1, len(levels))))
+    all_slots, width = [], 0
+    for column, count in zip(codes.T, levels, strict=True):
+        counts = np.bincount(np.nan_to_num(column + 1).astype(int), minlength=count + 1)
+        seen = np.count_nonzero(counts)
+        # Of two levels, one says it all.
+        kept = np.argsort(-counts, kind="stable")[: seen - 1 if seen <= 2 else min(seen, most)]
+        slots = np.full(count + 1, -1, dtype=np.int32)
+        slots[kept] = width + np.arange(len(kept))
+        all_slots.append(slots)
+        width += len(kept)
+    return tuple(all_slots), width

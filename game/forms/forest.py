@@ -1,0 +1,46 @@
+"""Averaged decision trees."""
+
+import numpy as np
+
+from game.forms.base import form
+
+_PATHS_AT_ONCE = 40_000
+
+
+@form("forest")
+class Forest:
+    """All trees' splits in one set of arrays. A link of 0 or more is a split, and ~link is a leaf."""
+
+    roots: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    links: np.ndarray
+    """Per split, where a row goes if its value is at most the threshold, and where otherwise."""
+    leaves: np.ndarray
+    centre: float
+    spread: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        flat = np.ascontiguousarray(values, dtype=np.float32).ravel()
+        starts = np.arange(len(values)) * values.shape[1]
+        total = np.zeros((len(values), self.leaves.shape[1]))
+        # A few trees at a time, so that their splits stay in the processor's cache.
+        step = max(1, _PATHS_AT_ONCE // len(values))
+        for first in range(0, len(self.roots), step):
+            roots = self.roots[first : first + step]
+            reached = self._descend(flat, np.tile(starts, len(roots)), np.repeat(roots, len(values)))
+            total += self.leaves[reached].reshape(len(roots), *total.shape).sum(axis=0, dtype=float)
+        if total.shape[1] == 1:
+            return self.centre + self.spread * total / len(self.roots)
+        return total / total.sum(axis=1, keepdims=True)
+
+    def _descend(self, flat: np.ndarray, starts: np.ndarray, at: np.ndarray) -> np.ndarray:
+        reached = at.copy()
+        moving, links = np.arange(len(at)), self.links.ravel()
+        while len(keep := np.flatnonzero(at >= 0)):
+            if len(keep) < len(at):
+                moving, starts, at = moving.take(keep), starts.take(keep), at.take(keep)
+            at = at.astype(np.intp)
+            at = links.take(2 * at + (flat.take(starts + self.columns.take(at)) > self.thresholds.take(at)))
+            reached[moving] = at
+        return ~reached

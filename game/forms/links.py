@@ -1,0 +1,26 @@
+"""Between raw scores and predictions."""
+
+import numpy as np
+
+
+def probabilities(scores: np.ndarray) -> np.ndarray:
+    """Class probabilities from a score per class, or from the second class's log odds."""
+    if scores.shape[1] == 1:
+        odds = np.exp(np.clip(scores, -60, 60))
+        return np.hstack([np.ones_like(odds), odds]) / (1 + odds)
+    shares = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+def class_scores(shares: np.ndarray, floor: float = 1e-30) -> np.ndarray:
+    """The inverse of `probabilities`."""
+    logs = np.log(np.maximum(shares, floor))
+    return logs[:, 1:] - logs[:, :1] if shares.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
+
+
+def respond(scores: np.ndarray, link: str) -> np.ndarray:
+    """Predictions under the link `logit`, `log` or `identity`."""
+    scores = np.asarray(scores, dtype=float)
+    if link == "logit":
+        return probabilities(scores)
+    return np.exp(np.minimum(scores, 300)) if link == "log" else scores

@@ -1,0 +1,119 @@
+"""Training a network in float32: backpropagation, AdamW and an average of the weights."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from game.forms.network import sigmoid
+
+_MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
+_MASK_POOL = 1 << 17
+
+
+class Layers:
+    """Weights and biases as views of one flat array, so that an optimiser's step is a few long passes."""
+
+    def __init__(self, sizes: Sequence[int], precision: type = np.float32) -> None:
+        shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
+        ends = np.cumsum([np.prod(shape) for shape in shapes])
+        self.flat: np.ndarray = np.zeros(ends[-1], dtype=precision)
+        views = [part.reshape(shape) for part, shape in zip(np.split(self.flat, ends[:-1]), shapes, strict=True)]
+        self.gains, self.weights, self.biases = views[0], views[1 : len(sizes)], views[len(sizes) :]
+        self.all_weights = self.flat[sizes[0] : ends[len(sizes) - 1]]
+
+    def folded(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
+        """Copies of the weights and biases, with each input's gain taken into the first layer."""
+        weights = (self.weights[0] * self.gains[:, None], *map(np.copy, self.weights[1:]))
+        return weights, tuple(map(np.copy, self.biases))
+
+
+class Trainer:
+    """Each input has a learned gain, which moves fast and so mutes useless columns early."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        activation: str,
+        dropout: float,
+        rng: np.random.Generator,
+        precision: type = np.float32,
+    ) -> None:
+        self.layers, self.gradient, self.average = (Layers(sizes, precision) for _ in range(3))
+        self.layers.gains[:] = 1
+        for weights, bias in zip(self.layers.weights[:-1], self.layers.biases[:-1], strict=True):
+            weights[:] = rng.normal(0, len(weights) ** -0.5, weights.shape)
+            bias[:] = rng.normal(0, 0.3, len(bias))
+        self._mean, self._square, self._scratch = (np.zeros_like(self.layers.flat) for _ in range(3))
+        self._relu = activation == "relu"
+        self._rng = rng
+        self._keep = 1 - dropout
+        self._masks = np.empty(0, dtype=precision)
+        self.steps = 0
+
+    def _mask(self, like: np.ndarray) -> np.ndarray:
+        """A window on a pool of random masks: drawing new ones would cost more than the layer does."""
+        if len(self._masks) < 2 * like.size:
+            kept = self._rng.random(2 * like.size + _MASK_POOL, dtype=np.float32) < self._keep
+            self._masks = (kept / self._keep).astype(like.dtype)
+        first = self._rng.integers(len(self._masks) - like.size)
+        return self._masks[first : first + like.size].reshape(like.shape)
+
+    def forward(self, inputs: np.ndarray) -> np.ndarray:
+        layers = self.layers
+        self._seen, self._slopes = [inputs], []
+        for weights, bias in zip(
+            [layers.weights[0] * layers.gains[:, None], *layers.weights[1:-1]], layers.biases[:-1], strict=True
+        ):
+            hidden = self._seen[-1] @ weights
+            hidden += bias
+            gate = (hidden > 0).astype(hidden.dtype) if self._relu else sigmoid(hidden)
+            closed = None if self._relu else 1 - gate
+            if self._keep < 1:
+                gate *= self._mask(gate)
+            hidden *= gate
+            if closed is not None:
+                closed *= hidden
+                gate += closed
+            self._seen.append(hidden)
+            self._slopes.append(gate)
+        return self._seen[-1] @ layers.weights[-1] + layers.biases[-1]
+
+    def backward(self, error: np.ndarray) -> None:
+        """Fill `gradient` from the loss's derivative at the scores of the last `forward`."""
+        layers, gradient = self.layers, self.gradient
+        ones = np.ones(len(error), dtype=error.dtype)
+        for depth in range(len(layers.weights) - 1, -1, -1):
+            np.dot(self._seen[depth].T, error, out=gradient.weights[depth])
+            np.dot(ones, error, out=gradient.biases[depth])
+            if depth:
+                error = np.dot(error, layers.weights[depth].T)
+                error *= self._slopes[depth - 1]
+        np.einsum("ij,ij->i", gradient.weights[0], layers.weights[0], out=gradient.gains)
+        gradient.weights[0] *= layers.gains[:, None]
+
+    def step(self, rate: float, decay: float, gain_rate: float) -> None:
+        self.steps += 1
+        gradient, scratch = self.gradient.flat, self._scratch
+        # The moments are kept as discounted sums; their scale is in `size`.
+        self._mean *= _MOMENTUM
+        self._mean += gradient
+        self._square *= _SQUARE_MOMENTUM
+        self._square += np.square(gradient, out=scratch)
+        np.sqrt(self._square, out=scratch)
+        scratch += 1e-7
+        np.divide(self._mean, scratch, out=scratch)
+        size = (1 - _MOMENTUM) / (1 - _MOMENTUM**self.steps)
+        size *= ((1 - _SQUARE_MOMENTUM**self.steps) / (1 - _SQUARE_MOMENTUM)) ** 0.5
+        scratch *= rate * size
+        scratch[: len(self.layers.gains)] *= gain_rate
+        self.layers.flat -= scratch
+        if self.steps % 4 == 1:
+            self.layers.all_weights *= max(0.0, 1 - 4 * rate * decay)
+            np.subtract(self.layers.flat, self.average.flat, out=scratch)
+            scratch *= min(1.0, 4 / (3 + self.steps / 6))
+            self.average.flat += scratch
+        if self.steps % 128 == 0:
+            # What belongs to a dead unit decays into subnormal numbers, which are very slow.
+            for array in (self._mean, self._square, self.layers.flat, self.average.flat):
+                array[np.abs(array) < 1e-18] = 0

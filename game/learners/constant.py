@@ -1,0 +1,12 @@
+"""The baseline."""
+
+from game.forms.linear import Constant
+from game.node import Node
+
+CONSTANT = Node(
+    "Constant",
+    "The class shares, or the mean: the baseline.",
+    lambda template, data, context: Constant(data.prior),
+    useful=lambda shape: False,
+    simple=True,
+)

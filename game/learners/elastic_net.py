@@ -1,0 +1,90 @@
+"""The solver behind the linear models."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import cho_solve, cholesky, solve_triangular
+
+from game.context import FitContext
+from game.learners.families import Family, gaussian
+from game.minimising import quasi_newton
+
+Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+_WIDEST_GRAM = 1500
+_SINGLE_PRECISION_CELLS = 2_000_000
+
+
+def fit_elastic_net(
+    matrix: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    family: Family,
+    ridge: float,
+    lasso: float,
+    context: FitContext,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slopes b and a bias that minimise the summed loss at `start + bias + matrix @ b`, plus
+    `ridge * |b|² / 2 + lasso * |b|₁`."""
+    precision = np.float32 if matrix.size > _SINGLE_PRECISION_CELLS else np.float64
+    centre = (weights.astype(np.float32) @ matrix / weights.sum()).astype(precision)
+    design = np.ones((len(matrix), matrix.shape[1] + 1), dtype=precision)
+    np.subtract(matrix, centre, out=design[:, 1:])
+    penalised = np.minimum(np.arange(design.shape[1]), 1)[:, None]
+    zeros = np.zeros((design.shape[1], target.shape[1]))
+
+    def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = family(start + design @ coefficients.astype(precision), target)
+        pull = ridge * penalised * coefficients
+        gradient = design.T @ (slopes * weights[:, None]).astype(precision) + pull
+        return float(losses @ weights + np.vdot(pull, coefficients) / 2), gradient
+
+    rooted = design * np.sqrt(_curvature(family, start, target) * weights[:, None]).astype(precision)
+    if lasso or design.shape[1] > _WIDEST_GRAM:
+        scale = (np.einsum("ij,ij->j", rooted, rooted)[:, None] + ridge + 1e-6) ** -0.5
+        found = _minimise_with_lasso(objective, zeros, lasso * penalised, scale, context)
+    else:
+        hessian = (rooted.T @ rooted).astype(float)
+        jitter = 100 * np.finfo(precision).eps * hessian.diagonal() + 1e-9
+        lower = cholesky(hessian + np.diag(ridge * penalised[:, 0] + jitter), lower=True, check_finite=False)
+        if family is gaussian:
+            found = cho_solve((lower, True), -objective(zeros)[1], check_finite=False)
+        else:
+            found = _minimise_whitened(objective, zeros, lower, context)
+    return found[1:], found[0] - centre @ found[1:]
+
+
+def _curvature(family: Family, start: np.ndarray, target: np.ndarray) -> float:
+    """The loss's mean second derivative at the start. It only scales the steps."""
+    if family is gaussian:
+        return 1.0
+    scores = np.broadcast_to(start, target.shape)
+    change = family(scores + 1e-3 * np.eye(1, target.shape[1]), target)[1] - family(scores, target)[1]
+    return max(float(change[:, 0].mean()) * 1e3, 1e-2)
+
+
+def _minimise_whitened(
+    objective: Objective, zeros: np.ndarray, lower: np.ndarray, context: FitContext
+) -> np.ndarray:
+    """In whitened coordinates, few steps are needed however the columns are correlated."""
+    whitener = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
+
+    def whitened(position: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(whitener.T @ position)
+        return value, whitener @ gradient
+
+    return whitener.T @ quasi_newton(whitened, zeros, 80, lambda position: context.out_of_time)
+
+
+def _minimise_with_lasso(
+    objective: Objective, zeros: np.ndarray, price: np.ndarray, scale: np.ndarray, context: FitContext
+) -> np.ndarray:
+    """Each coefficient is a positive part less a negative one, which makes the lasso smooth."""
+
+    def split(parts: np.ndarray) -> tuple[float, np.ndarray]:
+        up, down = parts * scale
+        value, gradient = objective(up - down)
+        return value + np.sum(price * (up + down)), np.array([price + gradient, price - gradient]) * scale
+
+    up, down = quasi_newton(split, np.array([zeros, zeros]), 150, lambda parts: context.out_of_time, least=0)
+    return (up - down) * scale

@@ -1,0 +1,146 @@
+"""Gradient-boosted trees, by LightGBM."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import lightgbm
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.booster import Booster
+from game.forms.links import class_scores
+from game.node import Node
+from game.parameters import Choice, Integer, Real
+from game.shape import REGRESSION, Shape
+from game.stopping import EarlyStop, with_watched_rows
+from game.templates.tree import Template
+
+_UNWATCHED_ROUNDS = 100
+_MOST_LEAVES = 120_000
+"""Over all trees, which keeps a fold's model to a few megabytes."""
+_SHARE_FOR_TREES = 0.92
+"""Writing the model's text takes the rest of the time."""
+
+
+def _settings(template: Template, data: Dataset, context: FitContext) -> dict[str, Any]:
+    settings = {
+        "num_leaves": template["leaves"],
+        "learning_rate": template["rate"],
+        "min_data_in_leaf": min(template["min_leaf"], max(1, len(data) // 10)),
+        "feature_fraction": template["columns"],
+        "bagging_fraction": template["rows"] if len(data) >= 20 else 1,
+        "bagging_freq": 1,
+        "lambda_l2": template["l2"],
+        "extra_trees": template["extra_trees"],
+        "max_bin": template["bins"] if len(data) > 5000 else min(template["bins"], 127),
+        "min_data_in_bin": 1 if len(data) < 200 else 3,
+        "min_data_per_group": max(5, template["min_leaf"]),
+        "cat_smooth": 20,
+        "max_cat_to_onehot": template["one_hot"],
+        "feature_pre_filter": False,
+        "boost_from_average": False,
+        "metric": "None",
+        "seed": context.seed,
+        "deterministic": True,
+        "force_col_wise": True,
+        "num_threads": context.threads,
+        "verbose": -1,
+    }
+    if data.classes > 2:
+        # Without a cap, a rare class's tiny second derivatives give huge steps.
+        return settings | {"objective": "multiclass", "num_class": data.classes, "max_delta_step": 4}
+    if data.classes:
+        return settings | {"objective": "binary"}
+    return settings | {"objective": {"squared": "l2", "absolute": "l1"}.get(template["loss"], template["loss"])}
+
+
+def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
+    context = context.within(_SHARE_FOR_TREES)
+    data = with_watched_rows(given, context.rng)
+    loss = "logit" if data.classes else template["loss"]
+    if data.classes:
+        centre, spread = class_scores(data.prior[None])[0] * (data.offset is None), 1.0
+    elif loss == "poisson":
+        centre, spread = np.zeros(1), max(data.prior[0], 1e-300)
+    else:
+        centre, spread = data.prior, data.target_spread
+
+    def table(rows: Dataset, **options: Any) -> lightgbm.Dataset:
+        label, start = rows.target, None
+        if rows.classes:
+            start = np.tile(centre, (len(rows), 1)) if rows.offset is None else rows.offset
+        else:
+            label = (label - centre) / spread
+        start = None if start is None else start.ravel(order="F")
+        weights = None if rows.weights is None else rows.row_weights
+        return lightgbm.Dataset(rows.values, label, weight=weights, init_score=start, params=settings, **options)
+
+    settings = _settings(template, data, context)
+    training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())
+    trees = lightgbm.Booster(settings, training)
+    rounds = min(template["rounds"], max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
+    stop: EarlyStop[int] | None = None
+    if data.watched:
+        trees.add_valid(table(data.watched, reference=training), "watched")
+        stop = EarlyStop(data.watched, absolute=loss == "absolute")
+
+    def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
+        assert stop
+        outputs = outputs.reshape(len(outputs), -1)
+        if data.classes == 2:
+            outputs = np.hstack([1 - outputs, outputs])
+        stop.observe(step, outputs if data.classes else centre + spread * outputs, lambda: step)
+        return "", 0.0, False
+
+    for step in range(1, (rounds if stop else min(rounds, _UNWATCHED_ROUNDS)) + 1):
+        trees.update()
+        last = step == rounds or context.out_of_time
+        if stop and (last or step % (1 + min(step // 16, 7)) == 0):
+            trees.eval_valid(observe)
+            last |= step - stop.best_step > 10 + 1 / template["rate"] + stop.best_step / 5
+        if last:
+            break
+    text = np.frombuffer(trees.model_to_string(num_iteration=stop.best if stop else None).encode(), np.uint8)
+    if loss == "poisson":
+        model = Booster(text, "log", np.log([spread]), 1.0)
+    else:
+        model = Booster(text, "logit" if data.classes else "identity", centre, spread)
+    return stop.wrap(model, given) if stop else model
+
+
+def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    leaves = min(template["leaves"], max(2, shape.rows / template["min_leaf"] / 1.5))
+    rounds = 25 + (shape.rows / 1000) ** 0.4 * 22 / template["rate"] / leaves**0.4
+    rounds = min(rounds, template["rounds"], max(50, _MOST_LEAVES / (template["leaves"] * shape.scores)))
+    columns = shape.columns * template["columns"]
+    tree = 2e-5 + shape.rows * (2e-8 + 4e-10 * columns * np.log2(leaves)) + leaves * (4e-6 + 7e-7 * columns)
+    return 0.004 + 6e-8 * shape.rows * shape.columns + rounds * (5e-5 + shape.scores * tree)
+
+
+GBM = Node(
+    "GBM",
+    "Gradient-boosted trees (LightGBM), with native categories and early stopping.",
+    _fit,
+    parameters=(
+        Integer("leaves", 31, 3, 160, log=True, limits=(2, 4096)),
+        Real("rate", 0.05, 0.015, 0.2, log=True, limits=(1e-4, 1)),
+        Integer("min_leaf", 20, 2, 100, log=True),
+        Real("columns", 0.7, 0.2, 1, limits=(0.001, 1)),
+        Real("rows", 0.85, 0.5, 1, limits=(0.1, 1)),
+        Real("l2", 1, 0.01, 50, log=True),
+        Choice("extra_trees", (False, True)),
+        Integer("one_hot", 8, 2, 100, log=True),
+        Integer("bins", 255, 30, 1000, log=True, limits=(4, 8192)),
+        Integer("rounds", 3000, 50, 3000, log=True, searched=False),
+        Choice(
+            "loss",
+            ("squared", "huber", "absolute", "poisson"),
+            needs={"poisson": lambda shape: shape.lowest_target >= 0},
+            tasks=(REGRESSION,),
+        ),
+    ),
+    cost=_cost,
+    takes_offset=True,
+)

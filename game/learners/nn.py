@@ -1,0 +1,118 @@
+"""A feed-forward network on BLAS."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.links import class_scores, probabilities
+from game.forms.network import Network, sigmoid
+from game.learners.backprop import Trainer
+from game.node import Node
+from game.parameters import Choice, Integer, Real
+from game.shape import Shape
+from game.stopping import EarlyStop, with_watched_rows
+from game.templates.tree import Template
+
+_UNWATCHED_STEPS = 200
+_PATIENCE_STEPS = 120
+
+
+def _batch_size(rows: int) -> int:
+    return min(rows, 64 if rows < 2000 else 128 if rows < 10_000 else 256)
+
+
+def _most_steps(template: Template, rows: int) -> int:
+    return template["epochs"] * max(16, rows // _batch_size(rows))
+
+
+def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
+    data = with_watched_rows(given, context.rng)
+    encoder, matrix = data.encoded(template["scaling"], template["bins"])
+    if data.classes:
+        link, centre, spread = "logit", class_scores(data.prior[None])[0] * (data.offset is None), 1.0
+        target = data.target_matrix[:, -data.shape.scores :]
+        start = (np.tile(centre, (len(data), 1)) if data.offset is None else data.offset).astype(np.float32)
+    else:
+        link, centre, spread = "identity", data.prior, data.target_spread
+        target = ((data.target_matrix - centre) / spread).astype(np.float32)
+    sizes = [matrix.shape[1], *[template["width"]] * template["layers"], data.shape.scores]
+    trainer = Trainer(sizes, template["activation"], template["dropout"], context.rng)
+    size = _batch_size(len(data))
+    weights = (data.row_weights / size).astype(np.float32)[:, None]
+    rates = template["rate"], template["decay"], template["gain_rate"]
+
+    def train_on(rows: np.ndarray) -> None:
+        error = trainer.forward(matrix.take(rows, axis=0))
+        if data.classes:
+            error += start[rows]
+            error = sigmoid(error) if data.classes == 2 else probabilities(error)
+        error -= target[rows]
+        error *= weights[rows]
+        trainer.backward(error)
+        trainer.step(*rates)
+
+    def network() -> Network:
+        return Network(*trainer.average.folded(), template["activation"], link, centre, spread)
+
+    watched = data.watched
+    stop: EarlyStop[Network] | None = EarlyStop(watched) if watched else None
+    watched_matrix = encoder.transform(watched.values) if watched else matrix
+
+    def has_stalled() -> bool:
+        assert stop and watched
+        current = network()
+        predictions = current.predict(watched_matrix, np.float32)
+        if watched.offset is not None:
+            predictions = probabilities(class_scores(predictions) + watched.offset)
+        stop.observe(trainer.steps, predictions, lambda: current)
+        return trainer.steps - stop.best_step > _PATIENCE_STEPS + stop.best_step / 3 + len(data) / size
+
+    most = _most_steps(template, len(data)) if stop else min(_most_steps(template, len(data)), _UNWATCHED_STEPS)
+    order, next_look = np.empty(0, dtype=int), 4
+    while True:
+        if len(order) < size:
+            order = context.rng.permutation(len(data))
+        train_on(order[:size])
+        order = order[size:]
+        last = trainer.steps >= most or context.out_of_time
+        if stop and (last or trainer.steps >= next_look):
+            next_look += 4 + max(trainer.steps // 16, len(watched_matrix) // size)
+            last |= has_stalled()
+        if last:
+            break
+    model = Piped(encoder, stop.best if stop and stop.best else network())
+    return stop.wrap(model, given) if stop else model
+
+
+def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    inputs, width = shape.width + min(512, shape.numbers * template["bins"]), template["width"]
+    weights = width * (inputs + width * (template["layers"] - 1) + shape.scores)
+    size = _batch_size(shape.rows)
+    steps = min(_most_steps(template, shape.rows), 200 + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4)
+    step = 7e-5 + weights * (1.5e-9 + 6e-11 * size) + 3e-9 * size * width * template["layers"]
+    return 0.004 + 8e-9 * shape.rows * inputs + steps * step
+
+
+NN = Node(
+    "NN",
+    "A network with AdamW, dropout and averaged weights; with bins, on piecewise-linear features.",
+    _fit,
+    parameters=(
+        Integer("width", 128, 32, 320, log=True, limits=(1, 4096)),
+        Integer("layers", 2, 1, 4, limits=(1, 16)),
+        Integer("bins", 0, 0, 32, limits=(0, 256)),
+        Real("rate", 0.003, 0.0007, 0.015, log=True, limits=(1e-6, 1)),
+        Real("gain_rate", 5, 0.5, 20, log=True, limits=(0, 100)),
+        Real("decay", 0.05, 0.003, 1, log=True, limits=(0, 100)),
+        Real("dropout", 0.1, 0, 0.4, limits=(0, 0.9)),
+        Choice("activation", ("silu", "relu")),
+        Choice("scaling", ("robust", "quantile", "plain")),
+        Integer("epochs", 150, 10, 300, log=True, searched=False),
+    ),
+    cost=_cost,
+    takes_offset=True,
+)

@@ -1,0 +1,147 @@
+"""Kernel machines: exact on few rows, and on a sample of landmarks (Nyström) on many."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy.linalg import cholesky, lapack
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.kernel import Kernel, similarities
+from game.forms.linear import Linear
+from game.learners.families import categorical
+from game.minimising import quasi_newton
+from game.node import Node
+from game.parameters import Choice, Integer, Real
+from game.shape import CLASSIFICATION, Shape
+from game.templates.tree import Template
+
+Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""From targets and row penalties to the landmarks' weights and each row's leverage."""
+_MOST_CELLS = 24_000_000
+_NEWTON_STEPS = 6
+
+
+def _inverse_root(symmetric: np.ndarray) -> np.ndarray:
+    """R, such that RᵀR is the inverse."""
+    lower = cholesky(symmetric.T, lower=True, overwrite_a=True, check_finite=False)
+    return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+
+
+def _exact(similarity: np.ndarray) -> Solver:
+    def solve(target: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        active = np.flatnonzero(penalties)
+        system = similarity.copy() if len(active) == len(target) else similarity[np.ix_(active, active)]
+        system[np.diag_indices_from(system)] += 1 / penalties[active] + 1e-8
+        root = _inverse_root(system)
+        weights, leverage = np.zeros(target.shape), np.zeros(len(target))
+        weights[active] = root.T @ (root @ target[active])
+        leverage[active] = 1 - np.einsum("ij,ij->j", root, root) / penalties[active]
+        return weights, leverage
+
+    return solve
+
+
+def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray, scored: int) -> Solver:
+    def solve(target: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        system = among_landmarks.copy()
+        for first in range(0, len(target), 2000):
+            block = similarity[first : first + 2000] * np.sqrt(penalties[first : first + 2000, None])
+            system += block.T @ block
+        system[np.diag_indices_from(system)] += 1e-12 * system.trace() + 1e-8
+        root = _inverse_root(system)
+        weights = root.T @ (root @ (similarity.T @ (target * penalties[:, None])))
+        return weights, penalties[:scored] * np.square(similarity[:scored] @ root.T).sum(axis=1)
+
+    return solve
+
+
+def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
+    """Platt's scaling, with one slope for all classes."""
+    count = scores.shape[1]
+    target = 0.999 * data.target_matrix[rows, -count:] + 0.001 * data.prior[-count:]
+    weights = data.row_weights[rows]
+
+    def objective(line: np.ndarray) -> tuple[float, np.ndarray]:
+        losses, slopes = categorical(line[0] * scores + line[1:], target)
+        slopes *= weights[:, None]
+        gradient = np.array([np.vdot(slopes, scores), *slopes.sum(axis=0)])
+        return losses @ weights + 0.01 * line @ line, gradient + 0.02 * line
+
+    line = quasi_newton(objective, 2 * np.eye(1, count + 1)[0], 30)
+    return Linear(line[0] * np.eye(count), line[1:], "logit")
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    encoder, matrix = data.encoded(template["scaling"])
+    count = template["landmarks"]
+    rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
+    inputs, landmarks = matrix[rows], matrix[rows[:count]]
+    gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
+    similarity = similarities(inputs, landmarks, gamma, template["kernel"])
+    scored = min(len(rows), max(count, 2000)) if data.classes else 0
+    solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
+    penalties = template["C"] * data.row_weights[rows]
+    if not data.classes:
+        weights, _ = solve((data.target_matrix[rows] - data.prior) / data.target_spread, penalties)
+        ending = Linear(np.array([[data.target_spread]]), data.prior, "identity")
+    else:
+        signs = 2 * data.target_matrix[rows, -data.shape.scores :].astype(float) - 1
+        centre = 2 * data.prior[-data.shape.scores :] - 1
+        if template["loss"] == "squared":
+            weights, leverage = solve(signs - centre, penalties)
+            leverage = leverage[:, None]
+        else:
+            by_class = zip(signs.T, centre, strict=True)
+            solved = [_squared_hinge(solve, similarity, *each, penalties, context) for each in by_class]
+            weights, leverage = (np.column_stack(parts) for parts in zip(*solved, strict=True))
+        # What each row would score had it been left out, since its own score is too sure.
+        residuals = (signs - centre)[:scored] - similarity[:scored] @ weights
+        left_out = (signs - centre)[:scored] - residuals / np.maximum(1 - leverage[:scored], 1e-9)
+        ending = _calibration(np.clip(left_out, -10, 10), data, rows[:scored])
+    return Piped(encoder, Piped(Kernel(landmarks, gamma, template["kernel"], weights), ending))
+
+
+def _squared_hinge(
+    solve: Solver,
+    similarity: np.ndarray,
+    signs: np.ndarray,
+    centre: float,
+    penalties: np.ndarray,
+    context: FitContext,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Newton's method: least squares on the rows inside the margin, until they stay the same."""
+    active = np.ones(len(signs), dtype=bool)
+    for _ in range(_NEWTON_STEPS):
+        weights, leverage = solve((signs - centre)[:, None], penalties * active)
+        inside = signs * (similarity @ weights[:, 0] + centre) < 1
+        if not inside.any() or np.mean(inside != active) < 0.002 or context.out_of_time:
+            break
+        active = inside
+    return weights[:, 0], leverage
+
+
+def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    count = min(template["landmarks"], shape.rows)
+    rows = min(shape.rows, max(count, _MOST_CELLS // count))
+    solves = 3 * shape.scores if shape.classes and template["loss"] == "hinge" else 1
+    solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows > count) * (rows + 4000 * bool(shape.classes)))
+    return 0.005 + 1.2 * rows * count * (8e-9 + 4e-11 * shape.width) + solves * solve
+
+
+SVM = Node(
+    "SVM",
+    "A kernel machine with squared or squared-hinge loss: exact up to `landmarks` rows, Nyström beyond.",
+    _fit,
+    parameters=(
+        Real("C", 3, 0.1, 300, log=True, limits=(1e-6, 1e6)),
+        Real("gamma", 1, 0.05, 20, log=True, limits=(1e-6, 1e6)),
+        Choice("kernel", ("rbf", "laplace")),
+        Choice("loss", ("squared", "hinge"), tasks=(CLASSIFICATION,)),
+        Integer("landmarks", 1000, 300, 3000, log=True, limits=(2, 6000)),
+        Choice("scaling", ("robust", "quantile", "plain")),
+    ),
+    cost=_cost,
+)

@@ -1,0 +1,137 @@
+"""One decision tree, and forests of them. scikit-learn grows the trees, and only their arrays are kept."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.forest import Forest
+from game.node import Node
+from game.parameters import Integer, Real
+from game.shape import Shape
+from game.templates.tree import Template
+
+_MOST_LEAVES = 300_000
+"""Over all trees, which keeps a fold's model to a few megabytes."""
+_PRIOR_SHARE = 0.003
+"""Of each leaf's class shares, so that no class is ever called impossible."""
+
+
+def _least_leaf(template: Template, shape: Shape) -> int:
+    trees = dict(template.parameters).get("trees", 1)
+    return max(template["min_leaf"], int(shape.rows * trees * (1 + shape.classes / 8) / _MOST_LEAVES))
+
+
+def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # Slow to import.
+
+    given = dict(template.parameters)
+    encoder, matrix = data.encoded("robust", levels=24)
+    by_column = np.asfortranarray(matrix)
+    target = data.target if data.classes else (data.target - data.prior) / data.target_spread
+    kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
+    grown = []
+    with sklearn.config_context(skip_parameter_validation=True):
+        for _ in range(given.get("trees", 1)):
+            weights = data.row_weights
+            if bootstrap:
+                drawn = context.rng.choice(np.flatnonzero(weights), np.count_nonzero(weights))
+                weights = weights * np.bincount(drawn, minlength=len(data))
+            tree = kind(
+                splitter=splitter,
+                max_depth=given.get("depth"),
+                min_samples_leaf=_least_leaf(template, data.shape),
+                max_features=max(1, round(template["columns"] * matrix.shape[1])),
+                ccp_alpha=given.get("pruning", 0.0),
+                random_state=int(context.rng.integers(2**31)),
+            )
+            grown.append(_arrays(tree.fit(by_column, target, weights, check_input=False), data))
+            if context.out_of_time:
+                break
+    return Piped(encoder, _joined(grown, data))
+
+
+def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
+    """A tree's root, columns, thresholds, links and leaves, numbered as in `Forest`."""
+    tree = estimator.tree_
+    splits = tree.children_left >= 0
+    number = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits))
+    links = number[np.column_stack([tree.children_left, tree.children_right])[splits]]
+    leaves = tree.value[~splits, 0]
+    if data.classes:
+        shares = np.tile(_PRIOR_SHARE * data.prior, (len(leaves), 1))
+        shares[:, estimator.classes_] += leaves
+        leaves = shares
+    # Rounded down, a float32 threshold divides float32 values just as the float64 one does.
+    exact = tree.threshold[splits]
+    near = exact.astype(np.float32)
+    thresholds = np.where(near > exact, np.nextafter(near, np.float32(-np.inf)), near)
+    return number[:1], tree.feature[splits], thresholds, links, leaves
+
+
+def _joined(grown: list[tuple[np.ndarray, ...]], data: Dataset) -> Forest:
+    roots, columns, thresholds, links, leaves = zip(*grown, strict=True)
+    splits_before, leaves_before = (np.cumsum([0, *map(len, parts[:-1])]) for parts in (columns, leaves))
+
+    def renumbered(parts: Sequence[np.ndarray]) -> np.ndarray:
+        shifts = zip(parts, splits_before, leaves_before, strict=True)
+        return np.concatenate([np.where(part >= 0, part + up, part - down) for part, up, down in shifts])
+
+    all_columns = np.concatenate(columns)
+    return Forest(
+        roots=renumbered(roots).astype(np.int32),
+        columns=all_columns.astype(np.min_scalar_type(all_columns.max(initial=0))),
+        thresholds=np.concatenate(thresholds),
+        links=renumbered(links).astype(np.int32),
+        leaves=np.concatenate(leaves).astype(np.float32),
+        centre=0.0 if data.classes else float(data.prior[0]),
+        spread=1.0 if data.classes else data.target_spread,
+    )
+
+
+def _cost(per_cell: float, template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    given = dict(template.parameters)
+    depth = min(given.get("depth", 99), np.log2(2 + shape.rows / _least_leaf(template, shape)))
+    cells = shape.rows * depth * (1 + template["columns"] * shape.width)
+    return 0.003 + given.get("trees", 1) * (5e-4 + 1.5e-7 * shape.rows + per_cell * cells)
+
+
+_FOREST = (
+    Integer("trees", 100, 30, 200, log=True, limits=(1, 5000), searched=False),
+    Integer("min_leaf", 2, 1, 30, log=True),
+)
+
+RANDOM_FOREST = Node(
+    "RandomForest",
+    "Trees on bootstrap samples, each split chosen among a share of the columns.",
+    partial(_fit, "best", True),
+    parameters=(*_FOREST, Real("columns", 0.3, 0.05, 0.8, log=True, limits=(0, 1))),
+    cost=partial(_cost, 1.8e-8),
+)
+
+EXTRA_TREES = Node(
+    "ExtraTrees",
+    "Trees with random thresholds.",
+    partial(_fit, "random", False),
+    parameters=(*_FOREST, Real("columns", 0.5, 0.1, 1, limits=(0, 1))),
+    cost=partial(_cost, 6e-9),
+)
+
+DECISION_TREE = Node(
+    "DecisionTree",
+    "One tree, with cost-complexity pruning.",
+    partial(_fit, "best", False),
+    parameters=(
+        Integer("depth", 8, 2, 20, log=True),
+        Integer("min_leaf", 10, 1, 100, log=True),
+        Real("columns", 1, 0.2, 1, limits=(0, 1)),
+        Real("pruning", 0, 1e-5, 0.01, log=True),
+    ),
+    cost=partial(_cost, 2.5e-8),
+)

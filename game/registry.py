@@ -1,0 +1,54 @@
+"""Every known node, by name."""
+
+import importlib
+import pkgutil
+import re
+from functools import cache
+
+from game.errors import InputError, advice
+from game.node import Node
+from game.templates.tree import WORD
+
+_PACKAGES = ("game.learners", "game.curves", "game.ensembles", "game.features")
+_added: dict[str, Node] = {}
+
+
+@cache
+def _built_in() -> dict[str, Node]:
+    modules = [
+        importlib.import_module(found.name)
+        for package in _PACKAGES
+        for found in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
+    ]
+    nodes = [value for module in modules for value in vars(module).values() if isinstance(value, Node)]
+    return {name: node for node in nodes for name in (node.name, *node.aliases)}
+
+
+def register(node: Node) -> Node:
+    """Make a node known to the parser and the search. Registering its name again replaces it."""
+    names = (node.name, *node.aliases)
+    for name in names:
+        if name in _built_in() or not re.fullmatch(WORD, name):
+            raise InputError(f"A node cannot be called {name!r}; use one word that no built-in node has.")
+    _added.update(dict.fromkeys(names, node))
+    return node
+
+
+def known_names() -> dict[str, Node]:
+    return _built_in() | _added
+
+
+def all_nodes() -> list[Node]:
+    return list({node.name: node for node in known_names().values()}.values())
+
+
+def added_nodes() -> list[Node]:
+    """Nodes registered from outside the package, which a new process has to be told of."""
+    return [node for name, node in _added.items() if name == node.name]
+
+
+def node_named(name: str) -> Node:
+    node = _built_in().get(name) or _added.get(name)
+    if node is None:
+        raise InputError(f"There is no node {name!r}; {advice(name, known_names())}")
+    return node

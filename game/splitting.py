@@ -1,0 +1,55 @@
+"""Ways to divide rows that keep class shares, groups and time order."""
+
+import numpy as np
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def dealt_folds(
+    target: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
+) -> list[Split]:
+    """Deal rows, or whole groups, to folds like cards, in the order of their target."""
+    units = np.arange(len(target)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    mean_target = np.bincount(units, target) / np.bincount(units)
+    shuffled = rng.permutation(len(mean_target))
+    order = shuffled[np.argsort(mean_target[shuffled], kind="stable")]
+    count = min(count, len(order))
+    if count < 2:
+        return []
+    # A new order in each round, or the first fold would always get the lower target.
+    rounds = rng.permuted(np.tile(np.arange(count), (len(order) // count + 1, 1)), axis=1)
+    fold_of_unit = np.empty(len(order), dtype=int)
+    fold_of_unit[order] = rounds.ravel()[: len(order)]
+    fold_of_row = fold_of_unit[units]
+    return [(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)) for fold in range(count)]
+
+
+def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
+    """Judge each block of time by the rows before it, latest first. A judged group is not learned from."""
+    starts = np.unique(np.sort(times)[np.arange(1, count + 1) * len(times) // (count + 1)])
+    block = np.searchsorted(starts, times, side="right")
+    folds = []
+    for judged_block in range(len(starts), 0, -1):
+        judged, earlier = block == judged_block, block < judged_block
+        if groups is not None:
+            earlier &= ~np.isin(groups, groups[judged])
+        if earlier.any():
+            folds.append((np.flatnonzero(earlier), np.flatnonzero(judged)))
+    return folds
+
+
+def nested_sample(
+    strata: np.ndarray, groups: np.ndarray | None, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The first rows of one random order, which spreads every stratum evenly or else keeps groups together."""
+    if size >= len(strata):
+        return np.arange(len(strata))
+    if groups is not None:
+        units = np.unique(groups, return_inverse=True)[1]
+        turn = rng.permutation(units.max() + 1)[units]
+        return np.flatnonzero(turn <= np.partition(turn, size - 1)[size - 1])
+    shuffled = rng.permutation(len(strata))
+    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    counts = np.bincount(strata)
+    rank = np.arange(len(order)) - (np.cumsum(counts) - counts)[strata[order]]
+    return np.sort(order[np.argsort(rank / counts[strata[order]], kind="stable")[:size]])

@@ -1,0 +1,72 @@
+"""Early stopping that does not flatter the rows that it watches."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from game.dataset import Dataset
+from game.forms.base import Fitted, Stopped
+from game.forms.links import class_scores, probabilities
+from game.metrics import row_log_loss
+
+State = TypeVar("State")
+PARTS = 8
+LEAST_ROWS = 40
+"""With fewer rows than this, none can be spared for watching."""
+
+
+def with_watched_rows(data: Dataset, rng: np.random.Generator) -> Dataset:
+    """`data` as it is if it has watched rows, or else with some of its own set aside."""
+    if data.watched or len(data) < LEAST_ROWS:
+        return data
+    folds = data.folds(int(np.clip(len(data) // 200, 5, 10)), rng)
+    return replace(data.take(folds[0][0]), watched=data.take(folds[0][1])) if folds else data
+
+
+class EarlyStop(Generic[State]):
+    """Keeps the learner's state that was best on the watched rows.
+
+    Those rows may also judge the trial. So each of their parts is given the predictions of the step that
+    was best on the *other* parts, and no row has a say in its own score.
+    """
+
+    def __init__(self, watched: Dataset, absolute: bool = False) -> None:
+        self._watched = watched
+        self._absolute = absolute
+        units = np.arange(len(watched)) if watched.groups is None else watched.groups
+        self._part = np.unique(units, return_inverse=True)[1] % PARTS
+        self._best_loss = np.inf
+        self._best_of_others = np.full(PARTS, np.inf)
+        self._judged = np.tile(watched.prior, (len(watched), 1))
+        self.best_step = 0
+        self.best: State | None = None
+
+    def observe(self, step: int, predictions: np.ndarray, state: Callable[[], State]) -> None:
+        """Take the predictions for the watched rows after a step, with their offset applied."""
+        watched = self._watched
+        if watched.classes:
+            losses = row_log_loss(watched.target, predictions)
+        else:
+            losses = np.abs(predictions[:, 0] - watched.target) ** (1 if self._absolute else 2)
+        by_part = np.bincount(self._part, losses * watched.row_weights, PARTS)
+        total = by_part.sum()
+        improved = total - by_part < self._best_of_others
+        if improved.any():
+            self._best_of_others[improved] = (total - by_part)[improved]
+            np.copyto(self._judged, predictions, where=improved[self._part, None])
+        if total < self._best_loss:
+            # A vanishing gain is kept, but it earns no more patience.
+            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(watched) * bool(watched.classes):
+                self.best_step = step
+            self._best_loss, self.best = total, state()
+
+    def wrap(self, model: Fitted, data: Dataset) -> Fitted:
+        """`model`, answering for the caller's watched rows with their unflattered predictions."""
+        if data.watched is not self._watched:
+            return model
+        judged = self._judged
+        if self._watched.offset is not None:
+            judged = probabilities(class_scores(judged) - self._watched.offset)
+        return Stopped(model, self._watched.values, judged)

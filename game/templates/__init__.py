@@ -1,0 +1,1 @@
+"""Templates as data: the tree, its text form, and how wildcards and defaults are resolved."""

@@ -1,0 +1,103 @@
+"""From a template without wildcards to the one full text that identifies a trial, and facts about it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from game.errors import InputError
+from game.node import RULE
+from game.registry import node_named
+from game.shape import CLASSIFICATION, Shape
+from game.templates.tree import PER_CLASS, Template, value_text
+
+ADAPTER = "ClassifierModel"
+MAX_NODES = 20_000
+
+
+def concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
+    """Draw the members, write out the defaults, and wrap regressors that are asked for classes."""
+    if _largest_size(template) > MAX_NODES:
+        raise InputError(f"The template expands to more than {MAX_NODES:,} nodes; lower its counts.")
+    return _concrete(template, shape, rng)
+
+
+def _largest_size(template: Template) -> int:
+    sizes = [_largest_size(child) for child in template.children]
+    return 1 + (template.count * max(sizes) if isinstance(template.count, int) else sum(sizes))
+
+
+def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
+    template = adapted(template, shape)
+    node = node_named(template.name)
+    given = dict(template.parameters)
+    values = {}
+    for parameter in node.parameters:
+        value = parameter.normal(given.get(parameter.name, parameter.default))
+        applies = shape.task in parameter.tasks
+        if not parameter.suits(value, shape) or not (applies or value == parameter.default):
+            setting = f"{node.name}({parameter.name}={value_text(value)})"
+            raise InputError(f"{setting} does not suit this {shape.task} target; choose another value.")
+        if applies:
+            values[parameter.name] = value
+    members = [
+        _concrete(member, node.member_shape(shape, slot), rng)
+        for slot, member in enumerate(_drawn_members(template, rng))
+    ]
+    count: int | str | None = PER_CLASS if node.kind == "adapter" else None
+    if len(members) > 1 and len(set(members)) == 1:
+        members, count = members[:1], len(members)
+    return Template(node.name, tuple(values.items()), tuple(members), count)
+
+
+def adapted(template: Template, shape: Shape) -> Template:
+    node = node_named(template.name)
+    if shape.task in node.tasks:
+        return template
+    if shape.task == CLASSIFICATION:
+        return Template(ADAPTER, children=(template,), count=PER_CLASS)
+    raise InputError(f"{node.name} predicts classes, but it is given numbers to predict; choose another node.")
+
+
+def member_count(template: Template) -> int:
+    predefined = dict(template.parameters).get(RULE.name) == "predefined"
+    return template.count if isinstance(template.count, int) and not predefined else len(template.children)
+
+
+def _drawn_members(template: Template, rng: np.random.Generator) -> tuple[Template, ...]:
+    rule, listed = dict(template.parameters).get(RULE.name, RULE.default), template.children
+    if not isinstance(template.count, int) or rule == "predefined":
+        return listed
+    if rule == "random":
+        return tuple(listed[index] for index in rng.integers(len(listed), size=template.count))
+    return (listed[0 if rule == "uniform" else rng.integers(len(listed))],) * template.count
+
+
+def brief(template: Template) -> Template:
+    """The same template with its defaults left out, for people to read."""
+    known = node_named(template.name).writable
+    changed = tuple((name, value) for name, value in template.parameters if value != known[name].default)
+    return replace(template, parameters=changed, children=tuple(map(brief, template.children)))
+
+
+def walk_shapes(template: Template, shape: Shape) -> Iterator[tuple[Template, Shape]]:
+    """`walk()`, with what each subtree is given to learn."""
+    yield template, shape
+    for slot, child in enumerate(template.children):
+        yield from walk_shapes(child, node_named(template.name).member_shape(shape, slot))
+
+
+def modelled_cost(template: Template, shape: Shape) -> float:
+    """Rough seconds for one fit on one core, worked out without a clock."""
+    node = node_named(template.name)
+    costs = [modelled_cost(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)]
+    return node.cost(template, shape, costs * template.count if isinstance(template.count, int) else costs)
+
+
+def is_simple(template: Template) -> bool:
+    return all(node_named(part.name).simple for part in template.walk() if not part.children)
+
+
+def takes_offset(template: Template) -> bool:
+    node = node_named(template.name)
+    return takes_offset(template.children[0]) if node.kind == "feature" else node.takes_offset

@@ -1,0 +1,130 @@
+"""Reading a template's text."""
+
+import json
+from functools import cache
+from itertools import accumulate
+from typing import NoReturn
+
+from lark import Lark, Token, Tree, UnexpectedInput
+
+from game.errors import InputError, advice
+from game.node import MAX_MEMBERS, RULE, Node
+from game.registry import known_names
+from game.templates.concrete import member_count
+from game.templates.tree import PER_CLASS, WILDCARD, WORD, Template, Value
+
+MAX_DEPTH = 16
+MAX_CHARACTERS = 100_000
+
+_GRAMMAR = rf"""
+node: (WORD | ANY) [parameters] [members]
+parameters: "(" (parameter ("," parameter)*)? ")"
+parameter: WORD "=" (NUMBER | WORD | STRING | ANY)
+members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
+
+COUNT.2: /(\d{{1,9}}|\?|<outputs>)\s*[x×]/
+WORD: /{WORD}/
+ANY: "?"
+NUMBER: /[+-]?(\d{{1,30}}(\.\d*)?|\.\d+)([eE][+-]?\d+)?/
+STRING: /"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*"/
+%ignore /\s+/
+"""
+_SPOKEN = {"WORD": "a name", "NUMBER": "a number", "COUNT": "a count such as 5x", "$END": "the end"}
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, start="node", parser="lalr")
+
+
+def parse(text: str) -> Template:
+    """The template that `text` spells, such as `Bagging{5x GBM(leaves=?)}`."""
+    if len(text) > MAX_CHARACTERS:
+        raise InputError(f"The template is longer than {MAX_CHARACTERS:,} characters; shorten it.")
+    if max(accumulate((mark in "{[") - (mark in "}]") for mark in text), default=0) >= MAX_DEPTH:
+        raise InputError(f"The template is more than {MAX_DEPTH} levels deep; flatten it.")
+    try:
+        return _template(_parser().parse(text))
+    except UnexpectedInput as error:
+        raise InputError(_syntax_message(error, text)) from None
+
+
+def _syntax_message(error: UnexpectedInput, text: str) -> str:
+    token = getattr(error, "token", None)
+    if token is not None and token.type == "$END":
+        lines = text.rstrip().split("\n")
+        place, found = _place(len(lines), len(lines[-1]) + 1), "it ends too early"
+    else:
+        place, found = _place(error.line, error.column), f"{str(token or text[error.pos_in_stream or 0])!r}"
+        found += " is unexpected"
+    names = error.interactive_parser.accepts() - {"STRING"}
+    spoken = sorted(_SPOKEN.get(name) or repr(_parser().get_terminal(name).pattern.value) for name in names)
+    return f"Bad template at {place}: {found}; expected {' or '.join(spoken)}."
+
+
+def _place(line: int | None, column: int | None) -> str:
+    return f"column {column}" if line == 1 else f"line {line}, column {column}"
+
+
+def _refuse(token: Token, problem: str) -> NoReturn:
+    raise InputError(f"Bad template at {_place(token.line, token.column)}: {problem}")
+
+
+def _template(tree: Tree) -> Template:
+    word, parameter_list, member_list = tree.children
+    assert isinstance(word, Token)
+    node = None if word == WILDCARD else known_names().get(word)
+    if node is None and word != WILDCARD:
+        _refuse(word, f"there is no node {word.value!r}; {advice(word, known_names())}")
+    parameters: dict[str, Value] = {}
+    for pair in parameter_list.children if parameter_list else ():
+        name, value = pair.children
+        if name in parameters:
+            _refuse(name, f"{name.value!r} is given twice; keep one.")
+        parameters[name.value] = _value(node, name, value)
+    count, *members = member_list.children if member_list else [None]
+    children = tuple(map(_template, members))
+    template = Template(node.name if node else WILDCARD, tuple(parameters.items()), children, _count(count))
+    _check_members(template, node, word)
+    return template
+
+
+def _count(token: Token | None) -> int | str | None:
+    if token is None:
+        return None
+    text = token[:-1].strip()
+    return int(text) if text.isdecimal() else text
+
+
+def _value(node: Node | None, name: Token, token: Token) -> Value:
+    owner, known = (node.name, node.writable) if node else (WILDCARD, {RULE.name: RULE})
+    if name not in known:
+        _refuse(name, f"{owner} has no parameter {name.value!r}; {advice(name, known)}")
+    if token.type == "ANY":
+        return WILDCARD
+    value: Value = token.value
+    if token.type == "NUMBER":
+        value = int(token) if token.lstrip("+-").isdecimal() else float(token)
+    elif token.type == "STRING":
+        value = json.loads(token)
+    elif token.lower() in ("true", "false"):
+        value = token.lower() == "true"
+    if not known[name].accepts(value):
+        _refuse(token, f"{owner}'s {name.value} must be {known[name].allowed()}, not {token.value}.")
+    return known[name].normal(value)
+
+
+def _check_members(template: Template, node: Node | None, word: Token) -> None:
+    name, count = template.name, template.count
+    if count == PER_CLASS and not (node and node.kind == "adapter"):
+        _refuse(word, f"only ClassifierModel takes {PER_CLASS}x; give {name} a number.")
+    least, most = node.arity if node else (min(1, len(template.children)), MAX_MEMBERS)
+    if most == 0 and template.children:
+        _refuse(word, f"{name} is a leaf and takes no members; remove the braces.")
+    if node and node.kind in ("feature", "adapter") and len(template.children) > 1:
+        _refuse(word, f"{name} takes one member; put several in an ensemble.")
+    size = member_count(template)
+    if count == 0 or (count != WILDCARD and not least <= size <= most):
+        wanted = str(least) if least == most else f"{least} to {most}"
+        example = f"{name}{{{', '.join(['GLM', 'GBM'][: max(least, 1)])}}}"
+        _refuse(word, f"{name} takes {wanted} member{'s' * (most > 1)}, not {size}; write it like {example}.")

@@ -1,0 +1,69 @@
+"""A template with wildcards is a form with holes. Each hole is filled once."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from game.node import RULE
+from game.parameters import Parameter
+from game.registry import node_named
+from game.shape import Shape
+from game.templates.tree import WILDCARD, Template, Value
+
+Filling = Template | Value
+
+
+@dataclass(frozen=True)
+class Hole:
+    kind: Literal["subtree", "ensemble", "count", "parameter"]
+    owner: Template
+    shape: Shape
+    """What the owner is given to learn."""
+    parameter: str = ""
+
+    @property
+    def declared(self) -> Parameter:
+        return RULE if self.owner.name == WILDCARD else node_named(self.owner.name).writable[self.parameter]
+
+
+def holes(template: Template, shape: Shape) -> list[Hole]:
+    found = []
+
+    def note(hole: Hole) -> Filling:
+        found.append(hole)
+        return Template(WILDCARD) if hole.kind in ("subtree", "ensemble") else WILDCARD
+
+    _rewritten(template, shape, note)
+    return found
+
+
+def filled(template: Template, shape: Shape, fillings: Sequence[Filling]) -> Template:
+    """`fillings` follow the order of `holes`. That of an ensemble is a template without children."""
+    remaining = iter(fillings)
+    return _rewritten(template, shape, lambda hole: next(remaining))
+
+
+def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]) -> Template:
+    def tree_for(hole: Hole) -> Template:
+        tree = fill(hole)
+        assert isinstance(tree, Template)
+        return tree
+
+    if template.name == WILDCARD and not template.children:
+        return tree_for(Hole("subtree", template, shape))
+    node = None if template.name == WILDCARD else node_named(template.name)
+    if node and shape.task not in node.tasks:
+        shape = replace(shape, classes=0, lowest_target=0.0)
+    head = template if node else tree_for(Hole("ensemble", template, shape))
+    parameters = dict(head.parameters)
+    for name, given in template.parameters:
+        value = fill(Hole("parameter", template, shape, name)) if given == WILDCARD else given
+        assert not isinstance(value, Template)
+        parameters[name] = value
+    count = fill(Hole("count", template, shape)) if template.count == WILDCARD else template.count
+    assert count is None or isinstance(count, int | str)
+    children = tuple(
+        _rewritten(child, node.member_shape(shape, slot) if node else shape, fill)
+        for slot, child in enumerate(template.children)
+    )
+    return Template(head.name, tuple(parameters.items()), children, count)

@@ -1,0 +1,58 @@
+"""Any scikit-learn estimator as a leaf."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.errors import InputError
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.pickled import Pickled
+from game.node import Node
+from game.parameters import Parameter
+from game.registry import register
+from game.shape import CLASSIFICATION, REGRESSION
+from game.templates.tree import Template
+
+
+def register_estimator(name: str, estimator: Any, parameters: Sequence[Parameter] = ()) -> Node:
+    """Make a scikit-learn classifier or regressor a leaf called `name`.
+
+    It gets scaled numbers and one-hot categories. `parameters` are those of its own that templates may set.
+    A model that holds it is saved with pickle, and so loads only with `trust=True`.
+    """
+    from sklearn.base import clone, is_classifier, is_regressor
+
+    if not (is_classifier(estimator) or is_regressor(estimator)):
+        raise InputError(f"{name} is neither a classifier nor a regressor; give a scikit-learn estimator.")
+    task = CLASSIFICATION if is_classifier(estimator) else REGRESSION
+    summary = f"A wrapped {type(estimator).__name__}."
+    fit = partial(_fit, clone(estimator))
+    return register(Node(name, summary, fit, tasks=(task,), parameters=tuple(parameters)))
+
+
+def _fit(prototype: Any, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    from sklearn.base import clone
+    from sklearn.utils.validation import has_fit_parameter
+
+    estimator = clone(prototype)
+    for key, value in estimator.get_params().items():
+        if key.endswith("random_state") and value is None:
+            estimator.set_params(**{key: context.seed})
+        elif key.endswith("n_jobs") and value is not None:
+            estimator.set_params(**{key: context.threads})
+    estimator.set_params(**dict(template.parameters))
+    encoder, matrix = data.encoded()
+    if data.weights is None:
+        estimator.fit(matrix.copy(), data.target)
+    elif has_fit_parameter(estimator, "sample_weight"):
+        estimator.fit(matrix.copy(), data.target, sample_weight=data.row_weights)
+    else:
+        drawn = context.rng.choice(len(data), len(data), p=data.row_weights / data.row_weights.sum())
+        estimator.fit(matrix[drawn], data.target[drawn])
+    return Piped(encoder, Pickled(np.frombuffer(cloudpickle.dumps(estimator), np.uint8), data.classes))
