@@ -1,0 +1,106 @@
+"""The one place where DEAP is used. Templates go in, and templates come out."""
+
+import random
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from deap import base, gp, tools
+
+from game.registry import node_named
+from game.shape import Shape
+from game.templates.tree import Template
+
+# A subtree's type is its number of classes, so a regressor under ClassifierModel never trades with a classifier.
+_ROOT_TYPE = -1
+_global_random = threading.Lock()
+
+
+class _Gene(gp.Primitive):
+    """A node without its children. Genes are never changed in place, since DEAP's trees share them."""
+
+    def __init__(self, head: Template, args: list[int], ret: int) -> None:
+        super().__init__(head.name, args, ret)
+        self.head = head
+
+
+class _LossAndCost(base.Fitness):
+    weights = (-1.0, -1.0)
+
+
+@dataclass(eq=False)
+class _Entrant:
+    position: int
+    fitness: _LossAndCost
+
+
+@contextmanager
+def _seeded(rng: np.random.Generator) -> Iterator[None]:
+    """DEAP draws from Python's global generator, which is the caller's and has to be put back."""
+    with _global_random:
+        state = random.getstate()
+        random.seed(int(rng.integers(2**63)))
+        try:
+            yield
+        finally:
+            random.setstate(state)
+
+
+def _genes(template: Template, shape: Shape) -> list[_Gene]:
+    shapes = [node_named(template.name).member_shape(shape, slot) for slot in range(len(template.children))]
+    genes = [_Gene(replace(template, children=()), [each.classes for each in shapes], shape.classes)]
+    for child, child_shape in zip(template.children, shapes, strict=True):
+        genes += _genes(child, child_shape)
+    return genes
+
+
+def _root(shape: Shape) -> _Gene:
+    """DEAP's operators leave a tree's root alone, so the real root hangs under a stand-in."""
+    return _Gene(Template("root"), [shape.classes], _ROOT_TYPE)
+
+
+def _tree(template: Template, shape: Shape) -> gp.PrimitiveTree:
+    return gp.PrimitiveTree([_root(shape), *_genes(template, shape)])
+
+
+def _template(tree: gp.PrimitiveTree) -> Template:
+    genes = iter(tree[1:])
+
+    def take() -> Template:
+        gene = next(genes)
+        return replace(gene.head, children=tuple([take() for _ in range(gene.arity)]))
+
+    return take()
+
+
+def crossed(mother: Template, father: Template, shape: Shape, rng: np.random.Generator) -> Template:
+    """The mother, with one subtree replaced by one of the father's of the same type."""
+    with _seeded(rng):
+        return _template(gp.cxOnePoint(_tree(mother, shape), _tree(father, shape))[0])
+
+
+def shrunk(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
+    """With one inner node replaced by one of its members."""
+    with _seeded(rng):
+        return _template(gp.mutShrink(_tree(template, shape))[0])
+
+
+def regrown(
+    template: Template, shape: Shape, grow: Callable[[Shape], Template], rng: np.random.Generator
+) -> Template:
+    """With one subtree replaced by what `grow` makes."""
+
+    def expression(pset: None, type_: int) -> list[_Gene]:
+        wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else replace(shape, classes=0, lowest_target=0.0)
+        return [_root(shape)] * (type_ == _ROOT_TYPE) + _genes(grow(wanted), wanted)
+
+    with _seeded(rng):
+        return _template(gp.mutUniform(_tree(template, shape), expression, None)[0])
+
+
+def survivors(losses_and_costs: Sequence[tuple[float, float]], count: int) -> list[int]:
+    """The positions of the `count` that NSGA-II keeps."""
+    entrants = [_Entrant(position, _LossAndCost(pair)) for position, pair in enumerate(losses_and_costs)]
+    return [entrant.position for entrant in tools.selNSGA2(entrants, count)]

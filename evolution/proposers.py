@@ -1,0 +1,78 @@
+"""Proposers that do not learn: a fixed list, and random search."""
+
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from evolution.space import ANYTHING, MAX_DEPTH, Genome, Space, depth
+from evolution.trial import Admits, Origin, Trial
+from game.errors import InputError
+from game.templates.concrete import modelled_cost
+from game.templates.tree import Template
+
+_ATTEMPTS = 60
+_TRIALS_PER_LEVEL = (0, 8, 60, 200)
+
+
+class Listed:
+    """Concrete templates in order. One that is not admitted when its turn comes is passed over."""
+
+    def __init__(self, templates: Iterable[Template], origin: Origin) -> None:
+        self._waiting = deque(templates)
+        self._origin = origin
+
+    def ask(self, admits: Admits) -> Trial | None:
+        while self._waiting:
+            if admits(template := self._waiting.popleft(), self._origin):
+                return Trial(template, self._origin)
+        return None
+
+    def tell(self, trial: Trial) -> None:
+        pass
+
+
+class RandomSearch:
+    """Draws from the space under a depth limit that grows.
+
+    With `survey`, it first tries each leaf once, cheapest first, so that no kind of learner is missed.
+    """
+
+    def __init__(self, space: Space, rng: np.random.Generator, survey: bool) -> None:
+        self.space = space
+        self.rng = rng
+        self.told = 0
+        self.genomes: dict[Trial, Genome] = {}
+        nodes = space.leaves(space.shape) if survey and space.pattern == ANYTHING else []
+        leaves = [space.template_of((space.random_leaf(node, space.shape, rng),), rng) for node in nodes]
+        self._survey = Listed(sorted(leaves, key=lambda leaf: modelled_cost(leaf, space.shape)), "random")
+
+    @property
+    def depth_limit(self) -> int:
+        return sum(self.told >= needed for needed in _TRIALS_PER_LEVEL[:MAX_DEPTH])
+
+    def ask(self, admits: Admits) -> Trial | None:
+        if trial := self._survey.ask(admits):
+            return trial
+        for attempt in range(_ATTEMPTS):
+            # Should the shallow templates be used up, the limit must not hold the search back.
+            levels = self.depth_limit if attempt < _ATTEMPTS // 2 else max(2, self.depth_limit)
+            genome, origin = self.next_genome(levels)
+            if any(isinstance(filling, Template) and depth(filling) > levels for filling in genome):
+                continue
+            try:
+                template = self.space.template_of(genome, self.rng)
+            except InputError:
+                continue
+            if admits(template, origin):
+                trial = Trial(template, origin)
+                self.genomes[trial] = genome
+                return trial
+        return None
+
+    def next_genome(self, levels: int) -> tuple[Genome, Origin]:
+        return self.space.random_genome(levels, self.rng), "random"
+
+    def tell(self, trial: Trial) -> None:
+        self.told += 1
+        self.genomes.pop(trial, None)

@@ -1,0 +1,46 @@
+"""Who goes on to the next stage: those that would add most to the ensemble, not those that are best alone."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from evolution.trial import Origin
+from game.metrics import RowLoss
+
+_SHARES = (0.1, 0.25, 0.5, 1.0)
+_PROMOTED = 0.4
+_MEMORY = 30
+
+
+@dataclass(frozen=True)
+class Gain:
+    """The share of the ensemble's loss that a trial would take away."""
+
+    mean: float
+    error: float
+
+
+def blend_gain(
+    guide: RowLoss, target: np.ndarray, weights: np.ndarray, ensemble: np.ndarray, newcomer: np.ndarray
+) -> Gain:
+    """The best gain from giving the newcomer a share. Both are deciding columns on the same rows."""
+    weights = weights / weights.sum()
+    before = guide(target, ensemble)
+    changes = [before - guide(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
+    best = max(changes, key=lambda change: change @ weights)
+    mean, scale = best @ weights, max(before @ weights, 1e-300)
+    return Gain(float(mean / scale), float(np.linalg.norm((best - mean) * weights) / scale))
+
+
+class Race:
+    def __init__(self) -> None:
+        self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MEMORY))
+
+    def promotes(self, origin: Origin, stage: int, gain: Gain) -> bool:
+        """A portfolio entry goes on unless it is clearly useless; others have to outdo most recent trials."""
+        if origin == "portfolio":
+            return gain.mean + gain.error > 0
+        recent = self._recent[stage]
+        recent.append(gain.mean)
+        return gain.mean > 0 and gain.mean >= np.quantile(recent, 1 - _PROMOTED, method="lower")

@@ -1,0 +1,48 @@
+"""The course of the race: nested subsamples of the first fold, that fold, a few folds, and all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from game.dataset import Dataset
+from game.splitting import Split
+
+_SMALLEST_SAMPLE = 1500
+_GROWTH = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    splits: tuple[Split, ...]
+    """The subsamples, which are judged on the first fold's rows, and then the folds."""
+    samples: int
+
+    @staticmethod
+    def over(folds: list[Split], data: Dataset, seed: int, subsample: bool = True) -> "Schedule":
+        train, judged = folds[0]
+        sizes = [len(train) // _GROWTH**step for step in range(12, 0, -1)] if subsample else []
+        sizes = [size for size in sizes if size >= max(_SMALLEST_SAMPLE, 20 * data.classes)]
+        first = data.take(train) if sizes else data
+        samples = [(train[first.subsample(size, np.random.default_rng(seed))], judged) for size in sizes]
+        return Schedule((*samples, *folds), len(samples))
+
+    @property
+    def folds(self) -> range:
+        return range(self.samples, len(self.splits))
+
+    @cached_property
+    def stages(self) -> list[range]:
+        """For each stage, the splits that a trial is judged on. It has the earlier stages' folds already."""
+        count = len(self.folds)
+        sizes = sorted({1, count, *([round(0.35 * count)] if count >= 5 else [])})
+        return [range(step, step + 1) for step in range(self.samples)] + [self.folds[:size] for size in sizes]
+
+    def new_splits(self, stage: int) -> range:
+        return range(self.stages[stage - 1].stop if stage else 0, self.stages[stage].stop)
+
+    def judged_rows(self, splits: range) -> np.ndarray:
+        return np.concatenate([self.splits[split][1] for split in splits])
+
+    def training_size(self, split: int) -> int:
+        return len(self.splits[split][0])

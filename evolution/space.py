@@ -1,0 +1,138 @@
+"""The templates that a search may try, and how to draw one at random."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from game.errors import InputError
+from game.node import Node
+from game.registry import all_nodes, node_named
+from game.shape import CLASSIFICATION, Shape
+from game.templates.concrete import adapted, concrete, member_count
+from game.templates.tree import WILDCARD, Template
+from game.templates.wildcards import Filling, Hole, filled, holes
+
+T = TypeVar("T")
+Genome = tuple[Filling, ...]
+"""A filling for each hole of the space's pattern."""
+ANYTHING = Template(WILDCARD)
+MAX_DEPTH = 4
+_LEAF_CHANCE = 0.6
+_COUNTS = (2, 3, 4, 5, 7, 10, 15, 20)
+
+
+def pick(options: Sequence[T], rng: np.random.Generator) -> T:
+    return options[rng.integers(len(options))]
+
+
+def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
+    """Only the named nodes, or all useful ones but those written `-Name`."""
+    wanted = {node_named(name).name for name in names or () if not name.startswith("-")}
+    unwanted = {node_named(name[1:]).name for name in names or () if name.startswith("-")}
+    nodes = tuple(
+        node
+        for node in all_nodes()
+        if node.name not in unwanted and (node.name in wanted if wanted else node.useful(shape))
+    )
+    if not any(node.kind == "leaf" and _can_learn(node, shape) for node in nodes):
+        raise InputError(f"The chosen nodes hold no learner for {shape.task}; add one, such as GBM.")
+    return nodes
+
+
+def _can_learn(node: Node, shape: Shape) -> bool:
+    return shape.task in node.tasks or shape.task == CLASSIFICATION
+
+
+def depth(template: Template) -> int:
+    """Levels of nodes, not counting the implied ClassifierModel."""
+    below = max(map(depth, template.children), default=0)
+    return below + (node_named(template.name).kind != "adapter")
+
+
+@dataclass(frozen=True)
+class Space:
+    """All ways to fill the wildcards of `pattern` with `nodes`."""
+
+    shape: Shape
+    nodes: tuple[Node, ...]
+    pattern: Template = ANYTHING
+
+    @cached_property
+    def holes(self) -> list[Hole]:
+        return holes(self.pattern, self.shape)
+
+    def allows(self, template: Template) -> bool:
+        used = (node_named(part.name) for part in template.walk())
+        return all(node in self.nodes or node.kind == "adapter" for node in used)
+
+    def template_of(self, genome: Genome, rng: np.random.Generator) -> Template:
+        """Raises InputError if the fillings do not suit each other or the table."""
+        template = filled(self.pattern, self.shape, genome)
+        for part in template.walk():
+            least, most = node_named(part.name).arity
+            size = member_count(part)
+            if not least <= size <= most:
+                raise InputError(f"{part.name} cannot take {size} members; choose another node.")
+        return concrete(template, self.shape, rng)
+
+    def leaves(self, shape: Shape) -> list[Node]:
+        return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]
+
+    def inner_nodes(self, shape: Shape) -> list[Node]:
+        return [node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks]
+
+    def random_head(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
+        """The node with drawn parameters, and no children."""
+        drawn = [(each.name, each.draw(rng, shape)) for each in node.parameters_for(shape.task) if each.searched]
+        return Template(node.name, tuple(drawn))
+
+    def random_leaf(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
+        tree = adapted(Template(node.name), shape)
+        if not tree.children:
+            return self.random_head(node, shape, rng)
+        return tree.with_subtree(1, self.random_head(node, node_named(tree.name).member_shape(shape, 0), rng))
+
+    def random_tree(self, shape: Shape, levels: int, rng: np.random.Generator) -> Template:
+        inner = self.inner_nodes(shape)
+        if levels <= 1 or not inner or rng.random() < _LEAF_CHANCE:
+            return self.random_leaf(pick(self.leaves(shape) or self.leaves(self.shape), rng), shape, rng)
+        node = pick(inner, rng)
+        listed, count = self.random_size(node, rng)
+        members = [self.random_tree(node.member_shape(shape, slot), levels - 1, rng) for slot in range(listed)]
+        return Template(node.name, self.random_head(node, shape, rng).parameters, tuple(members), count)
+
+    def random_size(self, node: Node, rng: np.random.Generator) -> tuple[int, int | None]:
+        """How many children an inner node lists, and its count."""
+        least, most = node.arity
+        if node.alike_members and rng.random() < 0.6:
+            return 1, int(np.clip(pick(_COUNTS[:6], rng), least, most))
+        return int(np.clip(rng.integers(2, 4), least, most)), None
+
+    def random_filling(self, hole: Hole, levels: int, rng: np.random.Generator) -> Filling:
+        if hole.kind == "subtree":
+            return self.random_tree(hole.shape, levels, rng)
+        if hole.kind == "count":
+            least, most = (2, 1000) if hole.owner.name == WILDCARD else node_named(hole.owner.name).arity
+            return int(np.clip(pick(_COUNTS, rng), least, most))
+        if hole.kind == "parameter":
+            parameter = hole.declared
+            return parameter.draw(rng, hole.shape) if hole.shape.task in parameter.tasks else parameter.default
+        ensembles = [node for node in self.inner_nodes(hole.shape) if node.kind == "ensemble"]
+        if not ensembles:
+            raise InputError("The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging.")
+        return self.random_head(pick(ensembles, rng), hole.shape, rng)
+
+    def random_genome(self, levels: int, rng: np.random.Generator) -> Genome:
+        return tuple(self.random_filling(hole, levels, rng) for hole in self.holes)
+
+    def any_template(self, rng: np.random.Generator) -> Template:
+        """One draw. If many in a row do not suit the table, the last one's InputError is raised."""
+        for _ in range(50 * bool(self.holes)):
+            try:
+                return self.template_of(self.random_genome(2, rng), rng)
+            except InputError:
+                continue
+        return self.template_of(self.random_genome(2, rng), rng)
