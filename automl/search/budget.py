@@ -1,0 +1,103 @@
+"""The first keeping of the deadline: what a trial will cost, and whether it may start."""
+
+import math
+import time
+from dataclasses import replace
+
+from evolution.portfolio import core_cost
+from evolution.schedule import Schedule
+from evolution.trial import Origin, Trial
+from game.shape import Shape
+from game.templates.concrete import modelled_cost
+from game.templates.tree import Template
+
+DEFAULT_FOLDS = 5
+_FOLD_COUNTS = (10, 8, 5, 3)
+_CORE_SHARE = 0.4
+"""Of all the cores' time, what the portfolio's core may take; that decides the number of folds."""
+_TRIAL_SHARE = 0.12
+"""Of all the cores' time, what one searched trial may be expected to take."""
+
+
+def fold_count(shape: Shape, seconds: float, cores: int) -> int:
+    """As many folds as there is time for; 1 stands for a holdout."""
+    if seconds == math.inf:
+        return DEFAULT_FOLDS
+    affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
+    return next((count for count in _FOLD_COUNTS if count <= affordable), 3 if shape.rows < 1000 else 1)
+
+
+class Budget:
+    """With no `end`, costs are modelled and never measured, so that no choice reads the clock."""
+
+    def __init__(self, shape: Shape, schedule: Schedule, cores: int, end: float) -> None:
+        self._shape = shape
+        self._schedule = schedule
+        self._cores = min(cores, len(schedule.folds))
+        self.end = end
+        self.timed = end < math.inf
+        self._cap = _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
+        self._log_ratios: dict[str, float] = {}
+
+    @property
+    def left(self) -> float:
+        return self.end - time.monotonic()
+
+    def _modelled(self, template: Template, split: int) -> float:
+        return modelled_cost(template, replace(self._shape, rows=self._schedule.training_size(split)))
+
+    def _ratio(self, template: Template) -> float:
+        """Measured over modelled seconds, for this template's leaves on this table and machine."""
+        logs = [self._log_ratios.get(part.name, 0.0) for part in template.walk() if not part.children]
+        return math.exp(sum(logs) / len(logs))
+
+    def fold_cost(self, template: Template) -> float:
+        return self._ratio(template) * self._modelled(template, self._schedule.folds[0])
+
+    def observe(self, trial: Trial, split: int, seconds: float) -> None:
+        if not self.timed:
+            return
+        ratio = seconds / self._modelled(trial.template, split)
+        measured = ratio * self._modelled(trial.template, self._schedule.folds[0])
+        trial.cost = measured if split <= self._schedule.samples else (trial.cost + measured) / 2
+        if split <= self._schedule.samples and not trial.template.children:
+            known = self._log_ratios.get(trial.template.name, 0.0)
+            self._log_ratios[trial.template.name] = known + 0.4 * (math.log(ratio + 1e-3) - known)
+
+    def _wall_seconds(self, fold_cost: float, first_split: int) -> float:
+        """From this split to the end of the race."""
+        samples = sum(self._share_of_fold(split) for split in range(first_split, self._schedule.samples))
+        folds = len(self._schedule.splits) - max(first_split, self._schedule.samples)
+        return fold_cost * (samples + math.ceil(folds / self._cores))
+
+    def _share_of_fold(self, split: int) -> float:
+        return min(1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples))
+
+    def affords_start(self, template: Template, origin: Origin, has_model: bool) -> bool:
+        cost = self.fold_cost(template)
+        if origin == "user":
+            return True
+        if origin != "portfolio" and cost * len(self._schedule.folds) > self._cap and has_model:
+            return False
+        # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
+        if len(self._schedule.folds) == 1 or not has_model:
+            return 1.5 * cost * self._share_of_fold(0) < self.left
+        return self._wall_seconds(cost, 0) + cost < self.left
+
+    def affords_split(self, trial: Trial, split: int) -> bool:
+        """Iterative learners can be cut a little short, so a near miss is worth the try."""
+        if trial.origin == "user":
+            return True
+        if split <= self._schedule.samples:
+            return 0.7 * trial.cost * self._share_of_fold(split) < self.left
+        return 0.7 * self._wall_seconds(trial.cost, split) < self.left
+
+    def allowance(self, trial: Trial, split: int) -> float:
+        """Generous, but leaving time for the trial's other folds."""
+        folds_left = len(self._schedule.splits) - max(split, self._schedule.samples)
+        first_is_alone = split <= self._schedule.samples and trial.origin != "user"
+        rounds = 1 + math.ceil((folds_left - 1) / self._cores) if first_is_alone else math.ceil(folds_left / self._cores)
+        fair = self.left / rounds
+        if trial.origin == "user" or not self.timed:
+            return fair
+        return min(fair, max(4 * trial.cost, 1.0, 2 * self._cap / len(self._schedule.folds)))

@@ -1,0 +1,131 @@
+"""The search loop: keep every core busy with the next unit of the most advanced trial."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from automl.search.budget import Budget
+from automl.search.executor import Executor
+from automl.search.library import Library
+from automl.search.work import Outcome, Unit
+from evolution.racing import Race
+from evolution.trial import Origin, Proposer, Status, Trial
+from game.templates.tree import Template
+
+_WINDOW = 12
+"""With no time limit, this many units are out at once on any number of cores, and are told in order."""
+_TICK = 0.1
+
+
+class Search:
+    def __init__(
+        self, proposers: Sequence[Proposer], library: Library, budget: Budget, max_trials: int | None
+    ) -> None:
+        self.trials: list[Trial] = []
+        self._proposers = proposers
+        self._library = library
+        self._schedule = library.schedule
+        self._budget = budget
+        self._max_trials = max_trials
+        self._race = Race()
+        self._seen: set[str] = set()
+        self._racing: dict[int, Trial] = {}
+        self._waiting: deque[tuple[Trial, int]] = deque()
+        self._out: dict[Unit, Outcome | None] = {}
+
+    def run(self, executor: Executor, last_moment: float, report: Callable[[], None]) -> None:
+        """Until nothing is left to try, or to `last_moment`. Trials that are still racing then are closed."""
+        try:
+            while time.monotonic() < last_moment and self._hand_out(executor):
+                for unit, outcome in executor.collect(min(_TICK, last_moment - time.monotonic())):
+                    self._out[unit] = outcome
+                self._take_results(executor)
+                report()
+        finally:
+            for trial in list(self._racing.values()):
+                if any(unit.trial == trial.number for unit in self._out):
+                    trial.status, trial.cause = "timeout", "the run ended first"
+                self._end(trial)
+
+    def _hand_out(self, executor: Executor) -> bool:
+        """Returns whether there is anything to wait for."""
+        while executor.has_room if self._budget.timed else len(self._out) < _WINDOW:
+            unit = self._next_unit()
+            if unit is None:
+                return bool(self._out)
+            self._out[unit] = None
+            executor.submit(unit)
+        return bool(self._out or self._waiting) or self._may_start_trials()
+
+    def _take_results(self, executor: Executor) -> None:
+        for unit, outcome in list(self._out.items()):
+            if outcome:
+                del self._out[unit]
+                self._take(unit, outcome)
+            if not self._budget.timed:
+                if not outcome:
+                    return
+                self._hand_out(executor)
+
+    def _may_start_trials(self) -> bool:
+        return self._budget.left > 0 and len(self.trials) != self._max_trials
+
+    def _next_unit(self) -> Unit | None:
+        while self._waiting or self._start_trial():
+            trial, split = self._waiting.popleft()
+            if trial.number in self._racing:
+                return Unit(trial.number, split, trial.template, self._budget.allowance(trial, split))
+        return None
+
+    def _admits(self, template: Template, origin: Origin) -> bool:
+        has_model = bool(self._library.candidates or self._library.reserve or self._racing)
+        return str(template) not in self._seen and self._budget.affords_start(template, origin, has_model)
+
+    def _start_trial(self) -> bool:
+        asked = (proposer.ask(self._admits) for proposer in self._proposers)
+        trial = next(filter(None, asked), None) if self._may_start_trials() else None
+        if trial:
+            self.trials.append(trial)
+            trial.number, trial.cost = len(self.trials), self._budget.fold_cost(trial.template)
+            self._seen.add(str(trial.template))
+            self._racing[trial.number] = trial
+            # The user's own template has no race to run, so all its folds can start at once.
+            splits = self._schedule.folds if trial.origin == "user" else self._schedule.new_splits(0)
+            self._waiting.extend((trial, split) for split in splits)
+        return trial is not None
+
+    def _take(self, unit: Unit, outcome: Outcome) -> None:
+        trial = self.trials[unit.trial - 1]
+        trial.seconds += outcome.seconds
+        if trial.number not in self._racing:
+            return
+        if outcome.status != "ok":
+            self._end(trial, outcome.status, outcome.cause)
+            return
+        self._budget.observe(trial, unit.split, outcome.seconds)
+        self._library.record(trial, unit.split, outcome)
+        while trial.number in self._racing and self._library.has_stage(trial, len(trial.stage_losses)):
+            self._library.close_stage(trial)
+            self._advance(trial)
+
+    def _advance(self, trial: Trial) -> None:
+        stage = len(trial.stage_losses)
+        if trial.origin != "user" and self._library.is_too_large(trial):
+            self._end(trial, cause="too large for the model file", promising=False)
+        elif stage == len(self._schedule.stages):
+            self._end(trial)
+        elif trial.origin != "user":
+            gain, splits = self._library.gain(trial), self._schedule.new_splits(stage)
+            if gain and not self._race.promotes(trial.origin, stage, gain):
+                self._end(trial, promising=False)
+            elif self._budget.affords_split(trial, splits[0]):
+                self._waiting.extend((trial, split) for split in splits)
+            else:
+                self._end(trial, cause="no time for more rows")
+
+    def _end(self, trial: Trial, status: Status | None = None, cause: str = "", promising: bool = True) -> None:
+        del self._racing[trial.number]
+        trial.status, trial.cause = status or trial.status, cause or trial.cause
+        self._library.admit(trial, promising and trial.status != "failed")
+        for proposer in self._proposers:
+            proposer.tell(trial)

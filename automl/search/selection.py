@@ -1,0 +1,72 @@
+"""From a library's held-out predictions to ensemble weights."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from ensemble_selection import caruana_weights
+from game.metrics import Metric, deciding_column
+
+_LEAST_WEIGHT = 0.012
+MOST_BYTES = 47_000_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The four parameters of `caruana_weights`."""
+
+    size: int = 20
+    initial: int = 1
+    bags: int = 20
+    inclusion: float = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Held-out rows, and the losses of predictions for them."""
+
+    metric: Metric
+    target: np.ndarray
+    weights: np.ndarray
+
+    def loss(self, predictions: np.ndarray) -> float:
+        return self.metric.loss(self.target, predictions.astype(float), self.weights)
+
+    def deciding(self, predictions: np.ndarray) -> np.ndarray:
+        return deciding_column(self.target, predictions)
+
+    def guide_losses(self, deciding: np.ndarray) -> np.ndarray:
+        return self.metric.guide(self.target, deciding) @ (self.weights / self.weights.sum()).astype(deciding.dtype)
+
+    def guide_loss(self, predictions: np.ndarray) -> float:
+        return float(self.guide_losses(self.deciding(predictions).astype(float)))
+
+    def guided_weights(
+        self, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+    ) -> np.ndarray:
+        deciding = np.array([self.deciding(predictions) for predictions in library])
+        return caruana_weights(deciding, self.guide_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
+
+    def refined(self, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]) -> np.ndarray:
+        """Selection on the metric itself, among the guided ensemble and the best single models."""
+
+        def losses(candidates: np.ndarray) -> np.ndarray:
+            return np.array([np.inf if out_of_time() else self.loss(each) for each in candidates])
+
+        best = np.argsort([np.inf if out_of_time() else self.loss(each) for each in library], kind="stable")[:8]
+        recipes = np.vstack([weights, np.eye(len(library))[best]])
+        blends = np.array([blend(library, recipe) for recipe in recipes])
+        return caruana_weights(blends, losses, size=8, out_of_time=out_of_time) @ recipes
+
+
+def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    return np.sum([weight * each for weight, each in zip(weights, library, strict=True) if weight], axis=0)
+
+
+def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Without members too light to matter, and with few enough bytes for the model file's limit."""
+    weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
+    while sizes @ (weights > 0) > MOST_BYTES and np.count_nonzero(weights) > 1:
+        weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0
+    return weights / weights.sum()
