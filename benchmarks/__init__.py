@@ -1,0 +1,1 @@
+"""The `automl-bench` command: studies that measure the engine. It has no public Python interface."""

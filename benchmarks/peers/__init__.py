@@ -1,0 +1,1 @@
+"""Running the engine and other AutoML systems on the same rows."""
