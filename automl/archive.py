@@ -11,6 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from game.errors import InputError
+
+MOST_UNPACKED_BYTES = 8_000_000_000
 _MANIFEST = "manifest.json"
 
 
@@ -42,6 +45,10 @@ def write_archive(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray], c
 def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
     """The manifest, and a function that reads an array by name."""
     with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
+            raise InputError(
+                f"{path} unpacks to more than {MOST_UNPACKED_BYTES / 1e9:g} GB; give a smaller model."
+            )
         read: dict[str, np.ndarray] = {}
 
         def array_named(name: str) -> np.ndarray:

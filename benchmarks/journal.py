@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 
 class Journal:
     def __init__(self, path: Path) -> None:
@@ -21,13 +19,10 @@ class Journal:
                 file.truncate(len(whole))
         self.rows: list[dict[str, Any]] = [json.loads(line) for line in whole.splitlines()]
 
-    def has(self, key: Mapping[str, Any]) -> bool:
-        return any(key.items() <= row.items() for row in self.rows)
+    def find(self, key: Mapping[str, Any]) -> dict[str, Any] | None:
+        return next((row for row in self.rows if key.items() <= row.items()), None)
 
     def add(self, row: Mapping[str, Any]) -> None:
         self.rows.append(dict(row))
         with self.path.open("a") as file:
             file.write(json.dumps(row) + "\n")
-
-    def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(self.rows)

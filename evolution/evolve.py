@@ -42,7 +42,7 @@ class Evolution(RandomSearch):
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
     def _relative_loss(self, trial: Trial) -> float:
-        """Against the leader's loss at the same stage, so that trials which stopped at different ones compare."""
+        """Against the leader's loss at the same stage, so that trials of different stages compare."""
         assert self._leader
         stage = len(trial.stage_losses) - 1
         return trial.stage_losses[stage] / max(self._leader.stage_losses[stage], 1e-300)
@@ -61,7 +61,9 @@ class Evolution(RandomSearch):
         parent, mate, holes = self._parent(), self._parent(), self.space.holes
         draws = self.rng.random(len(holes))
         child = [
-            self._variation.varied(hole, own, other, levels) if draw <= max(draws.min(), 1 / len(holes)) else own
+            self._variation.varied(hole, own, other, levels)
+            if draw <= max(draws.min(), 1 / len(holes))
+            else own
             for hole, own, other, draw in zip(holes, parent, mate, draws, strict=True)
         ]
         return tuple(child), "evolved"

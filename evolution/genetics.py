@@ -13,7 +13,7 @@ from game.registry import node_named
 from game.shape import Shape
 from game.templates.tree import Template
 
-# A subtree's type is its number of classes, so a regressor under ClassifierModel never trades with a classifier.
+# A subtree's type is its number of classes, so a regressor never trades places with a classifier.
 _ROOT_TYPE = -1
 _global_random = threading.Lock()
 

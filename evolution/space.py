@@ -82,11 +82,15 @@ class Space:
         return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]
 
     def inner_nodes(self, shape: Shape) -> list[Node]:
-        return [node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks]
+        return [
+            node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks
+        ]
 
     def random_head(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
         """The node with drawn parameters, and no children."""
-        drawn = [(each.name, each.draw(rng, shape)) for each in node.parameters_for(shape.task) if each.searched]
+        drawn = [
+            (each.name, each.draw(rng, shape)) for each in node.parameters_for(shape.task) if each.searched
+        ]
         return Template(node.name, tuple(drawn))
 
     def random_leaf(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
@@ -122,7 +126,9 @@ class Space:
             return parameter.draw(rng, hole.shape) if hole.shape.task in parameter.tasks else parameter.default
         ensembles = [node for node in self.inner_nodes(hole.shape) if node.kind == "ensemble"]
         if not ensembles:
-            raise InputError("The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging.")
+            raise InputError(
+                "The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging."
+            )
         return self.random_head(pick(ensembles, rng), hole.shape, rng)
 
     def random_genome(self, levels: int, rng: np.random.Generator) -> Genome:

@@ -36,7 +36,9 @@ class Budget:
         self._cores = min(cores, len(schedule.folds))
         self.end = end
         self.timed = end < math.inf
-        self._cap = _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
+        self._cap = (
+            _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
+        )
         self._log_ratios: dict[str, float] = {}
 
     @property
@@ -71,7 +73,9 @@ class Budget:
         return fold_cost * (samples + math.ceil(folds / self._cores))
 
     def _share_of_fold(self, split: int) -> float:
-        return min(1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples))
+        return min(
+            1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples)
+        )
 
     def affords_start(self, template: Template, origin: Origin, has_model: bool) -> bool:
         cost = self.fold_cost(template)
@@ -96,7 +100,11 @@ class Budget:
         """Generous, but leaving time for the trial's other folds."""
         folds_left = len(self._schedule.splits) - max(split, self._schedule.samples)
         first_is_alone = split <= self._schedule.samples and trial.origin != "user"
-        rounds = 1 + math.ceil((folds_left - 1) / self._cores) if first_is_alone else math.ceil(folds_left / self._cores)
+        rounds = (
+            1 + math.ceil((folds_left - 1) / self._cores)
+            if first_is_alone
+            else math.ceil(folds_left / self._cores)
+        )
         fair = self.left / rounds
         if trial.origin == "user" or not self.timed:
             return fair

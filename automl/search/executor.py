@@ -90,7 +90,9 @@ class LocalExecutor:
     def _needs_process(self) -> bool:
         """A node from outside may hang or crash, so it is kept out of this process."""
         foreign = self._queue and any(part.name in self._added for part in self._queue[0].template.walk())
-        return self._can_spawn and bool(foreign or (self._wants_workers and time.monotonic() > self._head_start_ends))
+        return self._can_spawn and bool(
+            foreign or (self._wants_workers and time.monotonic() > self._head_start_ends)
+        )
 
     @property
     def has_room(self) -> bool:

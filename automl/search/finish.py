@@ -33,7 +33,8 @@ class Ensemble:
 
     def fitted(self, store: Store) -> Fitted:
         members = [
-            Average.of([store.get(trial.number, split) for split in splits]) for trial, splits in self.parts.items()
+            Average.of([store.get(trial.number, split) for split in splits])
+            for trial, splits in self.parts.items()
         ]
         model = Average(tuple(members), self.weights)
         return model if self.temperature == 1 else Tempered(model, self.temperature)
@@ -49,8 +50,14 @@ def selected(library: Library, how: Selection, seed: int, out_of_time: Callable[
 
     if _reserve_is_better(library):
         trials = library.candidates + library.reserve
-        return over({trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}, first)
-    return over({trial: library.last_splits(trial) for trial in library.candidates}, last) if library.candidates else None
+        return over(
+            {trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}, first
+        )
+    return (
+        over({trial: library.last_splits(trial) for trial in library.candidates}, last)
+        if library.candidates
+        else None
+    )
 
 
 def _reserve_is_better(library: Library) -> bool:
@@ -60,7 +67,9 @@ def _reserve_is_better(library: Library) -> bool:
     judge = library.judges[library.schedule.samples]
 
     def on_first_fold(trial: Trial) -> np.ndarray:
-        return judge.deciding(library.predictions(trial, library.schedule.stages[library.first_fold_stage(trial)]))
+        return judge.deciding(
+            library.predictions(trial, library.schedule.stages[library.first_fold_stage(trial)])
+        )
 
     ensemble = blend(list(map(on_first_fold, members)), np.array([trial.weight for trial in members]))
     best = on_first_fold(min(library.reserve, key=library.first_fold_loss))

@@ -112,11 +112,18 @@ class Library:
         self._references.clear()
 
     def select(
-        self, parts: dict[Trial, range], judge: Judge, how: Selection, seed: int, out_of_time: Callable[[], bool]
+        self,
+        parts: dict[Trial, range],
+        judge: Judge,
+        how: Selection,
+        seed: int,
+        out_of_time: Callable[[], bool],
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Final weights for these trials' models of these splits, and their predictions."""
         library = [self.predictions(trial, splits) for trial, splits in parts.items()]
         weights = judge.guided_weights(library, how, seed, out_of_time)
         if not judge.metric.follows_guide:
             weights = judge.refined(library, weights, out_of_time)
-        return trimmed(weights, np.array([self.size(trial, splits) for trial, splits in parts.items()])), library
+        return trimmed(
+            weights, np.array([self.size(trial, splits) for trial, splits in parts.items()])
+        ), library

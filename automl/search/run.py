@@ -55,7 +55,12 @@ class Plan:
 class Progress:
     trials: int
     loss: float
+    loss_name: str
     seconds_left: float
+    share_done: float
+
+
+Report = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
@@ -68,11 +73,14 @@ class Result:
     """NaN for rows that were never judged."""
 
 
-def run(data: Dataset, plan: Plan, report: Callable[[Progress], None]) -> Result:
+def run(data: Dataset, plan: Plan, report: Report) -> Result:
     seconds = plan.deadline - time.monotonic()
     reserve = 0.0 if seconds == math.inf else min(0.25 * seconds, 0.1 + 0.02 * seconds**0.9 + 3e-7 * len(data))
     last_moment = plan.deadline - reserve
-    with threadpool_limits(1), tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder:
+    with (
+        threadpool_limits(1),
+        tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder,
+    ):
         store = Store(Path(folder))
         library = Library(data, plan.schedule, plan.metric, store)
         baseline, baseline_predictions = _baseline(data, library)
@@ -81,8 +89,11 @@ def run(data: Dataset, plan: Plan, report: Callable[[Progress], None]) -> Result
         workbench = Workbench(data, plan.schedule.splits, store, plan.seed)
 
         def tell_progress() -> None:
-            report(Progress(len(search.trials), library.loss, plan.deadline - time.monotonic()))
+            left, count = plan.deadline - time.monotonic(), len(search.trials)
+            done = max(count / (plan.max_trials or math.inf), 1 - left / seconds if budget.timed else 0)
+            report(Progress(count, library.loss, plan.metric.loss_name, left, done))
 
+        tell_progress()
         expected = min(seconds, _modelled_seconds(data, plan))
         with closing(LocalExecutor(workbench, plan.cores, budget.end, expected)) as executor:
             try:
@@ -95,7 +106,9 @@ def run(data: Dataset, plan: Plan, report: Callable[[Progress], None]) -> Result
         trials = [baseline, *search.trials]
         for trial in trials:
             trial.weight = 0.0
-        if ensemble is None or not _is_worth_keeping(ensemble, library, baseline_predictions, search.trials, plan):
+        if ensemble is None or not _is_worth_keeping(
+            ensemble, library, baseline_predictions, search.trials, plan
+        ):
             baseline.weight = 1.0
             out_of_fold = _by_row(data, plan.schedule, -1, baseline_predictions)
             return Result(Constant(data.prior), {BASELINE: 1.0}, trials, baseline.loss, out_of_fold)
@@ -112,7 +125,9 @@ def run(data: Dataset, plan: Plan, report: Callable[[Progress], None]) -> Result
 
 def _modelled_seconds(data: Dataset, plan: Plan) -> float:
     if plan.recipe:
-        return sum(modelled_cost(each, data.shape) for each in plan.recipe) * len(plan.schedule.folds) / plan.cores
+        return (
+            sum(modelled_cost(each, data.shape) for each in plan.recipe) * len(plan.schedule.folds) / plan.cores
+        )
     return (plan.max_trials or math.inf) * core_cost(data.shape) / 3 / plan.cores
 
 
@@ -125,7 +140,9 @@ def _baseline(data: Dataset, library: Library) -> tuple[Trial, np.ndarray]:
 
 def _ensemble(library: Library, trials: list[Trial], plan: Plan, until: float) -> finish.Ensemble | None:
     if plan.recipe and (failed := next((trial for trial in trials if trial.status == "failed"), None)):
-        raise InputError(f"{brief(failed.template)} failed on this table ({failed.cause}); choose another template.")
+        raise InputError(
+            f"{brief(failed.template)} failed on this table ({failed.cause}); choose another template."
+        )
     if plan.recipe and library.candidates:
         ensemble: finish.Ensemble | None = finish.prescribed(library, plan.recipe)
     else:

@@ -37,7 +37,9 @@ class Judge:
         return deciding_column(self.target, predictions)
 
     def guide_losses(self, deciding: np.ndarray) -> np.ndarray:
-        return self.metric.guide(self.target, deciding) @ (self.weights / self.weights.sum()).astype(deciding.dtype)
+        return self.metric.guide(self.target, deciding) @ (self.weights / self.weights.sum()).astype(
+            deciding.dtype
+        )
 
     def guide_loss(self, predictions: np.ndarray) -> float:
         return float(self.guide_losses(self.deciding(predictions).astype(float)))
@@ -48,7 +50,9 @@ class Judge:
         deciding = np.array([self.deciding(predictions) for predictions in library])
         return caruana_weights(deciding, self.guide_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
 
-    def refined(self, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]) -> np.ndarray:
+    def refined(
+        self, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
+    ) -> np.ndarray:
         """Selection on the metric itself, among the guided ensemble and the best single models."""
 
         def losses(candidates: np.ndarray) -> np.ndarray:

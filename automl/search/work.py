@@ -57,7 +57,9 @@ class Workbench:
                 raise ValueError("some predictions are not finite")
             size = self.store.put(unit.trial, unit.split, model)
         except Exception as error:
-            return Outcome("failed", time.monotonic() - start, " ".join(f"{type(error).__name__}: {error}".split()))
+            return Outcome(
+                "failed", time.monotonic() - start, " ".join(f"{type(error).__name__}: {error}".split())
+            )
         kept = predictions.astype(np.float32) if data.classes else predictions
         return Outcome("ok", time.monotonic() - start, predictions=kept, size=size)
 

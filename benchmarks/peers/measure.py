@@ -62,6 +62,8 @@ def measure(
         predictions = np.load(folder / "predictions.npy")
     figures["loss"] = loss_of(table.task, test[table.target], predictions)
     figures["constant_loss"] = constant_loss(table.task, train[table.target], test[table.target])
+    if table.task != "regression":
+        figures["accuracy"] = float(metrics.accuracy_score(test[table.target], predictions.argmax(axis=1)))
     return figures, predictions
 
 

@@ -26,7 +26,7 @@ def engine(job: Job) -> Fit:
 
     kind = AutoMLRegressor if job["task"] == "regression" else AutoMLClassifier
     settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "random_state": job["seed"]}
-    return kind(metric=METRICS[job["task"]], **settings | job.get("options", {})).fit
+    return kind(**settings | {"metric": METRICS[job["task"]]} | job["options"]).fit
 
 
 def lightgbm(job: Job) -> Fit:

@@ -28,7 +28,14 @@ def curve_node(formula: Formula, summary: str, aliases: tuple[str, ...] = ()) ->
     )
     fit = partial(_fit, formula)
     return Node(
-        formula.name, summary, fit, tasks=(REGRESSION,), parameters=parameters, aliases=aliases, cost=_cost, simple=True
+        formula.name,
+        summary,
+        fit,
+        tasks=(REGRESSION,),
+        parameters=parameters,
+        aliases=aliases,
+        cost=_cost,
+        simple=True,
     )
 
 
@@ -67,7 +74,9 @@ def _marquardt(
         gradient, hessian = slopes.T @ errors + ridge * position, slopes.T @ slopes
         scale = hessian.trace() / len(hessian) + 1e-12
         while True:
-            moved = position - np.linalg.solve(hessian + (ridge + damping * scale) * np.eye(len(hessian)), gradient)
+            moved = position - np.linalg.solve(
+                hessian + (ridge + damping * scale) * np.eye(len(hessian)), gradient
+            )
             errors = residuals(moved)
             moved_loss = errors @ errors + ridge * moved @ moved
             if moved_loss < loss:
@@ -99,4 +108,6 @@ def _gradient_only(
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     width = shape.numbers + min(shape.levels, _LEVELS * shape.categories) + 1
     steps = 12 if width <= _MOST_FOR_MARQUARDT else 60
-    return 0.002 + steps * (1e-4 + shape.rows * (3e-8 + width * (3e-9 + 3e-11 * min(width, _MOST_FOR_MARQUARDT))))
+    return 0.002 + steps * (
+        1e-4 + shape.rows * (3e-8 + width * (3e-9 + 3e-11 * min(width, _MOST_FOR_MARQUARDT)))
+    )

@@ -18,7 +18,9 @@ from game.templates.tree import Template
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     def member(slot: int) -> Fitted:
         code = data.classes - data.shape.scores + slot
-        indicator = data.changed(lambda rows: {"target": (rows.target == code).astype(np.float64), "classes": 0})
+        indicator = data.changed(
+            lambda rows: {"target": (rows.target == code).astype(np.float64), "classes": 0}
+        )
         return context.fit_child(template.children[0], indicator, slot, 1 / (data.shape.scores - slot))
 
     return PerClass(tuple(map(member, range(data.shape.scores))))

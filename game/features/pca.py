@@ -48,7 +48,9 @@ PCA = Node(
         Choice("keep", (False, True)),
         Choice("scaling", ("plain", "robust")),
     ),
-    cost=lambda template, shape, costs: (1.3 + template["keep"] / 2) * costs[0]
-    + shape.rows * shape.width * (1e-8 + 1e-10 * min(shape.width, shape.rows)),
+    cost=lambda template, shape, costs: (
+        (1.3 + template["keep"] / 2) * costs[0]
+        + shape.rows * shape.width * (1e-8 + 1e-10 * min(shape.width, shape.rows))
+    ),
     useful=lambda shape: shape.width > 1,
 )

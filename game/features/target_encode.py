@@ -64,6 +64,7 @@ TARGET_ENCODE = Node(
         Choice("keep", (False, True)),
         Choice("numbers", (False, True)),
     ),
-    cost=lambda template, shape, costs: 0.003
-    + (1 + 0.3 * min(shape.scores, _MOST_CLASSES)) * (costs[0] + 1e-7 * shape.rows * shape.columns),
+    cost=lambda template, shape, costs: (
+        0.003 + (1 + 0.3 * min(shape.scores, _MOST_CLASSES)) * (costs[0] + 1e-7 * shape.rows * shape.columns)
+    ),
 )

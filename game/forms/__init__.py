@@ -1,6 +1,18 @@
 """Fitted models as plain data. A form's name and fields are part of the model file's format."""
 
-from game.forms import bayes, booster, composite, curve, encoder, forest, kernel, linear, network, pickled, steps
+from game.forms import (
+    bayes,
+    booster,
+    composite,
+    curve,
+    encoder,
+    forest,
+    kernel,
+    linear,
+    network,
+    pickled,
+    steps,
+)
 
 __all__ = [
     "bayes",

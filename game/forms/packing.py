@@ -47,7 +47,9 @@ def unpack(packed: Any, array_named: Callable[[str], np.ndarray], trust: bool) -
     if "numbers" in packed:
         return np.array(packed["numbers"], dtype=packed["type"]).reshape(packed["shape"])
     if packed["form"] not in FORMS:
-        raise InputError(f"The model holds the unknown form {packed['form']!r}; import the code that declares it.")
+        raise InputError(
+            f"The model holds the unknown form {packed['form']!r}; import the code that declares it."
+        )
     declared = FORMS[packed["form"]]
     if getattr(declared, "needs_trust", False) and not trust:
         raise InputError(

@@ -18,7 +18,9 @@ class Layers:
         shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
         ends = np.cumsum([np.prod(shape) for shape in shapes])
         self.flat: np.ndarray = np.zeros(ends[-1], dtype=precision)
-        views = [part.reshape(shape) for part, shape in zip(np.split(self.flat, ends[:-1]), shapes, strict=True)]
+        views = [
+            part.reshape(shape) for part, shape in zip(np.split(self.flat, ends[:-1]), shapes, strict=True)
+        ]
         self.gains, self.weights, self.biases = views[0], views[1 : len(sizes)], views[len(sizes) :]
         self.all_weights = self.flat[sizes[0] : ends[len(sizes) - 1]]
 

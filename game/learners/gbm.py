@@ -75,7 +75,9 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
             label = (label - centre) / spread
         start = None if start is None else start.ravel(order="F")
         weights = None if rows.weights is None else rows.row_weights
-        return lightgbm.Dataset(rows.values, label, weight=weights, init_score=start, params=settings, **options)
+        return lightgbm.Dataset(
+            rows.values, label, weight=weights, init_score=start, params=settings, **options
+        )
 
     settings = _settings(template, data, context)
     training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())

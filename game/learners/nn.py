@@ -92,7 +92,9 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     inputs, width = shape.width + min(512, shape.numbers * template["bins"]), template["width"]
     weights = width * (inputs + width * (template["layers"] - 1) + shape.scores)
     size = _batch_size(shape.rows)
-    steps = min(_most_steps(template, shape.rows), 200 + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4)
+    steps = min(
+        _most_steps(template, shape.rows), 200 + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4
+    )
     step = 7e-5 + weights * (1.5e-9 + 6e-11 * size) + 3e-9 * size * width * template["layers"]
     return 0.004 + 8e-9 * shape.rows * inputs + steps * step
 

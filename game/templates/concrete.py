@@ -90,7 +90,9 @@ def walk_shapes(template: Template, shape: Shape) -> Iterator[tuple[Template, Sh
 def modelled_cost(template: Template, shape: Shape) -> float:
     """Rough seconds for one fit on one core, worked out without a clock."""
     node = node_named(template.name)
-    costs = [modelled_cost(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)]
+    costs = [
+        modelled_cost(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)
+    ]
     return node.cost(template, shape, costs * template.count if isinstance(template.count, int) else costs)
 
 

@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test
+
+# Fit, evaluate and predict on one of scikit-learn's bundled tables.
+demo: .venv/installed
+	$(BIN)/python examples/demo_tables.py .demo
+	$(BIN)/automl fit .demo/train.csv --target diagnosis --time 10 --out .demo/diagnosis.automl
+	$(BIN)/automl evaluate .demo/diagnosis.automl .demo/test.csv
+	$(BIN)/automl predict .demo/diagnosis.automl .demo/new.csv
+
+test: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,153 @@
+"""The commands and their flags. Each imports its own work, so that `--help` is quick."""
+
+import json
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from automl.cli.running import new_app, run_app
+
+app = new_app("Find the best model for a table within a time limit, and use it.")
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
+TableFile = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file.")]
+ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
+Jobs = Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
+
+
+@app.command()
+def fit(
+    train: Annotated[Path, Argument(metavar="TRAIN", help="A CSV or Parquet file.")],
+    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    out: ModelOut,
+    seconds: Annotated[
+        float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
+    ] = None,
+    max_trials: Annotated[int | None, Option(metavar="N", help="Trials at most; alone, a run repeats.")] = None,
+    task: Annotated[
+        str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")
+    ] = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="M",
+            help="log_loss (default), roc_auc, accuracy, balanced_accuracy, f1, average_precision; "
+            "rmse (default), mae, r2, rmsle, poisson.",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that f1 and others are about.")
+    ] = None,
+    search: Annotated[str, Option(metavar="NAME", help="evolution, portfolio or random.")] = "evolution",
+    template: Annotated[
+        str | None, Option(metavar="TEXT|FILE", help="Fit this template, or search inside its wildcards.")
+    ] = None,
+    nodes: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Use only these (GBM,NN), or all but these (-KNN,-SVM).")
+    ] = None,
+    no_knowledge: Annotated[bool, Option("--no-knowledge", help="Start with no portfolio.")] = False,
+    folds: Annotated[int | None, Option(metavar="K", help="Folds; by default, as time allows.")] = None,
+    weight: Weight = None,
+    group: Group = None,
+    ensemble_size: Annotated[int | None, Option(metavar="N", help="Selection's picks per bag.")] = None,
+    ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
+    ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
+    ensemble_inclusion: Annotated[float | None, Option(metavar="P", help="Share of models in a bag.")] = None,
+    jobs: Jobs = -1,
+    seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 0,
+    quiet: Quiet = False,
+) -> None:
+    """Search for the best model, and save it."""
+    start = time.monotonic()
+    from automl.cli.fitting import fit_file
+    from automl.fitting.settings import Settings
+
+    selection = {
+        "ensemble_size": ensemble_size,
+        "ensemble_initial": ensemble_initial,
+        "ensemble_bags": ensemble_bags,
+        "ensemble_inclusion": ensemble_inclusion,
+    }
+    settings = Settings(
+        time_budget=seconds,
+        max_trials=max_trials,
+        metric=metric,
+        pos_label=positive,
+        search=search,
+        template=template,
+        nodes=nodes,
+        knowledge=None if no_knowledge else "default",
+        cv=folds,
+        n_jobs=jobs,
+        random_state=seed,
+        **{name: value for name, value in selection.items() if value is not None},  # type: ignore[arg-type]
+    )
+    fit_file(train, target, out, settings, task, ignore or [], weight, group, start, quiet)
+
+
+@app.command()
+def refit(
+    model: ModelFile,
+    data: TableFile,
+    out: ModelOut,
+    weight: Weight = None,
+    group: Group = None,
+    jobs: Jobs = -1,
+    quiet: Quiet = False,
+    trust: Trust = False,
+) -> None:
+    """Fit a model's templates, with their weights, on new rows."""
+    from automl.cli.fitting import refit_file
+
+    refit_file(model, data, out, weight, group, jobs, quiet, trust)
+
+
+@app.command()
+def predict(
+    model: ModelFile,
+    data: TableFile,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, not to standard output.")] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column; repeatable.")] = None,
+    trust: Trust = False,
+) -> None:
+    """Write a CSV row for each row of a table."""
+    from automl.cli.predicting import predict_file
+
+    predict_file(model, data, out, keep or [], trust)
+
+
+@app.command()
+def evaluate(
+    model: ModelFile,
+    data: TableFile,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    trust: Trust = False,
+) -> None:
+    """Score a model on a table that has the target."""
+    from automl.model import evaluation
+    from automl.model.file import load_model
+
+    scores = evaluation.evaluate(load_model(model, trust), data)
+    lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
+    print(json.dumps(scores) if as_json else "\n".join(lines))
+
+
+@app.command()
+def nodes() -> None:
+    """List the nodes that templates are made of."""
+    from automl.cli.listing import show_nodes
+
+    show_nodes()
+
+
+def main() -> None:
+    run_app(app)

@@ -1,0 +1,57 @@
+"""How a command ends: a user's mistake is one sentence and exit code 2, and a warning is one line."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import typer
+
+
+def new_app(summary: str) -> typer.Typer:
+    return typer.Typer(
+        help=summary,
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def run_app(app: typer.Typer) -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except (ValueError, OSError) as error:
+        from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        sys.exit(2)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+def check_output(out: Path, *inputs: Path) -> None:
+    """Before the work, so that none is lost."""
+    from game.errors import InputError
+
+    folder = out.resolve().parent
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; give --out a file's name.")
+    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
+        raise InputError(f"{out} is also an input, and would be overwritten; give --out another name.")
+    if out.exists() and not out.is_file():
+        raise InputError(f"{out} is not a plain file; give --out a file's name.")
+    if not folder.is_dir():
+        raise InputError(f"The folder of {out} does not exist; make it, or give another --out.")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"The folder of {out} cannot be written; give another --out.")

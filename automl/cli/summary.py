@@ -1,0 +1,83 @@
+"""What `fit` prints at the end: the leaderboard, the ensemble as a tree, and the next command."""
+
+import math
+import shlex
+from collections import Counter
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.tree import Tree
+
+from automl.model.leaderboard import Entry
+from automl.model.model import Model
+from game.templates.concrete import brief
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_SHOWN_TRIALS = 10
+_SHOWN_FAILURES = 3
+
+
+def plain_console() -> Console:
+    """Users' text is never read as markup, and off a terminal no line is cut."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 10_000
+    return console
+
+
+def show_model(model: Model, path: Path) -> None:
+    console = plain_console()
+    _show_leaderboard(console, model)
+    console.print()
+    folds = f"each a mean of {model.folds} fold models" if model.folds > 1 else "each one model"
+    tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}, {folds}")
+    for text, weight in sorted(model.members.items(), key=lambda pair: -pair[1]):
+        _add_branch(tree, brief(parse(text)), f"{weight:4.0%} ")
+    console.print(tree)
+    console.print()
+    if model.folds:
+        console.print(f"Held-out loss ({model.loss_name}): {model.estimated_loss:.5g}")
+    quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+    console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
+    console.print(f"  automl evaluate {quoted} TEST.csv\n  automl predict {quoted} NEW.csv", soft_wrap=True)
+
+
+def _show_leaderboard(console: Console, model: Model) -> None:
+    entries = model.leaderboard
+    statuses = Counter(entry.status for entry in entries)
+    troubles = "".join(f", {statuses[status]} {status}" for status in ("failed", "timeout") if statuses[status])
+    shown = f"the best {_SHOWN_TRIALS} of " * (len(entries) > _SHOWN_TRIALS)
+    console.print(f"Leaderboard: {shown}{_counted(len(entries), 'trial')}{troubles}")
+    names = ("loss", "weight", "seconds", "rows", "origin", "status", "template")
+    rows = [_cells(entry) for entry in entries[:_SHOWN_TRIALS]]
+    if console.is_terminal:
+        table = Table(*map(Column, names), box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 0))
+        table.columns[-1].overflow = "fold"
+        for row in rows:
+            table.add_row(*row)
+        console.print(table)
+    else:
+        for row in (names, *rows):
+            console.print("".join(f"{cell:<10} " for cell in row[:-1]) + row[-1])
+    causes = Counter(entry.cause for entry in entries if entry.status == "failed")
+    for cause, count in causes.most_common(_SHOWN_FAILURES):
+        console.print(f"{count} failed: {cause}")
+
+
+def _cells(entry: Entry) -> tuple[str, ...]:
+    loss = "-" if math.isnan(entry.loss) else f"{entry.loss:.5g}"
+    figures = (loss, f"{entry.weight:.0%}", f"{entry.seconds:.2f}", f"{entry.rows:,}")
+    return (*figures, entry.origin, entry.status, str(brief(parse(entry.template))))
+
+
+def _add_branch(tree: Tree, template: Template, prefix: str) -> None:
+    branch = tree.add(prefix + template.head)
+    for child in template.children:
+        _add_branch(branch, child, f"{template.count}x " if template.count else "")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

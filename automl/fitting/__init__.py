@@ -1,0 +1,1 @@
+"""From the user's settings and examples to a model."""

@@ -1,0 +1,133 @@
+"""What the user may set, and whether it makes sense."""
+
+import math
+import os
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+
+from automl.search.selection import Selection
+from game.errors import InputError, advice
+from game.templates.notation import MAX_CHARACTERS, parse
+from game.templates.tree import Template
+
+DEFAULT_SECONDS = 60.0
+SEARCHES = ("evolution", "portfolio", "random")
+_WHOLE_NUMBERS = {
+    "max_trials": ("--max-trials", 1, 10**9),
+    "ensemble_size": ("--ensemble-size", 1, 10_000),
+    "ensemble_initial": ("--ensemble-initial", 1, 10_000),
+    "ensemble_bags": ("--ensemble-bags", 1, 10_000),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' arguments, under the same names."""
+
+    time_budget: float | None = None
+    max_trials: int | None = None
+    metric: Any = None
+    pos_label: Any = None
+    search: str = "evolution"
+    template: str | Path | Template | None = None
+    nodes: Sequence[str] | None = None
+    knowledge: str | None = "default"
+    cv: Any = None
+    ensemble_size: int = Selection.size
+    ensemble_initial: int = Selection.initial
+    ensemble_bags: int = Selection.bags
+    ensemble_inclusion: float = Selection.inclusion
+    n_jobs: int | None = -1
+    random_state: Any = None
+
+    def __post_init__(self) -> None:
+        if self.time_budget is not None and not (_is(self.time_budget, Real) and 0 < self.time_budget < 1e9):
+            raise _wrong("time_budget (--time)", self.time_budget, "a positive number of seconds")
+        for name, (flag, least, most) in _WHOLE_NUMBERS.items():
+            value = getattr(self, name)
+            if not (_is(value, Integral) and least <= value <= most) and (name, value) != ("max_trials", None):
+                raise _wrong(f"{name} ({flag})", value, f"a whole number from {least} to {most:,}")
+        if not (_is(self.ensemble_inclusion, Real) and 0 < self.ensemble_inclusion <= 1):
+            raise _wrong("ensemble_inclusion", self.ensemble_inclusion, "a share above 0 and up to 1")
+        if self.search not in SEARCHES:
+            raise InputError(f"There is no search {self.search!r}; {advice(self.search, SEARCHES)}")
+        if self.knowledge not in ("default", None):
+            raise _wrong("knowledge", self.knowledge, '"default" or None')
+        if self.n_jobs is not None and not (_is(self.n_jobs, Integral) and self.n_jobs):
+            raise _wrong("n_jobs (--jobs)", self.n_jobs, "a number of cores, or -1 for all")
+        if _is(self.cv, Real) and not (_is(self.cv, Integral) and self.cv >= 2):
+            raise _wrong("cv (--folds)", self.cv, "a whole number of 2 or more")
+        generators = (type(None), np.random.RandomState, np.random.Generator)
+        if not (
+            isinstance(self.random_state, generators)
+            or (_is(self.random_state, Integral) and self.random_state >= 0)
+        ):
+            raise _wrong("random_state (--seed)", self.random_state, "a whole number of 0 or more")
+
+    @property
+    def seconds(self) -> float:
+        if self.time_budget is None:
+            return DEFAULT_SECONDS if self.max_trials is None else math.inf
+        return float(self.time_budget)
+
+    @property
+    def cores(self) -> int:
+        available, wanted = joblib.cpu_count(), int(self.n_jobs or 1)
+        return min(wanted, available) if wanted > 0 else max(1, available + 1 + wanted)
+
+    @property
+    def selection(self) -> Selection:
+        counts = map(int, (self.ensemble_size, self.ensemble_initial, self.ensemble_bags))
+        return Selection(*counts, float(self.ensemble_inclusion))
+
+    @property
+    def node_names(self) -> list[str]:
+        given = [self.nodes] if isinstance(self.nodes, str) else self.nodes or []
+        return [name for entry in given for name in str(entry).replace(",", " ").split()]
+
+    def drawn_seed(self) -> int:
+        if self.random_state is None:
+            return secrets.randbits(31)
+        if _is(self.random_state, Integral):
+            return int(self.random_state)
+        return int.from_bytes(self.random_state.bytes(4))
+
+    def parsed_template(self) -> Template | None:
+        given = self.template
+        if given is None:
+            return None
+        # Unlike Path.is_file, this takes a template too long to be a name for no file.
+        if not isinstance(given, Template) and os.path.isfile(given):  # noqa: PTH113
+            with Path(given).open(encoding="utf-8-sig", errors="replace") as file:
+                return parse(file.read(MAX_CHARACTERS + 1))
+        if isinstance(given, Path) or str(given).endswith((".txt", ".template")):
+            raise InputError(f"{given} does not exist; give a template's text or the path of a file with it.")
+        return parse(str(given))
+
+    def plain(self) -> dict[str, Any]:
+        """Those that JSON can hold, with the template's text in place of its path."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values |= {"template": self.template and str(self.parsed_template()), "nodes": self.node_names or None}
+        values = {
+            name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()
+        }
+        return {
+            name: value
+            for name, value in values.items()
+            if name == "nodes" or isinstance(value, str | int | float | None)
+        }
+
+
+def _is(value: Any, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _wrong(name: str, value: Any, wanted: str) -> InputError:
+    return InputError(f"{name} cannot be {value!r}; give {wanted}.")

@@ -1,0 +1,60 @@
+"""A model's scores on rows whose answers are known."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from automl.model.model import Model
+from automl.tables.examples import named_column
+from automl.tables.files import batches
+from automl.tables.target import as_written
+from game.errors import InputError
+from game.metrics import all_metrics
+
+_REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression": ("rmse", "mae", "r2")}
+
+
+def evaluate(model: Model, path: Path) -> dict[str, float | None]:
+    """The task's usual metrics, and the one that the model was fitted for. None stands for undefined."""
+    truth, outputs = _answered(model, path)
+    metrics = all_metrics(model.target.positive_code(model.settings.get("pos_label")))
+    names = [*_REPORTED[model.target.task], model.settings.get("metric")]
+    scores: dict[str, float | None] = {}
+    for metric in (metrics[name] for name in names if name in metrics):
+        ranks_one_class = metric.name in ("roc_auc", "average_precision") and not np.ptp(truth)
+        if ranks_one_class or truth.min() < metric.least_target:
+            scores[metric.name] = None
+        else:
+            loss = metric.loss(truth, outputs, np.ones(len(truth)))
+            scores[metric.name] = 1 - loss if metric.is_score else loss
+    return scores
+
+
+def _answered(model: Model, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    target, truths, parts = model.target, [], []
+    has_text_labels = target.labels is not None and target.labels.dtype.kind in "OU"
+    for batch in batches(path, [*model.schema.text_names, *[target.name] * has_text_labels]):
+        answers = named_column(batch, target.name, str(path))
+        truths.append(target.encode(answers if has_text_labels else as_written(answers)))
+        parts.append(model.outputs(batch.drop(columns=target.name), source=str(path)))
+    truth, outputs = np.concatenate(truths), np.concatenate(parts)
+    known = ~np.isnan(truth)
+    if not known.any():
+        raise InputError(f"{path} has no row with a value for {target.name!r}; give rows with known answers.")
+    if not known.all():
+        warnings.warn(f"Rows with no value for {target.name!r} are left out: {(~known).sum():,}.", stacklevel=2)
+    truth, outputs = truth[known], outputs[known]
+    if target.labels is None:
+        return truth, outputs
+    if (truth < 0).all():
+        example = target.labels.tolist()[0]
+        raise InputError(
+            f"{path} has none of the model's classes in {target.name!r}; spell them like {example!r}."
+        )
+    if strangers := int((truth < 0).sum()):
+        warnings.warn(
+            f"Rows of a class that the model has never seen count as wrong: {strangers:,}.", stacklevel=2
+        )
+        outputs = np.column_stack([outputs, np.zeros(len(outputs))])
+    return np.where(truth < 0, target.classes, truth).astype(int), outputs

@@ -1,0 +1,45 @@
+"""All that a fit leaves behind."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl.model.leaderboard import Entry
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from game.forms.base import Fitted
+
+_ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    schema: Schema
+    target: Target
+    fitted: Fitted
+    members: dict[str, float]
+    """Each member's concrete template, and its weight."""
+    leaderboard: tuple[Entry, ...]
+    settings: dict[str, Any]
+    loss_name: str = ""
+    estimated_loss: float = math.nan
+    folds: int = 0
+    """0 for one template fitted on all rows, which has no held-out loss."""
+    out_of_fold: np.ndarray | None = None
+
+    def outputs(self, frame: pd.DataFrame, named: bool = True, source: str = "X") -> np.ndarray:
+        """A column per class, or one column of numbers."""
+        values = self.schema.encode(self.schema.matched(frame, named, source))
+        outputs = np.empty((len(values), self.target.classes or 1))
+        with np.errstate(over="ignore", under="ignore"):
+            for first in range(0, len(values), _ROWS_AT_ONCE):
+                rows = slice(first, first + _ROWS_AT_ONCE)
+                outputs[rows] = self.fitted.predict(values[rows])
+        return outputs / outputs.sum(axis=1, keepdims=True) if self.target.classes else outputs
+
+    def decided(self, outputs: np.ndarray) -> np.ndarray:
+        """Labels, or numbers."""
+        return outputs[:, 0] if self.target.labels is None else self.target.labels[outputs.argmax(axis=1)]

@@ -1,0 +1,58 @@
+"""A search's progress on standard error: one live line on a terminal, and plain lines elsewhere."""
+
+import math
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+
+from rich.console import Console
+from rich.progress import BarColumn, SpinnerColumn, TextColumn
+from rich.progress import Progress as Bar
+
+from automl.search.run import Progress, Report
+
+
+@contextmanager
+def progress_display(verbose: int, opening: str = "") -> Iterator[Report]:
+    """Nothing is shown until the search reports, so that a refusal before it stands alone."""
+    console = Console(stderr=True)
+    with ExitStack() as stack:
+
+        @cache
+        def display() -> Report:
+            if opening:
+                print(opening, file=sys.stderr)
+            return _live_line(console, stack) if console.is_interactive else _PlainLines()
+
+        yield lambda progress: display()(progress) if verbose else None
+
+
+def _live_line(console: Console, stack: ExitStack) -> Report:
+    columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
+    bar = stack.enter_context(Bar(*columns, console=console, transient=True, refresh_per_second=5))
+    task = bar.add_task("", total=1)
+    return lambda progress: bar.update(task, description=_line(progress), completed=progress.share_done)
+
+
+class _PlainLines:
+    """Ever less often, so that a long run leaves a short log."""
+
+    def __init__(self) -> None:
+        self._start = time.monotonic()
+        self._next = 0.0
+
+    def __call__(self, progress: Progress) -> None:
+        elapsed = time.monotonic() - self._start
+        if elapsed >= self._next and not math.isnan(progress.loss):
+            self._next = elapsed + min(60, max(2, elapsed / 3))
+            print(_line(progress), file=sys.stderr, flush=True)
+
+
+def _line(progress: Progress) -> str:
+    parts = [f"{max(0, progress.seconds_left):.0f} s left"] if progress.seconds_left < math.inf else []
+    parts.append(f"{progress.trials:,} trial{'s' * (progress.trials != 1)}")
+    if not math.isnan(progress.loss):
+        parts.append(f"best loss ({progress.loss_name}) {progress.loss:.5g}")
+    return ", ".join(parts)

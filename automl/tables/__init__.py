@@ -1,0 +1,1 @@
+"""From the user's files and frames to the numbers that nodes learn from, and back."""

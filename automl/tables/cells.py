@@ -1,0 +1,127 @@
+"""What the cells of one column say, whichever dtype they came in."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from game.errors import InputError
+
+_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "nat"})
+"""These mean missing among numbers and dates. Among categories, only the empty one does."""
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+_CODE = re.compile(r"0\d+")
+_WHOLE = re.compile(r"(-?\d+)\.0+")
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
+_LARGEST = 1e150
+"""Beyond this, squares overflow."""
+
+
+def key_of(value: object) -> str:
+    """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
+    text = str(value).strip()
+    if text.lower() in _TRUTHS:
+        return text.lower()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _number(key: str) -> float | None:
+    folded = key.lower()
+    if _NUMBER.fullmatch(folded):
+        return float(folded)
+    return np.nan if folded in _MISSING else _TRUTHS.get(folded)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A column as its distinct keys, and each row's place among them: -1 where it is missing."""
+
+    keys: list[str]
+    places: np.ndarray
+
+    @staticmethod
+    def of(column: pd.Series) -> "Cells":
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+            column = column.map(str, na_action="ignore")
+        places, values = pd.factorize(column)
+        merged, keys = pd.factorize(
+            np.array([key_of(value) or None for value in values.tolist()], dtype=object)
+        )
+        return Cells(keys.tolist(), np.append(merged, -1)[places])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.places + 1, minlength=len(self.keys) + 1)[1:]
+
+    @property
+    def present(self) -> list[str]:
+        return [key for key in self.keys if key.lower() not in _MISSING]
+
+    def are_numbers(self) -> bool:
+        """A leading zero marks a code, not a quantity."""
+        present = self.present
+        return bool(present) and all(_number(key) is not None and not _CODE.fullmatch(key) for key in present)
+
+    def are_dates(self) -> bool:
+        present = self.present
+        return bool(present) and all(map(_ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
+
+    def by_row(self, per_key: list[float] | np.ndarray) -> np.ndarray:
+        return np.append(np.asarray(per_key, dtype=float), np.nan)[self.places]
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    if column.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: split {column.name!r} into real numbers.")
+    return column.dtype.kind in "biuf"
+
+
+def numbers_in(column: pd.Series) -> np.ndarray:
+    """Infinite values stay infinite, and those too large to square become so."""
+    if holds_numbers(column):
+        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        cells = Cells.of(column)
+        parsed = [_number(key) for key in cells.keys]
+        if None in parsed:
+            raise _misfit(column, cells, parsed.index(None), "numbers")
+        numbers = cells.by_row(np.array(parsed, dtype=float))
+    return np.where(np.abs(numbers) > _LARGEST, np.inf, numbers)
+
+
+def seconds_in(column: pd.Series) -> np.ndarray:
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
+    cells = Cells.of(column)
+    spans = pd.to_timedelta(cells.keys, errors="coerce")
+    _refuse_unparsed(column, cells, spans, "durations")
+    return cells.by_row(spans.total_seconds().to_numpy())
+
+
+def dates_in(column: pd.Series) -> pd.DatetimeIndex:
+    """In UTC; a time without a zone is taken as it stands."""
+    if column.dtype.kind == "M":
+        return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
+    cells = Cells.of(column)
+    dates = _dates([key if _ISO_DATE.fullmatch(key) else "" for key in cells.keys] + [""])
+    _refuse_unparsed(column, cells, dates[:-1], "dates such as 2024-01-31")
+    return dates[cells.places]
+
+
+def _dates(keys: list[str]) -> pd.DatetimeIndex:
+    return pd.to_datetime(keys, format="ISO8601", utc=True, errors="coerce")
+
+
+def _refuse_unparsed(column: pd.Series, cells: Cells, parsed: pd.Index, expected: str) -> None:
+    for place in np.flatnonzero(parsed.isna()):
+        if cells.keys[place].lower() not in _MISSING:
+            raise _misfit(column, cells, int(place), expected)
+
+
+def _misfit(column: pd.Series, cells: Cells, place: int, expected: str) -> InputError:
+    value = cells.keys[place][:60]
+    return InputError(
+        f"The column {column.name!r} should hold {expected} but has {value!r}; correct or empty it."
+    )

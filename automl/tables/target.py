@@ -1,0 +1,130 @@
+"""The column to predict: its task, its labels, and its codes."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from automl.tables.cells import Cells, holds_numbers, key_of, numbers_in
+from game.errors import InputError, advice
+from game.shape import CLASSIFICATION, REGRESSION, Task
+
+MOST_CLASSES = 1000
+_MOST_INFERRED_CLASSES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    name: str
+    labels: np.ndarray | None = None
+    """The classes in order, in the user's own type; None for regression."""
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.labels is None else len(self.labels)
+
+    @property
+    def task(self) -> Task:
+        return CLASSIFICATION if self.classes else REGRESSION
+
+    @property
+    def description(self) -> str:
+        if self.classes > 2:
+            return f"multiclass classification, {self.classes} classes"
+        return "binary classification" if self.classes else "regression"
+
+    def _code_of(self, values: list[object]) -> list[int]:
+        """As it is written if that matches, or else in any spelling; -1 for no class."""
+        assert self.labels is not None
+        labels = list(enumerate(pd.Index(self.labels).tolist()))
+        exact, loose = ({spell(label): code for code, label in labels} for spell in (str, key_of))
+        return [exact.get(str(value), loose.get(key_of(value), -1)) for value in values]
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """Numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
+        if self.labels is None:
+            return _finite(numbers_in(column), self.name)
+        places, values = pd.factorize(_blanks_as_missing(column))
+        return np.append(np.array(self._code_of(values.tolist()), dtype=float), np.nan)[places]
+
+    def positive_code(self, label: object) -> int:
+        if label is None:
+            return 1
+        if self.labels is None or self.classes != 2:
+            raise InputError(
+                f"A positive class needs two classes, but this is {self.description}; leave it out."
+            )
+        if (code := self._code_of([label])[0]) < 0:
+            raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, self.labels)}")
+        return code
+
+
+def as_written(column: pd.Series) -> pd.Series:
+    """A file's target. A word for missing makes numbers look like text, and spaces make one label two."""
+    if holds_numbers(column) or pd.api.types.infer_dtype(column) != "string":
+        return column
+    cells = Cells.of(column)
+    if cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys):
+        return pd.Series(numbers_in(column), name=column.name).convert_dtypes()
+    return column.str.strip()
+
+
+def inferred_task(column: pd.Series) -> Task:
+    """Classes for text, for two values, and for a few whole numbers that repeat."""
+    if not holds_numbers(column):
+        return CLASSIFICATION
+    numbers = _finite(numbers_in(column), str(column.name))
+    numbers = numbers[~np.isnan(numbers)]
+    distinct = np.unique(numbers)
+    few = len(distinct) <= min(_MOST_INFERRED_CLASSES, len(numbers) / 2) and not (distinct % 1).any()
+    return CLASSIFICATION if few or len(distinct) <= 2 else REGRESSION
+
+
+def infer_target(column: pd.Series, task: Task) -> Target:
+    name = str(column.name)
+    if task == REGRESSION:
+        return Target(name)
+    present = _blanks_as_missing(column).dropna()
+    values = np.asarray(present.astype(object).infer_objects() if present.dtype.kind == "O" else present)
+    if holds_numbers(pd.Series(values[:1], name=name)):
+        _finite(numbers_in(column), name)
+    try:
+        labels, counts = np.unique(values, return_counts=True)
+    except TypeError:
+        raise InputError(
+            f"The target {name!r} mixes text with other types; give its labels one type."
+        ) from None
+    if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
+        raise InputError(f"Unknown label type: the target {name!r} is continuous, so it needs regression.")
+    if len(labels) == 1:
+        only = labels.tolist()[0]
+        raise InputError(
+            f"The target {name!r} has only one class, {only!r}; give rows of at least two classes."
+        )
+    if len(labels) > MOST_CLASSES:
+        found = f"{len(labels):,} classes, such as {labels.tolist()[-1]!r}, and the limit is {MOST_CLASSES:,}"
+        raise InputError(
+            f"The target {name!r} has {found}; merge classes, or give plain numbers for regression."
+        )
+    if single := labels[counts == 1].tolist():
+        others = f" (as do {len(single) - 1} more)" if len(single) > 1 else ""
+        warnings.warn(f"The class {single[0]!r} has a single row{others}, too few to learn from.", stacklevel=2)
+    return Target(name, labels)
+
+
+def is_missing(column: pd.Series) -> np.ndarray:
+    return _blanks_as_missing(column).isna().to_numpy()
+
+
+def _blanks_as_missing(column: pd.Series) -> pd.Series:
+    return column.mask(Cells.of(column).places < 0) if column.dtype.kind == "O" else column
+
+
+def _finite(numbers: np.ndarray, name: str) -> np.ndarray:
+    if len(rows := np.flatnonzero(np.isinf(numbers)) + 1):
+        listed = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{' and others' * (len(rows) > 5)}"
+        raise InputError(
+            f"The target {name!r} is infinite in {listed} (counted from 1); correct or remove them."
+        )
+    return numbers

@@ -1,0 +1,149 @@
+import io
+import json
+import shlex
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import customers
+from sklearn import metrics
+
+from automl import load
+from automl.cli.main import main
+from game.registry import all_nodes
+
+QUICK = "--max-trials 3 --folds 3 --jobs 1"
+
+
+@pytest.fixture
+def automl(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder with train.csv and test.csv; gives its exit code, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(["train.csv", "test.csv"]):
+        pd.concat(customers(seed=seed), axis=1).to_csv(name, index=False)
+
+    def run(line):
+        monkeypatch.setattr(sys, "argv", ["automl", *shlex.split(line)])
+        with pytest.raises(SystemExit) as end, warnings.catch_warnings():
+            main()
+        return end.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+def fit(automl, target, more=""):
+    ignored = " ".join(f"--ignore {name}" for name in ("spend", "churn", "tier") if name != target)
+    code, out, err = automl(f"fit train.csv --target {target} {ignored} {QUICK} --out m.automl {more}")
+    assert code == 0, err
+    return out, err
+
+
+@pytest.mark.parametrize(
+    ("target", "task", "columns"),
+    [
+        ("churn", "binary", ["prediction", "p_no", "p_yes"]),
+        ("tier", "multiclass", ["prediction", "p_0", "p_10", "p_20"]),
+        ("spend", "regression", ["prediction"]),
+    ],
+)
+def test_fit_evaluate_and_predict(automl, target, task, columns):
+    out, err = fit(automl, target)
+    assert f"Task: {task}" in err and "\x1b" not in out + err
+    assert all(part in out for part in ("Leaderboard", "Ensemble", "automl predict m.automl"))
+    predictions, truth = (
+        pd.read_csv(io.StringIO(automl("predict m.automl test.csv")[1])),
+        pd.read_csv("test.csv")[target],
+    )
+    assert list(predictions.columns) == columns
+    guess, shares = predictions["prediction"], predictions[columns[1:]]
+    if task == "regression":
+        scores = {
+            "rmse": metrics.root_mean_squared_error,
+            "mae": metrics.mean_absolute_error,
+            "r2": metrics.r2_score,
+        }
+        expected = {name: score(truth, guess) for name, score in scores.items()}
+    else:
+        expected = {
+            "accuracy": metrics.accuracy_score(truth, guess),
+            "roc_auc": metrics.roc_auc_score(
+                truth, shares.iloc[:, 1] if task == "binary" else shares, multi_class="ovr"
+            ),
+            "log_loss": metrics.log_loss(truth, shares),
+        }
+    assert json.loads(automl("evaluate m.automl test.csv --json")[1]) == pytest.approx(expected)
+    assert expected.get("r2", expected.get("accuracy")) > 0.85
+
+
+def test_kept_columns_stay_as_they_are_written(automl):
+    fit(automl, "spend")
+    customers(2)[0].assign(id=["007", "1.50"]).to_csv("new.csv", index=False)
+    assert automl("predict m.automl new.csv --keep id --out p.csv")[:2] == (0, "")
+    assert [line.split(",")[0] for line in Path("p.csv").read_text().split()] == ["id", "007", "1.50"]
+
+
+def test_a_row_alone_is_predicted_as_in_its_batch(automl):
+    fit(automl, "spend")
+    Path("one.csv").write_text("\n".join(Path("test.csv").read_text().split()[:2]))
+    alone, batch = (automl(f"predict m.automl {name}")[1].split()[1] for name in ("one.csv", "test.csv"))
+    assert float(alone) == pytest.approx(float(batch))
+
+
+def test_refit_ignores_what_fit_ignored(automl):
+    fit(automl, "churn")
+    assert automl("refit m.automl test.csv --out again.automl")[0] == 0
+    first, second = load("m.automl"), load("again.automl")
+    assert list(second.feature_names_in_) == list(first.feature_names_in_)
+    assert not np.allclose(first.predict_proba("test.csv"), second.predict_proba("test.csv"))
+
+
+def test_quiet_shows_no_progress_and_the_task_can_be_declared(automl):
+    assert fit(automl, "tier", "--quiet --task regression")[1] == ""
+    assert not hasattr(load("m.automl"), "classes_")
+    fit(automl, "churn", "--task multiclass")
+    assert list(load("m.automl").classes_) == ["no", "yes"]
+
+
+def test_nodes_lists_every_node(automl):
+    out = automl("nodes")[1]
+    assert all(f"\n{node.name} (" in out for node in all_nodes())
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("fit absent.csv --target churn", "absent.csv does not exist"),
+        ("fit train.csv --target chrun", "no column 'chrun'; did you mean 'churn'"),
+        ("fit same.csv --target y", "only one class"),
+        ("fit header.csv --target y", "header.csv is empty"),
+        ("fit blank.csv --target y", "blank.csv is empty"),
+        ("fit binary.csv --target y", "binary.csv cannot be read"),
+        ("fit train.csv --target churn --template 'Baging{KNN}'", "did you mean 'Bagging'"),
+        ("fit train.csv --target spend --template NaiveBayes", "NaiveBayes predicts classes"),
+        ("fit train.csv --target churn --ignore agee", "did you mean 'age'"),
+        ("fit train.csv --target churn --task regression", "should hold numbers"),
+        ("fit train.csv --target tier --task binary", "3 classes"),
+        ("fit train.csv --target churn --time 0", "--time"),
+        ("fit train.csv --target churn --time soon", "--time"),
+        ("fit train.csv", "--target"),
+        ("refit m.automl train.csv", "m.automl is not a model file"),
+        ("predict absent.automl test.csv", "absent.automl does not exist"),
+    ],
+)
+def test_a_mistake_is_one_sentence_and_loses_nothing(automl, line, cause):
+    files = {"same.csv": b"x,y\n1,a\n2,a\n", "header.csv": b"x,y\n", "blank.csv": b"", "m.automl": b"precious"}
+    for name, content in (files | {"binary.csv": bytes(range(256)) * 9}).items():
+        Path(name).write_bytes(content)
+    code, out, err = automl(f"{line} --out m.automl")
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
+    assert cause in err
+    assert Path("m.automl").read_bytes() == b"precious"
+
+
+@pytest.mark.parametrize("out", ["train.csv", "absent/m.automl", "."])
+def test_a_bad_output_is_refused_before_the_search(automl, out):
+    code, _, err = automl(f"fit train.csv --target churn --time 600 --out {out}")
+    assert code == 2 and "--out" in err

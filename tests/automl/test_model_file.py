@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import customers
+from sklearn.linear_model import Ridge
+
+from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, load
+from game import Real, register_estimator
+from game.errors import InputError
+
+X, Y = customers()
+RELEASED = Path(__file__).parent / "released"
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    members["manifest.json"] = json.dumps(json.loads(members["manifest.json"]) | change)
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    TemplateRegressor("GBM").fit(X, Y["spend"]).save(tmp_path / "m.automl")
+    return tmp_path / "m.automl"
+
+
+@pytest.mark.filterwarnings("ignore:.*holds training rows")
+def test_a_saved_model_is_the_same_in_a_new_process(tmp_path):
+    model = AutoMLClassifier(max_trials=10, cv=2, metric="roc_auc", n_jobs=1, random_state=0).fit(X, Y["churn"])
+    model.save(tmp_path / "m.automl")
+    X.to_parquet(tmp_path / "x.parquet")
+    script = "import automl, numpy; numpy.save('p', automl.load('m.automl').predict_proba('x.parquet'))"
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_array_equal(np.load(tmp_path / "p.npy"), model.predict_proba(X))
+    loaded = load(tmp_path / "m.automl")
+    pd.testing.assert_frame_equal(loaded.leaderboard(), model.leaderboard())
+    np.testing.assert_array_equal(loaded.oof_predictions_, model.oof_predictions_)
+    assert (loaded.get_params(), loaded.estimated_loss_) == (model.get_params(), model.estimated_loss_)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.automl")), ids=lambda path: path.stem)
+def test_a_released_file_predicts_what_it_did(path):
+    model, table = load(path), RELEASED / "rows.csv"
+    predictions = getattr(model, "predict_proba", model.predict)(table)
+    np.testing.assert_allclose(predictions, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
+
+
+def test_the_file_holds_json_and_arrays_and_no_path(tmp_path):
+    (tmp_path / "recipe.txt").write_text("GBM")
+    TemplateRegressor(tmp_path / "recipe.txt").fit(X, Y["spend"]).save(tmp_path / "m.automl")
+    with zipfile.ZipFile(tmp_path / "m.automl") as archive:
+        assert {Path(name).suffix for name in archive.namelist()} == {".json", ".npy"}
+        assert "recipe.txt" not in archive.read("manifest.json").decode()
+
+
+def test_saving_says_when_rows_are_kept(tmp_path):
+    with pytest.warns(UserWarning, match="holds training rows"):
+        TemplateClassifier("KNN").fit(X, Y["churn"]).save(tmp_path / "m.automl")
+
+
+def test_a_wrapped_estimator_needs_trust(tmp_path):
+    register_estimator("Ridge", Ridge(), [Real("alpha", 1, 0.1, 10)])
+    model = TemplateRegressor("Bagging{2x Ridge(alpha=2)}").fit(X, Y["spend"])
+    with pytest.warns(UserWarning, match="trust=True"):
+        model.save(tmp_path / "m.automl")
+    with pytest.raises(InputError, match="trust=True"):
+        load(tmp_path / "m.automl")
+    np.testing.assert_array_equal(load(tmp_path / "m.automl", trust=True).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 99}, "format version 99"),
+        ({"fitted": {"form": "os.system", "fields": {}}}, "unknown form"),
+        ({"schema": None}, "damaged"),
+        ({"fitted": None}, "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_understood_is_refused(saved, change, message):
+    rewritten(saved, change)
+    with pytest.raises(InputError, match=message):
+        load(saved)
+
+
+def test_a_file_cut_short_is_refused(saved):
+    saved.write_bytes(saved.read_bytes()[:-100])
+    with pytest.raises(InputError, match="damaged"):
+        load(saved)
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr("automl.archive.MOST_UNPACKED_BYTES", 100)
+    with pytest.raises(InputError, match="unpacks to more than"):
+        load(saved)
+
+
+def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError("No space left on device")
+
+    before, model = saved.read_bytes(), load(saved)
+    monkeypatch.setattr(np, "save", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        model.save(saved)
+    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]

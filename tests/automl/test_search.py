@@ -1,0 +1,78 @@
+"""The loop with real worker processes. Deadlines are measured by `automl-bench study deadline`."""
+
+import os
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+from generated import customers
+
+from automl import AutoMLClassifier, AutoMLRegressor
+from game import Node, register
+
+X, Y = customers()
+
+
+def outcomes(model):
+    return model.leaderboard().set_index("template")
+
+
+def workers():
+    return [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
+
+
+@pytest.mark.parametrize("worth_workers", [0, np.inf], ids=["processes", "threads"])
+def test_the_same_seed_and_trials_give_the_same_model_with_one_job_or_two(monkeypatch, worth_workers):
+    monkeypatch.setattr("automl.search.executor.WORTH_WORKERS", worth_workers)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    one, two = (
+        AutoMLClassifier(max_trials=30, n_jobs=jobs, random_state=3).fit(X, Y["tier"]) for jobs in (1, 2)
+    )
+    assert outcomes(one).drop(columns="seconds").equals(outcomes(two).drop(columns="seconds"))
+    np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+
+
+def test_a_learner_that_raises_dies_or_hangs_costs_one_trial():
+    register(Node("Raises", "", lambda template, data, context: 1 / 0))
+    register(Node("Dies", "", lambda template, data, context: os._exit(1)))
+    register(Node("Hangs", "", lambda template, data, context: time.sleep(600)))
+    model = AutoMLRegressor(20, search="portfolio", nodes=["GLM", "Raises", "Dies", "Hangs"]).fit(X, Y["spend"])
+    board = outcomes(model)
+    assert board.loc[["Raises", "Dies", "Hangs"], "status"].tolist() == ["failed", "failed", "timeout"]
+    assert "ZeroDivisionError" in board.loc["Raises", "cause"]
+    assert model.score(X, Y["spend"]) > 0.9
+    assert not workers()
+
+
+def test_when_every_trial_fails_the_warning_says_why():
+    register(Node("Raises", "", lambda template, data, context: 1 / 0))
+    with pytest.warns(UserWarning, match="constant.*1 failed.*ZeroDivisionError"):
+        model = AutoMLRegressor(max_trials=1, nodes=["Raises"], n_jobs=1).fit(X, Y["spend"])
+    np.testing.assert_allclose(model.predict(X), Y["spend"].mean())
+
+
+def test_an_interrupt_leaves_the_best_model_so_far(monkeypatch):
+    def interrupt(self, progress):
+        if progress.trials > 5 and not np.isnan(progress.loss):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("automl.progress._PlainLines.__call__", interrupt)
+    with pytest.warns(UserWarning, match="interrupted"):
+        model = AutoMLRegressor(300, verbose=1).fit(X, Y["spend"])
+    assert model.score(X, Y["spend"]) > 0.9
+    assert not workers()
+
+
+def test_a_script_without_a_main_guard_runs_once(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from sklearn.datasets import load_wine\n"
+        "from automl import AutoMLClassifier\n"
+        "print('started')\n"
+        "X, y = load_wine(return_X_y=True)\n"
+        "print(AutoMLClassifier(8, n_jobs=2).fit(X, y).score(X, y) > 0.9)\n"
+    )
+    done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["started", "True"], "")

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from generated import dataset
+
+from evolution.racing import Gain, Race, blend_gain
+from evolution.schedule import Schedule
+from game.metrics import squared_error
+
+
+def test_stages_grow_from_nested_samples_to_all_folds():
+    data = dataset("binary", 40_000)
+    schedule = Schedule.over(data.folds(5, np.random.default_rng(0)), data, 0)
+    assert [schedule.training_size(split) for split in range(3)] == [2000, 8000, 32_000]
+    small, large, whole = (set(schedule.splits[split][0]) for split in range(3))
+    assert small < large < whole and not whole & set(schedule.splits[0][1])
+    assert [len(stage) for stage in schedule.stages] == [1, 1, 1, 2, 5]
+
+
+def test_a_worse_model_that_errs_the_other_way_gains_more_than_a_twin():
+    def gain(newcomer):
+        return blend_gain(squared_error, np.zeros(2), np.ones(2), np.ones(2), np.full(2, newcomer)).mean
+
+    assert gain(-3.0) == pytest.approx(1)
+    assert gain(1.0) == 0
+
+
+def test_only_the_promising_go_on():
+    race, gains = Race(), np.random.default_rng(0).normal(size=300)
+    promoted = np.array([race.promotes("evolved", 0, Gain(gain, 0.1)) for gain in gains])
+    assert 0.2 < promoted.mean() < 0.5 and gains[promoted].min() > 0
