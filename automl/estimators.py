@@ -3,36 +3,40 @@
 import time
 import warnings
 from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from automl.fitting.fit import fit_model, fit_on_all_rows, refit_model
+from automl.fitting.fit import fit_model, refit_model
 from automl.fitting.settings import Settings
 from automl.model.file import load_model, save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
 from automl.progress import progress_display
-from automl.tables.examples import Examples, examples_of, is_path
 from automl.tables.files import batches
 from automl.tables.frames import as_frame
+from automl.tables.given import Given, is_path
+from automl.tables.target import infer_target
 from game.shape import CLASSIFICATION, REGRESSION, Task
 from game.templates.tree import Template
 
 
 class _Estimator(BaseEstimator):
     _task: ClassVar[Task]
+    _validates: ClassVar[bool]
     _model: Model
 
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
     ) -> Self:
-        """Learn `y`, or the column `target` of `X`. `X` is a table in memory, or a CSV or Parquet file's path.
+        """Learn `y`, or the column `target` of `X`. `X` is a table in memory, or the path of CSV or Parquet files.
 
         `sample_weight` and `groups` are a value per row, or the name of a column of `X`.
         """
@@ -41,7 +45,11 @@ class _Estimator(BaseEstimator):
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        return self._holding(self._fitted(examples_of(X, y, target, sample_weight, groups), settings, start))
+        given, target_for = Given(X, y, target, sample_weight, groups), partial(infer_target, task=self._task)
+        with progress_display(getattr(self, "verbose", 0)) as report:
+            return self._holding(
+                fit_model(given, target_for, settings, start, report, validates=self._validates)
+            )
 
     def refit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
@@ -50,9 +58,9 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         model = self._model
         target = model.target.name if y is None and target is None else target
-        examples = examples_of(X, y, target, sample_weight, groups, as_text=model.schema.text_names)
+        given = Given(X, y, target, sample_weight, groups)
         with progress_display(getattr(self, "verbose", 0)) as report:
-            return clone(self)._holding(refit_model(model, examples, self._settings(), report))
+            return copy(self)._holding(refit_model(model, given, self._settings(), report))
 
     def predict(self, X: Any) -> np.ndarray:
         """A label, in the type that the target had, or a number for each row."""
@@ -75,9 +83,6 @@ class _Estimator(BaseEstimator):
             **{name: value for name, value in self.get_params(deep=False).items() if name != "verbose"}
         )
 
-    def _fitted(self, examples: Examples, settings: Settings, start: float) -> Model:
-        raise NotImplementedError
-
     def _holding(self, model: Model) -> Self:
         self._model = model
         out_of_fold = model.out_of_fold
@@ -85,7 +90,8 @@ class _Estimator(BaseEstimator):
             "n_features_in_": len(model.schema.names),
             "feature_names_in_": np.array(model.schema.names, dtype=object) if model.schema.named else None,
             "classes_": model.target.labels,
-            "estimated_loss_": model.estimated_loss if model.folds else None,
+            "estimated_loss_": model.estimated_loss if model.validated else None,
+            "best_template_": model.best_template,
             "oof_predictions_": out_of_fold
             if out_of_fold is None or model.target.classes
             else out_of_fold[:, 0],
@@ -94,6 +100,7 @@ class _Estimator(BaseEstimator):
             vars(self).pop(name, None)
             if value is not None:
                 setattr(self, name, value)
+        self.general_template_ = model.general and model.general.template
         return self
 
     def _outputs(self, X: Any) -> np.ndarray:
@@ -122,6 +129,8 @@ class _Regressor(RegressorMixin, _Estimator):
 
 
 class _Searching(_Estimator):
+    _validates = True
+
     def __init__(
         self,
         time_budget: float | None = None,
@@ -138,6 +147,11 @@ class _Searching(_Estimator):
         ensemble_initial: int = Settings.ensemble_initial,
         ensemble_bags: int = Settings.ensemble_bags,
         ensemble_inclusion: float = Settings.ensemble_inclusion,
+        schema_fitness: str = Settings.schema_fitness,
+        chunks: int | str | None = None,
+        vote: str = Settings.vote,
+        memory_limit: str | float | None = None,
+        cluster: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
         verbose: int = 0,
@@ -155,25 +169,35 @@ class _Searching(_Estimator):
         self.ensemble_initial = ensemble_initial
         self.ensemble_bags = ensemble_bags
         self.ensemble_inclusion = ensemble_inclusion
+        self.schema_fitness = schema_fitness
+        self.chunks = chunks
+        self.vote = vote
+        self.memory_limit = memory_limit
+        self.cluster = cluster
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fitted(self, examples: Examples, settings: Settings, start: float) -> Model:
-        with progress_display(self.verbose) as report:
-            return fit_model(examples, examples.prepared(self._task), settings, start, report)
-
 
 class _OneTemplate(_Estimator):
+    _validates = False
+
     def __init__(
-        self, template: str | Path | Template = "GBM", *, n_jobs: int | None = -1, random_state: Any = None
+        self,
+        template: str | Path | Template = "GBM",
+        *,
+        chunks: int | str | None = None,
+        vote: str = Settings.vote,
+        cluster: Any = None,
+        n_jobs: int | None = -1,
+        random_state: Any = None,
     ) -> None:
         self.template = template
+        self.chunks = chunks
+        self.vote = vote
+        self.cluster = cluster
         self.n_jobs = n_jobs
         self.random_state = random_state
-
-    def _fitted(self, examples: Examples, settings: Settings, start: float) -> Model:
-        return fit_on_all_rows(examples.prepared(self._task), settings)
 
 
 class AutoMLClassifier(_Searching, _Classifier):
@@ -203,7 +227,7 @@ class TemplateRegressor(_OneTemplate, _Regressor):
 def load(path: str | Path, *, trust: bool = False) -> Any:
     """The fitted estimator in a model file. A wrapped estimator is a pickle, and needs `trust`."""
     model = load_model(Path(path), trust)
-    kinds = (AutoMLRegressor, AutoMLClassifier) if model.folds else (TemplateRegressor, TemplateClassifier)
+    kinds = (AutoMLRegressor, AutoMLClassifier) if model.validated else (TemplateRegressor, TemplateClassifier)
     estimator = kinds[bool(model.target.classes)]()
     known = estimator.get_params()
     return estimator.set_params(

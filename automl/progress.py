@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
@@ -15,15 +15,15 @@ from automl.search.run import Progress, Report
 
 
 @contextmanager
-def progress_display(verbose: int, opening: str = "") -> Iterator[Report]:
+def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Report]:
     """Nothing is shown until the search reports, so that a refusal before it stands alone."""
     console = Console(stderr=True)
     with ExitStack() as stack:
 
         @cache
         def display() -> Report:
-            if opening:
-                print(opening, file=sys.stderr)
+            for line in opening:
+                print(line, file=sys.stderr)
             return _live_line(console, stack) if console.is_interactive else _PlainLines()
 
         yield lambda progress: display()(progress) if verbose else None
@@ -45,7 +45,7 @@ class _PlainLines:
 
     def __call__(self, progress: Progress) -> None:
         elapsed = time.monotonic() - self._start
-        if elapsed >= self._next and not math.isnan(progress.loss):
+        if elapsed >= self._next and (progress.chunks or not math.isnan(progress.loss)):
             self._next = elapsed + min(60, max(2, elapsed / 3))
             print(_line(progress), file=sys.stderr, flush=True)
 
@@ -53,6 +53,8 @@ class _PlainLines:
 def _line(progress: Progress) -> str:
     parts = [f"{max(0, progress.seconds_left):.0f} s left"] if progress.seconds_left < math.inf else []
     parts.append(f"{progress.trials:,} trial{'s' * (progress.trials != 1)}")
+    if progress.chunks:
+        parts.append("{:,} of {:,} chunks".format(*progress.chunks))
     if not math.isnan(progress.loss):
         parts.append(f"best loss ({progress.loss_name}) {progress.loss:.5g}")
     return ", ".join(parts)

@@ -36,8 +36,8 @@ def study(
     """Run a study, and print its findings."""
     from game.errors import InputError, advice
 
-    if not (find_spec("psutil") and find_spec("pyarrow")):
-        raise InputError("Studies need more packages; install game-automl[bench].")
+    if not find_spec("pyarrow"):
+        raise InputError("Studies need PyArrow; install game-automl[bench].")
     from benchmarks.studies import airlines, deadline, evolution, peers
     from benchmarks.studies.study import Study
 

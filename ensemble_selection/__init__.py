@@ -2,5 +2,6 @@
 
 from ensemble_selection.calibration import fit_temperature, temper
 from ensemble_selection.caruana import caruana_weights
+from ensemble_selection.super_learner import super_learner_weights
 
-__all__ = ["caruana_weights", "fit_temperature", "temper"]
+__all__ = ["caruana_weights", "fit_temperature", "super_learner_weights", "temper"]

@@ -15,21 +15,25 @@ _LEAST_PARENTS = 4
 _TOURNAMENT = 4
 _FROM_ENSEMBLE = 0.65
 _NEWCOMERS = 0.05
+_FROM_SCHEMATA = 0.15
 
 
 class Evolution(RandomSearch):
     """Parents are members of the ensemble, by weight and cheapness, or winners of a tournament on loss
     among those that NSGA-II keeps for their loss and cost."""
 
-    def __init__(self, space: Space, rng: np.random.Generator, survey: bool) -> None:
-        super().__init__(space, rng, survey)
+    def __init__(
+        self, space: Space, rng: np.random.Generator, survey: bool, schema_fitness: str = "mean"
+    ) -> None:
+        super().__init__(space, rng, survey, schema_fitness)
         self._variation = Variation(space, rng)
         self._known: dict[Trial, Genome] = {}
         self._population: list[Trial] = []
         self._leader: Trial | None = None
 
     def tell(self, trial: Trial) -> None:
-        genome = (trial.template,) if self.space.pattern == ANYTHING else self.genomes.get(trial)
+        _, genome = self.drawn.get(trial, (None, None))
+        genome = (trial.template,) if self.space.pattern == ANYTHING else genome
         super().tell(trial)
         if genome is None or trial.status != "ok" or not trial.stage_losses:
             return
@@ -55,10 +59,14 @@ class Evolution(RandomSearch):
         rivals = [pick(self._population, self.rng) for _ in range(_TOURNAMENT)]
         return self._known[min(rivals, key=self._relative_loss)]
 
-    def next_genome(self, levels: int) -> tuple[Genome, Origin]:
+    def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
         if len(self._population) < _LEAST_PARENTS or self.rng.random() < _NEWCOMERS:
             return super().next_genome(levels)
         parent, mate, holes = self._parent(), self._parent(), self.space.holes
+        if self.rng.random() < _FROM_SCHEMATA:
+            whole = self.space.template_of(parent, self.rng) if self.space.pattern == ANYTHING else None
+            if schema := self.schemata.next_schema(whole):
+                return schema.space, schema.narrowed(schema.space.random_genome(1, self.rng)), "evolved"
         draws = self.rng.random(len(holes))
         child = [
             self._variation.varied(hole, own, other, levels)
@@ -66,4 +74,4 @@ class Evolution(RandomSearch):
             else own
             for hole, own, other, draw in zip(holes, parent, mate, draws, strict=True)
         ]
-        return tuple(child), "evolved"
+        return self.space, tuple(child), "evolved"

@@ -93,7 +93,7 @@ def regrown(
     """With one subtree replaced by what `grow` makes."""
 
     def expression(pset: None, type_: int) -> list[_Gene]:
-        wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else replace(shape, classes=0, lowest_target=0.0)
+        wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else shape.as_regression
         return [_root(shape)] * (type_ == _ROOT_TYPE) + _genes(grow(wanted), wanted)
 
     with _seeded(rng):

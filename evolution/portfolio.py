@@ -36,10 +36,10 @@ def _concrete(texts: tuple[str, ...], shape: Shape) -> list[Template]:
 
 
 def portfolio(space: Space) -> list[Template]:
-    """Those within the space, and then its other leaves with their defaults."""
+    """Those within the space, and then its other main leaves with their defaults."""
     listed = [template for template in _concrete(_CORE + _FURTHER, space.shape) if space.allows(template)]
     used = {part.name for template in listed for part in template.walk()}
-    others = tuple(node.name for node in space.leaves(space.shape) if node.name not in used)
+    others = tuple(node.name for node in space.main_leaves() if node.name not in used)
     return listed + _concrete(others, space.shape)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from evolution.schemata import Schemata
 from evolution.space import ANYTHING, MAX_DEPTH, Genome, Space, depth
 from evolution.trial import Admits, Origin, Trial
 from game.errors import InputError
@@ -38,12 +39,15 @@ class RandomSearch:
     With `survey`, it first tries each leaf once, cheapest first, so that no kind of learner is missed.
     """
 
-    def __init__(self, space: Space, rng: np.random.Generator, survey: bool) -> None:
+    def __init__(
+        self, space: Space, rng: np.random.Generator, survey: bool, schema_fitness: str = "mean"
+    ) -> None:
         self.space = space
         self.rng = rng
         self.told = 0
-        self.genomes: dict[Trial, Genome] = {}
-        nodes = space.leaves(space.shape) if survey and space.pattern == ANYTHING else []
+        self.drawn: dict[Trial, tuple[Space, Genome]] = {}
+        self.schemata = Schemata(space, schema_fitness, rng)
+        nodes = space.main_leaves() if survey and space.pattern == ANYTHING else []
         leaves = [space.template_of((space.random_leaf(node, space.shape, rng),), rng) for node in nodes]
         self._survey = Listed(sorted(leaves, key=lambda leaf: modelled_cost(leaf, space.shape)), "random")
 
@@ -57,22 +61,24 @@ class RandomSearch:
         for attempt in range(_ATTEMPTS):
             # Should the shallow templates be used up, the limit must not hold the search back.
             levels = self.depth_limit if attempt < _ATTEMPTS // 2 else max(2, self.depth_limit)
-            genome, origin = self.next_genome(levels)
-            if any(isinstance(filling, Template) and depth(filling) > levels for filling in genome):
-                continue
             try:
-                template = self.space.template_of(genome, self.rng)
+                space, genome, origin = self.next_genome(levels)
+                template = space.template_of(genome, self.rng)
             except InputError:
                 continue
-            if admits(template, origin):
+            grown = [template] if self.space.pattern == ANYTHING else genome
+            if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and admits(
+                template, origin
+            ):
                 trial = Trial(template, origin)
-                self.genomes[trial] = genome
+                self.drawn[trial] = space, genome
                 return trial
         return None
 
-    def next_genome(self, levels: int) -> tuple[Genome, Origin]:
-        return self.space.random_genome(levels, self.rng), "random"
+    def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
+        return self.space, self.space.random_genome(levels, self.rng), "random"
 
     def tell(self, trial: Trial) -> None:
         self.told += 1
-        self.genomes.pop(trial, None)
+        if (drawn := self.drawn.pop(trial, None)) and trial.stage_losses:
+            self.schemata.record(trial, *drawn)

@@ -28,6 +28,11 @@ def pick(options: Sequence[T], rng: np.random.Generator) -> T:
     return options[rng.integers(len(options))]
 
 
+def pick_node(nodes: Sequence[Node], rng: np.random.Generator) -> Node:
+    chances = np.array([node.chance for node in nodes])
+    return nodes[rng.choice(len(nodes), p=chances / chances.sum())]
+
+
 def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
     """Only the named nodes, or all useful ones but those written `-Name`."""
     wanted = {node_named(name).name for name in names or () if not name.startswith("-")}
@@ -81,6 +86,11 @@ class Space:
     def leaves(self, shape: Shape) -> list[Node]:
         return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]
 
+    def main_leaves(self) -> list[Node]:
+        """Those that a search should try at least once."""
+        leaves = self.leaves(self.shape)
+        return [node for node in leaves if node.chance >= min(0.5, max(each.chance for each in leaves))]
+
     def inner_nodes(self, shape: Shape) -> list[Node]:
         return [
             node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks
@@ -100,10 +110,19 @@ class Space:
         return tree.with_subtree(1, self.random_head(node, node_named(tree.name).member_shape(shape, 0), rng))
 
     def random_tree(self, shape: Shape, levels: int, rng: np.random.Generator) -> Template:
-        inner = self.inner_nodes(shape)
+        inner = list(
+            {
+                node.name: node for each in (shape, shape.as_regression) for node in self.inner_nodes(each)
+            }.values()
+        )
         if levels <= 1 or not inner or rng.random() < _LEAF_CHANCE:
-            return self.random_leaf(pick(self.leaves(shape) or self.leaves(self.shape), rng), shape, rng)
-        node = pick(inner, rng)
+            return self.random_leaf(pick_node(self.leaves(shape) or self.leaves(self.shape), rng), shape, rng)
+        node = pick_node(inner, rng)
+        if shape.task not in node.tasks:
+            return adapted(self._random_inner(node, shape.as_regression, levels, rng), shape)
+        return self._random_inner(node, shape, levels, rng)
+
+    def _random_inner(self, node: Node, shape: Shape, levels: int, rng: np.random.Generator) -> Template:
         listed, count = self.random_size(node, rng)
         members = [self.random_tree(node.member_shape(shape, slot), levels - 1, rng) for slot in range(listed)]
         return Template(node.name, self.random_head(node, shape, rng).parameters, tuple(members), count)
@@ -112,7 +131,7 @@ class Space:
         """How many children an inner node lists, and its count."""
         least, most = node.arity
         if node.alike_members and rng.random() < 0.6:
-            return 1, int(np.clip(pick(_COUNTS[:6], rng), least, most))
+            return 1, int(np.clip(pick(_COUNTS, rng), least, most))
         return int(np.clip(rng.integers(2, 4), least, most)), None
 
     def random_filling(self, hole: Hole, levels: int, rng: np.random.Generator) -> Filling:
@@ -129,7 +148,7 @@ class Space:
             raise InputError(
                 "The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging."
             )
-        return self.random_head(pick(ensembles, rng), hole.shape, rng)
+        return self.random_head(pick_node(ensembles, rng), hole.shape, rng)
 
     def random_genome(self, levels: int, rng: np.random.Generator) -> Genome:
         return tuple(self.random_filling(hole, levels, rng) for hole in self.holes)

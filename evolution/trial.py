@@ -21,6 +21,8 @@ class Trial:
     """The guide loss after each stage of the race that it has finished."""
     loss: float = float("nan")
     """In the run's metric, on the rows of its last stage."""
+    first_loss: float = float("nan")
+    """The same on the rows of the first stage."""
     seconds: float = 0.0
     cost: float = 0.0
     """Seconds for one fold: measured in a run with a time limit, and modelled in one without."""

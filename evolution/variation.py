@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from evolution import genetics
-from evolution.space import Space, pick
+from evolution.space import Space, pick, pick_node
 from game.registry import node_named
 from game.shape import Shape
 from game.templates.concrete import walk_shapes
@@ -85,7 +85,7 @@ class Variation:
         if kind in ("leaf", "adapter"):
             return self.space.random_tree(shape, 1, self.rng)
         peers = [node for node in self.space.inner_nodes(shape) if node.kind == kind]
-        head = self.space.random_head(pick(peers, self.rng), shape, self.rng) if peers else part
+        head = self.space.random_head(pick_node(peers, self.rng), shape, self.rng) if peers else part
         return replace(head, children=part.children, count=part.count)
 
     def _wrapped(self, part: Template, shape: Shape, partner: Template, partner_shape: Shape) -> Template:
@@ -93,7 +93,7 @@ class Variation:
         rng, inner = self.rng, self.space.inner_nodes(shape)
         if not inner:
             return part
-        node = pick(inner, rng)
+        node = pick_node(inner, rng)
         listed, count = self.space.random_size(node, rng)
         pieces = [piece for piece, given in walk_shapes(partner, partner_shape) if given.task == shape.task]
         members = [

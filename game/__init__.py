@@ -9,7 +9,7 @@ from game.forms.base import form
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.registry import register
-from game.templates.notation import parse
+from game.templates.reading import parse
 from game.templates.tree import Template
 from game.wrapping import register_estimator
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from game.forms.base import Fitted
 from game.forms.composite import Average
 from game.forms.linear import Constant
 from game.registry import node_named
+from game.splitting import Split
 from game.templates.concrete import is_simple
 from game.templates.tree import Template
 
@@ -58,6 +60,12 @@ class FitContext:
         They are out of fold, unless the member cannot overfit or an ancestor has made folds already.
         """
         folds = [] if self.inside_folds or is_simple(template) else data.folds(INNER_FOLDS, self.rng)
+        return self.cross_fit(template, data, folds, slot, share)
+
+    def cross_fit(
+        self, template: Template, data: Dataset, folds: list[Split], slot: int, share: float
+    ) -> tuple[Fitted, np.ndarray]:
+        """The mean of the folds' models, and their held-out predictions; with no folds, one fit on all rows."""
         if not folds:
             model = self.fit_child(template, data, slot, share)
             return model, model.predict(data.values)
@@ -68,6 +76,14 @@ class FitContext:
             models.append(inner.fit_child(template, data.take(train), slot, 1 / (len(folds) - done)))
             outputs[judged] = models[-1].predict(data.values[judged])
         return Average.of(models), outputs
+
+    def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:
+        """Each member's slot, template and fair share of the time left; after the first, only while there is time."""
+        members = template.members
+        for slot, member in enumerate(members):
+            if slot and self.out_of_time:
+                return
+            yield slot, member, 1 / (len(members) - slot)
 
     def within(self, share: float) -> "FitContext":
         """The same context with a share of the time that is left."""

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from game.forms.base import Step
 from game.forms.encoder import Encoder, fit_encoder
 from game.shape import Shape
 
-T = TypeVar("T")
+_LEAST_HOLDOUT = 3
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class Column:
     name: str
     levels: int = 0
     """How many codes a category has; 0 for a number."""
+    place: tuple[int, int] | None = None
+    """Which of the user's columns it comes from, and how many those are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class Dataset:
             categories=len(categories),
             levels=int(np.minimum(categories, 48).sum()),
             classes=self.classes,
-            lowest_target=float(self.target.min()),
+            lowest_target=float(self.target.min(initial=np.inf)),
         )
 
     @cached_property
@@ -90,7 +92,7 @@ class Dataset:
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes + sum(matrix.nbytes for _, matrix in self._cache.values())
+        return self.values.nbytes + sum(matrix.nbytes for _, matrix in self._cache.copy().values())
 
     def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
         """An encoder fitted on these rows and their finite float32 matrix, which is shared and read-only."""
@@ -136,6 +138,17 @@ class Dataset:
         if self.times is not None:
             return splitting.forward_folds(self.times, self.groups, count)
         return splitting.dealt_folds(self.target, self.groups, count, rng)
+
+    def holdout(self, share: float, rng: np.random.Generator) -> splitting.Split | None:
+        """Training rows, and about this share of withheld ones; None if either part would be tiny."""
+        size = round(share * len(self))
+        if min(size, len(self) - size) < _LEAST_HOLDOUT:
+            return None
+        if self.times is not None:
+            return next(iter(self.folds(max(1, round(1 / share) - 1), rng)), None)
+        withheld = self.subsample(size, rng)
+        train = np.delete(np.arange(len(self)), withheld)
+        return (train, withheld) if self.row_weights[train].any() else None
 
     def subsample(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """About `size` rows, in whole groups. For equal generators, a smaller sample lies inside a larger."""

@@ -1,12 +1,12 @@
 """The declaration of a node: all that the parser, the search and the docs know of it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 from game.parameters import Choice, Parameter
 from game.shape import BOTH_TASKS, Shape, Task
-from game.templates.tree import Template
+from game.templates.tree import Template, Value
 
 if TYPE_CHECKING:
     from game.context import FitContext
@@ -40,6 +40,8 @@ class Node:
     tasks: tuple[Task, ...] = BOTH_TASKS
     parameters: tuple[Parameter, ...] = ()
     aliases: tuple[str, ...] = ()
+    presets: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
+    """Further aliases, each with the parameters that it stands for."""
     members: tuple[int, int] = (1, MAX_MEMBERS)
     """The least and the most members of an ensemble."""
     alike_members: bool = False
@@ -50,19 +52,27 @@ class Node:
     """What the member in a slot is given to learn."""
     useful: Callable[[Shape], bool] = lambda shape: True
     """Whether a search should try the node on such a table."""
+    chance: float = 1.0
+    """How often a search draws it, beside the others."""
     simple: bool = False
     """Too simple to overfit, so that its in-sample outputs may be passed on."""
+    flexible: bool = False
+    """Of an inner node: able to overfit though all its leaves are simple."""
     takes_offset: bool = False
     """Whether it starts from `Dataset.offset`."""
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, *self.aliases, *self.presets)
+
+    @property
     def arity(self) -> tuple[int, int]:
-        return {"leaf": (0, 0), "ensemble": self.members}.get(self.kind, (1, 1))
+        return {"leaf": (0, 0), "feature": (1, 1)}.get(self.kind, self.members)
 
     @property
     def writable(self) -> dict[str, Parameter]:
         """The parameters that a template may set, by name."""
-        extra = (RULE,) if self.kind == "ensemble" else ()
+        extra = (RULE,) if self.kind in ("ensemble", "adapter") else ()
         return {parameter.name: parameter for parameter in (*self.parameters, *extra)}
 
     def parameters_for(self, task: Task) -> list[Parameter]:

@@ -130,4 +130,42 @@ class Choice:
         return [option for option in self.options if option not in self.synonyms and self.suits(option, shape)]
 
 
-Parameter = Real | Choice
+@dataclass(frozen=True)
+class Mask:
+    """A 0 or a 1 for each column."""
+
+    name: str
+    default: str = ""
+    searched: bool = True
+    tasks: tuple[Task, ...] = BOTH_TASKS
+
+    def accepts(self, value: Value) -> bool:
+        return isinstance(value, str) and set(value) <= {"0", "1"}
+
+    def suits(self, value: Value, shape: Shape) -> bool:
+        return True
+
+    def normal(self, value: Value) -> Value:
+        return value
+
+    def allowed(self) -> str:
+        return "a 0 or a 1 for each column"
+
+    def searched_range(self) -> str:
+        return "masks such as 0110"
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Value:
+        return self._flipped("1" * shape.columns, rng.uniform(0, 0.4), rng)
+
+    def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
+        return (
+            self._flipped(str(value), 0.05, rng) if len(str(value)) == shape.columns else self.draw(rng, shape)
+        )
+
+    def _flipped(self, mask: str, share: float, rng: np.random.Generator) -> str:
+        draws = rng.random(len(mask))
+        flips = draws <= max(share, draws.min(initial=1))
+        return "".join("01"[(bit == "1") != bool(flip)] for bit, flip in zip(mask, flips, strict=True))
+
+
+Parameter = Real | Choice | Mask

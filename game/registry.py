@@ -21,16 +21,20 @@ def _built_in() -> dict[str, Node]:
         for found in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
     ]
     nodes = [value for module in modules for value in vars(module).values() if isinstance(value, Node)]
-    return {name: node for node in nodes for name in (node.name, *node.aliases)}
+    return {name: node for node in nodes for name in node.names}
+
+
+def provide(node: Node) -> None:
+    """Add a built-in node that needs a higher floor."""
+    _built_in().update(dict.fromkeys(node.names, node))
 
 
 def register(node: Node) -> Node:
     """Make a node known to the parser and the search. Registering its name again replaces it."""
-    names = (node.name, *node.aliases)
-    for name in names:
+    for name in node.names:
         if name in _built_in() or not re.fullmatch(WORD, name):
             raise InputError(f"A node cannot be called {name!r}; use one word that no built-in node has.")
-    _added.update(dict.fromkeys(names, node))
+    _added.update(dict.fromkeys(node.names, node))
     return node
 
 

@@ -1,6 +1,6 @@
 """What can be known of a dataset without its rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 Task = Literal["classification", "regression"]
@@ -23,6 +23,11 @@ class Shape:
     @property
     def task(self) -> Task:
         return CLASSIFICATION if self.classes else REGRESSION
+
+    @property
+    def as_regression(self) -> "Shape":
+        """What a regressor is given to learn here: for classes, a target of 0 and 1."""
+        return replace(self, classes=0, lowest_target=0.0) if self.classes else self
 
     @property
     def columns(self) -> int:

@@ -3,10 +3,14 @@
 import sys
 import time
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
+
+from automl.archive import replacing
 from automl.cli.running import check_output
 from automl.cli.summary import show_model
 from automl.fitting.fit import fit_model, refit_model
@@ -14,8 +18,9 @@ from automl.fitting.settings import Settings
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.progress import progress_display
-from automl.tables.examples import Examples, Prepared, examples_of
-from automl.tables.target import inferred_task
+from automl.tables.given import Given
+from automl.tables.schema import Schema
+from automl.tables.target import Target, infer_target, inferred_task
 from game.errors import InputError, advice
 from game.metrics import all_metrics
 from game.shape import CLASSIFICATION, REGRESSION
@@ -24,75 +29,70 @@ _TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATIO
 
 
 def fit_file(
-    train: Path,
-    target: str,
-    out: Path,
-    settings: Settings,
+    given: Given,
     task: str | None,
-    ignore: Sequence[str],
-    weight: str | None,
-    group: str | None,
+    settings: Settings,
+    out: Path,
+    template_out: Path | None,
     start: float,
     quiet: bool,
 ) -> None:
     if task is not None and task not in _TASKS:
         raise InputError(f"There is no task {task!r}; {advice(task, _TASKS)}")
-    check_output(out, train)
-    settings.parsed_template()
+    check_output(out, given.table)
+    if template_out:
+        check_output(template_out, given.table, out, flag="--save-template")
     # Imports count against the time, but they may not take most of a short one.
     start = max(start, time.monotonic() - settings.seconds / 4)
-    examples = examples_of(train, None, target, weight, group, ignore)
-    prepared = _prepared(examples, task, settings.metric)
-    with progress_display(not quiet, _opening(prepared, task is None)) as report:
-        model = fit_model(examples, prepared, settings, start, report)
+    opening: list[str] = []
+
+    def announce(schema: Schema, target: Target, rows: int) -> None:
+        opening.extend(_opening(schema, target, rows, task is None))
+
+    with progress_display(not quiet, opening) as report:
+        model = fit_model(given, partial(_target, task, settings.metric), settings, start, report, announce)
     _finish(model, out)
+    if template_out:
+        with replacing(template_out) as temporary:
+            temporary.write_text(f"{model.best_template}\n", encoding="utf-8")
 
 
 def refit_file(
-    path: Path,
-    data: Path,
-    out: Path,
-    weight: str | None,
-    group: str | None,
-    jobs: int,
-    quiet: bool,
-    trust: bool,
+    path: Path, data: Path, out: Path, columns: dict[str, Any], where: dict[str, Any], quiet: bool, trust: bool
 ) -> None:
+    """`columns` are the weights and groups, and `where` the settings that take the place of the model's."""
     check_output(out, data)
     model = load_model(path, trust)
-    examples = examples_of(data, None, model.target.name, weight, group, as_text=model.schema.text_names)
+    settings = Settings(**model.settings | {name: value for name, value in where.items() if value is not None})
     with progress_display(not quiet) as report:
-        model = refit_model(model, examples, replace(Settings(**model.settings), n_jobs=jobs), report)
+        model = refit_model(model, Given(data, target=model.target.name, **columns), settings, report)
     _finish(model, out)
 
 
-def _prepared(examples: Examples, task: str | None, metric: str | None) -> Prepared:
+def _target(task: str | None, metric: str | None, answers: pd.Series) -> Target:
     if task is None:
         named = all_metrics().get(metric or "")
-        inferred = inferred_task(examples.answers)
         # A metric settles what a few whole numbers are, but cannot make numbers of text.
-        return examples.prepared(named.task if named and examples.answers.dtype.kind in "iuf" else inferred)
-    prepared = examples.prepared(_TASKS[task])
-    if task == "binary" and prepared.target.classes > 2:
-        found = f"{prepared.target.name!r} has {prepared.target.classes} classes"
+        return infer_target(
+            answers, named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers)
+        )
+    target = infer_target(answers, _TASKS[task])
+    if task == "binary" and target.classes > 2:
+        found = f"{target.name!r} has {target.classes} classes"
         raise InputError(f"The target {found}, so it is not binary; use --task multiclass.")
-    return prepared
+    return target
 
 
-def _opening(prepared: Prepared, inferred: bool) -> str:
-    schema, target = prepared.schema, prepared.target
+def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:
     kinds = ", ".join(
         f"{count} {kind}" for kind, count in Counter(field.kind for field in schema.fields).items()
     )
-    lines = [
-        f"Task: {target.description} of {target.name!r}{' (inferred; --task overrides it)' * inferred}",
-        f"Table: {len(prepared.data):,} rows; columns: {kinds or 'none that varies'}",
-    ]
+    yield f"Task: {target.description} of {target.name!r}{' (inferred; --task overrides it)' * inferred}"
+    yield f"Table: {rows:,} rows; columns: {kinds or 'none that varies'}"
     used = {field.name for field in schema.fields}
     if unused := [repr(name) for name in schema.names if name not in used]:
         listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")
-        lines.append(f"Left out, as constant or as text that never repeats: {listed}")
-    return "\n".join(lines)
+        yield f"Left out, as constant or as text that never repeats: {listed}"
 
 
 def _finish(model: Model, out: Path) -> None:

@@ -3,6 +3,7 @@
 from rich.padding import Padding
 
 from automl.cli.summary import plain_console
+from automl.search.nested import provide_search_node
 from game.parameters import Choice, Parameter
 from game.registry import all_nodes
 from game.templates.tree import value_text
@@ -11,11 +12,12 @@ _HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "
 
 
 def show_nodes() -> None:
+    provide_search_node()
     console = plain_console()
     for kind, heading in _HEADINGS.items():
         console.print(heading, style="bold underline")
         for node in sorted((each for each in all_nodes() if each.kind == kind), key=lambda each: each.name):
-            aliases = f"; also called {', '.join(node.aliases)}" if node.aliases else ""
+            aliases = f"; also called {', '.join(node.names[1:])}" if node.names[1:] else ""
             console.print(f"\n{node.name} ({', '.join(node.tasks)}{aliases})", style="bold")
             for line in (node.summary, *map(_described, node.writable.values())):
                 console.print(Padding(line, (0, 0, 0, 4), expand=False))

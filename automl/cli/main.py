@@ -12,18 +12,25 @@ from automl.cli.running import new_app, run_app
 app = new_app("Find the best model for a table within a time limit, and use it.")
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
-TableFile = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file.")]
+TableFile = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file, or a folder of them.")]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
 Jobs = Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")]
+Chunks = Annotated[
+    str | None, Option(metavar="N", help="Fit a model per chunk of rows; auto picks the number.")
+]
+Memory = Annotated[
+    str | None, Option(metavar="SIZE", help="Memory to plan for, such as 4GB; else what is free.")
+]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
 
 
 @app.command()
 def fit(
-    train: Annotated[Path, Argument(metavar="TRAIN", help="A CSV or Parquet file.")],
+    train: Annotated[Path, Argument(metavar="TRAIN", help="A CSV or Parquet file, or a folder of them.")],
     target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
     out: ModelOut,
     seconds: Annotated[
@@ -62,6 +69,16 @@ def fit(
     ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
     ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
     ensemble_inclusion: Annotated[float | None, Option(metavar="P", help="Share of models in a bag.")] = None,
+    schema_fitness: Annotated[
+        str, Option(metavar="RULE", help="Judge wildcards by the mean or best draw.")
+    ] = "mean",
+    save_template: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the best template's text.")
+    ] = None,
+    chunks: Chunks = None,
+    vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
+    memory: Memory = None,
+    cluster: Cluster = None,
     jobs: Jobs = -1,
     seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 0,
     quiet: Quiet = False,
@@ -70,6 +87,7 @@ def fit(
     start = time.monotonic()
     from automl.cli.fitting import fit_file
     from automl.fitting.settings import Settings
+    from automl.tables.given import Given
 
     selection = {
         "ensemble_size": ensemble_size,
@@ -87,11 +105,17 @@ def fit(
         nodes=nodes,
         knowledge=None if no_knowledge else "default",
         cv=folds,
+        schema_fitness=schema_fitness,
+        chunks=_count(chunks),
+        vote=vote,
+        memory_limit=memory,
+        cluster=cluster,
         n_jobs=jobs,
         random_state=seed,
         **{name: value for name, value in selection.items() if value is not None},  # type: ignore[arg-type]
     )
-    fit_file(train, target, out, settings, task, ignore or [], weight, group, start, quiet)
+    given = Given(train, target=target, weights=weight, groups=group, ignore=ignore or ())
+    fit_file(given, task, settings, out, save_template, start, quiet)
 
 
 @app.command()
@@ -101,6 +125,9 @@ def refit(
     out: ModelOut,
     weight: Weight = None,
     group: Group = None,
+    chunks: Chunks = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
     jobs: Jobs = -1,
     quiet: Quiet = False,
     trust: Trust = False,
@@ -108,7 +135,8 @@ def refit(
     """Fit a model's templates, with their weights, on new rows."""
     from automl.cli.fitting import refit_file
 
-    refit_file(model, data, out, weight, group, jobs, quiet, trust)
+    where = {"chunks": _count(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
+    refit_file(model, data, out, {"weights": weight, "groups": group}, where, quiet, trust)
 
 
 @app.command()
@@ -147,6 +175,10 @@ def nodes() -> None:
     from automl.cli.listing import show_nodes
 
     show_nodes()
+
+
+def _count(chunks: str | None) -> int | str | None:
+    return int(chunks) if chunks and chunks.isdecimal() else chunks
 
 
 def main() -> None:

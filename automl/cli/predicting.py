@@ -11,8 +11,8 @@ from automl.archive import replacing
 from automl.cli.running import check_output
 from automl.model.file import load_model
 from automl.model.model import Model
-from automl.tables.examples import named_column
 from automl.tables.files import batches
+from automl.tables.frames import named_column
 from automl.tables.output import write_csv
 from game.errors import InputError
 

@@ -40,18 +40,21 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     print(f"Warning: {message}", file=sys.stderr)
 
 
-def check_output(out: Path, *inputs: Path) -> None:
+def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:
     """Before the work, so that none is lost."""
     from game.errors import InputError
 
     folder = out.resolve().parent
     if out.is_dir():
-        raise InputError(f"{out} is a folder; give --out a file's name.")
-    if out.exists() and any(each.exists() and out.samefile(each) for each in inputs):
-        raise InputError(f"{out} is also an input, and would be overwritten; give --out another name.")
+        raise InputError(f"{out} is a folder; give {flag} a file's name.")
+    if any(
+        out.resolve() == each.resolve() or (out.exists() and each.exists() and out.samefile(each))
+        for each in inputs
+    ):
+        raise InputError(f"{out} is given twice, and would be overwritten; give {flag} another name.")
     if out.exists() and not out.is_file():
-        raise InputError(f"{out} is not a plain file; give --out a file's name.")
+        raise InputError(f"{out} is not a plain file; give {flag} a file's name.")
     if not folder.is_dir():
-        raise InputError(f"The folder of {out} does not exist; make it, or give another --out.")
+        raise InputError(f"The folder of {out} does not exist; make it, or give another {flag}.")
     if not os.access(folder, os.W_OK):
-        raise InputError(f"The folder of {out} cannot be written; give another --out.")
+        raise InputError(f"The folder of {out} cannot be written; give another {flag}.")

@@ -32,13 +32,21 @@ def show_model(model: Model, path: Path) -> None:
     console = plain_console()
     _show_leaderboard(console, model)
     console.print()
-    folds = f"each a mean of {model.folds} fold models" if model.folds > 1 else "each one model"
-    tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}, {folds}")
+    folds = f", each a mean of {model.folds} fold models" if model.folds > 1 else ""
+    folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
+    tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
     for text, weight in sorted(model.members.items(), key=lambda pair: -pair[1]):
         _add_branch(tree, brief(parse(text)), f"{weight:4.0%} ")
     console.print(tree)
     console.print()
-    if model.folds:
+    if general := model.general:
+        draws = (
+            f"{model.settings['schema_fitness']} first-stage loss {general.loss:.5g} of {general.draws} draws"
+        )
+        console.print(f"Best concrete template: {brief(parse(model.best_template))}", soft_wrap=True)
+        console.print(f"Best general template:  {brief(parse(general.template))}", soft_wrap=True)
+        console.print(f"  ({draws})")
+    if model.validated:
         console.print(f"Held-out loss ({model.loss_name}): {model.estimated_loss:.5g}")
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)

@@ -1,6 +1,5 @@
 """The run's folds: ours, or those of the user's splitter."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,16 +21,14 @@ def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     return folds
 
 
-def given_folds(cv: Any, examples: Examples, prepared: Prepared, seed: int) -> list[Split]:
-    if isinstance(cv, Integral):
-        return own_folds(prepared.data, int(cv), seed)
+def splitter_folds(cv: Any, examples: Examples, prepared: Prepared) -> list[Split]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise InputError(f"cv cannot be {cv!r}; give a number of folds, a splitter or a list of splits.")
     kept = prepared.kept
     if hasattr(cv, "split"):
         target = np.zeros(len(kept), dtype=prepared.data.target.dtype)
         target[kept] = prepared.data.target
-        cv = cv.split(examples.frame, target, None if examples.groups is None else examples.group_codes())
+        cv = cv.split(examples.frame, target, None if examples.groups is None else examples.keys)
     position = np.cumsum(kept) - 1
     rows = np.arange(len(kept))
     folds = [(position[rows[train][kept[train]]], position[rows[test][kept[test]]]) for train, test in cv]

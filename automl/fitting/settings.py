@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,14 @@ from typing import Any
 import joblib
 import numpy as np
 
+from automl.chunks.sizing import MOST_CHUNKS, bytes_in
+from automl.search.nested import provide_search_node
 from automl.search.selection import Selection
+from evolution.schemata import FITNESSES
+from game.chunks import VOTES
 from game.errors import InputError, advice
-from game.templates.notation import MAX_CHARACTERS, parse
+from game.templates.fake_xml import MAX_XML_CHARACTERS
+from game.templates.reading import parse
 from game.templates.tree import Template
 
 DEFAULT_SECONDS = 60.0
@@ -44,10 +50,16 @@ class Settings:
     ensemble_initial: int = Selection.initial
     ensemble_bags: int = Selection.bags
     ensemble_inclusion: float = Selection.inclusion
+    schema_fitness: str = "mean"
+    chunks: int | str | None = None
+    vote: str = "soft"
+    memory_limit: str | float | None = None
+    cluster: Any = None
     n_jobs: int | None = -1
     random_state: Any = None
 
     def __post_init__(self) -> None:
+        provide_search_node()
         if self.time_budget is not None and not (_is(self.time_budget, Real) and 0 < self.time_budget < 1e9):
             raise _wrong("time_budget (--time)", self.time_budget, "a positive number of seconds")
         for name, (flag, least, most) in _WHOLE_NUMBERS.items():
@@ -56,8 +68,15 @@ class Settings:
                 raise _wrong(f"{name} ({flag})", value, f"a whole number from {least} to {most:,}")
         if not (_is(self.ensemble_inclusion, Real) and 0 < self.ensemble_inclusion <= 1):
             raise _wrong("ensemble_inclusion", self.ensemble_inclusion, "a share above 0 and up to 1")
-        if self.search not in SEARCHES:
-            raise InputError(f"There is no search {self.search!r}; {advice(self.search, SEARCHES)}")
+        for name, known in (("search", SEARCHES), ("schema_fitness", FITNESSES), ("vote", VOTES)):
+            if (value := getattr(self, name)) not in known:
+                raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
+        if self.chunks not in (None, "auto") and not (
+            _is(self.chunks, Integral) and 1 <= int(self.chunks) <= MOST_CHUNKS
+        ):
+            raise _wrong("chunks (--chunks)", self.chunks, f"auto, or a whole number from 1 to {MOST_CHUNKS:,}")
+        if self.memory_limit is not None:
+            bytes_in(self.memory_limit)
         if self.knowledge not in ("default", None):
             raise _wrong("knowledge", self.knowledge, '"default" or None')
         if self.n_jobs is not None and not (_is(self.n_jobs, Integral) and self.n_jobs):
@@ -99,6 +118,7 @@ class Settings:
             return int(self.random_state)
         return int.from_bytes(self.random_state.bytes(4))
 
+    @cached_property
     def parsed_template(self) -> Template | None:
         given = self.template
         if given is None:
@@ -106,15 +126,15 @@ class Settings:
         # Unlike Path.is_file, this takes a template too long to be a name for no file.
         if not isinstance(given, Template) and os.path.isfile(given):  # noqa: PTH113
             with Path(given).open(encoding="utf-8-sig", errors="replace") as file:
-                return parse(file.read(MAX_CHARACTERS + 1))
-        if isinstance(given, Path) or str(given).endswith((".txt", ".template")):
+                return parse(file.read(MAX_XML_CHARACTERS + 1))
+        if isinstance(given, Path) or str(given).endswith((".txt", ".template", ".xml")):
             raise InputError(f"{given} does not exist; give a template's text or the path of a file with it.")
         return parse(str(given))
 
     def plain(self) -> dict[str, Any]:
-        """Those that JSON can hold, with the template's text in place of its path."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        values |= {"template": self.template and str(self.parsed_template()), "nodes": self.node_names or None}
+        """Those that JSON can hold, with the template's text in place of its path, and no cluster's address."""
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "cluster"}
+        values |= {"template": self.template and str(self.parsed_template), "nodes": self.node_names or None}
         values = {
             name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()
         }

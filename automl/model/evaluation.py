@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from automl.model.model import Model
-from automl.tables.examples import named_column
 from automl.tables.files import batches
+from automl.tables.frames import named_column
 from automl.tables.target import as_written
 from game.errors import InputError
 from game.metrics import all_metrics

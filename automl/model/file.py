@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_archive, replacing, write_archive
-from automl.model.leaderboard import Entry
+from automl.model.leaderboard import Entry, General
 from automl.model.model import Model
 from automl.tables.schema import Field, Schema
 from automl.tables.target import Target
@@ -41,6 +41,8 @@ def save_model(model: Model, path: Path) -> list[str]:
         "loss_name": model.loss_name,
         "estimated_loss": _or_none(model.estimated_loss),
         "folds": model.folds,
+        "chunks": model.chunks,
+        "general": model.general and vars(model.general),
         "settings": model.settings,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
         "out_of_fold": pack(model.out_of_fold, arrays) if keeps_out_of_fold else None,
@@ -49,7 +51,7 @@ def save_model(model: Model, path: Path) -> list[str]:
     with replacing(path) as temporary:
         write_archive(temporary, manifest, arrays, compress=True)
     notes = {
-        "holds_rows": f"{path} holds training rows (KNN or SVM); to ship none, leave those nodes out.",
+        "holds_rows": f"{path} holds training rows; to ship none, use --nodes=-KNN,-SVM,-LocalPolynomial,-AreaSpecialization.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
     forms = list(forms_within(model.fitted))
@@ -92,7 +94,9 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         manifest["loss_name"],
         _or_nan(manifest["estimated_loss"]),
         manifest["folds"],
+        manifest["chunks"],
         unpack(manifest["out_of_fold"], array_named, trust),
+        manifest["general"] and General(**manifest["general"]),
     )
 
 

@@ -23,6 +23,15 @@ class Entry:
     cause: str
 
 
+@dataclass(frozen=True)
+class General:
+    """The best template with wildcards, and the mean or best loss of its draws in the race's first stage."""
+
+    template: str
+    loss: float
+    draws: int
+
+
 def entries_of(trials: Sequence[Trial], schedule: Schedule, all_rows: int) -> tuple[Entry, ...]:
     """Best first, and those that went further in the race before those that stopped sooner."""
 

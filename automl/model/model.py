@@ -1,13 +1,13 @@
 """All that a fit leaves behind."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from automl.model.leaderboard import Entry
+from automl.model.leaderboard import Entry, General
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.forms.base import Fitted
@@ -23,12 +23,23 @@ class Model:
     members: dict[str, float]
     """Each member's concrete template, and its weight."""
     leaderboard: tuple[Entry, ...]
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     loss_name: str = ""
     estimated_loss: float = math.nan
     folds: int = 0
-    """0 for one template fitted on all rows, which has no held-out loss."""
+    chunks: int = 0
     out_of_fold: np.ndarray | None = None
+    general: General | None = None
+
+    @property
+    def validated(self) -> bool:
+        """One template fitted on all rows has no held-out loss."""
+        return bool(self.loss_name)
+
+    @property
+    def best_template(self) -> str:
+        """The best alone among the trials that went furthest."""
+        return self.leaderboard[0].template
 
     def outputs(self, frame: pd.DataFrame, named: bool = True, source: str = "X") -> np.ndarray:
         """A column per class, or one column of numbers."""

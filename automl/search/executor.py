@@ -14,7 +14,7 @@ from typing import Protocol
 import joblib
 
 from automl.search.lanes import Lane, ProcessLane, ThreadLane
-from automl.search.work import Outcome, Unit, Workbench
+from automl.search.work import DIED, Outcome, Unit, Workbench
 from game.registry import added_nodes
 
 WORTH_WORKERS = 6.0
@@ -45,14 +45,13 @@ class _Running:
 
 
 class LocalExecutor:
-    """`end` is when all learners should have returned. `seconds` is how long the work is expected to last."""
-
     def __init__(self, workbench: Workbench, cores: int, end: float, seconds: float) -> None:
         self._workbench = workbench
         self._end = end
         self._can_spawn = not multiprocessing.current_process().daemon and (cores > 1 or end < math.inf)
         self._wants_workers = self._can_spawn and seconds >= WORTH_WORKERS
-        self._head_start_ends = time.monotonic() + _HEAD_START
+        # With no deadline nothing has to be killed, so the first lane can stay a thread.
+        self._head_start_ends = time.monotonic() + _HEAD_START if end < math.inf else end
         self._added = {node.name for node in added_nodes()}
         self._queue: deque[Unit] = deque()
         self._running: dict[int, _Running] = {}
@@ -131,7 +130,7 @@ class LocalExecutor:
         if running.future.done() and not running.future.exception():
             return running.future.result()
         if running.future.done():
-            outcome = Outcome("failed", seconds, "its worker died, perhaps for lack of memory")
+            outcome = Outcome("failed", seconds, DIED)
         elif time.monotonic() >= running.give_up:
             outcome = Outcome("timeout", seconds, f"stopped after {seconds:.1f} s on one split")
         else:

@@ -2,17 +2,14 @@
 
 import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
-import cloudpickle
 from joblib.externals.loky import ProcessPoolExecutor
 
 from automl.search import worker
+from automl.search.additions import packed_additions
 from automl.search.work import Outcome, Unit, Workbench
-from game.forms.base import FORMS
-from game.registry import added_nodes
 
 _ONE_THREAD = {
     f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM")
@@ -32,7 +29,7 @@ class ThreadLane:
     """Ready at once, but what overruns can only be abandoned."""
 
     def __init__(self, workbench: Workbench) -> None:
-        self._workbench = replace(workbench)
+        self._workbench = workbench
         self._executor = ThreadPoolExecutor(1)
         self.ready: Future[Any] = Future()
         self.ready.set_result(None)
@@ -48,8 +45,7 @@ class ProcessLane:
     """An executor of its own, since killing a worker breaks its whole pool."""
 
     def __init__(self, workbench_file: Path) -> None:
-        added_forms = {name: cls for name, cls in FORMS.items() if not cls.__module__.startswith("game.")}
-        arguments = (os.getpid(), workbench_file, cloudpickle.dumps((added_nodes(), added_forms)))
+        arguments = (os.getpid(), workbench_file, packed_additions())
         self._executor = ProcessPoolExecutor(1, initializer=worker.start, initargs=arguments, env=_ONE_THREAD)
         self.ready: Future[Any] = self._executor.submit(os.getpid)
 

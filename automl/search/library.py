@@ -58,7 +58,7 @@ class Library:
         judge = self.judges[len(trial.stage_losses)]
         predictions = self.predictions(trial, self.schedule.stages[len(trial.stage_losses)])
         loss, guide_loss = judge.loss(predictions), judge.guide_loss(predictions)
-        trial.loss = loss
+        trial.loss, trial.first_loss = loss, trial.first_loss if trial.stage_losses else loss
         trial.stage_losses.append(guide_loss if np.isfinite(guide_loss) else 1e300)
 
     def gain(self, trial: Trial) -> Gain | None:
@@ -121,9 +121,7 @@ class Library:
     ) -> tuple[np.ndarray, list[np.ndarray]]:
         """Final weights for these trials' models of these splits, and their predictions."""
         library = [self.predictions(trial, splits) for trial, splits in parts.items()]
-        weights = judge.guided_weights(library, how, seed, out_of_time)
-        if not judge.metric.follows_guide:
-            weights = judge.refined(library, weights, out_of_time)
+        weights = judge.selected(library, how, seed, out_of_time)
         return trimmed(
             weights, np.array([self.size(trial, splits) for trial, splits in parts.items()])
         ), library

@@ -1,26 +1,24 @@
 """One run, from a dataset to a fitted ensemble and its leaderboard."""
 
 import math
-import tempfile
 import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from automl.search import finish
 from automl.search.budget import Budget
-from automl.search.executor import LocalExecutor
 from automl.search.library import Library
 from automl.search.loop import Search
 from automl.search.selection import Selection
-from automl.search.store import Store
-from automl.search.work import Workbench
+from automl.search.store import temporary_store
+from automl.search.venue import Venue
+from automl.search.work import Folds, Workbench
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
 from evolution.trial import Proposer, Trial
@@ -43,7 +41,7 @@ class Plan:
     deadline: float
     """The reading of `time.monotonic()` by which the run has returned."""
     max_trials: int | None
-    cores: int
+    venue: Venue
     seed: int
     selection: Selection
     recipe: Mapping[Template, float] | None = None
@@ -58,6 +56,8 @@ class Progress:
     loss_name: str
     seconds_left: float
     share_done: float
+    chunks: tuple[int, int] | None = None
+    """How many are done, and of how many."""
 
 
 Report = Callable[[Progress], None]
@@ -77,16 +77,12 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
     seconds = plan.deadline - time.monotonic()
     reserve = 0.0 if seconds == math.inf else min(0.25 * seconds, 0.1 + 0.02 * seconds**0.9 + 3e-7 * len(data))
     last_moment = plan.deadline - reserve
-    with (
-        threadpool_limits(1),
-        tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder,
-    ):
-        store = Store(Path(folder))
+    with threadpool_limits(1), temporary_store() as store:
         library = Library(data, plan.schedule, plan.metric, store)
         baseline, baseline_predictions = _baseline(data, library)
-        budget = Budget(data.shape, plan.schedule, plan.cores, last_moment - reserve / 2)
+        budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2)
         search = Search(plan.proposers, library, budget, plan.max_trials)
-        workbench = Workbench(data, plan.schedule.splits, store, plan.seed)
+        workbench = Workbench(Folds(data, plan.schedule.splits), store, plan.seed)
 
         def tell_progress() -> None:
             left, count = plan.deadline - time.monotonic(), len(search.trials)
@@ -95,7 +91,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
 
         tell_progress()
         expected = min(seconds, _modelled_seconds(data, plan))
-        with closing(LocalExecutor(workbench, plan.cores, budget.end, expected)) as executor:
+        with closing(plan.venue.executor(workbench, budget.end, expected)) as executor:
             try:
                 search.run(executor, last_moment, tell_progress)
             except KeyboardInterrupt:
@@ -126,9 +122,11 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
 def _modelled_seconds(data: Dataset, plan: Plan) -> float:
     if plan.recipe:
         return (
-            sum(modelled_cost(each, data.shape) for each in plan.recipe) * len(plan.schedule.folds) / plan.cores
+            sum(modelled_cost(each, data.shape) for each in plan.recipe)
+            * len(plan.schedule.folds)
+            / plan.venue.cores
         )
-    return (plan.max_trials or math.inf) * core_cost(data.shape) / 3 / plan.cores
+    return (plan.max_trials or math.inf) * core_cost(data.shape) / 3 / plan.venue.cores
 
 
 def _baseline(data: Dataset, library: Library) -> tuple[Trial, np.ndarray]:

@@ -50,7 +50,13 @@ class Judge:
         deciding = np.array([self.deciding(predictions) for predictions in library])
         return caruana_weights(deciding, self.guide_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
 
-    def refined(
+    def selected(
+        self, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+    ) -> np.ndarray:
+        weights = self.guided_weights(library, how, seed, out_of_time)
+        return weights if self.metric.follows_guide else self._refined(library, weights, out_of_time)
+
+    def _refined(
         self, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
     ) -> np.ndarray:
         """Selection on the metric itself, among the guided ensemble and the best single models."""

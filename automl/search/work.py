@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from game.dataset import Dataset
 from game.splitting import Split
 from game.templates.tree import Template
 
+DIED = "its worker died, perhaps for lack of memory"
 _CACHE_BYTES = 150_000_000
 
 
@@ -32,41 +34,70 @@ class Outcome:
     predictions: np.ndarray | None = None
     """For the split's judged rows."""
     size: int = 0
+    rows: int = 0
+    mass: float = 0.0
+    """The summed weight of the rows that it learned from."""
 
 
-@dataclass
-class Workbench:
-    """What a worker is sent once. It keeps recent splits, and with them their encodings."""
+class Splits(Protocol):
+    @property
+    def travels_whole(self) -> bool:
+        """Whether another machine is sent all splits once, or each as it is needed."""
+
+    def dataset(self, split: int) -> Dataset:
+        """The training rows, with the judged ones, if any, as `watched`."""
+
+
+@dataclass(eq=False)
+class Folds:
+    """It keeps recent splits, and with them their encodings."""
 
     data: Dataset
     splits: tuple[Split, ...]
+    _prepared: dict[int, Dataset] = field(default_factory=dict, init=False)
+    travels_whole = True
+
+    def dataset(self, split: int) -> Dataset:
+        # Threads share the cache, so it is read through copies.
+        while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > _CACHE_BYTES:
+            self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
+        if (data := self._prepared.get(split)) is None:
+            train, judged = self.splits[split]
+            data = self._prepared[split] = replace(self.data.take(train), watched=self.data.take(judged))
+        return data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folds, (self.data, self.splits)
+
+
+@dataclass(frozen=True)
+class Workbench:
+    """What a worker is sent once."""
+
+    splits: Splits
     store: Store
     seed: int
-    _prepared: dict[int, Dataset] = field(default_factory=dict, init=False)
 
     def run(self, unit: Unit, deadline: float) -> Outcome:
         start = time.monotonic()
         try:
-            data = self._split(unit.split)
-            assert data.watched
+            data = self.splits.dataset(unit.split)
+            if not len(data):
+                return Outcome("ok", time.monotonic() - start)
             model = FitContext(self.seed, deadline).fit_child(unit.template, data)
-            predictions = model.predict(data.watched.values)
-            if predictions.shape != (len(data.watched), data.classes or 1):
-                raise ValueError(f"the predictions have the shape {predictions.shape}")
-            if not np.isfinite(predictions).all():
-                raise ValueError("some predictions are not finite")
+            predictions = _checked(model.predict(data.watched.values), data.watched) if data.watched else None
             size = self.store.put(unit.trial, unit.split, model)
         except Exception as error:
             return Outcome(
                 "failed", time.monotonic() - start, " ".join(f"{type(error).__name__}: {error}".split())
             )
-        kept = predictions.astype(np.float32) if data.classes else predictions
-        return Outcome("ok", time.monotonic() - start, predictions=kept, size=size)
+        mass = len(data) if data.weights is None else float(data.weights.sum())
+        return Outcome("ok", time.monotonic() - start, "", predictions, size, len(data), mass)
 
-    def _split(self, split: int) -> Dataset:
-        while sum(data.nbytes for data in self._prepared.values()) > _CACHE_BYTES:
-            self._prepared.pop(max(self._prepared))  # The later a split, the fewer trials reach it.
-        if split not in self._prepared:
-            train, judged = self.splits[split]
-            self._prepared[split] = replace(self.data.take(train), watched=self.data.take(judged))
-        return self._prepared[split]
+
+def _checked(predictions: np.ndarray, judged: Dataset) -> np.ndarray:
+    if predictions.shape != (len(judged), judged.classes or 1):
+        raise ValueError(f"the predictions have the shape {predictions.shape}")
+    if not np.isfinite(predictions).all():
+        raise ValueError("some predictions are not finite")
+    return predictions.astype(np.float32) if judged.classes else predictions

@@ -20,18 +20,12 @@ def start(parent: int, workbench_file: Path, additions: bytes) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with, args=(parent, workbench_file.parent), daemon=True).start()
 
-    import cloudpickle
     import joblib
     from joblib.externals.loky import process_executor
 
-    from game.forms.base import FORMS
-    from game.registry import known_names, register
+    from automl.search.additions import take_additions
 
-    known_names()
-    nodes, forms = cloudpickle.loads(additions)
-    FORMS.update(forms)
-    for node in nodes:
-        register(node)
+    take_additions(additions)
     global _workbench
     _workbench = joblib.load(workbench_file, mmap_mode="r")
     # loky would take the cache of splits for a leak, and start the worker again.

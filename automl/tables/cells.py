@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -34,6 +35,11 @@ def _number(key: str) -> float | None:
     return np.nan if folded in _MISSING else _TRUTHS.get(folded)
 
 
+def _is_quantity(key: str) -> bool:
+    """A leading zero marks a code."""
+    return _number(key) is not None and not _CODE.fullmatch(key)
+
+
 @dataclass(frozen=True)
 class Cells:
     """A column as its distinct keys, and each row's place among them: -1 where it is missing."""
@@ -60,13 +66,22 @@ class Cells:
         return [key for key in self.keys if key.lower() not in _MISSING]
 
     def are_numbers(self) -> bool:
-        """A leading zero marks a code, not a quantity."""
         present = self.present
-        return bool(present) and all(_number(key) is not None and not _CODE.fullmatch(key) for key in present)
+        return bool(present) and all(map(_is_quantity, present))
 
     def are_dates(self) -> bool:
         present = self.present
         return bool(present) and all(map(_ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
+
+    def oddities(self) -> list[str]:
+        """The words for missing, and the first key that is no number and the first that is no date."""
+        present = self.present
+        no_number = (key for key in present if not _is_quantity(key))
+        no_date = (key for key in present if not _ISO_DATE.fullmatch(key))
+        return [key for key in self.keys if key.lower() in _MISSING] + [
+            *islice(no_number, 1),
+            *islice(no_date, 1),
+        ]
 
     def by_row(self, per_key: list[float] | np.ndarray) -> np.ndarray:
         return np.append(np.asarray(per_key, dtype=float), np.nan)[self.places]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from game.errors import InputError
+from game.errors import InputError, advice
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
@@ -44,3 +44,9 @@ def as_series(column: Any, rows: int, what: str) -> pd.Series:
     if len(column) != rows:
         raise InputError(f"The table has {rows:,} rows but the {what} has {len(column):,}; give one per row.")
     return column.reset_index(drop=True).infer_objects()
+
+
+def named_column(frame: pd.DataFrame, name: str, source: str) -> pd.Series:
+    if name not in frame.columns:
+        raise InputError(f"{source} has no column {name!r}; {advice(name, frame.columns)}")
+    return frame[name]

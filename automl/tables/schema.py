@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -62,7 +62,10 @@ class Schema:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return tuple(column for field in self.fields for column in field.columns)
+        places = {name: (place, len(self.names)) for place, name in enumerate(self.names)}
+        return tuple(
+            replace(column, place=places[field.name]) for field in self.fields for column in field.columns
+        )
 
     @property
     def text_names(self) -> list[str]:
@@ -90,15 +93,24 @@ class Schema:
 
 def infer_schema(frame: pd.DataFrame, named: bool) -> tuple[Schema, np.ndarray]:
     """The schema, and the frame under it."""
+    schema, encoded = schema_of([(column, None) for _, column in frame.items()], named)
+    return schema, _matrix(encoded, len(frame))
+
+
+def schema_of(
+    columns: Sequence[tuple[pd.Series, Mapping[str, int] | None]], named: bool
+) -> tuple[Schema, list[np.ndarray]]:
+    """A column that comes with the counts of its keys only stands in for a longer one."""
     fields, encoded = [], []
-    for name, column in frame.items():
-        field = _field(str(name), column)
+    for column, counts in columns:
+        field = field_of(column, counts)
         parts = field.encode(column)
         varying = [position for position, part in enumerate(parts) if _varies(part)]
         if varying:
             fields.append(replace(field, parts=tuple(field.parts[each] for each in varying if field.parts)))
             encoded += [parts[each] for each in varying]
-    return Schema(tuple(frame.columns), named, tuple(fields)), _matrix(encoded, len(frame))
+    names = tuple(str(column.name) for column, _ in columns)
+    return Schema(names, named, tuple(fields)), encoded
 
 
 def _matrix(parts: list[np.ndarray], rows: int) -> np.ndarray:
@@ -110,7 +122,8 @@ def _varies(values: np.ndarray) -> bool:
     return not missing.all() and bool(missing.any() or np.ptp(values))
 
 
-def _field(name: str, column: pd.Series) -> Field:
+def field_of(column: pd.Series, counts: Mapping[str, int] | None = None) -> Field:
+    name = str(column.name)
     if holds_numbers(column):
         return Field(name, "number")
     if column.dtype.kind == "m":
@@ -124,14 +137,15 @@ def _field(name: str, column: pd.Series) -> Field:
         if cells.are_dates():
             return Field(name, "date", parts=tuple(_DATE_PARTS))
         _warn_if_nearly_numbers(name, cells.present)
-    ranked = sorted((-count, key) for key, count in zip(cells.keys, cells.counts, strict=True) if count > 1)
+    counts = counts or dict(zip(cells.keys, cells.counts, strict=True))
+    ranked = sorted((-count, key) for key, count in counts.items() if count > 1)
     return Field(name, "category", tuple(key for _, key in ranked[:_MOST_LEVELS]))
 
 
 def _warn_if_nearly_numbers(name: str, keys: list[str]) -> None:
     if len(keys) < 20 or np.mean([bool(_NUMBER_LIKE.fullmatch(key)) for key in keys[:1000]]) < 0.95:
         return
-    odd = next(key for key in keys if not Cells([key], np.zeros(0)).are_numbers())
+    odd = Cells(keys, np.zeros(0)).oddities()[0]
     warnings.warn(
         f"The column {name!r} looks like numbers but has {odd[:60]!r}, so it is read as categories; "
         "write plain numbers such as 1234.5 to change that.",

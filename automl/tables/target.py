@@ -44,7 +44,7 @@ class Target:
     def encode(self, column: pd.Series) -> np.ndarray:
         """Numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
         if self.labels is None:
-            return _finite(numbers_in(column), self.name)
+            return finite_target(numbers_in(column), column)
         places, values = pd.factorize(_blanks_as_missing(column))
         return np.append(np.array(self._code_of(values.tolist()), dtype=float), np.nan)[places]
 
@@ -66,7 +66,7 @@ def as_written(column: pd.Series) -> pd.Series:
         return column
     cells = Cells.of(column)
     if cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys):
-        return pd.Series(numbers_in(column), name=column.name).convert_dtypes()
+        return pd.Series(numbers_in(column), column.index, name=column.name).convert_dtypes()
     return column.str.strip()
 
 
@@ -74,7 +74,7 @@ def inferred_task(column: pd.Series) -> Task:
     """Classes for text, for two values, and for a few whole numbers that repeat."""
     if not holds_numbers(column):
         return CLASSIFICATION
-    numbers = _finite(numbers_in(column), str(column.name))
+    numbers = finite_target(numbers_in(column), column)
     numbers = numbers[~np.isnan(numbers)]
     distinct = np.unique(numbers)
     few = len(distinct) <= min(_MOST_INFERRED_CLASSES, len(numbers) / 2) and not (distinct % 1).any()
@@ -88,7 +88,7 @@ def infer_target(column: pd.Series, task: Task) -> Target:
     present = _blanks_as_missing(column).dropna()
     values = np.asarray(present.astype(object).infer_objects() if present.dtype.kind == "O" else present)
     if holds_numbers(pd.Series(values[:1], name=name)):
-        _finite(numbers_in(column), name)
+        finite_target(numbers_in(column), column)
     try:
         labels, counts = np.unique(values, return_counts=True)
     except TypeError:
@@ -121,10 +121,10 @@ def _blanks_as_missing(column: pd.Series) -> pd.Series:
     return column.mask(Cells.of(column).places < 0) if column.dtype.kind == "O" else column
 
 
-def _finite(numbers: np.ndarray, name: str) -> np.ndarray:
-    if len(rows := np.flatnonzero(np.isinf(numbers)) + 1):
+def finite_target(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
+    if len(rows := column.index[np.isinf(numbers)] + 1):
         listed = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{' and others' * (len(rows) > 5)}"
         raise InputError(
-            f"The target {name!r} is infinite in {listed} (counted from 1); correct or remove them."
+            f"The target {column.name!r} is infinite in {listed} (counted from 1); correct or remove them."
         )
     return numbers

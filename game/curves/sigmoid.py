@@ -1,31 +1,47 @@
-"""The logistic curve."""
+"""Logistic curves."""
 
 import numpy as np
 
+from game.curves.projected import chained, line_through, weighted_sum
 from game.curves.training import curve_node
 from game.forms.curve import Formula
 from game.forms.network import sigmoid
 
 
+def _norm_value(x: np.ndarray, a: np.ndarray) -> np.ndarray:
+    return sigmoid(-weighted_sum(x, a))
+
+
+def _norm_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
+    value = _norm_value(x, a)
+    return chained(x, value * (value - 1))
+
+
+def _norm_starts(
+    x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    return [np.append(rng.normal(0, 0.01, x.shape[1]), np.log(1 / np.clip(weights @ y, 0.01, 0.99) - 1))]
+
+
 def _value(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    return sigmoid(-(x @ a[:-1] + a[-1]))
+    return a[-1] + a[-2] * sigmoid(weighted_sum(x, a))
 
 
 def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    value = _value(x, a)
-    slopes = np.empty((len(x), len(a)), order="F")
-    slopes[:, -1] = value * (value - 1)
-    np.multiply(x, slopes[:, -1:], out=slopes[:, :-1])
-    return slopes
+    gate = sigmoid(weighted_sum(x, a))
+    return chained(x, a[-2] * gate * (1 - gate), gate, 1)
 
 
-def _start(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    mean = np.clip(y.mean(), 0.01, 0.99)
-    return np.append(rng.normal(0, 0.01, x.shape[1]), np.log(1 / mean - 1))
+def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    return [np.append(line_through(x, 4 * y - 2, weights), [1, 0])]
 
 
 SIGMOID_NORM = curve_node(
-    Formula("SigmoidNorm", _value, _jacobian, _start),
-    "The curve 1 / (1 + exp(a·x + b)), fitted by least squares.",
-    aliases=("SigmoidNormModel",),
+    Formula("SigmoidNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(0, 1)),
+    "The curve 1 / (1 + exp(a·x + b)).",
+    ("SigmoidNormModel",),
+    chance=0.5,
+)
+SIGMOID = curve_node(
+    Formula("Sigmoid", _value, _jacobian, _starts), "The curve d + c / (1 + exp(-a·x - b)).", ("SigmoidModel",)
 )

@@ -1,113 +1,120 @@
 """One trainer for every curve: least squares on inputs that are only shifted and scaled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from game.context import FitContext
+from game.curves.solvers import Problem, gradient_only, least_squares, marquardt
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
 from game.forms.curve import FORMULAS, Curve, Formula
-from game.minimising import quasi_newton
 from game.node import Node
-from game.parameters import Integer, Real
+from game.parameters import Integer, Parameter, Real
 from game.shape import REGRESSION, Shape
 from game.templates.tree import Template
 
 _MOST_FOR_MARQUARDT = 200
 _LEVELS = 12
+_ROWS_FOR_STARTS = 600
+_ROWS_FOR_WARMING = 4000
+_PATIENCE = 10
+_VALIDATION = Real("validation", 0, 0, 0.3, limits=(0, 0.9), searched=False)
 
 
-def curve_node(formula: Formula, summary: str, aliases: tuple[str, ...] = ()) -> Node:
+def curve_node(
+    formula: Formula,
+    summary: str,
+    aliases: tuple[str, ...],
+    parameters: tuple[Parameter, ...] = (),
+    per_input: int = 1,
+    chance: float = 0.1,
+) -> Node:
+    """`per_input` is how many coefficients an input has; a `degree` parameter multiplies it."""
     FORMULAS[formula.name] = formula
-    parameters = (
-        Real("alpha", 1e-5, 1e-7, 1, log=True),
-        Integer("iterations", 30, 5, 150, log=True, searched=False),
-    )
-    fit = partial(_fit, formula)
+    parameters += (Real("alpha", 1e-5, 1e-7, 1, log=True), _VALIDATION)
+    if formula.starts:
+        parameters += (Integer("iterations", 30, 5, 150, log=True, searched=False),)
     return Node(
         formula.name,
         summary,
-        fit,
+        partial(_fit, formula),
         tasks=(REGRESSION,),
         parameters=parameters,
         aliases=aliases,
-        cost=_cost,
+        cost=partial(_cost, formula, per_input),
+        chance=chance,
         simple=True,
     )
 
 
 def _fit(formula: Formula, template: Template, data: Dataset, context: FitContext) -> Fitted:
     encoder, matrix = data.encoded("plain", levels=_LEVELS)
+    low, span = _target_scale(formula, data.target)
     inputs = np.asfortranarray(matrix, dtype=float)
-    low, span = float(data.target.min()), float(np.ptp(data.target))
-    target, root_weights = (data.target - low) / span, np.sqrt(data.row_weights)
-    start = formula.start(inputs, target, context.rng)
-
-    def residuals(coefficients: np.ndarray) -> np.ndarray:
-        return root_weights * (formula.value(inputs, coefficients) - target)
-
-    def jacobian(coefficients: np.ndarray) -> np.ndarray:
-        slopes = formula.jacobian(inputs, coefficients)
-        return slopes if data.weights is None else slopes * root_weights[:, None]
-
-    solve = _marquardt if len(start) <= _MOST_FOR_MARQUARDT else _gradient_only
-    found = solve(residuals, jacobian, start, template["alpha"], template["iterations"], context)
+    problem = Problem(formula, inputs, (data.target - low) / span, np.sqrt(data.row_weights), template["alpha"])
+    withheld = None
+    if split := data.holdout(template["validation"], context.rng):
+        problem, withheld = map(problem.take, split)
+    if formula.starts:
+        path = _descent(problem, withheld, template["iterations"], context)
+    else:
+        size = inputs.shape[1] * dict(template.parameters).get("degree", 1) + 1
+        path = least_squares(
+            problem, size, [problem.ridge + more for more in (0, 0.1, 1, 10, 100)[: 5 if withheld else 1]]
+        )
+    found = min(path, key=partial(_misfit, withheld)) if withheld else path[-1]
     return Piped(encoder, Curve(formula.name, found, low, span))
 
 
-def _marquardt(
-    residuals: Callable[[np.ndarray], np.ndarray],
-    jacobian: Callable[[np.ndarray], np.ndarray],
-    position: np.ndarray,
-    ridge: float,
-    steps: int,
-    context: FitContext,
-) -> np.ndarray:
-    """Levenberg-Marquardt on the normal equations, which for many rows is far faster than MINPACK's QR."""
-    errors, damping = residuals(position), 1e-4
-    loss = errors @ errors + ridge * position @ position
-    for _ in range(steps):
-        slopes = jacobian(position)
-        gradient, hessian = slopes.T @ errors + ridge * position, slopes.T @ slopes
-        scale = hessian.trace() / len(hessian) + 1e-12
-        while True:
-            moved = position - np.linalg.solve(
-                hessian + (ridge + damping * scale) * np.eye(len(hessian)), gradient
-            )
-            errors = residuals(moved)
-            moved_loss = errors @ errors + ridge * moved @ moved
-            if moved_loss < loss:
-                break
-            damping *= 8
-            if damping > 1e6:
-                return position
-        position, gain, loss, damping = moved, loss - moved_loss, moved_loss, max(damping / 8, 1e-12)
-        if gain < 1e-4 * loss or context.out_of_time:
-            break
-    return position
+def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
+    """A target that already fills a bounded curve's reach is left alone; any other is fitted into it."""
+    lowest, highest = float(target.min()), float(target.max())
+    least, most = formula.reach or (0.0, 1.0)
+    if formula.reach and lowest > least - 0.1 and highest < most + 0.1 and highest - lowest > 0.1:
+        return 0.0, 1.0
+    span = (highest - lowest) / (most - least)
+    return lowest - least * span, span
 
 
-def _gradient_only(
-    residuals: Callable[[np.ndarray], np.ndarray],
-    jacobian: Callable[[np.ndarray], np.ndarray],
-    position: np.ndarray,
-    ridge: float,
-    steps: int,
-    context: FitContext,
-) -> np.ndarray:
-    def objective(at: np.ndarray) -> tuple[float, np.ndarray]:
-        errors = residuals(at)
-        return errors @ errors + ridge * at @ at, 2 * (errors @ jacobian(at) + ridge * at)
-
-    return quasi_newton(objective, position, 3 * steps, lambda at: context.out_of_time)
+def _misfit(withheld: Problem, position: np.ndarray) -> float:
+    return float(np.nan_to_num(np.square(withheld.errors(position)).sum(), nan=np.inf))
 
 
-def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    width = shape.numbers + min(shape.levels, _LEVELS * shape.categories) + 1
-    steps = 12 if width <= _MOST_FOR_MARQUARDT else 60
-    return 0.002 + steps * (
-        1e-4 + shape.rows * (3e-8 + width * (3e-9 + 3e-11 * min(width, _MOST_FOR_MARQUARDT)))
+def _descent(problem: Problem, withheld: Problem | None, steps: int, context: FitContext) -> list[np.ndarray]:
+    """The coefficients after each step. Most of the way is gone on a sample, where steps are cheap."""
+    assert problem.formula.starts
+    rows, misfits = len(problem.target), []
+
+    def sample(size: int) -> Problem:
+        return problem if size >= rows else problem.take(context.rng.choice(rows, size, replace=False))
+
+    def should_stop(position: np.ndarray) -> bool:
+        path.append(position.copy())
+        misfits.append(_misfit(withheld, position) if withheld else -len(path))
+        return context.out_of_time or len(misfits) - np.argmin(misfits) > _PATIENCE
+
+    few = sample(_ROWS_FOR_STARTS)
+    weights = np.square(few.root_weights) + 1e-12
+    start = min(
+        problem.formula.starts(few.inputs, few.target, weights / weights.sum(), context.rng), key=few.loss
     )
+    solve = marquardt if len(start) <= _MOST_FOR_MARQUARDT else gradient_only
+    if rows > 3 * (size := max(_ROWS_FOR_WARMING, 100 * len(start))):
+        start = solve(sample(size), start, steps, lambda position: context.out_of_time)
+        steps = (steps + 3) // 4
+    path = [start]
+    solve(problem, start, steps, should_stop)
+    return path
+
+
+def _cost(
+    formula: Formula, per_input: int, template: Template, shape: Shape, members: Sequence[float]
+) -> float:
+    width = shape.numbers + min(shape.levels, _LEVELS * shape.categories) + 1
+    size = width * per_input * dict(template.parameters).get("degree", 1)
+    steps = 1 if formula.starts is None else 12 if size <= _MOST_FOR_MARQUARDT else 60
+    per_row = 3e-8 + size * (3e-9 * per_input + 3e-11 * min(size, _MOST_FOR_MARQUARDT))
+    return 0.002 * per_input + steps * (1e-4 + shape.rows * per_row)

@@ -25,12 +25,10 @@ def _bootstrap(data: Dataset, share: float, rng: np.random.Generator) -> Dataset
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    models = []
-    for slot, member in enumerate(template.members):
-        sample = _bootstrap(data, template["rows"], context.rng)
-        models.append(context.fit_child(member, sample, slot, 1 / (len(template.members) - slot)))
-        if context.out_of_time:
-            break
+    models = [
+        context.fit_child(member, _bootstrap(data, template["rows"], context.rng), slot, share)
+        for slot, member, share in context.turns(template)
+    ]
     return Average.of(models)
 
 

@@ -1,4 +1,7 @@
-"""Boosting by reweighting rows: FAKE GAME's rule for classes, and AdaBoost.R2's for numbers."""
+"""Boosting by reweighting rows: FAKE GAME's rule for classes, and AdaBoost.R2 and AdaBoost.RT for numbers."""
+
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -7,42 +10,75 @@ from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Average
 from game.node import Node
+from game.parameters import Real
+from game.shape import REGRESSION
 from game.templates.tree import Template
 
+Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
+"""From a member's predictions to each row's loss, from 0 to 1, and the factor β for a right row's weight."""
 
-def _row_losses(model: Fitted, data: Dataset) -> np.ndarray:
-    """From 0 for a row that is right to 1 for the worst."""
-    predictions = model.predict(data.values)
-    if data.classes:
-        return (predictions.argmax(axis=1) != data.target).astype(float)
+
+def _by_class(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
+    if not data.classes:
+        return _r2(template, predictions, data)
+    losses = (predictions.argmax(axis=1) != data.target).astype(float)
+    error = np.average(losses, weights=data.row_weights)
+    return losses, error / (2 - error)
+
+
+def _r2(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
     errors = np.abs(predictions[:, 0] - data.target) * (data.row_weights > 0)
-    return errors / (errors.max() or 1)
+    losses = (errors / (errors.max() or 1)) ** dict(template.parameters).get("spec", 1)
+    error = np.average(losses, weights=data.row_weights)
+    return losses, error / max(1 - error, 1e-12)
 
 
-def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    models, says, weighted = [], [], data
-    for slot, member in enumerate(template.members):
-        model = context.fit_child(member, weighted, slot, 1 / (len(template.members) - slot))
-        losses = _row_losses(model, data)
-        error = np.average(losses, weights=weighted.row_weights)
-        if error == 0:
+def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
+    """An error on a target of zero is relative to the target's mean size."""
+    sizes = np.abs(data.target)
+    bad = np.abs(predictions[:, 0] - data.target) > template["tr"] * np.where(sizes > 0, sizes, sizes.mean())
+    return bad.astype(float), np.average(bad, weights=data.row_weights) ** 2
+
+
+def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    models: list[Fitted] = []
+    says, weighted = [], data
+    for slot, member, share in context.turns(template):
+        model = context.fit_child(member, weighted, slot, share)
+        losses, beta = rule(template, model.predict(data.values), weighted)
+        if beta == 0:
             return model
-        if error >= (1 if data.classes else 0.5):
+        if beta >= 1 - 1e-12:
             return Average.of(models, says) if models else model
-        beta = error / ((2 if data.classes else 1) - error)
         models.append(model)
         says.append(-np.log(beta))
         weighted = data.reweighted(weighted.row_weights * beta ** (1 - losses))
-        if context.out_of_time:
-            break
     return Average.of(models, says)
 
 
-BOOSTING = Node(
+_boosting = partial(Node, kind="ensemble", alike_members=True)
+
+BOOSTING = _boosting(
     "Boosting",
-    "Members in turn, each with more weight on the rows that the last one got wrong.",
-    _fit,
-    kind="ensemble",
+    "Members in turn, each with more weight on the rows that the last one got wrong; for numbers, BoostingR2.",
+    partial(_fit, _by_class),
     aliases=("ClassifierBoosting",),
-    alike_members=True,
+)
+BOOSTING_R2 = _boosting(
+    "BoostingR2",
+    "Boosting in which a row's loss is its share of the largest error, to the power `spec`.",
+    partial(_fit, _r2),
+    tasks=(REGRESSION,),
+    parameters=(Real("spec", 1, 0.5, 3, log=True, limits=(0.01, 100)),),
+    aliases=("BoostingR2Model",),
+    chance=0.2,
+)
+BOOSTING_RT = _boosting(
+    "BoostingRT",
+    "Boosting in which a row is wrong if its relative error is above `tr`.",
+    partial(_fit, _rt),
+    tasks=(REGRESSION,),
+    parameters=(Real("tr", 0.1, 0.02, 1, log=True),),
+    aliases=("BoostingRTModel",),
+    chance=0.2,
 )

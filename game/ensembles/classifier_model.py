@@ -1,7 +1,6 @@
 """Classes from regressors."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,13 +20,15 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         indicator = data.changed(
             lambda rows: {"target": (rows.target == code).astype(np.float64), "classes": 0}
         )
-        return context.fit_child(template.children[0], indicator, slot, 1 / (data.shape.scores - slot))
+        return context.fit_child(
+            template.children[code % len(template.children)], indicator, slot, 1 / (data.shape.scores - slot)
+        )
 
     return PerClass(tuple(map(member, range(data.shape.scores))))
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    return shape.scores * member_costs[0]
+    return shape.scores * float(np.mean(member_costs))
 
 
 CLASSIFIER_MODEL = Node(
@@ -37,5 +38,5 @@ CLASSIFIER_MODEL = Node(
     kind="adapter",
     tasks=(CLASSIFICATION,),
     cost=_cost,
-    member_shape=lambda shape, slot: replace(shape, classes=0, lowest_target=0.0),
+    member_shape=lambda shape, slot: shape.as_regression,
 )

@@ -43,9 +43,14 @@ def _fit_cascade(passed: str, template: Template, data: Dataset, context: FitCon
     return Piped(Chain(tuple(steps)), context.fit_child(template.members[last], data, last))
 
 
+def output_fits(member: Template) -> float:
+    """How many fits a member's outputs cost."""
+    return 1.1 if is_simple(member) else 0.8 * INNER_FOLDS
+
+
 def passing_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     """All members but the last are fitted on inner folds, unless they are simple."""
-    fits = [1.1 if is_simple(member) else 0.8 * INNER_FOLDS for member in template.members[:-1]]
+    fits = [output_fits(member) for member in template.members[:-1]]
     return 0.002 + sum(count * cost for count, cost in zip([*fits, 1], member_costs, strict=True))
 
 
@@ -63,7 +68,7 @@ STACKING = _stack(
     "StackingProb, with labels in place of probabilities.",
     partial(_fit_stack, "label"),
     aliases=("ClassifierStacking", "StackingModel"),
-    useful=lambda shape: False,
+    chance=0.1,
 )
 CASCADE_GEN_PROB = _cascade(
     "CascadeGenProb",
@@ -76,5 +81,5 @@ CASCADE_GEN = _cascade(
     "CascadeGenProb, with labels in place of probabilities.",
     partial(_fit_cascade, "label"),
     aliases=("ClassifierCascadeGen", "CascadeGenModel"),
-    useful=lambda shape: False,
+    chance=0.1,
 )

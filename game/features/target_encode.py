@@ -59,6 +59,7 @@ TARGET_ENCODE = Node(
     "Each category, and with numbers each often-repeated number, as its smoothed out-of-fold mean target.",
     _fit,
     kind="feature",
+    flexible=True,
     parameters=(
         Real("smoothing", 10, 1, 100, log=True, limits=(1e-6, 1e9)),
         Choice("keep", (False, True)),

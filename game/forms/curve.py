@@ -7,15 +7,21 @@ import numpy as np
 
 from game.forms.base import form
 
+OfCoefficients = Callable[[np.ndarray, np.ndarray], np.ndarray]
+Starts = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], list[np.ndarray]]
+
 
 @dataclass(frozen=True)
 class Formula:
-    """A family of curves, over scaled inputs `x`, coefficients `a`, and a target scaled to [0, 1]."""
+    """A family of curves, over scaled inputs `x` and coefficients `a`."""
 
     name: str
-    value: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    jacobian: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    start: Callable[[np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
+    value: OfCoefficients
+    jacobian: OfCoefficients
+    starts: Starts | None = None
+    """Guesses of `a` from a sample's inputs, target and weights. None if the curve is linear in `a`."""
+    reach: tuple[float, float] | None = None
+    """The least and the most that it can give, if no coefficient scales it."""
 
 
 FORMULAS: dict[str, Formula] = {}
@@ -29,7 +35,9 @@ class Curve:
     span: float
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        from game.registry import known_names
+        if self.formula not in FORMULAS:
+            from game.registry import known_names
 
-        known_names()  # Formulas are declared beside their nodes.
-        return self.low + self.span * FORMULAS[self.formula].value(values, self.coefficients)[:, None]
+            known_names()  # Formulas are declared beside their nodes.
+        value = FORMULAS[self.formula].value(values.astype(float), self.coefficients)
+        return self.low + self.span * value[:, None]

@@ -23,6 +23,13 @@ def in_blocks(answer: Callable[[np.ndarray], np.ndarray], values: np.ndarray, wi
     return np.vstack([answer(values[first : first + step]) for first in range(0, len(values), step)])
 
 
+def nearest(rows: np.ndarray, others: np.ndarray, k: int) -> np.ndarray:
+    """For each row, the places of its k nearest. Ties go to the earlier, so that rounding does not decide."""
+    distances = squared_distances(rows, others)
+    distances += 1e-11 * np.arange(len(others))
+    return distances.argmin(axis=1)[:, None] if k == 1 else np.argpartition(distances, k - 1, axis=1)[:, :k]
+
+
 def similarities(rows: np.ndarray, landmarks: np.ndarray, gamma: float, kernel: str) -> np.ndarray:
     exponent = squared_distances(rows, landmarks)
     exponent *= gamma

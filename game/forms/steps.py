@@ -38,6 +38,14 @@ class Chain:
         return values
 
 
+@form("picked")
+class Picked:
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return values[:, self.columns]
+
+
 @form("projection")
 class Projection:
     encoder: Step

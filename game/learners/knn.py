@@ -40,5 +40,6 @@ KNN = Node(
         Choice("weights", ("distance", "uniform")),
         Choice("scaling", ("robust", "quantile", "plain")),
     ),
+    aliases=("KNNClassifier", "KNNModel", "RapidKNN"),
     cost=_cost,
 )

@@ -52,5 +52,6 @@ NAIVE_BAYES = Node(
         Real("smoothing", 0.01, 1e-4, 1, log=True, limits=(1e-12, 1e6)),
         Real("alpha", 1, 0.1, 10, log=True, limits=(1e-12, 1e6)),
     ),
+    aliases=("NB", "RapidNaiveBayes"),
     simple=True,
 )

@@ -19,6 +19,7 @@ from game.templates.tree import Template
 
 _UNWATCHED_STEPS = 200
 _PATIENCE_STEPS = 120
+_FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
 def _batch_size(rows: int) -> int:
@@ -114,6 +115,13 @@ NN = Node(
         Choice("activation", ("silu", "relu")),
         Choice("scaling", ("robust", "quantile", "plain")),
         Integer("epochs", 150, 10, 300, log=True, searched=False),
+    ),
+    aliases=(
+        "Neural",
+        "NeuralClassifier",
+        "RapidNeuralNet",
+        *_FAKE_GAME_NETWORKS,
+        *(f"{name}Model" for name in _FAKE_GAME_NETWORKS),
     ),
     cost=_cost,
     takes_offset=True,

@@ -143,5 +143,6 @@ SVM = Node(
         Integer("landmarks", 1000, 300, 3000, log=True, limits=(2, 6000)),
         Choice("scaling", ("robust", "quantile", "plain")),
     ),
+    aliases=("RapidSVM",),
     cost=_cost,
 )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
 
     given = dict(template.parameters)
     encoder, matrix = data.encoded("robust", levels=24)
+    width = matrix.shape[1]
     by_column = np.asfortranarray(matrix)
     target = data.target if data.classes else (data.target - data.prior) / data.target_spread
     kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
@@ -47,7 +49,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
                 splitter=splitter,
                 max_depth=given.get("depth"),
                 min_samples_leaf=_least_leaf(template, data.shape),
-                max_features=max(1, round(template["columns"] * matrix.shape[1])),
+                max_features=max(1, round(template["columns"] * width or int(np.log2(width)) + 1)),
                 ccp_alpha=given.get("pruning", 0.0),
                 random_state=int(context.rng.integers(2**31)),
             )
@@ -109,9 +111,10 @@ _FOREST = (
 
 RANDOM_FOREST = Node(
     "RandomForest",
-    "Trees on bootstrap samples, each split chosen among a share of the columns.",
+    "Trees on bootstrap samples, each split chosen among a share of the columns; 0 means log2 of them, plus 1.",
     partial(_fit, "best", True),
     parameters=(*_FOREST, Real("columns", 0.3, 0.05, 0.8, log=True, limits=(0, 1))),
+    presets=dict.fromkeys(("DTForest", "DTForestClassifier"), MappingProxyType({"trees": 10, "columns": 0.0})),
     cost=partial(_cost, 1.8e-8),
 )
 
@@ -133,5 +136,7 @@ DECISION_TREE = Node(
         Real("columns", 1, 0.2, 1, limits=(0, 1)),
         Real("pruning", 0, 1e-5, 0.01, log=True),
     ),
+    aliases=("DT", "RapidDecisionTree"),
+    presets={"DecisionTreeClassifier": {"columns": 0.0}},
     cost=partial(_cost, 2.5e-8),
 )

@@ -9,7 +9,7 @@ from game.errors import InputError
 from game.node import RULE
 from game.registry import node_named
 from game.shape import CLASSIFICATION, Shape
-from game.templates.tree import PER_CLASS, Template, value_text
+from game.templates.tree import PER_CLASS, WILDCARD, Template, value_text
 
 ADAPTER = "ClassifierModel"
 MAX_NODES = 20_000
@@ -42,10 +42,12 @@ def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Tem
             values[parameter.name] = value
     members = [
         _concrete(member, node.member_shape(shape, slot), rng)
-        for slot, member in enumerate(_drawn_members(template, rng))
+        for slot, member in enumerate(_drawn_members(template, shape, rng))
     ]
-    count: int | str | None = PER_CLASS if node.kind == "adapter" else None
-    if len(members) > 1 and len(set(members)) == 1:
+    count: int | str | None = None
+    if node.kind == "adapter" and len(set(members)) == 1:
+        members, count = members[:1], PER_CLASS
+    elif node.kind == "ensemble" and len(members) > 1 and len(set(members)) == 1:
         members, count = members[:1], len(members)
     return Template(node.name, tuple(values.items()), tuple(members), count)
 
@@ -64,18 +66,19 @@ def member_count(template: Template) -> int:
     return template.count if isinstance(template.count, int) and not predefined else len(template.children)
 
 
-def _drawn_members(template: Template, rng: np.random.Generator) -> tuple[Template, ...]:
+def _drawn_members(template: Template, shape: Shape, rng: np.random.Generator) -> tuple[Template, ...]:
     rule, listed = dict(template.parameters).get(RULE.name, RULE.default), template.children
-    if not isinstance(template.count, int) or rule == "predefined":
+    if template.count is None or rule == "predefined":
         return listed
+    count = shape.scores if template.name == ADAPTER else int(template.count)
     if rule == "random":
-        return tuple(listed[index] for index in rng.integers(len(listed), size=template.count))
-    return (listed[0 if rule == "uniform" else rng.integers(len(listed))],) * template.count
+        return tuple(listed[index] for index in rng.integers(len(listed), size=count))
+    return (listed[0 if rule == "uniform" else rng.integers(len(listed))],) * count
 
 
 def brief(template: Template) -> Template:
     """The same template with its defaults left out, for people to read."""
-    known = node_named(template.name).writable
+    known = {RULE.name: RULE} if template.name == WILDCARD else node_named(template.name).writable
     changed = tuple((name, value) for name, value in template.parameters if value != known[name].default)
     return replace(template, parameters=changed, children=tuple(map(brief, template.children)))
 
@@ -97,7 +100,8 @@ def modelled_cost(template: Template, shape: Shape) -> float:
 
 
 def is_simple(template: Template) -> bool:
-    return all(node_named(part.name).simple for part in template.walk() if not part.children)
+    nodes = ((node_named(part.name), part) for part in template.walk())
+    return all(node.simple if not part.children else not node.flexible for node, part in nodes)
 
 
 def takes_offset(template: Template) -> bool:

@@ -2,13 +2,13 @@
 
 import json
 from functools import cache
-from itertools import accumulate
 from typing import NoReturn
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from game.errors import InputError, advice
 from game.node import MAX_MEMBERS, RULE, Node
+from game.parameters import Mask
 from game.registry import known_names
 from game.templates.concrete import member_count
 from game.templates.tree import PER_CLASS, WILDCARD, WORD, Template, Value
@@ -17,7 +17,9 @@ MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000
 
 _GRAMMAR = rf"""
-node: (WORD | ANY) [parameters] [members]
+node: (WORD | ANY) [parameters] [members] | WORD mask masked
+mask: "(" NUMBER ")"
+masked: "|" node "|"
 parameters: "(" (parameter ("," parameter)*)? ")"
 parameter: WORD "=" (NUMBER | WORD | STRING | ANY)
 members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
@@ -25,7 +27,7 @@ members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
 COUNT.2: /(\d{{1,9}}|\?|<outputs>)\s*[x×]/
 WORD: /{WORD}/
 ANY: "?"
-NUMBER: /[+-]?(\d{{1,30}}(\.\d*)?|\.\d+)([eE][+-]?\d+)?/
+NUMBER: /[+-]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][+-]?\d+)?/
 STRING: /"([^"\\\x00-\x1f]|\\["\\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*"/
 %ignore /\s+/
 """
@@ -41,10 +43,8 @@ def parse(text: str) -> Template:
     """The template that `text` spells, such as `Bagging{5x GBM(leaves=?)}`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The template is longer than {MAX_CHARACTERS:,} characters; shorten it.")
-    if max(accumulate((mark in "{[") - (mark in "}]") for mark in text), default=0) >= MAX_DEPTH:
-        raise InputError(f"The template is more than {MAX_DEPTH} levels deep; flatten it.")
     try:
-        return _template(_parser().parse(text))
+        return _template(_parser().parse(text), 1)
     except UnexpectedInput as error:
         raise InputError(_syntax_message(error, text)) from None
 
@@ -70,20 +70,28 @@ def _refuse(token: Token, problem: str) -> NoReturn:
     raise InputError(f"Bad template at {_place(token.line, token.column)}: {problem}")
 
 
-def _template(tree: Tree) -> Template:
+def _template(tree: Tree, depth: int) -> Template:
+    if depth > MAX_DEPTH:
+        raise InputError(f"The template is more than {MAX_DEPTH} levels deep; flatten it.")
     word, parameter_list, member_list = tree.children
     assert isinstance(word, Token)
     node = None if word == WILDCARD else known_names().get(word)
     if node is None and word != WILDCARD:
         _refuse(word, f"there is no node {word.value!r}; {advice(word, known_names())}")
     parameters: dict[str, Value] = {}
-    for pair in parameter_list.children if parameter_list else ():
-        name, value = pair.children
+    pairs = (
+        [pair.children for pair in parameter_list.children if isinstance(pair, Tree)] if parameter_list else []
+    )
+    count, *members = member_list.children if member_list else [None]
+    if parameter_list and parameter_list.data == "mask":  # FAKE GAME's ConnectableClassifier(0101)|A|.
+        mask = parameter_list.children[0]
+        pairs, count, members = [[mask.update(value="mask"), mask]], None, member_list.children
+    for name, value in pairs:
         if name in parameters:
             _refuse(name, f"{name.value!r} is given twice; keep one.")
         parameters[name.value] = _value(node, name, value)
-    count, *members = member_list.children if member_list else [None]
-    children = tuple(map(_template, members))
+    parameters = dict(node.presets.get(word, {}) if node else {}) | parameters
+    children = tuple(_template(member, depth + 1) for member in members)
     template = Template(node.name if node else WILDCARD, tuple(parameters.items()), children, _count(count))
     _check_members(template, node, word)
     return template
@@ -103,8 +111,8 @@ def _value(node: Node | None, name: Token, token: Token) -> Value:
     if token.type == "ANY":
         return WILDCARD
     value: Value = token.value
-    if token.type == "NUMBER":
-        value = int(token) if token.lstrip("+-").isdecimal() else float(token)
+    if token.type == "NUMBER" and not isinstance(known[name], Mask):
+        value = float(token.replace(",", "."))  # FAKE GAME writes decimal commas.
     elif token.type == "STRING":
         value = json.loads(token)
     elif token.lower() in ("true", "false"):
@@ -121,7 +129,7 @@ def _check_members(template: Template, node: Node | None, word: Token) -> None:
     least, most = node.arity if node else (min(1, len(template.children)), MAX_MEMBERS)
     if most == 0 and template.children:
         _refuse(word, f"{name} is a leaf and takes no members; remove the braces.")
-    if node and node.kind in ("feature", "adapter") and len(template.children) > 1:
+    if node and node.kind == "feature" and len(template.children) > 1:
         _refuse(word, f"{name} takes one member; put several in an ensemble.")
     size = member_count(template)
     if count == 0 or (count != WILDCARD and not least <= size <= most):

@@ -1,7 +1,7 @@
 """A template with wildcards is a form with holes. Each hole is filled once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from game.node import RULE
@@ -53,7 +53,7 @@ def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]
         return tree_for(Hole("subtree", template, shape))
     node = None if template.name == WILDCARD else node_named(template.name)
     if node and shape.task not in node.tasks:
-        shape = replace(shape, classes=0, lowest_target=0.0)
+        shape = shape.as_regression
     head = template if node else tree_for(Hole("ensemble", template, shape))
     parameters = dict(head.parameters)
     for name, given in template.parameters:

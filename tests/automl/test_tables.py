@@ -1,4 +1,5 @@
 import io
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,11 @@ from generated import customers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from automl.tables.examples import examples_of
 from automl.tables.files import batches, read_table
+from automl.tables.given import Given
 from automl.tables.output import write_csv
 from automl.tables.schema import infer_schema
-from automl.tables.target import inferred_task
+from automl.tables.target import infer_target, inferred_task
 from game.errors import InputError
 
 
@@ -102,7 +103,9 @@ def test_the_task_is_inferred(values, task):
 def test_rows_without_a_target_are_left_out_with_a_count(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,0\n2,NA\n3,1\n4,\n5,1\n6,0\n")
     with pytest.warns(UserWarning, match="2 rows have no value"):
-        prepared = examples_of(tmp_path / "t.csv", target="y").prepared("classification")
+        prepared = (
+            Given(tmp_path / "t.csv", target="y").whole().prepared(partial(infer_target, task="classification"))
+        )
     assert prepared.data.values[:, 0].tolist() == [1, 3, 5, 6]
     assert list(map(repr, prepared.target.labels.tolist())) == ["0", "1"]
 
@@ -110,7 +113,7 @@ def test_rows_without_a_target_are_left_out_with_a_count(tmp_path):
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_an_infinite_target_names_its_rows(task):
     with pytest.raises(InputError, match="infinite in rows 2, 4"):
-        examples_of(np.eye(4), [1, np.inf, 2, -np.inf]).prepared(task)
+        Given(np.eye(4), [1, np.inf, 2, -np.inf]).whole().prepared(partial(infer_target, task=task))
 
 
 def test_a_formula_is_written_as_text_and_a_signed_label_as_it_is():

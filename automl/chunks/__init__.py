@@ -1,0 +1,1 @@
+"""Tables too large to fit at once: dealing their rows to chunks, and training across them."""

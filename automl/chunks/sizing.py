@@ -1,0 +1,43 @@
+"""Whether a table fits in memory, and how large its chunks may be."""
+
+import math
+import re
+
+import psutil
+
+from automl.tables.files import connect
+from game.errors import InputError
+from game.shape import Shape
+
+MOST_CHUNKS = 10_000
+_MOST_CHUNK_CELLS = 8_000_000
+_LEAST_CHUNK_CELLS = 100_000
+_PROCESS_BYTES = 250e6
+_BYTES_PER_CELL = 56
+"""At the peak of a fit: the values, a split of them, and a learner's own copies."""
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?)b?|b|bytes)?")
+
+
+def bytes_in(size: str | float) -> float:
+    """A number of bytes, or text such as 4GB or 512 MiB."""
+    found = _SIZE.fullmatch(str(size).strip().lower())
+    if not (found and float(found[1])):
+        raise InputError(f"memory_limit (--memory) cannot be {size!r}; give a size such as 4GB.")
+    return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+
+
+def cells_that_fit(limit: str | float | None, cores: int) -> float:
+    """How many cells every core can fit a model on at once."""
+    if limit is None:
+        with (
+            connect() as connection
+        ):  # DuckDB's own limit follows a container's quota, which psutil does not see.
+            quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
+        limit = min(psutil.virtual_memory().available, int(bytes_in(quota)))
+    return max(_LEAST_CHUNK_CELLS, (bytes_in(limit) / (cores + 1) - _PROCESS_BYTES) / _BYTES_PER_CELL)
+
+
+def chunk_count(shape: Shape, fitting_cells: float) -> int:
+    return min(
+        MOST_CHUNKS, max(1, math.ceil(shape.rows * shape.columns / min(fitting_cells, _MOST_CHUNK_CELLS)))
+    )

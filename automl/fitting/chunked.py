@@ -1,0 +1,191 @@
+"""A model across chunks: of the given templates, or of the winners of a search on a sample."""
+
+import math
+import time
+import warnings
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from automl.chunks.dealing import Dealt
+from automl.chunks.training import Chunks, Trained, Training
+from automl.fitting.job import Job, best_general
+from automl.fitting.scorers import metric_for
+from automl.model.leaderboard import Entry, entries_of
+from automl.model.model import Model
+from automl.search.run import Progress, run
+from automl.search.selection import MOST_BYTES, Judge, blend, trimmed
+from automl.search.store import file_bytes
+from game.chunks import LOTS, chunk_lots
+from game.dataset import Dataset
+from game.errors import InputError
+from game.forms.composite import Average
+from game.templates.concrete import brief, modelled_cost
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS = 0.1, 10_000
+_MOST_SAMPLE_ROWS = 50_000
+_SEARCH_SHARE = 0.35
+_MOST_WINNERS = 3
+
+
+@dataclass
+class ChunkedFit:
+    table: Dealt
+    count: int
+    fitting_cells: float
+    job: Job
+
+    def model(self) -> Model:
+        if self.count > self.table.shape.rows:
+            raise InputError(
+                f"{self.table.shape.rows:,} rows cannot fill {self.count:,} chunks; ask for fewer."
+            )
+        if not isinstance(self.job.settings.cv, Integral | None):
+            raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
+        recipe = self.job.recipe(self.table.shape)
+        return self._prescribed(recipe) if recipe else self._searched()
+
+    @cached_property
+    def _training_lots(self) -> range:
+        share = min(_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS / self.table.shape.rows)
+        return range(round(LOTS * (1 - share * self.job.validates)))
+
+    @cached_property
+    def _holdout(self) -> Dataset:
+        holdout = self.table.rows.between(range(self._training_lots.stop, LOTS))
+        if not len(holdout):
+            raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
+        return holdout
+
+    @cached_property
+    def _judge(self) -> Judge:
+        settings, holdout = self.job.settings, self._holdout
+        metric = metric_for(settings.metric, settings.pos_label, self.table.target, holdout)
+        return Judge(metric, holdout.target, holdout.row_weights)
+
+    @property
+    def _hard(self) -> bool:
+        return self.job.settings.vote == "hard" and bool(self.table.shape.classes)
+
+    def _train(
+        self, templates: list[Template], progress: Progress, most_bytes: float = math.inf
+    ) -> list[Trained]:
+        job, trained = self.job, [Trained(template) for template in templates]
+        chunks = Chunks(
+            self.table.rows,
+            chunk_lots(self._training_lots, self.count),
+            self._holdout if job.validates else None,
+        )
+        left = job.deadline - time.monotonic()
+        shape = replace(self.table.shape, rows=max(1, self.table.shape.rows // self.count))
+        expected = min(left, self.count * sum(modelled_cost(template, shape) for template in templates))
+
+        def report(done: float) -> None:
+            share = progress.share_done + done * (1 - progress.share_done)
+            seconds_left = job.deadline - time.monotonic()
+            job.report(
+                replace(
+                    progress,
+                    seconds_left=seconds_left,
+                    share_done=share,
+                    chunks=(int(done * self.count), self.count),
+                )
+            )
+
+        Training(chunks, trained, job.venue, job.seed, job.deadline - min(0.5, 0.1 * left), most_bytes).run(
+            expected, report
+        )
+        return trained
+
+    def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
+        judged = trained.models and self.job.validates
+        loss = self._judge.loss(trained.held_out(self._hard)) if judged else math.nan
+        status, cause = "ok", f"across {len(trained.outcomes)} of {self.count} chunks"
+        if trained.mishap and (trained.mishap.status == "failed" or not trained.models):
+            status, cause = trained.mishap.status, trained.mishap.cause
+        elif not trained.models:
+            status, cause = "timeout", "no chunk was finished in time"
+        return Entry(str(trained.template), origin, status, trained.rows, loss, trained.seconds, weight, cause)
+
+    def _prescribed(self, recipe: dict[Template, float]) -> Model:
+        loss_name = self._judge.metric.loss_name if self.job.validates else ""
+        trained = self._train(list(recipe), Progress(len(recipe), math.nan, loss_name, math.inf, 0))
+        entries = tuple(self._entry(each, "user", recipe[each.template]) for each in trained)
+        for each, entry in zip(trained, entries, strict=True):
+            if entry.status != "ok":
+                raise InputError(
+                    f"{brief(each.template)} could not be fitted ({entry.cause}); give more time or more chunks."
+                )
+        if (done := min(len(each.outcomes) for each in trained)) < self.count:
+            warnings.warn(
+                f"Only {done} of {self.count} chunks were fitted in time; give more for all.", stacklevel=2
+            )
+        weights = list(recipe.values())
+        fitted = Average.of([each.fitted(self._hard) for each in trained], weights)
+        members = {str(template): weight for template, weight in recipe.items()}
+        model = Model(self.table.schema, self.table.target, fitted, members, entries, chunks=self.count)
+        if not self.job.validates:
+            return model
+        loss = self._judge.loss(blend([each.held_out(self._hard) for each in trained], np.array(weights)))
+        return replace(model, loss_name=loss_name, estimated_loss=loss)
+
+    def _sampled(self) -> Model:
+        """The ensemble that a search finds on a sample."""
+        job, shape, now = self.job, self.table.shape, time.monotonic()
+        rows = min(_MOST_SAMPLE_ROWS, self.fitting_cells / max(1, shape.columns))
+        sample = self.table.rows.between(self._training_lots[: round(LOTS * rows / shape.rows)])
+        plan = job.plan(sample, self.table.target, now + _SEARCH_SHARE * (job.deadline - now))
+
+        def report(progress: Progress) -> None:
+            left, share = job.deadline - time.monotonic(), _SEARCH_SHARE * progress.share_done
+            job.report(replace(progress, seconds_left=left, share_done=share))
+
+        result = run(sample, plan, report)
+        members = {str(template): weight for template, weight in result.members.items()}
+        entries = entries_of(result.trials, plan.schedule, len(sample))
+        return Model(
+            self.table.schema, self.table.target, result.fitted, members, entries, general=best_general(plan)
+        )
+
+    def _searched(self) -> Model:
+        """The holdout weighs the winners across chunks against each other, and against the sample's ensemble."""
+        job, judge, sampled = self.job, self._judge, self._sampled()
+        with threadpool_limits(1), np.errstate(over="ignore", under="ignore"):
+            library, sizes = [sampled.fitted.predict(self._holdout.values)], [file_bytes(sampled.fitted)]
+        progress = Progress(
+            len(sampled.leaderboard) - 1, judge.loss(library[0]), judge.metric.loss_name, 0, _SEARCH_SHARE
+        )
+        winners = [parse(text) for text, _ in Counter(sampled.members).most_common(_MOST_WINNERS)]
+        trained = self._train(winners, progress, max(MOST_BYTES - sizes[0], MOST_BYTES / 2))
+        usable = [each for each in trained if each.models]
+        library += [each.held_out(self._hard) for each in usable]
+        weights = judge.selected(
+            library, job.settings.selection, job.seed, lambda: time.monotonic() > job.deadline
+        )
+        weights = trimmed(weights, np.array(sizes + [each.size for each in usable]))
+        share = dict(zip(usable, weights[1:].tolist(), strict=True))
+        origins = {entry.template: entry.origin for entry in sampled.leaderboard}
+        entries = [self._entry(each, origins[str(each.template)], share.get(each, 0.0)) for each in trained]
+        entries.sort(key=lambda entry: np.nan_to_num(entry.loss, nan=np.inf))
+        entries += [replace(entry, weight=entry.weight * float(weights[0])) for entry in sampled.leaderboard]
+        members: Counter[str] = Counter()
+        for entry in entries:
+            members.update({entry.template: entry.weight} if entry.weight else {})
+        models = [sampled.fitted, *(each.fitted(self._hard) for each in usable)]
+        return replace(
+            sampled,
+            fitted=Average.of(
+                [models[each] for each in np.flatnonzero(weights)], weights[weights > 0].tolist()
+            ),
+            members=dict(members),
+            leaderboard=tuple(entries),
+            loss_name=judge.metric.loss_name,
+            estimated_loss=judge.loss(blend(library, weights)),
+            chunks=self.count,
+        )

@@ -1,0 +1,71 @@
+"""The node that runs a search inside itself. It needs the search loop, so it is declared here and handed down."""
+
+import math
+import time
+from dataclasses import replace
+
+from automl.search.budget import fold_count
+from automl.search.run import Plan, run
+from automl.search.selection import Selection
+from automl.search.venue import Venue
+from evolution.evolve import Evolution
+from evolution.portfolio import portfolio
+from evolution.proposers import Listed
+from evolution.schedule import Schedule
+from evolution.space import Space, chosen_nodes
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.linear import Constant
+from game.metrics import metric_named
+from game.node import Node
+from game.parameters import Integer, Real
+from game.registry import provide
+from game.shape import Shape
+from game.templates.tree import Template
+
+_LEAST_SECONDS = 0.3
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    data, now = replace(data, watched=None), time.monotonic()
+    seconds = min(
+        math.inf if template["trials"] else template["seconds"], max(_LEAST_SECONDS, context.deadline - now)
+    )
+    count = min(3, fold_count(data.shape, seconds, 1))
+    if not (folds := data.folds(count if count > 1 else 5, context.rng)[:count]):
+        return Constant(data.prior)
+    space = Space(data.shape, chosen_nodes(None, data.shape))
+    plan = Plan(
+        Schedule.over(folds, data, context.seed),
+        metric_named(None, data.shape.task),
+        [Listed(portfolio(space), "portfolio"), Evolution(space, context.rng, survey=False)],
+        now + seconds,
+        template["trials"] or None,
+        Venue(1),
+        context.seed,
+        Selection(),
+    )
+    return run(data, plan, lambda progress: None).fitted
+
+
+def _cost(template: Template, shape: Shape, member_costs: object) -> float:
+    return template["trials"] * (0.1 + 1e-5 * shape.rows) or template["seconds"]
+
+
+_SEARCH = Node(
+    "TreeEvolution",
+    "A whole search, for `seconds`; or, if `trials` is given, for that many, which repeats exactly.",
+    _fit,
+    parameters=(
+        Real("seconds", 10, 1, 60, limits=(0.1, 1e7), searched=False),
+        Integer("trials", 0, 0, 100, limits=(0, 1e9), searched=False),
+    ),
+    aliases=("TreeEvolutionModel",),
+    cost=_cost,
+    useful=lambda shape: False,
+)
+
+
+def provide_search_node() -> None:
+    provide(_SEARCH)

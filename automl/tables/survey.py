@@ -1,0 +1,102 @@
+"""The schema and the target of a table that is seen only a batch at a time.
+
+Of each column, it keeps the few values and the counts that would lead to the same decisions as all of it.
+"""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pandas as pd
+
+from automl.tables.cells import Cells, holds_numbers, numbers_in
+from automl.tables.examples import Examples, TargetFor, require_rows, warn_of_unanswered
+from automl.tables.schema import Schema, field_of, schema_of
+from automl.tables.target import MOST_CLASSES, Target, as_written, finite_target, is_missing
+
+_MOST_KEYS = 100_000
+"""Per column. Past twice this, the rarest are forgotten."""
+
+
+class _ColumnSurvey:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self._witnesses: list[pd.Series] = []
+        self._categorical = False
+
+    def add(self, column: pd.Series) -> pd.Series | np.ndarray:
+        """Returns the column in a type that Parquet holds."""
+        if column.dtype.kind != "O":
+            extremes = {row for part in field_of(column).encode(column) for row in _extreme_rows(part)}
+            self._witnesses.append(column.iloc[sorted(extremes)])
+            return column
+        cells = Cells.of(column)
+        self.counts.update(dict(zip(cells.keys, cells.counts.tolist(), strict=True)))
+        if len(self.counts) > 2 * _MOST_KEYS:
+            misfits = Cells(list(self.counts), np.zeros(0)).oddities()
+            self.counts = Counter(
+                dict(self.counts.most_common(_MOST_KEYS)) | {key: self.counts[key] for key in misfits}
+            )
+        if (cells.places < 0).any():
+            self._witnesses.append(pd.Series([None], dtype=object))
+        self._categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        return np.array([*cells.keys, None], dtype=object)[cells.places]
+
+    def stand_in(self, name: str) -> pd.Series:
+        keys = [pd.Series(list(self.counts), dtype=object)] if self.counts else []
+        column = pd.concat([*self._witnesses, *keys], ignore_index=True).rename(name)
+        return column.astype("category") if self._categorical else column
+
+
+def _extreme_rows(values: np.ndarray) -> list[int]:
+    missing = np.isnan(values)
+    return (
+        [0] if missing.all() else [int(np.nanargmin(values)), int(np.nanargmax(values)), int(missing.argmax())]
+    )
+
+
+class Survey:
+    def __init__(self) -> None:
+        self.rows = 0
+        self._unanswered = 0
+        self._any_weighed = False
+        self._columns: dict[str, _ColumnSurvey] = defaultdict(_ColumnSurvey)
+        self._answers: Counter[object] = Counter()
+
+    def add(self, examples: Examples) -> tuple[np.ndarray, dict[str, pd.Series | np.ndarray]]:
+        """Which rows count, and those rows of each column."""
+        self._last = examples
+        missing = is_missing(examples.answers)
+        kept = examples.weighed & ~missing
+        self.rows += int(kept.sum())
+        self._unanswered += int(missing.sum())
+        self._any_weighed |= bool(examples.weighed.any())
+        if not kept.any():
+            return kept, {}
+        self._add_answers(examples.answers[kept])
+        frame = examples.frame if kept.all() else examples.frame[kept]
+        return kept, {str(name): self._columns[str(name)].add(column) for name, column in frame.items()}
+
+    def _add_answers(self, answers: pd.Series) -> None:
+        """Every value while they could be classes; beyond that, those that a regression would stumble on."""
+        if holds_numbers(answers):
+            answers = answers.iloc[np.argsort(finite_target(numbers_in(answers), answers))]
+        counts = answers.value_counts(sort=False)
+        if len(self._answers) > 2 * MOST_CLASSES or len(counts) > 2 * MOST_CLASSES:
+            notable = [] if holds_numbers(answers) else Cells.of(answers).oddities()
+            head = counts.iloc[: 1 if len(self._answers) > 2 * MOST_CLASSES else 2 * MOST_CLASSES + 1]
+            counts = pd.concat([head, counts[counts.index.isin(notable) & ~counts.index.isin(head.index)]])
+        self._answers.update(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
+
+    def conclude(self, target_for: TargetFor) -> tuple[Schema, Target, float]:
+        """With the lowest target."""
+        require_rows(self._any_weighed, self.rows, self._last)
+        counts = np.array(list(self._answers.values()))
+        answers = pd.Series(list(self._answers), name=self._last.answers.name)
+        target = target_for(as_written(answers.repeat(np.minimum(counts, 50)).reset_index(drop=True)))
+        codes = target.encode(answers)
+        unusable = int(counts[np.isnan(codes) | ((codes < 0) & bool(target.classes))].sum())
+        self.rows -= unusable
+        require_rows(True, self.rows, self._last)
+        warn_of_unanswered(self._unanswered + unusable, target)
+        columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
+        return schema_of(columns, self._last.named)[0], target, float(np.nanmin(codes))

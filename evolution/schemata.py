@@ -1,0 +1,116 @@
+"""Templates with wildcards as schemata: each stands for a family, and is as fit as its draws."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from evolution.space import ANYTHING, Genome, Space, pick
+from evolution.trial import Trial
+from game.registry import node_named
+from game.templates.tree import WILDCARD, Template
+from game.templates.wildcards import Filling, filled
+
+FITNESSES = ("mean", "best")
+LEAST_DRAWS = 3
+_MOST_SCHEMATA = 12
+
+
+@dataclass(eq=False)
+class Schema:
+    space: Space
+    fixed: dict[int, Filling] = field(default_factory=dict)
+    """The holes of the space's pattern that have been narrowed to one filling."""
+    draws: list[tuple[Trial, Genome]] = field(default_factory=list)
+    asked: int = 0
+
+    @property
+    def open_holes(self) -> list[int]:
+        return [position for position in range(len(self.space.holes)) if position not in self.fixed]
+
+    @property
+    def template(self) -> Template:
+        wild: list[Filling] = [
+            ANYTHING if hole.kind in ("subtree", "ensemble") else WILDCARD for hole in self.space.holes
+        ]
+        return filled(self.space.pattern, self.space.shape, self.narrowed(tuple(wild)))
+
+    def narrowed(self, genome: Genome) -> Genome:
+        return tuple(self.fixed.get(position, filling) for position, filling in enumerate(genome))
+
+    def fitness(self, rule: str) -> float:
+        """From the race's first stage: the one set of rows that every draw has been judged on."""
+        losses = np.nan_to_num([trial.first_loss for trial, _ in self.draws], nan=np.inf, posinf=np.inf)
+        return float(losses.mean() if rule == "mean" else losses.min()) if self.draws else np.inf
+
+
+class Schemata:
+    """A small population of schemata. The user's pattern is one, and gathers every trial of the search."""
+
+    def __init__(self, space: Space, rule: str, rng: np.random.Generator) -> None:
+        self._space = space
+        self._rng = rng
+        self.rule = rule
+        self.all = [] if space.pattern == ANYTHING else [Schema(space)]
+
+    def record(self, trial: Trial, space: Space, genome: Genome) -> None:
+        """A draw counts for every schema of its space that it fits."""
+        for schema in self.all:
+            if schema.space is space and schema.narrowed(genome) == genome:
+                schema.draws.append((trial, genome))
+
+    def _judged(self) -> list[Schema]:
+        return [schema for schema in self.all if len(schema.draws) >= LEAST_DRAWS]
+
+    def best(self) -> Schema | None:
+        return min(self._judged(), key=lambda schema: schema.fitness(self.rule), default=None)
+
+    def next_schema(self, parent: Template | None) -> Schema | None:
+        """One that still needs draws; else a new one, made from `parent` or by narrowing a good one."""
+        rng = self._rng
+        schema = next((each for each in self.all if each.asked < LEAST_DRAWS + 1), None)
+        if schema is None:
+            rivals = [pick(self._judged(), rng) for _ in range(3 * bool(self._judged()))]
+            good = min(rivals, key=lambda each: each.fitness(self.rule), default=None)
+            if good and len(good.open_holes) > 1 and (parent is None or rng.random() < 0.5):
+                schema = self._admitted(self._narrowing(good))
+            elif parent:
+                schema = self._admitted(Schema(replace(self._space, pattern=self._generalised(parent))))
+        if schema:
+            schema.asked += 1
+        return schema
+
+    def _admitted(self, schema: Schema) -> Schema | None:
+        if not schema.open_holes or schema.template == ANYTHING:
+            return None
+        if twin := next((each for each in self.all if each.template == schema.template), None):
+            return twin
+        if len(self.all) >= _MOST_SCHEMATA:
+            self.all.remove(max(self.all, key=lambda each: each.fitness(self.rule)))
+        self.all.append(schema)
+        return schema
+
+    def _narrowing(self, schema: Schema) -> Schema:
+        """With one more hole fixed as in its best draw."""
+        _, best = min(schema.draws, key=lambda draw: draw[0].first_loss)
+        hole = pick(schema.open_holes, self._rng)
+        narrow = Schema(schema.space, schema.fixed | {hole: best[hole]})
+        narrow.draws = [draw for draw in schema.draws if narrow.narrowed(draw[1]) == draw[1]]
+        return narrow
+
+    def _generalised(self, template: Template) -> Template:
+        """With up to three parameters, counts or leaves turned into wildcards."""
+        rng = self._rng
+        for _ in range(3):
+            position, part = pick(list(enumerate(template.walk())), rng)
+            if part.name == WILDCARD:
+                continue
+            searched = {each.name for each in node_named(part.name).parameters if each.searched}
+            names = [name for name, _ in part.parameters if name in searched]
+            if position and not part.children and rng.random() < 0.15:
+                part = ANYTHING
+            elif isinstance(part.count, int) and rng.random() < 0.5:
+                part = replace(part, count=WILDCARD)
+            elif names:
+                part = part.with_parameters(**{pick(names, rng): WILDCARD})
+            template = template.with_subtree(position, part)
+        return template

@@ -1,0 +1,93 @@
+"""Weighted least squares for a formula, in the three ways that the trainer chooses from."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from game.forms.curve import Formula
+from game.minimising import quasi_newton
+
+ShouldStop = Callable[[np.ndarray], bool]
+"""Asked with the coefficients after every step."""
+_CELLS_AT_ONCE = 60_000
+"""Of the Jacobian, which then stays in the processor's cache and is never whole in memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    formula: Formula
+    inputs: np.ndarray
+    """In column order."""
+    target: np.ndarray
+    root_weights: np.ndarray
+    ridge: float
+
+    def take(self, rows: np.ndarray) -> "Problem":
+        inputs = self.inputs.T.take(rows, axis=1).T
+        return Problem(self.formula, inputs, self.target[rows], self.root_weights[rows], self.ridge)
+
+    def errors(self, position: np.ndarray) -> np.ndarray:
+        return self.root_weights * (self.formula.value(self.inputs, position) - self.target)
+
+    def loss(self, position: np.ndarray, errors: np.ndarray | None = None) -> float:
+        errors = self.errors(position) if errors is None else errors
+        loss = float(errors @ errors + self.ridge * position @ position)
+        return loss if loss < np.inf else np.inf
+
+    def _jacobians(self, position: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        step = max(500, _CELLS_AT_ONCE // len(position))
+        for first in range(0, len(self.target), step):
+            rows = slice(first, first + step)
+            yield rows, self.formula.jacobian(self.inputs[rows], position)
+
+    def gradient(self, position: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """Of half the loss."""
+        pulls = errors * self.root_weights
+        return sum((pulls[rows] @ slopes for rows, slopes in self._jacobians(position)), self.ridge * position)
+
+    def normal_equations(self, position: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The gradient, and Gauss and Newton's Hessian without the ridge."""
+        gradient, hessian = self.ridge * position, np.zeros((len(position), len(position)))
+        for rows, slopes in self._jacobians(position):
+            slopes *= self.root_weights[rows, None]
+            gradient += errors[rows] @ slopes
+            hessian += slopes.T @ slopes
+        return gradient, hessian
+
+
+def least_squares(problem: Problem, size: int, ridges: list[float]) -> list[np.ndarray]:
+    """The exact coefficients under each ridge, which spares the last one: the constant."""
+    zeros = np.zeros(size)
+    gradient, hessian = problem.normal_equations(zeros, problem.errors(zeros))
+    penalised, jitter = np.arange(size) < size - 1, 1e-12 * hessian.diagonal() + 1e-12
+    return [np.linalg.solve(hessian + np.diag(ridge * penalised + jitter), -gradient) for ridge in ridges]
+
+
+def marquardt(problem: Problem, position: np.ndarray, steps: int, should_stop: ShouldStop) -> np.ndarray:
+    """Levenberg-Marquardt on the normal equations, which for many rows is far faster than MINPACK's QR."""
+    errors, damping, identity = problem.errors(position), 1e-4, np.eye(len(position))
+    loss = problem.loss(position, errors)
+    for _ in range(steps):
+        gradient, hessian = problem.normal_equations(position, errors)
+        scale = hessian.trace() / len(hessian) + 1e-12
+        while True:
+            moved = position - np.linalg.solve(hessian + (problem.ridge + damping * scale) * identity, gradient)
+            errors = problem.errors(moved)
+            if (moved_loss := problem.loss(moved, errors)) < loss:
+                break
+            damping *= 8
+            if damping > 1e6:
+                return position
+        position, gain, loss, damping = moved, loss - moved_loss, moved_loss, max(damping / 8, 1e-12)
+        if should_stop(position) or gain < 3e-4 * loss:
+            break
+    return position
+
+
+def gradient_only(problem: Problem, position: np.ndarray, steps: int, should_stop: ShouldStop) -> np.ndarray:
+    def objective(at: np.ndarray) -> tuple[float, np.ndarray]:
+        errors = problem.errors(at)
+        return problem.loss(at, errors), 2 * problem.gradient(at, errors)
+
+    return quasi_newton(objective, position, 5 * steps, should_stop)

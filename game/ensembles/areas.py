@@ -1,0 +1,104 @@
+"""Ensembles that give each member a part of the input space."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.choosing import NearestVote, Routed
+from game.forms.kernel import squared_distances
+from game.forms.steps import Chain
+from game.node import Node
+from game.parameters import Integer, Real
+from game.shape import REGRESSION, Shape
+from game.templates.tree import Template
+
+_MOST_CLUSTERED = 4000
+_MOST_VOTERS = 10_000
+
+
+def _centres(points: np.ndarray, count: int, context: FitContext) -> np.ndarray:
+    from sklearn.cluster import KMeans  # Slow to import.
+
+    distinct, repeats = np.unique(points.astype(float), axis=0, return_counts=True)
+    means = KMeans(min(count, len(distinct)), n_init=1, max_iter=30, random_state=context.seed)
+    return means.fit(distinct, sample_weight=repeats).cluster_centers_
+
+
+def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    encoder, matrix = data.encoded()
+    counted = np.flatnonzero(data.row_weights)
+    centres = _centres(
+        matrix[context.rng.permutation(counted)[:_MOST_CLUSTERED]], len(template.members), context
+    )
+    distances = squared_distances(matrix[counted], centres)
+    home, models, kept = distances.argmin(axis=1), [], []
+    # Watched rows come from everywhere, and say little of one cluster's member.
+    unwatched = replace(data, watched=None)
+    for slot in np.unique(home).tolist():
+        size = max(1, round(template["mult"] * np.count_nonzero(home == slot)))
+        rows = counted[np.sort(np.lexsort((distances[:, slot], home != slot))[:size])]
+        member = template.members[slot]
+        models.append(context.fit_child(member, unwatched.take(rows), slot, 1 / (len(centres) - slot)))
+        kept.append(slot)
+    gate = NearestVote(centres[kept], np.arange(len(kept)), 1, len(kept), holds_rows=False)
+    return Routed(Chain((encoder, gate)), tuple(models), 1)
+
+
+def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    models, errors, weighted = [], [], data
+    for slot, member, share in context.turns(template):
+        models.append(context.fit_child(member, weighted, slot, share))
+        errors.append(np.abs(models[-1].predict(data.values)[:, 0] - data.target))
+        weights = weighted.row_weights * (errors[-1] / (errors[-1].max() or 1)) ** template["spec"]
+        if not weights.any():
+            break
+        # A power of the error soon leaves a handful of rows; the floor lets the others hold the member steady.
+        weighted = replace(data.reweighted(weights / weights.mean() + 1e-4 * data.row_weights), watched=None)
+    encoder, matrix = data.encoded()
+    voters = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_VOTERS])
+    votes, area = np.argmin(errors, axis=0)[voters], min(template["area"], len(voters))
+    gate = NearestVote(matrix[voters], votes, area, len(models), holds_rows=True)
+    return Routed(Chain((encoder, gate)), tuple(models), 1)
+
+
+def _divide_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    share = min(1, template["mult"] / len(member_costs)) ** 0.7
+    return 0.005 + 0.001 * len(member_costs) + 1e-7 * shape.rows * shape.width + share * sum(member_costs)
+
+
+def _areas_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    return 1.2 * sum(member_costs) + 0.3 * shape.rows * min(shape.rows, _MOST_VOTERS) * (
+        8e-9 + 4e-11 * shape.width
+    )
+
+
+DIVIDE = Node(
+    "Divide",
+    "A member per k-means cluster, learning from `mult` times its rows; the nearest centre's member answers.",
+    _fit_divide,
+    kind="ensemble",
+    tasks=(REGRESSION,),
+    parameters=(Real("mult", 1, 1, 4, log=True, limits=(0.1, 1000)),),
+    aliases=("DivideModel",),
+    alike_members=True,
+    cost=_divide_cost,
+    chance=0.4,
+    flexible=True,
+)
+AREA_SPECIALIZATION = Node(
+    "AreaSpecialization",
+    "Each member turns to the errors of the last; the `area` nearest training rows vote on who answers.",
+    _fit_areas,
+    kind="ensemble",
+    tasks=(REGRESSION,),
+    parameters=(Integer("area", 7, 1, 40, log=True), Real("spec", 5, 0.5, 8, log=True, limits=(0, 100))),
+    aliases=("AreaSpecializationModel",),
+    alike_members=True,
+    cost=_areas_cost,
+    chance=0.2,
+    flexible=True,
+)

@@ -1,0 +1,64 @@
+"""Chains of classifiers in which a member answers only where the earlier ones are unsure."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.choosing import FirstSure
+from game.metrics import deciding_column
+from game.node import Node
+from game.parameters import Real
+from game.shape import CLASSIFICATION
+from game.templates.tree import Template
+
+Factors = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""What each row's weight is multiplied by, given whether it is right, whether it is sure, and its doubt."""
+
+
+def _delegating(right: np.ndarray, sure: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    return ~(right & sure)
+
+
+def _cascading(right: np.ndarray, sure: np.ndarray, doubt: np.ndarray) -> np.ndarray:
+    return doubt * np.where(right, np.where(sure, 1, 1.5), 2)
+
+
+def _fit(factors: Factors, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    models = []
+    for slot, member, share in context.turns(template):
+        models.append(context.fit_child(member, data, slot, share))
+        shares = models[-1].predict(data.values)
+        right, sure = shares.argmax(axis=1) == data.target, shares.max(axis=1) >= template["threshold"]
+        doubt = np.maximum(1 - deciding_column(data.target, shares), 0)
+        weights = data.row_weights * factors(right, sure, doubt)
+        if len(rows := np.flatnonzero(weights)) < 2:
+            break
+        data = data.take(rows).reweighted(weights[rows])
+    return FirstSure(tuple(models), template["threshold"])
+
+
+_chain = partial(
+    Node,
+    kind="ensemble",
+    tasks=(CLASSIFICATION,),
+    parameters=(Real("threshold", 0.7, 0.55, 0.99, limits=(0, 1)),),
+    alike_members=True,
+    chance=0.15,
+)
+
+DELEGATING = _chain(
+    "Delegating",
+    "The first sure member answers; each learns from the rows that no earlier one got right and was sure of.",
+    partial(_fit, _delegating),
+    aliases=("ClassifierDelegating",),
+)
+CASCADING = _chain(
+    "Cascading",
+    "The first sure member answers; each weighs rows by the doubt of the earlier ones.",
+    partial(_fit, _cascading),
+    aliases=("ClassifierCascading",),
+)

@@ -1,0 +1,74 @@
+"""Fewer columns or rows for a child: FAKE GAME's input masks and caps."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Piped
+from game.forms.steps import Picked
+from game.node import Node
+from game.parameters import Integer, Mask
+from game.shape import Shape
+from game.templates.tree import Template
+
+
+def only_columns(data: Dataset, columns: np.ndarray) -> tuple[Picked, Dataset]:
+    step = Picked(columns)
+    return step, data.through(step, tuple(data.columns[column] for column in columns))
+
+
+def fit_on_columns(template: Template, data: Dataset, columns: np.ndarray, context: FitContext) -> Fitted:
+    if len(columns) == len(data.columns):
+        return context.fit_child(template, data, context.seed)
+    step, narrowed = only_columns(data, columns)
+    return Piped(step, context.fit_child(template, narrowed, context.seed))
+
+
+def _fit_masked(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    """The mask is of the user's columns if it has their number, though some were dropped or became several."""
+    mask = template["mask"]
+    places = [column.place[0] for column in data.columns if column.place and column.place[1] == len(mask)]
+    if len(places) != len(data.columns):
+        places = list(range(len(data.columns)))
+        mask = mask if len(mask) == len(places) else "1" * len(places)
+    return fit_on_columns(
+        template.children[0], data, np.flatnonzero([mask[at] == "1" for at in places]), context
+    )
+
+
+def _fit_capped(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if 0 < template["rows"] < len(data):
+        data = data.take(data.subsample(template["rows"], context.rng))
+    columns = np.sort(context.rng.permutation(len(data.columns))[: template["inputs"] or None])
+    return fit_on_columns(template.children[0], data, columns, context)
+
+
+def _capped_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    return 0.001 + member_costs[0] * min(1, template["rows"] / shape.rows or 1) ** 0.8
+
+
+INPUTS = Node(
+    "Inputs",
+    "Only the columns with a 1 in the mask; a mask of the wrong length means all.",
+    _fit_masked,
+    kind="feature",
+    parameters=(Mask("mask"),),
+    aliases=("Connectable", "ConnectableClassifier", "ConnectableModel"),
+    useful=lambda shape: shape.columns > 1,
+    chance=0.7,
+)
+CAP = Node(
+    "Cap",
+    "At most so many rows and inputs, drawn at random; 0 means all.",
+    _fit_capped,
+    kind="feature",
+    parameters=(
+        Integer("rows", 0, 500, 50_000, log=True, limits=(0, 1e12)),
+        Integer("inputs", 0, 2, 60, log=True, limits=(0, 1e6)),
+    ),
+    cost=_capped_cost,
+    chance=0.1,
+)
