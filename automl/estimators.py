@@ -36,7 +36,7 @@ class _Estimator(BaseEstimator):
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
     ) -> Self:
-        """Learn `y`, or the column `target` of `X`. `X` is a table in memory, or the path of CSV or Parquet files.
+        """Learn `y`, or the column `target` of `X`. `X` is in memory, or the path of CSV or Parquet files.
 
         `sample_weight` and `groups` are a value per row, or the name of a column of `X`.
         """

@@ -18,7 +18,7 @@ def _commands() -> None:
 
 @app.command()
 def study(
-    name: Annotated[str, Argument(metavar="NAME", help="peers, deadline, evolution or airlines.")],
+    name: Annotated[str, Argument(metavar="NAME", help="peers, deadline, evolution, airlines or scaling.")],
     out: Annotated[Path, Option(metavar="DIR", help="Results go here; a second run goes on from them.")],
     data: Annotated[
         Path | None,
@@ -38,10 +38,10 @@ def study(
 
     if not find_spec("pyarrow"):
         raise InputError("Studies need PyArrow; install game-automl[bench].")
-    from benchmarks.studies import airlines, deadline, evolution, peers
+    from benchmarks.studies import airlines, deadline, evolution, peers, scaling
     from benchmarks.studies.study import Study
 
-    studies = {"peers": peers, "deadline": deadline, "evolution": evolution, "airlines": airlines}
+    studies = {each.__name__.rsplit(".")[-1]: each for each in (peers, deadline, evolution, airlines, scaling)}
     if name not in studies:
         raise InputError(f"There is no study {name!r}; {advice(name, studies)}")
     if data is None and not quick:

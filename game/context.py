@@ -78,7 +78,7 @@ class FitContext:
         return Average.of(models), outputs
 
     def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:
-        """Each member's slot, template and fair share of the time left; after the first, only while there is time."""
+        """Each member's slot, template and share of the time left; past the first, only while there is time."""
         members = template.members
         for slot, member in enumerate(members):
             if slot and self.out_of_time:

@@ -61,14 +61,12 @@ class _InFiles:
     def between(self, lots: range) -> Dataset:
         piles = range(lots.start * _PILES // LOTS, (lots.stop - 1) * _PILES // LOTS + 1)
         files = [file for pile in piles for file in self.folder.glob(f"pile={pile}/*.parquet")]
+        files = files or [next(self.folder.glob("*/*.parquet"))]  # Any file gives the columns, and no row.
         with connect() as connection:
             frame = connection.execute(
-                "FROM read_parquet(?, union_by_name = true, hive_partitioning = false) WHERE lot >= ? AND lot < ?",
-                [
-                    list(map(pattern_for, files or [next(self.folder.glob("*/*.parquet"))])),
-                    lots.start,
-                    lots.stop,
-                ],
+                "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)"
+                " WHERE lot >= ? AND lot < ?",
+                [list(map(pattern_for, files)), lots.start, lots.stop],
             ).df()
         codes = self.target.encode(frame["answer"])
         order = np.argsort(frame["place"].to_numpy())

@@ -29,9 +29,8 @@ def bytes_in(size: str | float) -> float:
 def cells_that_fit(limit: str | float | None, cores: int) -> float:
     """How many cells every core can fit a model on at once."""
     if limit is None:
-        with (
-            connect() as connection
-        ):  # DuckDB's own limit follows a container's quota, which psutil does not see.
+        # DuckDB's own limit follows a container's quota, which psutil does not see.
+        with connect() as connection:
             quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
         limit = min(psutil.virtual_memory().available, int(bytes_in(quota)))
     return max(_LEAST_CHUNK_CELLS, (bytes_in(limit) / (cores + 1) - _PROCESS_BYTES) / _BYTES_PER_CELL)

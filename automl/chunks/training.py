@@ -70,7 +70,7 @@ class Trained:
 
 @dataclass
 class Training:
-    """Every template gets the first chunk before any gets the second, so that each has a model when time ends."""
+    """All templates get a chunk before any gets the next, so that each has a model when time ends."""
 
     chunks: Chunks
     trained: list[Trained]
@@ -105,7 +105,7 @@ class Training:
                     report(1 - (len(waiting) + out) / total)
 
     def _unit(self, number: int, chunk: int, end: float) -> Unit | None:
-        """A few finished models beat many that were cut short, so a later chunk starts only if it can finish."""
+        """A few finished models beat many cut short, so a later chunk starts only if it can finish."""
         trained, left = self.trained[number], end - time.monotonic()
         if trained.mishap or sum(each.size for each in self.trained) > self.most_bytes:
             return None

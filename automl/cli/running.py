@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 
@@ -13,7 +13,6 @@ def new_app(summary: str) -> typer.Typer:
     return typer.Typer(
         help=summary,
         add_completion=False,
-        no_args_is_help=True,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
@@ -23,7 +22,9 @@ def new_app(summary: str) -> typer.Typer:
 def run_app(app: typer.Typer) -> None:
     warnings.showwarning = _show_warning
     try:
-        app()
+        sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
+    except typer.TyperException as error:
+        _refuse(f"{error.format_message().rstrip('.')}; see --help.")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
@@ -32,8 +33,12 @@ def run_app(app: typer.Typer) -> None:
 
         if not isinstance(error, InputError | OSError):
             raise
-        print(f"Error: {' '.join(str(error).splitlines())}", file=sys.stderr)
-        sys.exit(2)
+        _refuse(str(error))
+
+
+def _refuse(message: str) -> NoReturn:
+    print(f"Error: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(2)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:

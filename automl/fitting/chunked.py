@@ -119,9 +119,8 @@ class ChunkedFit:
         entries = tuple(self._entry(each, "user", recipe[each.template]) for each in trained)
         for each, entry in zip(trained, entries, strict=True):
             if entry.status != "ok":
-                raise InputError(
-                    f"{brief(each.template)} could not be fitted ({entry.cause}); give more time or more chunks."
-                )
+                failure = f"{brief(each.template)} could not be fitted ({entry.cause})"
+                raise InputError(f"{failure}; give more time or more chunks.")
         if (done := min(len(each.outcomes) for each in trained)) < self.count:
             warnings.warn(
                 f"Only {done} of {self.count} chunks were fitted in time; give more for all.", stacklevel=2
@@ -154,7 +153,7 @@ class ChunkedFit:
         )
 
     def _searched(self) -> Model:
-        """The holdout weighs the winners across chunks against each other, and against the sample's ensemble."""
+        """The holdout weighs the winners across chunks against each other and the sample's ensemble."""
         job, judge, sampled = self.job, self._judge, self._sampled()
         with threadpool_limits(1), np.errstate(over="ignore", under="ignore"):
             library, sizes = [sampled.fitted.predict(self._holdout.values)], [file_bytes(sampled.fitted)]

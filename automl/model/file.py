@@ -23,6 +23,7 @@ from game.forms.packing import pack, unpack
 FORMAT = "game-automl model"
 VERSION = 1
 _MOST_OUT_OF_FOLD = 300_000
+_WITHOUT_ROWS = "-KNN,-SVM,-LocalPolynomial,-AreaSpecialization"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)
 
 
@@ -51,7 +52,7 @@ def save_model(model: Model, path: Path) -> list[str]:
     with replacing(path) as temporary:
         write_archive(temporary, manifest, arrays, compress=True)
     notes = {
-        "holds_rows": f"{path} holds training rows; to ship none, use --nodes=-KNN,-SVM,-LocalPolynomial,-AreaSpecialization.",
+        "holds_rows": f"{path} holds training rows; to ship none, use --nodes={_WITHOUT_ROWS}.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
     forms = list(forms_within(model.fitted))

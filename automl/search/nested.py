@@ -1,4 +1,4 @@
-"""The node that runs a search inside itself. It needs the search loop, so it is declared here and handed down."""
+"""The node that runs a search inside itself. It needs the search loop, so it is handed down from here."""
 
 import math
 import time

@@ -17,7 +17,7 @@ class Venue:
     client: Any = None
 
     def executor(self, workbench: Workbench, end: float, seconds: float) -> Executor:
-        """`end` is when all learners should have returned. `seconds` is how long the work is expected to last."""
+        """By `end` all learners should have returned. `seconds` is how long the work should last."""
         if self.client is None:
             return LocalExecutor(workbench, self.cores, end, seconds)
         from automl.search.cluster import ClusterExecutor

@@ -1,4 +1,4 @@
-"""The one reader of CSV and Parquet files, and of folders of them. It yields batches, so they need not fit in memory."""
+"""The one reader of CSV and Parquet files and folders. It yields batches, so they need not fit in memory."""
 
 import glob
 import re
@@ -65,9 +65,9 @@ def estimated_cells(path: Path) -> float:
         return sum(file.stat().st_size * (4 if file.suffix == ".gz" else 1) for file in files) / 5
     with connect() as connection, _naming(path):
         patterns = [pattern_for(file) for file in files]
-        rows = connection.execute("SELECT sum(num_rows) FROM parquet_file_metadata(?)", [patterns]).fetchall()[
-            0
-        ][0]
+        [(rows,)] = connection.execute(
+            "SELECT sum(num_rows) FROM parquet_file_metadata(?)", [patterns]
+        ).fetchall()
         return rows * len(_parquet_names(connection, files[0]))
 
 

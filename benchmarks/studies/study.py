@@ -30,7 +30,7 @@ class Study:
     seconds: float | None
 
     @cached_property
-    def _journal(self) -> Journal:
+    def journal(self) -> Journal:
         return Journal(self.out / "results.jsonl")
 
     def tables(self, role: str, names: Sequence[str] = ()) -> list[Table]:
@@ -44,7 +44,7 @@ class Study:
         """From the journal if it is there. `variant` names the options."""
         key = {"table": table.name, "system": variant or system, "budget": budget, "seed": 0}
         key |= {"options": options} if options else {}
-        if row := self._journal.find(key):
+        if row := self.journal.find(key):
             return row
         python = python_for(system, self.out / "environments")
         figures, predictions = measure(python, system, table, budget, options=options)
@@ -52,7 +52,7 @@ class Study:
             (self.out / "predictions").mkdir(exist_ok=True)
             name = quote(f"{table.name}-{variant or system}-{budget or 0:g}-0.npy", safe="")
             np.save(self.out / "predictions" / name, predictions)
-        self._journal.add(key | figures)
+        self.journal.add(key | figures)
         outcome = figures.get("error") or f"loss {figures['loss']:.5g} in {figures['seconds']:.1f} s"
         print(f"{table.name}, {variant or system}: {outcome}", file=sys.stderr)
         return key | figures

@@ -11,7 +11,7 @@ _WIDTHS = (0.5, 1, 2)
 
 
 def _round_bell(x: np.ndarray, a: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Its height, each row's way from the centre in widths, and the width, which is 1 + the last coefficient."""
+    """Its height, each row's way from the centre in widths, and the width: 1 + the last coefficient."""
     width = (1 + a[-1]) or 1e-9
     way = (x - a[: x.shape[1]]) / width
     return _height(way), way, width

@@ -46,7 +46,7 @@ class Crowding:
     def survivors(
         self, members: Sequence[Template], generations: int, count: int, favourite: int | None = None
     ) -> list[Unit]:
-        """The best unit, then good ones that are unlike it. Half of the first units have the input `favourite`."""
+        """The best unit, then good ones unlike it. Half of the first units have the input `favourite`."""
         rng, population = self.context.rng, []
         for slot, member in enumerate(members):
             drawn = rng.permutation(len(self.inputs))[: max(1, rng.binomial(len(self.inputs), 0.6))].tolist()

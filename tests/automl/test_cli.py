@@ -147,3 +147,10 @@ def test_a_mistake_is_one_sentence_and_loses_nothing(automl, line, cause):
 def test_a_bad_output_is_refused_before_the_search(automl, out):
     code, _, err = automl(f"fit train.csv --target churn --time 600 --out {out}")
     assert code == 2 and "--out" in err
+
+
+def test_a_template_found_on_one_table_is_fitted_on_another(automl):
+    out, _ = fit(automl, "churn", "--template 'Bagging{?x GLM(alpha=?)}' --save-template best.txt")
+    assert "Best general template:  Bagging{?x GLM(alpha=?)}" in out
+    assert automl("fit test.csv --target tier --template best.txt --chunks 2 --out other.automl")[0] == 0
+    assert load("other.automl").best_template_ == Path("best.txt").read_text().strip()

@@ -10,7 +10,7 @@ import psutil
 import pytest
 from generated import customers
 
-from automl import AutoMLClassifier, AutoMLRegressor
+from automl import AutoMLClassifier, AutoMLRegressor, TemplateRegressor
 from game import Node, register
 
 X, Y = customers()
@@ -76,3 +76,8 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
     )
     done = subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["started", "True"], "")
+
+
+def test_a_search_runs_inside_a_node():
+    model = TemplateRegressor("Bagging{2x TreeEvolution(trials=2)}", random_state=0).fit(X, Y["spend"])
+    assert model.score(X, Y["spend"]) > 0.9

@@ -15,7 +15,9 @@ def study(name, out):
     return subprocess.run([*command, "--out", out], capture_output=True, text=True, check=True).stdout
 
 
-@pytest.mark.parametrize(("name", "runs"), [("peers", 2), ("deadline", 1), ("evolution", 2), ("airlines", 2)])
+@pytest.mark.parametrize(
+    ("name", "runs"), [("peers", 2), ("deadline", 1), ("evolution", 2), ("airlines", 2), ("scaling", 8)]
+)
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     findings = study(name, tmp_path)
     rows = Journal(tmp_path / "results.jsonl").rows

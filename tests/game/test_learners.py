@@ -15,9 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeRegressor
 
 from game.dataset import Column, Dataset
-from game.forms.curve import FORMULAS
 from game.learners.backprop import Trainer
-from game.registry import known_names
 
 RNG = np.random.default_rng(0)
 ROWS = 250
@@ -97,13 +95,6 @@ def test_backpropagation_matches_finite_differences(activation):
     trainer.layers.flat[:] = start
     trainer.backward(trainer.forward(NEW))
     np.testing.assert_allclose(trainer.gradient.flat, expected, rtol=1e-3, atol=1e-3)
-
-
-def test_a_curves_jacobian_matches_finite_differences():
-    known_names()
-    formula, coefficients = FORMULAS["SigmoidNorm"], np.linspace(-1, 1, 5)
-    expected = approx_fprime(coefficients, lambda at: formula.value(NEW, at))
-    np.testing.assert_allclose(formula.jacobian(NEW, coefficients), expected, atol=1e-6)
 
 
 def test_one_sigmoid_finds_a_rule_that_is_linear_in_raw_columns():

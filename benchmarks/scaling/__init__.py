@@ -1,0 +1,1 @@
+"""Timing one template on much data, on many cores and on a cluster."""

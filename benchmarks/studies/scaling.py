@@ -1,0 +1,137 @@
+"""FAKE GAME's templates: how fast they fit, and how they scale with rows, cores and chunks."""
+
+import sys
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks.scaling import generated
+from benchmarks.scaling.timing import Fit, timed
+from benchmarks.studies.airlines import COLUMNS
+from benchmarks.studies.study import Study, markdown
+from game.registry import all_nodes
+
+CASCADE = "CascadeGenProb{5x Boosting{5x ClassifierModel{<outputs>x SigmoidNorm}}}"
+_CURVES = (
+    *("Exponential", "Gauss", "GaussNorm", "GaussMulti", "Linear"),
+    *("Polynomial", "Sigmoid", "SigmoidNorm", "Sin", "SinNorm"),
+)
+_NUMERIC = [name for name in COLUMNS if name not in ("UniqueCarrier", "Origin", "Dest")]
+Rows = list[dict[str, Any]]
+
+
+def run(study: Study) -> str:
+    scaling = _Scaling(study)
+    sections = {
+        "Airlines' numeric columns, half the rows, one thread": scaling.airlines(),
+        "Two spirals, 400 rows": scaling.spirals(),
+        "From Parquet, in chunks": scaling.large(),
+    }
+    if find_spec("distributed"):
+        sections["A Dask worker killed in mid-fit"] = scaling.cluster()
+    tables = [f"## {title}\n\n{markdown(pd.DataFrame(rows))}" for title, rows in sections.items()]
+    key = f"The cascade is `{CASCADE}`. Loss is test log loss. Equal predictions have equal hashes.\n"
+    return "\n".join(["# Scaling\n", key, *tables])
+
+
+@dataclass(frozen=True)
+class _Scaling:
+    study: Study
+
+    @cached_property
+    def _folder(self) -> Path:
+        (self.study.out / "tables").mkdir(parents=True, exist_ok=True)
+        return self.study.out / "tables"
+
+    def _file(self, name: str, frame: pd.DataFrame) -> str:
+        frame.to_parquet(path := self._folder / f"{name}.parquet", index=False)
+        return str(path)
+
+    def _wide(self, rows: int) -> tuple[str, str]:
+        if not (path := self._folder / f"wide-{rows}.parquet").exists():
+            generated.write_wide(path, rows)
+        return str(path), self._file("wide-test", generated.wide(1000 if self.study.quick else 50_000, 0))
+
+    def _row(self, name: str, fit: Fit, *shown: str) -> dict[str, Any]:
+        key = asdict(fit) | {"train": Path(fit.train).name, "test": Path(fit.test).name}
+        if not (row := self.study.journal.find(key)):
+            self.study.journal.add(row := key | timed(fit))
+            print(f"{name}: loss {row['loss']:.5g} in {row['seconds']:.3g} s", file=sys.stderr)
+        return {"fit": name} | {figure: row[figure] for figure in ("seconds", "accuracy", "loss", *shown)}
+
+    def airlines(self) -> Rows:
+        """With no data folder, a generated table stands in."""
+        if self.study.data is None:
+            table = generated.wide(600, 0)
+        else:
+            table = pd.read_parquet(self.study.tables("bench", ["airlines"])[0].path)
+            table = table[_NUMERIC].assign(y=pd.factorize(table["IsDepDelayed"], sort=True)[0])
+        half = table.sample(frac=0.5, random_state=0)
+        test = self._file("airlines-test", table.drop(half.index))
+        files = {
+            "": self._file("airlines", half),
+            ", sorted by class": self._file("airlines-sorted", half.sort_values("y", kind="stable")),
+        }
+        repeats = 1 if self.study.quick else 15
+        fits = {
+            "default LightGBM": Fit(
+                "LGBMClassifier", files[""], test, {"n_jobs": 1, "verbose": -1}, False, repeats
+            ),
+            "SigmoidNorm": Fit(
+                "TemplateClassifier", files[""], test, {"template": "SigmoidNorm", "n_jobs": 1}, False, repeats
+            ),
+        }
+        for chunks in [] if self.study.quick else [1, 8]:
+            for order, train in files.items():
+                arguments = {"template": CASCADE, "chunks": chunks, "n_jobs": 1}
+                fits[f"cascade, chunks={chunks}{order}"] = Fit(
+                    "TemplateClassifier", train, test, arguments, True
+                )
+        return [self._row(name, fit) for name, fit in fits.items()]
+
+    def spirals(self) -> Rows:
+        train = self._file("spirals", generated.spirals(400, 1))
+        test = self._file("spirals-test", generated.spirals(5000, 0))
+        ensembles = [node.name for node in all_nodes() if node.kind == "ensemble"]
+        searches: dict[str, dict[str, Any]] = {
+            "any node": {"time_budget": 20},
+            "curves and ensembles": {"time_budget": 60, "nodes": [*_CURVES, *ensembles]},
+        }
+        short = {"time_budget": 1} if self.study.quick else {}
+        return [
+            self._row(name, Fit("AutoMLClassifier", train, test, arguments | short))
+            for name, arguments in searches.items()
+        ]
+
+    def large(self) -> Rows:
+        """Chunks keep their size, so ten times the rows make ten times the chunks."""
+        rows, chunks = (600, 2) if self.study.quick else (1_000_000, 8)
+        runs = [("cascade", 1, 1), ("cascade", 1, 2), ("cascade", 10, 2), ("GBM", 1, 2), ("GBM", 10, 2)]
+        found = []
+        for name, scale, cores in runs[:2] if self.study.quick else runs:
+            arguments = {
+                "template": CASCADE if name == "cascade" else name,
+                "chunks": scale * chunks,
+                "n_jobs": cores,
+            }
+            fit = Fit("TemplateClassifier", *self._wide(scale * rows), arguments, streams=True)
+            title = f"{name}, {scale * rows:,} rows, chunks={scale * chunks}, n_jobs={cores}"
+            found.append(self._row(title, fit, "process_mb", "predictions"))
+        return found
+
+    def cluster(self) -> Rows:
+        files = self._wide(600 if self.study.quick else 200_000)
+        arguments = {"template": CASCADE, "chunks": 8}
+        return [
+            self._row(
+                name,
+                Fit("TemplateClassifier", *files, arguments, True, 1, dies),
+                "workers_killed",
+                "predictions",
+            )
+            for name, dies in (("local", False), ("on Dask", True))
+        ]

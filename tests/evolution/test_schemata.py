@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from generated import dataset
+
+from evolution.evolve import Evolution
+from evolution.schemata import Schemata
+from evolution.space import Space, chosen_nodes
+from evolution.trial import Trial
+from game.templates.notation import parse
+
+SHAPE = dataset("regression").shape
+
+
+def space(pattern):
+    return Space(SHAPE, chosen_nodes(None, SHAPE), parse(pattern))
+
+
+def searched(pattern, loss):
+    proposer, seen = Evolution(space(pattern), np.random.default_rng(0), survey=False), set()
+    while len(seen) < 300 and (trial := proposer.ask(lambda template, origin: template not in seen)):
+        seen.add(trial.template)
+        trial.first_loss = loss(trial.template)
+        trial.stage_losses.append(trial.first_loss)
+        proposer.tell(trial)
+    return proposer.schemata
+
+
+@pytest.mark.parametrize(("rule", "fitness"), [("mean", 3), ("best", 1)])
+def test_a_schema_is_as_fit_as_its_draws(rule, fitness):
+    family = space("KNN(k=?)")
+    schemata = Schemata(family, rule, np.random.default_rng(0))
+    for k, loss in enumerate([2, 1, 6], 1):
+        schemata.record(Trial(parse(f"KNN(k={k})"), "random", first_loss=loss), family, (k,))
+    assert schemata.best().fitness(rule) == fitness
+
+
+def test_evolution_narrows_the_wildcard_that_matters():
+    best = searched(
+        "GBM(extra_trees=?, leaves=?, rate=?)", lambda template: 2.0 - template["extra_trees"]
+    ).best()
+    assert best.template["extra_trees"] is True and best.template.has_wildcards
+
+
+def test_evolution_makes_wildcards_from_good_templates():
+    best = searched("?", lambda template: 1.0 if template.name == "NN" else 2.0).best()
+    assert best.template.name == "NN" and best.template.has_wildcards
