@@ -97,7 +97,7 @@ class _Estimator(BaseEstimator):
             else out_of_fold[:, 0],
         }
         for name, value in attributes.items():
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if value is not None:
                 setattr(self, name, value)
         self.general_template_ = model.general and model.general.template

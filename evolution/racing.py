@@ -43,4 +43,4 @@ class Race:
             return gain.mean + gain.error > 0
         recent = self._recent[stage]
         recent.append(gain.mean)
-        return gain.mean > 0 and gain.mean >= np.quantile(recent, 1 - _PROMOTED, method="lower")
+        return gain.mean > 0 and gain.mean >= float(np.quantile(recent, 1 - _PROMOTED, method="lower"))

@@ -25,7 +25,7 @@ _COUNTS = (2, 3, 4, 5, 7, 10, 15, 20)
 
 
 def pick(options: Sequence[T], rng: np.random.Generator) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def pick_node(nodes: Sequence[Node], rng: np.random.Generator) -> Node:

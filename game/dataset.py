@@ -61,7 +61,7 @@ class Dataset:
             categories=len(categories),
             levels=int(np.minimum(categories, 48).sum()),
             classes=self.classes,
-            lowest_target=float(self.target.min(initial=np.inf)),
+            lowest_target=float(self.target.min()) if len(self) else np.inf,
         )
 
     @cached_property

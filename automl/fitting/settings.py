@@ -103,8 +103,8 @@ class Settings:
 
     @property
     def selection(self) -> Selection:
-        counts = map(int, (self.ensemble_size, self.ensemble_initial, self.ensemble_bags))
-        return Selection(*counts, float(self.ensemble_inclusion))
+        size, initial, bags = map(int, (self.ensemble_size, self.ensemble_initial, self.ensemble_bags))
+        return Selection(size, initial, bags, float(self.ensemble_inclusion))
 
     @property
     def node_names(self) -> list[str]:

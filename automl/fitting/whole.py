@@ -39,7 +39,7 @@ def fit_on_folds(examples: Examples, prepared: Prepared, job: Job) -> Model:
 
 def fit_on_all_rows(prepared: Prepared, job: Job) -> Model:
     data, start = prepared.data, time.monotonic()
-    [template] = job.recipe(data.shape) or ()
+    [template] = job.recipe(data.shape) or {}
     # Only LightGBM gets the threads, since its result does not depend on their number, and BLAS's does.
     with threadpool_limits(1):
         fitted = FitContext(job.seed, threads=job.venue.cores).fit_child(template, data)

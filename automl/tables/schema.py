@@ -20,7 +20,7 @@ _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     "time": lambda dates: (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1),
     "month": lambda dates: dates.month,
     "day": lambda dates: dates.day,
-    "weekday": lambda dates: dates.dayofweek,
+    "weekday": lambda dates: dates.day_of_week,
     "hour": lambda dates: dates.hour + dates.minute / 60,
 }
 

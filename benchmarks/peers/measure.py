@@ -46,7 +46,13 @@ def measure(
 ) -> tuple[dict[str, Any], np.ndarray | None]:
     """The figures of one run, and its predictions for the test rows unless it failed."""
     train, test = table.split()
-    job = {"system": system, "task": table.task, "target": table.target, "budget": budget, "seed": seed}
+    job: dict[str, Any] = {
+        "system": system,
+        "task": table.task,
+        "target": table.target,
+        "budget": budget,
+        "seed": seed,
+    }
     job |= {"cores": joblib.cpu_count(), "options": dict(options or {})}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -57,7 +57,7 @@ def _figures(fit: Fit) -> dict[str, Any]:
             model.fit(X, **answers)
             seconds.append(time.perf_counter() - start)
     test = pd.read_parquet(fit.test)
-    truth, shares = test.pop("y"), model.predict_proba(test)
+    truth, shares = test.pop("y"), np.asarray(model.predict_proba(test))
     return {
         "seconds": statistics.median(seconds),
         "accuracy": metrics.accuracy_score(truth, shares.argmax(axis=1)),

@@ -42,7 +42,7 @@ class Study:
         self, table: Table, system: str, budget: float | None, variant: str = "", **options: Any
     ) -> dict[str, Any]:
         """From the journal if it is there. `variant` names the options."""
-        key = {"table": table.name, "system": variant or system, "budget": budget, "seed": 0}
+        key: dict[str, Any] = {"table": table.name, "system": variant or system, "budget": budget, "seed": 0}
         key |= {"options": options} if options else {}
         if row := self.journal.find(key):
             return row

@@ -61,7 +61,7 @@ def _fit(formula: Formula, template: Template, data: Dataset, context: FitContex
     if formula.starts:
         path = _descent(problem, withheld, template["iterations"], context)
     else:
-        size = inputs.shape[1] * dict(template.parameters).get("degree", 1) + 1
+        size = inputs.shape[1] * template.get("degree", 1) + 1
         path = least_squares(
             problem, size, [problem.ridge + more for more in (0, 0.1, 1, 10, 100)[: 5 if withheld else 1]]
         )
@@ -86,7 +86,8 @@ def _misfit(withheld: Problem, position: np.ndarray) -> float:
 def _descent(problem: Problem, withheld: Problem | None, steps: int, context: FitContext) -> list[np.ndarray]:
     """The coefficients after each step. Most of the way is gone on a sample, where steps are cheap."""
     assert problem.formula.starts
-    rows, misfits = len(problem.target), []
+    rows = len(problem.target)
+    misfits: list[float] = []
 
     def sample(size: int) -> Problem:
         return problem if size >= rows else problem.take(context.rng.choice(rows, size, replace=False))
@@ -94,7 +95,7 @@ def _descent(problem: Problem, withheld: Problem | None, steps: int, context: Fi
     def should_stop(position: np.ndarray) -> bool:
         path.append(position.copy())
         misfits.append(_misfit(withheld, position) if withheld else -len(path))
-        return context.out_of_time or len(misfits) - np.argmin(misfits) > _PATIENCE
+        return context.out_of_time or len(misfits) - int(np.argmin(misfits)) > _PATIENCE
 
     few = sample(_ROWS_FOR_STARTS)
     weights = np.square(few.root_weights) + 1e-12
@@ -114,7 +115,7 @@ def _cost(
     formula: Formula, per_input: int, template: Template, shape: Shape, members: Sequence[float]
 ) -> float:
     width = shape.numbers + min(shape.levels, _LEVELS * shape.categories) + 1
-    size = width * per_input * dict(template.parameters).get("degree", 1)
+    size = width * per_input * template.get("degree", 1)
     steps = 1 if formula.starts is None else 12 if size <= _MOST_FOR_MARQUARDT else 60
     per_row = 3e-8 + size * (3e-9 * per_input + 3e-11 * min(size, _MOST_FOR_MARQUARDT))
     return 0.002 * per_input + steps * (1e-4 + shape.rows * per_row)

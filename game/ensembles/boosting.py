@@ -28,7 +28,7 @@ def _by_class(template: Template, predictions: np.ndarray, data: Dataset) -> tup
 
 def _r2(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
     errors = np.abs(predictions[:, 0] - data.target) * (data.row_weights > 0)
-    losses = (errors / (errors.max() or 1)) ** dict(template.parameters).get("spec", 1)
+    losses = (errors / (errors.max() or 1)) ** template.get("spec", 1)
     error = np.average(losses, weights=data.row_weights)
     return losses, error / max(1 - error, 1e-12)
 
@@ -42,7 +42,8 @@ def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.
 
 def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> Fitted:
     models: list[Fitted] = []
-    says, weighted = [], data
+    says: list[float] = []
+    weighted = data
     for slot, member, share in context.turns(template):
         model = context.fit_child(member, weighted, slot, share)
         losses, beta = rule(template, model.predict(data.values), weighted)

@@ -78,7 +78,7 @@ def _with_outputs(unit: Unit, crowding: Crowding) -> tuple[Fitted, np.ndarray]:
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     fits = min(1 + template["generations"], 2 ** min(shape.columns + 2, 20))
-    return 0.5 * fits * sum(member_costs) * min(dict(template.parameters).get("layers", 1), 4)
+    return 0.5 * fits * sum(member_costs) * min(template.get("layers", 1), 4)
 
 
 _PARAMETERS = (

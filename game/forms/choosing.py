@@ -74,4 +74,4 @@ class HardVote:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         answers = (member.predict(values) for member in self.members)
-        return sum(np.eye(each.shape[1])[each.argmax(axis=1)] for each in answers) / len(self.members)
+        return np.mean([np.eye(each.shape[1])[each.argmax(axis=1)] for each in answers], axis=0)

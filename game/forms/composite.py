@@ -1,6 +1,7 @@
 """Forms made of other forms."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -32,7 +33,8 @@ class Average:
         return Average(tuple(members), shares / shares.sum())
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return sum(w * member.predict(values) for w, member in zip(self.weights, self.members, strict=True))
+        pairs = zip(self.weights, self.members, strict=True)
+        return reduce(np.add, (weight * member.predict(values) for weight, member in pairs))
 
 
 @form("tempered")

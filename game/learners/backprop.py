@@ -50,7 +50,7 @@ class Trainer:
         self._relu = activation == "relu"
         self._rng = rng
         self._keep = 1 - dropout
-        self._masks = np.empty(0, dtype=precision)
+        self._masks: np.ndarray = np.empty(0, dtype=precision)
         self.steps = 0
 
     def _mask(self, like: np.ndarray) -> np.ndarray:

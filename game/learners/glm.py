@@ -42,7 +42,7 @@ _L1 = Real("l1", 0, 0, 1, limits=(0, 1))
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder, matrix = data.encoded(template["scaling"], dict(template.parameters).get("bins", 0), levels=200)
+    encoder, matrix = data.encoded(template["scaling"], template.get("bins", 0), levels=200)
 
     def solve(family: families.Family, target: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ridge, lasso = template["alpha"] * (1 - template["l1"]), template["alpha"] * template["l1"]
@@ -64,7 +64,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    width = shape.width + min(512, shape.numbers * dict(template.parameters).get("bins", 0))
+    width = shape.width + min(512, shape.numbers * template.get("bins", 0))
     closed_form = not shape.classes and not template["l1"] and template["family"] in ("auto", "gaussian")
     steps = 2 if closed_form else 100 if template["l1"] else 20 + 20 * (shape.classes > 2)
     step = 1e-4 + shape.rows * (width * 4e-10 + shape.scores * 3e-8) + width * shape.scores * 2e-7

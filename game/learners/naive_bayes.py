@@ -39,7 +39,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         means=np.where(mass > 0, means, mean[numbers]),
         variances=variances + variance[numbers] * np.where(mass > 0, template["smoothing"], 1),
         categories=categories,
-        log_shares=tuple(map(log_shares, categories)),
+        log_shares=tuple(map(log_shares, categories.tolist())),
     )
 
 

@@ -25,14 +25,13 @@ _PRIOR_SHARE = 0.003
 
 
 def _least_leaf(template: Template, shape: Shape) -> int:
-    trees = dict(template.parameters).get("trees", 1)
+    trees = template.get("trees", 1)
     return max(template["min_leaf"], int(shape.rows * trees * (1 + shape.classes / 8) / _MOST_LEAVES))
 
 
 def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, context: FitContext) -> Fitted:
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # Slow to import.
 
-    given = dict(template.parameters)
     encoder, matrix = data.encoded("robust", levels=24)
     width = matrix.shape[1]
     by_column = np.asfortranarray(matrix)
@@ -40,17 +39,17 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
     grown = []
     with sklearn.config_context(skip_parameter_validation=True):
-        for _ in range(given.get("trees", 1)):
+        for _ in range(template.get("trees", 1)):
             weights = data.row_weights
             if bootstrap:
                 drawn = context.rng.choice(np.flatnonzero(weights), np.count_nonzero(weights))
                 weights = weights * np.bincount(drawn, minlength=len(data))
             tree = kind(
                 splitter=splitter,
-                max_depth=given.get("depth"),
+                max_depth=template.get("depth", None),
                 min_samples_leaf=_least_leaf(template, data.shape),
                 max_features=max(1, round(template["columns"] * width or int(np.log2(width)) + 1)),
-                ccp_alpha=given.get("pruning", 0.0),
+                ccp_alpha=template.get("pruning", 0.0),
                 random_state=int(context.rng.integers(2**31)),
             )
             grown.append(_arrays(tree.fit(by_column, target, weights, check_input=False), data))
@@ -98,10 +97,9 @@ def _joined(grown: list[tuple[np.ndarray, ...]], data: Dataset) -> Forest:
 
 
 def _cost(per_cell: float, template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    given = dict(template.parameters)
-    depth = min(given.get("depth", 99), np.log2(2 + shape.rows / _least_leaf(template, shape)))
+    depth = min(template.get("depth", 99), np.log2(2 + shape.rows / _least_leaf(template, shape)))
     cells = shape.rows * depth * (1 + template["columns"] * shape.width)
-    return 0.003 + given.get("trees", 1) * (5e-4 + 1.5e-7 * shape.rows + per_cell * cells)
+    return 0.003 + template.get("trees", 1) * (5e-4 + 1.5e-7 * shape.rows + per_cell * cells)
 
 
 _FOREST = (

@@ -67,7 +67,7 @@ def member_count(template: Template) -> int:
 
 
 def _drawn_members(template: Template, shape: Shape, rng: np.random.Generator) -> tuple[Template, ...]:
-    rule, listed = dict(template.parameters).get(RULE.name, RULE.default), template.children
+    rule, listed = template.get(RULE.name, RULE.default), template.children
     if template.count is None or rule == "predefined":
         return listed
     count = shape.scores if template.name == ADAPTER else int(template.count)

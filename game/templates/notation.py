@@ -2,7 +2,7 @@
 
 import json
 from functools import cache
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -70,7 +70,7 @@ def _refuse(token: Token, problem: str) -> NoReturn:
     raise InputError(f"Bad template at {_place(token.line, token.column)}: {problem}")
 
 
-def _template(tree: Tree, depth: int) -> Template:
+def _template(tree: Any, depth: int) -> Template:
     if depth > MAX_DEPTH:
         raise InputError(f"The template is more than {MAX_DEPTH} levels deep; flatten it.")
     word, parameter_list, member_list = tree.children
@@ -79,7 +79,7 @@ def _template(tree: Tree, depth: int) -> Template:
     if node is None and word != WILDCARD:
         _refuse(word, f"there is no node {word.value!r}; {advice(word, known_names())}")
     parameters: dict[str, Value] = {}
-    pairs = (
+    pairs: list[Any] = (
         [pair.children for pair in parameter_list.children if isinstance(pair, Tree)] if parameter_list else []
     )
     count, *members = member_list.children if member_list else [None]

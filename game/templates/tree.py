@@ -44,6 +44,9 @@ class Template:
     def __getitem__(self, parameter: str) -> Any:
         return dict(self.parameters)[parameter]
 
+    def get(self, parameter: str, default: Any) -> Any:
+        return dict(self.parameters).get(parameter, default)
+
     @cached_property
     def _text(self) -> str:
         if not self.children:
