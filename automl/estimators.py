@@ -106,7 +106,7 @@ class _Estimator(BaseEstimator):
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         if not is_path(X):
-            return self._model.outputs(*as_frame(X))
+            return self._model.outputs(self._model.schema.matched(*as_frame(X), "X", type(self).__name__))
         read = batches(Path(X), self._model.schema.text_names)
         return np.concatenate([self._model.outputs(batch, source=str(X)) for batch in read])
 

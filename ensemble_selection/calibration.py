@@ -14,7 +14,7 @@ def temper(probabilities: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def fit_temperature(probabilities: np.ndarray, target: np.ndarray, weights: np.ndarray) -> float:
-    """The temperature with the least log loss on held-out predictions."""
+    """The temperature with the least log loss. The predictions must not flatter their rows."""
     from scipy.optimize import minimize_scalar  # Slow to import, and prediction does not need it.
 
     logs = np.log(np.maximum(probabilities, 1e-15))
@@ -25,4 +25,4 @@ def fit_temperature(probabilities: np.ndarray, target: np.ndarray, weights: np.n
         losses = np.log(np.exp(power * logs).sum(axis=1)) - power * true_logs
         return float(losses @ weights / weights.mean() + _PRIOR_STRENGTH * log_temperature**2)
 
-    return float(np.exp(minimize_scalar(loss, bounds=(-1, 1), method="bounded", options={"xatol": 0.005}).x))
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 1), method="bounded", options={"xatol": 0.005}).x))

@@ -10,6 +10,7 @@ from game.templates.tree import Template
 
 _CORE = (
     "GLM",
+    "SigmoidNorm",
     "GBM(rate=0.1, leaves=20)",
     "GAM",
     "NN(bins=12)",
@@ -19,7 +20,6 @@ _CORE = (
     "SVM(kernel=laplace, C=10, gamma=0.5)",
 )
 _FURTHER = (
-    "SigmoidNorm",
     "GBM(leaves=6, columns=0.4)",
     "Residual{GLM, GBM(columns=0.5)}",
     "SVM",

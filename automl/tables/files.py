@@ -16,8 +16,10 @@ _VECTOR_ROWS = 2048
 _PARQUET = (".parquet", ".pq")
 _IN_FOLDERS = (*_PARQUET, ".csv", ".tsv", ".csv.gz")
 # Types come from all rows, and dates stay text, since DuckDB would guess the order of day and month.
+# A strict sniffer would explain a ragged row away, as a header or by another separator; the read refuses it.
 _CSV_OPTIONS = (
-    "header = true, sample_size = -1, comment = '', auto_type_candidates = ['BIGINT', 'DOUBLE', 'VARCHAR']"
+    "header = true, sample_size = -1, comment = '', ignore_errors = true,"
+    " auto_type_candidates = ['BIGINT', 'DOUBLE', 'VARCHAR']"
 )
 _WIDENING = ("BIGINT", "DOUBLE", "VARCHAR")
 

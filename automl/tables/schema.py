@@ -71,11 +71,11 @@ class Schema:
     def text_names(self) -> list[str]:
         return [field.name for field in self.fields if field.kind != "number"]
 
-    def matched(self, frame: pd.DataFrame, named: bool, source: str) -> pd.DataFrame:
+    def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
         """The frame under the training table's names."""
         if not (named and self.named) and not (named and set(self.names) <= set(frame.columns)):
             if frame.shape[1] != len(self.names):
-                expected = f"the model is expecting {len(self.names)} features as input"
+                expected = f"{reader} is expecting {len(self.names)} features as input"
                 raise InputError(
                     f"{source} has {frame.shape[1]} features, but {expected}; give the same columns."
                 )

@@ -54,7 +54,7 @@ class _Scaling:
     def _wide(self, rows: int) -> tuple[str, str]:
         if not (path := self._folder / f"wide-{rows}.parquet").exists():
             generated.write_wide(path, rows)
-        return str(path), self._file("wide-test", generated.wide(1000 if self.study.quick else 50_000, 0))
+        return str(path), self._file("wide-test", generated.wide(1000 if self.study.quick else 100_000, 0))
 
     def _row(self, name: str, fit: Fit, *shown: str) -> dict[str, Any]:
         key = asdict(fit) | {"train": Path(fit.train).name, "test": Path(fit.test).name}

@@ -59,7 +59,9 @@ def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted
         # A power of the error soon leaves a handful of rows; the floor lets the others hold the member steady.
         weighted = replace(data.reweighted(weights / weights.mean() + 1e-4 * data.row_weights), watched=None)
     encoder, matrix = data.encoded()
-    voters = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_VOTERS])
+    # A vote has no weight, so a light row gets one only as often as its weight says.
+    eligible = np.flatnonzero(context.rng.random(len(data)) < data.row_weights)
+    voters = np.sort(context.rng.permutation(eligible)[:_MOST_VOTERS])
     votes, area = np.argmin(errors, axis=0)[voters], min(template["area"], len(voters))
     gate = NearestVote(matrix[voters], votes, area, len(models), holds_rows=True)
     return Routed(Chain((encoder, gate)), tuple(models), 1)

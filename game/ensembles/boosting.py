@@ -5,13 +5,15 @@ from functools import partial
 
 import numpy as np
 
+from ensemble_selection import fit_temperature
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
-from game.forms.composite import Average
+from game.forms.composite import Average, Tempered
 from game.node import Node
 from game.parameters import Real
 from game.shape import REGRESSION
+from game.templates.concrete import is_simple
 from game.templates.tree import Template
 
 Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
@@ -43,18 +45,26 @@ def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.
 def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> Fitted:
     models: list[Fitted] = []
     says: list[float] = []
-    weighted = data
+    weighted, total = data, np.zeros((len(data), data.classes or 1))
     for slot, member, share in context.turns(template):
         model = context.fit_child(member, weighted, slot, share)
-        losses, beta = rule(template, model.predict(data.values), weighted)
+        predictions = model.predict(data.values)
+        losses, beta = rule(template, predictions, weighted)
         if beta == 0:
             return model
         if beta >= 1 - 1e-12:
-            return Average.of(models, says) if models else model
+            if not models:
+                return model
+            break
         models.append(model)
+        total += -np.log(beta) * predictions
         says.append(-np.log(beta))
         weighted = data.reweighted(weighted.row_weights * beta ** (1 - losses))
-    return Average.of(models, says)
+    mean = Average.of(models, says)
+    if not (data.classes and is_simple(template)):
+        return mean
+    # Later members contradict earlier ones, which leaves their mean far too unsure.
+    return Tempered(mean, fit_temperature(total / sum(says), data.target, data.row_weights))
 
 
 _boosting = partial(Node, kind="ensemble", alike_members=True)

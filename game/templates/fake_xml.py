@@ -60,24 +60,29 @@ class _Fields:
         self.left = {child.tag: child for child in element if child.tag not in _REMARKS}
         self.left |= {child.tag: child for child in element.findall("evolutionStrategyConfig/maxSurvivals")}
 
+    def _present(self, tags: tuple[str, ...]) -> str:
+        return next((tag for tag in tags if tag in self.left), tags[0])
+
     def element(self, *tags: str) -> Element | None:
-        return next((self.left.pop(tag) for tag in tags if tag in self.left), None)
+        return self.left.pop(self._present(tags), None)
 
     def text(self, *tags: str) -> str:
         element = self.element(*tags)
         return "" if element is None else (element.text or "").strip()
 
     def number(self, *tags: str, default: float = 0) -> float:
-        text = self.text(*tags)
+        tag = self._present(tags)
+        text = self.text(tag)
         try:
             return float(text.replace(",", ".") or default)
         except ValueError:
-            raise InputError(f"The template's <{tags[0]}> holds {text[:40]!r}; give it a number.") from None
+            raise InputError(f"The template's <{tag}> holds {text[:40]!r}; give it a number.") from None
 
     def count(self, *tags: str, default: int = 0) -> int:
-        number = self.number(*tags, default=default)
+        tag = self._present(tags)
+        number = self.number(tag, default=default)
         if not (number.is_integer() and abs(number) < 1e9):
-            raise InputError(f"The template's <{tags[0]}> holds {number:g}; give it a whole number.")
+            raise InputError(f"The template's <{tag}> holds {number:g}; give it a whole number.")
         return max(0, int(number))
 
 

@@ -21,6 +21,10 @@ def product(x, rng):
     return (x[:, 0] + x[:, 1]) ** 2
 
 
+def bent(x, rng):
+    return (x[:, 0] + x[:, 1] + 1.5) ** 2
+
+
 def wave(x, rng):
     return 3 + np.sin(2 * x[:, 0]) + x[:, 1]
 
@@ -41,21 +45,17 @@ def two_ends(x, rng):
     return np.abs(x[:, 0] - 0.5) > 1
 
 
-def band(x, rng):
-    return np.abs(x[:, 0] + x[:, 1]) < 1.2
-
-
 STUMP, BUSH = "DecisionTree(depth=1)", "DecisionTree(depth=2)"
 CASES = [
     ("Bagging{15x @}", "DecisionTree(depth=20, min_leaf=1)", noisy, 2),
     ("Boosting{30x @}", STUMP, diagonal, 2),
     ("BoostingR2{15x @}", "DecisionTree(depth=4)", wave, 2),
     ("BoostingRT{15x @}", "DecisionTree(depth=4)", wave, 2),
-    ("Stacking{@, Polynomial}", "Sigmoid", lambda x, rng: np.maximum(x[:, 0], 0) ** 4 * (x[:, 0] < 1.7), 2),
+    ("Stacking{@, Polynomial}", "Linear", bent, 2),
     ("Stacking{Inputs(mask=10){@}, Inputs(mask=01){@}, GLM}", STUMP, corner, 2),
     ("StackingProb{Inputs(mask=10){@}, Inputs(mask=01){@}, GLM}", BUSH, diagonal, 2),
     ("CascadeGen{4x @}", BUSH, diagonal, 2),
-    ("CascadeGenProb{3x @}", "SigmoidNorm", corner, 2),
+    ("CascadeGenProb{4x @}", BUSH, diagonal, 2),
     ("Residual{GLM, @}", BUSH, slope_and_step, 2),
     ("SuperLearner{@, GLM}", BUSH, slope_and_step, 2),
     ("Delegating(threshold=0.9){4x @}", STUMP, corner, 2),
@@ -141,3 +141,9 @@ def test_any_ensemble_nests_in_any_other(rule):
         for inner in heads:
             predictions = fitted(f"{outer}{{2x {inner}{{2x Linear}}}}", data).predict(data.values)
             assert np.isfinite(predictions).all(), (outer, inner)
+
+
+def test_boosted_curves_are_as_sure_as_they_are_right():
+    train, test = (drawn(lambda x, rng: x[:, 0] > rng.logistic(size=len(x)), 2, 3000, seed) for seed in (0, 1))
+    shares = fitted("Boosting{5x SigmoidNorm}", train).predict(test.values)
+    assert shares.max(axis=1).mean() == pytest.approx(np.mean(shares.argmax(axis=1) == test.target), abs=0.03)

@@ -79,7 +79,7 @@ def test_a_subtree_lands_where_it_is_put(template, data):
         ("KNN{GLM}", "is a leaf"),
         ("Residual{GLM}", "takes 2 members, not 1"),
         ("", "column 1"),
-        ("Bagging{" * 50, "levels deep"),
+        ("Bagging{" * 50 + "GLM" + "}" * 50, "levels deep"),
     ],
 )
 def test_an_error_names_its_place_and_cure(text, message):
