@@ -21,15 +21,16 @@ def caruana_weights(
     """A weight per model, summing to one.
 
     `predictions` has one model's held-out predictions per entry of its first axis, and `loss` gives a loss
-    per entry of such an array. Each of `bags` bags holds each model with probability `inclusion`. It starts
-    from its `initial` best, adds the model that helps most, with replacement, until it has `size`, and keeps
-    the best ensemble on the way. The bags' weights are averaged; those done when time runs out count.
+    per entry of such an array. Each of `bags` bags holds the best model, and each other one with probability
+    `inclusion`. It starts from its `initial` best, adds the model that helps most, with replacement, until it
+    has `size`, and keeps the best ensemble on the way. The weights of the bags done in time are averaged.
     """
     rng = np.random.default_rng(seed)
-    alone = np.nan_to_num(loss(predictions), nan=np.inf)
+    ranked = np.argsort(np.nan_to_num(loss(predictions), nan=np.inf), kind="stable")
     weights = np.zeros(len(predictions))
     for bag in _bags(len(predictions), bags, inclusion, rng):
-        best_first = bag[np.argsort(alone[bag], kind="stable")]
+        # Where one model is far ahead, a bag without it would only water the ensemble down.
+        best_first = ranked[np.isin(ranked, [ranked[0], *bag])]
         counts = _forward(predictions[best_first], loss, size, initial, out_of_time)
         weights[best_first] += counts / counts.sum()
         if out_of_time():

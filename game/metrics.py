@@ -58,7 +58,7 @@ class Metric:
     """A smooth loss per row, of the target and the deciding column, for comparisons on few rows."""
     is_score: bool = False
     follows_guide: bool = True
-    """Whether the loss rises and falls with the guide's mean."""
+    """Whether selecting on the guide alone serves it best."""
     least_target: float = -np.inf
 
     @property
@@ -141,7 +141,10 @@ def all_metrics(positive: int = 1) -> dict[str, Metric]:
 
     metrics = [
         mean_of("log_loss", CLASSIFICATION, negative_log),
-        *(Metric(name, CLASSIFICATION, loss, negative_log, True, False) for name, loss in scores.items()),
+        *(
+            Metric(name, CLASSIFICATION, loss, negative_log, True, name == "roc_auc")
+            for name, loss in scores.items()
+        ),
         mean_of("rmse", REGRESSION, squared_error, 0.5),
         mean_of("mae", REGRESSION, absolute_error),
         Metric("r2", REGRESSION, _unexplained, squared_error, is_score=True),

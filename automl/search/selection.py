@@ -16,10 +16,10 @@ MOST_BYTES = 47_000_000
 class Selection:
     """The four parameters of `caruana_weights`."""
 
-    size: int = 20
+    size: int = 30
     initial: int = 1
-    bags: int = 20
-    inclusion: float = 0.5
+    bags: int = 10
+    inclusion: float = 0.8
 
 
 @dataclass(frozen=True, eq=False)

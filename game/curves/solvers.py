@@ -10,6 +10,8 @@ from game.minimising import quasi_newton
 
 ShouldStop = Callable[[np.ndarray], bool]
 """Asked with the coefficients after every step."""
+_SHARP = 30
+"""With a coefficient this large, a curve is flat at most rows."""
 _CELLS_AT_ONCE = 60_000
 """Of the Jacobian, which then stays in the processor's cache and is never whole in memory."""
 
@@ -66,13 +68,14 @@ def least_squares(problem: Problem, size: int, ridges: list[float]) -> list[np.n
 
 def marquardt(problem: Problem, position: np.ndarray, steps: int, should_stop: ShouldStop) -> np.ndarray:
     """Levenberg-Marquardt on the normal equations, which for many rows is far faster than MINPACK's QR."""
-    errors, damping, identity = problem.errors(position), 1e-4, np.eye(len(position))
+    errors, damping = problem.errors(position), 1e-4
     loss = problem.loss(position, errors)
     for _ in range(steps):
         gradient, hessian = problem.normal_equations(position, errors)
-        scale = hessian.trace() / len(hessian) + 1e-12
+        # Damped by its own curvature, the coefficient of a rare flag keeps up with the others.
+        scale = hessian.diagonal() + 1e-3 * hessian.diagonal().mean() + 1e-12
         while True:
-            moved = position - np.linalg.solve(hessian + (problem.ridge + damping * scale) * identity, gradient)
+            moved = position - np.linalg.solve(hessian + np.diag(problem.ridge + damping * scale), gradient)
             errors = problem.errors(moved)
             if (moved_loss := problem.loss(moved, errors)) < loss:
                 break
@@ -83,6 +86,14 @@ def marquardt(problem: Problem, position: np.ndarray, steps: int, should_stop: S
         if should_stop(position) or gain < 3e-4 * loss:
             break
     return position
+
+
+def off_the_plateau(problem: Problem, position: np.ndarray) -> np.ndarray:
+    """Rows on the wrong flat of a sharp curve give no gradient, so each coefficient tries a long jump."""
+    if np.abs(position).max() < _SHARP:
+        return position
+    jumps = 4 * np.abs(position).max() * np.eye(len(position))
+    return min([position, *(position + jumps), *(position - jumps)], key=problem.loss)
 
 
 def gradient_only(problem: Problem, position: np.ndarray, steps: int, should_stop: ShouldStop) -> np.ndarray:

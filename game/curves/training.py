@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from game.context import FitContext
-from game.curves.solvers import Problem, gradient_only, least_squares, marquardt
+from game.curves.solvers import Problem, gradient_only, least_squares, marquardt, off_the_plateau
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
@@ -34,7 +34,7 @@ def curve_node(
 ) -> Node:
     """`per_input` is how many coefficients an input has; a `degree` parameter multiplies it."""
     FORMULAS[formula.name] = formula
-    parameters += (Real("alpha", 1e-5, 1e-7, 1, log=True), _VALIDATION)
+    parameters += (Real("alpha", 1e-7, 1e-8, 1, log=True), _VALIDATION)
     if formula.starts:
         parameters += (Integer("iterations", 30, 5, 150, log=True, searched=False),)
     return Node(
@@ -107,7 +107,11 @@ def _descent(problem: Problem, withheld: Problem | None, steps: int, context: Fi
         start = solve(sample(size), start, steps, lambda position: context.out_of_time)
         steps = (steps + 3) // 4
     path = [start]
-    solve(problem, start, steps, should_stop)
+    end = solve(problem, start, steps, should_stop)
+    if solve is marquardt and not context.out_of_time:
+        jumped = off_the_plateau(sample(_ROWS_FOR_WARMING), end)
+        if jumped is not end and problem.loss(jumped) < problem.loss(end) and not should_stop(jumped):
+            solve(problem, jumped, steps, should_stop)
     return path
 
 

@@ -61,19 +61,22 @@ class Encoder:
 
 
 def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scaled = np.clip((numbers - centre) / scale, -1e6, 1e6).astype(np.float32)
+    scaled = numbers - centre
+    scaled /= scale
+    scaled = np.clip(scaled, -1e6, 1e6, out=scaled).astype(np.float32)
     scaled[np.isnan(scaled)] = 0
     return scaled
 
 
 def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, most_levels: int) -> Encoder:
     """`levels` is each column's number of codes; a category keeps its `most_levels` commonest."""
+    values = np.asfortranarray(values)  # All that follows goes down the columns.
     missing = np.isnan(values)
     lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     numbers = np.flatnonzero((levels == 0) & (lowest < highest))
     # Drawn, not strided, since a stride can fall in step with a period in the rows.
-    drawn = np.random.default_rng(0).permutation(len(values))[:_SAMPLE_ROWS]
-    ordered = np.sort(values[np.ix_(drawn, numbers)], axis=0)
+    drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
+    ordered = np.sort(values.T.take(drawn, axis=1)[numbers]).T
     present = np.maximum((~np.isnan(ordered)).sum(axis=0), 1)
     ordered[0] = np.where(np.isnan(ordered[0]), lowest[numbers], ordered[0])
 

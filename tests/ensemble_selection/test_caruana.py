@@ -30,10 +30,16 @@ def test_a_large_ensemble_approaches_the_best_convex_weights():
     )
 
 
-def test_bags_give_weight_to_models_that_the_best_would_hide():
+def test_bags_give_weight_to_models_that_a_better_one_would_hide():
+    library = np.array([[1.0], [-1.01], [-1.1], [-1.2]])
+    assert caruana_weights(library, squared_loss(0), size=2)[1] == 0.5
+    bagged = caruana_weights(library, squared_loss(0), size=2, bags=20, inclusion=0.5)
+    assert bagged[1] == pytest.approx(0.25, abs=0.05) and bagged[2] > 0
+
+
+def test_bags_do_not_water_down_a_model_that_is_far_ahead():
     library = np.array([[0.0], [1.0], [1.1], [1.2]])
-    assert caruana_weights(library, squared_loss(0))[0] == 1
-    assert caruana_weights(library, squared_loss(0), bags=20, inclusion=0.5)[0] == pytest.approx(0.5, abs=0.1)
+    assert caruana_weights(library, squared_loss(0), bags=20, inclusion=0.5)[0] == 1
 
 
 def test_a_model_without_a_loss_is_never_chosen():

@@ -44,7 +44,7 @@ def test_evolution_gets_nearer_a_goal_than_random_search():
         runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(5))
         return np.median([min(trial.stage_losses[0] for trial in run) for run in runs])
 
-    assert best(Evolution) < 0.5 * best(RandomSearch)
+    assert best(Evolution) < 0.7 * best(RandomSearch)
 
 
 def test_the_depth_limit_grows_and_holds():

@@ -102,3 +102,14 @@ def test_withheld_rows_keep_a_curve_from_following_noise(name):
 def test_a_local_polynomial_follows_a_wave():
     x, rule = inputs(1000), CURVES["SinNorm"][1]
     assert unexplained(fitted("LocalPolynomial(k=15, alpha=0.001)", numeric(x, rule(x))), rule) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_sharp_sigmoid_does_not_lose_the_rows_with_a_missing_value(seed):
+    rng = np.random.default_rng(seed)
+    planned = rng.uniform(0, 2400, 15_000)
+    actual = planned + np.rint(rng.laplace(0, 6, len(planned)))
+    late = (actual > planned) ^ (rng.random(len(planned)) < 0.004)
+    actual[:400], late[:400] = np.nan, True
+    data = numeric(np.column_stack([planned, actual]), late.astype(int), 2)
+    assert np.mean(fitted("SigmoidNorm", data, seed).predict(data.values).argmax(axis=1) == late) > 0.99
