@@ -24,7 +24,8 @@ def run_app(app: typer.Typer) -> None:
     try:
         sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
     except typer.TyperException as error:
-        _refuse(f"{error.format_message().rstrip('.')}; see --help.")
+        message = error.format_message()
+        _refuse(message if message.endswith("?") else f"{message.rstrip('.')}; see --help.")
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)

@@ -19,8 +19,9 @@ from game.registry import added_nodes
 
 WORTH_WORKERS = 6.0
 """Seconds of work from which worker processes repay the time that they take to start."""
+_WORTH_LAST_WORKER = 20.0
+"""The same for the first lane, which begins as a thread so that there is a model however slowly they start."""
 _HEAD_START = 1.5
-"""Seconds for which the first lane is a thread, so that there is a model however slowly the workers start."""
 
 
 class Executor(Protocol):
@@ -51,7 +52,8 @@ class LocalExecutor:
         self._can_spawn = not multiprocessing.current_process().daemon and (cores > 1 or end < math.inf)
         self._wants_workers = self._can_spawn and seconds >= WORTH_WORKERS
         # With no deadline nothing has to be killed, so the first lane can stay a thread.
-        self._head_start_ends = time.monotonic() + _HEAD_START if end < math.inf else end
+        hands_over = end < math.inf and seconds >= _WORTH_LAST_WORKER
+        self._head_start_ends = time.monotonic() + _HEAD_START if hands_over else math.inf
         self._added = {node.name for node in added_nodes()}
         self._queue: deque[Unit] = deque()
         self._running: dict[int, _Running] = {}
@@ -89,9 +91,8 @@ class LocalExecutor:
     def _needs_process(self) -> bool:
         """A node from outside may hang or crash, so it is kept out of this process."""
         foreign = self._queue and any(part.name in self._added for part in self._queue[0].template.walk())
-        return self._can_spawn and bool(
-            foreign or (self._wants_workers and time.monotonic() > self._head_start_ends)
-        )
+        due = time.monotonic() > self._head_start_ends and all(lane.ready.done() for lane in self._lanes)
+        return self._can_spawn and bool(foreign or due)
 
     @property
     def has_room(self) -> bool:

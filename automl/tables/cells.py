@@ -1,6 +1,7 @@
 """What the cells of one column say, whichever dtype they came in."""
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from itertools import islice
 
@@ -22,7 +23,7 @@ _LARGEST = 1e150
 
 def key_of(value: object) -> str:
     """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
-    text = str(value).strip()
+    text = unicodedata.normalize("NFKC", str(value)).replace("\N{MINUS SIGN}", "-").strip()
     if text.lower() in _TRUTHS:
         return text.lower()
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text

@@ -15,7 +15,12 @@ from game.errors import InputError
 
 Kind = Literal["number", "category", "date", "duration"]
 _MOST_LEVELS = 10_000
-_NUMBER_LIKE = re.compile(r"(?!0\d+$)[-+$€£ ]*\d[\d.,' ]*[%$€£]?")
+_LOOKALIKES = {
+    "dates such as 2024-01-31": re.compile(
+        r"(\d{1,4}([-/.])\w{1,9}\2\d{2,4}|\d\d? \w{3,9} \d{4}|\w{3,9} \d\d?, \d{4})([T ]\d.*)?"
+    ),
+    "plain numbers such as 1234.5": re.compile(r"(?!0\d+$)[-+($€£ ]*\d[\d.,' ]*[-)%$€£]?"),
+}
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index]] = {
     "time": lambda dates: (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1),
     "month": lambda dates: dates.month,
@@ -136,18 +141,19 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None = None) -> Fiel
             return Field(name, "number")
         if cells.are_dates():
             return Field(name, "date", parts=tuple(_DATE_PARTS))
-        _warn_if_nearly_numbers(name, cells.present)
+        _warn_of_lookalikes(name, cells.present)
     counts = counts or dict(zip(cells.keys, cells.counts, strict=True))
     ranked = sorted((-count, key) for key, count in counts.items() if count > 1)
     return Field(name, "category", tuple(key for _, key in ranked[:_MOST_LEVELS]))
 
 
-def _warn_if_nearly_numbers(name: str, keys: list[str]) -> None:
-    if len(keys) < 20 or np.mean([bool(_NUMBER_LIKE.fullmatch(key)) for key in keys[:1000]]) < 0.95:
-        return
-    odd = Cells(keys, np.zeros(0)).oddities()[0]
-    warnings.warn(
-        f"The column {name!r} looks like numbers but has {odd[:60]!r}, so it is read as categories; "
-        "write plain numbers such as 1234.5 to change that.",
-        stacklevel=2,
-    )
+def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
+    for wanted, pattern in _LOOKALIKES.items():
+        if len(keys) >= 20 and np.mean([bool(pattern.fullmatch(key)) for key in keys[:1000]]) >= 0.95:
+            no_number, *no_date = Cells(keys, np.zeros(0)).oddities()
+            odd = (no_date if no_date and wanted.startswith("dates") else [no_number])[0]
+            warnings.warn(
+                f"The column {name!r} has {odd[:60]!r}, so it is read as categories; write {wanted} to change that.",
+                stacklevel=2,
+            )
+            return

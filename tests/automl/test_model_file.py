@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, load
 from game import Real, register_estimator
 from game.errors import InputError
+from game.forms.base import FORMS, forms_within
 
 X, Y = customers()
 RELEASED = Path(__file__).parent / "released"
@@ -52,6 +53,13 @@ def test_a_released_file_predicts_what_it_did(path):
     model, table = load(path), RELEASED / "rows.csv"
     predictions = getattr(model, "predict_proba", model.predict)(table)
     np.testing.assert_allclose(predictions, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
+
+
+def test_the_released_files_hold_every_form():
+    held = {
+        each.form_name for path in RELEASED.glob("*.automl") for each in forms_within(load(path)._model.fitted)
+    }
+    assert {name for name, kind in FORMS.items() if kind.__module__.startswith("game.")} - held == {"pickled"}
 
 
 def test_the_file_holds_json_and_arrays_and_no_path(tmp_path):

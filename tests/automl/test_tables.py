@@ -61,7 +61,7 @@ def test_rare_and_new_categories_share_a_code_in_any_spelling():
 def test_text_in_a_number_column_is_named():
     with pytest.raises(InputError, match="'c' should hold numbers but has 'lots'"):
         encoded(1, 2)[0].encode(pd.Series(["3", "lots"], name="c"))
-    with pytest.warns(UserWarning, match="'c' looks like numbers but has 'lots'"):
+    with pytest.warns(UserWarning, match="'c' has 'lots'"):
         encoded(*map(str, range(50)), "1", "lots")
 
 
@@ -121,3 +121,22 @@ def test_a_formula_is_written_as_text_and_a_signed_label_as_it_is():
     with pytest.warns(UserWarning, match="formula"):
         write_csv(pd.DataFrame({"=a": cells}), file, header=True)
     assert file.getvalue().split() == ["'=a", "'=1+1", "'@SUM(A1)", "'-2+3", "-1", "+", "<=50K", "-1e+5"]
+
+
+@pytest.mark.parametrize(
+    ("spelling", "cure"),
+    [
+        ("{},500.25", "plain numbers"),
+        ("({}.5)", "plain numbers"),
+        ("{}/01/2024", "dates"),
+        ("{} Jan 2024", "dates"),
+    ],
+)
+def test_numbers_and_dates_that_stay_text_are_pointed_out(spelling, cure):
+    with pytest.warns(UserWarning, match=f"'x' has .* read as categories; write {cure}"):
+        infer_schema(pd.DataFrame({"x": [spelling.format(day) for day in range(1, 29)]}), True)
+
+
+def test_unicode_variants_are_one_value():
+    frame = pd.DataFrame({"n": ["\u22121", "\uff12"], "c": ["caf\u00e9", "cafe\u0301"]})
+    assert infer_schema(frame, True)[1].tolist() == [[-1], [2]]
