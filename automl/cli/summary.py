@@ -78,7 +78,8 @@ def _show_leaderboard(console: Console, model: Model) -> None:
 def _cells(entry: Entry) -> tuple[str, ...]:
     loss = "-" if math.isnan(entry.loss) else f"{entry.loss:.5g}"
     figures = (loss, f"{entry.weight:.0%}", f"{entry.seconds:.2f}", f"{entry.rows:,}")
-    return (*figures, entry.origin, entry.status, str(brief(parse(entry.template))))
+    remark = f"  [{entry.cause}]" if entry.cause and entry.status != "failed" else ""
+    return (*figures, entry.origin, entry.status, f"{brief(parse(entry.template))}{remark}")
 
 
 def _add_branch(tree: Tree, template: Template, prefix: str) -> None:
