@@ -1,11 +1,13 @@
-"""A zip of one JSON manifest and NumPy arrays: the container of model files and of the run's store."""
+"""A zip of one JSON manifest and NumPy arrays: the container of model files, knowledge files and stores."""
 
 import json
 import os
 import secrets
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.metadata import version as release_of
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,16 @@ import numpy as np
 from game.errors import InputError
 
 MOST_UNPACKED_BYTES = 8_000_000_000
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    AttributeError,
+)
 _MANIFEST = "manifest.json"
 
 
@@ -47,7 +59,7 @@ def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray
     with zipfile.ZipFile(path) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
             raise InputError(
-                f"{path} unpacks to more than {MOST_UNPACKED_BYTES / 1e9:g} GB; give a smaller model."
+                f"{path} unpacks to more than {MOST_UNPACKED_BYTES / 1e9:g} GB; give a smaller file."
             )
         read: dict[str, np.ndarray] = {}
 
@@ -58,3 +70,32 @@ def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray
             return read[name]
 
         yield json.loads(archive.read(_MANIFEST)), array_named
+
+
+def write_format(
+    path: Path, kind: str, version: int, manifest: dict[str, Any], arrays: Mapping[str, np.ndarray]
+) -> None:
+    """A file for the user to keep, which says what it is."""
+    label = {"format": f"game-automl {kind}", "version": version, "written_by": release_of("game-automl")}
+    with replacing(path) as temporary:
+        write_archive(temporary, label | manifest, arrays, compress=True)
+
+
+@contextmanager
+def opened_format(path: Path, kind: str, version: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
+    """A file of this kind and up to this version. What goes wrong in reading it is reported as damage."""
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {problem}; give the path of a {kind} file.")
+    try:
+        with opened_archive(path) as (manifest, array_named):
+            if manifest["format"] != f"game-automl {kind}":
+                raise KeyError("format")
+            if manifest["version"] > version:
+                found = f"format version {manifest['version']}, and this release reads up to {version}"
+                raise InputError(f"{path} has {found}; upgrade game-automl.")
+            yield manifest, array_named
+    except InputError:
+        raise
+    except DAMAGE as error:
+        raise InputError(f"{path} is not a {kind} file, or is damaged; give one that automl wrote.") from error

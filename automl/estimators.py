@@ -91,6 +91,7 @@ class _Estimator(BaseEstimator):
             "feature_names_in_": np.array(model.schema.names, dtype=object) if model.schema.named else None,
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,
+            "readiness_": model.insight and model.insight["readiness"],
             "best_template_": model.best_template,
             "oof_predictions_": out_of_fold
             if out_of_fold is None or model.target.classes
@@ -141,7 +142,10 @@ class _Searching(_Estimator):
         search: str = Settings.search,
         template: str | Path | Template | None = None,
         nodes: Sequence[str] | None = None,
-        knowledge: str | None = Settings.knowledge,
+        knowledge: str | Path | None = Settings.knowledge,
+        interval_level: float = Settings.interval_level,
+        acquisition: str = Settings.acquisition,
+        per_second: bool = False,
         cv: Any = None,
         ensemble_size: int = Settings.ensemble_size,
         ensemble_initial: int = Settings.ensemble_initial,
@@ -164,6 +168,9 @@ class _Searching(_Estimator):
         self.template = template
         self.nodes = nodes
         self.knowledge = knowledge
+        self.interval_level = interval_level
+        self.acquisition = acquisition
+        self.per_second = per_second
         self.cv = cv
         self.ensemble_size = ensemble_size
         self.ensemble_initial = ensemble_initial

@@ -1,5 +1,6 @@
 """The `automl-bench` command."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 from automl.cli.running import new_app, run_app
 
+STUDIES = ("peers", "deadline", "evolution", "airlines", "scaling", "tuners", "predictors", "ads", "portfolio")
 app = new_app("Studies that measure the engine.")
 
 
@@ -18,7 +20,7 @@ def _commands() -> None:
 
 @app.command()
 def study(
-    name: Annotated[str, Argument(metavar="NAME", help="peers, deadline, evolution, airlines or scaling.")],
+    name: Annotated[str, Argument(metavar="NAME", help=", ".join(STUDIES))],
     out: Annotated[Path, Option(metavar="DIR", help="Results go here; a second run goes on from them.")],
     data: Annotated[
         Path | None,
@@ -38,15 +40,15 @@ def study(
 
     if not find_spec("pyarrow"):
         raise InputError("Studies need PyArrow; install game-automl[bench].")
-    from benchmarks.studies import airlines, deadline, evolution, peers, scaling
     from benchmarks.studies.study import Study
 
-    studies = {each.__name__.rsplit(".")[-1]: each for each in (peers, deadline, evolution, airlines, scaling)}
-    if name not in studies:
-        raise InputError(f"There is no study {name!r}; {advice(name, studies)}")
-    if data is None and not quick:
+    if name not in STUDIES:
+        raise InputError(f"There is no study {name!r}; {advice(name, STUDIES)}")
+    if data is None and not quick and name != "tuners":
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
-    findings = studies[name].run(Study(out, data, quick, table or [], system or [], seconds))
+    findings = import_module(f"benchmarks.studies.{name}").run(
+        Study(out, data, quick, table or [], system or [], seconds)
+    )
     (out / "findings.md").write_text(findings, encoding="utf-8")
     print(findings)
 

@@ -7,7 +7,25 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
+from automl.knowledge.index import listed_tables
 from game.errors import InputError
+
+DEVELOPMENT_TABLES = (
+    *(
+        "bank-churn",
+        "eeg-eye-state",
+        "hr-left",
+        "iranian-churn",
+        "kc1",
+        "magic",
+        "ozone-8hr",
+        "spambase",
+        "telco-churn",
+    ),
+    *("car", "marketing-income", "page-blocks", "satimage", "wall-robot"),
+    *("bike-sharing", "cpu-act", "elevators", "kin8nm", "space-ga", "west-roxbury"),
+)
+"""Corpus tables of 1,000 rows or more, from as many families."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +34,7 @@ class Table:
     task: str
     target: str
     path: Path
+    family: str = ""
     columns: tuple[str, ...] = ()
     """The inputs, if not all."""
 
@@ -32,21 +51,17 @@ class Table:
         return train.reset_index(drop=True), test.reset_index(drop=True)
 
 
-def listed_tables(folder: Path, role: str, names: list[str] | None = None) -> list[Table]:
+def chosen_tables(folder: Path, role: str, names: list[str] | None = None) -> list[Table]:
     """The named tables of `folder/index.csv`, or else all that have the role."""
-    index_path = folder / "index.csv"
-    if not index_path.is_file():
-        raise InputError(f"{index_path} does not exist; give --data a folder with an index.csv.")
-    index = pd.read_csv(index_path, dtype=str).set_index("name")
-    if unknown := [name for name in names or [] if name not in index.index]:
-        raise InputError(f"{index_path} lists no table {unknown[0]!r}; check --table.")
-    chosen = index.loc[names] if names else index[index["role"] == role]
-    if chosen.empty:
-        raise InputError(f"{index_path} lists no table with the role {role!r}; name some with --table.")
-    return [
-        Table(str(name), row["task"], row["target"], folder / f"{name}.parquet")
-        for name, row in chosen.iterrows()
-    ]
+    listed, index = {table.name: table for table in listed_tables(folder)}, folder / "index.csv"
+    if unknown := [name for name in names or [] if name not in listed]:
+        raise InputError(f"{index} lists no table {unknown[0]!r}; check --table.")
+    chosen = [listed[name] for name in names or listed if names or listed[name].role == role]
+    if not chosen:
+        raise InputError(f"{index} lists no table with the role {role!r}; name some with --table.")
+    if untold := [table.name for table in chosen if table.task in (None, "classification")]:
+        raise InputError(f"{index} has no task for {untold[0]!r}; give binary, multiclass or regression.")
+    return [Table(each.name, str(each.task), each.target, each.path, each.family) for each in chosen]
 
 
 def bundled_tables(folder: Path) -> Path:

@@ -6,30 +6,43 @@ import numpy as np
 
 from evolution import genetics
 from evolution.proposers import RandomSearch
+from evolution.racing import Standings
 from evolution.space import ANYTHING, Genome, Space, pick
 from evolution.trial import Origin, Trial
 from evolution.variation import Variation
 
 _POPULATION = 20
 _LEAST_PARENTS = 4
-_TOURNAMENT = 4
-_FROM_ENSEMBLE = 0.65
-_NEWCOMERS = 0.05
-_FROM_SCHEMATA = 0.15
+_FROM_ENSEMBLE, _FROM_NICHES = 0.5, 0.35
+_NEWCOMERS = 0.1
+_FROM_SCHEMATA = 0.1
+_THRIFT = 0.4
 
 
 class Evolution(RandomSearch):
-    """Parents are members of the ensemble, by weight and cheapness, or winners of a tournament on loss
-    among those that NSGA-II keeps for their loss and cost."""
+    """Parents are members of the ensemble, the best of each kind of learner, or those that NSGA-II keeps for
+    their loss and cost. If `timed`, cheap members of the ensemble are preferred.
+
+    With no portfolio, newcomers are the rule at first, and grow rare over `founding` trials.
+    """
 
     def __init__(
-        self, space: Space, rng: np.random.Generator, survey: bool, schema_fitness: str = "mean"
+        self,
+        space: Space,
+        rng: np.random.Generator,
+        survey: bool,
+        schema_fitness: str = "mean",
+        timed: bool = True,
+        founding: float = 0,
     ) -> None:
         super().__init__(space, rng, survey, schema_fitness)
+        self._founding = founding if survey else 0
+        self._thrift = _THRIFT * timed
         self._variation = Variation(space, rng)
         self._known: dict[Trial, Genome] = {}
         self._population: list[Trial] = []
-        self._leader: Trial | None = None
+        self._niches: dict[str, Trial] = {}
+        self._standings = Standings()
 
     def tell(self, trial: Trial) -> None:
         _, genome = self.drawn.get(trial, (None, None))
@@ -39,28 +52,29 @@ class Evolution(RandomSearch):
             return
         self._known[trial] = genome
         self._population.append(trial)
-        rivals = [trial, self._leader or trial]
-        self._leader = min(rivals, key=lambda each: (-len(each.stage_losses), each.stage_losses[-1]))
+        self._standings.add(trial)
+        loss = self._standings.relative_loss
+        # An ensemble lives on different kinds of learner, so none may die out for being second best.
+        if len(leaves := {part.name for part in trial.template.walk() if not part.children}) == 1:
+            [leaf] = leaves
+            self._niches[leaf] = min(self._niches.get(leaf, trial), trial, key=loss)
         if len(self._population) >= 1.5 * _POPULATION:
-            fitness = [(self._relative_loss(each), math.log(each.cost + 1e-3)) for each in self._population]
+            fitness = [(loss(each), math.log(each.cost + 1e-3)) for each in self._population]
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
-    def _relative_loss(self, trial: Trial) -> float:
-        """Against the leader's loss at the same stage, so that trials of different stages compare."""
-        assert self._leader
-        stage = len(trial.stage_losses) - 1
-        return trial.stage_losses[stage] / max(self._leader.stage_losses[stage], 1e-300)
-
     def _parent(self) -> Genome:
-        members = [trial for trial in self._known if trial.weight]
-        if members and self.rng.random() < _FROM_ENSEMBLE:
-            merit = np.array([trial.weight**0.7 / (trial.cost + 0.02) ** 0.4 for trial in members])
+        members, source = [trial for trial in self._known if trial.weight], self.rng.random()
+        if members and source < _FROM_ENSEMBLE:
+            merit = np.array([trial.weight**0.6 / (trial.cost + 0.02) ** self._thrift for trial in members])
             return self._known[members[self.rng.choice(len(members), p=merit / merit.sum())]]
-        rivals = [pick(self._population, self.rng) for _ in range(_TOURNAMENT)]
-        return self._known[min(rivals, key=self._relative_loss)]
+        by_niche = len(self._niches) >= _LEAST_PARENTS and source < _FROM_ENSEMBLE + _FROM_NICHES
+        pool = list(self._niches.values()) if by_niche else self._population
+        rivals = [pick(pool, self.rng) for _ in range(4)]
+        return self._known[min(rivals, key=self._standings.relative_loss)]
 
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
-        if len(self._population) < _LEAST_PARENTS or self.rng.random() < _NEWCOMERS:
+        newcomers = max(_NEWCOMERS, 1 - self.told / self._founding if self._founding else 0)
+        if len(self._population) < _LEAST_PARENTS or self.rng.random() < newcomers:
             return super().next_genome(levels)
         parent, mate, holes = self._parent(), self._parent(), self.space.holes
         if self.rng.random() < _FROM_SCHEMATA:

@@ -1,14 +1,17 @@
-"""The templates that every search starts from, most useful per second first."""
+"""The templates that a search starts from, fitted to its space."""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from evolution.space import Space
+from game.errors import InputError
 from game.shape import Shape
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 from game.templates.tree import Template
 
-_CORE = (
+_YARDSTICK = (
     "GLM",
     "SigmoidNorm",
     "GBM(rate=0.1, leaves=20)",
@@ -19,30 +22,30 @@ _CORE = (
     "ExtraTrees",
     "SVM(kernel=laplace, C=10, gamma=0.5)",
 )
-_FURTHER = (
-    "GBM(leaves=6, columns=0.4)",
-    "Residual{GLM, GBM(columns=0.5)}",
-    "SVM",
-    "KNN",
-    "GBM(leaves=64, extra_trees=true, min_leaf=4)",
-    "TargetEncode(keep=true, numbers=true){GBM(leaves=12, columns=0.4)}",
-    "NN(width=192, layers=3, dropout=0.03)",
-    "RandomForest",
-)
 
 
-def _concrete(texts: tuple[str, ...], shape: Shape) -> list[Template]:
-    return [concrete(parse(text), shape, np.random.default_rng(0)) for text in texts]
+def suited(texts: Iterable[str], shape: Shape) -> list[Template]:
+    """The concrete templates, less those that the table does not suit or this release does not know."""
+    templates = []
+    for text in texts:
+        try:
+            templates.append(concrete(parse(text), shape, np.random.default_rng(0)))
+        except InputError:
+            continue
+    return templates
 
 
-def portfolio(space: Space) -> list[Template]:
+def within(texts: Iterable[str], space: Space) -> list[Template]:
+    return [template for template in suited(texts, space.shape) if space.allows(template)]
+
+
+def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
     """Those within the space, and then its other main leaves with their defaults."""
-    listed = [template for template in _concrete(_CORE + _FURTHER, space.shape) if space.allows(template)]
+    listed = within(texts, space)
     used = {part.name for template in listed for part in template.walk()}
-    others = tuple(node.name for node in space.main_leaves() if node.name not in used)
-    return listed + _concrete(others, space.shape)
+    return listed + suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
 
 
 def core_cost(shape: Shape) -> float:
-    """Modelled seconds for one fold of the portfolio's core: the yardstick of how costly a table is."""
-    return sum(modelled_cost(template, shape) for template in _concrete(_CORE, shape))
+    """Modelled seconds for one fold of a learner of each main kind: how costly a table is."""
+    return sum(modelled_cost(template, shape) for template in suited(_YARDSTICK, shape))

@@ -2,12 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable
+from itertools import cycle
 
 import numpy as np
 
 from evolution.schemata import Schemata
 from evolution.space import ANYTHING, MAX_DEPTH, Genome, Space, depth
-from evolution.trial import Admits, Origin, Trial
+from evolution.trial import Admits, Origin, Proposer, Referee, Trial
 from game.errors import InputError
 from game.templates.concrete import modelled_cost
 from game.templates.tree import Template
@@ -19,18 +20,33 @@ _TRIALS_PER_LEVEL = (0, 8, 60, 200)
 class Listed:
     """Concrete templates in order. One that is not admitted when its turn comes is passed over."""
 
-    def __init__(self, templates: Iterable[Template], origin: Origin) -> None:
+    def __init__(self, templates: Iterable[Template], origin: Origin, referee: Referee | None = None) -> None:
         self._waiting = deque(templates)
         self._origin = origin
+        self._referee = referee
 
     def ask(self, admits: Admits) -> Trial | None:
         while self._waiting:
             if admits(template := self._waiting.popleft(), self._origin):
-                return Trial(template, self._origin)
+                return Trial(template, self._origin, referee=self._referee)
         return None
 
     def tell(self, trial: Trial) -> None:
         pass
+
+
+class Sparing:
+    """Lets a proposer have only every so many turns, so that the ones after it need not wait for its end."""
+
+    def __init__(self, proposer: Proposer, every: int) -> None:
+        self._proposer = proposer
+        self._turns = cycle([True] + [False] * (every - 1))
+
+    def ask(self, admits: Admits) -> Trial | None:
+        return self._proposer.ask(admits) if next(self._turns) else None
+
+    def tell(self, trial: Trial) -> None:
+        self._proposer.tell(trial)
 
 
 class RandomSearch:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolution.trial import Origin
+from evolution.trial import Origin, Trial
 from game.metrics import RowLoss
 
 _SHARES = (0.1, 0.25, 0.5, 1.0)
@@ -31,6 +31,30 @@ def blend_gain(
     best = max(changes, key=lambda change: change @ weights)
     mean, scale = best @ weights, max(before @ weights, 1e-300)
     return Gain(float(mean / scale), float(np.linalg.norm((best - mean) * weights) / scale))
+
+
+class Standings:
+    """Losses over the leader's at the same stage, so that trials of different stages compare."""
+
+    def __init__(self) -> None:
+        self._leader: Trial | None = None
+
+    def add(self, trial: Trial) -> None:
+        if trial.stage_losses and trial.status != "failed":
+            rivals = [self._leader or trial, trial]
+            self._leader = min(rivals, key=lambda each: (-len(each.stage_losses), each.stage_losses[-1]))
+
+    def relative_loss(self, trial: Trial) -> float:
+        if not trial.stage_losses or trial.status == "failed":
+            return np.inf
+        leading = (self._leader or trial).stage_losses
+        stage = min(len(trial.stage_losses), len(leading)) - 1
+        return min((trial.stage_losses[stage] + 1e-300) / (leading[stage] + 1e-300), 1e100)
+
+
+def always(trial: Trial, last_call: bool) -> bool:
+    """The referee of a trial that is to get every fold."""
+    return True
 
 
 class Race:

@@ -8,8 +8,14 @@ import numpy as np
 from game.dataset import Dataset
 from game.splitting import Split
 
-_SMALLEST_SAMPLE = 1500
-_GROWTH = 4
+
+@dataclass(frozen=True)
+class Ladder:
+    """The subsamples: at most `steps`, each `growth` times the one before, and none under `smallest` rows."""
+
+    steps: int = 12
+    growth: int = 4
+    smallest: int = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,10 +25,10 @@ class Schedule:
     samples: int
 
     @staticmethod
-    def over(folds: list[Split], data: Dataset, seed: int, subsample: bool = True) -> "Schedule":
+    def over(folds: list[Split], data: Dataset, seed: int, ladder: Ladder) -> "Schedule":
         train, judged = folds[0]
-        sizes = [len(train) // _GROWTH**step for step in range(12, 0, -1)] if subsample else []
-        sizes = [size for size in sizes if size >= max(_SMALLEST_SAMPLE, 20 * data.classes)]
+        sizes = [len(train) // ladder.growth**step for step in range(ladder.steps, 0, -1)]
+        sizes = [size for size in sizes if size >= max(ladder.smallest, 20 * data.classes)]
         first = data.take(train) if sizes else data
         samples = [(train[first.subsample(size, np.random.default_rng(seed))], judged) for size in sizes]
         return Schedule((*samples, *folds), len(samples))

@@ -96,6 +96,11 @@ class Space:
             node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks
         ]
 
+    def ensembles(self, shape: Shape) -> list[Node]:
+        if nodes := [node for node in self.inner_nodes(shape) if node.kind == "ensemble"]:
+            return nodes
+        raise InputError("The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging.")
+
     def random_head(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
         """The node with drawn parameters, and no children."""
         drawn = [
@@ -143,12 +148,7 @@ class Space:
         if hole.kind == "parameter":
             parameter = hole.declared
             return parameter.draw(rng, hole.shape) if hole.shape.task in parameter.tasks else parameter.default
-        ensembles = [node for node in self.inner_nodes(hole.shape) if node.kind == "ensemble"]
-        if not ensembles:
-            raise InputError(
-                "The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging."
-            )
-        return self.random_head(pick_node(ensembles, rng), hole.shape, rng)
+        return self.random_head(pick_node(self.ensembles(hole.shape), rng), hole.shape, rng)
 
     def random_genome(self, levels: int, rng: np.random.Generator) -> Genome:
         return tuple(self.random_filling(hole, levels, rng) for hole in self.holes)

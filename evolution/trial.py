@@ -6,8 +6,11 @@ from typing import Literal, Protocol
 
 from game.templates.tree import Template
 
-Origin = Literal["baseline", "portfolio", "evolved", "random", "user"]
+Origin = Literal["baseline", "portfolio", "predicted", "evolved", "random", "tuned", "user"]
 Status = Literal["ok", "failed", "timeout"]
+Referee = Callable[["Trial", bool], bool | None]
+"""Whether a trial goes on from the stage that it has just finished; None makes it wait. The flag is the last
+call: nothing else will run until someone is decided."""
 
 
 @dataclass(eq=False)
@@ -18,7 +21,7 @@ class Trial:
     status: Status = "ok"
     cause: str = ""
     stage_losses: list[float] = field(default_factory=list)
-    """The guide loss after each stage of the race that it has finished."""
+    """The guide loss after each stage of the race that it has finished; NaN for those before its first."""
     loss: float = float("nan")
     """In the run's metric, on the rows of its last stage."""
     first_loss: float = float("nan")
@@ -28,6 +31,13 @@ class Trial:
     """Seconds for one fold: measured in a run with a time limit, and modelled in one without."""
     weight: float = 0.0
     """In the ensemble as it stands."""
+    first_stage: int = 0
+    referee: Referee | None = None
+    """In place of the run's own race."""
+
+    @property
+    def next_stage(self) -> int:
+        return len(self.stage_losses) or self.first_stage
 
 
 Admits = Callable[[Template, Origin], bool]

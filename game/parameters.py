@@ -44,16 +44,19 @@ class Real:
         return f"{self.low:g} to {self.high:g}"
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Value:
-        return self._at(rng.random())
+        return self.at(rng.random())
 
     def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
+        moved = abs(self.position(value) + rng.normal(0, 0.25))
+        return self.at(max(0.0, min(moved, 2 - moved)))
+
+    def position(self, value: Value) -> float:
+        """Where a value lies in the searched range, from 0 to 1."""
         scale = math.log if self.log else float
         start = scale(min(max(float(value), self.low), self.high))
-        position = (start - scale(self.low)) / ((scale(self.high) - scale(self.low)) or 1)
-        moved = abs(position + rng.normal(0, 0.25))
-        return self._at(max(0.0, min(moved, 2 - moved)))
+        return (start - scale(self.low)) / ((scale(self.high) - scale(self.low)) or 1)
 
-    def _at(self, position: float) -> Value:
+    def at(self, position: float) -> Value:
         if self.log:
             return self._rounded(self.low * (self.high / self.low) ** position)
         return self._rounded(self.low + (self.high - self.low) * position)
@@ -119,14 +122,14 @@ class Choice:
         return ", ".join(map(value_text, self.options))
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Value:
-        offered = self._offered(shape)
+        offered = self.offered(shape)
         return offered[rng.integers(len(offered))]
 
     def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
-        others = [option for option in self._offered(shape) if option != value]
+        others = [option for option in self.offered(shape) if option != value]
         return others[rng.integers(len(others))] if others else value
 
-    def _offered(self, shape: Shape) -> list[Value]:
+    def offered(self, shape: Shape) -> list[Value]:
         return [option for option in self.options if option not in self.synonyms and self.suits(option, shape)]
 
 

@@ -4,11 +4,8 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from automl.archive import replacing
 from automl.cli.running import check_output
@@ -20,12 +17,7 @@ from automl.model.model import Model
 from automl.progress import progress_display
 from automl.tables.given import Given
 from automl.tables.schema import Schema
-from automl.tables.target import Target, infer_target, inferred_task
-from game.errors import InputError, advice
-from game.metrics import all_metrics
-from game.shape import CLASSIFICATION, REGRESSION
-
-_TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
+from automl.tables.target import Target, target_for
 
 
 def fit_file(
@@ -37,9 +29,8 @@ def fit_file(
     start: float,
     quiet: bool,
 ) -> None:
-    if task is not None and task not in _TASKS:
-        raise InputError(f"There is no task {task!r}; {advice(task, _TASKS)}")
-    check_output(out, given.table)
+    deciding = target_for(task, settings.metric)
+    check_output(out, given.table, Path(settings.knowledge or given.table))
     if template_out:
         check_output(template_out, given.table, out, flag="--save-template")
     # Imports count against the time, but they may not take most of a short one.
@@ -50,7 +41,7 @@ def fit_file(
         opening.extend(_opening(schema, target, rows, task is None))
 
     with progress_display(not quiet, opening) as report:
-        model = fit_model(given, partial(_target, task, settings.metric), settings, start, report, announce)
+        model = fit_model(given, deciding, settings, start, report, announce)
     _finish(model, out)
     if template_out:
         with replacing(template_out) as temporary:
@@ -67,20 +58,6 @@ def refit_file(
     with progress_display(not quiet) as report:
         model = refit_model(model, Given(data, target=model.target.name, **columns), settings, report)
     _finish(model, out)
-
-
-def _target(task: str | None, metric: str | None, answers: pd.Series) -> Target:
-    if task is None:
-        named = all_metrics().get(metric or "")
-        # A metric settles what a few whole numbers are, but cannot make numbers of text.
-        return infer_target(
-            answers, named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers)
-        )
-    target = infer_target(answers, _TASKS[task])
-    if task == "binary" and target.classes > 2:
-        found = f"{target.name!r} has {target.classes} classes"
-        raise InputError(f"The target {found}, so it is not binary; use --task multiclass.")
-    return target
 
 
 def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from automl.cli.running import new_app, run_app
 
@@ -25,24 +25,28 @@ Memory = Annotated[
 ]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+Task = Annotated[
+    str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")]
+Known = Annotated[str | None, Option(metavar="FILE", help="A knowledge file, in place of the shipped one.")]
+Level = Annotated[float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
 
 
 @app.command()
 def fit(
     train: Annotated[Path, Argument(metavar="TRAIN", help="A CSV or Parquet file, or a folder of them.")],
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    target: Target,
     out: ModelOut,
     seconds: Annotated[
         float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
     ] = None,
     max_trials: Annotated[int | None, Option(metavar="N", help="Trials at most; alone, a run repeats.")] = None,
-    task: Annotated[
-        str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")
-    ] = None,
+    task: Task = None,
+    ignore: Ignore = None,
     metric: Annotated[
         str | None,
         Option(
@@ -54,14 +58,27 @@ def fit(
     positive: Annotated[
         str | None, Option(metavar="LABEL", help="The class that f1 and others are about.")
     ] = None,
-    search: Annotated[str, Option(metavar="NAME", help="evolution, portfolio or random.")] = "evolution",
+    search: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="evolution, portfolio, ads, random, grid, tpe, gaussian_process, roar, smac or hyperband.",
+        ),
+    ] = "evolution",
+    acquisition: Annotated[
+        str,
+        Option(metavar="NAME", help="expected_improvement, probability_of_improvement or confidence_bound."),
+    ] = "expected_improvement",
+    per_second: Annotated[bool, Option("--per-second", help="A tuner weighs improvement per second.")] = False,
     template: Annotated[
         str | None, Option(metavar="TEXT|FILE", help="Fit this template, or search inside its wildcards.")
     ] = None,
     nodes: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Use only these (GBM,NN), or all but these (-KNN,-SVM).")
     ] = None,
-    no_knowledge: Annotated[bool, Option("--no-knowledge", help="Start with no portfolio.")] = False,
+    knowledge: Known = None,
+    no_knowledge: Annotated[bool, Option("--no-knowledge", help="Use no portfolio or predictions.")] = False,
+    interval_level: Level = 0.9,
     folds: Annotated[int | None, Option(metavar="K", help="Folds; by default, as time allows.")] = None,
     weight: Weight = None,
     group: Group = None,
@@ -89,6 +106,8 @@ def fit(
     from automl.fitting.settings import Settings
     from automl.tables.given import Given
 
+    if knowledge and no_knowledge:
+        raise BadParameter("--knowledge and --no-knowledge cannot go together")
     selection = {
         "ensemble_size": ensemble_size,
         "ensemble_initial": ensemble_initial,
@@ -103,7 +122,10 @@ def fit(
         search=search,
         template=template,
         nodes=nodes,
-        knowledge=None if no_knowledge else "default",
+        knowledge=None if no_knowledge else knowledge or "default",
+        interval_level=interval_level,
+        acquisition=acquisition,
+        per_second=per_second,
         cv=folds,
         schema_fitness=schema_fitness,
         chunks=_count(chunks),
@@ -157,7 +179,7 @@ def predict(
 def evaluate(
     model: ModelFile,
     data: TableFile,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: Json = False,
     trust: Trust = False,
 ) -> None:
     """Score a model on a table that has the target."""
@@ -167,6 +189,51 @@ def evaluate(
     scores = evaluation.evaluate(load_model(model, trust), data)
     lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
     print(json.dumps(scores) if as_json else "\n".join(lines))
+
+
+@app.command()
+def inspect(
+    data: TableFile,
+    target: Target,
+    task: Task = None,
+    ignore: Ignore = None,
+    knowledge: Known = None,
+    interval_level: Level = 0.9,
+    as_json: Json = False,
+) -> None:
+    """Show a table's column types, meta-features, readiness and predicted hyperparameters."""
+    from automl.cli.inspecting import show_inspection
+    from automl.knowledge.inspection import inspection_of
+    from automl.tables.given import Given
+
+    given = Given(data, target=target, ignore=ignore or ())
+    found = inspection_of(given, task, knowledge or "default", interval_level)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        show_inspection(found)
+
+
+@app.command()
+def learn(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Tables, and an index.csv of name and target.")],
+    out: Annotated[Path, Option(metavar="KNOWLEDGE", help="The knowledge file to write.")],
+    skip: Annotated[list[str] | None, Option(metavar="NAME", help="Leave this table out; repeatable.")] = None,
+    extend: Annotated[bool, Option("--extend", help="Add the tables to the shipped knowledge.")] = False,
+    knowledge: Annotated[str | None, Option(metavar="FILE", help="Add them to this knowledge file.")] = None,
+    trials: Annotated[int, Option(metavar="N", help="TPE's trials for each learner on each table.")] = 20,
+    cache: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep measurements here, not beside --out.")
+    ] = None,
+    jobs: Jobs = -1,
+    quiet: Quiet = False,
+) -> None:
+    """Build a knowledge file from a folder of tables. A second run goes on where the first stopped."""
+    from automl.cli.learning import learn_folder
+
+    learn_folder(
+        folder, skip or [], out, knowledge or ("default" if extend else None), trials, cache, jobs, quiet
+    )
 
 
 @app.command()

@@ -149,7 +149,13 @@ class ChunkedFit:
         members = {str(template): weight for template, weight in result.members.items()}
         entries = entries_of(result.trials, plan.schedule, len(sample))
         return Model(
-            self.table.schema, self.table.target, result.fitted, members, entries, general=best_general(plan)
+            self.table.schema,
+            self.table.target,
+            result.fitted,
+            members,
+            entries,
+            general=best_general(plan),
+            insight=plan.insight,
         )
 
     def _searched(self) -> Model:

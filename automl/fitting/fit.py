@@ -38,6 +38,8 @@ def fit_model(
     """A search returns within the settings' seconds from `start`, a reading of `time.monotonic()`."""
     if settings.parsed_template is None and not (validates or members):
         raise InputError("The template is None; give its text, such as 'GBM'.")
+    if validates and not members:
+        settings.knowledge_base  # noqa: B018  A bad file is refused before the table is read.
     deadline = start + settings.seconds if validates and not members else math.inf
     with opened_venue(settings.cores, settings.cluster) as venue:
         job = Job(settings, settings.drawn_seed(), deadline, venue, report, announce, validates, members)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from automl.fitting.folds import own_folds
+from automl.fitting.proposers import Team, ladder_for, team_for
 from automl.fitting.scorers import metric_for
 from automl.fitting.settings import Settings
 from automl.model.leaderboard import General
@@ -15,14 +16,10 @@ from automl.search.run import Plan, Report
 from automl.search.venue import Venue
 from automl.tables.schema import Schema
 from automl.tables.target import Target
-from evolution.evolve import Evolution
-from evolution.portfolio import portfolio
 from evolution.proposers import Listed, RandomSearch
-from evolution.schedule import Schedule
+from evolution.schedule import Ladder, Schedule
 from evolution.space import ANYTHING, Space, chosen_nodes
-from evolution.trial import Proposer
 from game.dataset import Dataset
-from game.errors import InputError
 from game.shape import Shape
 from game.splitting import Split
 from game.templates.concrete import concrete
@@ -66,10 +63,18 @@ class Job:
         if folds is None:
             count = fold_count(data.shape, deadline - time.monotonic(), self.venue.cores)
             folds = own_folds(data, settings.cv or (min(count, DEFAULT_FOLDS) if recipe else count), self.seed)
+        schedule = Schedule.over(
+            folds, data, self.seed, Ladder(steps=0) if recipe else ladder_for(settings.search)
+        )
+        team = (
+            Team([Listed(recipe, "user")])
+            if recipe
+            else team_for(settings, self.space(data.shape), data, schedule, deadline, self.seed)
+        )
         return Plan(
-            Schedule.over(folds, data, self.seed, subsample=not recipe),
+            schedule,
             metric,
-            [Listed(recipe, "user")] if recipe else self._proposers(self.space(data.shape)),
+            team.proposers,
             deadline,
             len(recipe) if recipe else settings.max_trials,
             self.venue,
@@ -77,20 +82,9 @@ class Job:
             settings.selection,
             recipe,
             calibrate=metric.name == "log_loss" and settings.template is None,
+            capped=settings.template is None and settings.search != "ads",
+            insight=team.insight,
         )
-
-    def _proposers(self, space: Space) -> list[Proposer]:
-        settings = self.settings
-        first = portfolio(space) if settings.knowledge and space.pattern == ANYTHING else []
-        if settings.search == "portfolio":
-            if not first:
-                raise InputError(
-                    "The search 'portfolio' cannot go with a template or with no knowledge; drop one."
-                )
-            return [Listed(first, "portfolio")]
-        searcher = Evolution if settings.search == "evolution" else RandomSearch
-        rng = np.random.default_rng(self.seed)
-        return [Listed(first, "portfolio"), searcher(space, rng, not first, settings.schema_fitness)]
 
 
 def best_general(plan: Plan) -> General | None:

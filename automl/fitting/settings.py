@@ -14,17 +14,23 @@ import joblib
 import numpy as np
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
+from automl.knowledge.file import knowledge_named
+from automl.knowledge.inspection import check_level
 from automl.search.nested import provide_search_node
 from automl.search.selection import Selection
 from evolution.schemata import FITNESSES
+from evolution.tuning.acquisition import ACQUISITIONS
+from evolution.tuning.named import SAMPLERS
 from game.chunks import VOTES
 from game.errors import InputError, advice
 from game.templates.fake_xml import MAX_XML_CHARACTERS
 from game.templates.reading import parse
 from game.templates.tree import Template
+from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
 
 DEFAULT_SECONDS = 60.0
-SEARCHES = ("evolution", "portfolio", "random")
+SEARCHES = ("evolution", "portfolio", "ads", "random", *SAMPLERS, "hyperband")
+_NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}
 _WHOLE_NUMBERS = {
     "max_trials": ("--max-trials", 1, 10**9),
     "ensemble_size": ("--ensemble-size", 1, 10_000),
@@ -44,7 +50,10 @@ class Settings:
     search: str = "evolution"
     template: str | Path | Template | None = None
     nodes: Sequence[str] | None = None
-    knowledge: str | None = "default"
+    knowledge: str | Path | None = "default"
+    interval_level: float = DEFAULT_LEVEL
+    acquisition: str = "expected_improvement"
+    per_second: bool = False
     cv: Any = None
     ensemble_size: int = Selection.size
     ensemble_initial: int = Selection.initial
@@ -68,7 +77,7 @@ class Settings:
                 raise _wrong(f"{name} ({flag})", value, f"a whole number from {least} to {most:,}")
         if not (_is(self.ensemble_inclusion, Real) and 0 < self.ensemble_inclusion <= 1):
             raise _wrong("ensemble_inclusion", self.ensemble_inclusion, "a share above 0 and up to 1")
-        for name, known in (("search", SEARCHES), ("schema_fitness", FITNESSES), ("vote", VOTES)):
+        for name, known in _NAMED.items():
             if (value := getattr(self, name)) not in known:
                 raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
         if self.chunks not in (None, "auto") and not (
@@ -77,8 +86,9 @@ class Settings:
             raise _wrong("chunks (--chunks)", self.chunks, f"auto, or a whole number from 1 to {MOST_CHUNKS:,}")
         if self.memory_limit is not None:
             bytes_in(self.memory_limit)
-        if self.knowledge not in ("default", None):
-            raise _wrong("knowledge", self.knowledge, '"default" or None')
+        if not isinstance(self.knowledge, str | Path | None):
+            raise _wrong("knowledge", self.knowledge, '"default", the path of a knowledge file, or None')
+        check_level(self.interval_level)
         if self.n_jobs is not None and not (_is(self.n_jobs, Integral) and self.n_jobs):
             raise _wrong("n_jobs (--jobs)", self.n_jobs, "a number of cores, or -1 for all")
         if _is(self.cv, Real) and not (_is(self.cv, Integral) and self.cv >= 2):
@@ -119,6 +129,10 @@ class Settings:
         return int.from_bytes(self.random_state.bytes(4))
 
     @cached_property
+    def knowledge_base(self) -> Knowledge | None:
+        return None if self.knowledge is None else knowledge_named(self.knowledge)
+
+    @cached_property
     def parsed_template(self) -> Template | None:
         given = self.template
         if given is None:
@@ -132,9 +146,10 @@ class Settings:
         return parse(str(given))
 
     def plain(self) -> dict[str, Any]:
-        """Those that JSON can hold, with the template's text in place of its path, and no cluster's address."""
+        """Those that JSON can hold, with the template's text, and with no path or address."""
         values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "cluster"}
         values |= {"template": self.template and str(self.parsed_template), "nodes": self.node_names or None}
+        values["knowledge"] = self.knowledge and "default"
         values = {
             name: value.item() if isinstance(value, np.generic) else value for name, value in values.items()
         }

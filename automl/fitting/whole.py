@@ -34,6 +34,7 @@ def fit_on_folds(examples: Examples, prepared: Prepared, job: Job) -> Model:
         folds=len(plan.schedule.folds),
         out_of_fold=out_of_fold,
         general=best_general(plan),
+        insight=plan.insight,
     )
 
 

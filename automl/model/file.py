@@ -1,30 +1,25 @@
 """The model file. docs/model-file.md describes it; every version that was ever released has to open."""
 
 import math
-import zipfile
-import zlib
 from collections.abc import Callable
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from automl.archive import opened_archive, replacing, write_archive
+from automl.archive import opened_format, write_format
 from automl.model.leaderboard import Entry, General
 from automl.model.model import Model
 from automl.tables.schema import Field, Schema
 from automl.tables.target import Target
-from game.errors import InputError
 from game.forms.base import forms_within
 from game.forms.packing import pack, unpack
 
-FORMAT = "game-automl model"
+KIND = "model"
 VERSION = 1
 _MOST_OUT_OF_FOLD = 300_000
 _WITHOUT_ROWS = "-KNN,-SVM,-LocalPolynomial,-AreaSpecialization"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, ValueError, RuntimeError)
 
 
 def save_model(model: Model, path: Path) -> list[str]:
@@ -32,9 +27,6 @@ def save_model(model: Model, path: Path) -> list[str]:
     arrays: dict[str, np.ndarray] = {}
     keeps_out_of_fold = model.out_of_fold is not None and model.out_of_fold.size <= _MOST_OUT_OF_FOLD
     manifest = {
-        "format": FORMAT,
-        "version": VERSION,
-        "written_by": version("game-automl"),
         "schema": asdict(model.schema),
         "target": model.target.name,
         "classes": _packed_labels(model.target.labels),
@@ -45,12 +37,12 @@ def save_model(model: Model, path: Path) -> list[str]:
         "chunks": model.chunks,
         "general": model.general and vars(model.general),
         "settings": model.settings,
+        "insight": model.insight,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
         "out_of_fold": pack(model.out_of_fold, arrays) if keeps_out_of_fold else None,
         "fitted": pack(model.fitted, arrays),
     }
-    with replacing(path) as temporary:
-        write_archive(temporary, manifest, arrays, compress=True)
+    write_format(path, KIND, VERSION, manifest, arrays)
     notes = {
         "holds_rows": f"{path} holds training rows; to ship none, use --nodes={_WITHOUT_ROWS}.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
@@ -60,24 +52,11 @@ def save_model(model: Model, path: Path) -> list[str]:
 
 
 def load_model(path: Path, trust: bool) -> Model:
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise InputError(f"{path} {problem}; give the path of a model file.")
-    try:
-        with opened_archive(path) as (manifest, array_named):
-            if manifest["format"] != FORMAT:
-                raise KeyError("format")
-            if manifest["version"] > VERSION:
-                found = f"format version {manifest['version']}, and this release reads up to {VERSION}"
-                raise InputError(f"{path} has {found}; upgrade game-automl.")
-            model = _model(manifest, array_named, trust)
-            if not hasattr(model.fitted, "predict"):
-                raise TypeError("fitted")
-            return model
-    except InputError:
-        raise
-    except _DAMAGE as error:
-        raise InputError(f"{path} is not a model file, or is damaged; give one that automl wrote.") from error
+    with opened_format(path, KIND, VERSION) as (manifest, array_named):
+        model = _model(manifest, array_named, trust)
+        if not hasattr(model.fitted, "predict"):
+            raise TypeError("fitted")
+        return model
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
@@ -98,6 +77,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         manifest["chunks"],
         unpack(manifest["out_of_fold"], array_named, trust),
         manifest["general"] and General(**manifest["general"]),
+        manifest.get("insight"),
     )
 
 

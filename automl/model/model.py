@@ -30,6 +30,8 @@ class Model:
     chunks: int = 0
     out_of_fold: np.ndarray | None = None
     general: General | None = None
+    insight: dict[str, Any] | None = None
+    """The readiness and the predicted hyperparameters, as `inspect` gives them."""
 
     @property
     def validated(self) -> bool:

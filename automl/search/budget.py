@@ -14,7 +14,7 @@ from game.templates.tree import Template
 DEFAULT_FOLDS = 5
 _FOLD_COUNTS = (10, 8, 5, 3)
 _CORE_SHARE = 0.4
-"""Of all the cores' time, what the portfolio's core may take; that decides the number of folds."""
+"""Of all the cores' time, what a learner of each main kind may take; that decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """Of all the cores' time, what one searched trial may be expected to take."""
 
@@ -28,9 +28,13 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
 
 
 class Budget:
-    """With no `end`, costs are modelled and never measured, so that no choice reads the clock."""
+    """With no `end`, costs are modelled and never measured, so that no choice reads the clock.
 
-    def __init__(self, shape: Shape, schedule: Schedule, cores: int, end: float) -> None:
+    If `capped`, a searched trial may cost only so much.
+    """
+
+    def __init__(self, shape: Shape, schedule: Schedule, cores: int, end: float, capped: bool) -> None:
+        self._capped = capped
         self._shape = shape
         self._schedule = schedule
         self._cores = min(cores, len(schedule.folds))
@@ -81,7 +85,8 @@ class Budget:
         cost = self.fold_cost(template)
         if origin == "user":
             return True
-        if origin != "portfolio" and cost * len(self._schedule.folds) > self._cap and has_model:
+        capped = self._capped and has_model and origin != "portfolio"
+        if capped and cost * len(self._schedule.folds) > self._cap:
             return False
         # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
         if len(self._schedule.folds) == 1 or not has_model:

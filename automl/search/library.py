@@ -55,10 +55,11 @@ class Library:
         return self.size(trial, splits) * len(self.schedule.folds) / len(splits) > MOST_BYTES
 
     def close_stage(self, trial: Trial) -> None:
-        judge = self.judges[len(trial.stage_losses)]
-        predictions = self.predictions(trial, self.schedule.stages[len(trial.stage_losses)])
+        stage = trial.next_stage
+        judge, predictions = self.judges[stage], self.predictions(trial, self.schedule.stages[stage])
         loss, guide_loss = judge.loss(predictions), judge.guide_loss(predictions)
         trial.loss, trial.first_loss = loss, trial.first_loss if trial.stage_losses else loss
+        trial.stage_losses += [np.nan] * (stage - len(trial.stage_losses))
         trial.stage_losses.append(guide_loss if np.isfinite(guide_loss) else 1e300)
 
     def gain(self, trial: Trial) -> Gain | None:
@@ -66,7 +67,7 @@ class Library:
         stage = len(trial.stage_losses) - 1
         judge, splits = self.judges[stage], self.schedule.stages[stage]
         if stage not in self._references:
-            members = [each for each in self.candidates if each.weight and len(each.stage_losses) > stage]
+            members = [each for each in self.candidates if each.weight and self.has_stage(each, stage)]
             if not members:
                 return None
             columns = [judge.deciding(self.predictions(member, splits)) for member in members]

@@ -31,6 +31,9 @@ class Search:
         self._seen: set[str] = set()
         self._racing: dict[int, Trial] = {}
         self._waiting: deque[tuple[Trial, int]] = deque()
+        self._held: list[Trial] = []
+        self._dry = False
+        """No proposer had a trial. They are asked again after the next result, not at every tick."""
         self._out: dict[Unit, Outcome | None] = {}
 
     def run(self, executor: Executor, last_moment: float, report: Callable[[], None]) -> None:
@@ -55,7 +58,7 @@ class Search:
                 return bool(self._out)
             self._out[unit] = None
             executor.submit(unit)
-        return bool(self._out or self._waiting) or self._may_start_trials()
+        return bool(self._out or self._waiting or self._held) or self._may_start_trials()
 
     def _take_results(self, executor: Executor) -> None:
         for unit, outcome in list(self._out.items()):
@@ -71,7 +74,8 @@ class Search:
         return self._budget.left > 0 and len(self.trials) != self._max_trials
 
     def _next_unit(self) -> Unit | None:
-        while self._waiting or self._start_trial():
+        self._ask_referees(last_call=False)
+        while self._waiting or self._start_trial() or self._release_held():
             trial, split = self._waiting.popleft()
             if trial.number in self._racing:
                 return Unit(trial.number, split, trial.template, self._budget.allowance(trial, split))
@@ -83,20 +87,24 @@ class Search:
 
     def _start_trial(self) -> bool:
         asked = (proposer.ask(self._admits) for proposer in self._proposers)
-        trial = next(filter(None, asked), None) if self._may_start_trials() else None
+        trial = next(filter(None, asked), None) if self._may_start_trials() and not self._dry else None
+        self._dry = trial is None
         if trial:
             self.trials.append(trial)
             trial.number, trial.cost = len(self.trials), self._budget.fold_cost(trial.template)
             self._seen.add(str(trial.template))
             self._racing[trial.number] = trial
             # The user's own template has no race to run, so all its folds can start at once.
-            splits = self._schedule.folds if trial.origin == "user" else self._schedule.new_splits(0)
+            splits = (
+                self._schedule.folds if trial.origin == "user" else self._schedule.new_splits(trial.first_stage)
+            )
             self._waiting.extend((trial, split) for split in splits)
         return trial is not None
 
     def _take(self, unit: Unit, outcome: Outcome) -> None:
         trial = self.trials[unit.trial - 1]
         trial.seconds += outcome.seconds
+        self._dry = False
         if trial.number not in self._racing:
             return
         if outcome.status != "ok":
@@ -104,7 +112,7 @@ class Search:
             return
         self._budget.observe(trial, unit.split, outcome.seconds)
         self._library.record(trial, unit.split, outcome)
-        while trial.number in self._racing and self._library.has_stage(trial, len(trial.stage_losses)):
+        while trial.number in self._racing and self._library.has_stage(trial, trial.next_stage):
             self._library.close_stage(trial)
             self._advance(trial)
 
@@ -114,14 +122,33 @@ class Search:
             self._end(trial, cause="too large for the model file", promising=False)
         elif stage == len(self._schedule.stages):
             self._end(trial)
+        elif trial.referee:
+            self._held.append(trial)
         elif trial.origin != "user":
-            gain, splits = self._library.gain(trial), self._schedule.new_splits(stage)
-            if gain and not self._race.promotes(trial.origin, stage, gain):
-                self._end(trial, promising=False)
-            elif self._budget.affords_split(trial, splits[0]):
-                self._waiting.extend((trial, split) for split in splits)
-            else:
-                self._end(trial, cause="no time for more rows")
+            gain = self._library.gain(trial)
+            self._decide(trial, not gain or self._race.promotes(trial.origin, stage, gain))
+
+    def _ask_referees(self, last_call: bool) -> None:
+        for trial in list(self._held):
+            assert trial.referee
+            if (goes_on := trial.referee(trial, last_call)) is not None:
+                self._held.remove(trial)
+                self._decide(trial, goes_on)
+
+    def _release_held(self) -> bool:
+        """When nothing runs and nothing can start, those who wait for rivals would wait for ever."""
+        if not self._out:
+            self._ask_referees(last_call=True)
+        return bool(self._waiting)
+
+    def _decide(self, trial: Trial, goes_on: bool) -> None:
+        splits = self._schedule.new_splits(trial.next_stage)
+        if not goes_on:
+            self._end(trial, promising=False)
+        elif self._budget.affords_split(trial, splits[0]):
+            self._waiting.extend((trial, split) for split in splits)
+        else:
+            self._end(trial, cause="no time for more rows")
 
     def _end(self, trial: Trial, status: Status | None = None, cause: str = "", promising: bool = True) -> None:
         del self._racing[trial.number]

@@ -4,6 +4,7 @@ import math
 import time
 from dataclasses import replace
 
+from automl.knowledge.file import shipped_knowledge
 from automl.search.budget import fold_count
 from automl.search.run import Plan, run
 from automl.search.selection import Selection
@@ -11,7 +12,7 @@ from automl.search.venue import Venue
 from evolution.evolve import Evolution
 from evolution.portfolio import portfolio
 from evolution.proposers import Listed
-from evolution.schedule import Schedule
+from evolution.schedule import Ladder, Schedule
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
@@ -37,9 +38,12 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         return Constant(data.prior)
     space = Space(data.shape, chosen_nodes(None, data.shape))
     plan = Plan(
-        Schedule.over(folds, data, context.seed),
+        Schedule.over(folds, data, context.seed, Ladder()),
         metric_named(None, data.shape.task),
-        [Listed(portfolio(space), "portfolio"), Evolution(space, context.rng, survey=False)],
+        [
+            Listed(portfolio(shipped_knowledge().portfolio(data.shape), space), "portfolio"),
+            Evolution(space, context.rng, survey=False),
+        ],
         now + seconds,
         template["trials"] or None,
         Venue(1),

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -47,6 +48,9 @@ class Plan:
     recipe: Mapping[Template, float] | None = None
     """Templates with their weights, in place of a selection."""
     calibrate: bool = False
+    capped: bool = True
+    """Whether costly templates are passed over; not if the user has said what to try."""
+    insight: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
     with threadpool_limits(1), temporary_store() as store:
         library = Library(data, plan.schedule, plan.metric, store)
         baseline, baseline_predictions = _baseline(data, library)
-        budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2)
+        budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
         search = Search(plan.proposers, library, budget, plan.max_trials)
         workbench = Workbench(Folds(data, plan.schedule.splits), store, plan.seed)
 

@@ -153,7 +153,8 @@ def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
             no_number, *no_date = Cells(keys, np.zeros(0)).oddities()
             odd = (no_date if no_date and wanted.startswith("dates") else [no_number])[0]
             warnings.warn(
-                f"The column {name!r} has {odd[:60]!r}, so it is read as categories; write {wanted} to change that.",
+                f"The column {name!r} has {odd[:60]!r}, so it is read as categories; "
+                f"write {wanted} to change that.",
                 stacklevel=2,
             )
             return

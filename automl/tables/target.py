@@ -1,6 +1,7 @@
 """The column to predict: its task, its labels, and its codes."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 
 from automl.tables.cells import Cells, holds_numbers, key_of, numbers_in
 from game.errors import InputError, advice
+from game.metrics import all_metrics
 from game.shape import CLASSIFICATION, REGRESSION, Task
 
 MOST_CLASSES = 1000
+TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
 _MOST_INFERRED_CLASSES = 20
 
 
@@ -128,3 +131,24 @@ def finite_target(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
             f"The target {column.name!r} is infinite in {listed} (counted from 1); correct or remove them."
         )
     return numbers
+
+
+def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Series], Target]:
+    """How to read answers under the task that the user named, if any."""
+    if task is not None and task not in TASKS:
+        raise InputError(f"There is no task {task!r}; {advice(task, TASKS)}")
+
+    def target_of(answers: pd.Series) -> Target:
+        if task is None:
+            named = all_metrics().get(metric or "")
+            # A metric settles what a few whole numbers are, but cannot make numbers of text.
+            return infer_target(
+                answers, named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers)
+            )
+        target = infer_target(answers, TASKS[task])
+        if task == "binary" and target.classes > 2:
+            found = f"{target.name!r} has {target.classes} classes"
+            raise InputError(f"The target {found}, so it is not binary; use --task multiclass.")
+        return target
+
+    return target_of

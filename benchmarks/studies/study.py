@@ -14,7 +14,7 @@ import pandas as pd
 from benchmarks.journal import Journal
 from benchmarks.peers.environments import python_for
 from benchmarks.peers.measure import measure
-from benchmarks.tables import Table, bundled_tables, listed_tables
+from benchmarks.tables import DEVELOPMENT_TABLES, Table, bundled_tables, chosen_tables
 
 RATIO_LIMITS = (0.8, 1.25)
 """So that a loss near zero cannot decide a mean of ratios."""
@@ -33,10 +33,19 @@ class Study:
     def journal(self) -> Journal:
         return Journal(self.out / "results.jsonl")
 
+    @cached_property
+    def folder(self) -> Path:
+        return self.data or bundled_tables(self.out / "tables")
+
     def tables(self, role: str, names: Sequence[str] = ()) -> list[Table]:
         if self.data is None:
-            return listed_tables(bundled_tables(self.out / "tables"), "bench", self.table_names)
-        return listed_tables(self.data, role, self.table_names or list(names))
+            return chosen_tables(self.folder, "bench", self.table_names)
+        return chosen_tables(self.data, role, self.table_names or list(names))
+
+    def bench_and_corpus(self) -> dict[str, list[Table]]:
+        if self.data is None or self.table_names:
+            return {"chosen": self.tables("bench")}
+        return {"corpus": self.tables("corpus", DEVELOPMENT_TABLES), "bench": self.tables("bench")}
 
     def measured(
         self, table: Table, system: str, budget: float | None, variant: str = "", **options: Any

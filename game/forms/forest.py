@@ -34,6 +34,11 @@ class Forest:
             return self.centre + self.spread * total / len(self.roots)
         return total / total.sum(axis=1, keepdims=True)
 
+    def by_tree(self, row: np.ndarray) -> np.ndarray:
+        """What each tree of a regression forest predicts for one row."""
+        reached = self._descend(row.astype(np.float32), np.zeros(len(self.roots), dtype=int), self.roots)
+        return self.centre + self.spread * self.leaves[reached, 0].astype(float)
+
     def _descend(self, flat: np.ndarray, starts: np.ndarray, at: np.ndarray) -> np.ndarray:
         reached = at.copy()
         moving, links = np.arange(len(at)), self.links.ravel()

@@ -52,10 +52,10 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
                 ccp_alpha=template.get("pruning", 0.0),
                 random_state=int(context.rng.integers(2**31)),
             )
-            grown.append(_arrays(tree.fit(by_column, target, weights, check_input=False), data))
+            grown.append(tree.fit(by_column, target, weights, check_input=False))
             if context.out_of_time:
                 break
-    return Piped(encoder, _joined(grown, data))
+    return Piped(encoder, forest_of(grown, data))
 
 
 def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
@@ -76,8 +76,9 @@ def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
     return number[:1], tree.feature[splits], thresholds, links, leaves
 
 
-def _joined(grown: list[tuple[np.ndarray, ...]], data: Dataset) -> Forest:
-    roots, columns, thresholds, links, leaves = zip(*grown, strict=True)
+def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
+    """Of scikit-learn's trees, which have learned the classes of `data` or its standardised target."""
+    roots, columns, thresholds, links, leaves = zip(*(_arrays(tree, data) for tree in trees), strict=True)
     splits_before, leaves_before = (np.cumsum([0, *map(len, parts[:-1])]) for parts in (columns, leaves))
 
     def renumbered(parts: Sequence[np.ndarray]) -> np.ndarray:
@@ -132,7 +133,7 @@ DECISION_TREE = Node(
         Integer("depth", 8, 2, 20, log=True),
         Integer("min_leaf", 10, 1, 100, log=True),
         Real("columns", 1, 0.2, 1, limits=(0, 1)),
-        Real("pruning", 0, 1e-5, 0.01, log=True),
+        Real("pruning", 0, 1e-5, 0.05, log=True),
     ),
     aliases=("DT", "RapidDecisionTree"),
     presets={"DecisionTreeClassifier": {"columns": 0.0}},

@@ -99,7 +99,7 @@ def test_a_template_is_fitted_as_it_stands_or_searched_inside():
 )
 def test_the_search_decides_where_templates_come_from(settings, origins):
     model = AutoMLRegressor(nodes=["GLM", "KNN"], **QUICK | {"max_trials": 8} | settings).fit(X, Y["spend"])
-    assert set(model.leaderboard()["origin"]) == origins | {"baseline"}
+    assert set(model.leaderboard()["origin"]) - {"predicted", "tuned"} == origins | {"baseline"}
 
 
 def test_a_scorer_is_the_loss():

@@ -3,13 +3,13 @@ import pytest
 from generated import dataset
 
 from evolution.racing import Gain, Race, blend_gain
-from evolution.schedule import Schedule
+from evolution.schedule import Ladder, Schedule
 from game.metrics import squared_error
 
 
 def test_stages_grow_from_nested_samples_to_all_folds():
     data = dataset("binary", 40_000)
-    schedule = Schedule.over(data.folds(5, np.random.default_rng(0)), data, 0)
+    schedule = Schedule.over(data.folds(5, np.random.default_rng(0)), data, 0, Ladder())
     assert [schedule.training_size(split) for split in range(3)] == [2000, 8000, 32_000]
     small, large, whole = (set(schedule.splits[split][0]) for split in range(3))
     assert small < large < whole and not whole & set(schedule.splits[0][1])

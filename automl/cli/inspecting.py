@@ -1,0 +1,48 @@
+"""`automl inspect`, for people to read."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.columns import Columns
+from rich.console import Console
+from rich.table import Table
+
+from automl.cli.summary import plain_console
+
+_MOST_COLUMNS = 60
+
+
+def show_inspection(found: dict[str, Any]) -> None:
+    console, readiness, columns = plain_console(), found["readiness"], found["columns"]
+    console.width = min(console.width, 120)
+    console.print(f"Task: {found['task']}; {found['rows']:,} rows, {len(columns):,} columns\n")
+    names: tuple[str, ...] = ("name", "kind", "levels", "missing")
+    _show_table(
+        console, ("column", *names[1:]), ([each[name] for name in names] for each in columns[:_MOST_COLUMNS])
+    )
+    if len(columns) > _MOST_COLUMNS:
+        console.print(f"and {len(columns) - _MOST_COLUMNS:,} more; --json lists all.")
+    console.print("\nMeta-features")
+    console.print(Columns([f"{name} {value:.4g}" for name, value in found["metafeatures"].items()], (0, 3)))
+    verdict = (
+        "an outlier, so a search starts from the portfolio alone" if readiness["outlier"] else "not an outlier"
+    )
+    console.print(f"\nReadiness: {readiness['score']:.2f}, where 1 is most familiar; {verdict}")
+    console.print(f"Nearest known tables: {', '.join(readiness['nearest'])}\n")
+    console.print("Predicted hyperparameters")
+    names = ("node", "parameter", "value", "low", "high")
+    rows = (
+        [*(each[name] for name in names), f"{rating['score']:.2f}{' outlier' * rating['outlier']}"]
+        for each, rating in zip(found["hyperparameters"], readiness["predictors"], strict=True)
+    )
+    _show_table(console, (*names, "readiness"), rows)
+
+
+def _show_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        # Escaped, so that a column's name cannot steer the terminal.
+        cells = ["" if cell is None else str(cell) for cell in row]
+        table.add_row(*(cell if cell.isprintable() else repr(cell) for cell in cells))
+    console.print(table)

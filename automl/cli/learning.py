@@ -1,0 +1,45 @@
+"""`automl learn`."""
+
+import shlex
+import sys
+from collections import Counter
+from itertools import count
+from pathlib import Path
+
+from automl.cli.running import check_output
+from automl.fitting.settings import Settings
+from automl.knowledge.building import corpus_tables, learn
+from automl.knowledge.file import knowledge_named, save_knowledge
+from game.errors import InputError
+from metafeatures.experience import Experience
+
+
+def learn_folder(
+    folder: Path,
+    skipped: list[str],
+    out: Path,
+    base: str | None,
+    trials: int,
+    cache: Path | None,
+    jobs: int,
+    quiet: bool,
+) -> None:
+    if trials < 1:
+        raise InputError(f"--trials cannot be {trials}; give a whole number of 1 or more.")
+    cores, tables = Settings(n_jobs=jobs).cores, corpus_tables(folder, skipped)
+    check_output(out, folder / "index.csv", *(table.path for table in tables))
+    cache, done = cache or out.with_name(f"{out.name}.cache"), count(1)
+
+    def tell(table: Experience) -> None:
+        if not quiet:
+            facts = f"{table.name!r}, {table.kind}, {table.metafeatures['rows']:,.0f} rows"
+            print(f"{next(done)} of {len(tables)}: {facts}", file=sys.stderr, flush=True)
+
+    knowledge = learn(tables, knowledge_named(base) if base else None, trials, cache, cores, tell)
+    save_knowledge(knowledge, out)
+    kinds = ", ".join(
+        f"{number} {kind}" for kind, number in Counter(each.kind for each in knowledge.tables).items()
+    )
+    print(f"Saved {out} ({out.stat().st_size / 1e6:.2g} MB), which knows these tables: {kinds}.")
+    print(f"{cache} makes a rebuild quick, and can be deleted. Next:")
+    print(f"  automl fit TRAIN --target COL --out MODEL --knowledge {shlex.quote(str(out))}")

@@ -1,0 +1,123 @@
+"""Who proposes templates in a run, first to last: the knowledge base, then the search that was asked for."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from automl.fitting.settings import Settings
+from automl.knowledge.inspection import consulted, described
+from evolution.evolve import Evolution
+from evolution.portfolio import portfolio, within
+from evolution.proposers import Listed, RandomSearch, Sparing
+from evolution.racing import always
+from evolution.schedule import Ladder, Schedule
+from evolution.space import ANYTHING, Space
+from evolution.trial import Proposer
+from evolution.tuning.domain import Domain
+from evolution.tuning.hyperband import ETA, MOST_RUNGS, Hyperband
+from evolution.tuning.named import INTENSIFYING, SAMPLERS, sampler_named
+from evolution.tuning.tuner import Tuner
+from evolution.tuning.winners import WinnerTuning
+from game.dataset import Dataset
+from game.errors import InputError
+from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_intervals
+from metafeatures.knowledge import Advice
+
+_TURNS_PER_PREDICTION = 4
+_LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
+
+
+def ladder_for(search: str) -> Ladder:
+    return _LADDERS.get(search, Ladder())
+
+
+@dataclass(frozen=True)
+class Team:
+    proposers: list[Proposer]
+    insight: dict[str, Any] | None = None
+    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
+
+
+def team_for(
+    settings: Settings, space: Space, data: Dataset, schedule: Schedule, deadline: float, seed: int
+) -> Team:
+    search, knowledge = settings.search, settings.knowledge_base if space.pattern == ANYTHING else None
+    rng, start = np.random.default_rng(seed), time.monotonic()
+
+    def time_spent() -> float:
+        return 0.0 if deadline == math.inf else (time.monotonic() - start) / max(deadline - start, 1e-9)
+
+    if knowledge is None:
+        if search in ("portfolio", "ads"):
+            raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
+        return Team(_searchers(settings, space, schedule, time_spent, rng, survey=True))
+    first = Listed(portfolio(knowledge.portfolio(space.shape), space), "portfolio")
+    _, advice = consulted(knowledge, data, settings.interval_level)
+    insight = described(advice, knowledge)
+    if search == "portfolio":
+        return Team([first], insight)
+    if advice.readiness.outlier:
+        outcome = (
+            "its predicted hyperparameters may be poor"
+            if search == "ads"
+            else "the search starts from the portfolio alone"
+        )
+        warnings.warn(
+            f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.", stacklevel=2
+        )
+    if search == "ads":
+        return Team([_ads_library(advice, space)], insight)
+    advised = [] if advice.readiness.outlier else _advised(advice, space)
+    return Team(
+        [first, *advised, *_searchers(settings, space, schedule, time_spent, rng, survey=False)], insight
+    )
+
+
+def _ads_library(advice: Advice, space: Space) -> Proposer:
+    if not (library := within(across_intervals(list(advice.predictions), ADS_LIBRARY), space)):
+        raise InputError(f"The search 'ads' needs one of {', '.join(ADS_LIBRARY)}; add one to the nodes.")
+    return Listed(library, "predicted", always)
+
+
+def _advised(advice: Advice, space: Space) -> list[Proposer]:
+    """A node is left out if the table is an outlier to all of its predictors."""
+    trusted = {each.node for each, readiness in advice.predictions.items() if not readiness.outlier}
+    counts = {node: count * (node in trusted) for node, count in BESIDE_A_SEARCH.items()}
+    predicted = Listed(within(across_intervals(list(advice.predictions), counts), space), "predicted")
+    winners = Listed(within(advice.winners, space), "portfolio")
+    return [Sparing(each, _TURNS_PER_PREDICTION) for each in (predicted, winners)]
+
+
+def _searchers(
+    settings: Settings,
+    space: Space,
+    schedule: Schedule,
+    time_spent: Callable[[], float],
+    rng: np.random.Generator,
+    survey: bool,
+) -> list[Proposer]:
+    search = settings.search
+    if search == "hyperband":
+        return [Hyperband(Domain(space), schedule.samples + 1, time_spent, rng)]
+    if search in SAMPLERS:
+        domain = Domain(space)
+        sampler = sampler_named(search, domain.box, rng, settings.acquisition, settings.per_second)
+        return [Tuner(domain, sampler, rng, intensifies=search in INTENSIFYING)]
+    searcher = (
+        Evolution(
+            space,
+            rng,
+            survey,
+            settings.schema_fitness,
+            settings.seconds < math.inf,
+            (settings.max_trials or 0) / 4,
+        )
+        if search == "evolution"
+        else RandomSearch(space, rng, survey, settings.schema_fitness)
+    )
+    return [WinnerTuning(space, settings.max_trials, time_spent, rng), searcher]

@@ -1,0 +1,1 @@
+"""Building, storing and consulting a knowledge base."""

@@ -1,0 +1,54 @@
+"""A knowledge base from a folder of tables."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+import joblib
+
+from automl.knowledge.cache import Cache
+from automl.knowledge.index import ListedTable, listed_tables
+from automl.knowledge.measuring import experience_of
+from game.errors import InputError, advice
+from metafeatures.experience import Experience
+from metafeatures.knowledge import Knowledge
+from metafeatures.pool import POOL
+
+
+def corpus_tables(folder: Path, skipped: Collection[str] = ()) -> list[ListedTable]:
+    listed = {table.name: table for table in listed_tables(folder)}
+    if unknown := [name for name in skipped if name not in listed]:
+        raise InputError(f"{folder / 'index.csv'} lists no table {unknown[0]!r}; {advice(unknown[0], listed)}")
+    tables = [table for name, table in listed.items() if table.role == "corpus" and name not in skipped]
+    if not tables:
+        raise InputError(f"{folder / 'index.csv'} lists no table to learn from; add one with the role corpus.")
+    if absent := [table for table in tables if not table.path.exists()]:
+        raise InputError(
+            f"{absent[0].path} does not exist, nor a .csv of that name; add it, or mend index.csv."
+        )
+    return tables
+
+
+def learn(
+    tables: list[ListedTable],
+    base: Knowledge | None,
+    trials: int,
+    cache: Path,
+    cores: int,
+    tell: Callable[[Experience], None],
+) -> Knowledge:
+    """A table takes the place of one of the same name in `base`."""
+    cache.mkdir(parents=True, exist_ok=True)
+    pool = base.pool if base else POOL
+    known = {table.name: table for table in base.tables} if base else {}
+    jobs = (joblib.delayed(_experience)(table, pool, trials, Cache(cache)) for table in tables)
+    for experience in joblib.Parallel(cores, return_as="generator", batch_size=1)(jobs):
+        known[experience.name] = experience
+        tell(experience)
+    return Knowledge.learned(list(known.values()), pool)
+
+
+def _experience(table: ListedTable, pool: tuple[str, ...], trials: int, cache: Cache) -> Experience:
+    try:
+        return experience_of(table, pool, trials, cache)
+    except InputError as error:
+        raise InputError(f"In the table {table.name!r}: {error}") from None

@@ -1,0 +1,48 @@
+"""Measurements kept on disk, each under what it depends on, so that a rebuild repeats only what changed."""
+
+import ast
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automl.archive import DAMAGE, opened_archive, replacing, write_archive
+from game.forms.packing import pack, unpack
+from game.registry import node_named
+from game.templates.tree import Template
+
+
+@cache
+def _code_of(node: str) -> str:
+    """The file that fits a node, whatever its comments and layout."""
+    fit = node_named(node).fit
+    module = inspect.getmodule(getattr(fit, "func", fit))
+    assert module
+    return ast.unparse(ast.parse(inspect.getsource(module)))
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    def through(
+        self, template: Template, facts: object, measure: Callable[[], dict[str, Any]]
+    ) -> dict[str, Any]:
+        """`measure()`, unless it is known for this template, the code of its nodes and these other facts."""
+        key = repr((str(template), facts, [_code_of(part.name) for part in template.walk()]))
+        path = self.folder / f"{template.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.zip"
+        with suppress(FileNotFoundError, *DAMAGE), opened_archive(path) as (manifest, array_named):
+            return {name: unpack(value, array_named, trust=False) for name, value in manifest.items()}
+        found = measure()
+        arrays: dict[str, np.ndarray] = {}
+        with replacing(path) as temporary:
+            write_archive(
+                temporary, {name: pack(value, arrays) for name, value in found.items()}, arrays, False
+            )
+        return found

@@ -1,0 +1,47 @@
+"""The tables that a folder's index.csv lists."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from automl.tables.files import read_table
+from automl.tables.target import TASKS
+from game.errors import InputError, advice
+
+_ENDINGS = (".parquet", ".csv", "")
+
+
+@dataclass(frozen=True)
+class ListedTable:
+    name: str
+    path: Path
+    target: str
+    task: str | None
+    family: str
+    role: str
+
+
+def listed_tables(folder: Path) -> list[ListedTable]:
+    """Only `name` and `target` are needed. A table with no `role` is a corpus table."""
+    path = folder / "index.csv"
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; give a folder with an index.csv of name and target.")
+    rows = read_table(path, ["name", "target", "task", "family", "role"]).to_dict("records")
+    tables: dict[str, ListedTable] = {}
+    for number, row in enumerate(rows, 1):
+        cells = {key: str(value).strip() for key, value in row.items() if not pd.isna(value)}
+        if empty := [key for key in ("name", "target") if not cells.get(key)]:
+            raise InputError(
+                f"Row {number} of {path} has no {empty[0]!r}; give each table a name and a target."
+            )
+        name, task = cells["name"], cells.get("task") or None
+        if task not in (None, *TASKS):
+            raise InputError(f"{path} gives {name!r} the task {task!r}; {advice(task, TASKS)}")
+        if name in tables:
+            raise InputError(f"{path} lists {name!r} twice; keep one row.")
+        files = [folder / f"{name}{ending}" for ending in _ENDINGS]
+        file = next((each for each in files if each.exists()), files[0])
+        family, role = cells.get("family") or name, cells.get("role") or "corpus"
+        tables[name] = ListedTable(name, file, cells["target"], task, family, role)
+    return list(tables.values())

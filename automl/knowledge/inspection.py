@@ -1,0 +1,92 @@
+"""What is known of a table before any training."""
+
+from dataclasses import asdict
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from automl.knowledge.file import knowledge_named
+from automl.tables.examples import Prepared
+from automl.tables.given import Given
+from automl.tables.target import target_for
+from game.dataset import Dataset
+from game.errors import InputError
+from metafeatures.experience import kind_of
+from metafeatures.extraction import metafeatures
+from metafeatures.knowledge import DEFAULT_LEVEL, Advice, Knowledge
+from metafeatures.readiness import NEIGHBOURS, Readiness
+
+
+def inspect(
+    X: Any,
+    y: Any = None,
+    *,
+    target: str | None = None,
+    task: str | None = None,
+    knowledge: str | Path = "default",
+    interval_level: float = DEFAULT_LEVEL,
+) -> dict[str, Any]:
+    """The column types, meta-features, readiness and predicted hyperparameters, as `automl inspect --json`.
+
+    `X`, `y` and `target` are as in `fit`. `task` is inferred unless it is given.
+    """
+    return inspection_of(Given(X, y, target), task, knowledge, interval_level)
+
+
+def inspection_of(given: Given, task: str | None, knowledge: str | Path, level: float) -> dict[str, Any]:
+    check_level(level)
+    known = knowledge_named(knowledge)
+    prepared = given.whole().prepared(target_for(task))
+    features, advice = consulted(known, prepared.data, level)
+    return {
+        "task": kind_of(prepared.data.classes),
+        "rows": len(prepared.data),
+        "columns": _columns(prepared),
+        "metafeatures": features,
+        **described(advice, known),
+    }
+
+
+def check_level(level: Any) -> None:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise InputError(f"interval_level (--interval-level) cannot be {level!r}; give a share such as 0.9.")
+
+
+def consulted(knowledge: Knowledge, data: Dataset, level: float) -> tuple[dict[str, float], Advice]:
+    # One thread, since BLAS's sums depend on their number.
+    with threadpool_limits(1):
+        features = metafeatures(data)
+        return features, knowledge.advice(features, level)
+
+
+def described(advice: Advice, knowledge: Knowledge) -> dict[str, Any]:
+    def rating(readiness: Readiness) -> dict[str, Any]:
+        figures = {name: getattr(readiness, name) for name in ("score", "outlier", "distance", "fence")}
+        return figures | {"nearest": [knowledge.tables[each].name for each in readiness.order[:NEIGHBOURS]]}
+
+    by_predictor = [
+        {"node": each.node, "parameter": each.parameter} | rating(readiness)
+        for each, readiness in advice.predictions.items()
+    ]
+    return {
+        "readiness": rating(advice.readiness) | {"predictors": by_predictor},
+        "hyperparameters": list(map(asdict, advice.predictions)),
+    }
+
+
+def _columns(prepared: Prepared) -> list[dict[str, Any]]:
+    schema = prepared.schema
+    starts = np.cumsum([0, *(len(field.columns) for field in schema.fields)])
+    used = {
+        field.name: {
+            "kind": field.kind,
+            "levels": len(field.levels) if field.kind == "category" else None,
+            "missing": int(np.isnan(prepared.data.values[:, start]).sum()),
+        }
+        for field, start in zip(schema.fields, starts[:-1], strict=True)
+    }
+    unused = {"kind": "unused", "levels": None, "missing": None}
+    return [{"name": name} | used.get(name, unused) for name in schema.names]

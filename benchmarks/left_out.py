@@ -1,0 +1,22 @@
+"""Cross-validation of the shipped knowledge base over its families."""
+
+from functools import cache
+
+from automl.knowledge.file import shipped_knowledge
+from metafeatures.knowledge import Knowledge
+
+FOLDS = 10
+
+
+def fold_of(family: str) -> int | None:
+    """None for a family that the knowledge base has never seen."""
+    families = sorted({table.family for table in shipped_knowledge().tables})
+    return families.index(family) % FOLDS if family in families else None
+
+
+@cache
+def knowledge_without(fold: int | None) -> Knowledge:
+    shipped = shipped_knowledge()
+    if fold is None:
+        return shipped
+    return shipped.without([table.family for table in shipped.tables if fold_of(table.family) == fold])

@@ -1,0 +1,88 @@
+"""Hyperband (Li, Jamieson, DeSalvo, Rostamizadeh and Talwalkar, 2018), with rows as the resource."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import cycle
+
+import numpy as np
+
+from evolution.trial import Admits, Trial
+from evolution.tuning.axes import at_random
+from evolution.tuning.domain import Domain
+from evolution.tuning.tuner import Tuner
+
+ETA = 3
+MOST_RUNGS = 5
+
+
+def brackets(rungs: int) -> list[list[int]]:
+    """For each bracket, its number of entrants at each rung up to the top one.
+
+    These are the figures of the paper's table, which rounds down where its pseudocode rounds up.
+    """
+    return [
+        [rungs // (halvings + 1) * ETA ** (halvings - step) for step in range(halvings + 1)]
+        for halvings in reversed(range(rungs))
+    ]
+
+
+@dataclass(eq=False)
+class _Bracket:
+    """Successive halving: when all entrants have reached a rung, the best third go on."""
+
+    places: int
+    rung: int
+    top: int
+    closes_at: float
+    """The share of the run's time after which no one else enters, so that the best can reach the top."""
+    entrants: list[Trial] = field(default_factory=list)
+    ended: set[Trial] = field(default_factory=set)
+
+    def verdict(self, trial: Trial, last_call: bool) -> bool | None:
+        reached = len(trial.stage_losses) - 1
+        if reached >= self.top:
+            return True
+        if reached == self.rung:
+            living = [each for each in self.entrants if each not in self.ended]
+            if (self.places and not last_call) or any(len(each.stage_losses) <= reached for each in living):
+                return None
+            living.sort(key=lambda each: each.stage_losses[reached])
+            self.places, self.rung = 0, reached + 1
+            self.entrants = living[: max(1, len(self.entrants) // ETA)]
+        return trial in self.entrants
+
+
+class Hyperband:
+    """The rungs are the race's subsamples and then its first fold. Those who reach that get all folds.
+
+    While a bracket waits for its last results, the next one starts, so no core waits.
+    """
+
+    def __init__(
+        self, domain: Domain, rungs: int, time_spent: Callable[[], float], rng: np.random.Generator
+    ) -> None:
+        self._draws = Tuner(domain, at_random(domain.box, rng), rng)
+        self._rungs = rungs
+        self._time_spent = time_spent
+        self._coming = cycle(brackets(rungs))
+        self._open: _Bracket | None = None
+        self._bracket_of: dict[Trial, _Bracket] = {}
+
+    def ask(self, admits: Admits) -> Trial | None:
+        spent, bracket = self._time_spent(), self._open
+        if bracket and spent > bracket.closes_at:
+            bracket.places = 0
+        if (trial := self._draws.ask(admits)) is None:
+            return None
+        if not (bracket and bracket.places):
+            sizes = next(self._coming)
+            bracket = _Bracket(sizes[0], self._rungs - len(sizes), self._rungs - 1, spent + (1 - spent) / 3)
+        self._open = self._bracket_of[trial] = bracket
+        bracket.places -= 1
+        bracket.entrants.append(trial)
+        trial.first_stage, trial.referee = bracket.rung, bracket.verdict
+        return trial
+
+    def tell(self, trial: Trial) -> None:
+        if bracket := self._bracket_of.pop(trial, None):
+            bracket.ended.add(trial)

@@ -1,0 +1,63 @@
+"""The ask and tell around a sampler."""
+
+from itertools import islice
+
+import numpy as np
+
+from evolution.racing import Standings
+from evolution.trial import Admits, Referee, Trial
+from evolution.tuning.axes import History, Point, Sampler
+from evolution.tuning.domain import Domain
+from game.errors import InputError
+
+_ATTEMPTS = 150
+
+
+class Tuner:
+    """It learns from every trial that fits its domain, whoever proposed it.
+
+    With `intensifies`, as in ROAR and SMAC, a challenger gets more folds only while it keeps up with the
+    incumbent on the same ones. Otherwise the run's own race decides.
+    """
+
+    def __init__(
+        self, domain: Domain, sampler: Sampler, rng: np.random.Generator, intensifies: bool = False
+    ) -> None:
+        self._domain = domain
+        self._sampler = sampler
+        self._rng = rng
+        self._referee: Referee | None = self._keeps_up if intensifies else None
+        self._standings = Standings()
+        self._told: dict[Trial, Point] = {}
+        self._asked: dict[Trial, Point] = {}
+
+    def ask(self, admits: Admits) -> Trial | None:
+        for point in islice(self._sampler(self._history()), _ATTEMPTS):
+            try:
+                template = self._domain.template_at(point, self._rng)
+            except InputError:
+                continue
+            if admits(template, "tuned"):
+                trial = Trial(template, "tuned", referee=self._referee)
+                self._asked[trial] = point
+                return trial
+        return None
+
+    def tell(self, trial: Trial) -> None:
+        point = self._asked.pop(trial) if trial in self._asked else self._domain.point_of(trial.template)
+        if point is not None:
+            self._told[trial] = point
+            self._standings.add(trial)
+
+    def _history(self) -> History:
+        """A failure counts as the worst. One still out counts as middling, so that the next goes elsewhere."""
+        losses = np.array([self._standings.relative_loss(trial) for trial in self._told])
+        known = losses[np.isfinite(losses)]
+        if not len(known):
+            return History(np.empty((0, len(self._domain.box.axes))), known, known)
+        losses = np.append(np.minimum(losses, known.max()), [np.median(known)] * len(self._asked))
+        points = self._told | self._asked
+        return History(np.array(list(points.values())), losses, np.array([trial.cost for trial in points]))
+
+    def _keeps_up(self, trial: Trial, last_call: bool) -> bool:
+        return self._standings.relative_loss(trial) <= 1

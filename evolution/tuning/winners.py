@@ -1,0 +1,81 @@
+"""The last part of a search: tuning the templates that carry the ensemble."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from evolution.space import ANYTHING, Space
+from evolution.trial import Admits, Trial
+from evolution.tuning.acquisition import ModelBased
+from evolution.tuning.domain import Domain
+from evolution.tuning.surrogates import GaussianProcess
+from evolution.tuning.tuner import Tuner
+from game.parameters import Mask
+from game.registry import node_named
+from game.templates.tree import WILDCARD, Template
+
+LAST_PART = 0.12
+_WINNERS = 3
+
+
+def with_open_parameters(template: Template) -> Template:
+    """The same structure, with a wildcard for each count and each searched parameter."""
+    declared = node_named(template.name).writable
+    opened = {
+        name: WILDCARD
+        for name, _ in template.parameters
+        if declared[name].searched and not isinstance(declared[name], Mask)
+    }
+    return replace(
+        template.with_parameters(**opened),
+        children=tuple(map(with_open_parameters, template.children)),
+        count=WILDCARD if isinstance(template.count, int) else template.count,
+    )
+
+
+class WinnerTuning:
+    """Silent until the last part of the time or trials; then a Gaussian process per winner's structure."""
+
+    def __init__(
+        self, space: Space, max_trials: int | None, time_spent: Callable[[], float], rng: np.random.Generator
+    ) -> None:
+        self._space = space
+        self._max_trials = max_trials or np.inf
+        self._time_spent = time_spent
+        self._rng = rng
+        self._turns = 0
+        self._trials: list[Trial] = []
+        self._tuners: dict[Template, Tuner] = {}
+
+    def ask(self, admits: Admits) -> Trial | None:
+        # Results come in late, so trials are counted as they pass here, bar those that were listed before.
+        started = self._turns + sum(trial.origin in ("portfolio", "predicted") for trial in self._trials)
+        self._turns += 1
+        if max(started / self._max_trials, self._time_spent()) < 1 - LAST_PART:
+            return None
+        winners = sorted((each for each in self._trials if each.weight), key=lambda each: -each.weight)[
+            :_WINNERS
+        ]
+        # A draw by weight, without replacement.
+        for winner in sorted(winners, key=lambda each: self._rng.exponential() / each.weight):
+            if (tuner := self._tuner_for(winner)) and (trial := tuner.ask(admits)):
+                return trial
+        return None
+
+    def tell(self, trial: Trial) -> None:
+        self._trials.append(trial)
+        for tuner in self._tuners.values():
+            tuner.tell(trial)
+
+    def _tuner_for(self, winner: Trial) -> Tuner | None:
+        """Under the user's template, only its own wildcards may change."""
+        pattern = self._space.pattern
+        pattern = with_open_parameters(winner.template) if pattern == ANYTHING else pattern
+        if pattern not in self._tuners and pattern.has_wildcards:
+            domain = Domain(replace(self._space, pattern=pattern))
+            sampler = ModelBased(domain.box, GaussianProcess(), self._rng, local=True)
+            self._tuners[pattern] = Tuner(domain, sampler, self._rng)
+            for trial in self._trials:
+                self._tuners[pattern].tell(trial)
+        return self._tuners.get(pattern)

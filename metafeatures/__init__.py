@@ -1,0 +1,1 @@
+"""What earlier tables say about a new one: meta-features, hyperparameters, readiness and the portfolio."""

@@ -1,0 +1,34 @@
+"""From predicted hyperparameters to templates across their intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from game.templates.tree import Template
+from metafeatures.predictors import Prediction, declared
+
+ADS_LIBRARY = {"SVM": 5, "NN": 3, "KNN": 3, "DecisionTree": 3}
+BESIDE_A_SEARCH = {"GBM": 3, "SVM": 3, "NN": 3, "KNN": 1, "DecisionTree": 1}
+_STEPS = ((0, 0), (-1, 1), (1, -1), (1, 1), (-1, -1))
+"""The prediction, then corners around it; a node's parameters take the two directions in turn."""
+_REACH = 0.6
+"""Of the way from the prediction to the interval's end."""
+
+
+def across_intervals(predictions: Sequence[Prediction], counts: Mapping[str, int]) -> list[str]:
+    """So many templates of each node. Every node's own prediction comes before any step away from one."""
+    return [
+        str(_stepped(node, [each for each in predictions if each.node == node], _STEPS[step]))
+        for step in range(max(counts.values()))
+        for node, count in counts.items()
+        if step < count
+    ]
+
+
+def _stepped(node: str, predictions: list[Prediction], directions: tuple[int, int]) -> Template:
+    values = {}
+    for position, each in enumerate(predictions):
+        direction = directions[position % 2]
+        way = replace(declared(node, each.parameter), low=each.low, high=each.high)
+        start = way.position(each.value)
+        values[each.parameter] = way.at(start + _REACH * ((direction > 0) - start)) if direction else each.value
+    return Template(node).with_parameters(**values)

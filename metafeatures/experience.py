@@ -1,0 +1,30 @@
+"""What is kept of one known table: figures, and never rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+KINDS = ("binary", "multiclass", "regression")
+
+
+def kind_of(classes: int) -> str:
+    return "regression" if not classes else "binary" if classes == 2 else "multiclass"
+
+
+@dataclass(frozen=True, eq=False)
+class Experience:
+    name: str
+    family: str
+    metafeatures: dict[str, float]
+    optima: dict[str, dict[str, float]]
+    """TPE's best values, by node and parameter."""
+    winners: tuple[str, ...]
+    """The templates that carry most of its ensemble."""
+    seconds: np.ndarray
+    """For one fit of each template of the pool; NaN if it did not suit the table, or failed."""
+    products: np.ndarray
+    """The error products of the constant and the pool's templates, on each half of the held-out rows."""
+
+    @property
+    def kind(self) -> str:
+        return kind_of(round(self.metafeatures["classes"]))

@@ -1,0 +1,110 @@
+"""The meta-features of the ADS paper's Table 1, with some of a numeric target, and the landmarks."""
+
+import numpy as np
+
+from game.dataset import Dataset
+from metafeatures.landmarks import landmarks
+
+STATISTICS = ("sum", "mean", "sd", "min", "max", "kurtosis", "skewness")
+_MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 3000, 300_000, 200
+_MOST_MODELLED_COLUMNS = 150
+_HUGE = 1e30
+
+
+def metafeatures(data: Dataset) -> dict[str, float]:
+    """Finite for any table. Counts and sums of a large one are scaled up from a sample.
+
+    Of two that are correlated the filter keeps the earlier, so the plainest come first.
+    """
+    rng = np.random.default_rng(0)
+    size = min(len(data), int(np.clip(_MOST_CELLS // max(1, len(data.columns)), _LEAST_ROWS, _MOST_ROWS)))
+    sample = data.take(rng.choice(len(data), size, replace=False))
+    values, scale = np.clip(sample.values, -_HUGE, _HUGE), len(data) / size
+    modelled = np.sort(rng.permutation(len(data.columns))[:_MOST_MODELLED_COLUMNS])
+    narrow = Dataset(
+        values[:, modelled],
+        tuple(data.columns[column] for column in modelled),
+        sample.target if data.classes else np.clip(sample.target, -_HUGE, _HUGE),
+        data.classes,
+    )
+    by_column = statistics(values[:, data.levels == 0])
+    by_column[0] *= scale
+    found = _simple(data, np.isnan(values), scale) | _of_target(data, narrow.target)
+    with np.errstate(all="ignore"):
+        found |= landmarks(narrow) | _of_components(narrow.encoded("plain", levels=8)[1])
+    # One code of each category is kept for values that are rare or new.
+    found |= _named("levels", data.levels[data.levels > 0] - 1.0)
+    for name, per_column in zip(STATISTICS, by_column, strict=True):
+        found |= _named(name, per_column)
+    return {name: float(np.clip(np.nan_to_num(value), -_HUGE, _HUGE)) for name, value in found.items()}
+
+
+def statistics(columns: np.ndarray) -> np.ndarray:
+    """The seven statistics of each column, over the values that it has; 0 where one is undefined."""
+    present = ~np.isnan(columns)
+    counts, filled = np.maximum(present.sum(axis=0), 1), np.where(present, columns, 0)
+    total = filled.sum(axis=0)
+    lowest, highest = (np.nan_to_num(each.reduce(columns, initial=np.nan)) for each in (np.fmin, np.fmax))
+    deviations = (filled - total / counts) * (present & (lowest < highest))
+    spread = np.sqrt(np.square(deviations).sum(axis=0) / counts)
+    scores = deviations / np.where(spread > 0, spread, 1)
+    squares = np.square(scores)
+    kurtosis = np.square(squares).sum(axis=0) / counts - 3 * (spread > 0)
+    return np.array(
+        [total, total / counts, spread, lowest, highest, kurtosis, (squares * scores).sum(axis=0) / counts]
+    )
+
+
+def _named(of: str, values: np.ndarray) -> dict[str, float]:
+    return {
+        f"{name}_of_{of}": value
+        for name, value in zip(STATISTICS, statistics(values[:, None])[:, 0], strict=True)
+    }
+
+
+def _simple(data: Dataset, missing: np.ndarray, scale: float) -> dict[str, float]:
+    shape, columns, rows = data.shape, missing.any(axis=0), missing.any(axis=1)
+    return {
+        "rows": shape.rows,
+        "log_rows": np.log(shape.rows),
+        "columns": shape.columns,
+        "log_columns": np.log(max(1, shape.columns)),
+        "numeric_columns": shape.numbers,
+        "categorical_columns": shape.categories,
+        "share_of_columns_with_missing": columns.sum() / max(1, shape.columns),
+        "columns_with_missing": columns.sum(),
+        "share_of_rows_with_missing": rows.mean(),
+        "rows_with_missing": rows.sum() * scale,
+        "missing_values": missing.sum() * scale,
+        "log_missing_values": np.log1p(missing.sum() * scale),
+    }
+
+
+def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
+    """Those of classes are 0 for a numeric target, and the other way round."""
+    shares = np.bincount(data.target, minlength=data.classes) / len(data) if data.classes else np.zeros(1)
+    *_, kurtosis, skewness = statistics(sampled[:, None] * float(not data.classes))[:, 0]
+    return {
+        "classes": data.classes,
+        "class_entropy": shares[shares > 0] @ np.log2(1 / shares[shares > 0]),
+        "min_class_probability": shares.min(),
+        "max_class_probability": shares.max(),
+        "mean_class_probability": shares.mean(),
+        "sd_class_probability": shares.std(),
+        "target_distinct_share": 0 if data.classes else len(np.unique(sampled)) / len(sampled),
+        "target_kurtosis": kurtosis,
+        "target_skewness": skewness,
+    }
+
+
+def _of_components(matrix: np.ndarray) -> dict[str, float]:
+    centred = matrix[:, : 2 * _MOST_MODELLED_COLUMNS].astype(float)
+    centred -= centred.mean(axis=0)
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    needed = 1 + np.count_nonzero(np.cumsum(variances[::-1]) < 0.95 * variances.sum())
+    *_, kurtosis, skewness = statistics(centred @ directions[:, -1:])[:, 0]
+    return {
+        "share_of_components_for_95": needed / len(variances),
+        "first_component_kurtosis": kurtosis,
+        "first_component_skewness": abs(skewness),  # A component's sign is arbitrary.
+    }

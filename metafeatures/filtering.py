@@ -1,0 +1,41 @@
+"""The correlation filter, and the z-scores in which tables are compared."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+MOST_CORRELATION = 0.85
+_MOST_SCORE = 8.0
+
+
+def _tamed(values: np.ndarray) -> np.ndarray:
+    """Sums and kurtoses span many orders of magnitude, so that one table would set their spread."""
+    return np.arcsinh(values)
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    names: tuple[str, ...]
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @staticmethod
+    def fitted(tables: Sequence[Mapping[str, float]]) -> "Filter":
+        """Keeps each meta-feature that varies, unless it is correlated with one kept before it."""
+        names = list(tables[0])
+        values = _tamed(np.array([[table[name] for name in names] for table in tables]))
+        centre, spread = values.mean(axis=0), values.std(axis=0)
+        scores = (values - centre) / np.maximum(spread, 1e-9)
+        correlations = np.abs(scores.T @ scores) / len(tables)
+        kept: list[int] = []
+        for position in np.flatnonzero(spread > 1e-9).tolist():
+            if (correlations[position, kept] <= MOST_CORRELATION).all():
+                kept.append(position)
+        kept = kept or [0]
+        return Filter(tuple(names[each] for each in kept), centre[kept], np.maximum(spread[kept], 1e-9))
+
+    def scores(self, table: Mapping[str, float]) -> np.ndarray:
+        """Bounded, so that one column in odd units does not make a whole table unfamiliar."""
+        values = _tamed(np.array([table[name] for name in self.names]))
+        return np.clip((values - self.centre) / self.spread, -_MOST_SCORE, _MOST_SCORE)

@@ -1,0 +1,69 @@
+"""The knowledge base: the known tables, what has been learned from them, and its advice for a new table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from game.shape import Shape
+from metafeatures.experience import Experience, kind_of
+from metafeatures.filtering import Filter
+from metafeatures.portfolio import learned_portfolios, portfolio_name
+from metafeatures.predictors import TUNED, Prediction, Predictor
+from metafeatures.readiness import Readiness, readiness
+
+DEFAULT_LEVEL = 0.9
+_SEEDING_TABLES = 3
+
+
+@dataclass(frozen=True)
+class Advice:
+    readiness: Readiness
+    predictions: dict[Prediction, Readiness]
+    """Each with the readiness in the meta-features that its predictor goes by."""
+    winners: list[str]
+    """Of the nearest tables that have the same task."""
+
+
+@dataclass(frozen=True, eq=False)
+class Knowledge:
+    tables: tuple[Experience, ...]
+    pool: tuple[str, ...]
+    filter: Filter
+    predictors: tuple[Predictor, ...]
+    portfolios: dict[str, tuple[str, ...]]
+
+    @staticmethod
+    def learned(tables: Sequence[Experience], pool: Sequence[str]) -> "Knowledge":
+        kept = Filter.fitted([table.metafeatures for table in tables])
+        predictors = []
+        for node, parameters in TUNED.items():
+            tuned = [table for table in tables if node in table.optima]
+            scores = np.array([kept.scores(table.metafeatures) for table in tuned])
+            families = np.array([table.family for table in tuned])
+            for parameter in parameters if tuned else ():
+                optima = np.array([table.optima[node][parameter] for table in tuned])
+                predictors.append(Predictor.fitted(node, parameter, scores, optima, families))
+        return Knowledge(tuple(tables), tuple(pool), kept, tuple(predictors), learned_portfolios(tables, pool))
+
+    def without(self, families: Sequence[str]) -> "Knowledge":
+        return Knowledge.learned([table for table in self.tables if table.family not in families], self.pool)
+
+    def portfolio(self, shape: Shape) -> tuple[str, ...]:
+        return self.portfolios[portfolio_name(kind_of(shape.classes), shape.rows)]
+
+    @cached_property
+    def _scores(self) -> np.ndarray:
+        return np.array([self.filter.scores(table.metafeatures) for table in self.tables])
+
+    def advice(self, metafeatures: Mapping[str, float], level: float = DEFAULT_LEVEL) -> Advice:
+        scores, families = self.filter.scores(metafeatures), np.array([table.family for table in self.tables])
+        overall = readiness(self._scores, families, scores)
+        predictions = {
+            each.predict(scores, level): readiness(self._scores, families, scores, each.importances)
+            for each in self.predictors
+        }
+        nearest = [self.tables[each] for each in overall.order]
+        alike = [each for each in nearest if (each.kind == "regression") == (not metafeatures["classes"])]
+        return Advice(overall, predictions, [text for each in alike[:_SEEDING_TABLES] for text in each.winners])

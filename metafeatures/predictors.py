@@ -1,0 +1,107 @@
+"""Forests that predict a hyperparameter's optimum from meta-features, with bootstrap prediction intervals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from game.dataset import Dataset, number_columns
+from game.forms.forest import Forest
+from game.learners.trees import forest_of
+from game.parameters import Integer, Real
+from game.registry import node_named
+
+TUNED = {
+    "GBM": ("leaves", "rate", "min_leaf", "columns"),
+    "SVM": ("C", "gamma"),
+    "NN": ("width", "decay"),
+    "KNN": ("k",),
+    "DecisionTree": ("pruning",),
+}
+REFITS, _TREES_PER_REFIT = 50, 6
+_LEAST_RESIDUALS = 10
+_MOST_SLOPE = 1.5
+
+
+def declared(node: str, parameter: str) -> Real:
+    found = node_named(node).writable[parameter]
+    assert isinstance(found, Real)
+    return found
+
+
+@dataclass(frozen=True)
+class Prediction:
+    node: str
+    parameter: str
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """It works on the logarithm of a scale parameter."""
+
+    node: str
+    parameter: str
+    log: bool
+    bounds: np.ndarray
+    """Of the range that was tuned."""
+    forest: Forest
+    """The trees of each refit in turn."""
+    residuals: np.ndarray
+    """Of the known tables, by the refits that saw nothing of their family."""
+    importances: np.ndarray
+
+    @staticmethod
+    def fitted(
+        node: str, parameter: str, scores: np.ndarray, optima: np.ndarray, families: np.ndarray
+    ) -> "Predictor":
+        from sklearn.tree import ExtraTreeRegressor  # Slow to import.
+
+        rng, known = np.random.default_rng(0), declared(node, parameter)
+        scale = np.log10 if known.log else np.asarray
+        data = Dataset(scores, number_columns("score", scores.shape[1]), scale(optima).astype(float))
+        standard = (data.target - data.prior) / data.target_spread
+        family = np.unique(families, return_inverse=True)[1]
+        count = family.max() + 1
+        draws = np.array([np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(REFITS)])
+        weights = np.repeat(draws[:, family], _TREES_PER_REFIT, axis=0)
+        trees = [
+            ExtraTreeRegressor(min_samples_leaf=4, random_state=seed).fit(scores, standard, each)
+            for seed, each in enumerate(weights)
+        ]
+        forest, residuals = _calibrated(forest_of(trees, data), data, weights.T == 0)
+        importances = np.mean([tree.feature_importances_ for tree in trees], axis=0) + 1e-9
+        bounds = scale([known.low, known.high]).astype(float)
+        return Predictor(node, parameter, known.log, bounds, forest, residuals, importances / importances.sum())
+
+    def predict(self, scores: np.ndarray, level: float) -> Prediction:
+        """Stine's interval: quantiles of a refit's prediction plus a residual."""
+        refits = self.forest.by_tree(scores).reshape(-1, _TREES_PER_REFIT).mean(axis=1)
+        low, high = self.bounds
+        if len(self.residuals) >= _LEAST_RESIDUALS:
+            low, high = np.quantile(refits[:, None] + self.residuals, [(1 - level) / 2, (1 + level) / 2])
+        centre = refits.mean()
+        return Prediction(
+            self.node, self.parameter, *map(self._value, (centre, min(low, centre), max(high, centre)))
+        )
+
+    def _value(self, scaled: float) -> float:
+        scaled = np.clip(scaled, *self.bounds)
+        value = float(10**scaled if self.log else scaled)
+        return (
+            round(value) if isinstance(declared(self.node, self.parameter), Integer) else float(f"{value:.2g}")
+        )
+
+
+def _calibrated(forest: Forest, data: Dataset, unseen: np.ndarray) -> tuple[Forest, np.ndarray]:
+    """The forest, scaled by how much of its out-of-bag predictions came true, and its out-of-bag residuals.
+
+    Where optima are mostly noise, that leaves their mean. `unseen` is by table and tree.
+    """
+    judged = unseen.any(axis=1)
+    by_tree = np.array([forest.by_tree(row) for row in data.values]) - forest.centre
+    guesses = (by_tree * unseen).sum(axis=1)[judged] / unseen.sum(axis=1)[judged]
+    truth = data.target[judged] - forest.centre
+    slope = float(np.clip(guesses @ truth / (guesses @ guesses + 1e-12), 0, _MOST_SLOPE))
+    return replace(forest, spread=forest.spread * slope), truth - slope * guesses

@@ -1,0 +1,163 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import customers
+from sklearn.datasets import load_wine
+
+import automl
+from automl import AutoMLClassifier, AutoMLRegressor
+from automl.knowledge.cache import Cache
+from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
+from game import parse
+
+X, Y = customers()
+WINE = load_wine(return_X_y=True, as_frame=True)
+RELEASED = Path(__file__).with_name("released")
+
+
+def command(*arguments):
+    return subprocess.run(
+        [sys.executable, "-m", "automl", *map(str, arguments)], capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tables")
+    X.assign(y=Y["churn"])[:90].to_csv(folder / "churn.csv", index=False)
+    X.assign(y=Y["spend"])[:90].to_parquet(folder / "spend.parquet")
+    (folder / "index.csv").write_text("name,target,role\nchurn,y,\nspend,y,corpus\nabsent,y,bench\n")
+    done = command("learn", folder, "--out", folder / "own.knowledge", "--trials", 2, "--jobs", 1)
+    assert done.returncode == 0, done.stderr
+    return folder
+
+
+def test_learned_knowledge_is_used_and_leaves_no_path_in_the_model(folder, tmp_path):
+    own = folder / "own.knowledge"
+    model = AutoMLClassifier(max_trials=3, knowledge=own, nodes=["GLM"], n_jobs=1).fit(X[:90], Y["churn"][:90])
+    assert model.readiness_["nearest"] == ["churn", "spend"]
+    model.save(tmp_path / "m")
+    assert folder.name.encode() not in zipfile.ZipFile(tmp_path / "m").read("manifest.json")
+    assert automl.load(tmp_path / "m").readiness_ == model.readiness_
+
+
+def test_extending_keeps_the_shipped_tables_and_measures_nothing_twice(folder, tmp_path):
+    cache = folder / "own.knowledge.cache"
+    before = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
+    command("learn", folder, "--out", tmp_path / "k", "--trials", 2, "--jobs", 1, "--extend", "--cache", cache)
+    assert {path: path.stat().st_mtime_ns for path in cache.iterdir()} == before
+    *old, churn, spend = load_knowledge(tmp_path / "k").tables
+    assert (churn.kind, spend.kind) == ("binary", "regression")
+    for kept, shipped in zip(old, shipped_knowledge().tables, strict=True):
+        assert (kept.metafeatures, kept.optima, kept.winners) == (
+            shipped.metafeatures,
+            shipped.optima,
+            shipped.winners,
+        )
+        np.testing.assert_array_equal(kept.products, shipped.products)
+
+
+def test_a_change_to_one_node_repeats_only_its_measurements(tmp_path, monkeypatch):
+    def measured(value):
+        return [
+            Cache(tmp_path).through(parse(text), "rows", lambda: {"v": value})["v"]
+            for text in ("GLM", "PCA{KNN}")
+        ]
+
+    monkeypatch.setattr("automl.knowledge.cache._code_of", {"GLM": "a", "PCA": "b", "KNN": "c"}.get)
+    assert measured(1) == measured(2) == [1, 1]
+    monkeypatch.setattr("automl.knowledge.cache._code_of", {"GLM": "a", "PCA": "b", "KNN": "new"}.get)
+    assert measured(3) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("index", "cause"),
+    [
+        ("name,goal\nt,y\n", "no 'target'"),
+        ("name,target\nother,y\n", "other.parquet does not exist"),
+        ("name,target\nt,nope\n", "table 't'.*nope"),
+        ("name,target\nt,y\nt,y\n", "twice"),
+    ],
+)
+def test_a_bad_index_is_one_sentence(tmp_path, index, cause):
+    X.assign(y=Y["churn"]).to_csv(tmp_path / "t.csv", index=False)
+    (tmp_path / "index.csv").write_text(index)
+    done = command("learn", tmp_path, "--out", tmp_path / "k", "--jobs", 1)
+    assert done.returncode == 2 and pd.Series(done.stderr.splitlines()).str.contains(cause).tolist() == [True]
+
+
+def test_the_shipped_knowledge_is_small_and_wide():
+    kinds = pd.Series([table.kind for table in shipped_knowledge().tables]).value_counts()
+    assert SHIPPED.stat().st_size < 5e6 and kinds["binary"] >= 125 and len(kinds) == 3
+
+
+def test_version_1_gives_the_advice_that_it_gave():
+    found = automl.inspect(RELEASED / "rows.csv", target="age", knowledge=RELEASED / "v1.knowledge")
+    assert found["hyperparameters"] == json.loads((RELEASED / "v1-knowledge.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"version": 99}, "version 99.*upgrade"), ({"format": "game-automl model"}, "not a knowledge file")]
+    + [({key: []}, "damaged") for key in ("tables", "metafeatures", "figures", "filter", "portfolios", "pool")]
+    + [(None, "damaged")],
+)
+def test_a_damaged_or_too_new_file_is_refused(tmp_path, change, cause):
+    path, good = tmp_path / "k", RELEASED / "v1.knowledge"
+    with zipfile.ZipFile(good) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            new.writestr(
+                name, json.dumps(json.loads(content) | (change or {})) if name == "manifest.json" else content
+            )
+    if change is None:
+        path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(ValueError, match=cause):
+        AutoMLClassifier(knowledge=path).fit(X, Y["churn"])
+
+
+def test_inspect_says_the_same_in_python_and_on_the_command_line(tmp_path):
+    X.assign(churn=Y["churn"], **{"[bold]same": 1}).to_parquet(path := tmp_path / "t.parquet")
+    found = json.loads(command("inspect", path, "--target", "churn", "--json").stdout)
+    assert found == automl.inspect(path, target="churn")
+    assert [each["kind"] for each in found["columns"]] == [
+        "number",
+        "number",
+        "category",
+        "number",
+        "date",
+        "unused",
+    ]
+    assert found["columns"][0]["missing"] == X["age"].isna().sum()
+    narrow = automl.inspect(path, target="churn", interval_level=0.3)["hyperparameters"]
+    for wide, each in zip(found["hyperparameters"], narrow, strict=True):
+        assert wide["low"] <= each["low"] <= each["value"] <= each["high"] <= wide["high"] and wide != each
+    assert "[bold]same" in command("inspect", path, "--target", "churn").stdout
+
+
+def test_ads_fits_the_four_learners_inside_their_intervals_on_every_fold():
+    board = AutoMLClassifier(max_trials=99, search="ads", cv=3, random_state=0).fit(*WINE).leaderboard()
+    board = board[board["origin"] != "baseline"]
+    assert set(board["origin"]) == {"predicted"} and set(board["rows"]) == {len(WINE[1])}
+    templates = list(map(parse, board["template"]))
+    assert {each.name for each in templates} == {"KNN", "DecisionTree", "NN", "SVM"}
+    for found in automl.inspect(*WINE)["hyperparameters"]:
+        values = [each[found["parameter"]] for each in templates if each.name == found["node"]]
+        assert all(found["low"] <= value <= found["high"] for value in values)
+
+
+def test_predictions_join_a_search_unless_the_table_is_an_outlier():
+    options = {"max_trials": 14, "nodes": ["GLM", "KNN", "SVM"], "cv": 2, "n_jobs": 1, "random_state": 0}
+    assert "predicted" in set(AutoMLClassifier(**options).fit(*WINE).leaderboard()["origin"])
+    rng = np.random.default_rng(0)
+    strange = rng.standard_cauchy((12, 300)) * 10.0 ** rng.integers(-20, 20, 300)
+    strange[rng.random(strange.shape) < 0.5] = np.nan
+    with pytest.warns(UserWarning, match="unlike the .* known"):
+        model = AutoMLRegressor(**options).fit(strange, rng.normal(size=12))
+    assert model.readiness_["outlier"] and "predicted" not in set(model.leaderboard()["origin"])
