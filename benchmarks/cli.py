@@ -46,6 +46,7 @@ def study(
         raise InputError(f"There is no study {name!r}; {advice(name, STUDIES)}")
     if data is None and not quick and name != "tuners":
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
+    out.mkdir(parents=True, exist_ok=True)
     findings = import_module(f"benchmarks.studies.{name}").run(
         Study(out, data, quick, table or [], system or [], seconds)
     )
