@@ -1,8 +1,6 @@
 """A zip of one JSON manifest and NumPy arrays: the container of model files, knowledge files and stores."""
 
 import json
-import os
-import secrets
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -13,9 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from automl.saving import replacing
 from game.errors import InputError
 
-MOST_UNPACKED_BYTES = 8_000_000_000
+MOST_UNPACKED_BYTES = 4_000_000_000
+_MOST_GROWTH, _SMALL_BYTES = 100, 200_000_000
+"""No real file of some size unpacks to a hundred times that."""
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -25,22 +26,9 @@ DAMAGE = (
     ValueError,
     RuntimeError,
     AttributeError,
+    MemoryError,
 )
 _MANIFEST = "manifest.json"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name beside `path`, which takes its place only once it is written whole."""
-    path = path.resolve()
-    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
-    try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
 
 
 def write_archive(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray], compress: bool) -> None:
@@ -49,18 +37,22 @@ def write_archive(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray], c
         with archive.open(_MANIFEST, "w") as member:
             member.write(json.dumps(manifest, allow_nan=False).encode())
         for name, array in arrays.items():
-            with archive.open(f"arrays/{name}.npy", "w") as member:
+            with archive.open(f"arrays/{name}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
                 np.save(member, array, allow_pickle=False)
+
+
+def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
+    """A file that is not compressed takes no more memory than its size shows, and has no limit."""
+    size, unpacked = path.stat().st_size, sum(member.file_size for member in archive.infolist())
+    if unpacked > max(size, limit := min(MOST_UNPACKED_BYTES, max(_SMALL_BYTES, _MOST_GROWTH * size))):
+        raise InputError(f"{path} unpacks to more than the limit of {limit / 1e9:.2g} GB; give a smaller file.")
 
 
 @contextmanager
 def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
     """The manifest, and a function that reads an array by name."""
     with zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_UNPACKED_BYTES:
-            raise InputError(
-                f"{path} unpacks to more than {MOST_UNPACKED_BYTES / 1e9:g} GB; give a smaller file."
-            )
+        check_unpacked_size(archive, path)
         read: dict[str, np.ndarray] = {}
 
         def array_named(name: str) -> np.ndarray:
@@ -73,12 +65,22 @@ def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray
 
 
 def write_format(
-    path: Path, kind: str, version: int, manifest: dict[str, Any], arrays: Mapping[str, np.ndarray]
+    path: Path,
+    kind: str,
+    version: int,
+    manifest: dict[str, Any],
+    arrays: Mapping[str, np.ndarray],
+    compress: bool = True,
 ) -> None:
     """A file for the user to keep, which says what it is."""
     label = {"format": f"game-automl {kind}", "version": version, "written_by": release_of("game-automl")}
     with replacing(path) as temporary:
-        write_archive(temporary, label | manifest, arrays, compress=True)
+        write_archive(temporary, label | manifest, arrays, compress)
+        with zipfile.ZipFile(temporary) as archive:
+            try:
+                check_unpacked_size(archive, temporary)
+            except InputError:  # What is saved has to open.
+                write_archive(temporary, label | manifest, arrays, compress=False)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -20,10 +20,11 @@ from automl.model.file import load_model, save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
 from automl.progress import progress_display
-from automl.tables.files import batches
-from automl.tables.frames import as_frame
-from automl.tables.given import Given, is_path
+from automl.tables.given import is_path
+from automl.tables.later import later_batches, later_frame
+from automl.tables.reading import Reading
 from automl.tables.target import infer_target
+from game.errors import InputError
 from game.shape import CLASSIFICATION, REGRESSION, Task
 from game.templates.tree import Template
 
@@ -32,20 +33,44 @@ class _Estimator(BaseEstimator):
     _task: ClassVar[Task]
     _validates: ClassVar[bool]
     _model: Model
+    read_options: Mapping[str, Any] | None
+    column_types: Mapping[Any, str] | None
 
     def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        target: str | None = None,
+        validation_data: Any = None,
     ) -> Self:
-        """Learn `y`, or the column `target` of `X`. `X` is in memory, or the path of CSV or Parquet files.
+        """Learn `y`, or the column `target` of `X`. `X` is in memory, or the path of a file or a folder.
 
         `sample_weight` and `groups` are a value per row, or the name of a column of `X`.
+        `validation_data` takes the place of a search's folds: `(X, y)`, `(X, y, sample_weight)`, or a table
+        with the column `target`.
         """
         start, settings = time.monotonic(), self._settings()
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
             )
-        given, target_for = Given(X, y, target, sample_weight, groups), partial(infer_target, task=self._task)
+        if validation_data is not None and not self._validates:
+            raise InputError(
+                "One template on all rows has no use for validation_data; use an AutoML estimator."
+            )
+        given = settings.given(
+            X,
+            y,
+            target=target,
+            weights=sample_weight,
+            groups=groups,
+            validation=validation_data,
+            numeric_target=self._task == REGRESSION,
+        )
+        target_for = partial(infer_target, task=self._task)
         with progress_display(getattr(self, "verbose", 0)) as report:
             return self._holding(
                 fit_model(given, target_for, settings, start, report, validates=self._validates)
@@ -58,7 +83,7 @@ class _Estimator(BaseEstimator):
         check_is_fitted(self)
         model = self._model
         target = model.target.name if y is None and target is None else target
-        given = Given(X, y, target, sample_weight, groups)
+        given = self._settings().given(X, y, target=target, weights=sample_weight, groups=groups)
         with progress_display(getattr(self, "verbose", 0)) as report:
             return copy(self)._holding(refit_model(model, given, self._settings(), report))
 
@@ -91,6 +116,8 @@ class _Estimator(BaseEstimator):
             "feature_names_in_": np.array(model.schema.names, dtype=object) if model.schema.named else None,
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,
+            "estimated_loss_error_": model.estimated_loss_error if model.validated else None,
+            "threshold_": model.threshold,
             "readiness_": model.insight and model.insight["readiness"],
             "best_template_": model.best_template,
             "oof_predictions_": out_of_fold
@@ -106,10 +133,12 @@ class _Estimator(BaseEstimator):
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        model, reading = self._model, Reading.of(self.read_options, self.column_types)
         if not is_path(X):
-            return self._model.outputs(self._model.schema.matched(*as_frame(X), "X", type(self).__name__))
-        read = batches(Path(X), self._model.schema.text_names)
-        return np.concatenate([self._model.outputs(batch, source=str(X)) for batch in read])
+            return model.outputs(later_frame(X, model.schema, reading, type(self).__name__))
+        return np.concatenate(
+            [model.outputs(plain, str(X)) for _, plain in later_batches(Path(X), model.schema, reading)]
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -147,6 +176,10 @@ class _Searching(_Estimator):
         acquisition: str = Settings.acquisition,
         per_second: bool = False,
         cv: Any = None,
+        time_column: str | int | None = None,
+        column_types: Mapping[Any, str] | None = None,
+        read_options: Mapping[str, Any] | None = None,
+        run_dir: str | Path | None = None,
         ensemble_size: int = Settings.ensemble_size,
         ensemble_initial: int = Settings.ensemble_initial,
         ensemble_bags: int = Settings.ensemble_bags,
@@ -172,6 +205,10 @@ class _Searching(_Estimator):
         self.acquisition = acquisition
         self.per_second = per_second
         self.cv = cv
+        self.time_column = time_column
+        self.column_types = column_types
+        self.read_options = read_options
+        self.run_dir = run_dir
         self.ensemble_size = ensemble_size
         self.ensemble_initial = ensemble_initial
         self.ensemble_bags = ensemble_bags
@@ -193,6 +230,9 @@ class _OneTemplate(_Estimator):
         self,
         template: str | Path | Template = "GBM",
         *,
+        time_column: str | int | None = None,
+        column_types: Mapping[Any, str] | None = None,
+        read_options: Mapping[str, Any] | None = None,
         chunks: int | str | None = None,
         vote: str = Settings.vote,
         cluster: Any = None,
@@ -200,6 +240,9 @@ class _OneTemplate(_Estimator):
         random_state: Any = None,
     ) -> None:
         self.template = template
+        self.time_column = time_column
+        self.column_types = column_types
+        self.read_options = read_options
         self.chunks = chunks
         self.vote = vote
         self.cluster = cluster

@@ -1,7 +1,6 @@
 """The `automl-bench` command."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,18 @@ from typer import Argument, Option
 
 from automl.cli.running import new_app, run_app
 
-STUDIES = ("peers", "deadline", "evolution", "airlines", "scaling", "tuners", "predictors", "ads", "portfolio")
+STUDIES = (
+    "peers",
+    "deadline",
+    "evolution",
+    "airlines",
+    "scaling",
+    "tuners",
+    "predictors",
+    "ads",
+    "portfolio",
+    "robustness",
+)
 app = new_app("Studies that measure the engine.")
 
 
@@ -33,14 +43,14 @@ def study(
     system: Annotated[
         list[str] | None, Option(metavar="NAME", help="In peers, only this system; repeatable.")
     ] = None,
+    part: Annotated[
+        list[str] | None, Option(metavar="NAME", help="In robustness, only this part; repeatable.")
+    ] = None,
     seconds: Annotated[float | None, Option("--time", metavar="S", help="Another budget.")] = None,
 ) -> None:
     """Run a study, and print its findings."""
-    from game.errors import InputError, advice
-
-    if not find_spec("pyarrow"):
-        raise InputError("Studies need PyArrow; install game-automl[bench].")
     from benchmarks.studies.study import Study
+    from game.errors import InputError, advice
 
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}; {advice(name, STUDIES)}")
@@ -48,7 +58,7 @@ def study(
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
     out.mkdir(parents=True, exist_ok=True)
     findings = import_module(f"benchmarks.studies.{name}").run(
-        Study(out, data, quick, table or [], system or [], seconds)
+        Study(out, data, quick, table or [], system or [], seconds, part or [])
     )
     (out / "findings.md").write_text(findings, encoding="utf-8")
     print(findings)

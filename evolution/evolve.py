@@ -46,7 +46,8 @@ class Evolution(RandomSearch):
 
     def tell(self, trial: Trial) -> None:
         _, genome = self.drawn.get(trial, (None, None))
-        genome = (trial.template,) if self.space.pattern == ANYTHING else genome
+        if genome is None or self.space.pattern == ANYTHING:
+            genome = self.space.genome_of(trial.template)
         super().tell(trial)
         if genome is None or trial.status != "ok" or not trial.stage_losses:
             return

@@ -11,6 +11,7 @@ from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 from game.templates.tree import Template
 
+_MANY_LEVELS = 150
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -40,10 +41,18 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 
 
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
-    """Those within the space, and then its other main leaves with their defaults."""
+    """Those within the space, and then its other main leaves with their defaults.
+
+    A category with many levels is too wide to one-hot encode, so they get its target means instead.
+    """
     listed = within(texts, space)
     used = {part.name for template in listed for part in template.walk()}
-    return listed + suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
+    listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
+    if space.shape.most_levels <= _MANY_LEVELS:
+        return listed
+    return [
+        next(iter(within([f"TargetEncode(above={_MANY_LEVELS}){{{each}}}"], space)), each) for each in listed
+    ]
 
 
 def core_cost(shape: Shape) -> float:

@@ -13,7 +13,7 @@ from game.registry import all_nodes, node_named
 from game.shape import CLASSIFICATION, Shape
 from game.templates.concrete import adapted, concrete, member_count
 from game.templates.tree import WILDCARD, Template
-from game.templates.wildcards import Filling, Hole, filled, holes
+from game.templates.wildcards import Filling, Hole, filled, fillings_of, holes
 
 T = TypeVar("T")
 Genome = tuple[Filling, ...]
@@ -82,6 +82,13 @@ class Space:
             if not least <= size <= most:
                 raise InputError(f"{part.name} cannot take {size} members; choose another node.")
         return concrete(template, self.shape, rng)
+
+    def genome_of(self, template: Template) -> Genome | None:
+        """None if the template does not fit the pattern."""
+        try:
+            return tuple(fillings_of(self.pattern, template))
+        except (KeyError, ValueError):
+            return None
 
     def leaves(self, shape: Shape) -> list[Node]:
         return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]

@@ -1,7 +1,7 @@
 """The rows that a node learns from."""
 
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -62,6 +62,7 @@ class Dataset:
             levels=int(np.minimum(categories, 48).sum()),
             classes=self.classes,
             lowest_target=float(self.target.min()) if len(self) else np.inf,
+            most_levels=int(categories.max(initial=0)),
         )
 
     @cached_property
@@ -104,10 +105,22 @@ class Dataset:
             self._cache[key] = encoder, matrix
         return self._cache[key]
 
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The fields that have an entry per row."""
+        per_row = ("values", "target", "weights", "groups", "times", "offset")
+        return {name: array for name in per_row if (array := getattr(self, name)) is not None}
+
+    @staticmethod
+    def joined(parts: Sequence["Dataset"]) -> "Dataset":
+        arrays: dict[str, Any] = {
+            name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays
+        }
+        return replace(parts[0], **arrays)
+
     def take(self, rows: np.ndarray) -> "Dataset":
         """The rows at these positions."""
-        per_row = ("values", "target", "weights", "groups", "times", "offset")
-        taken = {name: array[rows] for name in per_row if (array := getattr(self, name)) is not None}
+        taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
         key = hashlib.blake2b(self.row_key + rows.astype(np.int64).tobytes(), digest_size=8).digest()
         return replace(self, row_key=key, **taken)
 

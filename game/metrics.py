@@ -60,6 +60,13 @@ class Metric:
     follows_guide: bool = True
     """Whether selecting on the guide alone serves it best."""
     least_target: float = -np.inf
+    of_labels: bool = False
+    """Whether it sees only each row's likeliest class."""
+
+    @property
+    def tunes_decision(self) -> bool:
+        """For accuracy, the likeliest class is the best decision already."""
+        return self.of_labels and self.name != "accuracy"
 
     @property
     def loss_name(self) -> str:
@@ -136,13 +143,23 @@ def all_metrics(positive: int = 1) -> dict[str, Metric]:
         "average_precision": partial(_ranking_loss, _average_precision, positive),
     }
 
+    rankings = ("roc_auc", "average_precision")
+
     def mean_of(name: str, task: Task, rows: RowLoss, power: float = 1, least: float = -np.inf) -> Metric:
         return Metric(name, task, partial(_mean, rows, power), rows, least_target=least)
 
     metrics = [
         mean_of("log_loss", CLASSIFICATION, negative_log),
         *(
-            Metric(name, CLASSIFICATION, loss, negative_log, True, name == "roc_auc")
+            Metric(
+                name,
+                CLASSIFICATION,
+                loss,
+                negative_log,
+                True,
+                name == "roc_auc",
+                of_labels=name not in rankings,
+            )
             for name, loss in scores.items()
         ),
         mean_of("rmse", REGRESSION, squared_error, 0.5),

@@ -19,6 +19,8 @@ class Shape:
     classes: int
     """0 for regression."""
     lowest_target: float
+    most_levels: int = 0
+    """Of any one category."""
 
     @property
     def task(self) -> Task:

@@ -32,6 +32,11 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> l
     for judged_block in range(len(starts), 0, -1):
         judged, earlier = block == judged_block, block < judged_block
         if groups is not None:
+            if np.isin(groups[earlier], groups[judged]).sum() > earlier.sum() / 2:
+                # Groups that last through time take turns, or none would be left to learn from.
+                present, unit = np.unique(groups[judged], return_inverse=True)
+                turns = min(len(present), max(3, count))
+                judged[judged] = unit % turns == judged_block % turns
             earlier &= ~np.isin(groups, groups[judged])
         if earlier.any():
             folds.append((np.flatnonzero(earlier), np.flatnonzero(judged)))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.examples import Examples, TargetFor
-from automl.tables.files import connect, pattern_for
+from automl.tables.files.duck import connect, pattern_for
 from automl.tables.given import Given
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
@@ -74,12 +74,14 @@ class _InFiles:
         inputs = frame[[f"c{place}" for place in range(len(self.schema.names))]].set_axis(
             self.schema.names, axis=1
         )
-        weights, groups = (
-            frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family")
+        weights, groups, times = (
+            frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family", "moment")
         )
         classes = self.target.classes
         target = codes[order].astype(int if classes else float)
-        return Dataset(self.schema.encode(inputs)[order], self.schema.columns, target, classes, weights, groups)
+        return Dataset(
+            self.schema.encode(inputs)[order], self.schema.columns, target, classes, weights, groups, times
+        )
 
 
 def _dealt_to_files(given: Given, target_for: TargetFor, seed: int, folder: Path, until: float) -> Dealt:
@@ -112,6 +114,7 @@ def _bookkeeping(examples: Examples, kept: np.ndarray, seed: int) -> dict[str, p
     columns = {"answer": examples.answers[kept], "place": examples.frame.index[kept].to_numpy()}
     columns |= {} if examples.row_weights is None else {"weight": examples.row_weights[kept]}
     columns |= {} if examples.groups is None else {"family": examples.keys[kept]}
+    columns |= {} if examples.moments is None else {"moment": examples.moments[kept]}
     return columns | {"lot": lots, "pile": lots * _PILES // LOTS}
 
 

@@ -5,14 +5,14 @@ import re
 
 import psutil
 
-from automl.tables.files import connect
+from automl.search.memory import PROCESS_BYTES
+from automl.tables.files.duck import connect
 from game.errors import InputError
 from game.shape import Shape
 
 MOST_CHUNKS = 10_000
 _MOST_CHUNK_CELLS = 8_000_000
 _LEAST_CHUNK_CELLS = 100_000
-_PROCESS_BYTES = 250e6
 _BYTES_PER_CELL = 56
 """At the peak of a fit: the values, a split of them, and a learner's own copies."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?)b?|b|bytes)?")
@@ -33,7 +33,7 @@ def cells_that_fit(limit: str | float | None, cores: int) -> float:
         with connect() as connection:
             quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
         limit = min(psutil.virtual_memory().available, int(bytes_in(quota)))
-    return max(_LEAST_CHUNK_CELLS, (bytes_in(limit) / (cores + 1) - _PROCESS_BYTES) / _BYTES_PER_CELL)
+    return max(_LEAST_CHUNK_CELLS, (bytes_in(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
 
 
 def chunk_count(shape: Shape, fitting_cells: float) -> int:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from automl.interrupts import Stop
 from automl.search.store import Store, temporary_store
 from automl.search.venue import Venue
 from automl.search.work import DIED, Outcome, Unit, Workbench
@@ -77,6 +78,7 @@ class Training:
     venue: Venue
     seed: int
     last_moment: float
+    stop: Stop
     most_bytes: float = math.inf
 
     def run(self, expected_seconds: float, report: Callable[[float], None]) -> None:
@@ -88,7 +90,7 @@ class Training:
         with threadpool_limits(1), temporary_store() as store:
             workbench = Workbench(self.chunks, store, self.seed)
             with closing(self.venue.executor(workbench, end, expected_seconds)) as executor:
-                while (waiting or out) and time.monotonic() < self.last_moment:
+                while (waiting or out) and time.monotonic() < self.last_moment and not self.stop.requested:
                     while waiting and executor.has_room:
                         if unit := self._unit(*waiting.popleft(), end):
                             executor.submit(unit)
@@ -102,6 +104,7 @@ class Training:
                             waiting.appendleft((unit.trial, unit.split))
                         else:
                             self._take(unit, outcome, store)
+                    self.stop.has_model |= all(each.models for each in self.trained)
                     report(1 - (len(waiting) + out) / total)
 
     def _unit(self, number: int, chunk: int, end: float) -> Unit | None:

@@ -7,32 +7,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from automl.archive import replacing
-from automl.cli.running import check_output
+from automl.cli.running import check_output, printable
 from automl.cli.summary import show_model
 from automl.fitting.fit import fit_model, refit_model
 from automl.fitting.settings import Settings
+from automl.interrupts import Stop, deferred_interrupts
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.progress import progress_display
-from automl.tables.given import Given
+from automl.saving import replacing
 from automl.tables.schema import Schema
 from automl.tables.target import Target, target_for
 
 
 def fit_file(
-    given: Given,
-    task: str | None,
-    settings: Settings,
-    out: Path,
-    template_out: Path | None,
-    start: float,
-    quiet: bool,
+    arguments: dict[str, Any], out: Path, template_out: Path | None, start: float, quiet: bool
 ) -> None:
+    """`arguments` are plain data, as a run folder stores them."""
+    settings, task = Settings(**arguments["settings"]), arguments["task"]
     deciding = target_for(task, settings.metric)
-    check_output(out, given.table, Path(settings.knowledge or given.table))
+    given = settings.given(**arguments["table"], numeric_target=task == "regression")
+    inputs = [Path(each) for each in (given.table, given.validation, settings.knowledge) if each]
+    check_output(out, *inputs)
     if template_out:
-        check_output(template_out, given.table, out, flag="--save-template")
+        check_output(template_out, *inputs, out, flag="--save-template")
     # Imports count against the time, but they may not take most of a short one.
     start = max(start, time.monotonic() - settings.seconds / 4)
     opening: list[str] = []
@@ -42,22 +40,30 @@ def fit_file(
 
     with progress_display(not quiet, opening) as report:
         model = fit_model(given, deciding, settings, start, report, announce)
-    _finish(model, out)
+    finish(model, out)
     if template_out:
         with replacing(template_out) as temporary:
             temporary.write_text(f"{model.best_template}\n", encoding="utf-8")
 
 
 def refit_file(
-    path: Path, data: Path, out: Path, columns: dict[str, Any], where: dict[str, Any], quiet: bool, trust: bool
+    path: Path,
+    data: Path,
+    out: Path,
+    columns: dict[str, Any],
+    changes: dict[str, Any],
+    quiet: bool,
+    trust: bool,
 ) -> None:
-    """`columns` are the weights and groups, and `where` the settings that take the place of the model's."""
+    """`columns` are the weights and groups, and `changes` the settings that take the place of the model's."""
     check_output(out, data)
     model = load_model(path, trust)
-    settings = Settings(**model.settings | {name: value for name, value in where.items() if value is not None})
+    settings = Settings(
+        **model.settings | {name: value for name, value in changes.items() if value is not None}
+    )
     with progress_display(not quiet) as report:
-        model = refit_model(model, Given(data, target=model.target.name, **columns), settings, report)
-    _finish(model, out)
+        model = refit_model(model, settings.given(data, target=model.target.name, **columns), settings, report)
+    finish(model, out)
 
 
 def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:
@@ -72,8 +78,9 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
         yield f"Left out, as constant or as text that never repeats: {listed}"
 
 
-def _finish(model: Model, out: Path) -> None:
-    notes = save_model(model, out)
+def finish(model: Model, out: Path) -> None:
+    with deferred_interrupts(Stop(has_model=True)):
+        notes = save_model(model, out)
     for note in notes:
-        print(f"Note: {note}", file=sys.stderr)
+        print(printable(f"Note: {note}"), file=sys.stderr)
     show_model(model, out)

@@ -8,6 +8,7 @@ from rich.columns import Columns
 from rich.console import Console
 from rich.table import Table
 
+from automl.cli.running import printable
 from automl.cli.summary import plain_console
 
 _MOST_COLUMNS = 60
@@ -29,7 +30,7 @@ def show_inspection(found: dict[str, Any]) -> None:
         "an outlier, so a search starts from the portfolio alone" if readiness["outlier"] else "not an outlier"
     )
     console.print(f"\nReadiness: {readiness['score']:.2f}, where 1 is most familiar; {verdict}")
-    console.print(f"Nearest known tables: {', '.join(readiness['nearest'])}\n")
+    console.print(f"Nearest known tables: {printable(', '.join(readiness['nearest']))}\n")
     console.print("Predicted hyperparameters")
     names = ("node", "parameter", "value", "low", "high")
     rows = (
@@ -42,7 +43,10 @@ def show_inspection(found: dict[str, Any]) -> None:
 def _show_table(console: Console, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     table = Table(*header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        # Escaped, so that a column's name cannot steer the terminal.
-        cells = ["" if cell is None else str(cell) for cell in row]
-        table.add_row(*(cell if cell.isprintable() else repr(cell) for cell in cells))
+        table.add_row(
+            *(
+                f"{cell:g}" if isinstance(cell, float) else printable("" if cell is None else str(cell))
+                for cell in row
+            )
+        )
     console.print(table)

@@ -7,38 +7,43 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+from automl.cli.flags import (
+    Chunks,
+    Cluster,
+    Decimal,
+    Encoding,
+    Group,
+    Ignore,
+    Jobs,
+    Json,
+    Known,
+    Level,
+    Memory,
+    ModelFile,
+    ModelOut,
+    Quiet,
+    Sep,
+    Sheet,
+    TableFile,
+    Target,
+    Task,
+    Trust,
+    Types,
+    Weight,
+    chunk_setting,
+    read_settings,
+)
 from automl.cli.running import new_app, run_app
+from automl.runs.request import remembered
 
 app = new_app("Find the best model for a table within a time limit, and use it.")
-
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
-TableFile = Annotated[Path, Argument(metavar="DATA", help="A CSV or Parquet file, or a folder of them.")]
-ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
-Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
-Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
-Jobs = Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")]
-Chunks = Annotated[
-    str | None, Option(metavar="N", help="Fit a model per chunk of rows; auto picks the number.")
-]
-Memory = Annotated[
-    str | None, Option(metavar="SIZE", help="Memory to plan for, such as 4GB; else what is free.")
-]
-Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
-Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
-Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
-Task = Annotated[
-    str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
-]
-Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")]
-Known = Annotated[str | None, Option(metavar="FILE", help="A knowledge file, in place of the shipped one.")]
-Level = Annotated[float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
 
 
 @app.command()
 def fit(
-    train: Annotated[Path, Argument(metavar="TRAIN", help="A CSV or Parquet file, or a folder of them.")],
+    train: Annotated[
+        Path, Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
+    ],
     target: Target,
     out: ModelOut,
     seconds: Annotated[
@@ -82,6 +87,16 @@ def fit(
     folds: Annotated[int | None, Option(metavar="K", help="Folds; by default, as time allows.")] = None,
     weight: Weight = None,
     group: Group = None,
+    time_column: Annotated[str | None, Option(metavar="COL", help="Judge models only on later rows.")] = None,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="Judge models on these rows, not on folds.")
+    ] = None,
+    run_dir: Annotated[Path | None, Option(metavar="DIR", help="Journal the run here, to resume it.")] = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
     ensemble_size: Annotated[int | None, Option(metavar="N", help="Selection's picks per bag.")] = None,
     ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
     ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
@@ -102,42 +117,62 @@ def fit(
 ) -> None:
     """Search for the best model, and save it."""
     start = time.monotonic()
-    from automl.cli.fitting import fit_file
-    from automl.fitting.settings import Settings
-    from automl.tables.given import Given
-
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
-    selection = {
+    optional = {
         "ensemble_size": ensemble_size,
         "ensemble_initial": ensemble_initial,
         "ensemble_bags": ensemble_bags,
         "ensemble_inclusion": ensemble_inclusion,
     }
-    settings = Settings(
-        time_budget=seconds,
-        max_trials=max_trials,
-        metric=metric,
-        pos_label=positive,
-        search=search,
-        template=template,
-        nodes=nodes,
-        knowledge=None if no_knowledge else knowledge or "default",
-        interval_level=interval_level,
-        acquisition=acquisition,
-        per_second=per_second,
-        cv=folds,
-        schema_fitness=schema_fitness,
-        chunks=_count(chunks),
-        vote=vote,
-        memory_limit=memory,
-        cluster=cluster,
-        n_jobs=jobs,
-        random_state=seed,
-        **{name: value for name, value in selection.items() if value is not None},  # type: ignore[arg-type]
-    )
-    given = Given(train, target=target, weights=weight, groups=group, ignore=ignore or ())
-    fit_file(given, task, settings, out, save_template, start, quiet)
+    settings = {
+        "time_budget": seconds,
+        "max_trials": max_trials,
+        "metric": metric,
+        "pos_label": positive,
+        "search": search,
+        "template": template,
+        "nodes": nodes,
+        "knowledge": None if no_knowledge else knowledge or "default",
+        "interval_level": interval_level,
+        "acquisition": acquisition,
+        "per_second": per_second,
+        "cv": folds,
+        "time_column": time_column,
+        "run_dir": run_dir and str(run_dir),
+        "schema_fitness": schema_fitness,
+        "chunks": chunk_setting(chunks),
+        "vote": vote,
+        "memory_limit": memory,
+        "cluster": cluster,
+        "n_jobs": jobs,
+        "random_state": seed,
+        **read_settings(sep, decimal, encoding, sheet, types),
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+    columns = {"target": target, "weights": weight, "groups": group, "ignore": ignore or []}
+    table = {"table": str(train), "validation": validation and str(validation), **columns}
+    with remembered(run_dir, arguments := {"table": table, "task": task, "settings": settings}):
+        from automl.cli.fitting import fit_file
+
+        fit_file(arguments, out, save_template, start, quiet)
+
+
+@app.command()
+def resume(
+    run_dir: Annotated[Path, Argument(metavar="RUN_DIR", help="The --run-dir of an earlier fit.")],
+    out: ModelOut,
+    seconds: Annotated[
+        float | None, Option("--time", metavar="S", help="Seconds from now; else what the run had left.")
+    ] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use; else as before.")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Go on with a run that was stopped, or give a finished one more time."""
+    start = time.monotonic()
+    from automl.cli.resuming import resume_run
+
+    resume_run(run_dir, out, seconds, jobs, start, quiet)
 
 
 @app.command()
@@ -151,13 +186,19 @@ def refit(
     memory: Memory = None,
     cluster: Cluster = None,
     jobs: Jobs = -1,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
     quiet: Quiet = False,
     trust: Trust = False,
 ) -> None:
     """Fit a model's templates, with their weights, on new rows."""
     from automl.cli.fitting import refit_file
 
-    where = {"chunks": _count(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
+    where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
+    where |= read_settings(sep, decimal, encoding, sheet, types)
     refit_file(model, data, out, {"weights": weight, "groups": group}, where, quiet, trust)
 
 
@@ -165,14 +206,24 @@ def refit(
 def predict(
     model: ModelFile,
     data: TableFile,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, not to standard output.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
+    ] = None,
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column; repeatable.")] = None,
+    raw: Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")] = False,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
     trust: Trust = False,
 ) -> None:
-    """Write a CSV row for each row of a table."""
+    """Write a prediction for each row of a table."""
     from automl.cli.predicting import predict_file
+    from automl.tables.reading import Reading
 
-    predict_file(model, data, out, keep or [], trust)
+    reading = Reading.of(**read_settings(sep, decimal, encoding, sheet, types))
+    predict_file(model, data, reading, out, keep or [], raw, trust)
 
 
 @app.command()
@@ -180,13 +231,20 @@ def evaluate(
     model: ModelFile,
     data: TableFile,
     as_json: Json = False,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
     trust: Trust = False,
 ) -> None:
     """Score a model on a table that has the target."""
     from automl.model import evaluation
     from automl.model.file import load_model
+    from automl.tables.reading import Reading
 
-    scores = evaluation.evaluate(load_model(model, trust), data)
+    reading = Reading.of(**read_settings(sep, decimal, encoding, sheet, types))
+    scores = evaluation.evaluate(load_model(model, trust), data, reading)
     lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
     print(json.dumps(scores) if as_json else "\n".join(lines))
 
@@ -199,14 +257,23 @@ def inspect(
     ignore: Ignore = None,
     knowledge: Known = None,
     interval_level: Level = 0.9,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
     as_json: Json = False,
 ) -> None:
     """Show a table's column types, meta-features, readiness and predicted hyperparameters."""
     from automl.cli.inspecting import show_inspection
     from automl.knowledge.inspection import inspection_of
     from automl.tables.given import Given
+    from automl.tables.reading import Reading
 
-    given = Given(data, target=target, ignore=ignore or ())
+    reading = Reading.of(**read_settings(sep, decimal, encoding, sheet, types))
+    given = Given(
+        data, target=target, ignore=ignore or (), reading=reading, numeric_target=task == "regression"
+    )
     found = inspection_of(given, task, knowledge or "default", interval_level)
     if as_json:
         print(json.dumps(found))
@@ -242,10 +309,6 @@ def nodes() -> None:
     from automl.cli.listing import show_nodes
 
     show_nodes()
-
-
-def _count(chunks: str | None) -> int | str | None:
-    return int(chunks) if chunks and chunks.isdecimal() else chunks
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """How a command ends: a user's mistake is one sentence and exit code 2, and a warning is one line."""
 
 import os
+import signal
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 from typing import Any, NoReturn
@@ -21,6 +23,7 @@ def new_app(summary: str) -> typer.Typer:
 
 def run_app(app: typer.Typer) -> None:
     warnings.showwarning = _show_warning
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
     except typer.TyperException as error:
@@ -37,13 +40,18 @@ def run_app(app: typer.Typer) -> None:
         _refuse(str(error))
 
 
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a user's text cannot steer the terminal."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def _refuse(message: str) -> NoReturn:
-    print(f"Error: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(printable(f"Error: {' '.join(message.splitlines())}"), file=sys.stderr)
     sys.exit(2)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    print(printable(f"Warning: {message}"), file=sys.stderr)
 
 
 def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:
@@ -62,5 +70,9 @@ def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:
         raise InputError(f"{out} is not a plain file; give {flag} a file's name.")
     if not folder.is_dir():
         raise InputError(f"The folder of {out} does not exist; make it, or give another {flag}.")
-    if not os.access(folder, os.W_OK):
-        raise InputError(f"The folder of {out} cannot be written; give another {flag}.")
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise InputError(
+            f"The folder of {out} cannot be written ({error.strerror}); give another {flag}."
+        ) from None

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.tree import Tree
 
+from automl.cli.running import printable
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from game.templates.concrete import brief
@@ -32,7 +33,8 @@ def show_model(model: Model, path: Path) -> None:
     console = plain_console()
     _show_leaderboard(console, model)
     console.print()
-    folds = f", each a mean of {model.folds} fold models" if model.folds > 1 else ""
+    averaged = model.folds > 1 and model.settings.get("time_column") is None
+    folds = f", each a mean of {model.folds} fold models" if averaged else ""
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
     for text, weight in sorted(model.members.items(), key=lambda pair: -pair[1]):
@@ -47,7 +49,10 @@ def show_model(model: Model, path: Path) -> None:
         console.print(f"Best general template:  {brief(parse(general.template))}", soft_wrap=True)
         console.print(f"  ({draws})")
     if model.validated:
-        console.print(f"Held-out loss ({model.loss_name}): {model.estimated_loss:.5g}")
+        error = f"with a standard error of {model.estimated_loss_error:.2g}"
+        console.print(f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}")
+    if model.decision is not None and model.threshold is not None:
+        console.print(f"The positive class is predicted above a probability of {model.threshold:.3g}.")
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
     console.print(f"  automl evaluate {quoted} TEST.csv\n  automl predict {quoted} NEW.csv", soft_wrap=True)
@@ -72,7 +77,7 @@ def _show_leaderboard(console: Console, model: Model) -> None:
             console.print("".join(f"{cell:<10} " for cell in row[:-1]) + row[-1])
     causes = Counter(entry.cause for entry in entries if entry.status == "failed")
     for cause, count in causes.most_common(_SHOWN_FAILURES):
-        console.print(f"{count} failed: {cause}")
+        console.print(printable(f"{count} failed: {cause}"))
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:

@@ -12,15 +12,21 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from automl.chunks.dealing import Dealt
+from automl.chunks.holding import Held, held
 from automl.chunks.training import Chunks, Trained, Training
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
 from automl.search.run import Progress, run
-from automl.search.selection import MOST_BYTES, Judge, blend, trimmed
 from automl.search.store import file_bytes
-from game.chunks import LOTS, chunk_lots
+from automl.tables.examples import Examples
+from automl.validation.checks import warn_of_traps
+from automl.validation.choice import Choice, Chooser
+from automl.validation.estimate import estimated
+from automl.validation.folds import validation_rows
+from automl.validation.selection import MOST_BYTES, Judge
+from game.chunks import LOTS, DealtRows, chunk_lots
 from game.dataset import Dataset
 from game.errors import InputError
 from game.forms.composite import Average
@@ -28,7 +34,6 @@ from game.templates.concrete import brief, modelled_cost
 from game.templates.notation import parse
 from game.templates.tree import Template
 
-_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS = 0.1, 10_000
 _MOST_SAMPLE_ROWS = 50_000
 _SEARCH_SHARE = 0.35
 _MOST_WINNERS = 3
@@ -40,6 +45,7 @@ class ChunkedFit:
     count: int
     fitting_cells: float
     job: Job
+    validation: Examples | None = None
 
     def model(self) -> Model:
         if self.count > self.table.shape.rows:
@@ -52,22 +58,53 @@ class ChunkedFit:
         return self._prescribed(recipe) if recipe else self._searched()
 
     @cached_property
-    def _training_lots(self) -> range:
-        share = min(_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS / self.table.shape.rows)
-        return range(round(LOTS * (1 - share * self.job.validates)))
+    def _held(self) -> Held:
+        table = self.table
+        if not self.job.validates:
+            return Held(table.rows, range(LOTS), None)
+        if self.validation is None:
+            return held(table)
+        holdout = validation_rows(
+            self.validation,
+            table.schema,
+            table.target,
+            self.job.settings.cv,
+            self._sample_of(table.rows, range(LOTS)),
+        )
+        return Held(table.rows, range(LOTS), holdout)
 
-    @cached_property
+    def _sample_of(self, rows: DealtRows, lots: range) -> Dataset:
+        shape, journal = self.table.shape, self.job.journal
+        size = min(_MOST_SAMPLE_ROWS, self.fitting_cells / max(1, shape.columns))
+        if journal:  # Free memory differs from run to run, and the sample may not.
+            size = journal.facts.get("sample_rows", size)
+            journal.note(sample_rows=size)
+        return rows.between(lots[: round(LOTS * size / shape.rows)])
+
+    @property
     def _holdout(self) -> Dataset:
-        holdout = self.table.rows.between(range(self._training_lots.stop, LOTS))
-        if not len(holdout):
-            raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
-        return holdout
+        assert self._held.holdout is not None
+        return self._held.holdout
+
+    def _finished(self, model: Model, library: list[np.ndarray], chooser: Chooser, choice: Choice) -> Model:
+        late, judge = self.job.deadline, self._judge
+        estimate = estimated(
+            judge, library, chooser, choice, self._holdout.prior, lambda: time.monotonic() > late
+        )
+        return replace(
+            model,
+            loss_name=judge.metric.loss_name,
+            estimated_loss=estimate.loss,
+            estimated_loss_error=estimate.error,
+            decision=choice.decision,
+            chunks=self.count,
+        )
 
     @cached_property
     def _judge(self) -> Judge:
         settings, holdout = self.job.settings, self._holdout
         metric = metric_for(settings.metric, settings.pos_label, self.table.target, holdout)
-        return Judge(metric, holdout.target, holdout.row_weights)
+        return Judge.on(holdout, metric)
 
     @property
     def _hard(self) -> bool:
@@ -77,11 +114,7 @@ class ChunkedFit:
         self, templates: list[Template], progress: Progress, most_bytes: float = math.inf
     ) -> list[Trained]:
         job, trained = self.job, [Trained(template) for template in templates]
-        chunks = Chunks(
-            self.table.rows,
-            chunk_lots(self._training_lots, self.count),
-            self._holdout if job.validates else None,
-        )
+        chunks = Chunks(self._held.rows, chunk_lots(self._held.lots, self.count), self._held.holdout)
         left = job.deadline - time.monotonic()
         shape = replace(self.table.shape, rows=max(1, self.table.shape.rows // self.count))
         expected = min(left, self.count * sum(modelled_cost(template, shape) for template in templates))
@@ -98,9 +131,9 @@ class ChunkedFit:
                 )
             )
 
-        Training(chunks, trained, job.venue, job.seed, job.deadline - min(0.5, 0.1 * left), most_bytes).run(
-            expected, report
-        )
+        Training(
+            chunks, trained, job.venue, job.seed, job.deadline - min(0.5, 0.1 * left), job.stop, most_bytes
+        ).run(expected, report)
         return trained
 
     def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
@@ -131,15 +164,18 @@ class ChunkedFit:
         model = Model(self.table.schema, self.table.target, fitted, members, entries, chunks=self.count)
         if not self.job.validates:
             return model
-        loss = self._judge.loss(blend([each.held_out(self._hard) for each in trained], np.array(weights)))
-        return replace(model, loss_name=loss_name, estimated_loss=loss)
+        library = [each.held_out(self._hard) for each in trained]
+        chooser = Chooser(self.job.settings.selection, self.job.seed, prescribed=np.array(weights))
+        return self._finished(model, library, chooser, chooser.chosen(self._judge, library, lambda: False))
 
     def _sampled(self) -> Model:
         """The ensemble that a search finds on a sample."""
-        job, shape, now = self.job, self.table.shape, time.monotonic()
-        rows = min(_MOST_SAMPLE_ROWS, self.fitting_cells / max(1, shape.columns))
-        sample = self.table.rows.between(self._training_lots[: round(LOTS * rows / shape.rows)])
-        plan = job.plan(sample, self.table.target, now + _SEARCH_SHARE * (job.deadline - now))
+        job, table, now = self.job, self.table, time.monotonic()
+        sample = self._sample_of(self._held.rows, self._held.lots)
+        warn_of_traps(sample, table.schema)
+        plan = job.plan(sample, table.schema, table.target, now + _SEARCH_SHARE * (job.deadline - now))
+        if job.journal:
+            job.journal.note(in_chunks=True)
 
         def report(progress: Progress) -> None:
             left, share = job.deadline - time.monotonic(), _SEARCH_SHARE * progress.share_done
@@ -170,10 +206,11 @@ class ChunkedFit:
         trained = self._train(winners, progress, max(MOST_BYTES - sizes[0], MOST_BYTES / 2))
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._hard) for each in usable]
-        weights = judge.selected(
-            library, job.settings.selection, job.seed, lambda: time.monotonic() > job.deadline
+        chooser = Chooser(
+            job.settings.selection, job.seed, sizes=np.array(sizes + [each.size for each in usable])
         )
-        weights = trimmed(weights, np.array(sizes + [each.size for each in usable]))
+        choice = chooser.chosen(judge, library, lambda: time.monotonic() > job.deadline)
+        weights = choice.weights
         share = dict(zip(usable, weights[1:].tolist(), strict=True))
         origins = {entry.template: entry.origin for entry in sampled.leaderboard}
         entries = [self._entry(each, origins[str(each.template)], share.get(each, 0.0)) for each in trained]
@@ -183,14 +220,12 @@ class ChunkedFit:
         for entry in entries:
             members.update({entry.template: entry.weight} if entry.weight else {})
         models = [sampled.fitted, *(each.fitted(self._hard) for each in usable)]
-        return replace(
+        model = replace(
             sampled,
             fitted=Average.of(
                 [models[each] for each in np.flatnonzero(weights)], weights[weights > 0].tolist()
             ),
             members=dict(members),
             leaderboard=tuple(entries),
-            loss_name=judge.metric.loss_name,
-            estimated_loss=judge.loss(blend(library, weights)),
-            chunks=self.count,
         )
+        return self._finished(model, library, chooser, choice)

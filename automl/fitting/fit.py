@@ -3,7 +3,8 @@
 import math
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,13 +14,18 @@ from automl.fitting.chunked import ChunkedFit
 from automl.fitting.job import Announce, Job
 from automl.fitting.settings import Settings
 from automl.fitting.whole import fit_on_all_rows, fit_on_folds
+from automl.interrupts import Stop, deferred_interrupts
 from automl.model.model import Model
+from automl.runs.journal import opened_journal
+from automl.runs.table import kept_table
 from automl.search.budget import DEFAULT_FOLDS
 from automl.search.run import Report
 from automl.search.venue import opened_venue
 from automl.tables.examples import TargetFor
 from automl.tables.given import Given
 from automl.tables.target import infer_target
+from automl.validation.checks import warn_of_traps
+from automl.validation.folds import divided
 from game.errors import InputError
 
 _READING_SHARE = 0.5
@@ -41,11 +47,17 @@ def fit_model(
     if validates and not members:
         settings.knowledge_base  # noqa: B018  A bad file is refused before the table is read.
     deadline = start + settings.seconds if validates and not members else math.inf
-    with opened_venue(settings.cores, settings.cluster) as venue:
-        job = Job(settings, settings.drawn_seed(), deadline, venue, report, announce, validates, members)
-        model = (
-            _in_chunks(given, target_for, job) if _needs_chunks(given, job) else _whole(given, target_for, job)
-        )
+    with _opened_job(settings, deadline, report) as opened:
+        job = replace(opened, announce=announce, validates=validates, members=members)
+        model = (_in_chunks if _needs_chunks(given, job) else _whole)(given, target_for, job)
+    return replace(model, settings=settings.plain())
+
+
+def resume_model(settings: Settings, start: float, report: Report) -> Model:
+    """On the run folder's own copy of its table."""
+    with _opened_job(settings, start + settings.seconds, report) as job:
+        assert job.journal
+        model = fit_on_folds(kept_table(job.journal.folder), replace(job, own_copy=True))
     return replace(model, settings=settings.plain())
 
 
@@ -54,9 +66,9 @@ def refit_model(model: Model, given: Given, settings: Settings, report: Report) 
     if not hasattr(settings.cv, "split"):
         settings = replace(settings, cv=model.folds if model.folds > 1 else DEFAULT_FOLDS)
     refitted = fit_model(
-        replace(given, like=model.schema),
+        replace(given, like=model.schema, numeric_target=not model.target.classes),
         lambda answers: infer_target(answers.rename(model.target.name), model.target.task),
-        settings,
+        replace(settings, run_dir=None),
         time.monotonic(),
         report,
         validates=model.validated,
@@ -65,13 +77,34 @@ def refit_model(model: Model, given: Given, settings: Settings, report: Report) 
     return replace(refitted, settings=model.settings)
 
 
+@contextmanager
+def _opened_job(settings: Settings, deadline: float, report: Report) -> Iterator[Job]:
+    with ExitStack() as stack:
+        journal = (
+            None if settings.run_dir is None else stack.enter_context(opened_journal(Path(settings.run_dir)))
+        )
+        venue = stack.enter_context(opened_venue(settings.cores, settings.cluster, settings.memory_bytes))
+        seed = journal.facts["seed"] if journal and "seed" in journal.facts else settings.drawn_seed()
+        yield Job(
+            settings,
+            seed,
+            deadline,
+            venue,
+            report,
+            journal=journal,
+            stop=stack.enter_context(deferred_interrupts(Stop())),
+        )
+
+
 def _needs_chunks(given: Given, job: Job) -> bool:
     """One template on all rows is never divided unasked, since that would be another model."""
     settings = job.settings
     if not job.validates:
         return settings.chunks is not None or settings.cluster is not None
+    if job.journal and "in_chunks" in job.journal.facts:
+        return bool(job.journal.facts["in_chunks"])
     if settings.chunks is None:
-        return given.cells > cells_that_fit(settings.memory_limit, settings.cores)
+        return given.cells > cells_that_fit(settings.memory_limit, job.venue.cores)
     return settings.chunks != 1
 
 
@@ -79,7 +112,12 @@ def _whole(given: Given, target_for: TargetFor, job: Job) -> Model:
     examples = given.whole()
     prepared = examples.prepared(target_for)
     job.announce(prepared.schema, prepared.target, len(prepared.data))
-    return fit_on_folds(examples, prepared, job) if job.validates else fit_on_all_rows(prepared, job)
+    if not job.validates:
+        return fit_on_all_rows(prepared, job)
+    table = divided(examples, prepared, job.settings.cv, given.held_out(prepared.schema))
+    warn_of_traps(prepared.data, prepared.schema, examples.never_repeating(prepared.schema))
+    del examples, prepared  # A file's frame is as large as the dataset.
+    return fit_on_folds(table, job)
 
 
 def _in_chunks(given: Given, target_for: TargetFor, job: Job) -> Model:
@@ -87,8 +125,7 @@ def _in_chunks(given: Given, target_for: TargetFor, job: Job) -> Model:
     with tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder:
         table = dealt(given, target_for, job.seed, Path(folder), now + _READING_SHARE * (job.deadline - now))
         job.announce(table.schema, table.target, table.shape.rows)
-        cells = cells_that_fit(settings.memory_limit, settings.cores)
+        cells = cells_that_fit(settings.memory_limit, job.venue.cores)
         chunks = settings.chunks or ("auto" if job.validates else 1)
-        return ChunkedFit(
-            table, chunk_count(table.shape, cells) if chunks == "auto" else int(chunks), cells, job
-        ).model()
+        count = chunk_count(table.shape, cells) if chunks == "auto" else int(chunks)
+        return ChunkedFit(table, count, cells, job, given.held_out(table.schema)).model()

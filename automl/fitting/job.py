@@ -2,23 +2,28 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from automl.fitting.folds import own_folds
 from automl.fitting.proposers import Team, ladder_for, team_for
 from automl.fitting.scorers import metric_for
 from automl.fitting.settings import Settings
+from automl.interrupts import Stop
 from automl.model.leaderboard import General
+from automl.runs.journal import Journal
+from automl.runs.table import digest_of
 from automl.search.budget import DEFAULT_FOLDS, fold_count
 from automl.search.run import Plan, Report
 from automl.search.venue import Venue
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from automl.validation.folds import own_folds
 from evolution.proposers import Listed, RandomSearch
 from evolution.schedule import Ladder, Schedule
 from evolution.space import ANYTHING, Space, chosen_nodes
+from game.context import derived_seed
 from game.dataset import Dataset
 from game.shape import Shape
 from game.splitting import Split
@@ -37,11 +42,15 @@ class Job:
     deadline: float
     venue: Venue
     report: Report
-    announce: Announce
-    validates: bool
+    announce: Announce = lambda schema, target, rows: None
+    validates: bool = True
     """If not, one template is fitted on all rows."""
     members: Mapping[str, float] | None = None
     """In a refit, the templates and their weights."""
+    journal: Journal | None = None
+    own_copy: bool = False
+    """Whether the table comes from the journal's folder."""
+    stop: Stop = field(default_factory=Stop)
 
     def space(self, shape: Shape) -> Space:
         return Space(
@@ -57,20 +66,37 @@ class Job:
         template = space.any_template(rng)  # A pattern that cannot suit the table is refused here.
         return None if space.holes and self.validates else {template: 1.0}
 
-    def plan(self, data: Dataset, target: Target, deadline: float, folds: list[Split] | None = None) -> Plan:
-        settings, recipe = self.settings, self.recipe(data.shape)
+    def plan(
+        self, data: Dataset, schema: Schema, target: Target, deadline: float, folds: list[Split] | None = None
+    ) -> Plan:
+        settings, recipe, journal = self.settings, self.recipe(data.shape), self.journal
         metric = metric_for(settings.metric, settings.pos_label, target, data)
-        if folds is None:
-            count = fold_count(data.shape, deadline - time.monotonic(), self.venue.cores)
-            folds = own_folds(data, settings.cv or (min(count, DEFAULT_FOLDS) if recipe else count), self.seed)
-        schedule = Schedule.over(
-            folds, data, self.seed, Ladder(steps=0) if recipe else ladder_for(settings.search)
-        )
+        identity = self._identity(digest_of(data, schema, target), metric.name, folds) if journal else {}
+        if journal and not self.own_copy:
+            journal.require_same(identity)
+        if not (schedule := journal and journal.schedule()):
+            if folds is None:
+                count = fold_count(data.shape, deadline - time.monotonic(), self.venue.cores)
+                folds = own_folds(
+                    data, settings.cv or (min(count, DEFAULT_FOLDS) if recipe else count), self.seed
+                )
+            schedule = Schedule.over(
+                folds, data, self.seed, Ladder(steps=0) if recipe else ladder_for(settings.search)
+            )
+            if journal:
+                journal.begin(identity, schedule, self.seed)
+        # With the first seed, a resumed search would draw again what it has tried.
+        seed = derived_seed(self.seed, journal.trial_count) if journal and journal.trial_count else self.seed
         team = (
             Team([Listed(recipe, "user")])
             if recipe
-            else team_for(settings, self.space(data.shape), data, schedule, deadline, self.seed)
+            else team_for(settings, self.space(data.shape), data, schedule, deadline, seed)
         )
+        if journal:
+            storable = not callable(settings.metric)
+            journal.note(
+                settings=settings.plain() if storable else None, max_trials=settings.max_trials, finished=False
+            )
         return Plan(
             schedule,
             metric,
@@ -84,7 +110,16 @@ class Job:
             calibrate=metric.name == "log_loss" and settings.template is None,
             capped=settings.template is None and settings.search != "ads",
             insight=team.insight,
+            journal=journal,
+            stop=self.stop,
         )
+
+    def _identity(self, digest: str, metric: str, folds: list[Split] | None) -> dict[str, Any]:
+        """What a run has to share with the one that it goes on from."""
+        plain = self.settings.plain()
+        own = folds and derived_seed(*(rows.astype(np.int64).tobytes() for fold in folds for rows in fold))
+        shared = {name: plain.get(name) for name in ("pos_label", "search", "template", "nodes")}
+        return {"data": digest, "metric": metric, "cv": own or plain.get("cv"), **shared}
 
 
 def best_general(plan: Plan) -> General | None:

@@ -68,8 +68,15 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
             return np.nan
 
     guide = metric_named(None, target.task).guide
+    of_labels = bool(target.classes) and getattr(scorer, "_response_method", None) == "predict"
     return Metric(
-        name.removeprefix("neg_"), target.task, loss, guide, is_score=not is_error, follows_guide=False
+        name.removeprefix("neg_"),
+        target.task,
+        loss,
+        guide,
+        not is_error,
+        follows_guide=False,
+        of_labels=of_labels,
     )
 
 

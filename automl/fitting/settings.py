@@ -3,7 +3,7 @@
 import math
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from numbers import Integral, Real
@@ -17,7 +17,9 @@ from automl.chunks.sizing import MOST_CHUNKS, bytes_in
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.search.nested import provide_search_node
-from automl.search.selection import Selection
+from automl.tables.given import Given
+from automl.tables.reading import Reading
+from automl.validation.selection import Selection
 from evolution.schemata import FITNESSES
 from evolution.tuning.acquisition import ACQUISITIONS
 from evolution.tuning.named import SAMPLERS
@@ -31,6 +33,7 @@ from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
 DEFAULT_SECONDS = 60.0
 SEARCHES = ("evolution", "portfolio", "ads", "random", *SAMPLERS, "hyperband")
 _NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}
+_NOT_STORED = ("cluster", "run_dir", "read_options")
 _WHOLE_NUMBERS = {
     "max_trials": ("--max-trials", 1, 10**9),
     "ensemble_size": ("--ensemble-size", 1, 10_000),
@@ -55,6 +58,10 @@ class Settings:
     acquisition: str = "expected_improvement"
     per_second: bool = False
     cv: Any = None
+    time_column: str | int | None = None
+    column_types: Mapping[Any, str] | None = None
+    read_options: Mapping[str, Any] | None = None
+    run_dir: str | Path | None = None
     ensemble_size: int = Selection.size
     ensemble_initial: int = Selection.initial
     ensemble_bags: int = Selection.bags
@@ -88,6 +95,8 @@ class Settings:
             bytes_in(self.memory_limit)
         if not isinstance(self.knowledge, str | Path | None):
             raise _wrong("knowledge", self.knowledge, '"default", the path of a knowledge file, or None')
+        if not isinstance(self.run_dir, str | Path | None):
+            raise _wrong("run_dir", self.run_dir, "the path of a folder")
         check_level(self.interval_level)
         if self.n_jobs is not None and not (_is(self.n_jobs, Integral) and self.n_jobs):
             raise _wrong("n_jobs (--jobs)", self.n_jobs, "a number of cores, or -1 for all")
@@ -110,6 +119,14 @@ class Settings:
     def cores(self) -> int:
         available, wanted = joblib.cpu_count(), int(self.n_jobs or 1)
         return min(wanted, available) if wanted > 0 else max(1, available + 1 + wanted)
+
+    @property
+    def memory_bytes(self) -> float | None:
+        return None if self.memory_limit is None else bytes_in(self.memory_limit)
+
+    def given(self, table: Any, answers: Any = None, **others: Any) -> Given:
+        reading = Reading.of(self.read_options, self.column_types)
+        return Given(table, answers, time_column=self.time_column, reading=reading, **others)
 
     @property
     def selection(self) -> Selection:
@@ -147,7 +164,12 @@ class Settings:
 
     def plain(self) -> dict[str, Any]:
         """Those that JSON can hold, with the template's text, and with no path or address."""
-        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "cluster"}
+        values = {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name not in _NOT_STORED
+        }
+        values["column_types"] = self.column_types and {
+            str(name): kind for name, kind in self.column_types.items()
+        }
         values |= {"template": self.template and str(self.parsed_template), "nodes": self.node_names or None}
         values["knowledge"] = self.knowledge and "default"
         values = {
@@ -156,7 +178,7 @@ class Settings:
         return {
             name: value
             for name, value in values.items()
-            if name == "nodes" or isinstance(value, str | int | float | None)
+            if name in ("nodes", "column_types") or isinstance(value, str | int | float | None)
         }
 
 

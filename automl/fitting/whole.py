@@ -2,37 +2,45 @@
 
 import math
 import time
-from numbers import Integral
+from dataclasses import replace
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from automl.fitting.folds import splitter_folds
 from automl.fitting.job import Job, best_general
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
+from automl.runs.request import REQUEST
+from automl.runs.table import TABLE, keep_table
 from automl.search.run import run
-from automl.tables.examples import Examples, Prepared
+from automl.tables.examples import Prepared
+from automl.validation.folds import Divided
 from game.context import FitContext
 
 
-def fit_on_folds(examples: Examples, prepared: Prepared, job: Job) -> Model:
-    data, cv = prepared.data, job.settings.cv
-    folds = None if cv is None or isinstance(cv, Integral) else splitter_folds(cv, examples, prepared)
-    plan = job.plan(data, prepared.target, job.deadline, folds)
-    result = run(data, plan, job.report)
+def fit_on_folds(table: Divided, job: Job) -> Model:
+    prepared, data = table.prepared, table.prepared.data
+    plan = job.plan(data, prepared.schema, prepared.target, job.deadline, table.folds)
+    if journal := job.journal:
+        journal.note(in_chunks=False)
+        if not any((journal.folder / name).exists() for name in (REQUEST, TABLE)):
+            keep_table(journal.folder, table)
+    result = run(data, replace(plan, refits=data.times is not None and not table.validation_rows), job.report)
+    rows = len(data) - table.validation_rows
     out_of_fold = np.full((len(prepared.kept), data.classes or 1), np.nan)
-    out_of_fold[prepared.kept] = result.out_of_fold
+    out_of_fold[prepared.kept] = result.out_of_fold[:rows]
     return Model(
         prepared.schema,
         prepared.target,
         result.fitted,
         {str(template): weight for template, weight in result.members.items()},
-        entries_of(result.trials, plan.schedule, len(data)),
+        entries_of(result.trials, plan.schedule, rows),
         loss_name=plan.metric.loss_name,
-        estimated_loss=result.loss,
+        estimated_loss=result.estimate.loss,
+        estimated_loss_error=result.estimate.error,
+        decision=result.decision,
         folds=len(plan.schedule.folds),
-        out_of_fold=out_of_fold,
+        out_of_fold=None if table.validation_rows else out_of_fold,
         general=best_general(plan),
         insight=plan.insight,
     )

@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from automl.archive import DAMAGE, opened_archive, replacing, write_archive
+from automl.archive import DAMAGE, opened_archive, write_archive
+from automl.saving import replacing
 from game.forms.packing import pack, unpack
 from game.registry import node_named
 from game.templates.tree import Template

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from automl.tables.files import read_table
+from automl.tables.files.reader import opened_table
+from automl.tables.reading import Reading
 from automl.tables.target import TASKS
 from game.errors import InputError, advice
 
@@ -27,7 +28,12 @@ def listed_tables(folder: Path) -> list[ListedTable]:
     path = folder / "index.csv"
     if not path.is_file():
         raise InputError(f"{path} does not exist; give a folder with an index.csv of name and target.")
-    rows = read_table(path, ["name", "target", "task", "family", "role"]).to_dict("records")
+    with opened_table(
+        path, Reading(kept=("name", "target", "task", "family", "role"), known_only=True)
+    ) as index:
+        rows = index.whole()[0].rename(columns=str.lower).to_dict("records")
+    if not rows:
+        raise InputError(f"{path} is empty below its header; list some tables.")
     tables: dict[str, ListedTable] = {}
     for number, row in enumerate(rows, 1):
         cells = {key: str(value).strip() for key, value in row.items() if not pd.isna(value)}

@@ -6,8 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from automl.model.model import Model
-from automl.tables.files import batches
-from automl.tables.frames import named_column
+from automl.tables.files.reader import source_of
+from automl.tables.later import later_batches
+from automl.tables.names import named_column
+from automl.tables.reading import Expected, Reading
 from automl.tables.target import as_written
 from game.errors import InputError
 from game.metrics import all_metrics
@@ -15,9 +17,11 @@ from game.metrics import all_metrics
 _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression": ("rmse", "mae", "r2")}
 
 
-def evaluate(model: Model, path: Path) -> dict[str, float | None]:
+def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:
     """The task's usual metrics, and the one that the model was fitted for. None stands for undefined."""
-    truth, outputs = _answered(model, path)
+    truth, outputs = _answered(model, path, reading)
+    weighed, own = outputs.copy(), slice(model.target.classes or 1)
+    weighed[:, own] = model.weighed(outputs[:, own])
     metrics = all_metrics(model.target.positive_code(model.settings.get("pos_label")))
     names = [*_REPORTED[model.target.task], model.settings.get("metric")]
     scores: dict[str, float | None] = {}
@@ -26,18 +30,19 @@ def evaluate(model: Model, path: Path) -> dict[str, float | None]:
         if ranks_one_class or truth.min() < metric.least_target:
             scores[metric.name] = None
         else:
-            loss = metric.loss(truth, outputs, np.ones(len(truth)))
+            loss = metric.loss(truth, weighed if metric.of_labels else outputs, np.ones(len(truth)))
             scores[metric.name] = 1 - loss if metric.is_score else loss
     return scores
 
 
-def _answered(model: Model, path: Path) -> tuple[np.ndarray, np.ndarray]:
-    target, truths, parts = model.target, [], []
+def _answered(model: Model, file: Path, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
+    target, path, truths, parts = model.target, source_of(file), [], []
     has_text_labels = target.labels is not None and target.labels.dtype.kind in "OU"
-    for batch in batches(path, [*model.schema.text_names, *[target.name] * has_text_labels]):
-        answers = named_column(batch, target.name, str(path))
+    reading = reading.knowing({target.name: Expected("category" if has_text_labels else "number")})
+    for _, batch in later_batches(file, model.schema, reading):
+        answers = named_column(batch, target.name, path)
         truths.append(target.encode(answers if has_text_labels else as_written(answers)))
-        parts.append(model.outputs(batch.drop(columns=target.name), source=str(path)))
+        parts.append(model.outputs(batch.drop(columns=answers.name), path))
     truth, outputs = np.concatenate(truths), np.concatenate(parts)
     known = ~np.isnan(truth)
     if not known.any():

@@ -11,7 +11,7 @@ import numpy as np
 from automl.archive import opened_format, write_format
 from automl.model.leaderboard import Entry, General
 from automl.model.model import Model
-from automl.tables.schema import Field, Schema
+from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.forms.base import forms_within
 from game.forms.packing import pack, unpack
@@ -29,10 +29,12 @@ def save_model(model: Model, path: Path) -> list[str]:
     manifest = {
         "schema": asdict(model.schema),
         "target": model.target.name,
-        "classes": _packed_labels(model.target.labels),
+        "classes": model.target.stored_labels(),
         "members": [{"template": text, "weight": weight} for text, weight in model.members.items()],
         "loss_name": model.loss_name,
         "estimated_loss": _or_none(model.estimated_loss),
+        "estimated_loss_error": _or_none(model.estimated_loss_error),
+        "decision": None if model.decision is None else model.decision.tolist(),
         "folds": model.folds,
         "chunks": model.chunks,
         "general": model.general and vars(model.general),
@@ -60,13 +62,10 @@ def load_model(path: Path, trust: bool) -> Model:
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    schema, classes = manifest["schema"], manifest["classes"]
-    fields = [
-        Field(**each | {key: tuple(each[key]) for key in ("levels", "parts")}) for each in schema["fields"]
-    ]
+    decision = manifest.get("decision")
     return Model(
-        Schema(tuple(schema["names"]), schema["named"], tuple(fields)),
-        Target(manifest["target"], np.array(classes["labels"], dtype=classes["type"]) if classes else None),
+        Schema.from_json(manifest["schema"]),
+        Target.from_json(manifest["target"], manifest["classes"]),
         unpack(manifest["fitted"], array_named, trust),
         {member["template"]: member["weight"] for member in manifest["members"]},
         tuple(Entry(**row | {"loss": _or_nan(row["loss"])}) for row in manifest["leaderboard"]),
@@ -78,16 +77,9 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         unpack(manifest["out_of_fold"], array_named, trust),
         manifest["general"] and General(**manifest["general"]),
         manifest.get("insight"),
+        _or_nan(manifest.get("estimated_loss_error")),
+        None if decision is None else np.array(decision, dtype=float),
     )
-
-
-def _packed_labels(labels: np.ndarray | None) -> dict[str, Any] | None:
-    """A label of a type that neither JSON nor NumPy has, such as a Decimal, is kept as its text."""
-    if labels is None:
-        return None
-    listed = labels.astype(np.int64).tolist() if labels.dtype.kind in "mM" else labels.tolist()
-    plain = [each if isinstance(each, str | int | float) else str(each) for each in listed]
-    return {"labels": plain, "type": "object" if labels.dtype.kind in "OSU" else labels.dtype.name}
 
 
 def _or_none(number: float) -> float | None:

@@ -32,6 +32,9 @@ class Model:
     general: General | None = None
     insight: dict[str, Any] | None = None
     """The readiness and the predicted hyperparameters, as `inspect` gives them."""
+    estimated_loss_error: float = math.nan
+    decision: np.ndarray | None = None
+    """What each class's probability is multiplied by before the largest is taken."""
 
     @property
     def validated(self) -> bool:
@@ -43,9 +46,9 @@ class Model:
         """The best alone among the trials that went furthest."""
         return self.leaderboard[0].template
 
-    def outputs(self, frame: pd.DataFrame, named: bool = True, source: str = "X") -> np.ndarray:
-        """A column per class, or one column of numbers."""
-        values = self.schema.encode(self.schema.matched(frame, named, source))
+    def outputs(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
+        """For a plain frame, a column per class, or one column of numbers."""
+        values = self.schema.encode(self.schema.matched(frame, True, source))
         outputs = np.empty((len(values), self.target.classes or 1))
         with np.errstate(over="ignore", under="ignore"):
             for first in range(0, len(values), _ROWS_AT_ONCE):
@@ -55,4 +58,17 @@ class Model:
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, or numbers."""
-        return outputs[:, 0] if self.target.labels is None else self.target.labels[outputs.argmax(axis=1)]
+        if self.target.labels is None:
+            return outputs[:, 0]
+        return self.target.labels[self.weighed(outputs).argmax(axis=1)]
+
+    def weighed(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs if self.decision is None else outputs * self.decision
+
+    @property
+    def threshold(self) -> float | None:
+        """With two classes, the positive one's probability above which it is predicted."""
+        if self.target.classes != 2:
+            return None
+        positive = self.target.positive_code(self.settings.get("pos_label"))
+        return 0.5 if self.decision is None else float(self.decision[1 - positive] / self.decision.sum())

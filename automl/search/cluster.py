@@ -169,7 +169,8 @@ class ClusterExecutor:
             self.submit(unit, sent.attempts + 1)
             return None
         if model:
-            self._workbench.store.path(unit.trial, unit.split).write_bytes(model)
+            with self._workbench.store.writing(unit.trial, unit.split) as path:
+                path.write_bytes(model)
         return outcome
 
     def close(self) -> None:

@@ -2,10 +2,12 @@
 
 import math
 import multiprocessing
+import tempfile
 import time
 import warnings
 from collections import deque
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +15,8 @@ from typing import Protocol
 
 import joblib
 
-from automl.search.lanes import Lane, ProcessLane, ThreadLane
+from automl.search.lanes import Lane, ProcessLane, ThreadLane, removed_if_killed
+from automl.search.memory import MemoryLimit
 from automl.search.work import DIED, Outcome, Unit, Workbench
 from game.registry import added_nodes
 
@@ -22,6 +25,7 @@ WORTH_WORKERS = 6.0
 _WORTH_LAST_WORKER = 20.0
 """The same for the first lane, which begins as a thread so that there is a model however slowly they start."""
 _HEAD_START = 1.5
+_MEMORY_TICK = 0.02
 
 
 class Executor(Protocol):
@@ -46,13 +50,19 @@ class _Running:
 
 
 class LocalExecutor:
-    def __init__(self, workbench: Workbench, cores: int, end: float, seconds: float) -> None:
+    def __init__(
+        self, workbench: Workbench, cores: int, end: float, seconds: float, memory: MemoryLimit | None = None
+    ) -> None:
         self._workbench = workbench
+        self._memory = memory
+        self._cleaning = ExitStack()
         self._end = end
-        self._can_spawn = not multiprocessing.current_process().daemon and (cores > 1 or end < math.inf)
+        self._can_spawn = not multiprocessing.current_process().daemon and (
+            cores > 1 or end < math.inf or bool(memory)
+        )
         self._wants_workers = self._can_spawn and seconds >= WORTH_WORKERS
-        # With no deadline nothing has to be killed, so the first lane can stay a thread.
-        hands_over = end < math.inf and seconds >= _WORTH_LAST_WORKER
+        # With no limit of time or memory nothing has to be killed, so the first lane can stay a thread.
+        hands_over = seconds >= WORTH_WORKERS if memory else end < math.inf and seconds >= _WORTH_LAST_WORKER
         self._head_start_ends = time.monotonic() + _HEAD_START if hands_over else math.inf
         self._added = {node.name for node in added_nodes()}
         self._queue: deque[Unit] = deque()
@@ -62,7 +72,13 @@ class LocalExecutor:
 
     @cached_property
     def _workbench_file(self) -> Path:
-        path = self._workbench.store.folder / "workbench"
+        folder = self._cleaning.enter_context(
+            tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True)
+        )
+        store = self._workbench.store
+        for each in [folder] if store.durable else [folder, str(store.folder)]:
+            self._cleaning.enter_context(removed_if_killed(each))
+        path = Path(folder) / "workbench"
         joblib.dump(self._workbench, path)
         return path
 
@@ -116,15 +132,33 @@ class LocalExecutor:
     def collect(self, timeout: float) -> list[tuple[Unit, Outcome]]:
         self._dispatch()
         starting = [lane.ready for lane in self._lanes if not lane.ready.done()]
-        timeout = min([timeout, *(each.give_up - time.monotonic() for each in self._running.values())])
+        timeout = min(
+            [
+                min(timeout, _MEMORY_TICK) if self._memory else timeout,
+                *(each.give_up - time.monotonic() for each in self._running.values()),
+            ]
+        )
         wait([*starting, *(each.future for each in self._running.values())], max(0, timeout), FIRST_COMPLETED)
         finished = []
         for position, running in list(self._running.items()):
             if outcome := self._outcome(position, running):
                 del self._running[position]
                 finished.append((running.unit, outcome))
+        finished += self._shed_memory()
         self._dispatch()
         return finished
+
+    def _shed_memory(self) -> list[tuple[Unit, Outcome]]:
+        """Over the limit, the largest worker is replaced, and its unit fails."""
+        lanes = enumerate(self._lanes)
+        workers = {position: pid for position, lane in lanes if (pid := lane.pid)}
+        if not (self._memory and self._running) or (position := self._memory.largest_if_over(workers)) is None:
+            return []
+        self._replace(position, process=True)
+        if not (running := self._running.pop(position, None)):
+            return []
+        cause = f"stopped at the memory limit of {self._memory.limit / 1e9:.3g} GB"
+        return [(running.unit, Outcome("failed", time.monotonic() - running.start, cause))]
 
     def _outcome(self, position: int, running: _Running) -> Outcome | None:
         seconds = time.monotonic() - running.start
@@ -142,3 +176,4 @@ class LocalExecutor:
     def close(self) -> None:
         for lane in self._lanes:
             lane.close()
+        self._cleaning.close()

@@ -1,14 +1,15 @@
 """The end of a run: the final selection, and the fold models put together."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from automl.search.library import Library
-from automl.search.selection import Selection, blend
 from automl.search.store import Store
-from ensemble_selection import fit_temperature, temper
+from automl.validation.choice import Choice, Chooser
+from automl.validation.selection import blend
 from evolution.racing import blend_gain
 from evolution.trial import Trial
 from game.forms.base import Fitted
@@ -19,44 +20,51 @@ from game.templates.tree import Template
 @dataclass(frozen=True)
 class Ensemble:
     parts: dict[Trial, range]
-    """For each member, the splits whose models it is made of."""
-    weights: np.ndarray
+    """For each trial that was on offer, the splits whose models it is made of."""
     stage: int
     """The stage whose rows it is judged on."""
-    predictions: np.ndarray
-    temperature: float = 1.0
+    library: list[np.ndarray]
+    chooser: Chooser
+    choice: Choice
 
-    @staticmethod
-    def of(parts: dict[Trial, range], weights: np.ndarray, stage: int, library: list[np.ndarray]) -> "Ensemble":
-        kept = {trial: parts[trial] for trial, weight in zip(parts, weights, strict=True) if weight}
-        return Ensemble(kept, weights[weights > 0], stage, blend(library, weights).astype(float))
+    @cached_property
+    def members(self) -> dict[Trial, float]:
+        return {
+            trial: float(weight)
+            for trial, weight in zip(self.parts, self.choice.weights, strict=True)
+            if weight
+        }
 
-    def fitted(self, store: Store) -> Fitted:
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        return self.choice.predictions(self.library)
+
+    def fitted(self, store: Store, parts: Mapping[Trial, range]) -> Fitted:
         members = [
-            Average.of([store.get(trial.number, split) for split in splits])
-            for trial, splits in self.parts.items()
+            Average.of([store.get(trial.number, split) for split in parts[trial]]) for trial in self.members
         ]
-        model = Average(tuple(members), self.weights)
-        return model if self.temperature == 1 else Tempered(model, self.temperature)
+        model = Average(tuple(members), np.array(list(self.members.values())))
+        return model if self.choice.temperature == 1 else Tempered(model, self.choice.temperature)
 
 
-def selected(library: Library, how: Selection, seed: int, out_of_time: Callable[[], bool]) -> Ensemble | None:
+def chosen_ensemble(
+    library: Library, chooser: Chooser, recipe: Mapping[Template, float] | None, out_of_time: Callable[[], bool]
+) -> Ensemble | None:
     """Of the finished trials; or, if time ran out on a clearly better one, of all that have the first fold."""
-    last, first = len(library.judges) - 1, library.schedule.samples
-
-    def over(parts: dict[Trial, range], stage: int) -> Ensemble:
-        weights, predictions = library.select(parts, library.judges[stage], how, seed, out_of_time)
-        return Ensemble.of(parts, weights, stage, predictions)
-
-    if _reserve_is_better(library):
-        trials = library.candidates + library.reserve
-        return over(
-            {trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}, first
-        )
-    return (
-        over({trial: library.last_splits(trial) for trial in library.candidates}, last)
-        if library.candidates
-        else None
+    parts = {trial: library.last_splits(trial) for trial in library.candidates}
+    stage = len(library.judges) - 1
+    if recipe and parts:
+        weights = np.array([recipe[trial.template] for trial in parts])
+        chooser = replace(chooser, prescribed=weights / weights.sum())
+    elif _reserve_is_better(library):
+        stage, trials = library.schedule.samples, library.candidates + library.reserve
+        parts = {trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}
+    if not parts:
+        return None
+    predictions = [library.predictions(trial, splits) for trial, splits in parts.items()]
+    chooser = replace(chooser, sizes=np.array([library.size(trial, splits) for trial, splits in parts.items()]))
+    return Ensemble(
+        parts, stage, predictions, chooser, chooser.chosen(library.judges[stage], predictions, out_of_time)
     )
 
 
@@ -75,18 +83,3 @@ def _reserve_is_better(library: Library) -> bool:
     best = on_first_fold(min(library.reserve, key=library.first_fold_loss))
     gain = blend_gain(judge.metric.guide, judge.target, judge.weights, ensemble, best)
     return gain.mean > max(0.05, 3 * gain.error)
-
-
-def prescribed(library: Library, recipe: Mapping[Template, float]) -> Ensemble:
-    """The finished trials, with the weights that they are given."""
-    parts = {trial: library.last_splits(trial) for trial in library.candidates}
-    weights = np.array([recipe[trial.template] for trial in parts])
-    predictions = [library.predictions(trial, splits) for trial, splits in parts.items()]
-    return Ensemble.of(parts, weights / weights.sum(), len(library.judges) - 1, predictions)
-
-
-def calibrated(ensemble: Ensemble, library: Library) -> Ensemble:
-    judge = library.judges[ensemble.stage]
-    temperature = fit_temperature(ensemble.predictions, judge.target, judge.weights)
-    predictions = temper(ensemble.predictions, temperature)
-    return Ensemble(ensemble.parts, ensemble.weights, ensemble.stage, predictions, temperature)

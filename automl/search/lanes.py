@@ -1,11 +1,14 @@
 """A lane is one core's way to run units: a thread of this process, or a worker process."""
 
 import os
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from joblib.externals.loky import ProcessPoolExecutor
+from joblib.externals.loky.backend import resource_tracker
 
 from automl.search import worker
 from automl.search.additions import packed_additions
@@ -19,6 +22,10 @@ _ONE_THREAD = {
 class Lane(Protocol):
     ready: Future[Any]
 
+    @property
+    def pid(self) -> int | None:
+        """Of its worker, once that has started."""
+
     def run(self, unit: Unit, deadline: float) -> Future[Outcome]: ...
 
     def close(self) -> None:
@@ -27,6 +34,8 @@ class Lane(Protocol):
 
 class ThreadLane:
     """Ready at once, but what overruns can only be abandoned."""
+
+    pid = None
 
     def __init__(self, workbench: Workbench) -> None:
         self._workbench = workbench
@@ -49,8 +58,22 @@ class ProcessLane:
         self._executor = ProcessPoolExecutor(1, initializer=worker.start, initargs=arguments, env=_ONE_THREAD)
         self.ready: Future[Any] = self._executor.submit(os.getpid)
 
+    @property
+    def pid(self) -> int | None:
+        return self.ready.result() if self.ready.done() and not self.ready.exception() else None
+
     def run(self, unit: Unit, deadline: float) -> Future[Outcome]:
         return self._executor.submit(worker.run, unit, deadline)
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
+
+
+@contextmanager
+def removed_if_killed(folder: str) -> Iterator[None]:
+    """By loky's tracker, a process that outlives this one."""
+    resource_tracker.register(folder, "folder")
+    try:
+        yield
+    finally:
+        resource_tracker.unregister(folder, "folder")

@@ -1,13 +1,12 @@
 """The predictions of the trials that may yet join the ensemble, and the ensemble as it stands."""
 
 from collections import defaultdict
-from collections.abc import Callable
 
 import numpy as np
 
-from automl.search.selection import MOST_BYTES, Judge, Selection, blend, trimmed
 from automl.search.store import Store
 from automl.search.work import Outcome
+from automl.validation.selection import MOST_BYTES, Judge, Selection, blend
 from evolution.racing import Gain, blend_gain
 from evolution.schedule import Schedule
 from evolution.trial import Trial
@@ -26,7 +25,7 @@ class Library:
         self.schedule = schedule
         self._store = store
         stage_rows = map(schedule.judged_rows, schedule.stages)
-        self.judges = [Judge(metric, data.target[rows], data.row_weights[rows]) for rows in stage_rows]
+        self.judges = list(map(Judge.on(data, metric).of, stage_rows))
         self._outcomes: dict[Trial, dict[int, Outcome]] = defaultdict(dict)
         self.candidates: list[Trial] = []
         self.reserve: list[Trial] = []
@@ -37,6 +36,18 @@ class Library:
         self._outcomes[trial][split] = outcome
         if 0 < split <= self.schedule.samples:
             self._store.drop(trial.number, split - 1)
+
+    def outcomes(self, trial: Trial) -> dict[int, Outcome]:
+        """Empty once it is evicted."""
+        return self._outcomes.get(trial, {})
+
+    def restore(self, trial: Trial, outcomes: dict[int, Outcome]) -> None:
+        """Take a trial from a journal, if its fold models are still there."""
+        if outcomes and all(
+            self._store.path(trial.number, split).exists() for split in self.last_splits(trial)
+        ):
+            self._outcomes[trial] = outcomes
+            self.admit(trial, promising=True)
 
     def has_stage(self, trial: Trial, stage: int) -> bool:
         return all(split in self._outcomes[trial] for split in self.schedule.stages[stage])
@@ -111,18 +122,3 @@ class Library:
             trial.weight = float(weight)
         self.loss = self.judges[-1].loss(blend(library, weights))
         self._references.clear()
-
-    def select(
-        self,
-        parts: dict[Trial, range],
-        judge: Judge,
-        how: Selection,
-        seed: int,
-        out_of_time: Callable[[], bool],
-    ) -> tuple[np.ndarray, list[np.ndarray]]:
-        """Final weights for these trials' models of these splits, and their predictions."""
-        library = [self.predictions(trial, splits) for trial, splits in parts.items()]
-        weights = judge.selected(library, how, seed, out_of_time)
-        return trimmed(
-            weights, np.array([self.size(trial, splits) for trial, splits in parts.items()])
-        ), library

@@ -1,9 +1,12 @@
 """The search loop: keep every core busy with the next unit of the most advanced trial."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from automl.interrupts import Stop
+from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.executor import Executor
 from automl.search.library import Library
@@ -19,9 +22,15 @@ _TICK = 0.1
 
 class Search:
     def __init__(
-        self, proposers: Sequence[Proposer], library: Library, budget: Budget, max_trials: int | None
+        self,
+        proposers: Sequence[Proposer],
+        library: Library,
+        budget: Budget,
+        max_trials: int | None,
+        journal: Journal | None,
     ) -> None:
-        self.trials: list[Trial] = []
+        self._trials: dict[int, Trial] = {}
+        self._journal = journal
         self._proposers = proposers
         self._library = library
         self._schedule = library.schedule
@@ -35,14 +44,24 @@ class Search:
         self._dry = False
         """No proposer had a trial. They are asked again after the next result, not at every tick."""
         self._out: dict[Unit, Outcome | None] = {}
+        for trial, outcomes in journal.trials() if journal else []:
+            self._trials[trial.number] = trial
+            self._seen.add(str(trial.template))
+            library.restore(trial, outcomes)
+            self._tell(trial)
 
-    def run(self, executor: Executor, last_moment: float, report: Callable[[], None]) -> None:
+    @property
+    def trials(self) -> list[Trial]:
+        return list(self._trials.values())
+
+    def run(self, executor: Executor, last_moment: float, stop: Stop, report: Callable[[], None]) -> None:
         """Until nothing is left to try, or to `last_moment`. Trials that are still racing then are closed."""
         try:
-            while time.monotonic() < last_moment and self._hand_out(executor):
+            while time.monotonic() < last_moment and not stop.requested and self._hand_out(executor):
                 for unit, outcome in executor.collect(min(_TICK, last_moment - time.monotonic())):
                     self._out[unit] = outcome
                 self._take_results(executor)
+                stop.has_model = bool(self._library.candidates or self._library.reserve)
                 report()
         finally:
             for trial in list(self._racing.values()):
@@ -71,7 +90,7 @@ class Search:
                 self._hand_out(executor)
 
     def _may_start_trials(self) -> bool:
-        return self._budget.left > 0 and len(self.trials) != self._max_trials
+        return self._budget.left > 0 and len(self._trials) < (self._max_trials or math.inf)
 
     def _next_unit(self) -> Unit | None:
         self._ask_referees(last_call=False)
@@ -90,8 +109,8 @@ class Search:
         trial = next(filter(None, asked), None) if self._may_start_trials() and not self._dry else None
         self._dry = trial is None
         if trial:
-            self.trials.append(trial)
-            trial.number, trial.cost = len(self.trials), self._budget.fold_cost(trial.template)
+            trial.number, trial.cost = max(self._trials, default=0) + 1, self._budget.fold_cost(trial.template)
+            self._trials[trial.number] = trial
             self._seen.add(str(trial.template))
             self._racing[trial.number] = trial
             # The user's own template has no race to run, so all its folds can start at once.
@@ -102,7 +121,7 @@ class Search:
         return trial is not None
 
     def _take(self, unit: Unit, outcome: Outcome) -> None:
-        trial = self.trials[unit.trial - 1]
+        trial = self._trials[unit.trial]
         trial.seconds += outcome.seconds
         self._dry = False
         if trial.number not in self._racing:
@@ -154,5 +173,12 @@ class Search:
         del self._racing[trial.number]
         trial.status, trial.cause = status or trial.status, cause or trial.cause
         self._library.admit(trial, promising and trial.status != "failed")
+        # The user's own template is all that a run has, so if it is unfinished, a later run fits it again.
+        if self._journal and (trial.origin != "user" or len(trial.stage_losses) == len(self._schedule.stages)):
+            kept = [each.number for each in self._library.candidates + self._library.reserve]
+            self._journal.record(trial, self._library.outcomes(trial), kept, self._budget.left)
+        self._tell(trial)
+
+    def _tell(self, trial: Trial) -> None:
         for proposer in self._proposers:
             proposer.tell(trial)

@@ -7,8 +7,8 @@ from dataclasses import replace
 from automl.knowledge.file import shipped_knowledge
 from automl.search.budget import fold_count
 from automl.search.run import Plan, run
-from automl.search.selection import Selection
 from automl.search.venue import Venue
+from automl.validation.selection import Selection
 from evolution.evolve import Evolution
 from evolution.portfolio import portfolio
 from evolution.proposers import Listed

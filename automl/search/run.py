@@ -5,21 +5,26 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from automl.search import finish
+from automl.interrupts import Stop
+from automl.runs.journal import Journal
 from automl.search.budget import Budget
+from automl.search.finish import Ensemble, chosen_ensemble
 from automl.search.library import Library
 from automl.search.loop import Search
-from automl.search.selection import Selection
+from automl.search.refitting import REFITTING_SHARE, refitted_parts
 from automl.search.store import temporary_store
 from automl.search.venue import Venue
 from automl.search.work import Folds, Workbench
+from automl.validation.choice import Choice, Chooser
+from automl.validation.estimate import Estimate, estimated
+from automl.validation.selection import Selection
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
 from evolution.trial import Proposer, Trial
@@ -32,6 +37,7 @@ from game.templates.concrete import brief, modelled_cost
 from game.templates.tree import Template
 
 BASELINE = Template("Constant")
+_LAST_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ class Plan:
     capped: bool = True
     """Whether costly templates are passed over; not if the user has said what to try."""
     insight: dict[str, Any] | None = None
+    refits: bool = False
+    """Whether the members are fitted again on all rows."""
+    journal: Journal | None = None
+    stop: Stop = field(default_factory=Stop)
 
 
 @dataclass(frozen=True)
@@ -72,55 +82,84 @@ class Result:
     fitted: Fitted
     members: dict[Template, float]
     trials: list[Trial]
-    loss: float
+    estimate: Estimate
     out_of_fold: np.ndarray
     """NaN for rows that were never judged."""
+    decision: np.ndarray | None = None
 
 
 def run(data: Dataset, plan: Plan, report: Report) -> Result:
-    seconds = plan.deadline - time.monotonic()
-    reserve = 0.0 if seconds == math.inf else min(0.25 * seconds, 0.1 + 0.02 * seconds**0.9 + 3e-7 * len(data))
-    last_moment = plan.deadline - reserve
-    with threadpool_limits(1), temporary_store() as store:
+    seconds, splits = max(plan.deadline - time.monotonic(), 1e-3), plan.schedule.splits
+    timed = seconds < math.inf
+    reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
+    refitting = REFITTING_SHARE * seconds if timed and plan.refits else 0.0
+    last_moment = plan.deadline - reserve - refitting
+    with threadpool_limits(1), nullcontext(plan.journal.store) if plan.journal else temporary_store() as store:
         library = Library(data, plan.schedule, plan.metric, store)
-        baseline, baseline_predictions = _baseline(data, library)
         budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
-        search = Search(plan.proposers, library, budget, plan.max_trials)
-        workbench = Workbench(Folds(data, plan.schedule.splits), store, plan.seed)
+        search = Search(plan.proposers, library, budget, plan.max_trials, plan.journal)
+        all_rows = (np.arange(len(data) * plan.refits), np.arange(0))
+        workbench = Workbench(Folds(data, (*splits, all_rows)), store, plan.seed)
 
         def tell_progress() -> None:
             left, count = plan.deadline - time.monotonic(), len(search.trials)
-            done = max(count / (plan.max_trials or math.inf), 1 - left / seconds if budget.timed else 0)
+            done = max(count / (plan.max_trials or math.inf), 1 - left / seconds if timed else 0)
             report(Progress(count, library.loss, plan.metric.loss_name, left, done))
 
         tell_progress()
         expected = min(seconds, _modelled_seconds(data, plan))
-        with closing(plan.venue.executor(workbench, budget.end, expected)) as executor:
-            try:
-                search.run(executor, last_moment, tell_progress)
-            except KeyboardInterrupt:
-                if not library.candidates or plan.recipe:
-                    raise
+        with closing(plan.venue.executor(workbench, budget.end + refitting, expected)) as executor:
+            search.run(executor, last_moment, plan.stop, tell_progress)
+            if plan.stop.requested:
                 warnings.warn("The search was interrupted; this is the best model so far.", stacklevel=2)
-        ensemble = _ensemble(library, search.trials, plan, plan.deadline - 0.4 * reserve)
-        trials = [baseline, *search.trials]
-        for trial in trials:
-            trial.weight = 0.0
-        if ensemble is None or not _is_worth_keeping(
-            ensemble, library, baseline_predictions, search.trials, plan
-        ):
-            baseline.weight = 1.0
-            out_of_fold = _by_row(data, plan.schedule, -1, baseline_predictions)
-            return Result(Constant(data.prior), {BASELINE: 1.0}, trials, baseline.loss, out_of_fold)
-        for trial, weight in zip(ensemble.parts, ensemble.weights, strict=True):
-            trial.weight = float(weight)
-        return Result(
-            ensemble.fitted(store),
-            {trial.template: trial.weight for trial in ensemble.parts},
-            trials,
-            library.judges[ensemble.stage].loss(ensemble.predictions),
-            _by_row(data, plan.schedule, ensemble.stage, ensemble.predictions),
+            if not plan.refits:
+                executor.close()
+            ensemble = _ensemble(library, search.trials, plan, last_moment + reserve / 2)
+            parts = ensemble.parts if ensemble else {}
+            if ensemble and plan.refits:
+                until = 0 if plan.stop.requested else plan.deadline - reserve / 2
+                parts = refitted_parts(ensemble, executor, len(splits), until)
+        fitted = ensemble.fitted(store, parts) if ensemble else None
+        if plan.journal:
+            plan.journal.note(finished=fitted is not None and not plan.stop.requested)
+        return _result(data, plan, library, search.trials, ensemble, fitted)
+
+
+def _result(
+    data: Dataset,
+    plan: Plan,
+    library: Library,
+    trials: list[Trial],
+    ensemble: Ensemble | None,
+    fitted: Fitted | None,
+) -> Result:
+    baseline, constant = _baseline(data, library)
+    for trial in trials:
+        trial.weight = 0.0
+
+    def estimate_of(stage: int, predictions: list[np.ndarray], chooser: Chooser, choice: Choice) -> Estimate:
+        late = plan.deadline - _LAST_SECONDS
+        return estimated(
+            library.judges[stage], predictions, chooser, choice, data.prior, lambda: time.monotonic() > late
         )
+
+    if ensemble and fitted:
+        estimate = estimate_of(ensemble.stage, ensemble.library, ensemble.chooser, ensemble.choice)
+        if not estimate.beats_constant:
+            told = f"on {plan.metric.name} by more than chance, because {_why_not(trials)}"
+            warnings.warn(f"Nothing beats a constant {told}.", stacklevel=2)
+        if plan.recipe or _is_worth_keeping(ensemble, library, constant):
+            for trial, weight in ensemble.members.items():
+                trial.weight = weight
+            members = {trial.template: weight for trial, weight in ensemble.members.items()}
+            out_of_fold = _by_row(data, plan.schedule, ensemble.stage, ensemble.predictions)
+            return Result(fitted, members, [baseline, *trials], estimate, out_of_fold, ensemble.choice.decision)
+    baseline.weight = 1.0
+    estimate = estimate_of(
+        -1, [constant], Chooser(plan.selection, plan.seed, prescribed=np.ones(1)), Choice(np.ones(1))
+    )
+    out_of_fold = _by_row(data, plan.schedule, -1, constant)
+    return Result(Constant(data.prior), {BASELINE: 1.0}, [baseline, *trials], estimate, out_of_fold)
 
 
 def _modelled_seconds(data: Dataset, plan: Plan) -> float:
@@ -140,29 +179,23 @@ def _baseline(data: Dataset, library: Library) -> tuple[Trial, np.ndarray]:
     return Trial(BASELINE, "baseline", stage_losses=losses, loss=judge.loss(predictions)), predictions
 
 
-def _ensemble(library: Library, trials: list[Trial], plan: Plan, until: float) -> finish.Ensemble | None:
+def _ensemble(library: Library, trials: list[Trial], plan: Plan, until: float) -> Ensemble | None:
     if plan.recipe and (failed := next((trial for trial in trials if trial.status == "failed"), None)):
         raise InputError(
             f"{brief(failed.template)} failed on this table ({failed.cause}); choose another template."
         )
-    if plan.recipe and library.candidates:
-        ensemble: finish.Ensemble | None = finish.prescribed(library, plan.recipe)
-    else:
-        ensemble = finish.selected(library, plan.selection, plan.seed, lambda: time.monotonic() > until)
-    if ensemble is None:
+    chooser = Chooser(plan.selection, plan.seed, plan.calibrate)
+    if not (ensemble := chosen_ensemble(library, chooser, plan.recipe, lambda: time.monotonic() > until)):
         warnings.warn(f"The model is a constant, because {_why_not(trials)}.", stacklevel=2)
-    return finish.calibrated(ensemble, library) if ensemble and plan.calibrate else ensemble
+    return ensemble
 
 
-def _is_worth_keeping(
-    ensemble: finish.Ensemble, library: Library, baseline: np.ndarray, trials: list[Trial], plan: Plan
-) -> bool:
+def _is_worth_keeping(ensemble: Ensemble, library: Library, baseline: np.ndarray) -> bool:
     """A tie on a metric such as accuracy is no reason to give up better probabilities."""
     judge, constant = library.judges[ensemble.stage], baseline[: len(ensemble.predictions)]
-    if judge.loss(ensemble.predictions) < judge.loss(constant):
+    if judge.loss(ensemble.choice.as_judged(ensemble.library)) < judge.loss(constant):
         return True
-    warnings.warn(f"Nothing beats a constant on {plan.metric.name}, because {_why_not(trials)}.", stacklevel=2)
-    return bool(plan.recipe) or judge.guide_loss(ensemble.predictions) < judge.guide_loss(constant)
+    return judge.guide_loss(ensemble.predictions) < judge.guide_loss(constant)
 
 
 def _why_not(trials: list[Trial]) -> str:

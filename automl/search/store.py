@@ -3,35 +3,52 @@
 import json
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from automl.archive import opened_archive, write_archive
+from automl.archive import DAMAGE, opened_archive, write_archive
+from automl.saving import replacing
+from game.errors import InputError
 from game.forms.base import Fitted
 from game.forms.packing import pack, unpack
+from game.registry import added_nodes
 
 
 @dataclass(frozen=True)
 class Store:
     folder: Path
+    durable: bool = False
+    """It outlasts the run, so its files are written by rename, and are not trusted with a pickle."""
 
     def path(self, trial: int, split: int) -> Path:
         return self.folder / f"{trial}-{split}.zip"
+
+    def writing(self, trial: int, split: int) -> AbstractContextManager[Path]:
+        return (replacing if self.durable else nullcontext)(self.path(trial, split))
 
     def put(self, trial: int, split: int, model: Fitted) -> int:
         """Returns its `file_bytes`."""
         arrays: dict[str, np.ndarray] = {}
         packed = pack(model, arrays)
-        write_archive(self.path(trial, split), packed, arrays, compress=False)
+        with self.writing(trial, split) as path:
+            write_archive(path, packed, arrays, compress=False)
         return _bytes(packed, arrays)
 
     def get(self, trial: int, split: int) -> Fitted:
-        with opened_archive(self.path(trial, split)) as (packed, array_named):
-            return unpack(packed, array_named, trust=True)
+        """A program that has wrapped an estimator of its own expects that estimator's pickles."""
+        try:
+            with opened_archive(path := self.path(trial, split)) as (packed, array_named):
+                return unpack(packed, array_named, trust=not self.durable or bool(added_nodes()))
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(
+                f"{path} is damaged; remove it, and the run goes on without that trial."
+            ) from error
 
     def drop(self, trial: int, split: int) -> None:
         self.path(trial, split).unlink(missing_ok=True)

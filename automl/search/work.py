@@ -63,7 +63,9 @@ class Folds:
             self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
         if (data := self._prepared.get(split)) is None:
             train, judged = self.splits[split]
-            data = self._prepared[split] = replace(self.data.take(train), watched=self.data.take(judged))
+            data = self._prepared[split] = replace(
+                self.data.take(train), watched=self.data.take(judged) or None
+            )
         return data
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,8 +1,8 @@
 """What runs in a worker process. Heavy imports wait until Ctrl-C can no longer reach them."""
 
+import ctypes
 import gc
 import os
-import shutil
 import signal
 import sys
 import threading
@@ -13,12 +13,16 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from automl.search.work import Outcome, Unit, Workbench
 
+_SET_PARENT_DEATH_SIGNAL = 1
 _workbench: "Workbench"
 
 
 def start(parent: int, workbench_file: Path, additions: bytes) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with, args=(parent, workbench_file.parent), daemon=True).start()
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_IGN)
+    if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
+        ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
     import joblib
     from joblib.externals.loky import process_executor
@@ -37,8 +41,7 @@ def run(unit: "Unit", deadline: float) -> "Outcome":
     return _workbench.run(unit, deadline)
 
 
-def _end_with(parent: int, folder: Path) -> None:
+def _end_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)

@@ -10,30 +10,35 @@ import pandas as pd
 
 from game.errors import InputError
 
-_MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "nat"})
-"""These mean missing among numbers and dates. Among categories, only the empty one does."""
+NO_LABEL = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})
+"""Words that may mean missing even among categories."""
+_SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+MISSING = NO_LABEL | _SHEET_ERRORS | {"", "none", "nil", "missing", "nat", ".", "-", "--", "\u2013", "\u2014"}
+"""These mean missing among numbers and dates."""
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _CODE = re.compile(r"0\d+")
+_COMPACT_DATE = re.compile(r"\d{8}")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d){0,2}(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
+_NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 _LARGEST = 1e150
 """Beyond this, squares overflow."""
 
 
-def key_of(value: object) -> str:
+def key_of(value: object, whole: bool = True) -> str:
     """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
     text = unicodedata.normalize("NFKC", str(value)).replace("\N{MINUS SIGN}", "-").strip()
     if text.lower() in _TRUTHS:
         return text.lower()
-    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    return found[1] if whole and (found := _WHOLE.fullmatch(text)) else text
 
 
 def _number(key: str) -> float | None:
     folded = key.lower()
     if _NUMBER.fullmatch(folded):
         return float(folded)
-    return np.nan if folded in _MISSING else _TRUTHS.get(folded)
+    return np.nan if folded in MISSING else _TRUTHS.get(folded)
 
 
 def _is_quantity(key: str) -> bool:
@@ -64,7 +69,7 @@ class Cells:
 
     @property
     def present(self) -> list[str]:
-        return [key for key in self.keys if key.lower() not in _MISSING]
+        return [key for key in self.keys if key.lower() not in MISSING]
 
     def are_numbers(self) -> bool:
         present = self.present
@@ -72,14 +77,14 @@ class Cells:
 
     def are_dates(self) -> bool:
         present = self.present
-        return bool(present) and all(map(_ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
+        return bool(present) and all(map(ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
 
     def oddities(self) -> list[str]:
         """The words for missing, and the first key that is no number and the first that is no date."""
         present = self.present
         no_number = (key for key in present if not _is_quantity(key))
-        no_date = (key for key in present if not _ISO_DATE.fullmatch(key))
-        return [key for key in self.keys if key.lower() in _MISSING] + [
+        no_date = (key for key in present if not ISO_DATE.fullmatch(key))
+        return [key for key in self.keys if key.lower() in MISSING] + [
             *islice(no_number, 1),
             *islice(no_date, 1),
         ]
@@ -97,7 +102,8 @@ def holds_numbers(column: pd.Series) -> bool:
 def numbers_in(column: pd.Series) -> np.ndarray:
     """Infinite values stay infinite, and those too large to square become so."""
     if holds_numbers(column):
-        numbers = column.to_numpy(dtype=float, na_value=np.nan)
+        with np.errstate(over="ignore"):
+            numbers = column.to_numpy(dtype=float, na_value=np.nan)
     else:
         cells = Cells.of(column)
         parsed = [_number(key) for key in cells.keys]
@@ -121,18 +127,38 @@ def dates_in(column: pd.Series) -> pd.DatetimeIndex:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
     cells = Cells.of(column)
-    dates = _dates([key if _ISO_DATE.fullmatch(key) else "" for key in cells.keys] + [""])
+    dates = _dates(
+        [key if ISO_DATE.fullmatch(key) or _COMPACT_DATE.fullmatch(key) else "" for key in cells.keys] + [""]
+    )
     _refuse_unparsed(column, cells, dates[:-1], "dates such as 2024-01-31")
     return dates[cells.places]
 
 
 def _dates(keys: list[str]) -> pd.DatetimeIndex:
-    return pd.to_datetime(keys, format="ISO8601", utc=True, errors="coerce")
+    # In microseconds, which reach the year 9999 of a date that stands for never.
+    return pd.to_datetime(
+        [_NANOSECONDS.sub("", key) for key in keys], format="ISO8601", utc=True, errors="coerce"
+    )
+
+
+def moments_of(column: pd.Series) -> np.ndarray:
+    """A column of dates, durations or numbers, as numbers in the same order."""
+    if column.dtype.kind == "m":
+        return seconds_in(column)
+    if column.dtype.kind == "M" or (not holds_numbers(column) and not Cells.of(column).are_numbers()):
+        return days_since_1970(dates_in(column))
+    return numbers_in(column)
+
+
+def days_since_1970(dates: pd.DatetimeIndex) -> np.ndarray:
+    return np.asarray(
+        (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1).as_unit("s"), dtype=float
+    )
 
 
 def _refuse_unparsed(column: pd.Series, cells: Cells, parsed: pd.Index, expected: str) -> None:
     for place in np.flatnonzero(parsed.isna()):
-        if cells.keys[place].lower() not in _MISSING:
+        if cells.keys[place].lower() not in MISSING:
             raise _misfit(column, cells, int(place), expected)
 
 

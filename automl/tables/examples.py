@@ -1,15 +1,17 @@
 """Rows with their answers, and the dataset that is made of them."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from automl.tables.cells import Cells, numbers_in
+from automl.tables.cells import Cells, moments_of, numbers_in
+from automl.tables.reading import Expected
 from automl.tables.schema import Schema, infer_schema
+from automl.tables.spelling.styles import Spelling
 from automl.tables.target import Target, is_missing
 from game.dataset import Dataset
 from game.errors import InputError
@@ -36,7 +38,10 @@ class Examples:
     answers: pd.Series
     weights: pd.Series | None = None
     groups: pd.Series | None = None
+    times: pd.Series | None = None
     source: str = "X"
+    expected: Mapping[str, Expected] = field(default_factory=dict)
+    spelling: Spelling = field(default_factory=Spelling)
 
     def answered(self, answers: pd.Series) -> "Examples":
         return replace(self, answers=answers)
@@ -65,6 +70,17 @@ class Examples:
         hashes = pd.util.hash_array(np.array([*cells.keys, ""], dtype=object)).view(np.int64)
         return np.where(cells.places < 0, places, hashes[cells.places])
 
+    @cached_property
+    def moments(self) -> np.ndarray | None:
+        if self.times is None:
+            return None
+        if len(bad := np.flatnonzero(~np.isfinite(moments := moments_of(self.times)))):
+            row = self.frame.index[bad[0]] + 1
+            raise InputError(
+                f"The time column {self.times.name!r} is empty in row {row}; give every row a time."
+            )
+        return moments
+
     def prepared(self, target_for: TargetFor) -> Prepared:
         require_rows(self.weighed.any(), (self.weighed & ~is_missing(self.answers)).sum(), self)
         target = target_for(self.answers[self.weighed])
@@ -72,16 +88,41 @@ class Examples:
         kept = self.weighed & ~np.isnan(codes)
         require_rows(True, kept.sum(), self)
         warn_of_unanswered(int(np.isnan(codes).sum()), target)
-        schema, values = infer_schema(self.frame if kept.all() else self.frame[kept], self.named)
-        data = Dataset(
+        schema, values = infer_schema(
+            self.frame if kept.all() else self.frame[kept], self.named, self.expected, self.spelling
+        )
+        return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
+
+    def never_repeating(self, schema: Schema) -> list[str]:
+        """Of the columns that the schema has left out."""
+        used = {field.name for field in schema.fields}
+        unused = (self.frame[name].head(1000) for name in schema.names if name not in used)
+        return [str(column.name) for column in unused if len(Cells.of(column).keys) == len(column)]
+
+    def under(self, schema: Schema, target: Target) -> Dataset:
+        """These rows as validation rows for another table."""
+        codes = target.encode(self.answers)
+        kept = self.weighed & (codes >= (0 if target.classes else -np.inf))
+        if not kept.any():
+            raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
+        if unusable := int((self.weighed & ~kept).sum()):
+            warnings.warn(
+                f"Validation rows with no target, or a new class, are left out: {unusable:,}.", stacklevel=2
+            )
+        return self._dataset(schema.encode(self.frame[kept]), schema, target, codes, kept)
+
+    def _dataset(
+        self, values: np.ndarray, schema: Schema, target: Target, codes: np.ndarray, kept: np.ndarray
+    ) -> Dataset:
+        return Dataset(
             values,
             schema.columns,
             codes[kept].astype(int if target.classes else float),
             target.classes,
             weights=None if self.row_weights is None else self.row_weights[kept],
             groups=None if self.groups is None else self.keys[kept],
+            times=None if self.moments is None else self.moments[kept],
         )
-        return Prepared(schema, target, data, kept)
 
 
 def require_rows(any_weighed: bool | np.bool_, answered: int, examples: Examples) -> None:

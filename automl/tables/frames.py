@@ -1,38 +1,87 @@
 """Whatever holds a table in memory, as a pandas frame with text for names."""
 
-from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from game.errors import InputError, advice
+from automl.tables.names import check_names, check_width
+from game.errors import InputError
+
+MOST_SPARSE_CELLS = 250_000_000
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
+    if len(getattr(table, "shape", ())) == 2:
+        check_width(table.shape[1], "X")
     if hasattr(table, "to_pandas"):
         table = table.to_pandas()
-    if isinstance(table, pd.DataFrame):
-        names = [str(name) for name in table.columns]
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise InputError(f"Several columns are called {repeated[0]!r}; give each its own name.")
-        return table.set_axis(names, axis=1), True
     if sparse.issparse(table):
-        table = table.toarray()
+        table = _dense(table)
+    if _has_named_parts(table):
+        try:
+            table = pd.DataFrame(table)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"X is not a table ({error}); give every column a value per row.") from error
+    if isinstance(table, pd.DataFrame):
+        check_names(names := [str(name) for name in table.columns], "X")
+        frame = table.set_axis(names, axis=1)
+        for place in [place for place, dtype in enumerate(frame.dtypes) if _is_unusual(dtype)]:
+            frame.isetitem(place, _usual(frame.iloc[:, place]))
+        return frame, True
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
+    if np.ma.isMaskedArray(table):
+        array = np.where(np.ma.getmaskarray(table), np.array(None), array)
     if array.ndim != 2:
         raise InputError(
             f"Expected a 2D table, got {array.ndim}D instead. Reshape your data to a row per example."
         )
-    return pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])]), False
+    check_width(array.shape[1], "X")
+    frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
+    return frame.infer_objects() if array.dtype == object else frame, False
+
+
+def _has_named_parts(table: Any) -> bool:
+    """A dict of columns, a list of dicts, or an array of records."""
+    if isinstance(table, np.ndarray):
+        return table.dtype.names is not None
+    return isinstance(table, Mapping) or (
+        isinstance(table, list | tuple) and bool(table) and isinstance(table[0], Mapping)
+    )
+
+
+def _dense(table: Any) -> np.ndarray:
+    if (cells := np.prod(table.shape, dtype=float)) > MOST_SPARSE_CELLS:
+        found = f"{cells:,.0f} cells with its zeros, and the limit is {MOST_SPARSE_CELLS:,}"
+        raise InputError(f"The sparse matrix has {found}; keep fewer rows or columns.")
+    return table.toarray()
+
+
+def _is_unusual(dtype: Any) -> bool:
+    return isinstance(dtype, pd.SparseDtype | pd.PeriodDtype | pd.ArrowDtype) or dtype == np.float16
+
+
+def _usual(column: pd.Series) -> pd.Series:
+    """The same values in one of NumPy's dtypes, or as categories."""
+    dtype = column.dtype
+    if isinstance(dtype, pd.SparseDtype):
+        return column.sparse.to_dense()
+    if isinstance(dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if isinstance(dtype, pd.ArrowDtype):
+        return pd.Series(column.array.__arrow_array__().to_pandas().array, column.index, name=column.name)
+    return column.astype(float)
 
 
 def as_series(column: Any, rows: int, what: str) -> pd.Series:
     """One value per row, taken by position and never by index."""
     if hasattr(column, "to_pandas"):
         column = column.to_pandas()
+    if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
+        column = column.iloc[:, 0]
     if isinstance(column, list | tuple):
         # NumPy would turn a missing value among text into the text "nan".
         column = np.array(column, dtype=object)
@@ -43,10 +92,4 @@ def as_series(column: Any, rows: int, what: str) -> pd.Series:
         column = pd.Series(array.ravel())
     if len(column) != rows:
         raise InputError(f"The table has {rows:,} rows but the {what} has {len(column):,}; give one per row.")
-    return column.reset_index(drop=True).infer_objects()
-
-
-def named_column(frame: pd.DataFrame, name: str, source: str) -> pd.Series:
-    if name not in frame.columns:
-        raise InputError(f"{source} has no column {name!r}; {advice(name, frame.columns)}")
-    return frame[name]
+    return (_usual(column) if _is_unusual(column.dtype) else column).reset_index(drop=True).infer_objects()

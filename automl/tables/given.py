@@ -1,7 +1,7 @@
 """The arguments of `fit` as the user gave them, which can be read whole or a batch at a time."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,13 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.examples import Examples
-from automl.tables.files import batches, estimated_cells, read_table
-from automl.tables.frames import as_frame, as_series, named_column
+from automl.tables.files.reader import estimated_cells, opened_table, source_of
+from automl.tables.frames import as_frame, as_series
+from automl.tables.names import found_as, own_name
+from automl.tables.reading import Expected, Reading
 from automl.tables.schema import Schema
+from automl.tables.spelling.evidence import spelling_of
+from automl.tables.spelling.styles import Spelling
 from automl.tables.target import as_written
 from game.errors import InputError
 
@@ -30,8 +34,14 @@ class Given:
     weights: Any = None
     groups: Any = None
     ignore: Collection[str] = ()
+    time_column: str | int | None = None
+    reading: Reading = field(default_factory=Reading)
+    validation: Any = None
+    """A table like this one; or a tuple of a table, its answers, and perhaps its weights."""
     like: Schema | None = None
-    """In a refit, the columns to take and which of them are categories."""
+    """The columns to take, and their kinds."""
+    numeric_target: bool = False
+    name: str = "X"
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -41,7 +51,7 @@ class Given:
 
     @property
     def source(self) -> str:
-        return str(self.table) if is_path(self.table) else "X"
+        return source_of(Path(self.table)) if is_path(self.table) else self.name
 
     @property
     def streams(self) -> bool:
@@ -52,55 +62,98 @@ class Given:
 
     @property
     def cells(self) -> float:
-        return (
-            estimated_cells(Path(self.table))
-            if is_path(self.table)
-            else float(np.prod(getattr(self.table, "shape", 0)))
-        )
+        if is_path(self.table):
+            return estimated_cells(Path(self.table))
+        return float(np.prod(getattr(self.table, "shape", 0)))
+
+    def held_out(self, schema: Schema) -> Examples | None:
+        """The user's validation rows."""
+        if self.validation is None:
+            return None
+        weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
+        held = replace(self, weights=weights, groups=groups, ignore=(), like=schema, name="validation_data")
+        if isinstance(self.validation, tuple | list) and len(self.validation) in (2, 3):
+            table, answers, *own = self.validation
+            return replace(
+                held, table=table, answers=answers, target=None, weights=own[0] if own else weights
+            ).whole()
+        if self.target is None and not isinstance(self.answers, str):
+            raise InputError("validation_data has no answers; give (X, y) or (X, y, sample_weight).")
+        return replace(held, table=self.validation).whole()
 
     @property
-    def _as_text(self) -> list[str]:
-        return self.like.text_names if self.like else []
+    def _reading(self) -> Reading:
+        target = self.answers if self.target is None else str(self.target)
+        roles = [
+            *((name, Expected("category")) for name in self.ignore if name != self.time_column),
+            (self.groups, Expected("category")),
+            (self.weights, Expected("number")),
+            (target, Expected("number" if self.numeric_target else None)),
+        ]
+        reading = self.like.reading(self.reading) if self.like else self.reading
+        return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
         if not is_path(self.table):
-            return self._examples(*as_frame(self.table), 0)
-        examples = self._examples(read_table(Path(self.table), self._as_text), True, 0)
+            frame, named = as_frame(self.table)
+            return self._examples(frame, named, spelling_of([frame], self._reading), 0)
+        with opened_table(Path(self.table), self._reading) as file:
+            frame, spelling = file.whole()
+        if not len(frame):
+            raise self._no_rows()
+        examples = self._examples(frame, True, spelling, 0)
         return examples.answered(as_written(examples.answers))
 
     def in_batches(self) -> Iterator[Examples]:
         """Their targets are as the file's reader gives them, since a batch is too little to tell their type."""
         first = 0
-        for batch in batches(Path(self.table), self._as_text):
-            if len(batch):
-                yield self._examples(batch, True, first)
-            first += len(batch)
+        with opened_table(Path(self.table), self._reading) as file:
+            for batch, spelling in file.batches():
+                if len(batch):
+                    yield self._examples(batch, True, spelling, first)
+                first += len(batch)
         if not first:
-            raise InputError(f"{self.source} is empty below its header; give a table with rows.")
+            raise self._no_rows()
 
-    def _examples(self, frame: pd.DataFrame, named: bool, first_row: int) -> Examples:
+    def _no_rows(self) -> InputError:
+        return InputError(f"{self.source} is empty below its header; give a table with rows.")
+
+    def _examples(self, frame: pd.DataFrame, named: bool, spelling: Spelling, first_row: int) -> Examples:
         if not len(frame):
             raise InputError(f"{self.source} is empty: it has 0 sample(s); give a table with rows.")
-        taken = [str(named_column(frame, name, self.source).name) for name in self.ignore]
+        frame = spelling.plain(frame).set_axis(rows := pd.RangeIndex(first_row, first_row + len(frame)))
+        names = list(frame.columns)
+        taken = [own_name(name, names, self.source) for name in self.ignore]
+        for name in () if self.like else self.reading.types:
+            own_name(name, names, self.source)
 
         def column(given: Any, what: str) -> pd.Series:
             if isinstance(given, str):
-                taken.append(given)
-                series = named_column(frame, given, self.source)
-            else:
-                series = as_series(given, len(frame), what)
+                taken.append(own_name(given, names, self.source))
+                return frame[taken[-1]]
+            series = as_series(given, len(frame), what)
             return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
 
-        rows = pd.RangeIndex(first_row, first_row + len(frame))
         answers = column(self.answers if self.target is None else str(self.target), "y")
         weights = None if self.weights is None else column(self.weights, "sample_weight")
         groups = None if self.groups is None else column(self.groups, "groups")
-        frame = frame.drop(columns=taken).set_axis(rows)
-        if not frame.shape[1]:
-            found = f"0 feature(s) (shape={frame.shape}) while a minimum of 1 is required"
+        times = None if self.time_column is None else frame[self._time_name(names)]
+        inputs = frame.drop(columns=taken)
+        if not inputs.shape[1]:
+            found = f"0 feature(s) (shape={inputs.shape}) while a minimum of 1 is required"
             raise InputError(f"{self.source} has {found}; add a column to learn from.")
         if self.like:
-            frame = self.like.matched(frame, named, self.source)
-            categories = {field.name: "category" for field in self.like.fields if field.kind == "category"}
-            frame = frame[[name for name in self.like.names if name in frame.columns]].astype(categories)
-        return Examples(frame, self.like.named if self.like else named, answers, weights, groups, self.source)
+            inputs = self.like.matched(inputs, named, self.source)
+            inputs, named = (
+                inputs[[name for name in self.like.names if name in inputs.columns]],
+                self.like.named,
+            )
+        expected = self._reading.expected(inputs.columns)
+        return Examples(inputs, named, answers, weights, groups, times, self.source, expected, spelling)
+
+    def _time_name(self, names: list[str]) -> str:
+        """A number that is no name is a position."""
+        given = self.time_column
+        if isinstance(given, int) and not found_as([str(given)], names) and -len(names) <= given < len(names):
+            return names[given]
+        return own_name(str(given), names, self.source)

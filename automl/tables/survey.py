@@ -10,10 +10,11 @@ import pandas as pd
 
 from automl.tables.cells import Cells, holds_numbers, numbers_in
 from automl.tables.examples import Examples, TargetFor, require_rows, warn_of_unanswered
-from automl.tables.schema import Schema, field_of, schema_of
+from automl.tables.fields import MOST_LEVELS, field_of
+from automl.tables.schema import Schema, schema_of
 from automl.tables.target import MOST_CLASSES, Target, as_written, finite_target, is_missing
 
-_MOST_KEYS = 100_000
+_MOST_KEYS = MOST_LEVELS
 """Per column. Past twice this, the rarest are forgotten."""
 
 
@@ -23,9 +24,9 @@ class _ColumnSurvey:
         self._witnesses: list[pd.Series] = []
         self._categorical = False
 
-    def add(self, column: pd.Series) -> pd.Series | np.ndarray:
+    def add(self, column: pd.Series, as_written: bool) -> pd.Series | np.ndarray:
         """Returns the column in a type that Parquet holds."""
-        if column.dtype.kind != "O":
+        if column.dtype.kind != "O" and not as_written:
             extremes = {row for part in field_of(column).encode(column) for row in _extreme_rows(part)}
             self._witnesses.append(column.iloc[sorted(extremes)])
             return column
@@ -74,7 +75,10 @@ class Survey:
             return kept, {}
         self._add_answers(examples.answers[kept])
         frame = examples.frame if kept.all() else examples.frame[kept]
-        return kept, {str(name): self._columns[str(name)].add(column) for name, column in frame.items()}
+        written = {name for name, each in examples.expected.items() if each.kind in ("category", "text")}
+        return kept, {
+            str(name): self._columns[str(name)].add(column, name in written) for name, column in frame.items()
+        }
 
     def _add_answers(self, answers: pd.Series) -> None:
         """Every value while they could be classes; beyond that, those that a regression would stumble on."""
@@ -99,4 +103,5 @@ class Survey:
         require_rows(True, self.rows, self._last)
         warn_of_unanswered(self._unanswered + unusable, target)
         columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
-        return schema_of(columns, self._last.named)[0], target, float(np.nanmin(codes))
+        last = self._last
+        return schema_of(columns, last.named, last.expected, last.spelling)[0], target, float(np.nanmin(codes))

@@ -1,8 +1,9 @@
 """The column to predict: its task, its labels, and its codes."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,8 @@ from game.shape import CLASSIFICATION, REGRESSION, Task
 MOST_CLASSES = 1000
 TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
 _MOST_INFERRED_CLASSES = 20
+_LEAST_IDENTIFIERS = 50
+_NO_IDENTIFIER = "it looks like an identifier, so choose another target, or regression for a quantity"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,18 @@ class Target:
         if self.classes > 2:
             return f"multiclass classification, {self.classes} classes"
         return "binary classification" if self.classes else "regression"
+
+    def stored_labels(self) -> dict[str, Any] | None:
+        """A label of a type that neither JSON nor NumPy has, such as a Decimal, is kept as its text."""
+        if (labels := self.labels) is None:
+            return None
+        listed = labels.astype(np.int64).tolist() if labels.dtype.kind in "mM" else labels.tolist()
+        plain = [each if isinstance(each, str | int | float) else str(each) for each in listed]
+        return {"labels": plain, "type": "object" if labels.dtype.kind in "OSU" else labels.dtype.name}
+
+    @staticmethod
+    def from_json(name: str, classes: Mapping[str, Any] | None) -> "Target":
+        return Target(name, np.array(classes["labels"], dtype=classes["type"]) if classes else None)
 
     def _code_of(self, values: list[object]) -> list[int]:
         """As it is written if that matches, or else in any spelling; -1 for no class."""
@@ -90,6 +105,8 @@ def infer_target(column: pd.Series, task: Task) -> Target:
         return Target(name)
     present = _blanks_as_missing(column).dropna()
     values = np.asarray(present.astype(object).infer_objects() if present.dtype.kind == "O" else present)
+    if values.dtype == object and not all(isinstance(value, Hashable) for value in values):
+        raise InputError(f"The target {name!r} holds lists or the like; give one label per row.")
     if holds_numbers(pd.Series(values[:1], name=name)):
         finite_target(numbers_in(column), column)
     try:
@@ -105,10 +122,14 @@ def infer_target(column: pd.Series, task: Task) -> Target:
         raise InputError(
             f"The target {name!r} has only one class, {only!r}; give rows of at least two classes."
         )
+    is_identifier = len(labels) > max(_LEAST_IDENTIFIERS, 0.9 * len(values))
     if len(labels) > MOST_CLASSES:
         found = f"{len(labels):,} classes, such as {labels.tolist()[-1]!r}, and the limit is {MOST_CLASSES:,}"
+        cure = "merge classes, or give plain numbers and --task regression"
+        raise InputError(f"The target {name!r} has {found}; {_NO_IDENTIFIER if is_identifier else cure}.")
+    if is_identifier:
         raise InputError(
-            f"The target {name!r} has {found}; merge classes, or give plain numbers for regression."
+            f"The target {name!r} has {len(labels):,} classes in {len(values):,} rows; {_NO_IDENTIFIER}."
         )
     if single := labels[counts == 1].tolist():
         others = f" (as do {len(single) - 1} more)" if len(single) > 1 else ""

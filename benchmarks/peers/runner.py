@@ -7,6 +7,7 @@ FOLDER holds job.json, train.parquet and test.parquet, and receives predictions.
 import json
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -95,6 +96,8 @@ def describe_engine(model: Any, folder: Path) -> Job:
     model.save(folder / "model.automl")
     board = model.leaderboard()
     return {
+        "estimated_loss": model.estimated_loss_,
+        "estimated_loss_error": model.estimated_loss_error_,
         "trials": len(board),
         "failed_trials": int((board["status"] == "failed").sum()),
         "evolved_weight": float(board.loc[board["origin"] == "evolved", "weight"].sum()),
@@ -111,12 +114,13 @@ def main(folder: Path) -> None:
     set_up, distribution = SYSTEMS[job["system"]]
     fit = set_up(job)
     start = time.perf_counter()
-    model = fit(X, y)
+    with warnings.catch_warnings(record=True) as caught:
+        model = fit(X, y)
     result: Job = {"seconds": time.perf_counter() - start, "version": version(distribution)}
     predict = model.predict if job["task"] == "regression" else model.predict_proba
     np.save(folder / "predictions.npy", np.asarray(predict(X_test), dtype=float))
     if job["system"] == "engine":
-        result |= describe_engine(model, folder)
+        result |= describe_engine(model, folder) | {"warnings": [str(each.message) for each in caught]}
     (folder / "result.json").write_text(json.dumps(result))
 
 

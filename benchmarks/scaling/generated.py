@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow
 from pyarrow import parquet
 
-from automl.archive import replacing
+from automl.saving import replacing
 
 WIDE_COLUMNS = 28
 _ROWS_AT_ONCE = 100_000

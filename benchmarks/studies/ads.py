@@ -69,7 +69,7 @@ def _both(table: Table, knowledge: Knowledge, trials: int) -> dict[str, Any]:
         prepared = Given(train, target=table.target).whole().prepared(target_for(table.task))
         for method in ("ads", "tpe"):
             start = time.process_time()
-            plan = job.plan(prepared.data, prepared.target, np.inf)
+            plan = job.plan(prepared.data, prepared.schema, prepared.target, np.inf)
             if method == "tpe":
                 plan = replace(
                     plan, proposers=[_TunedLearner(node, prepared.data.shape, trials) for node in ADS_LIBRARY]

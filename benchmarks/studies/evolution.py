@@ -4,31 +4,27 @@ import pandas as pd
 
 from benchmarks.studies.study import Study, compared, frame_of, markdown
 
-# Corpus tables of 1,000 to 7,000 rows: four binary, three multiclass and three regression.
+# Corpus tables of 1,000 to 2,400 rows and few columns, on which 300 trials are quick.
 TABLES = (
-    "compas",
-    "hmda",
-    "orange-juice",
-    "wilt",
-    "cmc",
-    "mfeat-morphological",
-    "yeast",
-    "concrete",
-    "insurance-charges",
-    "wine-quality-white",
+    *("dengue", "ebay-auctions", "flight-delays-dc", "hmda", "cmc"),
+    *("car-acceleration", "concrete", "insurance-charges", "socmob", "wine-quality-red"),
 )
 
 
 def run(study: Study) -> str:
-    trials = 12 if study.quick else 300
+    trials = 4 if study.quick else 300
     rows = frame_of(
         [
-            study.measured(table, "engine", None, search, search=search, knowledge=None, max_trials=trials)
+            study.measured(
+                table, "engine", None, search, search=search, knowledge=None, max_trials=trials, cv=3
+            )
             for table in study.tables("corpus", TABLES)
             for search in ("evolution", "random")
         ]
     )
     losses = rows.pivot(index="table", columns="system", values="loss")
     verdict = pd.DataFrame([compared(losses["evolution"], losses["random"])])
-    title = f"# Evolution against random search\n\nTest loss after {trials} trials, with no portfolio.\n"
+    title = (
+        f"# Evolution against random search\n\nTest loss after {trials} trials on 3 folds, with no portfolio.\n"
+    )
     return "\n".join([title, markdown(losses.reset_index()), markdown(verdict)])

@@ -19,9 +19,11 @@ from automl.tables.given import Given
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.studies.study import Study, compared, markdown
+from benchmarks.tables import DEVELOPMENT_TABLES
 from evolution.portfolio import suited
 from game.dataset import Dataset, number_columns
 from game.templates.tree import Template
+from metafeatures.extraction import metafeatures
 from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
 from metafeatures.predictors import TUNED, declared
 
@@ -51,7 +53,8 @@ def run(study: Study) -> str:
             f"## {len(own)} {role} tables, of which {sum(row['outlier'] for row in own)} are outliers\n",
             "90% intervals. A scale parameter is in log10. Blind intervals use no meta-features.\n",
             markdown(_intervals(own)),
-            "Held-out loss with the predicted values, as a geometric mean of ratios clipped to 0.8-1.25.\n",
+            f"Held-out loss with the predicted values on {sum(bool(row['losses']) for row in own)} tables, "
+            "as a geometric mean of ratios clipped to 0.8-1.25.\n",
             markdown(_losses(own)),
         ]
     return "\n".join([*parts, _speed(study, [table for table in tables if table.role == "bench"])])
@@ -60,12 +63,14 @@ def run(study: Study) -> str:
 def _judged(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) -> dict[str, Any]:
     """A known table's optima are those in the shipped knowledge base; another's are found the same way."""
     with threadpool_limits(1):
-        probe = Probe(capped_sample(table), Cache(cache))
-        _, advice = consulted(knowledge, probe.data, DEFAULT_LEVEL)
-        shipped = next((each.optima for each in shipped_knowledge().tables if each.name == table.name), {})
+        known = next((each for each in shipped_knowledge().tables if each.name == table.name), None)
+        fits = not known or table.name in DEVELOPMENT_TABLES
+        probe = Probe(capped_sample(table), Cache(cache)) if fits else None
+        features = known.metafeatures if known else metafeatures(capped_sample(table))
+        advice = knowledge.advice(features, DEFAULT_LEVEL)
         parameters, losses = [], []
         for node in TUNED:
-            if not (optimum := shipped.get(node) or probe.optimum(node, trials)):
+            if not (optimum := known.optima.get(node) if known else probe and probe.optimum(node, trials)):
                 continue
             own = [asdict(each) for each in advice.predictions if each.node == node]
             for each in own:
@@ -74,14 +79,17 @@ def _judged(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) 
                 ]
                 low, median, high = np.quantile(others, [0.05, 0.5, 0.95], method="nearest").tolist()
                 each |= {"optimum": optimum[each["parameter"]], "blind": [low, high], "median": median}
+            parameters += own
+            if not probe:
+                continue
             settings: dict[str, dict[str, Any]] = {
                 key: {each["parameter"]: each[key] for each in own} for key in ("value", "median")
             }
             found: dict[str, Any] = {"node": node}
-            for key, values in (settings | {"default": {}}).items():
+            settings["default"] = {}
+            for key, values in settings.items():
                 [template] = suited([str(Template(node).with_parameters(**values))], probe.data.shape)
                 found[key] = measured.loss if (measured := probe.measured(template)) else None
-            parameters += own
             losses.append(found)
     outlier = advice.readiness.outlier
     return {

@@ -1,7 +1,7 @@
 """What studies share: their tables, a journal of measurements, and tables of findings."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +28,7 @@ class Study:
     table_names: list[str]
     systems: list[str]
     seconds: float | None
+    parts: list[str]
 
     @cached_property
     def journal(self) -> Journal:
@@ -47,6 +48,16 @@ class Study:
             return {"chosen": self.tables("bench")}
         return {"corpus": self.tables("corpus", DEVELOPMENT_TABLES), "bench": self.tables("bench")}
 
+    def predictions_file(self, table: Table, system: str, budget: float | None) -> Path:
+        return self.out / "predictions" / quote(f"{table.name}-{system}-{budget or 0:g}-0.npy", safe="")
+
+    def remembered(self, key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """From the journal if it is there."""
+        if not (row := self.journal.find(key)):
+            self.journal.add(row := key | measure())
+            print(", ".join(f"{name} {value}" for name, value in row.items()), file=sys.stderr)
+        return row
+
     def measured(
         self, table: Table, system: str, budget: float | None, variant: str = "", **options: Any
     ) -> dict[str, Any]:
@@ -59,8 +70,7 @@ class Study:
         figures, predictions = measure(python, system, table, budget, options=options)
         if predictions is not None:
             (self.out / "predictions").mkdir(exist_ok=True)
-            name = quote(f"{table.name}-{variant or system}-{budget or 0:g}-0.npy", safe="")
-            np.save(self.out / "predictions" / name, predictions)
+            np.save(self.predictions_file(table, variant or system, budget), predictions)
         self.journal.add(key | figures)
         outcome = figures.get("error") or f"loss {figures['loss']:.5g} in {figures['seconds']:.1f} s"
         print(f"{table.name}, {variant or system}: {outcome}", file=sys.stderr)

@@ -1,6 +1,6 @@
 """A template's wildcards as the axes of a box: from a point to a template, and back."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,9 +10,8 @@ from game.node import Node
 from game.parameters import Choice, Integer, Mask, Parameter, Real
 from game.registry import node_named
 from game.shape import Shape
-from game.templates.concrete import ADAPTER
 from game.templates.tree import WILDCARD, Template, Value
-from game.templates.wildcards import Filling, Hole
+from game.templates.wildcards import Filling, Hole, fillings_of, unwrapped
 
 _Needs = tuple[int, int] | None
 _COUNTS = (2, 20)
@@ -71,7 +70,7 @@ class _Branch:
 
     def write(self, tree: Filling, point: Point) -> None:
         assert isinstance(tree, Template)
-        tree = _unwrapped(tree)
+        tree = unwrapped(tree)
         if tree.children:
             raise ValueError("not a leaf")
         point[self.axis] = list(self.nodes).index(tree.name)
@@ -97,7 +96,7 @@ class Domain:
         """Where a concrete template lies, or the nearest point in range; None if it has another structure."""
         point = np.full(len(self._axes), np.nan)
         try:
-            for hole, filling in zip(self._holes, _fillings(self.space.pattern, template), strict=True):
+            for hole, filling in zip(self._holes, fillings_of(self.space.pattern, template), strict=True):
                 hole.write(filling, point)
         except (KeyError, ValueError):
             return None
@@ -142,24 +141,3 @@ class Domain:
             )
             return _Bits(axes[np.arange(shape.columns) * len(axes) // max(1, shape.columns)])
         return _Number(self._axis(0, needs), parameter)
-
-
-def _unwrapped(template: Template) -> Template:
-    return template.children[0] if template.name == ADAPTER and len(template.children) == 1 else template
-
-
-def _fillings(pattern: Template, template: Template) -> list[Filling]:
-    """What fills the pattern's holes, in their order. Raises ValueError if the template does not fit it."""
-    if pattern == ANYTHING:
-        return [template]
-    template = template if pattern.name == ADAPTER else _unwrapped(template)
-    fixed = [template.get(name, given) == given for name, given in pattern.parameters if given != WILDCARD]
-    if pattern.name not in (WILDCARD, template.name) or not all(fixed):
-        raise ValueError("another node")
-    found: list[Filling] = [replace(template, children=())] if pattern.name == WILDCARD else []
-    found += [template[name] for name, given in pattern.parameters if given == WILDCARD]
-    if pattern.count == WILDCARD:
-        found.append(len(template.members))
-    for own, other in zip(pattern.children, template.children, strict=True):
-        found += _fillings(own, other)
-    return found

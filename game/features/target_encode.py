@@ -8,7 +8,7 @@ from game.forms.base import Fitted
 from game.forms.composite import Piped
 from game.forms.steps import Lookup
 from game.node import Node
-from game.parameters import Choice, Real
+from game.parameters import Choice, Integer, Real
 from game.templates.tree import Template
 
 _FOLDS = 5
@@ -21,6 +21,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     filled = np.nan_to_num(data.values, nan=np.inf)
     keys, codes = {}, {}
     for column in range(len(data.columns)) if template["numbers"] else np.flatnonzero(data.levels).tolist():
+        if 0 < data.levels[column] <= template["above"]:
+            continue
         found, inverse = np.unique(filled[:, column], return_inverse=True)
         if data.levels[column] or 2 < len(found) <= len(data) / _LEAST_REPEATS:
             keys[column], codes[column] = found, inverse
@@ -29,7 +31,10 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     commonest = np.sort(np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES])
     encoded = [1] if data.classes == 2 else commonest
     target = data.target_matrix[:, encoded]
-    kept = np.array([c for c, levels in enumerate(data.levels) if template["keep"] or not levels], dtype=int)
+    kept = np.array(
+        [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in keys],
+        dtype=int,
+    )
 
     def lookup(rows: np.ndarray) -> Lookup:
         weights = data.row_weights[rows]
@@ -56,7 +61,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 TARGET_ENCODE = Node(
     "TargetEncode",
-    "Each category, and with numbers each often-repeated number, as its smoothed out-of-fold mean target.",
+    "Categories of over `above` levels, and with `numbers` repeated numbers, as out-of-fold mean targets.",
     _fit,
     kind="feature",
     flexible=True,
@@ -64,6 +69,7 @@ TARGET_ENCODE = Node(
         Real("smoothing", 10, 1, 100, log=True, limits=(1e-6, 1e9)),
         Choice("keep", (False, True)),
         Choice("numbers", (False, True)),
+        Integer("above", 0, 0, 1000, limits=(0, 1e9), searched=False),
     ),
     cost=lambda template, shape, costs: (
         0.003 + (1 + 0.3 * min(shape.scores, _MOST_CLASSES)) * (costs[0] + 1e-7 * shape.rows * shape.columns)

@@ -20,6 +20,8 @@ from game.templates.tree import Template
 _UNWATCHED_ROUNDS = 100
 _MOST_LEAVES = 120_000
 """Over all trees, which keeps a fold's model to a few megabytes."""
+_CELLS_FOR_THREADS = 200_000
+"""Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
 _SHARE_FOR_TREES = 0.92
 """Writing the model's text takes the rest of the time."""
 
@@ -45,7 +47,7 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
         "seed": context.seed,
         "deterministic": True,
         "force_col_wise": True,
-        "num_threads": context.threads,
+        "num_threads": context.threads if data.values.size >= _CELLS_FOR_THREADS else 1,
         "verbose": -1,
     }
     if data.classes > 2:
@@ -59,6 +61,22 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     context = context.within(_SHARE_FOR_TREES)
     data = with_watched_rows(given, context.rng)
+    model, stop = _grown(
+        template,
+        data,
+        context,
+        template["rounds"] if data.watched else min(template["rounds"], _UNWATCHED_ROUNDS),
+    )
+    if stop and data is not given and given.times is not None:
+        # The rows that were set aside are the latest, which matter most.
+        again, _ = _grown(template, given, context, stop.best or 1)
+        return model if context.out_of_time else again
+    return stop.wrap(model, given) if stop else model
+
+
+def _grown(
+    template: Template, data: Dataset, context: FitContext, rounds: int
+) -> tuple[Booster, EarlyStop[int] | None]:
     loss = "logit" if data.classes else template["loss"]
     if data.classes:
         centre, spread = class_scores(data.prior[None])[0] * (data.offset is None), 1.0
@@ -82,7 +100,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     settings = _settings(template, data, context)
     training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())
     trees = lightgbm.Booster(settings, training)
-    rounds = min(template["rounds"], max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
+    rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
     stop: EarlyStop[int] | None = None
     if data.watched:
         trees.add_valid(table(data.watched, reference=training), "watched")
@@ -96,7 +114,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         stop.observe(step, outputs if data.classes else centre + spread * outputs, lambda: step)
         return "", 0.0, False
 
-    for step in range(1, (rounds if stop else min(rounds, _UNWATCHED_ROUNDS)) + 1):
+    for step in range(1, rounds + 1):
         trees.update()
         last = step == rounds or context.out_of_time
         if stop and (last or step % (1 + min(step // 16, 7)) == 0):
@@ -109,7 +127,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         model = Booster(text, "log", np.log([spread]), 1.0)
     else:
         model = Booster(text, "logit" if data.classes else "identity", centre, spread)
-    return stop.wrap(model, given) if stop else model
+    return model, stop
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:

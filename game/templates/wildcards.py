@@ -1,13 +1,14 @@
 """A template with wildcards is a form with holes. Each hole is filled once."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from game.node import RULE
 from game.parameters import Parameter
 from game.registry import node_named
 from game.shape import Shape
+from game.templates.concrete import ADAPTER
 from game.templates.tree import WILDCARD, Template, Value
 
 Filling = Template | Value
@@ -67,3 +68,24 @@ def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]
         for slot, child in enumerate(template.children)
     )
     return Template(head.name, tuple(parameters.items()), children, count)
+
+
+def unwrapped(template: Template) -> Template:
+    return template.children[0] if template.name == ADAPTER and len(template.children) == 1 else template
+
+
+def fillings_of(pattern: Template, template: Template) -> list[Filling]:
+    """What fills the pattern's holes, in their order. Raises ValueError if the template does not fit it."""
+    if pattern == Template(WILDCARD):
+        return [template]
+    template = template if pattern.name == ADAPTER else unwrapped(template)
+    fixed = [template.get(name, given) == given for name, given in pattern.parameters if given != WILDCARD]
+    if pattern.name not in (WILDCARD, template.name) or not all(fixed):
+        raise ValueError("another node")
+    found: list[Filling] = [replace(template, children=())] if pattern.name == WILDCARD else []
+    found += [template[name] for name, given in pattern.parameters if given == WILDCARD]
+    if pattern.count == WILDCARD:
+        found.append(len(template.members))
+    for own, other in zip(pattern.children, template.children, strict=True):
+        found += fillings_of(own, other)
+    return found

@@ -16,7 +16,7 @@ X_NEW, Y_NEW = customers(seed=1)
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr("automl.tables.files._CELLS_PER_BATCH", 1)
+    monkeypatch.setattr("automl.tables.files.duck._CELLS_PER_BATCH", 1)
     monkeypatch.setattr("automl.chunks.dealing._CELLS_PER_WRITE", 1)
 
 
@@ -33,7 +33,7 @@ def written(table, folder, kind):
 @pytest.mark.parametrize(("estimator", "target"), [(TemplateClassifier, "churn"), (TemplateRegressor, "spend")])
 def test_streamed_chunks_are_those_of_the_frame(tmp_path, monkeypatch, kind, estimator, target):
     expected = estimator("GLM", chunks=4, random_state=0).fit(X, Y[target])
-    monkeypatch.delattr("automl.tables.given.read_table")
+    monkeypatch.delattr("automl.tables.files.reader.TableFile.whole")
     path = written(X.join(Y[target]), tmp_path, kind)
     streamed = estimator("GLM", chunks=4, random_state=0).fit(path, target=target)
     assert streamed._model.schema == expected._model.schema
@@ -86,7 +86,7 @@ def test_worker_processes_give_the_predictions_of_one_core(tmp_path, monkeypatch
 
 def test_a_search_turns_to_chunks_when_memory_is_short(tmp_path, monkeypatch):
     monkeypatch.setattr("automl.chunks.sizing._LEAST_CHUNK_CELLS", 10_000)
-    monkeypatch.delattr("automl.tables.given.read_table")
+    monkeypatch.delattr("automl.tables.files.reader.TableFile.whole")
     path = written(X.join(Y["spend"]), tmp_path, "parquet")
     model = AutoMLRegressor(max_trials=3, memory_limit="1MB", random_state=0).fit(path, target="spend")
     board = model.leaderboard()

@@ -29,7 +29,7 @@ def test_a_search_learns_and_accounts_for_every_trial(kind, target):
     assert {"baseline", "portfolio", "evolved"} <= set(board["origin"])
     assert board["weight"].sum() == pytest.approx(1) and board["rows"].min() < board["rows"].max() == len(X)
     loss = metrics.root_mean_squared_error if kind is AutoMLRegressor else metrics.log_loss
-    assert model.estimated_loss_ == pytest.approx(loss(Y[target], model.oof_predictions_), rel=1e-4)
+    assert 0 < model.estimated_loss_ - loss(Y[target], model.oof_predictions_) < 2 * model.estimated_loss_error_
 
 
 @pytest.mark.parametrize(
@@ -103,18 +103,23 @@ def test_the_search_decides_where_templates_come_from(settings, origins):
 
 
 def test_a_scorer_is_the_loss():
-    scorer = metrics.make_scorer(lambda truth, guess: metrics.fbeta_score(truth, guess, beta=2, pos_label="no"))
-    model = AutoMLClassifier(metric=scorer, **QUICK).fit(X, Y["churn"])
+    def recall(truth, guess):
+        return np.mean(guess[truth == "no"] == "no")
+
+    model = AutoMLClassifier(metric=metrics.make_scorer(recall), template="GLM", **QUICK).fit(X, Y["churn"])
     guess = model.classes_[model.oof_predictions_.argmax(axis=1)]
-    assert model.estimated_loss_ == pytest.approx(
-        1 - metrics.fbeta_score(Y["churn"], guess, beta=2, pos_label="no")
+    assert model.leaderboard().set_index("origin").loc["user", "loss"] == pytest.approx(
+        1 - recall(Y["churn"], guess)
     )
+    assert recall(Y["churn"], model.predict(X)) == 1
 
 
 def test_pos_label_says_which_class_f1_is_about():
-    model = AutoMLClassifier(metric="f1", pos_label="no", **QUICK).fit(X, Y["churn"])
+    model = AutoMLClassifier(metric="f1", pos_label="no", template="GLM", **QUICK).fit(X, Y["churn"])
     guess = model.classes_[model.oof_predictions_.argmax(axis=1)]
-    assert model.estimated_loss_ == pytest.approx(1 - metrics.f1_score(Y["churn"], guess, pos_label="no"))
+    assert model.leaderboard()["loss"][0] == pytest.approx(
+        1 - metrics.f1_score(Y["churn"], guess, pos_label="no")
+    )
 
 
 def test_a_splitter_decides_which_rows_are_judged():
@@ -122,7 +127,7 @@ def test_a_splitter_decides_which_rows_are_judged():
     assert np.isnan(model.oof_predictions_).tolist() == [True] * 100 + [False] * 200
 
 
-@pytest.mark.filterwarnings("ignore:Nothing beats a constant")
+@pytest.mark.filterwarnings("ignore:Nothing beats a constant", "ignore:.*duplicates")
 def test_groups_keep_copies_from_flattering_the_loss():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 5)
     values, noise = rng.normal(size=(60, 3))[groups], rng.normal(size=60)[groups]

@@ -12,9 +12,11 @@ from sklearn.datasets import load_wine
 
 import automl
 from automl import AutoMLClassifier, AutoMLRegressor
+from automl.cli.learning import learn_folder
 from automl.knowledge.cache import Cache
 from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
 from game import parse
+from game.errors import InputError
 
 X, Y = customers()
 WINE = load_wine(return_X_y=True, as_frame=True)
@@ -47,14 +49,28 @@ def test_learned_knowledge_is_used_and_leaves_no_path_in_the_model(folder, tmp_p
     assert automl.load(tmp_path / "m").readiness_ == model.readiness_
 
 
-def test_extending_keeps_the_shipped_tables_and_measures_nothing_twice(folder, tmp_path):
+def test_extending_keeps_the_known_tables_and_measures_nothing_twice(folder, tmp_path):
     cache = folder / "own.knowledge.cache"
     before = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
-    command("learn", folder, "--out", tmp_path / "k", "--trials", 2, "--jobs", 1, "--extend", "--cache", cache)
+    base = RELEASED / "v1.knowledge"
+    command(
+        "learn",
+        folder,
+        "--out",
+        tmp_path / "k",
+        "--trials",
+        2,
+        "--knowledge",
+        base,
+        "--cache",
+        cache,
+        "--jobs",
+        1,
+    )
     assert {path: path.stat().st_mtime_ns for path in cache.iterdir()} == before
     *old, churn, spend = load_knowledge(tmp_path / "k").tables
     assert (churn.kind, spend.kind) == ("binary", "regression")
-    for kept, shipped in zip(old, shipped_knowledge().tables, strict=True):
+    for kept, shipped in zip(old, load_knowledge(base).tables, strict=True):
         assert (kept.metafeatures, kept.optima, kept.winners) == (
             shipped.metafeatures,
             shipped.optima,
@@ -85,11 +101,11 @@ def test_a_change_to_one_node_repeats_only_its_measurements(tmp_path, monkeypatc
         ("name,target\nt,y\nt,y\n", "twice"),
     ],
 )
-def test_a_bad_index_is_one_sentence(tmp_path, index, cause):
+def test_a_bad_index_names_its_fault(tmp_path, index, cause):
     X.assign(y=Y["churn"]).to_csv(tmp_path / "t.csv", index=False)
     (tmp_path / "index.csv").write_text(index)
-    done = command("learn", tmp_path, "--out", tmp_path / "k", "--jobs", 1)
-    assert done.returncode == 2 and pd.Series(done.stderr.splitlines()).str.contains(cause).tolist() == [True]
+    with pytest.raises(InputError, match=cause):
+        learn_folder(tmp_path, [], tmp_path / "k", None, 2, None, 1, True)
 
 
 def test_the_shipped_knowledge_is_small_and_wide():

@@ -1,6 +1,7 @@
 """The loop with real worker processes. Deadlines are measured by `automl-bench study deadline`."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -29,7 +30,7 @@ def test_the_same_seed_and_trials_give_the_same_model_with_one_job_or_two(monkey
     monkeypatch.setattr("automl.search.executor.WORTH_WORKERS", worth_workers)
     monkeypatch.setattr("joblib.cpu_count", lambda: 2)
     one, two = (
-        AutoMLClassifier(max_trials=30, n_jobs=jobs, random_state=3).fit(X, Y["tier"]) for jobs in (1, 2)
+        AutoMLClassifier(max_trials=24, cv=2, n_jobs=jobs, random_state=3).fit(X, Y["tier"]) for jobs in (1, 2)
     )
     assert outcomes(one).drop(columns="seconds").equals(outcomes(two).drop(columns="seconds"))
     np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
@@ -54,16 +55,39 @@ def test_when_every_trial_fails_the_warning_says_why():
     np.testing.assert_allclose(model.predict(X), Y["spend"].mean())
 
 
+def test_a_budget_that_reading_uses_up_gives_a_constant():
+    with pytest.warns(UserWarning, match="no trial could finish in the time"):
+        model = AutoMLRegressor(1e-6).fit(X, Y["spend"])
+    np.testing.assert_allclose(model.predict(X), Y["spend"].mean())
+
+
 def test_an_interrupt_leaves_the_best_model_so_far(monkeypatch):
     def interrupt(self, progress):
         if progress.trials > 5 and not np.isnan(progress.loss):
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     monkeypatch.setattr("automl.progress._PlainLines.__call__", interrupt)
     with pytest.warns(UserWarning, match="interrupted"):
         model = AutoMLRegressor(300, verbose=1).fit(X, Y["spend"])
     assert model.score(X, Y["spend"]) > 0.9
-    assert not workers()
+    assert not workers() and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_learner_that_takes_too_much_memory_costs_one_trial():
+    def greedy(template, data, context):
+        held = [np.ones(2_000_000) for _ in range(150)]
+        time.sleep(len(held))
+
+    register(Node("Greedy", "", greedy))
+    model = AutoMLRegressor(
+        max_trials=9, search="portfolio", nodes=["GLM", "Greedy"], cv=2, memory_limit="900MB"
+    )
+    board = outcomes(model.fit(X, Y["spend"]))
+    assert board.loc["Greedy", ["status", "cause"]].tolist() == [
+        "failed",
+        "stopped at the memory limit of 0.9 GB",
+    ]
+    assert model.score(X, Y["spend"]) > 0.9
 
 
 def test_a_script_without_a_main_guard_runs_once(tmp_path):

@@ -1,4 +1,3 @@
-import io
 from functools import partial
 
 import numpy as np
@@ -8,12 +7,25 @@ from generated import customers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from automl.tables.files import batches, read_table
+from automl.tables.files.reader import opened_table
 from automl.tables.given import Given
-from automl.tables.output import write_csv
-from automl.tables.schema import infer_schema
+from automl.tables.reading import Reading
 from automl.tables.target import infer_target, inferred_task
 from game.errors import InputError
+
+
+def infer_schema(frame, named):
+    prepared = Given(frame, np.arange(len(frame))).whole().prepared(partial(infer_target, task="regression"))
+    return prepared.schema, prepared.data.values
+
+
+def batches(path):
+    with opened_table(path, Reading()) as file:
+        return [batch for batch, _ in file.batches()]
+
+
+def read_table(path):
+    return pd.concat(batches(path))
 
 
 def encoded(*cells):
@@ -116,25 +128,18 @@ def test_an_infinite_target_names_its_rows(task):
         Given(np.eye(4), [1, np.inf, 2, -np.inf]).whole().prepared(partial(infer_target, task=task))
 
 
-def test_a_formula_is_written_as_text_and_a_signed_label_as_it_is():
-    file, cells = io.StringIO(), ["=1+1", "@SUM(A1)", "-2+3", "-1", "+", "<=50K", "-1e+5"]
-    with pytest.warns(UserWarning, match="formula"):
-        write_csv(pd.DataFrame({"=a": cells}), file, header=True)
-    assert file.getvalue().split() == ["'=a", "'=1+1", "'@SUM(A1)", "'-2+3", "-1", "+", "<=50K", "-1e+5"]
+def test_a_word_for_missing_among_labels_is_missing_unless_it_must_be_a_label():
+    assert encoded("red", "red", "N/A", "N/A")[0] == encoded("red", "red", None, None)[0]
+    assert np.isnan(encoded("red", "red", "N/A", "N/A")[1][2:]).all()
+    assert (
+        "NA" in encoded("DE", "DE", "NA", "NA")[0].levels
+        and "None" in encoded("a", "a", "None", "None")[0].levels
+    )
 
 
-@pytest.mark.parametrize(
-    ("spelling", "cure"),
-    [
-        ("{},500.25", "plain numbers"),
-        ("({}.5)", "plain numbers"),
-        ("{}/01/2024", "dates"),
-        ("{} Jan 2024", "dates"),
-    ],
-)
-def test_numbers_and_dates_that_stay_text_are_pointed_out(spelling, cure):
-    with pytest.warns(UserWarning, match=f"'x' has .* read as categories; write {cure}"):
-        infer_schema(pd.DataFrame({"x": [spelling.format(day) for day in range(1, 29)]}), True)
+def test_a_level_answers_in_another_case_and_without_its_zeros():
+    field, _ = encoded("007", "007", "007", "Red", "Red")
+    assert field.encode(pd.Series([7, "RED", "blue"]))[0].tolist() == [0, 1, 2]
 
 
 def test_unicode_variants_are_one_value():

@@ -1,18 +1,18 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
+from benchmarks.cli import app
 from benchmarks.journal import Journal
 from benchmarks.studies.study import compared
 
 
 def study(name, out):
-    command = [Path(sys.executable).with_name("automl-bench"), "study", name, "--quick", "--table", "wine"]
-    return subprocess.run([*command, "--out", out], capture_output=True, text=True, check=True).stdout
+    done = CliRunner().invoke(
+        app, ["study", name, "--quick", "--table", "wine", "--out", str(out)], catch_exceptions=False
+    )
+    return done.stdout
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,21 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     assert len(rows) == runs and all(np.isfinite(row["loss"]) for row in rows)
     assert study(name, tmp_path) == findings == (tmp_path / "findings.md").read_text() + "\n"
     assert Journal(tmp_path / "results.jsonl").rows == rows
+
+
+@pytest.mark.parametrize(
+    ("name", "finding"),
+    [
+        ("tuners", "Branin"),
+        ("predictors", "coverage"),
+        ("ads", "loss ratio"),
+        ("portfolio", "hand-written"),
+        ("robustness", "| 1 of 1 |"),
+    ],
+)
+def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
+    findings = study(name, tmp_path)
+    assert finding.lower() in findings.lower() and "| failed |" not in findings
 
 
 def test_a_line_cut_by_a_kill_is_measured_again(tmp_path):

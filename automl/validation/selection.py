@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from ensemble_selection import caruana_weights
+from game.dataset import Dataset
 from game.metrics import Metric, deciding_column
 
 _LEAST_WEIGHT = 0.012
@@ -29,6 +30,19 @@ class Judge:
     metric: Metric
     target: np.ndarray
     weights: np.ndarray
+    groups: np.ndarray | None = None
+
+    @staticmethod
+    def on(data: Dataset, metric: Metric) -> "Judge":
+        return Judge(metric, data.target, data.row_weights, data.groups)
+
+    def of(self, rows: np.ndarray) -> "Judge":
+        return Judge(
+            self.metric,
+            self.target[rows],
+            self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+        )
 
     def loss(self, predictions: np.ndarray) -> float:
         return self.metric.loss(self.target, predictions.astype(float), self.weights)
@@ -54,7 +68,10 @@ class Judge:
         self, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
     ) -> np.ndarray:
         weights = self.guided_weights(library, how, seed, out_of_time)
-        return weights if self.metric.follows_guide else self._refined(library, weights, out_of_time)
+        # Labels at an untuned threshold say little of those at the tuned one.
+        if self.metric.follows_guide or self.metric.tunes_decision:
+            return weights
+        return self._refined(library, weights, out_of_time)
 
     def _refined(
         self, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
@@ -77,6 +94,6 @@ def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
 def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Without members too light to matter, and with few enough bytes for the model file's limit."""
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
-    while sizes @ (weights > 0) > MOST_BYTES and np.count_nonzero(weights) > 1:
+    while np.sum(sizes * (weights > 0)) > MOST_BYTES and np.count_nonzero(weights) > 1:
         weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0
     return weights / weights.sum()

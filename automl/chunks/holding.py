@@ -1,0 +1,58 @@
+"""The rows that a fit in chunks holds out, and those that it may learn from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from automl.chunks.dealing import Dealt
+from game.chunks import LOTS, DealtRows, chunk_lots
+from game.dataset import Dataset
+from game.errors import InputError
+
+_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS = 0.1, 10_000
+_CELLS_AT_ONCE = 4_000_000
+_GROUP_SHARE = 0.25
+
+
+@dataclass(frozen=True)
+class Held:
+    rows: DealtRows
+    lots: range
+    """Of the rows to learn from."""
+    holdout: Dataset | None
+
+
+@dataclass(frozen=True)
+class _Before:
+    rows: DealtRows
+    moment: float
+
+    def between(self, lots: range) -> Dataset:
+        data = self.rows.between(lots)
+        return replace(data.take(np.flatnonzero(np.asarray(data.times) < self.moment)), row_key=b"")
+
+
+def held(table: Dealt) -> Held:
+    """A fair sample is held out; or, in time order, the latest rows."""
+    share = min(_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS / table.shape.rows)
+    lots = range(round(LOTS * (1 - share)))
+    rows, holdout = table.rows, table.rows.between(range(lots.stop, LOTS))
+    if len(holdout) and holdout.times is not None:
+        # With groups, the latest rows of some are held out, and all rows of those are kept from training.
+        among = 1 if holdout.groups is None else _GROUP_SHARE
+        lots = range(LOTS if among == 1 else round(LOTS * (1 - among)))
+        moment = float(np.quantile(holdout.times, 1 - min(_HOLDOUT_SHARE, share / among), method="higher"))
+        rows, holdout = _Before(rows, moment), _since(table, range(lots.stop % LOTS, LOTS), moment)
+    if not len(holdout):
+        raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
+    return Held(rows, lots, holdout)
+
+
+def _since(table: Dealt, lots: range, moment: float) -> Dataset:
+    parts = []
+    for some in chunk_lots(lots, table.shape.rows * table.shape.columns // _CELLS_AT_ONCE + 1):
+        data = table.rows.between(some)
+        parts.append(data.take(np.flatnonzero(np.asarray(data.times) >= moment)))
+        if sum(map(len, parts)) > 2 * _MOST_HOLDOUT_ROWS:
+            break
+    return Dataset.joined(parts)

@@ -1,0 +1,53 @@
+"""The arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
+TableFile = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
+]
+ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
+Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
+Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
+Jobs = Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")]
+Chunks = Annotated[
+    str | None, Option(metavar="N", help="Fit a model per chunk of rows; auto picks the number.")
+]
+Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory for all processes, such as 4GB.")]
+Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
+Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+Task = Annotated[
+    str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")]
+Known = Annotated[str | None, Option(metavar="FILE", help="A knowledge file, in place of the shipped one.")]
+Level = Annotated[float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
+Sep = Annotated[str | None, Option(metavar="CHAR", help="The separator of cells, or tab; else detected.")]
+Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if the values leave it open.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1252 or utf-16; else UTF-8.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet, if a workbook has several.")]
+Types = Annotated[
+    list[str] | None,
+    Option(
+        "--type", metavar="COL=KIND", help="number, category, text, date, date-dmy or date-mdy; repeatable."
+    ),
+]
+
+
+def read_settings(sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types) -> dict[str, Any]:
+    if odd := [each for each in types or [] if "=" not in each]:
+        raise BadParameter(f"--type takes COL=KIND, such as zip=category, and not {odd[0]!r}")
+    return {
+        "read_options": {"sep": sep, "decimal": decimal, "encoding": encoding, "sheet": sheet},
+        "column_types": dict(each.rsplit("=", 1) for each in types) if types else None,
+    }
+
+
+def chunk_setting(chunks: Chunks) -> int | str | None:
+    return int(chunks) if chunks and chunks.isdecimal() else chunks

@@ -1,0 +1,63 @@
+"""`automl resume`."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from automl.cli.fitting import finish, fit_file
+from automl.cli.running import check_output
+from automl.fitting.fit import resume_model
+from automl.fitting.settings import Settings
+from automl.progress import progress_display
+from automl.runs.journal import Journal, opened_journal, too_new
+from automl.runs.request import FORMAT, JOURNAL, REQUEST, VERSION
+from automl.runs.table import TABLE
+from game.errors import InputError
+
+_LEAST_SECONDS = 3.0
+
+
+def resume_run(
+    folder: Path, out: Path, seconds: float | None, jobs: int | None, start: float, quiet: bool
+) -> None:
+    if not any((folder / name).is_file() for name in (REQUEST, JOURNAL)):
+        raise InputError(f"{folder} holds no run; give the --run-dir of an earlier fit.")
+    check_output(out, *folder.iterdir())
+    with opened_journal(folder) as journal:
+        limits = {"time_budget": seconds, "max_trials": None} if seconds is not None else _rest_of(journal)
+        stored = journal.facts.get("settings")
+    changes = limits | {"run_dir": str(folder)} | ({} if jobs is None else {"n_jobs": jobs})
+    if (folder / REQUEST).is_file():
+        fit_file(_requested(folder, changes), out, None, start, quiet)
+        return
+    if not (stored and (folder / TABLE).is_file()):
+        raise InputError(f"{folder} has no copy of its table or its metric; call fit again with this run_dir.")
+    with progress_display(not quiet) as report:
+        model = resume_model(Settings(**stored | changes), max(start, time.monotonic() - 0.5), report)
+    finish(model, out)
+
+
+def _rest_of(journal: Journal) -> dict[str, Any]:
+    """What was left of the limits. A finished run only selects again."""
+    if not journal.trial_count:
+        return {}
+    if journal.facts.get("finished"):
+        return {"time_budget": None, "max_trials": journal.trial_count}
+    limits = {"max_trials": journal.facts["max_trials"], "time_budget": None}
+    return limits | (
+        {} if (left := journal.facts["seconds_left"]) is None else {"time_budget": max(left, _LEAST_SECONDS)}
+    )
+
+
+def _requested(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
+    try:
+        request = json.loads((folder / REQUEST).read_text(encoding="utf-8"))
+        version, arguments = int(request["version"]), request["arguments"]
+        if version <= VERSION and request["format"] == FORMAT:
+            return arguments | {"settings": arguments["settings"] | changes}
+    except (ValueError, LookupError, TypeError):
+        version = 0
+    if version > VERSION:
+        raise too_new(folder, version)
+    raise InputError(f"{folder / REQUEST} is damaged; run automl fit again with this --run-dir.")

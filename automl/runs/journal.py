@@ -1,0 +1,159 @@
+"""A run's journal. docs/runs.md describes the folder; every version that was ever released has to open."""
+
+import io
+import json
+import re
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automl.archive import DAMAGE, opened_format, write_format
+from automl.runs.request import JOURNAL, SPLITS, VERSION
+from automl.search.store import Store
+from automl.search.work import Outcome
+from evolution.schedule import Schedule
+from evolution.trial import Trial
+from game.errors import InputError
+from game.templates.notation import parse
+
+_TABLES = f"""
+BEGIN;
+CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
+CREATE TABLE trials (
+    turn INTEGER PRIMARY KEY, number INTEGER UNIQUE, template TEXT, origin TEXT, status TEXT, cause TEXT,
+    loss REAL, first_loss REAL, seconds REAL, cost REAL, first_stage INTEGER, stage_losses TEXT
+);
+CREATE TABLE predictions (trial INTEGER, split INTEGER, size INTEGER, npy BLOB, PRIMARY KEY (trial, split));
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+_PLAIN_FIELDS = ("number", "origin", "status", "cause", "loss", "first_loss", "seconds", "cost", "first_stage")
+_FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
+
+
+class Journal:
+    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+        self.folder = folder
+        self.store = Store(folder.absolute() / "fold-models", durable=True)
+        self._database = database
+        self.facts: dict[str, Any] = {
+            name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")
+        }
+        self.trial_count: int = database.execute("SELECT count(*) FROM trials").fetchone()[0]
+
+    def note(self, **facts: Any) -> None:
+        self.facts |= facts
+        with self._database as database:
+            rows = [(name, json.dumps(value)) for name, value in facts.items()]
+            database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
+
+    def require_same(self, identity: Mapping[str, Any]) -> None:
+        for name, value in self.facts.get("identity", {}).items():
+            if identity[name] != value:
+                what = "is of other data" if name == "data" else f"has another {name}"
+                raise InputError(f"The run in {self.folder} {what}; give the same, or another run folder.")
+
+    def schedule(self) -> Schedule | None:
+        """Stored, since another release might draw other folds from the same seed."""
+        if "identity" not in self.facts:
+            return None
+        with opened_format(self.folder / SPLITS, "splits", VERSION) as (manifest, array_named):
+            splits = [
+                (array_named(f"train{each}"), array_named(f"judged{each}")) for each in range(manifest["count"])
+            ]
+            return Schedule(tuple(splits), manifest["samples"])
+
+    def begin(self, identity: Mapping[str, Any], schedule: Schedule, seed: int) -> None:
+        arrays = {
+            f"{part}{number}": rows.astype(np.int32)
+            for number, split in enumerate(schedule.splits)
+            for part, rows in zip(("train", "judged"), split, strict=True)
+        }
+        manifest = {"count": len(schedule.splits), "samples": schedule.samples}
+        write_format(self.folder / SPLITS, "splits", VERSION, manifest, arrays, compress=False)
+        self.note(identity=identity, seed=seed)
+
+    def record(
+        self, trial: Trial, outcomes: Mapping[int, Outcome], kept: Collection[int], seconds_left: float
+    ) -> None:
+        """`kept` are the trials whose predictions are still wanted."""
+        row = {name: getattr(trial, name) for name in _PLAIN_FIELDS}
+        row |= {"template": str(trial.template), "stage_losses": json.dumps(trial.stage_losses)}
+        with self._database as database:
+            database.execute(f"INSERT INTO trials ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
+            database.execute(
+                "DELETE FROM predictions WHERE trial NOT IN (SELECT value FROM json_each(?))",
+                [json.dumps(list(kept))],
+            )
+            rows = [
+                (trial.number, split, each.size, _packed(each.predictions)) for split, each in outcomes.items()
+            ]
+            database.executemany("INSERT INTO predictions VALUES (?, ?, ?, ?)", rows)
+            self.note(seconds_left=seconds_left if np.isfinite(seconds_left) else None)
+
+    def trials(self) -> list[tuple[Trial, dict[int, Outcome]]]:
+        """In the order in which they ended. Fold models that none of them needs are removed."""
+        outcomes: dict[int, dict[int, Outcome]] = {}
+        trials = []
+        try:
+            for number, split, size, npy in self._database.execute("SELECT * FROM predictions ORDER BY split"):
+                predictions = np.load(io.BytesIO(npy), allow_pickle=False)
+                outcomes.setdefault(number, {})[split] = Outcome("ok", 0.0, "", predictions, size)
+            query = f"SELECT template, stage_losses, {', '.join(_PLAIN_FIELDS)} FROM trials ORDER BY turn"
+            for text, losses, *plain in self._database.execute(query):
+                fields: Any = {
+                    name: np.nan if value is None else value
+                    for name, value in zip(_PLAIN_FIELDS, plain, strict=True)
+                }
+                trials.append(Trial(parse(text), stage_losses=json.loads(losses), **fields))
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise sqlite3.DatabaseError(error) from error
+        self.store.folder.mkdir(exist_ok=True)
+        for file in self.store.folder.iterdir():
+            if (ours := _FOLD_MODEL.fullmatch(file.name)) and int(ours[1] or 0) not in outcomes:
+                file.unlink(missing_ok=True)
+        return [(trial, outcomes.get(trial.number, {})) for trial in trials]
+
+
+def _packed(predictions: np.ndarray | None) -> bytes:
+    np.save(file := io.BytesIO(), np.asarray(predictions), allow_pickle=False)
+    return file.getvalue()
+
+
+@contextmanager
+def opened_journal(folder: Path) -> Iterator[Journal]:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"The run folder {folder} cannot be made ({error.strerror}); give another.") from None
+    try:
+        # The lock is a file of its own, so that others can read the journal meanwhile. A kill releases it.
+        with (
+            closing(sqlite3.connect(folder / "lock", timeout=0)) as lock,
+            closing(sqlite3.connect(folder / JOURNAL)) as database,
+        ):
+            lock.execute("BEGIN EXCLUSIVE")
+            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+                raise too_new(folder, version)
+            database.executescript(
+                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + _TABLES * (not version)
+            )
+            yield Journal(folder, database)
+    except sqlite3.DatabaseError as error:
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            raise InputError(f"Another run is using {folder}; wait for it, or give another folder.") from None
+        raise InputError(
+            f"The journal in {folder} cannot be used ({error}); give another run folder."
+        ) from error
+
+
+def too_new(folder: Path, version: int) -> InputError:
+    return InputError(
+        f"{folder} has format version {version}, and this release reads up to {VERSION}; upgrade game-automl."
+    )

@@ -1,0 +1,53 @@
+"""Column names. One matches as it is written, or else in any letter case and spacing."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+
+import pandas as pd
+
+from game.errors import InputError, advice
+
+MOST_COLUMNS = 100_000
+
+
+def folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def found_as(wanted: Collection[str], names: Iterable[str]) -> dict[str, str]:
+    """For each wanted name that `names` has, how it is written there."""
+    names = list(names)
+    found = {name: name for name in names if name in wanted}
+    if len(found) < len(wanted):
+        spare = _unique_by_folded(name for name in names if name not in found)
+        lacking = _unique_by_folded(name for name in wanted if name not in found)
+        found |= {name: spare[key] for key, name in lacking.items() if key in spare}
+    return found
+
+
+def _unique_by_folded(names: Iterable[str]) -> dict[str, str]:
+    pairs = [(folded(name), name) for name in names]
+    counts = Counter(key for key, _ in pairs)
+    return {key: name for key, name in pairs if counts[key] == 1}
+
+
+def own_name(name: str, names: Iterable[str], source: str) -> str:
+    if not (found := found_as([name], names)):
+        raise InputError(f"{source} has no column {name!r}; {advice(name, names)}")
+    return found[name]
+
+
+def named_column(frame: pd.DataFrame, name: str, source: str) -> pd.Series:
+    return frame[own_name(name, frame.columns, source)]
+
+
+def check_width(columns: int, source: object) -> None:
+    if columns > MOST_COLUMNS:
+        raise InputError(f"{source} has {columns:,} columns, and the limit is {MOST_COLUMNS:,}; keep fewer.")
+
+
+def check_names(names: list[str], source: object) -> None:
+    check_width(len(names), source)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Several columns of {source} are called {repeated[0]!r}; give each its own name.")

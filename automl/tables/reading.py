@@ -1,0 +1,97 @@
+"""What is said about a table before it is read: by the user's flags, and by a model's schema."""
+
+import codecs
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from automl.tables.names import found_as
+from game.errors import InputError, advice
+
+Kind = Literal["number", "category", "date", "duration", "text"]
+AS_WRITTEN = ("category", "text", "duration")
+FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet")
+_SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
+
+
+@dataclass(frozen=True)
+class Expected:
+    kind: Kind | None
+    """None stands for a target, which may be numbers or labels."""
+    habit: str = ""
+    """How to take what is ambiguous: a date as `dmy` or `mdy`, and 5% as a `fraction` or as `points`."""
+    insists: bool = False
+    """The user has said so, and the values are not asked."""
+
+
+TYPES = {
+    "number": Expected("number", insists=True),
+    "category": Expected("category", insists=True),
+    "text": Expected("text", insists=True),
+    "date": Expected("date"),
+    "date-dmy": Expected("date", "dmy", insists=True),
+    "date-mdy": Expected("date", "mdy", insists=True),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    types: Mapping[str, Expected] = field(default_factory=dict)
+    """The user's."""
+    known: Mapping[str, Expected] = field(default_factory=dict)
+    """What a model has learned, or the role of a column implies."""
+    usual_decimal: str = ""
+    """The mark of the table that the model learned from."""
+    known_only: bool = False
+    """Other columns will not be used, so nothing about them is an error."""
+    kept: tuple[str, ...] = ()
+    """Columns that are to be copied as they are written."""
+
+    @staticmethod
+    def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":
+        options, types = read_options, column_types
+        for name, given in (("read_options", options), ("column_types", types)):
+            if not isinstance(given, Mapping | None):
+                raise InputError(f"{name} cannot be {given!r}; give a dict.")
+        if unknown := [name for name in options or {} if name not in FILE_OPTIONS]:
+            raise InputError(f"There is no read option {unknown[0]!r}; {advice(unknown[0], FILE_OPTIONS)}")
+        if unknown := [kind for kind in (types or {}).values() if str(kind) not in TYPES]:
+            raise InputError(f"There is no column type {unknown[0]!r}; {advice(unknown[0], TYPES)}")
+        said = {name: str(value) for name, value in (options or {}).items() if value is not None}
+        sep, decimal, encoding, sheet = map(said.get, FILE_OPTIONS)
+        sep = sep and _SEPARATORS.get(sep, sep)
+        if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
+            raise InputError(f"sep (--sep) cannot be {sep!r}; give one character, such as ';', or tab.")
+        if decimal not in (None, ".", ","):
+            raise InputError(f"decimal (--decimal) cannot be {decimal!r}; give '.' or ','.")
+        try:
+            codecs.decode(b"", encoding or "utf-8").strip("")
+        except (LookupError, TypeError):
+            raise InputError(f"There is no encoding {encoding!r}; give one such as cp1252 or utf-16.") from None
+        return Reading(
+            sep, decimal, encoding, sheet, {str(name): TYPES[kind] for name, kind in (types or {}).items()}
+        )
+
+    def knowing(self, known: Mapping[str, Expected]) -> "Reading":
+        return replace(self, known={**self.known, **known})
+
+    def keeping(self, names: tuple[str, ...]) -> "Reading":
+        return replace(self, kept=names)
+
+    def expected(self, names: Iterable[str]) -> dict[str, Expected]:
+        """By a table's own names."""
+        names = list(names)
+        said = [
+            {own: each[name] for name, own in found_as(each, names).items()}
+            for each in (self.known, self.types)
+        ]
+        return said[0] | said[1]
+
+    def as_written(self, names: Iterable[str]) -> set[str]:
+        names = list(names)
+        texts = {name for name, each in self.expected(names).items() if each.kind in AS_WRITTEN}
+        return texts | set(found_as(self.kept, names).values())

@@ -1,0 +1,49 @@
+"""Numbers with separators, decimal commas, currency and per cent signs."""
+
+import re
+from decimal import Decimal
+from typing import NamedTuple
+
+_CURRENCY = r"[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|czk|kč|zł|kr\.?"
+_SIGNED = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(])? ?"
+    rf"(?P<digits>[0-9.,](?:[0-9.,'\u2019 ]*[0-9.])?)(?P<power>e[-+]?[0-9]{{1,3}})?"
+    rf"(?P<close>\))? ?(?P<after>{_CURRENCY}|%)?(?P<last>[-)])?"
+)
+_LONGEST = 60
+
+
+def _digits_with(mark: str, other: str) -> re.Pattern[str]:
+    """Groups of three, or India's groups of two before the last."""
+    grouped = rf"[1-9]\d{{0,2}}(?P<by>[{other}'\u2019 ])(?:\d{{3}}(?P=by))*\d{{3}}"
+    grouped += rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    return re.compile(rf"(?=.*\d)(?P<whole>0?|[1-9]\d*|{grouped})(?:[{mark}](?P<part>\d*))?")
+
+
+_DIGITS = {".": _digits_with(".", ","), ",": _digits_with(",", ".")}
+
+
+class Amount(NamedTuple):
+    readings: dict[str, str]
+    """The plain spelling under each decimal mark that fits."""
+    unit: str
+
+    def plain(self, mark: str, as_fraction: bool) -> str:
+        text = self.readings[mark]
+        return f"{Decimal(text).scaleb(-2):f}" if self.unit == "%" and as_fraction else text
+
+
+def amount_in(key: str) -> Amount | None:
+    if len(key) > _LONGEST or not (found := _SIGNED.fullmatch(key.lower())):
+        return None
+    signs = "".join(found[part] or "" for part in ("open", "sign", "inner", "close", "last"))
+    if signs not in ("", "+", "-", "()"):
+        return None
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        if digits := pattern.fullmatch(found["digits"]):
+            whole, part = "".join(filter(str.isdigit, digits["whole"])) or "0", digits["part"]
+            readings[mark] = (
+                f"{'-' * (signs in ('-', '()'))}{whole}{f'.{part}' if part else ''}{found['power'] or ''}"
+            )
+    return Amount(readings, found["after"] or found["before"] or "") if readings else None

@@ -1,0 +1,80 @@
+"""The loss to expect on new rows: bootstrap bias correction (Tsamardinos, Greasidou and Borboudakis, 2018)."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from automl.validation.choice import Choice, Chooser
+from automl.validation.selection import Judge
+
+_MOST_ROWS, _MOST_CELLS = 6000, 120_000
+_SELECTIONS, _SCORINGS = (3, 30), (12, 60)
+"""The fewest resamples, and the most that are taken while there is time."""
+_CLEAR_GAIN = 2
+"""In standard errors."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    loss: float
+    error: float
+    beats_constant: bool
+
+
+def estimated(
+    judge: Judge,
+    library: list[np.ndarray],
+    chooser: Chooser,
+    choice: Choice,
+    constant: np.ndarray,
+    out_of_time: Callable[[], bool],
+) -> Estimate:
+    """The choice is made again on resamples. What it then loses on the other rows, against the choice that
+    saw them, is its optimism. `constant` is the best constant prediction."""
+    rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(judge.target), 1))
+    ours = choice.as_judged(library)
+    loss, constant_loss = judge.loss(ours), judge.loss(baseline)
+    rows = np.sort(rng.permutation(len(ours))[: min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant)))])
+    scale = np.sqrt(len(rows) / len(ours))
+    judge, library, ours, baseline = (
+        judge.of(rows),
+        [each[rows] for each in library],
+        ours[rows],
+        baseline[rows],
+    )
+
+    scores = [
+        (judge.of(drawn).loss(ours[drawn]), judge.of(drawn).loss(baseline[drawn]))
+        for drawn in _resamples(judge, rng, _SCORINGS, out_of_time)
+    ]
+    error, gain_error = (scale * _spread(each) for each in (np.array(scores)[:, 0], np.diff(scores)[:, 0]))
+    gaps = []
+    for drawn in _resamples(judge, rng, _SELECTIONS, out_of_time):
+        if len(rest := np.delete(np.arange(len(rows)), drawn)):
+            again = chooser.quicker.chosen(judge.of(drawn), [each[drawn] for each in library], lambda: False)
+            unseen = replace(again, temperature=choice.temperature).as_judged([each[rest] for each in library])
+            gaps.append(judge.of(rest).loss(unseen) - judge.of(rest).loss(ours[rest]))
+    loss += scale * max(0.0, _mean(np.array(gaps)))
+    return Estimate(float(loss), float(error), bool(constant_loss - loss > _CLEAR_GAIN * gain_error))
+
+
+def _resamples(
+    judge: Judge, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
+) -> Iterator[np.ndarray]:
+    """Rows drawn with replacement, in whole groups."""
+    rows = np.arange(len(judge.target))
+    units = rows if judge.groups is None else np.unique(judge.groups, return_inverse=True)[1]
+    size = units.max() + 1
+    for done in range(counts[1]):
+        if done >= counts[0] and out_of_time():
+            return
+        yield np.repeat(rows, np.bincount(rng.integers(size, size=size), minlength=size)[units])
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(finite.mean()) if len(finite := values[np.isfinite(values)]) else 0.0
+
+
+def _spread(values: np.ndarray) -> float:
+    return float(finite.std(ddof=1)) if len(finite := values[np.isfinite(values)]) > 1 else np.nan

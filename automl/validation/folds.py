@@ -1,0 +1,118 @@
+"""The run's folds: ours, those of the user's splitter, or the user's validation rows."""
+
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from automl.tables.examples import Examples, Prepared
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from game.dataset import Dataset
+from game.errors import InputError
+from game.splitting import Split
+
+_HOLDOUT_ROWS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Divided:
+    prepared: Prepared
+    folds: list[Split] | None = None
+    """The user's."""
+    validation_rows: int = 0
+    """They follow the training rows in the dataset."""
+
+
+def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
+    """A count of 1 is a holdout, of a fifth to a tenth of the rows."""
+    parts = count if count > 1 else int(np.clip(len(data) // _HOLDOUT_ROWS, 5, 10))
+    if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
+        return folds
+    if data.times is None:
+        raise InputError("All rows are in one group, so none can be held out; give at least two groups.")
+    raise InputError(
+        "No rows are later than others, in another group, so none can be held out; give more times."
+    )
+
+
+def divided(examples: Examples, prepared: Prepared, cv: Any, held_out: Examples | None) -> Divided:
+    data = prepared.data
+    if held_out is not None:
+        validation = validation_rows(held_out, prepared.schema, prepared.target, cv, data)
+        rows = np.arange(len(data) + len(validation))
+        joined = replace(prepared, data=_joined(data, validation))
+        return Divided(joined, [(rows[: len(data)], rows[len(data) :])], len(validation))
+    if cv is None or isinstance(cv, Integral):
+        return Divided(prepared)
+    folds = _splitter_folds(cv, examples, prepared)
+    if data.times is None and len(folds) > 1 and all(train.max() < judged.min() for train, judged in folds):
+        # The rows are in time order, which stacks and early stops inside a fold have to keep too.
+        prepared = replace(prepared, data=(data := replace(data, times=np.arange(len(data), dtype=float))))
+    if (times := data.times) is not None:
+        if any(times[train].max() > times[judged].min() for train, judged in folds):
+            raise InputError(
+                "cv judges rows older than it trains on; sort the rows by time, or give cv a number."
+            )
+        folds.sort(key=lambda fold: -times[fold[0]].max())
+    if any(
+        _share_groups(data.take(train), data.take(judged)) for train, judged in folds if data.groups is not None
+    ):
+        warnings.warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.", stacklevel=2)
+    return Divided(prepared, folds)
+
+
+def validation_rows(held_out: Examples, schema: Schema, target: Target, cv: Any, training: Dataset) -> Dataset:
+    if cv is not None:
+        raise InputError("Both cv (--folds) and validation data (--validation) are given; keep one.")
+    validation = held_out.under(schema, target)
+    if _share_groups(training, validation):
+        warnings.warn(
+            "Some groups have validation and training rows, so the loss may be optimistic.", stacklevel=2
+        )
+    if (
+        training.times is not None
+        and validation.times is not None
+        and validation.times.min() < training.times.max()
+    ):
+        warnings.warn(
+            "Some validation rows are older than training rows, so the loss may be optimistic.", stacklevel=2
+        )
+    return validation
+
+
+def _share_groups(one: Dataset, other: Dataset) -> bool:
+    return one.groups is not None and other.groups is not None and bool(np.isin(other.groups, one.groups).any())
+
+
+def _joined(training: Dataset, validation: Dataset) -> Dataset:
+    """Each part's weights have a mean of one. A validation row with no group stands alone."""
+    if training.groups is not None and validation.groups is None:
+        validation = replace(validation, groups=-1 - np.arange(len(validation)))
+    parts = [training, validation]
+    if any(part.weights is not None for part in parts):
+        parts = [part.reweighted(part.row_weights) for part in parts]
+    return Dataset.joined(parts)
+
+
+def _splitter_folds(cv: Any, examples: Examples, prepared: Prepared) -> list[Split]:
+    if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
+        raise InputError(f"cv cannot be {cv!r}; give a number of folds, a splitter or a list of splits.")
+    kept = prepared.kept
+    position, rows = np.cumsum(kept) - 1, np.arange(len(kept))
+    try:
+        if hasattr(cv, "split"):
+            target = np.zeros(len(kept), dtype=prepared.data.target.dtype)
+            target[kept] = prepared.data.target
+            cv = cv.split(examples.frame, target, None if examples.groups is None else examples.keys)
+        folds = [(position[rows[train][kept[train]]], position[rows[test][kept[test]]]) for train, test in cv]
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"cv cannot divide this table ({str(error).rstrip('.')}); use another splitter."
+        ) from error
+    folds = [(train, test) for train, test in folds if len(train) and len(test)]
+    if not folds or any(np.isin(test, train).any() for train, test in folds):
+        raise InputError("cv must give splits whose two parts have rows and share none; use another splitter.")
+    return folds

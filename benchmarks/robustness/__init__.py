@@ -1,0 +1,1 @@
+"""The parts of the robustness study that need more than a fit."""

@@ -1,0 +1,37 @@
+"""Tables of extreme shapes, and of pure noise. The target is called y."""
+
+import numpy as np
+import pandas as pd
+
+
+def _normal(rng: np.random.Generator, rows: int, columns: int) -> pd.DataFrame:
+    return pd.DataFrame(rng.standard_normal((rows, columns))).add_prefix("x")
+
+
+def long(rows: int, columns: int = 30) -> pd.DataFrame:
+    frame = _normal(rng := np.random.default_rng(0), rows, columns)
+    log_odds = frame["x0"] - frame["x1"] + frame["x2"] * frame["x3"] + np.sin(2 * frame["x4"])
+    return frame.assign(y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
+
+
+def wide(rows: int, columns: int) -> pd.DataFrame:
+    """Five columns matter."""
+    frame = _normal(rng := np.random.default_rng(0), rows, columns)
+    score = frame.iloc[:, :5] @ np.array([3, 2, 1, 1, 1]) + rng.standard_normal(rows)
+    return frame.assign(y=(score > 0).astype(int))
+
+
+def many_classes(rows: int, classes: int) -> pd.DataFrame:
+    frame, labels = _normal(rng := np.random.default_rng(0), rows, 20), np.arange(rows) % classes
+    return (frame + rng.standard_normal((classes, 20))[labels]).assign(y=labels)
+
+
+def many_levels(rows: int, levels: int) -> pd.DataFrame:
+    frame = _normal(rng := np.random.default_rng(0), rows, 5)
+    codes = np.arange(rows) % levels
+    target = frame["x0"] + rng.standard_normal(levels)[codes] + 0.5 * rng.standard_normal(rows)
+    return frame.assign(shop=[f"s{code}" for code in codes], y=target)
+
+
+def noise(rows: int, seed: int) -> pd.DataFrame:
+    return _normal(rng := np.random.default_rng(seed), rows, 10).assign(y=rng.integers(2, size=rows))

@@ -1,0 +1,30 @@
+"""The time and memory of reading or predicting one file, in a process of its own."""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+from automl.cli.predicting import predict_file
+from automl.tables.given import Given
+from automl.tables.reading import Reading
+from automl.tables.target import target_for
+
+
+def main(step: str, folder: Path) -> None:
+    resident, start = psutil.Process().memory_info().rss, time.perf_counter()
+    if step == "reading":
+        Given(folder / "table.csv", target="y").whole().prepared(target_for(None))
+    else:
+        predict_file(
+            folder / "model.automl", folder / "table.csv", Reading(), folder / "out.csv", [], False, False
+        )
+    (folder / "result.json").write_text(
+        json.dumps({"seconds": time.perf_counter() - start, "imports": resident})
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], Path(sys.argv[2]))
