@@ -12,6 +12,8 @@ from game.templates.notation import parse
 from game.templates.tree import Template
 
 _MANY_LEVELS = 150
+_SCOUT = "SigmoidNorm"
+"""It seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as fast."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -45,7 +47,8 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
 
     A category with many levels is too wide to one-hot encode, so they get its target means instead.
     """
-    listed = within(texts, space)
+    first, *rest = [*texts] or [_SCOUT]
+    listed = within([first, _SCOUT, *rest], space)
     used = {part.name for template in listed for part in template.walk()}
     listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
     if space.shape.most_levels <= _MANY_LEVELS:
