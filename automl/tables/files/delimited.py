@@ -21,6 +21,8 @@ _CURE = "correct it, or give its --sep"
 _WIDENING = ("BIGINT", "DOUBLE", "VARCHAR")
 _COMMONEST_MISSING = r"NA|N/A|n/a|#N/A|null|NULL|None|\?|-|"
 _LOOKED_AT = 50
+_TELLING_COLUMNS = 200
+"""The first so many show the decimal mark; asking all would slow a wide file."""
 _CODE = re.compile(r"\d_\d|\b0[xXbB]|(?<![\d.,eE+-])0\d")
 """DuckDB would read 10_20, 0x1F or 01.5 as a number."""
 _DIALECT = f"""header = false, quote = '"', comment = '', delim = $sep, skip = $skip,
@@ -63,7 +65,9 @@ class TextFiles:
         self._files = files
         self.empty_rows = 0
         layout = files[0].layout
-        shown = spelling_of([layout.head], replace(reading, known_only=False)).decimal
+        shown = spelling_of(
+            [layout.head.iloc[:, :_TELLING_COLUMNS]], replace(reading, known_only=False)
+        ).decimal
         self.decimal = shown if decimal is None else decimal
         self._mark = self.decimal or (reading.usual_decimal if layout.sep != "," else "") or "."
         self._escapes: dict[Path, str] = {}
