@@ -43,6 +43,8 @@ class Dataset:
     """Rows to stop early on, never to learn from. Changes of columns and target reach them too."""
     row_key: bytes = b""
     """Stands for which rows these are, in seeds."""
+    whole: "Dataset | None" = field(default=None, repr=False)
+    """The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -93,17 +95,22 @@ class Dataset:
 
     @property
     def nbytes(self) -> int:
-        return self.values.nbytes + sum(matrix.nbytes for _, matrix in self._cache.copy().values())
+        return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
+
+    def encoder(self, style: str = "plain", bins: int = 0, levels: int = 48) -> Encoder:
+        if self.whole:
+            return self.whole.encoder(style, bins, levels)
+        if (key := (style, bins, levels)) not in self._cache:
+            self._cache[key] = fit_encoder(self.values, self.levels, style, bins, levels)
+        return self._cache[key]
 
     def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
-        """An encoder fitted on these rows and their finite float32 matrix, which is shared and read-only."""
-        key = (style, bins, levels)
-        if key not in self._cache:
-            encoder = fit_encoder(self.values, self.levels, style, bins, levels)
+        """An encoder, and the finite float32 matrix of these rows, which is shared and read-only."""
+        if (encoder := self.encoder(style, bins, levels)) not in self._cache:
             matrix = encoder.transform(self.values)
             matrix.flags.writeable = False
-            self._cache[key] = encoder, matrix
-        return self._cache[key]
+            self._cache[encoder] = matrix
+        return encoder, self._cache[encoder]
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
@@ -132,9 +139,10 @@ class Dataset:
         return self._with(watched=self.watched.changed(change) if self.watched else None, **change(self))
 
     def _with(self, **fields: Any) -> "Dataset":
+        if "values" in fields:
+            return replace(self, whole=None, **fields)
         changed = replace(self, **fields)
-        if "values" not in fields:
-            object.__setattr__(changed, "_cache", self._cache)  # Encodings depend on the values alone.
+        object.__setattr__(changed, "_cache", self._cache)  # Encodings depend on the values alone.
         return changed
 
     def through(self, step: Step, columns: tuple[Column, ...], values: np.ndarray | None = None) -> "Dataset":

@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,9 +65,17 @@ class Folds:
         if (data := self._prepared.get(split)) is None:
             train, judged = self.splits[split]
             data = self._prepared[split] = replace(
-                self.data.take(train), watched=self.data.take(judged) or None
+                self.data.take(train), watched=self.data.take(judged) or None, whole=self._shared
             )
         return data
+
+    @cached_property
+    def _shared(self) -> Dataset | None:
+        """The table, if some fold learns from each of its rows. Encoders never see the target."""
+        learned = np.zeros(len(self.data), dtype=bool)
+        for train, _ in self.splits:
+            learned[train] = True
+        return self.data if learned.all() and self.data.times is None else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Folds, (self.data, self.splits)

@@ -14,7 +14,7 @@ from game.dataset import Dataset
 from game.errors import InputError
 from game.splitting import Split
 
-_HOLDOUT_ROWS = 3000
+_HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,9 @@ class Divided:
 
 
 def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """A count of 1 is a holdout, of a fifth to a tenth of the rows."""
-    parts = count if count > 1 else int(np.clip(len(data) // _HOLDOUT_ROWS, 5, 10))
+    """A count of 1 is a holdout, of a fifth of a small table and ever less of a larger one."""
+    most = max(10, len(data) // _MOST_HOLDOUT_ROWS)
+    parts = count if count > 1 else int(np.clip(len(data) // _HOLDOUT_ROWS, 5, most))
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds
     if data.times is None:

@@ -13,6 +13,8 @@ REQUIREMENTS = {
         ["torch==2.13.0"],
         ["autogluon.tabular[lightgbm,catboost,fastai,tabm]==1.6.*", "xgboost-cpu<3.4", "pyarrow"],
     ],
+    "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow"]],
+    "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow"]],
 }
 
 

@@ -1,5 +1,6 @@
 """A LightGBM model, kept as the library's own text."""
 
+import re
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,9 @@ import numpy as np
 
 from game.forms.base import form
 from game.forms.links import respond
+
+_END = "end of trees\n"
+_TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
 
 
 @form("booster")
@@ -16,6 +20,12 @@ class Booster:
     link: str
     centre: np.ndarray
     spread: float
+
+    @staticmethod
+    def text_of(written: str) -> np.ndarray:
+        """Without the figures of training, which are half of the text and which LightGBM can do without."""
+        trees = written[: written.index(_END) + len(_END)]
+        return np.frombuffer(_TRAINING_FIGURES.sub("", trees).encode(), np.uint8)
 
     @cached_property
     def _trees(self) -> Any:

@@ -9,6 +9,8 @@ Numbers are encoded in one of these styles, each with a flag where values were m
 With `bins`, each number also gets a ramp per quantile bin: a piecewise-linear encoding.
 """
 
+from functools import cached_property
+from itertools import pairwise
 from statistics import NormalDist
 
 import numpy as np
@@ -17,6 +19,7 @@ from game.forms.base import form
 
 _SAMPLE_ROWS = 20_000
 _MOST_RAMPS = 512
+_CELLS_AT_ONCE = 250_000
 _MOST_ONE_HOT = 1024
 _KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
 _KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
@@ -39,10 +42,30 @@ class Encoder:
     """Per category, the one-hot column of missing and then of each code; -1 for none."""
     one_hot_width: int
 
-    def transform(self, values: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _ends(self) -> list[int]:
+        """Of the numbers, the flags, the ramps and the one-hot columns."""
         sizes = [len(self.numbers), len(self.flagged), len(self.ramp_numbers), self.one_hot_width]
-        matrix = np.zeros((len(values), max(1, sum(sizes))), dtype=np.float32)
-        numbers, flags, ramps, one_hot = np.split(matrix, np.cumsum(sizes), axis=1)[:4]
+        return np.cumsum(sizes).tolist()
+
+    @property
+    def width(self) -> int:
+        return max(1, self._ends[-1])
+
+    @cached_property
+    def _all_slots(self) -> tuple[np.ndarray, np.ndarray]:
+        """`slots` in one array, and where each category's begin."""
+        return np.concatenate(self.slots), np.cumsum([0, *map(len, self.slots[:-1])])
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        matrix = np.zeros((len(values), self.width), dtype=np.float32)
+        step = max(64, _CELLS_AT_ONCE // self.width)
+        for first in range(0, len(values), step):
+            self._fill(matrix[first : first + step], values[first : first + step])
+        return matrix
+
+    def _fill(self, matrix: np.ndarray, values: np.ndarray) -> None:
+        numbers, flags, ramps, one_hot = (matrix[:, start:end] for start, end in pairwise([0, *self._ends]))
         scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
         if len(self.ramp_numbers):
             heights = scaled.take(self.ramp_numbers, axis=1)
@@ -53,11 +76,11 @@ class Encoder:
         for position, (knots, scores) in enumerate(self.knots):
             numbers[:, position] = np.interp(scaled[:, position], knots, scores)
         flags[:] = np.isnan(values[:, self.flagged])
-        for column, slots in zip(self.categories, self.slots, strict=True):
-            slot = slots[np.nan_to_num(values[:, column] + 1).astype(int)]
-            rows = np.flatnonzero(slot >= 0)
-            one_hot[rows, slot[rows]] = 1
-        return matrix
+        if self.slots:
+            slots, starts = self._all_slots
+            slot = slots[np.fmax(values[:, self.categories] + 1, 0).astype(int) + starts]
+            rows, categories = np.nonzero(slot >= 0)
+            one_hot[rows, slot[rows, categories]] = 1
 
 
 def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
@@ -70,13 +93,12 @@ def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.nd
 
 def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, most_levels: int) -> Encoder:
     """`levels` is each column's number of codes; a category keeps its `most_levels` commonest."""
-    values = np.asfortranarray(values)  # All that follows goes down the columns.
     missing = np.isnan(values)
     lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     numbers = np.flatnonzero((levels == 0) & (lowest < highest))
     # Drawn, not strided, since a stride can fall in step with a period in the rows.
     drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
-    ordered = np.sort(values.T.take(drawn, axis=1)[numbers]).T
+    ordered = np.sort(np.ascontiguousarray(values[drawn].T[numbers])).T
     present = np.maximum((~np.isnan(ordered)).sum(axis=0), 1)
     ordered[0] = np.where(np.isnan(ordered[0]), lowest[numbers], ordered[0])
 

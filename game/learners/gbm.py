@@ -122,7 +122,7 @@ def _grown(
             last |= step - stop.best_step > 10 + 1 / template["rate"] + stop.best_step / 5
         if last:
             break
-    text = np.frombuffer(trees.model_to_string(num_iteration=stop.best if stop else None).encode(), np.uint8)
+    text = Booster.text_of(trees.model_to_string(num_iteration=stop.best if stop else None))
     if loss == "poisson":
         model = Booster(text, "log", np.log([spread]), 1.0)
     else:

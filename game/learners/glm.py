@@ -18,6 +18,8 @@ from game.shape import REGRESSION, Shape
 from game.templates.tree import Template
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0}
+_MOST_ADDITIVE_CELLS = 40_000_000
+"""Ramps make a table many times wider, so a GAM learns from a sample of a long one."""
 
 
 def _counts(shape: Shape) -> bool:
@@ -42,7 +44,10 @@ _L1 = Real("l1", 0, 0, 1, limits=(0, 1))
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder, matrix = data.encoded(template["scaling"], template.get("bins", 0), levels=200)
+    encoding = template["scaling"], (bins := template.get("bins", 0)), 200
+    if bins and len(data) > (most := _MOST_ADDITIVE_CELLS // data.encoder(*encoding).width):
+        data = data.take(data.subsample(most, context.rng))
+    encoder, matrix = data.encoded(*encoding)
 
     def solve(family: families.Family, target: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ridge, lasso = template["alpha"] * (1 - template["l1"]), template["alpha"] * template["l1"]

@@ -19,11 +19,12 @@ _MOST_ROWS = 10_000
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder, matrix = data.encoded(template["scaling"])
+    encoder = data.encoder(template["scaling"])
     rows = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS])
     k = min(template["k"], len(rows))
     by_distance = template["weights"] == "distance"
-    kept = Neighbours(matrix[rows], data.target[rows], data.row_weights[rows], k, by_distance, data.prior)
+    matrix = encoder.transform(data.values[rows])
+    kept = Neighbours(matrix, data.target[rows], data.row_weights[rows], k, by_distance, data.prior)
     return Piped(encoder, kept)
 
 

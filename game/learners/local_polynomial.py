@@ -18,9 +18,9 @@ _MOST_ROWS = 10_000
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder, matrix = data.encoded("plain", levels=12)
+    encoder = data.encoder("plain", levels=12)
     rows = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS])
-    kept = matrix[rows], data.target[rows], data.row_weights[rows]
+    kept = encoder.transform(data.values[rows]), data.target[rows], data.row_weights[rows]
     return Piped(encoder, LocalFit(*kept, min(template["k"], len(rows)), template["degree"], template["alpha"]))
 
 

@@ -1,6 +1,6 @@
 """A feed-forward network on BLAS."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from game.templates.tree import Template
 
 _UNWATCHED_STEPS = 200
 _PATIENCE_STEPS = 120
+_MOST_KEPT_CELLS = 30_000_000
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
@@ -30,9 +31,22 @@ def _most_steps(template: Template, rows: int) -> int:
     return template["epochs"] * max(16, rows // _batch_size(rows))
 
 
+def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
+    """Rows and their inputs, without end. A table too large to keep encoded is encoded a block at a time."""
+    size, encoding = _batch_size(len(data)), (template["scaling"], template["bins"])
+    encoder = data.encoder(*encoding)
+    matrix = data.encoded(*encoding)[1] if len(data) * encoder.width <= _MOST_KEPT_CELLS else None
+    while True:
+        order = rng.permutation(len(data))[: len(data) // size * size]
+        for first in range(0, len(order), 8 * size):
+            rows = order[first : first + 8 * size]
+            block = encoder.transform(data.values[rows]) if matrix is None else matrix.take(rows, axis=0)
+            yield from zip(rows.reshape(-1, size), block.reshape(-1, size, encoder.width), strict=True)
+
+
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     data = with_watched_rows(given, context.rng)
-    encoder, matrix = data.encoded(template["scaling"], template["bins"])
+    encoder = data.encoder(template["scaling"], template["bins"])
     if data.classes:
         link, centre, spread = "logit", class_scores(data.prior[None])[0] * (data.offset is None), 1.0
         target = data.target_matrix[:, -data.shape.scores :]
@@ -40,14 +54,14 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     else:
         link, centre, spread = "identity", data.prior, data.target_spread
         target = ((data.target_matrix - centre) / spread).astype(np.float32)
-    sizes = [matrix.shape[1], *[template["width"]] * template["layers"], data.shape.scores]
+    sizes = [encoder.width, *[template["width"]] * template["layers"], data.shape.scores]
     trainer = Trainer(sizes, template["activation"], template["dropout"], context.rng)
     size = _batch_size(len(data))
     weights = (data.row_weights / size).astype(np.float32)[:, None]
     rates = template["rate"], template["decay"], template["gain_rate"]
 
-    def train_on(rows: np.ndarray) -> None:
-        error = trainer.forward(matrix.take(rows, axis=0))
+    def train_on(rows: np.ndarray, inputs: np.ndarray) -> None:
+        error = trainer.forward(inputs)
         if data.classes:
             error += start[rows]
             error = sigmoid(error) if data.classes == 2 else probabilities(error)
@@ -61,7 +75,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
 
     watched = data.watched
     stop: EarlyStop[Network] | None = EarlyStop(watched) if watched else None
-    watched_matrix = encoder.transform(watched.values) if watched else matrix
+    watched_matrix = encoder.transform(watched.values) if watched else np.empty(0)
 
     def has_stalled() -> bool:
         assert stop and watched
@@ -73,12 +87,9 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         return trainer.steps - stop.best_step > _PATIENCE_STEPS + stop.best_step / 3 + len(data) / size
 
     most = _most_steps(template, len(data)) if stop else min(_most_steps(template, len(data)), _UNWATCHED_STEPS)
-    order, next_look = np.empty(0, dtype=int), 4
-    while True:
-        if len(order) < size:
-            order = context.rng.permutation(len(data))
-        train_on(order[:size])
-        order = order[size:]
+    next_look = 4
+    for batch in _batches(template, data, context.rng):
+        train_on(*batch)
         last = trainer.steps >= most or context.out_of_time
         if stop and (last or trainer.steps >= next_look):
             next_look += 4 + max(trainer.steps // 16, len(watched_matrix) // size)

@@ -75,10 +75,11 @@ def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder, matrix = data.encoded(template["scaling"])
+    encoder = data.encoder(template["scaling"])
     count = template["landmarks"]
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
-    inputs, landmarks = matrix[rows], matrix[rows[:count]]
+    inputs = encoder.transform(data.values[rows])
+    landmarks = inputs[:count].copy()
     gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
     similarity = similarities(inputs, landmarks, gamma, template["kernel"])
     scored = min(len(rows), max(count, 2000)) if data.classes else 0
