@@ -83,6 +83,10 @@ def write_format(
                 write_archive(temporary, label | manifest, arrays, compress=False)
 
 
+def too_new(path: Path, found: int, known: int) -> InputError:
+    return InputError(f"{path} has format version {found}, and this release reads up to {known}; upgrade game-automl.")
+
+
 @contextmanager
 def opened_format(path: Path, kind: str, version: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
     """A file of this kind and up to this version. What goes wrong in reading it is reported as damage."""
@@ -94,8 +98,7 @@ def opened_format(path: Path, kind: str, version: int) -> Iterator[tuple[Any, Ca
             if manifest["format"] != f"game-automl {kind}":
                 raise KeyError("format")
             if manifest["version"] > version:
-                found = f"format version {manifest['version']}, and this release reads up to {version}"
-                raise InputError(f"{path} has {found}; upgrade game-automl.")
+                raise too_new(path, manifest["version"], version)
             yield manifest, array_named
     except InputError:
         raise

@@ -3,6 +3,7 @@
 from functools import cache
 
 from automl.knowledge.file import shipped_knowledge
+from metafeatures.experience import Experience
 from metafeatures.knowledge import Knowledge
 
 FOLDS = 10
@@ -20,3 +21,11 @@ def knowledge_without(fold: int | None) -> Knowledge:
     if fold is None:
         return shipped
     return shipped.without([table.family for table in shipped.tables if fold_of(table.family) == fold])
+
+
+@cache
+def held_out_fifth() -> tuple[tuple[Experience, ...], Knowledge]:
+    """As in the ADS paper: a fifth of the binary tables, by family, and the knowledge without their families."""
+    binary = [table for table in shipped_knowledge().tables if table.kind == "binary"]
+    families = sorted({table.family for table in binary})[::5]
+    return tuple(each for each in binary if each.family in families), shipped_knowledge().without(families)

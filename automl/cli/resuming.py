@@ -5,12 +5,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from automl.archive import too_new
 from automl.cli.fitting import finish, fit_file
 from automl.cli.running import check_output
 from automl.fitting.fit import resume_model
 from automl.fitting.settings import Settings
 from automl.progress import progress_display
-from automl.runs.journal import Journal, opened_journal, too_new
+from automl.runs.journal import Journal, opened_journal
 from automl.runs.request import FORMAT, JOURNAL, REQUEST, VERSION
 from automl.runs.table import TABLE
 from game.errors import InputError
@@ -59,5 +60,5 @@ def _requested(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
     except (ValueError, LookupError, TypeError):
         version = 0
     if version > VERSION:
-        raise too_new(folder, version)
+        raise too_new(folder, version, VERSION)
     raise InputError(f"{folder / REQUEST} is damaged; run automl fit again with this --run-dir.")

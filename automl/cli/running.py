@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 import warnings
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -21,11 +22,12 @@ def new_app(summary: str) -> typer.Typer:
     )
 
 
-def run_app(app: typer.Typer) -> None:
+def run_app(app: typer.Typer, around: AbstractContextManager[None] | None = None) -> None:
     warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
+        with around or nullcontext():
+            sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
     except typer.TyperException as error:
         message = error.format_message()
         _refuse(message if message.endswith("?") else f"{message.rstrip('.')}; see --help.")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from automl.archive import DAMAGE, opened_format, write_format
+from automl.archive import DAMAGE, opened_format, too_new, write_format
 from automl.runs.request import JOURNAL, SPLITS, VERSION
 from automl.search.store import Store
 from automl.search.work import Outcome
@@ -140,7 +140,7 @@ def opened_journal(folder: Path) -> Iterator[Journal]:
         ):
             lock.execute("BEGIN EXCLUSIVE")
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
-                raise too_new(folder, version)
+                raise too_new(folder, version, VERSION)
             database.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + _TABLES * (not version)
             )
@@ -151,9 +151,3 @@ def opened_journal(folder: Path) -> Iterator[Journal]:
         raise InputError(
             f"The journal in {folder} cannot be used ({error}); give another run folder."
         ) from error
-
-
-def too_new(folder: Path, version: int) -> InputError:
-    return InputError(
-        f"{folder} has format version {version}, and this release reads up to {VERSION}; upgrade game-automl."
-    )

@@ -14,9 +14,11 @@ from automl.search import worker
 from automl.search.additions import packed_additions
 from automl.search.work import Outcome, Unit, Workbench
 
-_ONE_THREAD = {
-    f"{name}_THREADS": "1" for name in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM")
-}
+
+def thread_limits(count: int) -> dict[str, str]:
+    """For a new process's environment."""
+    names = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM")
+    return {f"{name}_THREADS": str(count) for name in names}
 
 
 class Lane(Protocol):
@@ -55,7 +57,7 @@ class ProcessLane:
 
     def __init__(self, workbench_file: Path) -> None:
         arguments = (os.getpid(), workbench_file, packed_additions())
-        self._executor = ProcessPoolExecutor(1, initializer=worker.start, initargs=arguments, env=_ONE_THREAD)
+        self._executor = ProcessPoolExecutor(1, initializer=worker.start, initargs=arguments, env=thread_limits(1))
         self.ready: Future[Any] = self._executor.submit(os.getpid)
 
     @property

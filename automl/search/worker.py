@@ -17,23 +17,30 @@ _SET_PARENT_DEATH_SIGNAL = 1
 _workbench: "Workbench"
 
 
-def start(parent: int, workbench_file: Path, additions: bytes) -> None:
+def end_with(parent: int) -> None:
+    """Makes this a worker that only its parent ends, by a kill or by its own end."""
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, signal.SIG_IGN)
     if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    threading.Thread(target=_watch, args=(parent,), daemon=True).start()
+
+    from joblib.externals.loky import process_executor
+
+    # loky would take what a worker keeps between fits for a leak, and start the worker again.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
+
+
+def start(parent: int, workbench_file: Path, additions: bytes) -> None:
+    end_with(parent)
 
     import joblib
-    from joblib.externals.loky import process_executor
 
     from automl.search.additions import take_additions
 
     take_additions(additions)
     global _workbench
     _workbench = joblib.load(workbench_file, mmap_mode="r")
-    # loky would take the cache of splits for a leak, and start the worker again.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
     gc.freeze()
 
 
@@ -41,7 +48,7 @@ def run(unit: "Unit", deadline: float) -> "Outcome":
     return _workbench.run(unit, deadline)
 
 
-def _end_with(parent: int) -> None:
+def _watch(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)

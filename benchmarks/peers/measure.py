@@ -1,6 +1,8 @@
 """One measurement: a system fits a table's training rows in a new process and is scored on the rest."""
 
 import json
+import math
+import shutil
 import subprocess
 import tempfile
 import time
@@ -18,7 +20,7 @@ from sklearn import metrics
 from benchmarks.peers import runner
 from benchmarks.tables import Table
 
-PATIENCE_SECONDS = 1800
+PATIENCE_SECONDS = 300
 
 
 def loss_of(task: str, truth: pd.Series, predictions: np.ndarray) -> float:
@@ -41,10 +43,11 @@ def measure(
     system: str,
     table: Table,
     budget: float | None,
-    seed: int = 0,
-    options: Mapping[str, Any] | None = None,
-) -> tuple[dict[str, Any], np.ndarray | None]:
-    """The figures of one run, and its predictions for the test rows unless it failed."""
+    seed: int,
+    options: Mapping[str, Any],
+    kept: Path,
+) -> dict[str, Any]:
+    """The figures of one run. Its test predictions go to `kept`, and the engine's model beside them."""
     train, test = table.split()
     job: dict[str, Any] = {
         "system": system,
@@ -53,7 +56,7 @@ def measure(
         "budget": budget,
         "seed": seed,
     }
-    job |= {"cores": joblib.cpu_count(), "options": dict(options or {})}
+    job |= {"cores": joblib.cpu_count(), "options": dict(options)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "job.json").write_text(json.dumps(job))
@@ -62,29 +65,41 @@ def measure(
         peak = run_watched([str(python), "-P", runner.__file__, name], folder, budget)
         figures: dict[str, Any] = {"task": table.task, "cores": job["cores"], "peak_mb": peak / 1e6}
         if not (folder / "result.json").exists():
-            lines = (folder / "log").read_text(errors="replace").strip().splitlines()
-            return figures | {"error": lines[-1] if lines else "stopped without a message"}, None
+            return figures | {"error": last_words(folder)}
         figures |= json.loads((folder / "result.json").read_text())
-        predictions = np.load(folder / "predictions.npy")
+        predictions = np.load(shutil.move(folder / "predictions.npy", kept))
+        if (model := folder / "model.automl").exists():
+            shutil.move(model, kept.with_suffix(model.suffix))
     figures["loss"] = loss_of(table.task, test[table.target], predictions)
     figures["constant_loss"] = constant_loss(table.task, train[table.target], test[table.target])
     if table.task != "regression":
         figures["accuracy"] = float(metrics.accuracy_score(test[table.target], predictions.argmax(axis=1)))
-    return figures, predictions
+    return figures
+
+
+def last_words(folder: Path) -> str:
+    lines = (folder / "log").read_text(errors="replace").strip().splitlines()
+    return lines[-1] if lines else "stopped without a message"
 
 
 def run_watched(command: list[str], folder: Path, budget: float | None) -> int:
-    """Run a command, and return the peak of the resident bytes summed over all its processes."""
-    give_up = time.monotonic() + 3 * (budget or 0) + PATIENCE_SECONDS
-    peak = 0
+    """Run a command, and return the peak of the resident bytes summed over all its processes.
+
+    Whatever it leaves running, such as a peer's server, is stopped.
+    """
+    give_up = time.monotonic() + 3 * (budget or math.inf) + PATIENCE_SECONDS
+    peak, family = 0, []
     with (folder / "log").open("w") as log:
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
-        while process.poll() is None:
-            with suppress(psutil.NoSuchProcess):
-                family = [*process.children(recursive=True), process]
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-                if time.monotonic() > give_up:
-                    for member in family:
-                        member.kill()
-            time.sleep(0.25)
+        try:
+            while process.poll() is None and time.monotonic() < give_up:
+                with suppress(psutil.NoSuchProcess):
+                    family = [*process.children(recursive=True), process]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                time.sleep(0.25)
+        finally:
+            for member in family:
+                with suppress(psutil.NoSuchProcess):
+                    member.kill()
+            process.wait()
     return peak

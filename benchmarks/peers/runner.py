@@ -4,13 +4,16 @@ A peer's own interpreter runs this file, so it imports nothing of the project at
 FOLDER holds job.json, train.parquet and test.parquet, and receives predictions.npy and result.json.
 """
 
+import atexit
 import json
+import os
 import sys
 import time
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -75,11 +78,78 @@ def autogluon(job: Job) -> Fit:
     return fit
 
 
+def start_h2o(cores: int) -> Any:
+    """A server of its own on loopback, never one that is running already. It ends with this process."""
+    os.environ["DO_NOT_TRACK"] = "1"
+    import h2o
+    from h2o.backend import H2OLocalServer
+
+    server = H2OLocalServer.start(nthreads=cores, enable_assertions=False, ice_root=".", verbose=False)
+    atexit.register(server.shutdown)
+    h2o.connect(server=server, verbose=False)
+    h2o.no_progress()
+    return h2o
+
+
+def h2o_frame(h2o: Any, frame: pd.DataFrame, factors: list[str]) -> Any:
+    texts = frame.select_dtypes(exclude="number").columns
+    types = {name: "enum" if name in texts or name in factors else "numeric" for name in frame.columns}
+    return h2o.H2OFrame(frame, column_types=types, na_strings=["", "nan", "None"])
+
+
+def h2o_outputs(model: Any, frame: Any) -> np.ndarray:
+    """Classes are codes, and H2O orders them as text."""
+    outputs = model.predict(frame).as_data_frame()
+    return outputs[[f"p{code}" for code in range(outputs.shape[1] - 1)] or ["predict"]].to_numpy(float)
+
+
+def h2o_automl(job: Job) -> Fit:
+    h2o = start_h2o(job["cores"])
+    from h2o.automl import H2OAutoML
+
+    def fit(X: pd.DataFrame, y: pd.Series) -> Any:
+        metric = {"binary": "AUC", "multiclass": "logloss", "regression": "RMSE"}[job["task"]]
+        search = H2OAutoML(max_runtime_secs=round(job["budget"]) or 1, sort_metric=metric, seed=job["seed"])
+        factors = [] if job["task"] == "regression" else [str(y.name)]
+        search.train(y=y.name, training_frame=h2o_frame(h2o, X.join(y), factors))
+
+        def outputs(rows: pd.DataFrame) -> np.ndarray:
+            return h2o_outputs(search.leader, h2o_frame(h2o, rows, []))
+
+        return SimpleNamespace(predict=lambda rows: outputs(rows)[:, 0], predict_proba=outputs)
+
+    return fit
+
+
+def tpot(job: Job) -> Fit:
+    # TPOT asks a package index for news at every import, in its workers too; they find this file first.
+    Path("update_checker.py").write_text("def update_check(*names):\n    pass\n")
+    sys.path.insert(0, str(Path.cwd()))
+    from distributed import Client
+    from tpot import TPOTClassifier, TPOTRegressor
+
+    client = Client(n_workers=job["cores"], threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    scorer = {"binary": "roc_auc", "multiclass": "neg_log_loss", "regression": "neg_root_mean_squared_error"}
+    return (TPOTRegressor if job["task"] == "regression" else TPOTClassifier)(
+        scorers=[scorer[job["task"]]],
+        cv=5,
+        preprocessing=True,
+        max_time_mins=job["budget"] / 60,
+        max_eval_time_mins=job["budget"] / 120,
+        client=client,
+        n_jobs=job["cores"],
+        random_state=job["seed"],
+        verbose=0,
+    ).fit
+
+
 SYSTEMS: dict[str, tuple[Callable[[Job], Fit], str]] = {
     "engine": (engine, "game-automl"),
     "lightgbm": (lightgbm, "lightgbm"),
     "flaml": (flaml, "flaml"),
     "autogluon": (autogluon, "autogluon.tabular"),
+    "h2o": (h2o_automl, "h2o"),
+    "tpot": (tpot, "tpot"),
 }
 
 
@@ -111,6 +181,8 @@ def main(folder: Path) -> None:
     y = X.pop(job["target"])
     if job["system"] in ("lightgbm", "flaml"):
         X, X_test = as_lightgbm_needs(X, X_test)
+    if job["system"] == "tpot":  # It takes only `object` for text.
+        X, X_test = (each.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)) for each in (X, X_test))
     set_up, distribution = SYSTEMS[job["system"]]
     fit = set_up(job)
     start = time.perf_counter()
@@ -118,7 +190,12 @@ def main(folder: Path) -> None:
         model = fit(X, y)
     result: Job = {"seconds": time.perf_counter() - start, "version": version(distribution)}
     predict = model.predict if job["task"] == "regression" else model.predict_proba
+    if job["system"] == "autogluon":
+        model.persist()  # Or it would read its models from disk for each prediction.
     np.save(folder / "predictions.npy", np.asarray(predict(X_test), dtype=float))
+    start = time.perf_counter()  # The second time, so that no system's warming up counts.
+    predict(X_test)
+    result["row_us"] = 1e6 * (time.perf_counter() - start) / len(X_test)
     if job["system"] == "engine":
         result |= describe_engine(model, folder) | {"warnings": [str(each.message) for each in caught]}
     (folder / "result.json").write_text(json.dumps(result))

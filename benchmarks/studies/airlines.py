@@ -2,19 +2,16 @@
 
 from dataclasses import replace
 
-from benchmarks.studies.study import Study, frame_of, markdown
-
-COLUMNS = (
-    *("Year", "Month", "DayofMonth", "DayOfWeek", "DepTime", "CRSDepTime", "CRSArrTime"),
-    *("UniqueCarrier", "FlightNum", "CRSElapsedTime", "Origin", "Dest", "Distance"),
-)
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, frame_of
+from benchmarks.thesis import AIRLINE_COLUMNS
 
 
 def run(study: Study) -> str:
     budget = study.seconds or (1.0 if study.quick else 10.0)
     table = study.tables("bench", ["airlines"])[0]
     if table.name == "airlines":
-        table = replace(table, task="binary", target="IsDepDelayed", columns=COLUMNS)
+        table = replace(table, task="binary", target="IsDepDelayed", columns=AIRLINE_COLUMNS)
     starts = {"with the portfolio": "default", "without": None}
     rows = frame_of(
         [

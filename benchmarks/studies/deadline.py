@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from benchmarks.studies.study import Study, frame_of, markdown
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, frame_of
 
 
 def run(study: Study) -> str:

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from benchmarks.studies.study import Study, compared, frame_of, markdown
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, compared, frame_of
 
 # Corpus tables of 1,000 to 2,400 rows and few columns, on which 300 trials are quick.
 TABLES = (

@@ -1,53 +1,127 @@
-"""The engine beside other systems, on the same rows, cores and budget, one at a time."""
+"""The engine beside other systems, on the same rows and cores, one at a time.
 
+The findings cover all that the folder holds, so systems and budgets can be added run by run.
+"""
+
+from itertools import product
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from benchmarks.markdown import markdown
+from benchmarks.peers.measure import loss_of
 from benchmarks.peers.runner import SYSTEMS
-from benchmarks.studies.study import Study, compared, frame_of, markdown
-from game.errors import InputError, advice
+from benchmarks.plots.style import figure, legend, log_scale, look_of
+from benchmarks.studies.study import RATIO_LIMITS, Study, chosen_among, compared, frame_of
+from benchmarks.tables import Table
+
+ENGINE = "engine"
+_RESAMPLES = 60
+Run = tuple[str, float]
+"""A system and its budget."""
 
 
 def run(study: Study) -> str:
-    systems = list(dict.fromkeys(study.systems)) or (["engine", "lightgbm"] if study.quick else list(SYSTEMS))
-    if unknown := [name for name in systems if name not in SYSTEMS]:
-        raise InputError(f"There is no system {unknown[0]!r}; {advice(unknown[0], SYSTEMS)}")
-    budget = study.seconds or (1.0 if study.quick else 30.0)
+    systems = chosen_among(study.systems or [ENGINE, "lightgbm"] * study.quick, SYSTEMS, "system")
     tables = study.tables("bench")
-    rows = frame_of([study.measured(table, system, budget) for system in systems for table in tables])
-    losses = rows.pivot(index="table", columns="system", values="loss")[systems]
-    summary = pd.DataFrame(
-        {
-            "system": system,
-            **_verdict(losses, system),
-            "failures": int(runs["error"].notna().sum()),
-            "median seconds": round(runs["seconds"].median(), 1),
-            "most seconds": round(runs["seconds"].max(), 1),
-            "most MB": round(runs["peak_mb"].max()),
-        }
-        for system, runs in rows.groupby("system", sort=False)
+    for budget, system, table in product(study.budgets or [1.0 if study.quick else 30.0], systems, tables):
+        for seed in range(study.seeds if system == ENGINE else 1):
+            study.measured(table, system, budget, seed=seed)
+    names = [table.name for table in tables]
+    rows = frame_of([row for row in study.journal.rows if row.get("system") in SYSTEMS and row["table"] in names])
+    rows = rows[rows.groupby(["system", "budget"])["table"].transform("nunique") == len(tables)]
+    rows.reindex(columns=["table", "system", "budget", "seed", "version", "loss", "seconds", "peak_mb", "row_us"]).to_csv(
+        study.out / "results.csv", index=False
     )
+    losses = rows.groupby(["table", "system", "budget"])["loss"].mean().unstack(["system", "budget"]).loc[names]
+    losses = losses[sorted(losses, key=lambda each: (list(SYSTEMS).index(each[0]), each[1]))]
     parts = [
-        f"# Peers at {budget:g} s on {rows['cores'].max()} cores\n",
-        "Test loss: 1 - AUC, log loss or RMSE.\n",
-        markdown(losses.reset_index()),
-        "The engine against each system. The ratio is a geometric mean of ratios clipped to 0.8-1.25.\n",
-        markdown(summary),
+        f"# Peers on {rows['cores'].max()} cores\n\nTest loss: 1 - AUC, log loss or RMSE; the mean of any seeds.\n",
+        markdown(losses.set_axis(list(map(_label, losses)), axis=1).reset_index()),
+        markdown(pd.DataFrame(_costs(each, own) for each, own in rows.groupby(["system", "budget"])), 4),
+        _loss_against_time(study, losses, rows),
     ]
-    if len(engine := rows[rows["system"] == "engine"]):
-        parts.append(
-            f"Evolved templates carry {engine['evolved_weight'].median():.0%} of the weight, in the median. "
-            f"The largest model file has {engine['model_mb'].max():.1f} MB.\n"
-        )
-    parts += (
-        [markdown(failed[["table", "system", "error"]])] if len(failed := rows.dropna(subset="error")) else []
-    )
+    if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
+        gaps = pd.DataFrame({pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs}, names)
+        gaps.columns = [f"{_label(ours)} less {_label(theirs)}" for ours, theirs in pairs]
+        verdicts = [
+            {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
+            | {"behind by over 2 errors": int((own > 2).sum())}
+            for (ours, theirs), (_, own) in zip(pairs, gaps.items(), strict=True)
+        ]
+        parts += [
+            "## Verdicts\n\nA ratio is a geometric mean of ratios clipped to 0.8-1.25. A failure loses.\n",
+            markdown(pd.DataFrame(verdicts + _against_the_best(losses)).fillna(""), 3),
+            "Differences in loss, in paired standard errors over test rows:\n",
+            markdown(gaps.round(1).rename_axis("table").reset_index()),
+        ]
+    if len(failed := rows.dropna(subset="error")):
+        parts.append(markdown(failed[["table", "system", "budget", "error"]]))
     return "\n".join(parts)
 
 
-def _verdict(losses: pd.DataFrame, system: str) -> dict[str, Any]:
-    if "engine" not in losses:
-        return {}
-    verdict = compared(losses["engine"], losses[system])
-    return dict.fromkeys(verdict, "") if system == "engine" else verdict
+def _label(run: Run) -> str:
+    return run[0] if run[0] == "lightgbm" else f"{run[0]} {run[1]:g} s"
+
+
+def _is_of_interest(ours: Run, theirs: Run) -> bool:
+    if ours[0] != ENGINE:
+        return False
+    return theirs[1] < ours[1] <= 4 * theirs[1] if theirs[0] == ENGINE else theirs[1] in (ours[1], 10 * ours[1])
+
+
+def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "system": _label(run),
+        "failures": int(rows["error"].notna().sum()),
+        "median seconds": rows["seconds"].median(),
+        "most seconds": rows["seconds"].max(),
+        "most MB": round(rows["peak_mb"].max()),
+        "median evolved weight": rows["evolved_weight"].median() if run[0] == ENGINE else "",
+    }
+
+
+def _against_the_best(losses: pd.DataFrame) -> list[dict[str, Any]]:
+    verdicts = []
+    for ours in [each for each in losses if each[0] == ENGINE]:
+        if peers := [each for each in losses if each[1] == ours[1] and each[0] not in (ENGINE, "lightgbm")]:
+            best = losses[peers].min(axis=1)
+            verdicts.append({"ours": _label(ours), "against": "the best peer", **compared(losses[ours], best)})
+    return verdicts
+
+
+def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run) -> float:
+    own = rows[(rows["table"] == table.name) & rows["error"].isna()]
+    sides = [
+        [np.load(study.predictions_file(table, *run, seed)) for seed in own.loc[(own["system"] == run[0]) & (own["budget"] == run[1]), "seed"]]
+        for run in (ours, theirs)
+    ]
+    if not all(sides):
+        return np.nan
+    truth = table.split()[1][table.target]
+
+    def difference(drawn: np.ndarray) -> float:
+        first, second = (np.mean([loss_of(table.task, truth.iloc[drawn], p[drawn]) for p in side]) for side in sides)
+        return float(first - second)
+
+    draws = np.random.default_rng(0).integers(len(truth), size=(_RESAMPLES, len(truth)))
+    return difference(np.arange(len(truth))) / (float(np.std(list(map(difference, draws)))) or np.inf)
+
+
+def _loss_against_time(study: Study, losses: pd.DataFrame, rows: pd.DataFrame) -> str:
+    ratios = losses.div(losses.min(axis=1), axis=0).fillna(np.inf).clip(upper=RATIO_LIMITS[1])
+    points = pd.DataFrame(
+        {"ratio": np.exp(np.log(ratios).mean()), "seconds": rows.groupby(["system", "budget"])["seconds"].median()}
+    )
+    systems = list(dict.fromkeys(system for system, _ in losses))
+    with figure(study.out / "loss-against-time", 7, 3.8) as drawn:
+        axes = drawn.subplots()
+        lines = [
+            axes.plot(points.loc[system, "seconds"], points.loc[system, "ratio"], **look_of(number))[0]
+            for number, system in enumerate(systems)
+        ]
+        axes.set(xlabel="Median seconds of fitting", ylabel=f"Loss over the best, on {len(losses)} tables")
+        log_scale(axes, "x")
+        legend(drawn, lines, ["this engine" if system == ENGINE else system for system in systems])
+    return "![Loss against time](loss-against-time.png)\n"

@@ -18,7 +18,8 @@ from automl.knowledge.measuring import Probe, capped_sample
 from automl.tables.given import Given
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
-from benchmarks.studies.study import Study, compared, markdown
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, compared
 from benchmarks.tables import DEVELOPMENT_TABLES
 from evolution.portfolio import suited
 from game.dataset import Dataset, number_columns
@@ -43,7 +44,7 @@ def run(study: Study) -> str:
         )
         for table in missing
     )
-    for row in joblib.Parallel(1 if study.quick else -1, return_as="generator_unordered")(jobs):
+    for row in study.in_parallel(jobs):
         study.journal.add(row)
     rows = [row for table in tables if (row := study.journal.find({"table": table.name}))]
     parts = ["# Predicted hyperparameters\n"]
@@ -145,13 +146,13 @@ def _speed(study: Study, tables: list[ListedTable]) -> str:
         return round(time.perf_counter() - start, 3)
 
     rows = 10_000 if study.quick else 1_000_000
-    if not study.journal.find({"generated rows": rows}):
+
+    def measure() -> dict[str, float]:
         read = (Given(each.path, target=each.target).whole().prepared(target_for(each.task)) for each in tables)
         slowest = max((seconds(each.data) for each in read), default=0.0)
         values = np.random.default_rng(0).normal(size=(rows, 30))
         large = seconds(Dataset(values, number_columns("x", 30), (values[:, 0] > 0).astype(int), 2))
-        study.journal.add(
-            {"generated rows": rows, "their seconds": large, "seconds on the slowest bench table": slowest}
-        )
-    found = pd.DataFrame([study.journal.find({"generated rows": rows})])
+        return {"their seconds": large, "seconds on the slowest bench table": slowest}
+
+    found = pd.DataFrame([study.remembered({"generated rows": rows}, measure)])
     return f"## Meta-features, predictions and loading the knowledge base\n\n{markdown(found)}"

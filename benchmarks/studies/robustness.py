@@ -18,17 +18,14 @@ from automl.knowledge.index import listed_tables
 from benchmarks.peers.measure import loss_of, run_watched
 from benchmarks.robustness import generated
 from benchmarks.robustness.kills import killed_and_resumed
-from benchmarks.studies.study import Study, frame_of, markdown
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, frame_of
 from benchmarks.tables import Table
 from game.errors import InputError, advice
 
 
 def run(study: Study) -> str:
-    if unknown := [name for name in study.parts if name not in PARTS]:
-        raise InputError(f"There is no part {unknown[0]!r}; {advice(unknown[0], PARTS)}")
-    return "\n".join(
-        ["# Robustness\n", *(f"## {name}\n\n{PARTS[name](study)}" for name in study.parts or PARTS)]
-    )
+    return study.findings_of("Robustness", PARTS)
 
 
 def _count(passed: pd.Series) -> str:

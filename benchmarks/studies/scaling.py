@@ -11,16 +11,16 @@ import pandas as pd
 
 from benchmarks.scaling import generated
 from benchmarks.scaling.timing import Fit, timed
-from benchmarks.studies.airlines import COLUMNS
-from benchmarks.studies.study import Study, markdown
+from benchmarks.thesis import AIRLINE_COLUMNS, CASCADE
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study
 from game.registry import all_nodes
 
-CASCADE = "CascadeGenProb{5x Boosting{5x ClassifierModel{<outputs>x SigmoidNorm}}}"
 _CURVES = (
     *("Exponential", "Gauss", "GaussNorm", "GaussMulti", "Linear"),
     *("Polynomial", "Sigmoid", "SigmoidNorm", "Sin", "SinNorm"),
 )
-_NUMERIC = [name for name in COLUMNS if name not in ("UniqueCarrier", "Origin", "Dest")]
+_NUMERIC = [name for name in AIRLINE_COLUMNS if name not in ("UniqueCarrier", "Origin", "Dest")]
 Rows = list[dict[str, Any]]
 
 
@@ -58,9 +58,7 @@ class _Scaling:
 
     def _row(self, name: str, fit: Fit, *shown: str) -> dict[str, Any]:
         key = asdict(fit) | {"train": Path(fit.train).name, "test": Path(fit.test).name}
-        if not (row := self.study.journal.find(key)):
-            self.study.journal.add(row := key | timed(fit))
-            print(f"{name}: loss {row['loss']:.5g} in {row['seconds']:.3g} s", file=sys.stderr)
+        row = self.study.remembered(key, lambda: timed(fit))
         return {"fit": name} | {figure: row[figure] for figure in ("seconds", "accuracy", "loss", *shown)}
 
     def airlines(self) -> Rows:

@@ -1,13 +1,14 @@
 """What studies share: their tables, a journal of measurements, and tables of findings."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -15,6 +16,7 @@ from benchmarks.journal import Journal
 from benchmarks.peers.environments import python_for
 from benchmarks.peers.measure import measure
 from benchmarks.tables import DEVELOPMENT_TABLES, Table, bundled_tables, chosen_tables
+from game.errors import InputError, advice
 
 RATIO_LIMITS = (0.8, 1.25)
 """So that a loss near zero cannot decide a mean of ratios."""
@@ -27,8 +29,17 @@ class Study:
     quick: bool
     table_names: list[str]
     systems: list[str]
-    seconds: float | None
+    budgets: list[float]
     parts: list[str]
+    seeds: int = 1
+
+    @property
+    def seconds(self) -> float | None:
+        return self.budgets[-1] if self.budgets else None
+
+    def findings_of(self, title: str, parts: Mapping[str, Callable[["Study"], str]]) -> str:
+        chosen = chosen_among(self.parts, parts, "part")
+        return "\n".join([f"# {title}\n", *(f"## {name}\n\n{parts[name](self)}" for name in chosen)])
 
     @cached_property
     def journal(self) -> Journal:
@@ -48,8 +59,8 @@ class Study:
             return {"chosen": self.tables("bench")}
         return {"corpus": self.tables("corpus", DEVELOPMENT_TABLES), "bench": self.tables("bench")}
 
-    def predictions_file(self, table: Table, system: str, budget: float | None) -> Path:
-        return self.out / "predictions" / quote(f"{table.name}-{system}-{budget or 0:g}-0.npy", safe="")
+    def predictions_file(self, table: Table, system: str, budget: float | None, seed: int = 0) -> Path:
+        return self.out / "predictions" / quote(f"{table.name}-{system}-{budget or 0:g}-{seed}.npy", safe="")
 
     def remembered(self, key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """From the journal if it is there."""
@@ -58,23 +69,31 @@ class Study:
             print(", ".join(f"{name} {value}" for name, value in row.items()), file=sys.stderr)
         return row
 
+    def in_parallel(self, jobs: Iterable[Any]) -> Iterator[Any]:
+        """The results of joblib's delayed calls, as they come. For work that is not timed by the wall's clock."""
+        return joblib.Parallel(1 if self.quick else -1, return_as="generator_unordered", batch_size=1)(jobs)
+
     def measured(
-        self, table: Table, system: str, budget: float | None, variant: str = "", **options: Any
+        self, table: Table, system: str, budget: float | None, variant: str = "", seed: int = 0, **options: Any
     ) -> dict[str, Any]:
         """From the journal if it is there. `variant` names the options."""
-        key: dict[str, Any] = {"table": table.name, "system": variant or system, "budget": budget, "seed": 0}
+        key: dict[str, Any] = {"table": table.name, "system": variant or system, "budget": budget, "seed": seed}
         key |= {"options": options} if options else {}
         if row := self.journal.find(key):
             return row
         python = python_for(system, self.out / "environments")
-        figures, predictions = measure(python, system, table, budget, options=options)
-        if predictions is not None:
-            (self.out / "predictions").mkdir(exist_ok=True)
-            np.save(self.predictions_file(table, variant or system, budget), predictions)
+        (kept := self.predictions_file(table, variant or system, budget, seed)).parent.mkdir(exist_ok=True)
+        figures = measure(python, system, table, budget, seed, options, kept)
         self.journal.add(key | figures)
         outcome = figures.get("error") or f"loss {figures['loss']:.5g} in {figures['seconds']:.1f} s"
         print(f"{table.name}, {variant or system}: {outcome}", file=sys.stderr)
         return key | figures
+
+
+def chosen_among(asked: Sequence[str], known: Collection[str], what: str) -> list[str]:
+    if unknown := [name for name in asked if name not in known]:
+        raise InputError(f"There is no {what} {unknown[0]!r}; {advice(unknown[0], known)}")
+    return list(dict.fromkeys(asked or known))
 
 
 def frame_of(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -88,13 +107,3 @@ def compared(ours: pd.Series, theirs: pd.Series) -> dict[str, Any]:
     ours, theirs = (losses.astype(float).fillna(1e300) + 1e-300 for losses in (ours, theirs))
     log_ratios = (np.log(ours) - np.log(theirs)).clip(*np.log(RATIO_LIMITS))
     return {"lower loss on": f"{(ours < theirs).sum()} of {len(ours)}", "loss ratio": np.exp(log_ratios.mean())}
-
-
-def markdown(frame: pd.DataFrame) -> str:
-    def cell(value: Any) -> str:
-        if isinstance(value, float):
-            return "failed" if np.isnan(value) else f"{value:.5g}"
-        return "".join(f"\\{mark}" if mark in "\\|<[*`" else mark for mark in " ".join(str(value).split()))
-
-    rows = [list(frame.columns), ["---"] * frame.shape[1], *frame.itertuples(index=False)]
-    return "".join(f"| {' | '.join(map(cell, row))} |\n" for row in rows)

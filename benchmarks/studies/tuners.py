@@ -1,6 +1,8 @@
 """The tuners against random search, on two functions whose least values are known."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import joblib
 import numpy as np
@@ -8,7 +10,8 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from benchmarks.functions import FUNCTIONS
-from benchmarks.studies.study import Study, markdown
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study
 from evolution.tuning.axes import Axis, Box, History
 from evolution.tuning.named import sampler_named
 
@@ -33,19 +36,18 @@ def least_found(
     return float(losses.min())
 
 
+def _median_gap(study: Study, jobs: list[Any], least: float) -> dict[str, float]:
+    return {"loss": float(np.median(list(study.in_parallel(jobs))) - least)}
+
+
 def run(study: Study) -> str:
     seeds, trials = (2, 14) if study.quick else (20, 50)
     rows = []
     for name, (function, inputs, least) in FUNCTIONS.items():
         for label, tuner in TUNERS.items():
             key = {"function": name, "tuner": label, "trials": trials, "seeds": seeds}
-            if not study.journal.find(key):
-                jobs = (
-                    joblib.delayed(least_found)(function, inputs, tuner, trials, seed) for seed in range(seeds)
-                )
-                found = joblib.Parallel(1 if study.quick else -1)(jobs)
-                study.journal.add(key | {"loss": float(np.median(found) - least)})
-            rows.append(study.journal.find(key))
+            jobs = [joblib.delayed(least_found)(function, inputs, tuner, trials, seed) for seed in range(seeds)]
+            rows.append(study.remembered(key, partial(_median_gap, study, jobs, least)))
     medians = pd.DataFrame(rows).pivot(index="function", columns="tuner", values="loss")[list(TUNERS)]
     text = f"The best of {trials} trials, less the function's least value: the median of {seeds} seeds."
     return f"# Tuners\n\n{text}\n\n{markdown(medians.reset_index())}"

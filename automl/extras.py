@@ -1,0 +1,14 @@
+"""What to say when an optional part's libraries are not installed."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def needing(extra: str, what: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
+
+        raise InputError(f"{what} needs {error.name}; install the extra, with pip install '.[{extra}]'.") from None

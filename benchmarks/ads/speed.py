@@ -1,0 +1,107 @@
+"""`search="ads"` against TPE under the same selection: the loss, and the share of the time."""
+
+import time
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from automl.fitting.job import Job
+from automl.fitting.settings import Settings
+from automl.search import run as search
+from automl.search.venue import Venue
+from automl.tables.given import Given
+from automl.tables.target import target_for
+from benchmarks.left_out import fold_of, knowledge_without
+from benchmarks.peers.measure import loss_of
+from benchmarks.markdown import markdown
+from benchmarks.studies.study import Study, compared
+from benchmarks.tables import Table
+from evolution.racing import always
+from evolution.space import Space
+from evolution.trial import Admits, Trial
+from evolution.tuning.domain import Domain
+from evolution.tuning.parzen import Parzen
+from evolution.tuning.tuner import Tuner
+from game.shape import Shape
+from game.templates.tree import WILDCARD, Template
+from metafeatures.candidates import ADS_LIBRARY
+from metafeatures.knowledge import Knowledge
+from metafeatures.predictors import TUNED
+
+_MOST_ROWS, _FOLDS = 1500, 3
+
+
+class _TunedLearner:
+    """So many trials of TPE, one after the other, each on every fold."""
+
+    def __init__(self, node: str, shape: Shape, trials: int) -> None:
+        domain = Domain(Space(shape, (), Template(node, tuple((name, WILDCARD) for name in TUNED[node]))))
+        rng = np.random.default_rng(0)
+        self._tuner = Tuner(domain, Parzen(domain.box, rng), rng)
+        self._left = trials
+        self._out: Trial | None = None
+
+    def ask(self, admits: Admits) -> Trial | None:
+        if self._out or not self._left or not (trial := self._tuner.ask(admits)):
+            return None
+        self._out, self._left, trial.referee = trial, self._left - 1, always
+        return trial
+
+    def tell(self, trial: Trial) -> None:
+        self._out = None if trial is self._out else self._out
+        self._tuner.tell(trial)
+
+
+def _both(table: Table, knowledge: Knowledge, trials: int) -> dict[str, Any]:
+    """The same rows, folds and selection; time is that of one core."""
+    train, test = table.split()
+    # Every class keeps a row, so that the test rows can be scored.
+    firsts = train.drop_duplicates(table.target).index if table.task != "regression" else []
+    train = train[train.index.isin(firsts) | (train.index < _MOST_ROWS)]
+    settings = Settings(max_trials=10**6, search="ads", cv=_FOLDS)
+    vars(settings)["knowledge_base"] = knowledge
+    job = Job(settings, 0, np.inf, Venue(1), lambda progress: None, lambda *facts: None, validates=True)
+    row: dict[str, Any] = {"table": table.name}
+    with warnings.catch_warnings(action="ignore"):
+        prepared = Given(train, target=table.target).whole().prepared(target_for(table.task))
+        for method in ("ads", "tpe"):
+            start = time.process_time()
+            plan = job.plan(prepared.data, prepared.schema, prepared.target, np.inf)
+            if method == "tpe":
+                plan = replace(
+                    plan, proposers=[_TunedLearner(node, prepared.data.shape, trials) for node in ADS_LIBRARY]
+                )
+            fitted = search.run(prepared.data, plan, job.report).fitted
+            row[f"{method} seconds"] = round(time.process_time() - start, 2)
+            outputs = fitted.predict(prepared.schema.encode(test)).astype(float)
+            row[f"{method} loss"] = loss_of(table.task, test[table.target], outputs)
+    return row
+
+
+def speed(study: Study) -> str:
+    trials, by_role = 3 if study.quick else 50, study.bench_and_corpus()
+    roles = {table.name: role for role, tables in by_role.items() for table in tables}
+    jobs = (
+        joblib.delayed(_both)(table, knowledge_without(fold_of(table.family)), trials)
+        for tables in by_role.values()
+        for table in tables
+        if not study.journal.find({"table": table.name})
+    )
+    for row in study.in_parallel(jobs):
+        study.journal.add(row)
+    rows = pd.DataFrame([study.journal.find({"table": name}) for name in roles])
+    verdicts = [
+        {
+            "tables": role,
+            **compared(own["ads loss"], own["tpe loss"]),
+            "share of the time": own["ads seconds"].sum() / own["tpe seconds"].sum(),
+        }
+        for role, own in rows.groupby(rows["table"].map(roles))
+    ]
+    text = f"Test loss and CPU seconds, on {_MOST_ROWS:,} rows at most and {_FOLDS} folds. "
+    text += f"TPE has {trials} trials a learner."
+    return "\n".join([f"{text}\n", markdown(rows), markdown(pd.DataFrame(verdicts))])

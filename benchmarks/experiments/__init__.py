@@ -1,0 +1,1 @@
+"""Benchmarker: models with parameter grids, or with tuners, on nested subsets of one table."""

@@ -1,0 +1,107 @@
+"""One fit, in a worker process that can be killed."""
+
+import os
+import time
+import warnings
+from concurrent.futures import BrokenExecutor
+from typing import Any
+
+import numpy as np
+from joblib.externals.loky import ProcessPoolExecutor
+
+from automl.search.additions import packed_additions, take_additions
+from automl.search.lanes import thread_limits
+from automl.search.work import DIED
+from automl.search.worker import end_with
+from benchmarks.experiments.candidates import Candidate
+from benchmarks.experiments.rows import Rows
+from benchmarks.experiments.scores import scores_of
+from game.forms.base import forms_within
+from game.forms.linear import Linear
+from game.templates.concrete import brief
+
+_rows: Rows
+
+
+class Fitter:
+    """The worker stays from fit to fit, and is replaced only when one hangs or dies."""
+
+    def __init__(self, rows: Rows, threads: int, timeout: float) -> None:
+        self._rows, self._threads, self._timeout = rows, threads, timeout
+        self._executor: ProcessPoolExecutor | None = None
+
+    def measured(self, candidate: Candidate, seed: int, fraction: float) -> dict[str, Any]:
+        if self._executor is None:
+            self._executor = ProcessPoolExecutor(1, env=thread_limits(self._threads))
+            self._executor.submit(_start, os.getpid(), self._rows, packed_additions()).result()
+        start = time.perf_counter()
+        try:
+            return self._executor.submit(_measure, candidate, seed, fraction, self._threads).result(self._timeout)
+        except TimeoutError:
+            failure = {"status": "timeout", "cause": f"stopped after {self._timeout:g} s"}
+        except BrokenExecutor:
+            failure = {"status": "failed", "cause": DIED}
+        self.close()
+        return failure | {"totalTime": time.perf_counter() - start}
+
+    def close(self) -> None:
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+        self._executor = None
+
+
+def _start(parent: int, rows: Rows, additions: bytes) -> None:
+    end_with(parent)
+    take_additions(additions)
+    warnings.simplefilter("ignore")
+    import sklearn.tree  # noqa: F401  Or the first tree's time would hold this import.
+
+    global _rows
+    _rows = rows
+
+
+def _measure(candidate: Candidate, seed: int, fraction: float, threads: int) -> dict[str, Any]:
+    start, rows = time.perf_counter(), _rows
+    parts = rows.parts(seed, fraction)
+    train = parts["train"]
+    row: dict[str, Any] = {"rows": len(train), "status": "ok"}
+    try:
+        template = candidate.template(len(train))
+        row["template"] = template and str(brief(template))
+        model, inputs = candidate.estimator(len(train), rows.classes, seed, threads), rows.inputs.iloc[train]
+        ready = time.perf_counter()
+        model.fit(inputs, rows.target[train])
+        trained = time.perf_counter()
+        outputs = {name: _outputs(model, rows, part) for name, part in parts.items() if len(part)}
+        predicted = time.perf_counter()
+        coefficients = _coefficients(model) if template and template.name == "GLM" else None
+        row |= scored(rows, parts, outputs, coefficients)
+        row |= {"initTime": ready - start, "trainTime": trained - ready, "predictTime": predicted - trained}
+        row["metricsTime"] = time.perf_counter() - trained
+    except Exception as error:
+        row |= {"status": "failed", "cause": " ".join(f"{type(error).__name__}: {error}".split())}
+    return row | {"totalTime": time.perf_counter() - start}
+
+
+def scored(
+    rows: Rows, parts: dict[str, np.ndarray], outputs: dict[str, np.ndarray], coefficients: int | None = None
+) -> dict[str, float]:
+    return {
+        f"{score}_{name}": value
+        for name, own in outputs.items()
+        for score, value in scores_of(rows.target[parts[name]], own, coefficients).items()
+    }
+
+
+def _outputs(model: Any, rows: Rows, part: np.ndarray) -> np.ndarray:
+    if not rows.classes:
+        return model.predict(rows.inputs.iloc[part])[:, None]
+    shares = np.zeros((len(part), rows.classes))  # A small subset may lack a class.
+    shares[:, model.classes_] = model.predict_proba(rows.inputs.iloc[part])
+    return shares
+
+
+def _coefficients(model: Any) -> int | None:
+    """Under a log link, the likelihood is not the one that `aic` assumes."""
+    linear = [each for each in forms_within(model._model.fitted) if isinstance(each, Linear)]
+    return next((np.count_nonzero(e.weights) + e.bias.size for e in linear if e.link != "log"), None)

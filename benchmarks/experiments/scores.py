@@ -1,0 +1,54 @@
+"""The figures of one part of the rows, under Benchmarker's names. One that has no meaning is left out."""
+
+import numpy as np
+
+from game.metrics import deciding_column, metric_named
+
+SCORES = (
+    *("accuracy", "error", "F1", "fnr", "fpr", "tnr", "tpr", "precision", "recall"),
+    *("sensitivity", "specificity", "auc", "logloss", "mse", "r2", "aic"),
+)
+
+
+def scores_of(truth: np.ndarray, outputs: np.ndarray, coefficients: int | None = None) -> dict[str, float]:
+    """`outputs` has a column per class, or one of numbers. `coefficients` is a linear model's count of them."""
+    if not len(truth):
+        return {}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if outputs.shape[1] == 1:
+            mse = np.mean((outputs[:, 0] - truth) ** 2)
+            scores, deviance = {"mse": mse}, len(truth) * (np.log(2 * np.pi * mse) + 1) + 2
+        else:
+            scores = _of_classes(truth, outputs)
+            deviance = 2 * len(truth) * scores["logloss"]
+        if outputs.shape[1] <= 2:
+            scores["r2"] = 1 - scores["mse"] / np.var(truth)
+    if coefficients is not None:
+        scores["aic"] = deviance + 2 * coefficients
+    return {name: float(score) for name, score in scores.items() if np.isfinite(score)}
+
+
+def _of_classes(truth: np.ndarray, outputs: np.ndarray) -> dict[str, np.floating]:
+    """Rates are about the second class; with more than two, they are means over the classes present."""
+    classes, guess, ones = outputs.shape[1], outputs.argmax(axis=1), np.ones(len(truth))
+    right, actual, given = (np.bincount(each, minlength=classes) for each in (truth[guess == truth], truth, guess))
+    about = [1] if classes == 2 else np.flatnonzero(actual)
+    recall, fpr = np.mean((right / actual)[about]), np.mean(((given - right) / (len(truth) - actual))[about])
+    accuracy = np.mean(guess == truth)
+
+    def loss(metric: str) -> np.floating:
+        return np.float64(metric_named(metric, "classification").loss(truth, outputs, ones))
+
+    return {
+        "accuracy": accuracy,
+        "error": 1 - accuracy,
+        "F1": np.mean((2 * right / (actual + given))[about]),
+        "precision": np.mean((right / np.maximum(given, classes > 2))[about]),
+        **dict.fromkeys(("tpr", "recall", "sensitivity"), recall),
+        **dict.fromkeys(("tnr", "specificity"), 1 - fpr),
+        "fnr": 1 - recall,
+        "fpr": fpr,
+        "auc": 1 - loss("roc_auc") if np.ptp(truth) else np.float64(np.nan),
+        "logloss": loss("log_loss"),
+        "mse": np.mean((1 - deciding_column(truth, outputs)) ** 2),
+    }

@@ -1,0 +1,87 @@
+"""A tuner at work on one template's wildcards. Told the same results again, it asks the same again."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from evolution.space import Space, chosen_nodes
+from evolution.trial import Proposer, Trial
+from evolution.tuning.domain import Domain
+from evolution.tuning.hyperband import ETA, Hyperband
+from evolution.tuning.named import INTENSIFYING, SAMPLERS, sampler_named
+from evolution.tuning.tuner import Tuner
+from game.errors import InputError, advice
+from game.shape import Shape
+from game.templates.tree import WILDCARD, Template
+
+_PER_SECOND = "_per_second"
+TUNERS = (
+    *("default", "random", *SAMPLERS, "hyperband"),
+    *(name + _PER_SECOND for name in ("tpe", "gaussian_process", "smac")),
+)
+_RUNGS = 3
+_DEFAULT_COUNT = 5
+Measure = Callable[[Template, int, float], tuple[float | None, float]]
+"""From a template, its trial's number and a share of the rows to its loss, unless it failed, and its seconds."""
+
+
+def check_tuner(name: Any) -> None:
+    if name not in TUNERS:
+        raise InputError(f"There is no tuner {name!r}; {advice(name, TUNERS)}")
+
+
+def with_defaults(pattern: Template) -> Template:
+    return replace(
+        pattern,
+        parameters=tuple(pair for pair in pattern.parameters if pair[1] != WILDCARD),
+        children=tuple(map(with_defaults, pattern.children)),
+        count=_DEFAULT_COUNT if pattern.count == WILDCARD else pattern.count,
+    )
+
+
+def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, measure: Measure) -> None:
+    """A fit on a third of the rows counts as a third of a trial; the racing tuners start on a ninth."""
+    if name == "default":
+        measure(with_defaults(pattern), 1, 1.0)
+        return
+    proposer = _proposer(name, Domain(Space(shape, chosen_nodes(None, shape), pattern)), seed)
+    seen: set[Template] = set()
+    held: list[Trial] = []
+    spent = 0.0
+
+    def fit(trial: Trial) -> float:
+        stage = trial.next_stage
+        loss, seconds = measure(trial.template, trial.number, share := float(ETA) ** (stage + 1 - _RUNGS))
+        trial.status, trial.cost = "failed" if loss is None else "ok", seconds / share
+        if loss is not None:
+            trial.stage_losses += [np.nan] * (stage - len(trial.stage_losses)) + [loss]
+        (proposer.tell if loss is None or share == 1 else held.append)(trial)
+        return share
+
+    def promoted(last_call: bool) -> Trial | None:
+        for trial in list(held):
+            if trial.referee and (goes_on := trial.referee(trial, last_call)) is not None:
+                held.remove(trial)
+                if goes_on:
+                    return trial
+                proposer.tell(trial)
+        return None
+
+    def started() -> Trial | None:
+        if trial := proposer.ask(lambda template, origin: template not in seen):
+            seen.add(trial.template)
+            trial.number, trial.first_stage = len(seen), trial.first_stage if trial.referee else _RUNGS - 1
+        return trial
+
+    while spent < trials - 1e-6 and (trial := promoted(False) or started() or promoted(True)):
+        spent += fit(trial)
+
+
+def _proposer(name: str, domain: Domain, seed: int) -> Proposer:
+    rng, plain = np.random.default_rng(seed), name.removesuffix(_PER_SECOND)
+    if name == "hyperband":
+        return Hyperband(domain, _RUNGS, lambda: 0.0, rng)
+    sampler = sampler_named("roar" if name == "random" else plain, domain.box, rng, per_second=name != plain)
+    return Tuner(domain, sampler, rng, intensifies=plain in INTENSIFYING)

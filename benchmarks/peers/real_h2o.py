@@ -1,0 +1,57 @@
+"""An experiment's splits and scores, with H2O itself doing the fitting."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.experiments.candidates import Candidate
+from benchmarks.experiments.fitting import scored
+from benchmarks.experiments.results import opened_results
+from benchmarks.experiments.rows import PARTS, rows_of
+from benchmarks.experiments.running import key_of
+from benchmarks.experiments.spec import Experiment
+from benchmarks.peers import h2o_learners
+from benchmarks.peers.environments import python_for
+from benchmarks.peers.measure import run_watched
+from game.errors import InputError
+
+_LEARNERS = {
+    "H2O GLM": "H2OGeneralizedLinearEstimator",
+    "H2O naive Bayes": "H2ONaiveBayesEstimator",
+    "H2O GBM": "H2OGradientBoostingEstimator",
+    "H2O random forest": "H2ORandomForestEstimator",
+    "H2O deep learning": "H2ODeepLearningEstimator",
+}
+
+
+def add_h2o_rows(experiment: Experiment, out: Path) -> None:
+    """Each learner with its defaults. One server serves the experiment, and is stopped after it."""
+    rows = rows_of(experiment)
+    with opened_results(out) as results, tempfile.TemporaryDirectory() as name:
+        folder, fractions = Path(name), experiment.fractions()
+        keys = [key_of(experiment, Candidate(model, ""), 0, each) for each in fractions for model in _LEARNERS]
+        if not (keys := [key for key in keys if not results.find(key)]):
+            return
+        parts = {each: rows.parts(experiment.seed, each) for each in fractions}
+        named: dict[str, Any] = {f"{each} {part}": parts[each][part] for each in fractions for part in PARTS}
+        np.savez(folder / "parts.npz", **named)
+        rows.inputs.assign(y=rows.target).to_parquet(folder / "table.parquet")
+        fits = [(_LEARNERS[key["model"]], key["subset"]) for key in keys]
+        job = {"fits": fits, "parts": PARTS, "cores": experiment.nthreads, "seed": experiment.seed}
+        (folder / "job.json").write_text(json.dumps(job))
+        run_watched([str(python_for("h2o", out / "environments")), h2o_learners.__file__, name], folder, None)
+        if not any(folder.glob("[0-9]*.npz")):
+            said = (folder / "log").read_text(errors="replace").strip()[-300:]
+            raise InputError(f"H2O did not run ({said}); install Java, or give --system engine.")
+        results.begin(experiment.name, experiment.seed, rows.digest, {"split": rows.cuts})
+        for number, key in enumerate(keys):
+            own = parts[key["subset"]]
+            row = key | {"rows": len(own["train"]), "status": "failed", "cause": "H2O gave no model"}
+            if (path := folder / f"{number}.npz").exists():
+                outputs = dict(np.load(path))
+                row |= dict.fromkeys(("trainTime", "elapsedTime"), float(outputs.pop("seconds")))
+                row |= {"status": "ok", "cause": None} | scored(rows, own, outputs)
+            results.add(row)

@@ -1,0 +1,1 @@
+"""Plot sets: figures from a results database."""
