@@ -84,7 +84,9 @@ def write_format(
 
 
 def too_new(path: Path, found: int, known: int) -> InputError:
-    return InputError(f"{path} has format version {found}, and this release reads up to {known}; upgrade game-automl.")
+    return InputError(
+        f"{path} has format version {found}, and this release reads up to {known}; upgrade game-automl."
+    )
 
 
 @contextmanager

@@ -11,4 +11,6 @@ def needing(extra: str, what: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
 
-        raise InputError(f"{what} needs {error.name}; install the extra, with pip install '.[{extra}]'.") from None
+        raise InputError(
+            f"{what} needs {error.name}; install the extra, with pip install '.[{extra}]'."
+        ) from None

@@ -66,8 +66,8 @@ def compare(
 
     comparison = Comparison(losses_in(results, loss), alpha)
     paths = draw_comparison(comparison, out) if out else []
-    text = "\n".join([comparison.as_text(), *map(str, paths or ["--out DIR draws the diagram and the profiles."])])
-    print(json.dumps(comparison.as_json()) if as_json else text)
+    ending = "\n".join(map(str, paths)) or "--out DIR draws the diagram and the profiles."
+    print(json.dumps(comparison.as_json()) if as_json else f"{comparison.as_text()}\n{ending}")
 
 
 @app.command()

@@ -70,7 +70,9 @@ def read_document(path: Path, tags: Collection[str]) -> Section:
         return _Builder(path, tags).value_of(root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(f"{path}, line {line}: this is not valid YAML ({error.problem}); correct it.") from None
+        raise InputError(
+            f"{path}, line {line}: this is not valid YAML ({error.problem}); correct it."
+        ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text; save it as that.") from None
     except RecursionError:
@@ -107,7 +109,9 @@ class _Builder:
         try:
             return self._safe.construct_object(node)
         except (ValueError, KeyError):
-            raise InputError(f"{self._place(node)}: {node.value!r} does not suit its tag; correct it.") from None
+            raise InputError(
+                f"{self._place(node)}: {node.value!r} does not suit its tag; correct it."
+            ) from None
 
     def _section(self, node: yaml.MappingNode) -> Section:
         section, own = Section(), set()
@@ -115,7 +119,9 @@ class _Builder:
         section.place, section.places = self._place(node), {}
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or (key.value in own and key.tag != _MERGE):
-                what = f"{key.value!r} is given twice" if isinstance(key, yaml.ScalarNode) else "a key is no word"
+                what = (
+                    f"{key.value!r} is given twice" if isinstance(key, yaml.ScalarNode) else "a key is no word"
+                )
                 raise InputError(f"{self._place(key)}: {what}; correct that.")
             own.add(key.value)
         merged = yaml.MappingNode(node.tag, list(node.value))

@@ -25,7 +25,7 @@ def knowledge_without(fold: int | None) -> Knowledge:
 
 @cache
 def held_out_fifth() -> tuple[tuple[Experience, ...], Knowledge]:
-    """As in the ADS paper: a fifth of the binary tables, by family, and the knowledge without their families."""
+    """As in the ADS paper: a fifth of the binary tables, by family, and the knowledge without them."""
     binary = [table for table in shipped_knowledge().tables if table.kind == "binary"]
     families = sorted({table.family for table in binary})[::5]
     return tuple(each for each in binary if each.family in families), shipped_knowledge().without(families)

@@ -57,7 +57,9 @@ class ProcessLane:
 
     def __init__(self, workbench_file: Path) -> None:
         arguments = (os.getpid(), workbench_file, packed_additions())
-        self._executor = ProcessPoolExecutor(1, initializer=worker.start, initargs=arguments, env=thread_limits(1))
+        self._executor = ProcessPoolExecutor(
+            1, initializer=worker.start, initargs=arguments, env=thread_limits(1)
+        )
         self.ready: Future[Any] = self._executor.submit(os.getpid)
 
     @property

@@ -15,7 +15,9 @@ from metafeatures.candidates import ADS_LIBRARY
 
 
 def intervals(study: Study) -> str:
-    tables, knowledge = (shipped_knowledge().tables[:8], shipped_knowledge()) if study.quick else held_out_fifth()
+    tables, knowledge = (
+        (shipped_knowledge().tables[:8], shipped_knowledge()) if study.quick else held_out_fifth()
+    )
     rows = pd.DataFrame(
         {"table": table.name, **asdict(each), "optimum": table.optima[each.node][each.parameter]}
         for table in tables
@@ -25,7 +27,10 @@ def intervals(study: Study) -> str:
     rows.to_csv(study.out / "intervals.csv", index=False)
     with figure(study.out / "intervals", 11, 6) as drawn:
         groups = rows.groupby(["node", "parameter"], sort=False)
-        found = [_panel(axes, " ".join(name), own) for axes, (name, own) in zip(drawn.subplots(2, 3).flat, groups, strict=True)]
+        found = [
+            _panel(axes, " ".join(name), own)
+            for axes, (name, own) in zip(drawn.subplots(2, 3).flat, groups, strict=True)
+        ]
         drawn.legend(*drawn.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     text = f"90% intervals on {len(tables)} binary tables, less a predictor's outliers. RMSE is in log10."
     return f"{text}\n\n![Predictions and their intervals](intervals.png)\n\n{markdown(pd.DataFrame(found), 2)}"

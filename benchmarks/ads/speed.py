@@ -16,8 +16,8 @@ from automl.search.venue import Venue
 from automl.tables.given import Given
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
-from benchmarks.peers.measure import loss_of
 from benchmarks.markdown import markdown
+from benchmarks.peers.measure import loss_of
 from benchmarks.studies.study import Study, compared
 from benchmarks.tables import Table
 from evolution.racing import always

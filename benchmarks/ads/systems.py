@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -57,7 +57,9 @@ class _Library:
         start, parts = time.process_time(), [self.folds.dataset(each) for each in range(len(self.folds.splits))]
         models = [FitContext().fit_child(template, part) for part in parts]
         pairs = zip(models, parts, strict=True)
-        self.inner.append(np.vstack([model.predict(part.watched.values) for model, part in pairs if part.watched]))
+        self.inner.append(
+            np.vstack([model.predict(part.watched.values) for model, part in pairs if part.watched])
+        )
         self.outer.append(np.mean([model.predict(self.test.values) for model in models], axis=0))
         self.seconds += time.process_time() - start
         return self.judge.loss(self.inner[-1])
@@ -81,17 +83,28 @@ def _outer_fold(train: Dataset, test: Dataset, knowledge: Knowledge, trials: int
         return library_of(str(Template(node, values)) for values in product(*axes))
 
     def by_tpe(node: str) -> _Library:
-        library, pattern = _Library(folds, test), Template(node, tuple((name, WILDCARD) for name in TUNED[node]))
+        library, pattern = (
+            _Library(folds, test),
+            Template(node, tuple((name, WILDCARD) for name in TUNED[node])),
+        )
         tune("tpe", pattern, train.shape, trials, 0, lambda template, *_: (library.add(template), 0.0))
         return library
 
-    ensembles = {"ADS": library_of(across_intervals(list(knowledge.advice(metafeatures(train)).predictions), ADS_LIBRARY))}
-    singles = {}
+    ensembles = {
+        "ADS": library_of(
+            across_intervals(list(knowledge.advice(metafeatures(train)).predictions), ADS_LIBRARY)
+        )
+    }
+    singles: dict[str, _Library] = {}
     for tuner, search in zip(_TUNERS, (on_grid, by_tpe), strict=True):
         own = {f"{node}, {tuner}": search(node) for node in ADS_LIBRARY}
-        together = {name: sum((getattr(each, name) for each in own.values()), []) for name in ("inner", "outer")}  # noqa: RUF017
-        seconds = sum(each.seconds for each in own.values())
-        ensembles[f"ensemble, {tuner}"] = replace(ensembles["ADS"], **together, seconds=seconds)
+        ensembles[f"ensemble, {tuner}"] = _Library(
+            folds,
+            test,
+            [outputs for each in own.values() for outputs in each.inner],
+            [outputs for each in own.values() for outputs in each.outer],
+            sum(each.seconds for each in own.values()),
+        )
         singles |= own
     return {
         "mistakes": {name: each.mistakes(Selection()) for name, each in ensembles.items()}
@@ -105,9 +118,16 @@ def _cross_validated(table: Table, knowledge: Knowledge, folds: int, trials: int
         rng = np.random.default_rng(0)
         data = Given(table.path, target=table.target).whole().prepared(target_for(table.task)).data
         data = data.take(data.subsample(_MOST_ROWS, rng))
-        found = [_outer_fold(*map(data.take, fold), knowledge, trials) for fold in data.folds(folds, rng)]
+        found = [
+            _outer_fold(data.take(train), data.take(test), knowledge, trials)
+            for train, test in data.folds(folds, rng)
+        ]
     sums = {name: pd.DataFrame([each[name] for each in found]).sum() for name in ("mistakes", "seconds")}
-    return {"ten folds of": table.name, "errors": (sums["mistakes"] / len(data)).to_dict(), "seconds": sums["seconds"].to_dict()}
+    return {
+        "ten folds of": table.name,
+        "errors": (sums["mistakes"] / len(data)).to_dict(),
+        "seconds": sums["seconds"].to_dict(),
+    }
 
 
 def systems(study: Study) -> str:
@@ -118,10 +138,14 @@ def systems(study: Study) -> str:
         held_out, knowledge = held_out_fifth()
         tables = study.tables("corpus", [each.name for each in held_out])
     missing = [table for table in tables if not study.journal.find({"ten folds of": table.name})]
-    for row in study.in_parallel(joblib.delayed(_cross_validated)(each, knowledge, folds, trials) for each in missing):
+    for row in study.in_parallel(
+        joblib.delayed(_cross_validated)(each, knowledge, folds, trials) for each in missing
+    ):
         study.journal.add(row)
     rows = {table.name: study.journal.find({"ten folds of": table.name}) or {} for table in tables}
-    errors, seconds = (pd.DataFrame({name: row[key] for name, row in rows.items()}).T for key in ("errors", "seconds"))
+    errors, seconds = (
+        pd.DataFrame({name: row[key] for name, row in rows.items()}).T for key in ("errors", "seconds")
+    )
     long = errors.rename_axis("dataset").reset_index().melt("dataset", var_name="method", value_name="loss")
     long.to_csv(study.out / "errors.csv", index=False)
     parts = [f"Error rates over {folds} folds of up to {_MOST_ROWS} rows. TPE has {trials} trials a learner.\n"]

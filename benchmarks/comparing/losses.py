@@ -43,9 +43,8 @@ def pivoted(rows: pd.DataFrame, source: str) -> pd.DataFrame:
     groups = rows.groupby(list(_NAMES), sort=False)["loss"]
     losses, counts = groups.mean().unstack(sort=False), groups.size().unstack(sort=False)
     if absent := [(name, method) for method in counts for name in counts.index[counts[method].isna()]]:
-        raise InputError(
-            f"{source} has no loss for {absent[0][1]!r} on {absent[0][0]!r}; add it, or an empty one for a failure."
-        )
+        name, method = absent[0]
+        raise InputError(f"{source} has no loss for {method!r} on {name!r}; add it, empty for a failure.")
     if min(losses.shape) < 2:
         found = f"{losses.shape[1]} method(s) on {len(losses)} data set(s)"
         raise InputError(f"{source} has {found}; a comparison needs two of each or more.")
@@ -72,7 +71,7 @@ def _of_experiments(rows: pd.DataFrame, column: str | None, path: Path) -> pd.Da
     if alone and len(rows[["subset", "repeat"]].drop_duplicates()) > 1:
         datasets = ["subset", "repeat"]
         warnings.warn(
-            "With one experiment, its subsets and repeats stand for data sets; they share rows, so p is too small.",
+            "One experiment's subsets and repeats stand for data sets; they share rows, so p is too small.",
             stacklevel=2,
         )
     names = {"dataset": labelled(rows, datasets), "method": labelled(rows, ["model", "params", "tuner"])}

@@ -61,9 +61,17 @@ class Comparison:
             gaps = np.array([float(f"{gap:.10g}") for gap in losses[first] - losses[second]])
             test = stats.wilcoxon(gaps, zero_method="zsplit") if gaps.any() else None
             rows.append(
-                {"first": first, "second": second, "wins": int((gaps < 0).sum()), "losses": int((gaps > 0).sum())}
+                {
+                    "first": first,
+                    "second": second,
+                    "wins": int((gaps < 0).sum()),
+                    "losses": int((gaps > 0).sum()),
+                }
                 | {"nemenyi_p": float(self.nemenyi.loc[first, second])}
-                | {"wilcoxon": float(test.statistic) if test else 0.0, "wilcoxon_p": float(test.pvalue) if test else 1.0}
+                | {
+                    "wilcoxon": float(test.statistic) if test else 0.0,
+                    "wilcoxon_p": float(test.pvalue) if test else 1.0,
+                }
             )
         frame = pd.DataFrame(rows)
         return frame.assign(holm_p=multipletests(frame["wilcoxon_p"], method="holm")[1])
@@ -97,8 +105,9 @@ class Comparison:
             [
                 f"{len(ranks)} methods on {len(self.losses)} data sets.\n",
                 markdown(ranks),
-                f"Friedman: statistic {self.friedman['statistic']:.3f}, p = {self.friedman['p']:.3g}, so the methods "
-                f"{verdict} at {self.alpha:g}. Nemenyi's critical difference is {self.critical_difference:.3f}.\n",
+                f"Friedman: statistic {self.friedman['statistic']:.3f}, p = {self.friedman['p']:.3g}, "
+                f"so the methods {verdict} at {self.alpha:g}. "
+                f"Nemenyi's critical difference is {self.critical_difference:.3f}.\n",
                 markdown(pairs, digits=3),
             ]
         )

@@ -52,7 +52,7 @@ class Candidate:
         return _with_grid(parse(self.base_model), self.params)
 
     def estimator(self, rows: int, classes: int, seed: int, threads: int) -> Any:
-        shared = {"n_jobs": threads, "random_state": seed}
+        shared: dict[str, Any] = {"n_jobs": threads, "random_state": seed}
         if self.is_search:
             return (AutoMLClassifier if classes else AutoMLRegressor)(**shared | dict(self.params))
         if (template := self.template(rows)) is None:
@@ -110,8 +110,8 @@ def candidates_of(configs: list[ModelConfig], shape: Shape) -> list[Candidate]:
             for value in values:
                 with at(config.params_grid, name):
                     ignored |= _check(Candidate(config.name, config.base_model, {name: value}), shape)
-        for values in product(*grid.values()):
-            candidate = Candidate(config.name, config.base_model, dict(zip(grid, values, strict=True)))
+        for chosen in product(*grid.values()):
+            candidate = Candidate(config.name, config.base_model, dict(zip(grid, chosen, strict=True)))
             with at(config._source, "name"):
                 _check(candidate, shape)
                 if candidates.setdefault((config.name, candidate.params_text), candidate) != candidate:
@@ -131,7 +131,9 @@ def _grid(config: ModelConfig) -> dict[str, list[Any]]:
         for name, values in config.params_grid.items()
     }
     if not 0 < math.prod(map(len, grid.values())) <= MOST_FITS:
-        raise InputError(f"The grid of {config.name!r} needs 1 to {MOST_FITS:,} combinations; change its lists.")
+        raise InputError(
+            f"The grid of {config.name!r} needs 1 to {MOST_FITS:,} combinations; change its lists."
+        )
     return grid
 
 
@@ -139,7 +141,9 @@ def _check(candidate: Candidate, shape: Shape, bare: bool = False) -> set[str]:
     """Returns the settings that will be ignored. A `bare` candidate has only its name checked."""
     base, params = candidate.base_model, candidate.params
     if candidate.is_search:
-        _require_known(params, [name for name in AutoMLClassifier().get_params() if name not in _NOT_FROM_A_FILE])
+        _require_known(
+            params, [name for name in AutoMLClassifier().get_params() if name not in _NOT_FROM_A_FILE]
+        )
         Settings(**{name: value for name, value in params.items() if name != "verbose"})
     elif base.startswith(_SKLEARN):
         _check_sklearn(base, params, shape)

@@ -36,7 +36,9 @@ class Fitter:
             self._executor.submit(_start, os.getpid(), self._rows, packed_additions()).result()
         start = time.perf_counter()
         try:
-            return self._executor.submit(_measure, candidate, seed, fraction, self._threads).result(self._timeout)
+            return self._executor.submit(_measure, candidate, seed, fraction, self._threads).result(
+                self._timeout
+            )
         except TimeoutError:
             failure = {"status": "timeout", "cause": f"stopped after {self._timeout:g} s"}
         except BrokenExecutor:
@@ -104,4 +106,4 @@ def _outputs(model: Any, rows: Rows, part: np.ndarray) -> np.ndarray:
 def _coefficients(model: Any) -> int | None:
     """Under a log link, the likelihood is not the one that `aic` assumes."""
     linear = [each for each in forms_within(model._model.fitted) if isinstance(each, Linear)]
-    return next((np.count_nonzero(e.weights) + e.bias.size for e in linear if e.link != "log"), None)
+    return next((int(np.count_nonzero(e.weights)) + e.bias.size for e in linear if e.link != "log"), None)

@@ -49,11 +49,15 @@ _LEAVES = {
             "sample_rate": _named("rows"),
             "col_sample_rate": lambda value, rows: {} if value == 1 else {"columns": value},
             "col_sample_rate_per_tree": lambda value, rows: {} if value == 1 else {"columns": value},
-            "distribution": _among("loss", {"poisson": "poisson", "laplace": "absolute", "huber": "huber"}, _BY_TARGET),
+            "distribution": _among(
+                "loss", {"poisson": "poisson", "laplace": "absolute", "huber": "huber"}, _BY_TARGET
+            ),
             **_TREES,
         },
     ),
-    "H2ORandomForestEstimator": _Leaf("RandomForest(trees=50, min_leaf=1)", {"ntrees": _named("trees"), **_TREES}),
+    "H2ORandomForestEstimator": _Leaf(
+        "RandomForest(trees=50, min_leaf=1)", {"ntrees": _named("trees"), **_TREES}
+    ),
     "H2ODeepLearningEstimator": _Leaf(
         "NN(width=200, layers=2, epochs=10, activation=relu, dropout=0, scaling=plain)",
         {

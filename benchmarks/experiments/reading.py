@@ -16,7 +16,8 @@ def load_experiment(path: str | Path) -> Experiment:
     path = Path(path)
     document = read_document(path, ("Experiment", "ModelConfig", "SLModelConfig"))
     keys = [each.name for each in fields(Experiment) if not each.name.startswith("_")]
-    given = {"name": path.stem} | checked_keys(document, "An experiment", keys, ("filename", "y", "models"))
+    given: dict[str, Any] = {"name": path.stem}
+    given |= checked_keys(document, "An experiment", keys, ("filename", "y", "models"))
     with at(document, "models"):
         if not isinstance(models := given["models"], dict):
             raise InputError("models needs a key for each model; write them as `gbm: {base_model: GBM}`.")
@@ -32,6 +33,8 @@ def _model(models: dict[str, Any], key: str) -> ModelConfig:
     with at(models, key):
         given = models[key]
         is_ensemble = getattr(given, "tag", "") == "SLModelConfig"
-        checked_keys(given, "A model", ("base_model", "name", "params_grid"), () if is_ensemble else ("base_model",))
+        checked_keys(
+            given, "A model", ("base_model", "name", "params_grid"), () if is_ensemble else ("base_model",)
+        )
     base = SUPER_LEARNER if is_ensemble else str(given["base_model"])
     return ModelConfig(str(given.get("name", key)), base, given.get("params_grid") or {}, _source=given)

@@ -23,14 +23,26 @@ from game.errors import InputError
 VERSION = 1
 DATABASE = "results.sqlite"
 _KEY = {
-    **{"name": "TEXT", "subset": "REAL", "model": "TEXT", "params": "TEXT"},
-    **{"repeat": "INTEGER", "tuner": "TEXT", "trial": "INTEGER"},
+    "name": "TEXT",
+    "subset": "REAL",
+    "model": "TEXT",
+    "params": "TEXT",
+    "repeat": "INTEGER",
+    "tuner": "TEXT",
+    "trial": "INTEGER",
 }
 _TIMES = ("initTime", "trainTime", "metricsTime", "totalTime", "predictTime", "elapsedTime")
 COLUMNS = {
-    **{"cluster_name": "TEXT", "nthreads": "INTEGER", **_KEY, **dict.fromkeys(_TIMES, "REAL")},
+    "cluster_name": "TEXT",
+    "nthreads": "INTEGER",
+    **_KEY,
+    **dict.fromkeys(_TIMES, "REAL"),
     **{f"{score}_{part}": "REAL" for part in PARTS for score in SCORES},
-    **{"rows": "INTEGER", "template": "TEXT", "status": "TEXT", "cause": "TEXT", "runId": "INTEGER"},
+    "rows": "INTEGER",
+    "template": "TEXT",
+    "status": "TEXT",
+    "cause": "TEXT",
+    "runId": "INTEGER",
 }
 _TABLES = f"""
 BEGIN;
@@ -72,7 +84,9 @@ class Results:
         """An entry of `design` may be new, but may not differ from that of an earlier run of the name."""
         design = json.loads(json.dumps({"seed": seed, "data": data_hash, **design}))
         for (earlier,) in self._database.execute("SELECT design FROM runs WHERE name = ?", [name]):
-            if changed := [key for key, value in json.loads(earlier).items() if design.get(key, value) != value]:
+            if changed := [
+                key for key, value in json.loads(earlier).items() if design.get(key, value) != value
+            ]:
                 raise InputError(
                     f"{self._folder} holds results of {name!r} with a different {changed[0]}; "
                     "give another --out, or another name."
@@ -81,7 +95,9 @@ class Results:
         started = datetime.now(UTC).isoformat(timespec="seconds")
         run = (name, started, seed, joblib.cpu_count(), json.dumps(versions), data_hash, json.dumps(design))
         with self._database as database:
-            self._run = database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", run).lastrowid or 0
+            self._run = (
+                database.execute("INSERT INTO runs VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", run).lastrowid or 0
+            )
 
     def find(self, key: Mapping[str, Any]) -> dict[str, Any] | None:
         return self._rows.get(_key_of(key))

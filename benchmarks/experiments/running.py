@@ -39,7 +39,9 @@ def run_experiment(experiment: Experiment, out: str | Path, *, verbose: bool = F
     ):
         results.begin(experiment.name, experiment.seed, rows.digest, design)
         run = _Run(experiment, results, fitter, verbose)
-        for repeat, fraction, candidate in product(range(experiment.repeats), experiment.fractions(), candidates):
+        for repeat, fraction, candidate in product(
+            range(experiment.repeats), experiment.fractions(), candidates
+        ):
             key = key_of(experiment, candidate, repeat, fraction)
             for tuner in experiment.tuners:
                 run.tuned(key | {"tuner": tuner}, candidate, shape)
@@ -49,7 +51,12 @@ def run_experiment(experiment: Experiment, out: str | Path, *, verbose: bool = F
 
 
 def key_of(experiment: Experiment, candidate: Candidate, repeat: int, fraction: float) -> dict[str, Any]:
-    key = {"name": experiment.name, "subset": fraction, "model": candidate.name, "params": candidate.params_text}
+    key = {
+        "name": experiment.name,
+        "subset": fraction,
+        "model": candidate.name,
+        "params": candidate.params_text,
+    }
     return key | {"repeat": repeat, "tuner": "", "trial": 0, "nthreads": experiment.nthreads}
 
 
@@ -65,7 +72,9 @@ class _Run:
         if row := self.results.find(key):
             return row
         found = self.fitter.measured(candidate, self.experiment.seed + key["repeat"], key["subset"])
-        row = self.results.add(key | found | {"elapsedTime": before + found.get("trainTime", found["totalTime"])})
+        row = self.results.add(
+            key | found | {"elapsedTime": before + found.get("trainTime", found["totalTime"])}
+        )
         if self.verbose:
             score = "accuracy" if row["accuracy_test"] is not None else "mse"
             outcome = row["cause"] or f"test {score} {row[f'{score}_test']:.4g} in {row['trainTime']:.3g} s"
@@ -86,7 +95,9 @@ class _Run:
 
         pattern = candidate.template(shape.rows)
         assert pattern
-        tune(key["tuner"], pattern, shape, self.experiment.trials, self.experiment.seed + key["repeat"], measure)
+        tune(
+            key["tuner"], pattern, shape, self.experiment.trials, self.experiment.seed + key["repeat"], measure
+        )
 
 
 def _shape(experiment: Experiment, rows: Rows) -> Shape:
@@ -113,4 +124,6 @@ def _check_tuning(experiment: Experiment, candidates: list[Candidate], shape: Sh
             raise InputError("Tuners take one subset, which they divide further themselves; give one.")
         for candidate in candidates if experiment.tuners else ():
             if not ((template := candidate.template(shape.rows)) and template.has_wildcards):
-                raise InputError(f"{candidate.name!r} has nothing to tune; give a template such as GBM(leaves=?).")
+                raise InputError(
+                    f"{candidate.name!r} has nothing to tune; give a template such as GBM(leaves=?)."
+                )

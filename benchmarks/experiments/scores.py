@@ -31,7 +31,9 @@ def scores_of(truth: np.ndarray, outputs: np.ndarray, coefficients: int | None =
 def _of_classes(truth: np.ndarray, outputs: np.ndarray) -> dict[str, np.floating]:
     """Rates are about the second class; with more than two, they are means over the classes present."""
     classes, guess, ones = outputs.shape[1], outputs.argmax(axis=1), np.ones(len(truth))
-    right, actual, given = (np.bincount(each, minlength=classes) for each in (truth[guess == truth], truth, guess))
+    right, actual, given = (
+        np.bincount(each, minlength=classes) for each in (truth[guess == truth], truth, guess)
+    )
     about = [1] if classes == 2 else np.flatnonzero(actual)
     recall, fpr = np.mean((right / actual)[about]), np.mean(((given - right) / (len(truth) - actual))[about])
     accuracy = np.mean(guess == truth)

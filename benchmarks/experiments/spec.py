@@ -57,7 +57,9 @@ class Experiment:
 
     def __post_init__(self) -> None:
         for name, least in (("repeats", 1), ("seed", 0), ("nthreads", 1), ("trials", 1)):
-            self._require(name, _is(getattr(self, name), Integral, least, 2**31), f"a whole number from {least}")
+            self._require(
+                name, _is(getattr(self, name), Integral, least, 2**31), f"a whole number from {least}"
+            )
         self._require("timeout", _is(self.timeout, Real, 1e-3, 1e9), "a positive number of seconds")
         self._require("train_ratio", _is(self.train_ratio, Real, 1e-9, 1 - 1e-9), "a share between 0 and 1")
         self._require(
@@ -83,7 +85,9 @@ class Experiment:
         """The subsets, smallest first, as shares of the training and validation rows."""
         shares: Any = self.subsets
         if isinstance(shares, Mapping):
-            least, most, count = map(checked_keys(shares, "subsets", _SUBSET_KEYS, _SUBSET_KEYS).get, _SUBSET_KEYS)
+            least, most, count = map(
+                checked_keys(shares, "subsets", _SUBSET_KEYS, _SUBSET_KEYS).get, _SUBSET_KEYS
+            )
             if not (_is(least, Real, 1, 1e12) and _is(most, Real, 1, 1e12) and _is(count, Integral, 1, 1000)):
                 raise InputError("subsets needs denominators of 1 or more and 1 to 1,000 samples; give those.")
             shares = np.linspace(1 / least, 1 / most, count).tolist()  # type: ignore[operator, arg-type]

@@ -24,7 +24,7 @@ TUNERS = (
 _RUNGS = 3
 _DEFAULT_COUNT = 5
 Measure = Callable[[Template, int, float], tuple[float | None, float]]
-"""From a template, its trial's number and a share of the rows to its loss, unless it failed, and its seconds."""
+"""From a template, its trial's number and a share of the rows to its loss, if any, and its seconds."""
 
 
 def check_tuner(name: Any) -> None:

@@ -182,7 +182,9 @@ def main(folder: Path) -> None:
     if job["system"] in ("lightgbm", "flaml"):
         X, X_test = as_lightgbm_needs(X, X_test)
     if job["system"] == "tpot":  # It takes only `object` for text.
-        X, X_test = (each.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)) for each in (X, X_test))
+        X, X_test = (
+            each.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)) for each in (X, X_test)
+        )
     set_up, distribution = SYSTEMS[job["system"]]
     fit = set_up(job)
     start = time.perf_counter()

@@ -72,13 +72,19 @@ def _checked(plot: Plot, frame: pd.DataFrame) -> tuple[Plot, Series]:
             raise InputError(f"No row has numbers in both {x!r} and {y!r}; plot other columns.")
         series = dict(list(rows.groupby(labelled(rows, groups) if groups else lambda row: y, sort=False)))
         if len(series) > MOST_SERIES:
-            raise InputError(f"The plot has {len(series)} series, and the limit is {MOST_SERIES}; narrow the query.")
+            raise InputError(
+                f"The plot has {len(series)} series, and the limit is {MOST_SERIES}; narrow the query."
+            )
     return plot, series
 
 
 def _title_of(column: str) -> str:
     score, _, part = column.rpartition("_")
-    return f"{part.capitalize()} {score}" if part in ("train", "validation", "test") else _TITLES.get(column, column)
+    return (
+        f"{part.capitalize()} {score}"
+        if part in ("train", "validation", "test")
+        else _TITLES.get(column, column)
+    )
 
 
 def _draw(plot: Plot, series: Series, path: Path) -> None:
@@ -88,7 +94,9 @@ def _draw(plot: Plot, series: Series, path: Path) -> None:
 
 
 def _finish(axes: Axes, plot: Plot) -> None:
-    axes.set(xlabel=plot.xlab or _title_of(plot.x_col), ylabel=plot.ylab or _title_of(plot.y_col), title=plot.title)
+    axes.set(
+        xlabel=plot.xlab or _title_of(plot.x_col), ylabel=plot.ylab or _title_of(plot.y_col), title=plot.title
+    )
     for which in "x" * plot.log_x + "y" * plot.log_y:
         log_scale(axes, which)
 
@@ -119,7 +127,9 @@ def _lines(drawn: Figure, plot: Plot, series: Series) -> None:
     points = {label: (_running_best if is_best else _mean_points)(plot, rows) for label, rows in series.items()}
     lines = {}
     for number, (label, own) in enumerate(points.items()):
-        look = look_of(number) | ({} if "-" in plot.style or ":" in plot.style else {"linestyle": ""})
+        look = look_of(number)
+        if not ("-" in plot.style or ":" in plot.style):
+            look["linestyle"] = ""
         every = max(1, len(own) // 6) if look["linestyle"] else 1
         marked = sorted({*range(number % every, len(own), every), len(own) - 1} - {-1})
         style = "steps-post" if is_best else "default"
@@ -134,13 +144,17 @@ def _bars(drawn: Figure, plot: Plot, series: Series) -> None:
     """A labelled bar for each series, and a panel for each of a few values of x."""
     means = pd.DataFrame({label: rows.groupby(plot.x_col)[plot.y_col].mean() for label, rows in series.items()})
     if len(means) > max(map(len, series.values())):  # No two series share an x, as with times.
-        means = pd.DataFrame({label: [_mean_points(plot, rows)["y"].iloc[-1]] for label, rows in series.items()})
+        means = pd.DataFrame(
+            {label: [_mean_points(plot, rows)["y"].iloc[-1]] for label, rows in series.items()}
+        )
     means = means.iloc[np.unique(np.linspace(0, len(means) - 1, _MOST_PANELS).round().astype(int))]
     means = means[means.iloc[-1].sort_values(na_position="first").index]
     panels = drawn.subplots(1, len(means), sharex=True, sharey=True, squeeze=False)[0]
     for axes, (x, values) in zip(panels, means.iterrows(), strict=True):
         bars = axes.barh(range(len(values)), values.fillna(0), color="#8fb8d8")
-        axes.bar_label(bars, ["" if np.isnan(each) else f"{each:.3g}" for each in values], padding=2, fontsize=7)
+        axes.bar_label(
+            bars, ["" if np.isnan(each) else f"{each:.3g}" for each in values], padding=2, fontsize=7
+        )
         axes.set_yticks(range(len(values)), values.index)
         axes.set(title=f"{plot.x_col} {x:.3g}" * (len(means) > 1), xlabel=plot.ylab or _title_of(plot.y_col))
         axes.margins(x=0.3, y=0.01)

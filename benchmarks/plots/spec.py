@@ -58,12 +58,16 @@ def load_plot_set(path: Path) -> PlotSet:
         with at(listed, position):
             place = SimpleNamespace(place=getattr(listed, "places", {}).get(position))
             plots.append(named_plot(each, place) if isinstance(each, str) else _written_out(each))
-    return PlotSet(str(document.get("name", path.stem)), plots, str(document.get("query", EVERYTHING)), document)
+    return PlotSet(
+        str(document.get("name", path.stem)), plots, str(document.get("query", EVERYTHING)), document
+    )
 
 
 def named_plot(name: str, source: object = None) -> Plot:
     if not (found := _NAME.fullmatch(name)):
-        raise InputError(f"There is no plot {name!r}; write $Y_x_X, and perhaps _log, _bars, _best or _violins.")
+        raise InputError(
+            f"There is no plot {name!r}; write $Y_x_X, and perhaps _log, _bars, _best or _violins."
+        )
     y, x = (re.sub("(Train|Validation|Test)$", lambda part: f"_{part[1].lower()}", found[at]) for at in (1, 2))
     kind = _ENDINGS.get(found[3], "Lines")
     chosen_by = y.replace("_test", "_validation") if kind == "MinMaxLines" else ""

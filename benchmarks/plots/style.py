@@ -52,7 +52,9 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
         path.parent.mkdir(parents=True, exist_ok=True)
         for kind in ("png", "svg"):
             with replacing(path.with_name(f"{path.name}.{kind}")) as temporary:
-                drawn.savefig(temporary, format=kind, dpi=120, metadata={"Date": None} if kind == "svg" else None)
+                drawn.savefig(
+                    temporary, format=kind, dpi=120, metadata={"Date": None} if kind == "svg" else None
+                )
 
 
 def log_scale(axes: Axes, which: str) -> None:

@@ -29,7 +29,9 @@ def run(study: Study) -> str:
     systems = chosen_among(study.systems or ["engine"] * study.quick, ("engine", "h2o"), "system")
     models = [ModelConfig(*pair) for pair in _MODELS.items()][: 3 if study.quick else None]
     parts, offered = ["# Anytime learning\n"], scenarios(study)
-    for name in chosen_among(study.table_names or list(offered)[: 2 if study.quick else None], offered, "table"):
+    for name in chosen_among(
+        study.table_names or list(offered)[: 2 if study.quick else None], offered, "table"
+    ):
         experiment = Experiment(
             name,
             models=models,
@@ -45,7 +47,9 @@ def run(study: Study) -> str:
             add_h2o_rows(experiment, study.out)
         results = queried(study.out)
         own = results[results["name"] == name]
-        accuracies = own.pivot(index="model", columns="rows", values="accuracy_test").rename(columns="{:,} rows".format)
+        accuracies = own.pivot(index="model", columns="rows", values="accuracy_test").rename(
+            columns="{:,} rows".format
+        )
         accuracies["seconds on all"] = own[own["subset"] == 1].set_index("model")["trainTime"]
         accuracies = accuracies.sort_values(accuracies.columns[-2], ascending=False).reset_index()
         parts += [f"## {name}\n\nTest accuracy.\n", markdown(accuracies, 3)]

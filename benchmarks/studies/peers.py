@@ -29,21 +29,26 @@ def run(study: Study) -> str:
         for seed in range(study.seeds if system == ENGINE else 1):
             study.measured(table, system, budget, seed=seed)
     names = [table.name for table in tables]
-    rows = frame_of([row for row in study.journal.rows if row.get("system") in SYSTEMS and row["table"] in names])
-    rows = rows[rows.groupby(["system", "budget"])["table"].transform("nunique") == len(tables)]
-    rows.reindex(columns=["table", "system", "budget", "seed", "version", "loss", "seconds", "peak_mb", "row_us"]).to_csv(
-        study.out / "results.csv", index=False
+    rows = frame_of(
+        [row for row in study.journal.rows if row.get("system") in SYSTEMS and row["table"] in names]
     )
+    rows = rows[rows.groupby(["system", "budget"])["table"].transform("nunique") == len(tables)]
+    rows.reindex(
+        columns=["table", "system", "budget", "seed", "version", "loss", "seconds", "peak_mb", "row_us"]
+    ).to_csv(study.out / "results.csv", index=False)
     losses = rows.groupby(["table", "system", "budget"])["loss"].mean().unstack(["system", "budget"]).loc[names]
     losses = losses[sorted(losses, key=lambda each: (list(SYSTEMS).index(each[0]), each[1]))]
     parts = [
-        f"# Peers on {rows['cores'].max()} cores\n\nTest loss: 1 - AUC, log loss or RMSE; the mean of any seeds.\n",
+        f"# Peers on {rows['cores'].max()} cores\n",
+        "Test loss: 1 - AUC, log loss or RMSE; the mean of any seeds.\n",
         markdown(losses.set_axis(list(map(_label, losses)), axis=1).reset_index()),
         markdown(pd.DataFrame(_costs(each, own) for each, own in rows.groupby(["system", "budget"])), 4),
         _loss_against_time(study, losses, rows),
     ]
     if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
-        gaps = pd.DataFrame({pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs}, names)
+        gaps = pd.DataFrame(
+            {pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs}, names
+        )
         gaps.columns = [f"{_label(ours)} less {_label(theirs)}" for ours, theirs in pairs]
         verdicts = [
             {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
@@ -94,7 +99,10 @@ def _against_the_best(losses: pd.DataFrame) -> list[dict[str, Any]]:
 def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run) -> float:
     own = rows[(rows["table"] == table.name) & rows["error"].isna()]
     sides = [
-        [np.load(study.predictions_file(table, *run, seed)) for seed in own.loc[(own["system"] == run[0]) & (own["budget"] == run[1]), "seed"]]
+        [
+            np.load(study.predictions_file(table, *run, seed))
+            for seed in own.loc[(own["system"] == run[0]) & (own["budget"] == run[1]), "seed"]
+        ]
         for run in (ours, theirs)
     ]
     if not all(sides):
@@ -102,7 +110,9 @@ def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run)
     truth = table.split()[1][table.target]
 
     def difference(drawn: np.ndarray) -> float:
-        first, second = (np.mean([loss_of(table.task, truth.iloc[drawn], p[drawn]) for p in side]) for side in sides)
+        first, second = (
+            np.mean([loss_of(table.task, truth.iloc[drawn], p[drawn]) for p in side]) for side in sides
+        )
         return float(first - second)
 
     draws = np.random.default_rng(0).integers(len(truth), size=(_RESAMPLES, len(truth)))
@@ -112,7 +122,10 @@ def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run)
 def _loss_against_time(study: Study, losses: pd.DataFrame, rows: pd.DataFrame) -> str:
     ratios = losses.div(losses.min(axis=1), axis=0).fillna(np.inf).clip(upper=RATIO_LIMITS[1])
     points = pd.DataFrame(
-        {"ratio": np.exp(np.log(ratios).mean()), "seconds": rows.groupby(["system", "budget"])["seconds"].median()}
+        {
+            "ratio": np.exp(np.log(ratios).mean()),
+            "seconds": rows.groupby(["system", "budget"])["seconds"].median(),
+        }
     )
     systems = list(dict.fromkeys(system for system, _ in losses))
     with figure(study.out / "loss-against-time", 7, 3.8) as drawn:

@@ -15,13 +15,12 @@ import pandas as pd
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, load
 from automl.knowledge.index import listed_tables
+from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of, run_watched
 from benchmarks.robustness import generated
 from benchmarks.robustness.kills import killed_and_resumed
-from benchmarks.markdown import markdown
 from benchmarks.studies.study import Study, frame_of
 from benchmarks.tables import Table
-from game.errors import InputError, advice
 
 
 def run(study: Study) -> str:

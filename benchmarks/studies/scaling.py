@@ -1,6 +1,5 @@
 """FAKE GAME's templates: how fast they fit, and how they scale with rows, cores and chunks."""
 
-import sys
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from importlib.util import find_spec
@@ -9,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
+from benchmarks.markdown import markdown
 from benchmarks.scaling import generated
 from benchmarks.scaling.timing import Fit, timed
-from benchmarks.thesis import AIRLINE_COLUMNS, CASCADE
-from benchmarks.markdown import markdown
 from benchmarks.studies.study import Study
+from benchmarks.thesis import AIRLINE_COLUMNS, CASCADE
 from game.registry import all_nodes
 
 _CURVES = (

@@ -70,7 +70,7 @@ class Study:
         return row
 
     def in_parallel(self, jobs: Iterable[Any]) -> Iterator[Any]:
-        """The results of joblib's delayed calls, as they come. For work that is not timed by the wall's clock."""
+        """The results of joblib's delayed calls, as they come. Not for work timed by the wall's clock."""
         return joblib.Parallel(1 if self.quick else -1, return_as="generator_unordered", batch_size=1)(jobs)
 
     def measured(

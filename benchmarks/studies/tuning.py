@@ -30,7 +30,12 @@ def run(study: Study) -> str:
     learners = [ModelConfig(*pair) for pair in _LEARNERS.items()][: 1 if study.quick else None]
     for name in ("higgs", "departure-with-DepTime"):
         experiment = Experiment(
-            name, models=learners, subsets=[0.1], tuners=tuners, trials=2 if study.quick else 20, **scenarios(study)[name]
+            name,
+            models=learners,
+            subsets=[0.1],
+            tuners=tuners,
+            trials=2 if study.quick else 20,
+            **scenarios(study)[name],
         )
         run_experiment(experiment, study.out, verbose=True)
         counting = replace(experiment, models=[_COUNTS], tuners=("default", "random"))
@@ -51,7 +56,12 @@ def run(study: Study) -> str:
             "## The median trial on all of the subset's rows\n",
             markdown(typical.dropna().reset_index(), 3),
             "## Member counts\n",
-            markdown(best.loc[best["model"] == _COUNTS.name, ["name", "tuner", "template", "accuracy_test", "trainTime"]], 3),
+            markdown(
+                best.loc[
+                    best["model"] == _COUNTS.name, ["name", "tuner", "template", "accuracy_test", "trainTime"]
+                ],
+                3,
+            ),
             "## Weighing time\n\nMeans over the learners and tables.\n",
             markdown(_weighed(results[results["model"] != _COUNTS.name], learned), 3),
             "## Best so far, and the spread of trials\n",
@@ -70,7 +80,10 @@ def _weighed(results: pd.DataFrame, best: pd.DataFrame) -> pd.DataFrame:
 def _pictures(study: Study, results: pd.DataFrame) -> list[str]:
     links = []
     for (name, model), own in results[results["model"] != _COUNTS.name].groupby(["name", "model"], sort=False):
-        for kind, plot in (("best", "$accuracyTest_x_elapsedTime_best_log"), ("spread", "$accuracyTest_x_tuner_violins")):
+        for kind, plot in (
+            ("best", "$accuracyTest_x_elapsedTime_best_log"),
+            ("spread", "$accuracyTest_x_tuner_violins"),
+        ):
             titled = replace(named_plot(plot), title=f"{model} on {name}", chosen_by="logloss_validation")
             draw(titled, own, study.out / f"{name}-{model}-{kind}")
             links.append(f"![{model} on {name}]({name}-{model}-{kind}.png)\n")
