@@ -34,6 +34,7 @@ def _ranks(comparison: Comparison, path: Path) -> None:
             crossbar_props={"linewidth": 3},
         )
         axes.grid(False)
+        axes.spines["top"].set_visible(True)
         axes.set_title(
             f"Mean rank on {len(comparison.losses)} data sets. A bar joins methods within the critical "
             f"difference, {comparison.critical_difference:.2f}.",

@@ -113,7 +113,8 @@ def h2o_template(base_model: str, params: Mapping[str, Any], rows: int) -> tuple
 
 def _unknown(params: Mapping[str, Any], known: tuple[str, ...]) -> set[str]:
     for name in (unknown := set(params) - set(known)):
-        if meant := get_close_matches(name, known, 1, _NEARLY):
+        as_long = [each for each in known if abs(len(each) - len(name)) < 2]
+        if meant := get_close_matches(name, as_long, 1, _NEARLY):
             raise InputError(f"The model has no parameter {name!r}; did you mean {meant[0]!r}?")
     return unknown
 

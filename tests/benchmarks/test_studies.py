@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,9 @@ from benchmarks.studies.study import compared
 
 
 def study(name, out):
+    tables = [] if name in ("anytime", "boundaries", "tuning") else ["--table", "wine"]
     done = CliRunner().invoke(
-        app, ["study", name, "--quick", "--table", "wine", "--out", str(out)], catch_exceptions=False
+        app, ["study", name, "--quick", *tables, "--out", str(out)], catch_exceptions=False
     )
     return done.stdout
 
@@ -32,6 +35,9 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("tuners", "Branin"),
         ("predictors", "coverage"),
         ("ads", "loss ratio"),
+        ("anytime", "cascade of sigmoids"),
+        ("boundaries", "| DepTime > CRSDepTime | 1 | 1 |"),
+        ("tuning", "Weighing time"),
         ("portfolio", "hand-written"),
         ("robustness", "| 1 of 1 |"),
     ],
@@ -39,6 +45,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
 def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
     findings = study(name, tmp_path)
     assert finding.lower() in findings.lower() and "| failed |" not in findings
+    assert all((tmp_path / picture).is_file() for picture in re.findall(r"]\((.*?\.png)\)", findings))
 
 
 def test_a_line_cut_by_a_kill_is_measured_again(tmp_path):
