@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import shutil
 import subprocess
 import tempfile
@@ -79,7 +80,8 @@ def measure(
 
 def last_words(folder: Path) -> str:
     lines = (folder / "log").read_text(errors="replace").strip().splitlines()
-    return lines[-1] if lines else "stopped without a message"
+    errors = [line for line in lines if re.match(r"[\w.]*(Error|Exception)\b", line)]
+    return (errors or lines or ["stopped without a message"])[-1]
 
 
 def run_watched(command: list[str], folder: Path, budget: float | None) -> int:

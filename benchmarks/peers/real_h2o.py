@@ -15,7 +15,7 @@ from benchmarks.experiments.running import key_of
 from benchmarks.experiments.spec import Experiment
 from benchmarks.peers import h2o_learners
 from benchmarks.peers.environments import python_for
-from benchmarks.peers.measure import run_watched
+from benchmarks.peers.measure import last_words, run_watched
 from game.errors import InputError
 
 _LEARNERS = {
@@ -44,8 +44,7 @@ def add_h2o_rows(experiment: Experiment, out: Path) -> None:
         (folder / "job.json").write_text(json.dumps(job))
         run_watched([str(python_for("h2o", out / "environments")), h2o_learners.__file__, name], folder, None)
         if not any(folder.glob("[0-9]*.npz")):
-            said = (folder / "log").read_text(errors="replace").strip()[-300:]
-            raise InputError(f"H2O did not run ({said}); install Java, or give --system engine.")
+            raise InputError(f"H2O did not run ({last_words(folder)}); install Java, or give --system engine.")
         results.begin(experiment.name, experiment.seed, rows.digest, {"split": rows.cuts})
         for number, key in enumerate(keys):
             own = parts[key["subset"]]

@@ -98,9 +98,10 @@ def h2o_frame(h2o: Any, frame: pd.DataFrame, factors: list[str]) -> Any:
 
 
 def h2o_outputs(model: Any, frame: Any) -> np.ndarray:
-    """Classes are codes, and H2O orders them as text."""
+    """Classes are codes, which H2O orders as text and may name p1 or 1.0."""
     outputs = model.predict(frame).as_data_frame()
-    return outputs[[f"p{code}" for code in range(outputs.shape[1] - 1)] or ["predict"]].to_numpy(float)
+    classes = sorted(outputs.columns[1:], key=lambda name: float(name.removeprefix("p")))
+    return outputs[classes or ["predict"]].to_numpy(float)
 
 
 def h2o_automl(job: Job) -> Fit:
