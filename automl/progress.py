@@ -29,6 +29,18 @@ def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Repo
         yield lambda progress: display()(progress) if verbose else None
 
 
+def recording(report: Report, start: float, history: list[list[float]]) -> Report:
+    """Also adds each new loss to `history`, with its seconds from `start`."""
+
+    def record(progress: Progress) -> None:
+        is_new = not history or history[-1][1] != progress.loss
+        if is_new and math.isfinite(progress.loss) and not progress.chunks:
+            history.append([round(time.monotonic() - start, 3), progress.loss])
+        report(progress)
+
+    return record
+
+
 def _live_line(console: Console, stack: ExitStack) -> Report:
     columns = SpinnerColumn(), BarColumn(20), TextColumn("{task.description}", markup=False)
     bar = stack.enter_context(Bar(*columns, console=console, transient=True, refresh_per_second=5))

@@ -100,7 +100,8 @@ def study(
         list[str] | None, Option(metavar="NAME", help="In peers and anytime, only this system; repeatable.")
     ] = None,
     part: Annotated[
-        list[str] | None, Option(metavar="NAME", help="In robustness and ads, only this part; repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="In robustness, ads and deployment, only this part; repeatable."),
     ] = None,
     budgets: Annotated[
         list[float] | None, Option("--time", metavar="S", min=0.1, help="Another budget; in peers, repeatable.")

@@ -63,24 +63,26 @@ class Evolution(RandomSearch):
             fitness = [(loss(each), math.log(each.cost + 1e-3)) for each in self._population]
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
-    def _parent(self) -> Genome:
+    def _chosen(self) -> Trial:
         members, source = [trial for trial in self._known if trial.weight], self.rng.random()
         if members and source < _FROM_ENSEMBLE:
             merit = np.array([trial.weight**0.6 / (trial.cost + 0.02) ** self._thrift for trial in members])
-            return self._known[members[self.rng.choice(len(members), p=merit / merit.sum())]]
+            return members[self.rng.choice(len(members), p=merit / merit.sum())]
         by_niche = len(self._niches) >= _LEAST_PARENTS and source < _FROM_ENSEMBLE + _FROM_NICHES
         pool = list(self._niches.values()) if by_niche else self._population
         rivals = [pick(pool, self.rng) for _ in range(4)]
-        return self._known[min(rivals, key=self._standings.relative_loss)]
+        return min(rivals, key=self._standings.relative_loss)
 
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
         newcomers = max(_NEWCOMERS, 1 - self.told / self._founding if self._founding else 0)
         if len(self._population) < _LEAST_PARENTS or self.rng.random() < newcomers:
             return super().next_genome(levels)
-        parent, mate, holes = self._parent(), self._parent(), self.space.holes
+        self.parent = self._chosen()
+        parent, mate, holes = self._known[self.parent], self._known[self._chosen()], self.space.holes
         if self.rng.random() < _FROM_SCHEMATA:
             whole = self.space.template_of(parent, self.rng) if self.space.pattern == ANYTHING else None
             if schema := self.schemata.next_schema(whole):
+                self.parent = None
                 return schema.space, schema.narrowed(schema.space.random_genome(1, self.rng)), "evolved"
         draws = self.rng.random(len(holes))
         child = [

@@ -61,6 +61,8 @@ class RandomSearch:
         self.space = space
         self.rng = rng
         self.told = 0
+        self.parent: Trial | None = None
+        """Of the latest genome."""
         self.drawn: dict[Trial, tuple[Space, Genome]] = {}
         self.schemata = Schemata(space, schema_fitness, rng)
         nodes = space.main_leaves() if survey and space.pattern == ANYTHING else []
@@ -86,7 +88,7 @@ class RandomSearch:
             if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and admits(
                 template, origin
             ):
-                trial = Trial(template, origin)
+                trial = Trial(template, origin, parent=self.parent if origin == "evolved" else None)
                 self.drawn[trial] = space, genome
                 return trial
         return None

@@ -34,6 +34,7 @@ class Trial:
     first_stage: int = 0
     referee: Referee | None = None
     """In place of the run's own race."""
+    parent: "Trial | None" = None
 
     @property
     def next_stage(self) -> int:

@@ -60,6 +60,8 @@ class Node:
     """Of an inner node: able to overfit though all its leaves are simple."""
     takes_offset: bool = False
     """Whether it starts from `Dataset.offset`."""
+    exportable: bool = True
+    """Whether what it fits can be written as ONNX. A node from outside the package is not taken at its word."""
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -51,6 +51,10 @@ def added_nodes() -> list[Node]:
     return [node for name, node in _added.items() if name == node.name]
 
 
+def unexportable_nodes() -> list[str]:
+    return [node.name for node in all_nodes() if not node.exportable or node.name in _added]
+
+
 def node_named(name: str) -> Node:
     node = _built_in().get(name) or _added.get(name)
     if node is None:

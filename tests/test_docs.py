@@ -1,9 +1,14 @@
 import re
+import runpy
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
-from game.registry import all_nodes
+from automl.cli.main import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -19,6 +24,25 @@ def test_an_example_runs(code, tmp_path, monkeypatch):
     exec(code, {"__name__": __name__})
 
 
-def test_every_node_is_on_the_templates_page():
-    page = (ROOT / "docs/templates.md").read_text("utf-8")
-    assert [node.name for node in all_nodes() if f"`{node.name}`" not in page] == []
+@pytest.mark.filterwarnings("ignore")
+def test_the_tutorials_commands_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, ROOT / "examples/demo_tables.py", "."], check=True)
+    for line in re.findall("^automl (.*)", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.M):
+        words = shlex.split(line.replace("--time 10", "--time 1"), comments=True)
+        assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
+    assert {"report.html", "predictions.csv", "m.onnx"} <= {each.name for each in tmp_path.iterdir()}
+
+
+def test_the_node_table_is_the_registrys():
+    table = runpy.run_path(str(ROOT / "docs/node_table.py"))
+    assert table["PAGE"].read_text("utf-8") == table["page"]()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        headings = re.findall("^#+ (.*)", target.read_text("utf-8").lower(), re.M) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

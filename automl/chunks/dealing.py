@@ -1,13 +1,13 @@
 """Every row, or group, draws a lot by hash. A chunk, a holdout and a sample are each a range of lots."""
 
 import time
-import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from automl.notes import warn
 from automl.tables.examples import Examples, TargetFor
 from automl.tables.files.duck import connect, pattern_for
 from automl.tables.given import Given
@@ -88,9 +88,7 @@ def _dealt_to_files(given: Given, target_for: TargetFor, seed: int, folder: Path
     survey, waiting, places = Survey(), [], dict[str, int]()
     for number, examples in enumerate(given.in_batches()):
         if number and time.monotonic() > until:
-            warnings.warn(
-                f"Only the first {survey.rows:,} rows could be read in time; give more for all.", stacklevel=2
-            )
+            warn(f"Only the first {survey.rows:,} rows could be read in time; give more for all.")
             break
         kept, columns = survey.add(examples)
         if columns:

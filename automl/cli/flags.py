@@ -1,9 +1,12 @@
 """The arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
+
+if TYPE_CHECKING:
+    from automl.tables.reading import Reading
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
 TableFile = Annotated[
@@ -47,6 +50,12 @@ def read_settings(sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, 
         "read_options": {"sep": sep, "decimal": decimal, "encoding": encoding, "sheet": sheet},
         "column_types": dict(each.rsplit("=", 1) for each in types) if types else None,
     }
+
+
+def reading_of(sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types) -> "Reading":
+    from automl.tables.reading import Reading
+
+    return Reading.of(**read_settings(sep, decimal, encoding, sheet, types))
 
 
 def chunk_setting(chunks: Chunks) -> int | str | None:

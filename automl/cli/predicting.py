@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from automl.cli.running import check_output
+from automl.model.drift import Drift
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.tables.files.output import write_csv, write_table
@@ -18,9 +19,16 @@ from game.errors import InputError
 
 
 def predict_file(
-    path: Path, data: Path, reading: Reading, out: Path | None, keep: Sequence[str], raw: bool, trust: bool
+    path: Path,
+    data: Path,
+    reading: Reading,
+    out: Path | None,
+    keep: Sequence[str],
+    level: float | None,
+    raw: bool,
+    trust: bool,
 ) -> None:
-    frames = _predictions(load_model(path, trust), data, reading, keep)
+    frames = _predictions(load_model(path, trust), data, reading, keep, level)
     if out is None or str(out) == "-":
         write_csv(frames, sys.stdout, raw)
     else:
@@ -28,16 +36,23 @@ def predict_file(
         write_table(frames, out, raw)
 
 
-def _predictions(model: Model, data: Path, reading: Reading, keep: Sequence[str]) -> Iterator[pd.DataFrame]:
+def _predictions(
+    model: Model, data: Path, reading: Reading, keep: Sequence[str], level: float | None
+) -> Iterator[pd.DataFrame]:
     labels = [] if model.target.labels is None else pd.Index(model.target.labels).tolist()
     shares, source = [f"p_{label}" for label in labels], source_of(data)
-    if clashes := [name for name in keep if name in ("prediction", *shares)]:
+    bounds = [] if level is None else [f"in_{label}" for label in labels] or ["low", "high"]
+    if clashes := [name for name in keep if name in ("prediction", *shares, *bounds)]:
         raise InputError(
             f"The output has its own column {clashes[0]!r}; rename the one in {source} to keep it."
         )
+    drift = Drift(model)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
         columns = {name: named_column(written, name, source) for name in keep}
-        outputs = model.outputs(plain, source=source)
-        yield pd.DataFrame(
-            columns | {"prediction": model.decided(outputs), **dict(zip(shares, outputs.T, strict=False))}
-        )
+        drift.add(values := model.encoded(plain, source))
+        outputs = model.predicted(values)
+        columns |= {"prediction": model.decided(outputs), **dict(zip(shares, outputs.T, strict=False))}
+        if level is not None:
+            columns |= dict(zip(bounds, model.conformal(outputs, level).T, strict=True))
+        yield pd.DataFrame(columns)
+    drift.warn()

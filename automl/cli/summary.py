@@ -33,8 +33,7 @@ def show_model(model: Model, path: Path) -> None:
     console = plain_console()
     _show_leaderboard(console, model)
     console.print()
-    averaged = model.folds > 1 and model.settings.get("time_column") is None
-    folds = f", each a mean of {model.folds} fold models" if averaged else ""
+    folds = f", each a mean of {model.folds} fold models" if model.averages_folds else ""
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
     for text, weight in sorted(model.members.items(), key=lambda pair: -pair[1]):
@@ -55,6 +54,7 @@ def show_model(model: Model, path: Path) -> None:
         console.print(f"The positive class is predicted above a probability of {model.threshold:.3g}.")
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
+    console.print(f"  automl report {quoted} --out report.html", soft_wrap=True)
     console.print(f"  automl evaluate {quoted} TEST.csv\n  automl predict {quoted} NEW.csv", soft_wrap=True)
 
 

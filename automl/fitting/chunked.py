@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,8 +15,12 @@ from automl.chunks.holding import Held, held
 from automl.chunks.training import Chunks, Trained, Training
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
+from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
+from automl.model.profile import Profile
+from automl.model.story import Story, parents_of
+from automl.notes import warn
 from automl.search.run import Progress, run
 from automl.search.store import file_bytes
 from automl.tables.examples import Examples
@@ -35,8 +38,9 @@ from game.templates.notation import parse
 from game.templates.tree import Template
 
 _MOST_SAMPLE_ROWS = 50_000
-_SEARCH_SHARE = 0.35
+_SEARCH_SHARE, _SHARE_WITHOUT_CHUNKS = 0.35, 0.9
 _MOST_WINNERS = 3
+_PROFILE_CELLS = 500_000
 
 
 @dataclass
@@ -55,7 +59,13 @@ class ChunkedFit:
         if not isinstance(self.job.settings.cv, Integral | None):
             raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
         recipe = self.job.recipe(self.table.shape)
-        return self._prescribed(recipe) if recipe else self._searched()
+        rows = self.table.shape.rows
+        sample = self.table.rows.between(
+            range(LOTS)[: math.ceil(LOTS * _PROFILE_CELLS / rows / (len(self.table.schema.columns) or 1))]
+        )
+        profile = Profile.of(sample.values) if len(sample) else None
+        model = self._prescribed(recipe) if recipe else self._searched()
+        return replace(model, profile=profile, story=replace(model.story or Story(), rows=rows))
 
     @cached_property
     def _held(self) -> Held:
@@ -91,8 +101,11 @@ class ChunkedFit:
         estimate = estimated(
             judge, library, chooser, choice, self._holdout.prior, lambda: time.monotonic() > late
         )
+        held_out, held_values = held_out_sample(self._holdout, choice.predictions(library))
         return replace(
             model,
+            held_out=held_out,
+            held_values=held_values,
             loss_name=judge.metric.loss_name,
             estimated_loss=estimate.loss,
             estimated_loss_error=estimate.error,
@@ -155,9 +168,7 @@ class ChunkedFit:
                 failure = f"{brief(each.template)} could not be fitted ({entry.cause})"
                 raise InputError(f"{failure}; give more time or more chunks.")
         if (done := min(len(each.outcomes) for each in trained)) < self.count:
-            warnings.warn(
-                f"Only {done} of {self.count} chunks were fitted in time; give more for all.", stacklevel=2
-            )
+            warn(f"Only {done} of {self.count} chunks were fitted in time; give more for all.")
         weights = list(recipe.values())
         fitted = Average.of([each.fitted(self._hard) for each in trained], weights)
         members = {str(template): weight for template, weight in recipe.items()}
@@ -168,17 +179,21 @@ class ChunkedFit:
         chooser = Chooser(self.job.settings.selection, self.job.seed, prescribed=np.array(weights))
         return self._finished(model, library, chooser, chooser.chosen(self._judge, library, lambda: False))
 
+    @property
+    def _search_share(self) -> float:
+        return _SEARCH_SHARE if self.job.settings.max_latency_us is None else _SHARE_WITHOUT_CHUNKS
+
     def _sampled(self) -> Model:
         """The ensemble that a search finds on a sample."""
         job, table, now = self.job, self.table, time.monotonic()
         sample = self._sample_of(self._held.rows, self._held.lots)
         warn_of_traps(sample, table.schema)
-        plan = job.plan(sample, table.schema, table.target, now + _SEARCH_SHARE * (job.deadline - now))
+        plan = job.plan(sample, table.schema, table.target, now + self._search_share * (job.deadline - now))
         if job.journal:
             job.journal.note(in_chunks=True)
 
         def report(progress: Progress) -> None:
-            left, share = job.deadline - time.monotonic(), _SEARCH_SHARE * progress.share_done
+            left, share = job.deadline - time.monotonic(), self._search_share * progress.share_done
             job.report(replace(progress, seconds_left=left, share_done=share))
 
         result = run(sample, plan, report)
@@ -192,6 +207,7 @@ class ChunkedFit:
             entries,
             general=best_general(plan),
             insight=plan.insight,
+            story=Story(parents=parents_of(result.trials)),
         )
 
     def _searched(self) -> Model:
@@ -200,10 +216,12 @@ class ChunkedFit:
         with threadpool_limits(1), np.errstate(over="ignore", under="ignore"):
             library, sizes = [sampled.fitted.predict(self._holdout.values)], [file_bytes(sampled.fitted)]
         progress = Progress(
-            len(sampled.leaderboard) - 1, judge.loss(library[0]), judge.metric.loss_name, 0, _SEARCH_SHARE
+            len(sampled.leaderboard) - 1, judge.loss(library[0]), judge.metric.loss_name, 0, self._search_share
         )
         winners = [parse(text) for text, _ in Counter(sampled.members).most_common(_MOST_WINNERS)]
-        trained = self._train(winners, progress, max(MOST_BYTES - sizes[0], MOST_BYTES / 2))
+        # The sample's ensemble has used up a limit on latency, and a model per chunk would multiply it.
+        room = max(MOST_BYTES - sizes[0], MOST_BYTES / 2)
+        trained = [] if job.settings.max_latency_us else self._train(winners, progress, room)
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._hard) for each in usable]
         chooser = Chooser(

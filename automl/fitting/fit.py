@@ -3,10 +3,14 @@
 import math
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from automl.chunks.dealing import dealt
 from automl.chunks.sizing import cells_that_fit, chunk_count
@@ -16,9 +20,13 @@ from automl.fitting.settings import Settings
 from automl.fitting.whole import fit_on_all_rows, fit_on_folds
 from automl.interrupts import Stop, deferred_interrupts
 from automl.model.model import Model
+from automl.model.story import Story
+from automl.notes import taking_notes, warn
+from automl.progress import recording
 from automl.runs.journal import opened_journal
 from automl.runs.table import kept_table
 from automl.search.budget import DEFAULT_FOLDS
+from automl.search.latency import row_microseconds
 from automl.search.run import Report
 from automl.search.venue import opened_venue
 from automl.tables.examples import TargetFor
@@ -29,6 +37,7 @@ from automl.validation.folds import divided
 from game.errors import InputError
 
 _READING_SHARE = 0.5
+_LATENCY_SLACK = 1.3
 
 
 def fit_model(
@@ -47,18 +56,22 @@ def fit_model(
     if validates and not members:
         settings.knowledge_base  # noqa: B018  A bad file is refused before the table is read.
     deadline = start + settings.seconds if validates and not members else math.inf
-    with _opened_job(settings, deadline, report) as opened:
+
+    def fit(opened: Job) -> Model:
         job = replace(opened, announce=announce, validates=validates, members=members)
-        model = (_in_chunks if _needs_chunks(given, job) else _whole)(given, target_for, job)
-    return replace(model, settings=settings.plain())
+        return (_in_chunks if _needs_chunks(given, job) else _whole)(given, target_for, job)
+
+    return _told(fit, settings, start, deadline, report, given.roles)
 
 
 def resume_model(settings: Settings, start: float, report: Report) -> Model:
     """On the run folder's own copy of its table."""
-    with _opened_job(settings, start + settings.seconds, report) as job:
+
+    def fit(job: Job) -> Model:
         assert job.journal
-        model = fit_on_folds(kept_table(job.journal.folder), replace(job, own_copy=True))
-    return replace(model, settings=settings.plain())
+        return fit_on_folds(kept_table(job.journal.folder), replace(job, own_copy=True))
+
+    return _told(fit, settings, start, start + settings.seconds, report, {})
 
 
 def refit_model(model: Model, given: Given, settings: Settings, report: Report) -> Model:
@@ -75,6 +88,35 @@ def refit_model(model: Model, given: Given, settings: Settings, report: Report) 
         members=model.members,
     )
     return replace(refitted, settings=model.settings)
+
+
+def _told(
+    fit: Callable[[Job], Model],
+    settings: Settings,
+    start: float,
+    deadline: float,
+    report: Report,
+    roles: dict[str, Any],
+) -> Model:
+    """The model, with its settings and the rest of its story."""
+    history: list[list[float]] = []
+    with taking_notes() as notes, _opened_job(settings, deadline, recording(report, start, history)) as job:
+        model = fit(job)
+        if settings.max_latency_us and model.held_values is not None:
+            _check_latency(model, model.held_values, settings.max_latency_us)
+    facts: dict[str, Any] = {
+        "seed": job.seed,
+        "seconds": round(time.monotonic() - start, 2),
+        "history": history,
+    }
+    story = replace(model.story or Story(), **facts, warnings=notes, roles=roles)
+    return replace(model, settings=settings.plain(), story=story)
+
+
+def _check_latency(model: Model, values: np.ndarray, most: float) -> None:
+    with threadpool_limits(1):
+        if (row_us := row_microseconds(model.sharing, values, most)) > _LATENCY_SLACK * most:
+            warn(f"The model takes {row_us:.3g} microseconds a row, not {most:g}; distil it, or simplify it.")
 
 
 @contextmanager

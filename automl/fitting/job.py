@@ -25,6 +25,8 @@ from evolution.schedule import Ladder, Schedule
 from evolution.space import ANYTHING, Space, chosen_nodes
 from game.context import derived_seed
 from game.dataset import Dataset
+from game.errors import InputError
+from game.registry import unexportable_nodes
 from game.shape import Shape
 from game.splitting import Split
 from game.templates.concrete import concrete
@@ -53,9 +55,15 @@ class Job:
     stop: Stop = field(default_factory=Stop)
 
     def space(self, shape: Shape) -> Space:
-        return Space(
-            shape, chosen_nodes(self.settings.node_names, shape), self.settings.parsed_template or ANYTHING
-        )
+        pattern, names = self.settings.parsed_template or ANYTHING, self.settings.node_names
+        if self.settings.exportable:
+            unexportable = unexportable_nodes()
+            if used := [part.name for part in pattern.walk() if part.name in unexportable]:
+                raise InputError(
+                    f"{used[0]} cannot be exported; take it out of the template, or drop exportable."
+                )
+            names += [f"-{name}" for name in unexportable]
+        return Space(shape, chosen_nodes(names, shape), pattern)
 
     def recipe(self, shape: Shape) -> dict[Template, float] | None:
         """What is to be fitted as it stands, if there is no search. Without one, wildcards are drawn once."""
@@ -112,6 +120,7 @@ class Job:
             insight=team.insight,
             journal=journal,
             stop=self.stop,
+            max_latency_us=settings.max_latency_us,
         )
 
     def _identity(self, digest: str, metric: str, folds: list[Split] | None) -> dict[str, Any]:

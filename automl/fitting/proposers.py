@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,8 @@ import numpy as np
 
 from automl.fitting.settings import Settings
 from automl.knowledge.inspection import consulted, described
+from automl.notes import warn
+from automl.search.latency import quick_boosters
 from evolution.evolve import Evolution
 from evolution.portfolio import portfolio, within
 from evolution.proposers import Listed, RandomSearch, Sparing
@@ -56,7 +57,10 @@ def team_for(
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
         return Team(_searchers(settings, space, schedule, time_spent, rng, survey=True))
-    first = Listed(portfolio(knowledge.portfolio(space.shape), space), "portfolio")
+    listed = portfolio(knowledge.portfolio(space.shape), space)
+    if settings.max_latency_us:
+        listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
+    first = Listed(listed, "portfolio")
     _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
@@ -67,9 +71,7 @@ def team_for(
             if search == "ads"
             else "the search starts from the portfolio alone"
         )
-        warnings.warn(
-            f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.", stacklevel=2
-        )
+        warn(f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.")
     if search == "ads":
         return Team([_ads_library(advice, space)], insight)
     advised = [] if advice.readiness.outlier else _advised(advice, space)

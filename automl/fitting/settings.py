@@ -10,10 +10,10 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
+from automl.cores import cores_for
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.search.nested import provide_search_node
@@ -73,11 +73,17 @@ class Settings:
     cluster: Any = None
     n_jobs: int | None = -1
     random_state: Any = None
+    max_latency_us: float | None = None
+    exportable: bool = False
 
     def __post_init__(self) -> None:
         provide_search_node()
         if self.time_budget is not None and not (_is(self.time_budget, Real) and 0 < self.time_budget < 1e9):
             raise _wrong("time_budget (--time)", self.time_budget, "a positive number of seconds")
+        if self.max_latency_us is not None and not (
+            _is(self.max_latency_us, Real) and 0 < self.max_latency_us < 1e9
+        ):
+            raise _wrong("max_latency_us (--max-latency-us)", self.max_latency_us, "a positive number")
         for name, (flag, least, most) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
             if not (_is(value, Integral) and least <= value <= most) and (name, value) != ("max_trials", None):
@@ -117,8 +123,7 @@ class Settings:
 
     @property
     def cores(self) -> int:
-        available, wanted = joblib.cpu_count(), int(self.n_jobs or 1)
-        return min(wanted, available) if wanted > 0 else max(1, available + 1 + wanted)
+        return cores_for(self.n_jobs)
 
     @property
     def memory_bytes(self) -> float | None:
@@ -126,7 +131,9 @@ class Settings:
 
     def given(self, table: Any, answers: Any = None, **others: Any) -> Given:
         reading = Reading.of(self.read_options, self.column_types)
-        return Given(table, answers, time_column=self.time_column, reading=reading, **others)
+        return Given(
+            table, answers, time_column=self.time_column, reading=reading, exportable=self.exportable, **others
+        )
 
     @property
     def selection(self) -> Selection:

@@ -8,8 +8,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from automl.fitting.job import Job, best_general
+from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
+from automl.model.profile import Profile
+from automl.model.story import Story, parents_of
 from automl.runs.request import REQUEST
 from automl.runs.table import TABLE, keep_table
 from automl.search.run import run
@@ -25,8 +28,9 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         journal.note(in_chunks=False)
         if not any((journal.folder / name).exists() for name in (REQUEST, TABLE)):
             keep_table(journal.folder, table)
+    profile = Profile.of(data.values[: (rows := len(data) - table.validation_rows)])
     result = run(data, replace(plan, refits=data.times is not None and not table.validation_rows), job.report)
-    rows = len(data) - table.validation_rows
+    held_out, held_values = held_out_sample(data, result.out_of_fold)
     out_of_fold = np.full((len(prepared.kept), data.classes or 1), np.nan)
     out_of_fold[prepared.kept] = result.out_of_fold[:rows]
     return Model(
@@ -43,6 +47,10 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         out_of_fold=None if table.validation_rows else out_of_fold,
         general=best_general(plan),
         insight=plan.insight,
+        profile=profile,
+        held_out=held_out,
+        held_values=held_values,
+        story=Story(rows, parents=parents_of(result.trials)),
     )
 
 
@@ -53,4 +61,5 @@ def fit_on_all_rows(prepared: Prepared, job: Job) -> Model:
     with threadpool_limits(1):
         fitted = FitContext(job.seed, threads=job.venue.cores).fit_child(template, data)
     entry = Entry(str(template), "user", "ok", len(data), math.nan, time.monotonic() - start, 1.0, "")
-    return Model(prepared.schema, prepared.target, fitted, {str(template): 1.0}, (entry,))
+    model = Model(prepared.schema, prepared.target, fitted, {str(template): 1.0}, (entry,))
+    return replace(model, profile=Profile.of(data.values), story=Story(len(data)))

@@ -79,14 +79,13 @@ def described(advice: Advice, knowledge: Knowledge) -> dict[str, Any]:
 
 def _columns(prepared: Prepared) -> list[dict[str, Any]]:
     schema = prepared.schema
-    starts = np.cumsum([0, *(len(field.columns) for field in schema.fields)])
     used = {
         field.name: {
             "kind": field.kind,
             "levels": len(field.levels) if field.kind == "category" else None,
-            "missing": int(np.isnan(prepared.data.values[:, start]).sum()),
+            "missing": int(np.isnan(prepared.data.values[:, schema.places[field.name].start]).sum()),
         }
-        for field, start in zip(schema.fields, starts[:-1], strict=True)
+        for field in schema.fields
     }
     unused = {"kind": "unused", "levels": None, "missing": None}
     return [{"name": name} | used.get(name, unused) for name in schema.names]

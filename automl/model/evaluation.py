@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from automl.model.model import Model
+from automl.model.rows import answers_in, expecting, plain_frames
 from automl.tables.files.reader import source_of
-from automl.tables.later import later_batches
 from automl.tables.names import named_column
-from automl.tables.reading import Expected, Reading
-from automl.tables.target import as_written
+from automl.tables.reading import Reading
 from game.errors import InputError
 from game.metrics import all_metrics
 
@@ -37,12 +36,10 @@ def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | No
 
 def _answered(model: Model, file: Path, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     target, path, truths, parts = model.target, source_of(file), [], []
-    has_text_labels = target.labels is not None and target.labels.dtype.kind in "OU"
-    reading = reading.knowing({target.name: Expected("category" if has_text_labels else "number")})
-    for _, batch in later_batches(file, model.schema, reading):
+    for batch in plain_frames(model, file, expecting(target, reading)):
         answers = named_column(batch, target.name, path)
-        truths.append(target.encode(answers if has_text_labels else as_written(answers)))
-        parts.append(model.outputs(batch.drop(columns=answers.name), path))
+        truths.append(answers_in(answers, target))
+        parts.append(model.predicted(model.encoded(batch.drop(columns=answers.name), path)))
     truth, outputs = np.concatenate(truths), np.concatenate(parts)
     known = ~np.isnan(truth)
     if not known.any():

@@ -11,13 +11,14 @@ import numpy as np
 from automl.archive import opened_format, write_format
 from automl.model.leaderboard import Entry, General
 from automl.model.model import Model
+from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.forms.base import forms_within
 from game.forms.packing import pack, unpack
 
 KIND = "model"
-VERSION = 1
+VERSION = 2
 _MOST_OUT_OF_FOLD = 300_000
 _WITHOUT_ROWS = "-KNN,-SVM,-LocalPolynomial,-AreaSpecialization"
 
@@ -42,6 +43,9 @@ def save_model(model: Model, path: Path) -> list[str]:
         "insight": model.insight,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
         "out_of_fold": pack(model.out_of_fold, arrays) if keeps_out_of_fold else None,
+        "profile": pack(model.profile, arrays),
+        "held_out": pack(model.held_out, arrays),
+        "story": model.story and vars(model.story),
         "fitted": pack(model.fitted, arrays),
     }
     write_format(path, KIND, VERSION, manifest, arrays)
@@ -79,6 +83,9 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         manifest.get("insight"),
         _or_nan(manifest.get("estimated_loss_error")),
         None if decision is None else np.array(decision, dtype=float),
+        unpack(manifest.get("profile"), array_named, trust),
+        unpack(manifest.get("held_out"), array_named, trust),
+        Story(**manifest["story"]) if manifest.get("story") else None,
     )
 
 

@@ -1,18 +1,30 @@
 """All that a fit leaves behind."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
+from automl.cores import cores_for
+from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
+from automl.model.profile import Profile
+from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from game.errors import InputError
 from game.forms.base import Fitted
+from game.forms.sharing import Sharing
 
-_ROWS_AT_ONCE = 8192
+_FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
+_BLOCKS = 8
+"""Not the number of cores, on which no prediction may depend."""
+_blas = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +47,15 @@ class Model:
     estimated_loss_error: float = math.nan
     decision: np.ndarray | None = None
     """What each class's probability is multiplied by before the largest is taken."""
+    profile: Profile | None = None
+    held_out: HeldOut | None = None
+    story: Story | None = None
+    """These three are not in a file of version 1."""
+    held_values: np.ndarray | None = None
+    """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("held_values", "sharing")}
 
     @property
     def validated(self) -> bool:
@@ -42,19 +63,60 @@ class Model:
         return bool(self.loss_name)
 
     @property
+    def averages_folds(self) -> bool:
+        """Whether each member is the mean of a model from every fold."""
+        return self.folds > 1 and all(
+            self.settings.get(name) is None for name in ("time_column", "max_latency_us")
+        )
+
+    @property
     def best_template(self) -> str:
         """The best alone among the trials that went furthest."""
         return self.leaderboard[0].template
 
-    def outputs(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
-        """For a plain frame, a column per class, or one column of numbers."""
-        values = self.schema.encode(self.schema.matched(frame, True, source))
-        outputs = np.empty((len(values), self.target.classes or 1))
-        with np.errstate(over="ignore", under="ignore"):
-            for first in range(0, len(values), _ROWS_AT_ONCE):
-                rows = slice(first, first + _ROWS_AT_ONCE)
-                outputs[rows] = self.fitted.predict(values[rows])
+    @cached_property
+    def sharing(self) -> Fitted:
+        return Sharing(self.fitted)
+
+    def encoded(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
+        """The frame is plain."""
+        return self.schema.encode(self.schema.matched(frame, True, source))
+
+    def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
+        """A column per class, or one column of numbers."""
+        outputs, model = np.empty((len(values), self.target.classes or 1)), self.sharing
+        most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
+        step = max(_FEWEST_ROWS_AT_ONCE, min(most, math.ceil(len(values) / _BLOCKS)))
+
+        def fill(first: int) -> None:
+            with np.errstate(over="ignore", under="ignore"):
+                outputs[first : first + step] = model.predict(values[first : first + step])
+
+        if len(values) > step:
+            with _blas().limit(limits=1), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
+                list(threads.map(fill, range(0, len(values), step)))
+        elif len(values):
+            fill(0)
         return outputs / outputs.sum(axis=1, keepdims=True) if self.target.classes else outputs
+
+    def made_up(self, count: int) -> np.ndarray:
+        """Encoded rows whose columns, each by itself, are like those of the training rows."""
+        if self.profile is None:
+            raise InputError(
+                "This model does not record what its columns looked like; give some rows, or refit it."
+            )
+        return self.profile.drawn(count, np.random.default_rng(0))
+
+    def conformal(self, outputs: np.ndarray, level: float) -> np.ndarray:
+        """Intervals, or sets of classes."""
+        if self.held_out is None:
+            cure = "refit it" if self.validated else "give the template to an AutoML estimator"
+            raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
+        return (
+            self.held_out.sets(outputs, level)
+            if self.target.classes
+            else self.held_out.interval(outputs[:, 0], level)
+        )
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, or numbers."""

@@ -63,6 +63,9 @@ def chosen_ensemble(
         return None
     predictions = [library.predictions(trial, splits) for trial, splits in parts.items()]
     chooser = replace(chooser, sizes=np.array([library.size(trial, splits) for trial, splits in parts.items()]))
+    if latency := library.latency:
+        costs = np.array([latency.of(trial, splits[0]) for trial, splits in parts.items()])
+        chooser = replace(chooser, budget_shares=costs / latency.budget)
     return Ensemble(
         parts, stage, predictions, chooser, chooser.chosen(library.judges[stage], predictions, out_of_time)
     )

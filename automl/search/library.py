@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from automl.search.latency import Latency
 from automl.search.store import Store
 from automl.search.work import Outcome
 from automl.validation.selection import MOST_BYTES, Judge, Selection, blend
@@ -21,8 +22,11 @@ _QUICK = Selection(size=12, bags=1, inclusion=1)
 class Library:
     """Candidates have predicted every judged row. A few good trials that have not are kept as a reserve."""
 
-    def __init__(self, data: Dataset, schedule: Schedule, metric: Metric, store: Store) -> None:
+    def __init__(
+        self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, latency: Latency | None = None
+    ) -> None:
         self.schedule = schedule
+        self.latency = latency
         self._store = store
         stage_rows = map(schedule.judged_rows, schedule.stages)
         self.judges = list(map(Judge.on(data, metric).of, stage_rows))
@@ -61,9 +65,14 @@ class Library:
     def size(self, trial: Trial, splits: range) -> int:
         return sum(self._outcomes[trial][split].size for split in splits)
 
-    def is_too_large(self, trial: Trial) -> bool:
+    def excess(self, trial: Trial) -> str:
+        """The limit that keeps it out of any ensemble, if there is one."""
         splits = self.last_splits(trial)
-        return self.size(trial, splits) * len(self.schedule.folds) / len(splits) > MOST_BYTES
+        if self.size(trial, splits) * len(self.schedule.folds) / len(splits) > MOST_BYTES:
+            return "too large for the model file"
+        if self.latency and (row_us := self.latency.of(trial, splits[0])) > self.latency.budget:
+            return f"too slow, at {row_us:.3g} microseconds a row"
+        return ""
 
     def close_stage(self, trial: Trial) -> None:
         stage = trial.next_stage

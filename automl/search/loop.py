@@ -137,8 +137,8 @@ class Search:
 
     def _advance(self, trial: Trial) -> None:
         stage = len(trial.stage_losses)
-        if trial.origin != "user" and self._library.is_too_large(trial):
-            self._end(trial, cause="too large for the model file", promising=False)
+        if trial.origin != "user" and (excess := self._library.excess(trial)):
+            self._end(trial, cause=excess, promising=False)
         elif stage == len(self._schedule.stages):
             self._end(trial)
         elif trial.referee:

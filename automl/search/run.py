@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, nullcontext
@@ -13,9 +12,11 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from automl.interrupts import Stop
+from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.finish import Ensemble, chosen_ensemble
+from automl.search.latency import Latency
 from automl.search.library import Library
 from automl.search.loop import Search
 from automl.search.refitting import REFITTING_SHARE, refitted_parts
@@ -61,6 +62,7 @@ class Plan:
     """Whether the members are fitted again on all rows."""
     journal: Journal | None = None
     stop: Stop = field(default_factory=Stop)
+    max_latency_us: float | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
     refitting = REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
     with threadpool_limits(1), nullcontext(plan.journal.store) if plan.journal else temporary_store() as store:
-        library = Library(data, plan.schedule, plan.metric, store)
+        latency = Latency(plan.max_latency_us, data, store) if plan.max_latency_us else None
+        library = Library(data, plan.schedule, plan.metric, store, latency)
         budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
         search = Search(plan.proposers, library, budget, plan.max_trials, plan.journal)
         all_rows = (np.arange(len(data) * plan.refits), np.arange(0))
@@ -111,7 +114,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
         with closing(plan.venue.executor(workbench, budget.end + refitting, expected)) as executor:
             search.run(executor, last_moment, plan.stop, tell_progress)
             if plan.stop.requested:
-                warnings.warn("The search was interrupted; this is the best model so far.", stacklevel=2)
+                warn("The search was interrupted; this is the best model so far.")
             if not plan.refits:
                 executor.close()
             ensemble = _ensemble(library, search.trials, plan, last_moment + reserve / 2)
@@ -119,6 +122,8 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
             if ensemble and plan.refits:
                 until = 0 if plan.stop.requested else plan.deadline - reserve / 2
                 parts = refitted_parts(ensemble, executor, len(splits), until)
+            elif ensemble and latency:
+                parts = latency.thinned(parts, ensemble.members)
         fitted = ensemble.fitted(store, parts) if ensemble else None
         if plan.journal:
             plan.journal.note(finished=fitted is not None and not plan.stop.requested)
@@ -147,7 +152,7 @@ def _result(
         estimate = estimate_of(ensemble.stage, ensemble.library, ensemble.chooser, ensemble.choice)
         if not estimate.beats_constant:
             told = f"on {plan.metric.name} by more than chance, because {_why_not(trials)}"
-            warnings.warn(f"Nothing beats a constant {told}.", stacklevel=2)
+            warn(f"Nothing beats a constant {told}.")
         if plan.recipe or _is_worth_keeping(ensemble, library, constant):
             for trial, weight in ensemble.members.items():
                 trial.weight = weight
@@ -186,7 +191,7 @@ def _ensemble(library: Library, trials: list[Trial], plan: Plan, until: float) -
         )
     chooser = Chooser(plan.selection, plan.seed, plan.calibrate)
     if not (ensemble := chosen_ensemble(library, chooser, plan.recipe, lambda: time.monotonic() > until)):
-        warnings.warn(f"The model is a constant, because {_why_not(trials)}.", stacklevel=2)
+        warn(f"The model is a constant, because {_why_not(trials)}.")
     return ensemble
 
 
@@ -201,8 +206,13 @@ def _is_worth_keeping(ensemble: Ensemble, library: Library, baseline: np.ndarray
 def _why_not(trials: list[Trial]) -> str:
     if not trials:
         return "no trial could finish in the time; give it more"
-    counts = Counter(trial.status for trial in trials)
-    words = {"failed": "failed", "timeout": "ran out of time", "ok": "did no better"}
+    counts = Counter("slow" if trial.cause.startswith("too slow") else trial.status for trial in trials)
+    words = {
+        "failed": "failed",
+        "timeout": "ran out of time",
+        "ok": "did no better",
+        "slow": "predicted too slowly",
+    }
     causes = [trial.cause for trial in trials if trial.status == "failed"]
     told = " and ".join(f"{count} {words[status]}" for status, count in counts.most_common())
     return f"of the trials, {told}" + (f" (first failure: {causes[0]})" if causes else "")

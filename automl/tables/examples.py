@@ -1,6 +1,5 @@
 """Rows with their answers, and the dataset that is made of them."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
 from automl.tables.reading import Expected
 from automl.tables.schema import Schema, infer_schema
@@ -42,6 +42,7 @@ class Examples:
     source: str = "X"
     expected: Mapping[str, Expected] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
+    exportable: bool = False
 
     def answered(self, answers: pd.Series) -> "Examples":
         return replace(self, answers=answers)
@@ -89,7 +90,11 @@ class Examples:
         require_rows(True, kept.sum(), self)
         warn_of_unanswered(int(np.isnan(codes).sum()), target)
         schema, values = infer_schema(
-            self.frame if kept.all() else self.frame[kept], self.named, self.expected, self.spelling
+            self.frame if kept.all() else self.frame[kept],
+            self.named,
+            self.expected,
+            self.spelling,
+            self.exportable,
         )
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
 
@@ -106,9 +111,7 @@ class Examples:
         if not kept.any():
             raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
         if unusable := int((self.weighed & ~kept).sum()):
-            warnings.warn(
-                f"Validation rows with no target, or a new class, are left out: {unusable:,}.", stacklevel=2
-            )
+            warn(f"Validation rows with no target, or a new class, are left out: {unusable:,}.")
         return self._dataset(schema.encode(self.frame[kept]), schema, target, codes, kept)
 
     def _dataset(
@@ -137,4 +140,4 @@ def require_rows(any_weighed: bool | np.bool_, answered: int, examples: Examples
 def warn_of_unanswered(count: int, target: Target) -> None:
     if count:
         rows = "1 row has" if count == 1 else f"{count:,} rows have"
-        warnings.warn(f"{rows} no value for the target {target.name!r}, and will be left out.", stacklevel=2)
+        warn(f"{rows} no value for the target {target.name!r}, and will be left out.")

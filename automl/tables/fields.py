@@ -1,7 +1,6 @@
 """How one of the user's columns becomes numbers."""
 
 import re
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from automl.notes import warn
 from automl.tables import text
 from automl.tables.cells import (
     NO_LABEL,
@@ -25,6 +25,8 @@ from automl.tables.spelling.numbers import amount_in
 from game.dataset import Column
 
 MOST_LEVELS = 100_000
+NOT_EXPORTED = ("date", "text")
+"""The kinds that ONNX has no operators to read."""
 _SHORT_CODE = re.compile("[A-Z]{2,5}")
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
     "time": days_since_1970,
@@ -131,9 +133,8 @@ def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
             odd = next((key for key in keys if not read(key)), None)
             if odd is None or not odd.isdigit():  # A leading zero marks a code.
                 cause = f"has {odd[:60]!r}" if odd else "mixes units or spellings"
-                warnings.warn(
+                warn(
                     f"The column {name!r} {cause}, so it is read as categories, not as {kind}s; "
-                    f"correct that, or confirm it with --type {f'{name}=category'!r}.",
-                    stacklevel=2,
+                    f"correct that, or confirm it with --type {f'{name}=category'!r}."
                 )
             return

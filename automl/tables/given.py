@@ -42,6 +42,8 @@ class Given:
     """The columns to take, and their kinds."""
     numeric_target: bool = False
     name: str = "X"
+    exportable: bool = False
+    """Whether columns that cannot be exported are left out."""
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -59,6 +61,15 @@ class Given:
         return is_path(self.table) and all(
             isinstance(each, str | None) for each in (self.answers, self.weights, self.groups)
         )
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        """What a command line would have to say of it, besides the target."""
+        named = {"weight": self.weights, "group": self.groups}
+        roles: dict[str, Any] = {
+            role: each if isinstance(each, str) else role for role, each in named.items() if each is not None
+        }
+        return roles | {"ignore": list(self.ignore), "validation": self.validation is not None}
 
     @property
     def cells(self) -> float:
@@ -149,7 +160,9 @@ class Given:
                 self.like.named,
             )
         expected = self._reading.expected(inputs.columns)
-        return Examples(inputs, named, answers, weights, groups, times, self.source, expected, spelling)
+        return Examples(
+            inputs, named, answers, weights, groups, times, self.source, expected, spelling, self.exportable
+        )
 
     def _time_name(self, names: list[str]) -> str:
         """A number that is no name is a position."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from automl.tables.fields import Field, field_of
+from automl.notes import warn
+from automl.tables.fields import NOT_EXPORTED, Field, field_of
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.styles import Spelling
@@ -43,6 +46,12 @@ class Schema:
             replace(column, place=places[field.name]) for field in self.fields for column in field.columns
         )
 
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each field's columns lie among the encoded ones."""
+        ends = pairwise(accumulate((len(field.parts) or 1 for field in self.fields), initial=0))
+        return {field.name: slice(*pair) for field, pair in zip(self.fields, ends, strict=True)}
+
     def reading(self, given: Reading) -> Reading:
         """Of a later table. The user may settle a date's order, but not change a column's kind."""
         known = {field.name: Expected(field.kind, field.habit) for field in self.fields}
@@ -73,10 +82,16 @@ class Schema:
 
 
 def infer_schema(
-    frame: pd.DataFrame, named: bool, expected: Mapping[str, Expected], spelling: Spelling
+    frame: pd.DataFrame,
+    named: bool,
+    expected: Mapping[str, Expected],
+    spelling: Spelling,
+    exportable: bool = False,
 ) -> tuple[Schema, np.ndarray]:
     """The schema, and the frame under it."""
-    schema, encoded = schema_of([(column, None) for _, column in frame.items()], named, expected, spelling)
+    schema, encoded = schema_of(
+        [(column, None) for _, column in frame.items()], named, expected, spelling, exportable
+    )
     return schema, _matrix(encoded, len(frame))
 
 
@@ -85,12 +100,16 @@ def schema_of(
     named: bool,
     expected: Mapping[str, Expected],
     spelling: Spelling,
+    exportable: bool,
 ) -> tuple[Schema, list[np.ndarray]]:
     """A column that comes with the counts of its keys only stands in for a longer one."""
     fields, encoded = [], []
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
         field = field_of(column, counts, said.kind)
+        if exportable and field.kind in NOT_EXPORTED:
+            warn(f"The column {field.name!r} is left out, since a {field.kind} column cannot be exported.")
+            continue
         if counts and field.kind == "text":  # Its terms vary, and all its keys would take much memory.
             fields.append(field)
             continue

@@ -104,4 +104,5 @@ class Survey:
         warn_of_unanswered(self._unanswered + unusable, target)
         columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
         last = self._last
-        return schema_of(columns, last.named, last.expected, last.spelling)[0], target, float(np.nanmin(codes))
+        schema, _ = schema_of(columns, last.named, last.expected, last.spelling, last.exportable)
+        return schema, target, float(np.nanmin(codes))

@@ -1,6 +1,5 @@
 """The column to predict: its task, its labels, and its codes."""
 
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from automl.notes import warn
 from automl.tables.cells import Cells, holds_numbers, key_of, numbers_in
 from game.errors import InputError, advice
 from game.metrics import all_metrics
@@ -73,8 +73,12 @@ class Target:
             raise InputError(
                 f"A positive class needs two classes, but this is {self.description}; leave it out."
             )
-        if (code := self._code_of([label])[0]) < 0:
-            raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, self.labels)}")
+        return self.code_of(label)
+
+    def code_of(self, label: object) -> int:
+        if self.labels is None or (code := self._code_of([label])[0]) < 0:
+            known = () if self.labels is None else self.labels
+            raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, known)}")
         return code
 
 
@@ -133,7 +137,7 @@ def infer_target(column: pd.Series, task: Task) -> Target:
         )
     if single := labels[counts == 1].tolist():
         others = f" (as do {len(single) - 1} more)" if len(single) > 1 else ""
-        warnings.warn(f"The class {single[0]!r} has a single row{others}, too few to learn from.", stacklevel=2)
+        warn(f"The class {single[0]!r} has a single row{others}, too few to learn from.")
     return Target(name, labels)
 
 

@@ -1,12 +1,12 @@
 """Warnings before a search, of what makes a loss too good to be true."""
 
 import re
-import warnings
 from collections.abc import Sequence
 
 import numpy as np
 from scipy.stats import rankdata
 
+from automl.notes import warn
 from automl.tables.schema import Schema
 from game.dataset import Dataset
 
@@ -29,23 +29,16 @@ def warn_of_traps(data: Dataset, schema: Schema, never_repeating: Sequence[str] 
     size = int(np.clip(_MOST_CELLS // len(owners), 200, _MOST_ROWS))
     sample = data.take(np.random.default_rng(0).permutation(len(data))[:size])
     if names := [owners[column] for column in np.flatnonzero(_gives_away(sample))]:
-        warnings.warn(
-            f"{_listed(names)} gives the target away; if it is known only later, --ignore it.",
-            stacklevel=2,
-        )
+        warn(f"{_listed(names)} gives the target away; if it is known only later, --ignore it.")
     numbers = {field.name for field in schema.fields if field.kind == "number"}
     distinct = np.flatnonzero((np.diff(np.sort(sample.values, axis=0), axis=0) >= 1).all(axis=0)).tolist()
     names = [owners[each] for each in distinct if owners[each] in numbers and _is_identifier(data, each)]
     if names := [*names, *never_repeating]:
-        warnings.warn(
-            f"{_listed(names)} looks like an identifier, which says nothing of new rows; --ignore it.",
-            stacklevel=2,
-        )
+        warn(f"{_listed(names)} looks like an identifier, which says nothing of new rows; --ignore it.")
     if data.groups is None and (copies := _duplicates(data)) >= _LEAST_DUPLICATES * len(data):
-        warnings.warn(
+        warn(
             f"{copies:,} of {len(data):,} rows are duplicates of others, which can make the loss optimistic; "
-            "if they are copies, remove them or give their group (--group).",
-            stacklevel=2,
+            "if they are copies, remove them or give their group (--group)."
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.validation.decision import tuned_factors
 from automl.validation.selection import Judge, Selection, blend, trimmed
-from ensemble_selection import fit_temperature, temper
+from ensemble_selection import affordable_models, fit_temperature, temper
 
 _MOST_PICKS_AGAIN = 15
 
@@ -35,14 +35,24 @@ class Chooser:
     """Each model's bytes."""
     prescribed: np.ndarray | None = None
     """Weights, in place of a selection."""
+    budget_shares: np.ndarray | None = None
+    """What each model takes of the latency that is allowed."""
 
     def chosen(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
         weights = self.prescribed
         if weights is None:
-            weights = trimmed(judge.selected(library, self.how, self.seed, out_of_time), self.sizes)
+            weights = trimmed(self._selected(judge, library, out_of_time), self.sizes)
         blended = Choice(weights).predictions(library)
         temperature = fit_temperature(blended, judge.target, judge.weights) if self.calibrates else 1.0
         return Choice(weights, temperature, tuned_factors(judge, blended))
+
+    def _selected(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> np.ndarray:
+        offered, weights = np.arange(len(library)), np.zeros(len(library))
+        if self.budget_shares is not None:
+            deciding = np.array(list(map(judge.deciding, library)))
+            offered = affordable_models(deciding, judge.guide_losses, self.budget_shares, 1)
+        weights[offered] = judge.selected([library[each] for each in offered], self.how, self.seed, out_of_time)
+        return weights
 
     @property
     def quicker(self) -> "Chooser":

@@ -1,12 +1,12 @@
 """The run's folds: ours, those of the user's splitter, or the user's validation rows."""
 
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from automl.notes import warn
 from automl.tables.examples import Examples, Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -61,7 +61,7 @@ def divided(examples: Examples, prepared: Prepared, cv: Any, held_out: Examples 
     if any(
         _share_groups(data.take(train), data.take(judged)) for train, judged in folds if data.groups is not None
     ):
-        warnings.warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.", stacklevel=2)
+        warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.")
     return Divided(prepared, folds)
 
 
@@ -70,17 +70,13 @@ def validation_rows(held_out: Examples, schema: Schema, target: Target, cv: Any,
         raise InputError("Both cv (--folds) and validation data (--validation) are given; keep one.")
     validation = held_out.under(schema, target)
     if _share_groups(training, validation):
-        warnings.warn(
-            "Some groups have validation and training rows, so the loss may be optimistic.", stacklevel=2
-        )
+        warn("Some groups have validation and training rows, so the loss may be optimistic.")
     if (
         training.times is not None
         and validation.times is not None
         and validation.times.min() < training.times.max()
     ):
-        warnings.warn(
-            "Some validation rows are older than training rows, so the loss may be optimistic.", stacklevel=2
-        )
+        warn("Some validation rows are older than training rows, so the loss may be optimistic.")
     return validation
 
 

@@ -19,7 +19,7 @@ def main(step: str, folder: Path) -> None:
         Given(folder / "table.csv", target="y").whole().prepared(target_for(None))
     else:
         predict_file(
-            folder / "model.automl", folder / "table.csv", Reading(), folder / "out.csv", [], False, False
+            folder / "model.automl", folder / "table.csv", Reading(), folder / "out.csv", [], None, False, False
         )
     (folder / "result.json").write_text(
         json.dumps({"seconds": time.perf_counter() - start, "imports": resident})

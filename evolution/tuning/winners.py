@@ -60,6 +60,7 @@ class WinnerTuning:
         # A draw by weight, without replacement.
         for winner in sorted(winners, key=lambda each: self._rng.exponential() / each.weight):
             if (tuner := self._tuner_for(winner)) and (trial := tuner.ask(admits)):
+                trial.parent = winner
                 return trial
         return None
 

@@ -18,7 +18,11 @@ def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 
 def _value(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    return _jacobian(x, a) @ a
+    total, power = a[-1], x
+    for first in range(0, len(a) - 1, x.shape[1]):
+        power = power * x if first else x
+        total = total + power @ a[first : first + x.shape[1]]
+    return total
 
 
 LINEAR = curve_node(Formula("Linear", _value, _jacobian), "The plane a·x + b.", ("LinearModel",))

@@ -1,7 +1,7 @@
 """What fitted models have in common."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any, Protocol, TypeVar, dataclass_transform
 
 import numpy as np
@@ -42,6 +42,19 @@ def forms_within(value: Any) -> Iterator[Any]:
         yield value
         for field in fields(value):
             yield from forms_within(getattr(value, field.name))
+
+
+def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
+    """A built-in form with `change` applied to the forms that it holds. Any other is left whole."""
+
+    def changed(value: Any) -> Any:
+        return tuple(map(changed, value)) if isinstance(value, tuple) else change(value)
+
+    if not type(model).__module__.startswith("game."):
+        return model
+    parts = {field.name: getattr(model, field.name) for field in fields(model)}
+    inner = {name: changed(part) for name, part in parts.items() if next(forms_within(part), None)}
+    return replace(model, **inner) if inner else model
 
 
 @dataclass(frozen=True, eq=False)

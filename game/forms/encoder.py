@@ -57,6 +57,17 @@ class Encoder:
         """`slots` in one array, and where each category's begin."""
         return np.concatenate(self.slots), np.cumsum([0, *map(len, self.slots[:-1])])
 
+    @property
+    def one_hot_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot column, the raw column and the code that it tests for; -1 is missing."""
+        pairs = sorted(
+            (slots[place], column, place - 1)
+            for column, slots in zip(self.categories, self.slots, strict=True)
+            for place in np.flatnonzero(slots >= 0)
+        )
+        _, columns, codes = np.array(pairs, dtype=int).reshape(-1, 3).T
+        return columns, codes
+
     def transform(self, values: np.ndarray) -> np.ndarray:
         matrix = np.zeros((len(values), self.width), dtype=np.float32)
         step = max(64, _CELLS_AT_ONCE // self.width)

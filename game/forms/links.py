@@ -20,7 +20,7 @@ def class_scores(shares: np.ndarray, floor: float = 1e-30) -> np.ndarray:
 
 def respond(scores: np.ndarray, link: str) -> np.ndarray:
     """Predictions under the link `logit`, `log` or `identity`."""
-    scores = np.asarray(scores, dtype=float)
+    scores = scores.astype(float, copy=False)
     if link == "logit":
         return probabilities(scores)
     return np.exp(np.minimum(scores, 300)) if link == "log" else scores

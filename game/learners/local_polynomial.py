@@ -43,4 +43,5 @@ LOCAL_POLYNOMIAL = Node(
     aliases=("LocalPolynomialModel", "RapidLocalPoly"),
     cost=_cost,
     chance=0.2,
+    exportable=False,
 )

@@ -41,6 +41,11 @@ class Template:
     def __str__(self) -> str:
         return self._text
 
+    def _repr_html_(self) -> str:
+        from game.templates.drawing import drawn  # It needs the registry, which needs this module.
+
+        return drawn(self)
+
     def __getitem__(self, parameter: str) -> Any:
         return dict(self.parameters)[parameter]
 

@@ -173,3 +173,25 @@ def test_names_cannot_steer_the_terminal(automl):
     shown = [*fit(automl, "churn"), *automl("inspect train.csv --target churn")[1:]]
     shown += automl("fit train.csv --target zzzzzzzz --out x")[1:]
     assert "\x1b" not in "".join(shown) and "\\x1b[2J[red]a" in shown[2]
+
+
+@pytest.mark.parametrize(("target", "added"), [("spend", ["low", "high"]), ("churn", ["in_no", "in_yes"])])
+def test_intervals_explanations_report_and_export(automl, target, added):
+    fit(automl, target, "--exportable --max-latency-us 100000")
+    predictions = pd.read_csv(io.StringIO(automl("predict m.automl test.csv --interval 0.8")[1]))
+    model = load("m.automl")
+    expected = (model.predict_interval if target == "spend" else model.predict_set)("test.csv", 0.8)
+    np.testing.assert_allclose(predictions[added], expected)
+    found = json.loads(automl("explain m.automl test.csv --json")[1])
+    assert next(iter(found["importance"])) == "balance" and found["measure"].startswith("rise")
+    values = [row["baseline"] + sum(row["columns"].values()) for row in found["contributions"]]
+    np.testing.assert_allclose(values, predictions.iloc[:3, -3], atol=1e-6)
+    assert "Partial dependence on balance" in automl("explain m.automl test.csv")[1]
+    assert automl("report m.automl --out r.html --data test.csv")[0] == 0
+    assert "300 rows that you gave" in Path("r.html").read_text("utf-8")
+    assert "on 1,300 rows" in automl("export m.automl --onnx m.onnx --data test.csv")[1]
+    assert (
+        automl("predict m.automl test.csv --interval 90")[0]
+        == automl("export m.automl --onnx m.automl")[0]
+        == 2
+    )

@@ -37,6 +37,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("ads", "loss ratio"),
         ("anytime", "cascade of sigmoids"),
         ("boundaries", "| DepTime > CRSDepTime | 1 | 1 |"),
+        ("deployment", "max_latency_us=10"),
         ("tuning", "Weighing time"),
         ("portfolio", "hand-written"),
         ("robustness", "| 1 of 1 |"),

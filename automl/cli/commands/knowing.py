@@ -1,0 +1,83 @@
+"""The commands about what the engine knows."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from automl.cli.flags import (
+    Decimal,
+    Encoding,
+    Ignore,
+    Jobs,
+    Json,
+    Known,
+    Level,
+    Quiet,
+    Sep,
+    Sheet,
+    TableFile,
+    Target,
+    Task,
+    Types,
+    reading_of,
+)
+
+
+def inspect(
+    data: TableFile,
+    target: Target,
+    task: Task = None,
+    ignore: Ignore = None,
+    knowledge: Known = None,
+    interval_level: Level = 0.9,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    as_json: Json = False,
+) -> None:
+    """Show a table's column types, meta-features, readiness and predicted hyperparameters."""
+    from automl.cli.inspecting import show_inspection
+    from automl.knowledge.inspection import inspection_of
+    from automl.tables.given import Given
+
+    reading = reading_of(sep, decimal, encoding, sheet, types)
+    given = Given(
+        data, target=target, ignore=ignore or (), reading=reading, numeric_target=task == "regression"
+    )
+    found = inspection_of(given, task, knowledge or "default", interval_level)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        show_inspection(found)
+
+
+def learn(
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Tables, and an index.csv of name and target.")],
+    out: Annotated[Path, Option(metavar="KNOWLEDGE", help="The knowledge file to write.")],
+    skip: Annotated[list[str] | None, Option(metavar="NAME", help="Leave this table out; repeatable.")] = None,
+    extend: Annotated[bool, Option("--extend", help="Add the tables to the shipped knowledge.")] = False,
+    knowledge: Annotated[str | None, Option(metavar="FILE", help="Add them to this knowledge file.")] = None,
+    trials: Annotated[int, Option(metavar="N", help="TPE's trials for each learner on each table.")] = 20,
+    cache: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep measurements here, not beside --out.")
+    ] = None,
+    jobs: Jobs = -1,
+    quiet: Quiet = False,
+) -> None:
+    """Build a knowledge file from a folder of tables. A second run goes on where the first stopped."""
+    from automl.cli.learning import learn_folder
+
+    learn_folder(
+        folder, skip or [], out, knowledge or ("default" if extend else None), trials, cache, jobs, quiet
+    )
+
+
+def nodes() -> None:
+    """List the nodes that templates are made of."""
+    from automl.cli.listing import show_nodes
+
+    show_nodes()

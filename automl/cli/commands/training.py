@@ -1,0 +1,200 @@
+"""The commands that make a model."""
+
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from automl.cli.flags import (
+    Chunks,
+    Cluster,
+    Decimal,
+    Encoding,
+    Group,
+    Ignore,
+    Jobs,
+    Known,
+    Level,
+    Memory,
+    ModelFile,
+    ModelOut,
+    Quiet,
+    Sep,
+    Sheet,
+    TableFile,
+    Target,
+    Task,
+    Trust,
+    Types,
+    Weight,
+    chunk_setting,
+    read_settings,
+)
+from automl.runs.request import remembered
+
+
+def fit(
+    train: Annotated[
+        Path, Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
+    ],
+    target: Target,
+    out: ModelOut,
+    seconds: Annotated[
+        float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
+    ] = None,
+    max_trials: Annotated[int | None, Option(metavar="N", help="Trials at most; alone, a run repeats.")] = None,
+    task: Task = None,
+    ignore: Ignore = None,
+    metric: Annotated[
+        str | None,
+        Option(
+            metavar="M",
+            help="log_loss (default), roc_auc, accuracy, balanced_accuracy, f1, average_precision; "
+            "rmse (default), mae, r2, rmsle, poisson.",
+        ),
+    ] = None,
+    positive: Annotated[
+        str | None, Option(metavar="LABEL", help="The class that f1 and others are about.")
+    ] = None,
+    search: Annotated[
+        str,
+        Option(
+            metavar="NAME",
+            help="evolution, portfolio, ads, random, grid, tpe, gaussian_process, roar, smac or hyperband.",
+        ),
+    ] = "evolution",
+    acquisition: Annotated[
+        str,
+        Option(metavar="NAME", help="expected_improvement, probability_of_improvement or confidence_bound."),
+    ] = "expected_improvement",
+    per_second: Annotated[bool, Option("--per-second", help="A tuner weighs improvement per second.")] = False,
+    template: Annotated[
+        str | None, Option(metavar="TEXT|FILE", help="Fit this template, or search inside its wildcards.")
+    ] = None,
+    nodes: Annotated[
+        list[str] | None, Option(metavar="NAMES", help="Use only these (GBM,NN), or all but these (-KNN,-SVM).")
+    ] = None,
+    knowledge: Known = None,
+    no_knowledge: Annotated[bool, Option("--no-knowledge", help="Use no portfolio or predictions.")] = False,
+    interval_level: Level = 0.9,
+    folds: Annotated[int | None, Option(metavar="K", help="Folds; by default, as time allows.")] = None,
+    weight: Weight = None,
+    group: Group = None,
+    time_column: Annotated[str | None, Option(metavar="COL", help="Judge models only on later rows.")] = None,
+    validation: Annotated[
+        Path | None, Option(metavar="FILE", help="Judge models on these rows, not on folds.")
+    ] = None,
+    run_dir: Annotated[Path | None, Option(metavar="DIR", help="Journal the run here, to resume it.")] = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    ensemble_size: Annotated[int | None, Option(metavar="N", help="Selection's picks per bag.")] = None,
+    ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
+    ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
+    ensemble_inclusion: Annotated[float | None, Option(metavar="P", help="Share of models in a bag.")] = None,
+    schema_fitness: Annotated[
+        str, Option(metavar="RULE", help="Judge wildcards by the mean or best draw.")
+    ] = "mean",
+    save_template: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the best template's text.")
+    ] = None,
+    max_latency_us: Annotated[
+        float | None, Option(metavar="US", help="Microseconds that predicting a row may take.")
+    ] = None,
+    exportable: Annotated[bool, Option("--exportable", help="Use only what ONNX can hold.")] = False,
+    chunks: Chunks = None,
+    vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
+    memory: Memory = None,
+    cluster: Cluster = None,
+    jobs: Jobs = -1,
+    seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 0,
+    quiet: Quiet = False,
+) -> None:
+    """Search for the best model, and save it."""
+    start = time.monotonic()
+    if knowledge and no_knowledge:
+        raise BadParameter("--knowledge and --no-knowledge cannot go together")
+    optional = {
+        "ensemble_size": ensemble_size,
+        "ensemble_initial": ensemble_initial,
+        "ensemble_bags": ensemble_bags,
+        "ensemble_inclusion": ensemble_inclusion,
+    }
+    settings = {
+        "time_budget": seconds,
+        "max_trials": max_trials,
+        "metric": metric,
+        "pos_label": positive,
+        "search": search,
+        "template": template,
+        "nodes": nodes,
+        "knowledge": None if no_knowledge else knowledge or "default",
+        "interval_level": interval_level,
+        "acquisition": acquisition,
+        "per_second": per_second,
+        "cv": folds,
+        "time_column": time_column,
+        "run_dir": run_dir and str(run_dir),
+        "schema_fitness": schema_fitness,
+        "chunks": chunk_setting(chunks),
+        "vote": vote,
+        "memory_limit": memory,
+        "cluster": cluster,
+        "n_jobs": jobs,
+        "random_state": seed,
+        "max_latency_us": max_latency_us,
+        "exportable": exportable,
+        **read_settings(sep, decimal, encoding, sheet, types),
+        **{name: value for name, value in optional.items() if value is not None},
+    }
+    columns = {"target": target, "weights": weight, "groups": group, "ignore": ignore or []}
+    table = {"table": str(train), "validation": validation and str(validation), **columns}
+    with remembered(run_dir, arguments := {"table": table, "task": task, "settings": settings}):
+        from automl.cli.fitting import fit_file
+
+        fit_file(arguments, out, save_template, start, quiet)
+
+
+def resume(
+    run_dir: Annotated[Path, Argument(metavar="RUN_DIR", help="The --run-dir of an earlier fit.")],
+    out: ModelOut,
+    seconds: Annotated[
+        float | None, Option("--time", metavar="S", help="Seconds from now; else what the run had left.")
+    ] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Cores to use; else as before.")] = None,
+    quiet: Quiet = False,
+) -> None:
+    """Go on with a run that was stopped, or give a finished one more time."""
+    start = time.monotonic()
+    from automl.cli.resuming import resume_run
+
+    resume_run(run_dir, out, seconds, jobs, start, quiet)
+
+
+def refit(
+    model: ModelFile,
+    data: TableFile,
+    out: ModelOut,
+    weight: Weight = None,
+    group: Group = None,
+    chunks: Chunks = None,
+    memory: Memory = None,
+    cluster: Cluster = None,
+    jobs: Jobs = -1,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    quiet: Quiet = False,
+    trust: Trust = False,
+) -> None:
+    """Fit a model's templates, with their weights, on new rows."""
+    from automl.cli.fitting import refit_file
+
+    where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
+    where |= read_settings(sep, decimal, encoding, sheet, types)
+    refit_file(model, data, out, {"weights": weight, "groups": group}, where, quiet, trust)

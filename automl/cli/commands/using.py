@@ -1,0 +1,146 @@
+"""The commands that take a model."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from automl.cli.flags import (
+    Decimal,
+    Encoding,
+    Json,
+    ModelFile,
+    Sep,
+    Sheet,
+    TableFile,
+    Trust,
+    Types,
+    reading_of,
+)
+from automl.cli.running import check_output, printable
+from automl.extras import needing
+
+
+def predict(
+    model: ModelFile,
+    data: TableFile,
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
+    ] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column; repeatable.")] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="P", help="Add an interval, or a set of classes, that is right this often."),
+    ] = None,
+    raw: Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")] = False,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    trust: Trust = False,
+) -> None:
+    """Write a prediction for each row of a table."""
+    from automl.cli.predicting import predict_file
+
+    reading = reading_of(sep, decimal, encoding, sheet, types)
+    predict_file(model, data, reading, out, keep or [], interval, raw, trust)
+
+
+def evaluate(
+    model: ModelFile,
+    data: TableFile,
+    as_json: Json = False,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    trust: Trust = False,
+) -> None:
+    """Score a model on a table that has the target."""
+    from automl.model import evaluation
+    from automl.model.file import load_model
+
+    reading = reading_of(sep, decimal, encoding, sheet, types)
+    scores = evaluation.evaluate(load_model(model, trust), data, reading)
+    lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
+    print(json.dumps(scores) if as_json else "\n".join(lines))
+
+
+def report(
+    model: ModelFile,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
+    data: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="New rows, best with their answers.")
+    ] = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    trust: Trust = False,
+) -> None:
+    """Write one HTML page about a model."""
+    from automl.model.file import load_model
+    from automl.model.rows import sampled_rows
+    from automl.report.page import MOST_ROWS, write_report
+
+    check_output(out, model, *[data] if data else [])
+    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types)
+    write_report(loaded, out, sampled_rows(loaded, data, None, reading, MOST_ROWS) if data else None)
+    print(printable(f"Wrote {out}; open it in a browser."))
+
+
+def explain(
+    model: ModelFile,
+    data: TableFile,
+    rows: Annotated[int, Option(metavar="N", min=0, max=1000, help="Explain so many of the first rows.")] = 3,
+    as_json: Json = False,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    trust: Trust = False,
+) -> None:
+    """Show which columns matter, how, and what each adds to a row's prediction."""
+    from automl.cli.explaining import explanation, show_explanation
+    from automl.model.file import load_model
+
+    found = explanation(load_model(model, trust), data, reading_of(sep, decimal, encoding, sheet, types), rows)
+    if as_json:
+        print(json.dumps(found))
+    else:
+        show_explanation(found)
+
+
+def export(
+    model: ModelFile,
+    onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    data: Annotated[
+        Path | None, Option("--data", metavar="DATA", help="Check the export on these rows too.")
+    ] = None,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    types: Types = None,
+    trust: Trust = False,
+) -> None:
+    """Write a model, with its preprocessing, as ONNX."""
+    from automl.model.file import load_model
+    from automl.model.rows import plain_frames
+
+    with needing("onnx", "The export"):
+        from automl.export.file import export_onnx
+
+    check_output(onnx, model, *[data] if data else [], flag="--onnx")
+    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types)
+    rows = export_onnx(loaded, onnx, next(plain_frames(loaded, data, reading)) if data else None, str(data))
+    print(
+        printable(
+            f"Wrote {onnx} ({onnx.stat().st_size / 1e6:.2g} MB), checked against onnxruntime on {rows:,} rows."
+        )
+    )

@@ -1,0 +1,96 @@
+"""`automl explain`."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automl.cli.running import printable
+from automl.explaining import dependence, importance
+from automl.explaining.contributions import BASELINE, contributions, explained_outputs
+from automl.explaining.formula import formula_of
+from automl.model.model import Model
+from automl.model.profile import Profile
+from automl.model.rows import sampled_rows
+from automl.tables.reading import Reading
+from game.errors import InputError
+
+_DEPENDENCES, _SHOWN_COLUMNS, _SHOWN_CREDITS, _SHOWN_POINTS, _BAR = 3, 20, 5, 6, 30
+_MOST_COLUMNS = 300
+
+
+def explanation(model: Model, data: Path, reading: Reading, count: int) -> dict[str, Any]:
+    rows = sampled_rows(model, data, None, reading, importance.MOST_ROWS, count)
+    model = model if model.profile else replace(model, profile=Profile.of(rows.values))
+    ranked = importance.importance(model, rows, most=_MOST_COLUMNS)
+    scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
+    curves = {
+        name: dependence.partial_dependence(model, name, rows.values)
+        for name in [name for name in ranked.index if name in scaled][:_DEPENDENCES]
+    }
+    found: dict[str, Any] = {
+        "measure": ranked.name,
+        "importance": ranked.to_dict(),
+        "partial_dependence": {
+            name: {
+                "values": [_plain(each) for each in curve.index],
+                "outputs": curve.rename(columns=str).to_dict("list"),
+            }
+            for name, curve in curves.items()
+        },
+        "contributions": _first_rows(model, rows.opening),
+        "formula": None,
+    }
+    with suppress(InputError):
+        found["formula"] = formula_of(model)
+    return found
+
+
+def _plain(value: Any) -> Any:
+    return value if isinstance(value, float) and np.isfinite(value) else str(value)
+
+
+def _first_rows(model: Model, values: np.ndarray) -> list[dict[str, Any]]:
+    outputs, labels = model.predicted(values), model.target.labels
+    places, credits = explained_outputs(model, outputs), contributions(model, values).to_dict("records")
+    return [
+        {
+            "explains": "prediction" if labels is None else f"p_{labels[place]}",
+            "value": float(row[place]),
+            "baseline": own.pop(BASELINE),
+            "columns": own,
+        }
+        for row, place, own in zip(outputs, places, credits, strict=True)
+    ]
+
+
+def show_explanation(found: dict[str, Any]) -> None:
+    lines = [f"Importance: the {found['measure']} when a column is shuffled"]
+    shown = list(found["importance"].items())[:_SHOWN_COLUMNS]
+    for name, harm in shown:
+        bar = "#" * round(_BAR * harm / shown[0][1]) if harm > 0 else ""
+        lines.append(f"  {name:<{max(len(each) for each, _ in shown)}}  {harm:>10.4g}  {bar}".rstrip())
+    for name, curve in found["partial_dependence"].items():
+        lines += ["", f"Partial dependence on {name}"]
+        points = np.unique(np.linspace(0, len(curve["values"]) - 1, _SHOWN_POINTS).round().astype(int))
+        outputs = list(curve["outputs"].items())[len(curve["outputs"]) == 2 :][:_SHOWN_POINTS]
+        for point in points if curve["values"] else ():
+            value = curve["values"][point]
+            means = ", ".join(f"{label} {each[point]:.4g}" for label, each in outputs)
+            lines.append(f"  {f'{value:.6g}' if isinstance(value, float) else value:<20}  {means}")
+    for number, row in enumerate(found["contributions"], 1):
+        credits = sorted(row["columns"].items(), key=lambda pair: -abs(pair[1]))
+        rest = [("the other columns", sum(each for _, each in credits[_SHOWN_CREDITS:]))]
+        lines += [
+            "",
+            f"Row {number}: {row['explains']} is {row['value']:.4g}, from a baseline of {row['baseline']:.4g}",
+        ]
+        lines += [
+            f"  {each:>+11.4g}  {name}"
+            for name, each in credits[:_SHOWN_CREDITS] + rest * (len(credits) > _SHOWN_CREDITS)
+        ]
+    if found["formula"]:
+        lines += ["", *found["formula"].splitlines()]
+    print(*map(printable, lines), sep="\n")

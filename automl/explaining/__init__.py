@@ -1,0 +1,1 @@
+"""Explanations of a whole model, in the user's own columns."""

@@ -1,0 +1,46 @@
+"""Shapley values, by sampling orders of the columns (Štrumbelj and Kononenko, 2014)."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl.model.model import Model
+
+BASELINE = "(baseline)"
+_PREDICTIONS_A_ROW, _MOST_STARTS = 800, 16
+_CELLS_AT_ONCE = 4_000_000
+
+
+def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.DataFrame:
+    """From each of some typical rows, the columns take a row's values one by one, in an order and in its
+    reverse. A column is credited with each change that it makes, so the credits add up exactly."""
+    names, rng = list(model.schema.places), np.random.default_rng(0)
+    starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * len(names) or 1), 1, _MOST_STARTS)))
+    outputs = model.predicted(values)
+    explained = explained_outputs(model, outputs, label)
+    owners = np.array(
+        [number for number, field in enumerate(model.schema.fields) for _ in field.columns], dtype=int
+    )
+    credits, steps = np.zeros((len(values), len(names))), np.arange(len(names) + 1)
+    for start in starts:
+        order = rng.permutation(len(names))
+        for turns in (order, len(names) - 1 - order):
+            path = np.empty((len(values), len(steps)))
+            for cells in np.array_split(np.arange(path.size), path.size * len(owners) // _CELLS_AT_ONCE + 1):
+                row, step = np.divmod(cells, len(steps))
+                mixed = np.where(turns[owners] < step[:, None], values[row], start)
+                path[row, step] = model.predicted(mixed)[np.arange(len(row)), explained[row]]
+            credits += np.diff(path, axis=1)[:, turns] / (2 * len(starts))
+    baseline = model.predicted(starts).mean(axis=0)[explained]
+    return pd.DataFrame(np.column_stack([credits, baseline]), columns=[*names, BASELINE])
+
+
+def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> np.ndarray:
+    """For each row, which of its outputs the contributions add up to."""
+    target = model.target
+    if label is not None:
+        return np.full(len(outputs), target.code_of(label))
+    if target.classes == 2:
+        return np.full(len(outputs), target.positive_code(model.settings.get("pos_label")))
+    return model.weighed(outputs).argmax(axis=1)

@@ -1,0 +1,50 @@
+"""Partial dependence."""
+
+import numpy as np
+import pandas as pd
+
+from automl.model.model import Model
+from automl.tables.fields import Field
+from automl.tables.names import own_name
+from game.errors import InputError
+
+ROWS = 200
+POINTS, _LEVELS = 16, 10
+_SECONDS_A_DAY = 86_400
+
+
+def partial_dependence(model: Model, column: str | int, values: np.ndarray, rows: int = ROWS) -> pd.DataFrame:
+    """A row per value of the column: a mean over the first `rows`. A number that is no name is a position."""
+    schema = model.schema
+    is_position = (
+        isinstance(column, int) and str(column) not in schema.names and 0 <= column < len(schema.names)
+    )
+    name = schema.names[int(column)] if is_position else own_name(str(column), schema.names, "The model")
+    field = next((each for each in schema.fields if each.name == name), None)
+    if field is None or not has_dependence(field):
+        why = "is not used by the model" if field is None else "is free text, which has no scale"
+        raise InputError(f"The column {name!r} {why}; choose another.")
+    grid, place = _grid(field, values[:, schema.places[name].start]), schema.places[name]
+    values = values[:rows]
+    varied = np.tile(values, (len(grid), 1))
+    varied[:, place] = np.column_stack(field.encode(grid)).repeat(len(values), axis=0)
+    means = model.predicted(varied).reshape(len(grid), len(values), model.target.classes or 1).mean(axis=1)
+    return pd.DataFrame(
+        means, pd.Index(grid, name=name), model.target.labels if model.target.classes else ["prediction"]
+    )
+
+
+def has_dependence(field: Field) -> bool:
+    return field.kind != "text"
+
+
+def _grid(field: Field, seen: np.ndarray) -> pd.Series:
+    """The commonest levels, or values at even steps of probability."""
+    if field.kind == "category":
+        return pd.Series(field.levels[:_LEVELS], dtype=object)
+    if np.isnan(seen).all():
+        return pd.Series([np.nan])
+    points = pd.Series(np.unique(np.nanquantile(seen, np.linspace(0.02, 0.98, POINTS), method="nearest")))
+    if field.kind == "date":
+        return pd.Series((points * _SECONDS_A_DAY).round().to_numpy(np.int64).astype("datetime64[s]"))
+    return pd.to_timedelta(points, unit="s") if field.kind == "duration" else points

@@ -1,0 +1,131 @@
+"""A small model as text that a person can work out by hand."""
+
+from collections.abc import Iterator
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from automl.explaining.rules import rules_of
+from automl.explaining.terms import Sheet, Terms, TooLongError, name_of, quoted, written
+from automl.model.model import Model
+from game.errors import InputError
+from game.forms.base import with_parts
+from game.forms.composite import Average, PerClass, Piped
+from game.forms.curve import Curve
+from game.forms.encoder import Encoder
+from game.forms.forest import Forest
+from game.forms.linear import Constant, Linear
+from game.forms.steps import Chain, Outputs, Picked
+
+_AS_THEY_ARE = (Average, Chain, Curve, Outputs, Picked, Piped)
+_LONGEST = 20_000
+
+
+def formula_of(model: Model) -> str:
+    fitted = model.fitted
+    if isinstance(fitted, Piped) and isinstance(fitted.model, Forest) and len(fitted.model.roots) == 1:
+        assert isinstance(fitted.step, Encoder)
+        return rules_of(model, fitted.step, fitted.model)
+    writer = _Writer(model)
+    try:
+        text = "\n".join(writer.lines())
+    except (TypeError, AttributeError, TooLongError):
+        text = ""
+    if not 0 < len(text) <= _LONGEST:
+        raise InputError(
+            "Only a small template of curves, GLM or GAM, or one DecisionTree, has a formula; "
+            "fit one with a Template estimator, or use distill(template='GLM')."
+        )
+    return text
+
+
+class _Writer:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._names = [name_of(column.name) for column in model.schema.columns]
+        self._levels = {name_of(field.name): field.levels for field in model.schema.fields}
+        self._sheet = Sheet(self._names)
+        self._fillings: dict[str, float] = {}
+
+    def lines(self) -> Iterator[str]:
+        target = self._model.target
+        inputs = Terms([{name: 1.0} for name in self._names or ["1"]], self._sheet)
+        outputs = self._traceable(self._model.fitted).predict(inputs).sums
+        yield from (f"{name} = {text}" for text, name in self._sheet.names.items())
+        if target.labels is None:
+            yield f"{name_of(target.name)} = {written(outputs[0])}"
+        else:
+            pairs = list(zip(target.labels, outputs, strict=True))[target.classes == 2 :]
+            yield from (f"P({quoted(label)}) = {written(total)}" for label, total in pairs)
+        if self._fillings:
+            yield "# If missing: " + ", ".join(
+                f"{name} = {value:.6g}" for name, value in self._fillings.items()
+            )
+
+    def _traceable(self, form: Any) -> Any:
+        if isinstance(form, _AS_THEY_ARE):
+            return with_parts(form, self._traceable)
+        if isinstance(form, Encoder):
+            return SimpleNamespace(transform=partial(self._encoded, form))
+        if isinstance(form, PerClass):
+            return SimpleNamespace(predict=partial(_per_class, list(map(self._traceable, form.members))))
+        if isinstance(form, Constant):
+            return SimpleNamespace(predict=lambda x: x.constant(form.value))
+        if isinstance(form, Linear):
+            return SimpleNamespace(predict=partial(_linear, form))
+        raise TypeError(form)
+
+    def _encoded(self, encoder: Encoder, x: Terms) -> Terms:
+        if encoder.knots:
+            raise TypeError(encoder)
+        names = list(map(written, x.sums))
+        for column, centre in zip(encoder.numbers, encoder.centre, strict=True):
+            if column in encoder.flagged:
+                self._fillings.setdefault(names[column], centre)
+        parts: list[Any] = []
+        if len(encoder.numbers):
+            scaled = (x[:, encoder.numbers] - encoder.centre) / encoder.scale
+            parts.append(scaled / np.sqrt(1 + np.square(scaled / 3)) if encoder.squashes else scaled)
+        parts.append(Terms([{f"missing({names[column]})": 1} for column in encoder.flagged], self._sheet))
+        if len(encoder.ramp_numbers):
+            parts.append(
+                np.clip(
+                    (scaled[:, encoder.ramp_numbers] - encoder.ramp_middles) / encoder.ramp_widths, -0.5, 0.5
+                )
+            )
+        tests = [
+            {self._test(names[column], code): 1.0} for column, code in zip(*encoder.one_hot_codes, strict=True)
+        ]
+        joined = x.joined([*parts, Terms(tests, self._sheet)])
+        return joined if joined.width else x.constant(np.zeros(1))
+
+    def _test(self, name: str, code: int) -> str:
+        if code < 0:
+            return f"missing({name})"
+        return (
+            f"({name} == {quoted(levels[code])})"
+            if code < len(levels := self._levels[name])
+            else f"rare({name})"
+        )
+
+
+def _linear(form: Linear, x: Any) -> Any:
+    scores = x @ form.weights + form.bias
+    if form.link != "logit":
+        return np.exp(scores) if form.link == "log" else scores
+    if scores.width == 1:
+        return _both(1 / (1 + np.exp(-scores)))
+    return (powers := np.exp(scores)) / powers.sum()
+
+
+def _per_class(members: list[Any], x: Any) -> Any:
+    shares = np.hstack([member.predict(x) for member in members])
+    return (
+        _both(np.clip(shares, 0, 1)) if len(members) == 1 else (kept := np.clip(shares, 1e-6, 1)) / kept.sum()
+    )
+
+
+def _both(share: Any) -> Any:
+    return np.hstack([1 - share, share])

@@ -1,0 +1,60 @@
+"""Permutation importance."""
+
+import numpy as np
+import pandas as pd
+
+from automl.model.model import Model
+from automl.model.rows import Rows
+from game.metrics import metric_named
+
+MOST_ROWS = 2000
+_PREDICTIONS = 60_000
+_FEWEST_ROWS, _MOST_SHUFFLES = 50, 5
+_GROUPS = 40
+
+
+def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: int | None = None) -> pd.Series:
+    """From about so many predictions. With `most`, a wider table is first narrowed to that many columns."""
+    names, rng = list(model.schema.places), np.random.default_rng(0)
+    while most and len(names) > most:
+        groups = [group.tolist() for group in np.array_split(np.array(names, dtype=object), _GROUPS)]
+        harms = _harms(model, rows.first(_FEWEST_ROWS), groups, 1, rng)
+        names = [name for place in np.argsort(-harms)[: _GROUPS // 4] for name in groups[place]]
+    each = predictions // max(1, len(names))
+    rows = rows.first(max(_FEWEST_ROWS, each))
+    harms = _harms(
+        model, rows, [[name] for name in names], int(np.clip(each // len(rows), 1, _MOST_SHUFFLES)), rng
+    )
+    found = pd.Series(harms, pd.Index(names, name="column"), float, _measure(model, rows))
+    return found.sort_values(ascending=False, kind="stable")
+
+
+def _measure(model: Model, rows: Rows) -> str:
+    if rows.truth is not None:
+        return f"rise in {metric_named(None, model.target.task).name}"
+    return f"mean change in {'probability' if model.target.classes else 'the prediction'}"
+
+
+def _harms(
+    model: Model, rows: Rows, groups: list[list[str]], shuffles: int, rng: np.random.Generator
+) -> np.ndarray:
+    before, count = model.predicted(rows.values), len(rows)
+    loss = metric_named(None, model.target.task).loss
+    # Each row takes another's value. The rows are in a drawn order, and all columns get the same donors.
+    donors = [np.roll(np.arange(count), shift) for shift in rng.integers(1, max(2, count), shuffles)]
+
+    def harm(names: list[str]) -> float:
+        values, after = np.tile(rows.values, (shuffles, 1)), np.tile(before, (shuffles, 1))
+        changed = np.zeros(len(values), dtype=bool)
+        for place in map(model.schema.places.__getitem__, names):
+            taken = rows.values[np.concatenate(donors), place]
+            changed |= (taken != values[:, place]).any(axis=1)
+            values[:, place] = taken
+        after[changed] = model.predicted(values[changed])
+        if rows.truth is None:
+            moves = np.abs(after - np.tile(before, (shuffles, 1)))
+            return float(moves.sum(axis=1).mean() / min(2, after.shape[1]))
+        shuffled = loss(np.tile(rows.truth, shuffles), after, np.ones(len(after)))
+        return shuffled - loss(rows.truth, before, np.ones(count))
+
+    return np.array(list(map(harm, groups)))

@@ -1,0 +1,57 @@
+"""One decision tree as rules, in the units of the user's columns."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from automl.explaining.terms import name_of, quoted
+from automl.model.model import Model
+from game.errors import InputError
+from game.forms.encoder import Encoder
+from game.forms.forest import Forest
+
+_MOST_LEAVES = 256
+
+
+def rules_of(model: Model, encoder: Encoder, tree: Forest) -> str:
+    if len(tree.leaves) > _MOST_LEAVES:
+        found = f"{len(tree.leaves):,} leaves, and rules are written for {_MOST_LEAVES} at most"
+        raise InputError(f"The tree has {found}; lower its depth.")
+
+    def lines(link: int, indent: str) -> Iterator[str]:
+        if link < 0:
+            yield indent + _verdict(model, tree, tree.leaves[~link])
+            return
+        test, is_left = _test(model, encoder, int(tree.columns[link]), float(tree.thresholds[link]))
+        for opening, way in zip(
+            (f"if {test}:", "else:"), tree.links[link][:: 1 if is_left else -1], strict=True
+        ):
+            yield indent + opening
+            yield from lines(way, indent + "    ")
+
+    return "\n".join(lines(tree.roots[0], ""))
+
+
+def _verdict(model: Model, tree: Forest, leaf: np.ndarray) -> str:
+    name = name_of(model.target.name)
+    if model.target.labels is None:
+        return f"{name} = {tree.centre + tree.spread * leaf[0]:.6g}"
+    return f"{name} = {quoted(model.target.labels[leaf.argmax()])}  # probability {leaf.max() / leaf.sum():.2f}"
+
+
+def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, bool]:
+    """And whether a row that passes it goes left. Trees are grown on the robust encoding, with no ramps."""
+    names = [name_of(column.name) for column in model.schema.columns]
+    if feature < len(encoder.numbers):
+        column, scaled = encoder.numbers[feature], threshold / np.sqrt(max(1 - (threshold / 3) ** 2, 1e-12))
+        test = f"{names[column]} <= {encoder.centre[feature] + encoder.scale[feature] * scaled:.7g}"
+        return (
+            f"missing({names[column]}) or {test}" if column in encoder.flagged and scaled >= 0 else test
+        ), True
+    if (feature := feature - len(encoder.numbers)) < len(encoder.flagged):
+        return f"missing({names[encoder.flagged[feature]]})", False
+    column, code = (each[feature - len(encoder.flagged)] for each in encoder.one_hot_codes)
+    levels = next(field.levels for field in model.schema.fields if name_of(field.name) == names[column])
+    if 0 <= code < len(levels):
+        return f"{names[column]} == {quoted(levels[code])}", False
+    return f"{'missing' if code < 0 else 'rare'}({names[column]})", False

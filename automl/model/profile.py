@@ -1,0 +1,49 @@
+"""What each column of the training table looked like, without any of its rows."""
+
+from functools import cached_property
+
+import numpy as np
+
+from game.forms.base import form
+
+_SAMPLE_ROWS, _MOST_CELLS = 4000, 2_000_000
+_MOST_STEPS, _FEWEST_STEPS, _MOST_QUANTILES = 64, 8, 200_000
+
+
+@form("profile")
+class Profile:
+    """Each array has an entry per encoded column."""
+
+    rows: int
+    """How many the quantiles come from."""
+    quantiles: np.ndarray
+    """A row per step of equal probability, among the values that are there."""
+    missing: np.ndarray
+    lowest: np.ndarray
+    highest: np.ndarray
+
+    @staticmethod
+    def of(values: np.ndarray) -> "Profile":
+        width = max(1, values.shape[1])
+        size = min(len(values), _SAMPLE_ROWS, max(200, _MOST_CELLS // width))
+        ordered = np.sort(values[np.random.default_rng(0).choice(len(values), size, replace=False)], axis=0)
+        present = (~np.isnan(ordered)).sum(axis=0)
+        steps = int(np.clip(_MOST_QUANTILES // width, _FEWEST_STEPS, _MOST_STEPS))
+        places = ((np.arange(steps)[:, None] + 0.5) / steps * present).astype(int)
+        extremes = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        return Profile(size, np.take_along_axis(ordered, places, axis=0), 1 - present / size, *extremes)
+
+    @cached_property
+    def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
+        """A few values of each column, and the share of training rows that have a value up to each."""
+        knots = self.quantiles[:: -max(1, len(self.quantiles) // _FEWEST_STEPS)]
+        return knots, (self.quantiles <= knots[:, None]).mean(axis=1) * (1 - self.missing)
+
+    def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Made-up rows. Each column is spread evenly over its distribution, with no tie to the others."""
+
+        def spread() -> np.ndarray:
+            return rng.permuted(np.tile((np.arange(count)[:, None] + 0.5) / count, len(self.missing)), axis=0)
+
+        values = np.take_along_axis(self.quantiles, (spread() * len(self.quantiles)).astype(int), axis=0)
+        return np.where(spread() < self.missing, np.nan, values)

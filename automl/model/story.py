@@ -1,0 +1,31 @@
+"""How a model came about, as far as its report tells it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from evolution.trial import Trial
+
+
+@dataclass(frozen=True)
+class Story:
+    rows: int = 0
+    seed: int = 0
+    seconds: float = 0.0
+    history: list[list[float]] = field(default_factory=list)
+    """Seconds, and the ensemble's held-out loss from then on."""
+    parents: dict[str, str] = field(default_factory=dict)
+    """For the members and their ancestors, the template that each was bred or tuned from."""
+    warnings: list[str] = field(default_factory=list)
+    roles: dict[str, Any] = field(default_factory=dict)
+    """The columns that were ignored, or gave weights or groups, and whether there were validation rows."""
+    distillation: dict[str, Any] | None = None
+
+
+def parents_of(trials: Iterable[Trial]) -> dict[str, str]:
+    parents = {}
+    for trial in [each for each in trials if each.weight]:
+        while trial.parent:
+            parents[str(trial.template)] = str(trial.parent.template)
+            trial = trial.parent
+    return parents

@@ -1,0 +1,60 @@
+"""Which columns matter, and how; on as many rows as a few seconds allow."""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+from automl.explaining import dependence
+from automl.explaining.importance import importance
+from automl.model.model import Model
+from automl.model.rows import Rows
+from automl.report.charts import Bars, Chart, Series
+
+_IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.5, 1.2
+_MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
+_TIMED_ROWS, _MOST_PREDICTIONS = 200, 60_000
+
+
+def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
+    rate = _rows_a_second(model, rows.first(_TIMED_ROWS).values)
+    ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
+    scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
+    count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 20, dependence.ROWS))
+    curves = [
+        dependence.partial_dependence(model, name, rows.values, count)
+        for name in [name for name in ranked.index if name in scaled][:_DEPENDENCES]
+    ]
+    bars = Bars(
+        "Importance", ranked.head(_SHOWN_COLUMNS).to_dict(), f"The {ranked.name} when a column is shuffled."
+    )
+    return bars, [_figure(model, curve) for curve in curves if len(curve) > 1]
+
+
+def _rows_a_second(model: Model, values: np.ndarray) -> float:
+    model.predicted(values[:1])
+    start = time.perf_counter()
+    model.predicted(values)
+    return len(values) / (time.perf_counter() - start)
+
+
+def _figure(model: Model, curve: pd.DataFrame) -> Chart | Bars:
+    name, target = str(curve.index.name), model.target
+    if target.classes == 2:
+        curve = curve.iloc[:, [target.positive_code(model.settings.get("pos_label"))]]
+    curve = curve.iloc[:, np.argsort(-np.ptp(curve.to_numpy(), axis=0), kind="stable")[:_CLASSES]]
+    if curve.index.dtype.kind == "O":
+        what = f"probability of {curve.columns[0]}" if target.classes else f"predicted {target.name}"
+        return Bars(name, curve.iloc[:, 0].to_dict(), f"The mean {what}.")
+    kind = curve.index.dtype.kind
+    x = curve.index.to_numpy().astype(f"{kind}8[s]" if kind in "mM" else float).astype(float)
+    series = [
+        Series(x, own.to_numpy(), str(label) if target.classes else "", "marked")
+        for label, own in curve.items()
+    ]
+    y_label = "Mean probability" if target.classes else "Mean prediction"
+    return Chart(name, "Seconds" if kind == "m" else "", y_label, series, x_text=_day if kind == "M" else None)
+
+
+def _day(seconds: float) -> str:
+    return str(np.datetime64(int(seconds), "s").astype("datetime64[D]"))

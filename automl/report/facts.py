@@ -1,0 +1,130 @@
+"""What the report says of the table and the run, in words."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from automl.fitting.settings import Settings
+from automl.model.leaderboard import Entry
+from automl.model.model import Model
+from automl.model.story import Story
+from automl.report.charts import Chart, Series
+from automl.tables.fields import Field
+from game.errors import InputError
+from game.templates.concrete import brief
+from game.templates.drawing import branching, drawn
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_FLAGS = {
+    "time_budget": "time",
+    "pos_label": "positive",
+    "cv": "folds",
+    "memory_limit": "memory",
+    "n_jobs": "jobs",
+    "random_state": "seed",
+}
+_SHOWN_LEVELS = 4
+
+
+def _tree_of(text: str) -> Template:
+    try:
+        return brief(parse(text))
+    except InputError:  # A user's node that is not registered here.
+        return Template(text)
+
+
+def shortened(text: str) -> str:
+    return str(_tree_of(text))
+
+
+def ensemble_html(model: Model) -> str:
+    members = sorted(model.members.items(), key=lambda pair: -pair[1])
+    if len(members) == 1 and not model.averages_folds:
+        return drawn(_tree_of(members[0][0]))
+    remark = f"each member is the mean of {model.folds} fold models" if model.averages_folds else ""
+    return branching(
+        "Weighted mean", remark, [drawn(_tree_of(text), f"{weight:.0%} ") for text, weight in members]
+    )
+
+
+def columns(model: Model) -> Iterator[dict[str, Any]]:
+    fields = {field.name: field for field in model.schema.fields}
+    for name in model.schema.names:
+        if not (field := fields.get(name)):
+            yield {
+                "name": name,
+                "kind": "unused",
+                "done": "Left out: constant, never repeating, or not exportable.",
+            }
+            continue
+        row = {"name": name, "kind": field.kind, "done": _treatment(field)}
+        if (profile := model.profile) and field.kind != "text":
+            column = model.schema.places[name].start
+            row["missing"] = f"{profile.missing[column]:.0%}"
+            if field.kind == "number":
+                row["values"] = f"{profile.lowest[column]:.6g} to {profile.highest[column]:.6g}"
+        if field.levels:
+            row["values"] = ", ".join(field.levels[:_SHOWN_LEVELS]) + ", …" * (
+                len(field.levels) > _SHOWN_LEVELS
+            )
+        yield row
+
+
+def _treatment(field: Field) -> str:
+    return {
+        "number": "Used as it is by boosters; for other learners, scaled, with gaps filled and flagged.",
+        "duration": "Read as seconds, and then as any number.",
+        "category": f"{len(field.levels):,} levels, and one more for rare and new values.",
+        "date": f"Split into {', '.join(field.parts)}.",
+        "text": f"{len(field.parts):,} features: its length, and its commonest words and pairs of words.",
+    }[field.kind]
+
+
+def progress(model: Model) -> Chart | None:
+    if not (model.story and model.story.history):
+        return None
+    seconds, losses = np.array(model.story.history).T
+    steps = Series(np.append(seconds.repeat(2)[1:], model.story.seconds), losses.repeat(2))
+    note = "The ensemble as it stood, on held-out rows; before the final selection."
+    return Chart(
+        "Loss against time", "Seconds", model.loss_name, [steps, Series(seconds, losses, kind="dots")], note
+    )
+
+
+def ancestry(model: Model) -> list[Entry]:
+    """From its first ancestor down to the member with the most weight."""
+    entries = {entry.template: entry for entry in reversed(model.leaderboard)}
+    line, parents = (
+        [max(model.members, key=model.members.__getitem__)],
+        model.story.parents if model.story else {},
+    )
+    while (parent := parents.get(line[-1])) and parent not in line:
+        line.append(parent)
+    return [entries[text] for text in reversed(line) if text in entries]
+
+
+def command(model: Model) -> str:
+    """What would repeat the run, with TRAIN in place of the table."""
+    story, defaults = model.story or Story(), Settings().plain()
+    settings: dict[str, Any] = model.settings | ({"random_state": story.seed} if model.story else {})
+    pairs: list[tuple[str, Any]] = [("target", model.target.name), ("task", model.target.task)]
+    for name, value in settings.items():
+        if name == "column_types":
+            pairs += [("type", f"{column}={kind}") for column, kind in (value or {}).items()]
+        elif name == "knowledge":
+            pairs += [("no-knowledge", True)] * (value is None)
+        elif value is not None and value != defaults.get(name):
+            pairs.append(
+                (_FLAGS.get(name, name).replace("_", "-"), ",".join(value) if name == "nodes" else value)
+            )
+    pairs += [(role, story.roles[role]) for role in ("weight", "group") if role in story.roles]
+    pairs += [("ignore", name) for name in story.roles.get("ignore", [])]
+    pairs += [("validation", "VALIDATION")] * bool(story.roles.get("validation"))
+    words = (
+        f"--{flag}" if value is True and flag != "positive" else f"--{flag}={shlex.quote(str(value))}"
+        for flag, value in pairs
+    )
+    return f"automl fit TRAIN {' '.join(words)} --out=model.automl"

@@ -1,0 +1,133 @@
+"""How good the predictions are: scores, and the plots of errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn import metrics
+
+from automl.model.model import Model
+from automl.report.charts import Chart, Series
+from game.metrics import all_metrics
+
+_CURVES, _CONFUSED, _BINS = 5, 12, 10
+_SCORES = {
+    "accuracy": "Accuracy",
+    "roc_auc": "ROC AUC",
+    "log_loss": "Log loss",
+    "rmse": "Root mean squared error",
+    "mae": "Mean absolute error",
+    "r2": "R²",
+}
+_UNIT = np.array([0.0, 1.0])
+
+
+@dataclass(frozen=True, eq=False)
+class Quality:
+    model: Model
+    truth: np.ndarray
+    outputs: np.ndarray
+    weights: np.ndarray
+    is_new: bool
+    """Whether these are the user's new rows, and not the held-out ones of the fit."""
+
+    @property
+    def scores(self) -> dict[str, tuple[str, float, float]]:
+        """Each metric's title, with the model's figure and that of the best constant."""
+        model, found = self.model, {}
+        own = (
+            self.truth[:, None] == np.arange(model.target.classes)
+            if model.target.classes
+            else self.truth[:, None]
+        )
+        constant = np.tile(np.average(own, axis=0, weights=self.weights), (len(own), 1))
+        for name, metric in all_metrics(model.target.positive_code(model.settings.get("pos_label"))).items():
+            if metric.task == model.target.task and (name in _SCORES or name == model.settings.get("metric")):
+                ours = model.weighed(self.outputs) if metric.of_labels else self.outputs
+                losses = (metric.loss(self.truth, each, self.weights) for each in (ours, constant))
+                figure, baseline = (1 - loss if metric.is_score else loss for loss in losses)
+                found[name] = _SCORES.get(name, name), figure, baseline
+        return found
+
+    @property
+    def charts(self) -> list[Chart]:
+        return self._of_classes() if self.model.target.classes else self._of_numbers()
+
+    def _commonest(self, count: int) -> list[int]:
+        counts = np.bincount(self.truth)
+        return sorted(code for code in np.argsort(-counts, kind="stable")[:count].tolist() if counts[code])
+
+    def _label(self, code: int) -> str:
+        return str(np.asarray(self.model.target.labels)[code])
+
+    def _of_classes(self) -> list[Chart]:
+        target, roc, recall, calibration = self.model.target, [], [], []
+        if not np.ptp(self.truth):
+            return []
+        positive = target.positive_code(self.model.settings.get("pos_label"))
+        for code in [positive] if target.classes == 2 else self._commonest(_CURVES):
+            hits, chances, label = self.truth == code, self.outputs[:, code], self._label(code)
+            false_rates, true_rates, _ = metrics.roc_curve(hits, chances, sample_weight=self.weights)
+            roc.append(Series(false_rates, true_rates, label))
+            precisions, recalls, _ = metrics.precision_recall_curve(hits, chances, sample_weight=self.weights)
+            recall.append(Series(recalls, precisions, label))
+            bins = np.array_split(np.argsort(chances), int(np.clip(len(hits) // 30, 2, _BINS)))
+            said, seen = (
+                np.array([np.average(of[each], weights=self.weights[each]) for each in bins])
+                for of in (chances, hits)
+            )
+            calibration.append(Series(said, seen, label, "marked"))
+        diagonal = Series(_UNIT, _UNIT, kind="guide")
+        floor = Series(
+            _UNIT, np.full(2, np.average(hits, weights=self.weights) * (target.classes == 2)), kind="guide"
+        )
+        return [
+            Chart(
+                "ROC", "False positive rate", "True positive rate", [*roc, diagonal], "Chance is the diagonal."
+            ),
+            Chart("Precision and recall", "Recall", "Precision", [*recall, floor], "Higher is better."),
+            Chart(
+                "Calibration",
+                "Predicted probability",
+                "Observed share",
+                [*calibration, diagonal],
+                "On the diagonal, probabilities mean what they say.",
+            ),
+        ]
+
+    def _of_numbers(self) -> list[Chart]:
+        guesses, errors = self.outputs[:, 0], self.truth - self.outputs[:, 0]
+        ends = np.array([guesses.min(), guesses.max()])
+        counts, edges = np.histogram(errors, 30, weights=self.weights / self.weights.sum())
+        outline = Series(edges.repeat(2), np.pad(counts.repeat(2), 1))
+        return [
+            Chart(
+                "Actual against predicted",
+                "Predicted",
+                "Actual",
+                [Series(guesses, self.truth, kind="dots"), Series(ends, ends, kind="guide")],
+                "A perfect model lies on the line.",
+            ),
+            Chart(
+                "Residuals",
+                "Predicted",
+                "Actual less predicted",
+                [Series(guesses, errors, kind="dots"), Series(ends, 0 * ends, kind="guide")],
+                "A pattern here is something that the model has missed.",
+            ),
+            Chart("Spread of the residuals", "Actual less predicted", "Share of rows", [outline]),
+        ]
+
+    @property
+    def confusion(self) -> list[tuple[str, list[tuple[int, float]]]]:
+        """For each of the commonest classes, how many of its rows are given to each, and what share."""
+        if not self.model.target.classes:
+            return []
+        codes = [0, 1] if self.model.target.classes == 2 else self._commonest(_CONFUSED)
+        guesses = self.model.weighed(self.outputs).argmax(axis=1)
+        counts = [
+            np.bincount(guesses[self.truth == code], minlength=self.model.target.classes) for code in codes
+        ]
+        return [
+            (self._label(code), [(int(row[other]), row[other] / (row.sum() or 1)) for other in codes])
+            for code, row in zip(codes, counts, strict=True)
+        ]

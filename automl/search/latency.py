@@ -1,0 +1,76 @@
+"""A limit on the time that a prediction takes."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from automl.search.store import Store
+from evolution.trial import Trial
+from game.dataset import Dataset
+from game.forms.base import Fitted
+
+_ROWS, _REPEATS = 512, 3
+_READING_US = (0.01, 0.05)
+"""What it takes to read a number and a category from a frame."""
+_TREES_PER_US = (25, 12, 40)
+
+
+def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
+    """For a row in a batch, on one core. A model that is far slower than `enough` is timed only once."""
+    rows, least = values[np.arange(_ROWS) % len(values)], np.inf
+    with np.errstate(over="ignore", under="ignore"):
+        model.predict(rows[:1])
+        for _ in range(_REPEATS):
+            start = time.thread_time()
+            model.predict(rows)
+            if (least := min(least, 1e6 * (time.thread_time() - start) / _ROWS)) > 2 * enough:
+                break
+    return least
+
+
+def quick_boosters(most_us: float) -> list[str]:
+    """Left alone, a booster grows trees while they help, whatever they cost. These stop near the limit."""
+    counts = [max(5, round(most_us * trees)) for trees in _TREES_PER_US]
+    return [
+        f"GBM(rounds={count}, rate={np.clip(20 / count, 0.05, 0.4):.2g}, leaves={leaves})"
+        for count, leaves in zip(counts, (20, 40, 6), strict=True)
+        if count < 1500
+    ]
+
+
+@dataclass
+class Latency:
+    """It times each trial's latest fold model once."""
+
+    most_us: float
+    data: Dataset
+    store: Store
+    _measured: dict[tuple[int, int], float] = field(default_factory=dict, init=False)
+
+    @property
+    def budget(self) -> float:
+        """What is left for the members, once the row is read."""
+        reading = np.dot(_READING_US, (self.data.shape.numbers, self.data.shape.categories))
+        return max(self.most_us - float(reading), self.most_us / 2)
+
+    def of(self, trial: Trial, split: int) -> float:
+        if (key := (trial.number, split)) not in self._measured:
+            self._measured[key] = row_microseconds(self.store.get(*key), self.data.values, self.budget)
+        return self._measured[key]
+
+    def thinned(self, parts: Mapping[Trial, range], weights: Mapping[Trial, float]) -> dict[Trial, range]:
+        """A fold model for each member, and more where they take away most variance for their cost."""
+        costs = {trial: self.of(trial, parts[trial][0]) for trial in weights}
+        counts, left = dict.fromkeys(weights, 1), self.budget - sum(costs.values())
+
+        def merit(trial: Trial) -> float:
+            return weights[trial] ** 2 / (counts[trial] * (counts[trial] + 1) * (costs[trial] + 1e-3))
+
+        while fitting := [each for each in weights if counts[each] < len(parts[each]) and costs[each] <= left]:
+            counts[chosen := max(fitting, key=merit)] += 1
+            left -= costs[chosen]
+        # Members start at different folds, so that together they have learned from every row.
+        firsts = {each: turn % (len(parts[each]) - counts[each] + 1) for turn, each in enumerate(weights)}
+        return {trial: parts[trial][first : first + counts[trial]] for trial, first in firsts.items()}

@@ -1,0 +1,1 @@
+"""Measurements of a saved model, for `study deployment`."""

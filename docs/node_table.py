@@ -1,0 +1,32 @@
+"""Writes docs/nodes.md from the registry: `python docs/node_table.py`."""
+
+from pathlib import Path
+
+from automl.search.nested import provide_search_node
+from game.registry import all_nodes
+from game.templates.tree import value_text
+
+PAGE = Path(__file__).with_name("nodes.md")
+_HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "feature": "Feature steps"}
+_OPENING = """# Nodes
+
+`python docs/node_table.py` writes this page from the registry. `automl nodes` also gives each node's other
+names, and the ranges that a search draws from.
+"""
+
+
+def page() -> str:
+    provide_search_node()
+    lines = [_OPENING]
+    for kind, heading in _HEADINGS.items():
+        lines += [f"## {heading}\n", "| node | tasks | what it is | defaults |", "|---|---|---|---|"]
+        for node in sorted((each for each in all_nodes() if each.kind == kind), key=lambda each: each.name):
+            defaults = ", ".join(f"`{each.name}={value_text(each.default)}`" for each in node.parameters)
+            tasks, summary = "both" if node.tasks[1:] else node.tasks[0], node.summary.replace("|", "\\|")
+            lines.append(f"| `{node.name}` | {tasks} | {summary} | {defaults} |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")

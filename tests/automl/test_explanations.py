@@ -1,0 +1,107 @@
+import math
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import customers
+from sklearn import inspection
+
+from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor
+from automl.explaining.importance import importance
+from game.errors import InputError
+
+X, Y = customers(400)
+PLAIN = X.drop(columns="joined")
+WORDS = {"exp": math.exp, "tanh": math.tanh, "sin": math.sin, "sqrt": math.sqrt, "missing": pd.isna}
+
+
+@pytest.fixture(scope="module")
+def ensemble():
+    return AutoMLClassifier(max_trials=4, cv=2, n_jobs=1, random_state=0).fit(X, Y["tier"])
+
+
+def test_importance_is_scikit_learns():
+    model, (new, answers) = TemplateRegressor("GLM").fit(X, Y["spend"]), customers(1000, 1)
+    theirs = inspection.permutation_importance(
+        model, new, answers["spend"], scoring="neg_root_mean_squared_error", random_state=0
+    )
+    ours = model.importance(new, answers["spend"])
+    np.testing.assert_allclose(ours[new.columns], theirs.importances_mean, atol=0.08)
+    assert list(ours.index[:3]) == list(model.importance(new).index[:3]) == ["balance", "region", "member"]
+    pd.testing.assert_series_equal(model.importance(new.join(answers)), ours)
+
+
+def test_a_wide_table_is_narrowed_down_to_the_columns_that_matter():
+    values = np.random.default_rng(0).normal(size=(200, 300))
+    model = TemplateRegressor("DecisionTree(depth=3)").fit(values, values[:, 7] + values[:, 250])
+    assert set(importance(model._model, model._rows(values, None, 200), most=80).index[:2]) == {"x7", "x250"}
+
+
+@pytest.mark.parametrize("column", ["balance", "region", "joined"])
+@pytest.mark.filterwarnings("ignore:The data has moved")
+def test_partial_dependence_is_the_mean_prediction(ensemble, column):
+    curve, rows = ensemble.partial_dependence(column, X[:100]), X[:100]
+    means = [ensemble.predict_proba(rows.assign(**{column: value})).mean(axis=0) for value in curve.index]
+    np.testing.assert_allclose(curve[ensemble.classes_], means, atol=1e-6)
+
+
+def test_contributions_add_up_and_depend_on_no_other_row(ensemble):
+    found, chances = ensemble.contributions(X[5:15]), ensemble.predict_proba(X[5:15])
+    assert list(found) == [*X, "(baseline)"] and list(found.index) == list(range(5, 15))
+    np.testing.assert_allclose(found.sum(axis=1), chances.max(axis=1), atol=1e-9)
+    np.testing.assert_allclose(ensemble.contributions(X[5:15], label=10).sum(axis=1), chances[:, 1], atol=1e-9)
+    np.testing.assert_allclose(ensemble.contributions(X[7:8]), found[2:3], atol=1e-9)
+
+
+def test_a_planes_contributions_are_its_terms():
+    values = np.random.default_rng(0).uniform(-1, 1, (2000, 3))
+    model = TemplateRegressor("GLM(alpha=0.01)").fit(values, values @ [2, -3, 0])
+    np.testing.assert_allclose(model.contributions(values[:5]).iloc[:, :3], values[:5] * [2, -3, 0], atol=0.15)
+
+
+def worked_out(text, row):
+    """The text is Python, but for the names of probabilities."""
+    names = WORDS | row
+    exec(re.sub(r'P\("(\w+)"\)', r"p_\1", text), names)
+    return names
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "Linear",
+        "Polynomial",
+        "Sigmoid",
+        "Gauss",
+        "GaussMulti",
+        "Sin",
+        "Exponential",
+        "GAM(bins=3)",
+        "CascadeGen{2x SinNorm}",
+    ],
+)
+def test_a_formula_gives_the_predictions(template):
+    model, rows = TemplateRegressor(template, random_state=0).fit(PLAIN, Y["spend"]), PLAIN.dropna()[:10]
+    values = [worked_out(model.formula(), row)["spend"] for row in rows.to_dict("records")]
+    np.testing.assert_allclose(values, model.predict(rows), atol=2e-3)
+
+
+@pytest.mark.parametrize("template", ["GLM", "Bagging{2x SigmoidNorm}"])
+@pytest.mark.parametrize("target", ["churn", "tier"])
+def test_a_formula_gives_the_probabilities(template, target):
+    model, rows = TemplateClassifier(template, random_state=0).fit(PLAIN, Y[target]), PLAIN.dropna()[:10]
+    values = [worked_out(model.formula(), row)[f"p_{model.classes_[-1]}"] for row in rows.to_dict("records")]
+    np.testing.assert_allclose(values, model.predict_proba(rows)[:, -1], atol=2e-3)
+
+
+def test_a_trees_rules_give_its_predictions():
+    answers = Y["spend"].mask(PLAIN["age"].fillna(99) > 60, Y["spend"] + 3)
+    model = TemplateRegressor("DecisionTree(depth=6, min_leaf=3)").fit(PLAIN, answers)
+    values = [worked_out(model.formula(), row)["spend"] for row in PLAIN.to_dict("records")]
+    np.testing.assert_allclose(values, model.predict(PLAIN), atol=1e-4)
+
+
+def test_what_has_no_formula_says_so():
+    with pytest.raises(InputError, match="Only a small template"):
+        TemplateRegressor("GBM").fit(X, Y["spend"]).formula()

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from generated import customers
+
+from automl import AutoMLClassifier, AutoMLRegressor, load
+from ensemble_selection import affordable_models
+from game.forms.base import forms_within
+from game.forms.encoder import Encoder
+
+(X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
+
+
+@pytest.fixture(scope="module")
+def teacher():
+    return AutoMLClassifier(template="Bagging{GLM, SVM, NN(width=16)}", cv=3, n_jobs=1, random_state=0).fit(
+        X, Y["tier"]
+    )
+
+
+def test_each_encoding_is_computed_once_and_nothing_changes(teacher, monkeypatch):
+    model, calls, transform = teacher._model, [], Encoder.transform
+    values = model.encoded(NEW)
+    expected = model.fitted.predict(values)
+    np.testing.assert_allclose(model.predicted(values), expected, atol=1e-7)
+    np.testing.assert_array_equal(model.predicted(values, n_jobs=1), model.predicted(values, n_jobs=2))
+    monkeypatch.setattr(Encoder, "transform", lambda *given: calls.append(1) or transform(*given))
+    model.predicted(values[:5])
+    assert len(calls) == 2 and sum(isinstance(each, Encoder) for each in forms_within(model.fitted)) == 9
+
+
+def test_two_cheap_models_are_preferred_to_a_costly_better_one():
+    errors = np.array([[1, 1], [1.25, -0.8], [-0.8, 1.25], [0, 0]])
+
+    def chosen(budget):
+        return affordable_models(
+            errors, lambda each: (each**2).mean(axis=1), np.array([9, 4, 4, 20]), budget
+        ).tolist()
+
+    assert (chosen(10), chosen(20), chosen(1)) == ([1, 2], [3], [1])
+
+
+def test_selection_keeps_to_the_latency(monkeypatch):
+    def by_size(model, values, enough):
+        """In place of the clock."""
+        return sum(
+            {"linear": 1, "network": 3, "kernel": 50}.get(each.form_name, 0) for each in forms_within(model)
+        )
+
+    monkeypatch.setattr("automl.search.latency.row_microseconds", by_size)
+    monkeypatch.setattr("automl.fitting.fit.row_microseconds", lambda *given: 0)
+    model = AutoMLRegressor(
+        max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=6, cv=5, n_jobs=1, random_state=0
+    )
+    board = model.fit(X, Y["spend"]).leaderboard()
+    assert 3 < by_size(model._model.fitted, None, None) <= 6 and model.score(NEW, TRUTH["spend"]) > 0.95
+    assert board.loc[board["template"].str.startswith("SVM"), "cause"].str.startswith("too slow").all()
+
+
+def test_a_template_that_cannot_keep_the_latency_says_so():
+    with pytest.warns(UserWarning, match="microseconds a row"):
+        AutoMLRegressor(template="KNN", max_latency_us=1e-6, cv=2, n_jobs=1).fit(X, Y["spend"])
+
+
+def test_a_distilled_model_is_one_template_and_says_what_it_lost(teacher, tmp_path):
+    teacher.distill().save(tmp_path / "m.automl")
+    student = load(tmp_path / "m.automl")
+    lost = student.distillation_
+    assert list(student.leaderboard()["template"]) == [lost["template"]] and not hasattr(
+        teacher, "distillation_"
+    )
+    gap = np.abs(student.predict_proba(NEW) - teacher.predict_proba(NEW)).sum(axis=1).mean() / 2
+    assert gap < 0.06 and lost["gap"] == pytest.approx(gap, abs=0.02)
+    assert lost["loss"] < 1.3 * lost["teacher_loss"] and student.predict_set(NEW).shape == (1000, 3)
+
+
+@pytest.mark.filterwarnings("ignore:.*holds training rows")
+def test_a_loaded_model_is_distilled_on_given_or_made_up_rows(teacher, tmp_path):
+    teacher.save(tmp_path / "m.automl")
+    assert "balance" in load(tmp_path / "m.automl").distill(NEW, template="GLM").formula()
+    with pytest.warns(UserWarning, match="made-up rows"):
+        assert load(tmp_path / "m.automl").distill(template="GLM").score(NEW, TRUTH["tier"]) > 0.85
