@@ -36,7 +36,7 @@ def explanation(model: Model, data: Path, reading: Reading, count: int) -> dict[
         "partial_dependence": {
             name: {
                 "values": [_plain(each) for each in curve.index],
-                "outputs": curve.rename(columns=str).to_dict("list"),
+                "outputs": curve.add_prefix("p_" * bool(model.target.classes)).to_dict("list"),
             }
             for name, curve in curves.items()
         },

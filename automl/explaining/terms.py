@@ -51,7 +51,7 @@ class Sheet:
     def short(self, total: Sum, alone: bool = False) -> str:
         """`alone` is for a function's argument, which needs no brackets."""
         if len(text := written(total)) <= _LONGEST_INLINE:
-            return text if alone or text.isidentifier() else f"({text})"
+            return text if alone or text.isidentifier() or text.isdigit() else f"({text})"
         if len(self.names) > _MOST_LINES:
             raise TooLongError
         return self.names.setdefault(text, f"{self._letter}{len(self.names) + 1}")

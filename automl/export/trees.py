@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.export.graph import ML, Tensor
 from game.forms.booster import Booster
-from game.forms.forest import Forest
+from game.forms.forest import Forest, joined_links
 from game.forms.links import respond
 
 _IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
@@ -74,18 +74,10 @@ def booster(form: Booster, x: Tensor) -> Any:
     )
     outputs, sets = int(head["num_tree_per_iteration"]), _Sets(x.astype(float))
     trees = [_tree(block, number % outputs, sets) for number, block in enumerate(blocks)]
-    splits, leaves = (
-        np.cumsum([0, *(len(getattr(each, name)) for each in trees)]) for name in ("links", "leaf_values")
+    joined = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in vars(trees[0])}
+    joined["roots"], joined["links"] = joined_links(
+        [(each.roots, each.links, len(each.leaf_values)) for each in trees]
     )
-    joined = {}
-    for name in vars(trees[0]):
-        parts = [getattr(tree, name) for tree in trees]
-        if name in ("roots", "links"):
-            parts = [
-                np.where(own < 0, own - down, own + up)
-                for own, up, down in zip(parts, splits, leaves, strict=False)
-            ]
-        joined[name] = np.concatenate(parts)
     inputs, joined["columns"] = sets.with_inputs(joined["columns"])
     return respond(form.centre + form.spread * _Trees(**joined).summed(inputs, outputs), form.link)
 

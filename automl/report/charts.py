@@ -8,7 +8,7 @@ import numpy as np
 
 WIDTH, HEIGHT = 380, 270
 LEFT, RIGHT, TOP, BOTTOM = 62, 364, 10, 228
-_MOST_POINTS = 400
+_MOST_POINTS = 1000
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
 
-_IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.5, 1.2
+_IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
 _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
 _TIMED_ROWS, _MOST_PREDICTIONS = 200, 60_000
 
 
-def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
-    rate = _rows_a_second(model, rows.first(_TIMED_ROWS).values)
+def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | Bars]]:
+    """`rate` is `rows_a_second`."""
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
     count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 20, dependence.ROWS))
@@ -28,10 +28,16 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     bars = Bars(
         "Importance", ranked.head(_SHOWN_COLUMNS).to_dict(), f"The {ranked.name} when a column is shuffled."
     )
-    return bars, [_figure(model, curve) for curve in curves if len(curve) > 1]
+    if model.target.classes == 2:
+        shown = np.array([model.target.positive_code(model.settings.get("pos_label"))])
+    else:  # The same classes in every chart, so that each keeps its line.
+        moves = sum((np.ptp(curve.to_numpy(), axis=0) for curve in curves if len(curve)), np.zeros(1))
+        shown = np.sort(np.argsort(-moves)[:_CLASSES])
+    return bars, [_figure(model, curve.iloc[:, shown]) for curve in curves if len(curve) > 1]
 
 
-def _rows_a_second(model: Model, values: np.ndarray) -> float:
+def rows_a_second(model: Model, rows: Rows) -> float:
+    values = rows.first(_TIMED_ROWS).values
     model.predicted(values[:1])
     start = time.perf_counter()
     model.predicted(values)
@@ -40,12 +46,10 @@ def _rows_a_second(model: Model, values: np.ndarray) -> float:
 
 def _figure(model: Model, curve: pd.DataFrame) -> Chart | Bars:
     name, target = str(curve.index.name), model.target
-    if target.classes == 2:
-        curve = curve.iloc[:, [target.positive_code(model.settings.get("pos_label"))]]
-    curve = curve.iloc[:, np.argsort(-np.ptp(curve.to_numpy(), axis=0), kind="stable")[:_CLASSES]]
     if curve.index.dtype.kind == "O":
-        what = f"probability of {curve.columns[0]}" if target.classes else f"predicted {target.name}"
-        return Bars(name, curve.iloc[:, 0].to_dict(), f"The mean {what}.")
+        means = curve.iloc[:, np.ptp(curve.to_numpy(), axis=0).argmax()]
+        what = f"probability of class {means.name}" if target.classes else f"predicted {target.name}"
+        return Bars(name, means.to_dict(), f"The mean {what}.")
     kind = curve.index.dtype.kind
     x = curve.index.to_numpy().astype(f"{kind}8[s]" if kind in "mM" else float).astype(float)
     series = [

@@ -16,13 +16,14 @@ from automl.model.drift import Drift
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report import charts, facts
-from automl.report.effects import effects
+from automl.report.effects import effects, rows_a_second
 from automl.report.quality import Quality
 from automl.saving import replacing
 from game.errors import InputError
 
 MOST_ROWS = 3000
 _MOST_CELLS = 2_000_000
+_FEWEST_SCORED, _SCORING_SECONDS = 500, 1.5
 _FOLDER = Path(__file__).with_name("templates")
 
 
@@ -52,11 +53,12 @@ def write_report(model: Model, path: Path, rows: Rows | None) -> None:
         drift.add(rows.values)
     elif model.profile:
         shown = Rows(model.made_up(min(MOST_ROWS, _MOST_CELLS // (len(model.schema.columns) or 1))))
+    rate = rows_a_second(model, shown) if shown else 0
     page = _templates().get_template("report.html")
     text = page.render(
         model=model,
-        quality=_quality(model, rows),
-        effects=effects(model, shown) if shown and model.schema.fields else None,
+        quality=_quality(model, rows and rows.first(max(_FEWEST_SCORED, int(rate * _SCORING_SECONDS)))),
+        effects=effects(model, shown, rate) if shown and model.schema.fields else None,
         has_rows=bool(rows),
         moved=drift.moved(),
         formula=formula,

@@ -57,11 +57,10 @@ class Cells:
     def of(column: pd.Series) -> "Cells":
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             column = column.map(str, na_action="ignore")
-        places, values = pd.factorize(column)
-        merged, keys = pd.factorize(
-            np.array([key_of(value) or None for value in values.tolist()], dtype=object)
-        )
-        return Cells(keys.tolist(), np.append(merged, -1)[places])
+        places, values = (column.array if column.dtype.kind == "O" else column).factorize()
+        numbers: dict[str, int] = {}
+        merged = [numbers.setdefault(key, len(numbers)) if key else -1 for key in map(key_of, values.tolist())]
+        return Cells(list(numbers), np.array([*merged, -1])[places])
 
     @property
     def counts(self) -> np.ndarray:

@@ -16,6 +16,7 @@ from automl.tables.cells import (
     dates_in,
     days_since_1970,
     holds_numbers,
+    key_of,
     numbers_in,
     seconds_in,
 )
@@ -67,6 +68,18 @@ class Field:
             return [np.asarray(_DATE_PARTS[part](dates), dtype=float) for part in self.parts]
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
         return [np.where(np.isinf(numbers), np.nan, numbers)]
+
+    def encoded_cell(self, cell: object) -> float | None:
+        """As `encode` gives it, for the usual cells; None for any other."""
+        if self.kind == "category" and isinstance(cell, str):
+            return self._code(key) if (key := key_of(cell)) else np.nan
+        if isinstance(cell, float) and cell != cell and not self.parts:
+            return np.nan
+        return (
+            float(cell)
+            if self.kind == "number" and isinstance(cell, int | float) and abs(cell) < 1e100
+            else None
+        )
 
     @cached_property
     def _codes(self) -> dict[str, int]:

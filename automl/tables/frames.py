@@ -27,9 +27,9 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"X is not a table ({error}); give every column a value per row.") from error
     if isinstance(table, pd.DataFrame):
-        check_names(names := [str(name) for name in table.columns], "X")
-        frame = table.set_axis(names, axis=1)
-        for place in [place for place, dtype in enumerate(frame.dtypes) if _is_unusual(dtype)]:
+        check_names(names := list(map(str, given := table.columns.tolist())), "X")
+        frame = table.copy(deep=False) if names == given else table.set_axis(names, axis=1)
+        for place in [place for place, dtype in enumerate(frame.dtypes.tolist()) if _is_unusual(dtype)]:
             frame.isetitem(place, _usual(frame.iloc[:, place]))
         return frame, True
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)

@@ -62,7 +62,7 @@ class Schema:
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
         """The frame under the training table's names."""
-        found = found_as(set(self.names), frame.columns) if named else {}
+        found = found_as(set(self.names), frame.columns.tolist()) if named else {}
         if not (named and self.named) and len(found) < len(self.names):
             if frame.shape[1] != len(self.names):
                 expected = f"{reader} is expecting {len(self.names)} features as input"
@@ -75,9 +75,14 @@ class Schema:
             raise InputError(
                 f"{source} lacks {listed}, which the model needs; add every column it learned from."
             )
-        return frame.rename(columns={own: name for name, own in found.items() if own != name})
+        renamed = {own: name for name, own in found.items() if own != name}
+        return frame.rename(columns=renamed) if renamed else frame
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        if len(frame) == 1:  # Taking a column from a frame costs more than all else that is done to one cell.
+            cells = dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0], strict=True))
+            if None not in (row := [field.encoded_cell(cells[field.name]) for field in self.fields]):
+                return np.array([row], dtype=float)
         return _matrix([part for field in self.fields for part in field.encode(frame[field.name])], len(frame))
 
 

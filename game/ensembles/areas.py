@@ -9,7 +9,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.choosing import NearestVote, Routed
-from game.forms.kernel import squared_distances
+from game.forms.kernel import Points
 from game.forms.steps import Chain
 from game.node import Node
 from game.parameters import Integer, Real
@@ -34,7 +34,7 @@ def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitte
     centres = _centres(
         matrix[context.rng.permutation(counted)[:_MOST_CLUSTERED]], len(template.members), context
     )
-    distances = squared_distances(matrix[counted], centres)
+    distances = Points(centres).squared_distances(matrix[counted])
     home, models, kept = distances.argmin(axis=1), [], []
     # Watched rows come from everywhere, and say little of one cluster's member.
     unwatched = replace(data, watched=None)

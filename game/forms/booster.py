@@ -11,6 +11,8 @@ from game.forms.links import respond
 
 _END = "end of trees\n"
 _TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
+_LEAF_VALUES, _SPARE_DIGITS = re.compile(r"\nleaf_value=.*"), re.compile(r"(?<=\.\d{8})\d+")
+"""Scores are of order one, so eight decimals are plenty."""
 
 
 @form("booster")
@@ -25,7 +27,8 @@ class Booster:
     def text_of(written: str) -> np.ndarray:
         """Without the figures of training, which are half of the text and which LightGBM can do without."""
         trees = written[: written.index(_END) + len(_END)]
-        return np.frombuffer(_TRAINING_FIGURES.sub("", trees).encode(), np.uint8)
+        trees = _LEAF_VALUES.sub(lambda line: _SPARE_DIGITS.sub("", line[0]), _TRAINING_FIGURES.sub("", trees))
+        return np.frombuffer(trees.encode(), np.uint8)
 
     @cached_property
     def _trees(self) -> Any:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from game.forms.base import Fitted, Step, form
-from game.forms.kernel import in_blocks, nearest
+from game.forms.kernel import Points, in_blocks, nearest
 
 
 @form("routed")
@@ -33,9 +33,9 @@ class NearestVote:
     holds_rows: bool
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        ballots = np.eye(self.members)[self.votes]
+        ballots, points = np.eye(self.members)[self.votes], Points(self.points)
         width = max(len(self.points), self.k * self.members)
-        return in_blocks(lambda rows: ballots[nearest(rows, self.points, self.k)].mean(axis=1), values, width)
+        return in_blocks(lambda rows: ballots[nearest(rows, points, self.k)].mean(axis=1), values, width)
 
 
 @form("referees")

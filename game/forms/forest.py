@@ -1,10 +1,22 @@
 """Averaged decision trees."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from game.forms.base import form
 
 _PATHS_AT_ONCE = 40_000
+
+
+def joined_links(parts: Sequence[tuple[np.ndarray, np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
+    """From each part's roots, links and number of leaves, the roots and links of all in one numbering."""
+    roots, links, splits, leaves = [], [], 0, 0
+    for own_roots, own_links, count in parts:
+        roots.append(np.where(own_roots < 0, own_roots - leaves, own_roots + splits))
+        links.append(np.where(own_links < 0, own_links - leaves, own_links + splits))
+        splits, leaves = splits + len(own_links), leaves + count
+    return np.concatenate(roots).astype(np.int32), np.concatenate(links).astype(np.int32)
 
 
 @form("forest")
@@ -19,6 +31,24 @@ class Forest:
     leaves: np.ndarray
     centre: float
     spread: float
+
+    @staticmethod
+    def mean_of(forests: Sequence["Forest"], weights: np.ndarray) -> "Forest":
+        """Their weighted mean as one forest. The weights sum to one."""
+        roots, links = joined_links([(each.roots, each.links, len(each.leaves)) for each in forests])
+        sizes, spreads = np.array([(len(each.roots), each.spread) for each in forests]).T
+        factors = weights * spreads / (spread := weights @ spreads) * sizes.sum() / sizes
+        return Forest(
+            roots,
+            np.concatenate([each.columns for each in forests]),
+            np.concatenate([each.thresholds for each in forests]),
+            links,
+            np.concatenate(
+                [each.leaves * np.float32(factor) for each, factor in zip(forests, factors, strict=True)]
+            ),
+            float(weights @ [each.centre for each in forests]),
+            float(spread),
+        )
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         flat = np.ascontiguousarray(values, dtype=np.float32).ravel()

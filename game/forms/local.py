@@ -1,11 +1,12 @@
 """A polynomial that is fitted anew around each row."""
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from game.forms.base import form
-from game.forms.kernel import in_blocks, nearest
+from game.forms.kernel import Points, in_blocks, nearest
 
 
 @form("local_fit")
@@ -18,13 +19,17 @@ class LocalFit:
     degree: int
     ridge: float
 
+    @cached_property
+    def _points(self) -> Points:
+        return Points(self.rows)
+
     def predict(self, values: np.ndarray) -> np.ndarray:
         size = self.degree * values.shape[1] + 1
         return in_blocks(self._fitted_at, values, max(len(self.rows), size * max(size, self.k)))
 
     def _fitted_at(self, values: np.ndarray) -> np.ndarray:
         """Centred on the row, the polynomial's constant is its prediction. Weights fall as a tricube."""
-        near = nearest(values, self.rows, self.k)
+        near = nearest(values, self._points, self.k)
         ways = np.clip(self.rows[near] - values[:, None].astype(float), -30, 30)
         distances = np.linalg.norm(ways, axis=2)
         weights = (1 - (distances / (1.05 * distances.max(axis=1, keepdims=True) + 1e-9)) ** 3) ** 3

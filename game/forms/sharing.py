@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from game.forms.base import Fitted, forms_within, with_parts
+from game.forms.booster import Booster
+from game.forms.composite import Average, Piped
+from game.forms.forest import Forest
 
 _answers: ContextVar[dict[Hashable, tuple[np.ndarray, np.ndarray]]] = ContextVar("answers")
 
@@ -32,10 +35,11 @@ class _Once:
 
 
 class Sharing:
-    """The same predictions as the model's own."""
+    """The model's own predictions, up to rounding."""
 
     def __init__(self, model: Fitted) -> None:
         contents: dict[int, Hashable] = {}
+        model = _with_forests_joined(model)
         uses = Counter(_content(each, contents) for each in forms_within(model))
         shared: dict[Hashable, _Once] = {}
 
@@ -56,10 +60,24 @@ class Sharing:
             _answers.reset(earlier)
 
 
+def _with_forests_joined(form: Any) -> Any:
+    """Trees are descended a level at a time, so for a few rows ten forests take ten times as long as one."""
+    if not isinstance(form, Average):
+        return with_parts(form, _with_forests_joined)
+    piped: list[Any] = [
+        each for each in form.members if isinstance(each, Piped) and isinstance(each.model, Forest)
+    ]
+    if len(piped) == len(form.members) > 1 and len({_content(each.step, {}) for each in piped}) == 1:
+        return Piped(piped[0].step, Forest.mean_of([each.model for each in piped], form.weights))
+    return with_parts(form, _with_forests_joined)
+
+
 def _content(value: Any, known: dict[int, Hashable]) -> Hashable:
     """Equal for equal forms. `known` holds those that have been worked out, by their id."""
     if id(value) in known:
         return known[id(value)]
+    if isinstance(value, Booster | Forest):  # They are large, and differ by their seeds.
+        return id(value)
     if isinstance(value, np.ndarray):
         parts: Any = value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
     elif hasattr(value, "form_name"):

@@ -9,7 +9,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
-from game.forms.kernel import Kernel, similarities
+from game.forms.kernel import Kernel, Points, similarities
 from game.forms.linear import Linear
 from game.learners.families import categorical
 from game.minimising import quasi_newton
@@ -81,7 +81,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     inputs = encoder.transform(data.values[rows])
     landmarks = inputs[:count].copy()
     gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
-    similarity = similarities(inputs, landmarks, gamma, template["kernel"])
+    similarity = similarities(inputs, Points(landmarks), gamma, template["kernel"])
     scored = min(len(rows), max(count, 2000)) if data.classes else 0
     solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
     penalties = template["C"] * data.row_weights[rows]

@@ -12,7 +12,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
-from game.forms.forest import Forest
+from game.forms.forest import Forest, joined_links
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
@@ -79,18 +79,13 @@ def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
 def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
     """Of scikit-learn's trees, which have learned the classes of `data` or its standardised target."""
     roots, columns, thresholds, links, leaves = zip(*(_arrays(tree, data) for tree in trees), strict=True)
-    splits_before, leaves_before = (np.cumsum([0, *map(len, parts[:-1])]) for parts in (columns, leaves))
-
-    def renumbered(parts: Sequence[np.ndarray]) -> np.ndarray:
-        shifts = zip(parts, splits_before, leaves_before, strict=True)
-        return np.concatenate([np.where(part >= 0, part + up, part - down) for part, up, down in shifts])
-
+    all_roots, all_links = joined_links(list(zip(roots, links, map(len, leaves), strict=True)))
     all_columns = np.concatenate(columns)
     return Forest(
-        roots=renumbered(roots).astype(np.int32),
+        roots=all_roots,
         columns=all_columns.astype(np.min_scalar_type(all_columns.max(initial=0))),
         thresholds=np.concatenate(thresholds),
-        links=renumbered(links).astype(np.int32),
+        links=all_links,
         leaves=np.concatenate(leaves).astype(np.float32),
         centre=0.0 if data.classes else float(data.prior[0]),
         spread=1.0 if data.classes else data.target_spread,

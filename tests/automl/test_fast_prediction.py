@@ -28,6 +28,14 @@ def test_each_encoding_is_computed_once_and_nothing_changes(teacher, monkeypatch
     assert len(calls) == 2 and sum(isinstance(each, Encoder) for each in forms_within(model.fitted)) == 9
 
 
+@pytest.mark.parametrize(("kind", "target"), [(AutoMLClassifier, "tier"), (AutoMLRegressor, "spend")])
+def test_the_folds_forests_predict_the_same_when_joined(kind, target):
+    model = kind(template="ExtraTrees(trees=5)", cv=3, n_jobs=1).fit(X, Y[target])._model
+    np.testing.assert_allclose(
+        model.predicted(model.encoded(NEW)), model.fitted.predict(model.encoded(NEW)), atol=1e-6
+    )
+
+
 def test_two_cheap_models_are_preferred_to_a_costly_better_one():
     errors = np.array([[1, 1], [1.25, -0.8], [-0.8, 1.25], [0, 0]])
 

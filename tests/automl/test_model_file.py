@@ -55,6 +55,13 @@ def test_a_released_file_predicts_what_it_did(path):
     np.testing.assert_allclose(predictions, np.loadtxt(path.with_suffix(".txt")), atol=1e-5)
 
 
+def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
+    expected, table = np.loadtxt(RELEASED / "v2-search.intervals"), RELEASED / "rows.csv"
+    np.testing.assert_allclose(load(RELEASED / "v2-search.automl").predict_interval(table), expected, atol=1e-5)
+    with pytest.raises(InputError, match="refit it"):
+        load(RELEASED / "v1-search.automl")._model.conformal(expected, 0.9)
+
+
 def test_the_released_files_hold_every_form():
     held = {
         each.form_name for path in RELEASED.glob("*.automl") for each in forms_within(load(path)._model.fitted)

@@ -145,3 +145,13 @@ def test_a_level_answers_in_another_case_and_without_its_zeros():
 def test_unicode_variants_are_one_value():
     frame = pd.DataFrame({"n": ["\u22121", "\uff12"], "c": ["caf\u00e9", "cafe\u0301"]})
     assert infer_schema(frame, True)[1].tolist() == [[-1], [2]]
+
+
+def test_a_row_is_encoded_alone_as_it_is_among_others():
+    frame = customers()[0].drop(columns="joined").assign(code=np.arange(300) % 3).astype({"code": "category"})
+    frame.loc[:3, "region"], frame.loc[4, "balance"] = [None, " eu", "", "new"], np.inf
+    for table in (frame, frame.drop(columns="code")):
+        schema, values = infer_schema(table, True)
+        np.testing.assert_array_equal(
+            np.vstack([schema.encode(table[at : at + 1]) for at in range(40)]), values[:40]
+        )

@@ -66,11 +66,13 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> dict[str, _Ev
     columns: dict[str, _Evidence] | None = None
     for frame in frames:
         if columns is None:
-            expected = reading.expected(frame.columns)
+            expected = reading.expected(names := frame.columns.tolist())
             columns = {
                 name: _Evidence(expected.get(name), _possible(expected.get(name)))
-                for name, dtype in frame.dtypes.items()
-                if pd.api.types.is_string_dtype(dtype) and (name in expected or not reading.known_only)
+                for name, dtype in zip(names, frame.dtypes.tolist(), strict=True)
+                if dtype.kind in "OSU"
+                and pd.api.types.is_string_dtype(dtype)
+                and (name in expected or not reading.known_only)
             }
         for name, evidence in columns.items():
             if evidence.kinds:
