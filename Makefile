@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Tests start many processes, each of which would otherwise compile the sources anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test
 
 # Fit, evaluate and predict on one of scikit-learn's bundled tables.

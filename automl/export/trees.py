@@ -1,6 +1,7 @@
 """Forests and LightGBM's boosters as ONNX's TreeEnsemble."""
 
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -27,10 +28,13 @@ class _Trees:
     leaf_outputs: np.ndarray
 
     def summed(self, x: Tensor, outputs: int) -> Tensor:
-        # A tree that is one leaf needs a split to begin with.
-        bare = self.roots[self.roots < 0]
+        # A tree that is one leaf needs a split, between that leaf and a copy.
+        bare, leaves = self.roots[self.roots < 0], np.arange(len(self.leaf_values))
         roots = np.where(self.roots < 0, len(self.links) + np.cumsum(self.roots < 0) - 1, self.roots)
-        links = np.vstack([self.links, np.column_stack([bare, bare])])
+        links = np.vstack([self.links, np.column_stack([bare, ~(len(leaves) + np.arange(len(bare)))])])
+        # Before 1.24, onnxruntime takes a root for a leaf if it leads to a split and a leaf of one number.
+        spare = next(n for n in count() if (links[roots, 0] != ~(links[roots, 1] - n)).all())
+        links, leaves = np.where(links < 0, links - spare, links), np.pad(np.append(leaves, ~bare), (spare, 0))
         columns, thresholds, goes_left = (
             np.pad(each, (0, len(bare))) for each in (self.columns, self.thresholds, self.nan_goes_left)
         )
@@ -49,8 +53,8 @@ class _Trees:
             nodes_splits=thresholds.astype(x.dtype),
             nodes_modes=np.zeros(len(links), dtype=np.uint8),
             nodes_missing_value_tracks_true=goes_left.astype(int).tolist(),
-            leaf_weights=self.leaf_values.astype(x.dtype),
-            leaf_targetids=self.leaf_outputs.tolist(),
+            leaf_weights=self.leaf_values[leaves].astype(x.dtype),
+            leaf_targetids=self.leaf_outputs[leaves].tolist(),
             **ways,
         )
 

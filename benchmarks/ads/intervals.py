@@ -43,6 +43,6 @@ def _panel(axes: Axes, name: str, rows: pd.DataFrame) -> dict[str, object]:
     axes.vlines(places, rows["low"], rows["high"], color="#8fb8d8", linewidth=4, label="90% interval")
     axes.plot(places, rows["value"], "_", color="black", label="prediction")
     axes.plot(places, rows["optimum"], "x", color="#D55E00", label="TPE's optimum")
-    axes.set(title=f"{name}: coverage {inside.mean():.0%}, RMSE {rmse:.2f}", xlabel="Test table, by prediction")
+    axes.set(title=f"{name}\ncoverage {inside.mean():.0%}, RMSE {rmse:.2f}", xlabel="Test table, by prediction")
     log_scale(axes, "y")
     return {"predictor": name, "tables": len(rows), "coverage": inside.mean(), "RMSE": rmse}

@@ -48,7 +48,7 @@ def pivoted(rows: pd.DataFrame, source: str) -> pd.DataFrame:
     if min(losses.shape) < 2:
         found = f"{losses.shape[1]} method(s) on {len(losses)} data set(s)"
         raise InputError(f"{source} has {found}; a comparison needs two of each or more.")
-    if failures := int(losses.isna().sum(axis=None)):
+    if failures := int(losses.isna().to_numpy().sum()):
         warnings.warn(f"Results with no loss count as failures, and rank last: {failures}.", stacklevel=2)
     return losses
 
