@@ -40,8 +40,8 @@ def pivoted(rows: pd.DataFrame, source: str) -> pd.DataFrame:
     """Repeats are averaged."""
     if rows[list(_NAMES)].isna().any(axis=None):
         raise InputError(f"{source} has a row with no dataset or no method; fill it in.")
-    groups = rows.groupby(list(_NAMES), sort=False)["loss"]
-    losses, counts = groups.mean().unstack(sort=False), groups.size().unstack(sort=False)
+    groups = rows.groupby(list(_NAMES))["loss"]
+    losses, counts = groups.mean().unstack(), groups.size().unstack()
     if absent := [(name, method) for method in counts for name in counts.index[counts[method].isna()]]:
         name, method = absent[0]
         raise InputError(f"{source} has no loss for {method!r} on {name!r}; add it, empty for a failure.")
