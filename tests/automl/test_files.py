@@ -71,6 +71,7 @@ VARIANTS = {
     "title over semicolons": "Sales, 2024\n" + csv(sep=";", decimal=","),
     "padded title": "Sales,,,,,,,\n,,,,,,,\n" + csv(),
     "empty rows": csv().replace("\n", "\n\n,,,,,,,\n", 5) + ",,,,,,,\n\n",
+    "lines of spaces": csv().replace("\n", "\n   \n", 2) + " ",
     "empty columns": csv().replace("\n", ",,\n"),
     "spaces": csv(sep="|").replace("|", " | "),
     "upper-case names": csv(CLEAN.rename(columns=str.upper)),

@@ -1,7 +1,6 @@
 """CSV and TSV files."""
 
 import re
-import shutil
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,6 +22,7 @@ _COMMONEST_MISSING = r"NA|N/A|n/a|#N/A|null|NULL|None|\?|-|"
 _LOOKED_AT = 50
 _TELLING_COLUMNS = 200
 """The first so many show the decimal mark; asking all would slow a wide file."""
+_SPACES = re.compile("^ +$", re.MULTILINE)
 _CODE = re.compile(r"\d_\d|\b0[xXbB]|(?<![\d.,eE+-])0\d")
 """DuckDB would read 10_20, 0x1F or 01.5 as a number."""
 _DIALECT = f"""header = false, quote = '"', comment = '', delim = $sep, skip = $skip,
@@ -38,15 +38,15 @@ class TextFile:
 
     @staticmethod
     def of(path: Path, source: object, reading: Reading, scratch: Path) -> "TextFile":
-        """DuckDB reads UTF-8 with one kind of line end, so any other text is copied first."""
+        """DuckDB reads UTF-8 with one kind of line end and no line of spaces, so any other text is copied first."""
         try:
             with opened_text(path, reading.encoding) as text:
                 head = head_of(text, source)
-                if reading.encoding or isinstance(text.newlines, tuple):
+                if reading.encoding or isinstance(text.newlines, tuple) or _SPACES.search(head):
                     path = scratch / f"{len(list(scratch.iterdir()))}.csv"
                     with path.open("w", encoding="utf-8", newline="") as copy:
-                        copy.write(head)
-                        shutil.copyfileobj(text, copy)
+                        copy.write(head := _SPACES.sub("", head))
+                        copy.writelines(_SPACES.sub("", line) for line in text)
         except UnicodeError:
             raise undecodable(source, reading.encoding) from None
         except (BadGzipFile, EOFError, zlib.error):
