@@ -14,6 +14,8 @@ from automl.fitting.settings import Settings
 from automl.search import run as search
 from automl.search.venue import Venue
 from automl.tables.given import Given
+from automl.tables.later import later_frame
+from automl.tables.reading import Reading
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
@@ -56,7 +58,7 @@ class _TunedLearner:
         self._tuner.tell(trial)
 
 
-def _both(table: Table, knowledge: Knowledge, trials: int) -> dict[str, Any]:
+def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> dict[str, Any]:
     """The same rows, folds and selection; time is that of one core."""
     train, test = table.split()
     # Every class keeps a row, so that the test rows can be scored.
@@ -65,35 +67,40 @@ def _both(table: Table, knowledge: Knowledge, trials: int) -> dict[str, Any]:
     settings = Settings(max_trials=10**6, search="ads", cv=_FOLDS)
     vars(settings)["knowledge_base"] = knowledge
     job = Job(settings, 0, np.inf, Venue(1), lambda progress: None, lambda *facts: None, validates=True)
-    row: dict[str, Any] = {"table": table.name}
     with warnings.catch_warnings(action="ignore"):
         prepared = Given(train, target=table.target).whole().prepared(target_for(table.task))
-        for method in ("ads", "tpe"):
-            start = time.process_time()
-            plan = job.plan(prepared.data, prepared.schema, prepared.target, np.inf)
-            if method == "tpe":
-                plan = replace(
-                    plan, proposers=[_TunedLearner(node, prepared.data.shape, trials) for node in ADS_LIBRARY]
-                )
-            fitted = search.run(prepared.data, plan, job.report).fitted
-            row[f"{method} seconds"] = round(time.process_time() - start, 2)
-            outputs = fitted.predict(prepared.schema.encode(test)).astype(float)
-            row[f"{method} loss"] = loss_of(table.task, test[table.target], outputs)
-    return row
+        start, schema = time.process_time(), prepared.schema
+        plan = job.plan(prepared.data, schema, prepared.target, np.inf)
+        if method == "tpe":
+            plan = replace(
+                plan, proposers=[_TunedLearner(node, prepared.data.shape, trials) for node in ADS_LIBRARY]
+            )
+        fitted = search.run(prepared.data, plan, job.report).fitted
+        seconds = round(time.process_time() - start, 2)
+        outputs = fitted.predict(schema.encode(later_frame(test, schema, Reading(), "the study"))).astype(float)
+    return {
+        "table": table.name,
+        "method": method,
+        "seconds": seconds,
+        "loss": loss_of(table.task, test[table.target], outputs),
+    }
 
 
 def speed(study: Study) -> str:
     trials, by_role = 3 if study.quick else 50, study.bench_and_corpus()
     roles = {table.name: role for role, tables in by_role.items() for table in tables}
     jobs = (
-        joblib.delayed(_both)(table, knowledge_without(fold_of(table.family)), trials)
+        joblib.delayed(_measured)(table, method, knowledge_without(fold_of(table.family)), trials)
+        for method in ("tpe", "ads")
         for tables in by_role.values()
         for table in tables
-        if not study.journal.find({"table": table.name})
+        if not study.journal.find({"table": table.name, "method": method})
     )
     for row in study.in_parallel(jobs):
         study.journal.add(row)
-    rows = pd.DataFrame([study.journal.find({"table": name}) for name in roles])
+    found = pd.DataFrame(row for row in study.journal.rows if row.get("table") in roles)
+    rows = found.pivot(index="table", columns="method", values=["loss", "seconds"]).loc[list(roles)]
+    rows = rows.set_axis([f"{method} {figure}" for figure, method in rows], axis=1).reset_index()
     verdicts = [
         {
             "tables": role,

@@ -54,4 +54,4 @@ def _profiles(comparison: Comparison, path: Path) -> None:
             shares = [(own <= step).mean() for step in steps]
             lines += axes.plot(steps, shares, drawstyle="steps-post", markevery=0.15, **look_of(number))
         axes.set(xlabel="Loss over the best method's, τ", ylabel="Share of data sets within τ", ylim=(0, 1.03))
-        legend(drawn, lines, list(ratios))
+        legend(axes, lines, list(ratios))

@@ -1,5 +1,6 @@
 """Lines, running bests, bars and violins."""
 
+import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,6 +20,7 @@ from game.errors import InputError, advice
 
 MOST_SERIES = 120
 _MOST_PANELS = 4
+_MOST_LINES_ALONE, _LINES_A_PANEL = 11, 8
 _USUAL_GROUPS = ("name", "model", "params", "tuner", "cluster_name", "nthreads")
 _HIGHER_IS_BETTER = re.compile("accuracy|auc|f1|precision|recall|sensitivity|specificity|t[pn]r|r2", re.I)
 _TITLES = {
@@ -123,21 +125,31 @@ def _running_best(plot: Plot, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lines(drawn: Figure, plot: Plot, series: Series) -> None:
-    axes, is_best = drawn.subplots(), plot.kind == "MinMaxLines"
+    """In the order of the lines' ends. Many are divided among panels, each with the others in grey behind."""
+    is_best = plot.kind == "MinMaxLines"
     points = {label: (_running_best if is_best else _mean_points)(plot, rows) for label, rows in series.items()}
-    lines = {}
-    for number, (label, own) in enumerate(points.items()):
-        look = look_of(number)
-        if not ("-" in plot.style or ":" in plot.style):
-            look["linestyle"] = ""
-        every = max(1, len(own) // 6) if look["linestyle"] else 1
-        marked = sorted({*range(number % every, len(own), every), len(own) - 1} - {-1})
-        style = "steps-post" if is_best else "default"
-        [lines[label]] = axes.plot(own["x"], own["y"], markevery=marked, drawstyle=style, **look)
-    # The legend is in the order of the lines' ends.
-    order = sorted(points, key=lambda label: -points[label]["y"].tail(1).sum())
-    legend(drawn, [lines[label] for label in order], order)
-    _finish(axes, plot)
+    order, style = (
+        sorted(points, key=lambda label: -points[label]["y"].tail(1).sum()),
+        "steps-post" if is_best else "default",
+    )
+    count = math.ceil(len(order) / _LINES_A_PANEL) if len(order) > _MOST_LINES_ALONE else 1
+    drawn.set_figheight(3.1 * count if count > 1 else 4.5)
+    panels = drawn.subplots(count, sharex=True, sharey=True, squeeze=False)[:, 0]
+    for axes, places in zip(panels, np.array_split(np.arange(len(order)), count), strict=True):
+        labels, lines = [order[place] for place in places], []
+        for own in [own for label, own in points.items() if label not in labels]:
+            axes.plot(own["x"], own["y"], color="#e2e2e2", linewidth=0.7, drawstyle=style)
+        for label in labels:
+            own, number = points[label], labels.index(label) if count > 1 else list(points).index(label)
+            look = look_of(number)
+            if not ("-" in plot.style or ":" in plot.style):
+                look["linestyle"] = ""
+            every = max(1, len(own) // 6) if look["linestyle"] else 1
+            marked = sorted({*range(number % every, len(own), every), len(own) - 1} - {-1})
+            lines += axes.plot(own["x"], own["y"], markevery=marked, drawstyle=style, **look)
+        legend(axes, lines, labels)
+        _finish(axes, plot if axes is panels[0] else replace(plot, title=""))
+        axes.label_outer()
 
 
 def _bars(drawn: Figure, plot: Plot, series: Series) -> None:

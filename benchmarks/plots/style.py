@@ -67,6 +67,6 @@ def log_scale(axes: Axes, which: str) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
-def legend(drawn: Figure, lines: Sequence[Line2D], labels: Sequence[str]) -> None:
+def legend(axes: Axes, lines: Sequence[Line2D], labels: Sequence[str]) -> None:
     # Handed over as a list, a label that starts with _ is not hidden.
-    drawn.legend(lines, labels, loc="outside right upper", handlelength=3.5, fontsize=8)
+    axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1.01, 1), handlelength=3.5, fontsize=8)

@@ -110,7 +110,7 @@ def _latency(study: Study) -> str:
         lines = [axes.plot(*place, **look_of(number))[0] for number, place in enumerate(places)]
         axes.set(xlabel="Median microseconds a row, in a batch", ylabel="Loss over FLAML's")
         log_scale(axes, "x")
-        legend(drawn, lines, list(runs))
+        legend(axes, lines, list(runs))
     return "\n".join(
         [
             f"With {limited}:\n\n{markdown(runs[limited].reset_index(), 4)}",

@@ -136,5 +136,5 @@ def _loss_against_time(study: Study, losses: pd.DataFrame, rows: pd.DataFrame) -
         ]
         axes.set(xlabel="Median seconds of fitting", ylabel=f"Loss over the best, on {len(losses)} tables")
         log_scale(axes, "x")
-        legend(drawn, lines, ["this engine" if system == ENGINE else system for system in systems])
+        legend(axes, lines, ["this engine" if system == ENGINE else system for system in systems])
     return "![Loss against time](loss-against-time.png)\n"

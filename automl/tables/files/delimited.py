@@ -38,7 +38,7 @@ class TextFile:
 
     @staticmethod
     def of(path: Path, source: object, reading: Reading, scratch: Path) -> "TextFile":
-        """DuckDB reads UTF-8 with one kind of line end and no line of spaces, so any other text is copied first."""
+        """DuckDB reads UTF-8 with one kind of line end and no line of spaces, so other text is copied."""
         try:
             with opened_text(path, reading.encoding) as text:
                 head = head_of(text, source)
