@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.forms.base import Fitted, unstopped
 from game.forms.composite import Average
 from game.forms.linear import Constant
 from game.registry import node_named
@@ -65,17 +65,24 @@ class FitContext:
     def cross_fit(
         self, template: Template, data: Dataset, folds: list[Split], slot: int, share: float
     ) -> tuple[Fitted, np.ndarray]:
-        """The mean of the folds' models, and their held-out predictions; with no folds, one fit on all rows."""
+        """The mean of the folds' models, and their held-out predictions; with no folds, one fit on all rows.
+
+        They stop early on their own folds. On the caller's watched rows, each member of a cascade would hand
+        the next a little of those rows' answers, and a long one could score well on noise.
+        """
         if not folds:
-            model = self.fit_child(template, data, slot, share)
+            model = self.fit_child(
+                template, data if is_simple(template) else replace(data, watched=None), slot, share
+            )
             return model, model.predict(data.values)
         inner = replace(self.within(share), inside_folds=True)
         outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unjudged.
         models = []
         for done, (train, judged) in enumerate(folds):
-            models.append(inner.fit_child(template, data.take(train), slot, 1 / (len(folds) - done)))
+            rows = replace(data.take(train), watched=replace(data.take(judged), watched=None))
+            models.append(inner.fit_child(template, rows, slot, 1 / (len(folds) - done)))
             outputs[judged] = models[-1].predict(data.values[judged])
-        return Average.of(models), outputs
+        return unstopped(Average.of(models)), outputs
 
     def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:
         """Each member's slot, template and share of the time left; past the first, only while there is time."""

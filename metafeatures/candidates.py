@@ -6,12 +6,10 @@ from dataclasses import replace
 from game.templates.tree import Template
 from metafeatures.predictors import Prediction, declared
 
-ADS_LIBRARY = {"SVM": 5, "NN": 3, "KNN": 3, "DecisionTree": 3}
+ADS_LIBRARY = {"SVM": 7, "NN": 5, "KNN": 3, "DecisionTree": 3}
 BESIDE_A_SEARCH = {"GBM": 3, "SVM": 3, "NN": 3, "KNN": 1, "DecisionTree": 1}
-_STEPS = ((0, 0), (-1, 1), (1, -1), (1, 1), (-1, -1))
-"""The prediction, then corners around it; a node's parameters take the two directions in turn."""
-_REACH = 0.6
-"""Of the way from the prediction to the interval's end."""
+_STEPS = ((0, 0), (-0.6, 0.6), (0.6, -0.6), (0.6, 0.6), (-0.6, -0.6), (0.3, 1), (1, 0.1))
+"""Shares of the way from the prediction to the interval's ends. A node's parameters take the two in turn."""
 
 
 def across_intervals(predictions: Sequence[Prediction], counts: Mapping[str, int]) -> list[str]:
@@ -24,11 +22,13 @@ def across_intervals(predictions: Sequence[Prediction], counts: Mapping[str, int
     ]
 
 
-def _stepped(node: str, predictions: list[Prediction], directions: tuple[int, int]) -> Template:
+def _stepped(node: str, predictions: list[Prediction], directions: tuple[float, float]) -> Template:
     values = {}
     for position, each in enumerate(predictions):
         direction = directions[position % 2]
         way = replace(declared(node, each.parameter), low=each.low, high=each.high)
         start = way.position(each.value)
-        values[each.parameter] = way.at(start + _REACH * ((direction > 0) - start)) if direction else each.value
+        values[each.parameter] = (
+            way.at(start + abs(direction) * ((direction > 0) - start)) if direction else each.value
+        )
     return Template(node).with_parameters(**values)

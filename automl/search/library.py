@@ -16,6 +16,7 @@ from game.metrics import Metric
 
 _MOST_CANDIDATES = 48
 _MOST_UNFINISHED = 4
+_EARLIEST = 12
 _QUICK = Selection(size=12, bags=1, inclusion=1)
 
 
@@ -34,6 +35,8 @@ class Library:
         self.candidates: list[Trial] = []
         self.reserve: list[Trial] = []
         self.loss = float("nan")
+        self.earliest: list[np.ndarray] = []
+        """The predictions of the first candidates, which outlast their eviction."""
         self._references: dict[int, np.ndarray] = {}
 
     def record(self, trial: Trial, split: int, outcome: Outcome) -> None:
@@ -100,6 +103,8 @@ class Library:
         finished = len(trial.stage_losses) == len(self.schedule.stages)
         if trial.stage_losses and promising and (finished or len(self.schedule.folds) == 1):
             self.candidates.append(trial)
+            if len(self.earliest) < _EARLIEST:
+                self.earliest.append(self.predictions(trial, self.last_splits(trial)))
             self._update([each for each in self.candidates if each.weight or each is trial])
             if len(self.candidates) > _MOST_CANDIDATES:
                 spare = [each for each in self.candidates if not each.weight]

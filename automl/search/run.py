@@ -24,7 +24,7 @@ from automl.search.store import temporary_store
 from automl.search.venue import Venue
 from automl.search.work import Folds, Workbench
 from automl.validation.choice import Choice, Chooser
-from automl.validation.estimate import Estimate, estimated
+from automl.validation.estimate import Estimate, Outset, estimated
 from automl.validation.selection import Selection
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
@@ -144,8 +144,16 @@ def _result(
 
     def estimate_of(stage: int, predictions: list[np.ndarray], chooser: Chooser, choice: Choice) -> Estimate:
         late = plan.deadline - _LAST_SECONDS
+        went_on = len(predictions) > len(library.earliest) and library.judges[stage] is library.judges[-1]
+        outset = Outset(library.earliest, len(trials)) if went_on and library.earliest else None
         return estimated(
-            library.judges[stage], predictions, chooser, choice, data.prior, lambda: time.monotonic() > late
+            library.judges[stage],
+            predictions,
+            chooser,
+            choice,
+            data.prior,
+            lambda: time.monotonic() > late,
+            outset,
         )
 
     if ensemble and fitted:

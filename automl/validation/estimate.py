@@ -22,6 +22,18 @@ class Estimate:
     beats_constant: bool
 
 
+@dataclass(frozen=True, eq=False)
+class Outset:
+    """The predictions of a search's first finished trials, and the number of all its trials.
+
+    Later ones are bred and kept for their luck too, which no resampling among them can show. So their gain over
+    the first counts only as far as it exceeds what the luckiest of so many would gain (a non-negative garrote).
+    """
+
+    library: list[np.ndarray]
+    trials: int
+
+
 def estimated(
     judge: Judge,
     library: list[np.ndarray],
@@ -29,6 +41,7 @@ def estimated(
     choice: Choice,
     constant: np.ndarray,
     out_of_time: Callable[[], bool],
+    outset: Outset | None = None,
 ) -> Estimate:
     """The choice is made again on resamples. What it then loses on the other rows, against the choice that
     saw them, is its optimism. `constant` is the best constant prediction."""
@@ -44,18 +57,35 @@ def estimated(
         baseline[rows],
     )
 
-    scores = [
-        (judge.of(drawn).loss(ours[drawn]), judge.of(drawn).loss(baseline[drawn]))
-        for drawn in _resamples(judge, rng, _SCORINGS, out_of_time)
-    ]
-    error, gain_error = (scale * _spread(each) for each in (np.array(scores)[:, 0], np.diff(scores)[:, 0]))
-    gaps = []
-    for drawn in _resamples(judge, rng, _SELECTIONS, out_of_time):
-        if len(rest := np.delete(np.arange(len(rows)), drawn)):
-            again = chooser.quicker.chosen(judge.of(drawn), [each[drawn] for each in library], lambda: False)
-            unseen = replace(again, temperature=choice.temperature).as_judged([each[rest] for each in library])
-            gaps.append(judge.of(rest).loss(unseen) - judge.of(rest).loss(ours[rest]))
-    loss += scale * max(0.0, _mean(np.array(gaps)))
+    def error_of(first: np.ndarray, second: np.ndarray | None = None) -> float:
+        """Of a loss, or of the difference between two."""
+        draws = ((judge.of(drawn), drawn) for drawn in _resamples(judge, rng, _SCORINGS, out_of_time))
+        losses = [
+            own.loss(first[drawn]) - (0 if second is None else own.loss(second[drawn])) for own, drawn in draws
+        ]
+        return scale * _spread(np.array(losses))
+
+    def optimism(offered: list[np.ndarray], quick: Chooser, chosen: np.ndarray) -> float:
+        gaps = []
+        for drawn in _resamples(judge, rng, _SELECTIONS, out_of_time):
+            if len(rest := np.delete(np.arange(len(rows)), drawn)):
+                again = quick.chosen(judge.of(drawn), [each[drawn] for each in offered], lambda: False)
+                unseen = replace(again, temperature=choice.temperature).as_judged(
+                    [each[rest] for each in offered]
+                )
+                gaps.append(judge.of(rest).loss(unseen) - judge.of(rest).loss(chosen[rest]))
+        return scale * max(0.0, _mean(np.array(gaps)))
+
+    error, gain_error = error_of(ours), error_of(ours, baseline)
+    loss += (luck := optimism(library, chooser.quicker, ours))
+    if outset:
+        early, quick = [each[rows] for each in outset.library], Chooser(chooser.how, chooser.seed).quicker
+        theirs = replace(quick.chosen(judge, early, lambda: False), temperature=choice.temperature).as_judged(
+            early
+        )
+        gain = judge.loss(theirs) + optimism(early, quick, theirs) - judge.loss(ours) - luck
+        if gain > 0:
+            loss += np.fmin(gain, 2 * np.log(outset.trials) * error_of(ours, theirs) ** 2 / gain)
     return Estimate(float(loss), float(error), bool(constant_loss - loss > _CLEAR_GAIN * gain_error))
 
 

@@ -38,6 +38,8 @@ def forms_within(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple):
         for item in value:
             yield from forms_within(item)
+    elif isinstance(value, Stopped):
+        yield from forms_within(value.model)
     elif hasattr(value, "form_name"):
         yield value
         for field in fields(value):
@@ -50,7 +52,7 @@ def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
     def changed(value: Any) -> Any:
         return tuple(map(changed, value)) if isinstance(value, tuple) else change(value)
 
-    if not type(model).__module__.startswith("game."):
+    if not (hasattr(model, "form_name") and type(model).__module__.startswith("game.")):
         return model
     parts = {field.name: getattr(model, field.name) for field in fields(model)}
     inner = {name: changed(part) for name, part in parts.items() if next(forms_within(part), None)}
@@ -72,3 +74,8 @@ class Stopped:
         if values is self.watched or np.array_equal(values, self.watched, equal_nan=True):
             return self.judged
         return self.model.predict(values)
+
+
+def unstopped(model: Any) -> Any:
+    """As it is stored, with no special answers for any rows."""
+    return unstopped(model.model) if isinstance(model, Stopped) else with_parts(model, unstopped)

@@ -27,6 +27,7 @@ TEMPLATES = [
     "GBM(min_leaf=100, rounds=2)",
     "DecisionTree(min_leaf=200)",
     "NN(bins=6, scaling=quantile, activation=relu, width=8)",
+    "Residual{NN(width=8), GBM(rounds=20)}",
     "SVM(kernel=laplace)",
     "TargetEncode(numbers=true, keep=true){GLM}",
 ]

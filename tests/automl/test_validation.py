@@ -1,17 +1,18 @@
 """Splits that keep groups and time, warnings of traps, thresholds, and the reported loss."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
-from generated import customers
+from generated import customers, dataset, fitted
 from sklearn import metrics
 from sklearn.model_selection import TimeSeriesSplit
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
 from automl.validation.choice import Chooser
-from automl.validation.estimate import estimated
+from automl.validation.estimate import Outset, estimated
 from automl.validation.selection import Judge, Selection
 from game import Node, register
 from game.errors import InputError
@@ -129,3 +130,38 @@ def test_noise_gets_a_warning():
         AutoMLClassifier(max_trials=6, cv=3, metric="roc_auc", n_jobs=1, random_state=0).fit(
             rng.normal(size=(200, 4)), rng.integers(2, size=200)
         )
+
+
+@pytest.mark.parametrize(
+    "template", ["CascadeGenProb{4x NN(width=8)}", "Residual{GBM, GLM}", "StackingProb{NN(width=8), GLM}"]
+)
+def test_the_judged_rows_answers_reach_no_member_that_feeds_another(template):
+    def fed(seed):
+        judged = replace(dataset("binary", 60, 1), target=np.random.default_rng(seed).integers(2, size=60))
+        model = fitted(template, replace(dataset("binary", 150), watched=judged))
+        feeding = model.base if hasattr(model, "base") else model.step
+        return getattr(feeding, "transform", getattr(feeding, "predict", None))(judged.values)
+
+    np.testing.assert_array_equal(fed(0), fed(1))
+
+
+def test_luck_that_all_survivors_share_is_taken_back():
+    rng = np.random.default_rng(0)
+    target = rng.integers(2, size=500)
+    judge, chooser = (
+        Judge(metric_named("roc_auc", "classification"), target, np.ones(500)),
+        Chooser(Selection(), 0),
+    )
+
+    def trial(edge):
+        chances = 0.5 + 0.05 * (rng.normal(size=500) + edge * (target - 0.5))
+        return np.column_stack([1 - chances, chances])
+
+    def estimate(survivor, outset):
+        library = [survivor, survivor.copy()]
+        choice = chooser.chosen(judge, library, lambda: False)
+        return 1 - estimated(judge, library, chooser, choice, np.full(2, 0.5), lambda: False, outset).loss
+
+    lucky, skilled, outset = trial(0.45), trial(3), Outset([trial(0) for _ in range(6)], 500)
+    assert estimate(lucky, None) > 0.57 and estimate(lucky, outset) < 0.54
+    assert estimate(skilled, outset) > 0.95
