@@ -106,7 +106,7 @@ def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
     if labels is None:
         ends = [(graph.node("Squeeze", outputs, np.array([1])), np.dtype(float), ["rows"])]
     else:
-        labels = labels if labels.dtype.kind in "bif" else np.array(list(map(str, labels)), dtype=object)
+        labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), dtype=object)
         chosen = graph.node("ArgMax", model.weighed(outputs), axis=1, keepdims=0)
         ends = [
             (graph.node("Gather", labels, chosen), labels.dtype, ["rows"]),

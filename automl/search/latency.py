@@ -11,21 +11,24 @@ from evolution.trial import Trial
 from game.dataset import Dataset
 from game.forms.base import Fitted
 
-_ROWS, _REPEATS = 512, 3
+_BATCHES = (32, 512, 512, 512)
+_CALL_US = 2000
+"""The most that one call is taken to cost, whatever its rows."""
 _READING_US = (0.01, 0.05)
 """What it takes to read a number and a category from a frame."""
 _TREES_PER_US = (25, 12, 40)
 
 
 def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
-    """For a row in a batch, on one core. A model that is far slower than `enough` is timed only once."""
-    rows, least = values[np.arange(_ROWS) % len(values)], np.inf
+    """For a row in a batch, on one core. A model that is far slower than `enough` is timed on fewer rows."""
+    rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
     with np.errstate(over="ignore", under="ignore"):
         model.predict(rows[:1])
-        for _ in range(_REPEATS):
+        for size in _BATCHES:
             start = time.thread_time()
-            model.predict(rows)
-            if (least := min(least, 1e6 * (time.thread_time() - start) / _ROWS)) > 2 * enough:
+            model.predict(rows[:size])
+            least = min(least, 1e6 * (time.thread_time() - start) / size)
+            if least > 2 * enough + _CALL_US / size:
                 break
     return least
 
