@@ -13,7 +13,7 @@ from automl.extras import needing
 
 STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
-    *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment"),
+    *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
 )
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
@@ -97,16 +97,17 @@ def study(
     ] = False,
     table: Tables = None,
     system: Annotated[
-        list[str] | None, Option(metavar="NAME", help="In peers and anytime, only this system; repeatable.")
+        list[str] | None, Option(metavar="NAME", help="In a study with peers, only this system; repeatable.")
     ] = None,
     part: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="In robustness, ads and deployment, only this part; repeatable."),
+        Option(metavar="NAME", help="In a study of several parts, only this one; repeatable."),
     ] = None,
     budgets: Annotated[
-        list[float] | None, Option("--time", metavar="S", min=0.1, help="Another budget; in peers, repeatable.")
+        list[float] | None,
+        Option("--time", metavar="S", min=0.1, help="Another budget; peers takes several."),
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", min=1, help="In peers, the engine's runs per table.")] = 1,
+    seeds: Annotated[int, Option(metavar="N", min=1, help="In peers and ablation, runs per table.")] = 1,
 ) -> None:
     """Run a study, and print its findings."""
     from benchmarks.studies.study import Study

@@ -1,8 +1,9 @@
 """Cross-validation of the shipped knowledge base over its families."""
 
 from functools import cache
+from pathlib import Path
 
-from automl.knowledge.file import shipped_knowledge
+from automl.knowledge.file import save_knowledge, shipped_knowledge
 from metafeatures.experience import Experience
 from metafeatures.knowledge import Knowledge
 
@@ -21,6 +22,12 @@ def knowledge_without(fold: int | None) -> Knowledge:
     if fold is None:
         return shipped
     return shipped.without([table.family for table in shipped.tables if fold_of(table.family) == fold])
+
+
+def knowledge_file_for(family: str, folder: Path) -> str:
+    if not (path := folder.absolute() / f"without-{fold_of(family)}.knowledge").exists():
+        save_knowledge(knowledge_without(fold_of(family)), path)
+    return str(path)
 
 
 @cache

@@ -8,7 +8,7 @@ from evolution import genetics
 from evolution.proposers import RandomSearch
 from evolution.racing import Standings
 from evolution.space import ANYTHING, Genome, Space, pick
-from evolution.trial import Origin, Trial
+from evolution.trial import Admits, Origin, Trial
 from evolution.variation import Variation
 
 _POPULATION = 20
@@ -44,6 +44,11 @@ class Evolution(RandomSearch):
         self._niches: dict[str, Trial] = {}
         self._standings = Standings()
 
+    def ask(self, admits: Admits) -> Trial | None:
+        if (trial := super().ask(admits)) and self._variation.operator:
+            self._variation.credit.add(self._variation.operator, trial)
+        return trial
+
     def tell(self, trial: Trial) -> None:
         _, genome = self.drawn.get(trial, (None, None))
         if genome is None or self.space.pattern == ANYTHING:
@@ -74,9 +79,12 @@ class Evolution(RandomSearch):
         return min(rivals, key=self._standings.relative_loss)
 
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
-        newcomers = max(_NEWCOMERS, 1 - self.told / self._founding if self._founding else 0)
+        usual = min(0.5, _NEWCOMERS * self._variation.credit.factor("newcomer"))
+        newcomers = max(usual, 1 - self.told / self._founding if self._founding else 0)
         if len(self._population) < _LEAST_PARENTS or self.rng.random() < newcomers:
+            self._variation.operator = "newcomer"
             return super().next_genome(levels)
+        self._variation.operator = ""
         self.parent = self._chosen()
         parent, mate, holes = self._known[self.parent], self._known[self._chosen()], self.space.holes
         if self.rng.random() < _FROM_SCHEMATA:

@@ -14,6 +14,14 @@ from game.templates.tree import Template
 _MANY_LEVELS = 150
 _SCOUT = "SigmoidNorm"
 """It seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as fast."""
+_BOOSTER, _NETWORK = "GBM(leaves=16, rate=0.08, columns=0.5)", "NN(width=64, bins=8, rate=0.007)"
+_PROBES = (
+    (6, "Arithmetic", _BOOSTER),
+    (10, "LogTarget", _NETWORK),
+    (11, "Arithmetic", _NETWORK),
+    (15, "Crosses", _BOOSTER),
+)
+"""Feature steps, with a place and a learner for each, for a portfolio that was learned without them."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -43,13 +51,15 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 
 
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
-    """Those within the space, and then its other main leaves with their defaults.
+    """Those within the space, and the feature steps and main leaves that they lack.
 
     A category with many levels is too wide to one-hot encode, so they get its target means instead.
     """
     first, *rest = [*texts] or [_SCOUT]
     listed = within([first, _SCOUT, *rest], space)
     used = {part.name for template in listed for part in template.walk()}
+    for place, step, learner in _PROBES:
+        listed[place:place] = within([f"{step}{{{learner}}}"] * (step not in used), space)
     listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
     if space.shape.most_levels <= _MANY_LEVELS:
         return listed

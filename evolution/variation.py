@@ -1,12 +1,15 @@
 """How a child differs from its parent."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from evolution import genetics
+from evolution.credit import Credit
 from evolution.space import Space, pick, pick_node
+from game.node import Node
 from game.registry import node_named
 from game.shape import Shape
 from game.templates.concrete import walk_shapes
@@ -16,10 +19,32 @@ from game.templates.wildcards import Filling, Hole
 _PARAMETER_CHANCE = 0.3
 
 
+def _steps_of(tree: Template) -> tuple[list[Template], Template]:
+    """The feature steps at its root, outermost first, and the learner behind them."""
+    steps = []
+    while node_named(tree.name).kind == "feature":
+        steps.append(tree)
+        [tree] = tree.children
+    return steps, tree
+
+
+def _grafted(tree: Template, partner: Template) -> Template:
+    """Features that helped one learner tend to help another: one parent's learner behind the steps of both."""
+    (own, learner), (others, other_learner) = _steps_of(tree), _steps_of(partner)
+    new = [step for step in others if all(step.name != each.name for each in own)]
+    child = learner if new else other_learner
+    for step in reversed(new + own):
+        child = replace(step, children=(child,))
+    return child
+
+
 @dataclass
 class Variation:
     space: Space
     rng: np.random.Generator
+    credit: Credit = field(default_factory=Credit)
+    operator: str = ""
+    """The one that made the latest tree."""
 
     def varied(self, hole: Hole, filling: Filling, mate: Filling, levels: int) -> Filling:
         """`mate` is another parent's filling of the same hole."""
@@ -47,17 +72,27 @@ class Variation:
             position, (part, given) = pick(list(enumerate(walk_shapes(tree, shape))), rng)
             return tree.with_subtree(position, change(part, given))
 
-        operators: list[tuple[float, Callable[[], Template]]] = [
-            (0.50, lambda: somewhere(self._with_other_parameters)),
-            (0.06, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
-            (0.06, lambda: somewhere(self._as_other_node)),
-            (0.18, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
-            (0.15 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
-            (0.06 * nested, lambda: genetics.shrunk(tree, shape, rng)),
-            (0.05, lambda: genetics.regrown(tree, shape, grow, rng)),
-        ]
-        chances = np.array([chance for chance, _ in operators])
-        return operators[rng.choice(len(operators), p=chances / chances.sum())][1]()
+        steps = [node for node in self.space.inner_nodes(shape) if node.kind == "feature" and levels > 1]
+        steps = [node for node in steps if all(part.name != node.name for part in tree.walk())]
+        grafts = bool(_steps_of(partner)[0] or _steps_of(tree)[0])
+        operators: dict[str, tuple[float, Callable[[], Template]]] = {
+            "parameters": (0.4, lambda: somewhere(self._with_other_parameters)),
+            "uniform": (0.03, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
+            "node": (0.04, lambda: somewhere(self._as_other_node)),
+            "wrap": (0.08, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
+            "graft": (0.2 * grafts, lambda: _grafted(tree, partner)),
+            "cross": (0.06 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
+            "shrink": (0.03 * nested, lambda: genetics.shrunk(tree, shape, rng)),
+            "regrow": (0.03, lambda: genetics.regrown(tree, shape, grow, rng)),
+        }
+        for node in steps:
+            operators[node.name] = 0.06 * node.chance, partial(self._behind_step, node, tree, shape)
+        self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, rng)
+        return operators[self.operator][1]()
+
+    def _behind_step(self, node: Node, tree: Template, shape: Shape) -> Template:
+        """A step's defaults are its likeliest values, so it starts near them."""
+        return self._with_other_parameters(Template(node.name, children=(tree,)), shape)
 
     def _other_count(self, count: int) -> int:
         return max(2, count + int(self.rng.choice([-1, 1]) * self.rng.integers(1, 2 + count // 2)))

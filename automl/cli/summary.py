@@ -35,9 +35,10 @@ def show_model(model: Model, path: Path) -> None:
     console.print()
     folds = f", each a mean of {model.folds} fold models" if model.averages_folds else ""
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
+    folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
-    for text, weight in sorted(model.members.items(), key=lambda pair: -pair[1]):
-        _add_branch(tree, brief(parse(text)), f"{weight:4.0%} ")
+    for text in sorted(model.members, key=lambda text: -model.members[text]):
+        _add_branch(tree, brief(parse(text)), model.weight_text(text))
     console.print(tree)
     console.print()
     if general := model.general:

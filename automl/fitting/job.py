@@ -26,6 +26,7 @@ from evolution.space import ANYTHING, Space, chosen_nodes
 from game.context import derived_seed
 from game.dataset import Dataset
 from game.errors import InputError
+from game.metrics import Metric, negative_log, squared_error
 from game.registry import unexportable_nodes
 from game.shape import Shape
 from game.splitting import Split
@@ -116,11 +117,23 @@ class Job:
             settings.selection,
             recipe,
             calibrate=metric.name == "log_loss" and settings.template is None,
+            layers=self._allows_layer(data, metric),
             capped=settings.template is None and settings.search != "ads",
             insight=team.insight,
             journal=journal,
             stop=self.stop,
             max_latency_us=settings.max_latency_us,
+        )
+
+    def _allows_layer(self, data: Dataset, metric: Metric) -> bool:
+        """Not where the user has said what the model is, or where later rows may drift from held-out ones."""
+        settings = self.settings
+        return (
+            metric.guide in (negative_log, squared_error)
+            and (metric.follows_guide or metric.tunes_decision)
+            and not (settings.template or settings.max_latency_us or settings.search == "ads")
+            and settings.ensemble_size > 1
+            and data.times is None
         )
 
     def _identity(self, digest: str, metric: str, folds: list[Split] | None) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.errors import InputError
 from game.forms.base import Fitted
+from game.forms.composite import Layered, Tempered
 from game.forms.sharing import Sharing
 
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
@@ -68,6 +69,18 @@ class Model:
         return self.folds > 1 and all(
             self.settings.get(name) is None for name in ("time_column", "max_latency_us")
         )
+
+    @property
+    def corrections(self) -> dict[str, float]:
+        """How far a second layer moves the mean towards each member; empty if there is no such layer."""
+        top = self.fitted.model if isinstance(self.fitted, Tempered) else self.fitted
+        if not isinstance(top, Layered):
+            return {}
+        return dict(zip(self.members, top.coefficients[:-1].tolist(), strict=True))
+
+    def weight_text(self, member: str) -> str:
+        correction = f" {self.corrections[member]:+4.0%}" if self.corrections else ""
+        return f"{self.members[member]:4.0%}{correction} "
 
     @property
     def best_template(self) -> str:

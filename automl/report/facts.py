@@ -44,10 +44,10 @@ def ensemble_html(model: Model) -> str:
     members = sorted(model.members.items(), key=lambda pair: -pair[1])
     if len(members) == 1 and not model.averages_folds:
         return drawn(_tree_of(members[0][0]))
-    remark = f"each member is the mean of {model.folds} fold models" if model.averages_folds else ""
-    return branching(
-        "Weighted mean", remark, [drawn(_tree_of(text), f"{weight:.0%} ") for text, weight in members]
-    )
+    remarks = [f"each member is the mean of {model.folds} fold models"] * model.averages_folds
+    remarks += ["the signed shares are a second layer's corrections"] * bool(model.corrections)
+    branches = [drawn(_tree_of(text), model.weight_text(text).lstrip()) for text, _ in members]
+    return branching("Weighted mean", "; ".join(remarks), branches)
 
 
 def columns(model: Model) -> Iterator[dict[str, Any]]:

@@ -17,6 +17,8 @@ _CORE_SHARE = 0.4
 """Of all the cores' time, what a learner of each main kind may take; that decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """Of all the cores' time, what one searched trial may be expected to take."""
+_TRIFLE = 0.05
+"""Of that."""
 
 
 def fold_count(shape: Shape, seconds: float, cores: int) -> int:
@@ -100,6 +102,9 @@ class Budget:
         if split <= self._schedule.samples:
             return 0.7 * trial.cost * self._share_of_fold(split) < self.left
         return 0.7 * self._wall_seconds(trial.cost, split) < self.left
+
+    def is_trifling(self, trial: Trial) -> bool:
+        return trial.cost * len(self._schedule.folds) < _TRIFLE * self._cap
 
     def allowance(self, trial: Trial, split: int) -> float:
         """Generous, but leaving time for the trial's other folds."""

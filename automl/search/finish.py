@@ -13,7 +13,7 @@ from automl.validation.selection import blend
 from evolution.racing import blend_gain
 from evolution.trial import Trial
 from game.forms.base import Fitted
-from game.forms.composite import Average, Tempered
+from game.forms.composite import Average, Layered, Tempered
 from game.templates.tree import Template
 
 
@@ -43,7 +43,11 @@ class Ensemble:
         members = [
             Average.of([store.get(trial.number, split) for split in parts[trial]]) for trial in self.members
         ]
-        model = Average(tuple(members), np.array(list(self.members.values())))
+        weights = np.array(list(self.members.values()))
+        model: Fitted = Average(tuple(members), weights)
+        if self.choice.layer:
+            layer = self.choice.layer.only(np.flatnonzero(self.choice.weights))
+            model = Layered(tuple(members), weights, layer.coefficients, layer.limits, layer.centre)
         return model if self.choice.temperature == 1 else Tempered(model, self.choice.temperature)
 
 

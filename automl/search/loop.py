@@ -143,6 +143,8 @@ class Search:
             self._end(trial)
         elif trial.referee:
             self._held.append(trial)
+        elif trial.origin == "portfolio" and self._budget.is_trifling(trial):
+            self._decide(trial, goes_on=True)  # The second layer has a use for weak models too.
         elif trial.origin != "user":
             gain = self._library.gain(trial)
             self._decide(trial, not gain or self._race.promotes(trial.origin, stage, gain))

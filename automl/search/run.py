@@ -55,6 +55,7 @@ class Plan:
     recipe: Mapping[Template, float] | None = None
     """Templates with their weights, in place of a selection."""
     calibrate: bool = False
+    layers: bool = False
     capped: bool = True
     """Whether costly templates are passed over; not if the user has said what to try."""
     insight: dict[str, Any] | None = None
@@ -197,7 +198,7 @@ def _ensemble(library: Library, trials: list[Trial], plan: Plan, until: float) -
         raise InputError(
             f"{brief(failed.template)} failed on this table ({failed.cause}); choose another template."
         )
-    chooser = Chooser(plan.selection, plan.seed, plan.calibrate)
+    chooser = Chooser(plan.selection, plan.seed, plan.calibrate, layers=plan.layers)
     if not (ensemble := chosen_ensemble(library, chooser, plan.recipe, lambda: time.monotonic() > until)):
         warn(f"The model is a constant, because {_why_not(trials)}.")
     return ensemble

@@ -1,4 +1,4 @@
-"""All that is chosen on held-out predictions: the weights, a temperature, and the decision between classes."""
+"""All that is chosen on held-out predictions: weights, a second layer, a temperature, and a decision."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from automl.validation.decision import tuned_factors
-from automl.validation.selection import Judge, Selection, blend, trimmed
+from automl.validation.selection import MOST_BYTES, Judge, Selection, blend, trimmed
 from ensemble_selection import affordable_models, fit_temperature, temper
+from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
 
 _MOST_PICKS_AGAIN = 15
+_TOKEN_WEIGHT = 1e-4
+"""Of a model that only the second layer uses, so that it is kept, listed and refitted as a member."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,9 +20,11 @@ class Choice:
     weights: np.ndarray
     temperature: float = 1.0
     decision: np.ndarray | None = None
+    layer: Layer | None = None
 
     def predictions(self, library: list[np.ndarray]) -> np.ndarray:
         blended = blend(library, self.weights).astype(float)
+        blended = self.layer.applied(blended, library) if self.layer else blended
         return blended if self.temperature == 1 else temper(blended, self.temperature)
 
     def as_judged(self, library: list[np.ndarray]) -> np.ndarray:
@@ -37,14 +42,25 @@ class Chooser:
     """Weights, in place of a selection."""
     budget_shares: np.ndarray | None = None
     """What each model takes of the latency that is allowed."""
+    layers: bool = False
+    """Whether a second layer may correct the mean."""
 
     def chosen(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
         weights = self.prescribed
         if weights is None:
             weights = trimmed(self._selected(judge, library, out_of_time), self.sizes)
-        blended = Choice(weights).predictions(library)
+        choice = self._layered(judge, library, weights) if self.layers else Choice(weights)
+        blended = choice.predictions(library)
         temperature = fit_temperature(blended, judge.target, judge.weights) if self.calibrates else 1.0
-        return Choice(weights, temperature, tuned_factors(judge, blended))
+        return replace(choice, temperature=temperature, decision=tuned_factors(judge, blended))
+
+    def _layered(self, judge: Judge, library: list[np.ndarray], weights: np.ndarray) -> Choice:
+        room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
+        offered = np.broadcast_to(self.sizes <= room / MOST_HELPERS, len(library))
+        if not (layer := fit_layer(library, weights, offered, judge.target, judge.weights)):
+            return Choice(weights)
+        tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))
+        return Choice(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)
 
     def _selected(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> np.ndarray:
         offered, weights = np.arange(len(library)), np.zeros(len(library))

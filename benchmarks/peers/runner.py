@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,10 @@ def engine(job: Job) -> Fit:
 
     kind = AutoMLRegressor if job["task"] == "regression" else AutoMLClassifier
     settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "random_state": job["seed"]}
-    return kind(**settings | {"metric": METRICS[job["task"]]} | job["options"]).fit
+    options: Job = {"metric": METRICS[job["task"]]} | job["options"]
+    if not options.pop("racing", True):  # Only the ablation wants this, so it is no argument.
+        mock.patch("evolution.racing.Race.promotes", return_value=True).start()
+    return kind(**settings | options).fit
 
 
 def lightgbm(job: Job) -> Fit:
@@ -170,6 +174,7 @@ def describe_engine(model: Any, folder: Path) -> Job:
         "estimated_loss": model.estimated_loss_,
         "estimated_loss_error": model.estimated_loss_error_,
         "trials": len(board),
+        "learner_seconds": float(board["seconds"].sum()),
         "failed_trials": int((board["status"] == "failed").sum()),
         "evolved_weight": float(board.loc[board["origin"] == "evolved", "weight"].sum()),
         "model_mb": (folder / "model.automl").stat().st_size / 1e6,

@@ -14,6 +14,19 @@ def long(rows: int, columns: int = 30) -> pd.DataFrame:
     return frame.assign(y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
 
 
+def interacting(rows: int) -> pd.DataFrame:
+    """Twenty numbers and four categories, which act alone, in pairs and on each other's slopes."""
+    frame = _normal(rng := np.random.default_rng(0), rows, 20)
+    x, sizes = frame.to_numpy().T, (4, 12, 60, 800)
+    codes = [rng.integers(size, size=rows) for size in sizes]
+    log_odds = x[0] * x[1] + np.sin(2 * x[2]) + x[3] / (1 + x[4] ** 2) + (x[5] > x[6]) * x[7]
+    log_odds += rng.normal(0, 0.7, sizes[:2])[codes[0], codes[1]]
+    log_odds += rng.normal(0, 0.7, sizes[2])[codes[2]] * x[8]
+    log_odds += rng.normal(0, 0.5, sizes[3])[codes[3]]
+    categories = {f"c{place}": np.char.add("v", own.astype(str)) for place, own in enumerate(codes)}
+    return frame.assign(**categories, y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
+
+
 def wide(rows: int, columns: int) -> pd.DataFrame:
     """Five columns matter."""
     frame = _normal(rng := np.random.default_rng(0), rows, columns)

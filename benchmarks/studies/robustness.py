@@ -5,7 +5,6 @@ import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,13 +28,6 @@ def run(study: Study) -> str:
 
 def _count(passed: pd.Series) -> str:
     return f"{passed.sum()} of {len(passed)}"
-
-
-def _written(study: Study, name: str, task: str, frame: Callable[[], pd.DataFrame]) -> Table:
-    (folder := study.out / "generated").mkdir(exist_ok=True)
-    if not (path := folder / f"{name}.parquet").exists():
-        frame().to_parquet(path)
-    return Table(name, task, "y", path)
 
 
 def _fitted_whole(table: Table, budget: float) -> dict[str, Any]:
@@ -83,7 +75,7 @@ def _tables(study: Study) -> str:
 
 def _kills(study: Study) -> str:
     budget, count, more = (6, 1, 2) if study.quick else (10, 20, 3)
-    table = _written(study, "killed", "binary", partial(generated.long, 3000, 10))
+    table = study.generated("killed", "binary", partial(generated.long, 3000, 10))
     rows = pd.DataFrame(
         study.remembered({"killed at": moment}, partial(killed_and_resumed, table.path, budget, moment, more))
         for moment in np.random.default_rng(0).uniform(0.5, budget + 1, count).round(2).tolist()
@@ -102,7 +94,7 @@ def _extremes(study: Study) -> str:
         "50,000 levels": ("regression", partial(generated.many_levels, 450_000, 50_000)),
     }
     tables = [
-        _written(study, name, *shape) for name, shape in list(shapes.items())[: 1 if study.quick else None]
+        study.generated(name, *shape) for name, shape in list(shapes.items())[: 1 if study.quick else None]
     ]
     rows = frame_of([study.measured(table, "engine", budget) for table in tables])
     return markdown(rows[["table", "seconds", "loss", "constant_loss", "peak_mb"]])
@@ -133,7 +125,7 @@ def _growth(study: Study) -> str:
 def _noise(study: Study) -> str:
     budget = study.seconds or (1.0 if study.quick else 30.0)
     tables = [
-        _written(study, f"noise-{seed}", "binary", partial(generated.noise, 750, seed))
+        study.generated(f"noise-{seed}", "binary", partial(generated.noise, 750, seed))
         for seed in range(1 if study.quick else 10)
     ]
     rows = frame_of([study.measured(table, "engine", budget) for table in tables])

@@ -59,6 +59,12 @@ class Study:
             return {"chosen": self.tables("bench")}
         return {"corpus": self.tables("corpus", DEVELOPMENT_TABLES), "bench": self.tables("bench")}
 
+    def generated(self, name: str, task: str, frame: Callable[[], pd.DataFrame]) -> Table:
+        (folder := self.out / "generated").mkdir(exist_ok=True)
+        if not (path := folder / f"{name}.parquet").exists():
+            frame().to_parquet(path)
+        return Table(name, task, "y", path)
+
     def predictions_file(self, table: Table, system: str, budget: float | None, seed: int = 0) -> Path:
         return self.out / "predictions" / quote(f"{table.name}-{system}-{budget or 0:g}-{seed}.npy", safe="")
 
@@ -98,7 +104,8 @@ def chosen_among(asked: Sequence[str], known: Collection[str], what: str) -> lis
 
 def frame_of(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """With every figure's column, though each run may have failed."""
-    figures = ["loss", "constant_loss", "seconds", "error", "accuracy", "evolved_weight", "model_mb"]
+    figures = ["loss", "constant_loss", "seconds", "error", "accuracy", "model_mb"]
+    figures += ["evolved_weight", "learner_seconds"]
     return pd.DataFrame([dict.fromkeys(figures, np.nan) | row for row in rows])
 
 

@@ -1,5 +1,7 @@
 """Categories as the mean target of their rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from game.context import FitContext
@@ -17,24 +19,35 @@ _LEAST_REPEATS = 8
 """A number can be read as a category if its values repeat this often, on average."""
 
 
+def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
+    """The categories, and the numbers that repeat."""
+    return [
+        column
+        for column, levels in enumerate(data.levels)
+        if levels or least_values <= len(np.unique(data.values[:, column])) <= len(data) / _LEAST_REPEATS
+    ]
+
+
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    filled = np.nan_to_num(data.values, nan=np.inf)
-    keys, codes = {}, {}
-    for column in range(len(data.columns)) if template["numbers"] else np.flatnonzero(data.levels).tolist():
-        if 0 < data.levels[column] <= template["above"]:
-            continue
-        found, inverse = np.unique(filled[:, column], return_inverse=True)
-        if data.levels[column] or 2 < len(found) <= len(data) / _LEAST_REPEATS:
-            keys[column], codes[column] = found, inverse
-    if not keys:
+    offered = discrete_columns(data, 3) if template["numbers"] else np.flatnonzero(data.levels).tolist()
+    encoded = [column for column in offered if not 0 < data.levels[column] <= template["above"]]
+    kept = [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in encoded]
+    return fit_on_mean_targets(template, data, encoded, kept, context)
+
+
+def fit_on_mean_targets(
+    template: Template, data: Dataset, keyed: Sequence[int], passed: Sequence[int], context: FitContext
+) -> Fitted:
+    """The template's child, on the `passed` columns and the mean targets of the `keyed` ones."""
+    if not keyed:
         return context.fit_child(template.children[0], data)
+    keys, codes, kept = {}, {}, np.array(passed, dtype=int)
+    for column in keyed:
+        filled = np.nan_to_num(data.values[:, column], nan=np.inf)
+        keys[column], codes[column] = np.unique(filled, return_inverse=True)
     commonest = np.sort(np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES])
     encoded = [1] if data.classes == 2 else commonest
     target = data.target_matrix[:, encoded]
-    kept = np.array(
-        [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in keys],
-        dtype=int,
-    )
 
     def lookup(rows: np.ndarray) -> Lookup:
         weights = data.row_weights[rows]
@@ -54,7 +67,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     values = step.transform(data.values)
     values[:, len(kept) :] = np.tile(data.prior[encoded], len(keys))
     for others, rows in data.folds(_FOLDS, context.rng):
-        values[rows] = lookup(others).transform(data.values[rows])
+        tables = zip(keys, lookup(others).tables, strict=True)
+        values[rows, len(kept) :] = np.hstack([table[codes[column][rows]] for column, table in tables])
     columns = tuple(data.columns[c] for c in kept) + number_columns("mean target", values.shape[1] - len(kept))
     return Piped(step, context.fit_child(template.children[0], data.through(step, columns, values)))
 

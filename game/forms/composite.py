@@ -6,6 +6,7 @@ from functools import reduce
 import numpy as np
 
 from ensemble_selection import temper
+from ensemble_selection.second_layer import Layer
 from game.forms.base import Fitted, Step, form
 from game.forms.links import class_scores, probabilities
 
@@ -37,6 +38,22 @@ class Average:
         return reduce(np.add, (weight * member.predict(values) for weight, member in pairs))
 
 
+@form("layered")
+class Layered:
+    """A weighted mean under a second layer."""
+
+    members: tuple[Fitted, ...]
+    weights: np.ndarray
+    coefficients: np.ndarray
+    limits: np.ndarray
+    centre: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        library = [member.predict(values) for member in self.members]
+        mean = reduce(np.add, (weight * each for weight, each in zip(self.weights, library, strict=True)))
+        return Layer(self.coefficients, self.limits, self.centre).applied(mean, library)
+
+
 @form("tempered")
 class Tempered:
     model: Fitted
@@ -44,6 +61,20 @@ class Tempered:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return temper(self.model.predict(values), self.temperature)
+
+
+@form("exponentiated")
+class Exponentiated:
+    """Undoes the logarithm of a shifted target. Bounds come first, since a wild guess would grow wilder."""
+
+    model: Fitted
+    low: float
+    high: float
+    factor: float
+    shift: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.factor * np.exp(np.clip(self.model.predict(values), self.low, self.high)) - self.shift
 
 
 @form("per_class")

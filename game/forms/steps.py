@@ -1,9 +1,15 @@
 """Steps that turn one set of columns into another."""
 
+from collections.abc import Sequence
+from functools import cached_property
+
 import numpy as np
 
 from game.forms.base import Fitted, Step, form
 from game.forms.composite import raw_scores
+
+SUM, PRODUCT, RATIO = range(3)
+_OPERATIONS = (np.add, np.multiply, np.divide)
 
 
 def as_columns(predictions: np.ndarray, passed: str) -> np.ndarray:
@@ -56,6 +62,46 @@ class Projection:
     def transform(self, values: np.ndarray) -> np.ndarray:
         projected = (self.encoder.transform(values) - self.centre) @ self.axes
         return np.hstack([values, projected]) if self.keeps_inputs else projected
+
+
+@form("combined")
+class Combined:
+    """Adds a column for each operation of a `left` column with a `right` one times a factor."""
+
+    operations: np.ndarray
+    """In ascending order."""
+    left: np.ndarray
+    right: np.ndarray
+    factors: np.ndarray
+
+    @staticmethod
+    def of(recipes: Sequence[tuple[int, int, int, float]]) -> "Combined":
+        operations, left, right, factors = map(np.array, zip(*sorted(recipes), strict=True))
+        return Combined(operations, left, right, factors.astype(float))
+
+    def only(self, places: Sequence[int]) -> "Combined":
+        kept = np.sort(places)
+        return Combined(self.operations[kept], self.left[kept], self.right[kept], self.factors[kept])
+
+    @cached_property
+    def _groups(self) -> list[tuple[np.ufunc, np.ndarray]]:
+        places = (np.flatnonzero(self.operations == code) for code in range(len(_OPERATIONS)))
+        return [(operation, own) for operation, own in zip(_OPERATIONS, places, strict=True) if len(own)]
+
+    def added(self, values: np.ndarray) -> np.ndarray:
+        """What is huge or infinite, such as a ratio over zero, is missing."""
+        with np.errstate(all="ignore"):
+            added = np.hstack(
+                [
+                    operation(values[:, self.left[own]], values[:, self.right[own]] * self.factors[own])
+                    for operation, own in self._groups
+                ]
+            )
+            squares = np.square(added)
+            return added + (squares - squares)
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, self.added(values)])
 
 
 @form("lookup")

@@ -31,7 +31,8 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
         "num_leaves": template["leaves"],
         "learning_rate": template["rate"],
         "min_data_in_leaf": min(template["min_leaf"], max(1, len(data) // 10)),
-        "feature_fraction": template["columns"],
+        # With one column a tree, no interaction could be learned.
+        "feature_fraction": max(template["columns"], min(1, 2 / max(1, len(data.columns)))),
         "bagging_fraction": template["rows"] if len(data) >= 20 else 1,
         "bagging_freq": 1,
         "lambda_l2": template["l2"],

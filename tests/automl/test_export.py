@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -61,6 +63,13 @@ def test_every_node_is_exported(template, tmp_path):
     assert_same(TemplateClassifier(template, random_state=0).fit(X, Y["tier"]), tmp_path / "m.onnx")
     if "regression" in node_named(parse(template).name).tasks:
         assert_same(TemplateRegressor(template, random_state=0).fit(X, Y["spend"]), tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("name", ["v2-layer-numbers", "v2-layer-classes"])
+def test_a_second_layer_is_exported(name, tmp_path):
+    model = load(Path(__file__).with_name("released") / f"{name}.automl")
+    assert model._model.corrections
+    assert_same(model, tmp_path / "m.onnx")
 
 
 def test_a_search_and_hard_votes_are_exported(tmp_path):

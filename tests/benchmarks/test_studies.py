@@ -19,7 +19,16 @@ def study(name, out):
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("peers", 2), ("deadline", 1), ("evolution", 2), ("airlines", 2), ("scaling", 8)]
+    ("name", "runs"),
+    [
+        ("peers", 2),
+        ("deadline", 1),
+        ("evolution", 2),
+        ("airlines", 2),
+        ("scaling", 8),
+        ("ablation", 2),
+        ("million", 2),
+    ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     findings = study(name, tmp_path)

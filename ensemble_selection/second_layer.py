@@ -1,0 +1,142 @@
+"""A second layer over a weighted mean: it moves the mean towards some models, and away from others.
+
+A mean can only lie between its members. Where they share a bias, as regularised learners do, the truth lies
+beyond them, on the far side from a model that has more of that bias. Classes are moved in log probabilities.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+_FLOOR = 1e-4
+_PENALTY = 60.0
+"""On a coefficient's square, against the log likelihood of all rows."""
+_LEAST_GAIN = 0.5
+"""In log likelihood, for a model that the mean does not hold."""
+MOST_HELPERS = 6
+_MOST_CELLS = 100_000
+_LEAST_ROWS = 100
+_BLOCKS = 5
+_LEAST_SHARE, _FULL_SHARE = 0.15, 0.55
+"""The nested check is hard on the layer, since the mean itself was chosen on all blocks."""
+_USUAL = 0.998
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    coefficients: np.ndarray
+    """One for each model's departure from the mean, and a last for the mean's own from `centre`."""
+    limits: np.ndarray
+    """Departures are cut at these, so that one model's wild guess for a strange row does no harm."""
+    centre: float
+
+    def only(self, models: np.ndarray) -> "Layer":
+        kept = [*models, -1]
+        return replace(self, coefficients=self.coefficients[kept], limits=self.limits[kept])
+
+    def applied(self, mean: Any, library: Sequence[Any]) -> Any:
+        scores = _scores(mean)
+        used = self.only(models := np.flatnonzero(self.coefficients[:-1]))
+        departures = _departures(mean, [library[each] for each in models.tolist()], self.centre)
+        for coefficient, limit, departure in zip(used.coefficients, used.limits, departures, strict=True):
+            scores = scores + coefficient * np.minimum(np.maximum(departure, -limit), limit)
+        return scores if mean.shape[1] == 1 else _shares(scores)
+
+
+def _scores(mean: Any) -> Any:
+    return mean if mean.shape[1] == 1 else np.log(np.maximum(mean, 1e-15))
+
+
+def _shares(scores: Any) -> Any:
+    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return powers / powers.sum(axis=1, keepdims=True)
+
+
+def _departures(mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
+    if mean.shape[1] == 1:
+        return [each - mean for each in library] + [mean - centre]
+    floored = mean + _FLOOR
+    return [np.log((each + _FLOOR) / floored) for each in library] + [_scores(mean)]
+
+
+@dataclass(frozen=True, eq=False)
+class _Quadratic:
+    """The log likelihood around the mean, for each block of rows."""
+
+    slopes: np.ndarray
+    curvatures: np.ndarray
+
+    def solved(self, blocks: np.ndarray, members: list[int], offered: list[int]) -> np.ndarray:
+        """Over the members, and those of the offered that forward selection takes in."""
+        slope = self.slopes[blocks].sum(axis=0)
+        curvature = self.curvatures[blocks].sum(axis=0) + _PENALTY * np.eye(len(slope))
+        chosen, rest = list(members), list(offered)
+        while rest and len(chosen) < len(members) + MOST_HELPERS:
+            cross = curvature[np.ix_(chosen, rest)]
+            explained = np.linalg.solve(curvature[np.ix_(chosen, chosen)], cross)
+            left = curvature[rest, rest] - (cross * explained).sum(axis=0)
+            gains = (slope[rest] - slope[chosen] @ explained) ** 2 / (2 * left)
+            if not gains.max() >= _LEAST_GAIN:
+                break
+            chosen.append(rest.pop(gains.argmax()))
+        coefficients = np.zeros(len(slope))
+        coefficients[chosen] = np.linalg.solve(curvature[np.ix_(chosen, chosen)], slope[chosen])
+        return coefficients
+
+    def trusted_share(self, members: list[int], offered: list[int]) -> float:
+        """How much of a step, found without a block, is best for that block."""
+        blocks, rise, bend = np.arange(len(self.slopes)), 0.0, 0.0
+        for block in blocks:
+            step = self.solved(blocks != block, members, offered)
+            rise, bend = rise + step @ self.slopes[block], bend + step @ self.curvatures[block] @ step
+        return float(rise / bend) if bend > 0 else 0.0
+
+
+def fit_layer(
+    library: Sequence[np.ndarray],
+    shares: np.ndarray,
+    offered: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+) -> Layer | None:
+    """By one Newton step on log loss or squared error; None unless a nested check shows a gain.
+
+    `shares` make the mean of the held-out predictions in `library`. `offered` marks others that may help.
+    """
+    outputs = library[0].shape[1]
+    rows = np.linspace(0, len(target) - 1, min(len(target), _MOST_CELLS // outputs)).astype(int)
+    if len(rows) < _LEAST_ROWS or not weights[rows].any():
+        return None
+    library, target, weights = [each[rows] for each in library], target[rows], weights[rows]
+    weights = weights / weights.mean()
+    mean = np.tensordot(shares, library, 1)
+    centre = float(np.average(mean[:, 0], weights=weights))
+    departures = np.array(_departures(mean, library, centre))
+    limits = np.quantile(np.abs(departures[:, :: 1 + len(rows) // 4000]).max(axis=2), _USUAL, axis=1)
+    departures = np.clip(departures, -limits[:, None, None], limits[:, None, None], out=departures)
+    if outputs == 1:
+        errors = target[:, None] - mean
+        precision = weights[:, None] / (np.average(errors[:, 0] ** 2, weights=weights) + 1e-300)
+        errors, bends = errors * precision, precision
+    else:
+        departures -= np.einsum("mrc,rc->mr", departures, mean)[:, :, None]
+        errors = ((target[:, None] == np.arange(outputs)) - mean) * weights[:, None]
+        bends = mean * weights[:, None]
+    slopes, curvatures = [], []
+    # Neighbouring rows come from one fold, so a block keeps groups and periods together.
+    for block in np.array_split(np.arange(len(rows)), _BLOCKS):
+        own = departures[:, block[0] : block[-1] + 1].reshape(len(departures), -1)
+        slopes.append(own @ errors[block].ravel())
+        own = own * np.sqrt(bends[block].ravel())
+        curvatures.append(own @ own.T)
+    fit = _Quadratic(np.array(slopes), np.array(curvatures))
+    members, others = [*np.flatnonzero(shares).tolist(), len(library)], np.flatnonzero(offered & (shares == 0))
+    if not np.isfinite(fit.curvatures).all() or fit.curvatures.max() > 1e12:  # The mean has next to no error.
+        return None
+    if (share := fit.trusted_share(members, others.tolist())) < _LEAST_SHARE:
+        return None
+    return Layer(
+        min(1, share / _FULL_SHARE) * fit.solved(np.arange(_BLOCKS), members, others.tolist()), limits, centre
+    )

@@ -1,0 +1,35 @@
+"""Which ways of making a child have been paying."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from evolution.trial import Trial
+
+_PRIOR_CHILDREN = 6
+"""An operator counts as average until it has had about this many."""
+
+
+class Credit:
+    """An operator earns the weight that its children now have in the ensemble, and is charged their cost."""
+
+    def __init__(self) -> None:
+        self._children: dict[str, list[Trial]] = defaultdict(list)
+
+    def add(self, operator: str, child: Trial) -> None:
+        self._children[operator].append(child)
+
+    def drawn(self, chances: Mapping[str, float], rng: np.random.Generator) -> str:
+        shares = np.array([chance * self.factor(operator) for operator, chance in chances.items()])
+        return list(chances)[rng.choice(len(shares), p=shares / shares.sum())]
+
+    def factor(self, operator: str) -> float:
+        """Its earnings per cost, over those of all operators."""
+        everyone = [child for children in self._children.values() for child in children]
+        if not any(child.weight for child in everyone):
+            return 1.0
+        own = self._children.get(operator, [])
+        earned = sum(child.weight**0.5 for child in own) / np.mean([child.weight**0.5 for child in everyone])
+        spent = sum(child.cost + 1e-3 for child in own) / np.mean([child.cost + 1e-3 for child in everyone])
+        return float((_PRIOR_CHILDREN + earned) / (_PRIOR_CHILDREN + spent))

@@ -1,0 +1,43 @@
+"""A target that grows by factors, such as a price, learned on a scale where it grows by sums."""
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.forms.composite import Exponentiated
+from game.node import Node
+from game.parameters import Real
+from game.shape import REGRESSION
+from game.templates.tree import Template
+
+_ROWS_FOR_SCALE = 3000
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    origin = min(0.0, float(data.target.min()))
+    shift = template["shift"] * (float(data.prior[0]) - origin) + 1e-6 * data.target_spread - origin
+
+    def logarithms(rows: Dataset) -> dict[str, np.ndarray]:
+        return {"target": np.log(np.maximum(rows.target, origin) + shift)}
+
+    logged = data.changed(logarithms)
+    model = context.fit_child(template.children[0], logged)
+    low, high = float(logged.target.min()), float(logged.target.max())
+    high += 0.1 * (high - low)
+    # The mean of logarithms lies under the logarithm of the mean, which one factor makes up for.
+    sample = data.take(context.rng.permutation(np.flatnonzero(data.row_weights))[:_ROWS_FOR_SCALE])
+    plain = Exponentiated(model, low, high, 1.0, 0.0).predict(sample.values)[:, 0]
+    factor = (sample.target + shift) @ sample.row_weights / (plain @ sample.row_weights)
+    return Exponentiated(model, low, high, float(factor), shift)
+
+
+LOG_TARGET = Node(
+    "LogTarget",
+    "Its child learns the logarithm of the target plus `shift` times its mean.",
+    _fit,
+    kind="feature",
+    tasks=(REGRESSION,),
+    parameters=(Real("shift", 0.1, 0.01, 1, log=True, limits=(0, 1e6)),),
+    useful=lambda shape: not shape.classes and shape.lowest_target >= 0,
+)

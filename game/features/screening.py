@@ -1,0 +1,122 @@
+"""A cheap test of many new columns: how much of a rough model's errors each would explain."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations, product
+
+import lightgbm
+import numpy as np
+from scipy.special import expit, logit
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.steps import Chain, Combined
+from game.templates.tree import Template
+
+_MOST_ROWS, _MOST_CELLS = 6000, 400_000
+_MOST_CLASSES = 4
+_STEP = 0.7
+_BREEDING = 4
+"""So many of a generation's best are combined further."""
+Pairs = list[tuple[int, int]]
+_SETTINGS = {
+    "num_leaves": 8,
+    "learning_rate": 0.2,
+    "max_bin": 63,
+    "boost_from_average": False,
+    "deterministic": True,
+    "force_col_wise": True,
+    "feature_pre_filter": False,
+    "num_threads": 1,
+    "verbose": -1,
+}
+
+
+@dataclass(eq=False)
+class Screen:
+    """A sample of rows, and for each output the slope and curvature of a rough booster's loss on them."""
+
+    values: np.ndarray
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    importances: np.ndarray
+
+    @staticmethod
+    def of(data: Dataset, rounds: int, context: FitContext) -> "Screen":
+        size = min(_MOST_ROWS, max(500, _MOST_CELLS // len(data.columns)))
+        sample = data.take(context.rng.permutation(np.flatnonzero(data.row_weights))[:size])
+        settings = _SETTINGS | {
+            "objective": "binary" if data.classes else "l2",
+            "min_data_in_leaf": min(20, 1 + len(sample) // 10),
+        }
+        slopes, curvatures, importances = [], [], np.zeros(len(data.columns))
+        for target, start in _outputs(sample):
+            table = lightgbm.Dataset(
+                sample.values,
+                target,
+                weight=sample.row_weights,
+                init_score=np.full(len(sample), start),
+                categorical_feature=np.flatnonzero(data.levels).tolist(),
+            )
+            trees = lightgbm.train(settings, table, rounds, keep_training_booster=True)
+            scores = start + np.asarray(trees.predict(sample.values, raw_score=True, num_threads=1))
+            guess = expit(scores) if data.classes else scores
+            slopes.append((target - guess) * sample.row_weights)
+            curvatures.append((guess * (1 - guess) if data.classes else 1) * sample.row_weights)
+            importances += trees.feature_importance("gain")
+        return Screen(sample.values, np.array(slopes), np.array(curvatures), importances)
+
+    def leading(self, columns: np.ndarray, count: int) -> list[int]:
+        return columns[np.argsort(-self.importances[columns], kind="stable")[:count]].tolist()
+
+    def bred(
+        self,
+        template: Template,
+        parents: list[int],
+        offspring: Callable[[np.ndarray, Pairs], Combined],
+        cells: Callable[[np.ndarray], np.ndarray],
+    ) -> tuple[Chain, int]:
+        """A step that adds the template's `columns` over `depth` generations, and the number that it adds."""
+        values, pairs, steps = self.values, list(combinations(parents, 2)), []
+        count = max(1, template["columns"] // template["depth"])
+        for _ in range(min(template["depth"], template["columns"])):
+            offered = offspring(values, pairs)
+            if not (chosen := self._chosen(cells(offered.added(values)), count)):
+                break
+            steps.append(offered.only(chosen))
+            best = (values.shape[1] + np.searchsorted(sorted(chosen), chosen[:_BREEDING])).tolist()
+            values, pairs = steps[-1].transform(values), [*product(best, parents), *combinations(best, 2)]
+        return Chain(tuple(steps)), values.shape[1] - self.values.shape[1]
+
+    def _chosen(self, cells: np.ndarray, count: int) -> list[int]:
+        """Up to `count` candidates, each the best on the errors that the earlier ones have left.
+
+        `cells` has a row per candidate, which puts each sampled row in a cell with a small number.
+        """
+        shortlist = np.argsort(-self._gains(cells), kind="stable")[: 4 * count].tolist()
+        chosen: list[int] = []
+        while shortlist and len(chosen) < count and (gains := self._gains(cells[shortlist])).max() > 0:
+            chosen.append(shortlist.pop(gains.argmax()))
+            own = cells[chosen[-1]]
+            for slopes, curvatures in zip(self.slopes, self.curvatures, strict=True):
+                steps = np.bincount(own, slopes) / (np.bincount(own, curvatures) + 5 * curvatures.mean() + 1e-9)
+                slopes -= _STEP * curvatures * steps[own]
+        return chosen
+
+    def _gains(self, cells: np.ndarray) -> np.ndarray:
+        """A row's product with itself is left out, so that noise gains nothing however many the cells are."""
+        gains = np.zeros(len(cells))
+        for slopes, curvatures in zip(self.slopes, self.curvatures, strict=True):
+            squares, penalty = slopes**2, 5 * curvatures.mean() + 1e-9
+            for place, own in enumerate(cells):
+                agreement = np.bincount(own, slopes) ** 2 - np.bincount(own, squares)
+                gains[place] += (agreement / (np.bincount(own, curvatures) + penalty)).sum()
+        return gains
+
+
+def _outputs(data: Dataset) -> list[tuple[np.ndarray, float]]:
+    """Targets with their starting scores: the commonest classes, or the number with its far tails cut."""
+    if not data.classes:
+        return [(np.clip((data.target - data.prior[0]) / data.target_spread, -5, 5), 0.0)]
+    classes = np.argsort(-data.prior, kind="stable")[: 1 if data.classes == 2 else _MOST_CLASSES]
+    return [((data.target == each).astype(float), logit(data.prior[each])) for each in classes]
