@@ -223,8 +223,10 @@ def _why_not(trials: list[Trial]) -> str:
         "slow": "predicted too slowly",
     }
     causes = [trial.cause for trial in trials if trial.status == "failed"]
-    told = " and ".join(f"{count} {words[status]}" for status, count in counts.most_common())
-    return f"of the trials, {told}" + (f" (first failure: {causes[0]})" if causes else "")
+    told = " and ".join(
+        f"{count} trial{'s' * (count > 1)} {words[status]}" for status, count in counts.most_common()
+    )
+    return told + (f" (first failure: {causes[0]})" if causes else "")
 
 
 def _by_row(data: Dataset, schedule: Schedule, stage: int, predictions: np.ndarray) -> np.ndarray:

@@ -16,5 +16,6 @@ def run(study: Study) -> str:
         study.measured(table, system, study.seconds or budget)
         for system in chosen_among(study.systems or usual, SYSTEMS, "system")
     ]
-    figures = frame_of(found)[["system", "loss", "seconds", "peak_mb", "error"]].fillna({"error": ""})
+    figures = frame_of(found)[["system", "loss", "seconds", "peak_mb", "error"]]
+    figures["error"] = figures["error"].astype(object).fillna("")
     return f"# {rows:,} training rows\n\nThe loss is 1 - AUC.\n\n{markdown(figures)}"

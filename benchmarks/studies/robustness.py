@@ -69,7 +69,7 @@ def _tables(study: Study) -> str:
     }
     summary = {name: _count(passed) for name, passed in checks.items()}
     summary |= {"most seconds": rows["seconds"].max(), "constant models": rows["constant"].eq(True).sum()}
-    misses = rows[~pd.concat(checks, axis=1).all(axis=1)].fillna({"error": ""})
+    misses = rows[~pd.concat(checks, axis=1).all(axis=1)].astype({"error": object}).fillna({"error": ""})
     return markdown(pd.DataFrame([summary])) + (f"\n{markdown(misses)}" if len(misses) else "")
 
 

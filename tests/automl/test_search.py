@@ -50,7 +50,7 @@ def test_a_learner_that_raises_dies_or_hangs_costs_one_trial():
 
 def test_when_every_trial_fails_the_warning_says_why():
     register(Node("Raises", "", lambda template, data, context: 1 / 0))
-    with pytest.warns(UserWarning, match="constant.*1 failed.*ZeroDivisionError"):
+    with pytest.warns(UserWarning, match="constant.*1 trial failed.*ZeroDivisionError"):
         model = AutoMLRegressor(max_trials=1, nodes=["Raises"], n_jobs=1).fit(X, Y["spend"])
     np.testing.assert_allclose(model.predict(X), Y["spend"].mean())
 

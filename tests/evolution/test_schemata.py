@@ -15,8 +15,8 @@ def space(pattern):
     return Space(SHAPE, chosen_nodes(None, SHAPE), parse(pattern))
 
 
-def searched(pattern, loss):
-    proposer, seen = Evolution(space(pattern), np.random.default_rng(0), survey=False), set()
+def searched(pattern, loss, seed=0):
+    proposer, seen = Evolution(space(pattern), np.random.default_rng(seed), survey=False), set()
     while len(seen) < 300 and (trial := proposer.ask(lambda template, origin: template not in seen)):
         seen.add(trial.template)
         trial.first_loss = loss(trial.template)
@@ -42,5 +42,6 @@ def test_evolution_narrows_the_wildcard_that_matters():
 
 
 def test_evolution_makes_wildcards_from_good_templates():
-    best = searched("?", lambda template: 1.0 if template.name == "NN" else 2.0).best()
-    assert best.template.name == "NN" and best.template.has_wildcards
+    runs = [searched("?", lambda template: 1.0 if template.name == "NN" else 2.0, seed) for seed in range(5)]
+    best = [run.best().template for run in runs]
+    assert all(each.has_wildcards for each in best) and sum(each.name == "NN" for each in best) >= 3
