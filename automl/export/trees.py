@@ -8,11 +8,9 @@ import numpy as np
 
 from automl.export.graph import ML, Tensor
 from game.forms.booster import Booster
+from game.forms.booster_text import read_trees
 from game.forms.forest import Forest, joined_links
 from game.forms.links import respond
-
-_IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
-"""The bits of LightGBM's decision_type."""
 
 
 @dataclass(frozen=True)
@@ -72,62 +70,30 @@ def forest(form: Forest, x: Tensor) -> Tensor:
 
 
 def booster(form: Booster, x: Tensor) -> Any:
-    head, *blocks = (
-        dict(line.split("=", 1) for line in block.splitlines() if "=" in line)
-        for block in form.text.tobytes().decode().split("\nTree=")
-    )
-    outputs, sets = int(head["num_tree_per_iteration"]), _Sets(x.astype(float))
-    trees = [_tree(block, number % outputs, sets) for number, block in enumerate(blocks)]
-    joined = {name: np.concatenate([getattr(tree, name) for tree in trees]) for name in vars(trees[0])}
-    joined["roots"], joined["links"] = joined_links(
-        [(each.roots, each.links, len(each.leaf_values)) for each in trees]
-    )
-    inputs, joined["columns"] = sets.with_inputs(joined["columns"])
-    return respond(form.centre + form.spread * _Trees(**joined).summed(inputs, outputs), form.link)
+    trees = read_trees(form.text.tobytes().decode())
+    own_links = np.split(trees.links, np.cumsum(trees.sizes - 1)[:-1])
+    roots, links = joined_links([(np.array([0 if len(own) else -1]), own, len(own) + 1) for own in own_links])
+    inputs, set_columns = _with_sets(x.astype(float), trees.sets)
+    columns, on_set = trees.columns.copy(), trees.set_numbers >= 0
+    columns[on_set] = set_columns[trees.set_numbers[on_set]]
+    thresholds = np.where(on_set, 0.5, trees.thresholds)
+    outputs = np.repeat(np.arange(len(trees.sizes)) % trees.outputs, trees.sizes)
+    joined = _Trees(roots, columns, thresholds, links, trees.nan_goes_left, trees.leaf_values, outputs)
+    return respond(form.centre + form.spread * joined.summed(inputs, trees.outputs), form.link)
 
 
-class _Sets:
-    """Splits on sets of categories, as further columns that are 0 for a member.
+def _with_sets(x: Tensor, sets: list[tuple[int, np.ndarray]]) -> tuple[Tensor, np.ndarray]:
+    """The inputs with a further column for each set of codes, which is 0 for a member; and those columns.
 
     onnxruntime unrolls ONNX's own set splits into a subtree per member, which grows out of hand.
     """
-
-    def __init__(self, x: Tensor) -> None:
-        self._x = x
-        self._numbers: dict[tuple[int, bytes], int] = {}
-
-    def column_for(self, column: int, words: np.ndarray) -> int:
-        bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
-        return self._x.width + self._numbers.setdefault(
-            (column, bits.tobytes().rstrip(b"\0")), len(self._numbers)
-        )
-
-    def with_inputs(self, columns: np.ndarray) -> tuple[Tensor, np.ndarray]:
-        """The inputs with the sets of each category side by side, and the splits' columns among them."""
-        parts, order = [self._x], list(range(self._x.width))
-        for column in sorted({column for column, _ in self._numbers}):
-            own = {bits: number for (owner, bits), number in self._numbers.items() if owner == column}
-            unknown = max(map(len, own))
-            outside = np.ones((unknown + 1, len(own)), dtype=np.uint8)
-            for place, bits in enumerate(own):
-                outside[: len(bits), place] -= np.frombuffer(bits, np.uint8)
-            parts.append(np.minimum(self._x[:, column].filled(unknown), unknown).looked_up(outside))
-            order += [self._x.width + number for number in own.values()]
-        return self._x.joined(parts), np.argsort(order)[columns]
-
-
-def _tree(block: dict[str, str], output: int, sets: _Sets) -> _Trees:
-    def numbers(name: str, kind: type = int) -> np.ndarray:
-        return np.array(block.get(name, "").split(), dtype=kind)
-
-    columns, thresholds, kinds = numbers("split_feature"), numbers("threshold", float), numbers("decision_type")
-    bounds, words, values = numbers("cat_boundaries"), numbers("cat_threshold"), numbers("leaf_value", float)
-    # Where it has seen no NaN, LightGBM reads one as zero.
-    nan_goes_left = np.where(kinds & _KNOWS_NAN, kinds & _DEFAULTS_LEFT > 0, thresholds >= 0)
-    for split in np.flatnonzero(kinds & _IS_CATEGORICAL):
-        first = int(thresholds[split])
-        columns[split] = sets.column_for(columns[split], words[bounds[first] : bounds[first + 1]])
-        thresholds[split] = 0.5
-    links = np.column_stack([numbers("left_child"), numbers("right_child")])
-    root = np.array([0 if len(links) else -1])
-    return _Trees(root, columns, thresholds, links, nan_goes_left, values, np.full(len(values), output))
+    parts, order = [x], []
+    for column in sorted({column for column, _ in sets}):
+        own = {number: members for number, (owner, members) in enumerate(sets) if owner == column}
+        unknown = max(map(len, own.values()))
+        outside = np.ones((unknown + 1, len(own)), dtype=np.uint8)
+        for place, members in enumerate(own.values()):
+            outside[: len(members), place] = ~members
+        parts.append(np.minimum(x[:, column].filled(unknown), unknown).looked_up(outside))
+        order += list(own)
+    return x.joined(parts), x.width + np.argsort(order)

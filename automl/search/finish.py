@@ -14,6 +14,7 @@ from evolution.racing import blend_gain
 from evolution.trial import Trial
 from game.forms.base import Fitted
 from game.forms.composite import Average, Layered, Tempered
+from game.forms.pooling import pooled
 from game.templates.tree import Template
 
 
@@ -40,9 +41,7 @@ class Ensemble:
         return self.choice.predictions(self.library)
 
     def fitted(self, store: Store, parts: Mapping[Trial, range]) -> Fitted:
-        members = [
-            Average.of([store.get(trial.number, split) for split in parts[trial]]) for trial in self.members
-        ]
+        members = [pooled([store.get(trial.number, split) for split in parts[trial]]) for trial in self.members]
         weights = np.array(list(self.members.values()))
         model: Fitted = Average(tuple(members), weights)
         if self.choice.layer:

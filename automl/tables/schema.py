@@ -81,8 +81,11 @@ class Schema:
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
         if len(frame) == 1:  # Taking a column from a frame costs more than all else that is done to one cell.
             cells = dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0], strict=True))
-            if None not in (row := [field.encoded_cell(cells[field.name]) for field in self.fields]):
-                return np.array([row], dtype=float)
+            row: list[float] = []
+            for field in self.fields:
+                cell = field.encoded_cell(cells[field.name])
+                row += [part[0] for part in field.encode(frame[field.name])] if cell is None else [cell]
+            return np.array([row], dtype=float)
         return _matrix([part for field in self.fields for part in field.encode(frame[field.name])], len(frame))
 
 

@@ -1,12 +1,15 @@
 """A LightGBM model, kept as the library's own text."""
 
 import re
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from game.forms.base import form
+from game.forms.booster_text import numbers_in, read_trees
+from game.forms.leaf_masks import MOST_LEAVES, LeafMasks
 from game.forms.links import respond
 
 _END = "end of trees\n"
@@ -31,11 +34,14 @@ class Booster:
         return np.frombuffer(trees.encode(), np.uint8)
 
     @cached_property
-    def _trees(self) -> Any:
+    def _scorer(self) -> Callable[[np.ndarray], Any]:
+        text = self.text.tobytes().decode()
+        if numbers_in(text, "num_leaves").max() <= MOST_LEAVES:
+            return LeafMasks(read_trees(text)).scores
         import lightgbm  # Slow to import, and not every model needs it.
 
-        return lightgbm.Booster(model_str=self.text.tobytes().decode())
+        return partial(lightgbm.Booster(model_str=text).predict, raw_score=True, num_threads=1)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        scores = self._trees.predict(values, raw_score=True, num_threads=1).reshape(len(values), -1)
+        scores = self._scorer(values).reshape(len(values), -1)
         return respond(self.centre + self.spread * scores, self.link)

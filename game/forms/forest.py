@@ -1,6 +1,7 @@
 """Averaged decision trees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -48,6 +49,24 @@ class Forest:
             ),
             float(weights @ [each.centre for each in forests]),
             float(spread),
+        )
+
+    def first(self, count: int) -> "Forest":
+        """Of its first trees alone."""
+        splits, leaves = np.zeros(len(self.links), dtype=bool), np.zeros(len(self.leaves), dtype=bool)
+        at = self.roots[:count]
+        while len(at):
+            leaves[~at[at < 0]] = splits[at[at >= 0]] = True
+            at = self.links[at[at >= 0]].ravel()
+        # A leaf's link is negative, so it counts from the end.
+        renumbered = np.append(np.cumsum(splits) - 1, -np.cumsum(leaves)[::-1]).astype(np.int32)
+        return replace(
+            self,
+            roots=renumbered[self.roots[:count]],
+            columns=self.columns[splits],
+            thresholds=self.thresholds[splits],
+            links=renumbered[self.links[splits]],
+            leaves=self.leaves[leaves],
         )
 
     def predict(self, values: np.ndarray) -> np.ndarray:

@@ -6,8 +6,8 @@ import numpy as np
 def probabilities(scores: np.ndarray) -> np.ndarray:
     """Class probabilities from a score per class, or from the second class's log odds."""
     if scores.shape[1] == 1:
-        odds = np.exp(np.clip(scores, -60, 60))
-        return np.hstack([np.ones_like(odds), odds]) / (1 + odds)
+        odds = np.exp(np.minimum(np.maximum(scores, -60), 60))
+        return np.hstack([first := 1 / (1 + odds), odds * first])
     shares = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
     return shares / shares.sum(axis=1, keepdims=True)
 

@@ -2,14 +2,14 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
-from game.forms.base import Fitted, forms_within, with_parts
+from game.forms.base import Fitted, Step, T, forms_within, with_parts
 from game.forms.booster import Booster
 from game.forms.composite import Average, Piped
 from game.forms.forest import Forest
@@ -60,15 +60,21 @@ class Sharing:
             _answers.reset(earlier)
 
 
+def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list[T]] | None:
+    """If there are several models, and each is the same step and then a model of this kind."""
+    piped = [each for each in models if isinstance(each, Piped)]
+    inner = [each.model for each in piped if isinstance(each.model, kind)]
+    if len(inner) == len(models) > 1 and len({_content(each.step, {}) for each in piped}) == 1:
+        return piped[0].step, list[T](inner)
+    return None
+
+
 def _with_forests_joined(form: Any) -> Any:
     """Trees are descended a level at a time, so for a few rows ten forests take ten times as long as one."""
     if not isinstance(form, Average):
         return with_parts(form, _with_forests_joined)
-    piped: list[Any] = [
-        each for each in form.members if isinstance(each, Piped) and isinstance(each.model, Forest)
-    ]
-    if len(piped) == len(form.members) > 1 and len({_content(each.step, {}) for each in piped}) == 1:
-        return Piped(piped[0].step, Forest.mean_of([each.model for each in piped], form.weights))
+    if found := behind_one_step(form.members, Forest):
+        return Piped(found[0], Forest.mean_of(found[1], form.weights))
     return with_parts(form, _with_forests_joined)
 
 

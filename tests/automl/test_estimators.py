@@ -29,7 +29,9 @@ def test_a_search_learns_and_accounts_for_every_trial(kind, target):
     assert {"baseline", "portfolio", "evolved"} <= set(board["origin"])
     assert board["weight"].sum() == pytest.approx(1) and board["rows"].min() < board["rows"].max() == len(X)
     loss = metrics.root_mean_squared_error if kind is AutoMLRegressor else metrics.log_loss
-    assert 0 < model.estimated_loss_ - loss(Y[target], model.oof_predictions_) < 2 * model.estimated_loss_error_
+    assert model.estimated_loss_ > loss(Y[target], model.oof_predictions_)
+    fresh = loss(Y_NEW[target], getattr(model, "predict_proba", model.predict)(X_NEW))
+    assert abs(model.estimated_loss_ - fresh) < 3 * np.sqrt(2) * model.estimated_loss_error_
 
 
 @pytest.mark.parametrize(

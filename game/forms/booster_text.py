@@ -1,0 +1,68 @@
+"""LightGBM's text, read into arrays."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+_IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
+"""The bits of LightGBM's decision_type."""
+
+
+@dataclass(frozen=True)
+class BoostedTrees:
+    """The splits and leaves of all trees, one tree after another. Trees take turns at the outputs."""
+
+    outputs: int
+    sizes: np.ndarray
+    """Each tree's number of leaves."""
+    columns: np.ndarray
+    thresholds: np.ndarray
+    """A number goes left if it is at most this."""
+    nan_goes_left: np.ndarray
+    links: np.ndarray
+    """Left and right: a split of the same tree, which is a later one, or ~leaf."""
+    leaf_values: np.ndarray
+    set_numbers: np.ndarray
+    """Per split, its place in `sets`; -1 for a split on a number."""
+    sets: list[tuple[int, np.ndarray]]
+    """A column, and for its first codes whether they go left. Other codes and NaN go right."""
+
+
+def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
+    return np.fromstring(" ".join(re.findall(f"\n{name}=(.*)", text)).strip(), kind, sep=" ")
+
+
+def read_trees(text: str) -> BoostedTrees:
+    columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
+    thresholds = numbers_in(text, "threshold", float)
+    set_numbers, on_sets = np.full(len(columns), -1), np.flatnonzero(kinds & _IS_CATEGORICAL)
+    sizes, set_counts = numbers_in(text, "num_leaves"), numbers_in(text, "num_cat")
+    places = np.repeat(np.cumsum(set_counts) - set_counts, sizes - 1)[on_sets] + thresholds[on_sets].astype(int)
+    all_words, known = _words(text), dict[tuple[int, bytes], int]()
+    set_numbers[on_sets] = [
+        known.setdefault((column, all_words[place]), len(known))
+        for column, place in zip(columns[on_sets].tolist(), places.tolist(), strict=True)
+    ]
+    return BoostedTrees(
+        outputs=int(numbers_in(text, "num_tree_per_iteration")[0]),
+        sizes=sizes,
+        columns=columns,
+        thresholds=thresholds,
+        # Where it has seen no NaN, LightGBM reads one as zero.
+        nan_goes_left=np.where(kinds & _KNOWS_NAN, kinds & _DEFAULTS_LEFT > 0, thresholds >= 0),
+        links=np.column_stack([numbers_in(text, "left_child"), numbers_in(text, "right_child")]),
+        leaf_values=numbers_in(text, "leaf_value", float),
+        set_numbers=set_numbers,
+        sets=[
+            (column, np.unpackbits(np.frombuffer(words, np.uint8), bitorder="little").view(bool))
+            for column, words in known
+        ],
+    )
+
+
+def _words(text: str) -> list[bytes]:
+    """The bits of each set of codes. A tree's boundaries count from zero, where the one before it ended."""
+    lengths = np.diff(numbers_in(text, "cat_boundaries"))
+    ends, words = 4 * np.cumsum(lengths[lengths > 0]), numbers_in(text, "cat_threshold").astype("<u4").tobytes()
+    return [words[start:end] for start, end in zip([0, *ends.tolist()], ends.tolist(), strict=False)]
