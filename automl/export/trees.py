@@ -70,7 +70,7 @@ def forest(form: Forest, x: Tensor) -> Tensor:
 
 
 def booster(form: Booster, x: Tensor) -> Any:
-    trees = read_trees(form.text.tobytes().decode())
+    trees = read_trees(form.written)
     own_links = np.split(trees.links, np.cumsum(trees.sizes - 1)[:-1])
     roots, links = joined_links([(np.array([0 if len(own) else -1]), own, len(own) + 1) for own in own_links])
     inputs, set_columns = _with_sets(x.astype(float), trees.sets)

@@ -33,14 +33,21 @@ class Booster:
         trees = _LEAF_VALUES.sub(lambda line: _SPARE_DIGITS.sub("", line[0]), _TRAINING_FIGURES.sub("", trees))
         return np.frombuffer(trees.encode(), np.uint8)
 
+    @property
+    def written(self) -> str:
+        return self.text.tobytes().decode()
+
+    @property
+    def has_small_trees(self) -> bool:
+        return bool(numbers_in(self.written, "num_leaves").max() <= MOST_LEAVES)
+
     @cached_property
     def _scorer(self) -> Callable[[np.ndarray], Any]:
-        text = self.text.tobytes().decode()
-        if numbers_in(text, "num_leaves").max() <= MOST_LEAVES:
-            return LeafMasks(read_trees(text)).scores
+        if self.has_small_trees:
+            return LeafMasks(read_trees(self.written)).scores
         import lightgbm  # Slow to import, and not every model needs it.
 
-        return partial(lightgbm.Booster(model_str=text).predict, raw_score=True, num_threads=1)
+        return partial(lightgbm.Booster(model_str=self.written).predict, raw_score=True, num_threads=1)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         scores = self._scorer(values).reshape(len(values), -1)

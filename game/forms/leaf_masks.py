@@ -69,17 +69,19 @@ class LeafMasks:
     def scores(self, values: np.ndarray) -> np.ndarray:
         scores = np.empty((len(values), self._outputs))
         for first in range(0, len(values), _ROWS_AT_ONCE):
-            scores[first : first + _ROWS_AT_ONCE] = self._summed(values[first : first + _ROWS_AT_ONCE]).T
+            part = slice(first, first + _ROWS_AT_ONCE)
+            scores[part] = self.by_round(values[part]).sum(axis=0).T
         return scores
 
-    def _summed(self, values: np.ndarray) -> np.ndarray:
+    def by_round(self, values: np.ndarray) -> np.ndarray:
+        """The values of the leaves reached: by round of boosting, output and row."""
         struck = np.zeros((len(self._starts), len(values)), dtype=self._masks.dtype)
         go_right, step = self._tests.go_right(values), max(1, _CELLS_AT_ONCE // struck.size)
         for first in range(0, len(self._asked) if len(go_right) else 0, step):
             own = go_right.take(self._asked[first : first + step], axis=0) * self._masks[first : first + step]
             struck |= np.bitwise_or.reduce(own, axis=0) if step > 1 else own[0]
         reached = self._values.take(np.bitwise_count(struck ^ (struck + 1)) + self._starts)
-        return reached.reshape(-1, self._outputs, len(values)).sum(axis=0)
+        return reached.reshape(-1, self._outputs, len(values))
 
 
 def _layout(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,6 +13,7 @@ from game.forms.base import Fitted, Step, T, forms_within, with_parts
 from game.forms.booster import Booster
 from game.forms.composite import Average, Piped
 from game.forms.forest import Forest
+from game.forms.joined_boosters import JoinedBoosters
 
 _answers: ContextVar[dict[Hashable, tuple[np.ndarray, np.ndarray]]] = ContextVar("answers")
 
@@ -39,7 +40,7 @@ class Sharing:
 
     def __init__(self, model: Fitted) -> None:
         contents: dict[int, Hashable] = {}
-        model = _with_forests_joined(model)
+        model = _with_trees_joined(model)
         uses = Counter(_content(each, contents) for each in forms_within(model))
         shared: dict[Hashable, _Once] = {}
 
@@ -69,13 +70,13 @@ def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list
     return None
 
 
-def _with_forests_joined(form: Any) -> Any:
-    """Trees are descended a level at a time, so for a few rows ten forests take ten times as long as one."""
+def _with_trees_joined(form: Any) -> Any:
+    """A model's trees are scored side by side, so for a few rows ten models take ten times as long as one."""
     if not isinstance(form, Average):
-        return with_parts(form, _with_forests_joined)
+        return with_parts(form, _with_trees_joined)
     if found := behind_one_step(form.members, Forest):
         return Piped(found[0], Forest.mean_of(found[1], form.weights))
-    return with_parts(form, _with_forests_joined)
+    return JoinedBoosters.of(form) or with_parts(form, _with_trees_joined)
 
 
 def _content(value: Any, known: dict[int, Hashable]) -> Hashable:

@@ -7,9 +7,11 @@ from generated import dataset, fitted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from game.forms.base import unstopped
 from game.forms.booster import Booster
 from game.forms.booster_text import read_trees
 from game.forms.composite import Average
+from game.forms.joined_boosters import JoinedBoosters
 from game.forms.leaf_masks import LeafMasks
 from game.forms.pooling import pooled
 
@@ -70,3 +72,16 @@ def test_pooled_forests_keep_each_folds_first_trees(task):
     )
     np.testing.assert_allclose(model.predict(new), expected.predict(new))
     assert len(model.members[0].model.leaves) < 0.7 * len(folds[0].model.leaves)
+
+
+@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
+@pytest.mark.parametrize("leaves", [9, 200])
+def test_joined_boosters_give_the_mean_of_each_alone(task, leaves):
+    data = dataset(task)
+    templates = [
+        f"GBM(leaves={each}, min_leaf=1, rate={rate})" for each, rate in [(3, 0.3), (leaves, 0.1), (5, 0.2)]
+    ]
+    mean = Average.of([unstopped(fitted(each, data)) for each in templates], [1, 2, 4])
+    joined = JoinedBoosters.of(mean)
+    for rows in (1, 3, 50):
+        assert joined.predict(data.values[:rows]) == pytest.approx(mean.predict(data.values[:rows]))
