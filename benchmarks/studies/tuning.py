@@ -1,7 +1,9 @@
 """The thesis's sections 4.2 and 5.2: defaults against every tuner, member counts, and weighing time."""
 
 from dataclasses import replace
+from pathlib import Path
 
+import joblib
 import pandas as pd
 
 from benchmarks.comparing.figures import draw_comparison
@@ -28,18 +30,19 @@ _WEIGHED = "_per_second"
 def run(study: Study) -> str:
     tuners = ("default", "smac", "smac_per_second") if study.quick else TUNERS
     learners = [ModelConfig(*pair) for pair in _LEARNERS.items()][: 1 if study.quick else None]
-    for name in ("higgs", "departure-with-DepTime"):
-        experiment = Experiment(
-            name,
-            models=learners,
-            subsets=[0.1],
-            tuners=tuners,
-            trials=2 if study.quick else 20,
-            **scenarios(study)[name],
-        )
-        run_experiment(experiment, study.out, verbose=True)
-        counting = replace(experiment, models=[_COUNTS], tuners=("default", "random"))
-        results = run_experiment(counting, study.out, verbose=True)
+    trials, offered = 2 if study.quick else 20, scenarios(study)
+    experiments = [
+        Experiment(name, models=learners, subsets=[0.1], tuners=tuners, trials=trials, **offered[name])
+        for name in ("higgs", "departure-with-DepTime")
+    ]
+    # A tuner fits one model at a time, on one thread, so each table has a core to itself.
+    results = pd.concat(
+        joblib.Parallel(min(len(experiments), joblib.cpu_count()))(
+            joblib.delayed(_tuned)(each, study.out / each.name) for each in experiments
+        ),
+        ignore_index=True,
+    )
+    results.to_csv(study.out / "results.csv", index=False)
     whole = results[results["subset"] == results["subset"].max()]
     runs = ["name", "model", "tuner"]
     best = whole.sort_values("logloss_validation", kind="stable").drop_duplicates(runs).sort_index()
@@ -50,7 +53,8 @@ def run(study: Study) -> str:
     draw_comparison(comparison, study.out)
     return "\n".join(
         [
-            f"# Tuning\n\nTest accuracy of the trial that is best on validation, of {experiment.trials}.\n",
+            f"# Tuning\n\nTest accuracy of the trial that is best on validation, of {trials}.",
+            "A fit has one thread, and the two tables run side by side if there are two cores.\n",
             markdown(accuracies.reset_index(), 3),
             f"Friedman's p is {comparison.friedman['p']:.3g}.\n\n![Ranks](critical-difference.png)\n",
             "## The median trial on all of the subset's rows\n",
@@ -68,6 +72,12 @@ def run(study: Study) -> str:
             *_pictures(study, results),
         ]
     )
+
+
+def _tuned(experiment: Experiment, out: Path) -> pd.DataFrame:
+    run_experiment(experiment, out, verbose=True)
+    counting = replace(experiment, models=[_COUNTS], tuners=("default", "random"))
+    return run_experiment(counting, out, verbose=True)
 
 
 def _weighed(results: pd.DataFrame, best: pd.DataFrame) -> pd.DataFrame:
