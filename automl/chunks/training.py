@@ -8,8 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.interrupts import Stop
 from automl.search.store import Store, temporary_store
 from automl.search.venue import Venue
@@ -87,7 +87,7 @@ class Training:
         waiting = deque((number, chunk) for chunk in range(count) for number in range(len(self.trained)))
         total, out, retried = len(waiting), 0, set()
         end = self.last_moment - min(1.0, 0.1 * (self.last_moment - time.monotonic()))
-        with threadpool_limits(1), temporary_store() as store:
+        with one_thread(), temporary_store() as store:
             workbench = Workbench(self.chunks, store, self.seed)
             with closing(self.venue.executor(workbench, end, expected_seconds)) as executor:
                 while (waiting or out) and time.monotonic() < self.last_moment and not self.stop.requested:

@@ -20,6 +20,11 @@ from automl.tables.schema import Schema
 from automl.tables.target import Target, target_for
 
 
+def counted_from(start: float, settings: Settings) -> float:
+    """Imports count against the time, but they may not take most of a short one."""
+    return max(start, time.monotonic() - settings.seconds / 4)
+
+
 def fit_file(
     arguments: dict[str, Any], out: Path, template_out: Path | None, start: float, quiet: bool
 ) -> None:
@@ -31,15 +36,13 @@ def fit_file(
     check_output(out, *inputs)
     if template_out:
         check_output(template_out, *inputs, out, flag="--save-template")
-    # Imports count against the time, but they may not take most of a short one.
-    start = max(start, time.monotonic() - settings.seconds / 4)
     opening: list[str] = []
 
     def announce(schema: Schema, target: Target, rows: int) -> None:
         opening.extend(_opening(schema, target, rows, task is None))
 
     with progress_display(not quiet, opening) as report:
-        model = fit_model(given, deciding, settings, start, report, announce)
+        model = fit_model(given, deciding, settings, counted_from(start, settings), report, announce)
     finish(model, out)
     if template_out:
         with replacing(template_out) as temporary:

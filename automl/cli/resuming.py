@@ -1,12 +1,11 @@
 """`automl resume`."""
 
 import json
-import time
 from pathlib import Path
 from typing import Any
 
 from automl.archive import too_new
-from automl.cli.fitting import finish, fit_file
+from automl.cli.fitting import counted_from, finish, fit_file
 from automl.cli.running import check_output
 from automl.fitting.fit import resume_model
 from automl.fitting.settings import Settings
@@ -34,8 +33,9 @@ def resume_run(
         return
     if not (stored and (folder / TABLE).is_file()):
         raise InputError(f"{folder} has no copy of its table or its metric; call fit again with this run_dir.")
+    settings = Settings(**stored | changes)
     with progress_display(not quiet) as report:
-        model = resume_model(Settings(**stored | changes), max(start, time.monotonic() - 0.5), report)
+        model = resume_model(settings, counted_from(start, settings), report)
     finish(model, out)
 
 

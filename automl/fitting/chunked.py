@@ -8,11 +8,11 @@ from functools import cached_property
 from numbers import Integral
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from automl.chunks.dealing import Dealt
 from automl.chunks.holding import Held, held
 from automl.chunks.training import Chunks, Trained, Training
+from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
 from automl.model.held_out import held_out_sample
@@ -213,7 +213,7 @@ class ChunkedFit:
     def _searched(self) -> Model:
         """The holdout weighs the winners across chunks against each other and the sample's ensemble."""
         job, judge, sampled = self.job, self._judge, self._sampled()
-        with threadpool_limits(1), np.errstate(over="ignore", under="ignore"):
+        with one_thread(), np.errstate(over="ignore", under="ignore"):
             library, sizes = [sampled.fitted.predict(self._holdout.values)], [file_bytes(sampled.fitted)]
         progress = Progress(
             len(sampled.leaderboard) - 1, judge.loss(library[0]), judge.metric.loss_name, 0, self._search_share

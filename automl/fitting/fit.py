@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from automl.chunks.dealing import dealt
 from automl.chunks.sizing import cells_that_fit, chunk_count
+from automl.cores import one_thread
 from automl.fitting.chunked import ChunkedFit
 from automl.fitting.job import Announce, Job
 from automl.fitting.settings import Settings
@@ -114,7 +114,7 @@ def _told(
 
 
 def _check_latency(model: Model, values: np.ndarray, most: float) -> None:
-    with threadpool_limits(1):
+    with one_thread():
         if (row_us := row_microseconds(model.sharing, values, most)) > _LATENCY_SLACK * most:
             warn(f"The model takes {row_us:.3g} microseconds a row, not {most:g}; distil it, or simplify it.")
 

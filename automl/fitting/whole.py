@@ -5,8 +5,8 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
@@ -58,7 +58,7 @@ def fit_on_all_rows(prepared: Prepared, job: Job) -> Model:
     data, start = prepared.data, time.monotonic()
     [template] = job.recipe(data.shape) or {}
     # Only LightGBM gets the threads, since its result does not depend on their number, and BLAS's does.
-    with threadpool_limits(1):
+    with one_thread():
         fitted = FitContext(job.seed, threads=job.venue.cores).fit_child(template, data)
     entry = Entry(str(template), "user", "ok", len(data), math.nan, time.monotonic() - start, 1.0, "")
     model = Model(prepared.schema, prepared.target, fitted, {str(template): 1.0}, (entry,))

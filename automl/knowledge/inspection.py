@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.knowledge.file import knowledge_named
 from automl.tables.examples import Prepared
 from automl.tables.given import Given
@@ -57,7 +57,7 @@ def check_level(level: Any) -> None:
 
 def consulted(knowledge: Knowledge, data: Dataset, level: float) -> tuple[dict[str, float], Advice]:
     # One thread, since BLAS's sums depend on their number.
-    with threadpool_limits(1):
+    with one_thread():
         features = metafeatures(data)
         return features, knowledge.advice(features, level)
 

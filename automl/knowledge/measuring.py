@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.knowledge.cache import Cache
 from automl.knowledge.index import ListedTable
 from automl.search.work import Folds
@@ -155,7 +155,7 @@ class Probe:
 
 
 def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache: Cache) -> Experience:
-    with threadpool_limits(1):
+    with one_thread():
         probe = Probe(capped_sample(table), cache)
         optima = {node: best for node in TUNED if (best := probe.optimum(node, trials))}
         templates = [next(iter(suited([text], probe.data.shape)), None) for text in pool] + list(

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.fitting.scorers import metric_for
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry
@@ -45,7 +45,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
     patterns: Sequence[Template] = [template] if template else list(map(parse, _STUDENTS))
     students = []
     for each in (replace(space, pattern=pattern).any_template(rng) for pattern in patterns):
-        with threadpool_limits(1):
+        with one_thread():
             fitted = FitContext().fit_child(each, lessons)
         students.append(replace(teacher, fitted=fitted, members={str(each): 1.0}))
     student = min(students, key=lambda each: _gap(each.predicted(held.values), taught))
@@ -102,7 +102,7 @@ def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 
 def _costs(prefix: str, model: Model, rows: Rows) -> dict[str, float]:
-    with threadpool_limits(1):
+    with one_thread():
         row_us = row_microseconds(model.sharing, rows.values, 50)
     return {f"{prefix}row_us": row_us, f"{prefix}megabytes": file_bytes(model.fitted) / 1e6}
 

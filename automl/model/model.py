@@ -3,14 +3,13 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
-from automl.cores import cores_for
+from automl.cores import cores_for, one_thread
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
 from automl.model.profile import Profile
@@ -25,7 +24,6 @@ from game.forms.sharing import Sharing
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
 """Not the number of cores, on which no prediction may depend."""
-_blas = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +104,7 @@ class Model:
                 outputs[first : first + step] = model.predict(values[first : first + step])
 
         if len(values) > step:
-            with _blas().limit(limits=1), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
+            with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
                 list(threads.map(fill, range(0, len(values), step)))
         elif len(values):
             fill(0)

@@ -10,8 +10,8 @@ from importlib.metadata import version
 from typing import Any
 
 import distributed
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.search.additions import packed_additions, take_additions
 from automl.search.store import temporary_store
 from automl.search.work import DIED, Outcome, Splits, Unit, Workbench
@@ -77,7 +77,7 @@ def _run(parcel: _Parcel, order: list[Unit]) -> tuple[Outcome, bytes]:
     unit = order[0]
     deadline = time.monotonic() + unit.allowance
     take_additions(parcel.additions)
-    with threadpool_limits(1), temporary_store() as store:
+    with one_thread(), temporary_store() as store:
         outcome = Workbench(parcel.splits, store, parcel.seed).run(unit, deadline)
         path = store.path(unit.trial, unit.split)
         return outcome, path.read_bytes() if path.exists() else b""

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from automl.cores import one_thread
 from automl.interrupts import Stop
 from automl.notes import warn
 from automl.runs.journal import Journal
@@ -97,7 +97,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
     reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
     refitting = REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
-    with threadpool_limits(1), nullcontext(plan.journal.store) if plan.journal else temporary_store() as store:
+    with one_thread(), nullcontext(plan.journal.store) if plan.journal else temporary_store() as store:
         latency = Latency(plan.max_latency_us, data, store) if plan.max_latency_us else None
         library = Library(data, plan.schedule, plan.metric, store, latency)
         budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
