@@ -34,7 +34,7 @@ _CURE = "fit with exportable=True (--exportable)"
 
 def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, source: str = "X") -> int:
     """`frame` is plain. Returns the number of rows that were checked."""
-    _check_exportable(model)
+    check_exportable(model)
     frames = [] if frame is None else [model.schema.matched(frame, True, source)]
     proto = _proto(model, inputs.fed(model.schema, frames[0]) if frames else {})
     if proto.ByteSize() >= 2**31:
@@ -68,7 +68,7 @@ def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
     return np.isclose(np.concatenate(theirs).reshape(ours.shape), ours, 1e-12, TOLERANCE * spread).all(axis=1)
 
 
-def _check_exportable(model: Model) -> None:
+def check_exportable(model: Model) -> None:
     if not model.schema.fields:
         raise InputError(
             "The model reads no column, so there is nothing to export; fit it on columns that vary."
@@ -87,8 +87,8 @@ def _check_exportable(model: Model) -> None:
 
 
 def _refusal(model: Model) -> InputError:
-    words = {word for text in model.members for word in re.findall(rf"(?<![=\w]){WORD}(?![=\w])", text)}
-    named = sorted(words - {"outputs"} - (known_names().keys() - set(unexportable_nodes())))
+    words = {word for text in model.members for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
+    named = sorted(words - (known_names().keys() - set(unexportable_nodes())))
     return InputError(f"The node {', '.join(named) or 'TreeEvolution'} cannot be exported; {_CURE}.")
 
 

@@ -12,12 +12,13 @@ import numpy as np
 import pandas as pd
 
 from automl import load
-from automl.tables.fields import NOT_EXPORTED
+from automl.export.file import check_exportable
 from benchmarks.deployment import uncertainty, using
 from benchmarks.markdown import markdown
 from benchmarks.plots.style import figure, legend, log_scale, look_of
 from benchmarks.studies.study import Study, compared, frame_of
 from benchmarks.tables import Table
+from game.errors import InputError
 
 _LIMIT_US = 10
 Measure = Callable[[Table, Path], dict[str, float]]
@@ -74,8 +75,11 @@ def _uncertainty(study: Study) -> str:
 
 def _export(study: Study) -> str:
     def exported(table: Table, path: Path) -> dict[str, float]:
-        is_barred = any(field.kind in NOT_EXPORTED for field in load(path)._model.schema.fields)
-        return using.exported(table, _model(study, table, exportable=True) if is_barred else path)
+        try:
+            check_exportable(load(path)._model)
+        except InputError:
+            path = _model(study, table, exportable=True)
+        return using.exported(table, path)
 
     return markdown(_by_table(study, "export", exported).reset_index(), 4)
 

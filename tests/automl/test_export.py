@@ -108,6 +108,11 @@ def test_what_cannot_be_exported_is_named(template, table, named, tmp_path):
         TemplateRegressor(template).fit(table, Y["spend"]).export_onnx(tmp_path / "m.onnx")
 
 
+def test_the_notation_of_a_count_is_not_taken_for_a_node(tmp_path):
+    with pytest.raises(InputError, match="The node LocalPolynomial cannot"):
+        TemplateClassifier("LocalPolynomial").fit(X, Y["spend"] > Y["spend"].median()).export_onnx(tmp_path / "m")
+
+
 def test_an_exportable_search_refuses_a_template_that_is_not():
     with pytest.raises(InputError, match="LocalPolynomial cannot be exported"):
         AutoMLRegressor(template="LocalPolynomial", exportable=True).fit(X, Y["spend"])
