@@ -22,6 +22,7 @@ def _libraries(modules_imported: int) -> ThreadpoolController:
 
 
 _limiting = threading.Lock()
+_QUICK_TURN = 1e-4
 
 
 @contextmanager
@@ -34,3 +35,16 @@ def one_thread() -> Iterator[None]:
         limits = libraries.select(filepath=unlimited).limit(limits=1)
     with limits:
         yield
+
+
+@contextmanager
+def quick_turns() -> Iterator[None]:
+    """Beside a busy thread, each read or array operation waits a turn of 5 ms to get Python's lock back."""
+    with _limiting:
+        if is_slow := (usual := sys.getswitchinterval()) > 2 * _QUICK_TURN:
+            sys.setswitchinterval(_QUICK_TURN)
+    try:
+        yield
+    finally:
+        if is_slow:
+            sys.setswitchinterval(usual)

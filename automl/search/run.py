@@ -4,13 +4,13 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from automl.cores import one_thread
+from automl.cores import one_thread, quick_turns
 from automl.interrupts import Stop
 from automl.notes import warn
 from automl.runs.journal import Journal
@@ -97,7 +97,8 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
     reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
     refitting = REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
-    with one_thread(), nullcontext(plan.journal.store) if plan.journal else temporary_store() as store:
+    with one_thread(), ExitStack() as stack:
+        store = plan.journal.store if plan.journal else stack.enter_context(temporary_store())
         latency = Latency(plan.max_latency_us, data, store) if plan.max_latency_us else None
         library = Library(data, plan.schedule, plan.metric, store, latency)
         budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
@@ -114,6 +115,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
         expected = min(seconds, _modelled_seconds(data, plan))
         with closing(plan.venue.executor(workbench, budget.end + refitting, expected)) as executor:
             search.run(executor, last_moment, plan.stop, tell_progress)
+            stack.enter_context(quick_turns())  # An abandoned thread may still be winding down.
             if plan.stop.requested:
                 warn("The search was interrupted; this is the best model so far.")
             if not plan.refits:

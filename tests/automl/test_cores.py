@@ -2,6 +2,8 @@ import json
 import subprocess
 import sys
 
+from automl.cores import quick_turns
+
 # In a process of its own, since the tests' process holds the limit already.
 TWO_THREADS = """
 from concurrent.futures import ThreadPoolExecutor
@@ -28,3 +30,10 @@ print([inside, blas_threads()])
 def test_threads_that_overlap_leave_the_limit_as_it_was():
     printed = subprocess.run([sys.executable, "-c", TWO_THREADS], capture_output=True, check=True).stdout
     assert json.loads(printed) == [1, 2]
+
+
+def test_the_switch_interval_is_put_back():
+    usual = sys.getswitchinterval()
+    with quick_turns():
+        assert sys.getswitchinterval() < usual
+    assert sys.getswitchinterval() == usual
