@@ -10,17 +10,18 @@ from automl.explaining.importance import importance
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
+from game.forms.joined_boosters import FEW_ROWS
 
 _IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
 _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
-_TIMED_ROWS, _MOST_PREDICTIONS = 200, 60_000
+_TIMED_ROWS, _MOST_PREDICTIONS = 100, 60_000
 
 
 def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | Bars]]:
     """`rate` is `rows_a_second`."""
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
-    count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 20, dependence.ROWS))
+    count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 5, dependence.ROWS))
     curves = [
         dependence.partial_dependence(model, name, rows.values, count)
         for name in [name for name in ranked.index if name in scaled][:_DEPENDENCES]
@@ -38,7 +39,7 @@ def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | B
 
 def rows_a_second(model: Model, rows: Rows) -> float:
     values = rows.first(_TIMED_ROWS).values
-    model.predicted(values[:1])
+    model.predicted(values[: FEW_ROWS + 1])  # The first batch also parses the boosters.
     start = time.perf_counter()
     model.predicted(values)
     return len(values) / (time.perf_counter() - start)

@@ -10,6 +10,7 @@ from automl.search.store import Store
 from evolution.trial import Trial
 from game.dataset import Dataset
 from game.forms.base import Fitted
+from game.forms.joined_boosters import FEW_ROWS
 
 _BATCHES = (32, 512, 512, 512)
 _CALL_US = 2000
@@ -17,13 +18,15 @@ _CALL_US = 2000
 _READING_US = (0.01, 0.05)
 """What it takes to read a number and a category from a frame."""
 _TREES_PER_US = (25, 12, 40)
+_AIM = 0.7
+"""Of the limit. A timing is the best of a few, selection favours lucky ones, and a machine's speed varies."""
 
 
 def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
     """For a row in a batch, on one core. A model that is far slower than `enough` is timed on fewer rows."""
     rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
     with np.errstate(over="ignore", under="ignore"):
-        model.predict(rows[:1])
+        model.predict(rows[: FEW_ROWS + 1])  # The first batch also parses the boosters.
         for size in _BATCHES:
             start = time.thread_time()
             model.predict(rows[:size])
@@ -35,7 +38,7 @@ def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) 
 
 def quick_boosters(most_us: float) -> list[str]:
     """Left alone, a booster grows trees while they help, whatever they cost. These stop near the limit."""
-    counts = [max(5, round(most_us * trees)) for trees in _TREES_PER_US]
+    counts = [max(5, round(_AIM * most_us * trees)) for trees in _TREES_PER_US]
     return [
         f"GBM(rounds={count}, rate={np.clip(20 / count, 0.05, 0.4):.2g}, leaves={leaves})"
         for count, leaves in zip(counts, (20, 40, 6), strict=True)
@@ -56,7 +59,7 @@ class Latency:
     def budget(self) -> float:
         """What is left for the members, once the row is read."""
         reading = np.dot(_READING_US, (self.data.shape.numbers, self.data.shape.categories))
-        return max(self.most_us - float(reading), self.most_us / 2)
+        return _AIM * max(self.most_us - float(reading), self.most_us / 2)
 
     def of(self, trial: Trial, split: int) -> float:
         if (key := (trial.number, split)) not in self._measured:
