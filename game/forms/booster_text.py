@@ -33,11 +33,13 @@ def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
     return np.fromstring(" ".join(re.findall(f"\n{name}=(.*)", text)).strip(), kind, sep=" ")
 
 
-def read_trees(text: str) -> BoostedTrees:
+def read_trees(text: str, shifts: np.ndarray | int = 0) -> BoostedTrees:
+    """`shifts` are added to the columns of each tree."""
     columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
     thresholds = numbers_in(text, "threshold", float)
     set_numbers, on_sets = np.full(len(columns), -1), np.flatnonzero(kinds & _IS_CATEGORICAL)
     sizes, set_counts = numbers_in(text, "num_leaves"), numbers_in(text, "num_cat")
+    columns += np.repeat(np.broadcast_to(shifts, len(sizes)), sizes - 1)
     places = np.repeat(np.cumsum(set_counts) - set_counts, sizes - 1)[on_sets] + thresholds[on_sets].astype(int)
     all_words, known = _words(text), dict[tuple[int, bytes], int]()
     set_numbers[on_sets] = [

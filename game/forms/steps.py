@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from game.forms.base import Fitted, Step, form
 from game.forms.composite import raw_scores
+from game.forms.kernel import in_blocks
 
 SUM, PRODUCT, RATIO = range(3)
 _OPERATIONS = (np.add, np.multiply, np.divide)
@@ -84,19 +86,15 @@ class Combined:
         return Combined(self.operations[kept], self.left[kept], self.right[kept], self.factors[kept])
 
     @cached_property
-    def _groups(self) -> list[tuple[np.ufunc, np.ndarray]]:
-        places = (np.flatnonzero(self.operations == code) for code in range(len(_OPERATIONS)))
-        return [(operation, own) for operation, own in zip(_OPERATIONS, places, strict=True) if len(own)]
+    def _groups(self) -> list[tuple[np.ufunc, slice]]:
+        bounds = pairwise(np.searchsorted(self.operations, range(len(_OPERATIONS) + 1)).tolist())
+        return [(each, slice(*own)) for each, own in zip(_OPERATIONS, bounds, strict=True) if own[0] < own[1]]
 
     def added(self, values: np.ndarray) -> np.ndarray:
         """What is huge or infinite, such as a ratio over zero, is missing."""
         with np.errstate(all="ignore"):
-            added = np.hstack(
-                [
-                    operation(values[:, self.left[own]], values[:, self.right[own]] * self.factors[own])
-                    for operation, own in self._groups
-                ]
-            )
+            left, right = values[:, self.left], values[:, self.right] * self.factors
+            added = np.hstack([operation(left[:, own], right[:, own]) for operation, own in self._groups])
             squares = np.square(added)
             return added + (squares - squares)
 
@@ -115,10 +113,30 @@ class Lookup:
     tables: tuple[np.ndarray, ...]
     """Per column, a row per key and a last one for unknown values."""
 
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All keys in one order, all tables in one, and the place there of each column's unknown values."""
+        sizes = np.array([len(table) for table in self.tables])
+        # The row for unknown values repeats the last key, so that a search finds the real one first.
+        values = np.concatenate([np.append(keys, keys[-1]) for keys in self.keys])
+        return (
+            _paired(np.arange(len(sizes)).repeat(sizes), values),
+            np.vstack(self.tables),
+            np.cumsum(sizes) - 1,
+        )
+
     def transform(self, values: np.ndarray) -> np.ndarray:
-        parts = [values[:, self.kept]]
-        for column, keys, table in zip(self.columns, self.keys, self.tables, strict=True):
-            wanted = np.nan_to_num(values[:, column], nan=np.inf)
-            found = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-            parts.append(table[np.where(keys[found] == wanted, found, len(keys))])
-        return np.hstack(parts)
+        return np.hstack([values[:, self.kept], in_blocks(self._looked_up, values, len(self.columns))])
+
+    def _looked_up(self, values: np.ndarray) -> np.ndarray:
+        keys, table, unknown = self._joined
+        wanted = _paired(np.arange(len(unknown))[:, None], np.fmin(values[:, self.columns].T, np.inf))
+        found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+        return table[np.where(keys[found] == wanted, found, unknown[:, None]).T].reshape(len(values), -1)
+
+
+def _paired(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """As complex numbers, which NumPy orders by their first part and then by their second."""
+    pairs = np.empty(seconds.shape, dtype=complex)
+    pairs.real, pairs.imag = firsts, seconds
+    return pairs

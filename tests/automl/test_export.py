@@ -110,7 +110,9 @@ def test_what_cannot_be_exported_is_named(template, table, named, tmp_path):
 
 def test_the_notation_of_a_count_is_not_taken_for_a_node(tmp_path):
     with pytest.raises(InputError, match="The node LocalPolynomial cannot"):
-        TemplateClassifier("LocalPolynomial").fit(X, Y["spend"] > Y["spend"].median()).export_onnx(tmp_path / "m")
+        TemplateClassifier("LocalPolynomial").fit(X, Y["spend"] > Y["spend"].median()).export_onnx(
+            tmp_path / "m"
+        )
 
 
 def test_an_exportable_search_refuses_a_template_that_is_not():

@@ -6,6 +6,7 @@ from automl import AutoMLClassifier, AutoMLRegressor, load
 from ensemble_selection import affordable_models
 from game.forms.base import forms_within
 from game.forms.encoder import Encoder
+from game.forms.joined_boosters import JoinedBoosters
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -36,6 +37,19 @@ def test_the_folds_forests_predict_the_same_when_joined(kind, target):
     )
 
 
+@pytest.mark.parametrize("target", ["tier", "spend"])
+@pytest.mark.parametrize(
+    "steps", ["Arithmetic{Crosses{GBM(rounds=9)}}", "TargetEncode(keep=true){GBM(rounds=9)}"]
+)
+def test_boosters_behind_steps_predict_the_same_when_joined(steps, target):
+    kind = AutoMLClassifier if target == "tier" else AutoMLRegressor
+    model = kind(template=steps, cv=3, n_jobs=1).fit(X, Y[target])._model
+    values = model.encoded(NEW)[:60]
+    assert JoinedBoosters.of(model.fitted.members[0])
+    by_threes = np.vstack([model.predicted(rows) for rows in np.split(values, 20)])
+    np.testing.assert_allclose(by_threes, model.fitted.predict(values), atol=1e-9)
+
+
 def test_two_cheap_models_are_preferred_to_a_costly_better_one():
     errors = np.array([[1, 1], [1.25, -0.8], [-0.8, 1.25], [0, 0]])
 
@@ -57,7 +71,7 @@ def test_selection_keeps_to_the_latency(monkeypatch):
     monkeypatch.setattr("automl.search.latency.row_microseconds", by_size)
     monkeypatch.setattr("automl.fitting.fit.row_microseconds", lambda *given: 0)
     model = AutoMLRegressor(
-        max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=6, cv=5, n_jobs=1, random_state=0
+        max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=9, cv=5, n_jobs=1, random_state=0
     )
     board = model.fit(X, Y["spend"]).leaderboard()
     assert 3 < by_size(model._model.fitted, None, None) <= 6 and model.score(NEW, TRUTH["spend"]) > 0.95

@@ -14,6 +14,7 @@ from game.forms.composite import Average
 from game.forms.joined_boosters import JoinedBoosters
 from game.forms.leaf_masks import LeafMasks
 from game.forms.pooling import pooled
+from game.forms.steps import Lookup
 
 
 def mixed(rng, rows, levels):
@@ -85,3 +86,18 @@ def test_joined_boosters_give_the_mean_of_each_alone(task, leaves):
     joined = JoinedBoosters.of(mean)
     for rows in (1, 3, 50):
         assert joined.predict(data.values[:rows]) == pytest.approx(mean.predict(data.values[:rows]))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lookup_agrees_with_a_dictionary(seed):
+    rng = np.random.default_rng(seed)
+    keys = tuple(np.unique(rng.choice([-2.5, 0, 1, 3, np.inf], size)) for size in (1, 4, 9))
+    tables = tuple(rng.normal(size=(len(own) + 1, 2)) for own in keys)
+    values = rng.choice([-9, -2.5, 0, 1, 2, 3, 7, np.nan], (50, 4))
+
+    def looked_up(row):
+        for value, own, table in zip(row[[3, 0, 2]], keys, tables, strict=True):
+            yield from dict(zip(own, table, strict=False)).get(np.inf if np.isnan(value) else value, table[-1])
+
+    found = Lookup(np.array([1]), np.array([3, 0, 2]), keys, tables).transform(values)
+    np.testing.assert_array_equal(found, [[row[1], *looked_up(row)] for row in values])
