@@ -1,6 +1,6 @@
 """The end of a run: the final selection, and the fold models put together."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -40,7 +40,7 @@ class Ensemble:
     def predictions(self) -> np.ndarray:
         return self.choice.predictions(self.library)
 
-    def fitted(self, store: Store, parts: Mapping[Trial, range]) -> Fitted:
+    def fitted(self, store: Store, parts: Mapping[Trial, Sequence[int]]) -> Fitted:
         members = [pooled([store.get(trial.number, split) for split in parts[trial]]) for trial in self.members]
         weights = np.array(list(self.members.values()))
         model: Fitted = Average(tuple(members), weights)

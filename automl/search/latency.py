@@ -1,7 +1,7 @@
 """A limit on the time that a prediction takes."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ _CALL_US = 2000
 _READING_US = (0.01, 0.05)
 """What it takes to read a number and a category from a frame."""
 _TREES_PER_US = (25, 12, 40)
+_ALIKE = 1.1
 _AIM = 0.7
 """Of the limit. A timing is the best of a few, selection favours lucky ones, and a machine's speed varies."""
 
@@ -66,8 +67,16 @@ class Latency:
             self._measured[key] = row_microseconds(self.store.get(*key), self.data.values, self.budget)
         return self._measured[key]
 
-    def thinned(self, parts: Mapping[Trial, range], weights: Mapping[Trial, float]) -> dict[Trial, range]:
+    def _alike(self, trial: Trial, splits: Sequence[int]) -> list[int]:
+        """Only the first split's model is timed, and a booster that stopped later is larger and slower."""
+        sizes = [self.store.path(trial.number, split).stat().st_size for split in splits]
+        return [split for split, size in zip(splits, sizes, strict=True) if size <= _ALIKE * sizes[0]]
+
+    def thinned(
+        self, offered: Mapping[Trial, Sequence[int]], weights: Mapping[Trial, float]
+    ) -> dict[Trial, list[int]]:
         """A fold model for each member, and more where they take away most variance for their cost."""
+        parts = {trial: self._alike(trial, offered[trial]) for trial in weights}
         costs = {trial: self.of(trial, parts[trial][0]) for trial in weights}
         counts, left = dict.fromkeys(weights, 1), self.budget - sum(costs.values())
 

@@ -121,7 +121,7 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
             if not plan.refits:
                 executor.close()
             ensemble = _ensemble(library, search.trials, plan, last_moment + reserve / 2)
-            parts = ensemble.parts if ensemble else {}
+            parts: Mapping[Trial, Sequence[int]] = ensemble.parts if ensemble else {}
             if ensemble and plan.refits:
                 until = 0 if plan.stop.requested else plan.deadline - reserve / 2
                 parts = refitted_parts(ensemble, executor, len(splits), until)

@@ -3,7 +3,12 @@ import pytest
 from generated import customers
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
+from automl.search.latency import Latency
+from automl.search.store import Store
 from ensemble_selection import affordable_models
+from evolution.trial import Trial
+from game import parse
+from game.dataset import Column, Dataset
 from game.forms.base import forms_within
 from game.forms.encoder import Encoder
 from game.forms.joined_boosters import JoinedBoosters
@@ -76,6 +81,15 @@ def test_selection_keeps_to_the_latency(monkeypatch):
     board = model.fit(X, Y["spend"]).leaderboard()
     assert 3 < by_size(model._model.fitted, None, None) <= 6 and model.score(NEW, TRUTH["spend"]) > 0.95
     assert board.loc[board["template"].str.startswith("SVM"), "cause"].str.startswith("too slow").all()
+
+
+def test_a_fold_model_larger_than_the_timed_one_is_not_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(Latency, "of", lambda *given: 1)
+    store, trial = Store(tmp_path), Trial(parse("GBM"), "user")
+    for split, size in enumerate([100, 300, 105, 50]):
+        store.path(trial.number, split).write_bytes(bytes(size))
+    data = Dataset(np.zeros((2, 1)), (Column("x"),), np.zeros(2))
+    assert Latency(100, data, store).thinned({trial: range(4)}, {trial: 1}) == {trial: [0, 2, 3]}
 
 
 def test_a_template_that_cannot_keep_the_latency_says_so():
