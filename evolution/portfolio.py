@@ -15,6 +15,8 @@ _MANY_LEVELS = 150
 _SCOUT = "SigmoidNorm"
 """It seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as fast."""
 _BOOSTER, _NETWORK = "GBM(leaves=16, rate=0.08, columns=0.5)", "NN(width=64, bins=8, rate=0.007)"
+_MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
+_DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.01, decay=0.2, dropout=0.05, optimiser=muon)"
 _PROBES = (
     (6, "Arithmetic", _BOOSTER),
     (10, "LogTarget", _NETWORK),
@@ -22,6 +24,7 @@ _PROBES = (
     (15, "Crosses", _BOOSTER),
 )
 """Feature steps, with a place and a learner for each, for a portfolio that was learned without them."""
+_MUON_PLACES = ((7, _MUON_NETWORK), (13, _DEEP_MUON_NETWORK))
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -50,6 +53,12 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
     return [template for template in suited(texts, space.shape) if space.allows(template)]
 
 
+def _suits_muon(listed: list[Template], shape: Shape) -> bool:
+    """For a portfolio that was learned without it. It beats AdamW on classes, but not on numbers."""
+    parts = (part for template in listed for part in template.walk())
+    return bool(shape.classes) and all(part.get("optimiser", "") != "muon" for part in parts)
+
+
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
     """Those within the space, and the feature steps and main leaves that they lack.
 
@@ -58,8 +67,12 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
     first, *rest = [*texts] or [_SCOUT]
     listed = within([first, _SCOUT, *rest], space)
     used = {part.name for template in listed for part in template.walk()}
+    muon = _suits_muon(listed, space.shape)
     for place, step, learner in _PROBES:
+        learner = _MUON_NETWORK if muon and learner == _NETWORK else learner
         listed[place:place] = within([f"{step}{{{learner}}}"] * (step not in used), space)
+    for place, network in _MUON_PLACES if muon else ():
+        listed[place:place] = within([network], space)
     listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
     if space.shape.most_levels <= _MANY_LEVELS:
         return listed

@@ -1,4 +1,4 @@
-"""Training a network in float32: backpropagation, AdamW and an average of the weights."""
+"""Training a network in float32: backpropagation, AdamW or Muon, and an average of the weights."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -9,6 +9,9 @@ from game.forms.network import sigmoid
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MASK_POOL = 1 << 17
+_QUINTIC, _QUINTIC_ROUNDS = (3.4445, -4.775, 2.0315), 4
+_MUON_SIZE = 0.2
+"""An entry's usual move, in learning rates; about what it is under Adam."""
 
 
 class Layers:
@@ -46,7 +49,8 @@ class Trainer:
         for weights, bias in zip(self.layers.weights[:-1], self.layers.biases[:-1], strict=True):
             weights[:] = rng.normal(0, len(weights) ** -0.5, weights.shape)
             bias[:] = rng.normal(0, 0.3, len(bias))
-        self._mean, self._square, self._scratch = (np.zeros_like(self.layers.flat) for _ in range(3))
+        self._means, self._moves = (Layers(sizes, precision) for _ in range(2))
+        self._mean, self._square = self._means.flat, np.zeros_like(self.layers.flat)
         self._relu = activation == "relu"
         self._rng = rng
         self._keep = 1 - dropout
@@ -94,9 +98,9 @@ class Trainer:
         np.einsum("ij,ij->i", gradient.weights[0], layers.weights[0], out=gradient.gains)
         gradient.weights[0] *= layers.gains[:, None]
 
-    def step(self, rate: float, decay: float, gain_rate: float) -> None:
+    def step(self, rate: float, decay: float, gain_rate: float, muon: bool = False) -> None:
         self.steps += 1
-        gradient, scratch = self.gradient.flat, self._scratch
+        gradient, scratch = self.gradient.flat, self._moves.flat
         # The moments are kept as discounted sums; their scale is in `size`.
         self._mean *= _MOMENTUM
         self._mean += gradient
@@ -109,6 +113,8 @@ class Trainer:
         size *= ((1 - _SQUARE_MOMENTUM**self.steps) / (1 - _SQUARE_MOMENTUM)) ** 0.5
         scratch *= rate * size
         scratch[: len(self.layers.gains)] *= gain_rate
+        if muon:
+            self._orthogonalise_moves(rate)
         self.layers.flat -= scratch
         if self.steps % 4 == 1:
             self.layers.all_weights *= max(0.0, 1 - 4 * rate * decay)
@@ -119,3 +125,24 @@ class Trainer:
             # What belongs to a dead unit decays into subnormal numbers, which are very slow.
             for array in (self._mean, self._square, self.layers.flat, self.average.flat):
                 array[np.abs(array) < 1e-18] = 0
+
+    def _orthogonalise_moves(self, rate: float) -> None:
+        """Muon (Jordan and others, 2024), for all weights but the last layer's."""
+        for depth, move in enumerate(self._moves.weights[:-1]):
+            ahead = self.gradient.weights[depth] + _MOMENTUM * self._means.weights[depth]
+            np.multiply(orthogonalised(ahead), rate * _MUON_SIZE * max(move.shape) ** 0.5, out=move)
+
+
+def orthogonalised(matrix: np.ndarray) -> np.ndarray:
+    """With the same singular vectors, and singular values near one: a Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    linear, cubic, quintic = _QUINTIC
+    matrix = matrix / (np.linalg.norm(matrix) + 1e-20)
+    matrix[np.abs(matrix) < 1e-9] = 0  # Their products would be subnormal, and very slow.
+    for _ in range(_QUINTIC_ROUNDS):
+        gram = matrix @ matrix.T
+        factor = quintic * (gram @ gram) + cubic * gram
+        factor.flat[:: len(factor) + 1] += linear
+        matrix = factor @ matrix
+    return matrix

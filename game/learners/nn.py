@@ -23,17 +23,26 @@ _MOST_KEPT_CELLS = 30_000_000
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
-def _batch_size(rows: int) -> int:
-    return min(rows, 64 if rows < 2000 else 128 if rows < 10_000 else 256)
+def _uses_muon(template: Template) -> bool:
+    return template.get("optimiser", "adam") == "muon"  # A run folder may hold a template from before it.
+
+
+def _stride(template: Template) -> int:
+    """Muon's steps cost more and go further, so it takes fewer, on larger batches."""
+    return 4 if _uses_muon(template) else 1
+
+
+def _batch_size(template: Template, rows: int) -> int:
+    return min(rows, _stride(template) * (64 if rows < 2000 else 128 if rows < 10_000 else 256))
 
 
 def _most_steps(template: Template, rows: int) -> int:
-    return template["epochs"] * max(16, rows // _batch_size(rows))
+    return template["epochs"] * max(16, rows // _batch_size(template, rows))
 
 
 def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
     """Rows and their inputs, without end. A table too large to keep encoded is encoded a block at a time."""
-    size, encoding = _batch_size(len(data)), (template["scaling"], template["bins"])
+    size, encoding = _batch_size(template, len(data)), (template["scaling"], template["bins"])
     encoder = data.encoder(*encoding)
     matrix = data.encoded(*encoding)[1] if len(data) * encoder.width <= _MOST_KEPT_CELLS else None
     while True:
@@ -56,9 +65,10 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         target = ((data.target_matrix - centre) / spread).astype(np.float32)
     sizes = [encoder.width, *[template["width"]] * template["layers"], data.shape.scores]
     trainer = Trainer(sizes, template["activation"], template["dropout"], context.rng)
-    size = _batch_size(len(data))
+    size, stride = _batch_size(template, len(data)), _stride(template)
     weights = (data.row_weights / size).astype(np.float32)[:, None]
-    rates = template["rate"], template["decay"], template["gain_rate"]
+    rates = template["rate"] * stride**0.5, template["decay"], template["gain_rate"]
+    muon = _uses_muon(template)
 
     def train_on(rows: np.ndarray, inputs: np.ndarray) -> None:
         error = trainer.forward(inputs)
@@ -68,7 +78,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         error -= target[rows]
         error *= weights[rows]
         trainer.backward(error)
-        trainer.step(*rates)
+        trainer.step(*rates, muon)
 
     def network() -> Network:
         return Network(*trainer.average.folded(), template["activation"], link, centre, spread)
@@ -84,7 +94,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         if watched.offset is not None:
             predictions = probabilities(class_scores(predictions) + watched.offset)
         stop.observe(trainer.steps, predictions, lambda: current)
-        return trainer.steps - stop.best_step > _PATIENCE_STEPS + stop.best_step / 3 + len(data) / size
+        return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
     most = _most_steps(template, len(data)) if stop else min(_most_steps(template, len(data)), _UNWATCHED_STEPS)
     next_look = 4
@@ -103,17 +113,17 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     inputs, width = shape.width + min(512, shape.numbers * template["bins"]), template["width"]
     weights = width * (inputs + width * (template["layers"] - 1) + shape.scores)
-    size = _batch_size(shape.rows)
-    steps = min(
-        _most_steps(template, shape.rows), 200 + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4
-    )
+    size = _batch_size(template, shape.rows)
+    needed = 200 / _stride(template) + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4
+    steps = min(_most_steps(template, shape.rows), needed)
     step = 7e-5 + weights * (1.5e-9 + 6e-11 * size) + 3e-9 * size * width * template["layers"]
+    step += _uses_muon(template) * (1e-4 + 2e-10 * weights * width)
     return 0.004 + 8e-9 * shape.rows * inputs + steps * step
 
 
 NN = Node(
     "NN",
-    "A network with AdamW, dropout and averaged weights; with bins, on piecewise-linear features.",
+    "A network with AdamW or Muon, dropout and averaged weights; with bins, on piecewise-linear features.",
     _fit,
     parameters=(
         Integer("width", 128, 32, 320, log=True, limits=(1, 4096)),
@@ -125,6 +135,7 @@ NN = Node(
         Real("dropout", 0.1, 0, 0.4, limits=(0, 0.9)),
         Choice("activation", ("silu", "relu")),
         Choice("scaling", ("robust", "quantile", "plain")),
+        Choice("optimiser", ("adam", "muon")),
         Integer("epochs", 150, 10, 300, log=True, searched=False),
     ),
     aliases=(

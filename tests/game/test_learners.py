@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeRegressor
 
 from game.dataset import Column, Dataset
-from game.learners.backprop import Trainer
+from game.learners.backprop import Trainer, orthogonalised
 
 RNG = np.random.default_rng(0)
 ROWS = 250
@@ -95,6 +95,23 @@ def test_backpropagation_matches_finite_differences(activation):
     trainer.layers.flat[:] = start
     trainer.backward(trainer.forward(NEW))
     np.testing.assert_allclose(trainer.gradient.flat, expected, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(6, 20), (20, 6)])
+def test_muons_move_is_near_the_polar_factor(shape):
+    matrix = np.random.default_rng(0).normal(0, 1e-3, shape)
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    core = left.T @ orthogonalised(matrix) @ right.T
+    np.testing.assert_allclose(core, np.diag(core.diagonal()), atol=1e-9)
+    np.testing.assert_allclose(core.diagonal(), 1, atol=0.35)
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "muon"])
+def test_a_network_learns_an_interaction(optimiser):
+    values = np.random.default_rng(0).normal(size=(1500, 3))
+    target = (values[:, 0] * values[:, 1] > 0).astype(int)
+    model = fitted(f"NN(width=32, rate=0.01, optimiser={optimiser})", numeric(values[:1000], target[:1000], 2))
+    assert (model.predict(values[1000:]).argmax(axis=1) == target[1000:]).mean() > 0.95
 
 
 def test_one_sigmoid_finds_a_rule_that_is_linear_in_raw_columns():
