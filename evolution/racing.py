@@ -6,9 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolution.trial import Origin, Trial
-from game.metrics import RowLoss
+from game.metrics import RowLoss, negative_log
 
 _SHARES = (0.1, 0.25, 0.5, 1.0)
+_MISS = 1.0
+"""The log loss of a row that is called wrongly."""
 _PROMOTED = 0.4
 _MEMORY = 30
 
@@ -30,7 +32,9 @@ def blend_gain(
     changes = [before - guide(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
     best = max(changes, key=lambda change: change @ weights)
     mean, scale = best @ weights, max(before @ weights, 1e-300)
-    return Gain(float(mean / scale), float(np.linalg.norm((best - mean) * weights) / scale))
+    # Rows that are nearly all right tell little of a rare miss, though such misses make the loss.
+    unseen = _SHARES[0] * _MISS / len(target) if guide is negative_log else 0
+    return Gain(float(mean / scale), float(np.hypot(np.linalg.norm((best - mean) * weights), unseen) / scale))
 
 
 class Standings:
@@ -61,10 +65,10 @@ class Race:
     def __init__(self) -> None:
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MEMORY))
 
-    def promotes(self, origin: Origin, stage: int, gain: Gain) -> bool:
+    def promotes(self, origin: Origin, stage: int, gain: Gain, lenience: float = 1) -> bool:
         """A portfolio entry goes on unless it is clearly useless; others have to outdo most recent trials."""
         if origin == "portfolio":
-            return gain.mean + gain.error > 0
+            return gain.mean + lenience * gain.error > 0
         recent = self._recent[stage]
         recent.append(gain.mean)
         return gain.mean > 0 and gain.mean >= float(np.quantile(recent, 1 - _PROMOTED, method="lower"))

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 
 from evolution.portfolio import core_cost
@@ -19,6 +20,11 @@ _TRIAL_SHARE = 0.12
 """Of all the cores' time, what one searched trial may be expected to take."""
 _TRIFLE = 0.05
 """Of that."""
+_SCOUTING_SHARE = 0.3
+_PRESSING_SHARE = 0.4
+"""Of the time left. A trial that needs so much to finish can wait no longer."""
+_DEAR_SHARE = 0.2
+"""Of the time left. A trial that needs so much gets no benefit of the doubt."""
 
 
 def fold_count(shape: Shape, seconds: float, cores: int) -> int:
@@ -45,6 +51,7 @@ class Budget:
         self._cap = (
             _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
         )
+        self._scouting_ends = end - (1 - _SCOUTING_SHARE) * self.left if self.timed else -math.inf
         self._log_ratios: dict[str, float] = {}
 
     @property
@@ -102,6 +109,19 @@ class Budget:
         if split <= self._schedule.samples:
             return 0.7 * trial.cost * self._share_of_fold(split) < self.left
         return 0.7 * self._wall_seconds(trial.cost, split) < self.left
+
+    def _share_to_finish(self, trial: Trial) -> float:
+        split = self._schedule.new_splits(trial.next_stage)[0]
+        return self._wall_seconds(trial.cost, split) / max(self.left, 1e-9)
+
+    def affords_scouting(self, waiting: Iterable[Trial]) -> bool:
+        """Whether these can wait with their other folds while one more trial gets its first."""
+        in_time = time.monotonic() < self._scouting_ends
+        return in_time and all(self._share_to_finish(trial) < _PRESSING_SHARE for trial in waiting)
+
+    def lenience(self, trial: Trial) -> float:
+        """From 1 for a trial that is cheap to finish, to 0 for a dear one."""
+        return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1
 
     def is_trifling(self, trial: Trial) -> bool:
         return trial.cost * len(self._schedule.folds) < _TRIFLE * self._cap

@@ -41,6 +41,9 @@ class Search:
         self._racing: dict[int, Trial] = {}
         self._waiting: deque[tuple[Trial, int]] = deque()
         self._held: list[Trial] = []
+        self._scouted: list[Trial] = []
+        """Portfolio entries that have their first fold. The most useful gets its other folds first."""
+        self._scouting = True
         self._dry = False
         """No proposer had a trial. They are asked again after the next result, not at every tick."""
         self._out: dict[Unit, Outcome | None] = {}
@@ -77,7 +80,7 @@ class Search:
                 return bool(self._out)
             self._out[unit] = None
             executor.submit(unit)
-        return bool(self._out or self._waiting or self._held) or self._may_start_trials()
+        return bool(self._out or self._waiting or self._held or self._scouted) or self._may_start_trials()
 
     def _take_results(self, executor: Executor) -> None:
         for unit, outcome in list(self._out.items()):
@@ -94,7 +97,14 @@ class Search:
 
     def _next_unit(self) -> Unit | None:
         self._ask_referees(last_call=False)
-        while self._waiting or self._start_trial() or self._release_held():
+        self._scouting = self._scouting and self._budget.affords_scouting(self._scouted)
+        while (
+            self._waiting
+            or (not self._scouting and self._resume_scouted())
+            or self._start_trial()
+            or self._resume_scouted()
+            or self._release_held()
+        ):
             trial, split = self._waiting.popleft()
             if trial.number in self._racing:
                 return Unit(trial.number, split, trial.template, self._budget.allowance(trial, split))
@@ -108,6 +118,7 @@ class Search:
         asked = (proposer.ask(self._admits) for proposer in self._proposers)
         trial = next(filter(None, asked), None) if self._may_start_trials() and not self._dry else None
         self._dry = trial is None
+        self._scouting &= trial is not None and trial.origin == "portfolio"
         if trial:
             trial.number, trial.cost = max(self._trials, default=0) + 1, self._budget.fold_cost(trial.template)
             self._trials[trial.number] = trial
@@ -145,9 +156,26 @@ class Search:
             self._held.append(trial)
         elif trial.origin == "portfolio" and self._budget.is_trifling(trial):
             self._decide(trial, goes_on=True)  # The second layer has a use for weak models too.
+        elif trial.origin == "portfolio" and self._budget.timed and stage == self._schedule.samples + 1:
+            self._scouted.append(trial)
         elif trial.origin != "user":
+            self._judge(trial)
+
+    def _judge(self, trial: Trial) -> None:
+        gain, lenience = self._library.gain(trial), self._budget.lenience(trial)
+        self._decide(trial, not gain or self._race.promotes(trial.origin, trial.next_stage, gain, lenience))
+
+    def _resume_scouted(self) -> bool:
+        def merit(trial: Trial) -> float:
             gain = self._library.gain(trial)
-            self._decide(trial, not gain or self._race.promotes(trial.origin, stage, gain))
+            return gain.mean if gain else -trial.stage_losses[-1]
+
+        for trial in sorted(self._scouted, key=merit, reverse=True):
+            self._scouted.remove(trial)
+            self._judge(trial)
+            if self._waiting:
+                break
+        return bool(self._waiting)
 
     def _ask_referees(self, last_call: bool) -> None:
         for trial in list(self._held):

@@ -4,7 +4,7 @@ from generated import dataset
 
 from evolution.racing import Gain, Race, blend_gain
 from evolution.schedule import Ladder, Schedule
-from game.metrics import squared_error
+from game.metrics import negative_log, squared_error
 
 
 def test_stages_grow_from_nested_samples_to_all_folds():
@@ -28,3 +28,15 @@ def test_only_the_promising_go_on():
     race, gains = Race(), np.random.default_rng(0).normal(size=300)
     promoted = np.array([race.promotes("evolved", 0, Gain(gain, 0.1)) for gain in gains])
     assert 0.2 < promoted.mean() < 0.5 and gains[promoted].min() > 0
+
+
+def test_a_dear_portfolio_entry_gets_no_benefit_of_the_doubt():
+    doubtful = Gain(-0.01, 0.02)
+    assert Race().promotes("portfolio", 1, doubtful, lenience=1)
+    assert not Race().promotes("portfolio", 1, doubtful, lenience=0)
+
+
+@pytest.mark.parametrize(("rows", "goes_on"), [(100, True), (100_000, False)])
+def test_a_few_rows_that_are_all_right_do_not_condemn_a_portfolio_entry(rows, goes_on):
+    gain = blend_gain(negative_log, np.ones(rows), np.ones(rows), np.full(rows, 0.998), np.full(rows, 0.996))
+    assert Race().promotes("portfolio", 1, gain) == goes_on
