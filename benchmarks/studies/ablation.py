@@ -12,7 +12,7 @@ from benchmarks.markdown import markdown
 from benchmarks.studies.study import Study, chosen_among, compared, frame_of
 from game.registry import all_nodes
 
-_WHOLE = "whole"
+_WHOLE = "engine"
 _WITHOUT: dict[str, dict[str, Any]] = {
     "evolution": {"search": "random"},
     "search": {"search": "portfolio"},
