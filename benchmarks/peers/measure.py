@@ -63,8 +63,10 @@ def measure(
         (folder / "job.json").write_text(json.dumps(job))
         train.to_parquet(folder / "train.parquet")
         test.drop(columns=table.target).to_parquet(folder / "test.parquet")
+        before = psutil.cpu_times()
         peak = run_watched([str(python), "-P", runner.__file__, name], folder, budget)
         figures: dict[str, Any] = {"task": table.task, "cores": job["cores"], "peak_mb": peak / 1e6}
+        figures["stolen"] = stolen_share(before, psutil.cpu_times())
         if not (folder / "result.json").exists():
             return figures | {"error": last_words(folder)}
         figures |= json.loads((folder / "result.json").read_text())
@@ -76,6 +78,11 @@ def measure(
     if table.task != "regression":
         figures["accuracy"] = float(metrics.accuracy_score(test[table.target], predictions.argmax(axis=1)))
     return figures
+
+
+def stolen_share(before: Any, after: Any) -> float:
+    """Of the cores' time, what a shared machine gave to its other users."""
+    return (getattr(after, "steal", 0) - getattr(before, "steal", 0)) / ((sum(after) - sum(before)) or 1)
 
 
 def last_words(folder: Path) -> str:

@@ -34,7 +34,18 @@ def run(study: Study) -> str:
     )
     rows = rows[rows.groupby(["system", "budget"])["table"].transform("nunique") == len(tables)]
     rows.reindex(
-        columns=["table", "system", "budget", "seed", "version", "loss", "seconds", "peak_mb", "row_us"]
+        columns=[
+            "table",
+            "system",
+            "budget",
+            "seed",
+            "version",
+            "loss",
+            "seconds",
+            "peak_mb",
+            "row_us",
+            "stolen",
+        ]
     ).to_csv(study.out / "results.csv", index=False)
     losses = rows.groupby(["table", "system", "budget"])["loss"].mean().unstack(["system", "budget"]).loc[names]
     losses = losses[sorted(losses, key=lambda each: (list(SYSTEMS).index(each[0]), each[1]))]
