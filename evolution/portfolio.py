@@ -24,7 +24,7 @@ _PROBES = (
     (15, "Crosses", _BOOSTER),
 )
 """Feature steps, with a place and a learner for each, for a portfolio that was learned without them."""
-_MUON_PLACES = ((7, _MUON_NETWORK), (13, _DEEP_MUON_NETWORK))
+_MUON_PLACES = ((5, _MUON_NETWORK), (10, _DEEP_MUON_NETWORK))
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",

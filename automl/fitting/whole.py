@@ -17,7 +17,7 @@ from automl.runs.request import REQUEST
 from automl.runs.table import TABLE, keep_table
 from automl.search.run import run
 from automl.tables.examples import Prepared
-from automl.validation.folds import Divided
+from automl.validation.folds import Divided, spare_folds
 from game.context import FitContext
 
 
@@ -29,7 +29,11 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         if not any((journal.folder / name).exists() for name in (REQUEST, TABLE)):
             keep_table(journal.folder, table)
     profile = Profile.of(data.values[: (rows := len(data) - table.validation_rows)])
-    result = run(data, replace(plan, refits=data.times is not None and not table.validation_rows), job.report)
+    if data.times is not None:
+        plan = replace(plan, refits=not table.validation_rows)
+    elif len(plan.schedule.folds) == 1 and not (table.folds or plan.recipe or plan.max_latency_us):
+        plan = replace(plan, spare_folds=spare_folds(data, plan.seed))
+    result = run(data, plan, job.report)
     held_out, held_values = held_out_sample(data, result.out_of_fold)
     out_of_fold = np.full((len(prepared.kept), data.classes or 1), np.nan)
     out_of_fold[prepared.kept] = result.out_of_fold[:rows]

@@ -20,7 +20,7 @@ _TRIAL_SHARE = 0.12
 """Of all the cores' time, what one searched trial may be expected to take."""
 _TRIFLE = 0.05
 """Of that."""
-_SCOUTING_SHARE = 0.3
+_SCOUTING_SHARE, _LATE_SHARE = 0.3, 0.35
 _PRESSING_SHARE = 0.4
 """Of the time left. A trial that needs so much to finish can wait no longer."""
 _DEAR_SHARE = 0.2
@@ -51,12 +51,16 @@ class Budget:
         self._cap = (
             _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
         )
-        self._scouting_ends = end - (1 - _SCOUTING_SHARE) * self.left if self.timed else -math.inf
+        self._seconds = self.left
         self._log_ratios: dict[str, float] = {}
 
     @property
     def left(self) -> float:
         return self.end - time.monotonic()
+
+    @property
+    def is_late(self) -> bool:
+        return self.left < _LATE_SHARE * self._seconds
 
     def _modelled(self, template: Template, split: int) -> float:
         return modelled_cost(template, replace(self._shape, rows=self._schedule.training_size(split)))
@@ -116,7 +120,7 @@ class Budget:
 
     def affords_scouting(self, waiting: Iterable[Trial]) -> bool:
         """Whether these can wait with their other folds while one more trial gets its first."""
-        in_time = time.monotonic() < self._scouting_ends
+        in_time = self.left > (1 - _SCOUTING_SHARE) * self._seconds
         return in_time and all(self._share_to_finish(trial) < _PRESSING_SHARE for trial in waiting)
 
     def lenience(self, trial: Trial) -> float:

@@ -10,6 +10,7 @@ from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.executor import Executor
 from automl.search.library import Library
+from automl.search.spares import Spares
 from automl.search.work import Outcome, Unit
 from evolution.racing import Race
 from evolution.trial import Origin, Proposer, Status, Trial
@@ -26,6 +27,7 @@ class Search:
         proposers: Sequence[Proposer],
         library: Library,
         budget: Budget,
+        spares: Spares,
         max_trials: int | None,
         journal: Journal | None,
     ) -> None:
@@ -35,6 +37,7 @@ class Search:
         self._library = library
         self._schedule = library.schedule
         self._budget = budget
+        self._spares = spares
         self._max_trials = max_trials
         self._race = Race()
         self._seen: set[str] = set()
@@ -97,6 +100,8 @@ class Search:
 
     def _next_unit(self) -> Unit | None:
         self._ask_referees(last_call=False)
+        if self._budget.is_late and not self._waiting and (unit := self._spares.next_unit()):
+            return unit
         self._scouting = self._scouting and self._budget.affords_scouting(self._scouted)
         while (
             self._waiting
@@ -108,7 +113,7 @@ class Search:
             trial, split = self._waiting.popleft()
             if trial.number in self._racing:
                 return Unit(trial.number, split, trial.template, self._budget.allowance(trial, split))
-        return None
+        return self._spares.next_unit()
 
     def _admits(self, template: Template, origin: Origin) -> bool:
         has_model = bool(self._library.candidates or self._library.reserve or self._racing)
@@ -135,6 +140,8 @@ class Search:
         trial = self._trials[unit.trial]
         trial.seconds += outcome.seconds
         self._dry = False
+        if unit.split in self._spares.splits:
+            self._spares.take(trial, unit, outcome)
         if trial.number not in self._racing:
             return
         if outcome.status != "ok":

@@ -5,7 +5,7 @@ from collections import deque
 
 from automl.search.executor import Executor
 from automl.search.finish import Ensemble
-from automl.search.work import Unit
+from automl.search.work import Outcome, Unit
 from evolution.trial import Trial
 
 REFITTING_SHARE = 0.18
@@ -13,6 +13,10 @@ REFITTING_SHARE = 0.18
 _TICK = 0.1
 _CUT_SHORT = 0.85
 """A learner that took this share of its allowance was probably stopped by it."""
+
+
+def was_cut_short(unit: Unit, outcome: Outcome) -> bool:
+    return outcome.seconds >= _CUT_SHORT * unit.allowance
 
 
 def refitted_parts(ensemble: Ensemble, executor: Executor, all_rows: int, until: float) -> dict[Trial, range]:
@@ -26,10 +30,6 @@ def refitted_parts(ensemble: Ensemble, executor: Executor, all_rows: int, until:
                 out[unit := Unit(trial.number, all_rows, trial.template, left)] = trial
                 executor.submit(unit)
         for unit, outcome in executor.collect(min(_TICK * bool(waiting or out), left)):
-            if (
-                (done := out.pop(unit, None))
-                and outcome.status == "ok"
-                and outcome.seconds < _CUT_SHORT * unit.allowance
-            ):
+            if (done := out.pop(unit, None)) and outcome.status == "ok" and not was_cut_short(unit, outcome):
                 parts[done] = range(all_rows, all_rows + 1)
     return parts

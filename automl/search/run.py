@@ -20,6 +20,7 @@ from automl.search.latency import Latency
 from automl.search.library import Library
 from automl.search.loop import Search
 from automl.search.refitting import REFITTING_SHARE, refitted_parts
+from automl.search.spares import Spares
 from automl.search.store import temporary_store
 from automl.search.venue import Venue
 from automl.search.work import Folds, Workbench
@@ -34,6 +35,7 @@ from game.errors import InputError
 from game.forms.base import Fitted
 from game.forms.linear import Constant
 from game.metrics import Metric
+from game.splitting import Split
 from game.templates.concrete import brief, modelled_cost
 from game.templates.tree import Template
 
@@ -64,6 +66,8 @@ class Plan:
     journal: Journal | None = None
     stop: Stop = field(default_factory=Stop)
     max_latency_us: float | None = None
+    spare_folds: Sequence[Split] = ()
+    """Beside a holdout, for further models of the members."""
 
 
 @dataclass(frozen=True)
@@ -102,9 +106,10 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
         latency = Latency(plan.max_latency_us, data, store) if plan.max_latency_us else None
         library = Library(data, plan.schedule, plan.metric, store, latency)
         budget = Budget(data.shape, plan.schedule, plan.venue.cores, last_moment - reserve / 2, plan.capped)
-        search = Search(plan.proposers, library, budget, plan.max_trials, plan.journal)
+        spares = Spares(range(len(splits) + 1, len(splits) + 1 + len(plan.spare_folds)), library, budget)
+        search = Search(plan.proposers, library, budget, spares, plan.max_trials, plan.journal)
         all_rows = (np.arange(len(data) * plan.refits), np.arange(0))
-        workbench = Workbench(Folds(data, (*splits, all_rows)), store, plan.seed)
+        workbench = Workbench(Folds(data, (*splits, all_rows, *plan.spare_folds)), store, plan.seed)
 
         def tell_progress() -> None:
             left, count = plan.deadline - time.monotonic(), len(search.trials)
@@ -127,6 +132,8 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
                 parts = refitted_parts(ensemble, executor, len(splits), until)
             elif ensemble and latency:
                 parts = latency.thinned(parts, ensemble.members)
+            elif ensemble:
+                parts = spares.joined({trial: ensemble.parts[trial] for trial in ensemble.members})
         fitted = ensemble.fitted(store, parts) if ensemble else None
         if plan.journal:
             plan.journal.note(finished=fitted is not None and not plan.stop.requested)

@@ -15,6 +15,7 @@ from game.errors import InputError
 from game.splitting import Split
 
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
+_SPARE_FOLDS, _MOST_SPARE_PARTS = 4, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +27,21 @@ class Divided:
     """They follow the training rows in the dataset."""
 
 
+def _holdout_parts(data: Dataset) -> int:
+    """A holdout is a fifth of a small table, and ever less of a larger one."""
+    return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
+
+
+def spare_folds(data: Dataset, seed: int) -> list[Split]:
+    """The next folds after our holdout. None if that is so small a share that its rows are not missed."""
+    if (parts := _holdout_parts(data)) > _MOST_SPARE_PARTS:
+        return []
+    return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _SPARE_FOLDS]
+
+
 def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """A count of 1 is a holdout, of a fifth of a small table and ever less of a larger one."""
-    most = max(10, len(data) // _MOST_HOLDOUT_ROWS)
-    parts = count if count > 1 else int(np.clip(len(data) // _HOLDOUT_ROWS, 5, most))
+    """A count of 1 is a holdout."""
+    parts = count if count > 1 else _holdout_parts(data)
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds
     if data.times is None:

@@ -12,6 +12,7 @@ import pytest
 from generated import customers
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateRegressor
+from automl.search.work import Workbench
 from game import Node, register
 
 X, Y = customers()
@@ -34,6 +35,42 @@ def test_the_same_seed_and_trials_give_the_same_model_with_one_job_or_two(monkey
     )
     assert outcomes(one).drop(columns="seconds").equals(outcomes(two).drop(columns="seconds"))
     np.testing.assert_array_equal(one.predict_proba(X), two.predict_proba(X))
+
+
+@pytest.fixture
+def units(monkeypatch):
+    """The template's name and the split of each unit, in order."""
+    done, run = [], Workbench.run
+
+    def recorded(self, unit, deadline):
+        done.append((unit.template.name, unit.split))
+        return run(self, unit, deadline)
+
+    monkeypatch.setattr("automl.search.executor.WORTH_WORKERS", np.inf)
+    monkeypatch.setattr("automl.search.executor._WORTH_LAST_WORKER", np.inf)
+    monkeypatch.setattr(Workbench, "run", recorded)
+    return done
+
+
+def test_the_portfolio_is_scouted_and_its_best_entry_finished_first(monkeypatch, units):
+    monkeypatch.setattr("automl.search.budget.Budget.is_trifling", lambda self, trial: False)
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    model = AutoMLRegressor(600, search="portfolio", nodes=["GLM", "DecisionTree", "KNN"], cv=3, n_jobs=1)
+    model.fit(points, points[:, 0] * points[:, 1])
+    scouted = [unit for unit in units if unit[1] == 0]
+    assert units[: len(scouted)] == scouted and scouted[0][0] != "KNN"
+    assert units[len(scouted)] == ("KNN", 1)
+
+
+@pytest.mark.parametrize(("own_holdout", "models"), [(False, 5), (True, 1)])
+def test_a_member_gets_spare_folds_unless_the_holdout_is_the_users(monkeypatch, units, own_holdout, models):
+    monkeypatch.setattr("automl.fitting.job.fold_count", lambda *given: 1)
+    points = np.random.default_rng(0).normal(size=(400, 2))
+    target = points @ [1, 2] + np.random.default_rng(1).normal(size=400)
+    model = AutoMLRegressor(600, search="portfolio", nodes=["GLM"], ensemble_size=1, n_jobs=1)
+    model.fit(points[:300], target[:300], validation_data=(points[300:], target[300:]) if own_holdout else None)
+    [member] = model._fitted.fitted.members
+    assert len(member.members) == models
 
 
 def test_a_learner_that_raises_dies_or_hangs_costs_one_trial():
