@@ -13,7 +13,9 @@ from game.templates.concrete import modelled_cost
 from game.templates.tree import Template
 
 DEFAULT_FOLDS = 5
-_FOLD_COUNTS = (10, 8, 5, 3)
+_FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
+"""Five folds beat three even when time is short, since only the useful entries get them all."""
+_FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
 _CORE_SHARE = 0.4
 """Of all the cores' time, what a learner of each main kind may take; that decides the number of folds."""
 _TRIAL_SHARE = 0.12
@@ -32,7 +34,8 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
     if seconds == math.inf:
         return DEFAULT_FOLDS
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
-    return next((count for count in _FOLD_COUNTS if count <= affordable), 3 if shape.rows < 1000 else 1)
+    counts = (count for count, needed in _FOLDS_WHEN_AFFORDABLE.items() if needed <= affordable)
+    return next(counts, _FEWEST_FOLDS if shape.rows < _SMALL_TABLE else 1)
 
 
 class Budget:
