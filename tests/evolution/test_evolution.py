@@ -20,14 +20,17 @@ SHAPES = [dataset(task).shape for task in ("regression", "binary", "multiclass")
 
 
 def searched(kind, loss, trials, seed=0, shape=SHAPES[0], nodes=None, pattern=ANYTHING):
-    """The trials of a search in which `loss` stands in for fitting."""
+    """The trials of a search in which `loss` stands in for fitting, and the best trial for the ensemble."""
     proposer = kind(
         Space(shape, chosen_nodes(nodes, shape), pattern), np.random.default_rng(seed), survey=False
     )
-    done = {}
+    done, best = {}, None
     while len(done) < trials and (trial := proposer.ask(lambda template, origin: template not in done)):
         trial.stage_losses.append(loss(trial.template))
         done[trial.template] = trial
+        if best is None or trial.stage_losses < best.stage_losses:
+            (best or trial).weight = 0
+            best, trial.weight = trial, 1
         proposer.tell(trial)
     return list(done.values())
 
@@ -41,10 +44,10 @@ def distance_from_a_goal(template):
 
 def test_evolution_gets_nearer_a_goal_than_random_search():
     def best(kind):
-        runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(5))
+        runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(9))
         return np.median([min(trial.stage_losses[0] for trial in run) for run in runs])
 
-    assert best(Evolution) < 0.7 * best(RandomSearch)
+    assert best(Evolution) < 0.3 * best(RandomSearch)
 
 
 def test_the_depth_limit_grows_and_holds():
