@@ -67,7 +67,7 @@ class Search:
                 for unit, outcome in executor.collect(min(_TICK, last_moment - time.monotonic())):
                     self._out[unit] = outcome
                 self._take_results(executor)
-                stop.has_model = bool(self._library.candidates or self._library.reserve)
+                stop.has_model = bool(self._library.candidates or self._library.reserve or self._scouted)
                 report()
         finally:
             for trial in list(self._racing.values()):
