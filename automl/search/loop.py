@@ -12,7 +12,7 @@ from automl.search.executor import Executor
 from automl.search.library import Library
 from automl.search.spares import Spares
 from automl.search.work import Outcome, Unit
-from evolution.racing import Race
+from evolution.racing import Gain, Race
 from evolution.trial import Origin, Proposer, Status, Trial
 from game.templates.tree import Template
 
@@ -166,20 +166,21 @@ class Search:
         elif trial.origin == "portfolio" and self._budget.timed and stage == self._schedule.samples + 1:
             self._scouted.append(trial)
         elif trial.origin != "user":
-            self._judge(trial)
+            self._judge(trial, self._library.gain(trial))
 
-    def _judge(self, trial: Trial) -> None:
-        gain, lenience = self._library.gain(trial), self._budget.lenience(trial)
+    def _judge(self, trial: Trial, gain: Gain | None) -> None:
+        lenience = self._budget.lenience(trial)
         self._decide(trial, not gain or self._race.promotes(trial.origin, trial.next_stage, gain, lenience))
 
     def _resume_scouted(self) -> bool:
+        gains = {trial: self._library.gain(trial) for trial in self._scouted}
+
         def merit(trial: Trial) -> float:
-            gain = self._library.gain(trial)
-            return gain.mean if gain else -trial.stage_losses[-1]
+            return gain.mean if (gain := gains[trial]) else -trial.stage_losses[-1]
 
         for trial in sorted(self._scouted, key=merit, reverse=True):
             self._scouted.remove(trial)
-            self._judge(trial)
+            self._judge(trial, gains[trial])
             if self._waiting:
                 break
         return bool(self._waiting)

@@ -15,8 +15,8 @@ _CUT_SHORT = 0.85
 """A learner that took this share of its allowance was probably stopped by it."""
 
 
-def was_cut_short(unit: Unit, outcome: Outcome) -> bool:
-    return outcome.seconds >= _CUT_SHORT * unit.allowance
+def ran_its_course(unit: Unit, outcome: Outcome) -> bool:
+    return outcome.status == "ok" and outcome.seconds < _CUT_SHORT * unit.allowance
 
 
 def refitted_parts(ensemble: Ensemble, executor: Executor, all_rows: int, until: float) -> dict[Trial, range]:
@@ -30,6 +30,6 @@ def refitted_parts(ensemble: Ensemble, executor: Executor, all_rows: int, until:
                 out[unit := Unit(trial.number, all_rows, trial.template, left)] = trial
                 executor.submit(unit)
         for unit, outcome in executor.collect(min(_TICK * bool(waiting or out), left)):
-            if (done := out.pop(unit, None)) and outcome.status == "ok" and not was_cut_short(unit, outcome):
+            if (done := out.pop(unit, None)) and ran_its_course(unit, outcome):
                 parts[done] = range(all_rows, all_rows + 1)
     return parts

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from automl.search.budget import Budget
 from automl.search.library import Library
-from automl.search.refitting import was_cut_short
+from automl.search.refitting import ran_its_course
 from automl.search.work import Outcome, Unit
 from automl.validation.selection import MOST_BYTES
 from evolution.trial import Trial
@@ -45,7 +45,7 @@ class Spares:
         return trial.weight / (models * (models + 1)) / (trial.cost + 0.01) ** 0.5
 
     def take(self, trial: Trial, unit: Unit, outcome: Outcome) -> None:
-        if outcome.status == "ok" and not was_cut_short(unit, outcome) and trial in self._library.candidates:
+        if ran_its_course(unit, outcome) and trial in self._library.candidates:
             self._library.record(trial, unit.split, outcome)
 
     def joined(self, parts: Mapping[Trial, range]) -> dict[Trial, Sequence[int]]:
