@@ -5,18 +5,19 @@ import math
 import numpy as np
 
 from evolution import genetics
+from evolution.credit import Credit
 from evolution.proposers import RandomSearch
 from evolution.racing import Standings
-from evolution.space import ANYTHING, Genome, Space, pick
+from evolution.space import ANYTHING, Genome, Space, drawn_places, pick
 from evolution.trial import Admits, Origin, Trial
 from evolution.variation import Variation
 
 _POPULATION = 20
 _LEAST_PARENTS = 4
-_FROM_ENSEMBLE, _FROM_NICHES = 0.5, 0.35
-_NEWCOMERS = 0.1
-_FROM_SCHEMATA = 0.1
-_THRIFT = 0.4
+_AFTER_A_PORTFOLIO = {"ensemble": 0.85, "niches": 0.05, "population": 0.02, "schemata": 0.03, "newcomers": 0.05}
+"""Where children come from. A portfolio has done the exploring, and little but its best can be improved on."""
+_FROM_NOTHING = {"ensemble": 0.41, "niches": 0.28, "population": 0.12, "schemata": 0.09, "newcomers": 0.1}
+_THRIFT = 0.3
 
 
 class Evolution(RandomSearch):
@@ -37,6 +38,9 @@ class Evolution(RandomSearch):
     ) -> None:
         super().__init__(space, rng, survey, schema_fitness)
         self._founding = founding if survey else 0
+        self._sources = _FROM_NOTHING if survey else _AFTER_A_PORTFOLIO
+        self._source = ""
+        self._credit = Credit()
         self._thrift = _THRIFT * timed
         self._variation = Variation(space, rng)
         self._known: dict[Trial, Genome] = {}
@@ -45,8 +49,10 @@ class Evolution(RandomSearch):
         self._standings = Standings()
 
     def ask(self, admits: Admits) -> Trial | None:
-        if (trial := super().ask(admits)) and self._variation.operator:
-            self._variation.credit.add(self._variation.operator, trial)
+        if (trial := super().ask(admits)) and self._source:
+            self._credit.add(self._source, trial)
+            if self._variation.operator:
+                self._variation.credit.add(self._variation.operator, trial)
         return trial
 
     def tell(self, trial: Trial) -> None:
@@ -69,34 +75,41 @@ class Evolution(RandomSearch):
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
     def _chosen(self) -> Trial:
-        members, source = [trial for trial in self._known if trial.weight], self.rng.random()
-        if members and source < _FROM_ENSEMBLE:
-            merit = np.array([trial.weight**0.6 / (trial.cost + 0.02) ** self._thrift for trial in members])
-            return members[self.rng.choice(len(members), p=merit / merit.sum())]
-        by_niche = len(self._niches) >= _LEAST_PARENTS and source < _FROM_ENSEMBLE + _FROM_NICHES
+        if self._source == "ensemble" and (members := [trial for trial in self._known if trial.weight]):
+            merits = [trial.weight / (trial.cost + 0.02) ** self._thrift for trial in members]
+            return members[drawn_places(merits, 1, self.rng)[0]]
+        by_niche = self._source == "niches" and len(self._niches) >= _LEAST_PARENTS
         pool = list(self._niches.values()) if by_niche else self._population
         rivals = [pick(pool, self.rng) for _ in range(4)]
         return min(rivals, key=self._standings.relative_loss)
 
+    def _outdone_by(self, trial: Trial) -> Trial:
+        """Its parent if it is better than that, or else itself."""
+        parent, loss = trial.parent, self._standings.relative_loss
+        return parent if parent and parent in self._known and loss(trial) < loss(parent) else trial
+
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
-        usual = min(0.5, _NEWCOMERS * self._variation.credit.factor("newcomer"))
-        newcomers = max(usual, 1 - self.told / self._founding if self._founding else 0)
-        if len(self._population) < _LEAST_PARENTS or self.rng.random() < newcomers:
-            self._variation.operator = "newcomer"
-            return super().next_genome(levels)
+        is_founding = self.told < self._founding * self.rng.random() or len(self._population) < _LEAST_PARENTS
+        self._source = "newcomers" if is_founding else self._credit.drawn(self._sources, self.rng)
         self._variation.operator = ""
+        if self._source == "newcomers":
+            return super().next_genome(levels)
         self.parent = self._chosen()
-        parent, mate, holes = self._known[self.parent], self._known[self._chosen()], self.space.holes
-        if self.rng.random() < _FROM_SCHEMATA:
+        parent, mate, earlier = (
+            self._known[each] for each in (self.parent, self._chosen(), self._outdone_by(self.parent))
+        )
+        if self._source == "schemata":
             whole = self.space.template_of(parent, self.rng) if self.space.pattern == ANYTHING else None
             if schema := self.schemata.next_schema(whole):
                 self.parent = None
                 return schema.space, schema.narrowed(schema.space.random_genome(1, self.rng)), "evolved"
-        draws = self.rng.random(len(holes))
+        draws = self.rng.random(len(self.space.holes))
         child = [
-            self._variation.varied(hole, own, other, levels)
-            if draw <= max(draws.min(), 1 / len(holes))
+            self._variation.varied(hole, own, other, before, levels)
+            if draw <= max(draws.min(), 1 / len(draws))
             else own
-            for hole, own, other, draw in zip(holes, parent, mate, draws, strict=True)
+            for hole, own, other, before, draw in zip(
+                self.space.holes, parent, mate, earlier, draws, strict=True
+            )
         ]
         return self.space, tuple(child), "evolved"

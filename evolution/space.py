@@ -28,6 +28,11 @@ def pick(options: Sequence[T], rng: np.random.Generator) -> T:
     return options[int(rng.integers(len(options)))]
 
 
+def drawn_places(odds: Sequence[float], count: int, rng: np.random.Generator) -> list[int]:
+    """Up to `count` different positions, each drawn by its odds."""
+    return np.argsort(-np.array(odds) / rng.exponential(size=len(odds)))[:count].tolist()
+
+
 def pick_node(nodes: Sequence[Node], rng: np.random.Generator) -> Node:
     chances = np.array([node.chance for node in nodes])
     return nodes[rng.choice(len(nodes), p=chances / chances.sum())]

@@ -8,15 +8,19 @@ import numpy as np
 
 from evolution import genetics
 from evolution.credit import Credit
-from evolution.space import Space, pick, pick_node
+from evolution.space import Space, drawn_places, pick, pick_node
 from game.node import Node
+from game.parameters import Real
 from game.registry import node_named
 from game.shape import Shape
 from game.templates.concrete import walk_shapes
 from game.templates.tree import Template
 from game.templates.wildcards import Filling, Hole
 
-_PARAMETER_CHANCE = 0.3
+_PARAMETERS_AT_ONCE = (1, 1, 2, 2, 3)
+_LEAF_ODDS = 4
+"""A leaf's parameters matter so many times as much as an inner node's."""
+_EFFORT_STEPS = (0.2, 0.4)
 
 
 def _steps_of(tree: Template) -> tuple[list[Template], Template]:
@@ -38,6 +42,32 @@ def _grafted(tree: Template, partner: Template) -> Template:
     return child
 
 
+def _numbers(part: Template) -> list[Real]:
+    return [each for each in node_named(part.name).parameters if isinstance(each, Real) and each.searched]
+
+
+def onward(tree: Template, earlier: Template) -> Template:
+    """With its numbers moved as far again as they have come from `earlier`, where the nodes are the same."""
+    if tree.name != earlier.name or len(tree.children) != len(earlier.children):
+        return tree
+    now, before = dict(tree.parameters), dict(earlier.parameters)
+    moved = {
+        each.name: each.moved(now[each.name], each.position(now[each.name]) - each.position(before[each.name]))
+        for each in _numbers(tree)
+        if each.name in now.keys() & before.keys() and now[each.name] != before[each.name]
+    }
+    return replace(tree.with_parameters(**moved), children=tuple(map(onward, tree.children, earlier.children)))
+
+
+def _with_more_effort(part: Template, rng: np.random.Generator) -> Template:
+    """A portfolio's templates were chosen for being cheap, so time is often all that they lack."""
+    if not (knobs := [each for each in _numbers(part) if each.effort]):
+        return replace(part, children=tuple(_with_more_effort(child, rng) for child in part.children))
+    knob = pick(knobs, rng)
+    step = knob.effort * rng.uniform(*_EFFORT_STEPS)
+    return part.with_parameters(**{knob.name: knob.moved(part.get(knob.name, knob.default), step)})
+
+
 @dataclass
 class Variation:
     space: Space
@@ -46,12 +76,14 @@ class Variation:
     operator: str = ""
     """The one that made the latest tree."""
 
-    def varied(self, hole: Hole, filling: Filling, mate: Filling, levels: int) -> Filling:
-        """`mate` is another parent's filling of the same hole."""
+    def varied(self, hole: Hole, filling: Filling, mate: Filling, earlier: Filling, levels: int) -> Filling:
+        """`mate` is another parent's filling of the same hole, and `earlier` one that this has outdone."""
         rng = self.rng
         if hole.kind == "subtree":
-            assert isinstance(filling, Template) and isinstance(mate, Template)
-            return self._varied_tree(filling, mate, hole.shape, levels)
+            assert (
+                isinstance(filling, Template) and isinstance(mate, Template) and isinstance(earlier, Template)
+            )
+            return self._varied_tree(filling, mate, earlier, hole.shape, levels)
         if rng.random() < 0.2:
             return mate
         if hole.kind == "count":
@@ -62,31 +94,36 @@ class Variation:
             return hole.declared.perturb(filling, rng, hole.shape)
         return self.space.random_filling(hole, levels, rng)
 
-    def _varied_tree(self, tree: Template, partner: Template, shape: Shape, levels: int) -> Template:
+    def _varied_tree(
+        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
+    ) -> Template:
         rng, nested = self.rng, bool(tree.children)
 
         def grow(wanted: Shape) -> Template:
             return self.space.random_tree(wanted, levels - 1, rng)
 
-        def somewhere(change: Callable[[Template, Shape], Template]) -> Template:
-            position, (part, given) = pick(list(enumerate(walk_shapes(tree, shape))), rng)
-            return tree.with_subtree(position, change(part, given))
+        def somewhere(change: Callable[[Template, Shape], Template], leaf_odds: float = 1) -> Template:
+            parts = list(walk_shapes(tree, shape))
+            [position] = drawn_places([1 if part.children else leaf_odds for part, _ in parts], 1, rng)
+            return tree.with_subtree(position, change(*parts[position]))
 
         steps = [node for node in self.space.inner_nodes(shape) if node.kind == "feature" and levels > 1]
         steps = [node for node in steps if all(part.name != node.name for part in tree.walk())]
         grafts = bool(_steps_of(partner)[0] or _steps_of(tree)[0])
         operators: dict[str, tuple[float, Callable[[], Template]]] = {
-            "parameters": (0.4, lambda: somewhere(self._with_other_parameters)),
+            "parameters": (0.4, lambda: somewhere(self._with_other_parameters, _LEAF_ODDS)),
+            "effort": (0.15, lambda: _with_more_effort(tree, rng)),
+            "onward": (0.3 * (onward(tree, earlier) != tree), lambda: onward(tree, earlier)),
             "uniform": (0.03, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
-            "node": (0.04, lambda: somewhere(self._as_other_node)),
-            "wrap": (0.08, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
+            "node": (0.02, lambda: somewhere(self._as_other_node)),
+            "wrap": (0.04, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
             "graft": (0.2 * grafts, lambda: _grafted(tree, partner)),
-            "cross": (0.06 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
+            "cross": (0.04 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
             "shrink": (0.03 * nested, lambda: genetics.shrunk(tree, shape, rng)),
-            "regrow": (0.03, lambda: genetics.regrown(tree, shape, grow, rng)),
+            "regrow": (0.02, lambda: genetics.regrown(tree, shape, grow, rng)),
         }
         for node in steps:
-            operators[node.name] = 0.06 * node.chance, partial(self._behind_step, node, tree, shape)
+            operators[node.name] = 0.04 * node.chance, partial(self._behind_step, node, tree, shape)
         self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, rng)
         return operators[self.operator][1]()
 
@@ -101,11 +138,12 @@ class Variation:
         if isinstance(part.count, int) and self.rng.random() < 0.5:
             return replace(part, count=self._other_count(part.count))
         searched = [each for each in node_named(part.name).parameters_for(shape.task) if each.searched]
-        draws, given = self.rng.random(len(searched)), dict(part.parameters)
+        places = drawn_places(
+            [each.influence for each in searched], pick(_PARAMETERS_AT_ONCE, self.rng), self.rng
+        )
         changed = {
-            each.name: each.perturb(given.get(each.name, each.default), self.rng, shape)
-            for each, draw in zip(searched, draws, strict=True)
-            if draw <= max(_PARAMETER_CHANCE, draws.min())
+            each.name: each.perturb(part.get(each.name, each.default), self.rng, shape)
+            for each in map(searched.__getitem__, places)
         }
         return part.with_parameters(**changed)
 

@@ -12,7 +12,11 @@ from game.templates.tree import Value, value_text
 
 @dataclass(frozen=True)
 class Real:
-    """A number, searched between `low` and `high`. `limits` bound what a user may write."""
+    """A number, searched between `low` and `high`. `limits` bound what a user may write.
+
+    `influence` is how much it matters beside the node's other parameters, and so how often it is mutated.
+    `effort` is 1 if a higher value tends to buy a better fit with more time, and -1 if a lower one does.
+    """
 
     name: str
     default: float
@@ -23,6 +27,8 @@ class Real:
     limits: tuple[float, float] = (0, math.inf)
     searched: bool = True
     tasks: tuple[Task, ...] = BOTH_TASKS
+    influence: float = 1.0
+    effort: int = 0
 
     def accepts(self, value: Value) -> bool:
         if isinstance(value, bool | str):
@@ -49,6 +55,10 @@ class Real:
     def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
         moved = abs(self.position(value) + rng.normal(0, 0.25))
         return self.at(max(0.0, min(moved, 2 - moved)))
+
+    def moved(self, value: Value, step: float) -> Value:
+        """By this share of the searched range, and no further than its end."""
+        return self.at(min(max(self.position(value) + step, 0.0), 1.0))
 
     def position(self, value: Value) -> float:
         """Where a value lies in the searched range, from 0 to 1."""
@@ -101,6 +111,7 @@ class Choice:
     """Options that only spell out the default, which a search need not try."""
     searched: bool = True
     tasks: tuple[Task, ...] = BOTH_TASKS
+    influence: float = 1.0
 
     @property
     def default(self) -> Value:
@@ -141,6 +152,7 @@ class Mask:
     default: str = ""
     searched: bool = True
     tasks: tuple[Task, ...] = BOTH_TASKS
+    influence: float = 1.0
 
     def accepts(self, value: Value) -> bool:
         return isinstance(value, str) and set(value) <= {"0", "1"}

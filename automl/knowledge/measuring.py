@@ -15,8 +15,8 @@ from automl.knowledge.index import ListedTable
 from automl.search.work import Folds
 from automl.tables.given import Given
 from automl.tables.target import target_for
-from evolution.portfolio import core_cost, suited
-from evolution.space import Space
+from evolution.portfolio import core_cost, suited, within
+from evolution.space import Space, chosen_nodes
 from evolution.trial import Origin
 from evolution.tuning.domain import Domain
 from evolution.tuning.parzen import Parzen
@@ -158,9 +158,8 @@ def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache:
     with one_thread():
         probe = Probe(capped_sample(table), cache)
         optima = {node: best for node in TUNED if (best := probe.optimum(node, trials))}
-        templates = [next(iter(suited([text], probe.data.shape)), None) for text in pool] + list(
-            optima.values()
-        )
+        space = Space(probe.data.shape, chosen_nodes(None, probe.data.shape))
+        templates = [*(next(iter(within([text], space)), None) for text in pool), *optima.values()]
         results = [template and probe.measured(template) for template in templates]
         constant = probe.errors_of(probe.data.prior)
         products = error_products(

@@ -18,6 +18,8 @@ from automl.search.work import Outcome
 from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game.errors import InputError
+from game.shape import Shape
+from game.templates.concrete import concrete
 from game.templates.notation import parse
 
 _TABLES = f"""
@@ -95,7 +97,7 @@ class Journal:
             database.executemany("INSERT INTO predictions VALUES (?, ?, ?, ?)", rows)
             self.note(seconds_left=seconds_left if np.isfinite(seconds_left) else None)
 
-    def trials(self) -> list[tuple[Trial, dict[int, Outcome]]]:
+    def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, Outcome]]]:
         """In the order in which they ended. Fold models that none of them needs are removed."""
         outcomes: dict[int, dict[int, Outcome]] = {}
         trials = []
@@ -109,7 +111,9 @@ class Journal:
                     name: np.nan if value is None else value
                     for name, value in zip(_PLAIN_FIELDS, plain, strict=True)
                 }
-                trials.append(Trial(parse(text), stage_losses=json.loads(losses), **fields))
+                # An earlier release's text lacks the parameters that have been added since.
+                template = concrete(parse(text), shape, np.random.default_rng(0))
+                trials.append(Trial(template, stage_losses=json.loads(losses), **fields))
         except InputError:
             raise
         except DAMAGE as error:

@@ -46,7 +46,7 @@ class Budget:
 
     def __init__(self, shape: Shape, schedule: Schedule, cores: int, end: float, capped: bool) -> None:
         self._capped = capped
-        self._shape = shape
+        self.shape = shape
         self._schedule = schedule
         self._cores = min(cores, len(schedule.folds))
         self.end = end
@@ -66,7 +66,7 @@ class Budget:
         return self.left < _LATE_SHARE * self._seconds
 
     def _modelled(self, template: Template, split: int) -> float:
-        return modelled_cost(template, replace(self._shape, rows=self._schedule.training_size(split)))
+        return modelled_cost(template, replace(self.shape, rows=self._schedule.training_size(split)))
 
     def _ratio(self, template: Template) -> float:
         """Measured over modelled seconds, for this template's leaves on this table and machine."""

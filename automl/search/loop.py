@@ -50,7 +50,7 @@ class Search:
         self._dry = False
         """No proposer had a trial. They are asked again after the next result, not at every tick."""
         self._out: dict[Unit, Outcome | None] = {}
-        for trial, outcomes in journal.trials() if journal else []:
+        for trial, outcomes in journal.trials(budget.shape) if journal else []:
             self._trials[trial.number] = trial
             self._seen.add(str(trial.template))
             library.restore(trial, outcomes)

@@ -15,7 +15,7 @@ _MOST_ROWS = 20_000
 _MOST_COMPONENTS = 256
 
 
-def _spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Variances and axes, largest first, from the smaller of the two Gram matrices."""
     if centred.shape[1] <= len(centred):
         variances, axes = np.linalg.eigh(centred.T @ centred)
@@ -30,7 +30,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS]
     weights = data.row_weights[rows]
     centre = np.average(matrix[rows], axis=0, weights=weights)
-    variances, axes = _spectrum((matrix[rows] - centre) * np.sqrt(weights)[:, None])
+    variances, axes = spectrum((matrix[rows] - centre) * np.sqrt(weights)[:, None])
     needed = 1 + np.searchsorted(np.cumsum(variances), (template["variance"] - 1e-9) * variances.sum())
     axes = np.ascontiguousarray(axes[:, : min(int(needed), _MOST_COMPONENTS)])
     step = Projection(encoder, centre, axes, template["keep"])

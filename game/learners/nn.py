@@ -24,7 +24,7 @@ _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelat
 
 
 def _uses_muon(template: Template) -> bool:
-    return template.get("optimiser", "adam") == "muon"  # A run folder may hold a template from before it.
+    return template["optimiser"] == "muon"
 
 
 def _stride(template: Template) -> int:
@@ -126,16 +126,16 @@ NN = Node(
     "A network with AdamW or Muon, dropout and averaged weights; with bins, on piecewise-linear features.",
     _fit,
     parameters=(
-        Integer("width", 128, 32, 320, log=True, limits=(1, 4096)),
-        Integer("layers", 2, 1, 4, limits=(1, 16)),
+        Integer("width", 128, 32, 320, log=True, limits=(1, 4096), effort=1, influence=0.6),
+        Integer("layers", 2, 1, 5, limits=(1, 16), effort=1),
         Integer("bins", 0, 0, 32, limits=(0, 256)),
-        Real("rate", 0.003, 0.0007, 0.015, log=True, limits=(1e-6, 1)),
-        Real("gain_rate", 5, 0.5, 20, log=True, limits=(0, 100)),
-        Real("decay", 0.05, 0.003, 1, log=True, limits=(0, 100)),
+        Real("rate", 0.003, 0.001, 0.03, log=True, limits=(1e-6, 1)),
+        Real("gain_rate", 5, 1, 40, log=True, limits=(0, 100)),
+        Real("decay", 0.05, 0.01, 2, log=True, limits=(0, 100)),
         Real("dropout", 0.1, 0, 0.4, limits=(0, 0.9)),
-        Choice("activation", ("silu", "relu")),
-        Choice("scaling", ("robust", "quantile", "plain")),
-        Choice("optimiser", ("adam", "muon")),
+        Choice("activation", ("silu", "relu"), influence=0.4),
+        Choice("scaling", ("robust", "quantile", "plain"), influence=0.6),
+        Choice("optimiser", ("adam", "muon"), influence=0.6),
         Integer("epochs", 150, 10, 300, log=True, searched=False),
     ),
     aliases=(

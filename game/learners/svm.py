@@ -7,10 +7,12 @@ from scipy.linalg import cholesky, lapack
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.forms.base import Fitted, Step
 from game.forms.composite import Piped
 from game.forms.kernel import Kernel, Points, similarities
 from game.forms.linear import Linear
+from game.forms.steps import Projection
+from game.learners import distance
 from game.learners.families import categorical
 from game.minimising import quasi_newton
 from game.node import Node
@@ -22,6 +24,7 @@ Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From targets and row penalties to the landmarks' weights and each row's leverage."""
 _MOST_CELLS = 24_000_000
 _NEWTON_STEPS = 6
+_USUAL_C, _MOST_LEARNED_C = 3, 1e4
 
 
 def _inverse_root(symmetric: np.ndarray) -> np.ndarray:
@@ -74,17 +77,41 @@ def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
     return Linear(line[0] * np.eye(count), line[1:], "logit")
 
 
-def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+def _batch_size(template: Template) -> int:
+    return max(100, min(template["landmarks"] // 5, 800))
+
+
+def _geometry(
+    template: Template, data: Dataset, rows: np.ndarray, context: FitContext
+) -> tuple[Step, np.ndarray, float, float]:
+    """The step that makes points of rows, these rows' points, and the gamma and C that go with them."""
     encoder = data.encoder(template["scaling"])
+    inputs = encoder.transform(data.values[rows])
+    if template["distance"] == "plain":
+        gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
+        return encoder, inputs, gamma, template["C"]
+    axes, trust = distance.learned_distance(
+        inputs,
+        (data.target_matrix[rows] - data.prior)[:, -data.shape.scores :],
+        data.row_weights[rows],
+        template["kernel"],
+        template["distance"] == "mixed",
+        _batch_size(template),
+        context.within(0.5),
+    )
+    step = Projection(encoder, np.zeros(len(axes)), axes, False)
+    return step, inputs @ axes, template["gamma"], min(trust * template["C"] / _USUAL_C, _MOST_LEARNED_C)
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     count = template["landmarks"]
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
-    inputs = encoder.transform(data.values[rows])
+    step, inputs, gamma, trust = _geometry(template, data, rows, context)
     landmarks = inputs[:count].copy()
-    gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
     similarity = similarities(inputs, Points(landmarks), gamma, template["kernel"])
     scored = min(len(rows), max(count, 2000)) if data.classes else 0
     solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
-    penalties = template["C"] * data.row_weights[rows]
+    penalties = trust * data.row_weights[rows]
     if not data.classes:
         weights, _ = solve((data.target_matrix[rows] - data.prior) / data.target_spread, penalties)
         ending = Linear(np.array([[data.target_spread]]), data.prior, "identity")
@@ -102,7 +129,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         residuals = (signs - centre)[:scored] - similarity[:scored] @ weights
         left_out = (signs - centre)[:scored] - residuals / np.maximum(1 - leverage[:scored], 1e-9)
         ending = _calibration(np.clip(left_out, -10, 10), data, rows[:scored])
-    return Piped(encoder, Piped(Kernel(landmarks, gamma, template["kernel"], weights), ending))
+    return Piped(step, Piped(Kernel(landmarks, gamma, template["kernel"], weights), ending))
 
 
 def _squared_hinge(
@@ -129,20 +156,24 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     rows = min(shape.rows, max(count, _MOST_CELLS // count))
     solves = 3 * shape.scores if shape.classes and template["loss"] == "hinge" else 1
     solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows > count) * (rows + 4000 * bool(shape.classes)))
-    return 0.005 + 1.2 * rows * count * (8e-9 + 4e-11 * shape.width) + solves * solve
+    batch = min(rows, _batch_size(template)) * (template["distance"] != "plain")
+    learning = distance.STEPS * batch * (3e-6 + batch * (1.5e-8 + 3e-11 * batch))
+    return 0.005 + learning + 1.2 * rows * count * (8e-9 + 4e-11 * shape.width) + solves * solve
 
 
 SVM = Node(
     "SVM",
-    "A kernel machine with squared or squared-hinge loss: exact up to `landmarks` rows, Nyström beyond.",
+    "A kernel machine with squared or squared-hinge loss: exact up to `landmarks` rows, Nyström beyond. "
+    "A `distance` that is stretched or mixed is learned, with factors for C and gamma.",
     _fit,
     parameters=(
-        Real("C", 3, 0.1, 300, log=True, limits=(1e-6, 1e6)),
+        Real("C", _USUAL_C, 0.1, 300, log=True, limits=(1e-6, 1e6)),
         Real("gamma", 1, 0.05, 20, log=True, limits=(1e-6, 1e6)),
         Choice("kernel", ("rbf", "laplace")),
         Choice("loss", ("squared", "hinge"), tasks=(CLASSIFICATION,)),
-        Integer("landmarks", 1000, 300, 3000, log=True, limits=(2, 6000)),
+        Integer("landmarks", 1000, 300, 3000, log=True, limits=(2, 6000), effort=1, influence=0.3),
         Choice("scaling", ("robust", "quantile", "plain")),
+        Choice("distance", ("plain", "stretched", "mixed")),
     ),
     aliases=("RapidSVM",),
     cost=_cost,

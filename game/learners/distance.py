@@ -1,0 +1,133 @@
+"""A distance between rows, learned as a Gaussian process does: by the marginal likelihood of the target.
+
+Each step climbs the likelihood of a small batch of rows, so the cost does not grow with the table.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from game.context import FitContext
+from game.features.pca import spectrum
+
+STEPS = 40
+MOST_AXES = 96
+"""Wider inputs are first cut down to so many principal components."""
+_MOST_OUTPUTS = 10
+_RATE, _TURNING_RATE = 0.2, 0.1
+_MOMENTUM, _SQUARE_MOMENTUM = 0.7, 0.9
+_STRETCH_PRIOR, _TURN_PRIOR = 1.0, 10.0
+"""The precisions of normal priors around the plain distance, against the likelihood of all rows."""
+_JITTER = 2e-4
+_SAME_ROW = 3e-3
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """Of the log likelihood: by each point's coordinates, and by the logarithms of the two variances."""
+
+    points: np.ndarray
+    signal: float
+    noise: float
+
+
+def likelihood_slopes(
+    points: np.ndarray, target: np.ndarray, signal: float, noises: np.ndarray, kernel: str
+) -> Slopes | None:
+    """For a process with the covariance `signal` exp(-d²) or `signal` exp(-d). None if that is singular."""
+    squares = np.einsum("ij,ij->i", points, points)
+    exponent = np.maximum(points @ (-2 * points.T) + squares + squares[:, None], 0)
+    np.fill_diagonal(exponent, 0)
+    if kernel == "laplace":
+        np.sqrt(exponent, out=exponent)
+    similarity = signal * np.exp(-np.minimum(exponent, 30))
+    covariance = similarity.copy()
+    covariance[np.diag_indices_from(covariance)] += noises + _JITTER * signal
+    factorise, invert = lapack.get_lapack_funcs(("potrf", "trtri"), (covariance,))
+    lower, failed = factorise(covariance.T, lower=True, overwrite_a=True)
+    if failed:
+        return None
+    root = invert(lower, lower=True, overwrite_c=True)[0]
+    root[np.abs(root) < 1e-12] = 0  # Their products would be subnormal, and very slow.
+    inverse = root.T @ root
+    solved = inverse @ target
+    surprise = solved @ solved.T - target.shape[1] * inverse
+    pulls = surprise * similarity
+    by_signal = float(pulls.sum()) / 2
+    if kernel == "laplace":
+        pulls /= 2 * np.where(exponent > _SAME_ROW, exponent, np.inf)
+    by_points = 2 * (pulls @ points - pulls.sum(axis=1)[:, None] * points)
+    return Slopes(by_points, by_signal, float(surprise.diagonal() @ noises) / 2)
+
+
+class _Climber:
+    """Adam, but an entry whose slopes are slight beside the others' moves less, by `softness`."""
+
+    def __init__(self, shape: tuple[int, ...], rate: float, softness: float) -> None:
+        self.value, self._mean, self._square = np.zeros((3, *shape))
+        self._rate, self._softness = rate, softness
+
+    def climb(self, slope: np.ndarray, step: int) -> None:
+        self._mean += (1 - _MOMENTUM) * (slope - self._mean)
+        self._square += (1 - _SQUARE_MOMENTUM) * (slope**2 - self._square)
+        square = (self._square + self._softness * self._square.mean()) / (1 - _SQUARE_MOMENTUM**step)
+        rate = self._rate * min(1, 2 * (1 - (step - 1) / STEPS))
+        self.value += rate * self._mean / (1 - _MOMENTUM**step) / (np.sqrt(square) + 1e-8)
+
+
+def _batch(inputs: np.ndarray, stretches: np.ndarray, size: int, near: bool, context: FitContext) -> np.ndarray:
+    """Rows from all over show the broad shape, and one row's neighbours the detail that a whole table has."""
+    if near and size < len(inputs):
+        gaps = np.square(inputs - inputs[context.rng.integers(len(inputs))]) @ np.square(stretches)
+        return np.argpartition(gaps, size)[:size]
+    return context.rng.permutation(len(inputs))[:size]
+
+
+def learned_distance(
+    inputs: np.ndarray,
+    target: np.ndarray,
+    weights: np.ndarray,
+    kernel: str,
+    turns: bool,
+    size: int,
+    context: FitContext,
+) -> tuple[np.ndarray, float]:
+    """The axes along which the kernel has a gamma of 1, and the variance of the signal over that of the noise.
+
+    Each input is stretched. If `turns`, the inputs are also mixed. `target` is centred; `size` is a batch's.
+    """
+    principal = None
+    if inputs.shape[1] > MOST_AXES:
+        principal = spectrum((inputs[:4000] - inputs.mean(axis=0)).astype(float))[1][:, :MOST_AXES]
+        inputs = inputs @ principal.astype(inputs.dtype)
+    target = target[:, np.argsort(-target.var(axis=0), kind="stable")[:_MOST_OUTPUTS]]
+    target = np.clip(target / (target.std() or 1), -6, 6).astype(np.float32)
+    width, share = inputs.shape[1], min(1, size / len(inputs))
+    start = (4 * float(inputs.var(axis=0, dtype=float).sum()) or 1) ** -0.5
+    stretch, overall = _Climber((width,), _RATE, 0.05), _Climber((3,), _RATE, 0)
+    turn = _Climber((width, width), _TURNING_RATE / width**0.5, 0.3)
+    overall.value[2] = np.log(0.3)
+
+    def stretches() -> np.ndarray:
+        return (start * np.exp(stretch.value + overall.value[0])).astype(np.float32)
+
+    for step in range(1, STEPS + 1):
+        if context.out_of_time:
+            break
+        rows = _batch(inputs, stretches(), size, step % 2 == 1, context)
+        stretched = inputs[rows] * stretches()
+        stretched -= stretched.mean(axis=0)
+        mixing = (np.eye(width) + turn.value).astype(np.float32)
+        signal, noise = np.exp(overall.value[1:]).tolist()
+        slopes = likelihood_slopes(stretched @ mixing, target[rows], signal, noise / weights[rows], kernel)
+        if slopes is None:
+            overall.value[2] += 0.7
+            continue
+        by_stretch = np.einsum("ij,ij->j", slopes.points @ mixing.T, stretched)
+        stretch.climb(by_stretch - _STRETCH_PRIOR * share * stretch.value, step)
+        overall.climb(np.array([by_stretch.sum(), slopes.signal, slopes.noise]), step)
+        if turns:
+            turn.climb(stretched.T @ slopes.points - _TURN_PRIOR * share * turn.value, step)
+    axes = stretches()[:, None] * (np.eye(width) + turn.value)
+    return axes if principal is None else principal @ axes, float(np.exp(overall.value[1] - overall.value[2]))
