@@ -131,7 +131,7 @@ NN = Node(
         Integer("bins", 0, 0, 32, limits=(0, 256)),
         Real("rate", 0.003, 0.001, 0.03, log=True, limits=(1e-6, 1)),
         Real("gain_rate", 5, 1, 40, log=True, limits=(0, 100)),
-        Real("decay", 0.05, 0.01, 2, log=True, limits=(0, 100)),
+        Real("decay", 0.05, 0.003, 1, log=True, limits=(0, 100)),
         Real("dropout", 0.1, 0, 0.4, limits=(0, 0.9)),
         Choice("activation", ("silu", "relu"), influence=0.4),
         Choice("scaling", ("robust", "quantile", "plain"), influence=0.6),
