@@ -11,19 +11,11 @@ from automl.knowledge.index import listed_tables
 from game.errors import InputError
 
 DEVELOPMENT_TABLES = (
-    *(
-        "bank-churn",
-        "eeg-eye-state",
-        "hr-left",
-        "iranian-churn",
-        "kc1",
-        "magic",
-        "ozone-8hr",
-        "spambase",
-        "telco-churn",
-    ),
-    *("car", "marketing-income", "page-blocks", "satimage", "wall-robot"),
-    *("bike-sharing", "cpu-act", "elevators", "kin8nm", "space-ga", "west-roxbury"),
+    *("bank-churn", "bank-marketing", "credit-card-default", "eeg-eye-state", "electricity", "hr-left"),
+    *("iranian-churn", "kc1", "magic", "ozone-8hr", "spambase", "sylvine", "telco-churn"),
+    *("car", "jungle-chess", "marketing-income", "page-blocks", "satimage", "splice", "wall-robot", "yeast"),
+    *("bike-sharing", "concrete", "cpu-act", "elevators", "house-16h", "kin8nm", "space-ga", "west-roxbury"),
+    "wine-quality-white",
 )
 """Corpus tables of 1,000 rows or more, from as many families."""
 

@@ -50,6 +50,7 @@ class Search:
         self._dry = False
         """No proposer had a trial. They are asked again after the next result, not at every tick."""
         self._out: dict[Unit, Outcome | None] = {}
+        self._handed_out: dict[Unit, float] = {}
         for trial, outcomes in journal.trials(budget.shape) if journal else []:
             self._trials[trial.number] = trial
             self._seen.add(str(trial.template))
@@ -70,6 +71,8 @@ class Search:
                 stop.has_model = bool(self._library.candidates or self._library.reserve or self._scouted)
                 report()
         finally:
+            for unit, since in self._handed_out.items() if self._budget.timed else ():
+                self._trials[unit.trial].seconds += time.monotonic() - since
             for trial in list(self._racing.values()):
                 if any(unit.trial == trial.number for unit in self._out):
                     trial.status, trial.cause = "timeout", "the run ended first"
@@ -81,14 +84,14 @@ class Search:
             unit = self._next_unit()
             if unit is None:
                 return bool(self._out)
-            self._out[unit] = None
+            self._out[unit], self._handed_out[unit] = None, time.monotonic()
             executor.submit(unit)
         return bool(self._out or self._waiting or self._held or self._scouted) or self._may_start_trials()
 
     def _take_results(self, executor: Executor) -> None:
         for unit, outcome in list(self._out.items()):
             if outcome:
-                del self._out[unit]
+                del self._out[unit], self._handed_out[unit]
                 self._take(unit, outcome)
             if not self._budget.timed:
                 if not outcome:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 # Each inner list is one `pip install`. Torch goes first so that its CPU build is the one that stays.
 REQUIREMENTS = {
-    "flaml": [["flaml[automl]==2.8.*", "pandas<3", "pyarrow"]],
+    "flaml": [["flaml[automl]==2.8.*", "pandas<3", "pyarrow", "psutil"]],
     "autogluon": [
         ["torch==2.13.0"],
         ["autogluon.tabular[lightgbm,catboost,fastai,tabm]==1.6.*", "xgboost-cpu<3.4", "pyarrow"],
     ],
-    "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow"]],
-    "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow"]],
+    "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow", "psutil"]],
+    "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow", "psutil"]],
 }
 
 

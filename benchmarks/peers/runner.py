@@ -19,6 +19,7 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
+import psutil
 
 Job = dict[str, Any]
 # Imports happen when a system is set up, so that the clock covers `fit` alone, for every system.
@@ -181,6 +182,11 @@ def describe_engine(model: Any, folder: Path) -> Job:
     }
 
 
+def idle_seconds() -> float:
+    """Of the machine's average core. psutil is in every peer's environment, as it is in ours."""
+    return float(psutil.cpu_times().idle / (psutil.cpu_count() or 1))
+
+
 def main(folder: Path) -> None:
     job = json.loads((folder / "job.json").read_text())
     X, X_test = pd.read_parquet(folder / "train.parquet"), pd.read_parquet(folder / "test.parquet")
@@ -193,10 +199,11 @@ def main(folder: Path) -> None:
         )
     set_up, distribution = SYSTEMS[job["system"]]
     fit = set_up(job)
-    start = time.perf_counter()
+    idle, start = idle_seconds(), time.perf_counter()
     with warnings.catch_warnings(record=True) as caught:
         model = fit(X, y)
     result: Job = {"seconds": time.perf_counter() - start, "version": version(distribution)}
+    result["busy"] = 1 - (idle_seconds() - idle) / result["seconds"]
     predict = model.predict if job["task"] == "regression" else model.predict_proba
     if job["system"] == "autogluon":
         model.persist()  # Or it would read its models from disk for each prediction.

@@ -97,6 +97,7 @@ def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
         "most MB": round(rows["peak_mb"].max()),
         "median evolved weight": rows["evolved_weight"].median() if run[0] == ENGINE else "",
         "median share of the cores in learners": learning.median() if run[0] == ENGINE else "",
+        "median share of the cores busy": rows["busy"].median() if run[0] == ENGINE else "",
     }
 
 

@@ -31,6 +31,7 @@ TEMPLATES = [
     "NN(bins=6, scaling=quantile, activation=relu, width=8)",
     "Residual{NN(width=8), GBM(rounds=20)}",
     "SVM(kernel=laplace)",
+    "SVM(distance=mixed, landmarks=100)",
     "TargetEncode(numbers=true, keep=true){GLM}",
 ]
 pytestmark = pytest.mark.filterwarnings("ignore:The data has moved")
