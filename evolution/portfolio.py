@@ -6,7 +6,7 @@ import numpy as np
 
 from evolution.space import Space
 from game.errors import InputError
-from game.shape import Shape
+from game.shape import BOTH_TASKS, CLASSIFICATION, REGRESSION, Shape
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 from game.templates.tree import Template
@@ -14,17 +14,24 @@ from game.templates.tree import Template
 _MANY_LEVELS = 150
 _SCOUT = "SigmoidNorm"
 """It seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as fast."""
-_BOOSTER, _NETWORK = "GBM(leaves=16, rate=0.08, columns=0.5)", "NN(width=64, bins=8, rate=0.007)"
+_BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
+_NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
-_DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.01, decay=0.2, dropout=0.05, optimiser=muon)"
 _PROBES = (
-    (6, "Arithmetic", _BOOSTER),
-    (10, "LogTarget", _NETWORK),
-    (11, "Arithmetic", _NETWORK),
-    (15, "Crosses", _BOOSTER),
+    (5, _MUON_NETWORK, (CLASSIFICATION,)),
+    (7, f"Arithmetic{{{_BOOSTER}}}", BOTH_TASKS),
+    (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
+    (11, f"LogTarget{{{_NETWORK}}}", (REGRESSION,)),
+    (12, f"Arithmetic{{{_NETWORK}}}", (REGRESSION,)),
+    (
+        12,
+        "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)",
+        (CLASSIFICATION,),
+    ),
+    (14, f"Arithmetic{{{_MUON_NETWORK}}}", (CLASSIFICATION,)),
+    (16, f"Crosses{{{_BOOSTER}}}", BOTH_TASKS),
 )
-"""Feature steps, with a place and a learner for each, for a portfolio that was learned without them."""
-_MUON_PLACES = ((5, _MUON_NETWORK), (10, _DEEP_MUON_NETWORK))
+"""Templates that need more rows to pay than most known tables' samples have, each with its latest place."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -53,26 +60,17 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
     return [template for template in suited(texts, space.shape) if space.allows(template)]
 
 
-def _suits_muon(listed: list[Template], shape: Shape) -> bool:
-    """For a portfolio that was learned without it. It beats AdamW on classes, but not on numbers."""
-    parts = (part for template in listed for part in template.walk())
-    return bool(shape.classes) and all(part.get("optimiser", "") != "muon" for part in parts)
-
-
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
-    """Those within the space, and the feature steps and main leaves that they lack.
+    """Those within the space, with the probes, and the main leaves that they lack.
 
     A category with many levels is too wide to one-hot encode, so they get its target means instead.
     """
     first, *rest = [*texts] or [_SCOUT]
     listed = within([first, _SCOUT, *rest], space)
+    for place, text, tasks in _PROBES:
+        listed[place:place] = within([text] * (space.shape.task in tasks), space)
+    listed = list(dict.fromkeys(listed))
     used = {part.name for template in listed for part in template.walk()}
-    muon = _suits_muon(listed, space.shape)
-    for place, step, learner in _PROBES:
-        learner = _MUON_NETWORK if muon and learner == _NETWORK else learner
-        listed[place:place] = within([f"{step}{{{learner}}}"] * (step not in used), space)
-    for place, network in _MUON_PLACES if muon else ():
-        listed[place:place] = within([network], space)
     listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
     if space.shape.most_levels <= _MANY_LEVELS:
         return listed

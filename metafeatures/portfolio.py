@@ -28,14 +28,19 @@ def learned_portfolios(tables: Sequence[Experience], pool: Sequence[str]) -> dic
     portfolios = {}
     for kind in KINDS:
         likeness = np.array([1 if table.kind == kind else _OTHER_KINDS for table in tables])
+        own = seconds[likeness == 1]
+        # A template such as a log target may help other kinds of table, and suit none of this kind.
+        unsuited = np.isnan(own).all(axis=0) & bool(len(own))
         for middle in SIZES.values():
             say = likeness * (0.05 + np.exp(-np.square(np.log(rows / middle)) / 2))
-            order = greedy_order(products, seconds, say / say.sum())
+            order = greedy_order(products, seconds, say / say.sum(), unsuited)
             portfolios[portfolio_name(kind, middle)] = tuple(pool[each] for each in order)
     return portfolios
 
 
-def greedy_order(products: np.ndarray, seconds: np.ndarray, say: np.ndarray) -> list[int]:
+def greedy_order(
+    products: np.ndarray, seconds: np.ndarray, say: np.ndarray, barred: np.ndarray | bool = False
+) -> list[int]:
     """Weights are fitted on one half of a table's rows and judged on the other, so that noise gains nothing."""
     seconds = np.nan_to_num(seconds) + _OVERHEAD_SECONDS
     cost = say @ (seconds / seconds.mean(axis=1, keepdims=True))
@@ -53,7 +58,7 @@ def greedy_order(products: np.ndarray, seconds: np.ndarray, say: np.ndarray) -> 
         gains = regrets(errors_with(judging, weights, 0 * shares)) - regrets(
             errors_with(judging, weights, shares)
         )
-        worth = np.where(chosen, -np.inf, gains)[1:] / cost
+        worth = np.where(chosen[1:] | barred, -np.inf, gains[1:]) / cost
         if order and worth.max() <= 0:
             break
         order.append(int(worth.argmax()))
