@@ -17,21 +17,18 @@ _SCOUT = "SigmoidNorm"
 _BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
+_DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
 _PROBES = (
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
     (7, f"Arithmetic{{{_BOOSTER}}}", BOTH_TASKS),
     (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
     (11, f"LogTarget{{{_NETWORK}}}", (REGRESSION,)),
     (12, f"Arithmetic{{{_NETWORK}}}", (REGRESSION,)),
-    (
-        12,
-        "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)",
-        (CLASSIFICATION,),
-    ),
+    (12, _DEEP_MUON_NETWORK, (CLASSIFICATION,)),
     (14, f"Arithmetic{{{_MUON_NETWORK}}}", (CLASSIFICATION,)),
     (16, f"Crosses{{{_BOOSTER}}}", BOTH_TASKS),
 )
-"""Templates that need more rows to pay than most known tables' samples have, each with its latest place."""
+"""Templates that need more rows to pay than most known tables' samples have, each with its place."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",

@@ -57,14 +57,16 @@ def run(study: Study) -> str:
         _loss_against_time(study, losses, rows),
     ]
     if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
-        gaps = pd.DataFrame(
-            {pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs}, names
-        )
-        gaps.columns = [f"{_label(ours)} less {_label(theirs)}" for ours, theirs in pairs]
+        predicted = _with_predictions(study, tables, rows)
+        by_pair = {
+            pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs if set(pair) <= predicted
+        }
+        gaps = pd.DataFrame({" less ".join(map(_label, pair)): own for pair, own in by_pair.items()}, names)
+        behind = {pair: str(sum(gap > 2 for gap in own)) for pair, own in by_pair.items()}
         verdicts = [
             {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
-            | {"behind by over 2 errors": int((own > 2).sum())}
-            for (ours, theirs), (_, own) in zip(pairs, gaps.items(), strict=True)
+            | {"behind by over 2 errors": behind.get((ours, theirs), "")}
+            for ours, theirs in pairs
         ]
         parts += [
             "## Verdicts\n\nA ratio is a geometric mean of ratios clipped to 0.8-1.25. A failure loses.\n",
@@ -108,6 +110,16 @@ def _against_the_best(losses: pd.DataFrame) -> list[dict[str, Any]]:
             best = losses[peers].min(axis=1)
             verdicts.append({"ours": _label(ours), "against": "the best peer", **compared(losses[ours], best)})
     return verdicts
+
+
+def _with_predictions(study: Study, tables: list[Table], rows: pd.DataFrame) -> set[Run]:
+    """A journal can outlive the predictions, which only paired errors need."""
+    named, complete = {table.name: table for table in tables}, dict[Run, bool]()
+    for row in rows[rows["error"].isna()].to_dict("records"):
+        run = row["system"], row["budget"]
+        is_there = study.predictions_file(named[row["table"]], *run, row["seed"]).exists()
+        complete[run] = complete.get(run, True) and is_there
+    return {run for run, whole in complete.items() if whole}
 
 
 def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run) -> float:
