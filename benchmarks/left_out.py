@@ -24,10 +24,10 @@ def knowledge_without(fold: int | None) -> Knowledge:
     return shipped.without([table.family for table in shipped.tables if fold_of(table.family) == fold])
 
 
-def knowledge_file_for(family: str, folder: Path) -> str:
+def knowledge_file_for(family: str, folder: Path) -> Path:
     if not (path := folder.absolute() / f"without-{fold_of(family)}.knowledge").exists():
         save_knowledge(knowledge_without(fold_of(family)), path)
-    return str(path)
+    return path
 
 
 @cache

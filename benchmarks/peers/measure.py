@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 import shutil
 import subprocess
@@ -60,7 +61,7 @@ def measure(
     job |= {"cores": joblib.cpu_count(), "options": dict(options)}
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        (folder / "job.json").write_text(json.dumps(job))
+        (folder / "job.json").write_text(json.dumps(job, default=os.fspath))
         train.to_parquet(folder / "train.parquet")
         test.drop(columns=table.target).to_parquet(folder / "test.parquet")
         before = psutil.cpu_times()

@@ -25,19 +25,40 @@ _WITHOUT: dict[str, dict[str, Any]] = {
 
 def run(study: Study) -> str:
     parts = chosen_among(study.parts or ["racing"] * study.quick, _WITHOUT, "part")
-    tables = [table for own in study.bench_and_corpus().values() for table in own]
+    groups = study.bench_and_corpus()
+    tables = [table for own in groups.values() for table in own]
+    budgets = study.budgets or [1.0 if study.quick else 30.0]
+    for budget, table, part, seed in product(budgets, tables, [_WHOLE, *parts], range(study.seeds)):
+        options = {"knowledge": knowledge_file_for(table.family, study.out)} | _WITHOUT.get(part, {})
+        study.measured(table, "engine", budget, part, seed, **options)
+    return _findings(study, {group: [table.name for table in own] for group, own in groups.items()})
+
+
+def _findings(study: Study, groups: dict[str, list[str]]) -> str:
+    """Of all that the folder holds on these tables, so that parts and budgets can be added run by run."""
+    names = [name for own in groups.values() for name in own]
+    groups = groups | ({"all": names} if len(groups) > 1 else {})
+    rows = frame_of([row for row in study.journal.rows if "options" in row and row["table"] in names])
+    rows = rows[rows["system"].isin([_WHOLE, *_WITHOUT])]
     findings = ["# Ablation\n\nA ratio under 1 means that the part helps. p is Wilcoxon's, two-sided.\n"]
-    for budget in study.budgets or [1.0 if study.quick else 30.0]:
-        rows = []
-        for table, part, seed in product(tables, [_WHOLE, *parts], range(study.seeds)):
-            options = {"knowledge": knowledge_file_for(table.family, study.out)} | _WITHOUT.get(part, {})
-            rows.append(study.measured(table, "engine", budget, part, seed, **options))
-        losses = frame_of(rows).groupby(["table", "system"])["loss"].mean().unstack()[[_WHOLE, *parts]]
-        verdicts = [
-            {"without": part, **compared(losses[_WHOLE], losses[part]), "p": _p(losses[_WHOLE], losses[part])}
-            for part in parts
-        ]
-        findings += [f"## {budget:g} s\n", markdown(pd.DataFrame(verdicts), 3), markdown(losses.reset_index())]
+    for budget, own in rows.groupby("budget"):
+        losses = {part: runs.groupby(["table", "seed"])["loss"].last() for part, runs in own.groupby("system")}
+        parts = [part for part in _WITHOUT if part in losses]
+        verdicts = []
+        for part, group in product(parts, groups):
+            pairs = pd.concat([losses[_WHOLE], losses[part]], axis=1, join="inner", keys=[_WHOLE, part])
+            means = pairs.groupby("table").mean().filter(groups[group], axis=0)
+            if len(means) == len(groups[group]):
+                whole, without = means[_WHOLE], means[part]
+                verdicts.append(
+                    {"without": part, "tables": group, **compared(whole, without), "p": _p(whole, without)}
+                )
+        cells = {
+            part: losses[part].groupby("table").mean().astype(object).fillna("failed")
+            for part in [_WHOLE, *parts]
+        }
+        by_table = pd.DataFrame(cells).filter(names, axis=0).fillna("").rename_axis("table").reset_index()
+        findings += [f"## {budget:g} s\n", markdown(pd.DataFrame(verdicts), 3), markdown(by_table)]
     return "\n".join(findings)
 
 

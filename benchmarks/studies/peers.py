@@ -10,14 +10,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.markdown import markdown
-from benchmarks.peers.measure import loss_of
 from benchmarks.peers.runner import SYSTEMS
 from benchmarks.plots.style import figure, legend, log_scale, look_of
+from benchmarks.studies.paired import PairedErrors
 from benchmarks.studies.study import RATIO_LIMITS, Study, chosen_among, compared, frame_of
 from benchmarks.tables import Table
 
 ENGINE = "engine"
-_RESAMPLES = 60
 Run = tuple[str, float]
 """A system and its budget."""
 
@@ -56,24 +55,13 @@ def run(study: Study) -> str:
         markdown(pd.DataFrame(_costs(each, own) for each, own in rows.groupby(["system", "budget"])), 4),
         _loss_against_time(study, losses, rows),
     ]
+    errors, finished = PairedErrors(study), rows[rows["error"].isna()]
+    for table in tables:  # Now, since the run to compare with may come after the predictions have gone.
+        for row in finished[finished["table"] == table.name].to_dict("records"):
+            errors.resampled(table, row)
     if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
-        predicted = _with_predictions(study, tables, rows)
-        by_pair = {
-            pair: [_gap(study, table, rows, *pair) for table in tables] for pair in pairs if set(pair) <= predicted
-        }
-        gaps = pd.DataFrame({" less ".join(map(_label, pair)): own for pair, own in by_pair.items()}, names)
-        behind = {pair: str(sum(gap > 2 for gap in own)) for pair, own in by_pair.items()}
-        verdicts = [
-            {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
-            | {"behind by over 2 errors": behind.get((ours, theirs), "")}
-            for ours, theirs in pairs
-        ]
-        parts += [
-            "## Verdicts\n\nA ratio is a geometric mean of ratios clipped to 0.8-1.25. A failure loses.\n",
-            markdown(pd.DataFrame(verdicts + _against_the_best(losses)).fillna(""), 3),
-            "Differences in loss, in paired standard errors over test rows:\n",
-            markdown(gaps.round(1).rename_axis("table").reset_index()),
-        ]
+        gaps = {pair: _gaps(errors, tables, finished, *pair) for pair in pairs}
+        parts += _verdicts(losses, gaps)
     if len(failed := rows.dropna(subset="error")):
         parts.append(markdown(failed[["table", "system", "budget", "error"]]))
     return "\n".join(parts)
@@ -103,6 +91,43 @@ def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
     }
 
 
+def _gaps(errors: PairedErrors, tables: list[Table], rows: pd.DataFrame, ours: Run, theirs: Run) -> pd.Series:
+    """Differences in loss, in standard errors, on the tables where those are known."""
+    gaps = {}
+    for table in tables:
+        own = rows[rows["table"] == table.name]
+        first, second = (own[(own["system"] == run[0]) & (own["budget"] == run[1])] for run in (ours, theirs))
+        error = errors.of_difference(table, first.to_dict("records"), second.to_dict("records"))
+        if error is not None:
+            gaps[table.name] = (first["loss"].mean() - second["loss"].mean()) / (error or np.inf)
+    return pd.Series(gaps, dtype=float)
+
+
+def _verdicts(losses: pd.DataFrame, gaps: dict[tuple[Run, Run], pd.Series]) -> list[str]:
+    verdicts = [
+        {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
+        | {"behind by over 2 errors": _far_behind(losses[ours] > losses[theirs], own)}
+        for (ours, theirs), own in gaps.items()
+    ]
+    parts = [
+        "## Verdicts\n\nA ratio is a geometric mean of ratios clipped to 0.8-1.25. A failure loses.\n",
+        markdown(pd.DataFrame(verdicts + _against_the_best(losses)).fillna(""), 3),
+    ]
+    if known := {" less ".join(map(_label, pair)): own for pair, own in gaps.items() if len(own)}:
+        cells = pd.DataFrame(known, losses.index).round(1).astype(object).fillna("")
+        parts += [
+            "Differences in loss, in paired standard errors over test rows:\n",
+            markdown(cells.reset_index()),
+        ]
+    return parts
+
+
+def _far_behind(is_behind: pd.Series, gaps: pd.Series) -> str:
+    """A range, if a lost table has no standard error."""
+    sure, unknown = int((gaps > 2).sum()), int(is_behind.drop(gaps.index).sum())
+    return f"{sure} to {sure + unknown}" if unknown else str(sure)
+
+
 def _against_the_best(losses: pd.DataFrame) -> list[dict[str, Any]]:
     verdicts = []
     for ours in [each for each in losses if each[0] == ENGINE]:
@@ -110,39 +135,6 @@ def _against_the_best(losses: pd.DataFrame) -> list[dict[str, Any]]:
             best = losses[peers].min(axis=1)
             verdicts.append({"ours": _label(ours), "against": "the best peer", **compared(losses[ours], best)})
     return verdicts
-
-
-def _with_predictions(study: Study, tables: list[Table], rows: pd.DataFrame) -> set[Run]:
-    """A journal can outlive the predictions, which only paired errors need."""
-    named, complete = {table.name: table for table in tables}, dict[Run, bool]()
-    for row in rows[rows["error"].isna()].to_dict("records"):
-        run = row["system"], row["budget"]
-        is_there = study.predictions_file(named[row["table"]], *run, row["seed"]).exists()
-        complete[run] = complete.get(run, True) and is_there
-    return {run for run, whole in complete.items() if whole}
-
-
-def _gap(study: Study, table: Table, rows: pd.DataFrame, ours: Run, theirs: Run) -> float:
-    own = rows[(rows["table"] == table.name) & rows["error"].isna()]
-    sides = [
-        [
-            np.load(study.predictions_file(table, *run, seed))
-            for seed in own.loc[(own["system"] == run[0]) & (own["budget"] == run[1]), "seed"]
-        ]
-        for run in (ours, theirs)
-    ]
-    if not all(sides):
-        return np.nan
-    truth = table.split()[1][table.target]
-
-    def difference(drawn: np.ndarray) -> float:
-        first, second = (
-            np.mean([loss_of(table.task, truth.iloc[drawn], p[drawn]) for p in side]) for side in sides
-        )
-        return float(first - second)
-
-    draws = np.random.default_rng(0).integers(len(truth), size=(_RESAMPLES, len(truth)))
-    return difference(np.arange(len(truth))) / (float(np.std(list(map(difference, draws)))) or np.inf)
 
 
 def _loss_against_time(study: Study, losses: pd.DataFrame, rows: pd.DataFrame) -> str:

@@ -84,7 +84,10 @@ class Study:
     ) -> dict[str, Any]:
         """From the journal if it is there. `variant` names the options."""
         key: dict[str, Any] = {"table": table.name, "system": variant or system, "budget": budget, "seed": seed}
-        key |= {"options": options} if options else {}
+        if options:  # A file goes by its name, so that the study's folder can move.
+            key["options"] = {
+                name: each.name if isinstance(each, Path) else each for name, each in options.items()
+            }
         if row := self.journal.find(key):
             return row
         python = python_for(system, self.out / "environments")

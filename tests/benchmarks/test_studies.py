@@ -1,13 +1,16 @@
 import re
+import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import bootstrap
 from typer.testing import CliRunner
 
 from benchmarks.cli import app
 from benchmarks.journal import Journal
-from benchmarks.studies.study import compared
+from benchmarks.studies.paired import PairedErrors
+from benchmarks.studies.study import Study, compared
 
 
 def study(name, out):
@@ -67,3 +70,45 @@ def test_a_line_cut_by_a_kill_is_measured_again(tmp_path):
 def test_ratios_are_clipped_and_a_failure_loses():
     verdict = compared(pd.Series([0, 0.9, np.nan]), pd.Series([1, 1, 1]))
     assert verdict == {"lower loss on": "2 of 3", "loss ratio": pytest.approx((0.8 * 0.9 * 1.25) ** (1 / 3))}
+
+
+@pytest.mark.parametrize("name", ["peers", "ablation"])
+def test_the_journals_alone_give_the_same_findings_in_another_folder(tmp_path, name):
+    findings = study(name, tmp_path / "first")
+    (moved := tmp_path / "moved").mkdir()
+    for journal in (tmp_path / "first").glob("*.jsonl"):
+        shutil.copy(journal, moved)
+        assert str(tmp_path) not in journal.read_text()
+    assert study(name, moved) == findings and not (moved / "predictions").exists()
+
+
+def test_a_lost_table_without_a_standard_error_is_not_counted_as_close(tmp_path):
+    for system, loss in ("engine", 0.5), ("lightgbm", 0.25):
+        key = {"table": "wine", "system": system, "budget": 1.0, "seed": 0}
+        Journal(tmp_path / "results.jsonl").add(key | {"loss": loss, "seconds": 1, "peak_mb": 1, "cores": 2})
+    assert "| engine 1 s | lightgbm | 0 of 1 | 1.25 | 0 to 1 |" in study("peers", tmp_path)
+
+
+def test_a_paired_error_agrees_with_scipys_bootstrap(tmp_path):
+    random = np.random.default_rng(0)
+    run = Study(tmp_path, None, True, [], [], [], [])
+    table = run.generated(
+        "noise", "regression", lambda: pd.DataFrame(random.normal(size=(900, 2)), columns=[*"xy"])
+    )
+    truth = table.split()[1]["y"].to_numpy()
+    misses = {
+        "near": (near := random.normal(size=len(truth))),
+        "far": near + 0.2 * random.normal(size=len(truth)),
+    }
+    (tmp_path / "predictions").mkdir()
+    for system, own in misses.items():
+        np.save(run.predictions_file(table, system, 1), truth + own)
+    rows = [[{"table": "noise", "system": system, "budget": 1, "seed": 0, "loss": 1}] for system in misses]
+
+    def difference(first, second):
+        return np.sqrt(np.mean(first**2)) - np.sqrt(np.mean(second**2))
+
+    expected = bootstrap(
+        list(misses.values()), difference, paired=True, n_resamples=2000, method="basic", rng=0
+    )
+    assert PairedErrors(run).of_difference(table, *rows) == pytest.approx(expected.standard_error, rel=0.25)
