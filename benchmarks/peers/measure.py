@@ -99,8 +99,10 @@ def run_watched(command: list[str], folder: Path, budget: float | None) -> int:
     """
     give_up = time.monotonic() + 3 * (budget or math.inf) + PATIENCE_SECONDS
     peak, family = 0, []
+    # Without cached bytecode, each worker would compile its imports inside the time limit.
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     with (folder / "log").open("w") as log:
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
         try:
             while process.poll() is None and time.monotonic() < give_up:
                 with suppress(psutil.NoSuchProcess):

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.stats import wilcoxon
 
-from benchmarks.left_out import knowledge_file_for
+from benchmarks.left_out import fold_of, knowledge_file_for
 from benchmarks.markdown import markdown
 from benchmarks.studies.study import Study, chosen_among, compared, frame_of
+from benchmarks.tables import Table
 from game.registry import all_nodes
 
 _WHOLE = "engine"
@@ -29,21 +30,30 @@ def run(study: Study) -> str:
     tables = [table for own in groups.values() for table in own]
     budgets = study.budgets or [1.0 if study.quick else 30.0]
     for budget, table, part, seed in product(budgets, tables, [_WHOLE, *parts], range(study.seeds)):
-        options = {"knowledge": knowledge_file_for(table.family, study.out)} | _WITHOUT.get(part, {})
-        study.measured(table, "engine", budget, part, seed, **options)
-    return _findings(study, {group: [table.name for table in own] for group, own in groups.items()})
+        study.measured(table, "engine", budget, part, seed, **_options(study, table, part))
+    return _findings(study, tables, {group: [table.name for table in own] for group, own in groups.items()})
 
 
-def _findings(study: Study, groups: dict[str, list[str]]) -> str:
+def _options(study: Study, table: Table, part: str) -> dict[str, Any]:
+    if part == _WHOLE and fold_of(table.family) is None:
+        return {}  # Nothing to leave out, so a run of the peers' study serves.
+    return {"knowledge": knowledge_file_for(table.family, study.out)} | _WITHOUT.get(part, {})
+
+
+def _findings(study: Study, tables: list[Table], groups: dict[str, list[str]]) -> str:
     """Of all that the folder holds on these tables, so that parts and budgets can be added run by run."""
-    names = [name for own in groups.values() for name in own]
+    names = [table.name for table in tables]
+    unseen = [table.name for table in tables if fold_of(table.family) is None]
     groups = groups | ({"all": names} if len(groups) > 1 else {})
-    rows = frame_of([row for row in study.journal.rows if "options" in row and row["table"] in names])
+    rows = frame_of(
+        [row for row in study.journal.rows if row.get("table") in (names if "options" in row else unseen)]
+    )
     rows = rows[rows["system"].isin([_WHOLE, *_WITHOUT])]
     findings = ["# Ablation\n\nA ratio under 1 means that the part helps. p is Wilcoxon's, two-sided.\n"]
     for budget, own in rows.groupby("budget"):
         losses = {part: runs.groupby(["table", "seed"])["loss"].last() for part, runs in own.groupby("system")}
-        parts = [part for part in _WITHOUT if part in losses]
+        if not (parts := [part for part in _WITHOUT if part in losses]):
+            continue
         verdicts = []
         for part, group in product(parts, groups):
             pairs = pd.concat([losses[_WHOLE], losses[part]], axis=1, join="inner", keys=[_WHOLE, part])

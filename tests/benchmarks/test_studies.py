@@ -1,5 +1,6 @@
 import re
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,8 @@ from typer.testing import CliRunner
 
 from benchmarks.cli import app
 from benchmarks.journal import Journal
+from benchmarks.peers.measure import run_watched
+from benchmarks.studies import ablation
 from benchmarks.studies.paired import PairedErrors
 from benchmarks.studies.study import Study, compared
 
@@ -80,6 +83,31 @@ def test_the_journals_alone_give_the_same_findings_in_another_folder(tmp_path, n
         shutil.copy(journal, moved)
         assert str(tmp_path) not in journal.read_text()
     assert study(name, moved) == findings and not (moved / "predictions").exists()
+
+
+@pytest.mark.parametrize(
+    ("fold", "options", "is_reused"),
+    [
+        (None, {}, True),
+        (None, {"options": {"knowledge": "without-None.knowledge"}}, True),
+        (3, {"options": {"knowledge": "without-3.knowledge"}}, True),
+        (3, {}, False),
+    ],
+)
+def test_the_ablation_reuses_a_run_unless_it_knew_the_table(tmp_path, monkeypatch, fold, options, is_reused):
+    monkeypatch.setattr(ablation, "fold_of", lambda family: fold)
+    monkeypatch.setattr(ablation, "knowledge_file_for", lambda family, out: out / f"without-{fold}.knowledge")
+    monkeypatch.setattr("benchmarks.studies.study.measure", lambda *job: {"loss": 0.5, "seconds": 1})
+    key = {"table": "wine", "system": "engine", "budget": 1.0, "seed": 0}
+    Journal(tmp_path / "results.jsonl").add(key | options | {"loss": 0.25})
+    assert f"| wine | {0.25 if is_reused else 0.5} | 0.5 |" in study("ablation", tmp_path)
+
+
+def test_a_timed_process_caches_its_bytecode(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    (tmp_path / "slow_to_compile.py").touch()
+    run_watched([sys.executable, "-c", "import slow_to_compile"], tmp_path, 1)
+    assert list(tmp_path.glob("__pycache__/slow_to_compile.*.pyc"))
 
 
 def test_a_lost_table_without_a_standard_error_is_not_counted_as_close(tmp_path):
