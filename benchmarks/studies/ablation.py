@@ -1,6 +1,6 @@
 """What each part of the engine contributes: the whole against the whole without that part."""
 
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -27,26 +27,32 @@ _WITHOUT: dict[str, dict[str, Any]] = {
 def run(study: Study) -> str:
     parts = chosen_among(study.parts or ["racing"] * study.quick, _WITHOUT, "part")
     groups = study.bench_and_corpus()
-    tables = [table for own in groups.values() for table in own]
     budgets = study.budgets or [1.0 if study.quick else 30.0]
+    tables = chain(*groups.values())
     for budget, table, part, seed in product(budgets, tables, [_WHOLE, *parts], range(study.seeds)):
         study.measured(table, "engine", budget, part, seed, **_options(study, table, part))
-    return _findings(study, tables, {group: [table.name for table in own] for group, own in groups.items()})
+    return _findings(study, groups)
+
+
+def _shares_runs_with_peers(table: Table) -> bool:
+    """The peers' study leaves nothing out of the knowledge base, so its runs serve where nothing need be."""
+    return fold_of(table.family) is None
 
 
 def _options(study: Study, table: Table, part: str) -> dict[str, Any]:
-    if part == _WHOLE and fold_of(table.family) is None:
-        return {}  # Nothing to leave out, so a run of the peers' study serves.
+    if part == _WHOLE and _shares_runs_with_peers(table):
+        return {}
     return {"knowledge": knowledge_file_for(table.family, study.out)} | _WITHOUT.get(part, {})
 
 
-def _findings(study: Study, tables: list[Table], groups: dict[str, list[str]]) -> str:
+def _findings(study: Study, groups: dict[str, list[Table]]) -> str:
     """Of all that the folder holds on these tables, so that parts and budgets can be added run by run."""
+    tables = list(chain(*groups.values()))
+    groups = groups | ({"all": tables} if len(groups) > 1 else {})
     names = [table.name for table in tables]
-    unseen = [table.name for table in tables if fold_of(table.family) is None]
-    groups = groups | ({"all": names} if len(groups) > 1 else {})
+    shared = [table.name for table in tables if _shares_runs_with_peers(table)]
     rows = frame_of(
-        [row for row in study.journal.rows if row.get("table") in (names if "options" in row else unseen)]
+        [row for row in study.journal.rows if row.get("table") in (names if "options" in row else shared)]
     )
     rows = rows[rows["system"].isin([_WHOLE, *_WITHOUT])]
     findings = ["# Ablation\n\nA ratio under 1 means that the part helps. p is Wilcoxon's, two-sided.\n"]
@@ -57,7 +63,7 @@ def _findings(study: Study, tables: list[Table], groups: dict[str, list[str]]) -
         verdicts = []
         for part, group in product(parts, groups):
             pairs = pd.concat([losses[_WHOLE], losses[part]], axis=1, join="inner", keys=[_WHOLE, part])
-            means = pairs.groupby("table").mean().filter(groups[group], axis=0)
+            means = pairs.groupby("table").mean().filter([table.name for table in groups[group]], axis=0)
             if len(means) == len(groups[group]):
                 whole, without = means[_WHOLE], means[part]
                 verdicts.append(
