@@ -35,6 +35,9 @@ Sep = Annotated[str | None, Option(metavar="CHAR", help="The separator of cells,
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if the values leave it open.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1252 or utf-16; else UTF-8.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet, if a workbook has several.")]
+NoHeader = Annotated[
+    bool, Option("--no-header", help="The first row is data, and the columns are x0, x1 and so on.")
+]
 Types = Annotated[
     list[str] | None,
     Option(
@@ -43,19 +46,24 @@ Types = Annotated[
 ]
 
 
-def read_settings(sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types) -> dict[str, Any]:
+def read_settings(
+    sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types, no_header: bool = False
+) -> dict[str, Any]:
     if odd := [each for each in types or [] if "=" not in each]:
         raise BadParameter(f"--type takes COL=KIND, such as zip=category, and not {odd[0]!r}")
+    options: dict[str, Any] = {"sep": sep, "decimal": decimal, "encoding": encoding, "sheet": sheet}
     return {
-        "read_options": {"sep": sep, "decimal": decimal, "encoding": encoding, "sheet": sheet},
+        "read_options": options | ({"header": False} if no_header else {}),
         "column_types": dict(each.rsplit("=", 1) for each in types) if types else None,
     }
 
 
-def reading_of(sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types) -> "Reading":
+def reading_of(
+    sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types, no_header: bool = False
+) -> "Reading":
     from automl.tables.reading import Reading
 
-    return Reading.of(**read_settings(sep, decimal, encoding, sheet, types))
+    return Reading.of(**read_settings(sep, decimal, encoding, sheet, types, no_header))
 
 
 def chunk_setting(chunks: Chunks) -> int | str | None:

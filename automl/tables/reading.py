@@ -10,7 +10,7 @@ from game.errors import InputError, advice
 
 Kind = Literal["number", "category", "date", "duration", "text"]
 AS_WRITTEN = ("category", "text", "duration")
-FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet")
+FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet", "header")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -50,6 +50,8 @@ class Reading:
     """Other columns will not be used, so nothing about them is an error."""
     kept: tuple[str, ...] = ()
     """Columns that are to be copied as they are written."""
+    header: bool = True
+    """Whether the first row of a text file or a sheet holds the names."""
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":
@@ -62,7 +64,10 @@ class Reading:
         if unknown := [kind for kind in (types or {}).values() if str(kind) not in TYPES]:
             raise InputError(f"There is no column type {unknown[0]!r}; {advice(unknown[0], TYPES)}")
         said = {name: str(value) for name, value in (options or {}).items() if value is not None}
-        sep, decimal, encoding, sheet = map(said.get, FILE_OPTIONS)
+        sep, decimal, encoding, sheet = map(said.get, ("sep", "decimal", "encoding", "sheet"))
+        # pandas says header=None and header=0 for the opposite of what they would mean here.
+        if not isinstance(header := (options or {}).get("header", True), bool):
+            raise InputError(f"header cannot be {header!r}; give True, or False if the first row is data.")
         sep = sep and _SEPARATORS.get(sep, sep)
         if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
             raise InputError(f"sep (--sep) cannot be {sep!r}; give one character, such as ';', or tab.")
@@ -72,9 +77,8 @@ class Reading:
             codecs.decode(b"", encoding or "utf-8").strip("")
         except (LookupError, TypeError):
             raise InputError(f"There is no encoding {encoding!r}; give one such as cp1252 or utf-16.") from None
-        return Reading(
-            sep, decimal, encoding, sheet, {str(name): TYPES[kind] for name, kind in (types or {}).items()}
-        )
+        kinds = {str(name): TYPES[kind] for name, kind in (types or {}).items()}
+        return Reading(sep, decimal, encoding, sheet, kinds, header=header)
 
     def knowing(self, known: Mapping[str, Expected]) -> "Reading":
         return replace(self, known={**self.known, **known})

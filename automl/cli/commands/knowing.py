@@ -14,6 +14,7 @@ from automl.cli.flags import (
     Json,
     Known,
     Level,
+    NoHeader,
     Quiet,
     Sep,
     Sheet,
@@ -36,6 +37,7 @@ def inspect(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     as_json: Json = False,
 ) -> None:
@@ -44,7 +46,7 @@ def inspect(
     from automl.knowledge.inspection import inspection_of
     from automl.tables.given import Given
 
-    reading = reading_of(sep, decimal, encoding, sheet, types)
+    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
     given = Given(
         data, target=target, ignore=ignore or (), reading=reading, numeric_target=task == "regression"
     )

@@ -20,7 +20,10 @@ def connect() -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     )
-    connection.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
+    connection.execute("SET enable_external_file_cache = false")
+    # In a notebook without ipywidgets the bar is off, and DuckDB refuses any setting of it.
+    if connection.execute("SELECT current_setting('enable_progress_bar')").fetchall()[0][0]:
+        connection.execute("SET enable_progress_bar = false")
     return connection
 
 
