@@ -6,17 +6,26 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from automl.estimators import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
     from automl.knowledge.inspection import inspect
+    from automl.notes import AutoMLWarning, DriftWarning
 
-__all__ = ["AutoMLClassifier", "AutoMLRegressor", "TemplateClassifier", "TemplateRegressor", "inspect", "load"]
+__all__ = [
+    "AutoMLClassifier",
+    "AutoMLRegressor",
+    "AutoMLWarning",
+    "DriftWarning",
+    "TemplateClassifier",
+    "TemplateRegressor",
+    "inspect",
+    "load",
+]
+_MODULES = {"inspect": "knowledge.inspection", "AutoMLWarning": "notes", "DriftWarning": "notes"}
 
 
 def __getattr__(name: str) -> Any:
     # On demand, so that `automl --help` and the workers need not wait for what they do not use.
     if name not in __all__:
         raise AttributeError(f"module 'automl' has no attribute {name!r}")
-    return getattr(
-        import_module("automl.knowledge.inspection" if name == "inspect" else "automl.estimators"), name
-    )
+    return getattr(import_module(f"automl.{_MODULES.get(name, 'estimators')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -35,6 +35,8 @@ class FitContext:
     seed: int = 0
     """This node's own seed."""
     inside_folds: bool = False
+    keep_rows: bool = True
+    """Whether a fitted model may hold training rows, or one row's target."""
 
     @cached_property
     def rng(self) -> np.random.Generator:

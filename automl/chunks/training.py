@@ -79,6 +79,7 @@ class Training:
     seed: int
     last_moment: float
     stop: Stop
+    keep_rows: bool
     most_bytes: float = math.inf
 
     def run(self, expected_seconds: float, report: Callable[[float], None]) -> None:
@@ -88,7 +89,7 @@ class Training:
         total, out, retried = len(waiting), 0, set()
         end = self.last_moment - min(1.0, 0.1 * (self.last_moment - time.monotonic()))
         with one_thread(), temporary_store() as store:
-            workbench = Workbench(self.chunks, store, self.seed)
+            workbench = Workbench(self.chunks, store, self.seed, self.keep_rows)
             with closing(self.venue.executor(workbench, end, expected_seconds)) as executor:
                 while (waiting or out) and time.monotonic() < self.last_moment and not self.stop.requested:
                     while waiting and executor.has_room:

@@ -53,6 +53,6 @@ def _predictions(
         outputs = model.predicted(values)
         columns |= {"prediction": model.decided(outputs), **dict(zip(shares, outputs.T, strict=False))}
         if level is not None:
-            columns |= dict(zip(bounds, model.conformal(outputs, level).T, strict=True))
+            columns |= dict(zip(bounds, model.conformal(values, outputs, level).T, strict=True))
         yield pd.DataFrame(columns)
     drift.warn()

@@ -51,8 +51,12 @@ def show_model(model: Model, path: Path) -> None:
     if model.validated:
         error = f"with a standard error of {model.estimated_loss_error:.2g}"
         console.print(f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}")
-    if model.decision is not None and model.threshold is not None:
-        console.print(f"The positive class is predicted above a probability of {model.threshold:.3g}.")
+    if forward := model.forward:
+        later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
+        console.print(printable(f"{later}, with a standard error of {forward.error:.2g}"), soft_wrap=True)
+    if model.target.labels is not None and model.threshold is not None:
+        positive = f"Positive class: {model.target.labels.tolist()[model.positive]!r}"
+        console.print(printable(f"{positive}, predicted above a probability of {model.threshold:.3g}"))
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
     console.print(f"  automl report {quoted} --out report.html", soft_wrap=True)

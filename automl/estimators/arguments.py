@@ -45,6 +45,7 @@ class Searching(Estimator):
         verbose: int = 0,
         max_latency_us: float | None = None,
         exportable: bool = False,
+        keep_rows: bool = False,
     ) -> None:
         self.time_budget = time_budget
         self.max_trials = max_trials
@@ -76,6 +77,7 @@ class Searching(Estimator):
         self.verbose = verbose
         self.max_latency_us = max_latency_us
         self.exportable = exportable
+        self.keep_rows = keep_rows
 
 
 class OneTemplate(Estimator):

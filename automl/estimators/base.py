@@ -21,6 +21,7 @@ from automl.model.file import save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
 from automl.model.rows import plain_frames
+from automl.notes import AutoMLWarning
 from automl.progress import progress_display
 from automl.tables.given import is_path
 from automl.tables.reading import Reading
@@ -99,7 +100,7 @@ class Estimator(BaseEstimator):
     def save(self, path: str | Path) -> None:
         """Write the model file. An existing one is replaced only once the new one is whole."""
         for note in save_model(self._fitted, Path(path)):
-            warnings.warn(note, stacklevel=2)
+            warnings.warn(note, AutoMLWarning, stacklevel=2)
 
     def _settings(self) -> Settings:
         return Settings(
@@ -115,7 +116,11 @@ class Estimator(BaseEstimator):
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,
             "estimated_loss_error_": model.estimated_loss_error if model.validated else None,
-            "threshold_": model.threshold,
+            "pos_label_": model.target.labels[model.positive]
+            if model.target.labels is not None and model.target.classes == 2
+            else None,
+            "forward_loss_": model.forward and model.forward.loss,
+            "forward_loss_error_": model.forward and model.forward.error,
             "readiness_": model.insight and model.insight["readiness"],
             "distillation_": model.story and model.story.distillation,
             "best_template_": model.best_template,
@@ -130,12 +135,14 @@ class Estimator(BaseEstimator):
         self.general_template_ = model.general and model.general.template
         return self
 
-    def _outputs(self, X: Any) -> np.ndarray:
+    def _outputs(self, X: Any, level: float | None = None) -> np.ndarray:
+        """Predictions; or, with a level, their intervals or sets."""
         model = self._fitted
         drift, parts = Drift(model), []
         for frame in plain_frames(model, X, self._reading, type(self).__name__):
             drift.add(values := model.encoded(frame, str(X) if is_path(X) else "X"))
-            parts.append(model.predicted(values, self.n_jobs))
+            outputs = model.predicted(values, self.n_jobs)
+            parts.append(outputs if level is None else model.conformal(values, outputs, level))
         drift.warn()
         return np.concatenate(parts)
 

@@ -42,5 +42,5 @@ def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> n
     if label is not None:
         return np.full(len(outputs), target.code_of(label))
     if target.classes == 2:
-        return np.full(len(outputs), target.positive_code(model.settings.get("pos_label")))
+        return np.full(len(outputs), model.positive)
     return model.weighed(outputs).argmax(axis=1)

@@ -9,12 +9,14 @@ from numbers import Integral
 
 import numpy as np
 
-from automl.chunks.dealing import Dealt
+from automl.chunks.dealing import Dealt, dealt
 from automl.chunks.holding import Held, held
+from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks, Trained, Training
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
+from automl.model.bounds import bounded
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
@@ -23,7 +25,9 @@ from automl.model.story import Story, parents_of
 from automl.notes import warn
 from automl.search.run import Progress, run
 from automl.search.store import file_bytes
-from automl.tables.examples import Examples
+from automl.tables.examples import Examples, TargetFor
+from automl.tables.given import Given
+from automl.temporary import removed_if_killed, temporary_folder
 from automl.validation.checks import warn_of_traps
 from automl.validation.choice import Choice, Chooser
 from automl.validation.estimate import estimated
@@ -40,7 +44,19 @@ from game.templates.tree import Template
 _MOST_SAMPLE_ROWS = 50_000
 _SEARCH_SHARE, _SHARE_WITHOUT_CHUNKS = 0.35, 0.9
 _MOST_WINNERS = 3
+_READING_SHARE = 0.5
 _PROFILE_CELLS = 500_000
+
+
+def fit_in_chunks(given: Given, target_for: TargetFor, job: Job) -> Model:
+    settings, now = job.settings, time.monotonic()
+    with temporary_folder() as folder, removed_if_killed(folder):
+        table = dealt(given, target_for, job.seed, folder, now + _READING_SHARE * (job.deadline - now))
+        job.announce(table.schema, table.target, table.shape.rows)
+        cells = cells_that_fit(settings.memory_limit, job.venue.cores)
+        chunks = settings.chunks or ("auto" if job.validates else 1)
+        count = chunk_count(table.shape, cells) if chunks == "auto" else int(chunks)
+        return ChunkedFit(table, count, cells, job, given.held_out(table.schema)).model()
 
 
 @dataclass
@@ -64,8 +80,14 @@ class ChunkedFit:
             range(LOTS)[: math.ceil(LOTS * _PROFILE_CELLS / rows / (len(self.table.schema.columns) or 1))]
         )
         profile = Profile.of(sample.values) if len(sample) else None
+        self.job = self.job.knowing(self.table.target, sample)
         model = self._prescribed(recipe) if recipe else self._searched()
-        return replace(model, profile=profile, story=replace(model.story or Story(), rows=rows))
+        setup, story = self.job.setup(sample, model.decision), replace(model.story or Story(), rows=rows)
+        model = replace(model, setup=setup, profile=profile, story=story)
+        if not self.job.is_searched(self.table.shape):
+            return model
+        lowest = self.table.shape.lowest_target
+        return bounded(model, sample, self.job.deadline, (lowest, float(sample.target.max(initial=lowest))))
 
     @cached_property
     def _held(self) -> Held:
@@ -109,14 +131,14 @@ class ChunkedFit:
             loss_name=judge.metric.loss_name,
             estimated_loss=estimate.loss,
             estimated_loss_error=estimate.error,
-            decision=choice.decision,
+            setup=replace(model.setup, decision=choice.decision),
             chunks=self.count,
         )
 
     @cached_property
     def _judge(self) -> Judge:
         settings, holdout = self.job.settings, self._holdout
-        metric = metric_for(settings.metric, settings.pos_label, self.table.target, holdout)
+        metric = metric_for(settings.metric, self.job.positive, self.table.target, holdout)
         return Judge.on(holdout, metric)
 
     @property
@@ -145,7 +167,14 @@ class ChunkedFit:
             )
 
         Training(
-            chunks, trained, job.venue, job.seed, job.deadline - min(0.5, 0.1 * left), job.stop, most_bytes
+            chunks,
+            trained,
+            job.venue,
+            job.seed,
+            job.deadline - min(0.5, 0.1 * left),
+            job.stop,
+            job.keeps_rows(self.table.shape),
+            most_bytes,
         ).run(expected, report)
         return trained
 

@@ -1,7 +1,6 @@
 """From the user's table and settings to a model, whole in memory or across chunks."""
 
 import math
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -11,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from automl.chunks.dealing import dealt
-from automl.chunks.sizing import cells_that_fit, chunk_count
+from automl.chunks.sizing import cells_that_fit
 from automl.cores import one_thread
-from automl.fitting.chunked import ChunkedFit
+from automl.fitting.chunked import fit_in_chunks
 from automl.fitting.job import Announce, Job
 from automl.fitting.settings import Settings
-from automl.fitting.whole import fit_on_all_rows, fit_on_folds
+from automl.fitting.whole import fit_on_folds, fit_whole
 from automl.interrupts import Stop, deferred_interrupts
 from automl.model.model import Model
+from automl.model.setup import Roles
 from automl.model.story import Story
 from automl.notes import taking_notes, warn
 from automl.progress import recording
@@ -32,11 +31,8 @@ from automl.search.venue import opened_venue
 from automl.tables.examples import TargetFor
 from automl.tables.given import Given
 from automl.tables.target import infer_target
-from automl.validation.checks import warn_of_traps
-from automl.validation.folds import divided
 from game.errors import InputError
 
-_READING_SHARE = 0.5
 _LATENCY_SLACK = 1.3
 
 
@@ -58,10 +54,10 @@ def fit_model(
     deadline = start + settings.seconds if validates and not members else math.inf
 
     def fit(opened: Job) -> Model:
-        job = replace(opened, announce=announce, validates=validates, members=members)
-        return (_in_chunks if _needs_chunks(given, job) else _whole)(given, target_for, job)
+        job = replace(opened, announce=announce, validates=validates, members=members, roles=_roles(given))
+        return (fit_in_chunks if _needs_chunks(given, job) else fit_whole)(given, target_for, job)
 
-    return _told(fit, settings, start, deadline, report, given.roles)
+    return _told(fit, settings, start, deadline, report)
 
 
 def resume_model(settings: Settings, start: float, report: Report) -> Model:
@@ -71,7 +67,7 @@ def resume_model(settings: Settings, start: float, report: Report) -> Model:
         assert job.journal
         return fit_on_folds(kept_table(job.journal.folder), replace(job, own_copy=True))
 
-    return _told(fit, settings, start, start + settings.seconds, report, {})
+    return _told(fit, settings, start, start + settings.seconds, report)
 
 
 def refit_model(model: Model, given: Given, settings: Settings, report: Report) -> Model:
@@ -87,7 +83,14 @@ def refit_model(model: Model, given: Given, settings: Settings, report: Report) 
         validates=model.validated,
         members=model.members,
     )
-    return replace(refitted, settings=model.settings)
+    return replace(refitted, setup=replace(refitted.setup, settings=model.settings))
+
+
+def _roles(given: Given) -> Roles:
+    weight, group = (
+        each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
+    )
+    return Roles(weight, group, tuple(given.ignore), given.validation is not None)
 
 
 def _told(
@@ -96,7 +99,6 @@ def _told(
     start: float,
     deadline: float,
     report: Report,
-    roles: dict[str, Any],
 ) -> Model:
     """The model, with its settings and the rest of its story."""
     history: list[list[float]] = []
@@ -109,8 +111,8 @@ def _told(
         "seconds": round(time.monotonic() - start, 2),
         "history": history,
     }
-    story = replace(model.story or Story(), **facts, warnings=notes, roles=roles)
-    return replace(model, settings=settings.plain(), story=story)
+    story = replace(model.story or Story(), **facts, warnings=notes)
+    return replace(model, story=story)
 
 
 def _check_latency(model: Model, values: np.ndarray, most: float) -> None:
@@ -148,26 +150,3 @@ def _needs_chunks(given: Given, job: Job) -> bool:
     if settings.chunks is None:
         return given.cells > cells_that_fit(settings.memory_limit, job.venue.cores)
     return settings.chunks != 1
-
-
-def _whole(given: Given, target_for: TargetFor, job: Job) -> Model:
-    examples = given.whole()
-    prepared = examples.prepared(target_for)
-    job.announce(prepared.schema, prepared.target, len(prepared.data))
-    if not job.validates:
-        return fit_on_all_rows(prepared, job)
-    table = divided(examples, prepared, job.settings.cv, given.held_out(prepared.schema))
-    warn_of_traps(prepared.data, prepared.schema, examples.never_repeating(prepared.schema))
-    del examples, prepared  # A file's frame is as large as the dataset.
-    return fit_on_folds(table, job)
-
-
-def _in_chunks(given: Given, target_for: TargetFor, job: Job) -> Model:
-    settings, now = job.settings, time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder:
-        table = dealt(given, target_for, job.seed, Path(folder), now + _READING_SHARE * (job.deadline - now))
-        job.announce(table.schema, table.target, table.shape.rows)
-        cells = cells_that_fit(settings.memory_limit, job.venue.cores)
-        chunks = settings.chunks or ("auto" if job.validates else 1)
-        count = chunk_count(table.shape, cells) if chunks == "auto" else int(chunks)
-        return ChunkedFit(table, count, cells, job, given.held_out(table.schema)).model()

@@ -2,16 +2,17 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from automl.fitting.proposers import Team, ladder_for, team_for
-from automl.fitting.scorers import metric_for
+from automl.fitting.scorers import metric_for, positive_class
 from automl.fitting.settings import Settings
 from automl.interrupts import Stop
 from automl.model.leaderboard import General
+from automl.model.setup import Roles, Setup
 from automl.runs.journal import Journal
 from automl.runs.table import digest_of
 from automl.search.budget import DEFAULT_FOLDS, fold_count
@@ -54,6 +55,33 @@ class Job:
     own_copy: bool = False
     """Whether the table comes from the journal's folder."""
     stop: Stop = field(default_factory=Stop)
+    roles: Roles = field(default_factory=Roles)
+    positive: int = 1
+    """The positive class's code, once the table is read."""
+
+    @property
+    def released(self) -> bool:
+        """Whether the run began in a folder of version 1, whose fold models need the table as read then."""
+        return bool(self.journal and self.journal.facts.get("table_version") == 1)
+
+    def knowing(self, target: Target, data: Dataset) -> "Job":
+        """With its positive class. A resumed run keeps the one that its losses are about."""
+        if self.released:
+            return replace(self, positive=target.positive_code(self.settings.pos_label))
+        return replace(
+            self, positive=positive_class(self.settings.pos_label, self.settings.metric, target, data)
+        )
+
+    def is_searched(self, shape: Shape) -> bool:
+        """Whether a search chooses the model, or chose the one that is refitted."""
+        return self.validates and bool(self.space(shape).holes)
+
+    def keeps_rows(self, shape: Shape) -> bool:
+        return self.settings.keep_rows or not self.is_searched(shape)
+
+    def setup(self, data: Dataset, decision: np.ndarray | None = None) -> Setup:
+        roles = replace(self.roles, time_order=data.times is not None)
+        return Setup(self.settings.plain(), roles, self.positive, decision)
 
     def space(self, shape: Shape) -> Space:
         pattern, names = self.settings.parsed_template or ANYTHING, self.settings.node_names
@@ -79,7 +107,7 @@ class Job:
         self, data: Dataset, schema: Schema, target: Target, deadline: float, folds: list[Split] | None = None
     ) -> Plan:
         settings, recipe, journal = self.settings, self.recipe(data.shape), self.journal
-        metric = metric_for(settings.metric, settings.pos_label, target, data)
+        metric = metric_for(settings.metric, self.positive, target, data)
         identity = self._identity(digest_of(data, schema, target), metric.name, folds) if journal else {}
         if journal and not self.own_copy:
             journal.require_same(identity)
@@ -122,6 +150,7 @@ class Job:
             insight=team.insight,
             journal=journal,
             stop=self.stop,
+            keep_rows=self.keeps_rows(data.shape),
             max_latency_us=settings.max_latency_us,
         )
 

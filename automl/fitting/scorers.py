@@ -1,5 +1,6 @@
 """The run's metric: one of ours by name, or a scikit-learn scorer."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 
+from automl.tables.cells import key_of
 from automl.tables.target import Target
 from game.dataset import Dataset
 from game.errors import InputError
@@ -34,8 +36,20 @@ class _AnsweredClassifier(ClassifierMixin, _Answered):
         return self.predictions / self.predictions.sum(axis=1, keepdims=True)
 
 
-def metric_for(given: Any, pos_label: Any, target: Target, data: Dataset) -> Metric:
-    positive = target.positive_code(pos_label)
+def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -> int:
+    """The code of `pos_label`; else of the scorer's own; else of 1, true or yes; else of the rarer class."""
+    if pos_label is not None or target.labels is None or target.classes != 2:
+        return target.positive_code(pos_label)
+    labels = target.labels.tolist()
+    of_scorer = [bool(re.search(rf"\bpos_label={re.escape(repr(each))}[,)]", repr(metric))) for each in labels]
+    affirms = [key_of(each).lower() in ("1", "true", "yes") for each in labels]
+    for marks in (of_scorer, affirms):
+        if sum(marks) == 1:
+            return marks.index(True)
+    return int(data.target.mean() <= 0.5)
+
+
+def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metric:
     if isinstance(given, str) and given not in all_metrics() and given in metrics.get_scorer_names():
         return _from_scorer(metrics.get_scorer(given), given, target, data)
     if callable(given):

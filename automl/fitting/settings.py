@@ -2,7 +2,6 @@
 
 import math
 import os
-import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -75,6 +74,7 @@ class Settings:
     random_state: Any = None
     max_latency_us: float | None = None
     exportable: bool = False
+    keep_rows: bool = False
 
     def __post_init__(self) -> None:
         provide_search_node()
@@ -147,7 +147,7 @@ class Settings:
 
     def drawn_seed(self) -> int:
         if self.random_state is None:
-            return secrets.randbits(31)
+            return int(np.random.randint(2**31 - 1))  # noqa: NPY002  As in scikit-learn, it follows np.random.seed.
         if _is(self.random_state, Integral):
             return int(self.random_state)
         return int.from_bytes(self.random_state.bytes(4))

@@ -8,6 +8,7 @@ import numpy as np
 
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
+from automl.model.bounds import bounded
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
@@ -16,13 +17,28 @@ from automl.model.story import Story, parents_of
 from automl.runs.request import REQUEST
 from automl.runs.table import TABLE, keep_table
 from automl.search.run import run
-from automl.tables.examples import Prepared
-from automl.validation.folds import Divided, spare_folds
+from automl.tables.examples import Prepared, TargetFor
+from automl.tables.given import Given
+from automl.validation.checks import warn_of_traps
+from automl.validation.folds import Divided, divided, spare_folds
 from game.context import FitContext
+
+
+def fit_whole(given: Given, target_for: TargetFor, job: Job) -> Model:
+    examples = given.whole()
+    prepared = examples.prepared(target_for)
+    job.announce(prepared.schema, prepared.target, len(prepared.data))
+    if not job.validates:
+        return fit_on_all_rows(prepared, job)
+    table = divided(examples, prepared, job.settings.cv, given.held_out(prepared.schema))
+    warn_of_traps(prepared.data, prepared.schema, examples.never_repeating(prepared.schema))
+    del examples, prepared  # A file's frame is as large as the dataset.
+    return fit_on_folds(table, job)
 
 
 def fit_on_folds(table: Divided, job: Job) -> Model:
     prepared, data = table.prepared, table.prepared.data
+    job = job.knowing(prepared.target, data)
     plan = job.plan(data, prepared.schema, prepared.target, job.deadline, table.folds)
     if journal := job.journal:
         journal.note(in_chunks=False)
@@ -37,7 +53,7 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
     held_out, held_values = held_out_sample(data, result.out_of_fold)
     out_of_fold = np.full((len(prepared.kept), data.classes or 1), np.nan)
     out_of_fold[prepared.kept] = result.out_of_fold[:rows]
-    return Model(
+    model = Model(
         prepared.schema,
         prepared.target,
         result.fitted,
@@ -46,7 +62,7 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         loss_name=plan.metric.loss_name,
         estimated_loss=result.estimate.loss,
         estimated_loss_error=result.estimate.error,
-        decision=result.decision,
+        setup=job.setup(data, result.decision),
         folds=len(plan.schedule.folds),
         out_of_fold=None if table.validation_rows else out_of_fold,
         general=best_general(plan),
@@ -56,6 +72,7 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         held_values=held_values,
         story=Story(rows, parents=parents_of(result.trials)),
     )
+    return bounded(model, data, job.deadline) if job.is_searched(data.shape) else model
 
 
 def fit_on_all_rows(prepared: Prepared, job: Job) -> Model:
@@ -66,4 +83,5 @@ def fit_on_all_rows(prepared: Prepared, job: Job) -> Model:
         fitted = FitContext(job.seed, threads=job.venue.cores).fit_child(template, data)
     entry = Entry(str(template), "user", "ok", len(data), math.nan, time.monotonic() - start, 1.0, "")
     model = Model(prepared.schema, prepared.target, fitted, {str(template): 1.0}, (entry,))
-    return replace(model, profile=Profile.of(data.values), story=Story(len(data)))
+    setup = job.knowing(prepared.target, data).setup(data)
+    return replace(model, setup=setup, profile=Profile.of(data.values), story=Story(len(data)))

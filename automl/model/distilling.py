@@ -46,7 +46,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
     students = []
     for each in (replace(space, pattern=pattern).any_template(rng) for pattern in patterns):
         with one_thread():
-            fitted = FitContext().fit_child(each, lessons)
+            fitted = FitContext(keep_rows=template is not None).fit_child(each, lessons)
         students.append(replace(teacher, fitted=fitted, members={str(each): 1.0}))
     student = min(students, key=lambda each: _gap(each.predicted(held.values), taught))
     learned, [text] = student.predicted(held.values), student.members
@@ -108,4 +108,4 @@ def _costs(prefix: str, model: Model, rows: Rows) -> dict[str, float]:
 
 
 def _metric(model: Model, data: Dataset) -> Metric:
-    return metric_for(model.settings.get("metric"), model.settings.get("pos_label"), model.target, data)
+    return metric_for(model.settings.get("metric"), model.positive, model.target, data)

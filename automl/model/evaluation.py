@@ -21,7 +21,7 @@ def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | No
     truth, outputs = _answered(model, path, reading)
     weighed, own = outputs.copy(), slice(model.target.classes or 1)
     weighed[:, own] = model.weighed(outputs[:, own])
-    metrics = all_metrics(model.target.positive_code(model.settings.get("pos_label")))
+    metrics = all_metrics(model.positive)
     names = [*_REPORTED[model.target.task], model.settings.get("metric")]
     scores: dict[str, float | None] = {}
     for metric in (metrics[name] for name in names if name in metrics):

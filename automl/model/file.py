@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,9 @@ import numpy as np
 
 from automl.archive import opened_format, write_format
 from automl.model.leaderboard import Entry, General
+from automl.model.migrations import migrated
 from automl.model.model import Model
+from automl.model.setup import Roles, Setup
 from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -18,9 +20,8 @@ from game.forms.base import forms_within
 from game.forms.packing import pack, unpack
 
 KIND = "model"
-VERSION = 2
+VERSION = 3
 _MOST_OUT_OF_FOLD = 300_000
-_WITHOUT_ROWS = "-KNN,-SVM,-LocalPolynomial,-AreaSpecialization"
 
 
 def save_model(model: Model, path: Path) -> list[str]:
@@ -35,22 +36,24 @@ def save_model(model: Model, path: Path) -> list[str]:
         "loss_name": model.loss_name,
         "estimated_loss": _or_none(model.estimated_loss),
         "estimated_loss_error": _or_none(model.estimated_loss_error),
-        "decision": None if model.decision is None else model.decision.tolist(),
         "folds": model.folds,
         "chunks": model.chunks,
         "general": model.general and vars(model.general),
-        "settings": model.settings,
+        "setup": asdict(model.setup)
+        | {"decision": None if model.decision is None else model.decision.tolist()},
         "insight": model.insight,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
         "out_of_fold": pack(model.out_of_fold, arrays) if keeps_out_of_fold else None,
         "profile": pack(model.profile, arrays),
         "held_out": pack(model.held_out, arrays),
+        "bounds": pack(model.bounds, arrays),
+        "forward": pack(model.forward, arrays),
         "story": model.story and vars(model.story),
         "fitted": pack(model.fitted, arrays),
     }
     write_format(path, KIND, VERSION, manifest, arrays)
     notes = {
-        "holds_rows": f"{path} holds training rows; to ship none, use --nodes={_WITHOUT_ROWS}.",
+        "holds_rows": f"{path} holds training rows; a search without --keep-rows keeps none.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
     forms = list(forms_within(model.fitted))
@@ -59,33 +62,35 @@ def save_model(model: Model, path: Path) -> list[str]:
 
 def load_model(path: Path, trust: bool) -> Model:
     with opened_format(path, KIND, VERSION) as (manifest, array_named):
-        model = _model(manifest, array_named, trust)
+        model = _model(migrated(manifest), array_named, trust)
         if not hasattr(model.fitted, "predict"):
             raise TypeError("fitted")
         return model
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    decision = manifest.get("decision")
+    forms = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward")
     return Model(
-        Schema.from_json(manifest["schema"]),
-        Target.from_json(manifest["target"], manifest["classes"]),
-        unpack(manifest["fitted"], array_named, trust),
-        {member["template"]: member["weight"] for member in manifest["members"]},
-        tuple(Entry(**row | {"loss": _or_nan(row["loss"])}) for row in manifest["leaderboard"]),
-        manifest["settings"],
-        manifest["loss_name"],
-        _or_nan(manifest["estimated_loss"]),
-        manifest["folds"],
-        manifest["chunks"],
-        unpack(manifest["out_of_fold"], array_named, trust),
-        manifest["general"] and General(**manifest["general"]),
-        manifest.get("insight"),
-        _or_nan(manifest.get("estimated_loss_error")),
-        None if decision is None else np.array(decision, dtype=float),
-        unpack(manifest.get("profile"), array_named, trust),
-        unpack(manifest.get("held_out"), array_named, trust),
-        Story(**manifest["story"]) if manifest.get("story") else None,
+        schema=Schema.from_json(manifest["schema"]),
+        target=Target.from_json(manifest["target"], manifest["classes"]),
+        members={member["template"]: member["weight"] for member in manifest["members"]},
+        leaderboard=tuple(Entry(**row | {"loss": _or_nan(row["loss"])}) for row in manifest["leaderboard"]),
+        setup=_setup(manifest["setup"]),
+        estimated_loss=_or_nan(manifest["estimated_loss"]),
+        estimated_loss_error=_or_nan(manifest["estimated_loss_error"]),
+        general=manifest["general"] and General(**manifest["general"]),
+        story=manifest["story"] and Story(**manifest["story"]),
+        **{name: manifest[name] for name in ("loss_name", "folds", "chunks", "insight")},
+        **{name: unpack(manifest[name], array_named, trust) for name in forms},
+    )
+
+
+def _setup(stored: dict[str, Any]) -> Setup:
+    roles, decision = Roles(**stored["roles"]), stored["decision"]
+    return replace(
+        Setup(**stored),
+        roles=replace(roles, ignore=tuple(roles.ignore)),
+        decision=None if decision is None else np.array(decision, dtype=float),
     )
 
 

@@ -10,9 +10,12 @@ import numpy as np
 import pandas as pd
 
 from automl.cores import cores_for, one_thread
+from automl.model.bounds import Bounds
+from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
 from automl.model.profile import Profile
+from automl.model.setup import Roles, Setup
 from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -34,7 +37,7 @@ class Model:
     members: dict[str, float]
     """Each member's concrete template, and its weight."""
     leaderboard: tuple[Entry, ...]
-    settings: dict[str, Any] = field(default_factory=dict)
+    setup: Setup = field(default_factory=Setup)
     loss_name: str = ""
     estimated_loss: float = math.nan
     folds: int = 0
@@ -44,17 +47,33 @@ class Model:
     insight: dict[str, Any] | None = None
     """The readiness and the predicted hyperparameters, as `inspect` gives them."""
     estimated_loss_error: float = math.nan
-    decision: np.ndarray | None = None
-    """What each class's probability is multiplied by before the largest is taken."""
     profile: Profile | None = None
     held_out: HeldOut | None = None
     story: Story | None = None
     """These three are not in a file of version 1."""
+    bounds: Bounds | None = None
+    forward: Forward | None = None
     held_values: np.ndarray | None = None
     """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("held_values", "sharing")}
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.setup.settings
+
+    @property
+    def roles(self) -> Roles:
+        return self.setup.roles
+
+    @property
+    def positive(self) -> int:
+        return self.setup.positive
+
+    @property
+    def decision(self) -> np.ndarray | None:
+        return self.setup.decision
 
     @property
     def validated(self) -> bool:
@@ -96,19 +115,23 @@ class Model:
     def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """A column per class, or one column of numbers."""
         outputs, model = np.empty((len(values), self.target.classes or 1)), self.sharing
+        bounds = self.bounds
         most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
         step = max(_FEWEST_ROWS_AT_ONCE, min(most, math.ceil(len(values) / _BLOCKS)))
 
         def fill(first: int) -> None:
+            block = values[first : first + step]
             with np.errstate(over="ignore", under="ignore"):
-                outputs[first : first + step] = model.predict(values[first : first + step])
+                outputs[first : first + step] = model.predict(bounds.inputs(block) if bounds else block)
 
         if len(values) > step:
             with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
                 list(threads.map(fill, range(0, len(values), step)))
         elif len(values):
             fill(0)
-        return outputs / outputs.sum(axis=1, keepdims=True) if self.target.classes else outputs
+        if self.target.classes:
+            return outputs / outputs.sum(axis=1, keepdims=True)
+        return bounds.outputs(outputs) if bounds else outputs
 
     def made_up(self, count: int) -> np.ndarray:
         """Encoded rows whose columns, each by itself, are like those of the training rows."""
@@ -118,16 +141,21 @@ class Model:
             )
         return self.profile.drawn(count, np.random.default_rng(0))
 
-    def conformal(self, outputs: np.ndarray, level: float) -> np.ndarray:
+    def conformal(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
         """Intervals, or sets of classes."""
         if self.held_out is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
-        return (
-            self.held_out.sets(outputs, level)
-            if self.target.classes
-            else self.held_out.interval(outputs[:, 0], level)
-        )
+        found = self._conformal(self.held_out, outputs, level)
+        if self.forward and (later := self.forward.later(values)).any():
+            found[later] = self._conformal(self.forward.held_out, outputs[later], level)
+        return found
+
+    def _conformal(self, held_out: HeldOut, outputs: np.ndarray, level: float) -> np.ndarray:
+        if self.target.classes:
+            return held_out.sets(outputs, level)
+        interval = held_out.interval(outputs[:, 0], level)
+        return self.bounds.interval(interval) if self.bounds else interval
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Labels, or numbers."""
@@ -143,5 +171,4 @@ class Model:
         """With two classes, the positive one's probability above which it is predicted."""
         if self.target.classes != 2:
             return None
-        positive = self.target.positive_code(self.settings.get("pos_label"))
-        return 0.5 if self.decision is None else float(self.decision[1 - positive] / self.decision.sum())
+        return 0.5 if self.decision is None else float(self.decision[1 - self.positive] / self.decision.sum())

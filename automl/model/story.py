@@ -17,8 +17,6 @@ class Story:
     parents: dict[str, str] = field(default_factory=dict)
     """For the members and their ancestors, the template that each was bred or tuned from."""
     warnings: list[str] = field(default_factory=list)
-    roles: dict[str, Any] = field(default_factory=dict)
-    """The columns that were ignored, or gave weights or groups, and whether there were validation rows."""
     distillation: dict[str, Any] | None = None
 
 

@@ -30,7 +30,7 @@ def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | B
         "Importance", ranked.head(_SHOWN_COLUMNS).to_dict(), f"The {ranked.name} when a column is shuffled."
     )
     if model.target.classes == 2:
-        shown = np.array([model.target.positive_code(model.settings.get("pos_label"))])
+        shown = np.array([model.positive])
     else:  # The same classes in every chart, so that each keeps its line.
         moves = sum((np.ptp(curve.to_numpy(), axis=0) for curve in curves if len(curve)), np.zeros(1))
         shown = np.sort(np.argsort(-moves)[:_CLASSES])

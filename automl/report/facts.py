@@ -120,9 +120,10 @@ def command(model: Model) -> str:
             pairs.append(
                 (_FLAGS.get(name, name).replace("_", "-"), ",".join(value) if name == "nodes" else value)
             )
-    pairs += [(role, story.roles[role]) for role in ("weight", "group") if role in story.roles]
-    pairs += [("ignore", name) for name in story.roles.get("ignore", [])]
-    pairs += [("validation", "VALIDATION")] * bool(story.roles.get("validation"))
+    roles = {"weight": model.roles.weight, "group": model.roles.group}
+    pairs += [(role, role if column is True else column) for role, column in roles.items() if column]
+    pairs += [("ignore", name) for name in model.roles.ignore]
+    pairs += [("validation", "VALIDATION")] * model.roles.validation
     words = (
         f"--{flag}" if value is True and flag != "positive" else f"--{flag}={shlex.quote(str(value))}"
         for flag, value in pairs

@@ -40,7 +40,7 @@ class Quality:
             else self.truth[:, None]
         )
         constant = np.tile(np.average(own, axis=0, weights=self.weights), (len(own), 1))
-        for name, metric in all_metrics(model.target.positive_code(model.settings.get("pos_label"))).items():
+        for name, metric in all_metrics(model.positive).items():
             if metric.task == model.target.task and (name in _SCORES or name == model.settings.get("metric")):
                 ours = model.weighed(self.outputs) if metric.of_labels else self.outputs
                 losses = (metric.loss(self.truth, each, self.weights) for each in (ours, constant))
@@ -63,7 +63,7 @@ class Quality:
         target, roc, recall, calibration = self.model.target, [], [], []
         if not np.ptp(self.truth):
             return []
-        positive = target.positive_code(self.model.settings.get("pos_label"))
+        positive = self.model.positive
         for code in [positive] if target.classes == 2 else self._commonest(_CURVES):
             hits, chances, label = self.truth == code, self.outputs[:, code], self._label(code)
             false_rates, true_rates, _ = metrics.roc_curve(hits, chances, sample_weight=self.weights)

@@ -69,6 +69,7 @@ class _OneSplit:
 class _Parcel:
     splits: Splits
     seed: int
+    keep_rows: bool
     additions: bytes
 
 
@@ -78,7 +79,7 @@ def _run(parcel: _Parcel, order: list[Unit]) -> tuple[Outcome, bytes]:
     deadline = time.monotonic() + unit.allowance
     take_additions(parcel.additions)
     with one_thread(), temporary_store() as store:
-        outcome = Workbench(parcel.splits, store, parcel.seed).run(unit, deadline)
+        outcome = Workbench(parcel.splits, store, parcel.seed, parcel.keep_rows).run(unit, deadline)
         path = store.path(unit.trial, unit.split)
         return outcome, path.read_bytes() if path.exists() else b""
 
@@ -121,7 +122,11 @@ class ClusterExecutor:
         if key not in self._parcels or self._parcels[key].status != "finished":
             content = splits if splits.travels_whole else _OneSplit(splits.dataset(split))
             # Chunks come in order, so an earlier one is needed only by the tasks that hold it already.
-            self._parcels = {key: self._scattered(_Parcel(content, self._workbench.seed, self._additions))}
+            self._parcels = {
+                key: self._scattered(
+                    _Parcel(content, self._workbench.seed, self._workbench.keep_rows, self._additions)
+                )
+            }
         return self._parcels[key]
 
     def _scattered(self, parcel: _Parcel, attempts: int = 1) -> distributed.Future:

@@ -2,7 +2,6 @@
 
 import math
 import multiprocessing
-import tempfile
 import time
 import warnings
 from collections import deque
@@ -15,9 +14,10 @@ from typing import Protocol
 
 import joblib
 
-from automl.search.lanes import Lane, ProcessLane, ThreadLane, removed_if_killed
+from automl.search.lanes import Lane, ProcessLane, ThreadLane
 from automl.search.memory import MemoryLimit
 from automl.search.work import DIED, Outcome, Unit, Workbench
+from automl.temporary import removed_if_killed, temporary_folder
 from game.registry import added_nodes
 
 WORTH_WORKERS = 6.0
@@ -72,13 +72,11 @@ class LocalExecutor:
 
     @cached_property
     def _workbench_file(self) -> Path:
-        folder = self._cleaning.enter_context(
-            tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True)
-        )
+        folder = self._cleaning.enter_context(temporary_folder())
         store = self._workbench.store
-        for each in [folder] if store.durable else [folder, str(store.folder)]:
+        for each in [folder] if store.durable else [folder, store.folder]:
             self._cleaning.enter_context(removed_if_killed(each))
-        path = Path(folder) / "workbench"
+        path = folder / "workbench"
         joblib.dump(self._workbench, path)
         return path
 

@@ -1,14 +1,11 @@
 """A lane is one core's way to run units: a thread of this process, or a worker process."""
 
 import os
-from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 from joblib.externals.loky import ProcessPoolExecutor
-from joblib.externals.loky.backend import resource_tracker
 
 from automl.search import worker
 from automl.search.additions import packed_additions
@@ -71,13 +68,3 @@ class ProcessLane:
 
     def close(self) -> None:
         self._executor.shutdown(kill_workers=True)
-
-
-@contextmanager
-def removed_if_killed(folder: str) -> Iterator[None]:
-    """By loky's tracker, a process that outlives this one."""
-    resource_tracker.register(folder, "folder")
-    try:
-        yield
-    finally:
-        resource_tracker.unregister(folder, "folder")

@@ -66,6 +66,7 @@ class Plan:
     journal: Journal | None = None
     stop: Stop = field(default_factory=Stop)
     max_latency_us: float | None = None
+    keep_rows: bool = False
     spare_folds: Sequence[Split] = ()
     """Beside a holdout, for further models of the members."""
 
@@ -109,7 +110,9 @@ def run(data: Dataset, plan: Plan, report: Report) -> Result:
         spares = Spares(range(len(splits) + 1, len(splits) + 1 + len(plan.spare_folds)), library, budget)
         search = Search(plan.proposers, library, budget, spares, plan.max_trials, plan.journal)
         all_rows = (np.arange(len(data) * plan.refits), np.arange(0))
-        workbench = Workbench(Folds(data, (*splits, all_rows, *plan.spare_folds)), store, plan.seed)
+        workbench = Workbench(
+            Folds(data, (*splits, all_rows, *plan.spare_folds)), store, plan.seed, plan.keep_rows
+        )
 
         def tell_progress() -> None:
             left, count = plan.deadline - time.monotonic(), len(search.trials)

@@ -1,7 +1,6 @@
 """Fitted fold models, kept on disk until selection has spoken."""
 
 import json
-import tempfile
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ import numpy as np
 
 from automl.archive import DAMAGE, opened_archive, write_archive
 from automl.saving import replacing
+from automl.temporary import temporary_folder
 from game.errors import InputError
 from game.forms.base import Fitted
 from game.forms.packing import pack, unpack
@@ -56,8 +56,8 @@ class Store:
 
 @contextmanager
 def temporary_store() -> Iterator[Store]:
-    with tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as folder:
-        yield Store(Path(folder))
+    with temporary_folder() as folder:
+        yield Store(folder)
 
 
 def file_bytes(model: Fitted) -> int:

@@ -88,6 +88,7 @@ class Workbench:
     splits: Splits
     store: Store
     seed: int
+    keep_rows: bool
 
     def run(self, unit: Unit, deadline: float) -> Outcome:
         start = time.monotonic()
@@ -95,7 +96,7 @@ class Workbench:
             data = self.splits.dataset(unit.split)
             if not len(data):
                 return Outcome("ok", time.monotonic() - start)
-            model = FitContext(self.seed, deadline).fit_child(unit.template, data)
+            model = FitContext(self.seed, deadline, keep_rows=self.keep_rows).fit_child(unit.template, data)
             predictions = _checked(model.predict(data.watched.values), data.watched) if data.watched else None
             size = self.store.put(unit.trial, unit.split, model)
         except Exception as error:

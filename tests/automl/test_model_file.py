@@ -59,7 +59,7 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
     expected, table = np.loadtxt(RELEASED / "v2-search.intervals"), RELEASED / "rows.csv"
     np.testing.assert_allclose(load(RELEASED / "v2-search.automl").predict_interval(table), expected, atol=1e-5)
     with pytest.raises(InputError, match="refit it"):
-        load(RELEASED / "v1-search.automl")._model.conformal(expected, 0.9)
+        load(RELEASED / "v1-search.automl")._model.conformal(expected, expected, 0.9)
 
 
 def test_the_released_files_hold_every_form():

@@ -105,6 +105,7 @@ def fit(
         float | None, Option(metavar="US", help="Microseconds that predicting a row may take.")
     ] = None,
     exportable: Annotated[bool, Option("--exportable", help="Use only what ONNX can hold.")] = False,
+    keep_rows: Annotated[bool, Option("--keep-rows", help="Let the model hold training rows.")] = False,
     chunks: Chunks = None,
     vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
     memory: Memory = None,
@@ -147,6 +148,7 @@ def fit(
         "random_state": seed,
         "max_latency_us": max_latency_us,
         "exportable": exportable,
+        "keep_rows": keep_rows,
         **read_settings(sep, decimal, encoding, sheet, types),
         **{name: value for name, value in optional.items() if value is not None},
     }

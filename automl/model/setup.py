@@ -1,0 +1,43 @@
+"""How a model was made: all that a refit repeats, and that scores and explanations have to agree with."""
+
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from game.errors import InputError
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the training table came with, besides its inputs and its target.
+
+    A weight or a group is the name of its column, True if it was given as values, or False.
+    """
+
+    weight: str | bool = False
+    group: str | bool = False
+    ignore: tuple[str, ...] = ()
+    validation: bool = False
+    time_order: bool = False
+    """Whether models were judged only on later rows, by a time column or by the user's splitter."""
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The estimator's arguments, as far as JSON can hold them."""
+    roles: Roles = field(default_factory=Roles)
+    positive: int = 1
+    """With two classes, the code of the one that scores, thresholds and explanations are about."""
+    decision: np.ndarray | None = None
+    """What each class's probability is multiplied by before the largest is taken."""
+    decision_is_given: bool = False
+    """Whether the user has set the threshold, so that no refit may tune it."""
+
+    def with_threshold(self, threshold: float) -> "Setup":
+        if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
+            raise InputError(f"threshold_ cannot be {threshold!r}; give a probability from 0 to 1.")
+        decision = np.roll([float(threshold), 1 - float(threshold)], 1 - self.positive)
+        return replace(self, decision=decision, decision_is_given=True)
