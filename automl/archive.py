@@ -1,6 +1,8 @@
 """A zip of one JSON manifest and NumPy arrays: the container of model files, knowledge files and stores."""
 
+import hashlib
 import json
+import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -26,8 +28,8 @@ DAMAGE = (
     ValueError,
     RuntimeError,
     AttributeError,
-    MemoryError,
 )
+"""These are the errors that reading a damaged file can raise."""
 _MANIFEST = "manifest.json"
 
 
@@ -39,6 +41,22 @@ def write_archive(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray], c
         for name, array in arrays.items():
             with archive.open(f"arrays/{name}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
                 np.save(member, array, allow_pickle=False)
+        archive.comment = _checksum(archive)
+
+
+def _checksum(archive: zipfile.ZipFile) -> bytes:
+    """Return a digest of the members' names and CRCs, which an edit of the archive leaves out of date."""
+    members = [(member.filename, member.CRC) for member in archive.infolist()]
+    return hashlib.sha256(json.dumps(members).encode()).hexdigest().encode()
+
+
+def _is_intact(path: Path) -> bool:
+    """Return whether the file provably is what `write_archive` wrote."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _checksum(archive) and archive.testzip() is None
+    except (*DAMAGE, OSError):
+        return False
 
 
 def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
@@ -57,11 +75,22 @@ def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray
 
         def array_named(name: str) -> np.ndarray:
             if name not in read:
-                with archive.open(f"arrays/{name}.npy") as member:
-                    read[name] = np.lib.format.read_array(member, allow_pickle=False)
+                read[name] = _read_array(archive, archive.getinfo(f"arrays/{name}.npy"))
             return read[name]
 
         yield json.loads(archive.read(_MANIFEST)), array_named
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    with archive.open(member) as file:
+        try:
+            return np.lib.format.read_array(file, allow_pickle=False)
+        except MemoryError:  # NumPy allocates whatever the header asks for, true or not.
+            file.seek(np.lib.format.MAGIC_LEN)
+            shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+            if math.prod(shape) * dtype.itemsize > member.file_size:
+                raise ValueError(f"{member.filename} is shorter than its header says") from None
+            raise
 
 
 def write_format(
@@ -91,18 +120,23 @@ def too_new(path: Path, found: int, known: int) -> InputError:
 
 @contextmanager
 def opened_format(path: Path, kind: str, version: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """A file of this kind and up to this version. What goes wrong in reading it is reported as damage."""
+    """Open a file of this kind and up to this version. An error in reading an intact file is left as it is."""
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}; give the path of a {kind} file.")
     try:
         with opened_archive(path) as (manifest, array_named):
-            if manifest["format"] != f"game-automl {kind}":
-                raise KeyError("format")
+            if manifest.get("format") != f"game-automl {kind}":
+                raise InputError(f"{path} is not a {kind} file; give one that automl wrote as such.")
             if manifest["version"] > version:
                 raise too_new(path, manifest["version"], version)
             yield manifest, array_named
     except InputError:
         raise
     except DAMAGE as error:
-        raise InputError(f"{path} is not a {kind} file, or is damaged; give one that automl wrote.") from error
+        if _is_intact(path):
+            raise
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        raise InputError(
+            f"{path} is not a {kind} file, or is damaged ({cause}); give one that automl wrote."
+        ) from error

@@ -1,21 +1,67 @@
 """Files that are whole or absent, whenever the writer is stopped."""
 
+import errno
 import os
 import secrets
+import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from game.errors import InputError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+@contextmanager
+def reporting_full_disk(folder: Path) -> Iterator[None]:
+    """Turn a full disk, a spent quota or a limit on file size into an `InputError` that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise InputError(
+            f"There is no room to write in {folder} ({os.strerror(error.errno)}); "
+            "free some disk space, or use another folder."
+        ) from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name beside `path`, which takes its place only once it is written whole."""
+    """Yield a private file beside `path`, which takes its place and its permissions once it is written whole."""
     path = path.resolve()
     temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
-        yield temporary
-        with temporary.open("rb+") as file:
-            os.fsync(file.fileno())
-        temporary.replace(path)
+        with reporting_full_disk(path.parent):
+            access = path.stat() if path.exists() else _new_file_status(temporary)
+            temporary.touch(0o600, exist_ok=False)
+            yield temporary
+            with temporary.open("rb+") as file:
+                os.fsync(file.fileno())
+            _grant(temporary, access)
+            temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _new_file_status(path: Path) -> os.stat_result:
+    """Return the status that a new file gets here, since the umask cannot be read without changing it."""
+    path.touch(exist_ok=False)
+    status = path.stat()
+    path.unlink()
+    return status
+
+
+def _grant(path: Path, access: os.stat_result) -> None:
+    """Give the file this owner, group and mode, as far as the user and the file system may."""
+    mode = stat.S_IMODE(access.st_mode)
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(path, -1, access.st_gid)
+            os.chown(path, access.st_uid, -1)
+        if path.stat().st_gid != access.st_gid:  # Another group must not inherit these rights.
+            mode &= ~stat.S_IRWXG
+    with suppress(OSError):
+        path.chmod(mode)

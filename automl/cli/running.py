@@ -1,5 +1,6 @@
 """How a command ends: a user's mistake is one sentence and exit code 2, and a warning is one line."""
 
+import io
 import os
 import signal
 import sys
@@ -23,6 +24,9 @@ def new_app(summary: str) -> typer.Typer:
 
 
 def run_app(app: typer.Typer, around: AbstractContextManager[None] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A pipe gets UTF-8, as a file does, so that no label is lost.
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     warnings.showwarning = _show_warning
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
@@ -34,6 +38,9 @@ def run_app(app: typer.Typer, around: AbstractContextManager[None] | None = None
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(1)
+    except MemoryError as error:
+        cause = f" ({error})" if str(error) else ""
+        _refuse(f"The machine ran out of memory{cause}; free some, or use a larger machine.")
     except (ValueError, OSError) as error:
         from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
 
