@@ -26,14 +26,29 @@ def bytes_in(size: str | float) -> float:
     return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
 
 
+def _allowed_bytes(limit: str | float | None) -> float:
+    if limit is not None:
+        return bytes_in(limit)
+    # DuckDB's own limit follows a container's quota, which psutil does not see.
+    with connect() as connection:
+        quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
+    return min(psutil.virtual_memory().available, bytes_in(quota))
+
+
 def cells_that_fit(limit: str | float | None, cores: int) -> float:
     """How many cells every core can fit a model on at once."""
-    if limit is None:
-        # DuckDB's own limit follows a container's quota, which psutil does not see.
-        with connect() as connection:
-            quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
-        limit = min(psutil.virtual_memory().available, int(bytes_in(quota)))
-    return max(_LEAST_CHUNK_CELLS, (bytes_in(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
+    return max(_LEAST_CHUNK_CELLS, (_allowed_bytes(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
+
+
+def cores_that_fit(limit: str | float | None, wanted: int, cells: float) -> int:
+    """As many workers as each have room for the table; or for a fair chunk, if even one has not."""
+    allowed = _allowed_bytes(limit)
+
+    def workers_for(cells: float) -> int:
+        return int(allowed / (PROCESS_BYTES + max(0.3 * PROCESS_BYTES, _BYTES_PER_CELL * cells))) - 1
+
+    whole = workers_for(cells)
+    return max(1, min(wanted, whole if whole > 0 else workers_for(min(cells, _MOST_CHUNK_CELLS / 4))))
 
 
 def chunk_count(shape: Shape, fitting_cells: float) -> int:

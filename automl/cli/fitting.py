@@ -9,7 +9,8 @@ from typing import Any
 
 from automl.cli.running import check_output, printable
 from automl.cli.summary import show_model
-from automl.fitting.fit import fit_model, refit_model
+from automl.fitting.fit import fit_model
+from automl.fitting.refit import refit_model
 from automl.fitting.settings import Settings
 from automl.interrupts import Stop, deferred_interrupts
 from automl.model.file import load_model, save_model

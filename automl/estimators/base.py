@@ -14,7 +14,8 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from automl.fitting.fit import fit_model, refit_model
+from automl.fitting.fit import fit_model
+from automl.fitting.refit import refit_model
 from automl.fitting.settings import Settings
 from automl.model.drift import Drift
 from automl.model.file import save_model

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from automl.chunks.sizing import cells_that_fit
+from automl.chunks.sizing import cells_that_fit, cores_that_fit
 from automl.cores import one_thread
 from automl.fitting.chunked import fit_in_chunks
 from automl.fitting.job import Announce, Job
@@ -24,13 +24,11 @@ from automl.notes import taking_notes, warn
 from automl.progress import recording
 from automl.runs.journal import opened_journal
 from automl.runs.table import kept_table
-from automl.search.budget import DEFAULT_FOLDS
 from automl.search.latency import row_microseconds
 from automl.search.run import Report
 from automl.search.venue import opened_venue
 from automl.tables.examples import TargetFor
 from automl.tables.given import Given
-from automl.tables.target import infer_target
 from game.errors import InputError
 
 _LATENCY_SLACK = 1.3
@@ -45,6 +43,7 @@ def fit_model(
     announce: Announce = lambda schema, target, rows: None,
     validates: bool = True,
     members: Mapping[str, float] | None = None,
+    positive: Any = None,
 ) -> Model:
     """A search returns within the settings' seconds from `start`, a reading of `time.monotonic()`."""
     if settings.parsed_template is None and not (validates or members):
@@ -54,10 +53,17 @@ def fit_model(
     deadline = start + settings.seconds if validates and not members else math.inf
 
     def fit(opened: Job) -> Model:
-        job = replace(opened, announce=announce, validates=validates, members=members, roles=_roles(given))
+        job = replace(
+            opened,
+            announce=announce,
+            validates=validates,
+            members=members,
+            roles=_roles(given),
+            earlier_positive=positive,
+        )
         return (fit_in_chunks if _needs_chunks(given, job) else fit_whole)(given, target_for, job)
 
-    return _told(fit, settings, start, deadline, report)
+    return _told(fit, settings, start, deadline, report, given.cells)
 
 
 def resume_model(settings: Settings, start: float, report: Report) -> Model:
@@ -65,25 +71,12 @@ def resume_model(settings: Settings, start: float, report: Report) -> Model:
 
     def fit(job: Job) -> Model:
         assert job.journal
-        return fit_on_folds(kept_table(job.journal.folder), replace(job, own_copy=True))
+        return fit_on_folds(
+            kept_table(job.journal.folder),
+            replace(job, own_copy=True, roles=Roles(**job.journal.facts.get("roles", {}))),
+        )
 
-    return _told(fit, settings, start, start + settings.seconds, report)
-
-
-def refit_model(model: Model, given: Given, settings: Settings, report: Report) -> Model:
-    """The same templates and weights on new rows, however long that takes."""
-    if not hasattr(settings.cv, "split"):
-        settings = replace(settings, cv=model.folds if model.folds > 1 else DEFAULT_FOLDS)
-    refitted = fit_model(
-        replace(given, like=model.schema, numeric_target=not model.target.classes),
-        lambda answers: infer_target(answers.rename(model.target.name), model.target.task),
-        replace(settings, run_dir=None),
-        time.monotonic(),
-        report,
-        validates=model.validated,
-        members=model.members,
-    )
-    return replace(refitted, setup=replace(refitted.setup, settings=model.settings))
+    return _told(fit, settings, start, start + settings.seconds, report, 0)
 
 
 def _roles(given: Given) -> Roles:
@@ -99,10 +92,14 @@ def _told(
     start: float,
     deadline: float,
     report: Report,
+    cells: float,
 ) -> Model:
     """The model, with its settings and the rest of its story."""
     history: list[list[float]] = []
-    with taking_notes() as notes, _opened_job(settings, deadline, recording(report, start, history)) as job:
+    with (
+        taking_notes() as notes,
+        _opened_job(settings, deadline, recording(report, start, history), cells) as job,
+    ):
         model = fit(job)
         if settings.max_latency_us and model.held_values is not None:
             _check_latency(model, model.held_values, settings.max_latency_us)
@@ -122,12 +119,13 @@ def _check_latency(model: Model, values: np.ndarray, most: float) -> None:
 
 
 @contextmanager
-def _opened_job(settings: Settings, deadline: float, report: Report) -> Iterator[Job]:
+def _opened_job(settings: Settings, deadline: float, report: Report, cells: float) -> Iterator[Job]:
     with ExitStack() as stack:
         journal = (
             None if settings.run_dir is None else stack.enter_context(opened_journal(Path(settings.run_dir)))
         )
-        venue = stack.enter_context(opened_venue(settings.cores, settings.cluster, settings.memory_bytes))
+        cores = cores_that_fit(settings.memory_limit, settings.cores, cells)
+        venue = stack.enter_context(opened_venue(cores, settings.cluster, settings.memory_bytes))
         seed = journal.facts["seed"] if journal and "seed" in journal.facts else settings.drawn_seed()
         yield Job(
             settings,
@@ -148,5 +146,5 @@ def _needs_chunks(given: Given, job: Job) -> bool:
     if job.journal and "in_chunks" in job.journal.facts:
         return bool(job.journal.facts["in_chunks"])
     if settings.chunks is None:
-        return given.cells > cells_that_fit(settings.memory_limit, job.venue.cores)
+        return given.cells > cells_that_fit(settings.memory_limit, 1)
     return settings.chunks != 1

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from automl.fitting.proposers import Team, ladder_for, team_for
-from automl.fitting.scorers import metric_for, positive_class
+from automl.fitting.scorers import fingerprint, metric_for, positive_class
 from automl.fitting.settings import Settings
 from automl.interrupts import Stop
 from automl.model.leaderboard import General
@@ -56,6 +56,8 @@ class Job:
     """Whether the table comes from the journal's folder."""
     stop: Stop = field(default_factory=Stop)
     roles: Roles = field(default_factory=Roles)
+    earlier_positive: Any = None
+    """In a refit, the label that was the positive class."""
     positive: int = 1
     """The positive class's code, once the table is read."""
 
@@ -66,6 +68,8 @@ class Job:
 
     def knowing(self, target: Target, data: Dataset) -> "Job":
         """With its positive class. A resumed run keeps the one that its losses are about."""
+        if self.earlier_positive is not None and target.classes == 2:
+            return replace(self, positive=target.positive_code(self.earlier_positive))
         if self.released:
             return replace(self, positive=target.positive_code(self.settings.pos_label))
         return replace(
@@ -109,6 +113,8 @@ class Job:
         settings, recipe, journal = self.settings, self.recipe(data.shape), self.journal
         metric = metric_for(settings.metric, self.positive, target, data)
         identity = self._identity(digest_of(data, schema, target), metric.name, folds) if journal else {}
+        if journal and callable(settings.metric):
+            identity["scorer"] = fingerprint(metric, data)
         if journal and not self.own_copy:
             journal.require_same(identity)
         if not (schedule := journal and journal.schedule()):
@@ -121,7 +127,7 @@ class Job:
                 folds, data, self.seed, Ladder(steps=0) if recipe else ladder_for(settings.search)
             )
             if journal:
-                journal.begin(identity, schedule, self.seed)
+                journal.begin(identity, schedule, self.seed, schema)
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(self.seed, journal.trial_count) if journal and journal.trial_count else self.seed
         team = (
@@ -132,7 +138,10 @@ class Job:
         if journal:
             storable = not callable(settings.metric)
             journal.note(
-                settings=settings.plain() if storable else None, max_trials=settings.max_trials, finished=False
+                settings=settings.plain() if storable else None,
+                roles=asdict(self.roles),
+                max_trials=settings.max_trials,
+                finished=False,
             )
         return Plan(
             schedule,

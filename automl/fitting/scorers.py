@@ -1,7 +1,7 @@
 """The run's metric: one of ours by name, or a scikit-learn scorer."""
 
 import re
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from automl.tables.target import Target
 from game.dataset import Dataset
 from game.errors import InputError
 from game.metrics import Metric, all_metrics, metric_named
+
+_NAME = re.compile(r"make_scorer\((\w+)")
+_FINGERPRINT_ROWS = 2000
 
 
 class _Answered(BaseEstimator):
@@ -29,10 +32,13 @@ class _AnsweredRegressor(RegressorMixin, _Answered):
 
 
 class _AnsweredClassifier(ClassifierMixin, _Answered):
+    gave_probabilities = False
+
     def predict(self, X: Any) -> np.ndarray:
         return np.asarray(self.classes_)[self.predictions.argmax(axis=1)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        self.gave_probabilities = True
         return self.predictions / self.predictions.sum(axis=1, keepdims=True)
 
 
@@ -51,9 +57,9 @@ def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -
 
 def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metric:
     if isinstance(given, str) and given not in all_metrics() and given in metrics.get_scorer_names():
-        return _from_scorer(metrics.get_scorer(given), given, target, data)
+        return _named_scorer(given, positive, target, data)
     if callable(given):
-        name = getattr(getattr(given, "_score_func", given), "__name__", "scorer")
+        name = made[1] if (made := _NAME.match(repr(given))) else getattr(given, "__name__", "scorer")
         return _from_scorer(given, name, target, data)
     metric = metric_named(given, target.task, positive)
     if data.shape.lowest_target < metric.least_target:
@@ -63,40 +69,56 @@ def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metr
     return metric
 
 
+def fingerprint(metric: Metric, data: Dataset) -> list[str]:
+    """The losses of some fixed predictions, which tell scorers of the same name apart."""
+    rng, losses = np.random.RandomState(0), []  # Unlike a Generator's, its stream never changes.
+    rows = data.take(rng.permutation(len(data))[:_FINGERPRINT_ROWS])
+    for share in (0.3, 0.6, 0.9):
+        trust = (share * rng.random_sample((len(rows), 1))) ** 0.5
+        guesses = trust * rows.target_matrix + (1 - trust) * rows.target_matrix[rng.permutation(len(rows))]
+        losses.append(f"{metric.loss(rows.target, 0.9 * guesses + 0.1 * rows.prior, rows.row_weights):.6g}")
+    return losses
+
+
+def _named_scorer(name: str, positive: int, target: Target, data: Dataset) -> Metric:
+    """One of two classes is about the label 1, so it is shown the positive class under that name."""
+    if target.classes != 2:
+        return _from_scorer(metrics.get_scorer(name), name, target, data)
+    metric = _from_scorer(metrics.get_scorer(name), name, replace(target, labels=np.arange(2)), data)
+
+    def swapped(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+        return metric.loss(1 - truth, predictions[:, ::-1], weights)
+
+    return metric if positive else replace(metric, loss=swapped)
+
+
 def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metric:
-    score = partial(_score, scorer, target, data.weights is not None)
+    """What kind of scorer it is shows in how it scores nearly perfect predictions."""
+
+    def score(model: _Answered, truth: np.ndarray, weights: np.ndarray) -> float:
+        weighing = {} if data.weights is None else {"sample_weight": weights}
+        answers = truth if target.labels is None else target.labels[truth]
+        return float(scorer(model, model.predictions, answers, **weighing))
+
+    probe = _answered(target, 0.999 * data.target_matrix + 0.001 * data.prior)
     try:
-        score(data.target, np.tile(data.prior, (len(data), 1)), data.row_weights)
+        is_score = score(probe, data.target, data.row_weights) > 0  # Errors are negated, so that 0 is best.
     except Exception as error:
         cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(
             f"The metric {name} fails on this target ({cause}); give a scorer from make_scorer."
         ) from error
-    # Scorers negate errors, so that 0 is best; other scores are best at 1.
-    is_error = getattr(scorer, "_sign", 1) < 0
 
     def loss(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
         try:
-            return (not is_error) - score(truth, predictions, weights)
+            return is_score - score(_answered(target, predictions), truth, weights)
         except ValueError:  # A fold may lack a class that the scorer needs.
             return np.nan
 
     guide = metric_named(None, target.task).guide
-    of_labels = bool(target.classes) and getattr(scorer, "_response_method", None) == "predict"
-    return Metric(
-        name.removeprefix("neg_"),
-        target.task,
-        loss,
-        guide,
-        not is_error,
-        follows_guide=False,
-        of_labels=of_labels,
-    )
+    of_labels = isinstance(probe, _AnsweredClassifier) and not probe.gave_probabilities
+    return Metric(name.removeprefix("neg_"), target.task, loss, guide, is_score, False, of_labels=of_labels)
 
 
-def _score(
-    scorer: Any, target: Target, weighted: bool, truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray
-) -> float:
-    model = (_AnsweredClassifier if target.classes else _AnsweredRegressor)(predictions, target.labels)
-    labels = truth if target.labels is None else target.labels[truth]
-    return float(scorer(model, predictions, labels, **({"sample_weight": weights} if weighted else {})))
+def _answered(target: Target, predictions: np.ndarray) -> _Answered:
+    return (_AnsweredClassifier if target.classes else _AnsweredRegressor)(predictions, target.labels)

@@ -6,15 +6,18 @@ import re
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from automl.archive import DAMAGE, opened_format, too_new, write_format
+from automl.runs.migrations import migrate
 from automl.runs.request import JOURNAL, SPLITS, VERSION
 from automl.search.store import Store
 from automl.search.work import Outcome
+from automl.tables.schema import Schema
 from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game.errors import InputError
@@ -22,17 +25,6 @@ from game.shape import Shape
 from game.templates.concrete import concrete
 from game.templates.notation import parse
 
-_TABLES = f"""
-BEGIN;
-CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT);
-CREATE TABLE trials (
-    turn INTEGER PRIMARY KEY, number INTEGER UNIQUE, template TEXT, origin TEXT, status TEXT, cause TEXT,
-    loss REAL, first_loss REAL, seconds REAL, cost REAL, first_stage INTEGER, stage_losses TEXT
-);
-CREATE TABLE predictions (trial INTEGER, split INTEGER, size INTEGER, npy BLOB, PRIMARY KEY (trial, split));
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
 _PLAIN_FIELDS = ("number", "origin", "status", "cause", "loss", "first_loss", "seconds", "cost", "first_stage")
 _FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
 
@@ -55,7 +47,7 @@ class Journal:
 
     def require_same(self, identity: Mapping[str, Any]) -> None:
         for name, value in self.facts.get("identity", {}).items():
-            if identity[name] != value:
+            if identity.get(name) != value:
                 what = "is of other data" if name == "data" else f"has another {name}"
                 raise InputError(f"The run in {self.folder} {what}; give the same, or another run folder.")
 
@@ -69,7 +61,7 @@ class Journal:
             ]
             return Schedule(tuple(splits), manifest["samples"])
 
-    def begin(self, identity: Mapping[str, Any], schedule: Schedule, seed: int) -> None:
+    def begin(self, identity: Mapping[str, Any], schedule: Schedule, seed: int, schema: Schema) -> None:
         arrays = {
             f"{part}{number}": rows.astype(np.int32)
             for number, split in enumerate(schedule.splits)
@@ -77,7 +69,7 @@ class Journal:
         }
         manifest = {"count": len(schedule.splits), "samples": schedule.samples}
         write_format(self.folder / SPLITS, "splits", VERSION, manifest, arrays, compress=False)
-        self.note(identity=identity, seed=seed)
+        self.note(identity=identity, seed=seed, schema=asdict(schema), table_version=VERSION)
 
     def record(
         self, trial: Trial, outcomes: Mapping[int, Outcome], kept: Collection[int], seconds_left: float
@@ -133,7 +125,7 @@ def _packed(predictions: np.ndarray | None) -> bytes:
 @contextmanager
 def opened_journal(folder: Path) -> Iterator[Journal]:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"The run folder {folder} cannot be made ({error.strerror}); give another.") from None
     try:
@@ -145,13 +137,15 @@ def opened_journal(folder: Path) -> Iterator[Journal]:
             lock.execute("BEGIN EXCLUSIVE")
             if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
                 raise too_new(folder, version, VERSION)
-            database.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;" + _TABLES * (not version)
-            )
+            # A write-ahead log would need shared memory, which network file systems lack.
+            database.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;")
+            migrate(database, version)
             yield Journal(folder, database)
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             raise InputError(f"Another run is using {folder}; wait for it, or give another folder.") from None
+        if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
+            raise InputError(f"The disk of {folder} is full; make room, and resume the run.") from None
         raise InputError(
             f"The journal in {folder} cannot be used ({error}); give another run folder."
         ) from error

@@ -9,7 +9,7 @@ from typing import Any
 
 from automl.saving import replacing
 
-VERSION = 1
+VERSION = 2
 FORMAT = "game-automl run"
 REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"
 
@@ -44,7 +44,7 @@ def _write(folder: Path, arguments: dict[str, Any]) -> None:
         "table": anchored(arguments["table"], "table", "validation"),
         "settings": anchored(arguments["settings"], "template", "knowledge"),
     }
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     with replacing(folder / REQUEST) as temporary:
         content = {"format": FORMAT, "version": VERSION, "arguments": arguments | parts}
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")

@@ -24,10 +24,6 @@ class MemoryLimit:
         self.limit = limit
         self._callers = max(0, _resident() - PROCESS_BYTES)
 
-    def cores(self, wanted: int) -> int:
-        """As many workers as leave each room to work."""
-        return max(1, min(wanted, int((self.limit - PROCESS_BYTES) / (1.3 * PROCESS_BYTES))))
-
     def largest_if_over(self, workers: Mapping[int, int]) -> int | None:
         """The key of the worker to end, given their process ids."""
         sizes = {key: _resident(pid) for key, pid in workers.items()}

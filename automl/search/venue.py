@@ -32,7 +32,7 @@ def opened_venue(cores: int, cluster: Any, memory_bytes: float | None = None) ->
     """`cluster` is None, a scheduler's address, or a Dask cluster or client."""
     if cluster is None:
         memory = None if memory_bytes is None else MemoryLimit(memory_bytes)
-        yield Venue(memory.cores(cores) if memory else cores, memory=memory)
+        yield Venue(cores, memory=memory)
         return
     if not find_spec("distributed"):
         raise InputError("A cluster needs Dask; install game-automl[cluster].")

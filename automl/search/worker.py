@@ -7,8 +7,11 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import psutil
 
 if TYPE_CHECKING:
     from automl.search.work import Outcome, Unit, Workbench
@@ -49,6 +52,9 @@ def run(unit: "Unit", deadline: float) -> "Outcome":
 
 
 def _watch(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
+    """On Windows, a process keeps its parent's id when that has died, so the parent itself is watched."""
+    with suppress(psutil.Error):
+        process = psutil.Process(parent)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)

@@ -19,6 +19,7 @@ from automl.cli.flags import (
     Memory,
     ModelFile,
     ModelOut,
+    NoHeader,
     Quiet,
     Sep,
     Sheet,
@@ -91,6 +92,7 @@ def fit(
     encoding: Encoding = None,
     sheet: Sheet = None,
     types: Types = None,
+    no_header: NoHeader = False,
     ensemble_size: Annotated[int | None, Option(metavar="N", help="Selection's picks per bag.")] = None,
     ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
     ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
@@ -149,7 +151,7 @@ def fit(
         "max_latency_us": max_latency_us,
         "exportable": exportable,
         "keep_rows": keep_rows,
-        **read_settings(sep, decimal, encoding, sheet, types),
+        **read_settings(sep, decimal, encoding, sheet, types, no_header),
         **{name: value for name, value in optional.items() if value is not None},
     }
     columns = {"target": target, "weights": weight, "groups": group, "ignore": ignore or []}
@@ -191,6 +193,7 @@ def refit(
     encoding: Encoding = None,
     sheet: Sheet = None,
     types: Types = None,
+    no_header: NoHeader = False,
     quiet: Quiet = False,
     trust: Trust = False,
 ) -> None:
@@ -198,5 +201,5 @@ def refit(
     from automl.cli.fitting import refit_file
 
     where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
-    where |= read_settings(sep, decimal, encoding, sheet, types)
+    where |= read_settings(sep, decimal, encoding, sheet, types, no_header)
     refit_file(model, data, out, {"weights": weight, "groups": group}, where, quiet, trust)
