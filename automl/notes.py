@@ -16,9 +16,9 @@ class DriftWarning(AutoMLWarning):
     """The rows to predict are unlike the training rows."""
 
 
-def warn(message: str) -> None:
-    """The message may end up in a model file, so it names no path."""
-    _notes.get([]).append(message)
+def warn(message: str, remembered: str | None = None) -> None:
+    """Warn now, and keep the message for the model file; or `remembered`, if it shows a cell or a path."""
+    _notes.get([]).append(remembered or message)
     warnings.warn(message, AutoMLWarning, stacklevel=3)
 
 
