@@ -41,7 +41,9 @@ NoHeader = Annotated[
 Types = Annotated[
     list[str] | None,
     Option(
-        "--type", metavar="COL=KIND", help="number, category, text, date, date-dmy or date-mdy; repeatable."
+        "--type",
+        metavar="COL=KIND",
+        help="number, category, text, duration, date, date-dmy or date-mdy; repeatable.",
     ),
 ]
 

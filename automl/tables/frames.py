@@ -5,20 +5,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from scipy import sparse
 
 from automl.tables.names import check_names, check_width
 from game.errors import InputError
 
 MOST_SPARSE_CELLS = 250_000_000
+_NULLABLE = {
+    pyarrow.from_numpy_dtype(dtype.numpy_dtype): dtype
+    for name in ("boolean", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64")
+    for dtype in [pd.api.types.pandas_dtype(name)]
+}
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """The frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
     if len(getattr(table, "shape", ())) == 2:
         check_width(table.shape[1], "X")
-    if hasattr(table, "to_pandas"):
-        table = table.to_pandas()
+    table = _in_pandas(table)
     if sparse.issparse(table):
         table = _dense(table)
     if _has_named_parts(table):
@@ -28,10 +33,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
             raise InputError(f"X is not a table ({error}); give every column a value per row.") from error
     if isinstance(table, pd.DataFrame):
         check_names(names := list(map(str, given := table.columns.tolist())), "X")
-        frame = table.copy(deep=False) if names == given else table.set_axis(names, axis=1)
-        for place in [place for place, dtype in enumerate(frame.dtypes.tolist()) if _is_unusual(dtype)]:
-            frame.isetitem(place, _usual(frame.iloc[:, place]))
-        return frame, True
+        return with_usual_dtypes(table if names == given else table.set_axis(names, axis=1)), True
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
     if np.ma.isMaskedArray(table):
         array = np.where(np.ma.getmaskarray(table), np.array(None), array)
@@ -42,6 +44,49 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     check_width(array.shape[1], "X")
     frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
     return frame.infer_objects() if array.dtype == object else frame, False
+
+
+def with_usual_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a shallow copy without sparse, period, half-precision and Arrow dtypes."""
+    frame = frame.copy(deep=False)
+    for place in [place for place, dtype in enumerate(frame.dtypes.tolist()) if _is_unusual(dtype)]:
+        frame.isetitem(place, _usual(frame.iloc[:, place]))
+    return frame
+
+
+def from_arrow(table: pyarrow.Table) -> pd.DataFrame:
+    """Return the table as a frame. Whole numbers with gaps do not become floats, which would round them."""
+    gapped = [place for place, column in enumerate(table.columns) if _is_gapped(column)]
+    options = {"ignore_metadata": True, "date_as_object": False, "use_threads": False}
+    if not gapped:
+        return table.to_pandas(**options)
+    others = np.delete(np.arange(table.num_columns), gapped).tolist()
+    parts = [table.select(others).to_pandas(**options)] if others else []
+    parts.append(table.select(gapped).to_pandas(**options, types_mapper=_NULLABLE.get))
+    return pd.concat(parts, axis=1).iloc[:, np.argsort(others + gapped)]
+
+
+def _is_gapped(column: pyarrow.ChunkedArray) -> bool:
+    whole = pyarrow.types.is_integer(column.type) or pyarrow.types.is_boolean(column.type)
+    return whole and column.null_count > 0
+
+
+def _column_from_arrow(column: pyarrow.Array | pyarrow.ChunkedArray, name: Any) -> pd.Series:
+    return from_arrow(pyarrow.table([column], [""])).iloc[:, 0].rename(name)
+
+
+def _in_pandas(data: Any) -> Any:
+    """Return a table or a column of Arrow or Polars in pandas, and anything else as it is."""
+    name = getattr(data, "name", None) if hasattr(data, "to_arrow") else None
+    if hasattr(data, "to_pandas") and hasattr(data, "to_arrow"):
+        data = data.to_arrow()
+    if isinstance(data, pyarrow.Array | pyarrow.ChunkedArray):
+        return _column_from_arrow(data, name or None)
+    if isinstance(data, pyarrow.Table | pyarrow.RecordBatch):
+        index = (data.schema.pandas_metadata or {}).get("index_columns", [])
+        columns = [place for place, each in enumerate(data.schema.names) if each not in index]
+        return from_arrow(pyarrow.table(data.select(columns)))
+    return data.to_pandas() if hasattr(data, "to_pandas") else data
 
 
 def _has_named_parts(table: Any) -> bool:
@@ -72,14 +117,13 @@ def _usual(column: pd.Series) -> pd.Series:
     if isinstance(dtype, pd.PeriodDtype):
         return column.dt.to_timestamp()
     if isinstance(dtype, pd.ArrowDtype):
-        return pd.Series(column.array.__arrow_array__().to_pandas().array, column.index, name=column.name)
+        return _column_from_arrow(column.array.__arrow_array__(), column.name).set_axis(column.index)
     return column.astype(float)
 
 
 def as_series(column: Any, rows: int, what: str) -> pd.Series:
     """One value per row, taken by position and never by index."""
-    if hasattr(column, "to_pandas"):
-        column = column.to_pandas()
+    column = _in_pandas(column)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]
     if isinstance(column, list | tuple):

@@ -1,14 +1,14 @@
 """Tables that a fitted model is given, read as its schema says."""
 
-import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from automl.tables.files.reader import opened_table, source_of
-from automl.tables.frames import as_frame
+from automl.tables.files.reader import opened_table
+from automl.tables.frames import as_frame, with_usual_dtypes
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
@@ -21,13 +21,10 @@ def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd
 
 
 def later_batches(
-    path: Path, schema: Schema, reading: Reading, as_text: tuple[str, ...] = ()
+    path: Path, schema: Schema, reading: Reading, kept: tuple[str, ...] = ()
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Each batch as it is written, and plain. A text file's `as_text` columns are never read as numbers."""
-    with opened_table(path, schema.reading(reading).keeping(as_text)) as file:
+    """Yield each batch as it is written, and plain. The `kept` columns are written exactly as in the file."""
+    reading = replace(schema.reading(reading), kept=kept, positions=schema.names, empty_rows=True)
+    with opened_table(path, reading) as file:
         for batch, spelling in file.batches():
-            yield batch, spelling.plain(batch)
-        if count := file.files.empty_rows:
-            warnings.warn(
-                f"{source_of(path)} has rows of empty cells, which are left out: {count:,}.", stacklevel=2
-            )
+            yield batch, spelling.plain(with_usual_dtypes(batch))

@@ -28,6 +28,7 @@ TYPES = {
     "number": Expected("number", insists=True),
     "category": Expected("category", insists=True),
     "text": Expected("text", insists=True),
+    "duration": Expected("duration", insists=True),
     "date": Expected("date"),
     "date-dmy": Expected("date", "dmy", insists=True),
     "date-mdy": Expected("date", "mdy", insists=True),
@@ -52,6 +53,10 @@ class Reading:
     """Columns that are to be copied as they are written."""
     header: bool = True
     """Whether the first row of a text file or a sheet holds the names."""
+    positions: tuple[str, ...] = ()
+    """The names that a table without a header takes, if it has as many columns."""
+    empty_rows: bool = False
+    """Whether a row of empty cells in a text file or a sheet is one of the table's rows."""
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":
@@ -82,9 +87,6 @@ class Reading:
 
     def knowing(self, known: Mapping[str, Expected]) -> "Reading":
         return replace(self, known={**self.known, **known})
-
-    def keeping(self, names: tuple[str, ...]) -> "Reading":
-        return replace(self, kept=names)
 
     def expected(self, names: Iterable[str]) -> dict[str, Expected]:
         """By a table's own names."""

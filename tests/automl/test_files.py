@@ -70,7 +70,11 @@ VARIANTS = {
     "title": "Sales, by town\nMarch\n\n" + csv(),
     "title over semicolons": "Sales, 2024\n" + csv(sep=";", decimal=","),
     "padded title": "Sales,,,,,,,\n,,,,,,,\n" + csv(),
-    "empty rows": csv().replace("\n", "\n\n,,,,,,,\n", 5) + ",,,,,,,\n\n",
+    "blank lines": csv().replace("\n", "\n\n", 5) + "\n\n",
+    "notes": "# Sales\n#\n# by town; day; and, in, all, just, eight, cells, of, notes\n" + csv(),
+    "many notes": "# A note, of which there are more than rows\n" * 300 + csv(sep="\t"),
+    "line break in a name": csv(lineterminator="\r\n").replace("price", '"price\n"'),
+    "row names from R": CLEAN.rename(index=str).to_csv(sep=" ", quoting=2, index_label=False),
     "lines of spaces": csv().replace("\n", "\n   \n", 2) + " ",
     "empty columns": csv().replace("\n", ",,\n"),
     "spaces": csv(sep="|").replace("|", " | "),
@@ -147,10 +151,13 @@ def test_a_late_row_settles_the_order_of_a_streamed_file(tmp_path, model, monkey
     np.testing.assert_allclose(model.predict(path), model.predict(table), atol=1e-5)
 
 
-def test_a_row_of_missing_numbers_is_predicted_and_one_of_empty_cells_is_not(tmp_path):
-    (path := tmp_path / "t.csv").write_text("price,age\n1,2\nNA,NA\n,\n")
-    with pytest.warns(UserWarning, match="empty cells.*: 1"):
-        assert len(TemplateRegressor("GLM").fit(CLEAN[["price", "age"]], CLEAN["y"]).predict(path)) == 2
+def test_an_empty_row_is_predicted_but_not_learned_from(tmp_path, model):
+    table = CLEAN.reindex([0, 1, -1, *range(2, 40), -2])
+    (tmp_path / "t.csv").write_text(csv(table).replace("\n", "\n\n", 3), encoding="utf-8")
+    table.to_excel(tmp_path / "t.xlsx", index=False)
+    for path in (tmp_path / "t.csv", tmp_path / "t.xlsx"):
+        np.testing.assert_array_equal(model.predict(path), model.predict(table))
+        np.testing.assert_array_equal(read(path), read(CLEAN))
 
 
 def test_too_many_columns_are_refused_from_the_header(tmp_path):

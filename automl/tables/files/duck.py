@@ -1,22 +1,16 @@
 """DuckDB, as every reader uses it."""
 
 import glob
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import duckdb
-import pandas as pd
-
-from game.errors import InputError
 
 _CELLS_PER_BATCH = 2_000_000
-_VECTOR_ROWS = 2048
+_FEWEST_ROWS, _MOST_ROWS = 2048, 65_536
 
 
 def connect() -> duckdb.DuckDBPyConnection:
-    """On one thread, and never on the network."""
+    """Return a connection that uses one thread, and never the network."""
     connection = duckdb.connect(
         config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
     )
@@ -28,35 +22,10 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def pattern_for(path: Path) -> str:
-    """DuckDB reads *, ? and [ in a path as a pattern."""
+    """Return the pattern that matches this path alone, since DuckDB expands *, ? and [."""
     return glob.escape(str(path.absolute()))
 
 
-def frames_of(result: duckdb.DuckDBPyConnection) -> Iterator[pd.DataFrame]:
-    """At least one, even of no rows."""
-    vectors = max(1, min(32, _CELLS_PER_BATCH // _VECTOR_ROWS // len(result.description)))
-    yield (batch := result.fetch_df_chunk(vectors))
-    while len(batch) and len(batch := result.fetch_df_chunk(vectors)):
-        yield batch
-
-
-def undecodable(source: object, encoding: str | None) -> InputError:
-    return InputError(
-        f"{source} is not {encoding or 'UTF-8'} text; give its --encoding, such as cp1252 or utf-16."
-    )
-
-
-@contextmanager
-def naming(source: object, cure: str) -> Iterator[None]:
-    """Keeps DuckDB's message, without its advice on options that the user cannot set."""
-    try:
-        yield
-    except duckdb.Error as error:
-        if "not utf-8 encoded" in str(error):
-            raise undecodable(source, None) from None
-        told = re.split(r"\n\s*(?:Possible|The search space|LINE \d|file =)", str(error))[0]
-        lines = [
-            line.strip(" .") for line in told.splitlines() if line.strip() and not line.startswith("Original")
-        ]
-        cause = ", ".join(lines[:3]).split("Error: ", 1)[-1].replace(". ", ", ")
-        raise InputError(f"{source} cannot be read ({cause[:300]}); {cure}.") from None
+def batch_rows(width: float) -> int:
+    """Return the rows in a batch of a table this wide, as a whole number of DuckDB's vectors."""
+    return min(_MOST_ROWS, _FEWEST_ROWS * max(1, int(_CELLS_PER_BATCH / _FEWEST_ROWS / max(1, width))))

@@ -1,8 +1,7 @@
-"""Where the table is in a text file: its separator, its header, and what lies above."""
+"""Where the table is in a text file: its separator, its header, and its first rows."""
 
 import csv
-import gzip
-import io
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,88 +12,111 @@ import duckdb
 import pandas as pd
 
 from automl.tables.files.duck import connect, pattern_for
-from automl.tables.names import MOST_COLUMNS, check_names, check_width
+from automl.tables.files.header import Header, Rows, header_of, shown
+from automl.tables.names import MOST_COLUMNS, check_width
+from automl.tables.reading import Reading
 from game.errors import InputError
 
-_HEAD_ROWS = 200
-_HEAD_CHARACTERS = 200_000
-_LEAST_HEAD_LINES = 12
 LONGEST_LINE = 16_000_000
+_HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 1_000_000
+_JUDGED_ROWS = 200
 _SEPARATORS = "\t;|,"
 """Those that are rarer inside cells come first."""
 # Each of the sniffer's modes explains some faults away: a ragged row as the header, or a title as the table.
 _SNIFFER_MODES = ("header = true", "header = true, ignore_errors = true", "header = false, null_padding = true")
-Rows = list[list[str]]
-
-
-def opened_text(path: Path, encoding: str | None) -> TextIO:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding=encoding or "utf-8-sig")
+_QUOTED_WORDS = re.compile(r'"[^"]*"( "[^"]*")+\s*')
+_ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\s", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Layout:
     sep: str
-    skip: int
-    """The rows up to and with the header."""
-    names: list[str]
-    """Empty where the header is."""
-    head: pd.DataFrame
+    header: Header
+    row_names: bool
+    """Whether each row begins with a cell that the header lacks, as R's write.table makes it."""
+    lines: list[str]
+    """The file's first lines, with their ends."""
+
+    @property
+    def sample(self) -> pd.DataFrame:
+        """The first rows, as text."""
+        names, first = self.header.names, int(self.row_names)
+        below = _rows(self.lines, self.sep)[self.header.skip :]
+        cells = [row[first : first + len(names)] for row in below if len(row) >= first + len(names)]
+        return pd.DataFrame(cells, columns=names, dtype=object)
+
+    @property
+    def header_lines(self) -> list[str]:
+        """The lines above the first row of data."""
+        reader = csv.reader(self.lines, delimiter=self.sep, skipinitialspace=self.sep != " ")
+        for _ in range(self.header.skip):
+            next(reader)
+        return self.lines[: reader.line_num]
 
 
-def head_of(file: TextIO, source: object) -> str:
+def layout_of(file: TextIO, reading: Reading, scratch: Path, source: object) -> Layout:
+    """Return the layout that the first lines of an open file show."""
+    lines = _head(file, source)
+    if _ARFF.match("".join(lines)):
+        raise InputError(
+            f"{source} begins with {shown(lines[0])} and is ARFF, which is not read; save it as CSV."
+        )
+    notes = next((place for place, line in enumerate(lines) if line.strip()[:1] not in ("#", "")), 0)
+    sep = reading.sep or _separator(lines[notes : notes + _JUDGED_ROWS], scratch)
+    rows = _rows(lines, sep)[: notes + _JUDGED_ROWS]
+    header = header_of(rows, reading, source)
+    below = [row for row in rows[header.skip :] if row]
+    layout = Layout(sep, header, _have_row_names(below, header), lines)
+    # R quotes them. Without that, the header may as well lack its last name.
+    if layout.row_names and not lines[len(layout.header_lines)].startswith('"'):
+        raise InputError(
+            f"{source} begins with {shown(lines[0])}, and its rows have one cell more than its header; "
+            "if they begin with row names, as R's write.table makes them, give that column a name."
+        )
+    return layout
+
+
+def _have_row_names(rows: Rows, header: Header) -> bool:
+    return (
+        {len(row) for row in rows} == {len(header.cells) + 1}
+        and len({row[0] for row in rows}) == len(rows)
+        and any(row[-1].strip() for row in rows)
+    )
+
+
+def _head(file: TextIO, source: object) -> list[str]:
     lines: list[str] = []
-    while (len(lines) < _LEAST_HEAD_LINES or sum(map(len, lines)) < _HEAD_CHARACTERS) and len(
-        lines
-    ) < _HEAD_ROWS:
+    characters = 0
+    while len(lines) < _LEAST_HEAD_LINES or (characters < _HEAD_CHARACTERS and len(lines) < _HEAD_LINES):
         if not (line := file.readline(LONGEST_LINE)):
             break
+        if "\0" in line:
+            raise UnicodeError
         if len(line) == LONGEST_LINE:
             raise InputError(
                 f"{source} has a line of over {LONGEST_LINE:,} characters; give a table with a row per line."
             )
         if not lines and len(line) > MOST_COLUMNS:
             check_width(max(map(line.count, _SEPARATORS)) + 1, source)
-        lines.append(line)
-    if "\0" in (head := "".join(lines)):
-        raise UnicodeError
-    return head
+        lines.append(line if lines else line.removeprefix("\ufeff"))
+        characters += len(line)
+    return lines
 
 
-def layout_of(head: str, sep: str | None, scratch: Path, source: object) -> Layout:
-    sep = sep or _separator(head, scratch)
-    rows = _rows(head, sep)
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
-        raise InputError(f"{source} is empty; give a table with a header and rows.")
-    # A title fills few cells, where a header fills all, or all but that of an index.
-    usual = median_high(count for count in filled if count)
-    indexed = [count > 0 and not row[0] for row, count in zip(rows, filled, strict=True)]
-    header = next(place for place, count in enumerate(filled) if count + indexed[place] > usual / 2)
-    names = [name.strip() for name in rows[header]]
-    check_names([name for name in names if name], source)
-    below = [row for row in rows[header + 1 :] if len(row) == len(names)]
-    named = [place for place, name in enumerate(names) if name]
-    head_frame = pd.DataFrame(
-        [[row[place] for place in named] for row in below],
-        columns=[names[place] for place in named],
-        dtype=object,
-    )
-    return Layout(sep, header + 1, names, head_frame)
-
-
-def _rows(head: str, sep: str) -> Rows:
-    """Up to a cell too long for Python's reader, which DuckDB's takes."""
+def _rows(lines: list[str], sep: str) -> Rows:
+    """Return the rows up to a cell too long for Python's reader, which DuckDB's takes."""
     rows: Rows = []
     with suppress(csv.Error):
-        rows.extend(csv.reader(io.StringIO(head), delimiter=sep, skipinitialspace=sep != " "))
+        rows.extend(csv.reader(lines, delimiter=sep, skipinitialspace=sep != " "))
     return rows
 
 
-def _separator(head: str, scratch: Path) -> str:
-    """Of DuckDB's suggestions, one that divides every row alike, or else one that divides most."""
+def _separator(lines: list[str], scratch: Path) -> str:
+    """Return, of DuckDB's suggestions, one that divides every row alike, or else one that divides most."""
+    if lines and _QUOTED_WORDS.fullmatch(lines[0]):
+        return " "
     (path := scratch / "head.csv").write_text(
-        "".join(line[:2000] + "\n" for line in head.splitlines()), encoding="utf-8"
+        "".join(line.rstrip("\r\n")[:2000] + "\n" for line in lines), encoding="utf-8"
     )
     suggested = set()
     with connect() as connection:
@@ -104,7 +126,7 @@ def _separator(head: str, scratch: Path) -> str:
                 suggested.add(connection.execute(query, [pattern_for(path)]).fetchall()[0][0])
 
     def merit(sep: str) -> tuple[bool, bool, bool]:
-        widths = [len(row) for row in _rows(head, sep) if row] or [1]
+        widths = [len(row) for row in _rows(lines, sep) if row] or [1]
         divides = median_high(widths) > 1
         return divides and len(set(widths)) == 1, divides, sep in suggested
 

@@ -1,9 +1,13 @@
-"""Predictions as CSV, TSV, xlsx or Parquet, in which text stays text."""
+"""Predictions as CSV, TSV, xlsx or Parquet, in which text stays text and no digit is lost."""
 
+import csv
 import gzip
+import math
 import re
 import warnings
 from collections.abc import Iterable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,6 +16,7 @@ import pandas as pd
 import pyarrow
 import pyarrow.parquet
 
+from automl.notes import AutoMLWarning
 from automl.saving import replacing
 from game.errors import InputError
 
@@ -19,10 +24,13 @@ _FORMULA = re.compile(r"\s*[-+=@]|[\t\r]")
 _HARMLESS = re.compile(r" *[-+](([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?%?)? *")
 _MOST_SHEET_ROWS = 1_048_576
 _LONGEST_CELL = 32_767
+_SHEET_DIGITS = 15
+_FIRST_SHEET_YEAR = 1901
+"""Spreadsheets disagree about earlier days."""
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: Path, raw: bool) -> None:
-    """The name's ending gives the format."""
+    """Write the frames as one table, in the format that the name's ending gives."""
     name = path.name.lower()
     with replacing(path) as temporary:
         if name.endswith(".xlsx"):
@@ -37,38 +45,69 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path, raw: bool) -> None:
 
 def write_csv(frames: Iterable[pd.DataFrame], file: TextIO, raw: bool, sep: str = ",") -> None:
     for number, frame in enumerate(frames):
-        (frame if raw else _guarded(frame)).to_csv(
-            file, sep=sep, header=not number, index=False, lineterminator="\n"
-        )
+        written, quoting = frame.copy(deep=False), csv.QUOTE_MINIMAL
+        for place in [place for place, dtype in enumerate(frame.dtypes) if _holds_objects(dtype)]:
+            cells = _texts(frame.iloc[:, place])
+            # Before 3.13, Python's writer leaves a carriage return unquoted.
+            quoting = csv.QUOTE_ALL if "\r" in "".join(filter(None, cells)) else quoting
+            written.isetitem(place, pd.array(cells if raw else list(map(_guarded, cells)), dtype=object))
+        written.columns = frame.columns if raw else list(map(_guarded, frame.columns))
+        written.to_csv(file, sep=sep, header=not number, index=False, lineterminator="\n", quoting=quoting)
 
 
-def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
-    safe = frame.set_axis([_as_text(name) for name in frame.columns], axis=1)
-    for position in [position for position, dtype in enumerate(frame.dtypes) if dtype.kind == "O"]:
-        safe.isetitem(position, frame.iloc[:, position].map(_as_text))
-    return safe
+def _holds_objects(dtype: Any) -> bool:
+    return dtype.kind == "O" or isinstance(dtype, pd.ArrowDtype)
 
 
-def _as_text(value: Any) -> Any:
+def _cells(column: pd.Series) -> list[Any]:
+    """Return the column's values as Python's own, with None where one is missing."""
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return column.array.__arrow_array__().to_pylist()
+    if column.dtype.kind == "f" and column.dtype.itemsize < 8:  # Or 0.1 would gain digits.
+        column = pd.Series(column.to_numpy().astype(str).astype(float))
+    return [
+        None if missing else cell for cell, missing in zip(column.array.tolist(), column.isna(), strict=True)
+    ]
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
+    return f"{cell:f}" if isinstance(cell, Decimal) else str(cell)
+
+
+def _texts(column: pd.Series) -> list[str | None]:
+    return [None if cell is None else _text(cell) for cell in _cells(column)]
+
+
+def _guarded(value: Any) -> Any:
     if not isinstance(value, str) or not _FORMULA.match(value) or _HARMLESS.fullmatch(value):
         return value
     warnings.warn(
         "Text that a spreadsheet would run as a formula is written with ' before it; --raw leaves it as it is.",
+        AutoMLWarning,
         stacklevel=1,
     )
     return f"'{value}"
 
 
 def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
-    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    tables = map(_arrow_table, frames)
     first = next(tables)
-    # A column that is empty in the first batch has no type yet.
-    schema = pyarrow.schema(
-        each.with_type(pyarrow.string()) if each.type == pyarrow.null() else each for each in first.schema
-    )
-    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
+    with pyarrow.parquet.ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
-            writer.write_table(table.cast(schema))
+            writer.write_table(table.cast(first.schema))
+
+
+def _arrow_table(frame: pd.DataFrame) -> pyarrow.Table:
+    """Return the frame under types that do not depend on which rows it has."""
+    columns = {}
+    for name, column in frame.items():
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "time":
+            columns[name] = pyarrow.array(_texts(column), pyarrow.string())
+        else:
+            columns[name] = pyarrow.array(column)
+    return pyarrow.table(columns)
 
 
 def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
@@ -79,18 +118,41 @@ def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
     sheet, rows = book.create_sheet("predictions"), 1
 
     def cell(value: Any) -> Any:
-        if value is None or isinstance(value, int | float):
+        if value is None or _is_sheet_value(value):
             return value
-        text = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value))[:_LONGEST_CELL])
-        text.data_type = "s"  # Or openpyxl would make a formula of =1+1, and an error of #N/A.
-        return text
+        if len(text := _text(value)) > _LONGEST_CELL:
+            raise InputError(
+                f"A sheet's cell holds {_LONGEST_CELL:,} characters at most; give --out a CSV file."
+            )
+        written = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub(lambda each: f"_x{ord(each[0]):04X}_", text))
+        # Or openpyxl would make a formula of =1+1 and an error of #N/A, and round a float to 16 digits.
+        written.data_type = "n" if _is_sheet_number(value) else "s"
+        return written
 
     try:
         for number, frame in enumerate(frames):
             if (rows := rows + len(frame)) > _MOST_SHEET_ROWS:
                 raise InputError(f"A sheet holds {_MOST_SHEET_ROWS:,} rows at most; give --out a CSV file.")
-            values = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
+            values = zip(*(_cells(column) for _, column in frame.items()), strict=True)
             for row in chain([] if number else [frame.columns], values):
                 sheet.append(list(map(cell, row)))
     finally:
         book.save(path)  # That also closes the sheet's own temporary file.
+
+
+def _is_sheet_number(value: Any) -> bool:
+    """Return whether a spreadsheet, whose numbers are floats, would keep every digit."""
+    if isinstance(value, float):
+        return math.isfinite(value)
+    return isinstance(value, int | Decimal) and len(_text(value).strip("-").replace(".", "")) <= _SHEET_DIGITS
+
+
+def _is_sheet_value(value: Any) -> bool:
+    """Return whether the value is a truth, or a time that a sheet holds: without a zone, and to the second."""
+    if isinstance(value, timedelta):
+        return not value % timedelta(seconds=1)
+    if isinstance(value, datetime | time) and (
+        value.tzinfo or value.microsecond or getattr(value, "nanosecond", 0)
+    ):
+        return False
+    return isinstance(value, bool | time) or (isinstance(value, date) and value.year >= _FIRST_SHEET_YEAR)

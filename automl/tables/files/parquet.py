@@ -1,56 +1,180 @@
-"""Parquet files."""
+"""A table in one or more Parquet files."""
 
+from base64 import b64decode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pyarrow
+import pyarrow.compute as pc
 import pyarrow.parquet
 
-from automl.tables.files.duck import connect, frames_of, naming, pattern_for
-from automl.tables.names import check_names
+from automl.tables.files.header import shown
+from automl.tables.frames import from_arrow
+from automl.tables.names import check_names, found_as
+from automl.tables.reading import Reading
 from game.errors import InputError
 
-_CURE = "write it again"
+_NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL")
+_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLED_GROUPS = 5000, 200_000, 8
+_LARGEST_EXACT_FLOAT = 10**15
+_BUFFER_BYTES = 1 << 16
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
+def _opened(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
+    # pandas registers its periods and intervals with Arrow only when this module is imported.
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401
+
     try:
-        with pyarrow.parquet.ParquetFile(file) as opened:
+        # Nanoseconds would not reach the year 9999, and without a buffer a whole row group is read at once.
+        with pyarrow.parquet.ParquetFile(
+            path, coerce_int96_timestamp_unit="us", buffer_size=_BUFFER_BYTES, pre_buffer=False
+        ) as opened:
             yield opened
+    except MemoryError:
+        raise
     except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"{file} cannot be read ({str(error).split('. ')[0].rstrip('.')}); {_CURE}.") from None
-
-
-def names_in(file: Path) -> list[str]:
-    with _opened(file) as opened:
-        check_names(names := opened.schema_arrow.names, file)
-        return names
-
-
-def cells_in(file: Path) -> int:
-    with _opened(file) as opened:
-        return opened.metadata.num_rows * opened.metadata.num_columns
+        with path.open("rb") as file:
+            start = file.readline(1000)
+        cause = f"{path} cannot be read ({str(error).split('. ')[0].strip().rstrip('.')})"
+        if start.startswith(b"PAR1"):
+            raise InputError(f"{cause}; copy or write it again.") from None
+        begins = shown(start.decode(errors="replace"))
+        raise InputError(f"{cause}: it begins with {begins}, so it is not Parquet; rename it.") from None
 
 
 @dataclass(frozen=True)
-class ParquetFiles:
+class ParquetFile:
     path: Path
-    files: list[Path]
-    decimal = ""
-    empty_rows = 0
+    types: dict[str, pyarrow.DataType]
+    categories: frozenset[str]
+    """The columns that were categorical when they were written."""
+    partitions: dict[str, str | None]
+    """The values that its folders' names give."""
+    rows: int
+    row_groups: int
 
-    def batches(self) -> Iterator[pd.DataFrame]:
-        partitioned = self.path.is_dir() and "=" in str(self.files[0].parent.relative_to(self.path))
-        names = names_in(self.files[0])
-        with connect() as connection, naming(self.path, _CURE):
-            query = "FROM read_parquet(?, union_by_name = true, hive_partitioning = ?)"
-            for batch in frames_of(
-                connection.execute(query, [list(map(pattern_for, self.files)), partitioned])
-            ):
-                # DuckDB renames a column that differs from another only in letter case.
-                batch.columns = [*names, *batch.columns[len(names) :]]
-                yield batch.drop(columns=[name for name in names if name.startswith("__index_level_")])
+    @staticmethod
+    def of(path: Path, root: Path) -> "ParquetFile":
+        """Return the file's description. Only the folders below `root` count as partitions."""
+        with _opened(path) as opened:
+            schema, metadata = opened.schema_arrow, opened.metadata
+            check_names(schema.names, path)
+            # pyarrow restores a dictionary only if it is of strings, though it stores what the writer had.
+            stored = (metadata.metadata or {}).get(b"ARROW:schema")
+            written = pyarrow.ipc.read_schema(pyarrow.py_buffer(b64decode(stored))) if stored else schema
+            described = (schema.pandas_metadata or {}).get("columns", [])
+        categories = {each.name for each in written if pyarrow.types.is_dictionary(each.type)}
+        categories |= {str(each["name"]) for each in described if each["pandas_type"] == "categorical"}
+        types = {each.name: _values(each.type) for each in schema if not each.name.startswith("__index_level_")}
+        pairs = [map(unquote, part.split("=", 1)) for part in path.relative_to(root).parts[:-1] if "=" in part]
+        partitions = {
+            key: None if value in _NO_PARTITION else value for key, value in pairs if key not in types
+        }
+        return ParquetFile(
+            path, types, frozenset(categories), partitions, metadata.num_rows, metadata.num_row_groups
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.types, *sorted(self.partitions)]
+
+
+def _values(kind: pyarrow.DataType) -> pyarrow.DataType:
+    return kind.value_type if pyarrow.types.is_dictionary(kind) else kind
+
+
+def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType:
+    if all(kind == kinds[0] for kind in kinds):
+        return kinds[0]
+    try:
+        schemas = [pyarrow.schema([("column", kind)]) for kind in kinds]
+        return pyarrow.unify_schemas(schemas, promote_options="permissive").types[0]
+    except pyarrow.ArrowException:
+        return pyarrow.string()
+
+
+class ParquetFiles:
+    """Each column has the dtype that it has in the frame that was written."""
+
+    decimal = ""
+
+    def __init__(self, files: list[ParquetFile], reading: Reading) -> None:
+        self._files = files
+        self.names = files[0].names
+        self._types = {
+            name: _common_type([file.types.get(name, pyarrow.string()) for file in files])
+            for name in self.names
+        }
+        self._categories = frozenset().union(*(file.categories for file in files))
+        self._kept = set(found_as(reading.kept, self.names).values())
+        self._exact = {name for name, each in reading.expected(self.names).items() if each.kind != "number"}
+
+    def sample(self) -> tuple[pd.DataFrame, float]:
+        """Return rows from all over the table, and the number of all."""
+        groups = [(file, group) for file in self._files for group in range(file.row_groups)]
+        groups = groups[:: len(groups) // _SAMPLED_GROUPS + 1]
+        rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.names))) // max(1, len(groups)) + 1
+        tables = [next(self._tables(file, rows, [group])) for file, group in groups]
+        table = pyarrow.concat_tables(tables or self._tables(self._files[0], rows))
+        return self._frame(table), sum(file.rows for file in self._files)
+
+    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
+        return (self._frame(table) for file in self._files for table in self._tables(file, rows))
+
+    def line_of(self, row: int) -> None:
+        """A Parquet file has no lines."""
+
+    def _tables(self, file: ParquetFile, rows: int, groups: list[int] | None = None) -> Iterator[pyarrow.Table]:
+        """Yield at least one table, even of no rows."""
+        with _opened(file.path) as opened:
+            empty = True
+            for batch in opened.iter_batches(rows, groups, use_threads=False):
+                empty = False
+                yield self._conformed(batch, file)
+            if empty:
+                yield self._conformed(opened.schema_arrow.empty_table(), file)
+
+    def _conformed(self, batch: pyarrow.RecordBatch | pyarrow.Table, file: ParquetFile) -> pyarrow.Table:
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for key, value in file.partitions.items():
+            columns[key] = pyarrow.repeat(pyarrow.scalar(value, pyarrow.string()), batch.num_rows)
+        return pyarrow.table(
+            {
+                name: columns[name] if columns[name].type == kind else columns[name].cast(kind)
+                for name, kind in self._types.items()
+            }
+        )
+
+    def _frame(self, table: pyarrow.Table) -> pd.DataFrame:
+        columns = dict(zip(self.names, table.columns, strict=True))
+        for name in columns.keys() - self._exact - self._kept - self._categories:
+            if pyarrow.types.is_decimal(columns[name].type):
+                columns[name] = _as_numbers(columns[name])
+        frame = from_arrow(pyarrow.table(columns))
+        for name in self._kept:
+            frame[name] = _unchanged(columns[name], frame[name])
+        for name in (self._categories & columns.keys()) - self._kept:
+            frame[name] = frame[name].astype("category")
+        return frame
+
+
+def _unchanged(column: pyarrow.ChunkedArray, converted: pd.Series) -> pd.Series:
+    """Return a column that keeps its Arrow type, as floats and pandas' own types have already."""
+    if converted.dtype.kind == "f" or isinstance(converted.dtype, pd.PeriodDtype | pd.IntervalDtype):
+        return converted
+    return pd.Series(pd.arrays.ArrowExtensionArray(column))
+
+
+def _as_numbers(decimals: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
+    """Return decimals as numbers, which are far quicker than objects, if no two would become one."""
+    if not decimals.type.scale:
+        with suppress(pyarrow.ArrowInvalid):
+            return decimals.cast(pyarrow.int64())
+    elif (pc.max(pc.abs(decimals)).as_py() or 0) < _LARGEST_EXACT_FLOAT:
+        return decimals.cast(pyarrow.string()).cast(pyarrow.float64())  # A direct cast may round otherwise.
+    return decimals

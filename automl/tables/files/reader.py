@@ -2,21 +2,27 @@
 
 import shutil
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import Protocol
 
 import pandas as pd
 
-from automl.tables.files import parquet
-from automl.tables.files.delimited import TextFile, TextFiles
-from automl.tables.files.workbook import copy_sheet
+from automl.saving import reporting_full_disk
+from automl.tables.files.delimited import TextFiles
+from automl.tables.files.duck import batch_rows
+from automl.tables.files.parquet import ParquetFile, ParquetFiles
+from automl.tables.files.textfile import TextFile
+from automl.tables.files.workbook import Sheet
+from automl.tables.frames import with_usual_dtypes
 from automl.tables.reading import Reading
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
+from automl.tables.width import encoded_width
+from automl.temporary import temporary_folder
 from game.errors import InputError
 
 STANDARD_INPUT = Path("-")
@@ -24,24 +30,68 @@ _PARQUET = (".parquet", ".pq")
 _WORKBOOKS = (".xlsx", ".xlsm")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".json", ".feather", ".bz2", ".xz")
 _IN_FOLDERS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
+_WORKBOOK_BYTES_PER_CELL = 5
+
+
+class Source(Protocol):
+    """The files of one format that hold a table."""
+
+    names: list[str]
+
+    @property
+    def decimal(self) -> str:
+        """The decimal marks of the columns that have been read as numbers."""
+
+    def sample(self) -> tuple[pd.DataFrame, float]:
+        """Return some rows, and about how many the table has."""
+
+    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
+        """Yield frames of up to so many rows: at least one, even of none."""
+
+    def line_of(self, row: int) -> int | None:
+        """Return the line on which the row at this position begins, if the table has lines."""
 
 
 @dataclass(frozen=True)
 class TableFile:
-    files: TextFiles | parquet.ParquetFiles
+    files: Source
     reading: Reading
 
     def whole(self) -> tuple[pd.DataFrame, Spelling]:
-        frame = pd.concat(self.files.batches(), ignore_index=True)
+        """Return all rows as they are written, and what makes them plain."""
+        batches = list(map(with_usual_dtypes, self._batches(batch_rows(len(self.files.names)))))
+        categories = list(batches[0].select_dtypes("category")) if len(batches) > 1 else []
+        # pandas would join categories that differ as text, or as floats that round long codes.
+        for batch in batches:
+            for name in categories:
+                batch[name] = batch[name].astype(object)
+        frame = pd.concat(batches, ignore_index=True)
+        for name in categories:
+            frame[name] = frame[name].astype("category")
         return frame, spelling_of([frame], self.reading, self.files.decimal)
 
     def batches(self) -> Iterator[tuple[pd.DataFrame, Spelling]]:
-        """At least one frame, even of no rows, as it is written, and what makes it plain."""
-        batches = self.files.batches()
+        """Yield at least one frame as it is written, and what makes it plain. Kept columns may be Arrow's."""
+        rows = batch_rows(encoded_width(*self.files.sample(), self.reading))
+        batches = self._batches(rows)
         first = next(batches)
-        ahead = chain([first], islice(self.files.batches(), 1, None))
-        spelling = spelling_of(ahead, self.reading, self.files.decimal)
+        ahead = chain([first], islice(self._batches(rows), 1, None))
+        spelling = spelling_of(map(with_usual_dtypes, ahead), self.reading, self.files.decimal)
         return ((batch, spelling) for batch in chain([first], batches))
+
+    def line_of(self, row: int) -> int | None:
+        """Return the line of a text file, or the row of a sheet, on which a row begins. It is slow."""
+        return self.files.line_of(row)
+
+    def _batches(self, rows: int) -> Iterator[pd.DataFrame]:
+        """Yield the batches that have rows, or else one that has none."""
+        any_rows = False
+        for batch in self.files.batches(rows):
+            if len(batch):
+                any_rows = True
+                yield batch
+        if not any_rows:
+            yield batch
 
 
 def source_of(path: Path) -> str:
@@ -49,47 +99,50 @@ def source_of(path: Path) -> str:
 
 
 def is_stream(path: Path) -> bool:
-    """It can be read only once."""
+    """Return whether the path can be read only once."""
     return path == STANDARD_INPUT or path.is_fifo()
 
 
 @contextmanager
 def opened_table(path: Path, reading: Reading) -> Iterator[TableFile]:
-    with tempfile.TemporaryDirectory(prefix="automl-", ignore_cleanup_errors=True) as scratch:
-        yield TableFile(_opened(path, reading, Path(scratch)), reading)
+    with temporary_folder() as scratch:
+        yield TableFile(_opened(path, reading, scratch), reading)
 
 
-def _opened(path: Path, reading: Reading, scratch: Path) -> TextFiles | parquet.ParquetFiles:
-    copy = scratch / "copy.csv"
+def _opened(path: Path, reading: Reading, scratch: Path) -> Source:
     if is_stream(path):
         with (
+            reporting_full_disk(scratch.parent),
             nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as stream,
-            copy.open("wb") as file,
+            (copy := scratch / "stream.csv").open("wb") as file,
         ):
             shutil.copyfileobj(stream, file)
-        return TextFiles([TextFile.of(copy, source_of(path), reading, scratch)], reading)
+        return TextFiles([TextFile.of(copy, source_of(path), reading, scratch)], reading, scratch)
     files = _files(path)
-    if files[0].suffix.lower() in _WORKBOOKS:
-        copy_sheet(path, reading.sheet, copy)
-        return TextFiles(
-            [TextFile.of(copy, path, replace(reading, sep=",", encoding=None), scratch)], reading, ""
-        )
+    if _is_workbook(files[0]):
+        return Sheet(path, reading)
     if _is_parquet(files[0]):
-        _require_same_columns(files, list(map(parquet.names_in, files)))
-        return parquet.ParquetFiles(path, files)
+        parts = [ParquetFile.of(file, path) for file in files]
+        _require_same_columns(files, [part.names for part in parts])
+        return ParquetFiles(parts, reading)
     texts = [TextFile.of(file, file, reading, scratch) for file in files]
     _require_same_columns(files, [text.names for text in texts])
-    return TextFiles(texts, reading)
+    return TextFiles(texts, reading, scratch)
 
 
-def estimated_cells(path: Path) -> float:
-    """Without reading the rows: exact for Parquet, and from the size for the rest."""
+def estimated_cells(path: Path, reading: Reading | None = None) -> float:
+    """Return about how many cells the table has once it is encoded, judging by a sample of its rows."""
     if is_stream(path):
         return 0
-    files = _files(path)
-    if _is_parquet(files[0]):
-        return sum(map(parquet.cells_in, files))
-    return sum(file.stat().st_size * (4 if file.suffix == ".gz" else 1) for file in files) / 5
+    if _is_workbook(_files(path)[0]):  # A sample would cost as much as the whole.
+        return path.stat().st_size / _WORKBOOK_BYTES_PER_CELL
+    with opened_table(path, reading or Reading()) as table:
+        sample, rows = table.files.sample()
+    return rows * encoded_width(sample, rows, table.reading)
+
+
+def _is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in _WORKBOOKS
 
 
 def _is_parquet(file: Path) -> bool:
@@ -97,7 +150,7 @@ def _is_parquet(file: Path) -> bool:
 
 
 def _files(path: Path) -> list[Path]:
-    """In a folder, names that begin with . or _ are the writer's own notes."""
+    """Return the table's files. In a folder, names that begin with . or _ are the writer's own notes."""
     if not path.is_dir():
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"

@@ -1,21 +1,86 @@
-"""A sheet of an xlsx workbook, copied to CSV for the one reader."""
+"""A table in a sheet of an xlsx workbook."""
 
-import csv
 import re
 import warnings
 import zipfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time, timedelta
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+import pyarrow
+
 from automl.archive import DAMAGE, check_unpacked_size
+from automl.tables.files.header import header_of, shown
+from automl.tables.frames import from_arrow
 from automl.tables.names import found_as
+from automl.tables.reading import Reading
 from game.errors import InputError, advice
 
 _ZERO_PADDED = re.compile("00+")
+_HEAD_ROWS = 200
+_SAMPLE_ROWS = 5000
+_ONE_TYPE: tuple[set[type], ...] = (
+    {int},
+    {float},
+    {int, float},
+    {bool},
+    {str},
+    {datetime},
+    {timedelta},
+    {time},
+    set(),
+)
+Place = tuple[int, int]
+"""A cell's row and column, counted from 0."""
 
 
-def copy_sheet(path: Path, sheet: str | None, copy: Path) -> None:
+class Sheet:
+    """Cells keep their types, so a number is not subject to the decimal mark of cells of text."""
+
+    decimal = ""
+
+    def __init__(self, path: Path, reading: Reading) -> None:
+        with _opened(path, data_only=True) as book:
+            title = _chosen(book, reading.sheet, path)
+            rows, unsure = _values(book[title], _awaits_calculation(path))
+        width = max(map(len, rows), default=0)
+        for row in rows:
+            row += [None] * (width - len(row))
+        top = next((place for place, row in enumerate(rows) if _is_filled(row)), 0)
+        head = [["" if cell is None else str(cell) for cell in row] for row in rows[top : top + _HEAD_ROWS]]
+        header = header_of(head, reading, path)
+        self.names, start = header.names, top + header.skip
+        expected = reading.expected(self.names)
+        used = (
+            expected.keys() | reading.as_written(self.names) if reading.known_only and expected else self.names
+        )
+        columns = {place for place, name in enumerate(self.names) if name in used}
+        if unsure := {each for each in unsure if each[0] >= start - reading.header and each[1] in columns}:
+            _refuse_formulas(path, title, unsure)
+        self._places = [
+            place for place in range(start, len(rows)) if reading.empty_rows or _is_filled(rows[place])
+        ]
+        cells = {name: [rows[row][place] for row in self._places] for place, name in enumerate(self.names)}
+        targets = {name for name, each in expected.items() if each.kind is None}
+        self._frame = _frame(cells, targets)
+
+    def sample(self) -> tuple[pd.DataFrame, float]:
+        """Return rows from all over the table, and the number of all."""
+        return self._frame[:: len(self._frame) // _SAMPLE_ROWS + 1], len(self._frame)
+
+    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
+        for start in range(0, len(self._frame) or 1, rows):
+            yield self._frame[start : start + rows].reset_index(drop=True)
+
+    def line_of(self, row: int) -> int:
+        return self._places[row] + 1
+
+
+@contextmanager
+def _opened(path: Path, data_only: bool) -> Iterator[Any]:
     import openpyxl  # Slow to import, and seldom needed.
 
     try:
@@ -24,56 +89,106 @@ def copy_sheet(path: Path, sheet: str | None, copy: Path) -> None:
         # It warns of styles that it could not write back.
         with (
             warnings.catch_warnings(action="ignore", category=UserWarning),
-            closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book,
+            closing(openpyxl.load_workbook(path, read_only=True, data_only=data_only)) as book,
         ):
-            _write(_chosen(book, sheet, path), copy)
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some writers state them wrongly, and rows would be lost.
+            yield book
     except InputError:
         raise
     except (*DAMAGE, SyntaxError) as error:
-        raise InputError(f"{path} is not an xlsx workbook, or is damaged; save it again.") from error
+        with path.open("rb") as file:
+            start = file.readline(1000)
+        if start.startswith(b"PK"):
+            raise InputError(
+                f"{path} is not an xlsx workbook, or is damaged ({error}); save it again."
+            ) from error
+        begins = shown(start.decode(errors="replace"))
+        raise InputError(f"{path} is not an xlsx workbook: it begins with {begins}; save it as one.") from error
 
 
-def _chosen(book: Any, name: str | None, path: Path) -> Any:
+def _chosen(book: Any, name: str | None, path: Path) -> str:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
-    for sheet in sheets.values():
-        sheet.reset_dimensions()  # Some writers state them wrongly, and rows would be lost.
     if name is not None:
         if not (found := found_as([name], sheets)):
             raise InputError(f"{path} has no sheet {name!r}; {advice(name, sheets)}")
-        return sheets[found[name]]
+        return found[name]
     filled = [
         title
         for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and any(any(cell is not None for cell in row) for row in sheet.values)
+        if sheet.sheet_state == "visible" and any(map(_is_filled, sheet.values))
     ]
     if len(filled) > 1:
         raise InputError(f"{path} has the sheets {', '.join(map(repr, filled[:10]))}; choose one with --sheet.")
-    return sheets[filled[0] if filled else next(iter(sheets))]
+    return filled[0] if filled else next(iter(sheets))
 
 
-def _write(sheet: Any, copy: Path) -> None:
-    """Rows end at their last filled cell, so they are padded in a second pass."""
-    ragged, width = copy.with_suffix(".ragged"), 0
-    with ragged.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        for row in sheet.iter_rows():
-            cells = [_text(cell) for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            width = max(width, len(cells))
-            writer.writerows([cells] if cells else [])
-    with (
-        ragged.open(encoding="utf-8", newline="") as file,
-        copy.open("w", encoding="utf-8", newline="") as padded,
-    ):
-        csv.writer(padded, lineterminator="\n").writerows(
-            row + [""] * (width - len(row)) for row in csv.reader(file)
+def _is_filled(row: list[Any]) -> bool:
+    return any(cell is not None for cell in row)
+
+
+def _awaits_calculation(path: Path) -> bool:
+    """Return whether the writer left the formulas to a spreadsheet. Some then store 0 for each."""
+    with zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" in archive.namelist() and b'fullCalcOnLoad="1"' in archive.read(
+            "xl/workbook.xml"
         )
 
 
-def _text(cell: Any) -> str:
-    if cell.value is None or cell.data_type == "e":
-        return ""
+def _values(sheet: Any, doubts_zeros: bool) -> tuple[list[list[Any]], set[Place]]:
+    """Return the rows, less formatted blanks at the ends, and the cells that may be formulas with no value."""
+    rows: list[list[Any]] = []
+    unsure, end = set(), 0
+    doubted = (None, 0) if doubts_zeros else (None,)
+    for cells in sheet.iter_rows():
+        row: list[Any] = []
+        for cell in cells:
+            # The blanks with which openpyxl fills a row have no coordinates.
+            if cell.data_type == "n" and cell.value in doubted and hasattr(cell, "row"):
+                unsure.add((len(rows), len(row)))
+            row.append(_value(cell))
+        while row and row[-1] is None:
+            row.pop()
+        rows.append(row)
+        # pandas writes a missing value as empty text, so such a row is one of the table's.
+        end = (
+            len(rows) if _is_filled(row) or any(cell.data_type in ("s", "inlineStr") for cell in cells) else end
+        )
+    return rows[:end], unsure
+
+
+def _value(cell: Any) -> Any:
+    if cell.value == "" or cell.data_type == "e":
+        return None
     if type(cell.value) is int and _ZERO_PADDED.fullmatch(cell.number_format):
         return str(cell.value).zfill(len(cell.number_format))
-    return str(cell.value)
+    return cell.value
+
+
+def _refuse_formulas(path: Path, title: str, unsure: set[Place]) -> None:
+    with _opened(path, data_only=False) as book:
+        for number, cells in enumerate(book[title].iter_rows(max_row=max(unsure)[0] + 1)):
+            for place, cell in enumerate(cells):
+                if cell.data_type == "f" and (number, place) in unsure:
+                    raise InputError(
+                        f"The cell {cell.coordinate} of {path} has a formula with no stored value; "
+                        "open the workbook in a spreadsheet and save it, or write values."
+                    )
+
+
+def _frame(columns: dict[str, list[Any]], targets: set[str]) -> pd.DataFrame:
+    """Return a frame in which cells of mixed types are objects, or text if they are labels."""
+    arrays = {name: _array(cells) for name, cells in columns.items()}
+    frame = from_arrow(pyarrow.table({name: array for name, array in arrays.items() if array is not None}))
+    mixed = {name: pd.Series(columns[name], dtype=object) for name, array in arrays.items() if array is None}
+    mixed |= {name: mixed[name].map(str, na_action="ignore") for name in targets & mixed.keys()}
+    return pd.DataFrame({name: mixed[name] if name in mixed else frame[name] for name in columns})
+
+
+def _array(cells: list[Any]) -> pyarrow.Array | None:
+    if set(map(type, cells)) - {type(None)} not in _ONE_TYPE:
+        return None
+    try:
+        return pyarrow.array(cells)
+    except (pyarrow.ArrowInvalid, OverflowError):  # A whole number that neither type holds.
+        return None

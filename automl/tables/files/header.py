@@ -1,0 +1,122 @@
+"""Which of the first rows of a text file or a sheet holds the names, and what lies above it."""
+
+import re
+from dataclasses import dataclass
+from statistics import median_high
+
+from automl.tables.cells import MISSING
+from automl.tables.names import check_names, check_width
+from automl.tables.reading import Reading
+from game.errors import InputError
+
+Rows = list[list[str]]
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_NOTE = re.compile(r"#+(\s|$)")
+_JUDGED_ROWS = 50
+_SHOWN_CHARACTERS = 80
+
+
+@dataclass(frozen=True)
+class Header:
+    skip: int
+    """The number of rows above the first row of data."""
+    cells: list[str]
+    """The header's cells, of which some may be empty."""
+
+    @property
+    def names(self) -> list[str]:
+        """The columns' names. Those without one after the last that has one are only padding."""
+        last = max(place for place, cell in enumerate(self.cells) if cell)
+        return [cell or f"column{place}" for place, cell in enumerate(self.cells[: last + 1])]
+
+
+def shown(line: str) -> str:
+    """Return the beginning of a line, quoted for a message."""
+    line = line.rstrip("\r\n")
+    return repr(line[:_SHOWN_CHARACTERS] + "..." * (len(line) > _SHOWN_CHARACTERS))
+
+
+def header_of(rows: Rows, reading: Reading, source: object) -> Header:
+    """Find the header among a table's first rows, in which a blank line has no cells."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    filled = [place for place, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise InputError(f"{source} is empty; give a table with a header and rows.")
+    plain = [place for place in filled if not rows[place][0].startswith("#")] or filled
+    width = median_high(len(rows[place]) for place in plain)
+    check_width(width, source)
+    if not reading.header:
+        start = next((place for place, row in enumerate(rows) if len(row) == width and not _is_note(row)), 0)
+        by_position = len(reading.positions) == width
+        return Header(start, list(reading.positions) if by_position else [f"x{each}" for each in range(width)])
+    # A title fills few cells, where a header fills all, or all but that of an index.
+    usual = median_high(sum(map(bool, rows[place])) for place in plain)
+    full = [place for place in filled if sum(map(bool, rows[place])) + (not rows[place][0]) > usual / 2]
+    place = _below_notes(rows, full, width)
+    _refuse_data(rows[place], rows[place + 1 :], reading, source)
+    header = Header(place + 1, rows[place])
+    check_names(header.names, source)
+    return header
+
+
+def _is_note(row: list[str]) -> bool:
+    return bool(_NOTE.match(row[0])) and (row[0] != "#" or not any(row[1:]))
+
+
+def _below_notes(rows: Rows, full: list[int], width: int) -> int:
+    """Return the header's place. A note may look like a header, and a header may begin with #."""
+    first = next(
+        (place for place in full if len(rows[place]) == width and not rows[place][0].startswith("#")), None
+    )
+    above = [place for place in full if first is None or place < first]
+    if first is None or not above:
+        return (
+            first if first is not None else next((each for each in full if not _is_note(rows[each])), full[0])
+        )
+    over_numbers = _over_numbers(rows[first], rows[first + 1 :])
+    if not all(map(_is_value, over_numbers)):
+        return first
+    last = rows[above[-1]]
+    if last[0].startswith("#") and len(last) == width:
+        return first if _is_note(last) and not over_numbers else above[-1]
+    # A row of another width is taken for the header, so that the read names what is ragged.
+    return next((place for place in above if not rows[place][0].startswith("#")), first)
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in MISSING
+
+
+def _columns(row: list[str], below: Rows) -> list[tuple[str, ...]]:
+    alike = [each for each in below[:_JUDGED_ROWS] if len(each) == len(row) and each != row]
+    return list(zip(*alike, strict=True))
+
+
+def _are_numbers(cells: tuple[str, ...]) -> bool:
+    return all(map(_is_value, cells)) and any(map(_NUMBER.fullmatch, cells))
+
+
+def _over_numbers(row: list[str], below: Rows) -> list[str]:
+    """Return the cells of the row that have only numbers below them."""
+    return [cell for cell, column in zip(row, _columns(row, below), strict=False) if _are_numbers(column)]
+
+
+def _refuse_data(names: list[str], below: Rows, reading: Reading, source: object) -> None:
+    """Refuse a header that is like the rows below it, unless it has the names that are asked for."""
+    given = [name for name in names if name]
+    if len(set(given)) == len(given) and (reading.expected(given) or not reading.known):
+        return
+    if all(map(str.isdecimal, given)) and all(
+        name == str(int(given[0][:18]) + place) for place, name in enumerate(given)
+    ):
+        return  # The columns of an array, as pandas numbers them.
+    alike = 0
+    for name, column in zip(names, _columns(names, below), strict=False):
+        if (numeric := _are_numbers(column)) and not _is_value(name):
+            return
+        alike += numeric or name in column
+    if alike and alike >= len(given) / 2:
+        raise InputError(
+            f"{source} seems to have no header, since its first row is {shown(', '.join(names))}; "
+            "add one, or give --no-header to call the columns x0, x1 and so on."
+        )

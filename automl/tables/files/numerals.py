@@ -1,0 +1,117 @@
+"""Which columns of a text file hold plain numbers in every row, and so need not stay text."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow
+import pyarrow.compute as pc
+
+_MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "nan", "NaN", "?", "-")
+_MOST_LABELS = 1000
+_SHORT = "(?:0|[1-9][0-9]{0,14})"
+"""A float keeps this many digits. A leading zero marks a code."""
+_POWER = "(?:[eE][-+]?[0-9]{1,3})"
+
+
+def _in_every_cell(number: str) -> str:
+    missing = "|".join(rf"\Q{word}\E" for word in _MISSING if word)
+    return rf"^(?: *(?:{number}|{missing})? *\x00)*$"
+
+
+def _with_mark(mark: str) -> str:
+    fraction = rf"{_SHORT}[{mark}][0-9]*|[{mark}][0-9]+"
+    return _in_every_cell(rf"-?{_SHORT}{_POWER}?|[-+]?(?:{fraction}){_POWER}?|-?[iI]nf")
+
+
+_IN_ALL = {
+    "whole": _in_every_cell("-?(?:0|[1-9][0-9]{0,17}|[1-8][0-9]{18})"),
+    ".": _with_mark("."),
+    ",": _with_mark(","),
+}
+_IN_ANY = {
+    "digit": "[0-9]",
+    # A mark that cannot be one of thousands, as that of 1.234 can.
+    "decimals": r"[0-9]{4}[.,]|[^0-9]0?[.,][0-9]|^0?[.,]|[.,](?:[0-9]{0,2}[^0-9]|[0-9]{4})",
+    "comma": r",[0-9]|\.[0-9]{3}\.",
+}
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """How to read the columns that are numbers."""
+
+    marks: dict[str, str]
+    """Each column's decimal mark, which is empty for whole numbers."""
+    shown: str
+    """The decimal marks that those columns prove the table to use."""
+
+    def parsed(self, cells: pyarrow.RecordBatch) -> pyarrow.Table:
+        """Return the batch with those columns as numbers."""
+        missing, names = pyarrow.array(_MISSING), cells.schema.names
+        columns = cells.columns
+        for place, name in enumerate(names):
+            if (mark := self.marks.get(name)) is not None:
+                text = pc.ascii_trim(columns[place], " +")
+                if (gaps := pc.is_in(text, missing)).true_count:
+                    text = pc.if_else(gaps, pyarrow.scalar(None, text.type), text)
+                text = pc.replace_substring(text, ",", ".") if mark == "," else text
+                columns[place] = text.cast(pyarrow.float64() if mark else pyarrow.int64())
+        return pyarrow.table(columns, names)
+
+
+class NumeralSurvey:
+    """What all rows say of each column. Nothing in it depends on their order."""
+
+    def __init__(self, names: list[str], targets: Collection[str]) -> None:
+        self._names = names
+        self._all = {form: np.ones(len(names), dtype=bool) for form in _IN_ALL}
+        self._any = {trait: np.zeros(len(names), dtype=bool) for trait in _IN_ANY}
+        self._labels: dict[str, set[str]] = {name: set() for name in targets}
+
+    def add(self, cells: pyarrow.RecordBatch) -> None:
+        # A column as one string takes a quarter of the time that its cells take one by one.
+        text = pyarrow.large_string()
+        flat = pyarrow.concat_arrays([column.cast(text) for column in cells.columns]).fill_null("")
+        lists = pyarrow.LargeListArray.from_arrays(np.arange(cells.num_columns + 1) * cells.num_rows, flat)
+        end = pyarrow.scalar("\0", text)
+        joined = pc.binary_join_element_wise(pc.binary_join(lists, end), pyarrow.scalar("", text), end)
+        for form, fits in self._all.items():
+            fits[fits] = _matches(joined, fits, _IN_ALL[form])
+        for trait, seen in self._any.items():
+            seen[~seen] = _matches(joined, ~seen, _IN_ANY[trait])
+        for name, labels in self._labels.items():
+            if len(labels) <= _MOST_LABELS:
+                labels.update(cells[name].drop_null().unique()[: _MOST_LABELS + 1].to_pylist())
+
+    def conclude(self, codes: Collection[str], said: str | None, usual: str) -> Numerals:
+        """Return the columns that are numbers, but for `codes`, given the user's mark and the model's."""
+        numeric = self._any["digit"] & np.array([name not in codes for name in self._names])
+        fractional = {mark: numeric & self._all[mark] & ~self._all["whole"] for mark in ".,"}
+        proven = {mark: fits & self._any["decimals"] for mark, fits in fractional.items()}
+        shown = "".join(mark for mark, columns in proven.items() if columns.any())
+        # If the text columns have a say, 1.234 stays text, and is settled together with them.
+        settled = said or shown or ("" if self._any["comma"].any() or usual == "," else ".")
+        # Powers of ten and infinities fit either mark.
+        unmarked = fractional["."] & fractional[","]
+        chosen = {"": numeric & self._all["whole"]} | {
+            mark: fractional[mark] if mark == settled else unmarked | (proven[mark] & (not said))
+            for mark in ",."
+        }
+        marks = {self._names[place]: mark for mark, fits in chosen.items() for place in np.flatnonzero(fits)}
+        for name, labels in self._labels.items():
+            if name in marks and len(labels) <= _MOST_LABELS and not _spelled_plainly(labels, marks[name]):
+                del marks[name]
+        return Numerals(marks, shown)
+
+
+def _matches(joined: pyarrow.Array, asked: np.ndarray, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(joined.filter(asked), pattern).to_numpy(zero_copy_only=False)
+
+
+def _spelled_plainly(labels: set[str], mark: str) -> bool:
+    """Return whether numbers would give these labels back as they are written, which 1.1 does not for 1.10."""
+    try:
+        return all(str(float(label) if mark else int(label)) == label for label in labels)
+    except ValueError:
+        return False

@@ -1,0 +1,174 @@
+"""One CSV or TSV file, parsed into cells of text."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import duckdb
+import pyarrow
+
+from automl.notes import warn
+from automl.saving import reporting_full_disk
+from automl.tables.files.duck import connect, pattern_for
+from automl.tables.files.header import shown
+from automl.tables.files.layout import LONGEST_LINE, Layout, layout_of
+from automl.tables.reading import Reading
+from game.errors import InputError
+
+_BLOCK_BYTES = 1 << 20
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip; unpack it, or end its name in .gz",
+    b"PAR1": "Parquet; give a file whose name ends in .parquet",
+    b"PK\x03\x04": "a workbook or a zip archive; give a file whose name ends in .xlsx, or unpack it",
+    b"\xd0\xcf\x11\xe0": "an xls workbook; save it as xlsx",
+}
+
+
+class ParseError(InputError):
+    """The parser has refused a line of the file."""
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    source: object
+    layout: Layout
+    encoding: str | None
+    escape: str = '"'
+
+    @staticmethod
+    def of(path: Path, source: object, reading: Reading, scratch: Path) -> "TextFile":
+        """Return the file with the layout that its first lines show."""
+        with _opened(path, source, reading.encoding, newline="") as text:
+            return TextFile(path, source, layout_of(text, reading, scratch, source), reading.encoding)
+
+    @property
+    def names(self) -> list[str]:
+        return self.layout.header.names
+
+    def checked(self, scratch: Path) -> "TextFile":
+        """Return the file in a form in which DuckDB loses nothing silently."""
+        if self.layout.row_names:
+            warn("The rows begin with names that have no heading, as R writes them; those are left out.")
+        # DuckDB takes the first line end for that of all rows, even if it is inside a quoted name.
+        if len({line[len(line.rstrip("\r\n")) :] for line in self.layout.header_lines}) > 1:
+            return self.normalised(scratch)
+        if self.encoding:
+            return self._copy(scratch, newline="")
+        if _is_gzip(self.path):  # DuckDB checks neither its end nor its sum.
+            with _opened(self.path, self.source, None) as text:
+                while text.buffer.read(_BLOCK_BYTES):
+                    pass
+        return self
+
+    def normalised(self, scratch: Path) -> "TextFile":
+        """Return a copy with one kind of line end and no line of spaces, and with the escape that it uses."""
+        copy = self._copy(scratch, newline=None)
+        query = """SELECT Escape FROM sniff_csv(?, header = false, quote = '"', comment = '', delim = ?,
+            skip = ?, sample_size = -1, ignore_errors = true, all_varchar = true)"""
+        values = [pattern_for(copy.path), self.layout.sep, self.layout.header.skip]
+        with connect() as connection, suppress(duckdb.Error):  # The read will name the line.
+            if connection.execute(query, values).fetchall() == [("\\",)]:
+                return replace(copy, escape="\\")
+        return copy
+
+    def _copy(self, scratch: Path, newline: str | None) -> "TextFile":
+        path = scratch / f"{len(list(scratch.iterdir()))}.csv"
+        with (
+            reporting_full_disk(scratch.parent),
+            _opened(self.path, self.source, self.encoding, newline) as text,
+            path.open("w", encoding="utf-8", newline="") as copy,
+        ):
+            copy.writelines(text if newline == "" else (line if line.strip(" \n") else "\n" for line in text))
+        return replace(self, path=path, encoding=None)
+
+    def cells(self, rows: int) -> Iterator[pyarrow.RecordBatch]:
+        """Yield batches of text, with null for an empty cell: at least one, even of no rows."""
+        layout, first = self.layout, int(self.layout.row_names)
+        options: dict[str, Any] = {
+            "columns": {f"c{place}": "VARCHAR" for place in range(first + len(layout.header.cells))},
+            "compression": "gzip" if _is_gzip(self.path) else "none",
+            "sep": layout.sep,
+            "skiprows": layout.header.skip,
+            "quotechar": '"',
+            "escapechar": self.escape,
+            "comment": "",
+            "max_line_size": LONGEST_LINE // 4,
+            "buffer_size": LONGEST_LINE,
+        } | dict.fromkeys(("header", "auto_detect", "hive_partitioning"), False)
+        named = list(range(first, first + len(self.names)))
+        with connect() as connection, self._explaining():
+            reader = connection.read_csv(pattern_for(self.path), **options).arrow(rows)
+            empty = True
+            for batch in reader:
+                empty = False
+                yield batch.select(named).rename_columns(self.names)
+            if empty:
+                yield pyarrow.record_batch(dict.fromkeys(self.names, pyarrow.array([], pyarrow.string())))
+
+    def lines_of_rows(self, with_empty: bool) -> Iterator[int]:
+        """Yield the line on which each row begins."""
+        sep, single = self.layout.sep, len(self.layout.header.cells) == 1
+        with _opened(self.path, self.source, self.encoding, newline="") as text, suppress(csv.Error):
+            reader = csv.reader(text, delimiter=sep, skipinitialspace=sep != " ")
+            list(islice(reader, self.layout.header.skip))
+            line = reader.line_num + 1
+            for row in reader:
+                if single or any(row) or (with_empty and len(row) > 1):
+                    yield line
+                line = reader.line_num + 1
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        """Keep DuckDB's cause, without its advice on options that the user cannot set."""
+        try:
+            yield
+        except (duckdb.Error, pyarrow.ArrowInvalid, OSError) as error:
+            if "not utf-8 encoded" in str(error):
+                raise _undecodable(self.path, self.source, None) from None
+            told = re.split(r"\n\s*(?:Possible|The search space|LINE \d|file =)", str(error))[0]
+            lines = [line.strip(" .") for line in told.splitlines() if line.strip()]
+            cause = ", ".join(dict.fromkeys([lines[0], lines[-1]])).split("Error: ", 1)[-1].replace(". ", ", ")
+            undivided = "Number of Columns" in cause and len(self.layout.header.cells) == 1
+            raise ParseError(
+                f"{self.source} cannot be read ({cause[:300]}), and begins with {shown(self.layout.lines[0])}; "
+                f"{'give its --sep' if undivided else 'correct that line'}."
+            ) from None
+
+
+def _is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def _opened(path: Path, source: object, encoding: str | None, newline: str | None = None) -> Iterator[TextIO]:
+    opener: Any = gzip.open if _is_gzip(path) else open
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8-sig", newline=newline) as text:
+            try:
+                yield text
+            except UnicodeError:
+                while _is_gzip(path) and text.buffer.read(_BLOCK_BYTES):  # Damage may be the true cause.
+                    pass
+                raise _undecodable(path, source, encoding) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{source} is not a whole gzip file ({error}); copy or pack it again.") from None
+
+
+def _undecodable(path: Path, source: object, encoding: str | None) -> InputError:
+    with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
+        start = file.readline(1000)
+    begins = f"{source} begins with {shown(start.decode(errors='replace'))}"
+    for signature, format_and_cure in _SIGNATURES.items():
+        if start.startswith(signature):
+            return InputError(f"{begins} and is {format_and_cure}.")
+    return InputError(
+        f"{begins} and is not {encoding or 'UTF-8'} text; give its --encoding, such as cp1252 or utf-16."
+    )
