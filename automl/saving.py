@@ -9,8 +9,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from game.errors import InputError
-
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -22,6 +20,8 @@ def reporting_full_disk(folder: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
+        from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
+
         raise InputError(
             f"There is no room to write in {folder} ({os.strerror(error.errno)}); "
             "free some disk space, or use another folder."
@@ -30,7 +30,7 @@ def reporting_full_disk(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a private file beside `path`, which takes its place and its permissions once it is written whole."""
+    """Yield a private file beside `path`, which takes its place and permissions once it is written whole."""
     path = path.resolve()
     temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:

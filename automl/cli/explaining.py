@@ -13,7 +13,7 @@ from automl.explaining.contributions import BASELINE, contributions, explained_o
 from automl.explaining.formula import formula_of
 from automl.model.model import Model
 from automl.model.profile import Profile
-from automl.model.rows import sampled_rows
+from automl.model.rows import batches, sampled_rows
 from automl.tables.reading import Reading
 from game.errors import InputError
 
@@ -22,7 +22,7 @@ _MOST_COLUMNS = 300
 
 
 def explanation(model: Model, data: Path, reading: Reading, count: int) -> dict[str, Any]:
-    rows = sampled_rows(model, data, None, reading, importance.MOST_ROWS, count)
+    rows = sampled_rows(model, batches(model, data, None, reading), importance.MOST_ROWS, count)
     model = model if model.profile else replace(model, profile=Profile.of(rows.values))
     ranked = importance.importance(model, rows, most=_MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
@@ -66,7 +66,7 @@ def _first_rows(model: Model, values: np.ndarray) -> list[dict[str, Any]]:
     ]
 
 
-def show_explanation(found: dict[str, Any]) -> None:
+def show_explanation(found: dict[str, Any], positive: int) -> None:
     lines = [f"Importance: the {found['measure']} when a column is shuffled"]
     shown = list(found["importance"].items())[:_SHOWN_COLUMNS]
     for name, harm in shown:
@@ -75,7 +75,8 @@ def show_explanation(found: dict[str, Any]) -> None:
     for name, curve in found["partial_dependence"].items():
         lines += ["", f"Partial dependence on {name}"]
         points = np.unique(np.linspace(0, len(curve["values"]) - 1, _SHOWN_POINTS).round().astype(int))
-        outputs = list(curve["outputs"].items())[len(curve["outputs"]) == 2 :][:_SHOWN_POINTS]
+        outputs = list(curve["outputs"].items())
+        outputs = [outputs[positive]] if len(outputs) == 2 else outputs[:_SHOWN_POINTS]
         for point in points if curve["values"] else ():
             value = curve["values"][point]
             means = ", ".join(f"{label} {each[point]:.4g}" for label, each in outputs)

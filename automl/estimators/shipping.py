@@ -15,8 +15,8 @@ from automl.explaining.formula import formula_of
 from automl.extras import needing
 from automl.fitting.settings import Settings
 from automl.model import distilling
-from automl.model.rows import Rows, plain_frames, sampled_rows
-from automl.tables.given import is_path
+from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
+from automl.notes import AutoMLWarning
 from game.templates.tree import Template
 
 
@@ -51,9 +51,12 @@ class Shipping(Estimator):
 
     def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
         """Write one HTML file about the model. New rows with their answers give it plots of their own."""
-        from automl.report.page import MOST_ROWS, write_report
+        from automl.report.page import write_report
 
-        write_report(self._fitted, Path(path), None if X is None else self._rows(X, y, MOST_ROWS))
+        model = self._fitted
+        write_report(
+            model, Path(path), None if X is None else batches(model, X, y, self._reading), source_name(X)
+        )
 
     def distill(self, X: Any = None, y: Any = None, *, template: str | Path | Template | None = None) -> Self:
         """A new estimator of one small model that imitates this one. Its `distillation_` says what was lost.
@@ -64,11 +67,14 @@ class Shipping(Estimator):
         if X is not None:
             rows = self._rows(X, y, distilling.MOST_ROWS)
         elif model.held_values is not None and model.held_out:
-            rows, unflattered = Rows(model.held_values, model.held_out.target), model.held_out.outputs
+            weights = model.held_out.weights if model.roles.weight else None
+            rows, unflattered = Rows(model.held_values, model.held_out.target, weights), model.held_out.outputs
         else:
             rows = self._made_up(distilling.MOST_ROWS // 10)
             warnings.warn(
-                "The model is distilled on made-up rows; real ones, as X, teach it more.", stacklevel=2
+                "The model is distilled on made-up rows; real ones, as X, teach it more.",
+                AutoMLWarning,
+                stacklevel=2,
             )
         student = distilling.distilled(model, rows, unflattered, Settings(template=template).parsed_template)
         return copy(self)._holding(student)
@@ -79,10 +85,10 @@ class Shipping(Estimator):
             from automl.export.file import export_onnx
 
         frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
-        export_onnx(self._fitted, Path(path), frame, str(X) if is_path(X) else "X")
+        export_onnx(self._fitted, Path(path), frame, source_name(X))
 
     def _rows(self, X: Any, y: Any, most: int) -> Rows:
-        return sampled_rows(self._fitted, X, y, self._reading, most)
+        return sampled_rows(self._fitted, batches(self._fitted, X, y, self._reading), most)
 
     def _made_up(self, count: int) -> Rows:
         return Rows(self._fitted.made_up(count))

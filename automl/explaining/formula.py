@@ -24,6 +24,24 @@ _LONGEST = 20_000
 
 
 def formula_of(model: Model) -> str:
+    return "\n".join([*_input_bounds(model), _formula_or_rules(model)])
+
+
+def _input_bounds(model: Model) -> Iterator[str]:
+    """Yield the lines that bring wild values within a searched model's bounds."""
+    if not (bounds := model.bounds):
+        return
+    limits = zip(model.schema.columns, bounds.low, bounds.high, bounds.below, bounds.above, strict=True)
+    for column, low, high, below, above in limits:
+        name = name_of(column.name)
+        if (below, above) != (low, high):
+            otherwise = f"{above:.7g} if {name} > {high:.7g} else {name}"
+            yield f"{name} = {below:.7g} if {name} < {low:.7g} else {otherwise}"
+        elif np.isfinite(low):
+            yield f"{name} = min(max({name}, {low:.7g}), {high:.7g})"
+
+
+def _formula_or_rules(model: Model) -> str:
     fitted = model.fitted
     if isinstance(fitted, Piped) and isinstance(fitted.model, Forest) and len(fitted.model.roots) == 1:
         assert isinstance(fitted.step, Encoder)
@@ -55,9 +73,12 @@ class _Writer:
         outputs = self._traceable(self._model.fitted).predict(inputs).sums
         yield from (f"{name} = {text}" for text, name in self._sheet.names.items())
         if target.labels is None:
-            yield f"{name_of(target.name)} = {written(outputs[0])}"
+            yield f"{(name := name_of(target.name))} = {written(outputs[0])}"
+            if bounds := self._model.bounds:
+                yield f"{name} = min(max({name}, {bounds.target[0]:.6g}), {bounds.target[1]:.6g})"
         else:
-            pairs = list(zip(target.labels, outputs, strict=True))[target.classes == 2 :]
+            pairs = list(zip(target.labels, outputs, strict=True))
+            pairs = [pairs[self._model.positive]] if target.classes == 2 else pairs
             yield from (f"P({quoted(label)}) = {written(total)}" for label, total in pairs)
         if self._fillings:
             yield "# If missing: " + ", ".join(

@@ -54,7 +54,7 @@ def _harms(
         if rows.truth is None:
             moves = np.abs(after - np.tile(before, (shuffles, 1)))
             return float(moves.sum(axis=1).mean() / min(2, after.shape[1]))
-        shuffled = loss(np.tile(rows.truth, shuffles), after, np.ones(len(after)))
-        return shuffled - loss(rows.truth, before, np.ones(count))
+        shuffled = loss(np.tile(rows.truth, shuffles), after, np.tile(rows.row_weights, shuffles))
+        return shuffled - loss(rows.truth, before, rows.row_weights)
 
     return np.array(list(map(harm, groups)))

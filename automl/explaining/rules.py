@@ -36,7 +36,8 @@ def _verdict(model: Model, tree: Forest, leaf: np.ndarray) -> str:
     name = name_of(model.target.name)
     if model.target.labels is None:
         return f"{name} = {tree.centre + tree.spread * leaf[0]:.6g}"
-    return f"{name} = {quoted(model.target.labels[leaf.argmax()])}  # probability {leaf.max() / leaf.sum():.2f}"
+    code = model.weighed(leaf).argmax()
+    return f"{name} = {quoted(model.target.labels[code])}  # probability {leaf[code] / leaf.sum():.2f}"
 
 
 def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, bool]:

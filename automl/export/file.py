@@ -2,6 +2,7 @@
 
 import json
 import re
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from automl.export import inputs
 from automl.export.forms import traceable
 from automl.export.graph import ML, Graph
 from automl.model.model import Model
+from automl.notes import AutoMLWarning
 from automl.saving import replacing
 from automl.tables.fields import NOT_EXPORTED
 from game.errors import InputError
@@ -28,7 +30,7 @@ TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
 _OUTPUTS = ("prediction", "probabilities")
 _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 _MADE_UP_ROWS, _MOST_GIVEN_ROWS, _ROWS_AT_ONCE = 1000, 2000, 200
-_ODD_SHARE = 0.02
+_ODD_SHARE, _WILD_SHARE = 0.02, 0.005
 _CURE = "fit with exportable=True (--exportable)"
 
 
@@ -53,6 +55,8 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
         )
     with replacing(path) as temporary:
         temporary.write_bytes(content)
+    if any(getattr(each, "holds_rows", False) for each in forms_within(model.fitted)):
+        warnings.warn(f"{path} holds training rows; a search without --keep-rows keeps none.", AutoMLWarning, 3)
     return len(agreeing)
 
 
@@ -93,17 +97,19 @@ def _refusal(model: Model) -> InputError:
 
 
 def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
-    fields, labels = model.schema.fields, model.target.labels
+    fields, labels, bounds = model.schema.fields, model.target.labels, model.bounds
     graph = Graph([field.name for field in fields])
     columns = [inputs.encoded(graph, field, np.ravel(seen.get(field.name, []))) for field in fields]
+    values: Any = columns[0].joined(columns)
     try:
-        outputs = traceable(model.fitted).predict(columns[0].joined(columns)).astype(float)
+        outputs = traceable(model.fitted).predict(bounds.inputs(values) if bounds else values).astype(float)
     except (TypeError, AttributeError, ValueError, IndexError) as error:
         if all(type(each).__module__.startswith("game.") for each in forms_within(model.fitted)):
             raise
         raise _refusal(model) from error
     ends: list[tuple[str, np.dtype, list[Any]]]
     if labels is None:
+        outputs = bounds.outputs(outputs) if bounds else outputs
         ends = [(graph.node("Squeeze", outputs, np.array([1])), np.dtype(float), ["rows"])]
     else:
         labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), dtype=object)
@@ -129,8 +135,12 @@ def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
 
 
 def _made_up(model: Model) -> pd.DataFrame:
-    """With missing values in every column, and new ones in every category."""
+    """Return rows with gaps in every column, new levels in every category, and values beyond any bounds."""
     values, rng = model.made_up(_MADE_UP_ROWS), np.random.default_rng(0)
     levels = np.array([column.levels for column in model.schema.columns])
     values = np.where((rng.random(values.shape) < _ODD_SHARE) & (levels > 0), levels - 1, values)
+    if bounds := model.bounds:
+        for limit, other in ((bounds.low, bounds.above), (bounds.high, bounds.below)):
+            is_wild = (rng.random(values.shape) < _WILD_SHARE) & np.isfinite(limit)
+            values = np.where(is_wild, 2 * limit - other, values)
     return inputs.frame_of(model.schema, np.where(rng.random(values.shape) < _ODD_SHARE, np.nan, values))

@@ -91,6 +91,9 @@ class Tensor(Traced):
             return np.isnan(self).astype(float) * 0 + operands[0]
         if ufunc == "square":
             return self * self
+        if ufunc == "where":
+            test, *choices = operands
+            return self.made("Where", test.astype(bool), *choices)
         if ufunc not in _OPERATORS | _TESTS:
             raise TypeError(f"ONNX is not given {ufunc}")
         dtype = np.result_type(*(getattr(each, "dtype", each) for each in operands))

@@ -23,7 +23,7 @@ def declared(field: Field) -> ValueInfoProto:
 
 
 def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> Tensor:
-    """ONNX cannot tidy a string as we do, so the usual spellings of a level are listed, and those `seen`."""
+    """ONNX cannot tidy a string as we do, so each level's usual spellings are listed, and any in `seen`."""
     column = Tensor(graph, field.name, 1)
     if field.kind != "category":
         is_finite = graph.node("LessOrEqual", column.made("Abs", column), _LARGEST)
@@ -32,7 +32,11 @@ def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> Tensor:
         {"", " ", *field.levels, *seen, *_variants([*field.levels[:_LEVELS_WITH_VARIANTS], *NO_LABEL])}
     )
     [codes] = field.encode(pd.Series(spellings, dtype=object))
-    known: dict[str, Any] = {"keys_tensor": np.array(spellings, dtype=object), "values_tensor": codes}
+    held = codes != len(field.levels)  # Any other string is the user's data, and no part of the model.
+    known: dict[str, Any] = {
+        "keys_tensor": np.array(spellings, dtype=object)[held],
+        "values_tensor": codes[held],
+    }
     return column.made(
         "LabelEncoder", column, domain=ML, default_tensor=np.array([len(field.levels)], float), **known
     )

@@ -16,7 +16,7 @@ from automl.chunks.training import Chunks, Trained, Training
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
-from automl.model.bounds import bounded
+from automl.model.bounding import bounded
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model

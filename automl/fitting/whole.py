@@ -8,7 +8,7 @@ import numpy as np
 
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
-from automl.model.bounds import bounded
+from automl.model.bounding import bounded
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model

@@ -54,9 +54,11 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
     report |= _costs("", student, rows) | _costs("teacher_", teacher, rows)
     loss = lost = math.nan
     if held.truth is not None:
-        metric = _metric(teacher, lessons)
+        metric = _metric(
+            teacher, Dataset(held.values, lessons.columns, held.truth, lessons.classes, held.weights)
+        )
         loss, before = (
-            metric.loss(held.truth, teacher.weighed(each) if metric.of_labels else each, np.ones(len(held)))
+            metric.loss(held.truth, teacher.weighed(each) if metric.of_labels else each, held.row_weights)
             for each in (learned, taught if unflattered is None else unflattered[: len(held)])
         )
         report |= {"loss_name": metric.loss_name, "loss": loss, "teacher_loss": before}
@@ -71,7 +73,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
         out_of_fold=None,
         general=None,
         profile=teacher.profile or Profile.of(rows.values),
-        held_out=None if held.truth is None else HeldOut(held.truth, learned, np.ones(len(held))),
+        held_out=None if held.truth is None else HeldOut(held.truth, learned, held.row_weights),
         held_values=None,
         story=replace(teacher.story or Story(), history=[], parents={}, distillation=report),
     )
@@ -88,6 +90,7 @@ def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Data
         swapped = np.flatnonzero(rng.random(len(variants)) < _SWAPPED)
         variants[swapped, place] = real[rng.integers(len(real), size=len(swapped)), place]
     values, groups = np.vstack([real, variants]), np.append(np.arange(len(real)), origins)
+    values = teacher.bounds.inputs(values) if teacher.bounds else values  # The student keeps the bounds.
     answers, columns = teacher.predicted(values), teacher.schema.columns
     if not (classes := teacher.target.classes):
         return Dataset(values, columns, answers[:, 0], groups=groups)

@@ -1,18 +1,57 @@
 """Whether the rows to predict have moved far from the training rows."""
 
 import warnings
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from automl.model.model import Model
+from automl.model.profile import Profile
+from automl.notes import DriftWarning
+from automl.tables.text import LENGTH
 
 _SAMPLE_ROWS = 300
-_FAR_SHARE = 0.05
-"""Of the rows, beyond the training range by more than its own width."""
 _LEAST_GAP, _BY_CHANCE = 0.25, 1.6
 """Kolmogorov's distance counts from this, plus so many of its standard units."""
+_LEAST_RISE, _RISE_BY_CHANCE, _FEWEST_CELLS = 0.02, 4.0, 3
+"""A share of gaps or new levels has risen from this, plus so many standard errors, and in so many cells."""
 _FEWEST_ROWS = 10
 _MOST_NAMED = 5
+_said_in_sweeps: WeakKeyDictionary[Model, set[str]] = WeakKeyDictionary()
+
+
+class _Baseline:
+    """What the training rows lead one to expect of each encoded column."""
+
+    def __init__(self, model: Model, profile: Profile) -> None:
+        fields, rows = model.schema.fields, (model.story and model.story.rows) or profile.rows
+        owners = [field for field in fields for _ in field.columns]
+        self.names = np.array([field.name for field in owners], dtype=object)
+        kinds = np.array([field.kind for field in owners], dtype=object)
+        levels = np.array([len(field.levels) for field in owners])
+        # Dates and the time column are meant to move.
+        stays = (kinds != "date") & (self.names != model.settings.get("time_column"))
+        self.keeps_distribution = stays & (levels < profile.rows / 10)
+
+        span = profile.highest - profile.lowest
+        has_range = stays & ((kinds == "number") | (kinds == "duration")) & (span > 0)
+        reach = np.where(has_range, span * np.sqrt(rows / profile.rows if model.chunks else 1), np.inf)
+        self.low, self.high = profile.lowest - reach, profile.highest + reach
+
+        is_length = [
+            field.kind == "text" and part == LENGTH for field in fields for part in field.parts or [""]
+        ]
+        self.unknown = np.where(kinds == "category", levels, np.where(is_length, 0, np.nan))
+        """The value that stands for a new level, or for an empty text."""
+        seen = (profile.quantiles == self.unknown).mean(axis=0)
+        between_quantiles = (profile.lowest <= self.unknown) & (self.unknown <= profile.highest)
+        # Among levels of few rows each, some are always new.
+        unknown = seen + between_quantiles / len(profile.quantiles) + levels / rows
+        self.shares = np.clip([profile.missing, unknown], 1 / profile.rows, 1)
+        """The shares of gaps, and of unknown values."""
+
+
+_baselines: WeakKeyDictionary[Model, _Baseline] = WeakKeyDictionary()
 
 
 class Drift:
@@ -20,48 +59,80 @@ class Drift:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._rows = self._sampled = 0
-        self._far: np.ndarray | float = 0.0
-        self._below: np.ndarray | float = 0.0
+        if model.profile and model not in _baselines:
+            _baselines[model] = _Baseline(model, model.profile)
+        self._rows = self._sampled = self._far_count = 0
+        self._far_rows: list[int] = []
+        self._is_far = self._varies = np.zeros(1, dtype=bool)
+        self._below = self._odd = self._first = np.zeros(1)
 
     def add(self, values: np.ndarray) -> None:
         if (profile := self._model.profile) is None or not (count := len(values)):
             return
+        baseline = _baselines[self._model]
+        if (is_far := (values < baseline.low) | (values > baseline.high)).any():
+            rows = self._rows + 1 + np.flatnonzero(is_far.any(axis=1))
+            self._far_rows = [*self._far_rows, *rows[:_MOST_NAMED].tolist()][:_MOST_NAMED]
+            self._is_far, self._far_count = self._is_far | is_far.any(axis=0), self._far_count + len(rows)
+        self._odd = self._odd + np.array([np.isnan(values), values == baseline.unknown]).sum(axis=1)
         if count > _SAMPLE_ROWS:
             values = values[np.random.default_rng(0).integers(count, size=_SAMPLE_ROWS)]
-        span = profile.highest - profile.lowest
-        is_far = ((values < profile.lowest - span) | (values > profile.highest + span)) & (span > 0)
-        self._far = self._far + is_far.sum(axis=0) * (count / len(values))
-        self._below = self._below + (values <= profile.landmarks[0][:, None]).sum(axis=1) * (
-            count / len(values)
-        )
+        below = (values <= profile.landmarks[0][:, None]).sum(axis=1)
+        self._below = self._below + below * (count / len(values))
+        self._first = self._first if self._rows else values[0]
+        self._varies = self._varies | (values != self._first).any(axis=0)
         self._rows, self._sampled = self._rows + count, self._sampled + len(values)
 
-    def moved(self) -> list[str]:
-        """Dates and the time column are meant to move, and among many rare levels some are always new."""
-        if (profile := self._model.profile) is None or not self._rows:
-            return []
-        moved = np.asarray(self._far) / self._rows >= _FAR_SHARE
-        if self._rows >= _FEWEST_ROWS:
-            gaps = np.abs(self._below / self._rows - profile.landmarks[1]).max(axis=0)
-            moved |= gaps > _LEAST_GAP + _BY_CHANCE * np.sqrt(1 / self._sampled + 1 / profile.rows)
-        if not moved.any():
-            return []
-        model = self._model
-        return [
-            field.name
-            for field, place in zip(model.schema.fields, model.schema.places.values(), strict=True)
-            if moved[place].any()
-            and field.kind != "date"
-            and field.name != model.settings.get("time_column")
-            and len(field.levels) < profile.rows / 10
-        ]
+    def message(self) -> str:
+        """Return the sentence that names the columns that have moved and the rows that are far, if any."""
+        if not self._rows or not (moved := self._is_far | self._risen().any(axis=0) | self._shifted()).any():
+            return ""
+        names = _baselines[self._model].names
+        details = []
+        if self._far_count:
+            rows = _listed(list(map("{:,}".format, self._far_rows)), self._far_count)
+            details.append(f"values far out of range in row{'s' * (self._far_count > 1)} {rows}")
+        for is_risen, counts, what in zip(
+            self._risen(), self._odd, ("gaps", "new or empty values"), strict=True
+        ):
+            if is_risen.any():
+                worst = np.argmax(counts * is_risen)
+                details.append(f"{what} in {counts[worst] / self._rows:.0%} of {names[worst]!r}")
+        columns = [repr(name) for name in dict.fromkeys(names[moved])]
+        return (
+            f"The data has moved far from the training data in {_listed(columns[:_MOST_NAMED], len(columns))}, "
+            + f"with {' and '.join(details)}, " * bool(details)
+            + "so predictions may be poor; check the values and their units, or refit."
+        )
 
     def warn(self) -> None:
-        if names := self.moved():
-            listed = ", ".join(map(repr, names[:_MOST_NAMED])) + " and others" * (len(names) > _MOST_NAMED)
-            warnings.warn(
-                f"The data has moved far from the training data in {listed}, so predictions may be poor; "
-                "check the values and their units, or refit.",
-                stacklevel=4,
-            )
+        """A sweep, as in partial dependence, holds a column at one usual value after another. It warns once."""
+        if not (message := self.message()):
+            return
+        if (self._shifted() & ~(self._varies | self._is_far | self._risen().any(axis=0))).any():
+            if message in (said := _said_in_sweeps.setdefault(self._model, set())):
+                return
+            said.add(message)
+        warnings.warn(message, DriftWarning, stacklevel=4)
+
+    def _risen(self) -> np.ndarray:
+        """Return for each column whether its gaps have clearly risen, and below that, its unknown values."""
+        if self._rows < _FEWEST_CELLS or (profile := self._model.profile) is None:
+            return np.zeros(self._odd.shape, dtype=bool)
+        usual = _baselines[self._model].shares
+        variance = usual * (1 - usual)
+        chance = _RISE_BY_CHANCE * np.sqrt(variance * (1 / self._rows + 1 / profile.rows))
+        is_clear = self._odd / self._rows > usual + _LEAST_RISE + variance / 2 + chance
+        return is_clear & (self._odd >= _FEWEST_CELLS + _RISE_BY_CHANCE * np.sqrt(variance * self._rows))
+
+    def _shifted(self) -> np.ndarray:
+        """Return for each column whether its distribution is far from that of the training rows."""
+        if self._rows < _FEWEST_ROWS or (profile := self._model.profile) is None:
+            return np.zeros(1, dtype=bool)
+        gaps = np.abs(self._below / self._rows - profile.landmarks[1]).max(axis=0)
+        chance = _BY_CHANCE * np.sqrt(1 / self._sampled + 1 / profile.rows)
+        return (gaps > _LEAST_GAP + chance) & _baselines[self._model].keeps_distribution
+
+
+def _listed(first: list[str], count: int) -> str:
+    return ", ".join(first) + f" and {count - len(first):,} more" * (count > len(first))

@@ -1,62 +1,123 @@
-"""A model's scores on rows whose answers are known."""
+"""A model's scores on rows whose answers are known. `automl evaluate` and the report share them."""
 
+import math
 import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from sklearn.exceptions import UndefinedMetricWarning
 
+from automl.fitting.scorers import metric_for
 from automl.model.model import Model
-from automl.model.rows import answers_in, expecting, plain_frames
-from automl.tables.files.reader import source_of
-from automl.tables.names import named_column
+from automl.model.rows import Rows, batches, source_name
+from automl.notes import AutoMLWarning
 from automl.tables.reading import Reading
+from game.dataset import Dataset
 from game.errors import InputError
-from game.metrics import all_metrics
+from game.metrics import Metric, all_metrics
 
 _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression": ("rmse", "mae", "r2")}
 
 
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    model: Model
+    truth: np.ndarray
+    """Numbers or class codes. The code after the model's last stands for any class that it has never seen."""
+    outputs: np.ndarray
+    weights: np.ndarray | None
+
+    @cached_property
+    def scores(self) -> dict[str, float | None]:
+        """The task's usual metrics, and the one that the model was fitted for. None stands for undefined."""
+        return self._scores(self.outputs, self.model.weighed(self.outputs))
+
+    @cached_property
+    def baselines(self) -> dict[str, float | None]:
+        """The same scores of a constant: the mean, or the shares of the classes."""
+        constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
+        return self._scores(constant, constant)
+
+    @cached_property
+    def _data(self) -> Dataset:
+        return Dataset(np.empty((len(self.truth), 0)), (), self.truth, self.model.target.classes, self.weights)
+
+    @cached_property
+    def _has_unknown_class(self) -> bool:
+        return 0 < self.model.target.classes <= self.truth.max()
+
+    @cached_property
+    def _metrics(self) -> dict[str, Metric | None]:
+        """None stands for a metric that does not apply to these rows, as a logarithm to a negative target."""
+        model, found = self.model, dict[str, Metric | None]()
+        for name in filter(None, [*_REPORTED[model.target.task], model.settings.get("metric")]):
+            found[name] = None
+            ranks_one_class = name in ("roc_auc", "average_precision") and not np.ptp(self.truth)
+            if not ranks_one_class and (name in all_metrics() or not self._has_unknown_class):
+                with suppress(InputError):
+                    found[name] = metric_for(name, model.positive, model.target, self._data)
+        return found
+
+    def _scores(self, outputs: np.ndarray, weighed: np.ndarray) -> dict[str, float | None]:
+        if self._has_unknown_class:
+            outputs, weighed = (np.pad(each, ((0, 0), (0, 1))) for each in (outputs, weighed))
+
+        def score(metric: Metric) -> float | None:
+            loss = metric.loss(self.truth, weighed if metric.of_labels else outputs, self._data.row_weights)
+            return None if not math.isfinite(loss) else 1 - loss if metric.is_score else loss
+
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+            return {name.removeprefix("neg_"): each and score(each) for name, each in self._metrics.items()}
+
+
+class Evaluator:
+    """It predicts a table a batch at a time, and keeps only what the scores need."""
+
+    def __init__(self, model: Model, source: str) -> None:
+        self._model, self._source = model, source
+        self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+
+    def add(self, batch: Rows) -> None:
+        if batch.truth is not None:
+            self._parts.append((batch.truth, self._model.predicted(batch.values), batch.row_weights))
+
+    @property
+    def has_answers(self) -> bool:
+        return any(not np.isnan(truth).all() for truth, _, _ in self._parts)
+
+    def evaluation(self) -> Evaluation:
+        target, source = self._model.target, self._source
+        if not self.has_answers:
+            raise InputError(
+                f"{source} has no row with a value for {target.name!r}; give rows with known answers."
+            )
+        truth, outputs, weights = map(np.concatenate, zip(*self._parts, strict=True))
+        if unanswered := int(np.isnan(truth).sum()):
+            _warn(f"Rows with no value for {target.name!r} are left out: {unanswered:,}.")
+        if not (kept := ~np.isnan(truth) & (weights > 0)).any():
+            raise InputError(f"Every weight in {source} is zero; give some rows a positive weight.")
+        truth, outputs, weights = truth[kept], outputs[kept], weights[kept]
+        if target.labels is not None:
+            if (truth < 0).all():
+                example = target.labels.tolist()[0]
+                raise InputError(
+                    f"{source} has none of the model's classes in {target.name!r}; spell them like {example!r}."
+                )
+            if strangers := int((truth < 0).sum()):
+                _warn(f"Rows of a class that the model has never seen count as wrong: {strangers:,}.")
+            truth = np.where(truth < 0, target.classes, truth).astype(int)
+        return Evaluation(self._model, truth, outputs, weights if np.ptp(weights) else None)
+
+
 def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:
-    """The task's usual metrics, and the one that the model was fitted for. None stands for undefined."""
-    truth, outputs = _answered(model, path, reading)
-    weighed, own = outputs.copy(), slice(model.target.classes or 1)
-    weighed[:, own] = model.weighed(outputs[:, own])
-    metrics = all_metrics(model.positive)
-    names = [*_REPORTED[model.target.task], model.settings.get("metric")]
-    scores: dict[str, float | None] = {}
-    for metric in (metrics[name] for name in names if name in metrics):
-        ranks_one_class = metric.name in ("roc_auc", "average_precision") and not np.ptp(truth)
-        if ranks_one_class or truth.min() < metric.least_target:
-            scores[metric.name] = None
-        else:
-            loss = metric.loss(truth, weighed if metric.of_labels else outputs, np.ones(len(truth)))
-            scores[metric.name] = 1 - loss if metric.is_score else loss
-    return scores
+    evaluator = Evaluator(model, source_name(path))
+    for batch in batches(model, path, None, reading, needs_answers=True):
+        evaluator.add(batch)
+    return evaluator.evaluation().scores
 
 
-def _answered(model: Model, file: Path, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
-    target, path, truths, parts = model.target, source_of(file), [], []
-    for batch in plain_frames(model, file, expecting(target, reading)):
-        answers = named_column(batch, target.name, path)
-        truths.append(answers_in(answers, target))
-        parts.append(model.predicted(model.encoded(batch.drop(columns=answers.name), path)))
-    truth, outputs = np.concatenate(truths), np.concatenate(parts)
-    known = ~np.isnan(truth)
-    if not known.any():
-        raise InputError(f"{path} has no row with a value for {target.name!r}; give rows with known answers.")
-    if not known.all():
-        warnings.warn(f"Rows with no value for {target.name!r} are left out: {(~known).sum():,}.", stacklevel=2)
-    truth, outputs = truth[known], outputs[known]
-    if target.labels is None:
-        return truth, outputs
-    if (truth < 0).all():
-        example = target.labels.tolist()[0]
-        raise InputError(
-            f"{path} has none of the model's classes in {target.name!r}; spell them like {example!r}."
-        )
-    if strangers := int((truth < 0).sum()):
-        warnings.warn(
-            f"Rows of a class that the model has never seen count as wrong: {strangers:,}.", stacklevel=2
-        )
-        outputs = np.column_stack([outputs, np.zeros(len(outputs))])
-    return np.where(truth < 0, target.classes, truth).astype(int), outputs
+def _warn(message: str) -> None:
+    warnings.warn(message, AutoMLWarning, stacklevel=3)

@@ -1,6 +1,6 @@
-"""A sample of a user's table as a model sees it, with the answers if it has them."""
+"""A user's table as a model sees it, with the answers and their weights if it has them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from automl.model.model import Model
+from automl.tables.cells import numbers_in
+from automl.tables.files.reader import source_of
 from automl.tables.frames import as_series
 from automl.tables.given import is_path
 from automl.tables.later import later_batches, later_frame
-from automl.tables.names import found_as
+from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
 from automl.tables.target import Target, as_written
 from game.errors import InputError
@@ -22,27 +24,35 @@ from game.errors import InputError
 class Rows:
     values: np.ndarray
     truth: np.ndarray | None = None
-    """Numbers or class codes."""
+    """Numbers or class codes. In a batch, a missing answer is NaN, and an unknown class is negative."""
+    weights: np.ndarray | None = None
     opening: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     """The table's first rows, if they were asked for."""
 
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    def take(self, places: np.ndarray | slice) -> "Rows":
+        truth, weights = (None if each is None else each[places] for each in (self.truth, self.weights))
+        return Rows(self.values[places], truth, weights)
+
     def first(self, count: int) -> "Rows":
-        return Rows(self.values[:count], None if self.truth is None else self.truth[:count])
+        return self.take(slice(count))
+
+    def followed_by(self, other: "Rows") -> "Rows":
+        pairs = ((self.truth, other.truth), (self.weights, other.weights))
+        truth, weights = (
+            None if ours is None or theirs is None else np.append(ours, theirs) for ours, theirs in pairs
+        )
+        return Rows(np.vstack([self.values, other.values]), truth, weights)
 
 
-def _has_text_labels(target: Target) -> bool:
-    return target.labels is not None and target.labels.dtype.kind in "OU"
-
-
-def expecting(target: Target, reading: Reading) -> Reading:
-    return reading.knowing({target.name: Expected("category" if _has_text_labels(target) else "number")})
-
-
-def answers_in(column: pd.Series, target: Target) -> np.ndarray:
-    return target.encode(column if _has_text_labels(target) else as_written(column))
+def source_name(table: Any) -> str:
+    return source_of(Path(table)) if is_path(table) else "X"
 
 
 def plain_frames(
@@ -55,30 +65,71 @@ def plain_frames(
         yield later_frame(table, model.schema, reading, reader)
 
 
-def sampled_rows(model: Model, table: Any, answers: Any, reading: Reading, most: int, first: int = 0) -> Rows:
-    """In a drawn order. Without `answers`, they come from the target's column if there is one."""
-    target, source, rng = model.target, str(table) if is_path(table) else "X", np.random.default_rng(0)
-    values, places, lots = np.empty((0, len(model.schema.columns))), np.empty(0, dtype=int), np.empty(0)
-    truths, count, opening = [], 0, values
-    for frame in plain_frames(model, table, expecting(target, reading)):
-        if target.name not in model.schema.names and (found := found_as([target.name], frame.columns)):
-            truths.append(answers_in(frame.pop(found[target.name]), target))
-        lots = np.append(lots, rng.random(len(frame)))
-        kept = np.argsort(lots)[:most]
-        encoded = model.encoded(frame, source)
-        values, opening = np.vstack([values, encoded])[kept], np.vstack([opening, encoded[:first]])[:first]
-        places, lots = np.append(places, count + np.arange(len(frame)))[kept], lots[kept]
+def batches(
+    model: Model, table: Any, answers: Any, reading: Reading, needs_answers: bool = False
+) -> Iterator[Rows]:
+    """Yield all rows in order. Without `answers`, they come from the target's column if there is one."""
+    target, source, count = model.target, source_name(table), 0
+    known = {target.name: Expected("category" if _has_text_labels(target) else "number")}
+    if isinstance(weight := model.roles.weight, str):
+        known[weight] = Expected("number")
+    given = None if answers is None else _encoded_answers(answers, target)
+    for frame in plain_frames(model, table, reading.knowing(known)):
+        found = found_as(known.keys() - model.schema.names, frame.columns)
+        if needs_answers:
+            found[target.name] = own_name(target.name, frame.columns, source)
+        columns = {name: frame.pop(written) for name, written in found.items()}
+        if given is not None:
+            truth = given[count : count + len(frame)]
+        elif (column := columns.get(target.name)) is not None:
+            truth = target.encode(column if _has_text_labels(target) else as_written(column))
+        else:
+            truth = None
+        is_weighted = truth is not None and weight in columns
+        weights = _weights_in(columns[str(weight)], count, source) if is_weighted else None
         count += len(frame)
+        if truth is None or len(truth) == len(frame):
+            yield Rows(model.encoded(frame, source), truth, weights)
     if not count:
         raise InputError(f"{source} has no rows; give some.")
-    if answers is not None:
-        truths = [target.encode(as_series(answers, count, "y"))]
-    if not truths:
-        return Rows(values, None, opening)
-    truth = np.concatenate(truths)[places]
-    known = truth >= (0 if target.classes else -np.inf)
-    if answers is not None and not known.any():
+    if given is not None:
+        as_series(answers, count, "y")  # It refuses answers of another length.
+
+
+def _has_text_labels(target: Target) -> bool:
+    return target.labels is not None and target.labels.dtype.kind in "OU"
+
+
+def _encoded_answers(answers: Any, target: Target) -> np.ndarray:
+    codes = target.encode(as_series(answers, len(np.array(answers, dtype=object, ndmin=1)), "y"))
+    if not (codes >= (0 if target.classes else -np.inf)).any():
         raise InputError(f"y has no value that the model knows for {target.name!r}; give it as in training.")
-    if not known.any():
-        return Rows(values, None, opening)
-    return Rows(values[known], truth[known].astype(int if target.classes else float), opening)
+    return codes
+
+
+def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray:
+    weights = numbers_in(column)
+    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        raise InputError(
+            f"The weight {column.name!r} in row {earlier_rows + bad[0] + 1} of {source} is {weights[bad[0]]}; "
+            "give numbers of zero or more, or leave the column out."
+        )
+    return weights
+
+
+def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0) -> Rows:
+    """Return a sample in a drawn order. If any of its rows can be scored, it has only those."""
+    rng, lots, sample = np.random.default_rng(0), np.empty(0), None
+    opening = np.empty((0, len(model.schema.columns)))
+    for batch in parts:
+        lots = np.append(lots, rng.random(len(batch)))
+        kept = np.argsort(lots)[:most]
+        sample, lots = (batch if sample is None else sample.followed_by(batch)).take(kept), lots[kept]
+        opening = np.vstack([opening, batch.values[:first]])[:first]
+    assert sample is not None
+    if sample.truth is not None:
+        classes = model.target.classes
+        if (known := (sample.truth >= (0 if classes else -np.inf)) & (sample.row_weights > 0)).any():
+            truth = sample.truth[known].astype(int if classes else float)
+            return Rows(sample.values[known], truth, sample.take(known).weights, opening)
+    return Rows(sample.values, opening=opening)

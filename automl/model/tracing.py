@@ -56,6 +56,8 @@ class Traced(NDArrayOperatorsMixin, ABC):
             return self.joined(given[0])
         if function is np.clip:
             return np.minimum(np.maximum(given[0], given[1]), given[2])
+        if function is np.where:
+            return self.applied("where", *given)
         if function is np.ones_like:
             return self.constant(np.ones(self.width))
         if function is np.einsum and given[0] == "ij,ij->i":

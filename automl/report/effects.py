@@ -17,8 +17,8 @@ _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
 _TIMED_ROWS, _MOST_PREDICTIONS = 100, 60_000
 
 
-def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | Bars]]:
-    """`rate` is `rows_a_second`."""
+def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
+    rate = _rows_a_second(model, rows)
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
     count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 5, dependence.ROWS))
@@ -37,7 +37,7 @@ def effects(model: Model, rows: Rows, rate: float) -> tuple[Bars, list[Chart | B
     return bars, [_figure(model, curve.iloc[:, shown]) for curve in curves if len(curve) > 1]
 
 
-def rows_a_second(model: Model, rows: Rows) -> float:
+def _rows_a_second(model: Model, rows: Rows) -> float:
     values = rows.first(_TIMED_ROWS).values
     model.predicted(values[: FEW_ROWS + 1])  # The first batch also parses the boosters.
     start = time.perf_counter()

@@ -57,7 +57,7 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             yield {
                 "name": name,
                 "kind": "unused",
-                "done": "Left out: constant, never repeating, or not exportable.",
+                "done": "Left out: constant, an identifier, or not exportable.",
             }
             continue
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}
@@ -71,6 +71,13 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
                 len(field.levels) > _SHOWN_LEVELS
             )
         yield row
+    roles = {
+        model.roles.weight: ("weight", "Says how much each row counts, in learning and in scores."),
+        model.roles.group: ("group", "Rows with one value here were never split between folds."),
+    } | dict.fromkeys(model.roles.ignore, ("ignored", "Left out, as you asked."))
+    for column_name, (kind, done) in roles.items():
+        if isinstance(column_name, str):
+            yield {"name": column_name, "kind": kind, "done": done}
 
 
 def _treatment(field: Field) -> str:

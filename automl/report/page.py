@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
@@ -13,22 +14,21 @@ import numpy as np
 
 from automl.explaining.formula import formula_of
 from automl.model.drift import Drift
+from automl.model.evaluation import Evaluation, Evaluator
 from automl.model.model import Model
-from automl.model.rows import Rows
+from automl.model.rows import Rows, sampled_rows
 from automl.report import charts, facts
-from automl.report.effects import effects, rows_a_second
+from automl.report.effects import effects
 from automl.report.quality import Quality
 from automl.saving import replacing
 from game.errors import InputError
 
-MOST_ROWS = 3000
-_MOST_CELLS = 2_000_000
-_FEWEST_SCORED, _SCORING_SECONDS = 500, 1.5
+_MOST_ROWS, _MOST_CELLS = 3000, 2_000_000
 _FOLDER = Path(__file__).with_name("templates")
 
 
-def _figure(value: float) -> str:
-    if not math.isfinite(value):
+def _figure(value: float | None) -> str:
+    if value is None or not math.isfinite(value):
         return "\N{EN DASH}"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{round(value, 12) + 0:.4g}"
 
@@ -44,23 +44,29 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def write_report(model: Model, path: Path, rows: Rows | None) -> None:
+def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None, source: str = "X") -> None:
+    """Scores and warnings are about all rows of `batches`; importance and dependence take a sample."""
     script = (_FOLDER / "sorting.js").read_text("utf-8")
-    formula, drift, shown = None, Drift(model), rows
+    formula, shown, drift, evaluator = None, None, Drift(model), Evaluator(model, source)
     with suppress(InputError):
         formula = formula_of(model)
-    if rows:
-        drift.add(rows.values)
+
+    def observed(batch: Rows) -> Rows:
+        drift.add(batch.values)
+        evaluator.add(batch)
+        return batch
+
+    if batches is not None:
+        shown = sampled_rows(model, map(observed, batches), _MOST_ROWS)
     elif model.profile:
-        shown = Rows(model.made_up(min(MOST_ROWS, _MOST_CELLS // (len(model.schema.columns) or 1))))
-    rate = rows_a_second(model, shown) if shown else 0
+        shown = Rows(model.made_up(min(_MOST_ROWS, _MOST_CELLS // (len(model.schema.columns) or 1))))
     page = _templates().get_template("report.html")
     text = page.render(
         model=model,
-        quality=_quality(model, rows and rows.first(max(_FEWEST_SCORED, int(rate * _SCORING_SECONDS)))),
-        effects=effects(model, shown, rate) if shown and model.schema.fields else None,
-        has_rows=bool(rows),
-        moved=drift.moved(),
+        quality=_quality(model, evaluator),
+        effects=effects(model, shown) if shown and model.schema.fields else None,
+        has_rows=batches is not None,
+        moved=drift.message(),
         formula=formula,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -74,9 +80,10 @@ def notebook_html(model: Model) -> str:
     return _templates().get_template("notebook.html").render(model=model)
 
 
-def _quality(model: Model, rows: Rows | None) -> Quality | None:
-    if rows and rows.truth is not None:
-        return Quality(model, rows.truth, model.predicted(rows.values), np.ones(len(rows)), is_new=True)
+def _quality(model: Model, evaluator: Evaluator) -> Quality | None:
+    if evaluator.has_answers:
+        return Quality(evaluator.evaluation(), is_new=True)
     if not (held := model.held_out):
         return None
-    return Quality(model, held.target, held.outputs, held.weights, is_new=False)
+    weights = held.weights if np.ptp(held.weights) else None
+    return Quality(Evaluation(model, held.target, held.outputs, weights), is_new=False)

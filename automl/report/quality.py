@@ -1,13 +1,10 @@
 """How good the predictions are: scores, and the plots of errors."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from sklearn import metrics
 
-from automl.model.model import Model
+from automl.model.evaluation import Evaluation
 from automl.report.charts import Chart, Series
-from game.metrics import all_metrics
 
 _CURVES, _CONFUSED, _BINS = 5, 12, 10
 _SCORES = {
@@ -21,32 +18,20 @@ _SCORES = {
 _UNIT = np.array([0.0, 1.0])
 
 
-@dataclass(frozen=True, eq=False)
 class Quality:
-    model: Model
-    truth: np.ndarray
-    outputs: np.ndarray
-    weights: np.ndarray
-    is_new: bool
-    """Whether these are the user's new rows, and not the held-out ones of the fit."""
+    def __init__(self, evaluation: Evaluation, is_new: bool) -> None:
+        """`is_new` says that these are the user's new rows, and not the held-out ones of the fit."""
+        self.evaluation, self.model, self.is_new = evaluation, evaluation.model, is_new
+        truth, weights = evaluation.truth, evaluation.weights
+        known = truth < (self.model.target.classes or np.inf)  # An unknown class has no curve.
+        self.truth, self.outputs = truth[known], evaluation.outputs[known]
+        self.weights = np.ones(len(self.truth)) if weights is None else weights[known]
 
     @property
-    def scores(self) -> dict[str, tuple[str, float, float]]:
+    def scores(self) -> dict[str, tuple[str, float | None, float | None]]:
         """Each metric's title, with the model's figure and that of the best constant."""
-        model, found = self.model, {}
-        own = (
-            self.truth[:, None] == np.arange(model.target.classes)
-            if model.target.classes
-            else self.truth[:, None]
-        )
-        constant = np.tile(np.average(own, axis=0, weights=self.weights), (len(own), 1))
-        for name, metric in all_metrics(model.positive).items():
-            if metric.task == model.target.task and (name in _SCORES or name == model.settings.get("metric")):
-                ours = model.weighed(self.outputs) if metric.of_labels else self.outputs
-                losses = (metric.loss(self.truth, each, self.weights) for each in (ours, constant))
-                figure, baseline = (1 - loss if metric.is_score else loss for loss in losses)
-                found[name] = _SCORES.get(name, name), figure, baseline
-        return found
+        scores, baselines = self.evaluation.scores, self.evaluation.baselines
+        return {name: (_SCORES.get(name, name), score, baselines[name]) for name, score in scores.items()}
 
     @property
     def charts(self) -> list[Chart]:

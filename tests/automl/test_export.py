@@ -34,7 +34,7 @@ TEMPLATES = [
     "SVM(distance=mixed, landmarks=100)",
     "TargetEncode(numbers=true, keep=true){GLM}",
 ]
-pytestmark = pytest.mark.filterwarnings("ignore:The data has moved")
+pytestmark = pytest.mark.filterwarnings("ignore:The data has moved", "ignore:.*holds training rows")
 
 
 def run(path, frame):
@@ -126,3 +126,14 @@ def test_a_wrong_export_is_not_written(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="disagrees"):
         TemplateRegressor("GLM").fit(X, Y["spend"] + 1).export_onnx(tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+def test_given_rows_leave_no_other_string_in_the_file(tmp_path):
+    private = X.assign(shop=X["shop"].where(X.index >= 20, [f"person{each}@example.org" for each in X.index]))
+    TemplateRegressor("GLM").fit(private, Y["spend"]).export_onnx(tmp_path / "m.onnx", private)
+    assert b"example.org" not in (tmp_path / "m.onnx").read_bytes()
+
+
+def test_the_export_says_when_rows_are_kept(tmp_path):
+    with pytest.warns(UserWarning, match="m.onnx holds training rows"):
+        TemplateRegressor("KNN").fit(X, Y["spend"]).export_onnx(tmp_path / "m.onnx")

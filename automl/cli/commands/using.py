@@ -11,6 +11,7 @@ from automl.cli.flags import (
     Encoding,
     Json,
     ModelFile,
+    NoHeader,
     Sep,
     Sheet,
     TableFile,
@@ -38,13 +39,14 @@ def predict(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     trust: Trust = False,
 ) -> None:
     """Write a prediction for each row of a table."""
     from automl.cli.predicting import predict_file
 
-    reading = reading_of(sep, decimal, encoding, sheet, types)
+    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
     predict_file(model, data, reading, out, keep or [], interval, raw, trust)
 
 
@@ -56,6 +58,7 @@ def evaluate(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     trust: Trust = False,
 ) -> None:
@@ -63,7 +66,7 @@ def evaluate(
     from automl.model import evaluation
     from automl.model.file import load_model
 
-    reading = reading_of(sep, decimal, encoding, sheet, types)
+    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
     scores = evaluation.evaluate(load_model(model, trust), data, reading)
     lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
     print(json.dumps(scores) if as_json else "\n".join(lines))
@@ -79,17 +82,18 @@ def report(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     trust: Trust = False,
 ) -> None:
     """Write one HTML page about a model."""
     from automl.model.file import load_model
-    from automl.model.rows import sampled_rows
-    from automl.report.page import MOST_ROWS, write_report
+    from automl.model.rows import batches, source_name
+    from automl.report.page import write_report
 
     check_output(out, model, *[data] if data else [])
-    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types)
-    write_report(loaded, out, sampled_rows(loaded, data, None, reading, MOST_ROWS) if data else None)
+    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types, no_header)
+    write_report(loaded, out, batches(loaded, data, None, reading) if data else None, source_name(data))
     print(printable(f"Wrote {out}; open it in a browser."))
 
 
@@ -102,6 +106,7 @@ def explain(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     trust: Trust = False,
 ) -> None:
@@ -109,11 +114,12 @@ def explain(
     from automl.cli.explaining import explanation, show_explanation
     from automl.model.file import load_model
 
-    found = explanation(load_model(model, trust), data, reading_of(sep, decimal, encoding, sheet, types), rows)
+    loaded = load_model(model, trust)
+    found = explanation(loaded, data, reading_of(sep, decimal, encoding, sheet, types, no_header), rows)
     if as_json:
         print(json.dumps(found))
     else:
-        show_explanation(found)
+        show_explanation(found, loaded.positive)
 
 
 def export(
@@ -126,6 +132,7 @@ def export(
     decimal: Decimal = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
+    no_header: NoHeader = False,
     types: Types = None,
     trust: Trust = False,
 ) -> None:
@@ -137,7 +144,7 @@ def export(
         from automl.export.file import export_onnx
 
     check_output(onnx, model, *[data] if data else [], flag="--onnx")
-    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types)
+    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types, no_header)
     rows = export_onnx(loaded, onnx, next(plain_frames(loaded, data, reading)) if data else None, str(data))
     print(
         printable(
