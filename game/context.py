@@ -48,7 +48,7 @@ class FitContext:
 
     def fit_child(self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0) -> Fitted:
         """Fit a concrete template within `share` of the time that is left."""
-        if data.offset is None and not (data.columns and np.ptp(data.target)):
+        if data.offset is None and not (data.columns and data.target_varies):
             return Constant(data.prior)
         seed = derived_seed(self.run_seed, str(template), slot, data.row_key)
         with np.errstate(over="ignore", under="ignore"):

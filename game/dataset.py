@@ -94,6 +94,11 @@ class Dataset:
         return float(np.average((self.target - self.prior[0]) ** 2, weights=self.row_weights) ** 0.5) or 1.0
 
     @property
+    def target_varies(self) -> bool:
+        """Whether the rows that have weight differ in their target."""
+        return bool(np.ptp(self.target[self.row_weights > 0]))
+
+    @property
     def nbytes(self) -> int:
         return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
 

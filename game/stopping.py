@@ -22,7 +22,11 @@ def with_watched_rows(data: Dataset, rng: np.random.Generator) -> Dataset:
     if data.watched or len(data) < LEAST_ROWS:
         return data
     folds = data.folds(int(np.clip(len(data) // 200, 5, 10)), rng)
-    return replace(data.take(folds[0][0]), watched=data.take(folds[0][1])) if folds else data
+    # The only rows that differ from the rest must not be set aside, or nothing is left to learn.
+    for train, watched in folds:
+        if (rest := data.take(train)).target_varies:
+            return replace(rest, watched=data.take(watched))
+    return data
 
 
 class EarlyStop(Generic[State]):

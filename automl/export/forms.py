@@ -18,7 +18,7 @@ from game.forms.forest import Forest
 from game.forms.kernel import Kernel, Neighbours
 from game.forms.linear import Constant
 from game.forms.links import probabilities
-from game.forms.steps import Lookup
+from game.forms.steps import Lookup, Rounded
 
 
 def traceable(form: Any) -> Any:
@@ -32,9 +32,8 @@ def _encoder(form: Encoder, x: Any) -> Any:
     """In float32 where the encoder is, since a tree's threshold may lie within its rounding."""
     x, parts = x.astype(float), []
     if len(form.numbers):
-        scaled = np.clip(((x[:, form.numbers] - form.centre) / form.scale).filled(0), -1e6, 1e6).astype(
-            np.float32
-        )
+        scaled = ((x[:, form.numbers] - form.centre) / form.scale).filled(0)
+        scaled = np.clip(scaled, *form.reach).astype(np.float32)
         numbers = scaled / np.sqrt(1 + np.square(scaled / 3)) if form.squashes else scaled
         parts.append(_interpolated(scaled, form.knots) if form.knots else numbers)
     if len(form.flagged):
@@ -44,6 +43,7 @@ def _encoder(form: Encoder, x: Any) -> Any:
     if form.one_hot_width:
         columns, codes = form.one_hot_codes
         parts.append(x[:, columns].filled(-1) == codes)
+    parts += [x[:, column] * side > side * limit for column, side, limit in form.sentinel_tests]
     return np.hstack([part.astype(np.float32) for part in parts or [x.constant(np.zeros(1))]])
 
 
@@ -70,6 +70,12 @@ def _lookup(form: Lookup, x: Any) -> Any:
         places = x.graph.node("LabelEncoder", x[:, column].astype(float).filled(np.inf), domain=ML, **known)
         parts.append(Tensor(x.graph, places, 1, np.dtype(np.int64)).looked_up(table))
     return np.hstack(parts)
+
+
+def _rounded(form: Rounded, x: Any) -> Any:
+    places = np.arange(x.width)
+    places[form.columns] = x.width + np.arange(len(form.columns))
+    return np.hstack([x, x[:, form.columns].astype(np.float32).astype(float)])[:, places]
 
 
 def _bayes(form: Bayes, x: Any) -> Any:
@@ -152,5 +158,6 @@ _RESTATED: dict[type, Callable[[Any, Any], Any]] = {
     NearestVote: _nearest_vote,
     Neighbours: _neighbours,
     Referees: _referees,
+    Rounded: _rounded,
     Routed: _routed,
 }

@@ -5,7 +5,7 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.features.screening import Pairs, Screen
-from game.features.target_encode import discrete_columns, fit_on_mean_targets
+from game.features.target_encode import discrete_columns, fit_on_mean_targets, on_rounded_keys
 from game.forms.base import Fitted
 from game.forms.composite import Piped
 from game.forms.steps import SUM, Combined
@@ -33,11 +33,15 @@ def _cells(keys: np.ndarray) -> np.ndarray:
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    discrete = np.array(discrete_columns(data), dtype=int)
+    discrete = discrete_columns(data)
     if len(discrete) < 2 or context.out_of_time:
         return context.fit_child(template.children[0], data)
+    return on_rounded_keys(data, discrete, lambda rounded: _fit_crossed(template, rounded, discrete, context))
+
+
+def _fit_crossed(template: Template, data: Dataset, discrete: list[int], context: FitContext) -> Fitted:
     screen = Screen.of(data, template["rounds"], context)
-    step, added = screen.bred(template, screen.leading(discrete, _PARENTS), _crossed, _cells)
+    step, added = screen.bred(template, screen.leading(np.array(discrete), _PARENTS), _crossed, _cells)
     keyed, own = data.through(step, data.columns + number_columns("cross", added)), len(data.columns)
     return Piped(step, fit_on_mean_targets(template, keyed, range(own, own + added), range(own), context))
 

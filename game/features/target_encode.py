@@ -1,6 +1,6 @@
 """Categories as the mean target of their rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.forms.base import Fitted
 from game.forms.composite import Piped
-from game.forms.steps import Lookup
+from game.forms.steps import Lookup, Rounded
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.templates.tree import Template
@@ -28,11 +28,30 @@ def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
     ]
 
 
+def on_rounded_keys(data: Dataset, keyed: Sequence[int], fit: Callable[[Dataset], Fitted]) -> Fitted:
+    """Fit with the `keyed` columns rounded to float32, but for those that need no rounding or more digits."""
+
+    def gains(column: int) -> bool:
+        values = np.unique(data.values[~np.isnan(data.values[:, column]), column])
+        rounded = values.astype(np.float32)
+        # Values that differ only by float64's rounding, such as 0.3 and 0.1 + 0.2, may become one.
+        merged = (rounded[1:] == rounded[:-1]) & (np.diff(values) > 1e-14 * np.abs(values[1:]))
+        is_exact = (rounded == values.round()).all() and (rounded == values).all()
+        return bool(np.isfinite(rounded).all() and not (is_exact or merged.any()))
+
+    if not (columns := [column for column in keyed if not data.levels[column] and gains(column)]):
+        return fit(data)
+    step = Rounded(np.array(columns))
+    return Piped(step, fit(data.through(step, data.columns)))
+
+
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     offered = discrete_columns(data, 3) if template["numbers"] else np.flatnonzero(data.levels).tolist()
     encoded = [column for column in offered if not 0 < data.levels[column] <= template["above"]]
     kept = [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in encoded]
-    return fit_on_mean_targets(template, data, encoded, kept, context)
+    return on_rounded_keys(
+        data, encoded, lambda rounded: fit_on_mean_targets(template, rounded, encoded, kept, context)
+    )
 
 
 def fit_on_mean_targets(

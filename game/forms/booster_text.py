@@ -1,9 +1,12 @@
-"""LightGBM's text, read into arrays."""
+"""LightGBM's text, read into arrays and amended."""
 
 import re
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+
+from game.thresholds import between_values
 
 _IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
 """The bits of LightGBM's decision_type."""
@@ -60,6 +63,29 @@ def read_trees(text: str, shifts: np.ndarray | int = 0) -> BoostedTrees:
             (column, np.unpackbits(np.frombuffer(words, np.uint8), bitorder="little").view(bool))
             for column, words in known
         ],
+    )
+
+
+def with_safe_splits(text: str, values: np.ndarray, medians: np.ndarray) -> str:
+    """Return the text with each threshold between two of the training `values`, and on none.
+
+    In a column that had no gap, LightGBM would read one as zero; here it goes where the median does.
+    """
+    columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
+    thresholds, on_number = numbers_in(text, "threshold", float), kinds & _IS_CATEGORICAL == 0
+    thresholds[on_number] = between_values(thresholds[on_number], columns[on_number], values)
+    as_median = _KNOWS_NAN | _DEFAULTS_LEFT * (medians[columns] <= thresholds)
+    kinds = np.where(on_number & (kinds & _KNOWS_NAN == 0), as_median, kinds)
+    return _with_numbers(_with_numbers(text, "threshold", thresholds), "decision_type", kinds)
+
+
+def _with_numbers(text: str, name: str, numbers: np.ndarray) -> str:
+    """Return the text with other numbers in the lines that `numbers_in` reads."""
+    distinct, places = np.unique(numbers, return_inverse=True)
+    spelt = np.array([repr(number).removesuffix(".0") for number in distinct.tolist()], dtype=object)
+    words = iter(spelt[places].tolist())
+    return re.sub(
+        f"\n{name}=(.*)", lambda line: f"\n{name}={' '.join(islice(words, len(line[1].split())))}", text
     )
 
 

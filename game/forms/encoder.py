@@ -7,6 +7,7 @@ Numbers are encoded in one of these styles, each with a flag where values were m
 - `quantile`: mapped through their ranks to a normal distribution.
 
 With `bins`, each number also gets a ramp per quantile bin: a piecewise-linear encoding.
+A sentinel, such as 999999999, gets a flag of its own, and counts as the nearest measurement.
 """
 
 from functools import cached_property
@@ -16,11 +17,14 @@ from statistics import NormalDist
 import numpy as np
 
 from game.forms.base import form
+from game.forms.sentinels import Sentinel, find_sentinels, measured_range
 
 _SAMPLE_ROWS = 20_000
 _MOST_RAMPS = 512
 _CELLS_AT_ONCE = 250_000
 _MOST_ONE_HOT = 1024
+_WIDEST_SCALE = 1000
+"""In ranges of the densest quarter of the distinct values, so that a far cluster leaves the others apart."""
 _KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
 _KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
 
@@ -41,16 +45,30 @@ class Encoder:
     slots: tuple[np.ndarray, ...]
     """Per category, the one-hot column of missing and then of each code; -1 for none."""
     one_hot_width: int
+    sentinels: tuple[Sentinel, ...] = ()
 
     @cached_property
     def _ends(self) -> list[int]:
-        """Of the numbers, the flags, the ramps and the one-hot columns."""
+        """Of the numbers, the flags, the ramps, the one-hot columns and the sentinels' flags."""
         sizes = [len(self.numbers), len(self.flagged), len(self.ramp_numbers), self.one_hot_width]
-        return np.cumsum(sizes).tolist()
+        return np.cumsum([*sizes, len(self.sentinel_tests)]).tolist()
 
     @property
     def width(self) -> int:
         return max(1, self._ends[-1])
+
+    @cached_property
+    def sentinel_tests(self) -> list[tuple[int, int, float]]:
+        """For each of the last flags, the raw column, the side (1 or -1) and the limit that a value is past."""
+        return [
+            (int(self.numbers[at]), side, limit) for at, side, limit, _ in self.sentinels if limit is not None
+        ]
+
+    @cached_property
+    def reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each scaled number."""
+        low, high = measured_range(self.sentinels, len(self.numbers))
+        return _scaled(low, self.centre, self.scale), _scaled(high, self.centre, self.scale)
 
     @cached_property
     def _all_slots(self) -> tuple[np.ndarray, np.ndarray]:
@@ -76,8 +94,12 @@ class Encoder:
         return matrix
 
     def _fill(self, matrix: np.ndarray, values: np.ndarray) -> None:
-        numbers, flags, ramps, one_hot = (matrix[:, start:end] for start, end in pairwise([0, *self._ends]))
+        numbers, flags, ramps, one_hot, coded = (matrix[:, a:b] for a, b in pairwise([0, *self._ends]))
         scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
+        if self.sentinels:
+            np.clip(scaled, *self.reach, out=scaled)
+        for flag, (column, side, limit) in enumerate(self.sentinel_tests):
+            coded[:, flag] = side * values[:, column] > side * limit
         if len(self.ramp_numbers):
             heights = scaled.take(self.ramp_numbers, axis=1)
             heights -= self.ramp_middles
@@ -96,7 +118,8 @@ class Encoder:
 
 def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     scaled = numbers - centre
-    scaled /= scale
+    with np.errstate(over="ignore"):
+        scaled /= scale
     scaled = np.clip(scaled, -1e6, 1e6, out=scaled).astype(np.float32)
     scaled[np.isnan(scaled)] = 0
     return scaled
@@ -110,19 +133,25 @@ def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, m
     # Drawn, not strided, since a stride can fall in step with a period in the rows.
     drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
     ordered = np.sort(np.ascontiguousarray(values[drawn].T[numbers])).T
+    lowest, highest = lowest[numbers], highest[numbers]
+    if sentinels := find_sentinels(ordered, lowest, highest):
+        low, high = measured_range(sentinels, len(numbers))
+        ordered = np.sort(np.where((ordered < low) | (ordered > high), np.nan, ordered), axis=0)
+        lowest, highest = np.maximum(lowest, low), np.minimum(highest, high)
     present = np.maximum((~np.isnan(ordered)).sum(axis=0), 1)
-    ordered[0] = np.where(np.isnan(ordered[0]), lowest[numbers], ordered[0])
+    ordered[0] = np.where(np.isnan(ordered[0]), lowest, ordered[0])
 
     def quantiles(shares: np.ndarray) -> np.ndarray:
         return np.take_along_axis(ordered, np.rint(shares[:, None] * (present - 1)).astype(int), axis=0)
 
     centre, scale = np.nanmean(ordered, axis=0), np.nanstd(ordered, axis=0)
-    span = (highest - lowest)[numbers]
+    span = highest - lowest
     scale = np.where(scale > 1e-6 * span, scale, span)
     if style != "plain":
         low, middle, high = quantiles(np.array([0.02, 0.5, 0.98]))
         trimmed = np.nanstd(np.clip(ordered, low, high), axis=0)
         centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
+        scale = np.minimum(scale, _WIDEST_SCALE * _bulk_ranges(ordered))
 
     def scaled_quantiles(shares: np.ndarray) -> np.ndarray:
         return _scaled(quantiles(shares), centre, scale).T
@@ -152,7 +181,16 @@ def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, m
         categories=categories,
         slots=slots,
         one_hot_width=one_hot_width,
+        sentinels=sentinels,
     )
+
+
+def _bulk_ranges(ordered: np.ndarray) -> np.ndarray:
+    """Return the range of the densest quarter of each sorted column's distinct values; infinity if few."""
+    ranks = np.cumsum(np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0)
+    places = np.array([(ranks >= share * ranks[-1]).argmax(axis=0) for share in np.linspace(0, 1, 5)])
+    quarters = np.diff(np.take_along_axis(ordered, places, axis=0), axis=0)
+    return np.where(ranks[-1] >= 16, quarters.min(axis=0), np.inf)
 
 
 def _knots(quantiles: np.ndarray) -> np.ndarray:

@@ -11,10 +11,10 @@ from game.forms.booster_text import numbers_in, read_trees
 from game.forms.composite import Average, Piped
 from game.forms.leaf_masks import LeafMasks
 from game.forms.links import respond
-from game.forms.steps import Chain, Combined, Lookup, Picked
+from game.forms.steps import Chain, Combined, Lookup, Picked, Rounded
 
 FEW_ROWS = 4
-_JOINABLE = (Booster, Piped, Chain, Combined, Lookup, Picked)
+_JOINABLE = (Booster, Piped, Chain, Combined, Lookup, Picked, Rounded)
 """Other steps hold encoders, which are better shared with other members."""
 
 

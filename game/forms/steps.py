@@ -54,6 +54,19 @@ class Picked:
         return values[:, self.columns]
 
 
+@form("rounded")
+class Rounded:
+    """Rounds some columns to float32, so that a value is the same key in either precision."""
+
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        rounded = values.copy()
+        with np.errstate(over="ignore"):
+            rounded[:, self.columns] = values[:, self.columns].astype(np.float32)
+        return rounded
+
+
 @form("projection")
 class Projection:
     encoder: Step

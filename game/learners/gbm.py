@@ -10,6 +10,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.booster import Booster
+from game.forms.booster_text import with_safe_splits
 from game.forms.links import class_scores
 from game.node import Node
 from game.parameters import Choice, Integer, Real
@@ -20,6 +21,7 @@ from game.templates.tree import Template
 _UNWATCHED_ROUNDS = 100
 _MOST_LEAVES = 120_000
 """Over all trees, which keeps a fold's model to a few megabytes."""
+_ROWS_FOR_MEDIANS = 2000
 _CELLS_FOR_THREADS = 200_000
 """Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
 _SHARE_FOR_TREES = 0.92
@@ -75,6 +77,13 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     return stop.wrap(model, given) if stop else model
 
 
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Return each column's median in a sample of the rows, or zero if the sample has only gaps."""
+    drawn = np.random.default_rng(0).choice(len(values), min(len(values), _ROWS_FOR_MEDIANS), replace=False)
+    ordered = np.sort(values[drawn], axis=0)
+    return np.nan_to_num(ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(values.shape[1])])
+
+
 def _grown(
     template: Template, data: Dataset, context: FitContext, rounds: int
 ) -> tuple[Booster, EarlyStop[int] | None]:
@@ -94,11 +103,12 @@ def _grown(
             label = (label - centre) / spread
         start = None if start is None else start.ravel(order="F")
         weights = None if rows.weights is None else rows.row_weights
-        return lightgbm.Dataset(
-            rows.values, label, weight=weights, init_score=start, params=settings, **options
-        )
+        values = rows.values
+        if rows is not data and (gaps := np.isnan(values)).any():
+            values = np.where(gaps & ~np.isnan(data.values).any(axis=0) & (data.levels == 0), medians, values)
+        return lightgbm.Dataset(values, label, weight=weights, init_score=start, params=settings, **options)
 
-    settings = _settings(template, data, context)
+    settings, medians = _settings(template, data, context), _medians(data.values)
     training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())
     trees = lightgbm.Booster(settings, training)
     rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
@@ -123,7 +133,8 @@ def _grown(
             last |= step - stop.best_step > 10 + 1 / template["rate"] + stop.best_step / 5
         if last:
             break
-    text = Booster.text_of(trees.model_to_string(num_iteration=stop.best if stop else None))
+    written = trees.model_to_string(num_iteration=stop.best if stop else None)
+    text = Booster.text_of(with_safe_splits(written, data.values, medians))
     if loss == "poisson":
         model = Booster(text, "log", np.log([spread]), 1.0)
     else:

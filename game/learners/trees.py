@@ -1,6 +1,7 @@
 """One decision tree, and forests of them. scikit-learn grows the trees, and only their arrays are kept."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any
@@ -17,6 +18,7 @@ from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
 from game.templates.tree import Template
+from game.thresholds import between_values
 
 _MOST_LEAVES = 300_000
 """Over all trees, which keeps a fold's model to a few megabytes."""
@@ -55,7 +57,10 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
             grown.append(tree.fit(by_column, target, weights, check_input=False))
             if context.out_of_time:
                 break
-    return Piped(encoder, forest_of(grown, data))
+    forest = forest_of(grown, data)
+    if splitter == "best":  # Its thresholds are midpoints, on which other rows' values may lie.
+        forest = replace(forest, thresholds=between_values(forest.thresholds, forest.columns, by_column))
+    return Piped(encoder, forest)
 
 
 def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
