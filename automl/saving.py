@@ -14,15 +14,15 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 @contextmanager
 def reporting_full_disk(folder: Path) -> Iterator[None]:
-    """Turn a full disk, a spent quota or a limit on file size into an `InputError` that names the folder."""
+    """Turn a full disk, a spent quota or a limit on file size into a `NoRoomError` that names the folder."""
     try:
         yield
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-        from game.errors import InputError  # Not at the top, where `--help` would wait for NumPy.
+        from automl.errors import NoRoomError  # Not at the top, where `--help` would wait for NumPy.
 
-        raise InputError(
+        raise NoRoomError(
             f"There is no room to write in {folder} ({os.strerror(error.errno)}); "
             "free some disk space, or use another folder."
         ) from error
