@@ -18,7 +18,7 @@ from automl.tables.reading import Reading
 from game.errors import InputError
 
 LONGEST_LINE = 16_000_000
-_HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 1_000_000
+_HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 400_000
 _JUDGED_ROWS = 200
 _SEPARATORS = "\t;|,"
 """Those that are rarer inside cells come first."""

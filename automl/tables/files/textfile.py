@@ -41,13 +41,16 @@ class TextFile:
     source: object
     layout: Layout
     encoding: str | None
+    skip: int
+    """The number of lines above the first row of data."""
     escape: str = '"'
 
     @staticmethod
     def of(path: Path, source: object, reading: Reading, scratch: Path) -> "TextFile":
         """Return the file with the layout that its first lines show."""
         with _opened(path, source, reading.encoding, newline="") as text:
-            return TextFile(path, source, layout_of(text, reading, scratch, source), reading.encoding)
+            layout = layout_of(text, reading, scratch, source)
+        return TextFile(path, source, layout, reading.encoding, len(layout.header_lines))
 
     @property
     def names(self) -> list[str]:
@@ -57,10 +60,9 @@ class TextFile:
         """Return the file in a form in which DuckDB loses nothing silently."""
         if self.layout.row_names:
             warn("The rows begin with names that have no heading, as R writes them; those are left out.")
-        # DuckDB takes the first line end for that of all rows, even if it is inside a quoted name.
-        if len({line[len(line.rstrip("\r\n")) :] for line in self.layout.header_lines}) > 1:
-            return self.normalised(scratch)
-        if self.encoding:
+        # DuckDB miscounts what it skips if a name has a line break, and may if a title has quotes.
+        above = self.layout.lines[: self.skip]
+        if self.encoding or any('"' in line for line in above[:-1]) or len(set(map(_end_of, above))) > 1:
             return self._copy(scratch, newline="")
         if _is_gzip(self.path):  # DuckDB checks neither its end nor its sum.
             with _opened(self.path, self.source, None) as text:
@@ -73,19 +75,22 @@ class TextFile:
         copy = self._copy(scratch, newline=None)
         query = """SELECT Escape FROM sniff_csv(?, header = false, quote = '"', comment = '', delim = ?,
             skip = ?, sample_size = -1, ignore_errors = true, all_varchar = true)"""
-        values = [pattern_for(copy.path), self.layout.sep, self.layout.header.skip]
+        values = [pattern_for(copy.path), self.layout.sep, self.skip]
         with connect() as connection, suppress(duckdb.Error):  # The read will name the line.
             if connection.execute(query, values).fetchall() == [("\\",)]:
                 return replace(copy, escape="\\")
         return copy
 
     def _copy(self, scratch: Path, newline: str | None) -> "TextFile":
+        """Return a copy in UTF-8, in which the lines above the data are blanked and keep their number."""
         path = scratch / f"{len(list(scratch.iterdir()))}.csv"
         with (
             reporting_full_disk(scratch.parent),
             _opened(self.path, self.source, self.encoding, newline) as text,
             path.open("w", encoding="utf-8", newline="") as copy,
         ):
+            if above := list(islice(text, self.skip)):
+                copy.write(f"#{_end_of(above[-1])}" * len(above))
             copy.writelines(text if newline == "" else (line if line.strip(" \n") else "\n" for line in text))
         return replace(self, path=path, encoding=None)
 
@@ -96,7 +101,7 @@ class TextFile:
             "columns": {f"c{place}": "VARCHAR" for place in range(first + len(layout.header.cells))},
             "compression": "gzip" if _is_gzip(self.path) else "none",
             "sep": layout.sep,
-            "skiprows": layout.header.skip,
+            "skiprows": self.skip,
             "quotechar": '"',
             "escapechar": self.escape,
             "comment": "",
@@ -117,13 +122,12 @@ class TextFile:
         """Yield the line on which each row begins."""
         sep, single = self.layout.sep, len(self.layout.header.cells) == 1
         with _opened(self.path, self.source, self.encoding, newline="") as text, suppress(csv.Error):
-            reader = csv.reader(text, delimiter=sep, skipinitialspace=sep != " ")
-            list(islice(reader, self.layout.header.skip))
-            line = reader.line_num + 1
+            reader = csv.reader(islice(text, self.skip, None), delimiter=sep, skipinitialspace=sep != " ")
+            line = self.skip + 1
             for row in reader:
                 if single or any(row) or (with_empty and len(row) > 1):
                     yield line
-                line = reader.line_num + 1
+                line = self.skip + reader.line_num + 1
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -141,6 +145,10 @@ class TextFile:
                 f"{self.source} cannot be read ({cause[:300]}), and begins with {shown(self.layout.lines[0])}; "
                 f"{'give its --sep' if undivided else 'correct that line'}."
             ) from None
+
+
+def _end_of(line: str) -> str:
+    return line[len(line.rstrip("\r\n")) :]
 
 
 def _is_gzip(path: Path) -> bool:

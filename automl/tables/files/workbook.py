@@ -58,7 +58,8 @@ class Sheet:
             expected.keys() | reading.as_written(self.names) if reading.known_only and expected else self.names
         )
         columns = {place for place, name in enumerate(self.names) if name in used}
-        if unsure := {each for each in unsure if each[0] >= start - reading.header and each[1] in columns}:
+        unsure = {(row, at) for row, at in unsure if row == start - 1 or (row >= start and at in columns)}
+        if unsure:
             _refuse_formulas(path, title, unsure)
         self._places = [
             place for place in range(start, len(rows)) if reading.empty_rows or _is_filled(rows[place])
