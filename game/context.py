@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS, blurred
 from game.dataset import Dataset
 from game.forms.base import Fitted, unstopped
 from game.forms.composite import Average
@@ -46,9 +47,15 @@ class FitContext:
     def out_of_time(self) -> bool:
         return time.monotonic() >= self.deadline
 
+    def stored_weights(self, data: Dataset) -> np.ndarray:
+        """Return row weights for means that a model stores; unless rows may be kept, copies count once."""
+        return data.row_weights if self.keep_rows else blurred(data.distinct_weights, self.rng)
+
     def fit_child(self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0) -> Fitted:
         """Fit a concrete template within `share` of the time that is left."""
-        if data.offset is None and not (data.columns and data.target_varies):
+        data = data if self.keep_rows else data.without_kept_rows()
+        has_enough_rows = self.keep_rows or np.count_nonzero(data.row_weights) >= LEAST_ROWS
+        if data.offset is None and not (data.columns and has_enough_rows and data.target_varies):
             return Constant(data.prior)
         seed = derived_seed(self.run_seed, str(template), slot, data.row_key)
         with np.errstate(over="ignore", under="ignore"):

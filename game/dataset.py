@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from game import splitting
+from game.anonymity import first_copies
 from game.forms.base import Step
 from game.forms.encoder import Encoder, fit_encoder
 from game.shape import Shape
@@ -45,6 +46,8 @@ class Dataset:
     """Stands for which rows these are, in seeds."""
     whole: "Dataset | None" = field(default=None, repr=False)
     """The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once."""
+    keep_rows: bool = True
+    """Whether its encoders may tell of single rows. `FitContext.fit_child` sets it."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -75,6 +78,11 @@ class Dataset:
         return self.weights / self.weights.mean()
 
     @cached_property
+    def distinct_weights(self) -> np.ndarray:
+        """`row_weights`, but of a row's copies the first has all the weight, so that they count as one row."""
+        return np.bincount(first_copies(self.values, self.target), self.row_weights, len(self))
+
+    @cached_property
     def target_matrix(self) -> np.ndarray:
         """The prediction that would be exactly right: a column per class, or one column of numbers."""
         if self.classes:
@@ -103,11 +111,11 @@ class Dataset:
         return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
 
     def encoder(self, style: str = "plain", bins: int = 0, levels: int = 48) -> Encoder:
-        if self.whole:
-            return self.whole.encoder(style, bins, levels)
-        if (key := (style, bins, levels)) not in self._cache:
-            self._cache[key] = fit_encoder(self.values, self.levels, style, bins, levels)
-        return self._cache[key]
+        table = self.whole or self
+        if (key := (style, bins, levels, self.keep_rows)) not in table._cache:
+            counted = None if self.keep_rows else table.distinct_weights > 0
+            table._cache[key] = fit_encoder(table.values, table.levels, style, bins, levels, counted)
+        return table._cache[key]
 
     def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
         """An encoder, and the finite float32 matrix of these rows, which is shared and read-only."""
@@ -138,6 +146,10 @@ class Dataset:
 
     def reweighted(self, weights: np.ndarray) -> "Dataset":
         return self._with(weights=weights)
+
+    def without_kept_rows(self) -> "Dataset":
+        """Return these rows with encoders that tell of no single row."""
+        return self._with(keep_rows=False) if self.keep_rows else self
 
     def changed(self, change: Callable[["Dataset"], dict[str, Any]]) -> "Dataset":
         """A copy with the fields that `change` returns, for these rows and for the watched ones alike."""

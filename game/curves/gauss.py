@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS
 from game.curves.projected import line_through
 from game.curves.training import curve_node
 from game.forms.curve import Formula
@@ -57,10 +58,15 @@ def _multi_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 def _norm_starts(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Around the mean of the high rows, and around a few of them."""
+    """Around the mean of the high rows, and near a few of them."""
     mass = weights * (y**2 + 1e-9)
     mass /= mass.sum()
-    centres = [mass @ x, *x[rng.choice(len(x), 3, p=mass)]]
+    distinct = np.unique(x, axis=0)
+    # Never on a row, since a fit that has no time to move keeps its start.
+    nearest = [
+        np.square(distinct - row).sum(axis=1).argsort() for row in [mass @ x, *x[rng.choice(len(x), 3, p=mass)]]
+    ]
+    centres = [distinct[order[:LEAST_ROWS]].mean(axis=0) for order in nearest]
     return [np.append(centre, width * x.shape[1] ** 0.5 - 1) for centre in centres for width in _WIDTHS]
 
 
@@ -82,17 +88,17 @@ def _multi_starts(
 
 
 GAUSS = curve_node(
-    Formula("Gauss", _value, _jacobian, _starts),
+    Formula("Gauss", _value, _jacobian, _starts, has_centre=True),
     "The bell b + (1 + c) exp(-|x - a|² / (1 + d)²).",
     ("Gaussian", "GaussianModel"),
 )
 GAUSS_NORM = curve_node(
-    Formula("GaussNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(0, 1)),
+    Formula("GaussNorm", _norm_value, _norm_jacobian, _norm_starts, (0, 1), has_centre=True),
     "The bell exp(-|x - a|² / (1 + b)²).",
     ("GaussianNorm", "GaussianNormModel"),
 )
 GAUSS_MULTI = curve_node(
-    Formula("GaussMulti", _multi_value, _multi_jacobian, _multi_starts, reach=(0, 1)),
+    Formula("GaussMulti", _multi_value, _multi_jacobian, _multi_starts, (0, 1), has_centre=True),
     "A bell with a width of its own for each input.",
     ("GaussianMulti", "GaussianMultiModel"),
     per_input=2,

@@ -5,12 +5,14 @@ from functools import partial
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS
 from game.context import FitContext
 from game.curves.solvers import Problem, gradient_only, least_squares, marquardt, off_the_plateau
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
 from game.forms.curve import FORMULAS, Curve, Formula
+from game.forms.linear import Constant
 from game.node import Node
 from game.parameters import Integer, Parameter, Real
 from game.shape import REGRESSION, Shape
@@ -66,7 +68,16 @@ def _fit(formula: Formula, template: Template, data: Dataset, context: FitContex
             problem, size, [problem.ridge + more for more in (0, 0.1, 1, 10, 100)[: 5 if withheld else 1]]
         )
     found = min(path, key=partial(_misfit, withheld)) if withheld else path[-1]
-    return Piped(encoder, Curve(formula.name, found, low, span))
+    holds_rows = formula.has_centre and _is_spike(formula.value(inputs[data.distinct_weights > 0], found))
+    if holds_rows and not context.keep_rows:
+        return Constant(data.prior)
+    return Piped(encoder, Curve(formula.name, found, low, span, holds_rows))
+
+
+def _is_spike(heights: np.ndarray) -> bool:
+    """Tell whether a bell is so narrow that it covers only a few rows, which its centre then gives away."""
+    rises = np.abs(heights - np.median(heights))
+    return bool(rises.sum() ** 2 < LEAST_ROWS * (rises @ rises))
 
 
 def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:

@@ -5,19 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS
+from game.centres import centres_for, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.choosing import NearestVote, Routed
 from game.forms.kernel import Points
 from game.forms.steps import Chain
+from game.learners.knn import MOST_ROWS, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import REGRESSION, Shape
 from game.templates.tree import Template
 
 _MOST_CLUSTERED = 4000
-_MOST_VOTERS = 10_000
 
 
 def _centres(points: np.ndarray, count: int, context: FitContext) -> np.ndarray:
@@ -31,20 +33,27 @@ def _centres(points: np.ndarray, count: int, context: FitContext) -> np.ndarray:
 def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitted:
     encoder, matrix = data.encoded()
     counted = np.flatnonzero(data.row_weights)
-    centres = _centres(
-        matrix[context.rng.permutation(counted)[:_MOST_CLUSTERED]], len(template.members), context
-    )
+    sample = context.rng.permutation(counted)[:_MOST_CLUSTERED]
+    points = matrix[sample]
+    if not context.keep_rows:  # A far row would be a cluster of its own.
+        if not (clusters := clusters_of(points, data.take(sample), context.rng)):
+            return context.fit_child(template.members[0], data)
+        points = clusters.centres(points, context.rng)
+    centres = _centres(points, len(template.members), context)
     distances = Points(centres).squared_distances(matrix[counted])
     home, models, kept = distances.argmin(axis=1), [], []
     # Watched rows come from everywhere, and say little of one cluster's member.
     unwatched = replace(data, watched=None)
     for slot in np.unique(home).tolist():
-        size = max(1, round(template["mult"] * np.count_nonzero(home == slot)))
+        size = max(
+            1 if context.keep_rows else LEAST_ROWS, round(template["mult"] * np.count_nonzero(home == slot))
+        )
         rows = counted[np.sort(np.lexsort((distances[:, slot], home != slot))[:size])]
         member = template.members[slot]
         models.append(context.fit_child(member, unwatched.take(rows), slot, 1 / (len(centres) - slot)))
         kept.append(slot)
-    gate = NearestVote(centres[kept], np.arange(len(kept)), 1, len(kept), holds_rows=False)
+    holds_rows = context.keep_rows and bool(distances[:, kept].min() < 1e-10)
+    gate = NearestVote(centres[kept], np.arange(len(kept)), 1, len(kept), holds_rows)
     return Routed(Chain((encoder, gate)), tuple(models), 1)
 
 
@@ -61,9 +70,14 @@ def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted
     encoder, matrix = data.encoded()
     # A vote has no weight, so a light row gets one only as often as its weight says.
     eligible = np.flatnonzero(context.rng.random(len(data)) < data.row_weights)
-    voters = np.sort(context.rng.permutation(eligible)[:_MOST_VOTERS])
-    votes, area = np.argmin(errors, axis=0)[voters], min(template["area"], len(voters))
-    gate = NearestVote(matrix[voters], votes, area, len(models), holds_rows=True)
+    voters = np.sort(context.rng.permutation(eligible)[:MOST_ROWS])
+    points, misses, area = matrix[voters], np.transpose(errors)[voters], template["area"]
+    if not context.keep_rows:
+        if not (clusters := clusters_of(points, data.take(voters), context.rng)):
+            return models[0]
+        points, misses = clusters.centres(points, context.rng), clusters.centres(misses, context.rng)
+        area = centres_for(area)
+    gate = NearestVote(points, misses.argmin(axis=1), min(area, len(points)), len(models), context.keep_rows)
     return Routed(Chain((encoder, gate)), tuple(models), 1)
 
 
@@ -73,9 +87,7 @@ def _divide_cost(template: Template, shape: Shape, member_costs: Sequence[float]
 
 
 def _areas_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    return 1.2 * sum(member_costs) + 0.3 * shape.rows * min(shape.rows, _MOST_VOTERS) * (
-        8e-9 + 4e-11 * shape.width
-    )
+    return 1.2 * sum(member_costs) + neighbours_cost(shape)
 
 
 DIVIDE = Node(
@@ -93,7 +105,7 @@ DIVIDE = Node(
 )
 AREA_SPECIALIZATION = Node(
     "AreaSpecialization",
-    "Each member turns to the errors of the last; the `area` nearest training rows vote on who answers.",
+    "Each member turns to the errors of the last; the `area` nearest rows, or centres, vote on who answers.",
     _fit_areas,
     kind="ensemble",
     tasks=(REGRESSION,),

@@ -27,8 +27,9 @@ def spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     encoder, matrix = data.encoded(template["scaling"])
-    rows = context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS]
-    weights = data.row_weights[rows]
+    weights = context.stored_weights(data)
+    rows = context.rng.permutation(np.flatnonzero(weights))[:_MOST_ROWS]
+    weights = weights[rows]
     centre = np.average(matrix[rows], axis=0, weights=weights)
     variances, axes = spectrum((matrix[rows] - centre) * np.sqrt(weights)[:, None])
     needed = 1 + np.searchsorted(np.cumsum(variances), (template["variance"] - 1e-9) * variances.sum())

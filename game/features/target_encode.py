@@ -1,9 +1,10 @@
 """Categories as the mean target of their rows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.forms.base import Fitted
@@ -68,28 +69,40 @@ def fit_on_mean_targets(
     encoded = [1] if data.classes == 2 else commonest
     target = data.target_matrix[:, encoded]
 
-    def lookup(rows: np.ndarray) -> Lookup:
-        weights = data.row_weights[rows]
-        weighted = target[rows] * weights[:, None]
-        prior = weighted.sum(axis=0) / (weights.sum() or 1)
+    weights = context.stored_weights(data)
 
-        def table(column: int) -> np.ndarray:
+    def tables(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield each column's mean targets, the last for unknown values, and which keys were seen enough."""
+        own, is_distinct = weights[rows], data.distinct_weights[rows] > 0
+        weighted = target[rows] * own[:, None]
+        prior = weighted.sum(axis=0) / (own.sum() or 1)
+        for column in keys:
             code, size = codes[column][rows], len(keys[column]) + 1
             sums = np.column_stack([np.bincount(code, each, size) for each in weighted.T])
-            mass = np.bincount(code, weights, size)[:, None]
-            return (sums + template["smoothing"] * prior) / (mass + template["smoothing"])
+            mass = np.bincount(code, own, size)[:, None]
+            # The mean of a key that was seen once would be that row's target.
+            is_known = np.bincount(code, is_distinct, size) >= LEAST_SEEN
+            means = (sums + template["smoothing"] * prior) / (mass + template["smoothing"])
+            yield np.where(is_known[:, None], means, prior), is_known[:-1]
 
-        return Lookup(kept, np.array(list(keys)), tuple(keys.values()), tuple(map(table, keys)))
-
+    stored = [
+        _known(own, *table) for own, table in zip(keys.values(), tables(np.arange(len(data))), strict=True)
+    ]
+    step = Lookup(kept, np.array(list(keys)), *zip(*stored, strict=True))
     # A training row is encoded by other rows only, or the child would read its target back.
-    step = lookup(np.arange(len(data)))
-    values = step.transform(data.values)
-    values[:, len(kept) :] = np.tile(data.prior[encoded], len(keys))
+    values = np.hstack([data.values[:, kept], np.tile(data.prior[encoded], (len(data), len(keys)))])
     for others, rows in data.folds(_FOLDS, context.rng):
-        tables = zip(keys, lookup(others).tables, strict=True)
-        values[rows, len(kept) :] = np.hstack([table[codes[column][rows]] for column, table in tables])
+        pairs = zip(codes.values(), tables(others), strict=True)
+        values[rows, len(kept) :] = np.hstack([table[code[rows]] for code, (table, _) in pairs])
     columns = tuple(data.columns[c] for c in kept) + number_columns("mean target", values.shape[1] - len(kept))
     return Piped(step, context.fit_child(template.children[0], data.through(step, columns, values)))
+
+
+def _known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the known keys and their table. A lookup needs a key, so without any it gets the missing value."""
+    if not is_known.any():
+        return np.array([np.inf]), table[[-1, -1]]
+    return keys[is_known], table[np.append(is_known, True)]
 
 
 TARGET_ENCODE = Node(

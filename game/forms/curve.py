@@ -22,6 +22,8 @@ class Formula:
     """Guesses of `a` from a sample's inputs, target and weights. None if the curve is linear in `a`."""
     reach: tuple[float, float] | None = None
     """The least and the most that it can give, if no coefficient scales it."""
+    has_centre: bool = False
+    """Whether some coefficients are a point among the inputs."""
 
 
 FORMULAS: dict[str, Formula] = {}
@@ -33,6 +35,7 @@ class Curve:
     coefficients: np.ndarray
     low: float
     span: float
+    holds_rows: bool = False
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if self.formula not in FORMULAS:

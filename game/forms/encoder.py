@@ -16,6 +16,7 @@ from statistics import NormalDist
 
 import numpy as np
 
+from game.anonymity import LEAST_SEEN
 from game.forms.base import form
 from game.forms.sentinels import Sentinel, find_sentinels, measured_range
 
@@ -125,8 +126,18 @@ def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.nd
     return scaled
 
 
-def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, most_levels: int) -> Encoder:
-    """`levels` is each column's number of codes; a category keeps its `most_levels` commonest."""
+def fit_encoder(
+    values: np.ndarray,
+    levels: np.ndarray,
+    style: str,
+    bins: int,
+    most_levels: int,
+    counted: np.ndarray | None = None,
+) -> Encoder:
+    """`levels` is each column's number of codes; a category keeps its `most_levels` commonest.
+
+    `counted` marks the distinct rows. If it is given, the encoder tells of no single one.
+    """
     missing = np.isnan(values)
     lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     numbers = np.flatnonzero((levels == 0) & (lowest < highest))
@@ -152,6 +163,12 @@ def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, m
         trimmed = np.nanstd(np.clip(ordered, low, high), axis=0)
         centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
         scale = np.minimum(scale, _WIDEST_SCALE * _bulk_ranges(ordered))
+    if counted is not None:
+        # Rounded by more than a row can move them, or two folds' means would give that row away.
+        step = 4 / max(8, len(drawn))
+        scale = np.exp(np.round(np.log(scale) / step) * step)
+        if style == "plain":
+            centre = np.round(centre / scale / step) * step * scale
 
     def scaled_quantiles(shares: np.ndarray) -> np.ndarray:
         return _scaled(quantiles(shares), centre, scale).T
@@ -167,7 +184,10 @@ def fit_encoder(values: np.ndarray, levels: np.ndarray, style: str, bins: int, m
         ]
     ).reshape(-1, 3)
     categories = np.flatnonzero(levels)
-    slots, one_hot_width = _one_hot_slots(values[:, categories], levels[categories], most_levels)
+    codes, least = (
+        (values[:, categories], 1) if counted is None else (values[:, categories][counted], LEAST_SEEN)
+    )
+    slots, one_hot_width = _one_hot_slots(codes, levels[categories], least, most_levels)
     return Encoder(
         numbers=numbers,
         centre=centre,
@@ -200,7 +220,9 @@ def _knots(quantiles: np.ndarray) -> np.ndarray:
     return np.array([knots, np.bincount(tie, _KNOT_SCORES) / np.bincount(tie)])
 
 
-def _one_hot_slots(codes: np.ndarray, levels: np.ndarray, most: int) -> tuple[tuple[np.ndarray, ...], int]:
+def _one_hot_slots(
+    codes: np.ndarray, levels: np.ndarray, least: int, most: int
+) -> tuple[tuple[np.ndarray, ...], int]:
     most = min(most, max(4, _MOST_ONE_HOT // max(1, len(levels))))
     all_slots, width = [], 0
     for column, count in zip(codes.T, levels, strict=True):
@@ -208,6 +230,7 @@ def _one_hot_slots(codes: np.ndarray, levels: np.ndarray, most: int) -> tuple[tu
         seen = np.count_nonzero(counts)
         # Of two levels, one says it all.
         kept = np.argsort(-counts, kind="stable")[: seen - 1 if seen <= 2 else min(seen, most)]
+        kept = kept[counts[kept] >= least]
         slots = np.full(count + 1, -1, dtype=np.int32)
         slots[kept] = width + np.arange(len(kept))
         all_slots.append(slots)

@@ -32,6 +32,8 @@ class Forest:
     leaves: np.ndarray
     centre: float
     spread: float
+    holds_rows: bool = False
+    """Whether some leaf is one row's target."""
 
     @staticmethod
     def mean_of(forests: Sequence["Forest"], weights: np.ndarray) -> "Forest":

@@ -1,8 +1,7 @@
-"""Models that keep training rows and answer by the distance to them."""
+"""Models that keep training rows, or centres of them, and answer by the distance to them."""
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -55,11 +54,11 @@ def similarities(rows: np.ndarray, landmarks: Points, gamma: float, kernel: str)
 class Kernel:
     """A step that gives weighted sums of each row's similarity to the landmarks."""
 
-    holds_rows: ClassVar[bool] = True
     landmarks: np.ndarray
     gamma: float
     kernel: str
     weights: np.ndarray
+    holds_rows: bool = True
 
     @cached_property
     def _points(self) -> Points:
@@ -74,13 +73,13 @@ class Kernel:
 
 @form("neighbours")
 class Neighbours:
-    holds_rows: ClassVar[bool] = True
     rows: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     k: int
     by_distance: bool
     prior: np.ndarray
+    holds_rows: bool = True
 
     @cached_property
     def _points(self) -> Points:

@@ -1,7 +1,6 @@
 """A polynomial that is fitted anew around each row."""
 
 from functools import cached_property
-from typing import ClassVar
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from game.forms.kernel import Points, in_blocks, nearest
 
 @form("local_fit")
 class LocalFit:
-    holds_rows: ClassVar[bool] = True
     rows: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
     k: int
     degree: int
     ridge: float
+    holds_rows: bool = True
 
     @cached_property
     def _points(self) -> Points:

@@ -23,7 +23,7 @@ def pooled(folds: Sequence[Fitted]) -> Average:
         step, grown = forests
         most = math.ceil(_FORESTS_WORTH * max(len(each.roots) for each in grown) / len(grown))
         return Average.of([Piped(step, each.first(max(most, _FEWEST_TREES))) for each in grown])
-    if voters := behind_one_step(folds, Neighbours):
+    if (voters := behind_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
         return Average.of([Piped(voters[0], _of_all_rows(voters[1]))])
     return Average.of(folds)
 

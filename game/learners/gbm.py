@@ -6,6 +6,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
@@ -32,7 +33,9 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
     settings = {
         "num_leaves": template["leaves"],
         "learning_rate": template["rate"],
-        "min_data_in_leaf": min(template["min_leaf"], max(1, len(data) // 10)),
+        "min_data_in_leaf": max(
+            min(template["min_leaf"], len(data) // 10), 1 if context.keep_rows else LEAST_SEEN
+        ),
         # With one column a tree, no interaction could be learned.
         "feature_fraction": max(template["columns"], min(1, 2 / max(1, len(data.columns)))),
         "bagging_fraction": template["rows"] if len(data) >= 20 else 1,

@@ -1,40 +1,69 @@
 """Nearest neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS
+from game.centres import centres_for, clustering_cost, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
+from game.forms.encoder import Encoder
 from game.forms.kernel import Neighbours
+from game.forms.linear import Constant
 from game.node import Node
 from game.parameters import Choice, Integer
 from game.shape import Shape
 from game.templates.tree import Template
 
-_MOST_ROWS = 10_000
+MOST_ROWS = 10_000
 """Every prediction measures its distance to each row that is kept."""
 
 
+def fit_on_neighbours(
+    data: Dataset,
+    encoder: Encoder,
+    k: int,
+    context: FitContext,
+    model: Callable[[np.ndarray, np.ndarray, np.ndarray, int], Fitted],
+) -> Fitted:
+    """Return the `model` of points, their targets, their weights, and how many of them stand for `k` rows.
+
+    The points are rows if rows may be kept, and otherwise centres, each of one class.
+    """
+    rows = data.take(np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:MOST_ROWS]))
+    points, target, weights = encoder.transform(rows.values), rows.target, rows.row_weights
+    if not context.keep_rows:
+        if not (clusters := clusters_of(points, rows, context.rng, by_class=bool(data.classes))):
+            return Constant(data.prior)
+        if data.classes:
+            target = target[clusters.members[clusters.starts]]
+        else:
+            target = clusters.centres(target, context.rng, weights)
+        points, weights, k = clusters.centres(points, context.rng), clusters.weights, centres_for(k)
+    return Piped(encoder, model(points, target, weights, min(k, len(points))))
+
+
+def neighbours_cost(shape: Shape) -> float:
+    """Return the rough seconds to form the centres, and to find the nearest for a fold's judged rows."""
+    kept = min(shape.rows, MOST_ROWS)
+    return clustering_cost(kept, shape.width) + 0.3 * shape.rows * kept / LEAST_ROWS * (
+        8e-9 + 4e-11 * shape.width
+    )
+
+
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder = data.encoder(template["scaling"])
-    rows = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS])
-    k = min(template["k"], len(rows))
     by_distance = template["weights"] == "distance"
-    matrix = encoder.transform(data.values[rows])
-    kept = Neighbours(matrix, data.target[rows], data.row_weights[rows], k, by_distance, data.prior)
-    return Piped(encoder, kept)
-
-
-def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    return 0.002 + 0.3 * shape.rows * min(shape.rows, _MOST_ROWS) * (8e-9 + 4e-11 * shape.width)
+    model = partial(Neighbours, by_distance=by_distance, prior=data.prior, holds_rows=context.keep_rows)
+    return fit_on_neighbours(data, data.encoder(template["scaling"]), template["k"], context, model)
 
 
 KNN = Node(
     "KNN",
-    f"A vote of the k nearest rows, among at most {_MOST_ROWS:,}.",
+    f"A vote of the k nearest rows, among at most {MOST_ROWS:,}; in a search, of k/5 centres.",
     _fit,
     parameters=(
         Integer("k", 15, 1, 100, log=True),
@@ -42,5 +71,5 @@ KNN = Node(
         Choice("scaling", ("robust", "quantile", "plain")),
     ),
     aliases=("KNNClassifier", "KNNModel", "RapidKNN"),
-    cost=_cost,
+    cost=lambda template, shape, costs: 0.002 + neighbours_cost(shape),
 )

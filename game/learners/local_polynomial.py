@@ -1,38 +1,40 @@
 """Local polynomial regression."""
 
 from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
-
+from game.centres import centres_for
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
-from game.forms.composite import Piped
 from game.forms.local import LocalFit
+from game.learners.knn import MOST_ROWS, fit_on_neighbours, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import REGRESSION, Shape
 from game.templates.tree import Template
 
-_MOST_ROWS = 10_000
+
+def _reach_of_centres(template: Template) -> int:
+    """Return how many rows the centres stand for. Those of k rows would be too few to fix the slopes."""
+    return round(2.5 * template["k"])
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoder = data.encoder("plain", levels=12)
-    rows = np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:_MOST_ROWS])
-    kept = encoder.transform(data.values[rows]), data.target[rows], data.row_weights[rows]
-    return Piped(encoder, LocalFit(*kept, min(template["k"], len(rows)), template["degree"], template["alpha"]))
+    model = partial(LocalFit, degree=template["degree"], ridge=template["alpha"], holds_rows=context.keep_rows)
+    reach = template["k"] if context.keep_rows else _reach_of_centres(template)
+    return fit_on_neighbours(data, data.encoder("plain", levels=12), reach, context, model)
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     size = shape.width * template["degree"] + 1
-    solve = 3e-6 + template["k"] * size * (1e-8 + 2e-10 * size) + 1e-10 * size**3
-    return 0.002 + 0.3 * shape.rows * (solve + min(shape.rows, _MOST_ROWS) * (8e-9 + 4e-11 * shape.width))
+    solve = 3e-6 + centres_for(_reach_of_centres(template)) * size * (1e-8 + 2e-10 * size) + 1e-10 * size**3
+    return 0.002 + 0.3 * shape.rows * solve + neighbours_cost(shape)
 
 
 LOCAL_POLYNOMIAL = Node(
     "LocalPolynomial",
-    f"A polynomial fitted around each new row to its k nearest, among at most {_MOST_ROWS:,}.",
+    f"A polynomial fitted around each new row to its k nearest of {MOST_ROWS:,}; in a search, to k/2 centres.",
     _fit,
     tasks=(REGRESSION,),
     parameters=(

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS, LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
@@ -12,32 +13,40 @@ from game.shape import CLASSIFICATION
 from game.templates.tree import Template
 
 
-def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Per column, the weight of the values that are present, their mean and their variance."""
+def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean and the variance of the values that are present in each column."""
     mass = weights @ ~np.isnan(values)
     mean = weights @ np.nan_to_num(values) / np.maximum(mass, 1e-300)
-    return mass, mean, weights @ np.nan_to_num(values - mean) ** 2 / np.maximum(mass, 1e-300)
+    return mean, weights @ np.nan_to_num(values - mean) ** 2 / np.maximum(mass, 1e-300)
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    weights, values = data.row_weights, np.clip(data.values, -1e100, 1e100)
-    _, mean, variance = _moments(values, weights)
-    numbers = np.flatnonzero((data.levels == 0) & (variance > 1e-24 * mean**2 + 1e-200))
-    members = (data.target == code for code in range(data.classes))
+    weights, values = context.stored_weights(data), np.clip(data.values, -1e100, 1e100)
+    is_distinct, least = data.distinct_weights > 0, LEAST_SEEN if context.keep_rows else LEAST_ROWS
+    members = [data.target == code for code in range(data.classes)]
+    # The mean of a class with too few rows would tell of them, so it gets that of all rows.
+    is_known = np.array([(~np.isnan(values[rows & is_distinct])).sum(axis=0) >= least for rows in members])
+    mean, variance = _moments(values, weights)
+    numbers = np.flatnonzero((data.levels == 0) & (variance > 1e-24 * mean**2 + 1e-200) & is_known.any(axis=0))
+    is_counted = (np.bincount(data.target, is_distinct) >= least)[data.target]
     by_class = [_moments(values[np.ix_(rows, numbers)], weights[rows]) for rows in members]
-    mass, means, variances = map(np.array, zip(*by_class, strict=True))
+    means, variances = map(np.array, zip(*by_class, strict=True))
     categories = np.flatnonzero(data.levels)
 
     def log_shares(column: int) -> np.ndarray:
         counts = np.full((data.levels[column] + 1, data.classes), template["alpha"])
-        np.add.at(counts, (np.nan_to_num(values[:, column] + 1).astype(int), data.target), weights)
+        codes = np.nan_to_num(values[:, column] + 1).astype(int)
+        is_shared = np.bincount(codes, is_distinct & is_counted)[codes] >= LEAST_SEEN
+        np.add.at(counts, (codes, data.target), weights * (is_counted & is_shared))
         return np.log(counts / counts.sum(axis=0))
 
     return Bayes(
         log_prior=np.log(data.prior),
         numbers=numbers,
-        means=np.where(mass > 0, means, mean[numbers]),
-        variances=variances + variance[numbers] * np.where(mass > 0, template["smoothing"], 1),
+        means=np.where(is_known[:, numbers], means, mean[numbers]),
+        variances=np.where(
+            is_known[:, numbers], variances + template["smoothing"] * variance[numbers], variance[numbers]
+        ),
         categories=categories,
         log_shares=tuple(map(log_shares, categories.tolist())),
     )

@@ -1,16 +1,20 @@
-"""Kernel machines: exact on few rows, and on a sample of landmarks (Nyström) on many."""
+"""Kernel machines: exact on few rows that may be kept, and otherwise on landmarks (Nyström)."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import blas, cho_solve, cholesky, lapack
 
+from game.anonymity import LEAST_ROWS
+from game.centres import clustering_cost, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted, Step
 from game.forms.composite import Piped
 from game.forms.kernel import Kernel, Points, similarities
-from game.forms.linear import Linear
+from game.forms.linear import Constant, Linear
 from game.forms.steps import Projection
 from game.learners import distance
 from game.learners.families import categorical
@@ -50,13 +54,18 @@ def _exact(similarity: np.ndarray) -> Solver:
 def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray, scored: int) -> Solver:
     def solve(target: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         system = among_landmarks.copy()
-        for first in range(0, len(target), 2000):
-            block = similarity[first : first + 2000] * np.sqrt(penalties[first : first + 2000, None])
+        for rows in np.array_split(np.flatnonzero(penalties), 1 + len(target) // 2000):
+            block = similarity[rows]
+            block *= np.sqrt(penalties[rows, None])
             system += block.T @ block
         system[np.diag_indices_from(system)] += 1e-12 * system.trace() + 1e-8
-        root = _inverse_root(system)
-        weights = root.T @ (root @ (similarity.T @ (target * penalties[:, None])))
-        return weights, penalties[:scored] * np.square(similarity[:scored] @ root.T).sum(axis=1)
+        lower = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
+        weights = cho_solve((lower, True), similarity.T @ (target * penalties[:, None]), check_finite=False)
+        leverage = np.zeros(scored)
+        if len(active := np.flatnonzero(penalties[:scored])):
+            whitened = blas.dtrsm(1.0, lower, similarity[active].T, lower=True, overwrite_b=True)
+            leverage[active] = penalties[active] * np.einsum("ij,ij->j", whitened, whitened)
+        return weights, leverage
 
     return solve
 
@@ -103,14 +112,35 @@ def _geometry(
     return step, inputs @ axes, template["gamma"], min(trust * template["C"] / _USUAL_C, _MOST_LEARNED_C)
 
 
+def _centres(inputs: np.ndarray, data: Dataset, count: int, context: FitContext) -> np.ndarray:
+    """Return up to `count` landmarks that are no rows. A sharp kernel needs several from each cluster."""
+    clusters = clusters_of(inputs, data, context.rng)
+    if not clusters:
+        return inputs[:0]
+    draws = min(LEAST_ROWS, math.ceil(count / len(clusters)))
+    drawn = np.vstack([clusters.centres(inputs, context.rng) for _ in range(draws)])
+    return context.rng.permutation(drawn)[:count]
+
+
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     count = template["landmarks"]
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
     step, inputs, gamma, trust = _geometry(template, data, rows, context)
-    landmarks = inputs[:count].copy()
-    similarity = similarities(inputs, Points(landmarks), gamma, template["kernel"])
+    if context.keep_rows:
+        landmarks = inputs[:count].copy()
+    else:
+        landmarks = _centres(
+            inputs[: LEAST_ROWS * count], data.take(rows[: LEAST_ROWS * count]), count, context
+        )
+    if not len(landmarks):
+        return Constant(data.prior)
+    to_landmarks = partial(similarities, landmarks=Points(landmarks), gamma=gamma, kernel=template["kernel"])
+    similarity = to_landmarks(inputs)
     scored = min(len(rows), max(count, 2000)) if data.classes else 0
-    solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
+    if not context.keep_rows:
+        solve = _nystrom(similarity, to_landmarks(landmarks), scored)
+    else:
+        solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
     penalties = trust * data.row_weights[rows]
     if not data.classes:
         weights, _ = solve((data.target_matrix[rows] - data.prior) / data.target_spread, penalties)
@@ -129,7 +159,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         residuals = (signs - centre)[:scored] - similarity[:scored] @ weights
         left_out = (signs - centre)[:scored] - residuals / np.maximum(1 - leverage[:scored], 1e-9)
         ending = _calibration(np.clip(left_out, -10, 10), data, rows[:scored])
-    return Piped(step, Piped(Kernel(landmarks, gamma, template["kernel"], weights), ending))
+    return Piped(step, Piped(Kernel(landmarks, gamma, template["kernel"], weights, context.keep_rows), ending))
 
 
 def _squared_hinge(
@@ -152,18 +182,22 @@ def _squared_hinge(
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
+    """Return the seconds of a fit on centres, as in a search. An exact fit takes about two thirds of them."""
     count = min(template["landmarks"], shape.rows)
     rows = min(shape.rows, max(count, _MOST_CELLS // count))
     solves = 3 * shape.scores if shape.classes and template["loss"] == "hinge" else 1
-    solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows > count) * (rows + 4000 * bool(shape.classes)))
+    solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, 2000) * bool(shape.classes)))
     batch = min(rows, _batch_size(template)) * (template["distance"] != "plain")
     learning = distance.STEPS * batch * (3e-6 + batch * (1.5e-8 + 3e-11 * batch))
-    return 0.005 + learning + 1.2 * rows * count * (8e-9 + 4e-11 * shape.width) + solves * solve
+    kernel = (1.2 * rows + count) * count * (8e-9 + 4e-11 * shape.width)
+    return (
+        0.005 + learning + clustering_cost(min(rows, LEAST_ROWS * count), shape.width) + kernel + solves * solve
+    )
 
 
 SVM = Node(
     "SVM",
-    "A kernel machine with squared or squared-hinge loss: exact up to `landmarks` rows, Nyström beyond. "
+    "A kernel machine with squared or squared-hinge loss, on up to `landmarks` rows or, in a search, centres. "
     "A `distance` that is stretched or mixed is learned, with factors for C and gamma.",
     _fit,
     parameters=(

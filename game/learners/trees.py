@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import sklearn
 
+from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
 from game.forms.base import Fitted
@@ -39,17 +40,18 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     by_column = np.asfortranarray(matrix)
     target = data.target if data.classes else (data.target - data.prior) / data.target_spread
     kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
+    least_leaf = max(_least_leaf(template, data.shape), 1 if context.keep_rows else LEAST_SEEN)
     grown = []
     with sklearn.config_context(skip_parameter_validation=True):
         for _ in range(template.get("trees", 1)):
-            weights = data.row_weights
+            weights = context.stored_weights(data)
             if bootstrap:
                 drawn = context.rng.choice(np.flatnonzero(weights), np.count_nonzero(weights))
                 weights = weights * np.bincount(drawn, minlength=len(data))
             tree = kind(
                 splitter=splitter,
                 max_depth=template.get("depth", None),
-                min_samples_leaf=_least_leaf(template, data.shape),
+                min_samples_leaf=least_leaf,
                 max_features=max(1, round(template["columns"] * width or int(np.log2(width)) + 1)),
                 ccp_alpha=template.get("pruning", 0.0),
                 random_state=int(context.rng.integers(2**31)),
@@ -94,6 +96,7 @@ def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
         leaves=np.concatenate(leaves).astype(np.float32),
         centre=0.0 if data.classes else float(data.prior[0]),
         spread=1.0 if data.classes else data.target_spread,
+        holds_rows=any(tree.tree_.n_node_samples.min() == 1 for tree in trees),
     )
 
 

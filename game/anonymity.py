@@ -1,0 +1,39 @@
+"""What learners use to keep single rows out of a fitted model; docs/privacy.md gives the rules."""
+
+import numpy as np
+
+LEAST_ROWS = 5
+"""A stored point, such as a centre or a class's mean, stands for at least this many distinct rows."""
+LEAST_SEEN = 2
+"""A level or a leaf has at least this many."""
+_COMMON = 20
+"""A row that occurs this often is no individual's."""
+
+
+def blurred(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Return the weights times random factors. Otherwise two folds' means would differ by just one row."""
+    return weights * rng.uniform(0.4, 1.6, weights.shape)
+
+
+def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
+    """Return a number for each row that is equal for equal rows, and almost never for others."""
+    hashes = np.zeros(len(columns[0]), dtype=np.uint64)
+    for column in columns:
+        hashes ^= np.add(column, 0.0, dtype=float).view(np.uint64)  # Adding zero makes -0.0 plain zero.
+        hashes ^= hashes >> np.uint64(32)
+        hashes *= np.uint64(0x9E3779B97F4A7C15)
+    return hashes
+
+
+def first_copies(values: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Return, for each row, the place of the first row that it is a copy of, or else its own.
+
+    Equal rows are no copies if they are common, or if shuffled columns give many equal rows too.
+    """
+    columns, own = [*values.T, target], np.arange(len(target))
+    _, firsts, kinds, counts = np.unique(row_hashes(columns), True, True, True)
+    if not (repeats := len(own) - len(firsts)):
+        return own
+    rng = np.random.default_rng(0)
+    by_chance = len(own) - len(np.unique(row_hashes([rng.permutation(column) for column in columns])))
+    return own if by_chance > repeats / 2 else np.where(counts[kinds] < _COMMON, firsts[kinds], own)

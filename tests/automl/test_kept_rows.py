@@ -1,0 +1,36 @@
+"""A searched model's files hold no training row."""
+
+import warnings
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from scipy.spatial.distance import cdist
+
+from automl import AutoMLClassifier, load
+from game.forms.base import forms_within
+from game.forms.encoder import Encoder
+from game.forms.kernel import Kernel, Neighbours
+
+X = np.random.default_rng(0).normal(size=(90, 6))
+Y = (X[:, 0] * X[:, 1] > 0).astype(int)
+
+
+@pytest.mark.parametrize("node", ["KNN", "SVM"])
+@pytest.mark.parametrize("keep_rows", [False, True])
+def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_rows, tmp_path):
+    given = {"keep_rows": True} if keep_rows else {}
+    model = AutoMLClassifier(nodes=[node], max_trials=3, n_jobs=1, random_state=0, **given).fit(X, Y)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        model.save(tmp_path / "m.automl")
+        model.export_onnx(tmp_path / "m.onnx")
+    forms = list(forms_within(load(tmp_path / "m.automl")._model.fitted))
+    rows = np.vstack([each.transform(X) for each in forms if isinstance(each, Encoder)])
+    saved = [each.landmarks for each in forms if isinstance(each, Kernel)]
+    saved += [each.rows for each in forms if isinstance(each, Neighbours)]
+    arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "m.onnx").graph.initializer)
+    exported = [each.T for each in arrays if each.ndim == 2 and len(each) == 6]
+    for points in (saved, exported):
+        assert (cdist(np.vstack(points), rows, "chebyshev").min() < 0.01) == keep_rows
+    assert any("holds training rows" in str(each.message) for each in caught) == keep_rows
