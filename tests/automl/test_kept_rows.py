@@ -12,6 +12,7 @@ from automl import AutoMLClassifier, load
 from game.forms.base import forms_within
 from game.forms.encoder import Encoder
 from game.forms.kernel import Kernel, Neighbours
+from game.forms.steps import Projection
 
 X = np.random.default_rng(0).normal(size=(90, 6))
 Y = (X[:, 0] * X[:, 1] > 0).astype(int)
@@ -26,7 +27,7 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
         model.save(tmp_path / "m.automl")
         model.export_onnx(tmp_path / "m.onnx")
     forms = list(forms_within(load(tmp_path / "m.automl")._model.fitted))
-    rows = np.vstack([each.transform(X) for each in forms if isinstance(each, Encoder)])
+    rows = np.vstack([each.transform(X) for each in forms if isinstance(each, Encoder | Projection)])
     saved = [each.landmarks for each in forms if isinstance(each, Kernel)]
     saved += [each.rows for each in forms if isinstance(each, Neighbours)]
     arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "m.onnx").graph.initializer)

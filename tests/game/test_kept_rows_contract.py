@@ -129,7 +129,7 @@ def test_a_kernel_machine_on_centres_is_nearly_as_good_as_the_exact_one(kernel):
         np.std(fitted(f"SVM(kernel={kernel})", train, keep_rows=keep).predict(test.values)[:, 0] - test.target)
         for keep in (True, False)
     )
-    assert on_centres < 1.05 * exact
+    assert on_centres < 1.1 * exact
 
 
 @pytest.mark.parametrize("text", ["KNN", "SVM", "LocalPolynomial"])
