@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automl.chunks.dealing import Dealt
+from automl.notes import warn
+from automl.tables.schema import Schema
+from automl.validation.copies import copies_among
+from automl.validation.folds import MOST_SHARED, warn_of_shared_rows
 from game.chunks import LOTS, DealtRows, chunk_lots
 from game.dataset import Dataset
 from game.errors import InputError
@@ -30,6 +34,31 @@ class _Before:
     def between(self, lots: range) -> Dataset:
         data = self.rows.between(lots)
         return replace(data.take(np.flatnonzero(np.asarray(data.times) < self.moment)), row_key=b"")
+
+
+@dataclass(frozen=True, eq=False)
+class _Unlike:
+    """A table without the copies of the user's validation rows."""
+
+    rows: DealtRows
+    holdout: Dataset
+    schema: Schema
+
+    def between(self, lots: range) -> Dataset:
+        data = self.rows.between(lots)
+        return replace(data.take(np.flatnonzero(~copies_among(data, self.holdout, self.schema))), row_key=b"")
+
+
+def held_beside(table: Dealt, holdout: Dataset, sample: Dataset) -> Held:
+    """Hold out the user's validation rows. If a sample of the table has copies of them, no chunk gets those."""
+    copies = copies_among(sample, holdout, table.schema)
+    if not copies.any():
+        return Held(table.rows, range(LOTS), holdout)
+    if copies.mean() > MOST_SHARED:
+        warn_of_shared_rows()
+        return Held(table.rows, range(LOTS), holdout)
+    warn("Training rows that are copies of validation rows are not learned from.")
+    return Held(_Unlike(table.rows, holdout, table.schema), range(LOTS), holdout)
 
 
 def held(table: Dealt) -> Held:

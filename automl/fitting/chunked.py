@@ -10,13 +10,14 @@ from numbers import Integral
 import numpy as np
 
 from automl.chunks.dealing import Dealt, dealt
-from automl.chunks.holding import Held, held
+from automl.chunks.holding import Held, held, held_beside
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks, Trained, Training
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.fitting.scorers import metric_for
 from automl.model.bounding import bounded
+from automl.model.forward import forward_of
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
@@ -28,10 +29,12 @@ from automl.search.store import file_bytes
 from automl.tables.examples import Examples, TargetFor
 from automl.tables.given import Given
 from automl.temporary import removed_if_killed, temporary_folder
-from automl.validation.checks import warn_of_traps
+from automl.validation.checks import warn_of_leaks
 from automl.validation.choice import Choice, Chooser
+from automl.validation.drift import Drift
 from automl.validation.estimate import estimated
 from automl.validation.folds import validation_rows
+from automl.validation.forward_check import drift_in
 from automl.validation.selection import MOST_BYTES, Judge
 from game.chunks import LOTS, DealtRows, chunk_lots
 from game.dataset import Dataset
@@ -51,7 +54,8 @@ _PROFILE_CELLS = 500_000
 def fit_in_chunks(given: Given, target_for: TargetFor, job: Job) -> Model:
     settings, now = job.settings, time.monotonic()
     with temporary_folder() as folder, removed_if_killed(folder):
-        table = dealt(given, target_for, job.seed, folder, now + _READING_SHARE * (job.deadline - now))
+        until = now + _READING_SHARE * (job.deadline - now)
+        table = dealt(given, target_for, job.seed, folder, until, screens=not job.released)
         job.announce(table.schema, table.target, table.shape.rows)
         cells = cells_that_fit(settings.memory_limit, job.venue.cores)
         chunks = settings.chunks or ("auto" if job.validates else 1)
@@ -66,6 +70,7 @@ class ChunkedFit:
     fitting_cells: float
     job: Job
     validation: Examples | None = None
+    _drift: Drift | None = None
 
     def model(self) -> Model:
         if self.count > self.table.shape.rows:
@@ -81,6 +86,9 @@ class ChunkedFit:
         )
         profile = Profile.of(sample.values) if len(sample) else None
         self.job = self.job.knowing(self.table.target, sample)
+        if self.job.validates:
+            warn_of_leaks(sample, self.table.schema)
+            self._drift = drift_in(sample, self.table.schema, recipe, self.job.seed)
         model = self._prescribed(recipe) if recipe else self._searched()
         setup, story = self.job.setup(sample, model.decision), replace(model.story or Story(), rows=rows)
         model = replace(model, setup=setup, profile=profile, story=story)
@@ -96,14 +104,11 @@ class ChunkedFit:
             return Held(table.rows, range(LOTS), None)
         if self.validation is None:
             return held(table)
-        holdout = validation_rows(
-            self.validation,
-            table.schema,
-            table.target,
-            self.job.settings.cv,
-            self._sample_of(table.rows, range(LOTS)),
+        sample = self._sample_of(table.rows, range(LOTS))
+        holdout = validation_rows(self.validation, table.schema, table.target, self.job.settings.cv, sample)
+        return (
+            Held(table.rows, range(LOTS), holdout) if self.job.released else held_beside(table, holdout, sample)
         )
-        return Held(table.rows, range(LOTS), holdout)
 
     def _sample_of(self, rows: DealtRows, lots: range) -> Dataset:
         shape, journal = self.table.shape, self.job.journal
@@ -123,11 +128,13 @@ class ChunkedFit:
         estimate = estimated(
             judge, library, chooser, choice, self._holdout.prior, lambda: time.monotonic() > late
         )
-        held_out, held_values = held_out_sample(self._holdout, choice.predictions(library))
+        outputs = choice.predictions(library)
+        held_out, held_values = held_out_sample(self._holdout, outputs)
         return replace(
             model,
             held_out=held_out,
             held_values=held_values,
+            forward=forward_of(self._drift, self._holdout, outputs, judge.metric, choice.decision),
             loss_name=judge.metric.loss_name,
             estimated_loss=estimate.loss,
             estimated_loss_error=estimate.error,
@@ -216,7 +223,6 @@ class ChunkedFit:
         """The ensemble that a search finds on a sample."""
         job, table, now = self.job, self.table, time.monotonic()
         sample = self._sample_of(self._held.rows, self._held.lots)
-        warn_of_traps(sample, table.schema)
         plan = job.plan(sample, table.schema, table.target, now + self._search_share * (job.deadline - now))
         if job.journal:
             job.journal.note(in_chunks=True)

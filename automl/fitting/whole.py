@@ -9,6 +9,7 @@ import numpy as np
 from automl.cores import one_thread
 from automl.fitting.job import Job, best_general
 from automl.model.bounding import bounded
+from automl.model.forward import forward_of
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Model
@@ -19,19 +20,24 @@ from automl.runs.table import TABLE, keep_table
 from automl.search.run import run
 from automl.tables.examples import Prepared, TargetFor
 from automl.tables.given import Given
-from automl.validation.checks import warn_of_traps
-from automl.validation.folds import Divided, divided, spare_folds
+from automl.validation.checks import warn_of_leaks
+from automl.validation.folds import Divided, divided, spare_folds, without_validation_copies
+from automl.validation.forward_check import drift_in
+from automl.validation.screening import screened
 from game.context import FitContext
 
 
 def fit_whole(given: Given, target_for: TargetFor, job: Job) -> Model:
     examples = given.whole()
-    prepared = examples.prepared(target_for)
+    prepared, originals = examples.prepared(target_for), None
+    if not job.released:
+        prepared, originals = screened(examples, prepared, given.like)
     job.announce(prepared.schema, prepared.target, len(prepared.data))
     if not job.validates:
         return fit_on_all_rows(prepared, job)
-    table = divided(examples, prepared, job.settings.cv, given.held_out(prepared.schema))
-    warn_of_traps(prepared.data, prepared.schema, examples.never_repeating(prepared.schema))
+    table = divided(examples, prepared, originals, job.settings.cv, given.held_out(prepared.schema))
+    table = table if job.released else without_validation_copies(table)
+    warn_of_leaks(prepared.data, prepared.schema)
     del examples, prepared  # A file's frame is as large as the dataset.
     return fit_on_folds(table, job)
 
@@ -49,6 +55,7 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         plan = replace(plan, refits=not table.validation_rows)
     elif len(plan.schedule.folds) == 1 and not (table.folds or plan.recipe or plan.max_latency_us):
         plan = replace(plan, spare_folds=spare_folds(data, plan.seed))
+    drift = drift_in(data, prepared.schema, plan.recipe, plan.seed)
     result = run(data, plan, job.report)
     held_out, held_values = held_out_sample(data, result.out_of_fold)
     out_of_fold = np.full((len(prepared.kept), data.classes or 1), np.nan)
@@ -70,6 +77,7 @@ def fit_on_folds(table: Divided, job: Job) -> Model:
         profile=profile,
         held_out=held_out,
         held_values=held_values,
+        forward=forward_of(drift, data, result.out_of_fold, plan.metric, result.decision),
         story=Story(rows, parents=parents_of(result.trials)),
     )
     return bounded(model, data, job.deadline) if job.is_searched(data.shape) else model

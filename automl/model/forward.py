@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from automl.model.held_out import HeldOut
+from automl.model.held_out import HeldOut, held_out_sample
+from automl.notes import warn
+from automl.validation.drift import Drift
+from game.dataset import Dataset
 from game.forms.base import form
+from game.metrics import Metric
 
 
 @form("forward")
@@ -20,3 +24,19 @@ class Forward:
     def later(self, values: np.ndarray) -> np.ndarray:
         """For each row, whether it is later than all training rows."""
         return values[:, self.place] > self.latest
+
+
+def forward_of(
+    drift: Drift | None, data: Dataset, outputs: np.ndarray, metric: Metric, decision: np.ndarray | None
+) -> Forward | None:
+    """Return what a drift means for the model that has these held-out outputs, and tell the user."""
+    if not (drift and (found := drift.result(data, outputs, metric, decision))):
+        return None
+    if data.times is None:
+        warn(
+            f"The target drifts along {drift.clock.name!r}: on later rows, {metric.loss_name} will be about "
+            f"{found.loss:.3g}; to choose the model for those rows, give it as --time-column (time_column)."
+        )
+    held_out = held_out_sample(found.rows, found.outputs)[0]
+    latest = max(drift.latest, float(np.nanmax(data.values[:, drift.clock.place])))
+    return Forward(drift.clock.name, drift.clock.place, latest, found.loss, found.error, held_out)

@@ -1,6 +1,5 @@
-"""Warnings before a search, of what makes a loss too good to be true."""
+"""A warning before a search, of columns that make a loss too good to be true."""
 
-import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,36 +15,25 @@ _LEAST_EVIDENCE = 15
 """Changes of class that neighbours would show by chance."""
 _UNEXPLAINED = {True: 0.02, False: 0.002}
 """For classes, and for numbers."""
-_NAMED_ID = re.compile(r"(?i:(^|[\W_])(id|key|no|nr|index|uuid)($|[\W_]))|[a-z]I[dD]$")
-_LEAST_DUPLICATES = 0.01
 _MOST_NAMED = 5
 
 
-def warn_of_traps(data: Dataset, schema: Schema, never_repeating: Sequence[str] = ()) -> None:
-    """`never_repeating` are columns of text that the schema has left out."""
+def warn_of_leaks(data: Dataset, schema: Schema) -> None:
+    """Name the columns that give the target away."""
     if len(data) < _LEAST_ROWS or not data.columns:
         return
     owners = [field.name for field in schema.fields for _ in field.columns]
     size = int(np.clip(_MOST_CELLS // len(owners), 200, _MOST_ROWS))
-    sample = data.take(np.random.default_rng(0).permutation(len(data))[:size])
-    if names := [owners[column] for column in np.flatnonzero(_gives_away(sample))]:
-        warn(f"{_listed(names)} gives the target away; if it is known only later, --ignore it.")
-    numbers = {field.name for field in schema.fields if field.kind == "number"}
-    distinct = np.flatnonzero((np.diff(np.sort(sample.values, axis=0), axis=0) >= 1).all(axis=0)).tolist()
-    names = [owners[each] for each in distinct if owners[each] in numbers and _is_identifier(data, each)]
-    if names := [*names, *never_repeating]:
-        warn(f"{_listed(names)} looks like an identifier, which says nothing of new rows; --ignore it.")
-    if data.groups is None and (copies := _duplicates(data)) >= _LEAST_DUPLICATES * len(data):
-        warn(
-            f"{copies:,} of {len(data):,} rows are duplicates of others, which can make the loss optimistic; "
-            "if they are copies, remove them or give their group (--group)."
-        )
+    rows = np.random.default_rng(0).permutation(len(data))[:size]
+    if names := [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]:
+        warn(f"{listed(names)} gives the target away; if it is known only later, --ignore it.")
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: Sequence[str]) -> str:
+    """Return the subject of a sentence about these columns."""
     names = list(dict.fromkeys(names))
-    listed = ", ".join(map(repr, names[:_MOST_NAMED])) + " and others" * (len(names) > _MOST_NAMED)
-    return f"Each of the columns {listed}" if names[1:] else f"The column {listed}"
+    some = ", ".join(map(repr, names[:_MOST_NAMED])) + " and others" * (len(names) > _MOST_NAMED)
+    return f"Each of the columns {some}" if names[1:] else f"The column {some}"
 
 
 def _gives_away(sample: Dataset) -> np.ndarray:
@@ -66,26 +54,3 @@ def _gives_away(sample: Dataset) -> np.ndarray:
     bound = _UNEXPLAINED[bool(sample.classes)] * by_chance * neighbours.sum(axis=0)
     by_rank = 0 if sample.classes else neighbours.sum(axis=0)  # Neighbours differ by a rank at least.
     return (evidence >= _LEAST_EVIDENCE) & (unexplained <= bound + by_rank)
-
-
-def _is_identifier(data: Dataset, column: int) -> bool:
-    """Whole numbers that never repeat, and that are dense or named so. The time column is none."""
-    values = data.values[:, column]
-    if (
-        (values % 1).any()
-        or len(np.unique(values)) < len(values)
-        or np.array_equal(values, np.asarray(data.times))
-    ):
-        return False
-    return bool(np.ptp(values) < 2 * len(values) or _NAMED_ID.search(data.columns[column].name))
-
-
-def _duplicates(data: Dataset) -> int:
-    """By a hash of each row's bits."""
-    factors = np.random.default_rng(0).integers(2**63, size=len(data.columns), dtype=np.uint64) | np.uint64(1)
-    hashes = data.target.astype(float).view(np.uint64)
-    step = max(1, _MOST_CELLS // len(factors))
-    for first in range(0, len(data), step):
-        bits = data.values[first : first + step].view(np.uint64)
-        hashes[first : first + step] += ((bits ^ (bits >> np.uint64(32))) * factors).sum(axis=1)
-    return int(np.count_nonzero(np.diff(np.sort(hashes)) == 0))

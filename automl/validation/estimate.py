@@ -9,6 +9,7 @@ from automl.validation.choice import Choice, Chooser
 from automl.validation.selection import Judge
 
 _MOST_ROWS, _MOST_CELLS = 6000, 120_000
+_LEAST_GROUPS = 100
 _SELECTIONS, _SCORINGS = (3, 30), (12, 60)
 """The fewest resamples, and the most that are taken while there is time."""
 _CLEAR_GAIN = 2
@@ -48,7 +49,7 @@ def estimated(
     rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(judge.target), 1))
     ours = choice.as_judged(library)
     loss, constant_loss = judge.loss(ours), judge.loss(baseline)
-    rows = np.sort(rng.permutation(len(ours))[: min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant)))])
+    rows, group_share = _sample(judge, min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant))), rng)
     scale = np.sqrt(len(rows) / len(ours))
     judge, library, ours, baseline = (
         judge.of(rows),
@@ -63,7 +64,7 @@ def estimated(
         losses = [
             own.loss(first[drawn]) - (0 if second is None else own.loss(second[drawn])) for own, drawn in draws
         ]
-        return scale * _spread(np.array(losses))
+        return np.sqrt(group_share) * _spread(np.array(losses))
 
     def optimism(offered: list[np.ndarray], quick: Chooser, chosen: np.ndarray) -> float:
         gaps = []
@@ -89,12 +90,29 @@ def estimated(
     return Estimate(float(loss), float(error), bool(constant_loss - loss > _CLEAR_GAIN * gain_error))
 
 
+def _sample(judge: Judge, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """Return at most `size` rows, and the share of the groups that they stand for.
+
+    They are whole groups, unless that would leave too few: then each group gives some of its rows.
+    """
+    units = _units(judge)
+    count = units.max() + 1
+    taken = min(count, max(_LEAST_GROUPS, size * count // len(units)))
+    rows = np.flatnonzero(rng.permutation(count)[units] < taken)
+    return np.sort(rng.permutation(rows)[:size]), taken / count
+
+
+def _units(judge: Judge) -> np.ndarray:
+    if judge.groups is None:
+        return np.arange(len(judge.target))
+    return np.unique(judge.groups, return_inverse=True)[1]
+
+
 def _resamples(
     judge: Judge, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
 ) -> Iterator[np.ndarray]:
     """Rows drawn with replacement, in whole groups."""
-    rows = np.arange(len(judge.target))
-    units = rows if judge.groups is None else np.unique(judge.groups, return_inverse=True)[1]
+    rows, units = np.arange(len(judge.target)), _units(judge)
     size = units.max() + 1
     for done in range(counts[1]):
         if done >= counts[0] and out_of_time():

@@ -5,17 +5,22 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from automl.notes import warn
+from automl.tables.cells import Cells
 from automl.tables.examples import Examples, Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from automl.validation.copies import copies_among
 from game.dataset import Dataset
 from game.errors import InputError
 from game.splitting import Split
 
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
 _SPARE_FOLDS, _MOST_SPARE_PARTS = 4, 10
+MOST_SHARED = 0.95
+"""If more of the training rows are copies of validation rows, too few would be left without them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +56,10 @@ def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
     )
 
 
-def divided(examples: Examples, prepared: Prepared, cv: Any, held_out: Examples | None) -> Divided:
+def divided(
+    examples: Examples, prepared: Prepared, originals: np.ndarray | None, cv: Any, held_out: Examples | None
+) -> Divided:
+    """Return the table with the user's folds, if there are any. `originals` has each row's first copy."""
     data = prepared.data
     if held_out is not None:
         validation = validation_rows(held_out, prepared.schema, prepared.target, cv, data)
@@ -70,11 +78,46 @@ def divided(examples: Examples, prepared: Prepared, cv: Any, held_out: Examples 
                 "cv judges rows older than it trains on; sort the rows by time, or give cv a number."
             )
         folds.sort(key=lambda fold: -times[fold[0]].max())
-    if any(
-        _share_groups(data.take(train), data.take(judged)) for train, judged in folds if data.groups is not None
+    groups = None if examples.groups is None else examples.keys[prepared.kept]
+    if divides := groups is not None and any(
+        np.isin(groups[judged], groups[train]).any() for train, judged in folds
     ):
         warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.")
+    if originals is not None:
+        units = originals if divides or data.groups is None else data.groups
+        folds = _undivided(folds, units, data.times is not None)
     return Divided(prepared, folds)
+
+
+def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
+    """Return the folds with all rows of a unit on one side: that of its first row."""
+    _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
+    if in_time_order:  # No row may move through time, so a copy of a training row is just not judged.
+        folds = [(train, judged[~np.isin(units[judged], units[train])]) for train, judged in folds]
+    else:
+        sides = [[np.flatnonzero(np.isin(first[inverse], side)) for side in fold] for fold in folds]
+        folds = [(train, judged) for train, judged in sides]
+    if not (folds := [(train, judged) for train, judged in folds if len(train) and len(judged)]):
+        raise InputError("cv judges only copies of the rows that it trains on; give cv a number.")
+    return folds
+
+
+def without_validation_copies(table: Divided) -> Divided:
+    """Return the table with a fold that learns from no copy of a validation row."""
+    if not (table.folds and table.validation_rows):
+        return table
+    [(train, judged)], data = table.folds, table.prepared.data
+    copies = copies_among(data.take(train), data.take(judged), table.prepared.schema)
+    if copies.mean() > MOST_SHARED:
+        warn_of_shared_rows()
+    elif copies.any():
+        warn(f"Training rows that are copies of validation rows are not learned from: {copies.sum():,}.")
+        return replace(table, folds=[(train[~copies], judged)])
+    return table
+
+
+def warn_of_shared_rows() -> None:
+    warn("The validation rows are the training rows, so the loss is a training loss; give other rows.")
 
 
 def validation_rows(held_out: Examples, schema: Schema, target: Target, cv: Any, training: Dataset) -> Dataset:
@@ -106,6 +149,23 @@ def _joined(training: Dataset, validation: Dataset) -> Dataset:
     return Dataset.joined(parts)
 
 
+def _as_given(examples: Examples) -> np.ndarray:
+    """Return the user's own group values, for a splitter. A row without a group gets a value of its own."""
+    assert examples.groups is not None
+    groups, cells = examples.groups, Cells.of(examples.groups)
+    if groups.dtype.kind == "O":  # A file's group column is read as text.
+        numbers = pd.to_numeric(pd.Series(cells.keys), errors="coerce")
+        keys = numbers if numbers.notna().all() and numbers.is_unique else pd.Series(cells.keys, dtype=object)
+        groups = keys.take(cells.places) if len(keys) else pd.Series(np.zeros(len(groups)))
+    values, missing = groups.to_numpy(copy=True), np.flatnonzero(cells.places < 0)
+    if len(missing) and values.dtype.kind in "iuf":
+        values[missing] = np.nanmax(np.append(values, 0)) + 1 + np.arange(len(missing))
+    elif len(missing):
+        values = groups.astype(str).to_numpy(dtype=object, copy=True)
+        values[missing] = [f"(no group {row})" for row in missing]
+    return values
+
+
 def _splitter_folds(cv: Any, examples: Examples, prepared: Prepared) -> list[Split]:
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise InputError(f"cv cannot be {cv!r}; give a number of folds, a splitter or a list of splits.")
@@ -115,7 +175,7 @@ def _splitter_folds(cv: Any, examples: Examples, prepared: Prepared) -> list[Spl
         if hasattr(cv, "split"):
             target = np.zeros(len(kept), dtype=prepared.data.target.dtype)
             target[kept] = prepared.data.target
-            cv = cv.split(examples.frame, target, None if examples.groups is None else examples.keys)
+            cv = cv.split(examples.frame, target, None if examples.groups is None else _as_given(examples))
         folds = [(position[rows[train][kept[train]]], position[rows[test][kept[test]]]) for train, test in cv]
     except (ValueError, IndexError) as error:
         raise InputError(

@@ -31,10 +31,12 @@ class Judge:
     target: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
+    """What is resampled as a whole: a group, or a row, which a splitter may judge several times."""
 
     @staticmethod
     def on(data: Dataset, metric: Metric) -> "Judge":
-        return Judge(metric, data.target, data.row_weights, data.groups)
+        groups = np.arange(len(data)) if data.groups is None else data.groups
+        return Judge(metric, data.target, data.row_weights, groups)
 
     def of(self, rows: np.ndarray) -> "Judge":
         return Judge(

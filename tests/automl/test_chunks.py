@@ -17,7 +17,7 @@ X_NEW, Y_NEW = customers(seed=1)
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr("automl.tables.files.duck._CELLS_PER_BATCH", 1)
-    monkeypatch.setattr("automl.chunks.dealing._CELLS_PER_WRITE", 1)
+    monkeypatch.setattr("automl.chunks.piles._BYTES_PER_WRITE", 1)
 
 
 def written(table, folder, kind):

@@ -1,0 +1,111 @@
+"""A table's temporary copy on disk: Parquet files of rows as they were read, in piles by their lot."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from automl.saving import reporting_full_disk
+from automl.tables.files.duck import batch_rows, connect, pattern_for
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from game.chunks import LOTS
+from game.dataset import Dataset
+
+_PILES = 32
+"""Folders, each for a range of lots, so that a chunk is read from few files."""
+_BYTES_PER_WRITE = 64_000_000
+_VECTOR_ROWS = 2048
+_ROWS = "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)"
+
+
+@dataclass(frozen=True)
+class Piles:
+    """The files' inputs are named c0, c1 and so on, beside answer, place, lot, weight, family and moment."""
+
+    folder: Path
+    schema: Schema
+    target: Target
+
+    def between(self, lots: range) -> Dataset:
+        piles = range(lots.start * _PILES // LOTS, (lots.stop - 1) * _PILES // LOTS + 1)
+        files = [file for pile in piles for file in self.folder.glob(f"pile={pile}/*.parquet")]
+        files = files or self.files[:1]  # Any file gives the columns, and no row.
+        with connect() as connection:
+            frame = connection.execute(
+                f"{_ROWS} WHERE lot >= ? AND lot < ?", [list(map(pattern_for, files)), lots.start, lots.stop]
+            ).df()
+        return self.encoded(frame)[0]
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.folder.glob("pile=*/*.parquet"))
+
+    def frames(self, order: Sequence[str] = (), most: int | None = None) -> Iterator[pd.DataFrame]:
+        """Yield the rows a batch at a time, sorted by the inputs that `order` names if it names any."""
+        keys = "".join(f"c{self.schema.names.index(name)}, " for name in order)
+        query = _ROWS + f" ORDER BY {keys}place" * bool(keys) + f" LIMIT {most}" * bool(most)
+        vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
+        with _writing(self.folder) as connection:
+            result = connection.execute(query, [list(map(pattern_for, self.files))])
+            while len(frame := result.fetch_df_chunk(vectors)):
+                yield frame
+
+    def encoded(self, frame: pd.DataFrame) -> tuple[Dataset, np.ndarray]:
+        """Return the rows that have a usable answer, in the table's order, and their places in the table."""
+        codes, places = self.target.encode(frame["answer"]), frame["place"].to_numpy()
+        order = np.argsort(places)
+        order = order[codes[order] >= (0 if self.target.classes else -np.inf)]
+        inputs = frame[[f"c{place}" for place in range(len(self.schema.names))]].set_axis(
+            self.schema.names, axis=1
+        )
+        weights, groups, times = (
+            frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family", "moment")
+        )
+        classes = self.target.classes
+        target = codes[order].astype(int if classes else float)
+        values = self.schema.encode(inputs)[order]
+        return Dataset(values, self.schema.columns, target, classes, weights, groups, times), places[order]
+
+
+def write_piles(frames: Iterator[pd.DataFrame], folder: Path) -> None:
+    """Write rows that have a column `lot` to their piles, a few large files at a time."""
+    waiting: list[pd.DataFrame] = []
+
+    def flush() -> None:
+        frame = pd.concat(waiting, ignore_index=True)
+        waiting.clear()
+        frame["pile"] = frame["lot"] * _PILES // LOTS
+        with _writing(folder) as connection:
+            connection.register("waiting", frame)
+            options = "FORMAT parquet, COMPRESSION uncompressed, PARTITION_BY pile, APPEND"
+            connection.execute(f"COPY waiting TO ? ({options})", [str(folder)])
+
+    size = 0
+    for frame in frames:
+        waiting.append(frame)
+        if (size := size + frame.memory_usage(deep=True).sum()) > _BYTES_PER_WRITE:
+            flush()
+            size = 0
+    if waiting:
+        flush()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield a connection that spills into the folder, and that reports a full disk as other writers do."""
+    with reporting_full_disk(folder), connect() as connection:
+        connection.execute("SET temp_directory = ?", [str(folder / "spill")])
+        try:
+            yield connection
+        except duckdb.IOException as error:  # It has the system's words for the cause, but not its number.
+            for number in errno.errorcode:
+                if os.strerror(number) in str(error):
+                    raise OSError(number, str(error)) from error
+            raise

@@ -1,0 +1,64 @@
+"""Copies of rows, and the groups that keep them on one side of every split."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from automl.notes import warn
+from automl.tables.schema import Schema
+from automl.validation.jitter import jittered_rows
+from automl.validation.repeats import half_equal, repeated_rows
+from game.chunks import lots_of
+from game.dataset import Dataset
+
+LEAST_ROWS = 30
+_LARGEST_GROUP = 0.25
+
+
+def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
+    """Return the position of the first copy of each row, or None if the table has no copies."""
+    if len(data) < LEAST_ROWS or not data.columns:
+        return None
+    dates = np.array([field.kind == "date" for field in schema.fields for _ in field.columns])
+    if (first := repeated_rows(data)) is None:
+        return jittered_rows(data, dates)
+    rows, places = np.unique(first, return_inverse=True)
+    jittered = jittered_rows(data.take(rows), dates)
+    return first if jittered is None else rows[jittered][places]
+
+
+def copies_among(training: Dataset, held_out: Dataset, schema: Schema) -> np.ndarray:
+    """Mark the training rows that are copies of held-out rows."""
+    marked = np.zeros(len(training), dtype=bool)
+    # A few held-out rows are too small a share of a large table, so they also meet its likeliest copies alone.
+    likely = [half_equal(training, held_out)] if len(training) > 4 * len(held_out) and training.columns else []
+    for rows in [np.arange(len(training)), *likely]:
+        values, target = (
+            np.vstack([held_out.values, training.values[rows]]),
+            [held_out.target, training.target[rows]],
+        )
+        both = Dataset(values, training.columns, np.concatenate(target), training.classes)
+        if (originals := originals_in(both, schema)) is not None:
+            marked[rows] |= originals[len(held_out) :] < len(held_out)
+    return marked
+
+
+def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarray:
+    """Return groups that keep the copies of each row together, and the user's groups too."""
+    if groups is None:
+        return originals
+    names, units = np.unique(groups, return_inverse=True)
+    links = coo_array((np.ones(len(units), dtype=bool), (units, units[originals])), shape=(len(names),) * 2)
+    joined = connected_components(links, directed=False)[1]
+    largest = max(_LARGEST_GROUP * len(units), 2 * np.bincount(units).max())
+    if np.bincount(joined[units]).max() <= largest and (joined.max() or len(names) == 1):
+        return names[np.unique(joined, return_index=True)[1]][joined[units]]
+    # Copies chain most groups into one. So each row goes with its copies to the group of any one of them.
+    shuffled, chosen = np.argsort(lots_of(np.arange(len(units)), 0)), np.empty(len(units), dtype=int)
+    chosen[originals[shuffled]] = shuffled
+    return groups[chosen[originals]]
+
+
+def warn_of_copies(originals: np.ndarray) -> None:
+    copies = np.count_nonzero(originals != np.arange(len(originals)))
+    warn(f"{copies:,} of {len(originals):,} rows are duplicates of others; each stays in its original's fold.")

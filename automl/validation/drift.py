@@ -1,0 +1,149 @@
+"""A drift in time, and what it costs a model on rows later than those that it learned from."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import softmax
+
+from automl.cores import one_thread
+from automl.validation.selection import Judge
+from game.chunks import lots_of
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.metrics import Metric, row_log_loss
+
+MOST_JUDGED, _LEAST_JUDGED = 2000, 10
+CLEAR_RISE = 1.1
+"""The ratio of two losses from which their difference matters."""
+_PERIODS = 4
+_WIDENING = 0.4
+"""The windows span three independent periods, and Student's t for three is that much wider than a normal."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clock:
+    """An input that puts the rows in time order."""
+
+    name: str
+    place: int
+
+
+@dataclass(frozen=True, eq=False)
+class Window:
+    """A period, and the model of the rows before it."""
+
+    start: float
+    end: float
+    model: Fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Rows, once for each window that they lie in, with the outputs of its model and of the informed one."""
+
+    rows: np.ndarray
+    windows: np.ndarray
+    forward: np.ndarray
+    informed: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ForwardResult:
+    """Rows that were judged by a model of earlier rows, the outputs to base intervals on, and the loss."""
+
+    rows: Dataset
+    outputs: np.ndarray
+    loss: float
+    error: float
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """A drift that the check has found, with the small models that show it."""
+
+    clock: Clock
+    latest: float
+    columns: np.ndarray
+    informed: Fitted
+    """The model of rows of all times."""
+    windows: list[Window]
+    judged: Dataset
+    """Rows of all times that none of the small models has learned from."""
+
+    def compared(self, data: Dataset) -> Comparison | None:
+        times, parts = data.values[:, self.clock.place], []
+        for number, window in enumerate(self.windows):
+            if len(rows := np.flatnonzero((times > window.start) & (times <= window.end))) >= _LEAST_JUDGED:
+                values = data.values[np.ix_(rows, self.columns)]
+                outputs = window.model.predict(values), self.informed.predict(values)
+                parts.append((rows, np.full(len(rows), number), *outputs))
+        return Comparison(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
+
+    def rise(self) -> tuple[float, float]:
+        """Return the forward loss as a multiple of the informed one, and their gap in standard errors."""
+        if not (found := self.compared(self.judged)):
+            return 0, 0
+        rows = self.judged.take(found.rows)
+        later, among = (_row_losses(rows, each) * rows.row_weights for each in (found.forward, found.informed))
+        units = np.unique(found.rows if rows.groups is None else rows.groups, return_inverse=True)[1]
+        gaps = np.bincount(units, later - among)
+        if not (among.sum() and gaps.std()):
+            return 0, 0
+        return later.sum() / among.sum(), gaps.mean() / gaps.std() * math.sqrt(len(gaps))
+
+    def result(
+        self, data: Dataset, outputs: np.ndarray, metric: Metric, decision: np.ndarray | None
+    ) -> ForwardResult | None:
+        """Return what the drift does to a model with these held-out outputs; None if it does no harm."""
+        chosen = at_most(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_JUDGED)
+        with one_thread():
+            if not (found := self.compared(held := data.take(chosen))):
+                return None
+            rows, own = held.take(found.rows), outputs[chosen[found.rows]]
+            own_loss, times = _mean_loss(rows, own), held.values[:, self.clock.place]
+            if data.times is None and np.nanmin(times) < np.nanmedian(self.judged.values[:, self.clock.place]):
+                # The model is better than the small ones, but as blind to a later period.
+                forward = _shifted(own, found, 1)
+            elif own_loss < min(_mean_loss(rows, found.informed), _mean_loss(rows, found.forward) / 2):
+                return None  # It was judged on later rows already, and it follows the drift.
+            else:
+                # Its folds look less far ahead than the windows do, and at fewer periods.
+                found = self.compared(self.judged)
+                assert found
+                rows, forward = self.judged.take(found.rows), found.forward
+        if _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
+            return None
+        judge, decided = Judge.on(rows, metric), forward * (1 if decision is None else decision)
+        # Rows of one period err together, so the loss is as uncertain as periods differ.
+        periods = np.array_split(np.lexsort([rows.values[:, self.clock.place], found.windows]), _PERIODS)
+        error = float(np.std([judge.of(period).loss(decided[period]) for period in periods], ddof=1))
+        return ForwardResult(rows, _shifted(forward, found, _WIDENING), judge.loss(decided), error)
+
+
+def is_learned(data: Dataset) -> np.ndarray:
+    """Mark the half of the rows, in whole groups, that the small models may learn from."""
+    return lots_of(np.arange(len(data)) if data.groups is None else data.groups, 1) % 2 == 0
+
+
+def at_most(rows: np.ndarray, most: int) -> np.ndarray:
+    """Return the rows, or a sample of them that is the same each time."""
+    return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _shifted(outputs: np.ndarray, drift: Comparison, share: float) -> np.ndarray:
+    """Return the outputs moved by a share of what the drift does, which for classes is in log probabilities."""
+    if outputs.shape[1] == 1:
+        return outputs + share * (drift.forward - drift.informed)
+    own, forward, informed = (
+        np.log(np.maximum(each, 1e-6)) for each in (outputs, drift.forward, drift.informed)
+    )
+    return softmax(own + share * (forward - informed), axis=1)
+
+
+def _row_losses(data: Dataset, outputs: np.ndarray) -> np.ndarray:
+    return row_log_loss(data.target, outputs) if data.classes else (outputs[:, 0] - data.target) ** 2
+
+
+def _mean_loss(data: Dataset, outputs: np.ndarray) -> float:
+    return float(np.average(_row_losses(data, outputs), weights=data.row_weights))

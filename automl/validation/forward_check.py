@@ -1,0 +1,132 @@
+"""A quick check of whether rows later than the training rows are harder to predict than rows among them.
+
+A small model is fitted on the rows before each of a few moments, and once on rows of all times. Both are judged
+on the same other rows, so their difference is what it costs not to have seen a row's period.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.stats import rankdata
+
+from automl.cores import one_thread
+from automl.tables.schema import Schema
+from automl.validation.drift import CLEAR_RISE, MOST_JUDGED, Clock, Drift, Window, at_most, is_learned
+from game.context import FitContext
+from game.dataset import Dataset
+from game.forms.base import Fitted
+from game.templates.concrete import concrete, is_simple, modelled_cost
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_ORIGINS, _HORIZON = (0.75, 0.6, 0.45, 0.3), 0.25
+"""In shares of the rows, in time order."""
+_LEAST_ROWS = 100
+_MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 2000, 24, 3
+_MOST_SECONDS = 0.03
+_CLEAR_ERRORS = 3.5
+
+
+def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | None, seed: int) -> Drift | None:
+    """Return the strongest drift along the time column or a date, if there is one."""
+    if len(data) < _LEAST_ROWS or not (clocks := _clocks(data, schema)):
+        return None
+    check = _Check(data, schema, clocks, recipe, seed)
+    if min(len(check.learned), len(check.judged)) < _LEAST_ROWS / 4:
+        return None
+    with one_thread():
+        rises = [check.drift(clock, _ORIGINS[:1]).rise()[0] for clock in clocks]
+        if max(rises) < CLEAR_RISE:
+            return None
+        drift = check.drift(clocks[int(np.argmax(rises))], _ORIGINS)
+        rise, errors = drift.rise()
+    return drift if rise >= CLEAR_RISE and errors >= _CLEAR_ERRORS else None
+
+
+@dataclass
+class _Check:
+    data: Dataset
+    schema: Schema
+    clocks: list[Clock]
+    recipe: Mapping[Template, float] | None
+    seed: int
+
+    def __post_init__(self) -> None:
+        learns = is_learned(self.data)
+        self.learned = at_most(np.flatnonzero(learns), _MOST_LEARNED)
+        self.judged = self.data.take(at_most(np.flatnonzero(~learns), MOST_JUDGED))
+        self._windows: dict[tuple[int, float], list[Window]] = {}
+
+    def drift(self, clock: Clock, origins: tuple[float, ...]) -> Drift:
+        windows = [window for origin in origins for window in self._window(clock, origin)]
+        latest = float(np.nanmax(self.data.values[:, clock.place]))
+        return Drift(clock, latest, self._columns, self._informed, windows, self.judged)
+
+    def _window(self, clock: Clock, origin: float) -> list[Window]:
+        if (key := (clock.place, origin)) not in self._windows:
+            times = self.data.values[self.learned, clock.place]
+            start, end = np.nanquantile(times, [origin, origin + _HORIZON], method="lower")
+            if start == end:  # The period is the last of a few, or has many rows.
+                start = times[times < end].max(initial=-np.inf)
+            earlier = self.learned[times <= start]
+            end = end if origin + _HORIZON < 1 else np.inf
+            self._windows[key] = [Window(start, end, self._fitted(earlier))] if len(earlier) >= 10 else []
+        return self._windows[key]
+
+    @cached_property
+    def _informed(self) -> Fitted:
+        """It learns from no more rows than the forward models do, so more rows cannot look like a drift."""
+        return self._fitted(at_most(self.learned, round(np.mean(_ORIGINS) * len(self.learned))))
+
+    def _fitted(self, rows: np.ndarray) -> Fitted:
+        data = self.data.take(rows)
+        columns = tuple(data.columns[place] for place in self._columns)
+        data = replace(data, values=data.values[:, self._columns], columns=columns, times=None)
+        template = concrete(self._prescribed or self._booster, data.shape, np.random.default_rng(self.seed))
+        return FitContext(self.seed).fit_child(template, data)
+
+    @cached_property
+    def _prescribed(self) -> Template | None:
+        """The user's own template if it is simple and cheap, since it may follow a trend that trees cannot."""
+        if not self.recipe or len(self.recipe) > 1:
+            return None
+        [template], shape = self.recipe, replace(self.data.shape, rows=len(self.learned))
+        return template if is_simple(template) and modelled_cost(template, shape) <= _MOST_SECONDS else None
+
+    @cached_property
+    def _booster(self) -> Template:
+        rounds = int(np.clip(100 // self.data.shape.scores, 4, 40))
+        return parse(f"GBM(leaves=12, rate={0.15 if rounds > 20 else 0.3}, rounds={rounds}, columns=1, rows=1)")
+
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        """The clocks' columns, and those others that go most with the target."""
+        if self._prescribed or len(self.data.columns) <= _MOST_COLUMNS:
+            return np.arange(len(self.data.columns))
+        sample = self.data.take(self.learned[:: len(self.learned) // 500 + 1])
+        values = np.nan_to_num(sample.values)
+        values = values - values.mean(axis=0)
+        strength = np.abs(values.T @ sample.target_matrix).sum(axis=1) / (values.std(axis=0) + 1e-300)
+        for clock in self.clocks:
+            strength[self.schema.places[clock.name]] = np.inf
+        return np.sort(np.argsort(-strength, kind="stable")[:_MOST_COLUMNS])
+
+
+def _clocks(data: Dataset, schema: Schema) -> list[Clock]:
+    """Return the time column if there is one, or else the dates that the order of the rows follows most."""
+    clocks = [
+        Clock(field.name, schema.places[field.name].start + (field.parts.index("time") if field.parts else 0))
+        for field in schema.fields
+        if (field.kind == "date" and "time" in field.parts)
+        or (field.kind in ("number", "duration") and data.times is not None)
+    ]
+    sample = data.take(np.arange(0, len(data), len(data) // 200 + 1))
+    if sample.times is not None:
+        ranks = rankdata(sample.times)
+        clocks = [clock for clock in clocks if np.array_equal(rankdata(sample.values[:, clock.place]), ranks)]
+        return sorted(clocks, key=lambda clock: np.abs(sample.values[:, clock.place] - sample.times).max())[:1]
+    clocks = [clock for clock in clocks if np.isnan(sample.values[:, clock.place]).mean() < 0.5]
+    clocks.sort(key=lambda clock: -abs(np.nanmean(np.sign(np.diff(sample.values[:, clock.place])))))
+    return clocks[:_MOST_CLOCKS]

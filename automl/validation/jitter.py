@@ -1,0 +1,89 @@
+"""Rows that are copies of each other with a little noise added to their numbers."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from automl.validation.repeats import LEAST_SETS, LEAST_SHARE, MOST_COPIES
+from game.dataset import Dataset
+
+_WIDEST = 0.04
+"""The largest typical gap between the numbers of two copies, in units of a column's scale."""
+_ISOLATION = 3
+"""How many times farther than its copies a row's next neighbour has to be."""
+_MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 8
+_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 5000, 2000
+
+
+def jittered_rows(data: Dataset, dates: np.ndarray) -> np.ndarray | None:
+    """Return the position of the first copy of each row, or None if rows are no closer than chance makes them.
+
+    `dates` marks the columns that come from dates, in which copies may differ.
+    """
+    columns = np.flatnonzero(~dates)
+    columns = columns[:: len(columns) // _MOST_COLUMNS + 1]
+    numbers = columns[data.levels[columns] == 0]
+    if len(numbers) < 2 or len(data) <= MOST_COPIES + 1:
+        return None
+    # A random sample would seldom hold two copies of a row, but a slab of the space holds all or none.
+    slab = everything = np.arange(len(data))
+    if len(data) > _SLAB_ROWS:
+        depth = _points(data, numbers[:: len(numbers) // _SLAB_COLUMNS + 1], everything, True)[:, 0]
+        slab = np.sort(np.argpartition(np.abs(depth - np.median(depth)), _SLAB_ROWS)[:_SLAB_ROWS])
+    for relative in (False, True):
+        if found := _reach(_points(data, columns, slab, relative), data.values[np.ix_(slab, numbers)]):
+            return _first_within(_points(data, columns, everything, relative), *found)
+    return None
+
+
+def _first_within(points: np.ndarray, radius: float, most: int) -> np.ndarray:
+    tree, first = KDTree(points, balanced_tree=False), np.empty(len(points), dtype=int)
+    for rows in np.array_split(tree.indices, len(points) // _SLAB_ROWS + 1):
+        first[rows] = tree.query(points[rows], 2 * most, distance_upper_bound=radius)[1].min(axis=1)
+    # One step to the first neighbour, and one more from there: no chain of neighbours can become a group.
+    return first[first]
+
+
+def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
+    """Return the distance within which rows are copies and the most copies of a row, if there are copies.
+
+    Chance leaves no empty space around close rows: where some are close, more are a little less close.
+    """
+    probes, horizon = np.random.default_rng(0).permutation(len(points))[:_PROBES], 6 * _WIDEST
+    tree = KDTree(points, balanced_tree=False)
+    distances, near = tree.query(points[probes], MOST_COPIES + 2, distance_upper_bound=horizon)
+    distances = np.minimum(distances[:, 1:], horizon)
+    nearest = distances[:, 0]
+    ends = (distances[:, 1:] >= _ISOLATION * distances[:, :-1]) & (distances[:, :-1] < 1.5 * _WIDEST)
+    isolated = np.flatnonzero(ends.any(axis=1) & (nearest > 0))
+    if len(isolated) < max(2 * LEAST_SETS, 2 * LEAST_SHARE * len(probes)):
+        return None
+    last = ends.shape[1] - 1 - ends[isolated, ::-1].argmax(axis=1)
+    usual = float(np.median(distances[isolated, last]))
+    crowded = np.count_nonzero((nearest > 0) & (nearest < 2 * usual)) - len(isolated)
+    less_close = np.count_nonzero((nearest >= 2 * usual) & (nearest < 6 * usual))
+    if usual > _WIDEST or crowded > len(isolated) or less_close > len(isolated) / 4:
+        return None
+    # Rows that differ in a column or two only are neighbours by nature: noise reaches most numbers.
+    changed = np.count_nonzero(np.abs(numbers[probes[isolated]] - numbers[near[isolated, 1]]) > 0, axis=1)
+    return (2.5 * usual, int(last.max()) + 2) if np.median(changed) >= max(2, numbers.shape[1] / 4) else None
+
+
+def _points(data: Dataset, columns: np.ndarray, rows: np.ndarray, relative: bool) -> np.ndarray:
+    """Return the rows in few dimensions, where a distance is about the typical gap between their numbers.
+
+    A gap is in units of a column's spread, or of its values if `relative`. The target counts as a column.
+    Rows with other categories, or other cells missing, are far apart.
+    """
+
+    def cells(rows: np.ndarray) -> np.ndarray:
+        return np.column_stack([data.values[np.ix_(rows, columns)], data.target[rows]])
+
+    sample = np.ma.masked_invalid(cells(np.arange(0, len(data), len(data) // _SCALING_ROWS + 1)))
+    centres, spreads = sample.mean(axis=0).filled(0), sample.std(axis=0).filled(0)
+    scales = np.hypot(spreads, centres * (relative & (sample.filled(0) % 1).any(axis=0)))
+    is_number = np.append(data.levels[columns], data.classes) == 0
+    scales = np.where(is_number & (scales > 0), scales * np.sqrt(is_number.sum()), 1)
+    axes = np.linalg.qr(np.random.default_rng(0).normal(size=(len(scales), len(scales))))[0][:, :_DIMENSIONS]
+    axes *= np.sqrt(len(scales) / axes.shape[1])
+    blocks = ((cells(some) - centres) / scales for some in np.array_split(rows, len(rows) // _SLAB_ROWS + 1))
+    return np.concatenate([np.where(np.isnan(block), 5, block) @ axes for block in blocks])
