@@ -2,22 +2,28 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice
 
 import numpy as np
 import pandas as pd
 
+from automl.tables.spelling.durations import duration_in
 from game.errors import InputError
 
 NO_LABEL = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})
 """Words that may mean missing even among categories."""
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-MISSING = NO_LABEL | _SHEET_ERRORS | {"", "none", "nil", "missing", "nat", ".", "-", "--", "\u2013", "\u2014"}
+NO_ANSWER = NO_LABEL | _SHEET_ERRORS
+"""These mean missing among the classes of a target."""
+MISSING = NO_ANSWER | {"", "none", "nil", "missing", "nat", ".", "-", "--", "\u2013", "\u2014"}
 """These mean missing among numbers and dates."""
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _CODE = re.compile(r"0\d+")
+_SHORT_CODE = re.compile("[A-Z]{2,5}")
 _COMPACT_DATE = re.compile(r"\d{8}")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d){0,2}(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
@@ -26,9 +32,23 @@ _LARGEST = 1e150
 """Beyond this, squares overflow."""
 
 
+def text_of(value: object) -> str:
+    """Bytes are their text, and every sequence is written as a list, whichever library made it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, set | frozenset):
+        return str(sorted(map(text_of, value)))
+    if isinstance(value, list | tuple | np.ndarray):
+        items = np.atleast_1d(value) if isinstance(value, np.ndarray) else value
+        return str([item.tolist() if isinstance(item, np.generic | np.ndarray) else item for item in items])
+    return str(value)
+
+
 def key_of(value: object, whole: bool = True) -> str:
     """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
-    text = unicodedata.normalize("NFKC", str(value)).replace("\N{MINUS SIGN}", "-").strip()
+    text = unicodedata.normalize("NFKC", text_of(value)).replace("\N{MINUS SIGN}", "-").strip()
     if text.lower() in _TRUTHS:
         return text.lower()
     return found[1] if whole and (found := _WHOLE.fullmatch(text)) else text
@@ -41,9 +61,30 @@ def _number(key: str) -> float | None:
     return np.nan if folded in MISSING else _TRUTHS.get(folded)
 
 
-def _is_quantity(key: str) -> bool:
+def is_quantity(key: str) -> bool:
     """A leading zero marks a code."""
     return _number(key) is not None and not _CODE.fullmatch(key)
+
+
+def is_iso_date(key: str) -> bool:
+    """Tells whether the key is written as in ISO 8601, and is a time that exists."""
+    try:
+        return bool(ISO_DATE.fullmatch(key) and datetime.fromisoformat(key))
+    except ValueError:
+        return False
+
+
+def offset_in(key: str) -> float:
+    """Returns the minutes by which an ISO time is ahead of UTC, or NaN if it has no zone."""
+    if not (found := ISO_DATE.fullmatch(key)) or not (zone := found[4]):
+        return np.nan
+    digits = zone[1:].replace(":", "")
+    return (-1 if zone[0] == "-" else 1) * (60 * int(digits[:2] or 0) + int(digits[2:] or 0))
+
+
+def are_short_codes(keys: Iterable[str]) -> bool:
+    """Tells whether the keys are like DE and EU, among which NA is a label."""
+    return all(map(_SHORT_CODE.fullmatch, keys))
 
 
 @dataclass(frozen=True)
@@ -56,7 +97,7 @@ class Cells:
     @staticmethod
     def of(column: pd.Series) -> "Cells":
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
-            column = column.map(str, na_action="ignore")
+            column = column.map(text_of, na_action="ignore")
         places, values = (column.array if column.dtype.kind == "O" else column).factorize()
         numbers: dict[str, int] = {}
         merged = [numbers.setdefault(key, len(numbers)) if key else -1 for key in map(key_of, values.tolist())]
@@ -72,20 +113,21 @@ class Cells:
 
     def are_numbers(self) -> bool:
         present = self.present
-        return bool(present) and all(map(_is_quantity, present))
+        return bool(present) and all(map(is_quantity, present))
 
     def are_dates(self) -> bool:
         present = self.present
         return bool(present) and all(map(ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
 
     def oddities(self) -> list[str]:
-        """The words for missing, and the first key that is no number and the first that is no date."""
+        """Returns the words for missing, a key that is no number, one that is no date, and one of each zone."""
         present = self.present
-        no_number = (key for key in present if not _is_quantity(key))
+        no_number = (key for key in present if not is_quantity(key))
         no_date = (key for key in present if not ISO_DATE.fullmatch(key))
         return [key for key in self.keys if key.lower() in MISSING] + [
             *islice(no_number, 1),
             *islice(no_date, 1),
+            *{str(offset_in(key)): key for key in present}.values(),
         ]
 
     def by_row(self, per_key: list[float] | np.ndarray) -> np.ndarray:
@@ -107,30 +149,45 @@ def numbers_in(column: pd.Series) -> np.ndarray:
         cells = Cells.of(column)
         parsed = [_number(key) for key in cells.keys]
         if None in parsed:
-            raise _misfit(column, cells, parsed.index(None), "numbers")
+            raise misfit(column.name, cells.keys[parsed.index(None)], "numbers")
         numbers = cells.by_row(np.array(parsed, dtype=float))
     return np.where(np.abs(numbers) > _LARGEST, np.inf, numbers)
 
 
 def seconds_in(column: pd.Series) -> np.ndarray:
+    """Returns durations, or times of day, as seconds. A plain number is seconds already."""
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
+    if holds_numbers(column):
+        return numbers_in(column)
     cells = Cells.of(column)
-    spans = pd.to_timedelta(cells.keys, errors="coerce")
-    _refuse_unparsed(column, cells, spans, "durations")
-    return cells.by_row(spans.total_seconds().to_numpy())
+    parsed = [span.seconds if (span := duration_in(key)) else _number(key) for key in cells.keys]
+    if None in parsed:
+        raise misfit(column.name, cells.keys[parsed.index(None)], "durations")
+    return cells.by_row(np.array(parsed, dtype=float))
 
 
-def dates_in(column: pd.Series) -> pd.DatetimeIndex:
-    """In UTC; a time without a zone is taken as it stands."""
+def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
+    """Returns the times in UTC, and their zones' offsets in minutes. One without a zone stands, with NaN."""
     if column.dtype.kind == "M":
-        return pd.DatetimeIndex(pd.to_datetime(column, utc=True))
+        dates = pd.DatetimeIndex(pd.to_datetime(column, utc=True))
+        if not isinstance(column.dtype, pd.DatetimeTZDtype):
+            return dates, np.full(len(dates), np.nan)
+        ahead = pd.DatetimeIndex(column).tz_localize(None) - dates.tz_localize(None)
+        return dates, np.asarray(ahead.total_seconds() / 60, dtype=float)
     cells = Cells.of(column)
     dates = _dates(
         [key if ISO_DATE.fullmatch(key) or _COMPACT_DATE.fullmatch(key) else "" for key in cells.keys] + [""]
     )
-    _refuse_unparsed(column, cells, dates[:-1], "dates such as 2024-01-31")
-    return dates[cells.places]
+    for place in np.flatnonzero(dates[:-1].isna()):
+        if cells.keys[place].lower() not in MISSING:
+            raise misfit(column.name, cells.keys[place], "dates such as 2024-01-31")
+    return dates[cells.places], cells.by_row(list(map(offset_in, cells.keys)))
+
+
+def dates_in(column: pd.Series) -> pd.DatetimeIndex:
+    """Returns the times in UTC; a time without a zone is taken as it stands."""
+    return dates_and_offsets(column)[0]
 
 
 def _dates(keys: list[str]) -> pd.DatetimeIndex:
@@ -155,14 +212,5 @@ def days_since_1970(dates: pd.DatetimeIndex) -> np.ndarray:
     )
 
 
-def _refuse_unparsed(column: pd.Series, cells: Cells, parsed: pd.Index, expected: str) -> None:
-    for place in np.flatnonzero(parsed.isna()):
-        if cells.keys[place].lower() not in MISSING:
-            raise _misfit(column, cells, int(place), expected)
-
-
-def _misfit(column: pd.Series, cells: Cells, place: int, expected: str) -> InputError:
-    value = cells.keys[place][:60]
-    return InputError(
-        f"The column {column.name!r} should hold {expected} but has {value!r}; correct or empty it."
-    )
+def misfit(name: object, key: str, expected: str) -> InputError:
+    return InputError(f"The column {name!r} should hold {expected} but has {key[:60]!r}; correct or empty it.")

@@ -9,15 +9,39 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
+from automl.tables.fields import Field, field_of
+from automl.tables.labels import counts_of, tidied, words_for_missing
 from automl.tables.reading import Expected
 from automl.tables.schema import Schema, infer_schema
 from automl.tables.spelling.styles import Spelling
-from automl.tables.target import Target, is_missing
+from automl.tables.target import Target, as_written, is_missing
 from game.dataset import Dataset
 from game.errors import InputError
 
 TargetFor = Callable[[pd.Series], Target]
 """Decides the task and the classes, given the answers."""
+
+
+@dataclass(frozen=True)
+class Rules:
+    """How plain cells become fields and classes, whether the table comes whole or in batches."""
+
+    are_labels: bool = False
+    """Whether the user has said that the target is a category."""
+
+    def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
+        return field_of(column, counts, said)
+
+    def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
+        """Returns the answers in the type that the labels will have. A table in memory keeps its own."""
+        answers = as_written(answers, self.are_labels) if from_file else answers
+        return answers.astype("category") if self.are_labels else answers
+
+    def tidied(self, answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd.Series:
+        return tidied(answers, counts)
+
+    def words_for_missing(self, answers: pd.Series) -> list[object]:
+        return words_for_missing(list(counts_of(answers)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +67,10 @@ class Examples:
     expected: Mapping[str, Expected] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
     exportable: bool = False
+    rules: Rules = field(default_factory=Rules)
+    from_file: bool = False
+    passed_over: np.ndarray | None = None
+    """Which rows are a header or totals. They keep their places, with the cells of another row."""
 
     def answered(self, answers: pd.Series) -> "Examples":
         return replace(self, answers=answers)
@@ -59,7 +87,9 @@ class Examples:
 
     @cached_property
     def weighed(self) -> np.ndarray:
-        return np.ones(len(self.frame), dtype=bool) if self.row_weights is None else self.row_weights > 0
+        """For each row, whether it is an example and has a weight above zero."""
+        examples = np.ones(len(self.frame), dtype=bool) if self.passed_over is None else ~self.passed_over
+        return examples if self.row_weights is None else examples & (self.row_weights > 0)
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -82,19 +112,24 @@ class Examples:
             )
         return moments
 
+    def count_of(self, rows: np.ndarray) -> int:
+        """Returns how many of the marked rows are examples."""
+        return int((rows if self.passed_over is None else rows & ~self.passed_over).sum())
+
     def prepared(self, target_for: TargetFor) -> Prepared:
         require_rows(self.weighed.any(), (self.weighed & ~is_missing(self.answers)).sum(), self)
-        target = target_for(self.answers[self.weighed])
+        target = target_for(self.rules.tidied(self.answers[self.weighed]))
         codes = target.encode(self.answers)
         kept = self.weighed & ~np.isnan(codes)
         require_rows(True, kept.sum(), self)
-        warn_of_unanswered(int(np.isnan(codes).sum()), target)
+        warn_of_unanswered(self.count_of(np.isnan(codes)), target)
         schema, values = infer_schema(
             self.frame if kept.all() else self.frame[kept],
             self.named,
             self.expected,
             self.spelling,
             self.exportable,
+            self.rules.field_of,
         )
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
 

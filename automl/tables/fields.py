@@ -1,6 +1,5 @@
 """How one of the user's columns becomes numbers."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,27 +7,27 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from automl.notes import warn
 from automl.tables import text
 from automl.tables.cells import (
     NO_LABEL,
     Cells,
-    dates_in,
+    are_short_codes,
     days_since_1970,
-    holds_numbers,
     key_of,
     numbers_in,
     seconds_in,
 )
-from automl.tables.reading import Kind
-from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.numbers import amount_in
+from automl.tables.kinds import kind_of_cells, kind_of_dtype
+from automl.tables.levels import Levels, unwrapped
+from automl.tables.reading import Expected, Kind
+from automl.tables.spelling.evidence import Learned
+from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
+from game.errors import InputError
 
 MOST_LEVELS = 100_000
 NOT_EXPORTED = ("date", "text")
 """The kinds that ONNX has no operators to read."""
-_SHORT_CODE = re.compile("[A-Z]{2,5}")
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
     "time": days_since_1970,
     "month": lambda dates: dates.month,
@@ -48,6 +47,18 @@ class Field:
     """What is taken from a date or a text."""
     habit: str = ""
     """As in `Expected`."""
+    unit: str = ""
+    """The unit that a number or a duration was written in, such as `kg`; a later one must have it, or none."""
+    zone: str = ""
+    """A date's time zone, in one of the forms that `zones` describes."""
+    strays: bool = False
+    """Whether the training column had stray words, so that a later one may have them in any row."""
+    loose: bool = False
+    """Whether levels match as `Levels` says. In older models only letter case and leading zeros may differ."""
+
+    @property
+    def learned(self) -> Learned:
+        return Learned(self.kind, self.habit, unit=self.unit, zone=self.zone, strays=self.strays)
 
     @property
     def columns(self) -> list[Column]:
@@ -58,13 +69,15 @@ class Field:
     def encode(self, column: pd.Series) -> list[np.ndarray]:
         if self.kind == "category":
             cells = Cells.of(column)
+            if self.loose and column.dtype.kind == "f":
+                return [cells.by_row([self._code_of_float(key, column.dtype.type) for key in cells.keys])]
             return [cells.by_row(list(map(self._code, cells.keys)))]
         if self.kind == "text":
             cells = Cells.of(column)
             keys = ["" if key.lower() in NO_LABEL else key for key in cells.keys]
             return list(text.features_of(keys, self.parts)[cells.places].T)
         if self.kind == "date":
-            dates = dates_in(column)
+            dates = local_times(column, self.zone, "hour" in self.parts)
             return [np.asarray(_DATE_PARTS[part](dates), dtype=float) for part in self.parts]
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
         return [np.where(np.isinf(numbers), np.nan, numbers)]
@@ -82,72 +95,71 @@ class Field:
         )
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        """A level also answers in another letter case, and without the zeros that a spreadsheet drops."""
+    def _matcher(self) -> Levels:
+        return Levels(self.levels)
+
+    @cached_property
+    def _older_codes(self) -> dict[str, int]:
         codes = list(enumerate(self.levels))
-        return {_loose(level): code for code, level in reversed(codes)} | {level: code for code, level in codes}
+        return {_folded(level): code for code, level in reversed(codes)} | {
+            level: code for code, level in codes
+        }
 
     def _code(self, key: str) -> float:
-        if (code := self._codes.get(key, self._codes.get(_loose(key)))) is not None:
+        if self.loose:
+            code = self._matcher.code_of(key)
+        else:
+            code = self._older_codes.get(key, self._older_codes.get(_folded(key)))
+        if code is not None:
             return code
         return np.nan if key.lower() in NO_LABEL else len(self.levels)
 
+    def _code_of_float(self, key: str, dtype: type[np.floating]) -> float:
+        """A float has lost the last digits of a long code."""
+        if abs(float(key)) < 2 ** (np.finfo(dtype).nmant + 1):
+            return self._code(key)
+        if len(codes := self._matcher.rounded_to(float(key), dtype)) > 1:
+            raise InputError(
+                f"The column {self.name!r} has long codes as floats, which cannot tell them apart; "
+                "give them as whole numbers or as text."
+            )
+        return codes[0] if codes else len(self.levels)
 
-def _loose(key: str) -> str:
-    return (key.lstrip("0") or "0") if key.isdigit() else key.casefold()
+
+def _folded(key: str) -> str:
+    return (key.lstrip("0") or "0") if key.isdigit() else unwrapped(key).casefold()
 
 
-def field_of(column: pd.Series, counts: Mapping[str, int] | None = None, kind: Kind | None = None) -> Field:
+FieldFor = Callable[[pd.Series, Mapping[str, int] | None, Expected], Field]
+
+
+def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
     """A column that comes with the counts of its keys only stands in for a longer one."""
-    name = str(column.name)
-    kind = kind or ("number" if holds_numbers(column) else _KINDS_OF_DTYPES.get(column.dtype.kind))
+    name, kind = str(column.name), said.kind or kind_of_dtype(column)
     if kind in (None, "category", "text"):
         cells = Cells.of(column)
         counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
-        rows = sum(counts.values())
-        kind = kind or (
-            "category" if isinstance(column.dtype, pd.CategoricalDtype) else _kind_of(name, cells, rows)
-        )
+        kind = kind or kind_of_cells(name, cells, counts)
         if kind == "category":
-            return Field(name, kind, _levels(counts, bool((cells.places < 0).any())))
+            return Field(name, kind, _levels(counts, bool((cells.places < 0).any())), loose=True)
         if kind == "text":
-            return Field(name, kind, parts=text.common_terms(cells.present, rows))
+            return Field(name, kind, parts=text.common_terms(cells.present, sum(counts.values())))
     assert kind
-    return Field(name, kind, parts=tuple(_DATE_PARTS) if kind == "date" else ())
+    learned = said if isinstance(said, Learned) else Learned(kind)
+    if kind == "date":
+        return Field(name, kind, parts=tuple(_DATE_PARTS), zone=_zone(column, learned.zone))
+    return Field(name, kind, unit=learned.unit)
 
 
-_KINDS_OF_DTYPES: dict[str, Kind] = {"m": "duration", "M": "date"}
-
-
-def _kind_of(name: str, cells: Cells, rows: int) -> Kind:
-    if cells.are_numbers():
-        return "number"
-    if cells.are_dates():
-        return "date"
-    present = cells.present
-    _warn_of_lookalikes(name, present)
-    return "text" if text.is_free_text(present, rows) else "category"
+def _zone(column: pd.Series, learned: str) -> str:
+    """A refit keeps the model's zone, if it had one."""
+    return zone_of(column) if learned in ("", NO_ZONE) else learned
 
 
 def _levels(counts: Mapping[str, int], has_empty_cells: bool) -> tuple[str, ...]:
     """A word such as NA is a label if the column says missing in another way too, or if it is among codes."""
     words = [key for key in counts if key.lower() in NO_LABEL]
-    among_codes = words == ["NA"] and all(map(_SHORT_CODE.fullmatch, counts))
+    among_codes = words == ["NA"] and are_short_codes(counts)
     missing = words if len(words) == 1 and not (has_empty_cells or among_codes) else []
     ranked = sorted((-count, key) for key, count in counts.items() if count > 1 and key not in missing)
     return tuple(key for _, key in ranked[:MOST_LEVELS])
-
-
-def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
-    if len(keys) < 20:
-        return
-    for kind, read in (("number", amount_in), ("date", moments_in)):
-        if np.mean([bool(read(key)) for key in keys[:200]]) >= 0.95:
-            odd = next((key for key in keys if not read(key)), None)
-            if odd is None or not odd.isdigit():  # A leading zero marks a code.
-                cause = f"has {odd[:60]!r}" if odd else "mixes units or spellings"
-                warn(
-                    f"The column {name!r} {cause}, so it is read as categories, not as {kind}s; "
-                    f"correct that, or confirm it with --type {f'{name}=category'!r}."
-                )
-            return

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
-from automl.tables.fields import NOT_EXPORTED, Field, field_of
+from automl.tables.fields import NOT_EXPORTED, Field, FieldFor, field_of
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.styles import Spelling
@@ -54,10 +54,14 @@ class Schema:
 
     def reading(self, given: Reading) -> Reading:
         """Of a later table. The user may settle a date's order, but not change a column's kind."""
-        known = {field.name: Expected(field.kind, field.habit) for field in self.fields}
-        types = {name: each for name, each in given.types.items() if each.habit}
+        known = {field.name: field.learned for field in self.fields}
+        said = {name: each for name, each in given.types.items() if each.habit}
+        types = said | {
+            name: replace(known[own], kind=said[name].kind, habit=said[name].habit, insists=True)
+            for name, own in found_as(said, known).items()
+        }
         return replace(
-            given, types=types, known=known | dict(given.known), usual_decimal=self.decimal, known_only=True
+            given, types=types, known={**known, **given.known}, usual_decimal=self.decimal, known_only=True
         )
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
@@ -95,10 +99,11 @@ def infer_schema(
     expected: Mapping[str, Expected],
     spelling: Spelling,
     exportable: bool = False,
+    field_for: FieldFor = field_of,
 ) -> tuple[Schema, np.ndarray]:
     """The schema, and the frame under it."""
     schema, encoded = schema_of(
-        [(column, None) for _, column in frame.items()], named, expected, spelling, exportable
+        [(column, None) for _, column in frame.items()], named, expected, spelling, exportable, field_for
     )
     return schema, _matrix(encoded, len(frame))
 
@@ -109,12 +114,13 @@ def schema_of(
     expected: Mapping[str, Expected],
     spelling: Spelling,
     exportable: bool,
+    field_for: FieldFor,
 ) -> tuple[Schema, list[np.ndarray]]:
     """A column that comes with the counts of its keys only stands in for a longer one."""
     fields, encoded = [], []
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
-        field = field_of(column, counts, said.kind)
+        field = field_for(column, counts, said)
         if exportable and field.kind in NOT_EXPORTED:
             warn(f"The column {field.name!r} is left out, since a {field.kind} column cannot be exported.")
             continue
@@ -125,6 +131,8 @@ def schema_of(
         if varying := [position for position, part in enumerate(parts) if _varies(part)]:
             kept = tuple(field.parts[each] for each in varying if field.parts)
             habit = (style and style.habit) or said.habit or _habit(field, parts[0])
+            if style and style.kind == field.kind:
+                field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
             fields.append(replace(field, parts=kept, habit=habit))
             encoded += [parts[each] for each in varying]
     names = tuple(str(column.name) for column, _ in columns)

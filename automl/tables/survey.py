@@ -8,11 +8,14 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from automl.tables.cells import Cells, holds_numbers, numbers_in
+from automl.tables.cells import Cells, holds_numbers, numbers_in, seconds_in
 from automl.tables.examples import Examples, TargetFor, require_rows, warn_of_unanswered
 from automl.tables.fields import MOST_LEVELS, field_of
+from automl.tables.kinds import KINDS_OF_DTYPES, has_long_integers
+from automl.tables.reading import Expected
 from automl.tables.schema import Schema, schema_of
-from automl.tables.target import MOST_CLASSES, Target, as_written, finite_target, is_missing
+from automl.tables.target import MOST_CLASSES, Target, finite_target, is_missing
+from automl.tables.zones import zone_name
 
 _MOST_KEYS = MOST_LEVELS
 """Per column. Past twice this, the rarest are forgotten."""
@@ -26,10 +29,13 @@ class _ColumnSurvey:
 
     def add(self, column: pd.Series, as_written: bool) -> pd.Series | np.ndarray:
         """Returns the column in a type that Parquet holds."""
-        if column.dtype.kind != "O" and not as_written:
-            extremes = {row for part in field_of(column).encode(column) for row in _extreme_rows(part)}
+        # Parquet would lose an offset from UTC, and the last digits of a duration.
+        has_offset = isinstance(column.dtype, pd.DatetimeTZDtype) and not zone_name(column)
+        if column.dtype.kind != "O" and not (as_written or has_offset or has_long_integers(column)):
+            field = field_of(column, None, Expected(KINDS_OF_DTYPES.get(column.dtype.kind, "number")))
+            extremes = {row for part in field.encode(column) for row in _extreme_rows(part)}
             self._witnesses.append(column.iloc[sorted(extremes)])
-            return column
+            return seconds_in(column) if column.dtype.kind == "m" else column
         cells = Cells.of(column)
         self.counts.update(dict(zip(cells.keys, cells.counts.tolist(), strict=True)))
         if len(self.counts) > 2 * _MOST_KEYS:
@@ -40,6 +46,8 @@ class _ColumnSurvey:
         if (cells.places < 0).any():
             self._witnesses.append(pd.Series([None], dtype=object))
         self._categorical = isinstance(column.dtype, pd.CategoricalDtype)
+        if column.dtype.kind in "iu" and not as_written:  # Other batches of it may have gone as numbers.
+            return column
         return np.array([*cells.keys, None], dtype=object)[cells.places]
 
     def stand_in(self, name: str) -> pd.Series:
@@ -62,14 +70,18 @@ class Survey:
         self._any_weighed = False
         self._columns: dict[str, _ColumnSurvey] = defaultdict(_ColumnSurvey)
         self._answers: Counter[object] = Counter()
+        self._words: dict[object, int] = {}
+        """The words for missing among the answers."""
 
     def add(self, examples: Examples) -> tuple[np.ndarray, dict[str, pd.Series | np.ndarray]]:
         """Which rows count, and those rows of each column."""
         self._last = examples
-        missing = is_missing(examples.answers)
+        words = examples.rules.words_for_missing(examples.answers[examples.weighed])
+        self._words |= dict.fromkeys(words, 1)
+        missing = is_missing(examples.answers) | examples.answers.isin(words).to_numpy()
         kept = examples.weighed & ~missing
         self.rows += int(kept.sum())
-        self._unanswered += int(missing.sum())
+        self._unanswered += examples.count_of(missing)
         self._any_weighed |= bool(examples.weighed.any())
         if not kept.any():
             return kept, {}
@@ -85,6 +97,7 @@ class Survey:
         if holds_numbers(answers):
             answers = answers.iloc[np.argsort(finite_target(numbers_in(answers), answers))]
         counts = answers.value_counts(sort=False)
+        counts = counts[counts > 0]  # A categorical type may list other values.
         if len(self._answers) > 2 * MOST_CLASSES or len(counts) > 2 * MOST_CLASSES:
             notable = [] if holds_numbers(answers) else Cells.of(answers).oddities()
             head = counts.iloc[: 1 if len(self._answers) > 2 * MOST_CLASSES else 2 * MOST_CLASSES + 1]
@@ -95,14 +108,23 @@ class Survey:
         """With the lowest target."""
         require_rows(self._any_weighed, self.rows, self._last)
         counts = np.array(list(self._answers.values()))
-        answers = pd.Series(list(self._answers), name=self._last.answers.name)
-        target = target_for(as_written(answers.repeat(np.minimum(counts, 50)).reset_index(drop=True)))
+        last = self._last
+        answers = pd.Series(list(self._answers), name=last.answers.name)
+        if isinstance(last.answers.dtype, pd.CategoricalDtype):
+            answers = answers.astype("category")
+        typed = last.rules.typed(answers, last.from_file)
+        rows = Counter(self._words)
+        for value, count in zip(typed.tolist(), counts.tolist(), strict=True):
+            rows[value] += count
+        sample = typed.repeat(np.minimum(counts, 50)).reset_index(drop=True)
+        target = target_for(last.rules.tidied(sample, rows))
         codes = target.encode(answers)
         unusable = int(counts[np.isnan(codes) | ((codes < 0) & bool(target.classes))].sum())
         self.rows -= unusable
         require_rows(True, self.rows, self._last)
         warn_of_unanswered(self._unanswered + unusable, target)
         columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
-        last = self._last
-        schema, _ = schema_of(columns, last.named, last.expected, last.spelling, last.exportable)
+        schema, _ = schema_of(
+            columns, last.named, last.expected, last.spelling, last.exportable, last.rules.field_of
+        )
         return schema, target, float(np.nanmin(codes))

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from automl.notes import warn
-from automl.tables.cells import Cells, holds_numbers, key_of, numbers_in
+from automl.tables.cells import NO_ANSWER, Cells, holds_numbers, key_of, numbers_in
+from automl.tables.levels import Levels, value_of
 from game.errors import InputError, advice
 from game.metrics import all_metrics
 from game.shape import CLASSIFICATION, REGRESSION, Task
@@ -17,6 +19,7 @@ MOST_CLASSES = 1000
 TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
 _MOST_INFERRED_CLASSES = 20
 _LEAST_IDENTIFIERS = 50
+_EXACT_DIGITS = 15
 _NO_IDENTIFIER = "it looks like an identifier, so choose another target, or regression for a quantity"
 
 
@@ -52,19 +55,26 @@ class Target:
     def from_json(name: str, classes: Mapping[str, Any] | None) -> "Target":
         return Target(name, np.array(classes["labels"], dtype=classes["type"]) if classes else None)
 
-    def _code_of(self, values: list[object]) -> list[int]:
-        """As it is written if that matches, or else in any spelling; -1 for no class."""
-        assert self.labels is not None
-        labels = list(enumerate(pd.Index(self.labels).tolist()))
-        exact, loose = ({spell(label): code for code, label in labels} for spell in (str, key_of))
-        return [exact.get(str(value), loose.get(key_of(value), -1)) for value in values]
+    @cached_property
+    def _spellings(self) -> tuple[dict[str, int], Levels]:
+        labels = pd.Index(self.labels).tolist()
+        return {str(label): code for code, label in enumerate(labels)}, Levels(list(map(key_of, labels)))
+
+    def _code_of(self, value: object) -> float:
+        """Returns the class as it is written, or else the only one in another spelling; -1 if there is none."""
+        exact, levels = self._spellings
+        if (code := exact.get(str(value))) is not None:
+            return code
+        if (key := key_of(value)).lower() in NO_ANSWER and key not in exact:
+            return np.nan
+        return -1 if (code := levels.code_of(key)) is None else code
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """Numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
         if self.labels is None:
             return finite_target(numbers_in(column), column)
         places, values = pd.factorize(_blanks_as_missing(column))
-        return np.append(np.array(self._code_of(values.tolist()), dtype=float), np.nan)[places]
+        return np.append(np.array(list(map(self._code_of, values.tolist())), dtype=float), np.nan)[places]
 
     def positive_code(self, label: object) -> int:
         if label is None:
@@ -76,26 +86,64 @@ class Target:
         return self.code_of(label)
 
     def code_of(self, label: object) -> int:
-        if self.labels is None or (code := self._code_of([label])[0]) < 0:
+        if self.labels is None or not (code := self._code_of(label)) >= 0:
             known = () if self.labels is None else self.labels
             raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, known)}")
-        return code
+        return int(code)
 
 
-def as_written(column: pd.Series) -> pd.Series:
-    """A file's target. A word for missing makes numbers look like text, and spaces make one label two."""
-    if holds_numbers(column) or pd.api.types.infer_dtype(column) != "string":
+def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
+    """Returns a file's target as numbers, unless that would merge or change what may be labels."""
+    held = pd.api.types.infer_dtype(column)
+    if held == "decimal":
+        column = column.map(str, na_action="ignore")
+    elif held != "string":
         return column
     cells = Cells.of(column)
-    if cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys):
-        return pd.Series(numbers_in(column), column.index, name=column.name).convert_dtypes()
-    return column.str.strip()
+    if not _are_numbers(cells):
+        return column.str.strip()
+    if not all(key.lstrip("-").isdecimal() for key in cells.present):
+        return column.str.strip() if are_labels or _twins(cells) else as_numbers(column)
+    if max(map(len, cells.present)) <= _EXACT_DIGITS:
+        return as_numbers(column)
+    wholes = [int(key) if key.lstrip("-").isdecimal() else None for key in cells.keys]
+    if not all(abs(each or 0) < 2**63 for each in wholes):
+        return column.str.strip()
+    return pd.Series(pd.array([*wholes, None], dtype="Int64")[cells.places], column.index, name=column.name)
+
+
+def as_numbers(column: pd.Series) -> pd.Series:
+    """Returns text as numbers: floats if it has decimal points and no words, and else the narrowest type."""
+    numbers = pd.Series(numbers_in(column), column.index, name=column.name)
+    has_words = numbers.count() < column.count()
+    return (
+        numbers if not has_words and column.str.contains(".", regex=False).any() else numbers.convert_dtypes()
+    )
+
+
+def _are_numbers(cells: Cells) -> bool:
+    return cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys)
+
+
+def _twins(cells: Cells) -> list[str]:
+    """Returns two spellings of one number, such as 1.1 and 1.10, if the values are few enough to be labels."""
+    spellings: dict[object, str] = {}
+    for key in sorted(present) if len(present := cells.present) <= _LEAST_IDENTIFIERS else ():
+        if (first := spellings.setdefault(value_of(key), key)) != key:
+            return [first, key]
+    return []
 
 
 def inferred_task(column: pd.Series) -> Task:
     """Classes for text, for two values, and for a few whole numbers that repeat."""
     if not holds_numbers(column):
-        return CLASSIFICATION
+        if isinstance(column.dtype, pd.CategoricalDtype) or not _are_numbers(cells := Cells.of(column)):
+            return CLASSIFICATION
+        if twins := _twins(cells):
+            raise InputError(
+                f"The target {column.name!r} has {twins[0]} and {twins[1]}, which may be two labels or one "
+                "number; give --task classification or --task regression."
+            )
     numbers = finite_target(numbers_in(column), column)
     numbers = numbers[~np.isnan(numbers)]
     distinct = np.unique(numbers)
@@ -119,8 +167,12 @@ def infer_target(column: pd.Series, task: Task) -> Target:
         raise InputError(
             f"The target {name!r} mixes text with other types; give its labels one type."
         ) from None
-    if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any():
-        raise InputError(f"Unknown label type: the target {name!r} is continuous, so it needs regression.")
+    are_labels = isinstance(column.dtype, pd.CategoricalDtype)
+    if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any() and not are_labels:
+        raise InputError(
+            f"Unknown label type: the target {name!r} is continuous, so it needs regression; "
+            f"if its numbers are labels, give --type {f'{name}=category'!r}."
+        )
     if len(labels) == 1:
         only = labels.tolist()[0]
         raise InputError(

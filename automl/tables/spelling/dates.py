@@ -1,16 +1,39 @@
 """Dates in the usual spellings, with English names of months."""
 
 import re
-from datetime import date
+from datetime import date, datetime
 from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 ORDERS = ("dmy", "mdy")
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _TIME = re.compile(
-    r"(?:t|,? (?:at )?)(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?"
-    r" ?(?:([ap])\.?m\.?)? ?(?:z|utc|gmt)? ?([-+]\d\d(?::?\d\d)?)?$",
-    re.ASCII,
+    r"(?:^|(?<=\d)T|(?<=\d{4}):|,? (?:at )?)(\d\d?):(\d\d)(:\d\d(?:[.,]\d+)?)?(?: ?([ap])\.?m\b\.?)?"
+    r"(?: ?(?P<name>z|utc|(?!sat|oct|sept)[a-z]{1,3}t|msk)\b)?(?: ?(?P<offset>[-+]\d\d?(?::?\d\d)?)\b)?"
+    r"(?: ?\[?(?P<place>[a-z]+(?:/[a-z_-]+){1,2})\]?)?(?: \(?[a-z]{2,4}[tc]\)?$)?(?:,? (?:on )?|$)",
+    re.ASCII | re.IGNORECASE,
 )
+_ZONES = {
+    "+00:00": "z utc ut gmt wet",
+    "+01:00": "cet bst west wat",
+    "+02:00": "cest eet sast cat",
+    "+03:00": "eest msk eat",
+    "+08:00": "sgt hkt awst",
+    "+09:00": "jst kst",
+    "+10:00": "aest",
+    "+11:00": "aedt",
+    "+12:00": "nzst",
+    "+13:00": "nzdt",
+    "-04:00": "edt",
+    "-05:00": "est cdt",
+    "-06:00": "cst mdt",
+    "-07:00": "mst pdt",
+    "-08:00": "pst akdt",
+    "-09:00": "akst",
+    "-10:00": "hst",
+}
+_OFFSETS = {name: offset for offset, names in _ZONES.items() for name in names.split()}
+"""A time with another abbreviation, such as IST, which three countries use, is taken as local."""
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(r"(?P<y>\d{4})([-/.]) ?(?P<m>\d\d?|[a-z]{3,9})\2 ?(?P<d>\d\d?)\.?", re.ASCII)
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -19,7 +42,7 @@ _NAMED = (
     re.compile(rf"(?P<m>[a-z]{{3,9}})[-/. ]+{_DAY}[-/, ]+(?P<y>\d{{4}}|\d\d)", re.ASCII),
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
-_LONGEST = 60
+_LONGEST = 80
 _FIRST_YEAR_OF_TWO_DIGITS = 1969
 """As in POSIX."""
 
@@ -28,15 +51,26 @@ def moments_in(key: str) -> dict[str, str]:
     """The ISO spelling under each order of day and month that fits."""
     if len(key) > _LONGEST:
         return {}
-    text, clock = " ".join(key.lower().split()), ""
-    if found := _TIME.search(text):
-        hour, minute, seconds, half, zone = found.groups()
-        hours = int(hour) % 12 + 12 * (half == "p") if half and int(hour) <= 12 else int(hour)
-        text, clock = (
-            text[: found.start()],
-            f" {hours:02}:{minute}{(seconds or ':00').replace(',', '.')}{zone or ''}",
-        )
-    return {order: day + clock for order, day in _days_in(text).items()}
+    if not (found := _TIME.search(text := " ".join(key.split()))):
+        return dict(_days_in(text.lower()))
+    hour, minute, seconds, half = found.groups("")[:4]
+    hours = int(hour) % 12 + 12 * (half.lower() == "p") if half and int(hour) <= 12 else int(hour)
+    clock = f" {hours:02}:{minute}{(seconds or ':00').replace(',', '.')}"
+    days = _days_in(f"{text[: found.start()]} {text[found.end() :]}".strip().lower())
+    try:
+        return {order: day + clock + _offset(found, day + clock) for order, day in days.items()}
+    except (ValueError, OSError, ZoneInfoNotFoundError):
+        return {}
+
+
+def _offset(found: re.Match[str], moment: str) -> str:
+    """Returns the zone of a time as ISO 8601 writes it. Raises ValueError if there is no such time."""
+    local = datetime.fromisoformat(moment)
+    if offset := found["offset"]:
+        return f"{offset[0]}0{offset[1:]}" if len(offset.partition(":")[0]) % 2 == 0 else offset
+    if found["place"]:
+        return f"{local.replace(tzinfo=ZoneInfo(found['place'])):%z}"[:5]
+    return _OFFSETS.get((found["name"] or "").lower(), "")
 
 
 @lru_cache(maxsize=50_000)

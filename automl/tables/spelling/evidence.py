@@ -1,104 +1,135 @@
 """What a table's own values say about how it is written."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from automl.tables.cells import ISO_DATE, MISSING, key_of
-from automl.tables.reading import AS_WRITTEN, Expected, Reading
-from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.numbers import amount_in
-from automl.tables.spelling.styles import Spelling, Style
+from automl.tables.cells import holds_numbers
+from automl.tables.extra_rows import repeated_headers
+from automl.tables.reading import Expected, Reading
+from automl.tables.spelling.durations import CLOCK
+from automl.tables.spelling.numbers import is_symbol
+from automl.tables.spelling.styles import Spelling, Style, Tolerance
+from automl.tables.spelling.tally import Tally, Verdict
+from automl.tables.zones import lacks_zone
 
 _POINTS = re.compile(r"pct|percent|per cent|%", re.IGNORECASE)
-_MOST_LABELS = 20
+_MOST_LABELS, _MOST_NUMBERED_CLASSES = 20, 50
+_KINDS = ("number", "date", "duration")
+_WITHOUT_TEXT = ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime")
 
 
-@dataclass
+@dataclass(frozen=True)
+class Learned(Expected):
+    """What a model knows of a column. The fields are those of `Field`."""
+
+    unit: str = ""
+    zone: str = ""
+    strays: bool = False
+
+
 class _Evidence:
-    expected: Expected | None
-    kinds: set[str]
-    """Of number and date, what every value so far could be."""
-    choices: set[str] = field(default_factory=set)
-    """The decimal marks, or orders, that some value allows alone."""
-    units: set[str] = field(default_factory=set)
-    ambiguous: bool = False
-    values: int = 0
+    """What is said of one column of text, and what its cells show."""
 
-    def add(self, column: pd.Series) -> None:
-        strict = not (self.expected and self.expected.kind)
-        for value in column.dropna().drop_duplicates():
-            if not isinstance(value, str) or (key := key_of(value)).lower() in MISSING:
-                continue
-            self.values += 1
-            if readings := self._readings(value):
-                self.choices.update(readings if len(readings) == 1 else ())
-                self.ambiguous |= len(set(readings.values())) > 1
-            elif strict and not ("number" in self.kinds and key.lower().lstrip("+-") == "inf"):
-                self.kinds.clear()
-                return
-
-    def _readings(self, value: str) -> Mapping[str, str]:
-        key = key_of(value, whole=False)
-        if "number" in self.kinds and (amount := amount_in(key)):
-            self.kinds = {"number"}
-            self.units.add(amount.unit)
-            return amount.readings
-        if "date" in self.kinds and (
-            moments := {"dmy": key, "mdy": key} if ISO_DATE.fullmatch(key) else moments_in(key)
-        ):
-            self.kinds = {"date"}
-            return moments
-        return {}
+    def __init__(self, expected: Expected | None) -> None:
+        self.expected = expected
+        self.tally = Tally(_KINDS if expected is None else (expected.kind or "number",))
 
     @property
-    def kind(self) -> str | None:
-        """Amounts in several currencies are no one quantity, and a target's few amounts are labels."""
-        units = self.units - {""}
-        labels = self.expected and not self.expected.kind and units and self.values <= _MOST_LABELS
-        return next(iter(self.kinds)) if len(self.kinds) == 1 and len(units) < 2 and not labels else None
+    def is_told(self) -> bool:
+        return bool(self.expected and self.expected.kind)
+
+    def verdict(self) -> Verdict | None:
+        """Returns None for labels and free text."""
+        verdict = self.tally.verdict()
+        if self.is_told:
+            return verdict
+        are_labels = self.expected is not None and _are_classes(verdict)
+        return verdict if verdict.holds and not (self.tally.is_text or are_labels) else None
+
+    def said(self, kind: str, reading: Reading) -> str:
+        if kind == "number":
+            return reading.decimal or ""
+        return self.expected.habit if self.expected and self.expected.insists else ""
+
+    def is_open(self, reading: Reading) -> bool:
+        """Tells whether later rows may change how the column is read."""
+        verdict = self.tally.verdict()
+        values, strays = verdict.values, verdict.strays
+        if self.is_told:
+            return values.ambiguous and not (values.choices or self.said(verdict.kind, reading))
+        return not (self.tally.is_text or (strays.rows > values.rows and len(strays.keys) > 1))
+
+    def tolerance(self, verdict: Verdict) -> Tolerance:
+        """A weight or a target, which is a number by its role, has no stray words."""
+        expected = self.expected
+        if isinstance(expected, Learned):
+            return "usual" if expected.strays else "few"
+        if expected is None or (verdict.strays.rows and verdict.holds and expected.insists):
+            return "any" if verdict.strays.rows else "few"
+        return "few" if expected.insists or expected.kind == "date" else "none"
+
+    def unit(self, verdict: Verdict) -> str:
+        """A model that learned plain numbers takes a currency, but no unit that it cannot compare."""
+        if isinstance(self.expected, Learned):
+            return self.expected.unit or verdict.unit * is_symbol(verdict.unit)
+        return verdict.unit
 
 
-def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> dict[str, _Evidence]:
-    """Reads on only while some column is ambiguous."""
-    columns: dict[str, _Evidence] | None = None
-    for frame in frames:
-        if columns is None:
+def _are_classes(target: Verdict) -> bool:
+    """A target's few amounts are labels, and so are some whole numbers beside a word that repeats."""
+    keys = target.values.keys
+    if target.unit:
+        return len(keys) <= _MOST_LABELS
+    repeats = target.strays.rows > len(target.strays.keys)
+    return repeats and len(keys) <= _MOST_NUMBERED_CLASSES and all(key.lstrip("-").isdecimal() for key in keys)
+
+
+def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return expected is not None and expected.kind in _KINDS
+    if expected and expected.kind == "duration":
+        return column.dtype.kind != "m"
+    if not pd.api.types.is_string_dtype(column.dtype) or (expected and expected.kind in ("category", "text")):
+        return False
+    return column.dtype != object or pd.api.types.infer_dtype(column) not in _WITHOUT_TEXT
+
+
+def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[str, _Evidence], list[str]]:
+    """Reads on only while some column is open. Also returns the notes on what is taken for granted."""
+    columns: dict[str, _Evidence] = {}
+    notes: list[str] = []
+    for number, frame in enumerate(frames):
+        if not number:
             expected = reading.expected(names := frame.columns.tolist())
-            columns = {
-                name: _Evidence(expected.get(name), _possible(expected.get(name)))
-                for name, dtype in zip(names, frame.dtypes.tolist(), strict=True)
-                if dtype.kind in "OSU"
-                and pd.api.types.is_string_dtype(dtype)
-                and (name in expected or not reading.known_only)
-            }
+            for name, dtype in zip(names, frame.dtypes.tolist(), strict=True):
+                said = expected.get(name)
+                if said and said.kind in ("date", "duration"):
+                    notes += _notes_on(frame[name], said)
+                elif dtype.kind not in "OSU" or (reading.known_only and not said):
+                    continue
+                if _may_need_rewriting(frame[name], said):
+                    columns[name] = _Evidence(said)
+        if columns and (headers := repeated_headers(frame)).any():
+            frame = frame[~headers]
         for name, evidence in columns.items():
-            if evidence.kinds:
-                evidence.add(
-                    frame[name].map(lambda value: value if isinstance(value, str) else None)
-                    if frame[name].dtype == object
-                    else frame[name]
-                )
-        if not any(
-            each.kind and each.ambiguous and not (each.choices or _said(each, reading))
-            for each in columns.values()
-        ):
+            evidence.tally.add(frame[name])
+        if not any(each.is_open(reading) for each in columns.values()):
             break
-    return {name: evidence for name, evidence in (columns or {}).items() if evidence.kind}
+    return columns, notes
 
 
-def _possible(expected: Expected | None) -> set[str]:
-    if expected is None:
-        return {"number", "date"}
-    return set() if expected.kind in AS_WRITTEN else {expected.kind or "number"}
-
-
-def _said(evidence: _Evidence, reading: Reading) -> str:
-    if evidence.kind == "number":
-        return reading.decimal or ""
-    return evidence.expected.habit if evidence.expected and evidence.expected.insists else ""
+def _notes_on(column: pd.Series, expected: Expected) -> list[str]:
+    if not isinstance(expected, Learned) or column.isna().all():
+        return []
+    if expected.kind == "duration" and holds_numbers(column) and expected.unit != CLOCK:
+        unit = repr(expected.unit) if expected.unit else "seconds"
+        return [f"The column {column.name!r} has numbers for durations, which are read in {unit}."]
+    if expected.kind == "date" and lacks_zone(column, expected.zone):
+        return [f"The column {column.name!r} has no time zone, so it is read as local time ({expected.zone})."]
+    return []
 
 
 def _only(choices: set[str]) -> str:
@@ -110,17 +141,24 @@ def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str =
 
     `decimal` is the mark of columns that have been read as numbers already.
     """
-    columns = _gathered(frames, reading)
+    columns, notes = _gathered(frames, reading)
+    verdicts = {name: verdict for name, each in columns.items() if (verdict := each.verdict())}
     shown = {
-        kind: {choice for each in columns.values() if each.kind == kind for choice in each.choices}
+        kind: {choice for each in verdicts.values() if each.kind == kind for choice in each.values.choices}
         for kind in ("number", "date")
     }
     shown["number"] |= set(decimal)
     styles = {}
-    for name, each in columns.items():
-        kind, habit = str(each.kind), each.expected.habit if each.expected else ""
-        usual = reading.usual_decimal if kind == "number" else habit
-        choice = _said(each, reading) or _only(each.choices or shown[kind] or {usual})
-        as_fraction = habit == "fraction" if habit else "%" in each.units and not _POINTS.search(name)
-        styles[name] = Style(kind, choice, as_fraction)
-    return Spelling(styles, reading.decimal or _only(shown["number"]))
+    for name, verdict in verdicts.items():
+        each, kind, choices = columns[name], verdict.kind, verdict.values.choices
+        habit = each.expected.habit if each.expected else ""
+        style = Style(kind, habit, unit=each.unit(verdict), tolerance=each.tolerance(verdict))
+        if kind != "duration":
+            usual = reading.usual_decimal if kind == "number" else habit
+            choice = each.said(kind, reading) or _only(choices or shown[kind] or {usual})
+            as_fraction = habit == "fraction" if habit else verdict.unit == "%" and not _POINTS.search(name)
+            style = replace(style, choice=choice, as_fraction=as_fraction)
+        elif {"seconds", "past a day"} <= choices and not isinstance(each.expected, Learned):
+            style = replace(style, choice="ms")  # Beside 1:02:03, 59:30 is less than an hour.
+        styles[name] = style
+    return Spelling(styles, reading.decimal or _only(shown["number"]), tuple(notes))

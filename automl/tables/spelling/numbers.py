@@ -1,4 +1,4 @@
-"""Numbers with separators, decimal commas, currency and per cent signs."""
+"""Numbers with separators, decimal commas, currency and per cent signs, and units."""
 
 import re
 from decimal import Decimal
@@ -10,6 +10,10 @@ _SIGNED = re.compile(
     rf"(?P<digits>[0-9.,](?:[0-9.,'\u2019 ]*[0-9.])?)(?P<power>e[-+]?[0-9]{{1,3}})?"
     rf"(?P<close>\))? ?(?P<after>{_CURRENCY}|%)?(?P<last>[-)])?"
 )
+_CURRENCY_CODES = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "kč": "czk", "zł": "pln"}
+_MEASURE = re.compile(r"([-+]?[0-9.,'\u2019 ]*[0-9])( ?)(°? ?[^\W\d_]{1,12}[23]?(?:/[^\W\d_]{1,6}[23]?)?|°)\.?")
+_NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "k", "mn", "bn", "thousand", "million", "billion"}
+"""These make ordinals and times, or multiply the number."""
 _LONGEST = 60
 
 
@@ -46,4 +50,22 @@ def amount_in(key: str) -> Amount | None:
             readings[mark] = (
                 f"{'-' * (signs in ('-', '()'))}{whole}{f'.{part}' if part else ''}{found['power'] or ''}"
             )
-    return Amount(readings, found["after"] or found["before"] or "") if readings else None
+    unit = found["after"] or found["before"] or ""
+    return Amount(readings, _CURRENCY_CODES.get(unit, unit)) if readings else None
+
+
+def measure_in(key: str) -> Amount | None:
+    """Reads a number with a unit after it, such as 5 kg. The unit comes in lower case and in the singular."""
+    if len(key) > _LONGEST or not (found := _MEASURE.fullmatch(key)):
+        return None
+    number, space, unit = found.groups()
+    is_code = not space and len(unit) == 1 and unit not in "gml°"
+    if is_code or unit.lower() in _NO_UNITS or not (amount := amount_in(number)):
+        return None
+    unit = unit.lower()
+    return Amount(amount.readings, unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
+
+
+def is_symbol(unit: str) -> bool:
+    """Tells whether the unit is a currency or the per cent sign."""
+    return unit == "%" or bool(re.fullmatch(_CURRENCY, unit))

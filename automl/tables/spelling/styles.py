@@ -2,40 +2,75 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from automl.tables.cells import ISO_DATE, key_of
+from automl.notes import warn
+from automl.tables.cells import MISSING, holds_numbers, is_iso_date, is_quantity, key_of, misfit, numbers_in
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.numbers import amount_in
+from automl.tables.spelling.durations import CLOCK, SECONDS, duration_in
+from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in
 from game.errors import InputError
+
+STRAY_SHARE = 0.05
+"""Up to this share of a column's rows, words among numbers or dates are strays and not labels."""
+MOST_WORDS_FOR_MISSING = 3
+_LONGEST_SECONDS = 9e12
+Tolerance = Literal["none", "few", "usual", "any"]
 
 
 @dataclass(frozen=True)
 class Style:
     kind: str
     choice: str
-    """The decimal mark, or the order of day and month; empty if nothing tells."""
+    """The decimal mark, the order of day and month, or `ms` for minutes and seconds; empty if nothing tells."""
     as_fraction: bool = False
+    unit: str = ""
+    tolerance: Tolerance = "none"
+    """Which stray words may be missing values. They are `usual` if the training table had some."""
 
     @property
     def habit(self) -> str:
-        return self.choice if self.kind == "date" else "fraction" * self.as_fraction
+        return "fraction" * self.as_fraction if self.kind == "number" else self.choice
 
-    def plain(self, column: pd.Series) -> pd.Series:
-        """What is no number or date stays as it is, for the schema to name."""
+    def rewritten(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
+        """Returns the plain column, which is empty at its stray words, and those words."""
+        if self.kind == "duration" and holds_numbers(column) and self.unit != CLOCK:
+            return _spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
         cells = column.to_numpy(dtype=object, copy=True)
+        if self.kind == "duration":
+            cells = np.where(column.isna(), "", [key_of(cell) for cell in cells]).astype(object)
         is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
         places, values = pd.factorize(cells[is_text])
-        rewrite = self._number if self.kind == "number" else self._date
+        rewrite = {"number": self._number, "date": self._date, "duration": self._seconds}[self.kind]
         rewritten = [rewrite(key_of(value, whole=False), str(column.name)) for value in values]
         cells[is_text] = np.array(rewritten, dtype=object)[places]
-        return pd.Series(cells, column.index, object, column.name)
+        strays = column[is_text & pd.isna(cells)]
+        if self.kind == "duration":
+            return _spans(np.where(cells == "", None, cells).astype(float), column), strays
+        return pd.Series(cells, column.index, object, column.name), strays
 
-    def _number(self, key: str, name: str) -> str:
-        if not (amount := amount_in(key)):
-            return key
+    def tolerates(self, strays: pd.Series, rows: int) -> bool:
+        if self.tolerance == "usual":
+            return len(strays) <= rows / 2 or strays.nunique() <= MOST_WORDS_FOR_MISSING
+        return self.tolerance == "any" or (self.tolerance == "few" and len(strays) <= STRAY_SHARE * rows)
+
+    @property
+    def description(self) -> str:
+        """What the column should hold, as an error says it."""
+        if self.kind == "number":
+            return f"numbers in {self.unit!r}" if self.unit else "numbers"
+        if self.kind == "date":
+            return "dates such as 2024-01-31"
+        return "times such as 14:30:00" if self.unit == CLOCK else "durations such as 90s or 1:30:00"
+
+    def _number(self, key: str, name: str) -> str | None:
+        if not (amount := amount_in(key) or measure_in(key)):
+            return key if key.lower() in MISSING or is_quantity(key) or key.isdecimal() else None
+        if amount.unit not in ("", self.unit) and (self.unit or not is_symbol(amount.unit)):
+            return None
         if not self.choice and "," in key and len(set(amount.readings.values())) > 1:
             either = " or ".join(amount.readings.values())
             raise InputError(
@@ -46,9 +81,11 @@ class Style:
             self.choice if self.choice in amount.readings else next(iter(amount.readings)), self.as_fraction
         )
 
-    def _date(self, key: str, name: str) -> str:
-        if ISO_DATE.fullmatch(key) or not (moments := moments_in(key)):
+    def _date(self, key: str, name: str) -> str | None:
+        if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
+        if not (moments := moments_in(key)):
+            return None
         if self.choice in moments:
             return moments[self.choice]
         if not self.choice and len(set(moments.values())) == 1:
@@ -59,15 +96,60 @@ class Style:
             f"give --type {f'{name}=date-dmy'!r} or --type {f'{name}=date-mdy'!r}."
         )
 
+    def _seconds(self, key: str, name: str) -> float | str | None:
+        if key.lower() in MISSING:
+            return ""
+        if duration := duration_in(key):
+            return duration.seconds / (60 if duration.is_pair and self.choice == "ms" else 1)
+        if self.unit != CLOCK and (amount := amount_in(key)) and not amount.unit and "." in amount.readings:
+            return float(amount.readings["."]) * SECONDS.get(self.unit, 1)
+        return None
+
+
+def _spans(seconds: np.ndarray, column: pd.Series) -> pd.Series:
+    microseconds = np.round(np.where(np.abs(seconds) < _LONGEST_SECONDS, seconds, np.nan) * 1e6)
+    return pd.Series(microseconds.astype("timedelta64[us]"), column.index, name=column.name)
+
 
 @dataclass(frozen=True)
 class Spelling:
     styles: Mapping[str, Style] = field(default_factory=dict)
     decimal: str = ""
     """The table's mark, if it shows one."""
+    notes: tuple[str, ...] = ()
+    """The readings that were taken for granted, and that the user is told of."""
+    _told: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
+    """The notes and the columns that have had their warning, so that no later batch repeats it."""
 
     def plain(self, frame: pd.DataFrame) -> pd.DataFrame:
-        plain = frame.copy(deep=False)
-        for name, style in self.styles.items():
-            plain[name] = style.plain(frame[name])
+        plain, strays = self.rewritten(frame)
+        self.report(strays, len(frame))
         return plain
+
+    def rewritten(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
+        """Returns the plain frame, and the stray words of each column that has a style."""
+        plain, strays = frame.copy(deep=False), {}
+        for name, style in self.styles.items():
+            plain[name], strays[name] = style.rewritten(frame[name])
+        return plain, strays
+
+    def report(self, strays: Mapping[str, pd.Series], rows: int) -> None:
+        """Names the stray words: in a warning where they may be missing values, and else in an error."""
+        for name, words in strays.items():
+            if not len(words):
+                continue
+            style, first = self.styles[name], key_of(words.iloc[0])[:60]
+            if not style.tolerates(words, rows):
+                raise misfit(name, first, style.description)
+            if name not in self._told:
+                self._told.add(name)
+                others = f" and {len(words) - 1:,} more stray cells" * (len(words) > 1)
+                read = f"among its {style.kind}s, read as missing."
+                # The model keeps the warning, and no cell of a training row.
+                warn(
+                    f"The column {name!r} has {first!r}{others} {read}", f"The column {name!r} has words {read}"
+                )
+        for note in self.notes:
+            if note not in self._told:
+                self._told.add(note)
+                warn(note)

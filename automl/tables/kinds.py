@@ -1,0 +1,79 @@
+"""The kind of a column that the user has said nothing of."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from automl.notes import warn
+from automl.tables import text
+from automl.tables.cells import Cells, holds_numbers
+from automl.tables.reading import Kind
+from automl.tables.spelling.dates import moments_in
+from automl.tables.spelling.numbers import amount_in, measure_in
+from game.errors import InputError
+
+KINDS_OF_DTYPES: dict[str, Kind] = {"m": "duration", "M": "date"}
+_LONG = 10**15
+_LONG_DIGITS = re.compile(r"-?\d{16,}")
+_TAGS = re.compile(r"\[\s*(['\"].*['\"])?\s*\]", re.DOTALL)
+_NESTED = re.compile(r"\[.*\]|\{(['\"].*)?\}", re.DOTALL)
+_LEAST_KEYS = 20
+
+
+def has_long_integers(column: pd.Series) -> bool:
+    return column.dtype.kind in "iu" and bool(((column >= _LONG) | (column <= -_LONG)).any())
+
+
+def kind_of_dtype(column: pd.Series) -> Kind | None:
+    """Returns None where the cells have to be looked at."""
+    if holds_numbers(column):
+        return None if has_long_integers(column) else "number"
+    return (
+        "category" if isinstance(column.dtype, pd.CategoricalDtype) else KINDS_OF_DTYPES.get(column.dtype.kind)
+    )
+
+
+def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int]) -> Kind:
+    present, rows = cells.present, sum(counts.values())
+    if cells.are_numbers():
+        return "category" if _are_long_codes(present, rows) else "number"
+    if cells.are_dates():
+        return "date"
+    if len(present) >= _LEAST_KEYS and all(map(_TAGS.fullmatch, present)):
+        return "text"
+    if text.is_free_text(present, rows):
+        return "text"
+    if len(present) >= max(_LEAST_KEYS, rows / 4) and all(map(_NESTED.fullmatch, present)):
+        raise InputError(
+            f"The column {name!r} holds lists or the like, such as {present[0][:40]!r}; "
+            "give each item a column of its own, or --ignore it."
+        )
+    _warn_of_lookalikes(name, present)
+    return "category"
+
+
+def _are_long_codes(keys: list[str], rows: int) -> bool:
+    """Whole numbers of 16 digits or more are codes if they repeat, or if floats cannot tell them apart."""
+    long = [key for key in keys if len(key) > 15 and _LONG_DIGITS.fullmatch(key)]
+    if len(long) <= len(keys) / 2 or all(
+        key.endswith("000") for key in long
+    ):  # Such are times, in nanoseconds.
+        return False
+    return len(keys) <= rows / 2 or len(set(map(float, long))) < 0.9 * len(long)
+
+
+def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
+    if len(keys) < _LEAST_KEYS:
+        return
+    sample = sorted(keys)[:: len(keys) // 200 + 1]
+    for kind, read in (("number", lambda key: amount_in(key) or measure_in(key)), ("date", moments_in)):
+        if np.mean([bool(read(key)) for key in sample]) >= 0.95:
+            odd = next((key for key in keys if not read(key)), None)
+            if odd is None or not odd.isdigit():  # A leading zero marks a code.
+                warn(
+                    f"The column {name!r} mixes units, spellings or words, so it is read as categories, "
+                    f"not as {kind}s; correct that, or confirm it with --type {f'{name}=category'!r}."
+                )
+            return

@@ -1,0 +1,117 @@
+"""How the first release read a table. A run that it began resumes only on the very same numbers.
+
+It knew no stray words, units, clock times, zones, long codes or lists, passed over no row, and took every
+spelling in a target for a class.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from automl.tables import text
+from automl.tables.cells import ISO_DATE, Cells, holds_numbers
+from automl.tables.examples import Rules
+from automl.tables.fields import Field, field_of
+from automl.tables.intake import Intake
+from automl.tables.kinds import KINDS_OF_DTYPES
+from automl.tables.reading import Expected, Kind
+from automl.tables.spelling.numbers import is_symbol
+from automl.tables.spelling.styles import Spelling, Style
+from automl.tables.target import as_numbers
+
+_CLOCK = re.compile(r"\d:\d\d")
+_CLOCK_AT_END = re.compile(
+    r"[t ]\d\d?:\d\d(:[\d.,]+)? ?([ap]\.?m\.?)? ?(z|utc|gmt)? ?([-+]\d\d(:?\d\d)?)?\s*$", re.I
+)
+
+
+@dataclass
+class ReleasedIntake(Intake):
+    from_file: bool = False
+    _spelling: Spelling | None = None
+
+    def spelling(self, found: Spelling, frame: pd.DataFrame) -> Spelling:
+        """Only the styles that the first release would have found in the first batch count."""
+        if self._spelling is None:
+            known = {name: each for name, each in found.styles.items() if _was_known(each, frame[name])}
+            self._spelling = replace(found, styles=known)
+        return self._spelling
+
+    def plain(
+        self, frame: pd.DataFrame, spelling: Spelling, target: str | pd.Series, is_last: bool
+    ) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
+        plain = spelling.plain(_frame_of(frame, self.from_file))
+        return plain, plain[target] if isinstance(target, str) else target, np.zeros(len(frame), dtype=bool)
+
+
+class ReleasedRules(Rules):
+    def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
+        """Dates are in UTC, and levels match as they did."""
+        field = field_of(column, counts, Expected(said.kind or _kind_of(column, counts)))
+        return replace(field, zone="", loose=False)
+
+    def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
+        """A file's target was numbers whenever it could be read so."""
+        if not from_file or pd.api.types.infer_dtype(answers) != "string":
+            return answers
+        cells = Cells.of(answers)
+        if cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys):
+            return as_numbers(answers)
+        return answers.str.strip()
+
+    def tidied(self, answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd.Series:
+        return answers
+
+    def words_for_missing(self, answers: pd.Series) -> list[object]:
+        return []
+
+
+def _frame_of(frame: pd.DataFrame, from_file: bool) -> pd.DataFrame:
+    """Bytes and lists were read as Python prints them. Files came in DuckDB's types."""
+    frame = frame.copy(deep=False)
+    for name, column in frame.items():
+        if column.dtype.kind not in "Om":
+            continue
+        held = pd.api.types.infer_dtype(column)
+        if from_file and held == "categorical":
+            frame[name] = column.astype(object).infer_objects()
+        elif from_file and held == "decimal":
+            frame[name] = column.astype(float)
+        elif from_file and held == "timedelta64":
+            frame[name] = np.where(column.isna(), np.nan, column.to_numpy().view(np.int64))
+        elif held in ("bytes", "mixed"):
+            frame[name] = column.map(lambda cell: _printed(cell, from_file), na_action="ignore")
+    return frame
+
+
+def _printed(cell: object, from_file: bool) -> object:
+    if isinstance(cell, bytes):
+        return str(bytearray(cell) if from_file else cell)
+    return str(cell) if isinstance(cell, list | tuple | set | np.ndarray) else cell
+
+
+def _was_known(style: Style, column: pd.Series) -> bool:
+    if (
+        style.kind == "duration"
+        or (style.unit and not is_symbol(style.unit))
+        or len(style.rewritten(column)[1])
+    ):
+        return False
+    timed = [key for key in Cells.of(column).keys if _CLOCK.search(key) and not ISO_DATE.fullmatch(key)]
+    return all(map(_CLOCK_AT_END.search, timed))
+
+
+def _kind_of(column: pd.Series, counts: Mapping[str, int] | None) -> Kind:
+    if kind := "number" if holds_numbers(column) else KINDS_OF_DTYPES.get(column.dtype.kind):
+        return kind
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if (cells := Cells.of(column)).are_numbers():
+        return "number"
+    if cells.are_dates():
+        return "date"
+    rows = sum(counts.values()) if counts else int(cells.counts.sum())
+    return "text" if text.is_free_text(cells.present, rows) else "category"

@@ -1,0 +1,59 @@
+"""Durations and times of day, as seconds."""
+
+import re
+from typing import NamedTuple
+
+CLOCK = "clock"
+"""The unit of a time that is written with colons alone."""
+SECONDS = {"w": 604_800, "d": 86_400, "h": 3600, "min": 60, "m": 60, "s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+_NAMES = {
+    "w": "wk wks week weeks",
+    "d": "day days",
+    "h": "hr hrs hour hours",
+    "min": "mins minute minutes",
+    "s": "sec secs second seconds",
+    "ms": "msec millisecond milliseconds",
+    "us": "\N{GREEK SMALL LETTER MU}s microsecond microseconds",
+    "ns": "nanosecond nanoseconds",
+}
+_UNITS = {name: unit for unit in SECONDS for name in (unit, *_NAMES.get(unit, "").split())}
+_PART = re.compile(rf"([0-9]+(?:\.[0-9]+)?) ?({'|'.join(_UNITS)})(?![a-z]),? ?")
+_DURATION = re.compile(
+    rf"(?P<minus>-)?(?P<parts>(?:{_PART.pattern})*)"
+    r"(?:\+?(?P<h>[0-9]{1,4}):(?P<m>[0-5][0-9])(?::(?P<s>[0-5][0-9]))?(?P<fraction>\.[0-9]+)?)?"
+)
+_ISO = re.compile(r"(-?)p((?:[0-9.]+[wd])*)(?:t((?:[0-9.]+[hms])+))?")
+_TWELVE_HOURS = re.compile(r"(0?[1-9]|1[0-2])(?::([0-5][0-9]))?(?::([0-5][0-9]))? ?([ap])\.?m\.?")
+_LONGEST = 60
+
+
+class Duration(NamedTuple):
+    seconds: float
+    unit: str
+    """The one unit that it is written in, or empty if it has several."""
+    is_pair: bool = False
+    """Whether it is like 12:30, which is read as hours and minutes but may be minutes and seconds."""
+
+
+def duration_in(key: str) -> Duration | None:
+    """Reads 14:30, 2:30 PM, 1h 30m, PT90M, and the forms that pandas and Python print."""
+    if len(text := key.lower()) > _LONGEST:
+        return None
+    if found := _TWELVE_HOURS.fullmatch(text):
+        hour, minute, second = (int(part or 0) for part in found.groups()[:3])
+        return Duration(3600 * (hour % 12 + 12 * (found[4] == "p")) + 60 * minute + second, CLOCK)
+    if iso := _ISO.fullmatch(text):
+        text = "".join(iso.groups("")).replace("m", "min")
+    if not (found := _DURATION.fullmatch(text)) or not (found["parts"] or found["h"]):
+        return None
+    parts = [(float(count), _UNITS[name]) for count, name in _PART.findall(found["parts"])]
+    spelt, sign = sum(count * SECONDS[unit] for count, unit in parts), -1 if found["minus"] else 1
+    if not found["h"]:
+        return Duration(sign * spelt, parts[0][1] if len(parts) == 1 and not iso else "")
+    clock = 60 * int(found["h"]) + int(found["m"])
+    if found["s"] or not found["fraction"]:  # In 1:23.45 the fraction is of a second.
+        clock = 60 * clock + int(found["s"] or 0)
+    seconds = clock + float(found["fraction"] or 0)
+    if parts:  # An hour less than nothing is printed as "-1 days +23:00:00".
+        return Duration(sign * spelt + seconds, "")
+    return Duration(sign * seconds, CLOCK, not (found["s"] or found["fraction"]))
