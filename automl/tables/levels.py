@@ -11,7 +11,7 @@ import numpy as np
 _DECIMAL = re.compile(r"[+-]?(\d{1,60}\.?\d{0,60}|\.\d{1,60})(e[+-]?\d{1,3})?", re.ASCII | re.IGNORECASE)
 _TRUTHS = {"true": "1", "false": "0"}
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_JOINT = re.compile(r"(?<=\w)[\s_-]+(?=\w)")
+_JOINT = re.compile(r"(?<=\w)([\s_]+|-| - )(?=\w)")
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[t ]00:00(:00)?$")
 _BYTES = re.compile(r"b(['\"])(.*)\1")
 _SEQUENCE = re.compile(r"\[(.*)\]|\((.*)\)")
@@ -34,11 +34,11 @@ def value_of(key: str) -> Decimal | None:
 
 
 def _unpunctuated(key: str) -> str | None:
-    """Signs stay, since A+ is not A-."""
+    """Signs and leading points stay, since A+ is not A-, and .5 oz is not 5 oz."""
     if _DECIMAL.fullmatch(key):
         return None
     text = _ACCENTS.sub("", unicodedata.normalize("NFKD", unwrapped(key).casefold()))
-    return _JOINT.sub(" ", _MIDNIGHT.sub("", text)).strip(".,;:!'\" ") or None
+    return _JOINT.sub(" ", _MIDNIGHT.sub("", text)).rstrip(".,;:!'\" ").lstrip("'\"") or None
 
 
 def _single(key: str) -> float | None:

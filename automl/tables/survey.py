@@ -25,6 +25,7 @@ class _ColumnSurvey:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self._witnesses: list[pd.Series] = []
+        self._extremes = np.empty(0)
         self._categorical = False
 
     def add(self, column: pd.Series, as_written: bool) -> pd.Series | np.ndarray:
@@ -32,7 +33,10 @@ class _ColumnSurvey:
         # Parquet would lose an offset from UTC, and the last digits of a duration.
         has_offset = isinstance(column.dtype, pd.DatetimeTZDtype) and not zone_name(column)
         if column.dtype.kind != "O" and not (as_written or has_offset or has_long_integers(column)):
-            field = field_of(column, None, Expected(KINDS_OF_DTYPES.get(column.dtype.kind, "number")))
+            if holds_numbers(column):
+                self._add_numbers(numbers_in(column))
+                return column
+            field = field_of(column, None, Expected(KINDS_OF_DTYPES[column.dtype.kind]))
             extremes = {row for part in field.encode(column) for row in _extreme_rows(part)}
             self._witnesses.append(column.iloc[sorted(extremes)])
             return seconds_in(column) if column.dtype.kind == "m" else column
@@ -50,9 +54,14 @@ class _ColumnSurvey:
             return column
         return np.array([*cells.keys, None], dtype=object)[cells.places]
 
+    def _add_numbers(self, numbers: np.ndarray) -> None:
+        numbers = np.append(self._extremes, np.where(np.isinf(numbers), np.nan, numbers))
+        self._extremes = numbers[_extreme_rows(numbers)]
+
     def stand_in(self, name: str) -> pd.Series:
         keys = [pd.Series(list(self.counts), dtype=object)] if self.counts else []
-        column = pd.concat([*self._witnesses, *keys], ignore_index=True).rename(name)
+        numbers = [pd.Series(self._extremes)] if len(self._extremes) else []
+        column = pd.concat([*numbers, *self._witnesses, *keys], ignore_index=True).rename(name)
         return column.astype("category") if self._categorical else column
 
 

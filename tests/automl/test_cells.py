@@ -1,4 +1,4 @@
-"""Cells as people bring them give the numbers of the clean table, from a frame or a file, whole or in batches."""
+"""Cells as people bring them give the clean table's numbers, from a frame or a file, whole or in batches."""
 
 import warnings
 from dataclasses import asdict
@@ -114,8 +114,14 @@ def test_a_sheet_gives_times_and_numbers_beside_a_word(tmp_path):
 
 @pytest.mark.parametrize(
     "labels",
-    [["1", "2", "3", "4+"], ["2 door", "4 door"], ["1st", "2nd", "3rd"], [f"{k}A" for k in range(1, 9)]]
-    + [[*map(str, range(100, 150)), "V45", "V58", "E88", "V10"], [*map(str, range(100, 150)), "007"]],
+    [
+        ["1", "2", "3", "4+"],
+        ["2 door", "4 door"],
+        ["1st", "2nd", "3rd"],
+        [f"{k}A" for k in range(1, 9)],
+        [*map(str, range(100, 150)), "V45", "V58", "E88", "V10"],
+        [*map(str, range(100, 150)), "007"],
+    ],
 )
 def test_labels_that_look_like_numbers_stay_labels(labels):
     assert prepared(table_of(np.resize(labels, ROWS))).schema.fields[0].kind == "category"
@@ -245,6 +251,7 @@ def test_an_older_model_takes_times_in_utc():
         (["1.1", "1.10"], ["1.10", "1.1", "1.100"], [1, 0, 2]),
         (["AB", "ab"], ["ab", "AB", "Ab"], [1, 0, 2]),
         (["A", "A+"], ["a+", "A-"], [1, 2]),
+        (["1 oz", "x 2"], [".1 oz", "x -2"], [2, 2]),
     ],
 )
 def test_an_exact_level_wins_and_a_loose_one_counts_if_it_is_alone(levels, cells, codes):

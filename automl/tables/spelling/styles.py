@@ -49,7 +49,7 @@ class Style:
         cells[is_text] = np.array(rewritten, dtype=object)[places]
         strays = column[is_text & pd.isna(cells)]
         if self.kind == "duration":
-            return _spans(np.where(cells == "", None, cells).astype(float), column), strays
+            return _spans(np.where(cells == "", np.nan, cells).astype(float), column), strays
         return pd.Series(cells, column.index, object, column.name), strays
 
     def tolerates(self, strays: pd.Series, rows: int) -> bool:
