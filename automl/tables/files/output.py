@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import math
 import re
 import warnings
@@ -137,7 +138,8 @@ def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
             for row in chain([] if number else [frame.columns], values):
                 sheet.append(list(map(cell, row)))
     finally:
-        book.save(path)  # That also closes the sheet's own temporary file.
+        book.save(content := io.BytesIO())  # That also closes the sheet's own temporary file.
+    path.write_bytes(content.getbuffer())  # On a full disk, openpyxl would leave its archive open.
 
 
 def _is_sheet_number(value: Any) -> bool:
