@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,6 +10,9 @@ from typer.testing import CliRunner
 
 from automl import AutoMLClassifier, TemplateRegressor
 from automl.cli.main import app
+from automl.model.file import load_model, save_model
+from automl.model.forward import Forward
+from automl.report.page import write_report
 
 
 def table(rows, seed):
@@ -27,9 +31,12 @@ def run(*words):
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    model = AutoMLClassifier(template="GLM", metric="recall", cv=2, keep_rows=True, n_jobs=1, random_state=0)
+    model = AutoMLClassifier(template="GLM", cv=2, keep_rows=True, n_jobs=1, random_state=0)
     model.fit(table(400, 0), target="y", sample_weight="w").threshold_ = 0.2
     model.save(path := tmp_path_factory.mktemp("evaluation") / "m.automl")
+    stored = load_model(path, trust=False)  # A fit for recall would spend seconds on tuning its threshold.
+    setup = replace(stored.setup, settings=stored.settings | {"metric": "recall"})
+    save_model(replace(stored, setup=setup), path)
     return model, path
 
 
@@ -62,6 +69,16 @@ def test_an_unknown_class_counts_as_wrong_in_both(fitted, tmp_path):
         model.report(tmp_path / "r.html", rows)
     assert scores["accuracy"] == pytest.approx(np.mean(model.predict(rows) == rows["y"]))
     assert f"<b>{scores['accuracy']:.1%}</b>" in (tmp_path / "r.html").read_text("utf-8")
+
+
+def test_the_report_gives_the_forward_estimate_and_no_training_cell(fitted, tmp_path):
+    model = load_model(fitted[1], trust=False)
+    forward = Forward("ordered", 0, 0.0, 0.625, 0.125, model.held_out)
+    write_report(replace(model, forward=forward), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text("utf-8")
+    assert re.search(r"<b>ordered</b>[^<]*<b>0.625</b>, with a standard error of 0.125", page)
+    balances, words = table(400, 0)["balance"].sort_values()[1:-1], set(re.findall(r"-?\d+\.\d\d\b", page))
+    assert balances.map("{:.2f}".format).isin(words).mean() < 0.05
 
 
 def test_explanations_are_about_the_positive_class(fitted, tmp_path):
