@@ -11,6 +11,7 @@ from game.templates.tree import WORD
 
 _PACKAGES = ("game.learners", "game.curves", "game.ensembles", "game.features")
 _added: dict[str, Node] = {}
+_provided: dict[str, Node] = {}
 
 
 @cache
@@ -27,6 +28,12 @@ def _built_in() -> dict[str, Node]:
 def provide(node: Node) -> None:
     """Add a built-in node that needs a higher floor."""
     _built_in().update(dict.fromkeys(node.names, node))
+    _provided[node.name] = node
+
+
+def provided_nodes() -> list[Node]:
+    """Return the nodes given to `provide`, which a new process has to be told of."""
+    return list(_provided.values())
 
 
 def register(node: Node) -> Node:
