@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal
 
+from game.dataset import Dataset
+from game.forms.base import Fitted
 from game.parameters import Choice, Parameter
 from game.shape import BOTH_TASKS, Shape, Task
 from game.templates.tree import Template, Value
-
-if TYPE_CHECKING:
-    from game.context import FitContext
-    from game.dataset import Dataset
-    from game.forms.base import Fitted
 
 MAX_MEMBERS = 1000
 RULE = Choice("rule", ("random", "predefined", "uniform", "uniform_random"), searched=False)
@@ -29,12 +26,12 @@ def same_shape(shape: Shape, slot: int) -> Shape:
 class Node:
     """A learner (`leaf`), a way to combine members (`ensemble`), or a step before one child (`feature`).
 
-    `fit` gets a concrete template, in which every parameter has a value.
+    `fit` gets a concrete template, in which every parameter has a value, the rows, and a `FitContext`.
     """
 
     name: str
     summary: str
-    fit: "Callable[[Template, Dataset, FitContext], Fitted]"
+    fit: Callable[[Template, Dataset, Any], Fitted]
     _: KW_ONLY
     kind: Literal["leaf", "ensemble", "feature", "adapter"] = "leaf"
     tasks: tuple[Task, ...] = BOTH_TASKS

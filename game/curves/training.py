@@ -11,7 +11,8 @@ from game.curves.solvers import Problem, gradient_only, least_squares, marquardt
 from game.dataset import Dataset
 from game.forms.base import Fitted
 from game.forms.composite import Piped
-from game.forms.curve import FORMULAS, Curve, Formula
+from game.forms.curve import Curve
+from game.forms.formulas.formula import Formula
 from game.forms.linear import Constant
 from game.node import Node
 from game.parameters import Integer, Parameter, Real
@@ -35,7 +36,6 @@ def curve_node(
     chance: float = 0.1,
 ) -> Node:
     """`per_input` is how many coefficients an input has; a `degree` parameter multiplies it."""
-    FORMULAS[formula.name] = formula
     parameters += (Real("alpha", 1e-7, 1e-8, 1, log=True), _VALIDATION)
     if formula.starts:
         parameters += (Integer("iterations", 30, 5, 150, log=True, searched=False),)

@@ -1,32 +1,25 @@
 """A fitted parametric curve."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 
 from game.forms.base import form
+from game.forms.formulas import exponential, gauss, polynomial, sigmoid, sine
 
-OfCoefficients = Callable[[np.ndarray, np.ndarray], np.ndarray]
-Starts = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], list[np.ndarray]]
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A family of curves, over scaled inputs `x` and coefficients `a`."""
-
-    name: str
-    value: OfCoefficients
-    jacobian: OfCoefficients
-    starts: Starts | None = None
-    """Guesses of `a` from a sample's inputs, target and weights. None if the curve is linear in `a`."""
-    reach: tuple[float, float] | None = None
-    """The least and the most that it can give, if no coefficient scales it."""
-    has_centre: bool = False
-    """Whether some coefficients are a point among the inputs."""
-
-
-FORMULAS: dict[str, Formula] = {}
+FORMULAS = {
+    formula.name: formula
+    for formula in (
+        exponential.EXPONENTIAL,
+        gauss.GAUSS,
+        gauss.GAUSS_NORM,
+        gauss.GAUSS_MULTI,
+        polynomial.LINEAR,
+        polynomial.POLYNOMIAL,
+        sigmoid.SIGMOID_NORM,
+        sigmoid.SIGMOID,
+        sine.SIN,
+        sine.SIN_NORM,
+    )
+}
 
 
 @form("curve")
@@ -38,9 +31,5 @@ class Curve:
     holds_rows: bool = False
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        if self.formula not in FORMULAS:
-            from game.registry import known_names
-
-            known_names()  # Formulas are declared beside their nodes.
         value = FORMULAS[self.formula].value(values.astype(float), self.coefficients)
         return self.low + self.span * value[:, None]

@@ -2,17 +2,31 @@
 
 from collections.abc import Sequence
 from html import escape
-
-from game.templates.tree import Template, value_text
+from typing import Protocol
 
 _LINE = "1px solid #8894a3"
 _BOX = f"display:inline-block;border:{_LINE};border-radius:5px;padding:2px 8px;overflow-wrap:anywhere"
 
 
-def drawn(template: Template, before: str = "") -> str:
-    settings = ", ".join(f"{name}={value_text(value)}" for name, value in template.parameters)
+class Drawable(Protocol):
+    """What a drawing shows of a template."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def settings(self) -> str: ...
+    @property
+    def count(self) -> int | str | None: ...
+    @property
+    def children(self) -> Sequence["Drawable"]: ...
+
+
+def drawn(template: Drawable, before: str = "") -> str:
+    """Return the template as HTML."""
     count = f"{template.count}× " if template.count else ""
-    return branching(before + template.name, settings, [drawn(child, count) for child in template.children])
+    return branching(
+        before + template.name, template.settings, [drawn(child, count) for child in template.children]
+    )
 
 
 def branching(title: str, remark: str, branches: Sequence[str]) -> str:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from game.templates.drawing import drawn
+
 Value = bool | int | float | str
 WILDCARD = "?"
 PER_CLASS = "<outputs>"
@@ -42,8 +44,6 @@ class Template:
         return self._text
 
     def _repr_html_(self) -> str:
-        from game.templates.drawing import drawn  # It needs the registry, which needs this module.
-
         return drawn(self)
 
     def __getitem__(self, parameter: str) -> Any:
@@ -60,10 +60,14 @@ class Template:
         return f"{self.head}{{{count}{', '.join(map(str, self.children))}}}"
 
     @property
+    def settings(self) -> str:
+        """The text of this node's parameters."""
+        return ", ".join(f"{name}={value_text(value)}" for name, value in self.parameters)
+
+    @property
     def head(self) -> str:
         """The text of this node without its children."""
-        listed = ", ".join(f"{name}={value_text(value)}" for name, value in self.parameters)
-        return f"{self.name}({listed})" if listed else self.name
+        return f"{self.name}({self.settings})" if self.parameters else self.name
 
     @property
     def members(self) -> tuple["Template", ...]:

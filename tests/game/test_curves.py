@@ -7,9 +7,6 @@ from scipy.optimize import approx_fprime
 from sklearn.linear_model import LinearRegression
 
 from game.forms.curve import FORMULAS
-from game.registry import all_nodes
-
-all_nodes()  # Formulas are declared beside their nodes.
 
 
 def line(x):

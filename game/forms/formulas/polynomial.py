@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from game.curves.training import curve_node
-from game.forms.curve import Formula
-from game.parameters import Integer
+from game.forms.formulas.formula import Formula
 
 
 def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -25,10 +23,5 @@ def _value(x: np.ndarray, a: np.ndarray) -> np.ndarray:
     return total
 
 
-LINEAR = curve_node(Formula("Linear", _value, _jacobian), "The plane a·x + b.", ("LinearModel",))
-POLYNOMIAL = curve_node(
-    Formula("Polynomial", _value, _jacobian),
-    "A sum of each input's powers up to `degree`, with no cross terms.",
-    ("PolynomialModel",),
-    (Integer("degree", 2, 2, 4, limits=(1, 10)),),
-)
+LINEAR = Formula("Linear", _value, _jacobian)
+POLYNOMIAL = Formula("Polynomial", _value, _jacobian)

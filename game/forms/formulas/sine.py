@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from game.curves.projected import chained, line_through, weighted_sum
-from game.curves.training import curve_node
-from game.forms.curve import Formula
+from game.forms.formulas.formula import Formula
+from game.forms.formulas.projected import chained, line_through, weighted_sum
 
 _FREQUENCIES = np.arange(0.4, 8.1, 0.4)
 _DIRECTIONS = 150
@@ -64,14 +63,5 @@ def _norm_starts(
     return [line_through(x, np.arcsin(np.clip(y, -1, 1)), weights), *fast]
 
 
-SIN = curve_node(
-    Formula("Sin", _value, _jacobian, _starts),
-    "A constant, and a wave c sin(a x + b) for each input.",
-    ("Sine", "SineModel"),
-    per_input=3,
-)
-SIN_NORM = curve_node(
-    Formula("SinNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(-1, 1)),
-    "The wave sin(a·x + b).",
-    ("SineNorm", "SineNormModel"),
-)
+SIN = Formula("Sin", _value, _jacobian, _starts)
+SIN_NORM = Formula("SinNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(-1, 1))

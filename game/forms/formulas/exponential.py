@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from game.curves.projected import chained, line_through, weighted_sum
-from game.curves.training import curve_node
-from game.forms.curve import Formula
+from game.forms.formulas.formula import Formula
+from game.forms.formulas.projected import chained, line_through, weighted_sum
 
 _MOST_EXPONENT = 30
 """Keeps a row far from the training rows finite."""
@@ -32,8 +31,4 @@ def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Ge
     ]
 
 
-EXPONENTIAL = curve_node(
-    Formula("Exponential", _value, _jacobian, _starts),
-    "The curve d + c exp(e (a·x + b)).",
-    ("Exp", "ExpModel", "ExponentialModel"),
-)
+EXPONENTIAL = Formula("Exponential", _value, _jacobian, _starts)

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from game.curves.projected import chained, line_through, weighted_sum
-from game.curves.training import curve_node
-from game.forms.curve import Formula
+from game.forms.formulas.formula import Formula
+from game.forms.formulas.projected import chained, line_through, weighted_sum
 from game.forms.network import sigmoid
 
 
@@ -36,12 +35,5 @@ def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Ge
     return [np.append(line_through(x, 4 * y - 2, weights), [1, 0])]
 
 
-SIGMOID_NORM = curve_node(
-    Formula("SigmoidNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(0, 1)),
-    "The curve 1 / (1 + exp(a·x + b)).",
-    ("SigmoidNormModel",),
-    chance=0.5,
-)
-SIGMOID = curve_node(
-    Formula("Sigmoid", _value, _jacobian, _starts), "The curve d + c / (1 + exp(-a·x - b)).", ("SigmoidModel",)
-)
+SIGMOID_NORM = Formula("SigmoidNorm", _norm_value, _norm_jacobian, _norm_starts, reach=(0, 1))
+SIGMOID = Formula("Sigmoid", _value, _jacobian, _starts)

@@ -3,9 +3,8 @@
 import numpy as np
 
 from game.anonymity import LEAST_ROWS
-from game.curves.projected import line_through
-from game.curves.training import curve_node
-from game.forms.curve import Formula
+from game.forms.formulas.formula import Formula
+from game.forms.formulas.projected import line_through
 
 _WIDTHS = (0.5, 1, 2)
 """Times the root of the number of inputs."""
@@ -87,19 +86,6 @@ def _multi_starts(
     return [np.append(bell[:-1], np.full(x.shape[1], (1 + bell[-1]) / 2**0.5)) for bell in bells]
 
 
-GAUSS = curve_node(
-    Formula("Gauss", _value, _jacobian, _starts, has_centre=True),
-    "The bell b + (1 + c) exp(-|x - a|² / (1 + d)²).",
-    ("Gaussian", "GaussianModel"),
-)
-GAUSS_NORM = curve_node(
-    Formula("GaussNorm", _norm_value, _norm_jacobian, _norm_starts, (0, 1), has_centre=True),
-    "The bell exp(-|x - a|² / (1 + b)²).",
-    ("GaussianNorm", "GaussianNormModel"),
-)
-GAUSS_MULTI = curve_node(
-    Formula("GaussMulti", _multi_value, _multi_jacobian, _multi_starts, (0, 1), has_centre=True),
-    "A bell with a width of its own for each input.",
-    ("GaussianMulti", "GaussianMultiModel"),
-    per_input=2,
-)
+GAUSS = Formula("Gauss", _value, _jacobian, _starts, has_centre=True)
+GAUSS_NORM = Formula("GaussNorm", _norm_value, _norm_jacobian, _norm_starts, (0, 1), has_centre=True)
+GAUSS_MULTI = Formula("GaussMulti", _multi_value, _multi_jacobian, _multi_starts, (0, 1), has_centre=True)
