@@ -58,6 +58,7 @@ def from_arrow(table: pyarrow.Table) -> pd.DataFrame:
     """Return the table as a frame. Whole numbers with gaps do not become floats, which would round them."""
     gapped = [place for place, column in enumerate(table.columns) if _is_gapped(column)]
     options = {"ignore_metadata": True, "date_as_object": False, "use_threads": False}
+    options["integer_object_nulls"] = True  # Those inside lists and structs.
     if not gapped:
         return table.to_pandas(**options)
     others = np.delete(np.arange(table.num_columns), gapped).tolist()

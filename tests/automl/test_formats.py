@@ -90,6 +90,8 @@ def test_parquet_in_a_folder_gives_the_frame_and_its_model(tmp_path):
     for name in TYPED:
         assert values(found[name]) == values(expected[name]), name
         assert found[name].dtype.name == expected[name].dtype.name, name
+    with opened_table(tmp_path, Reading()) as file:
+        assert all(batch["month"].dtype == expected["month"].dtype for batch, _ in file.batches())
     y = STEPS % 2 + TYPED["a"]
     model = TemplateRegressor("GLM").fit(TYPED, y)
     np.testing.assert_allclose(model.predict(tmp_path), model.predict(TYPED), atol=1e-12)
@@ -102,6 +104,11 @@ def test_parquet_files_of_different_types_take_one_that_holds_both(tmp_path):
     pyarrow.parquet.write_table(pyarrow.table({"n": [1], "t": [7], "e": [None]}), tmp_path / "1.parquet")
     pyarrow.parquet.write_table(pyarrow.table({"n": [0.5], "t": ["x"], "e": [3]}), tmp_path / "2.parquet")
     assert [values(column) for _, column in read(tmp_path).items()] == [[1, 0.5], ["7", "x"], [None, 3]]
+
+
+def test_a_gap_leaves_the_whole_numbers_inside_cells_whole(tmp_path):
+    pyarrow.parquet.write_table(pyarrow.table({"c": [{"a": BIG + 1}, None]}), tmp_path / "t.parquet")
+    assert values(read(tmp_path)["c"]) == [{"a": BIG + 1}, None]
 
 
 def test_only_folders_below_the_given_one_are_partitions(tmp_path):

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from automl.tables.files.header import shown
-from automl.tables.frames import from_arrow
+from automl.tables.frames import from_arrow, with_usual_dtypes
 from automl.tables.names import check_names, found_as
 from automl.tables.reading import Reading
 from game.errors import InputError
@@ -155,9 +155,9 @@ class ParquetFiles:
         for name in columns.keys() - self._exact - self._kept - self._categories:
             if pyarrow.types.is_decimal(columns[name].type):
                 columns[name] = _as_numbers(columns[name])
-        frame = from_arrow(pyarrow.table(columns))
+        frame = with_usual_dtypes(converted := from_arrow(pyarrow.table(columns)))
         for name in self._kept:
-            frame[name] = _unchanged(columns[name], frame[name])
+            frame[name] = _unchanged(columns[name], converted[name])
         for name in (self._categories & columns.keys()) - self._kept:
             frame[name] = frame[name].astype("category")
         return frame
