@@ -73,6 +73,8 @@ def _lookup(form: Lookup, x: Any) -> Any:
 
 
 def _rounded(form: Rounded, x: Any) -> Any:
+    if not len(form.columns):
+        return x
     places = np.arange(x.width)
     places[form.columns] = x.width + np.arange(len(form.columns))
     return np.hstack([x, x[:, form.columns].astype(np.float32).astype(float)])[:, places]

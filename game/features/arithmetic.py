@@ -7,7 +7,7 @@ from game.dataset import Dataset, number_columns
 from game.features.screening import Pairs, Screen
 from game.forms.base import Fitted
 from game.forms.composite import Piped
-from game.forms.steps import PRODUCT, RATIO, SUM, Combined
+from game.forms.steps import PRODUCT, RATIO, SUM, Chain, Combined, Rounded
 from game.node import Node
 from game.parameters import Integer
 from game.templates.tree import Template
@@ -55,7 +55,12 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     screen = Screen.of(data, template["rounds"], context)
     step, added = screen.bred(template, screen.leading(numbers, _PARENTS), _offspring, _quantile_cells)
     columns = data.columns + number_columns("combined", added)
-    return Piped(step, context.fit_child(template.children[0], data.through(step, columns)))
+    widened = data.through(step, columns)
+    # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.
+    fits = ~(np.abs(widened.values[:, len(data.columns) :]) > 1e30).any(axis=0)
+    rounding = Rounded(len(data.columns) + np.flatnonzero(fits))
+    child = context.fit_child(template.children[0], widened.through(rounding, columns))
+    return Piped(Chain((*step.steps, rounding)), child)
 
 
 ARITHMETIC = Node(

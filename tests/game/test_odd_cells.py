@@ -75,6 +75,14 @@ def test_float32_gives_the_same_predictions(text, fitted_as):
     )
 
 
+def test_no_tree_splits_sums_that_differ_only_by_rounding():
+    values = np.random.default_rng(0).integers(1, 60, (800, 2)) / 10 + 0.01
+    model = fitted("Arithmetic(depth=1){GBM(rate=0.3)}", numeric(values, np.sin(3 * (values @ [1, -1]))))
+    np.testing.assert_allclose(
+        model.predict(values.astype(np.float32).astype(float)), model.predict(values), atol=1e-5
+    )
+
+
 def test_long_codes_stay_apart_in_a_lookup():
     codes = 10.0**9 + np.arange(400)[:, None] % 10
     model = fitted("TargetEncode(numbers=true, smoothing=1){GLM}", numeric(codes, codes[:, 0] % 2))
