@@ -16,6 +16,7 @@ from automl.tables.given import is_path
 from automl.tables.later import later_batches, later_frame
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
+from automl.tables.scored import scored_frames
 from automl.tables.target import Target, as_written
 from game.errors import InputError
 
@@ -74,7 +75,11 @@ def batches(
     if isinstance(weight := model.roles.weight, str):
         known[weight] = Expected("number")
     given = None if answers is None else _encoded_answers(answers, target)
-    for frame in plain_frames(model, table, reading.knowing(known)):
+    if given is None:
+        frames = scored_frames(table, model.schema, reading.knowing(known), target.name)
+    else:
+        frames = plain_frames(model, table, reading.knowing(known))
+    for frame in frames:
         found = found_as(known.keys() - model.schema.names, frame.columns)
         if needs_answers:
             found[target.name] = own_name(target.name, frame.columns, source)

@@ -71,6 +71,17 @@ def test_an_unknown_class_counts_as_wrong_in_both(fitted, tmp_path):
     assert f"<b>{scores['accuracy']:.1%}</b>" in (tmp_path / "r.html").read_text("utf-8")
 
 
+def test_a_repeated_header_and_totals_are_not_scored(tmp_path):
+    rows = table(60, 0)[["region", "balance"]].assign(y=np.arange(60) % 7 + 10)
+    TemplateRegressor("GLM", n_jobs=1).fit(rows, target="y").save(model := tmp_path / "m.automl")
+    rows.to_csv(clean := tmp_path / "clean.csv", index=False)
+    lines = clean.read_text().splitlines()
+    total = f"Total,{rows['balance'].sum():.2f},{rows['y'].sum()}"
+    (untidy := tmp_path / "untidy.csv").write_text("\n".join([*lines[:30], lines[0], *lines[30:], total]))
+    with pytest.warns(UserWarning, match="header comes again|totals"):
+        assert run("evaluate", model, untidy) == run("evaluate", model, clean)
+
+
 def test_the_report_gives_the_forward_estimate_and_no_training_cell(fitted, tmp_path):
     model = load_model(fitted[1], trust=False)
     forward = Forward("ordered", 0, 0.0, 0.625, 0.125, model.held_out)

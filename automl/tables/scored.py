@@ -1,0 +1,45 @@
+"""Tables that a fitted model is scored on. As in a fit, a repeated header and totals are no examples."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from automl.tables.files.reader import opened_table
+from automl.tables.frames import as_frame
+from automl.tables.given import is_path
+from automl.tables.intake import Intake
+from automl.tables.names import found_as
+from automl.tables.reading import Reading
+from automl.tables.schema import Schema
+from automl.tables.spelling.evidence import spelling_of
+from automl.tables.spelling.styles import Spelling
+
+
+def scored_frames(table: Any, schema: Schema, reading: Reading, target: str) -> Iterator[pd.DataFrame]:
+    """Yield plain batches. A table without the column `target` keeps all its rows."""
+    reading = replace(schema.reading(reading), positions=schema.names)
+    if is_path(table):
+        with opened_table(Path(table), reading) as file:
+            yield from _examples(file.batches(), Intake(reading, True, file.line_of), target)
+    else:
+        frame = schema.matched(*as_frame(table), "X")
+        yield from _examples([(frame, spelling_of([frame], reading))], Intake(reading, True), target)
+
+
+def _examples(
+    batches: Iterable[tuple[pd.DataFrame, Spelling]], intake: Intake, target: str
+) -> Iterator[pd.DataFrame]:
+    first = 0
+    for current, following in pairwise(chain(batches, [None])):
+        assert current
+        frame, spelling = current
+        frame = frame.set_axis(pd.RangeIndex(first, first := first + len(frame)))
+        if len(frame) and (found := found_as([target], frame.columns)):
+            plain, _, passed_over = intake.plain(frame, spelling, found[target], following is None)
+            yield plain[~passed_over].reset_index(drop=True)
+        else:
+            yield spelling.plain(frame)
