@@ -27,6 +27,7 @@ from game.templates.tree import Template
 Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From targets and row penalties to the landmarks' weights and each row's leverage."""
 _MOST_CELLS = 24_000_000
+_CHEAP_LANDMARKS = 500
 _NEWTON_STEPS = 6
 _USUAL_C, _MOST_LEARNED_C = 3, 1e4
 
@@ -112,12 +113,18 @@ def _geometry(
     return step, inputs @ axes, template["gamma"], min(trust * template["C"] / _USUAL_C, _MOST_LEARNED_C)
 
 
+def _centre_count(rows: int, most: int) -> int:
+    """Return how many centres to use. They serve less well than rows, so a small table gets more of them."""
+    return min(most, max(rows, min(2 * rows, _CHEAP_LANDMARKS)))
+
+
 def _centres(inputs: np.ndarray, data: Dataset, count: int, context: FitContext) -> np.ndarray:
     """Return up to `count` landmarks that are no rows. A sharp kernel needs several from each cluster."""
     clusters = clusters_of(inputs, data, context.rng)
     if not clusters:
         return inputs[:0]
-    draws = min(LEAST_ROWS, math.ceil(count / len(clusters)))
+    count = _centre_count(len(clusters.members), count)
+    draws = math.ceil(count / len(clusters))
     drawn = np.vstack([clusters.centres(inputs, context.rng) for _ in range(draws)])
     return context.rng.permutation(drawn)[:count]
 
@@ -182,8 +189,8 @@ def _squared_hinge(
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    """Return the seconds of a fit on centres, as in a search. An exact fit takes about two thirds of them."""
-    count = min(template["landmarks"], shape.rows)
+    """Return the seconds of a fit on centres, as in a search. An exact fit is quicker."""
+    count = _centre_count(shape.rows, template["landmarks"])
     rows = min(shape.rows, max(count, _MOST_CELLS // count))
     solves = 3 * shape.scores if shape.classes and template["loss"] == "hinge" else 1
     solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, 2000) * bool(shape.classes)))
