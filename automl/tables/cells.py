@@ -27,6 +27,7 @@ _SHORT_CODE = re.compile("[A-Z]{2,5}")
 _COMPACT_DATE = re.compile(r"\d{8}")
 _WHOLE = re.compile(r"(-?\d+)\.0+")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d){0,2}(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
+_OFFSET = re.compile(r"(Z|[-+][0-9]{2}(:?[0-9]{2})?)$")
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 _LARGEST = 1e150
 """Beyond this, squares overflow."""
@@ -48,7 +49,11 @@ def text_of(value: object) -> str:
 
 def key_of(value: object, whole: bool = True) -> str:
     """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
-    text = unicodedata.normalize("NFKC", text_of(value)).replace("\N{MINUS SIGN}", "-").strip()
+    text = (
+        unicodedata.normalize("NFKC", value if isinstance(value, str) else text_of(value))
+        .replace("\N{MINUS SIGN}", "-")
+        .strip()
+    )
     if text.lower() in _TRUTHS:
         return text.lower()
     return found[1] if whole and (found := _WHOLE.fullmatch(text)) else text
@@ -76,8 +81,9 @@ def is_iso_date(key: str) -> bool:
 
 def offset_in(key: str) -> float:
     """Returns the minutes by which an ISO time is ahead of UTC, or NaN if it has no zone."""
-    if not (found := ISO_DATE.fullmatch(key)) or not (zone := found[4]):
+    if not (found := _OFFSET.search(key, len("2024-01-31 14"))):
         return np.nan
+    zone = found[0]
     digits = zone[1:].replace(":", "")
     return (-1 if zone[0] == "-" else 1) * (60 * int(digits[:2] or 0) + int(digits[2:] or 0))
 
@@ -165,6 +171,15 @@ def seconds_in(column: pd.Series) -> np.ndarray:
     if None in parsed:
         raise misfit(column.name, cells.keys[parsed.index(None)], "durations")
     return cells.by_row(np.array(parsed, dtype=float))
+
+
+def offsets_in(column: pd.Series) -> np.ndarray:
+    """Returns the distinct offsets from UTC in a column of dates, in minutes and in order."""
+    if column.dtype.kind == "M":
+        offsets = dates_and_offsets(column)[1]
+    else:
+        offsets = np.array([offset_in(text_of(value).strip()) for value in column.dropna().tolist()])
+    return np.unique(offsets[~np.isnan(offsets)]).astype(int)
 
 
 def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:

@@ -71,6 +71,8 @@ class Field:
             cells = Cells.of(column)
             if self.loose and column.dtype.kind == "f":
                 return [cells.by_row([self._code_of_float(key, column.dtype.type) for key in cells.keys])]
+            if not self.loose and pd.api.types.infer_dtype(column) == "decimal":
+                return [cells.by_row(list(map(self._code, map(self._older_decimal, cells.keys))))]
             return [cells.by_row(list(map(self._code, cells.keys)))]
         if self.kind == "text":
             cells = Cells.of(column)
@@ -104,6 +106,10 @@ class Field:
         return {_folded(level): code for code, level in reversed(codes)} | {
             level: code for code, level in codes
         }
+
+    def _older_decimal(self, key: str) -> str:
+        """An older model has a frame's decimals as they were written, and a file's as floats."""
+        return key if key in self._older_codes else key_of(float(key))
 
     def _code(self, key: str) -> float:
         if self.loose:

@@ -64,6 +64,8 @@ def tidied(answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd
 
 def counts_of(answers: pd.Series) -> dict[object, int]:
     """Returns the rows of each value, or nothing if the answers have no words."""
-    if answers.dtype.kind != "O" or not all(map(pd.api.types.is_hashable, answers)):
+    if answers.dtype.kind != "O":
+        return {}
+    if pd.api.types.infer_dtype(answers) == "mixed" and not all(map(pd.api.types.is_hashable, answers)):
         return {}
     return {value: count for value, count in answers.value_counts(sort=False).items() if count}

@@ -13,7 +13,7 @@ _TRUTHS = {"true": "1", "false": "0"}
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _JOINT = re.compile(r"(?<=\w)([\s_]+|-| - )(?=\w)")
 _MIDNIGHT = re.compile(r"(?<=\d{4}-\d\d-\d\d)[t ]00:00(:00)?$")
-_BYTES = re.compile(r"b(['\"])(.*)\1")
+_BYTES = re.compile(r"(?:bytearray\()?b(['\"])(.*)\1\)?")
 _SEQUENCE = re.compile(r"\[(.*)\]|\((.*)\)")
 _SINGLE_RANGE = 3e38
 _SEVERAL = -1
@@ -37,6 +37,8 @@ def _unpunctuated(key: str) -> str | None:
     """Signs and leading points stay, since A+ is not A-, and .5 oz is not 5 oz."""
     if _DECIMAL.fullmatch(key):
         return None
+    if key.isascii() and key.isalnum():
+        return key.lower()
     text = _ACCENTS.sub("", unicodedata.normalize("NFKD", unwrapped(key).casefold()))
     return _JOINT.sub(" ", _MIDNIGHT.sub("", text)).rstrip(".,;:!'\" ").lstrip("'\"") or None
 
@@ -56,11 +58,14 @@ class Levels:
         self._rounded: dict[type, dict[float, list[int]]] = {}
 
     def code_of(self, key: str) -> int | None:
-        if (code := self._exact.get(key)) is not None:
+        if (code := self._exact.get(key)) is not None or not self._keys:
             return code
-        for form in (str.casefold, value_of, _unpunctuated):
+        is_number = key in _TRUTHS or _DECIMAL.fullmatch(key)
+        for form in (str.casefold, value_of if is_number else _unpunctuated):
             if (code := self._table(form).get(form(key))) is not None:
                 return None if code == _SEVERAL else code
+        if not is_number:
+            return None
         # One of the two must have been through float32; other numbers that are so near are different.
         code = self._table(_single).get(single := _single(key), _SEVERAL)
         return code if code != _SEVERAL and single in (float(key), float(self._keys[code])) else None

@@ -9,7 +9,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 
-from automl.tables.cells import ISO_DATE, dates_and_offsets, key_of, offset_in
+from automl.tables.cells import ISO_DATE, dates_and_offsets, key_of, offset_in, offsets_in
 from game.errors import InputError
 
 NO_ZONE = "none"
@@ -25,8 +25,7 @@ def zone_name(column: pd.Series) -> str:
 def zone_of(column: pd.Series) -> str:
     if name := zone_name(column):
         return name
-    offsets = dates_and_offsets(column)[1]
-    seen = np.unique(offsets[~np.isnan(offsets)]).astype(int).tolist()
+    seen = offsets_in(column).tolist()
     if seen == [0]:
         return "UTC"
     return ",".join(f"{'-+'[each >= 0]}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in seen) or NO_ZONE

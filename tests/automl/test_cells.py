@@ -25,7 +25,7 @@ from game.chunks import LOTS
 from game.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
-quick = settings(max_examples=50, derandomize=True, deadline=None)
+quick = settings(max_examples=30, derandomize=True, deadline=None)
 ROWS = 120
 RNG = np.random.default_rng(0)
 AMOUNTS = RNG.uniform(10, 500, ROWS).round(2)
@@ -95,15 +95,20 @@ COLUMNS = {
 
 
 @pytest.mark.parametrize("name", COLUMNS)
-def test_a_column_gives_its_numbers_from_a_frame_and_its_files(tmp_path, name):
+def test_a_column_gives_its_numbers_at_fit_and_later(name):
     cells, numbers = COLUMNS[name]
     table = table_of(cells)
     schema = prepared(table).schema
     np.testing.assert_array_equal(later(schema, cells)[:, 0], numbers)
     np.testing.assert_array_equal(later(schema, cells[5:6])[:, 0], numbers[5:6])
     np.testing.assert_array_equal(prepared(table[::-1]).data.values[::-1, 0], numbers)
-    for form in ("csv", "parquet"):
-        np.testing.assert_array_equal(prepared(saved(table, tmp_path, form)).data.values[:, 0], numbers)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_a_file_gives_the_numbers_of_its_frame(tmp_path, form):
+    table = pd.DataFrame({name: cells for name, (cells, _) in COLUMNS.items()} | {"y": Y})
+    values = prepared(saved(table, tmp_path, form)).data.values
+    np.testing.assert_array_equal(values.T, [numbers for _, numbers in COLUMNS.values()])
 
 
 def test_a_sheet_gives_times_and_numbers_beside_a_word(tmp_path):

@@ -18,6 +18,7 @@ from automl.tables.zones import lacks_zone
 _POINTS = re.compile(r"pct|percent|per cent|%", re.IGNORECASE)
 _MOST_LABELS, _MOST_NUMBERED_CLASSES = 20, 50
 _KINDS = ("number", "date", "duration")
+_AS_LABELS = ("category", "text")
 _WITHOUT_TEXT = ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime")
 
 
@@ -92,7 +93,7 @@ def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
         return expected is not None and expected.kind in _KINDS
     if expected and expected.kind == "duration":
         return column.dtype.kind != "m"
-    if not pd.api.types.is_string_dtype(column.dtype) or (expected and expected.kind in ("category", "text")):
+    if not pd.api.types.is_string_dtype(column.dtype):
         return False
     return column.dtype != object or pd.api.types.infer_dtype(column) not in _WITHOUT_TEXT
 
@@ -108,11 +109,11 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
                 said = expected.get(name)
                 if said and said.kind in ("date", "duration"):
                     notes += _notes_on(frame[name], said)
-                elif dtype.kind not in "OSU" or (reading.known_only and not said):
+                elif dtype.kind not in "OSU" or (said.kind in _AS_LABELS if said else reading.known_only):
                     continue
                 if _may_need_rewriting(frame[name], said):
                     columns[name] = _Evidence(said)
-        if columns and (headers := repeated_headers(frame)).any():
+        if columns and not reading.known_only and (headers := repeated_headers(frame)).any():
             frame = frame[~headers]
         for name, evidence in columns.items():
             evidence.tally.add(frame[name])
