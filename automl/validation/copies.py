@@ -8,7 +8,6 @@ from automl.notes import warn
 from automl.tables.schema import Schema
 from automl.validation.jitter import jittered_rows
 from automl.validation.repeats import half_equal, repeated_rows
-from game.chunks import lots_of
 from game.dataset import Dataset
 
 LEAST_ROWS = 30
@@ -54,9 +53,14 @@ def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarra
     if np.bincount(joined[units]).max() <= largest and (joined.max() or len(names) == 1):
         return names[np.unique(joined, return_index=True)[1]][joined[units]]
     # Copies chain most groups into one. So each row goes with its copies to the group of any one of them.
-    shuffled, chosen = np.argsort(lots_of(np.arange(len(units)), 0)), np.empty(len(units), dtype=int)
-    chosen[originals[shuffled]] = shuffled
-    return groups[chosen[originals]]
+    return groups[delegates(originals)]
+
+
+def delegates(units: np.ndarray) -> np.ndarray:
+    """Return, for each row, the position of one row of its unit, which is drawn without regard to order."""
+    shuffled = np.random.default_rng(0).permutation(len(units))
+    _, first, inverse = np.unique(units[shuffled], return_index=True, return_inverse=True)
+    return shuffled[first][inverse][np.argsort(shuffled)]
 
 
 def warn_of_copies(originals: np.ndarray) -> None:

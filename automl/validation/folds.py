@@ -12,7 +12,7 @@ from automl.tables.cells import Cells
 from automl.tables.examples import Examples, Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
-from automl.validation.copies import copies_among
+from automl.validation.copies import copies_among, delegates
 from game.dataset import Dataset
 from game.errors import InputError
 from game.splitting import Split
@@ -90,13 +90,15 @@ def divided(
 
 
 def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
-    """Return the folds with all rows of a unit on one side: that of its first row."""
-    _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
+    """Return the folds with all rows of a unit on one side: that of one of them."""
     if in_time_order:  # No row may move through time, so a copy of a training row is just not judged.
         folds = [(train, judged[~np.isin(units[judged], units[train])]) for train, judged in folds]
     else:
-        sides = [[np.flatnonzero(np.isin(first[inverse], side)) for side in fold] for fold in folds]
-        folds = [(train, judged) for train, judged in sides]
+        leading = delegates(units)
+        folds = [
+            (np.flatnonzero(np.isin(leading, train)), np.flatnonzero(np.isin(leading, judged)))
+            for train, judged in folds
+        ]
     if not (folds := [(train, judged) for train, judged in folds if len(train) and len(judged)]):
         raise InputError("cv judges only copies of the rows that it trains on; give cv a number.")
     return folds

@@ -21,10 +21,10 @@ from game.templates.concrete import concrete, is_simple, modelled_cost
 from game.templates.notation import parse
 from game.templates.tree import Template
 
-_ORIGINS, _HORIZON = (0.75, 0.6, 0.45, 0.3), 0.25
+_ORIGINS, _RECENT, _HORIZON = (0.3, 0.45, 0.6, 0.75), 0.6, 0.25
 """In shares of the rows, in time order."""
 _LEAST_ROWS = 100
-_MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 2000, 24, 3
+_MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 1500, 16, 3
 _MOST_SECONDS = 0.03
 _CLEAR_ERRORS = 3.5
 
@@ -37,7 +37,7 @@ def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | N
     if min(len(check.learned), len(check.judged)) < _LEAST_ROWS / 4:
         return None
     with one_thread():
-        rises = [check.drift(clock, _ORIGINS[:1]).rise()[0] for clock in clocks]
+        rises = [check.recent_rise(clock) for clock in clocks]
         if max(rises) < CLEAR_RISE:
             return None
         drift = check.drift(clocks[int(np.argmax(rises))], _ORIGINS)
@@ -55,7 +55,7 @@ class _Check:
 
     def __post_init__(self) -> None:
         learns = is_learned(self.data)
-        self.learned = at_most(np.flatnonzero(learns), _MOST_LEARNED)
+        self.learned = self.data.take(at_most(np.flatnonzero(learns), _MOST_LEARNED))
         self.judged = self.data.take(at_most(np.flatnonzero(~learns), MOST_JUDGED))
         self._windows: dict[tuple[int, float], list[Window]] = {}
 
@@ -64,13 +64,18 @@ class _Check:
         latest = float(np.nanmax(self.data.values[:, clock.place]))
         return Drift(clock, latest, self._columns, self._informed, windows, self.judged)
 
+    def recent_rise(self, clock: Clock) -> float:
+        """Return the rise in loss on the latest rows, from one fit. A drift that ended early has none."""
+        drift = self.drift(clock, (_RECENT,))
+        return replace(drift, windows=[replace(window, end=np.inf) for window in drift.windows]).rise()[0]
+
     def _window(self, clock: Clock, origin: float) -> list[Window]:
         if (key := (clock.place, origin)) not in self._windows:
-            times = self.data.values[self.learned, clock.place]
+            times = self.learned.values[:, clock.place]
             start, end = np.nanquantile(times, [origin, origin + _HORIZON], method="lower")
             if start == end:  # The period is the last of a few, or has many rows.
                 start = times[times < end].max(initial=-np.inf)
-            earlier = self.learned[times <= start]
+            earlier = np.flatnonzero(times <= start)
             end = end if origin + _HORIZON < 1 else np.inf
             self._windows[key] = [Window(start, end, self._fitted(earlier))] if len(earlier) >= 10 else []
         return self._windows[key]
@@ -78,12 +83,16 @@ class _Check:
     @cached_property
     def _informed(self) -> Fitted:
         """It learns from no more rows than the forward models do, so more rows cannot look like a drift."""
-        return self._fitted(at_most(self.learned, round(np.mean(_ORIGINS) * len(self.learned))))
+        rows = np.arange(len(self.learned))
+        return self._fitted(at_most(rows, round(np.mean(_ORIGINS) * len(rows))))
+
+    @cached_property
+    def _narrow(self) -> Dataset:
+        columns = tuple(self.data.columns[place] for place in self._columns)
+        return replace(self.learned, values=self.learned.values[:, self._columns], columns=columns, times=None)
 
     def _fitted(self, rows: np.ndarray) -> Fitted:
-        data = self.data.take(rows)
-        columns = tuple(data.columns[place] for place in self._columns)
-        data = replace(data, values=data.values[:, self._columns], columns=columns, times=None)
+        data = self._narrow.take(rows)
         template = concrete(self._prescribed or self._booster, data.shape, np.random.default_rng(self.seed))
         return FitContext(self.seed).fit_child(template, data)
 
@@ -92,20 +101,20 @@ class _Check:
         """The user's own template if it is simple and cheap, since it may follow a trend that trees cannot."""
         if not self.recipe or len(self.recipe) > 1:
             return None
-        [template], shape = self.recipe, replace(self.data.shape, rows=len(self.learned))
+        [template], shape = self.recipe, self.learned.shape
         return template if is_simple(template) and modelled_cost(template, shape) <= _MOST_SECONDS else None
 
     @cached_property
     def _booster(self) -> Template:
-        rounds = int(np.clip(100 // self.data.shape.scores, 4, 40))
-        return parse(f"GBM(leaves=12, rate={0.15 if rounds > 20 else 0.3}, rounds={rounds}, columns=1, rows=1)")
+        rounds = int(np.clip(60 // self._narrow.shape.scores, 4, 25))
+        return parse(f"GBM(leaves=10, rate=0.25, rounds={rounds}, bins=63, min_leaf=10, columns=1, rows=1)")
 
     @cached_property
     def _columns(self) -> np.ndarray:
         """The clocks' columns, and those others that go most with the target."""
         if self._prescribed or len(self.data.columns) <= _MOST_COLUMNS:
             return np.arange(len(self.data.columns))
-        sample = self.data.take(self.learned[:: len(self.learned) // 500 + 1])
+        sample = self.learned.take(np.arange(0, len(self.learned), len(self.learned) // 500 + 1))
         values = np.nan_to_num(sample.values)
         values = values - values.mean(axis=0)
         strength = np.abs(values.T @ sample.target_matrix).sum(axis=1) / (values.std(axis=0) + 1e-300)

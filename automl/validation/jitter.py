@@ -10,8 +10,8 @@ _WIDEST = 0.04
 """The largest typical gap between the numbers of two copies, in units of a column's scale."""
 _ISOLATION = 3
 """How many times farther than its copies a row's next neighbour has to be."""
-_MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 8
-_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 5000, 2000
+_MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 6
+_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 5000, 1000
 
 
 def jittered_rows(data: Dataset, dates: np.ndarray) -> np.ndarray | None:

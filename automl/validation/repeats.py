@@ -1,5 +1,6 @@
 """Rows that repeat exactly, or in all but one column, more often than chance explains."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -15,18 +16,24 @@ _LARGEST_SET = 0.05
 _BEYOND_CHANCE = 4
 _MOST_CHANCE, _MOST_TARGET_CHANCE = 0.85, 0.98
 """So that a near miss or two in a column that is nearly constant cannot explain any number of repeats."""
-_SCREENED_ROWS, _SCREENED_COLUMNS = 5000, 16
+_SCREENED_ROWS, _SCREENED_COLUMNS = 8000, 12
 _CELLS_AT_ONCE = 30_000
 
 
 def repeated_rows(data: Dataset) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if chance explains the repeats."""
     starts = _field_starts(data)
-    if not _may_repeat(data, starts):
-        return None
-    hashes = _hashes(data.values, data.target, starts)
+    for rows in _samples(data):
+        if (found := _first_copies(_hashes(data.values[rows], data.target[rows], starts))) is not None:
+            return found if len(rows) == len(data) else _first_copies(_hashes(data.values, data.target, starts))
+        if len(rows) == len(data):
+            break
+    return None
+
+
+def _first_copies(hashes: np.ndarray) -> np.ndarray | None:
     exact = _beyond_chance(hashes, True)
-    rows, places = (np.arange(len(data)),) * 2 if exact is None else np.unique(exact, return_inverse=True)
+    rows, places = (np.arange(hashes.shape[1]),) * 2 if exact is None else np.unique(exact, return_inverse=True)
     if (stamp := _stamp(hashes := hashes if exact is None else hashes[:, rows])) is None:
         return exact
     # Without a coarse column, the rows of a designed experiment come equally often too.
@@ -54,16 +61,11 @@ def _half_hashes(data: Dataset) -> list[np.ndarray]:
     return [_hashes(half, data.target, np.zeros(1, dtype=int)).sum(axis=0) for half in thinned]
 
 
-def _may_repeat(data: Dataset, starts: np.ndarray) -> bool:
-    """Tell whether rows repeat, from samples that hold all copies of a row or none."""
+def _samples(data: Dataset) -> Iterator[np.ndarray]:
+    """Yield samples that hold all copies of a row or none, one for each half in which enough rows agree."""
     for keys in _half_hashes(data):
-        if len(data) - _distinct(keys) < max(LEAST_SETS, LEAST_SHARE * len(data)):
-            continue
-        rows = np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
-        hashes = _hashes(data.values[rows], data.target[rows], starts)
-        if len(rows) - _distinct(hashes.sum(axis=0)) >= LEAST_SHARE * len(rows) or _stamp(hashes) is not None:
-            return True
-    return False
+        if len(data) - _distinct(keys) >= max(LEAST_SETS, LEAST_SHARE * len(data)):
+            yield np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
 
 
 def _stamp(hashes: np.ndarray) -> int | None:

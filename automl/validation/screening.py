@@ -31,7 +31,7 @@ class Screen:
         inputs |= set() if examples.times is None else {str(examples.times.name)}
         if like is None:
             return Screen(inputs)
-        return Screen(inputs | {field.name for field in like.fields}, like.names)
+        return Screen(inputs | {field.name for field in like.fields}, set(like.names))
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
         """Return the identifiers, and the position of each row's first copy if there are copies."""
@@ -44,20 +44,16 @@ class Screen:
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
         """Return the columns that number the rows, unless no other would be left."""
-        # In a small sample few columns have no repeats, and only those are worth sorting.
+        # Only columns of whole numbers that hardly repeat in a small sample are worth sorting whole.
         sample = np.sort(data.values[:: len(data) // _SAMPLE_ROWS + 1], axis=0)
-        is_whole, repeats = (
-            ~(sample != sample.round())[:20].any(axis=0),
-            (sample[1:] == sample[:-1]).mean(axis=0),
-        )
+        repeats = (sample[1:] == sample[:-1]) & (sample[1:] != data.levels - 1)  # That code is for rare values.
+        is_suspect = (sample[:20] == sample[:20].round()).all(axis=0) & (repeats.sum(axis=0) < len(sample) / 10)
         names = []
-        for field in schema.fields:
+        for field, place in zip(schema.fields, (each.start for each in schema.places.values()), strict=True):
             if field.parts or field.kind not in ("number", "category") or field.name in self.inputs:
                 continue
-            values = data.values[:, place := schema.places[field.name].start]
-            is_suspect = data.levels[place] > 0 or (is_whole[place] and repeats[place] < 0.1)
-            if (field.name in self.unused and hardly_repeats(field, values)) or (
-                is_suspect and is_identifier(field, values, data.target, table_rows)
+            if (field.name in self.unused and hardly_repeats(field, data.values[:, place])) or (
+                is_suspect[place] and is_identifier(field, data.values[:, place], data.target, table_rows)
             ):
                 names.append(field.name)
         return names if len(names) < len(schema.fields) else []

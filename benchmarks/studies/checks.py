@@ -1,0 +1,121 @@
+"""What the checks before a search find on real tables, what they cost, and what grouping copies gains."""
+
+import time
+import warnings
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl import AutoMLRegressor
+from automl.knowledge.index import listed_tables
+from automl.tables.given import Given
+from automl.tables.target import infer_target
+from automl.validation.forward_check import drift_in
+from automl.validation.screening import screened
+from benchmarks.markdown import markdown
+from benchmarks.robustness import generated
+from benchmarks.studies.study import Study
+from benchmarks.tables import Table
+from game.templates.notation import parse
+
+_MOST_ROWS, _MOST_CELLS = 100_000, 4_000_000
+
+
+def run(study: Study) -> str:
+    parse("GBM")  # Every fit loads the grammar and the nodes, with or without the checks.
+    return study.findings_of("The checks before a search", PARTS)
+
+
+def _checked(frame: pd.DataFrame, target: str, task: str) -> dict[str, Any]:
+    """Return what the checks find in a table, and their CPU seconds without the reading."""
+    with warnings.catch_warnings(action="ignore"):
+        examples = Given(frame, target=target).whole()
+        read = examples.prepared(
+            lambda answers: infer_target(answers, "regression" if task == "regression" else "classification")
+        )
+        start = time.process_time()
+        table, originals = screened(examples, read, None)
+        drift = drift_in(table.data, table.schema, None, 0)
+        seconds = time.process_time() - start
+    sizes = np.ones(1, dtype=int) if originals is None else np.bincount(originals)
+    return {
+        "rows": len(table.data),
+        "copies": int((sizes[sizes > 0] - 1).sum()),
+        "largest group": int(sizes.max()),
+        "identifiers": ", ".join(name for name in read.schema.places if name not in table.schema.places),
+        "drift along": drift.clock.name if drift else "",
+        "seconds": round(seconds, 3),
+    }
+
+
+def _scanned(table: Table, dropped: list[str]) -> dict[str, Any]:
+    frame = pd.read_parquet(table.path).drop(columns=dropped, errors="ignore")
+    return _checked(frame.head(min(_MOST_ROWS, _MOST_CELLS // frame.shape[1])), table.target, table.task)
+
+
+def _alarms(study: Study) -> str:
+    """A column `drop` of the index may list, between semicolons, the columns that are no inputs."""
+    tables = study.tables("", [each.name for each in listed_tables(study.folder)])
+    dropped = pd.read_csv(study.folder / "index.csv", index_col="name").reindex(columns=["drop"])["drop"]
+    rows = pd.DataFrame(
+        study.remembered({"table": table.name}, partial(_scanned, table, str(dropped[table.name]).split(";")))
+        for table in tables
+    )
+    fired = rows[(rows["copies"] > 0) | (rows["identifiers"] != "") | (rows["drift along"] != "")]
+    summary = (
+        f"They fire on {len(fired)} of {len(rows)} tables, and take {rows['seconds'].max():.2f} s at most."
+    )
+    return f"{summary}\n" + (f"\n{markdown(fired)}" if len(fired) else "")
+
+
+def _loaded(frame: pd.DataFrame, times: int) -> pd.DataFrame:
+    """Return each row so many times, shuffled, and with the time at which it was loaded."""
+    rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(frame)), times))
+    loaded = pd.date_range("2024-01-01", periods=len(rows), freq="s")
+    return frame.iloc[rows].reset_index(drop=True).assign(loaded=loaded)
+
+
+def _cost(study: Study) -> str:
+    sizes = (1000,) if study.quick else (100_000, 1_000_000)
+    frames = {
+        "30 numbers and a date": lambda rows: _loaded(generated.long(rows), 1),
+        "the same, each row three times": lambda rows: _loaded(generated.long(rows // 3), 3),
+        "wide, with as many cells": lambda rows: _loaded(generated.wide(300, rows // 10), 1),
+    }
+
+    def measured(name: str, rows: int) -> dict[str, Any]:
+        return _checked(frames[name](rows), "y", "binary")
+
+    found = [
+        study.remembered({"shape": name, "size": rows}, partial(measured, name, rows))
+        for name in frames
+        for rows in sizes[: 1 if name.startswith("wide") else None]
+    ]
+    return markdown(pd.DataFrame(found)[["shape", "rows", "copies", "seconds"]])
+
+
+def _with_copies(seed: int, trials: int) -> dict[str, Any]:
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(5600, 6)), columns=list("abcdef"))
+    frame["y"] = frame.eval("a + 0.7 * b * c + sin(2 * d)") + rng.normal(size=len(frame))
+    train, test, found = frame[:600], _loaded(frame[600:], 1), {}
+    for name, rows in (("clean", train), ("copied", _loaded(train, 3))):
+        with warnings.catch_warnings(action="ignore"):
+            model = AutoMLRegressor(max_trials=trials, n_jobs=1, random_state=seed).fit(rows, target="y")
+            found[name] = float(np.sqrt(np.mean((model.predict(test) - test["y"]) ** 2)))
+    return found | {"estimate": model.estimated_loss_, "error": model.estimated_loss_error_}
+
+
+def _copies(study: Study) -> str:
+    trials = 1 if study.quick else 12
+    rows = pd.DataFrame(
+        study.remembered({"seed": seed, "trials": trials}, partial(_with_copies, seed, trials))
+        for seed in range(study.seeds)
+    )
+    ratio = np.exp(np.log(rows["copied"] / rows["clean"]).mean())
+    return f"{markdown(rows)}\nWith copies, the test loss is {ratio:.3f} times the clean table's.\n"
+
+
+PARTS = {"alarms": _alarms, "cost": _cost, "copies": _copies}
