@@ -14,7 +14,7 @@ from automl.extras import needing
 STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
-    "checks",
+    *("checks", "wild-cells"),
 )
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
@@ -119,7 +119,7 @@ def study(
     if data is None and not quick and name != "tuners":
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
     out.mkdir(parents=True, exist_ok=True)
-    findings = import_module(f"benchmarks.studies.{name}").run(
+    findings = import_module(f"benchmarks.studies.{name.replace('-', '_')}").run(
         Study(out, data, quick, table or [], system or [], budgets or [], part or [], seeds)
     )
     (out / "findings.md").write_text(findings, encoding="utf-8")

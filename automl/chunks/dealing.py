@@ -82,7 +82,7 @@ def _dealt_to_files(
     piles = Piles(folder, schema, target)
     if screens:
         piles, names = screened_piles(piles, survey.rows, Screen.of(heads[0], given.like), seed)
-        warn_of_identifiers([*names, *heads[0].never_repeating(schema)])
+        warn_of_identifiers(names, heads[0], schema)
     empty = Dataset(np.empty((0, len(piles.schema.columns))), piles.schema.columns, np.empty(0), target.classes)
     return Dealt(piles.schema, target, replace(empty.shape, rows=survey.rows, lowest_target=lowest), piles)
 

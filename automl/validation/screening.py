@@ -1,6 +1,6 @@
 """What is found in a table before any split: the columns that number its rows, and the copies among them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ from automl.notes import warn
 from automl.tables.examples import Examples, Prepared
 from automl.tables.schema import Schema
 from automl.validation.checks import listed
-from automl.validation.copies import merged_groups, originals_in, warn_of_copies
+from automl.validation.copies import LEAST_ROWS, merged_groups, originals_in, warn_of_copies
 from automl.validation.identifiers import hardly_repeats, is_identifier
 from game.dataset import Dataset
 
@@ -62,7 +62,7 @@ class Screen:
 def screened(examples: Examples, prepared: Prepared, like: Schema | None) -> tuple[Prepared, np.ndarray | None]:
     """Return the table without identifiers and with its copies in groups, and each row's first copy."""
     names, originals = Screen.of(examples, like).findings(prepared.schema, prepared.data, len(prepared.data))
-    warn_of_identifiers([*names, *examples.never_repeating(prepared.schema)])
+    warn_of_identifiers(names, examples, prepared.schema)
     schema, data = without(prepared.schema, prepared.data, names)
     if originals is not None:
         warn_of_copies(originals)
@@ -79,7 +79,12 @@ def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Sche
     return schema, replace(data, values=data.values.compress(kept, axis=1), columns=schema.columns)
 
 
-def warn_of_identifiers(names: Sequence[str]) -> None:
+def warn_of_identifiers(names: list[str], examples: Examples, schema: Schema) -> None:
+    """Name these columns, and the text that never repeats, for which the schema has no field."""
+    if (
+        len(examples.frame) >= LEAST_ROWS and not examples.exportable
+    ):  # That leaves dates and free text out too.
+        names = names + examples.never_repeating(schema)
     if names:
         warn(
             f"{listed(names)} looks like an identifier, which says nothing of new rows, and is left out; "
