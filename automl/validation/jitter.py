@@ -61,7 +61,7 @@ def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
     usual = float(np.median(distances[isolated, last]))
     crowded = np.count_nonzero((nearest > 0) & (nearest < 2 * usual)) - len(isolated)
     less_close = np.count_nonzero((nearest >= 2 * usual) & (nearest < 6 * usual))
-    if usual > _WIDEST or crowded > len(isolated) or less_close > len(isolated) / 4:
+    if usual > _WIDEST or max(crowded, 0) + 5 * less_close > len(isolated):
         return None
     # Rows that differ in a column or two only are neighbours by nature: noise reaches most numbers.
     changed = np.count_nonzero(np.abs(numbers[probes[isolated]] - numbers[near[isolated, 1]]) > 0, axis=1)
