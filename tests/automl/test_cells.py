@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from automl.chunks.dealing import dealt
+from automl.chunks.sparse_rows import dealt_sparse
 from automl.notes import taking_notes
 from automl.tables.given import Given
 from automl.tables.later import later_frame
@@ -376,12 +377,18 @@ def test_batches_give_the_whole_table(tmp_path, monkeypatch, form):
     np.testing.assert_array_equal(found.rows.between(range(LOTS)).values, whole.data.values)
 
 
-def test_a_sparse_matrix_comes_in_slices():
-    matrix, y = sparse.random(4100, 500, density=0.01, random_state=0), np.arange(4100)
-    parts = list(Given(matrix, y, weights=y + 1).in_batches())
-    assert len(parts) == 2
-    np.testing.assert_array_equal(np.vstack([part.frame for part in parts]), matrix.toarray())
-    np.testing.assert_array_equal(np.concatenate([part.row_weights - part.answers for part in parts]), 1)
+def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_lot():
+    half = sparse.random(2050, 500, density=0.05, random_state=0)
+    matrix, y = sparse.vstack([half, half]), np.arange(4100)
+    given = Given(matrix, y, weights=y)
+    assert len(list(given.in_batches())) == 2
+    _, _, shape, rows = dealt_sparse(given, target_for(None), 0)
+    data = rows.between(range(LOTS // 2))
+    places = data.target.astype(int)
+    assert shape.rows == 4099 and 1800 < len(data) < 2300
+    np.testing.assert_array_equal(data.values, matrix.toarray()[places])
+    np.testing.assert_array_equal(data.weights, places)
+    assert {(place + 2050) % 4100 for place in places} - {0} <= set(places)
 
 
 def test_a_run_of_the_first_release_gets_its_own_numbers():
