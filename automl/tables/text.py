@@ -35,9 +35,14 @@ def _terms(words: list[str]) -> set[str]:
     return {*words, *map(" ".join, pairwise(words))}
 
 
+def texts_for_terms(keys: list[str]) -> list[str]:
+    """Returns the texts that the terms are chosen from."""
+    return _sample(keys, _SAMPLE_TEXTS)
+
+
 def common_terms(keys: list[str], rows: int) -> tuple[str, ...]:
     """Chosen without the target. A quarter at most are pairs, which would crowd out rarer words."""
-    texts = _sample(keys, _SAMPLE_TEXTS)
+    texts = texts_for_terms(keys)
     counts = Counter(term for key in texts for term in _terms(_WORD.findall(key.casefold())))
     ranked = [
         term for _, term in sorted((-count, term) for term, count in counts.items() if 1 < count < len(texts))
