@@ -22,7 +22,7 @@ _PILES = 32
 """Folders, each for a range of lots, so that a chunk is read from few files."""
 _BYTES_PER_WRITE = 64_000_000
 _VECTOR_ROWS = 2048
-_ROWS = "FROM read_parquet(?, union_by_name = true, hive_partitioning = false)"
+_ROWS = "FROM read_parquet($1, union_by_name = true, hive_partitioning = false)"
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Piles:
         files = files or self.files[:1]  # Any file gives the columns, and no row.
         with connect() as connection:
             frame = connection.execute(
-                f"{_ROWS} WHERE lot >= ? AND lot < ?", [list(map(pattern_for, files)), lots.start, lots.stop]
+                f"{_ROWS} WHERE lot >= $2 AND lot < $3", [list(map(pattern_for, files)), lots.start, lots.stop]
             ).df()
         return self.encoded(frame)[0]
 
@@ -47,15 +47,27 @@ class Piles:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("pile=*/*.parquet"))
 
-    def frames(self, order: Sequence[str] = (), most: int | None = None) -> Iterator[pd.DataFrame]:
+    def frames(self, order: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Yield the rows a batch at a time, sorted by the inputs that `order` names if it names any."""
-        keys = "".join(f"c{self.schema.names.index(name)}, " for name in order)
-        query = _ROWS + f" ORDER BY {keys}place" * bool(keys) + f" LIMIT {most}" * bool(most)
+        query = f"{_ROWS} ORDER BY {', '.join(self._keys(order))}" if order else _ROWS
         vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
         with _writing(self.folder) as connection:
             result = connection.execute(query, [list(map(pattern_for, self.files))])
             while len(frame := result.fetch_df_chunk(vectors)):
                 yield frame
+
+    def first(self, order: Sequence[str], count: int, rows: int) -> Dataset:
+        """Return the first `count` of all `rows` rows, in the order of these inputs."""
+        keys, share = self._keys(order), min(1.0, count / rows)
+        # A bound from a sample spares the sorting of most rows.
+        bound = f"SELECT quantile_disc({keys[0]}, {min(1.0, 1.5 * share)}) {_ROWS} WHERE lot < {LOTS * share}"
+        query = f"{_ROWS} WHERE coalesce({keys[0]} <= ({bound}), {share == 1}) ORDER BY {', '.join(keys)}"
+        with _writing(self.folder) as connection:
+            frame = connection.execute(f"{query} LIMIT {count}", [list(map(pattern_for, self.files))]).df()
+        return self.encoded(frame)[0]
+
+    def _keys(self, order: Sequence[str]) -> list[str]:
+        return [*(f"c{self.schema.names.index(name)}" for name in order), "place"]
 
     def encoded(self, frame: pd.DataFrame) -> tuple[Dataset, np.ndarray]:
         """Return the rows that have a usable answer, in the table's order, and their places in the table."""

@@ -12,7 +12,7 @@ from automl.validation.copies import merged_groups, warn_of_copies
 from automl.validation.screening import Screen, without
 from game.chunks import LOTS, lots_of
 
-_BLOCK_CELLS, _PROBE_ROWS = 2_000_000, 20_000
+_BLOCK_CELLS, _PROBE_ROWS = 2_000_000, 10_000
 _SORT_KEYS = 6
 
 
@@ -28,8 +28,8 @@ def screened_piles(piles: Piles, rows: int, screen: Screen, seed: int) -> tuple[
     # Sorting brings copies together, unless it begins with the column in which they differ.
     keys = [field.name for field in piles.schema.fields if field.kind != "date"]
     for order in [keys[:_SORT_KEYS], keys[::-1][:_SORT_KEYS]][: 1 + (rows > probe)]:
-        first = pd.concat(piles.frames(order=order, most=probe), ignore_index=True)
-        if screen.findings(piles.schema, piles.encoded(first)[0], rows)[1] is not None:
+        first = piles.first(order, probe, rows)
+        if len(first) and screen.findings(piles.schema, first, rows)[1] is not None:
             piles = _dealt_again(piles, _copies(piles, order, block, rows, screen), seed)
             sample = piles.between(lots)
             repeated = screen.findings(piles.schema, sample, rows)[0] if len(sample) else []

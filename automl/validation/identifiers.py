@@ -65,4 +65,4 @@ def hardly_repeats(field: Field, values: np.ndarray) -> bool:
     """Tell whether a column has so many values that it may number the rows, if only of another table."""
     present = values[~np.isnan(values)]
     singles = np.count_nonzero(present == len(field.levels)) if field.kind == "category" else 0
-    return len(np.unique(present)) + singles > len(present) / 20
+    return bool(len(np.unique(present)) + singles > len(present) / 20)

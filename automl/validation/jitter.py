@@ -59,7 +59,7 @@ def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
         return None
     last = ends.shape[1] - 1 - ends[isolated, ::-1].argmax(axis=1)
     usual = float(np.median(distances[isolated, last]))
-    crowded = np.count_nonzero((nearest > 0) & (nearest < 2 * usual)) - len(isolated)
+    crowded = int(np.count_nonzero((nearest > 0) & (nearest < 2 * usual))) - len(isolated)
     less_close = np.count_nonzero((nearest >= 2 * usual) & (nearest < 6 * usual))
     if usual > _WIDEST or max(crowded, 0) + 5 * less_close > len(isolated):
         return None
