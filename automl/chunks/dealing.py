@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from automl.chunks.piles import Piles, write_piles
 from automl.chunks.screening import screened_piles
+from automl.chunks.sparse_rows import dealt_sparse
 from automl.notes import warn
 from automl.tables.examples import Examples, TargetFor
 from automl.tables.given import Given
@@ -39,6 +41,8 @@ def dealt(
 
     If it `screens`, identifiers are left out and the copies of a row share a lot.
     """
+    if screens and given.streams and sparse.issparse(given.table):
+        return Dealt(*dealt_sparse(given, target_for, seed))
     if given.streams:
         return _dealt_to_files(given, target_for, seed, folder, until, screens)
     examples = given.whole()
