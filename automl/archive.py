@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version as release_of
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -33,7 +33,9 @@ DAMAGE = (
 _MANIFEST = "manifest.json"
 
 
-def write_archive(path: Path, manifest: Any, arrays: Mapping[str, np.ndarray], compress: bool) -> None:
+def write_archive(
+    path: Path | IO[bytes], manifest: Any, arrays: Mapping[str, np.ndarray], compress: bool
+) -> None:
     method = zipfile.ZIP_DEFLATED if compress else zipfile.ZIP_STORED
     with zipfile.ZipFile(path, "w", method, compresslevel=3) as archive:
         with archive.open(_MANIFEST, "w") as member:

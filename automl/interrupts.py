@@ -6,11 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from game.errors import InputError
+
 
 @dataclass
 class Stop:
     has_model: bool = False
     requested: bool = False
+    cause: str = "The search was interrupted."
+
+    def give_up(self, cause: str) -> None:
+        """End the work for a cause that would fail every task: with the best model so far, or an error."""
+        if not self.has_model:
+            raise InputError(cause)
+        self.requested, self.cause = True, cause
 
     def __call__(self, number: int, frame: object) -> None:
         """With nothing to save, or when asked twice, it interrupts at once."""

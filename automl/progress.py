@@ -3,15 +3,28 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cache
 
 from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from automl.search.run import Progress, Report
+
+@dataclass(frozen=True)
+class Progress:
+    trials: int
+    loss: float
+    loss_name: str
+    seconds_left: float
+    share_done: float
+    chunks: tuple[int, int] | None = None
+    """How many chunks are done, and of how many."""
+
+
+Report = Callable[[Progress], None]
 
 
 @contextmanager
@@ -29,13 +42,13 @@ def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Repo
         yield lambda progress: display()(progress) if verbose else None
 
 
-def recording(report: Report, start: float, history: list[list[float]]) -> Report:
-    """Also adds each new loss to `history`, with its seconds from `start`."""
+def recording(report: Report, elapsed: Callable[[], float], history: list[list[float]]) -> Report:
+    """Also adds each new loss to `history`, with the seconds that have elapsed."""
 
     def record(progress: Progress) -> None:
         is_new = not history or history[-1][1] != progress.loss
         if is_new and math.isfinite(progress.loss) and not progress.chunks:
-            history.append([round(time.monotonic() - start, 3), progress.loss])
+            history.append([round(elapsed(), 3), progress.loss])
         report(progress)
 
     return record

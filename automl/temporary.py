@@ -12,6 +12,8 @@ from zlib import crc32
 import psutil
 from joblib.externals.loky.backend import resource_tracker
 
+_is_tracked: dict[str, bool] = {}
+
 
 def _prefix() -> str:
     """Machines and containers may share a folder, and a process id means something in only one."""
@@ -32,17 +34,19 @@ def _remove_leftovers() -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """If this process is killed, the next fit removes the folder, unless `removed_if_killed` has."""
+    """If this process is killed, the next fit removes the folder, unless `remove_if_killed` has."""
     _remove_leftovers()
     with tempfile.TemporaryDirectory(prefix=f"{_prefix()}{os.getpid()}-", ignore_cleanup_errors=True) as folder:
-        yield Path(folder)
+        _is_tracked[folder] = False
+        try:
+            yield Path(folder)
+        finally:
+            if _is_tracked.pop(folder):
+                resource_tracker.unregister(folder, "folder")
 
 
-@contextmanager
-def removed_if_killed(folder: Path) -> Iterator[None]:
-    """It starts loky's tracker, a process that outlives this one, which a short fit cannot afford."""
-    resource_tracker.register(str(folder), "folder")
-    try:
-        yield
-    finally:
-        resource_tracker.unregister(str(folder), "folder")
+def remove_if_killed() -> None:
+    """Have loky's tracker watch the open folders. That starts a process, which a short fit cannot afford."""
+    for folder in [folder for folder, is_tracked in _is_tracked.copy().items() if not is_tracked]:
+        resource_tracker.register(folder, "folder")
+        _is_tracked[folder] = True

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from automl.search.nested import provide_search_node
+from automl.fitting.nested import provide_search_node
 from game.registry import all_nodes
 from game.templates.tree import value_text
 

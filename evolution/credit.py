@@ -16,6 +16,8 @@ class Credit:
 
     def __init__(self) -> None:
         self._children: dict[str, list[Trial]] = defaultdict(list)
+        self.weights: Mapping[Trial, float] = {}
+        """The ensemble's members as they stand."""
 
     def add(self, operator: str, child: Trial) -> None:
         self._children[operator].append(child)
@@ -27,9 +29,10 @@ class Credit:
     def factor(self, operator: str) -> float:
         """Its earnings per cost, over those of all operators."""
         everyone = [child for children in self._children.values() for child in children]
-        if not any(child.weight for child in everyone):
+        if not any(child in self.weights for child in everyone):
             return 1.0
         own = self._children.get(operator, [])
-        earned = sum(child.weight**0.5 for child in own) / np.mean([child.weight**0.5 for child in everyone])
+        earnings = {child: self.weights.get(child, 0.0) ** 0.5 for child in everyone}
+        earned = sum(earnings[child] for child in own) / np.mean([earnings[child] for child in everyone])
         spent = sum(child.cost + 1e-3 for child in own) / np.mean([child.cost + 1e-3 for child in everyone])
         return float((_PRIOR_CHILDREN + earned) / (_PRIOR_CHILDREN + spent))

@@ -1,15 +1,16 @@
 """Steady-state genetic programming: every result joins the population at once, so no core waits."""
 
 import math
+from collections.abc import Mapping
 
 import numpy as np
 
 from evolution import genetics
 from evolution.credit import Credit
 from evolution.proposers import RandomSearch
-from evolution.racing import Standings
 from evolution.space import ANYTHING, Genome, Space, drawn_places, pick
-from evolution.trial import Admits, Origin, Trial
+from evolution.standings import Standings
+from evolution.trial import Origin, RunState, Trial
 from evolution.variation import Variation
 
 _POPULATION = 20
@@ -43,13 +44,15 @@ class Evolution(RandomSearch):
         self._credit = Credit()
         self._thrift = _THRIFT * timed
         self._variation = Variation(space, rng)
+        self._weights: Mapping[Trial, float] = {}
         self._known: dict[Trial, Genome] = {}
         self._population: list[Trial] = []
         self._niches: dict[str, Trial] = {}
         self._standings = Standings()
 
-    def ask(self, admits: Admits) -> Trial | None:
-        if (trial := super().ask(admits)) and self._source:
+    def ask(self, run: RunState) -> Trial | None:
+        self._weights = self._credit.weights = self._variation.credit.weights = run.weights
+        if (trial := super().ask(run)) and self._source:
             self._credit.add(self._source, trial)
             if self._variation.operator:
                 self._variation.credit.add(self._variation.operator, trial)
@@ -60,7 +63,7 @@ class Evolution(RandomSearch):
         if genome is None or self.space.pattern == ANYTHING:
             genome = self.space.genome_of(trial.template)
         super().tell(trial)
-        if genome is None or trial.status != "ok" or not trial.stage_losses:
+        if genome is None or trial.result.status != "ok" or not trial.result.stage_losses:
             return
         self._known[trial] = genome
         self._population.append(trial)
@@ -75,8 +78,10 @@ class Evolution(RandomSearch):
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
     def _chosen(self) -> Trial:
-        if self._source == "ensemble" and (members := [trial for trial in self._known if trial.weight]):
-            merits = [trial.weight / (trial.cost + 0.02) ** self._thrift for trial in members]
+        if self._source == "ensemble" and (
+            members := [trial for trial in self._known if trial in self._weights]
+        ):
+            merits = [self._weights[trial] / (trial.cost + 0.02) ** self._thrift for trial in members]
             return members[drawn_places(merits, 1, self.rng)[0]]
         by_niche = self._source == "niches" and len(self._niches) >= _LEAST_PARENTS
         pool = list(self._niches.values()) if by_niche else self._population

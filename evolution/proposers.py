@@ -8,7 +8,7 @@ import numpy as np
 
 from evolution.schemata import Schemata
 from evolution.space import ANYTHING, MAX_DEPTH, Genome, Space, depth
-from evolution.trial import Admits, Origin, Proposer, Referee, Trial
+from evolution.trial import Origin, Proposer, Pruner, RunState, Trial
 from game.errors import InputError
 from game.templates.concrete import modelled_cost
 from game.templates.tree import Template
@@ -20,15 +20,15 @@ _TRIALS_PER_LEVEL = (0, 8, 60, 200)
 class Listed:
     """Concrete templates in order. One that is not admitted when its turn comes is passed over."""
 
-    def __init__(self, templates: Iterable[Template], origin: Origin, referee: Referee | None = None) -> None:
+    def __init__(self, templates: Iterable[Template], origin: Origin, pruner: Pruner | None = None) -> None:
         self._waiting = deque(templates)
         self._origin = origin
-        self._referee = referee
+        self._pruner = pruner
 
-    def ask(self, admits: Admits) -> Trial | None:
+    def ask(self, run: RunState) -> Trial | None:
         while self._waiting:
-            if admits(template := self._waiting.popleft(), self._origin):
-                return Trial(template, self._origin, referee=self._referee)
+            if run.admits(template := self._waiting.popleft(), self._pruner):
+                return Trial(template, self._origin, self._pruner)
         return None
 
     def tell(self, trial: Trial) -> None:
@@ -42,8 +42,8 @@ class Sparing:
         self._proposer = proposer
         self._turns = cycle([True] + [False] * (every - 1))
 
-    def ask(self, admits: Admits) -> Trial | None:
-        return self._proposer.ask(admits) if next(self._turns) else None
+    def ask(self, run: RunState) -> Trial | None:
+        return self._proposer.ask(run) if next(self._turns) else None
 
     def tell(self, trial: Trial) -> None:
         self._proposer.tell(trial)
@@ -62,7 +62,7 @@ class RandomSearch:
         self.rng = rng
         self.told = 0
         self.parent: Trial | None = None
-        """Of the latest genome."""
+        """The parent of the latest genome."""
         self.drawn: dict[Trial, tuple[Space, Genome]] = {}
         self.schemata = Schemata(space, schema_fitness, rng)
         nodes = space.main_leaves() if survey and space.pattern == ANYTHING else []
@@ -73,8 +73,8 @@ class RandomSearch:
     def depth_limit(self) -> int:
         return sum(self.told >= needed for needed in _TRIALS_PER_LEVEL[:MAX_DEPTH])
 
-    def ask(self, admits: Admits) -> Trial | None:
-        if trial := self._survey.ask(admits):
+    def ask(self, run: RunState) -> Trial | None:
+        if trial := self._survey.ask(run):
             return trial
         for attempt in range(_ATTEMPTS):
             # Should the shallow templates be used up, the limit must not hold the search back.
@@ -85,8 +85,8 @@ class RandomSearch:
             except InputError:
                 continue
             grown = [template] if self.space.pattern == ANYTHING else genome
-            if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and admits(
-                template, origin
+            if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and run.admits(
+                template, None
             ):
                 trial = Trial(template, origin, parent=self.parent if origin == "evolved" else None)
                 self.drawn[trial] = space, genome
@@ -98,5 +98,5 @@ class RandomSearch:
 
     def tell(self, trial: Trial) -> None:
         self.told += 1
-        if (drawn := self.drawn.pop(trial, None)) and trial.stage_losses:
+        if (drawn := self.drawn.pop(trial, None)) and trial.result.stage_losses:
             self.schemata.record(trial, *drawn)

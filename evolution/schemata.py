@@ -39,7 +39,7 @@ class Schema:
 
     def fitness(self, rule: str) -> float:
         """From the race's first stage: the one set of rows that every draw has been judged on."""
-        losses = np.nan_to_num([trial.first_loss for trial, _ in self.draws], nan=np.inf, posinf=np.inf)
+        losses = np.nan_to_num([trial.result.first_loss for trial, _ in self.draws], nan=np.inf, posinf=np.inf)
         return float(losses.mean() if rule == "mean" else losses.min()) if self.draws else np.inf
 
 
@@ -91,7 +91,7 @@ class Schemata:
 
     def _narrowing(self, schema: Schema) -> Schema:
         """With one more hole fixed as in its best draw."""
-        _, best = min(schema.draws, key=lambda draw: draw[0].first_loss)
+        _, best = min(schema.draws, key=lambda draw: draw[0].result.first_loss)
         hole = pick(schema.open_holes, self._rng)
         narrow = Schema(schema.space, schema.fixed | {hole: best[hole]})
         narrow.draws = [draw for draw in schema.draws if narrow.narrowed(draw[1]) == draw[1]]

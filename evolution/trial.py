@@ -1,53 +1,142 @@
-"""A concrete template, and what has become of it."""
+"""Trials, the proposers that ask for them, and the pruners that decide how far they go."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Literal, Protocol
 
+from evolution.gain import Gain
 from game.templates.tree import Template
 
 Origin = Literal["baseline", "portfolio", "predicted", "evolved", "random", "tuned", "user"]
 Status = Literal["ok", "failed", "timeout"]
-Referee = Callable[["Trial", bool], bool | None]
-"""Whether a trial goes on from the stage that it has just finished; None makes it wait. The flag is the last
-call: nothing else will run until someone is decided."""
+Verdict = Literal["promote", "wait", "stop"]
+
+
+@dataclass(frozen=True)
+class TrialResult:
+    """What a trial has shown so far."""
+
+    status: Status = "ok"
+    cause: str = ""
+    stage_losses: tuple[float, ...] = ()
+    """The surrogate loss after each stage that the trial has finished; NaN for those before its first."""
+    loss: float = float("nan")
+    """The loss in the run's metric, on the rows of its last stage."""
+    first_loss: float = float("nan")
+    """The loss in the run's metric, on the rows of its first stage."""
+    gain: float = float("nan")
+    """The share of the ensemble's loss that the trial could take away when it ended."""
 
 
 @dataclass(eq=False)
 class Trial:
+    """A concrete template in a run."""
+
     template: Template
     origin: Origin
+    """A label for the leaderboard, on which nothing depends."""
+    pruner: "Pruner | None" = None
+    """With none, the trial joins the run's own race."""
+    parent: "Trial | None" = None
     number: int = 0
-    status: Status = "ok"
-    cause: str = ""
-    stage_losses: list[float] = field(default_factory=list)
-    """The guide loss after each stage of the race that it has finished; NaN for those before its first."""
-    loss: float = float("nan")
-    """In the run's metric, on the rows of its last stage."""
-    first_loss: float = float("nan")
-    """The same on the rows of the first stage."""
+    first_stage: int = 0
     seconds: float = 0.0
     cost: float = 0.0
     """Seconds for one fold: measured in a run with a time limit, and modelled in one without."""
-    weight: float = 0.0
-    """In the ensemble as it stands."""
-    first_stage: int = 0
-    referee: Referee | None = None
-    """In place of the run's own race."""
-    parent: "Trial | None" = None
+    result: TrialResult = TrialResult()
+
+    @property
+    def stages_done(self) -> int:
+        return len(self.result.stage_losses)
 
     @property
     def next_stage(self) -> int:
-        return len(self.stage_losses) or self.first_stage
+        return self.stages_done or self.first_stage
+
+    def record(self, **changes: Any) -> None:
+        """Replace the trial's result by one with these fields changed."""
+        self.result = replace(self.result, **changes)
+
+    def close_stage(self, surrogate_loss: float, loss: float) -> None:
+        """Record the losses of the stage that the trial has just finished."""
+        skipped = (float("nan"),) * (self.next_stage - self.stages_done)
+        first_loss = self.result.first_loss if self.stages_done else loss
+        losses = (*self.result.stage_losses, *skipped, surrogate_loss)
+        self.record(stage_losses=losses, loss=loss, first_loss=first_loss)
 
 
-Admits = Callable[[Template, Origin], bool]
-"""Whether the run would start this template: it is new, and there is time for it."""
+class Demand(IntEnum):
+    """How badly the scheduler needs a waiting trial to go on."""
+
+    NONE = 0
+    FREE_WORKER = 1
+    NO_NEW_TRIAL = 2
+    NOTHING_RUNNING = 3
+
+
+class Costs:
+    """What a pruner may know of the time. These answers are those of a run with no limit."""
+
+    def is_cheap(self, trial: Trial) -> bool:
+        """Return whether all of the trial's folds cost next to nothing."""
+        return False
+
+    def lenience(self, trial: Trial) -> float:
+        """Return 1 for a trial that is cheap to finish, down to 0 for a dear one."""
+        return 1.0
+
+    def is_screened(self, trial: Trial) -> bool:
+        """Return whether the trial has just its first fold, in a run that may end before it has more."""
+        return False
+
+    def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
+        """Return whether these trials can wait for their other folds while one more gets its first."""
+        return True
+
+
+@dataclass(frozen=True)
+class RaceState:
+    """What a pruner is shown of the run."""
+
+    demand: Demand = Demand.NONE
+    waiting: Sequence[Trial] = ()
+    newest: Trial | None = None
+    gain: Callable[[Trial], Gain | None] = lambda trial: None
+    """What a trial would add to the ensemble now; None while there is no ensemble."""
+    costs: Costs = field(default_factory=Costs)
+
+
+class Pruner:
+    """A policy that is asked after each of a trial's stages, and again while it answers "wait"."""
+
+    name = "racing"
+    """The policy under which a resumed run goes on with the trial."""
+    is_capped = True
+    """Whether a trial that is expected to cost much is refused."""
+    is_optional = True
+    """If not, the trial gets all folds at once, whatever the time and the limits on a model."""
+
+    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class RunState:
+    """What a proposer is shown of the run."""
+
+    admits: Callable[[Template, Pruner | None], bool]
+    """Whether the run would start this template: it is new, and there is time for it."""
+    weights: Mapping[Trial, float] = field(default_factory=dict)
+    """The ensemble's members as they stand."""
+    time_spent: float = 0.0
+    trials_spent: float = 0.0
+    """These two are shares of the run's limits, and 0 without a limit."""
 
 
 class Proposer(Protocol):
-    def ask(self, admits: Admits) -> Trial | None:
-        """A trial to start, or None if there is none for now."""
+    def ask(self, run: RunState) -> Trial | None:
+        """Return a trial to start, or None if there is none for now."""
 
     def tell(self, trial: Trial) -> None:
-        """Take a trial, from any proposer, whose race is over. Its weight goes on changing."""
+        """Take a trial, from any proposer, that has ended."""

@@ -13,7 +13,7 @@ from automl.chunks.piles import Piles, write_piles
 from automl.chunks.screening import screened_piles
 from automl.chunks.sparse_rows import dealt_sparse
 from automl.notes import warn
-from automl.tables.examples import Examples, TargetFor
+from automl.tables.examples import Examples
 from automl.tables.given import Given
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
@@ -32,26 +32,31 @@ class Dealt:
     target: Target
     shape: Shape
     rows: DealtRows
+    target_range: tuple[float, float]
 
 
-def dealt(
-    given: Given, target_for: TargetFor, seed: int, folder: Path, until: float, screens: bool = True
-) -> Dealt:
+def dealt(given: Given, seed: int, folder: Path, until: float) -> Dealt:
     """Return the table with its lots. Files are read in one pass, which ends at `until` if it has not before.
 
-    If it `screens`, identifiers are left out and the copies of a row share a lot.
+    Identifiers are left out and the copies of a row share a lot.
     """
     if screens and given.streams and sparse.issparse(given.table):
         return Dealt(*dealt_sparse(given, target_for, seed))
     if given.streams:
-        return _dealt_to_files(given, target_for, seed, folder, until, screens)
+        return _dealt_to_files(given, seed, folder, until)
     examples = given.whole()
-    prepared = examples.prepared(target_for)
-    if screens:
+    prepared = examples.prepared(given.target_for)
+    if not given.released:
         prepared, _ = screened(examples, prepared, given.like)
     data = prepared.data
     lots = lots_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
-    return Dealt(prepared.schema, prepared.target, data.shape, _InMemory(data, lots))
+    return Dealt(
+        prepared.schema,
+        prepared.target,
+        data.shape,
+        _InMemory(data, lots),
+        (data.target.min(), data.target.max()),
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,9 +70,7 @@ class _InMemory:
         )
 
 
-def _dealt_to_files(
-    given: Given, target_for: TargetFor, seed: int, folder: Path, until: float, screens: bool
-) -> Dealt:
+def _dealt_to_files(given: Given, seed: int, folder: Path, until: float) -> Dealt:
     survey, places, heads = Survey(), dict[str, int](), list[Examples]()
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -82,13 +85,15 @@ def _dealt_to_files(
                 yield pd.DataFrame(numbered | _bookkeeping(examples, kept, seed), copy=False)
 
     write_piles(frames(), folder)
-    schema, target, lowest = survey.conclude(target_for)
+    schema, target, extremes = survey.conclude(given.target_for)
     piles = Piles(folder, schema, target)
-    if screens:
+    if not given.released:
         piles, names = screened_piles(piles, survey.rows, Screen.of(heads[0], given.like), seed)
         warn_of_identifiers(names, heads[0], schema)
     empty = Dataset(np.empty((0, len(piles.schema.columns))), piles.schema.columns, np.empty(0), target.classes)
-    return Dealt(piles.schema, target, replace(empty.shape, rows=survey.rows, lowest_target=lowest), piles)
+    return Dealt(
+        piles.schema, target, replace(empty.shape, rows=survey.rows, lowest_target=extremes[0]), piles, extremes
+    )
 
 
 def _bookkeeping(examples: Examples, kept: np.ndarray, seed: int) -> dict[str, pd.Series | np.ndarray]:

@@ -5,7 +5,7 @@ import re
 
 import psutil
 
-from automl.search.memory import PROCESS_BYTES
+from automl.execution.memory import PROCESS_BYTES
 from automl.tables.files.duck import connect
 from game.errors import InputError
 from game.shape import Shape

@@ -1,25 +1,26 @@
 """Templates fitted on one chunk after another, on every core, for as long as there is time."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import product
 
 import numpy as np
 
 from automl.cores import one_thread
+from automl.execution.backend import Backend
+from automl.execution.fit_task import FitResult, FitTask, FitWorkspace
+from automl.execution.loop import run_tasks
+from automl.execution.store import Store, temporary_store
+from automl.execution.tasks import Outcome
 from automl.interrupts import Stop
-from automl.search.store import Store, temporary_store
-from automl.search.venue import Venue
-from automl.search.work import DIED, Outcome, Unit, Workbench
 from game.chunks import LOTS, DealtRows, combined
 from game.dataset import Dataset
 from game.forms.base import Fitted
+from game.shape import Shape
+from game.templates.concrete import modelled_cost
 from game.templates.tree import Template
-
-_TICK = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,8 @@ class Chunks:
     rows: DealtRows
     lots: Sequence[range]
     holdout: Dataset | None
+    shape: Shape
+    """The shape of one chunk."""
     travels_whole = False
 
     def dataset(self, split: int) -> Dataset:
@@ -40,22 +43,22 @@ class Trained:
     """One template's models, by chunk."""
 
     template: Template
-    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    fits: dict[int, FitResult] = field(default_factory=dict)
     models: dict[int, Fitted] = field(default_factory=dict)
     mishap: Outcome | None = None
     seconds: float = 0.0
 
     @property
-    def _in_order(self) -> list[Outcome]:
-        return [self.outcomes[chunk] for chunk in sorted(self.models)]
+    def _in_order(self) -> list[FitResult]:
+        return [self.fits[chunk] for chunk in sorted(self.models)]
 
     @property
     def rows(self) -> int:
-        return sum(outcome.rows for outcome in self._in_order)
+        return sum(fit.rows for fit in self._in_order)
 
     @property
     def size(self) -> int:
-        return sum(outcome.size for outcome in self._in_order)
+        return sum(fit.size for fit in self._in_order)
 
     def fitted(self, hard: bool) -> Fitted:
         return combined(
@@ -63,68 +66,74 @@ class Trained:
         )
 
     def held_out(self, hard: bool) -> np.ndarray:
-        answers = np.array([outcome.predictions for outcome in self._in_order], dtype=float)
+        answers = np.array([fit.predictions for fit in self._in_order], dtype=float)
         if hard:
             return np.eye(answers.shape[2])[answers.argmax(axis=2)].mean(axis=0)
-        return np.average(answers, axis=0, weights=[outcome.mass for outcome in self._in_order])
+        return np.average(answers, axis=0, weights=[fit.mass for fit in self._in_order])
 
 
-@dataclass
-class Training:
+class _ChunkFits:
     """All templates get a chunk before any gets the next, so that each has a model when time ends."""
 
-    chunks: Chunks
-    trained: list[Trained]
-    venue: Venue
-    seed: int
-    last_moment: float
-    stop: Stop
-    keep_rows: bool
-    most_bytes: float = math.inf
+    def __init__(
+        self, trained: list[Trained], count: int, store: Store, backend: Backend, end: float, most_bytes: float
+    ) -> None:
+        self._trained = trained
+        self._store = store
+        self._backend = backend
+        self._end = end
+        self._most_bytes = most_bytes
+        self._waiting = deque(product(range(count), range(len(trained))))
 
-    def run(self, expected_seconds: float, report: Callable[[float], None]) -> None:
-        """`report` is told the share that is done."""
-        count = len(self.chunks.lots)
-        waiting = deque((number, chunk) for chunk in range(count) for number in range(len(self.trained)))
-        total, out, retried = len(waiting), 0, set()
-        end = self.last_moment - min(1.0, 0.1 * (self.last_moment - time.monotonic()))
-        with one_thread(), temporary_store() as store:
-            workbench = Workbench(self.chunks, store, self.seed, self.keep_rows)
-            with closing(self.venue.executor(workbench, end, expected_seconds)) as executor:
-                while (waiting or out) and time.monotonic() < self.last_moment and not self.stop.requested:
-                    while waiting and executor.has_room:
-                        if unit := self._unit(*waiting.popleft(), end):
-                            executor.submit(unit)
-                            out += 1
-                    for unit, outcome in executor.collect(
-                        min(_TICK * bool(waiting or out), self.last_moment - time.monotonic())
-                    ):
-                        out -= 1
-                        if outcome.cause == DIED and (unit.trial, unit.split) not in retried:
-                            retried.add((unit.trial, unit.split))
-                            waiting.appendleft((unit.trial, unit.split))
-                        else:
-                            self._take(unit, outcome, store)
-                    self.stop.has_model |= all(each.models for each in self.trained)
-                    report(1 - (len(waiting) + out) / total)
-
-    def _unit(self, number: int, chunk: int, end: float) -> Unit | None:
+    def next_task(self, is_idle: bool) -> FitTask | None:
         """A few finished models beat many cut short, so a later chunk starts only if it can finish."""
-        trained, left = self.trained[number], end - time.monotonic()
-        if trained.mishap or sum(each.size for each in self.trained) > self.most_bytes:
-            return None
-        if trained.models and trained.seconds / len(trained.outcomes) > left:
-            return None
-        rounds = 1 if chunk else math.ceil((len(self.trained) - number) / self.venue.cores)
-        return Unit(number, chunk, trained.template, left / rounds)
+        left = self._end - self._backend.clock()
+        while self._waiting and sum(each.size for each in self._trained) <= self._most_bytes:
+            chunk, number = self._waiting.popleft()
+            trained = self._trained[number]
+            if not (trained.mishap or (trained.models and trained.seconds / len(trained.fits) > left)):
+                rounds = 1 if chunk else math.ceil((len(self._trained) - number) / self._backend.cores)
+                return FitTask(number, chunk, trained.template, left / rounds)
+        return None
 
-    def _take(self, unit: Unit, outcome: Outcome, store: Store) -> None:
-        trained = self.trained[unit.trial]
+    def take(self, task: FitTask, outcome: Outcome) -> None:
+        trained = self._trained[task.trial]
         trained.seconds += outcome.seconds
         if outcome.status != "ok":
             trained.mishap = outcome
             return
-        trained.outcomes[unit.split] = outcome
-        if outcome.rows:
-            trained.models[unit.split] = store.get(unit.trial, unit.split)
-            store.drop(unit.trial, unit.split)
+        trained.fits[task.split] = outcome.value
+        if outcome.value.rows:
+            trained.models[task.split] = self._store.get(task.trial, task.split)
+            self._store.drop(task.trial, task.split)
+
+
+def train_across(
+    chunks: Chunks,
+    templates: Sequence[Template],
+    backend: Backend,
+    stop: Stop,
+    deadline: float,
+    seed: int,
+    keep_rows: bool,
+    report: Callable[[float], None],
+    most_bytes: float = math.inf,
+) -> list[Trained]:
+    """Fit the templates on as many chunks as time and `most_bytes` allow. `report` is told the share done."""
+    trained, count, left = [Trained(each) for each in templates], len(chunks.lots), deadline - backend.clock()
+    last_moment = deadline - min(0.5, 0.1 * left)
+    end = last_moment - min(1.0, 0.09 * left)
+    work = min(left, count * sum(modelled_cost(template, chunks.shape) for template in templates))
+
+    def tell() -> None:
+        stop.has_model |= all(each.models for each in trained)
+        report(sum(len(each.fits) for each in trained) / (count * len(trained)))
+
+    with (
+        one_thread(),
+        temporary_store() as store,
+        backend.executor(FitWorkspace(chunks, store, seed, keep_rows), end, work) as executor,
+    ):
+        fits = _ChunkFits(trained, count, store, backend, end, most_bytes)
+        run_tasks(fits, executor, backend.clock, last_moment, stop, report=tell)
+    return trained

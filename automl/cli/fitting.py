@@ -9,41 +9,50 @@ from typing import Any
 
 from automl.cli.running import check_output, printable
 from automl.cli.summary import show_model
-from automl.fitting.fit import fit_model
-from automl.fitting.refit import refit_model
-from automl.fitting.settings import Settings
+from automl.fitting.fit import fit
+from automl.fitting.reading import TrainingTable
+from automl.fitting.refit import refit
 from automl.interrupts import Stop, deferred_interrupts
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.progress import progress_display
+from automl.runs.request import Request
 from automl.saving import replacing
+from automl.settings import Settings
+from automl.tables.given import Given
 from automl.tables.schema import Schema
 from automl.tables.target import Target, target_for
 
 
 def counted_from(start: float, settings: Settings) -> float:
     """Imports count against the time, but they may not take most of a short one."""
-    return max(start, time.monotonic() - settings.seconds / 4)
+    return max(start, time.monotonic() - max(0, settings.seconds) / 4)
 
 
-def fit_file(
-    arguments: dict[str, Any], out: Path, template_out: Path | None, start: float, quiet: bool
-) -> None:
-    """`arguments` are plain data, as a run folder stores them."""
-    settings, task = Settings(**arguments["settings"]), arguments["task"]
-    deciding = target_for(task, settings.metric)
-    given = settings.given(**arguments["table"], numeric_target=task == "regression")
-    inputs = [Path(each) for each in (given.table, given.validation, settings.knowledge) if each]
+def fit_file(request: Request, out: Path, template_out: Path | None, start: float, quiet: bool) -> None:
+    settings, task = request.settings, request.task
+    given = Given.of(
+        settings,
+        request.table,
+        target=request.target,
+        weights=request.weights,
+        groups=request.groups,
+        ignore=request.ignore,
+        validation=request.validation,
+        numeric_target=task == "regression",
+        target_for=target_for(task, settings.metric),
+    )
+    inputs = [Path(each) for each in (request.table, request.validation, settings.knowledge) if each]
     check_output(out, *inputs)
     if template_out:
         check_output(template_out, *inputs, out, flag="--save-template")
     opening: list[str] = []
 
-    def announce(schema: Schema, target: Target, rows: int) -> None:
-        opening.extend(_opening(schema, target, rows, task is None))
+    def announce(table: TrainingTable) -> None:
+        opening.extend(_opening(table.schema, table.target, table.shape.rows, task is None))
 
     with progress_display(not quiet, opening) as report:
-        model = fit_model(given, deciding, settings, counted_from(start, settings), report, announce)
+        model = fit(given, settings, None, counted_from(start, settings), report, announce)
     finish(model, out)
     if template_out:
         with replacing(template_out) as temporary:
@@ -66,7 +75,7 @@ def refit_file(
         **model.settings | {name: value for name, value in changes.items() if value is not None}
     )
     with progress_display(not quiet) as report:
-        model = refit_model(model, settings.given(data, target=model.target.name, **columns), settings, report)
+        model = refit(model, Given.of(settings, data, target=model.target.name, **columns), settings, report)
     finish(model, out)
 
 

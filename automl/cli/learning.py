@@ -7,9 +7,11 @@ from itertools import count
 from pathlib import Path
 
 from automl.cli.running import check_output
-from automl.fitting.settings import Settings
+from automl.cores import cores_for
+from automl.fitting.checking import checked
 from automl.knowledge.building import corpus_tables, learn
 from automl.knowledge.file import knowledge_named, save_knowledge
+from automl.settings import Settings
 from game.errors import InputError
 from metafeatures.experience import Experience
 
@@ -26,7 +28,7 @@ def learn_folder(
 ) -> None:
     if trials < 1:
         raise InputError(f"--trials cannot be {trials}; give a whole number of 1 or more.")
-    cores, tables = Settings(n_jobs=jobs).cores, corpus_tables(folder, skipped)
+    cores, tables = cores_for(checked(Settings(n_jobs=jobs)).n_jobs), corpus_tables(folder, skipped)
     check_output(out, folder / "index.csv", *(table.path for table in tables))
     cache, done = cache or out.with_name(f"{out.name}.cache"), count(1)
 

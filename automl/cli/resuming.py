@@ -1,18 +1,18 @@
 """`automl resume`."""
 
-import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from automl.archive import too_new
 from automl.cli.fitting import counted_from, finish, fit_file
 from automl.cli.running import check_output
-from automl.fitting.fit import resume_model
-from automl.fitting.settings import Settings
+from automl.fitting.fit import fit
 from automl.progress import progress_display
 from automl.runs.journal import Journal, opened_journal
-from automl.runs.request import FORMAT, JOURNAL, REQUEST, VERSION
+from automl.runs.request import JOURNAL, REQUEST, VERSION, Request, stored_request
 from automl.runs.table import TABLE
+from automl.settings import Settings
 from game.errors import InputError
 
 _LEAST_SECONDS = 3.0
@@ -35,7 +35,7 @@ def resume_run(
         raise InputError(f"{folder} has no copy of its table or its metric; call fit again with this run_dir.")
     settings = Settings(**stored | changes)
     with progress_display(not quiet) as report:
-        model = resume_model(settings, counted_from(start, settings), report)
+        model = fit(None, settings, None, counted_from(start, settings), report)
     finish(model, out)
 
 
@@ -51,14 +51,10 @@ def _rest_of(journal: Journal) -> dict[str, Any]:
     )
 
 
-def _requested(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
-    try:
-        request = json.loads((folder / REQUEST).read_text(encoding="utf-8"))
-        version, arguments = int(request["version"]), request["arguments"]
-        if version <= VERSION and request["format"] == FORMAT:
-            return arguments | {"settings": arguments["settings"] | changes}
-    except (ValueError, LookupError, TypeError):
-        version = 0
+def _requested(folder: Path, changes: dict[str, Any]) -> Request:
+    version, request = stored_request(folder)
     if version > VERSION:
         raise too_new(folder, version, VERSION)
-    raise InputError(f"{folder / REQUEST} is damaged; run automl fit again with this --run-dir.")
+    if request is None:
+        raise InputError(f"{folder / REQUEST} is damaged; run automl fit again with this --run-dir.")
+    return replace(request, settings=replace(request.settings, **changes))

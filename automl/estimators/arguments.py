@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from automl.estimators.base import Estimator
-from automl.fitting.settings import Settings
+from automl.settings import Settings
 from game.templates.tree import Template
 
 

@@ -14,9 +14,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from automl.fitting.fit import fit_model
-from automl.fitting.refit import refit_model
-from automl.fitting.settings import Settings
+from automl.fitting.fit import fit
+from automl.fitting.recipe import Recipe
+from automl.fitting.refit import refit
 from automl.model.drift import Drift
 from automl.model.file import save_model
 from automl.model.leaderboard import as_table
@@ -24,7 +24,8 @@ from automl.model.model import Model
 from automl.model.rows import plain_frames
 from automl.notes import AutoMLWarning
 from automl.progress import progress_display
-from automl.tables.given import is_path
+from automl.settings import Settings
+from automl.tables.given import Given, is_path
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
 from game.errors import InputError
@@ -64,7 +65,8 @@ class Estimator(BaseEstimator):
             raise InputError(
                 "One template on all rows has no use for validation_data; use an AutoML estimator."
             )
-        given = settings.given(
+        given = Given.of(
+            settings,
             X,
             y,
             target=target,
@@ -72,12 +74,10 @@ class Estimator(BaseEstimator):
             groups=groups,
             validation=validation_data,
             numeric_target=self._task == REGRESSION,
+            target_for=partial(infer_target, task=self._task),
         )
-        target_for = partial(infer_target, task=self._task)
         with progress_display(getattr(self, "verbose", 0)) as report:
-            return self._holding(
-                fit_model(given, target_for, settings, start, report, validates=self._validates)
-            )
+            return self._holding(fit(given, settings, None if self._validates else Recipe(), start, report))
 
     def refit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
@@ -85,9 +85,9 @@ class Estimator(BaseEstimator):
         """A new estimator with the same templates and weights, fitted on these rows with no time limit."""
         model = self._fitted
         target = model.target.name if y is None and target is None else target
-        given = self._settings().given(X, y, target=target, weights=sample_weight, groups=groups)
+        given = Given.of(self._settings(), X, y, target=target, weights=sample_weight, groups=groups)
         with progress_display(getattr(self, "verbose", 0)) as report:
-            return copy(self)._holding(refit_model(model, given, self._settings(), report))
+            return copy(self)._holding(refit(model, given, self._settings(), report))
 
     def predict(self, X: Any) -> np.ndarray:
         """A label, in the type that the target had, or a number for each row."""

@@ -13,8 +13,8 @@ from automl.estimators.base import Estimator
 from automl.explaining import contributions, dependence, importance
 from automl.explaining.formula import formula_of
 from automl.extras import needing
-from automl.fitting.settings import Settings
-from automl.model import distilling
+from automl.fitting import distilling
+from automl.fitting.checking import parsed_template
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
 from automl.notes import AutoMLWarning
 from game.templates.tree import Template
@@ -76,7 +76,7 @@ class Shipping(Estimator):
                 AutoMLWarning,
                 stacklevel=2,
             )
-        student = distilling.distilled(model, rows, unflattered, Settings(template=template).parsed_template)
+        student = distilling.distilled(model, rows, unflattered, parsed_template(template))
         return copy(self)._holding(student)
 
     def export_onnx(self, path: str | Path, X: Any = None) -> None:

@@ -1,21 +1,19 @@
 """Who proposes templates in a run, first to last: the knowledge base, then the search that was asked for."""
 
 import math
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from automl.fitting.settings import Settings
+from automl.ensemble.latency import quick_boosters
+from automl.knowledge.file import shipped_knowledge
 from automl.knowledge.inspection import consulted, described
 from automl.notes import warn
-from automl.search.latency import quick_boosters
+from automl.settings import Settings
 from evolution.evolve import Evolution
 from evolution.portfolio import portfolio, within
 from evolution.proposers import Listed, RandomSearch, Sparing
-from evolution.racing import always
+from evolution.pruners import NoPruning, Screening
 from evolution.schedule import Ladder, Schedule
 from evolution.space import ANYTHING, Space
 from evolution.trial import Proposer
@@ -37,34 +35,24 @@ def ladder_for(search: str) -> Ladder:
     return _LADDERS.get(search, Ladder())
 
 
-@dataclass(frozen=True)
-class Team:
-    proposers: list[Proposer]
-    insight: dict[str, Any] | None = None
-    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
-
-
-def team_for(
-    settings: Settings, space: Space, data: Dataset, schedule: Schedule, deadline: float, seed: int
-) -> Team:
-    search, knowledge = settings.search, settings.knowledge_base if space.pattern == ANYTHING else None
-    rng, start = np.random.default_rng(seed), time.monotonic()
-
-    def time_spent() -> float:
-        return 0.0 if deadline == math.inf else (time.monotonic() - start) / max(deadline - start, 1e-9)
-
-    if knowledge is None:
+def proposers_for(
+    settings: Settings, space: Space, data: Dataset, schedule: Schedule, seed: int
+) -> tuple[list[Proposer], dict[str, Any] | None]:
+    """Return the proposers, and what the knowledge base says of the table if it is asked."""
+    search, rng = settings.search, np.random.default_rng(seed)
+    if settings.knowledge is None or space.pattern != ANYTHING:
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
-        return Team(_searchers(settings, space, schedule, time_spent, rng, survey=True))
+        return _searchers(settings, space, schedule, rng, survey=True), None
+    knowledge = shipped_knowledge() if settings.knowledge == "default" else settings.knowledge
     listed = portfolio(knowledge.portfolio(space.shape), space)
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
-    first = Listed(listed, "portfolio")
+    first = Listed(listed, "portfolio", screening := Screening())
     _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return Team([first], insight)
+        return [first], insight
     if advice.readiness.outlier:
         outcome = (
             "its predicted hyperparameters may be poor"
@@ -73,25 +61,23 @@ def team_for(
         )
         warn(f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.")
     if search == "ads":
-        return Team([_ads_library(advice, space)], insight)
-    advised = [] if advice.readiness.outlier else _advised(advice, space)
-    return Team(
-        [first, *advised, *_searchers(settings, space, schedule, time_spent, rng, survey=False)], insight
-    )
+        return [_ads_library(advice, space)], insight
+    advised = [] if advice.readiness.outlier else _advised(advice, space, screening)
+    return [first, *advised, *_searchers(settings, space, schedule, rng, survey=False)], insight
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:
     if not (library := within(across_intervals(list(advice.predictions), ADS_LIBRARY), space)):
         raise InputError(f"The search 'ads' needs one of {', '.join(ADS_LIBRARY)}; add one to the nodes.")
-    return Listed(library, "predicted", always)
+    return Listed(library, "predicted", NoPruning())
 
 
-def _advised(advice: Advice, space: Space) -> list[Proposer]:
+def _advised(advice: Advice, space: Space, screening: Screening) -> list[Proposer]:
     """A node is left out if the table is an outlier to all of its predictors."""
     trusted = {each.node for each, readiness in advice.predictions.items() if not readiness.outlier}
     counts = {node: count * (node in trusted) for node, count in BESIDE_A_SEARCH.items()}
     predicted = Listed(within(across_intervals(list(advice.predictions), counts), space), "predicted")
-    winners = Listed(within(advice.winners, space), "portfolio")
+    winners = Listed(within(advice.winners, space), "portfolio", screening)
     return [Sparing(each, _TURNS_PER_PREDICTION) for each in (predicted, winners)]
 
 
@@ -99,13 +85,12 @@ def _searchers(
     settings: Settings,
     space: Space,
     schedule: Schedule,
-    time_spent: Callable[[], float],
     rng: np.random.Generator,
     survey: bool,
 ) -> list[Proposer]:
     search = settings.search
     if search == "hyperband":
-        return [Hyperband(Domain(space), schedule.samples + 1, time_spent, rng)]
+        return [Hyperband(Domain(space), schedule.samples + 1, rng)]
     if search in SAMPLERS:
         domain = Domain(space)
         sampler = sampler_named(search, domain.box, rng, settings.acquisition, settings.per_second)
@@ -122,4 +107,4 @@ def _searchers(
         if search == "evolution"
         else RandomSearch(space, rng, survey, settings.schema_fitness)
     )
-    return [WinnerTuning(space, settings.max_trials, time_spent, rng), searcher]
+    return [WinnerTuning(space, rng), searcher]

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from automl.cores import one_thread
+from automl.execution.fit_task import Folds
 from automl.knowledge.cache import Cache
 from automl.knowledge.index import ListedTable
-from automl.search.work import Folds
 from automl.tables.given import Given
 from automl.tables.target import target_for
 from evolution.portfolio import core_cost, suited, within
 from evolution.space import Space, chosen_nodes
-from evolution.trial import Origin
+from evolution.trial import RunState
 from evolution.tuning.domain import Domain
 from evolution.tuning.parzen import Parzen
 from evolution.tuning.tuner import Tuner
@@ -143,12 +143,11 @@ class Probe:
         )
         tuner, losses = Tuner(domain, Parzen(domain.box, rng), rng), dict[Template, float]()
 
-        def is_new(template: Template, origin: Origin) -> bool:
-            return template not in losses
-
-        while len(losses) < trials and (trial := tuner.ask(is_new)):
+        run = RunState(lambda template, pruner: template not in losses)
+        while len(losses) < trials and (trial := tuner.ask(run)):
             losses[trial.template] = self._fit(trial.template).get("loss", np.inf)
-            trial.stage_losses = [losses[trial.template]] if np.isfinite(losses[trial.template]) else []
+            if np.isfinite(loss := losses[trial.template]):
+                trial.close_stage(loss, loss)
             tuner.tell(trial)
         best = min(losses, key=losses.__getitem__)
         return {"best": str(best)} if np.isfinite(losses[best]) else {}

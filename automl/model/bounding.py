@@ -16,9 +16,7 @@ _WEAK_MARGIN, _WEAK_DATE_MARGIN = 1.0, 10.0
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 4000, 100_000
 
 
-def bounded(
-    model: Model, data: Dataset, deadline: float, target_range: tuple[float, float] | None = None
-) -> Model:
+def bounded(model: Model, data: Dataset, target_range: tuple[float, float] | None = None) -> Model:
     """Return the model with its bounds. If `data` is only a sample, `target_range` is that of all rows."""
     if not len(data):
         return model

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from automl.fitting.scorers import metric_for
 from automl.model.model import Model
 from automl.model.rows import Rows, batches, source_name
 from automl.notes import AutoMLWarning
 from automl.tables.reading import Reading
+from automl.validation.metrics import metric_for
 from game.dataset import Dataset
 from game.errors import InputError
 from game.metrics import Metric, all_metrics

@@ -36,6 +36,7 @@ def save_model(model: Model, path: Path) -> list[str]:
         "loss_name": model.loss_name,
         "estimated_loss": _or_none(model.estimated_loss),
         "estimated_loss_error": _or_none(model.estimated_loss_error),
+        "finish": model.finish,
         "folds": model.folds,
         "chunks": model.chunks,
         "general": model.general and vars(model.general),
@@ -80,7 +81,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         estimated_loss_error=_or_nan(manifest["estimated_loss_error"]),
         general=manifest["general"] and General(**manifest["general"]),
         story=manifest["story"] and Story(**manifest["story"]),
-        **{name: manifest[name] for name in ("loss_name", "folds", "chunks", "insight")},
+        **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
         **{name: unpack(manifest[name], array_named, trust) for name in forms},
     )
 

@@ -1,7 +1,7 @@
 """A row per trial."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 
 import pandas as pd
@@ -32,18 +32,20 @@ class General:
     draws: int
 
 
-def entries_of(trials: Sequence[Trial], schedule: Schedule, all_rows: int) -> tuple[Entry, ...]:
-    """Best first, and those that went further in the race before those that stopped sooner."""
+def entries_of(
+    trials: Sequence[Trial], weights: Mapping[Trial, float], schedule: Schedule, all_rows: int
+) -> tuple[Entry, ...]:
+    """Return the best first, and those that went further in the race before those that stopped sooner."""
 
     def entry(trial: Trial) -> Entry:
-        stages = len(trial.stage_losses)
+        stages, result = trial.stages_done, trial.result
         rows = schedule.training_size(schedule.stages[stages - 1][0]) if stages else 0
         rows = all_rows if stages == len(schedule.stages) else rows
-        facts = (trial.origin, trial.status, rows, trial.loss, trial.seconds, trial.weight, trial.cause)
-        return Entry(str(trial.template), *facts)
+        facts = (result.status, rows, result.loss, trial.seconds, weights.get(trial, 0.0), result.cause)
+        return Entry(str(trial.template), trial.origin, *facts)
 
     def rank(trial: Trial) -> tuple[int, float]:
-        return -len(trial.stage_losses), math.inf if math.isnan(trial.loss) else trial.loss
+        return -trial.stages_done, math.inf if math.isnan(trial.result.loss) else trial.result.loss
 
     return tuple(map(entry, sorted(trials, key=rank)))
 

@@ -23,7 +23,19 @@ def _to_version_3(old: Manifest) -> Manifest:
         "decision": old["decision"],
         "decision_is_given": False,
     }
-    return old | {"setup": setup, "story": story, "bounds": None, "forward": None}
+    return old | {"setup": setup, "story": story, "finish": _finish(old), "bounds": None, "forward": None}
+
+
+def _finish(old: Manifest) -> str:
+    """Earlier files do not record it, so it is told from their settings."""
+    signs = {
+        "chunks": old["chunks"],
+        "all rows": not old["folds"],
+        "refit": old["settings"].get("time_column") is not None,
+        "thinned": old["settings"].get("max_latency_us"),
+        "folds": old["folds"] > 1,
+    }
+    return next((finish for finish, sign in signs.items() if sign), "holdout")
 
 
 _STEPS = (_to_version_2, _to_version_3)

@@ -4,7 +4,7 @@ import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,9 @@ from game.forms.sharing import Sharing
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
 """Not the number of cores, on which no prediction may depend."""
+Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
+"""What each member is: the mean of a model from every fold; a holdout's model, and any from extra folds; a
+refit on all rows; as many fold models as a latency limit allows; a model a chunk; or one on all rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,7 @@ class Model:
     members: dict[str, float]
     """Each member's concrete template, and its weight."""
     leaderboard: tuple[Entry, ...]
+    finish: Finish
     setup: Setup = field(default_factory=Setup)
     loss_name: str = ""
     estimated_loss: float = math.nan
@@ -79,13 +83,6 @@ class Model:
     def validated(self) -> bool:
         """One template fitted on all rows has no held-out loss."""
         return bool(self.loss_name)
-
-    @property
-    def averages_folds(self) -> bool:
-        """Whether each member is the mean of a model from every fold."""
-        return self.folds > 1 and all(
-            self.settings.get(name) is None for name in ("time_column", "max_latency_us")
-        )
 
     @property
     def corrections(self) -> dict[str, float]:

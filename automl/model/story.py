@@ -20,9 +20,9 @@ class Story:
     distillation: dict[str, Any] | None = None
 
 
-def parents_of(trials: Iterable[Trial]) -> dict[str, str]:
+def parents_of(members: Iterable[Trial]) -> dict[str, str]:
     parents = {}
-    for trial in [each for each in trials if each.weight]:
+    for trial in members:
         while trial.parent:
             parents[str(trial.template)] = str(trial.parent.template)
             trial = trial.parent

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from automl.fitting.settings import Settings
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.story import Story
 from automl.report.charts import Chart, Series
+from automl.settings import Settings
 from automl.tables.fields import Field
 from game.errors import InputError
 from game.templates.concrete import brief
@@ -42,9 +42,9 @@ def shortened(text: str) -> str:
 
 def ensemble_html(model: Model) -> str:
     members = sorted(model.members.items(), key=lambda pair: -pair[1])
-    if len(members) == 1 and not model.averages_folds:
+    if len(members) == 1 and model.finish != "folds":
         return drawn(_tree_of(members[0][0]))
-    remarks = [f"each member is the mean of {model.folds} fold models"] * model.averages_folds
+    remarks = [f"each member is the mean of {model.folds} fold models"] * (model.finish == "folds")
     remarks += ["the signed shares are a second layer's corrections"] * bool(model.corrections)
     branches = [drawn(_tree_of(text), model.weight_text(text).lstrip()) for text, _ in members]
     return branching("Weighted mean", "; ".join(remarks), branches)

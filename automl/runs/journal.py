@@ -13,19 +13,19 @@ from typing import Any
 import numpy as np
 
 from automl.archive import DAMAGE, opened_format, too_new, write_format
+from automl.execution.fit_task import FitResult
+from automl.execution.store import Store
 from automl.runs.migrations import migrate
 from automl.runs.request import JOURNAL, SPLITS, VERSION
-from automl.search.store import Store
-from automl.search.work import Outcome
 from automl.tables.schema import Schema
 from evolution.schedule import Schedule
-from evolution.trial import Trial
+from evolution.trial import Trial, TrialResult
 from game.errors import InputError
 from game.shape import Shape
 from game.templates.concrete import concrete
 from game.templates.notation import parse
 
-_PLAIN_FIELDS = ("number", "origin", "status", "cause", "loss", "first_loss", "seconds", "cost", "first_stage")
+_TRIAL_FIELDS = ("number", "origin", "seconds", "cost", "first_stage")
 _FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
 
 
@@ -34,6 +34,7 @@ class Journal:
         self.folder = folder
         self.store = Store(folder.absolute() / "fold-models", durable=True)
         self._database = database
+        database.row_factory = sqlite3.Row
         self.facts: dict[str, Any] = {
             name: json.loads(value) for name, value in database.execute("SELECT * FROM facts")
         }
@@ -71,50 +72,61 @@ class Journal:
         write_format(self.folder / SPLITS, "splits", VERSION, manifest, arrays, compress=False)
         self.note(identity=identity, seed=seed, schema=asdict(schema), table_version=VERSION)
 
-    def record(
-        self, trial: Trial, outcomes: Mapping[int, Outcome], kept: Collection[int], seconds_left: float
-    ) -> None:
-        """`kept` are the trials whose predictions are still wanted."""
-        row = {name: getattr(trial, name) for name in _PLAIN_FIELDS}
-        row |= {"template": str(trial.template), "stage_losses": json.dumps(trial.stage_losses)}
+    def record_fit(self, trial: Trial, split: int, fit: FitResult, seconds_left: float) -> None:
+        """Record a finished fit of a live trial."""
         with self._database as database:
-            database.execute(f"INSERT INTO trials ({', '.join(row)}) VALUES (:{', :'.join(row)})", row)
-            database.execute(
-                "DELETE FROM predictions WHERE trial NOT IN (SELECT value FROM json_each(?))",
-                [json.dumps(list(kept))],
-            )
-            rows = [
-                (trial.number, split, each.size, _packed(each.predictions)) for split, each in outcomes.items()
-            ]
-            database.executemany("INSERT INTO predictions VALUES (?, ?, ?, ?)", rows)
-            self.note(seconds_left=seconds_left if np.isfinite(seconds_left) else None)
+            row = (trial.number, split, fit.size, _packed(fit.predictions))
+            database.execute("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?, ?)", row)
+            self._record(trial, trial.pruner.name if trial.pruner else None, seconds_left)
 
-    def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, Outcome]]]:
-        """In the order in which they ended. Fold models that none of them needs are removed."""
-        outcomes: dict[int, dict[int, Outcome]] = {}
-        trials = []
+    def record_end(self, trial: Trial, kept: Collection[Trial], seconds_left: float) -> None:
+        """Record that a trial has ended, and forget the predictions of those that are neither live nor kept."""
+        with self._database as database:
+            database.execute(
+                "DELETE FROM predictions WHERE trial NOT IN (SELECT value FROM json_each(?))"
+                " AND trial NOT IN (SELECT number FROM trials WHERE pruner IS NOT NULL AND number != ?)",
+                [json.dumps([each.number for each in kept]), trial.number],
+            )
+            self._record(trial, None, seconds_left)
+
+    def _record(self, trial: Trial, pruner: str | None, seconds_left: float) -> None:
+        row = {name: getattr(trial, name) for name in _TRIAL_FIELDS} | asdict(trial.result)
+        row |= {"template": str(trial.template), "stage_losses": json.dumps(trial.result.stage_losses)}
+        row |= {"pruner": pruner, "parent": trial.parent and trial.parent.number}
+        self._database.execute(
+            f"INSERT OR REPLACE INTO trials ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
+        )
+        self.note(seconds_left=seconds_left if np.isfinite(seconds_left) else None)
+
+    def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, FitResult], str | None]]:
+        """Return each trial with its fits and, if it is live, its pruner's name. Unused fold models go."""
+        fits: dict[int, dict[int, FitResult]] = {}
+        trials: dict[int, tuple[Trial, dict[int, FitResult], str | None]] = {}
         try:
             for number, split, size, npy in self._database.execute("SELECT * FROM predictions ORDER BY split"):
-                predictions = np.load(io.BytesIO(npy), allow_pickle=False)
-                outcomes.setdefault(number, {})[split] = Outcome("ok", 0.0, "", predictions, size)
-            query = f"SELECT template, stage_losses, {', '.join(_PLAIN_FIELDS)} FROM trials ORDER BY turn"
-            for text, losses, *plain in self._database.execute(query):
-                fields: Any = {
-                    name: np.nan if value is None else value
-                    for name, value in zip(_PLAIN_FIELDS, plain, strict=True)
-                }
-                # An earlier release's text lacks the parameters that have been added since.
-                template = concrete(parse(text), shape, np.random.default_rng(0))
-                trials.append(Trial(template, stage_losses=json.loads(losses), **fields))
+                fits.setdefault(number, {})[split] = FitResult(
+                    np.load(io.BytesIO(npy), allow_pickle=False), size
+                )
+            for row in self._database.execute("SELECT * FROM trials ORDER BY turn"):
+                parent = trials[row["parent"]][0] if row["parent"] in trials else None
+                trials[row["number"]] = _trial(row, shape, parent), fits.get(row["number"], {}), row["pruner"]
         except InputError:
             raise
         except DAMAGE as error:
             raise sqlite3.DatabaseError(error) from error
         self.store.folder.mkdir(exist_ok=True)
         for file in self.store.folder.iterdir():
-            if (ours := _FOLD_MODEL.fullmatch(file.name)) and int(ours[1] or 0) not in outcomes:
+            if (ours := _FOLD_MODEL.fullmatch(file.name)) and int(ours[1] or 0) not in fits:
                 file.unlink(missing_ok=True)
-        return [(trial, outcomes.get(trial.number, {})) for trial in trials]
+        return list(trials.values())
+
+
+def _trial(row: sqlite3.Row, shape: Shape, parent: Trial | None) -> Trial:
+    # An earlier release's text lacks the parameters that have been added since.
+    template = concrete(parse(row["template"]), shape, np.random.default_rng(0))
+    losses = {name: np.nan if row[name] is None else row[name] for name in ("loss", "first_loss", "gain")}
+    result = TrialResult(row["status"], row["cause"], tuple(json.loads(row["stage_losses"])), **losses)
+    return Trial(template, parent=parent, result=result, **{name: row[name] for name in _TRIAL_FIELDS})
 
 
 def _packed(predictions: np.ndarray | None) -> bytes:

@@ -12,7 +12,11 @@ _STEPS = (
     CREATE TABLE predictions (trial INTEGER, split INTEGER, size INTEGER, npy BLOB, PRIMARY KEY (trial, split));
     """,
     """
-    INSERT INTO facts SELECT 'table_version', '1' FROM facts WHERE name = 'identity';
+    ALTER TABLE trials ADD COLUMN pruner TEXT;
+    ALTER TABLE trials ADD COLUMN parent INTEGER;
+    ALTER TABLE trials ADD COLUMN gain REAL;
+    INSERT INTO facts SELECT column1, column2
+    FROM (VALUES ('table_version', '1'), ('positive', '1'), ('roles', '{}')), facts WHERE name = 'identity';
     """,
 )
 

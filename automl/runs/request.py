@@ -4,25 +4,42 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from automl.saving import replacing
+from automl.settings import Settings
 
 VERSION = 2
 FORMAT = "game-automl run"
 REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"
 
 
+@dataclass(frozen=True)
+class Request:
+    """What `automl fit` was asked. A table is a path, and each role is a column's name."""
+
+    table: str
+    target: str
+    validation: str | None
+    weights: str | None
+    groups: str | None
+    ignore: list[str]
+    task: str | None
+    settings: Settings
+
+
 @contextmanager
-def remembered(folder: Path | None, arguments: dict[str, Any]) -> Iterator[None]:
+def remembered(request: Request) -> Iterator[None]:
     """An earlier request is replaced only by one that succeeds. A table from a stream is copied instead."""
-    tables = [Path(each) for each in (arguments["table"]["table"], arguments["table"]["validation"]) if each]
-    if folder is None or not all(each.is_file() or each.is_dir() for each in tables):
+    tables = [Path(each) for each in (request.table, request.validation) if each]
+    if request.settings.run_dir is None or not all(each.is_file() or each.is_dir() for each in tables):
         yield
         return
+    folder = Path(request.settings.run_dir)
     if is_new := not any((folder / name).exists() for name in (REQUEST, JOURNAL)):
-        _write(folder, arguments)
+        _write(folder, request)
     try:
         yield
     except ValueError:
@@ -30,21 +47,31 @@ def remembered(folder: Path | None, arguments: dict[str, Any]) -> Iterator[None]
             for name in (REQUEST, JOURNAL):
                 (folder / name).unlink(missing_ok=True)
         raise
-    _write(folder, arguments)
+    _write(folder, request)
 
 
-def _write(folder: Path, arguments: dict[str, Any]) -> None:
-    """With absolute paths, so that the run can go on from any working folder."""
+def stored_request(folder: Path) -> tuple[int, Request | None]:
+    """Return the version of a folder's request, and the request unless it is damaged or too new."""
+    try:
+        stored = json.loads((folder / REQUEST).read_text(encoding="utf-8"))
+        version, parts = int(stored["version"]), stored["arguments"]
+        if version > VERSION or stored["format"] != FORMAT:
+            return version, None
+        return version, Request(**parts["table"], task=parts["task"], settings=Settings(**parts["settings"]))
+    except (ValueError, LookupError, TypeError):
+        return 0, None
+
+
+def _write(folder: Path, request: Request) -> None:
+    """Paths are made absolute, so that the run can go on from any working folder."""
 
     def anchored(part: dict[str, Any], *names: str) -> dict[str, Any]:
         files = [name for name in names if part[name] not in (None, "default") and os.path.exists(part[name])]  # noqa: PTH110
         return part | {name: str(Path(part[name]).absolute()) for name in files}
 
-    parts = {
-        "table": anchored(arguments["table"], "table", "validation"),
-        "settings": anchored(arguments["settings"], "template", "knowledge"),
-    }
+    table = anchored(asdict(request), "table", "validation")
+    parts = {"task": table.pop("task"), "settings": anchored(table.pop("settings"), "template", "knowledge")}
     folder.mkdir(0o700, parents=True, exist_ok=True)
     with replacing(folder / REQUEST) as temporary:
-        content = {"format": FORMAT, "version": VERSION, "arguments": arguments | parts}
+        content = {"format": FORMAT, "version": VERSION, "arguments": parts | {"table": table}}
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")

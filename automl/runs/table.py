@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
-from automl.runs.request import VERSION
+from automl.runs.request import REQUEST, VERSION
 from automl.tables.examples import Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -28,6 +28,9 @@ def digest_of(data: Dataset, schema: Schema, target: Target) -> str:
 
 
 def keep_table(folder: Path, table: Divided) -> None:
+    """Copy the table, unless the folder has a copy or the command that reads it."""
+    if any((folder / name).exists() for name in (REQUEST, TABLE)):
+        return
     prepared = table.prepared
     manifest = {
         "schema": asdict(prepared.schema),

@@ -1,1 +1,1 @@
-"""The search: which unit of work runs where and when, and what is kept of it."""
+"""The search: which fit runs next, and how much time it may take."""

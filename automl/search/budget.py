@@ -1,13 +1,13 @@
-"""The first keeping of the deadline: what a trial will cost, and whether it may start."""
+"""What a trial will cost, and whether there is time for it."""
 
 import math
-import time
 from collections.abc import Iterable
 from dataclasses import replace
 
+from automl.execution.tasks import Clock
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
-from evolution.trial import Origin, Trial
+from evolution.trial import Costs, Pruner, Trial
 from game.shape import Shape
 from game.templates.concrete import modelled_cost
 from game.templates.tree import Template
@@ -17,16 +17,16 @@ _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
 _FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
 _CORE_SHARE = 0.4
-"""Of all the cores' time, what a learner of each main kind may take; that decides the number of folds."""
+"""The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
-"""Of all the cores' time, what one searched trial may be expected to take."""
-_TRIFLE = 0.05
-"""Of that."""
-_SCOUTING_SHARE, _LATE_SHARE = 0.3, 0.35
+"""The share of all the cores' time that one searched trial may be expected to take."""
+_CHEAP_SHARE = 0.05
+"""A trial is cheap under this share of what one may take."""
+_SCREENING_SHARE, _LATE_SHARE = 0.3, 0.35
 _PRESSING_SHARE = 0.4
-"""Of the time left. A trial that needs so much to finish can wait no longer."""
+"""A trial that needs this share of the time left can wait no longer."""
 _DEAR_SHARE = 0.2
-"""Of the time left. A trial that needs so much gets no benefit of the doubt."""
+"""A trial that needs this share of the time left gets no benefit of the doubt."""
 
 
 def fold_count(shape: Shape, seconds: float, cores: int) -> int:
@@ -38,13 +38,16 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
     return next(counts, _FEWEST_FOLDS if shape.rows < _SMALL_TABLE else 1)
 
 
-class Budget:
+class Budget(Costs):
     """With no `end`, costs are modelled and never measured, so that no choice reads the clock.
 
     If `capped`, a searched trial may cost only so much.
     """
 
-    def __init__(self, shape: Shape, schedule: Schedule, cores: int, end: float, capped: bool) -> None:
+    def __init__(
+        self, shape: Shape, schedule: Schedule, cores: int, clock: Clock, end: float, capped: bool
+    ) -> None:
+        self._clock = clock
         self._capped = capped
         self.shape = shape
         self._schedule = schedule
@@ -59,7 +62,11 @@ class Budget:
 
     @property
     def left(self) -> float:
-        return self.end - time.monotonic()
+        return self.end - self._clock()
+
+    @property
+    def share_spent(self) -> float:
+        return 1 - self.left / max(self._seconds, 1e-9) if self.timed else 0.0
 
     @property
     def is_late(self) -> bool:
@@ -87,7 +94,7 @@ class Budget:
             self._log_ratios[trial.template.name] = known + 0.4 * (math.log(ratio + 1e-3) - known)
 
     def _wall_seconds(self, fold_cost: float, first_split: int) -> float:
-        """From this split to the end of the race."""
+        """Return the seconds from this split to the end of the race."""
         samples = sum(self._share_of_fold(split) for split in range(first_split, self._schedule.samples))
         folds = len(self._schedule.splits) - max(first_split, self._schedule.samples)
         return fold_cost * (samples + math.ceil(folds / self._cores))
@@ -97,11 +104,8 @@ class Budget:
             1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples)
         )
 
-    def affords_start(self, template: Template, origin: Origin, has_model: bool) -> bool:
-        cost = self.fold_cost(template)
-        if origin == "user":
-            return True
-        capped = self._capped and has_model and origin != "portfolio"
+    def affords_start(self, template: Template, pruner: Pruner, has_model: bool) -> bool:
+        cost, capped = self.fold_cost(template), self._capped and has_model and pruner.is_capped
         if capped and cost * len(self._schedule.folds) > self._cap:
             return False
         # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
@@ -111,8 +115,6 @@ class Budget:
 
     def affords_split(self, trial: Trial, split: int) -> bool:
         """Iterative learners can be cut a little short, so a near miss is worth the try."""
-        if trial.origin == "user":
-            return True
         if split <= self._schedule.samples:
             return 0.7 * trial.cost * self._share_of_fold(split) < self.left
         return 0.7 * self._wall_seconds(trial.cost, split) < self.left
@@ -121,28 +123,29 @@ class Budget:
         split = self._schedule.new_splits(trial.next_stage)[0]
         return self._wall_seconds(trial.cost, split) / max(self.left, 1e-9)
 
-    def affords_scouting(self, waiting: Iterable[Trial]) -> bool:
-        """Whether these can wait with their other folds while one more trial gets its first."""
-        in_time = self.left > (1 - _SCOUTING_SHARE) * self._seconds
+    def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
+        in_time = self.left > (1 - _SCREENING_SHARE) * self._seconds
         return in_time and all(self._share_to_finish(trial) < _PRESSING_SHARE for trial in waiting)
 
     def lenience(self, trial: Trial) -> float:
-        """From 1 for a trial that is cheap to finish, to 0 for a dear one."""
         return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1
 
-    def is_trifling(self, trial: Trial) -> bool:
-        return trial.cost * len(self._schedule.folds) < _TRIFLE * self._cap
+    def is_screened(self, trial: Trial) -> bool:
+        return self.timed and trial.stages_done == self._schedule.samples + 1
 
-    def allowance(self, trial: Trial, split: int) -> float:
-        """Generous, but leaving time for the trial's other folds."""
+    def is_cheap(self, trial: Trial) -> bool:
+        return trial.cost * len(self._schedule.folds) < _CHEAP_SHARE * self._cap
+
+    def allowance(self, trial: Trial, split: int, is_optional: bool) -> float:
+        """Return a fit's seconds: generous, but leaving time for the trial's other folds."""
         folds_left = len(self._schedule.splits) - max(split, self._schedule.samples)
-        first_is_alone = split <= self._schedule.samples and trial.origin != "user"
+        first_is_alone = split <= self._schedule.samples and is_optional
         rounds = (
             1 + math.ceil((folds_left - 1) / self._cores)
             if first_is_alone
             else math.ceil(folds_left / self._cores)
         )
         fair = self.left / rounds
-        if trial.origin == "user" or not self.timed:
+        if not (is_optional and self.timed):
             return fair
         return min(fair, max(4 * trial.cost, 1.0, 2 * self._cap / len(self._schedule.folds)))

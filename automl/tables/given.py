@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from automl.tables.examples import Examples, Rules
+from automl.settings import Settings
+from automl.tables.examples import Examples, Rules, TargetFor
 from automl.tables.files.reader import estimated_cells, opened_table, source_of
 from automl.tables.frames import as_frame, as_series
 from automl.tables.intake import Intake
@@ -20,6 +21,7 @@ from automl.tables.released import ReleasedIntake, ReleasedRules
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
+from automl.tables.target import target_for
 from automl.tables.width import encoded_width
 from game.errors import InputError
 
@@ -48,6 +50,7 @@ class Given:
     like: Schema | None = None
     """The columns to take, and their kinds."""
     numeric_target: bool = False
+    target_for: TargetFor = field(default_factory=lambda: target_for(None))
     name: str = "X"
     exportable: bool = False
     """Whether columns that cannot be exported are left out."""
@@ -60,6 +63,13 @@ class Given:
         if self.answers is not None and self.target is not None:
             raise InputError("Both y and target= are given; keep one.")
 
+    @staticmethod
+    def of(settings: Settings, table: Any, answers: Any = None, **others: Any) -> "Given":
+        """Return the inputs, to be read as the settings say."""
+        reading = Reading.of(settings.read_options, settings.column_types)
+        said: dict[str, Any] = {"time_column": settings.time_column, "exportable": settings.exportable}
+        return Given(table, answers, reading=reading, **said, **others)
+
     @property
     def source(self) -> str:
         return source_of(Path(self.table)) if is_path(self.table) else self.name
@@ -71,15 +81,6 @@ class Given:
             is_path(self.table)
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
         )
-
-    @property
-    def roles(self) -> dict[str, Any]:
-        """What a command line would have to say of it, besides the target."""
-        named = {"weight": self.weights, "group": self.groups}
-        roles: dict[str, Any] = {
-            role: each if isinstance(each, str) else role for role, each in named.items() if each is not None
-        }
-        return roles | {"ignore": list(self.ignore), "validation": self.validation is not None}
 
     @property
     def cells(self) -> float:

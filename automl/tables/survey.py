@@ -116,12 +116,13 @@ class Survey:
         counts = counts[counts > 0]  # A categorical type may list other values.
         if len(self._answers) > 2 * MOST_CLASSES or len(counts) > 2 * MOST_CLASSES:
             notable = [] if holds_numbers(answers) else Cells.of(answers).oddities()
+            notable += counts.index[-1:].tolist()  # The greatest, if they are numbers.
             head = counts.iloc[: 1 if len(self._answers) > 2 * MOST_CLASSES else 2 * MOST_CLASSES + 1]
             counts = pd.concat([head, counts[counts.index.isin(notable) & ~counts.index.isin(head.index)]])
         self._answers.update(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
 
-    def conclude(self, target_for: TargetFor) -> tuple[Schema, Target, float]:
-        """With the lowest target."""
+    def conclude(self, target_for: TargetFor) -> tuple[Schema, Target, tuple[float, float]]:
+        """Return the schema, the target, and the target's least and greatest value."""
         require_rows(self._any_weighed, self.rows, self._last)
         counts = np.array(list(self._answers.values()))
         last = self._last
@@ -147,4 +148,4 @@ class Survey:
         schema, _ = schema_of(
             columns, last.named, expected, last.spelling, last.exportable, last.rules.field_of
         )
-        return schema, target, float(np.nanmin(codes))
+        return schema, target, (float(np.nanmin(codes)), float(np.nanmax(codes)))

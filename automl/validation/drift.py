@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from automl.cores import one_thread
-from automl.validation.selection import Judge
+from automl.validation.scorer import Judge
 from game.chunks import lots_of
 from game.dataset import Dataset
 from game.forms.base import Fitted

@@ -9,10 +9,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from automl.fitting.job import Job
-from automl.fitting.settings import Settings
-from automl.search import run as search
-from automl.search.venue import Venue
+from automl.execution.backend import LocalBackend
+from automl.fitting.checking import checked
+from automl.fitting.plan import plan_fit
+from automl.fitting.reading import read_table
+from automl.fitting.run import opened_run
+from automl.search.run import search
+from automl.settings import Settings
 from automl.tables.given import Given
 from automl.tables.later import later_frame
 from automl.tables.reading import Reading
@@ -22,9 +25,9 @@ from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of
 from benchmarks.studies.study import Study, compared
 from benchmarks.tables import Table
-from evolution.racing import always
+from evolution.pruners import NoPruning
 from evolution.space import Space
-from evolution.trial import Admits, Trial
+from evolution.trial import RunState, Trial
 from evolution.tuning.domain import Domain
 from evolution.tuning.parzen import Parzen
 from evolution.tuning.tuner import Tuner
@@ -47,10 +50,10 @@ class _TunedLearner:
         self._left = trials
         self._out: Trial | None = None
 
-    def ask(self, admits: Admits) -> Trial | None:
-        if self._out or not self._left or not (trial := self._tuner.ask(admits)):
+    def ask(self, run: RunState) -> Trial | None:
+        if self._out or not self._left or not (trial := self._tuner.ask(run)):
             return None
-        self._out, self._left, trial.referee = trial, self._left - 1, always
+        self._out, self._left, trial.pruner = trial, self._left - 1, NoPruning()
         return trial
 
     def tell(self, trial: Trial) -> None:
@@ -64,18 +67,20 @@ def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> d
     # Every class keeps a row, so that the test rows can be scored.
     firsts = train.drop_duplicates(table.target).index if table.task != "regression" else []
     train = train[train.index.isin(firsts) | (train.index < _MOST_ROWS)]
-    settings = Settings(max_trials=10**6, search="ads", cv=_FOLDS)
-    vars(settings)["knowledge_base"] = knowledge
-    job = Job(settings, 0, np.inf, Venue(1), lambda progress: None, lambda *facts: None, validates=True)
-    with warnings.catch_warnings(action="ignore"):
-        prepared = Given(train, target=table.target).whole().prepared(target_for(table.task))
-        start, schema = time.process_time(), prepared.schema
-        plan = job.plan(prepared.data, schema, prepared.target, np.inf)
+    settings = replace(
+        checked(Settings(max_trials=10**6, search="ads", cv=_FOLDS, random_state=0)), knowledge=knowledge
+    )
+    given = Given(train, target=table.target, target_for=target_for(table.task))
+    with (
+        warnings.catch_warnings(action="ignore"),
+        opened_run(settings, 0, 0, np.inf, lambda progress: None, LocalBackend(1)) as run,
+    ):
+        read = read_table(given, settings, None, run)
+        start, schema, plan = time.process_time(), read.schema, plan_fit(read, settings, None, run).search
+        assert plan
         if method == "tpe":
-            plan = replace(
-                plan, proposers=[_TunedLearner(node, prepared.data.shape, trials) for node in ADS_LIBRARY]
-            )
-        fitted = search.run(prepared.data, plan, job.report).fitted
+            plan = replace(plan, proposers=[_TunedLearner(node, read.shape, trials) for node in ADS_LIBRARY])
+        fitted = search(plan, run).fitted
         seconds = round(time.process_time() - start, 2)
         outputs = fitted.predict(schema.encode(later_frame(test, schema, Reading(), "the study"))).astype(float)
     return {

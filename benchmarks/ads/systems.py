@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from automl.ensemble.selection import Selection, blend, guided_weights
+from automl.execution.fit_task import Folds
 from automl.knowledge.file import shipped_knowledge
-from automl.search.work import Folds
 from automl.tables.given import Given
 from automl.tables.target import target_for
-from automl.validation.selection import Judge, Selection, blend
+from automl.validation.scorer import Judge
 from benchmarks.comparing.figures import draw_comparison
 from benchmarks.comparing.statistics import Comparison
 from benchmarks.experiments.tuning import tune
@@ -65,7 +66,7 @@ class _Library:
         return self.judge.loss(self.inner[-1])
 
     def mistakes(self, how: Selection) -> int:
-        shares = blend(self.outer, self.judge.guided_weights(self.inner, how, 0, lambda: False))
+        shares = blend(self.outer, guided_weights(self.judge, self.inner, how, 0, lambda: False))
         return int((shares.argmax(axis=1) != self.test.target).sum())
 
 

@@ -1,18 +1,15 @@
 """One fit, in a worker process that can be killed."""
 
-import os
 import time
 import warnings
-from concurrent.futures import BrokenExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
-from joblib.externals.loky import ProcessPoolExecutor
 
-from automl.search.additions import packed_additions, take_additions
-from automl.search.lanes import thread_limits
-from automl.search.work import DIED
-from automl.search.worker import end_with
+from automl.execution.additions import Additions
+from automl.execution.tasks import DIED
+from automl.execution.workers import ProcessWorker
 from benchmarks.experiments.candidates import Candidate
 from benchmarks.experiments.rows import Rows
 from benchmarks.experiments.scores import scores_of
@@ -20,50 +17,43 @@ from game.forms.base import forms_within
 from game.forms.linear import Linear
 from game.templates.concrete import brief
 
-_rows: Rows
-
 
 class Fitter:
     """The worker stays from fit to fit, and is replaced only when one hangs or dies."""
 
     def __init__(self, rows: Rows, threads: int, timeout: float) -> None:
         self._rows, self._threads, self._timeout = rows, threads, timeout
-        self._executor: ProcessPoolExecutor | None = None
+        self._worker: ProcessWorker | None = None
 
     def measured(self, candidate: Candidate, seed: int, fraction: float) -> dict[str, Any]:
-        if self._executor is None:
-            self._executor = ProcessPoolExecutor(1, env=thread_limits(self._threads))
-            self._executor.submit(_start, os.getpid(), self._rows, packed_additions()).result()
+        if self._worker is None:
+            self._worker = ProcessWorker(partial(_started, self._rows, Additions()), self._threads)
+            self._worker.ready.result()
         start = time.perf_counter()
         try:
-            return self._executor.submit(_measure, candidate, seed, fraction, self._threads).result(
-                self._timeout
-            )
+            return self._worker.call(_measure, candidate, seed, fraction, self._threads).result(self._timeout)
         except TimeoutError:
             failure = {"status": "timeout", "cause": f"stopped after {self._timeout:g} s"}
-        except BrokenExecutor:
+        except (EOFError, ConnectionError):
             failure = {"status": "failed", "cause": DIED}
         self.close()
         return failure | {"totalTime": time.perf_counter() - start}
 
     def close(self) -> None:
-        if self._executor:
-            self._executor.shutdown(kill_workers=True)
-        self._executor = None
+        if self._worker:
+            self._worker.close()
+        self._worker = None
 
 
-def _start(parent: int, rows: Rows, additions: bytes) -> None:
-    end_with(parent)
-    take_additions(additions)
+def _started(rows: Rows, additions: Additions) -> Rows:
     warnings.simplefilter("ignore")
     import sklearn.tree  # noqa: F401  Or the first tree's time would hold this import.
 
-    global _rows
-    _rows = rows
+    return rows
 
 
-def _measure(candidate: Candidate, seed: int, fraction: float, threads: int) -> dict[str, Any]:
-    start, rows = time.perf_counter(), _rows
+def _measure(rows: Rows, candidate: Candidate, seed: int, fraction: float, threads: int) -> dict[str, Any]:
+    start = time.perf_counter()
     parts = rows.parts(seed, fraction)
     train = parts["train"]
     row: dict[str, Any] = {"rows": len(train), "status": "ok"}

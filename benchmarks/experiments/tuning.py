@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolution.space import Space, chosen_nodes
-from evolution.trial import Proposer, Trial
+from evolution.trial import Demand, Proposer, RaceState, RunState, Trial
 from evolution.tuning.domain import Domain
 from evolution.tuning.hyperband import ETA, Hyperband
 from evolution.tuning.named import INTENSIFYING, SAMPLERS, sampler_named
@@ -54,34 +54,38 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
     def fit(trial: Trial) -> float:
         stage = trial.next_stage
         loss, seconds = measure(trial.template, trial.number, share := float(ETA) ** (stage + 1 - _RUNGS))
-        trial.status, trial.cost = "failed" if loss is None else "ok", seconds / share
-        if loss is not None:
-            trial.stage_losses += [np.nan] * (stage - len(trial.stage_losses)) + [loss]
+        trial.cost = seconds / share
+        if loss is None:
+            trial.record(status="failed")
+        else:
+            trial.close_stage(loss, loss)
         (proposer.tell if loss is None or share == 1 else held.append)(trial)
         return share
 
-    def promoted(last_call: bool) -> Trial | None:
+    def promoted(demand: Demand) -> Trial | None:
         for trial in list(held):
-            if trial.referee and (goes_on := trial.referee(trial, last_call)) is not None:
+            if trial.pruner and (verdict := trial.pruner.verdict(trial, RaceState(demand))) != "wait":
                 held.remove(trial)
-                if goes_on:
+                if verdict == "promote":
                     return trial
                 proposer.tell(trial)
         return None
 
     def started() -> Trial | None:
-        if trial := proposer.ask(lambda template, origin: template not in seen):
+        if trial := proposer.ask(RunState(lambda template, pruner: template not in seen)):
             seen.add(trial.template)
-            trial.number, trial.first_stage = len(seen), trial.first_stage if trial.referee else _RUNGS - 1
+            trial.number, trial.first_stage = len(seen), trial.first_stage if trial.pruner else _RUNGS - 1
         return trial
 
-    while spent < trials - 1e-6 and (trial := promoted(False) or started() or promoted(True)):
+    while spent < trials - 1e-6 and (
+        trial := promoted(Demand.FREE_WORKER) or started() or promoted(Demand.NOTHING_RUNNING)
+    ):
         spent += fit(trial)
 
 
 def _proposer(name: str, domain: Domain, seed: int) -> Proposer:
     rng, plain = np.random.default_rng(seed), name.removesuffix(_PER_SECOND)
     if name == "hyperband":
-        return Hyperband(domain, _RUNGS, lambda: 0.0, rng)
+        return Hyperband(domain, _RUNGS, rng)
     sampler = sampler_named("roar" if name == "random" else plain, domain.box, rng, per_second=name != plain)
     return Tuner(domain, sampler, rng, intensifies=plain in INTENSIFYING)

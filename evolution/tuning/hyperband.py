@@ -1,12 +1,11 @@
 """Hyperband (Li, Jamieson, DeSalvo, Rostamizadeh and Talwalkar, 2018), with rows as the resource."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import cycle
 
 import numpy as np
 
-from evolution.trial import Admits, Trial
+from evolution.trial import Demand, Pruner, RaceState, RunState, Trial, Verdict
 from evolution.tuning.axes import at_random
 from evolution.tuning.domain import Domain
 from evolution.tuning.tuner import Tuner
@@ -27,7 +26,7 @@ def brackets(rungs: int) -> list[list[int]]:
 
 
 @dataclass(eq=False)
-class _Bracket:
+class _Bracket(Pruner):
     """Successive halving: when all entrants have reached a rung, the best third go on."""
 
     places: int
@@ -38,18 +37,20 @@ class _Bracket:
     entrants: list[Trial] = field(default_factory=list)
     ended: set[Trial] = field(default_factory=set)
 
-    def verdict(self, trial: Trial, last_call: bool) -> bool | None:
-        reached = len(trial.stage_losses) - 1
+    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
+        reached = trial.stages_done - 1
         if reached >= self.top:
-            return True
+            return "promote"
         if reached == self.rung:
             living = [each for each in self.entrants if each not in self.ended]
-            if (self.places and not last_call) or any(len(each.stage_losses) <= reached for each in living):
-                return None
-            living.sort(key=lambda each: each.stage_losses[reached])
+            if (self.places and race.demand < Demand.NOTHING_RUNNING) or any(
+                each.stages_done <= reached for each in living
+            ):
+                return "wait"
+            living.sort(key=lambda each: each.result.stage_losses[reached])
             self.places, self.rung = 0, reached + 1
             self.entrants = living[: max(1, len(self.entrants) // ETA)]
-        return trial in self.entrants
+        return "promote" if trial in self.entrants else "stop"
 
 
 class Hyperband:
@@ -58,21 +59,18 @@ class Hyperband:
     While a bracket waits for its last results, the next one starts, so no core waits.
     """
 
-    def __init__(
-        self, domain: Domain, rungs: int, time_spent: Callable[[], float], rng: np.random.Generator
-    ) -> None:
+    def __init__(self, domain: Domain, rungs: int, rng: np.random.Generator) -> None:
         self._draws = Tuner(domain, at_random(domain.box, rng), rng)
         self._rungs = rungs
-        self._time_spent = time_spent
         self._coming = cycle(brackets(rungs))
         self._open: _Bracket | None = None
         self._bracket_of: dict[Trial, _Bracket] = {}
 
-    def ask(self, admits: Admits) -> Trial | None:
-        spent, bracket = self._time_spent(), self._open
+    def ask(self, run: RunState) -> Trial | None:
+        spent, bracket = run.time_spent, self._open
         if bracket and spent > bracket.closes_at:
             bracket.places = 0
-        if (trial := self._draws.ask(admits)) is None:
+        if (trial := self._draws.ask(run)) is None:
             return None
         if not (bracket and bracket.places):
             sizes = next(self._coming)
@@ -80,7 +78,7 @@ class Hyperband:
         self._open = self._bracket_of[trial] = bracket
         bracket.places -= 1
         bracket.entrants.append(trial)
-        trial.first_stage, trial.referee = bracket.rung, bracket.verdict
+        trial.first_stage, trial.pruner = bracket.rung, bracket
         return trial
 
     def tell(self, trial: Trial) -> None:

@@ -4,8 +4,8 @@ from itertools import islice
 
 import numpy as np
 
-from evolution.racing import Standings
-from evolution.trial import Admits, Referee, Trial
+from evolution.standings import Standings
+from evolution.trial import Pruner, RaceState, RunState, Trial, Verdict
 from evolution.tuning.axes import History, Point, Sampler
 from evolution.tuning.domain import Domain
 from game.errors import InputError
@@ -13,12 +13,18 @@ from game.errors import InputError
 _ATTEMPTS = 150
 
 
-class Tuner:
-    """It learns from every trial that fits its domain, whoever proposed it.
+class _Intensifying(Pruner):
+    """As in ROAR and SMAC, a challenger gets more folds only while it keeps up with the incumbent."""
 
-    With `intensifies`, as in ROAR and SMAC, a challenger gets more folds only while it keeps up with the
-    incumbent on the same ones. Otherwise the run's own race decides.
-    """
+    def __init__(self, standings: Standings) -> None:
+        self._standings = standings
+
+    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
+        return "promote" if self._standings.relative_loss(trial) <= 1 else "stop"
+
+
+class Tuner:
+    """A tuner learns from every trial that fits its domain, whoever proposed it."""
 
     def __init__(
         self, domain: Domain, sampler: Sampler, rng: np.random.Generator, intensifies: bool = False
@@ -26,19 +32,19 @@ class Tuner:
         self._domain = domain
         self._sampler = sampler
         self._rng = rng
-        self._referee: Referee | None = self._keeps_up if intensifies else None
         self._standings = Standings()
+        self._pruner = _Intensifying(self._standings) if intensifies else None
         self._told: dict[Trial, Point] = {}
         self._asked: dict[Trial, Point] = {}
 
-    def ask(self, admits: Admits) -> Trial | None:
+    def ask(self, run: RunState) -> Trial | None:
         for point in islice(self._sampler(self._history()), _ATTEMPTS):
             try:
                 template = self._domain.template_at(point, self._rng)
             except InputError:
                 continue
-            if admits(template, "tuned"):
-                trial = Trial(template, "tuned", referee=self._referee)
+            if run.admits(template, self._pruner):
+                trial = Trial(template, "tuned", self._pruner)
                 self._asked[trial] = point
                 return trial
         return None
@@ -58,6 +64,3 @@ class Tuner:
         losses = np.append(np.minimum(losses, known.max()), [np.median(known)] * len(self._asked))
         points = self._told | self._asked
         return History(np.array(list(points.values())), losses, np.array([trial.cost for trial in points]))
-
-    def _keeps_up(self, trial: Trial, last_call: bool) -> bool:
-        return self._standings.relative_loss(trial) <= 1

@@ -1,12 +1,11 @@
 """The last part of a search: tuning the templates that carry the ensemble."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from evolution.space import ANYTHING, Space
-from evolution.trial import Admits, Trial
+from evolution.trial import RunState, Trial
 from evolution.tuning.acquisition import ModelBased
 from evolution.tuning.domain import Domain
 from evolution.tuning.surrogates import GaussianProcess
@@ -37,29 +36,19 @@ def with_open_parameters(template: Template) -> Template:
 class WinnerTuning:
     """Silent until the last part of the time or trials; then a Gaussian process per winner's structure."""
 
-    def __init__(
-        self, space: Space, max_trials: int | None, time_spent: Callable[[], float], rng: np.random.Generator
-    ) -> None:
+    def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space = space
-        self._max_trials = max_trials or np.inf
-        self._time_spent = time_spent
         self._rng = rng
-        self._turns = 0
         self._trials: list[Trial] = []
         self._tuners: dict[Template, Tuner] = {}
 
-    def ask(self, admits: Admits) -> Trial | None:
-        # Results come in late, so trials are counted as they pass here, bar those that were listed before.
-        started = self._turns + sum(trial.origin in ("portfolio", "predicted") for trial in self._trials)
-        self._turns += 1
-        if max(started / self._max_trials, self._time_spent()) < 1 - LAST_PART:
+    def ask(self, run: RunState) -> Trial | None:
+        if max(run.trials_spent, run.time_spent) < 1 - LAST_PART:
             return None
-        winners = sorted((each for each in self._trials if each.weight), key=lambda each: -each.weight)[
-            :_WINNERS
-        ]
+        winners = sorted(run.weights, key=lambda each: -run.weights[each])[:_WINNERS]
         # A draw by weight, without replacement.
-        for winner in sorted(winners, key=lambda each: self._rng.exponential() / each.weight):
-            if (tuner := self._tuner_for(winner)) and (trial := tuner.ask(admits)):
+        for winner in sorted(winners, key=lambda each: self._rng.exponential() / run.weights[each]):
+            if (tuner := self._tuner_for(winner)) and (trial := tuner.ask(run)):
                 trial.parent = winner
                 return trial
         return None

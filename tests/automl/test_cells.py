@@ -371,7 +371,7 @@ def test_batches_give_the_whole_table(tmp_path, monkeypatch, form):
     whole = prepared(path)
     monkeypatch.setattr("automl.tables.files.reader.batch_rows", lambda width: 2048)
     assert len(list(Given(path, target="y").in_batches())) == 2
-    found = dealt(Given(path, target="y"), target_for(None), 0, tmp_path / "piles", np.inf)
+    found = dealt(Given(path, target="y"), 0, tmp_path / "piles", np.inf)
     assert found.schema == whole.schema and found.target.labels.tolist() == ["no", "yes"]
     assert found.shape.rows == len(whole.data) == (table["y"] != "?").sum()
     np.testing.assert_array_equal(found.rows.between(range(LOTS)).values, whole.data.values)

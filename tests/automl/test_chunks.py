@@ -5,8 +5,11 @@ from generated import customers
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
 from automl.chunks.dealing import dealt
+from automl.execution.backend import LocalBackend
+from automl.fitting.fit import fit
+from automl.fitting.recipe import Recipe
+from automl.settings import Settings
 from automl.tables.given import Given
-from automl.tables.target import infer_target
 from game.chunks import LOTS, chunk_lots
 from game.errors import InputError
 
@@ -47,7 +50,7 @@ def test_every_row_is_in_one_chunk_with_its_group_and_weight(tmp_path):
         {"row": rows, "family": [f"f{row % 97}" for row in rows], "w": rows + 1, "y": 2.0 * rows}
     )
     given = Given(written(table, tmp_path, "csv"), target="y", weights="w", groups="family")
-    found = dealt(given, lambda answers: infer_target(answers, "regression"), 0, tmp_path / "piles", np.inf)
+    found = dealt(given, 0, tmp_path / "piles", np.inf)
     chunks = [found.rows.between(lots) for lots in chunk_lots(range(LOTS), 5)]
     assert sorted(row for chunk in chunks for row in chunk.values[:, 0]) == rows.tolist()
     assert sum(len(set(chunk.values[:, 0] % 97)) for chunk in chunks) == 97
@@ -76,12 +79,14 @@ def test_a_hard_vote_is_a_share_of_the_chunks():
     assert set(shares.ravel()) == {0, 0.25, 0.5, 0.75, 1}
 
 
-def test_worker_processes_give_the_predictions_of_one_core(tmp_path, monkeypatch):
-    monkeypatch.setattr("automl.search.executor.WORTH_WORKERS", 0)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
-    path, template = written(X.join(Y["churn"]), tmp_path, "parquet"), "Bagging{3x GBM, NN(width=16)}"
-    one, two = (TemplateClassifier(template, chunks=12, n_jobs=jobs, random_state=0) for jobs in (1, 2))
-    np.testing.assert_array_equal(*(each.fit(path, target="churn").predict_proba(X_NEW) for each in (one, two)))
+def test_worker_processes_give_the_predictions_of_one_core(tmp_path):
+    given = Given(written(X.join(Y["churn"]), tmp_path, "parquet"), target="churn")
+    settings = Settings(template="Bagging{3x GBM, NN(width=16)}", chunks=12, random_state=0)
+    one, two = (
+        fit(given, settings, Recipe(), backend=each)
+        for each in (LocalBackend(1), LocalBackend(2, worth_processes=0))
+    )
+    np.testing.assert_array_equal(*(each.predicted(one.made_up(100)) for each in (one, two)))
 
 
 def test_a_search_turns_to_chunks_when_memory_is_short(tmp_path, monkeypatch):

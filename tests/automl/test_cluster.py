@@ -8,6 +8,7 @@ import pytest
 from generated import customers
 
 from automl import AutoMLClassifier, TemplateClassifier
+from automl.execution.cluster import connected
 from benchmarks.scaling.loopback import killing_a_busy_worker, loopback_cluster
 from game.errors import InputError
 
@@ -50,9 +51,8 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(model, tmp_path):
     np.testing.assert_array_equal(model.predict_proba(X), expected)
 
 
-def test_an_address_with_no_scheduler_is_named(monkeypatch):
-    monkeypatch.setattr("automl.search.cluster._CONNECT_SECONDS", 0.3)
+def test_an_address_with_no_scheduler_is_named():
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers at"):
-            TemplateClassifier(cluster=f"tcp://127.0.0.1:{silent.getsockname()[1]}").fit(X, Y["churn"])
+            connected(f"tcp://127.0.0.1:{silent.getsockname()[1]}", patience=0.3).__enter__()

@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
 from generated import customers
+from simulated import Simulated
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
-from automl.search.latency import Latency
-from automl.search.store import Store
+from automl.ensemble.latency import Latency
+from automl.execution.store import Store, archived
+from automl.fitting.fit import fit
+from automl.settings import Settings
+from automl.tables.given import Given
 from ensemble_selection import affordable_models
 from evolution.trial import Trial
 from game import parse
@@ -12,6 +16,7 @@ from game.dataset import Column, Dataset
 from game.forms.base import forms_within
 from game.forms.encoder import Encoder
 from game.forms.joined_boosters import JoinedBoosters
+from game.forms.linear import Constant
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -66,30 +71,28 @@ def test_two_cheap_models_are_preferred_to_a_costly_better_one():
     assert (chosen(10), chosen(20), chosen(1)) == ([1, 2], [3], [1])
 
 
-def test_selection_keeps_to_the_latency(monkeypatch):
-    def by_size(model, values, enough):
+def test_selection_keeps_to_the_latency():
+    def by_size(model, values=None, enough=None):
         """In place of the clock."""
         return sum(
             {"linear": 1, "network": 3, "kernel": 50}.get(each.form_name, 0) for each in forms_within(model)
         )
 
-    monkeypatch.setattr("automl.search.latency.row_microseconds", by_size)
-    monkeypatch.setattr("automl.fitting.fit.row_microseconds", lambda *given: 0)
-    model = AutoMLRegressor(
-        max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=9, cv=5, n_jobs=1, random_state=0
-    )
-    board = model.fit(X, Y["spend"]).leaderboard()
-    assert 3 < by_size(model._model.fitted, None, None) <= 6 and model.score(NEW, TRUTH["spend"]) > 0.95
-    assert board.loc[board["template"].str.startswith("SVM"), "cause"].str.startswith("too slow").all()
+    settings = Settings(max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=9, cv=5, random_state=0)
+    model = fit(Given(X, Y["spend"]), settings, backend=Simulated(timer=by_size))
+    assert 3 < by_size(model.fitted) <= 6 and model.estimated_loss < 0.22 * Y["spend"].std()
+    causes = [entry.cause for entry in model.leaderboard if entry.template.startswith("SVM")]
+    assert causes and all(cause.startswith("too slow") for cause in causes)
 
 
-def test_a_fold_model_larger_than_the_timed_one_is_not_kept(tmp_path, monkeypatch):
-    monkeypatch.setattr(Latency, "of", lambda *given: 1)
+def test_a_fold_model_larger_than_the_timed_one_is_not_kept(tmp_path):
     store, trial = Store(tmp_path), Trial(parse("GBM"), "user")
     for split, size in enumerate([100, 300, 105, 50]):
-        store.path(trial.number, split).write_bytes(bytes(size))
+        store.put(trial.number, split, archived(Constant(np.arange(10.0 * size)))[0])
     data = Dataset(np.zeros((2, 1)), (Column("x"),), np.zeros(2))
-    assert Latency(100, data, store).thinned({trial: range(4)}, {trial: 1}) == {trial: [0, 2, 3]}
+    assert Latency(100, data, store, lambda *timed: 1).thinned({trial: range(4)}, {trial: 1}) == {
+        trial: [0, 2, 3]
+    }
 
 
 def test_a_template_that_cannot_keep_the_latency_says_so():

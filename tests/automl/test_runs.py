@@ -17,7 +17,6 @@ from generated import customers
 from automl import AutoMLRegressor, load
 from automl.runs.journal import opened_journal
 from benchmarks.robustness.kills import journalled
-from evolution.evolve import Evolution
 from game.errors import InputError
 
 X, Y = customers()
@@ -67,16 +66,14 @@ def test_sigterm_saves_the_best_model_so_far(tmp_path, running):
 @pytest.mark.parametrize(
     "options", [SMALL, {"template": "Stacking{KNN(k=?), GLM}", "cv": 2, "n_jobs": 1}], ids=["free", "template"]
 )
-def test_a_second_fit_goes_on_with_the_population(tmp_path, monkeypatch, options):
+def test_a_second_fit_goes_on_with_the_population(tmp_path, options):
     first = AutoMLRegressor(max_trials=8, run_dir=tmp_path, **options).fit(X, Y["spend"])
     again = AutoMLRegressor(max_trials=8, run_dir=tmp_path, **options).fit(X, Y["spend"])
     np.testing.assert_allclose(again.predict(X), first.predict(X))
-    populations, ask = [], Evolution.ask
-    monkeypatch.setattr(
-        Evolution, "ask", lambda self, admits: populations.append(len(self._population)) or ask(self, admits)
-    )
     board = AutoMLRegressor(max_trials=16, run_dir=tmp_path, **options).fit(X, Y["spend"]).leaderboard()
-    assert populations[0] >= 8 and len(board) == 17 and board["template"].is_unique
+    with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as database:
+        [(heirs,)] = database.execute("SELECT count(*) FROM trials WHERE number > 8 AND parent <= 8")
+    assert heirs and len(board) == 17 and board["template"].is_unique
     assert set(first.leaderboard()["seconds"]) < set(board["seconds"])
 
 

@@ -7,13 +7,18 @@ import numpy as np
 import pandas as pd
 import pytest
 from generated import customers, dataset, fitted
+from simulated import Simulated
 from sklearn import metrics
 from sklearn.model_selection import TimeSeriesSplit
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
-from automl.validation.choice import Chooser
-from automl.validation.estimate import Outset, estimated
-from automl.validation.selection import Judge, Selection
+from automl.ensemble.choice import Chooser
+from automl.ensemble.estimate import Outset, estimated
+from automl.ensemble.selection import Selection
+from automl.fitting.fit import fit
+from automl.settings import Settings
+from automl.tables.given import Given
+from automl.validation.scorer import Judge
 from game import Node, register
 from game.errors import InputError
 from game.forms.linear import Constant
@@ -25,11 +30,9 @@ QUICK = {"template": "GLM", "n_jobs": 1, "random_state": 0}
 
 
 @pytest.fixture
-def seen(monkeypatch):
+def seen():
     """Every dataset that the node Spy is fitted on, in this process."""
     datasets = []
-    monkeypatch.setattr("automl.search.executor.LocalExecutor._needs_process", lambda self: False)
-    monkeypatch.setattr("automl.search.executor.WORTH_WORKERS", np.inf)
     register(Node("Spy", "", lambda template, data, context: datasets.append(data) or Constant(data.prior)))
     return datasets
 
@@ -41,7 +44,8 @@ def seen(monkeypatch):
 def test_no_model_is_judged_on_older_rows_and_weights_follow(seen, options):
     frame = pd.DataFrame({"t": np.arange(300.0)})
     frame = frame if "cv" in options else frame.sample(frac=1, random_state=0)
-    AutoMLRegressor(template="Spy", n_jobs=1, **options).fit(frame, Y["spend"], frame["t"] + 1)
+    settings = Settings(template="Spy", **options)
+    fit(Given.of(settings, frame, Y["spend"], weights=frame["t"] + 1), settings, backend=Simulated())
     judged = [data for data in seen if data.watched]
     assert judged and all(data.values.max() < data.watched.values.min() for data in judged)
     assert all(np.array_equal(data.weights, data.values[:, 0] + 1) and data.times is not None for data in seen)

@@ -12,6 +12,7 @@ from evolution import genetics
 from evolution.evolve import Evolution
 from evolution.proposers import RandomSearch
 from evolution.space import ANYTHING, MAX_DEPTH, Space, chosen_nodes, depth
+from evolution.trial import RunState
 from game.errors import InputError
 from game.templates.concrete import brief, concrete
 from game.templates.notation import parse
@@ -24,13 +25,13 @@ def searched(kind, loss, trials, seed=0, shape=SHAPES[0], nodes=None, pattern=AN
     proposer = kind(
         Space(shape, chosen_nodes(nodes, shape), pattern), np.random.default_rng(seed), survey=False
     )
-    done, best = {}, None
-    while len(done) < trials and (trial := proposer.ask(lambda template, origin: template not in done)):
-        trial.stage_losses.append(loss(trial.template))
+    done, weights = {}, {}
+    while len(done) < trials and (
+        trial := proposer.ask(RunState(lambda template, pruner: template not in done, weights))
+    ):
+        trial.close_stage(loss(trial.template), np.nan)
         done[trial.template] = trial
-        if best is None or trial.stage_losses < best.stage_losses:
-            (best or trial).weight = 0
-            best, trial.weight = trial, 1
+        weights = {min([*weights, trial], key=lambda each: each.result.stage_losses): 1}
         proposer.tell(trial)
     return list(done.values())
 
@@ -45,7 +46,7 @@ def distance_from_a_goal(template):
 def test_evolution_gets_nearer_a_goal_than_random_search():
     def best(kind):
         runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(9))
-        return np.median([min(trial.stage_losses[0] for trial in run) for run in runs])
+        return np.median([min(trial.result.stage_losses[0] for trial in run) for run in runs])
 
     assert best(Evolution) < 0.3 * best(RandomSearch)
 

@@ -5,7 +5,7 @@ from generated import dataset
 from evolution.evolve import Evolution
 from evolution.schemata import Schemata
 from evolution.space import Space, chosen_nodes
-from evolution.trial import Trial
+from evolution.trial import RunState, Trial, TrialResult
 from game.templates.notation import parse
 
 SHAPE = dataset("regression").shape
@@ -17,10 +17,9 @@ def space(pattern):
 
 def searched(pattern, loss, seed=0):
     proposer, seen = Evolution(space(pattern), np.random.default_rng(seed), survey=False), set()
-    while len(seen) < 300 and (trial := proposer.ask(lambda template, origin: template not in seen)):
+    while len(seen) < 300 and (trial := proposer.ask(RunState(lambda template, pruner: template not in seen))):
         seen.add(trial.template)
-        trial.first_loss = loss(trial.template)
-        trial.stage_losses.append(trial.first_loss)
+        trial.close_stage(loss(trial.template), loss(trial.template))
         proposer.tell(trial)
     return proposer.schemata
 
@@ -30,7 +29,9 @@ def test_a_schema_is_as_fit_as_its_draws(rule, fitness):
     family = space("KNN(k=?)")
     schemata = Schemata(family, rule, np.random.default_rng(0))
     for k, loss in enumerate([2, 1, 6], 1):
-        schemata.record(Trial(parse(f"KNN(k={k})"), "random", first_loss=loss), family, (k,))
+        schemata.record(
+            Trial(parse(f"KNN(k={k})"), "random", result=TrialResult(first_loss=loss)), family, (k,)
+        )
     assert schemata.best().fitness(rule) == fitness
 
 

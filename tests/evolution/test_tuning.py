@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from benchmarks.functions import FUNCTIONS, branin, hartmann
 from benchmarks.studies.tuners import least_found
 from evolution.space import ANYTHING, Space, chosen_nodes
-from evolution.trial import Trial
+from evolution.trial import RaceState, RunState, Trial
 from evolution.tuning.acquisition import ACQUISITIONS, expected_improvement
 from evolution.tuning.axes import Axis, Box, History
 from evolution.tuning.domain import Domain
@@ -25,6 +25,7 @@ from game.templates.notation import parse
 
 SHAPE = dataset("binary").shape
 BRANCHING = Box((Axis(2), Axis(0, (0, 0)), Axis(3, (0, 1)), Axis(0, (2, 2))))
+RUN = RunState(lambda template, pruner: True)
 PATTERNS = ["?", "GBM(leaves=?, extra_trees=?)", "Boosting{?x ?}", "?{3x KNN(k=?)}", "Inputs(mask=?){GLM}"]
 
 
@@ -32,8 +33,8 @@ def space_of(text):
     return Space(SHAPE, chosen_nodes(None, SHAPE), parse(text))
 
 
-def anything(template, origin):
-    return True
+def verdict(trial):
+    return trial.pruner.verdict(trial, RaceState())
 
 
 def test_the_functions_have_their_published_least_values():
@@ -109,40 +110,40 @@ def test_a_template_is_found_at_the_point_that_gave_it(text, seed):
 def test_a_challenger_goes_on_only_while_it_keeps_up():
     domain, rng = Domain(space_of("KNN(k=?)")), np.random.default_rng(0)
     tuner = Tuner(domain, sampler_named("roar", domain.box, rng), rng, intensifies=True)
-    incumbent, challenger = tuner.ask(anything), tuner.ask(anything)
-    incumbent.stage_losses = [0.5, 0.3, 0.4]
+    incumbent, challenger = tuner.ask(RUN), tuner.ask(RUN)
+    incumbent.record(stage_losses=(0.5, 0.3, 0.4))
     tuner.tell(incumbent)
-    challenger.stage_losses = [0.45]
-    assert challenger.referee(challenger, False)
-    challenger.stage_losses.append(0.35)
-    assert not challenger.referee(challenger, False)
+    challenger.close_stage(0.45, 0.45)
+    assert verdict(challenger) == "promote"
+    challenger.close_stage(0.35, 0.35)
+    assert verdict(challenger) == "stop"
 
 
 def test_hyperband_runs_the_published_brackets_and_keeps_the_best():
     published = [[81, 27, 9, 3, 1], [27, 9, 3, 1], [9, 3, 1], [6, 2], [5]]
     assert brackets(5) == published
     rng = np.random.default_rng(0)
-    hyperband = Hyperband(Domain(space_of("SVM(C=?, gamma=?)")), 5, lambda: 0.0, rng)
+    hyperband = Hyperband(Domain(space_of("SVM(C=?, gamma=?)")), 5, rng)
     for sizes in published:
-        losses = {hyperband.ask(anything): rng.random() for _ in range(sizes[0])}
+        losses = {hyperband.ask(RUN): rng.random() for _ in range(sizes[0])}
         living = list(losses)
         for rung, size in enumerate(sizes, 5 - len(sizes)):
             assert set(living) == set(sorted(losses, key=losses.get)[:size])
             assert {trial.next_stage for trial in living} == {rung}
             for trial in living:
-                trial.stage_losses = [losses[trial]] * (rung + 1)
+                trial.record(stage_losses=(losses[trial],) * (rung + 1))
                 if trial is not living[-1] and rung < 4:
-                    assert trial.referee(trial, False) is None
-            living = [trial for trial in living if trial.referee(trial, False)]
+                    assert verdict(trial) == "wait"
+            living = [trial for trial in living if verdict(trial) == "promote"]
 
 
 def test_winners_are_tuned_in_the_last_part_and_keep_their_structure():
-    rng, spent = np.random.default_rng(0), [0.5]
-    tuning = WinnerTuning(space_of(str(ANYTHING)), None, lambda: spent[0], rng)
-    for text, weight in (("Bagging{5x KNN}", 1.0), ("GLM", 0.0)):
-        tuning.tell(Trial(concrete(parse(text), SHAPE, rng), "evolved", stage_losses=[0.5], weight=weight))
-    assert tuning.ask(anything) is None
-    spent[0] = 0.95
-    templates = [tuning.ask(anything).template for _ in range(20)]
+    tuning = WinnerTuning(space_of(str(ANYTHING)), rng := np.random.default_rng(0))
+    winner, loser = (Trial(concrete(parse(text), SHAPE, rng), "evolved") for text in ("Bagging{5x KNN}", "GLM"))
+    for trial in (winner, loser):
+        trial.close_stage(0.5, 0.5)
+        tuning.tell(trial)
+    assert tuning.ask(RunState(RUN.admits, {winner: 1}, time_spent=0.5)) is None
+    templates = [tuning.ask(RunState(RUN.admits, {winner: 1}, time_spent=0.95)).template for _ in range(20)]
     assert Counter(part.name for each in templates for part in each.walk()) == {"Bagging": 20, "KNN": 20}
     assert len({each.count for each in templates}) > 1 < len({each.children[0]["k"] for each in templates})

@@ -46,7 +46,8 @@ def test_places_are_drawn_by_their_odds():
 def test_an_operator_is_drawn_for_what_it_earns_per_cost():
     credit, rng = Credit(), np.random.default_rng(0)
     for operator, weight, cost in [("paying", 0.05, 1), ("costly", 0.05, 4), ("barren", 0, 1)] * 10:
-        credit.add(operator, Trial(parse("GLM"), "evolved", weight=weight, cost=cost))
+        credit.add(operator, child := Trial(parse("GLM"), "evolved", cost=cost))
+        credit.weights |= {child: weight} if weight else {}
     drawn = [credit.drawn(dict.fromkeys(("paying", "costly", "barren"), 1), rng) for _ in range(400)]
     assert drawn.count("paying") > 1.5 * drawn.count("costly") > 1.5 * drawn.count("barren") > 0
     assert credit.factor("untried") == 1

@@ -32,7 +32,8 @@ from automl.cli.flags import (
     chunk_setting,
     read_settings,
 )
-from automl.runs.request import remembered
+from automl.runs.request import Request, remembered
+from automl.settings import Settings
 
 
 def fit(
@@ -93,10 +94,16 @@ def fit(
     sheet: Sheet = None,
     types: Types = None,
     no_header: NoHeader = False,
-    ensemble_size: Annotated[int | None, Option(metavar="N", help="Selection's picks per bag.")] = None,
-    ensemble_initial: Annotated[int | None, Option(metavar="N", help="Best models that start a bag.")] = None,
-    ensemble_bags: Annotated[int | None, Option(metavar="N", help="Selection's bags.")] = None,
-    ensemble_inclusion: Annotated[float | None, Option(metavar="P", help="Share of models in a bag.")] = None,
+    ensemble_size: Annotated[
+        int, Option(metavar="N", help="Selection's picks per bag.")
+    ] = Settings.ensemble_size,
+    ensemble_initial: Annotated[
+        int, Option(metavar="N", help="Best models that start a bag.")
+    ] = Settings.ensemble_initial,
+    ensemble_bags: Annotated[int, Option(metavar="N", help="Selection's bags.")] = Settings.ensemble_bags,
+    ensemble_inclusion: Annotated[
+        float, Option(metavar="P", help="Share of models in a bag.")
+    ] = Settings.ensemble_inclusion,
     schema_fitness: Annotated[
         str, Option(metavar="RULE", help="Judge wildcards by the mean or best draw.")
     ] = "mean",
@@ -120,46 +127,44 @@ def fit(
     start = time.monotonic()
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
-    optional = {
-        "ensemble_size": ensemble_size,
-        "ensemble_initial": ensemble_initial,
-        "ensemble_bags": ensemble_bags,
-        "ensemble_inclusion": ensemble_inclusion,
-    }
-    settings = {
-        "time_budget": seconds,
-        "max_trials": max_trials,
-        "metric": metric,
-        "pos_label": positive,
-        "search": search,
-        "template": template,
-        "nodes": nodes,
-        "knowledge": None if no_knowledge else knowledge or "default",
-        "interval_level": interval_level,
-        "acquisition": acquisition,
-        "per_second": per_second,
-        "cv": folds,
-        "time_column": time_column,
-        "run_dir": run_dir and str(run_dir),
-        "schema_fitness": schema_fitness,
-        "chunks": chunk_setting(chunks),
-        "vote": vote,
-        "memory_limit": memory,
-        "cluster": cluster,
-        "n_jobs": jobs,
-        "random_state": seed,
-        "max_latency_us": max_latency_us,
-        "exportable": exportable,
-        "keep_rows": keep_rows,
+    settings = Settings(
+        time_budget=seconds,
+        max_trials=max_trials,
+        metric=metric,
+        pos_label=positive,
+        search=search,
+        template=template,
+        nodes=nodes,
+        knowledge=None if no_knowledge else knowledge or "default",
+        interval_level=interval_level,
+        acquisition=acquisition,
+        per_second=per_second,
+        cv=folds,
+        time_column=time_column,
+        run_dir=run_dir and str(run_dir),
+        schema_fitness=schema_fitness,
+        chunks=chunk_setting(chunks),
+        vote=vote,
+        memory_limit=memory,
+        cluster=cluster,
+        n_jobs=jobs,
+        random_state=seed,
+        max_latency_us=max_latency_us,
+        exportable=exportable,
+        keep_rows=keep_rows,
+        ensemble_size=ensemble_size,
+        ensemble_initial=ensemble_initial,
+        ensemble_bags=ensemble_bags,
+        ensemble_inclusion=ensemble_inclusion,
         **read_settings(sep, decimal, encoding, sheet, types, no_header),
-        **{name: value for name, value in optional.items() if value is not None},
-    }
-    columns = {"target": target, "weights": weight, "groups": group, "ignore": ignore or []}
-    table = {"table": str(train), "validation": validation and str(validation), **columns}
-    with remembered(run_dir, arguments := {"table": table, "task": task, "settings": settings}):
+    )
+    request = Request(
+        str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
+    )
+    with remembered(request):
         from automl.cli.fitting import fit_file
 
-        fit_file(arguments, out, save_template, start, quiet)
+        fit_file(request, out, save_template, start, quiet)
 
 
 def resume(

@@ -1,0 +1,91 @@
+"""The ensemble as it stands during a search. It alone writes weights, and says what a trial would add."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+import numpy as np
+
+from automl.ensemble.latency import Latency
+from automl.ensemble.library import Library
+from automl.ensemble.selection import MOST_BYTES, Selection, blend, guided_weights
+from evolution.gain import Gain, blend_gain
+from evolution.trial import Trial
+
+_MOST_CANDIDATES, _MOST_IN_RESERVE = 48, 4
+_EARLIEST = 12
+_QUICK = Selection(size=12, bags=1, inclusion=1)
+
+
+class Ensemble:
+    """Candidates have predicted every held-out row. A few good trials that have not are kept as a reserve."""
+
+    def __init__(self, library: Library, latency: Latency | None = None) -> None:
+        self.library = library
+        self.latency = latency
+        self.candidates: list[Trial] = []
+        self.reserve: list[Trial] = []
+        self.earliest: list[np.ndarray] = []
+        """The predictions of the first candidates, which outlast their eviction."""
+        self.weights: Mapping[Trial, float] = MappingProxyType({})
+        """The candidates that have weight."""
+        self.loss = float("nan")
+        self._blends: dict[int, np.ndarray] = {}
+        self._gains: dict[tuple[Trial, int], Gain] = {}
+
+    def excess(self, trial: Trial) -> str:
+        """Return the limit that keeps a trial out of any ensemble, if there is one."""
+        splits, folds = self.library.last_splits(trial), self.library.schedule.folds
+        if self.library.size(trial, splits) * len(folds) / len(splits) > MOST_BYTES:
+            return "too large for the model file"
+        if self.latency and (row_us := self.latency.of(trial, splits[0])) > self.latency.budget:
+            return f"too slow, at {row_us:.3g} microseconds a row"
+        return ""
+
+    def gain(self, trial: Trial) -> Gain | None:
+        """Return what a trial adds to the members as they were at its stage; None if there are none."""
+        library, stage = self.library, trial.stages_done - 1
+        judge, splits = library.judges[stage], library.schedule.stages[stage]
+        if stage not in self._blends:
+            if not (members := [each for each in self.weights if library.has_stage(each, stage)]):
+                return None
+            columns = [judge.deciding(library.predictions(member, splits)) for member in members]
+            self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
+        if (trial, stage) not in self._gains:
+            newcomer = judge.deciding(library.predictions(trial, splits))
+            self._gains[trial, stage] = blend_gain(
+                judge.metric.guide, judge.target, judge.weights, self._blends[stage], newcomer
+            )
+        return self._gains[trial, stage]
+
+    def admit(self, trial: Trial) -> None:
+        """Take a trial that has ended with at least one stage, and was not pruned."""
+        library = self.library
+        if not (library.is_finished(trial) or len(library.schedule.folds) == 1):
+            self.reserve.append(trial)
+            if len(self.reserve) > _MOST_IN_RESERVE:
+                self._evict(max(self.reserve, key=self.first_fold_loss), self.reserve)
+            return
+        self.candidates.append(trial)
+        if len(self.earliest) < _EARLIEST:
+            self.earliest.append(library.predictions(trial, library.last_splits(trial)))
+        self._reweigh([*self.weights, trial])
+        if len(self.candidates) > _MOST_CANDIDATES:
+            unused = [each for each in self.candidates if each not in self.weights]
+            self._evict(max(unused, key=lambda each: each.result.stage_losses[-1]), self.candidates)
+
+    def first_fold_loss(self, trial: Trial) -> float:
+        return trial.result.stage_losses[self.library.first_fold_stage(trial)]
+
+    def _evict(self, trial: Trial, shelf: list[Trial]) -> None:
+        shelf.remove(trial)
+        self.library.drop(trial)
+
+    def _reweigh(self, trials: list[Trial]) -> None:
+        judge = self.library.judges[-1]
+        predictions = [self.library.predictions(trial, self.library.last_splits(trial)) for trial in trials]
+        weights = guided_weights(judge, predictions, _QUICK, 0, lambda: False)
+        members = {trial: float(weight) for trial, weight in zip(trials, weights, strict=True) if weight}
+        if members != self.weights:
+            self.weights, self.loss = MappingProxyType(members), judge.loss(blend(predictions, weights))
+            self._blends.clear()
+            self._gains.clear()

@@ -1,0 +1,88 @@
+"""The final selection, and its members' fold models put together."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.ensemble import Ensemble
+from automl.ensemble.selection import blend
+from automl.execution.store import Store
+from evolution.gain import blend_gain
+from evolution.trial import Trial
+from game.forms.base import Fitted
+from game.forms.composite import Average, Layered, Tempered
+from game.forms.pooling import pooled
+from game.templates.tree import Template
+
+
+@dataclass(frozen=True)
+class FinalEnsemble:
+    splits: dict[Trial, range]
+    """For each trial that was on offer, the splits whose models it is made of."""
+    stage: int
+    """The stage whose held-out rows the trials have predicted."""
+    library: list[np.ndarray]
+    chooser: Chooser
+    choice: Choice
+
+    @cached_property
+    def weights(self) -> dict[Trial, float]:
+        pairs = zip(self.splits, self.choice.weights.tolist(), strict=True)
+        return {trial: weight for trial, weight in pairs if weight}
+
+    @cached_property
+    def predictions(self) -> np.ndarray:
+        return self.choice.predictions(self.library)
+
+    def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
+        """Return the model in which each member is the mean of its models on these splits."""
+        members = [pooled([store.get(each.number, split) for split in splits[each]]) for each in self.weights]
+        weights = np.array(list(self.weights.values()))
+        model: Fitted = Average(tuple(members), weights)
+        if self.choice.layer:
+            layer = self.choice.layer.only(np.flatnonzero(self.choice.weights))
+            model = Layered(tuple(members), weights, layer.coefficients, layer.limits, layer.centre)
+        return model if self.choice.temperature == 1 else Tempered(model, self.choice.temperature)
+
+
+def final_ensemble(
+    ensemble: Ensemble, chooser: Chooser, recipe: Mapping[Template, float] | None, is_late: Callable[[], bool]
+) -> FinalEnsemble | None:
+    """Select among the finished trials; or, if time ran out on a clearly better one, on the first fold."""
+    library, stage = ensemble.library, len(ensemble.library.judges) - 1
+    splits = {trial: library.last_splits(trial) for trial in ensemble.candidates}
+    if recipe and splits:
+        weights = np.array([recipe[trial.template] for trial in splits])
+        chooser = replace(chooser, prescribed=weights / weights.sum())
+    elif _reserve_is_better(ensemble):
+        stage, trials = library.schedule.samples, ensemble.candidates + ensemble.reserve
+        splits = {trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}
+    if not splits:
+        return None
+    predictions = [library.predictions(trial, own) for trial, own in splits.items()]
+    chooser = replace(chooser, sizes=np.array([library.size(trial, own) for trial, own in splits.items()]))
+    if latency := ensemble.latency:
+        costs = np.array([latency.of(trial, own[0]) for trial, own in splits.items()])
+        chooser = replace(chooser, budget_shares=costs / latency.budget)
+    return FinalEnsemble(
+        splits, stage, predictions, chooser, chooser.chosen(library.judges[stage], predictions, is_late)
+    )
+
+
+def _reserve_is_better(ensemble: Ensemble) -> bool:
+    if not (ensemble.weights and ensemble.reserve):
+        return bool(ensemble.reserve)
+    library = ensemble.library
+    judge = library.judges[library.schedule.samples]
+
+    def on_first_fold(trial: Trial) -> np.ndarray:
+        splits = library.schedule.stages[library.first_fold_stage(trial)]
+        return judge.deciding(library.predictions(trial, splits))
+
+    blended = blend(list(map(on_first_fold, ensemble.weights)), np.array(list(ensemble.weights.values())))
+    best = on_first_fold(min(ensemble.reserve, key=ensemble.first_fold_loss))
+    gain = blend_gain(judge.metric.guide, judge.target, judge.weights, blended, best)
+    return gain.mean > max(0.05, 3 * gain.error)

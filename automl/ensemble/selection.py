@@ -1,0 +1,65 @@
+"""From a library's held-out predictions to ensemble weights."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from automl.validation.scorer import Judge
+from ensemble_selection import caruana_weights
+
+_LEAST_WEIGHT = 0.012
+MOST_BYTES = 47_000_000
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The four parameters of `caruana_weights`."""
+
+    size: int = 30
+    initial: int = 1
+    bags: int = 10
+    inclusion: float = 0.8
+
+
+def guided_weights(
+    judge: Judge, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+) -> np.ndarray:
+    deciding = np.array([judge.deciding(predictions) for predictions in library])
+    return caruana_weights(deciding, judge.guide_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
+
+
+def selected(
+    judge: Judge, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+) -> np.ndarray:
+    weights = guided_weights(judge, library, how, seed, out_of_time)
+    # Labels at an untuned threshold say little of those at the tuned one.
+    if judge.metric.follows_guide or judge.metric.tunes_decision:
+        return weights
+    return _refined(judge, library, weights, out_of_time)
+
+
+def _refined(
+    judge: Judge, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
+) -> np.ndarray:
+    """Selection on the metric itjudge: Judge, among the guided ensemble and the best single models."""
+
+    def losses(candidates: np.ndarray) -> np.ndarray:
+        return np.array([np.inf if out_of_time() else judge.loss(each) for each in candidates])
+
+    best = np.argsort([np.inf if out_of_time() else judge.loss(each) for each in library], kind="stable")[:8]
+    recipes = np.vstack([weights, np.eye(len(library))[best]])
+    blends = np.array([blend(library, recipe) for recipe in recipes])
+    return caruana_weights(blends, losses, size=8, out_of_time=out_of_time) @ recipes
+
+
+def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    return np.sum([weight * each for weight, each in zip(weights, library, strict=True) if weight], axis=0)
+
+
+def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Without members too light to matter, and with few enough bytes for the model file's limit."""
+    weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
+    while np.sum(sizes * (weights > 0)) > MOST_BYTES and np.count_nonzero(weights) > 1:
+        weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0
+    return weights / weights.sum()

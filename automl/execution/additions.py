@@ -1,0 +1,24 @@
+"""The nodes and forms that `game` does not declare itself, on their way to another process."""
+
+import cloudpickle
+
+from game.forms.base import FORMS
+from game.registry import added_nodes, provide, provided_nodes, register
+
+
+class Additions:
+    """Unpickling this makes the pickling process's additions known."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        forms = {name: cls for name, cls in FORMS.items() if not cls.__module__.startswith("game.")}
+        return _installed, (cloudpickle.dumps((provided_nodes(), added_nodes(), forms)),)
+
+
+def _installed(packed: bytes) -> Additions:
+    provided, added, forms = cloudpickle.loads(packed)
+    FORMS.update(forms)
+    for node in provided:
+        provide(node)
+    for node in added:
+        register(node)
+    return Additions()

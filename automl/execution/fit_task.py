@@ -1,0 +1,133 @@
+"""The task that fits one template on one split, and the workspace that such tasks share."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from automl.execution.additions import Additions
+from automl.execution.store import Store, archived
+from game.context import FitContext
+from game.dataset import Dataset
+from game.registry import added_nodes
+from game.splitting import Split
+from game.templates.tree import Template
+
+_CACHE_BYTES = 150_000_000
+
+
+@dataclass(frozen=True)
+class FitResult:
+    predictions: np.ndarray | None = None
+    """The model's predictions for the split's held-out rows."""
+    size: int = 0
+    """The bytes that the model would take in a model file."""
+    rows: int = 0
+    mass: float = 0.0
+    """The summed weight of the rows that the model learned from."""
+    archive: bytes = b""
+    """The model itself, on its way from a worker that cannot reach the store."""
+
+
+class Splits(Protocol):
+    @property
+    def travels_whole(self) -> bool:
+        """Whether another machine is sent all splits once, or each as it is needed."""
+
+    def dataset(self, split: int) -> Dataset:
+        """The training rows, with the judged ones, if any, as `watched`."""
+
+
+@dataclass(eq=False)
+class Folds:
+    """A table and its splits. Recent splits are kept, and with them their encodings."""
+
+    data: Dataset
+    splits: tuple[Split, ...]
+    _prepared: dict[int, Dataset] = field(default_factory=dict, init=False)
+    travels_whole = True
+
+    def dataset(self, split: int) -> Dataset:
+        # Threads share the cache, so it is read through copies.
+        while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > _CACHE_BYTES:
+            self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
+        if (data := self._prepared.get(split)) is None:
+            train, judged = self.splits[split]
+            data = self._prepared[split] = replace(
+                self.data.take(train), watched=self.data.take(judged) or None, whole=self._shared
+            )
+        return data
+
+    @cached_property
+    def _shared(self) -> Dataset | None:
+        """The table, if some fold learns from each of its rows. Encoders never see the target."""
+        learned = np.zeros(len(self.data), dtype=bool)
+        for train, _ in self.splits:
+            learned[train] = True
+        return self.data if learned.all() and self.data.times is None else None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Folds, (self.data, self.splits)
+
+
+@dataclass(frozen=True)
+class _OneSplit:
+    data: Dataset
+    travels_whole = True
+
+    def dataset(self, split: int) -> Dataset:
+        return self.data
+
+
+@dataclass(frozen=True)
+class FitWorkspace:
+    splits: Splits
+    store: Store | None
+    seed: int
+    keep_rows: bool
+    additions: Additions = field(default_factory=Additions)
+
+    def part_for(self, task: "FitTask") -> int | None:
+        return None if self.splits.travels_whole else task.split
+
+    def portable(self, part: int | None) -> "FitWorkspace":
+        splits = self.splits if part is None else _OneSplit(self.splits.dataset(part))
+        return replace(self, splits=splits, store=None)
+
+    def received(self, task: "FitTask", value: FitResult) -> FitResult:
+        if not (self.store and value.archive):
+            return value
+        self.store.put(task.trial, task.split, value.archive)
+        return replace(value, archive=b"")
+
+
+@dataclass(frozen=True, eq=False)
+class FitTask:
+    trial: int
+    split: int
+    template: Template
+    allowance: float
+
+    @property
+    def is_foreign(self) -> bool:
+        return not {node.name for node in added_nodes()}.isdisjoint(part.name for part in self.template.walk())
+
+    def run(self, workspace: FitWorkspace, deadline: float) -> FitResult:
+        if not len(data := workspace.splits.dataset(self.split)):
+            return FitResult()
+        model = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows).fit_child(
+            self.template, data
+        )
+        predictions = _checked(model.predict(data.watched.values), data.watched) if data.watched else None
+        archive, size = archived(model)
+        mass = len(data) if data.weights is None else float(data.weights.sum())
+        return workspace.received(self, FitResult(predictions, size, len(data), mass, archive))
+
+
+def _checked(predictions: np.ndarray, judged: Dataset) -> np.ndarray:
+    if predictions.shape != (len(judged), judged.classes or 1):
+        raise ValueError(f"the predictions have the shape {predictions.shape}")
+    if not np.isfinite(predictions).all():
+        raise ValueError("some predictions are not finite")
+    return predictions.astype(np.float32) if judged.classes else predictions

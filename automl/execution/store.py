@@ -1,0 +1,73 @@
+"""Fitted fold models, kept on disk until selection has spoken."""
+
+import io
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automl.archive import DAMAGE, opened_archive, write_archive
+from automl.saving import replacing, reporting_full_disk
+from automl.temporary import temporary_folder
+from game.errors import InputError
+from game.forms.base import Fitted
+from game.forms.packing import pack, unpack
+from game.registry import added_nodes
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+    durable: bool = False
+    """It outlasts the run, so its files are written by rename, and are not trusted with a pickle."""
+
+    def path(self, trial: int, split: int) -> Path:
+        return self.folder / f"{trial}-{split}.zip"
+
+    def put(self, trial: int, split: int, archive: bytes) -> None:
+        writing = (replacing if self.durable else nullcontext)(self.path(trial, split))
+        with reporting_full_disk(self.folder.parent), writing as path:
+            path.write_bytes(archive)
+
+    def get(self, trial: int, split: int) -> Fitted:
+        """A program that has wrapped an estimator of its own expects that estimator's pickles."""
+        try:
+            with opened_archive(path := self.path(trial, split)) as (packed, array_named):
+                return unpack(packed, array_named, trust=not self.durable or bool(added_nodes()))
+        except InputError:
+            raise
+        except DAMAGE as error:
+            raise InputError(
+                f"{path} is damaged; remove it, and the run goes on without that trial."
+            ) from error
+
+    def drop(self, trial: int, split: int) -> None:
+        self.path(trial, split).unlink(missing_ok=True)
+
+
+@contextmanager
+def temporary_store() -> Iterator[Store]:
+    with temporary_folder() as folder:
+        yield Store(folder)
+
+
+def archived(model: Fitted) -> tuple[bytes, int]:
+    """Return the content of a model's file in a store, and its `file_bytes`."""
+    arrays: dict[str, np.ndarray] = {}
+    write_archive(file := io.BytesIO(), packed := pack(model, arrays), arrays, compress=False)
+    return file.getvalue(), _bytes(packed, arrays)
+
+
+def file_bytes(model: Fitted) -> int:
+    """About the most that the model will take in a model file, where text is compressed."""
+    arrays: dict[str, np.ndarray] = {}
+    return _bytes(pack(model, arrays), arrays)
+
+
+def _bytes(packed: Any, arrays: dict[str, np.ndarray]) -> int:
+    sizes = [300 + array.nbytes // (2 if array.dtype == np.uint8 else 1) for array in arrays.values()]
+    return len(json.dumps(packed)) // 2 + sum(sizes)

@@ -1,0 +1,28 @@
+"""How long a model takes to predict a row on this machine."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from game.forms.base import Fitted
+from game.forms.joined_boosters import FEW_ROWS
+
+Timer = Callable[[Fitted, np.ndarray, float], float]
+_BATCHES = (32, 512, 512, 512)
+_CALL_US = 2000
+"""The most that one call is taken to cost, whatever its rows."""
+
+
+def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
+    """For a row in a batch, on one core. A model that is far slower than `enough` is timed on fewer rows."""
+    rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
+    with np.errstate(over="ignore", under="ignore"):
+        model.predict(rows[: FEW_ROWS + 1])  # The first batch also parses the boosters.
+        for size in _BATCHES:
+            start = time.thread_time()
+            model.predict(rows[:size])
+            least = min(least, 1e6 * (time.thread_time() - start) / size)
+            if least > 2 * enough + _CALL_US / size:
+                break
+    return least

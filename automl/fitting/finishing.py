@@ -1,0 +1,146 @@
+"""The fits that come after any search: one template on all rows, or templates across chunks."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from automl.chunks.training import Chunks, Trained, train_across
+from automl.cores import one_thread
+from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.estimate import estimated
+from automl.ensemble.selection import MOST_BYTES
+from automl.execution.store import file_bytes
+from automl.fitting.plan import Plan, selection_of
+from automl.fitting.run import Run
+from automl.model.leaderboard import Entry
+from automl.notes import warn
+from automl.progress import Progress
+from automl.search.result import Result, Validation
+from automl.validation.scorer import Judge
+from game.context import FitContext
+from game.errors import InputError
+from game.forms.composite import Average
+from game.templates.concrete import brief
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_MOST_WINNERS = 3
+
+
+def finish(found: Result | None, plan: Plan, run: Run) -> Result:
+    """Return the final result, given that of the search if there was one."""
+    if chunks := plan.table.chunks:
+        judge = Judge.on(plan.table.scored, plan.metric) if plan.metric else None
+        across = _AcrossChunks(chunks, judge, plan, run)
+        return across.winners(found) if found else across.prescribed(plan.templates or {})
+    return found or _on_all_rows(plan, run)
+
+
+def _on_all_rows(plan: Plan, run: Run) -> Result:
+    [template], data, start = plan.templates or {}, plan.table.data, run.backend.clock()
+    # Only LightGBM gets the threads, since its result does not depend on their number, and BLAS's does.
+    with one_thread():
+        fitted = FitContext(run.seed, threads=run.backend.cores).fit_child(template, data)
+    entry = Entry(str(template), "user", "ok", len(data), math.nan, run.backend.clock() - start, 1.0, "")
+    return Result(fitted, "all rows", {str(template): 1.0}, (entry,))
+
+
+@dataclass(frozen=True)
+class _AcrossChunks:
+    chunks: Chunks
+    judge: Judge | None
+    plan: Plan
+    run: Run
+
+    def prescribed(self, templates: dict[Template, float]) -> Result:
+        trained, weights = self._trained(list(templates), len(templates), math.nan), list(templates.values())
+        entries = tuple(self._entry(each, "user", templates[each.template]) for each in trained)
+        for template, entry in zip(templates, entries, strict=True):
+            if entry.status != "ok":
+                failure = f"{brief(template)} could not be fitted ({entry.cause})"
+                raise InputError(f"{failure}; give more time or more chunks.")
+        if (done := min(len(each.fits) for each in trained)) < len(self.chunks.lots):
+            warn(f"Only {done} of {len(self.chunks.lots)} chunks were fitted in time; give more for all.")
+        fitted = Average.of([each.fitted(self._is_hard) for each in trained], weights)
+        result = Result(fitted, "chunks", {entry.template: entry.weight for entry in entries}, entries)
+        if not self.judge:
+            return result
+        library = [each.held_out(self._is_hard) for each in trained]
+        return replace(result, validation=self._chosen(library, prescribed=np.array(weights))[1])
+
+    def winners(self, sampled: Result) -> Result:
+        """The holdout weighs a sample's ensemble against its heaviest members, fitted across chunks."""
+        assert self.judge
+        with one_thread(), np.errstate(over="ignore", under="ignore"):
+            library, size = [sampled.fitted.predict(self.plan.table.scored.values)], file_bytes(sampled.fitted)
+        # The sample's ensemble has used up a limit on latency, and a model per chunk would multiply it.
+        heaviest = Counter(sampled.members).most_common(
+            0 if self.plan.settings.max_latency_us else _MOST_WINNERS
+        )
+        room, trials = max(MOST_BYTES - size, MOST_BYTES / 2), len(sampled.leaderboard) - 1
+        trained = self._trained(
+            [parse(text) for text, _ in heaviest], trials, self.judge.loss(library[0]), room
+        )
+        usable = [each for each in trained if each.models]
+        library += [each.held_out(self._is_hard) for each in usable]
+        choice, validation = self._chosen(library, sizes=np.array([size, *(each.size for each in usable)]))
+        own, *others = (weights := choice.weights).tolist()
+        shares = dict(zip(usable, others, strict=True))
+        origins = {entry.template: entry.origin for entry in sampled.leaderboard}
+        entries = [self._entry(each, origins[str(each.template)], shares.get(each, 0.0)) for each in trained]
+        entries.sort(key=lambda entry: np.nan_to_num(entry.loss, nan=np.inf))
+        entries += [replace(entry, weight=entry.weight * own) for entry in sampled.leaderboard]
+        members: Counter[str] = Counter()
+        for entry in entries:
+            members.update({entry.template: entry.weight} if entry.weight else {})
+        models = [sampled.fitted, *(each.fitted(self._is_hard) for each in usable)]
+        fitted = Average.of([models[each] for each in np.flatnonzero(weights)], weights[weights > 0].tolist())
+        return Result(fitted, "chunks", dict(members), tuple(entries), validation, sampled.parents)
+
+    @property
+    def _is_hard(self) -> bool:
+        return self.plan.settings.vote == "hard" and bool(self.plan.table.shape.classes)
+
+    def _is_late(self) -> bool:
+        return self.run.backend.clock() > self.run.deadline
+
+    def _trained(
+        self, templates: Sequence[Template], trials: int, loss: float, room: float = math.inf
+    ) -> list[Trained]:
+        run, count, clock = self.run, len(self.chunks.lots), self.run.backend.clock
+        before = (clock() - run.start) / (run.deadline - run.start)
+        name = self.judge.metric.loss_name if self.judge else ""
+
+        def report(done: float) -> None:
+            left, share = run.deadline - clock(), before + done * (1 - before)
+            run.report(Progress(trials, loss, name, left, share, (int(done * count), count)))
+
+        if not templates:
+            return []
+        keep_rows = self.plan.keep_rows
+        return train_across(
+            self.chunks, templates, run.backend, run.stop, run.deadline, run.seed, keep_rows, report, room
+        )
+
+    def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
+        loss = self.judge.loss(trained.held_out(self._is_hard)) if trained.models and self.judge else math.nan
+        status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.lots)} chunks"
+        if trained.mishap and (trained.mishap.status == "failed" or not trained.models):
+            status, cause = trained.mishap.status, trained.mishap.cause
+        elif not trained.models:
+            status, cause = "timeout", "no chunk was finished in time"
+        return Entry(str(trained.template), origin, status, trained.rows, loss, trained.seconds, weight, cause)
+
+    def _chosen(self, library: list[np.ndarray], **how: Any) -> tuple[Choice, Validation]:
+        assert self.judge
+        chooser, holdout = (
+            Chooser(selection_of(self.plan.settings), self.run.seed, **how),
+            self.plan.table.scored,
+        )
+        choice = chooser.chosen(self.judge, library, self._is_late)
+        estimate = estimated(self.judge, library, chooser, choice, holdout.prior, self._is_late)
+        return choice, Validation(estimate, holdout, choice.predictions(library), choice.decision)

@@ -1,0 +1,235 @@
+"""All that is decided about a fit once its table is read, and before any model is fitted."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from automl.ensemble.choice import Chooser
+from automl.ensemble.selection import Selection
+from automl.fitting.proposers import ladder_for, proposers_for
+from automl.fitting.reading import TrainingTable
+from automl.fitting.recipe import Recipe, holds_out, is_searched
+from automl.fitting.run import Run
+from automl.model.bounds import prediction_limits
+from automl.model.model import Model
+from automl.model.profile import Profile
+from automl.runs.journal import Journal
+from automl.runs.table import digest_of, keep_table
+from automl.search.budget import DEFAULT_FOLDS, fold_count
+from automl.search.plan import SearchPlan
+from automl.settings import Settings
+from automl.validation.drift import Drift
+from automl.validation.folds import own_folds, spare_folds
+from automl.validation.forward_check import drift_in
+from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
+from evolution.proposers import Listed
+from evolution.pruners import Prescribed
+from evolution.schedule import Ladder, Schedule
+from evolution.space import ANYTHING, Space, chosen_nodes
+from evolution.trial import Proposer
+from game.context import derived_seed
+from game.errors import InputError
+from game.metrics import Metric, negative_log, squared_error
+from game.registry import unexportable_nodes
+from game.shape import Shape
+from game.templates.concrete import concrete
+from game.templates.notation import parse
+from game.templates.tree import Template
+
+_SAMPLE_SHARE, _SAMPLE_SHARE_ALONE = 0.35, 0.9
+"""The share of the time for a search on a sample, if chunks follow it and if a latency limit rules them out."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    table: TrainingTable
+    settings: Settings
+    positive: int
+    """With two classes, the code of the positive one."""
+    profile: Profile | None
+    templates: dict[Template, float] | None
+    """What is fitted as it stands, with its weights; None in a search."""
+    is_searched: bool
+    keep_rows: bool
+    earlier: Model | None
+    """The model that is refitted."""
+    metric: Metric | None
+    """None if no rows are held out."""
+    drift: Drift | None
+    search: SearchPlan | None
+    """None if nothing is fitted on folds."""
+    insight: dict[str, Any] | None
+    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
+
+
+def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
+    searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
+    templates, keep_rows = (
+        _prescribed(table.shape, settings, recipe, run.seed),
+        settings.keep_rows or not searched,
+    )
+    positive = _positive(table, settings, earlier, run.journal)
+    profile = Profile.of(table.data.values[: table.shape.rows]) if table.data else None
+    metric = drift = search = insight = None
+    if holds_out(recipe):
+        metric = metric_for(settings.metric, positive, table.target, table.scored)
+        if searched and not table.target.classes:
+            metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
+        drift = drift_in(table.data, table.schema, templates, run.seed)
+    if metric and not (templates and table.chunks):
+        search, insight = _search_plan(table, settings, metric, templates, keep_rows, run)
+    return Plan(
+        table,
+        settings,
+        positive,
+        profile,
+        templates,
+        searched,
+        keep_rows,
+        earlier,
+        metric,
+        drift,
+        search,
+        insight,
+    )
+
+
+def _search_plan(
+    table: TrainingTable,
+    settings: Settings,
+    metric: Metric,
+    templates: dict[Template, float] | None,
+    keep_rows: bool,
+    run: Run,
+) -> tuple[SearchPlan, dict[str, Any] | None]:
+    share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
+    deadline, data, whole = run.moment_at(share) if table.chunks else run.deadline, table.data, table.whole
+    schedule = _schedule(table, settings, metric, bool(templates), deadline, run)
+    proposers: list[Proposer] = [Listed(templates or (), "user", Prescribed())]
+    insight, is_ordered = None, data.times is not None
+    if not templates:
+        # With the first seed, a resumed search would draw again what it has tried.
+        seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
+        proposers, insight = proposers_for(settings, _space(data.shape, settings), data, schedule, seed)
+    has_own_holdout = (
+        whole and len(schedule.folds) == 1 and not (whole.folds or whole.validation_rows or is_ordered)
+    )
+    search = SearchPlan(
+        data,
+        schedule,
+        metric,
+        proposers,
+        _chooser(settings, metric, is_ordered, run.seed),
+        run.seed,
+        deadline,
+        max_trials=len(templates) if templates else settings.max_trials,
+        recipe=templates,
+        capped=settings.template is None and settings.search != "ads",
+        refits=bool(whole and is_ordered and not whole.validation_rows),
+        extra_folds=spare_folds(data, run.seed)
+        if has_own_holdout and not (templates or settings.max_latency_us)
+        else (),
+        max_latency_us=settings.max_latency_us,
+        keep_rows=keep_rows,
+        validation_rows=whole.validation_rows if whole else 0,
+    )
+    return search, insight
+
+
+def selection_of(settings: Settings) -> Selection:
+    return Selection(
+        settings.ensemble_size, settings.ensemble_initial, settings.ensemble_bags, settings.ensemble_inclusion
+    )
+
+
+def _space(shape: Shape, settings: Settings) -> Space:
+    pattern, names = settings.template or ANYTHING, list(settings.nodes or ())
+    if settings.exportable:
+        unexportable = unexportable_nodes()
+        if used := [part.name for part in pattern.walk() if part.name in unexportable]:
+            raise InputError(f"{used[0]} cannot be exported; take it out of the template, or drop exportable.")
+        names += [f"-{name}" for name in unexportable]
+    return Space(shape, chosen_nodes(names, shape), pattern)
+
+
+def _prescribed(
+    shape: Shape, settings: Settings, recipe: Recipe | None, seed: int
+) -> dict[Template, float] | None:
+    """Return what is fitted as it stands, if there is no search. Without one, wildcards are drawn once."""
+    rng = np.random.default_rng(seed)
+    if recipe and recipe.earlier:
+        return {concrete(parse(text), shape, rng): weight for text, weight in recipe.earlier.members.items()}
+    if recipe and settings.template is None:
+        raise InputError("The template is None; give its text, such as 'GBM'.")
+    template = _space(shape, settings).any_template(
+        rng
+    )  # A pattern that cannot suit the table is refused here.
+    return None if is_searched(settings, recipe) else {template: 1.0}
+
+
+def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, journal: Journal | None) -> int:
+    """A refit keeps the positive class, and a resumed run the one that its losses are about."""
+    target = table.target
+    if earlier and earlier.target.labels is not None and earlier.target.classes == target.classes == 2:
+        return target.code_of(earlier.target.labels.tolist()[earlier.positive])
+    if journal and settings.pos_label is None and "positive" in journal.facts:
+        return int(journal.facts["positive"])
+    return positive_class(settings.pos_label, settings.metric, target, table.data or table.scored)
+
+
+def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) -> Chooser:
+    """There is no second layer where the user has said what the model is, or where later rows may drift."""
+    layers = (
+        metric.guide in (negative_log, squared_error)
+        and (metric.follows_guide or metric.tunes_decision)
+        and not (settings.template or settings.max_latency_us or settings.search == "ads" or is_ordered)
+        and settings.ensemble_size > 1
+    )
+    calibrates = metric.name == "log_loss" and settings.template is None
+    return Chooser(selection_of(settings), seed, calibrates, layers=layers)
+
+
+def _schedule(
+    table: TrainingTable, settings: Settings, metric: Metric, is_prescribed: bool, deadline: float, run: Run
+) -> Schedule:
+    """Return the subsamples and the folds: new ones, or those of the run that this one goes on from."""
+    data, journal, folds = table.data, run.journal, table.whole.folds if table.whole else None
+    identity = _identity(table, settings, metric) if journal else {}
+    if journal and not table.is_runs_copy:
+        journal.require_same(identity)
+    if not (schedule := journal and journal.schedule()):
+        if folds is None:
+            count = fold_count(data.shape, deadline - run.backend.clock(), run.backend.cores)
+            folds = own_folds(
+                data, settings.cv or (min(count, DEFAULT_FOLDS) if is_prescribed else count), run.seed
+            )
+        schedule = Schedule.over(
+            folds, data, run.seed, Ladder(steps=0) if is_prescribed else ladder_for(settings.search)
+        )
+        if journal:
+            journal.begin(identity, schedule, run.seed, table.schema)
+    if journal:
+        journal.note(
+            settings=None if callable(settings.metric) else settings.plain(),
+            roles=asdict(table.roles),
+            max_trials=settings.max_trials,
+            in_chunks=bool(table.chunks),
+            finished=False,
+        )
+        if table.whole:
+            keep_table(journal.folder, table.whole)
+    return schedule
+
+
+def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[str, Any]:
+    """Return what a run has to share with the one that it goes on from."""
+    plain, folds = settings.plain(), table.whole.folds if table.whole else None
+    own = folds and derived_seed(*(rows.astype(np.int64).tobytes() for fold in folds for rows in fold))
+    identity = {
+        "data": digest_of(table.data, table.schema, table.target),
+        "metric": metric.name,
+        "cv": own or plain.get("cv"),
+    }
+    identity |= {name: plain.get(name) for name in ("pos_label", "search", "template", "nodes")}
+    return identity | ({"scorer": fingerprint(metric, table.data)} if callable(settings.metric) else {})

@@ -1,0 +1,137 @@
+"""The training table, read and checked: whole in memory, or partitioned into chunks with a sample."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Integral
+
+from automl.chunks.dealing import Dealt, dealt
+from automl.chunks.holding import Held, held, held_beside
+from automl.chunks.sizing import cells_that_fit, chunk_count
+from automl.chunks.training import Chunks
+from automl.fitting.recipe import Recipe, holds_out, is_searched
+from automl.fitting.run import Run
+from automl.model.setup import Roles
+from automl.runs.table import kept_table
+from automl.settings import Settings
+from automl.tables.given import Given
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from automl.temporary import remove_if_killed, temporary_folder
+from automl.validation.checks import warn_of_leaks
+from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
+from automl.validation.screening import screened
+from game.chunks import LOTS, DealtRows, chunk_lots
+from game.dataset import Dataset
+from game.errors import InputError
+from game.shape import Shape
+
+_READING_SHARE = 0.5
+_MOST_SEARCHED_ROWS, _MOST_SAMPLE_CELLS = 50_000, 500_000
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingTable:
+    schema: Schema
+    target: Target
+    roles: Roles
+    shape: Shape
+    """The shape of all training rows."""
+    target_range: tuple[float, float]
+    data: Dataset
+    """All rows, with the user's validation rows last; or a sample, if the table is in chunks."""
+    whole: Divided | None = None
+    chunks: Chunks | None = None
+    """One of these two is set."""
+    is_runs_copy: bool = False
+
+    @property
+    def scored(self) -> Dataset:
+        """The rows among which the final model is scored."""
+        return (self.chunks and self.chunks.holdout) or self.data
+
+
+def read_table(given: Given | None, settings: Settings, recipe: Recipe | None, run: Run) -> TrainingTable:
+    """Identifiers are left out and copies are grouped, unless the run began in a release that did not."""
+    if given is None:
+        assert run.journal
+        table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
+        return replace(table, is_runs_copy=True)
+    given = replace(given, released=bool(run.journal and run.journal.facts.get("table_version") == 1))
+    weight, group = (
+        each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
+    )
+    roles = Roles(weight, group, tuple(given.ignore), given.validation is not None)
+    if _needs_chunks(given, settings, recipe, run):
+        table = _in_chunks(given, roles, settings, recipe, run)
+    else:
+        table = _in_memory(_divided(given, settings), roles)
+    if holds_out(recipe):
+        warn_of_leaks(table.data, table.schema)
+    return replace(table, roles=replace(roles, time_order=table.data.times is not None))
+
+
+def _needs_chunks(given: Given, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
+    """One template on all rows is never divided unasked, since that would be another model."""
+    if not holds_out(recipe):
+        return settings.chunks is not None or settings.cluster is not None
+    if run.journal and "in_chunks" in run.journal.facts:
+        return bool(run.journal.facts["in_chunks"])
+    if settings.chunks is None:
+        return given.cells > cells_that_fit(settings.memory_limit, 1)
+    return settings.chunks != 1
+
+
+def _divided(given: Given, settings: Settings) -> Divided:
+    examples = given.whole()
+    prepared, originals = examples.prepared(given.target_for), None
+    if not given.released:
+        prepared, originals = screened(examples, prepared, given.like)
+    table = divided(examples, prepared, originals, settings.cv, given.held_out(prepared.schema))
+    return table if given.released else without_validation_copies(table)
+
+
+def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
+    prepared, data = whole.prepared, whole.prepared.data
+    shape = replace(data.shape, rows=len(data) - whole.validation_rows)
+    extremes = float(data.target.min()), float(data.target.max())
+    return TrainingTable(prepared.schema, prepared.target, roles, shape, extremes, data, whole)
+
+
+def _in_chunks(
+    given: Given, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
+) -> TrainingTable:
+    if not isinstance(settings.cv, Integral | None):
+        raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
+    folder = run.cleanup.enter_context(temporary_folder())
+    remove_if_killed()
+    table = dealt(given, run.seed, folder, run.moment_at(_READING_SHARE))
+    shape, cells = table.shape, cells_that_fit(settings.memory_limit, run.backend.cores)
+    wanted = settings.chunks or ("auto" if holds_out(recipe) else 1)
+    if (count := chunk_count(shape, cells) if wanted == "auto" else int(wanted)) > shape.rows:
+        raise InputError(f"{shape.rows:,} rows cannot fill {count:,} chunks; ask for fewer.")
+    size = min(_MOST_SEARCHED_ROWS, cells / max(1, shape.columns))
+    if run.journal:  # Free memory differs from run to run, and the sample may not.
+        run.journal.note(sample_rows=(size := run.journal.facts.get("sample_rows", size)))
+
+    def sample(rows: DealtRows, lots: range) -> Dataset:
+        return rows.between(lots[: round(LOTS * size / shape.rows)])
+
+    if not holds_out(recipe):
+        parts = Held(table.rows, range(LOTS), None)
+    elif (examples := given.held_out(table.schema)) is None:
+        parts = held(table)
+    else:
+        some = sample(table.rows, range(LOTS))
+        holdout = validation_rows(examples, table.schema, table.target, settings.cv, some)
+        parts = Held(table.rows, range(LOTS), holdout) if given.released else held_beside(table, holdout, some)
+    data = (
+        sample(parts.rows, parts.lots) if is_searched(settings, None) and not recipe else _small_sample(table)
+    )
+    one = replace(shape, rows=max(1, shape.rows // count))
+    chunks = Chunks(parts.rows, chunk_lots(parts.lots, count), parts.holdout, one)
+    return TrainingTable(table.schema, table.target, roles, shape, table.target_range, data, chunks=chunks)
+
+
+def _small_sample(table: Dealt) -> Dataset:
+    share = _MOST_SAMPLE_CELLS / table.shape.rows / max(1, table.shape.columns)
+    return table.rows.between(range(LOTS)[: math.ceil(LOTS * share)])

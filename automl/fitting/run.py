@@ -1,0 +1,71 @@
+"""What a fit holds open while it lasts: its journal, its workers, its warnings, and its temporary files."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from automl.chunks.sizing import bytes_in, cores_that_fit
+from automl.cores import cores_for
+from automl.execution.backend import Backend, opened_backend
+from automl.interrupts import Stop, deferred_interrupts
+from automl.notes import taking_notes
+from automl.progress import Report, recording
+from automl.runs.journal import opened_journal
+from automl.search.run import Runtime
+from automl.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Runtime):
+    seed: int
+    start: float
+    deadline: float
+    """These two are readings of the backend's clock."""
+    warnings: list[str]
+    history: list[list[float]]
+    """Seconds, and the ensemble's held-out loss from then on."""
+    cleanup: ExitStack
+
+    def moment_at(self, share: float) -> float:
+        """Return the clock's reading when this share of the time that is left has passed."""
+        now = self.backend.clock()
+        return now + share * (self.deadline - now)
+
+
+@contextmanager
+def opened_run(
+    settings: Settings, cells: float, start: float, seconds: float, report: Report, backend: Backend | None
+) -> Iterator[Run]:
+    """`cells` is the table's size, by which memory may limit the workers."""
+    with ExitStack() as stack:
+        journal = stack.enter_context(opened_journal(Path(settings.run_dir))) if settings.run_dir else None
+        if backend is None:
+            limit = settings.memory_limit
+            cores = cores_that_fit(limit, cores_for(settings.n_jobs), cells)
+            memory = None if limit is None else bytes_in(limit)
+            backend = stack.enter_context(opened_backend(cores, settings.cluster, memory))
+        history: list[list[float]] = []
+        yield Run(
+            backend,
+            stack.enter_context(deferred_interrupts(Stop())),
+            recording(report, lambda: backend.clock() - start, history),
+            journal,
+            seed=journal.facts["seed"] if journal and "seed" in journal.facts else _seed(settings.random_state),
+            start=start,
+            deadline=start + seconds,
+            warnings=stack.enter_context(taking_notes()),
+            history=history,
+            cleanup=stack,
+        )
+
+
+def _seed(random_state: Any) -> int:
+    """As in scikit-learn, no seed means one from NumPy's global generator."""
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return int.from_bytes((random_state or np.random).bytes(4))

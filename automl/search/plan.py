@@ -1,0 +1,51 @@
+"""All that is decided about a search before its first trial."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from automl.ensemble.choice import Chooser
+from evolution.portfolio import core_cost
+from evolution.schedule import Schedule
+from evolution.trial import Proposer
+from game.dataset import Dataset
+from game.metrics import Metric
+from game.splitting import Split
+from game.templates.concrete import modelled_cost
+from game.templates.tree import Template
+
+
+@dataclass(frozen=True)
+class SearchPlan:
+    data: Dataset
+    schedule: Schedule
+    metric: Metric
+    proposers: Sequence[Proposer]
+    chooser: Chooser
+    seed: int
+    deadline: float = math.inf
+    """The clock's reading by which the search has returned."""
+    max_trials: int | None = None
+    recipe: Mapping[Template, float] | None = None
+    """Templates with their weights, in place of a selection."""
+    capped: bool = True
+    """Whether costly templates are passed over; not if the user has said what to try."""
+    refits: bool = False
+    """Whether the members are fitted again on all rows."""
+    extra_folds: Sequence[Split] = ()
+    """Folds beside a holdout, on which the members get further models."""
+    max_latency_us: float | None = None
+    keep_rows: bool = False
+    validation_rows: int = 0
+    """How many of the data's last rows are the user's validation rows."""
+
+    @property
+    def training_rows(self) -> int:
+        return len(self.data) - self.validation_rows
+
+    @property
+    def modelled_seconds(self) -> float:
+        """The work on one core, if no deadline cuts it short."""
+        if self.recipe:
+            return sum(modelled_cost(each, self.data.shape) for each in self.recipe) * len(self.schedule.folds)
+        return (self.max_trials or math.inf) * core_cost(self.data.shape) / 3

@@ -1,0 +1,124 @@
+"""What a fit has found, and whether that is better than a constant."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.ensemble import Ensemble
+from automl.ensemble.estimate import Estimate, Outset, estimated
+from automl.ensemble.final import FinalEnsemble
+from automl.execution.tasks import Clock
+from automl.model.leaderboard import Entry, entries_of
+from automl.model.model import Finish
+from automl.model.story import parents_of
+from automl.notes import warn
+from automl.search.plan import SearchPlan
+from automl.validation.scorer import Judge
+from evolution.trial import Trial, TrialResult
+from game.dataset import Dataset
+from game.errors import InputError
+from game.forms.base import Fitted
+from game.forms.linear import Constant
+from game.templates.concrete import brief
+from game.templates.tree import Template
+
+_LAST_SECONDS = 0.05
+_OUTCOMES = {
+    "failed": "failed",
+    "timeout": "ran out of time",
+    "ok": "did no better",
+    "slow": "predicted too slowly",
+}
+
+
+@dataclass(frozen=True)
+class Validation:
+    """How a model did on rows that it had not learned from."""
+
+    estimate: Estimate
+    data: Dataset
+    predictions: np.ndarray
+    """A row for each of `data`; NaN for one that was never held out."""
+    decision: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Result:
+    fitted: Fitted
+    finish: Finish
+    members: dict[str, float]
+    leaderboard: tuple[Entry, ...]
+    validation: Validation | None = None
+    parents: dict[str, str] = field(default_factory=dict)
+
+
+def search_result(
+    plan: SearchPlan,
+    ensemble: Ensemble,
+    trials: list[Trial],
+    final: FinalEnsemble | None,
+    fitted: Fitted,
+    finish: Finish,
+    clock: Clock,
+) -> Result:
+    """Return the final ensemble with its estimated loss, or a constant if that is no worse."""
+    data, judges = plan.data, ensemble.library.judges
+    if plan.recipe and (failed := next((each for each in trials if each.result.status == "failed"), None)):
+        failure = f"{brief(failed.template)} failed on this table ({failed.result.cause})"
+        raise InputError(f"{failure}; choose another template.")
+    constant = np.tile(data.prior, (len(judges[-1].target), 1))
+    result = TrialResult(stage_losses=(math.nan,) * len(judges), loss=judges[-1].loss(constant))
+    baseline = Trial(Template("Constant"), "baseline", result=result)
+
+    def estimate_of(chosen: FinalEnsemble) -> Estimate:
+        judge, late = judges[chosen.stage], plan.deadline - _LAST_SECONDS
+        went_on = len(chosen.library) > len(ensemble.earliest) > 0 and judge is judges[-1]
+        outset = Outset(ensemble.earliest, len(trials)) if went_on else None
+        return estimated(
+            judge, chosen.library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
+        )
+
+    if not final:
+        warn(f"The model is a constant, because {_why_not(trials)}.")
+    elif not (estimate := estimate_of(final)).beats_constant:
+        warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {_why_not(trials)}.")
+    if not (final and (plan.recipe or _is_worth_keeping(final, judges[final.stage], constant))):
+        chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
+        final = FinalEnsemble({baseline: range(0)}, len(judges) - 1, [constant], chooser, Choice(np.ones(1)))
+        fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
+    return Result(
+        fitted,
+        finish,
+        {str(trial.template): weight for trial, weight in final.weights.items()},
+        entries_of([baseline, *trials], final.weights, plan.schedule, plan.training_rows),
+        Validation(estimate, data, _by_row(plan, final), final.choice.decision),
+        parents_of(final.weights),
+    )
+
+
+def _is_worth_keeping(final: FinalEnsemble, judge: Judge, constant: np.ndarray) -> bool:
+    """A tie on a metric such as accuracy is no reason to give up better probabilities."""
+    constant = constant[: len(final.predictions)]
+    if judge.loss(final.choice.as_judged(final.library)) < judge.loss(constant):
+        return True
+    return judge.guide_loss(final.predictions) < judge.guide_loss(constant)
+
+
+def _why_not(trials: list[Trial]) -> str:
+    if not (results := [trial.result for trial in trials]):
+        return "no trial could finish in the time; give it more"
+    counts = Counter("slow" if each.cause.startswith("too slow") else each.status for each in results)
+    causes = [each.cause for each in results if each.status == "failed"]
+    told = (f"{count} trial{'s' * (count > 1)} {_OUTCOMES[status]}" for status, count in counts.most_common())
+    return " and ".join(told) + (f" (first failure: {causes[0]})" if causes else "")
+
+
+def _by_row(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
+    """A row that a splitter holds out several times gets the mean."""
+    rows, size = plan.schedule.judged_rows(plan.schedule.stages[final.stage]), len(plan.data)
+    counts = np.bincount(rows, minlength=size)[:, None]
+    sums = np.column_stack([np.bincount(rows, column, size) for column in final.predictions.T])
+    return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)

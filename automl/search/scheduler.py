@@ -1,0 +1,180 @@
+"""The scheduler: the source of a search's tasks. Trials that are under way come before new ones."""
+
+import math
+from collections import deque
+from collections.abc import Mapping, Sequence
+
+from automl.ensemble.ensemble import Ensemble
+from automl.execution.fit_task import FitTask
+from automl.execution.tasks import Outcome
+from automl.runs.journal import Journal
+from automl.search.budget import Budget
+from automl.search.extra_fits import ExtraFits
+from evolution.pruners import Racing, new_pruners
+from evolution.trial import Demand, Proposer, Pruner, RaceState, RunState, Status, Trial
+from game.templates.tree import Template
+
+
+class Scheduler:
+    def __init__(
+        self,
+        proposers: Sequence[Proposer],
+        ensemble: Ensemble,
+        budget: Budget,
+        extra: ExtraFits,
+        max_trials: int | None = None,
+        journal: Journal | None = None,
+    ) -> None:
+        self.trials: dict[int, Trial] = {}
+        self._proposers = proposers
+        self._ensemble = ensemble
+        self._library = ensemble.library
+        self._schedule = ensemble.library.schedule
+        self._budget = budget
+        self._extra = extra
+        self._max_trials = max_trials or math.inf
+        self._journal = journal
+        self._pruners = new_pruners()
+        self._seen: set[str] = set()
+        self._live: dict[Trial, Pruner] = {}
+        """The trials that have not ended."""
+        self._ready: deque[tuple[Trial, int]] = deque()
+        """The splits that live trials have been promoted to."""
+        self._waiting: list[Trial] = []
+        """The live trials on which their pruners have not decided."""
+        self._is_dry = False
+        """Whether no proposer had a trial. They are asked again after the next result, not at every tick."""
+        if journal:
+            self._resume(journal)
+
+    @property
+    def has_model(self) -> bool:
+        return bool(self._ensemble.candidates or self._ensemble.reserve or self._waiting)
+
+    def next_task(self, is_idle: bool) -> FitTask | None:
+        if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
+            return task
+        last_resort = Demand.NOTHING_RUNNING if is_idle else Demand.NO_NEW_TRIAL
+        if not (self._promote(Demand.FREE_WORKER) or self._start_trial() or self._promote(last_resort)):
+            return self._extra.next_task(is_idle)
+        trial, split = self._ready.popleft()
+        allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
+        return FitTask(trial.number, split, trial.template, allowance)
+
+    def take(self, task: FitTask, outcome: Outcome) -> None:
+        trial, self._is_dry = self.trials[task.trial], False
+        if task.split in self._extra.splits:
+            self._extra.take(task, outcome)
+            return
+        trial.seconds += outcome.seconds
+        if trial in self._live and outcome.status != "ok":
+            self._end(trial, outcome.status, outcome.cause)
+        elif trial in self._live:
+            self._budget.observe(trial, task.split, outcome.seconds)
+            if self._journal:
+                self._journal.record_fit(trial, task.split, outcome.value, self._budget.left)
+            self._library.record(trial, task.split, outcome.value)
+            self._close_stages(trial)
+
+    def close(self, unfinished: Mapping[FitTask, float]) -> None:
+        """End the live trials, given the tasks that were still out and their seconds."""
+        for task, seconds in unfinished.items():
+            self.trials[task.trial].seconds += seconds
+        for trial in list(self._live):
+            was_running = any(task.trial == trial.number for task in unfinished)
+            self._end(trial, "timeout" if was_running else "ok", "the run ended first" * was_running)
+
+    def _admits(self, template: Template, pruner: Pruner | None) -> bool:
+        pruner, has_model = pruner or self._pruners[Racing.name], self.has_model or bool(self._live)
+        return str(template) not in self._seen and (
+            not pruner.is_optional or self._budget.affords_start(template, pruner, has_model)
+        )
+
+    def _start_trial(self) -> bool:
+        spent = len(self.trials) / self._max_trials
+        if self._is_dry or spent >= 1 or self._budget.left <= 0:
+            return False
+        run = RunState(self._admits, self._ensemble.weights, self._budget.share_spent, spent)
+        if trial := next(filter(None, (proposer.ask(run) for proposer in self._proposers)), None):
+            trial.number, trial.cost = max(self.trials, default=0) + 1, self._budget.fold_cost(trial.template)
+            trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
+            self._add(trial)
+            self._enqueue(trial)
+        self._is_dry = trial is None
+        return not self._is_dry
+
+    def _add(self, trial: Trial) -> None:
+        self.trials[trial.number] = trial
+        self._seen.add(str(trial.template))
+
+    def _enqueue(self, trial: Trial) -> None:
+        is_optional = self._live[trial].is_optional
+        splits = self._schedule.new_splits(trial.next_stage) if is_optional else self._schedule.folds
+        self._ready.extend((trial, split) for split in splits if split not in self._library.fits[trial])
+
+    def _close_stages(self, trial: Trial) -> None:
+        is_optional = self._live[trial].is_optional
+        while trial in self._live and self._library.has_stage(trial, trial.next_stage):
+            self._library.close_stage(trial)
+            if is_optional and (excess := self._ensemble.excess(trial)):
+                self._end(trial, cause=excess, is_pruned=True)
+            elif self._library.is_finished(trial):
+                self._end(trial)
+            elif is_optional:
+                self._waiting.append(trial)
+                self._decide(trial, Demand.NONE)
+
+    def _promote(self, demand: Demand) -> bool:
+        """Ask the waiting trials' pruners until a split is ready, and return whether one is."""
+        while not self._ready and any(self._decide(trial, demand) for trial in list(self._waiting)):
+            pass
+        return bool(self._ready)
+
+    def _decide(self, trial: Trial, demand: Demand) -> bool:
+        """Carry out the verdict of a trial's pruner, and return whether it has decided."""
+        newest = self.trials[max(self.trials)]
+        race = RaceState(demand, self._waiting, newest, self._ensemble.gain, self._budget)
+        if (verdict := self._live[trial].verdict(trial, race)) == "wait":
+            return False
+        self._waiting.remove(trial)
+        if verdict == "stop":
+            self._end(trial, is_pruned=True)
+        elif self._budget.affords_split(trial, self._schedule.new_splits(trial.next_stage)[0]):
+            self._enqueue(trial)
+        else:
+            self._end(trial, cause="no time for more rows")
+        return True
+
+    def _end(self, trial: Trial, status: Status = "ok", cause: str = "", is_pruned: bool = False) -> None:
+        pruner, ensemble = self._live.pop(trial), self._ensemble
+        self._ready = deque(pair for pair in self._ready if pair[0] is not trial)
+        gain = ensemble.gain(trial) if self._journal and trial.stages_done else None
+        trial.record(status=status, cause=cause, gain=gain.mean if gain else math.nan)
+        if trial.stages_done and status != "failed" and not is_pruned:
+            ensemble.admit(trial)
+        else:
+            self._library.drop(trial)
+        # A trial that has to finish stays live in the journal, so that a later run goes on with it.
+        if self._journal and (pruner.is_optional or self._library.is_finished(trial)):
+            self._journal.record_end(trial, [*ensemble.candidates, *ensemble.reserve], self._budget.left)
+        self._tell(trial)
+
+    def _tell(self, trial: Trial) -> None:
+        for proposer in self._proposers:
+            proposer.tell(trial)
+
+    def _resume(self, journal: Journal) -> None:
+        """Take the journal's ended trials, and go on with the others from their last finished fold."""
+        for trial, fits, pruner in journal.trials(self._budget.shape):
+            self._add(trial)
+            self._library.restore(trial, fits)
+            if pruner:
+                trial.pruner = self._live[trial] = self._pruners[pruner]
+                trial.record(stage_losses=trial.result.stage_losses[: self._library.stages_kept(trial)])
+                continue
+            if fits and self._library.has_stage(trial, trial.stages_done - 1):
+                self._ensemble.admit(trial)
+            self._tell(trial)
+        for trial in list(self._live):
+            self._enqueue(trial)
+            self._close_stages(trial)

@@ -1,0 +1,60 @@
+"""What the user may set. It imports nothing slow, so that a run can record its settings before all else."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+DEFAULT_SECONDS = 60.0
+_NOT_STORED = ("cluster", "run_dir", "read_options")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The estimators' arguments, under the same names."""
+
+    time_budget: float | None = None
+    max_trials: int | None = None
+    metric: Any = None
+    pos_label: Any = None
+    search: str = "evolution"
+    template: Any = None
+    nodes: Sequence[str] | None = None
+    knowledge: Any = "default"
+    interval_level: float = 0.9
+    acquisition: str = "expected_improvement"
+    per_second: bool = False
+    cv: Any = None
+    time_column: str | int | None = None
+    column_types: Mapping[Any, str] | None = None
+    read_options: Mapping[str, Any] | None = None
+    run_dir: str | Path | None = None
+    ensemble_size: int = 30
+    ensemble_initial: int = 1
+    ensemble_bags: int = 10
+    ensemble_inclusion: float = 0.8
+    schema_fitness: str = "mean"
+    chunks: int | str | None = None
+    vote: str = "soft"
+    memory_limit: str | float | None = None
+    cluster: Any = None
+    n_jobs: int | None = -1
+    random_state: Any = None
+    max_latency_us: float | None = None
+    exportable: bool = False
+    keep_rows: bool = False
+
+    @property
+    def seconds(self) -> float:
+        if self.time_budget is None:
+            return DEFAULT_SECONDS if self.max_trials is None else math.inf
+        return float(self.time_budget)
+
+    def plain(self) -> dict[str, Any]:
+        """Return the checked settings that JSON can hold, with no path or address."""
+        values = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
+        values |= {"template": self.template and str(self.template), "knowledge": self.knowledge and "default"}
+        types = self.column_types and {str(name): kind for name, kind in self.column_types.items()}
+        simple = {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
+        return simple | {"nodes": self.nodes, "column_types": types}

@@ -1,0 +1,180 @@
+"""Searches, refits and chunks, driven by a simulated clock and executor. The learners are real."""
+
+import shutil
+import signal
+from collections import Counter
+
+import numpy as np
+import pytest
+from generated import numeric
+from simulated import Killed, Simulated
+
+from automl import AutoMLWarning
+from automl.ensemble.choice import Chooser
+from automl.ensemble.selection import Selection
+from automl.fitting.fit import fit
+from automl.interrupts import Stop
+from automl.runs.journal import opened_journal
+from automl.search.plan import SearchPlan
+from automl.search.run import Runtime, search
+from automl.settings import Settings
+from automl.tables.given import Given
+from evolution.proposers import Listed
+from evolution.pruners import NoPruning, Prescribed, Screening
+from evolution.schedule import Ladder, Schedule
+from game.forms.base import forms_within
+from game.forms.linear import Linear
+from game.metrics import metric_named
+from game.templates.concrete import concrete
+from game.templates.notation import parse
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 2))
+Y = X[:, 0] + X[:, 0] * X[:, 1] + 0.1 * RNG.normal(size=300)
+DATA = numeric(X, Y)
+FOLDS = DATA.folds(3, RNG)
+GOOD, LINEAR, USELESS = "KNN(k=5)", "GLM", "GLM(alpha=1000)"
+
+
+def templates(*texts):
+    return [concrete(parse(text), DATA.shape, RNG) for text in texts]
+
+
+def searched(backend, *texts, pruner=None, folds=FOLDS, journal=None, deadline=100, **options):
+    """The search's result, and its leaderboard by the given texts."""
+    plan = SearchPlan(
+        DATA,
+        Schedule.over(folds, DATA, 0, Ladder()),
+        metric_named(None, "regression"),
+        [Listed(templates(*texts), "portfolio", pruner)],
+        Chooser(Selection(), 0),
+        seed=0,
+        deadline=deadline,
+        keep_rows=True,
+        **options,
+    )
+    result = search(plan, Runtime(backend, Stop(), journal=journal))
+    entries = {entry.template: entry for entry in result.leaderboard}
+    return result, {text: entries.get(str(each)) for text, each in zip(texts, templates(*texts), strict=True)}
+
+
+def order(backend):
+    return [(task.trial, task.split) for task in backend.started]
+
+
+def linear_models(fitted):
+    return sum(isinstance(each, Linear) for each in forms_within(fitted))
+
+
+def test_a_trial_is_promoted_for_what_it_adds_and_pruned_if_it_adds_nothing():
+    _, board = searched(backend := Simulated(), LINEAR, GOOD, USELESS)
+    assert order(backend) == [(1, 0), (1, 1), (1, 2), (2, 0), (2, 1), (2, 2), (3, 0)]
+    assert [board[each].rows for each in (GOOD, USELESS)] == [300, 200] and board[GOOD].weight > 0.5
+
+
+def test_a_portfolio_gets_its_first_folds_and_then_its_best_entry_is_finished_first():
+    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=Screening())
+    assert order(backend)[:5] == [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2)]
+
+
+def test_a_cheap_portfolio_entry_gets_every_fold_however_weak():
+    _, board = searched(Simulated(fate=lambda task: 0.001), GOOD, USELESS, pruner=Screening())
+    assert board[USELESS].rows == 300
+
+
+def test_a_prescribed_template_starts_all_its_folds_at_once():
+    searched(backend := Simulated(3), LINEAR, pruner=Prescribed())
+    assert backend.now == pytest.approx(1)
+
+
+@pytest.mark.parametrize("deadline", [4, 10, 25])
+@pytest.mark.parametrize("cores", [1, 3])
+def test_the_deadline_is_kept_and_the_time_is_used(deadline, cores):
+    texts = [f"KNN(k={k})" for k in range(2, 60)]
+    result, _ = searched(backend := Simulated(cores), *texts, pruner=NoPruning(), deadline=deadline)
+    assert 0.6 * deadline < backend.now < deadline and "Constant" not in result.members
+
+
+def test_a_trial_that_cannot_finish_its_folds_gets_no_more():
+    backend = Simulated(fate=lambda task: 1.9 if task.trial == 2 else 0.1)
+    _, board = searched(backend, LINEAR, GOOD, deadline=4.5, capped=False, pruner=NoPruning())
+    assert board[GOOD].cause == "no time for more rows" and (2, 1) not in order(backend)
+
+
+@pytest.mark.parametrize(("fate", "status", "attempts"), [("dies", "failed", 2), ("hangs", "timeout", 1)])
+def test_a_worker_that_dies_or_hangs_costs_one_trial(fate, status, attempts):
+    backend = Simulated(fate=lambda task: fate if task.trial == 1 else 1.0)
+    _, board = searched(backend, LINEAR, GOOD)
+    assert (board[LINEAR].status, Counter(order(backend))[1, 0], board[GOOD].weight) == (status, attempts, 1)
+
+
+def test_with_a_holdout_a_member_gets_extra_folds():
+    result, _ = searched(Simulated(), LINEAR, folds=FOLDS[:1], extra_folds=FOLDS[1:])
+    assert (result.finish, linear_models(result.fitted)) == ("holdout", 3)
+
+
+@pytest.mark.parametrize(
+    ("fate", "rows"), [(1.0, np.arange(300)), ("hangs", FOLDS[0][0])], ids=["done", "late"]
+)
+def test_a_refit_that_runs_out_of_time_leaves_the_latest_folds_model(fate, rows):
+    backend = Simulated(fate=lambda task: fate if task.split == 3 else 1.0)
+    result, _ = searched(backend, "GLM(alpha=1e-8)", refits=True)
+    inputs = np.column_stack([X, np.ones(300)])
+    expected = inputs @ np.linalg.lstsq(inputs[rows], Y[rows])[0]
+    np.testing.assert_allclose(result.fitted.predict(X)[:, 0], expected, atol=2e-3)
+    assert result.finish == "refit" and backend.now < 100
+
+
+@pytest.mark.parametrize("pruner", [Screening, NoPruning, Prescribed])
+@pytest.mark.parametrize("finished", [1, 2, 3, 4])
+def test_after_a_kill_no_finished_fold_is_fitted_again(tmp_path, pruner, finished):
+    texts = LINEAR, "KNN(k=30)", GOOD
+    expected, _ = searched(whole := Simulated(), *texts, pruner=pruner())
+    killed = Simulated(fate=lambda task: "kills" if len(killed.started) > finished else 1.0)
+    with opened_journal(tmp_path) as journal, pytest.raises(Killed):
+        searched(killed, *texts, pruner=pruner(), journal=journal)
+    with opened_journal(tmp_path) as journal:
+        result, _ = searched(resumed := Simulated(), *texts, pruner=pruner(), journal=journal)
+    assert sorted(order(killed)[:finished] + order(resumed)) == sorted(order(whole))
+    assert result.members == pytest.approx(expected.members)
+
+
+def test_a_live_trial_whose_fold_models_are_gone_starts_again(tmp_path):
+    with opened_journal(tmp_path) as journal, pytest.raises(Killed):
+        searched(Simulated(fate=lambda task: "kills" if task.split == 2 else 1.0), GOOD, journal=journal)
+    shutil.rmtree(tmp_path / "fold-models")
+    with opened_journal(tmp_path) as journal:
+        _, board = searched(resumed := Simulated(), GOOD, journal=journal)
+    assert order(resumed) == [(1, 0), (1, 1), (1, 2)] and board[GOOD].weight == 1
+
+
+def fitted(backend, report=lambda progress: None, **settings):
+    return fit(Given(X, Y), Settings(random_state=0, **settings), report=report, backend=backend)
+
+
+def test_chunks_that_are_not_done_in_time_are_left_out():
+    with pytest.warns(AutoMLWarning, match="Only 3 of 8 chunks"):
+        model = fitted(backend := Simulated(fate=lambda task: 2.5), template="GLM", chunks=8, time_budget=10)
+    assert linear_models(model.fitted) == len(backend.started) == 3 and backend.now < 10
+
+
+def test_the_speed_and_number_of_workers_change_nothing_without_a_time_limit():
+    speeds = np.random.default_rng(0)
+    one, many = (
+        fitted(backend, max_trials=25, cv=3, nodes=["GLM", "KNN", "DecisionTree", "Bagging"])
+        for backend in (Simulated(), Simulated(5, lambda task: speeds.random()))
+    )
+    assert [each.template for each in one.leaderboard] == [each.template for each in many.leaderboard]
+    np.testing.assert_array_equal(one.predicted(X), many.predicted(X))
+
+
+def test_an_interrupt_leaves_the_best_model_so_far():
+    def interrupt(progress):
+        if not np.isnan(progress.loss) and not raised:
+            raised.append(signal.raise_signal(signal.SIGINT))
+
+    raised = []
+    with pytest.warns(AutoMLWarning, match="interrupted"):
+        model = fitted(backend := Simulated(), interrupt, time_budget=300, cv=2, nodes=["KNN"])
+    assert backend.now < 100 and np.corrcoef(model.predicted(X)[:, 0], Y)[0, 1] > 0.8
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
