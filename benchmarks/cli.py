@@ -111,7 +111,7 @@ def study(
     seeds: Annotated[int, Option(metavar="N", min=1, help="In peers and ablation, runs per table.")] = 1,
 ) -> None:
     """Run a study, and print its findings."""
-    from benchmarks.studies.study import Study
+    from benchmarks.study import Study
     from game.errors import InputError, advice
 
     if name not in STUDIES:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from automl.cli.running import printable
+from automl.printing import printable
 
 
 def markdown(frame: pd.DataFrame, digits: int = 5) -> str:

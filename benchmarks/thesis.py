@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.scaling.generated import wide
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.tables import chosen_tables
 
 AIRLINE_COLUMNS = (

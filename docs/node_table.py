@@ -4,7 +4,7 @@ from pathlib import Path
 
 from automl.fitting.nested import provide_search_node
 from game.registry import all_nodes
-from game.templates.tree import value_text
+from game.template import value_text
 
 PAGE = Path(__file__).with_name("nodes.md")
 _HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "feature": "Feature steps"}

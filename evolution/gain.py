@@ -20,14 +20,14 @@ class Gain:
 
 
 def blend_gain(
-    guide: RowLoss, target: np.ndarray, weights: np.ndarray, ensemble: np.ndarray, newcomer: np.ndarray
+    surrogate: RowLoss, target: np.ndarray, weights: np.ndarray, ensemble: np.ndarray, newcomer: np.ndarray
 ) -> Gain:
     """The best gain from giving the newcomer a share. Both are deciding columns on the same rows."""
     weights = weights / weights.sum()
-    before = guide(target, ensemble)
-    changes = [before - guide(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
+    before = surrogate(target, ensemble)
+    changes = [before - surrogate(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
     best = max(changes, key=lambda change: change @ weights)
     mean, scale = best @ weights, max(before @ weights, 1e-300)
     # Rows that are nearly all right tell little of a rare miss, though such misses make the loss.
-    unseen = _SHARES[0] * _MISS / len(target) if guide is negative_log else 0
+    unseen = _SHARES[0] * _MISS / len(target) if surrogate is negative_log else 0
     return Gain(float(mean / scale), float(np.hypot(np.linalg.norm((best - mean) * weights), unseen) / scale))

@@ -11,7 +11,7 @@ from deap import base, gp, tools
 
 from game.registry import node_named
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 # A subtree's type is its number of classes, so a regressor never trades places with a classifier.
 _ROOT_TYPE = -1

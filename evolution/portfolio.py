@@ -7,9 +7,9 @@ import numpy as np
 from evolution.space import Space
 from game.errors import InputError
 from game.shape import BOTH_TASKS, CLASSIFICATION, REGRESSION, Shape
+from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _MANY_LEVELS = 150
 _SCOUT = "SigmoidNorm"

@@ -10,8 +10,8 @@ from evolution.schemata import Schemata
 from evolution.space import ANYTHING, MAX_DEPTH, Genome, Space, depth
 from evolution.trial import Origin, Proposer, Pruner, RunState, Trial
 from game.errors import InputError
+from game.template import Template
 from game.templates.concrete import modelled_cost
-from game.templates.tree import Template
 
 _ATTEMPTS = 60
 _TRIALS_PER_LEVEL = (0, 8, 60, 200)

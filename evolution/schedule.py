@@ -26,11 +26,11 @@ class Schedule:
 
     @staticmethod
     def over(folds: list[Split], data: Dataset, seed: int, ladder: Ladder) -> "Schedule":
-        train, judged = folds[0]
+        train, scored = folds[0]
         sizes = [len(train) // ladder.growth**step for step in range(ladder.steps, 0, -1)]
         sizes = [size for size in sizes if size >= max(ladder.smallest, 20 * data.classes)]
         first = data.take(train) if sizes else data
-        samples = [(train[first.subsample(size, np.random.default_rng(seed))], judged) for size in sizes]
+        samples = [(train[first.subsample(size, np.random.default_rng(seed))], scored) for size in sizes]
         return Schedule((*samples, *folds), len(samples))
 
     @property
@@ -47,7 +47,7 @@ class Schedule:
     def new_splits(self, stage: int) -> range:
         return range(self.stages[stage - 1].stop if stage else 0, self.stages[stage].stop)
 
-    def judged_rows(self, splits: range) -> np.ndarray:
+    def scored_rows(self, splits: range) -> np.ndarray:
         return np.concatenate([self.splits[split][1] for split in splits])
 
     def training_size(self, split: int) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 from evolution.space import ANYTHING, Genome, Space, pick
 from evolution.trial import Trial
 from game.registry import node_named
-from game.templates.tree import WILDCARD, Template
+from game.template import WILDCARD, Template
 from game.templates.wildcards import Filling, filled
 
 FITNESSES = ("mean", "best")
@@ -58,18 +58,18 @@ class Schemata:
             if schema.space is space and schema.narrowed(genome) == genome:
                 schema.draws.append((trial, genome))
 
-    def _judged(self) -> list[Schema]:
+    def _scored(self) -> list[Schema]:
         return [schema for schema in self.all if len(schema.draws) >= LEAST_DRAWS]
 
     def best(self) -> Schema | None:
-        return min(self._judged(), key=lambda schema: schema.fitness(self.rule), default=None)
+        return min(self._scored(), key=lambda schema: schema.fitness(self.rule), default=None)
 
     def next_schema(self, parent: Template | None) -> Schema | None:
         """One that still needs draws; else a new one, made from `parent` or by narrowing a good one."""
         rng = self._rng
         schema = next((each for each in self.all if each.asked < LEAST_DRAWS + 1), None)
         if schema is None:
-            rivals = [pick(self._judged(), rng) for _ in range(3 * bool(self._judged()))]
+            rivals = [pick(self._scored(), rng) for _ in range(3 * bool(self._scored()))]
             good = min(rivals, key=lambda each: each.fitness(self.rule), default=None)
             if good and len(good.open_holes) > 1 and (parent is None or rng.random() < 0.5):
                 schema = self._admitted(self._narrowing(good))

@@ -11,8 +11,8 @@ from game.errors import InputError
 from game.node import Node
 from game.registry import all_nodes, node_named
 from game.shape import CLASSIFICATION, Shape
+from game.template import WILDCARD, Template
 from game.templates.concrete import adapted, concrete, member_count
-from game.templates.tree import WILDCARD, Template
 from game.templates.wildcards import Filling, Hole, filled, fillings_of, holes
 
 T = TypeVar("T")

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import Any, Literal, Protocol
 
 from evolution.gain import Gain
-from game.templates.tree import Template
+from game.template import Template
 
 Origin = Literal["baseline", "portfolio", "predicted", "evolved", "random", "tuned", "user"]
 Status = Literal["ok", "failed", "timeout"]

@@ -13,8 +13,8 @@ from game.node import Node
 from game.parameters import Real
 from game.registry import node_named
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import walk_shapes
-from game.templates.tree import Template
 from game.templates.wildcards import Filling, Hole
 
 _PARAMETERS_AT_ONCE = (1, 1, 2, 2, 3)

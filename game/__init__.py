@@ -5,12 +5,12 @@ The names below are what it takes to write templates and to add a node; the rest
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import form
+from game.fitted.base import form
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.registry import register
+from game.template import Template
 from game.templates.reading import parse
-from game.templates.tree import Template
 from game.wrapping import register_estimator
 
 __all__ = [

@@ -6,22 +6,22 @@ from typing import Protocol
 import numpy as np
 
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.choosing import HardVote
-from game.forms.composite import Average
+from game.fitted.base import Fitted
+from game.fitted.choosing import HardVote
+from game.fitted.composite import Average
 
 VOTES = ("soft", "hard")
-LOTS = 2**32
+BUCKETS = 2**32
 
 
-class DealtRows(Protocol):
+class PartitionedRows(Protocol):
     """A table in which every row, or group, has drawn a lot below LOTS. Any range of lots is a fair sample."""
 
-    def between(self, lots: range) -> Dataset:
+    def between(self, buckets: range) -> Dataset:
         """The rows with these lots, in the table's order."""
 
 
-def lots_of(keys: np.ndarray, seed: int) -> np.ndarray:
+def buckets_of(keys: np.ndarray, seed: int) -> np.ndarray:
     """SplitMix64's finaliser, so that a lot depends on neither the neighbouring rows nor the batch."""
     mixed = (keys.astype(np.uint64) + np.uint64(seed % 2**63)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
@@ -29,8 +29,10 @@ def lots_of(keys: np.ndarray, seed: int) -> np.ndarray:
     return (mixed >> np.uint64(32)).astype(np.int64)
 
 
-def chunk_lots(lots: range, count: int) -> list[range]:
-    return [lots[len(lots) * chunk // count : len(lots) * (chunk + 1) // count] for chunk in range(count)]
+def chunk_buckets(buckets: range, count: int) -> list[range]:
+    return [
+        buckets[len(buckets) * chunk // count : len(buckets) * (chunk + 1) // count] for chunk in range(count)
+    ]
 
 
 def combined(models: Sequence[Fitted], masses: Sequence[float], hard: bool) -> Fitted:

@@ -11,13 +11,13 @@ import numpy as np
 
 from game.anonymity import LEAST_ROWS, blurred
 from game.dataset import Dataset
-from game.forms.base import Fitted, unstopped
-from game.forms.composite import Average
-from game.forms.linear import Constant
+from game.fitted.base import Fitted, unstopped
+from game.fitted.composite import Average
+from game.fitted.linear import Constant
 from game.registry import node_named
 from game.splitting import Split
+from game.template import Template
 from game.templates.concrete import is_simple
-from game.templates.tree import Template
 
 INNER_FOLDS = 3
 
@@ -81,16 +81,16 @@ class FitContext:
         """
         if not folds:
             model = self.fit_child(
-                template, data if is_simple(template) else replace(data, watched=None), slot, share
+                template, data if is_simple(template) else replace(data, eval_set=None), slot, share
             )
             return model, model.predict(data.values)
         inner = replace(self.within(share), inside_folds=True)
         outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unjudged.
         models = []
-        for done, (train, judged) in enumerate(folds):
-            rows = replace(data.take(train), watched=replace(data.take(judged), watched=None))
+        for done, (train, scored) in enumerate(folds):
+            rows = replace(data.take(train), eval_set=replace(data.take(scored), eval_set=None))
             models.append(inner.fit_child(template, rows, slot, 1 / (len(folds) - done)))
-            outputs[judged] = models[-1].predict(data.values[judged])
+            outputs[scored] = models[-1].predict(data.values[scored])
         return unstopped(Average.of(models)), outputs
 
     def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:

@@ -10,8 +10,8 @@ import numpy as np
 
 from game import splitting
 from game.anonymity import first_copies
-from game.forms.base import Step
-from game.forms.encoder import Encoder, fit_encoder
+from game.fitted.base import Step
+from game.fitted.encoder import Encoder, fit_encoder
 from game.shape import Shape
 
 _LEAST_HOLDOUT = 3
@@ -40,7 +40,7 @@ class Dataset:
     times: np.ndarray | None = None
     offset: np.ndarray | None = None
     """Raw class scores that a learner starts from."""
-    watched: "Dataset | None" = None
+    eval_set: "Dataset | None" = None
     """Rows to stop early on, never to learn from. Changes of columns and target reach them too."""
     row_key: bytes = b""
     """Stands for which rows these are, in seeds."""
@@ -153,7 +153,7 @@ class Dataset:
 
     def changed(self, change: Callable[["Dataset"], dict[str, Any]]) -> "Dataset":
         """A copy with the fields that `change` returns, for these rows and for the watched ones alike."""
-        return self._with(watched=self.watched.changed(change) if self.watched else None, **change(self))
+        return self._with(eval_set=self.eval_set.changed(change) if self.eval_set else None, **change(self))
 
     def _with(self, **fields: Any) -> "Dataset":
         if "values" in fields:
@@ -175,7 +175,7 @@ class Dataset:
         """Up to `count` pairs of training and judged rows. Class shares, groups and time order are kept."""
         if self.times is not None:
             return splitting.forward_folds(self.times, self.groups, count)
-        return splitting.dealt_folds(self.target, self.groups, count, rng)
+        return splitting.stratified_folds(self.target, self.groups, count, rng)
 
     def holdout(self, share: float, rng: np.random.Generator) -> splitting.Split | None:
         """Training rows, and about this share of withheld ones; None if either part would be tiny."""

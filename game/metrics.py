@@ -54,10 +54,10 @@ class Metric:
     task: Task
     loss: Loss
     """Of the target, the predictions and the weights."""
-    guide: RowLoss
+    surrogate: RowLoss
     """A smooth loss per row, of the target and the deciding column, for comparisons on few rows."""
     is_score: bool = False
-    follows_guide: bool = True
+    follows_surrogate: bool = True
     """Whether selecting on the guide alone serves it best."""
     least_target: float = -np.inf
     of_labels: bool = False

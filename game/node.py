@@ -5,10 +5,10 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.fitted.base import Fitted
 from game.parameters import Choice, Parameter
 from game.shape import BOTH_TASKS, Shape, Task
-from game.templates.tree import Template, Value
+from game.template import Template, Value
 
 MAX_MEMBERS = 1000
 RULE = Choice("rule", ("random", "predefined", "uniform", "uniform_random"), searched=False)

@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 import numpy as np
 
 from game.shape import BOTH_TASKS, Shape, Task
-from game.templates.tree import Value, value_text
+from game.template import Value, value_text
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cache
 
 from game.errors import InputError, advice
 from game.node import Node
-from game.templates.tree import WORD
+from game.template import WORD
 
 _PACKAGES = ("game.learners", "game.curves", "game.ensembles", "game.features")
 _added: dict[str, Node] = {}

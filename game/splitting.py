@@ -5,7 +5,7 @@ import numpy as np
 Split = tuple[np.ndarray, np.ndarray]
 
 
-def dealt_folds(
+def stratified_folds(
     target: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> list[Split]:
     """Deal rows, or whole groups, to folds like cards, in the order of their target."""
@@ -29,17 +29,17 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> l
     starts = np.unique(np.sort(times)[np.arange(1, count + 1) * len(times) // (count + 1)])
     block = np.searchsorted(starts, times, side="right")
     folds = []
-    for judged_block in range(len(starts), 0, -1):
-        judged, earlier = block == judged_block, block < judged_block
+    for scored_block in range(len(starts), 0, -1):
+        scored, earlier = block == scored_block, block < scored_block
         if groups is not None:
-            if np.isin(groups[earlier], groups[judged]).sum() > earlier.sum() / 2:
+            if np.isin(groups[earlier], groups[scored]).sum() > earlier.sum() / 2:
                 # Groups that last through time take turns, or none would be left to learn from.
-                present, unit = np.unique(groups[judged], return_inverse=True)
+                present, unit = np.unique(groups[scored], return_inverse=True)
                 turns = min(len(present), max(3, count))
-                judged[judged] = unit % turns == judged_block % turns
-            earlier &= ~np.isin(groups, groups[judged])
+                scored[scored] = unit % turns == scored_block % turns
+            earlier &= ~np.isin(groups, groups[scored])
         if earlier.any():
-            folds.append((np.flatnonzero(earlier), np.flatnonzero(judged)))
+            folds.append((np.flatnonzero(earlier), np.flatnonzero(scored)))
     return folds
 
 

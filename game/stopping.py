@@ -7,8 +7,8 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from game.dataset import Dataset
-from game.forms.base import Fitted, Stopped
-from game.forms.links import class_scores, probabilities
+from game.fitted.base import Fitted, Stopped
+from game.fitted.links import class_scores, probabilities
 from game.metrics import row_log_loss
 
 State = TypeVar("State")
@@ -17,15 +17,15 @@ LEAST_ROWS = 40
 """With fewer rows than this, none can be spared for watching."""
 
 
-def with_watched_rows(data: Dataset, rng: np.random.Generator) -> Dataset:
+def with_eval_set(data: Dataset, rng: np.random.Generator) -> Dataset:
     """`data` as it is if it has watched rows, or else with some of its own set aside."""
-    if data.watched or len(data) < LEAST_ROWS:
+    if data.eval_set or len(data) < LEAST_ROWS:
         return data
     folds = data.folds(int(np.clip(len(data) // 200, 5, 10)), rng)
     # The only rows that differ from the rest must not be set aside, or nothing is left to learn.
-    for train, watched in folds:
+    for train, eval_set in folds:
         if (rest := data.take(train)).target_varies:
-            return replace(rest, watched=data.take(watched))
+            return replace(rest, eval_set=data.take(eval_set))
     return data
 
 
@@ -36,41 +36,41 @@ class EarlyStop(Generic[State]):
     was best on the *other* parts, and no row has a say in its own score.
     """
 
-    def __init__(self, watched: Dataset, absolute: bool = False) -> None:
-        self._watched = watched
+    def __init__(self, eval_set: Dataset, absolute: bool = False) -> None:
+        self._watched = eval_set
         self._absolute = absolute
-        units = np.arange(len(watched)) if watched.groups is None else watched.groups
+        units = np.arange(len(eval_set)) if eval_set.groups is None else eval_set.groups
         self._part = np.unique(units, return_inverse=True)[1] % PARTS
         self._best_loss = np.inf
         self._best_of_others = np.full(PARTS, np.inf)
-        self._judged = np.tile(watched.prior, (len(watched), 1))
+        self._scored = np.tile(eval_set.prior, (len(eval_set), 1))
         self.best_step = 0
         self.best: State | None = None
 
     def observe(self, step: int, predictions: np.ndarray, state: Callable[[], State]) -> None:
         """Take the predictions for the watched rows after a step, with their offset applied."""
-        watched = self._watched
-        if watched.classes:
-            losses = row_log_loss(watched.target, predictions)
+        eval_set = self._watched
+        if eval_set.classes:
+            losses = row_log_loss(eval_set.target, predictions)
         else:
-            losses = np.abs(predictions[:, 0] - watched.target) ** (1 if self._absolute else 2)
-        by_part = np.bincount(self._part, losses * watched.row_weights, PARTS)
+            losses = np.abs(predictions[:, 0] - eval_set.target) ** (1 if self._absolute else 2)
+        by_part = np.bincount(self._part, losses * eval_set.row_weights, PARTS)
         total = by_part.sum()
         improved = total - by_part < self._best_of_others
         if improved.any():
             self._best_of_others[improved] = (total - by_part)[improved]
-            np.copyto(self._judged, predictions, where=improved[self._part, None])
+            np.copyto(self._scored, predictions, where=improved[self._part, None])
         if total < self._best_loss:
             # A vanishing gain is kept, but it earns no more patience.
-            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(watched) * bool(watched.classes):
+            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(eval_set) * bool(eval_set.classes):
                 self.best_step = step
             self._best_loss, self.best = total, state()
 
     def wrap(self, model: Fitted, data: Dataset) -> Fitted:
         """`model`, answering for the caller's watched rows with their unflattered predictions."""
-        if data.watched is not self._watched:
+        if data.eval_set is not self._watched:
             return model
-        judged = self._judged
+        scored = self._scored
         if self._watched.offset is not None:
-            judged = probabilities(class_scores(judged) - self._watched.offset)
-        return Stopped(model, self._watched.values, judged)
+            scored = probabilities(class_scores(scored) - self._watched.offset)
+        return Stopped(model, self._watched.values, scored)

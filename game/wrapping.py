@@ -10,14 +10,14 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.pickled import Pickled
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.pickled import Pickled
 from game.node import Node
 from game.parameters import Parameter
 from game.registry import register
 from game.shape import CLASSIFICATION, REGRESSION
-from game.templates.tree import Template
+from game.template import Template
 
 
 def register_estimator(name: str, estimator: Any, parameters: Sequence[Parameter] = ()) -> Node:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from game.templates.tree import Template
+from game.template import Template
 from metafeatures.predictors import Prediction, declared
 
 ADS_LIBRARY = {"SVM": 7, "NN": 5, "KNN": 3, "DecisionTree": 3}

@@ -60,20 +60,20 @@ def _solved(symmetric: np.ndarray, penalty: float, right: np.ndarray) -> np.ndar
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Here and below, the first rows are those of `target`, and the others are predicted."""
-    seen, judged = np.split(inputs, [len(target)])
-    return judged @ _solved(seen.T @ seen, 3 + inputs.shape[1] / 4, seen.T @ target)
+    seen, scored = np.split(inputs, [len(target)])
+    return scored @ _solved(seen.T @ seen, 3 + inputs.shape[1] / 4, seen.T @ target)
 
 
 def _kernel(similarity: np.ndarray, target: np.ndarray, penalty: float) -> np.ndarray:
-    seen, judged = np.split(similarity, [len(target)])
-    return judged @ _solved(seen, penalty, target)
+    seen, scored = np.split(similarity, [len(target)])
+    return scored @ _solved(seen, penalty, target)
 
 
 def _stump(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The best split of one input at one of its quartiles."""
     quartiles = np.quantile(inputs[: len(target)], [0.25, 0.5, 0.75], axis=0)
     sides = np.hstack([inputs > quartile for quartile in quartiles]).astype(float)
-    seen, judged = np.split(sides - sides[: len(target)].mean(axis=0), [len(target)])
+    seen, scored = np.split(sides - sides[: len(target)].mean(axis=0), [len(target)])
     sums, sizes = seen.T @ target, np.square(seen).sum(axis=0) + 1e-9
     best = (np.square(sums).sum(axis=1) / sizes).argmax()
-    return judged[:, [best]] * sums[best] / sizes[best]
+    return scored[:, [best]] * sums[best] / sizes[best]

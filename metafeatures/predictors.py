@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from game.dataset import Dataset, number_columns
-from game.forms.forest import Forest
+from game.fitted.forest import Forest
 from game.learners.trees import forest_of
 from game.parameters import Integer, Real
 from game.registry import node_named
@@ -99,9 +99,9 @@ def _calibrated(forest: Forest, data: Dataset, unseen: np.ndarray) -> tuple[Fore
 
     Where optima are mostly noise, that leaves their mean. `unseen` is by table and tree.
     """
-    judged = unseen.any(axis=1)
+    scored = unseen.any(axis=1)
     by_tree = np.array([forest.by_tree(row) for row in data.values]) - forest.centre
-    guesses = (by_tree * unseen).sum(axis=1)[judged] / unseen.sum(axis=1)[judged]
-    truth = data.target[judged] - forest.centre
+    guesses = (by_tree * unseen).sum(axis=1)[scored] / unseen.sum(axis=1)[scored]
+    truth = data.target[scored] - forest.centre
     slope = float(np.clip(guesses @ truth / (guesses @ guesses + 1e-12), 0, _MOST_SLOPE))
     return replace(forest, spread=forest.spread * slope), truth - slope * guesses

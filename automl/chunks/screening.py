@@ -7,42 +7,42 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from automl.chunks.piles import Piles, write_piles
+from automl.chunks.shards import Shards, write_shards
 from automl.validation.copies import merged_groups, warn_of_copies
 from automl.validation.screening import Screen, without
-from game.chunks import LOTS, lots_of
+from game.chunks import BUCKETS, buckets_of
 
 _BLOCK_CELLS, _PROBE_ROWS = 2_000_000, 10_000
 _SORT_KEYS = 6
 
 
-def screened_piles(piles: Piles, rows: int, screen: Screen, seed: int) -> tuple[Piles, list[str]]:
-    """Return the piles with each row's copies in its lot and without identifiers, and the names of those."""
-    block = max(1000, _BLOCK_CELLS // max(1, len(piles.schema.columns)))
+def screened_shards(shards: Shards, rows: int, screen: Screen, seed: int) -> tuple[Shards, list[str]]:
+    """Return the shards with each row's copies in its bucket and no identifiers, and the names of those."""
+    block = max(1000, _BLOCK_CELLS // max(1, len(shards.schema.columns)))
     probe = min(block, _PROBE_ROWS)
-    lots = range(LOTS)[: LOTS * probe // rows]
-    if not len(sample := piles.between(lots)):
-        return piles, []
-    names = screen.identifiers(piles.schema, sample, rows)
-    piles = replace(piles, schema=without(piles.schema, sample, names)[0])
+    buckets = range(BUCKETS)[: BUCKETS * probe // rows]
+    if not len(sample := shards.between(buckets)):
+        return shards, []
+    names = screen.identifiers(shards.schema, sample, rows)
+    shards = replace(shards, schema=without(shards.schema, sample, names)[0])
     # Sorting brings copies together, unless it begins with the column in which they differ.
-    keys = [field.name for field in piles.schema.fields if field.kind != "date"]
+    keys = [field.name for field in shards.schema.fields if field.kind != "date"]
     for order in [keys[:_SORT_KEYS], keys[::-1][:_SORT_KEYS]][: 1 + (rows > probe)]:
-        first = piles.first(order, probe, rows)
-        if len(first) and screen.findings(piles.schema, first, rows)[1] is not None:
-            piles = _dealt_again(piles, _copies(piles, order, block, rows, screen), seed)
-            sample = piles.between(lots)
-            repeated = screen.findings(piles.schema, sample, rows)[0] if len(sample) else []
-            return replace(piles, schema=without(piles.schema, sample, repeated)[0]), names + repeated
-    return piles, names
+        first = shards.first(order, probe, rows)
+        if len(first) and screen.findings(shards.schema, first, rows)[1] is not None:
+            shards = _partitioned_again(shards, _copies(shards, order, block, rows, screen), seed)
+            sample = shards.between(buckets)
+            repeated = screen.findings(shards.schema, sample, rows)[0] if len(sample) else []
+            return replace(shards, schema=without(shards.schema, sample, repeated)[0]), names + repeated
+    return shards, names
 
 
-def _copies(piles: Piles, order: list[str], block: int, rows: int, screen: Screen) -> pd.Series:
+def _copies(shards: Shards, order: list[str], block: int, rows: int, screen: Screen) -> pd.Series:
     """Return the group of each row, by its place in the table."""
     places, firsts, families = [], [], []
-    for frame in _blocks(piles.frames(order=order), block):
-        data, own = piles.encoded(frame)
-        originals = screen.findings(piles.schema, data, rows)[1] if len(data) else None
+    for frame in _blocks(shards.frames(order=order), block):
+        data, own = shards.encoded(frame)
+        originals = screen.findings(shards.schema, data, rows)[1] if len(data) else None
         places.append(own)
         firsts.append(own if originals is None else own[originals])
         families += [] if data.groups is None else [data.groups]
@@ -64,12 +64,12 @@ def _blocks(frames: Iterator[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]
     yield pd.concat(waiting, ignore_index=True)
 
 
-def _dealt_again(piles: Piles, groups: pd.Series, seed: int) -> Piles:
+def _partitioned_again(shards: Shards, groups: pd.Series, seed: int) -> Shards:
     def regrouped(frame: pd.DataFrame) -> pd.DataFrame:
         family = groups.reindex(frame["place"], fill_value=-1).to_numpy()
-        return frame.assign(family=family, lot=lots_of(family, seed))
+        return frame.assign(family=family, bucket=buckets_of(family, seed))
 
-    write_piles(map(regrouped, piles.frames()), folder := piles.folder / "grouped")
-    for pile in list(piles.folder.glob("pile=*")):
-        shutil.rmtree(pile)
-    return replace(piles, folder=folder)
+    write_shards(map(regrouped, shards.frames()), folder := shards.folder / "grouped")
+    for shard in list(shards.folder.glob("shard=*")):
+        shutil.rmtree(shard)
+    return replace(shards, folder=folder)

@@ -1,17 +1,16 @@
-"""A sparse matrix that stays sparse in memory, and of which one range of lots is made dense at a time."""
+"""A sparse matrix that stays sparse in memory, and of which one range of buckets is made dense at a time."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from automl.tables.examples import TargetFor
 from automl.tables.frames import as_frame
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
-from game.chunks import lots_of
+from game.chunks import buckets_of
 from game.dataset import Dataset
 from game.shape import Shape
 
@@ -25,24 +24,29 @@ class SparseRows:
     schema: Schema
     roles: Dataset
     """The answers, weights, groups and times of the matrix's rows, without their values."""
-    lots: np.ndarray
+    buckets: np.ndarray
 
-    def between(self, lots: range) -> Dataset:
-        rows = np.flatnonzero((self.lots >= lots.start) & (self.lots < lots.stop))
+    def between(self, buckets: range) -> Dataset:
+        rows = np.flatnonzero((self.buckets >= buckets.start) & (self.buckets < buckets.stop))
         frame, _ = as_frame(self.matrix[rows])
         values = self.schema.encode(self.schema.matched(frame, frame.shape[1] != len(self.schema.names), "X"))
         return replace(self.roles.take(rows), values=values, columns=self.schema.columns, row_key=b"")
 
 
-def dealt_sparse(given: Given, target_for: TargetFor, seed: int) -> tuple[Schema, Target, Shape, SparseRows]:
-    """Return the schema, the target, the shape and the rows. Without groups, exact copies share a lot."""
+def partitioned_sparse(
+    given: FitInputs, seed: int
+) -> tuple[Schema, Target, Shape, SparseRows, tuple[float, float]]:
+    """Return the schema, the target, the shape, the rows and the target's range.
+
+    Without groups, exact copies share a bucket.
+    """
     survey, parts = Survey(), []
     for examples in given.in_batches():
         survey.add(examples)
         parts.append(
             (examples.answers, examples.weighed, examples.keys, examples.row_weights, examples.moments)
         )
-    schema, target, lowest = survey.conclude(target_for)
+    schema, target, extremes = survey.conclude(given.target_for)
     answers, *others = zip(*parts, strict=True)
     codes = np.concatenate([target.encode(each) for each in answers])
     weighed, keys, weights, times = (None if each[0] is None else np.concatenate(each) for each in others)
@@ -63,5 +67,11 @@ def dealt_sparse(given: Given, target_for: TargetFor, seed: int) -> tuple[Schema
         hashes = matrix.astype(float) @ np.random.default_rng(0).random(matrix.shape[1])
         telling = (np.diff(matrix.indptr) >= _LEAST_TELLING_CELLS) & np.isfinite(hashes)
         keys = np.where(telling, hashes.view(np.int64), keys)
-    rows = SparseRows(matrix, schema, roles, lots_of(keys, seed))
-    return schema, target, replace(rows.between(range(0)).shape, rows=len(roles), lowest_target=lowest), rows
+    rows = SparseRows(matrix, schema, roles, buckets_of(keys, seed))
+    return (
+        schema,
+        target,
+        replace(rows.between(range(0)).shape, rows=len(roles), lowest_target=extremes[0]),
+        rows,
+        extremes,
+    )

@@ -15,27 +15,27 @@ from automl.execution.loop import run_tasks
 from automl.execution.store import Store, temporary_store
 from automl.execution.tasks import Outcome
 from automl.interrupts import Stop
-from game.chunks import LOTS, DealtRows, combined
+from game.chunks import BUCKETS, PartitionedRows, combined
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.fitted.base import Fitted
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import modelled_cost
-from game.templates.tree import Template
 
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
-    rows: DealtRows
-    lots: Sequence[range]
+    rows: PartitionedRows
+    buckets: Sequence[range]
     holdout: Dataset | None
     shape: Shape
     """The shape of one chunk."""
     travels_whole = False
 
     def dataset(self, split: int) -> Dataset:
-        lots = self.lots[split]
-        key = b"" if lots == range(LOTS) else repr(lots).encode()
-        return replace(self.rows.between(lots), watched=self.holdout, row_key=key)
+        buckets = self.buckets[split]
+        key = b"" if buckets == range(BUCKETS) else repr(buckets).encode()
+        return replace(self.rows.between(buckets), eval_set=self.holdout, row_key=key)
 
 
 @dataclass(eq=False)
@@ -120,7 +120,11 @@ def train_across(
     most_bytes: float = math.inf,
 ) -> list[Trained]:
     """Fit the templates on as many chunks as time and `most_bytes` allow. `report` is told the share done."""
-    trained, count, left = [Trained(each) for each in templates], len(chunks.lots), deadline - backend.clock()
+    trained, count, left = (
+        [Trained(each) for each in templates],
+        len(chunks.buckets),
+        deadline - backend.clock(),
+    )
     last_moment = deadline - min(0.5, 0.1 * left)
     end = last_moment - min(1.0, 0.09 * left)
     work = min(left, count * sum(modelled_cost(template, chunks.shape) for template in templates))

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from automl.cli.running import printable
 from automl.explaining import dependence, importance
 from automl.explaining.contributions import BASELINE, contributions, explained_outputs
 from automl.explaining.formula import formula_of
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.model.rows import batches, sampled_rows
+from automl.printing import printable
 from automl.tables.reading import Reading
 from game.errors import InputError
 

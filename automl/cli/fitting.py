@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from automl.cli.running import check_output, printable
+from automl.cli.running import check_output
 from automl.cli.summary import show_model
 from automl.fitting.fit import fit
 from automl.fitting.reading import TrainingTable
@@ -15,11 +15,12 @@ from automl.fitting.refit import refit
 from automl.interrupts import Stop, deferred_interrupts
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
+from automl.printing import printable
 from automl.progress import progress_display
 from automl.runs.request import Request
 from automl.saving import replacing
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target, target_for
 
@@ -31,7 +32,7 @@ def counted_from(start: float, settings: Settings) -> float:
 
 def fit_file(request: Request, out: Path, template_out: Path | None, start: float, quiet: bool) -> None:
     settings, task = request.settings, request.task
-    given = Given.of(
+    given = FitInputs.of(
         settings,
         request.table,
         target=request.target,
@@ -75,7 +76,9 @@ def refit_file(
         **model.settings | {name: value for name, value in changes.items() if value is not None}
     )
     with progress_display(not quiet) as report:
-        model = refit(model, Given.of(settings, data, target=model.target.name, **columns), settings, report)
+        model = refit(
+            model, FitInputs.of(settings, data, target=model.target.name, **columns), settings, report
+        )
     finish(model, out)
 
 

@@ -8,8 +8,8 @@ from rich.columns import Columns
 from rich.console import Console
 from rich.table import Table
 
-from automl.cli.running import printable
 from automl.cli.summary import plain_console
+from automl.printing import printable
 
 _MOST_COLUMNS = 60
 

@@ -6,7 +6,7 @@ from automl.cli.summary import plain_console
 from automl.fitting.nested import provide_search_node
 from game.parameters import Choice, Parameter
 from game.registry import all_nodes
-from game.templates.tree import value_text
+from game.template import value_text
 
 _HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "feature": "Feature steps"}
 

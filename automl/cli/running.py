@@ -12,6 +12,8 @@ from typing import Any, NoReturn
 
 import typer
 
+from automl.printing import printable
+
 
 def new_app(summary: str) -> typer.Typer:
     return typer.Typer(
@@ -47,11 +49,6 @@ def run_app(app: typer.Typer, around: AbstractContextManager[None] | None = None
         if not isinstance(error, InputError | OSError):
             raise
         _refuse(str(error))
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a user's text cannot steer the terminal."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def _refuse(message: str) -> NoReturn:

@@ -10,12 +10,12 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.tree import Tree
 
-from automl.cli.running import printable
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
+from automl.printing import printable
+from game.template import Template
 from game.templates.concrete import brief
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _SHOWN_TRIALS = 10
 _SHOWN_FAILURES = 3

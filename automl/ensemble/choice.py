@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.ensemble.decision import tuned_factors
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, selected, trimmed
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
 from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
 
@@ -28,7 +28,7 @@ class Choice:
         blended = self.layer.applied(blended, library) if self.layer else blended
         return blended if self.temperature == 1 else temper(blended, self.temperature)
 
-    def as_judged(self, library: list[np.ndarray]) -> np.ndarray:
+    def as_scored(self, library: list[np.ndarray]) -> np.ndarray:
         return self.predictions(library) * (1 if self.decision is None else self.decision)
 
 
@@ -46,30 +46,32 @@ class Chooser:
     layers: bool = False
     """Whether a second layer may correct the mean."""
 
-    def chosen(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
+    def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
         weights = self.prescribed
         if weights is None:
-            weights = trimmed(self._selected(judge, library, out_of_time), self.sizes)
-        choice = self._layered(judge, library, weights) if self.layers else Choice(weights)
+            weights = trimmed(self._selected(scorer, library, out_of_time), self.sizes)
+        choice = self._layered(scorer, library, weights) if self.layers else Choice(weights)
         blended = choice.predictions(library)
-        temperature = fit_temperature(blended, judge.target, judge.weights) if self.calibrates else 1.0
-        return replace(choice, temperature=temperature, decision=tuned_factors(judge, blended))
+        temperature = fit_temperature(blended, scorer.target, scorer.weights) if self.calibrates else 1.0
+        return replace(choice, temperature=temperature, decision=tuned_factors(scorer, blended))
 
-    def _layered(self, judge: Judge, library: list[np.ndarray], weights: np.ndarray) -> Choice:
+    def _layered(self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> Choice:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = np.broadcast_to(self.sizes <= room / MOST_HELPERS, len(library))
-        if not (layer := fit_layer(library, weights, offered, judge.target, judge.weights)):
+        if not (layer := fit_layer(library, weights, offered, scorer.target, scorer.weights)):
             return Choice(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))
         return Choice(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)
 
-    def _selected(self, judge: Judge, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> np.ndarray:
+    def _selected(
+        self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]
+    ) -> np.ndarray:
         offered, weights = np.arange(len(library)), np.zeros(len(library))
         if self.budget_shares is not None:
-            deciding = np.array(list(map(judge.deciding, library)))
-            offered = affordable_models(deciding, judge.guide_losses, self.budget_shares, 1)
+            deciding = np.array(list(map(scorer.deciding, library)))
+            offered = affordable_models(deciding, scorer.surrogate_losses, self.budget_shares, 1)
         weights[offered] = selected(
-            judge, [library[each] for each in offered], self.how, self.seed, out_of_time
+            scorer, [library[each] for each in offered], self.how, self.seed, out_of_time
         )
         return weights
 

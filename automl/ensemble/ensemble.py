@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
-from automl.ensemble.selection import MOST_BYTES, Selection, blend, guided_weights
+from automl.ensemble.selection import MOST_BYTES, Selection, blend, surrogate_weights
 from evolution.gain import Gain, blend_gain
 from evolution.trial import Trial
 
@@ -44,16 +44,16 @@ class Ensemble:
     def gain(self, trial: Trial) -> Gain | None:
         """Return what a trial adds to the members as they were at its stage; None if there are none."""
         library, stage = self.library, trial.stages_done - 1
-        judge, splits = library.judges[stage], library.schedule.stages[stage]
+        scorer, splits = library.scorers[stage], library.schedule.stages[stage]
         if stage not in self._blends:
             if not (members := [each for each in self.weights if library.has_stage(each, stage)]):
                 return None
-            columns = [judge.deciding(library.predictions(member, splits)) for member in members]
+            columns = [scorer.deciding(library.predictions(member, splits)) for member in members]
             self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
         if (trial, stage) not in self._gains:
-            newcomer = judge.deciding(library.predictions(trial, splits))
+            newcomer = scorer.deciding(library.predictions(trial, splits))
             self._gains[trial, stage] = blend_gain(
-                judge.metric.guide, judge.target, judge.weights, self._blends[stage], newcomer
+                scorer.metric.surrogate, scorer.target, scorer.weights, self._blends[stage], newcomer
             )
         return self._gains[trial, stage]
 
@@ -81,11 +81,11 @@ class Ensemble:
         self.library.drop(trial)
 
     def _reweigh(self, trials: list[Trial]) -> None:
-        judge = self.library.judges[-1]
+        scorer = self.library.scorers[-1]
         predictions = [self.library.predictions(trial, self.library.last_splits(trial)) for trial in trials]
-        weights = guided_weights(judge, predictions, _QUICK, 0, lambda: False)
+        weights = surrogate_weights(scorer, predictions, _QUICK, 0, lambda: False)
         members = {trial: float(weight) for trial, weight in zip(trials, weights, strict=True) if weight}
         if members != self.weights:
-            self.weights, self.loss = MappingProxyType(members), judge.loss(blend(predictions, weights))
+            self.weights, self.loss = MappingProxyType(members), scorer.loss(blend(predictions, weights))
             self._blends.clear()
             self._gains.clear()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automl.ensemble.choice import Choice, Chooser
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 
 _MOST_ROWS, _MOST_CELLS = 6000, 120_000
 _LEAST_GROUPS = 100
@@ -36,7 +36,7 @@ class Outset:
 
 
 def estimated(
-    judge: Judge,
+    scorer: Scorer,
     library: list[np.ndarray],
     chooser: Chooser,
     choice: Choice,
@@ -46,13 +46,13 @@ def estimated(
 ) -> Estimate:
     """The choice is made again on resamples. What it then loses on the other rows, against the choice that
     saw them, is its optimism. `constant` is the best constant prediction."""
-    rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(judge.target), 1))
-    ours = choice.as_judged(library)
-    loss, constant_loss = judge.loss(ours), judge.loss(baseline)
-    rows, group_share = _sample(judge, min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant))), rng)
+    rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(scorer.target), 1))
+    ours = choice.as_scored(library)
+    loss, constant_loss = scorer.loss(ours), scorer.loss(baseline)
+    rows, group_share = _sample(scorer, min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant))), rng)
     scale = np.sqrt(len(rows) / len(ours))
-    judge, library, ours, baseline = (
-        judge.of(rows),
+    scorer, library, ours, baseline = (
+        scorer.of(rows),
         [each[rows] for each in library],
         ours[rows],
         baseline[rows],
@@ -60,7 +60,7 @@ def estimated(
 
     def error_of(first: np.ndarray, second: np.ndarray | None = None) -> float:
         """Of a loss, or of the difference between two."""
-        draws = ((judge.of(drawn), drawn) for drawn in _resamples(judge, rng, _SCORINGS, out_of_time))
+        draws = ((scorer.of(drawn), drawn) for drawn in _resamples(scorer, rng, _SCORINGS, out_of_time))
         losses = [
             own.loss(first[drawn]) - (0 if second is None else own.loss(second[drawn])) for own, drawn in draws
         ]
@@ -68,51 +68,51 @@ def estimated(
 
     def optimism(offered: list[np.ndarray], quick: Chooser, chosen: np.ndarray) -> float:
         gaps = []
-        for drawn in _resamples(judge, rng, _SELECTIONS, out_of_time):
+        for drawn in _resamples(scorer, rng, _SELECTIONS, out_of_time):
             if len(rest := np.delete(np.arange(len(rows)), drawn)):
-                again = quick.chosen(judge.of(drawn), [each[drawn] for each in offered], lambda: False)
-                unseen = replace(again, temperature=choice.temperature).as_judged(
+                again = quick.chosen(scorer.of(drawn), [each[drawn] for each in offered], lambda: False)
+                unseen = replace(again, temperature=choice.temperature).as_scored(
                     [each[rest] for each in offered]
                 )
-                gaps.append(judge.of(rest).loss(unseen) - judge.of(rest).loss(chosen[rest]))
+                gaps.append(scorer.of(rest).loss(unseen) - scorer.of(rest).loss(chosen[rest]))
         return scale * max(0.0, _mean(np.array(gaps)))
 
     error, gain_error = error_of(ours), error_of(ours, baseline)
     loss += (luck := optimism(library, chooser.quicker, ours))
     if outset:
         early, quick = [each[rows] for each in outset.library], Chooser(chooser.how, chooser.seed).quicker
-        theirs = replace(quick.chosen(judge, early, lambda: False), temperature=choice.temperature).as_judged(
+        theirs = replace(quick.chosen(scorer, early, lambda: False), temperature=choice.temperature).as_scored(
             early
         )
-        gain = judge.loss(theirs) + optimism(early, quick, theirs) - judge.loss(ours) - luck
+        gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - luck
         if gain > 0:
             loss += np.fmin(gain, 2 * np.log(outset.trials) * error_of(ours, theirs) ** 2 / gain)
     return Estimate(float(loss), float(error), bool(constant_loss - loss > _CLEAR_GAIN * gain_error))
 
 
-def _sample(judge: Judge, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+def _sample(scorer: Scorer, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
     """Return at most `size` rows, and the share of the groups that they stand for.
 
     They are whole groups, unless that would leave too few: then each group gives some of its rows.
     """
-    units = _units(judge)
+    units = _units(scorer)
     count = units.max() + 1
     taken = min(count, max(_LEAST_GROUPS, size * count // len(units)))
     rows = np.flatnonzero(rng.permutation(count)[units] < taken)
     return np.sort(rng.permutation(rows)[:size]), taken / count
 
 
-def _units(judge: Judge) -> np.ndarray:
-    if judge.groups is None:
-        return np.arange(len(judge.target))
-    return np.unique(judge.groups, return_inverse=True)[1]
+def _units(scorer: Scorer) -> np.ndarray:
+    if scorer.groups is None:
+        return np.arange(len(scorer.target))
+    return np.unique(scorer.groups, return_inverse=True)[1]
 
 
 def _resamples(
-    judge: Judge, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
+    scorer: Scorer, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
 ) -> Iterator[np.ndarray]:
     """Rows drawn with replacement, in whole groups."""
-    rows, units = np.arange(len(judge.target)), _units(judge)
+    rows, units = np.arange(len(scorer.target)), _units(scorer)
     size = units.max() + 1
     for done in range(counts[1]):
         if done >= counts[0] and out_of_time():

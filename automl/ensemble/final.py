@@ -12,10 +12,10 @@ from automl.ensemble.selection import blend
 from automl.execution.store import Store
 from evolution.gain import blend_gain
 from evolution.trial import Trial
-from game.forms.base import Fitted
-from game.forms.composite import Average, Layered, Tempered
-from game.forms.pooling import pooled
-from game.templates.tree import Template
+from game.fitted.base import Fitted
+from game.fitted.composite import Average, Layered, Tempered
+from game.fitted.pooling import pooled
+from game.template import Template
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def final_ensemble(
     ensemble: Ensemble, chooser: Chooser, recipe: Mapping[Template, float] | None, is_late: Callable[[], bool]
 ) -> FinalEnsemble | None:
     """Select among the finished trials; or, if time ran out on a clearly better one, on the first fold."""
-    library, stage = ensemble.library, len(ensemble.library.judges) - 1
+    library, stage = ensemble.library, len(ensemble.library.scorers) - 1
     splits = {trial: library.last_splits(trial) for trial in ensemble.candidates}
     if recipe and splits:
         weights = np.array([recipe[trial.template] for trial in splits])
@@ -68,7 +68,7 @@ def final_ensemble(
         costs = np.array([latency.of(trial, own[0]) for trial, own in splits.items()])
         chooser = replace(chooser, budget_shares=costs / latency.budget)
     return FinalEnsemble(
-        splits, stage, predictions, chooser, chooser.chosen(library.judges[stage], predictions, is_late)
+        splits, stage, predictions, chooser, chooser.chosen(library.scorers[stage], predictions, is_late)
     )
 
 
@@ -76,13 +76,13 @@ def _reserve_is_better(ensemble: Ensemble) -> bool:
     if not (ensemble.weights and ensemble.reserve):
         return bool(ensemble.reserve)
     library = ensemble.library
-    judge = library.judges[library.schedule.samples]
+    scorer = library.scorers[library.schedule.samples]
 
     def on_first_fold(trial: Trial) -> np.ndarray:
         splits = library.schedule.stages[library.first_fold_stage(trial)]
-        return judge.deciding(library.predictions(trial, splits))
+        return scorer.deciding(library.predictions(trial, splits))
 
     blended = blend(list(map(on_first_fold, ensemble.weights)), np.array(list(ensemble.weights.values())))
     best = on_first_fold(min(ensemble.reserve, key=ensemble.first_fold_loss))
-    gain = blend_gain(judge.metric.guide, judge.target, judge.weights, blended, best)
+    gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, blended, best)
     return gain.mean > max(0.05, 3 * gain.error)

@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game.dataset import Dataset
@@ -18,7 +18,7 @@ class Library:
     def __init__(self, data: Dataset, schedule: Schedule, metric: Metric, store: Store) -> None:
         self.schedule = schedule
         self.store = store
-        self.judges = list(map(Judge.on(data, metric).of, map(schedule.judged_rows, schedule.stages)))
+        self.scorers = list(map(Scorer.on(data, metric).of, map(schedule.scored_rows, schedule.stages)))
         """One for the held-out rows of each stage."""
         self.fits: dict[Trial, dict[int, FitResult]] = defaultdict(dict)
         """Each trial's results by split, until it is dropped."""
@@ -66,6 +66,6 @@ class Library:
 
     def close_stage(self, trial: Trial) -> None:
         stage = trial.next_stage
-        judge, predictions = self.judges[stage], self.predictions(trial, self.schedule.stages[stage])
-        guide_loss = judge.guide_loss(predictions)
-        trial.close_stage(guide_loss if np.isfinite(guide_loss) else 1e300, judge.loss(predictions))
+        scorer, predictions = self.scorers[stage], self.predictions(trial, self.schedule.stages[stage])
+        surrogate_loss = scorer.surrogate_loss(predictions)
+        trial.close_stage(surrogate_loss if np.isfinite(surrogate_loss) else 1e300, scorer.loss(predictions))

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from ensemble_selection import caruana_weights
 
 _LEAST_WEIGHT = 0.012
@@ -22,32 +22,32 @@ class Selection:
     inclusion: float = 0.8
 
 
-def guided_weights(
-    judge: Judge, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+def surrogate_weights(
+    scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    deciding = np.array([judge.deciding(predictions) for predictions in library])
-    return caruana_weights(deciding, judge.guide_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
+    deciding = np.array([scorer.deciding(predictions) for predictions in library])
+    return caruana_weights(deciding, scorer.surrogate_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
 
 
 def selected(
-    judge: Judge, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
+    scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    weights = guided_weights(judge, library, how, seed, out_of_time)
+    weights = surrogate_weights(scorer, library, how, seed, out_of_time)
     # Labels at an untuned threshold say little of those at the tuned one.
-    if judge.metric.follows_guide or judge.metric.tunes_decision:
+    if scorer.metric.follows_surrogate or scorer.metric.tunes_decision:
         return weights
-    return _refined(judge, library, weights, out_of_time)
+    return _refined(scorer, library, weights, out_of_time)
 
 
 def _refined(
-    judge: Judge, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
+    scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
     """Selection on the metric itjudge: Judge, among the guided ensemble and the best single models."""
 
     def losses(candidates: np.ndarray) -> np.ndarray:
-        return np.array([np.inf if out_of_time() else judge.loss(each) for each in candidates])
+        return np.array([np.inf if out_of_time() else scorer.loss(each) for each in candidates])
 
-    best = np.argsort([np.inf if out_of_time() else judge.loss(each) for each in library], kind="stable")[:8]
+    best = np.argsort([np.inf if out_of_time() else scorer.loss(each) for each in library], kind="stable")[:8]
     recipes = np.vstack([weights, np.eye(len(library))[best]])
     blends = np.array([blend(library, recipe) for recipe in recipes])
     return caruana_weights(blends, losses, size=8, out_of_time=out_of_time) @ recipes

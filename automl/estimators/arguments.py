@@ -6,7 +6,7 @@ from typing import Any
 
 from automl.estimators.base import Estimator
 from automl.settings import Settings
-from game.templates.tree import Template
+from game.template import Template
 
 
 class Searching(Estimator):

@@ -25,7 +25,7 @@ from automl.model.rows import plain_frames
 from automl.notes import AutoMLWarning
 from automl.progress import progress_display
 from automl.settings import Settings
-from automl.tables.given import Given, is_path
+from automl.tables.inputs import FitInputs, is_path
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
 from game.errors import InputError
@@ -65,7 +65,7 @@ class Estimator(BaseEstimator):
             raise InputError(
                 "One template on all rows has no use for validation_data; use an AutoML estimator."
             )
-        given = Given.of(
+        given = FitInputs.of(
             settings,
             X,
             y,
@@ -85,7 +85,7 @@ class Estimator(BaseEstimator):
         """A new estimator with the same templates and weights, fitted on these rows with no time limit."""
         model = self._fitted
         target = model.target.name if y is None and target is None else target
-        given = Given.of(self._settings(), X, y, target=target, weights=sample_weight, groups=groups)
+        given = FitInputs.of(self._settings(), X, y, target=target, weights=sample_weight, groups=groups)
         with progress_display(getattr(self, "verbose", 0)) as report:
             return copy(self)._holding(refit(model, given, self._settings(), report))
 
@@ -123,7 +123,7 @@ class Estimator(BaseEstimator):
             "forward_loss_": model.forward and model.forward.loss,
             "forward_loss_error_": model.forward and model.forward.error,
             "readiness_": model.insight and model.insight["readiness"],
-            "distillation_": model.story and model.story.distillation,
+            "distillation_": model.fit_history and model.fit_history.distillation,
             "best_template_": model.best_template,
             "oof_predictions_": out_of_fold
             if out_of_fold is None or model.target.classes

@@ -17,7 +17,7 @@ from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
 from automl.notes import AutoMLWarning
-from game.templates.tree import Template
+from game.template import Template
 
 
 class Shipping(Estimator):

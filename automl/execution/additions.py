@@ -2,7 +2,7 @@
 
 import cloudpickle
 
-from game.forms.base import FORMS
+from game.fitted.base import STORED_CLASSES
 from game.registry import added_nodes, provide, provided_nodes, register
 
 
@@ -10,13 +10,13 @@ class Additions:
     """Unpickling this makes the pickling process's additions known."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        forms = {name: cls for name, cls in FORMS.items() if not cls.__module__.startswith("game.")}
+        forms = {name: cls for name, cls in STORED_CLASSES.items() if not cls.__module__.startswith("game.")}
         return _installed, (cloudpickle.dumps((provided_nodes(), added_nodes(), forms)),)
 
 
 def _installed(packed: bytes) -> Additions:
     provided, added, forms = cloudpickle.loads(packed)
-    FORMS.update(forms)
+    STORED_CLASSES.update(forms)
     for node in provided:
         provide(node)
     for node in added:

@@ -12,7 +12,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.registry import added_nodes
 from game.splitting import Split
-from game.templates.tree import Template
+from game.template import Template
 
 _CACHE_BYTES = 150_000_000
 
@@ -36,7 +36,7 @@ class Splits(Protocol):
         """Whether another machine is sent all splits once, or each as it is needed."""
 
     def dataset(self, split: int) -> Dataset:
-        """The training rows, with the judged ones, if any, as `watched`."""
+        """The training rows, with the judged ones, if any, as `eval_set`."""
 
 
 @dataclass(eq=False)
@@ -53,9 +53,9 @@ class Folds:
         while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > _CACHE_BYTES:
             self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
         if (data := self._prepared.get(split)) is None:
-            train, judged = self.splits[split]
+            train, scored = self.splits[split]
             data = self._prepared[split] = replace(
-                self.data.take(train), watched=self.data.take(judged) or None, whole=self._shared
+                self.data.take(train), eval_set=self.data.take(scored) or None, whole=self._shared
             )
         return data
 
@@ -119,15 +119,15 @@ class FitTask:
         model = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows).fit_child(
             self.template, data
         )
-        predictions = _checked(model.predict(data.watched.values), data.watched) if data.watched else None
+        predictions = _checked(model.predict(data.eval_set.values), data.eval_set) if data.eval_set else None
         archive, size = archived(model)
         mass = len(data) if data.weights is None else float(data.weights.sum())
         return workspace.received(self, FitResult(predictions, size, len(data), mass, archive))
 
 
-def _checked(predictions: np.ndarray, judged: Dataset) -> np.ndarray:
-    if predictions.shape != (len(judged), judged.classes or 1):
+def _checked(predictions: np.ndarray, scored: Dataset) -> np.ndarray:
+    if predictions.shape != (len(scored), scored.classes or 1):
         raise ValueError(f"the predictions have the shape {predictions.shape}")
     if not np.isfinite(predictions).all():
         raise ValueError("some predictions are not finite")
-    return predictions.astype(np.float32) if judged.classes else predictions
+    return predictions.astype(np.float32) if scored.classes else predictions

@@ -14,8 +14,8 @@ from automl.archive import DAMAGE, opened_archive, write_archive
 from automl.saving import replacing, reporting_full_disk
 from automl.temporary import temporary_folder
 from game.errors import InputError
-from game.forms.base import Fitted
-from game.forms.packing import pack, unpack
+from game.fitted.base import Fitted
+from game.fitted.packing import pack, unpack
 from game.registry import added_nodes
 
 

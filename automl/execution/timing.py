@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from game.forms.base import Fitted
-from game.forms.joined_boosters import FEW_ROWS
+from game.fitted.base import Fitted
+from game.fitted.joined_boosters import FEW_ROWS
 
 Timer = Callable[[Fitted, np.ndarray, float], float]
 _BATCHES = (32, 512, 512, 512)

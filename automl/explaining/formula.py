@@ -11,13 +11,13 @@ from automl.explaining.rules import rules_of
 from automl.explaining.terms import Sheet, Terms, TooLongError, name_of, quoted, written
 from automl.model.model import Model
 from game.errors import InputError
-from game.forms.base import with_parts
-from game.forms.composite import Average, PerClass, Piped
-from game.forms.curve import Curve
-from game.forms.encoder import Encoder
-from game.forms.forest import Forest
-from game.forms.linear import Constant, Linear
-from game.forms.steps import Chain, Outputs, Picked
+from game.fitted.base import with_parts
+from game.fitted.composite import Average, PerClass, Piped
+from game.fitted.curve import Curve
+from game.fitted.encoder import Encoder
+from game.fitted.forest import Forest
+from game.fitted.linear import Constant, Linear
+from game.fitted.steps import Chain, Outputs, Picked
 
 _AS_THEY_ARE = (Average, Chain, Curve, Outputs, Picked, Piped)
 _LONGEST = 20_000
@@ -108,6 +108,7 @@ class _Writer:
         parts: list[Any] = []
         if len(encoder.numbers):
             scaled = (x[:, encoder.numbers] - encoder.centre) / encoder.scale
+            scaled = np.clip(scaled, *encoder.reach) if encoder.sentinels else scaled
             parts.append(scaled / np.sqrt(1 + np.square(scaled / 3)) if encoder.squashes else scaled)
         parts.append(Terms([{f"missing({names[column]})": 1} for column in encoder.flagged], self._sheet))
         if len(encoder.ramp_numbers):
@@ -118,6 +119,10 @@ class _Writer:
             )
         tests = [
             {self._test(names[column], code): 1.0} for column, code in zip(*encoder.one_hot_codes, strict=True)
+        ]
+        tests += [
+            {f"({names[column]} {'>' if side > 0 else '<'} {limit:.10g})": 1.0}
+            for column, side, limit in encoder.sentinel_tests
         ]
         joined = x.joined([*parts, Terms(tests, self._sheet)])
         return joined if joined.width else x.constant(np.zeros(1))

@@ -7,8 +7,8 @@ import numpy as np
 from automl.explaining.terms import name_of, quoted
 from automl.model.model import Model
 from game.errors import InputError
-from game.forms.encoder import Encoder
-from game.forms.forest import Forest
+from game.fitted.encoder import Encoder
+from game.fitted.forest import Forest
 
 _MOST_LEAVES = 256
 
@@ -51,6 +51,9 @@ def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tup
         ), True
     if (feature := feature - len(encoder.numbers)) < len(encoder.flagged):
         return f"missing({names[encoder.flagged[feature]]})", False
+    if (flag := feature - len(encoder.flagged) - encoder.one_hot_width) >= 0:
+        column, side, limit = encoder.sentinel_tests[flag]
+        return f"{names[column]} {'>' if side > 0 else '<'} {limit:.10g}", False
     column, code = (each[feature - len(encoder.flagged)] for each in encoder.one_hot_codes)
     levels = next(field.levels for field in model.schema.fields if name_of(field.name) == names[column])
     if 0 <= code < len(levels):

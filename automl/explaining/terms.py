@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from automl.cli.running import printable
 from automl.model.tracing import Traced
+from automl.printing import printable
 
 Sum = dict[str, float]
 """Each atom's factor. The atom "" is the number one."""

@@ -13,18 +13,18 @@ import pandas as pd
 from onnx import ModelProto, helper
 
 from automl.export import inputs
-from automl.export.forms import traceable
 from automl.export.graph import ML, Graph
+from automl.export.restated import traceable
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
 from automl.saving import replacing
 from automl.tables.fields import NOT_EXPORTED
 from game.errors import InputError
-from game.forms.base import forms_within
-from game.forms.local import LocalFit
-from game.forms.pickled import Pickled
+from game.fitted.base import parts_within
+from game.fitted.local import LocalFit
+from game.fitted.pickled import Pickled
 from game.registry import known_names, unexportable_nodes
-from game.templates.tree import WORD
+from game.template import WORD
 
 TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
 _OUTPUTS = ("prediction", "probabilities")
@@ -55,7 +55,7 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
         )
     with replacing(path) as temporary:
         temporary.write_bytes(content)
-    if any(getattr(each, "holds_rows", False) for each in forms_within(model.fitted)):
+    if any(getattr(each, "holds_rows", False) for each in parts_within(model.fitted)):
         warnings.warn(f"{path} holds training rows; a search without --keep-rows keeps none.", AutoMLWarning, 3)
     return len(agreeing)
 
@@ -86,7 +86,7 @@ def check_exportable(model: Model) -> None:
             raise InputError(
                 f"An input of ONNX's cannot be called {field.name!r} here; rename that column, and refit."
             )
-    if any(isinstance(each, LocalFit | Pickled) for each in forms_within(model.fitted)):
+    if any(isinstance(each, LocalFit | Pickled) for each in parts_within(model.fitted)):
         raise _refusal(model)
 
 
@@ -104,7 +104,7 @@ def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
     try:
         outputs = traceable(model.fitted).predict(bounds.inputs(values) if bounds else values).astype(float)
     except (TypeError, AttributeError, ValueError, IndexError) as error:
-        if all(type(each).__module__.startswith("game.") for each in forms_within(model.fitted)):
+        if all(type(each).__module__.startswith("game.") for each in parts_within(model.fitted)):
             raise
         raise _refusal(model) from error
     ends: list[tuple[str, np.dtype, list[Any]]]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from automl.export.graph import ML, Tensor
-from game.forms.booster import Booster
-from game.forms.booster_text import read_trees
-from game.forms.forest import Forest, joined_links
-from game.forms.links import respond
+from game.fitted.booster import Booster
+from game.fitted.booster_text import read_trees
+from game.fitted.forest import Forest, joined_links
+from game.fitted.links import respond
 
 
 @dataclass(frozen=True)

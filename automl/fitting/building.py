@@ -9,12 +9,12 @@ from automl.cores import one_thread
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
+from automl.model.fit_history import FitHistory
 from automl.model.forward import forward_of
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import General
 from automl.model.model import Model
 from automl.model.setup import Setup
-from automl.model.story import Story
 from automl.notes import warn
 from automl.search.result import Result, Validation
 from evolution.proposers import RandomSearch
@@ -35,11 +35,11 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         result.finish,
         _setup(plan, found.decision if found else None),
         folds=len(plan.search.schedule.folds) if plan.search and table.whole else 0,
-        chunks=len(table.chunks.lots) if table.chunks else 0,
+        chunks=len(table.chunks.buckets) if table.chunks else 0,
         general=_best_general(plan),
         insight=plan.insight,
         profile=plan.profile,
-        story=Story(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
+        fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
     )
     model = _validated(model, found, plan) if found else model
     model = bounded(model, table.data, table.target_range) if plan.is_searched else model
@@ -50,7 +50,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
                     f"The model takes {row_us:.3g} microseconds a row, not {most:g}; distil it, or simplify it."
                 )
     seconds = round(run.backend.clock() - run.start, 2)
-    return replace(model, story=replace(model.story or Story(), seconds=seconds))
+    return replace(model, fit_history=replace(model.fit_history or FitHistory(), seconds=seconds))
 
 
 def _validated(model: Model, found: Validation, plan: Plan) -> Model:

@@ -17,9 +17,9 @@ from evolution.tuning.acquisition import ACQUISITIONS
 from evolution.tuning.named import SAMPLERS
 from game.chunks import VOTES
 from game.errors import InputError, advice
+from game.template import Template
 from game.templates.fake_xml import MAX_XML_CHARACTERS
 from game.templates.reading import parse
-from game.templates.tree import Template
 
 SEARCHES = ("evolution", "portfolio", "ads", "random", *SAMPLERS, "hyperband")
 _NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}

@@ -10,20 +10,20 @@ import numpy as np
 from automl.cores import one_thread
 from automl.execution.store import file_bytes
 from automl.execution.timing import row_microseconds
+from automl.model.fit_history import FitHistory
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.model.rows import Rows
-from automl.model.story import Story
 from automl.validation.metrics import metric_for
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
 from game.metrics import Metric
+from game.template import Template
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 MOST_ROWS = 20_000
 _STUDENTS = ("GBM(rate=0.12, rounds=250, columns=1)", "NN(bins=12, dropout=0, rate=0.006, epochs=30)")
@@ -76,7 +76,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
         profile=teacher.profile or Profile.of(rows.values),
         held_out=None if held.truth is None else HeldOut(held.truth, learned, held.row_weights),
         held_values=None,
-        story=replace(teacher.story or Story(), history=[], parents={}, distillation=report),
+        fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
     )
 
 

@@ -20,13 +20,13 @@ from automl.model.leaderboard import Entry
 from automl.notes import warn
 from automl.progress import Progress
 from automl.search.result import Result, Validation
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from game.context import FitContext
 from game.errors import InputError
-from game.forms.composite import Average
+from game.fitted.composite import Average
+from game.template import Template
 from game.templates.concrete import brief
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _MOST_WINNERS = 3
 
@@ -34,8 +34,8 @@ _MOST_WINNERS = 3
 def finish(found: Result | None, plan: Plan, run: Run) -> Result:
     """Return the final result, given that of the search if there was one."""
     if chunks := plan.table.chunks:
-        judge = Judge.on(plan.table.scored, plan.metric) if plan.metric else None
-        across = _AcrossChunks(chunks, judge, plan, run)
+        scorer = Scorer.on(plan.table.scored, plan.metric) if plan.metric else None
+        across = _AcrossChunks(chunks, scorer, plan, run)
         return across.winners(found) if found else across.prescribed(plan.templates or {})
     return found or _on_all_rows(plan, run)
 
@@ -52,7 +52,7 @@ def _on_all_rows(plan: Plan, run: Run) -> Result:
 @dataclass(frozen=True)
 class _AcrossChunks:
     chunks: Chunks
-    judge: Judge | None
+    scorer: Scorer | None
     plan: Plan
     run: Run
 
@@ -63,18 +63,18 @@ class _AcrossChunks:
             if entry.status != "ok":
                 failure = f"{brief(template)} could not be fitted ({entry.cause})"
                 raise InputError(f"{failure}; give more time or more chunks.")
-        if (done := min(len(each.fits) for each in trained)) < len(self.chunks.lots):
-            warn(f"Only {done} of {len(self.chunks.lots)} chunks were fitted in time; give more for all.")
+        if (done := min(len(each.fits) for each in trained)) < len(self.chunks.buckets):
+            warn(f"Only {done} of {len(self.chunks.buckets)} chunks were fitted in time; give more for all.")
         fitted = Average.of([each.fitted(self._is_hard) for each in trained], weights)
         result = Result(fitted, "chunks", {entry.template: entry.weight for entry in entries}, entries)
-        if not self.judge:
+        if not self.scorer:
             return result
         library = [each.held_out(self._is_hard) for each in trained]
         return replace(result, validation=self._chosen(library, prescribed=np.array(weights))[1])
 
     def winners(self, sampled: Result) -> Result:
         """The holdout weighs a sample's ensemble against its heaviest members, fitted across chunks."""
-        assert self.judge
+        assert self.scorer
         with one_thread(), np.errstate(over="ignore", under="ignore"):
             library, size = [sampled.fitted.predict(self.plan.table.scored.values)], file_bytes(sampled.fitted)
         # The sample's ensemble has used up a limit on latency, and a model per chunk would multiply it.
@@ -83,7 +83,7 @@ class _AcrossChunks:
         )
         room, trials = max(MOST_BYTES - size, MOST_BYTES / 2), len(sampled.leaderboard) - 1
         trained = self._trained(
-            [parse(text) for text, _ in heaviest], trials, self.judge.loss(library[0]), room
+            [parse(text) for text, _ in heaviest], trials, self.scorer.loss(library[0]), room
         )
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._is_hard) for each in usable]
@@ -111,9 +111,9 @@ class _AcrossChunks:
     def _trained(
         self, templates: Sequence[Template], trials: int, loss: float, room: float = math.inf
     ) -> list[Trained]:
-        run, count, clock = self.run, len(self.chunks.lots), self.run.backend.clock
+        run, count, clock = self.run, len(self.chunks.buckets), self.run.backend.clock
         before = (clock() - run.start) / (run.deadline - run.start)
-        name = self.judge.metric.loss_name if self.judge else ""
+        name = self.scorer.metric.loss_name if self.scorer else ""
 
         def report(done: float) -> None:
             left, share = run.deadline - clock(), before + done * (1 - before)
@@ -127,8 +127,8 @@ class _AcrossChunks:
         )
 
     def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
-        loss = self.judge.loss(trained.held_out(self._is_hard)) if trained.models and self.judge else math.nan
-        status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.lots)} chunks"
+        loss = self.scorer.loss(trained.held_out(self._is_hard)) if trained.models and self.scorer else math.nan
+        status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.buckets)} chunks"
         if trained.mishap and (trained.mishap.status == "failed" or not trained.models):
             status, cause = trained.mishap.status, trained.mishap.cause
         elif not trained.models:
@@ -136,11 +136,11 @@ class _AcrossChunks:
         return Entry(str(trained.template), origin, status, trained.rows, loss, trained.seconds, weight, cause)
 
     def _chosen(self, library: list[np.ndarray], **how: Any) -> tuple[Choice, Validation]:
-        assert self.judge
+        assert self.scorer
         chooser, holdout = (
             Chooser(selection_of(self.plan.settings), self.run.seed, **how),
             self.plan.table.scored,
         )
-        choice = chooser.chosen(self.judge, library, self._is_late)
-        estimate = estimated(self.judge, library, chooser, choice, holdout.prior, self._is_late)
+        choice = chooser.chosen(self.scorer, library, self._is_late)
+        estimate = estimated(self.scorer, library, chooser, choice, holdout.prior, self._is_late)
         return choice, Validation(estimate, holdout, choice.predictions(library), choice.decision)

@@ -17,13 +17,13 @@ from automl.model.model import Model
 from automl.progress import Report
 from automl.search.run import search
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 
 provide_search_node()
 
 
 def fit(
-    given: Given | None,
+    given: FitInputs | None,
     settings: Settings,
     recipe: Recipe | None = None,
     start: float | None = None,

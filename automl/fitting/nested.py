@@ -20,20 +20,20 @@ from evolution.schedule import Ladder, Schedule
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.linear import Constant
+from game.fitted.base import Fitted
+from game.fitted.linear import Constant
 from game.metrics import metric_named
 from game.node import Node
 from game.parameters import Integer, Real
 from game.registry import provide
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 _LEAST_SECONDS = 0.3
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    data, now = replace(data, watched=None), time.monotonic()
+    data, now = replace(data, eval_set=None), time.monotonic()
     seconds = min(
         math.inf if template["trials"] else template["seconds"], max(_LEAST_SECONDS, context.deadline - now)
     )

@@ -20,7 +20,7 @@ from automl.search.budget import DEFAULT_FOLDS, fold_count
 from automl.search.plan import SearchPlan
 from automl.settings import Settings
 from automl.validation.drift import Drift
-from automl.validation.folds import own_folds, spare_folds
+from automl.validation.folds import extra_folds, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
 from evolution.proposers import Listed
@@ -33,9 +33,9 @@ from game.errors import InputError
 from game.metrics import Metric, negative_log, squared_error
 from game.registry import unexportable_nodes
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import concrete
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _SAMPLE_SHARE, _SAMPLE_SHARE_ALONE = 0.35, 0.9
 """The share of the time for a search on a sample, if chunks follow it and if a latency limit rules them out."""
@@ -127,7 +127,7 @@ def _search_plan(
         recipe=templates,
         capped=settings.template is None and settings.search != "ads",
         refits=bool(whole and is_ordered and not whole.validation_rows),
-        extra_folds=spare_folds(data, run.seed)
+        extra_folds=extra_folds(data, run.seed)
         if has_own_holdout and not (templates or settings.max_latency_us)
         else (),
         max_latency_us=settings.max_latency_us,
@@ -181,8 +181,8 @@ def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, j
 def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) -> Chooser:
     """There is no second layer where the user has said what the model is, or where later rows may drift."""
     layers = (
-        metric.guide in (negative_log, squared_error)
-        and (metric.follows_guide or metric.tunes_decision)
+        metric.surrogate in (negative_log, squared_error)
+        and (metric.follows_surrogate or metric.tunes_decision)
         and not (settings.template or settings.max_latency_us or settings.search == "ads" or is_ordered)
         and settings.ensemble_size > 1
     )

@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from numbers import Integral
 
-from automl.chunks.dealing import Dealt, dealt
-from automl.chunks.holding import Held, held, held_beside
+from automl.chunks.holdout import Held, held, held_beside
+from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
 from automl.fitting.recipe import Recipe, holds_out, is_searched
@@ -13,14 +13,14 @@ from automl.fitting.run import Run
 from automl.model.setup import Roles
 from automl.runs.table import kept_table
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
 from automl.validation.screening import screened
-from game.chunks import LOTS, DealtRows, chunk_lots
+from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Dataset
 from game.errors import InputError
 from game.shape import Shape
@@ -50,7 +50,7 @@ class TrainingTable:
         return (self.chunks and self.chunks.holdout) or self.data
 
 
-def read_table(given: Given | None, settings: Settings, recipe: Recipe | None, run: Run) -> TrainingTable:
+def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | None, run: Run) -> TrainingTable:
     """Identifiers are left out and copies are grouped, unless the run began in a release that did not."""
     if given is None:
         assert run.journal
@@ -70,7 +70,7 @@ def read_table(given: Given | None, settings: Settings, recipe: Recipe | None, r
     return replace(table, roles=replace(roles, time_order=table.data.times is not None))
 
 
-def _needs_chunks(given: Given, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
+def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
     """One template on all rows is never divided unasked, since that would be another model."""
     if not holds_out(recipe):
         return settings.chunks is not None or settings.cluster is not None
@@ -81,7 +81,7 @@ def _needs_chunks(given: Given, settings: Settings, recipe: Recipe | None, run: 
     return settings.chunks != 1
 
 
-def _divided(given: Given, settings: Settings) -> Divided:
+def _divided(given: FitInputs, settings: Settings) -> Divided:
     examples = given.whole()
     prepared, originals = examples.prepared(given.target_for), None
     if not given.released:
@@ -98,13 +98,13 @@ def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
 
 
 def _in_chunks(
-    given: Given, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
+    given: FitInputs, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
 ) -> TrainingTable:
     if not isinstance(settings.cv, Integral | None):
         raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
-    table = dealt(given, run.seed, folder, run.moment_at(_READING_SHARE))
+    table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE))
     shape, cells = table.shape, cells_that_fit(settings.memory_limit, run.backend.cores)
     wanted = settings.chunks or ("auto" if holds_out(recipe) else 1)
     if (count := chunk_count(shape, cells) if wanted == "auto" else int(wanted)) > shape.rows:
@@ -113,25 +113,29 @@ def _in_chunks(
     if run.journal:  # Free memory differs from run to run, and the sample may not.
         run.journal.note(sample_rows=(size := run.journal.facts.get("sample_rows", size)))
 
-    def sample(rows: DealtRows, lots: range) -> Dataset:
-        return rows.between(lots[: round(LOTS * size / shape.rows)])
+    def sample(rows: PartitionedRows, buckets: range) -> Dataset:
+        return rows.between(buckets[: round(BUCKETS * size / shape.rows)])
 
     if not holds_out(recipe):
-        parts = Held(table.rows, range(LOTS), None)
+        parts = Held(table.rows, range(BUCKETS), None)
     elif (examples := given.held_out(table.schema)) is None:
         parts = held(table)
     else:
-        some = sample(table.rows, range(LOTS))
+        some = sample(table.rows, range(BUCKETS))
         holdout = validation_rows(examples, table.schema, table.target, settings.cv, some)
-        parts = Held(table.rows, range(LOTS), holdout) if given.released else held_beside(table, holdout, some)
+        parts = (
+            Held(table.rows, range(BUCKETS), holdout) if given.released else held_beside(table, holdout, some)
+        )
     data = (
-        sample(parts.rows, parts.lots) if is_searched(settings, None) and not recipe else _small_sample(table)
+        sample(parts.rows, parts.buckets)
+        if is_searched(settings, None) and not recipe
+        else _small_sample(table)
     )
     one = replace(shape, rows=max(1, shape.rows // count))
-    chunks = Chunks(parts.rows, chunk_lots(parts.lots, count), parts.holdout, one)
+    chunks = Chunks(parts.rows, chunk_buckets(parts.buckets, count), parts.holdout, one)
     return TrainingTable(table.schema, table.target, roles, shape, table.target_range, data, chunks=chunks)
 
 
-def _small_sample(table: Dealt) -> Dataset:
+def _small_sample(table: Partitioned) -> Dataset:
     share = _MOST_SAMPLE_CELLS / table.shape.rows / max(1, table.shape.columns)
-    return table.rows.between(range(LOTS)[: math.ceil(LOTS * share)])
+    return table.rows.between(range(BUCKETS)[: math.ceil(BUCKETS * share)])

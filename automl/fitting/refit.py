@@ -11,12 +11,12 @@ from automl.model.model import Model
 from automl.progress import Report
 from automl.search.budget import DEFAULT_FOLDS
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import infer_target
 from game.errors import InputError
 
 
-def refit(model: Model, given: Given, settings: Settings, report: Report) -> Model:
+def refit(model: Model, given: FitInputs, settings: Settings, report: Report) -> Model:
     """Return the same templates and weights fitted on new rows, however long that takes."""
     given = replace(
         given,

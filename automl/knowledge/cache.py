@@ -14,9 +14,9 @@ import numpy as np
 
 from automl.archive import DAMAGE, opened_archive, write_archive
 from automl.saving import replacing
-from game.forms.packing import pack, unpack
+from game.fitted.packing import pack, unpack
 from game.registry import node_named
-from game.templates.tree import Template
+from game.template import Template
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
-from game.forms.packing import pack, unpack
+from game.fitted.packing import pack, unpack
 from metafeatures.experience import KINDS, Experience
 from metafeatures.filtering import Filter
 from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge

@@ -10,7 +10,7 @@ import numpy as np
 from automl.cores import one_thread
 from automl.knowledge.file import knowledge_named
 from automl.tables.examples import Prepared
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
 from game.dataset import Dataset
 from game.errors import InputError
@@ -33,10 +33,10 @@ def inspect(
 
     `X`, `y` and `target` are as in `fit`. `task` is inferred unless it is given.
     """
-    return inspection_of(Given(X, y, target), task, knowledge, interval_level)
+    return inspection_of(FitInputs(X, y, target), task, knowledge, interval_level)
 
 
-def inspection_of(given: Given, task: str | None, knowledge: str | Path, level: float) -> dict[str, Any]:
+def inspection_of(given: FitInputs, task: str | None, knowledge: str | Path, level: float) -> dict[str, Any]:
     check_level(level)
     known = knowledge_named(knowledge)
     prepared = given.whole().prepared(target_for(task))

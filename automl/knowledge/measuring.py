@@ -13,7 +13,7 @@ from automl.cores import one_thread
 from automl.execution.fit_task import Folds
 from automl.knowledge.cache import Cache
 from automl.knowledge.index import ListedTable
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
 from evolution.portfolio import core_cost, suited, within
 from evolution.space import Space, chosen_nodes
@@ -25,8 +25,8 @@ from game.context import FitContext, derived_seed
 from game.dataset import Dataset
 from game.errors import InputError
 from game.metrics import metric_named
+from game.template import WILDCARD, Template
 from game.templates.concrete import brief
-from game.templates.tree import WILDCARD, Template
 from metafeatures.blends import best_weights, error_products
 from metafeatures.experience import Experience
 from metafeatures.extraction import metafeatures
@@ -45,7 +45,7 @@ _WINNERS = 2
 
 def capped_sample(table: ListedTable) -> Dataset:
     """Caps vary between tables, so that size is learned apart from origin. A costly table's cap is halved."""
-    examples = Given(table.path, target=table.target).whole()
+    examples = FitInputs(table.path, target=table.target).whole()
     rng = np.random.default_rng(derived_seed(table.name))
     least, most = _ROW_CAPS
     with warnings.catch_warnings(action="ignore"):
@@ -91,14 +91,14 @@ class Probe:
         return max(_LEAST_FIT_SECONDS, core_cost(replace(self.data.shape, rows=2 * len(self.data) // 3)))
 
     @cached_property
-    def judged(self) -> Dataset:
-        rows = np.concatenate([judged for _, judged in self._folds.splits])
+    def scored(self) -> Dataset:
+        rows = np.concatenate([scored for _, scored in self._folds.splits])
         # Shuffled, so that each half of the rows is a fair one.
         return self.data.take(rows[self._order])
 
     @cached_property
     def _order(self) -> np.ndarray:
-        return np.random.default_rng(0).permutation(sum(len(judged) for _, judged in self._folds.splits))
+        return np.random.default_rng(0).permutation(sum(len(scored) for _, scored in self._folds.splits))
 
     @cached_property
     def _digest(self) -> str:
@@ -106,7 +106,7 @@ class Probe:
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
     def errors_of(self, predictions: np.ndarray) -> np.ndarray:
-        errors = predictions - self.judged.target_matrix
+        errors = predictions - self.scored.target_matrix
         errors = errors[:, -self.data.shape.scores :] if self.data.classes else errors / self.data.target_spread
         return np.clip(errors, -1e3, 1e3).astype(np.float32)
 
@@ -126,13 +126,13 @@ class Probe:
         try:
             for split in range(len(self._folds.splits)):
                 data = self._folds.dataset(split)
-                assert data.watched
+                assert data.eval_set
                 model = FitContext(0, time.monotonic() + self._allowance).fit_child(template, data)
-                parts.append(model.predict(data.watched.values))
+                parts.append(model.predict(data.eval_set.values))
         except Exception:
             return {}
-        predictions, judged = np.concatenate(parts)[self._order].astype(float), self.judged
-        loss = metric_named(None, self.data.shape.task).loss(judged.target, predictions, judged.row_weights)
+        predictions, scored = np.concatenate(parts)[self._order].astype(float), self.scored
+        loss = metric_named(None, self.data.shape.task).loss(scored.target, predictions, scored.row_weights)
         seconds = (time.process_time() - start) / len(parts)
         return vars(Measured(self.errors_of(predictions), loss, seconds)) if np.isfinite(loss) else {}
 

@@ -50,7 +50,7 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
     small, middle, large = _quartiles(data.values[rows])
     matters = is_associated(data.values[rows] - middle, data.target[rows], data.classes)
     margin = _margins(model, matters)
-    if (rows_in_all := model.story.rows if model.story else 0) > len(data):
+    if (rows_in_all := model.fit_history.rows if model.fit_history else 0) > len(data):
         margin *= math.sqrt(rows_in_all / len(data))  # A sample falls short of the end of a long tail.
     is_open = np.isinf(margin) | ~(highest > lowest)
     reach = np.where(is_open, np.inf, np.where(is_open, 0, margin) * (highest - lowest))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from game.forms.base import form
+from game.fitted.base import form
 
 MARGIN = 0.45
 """A range is widened by this share of its width on each side, which is the room for trends and new records."""

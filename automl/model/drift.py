@@ -24,7 +24,7 @@ class _Baseline:
     """What the training rows lead one to expect of each encoded column."""
 
     def __init__(self, model: Model, profile: Profile) -> None:
-        fields, rows = model.schema.fields, (model.story and model.story.rows) or profile.rows
+        fields, rows = model.schema.fields, (model.fit_history and model.fit_history.rows) or profile.rows
         owners = [field for field in fields for _ in field.columns]
         self.names = np.array([field.name for field in owners], dtype=object)
         kinds = np.array([field.kind for field in owners], dtype=object)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
+from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry, General
 from automl.model.migrations import migrated
 from automl.model.model import Model
 from automl.model.setup import Roles, Setup
-from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
-from game.forms.base import forms_within
-from game.forms.packing import pack, unpack
+from game.fitted.base import parts_within
+from game.fitted.packing import pack, unpack
 
 KIND = "model"
 VERSION = 3
@@ -49,7 +49,7 @@ def save_model(model: Model, path: Path) -> list[str]:
         "held_out": pack(model.held_out, arrays),
         "bounds": pack(model.bounds, arrays),
         "forward": pack(model.forward, arrays),
-        "story": model.story and vars(model.story),
+        "story": model.fit_history and vars(model.fit_history),
         "fitted": pack(model.fitted, arrays),
     }
     write_format(path, KIND, VERSION, manifest, arrays)
@@ -57,7 +57,7 @@ def save_model(model: Model, path: Path) -> list[str]:
         "holds_rows": f"{path} holds training rows; a search without --keep-rows keeps none.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
-    forms = list(forms_within(model.fitted))
+    forms = list(parts_within(model.fitted))
     return [note for mark, note in notes.items() if any(getattr(each, mark, False) for each in forms)]
 
 
@@ -80,7 +80,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         estimated_loss=_or_nan(manifest["estimated_loss"]),
         estimated_loss_error=_or_nan(manifest["estimated_loss_error"]),
         general=manifest["general"] and General(**manifest["general"]),
-        story=manifest["story"] and Story(**manifest["story"]),
+        fit_history=manifest["story"] and FitHistory(**manifest["story"]),
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
         **{name: unpack(manifest[name], array_named, trust) for name in forms},
     )

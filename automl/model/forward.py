@@ -6,7 +6,7 @@ from automl.model.held_out import HeldOut, held_out_sample
 from automl.notes import warn
 from automl.validation.drift import Drift
 from game.dataset import Dataset
-from game.forms.base import form
+from game.fitted.base import form
 from game.metrics import Metric
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from game.dataset import Dataset
 from game.errors import InputError
-from game.forms.base import form
+from game.fitted.base import form
 from game.metrics import deciding_column
 
 _MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 100_000
@@ -49,7 +49,7 @@ class HeldOut:
 
 def held_out_sample(data: Dataset, outputs: np.ndarray) -> tuple[HeldOut, np.ndarray]:
     """Of the rows that have outputs, in no order. Their inputs come beside it, since they are never saved."""
-    judged = np.flatnonzero(~np.isnan(outputs[:, 0]))
+    scored = np.flatnonzero(~np.isnan(outputs[:, 0]))
     most = int(np.clip(_MOST_CELLS // outputs.shape[1], _FEWEST_ROWS, _MOST_ROWS))
-    rows = np.random.default_rng(0).choice(judged, min(most, len(judged)), replace=False)
+    rows = np.random.default_rng(0).choice(scored, min(most, len(scored)), replace=False)
     return HeldOut(data.target[rows], outputs[rows], data.row_weights[rows]), data.values[rows]

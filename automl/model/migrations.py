@@ -13,8 +13,8 @@ def _to_version_2(old: Manifest) -> Manifest:
 
 
 def _to_version_3(old: Manifest) -> Manifest:
-    settings, story = old["settings"], old["story"] and dict(old["story"])
-    roles = story.pop("roles") if story else {}
+    settings, fit_history = old["settings"], old["story"] and dict(old["story"])
+    roles = fit_history.pop("roles") if fit_history else {}
     target = Target.from_json(old["target"], old["classes"])
     setup = {
         "settings": settings,
@@ -23,7 +23,7 @@ def _to_version_3(old: Manifest) -> Manifest:
         "decision": old["decision"],
         "decision_is_given": False,
     }
-    return old | {"setup": setup, "story": story, "finish": _finish(old), "bounds": None, "forward": None}
+    return old | {"setup": setup, "story": fit_history, "finish": _finish(old), "bounds": None, "forward": None}
 
 
 def _finish(old: Manifest) -> str:

@@ -11,18 +11,18 @@ import pandas as pd
 
 from automl.cores import cores_for, one_thread
 from automl.model.bounds import Bounds
+from automl.model.fit_history import FitHistory
 from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
 from automl.model.profile import Profile
 from automl.model.setup import Roles, Setup
-from automl.model.story import Story
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.errors import InputError
-from game.forms.base import Fitted
-from game.forms.composite import Layered, Tempered
-from game.forms.sharing import Sharing
+from game.fitted.base import Fitted
+from game.fitted.composite import Layered, Tempered
+from game.fitted.sharing import Sharing
 
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
@@ -53,7 +53,7 @@ class Model:
     estimated_loss_error: float = math.nan
     profile: Profile | None = None
     held_out: HeldOut | None = None
-    story: Story | None = None
+    fit_history: FitHistory | None = None
     """These three are not in a file of version 1."""
     bounds: Bounds | None = None
     forward: Forward | None = None

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from game.forms.base import form
+from game.fitted.base import form
 
 _SAMPLE_ROWS, _MOST_CELLS = 4000, 2_000_000
 _MOST_STEPS, _FEWEST_STEPS, _MOST_QUANTILES = 64, 8, 200_000

@@ -12,7 +12,7 @@ from automl.model.model import Model
 from automl.tables.cells import numbers_in
 from automl.tables.files.reader import source_of
 from automl.tables.frames import as_series
-from automl.tables.given import is_path
+from automl.tables.inputs import is_path
 from automl.tables.later import later_batches, later_frame
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
@@ -124,12 +124,12 @@ def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray
 
 def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0) -> Rows:
     """Return a sample in a drawn order. If any of its rows can be scored, it has only those."""
-    rng, lots, sample = np.random.default_rng(0), np.empty(0), None
+    rng, buckets, sample = np.random.default_rng(0), np.empty(0), None
     opening = np.empty((0, len(model.schema.columns)))
     for batch in parts:
-        lots = np.append(lots, rng.random(len(batch)))
-        kept = np.argsort(lots)[:most]
-        sample, lots = (batch if sample is None else sample.followed_by(batch)).take(kept), lots[kept]
+        buckets = np.append(buckets, rng.random(len(batch)))
+        kept = np.argsort(buckets)[:most]
+        sample, buckets = (batch if sample is None else sample.followed_by(batch)).take(kept), buckets[kept]
         opening = np.vstack([opening, batch.values[:first]])[:first]
     assert sample is not None
     if sample.truth is not None:

@@ -17,7 +17,7 @@ class Series:
     y: np.ndarray
     label: str = ""
     kind: str = "line"
-    """`line`, `dots`, `marked` for both, or `guide`."""
+    """`line`, `dots`, `marked` for both, or `surrogate`."""
 
 
 @dataclass

@@ -10,7 +10,7 @@ from automl.explaining.importance import importance
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
-from game.forms.joined_boosters import FEW_ROWS
+from game.fitted.joined_boosters import FEW_ROWS
 
 _IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
 _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
-from automl.model.story import Story
 from automl.report.charts import Chart, Series
 from automl.settings import Settings
 from automl.tables.fields import Field
+from game.drawing import branching, drawn
 from game.errors import InputError
+from game.template import Template
 from game.templates.concrete import brief
-from game.templates.drawing import branching, drawn
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _FLAGS = {
     "time_budget": "time",
@@ -91,10 +91,10 @@ def _treatment(field: Field) -> str:
 
 
 def progress(model: Model) -> Chart | None:
-    if not (model.story and model.story.history):
+    if not (model.fit_history and model.fit_history.history):
         return None
-    seconds, losses = np.array(model.story.history).T
-    steps = Series(np.append(seconds.repeat(2)[1:], model.story.seconds), losses.repeat(2))
+    seconds, losses = np.array(model.fit_history.history).T
+    steps = Series(np.append(seconds.repeat(2)[1:], model.fit_history.seconds), losses.repeat(2))
     note = "The ensemble as it stood, on held-out rows; before the final selection."
     return Chart(
         "Loss against time", "Seconds", model.loss_name, [steps, Series(seconds, losses, kind="dots")], note
@@ -106,7 +106,7 @@ def ancestry(model: Model) -> list[Entry]:
     entries = {entry.template: entry for entry in reversed(model.leaderboard)}
     line, parents = (
         [max(model.members, key=model.members.__getitem__)],
-        model.story.parents if model.story else {},
+        model.fit_history.parents if model.fit_history else {},
     )
     while (parent := parents.get(line[-1])) and parent not in line:
         line.append(parent)
@@ -115,8 +115,10 @@ def ancestry(model: Model) -> list[Entry]:
 
 def command(model: Model) -> str:
     """What would repeat the run, with TRAIN in place of the table."""
-    story, defaults = model.story or Story(), Settings().plain()
-    settings: dict[str, Any] = model.settings | ({"random_state": story.seed} if model.story else {})
+    fit_history, defaults = model.fit_history or FitHistory(), Settings().plain()
+    settings: dict[str, Any] = model.settings | (
+        {"random_state": fit_history.seed} if model.fit_history else {}
+    )
     pairs: list[tuple[str, Any]] = [("target", model.target.name), ("task", model.target.task)]
     for name, value in settings.items():
         if name == "column_types":

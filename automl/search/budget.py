@@ -9,8 +9,8 @@ from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
 from evolution.trial import Costs, Pruner, Trial
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import modelled_cost
-from game.templates.tree import Template
 
 DEFAULT_FOLDS = 5
 _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}

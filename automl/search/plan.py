@@ -11,8 +11,8 @@ from evolution.trial import Proposer
 from game.dataset import Dataset
 from game.metrics import Metric
 from game.splitting import Split
+from game.template import Template
 from game.templates.concrete import modelled_cost
-from game.templates.tree import Template
 
 
 @dataclass(frozen=True)

@@ -11,19 +11,19 @@ from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.estimate import Estimate, Outset, estimated
 from automl.ensemble.final import FinalEnsemble
 from automl.execution.tasks import Clock
+from automl.model.fit_history import parents_of
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Finish
-from automl.model.story import parents_of
 from automl.notes import warn
 from automl.search.plan import SearchPlan
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from evolution.trial import Trial, TrialResult
 from game.dataset import Dataset
 from game.errors import InputError
-from game.forms.base import Fitted
-from game.forms.linear import Constant
+from game.fitted.base import Fitted
+from game.fitted.linear import Constant
+from game.template import Template
 from game.templates.concrete import brief
-from game.templates.tree import Template
 
 _LAST_SECONDS = 0.05
 _OUTCOMES = {
@@ -65,29 +65,29 @@ def search_result(
     clock: Clock,
 ) -> Result:
     """Return the final ensemble with its estimated loss, or a constant if that is no worse."""
-    data, judges = plan.data, ensemble.library.judges
+    data, scorers = plan.data, ensemble.library.scorers
     if plan.recipe and (failed := next((each for each in trials if each.result.status == "failed"), None)):
         failure = f"{brief(failed.template)} failed on this table ({failed.result.cause})"
         raise InputError(f"{failure}; choose another template.")
-    constant = np.tile(data.prior, (len(judges[-1].target), 1))
-    result = TrialResult(stage_losses=(math.nan,) * len(judges), loss=judges[-1].loss(constant))
+    constant = np.tile(data.prior, (len(scorers[-1].target), 1))
+    result = TrialResult(stage_losses=(math.nan,) * len(scorers), loss=scorers[-1].loss(constant))
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
     def estimate_of(chosen: FinalEnsemble) -> Estimate:
-        judge, late = judges[chosen.stage], plan.deadline - _LAST_SECONDS
-        went_on = len(chosen.library) > len(ensemble.earliest) > 0 and judge is judges[-1]
+        scorer, late = scorers[chosen.stage], plan.deadline - _LAST_SECONDS
+        went_on = len(chosen.library) > len(ensemble.earliest) > 0 and scorer is scorers[-1]
         outset = Outset(ensemble.earliest, len(trials)) if went_on else None
         return estimated(
-            judge, chosen.library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
+            scorer, chosen.library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
         )
 
     if not final:
         warn(f"The model is a constant, because {_why_not(trials)}.")
     elif not (estimate := estimate_of(final)).beats_constant:
         warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {_why_not(trials)}.")
-    if not (final and (plan.recipe or _is_worth_keeping(final, judges[final.stage], constant))):
+    if not (final and (plan.recipe or _is_worth_keeping(final, scorers[final.stage], constant))):
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
-        final = FinalEnsemble({baseline: range(0)}, len(judges) - 1, [constant], chooser, Choice(np.ones(1)))
+        final = FinalEnsemble({baseline: range(0)}, len(scorers) - 1, [constant], chooser, Choice(np.ones(1)))
         fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
     return Result(
         fitted,
@@ -99,12 +99,12 @@ def search_result(
     )
 
 
-def _is_worth_keeping(final: FinalEnsemble, judge: Judge, constant: np.ndarray) -> bool:
+def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
     """A tie on a metric such as accuracy is no reason to give up better probabilities."""
     constant = constant[: len(final.predictions)]
-    if judge.loss(final.choice.as_judged(final.library)) < judge.loss(constant):
+    if scorer.loss(final.choice.as_scored(final.library)) < scorer.loss(constant):
         return True
-    return judge.guide_loss(final.predictions) < judge.guide_loss(constant)
+    return scorer.surrogate_loss(final.predictions) < scorer.surrogate_loss(constant)
 
 
 def _why_not(trials: list[Trial]) -> str:
@@ -118,7 +118,7 @@ def _why_not(trials: list[Trial]) -> str:
 
 def _by_row(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
     """A row that a splitter holds out several times gets the mean."""
-    rows, size = plan.schedule.judged_rows(plan.schedule.stages[final.stage]), len(plan.data)
+    rows, size = plan.schedule.scored_rows(plan.schedule.stages[final.stage]), len(plan.data)
     counts = np.bincount(rows, minlength=size)[:, None]
     sums = np.column_stack([np.bincount(rows, column, size) for column in final.predictions.T])
     return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)

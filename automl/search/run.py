@@ -27,8 +27,8 @@ from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
 from automl.search.scheduler import Scheduler
 from evolution.trial import Trial
-from game.forms.base import Fitted
-from game.forms.linear import Constant
+from game.fitted.base import Fitted
+from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
 

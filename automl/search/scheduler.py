@@ -12,7 +12,7 @@ from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
 from evolution.pruners import Racing, new_pruners
 from evolution.trial import Demand, Proposer, Pruner, RaceState, RunState, Status, Trial
-from game.templates.tree import Template
+from game.template import Template
 
 
 class Scheduler:

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from automl.tables.spelling.durations import duration_in
+from automl.tables.durations import duration_in
 from game.errors import InputError
 
 NO_LABEL = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})

@@ -10,7 +10,7 @@ import pandas as pd
 
 from automl.tables.files.reader import opened_table
 from automl.tables.frames import as_frame
-from automl.tables.given import is_path
+from automl.tables.inputs import is_path
 from automl.tables.intake import Intake
 from automl.tables.names import found_as
 from automl.tables.reading import Reading

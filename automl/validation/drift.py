@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import softmax
 
 from automl.cores import one_thread
-from automl.validation.scorer import Judge
-from game.chunks import lots_of
+from automl.validation.scorer import Scorer
+from game.chunks import buckets_of
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.fitted.base import Fitted
 from game.metrics import Metric, row_log_loss
 
-MOST_JUDGED, _LEAST_JUDGED = 2000, 10
+MOST_JUDGED, _LEAST_SCORED = 2000, 10
 CLEAR_RISE = 1.1
 """The ratio of two losses from which their difference matters."""
 _PERIODS = 4
@@ -68,13 +68,13 @@ class Drift:
     informed: Fitted
     """The model of rows of all times."""
     windows: list[Window]
-    judged: Dataset
+    scored: Dataset
     """Rows of all times that none of the small models has learned from."""
 
     def compared(self, data: Dataset) -> Comparison | None:
         times, parts = data.values[:, self.clock.place], []
         for number, window in enumerate(self.windows):
-            if len(rows := np.flatnonzero((times > window.start) & (times <= window.end))) >= _LEAST_JUDGED:
+            if len(rows := np.flatnonzero((times > window.start) & (times <= window.end))) >= _LEAST_SCORED:
                 values = data.values[np.ix_(rows, self.columns)]
                 outputs = window.model.predict(values), self.informed.predict(values)
                 parts.append((rows, np.full(len(rows), number), *outputs))
@@ -82,9 +82,9 @@ class Drift:
 
     def rise(self) -> tuple[float, float]:
         """Return the forward loss as a multiple of the informed one, and their gap in standard errors."""
-        if not (found := self.compared(self.judged)):
+        if not (found := self.compared(self.scored)):
             return 0, 0
-        rows = self.judged.take(found.rows)
+        rows = self.scored.take(found.rows)
         later, among = (_row_losses(rows, each) * rows.row_weights for each in (found.forward, found.informed))
         units = np.unique(found.rows if rows.groups is None else rows.groups, return_inverse=True)[1]
         gaps = np.bincount(units, later - among)
@@ -102,28 +102,28 @@ class Drift:
                 return None
             rows, own = held.take(found.rows), outputs[chosen[found.rows]]
             own_loss, times = _mean_loss(rows, own), held.values[:, self.clock.place]
-            if data.times is None and np.nanmin(times) < np.nanmedian(self.judged.values[:, self.clock.place]):
+            if data.times is None and np.nanmin(times) < np.nanmedian(self.scored.values[:, self.clock.place]):
                 # The model is better than the small ones, but as blind to a later period.
                 forward = _shifted(own, found, 1)
             elif own_loss < min(_mean_loss(rows, found.informed), _mean_loss(rows, found.forward) / 2):
                 return None  # It was judged on later rows already, and it follows the drift.
             else:
                 # Its folds look less far ahead than the windows do, and at fewer periods.
-                found = self.compared(self.judged)
+                found = self.compared(self.scored)
                 assert found
-                rows, forward = self.judged.take(found.rows), found.forward
+                rows, forward = self.scored.take(found.rows), found.forward
         if _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
-        judge, decided = Judge.on(rows, metric), forward * (1 if decision is None else decision)
+        scorer, decided = Scorer.on(rows, metric), forward * (1 if decision is None else decision)
         # Rows of one period err together, so the loss is as uncertain as periods differ.
         periods = np.array_split(np.lexsort([rows.values[:, self.clock.place], found.windows]), _PERIODS)
-        error = float(np.std([judge.of(period).loss(decided[period]) for period in periods], ddof=1))
-        return ForwardResult(rows, _shifted(forward, found, _WIDENING), judge.loss(decided), error)
+        error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
+        return ForwardResult(rows, _shifted(forward, found, _WIDENING), scorer.loss(decided), error)
 
 
 def is_learned(data: Dataset) -> np.ndarray:
     """Mark the half of the rows, in whole groups, that the small models may learn from."""
-    return lots_of(np.arange(len(data)) if data.groups is None else data.groups, 1) % 2 == 0
+    return buckets_of(np.arange(len(data)) if data.groups is None else data.groups, 1) % 2 == 0
 
 
 def at_most(rows: np.ndarray, most: int) -> np.ndarray:

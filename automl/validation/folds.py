@@ -18,7 +18,7 @@ from game.errors import InputError
 from game.splitting import Split
 
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
-_SPARE_FOLDS, _MOST_SPARE_PARTS = 4, 10
+_EXTRA_FOLDS, _MOST_PARTS_WITH_EXTRA_FOLDS = 4, 10
 MOST_SHARED = 0.95
 """If more of the training rows are copies of validation rows, too few would be left without them."""
 
@@ -37,11 +37,11 @@ def _holdout_parts(data: Dataset) -> int:
     return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
 
 
-def spare_folds(data: Dataset, seed: int) -> list[Split]:
+def extra_folds(data: Dataset, seed: int) -> list[Split]:
     """The next folds after our holdout. None if that is so small a share that its rows are not missed."""
-    if (parts := _holdout_parts(data)) > _MOST_SPARE_PARTS:
+    if (parts := _holdout_parts(data)) > _MOST_PARTS_WITH_EXTRA_FOLDS:
         return []
-    return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _SPARE_FOLDS]
+    return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _EXTRA_FOLDS]
 
 
 def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
@@ -69,18 +69,18 @@ def divided(
     if cv is None or isinstance(cv, Integral):
         return Divided(prepared)
     folds = _splitter_folds(cv, examples, prepared)
-    if data.times is None and len(folds) > 1 and all(train.max() < judged.min() for train, judged in folds):
+    if data.times is None and len(folds) > 1 and all(train.max() < scored.min() for train, scored in folds):
         # The rows are in time order, which stacks and early stops inside a fold have to keep too.
         prepared = replace(prepared, data=(data := replace(data, times=np.arange(len(data), dtype=float))))
     if (times := data.times) is not None:
-        if any(times[train].max() > times[judged].min() for train, judged in folds):
+        if any(times[train].max() > times[scored].min() for train, scored in folds):
             raise InputError(
                 "cv judges rows older than it trains on; sort the rows by time, or give cv a number."
             )
         folds.sort(key=lambda fold: -times[fold[0]].max())
     groups = None if examples.groups is None else examples.keys[prepared.kept]
     if divides := groups is not None and any(
-        np.isin(groups[judged], groups[train]).any() for train, judged in folds
+        np.isin(groups[scored], groups[train]).any() for train, scored in folds
     ):
         warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.")
     if originals is not None:
@@ -92,14 +92,14 @@ def divided(
 def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
     """Return the folds with all rows of a unit on one side: that of one of them."""
     if in_time_order:  # No row may move through time, so a copy of a training row is just not judged.
-        folds = [(train, judged[~np.isin(units[judged], units[train])]) for train, judged in folds]
+        folds = [(train, scored[~np.isin(units[scored], units[train])]) for train, scored in folds]
     else:
         leading = delegates(units)
         folds = [
-            (np.flatnonzero(np.isin(leading, train)), np.flatnonzero(np.isin(leading, judged)))
-            for train, judged in folds
+            (np.flatnonzero(np.isin(leading, train)), np.flatnonzero(np.isin(leading, scored)))
+            for train, scored in folds
         ]
-    if not (folds := [(train, judged) for train, judged in folds if len(train) and len(judged)]):
+    if not (folds := [(train, scored) for train, scored in folds if len(train) and len(scored)]):
         raise InputError("cv judges only copies of the rows that it trains on; give cv a number.")
     return folds
 
@@ -108,13 +108,13 @@ def without_validation_copies(table: Divided) -> Divided:
     """Return the table with a fold that learns from no copy of a validation row."""
     if not (table.folds and table.validation_rows):
         return table
-    [(train, judged)], data = table.folds, table.prepared.data
-    copies = copies_among(data.take(train), data.take(judged), table.prepared.schema)
+    [(train, scored)], data = table.folds, table.prepared.data
+    copies = copies_among(data.take(train), data.take(scored), table.prepared.schema)
     if copies.mean() > MOST_SHARED:
         warn_of_shared_rows()
     elif copies.any():
         warn(f"Training rows that are copies of validation rows are not learned from: {copies.sum():,}.")
-        return replace(table, folds=[(train[~copies], judged)])
+        return replace(table, folds=[(train[~copies], scored)])
     return table
 
 

@@ -16,10 +16,10 @@ from automl.tables.schema import Schema
 from automl.validation.drift import CLEAR_RISE, MOST_JUDGED, Clock, Drift, Window, at_most, is_learned
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
+from game.fitted.base import Fitted
+from game.template import Template
 from game.templates.concrete import concrete, is_simple, modelled_cost
 from game.templates.notation import parse
-from game.templates.tree import Template
 
 _ORIGINS, _RECENT, _HORIZON = (0.3, 0.45, 0.6, 0.75), 0.6, 0.25
 """In shares of the rows, in time order."""
@@ -34,7 +34,7 @@ def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | N
     if len(data) < _LEAST_ROWS or not (clocks := _clocks(data, schema)):
         return None
     check = _Check(data, schema, clocks, recipe, seed)
-    if min(len(check.learned), len(check.judged)) < _LEAST_ROWS / 4:
+    if min(len(check.learned), len(check.scored)) < _LEAST_ROWS / 4:
         return None
     with one_thread():
         rises = [check.recent_rise(clock) for clock in clocks]
@@ -56,13 +56,13 @@ class _Check:
     def __post_init__(self) -> None:
         learns = is_learned(self.data)
         self.learned = self.data.take(at_most(np.flatnonzero(learns), _MOST_LEARNED))
-        self.judged = self.data.take(at_most(np.flatnonzero(~learns), MOST_JUDGED))
+        self.scored = self.data.take(at_most(np.flatnonzero(~learns), MOST_JUDGED))
         self._windows: dict[tuple[int, float], list[Window]] = {}
 
     def drift(self, clock: Clock, origins: tuple[float, ...]) -> Drift:
         windows = [window for origin in origins for window in self._window(clock, origin)]
         latest = float(np.nanmax(self.data.values[:, clock.place]))
-        return Drift(clock, latest, self._columns, self._informed, windows, self.judged)
+        return Drift(clock, latest, self._columns, self._informed, windows, self.scored)
 
     def recent_rise(self, clock: Clock) -> float:
         """Return the rise in loss on the latest rows, from one fit. A drift that ended early has none."""

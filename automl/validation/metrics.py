@@ -124,9 +124,9 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
         except ValueError:  # A fold may lack a class that the scorer needs.
             return np.nan
 
-    guide = metric_named(None, target.task).guide
+    surrogate = metric_named(None, target.task).surrogate
     of_labels = isinstance(probe, _AnsweredClassifier) and not probe.gave_probabilities
-    return Metric(name.removeprefix("neg_"), target.task, loss, guide, is_score, False, of_labels=of_labels)
+    return Metric(name.removeprefix("neg_"), target.task, loss, surrogate, is_score, False, of_labels=of_labels)
 
 
 def _answered(target: Target, predictions: np.ndarray) -> _Answered:

@@ -9,7 +9,7 @@ from game.metrics import Metric, deciding_column
 
 
 @dataclass(frozen=True, eq=False)
-class Judge:
+class Scorer:
     metric: Metric
     target: np.ndarray
     weights: np.ndarray
@@ -17,12 +17,12 @@ class Judge:
     """What is resampled as a whole: a group, or a row, which a splitter may judge several times."""
 
     @staticmethod
-    def on(data: Dataset, metric: Metric) -> "Judge":
+    def on(data: Dataset, metric: Metric) -> "Scorer":
         groups = np.arange(len(data)) if data.groups is None else data.groups
-        return Judge(metric, data.target, data.row_weights, groups)
+        return Scorer(metric, data.target, data.row_weights, groups)
 
-    def of(self, rows: np.ndarray) -> "Judge":
-        return Judge(
+    def of(self, rows: np.ndarray) -> "Scorer":
+        return Scorer(
             self.metric,
             self.target[rows],
             self.weights[rows],
@@ -35,10 +35,10 @@ class Judge:
     def deciding(self, predictions: np.ndarray) -> np.ndarray:
         return deciding_column(self.target, predictions)
 
-    def guide_losses(self, deciding: np.ndarray) -> np.ndarray:
-        return self.metric.guide(self.target, deciding) @ (self.weights / self.weights.sum()).astype(
+    def surrogate_losses(self, deciding: np.ndarray) -> np.ndarray:
+        return self.metric.surrogate(self.target, deciding) @ (self.weights / self.weights.sum()).astype(
             deciding.dtype
         )
 
-    def guide_loss(self, predictions: np.ndarray) -> float:
-        return float(self.guide_losses(self.deciding(predictions).astype(float)))
+    def surrogate_loss(self, predictions: np.ndarray) -> float:
+        return float(self.surrogate_losses(self.deciding(predictions).astype(float)))

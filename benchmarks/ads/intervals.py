@@ -10,7 +10,7 @@ from automl.knowledge.file import shipped_knowledge
 from benchmarks.left_out import held_out_fifth
 from benchmarks.markdown import markdown
 from benchmarks.plots.style import figure, log_scale
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from metafeatures.candidates import ADS_LIBRARY
 
 

@@ -16,14 +16,14 @@ from automl.fitting.reading import read_table
 from automl.fitting.run import opened_run
 from automl.search.run import search
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.later import later_frame
 from automl.tables.reading import Reading
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of
-from benchmarks.studies.study import Study, compared
+from benchmarks.study import Study, compared
 from benchmarks.tables import Table
 from evolution.pruners import NoPruning
 from evolution.space import Space
@@ -32,7 +32,7 @@ from evolution.tuning.domain import Domain
 from evolution.tuning.parzen import Parzen
 from evolution.tuning.tuner import Tuner
 from game.shape import Shape
-from game.templates.tree import WILDCARD, Template
+from game.template import WILDCARD, Template
 from metafeatures.candidates import ADS_LIBRARY
 from metafeatures.knowledge import Knowledge
 from metafeatures.predictors import TUNED
@@ -70,7 +70,7 @@ def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> d
     settings = replace(
         checked(Settings(max_trials=10**6, search="ads", cv=_FOLDS, random_state=0)), knowledge=knowledge
     )
-    given = Given(train, target=table.target, target_for=target_for(table.task))
+    given = FitInputs(train, target=table.target, target_for=target_for(table.task))
     with (
         warnings.catch_warnings(action="ignore"),
         opened_run(settings, 0, 0, np.inf, lambda progress: None, LocalBackend(1)) as run,

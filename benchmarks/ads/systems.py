@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from automl.ensemble.selection import Selection, blend, guided_weights
+from automl.ensemble.selection import Selection, blend, surrogate_weights
 from automl.execution.fit_task import Folds
 from automl.knowledge.file import shipped_knowledge
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
-from automl.validation.scorer import Judge
+from automl.validation.scorer import Scorer
 from benchmarks.comparing.figures import draw_comparison
 from benchmarks.comparing.statistics import Comparison
 from benchmarks.experiments.tuning import tune
 from benchmarks.left_out import held_out_fifth
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.tables import Table, chosen_tables
 from evolution.portfolio import suited
 from game import Dataset, FitContext, Template
 from game.metrics import metric_named
-from game.templates.tree import WILDCARD
+from game.template import WILDCARD
 from metafeatures.candidates import ADS_LIBRARY, across_intervals
 from metafeatures.extraction import metafeatures
 from metafeatures.knowledge import Knowledge
@@ -50,23 +50,23 @@ class _Library:
     seconds: float = 0.0
 
     @property
-    def judge(self) -> Judge:
-        rows = np.concatenate([judged for _, judged in self.folds.splits])
-        return Judge.on(self.folds.data, metric_named(None, "classification")).of(rows)
+    def scorer(self) -> Scorer:
+        rows = np.concatenate([scored for _, scored in self.folds.splits])
+        return Scorer.on(self.folds.data, metric_named(None, "classification")).of(rows)
 
     def add(self, template: Template) -> float:
         start, parts = time.process_time(), [self.folds.dataset(each) for each in range(len(self.folds.splits))]
         models = [FitContext().fit_child(template, part) for part in parts]
         pairs = zip(models, parts, strict=True)
         self.inner.append(
-            np.vstack([model.predict(part.watched.values) for model, part in pairs if part.watched])
+            np.vstack([model.predict(part.eval_set.values) for model, part in pairs if part.eval_set])
         )
         self.outer.append(np.mean([model.predict(self.test.values) for model in models], axis=0))
         self.seconds += time.process_time() - start
-        return self.judge.loss(self.inner[-1])
+        return self.scorer.loss(self.inner[-1])
 
     def mistakes(self, how: Selection) -> int:
-        shares = blend(self.outer, guided_weights(self.judge, self.inner, how, 0, lambda: False))
+        shares = blend(self.outer, surrogate_weights(self.scorer, self.inner, how, 0, lambda: False))
         return int((shares.argmax(axis=1) != self.test.target).sum())
 
 
@@ -117,7 +117,7 @@ def _outer_fold(train: Dataset, test: Dataset, knowledge: Knowledge, trials: int
 def _cross_validated(table: Table, knowledge: Knowledge, folds: int, trials: int) -> dict[str, Any]:
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         rng = np.random.default_rng(0)
-        data = Given(table.path, target=table.target).whole().prepared(target_for(table.task)).data
+        data = FitInputs(table.path, target=table.target).whole().prepared(target_for(table.task)).data
         data = data.take(data.subsample(_MOST_ROWS, rng))
         found = [
             _outer_fold(data.take(train), data.take(test), knowledge, trials)

@@ -13,8 +13,8 @@ from automl.execution.workers import ProcessWorker
 from benchmarks.experiments.candidates import Candidate
 from benchmarks.experiments.rows import Rows
 from benchmarks.experiments.scores import scores_of
-from game.forms.base import forms_within
-from game.forms.linear import Linear
+from game.fitted.base import parts_within
+from game.fitted.linear import Linear
 from game.templates.concrete import brief
 
 
@@ -95,5 +95,5 @@ def _outputs(model: Any, rows: Rows, part: np.ndarray) -> np.ndarray:
 
 def _coefficients(model: Any) -> int | None:
     """Under a log link, the likelihood is not the one that `aic` assumes."""
-    linear = [each for each in forms_within(model._model.fitted) if isinstance(each, Linear)]
+    linear = [each for each in parts_within(model._model.fitted) if isinstance(each, Linear)]
     return next((int(np.count_nonzero(e.weights)) + e.bias.size for e in linear if e.link != "log"), None)

@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from automl.cli.running import printable
+from automl.printing import printable
 from benchmarks.documents import at
 from benchmarks.experiments.candidates import Candidate, candidates_of
 from benchmarks.experiments.fitting import Fitter
@@ -21,7 +21,7 @@ from benchmarks.experiments.spec import MOST_FITS, Experiment
 from benchmarks.experiments.tuning import check_tuner, tune
 from game.errors import InputError
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 
 def run_experiment(experiment: Experiment, out: str | Path, *, verbose: bool = False) -> pd.DataFrame:

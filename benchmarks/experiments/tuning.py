@@ -14,7 +14,7 @@ from evolution.tuning.named import INTENSIFYING, SAMPLERS, sampler_named
 from evolution.tuning.tuner import Tuner
 from game.errors import InputError, advice
 from game.shape import Shape
-from game.templates.tree import WILDCARD, Template
+from game.template import WILDCARD, Template
 
 _PER_SECOND = "_per_second"
 TUNERS = (

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from automl.cli.predicting import predict_file
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import target_for
 
@@ -16,7 +16,7 @@ from automl.tables.target import target_for
 def main(step: str, folder: Path) -> None:
     resident, start = psutil.Process().memory_info().rss, time.perf_counter()
     if step == "reading":
-        Given(folder / "table.csv", target="y").whole().prepared(target_for(None))
+        FitInputs(folder / "table.csv", target="y").whole().prepared(target_for(None))
     else:
         predict_file(
             folder / "model.automl", folder / "table.csv", Reading(), folder / "out.csv", [], None, False, False

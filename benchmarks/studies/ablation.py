@@ -9,7 +9,7 @@ from scipy.stats import wilcoxon
 
 from benchmarks.left_out import fold_of, knowledge_file_for
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, chosen_among, compared, frame_of
+from benchmarks.study import Study, chosen_among, compared, frame_of
 from benchmarks.tables import Table
 from game.registry import all_nodes
 

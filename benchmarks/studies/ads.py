@@ -3,7 +3,7 @@
 from benchmarks.ads.intervals import intervals
 from benchmarks.ads.speed import speed
 from benchmarks.ads.systems import systems
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 
 
 def run(study: Study) -> str:

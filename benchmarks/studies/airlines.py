@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, frame_of
+from benchmarks.study import Study, frame_of
 from benchmarks.thesis import AIRLINE_COLUMNS
 
 

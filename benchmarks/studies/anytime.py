@@ -11,7 +11,7 @@ from benchmarks.peers.real_h2o import add_h2o_rows
 from benchmarks.plots.drawing import draw
 from benchmarks.plots.spec import named_plot
 from benchmarks.querying import queried
-from benchmarks.studies.study import Study, chosen_among
+from benchmarks.study import Study, chosen_among
 from benchmarks.thesis import CASCADE, scenarios
 
 _MODELS = {

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from automl import TemplateClassifier
 from benchmarks.markdown import markdown
 from benchmarks.plots.style import figure
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.thesis import CASCADE, scenarios
 
 _COLUMNS = ["CRSDepTime", "DepTime"]

@@ -10,13 +10,13 @@ import pandas as pd
 
 from automl import AutoMLRegressor
 from automl.knowledge.index import listed_tables
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import infer_target
 from automl.validation.forward_check import drift_in
 from automl.validation.screening import screened
 from benchmarks.markdown import markdown
 from benchmarks.robustness import generated
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.tables import Table
 from game.templates.notation import parse
 
@@ -31,7 +31,7 @@ def run(study: Study) -> str:
 def _checked(frame: pd.DataFrame, target: str, task: str) -> dict[str, Any]:
     """Return what the checks find in a table, and their CPU seconds without the reading."""
     with warnings.catch_warnings(action="ignore"):
-        examples = Given(frame, target=target).whole()
+        examples = FitInputs(frame, target=target).whole()
         read = examples.prepared(
             lambda answers: infer_target(answers, "regression" if task == "regression" else "classification")
         )

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, frame_of
+from benchmarks.study import Study, frame_of
 
 
 def run(study: Study) -> str:

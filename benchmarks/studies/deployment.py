@@ -16,7 +16,7 @@ from automl.export.file import check_exportable
 from benchmarks.deployment import uncertainty, using
 from benchmarks.markdown import markdown
 from benchmarks.plots.style import figure, legend, log_scale, look_of
-from benchmarks.studies.study import Study, compared, frame_of
+from benchmarks.study import Study, compared, frame_of
 from benchmarks.tables import Table
 from game.errors import InputError
 

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, compared, frame_of
+from benchmarks.study import Study, compared, frame_of
 
 # Corpus tables of 1,000 to 2,400 rows and few columns, on which 300 trials are quick.
 TABLES = (

@@ -5,7 +5,7 @@ from functools import partial
 from benchmarks.markdown import markdown
 from benchmarks.peers.runner import SYSTEMS
 from benchmarks.robustness.generated import interacting
-from benchmarks.studies.study import Study, chosen_among, frame_of
+from benchmarks.study import Study, chosen_among, frame_of
 
 
 def run(study: Study) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.journal import Journal
 from benchmarks.peers.measure import loss_of
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.tables import Table
 
 _RESAMPLES = 60

@@ -13,7 +13,7 @@ from benchmarks.markdown import markdown
 from benchmarks.peers.runner import SYSTEMS
 from benchmarks.plots.style import figure, legend, log_scale, look_of
 from benchmarks.studies.paired import PairedErrors
-from benchmarks.studies.study import RATIO_LIMITS, Study, chosen_among, compared, frame_of
+from benchmarks.study import RATIO_LIMITS, Study, chosen_among, compared, frame_of
 from benchmarks.tables import Table
 
 ENGINE = "engine"

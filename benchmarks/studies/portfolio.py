@@ -7,7 +7,7 @@ import pandas as pd
 from automl.knowledge.file import save_knowledge
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, compared, frame_of
+from benchmarks.study import Study, compared, frame_of
 from metafeatures.pool import HAND_WRITTEN
 
 

@@ -15,15 +15,15 @@ from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
 from automl.knowledge.index import ListedTable, listed_tables
 from automl.knowledge.inspection import consulted
 from automl.knowledge.measuring import Probe, capped_sample
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study, compared
+from benchmarks.study import Study, compared
 from benchmarks.tables import DEVELOPMENT_TABLES
 from evolution.portfolio import suited
 from game.dataset import Dataset, number_columns
-from game.templates.tree import Template
+from game.template import Template
 from metafeatures.extraction import metafeatures
 from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
 from metafeatures.predictors import TUNED, declared
@@ -39,7 +39,7 @@ def run(study: Study) -> str:
     missing = [table for table in tables if not study.journal.find({"table": table.name})]
     (cache := study.out / "cache").mkdir(exist_ok=True)
     jobs = (
-        joblib.delayed(_judged)(
+        joblib.delayed(_scored)(
             table, knowledge_without(fold_of(table.family)), cache, 3 if study.quick else 20
         )
         for table in missing
@@ -61,7 +61,7 @@ def run(study: Study) -> str:
     return "\n".join([*parts, _speed(study, [table for table in tables if table.role == "bench"])])
 
 
-def _judged(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) -> dict[str, Any]:
+def _scored(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) -> dict[str, Any]:
     """A known table's optima are those in the shipped knowledge base; another's are found the same way."""
     with threadpool_limits(1):
         known = next((each for each in shipped_knowledge().tables if each.name == table.name), None)
@@ -148,7 +148,9 @@ def _speed(study: Study, tables: list[ListedTable]) -> str:
     rows = 10_000 if study.quick else 1_000_000
 
     def measure() -> dict[str, float]:
-        read = (Given(each.path, target=each.target).whole().prepared(target_for(each.task)) for each in tables)
+        read = (
+            FitInputs(each.path, target=each.target).whole().prepared(target_for(each.task)) for each in tables
+        )
         slowest = max((seconds(each.data) for each in read), default=0.0)
         values = np.random.default_rng(0).normal(size=(rows, 30))
         large = seconds(Dataset(values, number_columns("x", 30), (values[:, 0] > 0).astype(int), 2))

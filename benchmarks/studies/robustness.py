@@ -18,7 +18,7 @@ from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of, run_watched
 from benchmarks.robustness import generated
 from benchmarks.robustness.kills import killed_and_resumed
-from benchmarks.studies.study import Study, frame_of
+from benchmarks.study import Study, frame_of
 from benchmarks.tables import Table
 
 

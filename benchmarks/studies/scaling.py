@@ -11,7 +11,7 @@ import pandas as pd
 from benchmarks.markdown import markdown
 from benchmarks.scaling import generated
 from benchmarks.scaling.timing import Fit, timed
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.thesis import AIRLINE_COLUMNS, CASCADE
 from game.registry import all_nodes
 

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.functions import FUNCTIONS
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from evolution.tuning.axes import Axis, Box, History
 from evolution.tuning.named import sampler_named
 

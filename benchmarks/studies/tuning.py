@@ -14,7 +14,7 @@ from benchmarks.experiments.tuning import TUNERS
 from benchmarks.markdown import markdown
 from benchmarks.plots.drawing import draw
 from benchmarks.plots.spec import named_plot
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.thesis import scenarios
 
 _LEARNERS = {

@@ -13,7 +13,7 @@ from automl import AutoMLRegressor, AutoMLWarning
 from automl.model.rows import plain_frames
 from automl.tables.reading import Reading
 from benchmarks.markdown import markdown
-from benchmarks.studies.study import Study
+from benchmarks.study import Study
 from benchmarks.tables import Table
 
 _TABLES = (

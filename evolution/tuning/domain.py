@@ -10,7 +10,7 @@ from game.node import Node
 from game.parameters import Choice, Integer, Mask, Parameter, Real
 from game.registry import node_named
 from game.shape import Shape
-from game.templates.tree import WILDCARD, Template, Value
+from game.template import WILDCARD, Template, Value
 from game.templates.wildcards import Filling, Hole, fillings_of, unwrapped
 
 _Needs = tuple[int, int] | None

@@ -12,7 +12,7 @@ from evolution.tuning.surrogates import GaussianProcess
 from evolution.tuning.tuner import Tuner
 from game.parameters import Mask
 from game.registry import node_named
-from game.templates.tree import WILDCARD, Template
+from game.template import WILDCARD, Template
 
 LAST_PART = 0.12
 _WINNERS = 3

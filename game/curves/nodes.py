@@ -1,7 +1,7 @@
 """A leaf for each family of curves."""
 
 from game.curves.training import curve_node
-from game.forms.formulas import exponential, gauss, polynomial, sigmoid, sine
+from game.fitted.formulas import exponential, gauss, polynomial, sigmoid, sine
 from game.parameters import Integer
 
 EXPONENTIAL = curve_node(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from game.forms.formulas.formula import Formula
+from game.fitted.formulas.formula import Formula
 from game.minimising import quasi_newton
 
 ShouldStop = Callable[[np.ndarray], bool]

@@ -9,15 +9,15 @@ from game.anonymity import LEAST_ROWS
 from game.context import FitContext
 from game.curves.solvers import Problem, gradient_only, least_squares, marquardt, off_the_plateau
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.curve import Curve
-from game.forms.formulas.formula import Formula
-from game.forms.linear import Constant
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.curve import Curve
+from game.fitted.formulas.formula import Formula
+from game.fitted.linear import Constant
 from game.node import Node
 from game.parameters import Integer, Parameter, Real
 from game.shape import REGRESSION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 _MOST_FOR_MARQUARDT = 200
 _LEVELS = 12

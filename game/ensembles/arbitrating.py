@@ -8,12 +8,12 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset
 from game.ensembles.stacking import output_fits
-from game.forms.base import Fitted
-from game.forms.choosing import Referees, Routed
+from game.fitted.base import Fitted
+from game.fitted.choosing import Referees, Routed
 from game.metrics import deciding_column
 from game.node import Node
 from game.shape import CLASSIFICATION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 _LEAST_FOCUS = 0.02
 
@@ -32,7 +32,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
             classes=2,
             weights=data.row_weights * shares.max(axis=1),
             offset=None,
-            watched=None,
+            eval_set=None,
         )
         # The last of an odd number of members borrows the referee's template before it.
         referee = members[slot + 1 if slot + 1 < len(members) else slot - 1]

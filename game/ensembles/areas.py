@@ -9,15 +9,15 @@ from game.anonymity import LEAST_ROWS
 from game.centres import centres_for, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.choosing import NearestVote, Routed
-from game.forms.kernel import Points
-from game.forms.steps import Chain
+from game.fitted.base import Fitted
+from game.fitted.choosing import NearestVote, Routed
+from game.fitted.kernel import Points
+from game.fitted.steps import Chain
 from game.learners.knn import MOST_ROWS, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import REGRESSION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 _MOST_CLUSTERED = 4000
 
@@ -43,7 +43,7 @@ def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitte
     distances = Points(centres).squared_distances(matrix[counted])
     home, models, kept = distances.argmin(axis=1), [], []
     # Watched rows come from everywhere, and say little of one cluster's member.
-    unwatched = replace(data, watched=None)
+    unwatched = replace(data, eval_set=None)
     for slot in np.unique(home).tolist():
         size = max(
             1 if context.keep_rows else LEAST_ROWS, round(template["mult"] * np.count_nonzero(home == slot))
@@ -66,7 +66,7 @@ def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted
         if not weights.any():
             break
         # A power of the error soon leaves a handful of rows; the floor lets the others hold the member steady.
-        weighted = replace(data.reweighted(weights / weights.mean() + 1e-4 * data.row_weights), watched=None)
+        weighted = replace(data.reweighted(weights / weights.mean() + 1e-4 * data.row_weights), eval_set=None)
     encoder, matrix = data.encoded()
     # A vote has no weight, so a light row gets one only as often as its weight says.
     eligible = np.flatnonzero(context.rng.random(len(data)) < data.row_weights)

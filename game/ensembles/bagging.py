@@ -6,12 +6,12 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Average
+from game.fitted.base import Fitted
+from game.fitted.composite import Average
 from game.node import Node
 from game.parameters import Real
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 
 def _bootstrap(data: Dataset, share: float, rng: np.random.Generator) -> Dataset:

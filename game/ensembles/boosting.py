@@ -8,13 +8,13 @@ import numpy as np
 from ensemble_selection import fit_temperature
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Average, Tempered
+from game.fitted.base import Fitted
+from game.fitted.composite import Average, Tempered
 from game.node import Node
 from game.parameters import Real
 from game.shape import REGRESSION
+from game.template import Template
 from game.templates.concrete import is_simple
-from game.templates.tree import Template
 
 Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
 """From a member's predictions to each row's loss, from 0 to 1, and the factor β for a right row's weight."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import PerClass
+from game.fitted.base import Fitted
+from game.fitted.composite import PerClass
 from game.node import Node
 from game.shape import CLASSIFICATION, Shape
+from game.template import Template
 from game.templates.concrete import ADAPTER
-from game.templates.tree import Template
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:

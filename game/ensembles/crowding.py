@@ -8,8 +8,8 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset
 from game.features.inputs import fit_on_columns
-from game.forms.base import Fitted
-from game.templates.tree import Template
+from game.fitted.base import Fitted
+from game.template import Template
 
 _UNLIKENESS = 0.2
 """The share of loss that a survivor may give up for having no input in common with the others."""

@@ -7,13 +7,13 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.choosing import FirstSure
+from game.fitted.base import Fitted
+from game.fitted.choosing import FirstSure
 from game.metrics import deciding_column
 from game.node import Node
 from game.parameters import Real
 from game.shape import CLASSIFICATION
-from game.templates.tree import Template
+from game.template import Template
 
 Factors = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 """What each row's weight is multiplied by, given whether it is right, whether it is sure, and its doubt."""

@@ -10,21 +10,21 @@ from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.ensembles.crowding import Crowding, Unit, withheld_loss
 from game.features.inputs import only_columns
-from game.forms.base import Fitted
-from game.forms.composite import Average, Piped
-from game.forms.steps import Chain, Outputs
+from game.fitted.base import Fitted
+from game.fitted.composite import Average, Piped
+from game.fitted.steps import Chain, Outputs
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import is_simple
-from game.templates.tree import Template
 
 _LEAST_GAIN = 0.002
 
 
 def _divided(template: Template, data: Dataset, context: FitContext) -> tuple[Dataset, Dataset]:
     """Too few rows to withhold any are judged on themselves."""
-    data = replace(data, watched=None)
+    data = replace(data, eval_set=None)
     split = data.holdout(template["validation"], context.rng)
     return (data.take(split[0]), data.take(split[1])) if split else (data, data)
 

@@ -8,13 +8,13 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.ensembles.stacking import passing_cost
-from game.forms.base import Fitted
-from game.forms.composite import Corrected, Piped, raw_scores
-from game.forms.steps import Outputs
+from game.fitted.base import Fitted
+from game.fitted.composite import Corrected, Piped, raw_scores
+from game.fitted.steps import Outputs
 from game.node import Node
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import takes_offset
-from game.templates.tree import Template
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:

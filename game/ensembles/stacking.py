@@ -5,13 +5,13 @@ from functools import partial
 
 from game.context import INNER_FOLDS, FitContext
 from game.dataset import Dataset, number_columns
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import Chain, Outputs
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import Chain, Outputs
 from game.node import MAX_MEMBERS, Node
 from game.shape import Shape
+from game.template import Template
 from game.templates.concrete import is_simple
-from game.templates.tree import Template
 
 
 def _outputs_of(

@@ -5,11 +5,11 @@ import numpy as np
 from ensemble_selection import super_learner_weights
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Average
+from game.fitted.base import Fitted
+from game.fitted.composite import Average
 from game.node import Node
 from game.parameters import Integer
-from game.templates.tree import Template
+from game.template import Template
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:

@@ -5,12 +5,12 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.features.screening import Pairs, Screen
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import PRODUCT, RATIO, SUM, Chain, Combined, Rounded
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import PRODUCT, RATIO, SUM, Chain, Combined, Rounded
 from game.node import Node
 from game.parameters import Integer
-from game.templates.tree import Template
+from game.template import Template
 
 _PARENTS = 12
 _CELLS = 12

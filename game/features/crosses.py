@@ -6,12 +6,12 @@ from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.features.screening import Pairs, Screen
 from game.features.target_encode import discrete_columns, fit_on_mean_targets, on_rounded_keys
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import SUM, Combined
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import SUM, Combined
 from game.node import Node
 from game.parameters import Integer, Real
-from game.templates.tree import Template
+from game.template import Template
 
 _PARENTS = 16
 

@@ -6,13 +6,13 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import Picked
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import Picked
 from game.node import Node
 from game.parameters import Integer, Mask
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 
 def only_columns(data: Dataset, columns: np.ndarray) -> tuple[Picked, Dataset]:

@@ -4,12 +4,12 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Exponentiated
+from game.fitted.base import Fitted
+from game.fitted.composite import Exponentiated
 from game.node import Node
 from game.parameters import Real
 from game.shape import REGRESSION
-from game.templates.tree import Template
+from game.template import Template
 
 _ROWS_FOR_SCALE = 3000
 

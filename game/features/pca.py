@@ -4,12 +4,12 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import Projection
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import Projection
 from game.node import Node
 from game.parameters import Choice, Real
-from game.templates.tree import Template
+from game.template import Template
 
 _MOST_ROWS = 20_000
 _MOST_COMPONENTS = 256

@@ -10,8 +10,8 @@ from scipy.special import expit, logit
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.steps import Chain, Combined
-from game.templates.tree import Template
+from game.fitted.steps import Chain, Combined
+from game.template import Template
 
 _MOST_ROWS, _MOST_CELLS = 6000, 400_000
 _MOST_CLASSES = 4

@@ -7,12 +7,12 @@ import numpy as np
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.steps import Lookup, Rounded
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.steps import Lookup, Rounded
 from game.node import Node
 from game.parameters import Choice, Integer, Real
-from game.templates.tree import Template
+from game.template import Template
 
 _FOLDS = 5
 _MOST_CLASSES = 8

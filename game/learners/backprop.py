@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from game.forms.network import sigmoid
+from game.fitted.network import sigmoid
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MASK_POOL = 1 << 17

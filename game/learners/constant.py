@@ -1,6 +1,6 @@
 """The baseline."""
 
-from game.forms.linear import Constant
+from game.fitted.linear import Constant
 from game.node import Node
 
 CONSTANT = Node(

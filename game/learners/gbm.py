@@ -9,15 +9,15 @@ import numpy as np
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.booster import Booster
-from game.forms.booster_text import with_safe_splits
-from game.forms.links import class_scores
+from game.fitted.base import Fitted
+from game.fitted.booster import Booster
+from game.fitted.booster_text import with_safe_splits
+from game.fitted.links import class_scores
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import REGRESSION, Shape
-from game.stopping import EarlyStop, with_watched_rows
-from game.templates.tree import Template
+from game.stopping import EarlyStop, with_eval_set
+from game.template import Template
 
 _UNWATCHED_ROUNDS = 100
 _MOST_LEAVES = 120_000
@@ -66,12 +66,12 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
 
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     context = context.within(_SHARE_FOR_TREES)
-    data = with_watched_rows(given, context.rng)
+    data = with_eval_set(given, context.rng)
     model, stop = _grown(
         template,
         data,
         context,
-        template["rounds"] if data.watched else min(template["rounds"], _UNWATCHED_ROUNDS),
+        template["rounds"] if data.eval_set else min(template["rounds"], _UNWATCHED_ROUNDS),
     )
     if stop and data is not given and given.times is not None:
         # The rows that were set aside are the latest, which matter most.
@@ -116,9 +116,9 @@ def _grown(
     trees = lightgbm.Booster(settings, training)
     rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
     stop: EarlyStop[int] | None = None
-    if data.watched:
-        trees.add_valid(table(data.watched, reference=training), "watched")
-        stop = EarlyStop(data.watched, absolute=loss == "absolute")
+    if data.eval_set:
+        trees.add_valid(table(data.eval_set, reference=training), "watched")
+        stop = EarlyStop(data.eval_set, absolute=loss == "absolute")
 
     def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
         assert stop

@@ -6,16 +6,16 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.linear import Linear
-from game.forms.links import class_scores
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.linear import Linear
+from game.fitted.links import class_scores
 from game.learners import families
 from game.learners.elastic_net import fit_elastic_net
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import REGRESSION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0}
 _MOST_ADDITIVE_CELLS = 40_000_000

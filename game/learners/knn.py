@@ -9,15 +9,15 @@ from game.anonymity import LEAST_ROWS
 from game.centres import centres_for, clustering_cost, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.encoder import Encoder
-from game.forms.kernel import Neighbours
-from game.forms.linear import Constant
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.encoder import Encoder
+from game.fitted.kernel import Neighbours
+from game.fitted.linear import Constant
 from game.node import Node
 from game.parameters import Choice, Integer
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 
 MOST_ROWS = 10_000
 """Every prediction measures its distance to each row that is kept."""

@@ -6,13 +6,13 @@ from functools import partial
 from game.centres import centres_for
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.local import LocalFit
+from game.fitted.base import Fitted
+from game.fitted.local import LocalFit
 from game.learners.knn import MOST_ROWS, fit_on_neighbours, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import REGRESSION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 
 def _reach_of_centres(template: Template) -> int:

@@ -5,12 +5,12 @@ import numpy as np
 from game.anonymity import LEAST_ROWS, LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.bayes import Bayes
+from game.fitted.base import Fitted
+from game.fitted.bayes import Bayes
 from game.node import Node
 from game.parameters import Real
 from game.shape import CLASSIFICATION
-from game.templates.tree import Template
+from game.template import Template
 
 
 def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -6,16 +6,16 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.links import class_scores, probabilities
-from game.forms.network import Network, sigmoid
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.links import class_scores, probabilities
+from game.fitted.network import Network, sigmoid
 from game.learners.backprop import Trainer
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import Shape
-from game.stopping import EarlyStop, with_watched_rows
-from game.templates.tree import Template
+from game.stopping import EarlyStop, with_eval_set
+from game.template import Template
 
 _UNWATCHED_STEPS = 200
 _PATIENCE_STEPS = 120
@@ -54,7 +54,7 @@ def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Ite
 
 
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
-    data = with_watched_rows(given, context.rng)
+    data = with_eval_set(given, context.rng)
     encoder = data.encoder(template["scaling"], template["bins"])
     if data.classes:
         link, centre, spread = "logit", class_scores(data.prior[None])[0] * (data.offset is None), 1.0
@@ -83,16 +83,16 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     def network() -> Network:
         return Network(*trainer.average.folded(), template["activation"], link, centre, spread)
 
-    watched = data.watched
-    stop: EarlyStop[Network] | None = EarlyStop(watched) if watched else None
-    watched_matrix = encoder.transform(watched.values) if watched else np.empty(0)
+    eval_set = data.eval_set
+    stop: EarlyStop[Network] | None = EarlyStop(eval_set) if eval_set else None
+    eval_matrix = encoder.transform(eval_set.values) if eval_set else np.empty(0)
 
     def has_stalled() -> bool:
-        assert stop and watched
+        assert stop and eval_set
         current = network()
-        predictions = current.predict(watched_matrix, np.float32)
-        if watched.offset is not None:
-            predictions = probabilities(class_scores(predictions) + watched.offset)
+        predictions = current.predict(eval_matrix, np.float32)
+        if eval_set.offset is not None:
+            predictions = probabilities(class_scores(predictions) + eval_set.offset)
         stop.observe(trainer.steps, predictions, lambda: current)
         return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
@@ -102,7 +102,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         train_on(*batch)
         last = trainer.steps >= most or context.out_of_time
         if stop and (last or trainer.steps >= next_look):
-            next_look += 4 + max(trainer.steps // 16, len(watched_matrix) // size)
+            next_look += 4 + max(trainer.steps // 16, len(eval_matrix) // size)
             last |= has_stalled()
         if last:
             break

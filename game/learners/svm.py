@@ -11,18 +11,18 @@ from game.anonymity import LEAST_ROWS
 from game.centres import clustering_cost, clusters_of
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted, Step
-from game.forms.composite import Piped
-from game.forms.kernel import Kernel, Points, similarities
-from game.forms.linear import Constant, Linear
-from game.forms.steps import Projection
+from game.fitted.base import Fitted, Step
+from game.fitted.composite import Piped
+from game.fitted.kernel import Kernel, Points, similarities
+from game.fitted.linear import Constant, Linear
+from game.fitted.steps import Projection
 from game.learners import distance
 from game.learners.families import categorical
 from game.minimising import quasi_newton
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import CLASSIFICATION, Shape
-from game.templates.tree import Template
+from game.template import Template
 
 Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From targets and row penalties to the landmarks' weights and each row's leverage."""

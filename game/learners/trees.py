@@ -12,13 +12,13 @@ import sklearn
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset
-from game.forms.base import Fitted
-from game.forms.composite import Piped
-from game.forms.forest import Forest, joined_links
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.forest import Forest, joined_links
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
-from game.templates.tree import Template
+from game.template import Template
 from game.thresholds import between_values
 
 _MOST_LEAVES = 300_000

@@ -9,7 +9,7 @@ from game.errors import InputError
 from game.node import RULE
 from game.registry import node_named
 from game.shape import CLASSIFICATION, Shape
-from game.templates.tree import PER_CLASS, WILDCARD, Template, value_text
+from game.template import PER_CLASS, WILDCARD, Template, value_text
 
 ADAPTER = "ClassifierModel"
 MAX_NODES = 20_000

@@ -10,8 +10,8 @@ from defusedxml.ElementTree import fromstring
 from game.errors import InputError, advice
 from game.node import RULE, Node
 from game.registry import known_names
+from game.template import PER_CLASS, Template, Value
 from game.templates.notation import MAX_DEPTH, parse
-from game.templates.tree import PER_CLASS, Template, Value
 
 MAX_XML_CHARACTERS = 2_000_000
 _DEFAULT_COUNT = 5

@@ -10,8 +10,8 @@ from game.errors import InputError, advice
 from game.node import MAX_MEMBERS, RULE, Node
 from game.parameters import Mask
 from game.registry import known_names
+from game.template import PER_CLASS, WILDCARD, WORD, Template, Value
 from game.templates.concrete import member_count
-from game.templates.tree import PER_CLASS, WILDCARD, WORD, Template, Value
 
 MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000

@@ -1,8 +1,8 @@
 """A template from text in either of its forms."""
 
+from game.template import Template
 from game.templates import notation
 from game.templates.fake_xml import parse_xml
-from game.templates.tree import Template
 
 
 def parse(text: str) -> Template:

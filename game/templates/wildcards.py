@@ -8,8 +8,8 @@ from game.node import RULE
 from game.parameters import Parameter
 from game.registry import node_named
 from game.shape import Shape
+from game.template import WILDCARD, Template, Value
 from game.templates.concrete import ADAPTER
-from game.templates.tree import WILDCARD, Template, Value
 
 Filling = Template | Value
 

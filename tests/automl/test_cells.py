@@ -12,17 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
-from automl.chunks.dealing import dealt
-from automl.chunks.sparse_rows import dealt_sparse
+from automl.chunks.partitioning import partitioned
+from automl.chunks.sparse_rows import partitioned_sparse
 from automl.notes import taking_notes
-from automl.tables.given import Given
+from automl.tables.durations import duration_in
+from automl.tables.inputs import FitInputs
 from automl.tables.later import later_frame
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.durations import duration_in
 from automl.tables.target import target_for
-from game.chunks import LOTS
+from game.chunks import BUCKETS
 from game.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
@@ -40,7 +40,9 @@ SALES = pd.DataFrame({"name": np.array(["Zoe", "Joe", "Ann"])[PICKS], "amount": 
 
 
 def prepared(table, task=None, types=None, **more):
-    return Given(table, target="y", reading=Reading.of(None, types), **more).whole().prepared(target_for(task))
+    return (
+        FitInputs(table, target="y", reading=Reading.of(None, types), **more).whole().prepared(target_for(task))
+    )
 
 
 def table_of(cells):
@@ -316,7 +318,7 @@ def test_a_stray_word_in_a_numeric_target_is_an_error_with_its_line(tmp_path, nu
     with pytest.raises(InputError, match="'ask' in line 7"):
         prepared(saved(table, tmp_path))
     with pytest.raises(InputError, match="'ask' in row 6"):
-        Given(SALES[["amount"]], table["y"], numeric_target=True).whole()
+        FitInputs(SALES[["amount"]], table["y"], numeric_target=True).whole()
 
 
 def test_a_header_among_the_rows_is_passed_over(tmp_path):
@@ -340,7 +342,7 @@ def test_a_last_row_of_totals_is_left_out(tmp_path, ending):
     with pytest.warns(UserWarning, match="totals or averages in line"):
         np.testing.assert_array_equal(prepared(path).data.target, Y)
     frame = pd.read_csv(path)
-    found = Given(frame[["name", "amount"]], frame["y"].to_numpy()).whole().prepared(target_for(None))
+    found = FitInputs(frame[["name", "amount"]], frame["y"].to_numpy()).whole().prepared(target_for(None))
     np.testing.assert_array_equal(found.data.target, Y)
 
 
@@ -370,20 +372,20 @@ def test_batches_give_the_whole_table(tmp_path, monkeypatch, form):
         path.write_text("\n".join([*lines, lines[0], f"Total,,,,,,,{table['n'].sum()},,yes,,"]))
     whole = prepared(path)
     monkeypatch.setattr("automl.tables.files.reader.batch_rows", lambda width: 2048)
-    assert len(list(Given(path, target="y").in_batches())) == 2
-    found = dealt(Given(path, target="y"), 0, tmp_path / "piles", np.inf)
+    assert len(list(FitInputs(path, target="y").in_batches())) == 2
+    found = partitioned(FitInputs(path, target="y"), 0, tmp_path / "piles", np.inf)
     assert found.schema == whole.schema and found.target.labels.tolist() == ["no", "yes"]
     assert found.shape.rows == len(whole.data) == (table["y"] != "?").sum()
-    np.testing.assert_array_equal(found.rows.between(range(LOTS)).values, whole.data.values)
+    np.testing.assert_array_equal(found.rows.between(range(BUCKETS)).values, whole.data.values)
 
 
 def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_lot():
     half = sparse.random(2050, 500, density=0.05, random_state=0)
     matrix, y = sparse.vstack([half, half]), np.arange(4100)
-    given = Given(matrix, y, weights=y)
+    given = FitInputs(matrix, y, weights=y)
     assert len(list(given.in_batches())) == 2
-    _, _, shape, rows = dealt_sparse(given, target_for(None), 0)
-    data = rows.between(range(LOTS // 2))
+    _, _, shape, rows = partitioned_sparse(given, target_for(None), 0)
+    data = rows.between(range(BUCKETS // 2))
     places = data.target.astype(int)
     assert shape.rows == 4099 and 1800 < len(data) < 2300
     np.testing.assert_array_equal(data.values, matrix.toarray()[places])

@@ -4,13 +4,13 @@ import pytest
 from generated import customers
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
-from automl.chunks.dealing import dealt
+from automl.chunks.partitioning import partitioned
 from automl.execution.backend import LocalBackend
 from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.settings import Settings
-from automl.tables.given import Given
-from game.chunks import LOTS, chunk_lots
+from automl.tables.inputs import FitInputs
+from game.chunks import BUCKETS, chunk_buckets
 from game.errors import InputError
 
 X, Y = customers(5000)
@@ -20,7 +20,7 @@ X_NEW, Y_NEW = customers(seed=1)
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr("automl.tables.files.duck._CELLS_PER_BATCH", 1)
-    monkeypatch.setattr("automl.chunks.piles._BYTES_PER_WRITE", 1)
+    monkeypatch.setattr("automl.chunks.shards._BYTES_PER_WRITE", 1)
 
 
 def written(table, folder, kind):
@@ -49,9 +49,9 @@ def test_every_row_is_in_one_chunk_with_its_group_and_weight(tmp_path):
     table = pd.DataFrame(
         {"row": rows, "family": [f"f{row % 97}" for row in rows], "w": rows + 1, "y": 2.0 * rows}
     )
-    given = Given(written(table, tmp_path, "csv"), target="y", weights="w", groups="family")
-    found = dealt(given, 0, tmp_path / "piles", np.inf)
-    chunks = [found.rows.between(lots) for lots in chunk_lots(range(LOTS), 5)]
+    given = FitInputs(written(table, tmp_path, "csv"), target="y", weights="w", groups="family")
+    found = partitioned(given, 0, tmp_path / "piles", np.inf)
+    chunks = [found.rows.between(buckets) for buckets in chunk_buckets(range(BUCKETS), 5)]
     assert sorted(row for chunk in chunks for row in chunk.values[:, 0]) == rows.tolist()
     assert sum(len(set(chunk.values[:, 0] % 97)) for chunk in chunks) == 97
     for chunk in chunks:
@@ -80,7 +80,7 @@ def test_a_hard_vote_is_a_share_of_the_chunks():
 
 
 def test_worker_processes_give_the_predictions_of_one_core(tmp_path):
-    given = Given(written(X.join(Y["churn"]), tmp_path, "parquet"), target="churn")
+    given = FitInputs(written(X.join(Y["churn"]), tmp_path, "parquet"), target="churn")
     settings = Settings(template="Bagging{3x GBM, NN(width=16)}", chunks=12, random_state=0)
     one, two = (
         fit(given, settings, Recipe(), backend=each)

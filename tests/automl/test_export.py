@@ -11,7 +11,7 @@ from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, Templa
 from automl.export import forms
 from game import parse, register_estimator
 from game.errors import InputError
-from game.forms.linear import Linear
+from game.fitted.linear import Linear
 from game.registry import all_nodes, node_named
 
 DATED, Y = customers(200)

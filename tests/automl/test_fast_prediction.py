@@ -8,15 +8,15 @@ from automl.ensemble.latency import Latency
 from automl.execution.store import Store, archived
 from automl.fitting.fit import fit
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from ensemble_selection import affordable_models
 from evolution.trial import Trial
 from game import parse
 from game.dataset import Column, Dataset
-from game.forms.base import forms_within
-from game.forms.encoder import Encoder
-from game.forms.joined_boosters import JoinedBoosters
-from game.forms.linear import Constant
+from game.fitted.base import parts_within
+from game.fitted.encoder import Encoder
+from game.fitted.joined_boosters import JoinedBoosters
+from game.fitted.linear import Constant
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -36,7 +36,7 @@ def test_each_encoding_is_computed_once_and_nothing_changes(teacher, monkeypatch
     np.testing.assert_array_equal(model.predicted(values, n_jobs=1), model.predicted(values, n_jobs=2))
     monkeypatch.setattr(Encoder, "transform", lambda *given: calls.append(1) or transform(*given))
     model.predicted(values[:5])
-    assert len(calls) == 2 and sum(isinstance(each, Encoder) for each in forms_within(model.fitted)) == 9
+    assert len(calls) == 2 and sum(isinstance(each, Encoder) for each in parts_within(model.fitted)) == 9
 
 
 @pytest.mark.parametrize(("kind", "target"), [(AutoMLClassifier, "tier"), (AutoMLRegressor, "spend")])
@@ -75,11 +75,11 @@ def test_selection_keeps_to_the_latency():
     def by_size(model, values=None, enough=None):
         """In place of the clock."""
         return sum(
-            {"linear": 1, "network": 3, "kernel": 50}.get(each.form_name, 0) for each in forms_within(model)
+            {"linear": 1, "network": 3, "kernel": 50}.get(each.form_name, 0) for each in parts_within(model)
         )
 
     settings = Settings(max_trials=6, nodes=["GLM", "SVM", "NN"], max_latency_us=9, cv=5, random_state=0)
-    model = fit(Given(X, Y["spend"]), settings, backend=Simulated(timer=by_size))
+    model = fit(FitInputs(X, Y["spend"]), settings, backend=Simulated(timer=by_size))
     assert 3 < by_size(model.fitted) <= 6 and model.estimated_loss < 0.22 * Y["spend"].std()
     causes = [entry.cause for entry in model.leaderboard if entry.template.startswith("SVM")]
     assert causes and all(cause.startswith("too slow") for cause in causes)

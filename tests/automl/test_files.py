@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from automl import TemplateRegressor, load
 from automl.tables.files.output import write_csv, write_table
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import amount_in
@@ -50,7 +50,7 @@ def european(number):
 
 
 def read(path, types=None, **options):
-    examples = Given(path, target="y", reading=Reading.of(options, types)).whole()
+    examples = FitInputs(path, target="y", reading=Reading.of(options, types)).whole()
     data = examples.prepared(target_for(None)).data
     return np.column_stack([data.values, data.target])
 

@@ -9,10 +9,10 @@ from onnx import numpy_helper
 from scipy.spatial.distance import cdist
 
 from automl import AutoMLClassifier, load
-from game.forms.base import forms_within
-from game.forms.encoder import Encoder
-from game.forms.kernel import Kernel, Neighbours
-from game.forms.steps import Projection
+from game.fitted.base import parts_within
+from game.fitted.encoder import Encoder
+from game.fitted.kernel import Kernel, Neighbours
+from game.fitted.steps import Projection
 
 X = np.random.default_rng(0).normal(size=(90, 6))
 Y = (X[:, 0] * X[:, 1] > 0).astype(int)
@@ -26,7 +26,7 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.save(tmp_path / "m.automl")
         model.export_onnx(tmp_path / "m.onnx")
-    forms = list(forms_within(load(tmp_path / "m.automl")._model.fitted))
+    forms = list(parts_within(load(tmp_path / "m.automl")._model.fitted))
     rows = np.vstack([each.transform(X) for each in forms if isinstance(each, Encoder | Projection)])
     saved = [each.landmarks for each in forms if isinstance(each, Kernel)]
     saved += [each.rows for each in forms if isinstance(each, Neighbours)]

@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, load
 from game import Real, register_estimator
 from game.errors import InputError
-from game.forms.base import FORMS, forms_within
+from game.fitted.base import STORED_CLASSES, parts_within
 
 X, Y = customers()
 RELEASED = Path(__file__).parent / "released"
@@ -64,9 +64,11 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
 
 def test_the_released_files_hold_every_form():
     held = {
-        each.form_name for path in RELEASED.glob("*.automl") for each in forms_within(load(path)._model.fitted)
+        each.form_name for path in RELEASED.glob("*.automl") for each in parts_within(load(path)._model.fitted)
     }
-    assert {name for name, kind in FORMS.items() if kind.__module__.startswith("game.")} - held == {"pickled"}
+    assert {name for name, kind in STORED_CLASSES.items() if kind.__module__.startswith("game.")} - held == {
+        "pickled"
+    }
 
 
 def test_the_file_holds_json_and_arrays_and_no_path(tmp_path):

@@ -18,12 +18,12 @@ from automl.runs.journal import opened_journal
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from evolution.proposers import Listed
 from evolution.pruners import NoPruning, Prescribed, Screening
 from evolution.schedule import Ladder, Schedule
-from game.forms.base import forms_within
-from game.forms.linear import Linear
+from game.fitted.base import parts_within
+from game.fitted.linear import Linear
 from game.metrics import metric_named
 from game.templates.concrete import concrete
 from game.templates.notation import parse
@@ -63,7 +63,7 @@ def order(backend):
 
 
 def linear_models(fitted):
-    return sum(isinstance(each, Linear) for each in forms_within(fitted))
+    return sum(isinstance(each, Linear) for each in parts_within(fitted))
 
 
 def test_a_trial_is_promoted_for_what_it_adds_and_pruned_if_it_adds_nothing():
@@ -149,7 +149,7 @@ def test_a_live_trial_whose_fold_models_are_gone_starts_again(tmp_path):
 
 
 def fitted(backend, report=lambda progress: None, **settings):
-    return fit(Given(X, Y), Settings(random_state=0, **settings), report=report, backend=backend)
+    return fit(FitInputs(X, Y), Settings(random_state=0, **settings), report=report, backend=backend)
 
 
 def test_chunks_that_are_not_done_in_time_are_left_out():

@@ -6,14 +6,14 @@ import pytest
 from sklearn.model_selection import KFold, RepeatedKFold
 
 from automl import AutoMLRegressor, TemplateRegressor, load
-from automl.chunks.dealing import dealt
-from automl.tables.given import Given
+from automl.chunks.partitioning import partitioned
+from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
 from automl.validation.copies import copies_among, merged_groups
 from automl.validation.forward_check import drift_in
 from automl.validation.screening import screened
-from game.chunks import LOTS, chunk_lots
+from game.chunks import BUCKETS, chunk_buckets
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
 QUICK = {"n_jobs": 1, "random_state": 0}
@@ -44,7 +44,7 @@ def regression(answers):
 
 
 def read(frame, **options):
-    examples = (given := Given(frame, target="y", **options)).whole()
+    examples = (given := FitInputs(frame, target="y", **options)).whole()
     return screened(examples, examples.prepared(regression), given.like)[0]
 
 
@@ -114,9 +114,9 @@ def test_a_few_validation_rows_find_their_copies_in_a_large_table():
 def test_a_streamed_file_keeps_copies_in_one_chunk_and_loses_its_identifier(tmp_path, change):
     frame = tripled(table(1500), change)
     frame.assign(row_id=frame.index, w=frame.index + 1).to_parquet(tmp_path / "t.parquet", index=False)
-    given = Given(tmp_path / "t.parquet", target="y", weights="w")
-    found = dealt(given, regression, 0, tmp_path / "piles", np.inf)
-    chunks = [found.rows.between(lots) for lots in chunk_lots(range(LOTS), 4)]
+    given = FitInputs(tmp_path / "t.parquet", target="y", weights="w")
+    found = partitioned(given, regression, 0, tmp_path / "piles", np.inf)
+    chunks = [found.rows.between(buckets) for buckets in chunk_buckets(range(BUCKETS), 4)]
     assert sum(map(len, chunks)) == 4500 and sum(len(set(chunk.weights)) for chunk in chunks) <= 1505
     assert "row_id" not in found.schema.places
 

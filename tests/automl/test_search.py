@@ -15,7 +15,7 @@ from automl import AutoMLRegressor, TemplateRegressor
 from automl.execution.backend import LocalBackend
 from automl.fitting.fit import fit
 from automl.settings import Settings
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from game import Node, register
 
 X, Y = customers()
@@ -31,7 +31,7 @@ def workers():
 
 def test_the_same_seed_and_trials_give_the_same_model_in_a_thread_and_in_processes():
     one, two = (
-        fit(Given(X, Y["tier"]), Settings(max_trials=16, cv=2, random_state=3), backend=backend)
+        fit(FitInputs(X, Y["tier"]), Settings(max_trials=16, cv=2, random_state=3), backend=backend)
         for backend in (LocalBackend(1), LocalBackend(2, worth_processes=0))
     )
     assert [replace(each, seconds=0) for each in one.leaderboard] == [

@@ -68,8 +68,8 @@ def test_a_refit_keeps_weights_or_asks_for_them():
 
 def test_a_refit_of_a_saved_model_keeps_a_splitters_time_order(tmp_path):
     model = AutoMLRegressor(cv=TimeSeriesSplit(3), **QUICK).fit(X[:, 1:], X[:, 0] + X[:, 1])
-    unjudged = np.isnan(reloaded(model, tmp_path).refit(X[:, 1:], X[:, 0] + X[:, 1]).oof_predictions_)
-    assert np.flatnonzero(unjudged).tolist() == list(range(150))
+    unscored = np.isnan(reloaded(model, tmp_path).refit(X[:, 1:], X[:, 0] + X[:, 1]).oof_predictions_)
+    assert np.flatnonzero(unscored).tolist() == list(range(150))
 
 
 def test_a_refit_of_a_saved_model_keeps_the_decision_of_its_scorer(tmp_path):

@@ -8,14 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from automl.tables.files.reader import opened_table
-from automl.tables.given import Given
+from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target, inferred_task
 from game.errors import InputError
 
 
 def infer_schema(frame, named):
-    prepared = Given(frame, np.arange(len(frame))).whole().prepared(partial(infer_target, task="regression"))
+    prepared = (
+        FitInputs(frame, np.arange(len(frame))).whole().prepared(partial(infer_target, task="regression"))
+    )
     return prepared.schema, prepared.data.values
 
 
@@ -116,7 +118,9 @@ def test_rows_without_a_target_are_left_out_with_a_count(tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n1,0\n2,NA\n3,1\n4,\n5,1\n6,0\n")
     with pytest.warns(UserWarning, match="2 rows have no value"):
         prepared = (
-            Given(tmp_path / "t.csv", target="y").whole().prepared(partial(infer_target, task="classification"))
+            FitInputs(tmp_path / "t.csv", target="y")
+            .whole()
+            .prepared(partial(infer_target, task="classification"))
         )
     assert prepared.data.values[:, 0].tolist() == [1, 3, 5, 6]
     assert list(map(repr, prepared.target.labels.tolist())) == ["0", "1"]
@@ -125,7 +129,7 @@ def test_rows_without_a_target_are_left_out_with_a_count(tmp_path):
 @pytest.mark.parametrize("task", ["classification", "regression"])
 def test_an_infinite_target_names_its_rows(task):
     with pytest.raises(InputError, match="infinite in rows 2, 4"):
-        Given(np.eye(4), [1, np.inf, 2, -np.inf]).whole().prepared(partial(infer_target, task=task))
+        FitInputs(np.eye(4), [1, np.inf, 2, -np.inf]).whole().prepared(partial(infer_target, task=task))
 
 
 def test_a_word_for_missing_among_labels_is_missing_unless_it_must_be_a_label():

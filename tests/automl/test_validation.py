@@ -17,11 +17,11 @@ from automl.ensemble.estimate import Outset, estimated
 from automl.ensemble.selection import Selection
 from automl.fitting.fit import fit
 from automl.settings import Settings
-from automl.tables.given import Given
-from automl.validation.scorer import Judge
+from automl.tables.inputs import FitInputs
+from automl.validation.scorer import Scorer
 from game import Node, register
 from game.errors import InputError
-from game.forms.linear import Constant
+from game.fitted.linear import Constant
 from game.metrics import metric_named
 from game.splitting import forward_folds
 
@@ -45,9 +45,9 @@ def test_no_model_is_judged_on_older_rows_and_weights_follow(seen, options):
     frame = pd.DataFrame({"t": np.arange(300.0)})
     frame = frame if "cv" in options else frame.sample(frac=1, random_state=0)
     settings = Settings(template="Spy", **options)
-    fit(Given.of(settings, frame, Y["spend"], weights=frame["t"] + 1), settings, backend=Simulated())
-    judged = [data for data in seen if data.watched]
-    assert judged and all(data.values.max() < data.watched.values.min() for data in judged)
+    fit(FitInputs.of(settings, frame, Y["spend"], weights=frame["t"] + 1), settings, backend=Simulated())
+    scored = [data for data in seen if data.eval_set]
+    assert scored and all(data.values.max() < data.eval_set.values.min() for data in scored)
     assert all(np.array_equal(data.weights, data.values[:, 0] + 1) and data.times is not None for data in seen)
     assert "chunks" in options or len(seen[-1]) == 300
 
@@ -56,8 +56,8 @@ def test_groups_that_last_through_time_still_give_folds():
     times, groups = np.repeat(np.arange(30.0), 12), np.tile(np.arange(12), 30)
     folds = forward_folds(times, groups, 3)
     assert len(folds) == 3
-    for train, judged in folds:
-        assert times[train].max() < times[judged].min() and not set(groups[train]) & set(groups[judged])
+    for train, scored in folds:
+        assert times[train].max() < times[scored].min() and not set(groups[train]) & set(groups[scored])
 
 
 @pytest.mark.parametrize("chunks", [None, 2])
@@ -117,11 +117,11 @@ def test_the_best_of_many_guesses_is_estimated_at_chance():
     naive, corrected, errors = [], [], []
     for seed in range(8):
         rng = np.random.default_rng(seed)
-        judge = Judge(metric_named("roc_auc", "classification"), rng.integers(2, size=400), np.ones(400))
+        scorer = Scorer(metric_named("roc_auc", "classification"), rng.integers(2, size=400), np.ones(400))
         library = [np.column_stack([1 - each, each]) for each in rng.uniform(0.4, 0.6, (40, 400))]
-        choice = (chooser := Chooser(Selection(), seed)).chosen(judge, library, lambda: False)
-        estimate = estimated(judge, library, chooser, choice, np.full(2, 0.5), lambda: False)
-        naive.append(judge.loss(choice.predictions(library)))
+        choice = (chooser := Chooser(Selection(), seed)).chosen(scorer, library, lambda: False)
+        estimate = estimated(scorer, library, chooser, choice, np.full(2, 0.5), lambda: False)
+        naive.append(scorer.loss(choice.predictions(library)))
         corrected.append(estimate.loss)
         errors.append(estimate.error)
     assert np.mean(naive) < 0.43 and np.mean(corrected) == pytest.approx(0.5, abs=0.02)
@@ -141,10 +141,10 @@ def test_noise_gets_a_warning():
 )
 def test_the_judged_rows_answers_reach_no_member_that_feeds_another(template):
     def fed(seed):
-        judged = replace(dataset("binary", 60, 1), target=np.random.default_rng(seed).integers(2, size=60))
-        model = fitted(template, replace(dataset("binary", 150), watched=judged))
+        scored = replace(dataset("binary", 60, 1), target=np.random.default_rng(seed).integers(2, size=60))
+        model = fitted(template, replace(dataset("binary", 150), eval_set=scored))
         feeding = model.base if hasattr(model, "base") else model.step
-        return getattr(feeding, "transform", getattr(feeding, "predict", None))(judged.values)
+        return getattr(feeding, "transform", getattr(feeding, "predict", None))(scored.values)
 
     np.testing.assert_array_equal(fed(0), fed(1))
 
@@ -152,8 +152,8 @@ def test_the_judged_rows_answers_reach_no_member_that_feeds_another(template):
 def test_luck_that_all_survivors_share_is_taken_back():
     rng = np.random.default_rng(0)
     target = rng.integers(2, size=500)
-    judge, chooser = (
-        Judge(metric_named("roc_auc", "classification"), target, np.ones(500)),
+    scorer, chooser = (
+        Scorer(metric_named("roc_auc", "classification"), target, np.ones(500)),
         Chooser(Selection(), 0),
     )
 
@@ -163,8 +163,8 @@ def test_luck_that_all_survivors_share_is_taken_back():
 
     def estimate(survivor, outset):
         library = [survivor, survivor.copy()]
-        choice = chooser.chosen(judge, library, lambda: False)
-        return 1 - estimated(judge, library, chooser, choice, np.full(2, 0.5), lambda: False, outset).loss
+        choice = chooser.chosen(scorer, library, lambda: False)
+        return 1 - estimated(scorer, library, chooser, choice, np.full(2, 0.5), lambda: False, outset).loss
 
     lucky, skilled, outset = trial(0.45), trial(3), Outset([trial(0) for _ in range(6)], 500)
     assert estimate(lucky, None) > 0.57 and estimate(lucky, outset) < 0.54

@@ -13,7 +13,7 @@ from benchmarks.journal import Journal
 from benchmarks.peers.measure import run_watched
 from benchmarks.studies import ablation
 from benchmarks.studies.paired import PairedErrors
-from benchmarks.studies.study import Study, compared
+from benchmarks.study import Study, compared
 
 
 def study(name, out):
@@ -97,7 +97,7 @@ def test_the_journals_alone_give_the_same_findings_in_another_folder(tmp_path, n
 def test_the_ablation_reuses_a_run_unless_it_knew_the_table(tmp_path, monkeypatch, fold, options, is_reused):
     monkeypatch.setattr(ablation, "fold_of", lambda family: fold)
     monkeypatch.setattr(ablation, "knowledge_file_for", lambda family, out: out / f"without-{fold}.knowledge")
-    monkeypatch.setattr("benchmarks.studies.study.measure", lambda *job: {"loss": 0.5, "seconds": 1})
+    monkeypatch.setattr("benchmarks.study.measure", lambda *job: {"loss": 0.5, "seconds": 1})
     key = {"table": "wine", "system": "engine", "budget": 1.0, "seed": 0}
     Journal(tmp_path / "results.jsonl").add(key | options | {"loss": 0.25})
     assert f"| wine | {0.25 if is_reused else 0.5} | 0.5 |" in study("ablation", tmp_path)

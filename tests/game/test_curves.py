@@ -6,7 +6,7 @@ from generated import fitted, numeric
 from scipy.optimize import approx_fprime
 from sklearn.linear_model import LinearRegression
 
-from game.forms.curve import FORMULAS
+from game.fitted.curve import FORMULAS
 
 
 def line(x):

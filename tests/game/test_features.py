@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from game.dataset import Column, Dataset
-from game.forms.steps import PRODUCT, RATIO, SUM, Combined
+from game.fitted.steps import PRODUCT, RATIO, SUM, Combined
 
 
 def errors(data, *texts):

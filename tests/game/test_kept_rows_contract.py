@@ -9,13 +9,13 @@ from scipy.spatial.distance import cdist
 
 from game.centres import clusters_of
 from game.dataset import Column, Dataset
-from game.forms.base import forms_within
-from game.forms.bayes import Bayes
-from game.forms.curve import FORMULAS, Curve
-from game.forms.encoder import Encoder
-from game.forms.forest import Forest
-from game.forms.pooling import pooled
-from game.forms.steps import Lookup, Projection
+from game.fitted.base import parts_within
+from game.fitted.bayes import Bayes
+from game.fitted.curve import FORMULAS, Curve
+from game.fitted.encoder import Encoder
+from game.fitted.forest import Forest
+from game.fitted.pooling import pooled
+from game.fitted.steps import Lookup, Projection
 from game.metrics import metric_named
 from game.registry import all_nodes
 
@@ -55,7 +55,7 @@ def people(task, copies=1):
 
 def readable(model, data):
     """Tell whether some stored vector is a training row, raw or encoded, or some leaf is one row's target."""
-    forms = list(forms_within(model))
+    forms = list(parts_within(model))
     steps = [each for each in forms if isinstance(each, Encoder | Projection)]
     spaces = [data.values]
     spaces += [each.transform(data.values) for each in steps if getattr(each, "encoder", each).width == 6]
@@ -78,7 +78,7 @@ def readable(model, data):
 
 
 def says_so(model):
-    return any(getattr(each, "holds_rows", False) for each in forms_within(model))
+    return any(getattr(each, "holds_rows", False) for each in parts_within(model))
 
 
 @pytest.mark.parametrize(("text", "task"), CASES)
@@ -184,7 +184,7 @@ def test_a_lookup_has_no_key_that_one_row_has(copies, keep_rows):
     codes = np.append(np.arange(400) % 10, 100 + np.arange(20)).astype(float)
     data = numeric(codes[:, None], rng.normal(size=420)).take(np.arange(420).repeat(copies))
     model = fitted("TargetEncode(numbers=true){GLM}", data, keep_rows=keep_rows)
-    [lookup] = [each for each in forms_within(model) if isinstance(each, Lookup)]
+    [lookup] = [each for each in parts_within(model) if isinstance(each, Lookup)]
     assert lookup.keys[0].tolist() == list(range(10))
 
 
@@ -201,7 +201,7 @@ def test_two_folds_means_do_not_give_the_row_between_them():
         model = fitted("NaiveBayes", data, keep_rows=keep_rows)
         assert isinstance(model, Bayes)
         [encoder] = [
-            e for e in forms_within(fitted("GLM", data, keep_rows=keep_rows)) if isinstance(e, Encoder)
+            e for e in parts_within(fitted("GLM", data, keep_rows=keep_rows)) if isinstance(e, Encoder)
         ]
         return np.array([model.means[1] * np.sum(data.target == 1), encoder.centre * len(data)])
 

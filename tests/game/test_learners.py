@@ -145,10 +145,10 @@ def test_no_member_reads_the_target_back(text):
 @pytest.mark.parametrize("text", ["GBM", "NN(width=16)"])
 def test_watched_rows_have_no_say_in_their_own_predictions(text):
     target = (np.random.default_rng(1).random(ROWS) < expit(SCORE)).astype(int)
-    train, watched = numeric(X[:170], target[:170], 2), numeric(X[170:], target[170:], 2)
-    own_part = np.arange(len(watched)) % 8 == 0
-    flipped = replace(watched, target=np.where(own_part, 1 - watched.target, watched.target))
+    train, eval_set = numeric(X[:170], target[:170], 2), numeric(X[170:], target[170:], 2)
+    own_part = np.arange(len(eval_set)) % 8 == 0
+    flipped = replace(eval_set, target=np.where(own_part, 1 - eval_set.target, eval_set.target))
     before, after = (
-        fitted(text, replace(train, watched=rows)).predict(rows.values) for rows in (watched, flipped)
+        fitted(text, replace(train, eval_set=rows)).predict(rows.values) for rows in (eval_set, flipped)
     )
     np.testing.assert_allclose(before[own_part], after[own_part])

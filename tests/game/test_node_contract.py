@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from generated import dataset, fitted
 
-from game.forms.packing import pack, unpack
+from game.fitted.packing import pack, unpack
 from game.metrics import metric_named
 from game.registry import all_nodes
 

@@ -21,9 +21,9 @@ def test_boosting_reads_a_new_gap_as_the_median(text, sign):
 
 def test_early_stopping_reads_a_new_gap_as_the_model_does():
     years = np.arange(1950.0, 2250)[:, None]
-    watched = numeric(np.vstack([years[::9], [[np.nan]]]), np.append(years[::9], 2100))
-    model = fitted("GBM(rate=0.3)", replace(numeric(years, years[:, 0]), watched=watched))
-    assert model.predict(watched.values)[-1] == pytest.approx(2100, abs=10)
+    eval_set = numeric(np.vstack([years[::9], [[np.nan]]]), np.append(years[::9], 2100))
+    model = fitted("GBM(rate=0.3)", replace(numeric(years, years[:, 0]), eval_set=eval_set))
+    assert model.predict(eval_set.values)[-1] == pytest.approx(2100, abs=10)
 
 
 @pytest.mark.parametrize("text", ["DecisionTree", "RandomForest(trees=5)", "ExtraTrees(trees=5)", "GLM", "SVM"])

@@ -12,9 +12,9 @@ SEEDS = st.integers(0, 10**6)
 def test_folds_judge_each_row_once_and_keep_class_shares(rows, count, seed):
     data = dataset("multiclass", rows, seed)
     folds = data.folds(count, np.random.default_rng(seed))
-    assert sorted(np.concatenate([judged for _, judged in folds])) == list(range(rows))
-    assert all(sorted([*train, *judged]) == list(range(rows)) for train, judged in folds)
-    counts = np.array([np.bincount(data.target[judged], minlength=3) for _, judged in folds])
+    assert sorted(np.concatenate([scored for _, scored in folds])) == list(range(rows))
+    assert all(sorted([*train, *scored]) == list(range(rows)) for train, scored in folds)
+    counts = np.array([np.bincount(data.target[scored], minlength=3) for _, scored in folds])
     assert np.ptp(counts, axis=0).max() <= 2
 
 
@@ -32,7 +32,7 @@ def test_no_fold_is_judged_on_rows_older_than_its_own(seed):
     rng = np.random.default_rng(seed)
     data = replace(dataset("binary", 100), times=rng.integers(20, size=100))
     folds = data.folds(4, rng)
-    assert folds and all(data.times[train].max() < data.times[judged].min() for train, judged in folds)
+    assert folds and all(data.times[train].max() < data.times[scored].min() for train, scored in folds)
 
 
 @given(st.integers(3, 100), st.integers(0, 100), SEEDS)

@@ -44,10 +44,10 @@ def inspect(
     """Show a table's column types, meta-features, readiness and predicted hyperparameters."""
     from automl.cli.inspecting import show_inspection
     from automl.knowledge.inspection import inspection_of
-    from automl.tables.given import Given
+    from automl.tables.inputs import FitInputs
 
     reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
-    given = Given(
+    given = FitInputs(
         data, target=target, ignore=ignore or (), reading=reading, numeric_target=task == "regression"
     )
     found = inspection_of(given, task, knowledge or "default", interval_level)

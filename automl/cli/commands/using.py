@@ -19,8 +19,9 @@ from automl.cli.flags import (
     Types,
     reading_of,
 )
-from automl.cli.running import check_output, printable
+from automl.cli.running import check_output
 from automl.extras import needing
+from automl.printing import printable
 
 
 def predict(

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from automl.tables.cells import holds_numbers
+from automl.tables.durations import CLOCK
 from automl.tables.extra_rows import repeated_headers
 from automl.tables.reading import Expected, Reading
-from automl.tables.spelling.durations import CLOCK
 from automl.tables.spelling.numbers import is_symbol
 from automl.tables.spelling.styles import Spelling, Style, Tolerance
 from automl.tables.spelling.tally import Tally, Verdict

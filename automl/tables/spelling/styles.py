@@ -9,8 +9,8 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.cells import MISSING, holds_numbers, is_iso_date, is_quantity, key_of, misfit, numbers_in
+from automl.tables.durations import CLOCK, SECONDS, duration_in
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.durations import CLOCK, SECONDS, duration_in
 from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in
 from game.errors import InputError
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.cells import MISSING, is_iso_date, is_quantity, key_of
+from automl.tables.durations import CLOCK, duration_in
 from automl.tables.extra_rows import TOTAL_LABEL
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.durations import CLOCK, duration_in
 from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in
 from automl.tables.spelling.styles import MOST_WORDS_FOR_MISSING, STRAY_SHARE
 

@@ -1,0 +1,111 @@
+"""Every row, or group, draws a bucket by hash. A chunk, a holdout and a sample are each a range of buckets."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from automl.chunks.screening import screened_shards
+from automl.chunks.shards import Shards, write_shards
+from automl.chunks.sparse_rows import partitioned_sparse
+from automl.notes import warn
+from automl.tables.examples import Examples
+from automl.tables.inputs import FitInputs
+from automl.tables.schema import Schema
+from automl.tables.survey import Survey
+from automl.tables.target import Target
+from automl.validation.screening import Screen, screened, warn_of_identifiers
+from game.chunks import PartitionedRows, buckets_of
+from game.dataset import Dataset
+from game.shape import Shape
+
+_HEAD_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    schema: Schema
+    target: Target
+    shape: Shape
+    rows: PartitionedRows
+    target_range: tuple[float, float]
+
+
+def partitioned(given: FitInputs, seed: int, folder: Path, until: float) -> Partitioned:
+    """Return the table with its buckets. Files are read in one pass, which ends by `until`.
+
+    Identifiers are left out and the copies of a row share a bucket.
+    """
+    if given.streams and sparse.issparse(given.table):
+        return Partitioned(*partitioned_sparse(given, seed))
+    if given.streams:
+        return _partitioned_to_files(given, seed, folder, until)
+    examples = given.whole()
+    prepared = examples.prepared(given.target_for)
+    if not given.released:
+        prepared, _ = screened(examples, prepared, given.like)
+    data = prepared.data
+    buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
+    return Partitioned(
+        prepared.schema,
+        prepared.target,
+        data.shape,
+        _InMemory(data, buckets),
+        (data.target.min(), data.target.max()),
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _InMemory:
+    data: Dataset
+    buckets: np.ndarray
+
+    def between(self, buckets: range) -> Dataset:
+        return replace(
+            self.data.take(np.flatnonzero((self.buckets >= buckets.start) & (self.buckets < buckets.stop))),
+            row_key=b"",
+        )
+
+
+def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: float) -> Partitioned:
+    survey, places, heads = Survey(), dict[str, int](), list[Examples]()
+
+    def frames() -> Iterator[pd.DataFrame]:
+        for examples in given.in_batches():
+            if heads and time.monotonic() > until:
+                warn(f"Only the first {survey.rows:,} rows could be read in time; give more for all.")
+                return
+            heads[:] = heads or [replace(examples, frame=examples.frame.head(_HEAD_ROWS).copy())]
+            kept, columns = survey.add(examples)
+            if columns:
+                numbered = {f"c{places.setdefault(name, len(places))}": each for name, each in columns.items()}
+                yield pd.DataFrame(numbered | _bookkeeping(examples, kept, seed), copy=False)
+
+    write_shards(frames(), folder)
+    schema, target, extremes = survey.conclude(given.target_for)
+    shards = Shards(folder, schema, target)
+    if not given.released:
+        shards, names = screened_shards(shards, survey.rows, Screen.of(heads[0], given.like), seed)
+        warn_of_identifiers(names, heads[0], schema)
+    empty = Dataset(
+        np.empty((0, len(shards.schema.columns))), shards.schema.columns, np.empty(0), target.classes
+    )
+    return Partitioned(
+        shards.schema,
+        target,
+        replace(empty.shape, rows=survey.rows, lowest_target=extremes[0]),
+        shards,
+        extremes,
+    )
+
+
+def _bookkeeping(examples: Examples, kept: np.ndarray, seed: int) -> dict[str, pd.Series | np.ndarray]:
+    columns = {"answer": examples.answers[kept], "place": examples.frame.index[kept].to_numpy()}
+    columns |= {} if examples.row_weights is None else {"weight": examples.row_weights[kept]}
+    columns |= {} if examples.groups is None else {"family": examples.keys[kept]}
+    columns |= {} if examples.moments is None else {"moment": examples.moments[kept]}
+    return columns | {"bucket": buckets_of(examples.keys[kept], seed)}

@@ -1,0 +1,126 @@
+"""A table's temporary copy on disk: Parquet files of rows as they were read, in shards by their bucket."""
+
+import errno
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pandas as pd
+
+from automl.saving import reporting_full_disk
+from automl.tables.files.duck import batch_rows, connect, pattern_for
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from game.chunks import BUCKETS
+from game.dataset import Dataset
+
+_SHARDS = 32
+"""Folders, each for a range of buckets, so that a chunk is read from few files."""
+_BYTES_PER_WRITE = 64_000_000
+_VECTOR_ROWS = 2048
+_ROWS = "FROM read_parquet($1, union_by_name = true, hive_partitioning = false)"
+
+
+@dataclass(frozen=True)
+class Shards:
+    """The files' inputs are named c0, c1 and so on, beside answer, place, bucket, weight, family and moment."""
+
+    folder: Path
+    schema: Schema
+    target: Target
+
+    def between(self, buckets: range) -> Dataset:
+        shards = range(buckets.start * _SHARDS // BUCKETS, (buckets.stop - 1) * _SHARDS // BUCKETS + 1)
+        files = [file for shard in shards for file in self.folder.glob(f"shard={shard}/*.parquet")]
+        files = files or self.files[:1]  # Any file gives the columns, and no row.
+        with connect() as connection:
+            frame = connection.execute(
+                f"{_ROWS} WHERE bucket >= $2 AND bucket < $3",
+                [list(map(pattern_for, files)), buckets.start, buckets.stop],
+            ).df()
+        return self.encoded(frame)[0]
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(self.folder.glob("shard=*/*.parquet"))
+
+    def frames(self, order: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+        """Yield the rows a batch at a time, sorted by the inputs that `order` names if it names any."""
+        query = f"{_ROWS} ORDER BY {', '.join(self._keys(order))}" if order else _ROWS
+        vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
+        with _writing(self.folder) as connection:
+            result = connection.execute(query, [list(map(pattern_for, self.files))])
+            while len(frame := result.fetch_df_chunk(vectors)):
+                yield frame
+
+    def first(self, order: Sequence[str], count: int, rows: int) -> Dataset:
+        """Return the first `count` of all `rows` rows, in the order of these inputs."""
+        keys, share = self._keys(order), min(1.0, count / rows)
+        # A bound from a sample spares the sorting of most rows.
+        bound = (
+            f"SELECT quantile_disc({keys[0]}, {min(1.0, 1.5 * share)}) {_ROWS} WHERE bucket < {BUCKETS * share}"
+        )
+        query = f"{_ROWS} WHERE coalesce({keys[0]} <= ({bound}), {share == 1}) ORDER BY {', '.join(keys)}"
+        with _writing(self.folder) as connection:
+            frame = connection.execute(f"{query} LIMIT {count}", [list(map(pattern_for, self.files))]).df()
+        return self.encoded(frame)[0]
+
+    def _keys(self, order: Sequence[str]) -> list[str]:
+        return [*(f"c{self.schema.names.index(name)}" for name in order), "place"]
+
+    def encoded(self, frame: pd.DataFrame) -> tuple[Dataset, np.ndarray]:
+        """Return the rows that have a usable answer, in the table's order, and their places in the table."""
+        codes, places = self.target.encode(frame["answer"]), frame["place"].to_numpy()
+        order = np.argsort(places)
+        order = order[codes[order] >= (0 if self.target.classes else -np.inf)]
+        inputs = frame[[f"c{place}" for place in range(len(self.schema.names))]].set_axis(
+            self.schema.names, axis=1
+        )
+        weights, groups, times = (
+            frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family", "moment")
+        )
+        classes = self.target.classes
+        target = codes[order].astype(int if classes else float)
+        values = self.schema.encode(inputs)[order]
+        return Dataset(values, self.schema.columns, target, classes, weights, groups, times), places[order]
+
+
+def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
+    """Write rows that have a column `bucket` to their shards, a few large files at a time."""
+    waiting: list[pd.DataFrame] = []
+
+    def flush() -> None:
+        frame = pd.concat(waiting, ignore_index=True)
+        waiting.clear()
+        frame["shard"] = frame["bucket"] * _SHARDS // BUCKETS
+        with _writing(folder) as connection:
+            connection.register("waiting", frame)
+            options = "FORMAT parquet, COMPRESSION uncompressed, PARTITION_BY shard, APPEND"
+            connection.execute(f"COPY waiting TO ? ({options})", [str(folder)])
+
+    size = 0
+    for frame in frames:
+        waiting.append(frame)
+        if (size := size + frame.memory_usage(deep=True).sum()) > _BYTES_PER_WRITE:
+            flush()
+            size = 0
+    if waiting:
+        flush()
+
+
+@contextmanager
+def _writing(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Yield a connection that spills into the folder, and that reports a full disk as other writers do."""
+    with reporting_full_disk(folder), connect() as connection:
+        connection.execute("SET temp_directory = ?", [str(folder / "spill")])
+        try:
+            yield connection
+        except duckdb.IOException as error:  # It has the system's words for the cause, but not its number.
+            for number in errno.errorcode:
+                if os.strerror(number) in str(error):
+                    raise OSError(number, str(error)) from error
+            raise

@@ -1,0 +1,29 @@
+"""How a model came about, as far as its report tells it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from evolution.trial import Trial
+
+
+@dataclass(frozen=True)
+class FitHistory:
+    rows: int = 0
+    seed: int = 0
+    seconds: float = 0.0
+    history: list[list[float]] = field(default_factory=list)
+    """Seconds, and the ensemble's held-out loss from then on."""
+    parents: dict[str, str] = field(default_factory=dict)
+    """For the members and their ancestors, the template that each was bred or tuned from."""
+    warnings: list[str] = field(default_factory=list)
+    distillation: dict[str, Any] | None = None
+
+
+def parents_of(members: Iterable[Trial]) -> dict[str, str]:
+    parents = {}
+    for trial in members:
+        while trial.parent:
+            parents[str(trial.template)] = str(trial.parent.template)
+            trial = trial.parent
+    return parents

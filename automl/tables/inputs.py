@@ -1,0 +1,250 @@
+"""The arguments of `fit` as the user gave them, which can be read whole or a batch at a time."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from automl.settings import Settings
+from automl.tables.examples import Examples, Rules, TargetFor
+from automl.tables.files.reader import estimated_cells, opened_table, source_of
+from automl.tables.frames import as_frame, as_series
+from automl.tables.intake import Intake
+from automl.tables.names import found_as, own_name
+from automl.tables.reading import Expected, Reading
+from automl.tables.released import ReleasedIntake, ReleasedRules
+from automl.tables.schema import Schema
+from automl.tables.spelling.evidence import spelling_of
+from automl.tables.spelling.styles import Spelling
+from automl.tables.target import target_for
+from automl.tables.width import encoded_width
+from game.errors import InputError
+
+_CELLS_PER_SLICE = 2_000_000
+_SAMPLE_ROWS = 5000
+
+
+def is_path(table: Any) -> bool:
+    return isinstance(table, str | Path)
+
+
+@dataclass(frozen=True, eq=False)
+class FitInputs:
+    """`table` is a path or is in memory. `weights` and `groups` are values, or names of its columns."""
+
+    table: Any
+    answers: Any = None
+    target: str | None = None
+    weights: Any = None
+    groups: Any = None
+    ignore: Collection[str] = ()
+    time_column: str | int | None = None
+    reading: Reading = field(default_factory=Reading)
+    validation: Any = None
+    """A table like this one; or a tuple of a table, its answers, and perhaps its weights."""
+    like: Schema | None = None
+    """The columns to take, and their kinds."""
+    numeric_target: bool = False
+    target_for: TargetFor = field(default_factory=lambda: target_for(None))
+    name: str = "X"
+    exportable: bool = False
+    """Whether columns that cannot be exported are left out."""
+    released: bool = False
+    """Whether to read the table as the first release did, so that a run of it can resume."""
+
+    def __post_init__(self) -> None:
+        if self.answers is None and self.target is None:
+            raise InputError("Fitting requires y to be passed, but the target y is None; give y or target=.")
+        if self.answers is not None and self.target is not None:
+            raise InputError("Both y and target= are given; keep one.")
+
+    @staticmethod
+    def of(settings: Settings, table: Any, answers: Any = None, **others: Any) -> "FitInputs":
+        """Return the inputs, to be read as the settings say."""
+        reading = Reading.of(settings.read_options, settings.column_types)
+        said: dict[str, Any] = {"time_column": settings.time_column, "exportable": settings.exportable}
+        return FitInputs(table, answers, reading=reading, **said, **others)
+
+    @property
+    def source(self) -> str:
+        return source_of(Path(self.table)) if is_path(self.table) else self.name
+
+    @property
+    def streams(self) -> bool:
+        """Whether it can come in batches that take less memory than all of it: files, or a sparse matrix."""
+        return (sparse.issparse(self.table) and not self.released) or (
+            is_path(self.table)
+            and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
+        )
+
+    @property
+    def cells(self) -> float:
+        """About how many cells the table has once it is encoded."""
+        if is_path(self.table):
+            return estimated_cells(Path(self.table), self._reading)
+        if isinstance(self.table, pd.DataFrame) and (rows := len(self.table)):
+            sample, _ = as_frame(self.table.iloc[:: rows // _SAMPLE_ROWS + 1])
+            return rows * encoded_width(sample, rows, self._reading)
+        return float(np.prod(getattr(self.table, "shape", 0)))
+
+    def held_out(self, schema: Schema) -> Examples | None:
+        """The user's validation rows."""
+        if self.validation is None:
+            return None
+        weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
+        held = replace(self, weights=weights, groups=groups, ignore=(), like=schema, name="validation_data")
+        if isinstance(self.validation, tuple | list) and len(self.validation) in (2, 3):
+            table, answers, *own = self.validation
+            return replace(
+                held, table=table, answers=answers, target=None, weights=own[0] if own else weights
+            ).whole()
+        if self.target is None and not isinstance(self.answers, str):
+            raise InputError("validation_data has no answers; give (X, y) or (X, y, sample_weight).")
+        return replace(held, table=self.validation).whole()
+
+    @property
+    def _reading(self) -> Reading:
+        target = self.answers if self.target is None else str(self.target)
+        roles = [
+            *((name, Expected("category")) for name in self.ignore if name != self.time_column),
+            (self.groups, Expected("category")),
+            (self.weights, Expected("number")),
+            (target, Expected("number" if self.numeric_target else None)),
+        ]
+        reading = (
+            replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
+        )
+        reading = replace(reading, empty_rows=not isinstance(target, str))  # Each value of y needs its row.
+        return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
+
+    def whole(self) -> Examples:
+        if not is_path(self.table):
+            frame, named = as_frame(self.table)
+            examples = self._examples(frame, named, spelling_of([frame], self._reading), 0, self._intake())
+        else:
+            with opened_table(Path(self.table), self._reading) as file:
+                frame, spelling = file.whole()
+                if not len(frame):
+                    raise self._no_rows()
+                examples = self._examples(frame, True, spelling, 0, self._intake(file.line_of))
+        return examples.answered(examples.rules.typed(examples.answers, examples.from_file))
+
+    def in_batches(self) -> Iterator[Examples]:
+        """Their targets are as the file's reader gives them, since a batch is too little to tell their type."""
+        if sparse.issparse(self.table):
+            yield from self._in_slices()
+            return
+        first = 0
+        with opened_table(Path(self.table), self._reading) as file:
+            intake = self._intake(file.line_of)
+            filled = (each for each in file.batches() if len(each[0]))
+            for current, following in pairwise(chain(filled, [None])):
+                assert current
+                examples = self._examples(current[0], True, current[1], first, intake, following is None)
+                if examples.passed_over is None or not examples.passed_over.all():
+                    yield examples
+                first += len(current[0])
+        if not first:
+            raise self._no_rows()
+
+    def _in_slices(self) -> Iterator[Examples]:
+        """Yields a sparse matrix as dense blocks of rows."""
+        matrix, intake = self.table.tocsr(), self._intake()
+        rows, step = matrix.shape[0], max(1, _CELLS_PER_SLICE // max(1, matrix.shape[1]))
+        roles = {"answers": "y", "weights": "sample_weight", "groups": "groups"}
+        values = {
+            role: as_series(each, rows, what)
+            for role, what in roles.items()
+            if not isinstance(each := getattr(self, role), str | None)
+        }
+        for first in range(0, max(rows, 1), step):
+            part: dict[str, Any] = {role: each.iloc[first : first + step] for role, each in values.items()}
+            frame, named = as_frame(matrix[first : first + step])
+            yield replace(self, **part)._examples(frame, named, Spelling(), first, intake, first + step >= rows)
+
+    def _intake(self, line_of: Callable[[int], int | None] = lambda row: None) -> Intake:
+        if self.released:
+            return ReleasedIntake(self._reading, self.numeric_target, from_file=is_path(self.table))
+        return Intake(self._reading, self.numeric_target, line_of)
+
+    def _no_rows(self) -> InputError:
+        return InputError(f"{self.source} is empty below its header; give a table with rows.")
+
+    def _examples(
+        self,
+        frame: pd.DataFrame,
+        named: bool,
+        spelling: Spelling,
+        first_row: int,
+        intake: Intake,
+        is_last: bool = True,
+    ) -> Examples:
+        if not len(frame):
+            raise InputError(f"{self.source} is empty: it has 0 sample(s); give a table with rows.")
+        frame = frame.set_axis(rows := pd.RangeIndex(first_row, first_row + len(frame)))
+        names = list(frame.columns)
+        taken = [own_name(name, names, self.source) for name in self.ignore]
+        for name in () if self.like else self.reading.types:
+            own_name(name, names, self.source)
+
+        def column(given: Any, what: str) -> pd.Series:
+            if isinstance(given, str):
+                taken.append(own_name(given, names, self.source))
+                return frame[taken[-1]]
+            series = as_series(given, len(frame), what)
+            return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
+
+        target = self.answers if self.target is None else str(self.target)
+        answers, spelling = column(target, "y"), intake.spelling(spelling, frame)
+        frame, answers, passed = intake.plain(
+            frame, spelling, taken[-1] if isinstance(target, str) else answers, is_last
+        )
+        weights = None if self.weights is None else column(self.weights, "sample_weight")
+        groups = None if self.groups is None else column(self.groups, "groups")
+        times = None if self.time_column is None else frame[self._time_name(names)]
+        if passed.any():  # With another row's cells, they change no type and fail no check.
+            stand_ins = np.where(passed, passed.argmin(), np.arange(len(frame)))
+            frame, answers, weights, groups, times = (
+                each if each is None else each.iloc[stand_ins].set_axis(rows)
+                for each in (frame, answers, weights, groups, times)
+            )
+        inputs = frame.drop(columns=taken)
+        if not inputs.shape[1]:
+            found = f"0 feature(s) (shape={inputs.shape}) while a minimum of 1 is required"
+            raise InputError(f"{self.source} has {found}; add a column to learn from.")
+        if self.like:
+            inputs = self.like.matched(inputs, named, self.source)
+            inputs, named = (
+                inputs[[name for name in self.like.names if name in inputs.columns]],
+                self.like.named,
+            )
+        expected = self._reading.expected(inputs.columns)
+        said = self.reading.expected([str(answers.name)] if isinstance(target, str) else [])
+        are_labels = not self.numeric_target and any(each.kind == "category" for each in said.values())
+        return Examples(
+            inputs,
+            named,
+            answers,
+            weights,
+            groups,
+            times,
+            self.source,
+            expected,
+            spelling,
+            self.exportable,
+            ReleasedRules() if self.released else Rules(are_labels),
+            is_path(self.table),
+            passed if passed.any() else None,
+        )
+
+    def _time_name(self, names: list[str]) -> str:
+        """A number that is no name is a position."""
+        given = self.time_column
+        if isinstance(given, int) and not found_as([str(given)], names) and -len(names) <= given < len(names):
+            return names[given]
+        return own_name(str(given), names, self.source)

@@ -1,0 +1,33 @@
+"""Fitted models as plain data. A form's name and fields are part of the model file's format."""
+
+from game.fitted import (
+    bayes,
+    booster,
+    choosing,
+    composite,
+    curve,
+    encoder,
+    forest,
+    kernel,
+    linear,
+    local,
+    network,
+    pickled,
+    steps,
+)
+
+__all__ = [
+    "bayes",
+    "booster",
+    "choosing",
+    "composite",
+    "curve",
+    "encoder",
+    "forest",
+    "kernel",
+    "linear",
+    "local",
+    "network",
+    "pickled",
+    "steps",
+]

@@ -1,0 +1,108 @@
+"""Forms made of other forms."""
+
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from ensemble_selection import temper
+from ensemble_selection.second_layer import Layer
+from game.fitted.base import Fitted, Step, form
+from game.fitted.links import class_scores, probabilities
+
+SCORE_FLOOR = 1e-6
+"""Probabilities are raised to this before another member builds on their logarithm."""
+
+
+@form("piped")
+class Piped:
+    step: Step
+    model: Fitted
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.model.predict(self.step.transform(values))
+
+
+@form("average")
+class Average:
+    members: tuple[Fitted, ...]
+    weights: np.ndarray
+
+    @staticmethod
+    def of(members: Sequence[Fitted], weights: Sequence[float] | None = None) -> "Average":
+        shares = np.ones(len(members)) if weights is None else np.asarray(weights, dtype=float)
+        return Average(tuple(members), shares / shares.sum())
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        pairs = zip(self.weights, self.members, strict=True)
+        return reduce(np.add, (weight * member.predict(values) for weight, member in pairs))
+
+
+@form("layered")
+class Layered:
+    """A weighted mean under a second layer."""
+
+    members: tuple[Fitted, ...]
+    weights: np.ndarray
+    coefficients: np.ndarray
+    limits: np.ndarray
+    centre: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        library = [member.predict(values) for member in self.members]
+        mean = reduce(np.add, (weight * each for weight, each in zip(self.weights, library, strict=True)))
+        return Layer(self.coefficients, self.limits, self.centre).applied(mean, library)
+
+
+@form("tempered")
+class Tempered:
+    model: Fitted
+    temperature: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return temper(self.model.predict(values), self.temperature)
+
+
+@form("exponentiated")
+class Exponentiated:
+    """Undoes the logarithm of a shifted target. Bounds come first, since a wild guess would grow wilder."""
+
+    model: Fitted
+    low: float
+    high: float
+    factor: float
+    shift: float
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self.factor * np.exp(np.clip(self.model.predict(values), self.low, self.high)) - self.shift
+
+
+@form("per_class")
+class PerClass:
+    """A regressor per class, or only the second class's when there are two."""
+
+    members: tuple[Fitted, ...]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        shares = np.hstack([member.predict(values) for member in self.members])
+        if len(self.members) == 1:
+            shares = np.hstack([1 - shares, shares])
+        shares = np.clip(shares, SCORE_FLOOR, 1)
+        return shares / shares.sum(axis=1, keepdims=True)
+
+
+def raw_scores(predictions: np.ndarray) -> np.ndarray:
+    return predictions if predictions.shape[1] == 1 else class_scores(predictions, SCORE_FLOOR)
+
+
+@form("corrected")
+class Corrected:
+    """`correction` sees the raw score of `base` as further columns, and is added to it."""
+
+    base: Fitted
+    correction: Fitted
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        scores = raw_scores(self.base.predict(values))
+        change = self.correction.predict(np.hstack([values, scores]))
+        return scores + change if change.shape[1] == 1 else probabilities(scores + class_scores(change))

@@ -1,0 +1,35 @@
+"""A fitted parametric curve."""
+
+import numpy as np
+
+from game.fitted.base import form
+from game.fitted.formulas import exponential, gauss, polynomial, sigmoid, sine
+
+FORMULAS = {
+    formula.name: formula
+    for formula in (
+        exponential.EXPONENTIAL,
+        gauss.GAUSS,
+        gauss.GAUSS_NORM,
+        gauss.GAUSS_MULTI,
+        polynomial.LINEAR,
+        polynomial.POLYNOMIAL,
+        sigmoid.SIGMOID_NORM,
+        sigmoid.SIGMOID,
+        sine.SIN,
+        sine.SIN_NORM,
+    )
+}
+
+
+@form("curve")
+class Curve:
+    formula: str
+    coefficients: np.ndarray
+    low: float
+    span: float
+    holds_rows: bool = False
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        value = FORMULAS[self.formula].value(values.astype(float), self.coefficients)
+        return self.low + self.span * value[:, None]

@@ -1,0 +1,238 @@
+"""From raw columns to a finite float32 matrix. Nothing here looks at the target.
+
+Numbers are encoded in one of these styles, each with a flag where values were missing:
+
+- `plain`: standardised, so that a rule which is linear in the raw columns stays linear.
+- `robust`: scaled without regard to the tails, which are then squashed.
+- `quantile`: mapped through their ranks to a normal distribution.
+
+With `bins`, each number also gets a ramp per quantile bin: a piecewise-linear encoding.
+A sentinel, such as 999999999, gets a flag of its own, and counts as the nearest measurement.
+"""
+
+from functools import cached_property
+from itertools import pairwise
+from statistics import NormalDist
+
+import numpy as np
+
+from game.anonymity import LEAST_SEEN
+from game.fitted.base import form
+from game.fitted.sentinels import Sentinel, find_sentinels, measured_range
+
+_SAMPLE_ROWS = 20_000
+_MOST_RAMPS = 512
+_CELLS_AT_ONCE = 250_000
+_MOST_ONE_HOT = 1024
+_WIDEST_SCALE = 1000
+"""In ranges of the densest quarter of the distinct values, so that a far cluster leaves the others apart."""
+_KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
+_KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
+
+
+@form("encoder")
+class Encoder:
+    numbers: np.ndarray
+    centre: np.ndarray
+    scale: np.ndarray
+    squashes: bool
+    knots: tuple[np.ndarray, ...]
+    """In the quantile style, each number's scaled values over their normal scores."""
+    flagged: np.ndarray
+    ramp_numbers: np.ndarray
+    ramp_middles: np.ndarray
+    ramp_widths: np.ndarray
+    categories: np.ndarray
+    slots: tuple[np.ndarray, ...]
+    """Per category, the one-hot column of missing and then of each code; -1 for none."""
+    one_hot_width: int
+    sentinels: tuple[Sentinel, ...] = ()
+
+    @cached_property
+    def _ends(self) -> list[int]:
+        """Of the numbers, the flags, the ramps, the one-hot columns and the sentinels' flags."""
+        sizes = [len(self.numbers), len(self.flagged), len(self.ramp_numbers), self.one_hot_width]
+        return np.cumsum([*sizes, len(self.sentinel_tests)]).tolist()
+
+    @property
+    def width(self) -> int:
+        return max(1, self._ends[-1])
+
+    @cached_property
+    def sentinel_tests(self) -> list[tuple[int, int, float]]:
+        """For each of the last flags, the raw column, the side (1 or -1) and the limit that a value is past."""
+        return [
+            (int(self.numbers[at]), side, limit) for at, side, limit, _ in self.sentinels if limit is not None
+        ]
+
+    @cached_property
+    def reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest value of each scaled number."""
+        low, high = measured_range(self.sentinels, len(self.numbers))
+        return _scaled(low, self.centre, self.scale), _scaled(high, self.centre, self.scale)
+
+    @cached_property
+    def _all_slots(self) -> tuple[np.ndarray, np.ndarray]:
+        """`slots` in one array, and where each category's begin."""
+        return np.concatenate(self.slots), np.cumsum([0, *map(len, self.slots[:-1])])
+
+    @property
+    def one_hot_codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each one-hot column, the raw column and the code that it tests for; -1 is missing."""
+        pairs = sorted(
+            (slots[place], column, place - 1)
+            for column, slots in zip(self.categories, self.slots, strict=True)
+            for place in np.flatnonzero(slots >= 0)
+        )
+        _, columns, codes = np.array(pairs, dtype=int).reshape(-1, 3).T
+        return columns, codes
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        matrix = np.zeros((len(values), self.width), dtype=np.float32)
+        step = max(64, _CELLS_AT_ONCE // self.width)
+        for first in range(0, len(values), step):
+            self._fill(matrix[first : first + step], values[first : first + step])
+        return matrix
+
+    def _fill(self, matrix: np.ndarray, values: np.ndarray) -> None:
+        numbers, flags, ramps, one_hot, coded = (matrix[:, a:b] for a, b in pairwise([0, *self._ends]))
+        scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
+        if self.sentinels:
+            np.clip(scaled, *self.reach, out=scaled)
+        for flag, (column, side, limit) in enumerate(self.sentinel_tests):
+            coded[:, flag] = side * values[:, column] > side * limit
+        if len(self.ramp_numbers):
+            heights = scaled.take(self.ramp_numbers, axis=1)
+            heights -= self.ramp_middles
+            heights /= self.ramp_widths
+            np.clip(heights, -0.5, 0.5, out=ramps)
+        numbers[:] = scaled / np.sqrt(1 + np.square(scaled / 3)) if self.squashes else scaled
+        for position, (knots, scores) in enumerate(self.knots):
+            numbers[:, position] = np.interp(scaled[:, position], knots, scores)
+        flags[:] = np.isnan(values[:, self.flagged])
+        if self.slots:
+            slots, starts = self._all_slots
+            slot = slots[np.fmax(values[:, self.categories] + 1, 0).astype(int) + starts]
+            rows, categories = np.nonzero(slot >= 0)
+            one_hot[rows, slot[rows, categories]] = 1
+
+
+def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    scaled = numbers - centre
+    with np.errstate(over="ignore"):
+        scaled /= scale
+    scaled = np.clip(scaled, -1e6, 1e6, out=scaled).astype(np.float32)
+    scaled[np.isnan(scaled)] = 0
+    return scaled
+
+
+def fit_encoder(
+    values: np.ndarray,
+    levels: np.ndarray,
+    style: str,
+    bins: int,
+    most_levels: int,
+    counted: np.ndarray | None = None,
+) -> Encoder:
+    """`levels` is each column's number of codes; a category keeps its `most_levels` commonest.
+
+    `counted` marks the distinct rows. If it is given, the encoder tells of no single one.
+    """
+    missing = np.isnan(values)
+    lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    numbers = np.flatnonzero((levels == 0) & (lowest < highest))
+    # Drawn, not strided, since a stride can fall in step with a period in the rows.
+    drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
+    ordered = np.sort(np.ascontiguousarray(values[drawn].T[numbers])).T
+    lowest, highest = lowest[numbers], highest[numbers]
+    if sentinels := find_sentinels(ordered, lowest, highest):
+        low, high = measured_range(sentinels, len(numbers))
+        ordered = np.sort(np.where((ordered < low) | (ordered > high), np.nan, ordered), axis=0)
+        lowest, highest = np.maximum(lowest, low), np.minimum(highest, high)
+    present = np.maximum((~np.isnan(ordered)).sum(axis=0), 1)
+    ordered[0] = np.where(np.isnan(ordered[0]), lowest, ordered[0])
+
+    def quantiles(shares: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ordered, np.rint(shares[:, None] * (present - 1)).astype(int), axis=0)
+
+    centre, scale = np.nanmean(ordered, axis=0), np.nanstd(ordered, axis=0)
+    span = highest - lowest
+    scale = np.where(scale > 1e-6 * span, scale, span)
+    if style != "plain":
+        low, middle, high = quantiles(np.array([0.02, 0.5, 0.98]))
+        trimmed = np.nanstd(np.clip(ordered, low, high), axis=0)
+        centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
+        scale = np.minimum(scale, _WIDEST_SCALE * _bulk_ranges(ordered))
+    if counted is not None:
+        # Rounded by more than a row can move them, or two folds' means would give that row away.
+        step = 4 / max(8, len(drawn))
+        scale = np.exp(np.round(np.log(scale) / step) * step)
+        if style == "plain":
+            centre = np.round(centre / scale / step) * step * scale
+
+    def scaled_quantiles(shares: np.ndarray) -> np.ndarray:
+        return _scaled(quantiles(shares), centre, scale).T
+
+    knots = tuple(map(_knots, scaled_quantiles(_KNOT_QUANTILES))) if style == "quantile" else ()
+    bins = min(bins, _MOST_RAMPS // max(1, len(numbers)))
+    edges = [np.unique(row) for row in scaled_quantiles(np.linspace(0, 1, bins + 1))] if bins > 1 else []
+    ramps = np.array(
+        [
+            (position, (row[step] + row[step + 1]) / 2, row[step + 1] - row[step])
+            for position, row in enumerate(edges)
+            for step in range(len(row) - 1 if len(row) > 2 else 0)
+        ]
+    ).reshape(-1, 3)
+    categories = np.flatnonzero(levels)
+    codes, least = (
+        (values[:, categories], 1) if counted is None else (values[:, categories][counted], LEAST_SEEN)
+    )
+    slots, one_hot_width = _one_hot_slots(codes, levels[categories], least, most_levels)
+    return Encoder(
+        numbers=numbers,
+        centre=centre,
+        scale=scale,
+        squashes=style == "robust",
+        knots=knots,
+        flagged=np.flatnonzero((levels == 0) & missing.any(axis=0) & ~missing.all(axis=0)),
+        ramp_numbers=ramps[:, 0].astype(int),
+        ramp_middles=ramps[:, 1].astype(np.float32),
+        ramp_widths=ramps[:, 2].astype(np.float32),
+        categories=categories,
+        slots=slots,
+        one_hot_width=one_hot_width,
+        sentinels=sentinels,
+    )
+
+
+def _bulk_ranges(ordered: np.ndarray) -> np.ndarray:
+    """Return the range of the densest quarter of each sorted column's distinct values; infinity if few."""
+    ranks = np.cumsum(np.diff(ordered, axis=0, prepend=ordered[:1]) > 0, axis=0)
+    places = np.array([(ranks >= share * ranks[-1]).argmax(axis=0) for share in np.linspace(0, 1, 5)])
+    quarters = np.diff(np.take_along_axis(ordered, places, axis=0), axis=0)
+    return np.where(ranks[-1] >= 16, quarters.min(axis=0), np.inf)
+
+
+def _knots(quantiles: np.ndarray) -> np.ndarray:
+    knots, tie = np.unique(quantiles, return_inverse=True)
+    if len(knots) == 1:
+        return np.array([[knots[0] - 3, knots[0] + 3], [-3.0, 3.0]])
+    return np.array([knots, np.bincount(tie, _KNOT_SCORES) / np.bincount(tie)])
+
+
+def _one_hot_slots(
+    codes: np.ndarray, levels: np.ndarray, least: int, most: int
+) -> tuple[tuple[np.ndarray, ...], int]:
+    most = min(most, max(4, _MOST_ONE_HOT // max(1, len(levels))))
+    all_slots, width = [], 0
+    for column, count in zip(codes.T, levels, strict=True):
+        counts = np.bincount(np.nan_to_num(column + 1).astype(int), minlength=count + 1)
+        seen = np.count_nonzero(counts)
+        # Of two levels, one says it all.
+        kept = np.argsort(-counts, kind="stable")[: seen - 1 if seen <= 2 else min(seen, most)]
+        kept = kept[counts[kept] >= least]
+        slots = np.full(count + 1, -1, dtype=np.int32)
+        slots[kept] = width + np.arange(len(kept))
+        all_slots.append(slots)
+        width += len(kept)
+    return tuple(all_slots), width

@@ -1,0 +1,33 @@
+"""A feed-forward network."""
+
+import numpy as np
+
+from game.fitted.base import form
+from game.fitted.links import respond
+
+
+def sigmoid(values: np.ndarray) -> np.ndarray:
+    gate = np.tanh(values * 0.5)
+    gate += 1
+    gate *= 0.5
+    return gate
+
+
+@form("network")
+class Network:
+    weights: tuple[np.ndarray, ...]
+    biases: tuple[np.ndarray, ...]
+    activation: str
+    link: str
+    centre: np.ndarray
+    spread: float
+
+    def predict(self, values: np.ndarray, precision: type = np.float64) -> np.ndarray:
+        """In float32, BLAS rounds a row differently by its place in the batch; so that is for training."""
+        hidden: np.ndarray = values.astype(precision, copy=False)
+        for weights, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
+            hidden = hidden @ weights
+            hidden += bias
+            hidden *= hidden > 0 if self.activation == "relu" else sigmoid(hidden)
+        scores = (hidden @ self.weights[-1] + self.biases[-1]).astype(float)
+        return respond(self.centre + self.spread * scores, self.link)

@@ -1,0 +1,45 @@
+"""A template's fold models as one model: their mean, less what they only repeat."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from game.fitted.base import Fitted
+from game.fitted.composite import Average, Piped
+from game.fitted.forest import Forest
+from game.fitted.kernel import Neighbours
+from game.fitted.sharing import behind_one_step
+
+_FORESTS_WORTH = 3
+"""A forest is judged with its own number of trees, and more than a few times as many add next to nothing."""
+_FEWEST_TREES = 10
+
+
+def pooled(folds: Sequence[Fitted]) -> Average:
+    if forests := behind_one_step(folds, Forest):
+        step, grown = forests
+        most = math.ceil(_FORESTS_WORTH * max(len(each.roots) for each in grown) / len(grown))
+        return Average.of([Piped(step, each.first(max(most, _FEWEST_TREES))) for each in grown])
+    if (voters := behind_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
+        return Average.of([Piped(voters[0], _of_all_rows(voters[1]))])
+    return Average.of(folds)
+
+
+def _of_all_rows(folds: Sequence[Neighbours]) -> Neighbours:
+    """A row is kept as often as any one fold has it, and k grows with the rows, to reach as far."""
+    kept = Counter[tuple[bytes, float, float]]()
+    for each in folds:
+        contents = (row.tobytes() for row in each.rows)
+        kept |= Counter(zip(contents, each.targets.tolist(), each.weights.tolist(), strict=True))
+    rows, targets, weights = zip(*kept.elements(), strict=True)
+    return replace(
+        folds[0],
+        rows=np.frombuffer(b"".join(rows), folds[0].rows.dtype).reshape(len(rows), -1),
+        targets=np.array(targets),
+        weights=np.array(weights),
+        k=max(1, round(len(rows) * float(np.mean([each.k / len(each.rows) for each in folds])))),
+        prior=np.mean([each.prior for each in folds], axis=0),
+    )

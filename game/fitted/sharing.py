@@ -1,0 +1,97 @@
+"""Prediction in which equal steps and subtrees, such as the folds' encoder, are computed once."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from game.fitted.base import Fitted, Step, T, parts_within, with_parts
+from game.fitted.booster import Booster
+from game.fitted.composite import Average, Piped
+from game.fitted.forest import Forest
+from game.fitted.joined_boosters import JoinedBoosters
+
+_answers: ContextVar[dict[Hashable, tuple[np.ndarray, np.ndarray]]] = ContextVar("answers")
+
+
+@dataclass(frozen=True, eq=False)
+class _Once:
+    form: Any
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return self._answer("predict", values)
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return self._answer("transform", values)
+
+    def _answer(self, method: str, values: np.ndarray) -> np.ndarray:
+        answers, key = _answers.get(), (self, method, id(values))
+        if key not in answers:  # The values are kept too, so that no other array can get their id.
+            answers[key] = values, getattr(self.form, method)(values)
+        return answers[key][1]
+
+
+class Sharing:
+    """The model's own predictions, up to rounding."""
+
+    def __init__(self, model: Fitted) -> None:
+        contents: dict[int, Hashable] = {}
+        model = _with_trees_joined(model)
+        uses = Counter(_content(each, contents) for each in parts_within(model))
+        shared: dict[Hashable, _Once] = {}
+
+        def planned(form: Any) -> Any:
+            if uses[content := _content(form, contents)] < 2:
+                return with_parts(form, planned)
+            if content not in shared:
+                shared[content] = _Once(with_parts(form, planned))
+            return shared[content]
+
+        self._model: Fitted = planned(model)
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        earlier = _answers.set({})
+        try:
+            return self._model.predict(values)
+        finally:
+            _answers.reset(earlier)
+
+
+def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list[T]] | None:
+    """If there are several models, and each is the same step and then a model of this kind."""
+    piped = [each for each in models if isinstance(each, Piped)]
+    inner = [each.model for each in piped if isinstance(each.model, kind)]
+    if len(inner) == len(models) > 1 and len({_content(each.step, {}) for each in piped}) == 1:
+        return piped[0].step, list[T](inner)
+    return None
+
+
+def _with_trees_joined(form: Any) -> Any:
+    """A model's trees are scored side by side, so for a few rows ten models take ten times as long as one."""
+    if not isinstance(form, Average):
+        return with_parts(form, _with_trees_joined)
+    if found := behind_one_step(form.members, Forest):
+        return Piped(found[0], Forest.mean_of(found[1], form.weights))
+    return JoinedBoosters.of(form) or with_parts(form, _with_trees_joined)
+
+
+def _content(value: Any, known: dict[int, Hashable]) -> Hashable:
+    """Equal for equal forms. `known` holds those that have been worked out, by their id."""
+    if id(value) in known:
+        return known[id(value)]
+    if isinstance(value, Booster | Forest):  # They are large, and differ by their seeds.
+        return id(value)
+    if isinstance(value, np.ndarray):
+        parts: Any = value.dtype.str, value.shape, hashlib.sha256(np.ascontiguousarray(value).data).digest()
+    elif hasattr(value, "form_name"):
+        parts = value.form_name, [_content(getattr(value, field.name), known) for field in fields(value)]
+    elif isinstance(value, tuple):
+        parts = [_content(item, known) for item in value]
+    else:
+        return repr(value)
+    known[id(value)] = hashlib.sha256(repr(parts).encode()).digest()
+    return known[id(value)]

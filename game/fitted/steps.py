@@ -1,0 +1,155 @@
+"""Steps that turn one set of columns into another."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from game.fitted.base import Fitted, Step, form
+from game.fitted.composite import raw_scores
+from game.fitted.kernel import in_blocks
+
+SUM, PRODUCT, RATIO = range(3)
+_OPERATIONS = (np.add, np.multiply, np.divide)
+
+
+def as_columns(predictions: np.ndarray, passed: str) -> np.ndarray:
+    """A member's predictions as inputs: its `label`, its `probabilities`, or its raw `scores`."""
+    if passed == "scores":
+        return raw_scores(predictions)
+    if passed == "label" and predictions.shape[1] > 1:
+        return predictions.argmax(axis=1)[:, None].astype(float)
+    return predictions[:, 1:] if predictions.shape[1] == 2 else predictions
+
+
+@form("outputs")
+class Outputs:
+    members: tuple[Fitted, ...]
+    passed: str
+    keeps_inputs: bool
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return self.joined(values, [member.predict(values) for member in self.members])
+
+    def joined(self, values: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
+        return np.hstack([values] * self.keeps_inputs + [as_columns(each, self.passed) for each in predictions])
+
+
+@form("chain")
+class Chain:
+    steps: tuple[Step, ...]
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        for step in self.steps:
+            values = step.transform(values)
+        return values
+
+
+@form("picked")
+class Picked:
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return values[:, self.columns]
+
+
+@form("rounded")
+class Rounded:
+    """Rounds some columns to float32, so that a value is the same key in either precision."""
+
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        rounded = values.copy()
+        with np.errstate(over="ignore"):
+            rounded[:, self.columns] = values[:, self.columns].astype(np.float32)
+        return rounded
+
+
+@form("projection")
+class Projection:
+    encoder: Step
+    centre: np.ndarray
+    axes: np.ndarray
+    keeps_inputs: bool
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        projected = (self.encoder.transform(values) - self.centre) @ self.axes
+        return np.hstack([values, projected]) if self.keeps_inputs else projected
+
+
+@form("combined")
+class Combined:
+    """Adds a column for each operation of a `left` column with a `right` one times a factor."""
+
+    operations: np.ndarray
+    """In ascending order."""
+    left: np.ndarray
+    right: np.ndarray
+    factors: np.ndarray
+
+    @staticmethod
+    def of(recipes: Sequence[tuple[int, int, int, float]]) -> "Combined":
+        operations, left, right, factors = map(np.array, zip(*sorted(recipes), strict=True))
+        return Combined(operations, left, right, factors.astype(float))
+
+    def only(self, places: Sequence[int]) -> "Combined":
+        kept = np.sort(places)
+        return Combined(self.operations[kept], self.left[kept], self.right[kept], self.factors[kept])
+
+    @cached_property
+    def _groups(self) -> list[tuple[np.ufunc, slice]]:
+        bounds = pairwise(np.searchsorted(self.operations, range(len(_OPERATIONS) + 1)).tolist())
+        return [(each, slice(*own)) for each, own in zip(_OPERATIONS, bounds, strict=True) if own[0] < own[1]]
+
+    def added(self, values: np.ndarray) -> np.ndarray:
+        """What is huge or infinite, such as a ratio over zero, is missing."""
+        with np.errstate(all="ignore"):
+            left, right = values[:, self.left], values[:, self.right] * self.factors
+            added = np.hstack([operation(left[:, own], right[:, own]) for operation, own in self._groups])
+            squares = np.square(added)
+            return added + (squares - squares)
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, self.added(values)])
+
+
+@form("lookup")
+class Lookup:
+    """Passes the `kept` columns on, and adds a row of a table for the value in each of `columns`."""
+
+    kept: np.ndarray
+    columns: np.ndarray
+    keys: tuple[np.ndarray, ...]
+    """Per column, the known values in order; infinity stands for missing."""
+    tables: tuple[np.ndarray, ...]
+    """Per column, a row per key and a last one for unknown values."""
+
+    @cached_property
+    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """All keys in one order, all tables in one, and the place there of each column's unknown values."""
+        sizes = np.array([len(table) for table in self.tables])
+        # The row for unknown values repeats the last key, so that a search finds the real one first.
+        values = np.concatenate([np.append(keys, keys[-1]) for keys in self.keys])
+        return (
+            _paired(np.arange(len(sizes)).repeat(sizes), values),
+            np.vstack(self.tables),
+            np.cumsum(sizes) - 1,
+        )
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values[:, self.kept], in_blocks(self._looked_up, values, len(self.columns))])
+
+    def _looked_up(self, values: np.ndarray) -> np.ndarray:
+        keys, table, unknown = self._joined
+        wanted = _paired(np.arange(len(unknown))[:, None], np.fmin(values[:, self.columns].T, np.inf))
+        found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
+        return table[np.where(keys[found] == wanted, found, unknown[:, None]).T].reshape(len(values), -1)
+
+
+def _paired(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """As complex numbers, which NumPy orders by their first part and then by their second."""
+    pairs = np.empty(seconds.shape, dtype=complex)
+    pairs.real, pairs.imag = firsts, seconds
+    return pairs
