@@ -58,6 +58,7 @@ class ProcessWorker:
             self._process.start()
         self._thread = ThreadPoolExecutor(1)
         self.pid: int | None = self._process.pid
+        self._handle = psutil.Process(self.pid)  # Unlike an id, it cannot come to mean another process.
         self.ready: Future[Any] = self._thread.submit(self._exchange, load)
 
     def _exchange(self, message: Any) -> Any:
@@ -69,8 +70,7 @@ class ProcessWorker:
 
     def close(self) -> None:
         with suppress(psutil.NoSuchProcess):
-            process = psutil.Process(self.pid)
-            for each in (*process.children(recursive=True), process):
+            for each in (*self._handle.children(recursive=True), self._handle):
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
         self._process.join()

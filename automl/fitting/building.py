@@ -37,7 +37,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         folds=len(plan.search.schedule.folds) if plan.search and table.whole else 0,
         chunks=len(table.chunks.buckets) if table.chunks else 0,
         general=_best_general(plan),
-        insight=plan.insight,
+        insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
     )

@@ -1,8 +1,10 @@
 """Whether the user's settings make sense."""
 
+import math
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +25,50 @@ from game.templates.reading import parse
 
 SEARCHES = ("evolution", "portfolio", "ads", "random", *SAMPLERS, "hyperband")
 _NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}
-_WHOLE_NUMBERS = {
-    "max_trials": ("--max-trials", 1, 10**9),
-    "ensemble_size": ("--ensemble-size", 1, 10_000),
-    "ensemble_initial": ("--ensemble-initial", 1, 10_000),
-    "ensemble_bags": ("--ensemble-bags", 1, 10_000),
+_GENERATORS = (np.random.RandomState, np.random.Generator)
+
+
+def _whole(value: Any, least: int, most: float = math.inf) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool) and least <= value <= most
+
+
+def _positive(value: Any, most: float = 1e9) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= most
+
+
+_COUNT = "a whole number from 1 to 10,000", lambda value: _whole(value, 1, 10_000)
+_RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "time_budget (--time)": ("a positive number of seconds", _positive),
+    "max_latency_us (--max-latency-us)": ("a positive number", _positive),
+    "max_trials (--max-trials)": (
+        "a whole number from 1 to 1,000,000,000",
+        lambda value: _whole(value, 1, 1e9),
+    ),
+    **{f"ensemble_{name} (--ensemble-{name})": _COUNT for name in ("size", "initial", "bags")},
+    "ensemble_inclusion": ("a share above 0 and up to 1", lambda value: _positive(value, 1)),
+    "chunks (--chunks)": (
+        f"auto, or {_COUNT[0]}",
+        lambda value: value == "auto" or _whole(value, 1, MOST_CHUNKS),
+    ),
+    "knowledge": (
+        '"default", the path of a knowledge file, or None',
+        lambda value: isinstance(value, str | Path),
+    ),
+    "run_dir": ("the path of a folder", lambda value: isinstance(value, str | Path)),
+    "n_jobs (--jobs)": (
+        "a number of cores, or -1 for all",
+        lambda value: _whole(value, -(10**9)) and value != 0,
+    ),
+    "cv (--folds)": (
+        "a whole number of 2 or more",
+        lambda value: not isinstance(value, Real) or _whole(value, 2),
+    ),
+    "random_state (--seed)": (
+        "a whole number of 0 or more",
+        lambda value: isinstance(value, _GENERATORS) or _whole(value, 0),
+    ),
 }
+"""For each setting and its flag, what it may be, and the test of that."""
 
 
 def checked(settings: Settings) -> Settings:
@@ -59,49 +99,13 @@ def parsed_template(given: str | Path | Template | None) -> Template | None:
 
 
 def _check(settings: Settings) -> None:
-    if settings.time_budget is not None and not (
-        _is(settings.time_budget, Real) and 0 < settings.time_budget < 1e9
-    ):
-        raise _wrong("time_budget (--time)", settings.time_budget, "a positive number of seconds")
-    if settings.max_latency_us is not None and not (
-        _is(settings.max_latency_us, Real) and 0 < settings.max_latency_us < 1e9
-    ):
-        raise _wrong("max_latency_us (--max-latency-us)", settings.max_latency_us, "a positive number")
-    for name, (flag, least, most) in _WHOLE_NUMBERS.items():
-        value = getattr(settings, name)
-        if not (_is(value, Integral) and least <= value <= most) and (name, value) != ("max_trials", None):
-            raise _wrong(f"{name} ({flag})", value, f"a whole number from {least} to {most:,}")
-    if not (_is(settings.ensemble_inclusion, Real) and 0 < settings.ensemble_inclusion <= 1):
-        raise _wrong("ensemble_inclusion", settings.ensemble_inclusion, "a share above 0 and up to 1")
+    for label, (wanted, is_right) in _RULES.items():
+        value = getattr(settings, name := label.split()[0])
+        if not (is_right(value) or (value is None and not name.startswith("ensemble"))):
+            raise InputError(f"{label} cannot be {value!r}; give {wanted}.")
     for name, known in _NAMED.items():
         if (value := getattr(settings, name)) not in known:
             raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
-    if settings.chunks not in (None, "auto") and not (
-        _is(settings.chunks, Integral) and 1 <= int(settings.chunks) <= MOST_CHUNKS
-    ):
-        raise _wrong("chunks (--chunks)", settings.chunks, f"auto, or a whole number from 1 to {MOST_CHUNKS:,}")
     if settings.memory_limit is not None:
         bytes_in(settings.memory_limit)
-    if not isinstance(settings.knowledge, str | Path | None):
-        raise _wrong("knowledge", settings.knowledge, '"default", the path of a knowledge file, or None')
-    if not isinstance(settings.run_dir, str | Path | None):
-        raise _wrong("run_dir", settings.run_dir, "the path of a folder")
     check_level(settings.interval_level)
-    if settings.n_jobs is not None and not (_is(settings.n_jobs, Integral) and settings.n_jobs):
-        raise _wrong("n_jobs (--jobs)", settings.n_jobs, "a number of cores, or -1 for all")
-    if _is(settings.cv, Real) and not (_is(settings.cv, Integral) and settings.cv >= 2):
-        raise _wrong("cv (--folds)", settings.cv, "a whole number of 2 or more")
-    generators = (type(None), np.random.RandomState, np.random.Generator)
-    if not (
-        isinstance(settings.random_state, generators)
-        or (_is(settings.random_state, Integral) and settings.random_state >= 0)
-    ):
-        raise _wrong("random_state (--seed)", settings.random_state, "a whole number of 0 or more")
-
-
-def _is(value: Any, kind: type) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def _wrong(name: str, value: Any, wanted: str) -> InputError:
-    return InputError(f"{name} cannot be {value!r}; give {wanted}.")

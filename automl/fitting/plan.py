@@ -1,6 +1,7 @@
 """All that is decided about a fit once its table is read, and before any model is fitted."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -51,71 +52,51 @@ class Plan:
     templates: dict[Template, float] | None
     """What is fitted as it stands, with its weights; None in a search."""
     is_searched: bool
-    keep_rows: bool
     earlier: Model | None
     """The model that is refitted."""
     metric: Metric | None
     """None if no rows are held out."""
     drift: Drift | None
-    search: SearchPlan | None
+    search: SearchPlan | None = None
     """None if nothing is fitted on folds."""
-    insight: dict[str, Any] | None
-    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
+
+    @property
+    def keep_rows(self) -> bool:
+        return self.settings.keep_rows or not self.is_searched
 
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
     searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
-    templates, keep_rows = (
-        _prescribed(table.shape, settings, recipe, run.seed),
-        settings.keep_rows or not searched,
-    )
+    templates = _prescribed(table.shape, settings, recipe, run.seed)
     positive = _positive(table, settings, earlier, run.journal)
     profile = Profile.of(table.data.values[: table.shape.rows]) if table.data else None
-    metric = drift = search = insight = None
+    metric = drift = None
     if holds_out(recipe):
         metric = metric_for(settings.metric, positive, table.target, table.scored)
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
         drift = drift_in(table.data, table.schema, templates, run.seed)
-    if metric and not (templates and table.chunks):
-        search, insight = _search_plan(table, settings, metric, templates, keep_rows, run)
-    return Plan(
-        table,
-        settings,
-        positive,
-        profile,
-        templates,
-        searched,
-        keep_rows,
-        earlier,
-        metric,
-        drift,
-        search,
-        insight,
-    )
+    plan = Plan(table, settings, positive, profile, templates, searched, earlier, metric, drift)
+    if metric is None or (templates and table.chunks):
+        return plan
+    return replace(plan, search=_search_plan(plan, metric, run))
 
 
-def _search_plan(
-    table: TrainingTable,
-    settings: Settings,
-    metric: Metric,
-    templates: dict[Template, float] | None,
-    keep_rows: bool,
-    run: Run,
-) -> tuple[SearchPlan, dict[str, Any] | None]:
+def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
+    table, settings, templates, whole = plan.table, plan.settings, plan.templates, plan.table.whole
     share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
-    deadline, data, whole = run.moment_at(share) if table.chunks else run.deadline, table.data, table.whole
-    schedule = _schedule(table, settings, metric, bool(templates), deadline, run)
+    deadline, data = run.moment_at(share) if table.chunks else run.deadline, table.data
+    schedule = _schedule(plan, metric, deadline, run)
     proposers: list[Proposer] = [Listed(templates or (), "user", Prescribed())]
     insight, is_ordered = None, data.times is not None
     if not templates:
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
         proposers, insight = proposers_for(settings, _space(data.shape, settings), data, schedule, seed)
-    has_own_holdout = (
-        whole and len(schedule.folds) == 1 and not (whole.folds or whole.validation_rows or is_ordered)
-    )
-    search = SearchPlan(
+    may_refit = bool(whole and not whole.validation_rows)
+    has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
+    gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)
+    return SearchPlan(
         data,
         schedule,
         metric,
@@ -126,15 +107,13 @@ def _search_plan(
         max_trials=len(templates) if templates else settings.max_trials,
         recipe=templates,
         capped=settings.template is None and settings.search != "ads",
-        refits=bool(whole and is_ordered and not whole.validation_rows),
-        extra_folds=extra_folds(data, run.seed)
-        if has_own_holdout and not (templates or settings.max_latency_us)
-        else (),
+        refits=may_refit and is_ordered,
+        extra_folds=extra_folds(data, run.seed) if gets_more else (),
         max_latency_us=settings.max_latency_us,
-        keep_rows=keep_rows,
+        keep_rows=plan.keep_rows,
         validation_rows=whole.validation_rows if whole else 0,
+        insight=insight,
     )
-    return search, insight
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -162,9 +141,7 @@ def _prescribed(
         return {concrete(parse(text), shape, rng): weight for text, weight in recipe.earlier.members.items()}
     if recipe and settings.template is None:
         raise InputError("The template is None; give its text, such as 'GBM'.")
-    template = _space(shape, settings).any_template(
-        rng
-    )  # A pattern that cannot suit the table is refused here.
+    template = _space(shape, settings).any_template(rng)  # It refuses a pattern that cannot suit the table.
     return None if is_searched(settings, recipe) else {template: 1.0}
 
 
@@ -190,23 +167,17 @@ def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) ->
     return Chooser(selection_of(settings), seed, calibrates, layers=layers)
 
 
-def _schedule(
-    table: TrainingTable, settings: Settings, metric: Metric, is_prescribed: bool, deadline: float, run: Run
-) -> Schedule:
+def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule:
     """Return the subsamples and the folds: new ones, or those of the run that this one goes on from."""
-    data, journal, folds = table.data, run.journal, table.whole.folds if table.whole else None
+    table, settings, data, journal = plan.table, plan.settings, plan.table.data, run.journal
     identity = _identity(table, settings, metric) if journal else {}
     if journal and not table.is_runs_copy:
         journal.require_same(identity)
     if not (schedule := journal and journal.schedule()):
-        if folds is None:
-            count = fold_count(data.shape, deadline - run.backend.clock(), run.backend.cores)
-            folds = own_folds(
-                data, settings.cv or (min(count, DEFAULT_FOLDS) if is_prescribed else count), run.seed
-            )
-        schedule = Schedule.over(
-            folds, data, run.seed, Ladder(steps=0) if is_prescribed else ladder_for(settings.search)
-        )
+        count = fold_count(data.shape, deadline - run.backend.clock(), run.backend.cores)
+        count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
+        ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
+        schedule = Schedule.over(table.folds or own_folds(data, count, run.seed), data, run.seed, ladder)
         if journal:
             journal.begin(identity, schedule, run.seed, table.schema)
     if journal:
@@ -224,12 +195,8 @@ def _schedule(
 
 def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[str, Any]:
     """Return what a run has to share with the one that it goes on from."""
-    plain, folds = settings.plain(), table.whole.folds if table.whole else None
-    own = folds and derived_seed(*(rows.astype(np.int64).tobytes() for fold in folds for rows in fold))
-    identity = {
-        "data": digest_of(table.data, table.schema, table.target),
-        "metric": metric.name,
-        "cv": own or plain.get("cv"),
-    }
+    plain, digest = settings.plain(), digest_of(table.data, table.schema, table.target)
+    own = table.folds and derived_seed(*(rows.astype(np.int64).tobytes() for rows in chain(*table.folds)))
+    identity = {"data": digest, "metric": metric.name, "cv": own or plain.get("cv")}
     identity |= {name: plain.get(name) for name in ("pos_label", "search", "template", "nodes")}
     return identity | ({"scorer": fingerprint(metric, table.data)} if callable(settings.metric) else {})

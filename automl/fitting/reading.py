@@ -24,6 +24,7 @@ from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Dataset
 from game.errors import InputError
 from game.shape import Shape
+from game.splitting import Split
 
 _READING_SHARE = 0.5
 _MOST_SEARCHED_ROWS, _MOST_SAMPLE_CELLS = 50_000, 500_000
@@ -43,6 +44,11 @@ class TrainingTable:
     chunks: Chunks | None = None
     """One of these two is set."""
     is_runs_copy: bool = False
+
+    @property
+    def folds(self) -> list[Split] | None:
+        """The user's own folds, if there are any."""
+        return self.whole.folds if self.whole else None
 
     @property
     def scored(self) -> Dataset:

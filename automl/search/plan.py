@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from automl.ensemble.choice import Chooser
 from evolution.portfolio import core_cost
@@ -36,6 +37,8 @@ class SearchPlan:
     """Folds beside a holdout, on which the members get further models."""
     max_latency_us: float | None = None
     keep_rows: bool = False
+    insight: dict[str, Any] | None = None
+    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
     validation_rows: int = 0
     """How many of the data's last rows are the user's validation rows."""
 
