@@ -17,7 +17,7 @@ def cores_for(n_jobs: int | None) -> int:
 
 @lru_cache(maxsize=1)
 def _libraries(modules_imported: int) -> ThreadpoolController:
-    """Finding them takes milliseconds, and only an import can add one."""
+    """Finding the numerical libraries takes milliseconds, and only an import can add one."""
     return ThreadpoolController()
 
 

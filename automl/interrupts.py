@@ -30,7 +30,7 @@ class Stop:
 
 @contextmanager
 def deferred_interrupts(stop: Stop) -> Iterator[Stop]:
-    """Only for signals that would raise KeyboardInterrupt; the caller's own handlers stay."""
+    """Let `stop` handle the signals that would raise KeyboardInterrupt; the caller's own handlers stay."""
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     taken = [each for each in signals if signal.getsignal(each) is signal.default_int_handler]
     for each in taken:

@@ -43,7 +43,7 @@ def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Repo
 
 
 def recording(report: Report, elapsed: Callable[[], float], history: list[list[float]]) -> Report:
-    """Also adds each new loss to `history`, with the seconds that have elapsed."""
+    """Return a report that also adds each new loss to `history`, with the seconds that have elapsed."""
 
     def record(progress: Progress) -> None:
         is_new = not history or history[-1][1] != progress.loss
@@ -62,7 +62,7 @@ def _live_line(console: Console, stack: ExitStack) -> Report:
 
 
 class _PlainLines:
-    """Ever less often, so that a long run leaves a short log."""
+    """Lines are printed ever less often, so that a long run leaves a short log."""
 
     def __init__(self) -> None:
         self._start = time.monotonic()

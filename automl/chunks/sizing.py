@@ -19,7 +19,7 @@ _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?)b?|b|bytes)?")
 
 
 def bytes_in(size: str | float) -> float:
-    """A number of bytes, or text such as 4GB or 512 MiB."""
+    """Return the bytes in a number, or in text such as 4GB or 512 MiB."""
     found = _SIZE.fullmatch(str(size).strip().lower())
     if not (found and float(found[1])):
         raise InputError(f"memory_limit (--memory) cannot be {size!r}; give a size such as 4GB.")
@@ -36,12 +36,12 @@ def _allowed_bytes(limit: str | float | None) -> float:
 
 
 def cells_that_fit(limit: str | float | None, cores: int) -> float:
-    """How many cells every core can fit a model on at once."""
+    """Return how many cells every core can fit a model on at once."""
     return max(_LEAST_CHUNK_CELLS, (_allowed_bytes(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
 
 
 def cores_that_fit(limit: str | float | None, wanted: int, cells: float) -> int:
-    """As many workers as each have room for the table; or for a fair chunk, if even one has not."""
+    """Return as many workers as each have room for the table; or for a fair chunk, if even one has not."""
     allowed = _allowed_bytes(limit)
 
     def workers_for(cells: float) -> int:

@@ -12,7 +12,7 @@ _SMOOTHING = np.array([1, 2, 1]) / 4
 
 
 def tuned_factors(scorer: Scorer, predictions: np.ndarray) -> np.ndarray | None:
-    """What to multiply each class's probability by before the largest is taken; None if nothing helps.
+    """Return a factor for each class's probability, before the largest is taken; None if nothing helps.
 
     For two classes that is a threshold. For more, it is a power of each class's rarity.
     """

@@ -59,7 +59,7 @@ def estimated(
     )
 
     def error_of(first: np.ndarray, second: np.ndarray | None = None) -> float:
-        """Of a loss, or of the difference between two."""
+        """Return the standard error of a loss, or of the difference between two."""
         draws = ((scorer.of(drawn), drawn) for drawn in _resamples(scorer, rng, _SCORINGS, out_of_time))
         losses = [
             own.loss(first[drawn]) - (0 if second is None else own.loss(second[drawn])) for own, drawn in draws
@@ -111,7 +111,7 @@ def _units(scorer: Scorer) -> np.ndarray:
 def _resamples(
     scorer: Scorer, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
 ) -> Iterator[np.ndarray]:
-    """Rows drawn with replacement, in whole groups."""
+    """Yield rows drawn with replacement, in whole groups."""
     rows, units = np.arange(len(scorer.target)), _units(scorer)
     size = units.max() + 1
     for done in range(counts[1]):

@@ -57,7 +57,7 @@ class Latency:
     def thinned(
         self, offered: Mapping[Trial, Sequence[int]], weights: Mapping[Trial, float]
     ) -> dict[Trial, list[int]]:
-        """A fold model for each member, and more where they take away most variance for their cost."""
+        """Return a split for each member, and more where they take away most variance for their cost."""
         parts = {trial: self._alike(trial, offered[trial]) for trial in weights}
         costs = {trial: self.of(trial, parts[trial][0]) for trial in weights}
         counts, left = dict.fromkeys(weights, 1), self.budget - sum(costs.values())

@@ -19,7 +19,7 @@ class Library:
         self.schedule = schedule
         self.store = store
         self.scorers = list(map(Scorer.on(data, metric).of, map(schedule.scored_rows, schedule.stages)))
-        """One for the held-out rows of each stage."""
+        """There is a scorer for the held-out rows of each stage."""
         self.fits: dict[Trial, dict[int, FitResult]] = defaultdict(dict)
         """Each trial's results by split, until it is dropped."""
 

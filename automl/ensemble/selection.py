@@ -42,7 +42,7 @@ def selected(
 def _refined(
     scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    """Selection on the metric itjudge: Judge, among the guided ensemble and the best single models."""
+    """Select on the metric itself, among the surrogate loss's ensemble and the best single models."""
 
     def losses(candidates: np.ndarray) -> np.ndarray:
         return np.array([np.inf if out_of_time() else scorer.loss(each) for each in candidates])
@@ -58,7 +58,7 @@ def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 
 def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Without members too light to matter, and with few enough bytes for the model file's limit."""
+    """Return the weights less those too light to matter, and those that the model file has no room for."""
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     while np.sum(sizes * (weights > 0)) > MOST_BYTES and np.count_nonzero(weights) > 1:
         weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0

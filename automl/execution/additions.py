@@ -1,4 +1,4 @@
-"""The nodes and forms that `game` does not declare itself, on their way to another process."""
+"""The nodes and stored classes that `game` does not declare itself, on their way to another process."""
 
 import cloudpickle
 
@@ -10,13 +10,13 @@ class Additions:
     """Unpickling this makes the pickling process's additions known."""
 
     def __reduce__(self) -> tuple[object, ...]:
-        forms = {name: cls for name, cls in STORED_CLASSES.items() if not cls.__module__.startswith("game.")}
-        return _installed, (cloudpickle.dumps((provided_nodes(), added_nodes(), forms)),)
+        classes = {name: cls for name, cls in STORED_CLASSES.items() if not cls.__module__.startswith("game.")}
+        return _installed, (cloudpickle.dumps((provided_nodes(), added_nodes(), classes)),)
 
 
 def _installed(packed: bytes) -> Additions:
-    provided, added, forms = cloudpickle.loads(packed)
-    STORED_CLASSES.update(forms)
+    provided, added, classes = cloudpickle.loads(packed)
+    STORED_CLASSES.update(classes)
     for node in provided:
         provide(node)
     for node in added:

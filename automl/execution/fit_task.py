@@ -36,7 +36,7 @@ class Splits(Protocol):
         """Whether another machine is sent all splits once, or each as it is needed."""
 
     def dataset(self, split: int) -> Dataset:
-        """The training rows, with the judged ones, if any, as `eval_set`."""
+        """Return the training rows, with any held-out ones as `eval_set`."""
 
 
 @dataclass(eq=False)

@@ -25,7 +25,7 @@ class MemoryLimit:
         self._callers = max(0, _resident() - PROCESS_BYTES)
 
     def largest_if_over(self, workers: Mapping[int, int]) -> int | None:
-        """The key of the worker to end, given their process ids."""
+        """Return the key of the worker to end, given their process ids."""
         sizes = {key: _resident(pid) for key, pid in workers.items()}
         total = _resident() - self._callers + sum(sizes.values())
         return max(sizes, key=sizes.__getitem__) if sizes and total > _MARGIN * self.limit else None

@@ -15,7 +15,7 @@ _CALL_US = 2000
 
 
 def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
-    """For a row in a batch, on one core. A model that is far slower than `enough` is timed on fewer rows."""
+    """Return a row's time in a batch, on one core. A model far slower than `enough` is timed on fewer rows."""
     rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
     with np.errstate(over="ignore", under="ignore"):
         model.predict(rows[: FEW_ROWS + 1])  # The first batch also parses the boosters.

@@ -81,7 +81,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
 
 
 def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:
-    """The rows, and variants of them with some cells from other rows, under the teacher's answers.
+    """Return the rows, and variants of them with some cells from other rows, under the teacher's answers.
 
     A row is repeated for each of its likeliest classes, with the probability as its weight.
     """
@@ -101,7 +101,7 @@ def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Data
 
 
 def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """The mean difference in the prediction, or the mean probability that goes to other classes."""
+    """Return the mean difference in the prediction, or the mean probability that goes to other classes."""
     return float(np.abs(ours - theirs).sum(axis=1).mean() / min(2, ours.shape[1]))
 
 

@@ -55,10 +55,10 @@ class Plan:
     earlier: Model | None
     """The model that is refitted."""
     metric: Metric | None
-    """None if no rows are held out."""
+    """There is no metric if no rows are held out."""
     drift: Drift | None
     search: SearchPlan | None = None
-    """None if nothing is fitted on folds."""
+    """There is no search if nothing is fitted on folds."""
 
     @property
     def keep_rows(self) -> bool:

@@ -42,7 +42,7 @@ class TrainingTable:
     """All rows, with the user's validation rows last; or a sample, if the table is in chunks."""
     whole: Divided | None = None
     chunks: Chunks | None = None
-    """One of these two is set."""
+    """A table has either `whole` or `chunks`."""
     is_runs_copy: bool = False
 
     @property

@@ -25,7 +25,7 @@ class Run(Runtime):
     seed: int
     start: float
     deadline: float
-    """These two are readings of the backend's clock."""
+    """`start` and `deadline` are readings of the backend's clock."""
     warnings: list[str]
     history: list[list[float]]
     """Seconds, and the ensemble's held-out loss from then on."""

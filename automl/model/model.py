@@ -54,7 +54,7 @@ class Model:
     profile: Profile | None = None
     held_out: HeldOut | None = None
     fit_history: FitHistory | None = None
-    """These three are not in a file of version 1."""
+    """The earliest model files have no profile, held-out rows or fit history."""
     bounds: Bounds | None = None
     forward: Forward | None = None
     held_values: np.ndarray | None = None
@@ -98,7 +98,7 @@ class Model:
 
     @property
     def best_template(self) -> str:
-        """The best alone among the trials that went furthest."""
+        """The template that is best alone, among the trials that went furthest."""
         return self.leaderboard[0].template
 
     @cached_property
@@ -106,11 +106,11 @@ class Model:
         return Sharing(self.fitted)
 
     def encoded(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
-        """The frame is plain."""
+        """Return the numbers that the model reads, of a frame whose cells are in their plain spelling."""
         return self.schema.encode(self.schema.matched(frame, True, source))
 
     def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
-        """A column per class, or one column of numbers."""
+        """Return a column per class, or one column of numbers."""
         outputs, model = np.empty((len(values), self.target.classes or 1)), self.sharing
         bounds = self.bounds
         most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
@@ -131,7 +131,7 @@ class Model:
         return bounds.outputs(outputs) if bounds else outputs
 
     def made_up(self, count: int) -> np.ndarray:
-        """Encoded rows whose columns, each by itself, are like those of the training rows."""
+        """Return encoded rows whose columns, each by itself, are like those of the training rows."""
         if self.profile is None:
             raise InputError(
                 "This model does not record what its columns looked like; give some rows, or refit it."
@@ -139,7 +139,7 @@ class Model:
         return self.profile.drawn(count, np.random.default_rng(0))
 
     def conformal(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Intervals, or sets of classes."""
+        """Return the conformal intervals, or sets of classes, of these rows and their outputs."""
         if self.held_out is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
@@ -155,7 +155,7 @@ class Model:
         return self.bounds.interval(interval) if self.bounds else interval
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
-        """Labels, or numbers."""
+        """Return the labels, or the numbers, that these outputs stand for."""
         if self.target.labels is None:
             return outputs[:, 0]
         return self.target.labels[self.weighed(outputs).argmax(axis=1)]

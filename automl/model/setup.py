@@ -21,7 +21,7 @@ class Roles:
     ignore: tuple[str, ...] = ()
     validation: bool = False
     time_order: bool = False
-    """Whether models were judged only on later rows, by a time column or by the user's splitter."""
+    """Whether models were scored only on later rows, by a time column or by the user's splitter."""
 
 
 @dataclass(frozen=True, eq=False)

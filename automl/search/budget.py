@@ -30,7 +30,7 @@ _DEAR_SHARE = 0.2
 
 
 def fold_count(shape: Shape, seconds: float, cores: int) -> int:
-    """As many folds as there is time for; 1 stands for a holdout."""
+    """Return as many folds as there is time for; 1 stands for a holdout."""
     if seconds == math.inf:
         return DEFAULT_FOLDS
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
@@ -76,7 +76,7 @@ class Budget(Costs):
         return modelled_cost(template, replace(self.shape, rows=self._schedule.training_size(split)))
 
     def _ratio(self, template: Template) -> float:
-        """Measured over modelled seconds, for this template's leaves on this table and machine."""
+        """Return measured over modelled seconds, for this template's leaves on this table and machine."""
         logs = [self._log_ratios.get(part.name, 0.0) for part in template.walk() if not part.children]
         return math.exp(sum(logs) / len(logs))
 

@@ -43,7 +43,7 @@ class _AnsweredClassifier(ClassifierMixin, _Answered):
 
 
 def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -> int:
-    """The code of `pos_label`; else of the scorer's own; else of 1, true or yes; else of the rarer class."""
+    """Return the code of `pos_label`, the scorer's own, 1, true or yes, or else the rarer class."""
     if pos_label is not None or target.labels is None or target.classes != 2:
         return target.positive_code(pos_label)
     labels = target.labels.tolist()
@@ -79,7 +79,7 @@ def clipped(metric: Metric, limits: np.ndarray) -> Metric:
 
 
 def fingerprint(metric: Metric, data: Dataset) -> list[str]:
-    """The losses of some fixed predictions, which tell scorers of the same name apart."""
+    """Return the losses of some fixed predictions, which tell scorers of the same name apart."""
     rng, losses = np.random.RandomState(0), []  # Unlike a Generator's, its stream never changes.
     rows = data.take(rng.permutation(len(data))[:_FINGERPRINT_ROWS])
     for share in (0.3, 0.6, 0.9):
@@ -90,7 +90,7 @@ def fingerprint(metric: Metric, data: Dataset) -> list[str]:
 
 
 def _named_scorer(name: str, positive: int, target: Target, data: Dataset) -> Metric:
-    """One of two classes is about the label 1, so it is shown the positive class under that name."""
+    """A scorer of two classes is about the label 1, so it is shown the positive class under that name."""
     if target.classes != 2:
         return _from_scorer(metrics.get_scorer(name), name, target, data)
     metric = _from_scorer(metrics.get_scorer(name), name, replace(target, labels=np.arange(2)), data)
