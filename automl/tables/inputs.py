@@ -25,7 +25,6 @@ from automl.tables.target import target_for
 from automl.tables.width import encoded_width
 from game.errors import InputError
 
-_CELLS_PER_SLICE = 2_000_000
 _SAMPLE_ROWS = 5000
 
 
@@ -120,6 +119,7 @@ class FitInputs:
             replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
         )
         reading = replace(reading, empty_rows=not isinstance(target, str))  # Each value of y needs its row.
+        reading = replace(reading, raw_times=reading.raw_times or self.released)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
@@ -155,7 +155,7 @@ class FitInputs:
     def _in_slices(self) -> Iterator[Examples]:
         """Yields a sparse matrix as dense blocks of rows."""
         matrix, intake = self.table.tocsr(), self._intake()
-        rows, step = matrix.shape[0], max(1, _CELLS_PER_SLICE // max(1, matrix.shape[1]))
+        rows, step = matrix.shape[0], max(1, self.reading.batch_cells // max(1, matrix.shape[1]))
         roles = {"answers": "y", "weights": "sample_weight", "groups": "groups"}
         values = {
             role: as_series(each, rows, what)

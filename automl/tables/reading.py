@@ -10,6 +10,7 @@ from game.errors import InputError, advice
 
 Kind = Literal["number", "category", "date", "duration", "text"]
 AS_WRITTEN = ("category", "text", "duration")
+BATCH_CELLS = 2_000_000
 FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet", "header")
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -57,6 +58,10 @@ class Reading:
     """The names that a table without a header takes, if it has as many columns."""
     empty_rows: bool = False
     """Whether a row of empty cells in a text file or a sheet is one of the table's rows."""
+    raw_times: bool = False
+    """Whether Parquet's durations and periods are the integers that store them, unless `known` as times."""
+    batch_cells: int = BATCH_CELLS
+    """About how many cells a batch has. It has at least 2,048 rows of a file, and one of a sparse matrix."""
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":

@@ -16,6 +16,7 @@ from automl.chunks.partitioning import partitioned
 from automl.chunks.sparse_rows import partitioned_sparse
 from automl.notes import taking_notes
 from automl.tables.durations import duration_in
+from automl.tables.fields import Field
 from automl.tables.inputs import FitInputs
 from automl.tables.later import later_frame
 from automl.tables.reading import Reading
@@ -241,8 +242,7 @@ def test_a_refit_keeps_the_zone():
 
 
 def test_an_older_model_takes_times_in_utc():
-    field = {"name": "c", "kind": "date", "levels": [], "parts": ["hour"], "habit": ""}
-    schema = Schema.from_json({"names": ["c"], "named": True, "fields": [field]})
+    schema = Schema(("c",), True, (Field("c", "date", parts=("hour",)),))
     assert later(schema, ["2023-01-01 10:00-07:00", "2023-01-01 10:00"]).tolist() == [[17], [10]]
 
 
@@ -357,7 +357,7 @@ def test_a_row_that_happens_to_spell_the_names_stays():
 
 
 @pytest.mark.parametrize("form", ["csv", "parquet"])
-def test_batches_give_the_whole_table(tmp_path, monkeypatch, form):
+def test_batches_give_the_whole_table(tmp_path, form):
     names = ["a unit", "clock times", "durations", "long codes", "long codes with a gap", "time objects"]
     table = pd.DataFrame({name: COLUMNS[name][0] for name in names} | {"at": DENVER, "n": AMOUNTS})
     table = table.assign(
@@ -371,9 +371,9 @@ def test_batches_give_the_whole_table(tmp_path, monkeypatch, form):
         lines = path.read_text().splitlines()
         path.write_text("\n".join([*lines, lines[0], f"Total,,,,,,,{table['n'].sum()},,yes,,"]))
     whole = prepared(path)
-    monkeypatch.setattr("automl.tables.files.reader.batch_rows", lambda width: 2048)
-    assert len(list(FitInputs(path, target="y").in_batches())) == 2
-    found = partitioned(FitInputs(path, target="y"), 0, tmp_path / "piles", np.inf)
+    given = FitInputs(path, target="y", reading=Reading(batch_cells=1))
+    assert len(list(given.in_batches())) == 2
+    found = partitioned(given, 0, tmp_path / "piles", np.inf)
     assert found.schema == whole.schema and found.target.labels.tolist() == ["no", "yes"]
     assert found.shape.rows == len(whole.data) == (table["y"] != "?").sum()
     np.testing.assert_array_equal(found.rows.between(range(BUCKETS)).values, whole.data.values)

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from automl import TemplateRegressor, load
 from automl.tables.files.output import write_csv, write_table
 from automl.tables.inputs import FitInputs
+from automl.tables.later import later_batches
 from automl.tables.reading import Reading
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import amount_in
@@ -144,12 +145,14 @@ def test_what_is_ambiguous_names_its_flag_and_the_model_remembers(tmp_path):
     np.testing.assert_array_equal(loaded.predict(path), model.predict(clean))
 
 
-def test_a_late_row_settles_the_order_of_a_streamed_file(tmp_path, model, monkeypatch):
-    monkeypatch.setattr("automl.tables.files.duck._CELLS_PER_BATCH", 1)
+def test_a_late_row_settles_the_order_of_a_streamed_file(tmp_path):
     table = CLEAN.sample(3000, replace=True, random_state=0).assign(day=pd.Timestamp("2024-02-01"))
     table.iloc[-1, 6] = pd.Timestamp("2024-02-20")
     (path := tmp_path / "t.csv").write_text(csv(table, date_format="%d/%m/%Y"), encoding="utf-8")
-    np.testing.assert_allclose(model.predict(path), model.predict(table), atol=1e-5)
+    schema = FitInputs(CLEAN, target="y").whole().prepared(target_for(None)).schema
+    batches = [schema.encode(plain) for _, plain in later_batches(path, schema, Reading(batch_cells=1))]
+    assert len(batches) == 2
+    np.testing.assert_array_equal(np.vstack(batches), schema.encode(table))
 
 
 def test_an_empty_row_is_predicted_but_not_learned_from(tmp_path, model):

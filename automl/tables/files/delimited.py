@@ -45,7 +45,7 @@ class TextFiles:
         survey = NumeralSurvey(self.names, [name for name, each in expected.items() if each.kind is None])
 
         def surveyed(file: TextFile) -> TextFile:
-            for cells in file.cells(batch_rows(len(self.names))):
+            for cells in file.cells(batch_rows(len(self.names), reading.batch_cells)):
                 survey.add(cells.select(self.names))
             return file
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import duckdb
 
-_CELLS_PER_BATCH = 2_000_000
+from automl.tables.reading import BATCH_CELLS
+
+_CELLS_PER_BATCH = BATCH_CELLS
 _FEWEST_ROWS, _MOST_ROWS = 2048, 65_536
 
 
@@ -26,6 +28,6 @@ def pattern_for(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def batch_rows(width: float) -> int:
+def batch_rows(width: float, cells: int = _CELLS_PER_BATCH) -> int:
     """Return the rows in a batch of a table this wide, as a whole number of DuckDB's vectors."""
-    return min(_MOST_ROWS, _FEWEST_ROWS * max(1, int(_CELLS_PER_BATCH / _FEWEST_ROWS / max(1, width))))
+    return min(_MOST_ROWS, _FEWEST_ROWS * max(1, int(cells / _FEWEST_ROWS / max(1, width))))

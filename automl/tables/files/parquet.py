@@ -113,6 +113,8 @@ class ParquetFiles:
         self._categories = frozenset().union(*(file.categories for file in files))
         self._kept = set(found_as(reading.kept, self.names).values())
         self._exact = {name for name, each in reading.expected(self.names).items() if each.kind != "number"}
+        times = [name for name, each in reading.known.items() if each.kind in ("date", "duration")]
+        self._raw = set(self.names) - set(found_as(times, self.names).values()) if reading.raw_times else set()
 
     def sample(self) -> tuple[pd.DataFrame, float]:
         """Return rows from all over the table, and the number of all."""
@@ -152,6 +154,10 @@ class ParquetFiles:
 
     def _frame(self, table: pyarrow.Table) -> pd.DataFrame:
         columns = dict(zip(self.names, table.columns, strict=True))
+        for name in self._raw - self._kept:
+            kind = columns[name].type
+            if pyarrow.types.is_duration(kind) or getattr(kind, "extension_name", "") == "pandas.period":
+                columns[name] = columns[name].cast(pyarrow.int64())
         for name in columns.keys() - self._exact - self._kept - self._categories:
             if pyarrow.types.is_decimal(columns[name].type):
                 columns[name] = _as_numbers(columns[name])

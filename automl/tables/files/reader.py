@@ -59,7 +59,8 @@ class TableFile:
 
     def whole(self) -> tuple[pd.DataFrame, Spelling]:
         """Return all rows as they are written, and what makes them plain."""
-        batches = list(map(with_usual_dtypes, self._batches(batch_rows(len(self.files.names)))))
+        rows = batch_rows(len(self.files.names), self.reading.batch_cells)
+        batches = list(map(with_usual_dtypes, self._batches(rows)))
         categories = list(batches[0].select_dtypes("category")) if len(batches) > 1 else []
         # pandas would join categories that differ as text, or as floats that round long codes.
         for batch in batches:
@@ -72,7 +73,7 @@ class TableFile:
 
     def batches(self) -> Iterator[tuple[pd.DataFrame, Spelling]]:
         """Yield at least one frame as it is written, and what makes it plain. Kept columns may be Arrow's."""
-        rows = batch_rows(encoded_width(*self.files.sample(), self.reading))
+        rows = batch_rows(encoded_width(*self.files.sample(), self.reading), self.reading.batch_cells)
         batches = self._batches(rows)
         first = next(batches)
         ahead = chain([first], islice(self._batches(rows), 1, None))

@@ -29,6 +29,7 @@ class Learned(Expected):
     unit: str = ""
     zone: str = ""
     strays: bool = False
+    raw_times: bool = False
 
 
 class _Evidence:
