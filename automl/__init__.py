@@ -1,4 +1,9 @@
-"""AutoML for tables: the best model that your CPUs can find within a time limit, in one file."""
+"""AutoML for tables: the best model that your CPUs can find within a time limit, in one file.
+
+`AutoMLClassifier` and `AutoMLRegressor` search for an ensemble. `TemplateClassifier` and `TemplateRegressor`
+fit one template as it stands. `load` opens a saved model, and `inspect` describes a table before any training.
+Bad input raises a ValueError that names the cause.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -8,6 +13,7 @@ if TYPE_CHECKING:
     from automl.knowledge.inspection import inspect
     from automl.notes import AutoMLWarning, DriftWarning
 
+__version__ = "0.1.0"
 __all__ = [
     "AutoMLClassifier",
     "AutoMLRegressor",
@@ -29,4 +35,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

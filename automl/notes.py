@@ -9,11 +9,32 @@ _notes: ContextVar[list[str]] = ContextVar("notes")
 
 
 class AutoMLWarning(UserWarning):
-    """Something that the user should know about a table or a model."""
+    """Something that you should know about a table or a model, such as a column that was left out.
+
+    A fit's warnings are also kept in the model, and shown in its report.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from automl import AutoMLWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", AutoMLWarning)  # Stop at the first one.
+    """
 
 
 class DriftWarning(AutoMLWarning):
-    """The rows to predict are unlike the training rows."""
+    """The rows to predict are unlike the training rows, in the columns that the message names.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from automl import DriftWarning, TemplateRegressor
+    >>> model = TemplateRegressor("GLM").fit([[x / 2] for x in range(40)], list(range(40)))
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     predictions = model.predict([[1000.0]])
+    >>> caught[0].category is DriftWarning
+    True
+    """
 
 
 def warn(message: str, remembered: str | None = None) -> None:

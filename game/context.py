@@ -23,36 +23,120 @@ INNER_FOLDS = 3
 
 
 def derived_seed(*parts: object) -> int:
-    """A seed that depends on the parts' text alone, and so on no process or order of work."""
+    """Return a seed that depends on the parts' text alone, and so on no process or order of work."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
 
 
 @dataclass(frozen=True)
 class FitContext:
+    """What a node's `fit` is told besides its rows, and the way in which it fits its members.
+
+    Parameters
+    ----------
+    run_seed : int, default=0
+        The seed of the whole run, from which each member's is derived.
+    deadline : float, default=inf
+        A reading of `time.monotonic()`. Iterative learners return what they have by then.
+    threads : int, default=1
+        The threads that the node may use.
+    seed : int, default=0
+        This node's own seed.
+    inside_folds : bool, default=False
+        Whether an ancestor has made folds already, so that none are nested in them.
+    keep_rows : bool, default=True
+        Whether a fitted model may hold training rows, or one row's target. A search sets it to False.
+
+    Examples
+    --------
+    >>> from game import FitContext
+    >>> FitContext(seed=7).threads
+    1
+    """
+
     run_seed: int = 0
     deadline: float = math.inf
-    """A reading of `time.monotonic()`. Iterative learners return what they have by then."""
     threads: int = 1
     seed: int = 0
-    """This node's own seed."""
     inside_folds: bool = False
     keep_rows: bool = True
-    """Whether a fitted model may hold training rows, or one row's target."""
 
     @cached_property
     def rng(self) -> np.random.Generator:
+        """The node's random generator, which starts from `seed`.
+
+        Examples
+        --------
+        >>> from game import FitContext
+        >>> FitContext(seed=7).rng.random() == FitContext(seed=7).rng.random()
+        True
+        """
         return np.random.default_rng(self.seed)
 
     @property
     def out_of_time(self) -> bool:
+        """Whether the deadline has passed.
+
+        Examples
+        --------
+        >>> from game import FitContext
+        >>> FitContext().out_of_time
+        False
+        """
         return time.monotonic() >= self.deadline
 
     def stored_weights(self, data: Dataset) -> np.ndarray:
-        """Return row weights for means that a model stores; unless rows may be kept, copies count once."""
+        """Return the row weights to use for any mean that a model stores.
+
+        Parameters
+        ----------
+        data : Dataset
+            The rows.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            `data.row_weights` if rows may be kept. Otherwise they are random, and a row's copies count once.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> from game import FitContext
+        >>> FitContext().stored_weights(data)
+        array([1., 1., 1., 1., 1., 1., 1., 1.])
+        """
         return data.row_weights if self.keep_rows else blurred(data.distinct_weights, self.rng)
 
     def fit_child(self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0) -> Fitted:
-        """Fit a concrete template within `share` of the time that is left."""
+        """Fit a member.
+
+        Parameters
+        ----------
+        template : Template
+            The member's concrete template, in which every parameter has a value.
+        data : Dataset
+            The rows to learn from.
+        slot : int, default=0
+            The member's position, which gives equal members different seeds.
+        share : float, default=1.0
+            The share of the time left that it may take.
+
+        Returns
+        -------
+        fitted model
+            Its ``predict(values)`` gives a column for each class, or one of numbers. It is a constant if the
+            rows leave nothing to learn.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import FitContext, parse
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
+        >>> FitContext().fit_child(parse("Constant"), data).predict(data.values[:1])
+        array([[2.]])
+        """
         data = data if self.keep_rows else data.without_kept_rows()
         has_enough_rows = self.keep_rows or np.count_nonzero(data.row_weights) >= LEAST_ROWS
         if data.offset is None and not (data.columns and has_enough_rows and data.target_varies):
@@ -66,7 +150,34 @@ class FitContext:
     ) -> tuple[Fitted, np.ndarray]:
         """Fit a member whose predictions for `data` another member will learn from.
 
-        They are out of fold, unless the member cannot overfit or an ancestor has made folds already.
+        Parameters
+        ----------
+        template : Template
+            The member's concrete template, in which every parameter has a value.
+        data : Dataset
+            The rows to learn from.
+        slot : int, default=0
+            The member's position, which gives equal members different seeds.
+        share : float, default=1.0
+            The share of the time left that it may take.
+
+        Returns
+        -------
+        model : fitted model
+            The member.
+        outputs : ndarray of shape (n_rows, n_outputs)
+            Its predictions. They are out of fold, unless the member cannot overfit or an ancestor has made
+            folds already.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import FitContext, parse
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
+        >>> model, outputs = FitContext().fit_with_outputs(parse("Constant"), data)
+        >>> outputs.shape
+        (12, 1)
         """
         folds = [] if self.inside_folds or is_simple(template) else data.folds(INNER_FOLDS, self.rng)
         return self.cross_fit(template, data, folds, slot, share)
@@ -74,10 +185,42 @@ class FitContext:
     def cross_fit(
         self, template: Template, data: Dataset, folds: list[Split], slot: int, share: float
     ) -> tuple[Fitted, np.ndarray]:
-        """The mean of the folds' models, and their held-out predictions; with no folds, one fit on all rows.
+        """Fit a member on each fold, and predict the rows that each fold holds out.
 
-        They stop early on their own folds. On the caller's watched rows, each member of a cascade would hand
-        the next a little of those rows' answers, and a long one could score well on noise.
+        The models stop early on their own folds. On the caller's eval set, each member of a cascade would hand
+        the next a little of those rows' targets, and a long one could score well on noise.
+
+        Parameters
+        ----------
+        template : Template
+            The member's concrete template, in which every parameter has a value.
+        data : Dataset
+            The rows to learn from.
+        folds : list of (ndarray, ndarray)
+            The positions of training and held-out rows, as from `Dataset.folds`. With none, there is one fit on
+            all rows.
+        slot : int
+            The member's position, which gives equal members different seeds.
+        share : float
+            The share of the time left that all folds may take.
+
+        Returns
+        -------
+        model : fitted model
+            The mean of the folds' models.
+        outputs : ndarray of shape (n_rows, n_outputs)
+            The held-out predictions, or `data.prior` for a row that no fold holds out.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import FitContext, parse
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
+        >>> context = FitContext()
+        >>> model, outputs = context.cross_fit(parse("Constant"), data, data.folds(3, context.rng), 0, 1.0)
+        >>> outputs[:1]
+        array([[2.]])
         """
         if not folds:
             model = self.fit_child(
@@ -85,7 +228,7 @@ class FitContext:
             )
             return model, model.predict(data.values)
         inner = replace(self.within(share), inside_folds=True)
-        outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unjudged.
+        outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unscored.
         models = []
         for done, (train, scored) in enumerate(folds):
             rows = replace(data.take(train), eval_set=replace(data.take(scored), eval_set=None))
@@ -94,7 +237,28 @@ class FitContext:
         return unstopped(Average.of(models)), outputs
 
     def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:
-        """Each member's slot, template and share of the time left; past the first, only while there is time."""
+        """Go through an ensemble's members; after the first, only while there is time.
+
+        Parameters
+        ----------
+        template : Template
+            The ensemble's concrete template.
+
+        Yields
+        ------
+        slot : int
+            The member's position.
+        member : Template
+            Its template.
+        share : float
+            Its share of the time left.
+
+        Examples
+        --------
+        >>> from game import FitContext, parse
+        >>> [(slot, str(member), share) for slot, member, share in FitContext().turns(parse("Bagging{2x GLM}"))]
+        [(0, 'GLM', 0.5), (1, 'GLM', 1.0)]
+        """
         members = template.members
         for slot, member in enumerate(members):
             if slot and self.out_of_time:
@@ -102,6 +266,25 @@ class FitContext:
             yield slot, member, 1 / (len(members) - slot)
 
     def within(self, share: float) -> "FitContext":
-        """The same context with a share of the time that is left."""
+        """Return the same context with an earlier deadline.
+
+        Parameters
+        ----------
+        share : float
+            The share of the time left that the new context has.
+
+        Returns
+        -------
+        FitContext
+            A copy with that deadline.
+
+        Examples
+        --------
+        >>> import time
+        >>> from game import FitContext
+        >>> context = FitContext(deadline=time.monotonic() + 600)
+        >>> round((context.deadline - context.within(0.5).deadline) / 60)
+        5
+        """
         now = time.monotonic()
         return replace(self, deadline=min(self.deadline, now + (self.deadline - now) * share))

@@ -28,8 +28,43 @@ class Column:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`values` has a row per example and a column per entry of `columns`: a number, a category's code, or
-    NaN where it is missing. `target` holds numbers, or class codes below `classes`."""
+    """The rows that a node learns from. The engine makes them, and hands them to the node's `fit`.
+
+    Parameters
+    ----------
+    values : ndarray of shape (n_rows, n_columns)
+        In each cell a number, a category's code, or NaN where it is missing.
+    columns : tuple of Column
+        Each column's `name`, and its `levels`: how many codes a category has, or 0 for a number.
+    target : ndarray of shape (n_rows,)
+        Numbers, or class codes below `classes`.
+    classes : int, default=0
+        The number of classes, or 0 for regression.
+    weights : ndarray of shape (n_rows,), optional
+        The rows' weights as given. Learners use `row_weights`.
+    groups : ndarray of shape (n_rows,), optional
+        A code for each row's group, which no split divides.
+    times : ndarray of shape (n_rows,), optional
+        Each row's time. Splits then hold out only later rows.
+    offset : ndarray, optional
+        Raw class scores that a learner starts from.
+    eval_set : Dataset, optional
+        Rows to stop early on, never to learn from. Changes of columns and target reach them too.
+    row_key : bytes, default=b""
+        What stands for these particular rows in seeds.
+    whole : Dataset, optional
+        The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once.
+    keep_rows : bool, default=True
+        Whether its encoders may tell of single rows. `FitContext.fit_child` sets it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from game.dataset import Column, Dataset
+    >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+    >>> len(data)
+    8
+    """
 
     values: np.ndarray
     columns: tuple[Column, ...]
@@ -39,15 +74,10 @@ class Dataset:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     offset: np.ndarray | None = None
-    """Raw class scores that a learner starts from."""
     eval_set: "Dataset | None" = None
-    """Rows to stop early on, never to learn from. Changes of columns and target reach them too."""
     row_key: bytes = b""
-    """Stands for which rows these are, in seeds."""
     whole: "Dataset | None" = field(default=None, repr=False)
-    """The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once."""
     keep_rows: bool = True
-    """Whether its encoders may tell of single rows. `FitContext.fit_child` sets it."""
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -55,10 +85,30 @@ class Dataset:
 
     @cached_property
     def levels(self) -> np.ndarray:
+        """The number of codes in each column, which is 0 for a number.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.levels
+        array([0])
+        """
         return np.array([column.levels for column in self.columns], dtype=int)
 
     @cached_property
     def shape(self) -> Shape:
+        """The size and the task of the table: its `rows`, `numbers`, `categories`, `classes` and more.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.shape.rows, data.shape.numbers, data.shape.task
+        (8, 1, 'classification')
+        """
         categories = self.levels[self.levels > 0]
         return Shape(
             rows=len(self),
@@ -72,26 +122,62 @@ class Dataset:
 
     @cached_property
     def row_weights(self) -> np.ndarray:
-        """Weights with a mean of one, so that penalties mean the same with and without them."""
+        """The rows' weights with a mean of one, so that penalties mean the same with and without them.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.reweighted(np.array([1.0, 3.0] * 4)).row_weights[:2]
+        array([0.5, 1.5])
+        """
         if self.weights is None or not self.weights.any():
             return np.ones(len(self))
         return self.weights / self.weights.mean()
 
     @cached_property
     def distinct_weights(self) -> np.ndarray:
-        """`row_weights`, but of a row's copies the first has all the weight, so that they count as one row."""
+        """The `row_weights`, but with all the weight of a row's copies on the first, so that they count as one.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> Dataset.joined([data, data]).distinct_weights[[0, 8]]
+        array([2., 0.])
+        """
         return np.bincount(first_copies(self.values, self.target), self.row_weights, len(self))
 
     @cached_property
     def target_matrix(self) -> np.ndarray:
-        """The prediction that would be exactly right: a column per class, or one column of numbers."""
+        """The prediction that would be exactly right: a column for each class, or one column of numbers.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.target_matrix[:2].tolist()
+        [[1.0, 0.0], [0.0, 1.0]]
+        """
         if self.classes:
             return (self.target[:, None] == np.arange(self.classes)).astype(np.float32)
         return self.target[:, None]
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The best constant prediction. No class gets zero, though it may have no row here."""
+        """The best constant prediction. No class gets zero, though it may have no row here.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.prior
+        array([0.5, 0.5])
+        """
         if not self.classes:
             return np.atleast_1d(np.average(self.target, weights=self.row_weights))
         counts = np.maximum(np.bincount(self.target, self.row_weights, self.classes), 0.1)
@@ -99,18 +185,70 @@ class Dataset:
 
     @cached_property
     def target_spread(self) -> float:
+        """The weighted standard deviation of a numeric target, or 1 if it is constant.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> Dataset(np.zeros((2, 1)), (Column("x"),), np.array([1.0, 5.0])).target_spread
+        2.0
+        """
         return float(np.average((self.target - self.prior[0]) ** 2, weights=self.row_weights) ** 0.5) or 1.0
 
     @property
     def target_varies(self) -> bool:
-        """Whether the rows that have weight differ in their target."""
+        """Whether the rows that have weight differ in their target.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.target_varies, data.take(np.array([0, 2])).target_varies
+        (True, False)
+        """
         return bool(np.ptp(self.target[self.row_weights > 0]))
 
     @property
     def nbytes(self) -> int:
+        """The bytes that the values and their cached encodings take.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.nbytes
+        64
+        """
         return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
 
     def encoder(self, style: str = "plain", bins: int = 0, levels: int = 48) -> Encoder:
+        """Return the encoder of these columns, which is fitted once for all folds of a table.
+
+        Parameters
+        ----------
+        style : {"plain", "robust", "quantile"}, default="plain"
+            How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
+        bins : int, default=0
+            Above 0, each number is also spread over so many bins at its quantiles.
+        levels : int, default=48
+            How many of a category's commonest levels get a one-hot column.
+
+        Returns
+        -------
+        Encoder
+            A step whose ``transform(values)`` gives scaled numbers and one-hot categories, with no NaN.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.encoder().transform(np.array([[3.5]])).tolist()
+        [[0.0]]
+        """
         table = self.whole or self
         if (key := (style, bins, levels, self.keep_rows)) not in table._cache:
             counted = None if self.keep_rows else table.distinct_weights > 0
@@ -118,7 +256,33 @@ class Dataset:
         return table._cache[key]
 
     def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
-        """An encoder, and the finite float32 matrix of these rows, which is shared and read-only."""
+        """Return these rows as a matrix for learners that need finite numbers, with its encoder.
+
+        Parameters
+        ----------
+        style : {"plain", "robust", "quantile"}, default="plain"
+            How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
+        bins : int, default=0
+            Above 0, each number is also spread over so many bins at its quantiles.
+        levels : int, default=48
+            How many of a category's commonest levels get a one-hot column.
+
+        Returns
+        -------
+        encoder : Encoder
+            The step that a fitted model keeps, to encode new rows.
+        matrix : ndarray of float32
+            These rows, encoded. It is shared and read-only.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> encoder, matrix = data.encoded()
+        >>> matrix.shape
+        (8, 1)
+        """
         if (encoder := self.encoder(style, bins, levels)) not in self._cache:
             matrix = encoder.transform(self.values)
             matrix.flags.writeable = False
@@ -127,32 +291,133 @@ class Dataset:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The fields that have an entry per row."""
+        """The fields that have an entry for each row, by name.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> list(data.arrays)
+        ['values', 'target']
+        """
         per_row = ("values", "target", "weights", "groups", "times", "offset")
         return {name: array for name in per_row if (array := getattr(self, name)) is not None}
 
     @staticmethod
     def joined(parts: Sequence["Dataset"]) -> "Dataset":
+        """Put the rows of several datasets one after another.
+
+        Parameters
+        ----------
+        parts : sequence of Dataset
+            Datasets with the same columns and fields.
+
+        Returns
+        -------
+        Dataset
+            All their rows, with the first one's other fields.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> len(Dataset.joined([data, data]))
+        16
+        """
         arrays: dict[str, Any] = {
             name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays
         }
         return replace(parts[0], **arrays)
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        """The rows at these positions."""
+        """Return some of the rows.
+
+        Parameters
+        ----------
+        rows : ndarray of int
+            Their positions, which may repeat.
+
+        Returns
+        -------
+        Dataset
+            Those rows, with their targets, weights, groups and times.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.take(np.array([5, 2])).target
+        array([1, 0])
+        """
         taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
         key = hashlib.blake2b(self.row_key + rows.astype(np.int64).tobytes(), digest_size=8).digest()
         return replace(self, row_key=key, **taken)
 
     def reweighted(self, weights: np.ndarray) -> "Dataset":
+        """Return the same rows under other weights.
+
+        Parameters
+        ----------
+        weights : ndarray of shape (n_rows,)
+            The weights, which replace any earlier ones.
+
+        Returns
+        -------
+        Dataset
+            A copy that shares the values and their encodings.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.reweighted(np.array([1.0, 3.0] * 4)).prior
+        array([0.25, 0.75])
+        """
         return self._with(weights=weights)
 
     def without_kept_rows(self) -> "Dataset":
-        """Return these rows with encoders that tell of no single row."""
+        """Return these rows with encoders that tell of no single row.
+
+        Returns
+        -------
+        Dataset
+            The same rows, with `keep_rows` off.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.without_kept_rows().keep_rows
+        False
+        """
         return self._with(keep_rows=False) if self.keep_rows else self
 
     def changed(self, change: Callable[["Dataset"], dict[str, Any]]) -> "Dataset":
-        """A copy with the fields that `change` returns, for these rows and for the watched ones alike."""
+        """Change some fields, in these rows and in the eval set alike.
+
+        Parameters
+        ----------
+        change : callable
+            It is given a dataset, and returns a dict of that one's new fields.
+
+        Returns
+        -------
+        Dataset
+            A copy with those fields.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.changed(lambda rows: {"target": 1 - rows.target}).target[:2]
+        array([1, 0])
+        """
         return self._with(eval_set=self.eval_set.changed(change) if self.eval_set else None, **change(self))
 
     def _with(self, **fields: Any) -> "Dataset":
@@ -163,7 +428,30 @@ class Dataset:
         return changed
 
     def through(self, step: Step, columns: tuple[Column, ...], values: np.ndarray | None = None) -> "Dataset":
-        """The dataset behind a step. `values` stands in for its output on these rows, if that would leak."""
+        """Pass these rows and the eval set through a fitted step.
+
+        Parameters
+        ----------
+        step : object
+            Anything with a ``transform(values)`` that returns new values.
+        columns : tuple of Column
+            The columns that the step gives.
+        values : ndarray, optional
+            What stands in for the step's output on these rows, if that would leak their targets.
+
+        Returns
+        -------
+        Dataset
+            The rows as they are behind the step.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> data.through(data.encoder(), (Column("scaled"),)).values.mean().round(3).item()
+        0.0
+        """
 
         def change(rows: Dataset) -> dict[str, Any]:
             given = rows is self and values is not None
@@ -172,13 +460,56 @@ class Dataset:
         return self.changed(change)
 
     def folds(self, count: int, rng: np.random.Generator) -> list[splitting.Split]:
-        """Up to `count` pairs of training and judged rows. Class shares, groups and time order are kept."""
+        """Split the rows for cross-validation, keeping class shares, groups and time order.
+
+        Parameters
+        ----------
+        count : int
+            The most folds to make.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            The positions of each fold's training rows and held-out rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> [(len(train), len(held_out)) for train, held_out in data.folds(2, np.random.default_rng(0))]
+        [(4, 4), (4, 4)]
+        """
         if self.times is not None:
             return splitting.forward_folds(self.times, self.groups, count)
         return splitting.stratified_folds(self.target, self.groups, count, rng)
 
     def holdout(self, share: float, rng: np.random.Generator) -> splitting.Split | None:
-        """Training rows, and about this share of withheld ones; None if either part would be tiny."""
+        """Split the rows once, keeping class shares, groups and time order.
+
+        Parameters
+        ----------
+        share : float
+            About what share of the rows to hold out.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        (ndarray, ndarray) or None
+            The positions of the training rows and the held-out rows, or None if either part would be tiny.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> train, held_out = data.holdout(0.5, np.random.default_rng(0))
+        >>> len(train), len(held_out)
+        (4, 4)
+        """
         size = round(share * len(self))
         if min(size, len(self) - size) < _LEAST_HOLDOUT:
             return None
@@ -189,7 +520,28 @@ class Dataset:
         return (train, withheld) if self.row_weights[train].any() else None
 
     def subsample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """About `size` rows, in whole groups. For equal generators, a smaller sample lies inside a larger."""
+        """Draw rows in whole groups. For equal generators, a smaller sample lies inside a larger.
+
+        Parameters
+        ----------
+        size : int
+            About how many rows to draw.
+        rng : numpy.random.Generator
+            The source of randomness.
+
+        Returns
+        -------
+        ndarray of int
+            The positions of the rows.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game.dataset import Column, Dataset
+        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
+        >>> np.bincount(data.target[data.subsample(4, np.random.default_rng(0))])
+        array([2, 2])
+        """
         strata = self.target if self.classes else np.zeros(len(self), dtype=int)
         return splitting.nested_sample(strata, self.groups, size, rng)
 

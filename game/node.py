@@ -24,9 +24,66 @@ def same_shape(shape: Shape, slot: int) -> Shape:
 
 @dataclass(frozen=True)
 class Node:
-    """A learner (`leaf`), a way to combine members (`ensemble`), or a step before one child (`feature`).
+    """The declaration of a learner, an ensemble or a feature step, which `register` makes known.
 
-    `fit` gets a concrete template, in which every parameter has a value, the rows, and a `FitContext`.
+    Parameters
+    ----------
+    name : str
+        One word, by which templates call it.
+    summary : str
+        One sentence for the command `automl nodes`.
+    fit : callable
+        ``fit(template, data, context)`` gets a concrete `Template`, in which every parameter has a value, a
+        `Dataset` and a `FitContext`. It returns a fitted model (see `form`).
+    kind : {"leaf", "ensemble", "feature", "adapter"}, default="leaf"
+        A learner, a way to combine members, a step before one child, or what makes a classifier of regressors.
+    tasks : tuple of str, default=("classification", "regression")
+        The tasks that it can learn.
+    parameters : tuple of Real, Integer or Choice, default=()
+        What templates may set, and a search may vary.
+    aliases : tuple of str, default=()
+        Other names for it.
+    presets : dict, optional
+        Further aliases, each with the dict of parameters that it stands for.
+    members : (int, int), default=(1, 1000)
+        The least and the most members of an ensemble.
+    alike_members : bool, default=False
+        Whether copies of one member make sense, so that a search should try a count.
+    cost : callable, optional
+        ``cost(template, shape, member_costs)`` gives rough seconds for one fit on one core. By default that is
+        linear in the table's cells.
+    member_shape : callable, optional
+        ``member_shape(shape, slot)`` gives the shape of what that member learns. By default it is the node's
+        own.
+    useful : callable, optional
+        ``useful(shape)`` says whether a search should try the node on such a table. By default it always does.
+    chance : float, default=1.0
+        How often a search draws it, beside the others.
+    simple : bool, default=False
+        Whether it is too simple to overfit, so that its in-sample outputs may be passed on.
+    flexible : bool, default=False
+        Whether an inner node can overfit though all its leaves are simple.
+    takes_offset : bool, default=False
+        Whether it starts from `Dataset.offset`.
+    exportable : bool, default=True
+        Whether what it fits can be written as ONNX. A node from outside the package is not taken at its word.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from automl import TemplateRegressor
+    >>> from game import Node, form, register
+    >>> @form("median")
+    ... class Median:
+    ...     value: float
+    ...
+    ...     def predict(self, values):
+    ...         return np.full((len(values), 1), self.value)
+    >>> def fit(template, data, context):
+    ...     return Median(float(np.median(data.target)))
+    >>> node = register(Node("Median", "The median target.", fit, tasks=("regression",)))
+    >>> TemplateRegressor("Median").fit([[0.1], [0.2], [0.3]], [1.0, 2.0, 9.0]).predict([[0.2]])
+    array([2.])
     """
 
     name: str
@@ -38,41 +95,72 @@ class Node:
     parameters: tuple[Parameter, ...] = ()
     aliases: tuple[str, ...] = ()
     presets: Mapping[str, Mapping[str, Value]] = field(default_factory=dict)
-    """Further aliases, each with the parameters that it stands for."""
     members: tuple[int, int] = (1, MAX_MEMBERS)
-    """The least and the most members of an ensemble."""
     alike_members: bool = False
-    """Whether copies of one member make sense, so that a search should try a count."""
     cost: Callable[[Template, Shape, Sequence[float]], float] = plain_cost
-    """Rough seconds for one fit on one core, given those of the members."""
     member_shape: Callable[[Shape, int], Shape] = same_shape
-    """What the member in a slot is given to learn."""
     useful: Callable[[Shape], bool] = lambda shape: True
-    """Whether a search should try the node on such a table."""
     chance: float = 1.0
-    """How often a search draws it, beside the others."""
     simple: bool = False
-    """Too simple to overfit, so that its in-sample outputs may be passed on."""
     flexible: bool = False
-    """Of an inner node: able to overfit though all its leaves are simple."""
     takes_offset: bool = False
-    """Whether it starts from `Dataset.offset`."""
     exportable: bool = True
-    """Whether what it fits can be written as ONNX. A node from outside the package is not taken at its word."""
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Every name that a template may call it by, its own first.
+
+        Examples
+        --------
+        >>> from game import Node
+        >>> Node("Median", "The median target.", fit=..., aliases=("Middle",)).names
+        ('Median', 'Middle')
+        """
         return (self.name, *self.aliases, *self.presets)
 
     @property
     def arity(self) -> tuple[int, int]:
+        """The least and the most children that it may have.
+
+        Examples
+        --------
+        >>> from game import Node
+        >>> Node("Scale", "Scales the columns.", fit=..., kind="feature").arity
+        (1, 1)
+        """
         return {"leaf": (0, 0), "feature": (1, 1)}.get(self.kind, self.members)
 
     @property
     def writable(self) -> dict[str, Parameter]:
-        """The parameters that a template may set, by name."""
+        """The parameters that a template may set, by name.
+
+        Examples
+        --------
+        >>> from game import Node, Real
+        >>> list(Node("Quantile", "A quantile.", fit=..., parameters=(Real("level", 0.5, 0.1, 0.9),)).writable)
+        ['level']
+        """
         extra = (RULE,) if self.kind in ("ensemble", "adapter") else ()
         return {parameter.name: parameter for parameter in (*self.parameters, *extra)}
 
     def parameters_for(self, task: Task) -> list[Parameter]:
+        """Return the parameters that apply to a task.
+
+        Parameters
+        ----------
+        task : {"classification", "regression"}
+            The task.
+
+        Returns
+        -------
+        list of Real, Integer or Choice
+            Those whose `tasks` include it.
+
+        Examples
+        --------
+        >>> from game import Node, Real
+        >>> level = Real("level", 0.5, 0.1, 0.9, tasks=("regression",))
+        >>> Node("Quantile", "A quantile.", fit=..., parameters=(level,)).parameters_for("classification")
+        []
+        """
         return [parameter for parameter in self.parameters if task in parameter.tasks]

@@ -12,10 +12,36 @@ from game.template import Value, value_text
 
 @dataclass(frozen=True)
 class Real:
-    """A number, searched between `low` and `high`. `limits` bound what a user may write.
+    """A node's parameter that is a number.
 
-    `influence` is how much it matters beside the node's other parameters, and so how often it is mutated.
-    `effort` is 1 if a higher value tends to buy a better fit with more time, and -1 if a lower one does.
+    Parameters
+    ----------
+    name : str
+        The name by which templates set it.
+    default : float
+        Its value where a template gives none.
+    low : float
+        The least value that a search draws.
+    high : float
+        The greatest value that a search draws.
+    log : bool, default=False
+        Whether that range is searched on a logarithmic scale.
+    limits : (float, float), default=(0, inf)
+        The range that a user may write, which always includes the searched one.
+    searched : bool, default=True
+        Whether a search varies it.
+    tasks : tuple of str, default=("classification", "regression")
+        The tasks that it applies to.
+    influence : float, default=1.0
+        How much it matters beside the node's other parameters, and so how often it is mutated.
+    effort : {0, 1, -1}, default=0
+        1 if a higher value tends to buy a better fit with more time, and -1 if a lower one does.
+
+    Examples
+    --------
+    >>> from game import Real
+    >>> Real("rate", 0.1, 0.01, 1, log=True).searched_range()
+    '0.01 to 1'
     """
 
     name: str
@@ -31,42 +57,227 @@ class Real:
     effort: int = 0
 
     def accepts(self, value: Value) -> bool:
+        """Return whether a template may give this value.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        bool
+            Whether it is a number within the limits.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("rate", 0.1, 0.01, 1).accepts(5), Real("rate", 0.1, 0.01, 1).accepts(-1)
+        (True, False)
+        """
         if isinstance(value, bool | str):
             return False
         low, high = min(self.limits[0], self.low), max(self.limits[1], self.high)
         return abs(value) < 1e300 and low <= value <= high
 
     def suits(self, value: Value, shape: Shape) -> bool:
+        """Return whether a value can be used on a table.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        bool
+            Always True, since only an option of a `Choice` has needs.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> Real("rate", 0.1, 0.01, 1).suits(0.5, shape)
+        True
+        """
         return True
 
     def normal(self, value: Value) -> Value:
-        """One spelling per value, so that equal templates have equal text."""
+        """Return the one spelling of a value, so that equal templates have equal text.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        float
+            The value as a float.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("rate", 0.1, 0.01, 1).normal(1)
+        1.0
+        """
         return float(value)
 
     def allowed(self) -> str:
+        """Describe what a template may give.
+
+        Returns
+        -------
+        str
+            A phrase for an error message.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("rate", 0.1, 0.01, 1).allowed()
+        'a number of 0 or more'
+        """
         return f"a number {self._bounds()}"
 
     def searched_range(self) -> str:
+        """Describe what a search draws from.
+
+        Returns
+        -------
+        str
+            A phrase for a list of nodes.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("rate", 0.1, 0.01, 1).searched_range()
+        '0.01 to 1'
+        """
         return f"{self.low:g} to {self.high:g}"
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Value:
+        """Draw a value from the searched range.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of randomness.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        float or int
+            The value, rounded as by `at`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import Real
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> 0.01 <= Real("rate", 0.1, 0.01, 1).draw(np.random.default_rng(0), shape) <= 1
+        True
+        """
         return self.at(rng.random())
 
     def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
+        """Draw a value near another, as a mutation does.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+        rng : numpy.random.Generator
+            The source of randomness.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        float or int
+            A value in the searched range, typically a quarter of that range away.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import Real
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> 0.01 <= Real("rate", 0.1, 0.01, 1).perturb(0.5, np.random.default_rng(0), shape) <= 1
+        True
+        """
         moved = abs(self.position(value) + rng.normal(0, 0.25))
         return self.at(max(0.0, min(moved, 2 - moved)))
 
     def moved(self, value: Value, step: float) -> Value:
-        """By this share of the searched range, and no further than its end."""
+        """Move a value along the searched range, and no further than its end.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+        step : float
+            The share of the range to move by, which is negative for down.
+
+        Returns
+        -------
+        float or int
+            The moved value.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("share", 0.5, 0, 1).moved(0.5, 0.25), Real("share", 0.5, 0, 1).moved(0.5, 2)
+        (0.75, 1.0)
+        """
         return self.at(min(max(self.position(value) + step, 0.0), 1.0))
 
     def position(self, value: Value) -> float:
-        """Where a value lies in the searched range, from 0 to 1."""
+        """Return where a value lies in the searched range.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        float
+            0 at `low` or below, and 1 at `high` or above.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("depth", 4, 2, 10).position(4)
+        0.25
+        """
         scale = math.log if self.log else float
         start = scale(min(max(float(value), self.low), self.high))
         return (start - scale(self.low)) / ((scale(self.high) - scale(self.low)) or 1)
 
     def at(self, position: float) -> Value:
+        """Return the value at a position in the searched range.
+
+        Parameters
+        ----------
+        position : float
+            From 0 for `low` to 1 for `high`.
+
+        Returns
+        -------
+        float or int
+            The value, to two digits; for an `Integer`, the nearest whole number.
+
+        Examples
+        --------
+        >>> from game import Real
+        >>> Real("rate", 0.1, 0.01, 1, log=True).at(0.5)
+        0.1
+        """
         if self.log:
             return self._rounded(self.low * (self.high / self.low) ** position)
         return self._rounded(self.low + (self.high - self.low) * position)
@@ -81,18 +292,97 @@ class Real:
 
 @dataclass(frozen=True)
 class Integer(Real):
-    """A whole number."""
+    """A node's parameter that is a whole number.
+
+    Parameters
+    ----------
+    name : str
+        The name by which templates set it.
+    default : int
+        Its value where a template gives none.
+    low : int
+        The least value that a search draws.
+    high : int
+        The greatest value that a search draws.
+    log : bool, default=False
+        Whether that range is searched on a logarithmic scale.
+    limits : (int, int), default=(1, 100000)
+        The range that a user may write, which always includes the searched one.
+    searched : bool, default=True
+        Whether a search varies it.
+    tasks : tuple of str, default=("classification", "regression")
+        The tasks that it applies to.
+    influence : float, default=1.0
+        How much it matters beside the node's other parameters, and so how often it is mutated.
+    effort : {0, 1, -1}, default=0
+        1 if a higher value tends to buy a better fit with more time, and -1 if a lower one does.
+
+    Examples
+    --------
+    >>> from game import Integer
+    >>> Integer("leaves", 31, 4, 64, log=True).at(0.5)
+    16
+    """
 
     _: KW_ONLY
     limits: tuple[float, float] = (1, 100_000)
 
     def accepts(self, value: Value) -> bool:
+        """Return whether a template may give this value.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        bool
+            Whether it is a whole number within the limits.
+
+        Examples
+        --------
+        >>> from game import Integer
+        >>> Integer("k", 5, 1, 50).accepts(3.0), Integer("k", 5, 1, 50).accepts(3.5)
+        (True, False)
+        """
         return super().accepts(value) and float(value).is_integer()
 
     def normal(self, value: Value) -> Value:
+        """Return the one spelling of a value, so that equal templates have equal text.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        int
+            The value as an int.
+
+        Examples
+        --------
+        >>> from game import Integer
+        >>> Integer("k", 5, 1, 50).normal(3.0)
+        3
+        """
         return int(value)
 
     def allowed(self) -> str:
+        """Describe what a template may give.
+
+        Returns
+        -------
+        str
+            A phrase for an error message.
+
+        Examples
+        --------
+        >>> from game import Integer
+        >>> Integer("k", 5, 1, 50).allowed()
+        'a whole number from 1 to 100000'
+        """
         return f"a whole number {self._bounds()}"
 
     def _rounded(self, number: float) -> Value:
@@ -101,46 +391,230 @@ class Integer(Real):
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a few options; the first is the default. `needs` says which tables suit an option."""
+    """A node's parameter that is one of a few options.
+
+    Parameters
+    ----------
+    name : str
+        The name by which templates set it.
+    options : tuple of bool, int, float or str
+        The values that it may take. The first is the default.
+    needs : dict, optional
+        For an option that suits only some tables, a function of the table's shape that says whether it does.
+    synonyms : tuple, default=()
+        Options that only spell out the default, which a search need not try.
+    searched : bool, default=True
+        Whether a search varies it.
+    tasks : tuple of str, default=("classification", "regression")
+        The tasks that it applies to.
+    influence : float, default=1.0
+        How much it matters beside the node's other parameters, and so how often it is mutated.
+
+    Examples
+    --------
+    >>> from game import Choice
+    >>> Choice("loss", ("squared", "absolute")).allowed()
+    'one of squared, absolute'
+    """
 
     name: str
     options: tuple[Value, ...]
     _: KW_ONLY
     needs: Mapping[Value, Callable[[Shape], bool]] = field(default_factory=dict)
     synonyms: tuple[Value, ...] = ()
-    """Options that only spell out the default, which a search need not try."""
     searched: bool = True
     tasks: tuple[Task, ...] = BOTH_TASKS
     influence: float = 1.0
 
     @property
     def default(self) -> Value:
+        """The first option, which holds where a template gives none.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> Choice("loss", ("squared", "absolute")).default
+        'squared'
+        """
         return self.options[0]
 
     def accepts(self, value: Value) -> bool:
+        """Return whether a template may give this value.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        bool
+            Whether it is one of the options.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> Choice("loss", ("squared", "absolute")).accepts("huber")
+        False
+        """
         return value in self.options
 
     def suits(self, value: Value, shape: Shape) -> bool:
+        """Return whether an option can be used on a table.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        bool
+            What the option's entry in `needs` says, or True if it has none.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> solver = Choice("solver", ("exact", "sgd"), needs={"sgd": lambda shape: shape.rows > 1000})
+        >>> solver.suits("sgd", shape)
+        False
+        """
         return value not in self.needs or self.needs[value](shape)
 
     def normal(self, value: Value) -> Value:
+        """Return the one spelling of a value, so that equal templates have equal text.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+
+        Returns
+        -------
+        bool, int, float or str
+            The option that equals it.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> Choice("degree", (1, 2)).normal(2.0)
+        2
+        """
         return self.options[self.options.index(value)]
 
     def allowed(self) -> str:
+        """Describe what a template may give.
+
+        Returns
+        -------
+        str
+            A phrase for an error message.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> Choice("degree", (1, 2)).allowed()
+        'one of 1, 2'
+        """
         return f"one of {self.searched_range()}"
 
     def searched_range(self) -> str:
+        """List the options as a template spells them.
+
+        Returns
+        -------
+        str
+            A phrase for a list of nodes.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> Choice("scaled", (True, False)).searched_range()
+        'true, false'
+        """
         return ", ".join(map(value_text, self.options))
 
     def draw(self, rng: np.random.Generator, shape: Shape) -> Value:
+        """Draw an option.
+
+        Parameters
+        ----------
+        rng : numpy.random.Generator
+            The source of randomness.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        bool, int, float or str
+            One of those that are `offered`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import Choice
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> Choice("degree", (1, 2)).draw(np.random.default_rng(0), shape) in (1, 2)
+        True
+        """
         offered = self.offered(shape)
         return offered[rng.integers(len(offered))]
 
     def perturb(self, value: Value, rng: np.random.Generator, shape: Shape) -> Value:
+        """Draw another option, as a mutation does.
+
+        Parameters
+        ----------
+        value : bool, int, float or str
+            A value of the parameter.
+        rng : numpy.random.Generator
+            The source of randomness.
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        bool, int, float or str
+            Another of those that are `offered`, or `value` if there is none.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> from game import Choice
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> Choice("degree", (1, 2)).perturb(1, np.random.default_rng(0), shape)
+        2
+        """
         others = [option for option in self.offered(shape) if option != value]
         return others[rng.integers(len(others))] if others else value
 
     def offered(self, shape: Shape) -> list[Value]:
+        """Return the options that a search may try on a table.
+
+        Parameters
+        ----------
+        shape : Shape
+            The size and the task of the table, from `Dataset.shape`.
+
+        Returns
+        -------
+        list
+            The options that suit the table, without the synonyms.
+
+        Examples
+        --------
+        >>> from game import Choice
+        >>> from game.shape import Shape
+        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
+        >>> Choice("loss", ("auto", "squared", "absolute"), synonyms=("squared",)).offered(shape)
+        ['auto', 'absolute']
+        """
         return [option for option in self.options if option not in self.synonyms and self.suits(option, shape)]
 
 

@@ -37,7 +37,33 @@ def provided_nodes() -> list[Node]:
 
 
 def register(node: Node) -> Node:
-    """Make a node known to the parser and the search. Registering its name again replaces it."""
+    """Make a node known to the parser, and to every search in this process.
+
+    Parameters
+    ----------
+    node : Node
+        The node. It replaces one that was registered under the same name. `Node` has a whole example.
+
+    Returns
+    -------
+    Node
+        The same node.
+
+    Raises
+    ------
+    ValueError
+        If one of its names is not one word, or is a built-in node's.
+
+    Examples
+    --------
+    >>> from game import Node, parse, register
+    >>> def fit(template, data, context):
+    ...     half = data.take(data.subsample(len(data) // 2, context.rng))
+    ...     return context.fit_child(template.children[0], half)
+    >>> node = register(Node("Half", "Learns from half of the rows.", fit, kind="feature"))
+    >>> print(parse("Half{GLM}"))
+    Half{GLM}
+    """
     for name in node.names:
         if name in _built_in() or not re.fullmatch(WORD, name):
             raise InputError(f"A node cannot be called {name!r}; use one word that no built-in node has.")

@@ -26,10 +26,27 @@ def value_text(value: Value) -> str:
 
 @dataclass(frozen=True)
 class Template:
-    """A node's name, its parameters, and its children.
+    """An immutable tree of nodes, with learners as leaves.
 
-    With a `count`, the node has that many members, drawn from `children`. The name, the count and any
-    parameter's value may be the wildcard "?". `str(template)` gives the text that `parse` reads.
+    `parse` makes one from text, and ``str(template)`` gives that text. ``template["k"]`` is a parameter's
+    value. The name, the count and any parameter's value may be the wildcard "?", which a search fills in.
+
+    Parameters
+    ----------
+    name : str
+        The name of the root node.
+    parameters : tuple of (str, value), default=()
+        The root's parameters, which are kept in the order of their names.
+    children : tuple of Template, default=()
+        The subtrees.
+    count : int or "?", optional
+        With a count, the node has that many members, drawn from `children`.
+
+    Examples
+    --------
+    >>> from game import Template
+    >>> print(Template("Bagging", children=(Template("KNN", (("k", 3),)),), count=5))
+    Bagging{5x KNN(k=3)}
     """
 
     name: str
@@ -50,6 +67,26 @@ class Template:
         return dict(self.parameters)[parameter]
 
     def get(self, parameter: str, default: Any) -> Any:
+        """Return the value of one of the root's parameters.
+
+        Parameters
+        ----------
+        parameter : str
+            The parameter's name.
+        default : object
+            What to return if the template does not set it.
+
+        Returns
+        -------
+        object
+            The value, or `default`.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> parse("KNN(k=3)").get("k", 5), parse("KNN").get("k", 5)
+        (3, 5)
+        """
         return dict(self.parameters).get(parameter, default)
 
     @cached_property
@@ -61,38 +98,124 @@ class Template:
 
     @property
     def settings(self) -> str:
-        """The text of this node's parameters."""
+        """The text of the root's parameters.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> parse("GBM(rate=0.1, leaves=?)").settings
+        'leaves=?, rate=0.1'
+        """
         return ", ".join(f"{name}={value_text(value)}" for name, value in self.parameters)
 
     @property
     def head(self) -> str:
-        """The text of this node without its children."""
+        """The text of the root without its children.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> parse("Bagging{5x KNN(k=3)}").head
+        'Bagging'
+        """
         return f"{self.name}({self.settings})" if self.parameters else self.name
 
     @property
     def members(self) -> tuple["Template", ...]:
-        """A concrete template's members, with a count written out."""
+        """A concrete template's members, with a count written out.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> [str(member) for member in parse("Bagging{2x GLM}").members]
+        ['GLM', 'GLM']
+        """
         return self.children * self.count if isinstance(self.count, int) else self.children
 
     @property
     def depth(self) -> int:
+        """The number of nodes on the longest path from the root to a leaf.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> parse("GLM").depth, parse("Bagging{5x GLM}").depth
+        (1, 2)
+        """
         return 1 + max((child.depth for child in self.children), default=0)
 
     @property
     def has_wildcards(self) -> bool:
+        """Whether any name, count or parameter in the tree is "?".
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> parse("Bagging{5x KNN(k=?)}").has_wildcards
+        True
+        """
         return any(WILDCARD in (t.name, t.count, *dict(t.parameters).values()) for t in self.walk())
 
     def walk(self) -> Iterator["Template"]:
-        """This node, then its descendants, in the order of the text."""
+        """Go through the tree in the order of its text.
+
+        Yields
+        ------
+        Template
+            This template, and then each of its subtrees.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> [each.name for each in parse("Residual{GLM, Bagging{5x KNN}}").walk()]
+        ['Residual', 'GLM', 'Bagging', 'KNN']
+        """
         yield self
         for child in self.children:
             yield from child.walk()
 
     def with_parameters(self, **values: Value) -> "Template":
+        """Return a copy in which some of the root's parameters are set.
+
+        Parameters
+        ----------
+        **values : bool, int, float or str
+            The new values by name. They are not checked against the node.
+
+        Returns
+        -------
+        Template
+            The copy.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> print(parse("GBM(leaves=7)").with_parameters(rate=0.1))
+        GBM(leaves=7, rate=0.1)
+        """
         return replace(self, parameters=tuple((dict(self.parameters) | values).items()))
 
     def with_subtree(self, position: int, subtree: "Template") -> "Template":
-        """A copy in which the subtree at `position` of `walk()` is replaced."""
+        """Return a copy in which one subtree is replaced.
+
+        Parameters
+        ----------
+        position : int
+            The subtree's position in `walk`, where 0 is the root.
+        subtree : Template
+            What takes its place.
+
+        Returns
+        -------
+        Template
+            The copy.
+
+        Examples
+        --------
+        >>> from game import parse
+        >>> print(parse("Residual{GLM, KNN}").with_subtree(2, parse("GBM")))
+        Residual{GLM, GBM}
+        """
         if position == 0:
             return subtree
         first = 1

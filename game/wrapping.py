@@ -21,10 +21,34 @@ from game.template import Template
 
 
 def register_estimator(name: str, estimator: Any, parameters: Sequence[Parameter] = ()) -> Node:
-    """Make a scikit-learn classifier or regressor a leaf called `name`.
+    """Make a scikit-learn classifier or regressor a leaf, which templates and searches in this process can use.
 
-    It gets scaled numbers and one-hot categories. `parameters` are those of its own that templates may set.
-    A model that holds it is saved with pickle, and so loads only with `trust=True`.
+    It gets scaled numbers and one-hot categories. A model that holds it is saved with pickle, and so loads only
+    with ``trust=True``.
+
+    Parameters
+    ----------
+    name : str
+        One word, by which templates call it.
+    estimator : estimator
+        The classifier or regressor, which is cloned for each fit.
+    parameters : sequence of Real, Integer or Choice, default=()
+        Those of its own parameters that templates may set, and a search may vary.
+
+    Returns
+    -------
+    Node
+        The registered node.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import Lasso
+    >>> from automl import TemplateRegressor
+    >>> from game import Real, register_estimator
+    >>> node = register_estimator("MyLasso", Lasso(), [Real("alpha", 1.0, 0.01, 10, log=True)])
+    >>> TemplateRegressor("MyLasso(alpha=0.5)").fit(*load_diabetes(return_X_y=True)).best_template_
+    'MyLasso(alpha=0.5)'
     """
     from sklearn.base import clone, is_classifier, is_regressor
 

@@ -26,7 +26,7 @@ from automl.tables.target import Target, target_for
 
 
 def counted_from(start: float, settings: Settings) -> float:
-    """Imports count against the time, but they may not take most of a short one."""
+    """Return when the time limit starts: imports count against it, but for a quarter of it at most."""
     return max(start, time.monotonic() - max(0, settings.seconds) / 4)
 
 
@@ -69,7 +69,7 @@ def refit_file(
     quiet: bool,
     trust: bool,
 ) -> None:
-    """`columns` are the weights and groups, and `changes` the settings that take the place of the model's."""
+    """Refit a model file; `columns` name the weights and groups, and `changes` replace its settings."""
     check_output(out, data)
     model = load_model(path, trust)
     settings = Settings(

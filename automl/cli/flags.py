@@ -1,12 +1,12 @@
 """The arguments and flags that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Signature, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
-
-if TYPE_CHECKING:
-    from automl.tables.reading import Reading
 
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", readable=False)]
 TableFile = Annotated[
@@ -15,11 +15,13 @@ TableFile = Annotated[
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
-Jobs = Annotated[int, Option(metavar="N", help="Cores to use; -1 is all.")]
+Jobs = Annotated[int, Option("--jobs", metavar="N", help="Cores to use; -1 is all.")]
 Chunks = Annotated[
     str | None, Option(metavar="N", help="Fit a model per chunk of rows; auto picks the number.")
 ]
-Memory = Annotated[str | None, Option(metavar="SIZE", help="The most memory for all processes, such as 4GB.")]
+Memory = Annotated[
+    str | None, Option("--memory", metavar="SIZE", help="The most memory for all processes, such as 4GB.")
+]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
 Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
@@ -46,11 +48,19 @@ Types = Annotated[
         help="number, category, text, duration, date, date-dmy or date-mdy; repeatable.",
     ),
 ]
+ReadSettings = dict[str, Any]
+"""The `read_options` and `column_types` that the flags about reading a table give."""
 
 
-def read_settings(
-    sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types, no_header: bool = False
-) -> dict[str, Any]:
+def _read_settings(
+    *,
+    sep: Sep = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    no_header: NoHeader = False,
+    types: Types = None,
+) -> ReadSettings:
     if odd := [each for each in types or [] if "=" not in each]:
         raise BadParameter(f"--type takes COL=KIND, such as zip=category, and not {odd[0]!r}")
     options: dict[str, Any] = {"sep": sep, "decimal": decimal, "encoding": encoding, "sheet": sheet}
@@ -60,12 +70,18 @@ def read_settings(
     }
 
 
-def reading_of(
-    sep: Sep, decimal: Decimal, encoding: Encoding, sheet: Sheet, types: Types, no_header: bool = False
-) -> "Reading":
-    from automl.tables.reading import Reading
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the flags about reading a table in the place of a command's keyword parameter `read`."""
+    flags, own = signature(_read_settings).parameters, signature(command).parameters
 
-    return Reading.of(**read_settings(sep, decimal, encoding, sheet, types, no_header))
+    @wraps(command)
+    def run(**given: Any) -> None:
+        read = _read_settings(**{name: given.pop(name) for name in flags})
+        command(read=read, **given)
+
+    parameters = [each for name in own for each in (flags.values() if name == "read" else [own[name]])]
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return run
 
 
 def chunk_setting(chunks: Chunks) -> int | str | None:

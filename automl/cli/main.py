@@ -1,5 +1,10 @@
 """The `automl` command."""
 
+from typing import Annotated
+
+from typer import Exit, Option
+
+from automl import __version__
 from automl.cli.commands import knowing, training, using
 from automl.cli.running import new_app, run_app
 
@@ -10,6 +15,19 @@ for command in (
     *(knowing.inspect, knowing.learn, knowing.nodes),
 ):
     app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"automl {__version__}")
+        raise Exit
+
+
+@app.callback()
+def _own_flags(
+    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """Declare the flags that come before a command."""
 
 
 def main() -> None:

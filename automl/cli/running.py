@@ -61,7 +61,7 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 
 def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:
-    """Before the work, so that none is lost."""
+    """Refuse an output that cannot be written, before any work is done that would be lost."""
     from game.errors import InputError
 
     folder = out.resolve().parent

@@ -22,7 +22,7 @@ _SHOWN_FAILURES = 3
 
 
 def plain_console() -> Console:
-    """Users' text is never read as markup, and off a terminal no line is cut."""
+    """Return a console that reads no text as markup, and that cuts no line off a terminal."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 10_000

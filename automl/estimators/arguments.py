@@ -10,6 +10,83 @@ from game.template import Template
 
 
 class Searching(Estimator):
+    """An estimator that searches for an ensemble, with the arguments and the fitted attributes of a search.
+
+    Parameters
+    ----------
+    time_budget : float, optional
+        The seconds for the whole of `fit`. It is 60 if neither this nor `max_trials` is given.
+    max_trials : int, optional
+        The most templates to try. Without `time_budget`, the same `random_state` then gives the same model at
+        any `n_jobs`.
+    search : str, default="evolution"
+        What proposes templates after the portfolio: "evolution" (genetic programming), "random", "portfolio"
+        (nothing more), or a tuner of `template`'s wildcards: "grid", "tpe", "gaussian_process", "roar", "smac"
+        or "hyperband". "ads" fits a fixed library around the predicted hyperparameters.
+    template : str, Path or game.Template, optional
+        A template, or a file with its text. With wildcards, as in ``"Bagging{?x GBM(leaves=?)}"``, the search
+        stays inside it. Without, it is fitted on the folds as it stands.
+    nodes : list of str, optional
+        The only nodes to use, such as ``["GBM", "NN"]``, or those to leave out, such as ``["-KNN"]``. The
+        command `automl nodes` lists them.
+    knowledge : str, Path or None, default="default"
+        What earlier tables say, from which the portfolio and the predicted hyperparameters come: "default" for
+        the shipped knowledge, a file from `automl learn`, or None for neither.
+    interval_level : float, default=0.9
+        The level of the intervals around predicted hyperparameters. It has no bearing on `predict_interval`.
+    acquisition : str, default="expected_improvement"
+        How "gaussian_process" and "smac" choose the next trial: "expected_improvement",
+        "probability_of_improvement" or "confidence_bound".
+    per_second : bool, default=False
+        Whether those two tuners and "tpe" weigh improvement per second of fitting.
+    cv : int, splitter or list of splits, optional
+        A number of folds, a scikit-learn splitter, or pairs of training and held-out positions. By default
+        there are 3 to 10 folds, or one holdout, as time allows.
+    run_dir : str or Path, optional
+        A folder in which every trial is journalled. A fit with the same folder and data goes on where the last
+        one stopped.
+    ensemble_size : int, default=30
+        The picks, with replacement, in each bag of Caruana's ensemble selection. 1 keeps the best model alone.
+    ensemble_initial : int, default=1
+        How many of the best models start each bag.
+    ensemble_bags : int, default=10
+        How many selections are made and averaged.
+    ensemble_inclusion : float, default=0.8
+        The share of the fitted models that each bag may pick from.
+    schema_fitness : {"mean", "best"}, default="mean"
+        Whether a template with wildcards is as fit as the mean or as the best of its draws.
+    memory_limit : str or float, optional
+        The most memory for all processes, in bytes or as text such as "4GB". By default it is the free memory.
+        A table that would not fit is fitted in chunks.
+    verbose : int, default=0
+        Above 0, progress is shown on standard error.
+    max_latency_us : float, optional
+        The most microseconds that predicting may take for each row of a large batch, on one core.
+    exportable : bool, default=False
+        Whether to use only the nodes and columns that `export_onnx` can write.
+    keep_rows : bool, default=False
+        Whether a searched model may hold training rows. Otherwise `KNN`, `SVM` and the like store centres of
+        five rows or more. A `template` without wildcards keeps what it needs either way.
+
+    Attributes
+    ----------
+    estimated_loss_ : float
+        The loss to expect on new rows, allowing for the choice among many trials. A score such as AUC counts as
+        1 - score.
+    estimated_loss_error_ : float
+        The standard error of `estimated_loss_`.
+    forward_loss_ : float
+        The loss to expect on rows later than all training rows. It is absent unless the rows drift along a
+        date.
+    forward_loss_error_ : float
+        The standard error of `forward_loss_`, and absent with it.
+    oof_predictions_ : ndarray of shape (n_rows,) or (n_rows, n_classes)
+        The ensemble's out-of-fold numbers or probabilities, with NaN for a row that was never held out. It is
+        absent after a fit in chunks or with `validation_data`.
+    readiness_ : dict
+        How familiar the table was, as in `automl.inspect`. It is absent if no knowledge was used.
+    """
+
     _validates = True
 
     def __init__(
@@ -47,40 +124,19 @@ class Searching(Estimator):
         exportable: bool = False,
         keep_rows: bool = False,
     ) -> None:
-        self.time_budget = time_budget
-        self.max_trials = max_trials
-        self.metric = metric
-        self.pos_label = pos_label
-        self.search = search
-        self.template = template
-        self.nodes = nodes
-        self.knowledge = knowledge
-        self.interval_level = interval_level
-        self.acquisition = acquisition
-        self.per_second = per_second
-        self.cv = cv
-        self.time_column = time_column
-        self.column_types = column_types
-        self.read_options = read_options
-        self.run_dir = run_dir
-        self.ensemble_size = ensemble_size
-        self.ensemble_initial = ensemble_initial
-        self.ensemble_bags = ensemble_bags
-        self.ensemble_inclusion = ensemble_inclusion
-        self.schema_fitness = schema_fitness
-        self.chunks = chunks
-        self.vote = vote
-        self.memory_limit = memory_limit
-        self.cluster = cluster
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.verbose = verbose
-        self.max_latency_us = max_latency_us
-        self.exportable = exportable
-        self.keep_rows = keep_rows
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})
 
 
 class OneTemplate(Estimator):
+    """An estimator that fits one template on all rows.
+
+    Parameters
+    ----------
+    template : str, Path or game.Template, default="GBM"
+        A tree of learners, such as ``"Bagging{5x GBM(leaves=15)}"``, or a file with its text. Wildcards (``?``)
+        are drawn once. The command `automl nodes` lists the nodes and their parameters.
+    """
+
     _validates = False
 
     def __init__(
@@ -96,12 +152,4 @@ class OneTemplate(Estimator):
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
-        self.template = template
-        self.time_column = time_column
-        self.column_types = column_types
-        self.read_options = read_options
-        self.chunks = chunks
-        self.vote = vote
-        self.cluster = cluster
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+        vars(self).update({name: value for name, value in locals().items() if name != "self"})

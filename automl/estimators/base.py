@@ -33,6 +33,46 @@ from game.shape import REGRESSION, Task
 
 
 class Estimator(BaseEstimator):
+    """The base of all four estimators, with the arguments and the fitted attributes that they share.
+
+    Parameters
+    ----------
+    time_column : str or int, optional
+        The name or position of a column of dates or numbers that orders the rows. In every split, a model is
+        then scored only on rows later than those that it learned from. The column stays an input.
+    column_types : dict, optional
+        A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``: "number",
+        "category", "text", "duration", "date", "date-dmy" or "date-mdy".
+    read_options : dict, optional
+        How every file is read: "sep" (the separator), "decimal" (the decimal mark), "encoding", "sheet" (its
+        name) and "header" (False if the first row is data). By default text is UTF-8 with a header, and the
+        rest is detected. It is not saved with the model.
+    chunks : int or "auto", optional
+        Fit one model for each of so many chunks of rows, and combine them. A file is then never whole in
+        memory. "auto" makes chunks of at most 8 million cells.
+    vote : {"soft", "hard"}, default="soft"
+        Whether the chunks' probabilities are averaged, or a class's probability is its share of their votes.
+    cluster : str or Dask client or cluster, optional
+        A Dask scheduler, or its address, whose workers do the fitting. It needs the `cluster` extra.
+    n_jobs : int or None, default=-1
+        The cores for fitting and predicting. -1 is all that the container allows, -2 all but one, and None one.
+    random_state : int, RandomState or Generator, optional
+        The seed. None draws one from NumPy's global state, and so follows `np.random.seed`.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names. It is absent if they had none.
+    best_template_ : str
+        The text of the best single template, with every default written out.
+    general_template_ : str or None
+        The best template with wildcards, or None unless a search drew one three times.
+    distillation_ : dict
+        What was lost and saved by distilling. Only an estimator that `distill` returned has it.
+    """
+
     _task: ClassVar[Task]
     _validates: ClassVar[bool]
     _model: Model
@@ -50,11 +90,46 @@ class Estimator(BaseEstimator):
         target: str | None = None,
         validation_data: Any = None,
     ) -> Self:
-        """Learn `y`, or the column `target` of `X`. `X` is in memory, or the path of a file or a folder.
+        """Learn to predict `y`, or the column `target` of `X`.
 
-        `sample_weight` and `groups` are a value per row, or the name of a column of `X`.
-        `validation_data` takes the place of a search's folds: `(X, y)`, `(X, y, sample_weight)`, or a table
-        with the column `target`.
+        Parameters
+        ----------
+        X : table or path
+            A pandas or Polars frame, an Arrow table, an array or a sparse matrix; or the path of a CSV, Parquet
+            or xlsx file, or of a folder. Numbers, categories, dates, text and missing values need no
+            preparation.
+        y : array-like of shape (n_rows,), optional
+            The targets. Give either this or `target`.
+        sample_weight : array-like of shape (n_rows,) or str, optional
+            A weight for each row, or the name of the column of `X` that has them. Rows of weight zero are left
+            out.
+        groups : array-like of shape (n_rows,) or str, optional
+            A group for each row, or the name of the column of `X` that has them. No split divides a group.
+        target : str, optional
+            The name of the column of `X` to predict.
+        validation_data : tuple, table or path, optional
+            Rows to score models on, in place of a search's folds: ``(X, y)``, ``(X, y, sample_weight)``, or a
+            table with the column `target`. They are never learned from. A Template estimator takes none.
+
+        Returns
+        -------
+        self
+            This estimator, fitted.
+
+        Raises
+        ------
+        ValueError
+            If the table or an argument cannot be used. The message names the cause.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> TemplateClassifier("GLM").fit(X, y).n_features_in_
+        4
+        >>> TemplateClassifier("GLM").fit(X.assign(species=y), target="species").classes_
+        array([0, 1, 2])
         """
         start, settings = time.monotonic(), self._settings()
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
@@ -82,7 +157,38 @@ class Estimator(BaseEstimator):
     def refit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
     ) -> Self:
-        """A new estimator with the same templates and weights, fitted on these rows with no time limit."""
+        """Fit the same templates, with the same ensemble weights, on other rows.
+
+        There is no search and no time limit. The weight and group columns, time order, the positive class and a
+        `threshold_` that you have set carry over.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        y : array-like of shape (n_rows,), optional
+            The true targets. By default they are the target's column of `X`, if it has one.
+        sample_weight : array-like of shape (n_rows,) or str, optional
+            As in `fit`. If `fit` was given weights as values, they must be given again.
+        groups : array-like of shape (n_rows,) or str, optional
+            As in `fit`. If `fit` was given groups as values, they must be given again.
+        target : str, optional
+            The name of the column of `X` to predict, if it is not the same as in `fit`.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator. This one stays as it is.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = TemplateClassifier("GLM").fit(X[::2], y[::2])
+        >>> model.refit(X, y).best_template_ == model.best_template_
+        True
+        """
         model = self._fitted
         target = model.target.name if y is None and target is None else target
         given = FitInputs.of(self._settings(), X, y, target=target, weights=sample_weight, groups=groups)
@@ -90,16 +196,79 @@ class Estimator(BaseEstimator):
             return copy(self)._holding(refit(model, given, self._settings(), report))
 
     def predict(self, X: Any) -> np.ndarray:
-        """A label, in the type that the target had, or a number for each row."""
+        """Predict a label or a number for each row.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Numbers, or labels in the type that the target had. With two classes, `threshold_` decides.
+
+        Warns
+        -----
+        DriftWarning
+            If the rows are unlike the training rows.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = TemplateClassifier("GLM").fit(X, y)
+        >>> model.predict(X.iloc[[0, 60, 120]])
+        array([0, 1, 2])
+        """
         outputs = self._outputs(X)
         return self._model.decided(outputs)
 
     def leaderboard(self) -> pd.DataFrame:
-        """A row per trial, best first: template, origin, status, rows, loss, seconds, weight and cause."""
+        """List the trials of the fit, best first.
+
+        Returns
+        -------
+        DataFrame
+            A row for each trial: its `template`, its `origin` (what proposed it), its `status` ("ok", "failed"
+            or "timeout"), the `rows` and the held-out `loss` of its last stage, its `seconds`, its `weight` in
+            the ensemble, and the `cause` if it ended early. Losses compare only among trials that went equally
+            far.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = TemplateClassifier("GLM").fit(X, y)
+        >>> model.leaderboard()[["origin", "status", "rows", "weight"]]
+          origin status  rows  weight
+        0   user     ok   150     1.0
+        """
         return as_table(self._fitted.leaderboard)
 
     def save(self, path: str | Path) -> None:
-        """Write the model file. An existing one is replaced only once the new one is whole."""
+        """Write the model to one file, which `automl.load` opens.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write. An existing one is replaced only once the new one is whole.
+
+        Warns
+        -----
+        AutoMLWarning
+            If the file holds training rows or a pickle.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = TemplateClassifier("GLM").fit(X, y)
+        >>> model.save("iris.automl")
+        """
         for note in save_model(self._fitted, Path(path)):
             warnings.warn(note, AutoMLWarning, stacklevel=2)
 
@@ -137,7 +306,7 @@ class Estimator(BaseEstimator):
         return self
 
     def _outputs(self, X: Any, level: float | None = None) -> np.ndarray:
-        """Predictions; or, with a level, their intervals or sets."""
+        """Return the predictions; or, with a level, their intervals or sets."""
         model = self._fitted
         drift, parts = Drift(model), []
         for frame in plain_frames(model, X, self._reading, type(self).__name__):

@@ -21,24 +21,89 @@ from game.template import Template
 
 
 class Shipping(Estimator):
-    def importance(self, X: Any, y: Any = None) -> pd.Series:
-        """By column, how much the log loss or RMSE rises when it is shuffled; largest first.
+    """An estimator that can explain, distil and export its model."""
 
-        Give rows that the model has not learned from. With no `y` and no target column, it is how far the
-        predictions move.
+    def importance(self, X: Any, y: Any = None) -> pd.Series:
+        """Measure how much each column matters, by shuffling it.
+
+        Parameters
+        ----------
+        X : table or path
+            Rows that the model has not learned from. Up to 2,000 of them are used.
+        y : array-like of shape (n_rows,), optional
+            The true targets. By default they are the target's column of `X`, if it has one.
+
+        Returns
+        -------
+        Series
+            By column, largest first, the rise in log loss or RMSE. With no targets, it is how far predictions
+            move.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> list(model.importance(X).index)
+        ['size', 'floor']
         """
         return importance.importance(self._fitted, self._rows(X, y, importance.MOST_ROWS))
 
     def partial_dependence(self, column: str | int, X: Any = None) -> pd.DataFrame:
-        """The mean prediction, or probability of each class, with the column set to each of some values."""
+        """Show how the mean prediction changes with one column.
+
+        Parameters
+        ----------
+        column : str or int
+            The name or position of a column.
+        X : table or path, optional
+            The rows to average over. By default they are made up from the training columns' distributions.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of up to 16 values or 10 levels, with the mean prediction, or each class's
+            probability, when the column is set to it.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> model.partial_dependence("size", X).iloc[:, 0].is_monotonic_increasing
+        True
+        """
         rows = self._made_up(dependence.ROWS) if X is None else self._rows(X, None, importance.MOST_ROWS)
         return dependence.partial_dependence(self._fitted, column, rows.values)
 
     def contributions(self, X: Any, label: Any = None) -> pd.DataFrame:
-        """What each column adds to each row's prediction. With `(baseline)`, a row adds up to that.
+        """Explain each row's prediction by what each column adds to it, as sampled Shapley values.
 
-        A classifier explains the probability of `label`: by default the positive class of two, or else each
-        row's predicted class.
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        label : label, optional
+            The class whose probability is explained. By default it is the positive class of two, or else each
+            row's predicted class.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `X`, with a column for each input and one called "(baseline)". They add up to the
+            prediction.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> parts = model.contributions(X[:2])
+        >>> bool(abs(parts.sum(axis=1) - model.predict(X[:2])).max() < 1e-4)
+        True
         """
         model = self._fitted
         values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
@@ -46,11 +111,50 @@ class Shipping(Estimator):
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
     def formula(self) -> str:
-        """A small model of curves or linear learners as a formula, or one small tree as rules."""
+        """Write out a small model of curves, `GLM` or `GAM` as a formula, or one small tree as rules.
+
+        Returns
+        -------
+        str
+            The formula or the rules, in the columns' own units.
+
+        Raises
+        ------
+        ValueError
+            If the model has no short formula. ``distill(template="GLM").formula()`` then gives a rough one.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> print(model.formula())  # doctest: +ELLIPSIS
+        y = 2.9...*size + 0.9...*floor + ...
+        """
         return formula_of(self._fitted)
 
     def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
-        """Write one HTML file about the model. New rows with their answers give it plots of their own."""
+        """Write one HTML page about the model, which loads nothing and holds no training row.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        X : table or path, optional
+            New rows for the scores, the plots and the importance. By default the fit's held-out predictions and
+            made-up rows serve.
+        y : array-like of shape (n_rows,), optional
+            The true targets. By default they are the target's column of `X`, if it has one.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> model.report("report.html")
+        """
         from automl.report.page import write_report
 
         model = self._fitted
@@ -59,16 +163,40 @@ class Shipping(Estimator):
         )
 
     def distill(self, X: Any = None, y: Any = None, *, template: str | Path | Template | None = None) -> Self:
-        """A new estimator of one small model that imitates this one. Its `distillation_` says what was lost.
+        """Fit one small model that imitates this one.
 
-        Without `X`, it learns on training rows, which an estimator has until it is saved.
+        Parameters
+        ----------
+        X : table or path, optional
+            The rows to imitate it on. By default they are a sample of the training rows, which a searched
+            estimator has but its file has not; failing that they are made up, with a warning.
+        y : array-like of shape (n_rows,), optional
+            The true targets. By default they are the target's column of `X`, if it has one.
+        template : str, Path or game.Template, optional
+            The small model's template. By default it is a booster or a network, whichever imitates better.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator. Its `distillation_` has the `gap` between the two models' predictions, the
+            small one's `loss`, `row_us` and `megabytes`, and the same with `teacher_` in front for this one.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from automl import TemplateClassifier
+        >>> X, y = load_iris(return_X_y=True, as_frame=True)
+        >>> model = TemplateClassifier("GLM").fit(X, y)
+        >>> small = model.distill(X, y, template="DecisionTree")
+        >>> small.score(X, y) > 0.9
+        True
         """
-        model, unflattered = self._fitted, None
+        model, out_of_fold = self._fitted, None
         if X is not None:
             rows = self._rows(X, y, distilling.MOST_ROWS)
         elif model.held_values is not None and model.held_out:
             weights = model.held_out.weights if model.roles.weight else None
-            rows, unflattered = Rows(model.held_values, model.held_out.target, weights), model.held_out.outputs
+            rows, out_of_fold = Rows(model.held_values, model.held_out.target, weights), model.held_out.outputs
         else:
             rows = self._made_up(distilling.MOST_ROWS // 10)
             warnings.warn(
@@ -76,11 +204,36 @@ class Shipping(Estimator):
                 AutoMLWarning,
                 stacklevel=2,
             )
-        student = distilling.distilled(model, rows, unflattered, parsed_template(template))
+        student = distilling.distilled(model, rows, out_of_fold, parsed_template(template))
         return copy(self)._holding(student)
 
     def export_onnx(self, path: str | Path, X: Any = None) -> None:
-        """Write the whole model as ONNX, once onnxruntime agrees with it on made-up rows, and on any of `X`."""
+        """Write the whole model, with its preprocessing, as ONNX. It needs the `onnx` extra.
+
+        The graph has an input for each column, and the outputs "prediction" and, for classes, "probabilities".
+        It is written only if onnxruntime agrees with the model on made-up rows.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file to write.
+        X : table or path, optional
+            Further rows on which the two have to agree.
+
+        Raises
+        ------
+        ValueError
+            If ONNX cannot hold a column or a node, such as a date. A search with `exportable=True` avoids
+            those.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> model.export_onnx("model.onnx", X)
+        """
         with needing("onnx", "The export"):
             from automl.export.file import export_onnx
 

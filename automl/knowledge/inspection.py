@@ -29,9 +29,37 @@ def inspect(
     knowledge: str | Path = "default",
     interval_level: float = DEFAULT_LEVEL,
 ) -> dict[str, Any]:
-    """The column types, meta-features, readiness and predicted hyperparameters, as `automl inspect --json`.
+    """Describe a table before any training, as the command `automl inspect --json` does.
 
-    `X`, `y` and `target` are as in `fit`. `task` is inferred unless it is given.
+    Parameters
+    ----------
+    X : table or path
+        The rows, in any form that an estimator's `fit` takes.
+    y : array-like of shape (n_rows,), optional
+        The targets. Give either this or `target`.
+    target : str, optional
+        The name of the column of `X` to predict.
+    task : {"binary", "multiclass", "classification", "regression"}, optional
+        The task. By default it is inferred from the targets.
+    knowledge : str or Path, default="default"
+        What earlier tables say: "default" for the shipped knowledge, or a file from `automl learn`.
+    interval_level : float, default=0.9
+        The level of the intervals around predicted hyperparameters.
+
+    Returns
+    -------
+    dict
+        "task" and "rows"; "columns", with each one's name, kind, levels and missing count; "metafeatures";
+        "readiness", whose "score" is 1 for the most familiar table; and "hyperparameters", with each one's
+        node, parameter, value, low and high.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> import automl
+    >>> found = automl.inspect(*load_iris(return_X_y=True))
+    >>> found["task"], found["rows"], found["columns"][0]["kind"]
+    ('multiclass', 150, 'number')
     """
     return inspection_of(FitInputs(X, y, target), task, knowledge, interval_level)
 

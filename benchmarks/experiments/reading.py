@@ -12,7 +12,33 @@ from game.errors import InputError
 
 
 def load_experiment(path: str | Path) -> Experiment:
-    """Its `filename` is taken from the file's own folder."""
+    """Read an experiment from its YAML file, or from one of Benchmarker's.
+
+    Parameters
+    ----------
+    path : str or Path
+        The file. Its keys are the arguments of `Experiment`, with a key under `models` for each model. Its
+        `filename` is relative to its own folder, and its `name` is by default its own.
+
+    Returns
+    -------
+    Experiment
+        The experiment, for `run_experiment`.
+
+    Raises
+    ------
+    ValueError
+        If a key or a value is wrong. The message gives its line.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from benchmarks import load_experiment
+    >>> _ = Path("iris.yaml").write_text("{filename: iris.csv, y: target, models: {linear: {base_model: GLM}}}")
+    >>> experiment = load_experiment("iris.yaml")
+    >>> experiment.name, experiment.models[0].base_model
+    ('iris', 'GLM')
+    """
     path = Path(path)
     document = read_document(path, ("Experiment", "ModelConfig", "SLModelConfig"))
     keys = [each.name for each in fields(Experiment) if not each.name.startswith("_")]

@@ -25,7 +25,32 @@ from game.template import Template
 
 
 def run_experiment(experiment: Experiment, out: str | Path, *, verbose: bool = False) -> pd.DataFrame:
-    """The `results` table of the folder `out`, once this experiment's rows are all in it."""
+    """Take each of an experiment's measurements that a results folder lacks.
+
+    Parameters
+    ----------
+    experiment : Experiment
+        What to measure. All of it is checked before anything is fitted.
+    out : str or Path
+        The results folder, which is made if need be. A second run goes on where the first stopped.
+    verbose : bool, default=False
+        Whether to print a line for each fit on standard error.
+
+    Returns
+    -------
+    DataFrame
+        All the folder's results, with a row for each fit: its `model`, `params`, `subset`, `repeat` and
+        `status`, times such as `trainTime`, and scores such as `accuracy_test` and `mse_validation`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from benchmarks import Experiment, ModelConfig, run_experiment
+    >>> load_iris(as_frame=True).frame.to_csv("iris.csv", index=False)
+    >>> experiment = Experiment("iris", "iris.csv", "target", [ModelConfig("neighbours", "KNN", {"k": [1, 9]})])
+    >>> run_experiment(experiment, "results")["status"].tolist()
+    ['ok', 'ok']
+    """
     rows = rows_of(experiment)
     shape = _shape(experiment, rows)
     candidates = candidates_of(list(experiment.models), shape)
@@ -68,7 +93,7 @@ class _Run:
     verbose: bool
 
     def measured(self, key: dict[str, Any], candidate: Candidate, before: float = 0.0) -> dict[str, Any]:
-        """`before` is the time that a tuner has taken so far."""
+        """Return a fit's row, measured unless the results have it. A tuner has used `before` seconds."""
         if row := self.results.find(key):
             return row
         found = self.fitter.measured(candidate, self.experiment.seed + key["repeat"], key["subset"])

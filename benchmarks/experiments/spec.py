@@ -17,9 +17,24 @@ _SUBSET_KEYS = ("min_fraction_denom", "max_fraction_denom", "number_of_samples")
 
 @dataclass(frozen=True)
 class ModelConfig:
-    """`base_model` is a template, `automl` for a search, `sklearn.NAME`, or the name of an H2O class.
+    """A model that an experiment measures, at each point of a grid of parameters.
 
-    Each combination of the values in `params_grid` is fitted.
+    Parameters
+    ----------
+    name : str
+        Its name in the results.
+    base_model : str
+        A template, "automl" for a search, a scikit-learn class such as "sklearn.linear_model.Ridge", or the
+        name of an H2O class.
+    params_grid : dict of str to list, optional
+        The values of each parameter; every combination is fitted. For a template, a name is the root's
+        parameter, or ``Node.name``.
+
+    Examples
+    --------
+    >>> from benchmarks import ModelConfig
+    >>> ModelConfig("neighbours", "KNN", {"k": [1, 9]}).params_grid
+    {'k': [1, 9]}
     """
 
     name: str
@@ -31,10 +46,49 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`filename` is a path or `openml:ID`. `y` and `x` are names or indexes; by default `x` is all others.
+    """Models to measure on one table, which `run_experiment` runs. The arguments are the keys of its YAML file.
 
-    A row trains if its draw is under `train_ratio`, validates if it is under `validation_ratio`, and else
-    tests. With `tuners`, each searches every model's wildcards for `trials` fits.
+    Parameters
+    ----------
+    name : str
+        Its name in the results.
+    filename : str or Path
+        The table's path, or ``openml:ID``.
+    y : str or int
+        The name or the index of the target's column.
+    models : list of ModelConfig
+        The models.
+    x : list of str or int, optional
+        The input columns. By default they are all the others.
+    task : str, optional
+        "binary", "multiclass", "classification" or "regression". By default it is inferred.
+    train_ratio : float, default=0.5
+        A row trains if its seeded draw from 0 to 1 is under this.
+    validation_ratio : float, default=0.75
+        Any other row validates if its draw is under this, and else is a test row.
+    subsets : list of float or dict, default=(1.0,)
+        Nested shares of the training and validation rows, each measured against the same test rows. A dict of
+        "min_fraction_denom", "max_fraction_denom" and "number_of_samples" spaces them evenly.
+    repeats : int, default=1
+        How often everything is measured, each time with the next seed.
+    seed : int, default=0
+        The first repeat's seed, for its split and its fits.
+    timeout : float, default=3600
+        The most seconds for one fit.
+    nthreads : int, default=1
+        The threads for one fit.
+    tuners : list of str, default=()
+        Tuners that each search every model's wildcards, scored on the validation rows: "default", "random",
+        "grid", "tpe", "gaussian_process", "roar", "smac" or "hyperband". "tpe", "gaussian_process" and "smac"
+        may end in "_per_second".
+    trials : int, default=30
+        The fits that each tuner gets.
+
+    Examples
+    --------
+    >>> from benchmarks import Experiment, ModelConfig
+    >>> Experiment("iris", "iris.csv", "target", [ModelConfig("linear", "GLM")], repeats=3).train_ratio
+    0.5
     """
 
     name: str
@@ -82,7 +136,20 @@ class Experiment:
                 raise InputError(f"{name} cannot be {getattr(self, name)!r}; give {wanted}.")
 
     def fractions(self) -> list[float]:
-        """The subsets, smallest first, as shares of the training and validation rows."""
+        """Return the subsets as shares of the training and validation rows.
+
+        Returns
+        -------
+        list of float
+            The distinct shares, smallest first.
+
+        Examples
+        --------
+        >>> from benchmarks import Experiment, ModelConfig
+        >>> subsets = {"min_fraction_denom": 2, "max_fraction_denom": 1, "number_of_samples": 3}
+        >>> Experiment("iris", "iris.csv", "target", [ModelConfig("glm", "GLM")], subsets=subsets).fractions()
+        [0.5, 0.75, 1.0]
+        """
         shares: Any = self.subsets
         if isinstance(shares, Mapping):
             least, most, count = map(

@@ -12,7 +12,7 @@ STORED_CLASSES: dict[str, type] = {}
 
 class Fitted(Protocol):
     def predict(self, values: np.ndarray) -> np.ndarray:
-        """A row of class probabilities, or of one number, for each row of `values`."""
+        """Return a row of class probabilities, or of one number, for each row of `values`."""
 
 
 class Step(Protocol):
@@ -21,9 +21,34 @@ class Step(Protocol):
 
 @dataclass_transform(frozen_default=True)
 def form(name: str) -> Callable[[type[T]], type[T]]:
-    """Make a class a frozen dataclass that model files store under `name`.
+    """Declare the class of a fitted model or step as plain data, which a model file holds with no pickle.
 
-    Its fields may be arrays, numbers, text, None, other forms, and tuples of these.
+    The fields may be arrays, numbers, text, None, other such classes, and tuples of these. A model has a
+    ``predict(values)`` that returns a column for each class, or one of numbers. One that holds training rows
+    sets ``holds_rows = True``. Import the class before loading a file that has it.
+
+    Parameters
+    ----------
+    name : str
+        The name under which model files store the class.
+
+    Returns
+    -------
+    callable
+        A decorator that makes the class a frozen dataclass.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from game import form
+    >>> @form("median")
+    ... class Median:
+    ...     value: float
+    ...
+    ...     def predict(self, values):
+    ...         return np.full((len(values), 1), self.value)
+    >>> Median(2.0).predict(np.zeros((1, 3)))
+    array([[2.]])
     """
 
     def declare(cls: type[T]) -> type[T]:
@@ -47,7 +72,7 @@ def parts_within(value: Any) -> Iterator[Any]:
 
 
 def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
-    """A built-in form with `change` applied to the forms that it holds. Any other is left whole."""
+    """Return a built-in fitted model with `change` applied to its parts. Any other model is left whole."""
 
     def changed(value: Any) -> Any:
         return tuple(map(changed, value)) if isinstance(value, tuple) else change(value)
@@ -61,7 +86,7 @@ def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Stopped:
-    """A model that stopped early on a trial's judged rows, with fair predictions for them (see EarlyStop).
+    """A model that stopped early on a trial's held-out rows, with fair predictions for them (see EarlyStop).
 
     It lasts for the trial; only `model` is stored.
     """
@@ -77,5 +102,5 @@ class Stopped:
 
 
 def unstopped(model: Any) -> Any:
-    """As it is stored, with no special answers for any rows."""
+    """Return a model as it is stored, with no special predictions for its eval set."""
     return unstopped(model.model) if isinstance(model, Stopped) else with_parts(model, unstopped)

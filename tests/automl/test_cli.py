@@ -1,8 +1,10 @@
 import io
 import json
 import shlex
+import subprocess
 import sys
 import warnings
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import pytest
 from generated import customers
 from sklearn import metrics
 
-from automl import load
+from automl import __version__, load
 from automl.cli.main import main
 from game.registry import all_nodes
 
@@ -105,6 +107,37 @@ def test_quiet_shows_no_progress_and_the_task_can_be_declared(automl):
     assert not hasattr(load("m.automl"), "classes_")
     fit(automl, "churn", "--task multiclass")
     assert list(load("m.automl").classes_) == ["no", "yes"]
+
+
+def test_the_version_is_the_packages(automl):
+    assert __version__ == version("game-automl")
+    assert automl("--version") == (0, f"automl {__version__}\n", "")
+
+
+@pytest.mark.parametrize("line", ["--version", "fit --help"])
+def test_help_and_the_version_import_no_numerical_library(line):
+    command = [sys.executable, "-X", "importtime", "-m", "automl", *line.split()]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "typer" in imports and not {"numpy", "pandas", "sklearn"} & set(imports)
+
+
+def test_the_reading_flags_reach_every_command_that_reads_a_table(automl):
+    fit(automl, "spend", "--template GLM --exportable")
+    pd.read_csv("test.csv").to_csv("odd.csv", sep=";", decimal=",", encoding="utf-16", index=False)
+    for line in (
+        "fit odd.csv --target spend --template GLM --jobs 1 --out new.automl",
+        "refit m.automl odd.csv --jobs 1 --out new.automl",
+        "predict m.automl odd.csv",
+        "evaluate m.automl odd.csv",
+        "explain m.automl odd.csv",
+        "report m.automl --data odd.csv --out r.html",
+        "export m.automl --data odd.csv --onnx m.onnx",
+        "inspect odd.csv --target spend",
+    ):
+        code, _, err = automl(f"{line} --encoding klingon")
+        assert code == 2 and "no encoding 'klingon'" in err
+    flags = "--sep ';' --decimal , --encoding utf-16"
+    assert automl(f"evaluate m.automl odd.csv {flags}")[:2] == automl("evaluate m.automl test.csv")[:2]
 
 
 def test_nodes_lists_every_node(automl):

@@ -124,7 +124,7 @@ def test_pos_label_says_which_class_f1_is_about():
     )
 
 
-def test_a_splitter_decides_which_rows_are_judged():
+def test_a_splitter_decides_which_rows_are_held_out():
     model = AutoMLRegressor(**QUICK | {"cv": TimeSeriesSplit(2)}).fit(X, Y["spend"])
     assert np.isnan(model.oof_predictions_).tolist() == [True] * 100 + [False] * 200
 

@@ -7,25 +7,21 @@ from typing import Annotated
 from typer import Argument, Option
 
 from automl.cli.flags import (
-    Decimal,
-    Encoding,
     Ignore,
     Jobs,
     Json,
     Known,
     Level,
-    NoHeader,
     Quiet,
-    Sep,
-    Sheet,
+    ReadSettings,
     TableFile,
     Target,
     Task,
-    Types,
-    reading_of,
+    reads_tables,
 )
 
 
+@reads_tables
 def inspect(
     data: TableFile,
     target: Target,
@@ -33,20 +29,20 @@ def inspect(
     ignore: Ignore = None,
     knowledge: Known = None,
     interval_level: Level = 0.9,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     as_json: Json = False,
 ) -> None:
-    """Show a table's column types, meta-features, readiness and predicted hyperparameters."""
+    """Describe a table before any training.
+
+    It shows the column types, meta-features, readiness and predicted hyperparameters.
+    """
     from automl.cli.inspecting import show_inspection
     from automl.knowledge.inspection import inspection_of
     from automl.tables.inputs import FitInputs
+    from automl.tables.reading import Reading
 
-    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
+    reading = Reading.of(**read)
     given = FitInputs(
         data, target=target, ignore=ignore or (), reading=reading, numeric_target=task == "regression"
     )

@@ -1,6 +1,7 @@
 """The commands that make a model."""
 
 import time
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,6 @@ from typer import Argument, BadParameter, Option
 from automl.cli.flags import (
     Chunks,
     Cluster,
-    Decimal,
-    Encoding,
     Group,
     Ignore,
     Jobs,
@@ -19,33 +18,33 @@ from automl.cli.flags import (
     Memory,
     ModelFile,
     ModelOut,
-    NoHeader,
     Quiet,
-    Sep,
-    Sheet,
+    ReadSettings,
     TableFile,
     Target,
     Task,
     Trust,
-    Types,
     Weight,
     chunk_setting,
-    read_settings,
+    reads_tables,
 )
 from automl.runs.request import Request, remembered
 from automl.settings import Settings
 
 
+@reads_tables
 def fit(
     train: Annotated[
         Path, Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
     ],
     target: Target,
     out: ModelOut,
-    seconds: Annotated[
+    time_budget: Annotated[
         float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
     ] = None,
-    max_trials: Annotated[int | None, Option(metavar="N", help="Trials at most; alone, a run repeats.")] = None,
+    max_trials: Annotated[
+        int | None, Option(metavar="N", help="Trials at most; without --time, a run is repeatable.")
+    ] = None,
     task: Task = None,
     ignore: Ignore = None,
     metric: Annotated[
@@ -56,8 +55,9 @@ def fit(
             "rmse (default), mae, r2, rmsle, poisson.",
         ),
     ] = None,
-    positive: Annotated[
-        str | None, Option(metavar="LABEL", help="The class that f1 and others are about.")
+    pos_label: Annotated[
+        str | None,
+        Option("--positive", metavar="LABEL", help="The positive class; else 1, true, yes or the rarer."),
     ] = None,
     search: Annotated[
         str,
@@ -80,20 +80,16 @@ def fit(
     knowledge: Known = None,
     no_knowledge: Annotated[bool, Option("--no-knowledge", help="Use no portfolio or predictions.")] = False,
     interval_level: Level = 0.9,
-    folds: Annotated[int | None, Option(metavar="K", help="Folds; by default, as time allows.")] = None,
+    cv: Annotated[int | None, Option("--folds", metavar="K", help="Folds; by default, as time allows.")] = None,
     weight: Weight = None,
     group: Group = None,
-    time_column: Annotated[str | None, Option(metavar="COL", help="Judge models only on later rows.")] = None,
+    time_column: Annotated[str | None, Option(metavar="COL", help="Score models only on later rows.")] = None,
     validation: Annotated[
-        Path | None, Option(metavar="FILE", help="Judge models on these rows, not on folds.")
+        Path | None, Option(metavar="FILE", help="Score models on these rows, not on folds.")
     ] = None,
     run_dir: Annotated[Path | None, Option(metavar="DIR", help="Journal the run here, to resume it.")] = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    types: Types = None,
-    no_header: NoHeader = False,
+    *,
+    read: ReadSettings,
     ensemble_size: Annotated[
         int, Option(metavar="N", help="Selection's picks per bag.")
     ] = Settings.ensemble_size,
@@ -105,7 +101,7 @@ def fit(
         float, Option(metavar="P", help="Share of models in a bag.")
     ] = Settings.ensemble_inclusion,
     schema_fitness: Annotated[
-        str, Option(metavar="RULE", help="Judge wildcards by the mean or best draw.")
+        str, Option(metavar="RULE", help="Score wildcards by the mean or best draw.")
     ] = "mean",
     save_template: Annotated[
         Path | None, Option(metavar="FILE", help="Write the best template's text.")
@@ -117,47 +113,20 @@ def fit(
     keep_rows: Annotated[bool, Option("--keep-rows", help="Let the model hold training rows.")] = False,
     chunks: Chunks = None,
     vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
-    memory: Memory = None,
+    memory_limit: Memory = None,
     cluster: Cluster = None,
-    jobs: Jobs = -1,
-    seed: Annotated[int, Option(metavar="N", help="The random seed.")] = 0,
+    n_jobs: Jobs = -1,
+    random_state: Annotated[int, Option("--seed", metavar="N", help="The random seed.")] = 0,
     quiet: Quiet = False,
 ) -> None:
     """Search for the best model, and save it."""
     start = time.monotonic()
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
-    settings = Settings(
-        time_budget=seconds,
-        max_trials=max_trials,
-        metric=metric,
-        pos_label=positive,
-        search=search,
-        template=template,
-        nodes=nodes,
-        knowledge=None if no_knowledge else knowledge or "default",
-        interval_level=interval_level,
-        acquisition=acquisition,
-        per_second=per_second,
-        cv=folds,
-        time_column=time_column,
-        run_dir=run_dir and str(run_dir),
-        schema_fitness=schema_fitness,
-        chunks=chunk_setting(chunks),
-        vote=vote,
-        memory_limit=memory,
-        cluster=cluster,
-        n_jobs=jobs,
-        random_state=seed,
-        max_latency_us=max_latency_us,
-        exportable=exportable,
-        keep_rows=keep_rows,
-        ensemble_size=ensemble_size,
-        ensemble_initial=ensemble_initial,
-        ensemble_bags=ensemble_bags,
-        ensemble_inclusion=ensemble_inclusion,
-        **read_settings(sep, decimal, encoding, sheet, types, no_header),
-    )
+    knowledge = None if no_knowledge else knowledge or "default"
+    # A parameter that has the name of a setting is that setting.
+    given = locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     request = Request(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
     )
@@ -176,13 +145,14 @@ def resume(
     jobs: Annotated[int | None, Option(metavar="N", help="Cores to use; else as before.")] = None,
     quiet: Quiet = False,
 ) -> None:
-    """Go on with a run that was stopped, or give a finished one more time."""
+    """Go on with a stopped run, or give a finished one more time."""
     start = time.monotonic()
     from automl.cli.resuming import resume_run
 
     resume_run(run_dir, out, seconds, jobs, start, quiet)
 
 
+@reads_tables
 def refit(
     model: ModelFile,
     data: TableFile,
@@ -193,12 +163,8 @@ def refit(
     memory: Memory = None,
     cluster: Cluster = None,
     jobs: Jobs = -1,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    types: Types = None,
-    no_header: NoHeader = False,
+    *,
+    read: ReadSettings,
     quiet: Quiet = False,
     trust: Trust = False,
 ) -> None:
@@ -206,5 +172,4 @@ def refit(
     from automl.cli.fitting import refit_file
 
     where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
-    where |= read_settings(sep, decimal, encoding, sheet, types, no_header)
-    refit_file(model, data, out, {"weights": weight, "groups": group}, where, quiet, trust)
+    refit_file(model, data, out, {"weights": weight, "groups": group}, where | read, quiet, trust)

@@ -6,24 +6,13 @@ from typing import Annotated
 
 from typer import Option
 
-from automl.cli.flags import (
-    Decimal,
-    Encoding,
-    Json,
-    ModelFile,
-    NoHeader,
-    Sep,
-    Sheet,
-    TableFile,
-    Trust,
-    Types,
-    reading_of,
-)
+from automl.cli.flags import Json, ModelFile, ReadSettings, TableFile, Trust, reads_tables
 from automl.cli.running import check_output
 from automl.extras import needing
 from automl.printing import printable
 
 
+@reads_tables
 def predict(
     model: ModelFile,
     data: TableFile,
@@ -36,116 +25,103 @@ def predict(
         Option(metavar="P", help="Add an interval, or a set of classes, that is right this often."),
     ] = None,
     raw: Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")] = False,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write a prediction for each row of a table."""
     from automl.cli.predicting import predict_file
+    from automl.tables.reading import Reading
 
-    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
-    predict_file(model, data, reading, out, keep or [], interval, raw, trust)
+    predict_file(model, data, Reading.of(**read), out, keep or [], interval, raw, trust)
 
 
+@reads_tables
 def evaluate(
     model: ModelFile,
     data: TableFile,
     as_json: Json = False,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Score a model on a table that has the target."""
     from automl.model import evaluation
     from automl.model.file import load_model
+    from automl.tables.reading import Reading
 
-    reading = reading_of(sep, decimal, encoding, sheet, types, no_header)
-    scores = evaluation.evaluate(load_model(model, trust), data, reading)
+    scores = evaluation.evaluate(load_model(model, trust), data, Reading.of(**read))
     lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
     print(json.dumps(scores) if as_json else "\n".join(lines))
 
 
+@reads_tables
 def report(
     model: ModelFile,
     out: Annotated[Path, Option(metavar="FILE.html", help="The page to write.")],
     data: Annotated[
         Path | None, Option("--data", metavar="DATA", help="New rows, best with their answers.")
     ] = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write one HTML page about a model."""
     from automl.model.file import load_model
     from automl.model.rows import batches, source_name
     from automl.report.page import write_report
+    from automl.tables.reading import Reading
 
     check_output(out, model, *[data] if data else [])
-    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types, no_header)
+    loaded, reading = load_model(model, trust), Reading.of(**read)
     write_report(loaded, out, batches(loaded, data, None, reading) if data else None, source_name(data))
     print(printable(f"Wrote {out}; open it in a browser."))
 
 
+@reads_tables
 def explain(
     model: ModelFile,
     data: TableFile,
     rows: Annotated[int, Option(metavar="N", min=0, max=1000, help="Explain so many of the first rows.")] = 3,
     as_json: Json = False,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     trust: Trust = False,
 ) -> None:
-    """Show which columns matter, how, and what each adds to a row's prediction."""
+    """Show which columns matter, and what each adds to a prediction."""
     from automl.cli.explaining import explanation, show_explanation
     from automl.model.file import load_model
+    from automl.tables.reading import Reading
 
     loaded = load_model(model, trust)
-    found = explanation(loaded, data, reading_of(sep, decimal, encoding, sheet, types, no_header), rows)
+    found = explanation(loaded, data, Reading.of(**read), rows)
     if as_json:
         print(json.dumps(found))
     else:
         show_explanation(found, loaded.positive)
 
 
+@reads_tables
 def export(
     model: ModelFile,
     onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
     data: Annotated[
         Path | None, Option("--data", metavar="DATA", help="Check the export on these rows too.")
     ] = None,
-    sep: Sep = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-    sheet: Sheet = None,
-    no_header: NoHeader = False,
-    types: Types = None,
+    *,
+    read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write a model, with its preprocessing, as ONNX."""
     from automl.model.file import load_model
     from automl.model.rows import plain_frames
+    from automl.tables.reading import Reading
 
     with needing("onnx", "The export"):
         from automl.export.file import export_onnx
 
     check_output(onnx, model, *[data] if data else [], flag="--onnx")
-    loaded, reading = load_model(model, trust), reading_of(sep, decimal, encoding, sheet, types, no_header)
+    loaded, reading = load_model(model, trust), Reading.of(**read)
     rows = export_onnx(loaded, onnx, next(plain_frames(loaded, data, reading)) if data else None, str(data))
     print(
         printable(
