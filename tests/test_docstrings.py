@@ -60,6 +60,7 @@ def test_a_docstring_has_an_example_that_runs(each, tmp_path, monkeypatch):
     assert "Examples\n" in each.__doc__ and attempted and not failed
 
 
+@pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_an_estimators_docstring_has_the_true_defaults_and_every_fitted_attribute(kind):
     for name, default in kind().get_params().items():

@@ -82,7 +82,7 @@ class Searching(Estimator):
         The standard error of `forward_loss_`, and absent with it.
     oof_predictions_ : ndarray of shape (n_rows,) or (n_rows, n_classes)
         The ensemble's out-of-fold numbers or probabilities, with NaN for a row that was never held out. It is
-        absent after a fit in chunks or with `validation_data`.
+        absent after a fit in chunks or with `validation_data`, and a file keeps 300,000 values at most.
     readiness_ : dict
         How familiar the table was, as in `automl.inspect`. It is absent if no knowledge was used.
     """
@@ -124,7 +124,7 @@ class Searching(Estimator):
         exportable: bool = False,
         keep_rows: bool = False,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
 
 class OneTemplate(Estimator):
@@ -152,4 +152,4 @@ class OneTemplate(Estimator):
         n_jobs: int | None = -1,
         random_state: Any = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

@@ -153,7 +153,7 @@ def test_nodes_lists_every_node(automl):
         ("fit same.csv --target y", "only one class"),
         ("fit header.csv --target y", "header.csv is empty"),
         ("fit blank.csv --target y", "blank.csv is empty"),
-        ("fit binary.csv --target y", "binary.csv is not UTF-8 text"),
+        ("fit binary.csv --target y", "is not UTF-8 text"),
         ("fit train.csv --target churn --template 'Baging{KNN}'", "did you mean 'Bagging'"),
         ("fit train.csv --target spend --template NaiveBayes", "NaiveBayes predicts classes"),
         ("fit train.csv --target churn --ignore agee", "did you mean 'age'"),

@@ -3,7 +3,7 @@
 import time
 from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -125,7 +125,9 @@ def fit(
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
     knowledge = None if no_knowledge else knowledge or "default"
     # A parameter that has the name of a setting is that setting.
-    given = locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
+    given: dict[str, Any] = (
+        locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
+    )
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     request = Request(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
