@@ -5,12 +5,15 @@ import numpy as np
 from ensemble_selection.caruana import BatchLoss
 
 _PRICES = (0.0, 0.02, 0.08, 0.3)
-"""The share of the loss that the whole budget is worth. At none, a costly model may crowd out a pair."""
+"""A price is the share of the loss that the whole budget is worth.
+
+At none, a costly model may crowd out a pair.
+"""
 _PICKS = 12
 
 
 def affordable_models(predictions: np.ndarray, loss: BatchLoss, costs: np.ndarray, budget: float) -> np.ndarray:
-    """The places of models that cost `budget` at most together, or of the cheapest if none does alone."""
+    """Return the places of models that cost at most `budget` together, or of the cheapest if none does."""
     best, least_loss = np.array([costs.argmin()]), np.inf
     for price in _PRICES:
         used, total = np.zeros(len(costs), dtype=bool), np.zeros_like(predictions[0])

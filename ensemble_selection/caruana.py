@@ -18,7 +18,7 @@ def caruana_weights(
     seed: int = 0,
     out_of_time: Callable[[], bool] = lambda: False,
 ) -> np.ndarray:
-    """A weight per model, summing to one.
+    """Return a weight per model, summing to one.
 
     `predictions` has one model's held-out predictions per entry of its first axis, and `loss` gives a loss
     per entry of such an array. Each of `bags` bags holds the best model, and each other one with probability
@@ -39,7 +39,7 @@ def caruana_weights(
 
 
 def _bags(models: int, bags: int, inclusion: float, rng: np.random.Generator) -> list[np.ndarray]:
-    """Every model is in the same share of the bags, give or take one, so that none gains by luck."""
+    """Draw the bags. Each model is in the same share of them, give or take one, so none gains by luck."""
     turns = np.array([rng.permutation(bags) for _ in range(models)]) + rng.random((models, 1))
     drawn = [np.flatnonzero(column) for column in (turns < inclusion * bags).T]
     return [bag for bag in drawn if len(bag)] or [np.arange(models)]

@@ -12,9 +12,9 @@ import numpy as np
 
 _FLOOR = 1e-4
 _PENALTY = 60.0
-"""On a coefficient's square, against the log likelihood of all rows."""
+"""This penalty weighs a coefficient's square against the log likelihood of all rows."""
 _LEAST_GAIN = 0.5
-"""In log likelihood, for a model that the mean does not hold."""
+"""A model that the mean does not hold must add this much log likelihood to be taken in."""
 MOST_HELPERS = 6
 _MOST_CELLS = 100_000
 _LEAST_ROWS = 100
@@ -27,7 +27,7 @@ _USUAL = 0.998
 @dataclass(frozen=True, eq=False)
 class Layer:
     coefficients: np.ndarray
-    """One for each model's departure from the mean, and a last for the mean's own from `centre`."""
+    """A coefficient weighs each model's departure from the mean; the last, the mean's own from `centre`."""
     limits: np.ndarray
     """Departures are cut at these, so that one model's wild guess for a strange row does no harm."""
     centre: float
@@ -63,35 +63,38 @@ def _departures(mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
 
 @dataclass(frozen=True, eq=False)
 class _Quadratic:
-    """The log likelihood around the mean, for each block of rows."""
+    """This is a quadratic model of the log likelihood around the mean, for each block of rows."""
 
-    slopes: np.ndarray
-    curvatures: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
 
     def solved(self, blocks: np.ndarray, members: list[int], offered: list[int]) -> np.ndarray:
-        """Over the members, and those of the offered that forward selection takes in."""
-        slope = self.slopes[blocks].sum(axis=0)
-        curvature = self.curvatures[blocks].sum(axis=0) + _PENALTY * np.eye(len(slope))
+        """Return the coefficients of the members, and of the offered models that forward selection takes in."""
+        gradient = self.gradients[blocks].sum(axis=0)
+        hessian = self.hessians[blocks].sum(axis=0) + _PENALTY * np.eye(len(gradient))
         chosen, rest = list(members), list(offered)
         while rest and len(chosen) < len(members) + MOST_HELPERS:
-            cross = curvature[np.ix_(chosen, rest)]
-            explained = np.linalg.solve(curvature[np.ix_(chosen, chosen)], cross)
-            left = curvature[rest, rest] - (cross * explained).sum(axis=0)
-            gains = (slope[rest] - slope[chosen] @ explained) ** 2 / (2 * left)
+            cross = hessian[np.ix_(chosen, rest)]
+            explained = np.linalg.solve(hessian[np.ix_(chosen, chosen)], cross)
+            left = hessian[rest, rest] - (cross * explained).sum(axis=0)
+            gains = (gradient[rest] - gradient[chosen] @ explained) ** 2 / (2 * left)
             if not gains.max() >= _LEAST_GAIN:
                 break
             chosen.append(rest.pop(gains.argmax()))
-        coefficients = np.zeros(len(slope))
-        coefficients[chosen] = np.linalg.solve(curvature[np.ix_(chosen, chosen)], slope[chosen])
+        coefficients = np.zeros(len(gradient))
+        coefficients[chosen] = np.linalg.solve(hessian[np.ix_(chosen, chosen)], gradient[chosen])
         return coefficients
 
     def trusted_share(self, members: list[int], offered: list[int]) -> float:
-        """How much of a step, found without a block, is best for that block."""
-        blocks, rise, bend = np.arange(len(self.slopes)), 0.0, 0.0
+        """Return how much of a step, found without a block, is best for that block."""
+        blocks, rise, curvature = np.arange(len(self.gradients)), 0.0, 0.0
         for block in blocks:
             step = self.solved(blocks != block, members, offered)
-            rise, bend = rise + step @ self.slopes[block], bend + step @ self.curvatures[block] @ step
-        return float(rise / bend) if bend > 0 else 0.0
+            rise, curvature = (
+                rise + step @ self.gradients[block],
+                curvature + step @ self.hessians[block] @ step,
+            )
+        return float(rise / curvature) if curvature > 0 else 0.0
 
 
 def fit_layer(
@@ -101,7 +104,7 @@ def fit_layer(
     target: np.ndarray,
     weights: np.ndarray,
 ) -> Layer | None:
-    """By one Newton step on log loss or squared error; None unless a nested check shows a gain.
+    """Fit a layer by one Newton step on log loss or squared error, if a nested check shows a gain.
 
     `shares` make the mean of the held-out predictions in `library`. `offered` marks others that may help.
     """
@@ -119,21 +122,21 @@ def fit_layer(
     if outputs == 1:
         errors = target[:, None] - mean
         precision = weights[:, None] / (np.average(errors[:, 0] ** 2, weights=weights) + 1e-300)
-        errors, bends = errors * precision, precision
+        errors, row_hessians = errors * precision, precision
     else:
         departures -= np.einsum("mrc,rc->mr", departures, mean)[:, :, None]
         errors = ((target[:, None] == np.arange(outputs)) - mean) * weights[:, None]
-        bends = mean * weights[:, None]
-    slopes, curvatures = [], []
+        row_hessians = mean * weights[:, None]
+    gradients, hessians = [], []
     # Neighbouring rows come from one fold, so a block keeps groups and periods together.
     for block in np.array_split(np.arange(len(rows)), _BLOCKS):
         own = departures[:, block[0] : block[-1] + 1].reshape(len(departures), -1)
-        slopes.append(own @ errors[block].ravel())
-        own = own * np.sqrt(bends[block].ravel())
-        curvatures.append(own @ own.T)
-    fit = _Quadratic(np.array(slopes), np.array(curvatures))
+        gradients.append(own @ errors[block].ravel())
+        own = own * np.sqrt(row_hessians[block].ravel())
+        hessians.append(own @ own.T)
+    fit = _Quadratic(np.array(gradients), np.array(hessians))
     members, others = [*np.flatnonzero(shares).tolist(), len(library)], np.flatnonzero(offered & (shares == 0))
-    if not np.isfinite(fit.curvatures).all() or fit.curvatures.max() > 1e12:  # The mean has next to no error.
+    if not np.isfinite(fit.hessians).all() or fit.hessians.max() > 1e12:  # The mean has next to no error.
         return None
     if (share := fit.trusted_share(members, others.tolist())) < _LEAST_SHARE:
         return None

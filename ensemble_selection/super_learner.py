@@ -4,7 +4,7 @@ import numpy as np
 
 
 def super_learner_weights(predictions: np.ndarray, target: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
-    """The non-negative weights, summing to one, whose blend has the least squared error.
+    """Return the non-negative weights, summing to one, whose blend has the least squared error.
 
     `predictions` is models by rows by outputs, and `target` is rows by outputs.
     """

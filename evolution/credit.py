@@ -8,7 +8,7 @@ import numpy as np
 from evolution.trial import Trial
 
 _PRIOR_CHILDREN = 6
-"""An operator counts as average until it has had about this many."""
+"""An operator counts as average until it has had about this many children."""
 
 
 class Credit:
@@ -17,7 +17,7 @@ class Credit:
     def __init__(self) -> None:
         self._children: dict[str, list[Trial]] = defaultdict(list)
         self.weights: Mapping[Trial, float] = {}
-        """The ensemble's members as they stand."""
+        """These are the weights of the ensemble's members as they stand."""
 
     def add(self, operator: str, child: Trial) -> None:
         self._children[operator].append(child)
@@ -27,7 +27,7 @@ class Credit:
         return list(chances)[rng.choice(len(shares), p=shares / shares.sum())]
 
     def factor(self, operator: str) -> float:
-        """Its earnings per cost, over those of all operators."""
+        """Return the operator's earnings per cost, over those of all operators."""
         everyone = [child for children in self._children.values() for child in children]
         if not any(child in self.weights for child in everyone):
             return 1.0

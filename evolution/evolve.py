@@ -16,7 +16,10 @@ from evolution.variation import Variation
 _POPULATION = 20
 _LEAST_PARENTS = 4
 _AFTER_A_PORTFOLIO = {"ensemble": 0.85, "niches": 0.05, "population": 0.02, "schemata": 0.03, "newcomers": 0.05}
-"""Where children come from. A portfolio has done the exploring, and little but its best can be improved on."""
+"""These are the chances of each source of children.
+
+A portfolio has done the exploring, and little but its best can be improved on.
+"""
 _FROM_NOTHING = {"ensemble": 0.41, "niches": 0.28, "population": 0.12, "schemata": 0.09, "newcomers": 0.1}
 _THRIFT = 0.3
 
@@ -89,7 +92,7 @@ class Evolution(RandomSearch):
         return min(rivals, key=self._standings.relative_loss)
 
     def _outdone_by(self, trial: Trial) -> Trial:
-        """Its parent if it is better than that, or else itself."""
+        """Return the trial's parent if the trial is better than it, or else the trial itself."""
         parent, loss = trial.parent, self._standings.relative_loss
         return parent if parent and parent in self._known and loss(trial) < loss(parent) else trial
 

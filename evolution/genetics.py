@@ -19,7 +19,10 @@ _global_random = threading.Lock()
 
 
 class _Gene(gp.Primitive):
-    """A node without its children. Genes are never changed in place, since DEAP's trees share them."""
+    """A gene is a node without its children.
+
+    Genes are never changed in place, since DEAP's trees share them.
+    """
 
     def __init__(self, head: Template, args: list[int], ret: int) -> None:
         super().__init__(head.name, args, ret)
@@ -38,7 +41,7 @@ class _Entrant:
 
 @contextmanager
 def _seeded(rng: np.random.Generator) -> Iterator[None]:
-    """DEAP draws from Python's global generator, which is the caller's and has to be put back."""
+    """Seed Python's global generator, which DEAP draws from, and put the caller's state back afterwards."""
     with _global_random:
         state = random.getstate()
         random.seed(int(rng.integers(2**63)))
@@ -57,7 +60,7 @@ def _genes(template: Template, shape: Shape) -> list[_Gene]:
 
 
 def _root(shape: Shape) -> _Gene:
-    """DEAP's operators leave a tree's root alone, so the real root hangs under a stand-in."""
+    """Return a stand-in for the real root to hang under, since DEAP's operators leave a root alone."""
     return _Gene(Template("root"), [shape.classes], _ROOT_TYPE)
 
 
@@ -76,13 +79,13 @@ def _template(tree: gp.PrimitiveTree) -> Template:
 
 
 def crossed(mother: Template, father: Template, shape: Shape, rng: np.random.Generator) -> Template:
-    """The mother, with one subtree replaced by one of the father's of the same type."""
+    """Return the mother, with one subtree replaced by one of the father's of the same type."""
     with _seeded(rng):
         return _template(gp.cxOnePoint(_tree(mother, shape), _tree(father, shape))[0])
 
 
 def shrunk(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
-    """With one inner node replaced by one of its members."""
+    """Return the template with one inner node replaced by one of its members."""
     with _seeded(rng):
         return _template(gp.mutShrink(_tree(template, shape))[0])
 
@@ -90,7 +93,7 @@ def shrunk(template: Template, shape: Shape, rng: np.random.Generator) -> Templa
 def regrown(
     template: Template, shape: Shape, grow: Callable[[Shape], Template], rng: np.random.Generator
 ) -> Template:
-    """With one subtree replaced by what `grow` makes."""
+    """Return the template with one subtree replaced by what `grow` makes."""
 
     def expression(pset: None, type_: int) -> list[_Gene]:
         wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else shape.as_regression
@@ -101,6 +104,6 @@ def regrown(
 
 
 def survivors(losses_and_costs: Sequence[tuple[float, float]], count: int) -> list[int]:
-    """The positions of the `count` that NSGA-II keeps."""
+    """Return the positions of the `count` that NSGA-II keeps."""
     entrants = [_Entrant(position, _LossAndCost(pair)) for position, pair in enumerate(losses_and_costs)]
     return [entrant.position for entrant in tools.selNSGA2(entrants, count)]

@@ -12,13 +12,14 @@ from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
 _MANY_LEVELS = 150
-_SCOUT = "SigmoidNorm"
-"""It seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as fast."""
+_ALWAYS_SECOND = "SigmoidNorm"
+"""This template seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as
+fast."""
 _BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
 _DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
-_PROBES = (
+_FIXED_PLACES = (
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
     (7, f"Arithmetic{{{_BOOSTER}}}", BOTH_TASKS),
     (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
@@ -28,7 +29,7 @@ _PROBES = (
     (14, f"Arithmetic{{{_MUON_NETWORK}}}", (CLASSIFICATION,)),
     (16, f"Crosses{{{_BOOSTER}}}", BOTH_TASKS),
 )
-"""Templates that need more rows to pay than most known tables' samples have, each with its place."""
+"""These templates need more rows to pay than most known tables' samples have, so each has a fixed place."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -43,7 +44,7 @@ _YARDSTICK = (
 
 
 def suited(texts: Iterable[str], shape: Shape) -> list[Template]:
-    """The concrete templates, less those that the table does not suit or this release does not know."""
+    """Return the concrete templates, less those that the table does not suit or this release does not know."""
     templates = []
     for text in texts:
         try:
@@ -58,13 +59,13 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 
 
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
-    """Those within the space, with the probes, and the main leaves that they lack.
+    """Return the templates within the space, with those of fixed places and the main leaves that they lack.
 
     A category with many levels is too wide to one-hot encode, so they get its target means instead.
     """
-    first, *rest = [*texts] or [_SCOUT]
-    listed = within([first, _SCOUT, *rest], space)
-    for place, text, tasks in _PROBES:
+    first, *rest = [*texts] or [_ALWAYS_SECOND]
+    listed = within([first, _ALWAYS_SECOND, *rest], space)
+    for place, text, tasks in _FIXED_PLACES:
         listed[place:place] = within([text] * (space.shape.task in tasks), space)
     listed = list(dict.fromkeys(listed))
     used = {part.name for template in listed for part in template.walk()}
@@ -77,5 +78,5 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
 
 
 def core_cost(shape: Shape) -> float:
-    """Modelled seconds for one fold of a learner of each main kind: how costly a table is."""
+    """Return modelled seconds for one fold of a learner of each main kind: how costly a table is."""
     return sum(modelled_cost(template, shape) for template in suited(_YARDSTICK, shape))

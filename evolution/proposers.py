@@ -18,7 +18,7 @@ _TRIALS_PER_LEVEL = (0, 8, 60, 200)
 
 
 class Listed:
-    """Concrete templates in order. One that is not admitted when its turn comes is passed over."""
+    """This proposer offers concrete templates in order, and passes over those that are not admitted."""
 
     def __init__(self, templates: Iterable[Template], origin: Origin, pruner: Pruner | None = None) -> None:
         self._waiting = deque(templates)
@@ -36,7 +36,7 @@ class Listed:
 
 
 class Sparing:
-    """Lets a proposer have only every so many turns, so that the ones after it need not wait for its end."""
+    """This gives a proposer only every so many turns, so that later ones need not wait for its end."""
 
     def __init__(self, proposer: Proposer, every: int) -> None:
         self._proposer = proposer
@@ -50,7 +50,7 @@ class Sparing:
 
 
 class RandomSearch:
-    """Draws from the space under a depth limit that grows.
+    """Random search draws from the space under a depth limit that grows.
 
     With `survey`, it first tries each leaf once, cheapest first, so that no kind of learner is missed.
     """
@@ -62,7 +62,7 @@ class RandomSearch:
         self.rng = rng
         self.told = 0
         self.parent: Trial | None = None
-        """The parent of the latest genome."""
+        """This is the parent of the latest genome."""
         self.drawn: dict[Trial, tuple[Space, Genome]] = {}
         self.schemata = Schemata(space, schema_fitness, rng)
         nodes = space.main_leaves() if survey and space.pattern == ANYTHING else []

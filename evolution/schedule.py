@@ -11,7 +11,7 @@ from game.splitting import Split
 
 @dataclass(frozen=True)
 class Ladder:
-    """The subsamples: at most `steps`, each `growth` times the one before, and none under `smallest` rows."""
+    """A ladder has up to `steps` subsamples, each `growth` times the last, and none under `smallest` rows."""
 
     steps: int = 12
     growth: int = 4
@@ -21,7 +21,7 @@ class Ladder:
 @dataclass(frozen=True, eq=False)
 class Schedule:
     splits: tuple[Split, ...]
-    """The subsamples, which are judged on the first fold's rows, and then the folds."""
+    """The subsamples come first, and are scored on the first fold's rows; then come the folds."""
     samples: int
 
     @staticmethod
@@ -39,7 +39,7 @@ class Schedule:
 
     @cached_property
     def stages(self) -> list[range]:
-        """For each stage, the splits that a trial is judged on. It has the earlier stages' folds already."""
+        """Return each stage's splits, which include the folds of the earlier stages."""
         count = len(self.folds)
         sizes = sorted({1, count, *([round(0.35 * count)] if count >= 5 else [])})
         return [range(step, step + 1) for step in range(self.samples)] + [self.folds[:size] for size in sizes]

@@ -19,7 +19,7 @@ _MOST_SCHEMATA = 12
 class Schema:
     space: Space
     fixed: dict[int, Filling] = field(default_factory=dict)
-    """The holes of the space's pattern that have been narrowed to one filling."""
+    """These are the holes of the space's pattern that have been narrowed to one filling."""
     draws: list[tuple[Trial, Genome]] = field(default_factory=list)
     asked: int = 0
 
@@ -38,13 +38,13 @@ class Schema:
         return tuple(self.fixed.get(position, filling) for position, filling in enumerate(genome))
 
     def fitness(self, rule: str) -> float:
-        """From the race's first stage: the one set of rows that every draw has been judged on."""
+        """Return the draws' mean or best loss in the race's first stage, whose rows they all share."""
         losses = np.nan_to_num([trial.result.first_loss for trial, _ in self.draws], nan=np.inf, posinf=np.inf)
         return float(losses.mean() if rule == "mean" else losses.min()) if self.draws else np.inf
 
 
 class Schemata:
-    """A small population of schemata. The user's pattern is one, and gathers every trial of the search."""
+    """This is a small population of schemata. The user's pattern is one, and gathers every trial."""
 
     def __init__(self, space: Space, rule: str, rng: np.random.Generator) -> None:
         self._space = space
@@ -53,7 +53,7 @@ class Schemata:
         self.all = [] if space.pattern == ANYTHING else [Schema(space)]
 
     def record(self, trial: Trial, space: Space, genome: Genome) -> None:
-        """A draw counts for every schema of its space that it fits."""
+        """Count a draw for every schema of its space that it fits."""
         for schema in self.all:
             if schema.space is space and schema.narrowed(genome) == genome:
                 schema.draws.append((trial, genome))
@@ -65,7 +65,7 @@ class Schemata:
         return min(self._scored(), key=lambda schema: schema.fitness(self.rule), default=None)
 
     def next_schema(self, parent: Template | None) -> Schema | None:
-        """One that still needs draws; else a new one, made from `parent` or by narrowing a good one."""
+        """Return a schema that needs draws, or else a new one from `parent` or by narrowing a good one."""
         rng = self._rng
         schema = next((each for each in self.all if each.asked < LEAST_DRAWS + 1), None)
         if schema is None:
@@ -90,7 +90,7 @@ class Schemata:
         return schema
 
     def _narrowing(self, schema: Schema) -> Schema:
-        """With one more hole fixed as in its best draw."""
+        """Return the schema with one more hole fixed as in its best draw."""
         _, best = min(schema.draws, key=lambda draw: draw[0].result.first_loss)
         hole = pick(schema.open_holes, self._rng)
         narrow = Schema(schema.space, schema.fixed | {hole: best[hole]})
@@ -98,7 +98,7 @@ class Schemata:
         return narrow
 
     def _generalised(self, template: Template) -> Template:
-        """With up to three parameters, counts or leaves turned into wildcards."""
+        """Return the template with up to three parameters, counts or leaves turned into wildcards."""
         rng = self._rng
         for _ in range(3):
             position, part = pick(list(enumerate(template.walk())), rng)

@@ -17,7 +17,7 @@ from game.templates.wildcards import Filling, Hole, filled, fillings_of, holes
 
 T = TypeVar("T")
 Genome = tuple[Filling, ...]
-"""A filling for each hole of the space's pattern."""
+"""A genome has a filling for each hole of the space's pattern."""
 ANYTHING = Template(WILDCARD)
 MAX_DEPTH = 4
 _LEAF_CHANCE = 0.6
@@ -29,7 +29,7 @@ def pick(options: Sequence[T], rng: np.random.Generator) -> T:
 
 
 def drawn_places(odds: Sequence[float], count: int, rng: np.random.Generator) -> list[int]:
-    """Up to `count` different positions, each drawn by its odds."""
+    """Return up to `count` different positions, each drawn by its odds."""
     return np.argsort(-np.array(odds) / rng.exponential(size=len(odds)))[:count].tolist()
 
 
@@ -39,7 +39,7 @@ def pick_node(nodes: Sequence[Node], rng: np.random.Generator) -> Node:
 
 
 def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
-    """Only the named nodes, or all useful ones but those written `-Name`."""
+    """Return only the named nodes, or all useful ones but those written `-Name`."""
     wanted = {node_named(name).name for name in names or () if not name.startswith("-")}
     unwanted = {node_named(name[1:]).name for name in names or () if name.startswith("-")}
     nodes = tuple(
@@ -57,14 +57,14 @@ def _can_learn(node: Node, shape: Shape) -> bool:
 
 
 def depth(template: Template) -> int:
-    """Levels of nodes, not counting the implied ClassifierModel."""
+    """Return levels of nodes, not counting the implied ClassifierModel."""
     below = max(map(depth, template.children), default=0)
     return below + (node_named(template.name).kind != "adapter")
 
 
 @dataclass(frozen=True)
 class Space:
-    """All ways to fill the wildcards of `pattern` with `nodes`."""
+    """A space is all ways to fill the wildcards of `pattern` with `nodes`."""
 
     shape: Shape
     nodes: tuple[Node, ...]
@@ -79,7 +79,10 @@ class Space:
         return all(node in self.nodes or node.kind == "adapter" for node in used)
 
     def template_of(self, genome: Genome, rng: np.random.Generator) -> Template:
-        """Raises InputError if the fillings do not suit each other or the table."""
+        """Return the concrete template.
+
+        Raise InputError if the fillings do not suit each other or the table.
+        """
         template = filled(self.pattern, self.shape, genome)
         for part in template.walk():
             least, most = node_named(part.name).arity
@@ -89,7 +92,7 @@ class Space:
         return concrete(template, self.shape, rng)
 
     def genome_of(self, template: Template) -> Genome | None:
-        """None if the template does not fit the pattern."""
+        """Return the template's fillings, or None if it does not fit the pattern."""
         try:
             return tuple(fillings_of(self.pattern, template))
         except (KeyError, ValueError):
@@ -99,7 +102,7 @@ class Space:
         return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]
 
     def main_leaves(self) -> list[Node]:
-        """Those that a search should try at least once."""
+        """Return the leaves that a search should try at least once."""
         leaves = self.leaves(self.shape)
         return [node for node in leaves if node.chance >= min(0.5, max(each.chance for each in leaves))]
 
@@ -114,7 +117,7 @@ class Space:
         raise InputError("The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging.")
 
     def random_head(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
-        """The node with drawn parameters, and no children."""
+        """Return the node with drawn parameters, and no children."""
         drawn = [
             (each.name, each.draw(rng, shape)) for each in node.parameters_for(shape.task) if each.searched
         ]
@@ -145,7 +148,7 @@ class Space:
         return Template(node.name, self.random_head(node, shape, rng).parameters, tuple(members), count)
 
     def random_size(self, node: Node, rng: np.random.Generator) -> tuple[int, int | None]:
-        """How many children an inner node lists, and its count."""
+        """Return how many children an inner node lists, and its count."""
         least, most = node.arity
         if node.alike_members and rng.random() < 0.6:
             return 1, int(np.clip(pick(_COUNTS, rng), least, most))
@@ -166,7 +169,7 @@ class Space:
         return tuple(self.random_filling(hole, levels, rng) for hole in self.holes)
 
     def any_template(self, rng: np.random.Generator) -> Template:
-        """One draw. If many in a row do not suit the table, the last one's InputError is raised."""
+        """Draw one template. If many in a row do not suit the table, raise the last one's InputError."""
         for _ in range(50 * bool(self.holes)):
             try:
                 return self.template_of(self.random_genome(2, rng), rng)

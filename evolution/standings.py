@@ -6,7 +6,7 @@ from evolution.trial import Trial
 
 
 class Standings:
-    """Losses over the leader's at the same stage, so that trials of different stages compare."""
+    """Standings are losses over the leader's at the same stage, so that trials of different stages compare."""
 
     def __init__(self) -> None:
         self._leader: Trial | None = None

@@ -24,7 +24,7 @@ _EFFORT_STEPS = (0.2, 0.4)
 
 
 def _steps_of(tree: Template) -> tuple[list[Template], Template]:
-    """The feature steps at its root, outermost first, and the learner behind them."""
+    """Return the feature steps at the tree's root, outermost first, and the learner behind them."""
     steps = []
     while node_named(tree.name).kind == "feature":
         steps.append(tree)
@@ -33,7 +33,7 @@ def _steps_of(tree: Template) -> tuple[list[Template], Template]:
 
 
 def _grafted(tree: Template, partner: Template) -> Template:
-    """Features that helped one learner tend to help another: one parent's learner behind the steps of both."""
+    """Return one parent's learner behind the steps of both, since features tend to help other learners too."""
     (own, learner), (others, other_learner) = _steps_of(tree), _steps_of(partner)
     new = [step for step in others if all(step.name != each.name for each in own)]
     child = learner if new else other_learner
@@ -47,7 +47,7 @@ def _numbers(part: Template) -> list[Real]:
 
 
 def onward(tree: Template, earlier: Template) -> Template:
-    """With its numbers moved as far again as they have come from `earlier`, where the nodes are the same."""
+    """Return the tree with its numbers moved as far again as they have come from `earlier`'s same nodes."""
     if tree.name != earlier.name or len(tree.children) != len(earlier.children):
         return tree
     now, before = dict(tree.parameters), dict(earlier.parameters)
@@ -60,7 +60,7 @@ def onward(tree: Template, earlier: Template) -> Template:
 
 
 def _with_more_effort(part: Template, rng: np.random.Generator) -> Template:
-    """A portfolio's templates were chosen for being cheap, so time is often all that they lack."""
+    """Return the template with more effort, since a portfolio's cheap templates often lack only time."""
     if not (knobs := [each for each in _numbers(part) if each.effort]):
         return replace(part, children=tuple(_with_more_effort(child, rng) for child in part.children))
     knob = pick(knobs, rng)
@@ -74,10 +74,10 @@ class Variation:
     rng: np.random.Generator
     credit: Credit = field(default_factory=Credit)
     operator: str = ""
-    """The one that made the latest tree."""
+    """This operator made the latest tree."""
 
     def varied(self, hole: Hole, filling: Filling, mate: Filling, earlier: Filling, levels: int) -> Filling:
-        """`mate` is another parent's filling of the same hole, and `earlier` one that this has outdone."""
+        """Return a varied filling. `mate` is another parent's, and `earlier` is one that it has outdone."""
         rng = self.rng
         if hole.kind == "subtree":
             assert (
@@ -128,7 +128,7 @@ class Variation:
         return operators[self.operator][1]()
 
     def _behind_step(self, node: Node, tree: Template, shape: Shape) -> Template:
-        """A step's defaults are its likeliest values, so it starts near them."""
+        """Return the tree behind a new step, which starts near its defaults, its likeliest values."""
         return self._with_other_parameters(Template(node.name, children=(tree,)), shape)
 
     def _other_count(self, count: int) -> int:
@@ -148,7 +148,7 @@ class Variation:
         return part.with_parameters(**changed)
 
     def _with_parameters_of(self, part: Template, partner: Template) -> Template:
-        """Uniform crossover with a node of the same kind."""
+        """Return the part after a uniform crossover with a node of the same kind."""
         twins = [other for other in partner.walk() if other.name == part.name]
         offered = pick(twins, self.rng).parameters if twins else ()
         return part.with_parameters(**{name: value for name, value in offered if self.rng.random() < 0.5})
@@ -162,7 +162,7 @@ class Variation:
         return replace(head, children=part.children, count=part.count)
 
     def _wrapped(self, part: Template, shape: Shape, partner: Template, partner_shape: Shape) -> Template:
-        """Under a new inner node, beside pieces of the partner or new leaves."""
+        """Return the part under a new inner node, beside pieces of the partner or new leaves."""
         rng, inner = self.rng, self.space.inner_nodes(shape)
         if not inner:
             return part

@@ -5,7 +5,7 @@ import numpy as np
 LEAST_ROWS = 5
 """A stored point, such as a centre or a class's mean, stands for at least this many distinct rows."""
 LEAST_SEEN = 2
-"""A level or a leaf has at least this many."""
+"""A level or a leaf has at least this many distinct rows."""
 _COMMON = 20
 """A row that occurs this often is no individual's."""
 

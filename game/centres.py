@@ -13,13 +13,13 @@ _SMALL_GROUP = 10
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """Disjoint clusters of five to nine distinct points each."""
+    """These clusters are disjoint, and have five to nine distinct points each."""
 
     members: np.ndarray
-    """The points' places, one cluster after another."""
+    """These are the points' places, one cluster after another."""
     starts: np.ndarray
     weights: np.ndarray
-    """Each cluster's summed weight, with that of its members' copies."""
+    """This is each cluster's summed weight, with that of its members' copies."""
 
     def __len__(self) -> int:
         return len(self.starts)

@@ -15,14 +15,14 @@ BUCKETS = 2**32
 
 
 class PartitionedRows(Protocol):
-    """A table in which every row, or group, has drawn a lot below LOTS. Any range of lots is a fair sample."""
+    """In this table every row, or group, has a hash bucket. Any range of buckets is a fair sample."""
 
     def between(self, buckets: range) -> Dataset:
-        """The rows with these lots, in the table's order."""
+        """Return the rows in these hash buckets, in the table's order."""
 
 
 def buckets_of(keys: np.ndarray, seed: int) -> np.ndarray:
-    """SplitMix64's finaliser, so that a lot depends on neither the neighbouring rows nor the batch."""
+    """Return each key's hash bucket by SplitMix64's finaliser, which depends on no other row."""
     mixed = (keys.astype(np.uint64) + np.uint64(seed % 2**63)) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
@@ -36,5 +36,5 @@ def chunk_buckets(buckets: range, count: int) -> list[range]:
 
 
 def combined(models: Sequence[Fitted], masses: Sequence[float], hard: bool) -> Fitted:
-    """The share of votes, or the mean in which a chunk counts by the weight of its rows."""
+    """Return the share of votes, or the mean in which a chunk counts by the weight of its rows."""
     return HardVote(tuple(models)) if hard else Average.of(models, masses)

@@ -9,7 +9,7 @@ _BOX = f"display:inline-block;border:{_LINE};border-radius:5px;padding:2px 8px;o
 
 
 class Drawable(Protocol):
-    """What a drawing shows of a template."""
+    """This is what a drawing shows of a template."""
 
     @property
     def name(self) -> str: ...
@@ -30,7 +30,7 @@ def drawn(template: Drawable, before: str = "") -> str:
 
 
 def branching(title: str, remark: str, branches: Sequence[str]) -> str:
-    """The title and the remark are text, and the branches are HTML."""
+    """Return the HTML of a box over its branches. The title and remark are text; the branches are HTML."""
     shade = "background:rgba(60,120,190,.14)" if branches else ""
     parts = [f'<div style="{_BOX};{shade}"><b>{escape(title)}</b> <small>{escape(remark)}</small></div>']
     for number, branch in enumerate(branches, 1):

@@ -5,11 +5,11 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input. The message is one sentence that names the cause and the cure."""
+    """The input is bad. The message is one sentence that names the cause and the cure."""
 
 
 def advice(word: object, known: Iterable[object]) -> str:
-    """The end of a sentence about an unknown word: the nearest known one, or the choices."""
+    """Return the end of a sentence about an unknown word: the nearest known one, or the choices."""
     by_folded = {str(name).casefold(): str(name) for name in known}
     if nearest := get_close_matches(str(word).casefold(), by_folded, n=1):
         return f"did you mean {by_folded[nearest[0]]!r}?"

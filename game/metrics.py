@@ -14,33 +14,49 @@ from game.errors import InputError, advice
 from game.shape import CLASSIFICATION, REGRESSION, Task
 
 Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-RowLoss = Callable[[np.ndarray, np.ndarray], np.ndarray]
 TINY = 1e-15
 
 
-def negative_log(target: np.ndarray, chance: np.ndarray) -> np.ndarray:
+@dataclass(frozen=True)
+class RowLoss:
+    """A loss for each row, from the target and the deciding column."""
+
+    of_rows: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    miss: float = 0.0
+    """A row that is called wrongly costs about this much. It is zero where the loss has no such scale."""
+
+    def __call__(self, target: np.ndarray, deciding: np.ndarray) -> np.ndarray:
+        return self.of_rows(target, deciding)
+
+
+def _negative_log(target: np.ndarray, chance: np.ndarray) -> np.ndarray:
     return -np.log(np.maximum(chance, TINY))
 
 
-def squared_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _squared_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return np.square(guess - target)
 
 
-def absolute_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _absolute_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return np.abs(guess - target)
 
 
-def squared_log_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _squared_log_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
     return np.square(np.log1p(np.maximum(guess, 0)) - np.log1p(target))
 
 
-def poisson_deviance(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
+def _poisson_deviance(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
     guess = np.maximum(guess, TINY)
     return 2 * (xlogy(target, target) - target * np.log(guess) - target + guess)
 
 
+negative_log = RowLoss(_negative_log, miss=1.0)
+squared_error, absolute_error = RowLoss(_squared_error), RowLoss(_absolute_error)
+squared_log_error, poisson_deviance = RowLoss(_squared_log_error), RowLoss(_poisson_deviance)
+
+
 def deciding_column(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """The one number per row that a row loss needs: the true class's probability, or the prediction."""
+    """Return the one number per row that a row loss needs: the true class's probability, or the prediction."""
     return predictions[:, 0] if predictions.shape[1] == 1 else predictions[np.arange(len(target)), target]
 
 
@@ -53,19 +69,19 @@ class Metric:
     name: str
     task: Task
     loss: Loss
-    """Of the target, the predictions and the weights."""
+    """The loss is a function of the target, the predictions and the weights."""
     surrogate: RowLoss
-    """A smooth loss per row, of the target and the deciding column, for comparisons on few rows."""
+    """This is a smooth loss per row, of the target and the deciding column, for comparisons on few rows."""
     is_score: bool = False
     follows_surrogate: bool = True
-    """Whether selecting on the guide alone serves it best."""
+    """This says whether selecting on the surrogate loss alone serves the metric best."""
     least_target: float = -np.inf
     of_labels: bool = False
-    """Whether it sees only each row's likeliest class."""
+    """This says whether the metric sees only each row's likeliest class."""
 
     @property
     def tunes_decision(self) -> bool:
-        """For accuracy, the likeliest class is the best decision already."""
+        """Tell whether a threshold is tuned. For accuracy, the likeliest class is the best decision already."""
         return self.of_labels and self.name != "accuracy"
 
     @property
@@ -84,7 +100,7 @@ def _unexplained(target: np.ndarray, predictions: np.ndarray, weights: np.ndarra
 
 
 def _confusion(target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """Per class, the weight of the rows that are right, that belong to it, and that are given to it."""
+    """Return, per class, the weight of the rows that are right, that belong to it, and that are given to it."""
     classes, guess = predictions.shape[1], predictions.argmax(axis=1)
     pairs = ((target, weights * (guess == target)), (target, weights), (guess, weights))
     return [np.bincount(codes, mass, classes) for codes, mass in pairs]
@@ -121,7 +137,7 @@ def _ranking_loss(
     predictions: np.ndarray,
     weights: np.ndarray,
 ) -> float:
-    """One class against the rest, averaged over the classes; 0.5 where the rows hold only one."""
+    """Return one less the mean area of each class against the rest, or 0.5 if the rows hold only one."""
     areas = []
     for code in [positive] if predictions.shape[1] == 2 else range(predictions.shape[1]):
         order = np.argsort(-predictions[:, code])
@@ -134,7 +150,7 @@ def _ranking_loss(
 
 
 def all_metrics(positive: int = 1) -> dict[str, Metric]:
-    """`positive` is the code of the class that two-class scores are about."""
+    """Return the metrics by name. `positive` is the code of the class that two-class scores are about."""
     scores: dict[str, Loss] = {
         "roc_auc": partial(_ranking_loss, _auc, positive),
         "accuracy": _error_rate,
@@ -172,7 +188,7 @@ def all_metrics(positive: int = 1) -> dict[str, Metric]:
 
 
 def metric_named(name: str | None, task: Task, positive: int = 1) -> Metric:
-    """The metric with this name, or the task's default."""
+    """Return the metric with this name, or the task's default."""
     offered = {key: metric for key, metric in all_metrics(positive).items() if metric.task == task}
     if name is None:
         return next(iter(offered.values()))

@@ -13,7 +13,7 @@ def quasi_newton(
     should_stop: Callable[[np.ndarray], bool] = lambda position: False,
     least: float | None = None,
 ) -> np.ndarray:
-    """`objective` gives a value and its gradient. `should_stop` is asked after every step."""
+    """Minimise `objective`, which gives a value and its gradient. `should_stop` is asked after each step."""
 
     def flat(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(position.reshape(start.shape))

@@ -15,12 +15,12 @@ class Shape:
     numbers: int
     categories: int
     levels: int
-    """Roughly how many columns the categories take when they are one-hot encoded."""
+    """The categories take roughly this many columns when they are one-hot encoded."""
     classes: int
-    """0 for regression."""
+    """The target has this many classes, or 0 for regression."""
     lowest_target: float
     most_levels: int = 0
-    """Of any one category."""
+    """No category has more levels than this."""
 
     @property
     def task(self) -> Task:
@@ -28,7 +28,7 @@ class Shape:
 
     @property
     def as_regression(self) -> "Shape":
-        """What a regressor is given to learn here: for classes, a target of 0 and 1."""
+        """Return what a regressor is given to learn here: for classes, a target of 0 and 1."""
         return replace(self, classes=0, lowest_target=0.0) if self.classes else self
 
     @property
@@ -41,5 +41,5 @@ class Shape:
 
     @property
     def scores(self) -> int:
-        """Raw scores per row: two classes need only one."""
+        """Return the number of raw scores per row; two classes need only one."""
         return self.classes if self.classes > 2 else 1

@@ -8,7 +8,7 @@ Split = tuple[np.ndarray, np.ndarray]
 def stratified_folds(
     target: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> list[Split]:
-    """Deal rows, or whole groups, to folds like cards, in the order of their target."""
+    """Assign rows, or whole groups, to the folds in turn, in the order of their target."""
     units = np.arange(len(target)) if groups is None else np.unique(groups, return_inverse=True)[1]
     mean_target = np.bincount(units, target) / np.bincount(units)
     shuffled = rng.permutation(len(mean_target))
@@ -25,7 +25,7 @@ def stratified_folds(
 
 
 def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
-    """Judge each block of time by the rows before it, latest first. A judged group is not learned from."""
+    """Hold out each block of time, latest first, and learn from the earlier rows of other groups."""
     starts = np.unique(np.sort(times)[np.arange(1, count + 1) * len(times) // (count + 1)])
     block = np.searchsorted(starts, times, side="right")
     folds = []
@@ -46,7 +46,7 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> l
 def nested_sample(
     strata: np.ndarray, groups: np.ndarray | None, size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """The first rows of one random order, which spreads every stratum evenly or else keeps groups together."""
+    """Return the first rows of one random order, which spreads strata evenly or keeps groups together."""
     if size >= len(strata):
         return np.arange(len(strata))
     if groups is not None:

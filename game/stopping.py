@@ -1,4 +1,4 @@
-"""Early stopping that does not flatter the rows that it watches."""
+"""Early stopping that does not flatter the eval set."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,11 +14,11 @@ from game.metrics import row_log_loss
 State = TypeVar("State")
 PARTS = 8
 LEAST_ROWS = 40
-"""With fewer rows than this, none can be spared for watching."""
+"""With fewer rows than this, none can be set aside as an eval set."""
 
 
 def with_eval_set(data: Dataset, rng: np.random.Generator) -> Dataset:
-    """`data` as it is if it has watched rows, or else with some of its own set aside."""
+    """Return `data` as it is if it has an eval set, or else with some of its rows set aside as one."""
     if data.eval_set or len(data) < LEAST_ROWS:
         return data
     folds = data.folds(int(np.clip(len(data) // 200, 5, 10)), rng)
@@ -30,14 +30,14 @@ def with_eval_set(data: Dataset, rng: np.random.Generator) -> Dataset:
 
 
 class EarlyStop(Generic[State]):
-    """Keeps the learner's state that was best on the watched rows.
+    """Early stopping keeps the learner's state that was best on the eval set.
 
-    Those rows may also judge the trial. So each of their parts is given the predictions of the step that
+    Its rows may also score the trial. So each of their parts is given the predictions of the step that
     was best on the *other* parts, and no row has a say in its own score.
     """
 
     def __init__(self, eval_set: Dataset, absolute: bool = False) -> None:
-        self._watched = eval_set
+        self._eval_set = eval_set
         self._absolute = absolute
         units = np.arange(len(eval_set)) if eval_set.groups is None else eval_set.groups
         self._part = np.unique(units, return_inverse=True)[1] % PARTS
@@ -48,8 +48,8 @@ class EarlyStop(Generic[State]):
         self.best: State | None = None
 
     def observe(self, step: int, predictions: np.ndarray, state: Callable[[], State]) -> None:
-        """Take the predictions for the watched rows after a step, with their offset applied."""
-        eval_set = self._watched
+        """Take the predictions for the eval set after a step, with their offset applied."""
+        eval_set = self._eval_set
         if eval_set.classes:
             losses = row_log_loss(eval_set.target, predictions)
         else:
@@ -67,10 +67,10 @@ class EarlyStop(Generic[State]):
             self._best_loss, self.best = total, state()
 
     def wrap(self, model: Fitted, data: Dataset) -> Fitted:
-        """`model`, answering for the caller's watched rows with their unflattered predictions."""
-        if data.eval_set is not self._watched:
+        """Return `model`, answering for the caller's eval set with its unflattered predictions."""
+        if data.eval_set is not self._eval_set:
             return model
         scored = self._scored
-        if self._watched.offset is not None:
-            scored = probabilities(class_scores(scored) - self._watched.offset)
-        return Stopped(model, self._watched.values, scored)
+        if self._eval_set.offset is not None:
+            scored = probabilities(class_scores(scored) - self._eval_set.offset)
+        return Stopped(model, self._eval_set.values, scored)

@@ -3,7 +3,7 @@
 import numpy as np
 
 _SHARE_OF_GAP = 0.4871
-"""Near the middle of a gap, but at no simple fraction of it, where a new value of a grid could lie."""
+"""A threshold lies near the middle of its gap, but at no simple fraction, where a grid's value could lie."""
 
 
 def between_values(thresholds: np.ndarray, columns: np.ndarray, matrix: np.ndarray) -> np.ndarray:

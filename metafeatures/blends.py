@@ -8,7 +8,7 @@ import numpy as np
 
 
 def error_products(errors: np.ndarray) -> np.ndarray:
-    """Of errors by model, row and output: for the even rows and for the odd, over the constant's loss."""
+    """Return the products of errors (by model, row and output) on even and odd rows, over the constant's."""
     halves = [errors[:, start::2].reshape(len(errors), -1).astype(float) for start in (0, 1)]
     products = np.array([half @ half.T for half in halves])
     return products / (products[:, :1, :1] + 1e-300)
@@ -19,19 +19,19 @@ def squared_error(products: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def best_shares(products: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """For each model, the share that it should get beside the ensemble."""
+    """Return for each model the share that it should get beside the ensemble."""
     own, cross, other = _terms(products, weights)
     return np.clip((own - cross) / np.maximum(own - 2 * cross + other, 1e-12), 0, 1)
 
 
 def errors_with(products: np.ndarray, weights: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """For each model, the ensemble's squared error if that model gets its share."""
+    """Return for each model the ensemble's squared error if that model gets its share."""
     own, cross, other = _terms(products, weights)
     return (1 - shares) ** 2 * own + 2 * shares * (1 - shares) * cross + shares**2 * other
 
 
 def best_weights(products: np.ndarray, allowed: np.ndarray, steps: int = 15) -> np.ndarray:
-    """Forward selection among the allowed models, with the best share at each step."""
+    """Return the weights of a forward selection among the allowed models, with the best share at each step."""
     identity = np.eye(products.shape[-1])
     weights = identity[np.where(allowed, np.diagonal(products, 0, -2, -1), np.inf).argmin(axis=-1)]
     for _ in range(steps):

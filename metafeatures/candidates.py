@@ -9,11 +9,11 @@ from metafeatures.predictors import Prediction, declared
 ADS_LIBRARY = {"SVM": 7, "NN": 5, "KNN": 3, "DecisionTree": 3}
 BESIDE_A_SEARCH = {"GBM": 3, "SVM": 3, "NN": 3, "KNN": 1, "DecisionTree": 1}
 _STEPS = ((0, 0), (-0.6, 0.6), (0.6, -0.6), (0.6, 0.6), (-0.6, -0.6), (0.3, 1), (1, 0.1))
-"""Shares of the way from the prediction to the interval's ends. A node's parameters take the two in turn."""
+"""A step is two shares of the way to the interval's ends, which a node's parameters take in turn."""
 
 
 def across_intervals(predictions: Sequence[Prediction], counts: Mapping[str, int]) -> list[str]:
-    """So many templates of each node. Every node's own prediction comes before any step away from one."""
+    """Return `counts` templates of each node. Every node's own prediction comes before any step from one."""
     return [
         str(_stepped(node, [each for each in predictions if each.node == node], _STEPS[step]))
         for step in range(max(counts.values()))

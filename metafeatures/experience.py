@@ -17,13 +17,13 @@ class Experience:
     family: str
     metafeatures: dict[str, float]
     optima: dict[str, dict[str, float]]
-    """TPE's best values, by node and parameter."""
+    """These are TPE's best values, by node and parameter."""
     winners: tuple[str, ...]
-    """The templates that carry most of its ensemble."""
+    """These templates carry most of the table's ensemble."""
     seconds: np.ndarray
-    """For one fit of each template of the pool; NaN if it did not suit the table, or failed."""
+    """One fit of each template of the pool took this long; NaN if it did not suit the table, or failed."""
     products: np.ndarray
-    """The error products of the constant and the pool's templates, on each half of the held-out rows."""
+    """These are the error products of the constant and the pool, on each half of the held-out rows."""
 
     @property
     def kind(self) -> str:

@@ -12,7 +12,7 @@ _HUGE = 1e30
 
 
 def metafeatures(data: Dataset) -> dict[str, float]:
-    """Finite for any table. Counts and sums of a large one are scaled up from a sample.
+    """Return finite meta-features. A large table's counts and sums are scaled up from a sample.
 
     Of two that are correlated the filter keeps the earlier, so the plainest come first.
     """
@@ -40,7 +40,7 @@ def metafeatures(data: Dataset) -> dict[str, float]:
 
 
 def statistics(columns: np.ndarray) -> np.ndarray:
-    """The seven statistics of each column, over the values that it has; 0 where one is undefined."""
+    """Return the seven statistics of each column, over the values that it has; 0 where one is undefined."""
     present = ~np.isnan(columns)
     counts, filled = np.maximum(present.sum(axis=0), 1), np.where(present, columns, 0)
     total = filled.sum(axis=0)
@@ -81,7 +81,7 @@ def _simple(data: Dataset, missing: np.ndarray, scale: float) -> dict[str, float
 
 
 def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
-    """Those of classes are 0 for a numeric target, and the other way round."""
+    """Return the target's meta-features. Those of classes are 0 for numbers, and the other way round."""
     shares = np.bincount(data.target, minlength=data.classes) / len(data) if data.classes else np.zeros(1)
     *_, kurtosis, skewness = statistics(sampled[:, None] * float(not data.classes))[:, 0]
     return {

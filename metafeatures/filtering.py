@@ -10,7 +10,7 @@ _MOST_SCORE = 8.0
 
 
 def _tamed(values: np.ndarray) -> np.ndarray:
-    """Sums and kurtoses span many orders of magnitude, so that one table would set their spread."""
+    """Return the arcsinh, since sums and kurtoses span so much that one table would set their spread."""
     return np.arcsinh(values)
 
 
@@ -22,7 +22,7 @@ class Filter:
 
     @staticmethod
     def fitted(tables: Sequence[Mapping[str, float]]) -> "Filter":
-        """Keeps each meta-feature that varies, unless it is correlated with one kept before it."""
+        """Return a filter of the meta-features that vary, less those correlated with an earlier one."""
         names = list(tables[0])
         values = _tamed(np.array([[table[name] for name in names] for table in tables]))
         centre, spread = values.mean(axis=0), values.std(axis=0)
@@ -36,6 +36,6 @@ class Filter:
         return Filter(tuple(names[each] for each in kept), centre[kept], np.maximum(spread[kept], 1e-9))
 
     def scores(self, table: Mapping[str, float]) -> np.ndarray:
-        """Bounded, so that one column in odd units does not make a whole table unfamiliar."""
+        """Return the z-scores, bounded so that one column in odd units does not make a table unfamiliar."""
         values = _tamed(np.array([table[name] for name in self.names]))
         return np.clip((values - self.centre) / self.spread, -_MOST_SCORE, _MOST_SCORE)

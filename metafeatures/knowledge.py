@@ -21,9 +21,9 @@ _SEEDING_TABLES = 3
 class Advice:
     readiness: Readiness
     predictions: dict[Prediction, Readiness]
-    """Each with the readiness in the meta-features that its predictor goes by."""
+    """Each prediction comes with the readiness in the meta-features that its predictor goes by."""
     winners: list[str]
-    """Of the nearest tables that have the same task."""
+    """These are the winners of the nearest tables that have the same task."""
 
 
 @dataclass(frozen=True, eq=False)

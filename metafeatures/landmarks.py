@@ -5,15 +5,15 @@ from scipy.linalg import cho_factor, cho_solve
 
 from game.dataset import Dataset
 
-_MOST_TRAINING_ROWS, _MOST_JUDGED_ROWS = 600, 600
+_MOST_TRAINING_ROWS, _MOST_SCORED_ROWS = 600, 600
 _MOST_CLASSES = 10
 _MOST_INPUTS = 400
 
 
 def landmarks(shuffled: Dataset) -> dict[str, float]:
-    """Logarithms of those ratios, and the differences that tell what kind of model a table wants."""
+    """Return the log error ratios, and the differences that tell what kind of model a table wants."""
     cut = min(_MOST_TRAINING_ROWS, max(1, 2 * len(shuffled) // 3))
-    data = shuffled.take(np.arange(min(len(shuffled), cut + _MOST_JUDGED_ROWS)))
+    data = shuffled.take(np.arange(min(len(shuffled), cut + _MOST_SCORED_ROWS)))
     target = data.target_matrix[:, np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES]].astype(float)
     target -= target[:cut].mean(axis=0)
     plain, ramps = (
@@ -59,7 +59,7 @@ def _solved(symmetric: np.ndarray, penalty: float, right: np.ndarray) -> np.ndar
 
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Here and below, the first rows are those of `target`, and the others are predicted."""
+    """Return a ridge fit's predictions. The first rows are those of `target`, and the others are predicted."""
     seen, scored = np.split(inputs, [len(target)])
     return scored @ _solved(seen.T @ seen, 3 + inputs.shape[1] / 4, seen.T @ target)
 
@@ -70,7 +70,7 @@ def _kernel(similarity: np.ndarray, target: np.ndarray, penalty: float) -> np.nd
 
 
 def _stump(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The best split of one input at one of its quartiles."""
+    """Return the predictions of the best split of one input at one of its quartiles."""
     quartiles = np.quantile(inputs[: len(target)], [0.25, 0.5, 0.75], axis=0)
     sides = np.hstack([inputs > quartile for quartile in quartiles]).astype(float)
     seen, scored = np.split(sides - sides[: len(target)].mean(axis=0), [len(target)])

@@ -19,7 +19,7 @@ HAND_WRITTEN = (
     "NN(width=192, layers=3, dropout=0.03)",
     "RandomForest",
 )
-"""In order of use. It is also the portfolio that a learned one is measured against."""
+"""These are in order of use. They are also the portfolio that a learned one is measured against."""
 
 POOL = (
     *HAND_WRITTEN,

@@ -8,7 +8,7 @@ from metafeatures.blends import best_shares, best_weights, errors_with
 from metafeatures.experience import KINDS, Experience
 
 SIZES = {"small": 500, "medium": 2000, "large": 8000}
-"""The rows around which each size's portfolio is learned."""
+"""Each size's portfolio is learned around this many rows."""
 _LENGTH = 16
 _OTHER_KINDS = 0.15
 _OVERHEAD_SECONDS = 0.01
@@ -20,7 +20,7 @@ def portfolio_name(kind: str, rows: int) -> str:
 
 
 def learned_portfolios(tables: Sequence[Experience], pool: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """Every table has a say in every portfolio, the more the nearer it is in task and size."""
+    """Return the portfolios. Each table has a say in each, the more the nearer it is in task and size."""
     rows = np.array([table.metafeatures["rows"] for table in tables])
     products, seconds = (
         np.array([getattr(each, name) for each in tables], float) for name in ("products", "seconds")
@@ -41,10 +41,13 @@ def learned_portfolios(tables: Sequence[Experience], pool: Sequence[str]) -> dic
 def greedy_order(
     products: np.ndarray, seconds: np.ndarray, say: np.ndarray, barred: np.ndarray | bool = False
 ) -> list[int]:
-    """Weights are fitted on one half of a table's rows and judged on the other, so that noise gains nothing."""
+    """Return the pool's places in the order of their worth.
+
+    Weights are fitted on one half of a table's rows and scored on the other, so that noise gains nothing.
+    """
     seconds = np.nan_to_num(seconds) + _OVERHEAD_SECONDS
     cost = say @ (seconds / seconds.mean(axis=1, keepdims=True))
-    judging = products[:, ::-1]
+    held_out = products[:, ::-1]
     chosen = np.arange(products.shape[-1]) == 0
     floor = np.diagonal(products, 0, -2, -1).mean(axis=1).min(axis=1, keepdims=True)
 
@@ -55,8 +58,8 @@ def greedy_order(
     while len(order) < min(_LENGTH, len(cost)):
         weights = best_weights(products, chosen, min(10, 2 * len(order)))
         shares = best_shares(products, weights)
-        gains = regrets(errors_with(judging, weights, 0 * shares)) - regrets(
-            errors_with(judging, weights, shares)
+        gains = regrets(errors_with(held_out, weights, 0 * shares)) - regrets(
+            errors_with(held_out, weights, shares)
         )
         worth = np.where(chosen[1:] | barred, -np.inf, gains[1:]) / cost
         if order and worth.max() <= 0:

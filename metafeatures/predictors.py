@@ -39,17 +39,17 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """It works on the logarithm of a scale parameter."""
+    """A predictor gives one hyperparameter's optimum; for a scale parameter it works on the logarithm."""
 
     node: str
     parameter: str
     log: bool
     bounds: np.ndarray
-    """Of the range that was tuned."""
+    """These are the ends of the range that was tuned."""
     forest: Forest
-    """The trees of each refit in turn."""
+    """The forest has the trees of each refit in turn."""
     residuals: np.ndarray
-    """Of the known tables, by the refits that saw nothing of their family."""
+    """These are the errors of the known tables, by the refits that saw nothing of their family."""
     importances: np.ndarray
 
     @staticmethod
@@ -76,7 +76,7 @@ class Predictor:
         return Predictor(node, parameter, known.log, bounds, forest, residuals, importances / importances.sum())
 
     def predict(self, scores: np.ndarray, level: float) -> Prediction:
-        """Stine's interval: quantiles of a refit's prediction plus a residual."""
+        """Return Stine's interval: quantiles of a refit's prediction plus a residual."""
         refits = self.forest.by_tree(scores).reshape(-1, _TREES_PER_REFIT).mean(axis=1)
         low, high = self.bounds
         if len(self.residuals) >= _LEAST_RESIDUALS:
@@ -95,7 +95,7 @@ class Predictor:
 
 
 def _calibrated(forest: Forest, data: Dataset, unseen: np.ndarray) -> tuple[Forest, np.ndarray]:
-    """The forest, scaled by how much of its out-of-bag predictions came true, and its out-of-bag residuals.
+    """Return the forest, scaled by how much of its out-of-bag predictions came true, and their residuals.
 
     Where optima are mostly noise, that leaves their mean. `unseen` is by table and tree.
     """

@@ -10,19 +10,22 @@ NEIGHBOURS = 9
 @dataclass(frozen=True)
 class Readiness:
     score: float
-    """The share of known tables that lie at least as far from their own neighbours: 1 is most familiar."""
+    """This share of known tables lies at least as far from its own neighbours; 1 is most familiar."""
     distance: float
     fence: float
-    """Tukey's upper fence of the known tables' own distances."""
+    """This is Tukey's upper fence of the known tables' own distances."""
     outlier: bool
     order: list[int]
-    """The known tables, nearest first."""
+    """These are the known tables, nearest first."""
 
 
 def readiness(
     known: np.ndarray, families: np.ndarray, table: np.ndarray, weights: np.ndarray | None = None
 ) -> Readiness:
-    """`known` and `table` are z-scores, which `weights` weigh. No table is judged by its own family."""
+    """Return how familiar a table is.
+
+    `known` and `table` are z-scores, which `weights` weigh. No table is compared with its own family.
+    """
     points = np.vstack([known, table])
     points *= np.sqrt(np.full(len(table), 1 / len(table)) if weights is None else weights)
     norms = np.square(points).sum(axis=1)

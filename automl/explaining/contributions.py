@@ -13,7 +13,9 @@ _CELLS_AT_ONCE = 4_000_000
 
 
 def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.DataFrame:
-    """From each of some typical rows, the columns take a row's values one by one, in an order and in its
+    """Return each column's Shapley value for each row, and the baseline.
+
+    From each of some typical rows, the columns take a row's values one by one, in an order and in its
     reverse. A column is credited with each change that it makes, so the credits add up exactly."""
     names, rng = list(model.schema.places), np.random.default_rng(0)
     starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * len(names) or 1), 1, _MOST_STARTS)))
@@ -37,7 +39,7 @@ def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.Dat
 
 
 def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> np.ndarray:
-    """For each row, which of its outputs the contributions add up to."""
+    """Return for each row which of its outputs the contributions add up to."""
     target = model.target
     if label is not None:
         return np.full(len(outputs), target.code_of(label))

@@ -14,7 +14,7 @@ _SECONDS_A_DAY = 86_400
 
 
 def partial_dependence(model: Model, column: str | int, values: np.ndarray, rows: int = ROWS) -> pd.DataFrame:
-    """A row per value of the column: a mean over the first `rows`. A number that is no name is a position."""
+    """Return the mean output over the first `rows` at each value of a column, given by name or position."""
     schema = model.schema
     is_position = (
         isinstance(column, int) and str(column) not in schema.names and 0 <= column < len(schema.names)
@@ -39,7 +39,7 @@ def has_dependence(field: Field) -> bool:
 
 
 def _grid(field: Field, seen: np.ndarray) -> pd.Series:
-    """The commonest levels, or values at even steps of probability."""
+    """Return the commonest levels, or values at even steps of probability."""
     if field.kind == "category":
         return pd.Series(field.levels[:_LEVELS], dtype=object)
     if np.isnan(seen).all():

@@ -85,18 +85,18 @@ class _Writer:
                 f"{name} = {value:.6g}" for name, value in self._fillings.items()
             )
 
-    def _traceable(self, form: Any) -> Any:
-        if isinstance(form, _AS_THEY_ARE):
-            return with_parts(form, self._traceable)
-        if isinstance(form, Encoder):
-            return SimpleNamespace(transform=partial(self._encoded, form))
-        if isinstance(form, PerClass):
-            return SimpleNamespace(predict=partial(_per_class, list(map(self._traceable, form.members))))
-        if isinstance(form, Constant):
-            return SimpleNamespace(predict=lambda x: x.constant(form.value))
-        if isinstance(form, Linear):
-            return SimpleNamespace(predict=partial(_linear, form))
-        raise TypeError(form)
+    def _traceable(self, fitted: Any) -> Any:
+        if isinstance(fitted, _AS_THEY_ARE):
+            return with_parts(fitted, self._traceable)
+        if isinstance(fitted, Encoder):
+            return SimpleNamespace(transform=partial(self._encoded, fitted))
+        if isinstance(fitted, PerClass):
+            return SimpleNamespace(predict=partial(_per_class, list(map(self._traceable, fitted.members))))
+        if isinstance(fitted, Constant):
+            return SimpleNamespace(predict=lambda x: x.constant(fitted.value))
+        if isinstance(fitted, Linear):
+            return SimpleNamespace(predict=partial(_linear, fitted))
+        raise TypeError(fitted)
 
     def _encoded(self, encoder: Encoder, x: Terms) -> Terms:
         if encoder.knots:
@@ -121,7 +121,7 @@ class _Writer:
             {self._test(names[column], code): 1.0} for column, code in zip(*encoder.one_hot_codes, strict=True)
         ]
         tests += [
-            {f"({names[column]} {'>' if side > 0 else '<'} {limit:.10g})": 1.0}
+            {f"({names[column]} {'>' if side > 0 else '<'} {limit!r})": 1.0}
             for column, side, limit in encoder.sentinel_tests
         ]
         joined = x.joined([*parts, Terms(tests, self._sheet)])
@@ -137,10 +137,10 @@ class _Writer:
         )
 
 
-def _linear(form: Linear, x: Any) -> Any:
-    scores = x @ form.weights + form.bias
-    if form.link != "logit":
-        return np.exp(scores) if form.link == "log" else scores
+def _linear(fitted: Linear, x: Any) -> Any:
+    scores = x @ fitted.weights + fitted.bias
+    if fitted.link != "logit":
+        return np.exp(scores) if fitted.link == "log" else scores
     if scores.width == 1:
         return _both(1 / (1 + np.exp(-scores)))
     return (powers := np.exp(scores)) / powers.sum()

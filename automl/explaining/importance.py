@@ -14,7 +14,10 @@ _GROUPS = 40
 
 
 def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: int | None = None) -> pd.Series:
-    """From about so many predictions. With `most`, a wider table is first narrowed to that many columns."""
+    """Return each column's permutation importance, from about `predictions` predictions.
+
+    With `most`, a wider table is first narrowed to that many columns.
+    """
     names, rng = list(model.schema.places), np.random.default_rng(0)
     while most and len(names) > most:
         groups = [group.tolist() for group in np.array_split(np.array(names, dtype=object), _GROUPS)]

@@ -41,7 +41,10 @@ def _verdict(model: Model, tree: Forest, leaf: np.ndarray) -> str:
 
 
 def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, bool]:
-    """And whether a row that passes it goes left. Trees are grown on the robust encoding, with no ramps."""
+    """Return a split's test as text, and whether a row that passes it goes left.
+
+    The encoding is the robust one, with no ramps.
+    """
     names = [name_of(column.name) for column in model.schema.columns]
     if feature < len(encoder.numbers):
         column, scaled = encoder.numbers[feature], threshold / np.sqrt(max(1 - (threshold / 3) ** 2, 1e-12))
@@ -53,7 +56,7 @@ def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tup
         return f"missing({names[encoder.flagged[feature]]})", False
     if (flag := feature - len(encoder.flagged) - encoder.one_hot_width) >= 0:
         column, side, limit = encoder.sentinel_tests[flag]
-        return f"{names[column]} {'>' if side > 0 else '<'} {limit:.10g}", False
+        return f"{names[column]} {'>' if side > 0 else '<'} {limit!r}", False
     column, code = (each[feature - len(encoder.flagged)] for each in encoder.one_hot_codes)
     levels = next(field.levels for field in model.schema.fields if name_of(field.name) == names[column])
     if 0 <= code < len(levels):

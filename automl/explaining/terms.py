@@ -11,7 +11,7 @@ from automl.model.tracing import Traced
 from automl.printing import printable
 
 Sum = dict[str, float]
-"""Each atom's factor. The atom "" is the number one."""
+"""A sum maps each atom to its factor. The atom "" is the number one."""
 _LONGEST_INLINE, _MOST_LINES = 50, 60
 _FUNCTIONS = {"minimum": "min", "maximum": "max"}
 
@@ -40,7 +40,7 @@ def written(total: Sum) -> str:
 
 
 class Sheet:
-    """The long parts of a formula, each under a name that no column has."""
+    """A sheet holds the long parts of a formula, each under a name that no column has."""
 
     def __init__(self, taken: Collection[str]) -> None:
         self.names: dict[str, str] = {}
@@ -49,7 +49,7 @@ class Sheet:
             self._letter += "_"
 
     def short(self, total: Sum, alone: bool = False) -> str:
-        """`alone` is for a function's argument, which needs no brackets."""
+        """Return a sum as one operand, or a name for a long one. With `alone`, it needs no brackets."""
         if len(text := written(total)) <= _LONGEST_INLINE:
             return text if alone or text.isidentifier() or text.isdigit() else f"({text})"
         if len(self.names) > _MOST_LINES:

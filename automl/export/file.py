@@ -35,7 +35,7 @@ _CURE = "fit with exportable=True (--exportable)"
 
 
 def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, source: str = "X") -> int:
-    """`frame` is plain. Returns the number of rows that were checked."""
+    """Write the model as ONNX, and return the number of rows that were checked. `frame` is plain."""
     check_exportable(model)
     frames = [] if frame is None else [model.schema.matched(frame, True, source)]
     proto = _proto(model, inputs.fed(model.schema, frames[0]) if frames else {})
@@ -61,7 +61,7 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
 
 
 def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
-    """For each row, whether the two are within the tolerance; for numbers, of the target's spread."""
+    """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
     feed, ours = inputs.fed(model.schema, frame), model.predicted(model.schema.encode(frame))
     output = [_OUTPUTS[bool(model.target.classes)]]
     theirs = [

@@ -22,7 +22,7 @@ _TESTS = {"greater": "Greater", "less": "Less", "less_equal": "LessOrEqual", "eq
 
 
 class Graph:
-    """Equal constants and equal nodes are written once, so members share their preprocessing."""
+    """A graph writes equal constants and equal nodes once, so members share their preprocessing."""
 
     def __init__(self, taken: Collection[str]) -> None:
         self.nodes: list[NodeProto] = []
@@ -33,7 +33,7 @@ class Graph:
             self._prefix += "_"
 
     def _named(self, content: bytes) -> tuple[str, bool]:
-        """And whether it is new."""
+        """Return the name of this content in the graph, and whether it is new."""
         is_new = (key := hashlib.sha256(content).digest()) not in self._names
         return self._names.setdefault(key, f"{self._prefix}{len(self._names)}"), is_new
 
@@ -44,7 +44,7 @@ class Graph:
         return tensor.name
 
     def node(self, operator: str, *inputs: Any, outputs: int = 1, domain: str = "", **attributes: Any) -> str:
-        """An input is a name, a tensor or an array. Of several outputs, the others' names end in +."""
+        """Add a node whose inputs are names, tensors or arrays; return its name. Further outputs add a +."""
         names = [
             each
             if isinstance(each, str)
@@ -66,7 +66,7 @@ class Graph:
 
 @dataclass(eq=False)
 class Tensor(Traced):
-    """A comparison gives ones and zeros in the type of its operands."""
+    """A tensor is a matrix in the graph. A comparison gives ones and zeros in its operands' type."""
 
     graph: Graph
     name: str
@@ -74,7 +74,7 @@ class Tensor(Traced):
     dtype: Any = np.float64
 
     def made(self, operator: str, *inputs: Any, width: int | None = None, **attributes: Any) -> "Tensor":
-        """A new tensor of this one's type."""
+        """Return a new tensor of this one's type."""
         return Tensor(
             self.graph, self.graph.node(operator, *inputs, **attributes), width or self.width, self.dtype
         )
@@ -105,7 +105,7 @@ class Tensor(Traced):
         return self._cast(name, width, dtype) if ufunc in _TESTS else Tensor(self.graph, name, width, dtype)
 
     def filled(self, value: float) -> "Tensor":
-        """In place of NaN."""
+        """Return the tensor with `value` in place of NaN."""
         return self.made("Where", self.graph.node("IsNaN", self), np.array(value, self.dtype), self)
 
     def times(self, matrix: np.ndarray) -> "Tensor":
@@ -134,14 +134,14 @@ class Tensor(Traced):
         return self._cast(self.graph.node("ArgMax", self, axis=1), 1, float)
 
     def least(self, count: int) -> tuple["Tensor", "Tensor"]:
-        """Each row's smallest values in order, and their places."""
+        """Return each row's smallest values in order, and their places."""
         name = self.graph.node("TopK", self, np.array([count]), outputs=2, axis=1, largest=0)
         return Tensor(self.graph, name, count, self.dtype), Tensor(
             self.graph, f"{name}+", count, np.dtype(np.int64)
         )
 
     def looked_up(self, table: np.ndarray) -> "Tensor":
-        """The sum of the table's rows at this tensor's places."""
+        """Return the sum of the table's rows at this tensor's places."""
         rows = self._cast(
             self.graph.node("Gather", table, self.astype(np.int64), axis=0), table.shape[1], float
         )

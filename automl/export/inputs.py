@@ -23,7 +23,10 @@ def declared(field: Field) -> ValueInfoProto:
 
 
 def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> Tensor:
-    """ONNX cannot tidy a string as we do, so each level's usual spellings are listed, and any in `seen`."""
+    """Return the tensor of a column's numbers or codes.
+
+    ONNX cannot tidy a string as we do, so each level's usual spellings are listed, and any in `seen`.
+    """
     column = Tensor(graph, field.name, 1)
     if field.kind != "category":
         is_finite = graph.node("LessOrEqual", column.made("Abs", column), _LARGEST)
@@ -51,7 +54,7 @@ def _variants(words: list[str]) -> set[str]:
 
 
 def fed(schema: Schema, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """What a caller would hand the graph for a plain frame."""
+    """Return what a caller would hand the graph for a plain frame."""
     return {
         field.name: (
             _strings(frame[field.name]) if field.kind == "category" else field.encode(frame[field.name])[0]
@@ -67,7 +70,7 @@ def _strings(column: pd.Series) -> np.ndarray:
 
 
 def frame_of(schema: Schema, values: np.ndarray) -> pd.DataFrame:
-    """The plain frame of encoded rows."""
+    """Return the plain frame of encoded rows."""
 
     def column(field: Field, own: np.ndarray) -> np.ndarray | pd.Index:
         if field.kind == "category":

@@ -1,4 +1,4 @@
-"""Each form in ONNX. Most are traced as they stand; those that pick rows or index by value are restated."""
+"""Fitted models in ONNX. Most are traced as they stand; those that pick rows or index by value are restated."""
 
 from collections.abc import Callable
 from functools import partial
@@ -21,34 +21,36 @@ from game.fitted.links import probabilities
 from game.fitted.steps import Lookup, Rounded
 
 
-def traceable(form: Any) -> Any:
-    form = with_parts(form, traceable)
-    if restated := _RESTATED.get(type(form)):
-        return SimpleNamespace(predict=partial(restated, form), transform=partial(restated, form))
-    return form
+def traceable(fitted: Any) -> Any:
+    fitted = with_parts(fitted, traceable)
+    if restated := _RESTATED.get(type(fitted)):
+        return SimpleNamespace(predict=partial(restated, fitted), transform=partial(restated, fitted))
+    return fitted
 
 
-def _encoder(form: Encoder, x: Any) -> Any:
-    """In float32 where the encoder is, since a tree's threshold may lie within its rounding."""
+def _encoder(fitted: Encoder, x: Any) -> Any:
+    """Encode in float32 where the encoder does, since a tree's threshold may lie within its rounding."""
     x, parts = x.astype(float), []
-    if len(form.numbers):
-        scaled = ((x[:, form.numbers] - form.centre) / form.scale).filled(0)
-        scaled = np.clip(scaled, *form.reach).astype(np.float32)
-        numbers = scaled / np.sqrt(1 + np.square(scaled / 3)) if form.squashes else scaled
-        parts.append(_interpolated(scaled, form.knots) if form.knots else numbers)
-    if len(form.flagged):
-        parts.append(np.isnan(x[:, form.flagged]))
-    if len(form.ramp_numbers):
-        parts.append(np.clip((scaled[:, form.ramp_numbers] - form.ramp_middles) / form.ramp_widths, -0.5, 0.5))
-    if form.one_hot_width:
-        columns, codes = form.one_hot_codes
+    if len(fitted.numbers):
+        scaled = ((x[:, fitted.numbers] - fitted.centre) / fitted.scale).filled(0)
+        scaled = np.clip(scaled, *fitted.reach).astype(np.float32)
+        numbers = scaled / np.sqrt(1 + np.square(scaled / 3)) if fitted.squashes else scaled
+        parts.append(_interpolated(scaled, fitted.knots) if fitted.knots else numbers)
+    if len(fitted.flagged):
+        parts.append(np.isnan(x[:, fitted.flagged]))
+    if len(fitted.ramp_numbers):
+        parts.append(
+            np.clip((scaled[:, fitted.ramp_numbers] - fitted.ramp_middles) / fitted.ramp_widths, -0.5, 0.5)
+        )
+    if fitted.one_hot_width:
+        columns, codes = fitted.one_hot_codes
         parts.append(x[:, columns].filled(-1) == codes)
-    parts += [x[:, column] * side > side * limit for column, side, limit in form.sentinel_tests]
+    parts += [x[:, column] * side > side * limit for column, side, limit in fitted.sentinel_tests]
     return np.hstack([part.astype(np.float32) for part in parts or [x.constant(np.zeros(1))]])
 
 
 def _interpolated(x: Any, knots: tuple[np.ndarray, ...]) -> Any:
-    """As a sum of ramps, one step of all columns at a time."""
+    """Interpolate between the knots by a sum of ramps, one step of all columns at a time."""
     most = max(each.shape[1] for each in knots)
     places, scores = np.stack(
         [np.pad(each, ((0, 0), (0, most - each.shape[1])), "edge") for each in knots], axis=2
@@ -59,9 +61,9 @@ def _interpolated(x: Any, knots: tuple[np.ndarray, ...]) -> Any:
     return total
 
 
-def _lookup(form: Lookup, x: Any) -> Any:
-    parts = [x[:, form.kept]] if len(form.kept) else []
-    for column, keys, table in zip(form.columns, form.keys, form.tables, strict=True):
+def _lookup(fitted: Lookup, x: Any) -> Any:
+    parts = [x[:, fitted.kept]] if len(fitted.kept) else []
+    for column, keys, table in zip(fitted.columns, fitted.keys, fitted.tables, strict=True):
         known = {
             "keys_tensor": keys,
             "values_tensor": np.arange(len(keys)),
@@ -72,24 +74,24 @@ def _lookup(form: Lookup, x: Any) -> Any:
     return np.hstack(parts)
 
 
-def _rounded(form: Rounded, x: Any) -> Any:
-    if not len(form.columns):
+def _rounded(fitted: Rounded, x: Any) -> Any:
+    if not len(fitted.columns):
         return x
     places = np.arange(x.width)
-    places[form.columns] = x.width + np.arange(len(form.columns))
-    return np.hstack([x, x[:, form.columns].astype(np.float32).astype(float)])[:, places]
+    places[fitted.columns] = x.width + np.arange(len(fitted.columns))
+    return np.hstack([x, x[:, fitted.columns].astype(np.float32).astype(float)])[:, places]
 
 
-def _bayes(form: Bayes, x: Any) -> Any:
-    scores = x.constant(form.log_prior)
-    if len(form.numbers):
-        numbers, pairs = x[:, form.numbers], zip(form.means, form.variances, strict=True)
+def _bayes(fitted: Bayes, x: Any) -> Any:
+    scores = x.constant(fitted.log_prior)
+    if len(fitted.numbers):
+        numbers, pairs = x[:, fitted.numbers], zip(fitted.means, fitted.variances, strict=True)
         misfits = [
             (np.square(numbers - mean) / variance + np.log(variance)).filled(0).sum()
             for mean, variance in pairs
         ]
         scores = scores - np.hstack(misfits) / 2
-    for column, table in zip(form.categories, form.log_shares, strict=True):
+    for column, table in zip(fitted.categories, fitted.log_shares, strict=True):
         scores = scores + (x[:, column] + 1).filled(0).looked_up(table)
     return probabilities(scores)
 
@@ -99,58 +101,60 @@ def _squared_distances(x: Any, others: np.ndarray) -> Any:
     return np.maximum((-2 * x) @ others.T + (x * x).sum() + np.square(others, dtype=float).sum(axis=1), 0)
 
 
-def _kernel(form: Kernel, x: Any) -> Any:
-    exponent = _squared_distances(x, form.landmarks) * form.gamma
-    return np.exp(-np.minimum(np.sqrt(exponent) if form.kernel == "laplace" else exponent, 40)) @ form.weights
+def _kernel(fitted: Kernel, x: Any) -> Any:
+    exponent = _squared_distances(x, fitted.landmarks) * fitted.gamma
+    return (
+        np.exp(-np.minimum(np.sqrt(exponent) if fitted.kernel == "laplace" else exponent, 40)) @ fitted.weights
+    )
 
 
-def _neighbours(form: Neighbours, x: Any) -> Any:
-    distances = _squared_distances(x, form.rows)
-    votes = (distances <= distances.least(form.k)[0].max() * (1 + 1e-9) + 1e-9) * form.weights
-    if form.by_distance:
+def _neighbours(fitted: Neighbours, x: Any) -> Any:
+    distances = _squared_distances(x, fitted.rows)
+    votes = (distances <= distances.least(fitted.k)[0].max() * (1 + 1e-9) + 1e-9) * fitted.weights
+    if fitted.by_distance:
         votes = votes / np.sqrt(np.maximum(distances, 1e-8))
-    if (classes := len(form.prior)) == 1:
-        return votes @ form.targets / votes.sum()
-    shares = votes @ np.eye(classes, dtype=np.uint8)[form.targets] / votes.sum()
-    return (form.k * shares + 0.1 * form.prior) / (form.k + 0.1)
+    if (classes := len(fitted.prior)) == 1:
+        return votes @ fitted.targets / votes.sum()
+    shares = votes @ np.eye(classes, dtype=np.uint8)[fitted.targets] / votes.sum()
+    return (fitted.k * shares + 0.1 * fitted.prior) / (fitted.k + 0.1)
 
 
-def _nearest_vote(form: NearestVote, x: Any) -> Any:
-    distances = _squared_distances(x, form.points) + 1e-11 * np.arange(len(form.points))
-    return distances.least(form.k)[1].looked_up(np.eye(form.members)[form.votes]) / form.k
+def _nearest_vote(fitted: NearestVote, x: Any) -> Any:
+    distances = _squared_distances(x, fitted.points) + 1e-11 * np.arange(len(fitted.points))
+    return distances.least(fitted.k)[1].looked_up(np.eye(fitted.members)[fitted.votes]) / fitted.k
 
 
 def _largest(x: Any) -> Any:
-    """A one for each row's first largest column."""
+    """Return a one for each row's first largest column."""
     return x.argmax() == np.arange(x.width)
 
 
-def _referees(form: Referees, x: Any) -> Any:
-    trust = np.hstack([referee.predict(x)[:, 1] for referee in form.referees]) * 1e9
+def _referees(fitted: Referees, x: Any) -> Any:
+    trust = np.hstack([referee.predict(x)[:, 1] for referee in fitted.referees]) * 1e9
     return _largest(trust.made("Round", trust))
 
 
-def _routed(form: Routed, x: Any) -> Any:
-    shares = form.gate.transform(x)
-    return sum(shares[:, slot] * member.predict(x) for slot, member in enumerate(form.members))
+def _routed(fitted: Routed, x: Any) -> Any:
+    shares = fitted.gate.transform(x)
+    return sum(shares[:, slot] * member.predict(x) for slot, member in enumerate(fitted.members))
 
 
-def _first_sure(form: FirstSure, x: Any) -> Any:
-    answers, *others = (member.predict(x) for member in form.members)
+def _first_sure(fitted: FirstSure, x: Any) -> Any:
+    answers, *others = (member.predict(x) for member in fitted.members)
     for offered in others:
-        taken = (answers.max() < form.threshold) * (offered.max() > answers.max() + 1e-9)
+        taken = (answers.max() < fitted.threshold) * (offered.max() > answers.max() + 1e-9)
         answers = taken * offered + (1 - taken) * answers
     return answers
 
 
-def _hard_vote(form: HardVote, x: Any) -> Any:
-    return sum(_largest(member.predict(x)) for member in form.members) / len(form.members)
+def _hard_vote(fitted: HardVote, x: Any) -> Any:
+    return sum(_largest(member.predict(x)) for member in fitted.members) / len(fitted.members)
 
 
 _RESTATED: dict[type, Callable[[Any, Any], Any]] = {
     Bayes: _bayes,
     Booster: trees.booster,
-    Constant: lambda form, x: x.constant(form.value),
+    Constant: lambda fitted, x: x.constant(fitted.value),
     Encoder: _encoder,
     FirstSure: _first_sure,
     Forest: trees.forest,

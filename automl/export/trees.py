@@ -15,7 +15,7 @@ from game.fitted.links import respond
 
 @dataclass(frozen=True)
 class _Trees:
-    """Linked as in `Forest`."""
+    """These trees are linked as those of a `Forest` are."""
 
     roots: np.ndarray
     columns: np.ndarray
@@ -31,8 +31,11 @@ class _Trees:
         roots = np.where(self.roots < 0, len(self.links) + np.cumsum(self.roots < 0) - 1, self.roots)
         links = np.vstack([self.links, np.column_stack([bare, ~(len(leaves) + np.arange(len(bare)))])])
         # Before 1.24, onnxruntime takes a root for a leaf if it leads to a split and a leaf of one number.
-        spare = next(n for n in count() if (links[roots, 0] != ~(links[roots, 1] - n)).all())
-        links, leaves = np.where(links < 0, links - spare, links), np.pad(np.append(leaves, ~bare), (spare, 0))
+        padding = next(n for n in count() if (links[roots, 0] != ~(links[roots, 1] - n)).all())
+        links, leaves = (
+            np.where(links < 0, links - padding, links),
+            np.pad(np.append(leaves, ~bare), (padding, 0)),
+        )
         columns, thresholds, goes_left = (
             np.pad(each, (0, len(bare))) for each in (self.columns, self.thresholds, self.nan_goes_left)
         )
@@ -57,20 +60,22 @@ class _Trees:
         )
 
 
-def forest(form: Forest, x: Tensor) -> Tensor:
-    """A leaf of ONNX's has one value, so each tree gives its leaf's number, and that is looked up."""
-    owners, links, trees = np.zeros(len(form.leaves), dtype=int), form.roots, np.arange(len(form.roots))
+def forest(fitted: Forest, x: Tensor) -> Tensor:
+    """Restate a forest. An ONNX leaf has one value, so each tree gives its leaf's number to look up."""
+    owners, links, trees = np.zeros(len(fitted.leaves), dtype=int), fitted.roots, np.arange(len(fitted.roots))
     while len(links):
         owners[~links[links < 0]] = trees[links < 0]
-        links, trees = form.links[links[links >= 0]].ravel(), trees[links >= 0].repeat(2)
-    numbers, nowhere = np.arange(len(owners)), np.zeros(len(form.links))
-    reached = _Trees(form.roots, form.columns, form.thresholds, form.links, nowhere, numbers, owners)
-    total = reached.summed(x.astype(np.float32), len(form.roots)).looked_up(form.leaves)
-    return form.centre + form.spread * total / len(form.roots) if total.width == 1 else total / total.sum()
+        links, trees = fitted.links[links[links >= 0]].ravel(), trees[links >= 0].repeat(2)
+    numbers, nowhere = np.arange(len(owners)), np.zeros(len(fitted.links))
+    reached = _Trees(fitted.roots, fitted.columns, fitted.thresholds, fitted.links, nowhere, numbers, owners)
+    total = reached.summed(x.astype(np.float32), len(fitted.roots)).looked_up(fitted.leaves)
+    return (
+        fitted.centre + fitted.spread * total / len(fitted.roots) if total.width == 1 else total / total.sum()
+    )
 
 
-def booster(form: Booster, x: Tensor) -> Any:
-    trees = read_trees(form.written)
+def booster(fitted: Booster, x: Tensor) -> Any:
+    trees = read_trees(fitted.written)
     own_links = np.split(trees.links, np.cumsum(trees.sizes - 1)[:-1])
     roots, links = joined_links([(np.array([0 if len(own) else -1]), own, len(own) + 1) for own in own_links])
     inputs, set_columns = _with_sets(x.astype(float), trees.sets)
@@ -79,11 +84,11 @@ def booster(form: Booster, x: Tensor) -> Any:
     thresholds = np.where(on_set, 0.5, trees.thresholds)
     outputs = np.repeat(np.arange(len(trees.sizes)) % trees.outputs, trees.sizes)
     joined = _Trees(roots, columns, thresholds, links, trees.nan_goes_left, trees.leaf_values, outputs)
-    return respond(form.centre + form.spread * joined.summed(inputs, trees.outputs), form.link)
+    return respond(fitted.centre + fitted.spread * joined.summed(inputs, trees.outputs), fitted.link)
 
 
 def _with_sets(x: Tensor, sets: list[tuple[int, np.ndarray]]) -> tuple[Tensor, np.ndarray]:
-    """The inputs with a further column for each set of codes, which is 0 for a member; and those columns.
+    """Return the inputs with a column added for each set of codes (0 for a member), and their places.
 
     onnxruntime unrolls ONNX's own set splits into a subtree per member, which grows out of hand.
     """

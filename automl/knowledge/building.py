@@ -36,7 +36,7 @@ def learn(
     cores: int,
     tell: Callable[[Experience], None],
 ) -> Knowledge:
-    """A table takes the place of one of the same name in `base`."""
+    """Return the knowledge of these tables and of `base`, where each replaces one of its name."""
     cache.mkdir(parents=True, exist_ok=True)
     pool = base.pool if base else POOL
     known = {table.name: table for table in base.tables} if base else {}

@@ -21,7 +21,7 @@ from game.template import Template
 
 @cache
 def _code_of(node: str) -> str:
-    """The file that fits a node, whatever its comments and layout."""
+    """Return the code of the file that fits a node, without its comments and layout."""
     fit = node_named(node).fit
     module = inspect.getmodule(getattr(fit, "func", fit))
     assert module
@@ -31,12 +31,13 @@ def _code_of(node: str) -> str:
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+    code_of: Callable[[str], str] = _code_of
 
     def through(
         self, template: Template, facts: object, measure: Callable[[], dict[str, Any]]
     ) -> dict[str, Any]:
-        """`measure()`, unless it is known for this template, the code of its nodes and these other facts."""
-        key = repr((str(template), facts, [_code_of(part.name) for part in template.walk()]))
+        """Return `measure()`, or its stored result for this template, its nodes' code and these facts."""
+        key = repr((str(template), facts, [self.code_of(part.name) for part in template.walk()]))
         path = self.folder / f"{template.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.zip"
         with suppress(FileNotFoundError, *DAMAGE), opened_archive(path) as (manifest, array_named):
             return {name: unpack(value, array_named, trust=False) for name, value in manifest.items()}

@@ -24,7 +24,10 @@ class ListedTable:
 
 
 def listed_tables(folder: Path) -> list[ListedTable]:
-    """Only `name` and `target` are needed. A table with no `role` is a corpus table."""
+    """Return the tables of index.csv.
+
+    Each needs a `name` and a `target`; with no `role` it is in the corpus.
+    """
     path = folder / "index.csv"
     if not path.is_file():
         raise InputError(f"{path} does not exist; give a folder with an index.csv of name and target.")

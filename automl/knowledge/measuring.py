@@ -39,12 +39,15 @@ _FOLDED_ROWS = 800
 _MOST_FOLDED_SECONDS = 1.0
 _LEAST_FIT_SECONDS = 0.35
 _COSTLY = {"NN": 0.6}
-"""The share of the trials that a learner gets, if not all: a network costs more than the others together."""
+"""These learners get only a share of the trials, since a network costs more than the others together."""
 _WINNERS = 2
 
 
 def capped_sample(table: ListedTable) -> Dataset:
-    """Caps vary between tables, so that size is learned apart from origin. A costly table's cap is halved."""
+    """Return a sample of the table's rows.
+
+    Caps vary between tables, so that size is learned apart from origin. A costly table's cap is halved.
+    """
     examples = FitInputs(table.path, target=table.target).whole()
     rng = np.random.default_rng(derived_seed(table.name))
     least, most = _ROW_CAPS
@@ -66,15 +69,15 @@ def capped_sample(table: ListedTable) -> Dataset:
 @dataclass(frozen=True)
 class Measured:
     errors: np.ndarray
-    """By held-out row and output, in units of a numeric target's spread."""
+    """The errors are by held-out row and output, in units of a numeric target's spread."""
     loss: float
-    """Log loss or RMSE."""
+    """The loss is log loss or RMSE."""
     seconds: float
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Fits templates on three folds of a small sample, or on one holdout of a third."""
+    """A probe fits templates on three folds of a small sample, or on one holdout of a third."""
 
     data: Dataset
     cache: Cache
@@ -87,7 +90,7 @@ class Probe:
 
     @cached_property
     def _allowance(self) -> float:
-        """Seconds for a fit. As in a search, an iterative learner does not get for ever on an easy table."""
+        """Return the seconds that a fit may take, which an iterative learner is held to as in a search."""
         return max(_LEAST_FIT_SECONDS, core_cost(replace(self.data.shape, rows=2 * len(self.data) // 3)))
 
     @cached_property
@@ -102,8 +105,9 @@ class Probe:
 
     @cached_property
     def _digest(self) -> str:
+        """Return the rows' key in the cache. Its prefix sets it apart from measurements that kept rows."""
         parts = (self.data.values, self.data.target, self.data.levels, np.array(self.data.classes))
-        return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+        return hashlib.sha256(b"no kept rows" + b"".join(part.tobytes() for part in parts)).hexdigest()
 
     def errors_of(self, predictions: np.ndarray) -> np.ndarray:
         errors = predictions - self.scored.target_matrix
@@ -111,7 +115,7 @@ class Probe:
         return np.clip(errors, -1e3, 1e3).astype(np.float32)
 
     def measured(self, template: Template) -> Measured | None:
-        """None if the template fails."""
+        """Return the template's held-out errors, loss and seconds, or None if it fails."""
         found = self.cache.through(template, self._digest, lambda: self._fit(template))
         return Measured(**found) if found else None
 
@@ -127,8 +131,8 @@ class Probe:
             for split in range(len(self._folds.splits)):
                 data = self._folds.dataset(split)
                 assert data.eval_set
-                model = FitContext(0, time.monotonic() + self._allowance).fit_child(template, data)
-                parts.append(model.predict(data.eval_set.values))
+                context = FitContext(0, time.monotonic() + self._allowance, keep_rows=False)
+                parts.append(context.fit_child(template, data).predict(data.eval_set.values))
         except Exception:
             return {}
         predictions, scored = np.concatenate(parts)[self._order].astype(float), self.scored

@@ -1,1 +1,1 @@
-"""A finished model: how it predicts, how it is judged, and its file."""
+"""A finished model: how it predicts, how it is scored, and its file."""

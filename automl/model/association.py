@@ -31,9 +31,9 @@ def is_associated(centred: np.ndarray, target: np.ndarray, classes: int) -> np.n
 def _t_statistics(values: np.ndarray, answers: np.ndarray) -> np.ndarray:
     """Return each coefficient of a linear regression over its standard error."""
     inverse = np.linalg.inv(values.T @ values + 1e-6 * np.eye(values.shape[1]))
-    slopes = inverse @ (values.T @ answers)
-    variance = np.square(answers - values @ slopes).sum(axis=0) / (len(values) - values.shape[1] - 1)
-    return slopes / np.sqrt(np.abs(np.diag(inverse))[:, None] * np.maximum(variance, 1e-12))
+    coefficients = inverse @ (values.T @ answers)
+    variance = np.square(answers - values @ coefficients).sum(axis=0) / (len(values) - values.shape[1] - 1)
+    return coefficients / np.sqrt(np.abs(np.diag(inverse))[:, None] * np.maximum(variance, 1e-12))
 
 
 def _standardised(values: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ class Bounds:
     below: np.ndarray
     above: np.ndarray
     target: np.ndarray
-    """The least and the greatest prediction, which are infinite for classes."""
+    """These are the least and the greatest prediction, which are infinite for classes."""
 
     def inputs(self, values: np.ndarray) -> np.ndarray:
         return np.where(values < self.low, self.below, np.where(values > self.high, self.above, values))

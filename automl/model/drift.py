@@ -17,11 +17,25 @@ _LEAST_RISE, _RISE_BY_CHANCE, _FEWEST_CELLS = 0.02, 4.0, 3
 """A share of gaps or new levels has risen from this, plus so many standard errors, and in so many cells."""
 _FEWEST_ROWS = 10
 _MOST_NAMED = 5
+_MOST_WIDTHS = 100
 _said_in_sweeps: WeakKeyDictionary[Model, set[str]] = WeakKeyDictionary()
 
 
+def _room(profile: Profile, has_range: np.ndarray) -> np.ndarray:
+    """Return how far below and above each column's range a row like the training rows may lie."""
+    quantiles, span = profile.quantiles, profile.highest - profile.lowest
+    middle, outer = quantiles[len(quantiles) // 2], len(quantiles) // 16
+    ends = np.abs([profile.lowest, profile.highest] - middle)
+    bulk = np.abs(quantiles[[outer, -1 - outer]] - middle)
+    room = np.fmax(span, ends * (ends / np.maximum(bulk, ends / _MOST_WIDTHS + 1e-300) - 1))  # For long tails.
+    # The few values of a mostly constant column say little of its range, so such columns pool theirs.
+    if (is_sparse := has_range & ~bulk.any(axis=0)).any():
+        room = np.where(is_sparse, _MOST_WIDTHS * np.maximum(span, np.median(span[is_sparse])), room)
+    return np.where(has_range, room, np.inf)
+
+
 class _Baseline:
-    """What the training rows lead one to expect of each encoded column."""
+    """A baseline is what the training rows lead one to expect of each encoded column."""
 
     def __init__(self, model: Model, profile: Profile) -> None:
         fields, rows = model.schema.fields, (model.fit_history and model.fit_history.rows) or profile.rows
@@ -33,29 +47,28 @@ class _Baseline:
         stays = (kinds != "date") & (self.names != model.settings.get("time_column"))
         self.keeps_distribution = stays & (levels < profile.rows / 10)
 
-        span = profile.highest - profile.lowest
-        has_range = stays & ((kinds == "number") | (kinds == "duration")) & (span > 0)
-        reach = np.where(has_range, span * np.sqrt(rows / profile.rows if model.chunks else 1), np.inf)
-        self.low, self.high = profile.lowest - reach, profile.highest + reach
+        has_range = stays & ((kinds == "number") | (kinds == "duration")) & (profile.highest > profile.lowest)
+        room = _room(profile, has_range) * np.sqrt(rows / profile.rows if model.chunks else 1)
+        self.low, self.high = profile.lowest - room[0], profile.highest + room[1]
 
         is_length = [
             field.kind == "text" and part == LENGTH for field in fields for part in field.parts or [""]
         ]
         self.unknown = np.where(kinds == "category", levels, np.where(is_length, 0, np.nan))
-        """The value that stands for a new level, or for an empty text."""
+        """This is the value that stands for a new level, or for an empty text."""
         seen = (profile.quantiles == self.unknown).mean(axis=0)
         between_quantiles = (profile.lowest <= self.unknown) & (self.unknown <= profile.highest)
         # Among levels of few rows each, some are always new.
         unknown = seen + between_quantiles / len(profile.quantiles) + levels / rows
         self.shares = np.clip([profile.missing, unknown], 1 / profile.rows, 1)
-        """The shares of gaps, and of unknown values."""
+        """These are the shares of gaps, and of unknown values."""
 
 
 _baselines: WeakKeyDictionary[Model, _Baseline] = WeakKeyDictionary()
 
 
 class Drift:
-    """It adds up batches, since one batch of a sorted file is unlike the whole."""
+    """A drift check adds up batches, since one batch of a sorted file is unlike the whole."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
@@ -106,7 +119,7 @@ class Drift:
         )
 
     def warn(self) -> None:
-        """A sweep, as in partial dependence, holds a column at one usual value after another. It warns once."""
+        """Warn if the data has moved; only once for a sweep of one column, as in partial dependence."""
         if not (message := self.message()):
             return
         if (self._shifted() & ~(self._varies | self._is_far | self._risen().any(axis=0))).any():

@@ -26,18 +26,24 @@ _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression"
 class Evaluation:
     model: Model
     truth: np.ndarray
-    """Numbers or class codes. The code after the model's last stands for any class that it has never seen."""
+    """The answers are numbers or class codes.
+
+    The code after the model's last stands for any class that it has never seen.
+    """
     outputs: np.ndarray
     weights: np.ndarray | None
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
-        """The task's usual metrics, and the one that the model was fitted for. None stands for undefined."""
+        """Return the task's usual metrics, and the one that the model was fitted for.
+
+        None stands for undefined.
+        """
         return self._scores(self.outputs, self.model.weighed(self.outputs))
 
     @cached_property
     def baselines(self) -> dict[str, float | None]:
-        """The same scores of a constant: the mean, or the shares of the classes."""
+        """Return the same scores of a constant: the mean, or the shares of the classes."""
         constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
         return self._scores(constant, constant)
 
@@ -51,7 +57,7 @@ class Evaluation:
 
     @cached_property
     def _metrics(self) -> dict[str, Metric | None]:
-        """None stands for a metric that does not apply to these rows, as a logarithm to a negative target."""
+        """Return the metrics by name, with None for one that does not apply to these rows."""
         model, found = self.model, dict[str, Metric | None]()
         for name in filter(None, [*_REPORTED[model.target.task], model.settings.get("metric")]):
             found[name] = None
@@ -74,7 +80,7 @@ class Evaluation:
 
 
 class Evaluator:
-    """It predicts a table a batch at a time, and keeps only what the scores need."""
+    """An evaluator predicts a table a batch at a time, and keeps only what the scores need."""
 
     def __init__(self, model: Model, source: str) -> None:
         self._model, self._source = model, source

@@ -13,9 +13,9 @@ class FitHistory:
     seed: int = 0
     seconds: float = 0.0
     history: list[list[float]] = field(default_factory=list)
-    """Seconds, and the ensemble's held-out loss from then on."""
+    """Each entry is a time in seconds, and the ensemble's held-out loss from then on."""
     parents: dict[str, str] = field(default_factory=dict)
-    """For the members and their ancestors, the template that each was bred or tuned from."""
+    """This maps each member and ancestor to the template that it was bred or tuned from."""
     warnings: list[str] = field(default_factory=list)
     distillation: dict[str, Any] | None = None
 

@@ -16,7 +16,7 @@ class Entry:
     origin: str
     status: str
     rows: int
-    """All rows for a trial that finished every fold, or else the most that it learned from."""
+    """This counts all rows for a trial that finished every fold, or else the most that it learned from."""
     loss: float
     seconds: float
     weight: float
@@ -25,7 +25,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class General:
-    """The best template with wildcards, and the mean or best loss of its draws in the race's first stage."""
+    """This is the best template with wildcards, and its draws' mean or best loss in the first stage."""
 
     template: str
     loss: float

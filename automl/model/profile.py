@@ -12,12 +12,12 @@ _MOST_STEPS, _FEWEST_STEPS, _MOST_QUANTILES = 64, 8, 200_000
 
 @form("profile")
 class Profile:
-    """Each array has an entry per encoded column."""
+    """A profile has the distribution of each encoded column, with an entry in each array."""
 
     rows: int
-    """How many the quantiles come from."""
+    """The quantiles come from this many rows."""
     quantiles: np.ndarray
-    """A row per step of equal probability, among the values that are there."""
+    """There is a row per step of equal probability, among the values that are there."""
     missing: np.ndarray
     lowest: np.ndarray
     highest: np.ndarray
@@ -35,12 +35,15 @@ class Profile:
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
-        """A few values of each column, and the share of training rows that have a value up to each."""
+        """Return a few values of each column, and the share of training rows that have a value up to each."""
         knots = self.quantiles[:: -max(1, len(self.quantiles) // _FEWEST_STEPS)]
         return knots, (self.quantiles <= knots[:, None]).mean(axis=1) * (1 - self.missing)
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Made-up rows. Each column is spread evenly over its distribution, with no tie to the others."""
+        """Return made-up rows.
+
+        Each column is spread evenly over its distribution, with no tie to the others.
+        """
 
         def spread() -> np.ndarray:
             return rng.permuted(np.tile((np.arange(count)[:, None] + 0.5) / count, len(self.missing)), axis=0)

@@ -25,10 +25,13 @@ from game.errors import InputError
 class Rows:
     values: np.ndarray
     truth: np.ndarray | None = None
-    """Numbers or class codes. In a batch, a missing answer is NaN, and an unknown class is negative."""
+    """The answers are numbers or class codes.
+
+    In a batch, a missing answer is NaN, and an unknown class is negative.
+    """
     weights: np.ndarray | None = None
     opening: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    """The table's first rows, if they were asked for."""
+    """These are the table's first rows, if they were asked for."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -59,7 +62,7 @@ def source_name(table: Any) -> str:
 def plain_frames(
     model: Model, table: Any, reading: Reading, reader: str = "the model"
 ) -> Iterator[pd.DataFrame]:
-    """A table in memory, or a file's batches."""
+    """Yield a table in memory, or a file's batches."""
     if is_path(table):
         yield from (plain for _, plain in later_batches(Path(table), model.schema, reading))
     else:
@@ -124,12 +127,15 @@ def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray
 
 def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0) -> Rows:
     """Return a sample in a drawn order. If any of its rows can be scored, it has only those."""
-    rng, buckets, sample = np.random.default_rng(0), np.empty(0), None
+    rng, priorities, sample = np.random.default_rng(0), np.empty(0), None
     opening = np.empty((0, len(model.schema.columns)))
     for batch in parts:
-        buckets = np.append(buckets, rng.random(len(batch)))
-        kept = np.argsort(buckets)[:most]
-        sample, buckets = (batch if sample is None else sample.followed_by(batch)).take(kept), buckets[kept]
+        priorities = np.append(priorities, rng.random(len(batch)))
+        kept = np.argsort(priorities)[:most]
+        sample, priorities = (
+            (batch if sample is None else sample.followed_by(batch)).take(kept),
+            priorities[kept],
+        )
         opening = np.vstack([opening, batch.values[:first]])[:first]
     assert sample is not None
     if sample.truth is not None:

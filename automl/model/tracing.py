@@ -1,4 +1,4 @@
-"""A stand-in for a matrix of rows. A form's own `predict`, run on it, spells out what the form computes."""
+"""A stand-in for a matrix of rows. A fitted model's `predict`, run on it, spells out what it computes."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,13 +9,13 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 
 class Traced(NDArrayOperatorsMixin, ABC):
-    """It always has two axes: what NumPy would reduce to one is a single column here."""
+    """A traced matrix always has two axes: what NumPy would reduce to one is a single column here."""
 
     width: int
 
     @abstractmethod
     def applied(self, ufunc: str, *operands: Any) -> Any:
-        """Element by element. An operand is a number, a row of numbers, or traced."""
+        """Apply a ufunc by element. An operand is a number, a row of numbers, or traced."""
 
     @abstractmethod
     def times(self, matrix: np.ndarray) -> Any: ...
@@ -40,7 +40,7 @@ class Traced(NDArrayOperatorsMixin, ABC):
         return self.sum() / self.width
 
     def constant(self, row: np.ndarray) -> Any:
-        """These numbers for every row."""
+        """Return a matrix that has these numbers in every row."""
         return self.picked(np.zeros(len(row), dtype=int)).applied("constant", row)
 
     def __getitem__(self, index: tuple[slice, Any]) -> Any:

@@ -17,7 +17,7 @@ class Series:
     y: np.ndarray
     label: str = ""
     kind: str = "line"
-    """`line`, `dots`, `marked` for both, or `surrogate`."""
+    """The kind is `line`, `dots`, `marked` for both, or `reference` for a dashed line."""
 
 
 @dataclass
@@ -55,7 +55,7 @@ class Bars:
 
     @property
     def rows(self) -> list[tuple[str, float, float]]:
-        """Each name and value, with its bar's length in per cent."""
+        """Return each name and value, with its bar's length in per cent."""
         longest = max(map(abs, self.values.values()), default=0) or 1
         return [(name, value, round(100 * abs(value) / longest, 1)) for name, value in self.values.items()]
 

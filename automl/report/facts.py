@@ -102,7 +102,7 @@ def progress(model: Model) -> Chart | None:
 
 
 def ancestry(model: Model) -> list[Entry]:
-    """From its first ancestor down to the member with the most weight."""
+    """Return the entries from the first ancestor of the heaviest member down to that member."""
     entries = {entry.template: entry for entry in reversed(model.leaderboard)}
     line, parents = (
         [max(model.members, key=model.members.__getitem__)],
@@ -114,7 +114,7 @@ def ancestry(model: Model) -> list[Entry]:
 
 
 def command(model: Model) -> str:
-    """What would repeat the run, with TRAIN in place of the table."""
+    """Return the command that would repeat the run, with TRAIN in place of the table."""
     fit_history, defaults = model.fit_history or FitHistory(), Settings().plain()
     settings: dict[str, Any] = model.settings | (
         {"random_state": fit_history.seed} if model.fit_history else {}

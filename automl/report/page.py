@@ -45,7 +45,10 @@ def _templates() -> jinja2.Environment:
 
 
 def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None, source: str = "X") -> None:
-    """Scores and warnings are about all rows of `batches`; importance and dependence take a sample."""
+    """Write the report as one HTML page.
+
+    Scores and warnings are about all rows of `batches`; importance and dependence take a sample.
+    """
     script = (_FOLDER / "sorting.js").read_text("utf-8")
     formula, shown, drift, evaluator = None, None, Drift(model), Evaluator(model, source)
     with suppress(InputError):

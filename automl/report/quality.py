@@ -5,6 +5,8 @@ from sklearn import metrics
 
 from automl.model.evaluation import Evaluation
 from automl.report.charts import Chart, Series
+from game.centres import clusters_of
+from game.dataset import Dataset
 
 _CURVES, _CONFUSED, _BINS = 5, 12, 10
 _SCORES = {
@@ -29,7 +31,7 @@ class Quality:
 
     @property
     def scores(self) -> dict[str, tuple[str, float | None, float | None]]:
-        """Each metric's title, with the model's figure and that of the best constant."""
+        """Return each metric's title, with the model's figure and that of the best constant."""
         scores, baselines = self.evaluation.scores, self.evaluation.baselines
         return {name: (_SCORES.get(name, name), score, baselines[name]) for name, score in scores.items()}
 
@@ -61,9 +63,9 @@ class Quality:
                 for of in (chances, hits)
             )
             calibration.append(Series(said, seen, label, "marked"))
-        diagonal = Series(_UNIT, _UNIT, kind="guide")
+        diagonal = Series(_UNIT, _UNIT, kind="reference")
         floor = Series(
-            _UNIT, np.full(2, np.average(hits, weights=self.weights) * (target.classes == 2)), kind="guide"
+            _UNIT, np.full(2, np.average(hits, weights=self.weights) * (target.classes == 2)), kind="reference"
         )
         return [
             Chart(
@@ -79,8 +81,18 @@ class Quality:
             ),
         ]
 
+    def _dots(self) -> np.ndarray:
+        """Return the dots' predictions and answers. Held-out rows are training rows, so centres stand in."""
+        points, rng = np.column_stack([self.outputs[:, 0], self.truth]), np.random.default_rng(0)
+        if self.is_new:
+            return points.T
+        clusters = clusters_of(points, Dataset(points[:, :0], (), self.truth), rng)
+        return (clusters.centres(points, rng) if clusters else points[:0]).T
+
     def _of_numbers(self) -> list[Chart]:
         guesses, errors = self.outputs[:, 0], self.truth - self.outputs[:, 0]
+        predicted, actual = self._dots()
+        remark = "" if self.is_new else " Each dot is the centre of five to nine alike rows."
         ends = np.array([guesses.min(), guesses.max()])
         counts, edges = np.histogram(errors, 30, weights=self.weights / self.weights.sum())
         outline = Series(edges.repeat(2), np.pad(counts.repeat(2), 1))
@@ -89,22 +101,22 @@ class Quality:
                 "Actual against predicted",
                 "Predicted",
                 "Actual",
-                [Series(guesses, self.truth, kind="dots"), Series(ends, ends, kind="guide")],
-                "A perfect model lies on the line.",
+                [Series(predicted, actual, kind="dots"), Series(ends, ends, kind="reference")],
+                "A perfect model lies on the line." + remark,
             ),
             Chart(
                 "Residuals",
                 "Predicted",
                 "Actual less predicted",
-                [Series(guesses, errors, kind="dots"), Series(ends, 0 * ends, kind="guide")],
-                "A pattern here is something that the model has missed.",
+                [Series(predicted, actual - predicted, kind="dots"), Series(ends, 0 * ends, kind="reference")],
+                "A pattern here is something that the model has missed." + remark,
             ),
             Chart("Spread of the residuals", "Actual less predicted", "Share of rows", [outline]),
         ]
 
     @property
     def confusion(self) -> list[tuple[str, list[tuple[int, float]]]]:
-        """For each of the commonest classes, how many of its rows are given to each, and what share."""
+        """Return for each of the commonest classes how many of its rows are given to each, and what share."""
         if not self.model.target.classes:
             return []
         codes = [0, 1] if self.model.target.classes == 2 else self._commonest(_CONFUSED)

@@ -10,7 +10,8 @@ from evolution.tuning.axes import Box, History, Point, at_random
 from evolution.tuning.surrogates import Surrogate, forest
 
 Acquisition = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""From the expected lead over the best loss so far, and its spread, to a worth of zero or more."""
+"""An acquisition maps the expected lead over the best loss so far, and its spread, to a worth of zero or
+more."""
 _MARGIN = 0.01
 _CONFIDENCE = 2.0
 _MOST_POINTS = 120
@@ -27,7 +28,8 @@ def expected_improvement(lead: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def confidence_bound(lead: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """How far the optimistic bound lies below the best loss, kept positive so that a cost can divide it."""
+    """Return how far the optimistic bound lies below the best loss, kept positive so that a cost can divide
+    it."""
     return np.logaddexp(0, 10 * (lead + _CONFIDENCE * spread)) / 10
 
 
@@ -37,7 +39,7 @@ ACQUISITIONS: dict[str, Acquisition] = {
 
 
 def warm_up(box: Box) -> int:
-    """How many points are drawn at random before a model is trusted."""
+    """Return how many points are drawn at random before a model is trusted."""
     return int(np.clip(2 * len(box.axes), 5, 12))
 
 
@@ -57,7 +59,7 @@ class ModelBased:
     per_second: bool = False
     random_share: float = 0.0
     local: bool = False
-    """Whether to stay near the best points."""
+    """If this is set, the search stays near the best points."""
 
     def __call__(self, history: History) -> Iterator[Point]:
         if len(history) >= warm_up(self.box) and self.rng.random() >= self.random_share:
@@ -67,7 +69,7 @@ class ModelBased:
         yield from at_random(self.box, self.rng)(history)
 
     def _ranked(self, history: History) -> np.ndarray:
-        """Local search from the best points so far, and from the most promising of many random ones."""
+        """Return points by worth, from a local search around the best so far and promising random ones."""
         box, rng, worth_of = self.box, self.rng, self._worth(history)
         points = history.points[np.argsort(history.losses, kind="stable")[: _STARTS // 2]]
         points = box.near(np.repeat(points, _NEIGHBOURS, axis=0), _SPREADS[0], rng)

@@ -6,15 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 Point = np.ndarray
-"""A value per axis: a position from 0 to 1, an option's index, or NaN where the axis does not apply."""
+"""A point has a value per axis: a position from 0 to 1, an option's index, or NaN where the axis does not
+apply."""
 
 
 @dataclass(frozen=True)
 class Axis:
     options: int = 0
-    """0 for a position."""
+    """The axis has this many options, or 0 if it is a position."""
     needs: tuple[int, int] | None = None
-    """An earlier axis, and the option there without which this one does not apply."""
+    """This names an earlier axis, and the option there without which this one does not apply."""
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class Box:
     axes: tuple[Axis, ...]
 
     def under(self, needs: tuple[int, int] | None) -> list[int]:
-        """The axes that this choice brings into play; for None, those that always apply."""
+        """Return the axes that this choice brings into play; for None, those that always apply."""
         return [index for index, axis in enumerate(self.axes) if axis.needs == needs]
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._masked(self._unmasked(count, rng))
 
     def near(self, points: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
-        """A neighbour of each point, which differs on about a third of its axes, and on one at least."""
+        """Return a neighbour of each point, which differs on about a third of its axes, and on one at least."""
         fresh = self._unmasked(len(points), rng)
         turns = np.where(np.isnan(points), np.inf, rng.random(points.shape))
         moves = turns <= np.maximum(1 / 3, turns.min(axis=1, keepdims=True))
@@ -38,7 +39,7 @@ class Box:
         return self._masked(np.where(np.isnan(points), fresh, np.where(moves, moved, points)))
 
     def encoded(self, points: np.ndarray) -> np.ndarray:
-        """Finite inputs for a surrogate: options are one-hot, and a position that does not apply is 0.5."""
+        """Return a surrogate's inputs: options are one-hot, and a position that does not apply is 0.5."""
         return np.column_stack(
             [
                 column[:, None] == np.arange(axis.options) if axis.options else np.nan_to_num(column, nan=0.5)
@@ -69,7 +70,7 @@ class History:
 
 
 Sampler = Callable[[History], Iterator[Point]]
-"""The points worth trying next, best first."""
+"""A sampler yields the points worth trying next, best first."""
 
 
 def at_random(box: Box, rng: np.random.Generator) -> Sampler:

@@ -45,7 +45,7 @@ class _Option:
 
 @dataclass(frozen=True)
 class _Bits:
-    """An axis per column or, in a wide table, per block of columns."""
+    """A mask has an axis per column or, in a wide table, per block of columns."""
 
     axis_of_column: np.ndarray
 
@@ -59,7 +59,7 @@ class _Bits:
 
 @dataclass(frozen=True)
 class _Branch:
-    """A choice of node, each with axes of its own."""
+    """A branch is a choice of node, each with axes of its own."""
 
     axis: int
     nodes: dict[str, dict[str, _Number | _Option | _Bits]]
@@ -89,11 +89,11 @@ class Domain:
         self.box = Box(tuple(self._axes))
 
     def template_at(self, point: Point, rng: np.random.Generator) -> Template:
-        """Raises InputError if the point's fillings do not suit each other or the table."""
+        """Return the point's template. Raise InputError if its fillings do not suit each other or the table."""
         return self.space.template_of(tuple(hole.read(point) for hole in self._holes), rng)
 
     def point_of(self, template: Template) -> Point | None:
-        """Where a concrete template lies, or the nearest point in range; None if it has another structure."""
+        """Return the point in range that is nearest a concrete template, or None for another structure."""
         point = np.full(len(self._axes), np.nan)
         try:
             for hole, filling in zip(self._holes, fillings_of(self.space.pattern, template), strict=True):

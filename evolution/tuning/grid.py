@@ -16,7 +16,7 @@ def on_grid(box: Box) -> Sampler:
 
 
 def _is_new(box: Box, point: Point, steps: int) -> bool:
-    """Each grid holds the one before it."""
+    """Tell whether the point is new, since each grid holds the one before it."""
     positions = point[[not axis.options for axis in box.axes] & ~np.isnan(point)]
     return steps == 1 or bool((positions != 0.5).any() if steps == 3 else (positions * (steps - 1) % 2).any())
 
@@ -27,7 +27,7 @@ class _Grid:
         self._steps = steps
 
     def points(self) -> Iterator[Point]:
-        """Each once, in strides that spread the first few over all axes."""
+        """Yield each point once, in strides that spread the first few over all axes."""
         size = self._size(None)
         stride = next(each for each in range(size * 618034 // 10**6, size + 2) if math.gcd(each, size) == 1)
         for count in range(size):
@@ -39,7 +39,7 @@ class _Grid:
         return math.prod(sum(self._sizes(axis)) for axis in self._box.under(needs))
 
     def _sizes(self, axis: int) -> list[int]:
-        """The number of points behind each value of an axis."""
+        """Return the number of points behind each value of an axis."""
         return [self._size((axis, option)) for option in range(self._box.axes[axis].options)] or [
             1
         ] * self._steps

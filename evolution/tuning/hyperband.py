@@ -15,7 +15,7 @@ MOST_RUNGS = 5
 
 
 def brackets(rungs: int) -> list[list[int]]:
-    """For each bracket, its number of entrants at each rung up to the top one.
+    """Return for each bracket its number of entrants at each rung up to the top one.
 
     These are the figures of the paper's table, which rounds down where its pseudocode rounds up.
     """
@@ -27,13 +27,13 @@ def brackets(rungs: int) -> list[list[int]]:
 
 @dataclass(eq=False)
 class _Bracket(Pruner):
-    """Successive halving: when all entrants have reached a rung, the best third go on."""
+    """A bracket halves successively: when all entrants have reached a rung, the best third go on."""
 
     places: int
     rung: int
     top: int
     closes_at: float
-    """The share of the run's time after which no one else enters, so that the best can reach the top."""
+    """After this share of the run's time no one else enters, so that the best can reach the top."""
     entrants: list[Trial] = field(default_factory=list)
     ended: set[Trial] = field(default_factory=set)
 

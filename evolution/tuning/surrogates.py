@@ -14,7 +14,7 @@ _GROWTH = 1.2
 
 
 class GaussianProcess:
-    """Matérn 5/2 with a length per input. The lengths are fitted again only when the data has grown."""
+    """The kernel is Matérn 5/2 with a length per input, fitted again only when the data has grown."""
 
     def __init__(self) -> None:
         self._kernel: Any = None
@@ -49,7 +49,7 @@ class GaussianProcess:
 
 
 def forest(rng: np.random.Generator) -> Surrogate:
-    """The spread is that between its trees."""
+    """Return a surrogate of extra trees, whose spread is that between the trees."""
 
     def fit(inputs: np.ndarray, losses: np.ndarray) -> Belief:
         from sklearn.ensemble import ExtraTreesRegressor  # Slow to import.

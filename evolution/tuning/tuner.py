@@ -56,7 +56,10 @@ class Tuner:
             self._standings.add(trial)
 
     def _history(self) -> History:
-        """A failure counts as the worst. One still out counts as middling, so that the next goes elsewhere."""
+        """Return the points and their losses.
+
+        A failure counts as the worst. One still out counts as middling, so that the next goes elsewhere.
+        """
         losses = np.array([self._standings.relative_loss(trial) for trial in self._told])
         known = losses[np.isfinite(losses)]
         if not len(known):

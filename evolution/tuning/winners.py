@@ -19,7 +19,7 @@ _WINNERS = 3
 
 
 def with_open_parameters(template: Template) -> Template:
-    """The same structure, with a wildcard for each count and each searched parameter."""
+    """Return the same structure, with a wildcard for each count and each searched parameter."""
     declared = node_named(template.name).writable
     opened = {
         name: WILDCARD
@@ -34,7 +34,7 @@ def with_open_parameters(template: Template) -> Template:
 
 
 class WinnerTuning:
-    """Silent until the last part of the time or trials; then a Gaussian process per winner's structure."""
+    """In the last part of the time or trials, a Gaussian process tunes each winner's structure."""
 
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space = space
@@ -59,7 +59,7 @@ class WinnerTuning:
             tuner.tell(trial)
 
     def _tuner_for(self, winner: Trial) -> Tuner | None:
-        """Under the user's template, only its own wildcards may change."""
+        """Return the tuner of a winner's structure. Under the user's template, only its wildcards change."""
         pattern = self._space.pattern
         pattern = with_open_parameters(winner.template) if pattern == ANYTHING else pattern
         if pattern not in self._tuners and pattern.has_wildcards:

@@ -9,18 +9,18 @@ from game.fitted.formulas.formula import Formula
 from game.minimising import quasi_newton
 
 ShouldStop = Callable[[np.ndarray], bool]
-"""Asked with the coefficients after every step."""
+"""A solver calls this with the coefficients after every step."""
 _SHARP = 30
 """With a coefficient this large, a curve is flat at most rows."""
 _CELLS_AT_ONCE = 60_000
-"""Of the Jacobian, which then stays in the processor's cache and is never whole in memory."""
+"""So many cells of the Jacobian stay in the processor's cache, and it is never whole in memory."""
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     formula: Formula
     inputs: np.ndarray
-    """In column order."""
+    """The inputs are in column order."""
     target: np.ndarray
     root_weights: np.ndarray
     ridge: float
@@ -44,22 +44,24 @@ class Problem:
             yield rows, self.formula.jacobian(self.inputs[rows], position)
 
     def gradient(self, position: np.ndarray, errors: np.ndarray) -> np.ndarray:
-        """Of half the loss."""
+        """Return the gradient of half the loss."""
         pulls = errors * self.root_weights
-        return sum((pulls[rows] @ slopes for rows, slopes in self._jacobians(position)), self.ridge * position)
+        return sum(
+            (pulls[rows] @ jacobian for rows, jacobian in self._jacobians(position)), self.ridge * position
+        )
 
     def normal_equations(self, position: np.ndarray, errors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The gradient, and Gauss and Newton's Hessian without the ridge."""
+        """Return the gradient, and Gauss and Newton's Hessian without the ridge."""
         gradient, hessian = self.ridge * position, np.zeros((len(position), len(position)))
-        for rows, slopes in self._jacobians(position):
-            slopes *= self.root_weights[rows, None]
-            gradient += errors[rows] @ slopes
-            hessian += slopes.T @ slopes
+        for rows, jacobian in self._jacobians(position):
+            jacobian *= self.root_weights[rows, None]
+            gradient += errors[rows] @ jacobian
+            hessian += jacobian.T @ jacobian
         return gradient, hessian
 
 
 def least_squares(problem: Problem, size: int, ridges: list[float]) -> list[np.ndarray]:
-    """The exact coefficients under each ridge, which spares the last one: the constant."""
+    """Return the exact coefficients under each ridge. The last, the constant, is not penalised."""
     zeros = np.zeros(size)
     gradient, hessian = problem.normal_equations(zeros, problem.errors(zeros))
     penalised, jitter = np.arange(size) < size - 1, 1e-12 * hessian.diagonal() + 1e-12
@@ -67,7 +69,7 @@ def least_squares(problem: Problem, size: int, ridges: list[float]) -> list[np.n
 
 
 def marquardt(problem: Problem, position: np.ndarray, steps: int, should_stop: ShouldStop) -> np.ndarray:
-    """Levenberg-Marquardt on the normal equations, which for many rows is far faster than MINPACK's QR."""
+    """Run Levenberg-Marquardt on the normal equations, far faster for many rows than MINPACK's QR."""
     errors, damping = problem.errors(position), 1e-4
     loss = problem.loss(position, errors)
     for _ in range(steps):
@@ -89,7 +91,7 @@ def marquardt(problem: Problem, position: np.ndarray, steps: int, should_stop: S
 
 
 def off_the_plateau(problem: Problem, position: np.ndarray) -> np.ndarray:
-    """Rows on the wrong flat of a sharp curve give no gradient, so each coefficient tries a long jump."""
+    """Try a long jump of each coefficient, since rows on the wrong flat of a sharp curve give no gradient."""
     if np.abs(position).max() < _SHARP:
         return position
     jumps = 4 * np.abs(position).max() * np.eye(len(position))

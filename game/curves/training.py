@@ -35,7 +35,7 @@ def curve_node(
     per_input: int = 1,
     chance: float = 0.1,
 ) -> Node:
-    """`per_input` is how many coefficients an input has; a `degree` parameter multiplies it."""
+    """Return a curve's node. An input has `per_input` coefficients, times any `degree` parameter."""
     parameters += (Real("alpha", 1e-7, 1e-8, 1, log=True), _VALIDATION)
     if formula.starts:
         parameters += (Integer("iterations", 30, 5, 150, log=True, searched=False),)
@@ -81,7 +81,7 @@ def _is_spike(heights: np.ndarray) -> bool:
 
 
 def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
-    """A target that already fills a bounded curve's reach is left alone; any other is fitted into it."""
+    """Return the shift and scale that fit the target into a curve's reach, unless it fills that already."""
     lowest, highest = float(target.min()), float(target.max())
     least, most = formula.reach or (0.0, 1.0)
     if formula.reach and lowest > least - 0.1 and highest < most + 0.1 and highest - lowest > 0.1:
@@ -95,7 +95,7 @@ def _misfit(withheld: Problem, position: np.ndarray) -> float:
 
 
 def _descent(problem: Problem, withheld: Problem | None, steps: int, context: FitContext) -> list[np.ndarray]:
-    """The coefficients after each step. Most of the way is gone on a sample, where steps are cheap."""
+    """Return the coefficients after each step. Most of the way is gone on a sample, where steps are cheap."""
     assert problem.formula.starts
     rows = len(problem.target)
     misfits: list[float] = []

@@ -42,15 +42,15 @@ def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitte
     centres = _centres(points, len(template.members), context)
     distances = Points(centres).squared_distances(matrix[counted])
     home, models, kept = distances.argmin(axis=1), [], []
-    # Watched rows come from everywhere, and say little of one cluster's member.
-    unwatched = replace(data, eval_set=None)
+    # The eval set comes from everywhere, and says little of one cluster's member.
+    without_eval_set = replace(data, eval_set=None)
     for slot in np.unique(home).tolist():
         size = max(
             1 if context.keep_rows else LEAST_ROWS, round(template["mult"] * np.count_nonzero(home == slot))
         )
         rows = counted[np.sort(np.lexsort((distances[:, slot], home != slot))[:size])]
         member = template.members[slot]
-        models.append(context.fit_child(member, unwatched.take(rows), slot, 1 / (len(centres) - slot)))
+        models.append(context.fit_child(member, without_eval_set.take(rows), slot, 1 / (len(centres) - slot)))
         kept.append(slot)
     holds_rows = context.keep_rows and bool(distances[:, kept].min() < 1e-10)
     gate = NearestVote(centres[kept], np.arange(len(kept)), 1, len(kept), holds_rows)

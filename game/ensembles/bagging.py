@@ -15,7 +15,7 @@ from game.template import Template
 
 
 def _bootstrap(data: Dataset, share: float, rng: np.random.Generator) -> Dataset:
-    """A row drawn twice gets twice the weight, so that it cannot fall on both sides of a member's own split."""
+    """Draw a bootstrap as weights, so that no row can fall on both sides of a member's own split."""
     units = np.arange(len(data)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     offered = np.unique(units[data.row_weights > 0])
     drawn = rng.choice(offered, max(1, round(share * len(offered))))

@@ -17,7 +17,7 @@ from game.template import Template
 from game.templates.concrete import is_simple
 
 Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
-"""From a member's predictions to each row's loss, from 0 to 1, and the factor β for a right row's weight."""
+"""A rule maps predictions to each row's loss, from 0 to 1, and the factor β for a right row's weight."""
 
 
 def _by_class(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
@@ -36,7 +36,7 @@ def _r2(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.
 
 
 def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
-    """An error on a target of zero is relative to the target's mean size."""
+    """Apply AdaBoost.RT. An error on a target of zero is relative to the target's mean size."""
     sizes = np.abs(data.target)
     bad = np.abs(predictions[:, 0] - data.target) > template["tr"] * np.where(sizes > 0, sizes, sizes.mean())
     return bad.astype(float), np.average(bad, weights=data.row_weights) ** 2

@@ -12,7 +12,7 @@ from game.fitted.base import Fitted
 from game.template import Template
 
 _UNLIKENESS = 0.2
-"""The share of loss that a survivor may give up for having no input in common with the others."""
+"""This is the share of loss that a survivor may give up for having no input in common with the others."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Unit:
     inputs: frozenset[int]
     model: Fitted
     predictions: np.ndarray
-    """For the withheld rows."""
+    """The predictions are for the withheld rows."""
     loss: float
 
     def distance(self, other: "Unit") -> float:
@@ -38,7 +38,7 @@ class Crowding:
     train: Dataset
     withheld: Dataset
     inputs: Sequence[Sequence[int]]
-    """The columns that make up each input."""
+    """These are the columns that make up each input."""
     most_inputs: int
     context: FitContext
     _known: dict[tuple[Template, frozenset[int]], Unit] = field(default_factory=dict)
@@ -46,7 +46,10 @@ class Crowding:
     def survivors(
         self, members: Sequence[Template], generations: int, count: int, favourite: int | None = None
     ) -> list[Unit]:
-        """The best unit, then good ones unlike it. Half of the first units have the input `favourite`."""
+        """Return the best unit, then good ones unlike it.
+
+        Half of the first units have the input `favourite`.
+        """
         rng, population = self.context.rng, []
         for slot, member in enumerate(members):
             drawn = rng.permutation(len(self.inputs))[: max(1, rng.binomial(len(self.inputs), 0.6))].tolist()

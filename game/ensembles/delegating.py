@@ -16,7 +16,7 @@ from game.shape import CLASSIFICATION
 from game.template import Template
 
 Factors = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""What each row's weight is multiplied by, given whether it is right, whether it is sure, and its doubt."""
+"""This gives each row's weight a factor, from whether it is right, whether it is sure, and its doubt."""
 
 
 def _delegating(right: np.ndarray, sure: np.ndarray, doubt: np.ndarray) -> np.ndarray:

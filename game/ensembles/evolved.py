@@ -23,7 +23,7 @@ _LEAST_GAIN = 0.002
 
 
 def _divided(template: Template, data: Dataset, context: FitContext) -> tuple[Dataset, Dataset]:
-    """Too few rows to withhold any are judged on themselves."""
+    """Return training and withheld rows. If too few to withhold any, all rows are both."""
     data = replace(data, eval_set=None)
     split = data.holdout(template["validation"], context.rng)
     return (data.take(split[0]), data.take(split[1])) if split else (data, data)

@@ -13,7 +13,7 @@ from game.parameters import Integer
 from game.template import Template
 
 _PARENTS = 12
-_CELLS = 12
+_BINS = 12
 _ROWS_FOR_EDGES = 400
 _ALIKE_SPREADS = 8
 """Columns whose spreads differ by more than this are taken to have different units."""
@@ -38,14 +38,14 @@ def _spread(column: np.ndarray) -> float:
     return (float(np.abs(known - known.mean()).mean()) if len(known) else 0.0) or 1.0
 
 
-def _quantile_cells(columns: np.ndarray) -> np.ndarray:
-    """A row of cells for each column. Missing values have the last."""
+def _quantile_bins(columns: np.ndarray) -> np.ndarray:
+    """Return a row of quantile bins for each column. Missing values have the last bin."""
     ordered = np.sort(columns[:_ROWS_FOR_EDGES], axis=0)
-    edges = ordered[np.arange(1, _CELLS) * len(ordered) // _CELLS]
-    cells = np.isnan(columns) * np.uint8(_CELLS)
+    edges = ordered[np.arange(1, _BINS) * len(ordered) // _BINS]
+    bins = np.isnan(columns) * np.uint8(_BINS)
     for edge in edges:
-        cells += columns > edge
-    return np.ascontiguousarray(cells.T)
+        bins += columns > edge
+    return np.ascontiguousarray(bins.T)
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
@@ -53,7 +53,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     if len(numbers) < 2 or context.out_of_time:
         return context.fit_child(template.children[0], data)
     screen = Screen.of(data, template["rounds"], context)
-    step, added = screen.bred(template, screen.leading(numbers, _PARENTS), _offspring, _quantile_cells)
+    step, added = screen.bred(template, screen.leading(numbers, _PARENTS), _offspring, _quantile_bins)
     columns = data.columns + number_columns("combined", added)
     widened = data.through(step, columns)
     # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.

@@ -17,7 +17,7 @@ _PARENTS = 16
 
 
 def _crossed(values: np.ndarray, pairs: Pairs) -> Combined:
-    """A pair's key is a sum in which one step of the right column outweighs the whole range of the left."""
+    """Return each pair's key: a sum in which a step of the right column outweighs the left's whole range."""
     known = {
         column: np.unique(values[np.isfinite(values[:, column]), column]) for column in set().union(*pairs)
     }
@@ -28,7 +28,7 @@ def _crossed(values: np.ndarray, pairs: Pairs) -> Combined:
     )
 
 
-def _cells(keys: np.ndarray) -> np.ndarray:
+def _bins(keys: np.ndarray) -> np.ndarray:
     return np.array([np.unique(column, return_inverse=True)[1] for column in keys.T])
 
 
@@ -41,7 +41,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 def _fit_crossed(template: Template, data: Dataset, discrete: list[int], context: FitContext) -> Fitted:
     screen = Screen.of(data, template["rounds"], context)
-    step, added = screen.bred(template, screen.leading(np.array(discrete), _PARENTS), _crossed, _cells)
+    step, added = screen.bred(template, screen.leading(np.array(discrete), _PARENTS), _crossed, _bins)
     keyed, own = data.through(step, data.columns + number_columns("cross", added)), len(data.columns)
     return Piped(step, fit_on_mean_targets(template, keyed, range(own, own + added), range(own), context))
 

@@ -28,7 +28,10 @@ def fit_on_columns(template: Template, data: Dataset, columns: np.ndarray, conte
 
 
 def _fit_masked(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    """The mask is of the user's columns if it has their number, though some were dropped or became several."""
+    """Fit the child on the columns in the mask.
+
+    The mask is of the user's columns if it has their number, though some were dropped or became several.
+    """
     mask = template["mask"]
     places = [column.place[0] for column in data.columns if column.place and column.place[1] == len(mask)]
     if len(places) != len(data.columns):

@@ -16,7 +16,7 @@ _MOST_COMPONENTS = 256
 
 
 def spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Variances and axes, largest first, from the smaller of the two Gram matrices."""
+    """Return variances and axes, largest first, from the smaller of the two Gram matrices."""
     if centred.shape[1] <= len(centred):
         variances, axes = np.linalg.eigh(centred.T @ centred)
     else:

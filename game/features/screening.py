@@ -34,11 +34,11 @@ _SETTINGS = {
 
 @dataclass(eq=False)
 class Screen:
-    """A sample of rows, and for each output the slope and curvature of a rough booster's loss on them."""
+    """A screen has a sample of rows, with a rough booster's residuals (negative gradients) and hessians."""
 
     values: np.ndarray
-    slopes: np.ndarray
-    curvatures: np.ndarray
+    residuals: np.ndarray
+    hessians: np.ndarray
     importances: np.ndarray
 
     @staticmethod
@@ -49,7 +49,7 @@ class Screen:
             "objective": "binary" if data.classes else "l2",
             "min_data_in_leaf": min(20, 1 + len(sample) // 10),
         }
-        slopes, curvatures, importances = [], [], np.zeros(len(data.columns))
+        residuals, hessians, importances = [], [], np.zeros(len(data.columns))
         for target, start in _outputs(sample):
             table = lightgbm.Dataset(
                 sample.values,
@@ -61,10 +61,10 @@ class Screen:
             trees = lightgbm.train(settings, table, rounds, keep_training_booster=True)
             scores = start + np.asarray(trees.predict(sample.values, raw_score=True, num_threads=1))
             guess = expit(scores) if data.classes else scores
-            slopes.append((target - guess) * sample.row_weights)
-            curvatures.append((guess * (1 - guess) if data.classes else 1) * sample.row_weights)
+            residuals.append((target - guess) * sample.row_weights)
+            hessians.append((guess * (1 - guess) if data.classes else 1) * sample.row_weights)
             importances += trees.feature_importance("gain")
-        return Screen(sample.values, np.array(slopes), np.array(curvatures), importances)
+        return Screen(sample.values, np.array(residuals), np.array(hessians), importances)
 
     def leading(self, columns: np.ndarray, count: int) -> list[int]:
         return columns[np.argsort(-self.importances[columns], kind="stable")[:count]].tolist()
@@ -74,48 +74,48 @@ class Screen:
         template: Template,
         parents: list[int],
         offspring: Callable[[np.ndarray, Pairs], Combined],
-        cells: Callable[[np.ndarray], np.ndarray],
+        bins: Callable[[np.ndarray], np.ndarray],
     ) -> tuple[Chain, int]:
-        """A step that adds the template's `columns` over `depth` generations, and the number that it adds."""
+        """Return a step that adds the template's `columns` over `depth` generations, and how many it adds."""
         values, pairs, steps = self.values, list(combinations(parents, 2)), []
         count = max(1, template["columns"] // template["depth"])
         for _ in range(min(template["depth"], template["columns"])):
             offered = offspring(values, pairs)
-            if not (chosen := self._chosen(cells(offered.added(values)), count)):
+            if not (chosen := self._chosen(bins(offered.added(values)), count)):
                 break
             steps.append(offered.only(chosen))
             best = (values.shape[1] + np.searchsorted(sorted(chosen), chosen[:_BREEDING])).tolist()
             values, pairs = steps[-1].transform(values), [*product(best, parents), *combinations(best, 2)]
         return Chain(tuple(steps)), values.shape[1] - self.values.shape[1]
 
-    def _chosen(self, cells: np.ndarray, count: int) -> list[int]:
-        """Up to `count` candidates, each the best on the errors that the earlier ones have left.
+    def _chosen(self, bins: np.ndarray, count: int) -> list[int]:
+        """Return up to `count` candidates, each the best on the errors that the earlier ones have left.
 
-        `cells` has a row per candidate, which puts each sampled row in a cell with a small number.
+        `bins` has a row per candidate, which puts each sampled row in a bin with a small number.
         """
-        shortlist = np.argsort(-self._gains(cells), kind="stable")[: 4 * count].tolist()
+        shortlist = np.argsort(-self._gains(bins), kind="stable")[: 4 * count].tolist()
         chosen: list[int] = []
-        while shortlist and len(chosen) < count and (gains := self._gains(cells[shortlist])).max() > 0:
+        while shortlist and len(chosen) < count and (gains := self._gains(bins[shortlist])).max() > 0:
             chosen.append(shortlist.pop(gains.argmax()))
-            own = cells[chosen[-1]]
-            for slopes, curvatures in zip(self.slopes, self.curvatures, strict=True):
-                steps = np.bincount(own, slopes) / (np.bincount(own, curvatures) + 5 * curvatures.mean() + 1e-9)
-                slopes -= _STEP * curvatures * steps[own]
+            own = bins[chosen[-1]]
+            for residuals, hessians in zip(self.residuals, self.hessians, strict=True):
+                steps = np.bincount(own, residuals) / (np.bincount(own, hessians) + 5 * hessians.mean() + 1e-9)
+                residuals -= _STEP * hessians * steps[own]
         return chosen
 
-    def _gains(self, cells: np.ndarray) -> np.ndarray:
-        """A row's product with itself is left out, so that noise gains nothing however many the cells are."""
-        gains = np.zeros(len(cells))
-        for slopes, curvatures in zip(self.slopes, self.curvatures, strict=True):
-            squares, penalty = slopes**2, 5 * curvatures.mean() + 1e-9
-            for place, own in enumerate(cells):
-                agreement = np.bincount(own, slopes) ** 2 - np.bincount(own, squares)
-                gains[place] += (agreement / (np.bincount(own, curvatures) + penalty)).sum()
+    def _gains(self, bins: np.ndarray) -> np.ndarray:
+        """Return each candidate's Newton gain, less each row's own square, so that noise gains nothing."""
+        gains = np.zeros(len(bins))
+        for residuals, hessians in zip(self.residuals, self.hessians, strict=True):
+            squares, penalty = residuals**2, 5 * hessians.mean() + 1e-9
+            for place, own in enumerate(bins):
+                agreement = np.bincount(own, residuals) ** 2 - np.bincount(own, squares)
+                gains[place] += (agreement / (np.bincount(own, hessians) + penalty)).sum()
         return gains
 
 
 def _outputs(data: Dataset) -> list[tuple[np.ndarray, float]]:
-    """Targets with their starting scores: the commonest classes, or the number with its far tails cut."""
+    """Return targets and starting scores: the commonest classes, or the number with its far tails cut."""
     if not data.classes:
         return [(np.clip((data.target - data.prior[0]) / data.target_spread, -5, 5), 0.0)]
     classes = np.argsort(-data.prior, kind="stable")[: 1 if data.classes == 2 else _MOST_CLASSES]

@@ -21,7 +21,7 @@ _LEAST_REPEATS = 8
 
 
 def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
-    """The categories, and the numbers that repeat."""
+    """Return the categories, and the numbers that repeat."""
     return [
         column
         for column, levels in enumerate(data.levels)
@@ -58,7 +58,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 def fit_on_mean_targets(
     template: Template, data: Dataset, keyed: Sequence[int], passed: Sequence[int], context: FitContext
 ) -> Fitted:
-    """The template's child, on the `passed` columns and the mean targets of the `keyed` ones."""
+    """Fit the template's child on the `passed` columns and the mean targets of the `keyed` ones."""
     if not keyed:
         return context.fit_child(template.children[0], data)
     keys, codes, kept = {}, {}, np.array(passed, dtype=int)

@@ -1,4 +1,4 @@
-"""Fitted models as plain data. A form's name and fields are part of the model file's format."""
+"""Fitted models as plain data. A stored class's name and fields are part of the model file's format."""
 
 from game.fitted import (
     bayes,

@@ -8,7 +8,7 @@ from game.fitted.links import probabilities
 
 @form("bayes")
 class Bayes:
-    """Normal densities for numbers and tables for categories. A missing number is left out of the product."""
+    """Numbers have normal densities, and categories tables. A missing number is left out of the product."""
 
     log_prior: np.ndarray
     numbers: np.ndarray
@@ -16,7 +16,7 @@ class Bayes:
     variances: np.ndarray
     categories: np.ndarray
     log_shares: tuple[np.ndarray, ...]
-    """Per category: a row for missing, then a row per code; a column per class."""
+    """Each category's table has a row for missing, then a row per code, and a column per class."""
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         scores = np.tile(self.log_prior, (len(values), 1))

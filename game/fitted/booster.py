@@ -14,23 +14,23 @@ from game.fitted.links import respond
 
 _END = "end of trees\n"
 _TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
-_LEAF_VALUES, _SPARE_DIGITS = re.compile(r"\nleaf_value=.*"), re.compile(r"(?<=\.\d{8})\d+")
+_LEAF_VALUES, _EXCESS_DIGITS = re.compile(r"\nleaf_value=.*"), re.compile(r"(?<=\.\d{8})\d+")
 """Scores are of order one, so eight decimals are plenty."""
 
 
 @form("booster")
 class Booster:
     text: np.ndarray
-    """The bytes of the model's text."""
+    """These are the bytes of the model's text."""
     link: str
     centre: np.ndarray
     spread: float
 
     @staticmethod
     def text_of(written: str) -> np.ndarray:
-        """Without the figures of training, which are half of the text and which LightGBM can do without."""
+        """Return the model's text without the figures of training, which are half of it and not needed."""
         trees = written[: written.index(_END) + len(_END)]
-        trees = _LEAF_VALUES.sub(lambda line: _SPARE_DIGITS.sub("", line[0]), _TRAINING_FIGURES.sub("", trees))
+        trees = _LEAF_VALUES.sub(lambda line: _EXCESS_DIGITS.sub("", line[0]), _TRAINING_FIGURES.sub("", trees))
         return np.frombuffer(trees.encode(), np.uint8)
 
     @property

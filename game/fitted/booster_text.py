@@ -9,27 +9,27 @@ import numpy as np
 from game.thresholds import between_values
 
 _IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
-"""The bits of LightGBM's decision_type."""
+"""These are the bits of LightGBM's decision_type."""
 
 
 @dataclass(frozen=True)
 class BoostedTrees:
-    """The splits and leaves of all trees, one tree after another. Trees take turns at the outputs."""
+    """This holds the splits and leaves of one tree after another. Trees take turns at the outputs."""
 
     outputs: int
     sizes: np.ndarray
-    """Each tree's number of leaves."""
+    """This is each tree's number of leaves."""
     columns: np.ndarray
     thresholds: np.ndarray
     """A number goes left if it is at most this."""
     nan_goes_left: np.ndarray
     links: np.ndarray
-    """Left and right: a split of the same tree, which is a later one, or ~leaf."""
+    """A split's left and right links are each a later split of the same tree, or ~leaf."""
     leaf_values: np.ndarray
     set_numbers: np.ndarray
-    """Per split, its place in `sets`; -1 for a split on a number."""
+    """This is each split's place in `sets`, or -1 for a split on a number."""
     sets: list[tuple[int, np.ndarray]]
-    """A column, and for its first codes whether they go left. Other codes and NaN go right."""
+    """A set has a column, and for its first codes whether they go left. Other codes and NaN go right."""
 
 
 def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
@@ -37,7 +37,7 @@ def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
 
 
 def read_trees(text: str, shifts: np.ndarray | int = 0) -> BoostedTrees:
-    """`shifts` are added to the columns of each tree."""
+    """Return the trees in LightGBM's text, with `shifts` added to the columns of each tree."""
     columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
     thresholds = numbers_in(text, "threshold", float)
     set_numbers, on_sets = np.full(len(columns), -1), np.flatnonzero(kinds & _IS_CATEGORICAL)
@@ -90,7 +90,10 @@ def _with_numbers(text: str, name: str, numbers: np.ndarray) -> str:
 
 
 def _words(text: str) -> list[bytes]:
-    """The bits of each set of codes. A tree's boundaries count from zero, where the one before it ended."""
+    """Return the bits of each set of codes.
+
+    A tree's boundaries count from zero, where the one before it ended.
+    """
     lengths = np.diff(numbers_in(text, "cat_boundaries"))
     ends, words = 4 * np.cumsum(lengths[lengths > 0]), numbers_in(text, "cat_threshold").astype("<u4").tobytes()
     return [words[start:end] for start, end in zip([0, *ends.tolist()], ends.tolist(), strict=False)]

@@ -24,7 +24,7 @@ class Routed:
 
 @form("nearest_vote")
 class NearestVote:
-    """A gate: each of the k nearest points votes for its member."""
+    """In this gate, each of the k nearest points votes for its member."""
 
     points: np.ndarray
     votes: np.ndarray
@@ -40,7 +40,7 @@ class NearestVote:
 
 @form("referees")
 class Referees:
-    """A gate: all goes to the member whose referee is surest that it is right."""
+    """In this gate, all goes to the member whose referee is surest that it is right."""
 
     referees: tuple[Fitted, ...]
 
@@ -51,7 +51,7 @@ class Referees:
 
 @form("first_sure")
 class FirstSure:
-    """The first member whose likeliest class reaches the threshold, or else the surest."""
+    """The first member whose likeliest class reaches the threshold answers, or else the surest."""
 
     members: tuple[Fitted, ...]
     threshold: float

@@ -1,4 +1,4 @@
-"""Forms made of other forms."""
+"""Fitted models that are made of other fitted models."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -40,7 +40,7 @@ class Average:
 
 @form("layered")
 class Layered:
-    """A weighted mean under a second layer."""
+    """This is a weighted mean under a second layer."""
 
     members: tuple[Fitted, ...]
     weights: np.ndarray
@@ -65,7 +65,7 @@ class Tempered:
 
 @form("exponentiated")
 class Exponentiated:
-    """Undoes the logarithm of a shifted target. Bounds come first, since a wild guess would grow wilder."""
+    """This undoes the logarithm of a shifted target, after a clip that keeps wild guesses small."""
 
     model: Fitted
     low: float
@@ -79,7 +79,7 @@ class Exponentiated:
 
 @form("per_class")
 class PerClass:
-    """A regressor per class, or only the second class's when there are two."""
+    """There is a regressor per class, or only the second class's when there are two."""
 
     members: tuple[Fitted, ...]
 

@@ -25,7 +25,7 @@ _MOST_RAMPS = 512
 _CELLS_AT_ONCE = 250_000
 _MOST_ONE_HOT = 1024
 _WIDEST_SCALE = 1000
-"""In ranges of the densest quarter of the distinct values, so that a far cluster leaves the others apart."""
+"""A scale is at most so many ranges of the densest quarter of values, so a far cluster merges no others."""
 _KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
 _KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
 
@@ -37,20 +37,20 @@ class Encoder:
     scale: np.ndarray
     squashes: bool
     knots: tuple[np.ndarray, ...]
-    """In the quantile style, each number's scaled values over their normal scores."""
+    """In the quantile style, these are each number's scaled values over their normal scores."""
     flagged: np.ndarray
     ramp_numbers: np.ndarray
     ramp_middles: np.ndarray
     ramp_widths: np.ndarray
     categories: np.ndarray
     slots: tuple[np.ndarray, ...]
-    """Per category, the one-hot column of missing and then of each code; -1 for none."""
+    """A category's slots are the one-hot column of missing and then of each code, or -1 for none."""
     one_hot_width: int
     sentinels: tuple[Sentinel, ...] = ()
 
     @cached_property
     def _ends(self) -> list[int]:
-        """Of the numbers, the flags, the ramps, the one-hot columns and the sentinels' flags."""
+        """Return where the numbers, flags, ramps, one-hot columns and sentinels' flags end."""
         sizes = [len(self.numbers), len(self.flagged), len(self.ramp_numbers), self.one_hot_width]
         return np.cumsum([*sizes, len(self.sentinel_tests)]).tolist()
 
@@ -60,25 +60,25 @@ class Encoder:
 
     @cached_property
     def sentinel_tests(self) -> list[tuple[int, int, float]]:
-        """For each of the last flags, the raw column, the side (1 or -1) and the limit that a value is past."""
+        """Return for each sentinel flag the raw column, the side (1 or -1) and the limit to be past."""
         return [
             (int(self.numbers[at]), side, limit) for at, side, limit, _ in self.sentinels if limit is not None
         ]
 
     @cached_property
     def reach(self) -> tuple[np.ndarray, np.ndarray]:
-        """The least and the greatest value of each scaled number."""
+        """Return the least and the greatest value of each scaled number."""
         low, high = measured_range(self.sentinels, len(self.numbers))
         return _scaled(low, self.centre, self.scale), _scaled(high, self.centre, self.scale)
 
     @cached_property
     def _all_slots(self) -> tuple[np.ndarray, np.ndarray]:
-        """`slots` in one array, and where each category's begin."""
+        """Return `slots` in one array, and where each category's begin."""
         return np.concatenate(self.slots), np.cumsum([0, *map(len, self.slots[:-1])])
 
     @property
     def one_hot_codes(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each one-hot column, the raw column and the code that it tests for; -1 is missing."""
+        """Return for each one-hot column the raw column and the code that it tests for; -1 is missing."""
         pairs = sorted(
             (slots[place], column, place - 1)
             for column, slots in zip(self.categories, self.slots, strict=True)
@@ -134,7 +134,9 @@ def fit_encoder(
     most_levels: int,
     counted: np.ndarray | None = None,
 ) -> Encoder:
-    """`levels` is each column's number of codes; a category keeps its `most_levels` commonest.
+    """Return the encoder of these values.
+
+    `levels` is each column's number of codes; a category keeps its `most_levels` commonest.
 
     `counted` marks the distinct rows. If it is given, the encoder tells of no single one.
     """

@@ -11,7 +11,7 @@ _PATHS_AT_ONCE = 40_000
 
 
 def joined_links(parts: Sequence[tuple[np.ndarray, np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """From each part's roots, links and number of leaves, the roots and links of all in one numbering."""
+    """Join parts, each of roots, links and a number of leaves; return roots and links in one numbering."""
     roots, links, splits, leaves = [], [], 0, 0
     for own_roots, own_links, count in parts:
         roots.append(np.where(own_roots < 0, own_roots - leaves, own_roots + splits))
@@ -22,22 +22,22 @@ def joined_links(parts: Sequence[tuple[np.ndarray, np.ndarray, int]]) -> tuple[n
 
 @form("forest")
 class Forest:
-    """All trees' splits in one set of arrays. A link of 0 or more is a split, and ~link is a leaf."""
+    """All trees' splits are in one set of arrays. A link of 0 or more is a split, and ~link is a leaf."""
 
     roots: np.ndarray
     columns: np.ndarray
     thresholds: np.ndarray
     links: np.ndarray
-    """Per split, where a row goes if its value is at most the threshold, and where otherwise."""
+    """A row takes a split's first link if its value is at most the threshold, and otherwise the second."""
     leaves: np.ndarray
     centre: float
     spread: float
     holds_rows: bool = False
-    """Whether some leaf is one row's target."""
+    """This says whether some leaf is one row's target."""
 
     @staticmethod
     def mean_of(forests: Sequence["Forest"], weights: np.ndarray) -> "Forest":
-        """Their weighted mean as one forest. The weights sum to one."""
+        """Return the forests' weighted mean as one forest. The weights sum to one."""
         roots, links = joined_links([(each.roots, each.links, len(each.leaves)) for each in forests])
         sizes, spreads = np.array([(len(each.roots), each.spread) for each in forests]).T
         factors = weights * spreads / (spread := weights @ spreads) * sizes.sum() / sizes
@@ -54,7 +54,7 @@ class Forest:
         )
 
     def first(self, count: int) -> "Forest":
-        """Of its first trees alone."""
+        """Return the forest of the first `count` trees alone."""
         splits, leaves = np.zeros(len(self.links), dtype=bool), np.zeros(len(self.leaves), dtype=bool)
         at = self.roots[:count]
         while len(at):
@@ -86,7 +86,7 @@ class Forest:
         return total / total.sum(axis=1, keepdims=True)
 
     def by_tree(self, row: np.ndarray) -> np.ndarray:
-        """What each tree of a regression forest predicts for one row."""
+        """Return what each tree of a regression forest predicts for one row."""
         reached = self._descend(row.astype(np.float32), np.zeros(len(self.roots), dtype=int), self.roots)
         return self.centre + self.spread * self.leaves[reached, 0].astype(float)
 

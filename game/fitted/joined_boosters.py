@@ -47,7 +47,7 @@ class JoinedBoosters:
 
     @cached_property
     def _joined(self) -> tuple[LeafMasks, np.ndarray] | None:
-        """All the trees, and the round at which each booster's begin."""
+        """Return all the trees, and the round at which each booster's begin."""
         if not all(each.has_small_trees for each in self._boosters):
             return None
         texts = [each.written for each in self._boosters]

@@ -8,12 +8,12 @@ import numpy as np
 from game.fitted.base import form
 
 _CELLS_AT_ONCE = 120_000
-"""Few enough to stay in the processor's cache."""
+"""So many distances stay in the processor's cache."""
 _FEWEST_ROWS = 16
 
 
 class Points:
-    """Stored rows, laid out so that one product gives all squared distances to them."""
+    """Points are stored rows, laid out so that one product gives all squared distances to them."""
 
     def __init__(self, points: np.ndarray) -> None:
         self._matrix = np.ones((points.shape[1] + 2, len(points)))
@@ -21,7 +21,7 @@ class Points:
         self._matrix[-2] = np.einsum("ij,ij->j", self._matrix[:-2], self._matrix[:-2])
 
     def squared_distances(self, rows: np.ndarray) -> np.ndarray:
-        """Rounding may leave one just below zero."""
+        """Return each row's squared distance to each point. Rounding may leave one just below zero."""
         padded = np.ones((len(rows), len(self._matrix)))
         padded[:, :-2] = rows
         padded[:, -1] = np.einsum("ij,ij->i", padded[:, :-2], padded[:, :-2])
@@ -35,7 +35,7 @@ def in_blocks(answer: Callable[[np.ndarray], np.ndarray], values: np.ndarray, wi
 
 
 def nearest(rows: np.ndarray, points: Points, k: int) -> np.ndarray:
-    """For each row, the places of its k nearest. Ties go to the earlier, so that rounding does not decide."""
+    """Return the places of each row's k nearest points. Ties go to the earlier, whatever the rounding."""
     distances = points.squared_distances(rows)
     distances += 1e-11 * np.arange(distances.shape[1])
     return distances.argmin(axis=1)[:, None] if k == 1 else np.argpartition(distances, k - 1, axis=1)[:, :k]
@@ -52,7 +52,7 @@ def similarities(rows: np.ndarray, landmarks: Points, gamma: float, kernel: str)
 
 @form("kernel")
 class Kernel:
-    """A step that gives weighted sums of each row's similarity to the landmarks."""
+    """This step gives weighted sums of each row's similarity to the landmarks."""
 
     landmarks: np.ndarray
     gamma: float

@@ -13,7 +13,7 @@ _ROWS_AT_ONCE, _CELLS_AT_ONCE = 256, 100_000
 
 
 class _Tests:
-    """The distinct tests of all splits."""
+    """These are the distinct tests of all splits."""
 
     def __init__(self, trees: BoostedTrees) -> None:
         on_number = trees.set_numbers < 0
@@ -32,7 +32,7 @@ class _Tests:
         self._outside = np.concatenate([[], *(part for _, own in trees.sets for part in (~own, [1]))]) > 0
 
     def go_right(self, values: np.ndarray) -> np.ndarray:
-        """A row for each test, and a column for each row of `values`."""
+        """Return whether each test (a row) sends each row of `values` (a column) to the right."""
         both = np.empty((2 * values.shape[1], len(values)))
         np.fmax(values.T, -np.inf, out=both[::2])
         np.fmin(values.T, np.inf, out=both[1::2])
@@ -53,7 +53,7 @@ class LeafMasks:
         count, slots = len(trees.sizes), max(1, trees.sizes.max() - 1)
         has_split = np.arange(slots) < trees.sizes[:, None] - 1
         has_leaf = np.arange(slots + 1) < trees.sizes[:, None]
-        # A tree's row holds its splits, its leaves, and a spare place for the splits that it lacks.
+        # A tree's row holds its splits, its leaves, and an extra place for the splits that it lacks.
         links = np.full((count, slots, 2), 2 * slots + 1)
         links[has_split] = np.where(trees.links < 0, slots + ~trees.links, trees.links)
         firsts, on_left = _layout(links)
@@ -74,7 +74,7 @@ class LeafMasks:
         return scores
 
     def by_round(self, values: np.ndarray) -> np.ndarray:
-        """The values of the leaves reached: by round of boosting, output and row."""
+        """Return the values of the leaves reached: by round of boosting, output and row."""
         struck = np.zeros((len(self._starts), len(values)), dtype=self._masks.dtype)
         go_right, step = self._tests.go_right(values), max(1, _CELLS_AT_ONCE // struck.size)
         for first in range(0, len(self._asked) if len(go_right) else 0, step):
@@ -85,7 +85,7 @@ class LeafMasks:
 
 
 def _layout(links: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each split and leaf, how many leaves lie before it; and for each split, how many on its left."""
+    """Return how many leaves lie before each split and leaf, and how many on each split's left."""
     count, slots, _ = links.shape
     trees, (left, right) = np.arange(count), links.T
     sizes = np.zeros((count, 2 * slots + 2), dtype=int)

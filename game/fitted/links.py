@@ -4,7 +4,7 @@ import numpy as np
 
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
-    """Class probabilities from a score per class, or from the second class's log odds."""
+    """Return class probabilities from a score per class, or from the second class's log odds."""
     if scores.shape[1] == 1:
         odds = np.exp(np.minimum(np.maximum(scores, -60), 60))
         return np.hstack([first := 1 / (1 + odds), odds * first])
@@ -13,13 +13,13 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 def class_scores(shares: np.ndarray, floor: float = 1e-30) -> np.ndarray:
-    """The inverse of `probabilities`."""
+    """Return the inverse of `probabilities`."""
     logs = np.log(np.maximum(shares, floor))
     return logs[:, 1:] - logs[:, :1] if shares.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
 
 
 def respond(scores: np.ndarray, link: str) -> np.ndarray:
-    """Predictions under the link `logit`, `log` or `identity`."""
+    """Return predictions under the link `logit`, `log` or `identity`."""
     scores = scores.astype(float, copy=False)
     if link == "logit":
         return probabilities(scores)

@@ -27,7 +27,7 @@ class LocalFit:
         return in_blocks(self._fitted_at, values, max(len(self.rows), size * max(size, self.k)))
 
     def _fitted_at(self, values: np.ndarray) -> np.ndarray:
-        """Centred on the row, the polynomial's constant is its prediction. Weights fall as a tricube."""
+        """Return the constant of a polynomial fitted around each row, under tricube weights."""
         near = nearest(values, self._points, self.k)
         ways = np.clip(self.rows[near] - values[:, None].astype(float), -30, 30)
         distances = np.linalg.norm(ways, axis=2)

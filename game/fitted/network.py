@@ -23,7 +23,10 @@ class Network:
     spread: float
 
     def predict(self, values: np.ndarray, precision: type = np.float64) -> np.ndarray:
-        """In float32, BLAS rounds a row differently by its place in the batch; so that is for training."""
+        """Return the outputs.
+
+        Only training uses float32, in which BLAS rounds a row by its place in the batch.
+        """
         hidden: np.ndarray = values.astype(precision, copy=False)
         for weights, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):
             hidden = hidden @ weights

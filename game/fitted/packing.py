@@ -1,4 +1,4 @@
-"""Forms as JSON and arrays, and back. Unpacking builds only declared forms, so it runs no stored code."""
+"""Fitted models as JSON and arrays, and back. Unpacking builds only declared classes, so it runs no code."""
 
 import hashlib
 from collections.abc import Callable
@@ -15,7 +15,10 @@ _SMALL_ARRAY = 256
 
 
 def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """JSON for `value`. Its large arrays go into `arrays` under a hash, so that equal ones are stored once."""
+    """Return JSON for `value`.
+
+    Its large arrays go into `arrays` under a hash, so that equal ones are stored once.
+    """
     if isinstance(value, Stopped):
         return pack(value.model, arrays)
     if isinstance(value, np.ndarray):
@@ -48,7 +51,7 @@ def unpack(packed: Any, array_named: Callable[[str], np.ndarray], trust: bool) -
         return np.array(packed["numbers"], dtype=packed["type"]).reshape(packed["shape"])
     if packed["form"] not in STORED_CLASSES:
         raise InputError(
-            f"The model holds the unknown form {packed['form']!r}; import the code that declares it."
+            f"The model holds the unknown class {packed['form']!r}; import the code that declares it."
         )
     declared = STORED_CLASSES[packed["form"]]
     if getattr(declared, "needs_trust", False) and not trust:

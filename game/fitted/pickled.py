@@ -1,4 +1,4 @@
-"""A user's own estimator: the one form that runs code when it is used."""
+"""A user's own estimator: the one fitted model that runs code when it is used."""
 
 import pickle
 from functools import cached_property

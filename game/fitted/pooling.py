@@ -14,7 +14,7 @@ from game.fitted.kernel import Neighbours
 from game.fitted.sharing import behind_one_step
 
 _FORESTS_WORTH = 3
-"""A forest is judged with its own number of trees, and more than a few times as many add next to nothing."""
+"""A forest is scored with its own number of trees, and more than a few times as many add next to nothing."""
 _FEWEST_TREES = 10
 
 
@@ -29,7 +29,7 @@ def pooled(folds: Sequence[Fitted]) -> Average:
 
 
 def _of_all_rows(folds: Sequence[Neighbours]) -> Neighbours:
-    """A row is kept as often as any one fold has it, and k grows with the rows, to reach as far."""
+    """Join the folds' points, each as often as any one fold has it. k grows with them, to reach as far."""
     kept = Counter[tuple[bytes, float, float]]()
     for each in folds:
         contents = (row.tobytes() for row in each.rows)

@@ -3,11 +3,15 @@
 import numpy as np
 
 Sentinel = tuple[int, int, float | None, float]
-"""A number's position, the side of the code (1 or -1), the limit past which a value is taken for the code,
+"""A sentinel is a number's position, the side of the code (1 or -1), the limit past which a value is taken
+for the code,
 and the last measurement on that side. A code that is too rare to learn from has no limit."""
 _MOST_PER_SIDE = 3
 _FAR, _VERY_FAR = 10, 1000
-"""Gaps, in ranges of the measurements. The smaller counts only for a repeated code beside many values."""
+"""A code lies so many ranges of the measurements away.
+
+The smaller counts only for a repeated code beside many values.
+"""
 _MANY_VALUES = 10
 _LEAST_FLAGGED = 3
 

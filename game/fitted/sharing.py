@@ -20,7 +20,7 @@ _answers: ContextVar[dict[Hashable, tuple[np.ndarray, np.ndarray]]] = ContextVar
 
 @dataclass(frozen=True, eq=False)
 class _Once:
-    form: Any
+    fitted: Any
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self._answer("predict", values)
@@ -31,12 +31,12 @@ class _Once:
     def _answer(self, method: str, values: np.ndarray) -> np.ndarray:
         answers, key = _answers.get(), (self, method, id(values))
         if key not in answers:  # The values are kept too, so that no other array can get their id.
-            answers[key] = values, getattr(self.form, method)(values)
+            answers[key] = values, getattr(self.fitted, method)(values)
         return answers[key][1]
 
 
 class Sharing:
-    """The model's own predictions, up to rounding."""
+    """This gives the model's own predictions, up to rounding."""
 
     def __init__(self, model: Fitted) -> None:
         contents: dict[int, Hashable] = {}
@@ -44,11 +44,11 @@ class Sharing:
         uses = Counter(_content(each, contents) for each in parts_within(model))
         shared: dict[Hashable, _Once] = {}
 
-        def planned(form: Any) -> Any:
-            if uses[content := _content(form, contents)] < 2:
-                return with_parts(form, planned)
+        def planned(fitted: Any) -> Any:
+            if uses[content := _content(fitted, contents)] < 2:
+                return with_parts(fitted, planned)
             if content not in shared:
-                shared[content] = _Once(with_parts(form, planned))
+                shared[content] = _Once(with_parts(fitted, planned))
             return shared[content]
 
         self._model: Fitted = planned(model)
@@ -62,7 +62,7 @@ class Sharing:
 
 
 def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list[T]] | None:
-    """If there are several models, and each is the same step and then a model of this kind."""
+    """Return the shared step and the models behind it, if there are several and all are of this kind."""
     piped = [each for each in models if isinstance(each, Piped)]
     inner = [each.model for each in piped if isinstance(each.model, kind)]
     if len(inner) == len(models) > 1 and len({_content(each.step, {}) for each in piped}) == 1:
@@ -70,17 +70,17 @@ def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list
     return None
 
 
-def _with_trees_joined(form: Any) -> Any:
-    """A model's trees are scored side by side, so for a few rows ten models take ten times as long as one."""
-    if not isinstance(form, Average):
-        return with_parts(form, _with_trees_joined)
-    if found := behind_one_step(form.members, Forest):
-        return Piped(found[0], Forest.mean_of(found[1], form.weights))
-    return JoinedBoosters.of(form) or with_parts(form, _with_trees_joined)
+def _with_trees_joined(fitted: Any) -> Any:
+    """Join the trees of averaged models; for a few rows, ten models take ten times as long as one."""
+    if not isinstance(fitted, Average):
+        return with_parts(fitted, _with_trees_joined)
+    if found := behind_one_step(fitted.members, Forest):
+        return Piped(found[0], Forest.mean_of(found[1], fitted.weights))
+    return JoinedBoosters.of(fitted) or with_parts(fitted, _with_trees_joined)
 
 
 def _content(value: Any, known: dict[int, Hashable]) -> Hashable:
-    """Equal for equal forms. `known` holds those that have been worked out, by their id."""
+    """Return a key that is equal for equal models. `known` holds the keys worked out so far, by id."""
     if id(value) in known:
         return known[id(value)]
     if isinstance(value, Booster | Forest):  # They are large, and differ by their seeds.

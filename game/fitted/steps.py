@@ -15,7 +15,7 @@ _OPERATIONS = (np.add, np.multiply, np.divide)
 
 
 def as_columns(predictions: np.ndarray, passed: str) -> np.ndarray:
-    """A member's predictions as inputs: its `label`, its `probabilities`, or its raw `scores`."""
+    """Return a member's predictions as inputs: its `label`, its `probabilities`, or its raw `scores`."""
     if passed == "scores":
         return raw_scores(predictions)
     if passed == "label" and predictions.shape[1] > 1:
@@ -56,7 +56,7 @@ class Picked:
 
 @form("rounded")
 class Rounded:
-    """Rounds some columns to float32, so that a value is the same key in either precision."""
+    """This step rounds some columns to float32, so that a value is the same key in either precision."""
 
     columns: np.ndarray
 
@@ -81,10 +81,10 @@ class Projection:
 
 @form("combined")
 class Combined:
-    """Adds a column for each operation of a `left` column with a `right` one times a factor."""
+    """This step adds a column for each operation of a `left` column with a `right` one times a factor."""
 
     operations: np.ndarray
-    """In ascending order."""
+    """The operations are in ascending order."""
     left: np.ndarray
     right: np.ndarray
     factors: np.ndarray
@@ -104,7 +104,7 @@ class Combined:
         return [(each, slice(*own)) for each, own in zip(_OPERATIONS, bounds, strict=True) if own[0] < own[1]]
 
     def added(self, values: np.ndarray) -> np.ndarray:
-        """What is huge or infinite, such as a ratio over zero, is missing."""
+        """Return the new columns. What is huge or infinite, such as a ratio over zero, is missing."""
         with np.errstate(all="ignore"):
             left, right = values[:, self.left], values[:, self.right] * self.factors
             added = np.hstack([operation(left[:, own], right[:, own]) for operation, own in self._groups])
@@ -117,18 +117,18 @@ class Combined:
 
 @form("lookup")
 class Lookup:
-    """Passes the `kept` columns on, and adds a row of a table for the value in each of `columns`."""
+    """This step passes the `kept` columns on, and adds a row of a table for the value in each of `columns`."""
 
     kept: np.ndarray
     columns: np.ndarray
     keys: tuple[np.ndarray, ...]
-    """Per column, the known values in order; infinity stands for missing."""
+    """A column's keys are its known values in order; infinity stands for missing."""
     tables: tuple[np.ndarray, ...]
-    """Per column, a row per key and a last one for unknown values."""
+    """A column's table has a row per key, and a last one for unknown values."""
 
     @cached_property
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """All keys in one order, all tables in one, and the place there of each column's unknown values."""
+        """Return all keys in one order, all tables in one, and each column's row for unknown values."""
         sizes = np.array([len(table) for table in self.tables])
         # The row for unknown values repeats the last key, so that a search finds the real one first.
         values = np.concatenate([np.append(keys, keys[-1]) for keys in self.keys])
@@ -149,7 +149,7 @@ class Lookup:
 
 
 def _paired(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """As complex numbers, which NumPy orders by their first part and then by their second."""
+    """Return the pairs as complex numbers, which NumPy orders by their first part and then by their second."""
     pairs = np.empty(seconds.shape, dtype=complex)
     pairs.real, pairs.imag = firsts, seconds
     return pairs

@@ -11,11 +11,11 @@ _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MASK_POOL = 1 << 17
 _QUINTIC, _QUINTIC_ROUNDS = (3.4445, -4.775, 2.0315), 4
 _MUON_SIZE = 0.2
-"""An entry's usual move, in learning rates; about what it is under Adam."""
+"""An entry usually moves by this many learning rates, about as far as under Adam."""
 
 
 class Layers:
-    """Weights and biases as views of one flat array, so that an optimiser's step is a few long passes."""
+    """Weights and biases are views of one flat array, so that an optimiser's step is a few long passes."""
 
     def __init__(self, sizes: Sequence[int], precision: type = np.float32) -> None:
         shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
@@ -28,7 +28,7 @@ class Layers:
         self.all_weights = self.flat[sizes[0] : ends[len(sizes) - 1]]
 
     def folded(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
-        """Copies of the weights and biases, with each input's gain taken into the first layer."""
+        """Return copies of the weights and biases, with each input's gain taken into the first layer."""
         weights = (self.weights[0] * self.gains[:, None], *map(np.copy, self.weights[1:]))
         return weights, tuple(map(np.copy, self.biases))
 
@@ -58,7 +58,7 @@ class Trainer:
         self.steps = 0
 
     def _mask(self, like: np.ndarray) -> np.ndarray:
-        """A window on a pool of random masks: drawing new ones would cost more than the layer does."""
+        """Return a window on a pool of dropout masks, since drawing one would cost more than the layer."""
         if len(self._masks) < 2 * like.size:
             kept = self._rng.random(2 * like.size + _MASK_POOL, dtype=np.float32) < self._keep
             self._masks = (kept / self._keep).astype(like.dtype)
@@ -67,7 +67,7 @@ class Trainer:
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         layers = self.layers
-        self._seen, self._slopes = [inputs], []
+        self._seen, self._derivatives = [inputs], []
         for weights, bias in zip(
             [layers.weights[0] * layers.gains[:, None], *layers.weights[1:-1]], layers.biases[:-1], strict=True
         ):
@@ -82,7 +82,7 @@ class Trainer:
                 closed *= hidden
                 gate += closed
             self._seen.append(hidden)
-            self._slopes.append(gate)
+            self._derivatives.append(gate)
         return self._seen[-1] @ layers.weights[-1] + layers.biases[-1]
 
     def backward(self, error: np.ndarray) -> None:
@@ -94,7 +94,7 @@ class Trainer:
             np.dot(ones, error, out=gradient.biases[depth])
             if depth:
                 error = np.dot(error, layers.weights[depth].T)
-                error *= self._slopes[depth - 1]
+                error *= self._derivatives[depth - 1]
         np.einsum("ij,ij->i", gradient.weights[0], layers.weights[0], out=gradient.gains)
         gradient.weights[0] *= layers.gains[:, None]
 
@@ -127,14 +127,14 @@ class Trainer:
                 array[np.abs(array) < 1e-18] = 0
 
     def _orthogonalise_moves(self, rate: float) -> None:
-        """Muon (Jordan and others, 2024), for all weights but the last layer's."""
+        """Apply Muon (Jordan and others, 2024) to all weights but the last layer's."""
         for depth, move in enumerate(self._moves.weights[:-1]):
             ahead = self.gradient.weights[depth] + _MOMENTUM * self._means.weights[depth]
             np.multiply(orthogonalised(ahead), rate * _MUON_SIZE * max(move.shape) ** 0.5, out=move)
 
 
 def orthogonalised(matrix: np.ndarray) -> np.ndarray:
-    """With the same singular vectors, and singular values near one: a Newton-Schulz iteration."""
+    """Return the matrix with its singular values brought near one, by a Newton-Schulz iteration."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     linear, cubic, quintic = _QUINTIC

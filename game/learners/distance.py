@@ -18,24 +18,24 @@ _MOST_OUTPUTS = 10
 _RATE, _TURNING_RATE = 0.2, 0.1
 _MOMENTUM, _SQUARE_MOMENTUM = 0.7, 0.9
 _STRETCH_PRIOR, _TURN_PRIOR = 1.0, 10.0
-"""The precisions of normal priors around the plain distance, against the likelihood of all rows."""
+"""These are the precisions of normal priors around the plain distance, against the likelihood of all rows."""
 _JITTER = 2e-4
 _SAME_ROW = 3e-3
 
 
 @dataclass(frozen=True)
-class Slopes:
-    """Of the log likelihood: by each point's coordinates, and by the logarithms of the two variances."""
+class Gradients:
+    """These are the log likelihood's gradients by the points, and by the logarithms of the two variances."""
 
     points: np.ndarray
     signal: float
     noise: float
 
 
-def likelihood_slopes(
+def likelihood_gradients(
     points: np.ndarray, target: np.ndarray, signal: float, noises: np.ndarray, kernel: str
-) -> Slopes | None:
-    """For a process with the covariance `signal` exp(-d²) or `signal` exp(-d). None if that is singular."""
+) -> Gradients | None:
+    """Return the gradients under the covariance `signal` exp(-d²) or exp(-d), or None if that is singular."""
     squares = np.einsum("ij,ij->i", points, points)
     exponent = np.maximum(points @ (-2 * points.T) + squares + squares[:, None], 0)
     np.fill_diagonal(exponent, 0)
@@ -58,26 +58,26 @@ def likelihood_slopes(
     if kernel == "laplace":
         pulls /= 2 * np.where(exponent > _SAME_ROW, exponent, np.inf)
     by_points = 2 * (pulls @ points - pulls.sum(axis=1)[:, None] * points)
-    return Slopes(by_points, by_signal, float(surprise.diagonal() @ noises) / 2)
+    return Gradients(by_points, by_signal, float(surprise.diagonal() @ noises) / 2)
 
 
 class _Climber:
-    """Adam, but an entry whose slopes are slight beside the others' moves less, by `softness`."""
+    """This is Adam, but an entry with gradients slight beside the others' moves less, by `softness`."""
 
     def __init__(self, shape: tuple[int, ...], rate: float, softness: float) -> None:
         self.value, self._mean, self._square = np.zeros((3, *shape))
         self._rate, self._softness = rate, softness
 
-    def climb(self, slope: np.ndarray, step: int) -> None:
-        self._mean += (1 - _MOMENTUM) * (slope - self._mean)
-        self._square += (1 - _SQUARE_MOMENTUM) * (slope**2 - self._square)
+    def climb(self, gradient: np.ndarray, step: int) -> None:
+        self._mean += (1 - _MOMENTUM) * (gradient - self._mean)
+        self._square += (1 - _SQUARE_MOMENTUM) * (gradient**2 - self._square)
         square = (self._square + self._softness * self._square.mean()) / (1 - _SQUARE_MOMENTUM**step)
         rate = self._rate * min(1, 2 * (1 - (step - 1) / STEPS))
         self.value += rate * self._mean / (1 - _MOMENTUM**step) / (np.sqrt(square) + 1e-8)
 
 
 def _batch(inputs: np.ndarray, stretches: np.ndarray, size: int, near: bool, context: FitContext) -> np.ndarray:
-    """Rows from all over show the broad shape, and one row's neighbours the detail that a whole table has."""
+    """Return a batch: rows from all over show the broad shape, and one row's neighbours the detail."""
     if near and size < len(inputs):
         gaps = np.square(inputs - inputs[context.rng.integers(len(inputs))]) @ np.square(stretches)
         return np.argpartition(gaps, size)[:size]
@@ -93,7 +93,8 @@ def learned_distance(
     size: int,
     context: FitContext,
 ) -> tuple[np.ndarray, float]:
-    """The axes along which the kernel has a gamma of 1, and the variance of the signal over that of the noise.
+    """Return the axes along which the kernel has a gamma of 1, and the variance of the signal over that of
+    the noise.
 
     Each input is stretched. If `turns`, the inputs are also mixed. `target` is centred; `size` is a batch's.
     """
@@ -120,14 +121,16 @@ def learned_distance(
         stretched -= stretched.mean(axis=0)
         mixing = (np.eye(width) + turn.value).astype(np.float32)
         signal, noise = np.exp(overall.value[1:]).tolist()
-        slopes = likelihood_slopes(stretched @ mixing, target[rows], signal, noise / weights[rows], kernel)
-        if slopes is None:
+        gradients = likelihood_gradients(
+            stretched @ mixing, target[rows], signal, noise / weights[rows], kernel
+        )
+        if gradients is None:
             overall.value[2] += 0.7
             continue
-        by_stretch = np.einsum("ij,ij->j", slopes.points @ mixing.T, stretched)
+        by_stretch = np.einsum("ij,ij->j", gradients.points @ mixing.T, stretched)
         stretch.climb(by_stretch - _STRETCH_PRIOR * share * stretch.value, step)
-        overall.climb(np.array([by_stretch.sum(), slopes.signal, slopes.noise]), step)
+        overall.climb(np.array([by_stretch.sum(), gradients.signal, gradients.noise]), step)
         if turns:
-            turn.climb(stretched.T @ slopes.points - _TURN_PRIOR * share * turn.value, step)
+            turn.climb(stretched.T @ gradients.points - _TURN_PRIOR * share * turn.value, step)
     axes = stretches()[:, None] * (np.eye(width) + turn.value)
     return axes if principal is None else principal @ axes, float(np.exp(overall.value[1] - overall.value[2]))

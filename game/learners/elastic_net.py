@@ -24,7 +24,7 @@ def fit_elastic_net(
     lasso: float,
     context: FitContext,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Slopes b and a bias that minimise the summed loss at `start + bias + matrix @ b`, plus
+    """Return coefficients b and a bias that minimise the summed loss at `start + bias + matrix @ b`, plus
     `ridge * |b|² / 2 + lasso * |b|₁`."""
     precision = np.float32 if matrix.size > _SINGLE_PRECISION_CELLS else np.float64
     centre = (weights.astype(np.float32) @ matrix / weights.sum()).astype(precision)
@@ -34,12 +34,12 @@ def fit_elastic_net(
     zeros = np.zeros((design.shape[1], target.shape[1]))
 
     def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, slopes = family(start + design @ coefficients.astype(precision), target)
+        losses, gradients = family(start + design @ coefficients.astype(precision), target)
         pull = ridge * penalised * coefficients
-        gradient = design.T @ (slopes * weights[:, None]).astype(precision) + pull
+        gradient = design.T @ (gradients * weights[:, None]).astype(precision) + pull
         return float(losses @ weights + np.vdot(pull, coefficients) / 2), gradient
 
-    rooted = design * np.sqrt(_curvature(family, start, target) * weights[:, None]).astype(precision)
+    rooted = design * np.sqrt(_mean_hessian(family, start, target) * weights[:, None]).astype(precision)
     if lasso or design.shape[1] > _WIDEST_GRAM:
         scale = (np.einsum("ij,ij->j", rooted, rooted)[:, None] + ridge + 1e-6) ** -0.5
         found = _minimise_with_lasso(objective, zeros, lasso * penalised, scale, context)
@@ -54,8 +54,8 @@ def fit_elastic_net(
     return found[1:], found[0] - centre @ found[1:]
 
 
-def _curvature(family: Family, start: np.ndarray, target: np.ndarray) -> float:
-    """The loss's mean second derivative at the start. It only scales the steps."""
+def _mean_hessian(family: Family, start: np.ndarray, target: np.ndarray) -> float:
+    """Return the loss's mean second derivative at the start. It only scales the steps."""
     if family is gaussian:
         return 1.0
     scores = np.broadcast_to(start, target.shape)
@@ -66,7 +66,7 @@ def _curvature(family: Family, start: np.ndarray, target: np.ndarray) -> float:
 def _minimise_whitened(
     objective: Objective, zeros: np.ndarray, lower: np.ndarray, context: FitContext
 ) -> np.ndarray:
-    """In whitened coordinates, few steps are needed however the columns are correlated."""
+    """Minimise in whitened coordinates, where few steps are needed however the columns are correlated."""
     whitener = solve_triangular(lower, np.eye(len(lower)), lower=True, check_finite=False)
 
     def whitened(position: np.ndarray) -> tuple[float, np.ndarray]:
@@ -79,7 +79,7 @@ def _minimise_whitened(
 def _minimise_with_lasso(
     objective: Objective, zeros: np.ndarray, price: np.ndarray, scale: np.ndarray, context: FitContext
 ) -> np.ndarray:
-    """Each coefficient is a positive part less a negative one, which makes the lasso smooth."""
+    """Minimise with each coefficient as a positive part less a negative one, which makes the lasso smooth."""
 
     def split(parts: np.ndarray) -> tuple[float, np.ndarray]:
         up, down = parts * scale

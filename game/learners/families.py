@@ -13,7 +13,7 @@ def gaussian(scores: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def categorical(scores: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Binomial for one column of scores, and multinomial for more."""
+    """Return losses and gradients: binomial for one column of scores, and multinomial for more."""
     if scores.shape[1] == 1:
         shrunk = np.exp(-np.minimum(np.abs(scores), 40))
         losses = np.log1p(shrunk) + np.maximum(scores, 0) - scores * target
@@ -25,7 +25,7 @@ def categorical(scores: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def tweedie(power: float) -> Family:
-    """Under a log link. A power of 1 is Poisson, and 2 is gamma."""
+    """Return the Tweedie family under a log link. A power of 1 is Poisson, and 2 is gamma."""
 
     def family(scores: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = np.clip(scores, -50, 50)

@@ -19,9 +19,9 @@ from game.shape import REGRESSION, Shape
 from game.stopping import EarlyStop, with_eval_set
 from game.template import Template
 
-_UNWATCHED_ROUNDS = 100
+_ROUNDS_WITHOUT_EVAL_SET = 100
 _MOST_LEAVES = 120_000
-"""Over all trees, which keeps a fold's model to a few megabytes."""
+"""All trees together have at most so many leaves, which keeps a fold's model to a few megabytes."""
 _ROWS_FOR_MEDIANS = 2000
 _CELLS_FOR_THREADS = 200_000
 """Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
@@ -71,7 +71,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         template,
         data,
         context,
-        template["rounds"] if data.eval_set else min(template["rounds"], _UNWATCHED_ROUNDS),
+        template["rounds"] if data.eval_set else min(template["rounds"], _ROUNDS_WITHOUT_EVAL_SET),
     )
     if stop and data is not given and given.times is not None:
         # The rows that were set aside are the latest, which matter most.
@@ -117,7 +117,7 @@ def _grown(
     rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
     stop: EarlyStop[int] | None = None
     if data.eval_set:
-        trees.add_valid(table(data.eval_set, reference=training), "watched")
+        trees.add_valid(table(data.eval_set, reference=training), "eval_set")
         stop = EarlyStop(data.eval_set, absolute=loss == "absolute")
 
     def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:

@@ -56,16 +56,16 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     if data.classes:
         base = class_scores(data.prior[None])[0] * (data.offset is None)
         start = base if data.offset is None else data.offset
-        slopes, bias = solve(families.categorical, data.target_matrix[:, -data.shape.scores :], start)
-        return Piped(encoder, Linear(slopes, base + bias, "logit"))
+        coefficients, bias = solve(families.categorical, data.target_matrix[:, -data.shape.scores :], start)
+        return Piped(encoder, Linear(coefficients, base + bias, "logit"))
     if template["family"] in ("auto", "gaussian"):
         spread = data.target_spread
-        slopes, bias = solve(families.gaussian, (data.target_matrix - data.prior) / spread, np.zeros(1))
-        return Piped(encoder, Linear(slopes * spread, data.prior + bias * spread, "identity"))
+        coefficients, bias = solve(families.gaussian, (data.target_matrix - data.prior) / spread, np.zeros(1))
+        return Piped(encoder, Linear(coefficients * spread, data.prior + bias * spread, "identity"))
     mean = np.maximum(data.prior, 1e-300)
     family = families.tweedie(_POWERS.get(template["family"], template["power"]))
-    slopes, bias = solve(family, data.target_matrix / mean, np.zeros(1))
-    return Piped(encoder, Linear(slopes, np.log(mean) + bias, "log"))
+    coefficients, bias = solve(family, data.target_matrix / mean, np.zeros(1))
+    return Piped(encoder, Linear(coefficients, np.log(mean) + bias, "log"))
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:

@@ -48,7 +48,7 @@ def fit_on_neighbours(
 
 
 def neighbours_cost(shape: Shape) -> float:
-    """Return the rough seconds to form the centres, and to find the nearest for a fold's judged rows."""
+    """Return the rough seconds to form the centres, and to find the nearest for a fold's held-out rows."""
     kept = min(shape.rows, MOST_ROWS)
     return clustering_cost(kept, shape.width) + 0.3 * shape.rows * kept / LEAST_ROWS * (
         8e-9 + 4e-11 * shape.width

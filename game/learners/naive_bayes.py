@@ -4,9 +4,12 @@ import numpy as np
 
 from game.anonymity import LEAST_ROWS, LEAST_SEEN
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Column, Dataset, number_columns
 from game.fitted.base import Fitted
 from game.fitted.bayes import Bayes
+from game.fitted.composite import Piped
+from game.fitted.encoder import Encoder
+from game.fitted.steps import RATIO, Chain, Combined, Picked, Projection
 from game.node import Node
 from game.parameters import Real
 from game.shape import CLASSIFICATION
@@ -21,6 +24,41 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not (encoder := data.encoder("plain", levels=1)).sentinels:
+        return _fit_densities(template, data, context)
+    step, columns = _sentinels_as_gaps(encoder, data.columns)
+    return Piped(step, _fit_densities(template, data.through(step, columns), context))
+
+
+def _sentinels_as_gaps(encoder: Encoder, columns: tuple[Column, ...]) -> tuple[Chain, tuple[Column, ...]]:
+    """Return a step that takes the sentinels out of their columns, and the columns that it gives.
+
+    A flagged sentinel becomes a gap, beside a category that tells of it. A rarer one is the nearest value.
+    """
+    positions = sorted({position for position, *_ in encoder.sentinels})
+    coded = encoder.numbers[positions].tolist()
+    flagged = sorted({column for column, _, _ in encoder.sentinel_tests})
+    centre, axes = np.zeros(encoder.width), np.zeros((encoder.width, len(coded) + len(flagged)))
+    axes[positions, range(len(coded))] = 1
+    tests = list(enumerate(encoder.sentinel_tests, encoder.width - len(encoder.sentinel_tests)))
+    tests.sort(key=lambda pair: -pair[1][1] * pair[1][2])  # A side's flags are nested; the innermost is last.
+    for (column, _), flag in {(column, side): flag for flag, (column, side, _) in tests}.items():
+        output = len(coded) + flagged.index(column)  # It is one less the column's flags.
+        centre[flag], axes[flag, output] = not axes[:, output].any(), -1
+    numbers = {column: len(columns) + place for place, column in enumerate(coded)}
+    is_measured = len(columns) + len(coded) + np.arange(len(flagged))
+    # A ratio over zero is missing.
+    ratios = [
+        (RATIO, numbers.pop(column), flag, 1.0) for column, flag in zip(flagged, is_measured, strict=True)
+    ]
+    others = [column for column in range(len(columns)) if column not in coded]
+    picked = Picked(np.array([*others, *numbers.values(), *(is_measured + len(flagged)), *is_measured]))
+    steps = (Projection(encoder, centre, axes, True), *([Combined.of(ratios)] if ratios else []), picked)
+    kept = tuple(columns[column] for column in others) + number_columns("measurement", len(coded))
+    return Chain(steps), kept + (Column("is measured", 2),) * len(flagged)
+
+
+def _fit_densities(template: Template, data: Dataset, context: FitContext) -> Fitted:
     weights, values = context.stored_weights(data), np.clip(data.values, -1e100, 1e100)
     is_distinct, least = data.distinct_weights > 0, LEAST_SEEN if context.keep_rows else LEAST_ROWS
     members = [data.target == code for code in range(data.classes)]

@@ -17,7 +17,7 @@ from game.shape import Shape
 from game.stopping import EarlyStop, with_eval_set
 from game.template import Template
 
-_UNWATCHED_STEPS = 200
+_STEPS_WITHOUT_EVAL_SET = 200
 _PATIENCE_STEPS = 120
 _MOST_KEPT_CELLS = 30_000_000
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
@@ -28,7 +28,7 @@ def _uses_muon(template: Template) -> bool:
 
 
 def _stride(template: Template) -> int:
-    """Muon's steps cost more and go further, so it takes fewer, on larger batches."""
+    """Return the factor on the batch size. Muon's steps cost more and go further, so it takes fewer."""
     return 4 if _uses_muon(template) else 1
 
 
@@ -41,7 +41,7 @@ def _most_steps(template: Template, rows: int) -> int:
 
 
 def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
-    """Rows and their inputs, without end. A table too large to keep encoded is encoded a block at a time."""
+    """Yield rows and their inputs without end. A very large table is encoded a block at a time."""
     size, encoding = _batch_size(template, len(data)), (template["scaling"], template["bins"])
     encoder = data.encoder(*encoding)
     matrix = data.encoded(*encoding)[1] if len(data) * encoder.width <= _MOST_KEPT_CELLS else None
@@ -96,7 +96,11 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         stop.observe(trainer.steps, predictions, lambda: current)
         return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
-    most = _most_steps(template, len(data)) if stop else min(_most_steps(template, len(data)), _UNWATCHED_STEPS)
+    most = (
+        _most_steps(template, len(data))
+        if stop
+        else min(_most_steps(template, len(data)), _STEPS_WITHOUT_EVAL_SET)
+    )
     next_look = 4
     for batch in _batches(template, data, context.rng):
         train_on(*batch)

@@ -25,7 +25,7 @@ from game.shape import CLASSIFICATION, Shape
 from game.template import Template
 
 Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""From targets and row penalties to the landmarks' weights and each row's leverage."""
+"""A solver maps targets and row penalties to the landmarks' weights and each row's leverage."""
 _MOST_CELLS = 24_000_000
 _CHEAP_LANDMARKS = 500
 _NEWTON_STEPS = 6
@@ -33,7 +33,7 @@ _USUAL_C, _MOST_LEARNED_C = 3, 1e4
 
 
 def _inverse_root(symmetric: np.ndarray) -> np.ndarray:
-    """R, such that RᵀR is the inverse."""
+    """Return R, such that RᵀR is the matrix's inverse."""
     lower = cholesky(symmetric.T, lower=True, overwrite_a=True, check_finite=False)
     return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
 
@@ -72,15 +72,15 @@ def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray, scored: int) -
 
 
 def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
-    """Platt's scaling, with one slope for all classes."""
+    """Return Platt's scaling, with one slope for all classes."""
     count = scores.shape[1]
     target = 0.999 * data.target_matrix[rows, -count:] + 0.001 * data.prior[-count:]
     weights = data.row_weights[rows]
 
     def objective(line: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, slopes = categorical(line[0] * scores + line[1:], target)
-        slopes *= weights[:, None]
-        gradient = np.array([np.vdot(slopes, scores), *slopes.sum(axis=0)])
+        losses, gradients = categorical(line[0] * scores + line[1:], target)
+        gradients *= weights[:, None]
+        gradient = np.array([np.vdot(gradients, scores), *gradients.sum(axis=0)])
         return losses @ weights + 0.01 * line @ line, gradient + 0.02 * line
 
     line = quasi_newton(objective, 2 * np.eye(1, count + 1)[0], 30)
@@ -94,7 +94,7 @@ def _batch_size(template: Template) -> int:
 def _geometry(
     template: Template, data: Dataset, rows: np.ndarray, context: FitContext
 ) -> tuple[Step, np.ndarray, float, float]:
-    """The step that makes points of rows, these rows' points, and the gamma and C that go with them."""
+    """Return the step that makes points of rows, these rows' points, and the gamma and C that go with them."""
     encoder = data.encoder(template["scaling"])
     inputs = encoder.transform(data.values[rows])
     if template["distance"] == "plain":
@@ -177,7 +177,7 @@ def _squared_hinge(
     penalties: np.ndarray,
     context: FitContext,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Newton's method: least squares on the rows inside the margin, until they stay the same."""
+    """Solve by Newton's method: least squares on the rows inside the margin, until they stay the same."""
     active = np.ones(len(signs), dtype=bool)
     for _ in range(_NEWTON_STEPS):
         weights, leverage = solve((signs - centre)[:, None], penalties * active)

@@ -22,9 +22,9 @@ from game.template import Template
 from game.thresholds import between_values
 
 _MOST_LEAVES = 300_000
-"""Over all trees, which keeps a fold's model to a few megabytes."""
+"""All trees together have at most so many leaves, which keeps a fold's model to a few megabytes."""
 _PRIOR_SHARE = 0.003
-"""Of each leaf's class shares, so that no class is ever called impossible."""
+"""Each leaf gets this share of the prior, so that no class is ever called impossible."""
 
 
 def _least_leaf(template: Template, shape: Shape) -> int:
@@ -66,7 +66,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
 
 
 def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
-    """A tree's root, columns, thresholds, links and leaves, numbered as in `Forest`."""
+    """Return a tree's root, columns, thresholds, links and leaves, numbered as in `Forest`."""
     tree = estimator.tree_
     splits = tree.children_left >= 0
     number = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits))
@@ -84,7 +84,7 @@ def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
 
 
 def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
-    """Of scikit-learn's trees, which have learned the classes of `data` or its standardised target."""
+    """Return the forest of scikit-learn trees that learned the classes of `data` or its standardised target."""
     roots, columns, thresholds, links, leaves = zip(*(_arrays(tree, data) for tree in trees), strict=True)
     all_roots, all_links = joined_links(list(zip(roots, links, map(len, leaves), strict=True)))
     all_columns = np.concatenate(columns)

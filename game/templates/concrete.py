@@ -77,21 +77,21 @@ def _drawn_members(template: Template, shape: Shape, rng: np.random.Generator) -
 
 
 def brief(template: Template) -> Template:
-    """The same template with its defaults left out, for people to read."""
+    """Return the same template with its defaults left out, for people to read."""
     known = {RULE.name: RULE} if template.name == WILDCARD else node_named(template.name).writable
     changed = tuple((name, value) for name, value in template.parameters if value != known[name].default)
     return replace(template, parameters=changed, children=tuple(map(brief, template.children)))
 
 
 def walk_shapes(template: Template, shape: Shape) -> Iterator[tuple[Template, Shape]]:
-    """`walk()`, with what each subtree is given to learn."""
+    """Yield the subtrees in the order of `walk()`, with what each is given to learn."""
     yield template, shape
     for slot, child in enumerate(template.children):
         yield from walk_shapes(child, node_named(template.name).member_shape(shape, slot))
 
 
 def modelled_cost(template: Template, shape: Shape) -> float:
-    """Rough seconds for one fit on one core, worked out without a clock."""
+    """Return rough seconds for one fit on one core, worked out without a clock."""
     node = node_named(template.name)
     costs = [
         modelled_cost(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)

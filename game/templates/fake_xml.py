@@ -30,7 +30,7 @@ _PARAMETERS = {
     "maxLayers": ("layers",),
     "computationTime": ("seconds",),
 }
-"""A field, and the parameters that it may stand for."""
+"""This maps each XML field to the parameters that it may stand for."""
 _REMARKS = ("classRef", "name", "description")
 
 
@@ -54,7 +54,7 @@ def parse_xml(text: str) -> Template:
 
 
 class _Fields:
-    """An element's children by tag. What is left at the end was not understood."""
+    """These are an element's children by tag. What is left at the end was not understood."""
 
     def __init__(self, element: Element) -> None:
         self.left = {child.tag: child for child in element if child.tag not in _REMARKS}

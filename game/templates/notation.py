@@ -40,7 +40,7 @@ def _parser() -> Lark:
 
 
 def parse(text: str) -> Template:
-    """The template that `text` spells, such as `Bagging{5x GBM(leaves=?)}`."""
+    """Return the template that `text` spells, such as `Bagging{5x GBM(leaves=?)}`."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"The template is longer than {MAX_CHARACTERS:,} characters; shorten it.")
     try:

@@ -1,4 +1,4 @@
-"""A template with wildcards is a form with holes. Each hole is filled once."""
+"""A template with wildcards is a pattern with holes. Each hole is filled once."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ class Hole:
     kind: Literal["subtree", "ensemble", "count", "parameter"]
     owner: Template
     shape: Shape
-    """What the owner is given to learn."""
+    """This is what the owner is given to learn."""
     parameter: str = ""
 
     @property
@@ -39,7 +39,7 @@ def holes(template: Template, shape: Shape) -> list[Hole]:
 
 
 def filled(template: Template, shape: Shape, fillings: Sequence[Filling]) -> Template:
-    """`fillings` follow the order of `holes`. That of an ensemble is a template without children."""
+    """Return the template with its holes filled, in order. An ensemble's filling has no children."""
     remaining = iter(fillings)
     return _rewritten(template, shape, lambda hole: next(remaining))
 
@@ -75,7 +75,7 @@ def unwrapped(template: Template) -> Template:
 
 
 def fillings_of(pattern: Template, template: Template) -> list[Filling]:
-    """What fills the pattern's holes, in their order. Raises ValueError if the template does not fit it."""
+    """Return what fills the pattern's holes, in order. Raise ValueError if the template does not fit."""
     if pattern == Template(WILDCARD):
         return [template]
     template = template if pattern.name == ADAPTER else unwrapped(template)

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.inspection import partial_dependence
 from sklearn.metrics import mean_poisson_deviance, root_mean_squared_error
 
@@ -153,3 +154,19 @@ def test_partial_dependence_warns_once():
     with pytest.warns(DriftWarning) as caught:
         partial_dependence(model, NEW, ["strong"], grid_resolution=8)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("kind", ["sparse", "sparse in chunks", "long tails"])
+def test_rows_like_the_training_rows_give_no_warning(kind):
+    rng = np.random.default_rng(0)
+    if kind == "long tails":
+        rows = rng.lognormal(0, 1.5, (4000, 10))
+    else:
+        rows = sparse.csr_matrix(rng.exponential(size=(4000, 200)) * (rng.random((4000, 200)) < 0.002))
+    model = TemplateRegressor("GLM", n_jobs=1, chunks=2 if "chunks" in kind else None)
+    model.fit(rows[:2000], rng.normal(size=2000))
+    with warnings.catch_warnings(action="error"):
+        model.predict(rows[:2000])
+        model.predict(rows[2000:])
+    with pytest.warns(DriftWarning, match="far out of range"):
+        model.predict(rows[2000:] * 1e4)

@@ -1,5 +1,6 @@
 import math
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from generated import customers
 from sklearn import inspection
 
-from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor
+from automl import AutoMLClassifier, DriftWarning, TemplateClassifier, TemplateRegressor
 from automl.explaining.importance import importance
 from game.errors import InputError
 
@@ -100,6 +101,26 @@ def test_a_trees_rules_give_its_predictions():
     model = TemplateRegressor("DecisionTree(depth=6, min_leaf=3)").fit(PLAIN, answers)
     values = [worked_out(model.formula(), row)["spend"] for row in PLAIN.to_dict("records")]
     np.testing.assert_allclose(values, model.predict(PLAIN), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "template", ["GLM", "GLM(scaling=robust)", "GAM(bins=3)", "Sigmoid", "DecisionTree(depth=6, min_leaf=3)"]
+)
+@pytest.mark.parametrize("codes", [[999999999], [-999, 99999999998, 99999999999], [-1e9]])
+def test_formulas_and_rules_read_sentinels_as_the_model_does(template, codes):
+    rng = np.random.default_rng(0)
+    truth, picks = rng.random((300, 2)), rng.integers(len(codes), size=300)
+    coded = np.arange(300) < (1 if codes == [-1e9] else 45)
+    frame = pd.DataFrame({"a": truth[:, 0], "b": np.where(coded, np.take(codes, picks), truth[:, 1])})
+    frame.loc[290:, "b"] = np.nan
+    model = TemplateRegressor(template, random_state=0)
+    model.fit(frame, pd.Series(np.where(coded, 3 + picks, truth.sum(axis=1)), name="y"))
+    between = pd.DataFrame({"a": 0.5, "b": [-1e12, -50, 50, 1e12]})
+    rows = pd.concat([frame if "Tree" in template else frame.dropna(), between])
+    text = model.formula()
+    values = [worked_out(text, row)["y"] for row in rows.to_dict("records")]
+    with warnings.catch_warnings(action="ignore", category=DriftWarning):
+        np.testing.assert_allclose(values, model.predict(rows), rtol=1e-4, atol=2e-3)
 
 
 def test_what_has_no_formula_says_so():

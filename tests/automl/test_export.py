@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,9 @@ from generated import customers
 from sklearn.linear_model import Ridge
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
-from automl.export import forms
+from automl.export.file import export_onnx
 from game import parse, register_estimator
 from game.errors import InputError
-from game.fitted.linear import Linear
 from game.registry import all_nodes, node_named
 
 DATED, Y = customers(200)
@@ -121,10 +121,15 @@ def test_an_exportable_search_refuses_a_template_that_is_not():
         AutoMLRegressor(template="LocalPolynomial", exportable=True).fit(X, Y["spend"])
 
 
-def test_a_wrong_export_is_not_written(tmp_path, monkeypatch):
-    monkeypatch.setitem(forms._RESTATED, Linear, lambda form, x: x @ form.weights)
+class Inconsistent:
+    def predict(self, values):
+        return values[:, :1] + isinstance(values, np.ndarray)
+
+
+def test_a_wrong_export_is_not_written(tmp_path):
+    model = TemplateRegressor("GLM").fit(X, Y["spend"])._model
     with pytest.raises(InputError, match="disagrees"):
-        TemplateRegressor("GLM").fit(X, Y["spend"] + 1).export_onnx(tmp_path / "m.onnx")
+        export_onnx(replace(model, fitted=Inconsistent()), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
 
 
@@ -137,3 +142,12 @@ def test_given_rows_leave_no_other_string_in_the_file(tmp_path):
 def test_the_export_says_when_rows_are_kept(tmp_path):
     with pytest.warns(UserWarning, match="m.onnx holds training rows"):
         TemplateRegressor("KNN").fit(X, Y["spend"]).export_onnx(tmp_path / "m.onnx")
+
+
+def test_naive_bayes_is_exported_with_its_sentinels(tmp_path):
+    coded = X[["balance"]].assign(balance=X["balance"].mask(X.index % 10 == 0, 999999999))
+    model = TemplateClassifier("NaiveBayes").fit(coded, Y["churn"])
+    model.export_onnx(tmp_path / "m.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    [theirs] = session.run(["probabilities"], {"balance": coded.to_numpy()})
+    np.testing.assert_allclose(theirs, model.predict_proba(coded), atol=1e-5)

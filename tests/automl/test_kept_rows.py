@@ -4,11 +4,14 @@ import warnings
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 from onnx import numpy_helper
 from scipy.spatial.distance import cdist
 
-from automl import AutoMLClassifier, load
+from automl import AutoMLClassifier, AutoMLRegressor, load
+from automl.model.evaluation import Evaluation
+from automl.report.quality import Quality
 from game.fitted.base import parts_within
 from game.fitted.encoder import Encoder
 from game.fitted.kernel import Kernel, Neighbours
@@ -26,12 +29,29 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
     with warnings.catch_warnings(record=True, action="always") as caught:
         model.save(tmp_path / "m.automl")
         model.export_onnx(tmp_path / "m.onnx")
-    forms = list(parts_within(load(tmp_path / "m.automl")._model.fitted))
-    rows = np.vstack([each.transform(X) for each in forms if isinstance(each, Encoder | Projection)])
-    saved = [each.landmarks for each in forms if isinstance(each, Kernel)]
-    saved += [each.rows for each in forms if isinstance(each, Neighbours)]
+    parts = list(parts_within(load(tmp_path / "m.automl")._model.fitted))
+    rows = np.vstack([each.transform(X) for each in parts if isinstance(each, Encoder | Projection)])
+    saved = [each.landmarks for each in parts if isinstance(each, Kernel)]
+    saved += [each.rows for each in parts if isinstance(each, Neighbours)]
     arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "m.onnx").graph.initializer)
     exported = [each.T for each in arrays if each.ndim == 2 and len(each) == 6]
     for points in (saved, exported):
         assert (cdist(np.vstack(points), rows, "chebyshev").min() < 0.01) == keep_rows
     assert any("holds training rows" in str(each.message) for each in caught) == keep_rows
+
+
+def test_a_report_and_an_onnx_file_show_no_cell_of_one_row(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"size": X[:, 0], "city": rng.choice(["north", "south"], 90)})
+    frame = frame.assign(mail=[f"private{row}@example.org" for row in range(90)], age=X[:, 1].astype(object))
+    frame.loc[7, "city"], frame.loc[8, "age"] = "private town", "private remark"
+    target = X[:, 0] + rng.normal(size=90)
+    model = AutoMLRegressor(template="GLM(alpha=?)", max_trials=2, cv=2, n_jobs=1, random_state=0)
+    with warnings.catch_warnings(action="ignore"):
+        model.fit(frame, target).report(tmp_path / "r.html")
+    model.export_onnx(tmp_path / "m.onnx")
+    assert not any(b"private" in path.read_bytes() for path in tmp_path.iterdir())
+    held = model._model.held_out
+    charts = Quality(Evaluation(model._model, held.target, held.outputs, None), is_new=False).charts
+    dots = charts[0].series[0].y
+    assert 10 <= len(dots) <= 18 and np.abs(dots[:, None] - target).min() > 0

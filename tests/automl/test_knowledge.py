@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -9,10 +7,12 @@ import pandas as pd
 import pytest
 from generated import customers
 from sklearn.datasets import load_wine
+from typer.testing import CliRunner
 
 import automl
 from automl import AutoMLClassifier, AutoMLRegressor
 from automl.cli.learning import learn_folder
+from automl.cli.main import app
 from automl.knowledge.cache import Cache
 from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
 from game import parse
@@ -25,9 +25,9 @@ RELEASED = Path(__file__).with_name("released")
 
 
 def command(*arguments):
-    return subprocess.run(
-        [sys.executable, "-m", "automl", *map(str, arguments)], capture_output=True, text=True
-    )
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done
 
 
 @pytest.fixture(scope="module")
@@ -36,8 +36,7 @@ def folder(tmp_path_factory):
     X.assign(y=Y["churn"])[:90].to_csv(folder / "churn.csv", index=False)
     X.assign(y=Y["spend"])[:90].to_parquet(folder / "spend.parquet")
     (folder / "index.csv").write_text("name,target,role\nchurn,y,\nspend,y,corpus\nabsent,y,bench\n")
-    done = command("learn", folder, "--out", folder / "own.knowledge", "--trials", 2, "--jobs", 1)
-    assert done.returncode == 0, done.stderr
+    command("learn", folder, "--out", folder / "own.knowledge", "--trials", 2, "--jobs", 1)
     return folder
 
 
@@ -82,17 +81,13 @@ def test_extending_keeps_the_known_tables_and_measures_nothing_twice(folder, tmp
         np.testing.assert_array_equal(kept.products, shipped.products)
 
 
-def test_a_change_to_one_node_repeats_only_its_measurements(tmp_path, monkeypatch):
-    def measured(value):
-        return [
-            Cache(tmp_path).through(parse(text), "rows", lambda: {"v": value})["v"]
-            for text in ("GLM", "PCA{KNN}")
-        ]
+def test_a_change_to_one_node_repeats_only_its_measurements(tmp_path):
+    def measured(value, code_of_knn):
+        cache = Cache(tmp_path, {"GLM": "a", "PCA": "b", "KNN": code_of_knn}.get)
+        return [cache.through(parse(text), "rows", lambda: {"v": value})["v"] for text in ("GLM", "PCA{KNN}")]
 
-    monkeypatch.setattr("automl.knowledge.cache._code_of", {"GLM": "a", "PCA": "b", "KNN": "c"}.get)
-    assert measured(1) == measured(2) == [1, 1]
-    monkeypatch.setattr("automl.knowledge.cache._code_of", {"GLM": "a", "PCA": "b", "KNN": "new"}.get)
-    assert measured(3) == [1, 3]
+    assert measured(1, "old") == measured(2, "old") == [1, 1]
+    assert measured(3, "new") == [1, 3]
 
 
 @pytest.mark.parametrize(

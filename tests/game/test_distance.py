@@ -7,11 +7,11 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.stats import multivariate_normal
 
-from game.learners.distance import _JITTER, MOST_AXES, likelihood_slopes
+from game.learners.distance import _JITTER, MOST_AXES, likelihood_gradients
 
 
 @pytest.mark.parametrize(("kernel", "measure"), [("rbf", "sqeuclidean"), ("laplace", "euclidean")])
-def test_the_slopes_match_finite_differences(kernel, measure):
+def test_the_gradients_match_finite_differences(kernel, measure):
     rng = np.random.default_rng(0)
     points, target, noises = rng.normal(size=(12, 3)), rng.normal(size=(12, 2)), rng.uniform(0.2, 0.5, 12)
 
@@ -20,9 +20,11 @@ def test_the_slopes_match_finite_differences(kernel, measure):
         covariance = 2 * signal * np.exp(-cdist(at, at, measure)) + np.diag(noise * noises + 2 * _JITTER)
         return multivariate_normal(cov=covariance).logpdf(target.T).sum()
 
-    slopes = likelihood_slopes(points, target, 2, noises, kernel)
+    gradients = likelihood_gradients(points, target, 2, noises, kernel)
     expected = approx_fprime(np.append(points, [0, 0]), likelihood, 1e-7)
-    np.testing.assert_allclose([*slopes.points.ravel(), slopes.signal, slopes.noise], expected, atol=1e-4)
+    np.testing.assert_allclose(
+        [*gradients.points.ravel(), gradients.signal, gradients.noise], expected, atol=1e-4
+    )
 
 
 def errors(values, target, *distances):

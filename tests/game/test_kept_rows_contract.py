@@ -55,17 +55,17 @@ def people(task, copies=1):
 
 def readable(model, data):
     """Tell whether some stored vector is a training row, raw or encoded, or some leaf is one row's target."""
-    forms = list(parts_within(model))
-    steps = [each for each in forms if isinstance(each, Encoder | Projection)]
+    parts = list(parts_within(model))
+    steps = [each for each in parts if isinstance(each, Encoder | Projection)]
     spaces = [data.values]
     spaces += [each.transform(data.values) for each in steps if getattr(each, "encoder", each).width == 6]
-    stored = [getattr(each, field.name) for each in forms for field in fields(each)]
+    stored = [getattr(each, field.name) for each in parts for field in fields(each)]
     stored += [
         each.coefficients[None, :6]
-        for each in forms
+        for each in parts
         if isinstance(each, Curve) and len(each.coefficients) > 6 and FORMULAS[each.formula].has_centre
     ]
-    leaves = [each.centre + each.spread * each.leaves for each in forms if isinstance(each, Forest)]
+    leaves = [each.centre + each.spread * each.leaves for each in parts if isinstance(each, Forest)]
     return any(
         cdist(array, rows, "chebyshev").min() < 0.01
         for array in stored

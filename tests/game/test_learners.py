@@ -143,7 +143,7 @@ def test_no_member_reads_the_target_back(text):
 
 
 @pytest.mark.parametrize("text", ["GBM", "NN(width=16)"])
-def test_watched_rows_have_no_say_in_their_own_predictions(text):
+def test_an_eval_set_has_no_say_in_its_own_predictions(text):
     target = (np.random.default_rng(1).random(ROWS) < expit(SCORE)).astype(int)
     train, eval_set = numeric(X[:170], target[:170], 2), numeric(X[170:], target[170:], 2)
     own_part = np.arange(len(eval_set)) % 8 == 0

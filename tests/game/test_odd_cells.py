@@ -42,6 +42,22 @@ def test_a_sentinel_leaves_its_column_usable(text, codes, share):
     assert np.abs(model.predict(new[:, None])[:, 0] - [*grid, 0.5]).mean() < 0.04
 
 
+@pytest.mark.parametrize("keep_rows", [True, False])
+@pytest.mark.parametrize(
+    ("codes", "share"),
+    [([999999999], 0.05), ([-999], 0.05), ([999999999], 0.7), ([-1e12, 9999, 999999999], 0.1), ([1e30], 0)],
+)
+def test_naive_bayes_learns_from_a_column_and_from_its_sentinels(codes, share, keep_rows):
+    rng = np.random.default_rng(0)
+    truth, coded = rng.random((600, 2)), rng.random(600) < share
+    coded[0] = True
+    values = np.column_stack([truth[:, 0], np.where(coded, rng.choice(codes, 600), truth[:, 1])])
+    target = (coded | (truth[:, 1] < 0.5)).astype(int)
+    model = fitted("NaiveBayes", numeric(values, target, 2), keep_rows=keep_rows)
+    is_right = model.predict(values).argmax(axis=1) == target
+    assert is_right[~coded].mean() > 0.93 and (not share or is_right[coded].all())
+
+
 def test_a_tree_tells_sentinels_apart_and_sees_past_a_far_cluster():
     rng = np.random.default_rng(0)
     flags = rng.choice([0, 1, 999999998, 999999999], 400)

@@ -9,7 +9,7 @@ SEEDS = st.integers(0, 10**6)
 
 
 @given(st.integers(2, 200), st.integers(2, 10), SEEDS)
-def test_folds_judge_each_row_once_and_keep_class_shares(rows, count, seed):
+def test_folds_hold_out_each_row_once_and_keep_class_shares(rows, count, seed):
     data = dataset("multiclass", rows, seed)
     folds = data.folds(count, np.random.default_rng(seed))
     assert sorted(np.concatenate([scored for _, scored in folds])) == list(range(rows))
@@ -28,7 +28,7 @@ def test_folds_and_samples_keep_groups_whole(seed):
 
 
 @given(SEEDS)
-def test_no_fold_is_judged_on_rows_older_than_its_own(seed):
+def test_no_fold_is_scored_on_rows_older_than_its_own(seed):
     rng = np.random.default_rng(seed)
     data = replace(dataset("binary", 100), times=rng.integers(20, size=100))
     folds = data.folds(4, rng)

@@ -11,14 +11,14 @@ Starts = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], lis
 
 @dataclass(frozen=True)
 class Formula:
-    """A family of curves, over scaled inputs `x` and coefficients `a`."""
+    """A formula is a family of curves, over scaled inputs `x` and coefficients `a`."""
 
     name: str
     value: OfCoefficients
     jacobian: OfCoefficients
     starts: Starts | None = None
-    """Guesses of `a` from a sample's inputs, target and weights. None if the curve is linear in `a`."""
+    """This guesses `a` from inputs, target and weights. A curve that is linear in `a` has none."""
     reach: tuple[float, float] | None = None
-    """The least and the most that it can give, if no coefficient scales it."""
+    """These are the curve's least and greatest values, if no coefficient scales it."""
     has_centre: bool = False
-    """Whether some coefficients are a point among the inputs."""
+    """This says whether some coefficients are a point among the inputs."""

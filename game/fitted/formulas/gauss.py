@@ -7,11 +7,11 @@ from game.fitted.formulas.formula import Formula
 from game.fitted.formulas.projected import line_through
 
 _WIDTHS = (0.5, 1, 2)
-"""Times the root of the number of inputs."""
+"""A bell starts at these widths, times the root of the number of inputs."""
 
 
 def _round_bell(x: np.ndarray, a: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Its height, each row's way from the centre in widths, and the width: 1 + the last coefficient."""
+    """Return the bell's height, each row's way from the centre in widths, and the width, 1 + a[-1]."""
     width = (1 + a[-1]) or 1e-9
     way = (x - a[: x.shape[1]]) / width
     return _height(way), way, width
@@ -57,7 +57,7 @@ def _multi_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 def _norm_starts(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Around the mean of the high rows, and near a few of them."""
+    """Return starting bells around the mean of the high rows, and near a few of them."""
     mass = weights * (y**2 + 1e-9)
     mass /= mass.sum()
     distinct = np.unique(x, axis=0)
@@ -70,7 +70,7 @@ def _norm_starts(
 
 
 def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Peaks and pits, each with the height and floor that suit it."""
+    """Return peaks and pits, each with the height and floor that suit it."""
 
     def scaled(bell: np.ndarray) -> np.ndarray:
         height, floor = line_through(_norm_value(x, bell)[:, None], y, weights)

@@ -6,7 +6,7 @@ from game.fitted.formulas.formula import Formula
 
 
 def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """Each power of the inputs in turn, as many as there are coefficients for, and then a constant."""
+    """Return each power of the inputs in turn, as many as there are coefficients for, and then a constant."""
     width = x.shape[1]
     powers = np.ones((len(x), len(a)), order="F")
     powers[:, :width] = x

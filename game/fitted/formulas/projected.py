@@ -4,12 +4,12 @@ import numpy as np
 
 
 def weighted_sum(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """With the first coefficients as slopes, and the next as the constant."""
+    """Return a·x + b, with the first coefficients as slopes and the next as the constant."""
     return x @ a[: x.shape[1]] + a[x.shape[1]]
 
 
 def chained(x: np.ndarray, slope: np.ndarray, *others: np.ndarray | float) -> np.ndarray:
-    """The Jacobian, from the derivative by the sum and those by the coefficients after it."""
+    """Return the Jacobian, from the derivative by the sum and those by the coefficients after it."""
     jacobian = np.empty((len(x), x.shape[1] + 1 + len(others)), order="F")
     np.multiply(x, slope[:, None], out=jacobian[:, : x.shape[1]])
     for column, derivative in enumerate((slope, *others), x.shape[1]):
@@ -18,7 +18,7 @@ def chained(x: np.ndarray, slope: np.ndarray, *others: np.ndarray | float) -> np
 
 
 def line_through(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Slopes and a constant, by lightly penalised least squares. The weights sum to one."""
+    """Return slopes and a constant, by lightly penalised least squares. The weights sum to one."""
     design = np.column_stack([x, np.ones(len(x))])
     weighted = design.T * weights
     return np.linalg.solve(weighted @ design + 1e-4 * np.eye(design.shape[1]), weighted @ y)

@@ -10,7 +10,7 @@ _DIRECTIONS = 150
 
 
 def _best_waves(angles: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """For each column of angles, the best wave's explained variance, amplitude and phase."""
+    """Return for each column of angles the best wave's explained variance, amplitude and phase."""
     waves = np.stack([np.sin(angles.T, dtype=np.float32), np.cos(angles.T, dtype=np.float32)], axis=1)
     waves = waves - (waves @ weights)[..., None]
     pulls = waves @ (weights * y)
@@ -31,7 +31,7 @@ def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 
 def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Each input in turn takes the wave that best explains what the others leave."""
+    """Return a start in which each input in turn takes the wave that best explains what the others leave."""
     found, parts = np.zeros((3, x.shape[1])), np.zeros(x.shape)
     left = y.copy()
     for column in [*range(x.shape[1])] * (2 if x.shape[1] < 10 else 1):
@@ -55,7 +55,7 @@ def _norm_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 def _norm_starts(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """One slope of a slow wave, and the best of many random fast ones."""
+    """Return as starts one slope of a slow wave, and the best of many random fast ones."""
     slopes = rng.normal(size=(_DIRECTIONS, x.shape[1])) * rng.uniform(0.5, 3, (_DIRECTIONS, 1))
     slopes /= x.shape[1] ** 0.5
     explained, _, phases = _best_waves(x @ slopes.T, y, weights)
