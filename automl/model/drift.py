@@ -77,7 +77,9 @@ class Drift:
         self._rows = self._sampled = self._far_count = 0
         self._far_rows: list[int] = []
         self._is_far = self._varies = np.zeros(1, dtype=bool)
-        self._below = self._odd = self._first = np.zeros(1)
+        self._below: np.ndarray = np.zeros(1)
+        self._odd: np.ndarray = np.zeros(1)
+        self._first: np.ndarray = np.zeros(1)
 
     def add(self, values: np.ndarray) -> None:
         if (profile := self._model.profile) is None or not (count := len(values)):

@@ -76,7 +76,9 @@ class Evaluation:
             return None if not math.isfinite(loss) else 1 - loss if metric.is_score else loss
 
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
-            return {name.removeprefix("neg_"): each and score(each) for name, each in self._metrics.items()}
+            return {
+                name.removeprefix("neg_"): score(each) if each else None for name, each in self._metrics.items()
+            }
 
 
 class Evaluator:

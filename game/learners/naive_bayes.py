@@ -49,13 +49,15 @@ def _sentinels_as_gaps(encoder: Encoder, columns: tuple[Column, ...]) -> tuple[C
     is_measured = len(columns) + len(coded) + np.arange(len(flagged))
     # A ratio over zero is missing.
     ratios = [
-        (RATIO, numbers.pop(column), flag, 1.0) for column, flag in zip(flagged, is_measured, strict=True)
+        (RATIO, numbers.pop(column), flag, 1.0)
+        for column, flag in zip(flagged, is_measured.tolist(), strict=True)
     ]
     others = [column for column in range(len(columns)) if column not in coded]
     picked = Picked(np.array([*others, *numbers.values(), *(is_measured + len(flagged)), *is_measured]))
-    steps = (Projection(encoder, centre, axes, True), *([Combined.of(ratios)] if ratios else []), picked)
+    projection = Projection(encoder, centre, axes, True)
+    step = Chain((projection, Combined.of(ratios), picked) if ratios else (projection, picked))
     kept = tuple(columns[column] for column in others) + number_columns("measurement", len(coded))
-    return Chain(steps), kept + (Column("is measured", 2),) * len(flagged)
+    return step, kept + (Column("is measured", 2),) * len(flagged)
 
 
 def _fit_densities(template: Template, data: Dataset, context: FitContext) -> Fitted:
