@@ -91,7 +91,7 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
     used = {field.name for field in schema.fields}
     if unused := [repr(name) for name in schema.names if name not in used]:
         listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")
-        yield f"Left out, as constant or as text that never repeats: {listed}"
+        yield f"Left out, as constant, an identifier or text that never repeats: {listed}"
 
 
 def finish(model: Model, out: Path) -> None:

@@ -81,7 +81,7 @@ def test_fit_evaluate_and_predict(automl, target, task, columns):
 
 
 def test_kept_columns_stay_as_they_are_written(automl):
-    fit(automl, "spend")
+    fit(automl, "spend", "--template GLM")
     customers(2)[0].assign(id=["007", "1.50"]).to_csv("new.csv", index=False)
     assert automl("predict m.automl new.csv --keep id --out p.csv")[:2] == (0, "")
     assert [line.split(",")[0] for line in Path("p.csv").read_text().split()] == ["id", "007", "1.50"]
@@ -95,7 +95,7 @@ def test_a_row_alone_is_predicted_as_in_its_batch(automl):
 
 
 def test_refit_ignores_what_fit_ignored(automl):
-    fit(automl, "churn")
+    fit(automl, "churn", "--template GLM")
     assert automl("refit m.automl test.csv --out again.automl")[0] == 0
     first, second = load("m.automl"), load("again.automl")
     assert list(second.feature_names_in_) == list(first.feature_names_in_)
@@ -105,7 +105,7 @@ def test_refit_ignores_what_fit_ignored(automl):
 def test_quiet_shows_no_progress_and_the_task_can_be_declared(automl):
     assert fit(automl, "tier", "--quiet --task regression --nodes GLM,GBM")[1] == ""
     assert not hasattr(load("m.automl"), "classes_")
-    fit(automl, "churn", "--task multiclass")
+    fit(automl, "churn", "--task multiclass --template GLM")
     assert list(load("m.automl").classes_) == ["no", "yes"]
 
 
@@ -123,7 +123,8 @@ def test_help_and_the_version_import_no_numerical_library(line):
 
 def test_the_reading_flags_reach_every_command_that_reads_a_table(automl):
     fit(automl, "spend", "--template GLM --exportable")
-    pd.read_csv("test.csv").to_csv("odd.csv", sep=";", decimal=",", encoding="utf-16", index=False)
+    table = pd.concat(customers(seed=1), axis=1)
+    table.to_csv("odd.csv", sep=";", decimal=",", encoding="utf-16", index=False)
     for line in (
         "fit odd.csv --target spend --template GLM --jobs 1 --out new.automl",
         "refit m.automl odd.csv --jobs 1 --out new.automl",
