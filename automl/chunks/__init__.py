@@ -1,1 +1,1 @@
-"""Tables too large to fit at once: dealing their rows to chunks, and training across them."""
+"""Tables too large to fit at once: partitioning their rows into chunks, and training across them."""

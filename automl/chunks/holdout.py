@@ -22,7 +22,7 @@ _GROUP_SHARE = 0.25
 class Held:
     rows: PartitionedRows
     buckets: range
-    """Of the rows to learn from."""
+    """These buckets have the rows to learn from."""
     holdout: Dataset | None
 
 

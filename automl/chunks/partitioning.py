@@ -24,6 +24,8 @@ from game.dataset import Dataset
 from game.shape import Shape
 
 _HEAD_ROWS = 1000
+_CHECKING_SPAN = 1.3
+"""Reading and grouping copies together may take this many times what reading alone may."""
 
 
 @dataclass(frozen=True)
@@ -85,11 +87,13 @@ def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: floa
                 numbered = {f"c{places.setdefault(name, len(places))}": each for name, each in columns.items()}
                 yield pd.DataFrame(numbered | _bookkeeping(examples, kept, seed), copy=False)
 
+    start = time.monotonic()
     write_shards(frames(), folder)
     schema, target, extremes = survey.conclude(given.target_for)
-    shards = Shards(folder, schema, target)
+    shards, rows = Shards(folder, schema, target), survey.rows
     if not given.released:
-        shards, names = screened_shards(shards, survey.rows, Screen.of(heads[0], given.like), seed)
+        screen, end = Screen.of(heads[0], given.like), start + _CHECKING_SPAN * (until - start)
+        shards, rows, names = screened_shards(shards, rows, screen, seed, time.monotonic() - start, end)
         warn_of_identifiers(names, heads[0], schema)
     empty = Dataset(
         np.empty((0, len(shards.schema.columns))), shards.schema.columns, np.empty(0), target.classes
@@ -97,7 +101,7 @@ def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: floa
     return Partitioned(
         shards.schema,
         target,
-        replace(empty.shape, rows=survey.rows, lowest_target=extremes[0]),
+        replace(empty.shape, rows=rows, lowest_target=extremes[0]),
         shards,
         extremes,
     )

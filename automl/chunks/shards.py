@@ -1,6 +1,7 @@
 """A table's temporary copy on disk: Parquet files of rows as they were read, in shards by their bucket."""
 
 import errno
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -48,9 +49,10 @@ class Shards:
     def files(self) -> list[Path]:
         return sorted(self.folder.glob("shard=*/*.parquet"))
 
-    def frames(self, order: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Yield the rows a batch at a time, sorted by the inputs that `order` names if it names any."""
-        query = f"{_ROWS} ORDER BY {', '.join(self._keys(order))}" if order else _ROWS
+    def frames(self, share: float, order: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+        """Yield a fair share of the rows in batches, sorted by any inputs that `order` names."""
+        query = f"{_ROWS} WHERE bucket < {math.ceil(BUCKETS * share)}"
+        query += f" ORDER BY {', '.join(self._keys(order))}" if order else ""
         vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
         with _writing(self.folder) as connection:
             result = connection.execute(query, [list(map(pattern_for, self.files))])
@@ -60,7 +62,7 @@ class Shards:
     def first(self, order: Sequence[str], count: int, rows: int) -> Dataset:
         """Return the first `count` of all `rows` rows, in the order of these inputs."""
         keys, share = self._keys(order), min(1.0, count / rows)
-        # A bound from a sample spares the sorting of most rows.
+        # A bound from a sample saves the sorting of most rows.
         bound = (
             f"SELECT quantile_disc({keys[0]}, {min(1.0, 1.5 * share)}) {_ROWS} WHERE bucket < {BUCKETS * share}"
         )

@@ -4,18 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from automl.tables.frames import as_frame
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
+from automl.validation.copies import merged_groups, warn_of_copies
+from automl.validation.repeats import repeated_rows
 from game.chunks import buckets_of
-from game.dataset import Dataset
+from game.dataset import Dataset, number_columns
 from game.shape import Shape
 
-_LEAST_TELLING_CELLS = 3
-"""Rows with fewer cells that are not zero may well be equal by chance."""
+_DIGEST_COLUMNS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +40,7 @@ def partitioned_sparse(
 ) -> tuple[Schema, Target, Shape, SparseRows, tuple[float, float]]:
     """Return the schema, the target, the shape, the rows and the target's range.
 
-    Without groups, exact copies share a bucket.
+    Exact copies become groups.
     """
     survey, parts = Survey(), []
     for examples in given.in_batches():
@@ -62,11 +64,10 @@ def partitioned_sparse(
         groups=None if given.groups is None else keys[kept],
         times=None if times is None else times[kept],
     )
-    keys = keys[kept]
-    if given.groups is None:
-        hashes = matrix.astype(float) @ np.random.default_rng(0).random(matrix.shape[1])
-        telling = (np.diff(matrix.indptr) >= _LEAST_TELLING_CELLS) & np.isfinite(hashes)
-        keys = np.where(telling, hashes.view(np.int64), keys)
+    if (originals := _originals(matrix, roles)) is not None:
+        warn_of_copies(originals)
+        roles = replace(roles, groups=merged_groups(roles.groups, originals))
+    keys = keys[kept] if roles.groups is None else roles.groups
     rows = SparseRows(matrix, schema, roles, buckets_of(keys, seed))
     return (
         schema,
@@ -75,3 +76,11 @@ def partitioned_sparse(
         rows,
         extremes,
     )
+
+
+def _originals(matrix: Any, roles: Dataset) -> np.ndarray | None:
+    """Return each row's first copy, from a few random sums of columns, which are equal where those are."""
+    columns, count = np.arange(matrix.shape[1]), min(_DIGEST_COLUMNS, matrix.shape[1])
+    sums = sparse.csr_array((np.random.default_rng(0).random(len(columns)), (columns, columns % count)))
+    digest = replace(roles, values=(matrix @ sums).toarray(), columns=number_columns("sum", count))
+    return repeated_rows(digest, np.zeros(count, dtype=bool))

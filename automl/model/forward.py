@@ -4,7 +4,7 @@ import numpy as np
 
 from automl.model.held_out import HeldOut, held_out_sample
 from automl.notes import warn
-from automl.validation.drift import Drift
+from automl.validation.drift import Drift, Predict
 from game.dataset import Dataset
 from game.fitted.base import form
 from game.metrics import Metric
@@ -22,14 +22,20 @@ class Forward:
     held_out: HeldOut
 
     def later(self, values: np.ndarray) -> np.ndarray:
-        """For each row, whether it is later than all training rows."""
+        """Mark the rows that are later than all training rows."""
         return values[:, self.place] > self.latest
 
 
 def forward_of(
-    drift: Drift | None, data: Dataset, outputs: np.ndarray, metric: Metric, decision: np.ndarray | None
+    drift: Drift | None,
+    data: Dataset,
+    outputs: np.ndarray,
+    metric: Metric,
+    decision: np.ndarray | None,
+    predict: Predict | None = None,
 ) -> Forward | None:
     """Return what a drift means for the model that has these held-out outputs, and tell the user."""
+    drift = drift.followed_by(predict) if drift and predict else drift
     if not (drift and (found := drift.result(data, outputs, metric, decision))):
         return None
     if data.times is None:

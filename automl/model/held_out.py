@@ -21,7 +21,7 @@ class HeldOut:
     weights: np.ndarray
 
     def interval(self, predictions: np.ndarray, level: float) -> np.ndarray:
-        """A low and a high column. The width follows the errors that were made at such a prediction."""
+        """Return a low and a high column. The width follows the errors that were made at such a prediction."""
         guesses = self.outputs[:, 0]
         errors = np.abs(self.target - guesses)
         bands = np.array_split(np.argsort(guesses), int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MOST_BANDS)))
@@ -31,12 +31,12 @@ class HeldOut:
         return predictions[:, None] + reach * np.interp(predictions, middles, scales)[:, None] * [-1, 1]
 
     def sets(self, probabilities: np.ndarray, level: float) -> np.ndarray:
-        """For each row and class, whether the class is in the set. The likeliest always is."""
+        """Mark the classes in each row's set. The likeliest always is."""
         least = -self._bound(-deciding_column(self.target, self.outputs), level)
         return probabilities >= np.minimum(least, probabilities.max(axis=1, keepdims=True))
 
     def _bound(self, scores: np.ndarray, level: float) -> float:
-        """What a new row's score stays within, with this probability."""
+        """Return what a new row's score stays within, with this probability."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise InputError(f"The level (--interval) cannot be {level!r}; give a share such as 0.9.")
         if (share := level * (1 + 1 / len(scores))) > 1 + 1e-12:
@@ -48,7 +48,7 @@ class HeldOut:
 
 
 def held_out_sample(data: Dataset, outputs: np.ndarray) -> tuple[HeldOut, np.ndarray]:
-    """Of the rows that have outputs, in no order. Their inputs come beside it, since they are never saved."""
+    """Return a shuffled sample of the rows that have outputs, and their inputs, which are never saved."""
     scored = np.flatnonzero(~np.isnan(outputs[:, 0]))
     most = int(np.clip(_MOST_CELLS // outputs.shape[1], _FEWEST_ROWS, _MOST_ROWS))
     rows = np.random.default_rng(0).choice(scored, min(most, len(scored)), replace=False)

@@ -12,9 +12,9 @@ from game.dataset import Dataset
 _LEAST_ROWS = 30
 _MOST_ROWS, _MOST_CELLS = 3000, 1_000_000
 _LEAST_EVIDENCE = 15
-"""Changes of class that neighbours would show by chance."""
+"""Neighbours must be expected to change class this often by chance."""
 _UNEXPLAINED = {True: 0.02, False: 0.002}
-"""For classes, and for numbers."""
+"""The share of those changes that a leak may leave, for classes and for numbers."""
 _MOST_NAMED = 5
 
 
@@ -22,7 +22,7 @@ def warn_of_leaks(data: Dataset, schema: Schema) -> None:
     """Name the columns that give the target away."""
     if len(data) < _LEAST_ROWS or not data.columns:
         return
-    owners = [field.name for field in schema.fields for _ in field.columns]
+    owners = [field.name for field in schema.fields for _ in (field.parts or [field])]
     size = int(np.clip(_MOST_CELLS // len(owners), 200, _MOST_ROWS))
     rows = np.random.default_rng(0).permutation(len(data))[:size]
     if names := [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]:
@@ -37,7 +37,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _gives_away(sample: Dataset) -> np.ndarray:
-    """Whether rows that are neighbours in a column have nearly the same target. The rows are shuffled."""
+    """Mark the columns in which neighbouring rows have nearly the same target. The rows are shuffled."""
     order = np.argsort(sample.values, axis=0, kind="stable")
     values = np.nan_to_num(np.take_along_axis(sample.values, order, axis=0), nan=-1)
     neighbours = (values[1:] == values[:-1]) | (sample.levels == 0)

@@ -12,25 +12,35 @@ from game.dataset import Dataset
 
 LEAST_ROWS = 30
 _LARGEST_GROUP = 0.25
+_HEAD_ROWS = 100
 
 
 def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if the table has no copies."""
     if len(data) < LEAST_ROWS or not data.columns:
         return None
-    dates = np.array([field.kind == "date" for field in schema.fields for _ in field.columns])
-    if (first := repeated_rows(data)) is None:
-        return jittered_rows(data, dates)
+    stamps = _stamps(data, schema)
+    if (first := repeated_rows(data, stamps)) is None:
+        return jittered_rows(data, stamps)
     rows, places = np.unique(first, return_inverse=True)
-    jittered = jittered_rows(data.take(rows), dates)
+    jittered = jittered_rows(data.take(rows), stamps)
     return first if jittered is None else rows[jittered][places]
+
+
+def _stamps(data: Dataset, schema: Schema) -> np.ndarray:
+    """Mark the columns that may say when a row was loaded: dates, and numbers that rise with every row."""
+    stamps = np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
+    head = data.values[:_HEAD_ROWS]
+    stamps |= (head[1:] > head[:-1]).all(axis=0) & (len(head) >= LEAST_ROWS)
+    return stamps & ~stamps.all()
 
 
 def copies_among(training: Dataset, held_out: Dataset, schema: Schema) -> np.ndarray:
     """Mark the training rows that are copies of held-out rows."""
     marked = np.zeros(len(training), dtype=bool)
     # A few held-out rows are too small a share of a large table, so they also meet its likeliest copies alone.
-    likely = [half_equal(training, held_out)] if len(training) > 4 * len(held_out) and training.columns else []
+    is_large = len(training) > 4 * len(held_out) and training.columns
+    likely = [half_equal(training, held_out, _stamps(training, schema))] if is_large else []
     for rows in [np.arange(len(training)), *likely]:
         values, target = (
             np.vstack([held_out.values, training.values[rows]]),

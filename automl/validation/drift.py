@@ -1,7 +1,8 @@
 """A drift in time, and what it costs a model on rows later than those that it learned from."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -10,15 +11,16 @@ from automl.cores import one_thread
 from automl.validation.scorer import Scorer
 from game.chunks import buckets_of
 from game.dataset import Dataset
-from game.fitted.base import Fitted
 from game.metrics import Metric, row_log_loss
 
-MOST_JUDGED, _LEAST_SCORED = 2000, 10
+MOST_SCORED, _LEAST_SCORED = 2000, 10
 CLEAR_RISE = 1.1
 """The ratio of two losses from which their difference matters."""
-_PERIODS = 4
+_PERIODS, _PROBED_ROWS = 4, 50
 _WIDENING = 0.4
 """The windows span three independent periods, and Student's t for three is that much wider than a normal."""
+
+Predict = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +37,9 @@ class Window:
 
     start: float
     end: float
-    model: Fitted
+    predict: Predict
+    slope: float
+    """The trend of the target before the period."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +54,7 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class ForwardResult:
-    """Rows that were judged by a model of earlier rows, the outputs to base intervals on, and the loss."""
+    """Rows that were scored by a model of earlier rows, the outputs to base intervals on, and the loss."""
 
     rows: Dataset
     outputs: np.ndarray
@@ -65,18 +69,21 @@ class Drift:
     clock: Clock
     latest: float
     columns: np.ndarray
-    informed: Fitted
+    informed: Predict
     """The model of rows of all times."""
     windows: list[Window]
     scored: Dataset
     """Rows of all times that none of the small models has learned from."""
+    followed: float = 0.0
+    """The share of its trend by which each window's model is carried on."""
 
     def compared(self, data: Dataset) -> Comparison | None:
         times, parts = data.values[:, self.clock.place], []
         for number, window in enumerate(self.windows):
             if len(rows := np.flatnonzero((times > window.start) & (times <= window.end))) >= _LEAST_SCORED:
                 values = data.values[np.ix_(rows, self.columns)]
-                outputs = window.model.predict(values), self.informed.predict(values)
+                trend = self.followed * window.slope * (times[rows, None] - window.start)
+                outputs = window.predict(values) + trend, self.informed(values)
                 parts.append((rows, np.full(len(rows), number), *outputs))
         return Comparison(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
@@ -92,11 +99,22 @@ class Drift:
             return 0, 0
         return later.sum() / among.sum(), gaps.mean() / gaps.std() * math.sqrt(len(gaps))
 
+    def followed_by(self, predict: Predict) -> "Drift":
+        """Return the drift with small models that follow a trend as far as the model that so predicts does."""
+        place, ahead = self.clock.place, self.latest - self.windows[-1].start
+        if not (rise := trend_of(self.scored, place) * ahead):
+            return self
+        values = np.tile(self.scored.values[:_PROBED_ROWS], (2, 1))
+        values[:, place] = np.repeat([self.latest, self.latest + ahead], len(values) // 2)
+        now, later = predict(values).reshape(2, -1).mean(axis=1)
+        share = float(np.clip((later - now) / rise, 0, 1))
+        return replace(self, followed=share)
+
     def result(
         self, data: Dataset, outputs: np.ndarray, metric: Metric, decision: np.ndarray | None
     ) -> ForwardResult | None:
         """Return what the drift does to a model with these held-out outputs; None if it does no harm."""
-        chosen = at_most(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_JUDGED)
+        chosen = at_most(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_SCORED)
         with one_thread():
             if not (found := self.compared(held := data.take(chosen))):
                 return None
@@ -106,19 +124,28 @@ class Drift:
                 # The model is better than the small ones, but as blind to a later period.
                 forward = _shifted(own, found, 1)
             elif own_loss < min(_mean_loss(rows, found.informed), _mean_loss(rows, found.forward) / 2):
-                return None  # It was judged on later rows already, and it follows the drift.
+                return None  # It was scored on later rows already, and it follows the drift.
             else:
                 # Its folds look less far ahead than the windows do, and at fewer periods.
-                found = self.compared(self.scored)
-                assert found
-                rows, forward = self.scored.take(found.rows), found.forward
-        if _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
+                ahead = self.compared(self.scored)
+                assert ahead
+                forward = own
+                if _mean_loss(further := self.scored.take(ahead.rows), ahead.forward) > own_loss:
+                    found, rows, forward = ahead, further, ahead.forward
+        if data.times is None and _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
         scorer, decided = Scorer.on(rows, metric), forward * (1 if decision is None else decision)
         # Rows of one period err together, so the loss is as uncertain as periods differ.
         periods = np.array_split(np.lexsort([rows.values[:, self.clock.place], found.windows]), _PERIODS)
         error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
         return ForwardResult(rows, _shifted(forward, found, _WIDENING), scorer.loss(decided), error)
+
+
+def trend_of(data: Dataset, place: int) -> float:
+    """Return the slope of a numeric target along a column, or else zero."""
+    known = ~np.isnan(times := data.values[:, place])
+    times = times[known] - times[known].sum() / max(1, known.sum())
+    return 0.0 if data.classes or not times.any() else float(times @ data.target[known] / (times @ times))
 
 
 def is_learned(data: Dataset) -> np.ndarray:

@@ -27,9 +27,9 @@ MOST_SHARED = 0.95
 class Divided:
     prepared: Prepared
     folds: list[Split] | None = None
-    """The user's."""
+    """These are the user's folds, if any were given."""
     validation_rows: int = 0
-    """They follow the training rows in the dataset."""
+    """This many validation rows follow the training rows in the dataset."""
 
 
 def _holdout_parts(data: Dataset) -> int:
@@ -38,14 +38,14 @@ def _holdout_parts(data: Dataset) -> int:
 
 
 def extra_folds(data: Dataset, seed: int) -> list[Split]:
-    """The next folds after our holdout. None if that is so small a share that its rows are not missed."""
+    """Return the next folds after our holdout; none if that is so small that its rows are not missed."""
     if (parts := _holdout_parts(data)) > _MOST_PARTS_WITH_EXTRA_FOLDS:
         return []
     return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _EXTRA_FOLDS]
 
 
 def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """A count of 1 is a holdout."""
+    """Return this many folds of our own, or a holdout if the count is 1."""
     parts = count if count > 1 else _holdout_parts(data)
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds
@@ -75,7 +75,7 @@ def divided(
     if (times := data.times) is not None:
         if any(times[train].max() > times[scored].min() for train, scored in folds):
             raise InputError(
-                "cv judges rows older than it trains on; sort the rows by time, or give cv a number."
+                "cv scores rows older than it trains on; sort the rows by time, or give cv a number."
             )
         folds.sort(key=lambda fold: -times[fold[0]].max())
     groups = None if examples.groups is None else examples.keys[prepared.kept]
@@ -91,7 +91,7 @@ def divided(
 
 def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
     """Return the folds with all rows of a unit on one side: that of one of them."""
-    if in_time_order:  # No row may move through time, so a copy of a training row is just not judged.
+    if in_time_order:  # No row may move through time, so a copy of a training row is just not scored.
         folds = [(train, scored[~np.isin(units[scored], units[train])]) for train, scored in folds]
     else:
         leading = delegates(units)
@@ -100,7 +100,7 @@ def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> li
             for train, scored in folds
         ]
     if not (folds := [(train, scored) for train, scored in folds if len(train) and len(scored)]):
-        raise InputError("cv judges only copies of the rows that it trains on; give cv a number.")
+        raise InputError("cv scores only copies of the rows that it trains on; give cv a number.")
     return folds
 
 

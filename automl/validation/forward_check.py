@@ -1,6 +1,6 @@
 """A quick check of whether rows later than the training rows are harder to predict than rows among them.
 
-A small model is fitted on the rows before each of a few moments, and once on rows of all times. Both are judged
+A small model is fitted on the rows before each of a few moments, and once on rows of all times. Both are scored
 on the same other rows, so their difference is what it costs not to have seen a row's period.
 """
 
@@ -13,18 +13,29 @@ from scipy.stats import rankdata
 
 from automl.cores import one_thread
 from automl.tables.schema import Schema
-from automl.validation.drift import CLEAR_RISE, MOST_JUDGED, Clock, Drift, Window, at_most, is_learned
+from automl.validation.drift import (
+    CLEAR_RISE,
+    MOST_SCORED,
+    Clock,
+    Drift,
+    Predict,
+    Window,
+    at_most,
+    is_learned,
+    trend_of,
+)
+from automl.validation.panel import NearestInTime
 from game.context import FitContext
 from game.dataset import Dataset
-from game.fitted.base import Fitted
 from game.template import Template
 from game.templates.concrete import concrete, is_simple, modelled_cost
 from game.templates.notation import parse
 
 _ORIGINS, _RECENT, _HORIZON = (0.3, 0.45, 0.6, 0.75), 0.6, 0.25
-"""In shares of the rows, in time order."""
+"""These are shares of the rows, in time order."""
 _LEAST_ROWS = 100
 _MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 1500, 16, 3
+_MOST_PANEL_ROWS, _MOST_SERIES_COLUMNS = 15_000, 4
 _MOST_SECONDS = 0.03
 _CLEAR_ERRORS = 3.5
 
@@ -54,15 +65,15 @@ class _Check:
     seed: int
 
     def __post_init__(self) -> None:
-        learns = is_learned(self.data)
+        self._learns = learns = is_learned(self.data)
         self.learned = self.data.take(at_most(np.flatnonzero(learns), _MOST_LEARNED))
-        self.scored = self.data.take(at_most(np.flatnonzero(~learns), MOST_JUDGED))
+        self.scored = self.data.take(at_most(np.flatnonzero(~learns), MOST_SCORED))
         self._windows: dict[tuple[int, float], list[Window]] = {}
 
     def drift(self, clock: Clock, origins: tuple[float, ...]) -> Drift:
         windows = [window for origin in origins for window in self._window(clock, origin)]
         latest = float(np.nanmax(self.data.values[:, clock.place]))
-        return Drift(clock, latest, self._columns, self._informed, windows, self.scored)
+        return Drift(clock, latest, self._columns, self._informed(clock), windows, self.scored)
 
     def recent_rise(self, clock: Clock) -> float:
         """Return the rise in loss on the latest rows, from one fit. A drift that ended early has none."""
@@ -77,24 +88,64 @@ class _Check:
                 start = times[times < end].max(initial=-np.inf)
             earlier = np.flatnonzero(times <= start)
             end = end if origin + _HORIZON < 1 else np.inf
-            self._windows[key] = [Window(start, end, self._fitted(earlier))] if len(earlier) >= 10 else []
+            self._windows[key] = []
+            if len(earlier) >= 10:
+                slope = 0 if self._prescribed else trend_of(self.learned.take(earlier), clock.place)
+                predict = self._along_series(clock, start) or self._fitted(earlier)
+                self._windows[key] = [Window(start, end, predict, slope)]
         return self._windows[key]
 
+    def _informed(self, clock: Clock) -> Predict:
+        return self._along_series(clock, np.inf) or self._of_all_times
+
+    def _along_series(self, clock: Clock, until: float) -> Predict | None:
+        """Return a model of the series up to a moment, if the table is one of series along this clock."""
+        if clock is not self.clocks[0] or self._series is None:
+            return None
+        earlier = np.flatnonzero(self._panel.values[:, self._time] <= until)
+        return NearestInTime.fitted(self._panel.take(earlier), self._series, self._time).predict
+
     @cached_property
-    def _informed(self) -> Fitted:
+    def _series(self) -> int | None:
+        """The category, if any, whose own nearest rows in time predict far better than the booster does."""
+        levels = self._narrow.levels
+        if self.data.classes or self._prescribed or not levels.any():
+            return None
+        values = self.scored.values[:, self._columns]
+
+        def loss(predict: Predict) -> float:
+            return float(np.median(np.abs(predict(values)[:, 0] - self.scored.target)))
+
+        columns = np.argsort(-levels)[: min(_MOST_SERIES_COLUMNS, np.count_nonzero(levels))].tolist()
+        losses = [loss(NearestInTime.fitted(self._panel, each, self._time).predict) for each in columns]
+        return columns[np.argmin(losses)] if min(losses) < loss(self._of_all_times) / 2 else None
+
+    @cached_property
+    def _panel(self) -> Dataset:
+        return self._narrowed(self.data.take(at_most(np.flatnonzero(self._learns), _MOST_PANEL_ROWS)))
+
+    @property
+    def _time(self) -> int:
+        return int(np.searchsorted(self._columns, self.clocks[0].place))
+
+    @cached_property
+    def _of_all_times(self) -> Predict:
         """It learns from no more rows than the forward models do, so more rows cannot look like a drift."""
         rows = np.arange(len(self.learned))
         return self._fitted(at_most(rows, round(np.mean(_ORIGINS) * len(rows))))
 
     @cached_property
     def _narrow(self) -> Dataset:
-        columns = tuple(self.data.columns[place] for place in self._columns)
-        return replace(self.learned, values=self.learned.values[:, self._columns], columns=columns, times=None)
+        return self._narrowed(self.learned)
 
-    def _fitted(self, rows: np.ndarray) -> Fitted:
+    def _narrowed(self, data: Dataset) -> Dataset:
+        columns = tuple(data.columns[place] for place in self._columns)
+        return replace(data, values=data.values[:, self._columns], columns=columns, times=None)
+
+    def _fitted(self, rows: np.ndarray) -> Predict:
         data = self._narrow.take(rows)
         template = concrete(self._prescribed or self._booster, data.shape, np.random.default_rng(self.seed))
-        return FitContext(self.seed).fit_child(template, data)
+        return FitContext(self.seed).fit_child(template, data).predict
 
     @cached_property
     def _prescribed(self) -> Template | None:
@@ -106,8 +157,8 @@ class _Check:
 
     @cached_property
     def _booster(self) -> Template:
-        rounds = int(np.clip(60 // self._narrow.shape.scores, 4, 25))
-        return parse(f"GBM(leaves=10, rate=0.25, rounds={rounds}, bins=63, min_leaf=10, columns=1, rows=1)")
+        rounds = int(np.clip(36 // self._narrow.shape.scores, 4, 14))
+        return parse(f"GBM(leaves=10, rate=0.4, rounds={rounds}, bins=63, min_leaf=10, columns=1, rows=1)")
 
     @cached_property
     def _columns(self) -> np.ndarray:

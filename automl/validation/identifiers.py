@@ -3,12 +3,13 @@
 import re
 
 import numpy as np
-from scipy.stats import kruskal
+from scipy.stats import kruskal, rankdata
 
 from automl.tables.fields import Field
 
 _LEAST_VALUES = 30
-_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_ORDERED = 0.8, 0.99, 0.9
+_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_ORDERED = 0.5, 0.99, 0.9
+_LEAST_DISTINCT_IF_NAMED, _LEAST_CORRELATION = 0.95, 0.99
 _LEAST_MISSED_REPEATS = 10
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
 _IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
@@ -24,6 +25,7 @@ _MEASURED = {
     *("month", "months", "period", "population", "price", "quantity", "quarter", "rank", "revenue", "salary"),
     *("sales", "score", "second", "seconds", "size", "step", "t", "temperature", "time", "timestamp", "total"),
     *("value", "volume", "week", "weeks", "weight", "width", "x", "year", "years"),
+    *("altitude", "angle", "frequency", "place", "position", "ranking", "speed", "voltage", "wavelength"),
 }
 
 
@@ -35,25 +37,31 @@ def is_identifier(field: Field, values: np.ndarray, target: np.ndarray, table_ro
     if field.kind == "category":
         known = present[present < len(field.levels)]  # The last code is for values that were seen once.
         return len(known) - len(np.unique(known)) <= (1 - _LEAST_DISTINCT) * len(present)
-    distinct = np.unique(present)
-    if len(distinct) < _LEAST_DISTINCT * len(present) or (distinct % 1).any():
+    distinct, words = np.unique(present), [word.lower() for word in _WORDS.findall(field.name)] or [""]
+    is_named = words[-1] in _IDENTIFYING or words[0] == "id"
+    if len(distinct) < (_LEAST_DISTINCT_IF_NAMED if is_named else _LEAST_DISTINCT) * len(present):
         return False
-    words = [word.lower() for word in _WORDS.findall(field.name)] or [""]
-    if words[-1] in _IDENTIFYING or words[0] == "id":
-        return True
-    if _MEASURED.intersection(words):
-        return False
-    gaps, rising = np.diff(distinct), np.mean(np.diff(present) > 0)
-    is_ordered = max(rising, 1 - rising) >= _LEAST_ORDERED
+    if (distinct % 1).any():
+        return words[-1] == "id" and _is_ordered(present)
+    if is_named or _MEASURED.intersection(words):
+        return is_named
+    gaps = np.diff(distinct)
+    stride = gaps[0] if np.ptp(gaps) == 0 else np.float64(1)
     # A quantity with values so close together would have repeated this often.
-    missed_repeats = np.sum(0.5 / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
+    missed_repeats = np.sum(0.5 * stride / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
     is_assigned = missed_repeats >= _LEAST_MISSED_REPEATS + 4 * (len(present) - len(distinct))
-    if words[-1] in _NUMBERED or words[-1].endswith("id"):
-        return bool(is_assigned or is_ordered)
-    if not is_assigned or np.gcd.reduce(np.minimum(gaps, 2**62).astype(np.int64)) > 1:  # Or it is a grid.
-        return False
+    if words[-1].removesuffix("id") in _NUMBERED or (is_assigned and words[-1].endswith("id")):
+        return bool(is_assigned or _is_ordered(present))
     # Out of order, such numbers may be the ranks of a quantity.
-    return bool(is_ordered or (np.ptp(distinct) < 2 * table_rows and not _tells_of(values, target)))
+    is_dense = np.ptp(distinct) < 2 * table_rows * stride
+    return bool(is_assigned and (_is_ordered(present) or (is_dense and not _tells_of(values, target))))
+
+
+def _is_ordered(values: np.ndarray) -> bool:
+    """Tell whether the values rise or fall with the rows, in long runs or but for small displacements."""
+    rising = np.mean(np.diff(values) > 0)
+    correlation = np.corrcoef(rankdata(values), np.arange(len(values)))[0, 1]
+    return bool(max(rising, 1 - rising) >= _LEAST_ORDERED or abs(correlation) >= _LEAST_CORRELATION)
 
 
 def _tells_of(values: np.ndarray, target: np.ndarray) -> bool:

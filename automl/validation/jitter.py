@@ -11,15 +11,15 @@ _WIDEST = 0.04
 _ISOLATION = 3
 """How many times farther than its copies a row's next neighbour has to be."""
 _MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 6
-_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 5000, 1000
+_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 4000, 500
 
 
-def jittered_rows(data: Dataset, dates: np.ndarray) -> np.ndarray | None:
+def jittered_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if rows are no closer than chance makes them.
 
-    `dates` marks the columns that come from dates, in which copies may differ.
+    `stamps` marks the columns, such as load times, in which copies may differ.
     """
-    columns = np.flatnonzero(~dates)
+    columns = np.flatnonzero(~stamps)
     columns = columns[:: len(columns) // _MOST_COLUMNS + 1]
     numbers = columns[data.levels[columns] == 0]
     if len(numbers) < 2 or len(data) <= MOST_COPIES + 1:

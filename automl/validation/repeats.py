@@ -1,10 +1,11 @@
 """Rows that repeat exactly, or in all but one column, more often than chance explains."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
+from scipy.stats import mannwhitneyu
 
 from game.dataset import Dataset
 
@@ -13,80 +14,101 @@ LEAST_SHARE, LEAST_SETS = 0.01, 5
 MOST_COPIES = 20
 """Rows that come more often than this on average repeat by nature."""
 _LARGEST_SET = 0.05
-_BEYOND_CHANCE = 4
+_BEYOND_CHANCE, _ALONE = 4, 4
+_LEAST_DISTINCT = 30
+_MOST_COMMONNESS = 0.7
+"""The chance that a repeated row has commoner values than a single one. For copies it is about a half."""
 _MOST_CHANCE, _MOST_TARGET_CHANCE = 0.85, 0.98
 """So that a near miss or two in a column that is nearly constant cannot explain any number of repeats."""
-_SCREENED_ROWS, _SCREENED_COLUMNS = 8000, 12
+_SCREENED_ROWS, _SCREENED_COLUMNS, _COMPARED_COLUMNS = 4000, 12, 48
 _CELLS_AT_ONCE = 30_000
 
 
-def repeated_rows(data: Dataset) -> np.ndarray | None:
-    """Return the position of the first copy of each row, or None if chance explains the repeats."""
-    starts = _field_starts(data)
-    for rows in _samples(data):
-        if (found := _first_copies(_hashes(data.values[rows], data.target[rows], starts))) is not None:
-            return found if len(rows) == len(data) else _first_copies(_hashes(data.values, data.target, starts))
+def repeated_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
+    """Return the position of the first copy of each row, or None if chance explains the repeats.
+
+    `stamps` marks the columns, such as load times, in which copies may differ all at once.
+    """
+    fields = _fields(data, ~stamps) + [np.flatnonzero(stamps)] * bool(stamps.any())
+    for keys in _half_hashes(data, ~stamps):
+        if len(data) - _distinct(keys) < max(LEAST_SETS, LEAST_SHARE * len(data)):
+            continue
+        # This sample holds all copies of a row or none.
+        rows = np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
+        found = _first_copies(_hashes(data.values[rows], data.target[rows], fields), stamps.any())
         if len(rows) == len(data):
-            break
+            return found
+        if found is not None and np.array_equal(found, _first_equal(keys[rows])):
+            return _first_equal(keys)  # This half alone tells the rows apart, which saves hashing the other.
+        if found is not None:
+            return _first_copies(_hashes(data.values, data.target, fields), stamps.any())
     return None
 
 
-def _first_copies(hashes: np.ndarray) -> np.ndarray | None:
+def _first_equal(keys: np.ndarray) -> np.ndarray:
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def _first_copies(hashes: np.ndarray, is_stamped: bool) -> np.ndarray | None:
+    """Return each row's first copy. The last line of `hashes` is the target's, after that of any stamps."""
     exact = _beyond_chance(hashes, True)
     rows, places = (np.arange(hashes.shape[1]),) * 2 if exact is None else np.unique(exact, return_inverse=True)
-    if (stamp := _stamp(hashes := hashes if exact is None else hashes[:, rows])) is None:
+    hashes = hashes if exact is None else hashes[:, rows]
+    if not (differing := _differing(hashes, is_stamped)):
         return exact
     # Without a coarse column, the rows of a designed experiment come equally often too.
-    loose = _beyond_chance(np.delete(hashes, stamp, axis=0), _match_chance(hashes[stamp]) < LEAST_SHARE)
+    is_fine = _match_chance(hashes[differing].sum(axis=0)) < LEAST_SHARE
+    loose = _beyond_chance(np.delete(hashes, differing, axis=0), is_fine)
     return exact if loose is None else rows[loose][places]
 
 
-def half_equal(data: Dataset, other: Dataset) -> np.ndarray:
+def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
+    """Return the lines without which many rows become equal: the stamps, a column such as a batch, or both."""
+    lines = [len(hashes) - 2] * bool(is_stamped)
+    rows, inputs = hashes.sum(axis=0), hashes[: -1 - len(lines)]
+    bare = rows - hashes[lines].sum(axis=0)
+    by_stamps = _distinct(rows) - (left := _distinct(bare))
+    if len(inputs) > 2 and by_stamps < left:
+        gains = left - _distinct(bare - inputs)
+        # A real input is not alone: rows that are close by nature differ in other columns too.
+        if gains.max() >= _ALONE * max(by_stamps, gains.sum() - gains.max(), 1):
+            lines, by_stamps = [int(gains.argmax()), *lines], gains.max()
+    return lines if by_stamps >= LEAST_SHARE * len(rows) else []
+
+
+def half_equal(data: Dataset, other: Dataset, stamps: np.ndarray) -> np.ndarray:
     """Return the rows that agree with a row of `other` in the target and in one half of the columns."""
-    halves = zip(_half_hashes(data), _half_hashes(other), strict=True)
+    halves = zip(_half_hashes(data, ~stamps), _half_hashes(other, ~stamps), strict=True)
     return np.flatnonzero(np.any([np.isin(own, theirs) for own, theirs in halves], axis=0))
 
 
-def _field_starts(data: Dataset) -> np.ndarray:
-    """Return where each of the user's columns begins among the encoded ones."""
-    places = [column.place or position for position, column in enumerate(data.columns)]
-    return np.flatnonzero([True, *(one != other for one, other in pairwise(places))])
+def _fields(data: Dataset, among: np.ndarray) -> list[np.ndarray]:
+    """Return the encoded columns of each of the user's columns, of those that are marked."""
+    runs = groupby(np.flatnonzero(among), lambda position: data.columns[position].place or (position,))
+    return [np.array(list(run)) for _, run in runs]
 
 
-def _half_hashes(data: Dataset) -> list[np.ndarray]:
-    """Return a hash of each row for each half of the columns. Copies agree in one of them at least."""
-    starts = _field_starts(data)
-    halves = [half for half in np.split(data.values, [starts[len(starts) // 2]], axis=1) if half.shape[1]]
-    thinned = (half[:, :: half.shape[1] // _SCREENED_COLUMNS + 1] for half in halves)
-    return [_hashes(half, data.target, np.zeros(1, dtype=int)).sum(axis=0) for half in thinned]
-
-
-def _samples(data: Dataset) -> Iterator[np.ndarray]:
-    """Yield samples that hold all copies of a row or none, one for each half in which enough rows agree."""
-    for keys in _half_hashes(data):
-        if len(data) - _distinct(keys) >= max(LEAST_SETS, LEAST_SHARE * len(data)):
-            yield np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
-
-
-def _stamp(hashes: np.ndarray) -> int | None:
-    """Return the column without which the most rows become equal, such as a load time, if there is one."""
-    if len(hashes) <= 3:
-        return None
-    rows = hashes.sum(axis=0)
-    gains = _distinct(rows) - _distinct(rows - hashes[:-1])
-    return int(gains.argmax()) if gains.max() >= LEAST_SHARE * len(rows) else None
+def _half_hashes(data: Dataset, among: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield a hash of each row for each half of the marked columns. Copies agree in one of them at least."""
+    fields = _fields(data, among)
+    for half in filter(None, (fields[: len(fields) // 2], fields[len(fields) // 2 :])):
+        columns = np.concatenate(half)
+        columns = columns[:: len(columns) // _SCREENED_COLUMNS + 1]
+        yield _hashes(data.values, data.target, [columns]).sum(axis=0)
 
 
 def _beyond_chance(hashes: np.ndarray, trusts_counts: bool) -> np.ndarray | None:
     """Return each row's first copy. `hashes` has a line for each column, and a last one for the target."""
     rows = hashes.sum(axis=0)
-    if not len(rows) / MOST_COPIES <= _distinct(rows) <= (1 - LEAST_SHARE) * len(rows):
+    if not max(_LEAST_DISTINCT, len(rows) / MOST_COPIES) <= _distinct(rows) <= (1 - LEAST_SHARE) * len(rows):
         return None
     sets = pd.factorize(rows)[0]
     if np.count_nonzero((sizes := np.bincount(sets)) > 1) < LEAST_SETS:
         return None
     begins, order = np.cumsum(sizes) - sizes, np.argsort(sets, kind="stable")
-    if _lack_near_misses(hashes[:, order[begins]], sizes > 1):
+    distinct, repeated = hashes[:, order[begins]], sizes > 1
+    if len(hashes) > 2 and _lack_near_misses(distinct, repeated) and not _are_common(distinct, repeated):
         runs = np.where(sizes > max(MOST_COPIES, _LARGEST_SET * len(sets)), 1, sizes)
     elif trusts_counts and (copies := _unlikely_count(sizes)):
         # A row that comes six times in a tripled table was there twice by nature.
@@ -119,6 +141,20 @@ def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     return True
 
 
+def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
+    """Tell whether the repeated rows are those with the commonest values, as chance would have it."""
+    step = len(repeated) // _SCREENED_ROWS + 1
+    distinct, repeated = distinct[:, ::step], repeated[::step]
+    # Where a class was oversampled, only its own single rows are a fair match.
+    single = ~repeated & (np.isin(distinct[-1], distinct[-1, repeated]) | (_match_chance(distinct[-1]) < 0.1))
+    if min(single.sum(), repeated.sum()) < LEAST_SETS:
+        return False
+    codes = (pd.factorize(cells)[0] for cells in distinct[: -1 : len(distinct) // _COMPARED_COLUMNS + 1])
+    commonness = np.sum([np.log(np.bincount(each))[each] for each in codes], axis=0)
+    wins, chance = mannwhitneyu(commonness[repeated], commonness[single], method="asymptotic")
+    return bool(wins > _MOST_COMMONNESS * repeated.sum() * single.sum() and chance < 0.001)
+
+
 def _unlikely_count(sizes: np.ndarray) -> int:
     """Return a number of copies that is too common for independent draws, or else 0.
 
@@ -143,14 +179,19 @@ def _distinct(hashes: np.ndarray) -> np.ndarray:
     return 1 + np.count_nonzero(ordered[..., 1:] != ordered[..., :-1], axis=-1)
 
 
-def _hashes(values: np.ndarray, target: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Return a line of hashes for each run of columns from one of `starts`, and one for the target."""
-    hashes, step = np.empty((len(starts) + 1, len(values)), np.uint64), _CELLS_AT_ONCE // values.shape[1] + 1
-    factors = np.random.default_rng(0).integers(2**63, size=values.shape[1] + 1, dtype=np.uint64) | np.uint64(1)
+def _hashes(values: np.ndarray, target: np.ndarray, fields: list[np.ndarray]) -> np.ndarray:
+    """Return a line of hashes for each set of columns, and one for the target."""
+    columns, starts = np.concatenate(fields), np.cumsum([0, *map(len, fields[:-1])])
+    hashes, step = np.empty((len(fields) + 1, len(values)), np.uint64), _CELLS_AT_ONCE // len(columns) + 1
+    factors = np.random.default_rng(0).integers(2**63, size=len(columns) + 1, dtype=np.uint64) | np.uint64(1)
     for first in range(0, len(values), step):
-        cells = _mixed(values[first : first + step], factors[:-1])
-        sums = cells if len(starts) == values.shape[1] else np.add.reduceat(cells, starts, axis=1)
-        hashes[:-1, first : first + step] = sums.T
+        cells, lines = (
+            _mixed(values[first : first + step].take(columns, axis=1), factors[:-1]).T,
+            hashes[:-1, first:],
+        )
+        lines[:, :step] = cells[starts]
+        for line in np.flatnonzero(np.diff(starts, append=len(columns)) > 1):
+            lines[line, :step] = cells[starts[line] : starts[line] + len(fields[line])].sum(axis=0)
     hashes[-1] = _mixed(target, factors[-1:])
     return hashes
 

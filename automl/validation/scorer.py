@@ -14,7 +14,7 @@ class Scorer:
     target: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
-    """What is resampled as a whole: a group, or a row, which a splitter may judge several times."""
+    """What is resampled as a whole: a group, or a row, which a splitter may score several times."""
 
     @staticmethod
     def on(data: Dataset, metric: Metric) -> "Scorer":

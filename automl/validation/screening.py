@@ -44,10 +44,12 @@ class Screen:
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
         """Return the columns that number the rows, unless no other would be left."""
-        # Only columns of whole numbers that hardly repeat in a small sample are worth sorting whole.
+        # Only whole or rising numbers that hardly repeat in a small sample are worth sorting whole.
         sample = np.sort(data.values[:: len(data) // _SAMPLE_ROWS + 1], axis=0)
         repeats = (sample[1:] == sample[:-1]) & (sample[1:] != data.levels - 1)  # That code is for rare values.
-        is_suspect = (sample[:20] == sample[:20].round()).all(axis=0) & (repeats.sum(axis=0) < len(sample) / 10)
+        is_whole = (sample[:20] == sample[:20].round()).all(axis=0)
+        is_rising = (np.diff(data.values[:20], axis=0) > 0).all(axis=0)
+        is_suspect = (is_whole | is_rising) & (repeats.sum(axis=0) < len(sample) / 10)
         names = []
         for field, place in zip(schema.fields, (each.start for each in schema.places.values()), strict=True):
             if field.parts or field.kind not in ("number", "category") or field.name in self.inputs:
@@ -74,16 +76,15 @@ def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Sche
     """Return the schema and the rows without these inputs."""
     if not names:
         return schema, data
-    kept = np.array([field.name not in names for field in schema.fields for _ in field.columns])
+    kept = np.array([field.name not in names for field in schema.fields for _ in (field.parts or [field])])
     schema = replace(schema, fields=tuple(field for field in schema.fields if field.name not in names))
     return schema, replace(data, values=data.values.compress(kept, axis=1), columns=schema.columns)
 
 
 def warn_of_identifiers(names: list[str], examples: Examples, schema: Schema) -> None:
     """Name these columns, and the text that never repeats, for which the schema has no field."""
-    if (
-        len(examples.frame) >= LEAST_ROWS and not examples.exportable
-    ):  # That leaves dates and free text out too.
+    # An exportable model has no field for dates and free text either.
+    if len(examples.frame) >= LEAST_ROWS and not examples.exportable:
         names = names + examples.never_repeating(schema)
     if names:
         warn(

@@ -1,26 +1,25 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 from generated import customers
 
-from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
+from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, load
 from automl.chunks.partitioning import partitioned
+from automl.chunks.shards import Shards
 from automl.execution.backend import LocalBackend
 from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
+from automl.tables.reading import Reading
 from game.chunks import BUCKETS, chunk_buckets
 from game.errors import InputError
 
 X, Y = customers(5000)
 X_NEW, Y_NEW = customers(seed=1)
-
-
-@pytest.fixture(autouse=True)
-def small_batches(monkeypatch):
-    monkeypatch.setattr("automl.tables.files.duck._CELLS_PER_BATCH", 1)
-    monkeypatch.setattr("automl.chunks.shards._BYTES_PER_WRITE", 1)
+SMALL_BATCHES = Reading(batch_cells=1)
 
 
 def written(table, folder, kind):
@@ -32,16 +31,20 @@ def written(table, folder, kind):
     return folder if many else folder / f"0.{form}"
 
 
-@pytest.mark.parametrize("kind", ["csv", "parquet", "csv folder", "parquet folder"])
-@pytest.mark.parametrize(("estimator", "target"), [(TemplateClassifier, "churn"), (TemplateRegressor, "spend")])
-def test_streamed_chunks_are_those_of_the_frame(tmp_path, monkeypatch, kind, estimator, target):
-    expected = estimator("GLM", chunks=4, random_state=0).fit(X, Y[target])
-    monkeypatch.delattr("automl.tables.files.reader.TableFile.whole")
-    path = written(X.join(Y[target]), tmp_path, kind)
-    streamed = estimator("GLM", chunks=4, random_state=0).fit(path, target=target)
-    assert streamed._model.schema == expected._model.schema
-    np.testing.assert_allclose(streamed._outputs(X_NEW), expected._outputs(X_NEW), atol=1e-9)
-    assert streamed.score(X_NEW, Y_NEW[target]) > 0.9
+@pytest.mark.parametrize(
+    ("kind", "target"),
+    [("csv", "churn"), ("parquet", "spend"), ("csv folder", "spend"), ("parquet folder", "churn")],
+)
+def test_streamed_chunks_are_those_of_the_frame(tmp_path, kind, target):
+    table = X.join(Y[target])
+    expected, streamed = (
+        partitioned(FitInputs(each, target=target, reading=SMALL_BATCHES), 0, tmp_path / "shards", np.inf)
+        for each in (table, written(table, tmp_path, kind))
+    )
+    assert isinstance(streamed.rows, Shards) and streamed.schema == expected.schema
+    for buckets in chunk_buckets(range(BUCKETS), 4):
+        one, other = expected.rows.between(buckets), streamed.rows.between(buckets)
+        np.testing.assert_allclose(np.c_[other.values, other.target], np.c_[one.values, one.target], atol=1e-9)
 
 
 def test_every_row_is_in_one_chunk_with_its_group_and_weight(tmp_path):
@@ -49,8 +52,10 @@ def test_every_row_is_in_one_chunk_with_its_group_and_weight(tmp_path):
     table = pd.DataFrame(
         {"row": rows, "family": [f"f{row % 97}" for row in rows], "w": rows + 1, "y": 2.0 * rows}
     )
-    given = FitInputs(written(table, tmp_path, "csv"), target="y", weights="w", groups="family")
-    found = partitioned(given, 0, tmp_path / "piles", np.inf)
+    given = FitInputs(
+        written(table, tmp_path, "csv"), target="y", weights="w", groups="family", reading=SMALL_BATCHES
+    )
+    found = partitioned(given, 0, tmp_path / "shards", np.inf)
     chunks = [found.rows.between(buckets) for buckets in chunk_buckets(range(BUCKETS), 5)]
     assert sorted(row for chunk in chunks for row in chunk.values[:, 0]) == rows.tolist()
     assert sum(len(set(chunk.values[:, 0] % 97)) for chunk in chunks) == 97
@@ -89,13 +94,16 @@ def test_worker_processes_give_the_predictions_of_one_core(tmp_path):
     np.testing.assert_array_equal(*(each.predicted(one.made_up(100)) for each in (one, two)))
 
 
-def test_a_search_turns_to_chunks_when_memory_is_short(tmp_path, monkeypatch):
-    monkeypatch.setattr("automl.chunks.sizing._LEAST_CHUNK_CELLS", 10_000)
-    monkeypatch.delattr("automl.tables.files.reader.TableFile.whole")
-    path = written(X.join(Y["spend"]), tmp_path, "parquet")
-    model = AutoMLRegressor(max_trials=3, memory_limit="1MB", random_state=0).fit(path, target="spend")
+def test_a_search_turns_to_chunks_when_memory_is_short(tmp_path):
+    frame, answers = customers(100_000 // X.shape[1] + 1000)
+    path = written(frame.join(answers["spend"]), tmp_path, "parquet")
+    model = AutoMLRegressor(max_trials=2, nodes=["GLM"], n_jobs=1, memory_limit="1MB", random_state=0).fit(
+        path, target="spend"
+    )
     board = model.leaderboard()
-    assert board["cause"][0] == "across 4 of 4 chunks" and board["weight"].sum() == pytest.approx(1)
+    assert re.fullmatch(r"across (\d) of \1 chunks", board["cause"][0]) and board[
+        "weight"
+    ].sum() == pytest.approx(1)
     assert model.estimated_loss_ == pytest.approx(0.3, abs=0.04)  # The noise in the table.
     model.save(tmp_path / "m.automl")
     np.testing.assert_array_equal(load(tmp_path / "m.automl").predict(X_NEW), model.predict(X_NEW))

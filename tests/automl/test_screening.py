@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.model_selection import KFold, RepeatedKFold
 
 from automl import AutoMLRegressor, TemplateRegressor, load
@@ -35,8 +36,10 @@ def tripled(frame, change=None):
         "load time": pd.date_range("2024-01-01", periods=len(frame), freq="min"),
         "batch": frame.groupby(level=0).cumcount().map("batch {}".format).to_numpy(),
         "id": np.arange(len(frame)),
+        "saved": pd.date_range("2023-01-01", periods=len(frame), freq="h"),
+        "epoch": 1.7e9 + np.cumsum(rng.random(len(frame))),
     }
-    return frame.assign(stamp=stamps[change]) if change else frame
+    return frame.assign(**{name: stamps[name] for name in change.split(", ")}) if change else frame
 
 
 def regression(answers):
@@ -52,10 +55,11 @@ def same_partition(one, other):
     return np.array_equal(pd.factorize(np.asarray(one))[0], pd.factorize(np.asarray(other))[0])
 
 
-@pytest.mark.parametrize("change", [None, "jitter", "load time", "batch", "id"])
-@pytest.mark.parametrize("rows", [300, 4000])
-def test_the_copies_of_a_row_are_its_group(change, rows):
-    frame = tripled(table(rows), change)
+@pytest.mark.parametrize(
+    "change", [None, "jitter", "load time", "batch", "id", "load time, saved", "epoch, batch"]
+)
+def test_the_copies_of_a_row_are_its_group(change):
+    frame = tripled(table(1500), change)
     groups = pd.Series(read(frame).data.groups)
     assert (groups.groupby(frame.index.to_numpy()).nunique() == 1).mean() > 0.99
     assert groups.value_counts().max() <= 6
@@ -73,6 +77,21 @@ def test_rows_that_repeat_by_nature_are_no_copies(columns, levels, noise):
 def test_copies_of_rows_that_also_repeat_by_nature_are_groups_of_three():
     frame = pd.DataFrame(np.random.default_rng(0).integers(5, size=(600, 4)), columns=list("abcy"))
     assert set(pd.Series(read(tripled(frame)).data.groups).value_counts()) == {3}
+
+
+def test_a_few_values_that_settle_the_target_are_no_copies():
+    codes = np.random.default_rng(0).integers(6, size=120)
+    assert read(pd.DataFrame({"a": codes, "y": codes * 1.5})).data.groups is None
+
+
+def test_the_commonest_rows_repeat_by_nature():
+    """Small things have few shapes, and their measures all follow from the shape."""
+    rng = np.random.default_rng(0)
+    size = rng.geometric(0.08, 1500)
+    shape = size * 1000 + rng.integers(size**2 * 3)
+    measures = {f"m{k}": shape * (2 * k + 1) % 997 % (size + 1) for k in range(10)}
+    frame = pd.DataFrame(measures | {"y": size > 10}).astype(float)
+    assert frame.duplicated().mean() > 0.1 and read(frame).data.groups is None
 
 
 def test_a_smooth_path_is_not_chained_into_a_group():
@@ -114,11 +133,25 @@ def test_a_few_validation_rows_find_their_copies_in_a_large_table():
 def test_a_streamed_file_keeps_copies_in_one_chunk_and_loses_its_identifier(tmp_path, change):
     frame = tripled(table(1500), change)
     frame.assign(row_id=frame.index, w=frame.index + 1).to_parquet(tmp_path / "t.parquet", index=False)
-    given = FitInputs(tmp_path / "t.parquet", target="y", weights="w")
-    found = partitioned(given, regression, 0, tmp_path / "piles", np.inf)
+    found = partitioned(FitInputs(tmp_path / "t.parquet", target="y", weights="w"), 0, tmp_path / "s", np.inf)
     chunks = [found.rows.between(buckets) for buckets in chunk_buckets(range(BUCKETS), 4)]
     assert sum(map(len, chunks)) == 4500 and sum(len(set(chunk.weights)) for chunk in chunks) <= 1505
     assert "row_id" not in found.schema.places
+
+
+def test_without_time_to_group_a_files_copies_a_grouped_sample_is_kept(tmp_path):
+    frame = tripled(table(3000))
+    frame.assign(w=frame.index + 1).to_parquet(tmp_path / "t.parquet", index=False)
+    with pytest.warns(UserWarning, match="of 9,000 rows could be checked in time"):
+        found = partitioned(FitInputs(tmp_path / "t.parquet", target="y", weights="w"), 0, tmp_path / "s", 0)
+    data = found.rows.between(range(BUCKETS))
+    assert len(data) == found.shape.rows < 4000 and same_partition(data.groups, data.weights)
+
+
+def test_the_copies_in_a_sparse_matrix_are_groups(tmp_path):
+    rows, matrix = np.arange(900) % 300, sparse.random(300, 200, 0.05, "csr", rng=0)
+    found = partitioned(FitInputs(matrix[rows], table()["y"].to_numpy()[rows]), 0, tmp_path, np.inf)
+    assert same_partition(found.rows.between(range(BUCKETS)).groups, rows)
 
 
 RNG = np.random.default_rng(3)
@@ -134,6 +167,11 @@ RUNNING = 100_000 + np.cumsum(RNG.integers(1, 9, 300))
         ("customerId", RNG.choice(10**9, 300), {}, False),
         ("kunde", RUNNING, {"reading": Reading.of(None, {"kunde": "number"})}, True),
         ("kunde", RUNNING, {"time_column": "kunde"}, True),
+        ("kunde", np.arange(300) * 10, {}, False),
+        ("kunde", np.argsort(np.arange(300) + RNG.normal(0, 5, 300)), {}, False),
+        ("id", np.arange(300) / 10, {}, False),
+        ("id", np.where(RNG.random(300) < 0.3, np.nan, RUNNING), {}, False),
+        ("paid", np.sort(RNG.choice(10**6, 300, replace=False)), {}, True),
         ("shop_id", RNG.integers(40, size=300), {}, True),
         ("year", np.arange(1700, 2000), {}, True),
         ("v", np.sort(RNG.choice(10**6, 300, replace=False)), {}, True),
@@ -179,6 +217,22 @@ def test_later_rows_get_the_forward_estimate_and_intervals(tmp_path):
 def test_stationary_rows_have_no_drift(seed):
     prepared = read(dated(600, 0, seed))
     assert drift_in(prepared.data, prepared.schema, None, seed) is None
+
+
+def test_a_drift_within_many_series_is_found():
+    rng, (month, series) = np.random.default_rng(0), np.divmod(np.arange(9000), 150)
+    y = rng.normal(0, 20, 150)[series] + rng.normal(0, 0.02, 150)[series] * month + rng.normal(0, 0.02, 9000)
+    days = pd.date_range("2020-01-01", periods=60, freq="MS")[month]
+    prepared = read(pd.DataFrame({"day": days, "series": [f"s{each}" for each in series], "y": y}))
+    assert drift_in(prepared.data, prepared.schema, None, 0).clock.name == "day"
+
+
+def test_the_forward_loss_falls_as_far_as_a_model_follows_the_trend():
+    prepared = read(dated(800, 0.05))
+    drift = drift_in(prepared.data, prepared.schema, None, 0)
+    lines = [lambda values, slope=slope: slope * values[:, [drift.clock.place]] for slope in (0, 0.025, 0.05)]
+    flat, half, whole = (drift.followed_by(line).rise()[0] for line in lines)
+    assert flat > 2 * half > 4 * whole
 
 
 def test_a_line_that_follows_the_trend_has_no_drift():

@@ -41,7 +41,7 @@ def seen():
 @pytest.mark.parametrize(
     "options", [{"time_column": "t"}, {"cv": TimeSeriesSplit(3)}, {"time_column": "t", "chunks": 2}], ids=str
 )
-def test_no_model_is_judged_on_older_rows_and_weights_follow(seen, options):
+def test_no_model_is_scored_on_older_rows_and_weights_follow(seen, options):
     frame = pd.DataFrame({"t": np.arange(300.0)})
     frame = frame if "cv" in options else frame.sample(frac=1, random_state=0)
     settings = Settings(template="Spy", **options)
@@ -61,7 +61,7 @@ def test_groups_that_last_through_time_still_give_folds():
 
 
 @pytest.mark.parametrize("chunks", [None, 2])
-def test_the_users_validation_rows_judge_and_are_not_learned(chunks):
+def test_the_users_validation_rows_score_and_are_not_learned(chunks):
     held, answers = customers(100, seed=1)
     model = AutoMLRegressor(chunks=chunks, **QUICK).fit(
         X, Y["spend"], validation_data=(held, answers["spend"] + 5)
@@ -139,7 +139,7 @@ def test_noise_gets_a_warning():
 @pytest.mark.parametrize(
     "template", ["CascadeGenProb{4x NN(width=8)}", "Residual{GBM, GLM}", "StackingProb{NN(width=8), GLM}"]
 )
-def test_the_judged_rows_answers_reach_no_member_that_feeds_another(template):
+def test_the_scored_rows_answers_reach_no_member_that_feeds_another(template):
     def fed(seed):
         scored = replace(dataset("binary", 60, 1), target=np.random.default_rng(seed).integers(2, size=60))
         model = fitted(template, replace(dataset("binary", 150), eval_set=scored))
