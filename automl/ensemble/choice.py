@@ -77,6 +77,6 @@ class Chooser:
 
     @property
     def quicker(self) -> "Chooser":
-        """A chooser for resamples. Its one bag overfits a little more than many, which errs on the safe side."""
+        """A chooser for resamples, whose one bag overfits more than many, and so errs on the safe side."""
         how = replace(self.how, size=min(self.how.size, _MOST_PICKS_AGAIN), bags=1, inclusion=1)
         return replace(self, how=how, calibrates=False)

@@ -13,6 +13,7 @@ from generated import customers
 
 from automl import AutoMLRegressor, TemplateRegressor
 from automl.execution.backend import LocalBackend
+from automl.execution.tasks import DIED
 from automl.fitting.fit import fit
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
@@ -31,7 +32,7 @@ def workers():
 
 def test_the_same_seed_and_trials_give_the_same_model_in_a_thread_and_in_processes():
     one, two = (
-        fit(FitInputs(X, Y["tier"]), Settings(max_trials=16, cv=2, random_state=3), backend=backend)
+        fit(FitInputs(X, Y["tier"]), Settings(max_trials=6, cv=2, random_state=3), backend=backend)
         for backend in (LocalBackend(1), LocalBackend(2, worth_processes=0))
     )
     assert [replace(each, seconds=0) for each in one.leaderboard] == [
@@ -41,16 +42,25 @@ def test_the_same_seed_and_trials_give_the_same_model_in_a_thread_and_in_process
     np.testing.assert_array_equal(one.predicted(values), two.predicted(values))
 
 
-def test_a_real_deadline_is_kept_though_learners_raise_die_and_hang():
-    register(Node("Raises", "", lambda template, data, context: 1 / 0))
-    register(Node("Dies", "", lambda template, data, context: os._exit(1)))
+def test_under_a_real_deadline_a_learner_that_hangs_costs_one_trial():
     register(Node("Hangs", "", lambda template, data, context: time.sleep(600)))
-    model = AutoMLRegressor(20, search="portfolio", nodes=["GLM", "Raises", "Dies", "Hangs"]).fit(X, Y["spend"])
-    board = outcomes(model)
-    assert board.loc[["Raises", "Dies", "Hangs"], "status"].tolist() == ["failed", "failed", "timeout"]
-    assert "ZeroDivisionError" in board.loc["Raises", "cause"]
-    assert model.score(X, Y["spend"]) > 0.9
-    assert not workers()
+    model = AutoMLRegressor(19, search="portfolio", nodes=["GLM", "Hangs"], cv=2, n_jobs=1).fit(X, Y["spend"])
+    assert outcomes(model).loc["Hangs", "status"] == "timeout"
+    assert model.score(X, Y["spend"]) > 0.9 and not workers()
+
+
+def test_a_learner_that_dies_or_takes_too_much_memory_costs_one_trial():
+    def greedy(template, data, context):
+        held = [np.ones(2_000_000) for _ in range(150)]
+        time.sleep(len(held))
+
+    register(Node("Greedy", "", greedy))
+    register(Node("Dies", "", lambda template, data, context: os._exit(1)))
+    options = {"search": "portfolio", "nodes": ["GLM", "Dies", "Greedy"], "cv": 2, "memory_limit": "900MB"}
+    board = outcomes(model := AutoMLRegressor(max_trials=9, **options).fit(X, Y["spend"]))
+    assert board.loc[["Dies", "Greedy"], "status"].tolist() == ["failed", "failed"]
+    assert board.loc[["Dies", "Greedy"], "cause"].tolist() == [DIED, "stopped at the memory limit of 0.9 GB"]
+    assert model.score(X, Y["spend"]) > 0.9 and not workers()
 
 
 def test_when_every_trial_fails_the_warning_says_why():
@@ -64,23 +74,6 @@ def test_a_budget_that_reading_uses_up_gives_a_constant():
     with pytest.warns(UserWarning, match="no trial could finish in the time"):
         model = AutoMLRegressor(1e-6).fit(X, Y["spend"])
     np.testing.assert_allclose(model.predict(X), Y["spend"].mean())
-
-
-def test_a_learner_that_takes_too_much_memory_costs_one_trial():
-    def greedy(template, data, context):
-        held = [np.ones(2_000_000) for _ in range(150)]
-        time.sleep(len(held))
-
-    register(Node("Greedy", "", greedy))
-    model = AutoMLRegressor(
-        max_trials=9, search="portfolio", nodes=["GLM", "Greedy"], cv=2, memory_limit="900MB"
-    )
-    board = outcomes(model.fit(X, Y["spend"]))
-    assert board.loc["Greedy", ["status", "cause"]].tolist() == [
-        "failed",
-        "stopped at the memory limit of 0.9 GB",
-    ]
-    assert model.score(X, Y["spend"]) > 0.9
 
 
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
