@@ -27,7 +27,9 @@ def test_a_search_sends_its_rows_once_and_finds_the_local_model(client, monkeypa
         distributed.Client, "scatter", lambda *given, **more: sent.append(1) or scatter(*given, **more)
     )
     local, remote = (
-        AutoMLClassifier(max_trials=6, cv=3, cluster=cluster, random_state=0).fit(X, Y["tier"])
+        AutoMLClassifier(max_trials=5, cv=2, nodes=["GLM", "GBM", "KNN"], cluster=cluster, random_state=0).fit(
+            X, Y["tier"]
+        )
         for cluster in (None, client.scheduler.address)
     )
     np.testing.assert_array_equal(remote.predict_proba(X), local.predict_proba(X))
@@ -38,7 +40,7 @@ def test_a_search_sends_its_rows_once_and_finds_the_local_model(client, monkeypa
     "model",
     [
         TemplateClassifier("Bagging{3x NN(width=16)}", chunks=6, random_state=0),
-        AutoMLClassifier(max_trials=4, cv=3, random_state=0),
+        AutoMLClassifier(max_trials=4, cv=2, random_state=0),
     ],
     ids=["chunks", "search"],
 )

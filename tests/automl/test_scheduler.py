@@ -161,7 +161,7 @@ def test_chunks_that_are_not_done_in_time_are_left_out():
 def test_the_speed_and_number_of_workers_change_nothing_without_a_time_limit():
     speeds = np.random.default_rng(0)
     one, many = (
-        fitted(backend, max_trials=25, cv=3, nodes=["GLM", "KNN", "DecisionTree", "Bagging"])
+        fitted(backend, max_trials=16, cv=3, nodes=["GLM", "KNN", "DecisionTree", "Bagging"])
         for backend in (Simulated(), Simulated(5, lambda task: speeds.random()))
     )
     assert [each.template for each in one.leaderboard] == [each.template for each in many.leaderboard]

@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from generated import numeric
 from sklearn import metrics
 from sklearn.model_selection import TimeSeriesSplit
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
 from automl.chunks.sizing import cells_that_fit, cores_that_fit
+from automl.tables.target import Target
+from automl.validation.metrics import metric_for, positive_class
 from game.errors import InputError
 
 QUICK = {"template": "GLM", "max_trials": 1, "n_jobs": 1, "random_state": 0}
@@ -41,10 +44,11 @@ def test_a_refit_keeps_the_positive_class_when_it_has_become_the_commoner():
 
 @pytest.mark.parametrize("label", ["fraud", "ok"])
 def test_a_named_scorer_is_about_the_positive_class(label):
-    model = AutoMLClassifier(metric="jaccard", pos_label=label, **QUICK).fit(X, FRAUD)
-    guess = np.where(model.oof_predictions_[:, int(label == "ok")] > model.threshold_, label, "other")
-    truth = metrics.jaccard_score(label == FRAUD, guess == label)
-    assert 1 - model.estimated_loss_ == pytest.approx(truth, abs=0.05)
+    target, codes = Target("y", np.array(["fraud", "ok"])), (FRAUD == "ok").astype(int)
+    positive = positive_class(label, "recall", target, data := numeric(X, codes, 2))
+    guess = (X[:, 0] < 1).astype(int)
+    loss = metric_for("recall", positive, target, data).loss(codes, np.eye(2)[guess], np.ones(600))
+    assert 1 - loss == pytest.approx(metrics.recall_score(FRAUD, target.labels[guess], pos_label=label))
 
 
 def test_a_refit_keeps_groups(tmp_path):
@@ -94,8 +98,11 @@ def test_a_threshold_that_is_set_takes_effect_and_stays(y, tmp_path):
 
 
 def test_a_run_refuses_another_scorer_of_the_same_name(tmp_path):
-    def fit(beta):
-        scorer = metrics.make_scorer(metrics.fbeta_score, beta=beta)
+    def cost(truth, guess, miss):
+        return np.mean((truth != guess) * np.where(truth, miss, 1))
+
+    def fit(miss):
+        scorer = metrics.make_scorer(cost, greater_is_better=False, miss=miss)
         return AutoMLClassifier(metric=scorer, run_dir=tmp_path, **QUICK).fit(X, IS_RARE)
 
     assert fit(2).estimated_loss_ == fit(2).estimated_loss_
