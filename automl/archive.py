@@ -62,7 +62,7 @@ def _is_intact(path: Path) -> bool:
 
 
 def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
-    """A file that is not compressed takes no more memory than its size shows, and has no limit."""
+    """Refuse a file that unpacks past the limit. One that is not compressed shows its size, and has none."""
     size, unpacked = path.stat().st_size, sum(member.file_size for member in archive.infolist())
     if unpacked > max(size, limit := min(MOST_UNPACKED_BYTES, max(_SMALL_BYTES, _MOST_GROWTH * size))):
         raise InputError(f"{path} unpacks to more than the limit of {limit / 1e9:.2g} GB; give a smaller file.")
@@ -70,7 +70,7 @@ def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
 
 @contextmanager
 def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """The manifest, and a function that reads an array by name."""
+    """Yield the manifest, and a function that reads an array by name."""
     with zipfile.ZipFile(path) as archive:
         check_unpacked_size(archive, path)
         read: dict[str, np.ndarray] = {}
@@ -103,7 +103,7 @@ def write_format(
     arrays: Mapping[str, np.ndarray],
     compress: bool = True,
 ) -> None:
-    """A file for the user to keep, which says what it is."""
+    """Write a file for the user to keep, which says its kind and its version."""
     label = {"format": f"game-automl {kind}", "version": version, "written_by": release_of("game-automl")}
     with replacing(path) as temporary:
         write_archive(temporary, label | manifest, arrays, compress)

@@ -1,4 +1,4 @@
-"""`automl resume`."""
+"""The command `automl resume`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -40,7 +40,7 @@ def resume_run(
 
 
 def _rest_of(journal: Journal) -> dict[str, Any]:
-    """What was left of the limits. A finished run only selects again."""
+    """Return what was left of the limits. A finished run only selects again."""
     if not journal.trial_count:
         return {}
     if journal.facts.get("finished"):

@@ -1,4 +1,4 @@
-"""Fitted fold models, kept on disk until selection has spoken."""
+"""Fitted fold models, kept on disk until the ensemble is selected."""
 
 import io
 import json
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import DAMAGE, opened_archive, write_archive
+from automl.model.migrations import VERSION, migrated_fold_model
 from automl.saving import replacing, reporting_full_disk
 from automl.temporary import temporary_folder
 from game.errors import InputError
@@ -23,7 +24,7 @@ from game.registry import added_nodes
 class Store:
     folder: Path
     durable: bool = False
-    """It outlasts the run, so its files are written by rename, and are not trusted with a pickle."""
+    """Whether it outlasts the run, so that files are written by rename and not trusted with a pickle."""
 
     def path(self, trial: int, split: int) -> Path:
         return self.folder / f"{trial}-{split}.zip"
@@ -34,10 +35,11 @@ class Store:
             path.write_bytes(archive)
 
     def get(self, trial: int, split: int) -> Fitted:
-        """A program that has wrapped an estimator of its own expects that estimator's pickles."""
+        """Load a fold model. Only a program that has wrapped an estimator of its own expects a pickle."""
         try:
             with opened_archive(path := self.path(trial, split)) as (packed, array_named):
-                return unpack(packed, array_named, trust=not self.durable or bool(added_nodes()))
+                trust = not self.durable or bool(added_nodes())
+                return unpack(migrated_fold_model(packed), array_named, trust)
         except InputError:
             raise
         except DAMAGE as error:
@@ -58,12 +60,13 @@ def temporary_store() -> Iterator[Store]:
 def archived(model: Fitted) -> tuple[bytes, int]:
     """Return the content of a model's file in a store, and its `file_bytes`."""
     arrays: dict[str, np.ndarray] = {}
-    write_archive(file := io.BytesIO(), packed := pack(model, arrays), arrays, compress=False)
+    packed = pack(model, arrays)
+    write_archive(file := io.BytesIO(), packed | {"version": VERSION}, arrays, compress=False)
     return file.getvalue(), _bytes(packed, arrays)
 
 
 def file_bytes(model: Fitted) -> int:
-    """About the most that the model will take in a model file, where text is compressed."""
+    """Return about the most bytes that the model will take in a model file, where text is compressed."""
     arrays: dict[str, np.ndarray] = {}
     return _bytes(pack(model, arrays), arrays)
 

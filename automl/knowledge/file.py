@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
+from automl.model.migrations import fitted_to_version_3
 from game.fitted.packing import pack, unpack
 from metafeatures.experience import KINDS, Experience
 from metafeatures.filtering import Filter
@@ -16,7 +17,7 @@ from metafeatures.portfolio import SIZES, portfolio_name
 from metafeatures.predictors import Predictor
 
 KIND = "knowledge"
-VERSION = 1
+VERSION = 2
 SHIPPED = Path(__file__).with_name("shipped.knowledge")
 
 
@@ -71,6 +72,8 @@ def knowledge_named(name: str | Path) -> Knowledge:
 
 def _knowledge(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray]) -> Knowledge:
     def unpacked(fields: dict[str, Any]) -> dict[str, Any]:
+        if manifest["version"] == 1:  # Its forests are those of a model file of version 2.
+            fields = {name: fitted_to_version_3(value) for name, value in fields.items()}
         return {name: unpack(value, array_named, trust=False) for name, value in fields.items()}
 
     figures, size = unpacked(manifest["figures"]), len(manifest["pool"]) + 1

@@ -11,7 +11,7 @@ import numpy as np
 from automl.archive import opened_format, write_format
 from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry, General
-from automl.model.migrations import migrated
+from automl.model.migrations import VERSION, migrated
 from automl.model.model import Model
 from automl.model.setup import Roles, Setup
 from automl.tables.schema import Schema
@@ -20,12 +20,11 @@ from game.fitted.base import parts_within
 from game.fitted.packing import pack, unpack
 
 KIND = "model"
-VERSION = 3
 _MOST_OUT_OF_FOLD = 300_000
 
 
 def save_model(model: Model, path: Path) -> list[str]:
-    """Returns what the user should know before passing the file on."""
+    """Save the model, and return what the user should know before passing the file on."""
     arrays: dict[str, np.ndarray] = {}
     keeps_out_of_fold = model.out_of_fold is not None and model.out_of_fold.size <= _MOST_OUT_OF_FOLD
     manifest = {
@@ -54,11 +53,11 @@ def save_model(model: Model, path: Path) -> list[str]:
     }
     write_format(path, KIND, VERSION, manifest, arrays)
     notes = {
-        "holds_rows": f"{path} holds training rows; a search without --keep-rows keeps none.",
+        "holds_rows": f"{path} holds training rows; a new search without --keep-rows keeps none.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
-    forms = list(parts_within(model.fitted))
-    return [note for mark, note in notes.items() if any(getattr(each, mark, False) for each in forms)]
+    parts = list(parts_within(model.fitted))
+    return [note for mark, note in notes.items() if any(getattr(each, mark, False) for each in parts)]
 
 
 def load_model(path: Path, trust: bool) -> Model:
@@ -70,7 +69,7 @@ def load_model(path: Path, trust: bool) -> Model:
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    forms = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward")
+    packed = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward")
     return Model(
         schema=Schema.from_json(manifest["schema"]),
         target=Target.from_json(manifest["target"], manifest["classes"]),
@@ -82,7 +81,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         general=manifest["general"] and General(**manifest["general"]),
         fit_history=manifest["story"] and FitHistory(**manifest["story"]),
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
-        **{name: unpack(manifest[name], array_named, trust) for name in forms},
+        **{name: unpack(manifest[name], array_named, trust) for name in packed},
     )
 
 

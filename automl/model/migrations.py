@@ -1,10 +1,33 @@
-"""Manifests of earlier model files, rewritten as the newest. Nothing else knows an old version."""
+"""Manifests of earlier model files, and their parts in other files, rewritten as the newest."""
 
 from typing import Any
 
 from automl.tables.target import Target
 
 Manifest = dict[str, Any]
+VERSION = 3
+_ADDED_IN_3: dict[str, Manifest] = {
+    **{name: {"holds_rows": True} for name in ("kernel", "neighbours", "local_fit")},
+    **{name: {"holds_rows": False} for name in ("forest", "curve")},
+    "encoder": {"sentinels": []},
+}
+"""The fields that fitted models gained in version 3, with the values that earlier ones get."""
+
+
+def fitted_to_version_3(old: Any) -> Any:
+    """Return packed fitted models with the fields that they have gained."""
+    if isinstance(old, list):
+        return list(map(fitted_to_version_3, old))
+    if not (isinstance(old, dict) and "form" in old):
+        return old
+    fields = {name: fitted_to_version_3(value) for name, value in old["fields"].items()}
+    return old | {"fields": _ADDED_IN_3.get(old["form"], {}) | fields}
+
+
+def schema_to_version_3(old: Manifest) -> Manifest:
+    """Return a schema that reads cells as before: dates in UTC, levels as printed, Parquet's times raw."""
+    added = {"habit": "", "unit": "", "zone": "", "strays": False, "loose": False, "raw_times": True}
+    return {"decimal": ""} | old | {"fields": [added | field for field in old["fields"]]}
 
 
 def _to_version_2(old: Manifest) -> Manifest:
@@ -23,11 +46,13 @@ def _to_version_3(old: Manifest) -> Manifest:
         "decision": old["decision"],
         "decision_is_given": False,
     }
-    return old | {"setup": setup, "story": fit_history, "finish": _finish(old), "bounds": None, "forward": None}
+    changed = {"schema": schema_to_version_3(old["schema"]), "fitted": fitted_to_version_3(old["fitted"])}
+    added = {"setup": setup, "finish": _finish(old), "bounds": None, "forward": None}
+    return old | changed | added | {"story": fit_history}
 
 
 def _finish(old: Manifest) -> str:
-    """Earlier files do not record it, so it is told from their settings."""
+    """Return how an earlier model was finished, as far as its settings tell."""
     signs = {
         "chunks": old["chunks"],
         "all rows": not old["folds"],
@@ -45,3 +70,8 @@ def migrated(manifest: Manifest) -> Manifest:
     for step in _STEPS[manifest["version"] - 1 :]:
         manifest = step(manifest)
     return manifest
+
+
+def migrated_fold_model(packed: Manifest) -> Manifest:
+    """Return a run's fold model as the newest. Before version 3 it did not say its version."""
+    return packed if "version" in packed else fitted_to_version_3(packed)

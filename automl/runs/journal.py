@@ -15,15 +15,13 @@ import numpy as np
 from automl.archive import DAMAGE, opened_format, too_new, write_format
 from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
-from automl.runs.migrations import migrate
+from automl.runs.migrations import migrate, migrated_template, warn_of_older_rules
 from automl.runs.request import JOURNAL, SPLITS, VERSION
 from automl.tables.schema import Schema
 from evolution.schedule import Schedule
 from evolution.trial import Trial, TrialResult
 from game.errors import InputError
 from game.shape import Shape
-from game.templates.concrete import concrete
-from game.templates.notation import parse
 
 _TRIAL_FIELDS = ("number", "origin", "seconds", "cost", "first_stage")
 _FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
@@ -53,9 +51,10 @@ class Journal:
                 raise InputError(f"The run in {self.folder} {what}; give the same, or another run folder.")
 
     def schedule(self) -> Schedule | None:
-        """Stored, since another release might draw other folds from the same seed."""
+        """Return the run's folds, which are stored since another release might draw others from its seed."""
         if "identity" not in self.facts:
             return None
+        warn_of_older_rules(self.facts)
         with opened_format(self.folder / SPLITS, "splits", VERSION) as (manifest, array_named):
             splits = [
                 (array_named(f"train{each}"), array_named(f"judged{each}")) for each in range(manifest["count"])
@@ -122,8 +121,7 @@ class Journal:
 
 
 def _trial(row: sqlite3.Row, shape: Shape, parent: Trial | None) -> Trial:
-    # An earlier release's text lacks the parameters that have been added since.
-    template = concrete(parse(row["template"]), shape, np.random.default_rng(0))
+    template = migrated_template(row["template"], shape)
     losses = {name: np.nan if row[name] is None else row[name] for name in ("loss", "first_loss", "gain")}
     result = TrialResult(row["status"], row["cause"], tuple(json.loads(row["stage_losses"])), **losses)
     return Trial(template, parent=parent, result=result, **{name: row[name] for name in _TRIAL_FIELDS})

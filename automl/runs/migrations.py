@@ -1,6 +1,15 @@
-"""The journal's tables, as steps from each version to the next. Nothing else knows an old version."""
+"""Earlier run folders, rewritten as the newest: the journal's tables, its templates, and the kept table."""
 
 import sqlite3
+
+import numpy as np
+
+from automl.model.migrations import Manifest, schema_to_version_3
+from automl.notes import warn
+from game.shape import Shape
+from game.template import Template
+from game.templates.concrete import concrete
+from game.templates.notation import parse
 
 _STEPS = (
     """
@@ -22,6 +31,25 @@ _STEPS = (
 
 
 def migrate(database: sqlite3.Connection, version: int) -> None:
-    """An empty database has the version 0. Each step is made whole or not at all."""
+    """Bring a journal to the newest version, each step whole or not at all. An empty one has version 0."""
     for reached, step in enumerate(_STEPS[version:], version + 1):
         database.executescript(f"BEGIN; {step} PRAGMA user_version = {reached}; COMMIT;")
+
+
+def warn_of_older_rules(facts: Manifest) -> None:
+    if facts["table_version"] == 1:
+        warn(
+            "The run began in a release that kept identifiers and did not group copies, and goes on so; "
+            "if the table has either, its estimate is too good, so begin again in a new run folder."
+        )
+
+
+def migrated_template(text: str, shape: Shape) -> Template:
+    """Return a journalled template with the parameters that its nodes have gained since."""
+    return concrete(parse(text), shape, np.random.default_rng(0))
+
+
+def migrated_table(manifest: Manifest) -> Manifest:
+    return (
+        manifest | {"schema": schema_to_version_3(manifest["schema"])} if manifest["version"] == 1 else manifest
+    )

@@ -32,7 +32,7 @@ class Request:
 
 @contextmanager
 def remembered(request: Request) -> Iterator[None]:
-    """An earlier request is replaced only by one that succeeds. A table from a stream is copied instead."""
+    """Write the request, unless its table is a stream. An earlier one is replaced only by one that succeeds."""
     tables = [Path(each) for each in (request.table, request.validation) if each]
     if request.settings.run_dir is None or not all(each.is_file() or each.is_dir() for each in tables):
         yield
@@ -63,7 +63,7 @@ def stored_request(folder: Path) -> tuple[int, Request | None]:
 
 
 def _write(folder: Path, request: Request) -> None:
-    """Paths are made absolute, so that the run can go on from any working folder."""
+    """Write the request with absolute paths, so that the run can go on from any working folder."""
 
     def anchored(part: dict[str, Any], *names: str) -> dict[str, Any]:
         files = [name for name in names if part[name] not in (None, "default") and os.path.exists(part[name])]  # noqa: PTH110

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
+from automl.runs.migrations import migrated_table
 from automl.runs.request import REQUEST, VERSION
 from automl.tables.examples import Prepared
 from automl.tables.schema import Schema
@@ -43,12 +44,10 @@ def keep_table(folder: Path, table: Divided) -> None:
 
 
 def kept_table(folder: Path) -> Divided:
-    """Its folds are in the journal."""
+    """Return the folder's copy of the table, without the folds, which are in the journal."""
     with opened_format(folder / TABLE, "table", VERSION) as (manifest, array_named):
-        schema, target = (
-            Schema.from_json(manifest["schema"]),
-            Target.from_json(manifest["target"], manifest["classes"]),
-        )
+        schema = Schema.from_json(migrated_table(manifest)["schema"])
+        target = Target.from_json(manifest["target"], manifest["classes"])
         arrays: dict[str, Any] = {name: array_named(name) for name in manifest["arrays"]}
         data = Dataset(columns=schema.columns, classes=target.classes, **arrays)
         return Divided(Prepared(schema, target, data, array_named("kept")), None, manifest["validation_rows"])

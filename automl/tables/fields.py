@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
@@ -46,19 +47,21 @@ class Field:
     parts: tuple[str, ...] = ()
     """What is taken from a date or a text."""
     habit: str = ""
-    """As in `Expected`."""
+    """How ambiguous cells are taken, as in `Expected`."""
     unit: str = ""
     """The unit that a number or a duration was written in, such as `kg`; a later one must have it, or none."""
     zone: str = ""
     """A date's time zone, in one of the forms that `zones` describes."""
     strays: bool = False
     """Whether the training column had stray words, so that a later one may have them in any row."""
-    loose: bool = False
-    """Whether levels match as `Levels` says. In older models only letter case and leading zeros may differ."""
+    loose: bool = True
+    """Whether cells match by what they mean. If not, they match as printed, but for case and leading zeros."""
+    raw_times: bool = False
+    """Whether Parquet's durations and periods were learned as the integers that store them."""
 
     @property
     def learned(self) -> Learned:
-        return Learned(self.kind, self.habit, unit=self.unit, zone=self.zone, strays=self.strays)
+        return Learned(self.kind, self.habit, False, self.unit, self.zone, self.strays, self.raw_times)
 
     @property
     def columns(self) -> list[Column]:
@@ -67,12 +70,12 @@ class Field:
         return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0)]
 
     def encode(self, column: pd.Series) -> list[np.ndarray]:
+        if not self.loose and self.kind in ("category", "text") and needs_printing(column):
+            column = column.astype(object).map(self._as_learned, na_action="ignore")
         if self.kind == "category":
             cells = Cells.of(column)
             if self.loose and column.dtype.kind == "f":
                 return [cells.by_row([self._code_of_float(key, column.dtype.type) for key in cells.keys])]
-            if not self.loose and pd.api.types.infer_dtype(column) == "decimal":
-                return [cells.by_row(list(map(self._code, map(self._older_decimal, cells.keys))))]
             return [cells.by_row(list(map(self._code, cells.keys)))]
         if self.kind == "text":
             cells = Cells.of(column)
@@ -85,7 +88,7 @@ class Field:
         return [np.where(np.isinf(numbers), np.nan, numbers)]
 
     def encoded_cell(self, cell: object) -> float | None:
-        """As `encode` gives it, for the usual cells; None for any other."""
+        """Return what `encode` gives for one usual cell, and None for any other."""
         if self.kind == "category" and isinstance(cell, str):
             return self._code(key) if (key := key_of(cell)) else np.nan
         if isinstance(cell, float) and cell != cell and not self.parts:
@@ -101,27 +104,27 @@ class Field:
         return Levels(self.levels)
 
     @cached_property
-    def _older_codes(self) -> dict[str, int]:
+    def _exact_codes(self) -> dict[str, int]:
         codes = list(enumerate(self.levels))
         return {_folded(level): code for code, level in reversed(codes)} | {
             level: code for code, level in codes
         }
 
-    def _older_decimal(self, key: str) -> str:
-        """An older model has a frame's decimals as they were written, and a file's as floats."""
-        return key if key in self._older_codes else key_of(float(key))
+    def _as_learned(self, cell: object) -> object:
+        """Return the cell as a frame's was printed if that is a level, and else as a file's was."""
+        return own if key_of(own := printed(cell, False)) in self._exact_codes else printed(cell, True)
 
     def _code(self, key: str) -> float:
         if self.loose:
             code = self._matcher.code_of(key)
         else:
-            code = self._older_codes.get(key, self._older_codes.get(_folded(key)))
+            code = self._exact_codes.get(key, self._exact_codes.get(_folded(key)))
         if code is not None:
             return code
         return np.nan if key.lower() in NO_LABEL else len(self.levels)
 
     def _code_of_float(self, key: str, dtype: type[np.floating]) -> float:
-        """A float has lost the last digits of a long code."""
+        """Return the code of a float, which may have lost the last digits of a long level."""
         if abs(float(key)) < 2 ** (np.finfo(dtype).nmant + 1):
             return self._code(key)
         if len(codes := self._matcher.rounded_to(float(key), dtype)) > 1:
@@ -132,6 +135,22 @@ class Field:
         return codes[0] if codes else len(self.levels)
 
 
+def needs_printing(column: pd.Series) -> bool:
+    cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
+    return pd.api.types.infer_dtype(cells) in ("bytes", "mixed", "decimal", "interval")
+
+
+def printed(cell: object, from_file: bool) -> object:
+    """Return a cell as models of versions 1 and 2 saw it. A file's came in DuckDB's types."""
+    if from_file and isinstance(cell, Decimal):
+        return float(cell)
+    if from_file and isinstance(cell, pd.Interval):
+        return str({"left": cell.left, "right": cell.right})
+    if isinstance(cell, bytes):
+        return str(bytearray(cell) if from_file else cell)
+    return str(cell) if isinstance(cell, list | tuple | set | np.ndarray) else cell
+
+
 def _folded(key: str) -> str:
     return (key.lstrip("0") or "0") if key.isdigit() else unwrapped(key).casefold()
 
@@ -140,25 +159,25 @@ FieldFor = Callable[[pd.Series, Mapping[str, int] | None, Expected], Field]
 
 
 def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-    """A column that comes with the counts of its keys only stands in for a longer one."""
+    """Return the column's field. A column with the counts of its keys stands for a longer one."""
     name, kind = str(column.name), said.kind or kind_of_dtype(column)
     if kind in (None, "category", "text"):
         cells = Cells.of(column)
         counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
         kind = kind or kind_of_cells(name, cells, counts)
         if kind == "category":
-            return Field(name, kind, _levels(counts, bool((cells.places < 0).any())), loose=True)
+            return Field(name, kind, _levels(counts, bool((cells.places < 0).any())))
         if kind == "text":
             return Field(name, kind, parts=text.common_terms(cells.present, sum(counts.values())))
     assert kind
     learned = said if isinstance(said, Learned) else Learned(kind)
     if kind == "date":
         return Field(name, kind, parts=tuple(_DATE_PARTS), zone=_zone(column, learned.zone))
-    return Field(name, kind, unit=learned.unit)
+    return Field(name, kind, unit=learned.unit, raw_times=learned.raw_times)
 
 
 def _zone(column: pd.Series, learned: str) -> str:
-    """A refit keeps the model's zone, if it had one."""
+    """Return the column's zone, or in a refit the model's, if it had one."""
     return zone_of(column) if learned in ("", NO_ZONE) else learned
 
 

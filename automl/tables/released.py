@@ -1,7 +1,7 @@
-"""How the first release read a table. A run that it began resumes only on the very same numbers.
+"""How a table was read for a run folder of version 1. Such a run resumes only on the very same numbers.
 
-It knew no stray words, units, clock times, zones, long codes or lists, passed over no row, and took every
-spelling in a target for a class.
+Those rules knew no stray words, units, clock times, zones, long codes or lists, passed over no row, and took
+every spelling in a target for a class.
 """
 
 import re
@@ -14,7 +14,7 @@ import pandas as pd
 from automl.tables import text
 from automl.tables.cells import ISO_DATE, Cells, holds_numbers
 from automl.tables.examples import Rules
-from automl.tables.fields import Field, field_of
+from automl.tables.fields import Field, field_of, needs_printing, printed
 from automl.tables.intake import Intake
 from automl.tables.kinds import KINDS_OF_DTYPES
 from automl.tables.reading import Expected, Kind
@@ -34,7 +34,7 @@ class ReleasedIntake(Intake):
     _spelling: Spelling | None = None
 
     def spelling(self, found: Spelling, frame: pd.DataFrame) -> Spelling:
-        """Only the styles that the first release would have found in the first batch count."""
+        """Return the styles that version 1 would have found in the first batch."""
         if self._spelling is None:
             known = {name: each for name, each in found.styles.items() if _was_known(each, frame[name])}
             self._spelling = replace(found, styles=known)
@@ -51,7 +51,7 @@ class ReleasedRules(Rules):
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
         """Dates are in UTC, and levels match as they did."""
         field = field_of(column, counts, Expected(said.kind or _kind_of(column, counts)))
-        return replace(field, zone="", loose=False)
+        return replace(field, zone="", loose=False, raw_times=True)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
         """A file's target was numbers whenever it could be read so."""
@@ -70,27 +70,14 @@ class ReleasedRules(Rules):
 
 
 def _frame_of(frame: pd.DataFrame, from_file: bool) -> pd.DataFrame:
-    """Bytes and lists were read as Python prints them. Files came in DuckDB's types."""
+    """Return the frame in the types that it came in then. A file had no categorical columns."""
     frame = frame.copy(deep=False)
     for name, column in frame.items():
-        if column.dtype.kind not in "Om":
-            continue
-        held = pd.api.types.infer_dtype(column)
-        if from_file and held == "categorical":
+        if from_file and isinstance(column.dtype, pd.CategoricalDtype):
             frame[name] = column.astype(object).infer_objects()
-        elif from_file and held == "decimal":
-            frame[name] = column.astype(float)
-        elif from_file and held == "timedelta64":
-            frame[name] = np.where(column.isna(), np.nan, column.to_numpy().view(np.int64))
-        elif held in ("bytes", "mixed"):
-            frame[name] = column.map(lambda cell: _printed(cell, from_file), na_action="ignore")
+        if needs_printing(frame[name]):
+            frame[name] = frame[name].map(lambda cell: printed(cell, from_file), na_action="ignore")
     return frame
-
-
-def _printed(cell: object, from_file: bool) -> object:
-    if isinstance(cell, bytes):
-        return str(bytearray(cell) if from_file else cell)
-    return str(cell) if isinstance(cell, list | tuple | set | np.ndarray) else cell
 
 
 def _was_known(style: Style, column: pd.Series) -> bool:

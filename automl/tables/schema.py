@@ -26,18 +26,18 @@ class Schema:
     names: tuple[str, ...]
     """All columns of the training table, in order."""
     named: bool
-    """If not, later tables are matched by position."""
+    """Whether the columns had names. If not, later tables are matched by position."""
     fields: tuple[Field, ...]
     """The columns that have something to learn from."""
     decimal: str = ""
-    """Its decimal mark, if that had to be told."""
+    """The training table's decimal mark, if that had to be told."""
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "Schema":
         fields = (
             Field(**each | {key: tuple(each[key]) for key in ("levels", "parts")}) for each in stored["fields"]
         )
-        return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored.get("decimal", ""))
+        return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"])
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -53,19 +53,18 @@ class Schema:
         return {field.name: slice(*pair) for field, pair in zip(self.fields, ends, strict=True)}
 
     def reading(self, given: Reading) -> Reading:
-        """Of a later table. The user may settle a date's order, but not change a column's kind."""
+        """Return how to read a later table. The user may settle a date's order, but not a column's kind."""
         known = {field.name: field.learned for field in self.fields}
         said = {name: each for name, each in given.types.items() if each.habit}
         types = said | {
             name: replace(known[own], kind=said[name].kind, habit=said[name].habit, insists=True)
             for name, own in found_as(said, known).items()
         }
-        return replace(
-            given, types=types, known={**known, **given.known}, usual_decimal=self.decimal, known_only=True
-        )
+        given = replace(given, known={**known, **given.known}, usual_decimal=self.decimal, known_only=True)
+        return replace(given, types=types, raw_times=any(field.raw_times for field in self.fields))
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
-        """The frame under the training table's names."""
+        """Return the frame under the training table's names."""
         found = found_as(set(self.names), frame.columns.tolist()) if named else {}
         if not (named and self.named) and len(found) < len(self.names):
             if frame.shape[1] != len(self.names):
@@ -101,7 +100,7 @@ def infer_schema(
     exportable: bool = False,
     field_for: FieldFor = field_of,
 ) -> tuple[Schema, np.ndarray]:
-    """The schema, and the frame under it."""
+    """Return the frame's schema, and the frame as that schema encodes it."""
     schema, encoded = schema_of(
         [(column, None) for _, column in frame.items()], named, expected, spelling, exportable, field_for
     )
@@ -116,7 +115,7 @@ def schema_of(
     exportable: bool,
     field_for: FieldFor,
 ) -> tuple[Schema, list[np.ndarray]]:
-    """A column that comes with the counts of its keys only stands in for a longer one."""
+    """Return the schema and the encoded columns. A column with counts of its keys stands for a longer one."""
     fields, encoded = [], []
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))

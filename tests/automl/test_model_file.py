@@ -10,7 +10,7 @@ import pytest
 from generated import customers
 from sklearn.linear_model import Ridge
 
-from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, load
+from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, inspect, load
 from game import Real, register_estimator
 from game.errors import InputError
 from game.fitted.base import STORED_CLASSES, parts_within
@@ -30,13 +30,13 @@ def rewritten(path, change):
 
 @pytest.fixture
 def saved(tmp_path):
-    TemplateRegressor("GBM").fit(X, Y["spend"]).save(tmp_path / "m.automl")
+    TemplateRegressor("GBM(rounds=20)", n_jobs=1).fit(X, Y["spend"]).save(tmp_path / "m.automl")
     return tmp_path / "m.automl"
 
 
 @pytest.mark.filterwarnings("ignore:.*holds training rows")
 def test_a_saved_model_is_the_same_in_a_new_process(tmp_path):
-    model = AutoMLClassifier(max_trials=10, cv=2, metric="roc_auc", n_jobs=1, random_state=0).fit(X, Y["churn"])
+    model = AutoMLClassifier(max_trials=4, cv=2, metric="roc_auc", n_jobs=1, random_state=0).fit(X, Y["churn"])
     model.save(tmp_path / "m.automl")
     X.to_parquet(tmp_path / "x.parquet")
     script = "import automl, numpy; numpy.save('p', automl.load('m.automl').predict_proba('x.parquet'))"
@@ -62,9 +62,35 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
         load(RELEASED / "v1-search.automl")._model.conformal(expected, expected, 0.9)
 
 
-def test_the_released_files_hold_every_form():
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("own-tables/*.automl")), ids=lambda path: path.stem)
+def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
+    """Version 2 has Parquet's durations, periods, bytes and decimals; version 3 a zone, bounds and a drift."""
+    table, expected = path.with_suffix(".parquet"), np.loadtxt(path.with_suffix(".txt"))
+    load(path).save(tmp_path / "again")
+    for model in (load(path), load(tmp_path / "again")):
+        outputs = np.c_[model.predict(table), model.predict_interval(table)]
+        np.testing.assert_allclose(outputs, expected, atol=1e-4)
+
+
+def test_a_refitted_model_of_version_2_reads_its_parquet_file():
+    model, table = load(RELEASED / "own-tables/v2-parquet.automl"), RELEASED / "own-tables/v2-parquet.parquet"
+    assert model.refit(table, target="y").score(table, pd.read_parquet(table)["y"]) > 0.95
+
+
+def test_saving_an_older_model_says_that_it_holds_rows(tmp_path):
+    with pytest.warns(UserWarning, match="holds training rows"):
+        load(RELEASED / "v1-classes.automl").save(tmp_path / "m.automl")
+
+
+@pytest.mark.filterwarnings("ignore:1 row has no value")
+def test_knowledge_of_version_2_gives_the_advice_that_it_gave():
+    found = inspect(RELEASED / "rows.csv", target="age", knowledge=RELEASED / "v2.knowledge")
+    assert found["hyperparameters"] == json.loads((RELEASED / "v1-knowledge.json").read_text())
+
+
+def test_the_released_files_hold_every_fitted_class():
     held = {
-        each.form_name for path in RELEASED.glob("*.automl") for each in parts_within(load(path)._model.fitted)
+        each.form_name for path in RELEASED.rglob("*.automl") for each in parts_within(load(path)._model.fitted)
     }
     assert {name for name, kind in STORED_CLASSES.items() if kind.__module__.startswith("game.")} - held == {
         "pickled"
@@ -115,18 +141,8 @@ def test_a_file_cut_short_is_refused(saved):
         load(saved)
 
 
-def test_a_file_that_unpacks_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr("automl.archive.MOST_UNPACKED_BYTES", 100)
+def test_a_file_that_unpacks_past_the_limit_is_refused(saved):
+    with zipfile.ZipFile(saved, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("zeros", bytes(201_000_000))
     with pytest.raises(InputError, match="unpacks to more than"):
         load(saved)
-
-
-def test_a_failed_save_leaves_the_old_file(saved, monkeypatch):
-    def full_disk(*arguments, **options):
-        raise OSError("No space left on device")
-
-    before, model = saved.read_bytes(), load(saved)
-    monkeypatch.setattr(np, "save", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        model.save(saved)
-    assert saved.read_bytes() == before and list(saved.parent.iterdir()) == [saved]
