@@ -88,6 +88,16 @@ class Drift:
         return Comparison(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def rise(self) -> tuple[float, float]:
+        """Return what `_gap` does, less the part of the multiple that the models show on earlier rows too.
+
+        That part is one fit's bad luck, and no drift.
+        """
+        multiple, errors = self._gap()
+        first = np.nanmin(self.scored.values[:, self.clock.place]) - 1
+        earlier = [replace(window, start=first, end=window.start) for window in self.windows]
+        return multiple / max(1, replace(self, windows=earlier, followed=0)._gap()[0]), errors
+
+    def _gap(self) -> tuple[float, float]:
         """Return the forward loss as a multiple of the informed one, and their gap in standard errors."""
         if not (found := self.compared(self.scored)):
             return 0, 0

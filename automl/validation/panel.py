@@ -24,7 +24,8 @@ class NearestInTime:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         keys = _keys(values, self.series, self.time)
-        near = np.clip(np.searchsorted(self.keys, keys)[:, None] + [-1, 0], 0, len(self.keys) - 1)
+        after = np.searchsorted(self.keys, keys)
+        near = np.column_stack([after - 1, after]).clip(0, len(self.keys) - 1)
         is_own = self.keys[near].real == keys.real[:, None]
         means = (self.target[near] * is_own).sum(axis=1) / np.maximum(is_own.sum(axis=1), 1)
         return np.where(is_own.any(axis=1), means, self.target.mean())[:, None]

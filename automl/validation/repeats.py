@@ -29,19 +29,20 @@ def repeated_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
 
     `stamps` marks the columns, such as load times, in which copies may differ all at once.
     """
-    fields = _fields(data, ~stamps) + [np.flatnonzero(stamps)] * bool(stamps.any())
+    is_stamped = bool(stamps.any())
+    fields = _fields(data, ~stamps) + [np.flatnonzero(stamps)] * is_stamped
     for keys in _half_hashes(data, ~stamps):
         if len(data) - _distinct(keys) < max(LEAST_SETS, LEAST_SHARE * len(data)):
             continue
         # This sample holds all copies of a row or none.
         rows = np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
-        found = _first_copies(_hashes(data.values[rows], data.target[rows], fields), stamps.any())
+        found = _first_copies(_hashes(data.values[rows], data.target[rows], fields), is_stamped)
         if len(rows) == len(data):
             return found
         if found is not None and np.array_equal(found, _first_equal(keys[rows])):
             return _first_equal(keys)  # This half alone tells the rows apart, which saves hashing the other.
         if found is not None:
-            return _first_copies(_hashes(data.values, data.target, fields), stamps.any())
+            return _first_copies(_hashes(data.values, data.target, fields), is_stamped)
     return None
 
 
@@ -65,7 +66,7 @@ def _first_copies(hashes: np.ndarray, is_stamped: bool) -> np.ndarray | None:
 
 def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
     """Return the lines without which many rows become equal: the stamps, a column such as a batch, or both."""
-    lines = [len(hashes) - 2] * bool(is_stamped)
+    lines = [len(hashes) - 2] * is_stamped
     rows, inputs = hashes.sum(axis=0), hashes[: -1 - len(lines)]
     bare = rows - hashes[lines].sum(axis=0)
     by_stamps = _distinct(rows) - (left := _distinct(bare))

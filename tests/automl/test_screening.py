@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from generated import customers
 from scipy import sparse
 from sklearn.model_selection import KFold, RepeatedKFold
 
@@ -216,6 +217,13 @@ def test_later_rows_get_the_forward_estimate_and_intervals(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_stationary_rows_have_no_drift(seed):
     prepared = read(dated(600, 0, seed))
+    assert drift_in(prepared.data, prepared.schema, None, seed) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_fits_bad_luck_on_a_clean_target_is_no_drift(seed):
+    frame, answers = customers(21_000, seed)
+    prepared = read(frame.assign(y=answers["spend"]))
     assert drift_in(prepared.data, prepared.schema, None, seed) is None
 
 
