@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import islice
+from functools import cached_property
+from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
@@ -29,12 +30,12 @@ _WHOLE = re.compile(r"(-?\d+)\.0+")
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d){0,2}(\.\d+)?(Z|[-+]\d\d(:?\d\d)?)?)?", re.ASCII)
 _OFFSET = re.compile(r"(Z|[-+][0-9]{2}(:?[0-9]{2})?)$")
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
-_LARGEST = 1e150
+LARGEST = 1e150
 """Beyond this, squares overflow."""
 
 
 def text_of(value: object) -> str:
-    """Bytes are their text, and every sequence is written as a list, whichever library made it."""
+    """Return a cell as text. Bytes are decoded, and a sequence of any library is written as a list."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes | bytearray):
@@ -48,15 +49,14 @@ def text_of(value: object) -> str:
 
 
 def key_of(value: object, whole: bool = True) -> str:
-    """One spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
+    """Return one spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
+    text = value if isinstance(value, str) else text_of(value)
     text = (
-        unicodedata.normalize("NFKC", value if isinstance(value, str) else text_of(value))
-        .replace("\N{MINUS SIGN}", "-")
-        .strip()
-    )
-    if text.lower() in _TRUTHS:
+        text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    ).strip()
+    if len(text) < 6 and text.lower() in _TRUTHS:
         return text.lower()
-    return found[1] if whole and (found := _WHOLE.fullmatch(text)) else text
+    return found[1] if whole and text[-1:] == "0" and (found := _WHOLE.fullmatch(text)) else text
 
 
 def _number(key: str) -> float | None:
@@ -67,12 +67,12 @@ def _number(key: str) -> float | None:
 
 
 def is_quantity(key: str) -> bool:
-    """A leading zero marks a code."""
+    """Return whether the key is a number, or missing. A leading zero marks a code."""
     return _number(key) is not None and not _CODE.fullmatch(key)
 
 
 def is_iso_date(key: str) -> bool:
-    """Tells whether the key is written as in ISO 8601, and is a time that exists."""
+    """Return whether the key is written as in ISO 8601, and is a time that exists."""
     try:
         return bool(ISO_DATE.fullmatch(key) and datetime.fromisoformat(key))
     except ValueError:
@@ -80,7 +80,7 @@ def is_iso_date(key: str) -> bool:
 
 
 def offset_in(key: str) -> float:
-    """Returns the minutes by which an ISO time is ahead of UTC, or NaN if it has no zone."""
+    """Return the minutes by which an ISO time is ahead of UTC, or NaN if it has no zone."""
     if not (found := _OFFSET.search(key, len("2024-01-31 14"))):
         return np.nan
     zone = found[0]
@@ -89,7 +89,7 @@ def offset_in(key: str) -> float:
 
 
 def are_short_codes(keys: Iterable[str]) -> bool:
-    """Tells whether the keys are like DE and EU, among which NA is a label."""
+    """Return whether the keys are like DE and EU, among which NA is a label."""
     return all(map(_SHORT_CODE.fullmatch, keys))
 
 
@@ -113,7 +113,7 @@ class Cells:
     def counts(self) -> np.ndarray:
         return np.bincount(self.places + 1, minlength=len(self.keys) + 1)[1:]
 
-    @property
+    @cached_property
     def present(self) -> list[str]:
         return [key for key in self.keys if key.lower() not in MISSING]
 
@@ -126,14 +126,14 @@ class Cells:
         return bool(present) and all(map(ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
 
     def oddities(self) -> list[str]:
-        """Returns the words for missing, a key that is no number, one that is no date, and one of each zone."""
+        """Return the words for missing, a key that is no number, one that is no date, and one of each zone."""
         present = self.present
         no_number = (key for key in present if not is_quantity(key))
         no_date = (key for key in present if not ISO_DATE.fullmatch(key))
         return [key for key in self.keys if key.lower() in MISSING] + [
             *islice(no_number, 1),
             *islice(no_date, 1),
-            *{str(offset_in(key)): key for key in present}.values(),
+            *{str(offset_in(key)): key for key in takewhile(ISO_DATE.fullmatch, present)}.values(),
         ]
 
     def by_row(self, per_key: list[float] | np.ndarray) -> np.ndarray:
@@ -147,7 +147,7 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def numbers_in(column: pd.Series) -> np.ndarray:
-    """Infinite values stay infinite, and those too large to square become so."""
+    """Return the column as floats. Those too large to square become infinite."""
     if holds_numbers(column):
         with np.errstate(over="ignore"):
             numbers = column.to_numpy(dtype=float, na_value=np.nan)
@@ -157,11 +157,11 @@ def numbers_in(column: pd.Series) -> np.ndarray:
         if None in parsed:
             raise misfit(column.name, cells.keys[parsed.index(None)], "numbers")
         numbers = cells.by_row(np.array(parsed, dtype=float))
-    return np.where(np.abs(numbers) > _LARGEST, np.inf, numbers)
+    return np.where(np.abs(numbers) > LARGEST, np.inf, numbers)
 
 
 def seconds_in(column: pd.Series) -> np.ndarray:
-    """Returns durations, or times of day, as seconds. A plain number is seconds already."""
+    """Return durations, or times of day, as seconds. A plain number is seconds already."""
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
     if holds_numbers(column):
@@ -174,7 +174,7 @@ def seconds_in(column: pd.Series) -> np.ndarray:
 
 
 def offsets_in(column: pd.Series) -> np.ndarray:
-    """Returns the distinct offsets from UTC in a column of dates, in minutes and in order."""
+    """Return the distinct offsets from UTC in a column of dates, in minutes and in order."""
     if column.dtype.kind == "M":
         offsets = dates_and_offsets(column)[1]
     else:
@@ -183,7 +183,7 @@ def offsets_in(column: pd.Series) -> np.ndarray:
 
 
 def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """Returns the times in UTC, and their zones' offsets in minutes. One without a zone stands, with NaN."""
+    """Return the times in UTC, and their zones' offsets in minutes. One without a zone stands, with NaN."""
     if column.dtype.kind == "M":
         dates = pd.DatetimeIndex(pd.to_datetime(column, utc=True))
         if not isinstance(column.dtype, pd.DatetimeTZDtype):
@@ -201,7 +201,7 @@ def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
 
 
 def dates_in(column: pd.Series) -> pd.DatetimeIndex:
-    """Returns the times in UTC; a time without a zone is taken as it stands."""
+    """Return the times in UTC; a time without a zone is taken as it stands."""
     return dates_and_offsets(column)[0]
 
 
@@ -213,7 +213,7 @@ def _dates(keys: list[str]) -> pd.DatetimeIndex:
 
 
 def moments_of(column: pd.Series) -> np.ndarray:
-    """A column of dates, durations or numbers, as numbers in the same order."""
+    """Return a column of dates, durations or numbers as numbers in the same order."""
     if column.dtype.kind == "m":
         return seconds_in(column)
     if column.dtype.kind == "M" or (not holds_numbers(column) and not Cells.of(column).are_numbers()):

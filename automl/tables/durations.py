@@ -24,6 +24,9 @@ _DURATION = re.compile(
 )
 _ISO = re.compile(r"(-?)p((?:[0-9.]+[wd])*)(?:t((?:[0-9.]+[hms])+))?")
 _TWELVE_HOURS = re.compile(r"(0?[1-9]|1[0-2])(?::([0-5][0-9]))?(?::([0-5][0-9]))? ?([ap])\.?m\.?")
+_ZONE = re.compile(r"(?<=:[0-5][0-9]) ?(z|utc|[a-z]{1,2}[sde]t|gmt)$")
+"""A time of day stays as the clock showed it."""
+_WITH_H = re.compile(r"^([012]?[0-9])h([0-5][0-9])$")
 _LONGEST = 60
 
 
@@ -36,9 +39,10 @@ class Duration(NamedTuple):
 
 
 def duration_in(key: str) -> Duration | None:
-    """Reads 14:30, 2:30 PM, 1h 30m, PT90M, and the forms that pandas and Python print."""
+    """Read 14:30, 2:30 PM, 1h 30m, PT90M, and what pandas and Python print."""
     if len(text := key.lower()) > _LONGEST:
         return None
+    text = _WITH_H.sub(r"\1:\2", _ZONE.sub("", text))
     if found := _TWELVE_HOURS.fullmatch(text):
         hour, minute, second = (int(part or 0) for part in found.groups()[:3])
         return Duration(3600 * (hour % 12 + 12 * (found[4] == "p")) + 60 * minute + second, CLOCK)

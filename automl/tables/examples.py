@@ -1,7 +1,7 @@
 """Rows with their answers, and the dataset that is made of them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -19,7 +19,7 @@ from game.dataset import Dataset
 from game.errors import InputError
 
 TargetFor = Callable[[pd.Series], Target]
-"""Decides the task and the classes, given the answers."""
+"""A function that decides the task and the classes, given the answers."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Rules:
         return field_of(column, counts, said)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
-        """Returns the answers in the type that the labels will have. A table in memory keeps its own."""
+        """Return the answers in the type that the labels will have. A table in memory keeps its own."""
         answers = as_written(answers, self.are_labels) if from_file else answers
         return answers.astype("category") if self.are_labels else answers
 
@@ -55,7 +55,7 @@ class Prepared:
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """The index of each part is the rows' places in the user's table."""
+    """A table's rows with their answers. The index of each part is the rows' places in the table."""
 
     frame: pd.DataFrame
     named: bool
@@ -71,9 +71,6 @@ class Examples:
     from_file: bool = False
     passed_over: np.ndarray | None = None
     """Which rows are a header or totals. They keep their places, with the cells of another row."""
-
-    def answered(self, answers: pd.Series) -> "Examples":
-        return replace(self, answers=answers)
 
     @cached_property
     def row_weights(self) -> np.ndarray | None:
@@ -113,7 +110,7 @@ class Examples:
         return moments
 
     def count_of(self, rows: np.ndarray) -> int:
-        """Returns how many of the marked rows are examples."""
+        """Return how many of the marked rows are examples."""
         return int((rows if self.passed_over is None else rows & ~self.passed_over).sum())
 
     def prepared(self, target_for: TargetFor) -> Prepared:
@@ -134,13 +131,13 @@ class Examples:
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
 
     def never_repeating(self, schema: Schema) -> list[str]:
-        """Of the columns that the schema has left out."""
+        """Return the columns that the schema has left out and whose values never repeat."""
         used = {field.name for field in schema.fields}
         unused = (self.frame[name].head(1000) for name in schema.names if name not in used)
         return [str(column.name) for column in unused if len(Cells.of(column).keys) == len(column)]
 
     def under(self, schema: Schema, target: Target) -> Dataset:
-        """These rows as validation rows for another table."""
+        """Return these rows as validation rows for another table."""
         codes = target.encode(self.answers)
         kept = self.weighed & (codes >= (0 if target.classes else -np.inf))
         if not kept.any():

@@ -1,4 +1,4 @@
-"""Rows of a table that are no examples: its header again, and totals at its end."""
+"""Rows of a table that are no examples: its header again, and totals."""
 
 import re
 from collections import defaultdict
@@ -7,25 +7,27 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from automl.tables.cells import MISSING, key_of
+from automl.tables.cells import LARGEST, MISSING, is_quantity, key_of
 from automl.tables.names import folded
 
 TOTAL_LABEL = re.compile(
-    r"((grand|overall) )?(totals?|totale|totaal|sum|summe|gesamt|celkem|average|avg|mean)( of \w+)?\W*",
+    r"((grand|overall) )?(totals?|totale|totaal|sum|summe|gesamt|celkem|average|avg|mean)( of \w+| \d{4})?\W*",
     re.IGNORECASE,
 )
 _LAST_ROWS = 4
 """Averages, notes or empty rows may follow the totals."""
-_COLUMNS_ASKED = 200
+_COLUMNS_ASKED, _SUMMED = 200, 60
 _NUMBER_OBJECTS = ("decimal", "integer", "floating", "mixed-integer-float")
 _LEAST_TERMS, _LEAST_TERMS_ALONE = 4, 10
 
 
 def repeated_headers(frame: pd.DataFrame) -> np.ndarray:
-    """Returns which rows spell the columns' names, unless those are ordinary values of the columns."""
+    """Return which rows spell the columns' names, unless those are ordinary values of the columns."""
     none = np.zeros(len(frame), dtype=bool)
     texts = [place for place, dtype in enumerate(frame.dtypes.tolist()) if dtype.kind == "O"]
-    if len(texts) < max(2, frame.shape[1] / 2):
+    # A name that is a number, such as a year, leaves its column one of numbers.
+    numbered = sum(map(is_quantity, map(str, frame.columns.delete(texts).tolist()))) if texts else 0
+    if len(texts) + numbered < max(2, frame.shape[1] / 2):
         return none
     matches = []
     for place in texts[:_COLUMNS_ASKED]:
@@ -34,7 +36,7 @@ def repeated_headers(frame: pd.DataFrame) -> np.ndarray:
         matches.append(frame.iloc[:, place].isin(spellings).to_numpy())
         if len(matches) == 4 and not np.any(matches):
             return none
-    headers = np.sum(matches, axis=0) >= max(2, len(matches) / 2)
+    headers = np.sum(matches, axis=0) >= max(min(2, len(matches)), len(matches) / 2)
     for row in np.flatnonzero(headers):
         headers[row] = all(_may_head(cell, str(name)) for name, cell in frame.iloc[row].items())
         if not headers[row]:
@@ -61,11 +63,15 @@ class _Sum:
     largest: float = 0
 
     def add(self, numbers: np.ndarray) -> None:
-        numbers = numbers[np.abs(numbers) < 1e150]
+        numbers = numbers if (usable := np.abs(numbers) < LARGEST).all() else numbers[usable]
         self.total += float(numbers.sum())
         self.count += len(numbers)
-        self.terms += int(np.count_nonzero(numbers))
-        self.largest = max(self.largest, float(np.abs(numbers).max(initial=0)))
+        self.terms += int(np.count_nonzero(numbers != 0))
+        self.largest = max(self.largest, numbers.max(initial=0), -numbers.min(initial=0))
+
+    def add_one(self, number: float) -> None:
+        self.total, self.count, self.terms = self.total + number, self.count + 1, self.terms + bool(number)
+        self.largest = max(self.largest, abs(number))
 
     def is_total(self, number: float, tolerance: float) -> bool:
         return (
@@ -85,36 +91,41 @@ class Totals:
         self._sums: dict[int, _Sum] = defaultdict(_Sum)
 
     def among(self, written: pd.DataFrame, plain: pd.DataFrame, amounts: set[str], is_last: bool) -> np.ndarray:
-        """Returns which rows of the batch are totals. `amounts` names the columns of numbers as text."""
+        """Return which rows of the batch are totals. `amounts` names the columns of numbers as text."""
+        order = np.arange(len(plain))
+        if is_last and not self._sums and _label_among(_cells(written.iloc[:1])[0]):
+            order = np.roll(order, -1)  # Sorting may have brought the totals to the top.
+            written, plain = written.iloc[order], plain.iloc[order]
         found = np.zeros(len(plain), dtype=bool)
-        places = range(plain.shape[1])
+        names, dtypes = plain.columns.tolist(), plain.dtypes.tolist()
+        places = [
+            place
+            for place, dtype in enumerate(dtypes)
+            if dtype.kind in "iuf" or dtype.type is np.object_ or names[place] in amounts
+        ]
         numbers = {
             place: values
-            for place in sorted({*places[: _COLUMNS_ASKED // 2], *places[-_COLUMNS_ASKED // 2 :]})
-            if (values := _numbers(plain.iloc[:, place], plain.columns[place] in amounts)) is not None
+            for place in sorted({*places[: _SUMMED // 2], *places[-_SUMMED // 2 :]})
+            if (values := _numbers(plain.iloc[:, place], names[place] in amounts)) is not None
         }
         tail = max(0, len(plain) - _LAST_ROWS * is_last)
         for place, values in numbers.items():
             self._sums[place].add(values[:tail])
-        for row, cells in enumerate(written.iloc[tail:, :_COLUMNS_ASKED].to_numpy(object), tail):
-            filled = {place: values[row] for place, values in numbers.items() if np.isfinite(values[row])}
+        for row, cells in enumerate(_cells(written.iloc[tail:]), tail):
+            filled = {place: values[row] for place, values in numbers.items() if abs(values[row]) < LARGEST}
             found[row] = self._is_summary(cells, filled)
-            for place, values in () if found[row] else numbers.items():
-                self._sums[place].add(values[row : row + 1])
+            for place, number in () if found[row] else filled.items():
+                self._sums[place].add_one(number)
+        found[order] = found.copy()
         return found
 
     def _is_summary(self, cells: np.ndarray, filled: dict[int, float]) -> bool:
         """One sum is enough beside a word such as Total; without one, most of the numbers must be sums."""
-        labels = [
-            key.lower()
-            for cell in cells
-            if isinstance(cell, str) and TOTAL_LABEL.fullmatch(key := cell.strip())
-        ]
         sums = [self._sums[place] for place in filled]
         pairs = list(zip(sums, filled.values(), strict=True))
         means = sum(each.is_mean(number) for each, number in pairs)
-        if labels:
-            averages = labels[0].startswith(("av", "mean")) and means > len(pairs) / 2 and means > 1
+        if label := _label_among(cells):
+            averages = label.startswith(("av", "mean")) and means > len(pairs) / 2 and means > 1
             return averages or any(each.is_total(number, 1e-3) for each, number in pairs)
         terms = [
             each.terms for each, number in pairs if each.terms >= _LEAST_TERMS and each.is_total(number, 1e-4)
@@ -122,6 +133,16 @@ class Totals:
         if len(terms) == 1:
             return terms[0] >= _LEAST_TERMS_ALONE and sum(not _is_empty(cell) for cell in cells) == 1
         return len(terms) > max(1, (len(pairs) - means) / 2)
+
+
+def _cells(rows: pd.DataFrame) -> np.ndarray:
+    return rows.iloc[:, :_COLUMNS_ASKED].to_numpy(object)
+
+
+def _label_among(cells: np.ndarray) -> str:
+    """Return the first cell that is a word such as Total, in lower case, or else nothing."""
+    words = (cell.strip().lower() for cell in cells if isinstance(cell, str))
+    return next(filter(TOTAL_LABEL.fullmatch, words), "")
 
 
 def _numbers(column: pd.Series, is_amount: bool) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from automl.tables.names import check_names, check_width
 from game.errors import InputError
 
 MOST_SPARSE_CELLS = 250_000_000
+_UNUSUAL = (pd.SparseDtype, pd.PeriodDtype, pd.ArrowDtype)
 _NULLABLE = {
     pyarrow.from_numpy_dtype(dtype.numpy_dtype): dtype
     for name in ("boolean", "Int8", "Int16", "Int32", "Int64", "UInt8", "UInt16", "UInt32", "UInt64")
@@ -20,7 +21,7 @@ _NULLABLE = {
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
-    """The frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
+    """Return the frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
     if len(getattr(table, "shape", ())) == 2:
         check_width(table.shape[1], "X")
     table = _in_pandas(table)
@@ -48,8 +49,8 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
 
 def with_usual_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a shallow copy without sparse, period, half-precision and Arrow dtypes."""
-    frame = frame.copy(deep=False)
-    for place in [place for place, dtype in enumerate(frame.dtypes.tolist()) if _is_unusual(dtype)]:
+    dtypes, frame = frame.dtypes.tolist(), frame.copy(deep=False)
+    for place in [place for place, dtype in enumerate(dtypes) if _is_unusual(dtype)]:
         frame.isetitem(place, _usual(frame.iloc[:, place]))
     return frame
 
@@ -78,6 +79,8 @@ def _column_from_arrow(column: pyarrow.Array | pyarrow.ChunkedArray, name: Any) 
 
 def _in_pandas(data: Any) -> Any:
     """Return a table or a column of Arrow or Polars in pandas, and anything else as it is."""
+    if isinstance(data, pd.DataFrame | pd.Series):
+        return data
     name = getattr(data, "name", None) if hasattr(data, "to_arrow") else None
     if hasattr(data, "to_pandas") and hasattr(data, "to_arrow"):
         data = data.to_arrow()
@@ -91,7 +94,7 @@ def _in_pandas(data: Any) -> Any:
 
 
 def _has_named_parts(table: Any) -> bool:
-    """A dict of columns, a list of dicts, or an array of records."""
+    """Return whether the table is a dict of columns, a list of dicts, or an array of records."""
     if isinstance(table, np.ndarray):
         return table.dtype.names is not None
     return isinstance(table, Mapping) or (
@@ -107,11 +110,11 @@ def _dense(table: Any) -> np.ndarray:
 
 
 def _is_unusual(dtype: Any) -> bool:
-    return isinstance(dtype, pd.SparseDtype | pd.PeriodDtype | pd.ArrowDtype) or dtype == np.float16
+    return isinstance(dtype, _UNUSUAL) or dtype.type is np.float16
 
 
 def _usual(column: pd.Series) -> pd.Series:
-    """The same values in one of NumPy's dtypes, or as categories."""
+    """Return the same values in one of NumPy's dtypes, or as categories."""
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):
         return column.sparse.to_dense()
@@ -123,7 +126,7 @@ def _usual(column: pd.Series) -> pd.Series:
 
 
 def as_series(column: Any, rows: int, what: str) -> pd.Series:
-    """One value per row, taken by position and never by index."""
+    """Return one value per row, taken by position and never by index."""
     column = _in_pandas(column)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]

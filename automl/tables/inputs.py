@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, pairwise
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from automl.settings import Settings
 from automl.tables.examples import Examples, Rules, TargetFor
 from automl.tables.files.reader import estimated_cells, opened_table, source_of
 from automl.tables.frames import as_frame, as_series
-from automl.tables.intake import Intake
+from automl.tables.intake import Intake, numbered
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
 from automl.tables.released import ReleasedIntake, ReleasedRules
@@ -22,10 +22,8 @@ from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target import target_for
-from automl.tables.width import encoded_width
+from automl.tables.width import SAMPLE_ROWS, encoded_width
 from game.errors import InputError
-
-_SAMPLE_ROWS = 5000
 
 
 def is_path(table: Any) -> bool:
@@ -81,18 +79,18 @@ class FitInputs:
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
         )
 
-    @property
+    @cached_property
     def cells(self) -> float:
         """About how many cells the table has once it is encoded."""
         if is_path(self.table):
             return estimated_cells(Path(self.table), self._reading)
         if isinstance(self.table, pd.DataFrame) and (rows := len(self.table)):
-            sample, _ = as_frame(self.table.iloc[:: rows // _SAMPLE_ROWS + 1])
+            sample, _ = as_frame(self.table.iloc[:: rows // SAMPLE_ROWS + 1])
             return rows * encoded_width(sample, rows, self._reading)
         return float(np.prod(getattr(self.table, "shape", 0)))
 
     def held_out(self, schema: Schema) -> Examples | None:
-        """The user's validation rows."""
+        """Return the user's validation rows, if there are any."""
         if self.validation is None:
             return None
         weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
@@ -106,7 +104,7 @@ class FitInputs:
             raise InputError("validation_data has no answers; give (X, y) or (X, y, sample_weight).")
         return replace(held, table=self.validation).whole()
 
-    @property
+    @cached_property
     def _reading(self) -> Reading:
         target = self.answers if self.target is None else str(self.target)
         roles = [
@@ -118,42 +116,35 @@ class FitInputs:
         reading = (
             replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
         )
-        reading = replace(reading, empty_rows=not isinstance(target, str))  # Each value of y needs its row.
-        reading = replace(reading, raw_times=reading.raw_times or self.released)
+        has_y = not isinstance(target, str)  # Each of its values needs a row, even an empty one.
+        reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.released)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
         if not is_path(self.table):
             frame, named = as_frame(self.table)
-            examples = self._examples(frame, named, spelling_of([frame], self._reading), 0, self._intake())
+            frame = frame.reset_index(drop=True)
+            examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())
         else:
             with opened_table(Path(self.table), self._reading) as file:
                 frame, spelling = file.whole()
-                if not len(frame):
-                    raise self._no_rows()
-                examples = self._examples(frame, True, spelling, 0, self._intake(file.line_of))
-        return examples.answered(examples.rules.typed(examples.answers, examples.from_file))
+                examples = self._examples(frame, True, spelling, self._intake(file.line_of))
+        return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
 
     def in_batches(self) -> Iterator[Examples]:
-        """Their targets are as the file's reader gives them, since a batch is too little to tell their type."""
+        """Yield the examples with their answers as they are read, since a batch cannot tell their type."""
         if sparse.issparse(self.table):
             yield from self._in_slices()
             return
-        first = 0
         with opened_table(Path(self.table), self._reading) as file:
             intake = self._intake(file.line_of)
-            filled = (each for each in file.batches() if len(each[0]))
-            for current, following in pairwise(chain(filled, [None])):
-                assert current
-                examples = self._examples(current[0], True, current[1], first, intake, following is None)
+            for frame, spelling, is_last in numbered(file.batches()):
+                examples = self._examples(frame, True, spelling, intake, is_last)
                 if examples.passed_over is None or not examples.passed_over.all():
                     yield examples
-                first += len(current[0])
-        if not first:
-            raise self._no_rows()
 
     def _in_slices(self) -> Iterator[Examples]:
-        """Yields a sparse matrix as dense blocks of rows."""
+        """Yield a sparse matrix as dense blocks of rows."""
         matrix, intake = self.table.tocsr(), self._intake()
         rows, step = matrix.shape[0], max(1, self.reading.batch_cells // max(1, matrix.shape[1]))
         roles = {"answers": "y", "weights": "sample_weight", "groups": "groups"}
@@ -165,28 +156,21 @@ class FitInputs:
         for first in range(0, max(rows, 1), step):
             part: dict[str, Any] = {role: each.iloc[first : first + step] for role, each in values.items()}
             frame, named = as_frame(matrix[first : first + step])
-            yield replace(self, **part)._examples(frame, named, Spelling(), first, intake, first + step >= rows)
+            frame.index += first
+            yield replace(self, **part)._examples(frame, named, Spelling(), intake, first + step >= rows)
 
     def _intake(self, line_of: Callable[[int], int | None] = lambda row: None) -> Intake:
         if self.released:
             return ReleasedIntake(self._reading, self.numeric_target, from_file=is_path(self.table))
         return Intake(self._reading, self.numeric_target, line_of)
 
-    def _no_rows(self) -> InputError:
-        return InputError(f"{self.source} is empty below its header; give a table with rows.")
-
     def _examples(
-        self,
-        frame: pd.DataFrame,
-        named: bool,
-        spelling: Spelling,
-        first_row: int,
-        intake: Intake,
-        is_last: bool = True,
+        self, frame: pd.DataFrame, named: bool, spelling: Spelling, intake: Intake, is_last: bool = True
     ) -> Examples:
-        if not len(frame):
-            raise InputError(f"{self.source} is empty: it has 0 sample(s); give a table with rows.")
-        frame = frame.set_axis(rows := pd.RangeIndex(first_row, first_row + len(frame)))
+        """Return the frame's examples. Its index is the rows' places in the table."""
+        if not len(rows := frame.index):
+            empty = " below its header" if is_path(self.table) else ": it has 0 sample(s)"
+            raise InputError(f"{self.source} is empty{empty}; give a table with rows.")
         names = list(frame.columns)
         taken = [own_name(name, names, self.source) for name in self.ignore]
         for name in () if self.like else self.reading.types:
@@ -243,7 +227,7 @@ class FitInputs:
         )
 
     def _time_name(self, names: list[str]) -> str:
-        """A number that is no name is a position."""
+        """Return the time column's name. A number that is no name is a position."""
         given = self.time_column
         if isinstance(given, int) and not found_as([str(given)], names) and -len(names) <= given < len(names):
             return names[given]

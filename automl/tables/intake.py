@@ -1,7 +1,8 @@
 """From a table's rows as they are written to plain ones, with those that are no examples marked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,18 @@ from automl.tables.spelling.styles import Spelling
 from game.errors import InputError
 
 
+def numbered(batches: Iterable[tuple[pd.DataFrame, Spelling]]) -> Iterator[tuple[pd.DataFrame, Spelling, bool]]:
+    """Yield each batch with its rows' places in the table as its index, and whether it is the last."""
+    first = 0
+    for current, following in pairwise(chain(batches, [None])):
+        assert current
+        frame, spelling = current
+        yield frame.set_axis(pd.RangeIndex(first, first := first + len(frame))), spelling, following is None
+
+
 @dataclass
 class Intake:
-    """It takes the batches of one table, in their order."""
+    """The cleaning of one table, whose batches it is given in their order."""
 
     reading: Reading
     numeric_target: bool
@@ -26,13 +36,13 @@ class Intake:
     _told_of_headers: bool = False
 
     def spelling(self, found: Spelling, frame: pd.DataFrame) -> Spelling:
-        """Returns the spelling to read the batch by, given the one that the table's values show."""
+        """Return the spelling to read the batch by, given the one that the table's values show."""
         return found
 
     def plain(
         self, frame: pd.DataFrame, spelling: Spelling, target: str | pd.Series, is_last: bool
     ) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
-        """Returns the plain frame, its answers, and which rows are no examples. `target` may be a name."""
+        """Return the plain frame, its answers, and which rows are no examples. `target` may be a name."""
         headers = repeated_headers(frame)
         plain, strays = spelling.rewritten(frame)
         amounts = {name for name, style in spelling.styles.items() if style.kind == "number"}
@@ -54,7 +64,7 @@ class Intake:
         return plain, answers, headers | totals
 
     def _plain_answers(self, answers: pd.Series, headers: np.ndarray) -> tuple[pd.Series, pd.Series]:
-        """Labels that come apart from the table stay the user's own values."""
+        """Return a separate y as plain numbers, and its stray words. Labels stay the user's own."""
         if not self.numeric_target or answers.dtype.kind != "O":
             return answers, answers[:0]
         reading = Reading(decimal=self.reading.decimal, known={str(answers.name): Expected("number")})

@@ -1,7 +1,8 @@
 """The kind of a column that the user has said nothing of."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ import pandas as pd
 from automl.notes import warn
 from automl.tables import text
 from automl.tables.cells import Cells, holds_numbers
+from automl.tables.levels import twins_among
 from automl.tables.reading import Kind
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import amount_in, measure_in
@@ -20,14 +22,15 @@ _LONG_DIGITS = re.compile(r"-?\d{16,}")
 _TAGS = re.compile(r"\[\s*(['\"].*['\"])?\s*\]", re.DOTALL)
 _NESTED = re.compile(r"\[.*\]|\{(['\"].*)?\}", re.DOTALL)
 _LEAST_KEYS = 20
+MOST_VERSIONS = 20
 
 
 def has_long_integers(column: pd.Series) -> bool:
-    return column.dtype.kind in "iu" and bool(((column >= _LONG) | (column <= -_LONG)).any())
+    return column.dtype.kind in "iu" and np.abs(column.to_numpy(float, na_value=0)).max(initial=0) >= _LONG
 
 
 def kind_of_dtype(column: pd.Series) -> Kind | None:
-    """Returns None where the cells have to be looked at."""
+    """Return the kind that the dtype shows, or None if the cells have to be looked at."""
     if holds_numbers(column):
         return None if has_long_integers(column) else "number"
     return (
@@ -38,7 +41,7 @@ def kind_of_dtype(column: pd.Series) -> Kind | None:
 def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int]) -> Kind:
     present, rows = cells.present, sum(counts.values())
     if cells.are_numbers():
-        return "category" if _are_long_codes(present, rows) else "number"
+        return "category" if _are_long_codes(present, rows) or are_versions(present) else "number"
     if cells.are_dates():
         return "date"
     if len(present) >= _LEAST_KEYS and all(map(_TAGS.fullmatch, present)):
@@ -52,6 +55,12 @@ def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int]) -> Kind:
         )
     _warn_of_lookalikes(name, present)
     return "category"
+
+
+def are_versions(keys: Collection[str]) -> bool:
+    """Return whether a few numbers are labels, which 1.10 beside 1.1 shows."""
+    twins = twins_among(keys, MOST_VERSIONS)
+    return bool(twins) and "." in twins[0] and twins[1] == f"{twins[0]}0"
 
 
 def _are_long_codes(keys: list[str], rows: int) -> bool:
@@ -69,7 +78,8 @@ def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
         return
     sample = sorted(keys)[:: len(keys) // 200 + 1]
     for kind, read in (("number", lambda key: amount_in(key) or measure_in(key)), ("date", moments_in)):
-        if np.mean([bool(read(key)) for key in sample]) >= 0.95:
+        misfits = (key for key in sample if not read(key))
+        if next(islice(misfits, len(sample) // 20, None), None) is None:  # At most one in twenty.
             odd = next((key for key in keys if not read(key)), None)
             if odd is None or not odd.isdigit():  # A leading zero marks a code.
                 warn(

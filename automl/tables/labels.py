@@ -15,7 +15,7 @@ _ANSWERS = {"YES", "GOOD", "BAD", "HIGH", "LOW", "PASS", "FAIL", "POS", "NEG", "
 
 
 def words_for_missing(values: list[object]) -> list[object]:
-    """Returns the values that mean missing. None does if fewer than two classes would be left."""
+    """Return the values that mean missing. None does if fewer than two classes would be left."""
     keys = {value: key_of(value) for value in values}
     words = [value for value, key in keys.items() if isinstance(value, str) and key.lower() in NO_ANSWER]
     others = {key for key in keys.values() if key and key.lower() not in NO_ANSWER}
@@ -26,7 +26,7 @@ def words_for_missing(values: list[object]) -> list[object]:
 
 
 def respellings(counts: Mapping[object, int]) -> dict[object, object]:
-    """Maps each word for missing to None, and each rarer spelling of a class to the commonest."""
+    """Map each word for missing to None, and each rarer spelling of a class to the commonest."""
     missing = dict.fromkeys(words_for_missing(list(counts)))
     keys = {value: key_of(value) for value in counts if isinstance(value, str) and value not in missing}
     are_initials = {key.casefold() for key in keys.values() if key} in _INITIALS
@@ -47,7 +47,7 @@ def _is_word(key: str) -> bool:
 
 
 def tidied(answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd.Series:
-    """Returns the answers with one spelling for each class, and with gaps for the words for missing."""
+    """Return the answers with one spelling for each class, and with gaps for the words for missing."""
     if not (changes := respellings(counts or counts_of(answers))):
         return answers
     told = [
@@ -63,7 +63,7 @@ def tidied(answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd
 
 
 def counts_of(answers: pd.Series) -> dict[object, int]:
-    """Returns the rows of each value, or nothing if the answers have no words."""
+    """Return the rows of each value, or nothing if the answers have no words."""
     if answers.dtype.kind != "O":
         return {}
     if pd.api.types.infer_dtype(answers) == "mixed" and not all(map(pd.api.types.is_hashable, answers)):

@@ -15,7 +15,7 @@ from automl.tables.spelling.evidence import spelling_of
 
 
 def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd.DataFrame:
-    """A table in memory, plain and under the training table's names."""
+    """Return a table in memory, plain and under the training table's names."""
     frame = schema.matched(*as_frame(table), "X", reader)
     return spelling_of([frame], schema.reading(reading)).plain(frame)
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -20,7 +20,7 @@ _SEVERAL = -1
 
 
 def unwrapped(key: str) -> str:
-    """Returns the key without the marks that Python prints around bytes, or between the items of a list."""
+    """Return the key without the marks that Python prints around bytes, or between the items of a list."""
     if found := _BYTES.fullmatch(key):
         return found[2]
     found = _SEQUENCE.fullmatch(key)
@@ -28,9 +28,18 @@ def unwrapped(key: str) -> str:
 
 
 def value_of(key: str) -> Decimal | None:
-    """Returns the exact number that a key spells. True is 1."""
+    """Return the exact number that a key spells. True is 1."""
     key = _TRUTHS.get(key, key)
     return Decimal(key) if _DECIMAL.fullmatch(key) else None
+
+
+def twins_among(keys: Collection[str], most: int) -> list[str]:
+    """Return two spellings of one number, such as 1.1 and 1.10, if there are at most `most` keys."""
+    spellings: dict[Decimal, str] = {}
+    for key in sorted(keys) if len(keys) <= most else ():
+        if (value := value_of(key)) is not None and (first := spellings.setdefault(value, key)) != key:
+            return [first, key]
+    return []
 
 
 def _unpunctuated(key: str) -> str | None:
@@ -44,7 +53,7 @@ def _unpunctuated(key: str) -> str | None:
 
 
 def _single(key: str) -> float | None:
-    """Returns a fraction in single precision."""
+    """Return a fraction in single precision."""
     if not _DECIMAL.fullmatch(key) or not abs(number := float(key)) < _SINGLE_RANGE or number.is_integer():
         return None
     return float(np.float32(number))
@@ -61,8 +70,8 @@ class Levels:
         if (code := self._exact.get(key)) is not None or not self._keys:
             return code
         is_number = key in _TRUTHS or _DECIMAL.fullmatch(key)
-        for form in (str.casefold, value_of if is_number else _unpunctuated):
-            if (code := self._table(form).get(form(key))) is not None:
+        for normalise in (str.casefold, value_of if is_number else _unpunctuated):
+            if (code := self._table(normalise).get(normalise(key))) is not None:
                 return None if code == _SEVERAL else code
         if not is_number:
             return None
@@ -70,17 +79,17 @@ class Levels:
         code = self._table(_single).get(single := _single(key), _SEVERAL)
         return code if code != _SEVERAL and single in (float(key), float(self._keys[code])) else None
 
-    def _table(self, form: Callable[[str], Hashable]) -> dict[Hashable, int]:
-        if form not in self._tables:
+    def _table(self, normalise: Callable[[str], Hashable]) -> dict[Hashable, int]:
+        if normalise not in self._tables:
             table: dict[Hashable, int] = {}
-            for code, spelt in enumerate(map(form, self._keys)):
+            for code, spelt in enumerate(map(normalise, self._keys)):
                 if spelt is not None:
                     table[spelt] = _SEVERAL if spelt in table else code
-            self._tables[form] = table
-        return self._tables[form]
+            self._tables[normalise] = table
+        return self._tables[normalise]
 
     def rounded_to(self, number: float, dtype: type[np.floating]) -> list[int]:
-        """Returns the codes of the levels that become this number in a type of float."""
+        """Return the codes of the levels that become this number in a type of float."""
         if dtype not in self._rounded:
             table = defaultdict(list)
             with np.errstate(over="ignore"):

@@ -16,13 +16,13 @@ def folded(name: str) -> str:
 
 
 def found_as(wanted: Collection[str], names: Iterable[str]) -> dict[str, str]:
-    """For each wanted name that `names` has, how it is written there."""
+    """Return how each wanted name that `names` has is written there."""
     names = list(names)
     found = {name: name for name in names if name in wanted}
     if len(found) < len(wanted):
-        spare = _unique_by_folded(name for name in names if name not in found)
+        unmatched = _unique_by_folded(name for name in names if name not in found)
         lacking = _unique_by_folded(name for name in wanted if name not in found)
-        found |= {name: spare[key] for key, name in lacking.items() if key in spare}
+        found |= {name: unmatched[key] for key, name in lacking.items() if key in unmatched}
     return found
 
 

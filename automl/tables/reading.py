@@ -43,7 +43,7 @@ class Reading:
     encoding: str | None = None
     sheet: str | None = None
     types: Mapping[str, Expected] = field(default_factory=dict)
-    """The user's."""
+    """The column types that the user has given."""
     known: Mapping[str, Expected] = field(default_factory=dict)
     """What a model has learned, or the role of a column implies."""
     usual_decimal: str = ""
@@ -94,7 +94,7 @@ class Reading:
         return replace(self, known={**self.known, **known})
 
     def expected(self, names: Iterable[str]) -> dict[str, Expected]:
-        """By a table's own names."""
+        """Return what is said of each column, under the table's own names."""
         names = list(names)
         said = [
             {own: each[name] for name, own in found_as(each, names).items()}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import pandas as pd
 from automl.tables.files.reader import opened_table
 from automl.tables.frames import as_frame
 from automl.tables.inputs import is_path
-from automl.tables.intake import Intake
+from automl.tables.intake import Intake, numbered
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
@@ -33,13 +32,9 @@ def scored_frames(table: Any, schema: Schema, reading: Reading, target: str) -> 
 def _examples(
     batches: Iterable[tuple[pd.DataFrame, Spelling]], intake: Intake, target: str
 ) -> Iterator[pd.DataFrame]:
-    first = 0
-    for current, following in pairwise(chain(batches, [None])):
-        assert current
-        frame, spelling = current
-        frame = frame.set_axis(pd.RangeIndex(first, first := first + len(frame)))
+    for frame, spelling, is_last in numbered(batches):
         if len(frame) and (found := found_as([target], frame.columns)):
-            plain, _, passed_over = intake.plain(frame, spelling, found[target], following is None)
+            plain, _, passed_over = intake.plain(frame, spelling, found[target], is_last)
             yield plain[~passed_over].reset_index(drop=True)
         else:
             yield spelling.plain(frame)

@@ -19,7 +19,7 @@ from automl.tables.target import MOST_CLASSES, Target, finite_target, is_missing
 from automl.tables.zones import zone_name
 
 _MOST_KEYS = MOST_LEVELS
-"""Per column. Past twice this, the rarest are forgotten."""
+"""A column that has twice this many keys forgets the rarest."""
 
 
 class _ColumnSurvey:
@@ -30,7 +30,7 @@ class _ColumnSurvey:
         self._categorical = False
 
     def add(self, column: pd.Series, as_written: bool) -> pd.Series | np.ndarray:
-        """Returns the column in a type that Parquet holds."""
+        """Return the column in a type that Parquet holds."""
         # Parquet would lose an offset from UTC, and the last digits of a duration.
         has_offset = isinstance(column.dtype, pd.DatetimeTZDtype) and not zone_name(column)
         if column.dtype.kind != "O" and not (as_written or has_offset or has_long_integers(column)):
@@ -60,7 +60,7 @@ class _ColumnSurvey:
         self._extremes = numbers[_extreme_rows(numbers)]
 
     def free_texts(self) -> list[str]:
-        """Returns the few texts that decide the terms if the column is free text, which saves reading all."""
+        """Return the few texts that decide the terms if the column is free text, which saves reading all."""
         present = Cells(list(self.counts), np.zeros(0)).present
         is_text = not self._categorical and text.is_free_text(present, self.counts.total())
         return text.texts_for_terms(present) if is_text else []
@@ -90,7 +90,7 @@ class Survey:
         """The words for missing among the answers."""
 
     def add(self, examples: Examples) -> tuple[np.ndarray, dict[str, pd.Series | np.ndarray]]:
-        """Which rows count, and those rows of each column."""
+        """Survey a batch, and return which of its rows count, and those rows of each column."""
         self._last = examples
         words = examples.rules.words_for_missing(examples.answers[examples.weighed])
         self._words |= dict.fromkeys(words, 1)
@@ -109,7 +109,7 @@ class Survey:
         }
 
     def _add_answers(self, answers: pd.Series) -> None:
-        """Every value while they could be classes; beyond that, those that a regression would stumble on."""
+        """Count every value while they could be classes, and then those that a regression would refuse."""
         if holds_numbers(answers):
             answers = answers.iloc[np.argsort(finite_target(numbers_in(answers), answers))]
         counts = answers.value_counts(sort=False)

@@ -1,6 +1,6 @@
 """The column to predict: its task, its labels, and its codes."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.cells import NO_ANSWER, Cells, holds_numbers, key_of, numbers_in
-from automl.tables.levels import Levels, value_of
+from automl.tables.levels import Levels, twins_among
 from game.errors import InputError, advice
 from game.metrics import all_metrics
 from game.shape import CLASSIFICATION, REGRESSION, Task
@@ -61,7 +61,7 @@ class Target:
         return {str(label): code for code, label in enumerate(labels)}, Levels(list(map(key_of, labels)))
 
     def _code_of(self, value: object) -> float:
-        """Returns the class as it is written, or else the only one in another spelling; -1 if there is none."""
+        """Return the class as it is written, or else the only one in another spelling; -1 if there is none."""
         exact, levels = self._spellings
         if (code := exact.get(str(value))) is not None:
             return code
@@ -70,7 +70,7 @@ class Target:
         return -1 if (code := levels.code_of(key)) is None else code
 
     def encode(self, column: pd.Series) -> np.ndarray:
-        """Numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
+        """Return numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
         if self.labels is None:
             return finite_target(numbers_in(column), column)
         places, values = pd.factorize(_blanks_as_missing(column))
@@ -93,7 +93,7 @@ class Target:
 
 
 def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
-    """Returns a file's target as numbers, unless that would merge or change what may be labels."""
+    """Return a file's target as numbers, unless that would merge or change what may be labels."""
     held = pd.api.types.infer_dtype(column)
     if held == "decimal":
         column = column.map(str, na_action="ignore")
@@ -103,7 +103,11 @@ def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
     if not _are_numbers(cells):
         return column.str.strip()
     if not all(key.lstrip("-").isdecimal() for key in cells.present):
-        return column.str.strip() if are_labels or _twins(cells) else as_numbers(column)
+        return (
+            column.str.strip()
+            if are_labels or twins_among(cells.present, _LEAST_IDENTIFIERS)
+            else as_numbers(column)
+        )
     if max(map(len, cells.present)) <= _EXACT_DIGITS:
         return as_numbers(column)
     wholes = [int(key) if key.lstrip("-").isdecimal() else None for key in cells.keys]
@@ -113,7 +117,7 @@ def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
-    """Returns text as numbers: floats if it has decimal points and no words, and else the narrowest type."""
+    """Return text as numbers: floats if it has decimal points and no words, and else the narrowest type."""
     numbers = pd.Series(numbers_in(column), column.index, name=column.name)
     has_words = numbers.count() < column.count()
     return (
@@ -125,21 +129,12 @@ def _are_numbers(cells: Cells) -> bool:
     return cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys)
 
 
-def _twins(cells: Cells) -> list[str]:
-    """Returns two spellings of one number, such as 1.1 and 1.10, if the values are few enough to be labels."""
-    spellings: dict[object, str] = {}
-    for key in sorted(present) if len(present := cells.present) <= _LEAST_IDENTIFIERS else ():
-        if (first := spellings.setdefault(value_of(key), key)) != key:
-            return [first, key]
-    return []
-
-
 def inferred_task(column: pd.Series) -> Task:
-    """Classes for text, for two values, and for a few whole numbers that repeat."""
+    """Return classification for text, for two values, and for a few whole numbers that repeat."""
     if not holds_numbers(column):
         if isinstance(column.dtype, pd.CategoricalDtype) or not _are_numbers(cells := Cells.of(column)):
             return CLASSIFICATION
-        if twins := _twins(cells):
+        if twins := twins_among(cells.present, _LEAST_IDENTIFIERS):
             raise InputError(
                 f"The target {column.name!r} has {twins[0]} and {twins[1]}, which may be two labels or one "
                 "number; give --task classification or --task regression."
@@ -156,13 +151,16 @@ def infer_target(column: pd.Series, task: Task) -> Target:
     if task == REGRESSION:
         return Target(name)
     present = _blanks_as_missing(column).dropna()
-    values = np.asarray(present.astype(object).infer_objects() if present.dtype.kind == "O" else present)
-    if values.dtype == object and not all(isinstance(value, Hashable) for value in values):
-        raise InputError(f"The target {name!r} holds lists or the like; give one label per row.")
+    try:
+        places, distinct = present.factorize()
+    except TypeError:
+        raise InputError(f"The target {name!r} holds lists or the like; give one label per row.") from None
+    distinct = pd.Series(distinct, dtype=object if present.dtype.kind == "O" else None)
+    values = np.asarray(distinct.infer_objects())
     if holds_numbers(pd.Series(values[:1], name=name)):
         finite_target(numbers_in(column), column)
     try:
-        labels, counts = np.unique(values, return_counts=True)
+        labels, codes = np.unique(values, return_inverse=True)
     except TypeError:
         raise InputError(
             f"The target {name!r} mixes text with other types; give its labels one type."
@@ -178,16 +176,16 @@ def infer_target(column: pd.Series, task: Task) -> Target:
         raise InputError(
             f"The target {name!r} has only one class, {only!r}; give rows of at least two classes."
         )
-    is_identifier = len(labels) > max(_LEAST_IDENTIFIERS, 0.9 * len(values))
+    is_identifier = len(labels) > max(_LEAST_IDENTIFIERS, 0.9 * len(present))
     if len(labels) > MOST_CLASSES:
         found = f"{len(labels):,} classes, such as {labels.tolist()[-1]!r}, and the limit is {MOST_CLASSES:,}"
         cure = "merge classes, or give plain numbers and --task regression"
         raise InputError(f"The target {name!r} has {found}; {_NO_IDENTIFIER if is_identifier else cure}.")
     if is_identifier:
         raise InputError(
-            f"The target {name!r} has {len(labels):,} classes in {len(values):,} rows; {_NO_IDENTIFIER}."
+            f"The target {name!r} has {len(labels):,} classes in {len(present):,} rows; {_NO_IDENTIFIER}."
         )
-    if single := labels[counts == 1].tolist():
+    if single := labels[np.bincount(codes[places]) == 1].tolist():
         others = f" (as do {len(single) - 1} more)" if len(single) > 1 else ""
         warn(f"The class {single[0]!r} has a single row{others}, too few to learn from.")
     return Target(name, labels)
@@ -211,7 +209,7 @@ def finite_target(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
 
 
 def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Series], Target]:
-    """How to read answers under the task that the user named, if any."""
+    """Return the function that reads answers under the task that the user named, if any."""
     if task is not None and task not in TASKS:
         raise InputError(f"There is no task {task!r}; {advice(task, TASKS)}")
 

@@ -18,17 +18,19 @@ _MOST_CELLS = 20_000_000
 
 
 def _sample(keys: list[str], size: int) -> list[str]:
-    """It does not depend on the order of the rows."""
+    """Return up to `size` keys, which do not depend on the order of the rows."""
     return sorted(keys)[:: len(keys) // size + 1]
 
 
 def is_free_text(keys: list[str], rows: int) -> bool:
-    """Several words, which seldom repeat as a whole. Numbers are no words, so a code or a time is no text."""
-    if len(keys) < max(_LEAST_TEXTS, _LEAST_DISTINCT_SHARE * rows):
-        return False
-    return bool(
-        np.mean([sum(map(str.isalpha, _WORD.findall(key))) for key in _sample(keys, 500)]) >= _LEAST_WORDS
-    )
+    """Return whether the keys have several words, and seldom repeat as a whole."""
+    return len(keys) >= max(_LEAST_TEXTS, _LEAST_DISTINCT_SHARE * rows) and has_several_words(keys)
+
+
+def has_several_words(keys: list[str]) -> bool:
+    """Return whether the keys have several words on average. Numbers are none, so a code is no text."""
+    sample = _sample(keys, 500)
+    return sum(map(str.isalpha, _WORD.findall(" ".join(sample)))) >= _LEAST_WORDS * len(sample)
 
 
 def _terms(words: list[str]) -> set[str]:
@@ -36,12 +38,12 @@ def _terms(words: list[str]) -> set[str]:
 
 
 def texts_for_terms(keys: list[str]) -> list[str]:
-    """Returns the texts that the terms are chosen from."""
+    """Return the texts that the terms are chosen from."""
     return _sample(keys, _SAMPLE_TEXTS)
 
 
 def common_terms(keys: list[str], rows: int) -> tuple[str, ...]:
-    """Chosen without the target. A quarter at most are pairs, which would crowd out rarer words."""
+    """Return the commonest terms. A quarter at most are pairs, which would crowd out rarer words."""
     texts = texts_for_terms(keys)
     counts = Counter(term for key in texts for term in _terms(_WORD.findall(key.casefold())))
     ranked = [
@@ -53,7 +55,7 @@ def common_terms(keys: list[str], rows: int) -> tuple[str, ...]:
 
 
 def features_of(keys: list[str], terms: tuple[str, ...]) -> np.ndarray:
-    """A row per key, and a last one for an empty cell."""
+    """Return a row per key, and a last one for an empty cell."""
     places = {term: place for place, term in enumerate(terms)}
     features = np.zeros((len(keys) + 1, len(terms)), dtype=np.float32)
     for row, key in zip(features, keys, strict=False):

@@ -1,15 +1,17 @@
-"""How many columns of numbers a table will become, judged from a sample of its rows."""
+"""How many columns of numbers a table will become, estimated from a sample of its rows."""
 
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 
 from automl.tables import text
 from automl.tables.cells import ISO_DATE
 from automl.tables.reading import Reading
 
+SAMPLE_ROWS = 5000
 _DATE_COLUMNS, _MOST_TEXT_COLUMNS = 5, 301
-_JUDGED_CELLS = 50
+_FIRST_LOOK, _TEXTS_FOR_TERMS = 50, 500
 _CHARACTERS_PER_CELL = 50
 """Until it is encoded, this much text takes the memory that a cell takes in a fit."""
 
@@ -17,7 +19,7 @@ _CHARACTERS_PER_CELL = 50
 def encoded_width(sample: pd.DataFrame, rows: float, reading: Reading) -> float:
     """Return the cells per row, once encoded, of a table of `rows` rows of which `sample` is a part."""
     kinds = {name: each.kind for name, each in reading.expected(sample.columns).items()}
-    width, strings = 0.0, []
+    width = 0.0
     for name, dtype in zip(sample.columns.tolist(), sample.dtypes.tolist(), strict=True):
         kind = kinds.get(name)
         if kind == "text" and reading.known_only:  # A model's terms do not depend on these rows.
@@ -25,26 +27,27 @@ def encoded_width(sample: pd.DataFrame, rows: float, reading: Reading) -> float:
         elif kind == "date" or dtype.kind == "M":
             width += _DATE_COLUMNS
         elif kind in (None, "text") and dtype.kind in "OU" and pd.api.types.is_string_dtype(dtype):
-            strings.append(name)
-        else:
-            width += 1
-    for name, column in zip(strings, sample[strings].to_numpy(object).T.tolist(), strict=True):
-        if counts := Counter(cell for cell in column if isinstance(cell, str) and cell):
-            characters = sum(len(key) * count for key, count in counts.items()) / len(column)
-            width += (
-                _width_of_strings(counts, rows, kinds.get(name) == "text") + characters // _CHARACTERS_PER_CELL
-            )
+            width += _width_of_strings(sample[name], rows, kind == "text")
         else:
             width += 1
     return max(1.0, width)
 
 
-def _width_of_strings(counts: Counter[str], rows: float, is_text: bool) -> int:
-    keys = list(counts)
-    # Text has a distinct value for every four rows, and the estimate of those tends to be low.
-    if is_text or (text.is_free_text(keys[:_JUDGED_CELLS], 0) and _distinct(counts) >= rows / 8):
-        return len(text.common_terms(keys, int(rows)))
-    return _DATE_COLUMNS if ISO_DATE.fullmatch(keys[0]) else 1
+def _strings(column: pd.Series, step: int = 1) -> list[str]:
+    return [cell for cell in np.asarray(column.array[::step], dtype=object) if isinstance(cell, str) and cell]
+
+
+def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
+    step = len(column) // _FIRST_LOOK + 1
+    if not (first := _strings(column, step) or _strings(column)):
+        return 1
+    width = _DATE_COLUMNS if ISO_DATE.fullmatch(first[0]) else 1
+    if is_text or text.has_several_words(list(set(first))):
+        counts = Counter(_strings(column))
+        # Text has a distinct value for every four rows, and the estimate of those tends to be low.
+        if is_text or _distinct(counts) >= rows / 8:
+            width = len(text.common_terms(list(counts)[:_TEXTS_FOR_TERMS], int(rows)))
+    return width + sum(map(len, first)) * step // len(column) // _CHARACTERS_PER_CELL
 
 
 def _distinct(counts: Counter[str]) -> float:

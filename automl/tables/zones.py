@@ -17,7 +17,7 @@ _SUMMER_MINUTES = 60
 
 
 def zone_name(column: pd.Series) -> str:
-    """Returns the name of the zone in the column's type, or nothing."""
+    """Return the name of the zone in the column's type, or nothing."""
     zone = getattr(column.dtype, "tz", None)
     return "UTC" if str(zone) == "UTC" else getattr(zone, "key", None) or getattr(zone, "zone", None) or ""
 
@@ -32,7 +32,7 @@ def zone_of(column: pd.Series) -> str:
 
 
 def lacks_zone(column: pd.Series, zone: str) -> bool:
-    """Tells whether the first time in the column has no zone, though the training times had one."""
+    """Return whether the first time in the column has no zone, though the training times had one."""
     if zone in ("", NO_ZONE) or column.isna().all():
         return False
     found = ISO_DATE.fullmatch(key := key_of(column.dropna().iloc[0]))
@@ -40,7 +40,7 @@ def lacks_zone(column: pd.Series, zone: str) -> bool:
 
 
 def local_times(column: pd.Series, zone: str, has_hours: bool) -> pd.DatetimeIndex:
-    """Returns the times on the clocks of `zone`, labelled as UTC. A time without a zone is local already."""
+    """Return the times on the clocks of `zone`, labelled as UTC. A time without a zone is local already."""
     instants, offsets = dates_and_offsets(column)
     zoned = ~np.isnan(offsets)
     if not zone or not zoned.any():
@@ -69,7 +69,7 @@ def local_times(column: pd.Series, zone: str, has_hours: bool) -> pd.DatetimeInd
 def _is_local(
     column: pd.Series, instants: pd.DatetimeIndex, offsets: np.ndarray, known: list[float]
 ) -> np.ndarray:
-    """Tells for each row whether its offset is one of the place where the `known` ones were written."""
+    """Return for each row whether its offset is one of the place where the `known` ones were written."""
     if max(known) - min(known) > _SUMMER_MINUTES:  # Each row is in a place of its own.
         return (offsets != 0) | (0 in known)
     if zone_name(column):

@@ -18,7 +18,8 @@ from automl.notes import taking_notes
 from automl.tables.durations import duration_in
 from automl.tables.fields import Field
 from automl.tables.inputs import FitInputs
-from automl.tables.later import later_frame
+from automl.tables.later import later_batches, later_frame
+from automl.tables.lone_levels import without_lone_levels
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.dates import moments_in
@@ -78,9 +79,15 @@ COLUMNS = {
     "a stray word among few numbers": (with_word(PICKS, "x"), gapped(PICKS)),
     "an own word for missing": (with_word(AMOUNTS, "unknown", range(30)), gapped(AMOUNTS, range(30))),
     "a stray word among amounts": (with_word([f"${x:,}" for x in AMOUNTS], "free"), gapped(AMOUNTS)),
+    "a leading zero among fractions": (with_word(AMOUNTS, "045"), np.r_[AMOUNTS[:5], 45, AMOUNTS[6:]]),
     "a unit": ([f"{x} kg" for x in AMOUNTS], AMOUNTS),
     "a unit without a space": ([f"{x}km/h" for x in AMOUNTS], AMOUNTS),
     "another unit once": (with_word([f"{x} kg" for x in AMOUNTS], "3 lb"), gapped(AMOUNTS)),
+    "a unit of two words": ([f"{x} sq ft" for x in AMOUNTS], AMOUNTS),
+    "a unit of one letter": ([f"{x}V" for x in AMOUNTS], AMOUNTS),
+    "versions": (np.array(["1.1", "1.10", "1.2"])[PICKS], PICKS),
+    "clock times with a zone": ([f"{each:%H:%M} UTC" for each in CLOCKS], SECONDS),
+    "clock times with an h": ([f"{each:%Hh%M}" for each in CLOCKS], SECONDS),
     "clock times": ([f"{each:%H:%M}" for each in CLOCKS], SECONDS),
     "twelve hours": ([f"{each:%I:%M %p}" for each in CLOCKS], SECONDS),
     "time objects": (CLOCKS, SECONDS),
@@ -128,6 +135,7 @@ def test_a_sheet_gives_times_and_numbers_beside_a_word(tmp_path):
         ["2 door", "4 door"],
         ["1st", "2nd", "3rd"],
         [f"{k}A" for k in range(1, 9)],
+        [f"{k}D" for k in range(1, 9)],
         [*map(str, range(100, 150)), "V45", "V58", "E88", "V10"],
         [*map(str, range(100, 150)), "007"],
     ],
@@ -235,6 +243,11 @@ def test_a_zone_that_cannot_be_converted_is_refused(at_fit):
         later(prepared(table_of(at_fit)).schema, DENVER.dt.tz_convert("UTC"))
 
 
+def test_a_month_as_text_is_its_period():
+    found = prepared(table_of(months := WALL.dt.to_period("M")))
+    np.testing.assert_array_equal(later(found.schema, months.astype(str)), found.data.values)
+
+
 def test_a_refit_keeps_the_zone():
     first = prepared(table_of(DENVER))
     again = prepared(table_of(DENVER.dt.tz_convert("UTC")), types={"c": "date-dmy"}, like=first.schema)
@@ -334,7 +347,14 @@ def test_a_header_among_the_rows_is_passed_over(tmp_path):
 
 @pytest.mark.parametrize(
     "ending",
-    ["Total,{a},{y}", ",{a},{y}", "Yhteensä,{a},{y}", "Grand total:,,{y}", "Sum,{a},{y}\nAverage,{am},{ym}"],
+    [
+        "Total,{a},{y}",
+        ",{a},{y}",
+        "Yhteensä,{a},{y}",
+        "Total 2023,,{y}",
+        "Grand total:,,{y}",
+        "Sum,{a},{y}\nAverage,{am},{ym}",
+    ],
 )
 def test_a_last_row_of_totals_is_left_out(tmp_path, ending):
     last = ending.format(a=AMOUNTS.sum().round(2), y=Y.sum().round(2), am=AMOUNTS.mean(), ym=Y.mean())
@@ -379,12 +399,12 @@ def test_batches_give_the_whole_table(tmp_path, form):
     np.testing.assert_array_equal(found.rows.between(range(BUCKETS)).values, whole.data.values)
 
 
-def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_lot():
+def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_bucket():
     half = sparse.random(2050, 500, density=0.05, random_state=0)
     matrix, y = sparse.vstack([half, half]), np.arange(4100)
     given = FitInputs(matrix, y, weights=y)
     assert len(list(given.in_batches())) == 2
-    _, _, shape, rows = partitioned_sparse(given, target_for(None), 0)
+    _, _, shape, rows = partitioned_sparse(given, 0)
     data = rows.between(range(BUCKETS // 2))
     places = data.target.astype(int)
     assert shape.rows == 4099 and 1800 < len(data) < 2300
@@ -410,3 +430,37 @@ def test_a_run_of_the_first_release_gets_its_own_numbers():
     assert found.target.labels.tolist() == ["NA", "Yes", "no", "yes"]
     utc = DENVER.dt.tz_convert("UTC").dt
     np.testing.assert_allclose(found.data.values[:, -1], utc.hour + utc.minute / 60)
+
+
+def test_totals_that_were_sorted_to_the_top_are_left_out():
+    table = pd.concat([pd.DataFrame([["Total", AMOUNTS.sum(), Y.sum()]], columns=SALES.columns), SALES])
+    np.testing.assert_array_equal(prepared(table).data.target, Y)
+    assert prepared(table.assign(amount=np.r_[7, AMOUNTS], y=np.r_[7, Y])).kept.all()
+
+
+def test_a_repeated_header_may_have_numbers_for_names(tmp_path):
+    text = pd.DataFrame({"2019": AMOUNTS, "2020": PICKS, "y": Y}).to_csv(index=False)
+    (path := tmp_path / "t.csv").write_text(text * 2)
+    np.testing.assert_array_equal(prepared(path).data.values, np.tile(np.c_[AMOUNTS, PICKS], (2, 1)))
+
+
+def test_a_blank_line_is_no_row_in_a_single_column(tmp_path):
+    schema = prepared(table_of(AMOUNTS)).schema
+    (path := tmp_path / "t.csv").write_text('c\n1\n\n""\n3\n\n')
+    ((_, plain),) = later_batches(path, schema, Reading())
+    np.testing.assert_array_equal(schema.encode(plain)[:, 0], [1, np.nan, 3])
+
+
+def test_a_stray_word_in_a_short_last_batch_is_missing(tmp_path):
+    schema, numbers = prepared(table_of(AMOUNTS)).schema, np.arange(2050)
+    path = saved(pd.DataFrame({"c": with_word(numbers, "ask", [2049])}), tmp_path)
+    parts = [schema.encode(plain) for _, plain in later_batches(path, schema, Reading(batch_cells=1))]
+    np.testing.assert_array_equal(parts[-1][:, 0], [2048, np.nan])
+
+
+def test_a_level_that_only_copies_share_is_rare():
+    once = pd.DataFrame({"c": ["ann", "b", "b", None, "c", "c", "c", "zoe"], "y": Y[:8]})
+    found, expected = prepared(pd.concat([once] * 3)), prepared(once)
+    schema, data = without_lone_levels(found.schema, found.data, np.arange(24) % 8)
+    assert "ann" in found.schema.fields[0].levels and schema == expected.schema
+    np.testing.assert_array_equal(data.values[:8], expected.data.values)

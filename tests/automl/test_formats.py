@@ -134,7 +134,7 @@ def test_long_codes_in_text_keep_their_digits(tmp_path, first, gap):
 
 def test_labels_reach_the_typing_as_they_are_written(tmp_path):
     with opened_table(written(tmp_path, "x,y\n1.1,1.1\n1.10,1.10\n"), TARGET) as file:
-        assert file.whole()[0].to_dict("list") == {"x": [1.1, 1.1], "y": ["1.1", "1.10"]}
+        assert file.whole()[0].to_dict("list") == {"x": ["1.1", "1.10"], "y": ["1.1", "1.10"]}
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)

@@ -66,7 +66,7 @@ class TextFiles:
         for file in self._files:
             for cells in file.cells(rows):
                 cells = cells.select(self.names)
-                if not self._reading.empty_rows and len(self.names) > 1:
+                if not self._reading.empty_rows:
                     cells = _without_empty_rows(cells)
                 yield from_arrow(numerals.parsed(cells))
 

@@ -12,7 +12,7 @@ from game.errors import InputError
 Rows = list[list[str]]
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _NOTE = re.compile(r"#+(\s|$)")
-_JUDGED_ROWS = 50
+_COMPARED_ROWS = 50
 _SHOWN_CHARACTERS = 80
 
 
@@ -88,7 +88,7 @@ def _is_value(cell: str) -> bool:
 
 
 def _columns(row: list[str], below: Rows) -> list[tuple[str, ...]]:
-    alike = [each for each in below[:_JUDGED_ROWS] if len(each) == len(row) and each != row]
+    alike = [each for each in below[:_COMPARED_ROWS] if len(each) == len(row) and each != row]
     return list(zip(*alike, strict=True))
 
 

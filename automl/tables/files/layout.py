@@ -2,11 +2,12 @@
 
 import csv
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
-from typing import TextIO
+from typing import Any, TextIO
 
 import duckdb
 import pandas as pd
@@ -19,7 +20,7 @@ from game.errors import InputError
 
 LONGEST_LINE = 16_000_000
 _HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 400_000
-_JUDGED_ROWS = 200
+_SNIFFED_ROWS = 200
 _SEPARATORS = "\t;|,"
 """Those that are rarer inside cells come first."""
 # Each of the sniffer's modes explains some faults away: a ragged row as the header, or a title as the table.
@@ -48,7 +49,7 @@ class Layout:
     @property
     def header_lines(self) -> list[str]:
         """The lines above the first row of data."""
-        reader = csv.reader(self.lines, delimiter=self.sep, skipinitialspace=self.sep != " ")
+        reader = row_reader(self.lines, self.sep)
         for _ in range(self.header.skip):
             next(reader)
         return self.lines[: reader.line_num]
@@ -62,8 +63,8 @@ def layout_of(file: TextIO, reading: Reading, scratch: Path, source: object) -> 
             f"{source} begins with {shown(lines[0])} and is ARFF, which is not read; save it as CSV."
         )
     notes = next((place for place, line in enumerate(lines) if line.strip()[:1] not in ("#", "")), 0)
-    sep = reading.sep or _separator(lines[notes : notes + _JUDGED_ROWS], scratch)
-    rows = _rows(lines, sep)[: notes + _JUDGED_ROWS]
+    sep = reading.sep or _separator(lines[notes : notes + _SNIFFED_ROWS], scratch)
+    rows = _rows(lines, sep)[: notes + _SNIFFED_ROWS]
     header = header_of(rows, reading, source)
     below = [row for row in rows[header.skip :] if row]
     layout = Layout(sep, header, _have_row_names(below, header), lines)
@@ -103,11 +104,16 @@ def _head(file: TextIO, source: object) -> list[str]:
     return lines
 
 
+def row_reader(lines: Iterable[str], sep: str) -> Any:
+    """Return Python's reader of these lines, which counts them."""
+    return csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
+
+
 def _rows(lines: list[str], sep: str) -> Rows:
     """Return the rows up to a cell too long for Python's reader, which DuckDB's takes."""
     rows: Rows = []
     with suppress(csv.Error):
-        rows.extend(csv.reader(lines, delimiter=sep, skipinitialspace=sep != " "))
+        rows.extend(row_reader(lines, sep))
     return rows
 
 

@@ -7,6 +7,9 @@ import numpy as np
 import pyarrow
 import pyarrow.compute as pc
 
+from automl.tables.cells import key_of
+from automl.tables.kinds import MOST_VERSIONS, are_versions
+
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "nan", "NaN", "?", "-")
 _MOST_LABELS = 1000
 _SHORT = "(?:0|[1-9][0-9]{0,14})"
@@ -65,9 +68,10 @@ class NumeralSurvey:
 
     def __init__(self, names: list[str], targets: Collection[str]) -> None:
         self._names = names
-        self._all = {form: np.ones(len(names), dtype=bool) for form in _IN_ALL}
+        self._all = {notation: np.ones(len(names), dtype=bool) for notation in _IN_ALL}
         self._any = {trait: np.zeros(len(names), dtype=bool) for trait in _IN_ANY}
-        self._labels: dict[str, set[str]] = {name: set() for name in targets}
+        self._labels: dict[str, set[str]] = {name: set() for name in names}
+        self._most = dict.fromkeys(names, MOST_VERSIONS + len(_MISSING)) | dict.fromkeys(targets, _MOST_LABELS)
 
     def add(self, cells: pyarrow.RecordBatch) -> None:
         # A column as one string takes a quarter of the time that its cells take one by one.
@@ -76,13 +80,19 @@ class NumeralSurvey:
         lists = pyarrow.LargeListArray.from_arrays(np.arange(cells.num_columns + 1) * cells.num_rows, flat)
         end = pyarrow.scalar("\0", text)
         joined = pc.binary_join_element_wise(pc.binary_join(lists, end), pyarrow.scalar("", text), end)
-        for form, fits in self._all.items():
-            fits[fits] = _matches(joined, fits, _IN_ALL[form])
+        for notation, fits in self._all.items():
+            fits[fits] = _matches(joined, fits, _IN_ALL[notation])
         for trait, seen in self._any.items():
             seen[~seen] = _matches(joined, ~seen, _IN_ANY[trait])
-        for name, labels in self._labels.items():
-            if len(labels) <= _MOST_LABELS:
-                labels.update(cells[name].drop_null().unique()[: _MOST_LABELS + 1].to_pylist())
+        for (name, labels), is_number in zip(
+            self._labels.items(), self._all["."] | self._all[","] | self._all["whole"], strict=True
+        ):
+            for part in (
+                cells[name][:100],
+                cells[name],
+            ):  # The first cells mostly show that there are too many.
+                if is_number and len(labels) <= self._most[name]:
+                    labels.update(part.unique().drop_null()[: self._most[name] + 1].to_pylist())
 
     def conclude(self, codes: Collection[str], said: str | None, usual: str) -> Numerals:
         """Return the columns that are numbers, but for `codes`, given the user's mark and the model's."""
@@ -100,8 +110,11 @@ class NumeralSurvey:
         }
         marks = {self._names[place]: mark for mark, fits in chosen.items() for place in np.flatnonzero(fits)}
         for name, labels in self._labels.items():
-            if name in marks and len(labels) <= _MOST_LABELS and not _spelled_plainly(labels, marks[name]):
-                del marks[name]
+            if name in marks and len(labels) <= self._most[name]:
+                is_target = self._most[name] == _MOST_LABELS
+                keys = set(map(key_of, labels.difference(_MISSING)))
+                if not _spelled_plainly(labels, marks[name]) if is_target else are_versions(keys):
+                    del marks[name]
         return Numerals(marks, shown)
 
 

@@ -16,10 +16,11 @@ from automl.tables.files.header import shown
 from automl.tables.frames import from_arrow, with_usual_dtypes
 from automl.tables.names import check_names, found_as
 from automl.tables.reading import Reading
+from automl.tables.width import SAMPLE_ROWS
 from game.errors import InputError
 
 _NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL")
-_SAMPLE_ROWS, _SAMPLE_CELLS, _SAMPLED_GROUPS = 5000, 200_000, 8
+_SAMPLE_CELLS, _SAMPLED_GROUPS = 200_000, 8
 _LARGEST_EXACT_FLOAT = 10**15
 _BUFFER_BYTES = 1 << 16
 
@@ -120,7 +121,7 @@ class ParquetFiles:
         """Return rows from all over the table, and the number of all."""
         groups = [(file, group) for file in self._files for group in range(file.row_groups)]
         groups = groups[:: len(groups) // _SAMPLED_GROUPS + 1]
-        rows = min(_SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.names))) // max(1, len(groups)) + 1
+        rows = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.names))) // max(1, len(groups)) + 1
         tables = [next(self._tables(file, rows, [group])) for file, group in groups]
         table = pyarrow.concat_tables(tables or self._tables(self._files[0], rows))
         return self._frame(table), sum(file.rows for file in self._files)

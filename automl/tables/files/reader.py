@@ -132,7 +132,7 @@ def _opened(path: Path, reading: Reading, scratch: Path) -> Source:
 
 
 def estimated_cells(path: Path, reading: Reading | None = None) -> float:
-    """Return about how many cells the table has once it is encoded, judging by a sample of its rows."""
+    """Return about how many cells the table has once it is encoded, estimated from a sample of its rows."""
     if is_stream(path):
         return 0
     if _is_workbook(_files(path)[0]):  # A sample would cost as much as the whole.

@@ -13,12 +13,13 @@ from typing import Any, TextIO
 
 import duckdb
 import pyarrow
+import pyarrow.compute as pc
 
 from automl.notes import warn
 from automl.saving import reporting_full_disk
 from automl.tables.files.duck import connect, pattern_for
 from automl.tables.files.header import shown
-from automl.tables.files.layout import LONGEST_LINE, Layout, layout_of
+from automl.tables.files.layout import LONGEST_LINE, Layout, layout_of, row_reader
 from automl.tables.reading import Reading
 from game.errors import InputError
 
@@ -57,7 +58,7 @@ class TextFile:
         return self.layout.header.names
 
     def checked(self, scratch: Path) -> "TextFile":
-        """Return the file in a form in which DuckDB loses nothing silently."""
+        """Return the file, or a copy of it if DuckDB would lose something silently."""
         if self.layout.row_names:
             warn("The rows begin with names that have no heading, as R writes them; those are left out.")
         # DuckDB miscounts what it skips if a name has a line break, and may if a title has quotes.
@@ -108,24 +109,26 @@ class TextFile:
             "max_line_size": LONGEST_LINE // 4,
             "buffer_size": LONGEST_LINE,
         } | dict.fromkeys(("header", "auto_detect", "hive_partitioning"), False)
+        # DuckDB makes a row of a blank line if there is one column. An empty cell there is written as "".
+        options["allow_quoted_nulls"] = len(options["columns"]) > 1
         named = list(range(first, first + len(self.names)))
         with connect() as connection, self._explaining():
             reader = connection.read_csv(pattern_for(self.path), **options).arrow(rows)
             empty = True
             for batch in reader:
                 empty = False
-                yield batch.select(named).rename_columns(self.names)
+                cells = batch.select(named).rename_columns(self.names)
+                yield cells if batch.num_columns > 1 else _without_blank_lines(cells)
             if empty:
                 yield pyarrow.record_batch(dict.fromkeys(self.names, pyarrow.array([], pyarrow.string())))
 
     def lines_of_rows(self, with_empty: bool) -> Iterator[int]:
         """Yield the line on which each row begins."""
-        sep, single = self.layout.sep, len(self.layout.header.cells) == 1
         with _opened(self.path, self.source, self.encoding, newline="") as text, suppress(csv.Error):
-            reader = csv.reader(islice(text, self.skip, None), delimiter=sep, skipinitialspace=sep != " ")
+            reader = row_reader(islice(text, self.skip, None), self.layout.sep)
             line = self.skip + 1
             for row in reader:
-                if single or any(row) or (with_empty and len(row) > 1):
+                if any(row) or (with_empty and row):
                     yield line
                 line = self.skip + reader.line_num + 1
 
@@ -145,6 +148,11 @@ class TextFile:
                 f"{self.source} cannot be read ({cause[:300]}), and begins with {shown(self.layout.lines[0])}; "
                 f"{'give its --sep' if undivided else 'correct that line'}."
             ) from None
+
+
+def _without_blank_lines(cells: pyarrow.RecordBatch) -> pyarrow.RecordBatch:
+    column = cells.column(0).drop_null()
+    return pyarrow.record_batch([pc.if_else(pc.equal(column, ""), None, column)], cells.schema.names)
 
 
 def _end_of(line: str) -> str:

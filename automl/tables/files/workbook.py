@@ -17,22 +17,12 @@ from automl.tables.files.header import header_of, shown
 from automl.tables.frames import from_arrow
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
+from automl.tables.width import SAMPLE_ROWS
 from game.errors import InputError, advice
 
 _ZERO_PADDED = re.compile("00+")
 _HEAD_ROWS = 200
-_SAMPLE_ROWS = 5000
-_ONE_TYPE: tuple[set[type], ...] = (
-    {int},
-    {float},
-    {int, float},
-    {bool},
-    {str},
-    {datetime},
-    {timedelta},
-    {time},
-    set(),
-)
+_SINGLE_TYPES = {int, float, bool, str, datetime, timedelta, time}
 Place = tuple[int, int]
 """A cell's row and column, counted from 0."""
 
@@ -70,7 +60,7 @@ class Sheet:
 
     def sample(self) -> tuple[pd.DataFrame, float]:
         """Return rows from all over the table, and the number of all."""
-        return self._frame[:: len(self._frame) // _SAMPLE_ROWS + 1], len(self._frame)
+        return self._frame[:: len(self._frame) // SAMPLE_ROWS + 1], len(self._frame)
 
     def batches(self, rows: int) -> Iterator[pd.DataFrame]:
         for start in range(0, len(self._frame) or 1, rows):
@@ -187,7 +177,8 @@ def _frame(columns: dict[str, list[Any]], targets: set[str]) -> pd.DataFrame:
 
 
 def _array(cells: list[Any]) -> pyarrow.Array | None:
-    if set(map(type, cells)) - {type(None)} not in _ONE_TYPE:
+    types = set(map(type, cells)) - {type(None)}
+    if types != {int, float} and (len(types) > 1 or not types <= _SINGLE_TYPES):
         return None
     try:
         return pyarrow.array(cells)

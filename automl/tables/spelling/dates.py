@@ -44,11 +44,11 @@ _NAMED = (
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
 _LONGEST = 80
 _FIRST_YEAR_OF_TWO_DIGITS = 1969
-"""As in POSIX."""
+"""POSIX reads a year of two digits so."""
 
 
 def moments_in(key: str) -> dict[str, str]:
-    """The ISO spelling under each order of day and month that fits."""
+    """Return the ISO spelling under each order of day and month that fits."""
     if len(key) > _LONGEST:
         return {}
     if not (found := _TIME.search(text := " ".join(key.split()))):
@@ -64,7 +64,7 @@ def moments_in(key: str) -> dict[str, str]:
 
 
 def _offset(found: re.Match[str], moment: str) -> str:
-    """Returns the zone of a time as ISO 8601 writes it. Raises ValueError if there is no such time."""
+    """Return the zone of a time as ISO 8601 writes it. Raises ValueError if there is no such time."""
     local = datetime.fromisoformat(moment)
     if offset := found["offset"]:
         return f"{offset[0]}0{offset[1:]}" if len(offset.partition(":")[0]) % 2 == 0 else offset

@@ -44,7 +44,7 @@ class _Evidence:
         return bool(self.expected and self.expected.kind)
 
     def verdict(self) -> Verdict | None:
-        """Returns None for labels and free text."""
+        """Return what the column holds, or None for labels and free text."""
         verdict = self.tally.verdict()
         if self.is_told:
             return verdict
@@ -57,7 +57,7 @@ class _Evidence:
         return self.expected.habit if self.expected and self.expected.insists else ""
 
     def is_open(self, reading: Reading) -> bool:
-        """Tells whether later rows may change how the column is read."""
+        """Return whether later rows may change how the column is read."""
         verdict = self.tally.verdict()
         values, strays = verdict.values, verdict.strays
         if self.is_told:
@@ -100,7 +100,7 @@ def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
 
 
 def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[str, _Evidence], list[str]]:
-    """Reads on only while some column is open. Also returns the notes on what is taken for granted."""
+    """Return each column's evidence, and notes on what is assumed. Reading ends when none is open."""
     columns: dict[str, _Evidence] = {}
     notes: list[str] = []
     for number, frame in enumerate(frames):

@@ -11,14 +11,15 @@ _SIGNED = re.compile(
     rf"(?P<close>\))? ?(?P<after>{_CURRENCY}|%)?(?P<last>[-)])?"
 )
 _CURRENCY_CODES = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "kč": "czk", "zł": "pln"}
-_MEASURE = re.compile(r"([-+]?[0-9.,'\u2019 ]*[0-9])( ?)(°? ?[^\W\d_]{1,12}[23]?(?:/[^\W\d_]{1,6}[23]?)?|°)\.?")
+_UNIT = r"(?:°|sq |cu |fl )? ?[^\W\d_]{1,12}[23]?(?:/(?:100)?[^\W\d_]{1,6}[23]?)?|[°\"]"
+_MEASURE = re.compile(rf"([-+]?[0-9.,'\u2019 ]*[0-9])( ?)({_UNIT})\.?")
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "k", "mn", "bn", "thousand", "million", "billion"}
 """These make ordinals and times, or multiply the number."""
 _LONGEST = 60
 
 
 def _digits_with(mark: str, other: str) -> re.Pattern[str]:
-    """Groups of three, or India's groups of two before the last."""
+    """Return the pattern of digits in groups of three, or India's groups of two before the last."""
     grouped = rf"[1-9]\d{{0,2}}(?P<by>[{other}'\u2019 ])(?:\d{{3}}(?P=by))*\d{{3}}"
     grouped += rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
     return re.compile(rf"(?=.*\d)(?P<whole>0?|[1-9]\d*|{grouped})(?:[{mark}](?P<part>\d*))?")
@@ -55,11 +56,11 @@ def amount_in(key: str) -> Amount | None:
 
 
 def measure_in(key: str) -> Amount | None:
-    """Reads a number with a unit after it, such as 5 kg. The unit comes in lower case and in the singular."""
+    """Read a number with a unit after it, such as 5 kg. The unit comes in lower case and in the singular."""
     if len(key) > _LONGEST or not (found := _MEASURE.fullmatch(key)):
         return None
     number, space, unit = found.groups()
-    is_code = not space and len(unit) == 1 and unit not in "gml°"
+    is_code = not space and len(unit) == 1 and unit not in 'gml°"' and "." not in number
     if is_code or unit.lower() in _NO_UNITS or not (amount := amount_in(number)):
         return None
     unit = unit.lower()
@@ -67,5 +68,5 @@ def measure_in(key: str) -> Amount | None:
 
 
 def is_symbol(unit: str) -> bool:
-    """Tells whether the unit is a currency or the per cent sign."""
+    """Return whether the unit is a currency or the per cent sign."""
     return unit == "%" or bool(re.fullmatch(_CURRENCY, unit))

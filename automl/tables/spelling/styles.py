@@ -1,5 +1,6 @@
 """How each column of text is rewritten."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -36,7 +37,7 @@ class Style:
         return "fraction" * self.as_fraction if self.kind == "number" else self.choice
 
     def rewritten(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
-        """Returns the plain column, which is empty at its stray words, and those words."""
+        """Return the plain column, which is empty at its stray words, and those words."""
         if self.kind == "duration" and holds_numbers(column) and self.unit != CLOCK:
             return _spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
         cells = column.to_numpy(dtype=object, copy=True)
@@ -52,10 +53,11 @@ class Style:
             return _spans(np.where(cells == "", np.nan, cells).astype(float), column), strays
         return pd.Series(cells, column.index, object, column.name), strays
 
-    def tolerates(self, strays: pd.Series, rows: int) -> bool:
+    def tolerates(self, words: pd.Series, strays: int, rows: int) -> bool:
+        """Return whether a batch's stray words are missing values, given the strays and rows so far."""
         if self.tolerance == "usual":
-            return len(strays) <= rows / 2 or strays.nunique() <= MOST_WORDS_FOR_MISSING
-        return self.tolerance == "any" or (self.tolerance == "few" and len(strays) <= STRAY_SHARE * rows)
+            return strays <= rows / 2 or words.nunique() <= MOST_WORDS_FOR_MISSING
+        return self.tolerance == "any" or (self.tolerance == "few" and strays <= STRAY_SHARE * rows)
 
     @property
     def description(self) -> str:
@@ -68,7 +70,9 @@ class Style:
 
     def _number(self, key: str, name: str) -> str | None:
         if not (amount := amount_in(key) or measure_in(key)):
-            return key if key.lower() in MISSING or is_quantity(key) or key.isdecimal() else None
+            if key.isdecimal():
+                return key.lstrip("0") or "0"
+            return key if key.lower() in MISSING or is_quantity(key) else None
         if amount.unit not in ("", self.unit) and (self.unit or not is_symbol(amount.unit)):
             return None
         if not self.choice and "," in key and len(set(amount.readings.values())) > 1:
@@ -84,7 +88,7 @@ class Style:
     def _date(self, key: str, name: str) -> str | None:
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
-        if not (moments := moments_in(key)):
+        if not (moments := moments_in(key) or moments_in(f"{key}-01")):  # A month is its first day.
             return None
         if self.choice in moments:
             return moments[self.choice]
@@ -120,26 +124,31 @@ class Spelling:
     """The readings that were taken for granted, and that the user is told of."""
     _told: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     """The notes and the columns that have had their warning, so that no later batch repeats it."""
+    _strays: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    _rows: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    """Shares are of all batches so far, since the last may be short."""
 
     def plain(self, frame: pd.DataFrame) -> pd.DataFrame:
-        plain, strays = self.rewritten(frame)
+        plain, strays = self.rewritten(frame) if self.styles else (frame, {})
         self.report(strays, len(frame))
         return plain
 
     def rewritten(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-        """Returns the plain frame, and the stray words of each column that has a style."""
+        """Return the plain frame, and the stray words of each column that has a style."""
         plain, strays = frame.copy(deep=False), {}
         for name, style in self.styles.items():
             plain[name], strays[name] = style.rewritten(frame[name])
         return plain, strays
 
     def report(self, strays: Mapping[str, pd.Series], rows: int) -> None:
-        """Names the stray words: in a warning where they may be missing values, and else in an error."""
+        """Name the stray words: in a warning where they may be missing values, and else in an error."""
         for name, words in strays.items():
+            self._strays[name] += len(words)
+            self._rows[name] += rows
             if not len(words):
                 continue
             style, first = self.styles[name], key_of(words.iloc[0])[:60]
-            if not style.tolerates(words, rows):
+            if not style.tolerates(words, self._strays[name], self._rows[name]):
                 raise misfit(name, first, style.description)
             if name not in self._told:
                 self._told.add(name)

@@ -26,19 +26,22 @@ _LEAST_ROWS, _LEAST_LABEL_ROWS = 10, 5
 _CODE = re.compile(r"[^\W\d]+-?\d[\w.]*|\d+[^\W\d]\w*")
 _SURELY_TIME = re.compile(":| days$")
 """pandas writes a duration so, and its file must be read as its frame."""
+_DIGIT = re.compile(r"\d")
+_SEAT = re.compile(r"\d+[A-Z]")
+"""Such as 3D is a code, and not three days."""
 _DAY = 86_400
-Form = tuple[str, str]
-"""A kind and a unit."""
+Notation = tuple[str, str]
+"""A notation is a kind and a unit."""
 _WORD, _BARE = ("", ""), ("number", "")
 
 
 @dataclass
 class Group:
-    """The cells of a column that have one form."""
+    """The cells of a column that have one notation."""
 
     rows: int = 0
     keys: Counter[str] = field(default_factory=Counter)
-    """The first distinct ones, with their rows."""
+    """The first distinct cells, each with its number of rows."""
     choices: set[str] = field(default_factory=set)
     """The decimal marks, or orders, that some value allows alone."""
     ambiguous: bool = False
@@ -75,7 +78,11 @@ class Verdict:
         if not strays.rows:
             return True
         codes = sum(bool(_CODE.fullmatch(key)) for key in strays.keys)
-        if self.kind == "number" and (codes > MOST_WORDS_FOR_MISSING or any(map(str.isdecimal, strays.keys))):
+        padded = (
+            any(map(str.isdecimal, strays.keys))
+            and sum("." in key for key in values.keys) < len(values.keys) / 2
+        )
+        if self.kind == "number" and (codes > MOST_WORDS_FOR_MISSING or padded):
             return False  # Codes such as V45 or 007 show that the digits are codes too.
         few = strays.rows <= max(1, STRAY_SHARE * (values.rows + strays.rows)) and values.rows >= _LEAST_ROWS
         if len(values.keys) < _LEAST_QUANTITIES:
@@ -87,7 +94,7 @@ class Verdict:
 class Tally:
     def __init__(self, kinds: tuple[str, ...]) -> None:
         self._kinds = kinds
-        self._groups: dict[Form, Group] = defaultdict(Group)
+        self._groups: dict[Notation, Group] = defaultdict(Group)
         self.is_text = False
         """Whether so many different words have come that counting has ended."""
 
@@ -96,20 +103,21 @@ class Tally:
             return
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             column = column.map(_countable, na_action="ignore")
-        counts = column.value_counts(sort=False)
+        places, values = (column.array if column.dtype.kind == "O" else column).factorize()
+        counts = list(zip(values.tolist(), np.bincount(places + 1)[1:].tolist(), strict=True))
         # Shuffled, so that the early end does not depend on which rows come first.
-        counts = counts.iloc[np.random.default_rng(0).permutation(len(counts))]
+        order = np.random.default_rng(0).permutation(len(counts))
         rows = sum(group.rows for group in self._groups.values())
-        for value, count in zip(counts.index.tolist(), counts.tolist(), strict=True):
+        for value, count in map(counts.__getitem__, order):
             key = key_of(value, whole=False)
-            if not count or key.lower() in MISSING or (count == 1 and TOTAL_LABEL.fullmatch(key)):
+            if key.lower() in MISSING or (count == 1 and TOTAL_LABEL.fullmatch(key)):
                 continue
-            form, readings = self._read(key) if isinstance(value, str) else (_form_of(value), {})
-            group = self._groups[form]
+            notation, readings = self._read(key) if isinstance(value, str) else (_notation_of(value), {})
+            group = self._groups[notation]
             group.rows, rows = group.rows + count, rows + count
             if len(group.keys) < _KEPT_KEYS or key in group.keys:
                 group.keys[key] += count
-            elif form == _WORD and group.rows > rows / 2:
+            elif notation == _WORD and group.rows > rows / 2:
                 self.is_text = True
             if len(readings) == 1:
                 group.choices.update(readings)
@@ -119,8 +127,10 @@ class Tally:
                 self.is_text = True
                 return
 
-    def _read(self, key: str) -> tuple[Form, Mapping[str, str]]:
-        """Returns the cell's form, and its plain spelling under each choice that fits."""
+    def _read(self, key: str) -> tuple[Notation, Mapping[str, str]]:
+        """Return the cell's notation, and its plain spelling under each choice that fits."""
+        if not _DIGIT.search(key) or _SEAT.fullmatch(key):
+            return _BARE if is_quantity(key) else _WORD, {}
         if "number" in self._kinds and (amount := amount_in(key)):
             return ("number", amount.unit), amount.readings
         if "date" in self._kinds:
@@ -136,14 +146,16 @@ class Tally:
         return _BARE if is_quantity(key) else _WORD, {}
 
     def verdict(self) -> Verdict:
-        """Returns the kind that most rows have, with the cells that fit it and those that do not."""
+        """Return the kind that most rows have, with the cells that fit it and those that do not."""
 
-        def rows(forms: list[Form]) -> int:
-            return sum(self._groups[form].rows for form in forms if form in self._groups)
+        def rows(notations: list[Notation]) -> int:
+            return sum(self._groups[notation].rows for notation in notations if notation in self._groups)
 
-        forms = {kind: sorted(form for form in self._groups if form[0] == kind) for kind in self._kinds}
-        kind = max(self._kinds, key=lambda kind: rows(forms[kind]))
-        fitting, units = forms[kind], [unit for _, unit in forms[kind]]
+        notations = {
+            kind: sorted(notation for notation in self._groups if notation[0] == kind) for kind in self._kinds
+        }
+        kind = max(self._kinds, key=lambda kind: rows(notations[kind]))
+        fitting, units = notations[kind], [unit for _, unit in notations[kind]]
         unit = units[0] if len(units) == 1 else ""
         if kind == "number":
             unit = max(filter(None, units), key=lambda unit: rows([(kind, unit)]), default="")
@@ -152,18 +164,18 @@ class Tally:
         elif kind == "duration" and unit not in ("", CLOCK):
             fitting = [*fitting, _BARE]
         values, strays = (
-            Group.merged([group for form, group in self._groups.items() if (form in fitting) == fits])
+            Group.merged([group for notation, group in self._groups.items() if (notation in fitting) == fits])
             for fits in (True, False)
         )
         return Verdict(kind, unit, values, strays)
 
 
 def _countable(cell: object) -> object:
-    return cell if _form_of(cell) != _WORD or isinstance(cell, str) else key_of(cell)
+    return cell if _notation_of(cell) != _WORD or isinstance(cell, str) else key_of(cell)
 
 
-def _form_of(cell: object) -> Form:
-    """Returns the form of a cell that is no text."""
+def _notation_of(cell: object) -> Notation:
+    """Return the notation of a cell that is no text."""
     if isinstance(cell, time | timedelta | np.timedelta64):
         return "duration", CLOCK * isinstance(cell, time)
     if isinstance(cell, date | np.datetime64):
