@@ -221,6 +221,7 @@ def test_a_row_is_traced_to_its_line(tmp_path):
 def test_cells_of_a_sheet_keep_their_types(tmp_path):
     row = [datetime(2024, 1, 2, 3), timedelta(hours=30, minutes=5), time(7, 30), 1.234, True]
     found = read(workbook(tmp_path, [list("abcde"), row, row]), Reading(decimal=","))
+    row[2] = timedelta(hours=7, minutes=30)  # A time of day counts from midnight.
     assert [values(found[name]) for name in found] == [[cell, cell] for cell in row]
 
 

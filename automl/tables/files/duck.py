@@ -7,7 +7,6 @@ import duckdb
 
 from automl.tables.reading import BATCH_CELLS
 
-_CELLS_PER_BATCH = BATCH_CELLS
 _FEWEST_ROWS, _MOST_ROWS = 2048, 65_536
 
 
@@ -28,6 +27,6 @@ def pattern_for(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def batch_rows(width: float, cells: int = _CELLS_PER_BATCH) -> int:
+def batch_rows(width: float, cells: int = BATCH_CELLS) -> int:
     """Return the rows in a batch of a table this wide, as a whole number of DuckDB's vectors."""
     return min(_MOST_ROWS, _FEWEST_ROWS * max(1, int(cells / _FEWEST_ROWS / max(1, width))))

@@ -1,5 +1,6 @@
 """How each column of text is rewritten."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ from game.errors import InputError
 STRAY_SHARE = 0.05
 """Up to this share of a column's rows, words among numbers or dates are strays and not labels."""
 MOST_WORDS_FOR_MISSING = 3
+_MONTH = re.compile(r"\d{4}-\d\d")
+"""pandas writes a period so, and it stands for its first day."""
 _LONGEST_SECONDS = 9e12
 Tolerance = Literal["none", "few", "usual", "any"]
 
@@ -88,7 +91,7 @@ class Style:
     def _date(self, key: str, name: str) -> str | None:
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
-        if not (moments := moments_in(key) or moments_in(f"{key}-01")):  # A month is its first day.
+        if not (moments := moments_in(f"{key}-01" if _MONTH.fullmatch(key) else key)):
             return None
         if self.choice in moments:
             return moments[self.choice]
