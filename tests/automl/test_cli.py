@@ -204,7 +204,7 @@ def test_weights_groups_time_and_validation_are_flags(automl):
 def test_names_cannot_steer_the_terminal(automl):
     table = pd.read_csv("train.csv").rename(columns={"age": "\x1b[2J[red]a"}).assign(**{"\x1b]0;x\a": 1})
     table.to_csv("train.csv", index=False)
-    shown = [*fit(automl, "churn"), *automl("inspect train.csv --target churn")[1:]]
+    shown = [*fit(automl, "churn", "--template GLM"), *automl("inspect train.csv --target churn")[1:]]
     shown += automl("fit train.csv --target zzzzzzzz --out x")[1:]
     assert "\x1b" not in "".join(shown) and "\\x1b[2J[red]a" in shown[2]
 

@@ -129,14 +129,15 @@ def test_a_splitter_decides_which_rows_are_held_out():
     assert np.isnan(model.oof_predictions_).tolist() == [True] * 100 + [False] * 200
 
 
-@pytest.mark.filterwarnings("ignore:Nothing beats a constant", "ignore:.*duplicates")
-def test_groups_keep_copies_from_flattering_the_loss():
+@pytest.mark.filterwarnings("ignore:Nothing beats a constant")
+def test_groups_keep_rows_of_one_source_from_flattering_the_loss():
+    # The targets differ within a group, so its rows are no copies, and only the user knows of it.
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(60), 5)
-    values, noise = rng.normal(size=(60, 3))[groups], rng.normal(size=60)[groups]
+    values = rng.normal(size=(60, 3))[groups] + rng.normal(0, 0.05, (300, 3))
+    noise = rng.normal(size=60)[groups] + rng.normal(0, 0.1, 300)
     model = AutoMLRegressor(template="KNN(k=1)", **QUICK)
-    assert (
-        model.fit(values, noise).estimated_loss_ < 0.5 < model.fit(values, noise, groups=groups).estimated_loss_
-    )
+    assert model.fit(values, noise).estimated_loss_ < 0.5
+    assert model.fit(values, noise, groups=groups).estimated_loss_ > 1
 
 
 def test_they_work_in_pipelines_cross_validation_and_pickles():
@@ -164,10 +165,10 @@ def test_the_callers_data_is_not_changed():
         ({"cv": 1}, "2 or more"),
         ({"cv": [([0, 1], [1, 2])]}, "share none"),
         ({"nodes": ["LGBM"]}, "did you mean 'GBM'"),
-        ({"pos_label": "Yes!"}, "did you mean 'yes'"),
+        ({"pos_label": "yess"}, "did you mean 'yes'"),
         ({"template": "GLM(family=poisson)"}, "does not suit"),
     ],
 )
 def test_a_bad_setting_is_named(settings, message):
     with pytest.raises(InputError, match=message):
-        AutoMLClassifier(**settings).fit(X, Y["churn"])
+        AutoMLClassifier(**QUICK | settings).fit(X, Y["churn"])
