@@ -145,7 +145,7 @@ def printed(cell: object, from_file: bool) -> object:
     if from_file and isinstance(cell, Decimal):
         return float(cell)
     if from_file and isinstance(cell, pd.Interval):
-        return str({"left": cell.left, "right": cell.right})
+        return str(dict(zip(("left", "right"), np.array([cell.left, cell.right]).tolist(), strict=True)))
     if isinstance(cell, bytes):
         return str(bytearray(cell) if from_file else cell)
     return str(cell) if isinstance(cell, list | tuple | set | np.ndarray) else cell

@@ -62,6 +62,7 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
         load(RELEASED / "v1-search.automl")._model.conformal(expected, expected, 0.9)
 
 
+@pytest.mark.filterwarnings("ignore:The data has moved")
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("own-tables/*.automl")), ids=lambda path: path.stem)
 def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
     """Version 2 has Parquet's durations, periods, bytes and decimals; version 3 a zone, bounds and a drift."""
