@@ -28,7 +28,7 @@ class Curve:
     coefficients: np.ndarray
     low: float
     span: float
-    holds_rows: bool = False
+    holds_rows: bool
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         value = FORMULAS[self.formula].value(values.astype(float), self.coefficients)

@@ -46,7 +46,7 @@ class Encoder:
     slots: tuple[np.ndarray, ...]
     """A category's slots are the one-hot column of missing and then of each code, or -1 for none."""
     one_hot_width: int
-    sentinels: tuple[Sentinel, ...] = ()
+    sentinels: tuple[Sentinel, ...]
 
     @cached_property
     def _ends(self) -> list[int]:

@@ -32,7 +32,7 @@ class Forest:
     leaves: np.ndarray
     centre: float
     spread: float
-    holds_rows: bool = False
+    holds_rows: bool
     """This says whether some leaf is one row's target."""
 
     @staticmethod
@@ -51,6 +51,7 @@ class Forest:
             ),
             float(weights @ [each.centre for each in forests]),
             float(spread),
+            any(each.holds_rows for each in forests),
         )
 
     def first(self, count: int) -> "Forest":

@@ -58,7 +58,7 @@ class Kernel:
     gamma: float
     kernel: str
     weights: np.ndarray
-    holds_rows: bool = True
+    holds_rows: bool
 
     @cached_property
     def _points(self) -> Points:
@@ -79,7 +79,7 @@ class Neighbours:
     k: int
     by_distance: bool
     prior: np.ndarray
-    holds_rows: bool = True
+    holds_rows: bool
 
     @cached_property
     def _points(self) -> Points:

@@ -16,7 +16,7 @@ class LocalFit:
     k: int
     degree: int
     ridge: float
-    holds_rows: bool = True
+    holds_rows: bool
 
     @cached_property
     def _points(self) -> Points:

@@ -51,7 +51,7 @@ def unpack(packed: Any, array_named: Callable[[str], np.ndarray], trust: bool) -
         return np.array(packed["numbers"], dtype=packed["type"]).reshape(packed["shape"])
     if packed["form"] not in STORED_CLASSES:
         raise InputError(
-            f"The model holds the unknown class {packed['form']!r}; import the code that declares it."
+            f"The model holds the unknown form {packed['form']!r}; import the code that declares it."
         )
     declared = STORED_CLASSES[packed["form"]]
     if getattr(declared, "needs_trust", False) and not trust:

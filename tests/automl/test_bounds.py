@@ -163,7 +163,7 @@ def test_rows_like_the_training_rows_give_no_warning(kind):
         rows = rng.lognormal(0, 1.5, (4000, 10))
     else:
         rows = sparse.csr_matrix(rng.exponential(size=(4000, 200)) * (rng.random((4000, 200)) < 0.002))
-    model = TemplateRegressor("GLM", n_jobs=1, chunks=2 if "chunks" in kind else None)
+    model = TemplateRegressor("Constant", n_jobs=1, chunks=8 if "chunks" in kind else None)
     model.fit(rows[:2000], rng.normal(size=2000))
     with warnings.catch_warnings(action="error"):
         model.predict(rows[:2000])

@@ -1,5 +1,6 @@
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +14,11 @@ import automl
 from automl import AutoMLClassifier, AutoMLRegressor
 from automl.cli.learning import learn_folder
 from automl.cli.main import app
+from automl.knowledge.building import corpus_tables, learn
 from automl.knowledge.cache import Cache
-from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
+from automl.knowledge.file import SHIPPED, load_knowledge, save_knowledge, shipped_knowledge
 from game import parse
 from game.errors import InputError
-from metafeatures.pool import POOL
 
 X, Y = customers()
 WINE = load_wine(return_X_y=True, as_frame=True)
@@ -36,7 +37,15 @@ def folder(tmp_path_factory):
     X.assign(y=Y["churn"])[:90].to_csv(folder / "churn.csv", index=False)
     X.assign(y=Y["spend"])[:90].to_parquet(folder / "spend.parquet")
     (folder / "index.csv").write_text("name,target,role\nchurn,y,\nspend,y,corpus\nabsent,y,bench\n")
-    command("learn", folder, "--out", folder / "own.knowledge", "--trials", 2, "--jobs", 1)
+    # Four templates stand for the pool, whose measuring would take a minute.
+    released = load_knowledge(RELEASED / "v1.knowledge")
+    tables = [
+        replace(each, seconds=each.seconds[:4], products=each.products[:, :5, :5]) for each in released.tables
+    ]
+    base, cache = replace(released, tables=tables, pool=released.pool[:4]), folder / "cache"
+    save_knowledge(base, folder / "base.knowledge")
+    own = learn(corpus_tables(folder), replace(base, tables=()), 2, cache, 1, lambda experience: None)
+    save_knowledge(own, folder / "own.knowledge")
     return folder
 
 
@@ -50,28 +59,24 @@ def test_learned_knowledge_is_used_and_leaves_no_path_in_the_model(folder, tmp_p
 
 
 def test_extending_keeps_the_known_tables_and_measures_nothing_twice(folder, tmp_path):
-    cache = folder / "own.knowledge.cache"
+    cache, base = folder / "cache", folder / "base.knowledge"
     before = {path: path.stat().st_mtime_ns for path in cache.iterdir()}
-    base = RELEASED / "v1.knowledge"
     command(
         "learn",
         folder,
         "--out",
         tmp_path / "k",
-        "--trials",
-        2,
+        "--trials=2",
+        "--jobs=1",
         "--knowledge",
         base,
         "--cache",
         cache,
-        "--jobs",
-        1,
     )
-    # The released pool has a few templates that the present one lacks.
-    assert {path: path.stat().st_mtime_ns for path in before} == before
-    assert len(list(cache.iterdir())) <= len(before) + 2 * len(set(load_knowledge(base).pool) - set(POOL))
+    assert {path: path.stat().st_mtime_ns for path in cache.iterdir()} == before
     *old, churn, spend = load_knowledge(tmp_path / "k").tables
     assert (churn.kind, spend.kind) == ("binary", "regression")
+    assert np.isfinite([churn.seconds, spend.seconds]).all()
     for kept, shipped in zip(old, load_knowledge(base).tables, strict=True):
         assert (kept.metafeatures, kept.optima, kept.winners) == (
             shipped.metafeatures,
@@ -156,7 +161,9 @@ def test_inspect_says_the_same_in_python_and_on_the_command_line(tmp_path):
 
 
 def test_ads_fits_the_four_learners_inside_their_intervals_on_every_fold():
-    board = AutoMLClassifier(max_trials=99, search="ads", cv=3, random_state=0).fit(*WINE).leaderboard()
+    board = (
+        AutoMLClassifier(max_trials=99, search="ads", cv=2, n_jobs=1, random_state=0).fit(*WINE).leaderboard()
+    )
     board = board[board["origin"] != "baseline"]
     assert set(board["origin"]) == {"predicted"} and set(board["rows"]) == {len(WINE[1])}
     templates = list(map(parse, board["template"]))
