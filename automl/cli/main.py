@@ -25,7 +25,9 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _own_flags(
-    version: Annotated[bool, Option("--version", callback=_show_version, help="Show the version.")] = False,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Declare the flags that come before a command."""
 
