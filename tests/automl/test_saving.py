@@ -1,5 +1,6 @@
 import errno
 import io
+import json
 import os
 import resource
 import stat
@@ -15,7 +16,6 @@ from generated import customers
 from automl import TemplateClassifier, TemplateRegressor, load
 from automl.saving import replacing, reporting_full_disk
 from automl.tables.files.output import write_table
-from automl.tables.schema import Schema
 from game.errors import InputError
 
 X, Y = customers()
@@ -66,14 +66,14 @@ def test_another_error_is_not_called_a_full_disk(tmp_path):
 
 @pytest.mark.parametrize(
     ("owner", "name", "error"),
-    [(np.lib.format, "read_array", MemoryError), (Schema, "from_json", AttributeError)],
+    [(np.lib.format, "read_array", MemoryError), (json, "loads", AttributeError)],
 )
 def test_a_sound_file_is_not_called_damaged(saved, monkeypatch, owner, name, error):
     def failing(*arguments, **options):
         raise error("the true cause")
 
-    monkeypatch.setattr(owner, name, failing)
-    with pytest.raises(error, match="the true cause"):
+    with monkeypatch.context() as patch, pytest.raises(error, match="the true cause"):
+        patch.setattr(owner, name, failing)
         load(saved)
 
 
