@@ -404,7 +404,7 @@ def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_bucket():
     matrix, y = sparse.vstack([half, half]), np.arange(4100)
     given = FitInputs(matrix, y, weights=y)
     assert len(list(given.in_batches())) == 2
-    _, _, shape, rows = partitioned_sparse(given, 0)
+    shape, rows = partitioned_sparse(given, 0)[2:4]
     data = rows.between(range(BUCKETS // 2))
     places = data.target.astype(int)
     assert shape.rows == 4099 and 1800 < len(data) < 2300
