@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ _GENERATORS = (np.random.RandomState, np.random.Generator)
 
 
 def _whole(value: Any, least: int, most: float = math.inf) -> bool:
-    return isinstance(value, int | np.integer) and not isinstance(value, bool) and least <= value <= most
+    return isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most
 
 
 def _positive(value: Any, most: float = 1e9) -> bool:

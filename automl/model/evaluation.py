@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from automl.model.drift import Drift
 from automl.model.model import Model
 from automl.model.rows import Rows, batches, source_name
 from automl.notes import AutoMLWarning
@@ -121,9 +122,11 @@ class Evaluator:
 
 
 def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:
-    evaluator = Evaluator(model, source_name(path))
+    evaluator, drift = Evaluator(model, source_name(path)), Drift(model)
     for batch in batches(model, path, None, reading, needs_answers=True):
         evaluator.add(batch)
+        drift.add(batch.values)
+    drift.warn()
     return evaluator.evaluation().scores
 
 
