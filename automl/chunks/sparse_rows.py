@@ -8,9 +8,10 @@ from scipy import sparse
 
 from automl.tables.frames import as_frame
 from automl.tables.inputs import FitInputs
+from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
-from automl.tables.target import Target
+from automl.tables.target import Target, target_for
 from automl.validation.copies import merged_groups, warn_of_copies
 from automl.validation.repeats import repeated_rows
 from game.chunks import buckets_of
@@ -30,9 +31,17 @@ class SparseRows:
 
     def between(self, buckets: range) -> Dataset:
         rows = np.flatnonzero((self.buckets >= buckets.start) & (self.buckets < buckets.stop))
-        frame, _ = as_frame(self.matrix[rows])
-        values = self.schema.encode(self.schema.matched(frame, frame.shape[1] != len(self.schema.names), "X"))
+        values = self._encoded(self.matrix[rows])
         return replace(self.roles.take(rows), values=values, columns=self.schema.columns, row_key=b"")
+
+    def _encoded(self, matrix: Any) -> np.ndarray:
+        schema, is_whole = self.schema, matrix.shape[1] == len(self.schema.names)
+        if is_whole and all(field.kind == "number" for field in schema.fields):
+            # A frame of thousands of columns takes seconds to encode, however few its rows.
+            matrix = matrix[:, [column.place[0] for column in schema.columns if column.place]].astype(float)
+            matrix.data[np.isinf(matrix.data)] = np.nan
+            return matrix.toarray(order="C")
+        return schema.encode(schema.matched(as_frame(matrix)[0], not is_whole, "X"))
 
 
 def partitioned_sparse(
@@ -43,12 +52,18 @@ def partitioned_sparse(
     Exact copies become groups.
     """
     survey, parts = Survey(), []
-    for examples in given.in_batches():
+    # A survey takes long for each column of each batch, so the roles are read apart unless they are columns.
+    named = (given.answers, given.weights, given.groups, given.target)
+    is_apart = given.time_column is None and not any(isinstance(each, str) for each in named)
+    counter = sparse.csr_array(np.arange(given.table.shape[0])[:, None] % 2.0)
+    narrow = replace(given, table=counter, ignore=(), like=None, reading=Reading())
+    for examples in (narrow if is_apart else given).in_batches():
         survey.add(examples)
         parts.append(
             (examples.answers, examples.weighed, examples.keys, examples.row_weights, examples.moments)
         )
     schema, target, extremes = survey.conclude(given.target_for)
+    schema = _schema(given) if is_apart else schema
     answers, *others = zip(*parts, strict=True)
     codes = np.concatenate([target.encode(each) for each in answers])
     weighed, keys, weights, times = (None if each[0] is None else np.concatenate(each) for each in others)
@@ -69,13 +84,18 @@ def partitioned_sparse(
         roles = replace(roles, groups=merged_groups(roles.groups, originals))
     keys = keys[kept] if roles.groups is None else roles.groups
     rows = SparseRows(matrix, schema, roles, buckets_of(keys, seed))
-    return (
-        schema,
-        target,
-        replace(rows.between(range(0)).shape, rows=len(roles), lowest_target=extremes[0]),
-        rows,
-        extremes,
-    )
+    return schema, target, replace(roles, columns=schema.columns).shape, rows, extremes
+
+
+def _schema(given: FitInputs) -> Schema:
+    """Return the schema of three rows: each column's greatest value, its least, and a gap if it has one."""
+    matrix = sparse.csc_array(given.table, dtype=float, copy=True)
+    gaps = (matrix * 0).sum(axis=0)
+    matrix.data[~np.isfinite(matrix.data)] = 0
+    greatest, least = (each.toarray().ravel() for each in (matrix.max(axis=0), matrix.min(axis=0)))
+    rows, survey = sparse.csr_array(np.array([greatest, least, least + gaps])), Survey()
+    survey.add(replace(given, table=rows, answers=np.array([2.5, 1.5, 0.5]), weights=None, groups=None).whole())
+    return survey.conclude(target_for("regression"))[0]
 
 
 def _originals(matrix: Any, roles: Dataset) -> np.ndarray | None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from automl.notes import warn
 from automl.tables.examples import Examples, Prepared
+from automl.tables.lone_levels import without_lone_levels
 from automl.tables.schema import Schema
 from automl.validation.checks import listed
 from automl.validation.copies import LEAST_ROWS, merged_groups, originals_in, warn_of_copies
@@ -68,6 +69,7 @@ def screened(examples: Examples, prepared: Prepared, like: Schema | None) -> tup
     schema, data = without(prepared.schema, prepared.data, names)
     if originals is not None:
         warn_of_copies(originals)
+        schema, data = without_lone_levels(schema, data, originals)
         data = replace(data, groups=merged_groups(data.groups, originals))
     return replace(prepared, schema=schema, data=data), originals
 
