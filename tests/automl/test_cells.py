@@ -402,14 +402,14 @@ def test_batches_give_the_whole_table(tmp_path, form):
 def test_a_sparse_matrix_is_read_in_slices_and_its_copies_share_a_bucket():
     half = sparse.random(2050, 500, density=0.05, random_state=0)
     matrix, y = sparse.vstack([half, half]), np.arange(4100)
-    given = FitInputs(matrix, y, weights=y)
+    given = FitInputs(matrix, y % 2050, weights=y)
     assert len(list(given.in_batches())) == 2
     shape, rows = partitioned_sparse(given, 0)[2:4]
     data = rows.between(range(BUCKETS // 2))
-    places = data.target.astype(int)
+    places = data.weights.astype(int)
     assert shape.rows == 4099 and 1800 < len(data) < 2300
     np.testing.assert_array_equal(data.values, matrix.toarray()[places])
-    np.testing.assert_array_equal(data.weights, places)
+    np.testing.assert_array_equal(data.target, places % 2050)
     assert {(place + 2050) % 4100 for place in places} - {0} <= set(places)
 
 
