@@ -179,7 +179,7 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
         schedule = Schedule.over(table.folds or own_folds(data, count, run.seed), data, run.seed, ladder)
         if journal:
-            journal.begin(identity, schedule, run.seed, table.schema)
+            journal.begin(identity, schedule, run.seed)
     if journal:
         journal.note(
             settings=None if callable(settings.metric) else settings.plain(),

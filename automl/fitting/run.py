@@ -43,13 +43,15 @@ def opened_run(
 ) -> Iterator[Run]:
     """`cells` is the table's size, by which memory may limit the workers."""
     with ExitStack() as stack:
-        journal = stack.enter_context(opened_journal(Path(settings.run_dir))) if settings.run_dir else None
         if backend is None:
             limit = settings.memory_limit
             cores = cores_that_fit(limit, cores_for(settings.n_jobs), cells)
             memory = None if limit is None else bytes_in(limit)
             backend = stack.enter_context(opened_backend(cores, settings.cluster, memory))
         history: list[list[float]] = []
+        journal, deadline = None, start + seconds
+        if folder := settings.run_dir:
+            journal = stack.enter_context(opened_journal(Path(folder), lambda: deadline - backend.clock()))
         yield Run(
             backend,
             stack.enter_context(deferred_interrupts(Stop())),
@@ -57,7 +59,7 @@ def opened_run(
             journal,
             seed=journal.facts["seed"] if journal and "seed" in journal.facts else _seed(settings.random_state),
             start=start,
-            deadline=start + seconds,
+            deadline=deadline,
             warnings=stack.enter_context(taking_notes()),
             history=history,
             cleanup=stack,

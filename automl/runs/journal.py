@@ -4,7 +4,7 @@ import io
 import json
 import re
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -17,7 +17,6 @@ from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
 from automl.runs.migrations import migrate, migrated_template, warn_of_older_rules
 from automl.runs.request import JOURNAL, SPLITS, VERSION
-from automl.tables.schema import Schema
 from evolution.schedule import Schedule
 from evolution.trial import Trial, TrialResult
 from game.errors import InputError
@@ -28,8 +27,9 @@ _FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
 
 
 class Journal:
-    def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, folder: Path, database: sqlite3.Connection, seconds_left: Callable[[], float]) -> None:
         self.folder = folder
+        self._seconds_left = seconds_left
         self.store = Store(folder.absolute() / "fold-models", durable=True)
         self._database = database
         database.row_factory = sqlite3.Row
@@ -61,7 +61,7 @@ class Journal:
             ]
             return Schedule(tuple(splits), manifest["samples"])
 
-    def begin(self, identity: Mapping[str, Any], schedule: Schedule, seed: int, schema: Schema) -> None:
+    def begin(self, identity: Mapping[str, Any], schedule: Schedule, seed: int) -> None:
         arrays = {
             f"{part}{number}": rows.astype(np.int32)
             for number, split in enumerate(schedule.splits)
@@ -69,16 +69,16 @@ class Journal:
         }
         manifest = {"count": len(schedule.splits), "samples": schedule.samples}
         write_format(self.folder / SPLITS, "splits", VERSION, manifest, arrays, compress=False)
-        self.note(identity=identity, seed=seed, schema=asdict(schema), table_version=VERSION)
+        self.note(identity=identity, seed=seed, table_version=VERSION)
 
-    def record_fit(self, trial: Trial, split: int, fit: FitResult, seconds_left: float) -> None:
+    def record_fit(self, trial: Trial, split: int, fit: FitResult) -> None:
         """Record a finished fit of a live trial."""
         with self._database as database:
             row = (trial.number, split, fit.size, _packed(fit.predictions))
             database.execute("INSERT OR REPLACE INTO predictions VALUES (?, ?, ?, ?)", row)
-            self._record(trial, trial.pruner.name if trial.pruner else None, seconds_left)
+            self._record(trial, trial.pruner.name if trial.pruner else None)
 
-    def record_end(self, trial: Trial, kept: Collection[Trial], seconds_left: float) -> None:
+    def record_end(self, trial: Trial, kept: Collection[Trial]) -> None:
         """Record that a trial has ended, and forget the predictions of those that are neither live nor kept."""
         with self._database as database:
             database.execute(
@@ -86,16 +86,16 @@ class Journal:
                 " AND trial NOT IN (SELECT number FROM trials WHERE pruner IS NOT NULL AND number != ?)",
                 [json.dumps([each.number for each in kept]), trial.number],
             )
-            self._record(trial, None, seconds_left)
+            self._record(trial, None)
 
-    def _record(self, trial: Trial, pruner: str | None, seconds_left: float) -> None:
+    def _record(self, trial: Trial, pruner: str | None) -> None:
         row = {name: getattr(trial, name) for name in _TRIAL_FIELDS} | asdict(trial.result)
         row |= {"template": str(trial.template), "stage_losses": json.dumps(trial.result.stage_losses)}
         row |= {"pruner": pruner, "parent": trial.parent and trial.parent.number}
         self._database.execute(
             f"INSERT OR REPLACE INTO trials ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
         )
-        self.note(seconds_left=seconds_left if np.isfinite(seconds_left) else None)
+        self.note(seconds_left=left if np.isfinite(left := self._seconds_left()) else None)
 
     def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, FitResult], str | None]]:
         """Return each trial with its fits and, if it is live, its pruner's name. Unused fold models go."""
@@ -133,7 +133,7 @@ def _packed(predictions: np.ndarray | None) -> bytes:
 
 
 @contextmanager
-def opened_journal(folder: Path) -> Iterator[Journal]:
+def opened_journal(folder: Path, seconds_left: Callable[[], float] = lambda: np.inf) -> Iterator[Journal]:
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -150,7 +150,7 @@ def opened_journal(folder: Path) -> Iterator[Journal]:
             # A write-ahead log would need shared memory, which network file systems lack.
             database.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;")
             migrate(database, version)
-            yield Journal(folder, database)
+            yield Journal(folder, database, seconds_left)
     except sqlite3.DatabaseError as error:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             raise InputError(f"Another run is using {folder}; wait for it, or give another folder.") from None

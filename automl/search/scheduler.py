@@ -72,7 +72,7 @@ class Scheduler:
         elif trial in self._live:
             self._budget.observe(trial, task.split, outcome.seconds)
             if self._journal:
-                self._journal.record_fit(trial, task.split, outcome.value, self._budget.left)
+                self._journal.record_fit(trial, task.split, outcome.value)
             self._library.record(trial, task.split, outcome.value)
             self._close_stages(trial)
 
@@ -156,7 +156,7 @@ class Scheduler:
             self._library.drop(trial)
         # A trial that has to finish stays live in the journal, so that a later run goes on with it.
         if self._journal and (pruner.is_optional or self._library.is_finished(trial)):
-            self._journal.record_end(trial, [*ensemble.candidates, *ensemble.reserve], self._budget.left)
+            self._journal.record_end(trial, [*ensemble.candidates, *ensemble.reserve])
         self._tell(trial)
 
     def _tell(self, trial: Trial) -> None:
