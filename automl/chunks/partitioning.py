@@ -48,7 +48,7 @@ def partitioned(given: FitInputs, seed: int, folder: Path, until: float) -> Part
         return _partitioned_to_files(given, seed, folder, until)
     examples = given.whole()
     prepared = examples.prepared(given.target_for)
-    if not given.released:
+    if not given.as_version_1:
         prepared, _ = screened(examples, prepared, given.like)
     data = prepared.data
     buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
@@ -91,7 +91,7 @@ def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: floa
     write_shards(frames(), folder)
     schema, target, extremes = survey.conclude(given.target_for)
     shards, rows = Shards(folder, schema, target), survey.rows
-    if not given.released:
+    if not given.as_version_1:
         screen, end = Screen.of(heads[0], given.like), start + _CHECKING_SPAN * (until - start)
         shards, rows, names = screened_shards(shards, rows, screen, seed, time.monotonic() - start, end)
         warn_of_identifiers(names, heads[0], schema)

@@ -68,7 +68,9 @@ def _validated(model: Model, found: Validation, plan: Plan) -> Model:
         out_of_fold=out_of_fold,
         held_out=held_out,
         held_values=held_values,
-        forward=forward_of(plan.drift, found.data, found.predictions, plan.metric, model.decision),
+        forward=forward_of(
+            plan.drift, found.data, found.predictions, plan.metric, model.decision, model.predicted
+        ),
     )
 
 

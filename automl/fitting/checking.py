@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
+from automl.fitting.nested import provide_search_node
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.settings import Settings
@@ -87,6 +88,7 @@ def checked(settings: Settings) -> Settings:
 
 
 def parsed_template(given: str | Path | Template | None) -> Template | None:
+    provide_search_node()
     if given is None:
         return None
     # Unlike Path.is_file, this takes a template too long to be a name for no file.

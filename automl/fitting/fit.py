@@ -8,7 +8,6 @@ from automl.execution.backend import Backend
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
-from automl.fitting.nested import provide_search_node
 from automl.fitting.plan import plan_fit
 from automl.fitting.reading import TrainingTable, read_table
 from automl.fitting.recipe import Recipe
@@ -18,8 +17,6 @@ from automl.progress import Report
 from automl.search.run import search
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
-
-provide_search_node()
 
 
 def fit(

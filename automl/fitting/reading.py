@@ -62,7 +62,7 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         assert run.journal
         table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
         return replace(table, is_runs_copy=True)
-    given = replace(given, released=bool(run.journal and run.journal.facts.get("table_version") == 1))
+    given = replace(given, as_version_1=bool(run.journal and run.journal.facts.get("table_version") == 1))
     weight, group = (
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
@@ -90,10 +90,10 @@ def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, r
 def _divided(given: FitInputs, settings: Settings) -> Divided:
     examples = given.whole()
     prepared, originals = examples.prepared(given.target_for), None
-    if not given.released:
+    if not given.as_version_1:
         prepared, originals = screened(examples, prepared, given.like)
     table = divided(examples, prepared, originals, settings.cv, given.held_out(prepared.schema))
-    return table if given.released else without_validation_copies(table)
+    return table if given.as_version_1 else without_validation_copies(table)
 
 
 def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
@@ -130,7 +130,9 @@ def _in_chunks(
         some = sample(table.rows, range(BUCKETS))
         holdout = validation_rows(examples, table.schema, table.target, settings.cv, some)
         parts = (
-            Held(table.rows, range(BUCKETS), holdout) if given.released else held_beside(table, holdout, some)
+            Held(table.rows, range(BUCKETS), holdout)
+            if given.as_version_1
+            else held_beside(table, holdout, some)
         )
     data = (
         sample(parts.rows, parts.buckets)

@@ -32,10 +32,10 @@ def forward_of(
     outputs: np.ndarray,
     metric: Metric,
     decision: np.ndarray | None,
-    predict: Predict | None = None,
+    predict: Predict,
 ) -> Forward | None:
     """Return what a drift means for the model that has these held-out outputs, and tell the user."""
-    drift = drift.followed_by(predict) if drift and predict else drift
+    drift = drift.followed_by(predict) if drift else drift
     if not (drift and (found := drift.result(data, outputs, metric, decision))):
         return None
     if data.times is None:

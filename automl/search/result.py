@@ -25,7 +25,8 @@ from game.fitted.linear import Constant
 from game.template import Template
 from game.templates.concrete import brief
 
-_LAST_SECONDS = 0.05
+_LAST_SECONDS = 0.12
+"""The estimate stops so long before the deadline, for its last resamples and for building the model."""
 _OUTCOMES = {
     "failed": "failed",
     "timeout": "ran out of time",

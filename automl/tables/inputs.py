@@ -17,11 +17,11 @@ from automl.tables.frames import as_frame, as_series
 from automl.tables.intake import Intake, numbered
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
-from automl.tables.released import ReleasedIntake, ReleasedRules
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target import target_for
+from automl.tables.version_1 import Version1Intake, Version1Rules
 from automl.tables.width import SAMPLE_ROWS, encoded_width
 from game.errors import InputError
 
@@ -51,7 +51,7 @@ class FitInputs:
     name: str = "X"
     exportable: bool = False
     """Whether columns that cannot be exported are left out."""
-    released: bool = False
+    as_version_1: bool = False
     """Whether to read the table as the first release did, so that a run of it can resume."""
 
     def __post_init__(self) -> None:
@@ -74,7 +74,7 @@ class FitInputs:
     @property
     def streams(self) -> bool:
         """Whether it can come in batches that take less memory than all of it: files, or a sparse matrix."""
-        return (sparse.issparse(self.table) and not self.released) or (
+        return (sparse.issparse(self.table) and not self.as_version_1) or (
             is_path(self.table)
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
         )
@@ -117,7 +117,7 @@ class FitInputs:
             replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
         )
         has_y = not isinstance(target, str)  # Each of its values needs a row, even an empty one.
-        reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.released)
+        reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.as_version_1)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
@@ -160,8 +160,8 @@ class FitInputs:
             yield replace(self, **part)._examples(frame, named, Spelling(), intake, first + step >= rows)
 
     def _intake(self, line_of: Callable[[int], int | None] = lambda row: None) -> Intake:
-        if self.released:
-            return ReleasedIntake(self._reading, self.numeric_target, from_file=is_path(self.table))
+        if self.as_version_1:
+            return Version1Intake(self._reading, self.numeric_target, from_file=is_path(self.table))
         return Intake(self._reading, self.numeric_target, line_of)
 
     def _examples(
@@ -221,7 +221,7 @@ class FitInputs:
             expected,
             spelling,
             self.exportable,
-            ReleasedRules() if self.released else Rules(are_labels),
+            Version1Rules() if self.as_version_1 else Rules(are_labels),
             is_path(self.table),
             passed if passed.any() else None,
         )

@@ -425,7 +425,7 @@ def test_a_run_of_the_first_release_gets_its_own_numbers():
         }
     )
     with warnings.catch_warnings(action="error"):
-        found = prepared(table, released=True)
+        found = prepared(table, as_version_1=True)
     assert [field.kind for field in found.schema.fields] == ["category"] * 3 + ["number", "date"]
     assert found.target.labels.tolist() == ["NA", "Yes", "no", "yes"]
     utc = DENVER.dt.tz_convert("UTC").dt

@@ -29,7 +29,7 @@ _CLOCK_AT_END = re.compile(
 
 
 @dataclass
-class ReleasedIntake(Intake):
+class Version1Intake(Intake):
     from_file: bool = False
     _spelling: Spelling | None = None
 
@@ -47,7 +47,7 @@ class ReleasedIntake(Intake):
         return plain, plain[target] if isinstance(target, str) else target, np.zeros(len(frame), dtype=bool)
 
 
-class ReleasedRules(Rules):
+class Version1Rules(Rules):
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
         """Dates are in UTC, and levels match as they did."""
         field = field_of(column, counts, Expected(said.kind or _kind_of(column, counts)))
