@@ -42,6 +42,12 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     assert len(rows) == runs and all(np.isfinite(row["loss"]) for row in rows)
     assert study(name, tmp_path) == findings == (tmp_path / "findings.md").read_text() + "\n"
     assert Journal(tmp_path / "results.jsonl").rows == rows
+    if name in ("peers", "ablation"):  # Their journals are kept in the docs, and have to be enough.
+        (moved := tmp_path / "moved").mkdir()
+        for journal in tmp_path.glob("*.jsonl"):
+            shutil.copy(journal, moved)
+            assert str(tmp_path) not in journal.read_text()
+        assert study(name, moved) == findings and not (moved / "predictions").exists()
 
 
 @pytest.mark.parametrize(
@@ -73,16 +79,6 @@ def test_a_line_cut_by_a_kill_is_measured_again(tmp_path):
 def test_ratios_are_clipped_and_a_failure_loses():
     verdict = compared(pd.Series([0, 0.9, np.nan]), pd.Series([1, 1, 1]))
     assert verdict == {"lower loss on": "2 of 3", "loss ratio": pytest.approx((0.8 * 0.9 * 1.25) ** (1 / 3))}
-
-
-@pytest.mark.parametrize("name", ["peers", "ablation"])
-def test_the_journals_alone_give_the_same_findings_in_another_folder(tmp_path, name):
-    findings = study(name, tmp_path / "first")
-    (moved := tmp_path / "moved").mkdir()
-    for journal in (tmp_path / "first").glob("*.jsonl"):
-        shutil.copy(journal, moved)
-        assert str(tmp_path) not in journal.read_text()
-    assert study(name, moved) == findings and not (moved / "predictions").exists()
 
 
 @pytest.mark.parametrize(
