@@ -65,10 +65,6 @@ class Budget(Costs):
         return self.end - self._clock()
 
     @property
-    def share_spent(self) -> float:
-        return 1 - self.left / max(self._seconds, 1e-9) if self.timed else 0.0
-
-    @property
     def is_late(self) -> bool:
         return self.left < _LATE_SHARE * self._seconds
 

@@ -53,6 +53,10 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     last_moment = plan.deadline - reserve - refitting
     extra_splits = [(np.arange(len(data)), np.arange(0))] if plan.refits else plan.extra_folds
     extra = range(len(splits), len(splits) + len(extra_splits))
+
+    def time_spent() -> float:
+        return 1 - (plan.deadline - clock()) / seconds if timed else 0.0
+
     with one_thread(), ExitStack() as stack:
         store = journal.store if journal else stack.enter_context(temporary_store())
         library = Library(data, plan.schedule, plan.metric, store)
@@ -63,11 +67,11 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         fits = ExtraFits(
             range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: budget.left
         )
-        scheduler = Scheduler(plan.proposers, ensemble, budget, fits, plan.max_trials, journal)
+        scheduler = Scheduler(plan.proposers, ensemble, budget, fits, plan.max_trials, journal, time_spent)
 
         def report() -> None:
             stop.has_model, left, count = scheduler.has_model, plan.deadline - clock(), len(scheduler.trials)
-            done = max(count / (plan.max_trials or math.inf), 1 - left / seconds if timed else 0)
+            done = max(count / (plan.max_trials or math.inf), time_spent())
             runtime.report(Progress(count, ensemble.loss, plan.metric.loss_name, left, done))
 
         report()

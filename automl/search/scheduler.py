@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
@@ -24,6 +24,7 @@ class Scheduler:
         extra: ExtraFits,
         max_trials: int | None = None,
         journal: Journal | None = None,
+        time_spent: Callable[[], float] = lambda: 0.0,
     ) -> None:
         self.trials: dict[int, Trial] = {}
         self._proposers = proposers
@@ -34,6 +35,7 @@ class Scheduler:
         self._extra = extra
         self._max_trials = max_trials or math.inf
         self._journal = journal
+        self._time_spent = time_spent
         self._pruners = new_pruners()
         self._seen: set[str] = set()
         self._live: dict[Trial, Pruner] = {}
@@ -94,7 +96,7 @@ class Scheduler:
         spent = len(self.trials) / self._max_trials
         if self._is_dry or spent >= 1 or self._budget.left <= 0:
             return False
-        run = RunState(self._admits, self._ensemble.weights, self._budget.share_spent, spent)
+        run = RunState(self._admits, self._ensemble.weights, self._time_spent(), spent)
         if trial := next(filter(None, (proposer.ask(run) for proposer in self._proposers)), None):
             trial.number, trial.cost = max(self.trials, default=0) + 1, self._budget.fold_cost(trial.template)
             trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
