@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start many processes, each of which would otherwise compile the sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test
+.PHONY: demo test lint pytest
 
 # Fit, evaluate and predict on one of scikit-learn's bundled tables.
 demo: .venv/installed
@@ -14,10 +14,15 @@ demo: .venv/installed
 	$(BIN)/automl predict .demo/diagnosis.automl .demo/new.csv
 
 test: .venv/installed-dev
+	$(MAKE) -j2 lint pytest
+
+lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: .venv/installed-dev
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 $(BIN)/pip:

@@ -29,7 +29,7 @@ class Credit:
     def factor(self, operator: str) -> float:
         """Return the operator's earnings per cost, over those of all operators."""
         everyone = [child for children in self._children.values() for child in children]
-        if not any(child in self.weights for child in everyone):
+        if self.weights.keys().isdisjoint(everyone):
             return 1.0
         own = self._children.get(operator, [])
         earnings = {child: self.weights.get(child, 0.0) ** 0.5 for child in everyone}

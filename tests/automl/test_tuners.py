@@ -19,7 +19,8 @@ def test_a_tuner_searches_inside_a_template_the_same_on_one_core_or_two(search):
         "max_trials": 20,
         "search": search,
         "template": "Bagging{?x KNN(k=?)}",
-        "cv": 3,
+        "cv": 2,
+        "keep_rows": True,
         "random_state": 0,
     }
     one, two = (AutoMLClassifier(n_jobs=jobs, **options).fit(X, Y["churn"]) for jobs in (1, 2))

@@ -11,15 +11,17 @@ from typer.testing import CliRunner
 from benchmarks.cli import app
 from benchmarks.journal import Journal
 from benchmarks.peers.measure import run_watched
-from benchmarks.studies import ablation
+from benchmarks.studies import ablation, robustness
 from benchmarks.studies.paired import PairedErrors
 from benchmarks.study import Study, compared
 
 
 def study(name, out):
     tables = [] if name in ("anytime", "boundaries", "tuning") else ["--table", "wine"]
+    # Its part `kills` would wait for a real kill, which tests/automl/test_runs.py makes already.
+    parts = [f"--part={part}" for part in robustness.PARTS if name == "robustness" and part != "kills"]
     done = CliRunner().invoke(
-        app, ["study", name, "--quick", *tables, "--out", str(out)], catch_exceptions=False
+        app, ["study", name, "--quick", *tables, *parts, "--out", str(out)], catch_exceptions=False
     )
     return done.stdout
 
@@ -61,7 +63,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("deployment", "max_latency_us=10"),
         ("tuning", "Weighing time"),
         ("portfolio", "hand-written"),
-        ("robustness", "| 1 of 1 |"),
+        ("robustness", "The gaps have a mean"),
     ],
 )
 def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
