@@ -88,12 +88,13 @@ class RandomSearch:
             if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and run.admits(
                 template, None
             ):
-                trial = Trial(template, origin, parent=self.parent if origin == "evolved" else None)
+                trial = Trial(template, origin, parent=self.parent)
                 self.drawn[trial] = space, genome
                 return trial
         return None
 
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
+        self.parent = None
         return self.space, self.space.random_genome(levels, self.rng), "random"
 
     def tell(self, trial: Trial) -> None:
