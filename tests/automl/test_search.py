@@ -27,7 +27,14 @@ def outcomes(model):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())]
+    return {child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())}
+
+
+@pytest.fixture
+def new_workers():
+    """joblib keeps the workers of earlier tests for five minutes."""
+    earlier = workers()
+    return lambda: workers() - earlier
 
 
 def test_the_same_seed_and_trials_give_the_same_model_in_a_thread_and_in_processes():
@@ -42,14 +49,14 @@ def test_the_same_seed_and_trials_give_the_same_model_in_a_thread_and_in_process
     np.testing.assert_array_equal(one.predicted(values), two.predicted(values))
 
 
-def test_under_a_real_deadline_a_learner_that_hangs_costs_one_trial():
+def test_under_a_real_deadline_a_learner_that_hangs_costs_one_trial(new_workers):
     register(Node("Hangs", "", lambda template, data, context: time.sleep(600)))
     model = AutoMLRegressor(19, search="portfolio", nodes=["GLM", "Hangs"], cv=2, n_jobs=1).fit(X, Y["spend"])
     assert outcomes(model).loc["Hangs", "status"] == "timeout"
-    assert model.score(X, Y["spend"]) > 0.9 and not workers()
+    assert model.score(X, Y["spend"]) > 0.9 and not new_workers()
 
 
-def test_a_learner_that_dies_or_takes_too_much_memory_costs_one_trial():
+def test_a_learner_that_dies_or_takes_too_much_memory_costs_one_trial(new_workers):
     def greedy(template, data, context):
         held = [np.ones(2_000_000) for _ in range(150)]
         time.sleep(len(held))
@@ -60,7 +67,7 @@ def test_a_learner_that_dies_or_takes_too_much_memory_costs_one_trial():
     board = outcomes(model := AutoMLRegressor(max_trials=9, **options).fit(X, Y["spend"]))
     assert board.loc[["Dies", "Greedy"], "status"].tolist() == ["failed", "failed"]
     assert board.loc[["Dies", "Greedy"], "cause"].tolist() == [DIED, "stopped at the memory limit of 0.9 GB"]
-    assert model.score(X, Y["spend"]) > 0.9 and not workers()
+    assert model.score(X, Y["spend"]) > 0.9 and not new_workers()
 
 
 def test_when_every_trial_fails_the_warning_says_why():
