@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 from sklearn import datasets
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import GroupShuffleSplit, train_test_split
 
 from automl.knowledge.index import listed_tables
 from game.errors import InputError
@@ -29,17 +29,28 @@ class Table:
     family: str = ""
     columns: tuple[str, ...] = ()
     """The inputs, if not all."""
+    dropped: tuple[str, ...] = ()
+    time_column: str | None = None
+    group_column: str | None = None
 
     def split(self, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Two thirds for training and one for testing, with class shares kept."""
+        """Two thirds for training and one for testing: the latest rows, whole groups, or with class shares kept."""
         frame = pd.read_parquet(self.path, columns=[*self.columns, self.target] if self.columns else None)
-        strata = None
+        frame, strata = frame.drop(columns=list(self.dropped)), None
         if self.task != "regression":
             # Codes, so that no system's handling of label types enters the comparison.
             frame[self.target] = pd.factorize(frame[self.target], sort=True)[0]
             if frame[self.target].value_counts().min() > 1:
                 strata = frame[self.target]
-        train, test = train_test_split(frame, test_size=1 / 3, random_state=seed, stratify=strata)
+        if self.time_column:
+            times = frame[self.time_column]
+            is_later = times >= times.sort_values().iloc[2 * len(frame) // 3]
+            train, test = frame[~is_later], frame[is_later]
+        elif self.group_column:
+            splitter = GroupShuffleSplit(1, test_size=1 / 3, random_state=seed)
+            train, test = (frame.iloc[rows] for rows in next(splitter.split(frame, None, frame[self.group_column])))
+        else:
+            train, test = train_test_split(frame, test_size=1 / 3, random_state=seed, stratify=strata)
         return train.reset_index(drop=True), test.reset_index(drop=True)
 
 
@@ -54,6 +65,19 @@ def chosen_tables(folder: Path, role: str, names: list[str] | None = None) -> li
     if untold := [table.name for table in chosen if table.task in (None, "classification")]:
         raise InputError(f"{index} has no task for {untold[0]!r}; give binary, multiclass or regression.")
     return [Table(each.name, str(each.task), each.target, each.path, each.family) for each in chosen]
+
+
+def working_tables(folder: Path) -> list[Table]:
+    """The tables of `folder/index.csv`, which names each one's time, groups and columns to drop."""
+    return [
+        Table(
+            *(row.name, row.task, row.target, folder / f"{row.name}.parquet", row.name),
+            dropped=tuple(filter(None, row.drop.split(";"))),
+            time_column=row.time_column or None,
+            group_column=row.group_column or None,
+        )
+        for row in pd.read_csv(folder / "index.csv", keep_default_na=False).itertuples()
+    ]
 
 
 def bundled_tables(folder: Path) -> Path:

@@ -1,14 +1,19 @@
-"""The one place where DEAP is used. Templates go in, and templates come out."""
+"""The one place where DEAP is used. Templates and expressions go in, and the same come out."""
 
+import operator
 import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from deap import base, gp, tools
 
+from game.expressions.algebra import applied
+from game.expressions.expression import Expression
+from game.expressions.primitives import Type, types_of
 from game.registry import node_named
 from game.shape import Shape
 from game.template import Template
@@ -16,6 +21,8 @@ from game.template import Template
 # A subtree's type is its number of classes, so a regressor never trades places with a classifier.
 _ROOT_TYPE = -1
 _global_random = threading.Lock()
+IsWhole = Callable[[Expression], bool]
+"""This tells which subexpressions are single genes."""
 
 
 class _Gene(gp.Primitive):
@@ -29,6 +36,14 @@ class _Gene(gp.Primitive):
         self.head = head
 
 
+class _Codon(gp.Primitive):
+    """A codon is an expression's node, with the type that its place asks for."""
+
+    def __init__(self, expression: Expression, args: Sequence[str], ret: str) -> None:
+        # DEAP's own constructor builds a format string, which takes most of a mutation's time.
+        self.expression, self.name, self.args, self.arity, self.ret = expression, "", args, len(args), ret
+
+
 class _LossAndCost(base.Fitness):
     weights = (-1.0, -1.0)
 
@@ -40,7 +55,7 @@ class _Entrant:
 
 
 @contextmanager
-def _seeded(rng: np.random.Generator) -> Iterator[None]:
+def seeded(rng: np.random.Generator) -> Iterator[None]:
     """Seed Python's global generator, which DEAP draws from, and put the caller's state back afterwards."""
     with _global_random:
         state = random.getstate()
@@ -80,13 +95,13 @@ def _template(tree: gp.PrimitiveTree) -> Template:
 
 def crossed(mother: Template, father: Template, shape: Shape, rng: np.random.Generator) -> Template:
     """Return the mother, with one subtree replaced by one of the father's of the same type."""
-    with _seeded(rng):
+    with seeded(rng):
         return _template(gp.cxOnePoint(_tree(mother, shape), _tree(father, shape))[0])
 
 
 def shrunk(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
     """Return the template with one inner node replaced by one of its members."""
-    with _seeded(rng):
+    with seeded(rng):
         return _template(gp.mutShrink(_tree(template, shape))[0])
 
 
@@ -99,8 +114,55 @@ def regrown(
         wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else shape.as_regression
         return [_root(shape)] * (type_ == _ROOT_TYPE) + _genes(grow(wanted), wanted)
 
-    with _seeded(rng):
+    with seeded(rng):
         return _template(gp.mutUniform(_tree(template, shape), expression, None)[0])
+
+
+def _codons(expression: Expression, wanted: str, is_whole: IsWhole) -> list[_Codon]:
+    types = () if is_whole(expression) else types_of(expression)
+    codons = [_Codon(expression, types, wanted)]
+    for operand, own in zip(expression.operands, types, strict=False):
+        codons += _codons(operand, own, is_whole)
+    return codons
+
+
+def _chromosome(expression: Expression, is_whole: IsWhole) -> gp.PrimitiveTree:
+    root = _Codon(expression, ["number"], "root")
+    return gp.PrimitiveTree([root, *_codons(expression, "number", is_whole)])
+
+
+def _expression(tree: gp.PrimitiveTree) -> Expression:
+    codons = iter(tree[1:])
+
+    def take() -> Expression:
+        own = (codon := next(codons)).expression
+        operands = [take() for _ in range(codon.arity)]
+        return own if all(map(operator.is_, operands, own.operands)) else applied(own.name, *operands)
+
+    return take()
+
+
+def crossed_expressions(mother: Expression, father: Expression, is_whole: IsWhole) -> Expression:
+    """Return the mother with a part of the father's. Like the next two, it is called within `seeded`."""
+    return _expression(gp.cxOnePoint(_chromosome(mother, is_whole), _chromosome(father, is_whole))[0])
+
+
+def shrunk_expression(expression: Expression, is_whole: IsWhole) -> Expression:
+    """Return the expression with one operation replaced by one of its operands."""
+    return _expression(gp.mutShrink(_chromosome(expression, is_whole))[0])
+
+
+def regrown_expression(
+    expression: Expression, is_whole: IsWhole, grow: Callable[[Type], Expression]
+) -> Expression:
+    """Return the expression with one part replaced by what `grow` makes."""
+
+    def codons(pset: None, type_: Any) -> list[_Codon]:
+        if type_ == "root":
+            return _chromosome(grow("number"), is_whole)
+        return _codons(grow(type_), type_, is_whole)
+
+    return _expression(gp.mutUniform(_chromosome(expression, is_whole), codons, None)[0])
 
 
 def survivors(losses_and_costs: Sequence[tuple[float, float]], count: int) -> list[int]:

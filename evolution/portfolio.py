@@ -12,22 +12,21 @@ from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
 _MANY_LEVELS = 150
+_SEARCHING_STEPS = ("Arithmetic", "Crosses")
 _ALWAYS_SECOND = "SigmoidNorm"
 """This template seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as
 fast."""
-_BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
+BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
 _DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
 _FIXED_PLACES = (
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
-    (7, f"Arithmetic{{{_BOOSTER}}}", BOTH_TASKS),
+    (7, BOOSTER, BOTH_TASKS),
     (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
     (11, f"LogTarget{{{_NETWORK}}}", (REGRESSION,)),
-    (12, f"Arithmetic{{{_NETWORK}}}", (REGRESSION,)),
+    (12, _NETWORK, (REGRESSION,)),
     (12, _DEEP_MUON_NETWORK, (CLASSIFICATION,)),
-    (14, f"Arithmetic{{{_MUON_NETWORK}}}", (CLASSIFICATION,)),
-    (16, f"Crosses{{{_BOOSTER}}}", BOTH_TASKS),
 )
 """These templates need more rows to pay than most known tables' samples have, so each has a fixed place."""
 _YARDSTICK = (
@@ -58,23 +57,31 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
     return [template for template in suited(texts, space.shape) if space.allows(template)]
 
 
-def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
-    """Return the templates within the space, with those of fixed places and the main leaves that they lack.
-
-    A category with many levels is too wide to one-hot encode, so they get its target means instead.
-    """
-    first, *rest = [*texts] or [_ALWAYS_SECOND]
-    listed = within([first, _ALWAYS_SECOND, *rest], space)
-    for place, text, tasks in _FIXED_PLACES:
-        listed[place:place] = within([text] * (space.shape.task in tasks), space)
-    listed = list(dict.fromkeys(listed))
-    used = {part.name for template in listed for part in template.walk()}
-    listed += suited((node.name for node in space.main_leaves() if node.name not in used), space.shape)
+def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
+    """Return the templates within the space. A category too wide to one-hot encode gets its target means."""
+    listed = within(texts, space)
     if space.shape.most_levels <= _MANY_LEVELS:
         return listed
     return [
         next(iter(within([f"TargetEncode(above={_MANY_LEVELS}){{{each}}}"], space)), each) for each in listed
     ]
+
+
+def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
+    """Return the templates within the space, with those of fixed places and the main leaves that they lack."""
+    first, *rest = [*texts] or [_ALWAYS_SECOND]
+    listed = [_less_searching_step(each, space) for each in suited([first, _ALWAYS_SECOND, *rest], space.shape)]
+    listed = list(filter(space.allows, listed))
+    for place, text, tasks in _FIXED_PLACES:
+        listed[place:place] = within([text] * (space.shape.task in tasks), space)
+    listed = list(dict.fromkeys(listed))
+    used = {part.name for template in listed for part in template.walk()}
+    return adapted_to([*map(str, listed), *(each.name for each in space.main_leaves() if each.name not in used)], space)
+
+
+def _less_searching_step(template: Template, space: Space) -> Template:
+    """Return the learner behind a step that looks for features by itself, unless the space has that step."""
+    return template.children[0] if template.name in _SEARCHING_STEPS and not space.allows(template) else template
 
 
 def core_cost(shape: Shape) -> float:

@@ -57,9 +57,9 @@ def _can_learn(node: Node, shape: Shape) -> bool:
 
 
 def depth(template: Template) -> int:
-    """Return levels of nodes, not counting the implied ClassifierModel."""
+    """Return levels of nodes, not counting the implied ClassifierModel, or features that were bred apart."""
     below = max(map(depth, template.children), default=0)
-    return below + (node_named(template.name).kind != "adapter")
+    return below + (node_named(template.name).kind != "adapter" and not template.features)
 
 
 @dataclass(frozen=True)
@@ -107,9 +107,8 @@ class Space:
         return [node for node in leaves if node.chance >= min(0.5, max(each.chance for each in leaves))]
 
     def inner_nodes(self, shape: Shape) -> list[Node]:
-        return [
-            node for node in self.nodes if node.kind in ("ensemble", "feature") and shape.task in node.tasks
-        ]
+        drawn = (node for node in self.nodes if node.kind in ("ensemble", "feature") and node.chance)
+        return [node for node in drawn if shape.task in node.tasks]
 
     def ensembles(self, shape: Shape) -> list[Node]:
         if nodes := [node for node in self.inner_nodes(shape) if node.kind == "ensemble"]:

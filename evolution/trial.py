@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
 from evolution.gain import Gain
 from game.template import Template
 
@@ -121,17 +123,25 @@ class Pruner:
         raise NotImplementedError
 
 
+class Admits(Protocol):
+    def __call__(self, template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
+        """Return whether the run would start this template: it is new, and there is time for it."""
+
+
 @dataclass(frozen=True)
 class RunState:
     """What a proposer is shown of the run."""
 
-    admits: Callable[[Template, Pruner | None], bool]
-    """Whether the run would start this template: it is new, and there is time for it."""
+    admits: Admits
     weights: Mapping[Trial, float] = field(default_factory=dict)
     """The ensemble's members as they stand."""
     time_spent: float = 0.0
     trials_spent: float = 0.0
     """These two are shares of the run's limits, and 0 without a limit."""
+    waiting: Sequence[Trial] = ()
+    """These trials have finished a stage, and wait for their pruners."""
+    out_of_fold: Callable[[np.ndarray], np.ndarray | None] = lambda rows: None
+    """This gives the ensemble's held-out predictions for some rows, with NaN where it has none."""
 
 
 class Proposer(Protocol):

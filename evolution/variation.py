@@ -8,12 +8,13 @@ import numpy as np
 
 from evolution import genetics
 from evolution.credit import Credit
+from evolution.features.hosts import behind, unfeatured
 from evolution.space import Space, drawn_places, pick, pick_node
 from game.node import Node
 from game.parameters import Real
 from game.registry import node_named
 from game.shape import Shape
-from game.template import Template
+from game.template import RESEED, Template
 from game.templates.concrete import walk_shapes
 from game.templates.wildcards import Filling, Hole
 
@@ -21,6 +22,7 @@ _PARAMETERS_AT_ONCE = (1, 1, 2, 2, 3)
 _LEAF_ODDS = 4
 """A leaf's parameters matter so many times as much as an inner node's."""
 _EFFORT_STEPS = (0.2, 0.4)
+Operator = tuple[float, Callable[[], Template]]
 
 
 def _steps_of(tree: Template) -> tuple[list[Template], Template]:
@@ -40,6 +42,20 @@ def _grafted(tree: Template, partner: Template) -> Template:
     for step in reversed(new + own):
         child = replace(step, children=(child,))
     return child
+
+
+def _with_features_crossed(tree: Template, partner: Template, rng: np.random.Generator) -> Template:
+    """Return one parent's learner behind the other's features, or behind those of both."""
+    if not (tree.features and partner.features):
+        return behind(tree.features, partner) if tree.features else behind(partner.features, tree)
+    return behind(partner.features + tree.features * int(rng.integers(2)), tree)
+
+
+def reseeded(tree: Template, rng: np.random.Generator) -> Template:
+    """Return the same template under another seed: the control that every operator has to beat."""
+    inner = unfeatured(tree)
+    inner = inner.children[0] if inner.name == RESEED else inner
+    return behind(tree.features, Template(RESEED, (("seed", int(rng.integers(1, 10_000))),), (inner,)))
 
 
 def _numbers(part: Template) -> list[Real]:
@@ -97,6 +113,27 @@ class Variation:
     def _varied_tree(
         self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
     ) -> Template:
+        operators = self.operators(tree, partner, earlier, shape, levels)
+        self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, self.rng)
+        return operators[self.operator][1]()
+
+    def operators(
+        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
+    ) -> dict[str, Operator]:
+        """Return each operator's chance and its child. Features stay outermost, where their columns are."""
+
+        def keeping_features(change: Callable[[], Template]) -> Template:
+            return behind(tree.features, change())
+
+        bare = (unfeatured(each) for each in (tree, partner, earlier))
+        own = self._learner_operators(*bare, shape, levels)
+        return {name: (chance, partial(keeping_features, change)) for name, (chance, change) in own.items()} | {
+            "features": (0.3 * (tree.features != partner.features), lambda: _with_features_crossed(tree, partner, self.rng))
+        }
+
+    def _learner_operators(
+        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
+    ) -> dict[str, Operator]:
         rng, nested = self.rng, bool(tree.children)
 
         def grow(wanted: Shape) -> Template:
@@ -110,7 +147,7 @@ class Variation:
         steps = [node for node in self.space.inner_nodes(shape) if node.kind == "feature" and levels > 1]
         steps = [node for node in steps if all(part.name != node.name for part in tree.walk())]
         grafts = bool(_steps_of(partner)[0] or _steps_of(tree)[0])
-        operators: dict[str, tuple[float, Callable[[], Template]]] = {
+        operators: dict[str, Operator] = {
             "parameters": (0.4, lambda: somewhere(self._with_other_parameters, _LEAF_ODDS)),
             "effort": (0.15, lambda: _with_more_effort(tree, rng)),
             "onward": (0.3 * (onward(tree, earlier) != tree), lambda: onward(tree, earlier)),
@@ -124,8 +161,7 @@ class Variation:
         }
         for node in steps:
             operators[node.name] = 0.04 * node.chance, partial(self._behind_step, node, tree, shape)
-        self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, rng)
-        return operators[self.operator][1]()
+        return operators
 
     def _behind_step(self, node: Node, tree: Template, shape: Shape) -> Template:
         """Return the tree behind a new step, which starts near its defaults, its likeliest values."""

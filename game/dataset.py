@@ -24,6 +24,11 @@ class Column:
     """How many codes a category has; 0 for a number."""
     place: tuple[int, int] | None = None
     """Which of the user's columns it comes from, and how many those are."""
+    source: str = ""
+    part: str = ""
+    """These name the user's date or text, and the part of it, if the column is such a part."""
+    labels: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """A category's values, by code."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import Any
 
 from game.drawing import drawn
+from game.expressions.expression import Expression
 
 Value = bool | int | float | str
 WILDCARD = "?"
 PER_CLASS = "<outputs>"
+FEATURES, RESEED = "Features", "Reseed"
 WORD = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
@@ -41,6 +43,8 @@ class Template:
         The subtrees.
     count : int or "?", optional
         With a count, the node has that many members, drawn from `children`.
+    features : tuple of Expression, default=()
+        What a `Features` node adds, each once, the shortest first.
 
     Examples
     --------
@@ -53,9 +57,11 @@ class Template:
     parameters: tuple[tuple[str, Value], ...] = ()
     children: tuple["Template", ...] = ()
     count: int | str | None = None
+    features: tuple[Expression, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(sorted(self.parameters, key=lambda pair: pair[0])))
+        object.__setattr__(self, "features", tuple(sorted(set(self.features))))
 
     def __str__(self) -> str:
         return self._text
@@ -98,7 +104,7 @@ class Template:
 
     @property
     def settings(self) -> str:
-        """The text of the root's parameters.
+        """The text of the root's parameters or features.
 
         Examples
         --------
@@ -106,7 +112,8 @@ class Template:
         >>> parse("GBM(rate=0.1, leaves=?)").settings
         'leaves=?, rate=0.1'
         """
-        return ", ".join(f"{name}={value_text(value)}" for name, value in self.parameters)
+        parameters = (f"{name}={value_text(value)}" for name, value in self.parameters)
+        return ", ".join([*map(str, self.features), *parameters])
 
     @property
     def head(self) -> str:
@@ -118,7 +125,7 @@ class Template:
         >>> parse("Bagging{5x KNN(k=3)}").head
         'Bagging'
         """
-        return f"{self.name}({self.settings})" if self.parameters else self.name
+        return f"{self.name}({self.settings})" if self.parameters or self.features else self.name
 
     @property
     def members(self) -> tuple["Template", ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from automl.ensemble.decision import tuned_factors
-from automl.ensemble.selection import MOST_BYTES, Selection, blend, selected, trimmed
+from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
 from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
 from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
@@ -22,6 +22,8 @@ class Choice:
     temperature: float = 1.0
     decision: np.ndarray | None = None
     layer: Layer | None = None
+    plain: np.ndarray | None = None
+    """These are the weights without evolved features, if some that flatter rows have weight."""
 
     def predictions(self, library: list[np.ndarray]) -> np.ndarray:
         blended = blend(library, self.weights).astype(float)
@@ -45,31 +47,44 @@ class Chooser:
     """What each model takes of the latency that is allowed."""
     layers: bool = False
     """Whether a second layer may correct the mean."""
+    is_bred: np.ndarray | None = None
+    """This marks the models with evolved features, which flatter all rows but the scorer's fresh ones."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
-        weights = self.prescribed
+        weights, plain, offered = self.prescribed, None, np.ones(len(library), dtype=bool)
+        fresh, is_bred = scorer.fresh_rows, ~offered if self.is_bred is None else self.is_bred
         if weights is None:
-            weights = trimmed(self._selected(scorer, library, out_of_time), self.sizes)
-        choice = self._layered(scorer, library, weights) if self.layers else Choice(weights)
+            weights = self._selected(scorer, library, offered, out_of_time)
+            if fresh is not None and weights[is_bred].any() and not is_bred.all():
+                plain = self._selected(scorer, library, ~is_bred, out_of_time)
+                weights = mixed(scorer.of(fresh), [each[fresh] for each in library], plain, weights)
+            weights = trimmed(weights, self.sizes)
+        if fresh is not None and weights[is_bred].any():
+            own = self._layered(scorer.of(fresh), [each[fresh] for each in library], weights, offered)
+            choice = replace(own, plain=plain)
+        else:
+            choice = self._layered(scorer, library, weights, offered if fresh is None else ~is_bred)
         blended = choice.predictions(library)
         temperature = fit_temperature(blended, scorer.target, scorer.weights) if self.calibrates else 1.0
         return replace(choice, temperature=temperature, decision=tuned_factors(scorer, blended))
 
-    def _layered(self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> Choice:
+    def _layered(
+        self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
+    ) -> Choice:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
-        offered = np.broadcast_to(self.sizes <= room / MOST_HELPERS, len(library))
-        if not (layer := fit_layer(library, weights, offered, scorer.target, scorer.weights)):
+        offered = offered & (self.sizes <= room / MOST_HELPERS)
+        if not (layer := self.layers and fit_layer(library, weights, offered, scorer.target, scorer.weights)):
             return Choice(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))
         return Choice(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)
 
     def _selected(
-        self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]
+        self, scorer: Scorer, library: list[np.ndarray], among: np.ndarray, out_of_time: Callable[[], bool]
     ) -> np.ndarray:
-        offered, weights = np.arange(len(library)), np.zeros(len(library))
+        offered, weights = np.flatnonzero(among), np.zeros(len(library))
         if self.budget_shares is not None:
-            deciding = np.array(list(map(scorer.deciding, library)))
-            offered = affordable_models(deciding, scorer.surrogate_losses, self.budget_shares, 1)
+            deciding = np.array([scorer.deciding(library[each]) for each in offered])
+            offered = offered[affordable_models(deciding, scorer.surrogate_losses, self.budget_shares[offered], 1)]
         weights[offered] = selected(
             scorer, [library[each] for each in offered], self.how, self.seed, out_of_time
         )

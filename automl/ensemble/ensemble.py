@@ -16,6 +16,10 @@ _EARLIEST = 12
 _QUICK = Selection(size=12, bags=1, inclusion=1)
 
 
+def has_features(trial: Trial) -> bool:
+    return any(part.features for part in trial.template.walk())
+
+
 class Ensemble:
     """Candidates have predicted every held-out row. A few good trials that have not are kept as a reserve."""
 
@@ -52,10 +56,21 @@ class Ensemble:
             self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
         if (trial, stage) not in self._gains:
             newcomer = scorer.deciding(library.predictions(trial, splits))
-            self._gains[trial, stage] = blend_gain(
-                scorer.metric.surrogate, scorer.target, scorer.weights, self._blends[stage], newcomer
-            )
+            is_mixed = scorer.fresh_rows is not None and any(map(has_features, [trial, *self.weights]))
+            rows = scorer.fresh_rows if is_mixed else slice(None)
+            own = scorer.target[rows], scorer.weights[rows], self._blends[stage][rows], newcomer[rows]
+            self._gains[trial, stage] = blend_gain(scorer.metric.surrogate, *own)
         return self._gains[trial, stage]
+
+    def out_of_fold(self, rows: np.ndarray) -> np.ndarray | None:
+        """Return the members' mean prediction for these rows, or NaN for one that is never held out."""
+        library, scored = self.library, self.library.schedule.scored_rows(self.library.schedule.folds)
+        if not self.weights or not np.isin(rows, scored).any():
+            return None
+        own = [library.predictions(trial, library.last_splits(trial)) for trial in self.weights]
+        by_row = np.full((max(scored.max(), rows.max()) + 1, own[0].shape[1]), np.nan)
+        by_row[scored] = blend(own, np.array(list(self.weights.values())))
+        return by_row[rows]
 
     def admit(self, trial: Trial) -> None:
         """Take a trial that has ended with at least one stage, and was not pruned."""

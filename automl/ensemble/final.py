@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from automl.ensemble.choice import Choice, Chooser
-from automl.ensemble.ensemble import Ensemble
+from automl.ensemble.ensemble import Ensemble, has_features
 from automl.ensemble.selection import blend
 from automl.execution.store import Store
 from evolution.gain import blend_gain
@@ -64,6 +64,7 @@ def final_ensemble(
         return None
     predictions = [library.predictions(trial, own) for trial, own in splits.items()]
     chooser = replace(chooser, sizes=np.array([library.size(trial, own) for trial, own in splits.items()]))
+    chooser = replace(chooser, is_bred=np.array(list(map(has_features, splits))))
     if latency := ensemble.latency:
         costs = np.array([latency.of(trial, own[0]) for trial, own in splits.items()])
         chooser = replace(chooser, budget_shares=costs / latency.budget)

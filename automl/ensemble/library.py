@@ -15,10 +15,10 @@ from game.metrics import Metric
 
 
 class Library:
-    def __init__(self, data: Dataset, schedule: Schedule, metric: Metric, store: Store) -> None:
+    def __init__(self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, fresh: np.ndarray | None = None) -> None:
         self.schedule = schedule
         self.store = store
-        self.scorers = list(map(Scorer.on(data, metric).of, map(schedule.scored_rows, schedule.stages)))
+        self.scorers = list(map(Scorer.on(data, metric, fresh).of, map(schedule.scored_rows, schedule.stages)))
         """There is a scorer for the held-out rows of each stage."""
         self.fits: dict[Trial, dict[int, FitResult]] = defaultdict(dict)
         """Each trial's results by split, until it is dropped."""

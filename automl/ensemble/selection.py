@@ -9,6 +9,7 @@ from automl.validation.scorer import Scorer
 from ensemble_selection import caruana_weights
 
 _LEAST_WEIGHT = 0.012
+_SHARES = np.linspace(0, 1, 6)
 MOST_BYTES = 47_000_000
 
 
@@ -55,6 +56,13 @@ def _refined(
 
 def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
     return np.sum([weight * each for weight, each in zip(weights, library, strict=True) if weight], axis=0)
+
+
+def mixed(scorer: Scorer, library: list[np.ndarray], one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Return the mixture of two sets of weights that has the least surrogate loss."""
+    first, second = (scorer.deciding(blend(library, weights)) for weights in (one, other))
+    share = _SHARES[scorer.surrogate_losses(first + _SHARES[:, None] * (second - first)).argmin()]
+    return (1 - share) * one + share * other
 
 
 def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:

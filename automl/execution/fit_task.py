@@ -95,8 +95,8 @@ class FitWorkspace:
         splits = self.splits if part is None else _OneSplit(self.splits.dataset(part))
         return replace(self, splits=splits, store=None)
 
-    def received(self, task: "FitTask", value: FitResult) -> FitResult:
-        if not (self.store and value.archive):
+    def received(self, task: "FitTask", value: Any) -> Any:
+        if not (self.store and isinstance(value, FitResult) and value.archive):
             return value
         self.store.put(task.trial, task.split, value.archive)
         return replace(value, archive=b"")

@@ -12,7 +12,8 @@ from automl.model.tracing import Traced
 
 ML = "ai.onnx.ml"
 _OPERATORS = {
-    **{name.lower(): name for name in ("Add", "Exp", "Log", "Sin", "Sqrt", "Tanh")},
+    **{name.lower(): name for name in ("Add", "Exp", "Floor", "Log", "Sin", "Sqrt", "Tanh")},
+    "absolute": "Abs",
     **{
         name: name[:3].title()
         for name in ("subtract", "multiply", "divide", "power", "negative", "minimum", "maximum")

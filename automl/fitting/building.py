@@ -93,7 +93,7 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
 
 
 def _best_general(plan: Plan) -> General | None:
-    searcher = plan.search.proposers[-1] if plan.search else None
+    searcher = plan.search.sources[-1].proposers[-1] if plan.search else None
     if isinstance(searcher, RandomSearch) and (schema := searcher.schemata.best()):
         loss = schema.fitness(searcher.schemata.rule)
         return General(str(schema.template), loss, len(schema.draws)) if np.isfinite(loss) else None

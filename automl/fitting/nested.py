@@ -17,6 +17,7 @@ from evolution.portfolio import portfolio
 from evolution.proposers import Listed
 from evolution.pruners import Screening
 from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
@@ -41,13 +42,13 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     if not (folds := data.folds(count if count > 1 else 5, context.rng)[:count]):
         return Constant(data.prior)
     space = Space(data.shape, chosen_nodes(None, data.shape))
+    listed = portfolio(shipped_knowledge().portfolio(data.shape), space)
     plan = SearchPlan(
         data,
         Schedule.over(folds, data, context.seed, Ladder()),
         metric_named(None, data.shape.task),
         [
-            Listed(portfolio(shipped_knowledge().portfolio(data.shape), space), "portfolio", Screening()),
-            Evolution(space, context.rng, survey=False),
+            Source([Listed(listed, "portfolio", Screening()), Evolution(space, context.rng, survey=False)]),
         ],
         Chooser(Selection(), context.seed),
         context.seed,

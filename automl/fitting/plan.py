@@ -8,7 +8,7 @@ import numpy as np
 
 from automl.ensemble.choice import Chooser
 from automl.ensemble.selection import Selection
-from automl.fitting.proposers import ladder_for, proposers_for
+from automl.fitting.proposers import ladder_for, sources_for
 from automl.fitting.reading import TrainingTable
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
@@ -24,11 +24,12 @@ from automl.validation.drift import Drift
 from automl.validation.folds import extra_folds, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
+from evolution.features.rows import FeatureRows
 from evolution.proposers import Listed
 from evolution.pruners import Prescribed
 from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
 from evolution.space import ANYTHING, Space, chosen_nodes
-from evolution.trial import Proposer
 from game.context import derived_seed
 from game.errors import InputError
 from game.metrics import Metric, negative_log, squared_error
@@ -87,12 +88,13 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
     deadline, data = run.moment_at(share) if table.chunks else run.deadline, table.data
     schedule = _schedule(plan, metric, deadline, run)
-    proposers: list[Proposer] = [Listed(templates or (), "user", Prescribed())]
-    insight, is_ordered = None, data.times is not None
+    sources = [Source([Listed(templates or (), "user", Prescribed())])]
+    features, insight, is_ordered = None, None, data.times is not None
     if not templates:
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
-        proposers, insight = proposers_for(settings, _space(data.shape, settings), data, schedule, seed)
+        rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
+        sources, features, insight = sources_for(settings, _space(data.shape, settings), data, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)
     has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
     gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)
@@ -100,7 +102,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         data,
         schedule,
         metric,
-        proposers,
+        sources,
         _chooser(settings, metric, is_ordered, run.seed),
         run.seed,
         deadline,
@@ -113,6 +115,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         keep_rows=plan.keep_rows,
         validation_rows=whole.validation_rows if whole else 0,
         insight=insight,
+        features=features,
     )
 
 

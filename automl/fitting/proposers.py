@@ -11,10 +11,13 @@ from automl.knowledge.inspection import consulted, described
 from automl.notes import warn
 from automl.settings import Settings
 from evolution.evolve import Evolution
+from evolution.features.rows import FeatureRows
+from evolution.features.search import Dressing, FeatureSearch
 from evolution.portfolio import portfolio, within
 from evolution.proposers import Listed, RandomSearch, Sparing
 from evolution.pruners import NoPruning, Screening
 from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
 from evolution.space import ANYTHING, Space
 from evolution.trial import Proposer
 from evolution.tuning.domain import Domain
@@ -24,10 +27,13 @@ from evolution.tuning.tuner import Tuner
 from evolution.tuning.winners import WinnerTuning
 from game.dataset import Dataset
 from game.errors import InputError
+from game.template import FEATURES
 from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_intervals
 from metafeatures.knowledge import Advice
 
 _TURNS_PER_PREDICTION = 4
+_LATER_PROMISE, _LATER_START = 0.005, 0.15
+"""After a portfolio, other templates seldom bring much, so they start as if they had had some time for little."""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
 
 
@@ -35,24 +41,27 @@ def ladder_for(search: str) -> Ladder:
     return _LADDERS.get(search, Ladder())
 
 
-def proposers_for(
-    settings: Settings, space: Space, data: Dataset, schedule: Schedule, seed: int
-) -> tuple[list[Proposer], dict[str, Any] | None]:
-    """Return the proposers, and what the knowledge base says of the table if it is asked."""
-    search, rng = settings.search, np.random.default_rng(seed)
+def sources_for(
+    settings: Settings, space: Space, data: Dataset, schedule: Schedule, seed: int, rows: FeatureRows | None
+) -> tuple[list[Source], FeatureSearch | None, dict[str, Any] | None]:
+    """Return the sources of templates, the feature search, and what the knowledge base says if it is asked."""
+    search, rng, screening = settings.search, np.random.default_rng(seed), Screening()
+    has_features = search in ("evolution", "random") and space.pattern == ANYTHING
+    has_features &= any(node.name == FEATURES for node in space.nodes)
+    features = FeatureSearch(rows, space, search == "evolution", screening) if rows and has_features else None
     if settings.knowledge is None or space.pattern != ANYTHING:
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
-        return _searchers(settings, space, schedule, rng, survey=True), None
+        return [Source(_searchers(settings, space, schedule, rng, survey=True))], features, None
     knowledge = shipped_knowledge() if settings.knowledge == "default" else settings.knowledge
     listed = portfolio(knowledge.portfolio(space.shape), space)
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
-    first = Listed(listed, "portfolio", screening := Screening())
+    first: Proposer = Listed(listed, "portfolio", screening)
     _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return [first], insight
+        return [Source([first])], None, insight
     if advice.readiness.outlier:
         outcome = (
             "its predicted hyperparameters may be poor"
@@ -61,9 +70,12 @@ def proposers_for(
         )
         warn(f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.")
     if search == "ads":
-        return [_ads_library(advice, space)], insight
+        return [Source([_ads_library(advice, space)])], None, insight
     advised = [] if advice.readiness.outlier else _advised(advice, space, screening)
-    return [first, *advised, *_searchers(settings, space, schedule, rng, survey=False)], insight
+    if features:
+        first, *advised = (Dressing(each, features) for each in (first, *advised))
+    later = Source([*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START)
+    return [Source([first]), later], features, insight
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

@@ -20,6 +20,8 @@ _CORE_SHARE = 0.4
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """The share of all the cores' time that one searched trial may be expected to take."""
+_GROWTH = 1.5
+"""A child may cost so many times its parent, whatever the cap."""
 _CHEAP_SHARE = 0.05
 """A trial is cheap under this share of what one may take."""
 _SCREENING_SHARE, _LATE_SHARE = 0.3, 0.35
@@ -27,6 +29,10 @@ _PRESSING_SHARE = 0.4
 """A trial that needs this share of the time left can wait no longer."""
 _DEAR_SHARE = 0.2
 """A trial that needs this share of the time left gets no benefit of the doubt."""
+
+
+def _leaves(template: Template) -> list[str]:
+    return [part.name for part in template.walk() if not part.children]
 
 
 def fold_count(shape: Shape, seconds: float, cores: int) -> int:
@@ -45,7 +51,7 @@ class Budget(Costs):
     """
 
     def __init__(
-        self, shape: Shape, schedule: Schedule, cores: int, clock: Clock, end: float, capped: bool
+        self, shape: Shape, schedule: Schedule, cores: int, clock: Clock, end: float, capped: bool, core_seconds: float
     ) -> None:
         self._clock = clock
         self._capped = capped
@@ -53,6 +59,8 @@ class Budget(Costs):
         self._schedule = schedule
         self._cores = min(cores, len(schedule.folds))
         self.end = end
+        self.core_seconds = core_seconds
+        """These are the seconds of all cores together that the run is expected to have."""
         self.timed = end < math.inf
         self._cap = (
             _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
@@ -73,11 +81,19 @@ class Budget(Costs):
 
     def _ratio(self, template: Template) -> float:
         """Return measured over modelled seconds, for this template's leaves on this table and machine."""
-        logs = [self._log_ratios.get(part.name, 0.0) for part in template.walk() if not part.children]
+        logs = [self._log_ratios.get(name, 0.0) for name in _leaves(template)]
         return math.exp(sum(logs) / len(logs))
 
-    def fold_cost(self, template: Template) -> float:
-        return self._ratio(template) * self._modelled(template, self._schedule.folds[0])
+    def fold_cost(self, template: Template, parent: Trial | None = None) -> float:
+        """Return the seconds of one fold. What a parent with the same learners has taken is the best guide."""
+        ratio, fold = self._ratio(template), self._schedule.folds[0]
+        if parent and parent.cost and _leaves(parent.template) == _leaves(template):
+            ratio = parent.cost / self._modelled(parent.template, fold)
+        return ratio * self._modelled(template, fold)
+
+    def share_of_run(self, trial: Trial, split: int, seconds: float) -> float:
+        """Return the share of the run that one of a trial's fits has taken."""
+        return (seconds if self.timed else self._modelled(trial.template, split)) / self.core_seconds
 
     def observe(self, trial: Trial, split: int, seconds: float) -> None:
         if not self.timed:
@@ -100,9 +116,9 @@ class Budget(Costs):
             1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples)
         )
 
-    def affords_start(self, template: Template, pruner: Pruner, has_model: bool) -> bool:
-        cost, capped = self.fold_cost(template), self._capped and has_model and pruner.is_capped
-        if capped and cost * len(self._schedule.folds) > self._cap:
+    def affords_start(self, template: Template, pruner: Pruner, has_model: bool, parent: Trial | None = None) -> bool:
+        cost, capped = self.fold_cost(template, parent), self._capped and has_model and pruner.is_capped
+        if capped and cost * len(self._schedule.folds) > self._cap and not (parent and cost < _GROWTH * parent.cost):
             return False
         # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
         if len(self._schedule.folds) == 1 or not has_model:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from automl.ensemble.choice import Chooser
+from evolution.features.search import FeatureSearch
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
-from evolution.trial import Proposer
+from evolution.sources import Source
 from game.dataset import Dataset
 from game.metrics import Metric
 from game.splitting import Split
@@ -21,7 +22,7 @@ class SearchPlan:
     data: Dataset
     schedule: Schedule
     metric: Metric
-    proposers: Sequence[Proposer]
+    sources: Sequence[Source]
     chooser: Chooser
     seed: int
     deadline: float = math.inf
@@ -41,6 +42,7 @@ class SearchPlan:
     """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
     validation_rows: int = 0
     """How many of the data's last rows are the user's validation rows."""
+    features: FeatureSearch | None = None
 
     @property
     def training_rows(self) -> int:

@@ -25,6 +25,7 @@ from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
+from automl.search.rounds import Rounds
 from automl.search.scheduler import Scheduler
 from evolution.trial import Trial
 from game.fitted.base import Fitted
@@ -54,20 +55,26 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     extra_splits = [(np.arange(len(data)), np.arange(0))] if plan.refits else plan.extra_folds
     extra = range(len(splits), len(splits) + len(extra_splits))
 
+    features, all_splits = plan.features, (*splits, *extra_splits)
+    if features:
+        all_splits += ((features.rows.searched, features.rows.confirming),)
+
     def time_spent() -> float:
         return 1 - (plan.deadline - clock()) / seconds if timed else 0.0
 
     with one_thread(), ExitStack() as stack:
         store = journal.store if journal else stack.enter_context(temporary_store())
-        library = Library(data, plan.schedule, plan.metric, store)
+        library = Library(data, plan.schedule, plan.metric, store, features.rows.fresh if features else None)
         ensemble = Ensemble(
             library, Latency(plan.max_latency_us, data, store, backend.timer) if plan.max_latency_us else None
         )
-        budget = Budget(data.shape, plan.schedule, backend.cores, clock, last_moment - reserve / 2, plan.capped)
+        end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
+        budget = Budget(data.shape, plan.schedule, backend.cores, clock, end, plan.capped, work)
         fits = ExtraFits(
             range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: budget.left
         )
-        scheduler = Scheduler(plan.proposers, ensemble, budget, fits, plan.max_trials, journal, time_spent)
+        rounds = features and Rounds(features, len(all_splits) - 1, plan.seed, budget, journal)
+        scheduler = Scheduler(plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds)
 
         def report() -> None:
             stop.has_model, left, count = scheduler.has_model, plan.deadline - clock(), len(scheduler.trials)
@@ -75,9 +82,8 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             runtime.report(Progress(count, ensemble.loss, plan.metric.loss_name, left, done))
 
         report()
-        workspace = FitWorkspace(Folds(data, (*splits, *extra_splits)), store, plan.seed, plan.keep_rows)
-        work = min(seconds, plan.modelled_seconds / backend.cores)
-        with backend.executor(workspace, budget.end + refitting, work) as executor:
+        workspace = FitWorkspace(Folds(data, all_splits), store, plan.seed, plan.keep_rows)
+        with backend.executor(workspace, budget.end + refitting, work / backend.cores) as executor:
             unfinished = run_tasks(scheduler, executor, clock, last_moment, stop, not timed, report)
             scheduler.close(unfinished)
             stack.enter_context(quick_turns())  # An abandoned thread may still be winding down.

@@ -6,28 +6,34 @@ from collections.abc import Callable, Mapping, Sequence
 
 from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
-from automl.execution.tasks import Outcome
+from automl.execution.round_task import RoundTask
+from automl.execution.tasks import Outcome, Task
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
+from automl.search.rounds import Rounds
 from evolution.pruners import Racing, new_pruners
-from evolution.trial import Demand, Proposer, Pruner, RaceState, RunState, Status, Trial
+from evolution.sources import Source
+from evolution.trial import Demand, Pruner, RaceState, RunState, Status, Trial
 from game.template import Template
 
 
 class Scheduler:
     def __init__(
         self,
-        proposers: Sequence[Proposer],
+        sources: Sequence[Source],
         ensemble: Ensemble,
         budget: Budget,
         extra: ExtraFits,
         max_trials: int | None = None,
         journal: Journal | None = None,
         time_spent: Callable[[], float] = lambda: 0.0,
+        rounds: Rounds | None = None,
     ) -> None:
         self.trials: dict[int, Trial] = {}
-        self._proposers = proposers
+        self._sources = [*sources, *([rounds.source] if rounds else [])]
+        self._source_of: dict[Trial, Source] = {}
+        self._rounds = rounds
         self._ensemble = ensemble
         self._library = ensemble.library
         self._schedule = ensemble.library.schedule
@@ -44,8 +50,8 @@ class Scheduler:
         """The splits that live trials have been promoted to."""
         self._waiting: list[Trial] = []
         """The live trials on which their pruners have not decided."""
-        self._is_dry = False
-        """Whether no proposer had a trial. They are asked again after the next result, not at every tick."""
+        self._dry: set[Source] = set()
+        """These sources had no trial. They are asked again after the next result, not at every tick."""
         if journal:
             self._resume(journal)
 
@@ -53,22 +59,35 @@ class Scheduler:
     def has_model(self) -> bool:
         return bool(self._ensemble.candidates or self._ensemble.reserve or self._waiting)
 
-    def next_task(self, is_idle: bool) -> FitTask | None:
+    def next_task(self, is_idle: bool) -> Task | None:
         if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
             return task
-        last_resort = Demand.NOTHING_RUNNING if is_idle else Demand.NO_NEW_TRIAL
-        if not (self._promote(Demand.FREE_WORKER) or self._start_trial() or self._promote(last_resort)):
+        for source in sorted(self._sources, key=lambda each: -each.claim):
+            if self._rounds and source is self._rounds.source and not self._ready:
+                # Features do not wait for the trials of others to finish.
+                if not self._start_trial(source) and (run := self._run_state()) and (own := self._rounds.next_task(run)):
+                    return own
+            elif self._promote(Demand.FREE_WORKER) or self._start_trial(source):
+                break
+        if not self._promote(Demand.NOTHING_RUNNING if is_idle else Demand.NO_NEW_TRIAL):
             return self._extra.next_task(is_idle)
         trial, split = self._ready.popleft()
         allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
         return FitTask(trial.number, split, trial.template, allowance)
 
-    def take(self, task: FitTask, outcome: Outcome) -> None:
-        trial, self._is_dry = self.trials[task.trial], False
+    def take(self, task: FitTask | RoundTask, outcome: Outcome) -> None:
+        self._dry.clear()
+        if isinstance(task, RoundTask):
+            assert self._rounds
+            self._rounds.take(task, outcome)
+            return
+        trial = self.trials[task.trial]
         if task.split in self._extra.splits:
             self._extra.take(task, outcome)
             return
         trial.seconds += outcome.seconds
+        if source := self._source_of.get(trial):
+            source.charge(self._budget.share_of_run(trial, task.split, outcome.seconds))
         if trial in self._live and outcome.status != "ok":
             self._end(trial, outcome.status, outcome.cause)
         elif trial in self._live:
@@ -78,32 +97,42 @@ class Scheduler:
             self._library.record(trial, task.split, outcome.value)
             self._close_stages(trial)
 
-    def close(self, unfinished: Mapping[FitTask, float]) -> None:
+    def close(self, out: Mapping[Task, float]) -> None:
         """End the live trials, given the tasks that were still out and their seconds."""
+        unfinished = {task: seconds for task, seconds in out.items() if isinstance(task, FitTask)}
         for task, seconds in unfinished.items():
             self.trials[task.trial].seconds += seconds
         for trial in list(self._live):
             was_running = any(task.trial == trial.number for task in unfinished)
             self._end(trial, "timeout" if was_running else "ok", "the run ended first" * was_running)
 
-    def _admits(self, template: Template, pruner: Pruner | None) -> bool:
+    def _admits(self, template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
         pruner, has_model = pruner or self._pruners[Racing.name], self.has_model or bool(self._live)
         return str(template) not in self._seen and (
-            not pruner.is_optional or self._budget.affords_start(template, pruner, has_model)
+            not pruner.is_optional or self._budget.affords_start(template, pruner, has_model, parent)
         )
 
-    def _start_trial(self) -> bool:
-        spent = len(self.trials) / self._max_trials
-        if self._is_dry or spent >= 1 or self._budget.left <= 0:
+    def _run_state(self) -> RunState | None:
+        """Return what proposers are shown, or None if the run has no room for another trial."""
+        ensemble, spent = self._ensemble, len(self.trials) / self._max_trials
+        if spent >= 1 or self._budget.left <= 0:
+            return None
+        return RunState(self._admits, ensemble.weights, self._time_spent(), spent, self._waiting, ensemble.out_of_fold)
+
+    def _start_trial(self, source: Source) -> bool:
+        if source in self._dry or not (trial := (run := self._run_state()) and source.ask(run)):
+            self._dry.add(source)
             return False
-        run = RunState(self._admits, self._ensemble.weights, self._time_spent(), spent)
-        if trial := next(filter(None, (proposer.ask(run) for proposer in self._proposers)), None):
-            trial.number, trial.cost = max(self.trials, default=0) + 1, self._budget.fold_cost(trial.template)
-            trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
-            self._add(trial)
-            self._enqueue(trial)
-        self._is_dry = trial is None
-        return not self._is_dry
+        trial.number = max(self.trials, default=0) + 1
+        trial.cost = self._budget.fold_cost(trial.template, trial.parent)
+        trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
+        if trial.parent and not trial.first_stage:
+            # A small sample would favour the smaller model, and hide what features can do.
+            trial.first_stage = min(max(0, trial.parent.stages_done - 1), self._schedule.samples)
+        self._source_of[trial] = source
+        self._add(trial)
+        self._enqueue(trial)
+        return True
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.number] = trial
@@ -150,7 +179,9 @@ class Scheduler:
     def _end(self, trial: Trial, status: Status = "ok", cause: str = "", is_pruned: bool = False) -> None:
         pruner, ensemble = self._live.pop(trial), self._ensemble
         self._ready = deque(pair for pair in self._ready if pair[0] is not trial)
-        gain = ensemble.gain(trial) if self._journal and trial.stages_done else None
+        gain = ensemble.gain(trial) if trial.stages_done else None
+        if gain and trial in self._source_of and self._library.is_finished(trial):
+            self._source_of[trial].credit(gain.mean - gain.error)
         trial.record(status=status, cause=cause, gain=gain.mean if gain else math.nan)
         if trial.stages_done and status != "failed" and not is_pruned:
             ensemble.admit(trial)
@@ -162,8 +193,8 @@ class Scheduler:
         self._tell(trial)
 
     def _tell(self, trial: Trial) -> None:
-        for proposer in self._proposers:
-            proposer.tell(trial)
+        for source in self._sources:
+            source.tell(trial)
 
     def _resume(self, journal: Journal) -> None:
         """Take the journal's ended trials, and go on with the others from their last finished fold."""

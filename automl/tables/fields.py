@@ -66,8 +66,8 @@ class Field:
     @property
     def columns(self) -> list[Column]:
         if self.parts:
-            return [Column(f"{self.name} ({part})") for part in self.parts]
-        return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0)]
+            return [Column(f"{self.name} ({part})", source=self.name, part=part) for part in self.parts]
+        return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0, labels=self.levels)]
 
     def encode(self, column: pd.Series) -> list[np.ndarray]:
         if not self.loose and self.kind in ("category", "text") and needs_printing(column):

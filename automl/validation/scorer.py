@@ -15,11 +15,14 @@ class Scorer:
     weights: np.ndarray
     groups: np.ndarray | None = None
     """What is resampled as a whole: a group, or a row, which a splitter may score several times."""
+    is_fresh: np.ndarray | None = None
+    """Where features are searched, this marks the rows that have neither bred nor chosen any."""
 
     @staticmethod
-    def on(data: Dataset, metric: Metric) -> "Scorer":
+    def on(data: Dataset, metric: Metric, fresh: np.ndarray | None = None) -> "Scorer":
         groups = np.arange(len(data)) if data.groups is None else data.groups
-        return Scorer(metric, data.target, data.row_weights, groups)
+        is_fresh = None if fresh is None else np.isin(np.arange(len(data)), fresh)
+        return Scorer(metric, data.target, data.row_weights, groups, is_fresh)
 
     def of(self, rows: np.ndarray) -> "Scorer":
         return Scorer(
@@ -27,7 +30,14 @@ class Scorer:
             self.target[rows],
             self.weights[rows],
             None if self.groups is None else self.groups[rows],
+            None if self.is_fresh is None else self.is_fresh[rows],
         )
+
+    @property
+    def fresh_rows(self) -> np.ndarray | None:
+        """The rows on which evolved features are not flattered; None if that is so of all."""
+        is_mixed = self.is_fresh is not None and self.is_fresh.any() and not self.is_fresh.all()
+        return np.flatnonzero(self.is_fresh) if is_mixed and self.is_fresh is not None else None
 
     def loss(self, predictions: np.ndarray) -> float:
         return self.metric.loss(self.target, predictions.astype(float), self.weights)

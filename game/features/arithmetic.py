@@ -78,6 +78,5 @@ ARITHMETIC = Node(
         (1 + 0.7 * template["columns"] / (shape.columns + 5)) * costs[0]
         + min(shape.scores, 4) * (0.01 + 8e-6 * min(shape.rows, 6000) * (1 + template["depth"]) / 2)
     ),
-    useful=lambda shape: shape.numbers > 1,
-    chance=2,
+    useful=lambda shape: False,
 )

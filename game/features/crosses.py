@@ -63,5 +63,5 @@ CROSSES = Node(
         + min(shape.scores, 4) * (0.01 + 8e-6 * min(shape.rows, 6000))
         + 4e-7 * shape.rows * template["columns"]
     ),
-    useful=lambda shape: shape.columns > 1,
+    useful=lambda shape: False,
 )

@@ -86,7 +86,7 @@ def fit_on_mean_targets(
             yield np.where(is_known[:, None], means, prior), is_known[:-1]
 
     stored = [
-        _known(own, *table) for own, table in zip(keys.values(), tables(np.arange(len(data))), strict=True)
+        Lookup.known(own, *table) for own, table in zip(keys.values(), tables(np.arange(len(data))), strict=True)
     ]
     step = Lookup(kept, np.array(list(keys)), *zip(*stored, strict=True))
     # A training row is encoded by other rows only, or the child would read its target back.
@@ -96,13 +96,6 @@ def fit_on_mean_targets(
         values[rows, len(kept) :] = np.hstack([table[code[rows]] for code, (table, _) in pairs])
     columns = tuple(data.columns[c] for c in kept) + number_columns("mean target", values.shape[1] - len(kept))
     return Piped(step, context.fit_child(template.children[0], data.through(step, columns, values)))
-
-
-def _known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the known keys and their table. A lookup needs a key, so without any it gets the missing value."""
-    if not is_known.any():
-        return np.array([np.inf]), table[[-1, -1]]
-    return keys[is_known], table[np.append(is_known, True)]
 
 
 TARGET_ENCODE = Node(

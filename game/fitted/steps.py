@@ -126,6 +126,13 @@ class Lookup:
     tables: tuple[np.ndarray, ...]
     """A column's table has a row per key, and a last one for unknown values."""
 
+    @staticmethod
+    def known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the known keys and their table. A lookup needs a key, so without any it gets the missing value."""
+        if not is_known.any():
+            return np.array([np.inf]), table[[-1, -1]]
+        return keys[is_known], table[np.append(is_known, True)]
+
     @cached_property
     def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return all keys in one order, all tables in one, and each column's row for unknown values."""

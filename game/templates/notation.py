@@ -1,23 +1,25 @@
 """Reading a template's text."""
 
 import json
+from dataclasses import replace
 from functools import cache
 from typing import Any, NoReturn
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from game.errors import InputError, advice
+from game.expressions.notation import QUOTED, parse_expressions
 from game.node import MAX_MEMBERS, RULE, Node
 from game.parameters import Mask
 from game.registry import known_names
-from game.template import PER_CLASS, WILDCARD, WORD, Template, Value
+from game.template import FEATURES, PER_CLASS, WILDCARD, WORD, Template, Value
 from game.templates.concrete import member_count
 
 MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000
 
 _GRAMMAR = rf"""
-node: (WORD | ANY) [parameters] [members] | WORD mask masked
+node: (WORD | ANY) [parameters] [members] | WORD mask masked | FEATURES members -> featured
 mask: "(" NUMBER ")"
 masked: "|" node "|"
 parameters: "(" (parameter ("," parameter)*)? ")"
@@ -25,6 +27,7 @@ parameter: WORD "=" (NUMBER | WORD | STRING | ANY)
 members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
 
 COUNT.2: /(\d{{1,9}}|\?|<outputs>)\s*[x×]/
+FEATURES.2: /{FEATURES}\s*\(({QUOTED}|[^`"{{}}\[\]])*\)/
 WORD: /{WORD}/
 ANY: "?"
 NUMBER: /[+-]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][+-]?\d+)?/
@@ -57,7 +60,7 @@ def _syntax_message(error: UnexpectedInput, text: str) -> str:
     else:
         place, found = _place(error.line, error.column), f"{str(token or text[error.pos_in_stream or 0])!r}"
         found += " is unexpected"
-    names = error.interactive_parser.accepts() - {"STRING"}
+    names = error.interactive_parser.accepts() - {"STRING", "FEATURES"}
     spoken = sorted(_SPOKEN.get(name) or repr(_parser().get_terminal(name).pattern.value) for name in names)
     return f"Bad template at {place}: {found}; expected {' or '.join(spoken)}."
 
@@ -73,6 +76,10 @@ def _refuse(token: Token, problem: str) -> NoReturn:
 def _template(tree: Any, depth: int) -> Template:
     if depth > MAX_DEPTH:
         raise InputError(f"The template is more than {MAX_DEPTH} levels deep; flatten it.")
+    if tree.data == "featured":
+        head, member_list = tree.children
+        plain = _template(Tree("node", [head.update(value=FEATURES), None, member_list]), depth)
+        return replace(plain, features=tuple(parse_expressions(head[head.index("(") + 1 : -1])))
     word, parameter_list, member_list = tree.children
     assert isinstance(word, Token)
     node = None if word == WILDCARD else known_names().get(word)

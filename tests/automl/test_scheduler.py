@@ -22,6 +22,7 @@ from automl.tables.inputs import FitInputs
 from evolution.proposers import Listed
 from evolution.pruners import NoPruning, Prescribed, Screening
 from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
 from game.fitted.base import parts_within
 from game.fitted.linear import Linear
 from game.metrics import metric_named
@@ -46,7 +47,7 @@ def searched(backend, *texts, pruner=None, folds=FOLDS, journal=None, deadline=1
         DATA,
         Schedule.over(folds, DATA, 0, Ladder()),
         metric_named(None, "regression"),
-        [Listed(templates(*texts), "portfolio", pruner)],
+        [Source([Listed(templates(*texts), "portfolio", pruner)])],
         Chooser(Selection(), 0),
         seed=0,
         deadline=deadline,

@@ -1,0 +1,52 @@
+"""The feature search's rounds as tasks: one at a time, each charged to its source and noted in the journal."""
+
+import math
+
+from automl.execution.round_task import RoundTask
+from automl.execution.tasks import Outcome
+from automl.runs.journal import Journal
+from automl.search.budget import Budget
+from evolution.features.search import FeatureSearch
+from evolution.sources import Source
+from evolution.trial import RunState
+from game.context import derived_seed
+
+_PROMISE = 0.06
+_TRUSTED = 0.5
+"""This share of what features give one booster is expected of the ensemble."""
+_BREEDING_SHARE, _LONGEST_BREEDING = 0.025, 20.0
+_MOST_SHARE = 0.2
+"""In a run so short that one round would take this share, there are none."""
+
+
+class Rounds:
+    def __init__(
+        self, search: FeatureSearch, split: int, seed: int, budget: Budget, journal: Journal | None
+    ) -> None:
+        self._search = search
+        self._split = split
+        self._seed = seed
+        self._budget = budget
+        self._journal = journal
+        self._is_out = False
+        self._modelled = 0.3 + len(search.rows.searched) * (2e-5 + 1e-6 * budget.shape.columns)
+        self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
+        self.source = Source([search], _PROMISE, max(0.03, self._modelled / budget.core_seconds))
+        if journal and "features" in journal.facts:
+            search.restore(journal.facts["features"])
+
+    def next_task(self, run: RunState) -> RoundTask | None:
+        if self._is_out or self._modelled > _MOST_SHARE * self._budget.core_seconds:
+            return None
+        if not (own := self._search.ask_round(run, self._seconds)):
+            return None
+        self._is_out = True
+        return RoundTask(own, self._split, derived_seed(self._seed, self._search.rounds), self._budget.left / 2)
+
+    def take(self, task: RoundTask, outcome: Outcome) -> None:
+        self._is_out = False
+        self._search.tell_round(outcome.value, outcome.cause)
+        self.source.charge((outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds)
+        self.source.credit(_TRUSTED * outcome.value.gain if outcome.value else 0)
+        if self._journal:
+            self._journal.note(features=self._search.state())

@@ -1,0 +1,195 @@
+"""One round of the search, as a worker runs it: breed on some rows, choose on others, confirm on a third part."""
+
+import math
+import os
+import random
+import time
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+
+from evolution.features.confirming import PILOT_ROUNDS, Tested, constant_test, tested, with_features
+from evolution.features.grammar import Grammar
+from evolution.features.inventory import Terminal, inventory_of
+from evolution.features.population import Gains, Niche, Population, Record
+from game.context import FitContext
+from game.dataset import Dataset
+from game.evaluation.errors import Errors, piloted
+from game.evaluation.evaluator import Evaluator
+from game.evaluation.formulas import MOST_ROWS, RankScreen, curve_through
+from game.evaluation.screening import Screen
+from game.expressions.algebra import bare
+from game.expressions.expression import Expression
+
+_E = lambda k, d: type(d)(os.environ.get(k, d))
+_ERRORS = Niche(size=_E("SIZE", 80), price=_E("PRICE", 0.5), discount=_E("DISC", 0.02), most_alike=2, most_share=_E("CAP", 0.3))
+_ARITHMETIC = ("pair", "tree", "extend", "column", "operation", "constant", "bend", "join", "cross", "shrink")
+_FORMULAS = Niche(40, 3, _E("FDISC", 0.02), 4, 1.0, frozenset([*_ARITHMETIC, "regrow"]))
+_GENERATIONS, _FORMULA_GENERATIONS = _E("GENS", 6), _E("FGENS", 12)
+_PILOT_FOLDS = 3
+_MOST_CHOSEN = _E("PER", 10)
+_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = _E("Z", 1.5), _E("ZC", 1.0), 2.5
+"""These are standard errors: of an effect on the choosing rows, and of a gain over the last set and a constant."""
+_STALE = 0.05
+"""The pilot is fitted again when features have taken this share of its loss."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stock:
+    """What one round hands to the next. Only the expressions outlast a run that is killed."""
+
+    confirmed: tuple[Expression, ...] = ()
+    doubted: tuple[Expression, ...] = ()
+    """These lowered the loss, but not beyond chance, so they are tested again beside the next ones."""
+    refused: tuple[Expression, ...] = ()
+    members: tuple[Expression, ...] = ()
+    formulas: tuple[Expression, ...] = ()
+    """The best formula comes first, and then the members that are still being bred."""
+    terminals: tuple[Terminal, ...] = ()
+    records: tuple[Record, Record] = field(default_factory=lambda: (Record(), Record()))
+    pilot: np.ndarray | None = None
+    """These are a quick booster's out-of-fold predictions."""
+    merits: np.ndarray | None = None
+    test: Tested | None = None
+    piloted_test: Tested | None = None
+    """These two are the tests of the confirmed features, and of those that the pilot had."""
+
+
+@dataclass(frozen=True)
+class Harvest:
+    stock: Stock
+    screened: int
+    gain: float = 0.0
+    """The share of the booster's loss that newly confirmed features took away."""
+    tests: int = 0
+    """So many sets were tested on the confirming rows."""
+    unexplained: tuple[float, float] = (1.0, 1.0)
+    """The shares of the variance of the target's ranks that the best formula and the pilot leave."""
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    stock: Stock
+    breeding: int
+    """So many of the first rows breed."""
+    breeds: bool
+    """If not, every candidate is drawn at random."""
+    for_formula: bool = False
+    """Whether it looks for one formula for the whole target, and not for what explains errors."""
+    predictions: np.ndarray | None = None
+    """These are the ensemble's out-of-fold predictions, if it has any for these rows."""
+    seconds: float = math.inf
+    """Breeding stops after so long."""
+
+    def run(self, data: Dataset, context: FitContext) -> Harvest:
+        """`data` has the breeding and choosing rows, and the confirming ones as its eval set."""
+        with np.errstate(all="ignore"):
+            evaluator = Evaluator(data, context)
+            stock = self._prepared(evaluator, context)
+            assert stock.pilot is not None
+            predictions = stock.pilot if self.predictions is None else self.predictions
+            screen = Screen(evaluator, Errors.of(data, predictions), self.breeding, context.rng)
+            if self.for_formula:
+                harvest, chosen = self._formula(stock, evaluator, screen, predictions, context)
+            else:
+                harvest, chosen = self._features(stock, evaluator, screen, context)
+            if not chosen:
+                return harvest
+            outdone = stock.formulas[:1] if self.for_formula else ()
+            return _confirmed(harvest, chosen, outdone, evaluator, replace(context, seed=0))
+
+    def _prepared(self, evaluator: Evaluator, context: FitContext) -> Stock:
+        stock, data = self.stock, evaluator.data
+        then, now = stock.piloted_test, stock.test
+        is_stale = self.predictions is None and now and then and now.gain_over(then)[0] > _STALE
+        if stock.pilot is None or is_stale:
+            rows, folds = with_features(evaluator, stock.confirmed), data.folds(_PILOT_FOLDS, context.rng)
+            pilot, uses = piloted(rows, folds, PILOT_ROUNDS, context)
+            merits = uses[: len(data.columns)] / (uses.sum() or 1) + (0 if stock.merits is None else stock.merits)
+            stock = replace(stock, pilot=pilot, merits=merits, piloted_test=now)
+        return replace(stock, terminals=stock.terminals or inventory_of(data), records=deepcopy(stock.records))
+
+    def _population(
+        self, niche: Niche, stock: Stock, evaluator: Evaluator, gains: Gains, context: FitContext
+    ) -> Population:
+        assert stock.merits is not None
+        grammar = Grammar(stock.terminals, stock.merits, evaluator, random.Random(context.seed))
+        return Population(niche, grammar, gains, stock.records[self.for_formula], self.breeds, context.rng)
+
+    def _advance(self, population: Population, count: int, mates: list[Expression], context: FitContext) -> None:
+        until = min(context.deadline, time.monotonic() + self.seconds)
+        for _ in range(count):
+            population.advance(mates)
+            if time.monotonic() > until:
+                break
+
+    def _features(
+        self, stock: Stock, evaluator: Evaluator, screen: Screen, context: FitContext
+    ) -> tuple[Harvest, list[Expression]]:
+        screen.discount(known := [*stock.confirmed, *stock.doubted, *stock.refused])
+        population = self._population(_ERRORS, stock, evaluator, screen.gains, context)
+        population.admit([*stock.members, *(part for each in stock.formulas[:1] for part in _parts(each))])
+        self._advance(population, _GENERATIONS, [*stock.confirmed], context)
+        offered = [each for each in population.members if each not in known]
+        chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, _ERRORS.discount), _MOST_CHOSEN)
+        harvest = Harvest(replace(stock, members=tuple(population.members)), len(population.fitness))
+        return harvest, [each.expression for each in chosen]
+
+    def _formula(
+        self, stock: Stock, evaluator: Evaluator, screen: Screen, predictions: np.ndarray, context: FitContext
+    ) -> tuple[Harvest, list[Expression]]:
+        assert stock.pilot is not None
+        data, rows = evaluator.data, np.arange(min(self.breeding, MOST_ROWS))
+        ranks = RankScreen(sample := Evaluator(data.take(rows), context))
+        population = self._population(_FORMULAS, stock, sample, ranks.gains, context)
+        population.admit(stock.formulas[1:])
+        start = population.members[:1]
+        self._advance(population, _FORMULA_GENERATIONS, [], context)
+        # A population that has settled is given up, since a new one often finds a better shape.
+        members = population.members if not start or population.has_outgrown(start[0]) else []
+        population.admit(stock.formulas[:1])
+        if not population.members:
+            return Harvest(stock, len(population.fitness)), []
+        best = population.members[0]
+        unexplained = ranks.unexplained(sample.values(best)), ranks.unexplained(stock.pilot[rows, -1])
+        harvest = Harvest(replace(stock, formulas=(best, *members)), len(population.fitness), unexplained=unexplained)
+        steps = curve_through(evaluator.values(best), data.target, self.breeding) - predictions[:, -1]
+        is_new = best not in (*stock.formulas[:1], *stock.confirmed)
+        is_near = unexplained[0] < 1.5 * unexplained[1]
+        return harvest, [best] * (is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY)
+
+
+def _parts(formula: Expression) -> list[Expression]:
+    return [bare(part) for part in formula.walk() if part.operands]
+
+
+def _confirmed(
+    harvest: Harvest,
+    chosen: list[Expression],
+    outdone: tuple[Expression, ...],
+    evaluator: Evaluator,
+    context: FitContext,
+) -> Harvest:
+    """Test the chosen features beside the confirmed ones; and if that fails, those that are no mean targets."""
+    stock = harvest.stock
+    assert stock.pilot is not None
+    before = stock.test or tested(evaluator, stock.confirmed, context)
+    stock = replace(stock, test=before, piloted_test=stock.piloted_test or before)
+    constant, kept = constant_test(evaluator.data, stock.pilot), {*stock.confirmed} - {*outdone}
+    new = [*stock.doubted, *chosen]
+    plain = [each for each in new if each.name != "target"]
+    offers, doubted = [new, *[plain] * (0 < len(plain) < len(new))], list[Expression]()
+    for count, offer in enumerate(offers, 1):
+        after = tested(evaluator, sorted({*kept, *offer}), context)
+        gain, certainty = after.gain_over(before)
+        if context.out_of_time:  # A fit that was cut short shows nothing.
+            return harvest
+        if certainty >= _CONFIRMED_CERTAINTY and after.gain_over(constant)[1] >= _CLEAR_CERTAINTY:
+            refused = (*stock.refused, *(each for each in new if each not in after.features))
+            stock = replace(stock, confirmed=after.features, doubted=(), refused=refused, test=after)
+            return replace(harvest, stock=stock, gain=gain, tests=count)
+        doubted = doubted or [each for each in offer if gain > 0 and each in after.features]
+    refused = (*stock.refused, *(each for each in new if each not in doubted))
+    return replace(harvest, stock=replace(stock, doubted=tuple(doubted), refused=refused), tests=len(offers))

@@ -1,0 +1,1 @@
+"""Expressions on training rows: their values, their fitted step, and what they would explain."""

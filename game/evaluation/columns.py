@@ -1,0 +1,66 @@
+"""What the names in an expression mean in one table, and whether their types suit their places."""
+
+from collections.abc import Sequence
+
+from game.dataset import Column
+from game.errors import InputError, advice
+from game.expressions.expression import COLUMN, Expression, column, constant, quoted
+from game.expressions.primitives import Type, types_of
+
+TIME = "time"
+_CURES = {
+    "key": "is a category; use it as a key, as in count({0}) or target({0})",
+    "text": "is a text; use words({0})",
+}
+
+
+class Columns:
+    """A date is named as the user names it, and stands for its days since 1970."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        self.all = columns
+        self.types: dict[str, Type] = {each.source: "text" for each in columns if each.source}
+        self.places: dict[str, int] = {}
+        self._parts = {(each.source, each.part): each.name for each in columns}
+        for place, each in reversed(list(enumerate(columns))):
+            self.types[each.name], self.places[each.name] = "key" if each.levels else "number", place
+        for place, each in enumerate(columns):
+            if each.part == TIME and (each.source, "(words)") not in self._parts:
+                self.types[each.source], self.places[each.source] = "date", place
+
+    def part(self, source: Expression, part: str) -> Expression:
+        """Return the column with this part of a date or a text. One that never varied is missing."""
+        name = self._parts.get((str(source.value), part))
+        return constant(float("nan")) if name is None else column(name)
+
+    def sources(self) -> list[Expression]:
+        names = dict.fromkeys(each.source or each.name for each in self.all)
+        return [column(name) for name in names if name in self.places]
+
+    def type_of(self, expression: Expression) -> Type:
+        if expression.name != COLUMN:
+            return "number"
+        if (name := str(expression.value)) not in self.types:
+            known = dict.fromkeys(each.source or each.name for each in self.all)
+            raise InputError(f"A feature names {name!r}, which is no input that varies; {advice(name, known)}")
+        return self.types[name]
+
+    def check(self, expression: Expression, wanted: Type = "number") -> None:
+        """Raise InputError for an unknown column, or for one whose type does not suit its place."""
+        found = self.type_of(expression)
+        if wanted in ("date", "text") and found != wanted:
+            raise InputError(f"A feature needs a {wanted} in place of {expression}; give a {wanted} column.")
+        if (found, wanted) in (("key", "number"), ("text", "number"), ("text", "key")):
+            name = quoted(str(expression.value))
+            raise InputError(f"In a feature, {name} {_CURES[found].format(name)}.")
+        if expression.name == "equal" and len({self.type_of(each) == "key" for each in expression.operands}) > 1:
+            raise InputError(f"The feature {expression} compares a category with a number; compare like with like.")
+        for operand, own in zip(expression.operands, types_of(expression), strict=True):
+            self.check(operand, own)
+
+    def admits(self, expression: Expression) -> bool:
+        try:
+            self.check(expression)
+        except InputError:
+            return False
+        return True

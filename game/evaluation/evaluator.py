@@ -1,0 +1,199 @@
+"""The values of expressions on training rows. A subexpression that several share is computed once."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from game.anonymity import LEAST_SEEN
+from game.context import FitContext, derived_seed
+from game.dataset import Dataset
+from game.evaluation.columns import Columns
+from game.evaluation.sums import Key, LevelSums, OthersSums, Rows, renumbered
+from game.expressions.algebra import rewritten
+from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, constant
+from game.expressions.primitives import PRIMITIVES
+
+SMOOTHING = 5.0
+OUTCOME, CODE, RECODED = "outcome", "code", "recoded"
+"""These nodes are the evaluator's own: one column of the target, a key's code, and another category's code."""
+_TARGET_FOLDS, _PERIODS = 10, 16
+_MOST_CLASSES = 8
+_CACHE_CELLS = 3_000_000
+
+
+def is_worth_rounding(column: np.ndarray) -> bool:
+    """Return whether a key should be read in float32: not if it is exact already, or needs more digits."""
+    values = np.unique(column[~np.isnan(column)])
+    with np.errstate(over="ignore"):
+        rounded = values.astype(np.float32)
+    # Values that differ only by float64's rounding, such as 0.3 and 0.1 + 0.2, may become one.
+    merged = (rounded[1:] == rounded[:-1]) & (np.diff(values) > 1e-14 * np.abs(values[1:]))
+    is_exact = (rounded == values.round()).all() and (rounded == values).all()
+    return bool(np.isfinite(rounded).all() and not (is_exact or merged.any()))
+
+
+class Evaluator:
+    """Callers ignore NumPy's floating-point warnings, since every such result has a defined value."""
+
+    def __init__(self, data: Dataset, context: FitContext, smoothing: float = SMOOTHING) -> None:
+        self.data = data
+        self.columns = Columns(data.columns)
+        self.part, self.sources = self.columns.part, self.columns.sources
+        # The draws depend on the rows alone, so a feature is the same beside any others.
+        self._context = replace(context, seed=derived_seed(context.run_seed, data.row_key))
+        self._smoothing = smoothing
+        self._values: dict[str, Any] = {}
+        self._learned: dict[tuple[str, str], Any] = {}
+        self._keys: dict[str, Key] = {}
+        self._room = max(64, _CACHE_CELLS // max(1, len(data)))
+
+    def outputs(self, expression: Expression) -> list[tuple[int, Expression]]:
+        """Return each column that an expression gives, after the class that it is about, or -1."""
+        if "target(" not in expression.text or all(part.name != "target" for part in expression.walk()):
+            return [(-1, expression)]
+        if self.data.classes <= 2:
+            return [(-1, _about(expression, self.data.classes // 2))]
+        commonest = np.sort(np.argsort(-self.data.prior, kind="stable")[:_MOST_CLASSES])
+        return [(code, _about(expression, code)) for code in commonest.tolist()]
+
+    def values(self, expression: Expression) -> np.ndarray:
+        values = self._value(expression)
+        return values if np.ndim(values) else np.full(len(self.data), values)
+
+    def _value(self, expression: Expression) -> Any:
+        if (values := self._values.get(expression.text)) is None:
+            if len(self._values) > self._room:
+                self._values.clear()
+            values = self._values[expression.text] = self._computed(expression)
+        return values
+
+    def _computed(self, expression: Expression) -> Any:
+        name = expression.name
+        if name == CONSTANT:
+            return np.float64(expression.value)
+        if name == COLUMN:
+            return np.ascontiguousarray(self.data.values[:, self.columns.places[str(expression.value)]], float)
+        if name == OUTCOME:
+            return self.data.target_matrix[:, int(expression.operands[0].value)].astype(float)
+        if name in (CODE, RECODED):
+            return self.table(expression)[self.key(expression.operands[-1]).codes]
+        if expanded := self.expanded(expression):
+            return self._value(expanded)
+        if compute := PRIMITIVES[name].compute:
+            return compute(*map(self._value, expression.operands))
+        return self._kept("others", expression, lambda: self._statistic(expression, OthersSums))
+
+    def expanded(self, expression: Expression) -> Expression | None:
+        """Return an expression in terms of simpler primitives, if it stands for some."""
+        name, operands = expression.name, expression.operands
+        if name == "equal" and all(self.columns.type_of(each) == "key" for each in operands):
+            return Expression(name, Expression(RECODED, operands[0], operands[0]), Expression(RECODED, *operands))
+        if name in PRIMITIVES and (expand := PRIMITIVES[name].expand):
+            return self._kept("expanded", expression, lambda: expand(self, *operands))
+        return None
+
+    def edges(self, operand: Expression, bins: int) -> list[float]:
+        values = self.values(operand)
+        ordered = np.sort(values[np.isfinite(values) & (self.data.row_weights > 0)])
+        if not len(ordered):
+            return [0.0]
+        # An edge lies between two values, and so is no row's own.
+        below = np.unique(ordered[np.arange(1, bins) * (len(ordered) - 1) // bins])
+        above = ordered[np.minimum(ordered.searchsorted(below, "right"), len(ordered) - 1)]
+        return (below / 2 + above / 2).tolist()
+
+    def key(self, expression: Expression) -> Key:
+        if expression.name == CROSS:
+            return self._kept("key", expression, lambda: self._key(expression))
+        if expression.text not in self._keys:
+            self._keys[expression.text] = self._key(expression)
+        return self._keys[expression.text]
+
+    def key_source(self, expression: Expression) -> Expression:
+        """Return the number that stands for each level of a key."""
+        if expression.name == CROSS:
+            first, last = _halves(expression)
+            shifted = Expression("multiply", Expression(CODE, first), constant(len(self.key(last).levels)))
+            return Expression("add", shifted, Expression(CODE, last))
+        is_exact = expression.name == "bins" or not is_worth_rounding(self.values(expression))
+        return expression if is_exact else Expression("single", expression)
+
+    def _key(self, expression: Expression) -> Key:
+        if expression.name == CROSS:
+            first, last = map(self.key, _halves(expression))
+            width = len(last.levels)
+            levels, codes = renumbered(first.codes * width + last.codes, len(first.levels) * width)
+        else:
+            source = np.fmin(self.values(self.key_source(expression)), np.inf) + 0.0
+            codes = (levels := np.unique(source)).searchsorted(source)
+        return Key(levels.astype(float), codes, np.bincount(codes, self._rows.is_distinct) >= LEAST_SEEN)
+
+    def table(self, expression: Expression) -> np.ndarray:
+        """Return a statistic's value for each level of its key, and last for an unknown one."""
+        key = self.key(expression.operands[-1])
+        if expression.name == CODE:
+            return np.append(np.arange(len(key.levels), dtype=float), np.nan)
+        if expression.name == RECODED:
+            ours, theirs = (self.data.columns[self.columns.places[str(each.value)]] for each in expression.operands)
+            codes = {label: code for code, label in enumerate(ours.labels or range(ours.levels))}
+            recoded = dict(enumerate(codes.get(label, -1) for label in theirs.labels or range(theirs.levels)))
+            found = [recoded.get(level, np.nan) for level in key.levels.tolist()]
+            return np.append(np.where(key.is_stored, found, np.nan), np.nan)
+        return self._statistic(expression, LevelSums)
+
+    def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
+        *operands, keyed = expression.operands
+        # Without its own target, a row's mean would still give that away; without a fold's, it does not.
+        is_supervised = any(part.name == OUTCOME for each in operands for part in each.walk())
+        rows = self._folded_rows if is_supervised else self._rows
+        sums = self._kept(
+            f"{kind.__name__} {is_supervised}", keyed, lambda: kind(self.key(keyed), rows, self._smoothing)
+        )
+        statistic = PRIMITIVES[expression.name].statistic
+        assert statistic
+        return statistic(sums, *map(self.values, operands))
+
+    def _kept(self, what: str, expression: Expression, make: Callable[[], Any]) -> Any:
+        if (kept := self._learned.get((what, expression.text))) is None:
+            if len(self._learned) > 2 * self._room:
+                self._learned.clear()
+            kept = self._learned[what, expression.text] = make()
+        return kept
+
+    @cached_property
+    def _rows(self) -> Rows:
+        data, periods = self.data, None
+        units = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+        if data.times is not None:
+            starts = np.unique(np.sort(data.times)[np.arange(1, _PERIODS) * len(data) // _PERIODS])
+            periods = starts.searchsorted(data.times, side="right")
+        is_distinct = (data.row_weights if self._context.keep_rows else data.distinct_weights) > 0
+        return Rows(data.row_weights, self._context.stored_weights(data), is_distinct, units, periods)
+
+    @cached_property
+    def _folded_rows(self) -> Rows:
+        if (rows := self._rows).periods is not None:
+            return rows
+        folds = np.zeros(len(self.data), dtype=int)
+        for number, (_, held_out) in enumerate(self.data.folds(_TARGET_FOLDS, self._context.rng)):
+            folds[held_out] = number
+        return replace(rows, units=folds)
+
+
+def _halves(cross: Expression) -> tuple[Expression, Expression]:
+    *others, last = cross.operands
+    return Expression(CROSS, *others) if len(others) > 1 else others[0], last
+
+
+def _about(expression: Expression, output: int) -> Expression:
+    """Return the expression with each `target` as the mean of one column of the target matrix."""
+
+    def change(part: Expression) -> Expression | None:
+        if part.name != "target":
+            return None
+        return Expression("shrunk", Expression(OUTCOME, constant(output)), _about(part.operands[0], output))
+
+    return rewritten(expression, change)

@@ -1,0 +1,1 @@
+"""The language of features: expressions over a table's columns, as trees and as text."""

@@ -1,0 +1,212 @@
+"""Every primitive of the language, each in one declaration. Model files store those that compute by name."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from game.expressions.expression import CROSS, Expression, constant
+
+Type = Literal["number", "key", "date", "text", "constant"]
+"""A date also serves as a number, of days; and anything but a text serves as a key."""
+MOST_BINS = 64
+_RANK_BINS = 16
+_DAYS_A_YEAR = 365.2425
+
+
+class Sums(Protocol):
+    """Sums over the rows of a key's level: either for each level, or for each training row over its others."""
+
+    smoothing: float
+
+    def mean(self, values: np.ndarray, prior: float = math.nan, mass: float = 0.0) -> np.ndarray:
+        """Return the mean of the values, shrunk towards `prior` as by `mass` more rows; with too few, `prior`."""
+
+    def count(self) -> np.ndarray: ...
+
+    def distinct(self, values: np.ndarray) -> np.ndarray: ...
+
+    def overall(self, values: np.ndarray) -> float:
+        """Return the mean of the values over all rows."""
+
+
+class Table(Protocol):
+    """What a primitive that stands for others may ask of the training rows."""
+
+    def edges(self, operand: Expression, bins: int) -> list[float]:
+        """Return the values that cut the operand into at most so many bins, of about equal weight."""
+
+    def part(self, source: Expression, part: str) -> Expression:
+        """Return the column that holds this part of a date or a text."""
+
+    def sources(self) -> list[Expression]:
+        """Return an expression for each of the user's columns that can have a gap."""
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """A primitive has one of `compute`, `statistic` and `expand`."""
+
+    name: str
+    takes: tuple[Type, ...]
+    usage: str = ""
+    """How it is written, and what it gives. Without one, it is the engine's own and cannot be written."""
+    compute: Callable[..., Any] | None = None
+    """This works cell by cell, in operations that can also be traced into ONNX."""
+    statistic: Callable[..., np.ndarray] | None = None
+    """This gets the `Sums` of the last operand, which is a key, and the values of the others."""
+    expand: Callable[..., Expression] | None = None
+    """This gets the `Table` and the operands, and writes the primitive in terms of others."""
+    is_set: bool = False
+    """Whether it takes any number of operands, of one type, in no order."""
+    least: int = 2
+    """The fewest operands of a set."""
+    is_monotone: bool = False
+    """Whether it never falls as its first operand rises, so that a tree has no use for it at the top."""
+
+
+def finite(x: Any) -> Any:
+    """Return the values with what is infinite as missing."""
+    return x + (x - x)
+
+
+def _unless_missing(operation: np.ufunc, *operands: Any) -> Any:
+    return reduce(np.add, [each - each for each in operands], reduce(operation, operands))
+
+
+def _year(days: Any) -> Any:
+    nearest = np.floor(days / _DAYS_A_YEAR + 0.5)
+    leap_days = np.floor((nearest + 1) / 4) - np.floor((nearest + 69) / 100) + np.floor((nearest + 369) / 400)
+    return 1970 + nearest - (days < 365 * nearest + leap_days)
+
+
+def _mean(sums: Sums, values: np.ndarray) -> np.ndarray:
+    # The last bits go, or a value that is the same throughout a level would differ from its mean by noise.
+    means = sums.mean(values)
+    scaled = means * (2.0**14 + 1)
+    return scaled - (scaled - means)
+
+
+def _std(sums: Sums, values: np.ndarray) -> np.ndarray:
+    centred = values - sums.overall(values)
+    squares = sums.mean(np.square(centred))
+    variance = squares - np.square(sums.mean(centred))
+    return np.sqrt(variance * (variance > 1e-12 * squares) + 0.0)
+
+
+def _total(terms: list[Expression]) -> Expression:
+    """Add in a balanced tree, which takes fewer passes over the rows."""
+    half = len(terms) // 2
+    return Expression("add", _total(terms[:half]), _total(terms[half:])) if half else terms[0]
+
+
+def _bins(table: Table, x: Expression, bins: Expression) -> Expression:
+    return Expression("exceeded", x, *map(constant, table.edges(x, int(bins.value))))
+
+
+def _rank(table: Table, x: Expression, key: Expression) -> Expression:
+    """A row is ranked above the level's rows in lower bins, and half of those in its own."""
+    above = [Expression("greater", x, constant(edge)) for edge in table.edges(x, _RANK_BINS)]
+    shares = [constant(1), *(Expression("mean", each, key) for each in above), constant(0)]
+    middles = [Expression("add", *pair) for pair in pairwise(shares)]
+    steps = [
+        Expression("multiply", is_above, Expression("subtract", *pair))
+        for is_above, pair in zip(above, pairwise(middles), strict=True)
+    ]
+    return Expression("divide", _total([Expression("subtract", constant(2), middles[0]), *steps]), constant(2))
+
+
+def _rotated(table: Table, x: Expression, y: Expression, degrees: Expression) -> Expression:
+    angle = math.radians(float(degrees.value))
+    factors = constant(math.cos(angle)), constant(math.sin(angle))
+    return _total([Expression("multiply", *pair) for pair in zip(factors, (x, y), strict=True)])
+
+
+def _gaps(table: Table, *operands: Expression) -> Expression:
+    return Expression("missing", *(operands or table.sources() or [constant(0)]))
+
+
+def _part(name: str, takes: Type, usage: str, part: str = "") -> Primitive:
+    return Primitive(name, (takes,), usage, expand=lambda table, source: table.part(source, part or name))
+
+
+_ONE: tuple[Type, ...] = ("number",)
+_TWO: tuple[Type, ...] = ("number", "number")
+_WITHIN: tuple[Type, ...] = ("number", "key")
+_DECLARED = (
+    Primitive("add", _TWO, "a + b", np.add),
+    Primitive("subtract", _TWO, "a - b; of two dates, in days", np.subtract),
+    Primitive("multiply", _TWO, "a * b", np.multiply),
+    Primitive("divide", _TWO, "a / b; missing where b is 0", lambda a, b: finite(np.divide(a, b))),
+    Primitive("negative", _ONE, "-a", np.negative),
+    Primitive("greater", _TWO, "a > b; 1 or 0", partial(_unless_missing, np.greater)),
+    Primitive("equal", ("key", "key"), "a == b; 1 or 0", partial(_unless_missing, np.equal), is_set=True),
+    Primitive("log", _ONE, "log(a); missing unless a is above 0", lambda a: finite(np.log(a)), is_monotone=True),
+    Primitive("sqrt", _ONE, "sqrt(a); missing where a is below 0", np.sqrt, is_monotone=True),
+    Primitive("square", _ONE, "square(a)", np.square),
+    Primitive("abs", _ONE, "abs(a)", np.absolute),
+    Primitive("floor", _ONE, "floor(a); of a date, its day", np.floor, is_monotone=True),
+    Primitive("mod", _TWO, "mod(a, 100); the last digits", lambda a, b: a - b * np.floor(finite(np.divide(a, b)))),
+    Primitive("min", _ONE, "min(a, b, ...)", partial(_unless_missing, np.minimum), is_set=True),
+    Primitive("max", _ONE, "max(a, b, ...)", partial(_unless_missing, np.maximum), is_set=True),
+    Primitive(
+        "sum",
+        _ONE,
+        "sum(a, b, ...); a gap counts as 0",
+        lambda *terms: reduce(np.add, [np.where(np.isnan(each), 0.0, each) for each in terms]),
+        is_set=True,
+    ),
+    Primitive(
+        "distance",
+        _TWO * 2,
+        "distance(x1, y1, x2, y2); in a plane",
+        lambda x1, y1, x2, y2: np.sqrt(np.square(x1 - x2) + np.square(y1 - y2)),
+    ),
+    Primitive("rotate", (*_TWO, "constant"), "rotate(x, y, 30); along an axis at 30 degrees", expand=_rotated),
+    Primitive("gaps", ("key",), "gaps(a, b, ...); gaps() is of the whole row", expand=_gaps, is_set=True, least=0),
+    Primitive("year", ("date",), "year(date)", _year),
+    _part("month", "date", "month(date)"),
+    _part("day", "date", "day(date); of the month"),
+    _part("weekday", "date", "weekday(date); Monday is 0"),
+    _part("hour", "date", "hour(date)"),
+    _part("words", "text", "words(text); how many there are", "(words)"),
+    Primitive(
+        "bins",
+        ("number", "constant"),
+        "bins(a, 8); a key of 8 equally full bins",
+        expand=_bins,
+        is_monotone=True,
+    ),
+    Primitive("mean", _WITHIN, "mean(a | key, ...)", statistic=_mean),
+    Primitive("std", _WITHIN, "std(a | key, ...)", statistic=_std),
+    Primitive("rank", _WITHIN, f"rank(a | key, ...); from 0 to 1, in {_RANK_BINS} steps", expand=_rank),
+    Primitive("count", ("key",), "count(key, ...); of training rows", statistic=lambda sums: sums.count()),
+    Primitive(
+        "distinct", ("key", "key"), "distinct(item | key, ...)", statistic=lambda sums, x: sums.distinct(x)
+    ),
+    Primitive("target", ("key",), "target(key, ...); the mean target, shrunk towards that of all rows"),
+    Primitive(CROSS, ("key",), is_set=True),
+    Primitive("missing", _ONE, compute=lambda *cells: sum(np.isnan(each) * 1.0 for each in cells), is_set=True),
+    Primitive("exceeded", _ONE, compute=lambda a, *edges: sum((a > edge for edge in edges), a - a)),
+    Primitive("single", _ONE, compute=lambda a: finite(a.astype(np.float32).astype(float))),
+    Primitive("shrunk", _WITHIN, statistic=lambda sums, y: sums.mean(y, sums.overall(y), sums.smoothing)),
+)
+PRIMITIVES = {each.name: each for each in _DECLARED}
+
+
+def types_of(expression: Expression) -> tuple[Type, ...]:
+    """Return the type that each of an expression's operands has to have."""
+    if not expression.operands:
+        return ()
+    primitive = PRIMITIVES[expression.name]
+    return primitive.takes[:1] * len(expression.operands) if primitive.is_set else primitive.takes
+
+
+def is_learned(expression: Expression) -> bool:
+    """Return whether an expression's value depends on the training rows."""
+    declared = (PRIMITIVES[part.name] for part in expression.walk() if part.operands)
+    return any(each.statistic or each.name in ("target", "rank", "bins") for each in declared)
