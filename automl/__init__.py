@@ -2,7 +2,7 @@
 
 `AutoMLClassifier` and `AutoMLRegressor` search for an ensemble. `TemplateClassifier` and `TemplateRegressor`
 fit one template as it stands. `load` opens a saved model, and `inspect` describes a table before any training.
-Bad input raises a ValueError that names the cause.
+`FeatureEvolver` gives evolved features to any scikit-learn pipeline. Bad input raises a ValueError that names the cause.
 """
 
 from importlib import import_module
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from automl.estimators import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
+    from automl.estimators.evolver import FeatureEvolver
     from automl.knowledge.inspection import inspect
     from automl.notes import AutoMLWarning, DriftWarning
 
@@ -19,12 +20,13 @@ __all__ = [
     "AutoMLRegressor",
     "AutoMLWarning",
     "DriftWarning",
+    "FeatureEvolver",
     "TemplateClassifier",
     "TemplateRegressor",
     "inspect",
     "load",
 ]
-_MODULES = {"inspect": "knowledge.inspection", "AutoMLWarning": "notes", "DriftWarning": "notes"}
+_MODULES = {"inspect": "knowledge.inspection", "AutoMLWarning": "notes", "DriftWarning": "notes", "FeatureEvolver": "estimators.evolver"}
 
 
 def __getattr__(name: str) -> Any:

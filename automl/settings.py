@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 DEFAULT_SECONDS = 60.0
-_NOT_STORED = ("cluster", "run_dir", "read_options")
+_NOT_STORED = ("cluster", "run_dir", "read_options", "template_is_saved")
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Settings:
     max_latency_us: float | None = None
     exportable: bool = False
     keep_rows: bool = False
+    template_is_saved: bool = False
+    """Whether the template came from a file, and so perhaps from another table. It is no argument."""
 
     @property
     def seconds(self) -> float:

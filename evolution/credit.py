@@ -12,12 +12,13 @@ _PRIOR_CHILDREN = 6
 
 
 class Credit:
-    """An operator earns the weight that its children now have in the ensemble, and is charged their cost."""
+    """An operator earns the loss that its children took from the ensemble's, and is charged their cost.
+
+    Their weight would not do, since a twin under another seed takes half of its parent's.
+    """
 
     def __init__(self) -> None:
         self._children: dict[str, list[Trial]] = defaultdict(list)
-        self.weights: Mapping[Trial, float] = {}
-        """These are the weights of the ensemble's members as they stand."""
 
     def add(self, operator: str, child: Trial) -> None:
         self._children[operator].append(child)
@@ -29,10 +30,15 @@ class Credit:
     def factor(self, operator: str) -> float:
         """Return the operator's earnings per cost, over those of all operators."""
         everyone = [child for children in self._children.values() for child in children]
-        if self.weights.keys().isdisjoint(everyone):
+        # A gain on the first rows of a race is mostly luck.
+        furthest = max((child.stages_done for child in everyone), default=0)
+        earnings = {
+            child: child.result.gain**0.5 if child.stages_done == furthest and child.result.gain > 0 else 0.0
+            for child in everyone
+        }
+        if not any(earnings.values()):
             return 1.0
         own = self._children.get(operator, [])
-        earnings = {child: self.weights.get(child, 0.0) ** 0.5 for child in everyone}
         earned = sum(earnings[child] for child in own) / np.mean([earnings[child] for child in everyone])
         spent = sum(child.cost + 1e-3 for child in own) / np.mean([child.cost + 1e-3 for child in everyone])
         return float((_PRIOR_CHILDREN + earned) / (_PRIOR_CHILDREN + spent))

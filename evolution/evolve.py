@@ -15,12 +15,10 @@ from evolution.variation import Variation
 
 _POPULATION = 20
 _LEAST_PARENTS = 4
-_AFTER_A_PORTFOLIO = {"ensemble": 0.85, "niches": 0.05, "population": 0.02, "schemata": 0.03, "newcomers": 0.05}
-"""These are the chances of each source of children.
-
-A portfolio has done the exploring, and little but its best can be improved on.
-"""
 _FROM_NOTHING = {"ensemble": 0.41, "niches": 0.28, "population": 0.12, "schemata": 0.09, "newcomers": 0.1}
+"""These are the chances of each source of children."""
+_AFTER_A_PORTFOLIO = {"ensemble": 1.0}
+"""A portfolio has done the exploring, and only children of its best do better than a new seed."""
 _THRIFT = 0.3
 
 
@@ -54,7 +52,7 @@ class Evolution(RandomSearch):
         self._standings = Standings()
 
     def ask(self, run: RunState) -> Trial | None:
-        self._weights = self._credit.weights = self._variation.credit.weights = run.weights
+        self._weights = run.weights
         if (trial := super().ask(run)) and self._source:
             self._credit.add(self._source, trial)
             if self._variation.operator:
@@ -91,11 +89,6 @@ class Evolution(RandomSearch):
         rivals = [pick(pool, self.rng) for _ in range(4)]
         return min(rivals, key=self._standings.relative_loss)
 
-    def _outdone_by(self, trial: Trial) -> Trial:
-        """Return the trial's parent if the trial is better than it, or else the trial itself."""
-        parent, loss = trial.parent, self._standings.relative_loss
-        return parent if parent and parent in self._known and loss(trial) < loss(parent) else trial
-
     def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
         is_founding = self.told < self._founding * self.rng.random() or len(self._population) < _LEAST_PARENTS
         self._source = "newcomers" if is_founding else self._credit.drawn(self._sources, self.rng)
@@ -103,9 +96,7 @@ class Evolution(RandomSearch):
         if self._source == "newcomers":
             return super().next_genome(levels)
         self.parent = self._chosen()
-        parent, mate, earlier = (
-            self._known[each] for each in (self.parent, self._chosen(), self._outdone_by(self.parent))
-        )
+        parent, mate = self._known[self.parent], self._known[self._chosen()]
         if self._source == "schemata":
             whole = self.space.template_of(parent, self.rng) if self.space.pattern == ANYTHING else None
             if schema := self.schemata.next_schema(whole):
@@ -113,11 +104,11 @@ class Evolution(RandomSearch):
                 return schema.space, schema.narrowed(schema.space.random_genome(1, self.rng)), "evolved"
         draws = self.rng.random(len(self.space.holes))
         child = [
-            self._variation.varied(hole, own, other, before, levels)
+            self._variation.varied(hole, own, other, levels)
             if draw <= max(draws.min(), 1 / len(draws))
             else own
-            for hole, own, other, before, draw in zip(
-                self.space.holes, parent, mate, earlier, draws, strict=True
+            for hole, own, other, draw in zip(
+                self.space.holes, parent, mate, draws, strict=True
             )
         ]
         return self.space, tuple(child), "evolved"

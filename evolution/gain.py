@@ -16,6 +16,11 @@ class Gain:
     mean: float
     error: float
 
+    @property
+    def credible(self) -> float:
+        """The mean, shrunk the more, the larger its standard error is beside it."""
+        return self.mean**3 / (self.mean**2 + self.error**2 or 1)
+
 
 def blend_gain(
     surrogate: RowLoss, target: np.ndarray, weights: np.ndarray, ensemble: np.ndarray, newcomer: np.ndarray

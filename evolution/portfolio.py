@@ -16,13 +16,13 @@ _SEARCHING_STEPS = ("Arithmetic", "Crosses")
 _ALWAYS_SECOND = "SigmoidNorm"
 """This template seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as
 fast."""
-BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
+_BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
 _DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
 _FIXED_PLACES = (
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
-    (7, BOOSTER, BOTH_TASKS),
+    (7, _BOOSTER, BOTH_TASKS),
     (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
     (11, f"LogTarget{{{_NETWORK}}}", (REGRESSION,)),
     (12, _NETWORK, (REGRESSION,)),

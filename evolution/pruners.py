@@ -11,18 +11,21 @@ _MEMORY = 30
 
 
 class Racing(Pruner):
-    """A trial goes on if it would add more to the ensemble than most recent ones at the same stage."""
+    """A trial goes on if it would add more to the ensemble than most recent ones at the same stage.
+
+    A gain counts for as much of it as its standard error leaves credible.
+    """
 
     def __init__(self) -> None:
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MEMORY))
 
     def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        if not (gain := race.gain(trial)):
+        if not (gain := race.later_gain(trial) or race.gain(trial)):
             return "promote"
         recent = self._recent[trial.next_stage]
-        recent.append(gain.mean)
+        recent.append(gain.credible)
         bar = np.quantile(recent, 1 - _PROMOTED, method="lower")
-        return "promote" if gain.mean > 0 and gain.mean >= bar else "stop"
+        return "promote" if gain.mean > 0 and gain.credible >= bar else "stop"
 
 
 class Screening(Pruner):

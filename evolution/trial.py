@@ -1,6 +1,6 @@
 """Trials, the proposers that ask for them, and the pruners that decide how far they go."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Protocol
@@ -107,6 +107,8 @@ class RaceState:
     gain: Callable[[Trial], Gain | None] = lambda trial: None
     """What a trial would add to the ensemble now; None while there is no ensemble."""
     costs: Costs = field(default_factory=Costs)
+    later_gain: Callable[[Trial], Gain | None] = lambda trial: None
+    """This is the gain without the first fold, on which every trial that goes on has been lucky."""
 
 
 class Pruner:
@@ -138,10 +140,16 @@ class RunState:
     time_spent: float = 0.0
     trials_spent: float = 0.0
     """These two are shares of the run's limits, and 0 without a limit."""
-    waiting: Sequence[Trial] = ()
-    """These trials have finished a stage, and wait for their pruners."""
+    live: Collection[Trial] = ()
+    """These trials have not ended."""
     out_of_fold: Callable[[np.ndarray], np.ndarray | None] = lambda rows: None
     """This gives the ensemble's held-out predictions for some rows, with NaN where it has none."""
+    share_of: Callable[[Trial | None], float] = lambda trial: 0.0
+    """This gives the share of the run that all of a trial's folds take."""
+
+    @property
+    def spent(self) -> float:
+        return max(self.time_spent, self.trials_spent)
 
 
 class Proposer(Protocol):

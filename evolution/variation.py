@@ -25,25 +25,6 @@ _EFFORT_STEPS = (0.2, 0.4)
 Operator = tuple[float, Callable[[], Template]]
 
 
-def _steps_of(tree: Template) -> tuple[list[Template], Template]:
-    """Return the feature steps at the tree's root, outermost first, and the learner behind them."""
-    steps = []
-    while node_named(tree.name).kind == "feature":
-        steps.append(tree)
-        [tree] = tree.children
-    return steps, tree
-
-
-def _grafted(tree: Template, partner: Template) -> Template:
-    """Return one parent's learner behind the steps of both, since features tend to help other learners too."""
-    (own, learner), (others, other_learner) = _steps_of(tree), _steps_of(partner)
-    new = [step for step in others if all(step.name != each.name for each in own)]
-    child = learner if new else other_learner
-    for step in reversed(new + own):
-        child = replace(step, children=(child,))
-    return child
-
-
 def _with_features_crossed(tree: Template, partner: Template, rng: np.random.Generator) -> Template:
     """Return one parent's learner behind the other's features, or behind those of both."""
     if not (tree.features and partner.features):
@@ -60,19 +41,6 @@ def reseeded(tree: Template, rng: np.random.Generator) -> Template:
 
 def _numbers(part: Template) -> list[Real]:
     return [each for each in node_named(part.name).parameters if isinstance(each, Real) and each.searched]
-
-
-def onward(tree: Template, earlier: Template) -> Template:
-    """Return the tree with its numbers moved as far again as they have come from `earlier`'s same nodes."""
-    if tree.name != earlier.name or len(tree.children) != len(earlier.children):
-        return tree
-    now, before = dict(tree.parameters), dict(earlier.parameters)
-    moved = {
-        each.name: each.moved(now[each.name], each.position(now[each.name]) - each.position(before[each.name]))
-        for each in _numbers(tree)
-        if each.name in now.keys() & before.keys() and now[each.name] != before[each.name]
-    }
-    return replace(tree.with_parameters(**moved), children=tuple(map(onward, tree.children, earlier.children)))
 
 
 def _with_more_effort(part: Template, rng: np.random.Generator) -> Template:
@@ -92,14 +60,14 @@ class Variation:
     operator: str = ""
     """This operator made the latest tree."""
 
-    def varied(self, hole: Hole, filling: Filling, mate: Filling, earlier: Filling, levels: int) -> Filling:
-        """Return a varied filling. `mate` is another parent's, and `earlier` is one that it has outdone."""
+    def varied(self, hole: Hole, filling: Filling, mate: Filling, levels: int) -> Filling:
+        """Return a varied filling. `mate` is another parent's."""
         rng = self.rng
         if hole.kind == "subtree":
-            assert (
-                isinstance(filling, Template) and isinstance(mate, Template) and isinstance(earlier, Template)
-            )
-            return self._varied_tree(filling, mate, earlier, hole.shape, levels)
+            assert isinstance(filling, Template) and isinstance(mate, Template)
+            operators = self.operators(filling, mate, hole.shape, levels)
+            self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, rng)
+            return operators[self.operator][1]()
         if rng.random() < 0.2:
             return mate
         if hole.kind == "count":
@@ -110,30 +78,18 @@ class Variation:
             return hole.declared.perturb(filling, rng, hole.shape)
         return self.space.random_filling(hole, levels, rng)
 
-    def _varied_tree(
-        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
-    ) -> Template:
-        operators = self.operators(tree, partner, earlier, shape, levels)
-        self.operator = self.credit.drawn({name: chance for name, (chance, _) in operators.items()}, self.rng)
-        return operators[self.operator][1]()
-
-    def operators(
-        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
-    ) -> dict[str, Operator]:
+    def operators(self, tree: Template, partner: Template, shape: Shape, levels: int) -> dict[str, Operator]:
         """Return each operator's chance and its child. Features stay outermost, where their columns are."""
 
         def keeping_features(change: Callable[[], Template]) -> Template:
             return behind(tree.features, change())
 
-        bare = (unfeatured(each) for each in (tree, partner, earlier))
-        own = self._learner_operators(*bare, shape, levels)
-        return {name: (chance, partial(keeping_features, change)) for name, (chance, change) in own.items()} | {
-            "features": (0.3 * (tree.features != partner.features), lambda: _with_features_crossed(tree, partner, self.rng))
-        }
+        own = self._learner_operators(unfeatured(tree), unfeatured(partner), shape, levels)
+        crossing = 0.3 * (tree.features != partner.features), partial(_with_features_crossed, tree, partner, self.rng)
+        kept = {name: (chance, partial(keeping_features, change)) for name, (chance, change) in own.items()}
+        return {"features": crossing, **kept}
 
-    def _learner_operators(
-        self, tree: Template, partner: Template, earlier: Template, shape: Shape, levels: int
-    ) -> dict[str, Operator]:
+    def _learner_operators(self, tree: Template, partner: Template, shape: Shape, levels: int) -> dict[str, Operator]:
         rng, nested = self.rng, bool(tree.children)
 
         def grow(wanted: Shape) -> Template:
@@ -146,22 +102,16 @@ class Variation:
 
         steps = [node for node in self.space.inner_nodes(shape) if node.kind == "feature" and levels > 1]
         steps = [node for node in steps if all(part.name != node.name for part in tree.walk())]
-        grafts = bool(_steps_of(partner)[0] or _steps_of(tree)[0])
-        operators: dict[str, Operator] = {
-            "parameters": (0.4, lambda: somewhere(self._with_other_parameters, _LEAF_ODDS)),
-            "effort": (0.15, lambda: _with_more_effort(tree, rng)),
-            "onward": (0.3 * (onward(tree, earlier) != tree), lambda: onward(tree, earlier)),
-            "uniform": (0.03, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
-            "node": (0.02, lambda: somewhere(self._as_other_node)),
-            "wrap": (0.04, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
-            "graft": (0.2 * grafts, lambda: _grafted(tree, partner)),
+        return {
+            "parameters": (0.5, lambda: somewhere(self._with_other_parameters, _LEAF_ODDS)),
+            "effort": (0.06, lambda: _with_more_effort(tree, rng)),
+            "uniform": (0.08, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
+            "step": (0.08 * bool(steps), lambda: self._behind_step(pick_node(steps, rng), tree, shape)),
+            "wrap": (0.05, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
             "cross": (0.04 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
             "shrink": (0.03 * nested, lambda: genetics.shrunk(tree, shape, rng)),
-            "regrow": (0.02, lambda: genetics.regrown(tree, shape, grow, rng)),
+            "regrow": (0.15, lambda: genetics.regrown(tree, shape, grow, rng)),
         }
-        for node in steps:
-            operators[node.name] = 0.04 * node.chance, partial(self._behind_step, node, tree, shape)
-        return operators
 
     def _behind_step(self, node: Node, tree: Template, shape: Shape) -> Template:
         """Return the tree behind a new step, which starts near its defaults, its likeliest values."""
@@ -188,14 +138,6 @@ class Variation:
         twins = [other for other in partner.walk() if other.name == part.name]
         offered = pick(twins, self.rng).parameters if twins else ()
         return part.with_parameters(**{name: value for name, value in offered if self.rng.random() < 0.5})
-
-    def _as_other_node(self, part: Template, shape: Shape) -> Template:
-        kind = node_named(part.name).kind
-        if kind in ("leaf", "adapter"):
-            return self.space.random_tree(shape, 1, self.rng)
-        peers = [node for node in self.space.inner_nodes(shape) if node.kind == kind]
-        head = self.space.random_head(pick_node(peers, self.rng), shape, self.rng) if peers else part
-        return replace(head, children=part.children, count=part.count)
 
     def _wrapped(self, part: Template, shape: Shape, partner: Template, partner_shape: Shape) -> Template:
         """Return the part under a new inner node, beside pieces of the partner or new leaves."""

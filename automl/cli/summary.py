@@ -10,15 +10,17 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.tree import Tree
 
+from automl.cli.features import feature_lines
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.printing import printable
 from game.template import Template
-from game.templates.concrete import brief
+from game.templates.concrete import abridged, brief
 from game.templates.notation import parse
 
 _SHOWN_TRIALS = 10
 _SHOWN_FAILURES = 3
+_SHOWN_FEATURES = 5
 
 
 def plain_console() -> Console:
@@ -38,9 +40,11 @@ def show_model(model: Model, path: Path) -> None:
     folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
     for text in sorted(model.members, key=lambda text: -model.members[text]):
-        _add_branch(tree, brief(parse(text)), model.weight_text(text))
+        _add_branch(tree, abridged(parse(text)), model.weight_text(text))
     console.print(tree)
     console.print()
+    if lines := feature_lines(model, _SHOWN_FEATURES):
+        console.print(*lines, "", sep="\n", soft_wrap=True)
     if general := model.general:
         draws = (
             f"{model.settings['schema_fitness']} first-stage loss {general.loss:.5g} of {general.draws} draws"
@@ -89,7 +93,7 @@ def _cells(entry: Entry) -> tuple[str, ...]:
     loss = "-" if math.isnan(entry.loss) else f"{entry.loss:.5g}"
     figures = (loss, f"{entry.weight:.0%}", f"{entry.seconds:.2f}", f"{entry.rows:,}")
     remark = f"  [{entry.cause}]" if entry.cause and entry.status != "failed" else ""
-    return (*figures, entry.origin, entry.status, f"{brief(parse(entry.template))}{remark}")
+    return (*figures, entry.origin, entry.status, f"{abridged(parse(entry.template))}{remark}")
 
 
 def _add_branch(tree: Tree, template: Template, prefix: str) -> None:

@@ -22,8 +22,8 @@ class Choice:
     temperature: float = 1.0
     decision: np.ndarray | None = None
     layer: Layer | None = None
-    plain: np.ndarray | None = None
-    """These are the weights without evolved features, if some that flatter rows have weight."""
+    fresh: np.ndarray | None = None
+    """If members have evolved features, these are the only rows that show how well the choice does."""
 
     def predictions(self, library: list[np.ndarray]) -> np.ndarray:
         blended = blend(library, self.weights).astype(float)
@@ -51,7 +51,7 @@ class Chooser:
     """This marks the models with evolved features, which flatter all rows but the scorer's fresh ones."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
-        weights, plain, offered = self.prescribed, None, np.ones(len(library), dtype=bool)
+        weights, offered = self.prescribed, np.ones(len(library), dtype=bool)
         fresh, is_bred = scorer.fresh_rows, ~offered if self.is_bred is None else self.is_bred
         if weights is None:
             weights = self._selected(scorer, library, offered, out_of_time)
@@ -61,7 +61,7 @@ class Chooser:
             weights = trimmed(weights, self.sizes)
         if fresh is not None and weights[is_bred].any():
             own = self._layered(scorer.of(fresh), [each[fresh] for each in library], weights, offered)
-            choice = replace(own, plain=plain)
+            choice = replace(own, fresh=fresh)
         else:
             choice = self._layered(scorer, library, weights, offered if fresh is None else ~is_bred)
         blended = choice.predictions(library)

@@ -29,12 +29,12 @@ class Ensemble:
         self.candidates: list[Trial] = []
         self.reserve: list[Trial] = []
         self.earliest: list[np.ndarray] = []
-        """The predictions of the first candidates, which outlast their eviction."""
+        """The predictions of the first candidates without features, which outlast their eviction."""
         self.weights: Mapping[Trial, float] = MappingProxyType({})
         """The candidates that have weight."""
         self.loss = float("nan")
         self._blends: dict[int, np.ndarray] = {}
-        self._gains: dict[tuple[Trial, int], Gain] = {}
+        self._gains: dict[tuple[Trial, int, bool], Gain] = {}
 
     def excess(self, trial: Trial) -> str:
         """Return the limit that keeps a trial out of any ensemble, if there is one."""
@@ -45,8 +45,11 @@ class Ensemble:
             return f"too slow, at {row_us:.3g} microseconds a row"
         return ""
 
-    def gain(self, trial: Trial) -> Gain | None:
-        """Return what a trial adds to the members as they were at its stage; None if there are none."""
+    def gain(self, trial: Trial, past_first_fold: bool = False) -> Gain | None:
+        """Return what a trial adds to the members as they were at its stage; None if there are none.
+
+        With `past_first_fold`, the rows on which it was first promoted do not count, if it has any others.
+        """
         library, stage = self.library, trial.stages_done - 1
         scorer, splits = library.scorers[stage], library.schedule.stages[stage]
         if stage not in self._blends:
@@ -54,13 +57,15 @@ class Ensemble:
                 return None
             columns = [scorer.deciding(library.predictions(member, splits)) for member in members]
             self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
-        if (trial, stage) not in self._gains:
+        if (key := (trial, stage, past_first_fold and len(splits) > 1)) not in self._gains:
             newcomer = scorer.deciding(library.predictions(trial, splits))
-            is_mixed = scorer.fresh_rows is not None and any(map(has_features, [trial, *self.weights]))
-            rows = scorer.fresh_rows if is_mixed else slice(None)
+            is_mixed = any(map(has_features, [trial, *self.weights]))
+            rows = scorer.fresh_rows if is_mixed and scorer.fresh_rows is not None else np.arange(len(newcomer))
+            if key[2] and (later := rows >= len(library.schedule.splits[splits[0]][1])).any():
+                rows = rows[later]
             own = scorer.target[rows], scorer.weights[rows], self._blends[stage][rows], newcomer[rows]
-            self._gains[trial, stage] = blend_gain(scorer.metric.surrogate, *own)
-        return self._gains[trial, stage]
+            self._gains[key] = blend_gain(scorer.metric.surrogate, *own)
+        return self._gains[key]
 
     def out_of_fold(self, rows: np.ndarray) -> np.ndarray | None:
         """Return the members' mean prediction for these rows, or NaN for one that is never held out."""
@@ -81,7 +86,7 @@ class Ensemble:
                 self._evict(max(self.reserve, key=self.first_fold_loss), self.reserve)
             return
         self.candidates.append(trial)
-        if len(self.earliest) < _EARLIEST:
+        if len(self.earliest) < _EARLIEST and not has_features(trial):
             self.earliest.append(library.predictions(trial, library.last_splits(trial)))
         self._reweigh([*self.weights, trial])
         if len(self.candidates) > _MOST_CANDIDATES:

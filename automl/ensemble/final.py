@@ -37,6 +37,11 @@ class FinalEnsemble:
     def predictions(self) -> np.ndarray:
         return self.choice.predictions(self.library)
 
+    @property
+    def fair_rows(self) -> np.ndarray:
+        """The positions of the held-out rows that none of the members' features was bred or chosen on."""
+        return np.arange(len(self.library[0])) if self.choice.fresh is None else self.choice.fresh
+
     def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
         """Return the model in which each member is the mean of its models on these splits."""
         members = [pooled([store.get(each.number, split) for split in splits[each]]) for each in self.weights]

@@ -15,6 +15,7 @@ from automl.explaining.formula import formula_of
 from automl.extras import needing
 from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
+from automl.model.features import feature_values, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
 from automl.notes import AutoMLWarning
 from game.template import Template
@@ -108,6 +109,62 @@ class Shipping(Estimator):
         model = self._fitted
         values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
         found = contributions.contributions(model, values, label)
+        return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
+
+    def features(self) -> pd.DataFrame:
+        """List the features that the model computes from its columns, the most important first.
+
+        Of those that a search has evolved, only the ones that matter are listed.
+
+        Returns
+        -------
+        DataFrame
+            A row for each feature. Its `expression` can be used in a template's ``Features(...)``. Its
+            `importance` is how far shuffling it moves the predictions, as a share of how far shuffling whole
+            rows does.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"debt": range(40), "income": [2, 5, 4, 8] * 10})
+        >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
+        >>> model.features().round(1)
+              expression  importance
+        0  debt / income         1.0
+        """
+        return features_of(self._fitted)
+
+    def feature_values(self, X: Any) -> pd.DataFrame:
+        """Compute the features that `features` lists.
+
+        The rows are taken to be new ones. A mean target of a training row would hold that row's own answer, so
+        to train another model on features, use `FeatureEvolver`.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `X`, and a column for each feature, named by its expression.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"debt": range(40), "income": [2, 5, 4, 8] * 10})
+        >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
+        >>> model.feature_values(X[2:4])
+           debt / income
+        2          0.500
+        3          0.375
+        """
+        model = self._fitted
+        values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
+        found = feature_values(model, values)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
     def formula(self) -> str:

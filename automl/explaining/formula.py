@@ -11,13 +11,14 @@ from automl.explaining.rules import rules_of
 from automl.explaining.terms import Sheet, Terms, TooLongError, name_of, quoted, written
 from automl.model.model import Model
 from game.errors import InputError
-from game.fitted.base import with_parts
+from game.fitted.base import parts_within, with_parts
 from game.fitted.composite import Average, PerClass, Piped
+from game.fitted.computed import Featured
 from game.fitted.curve import Curve
 from game.fitted.encoder import Encoder
 from game.fitted.forest import Forest
 from game.fitted.linear import Constant, Linear
-from game.fitted.steps import Chain, Outputs, Picked
+from game.fitted.steps import Chain, Lookup, Outputs, Picked
 
 _AS_THEY_ARE = (Average, Chain, Curve, Outputs, Picked, Piped)
 _LONGEST = 20_000
@@ -88,6 +89,8 @@ class _Writer:
     def _traceable(self, fitted: Any) -> Any:
         if isinstance(fitted, _AS_THEY_ARE):
             return with_parts(fitted, self._traceable)
+        if isinstance(fitted, Featured):
+            return SimpleNamespace(predict=partial(_featured, fitted, self._traceable(fitted.model)))
         if isinstance(fitted, Encoder):
             return SimpleNamespace(transform=partial(self._encoded, fitted))
         if isinstance(fitted, PerClass):
@@ -135,6 +138,12 @@ class _Writer:
             if code < len(levels := self._levels[name])
             else f"rare({name})"
         )
+
+
+def _featured(fitted: Featured, model: Any, x: Terms) -> Any:
+    if any(isinstance(each, Lookup) for each in parts_within(fitted.step)):
+        raise TypeError(fitted)  # A table of levels is no formula.
+    return model.predict(x.joined([x, Terms([{f"({text})": 1.0} for text in fitted.step.expressions], x.sheet)]))
 
 
 def _linear(fitted: Linear, x: Any) -> Any:

@@ -25,6 +25,7 @@ from game.fitted.local import LocalFit
 from game.fitted.pickled import Pickled
 from game.registry import known_names, unexportable_nodes
 from game.template import WORD
+from game.templates.notation import FEATURES_HEAD
 
 TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
 _OUTPUTS = ("prediction", "probabilities")
@@ -91,7 +92,8 @@ def check_exportable(model: Model) -> None:
 
 
 def _refusal(model: Model) -> InputError:
-    words = {word for text in model.members for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
+    texts = (re.sub(FEATURES_HEAD, "", text) for text in model.members)
+    words = {word for text in texts for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
     named = sorted(words - (known_names().keys() - set(unexportable_nodes())))
     return InputError(f"The node {', '.join(named) or 'TreeEvolution'} cannot be exported; {_CURE}.")
 

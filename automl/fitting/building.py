@@ -55,7 +55,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
 
 def _validated(model: Model, found: Validation, plan: Plan) -> Model:
     assert plan.metric
-    held_out, held_values = held_out_sample(found.data, found.predictions)
+    held_out, held_values = held_out_sample(found.data, found.predictions, found.fresh)
     out_of_fold = None
     if (whole := plan.table.whole) and not whole.validation_rows:
         out_of_fold = np.full((len(whole.prepared.kept), found.predictions.shape[1]), np.nan)

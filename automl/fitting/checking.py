@@ -83,17 +83,22 @@ def checked(settings: Settings) -> Settings:
         **numbers,
         nodes=[name for entry in nodes for name in str(entry).replace(",", " ").split()] or None,
         template=parsed_template(settings.template),
+        template_is_saved=_is_file(settings.template),
         knowledge=knowledge_named(settings.knowledge) if is_file else settings.knowledge,
     )
+
+
+def _is_file(template: Any) -> bool:
+    # Unlike Path.is_file, this takes a template too long to be a name for no file.
+    return isinstance(template, str | Path) and os.path.isfile(template)  # noqa: PTH113
 
 
 def parsed_template(given: str | Path | Template | None) -> Template | None:
     provide_search_node()
     if given is None:
         return None
-    # Unlike Path.is_file, this takes a template too long to be a name for no file.
-    if not isinstance(given, Template) and os.path.isfile(given):  # noqa: PTH113
-        with Path(given).open(encoding="utf-8-sig", errors="replace") as file:
+    if _is_file(given):
+        with Path(str(given)).open(encoding="utf-8-sig", errors="replace") as file:
             return parse(file.read(MAX_XML_CHARACTERS + 1))
     if isinstance(given, Path) or str(given).endswith((".txt", ".template", ".xml")):
         raise InputError(f"{given} does not exist; give a template's text or the path of a file with it.")

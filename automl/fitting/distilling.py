@@ -17,12 +17,14 @@ from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.model.rows import Rows
 from automl.validation.metrics import metric_for
+from evolution.features.hosts import behind
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
+from game.expressions.expression import Expression
 from game.metrics import Metric
-from game.template import Template
+from game.template import FEATURES, Template
 from game.templates.notation import parse
 
 MOST_ROWS = 20_000
@@ -42,7 +44,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
     lessons = _lessons(teacher, rows.values[len(held) :], rng)
     taught = teacher.predicted(held.values)
     space = Space(lessons.shape, chosen_nodes(None, lessons.shape))
-    patterns: Sequence[Template] = [template] if template else list(map(parse, _STUDENTS))
+    patterns: Sequence[Template] = [template] if template else [behind(_features(teacher), parse(each)) for each in _STUDENTS]
     students = []
     for each in (replace(space, pattern=pattern).any_template(rng) for pattern in patterns):
         with one_thread():
@@ -78,6 +80,12 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
         held_values=None,
         fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
     )
+
+
+def _features(teacher: Model) -> tuple[Expression, ...]:
+    """Return the features of the heaviest member that has any, which a student could hardly form by itself."""
+    featured = [text for text in teacher.members if text.startswith(f"{FEATURES}(")]
+    return parse(max(featured, key=teacher.members.__getitem__)).features if featured else ()
 
 
 def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:

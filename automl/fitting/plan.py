@@ -1,5 +1,6 @@
 """All that is decided about a fit once its table is read, and before any model is fitted."""
 
+from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any
@@ -15,6 +16,7 @@ from automl.fitting.run import Run
 from automl.model.bounds import prediction_limits
 from automl.model.model import Model
 from automl.model.profile import Profile
+from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.runs.table import digest_of, keep_table
 from automl.search.budget import DEFAULT_FOLDS, fold_count
@@ -24,6 +26,7 @@ from automl.validation.drift import Drift
 from automl.validation.folds import extra_folds, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
+from evolution.features.hosts import behind
 from evolution.features.rows import FeatureRows
 from evolution.proposers import Listed
 from evolution.pruners import Prescribed
@@ -32,6 +35,7 @@ from evolution.sources import Source
 from evolution.space import ANYTHING, Space, chosen_nodes
 from game.context import derived_seed
 from game.errors import InputError
+from game.evaluation.columns import Columns
 from game.metrics import Metric, negative_log, squared_error
 from game.registry import unexportable_nodes
 from game.shape import Shape
@@ -68,7 +72,10 @@ class Plan:
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
     searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
-    templates = _prescribed(table.shape, settings, recipe, run.seed)
+    if settings.template and not earlier:
+        known = _with_known_features(settings.template, table, insists=not settings.template_is_saved)
+        settings = replace(settings, template=known)
+    templates = _prescribed(table, settings, recipe, run.seed)
     positive = _positive(table, settings, earlier, run.journal)
     profile = Profile.of(table.data.values[: table.shape.rows]) if table.data else None
     metric = drift = None
@@ -136,16 +143,30 @@ def _space(shape: Shape, settings: Settings) -> Space:
 
 
 def _prescribed(
-    shape: Shape, settings: Settings, recipe: Recipe | None, seed: int
+    table: TrainingTable, settings: Settings, recipe: Recipe | None, seed: int
 ) -> dict[Template, float] | None:
     """Return what is fitted as it stands, if there is no search. Without one, wildcards are drawn once."""
-    rng = np.random.default_rng(seed)
+    rng, shape = np.random.default_rng(seed), table.shape
     if recipe and recipe.earlier:
-        return {concrete(parse(text), shape, rng): weight for text, weight in recipe.earlier.members.items()}
+        members: dict[Template, float] = defaultdict(float)
+        for text, weight in recipe.earlier.members.items():
+            members[_with_known_features(concrete(parse(text), shape, rng), table)] += weight
+        return dict(members)
     if recipe and settings.template is None:
         raise InputError("The template is None; give its text, such as 'GBM'.")
     template = _space(shape, settings).any_template(rng)  # It refuses a pattern that cannot suit the table.
     return None if is_searched(settings, recipe) else {template: 1.0}
+
+
+def _with_known_features(template: Template, table: TrainingTable, insists: bool = False) -> Template:
+    """Return the template less the features that this table cannot give; or if it `insists`, refuse those."""
+    columns = Columns(table.schema.columns)
+    for expression in template.features if insists else ():
+        columns.check(expression)
+    if lost := [each for each in template.features if not columns.admits(each)]:
+        others = f" and {len(lost) - 1} more" * (len(lost) > 1)
+        warn(f"This table lacks a column that varies for the feature {lost[0]}{others}, which is left out.")
+    return behind([*{*template.features} - {*lost}], template) if lost else template
 
 
 def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, journal: Journal | None) -> int:

@@ -47,9 +47,10 @@ class HeldOut:
         return float(np.quantile(scores, share - 1e-12, method="inverted_cdf", weights=self.weights))
 
 
-def held_out_sample(data: Dataset, outputs: np.ndarray) -> tuple[HeldOut, np.ndarray]:
+def held_out_sample(data: Dataset, outputs: np.ndarray, among: np.ndarray | None = None) -> tuple[HeldOut, np.ndarray]:
     """Return a shuffled sample of the rows that have outputs, and their inputs, which are never saved."""
     scored = np.flatnonzero(~np.isnan(outputs[:, 0]))
+    scored = scored if among is None else np.intersect1d(scored, among)
     most = int(np.clip(_MOST_CELLS // outputs.shape[1], _FEWEST_ROWS, _MOST_ROWS))
     rows = np.random.default_rng(0).choice(scored, min(most, len(scored)), replace=False)
     return HeldOut(data.target[rows], outputs[rows], data.row_weights[rows]), data.values[rows]

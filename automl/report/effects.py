@@ -6,7 +6,9 @@ import numpy as np
 import pandas as pd
 
 from automl.explaining import dependence
+from automl.explaining.feature_effects import feature_effects
 from automl.explaining.importance import importance
+from automl.model.features import features_of
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
@@ -14,6 +16,7 @@ from game.fitted.joined_boosters import FEW_ROWS
 
 _IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
 _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
+_FEATURES = 12
 _TIMED_ROWS, _MOST_PREDICTIONS = 100, 60_000
 
 
@@ -29,12 +32,26 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     bars = Bars(
         "Importance", ranked.head(_SHOWN_COLUMNS).to_dict(), f"The {ranked.name} when a column is shuffled."
     )
+    return bars, _figures(model, curves)
+
+
+def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Bars]] | None:
+    """Return the features that matter, and the effects of the first few."""
+    if not len(found := features_of(model)):
+        return None
+    points = _FEATURES * dependence.POINTS
+    count = int(np.clip(_rows_a_second(model, rows) * _DEPENDENCE_SECONDS / points, 5, dependence.ROWS))
+    curves = feature_effects(model, found["expression"][:_FEATURES].tolist(), rows.values[:count])
+    return found, _figures(model, curves)
+
+
+def _figures(model: Model, curves: list[pd.DataFrame]) -> list[Chart | Bars]:
     if model.target.classes == 2:
         shown = np.array([model.positive])
     else:  # The same classes in every chart, so that each keeps its line.
         moves = sum((np.ptp(curve.to_numpy(), axis=0) for curve in curves if len(curve)), np.zeros(1))
         shown = np.sort(np.argsort(-moves)[:_CLASSES])
-    return bars, [_figure(model, curve.iloc[:, shown]) for curve in curves if len(curve) > 1]
+    return [_figure(model, curve.iloc[:, shown]) for curve in curves if len(curve) > 1]
 
 
 def _rows_a_second(model: Model, rows: Rows) -> float:

@@ -15,7 +15,7 @@ from automl.tables.fields import Field
 from game.drawing import branching, drawn
 from game.errors import InputError
 from game.template import Template
-from game.templates.concrete import brief
+from game.templates.concrete import abridged
 from game.templates.notation import parse
 
 _FLAGS = {
@@ -31,7 +31,7 @@ _SHOWN_LEVELS = 4
 
 def _tree_of(text: str) -> Template:
     try:
-        return brief(parse(text))
+        return abridged(parse(text))
     except InputError:  # A user's node that is not registered here.
         return Template(text)
 

@@ -18,7 +18,7 @@ from automl.model.evaluation import Evaluation, Evaluator
 from automl.model.model import Model
 from automl.model.rows import Rows, sampled_rows
 from automl.report import charts, facts
-from automl.report.effects import effects
+from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
 from automl.saving import replacing
 from game.errors import InputError
@@ -68,6 +68,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         model=model,
         quality=_quality(model, evaluator),
         effects=effects(model, shown) if shown and model.schema.fields else None,
+        discoveries=discoveries(model, shown) if shown else None,
         has_rows=batches is not None,
         moved=drift.message(),
         formula=formula,

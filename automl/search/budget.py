@@ -16,7 +16,8 @@ DEFAULT_FOLDS = 5
 _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
 _FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
-_CORE_SHARE = 0.4
+import os
+_CORE_SHARE = float(os.environ.get("CORE", 0.4))
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """The share of all the cores' time that one searched trial may be expected to take."""
@@ -91,6 +92,13 @@ class Budget(Costs):
             ratio = parent.cost / self._modelled(parent.template, fold)
         return ratio * self._modelled(template, fold)
 
+    def share_of(self, trial: Trial | None) -> float:
+        return trial.cost * len(self._schedule.folds) / self.core_seconds if trial else 0.0
+
+    def is_pressing(self, trial: Trial) -> bool:
+        """Return whether a trial needs so much of the time left that it can wait no longer."""
+        return self._share_to_finish(trial) >= _PRESSING_SHARE
+
     def share_of_run(self, trial: Trial, split: int, seconds: float) -> float:
         """Return the share of the run that one of a trial's fits has taken."""
         return (seconds if self.timed else self._modelled(trial.template, split)) / self.core_seconds
@@ -137,7 +145,7 @@ class Budget(Costs):
 
     def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
         in_time = self.left > (1 - _SCREENING_SHARE) * self._seconds
-        return in_time and all(self._share_to_finish(trial) < _PRESSING_SHARE for trial in waiting)
+        return in_time and not any(map(self.is_pressing, waiting))
 
     def lenience(self, trial: Trial) -> float:
         return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1

@@ -44,6 +44,8 @@ class Validation:
     predictions: np.ndarray
     """A row for each of `data`; NaN for one that was never held out."""
     decision: np.ndarray | None = None
+    fresh: np.ndarray | None = None
+    """If the model has evolved features, these rows took no part in finding them, and the others are flattered."""
 
 
 @dataclass(frozen=True)
@@ -75,12 +77,12 @@ def search_result(
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
     def estimate_of(chosen: FinalEnsemble) -> Estimate:
-        scorer, late = scorers[chosen.stage], plan.deadline - _LAST_SECONDS
-        went_on = len(chosen.library) > len(ensemble.earliest) > 0 and scorer is scorers[-1]
-        outset = Outset(ensemble.earliest, len(trials)) if went_on else None
-        return estimated(
-            scorer, chosen.library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
-        )
+        rows, late = chosen.fair_rows, plan.deadline - _LAST_SECONDS
+        earliest = [each[rows] for each in ensemble.earliest] if chosen.stage == len(scorers) - 1 else []
+        attempts = len(trials) + (plan.features.breeder.tests if plan.features else 0)
+        outset = Outset(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
+        scorer, library = scorers[chosen.stage].of(rows), [each[rows] for each in chosen.library]
+        return estimated(scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset)
 
     if not final:
         warn(f"The model is a constant, because {_why_not(trials)}.")
@@ -90,22 +92,24 @@ def search_result(
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
         final = FinalEnsemble({baseline: range(0)}, len(scorers) - 1, [constant], chooser, Choice(np.ones(1)))
         fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
+    fresh = plan.features.rows.fresh if plan.features and final.choice.fresh is not None else None
     return Result(
         fitted,
         finish,
         {str(trial.template): weight for trial, weight in final.weights.items()},
         entries_of([baseline, *trials], final.weights, plan.schedule, plan.training_rows),
-        Validation(estimate, data, _by_row(plan, final), final.choice.decision),
+        Validation(estimate, data, _by_row(plan, final), final.choice.decision, fresh),
         parents_of(final.weights),
     )
 
 
 def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
     """A tie on a metric such as accuracy is no reason to give up better probabilities."""
-    constant = constant[: len(final.predictions)]
-    if scorer.loss(final.choice.as_scored(final.library)) < scorer.loss(constant):
+    rows = final.fair_rows
+    scorer, constant = scorer.of(rows), constant[rows]
+    if scorer.loss(final.choice.as_scored(final.library)[rows]) < scorer.loss(constant):
         return True
-    return scorer.surrogate_loss(final.predictions) < scorer.surrogate_loss(constant)
+    return scorer.surrogate_loss(final.predictions[rows]) < scorer.surrogate_loss(constant)
 
 
 def _why_not(trials: list[Trial]) -> str:

@@ -4,6 +4,7 @@ import math
 
 from automl.execution.round_task import RoundTask
 from automl.execution.tasks import Outcome
+from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from evolution.features.search import FeatureSearch
@@ -33,7 +34,7 @@ class Rounds:
         self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
         self.source = Source([search], _PROMISE, max(0.03, self._modelled / budget.core_seconds))
         if journal and "features" in journal.facts:
-            search.restore(journal.facts["features"])
+            search.breeder.restore(journal.facts["features"])
 
     def next_task(self, run: RunState) -> RoundTask | None:
         if self._is_out or self._modelled > _MOST_SHARE * self._budget.core_seconds:
@@ -41,12 +42,14 @@ class Rounds:
         if not (own := self._search.ask_round(run, self._seconds)):
             return None
         self._is_out = True
-        return RoundTask(own, self._split, derived_seed(self._seed, self._search.rounds), self._budget.left / 2)
+        return RoundTask(own, self._split, derived_seed(self._seed, self._search.breeder.rounds), self._budget.left / 2)
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
         self._is_out = False
-        self._search.tell_round(outcome.value, outcome.cause)
+        self._search.breeder.tell(outcome.value)
+        if outcome.status == "failed":
+            warn(f"The search for features has stopped, since a round of it failed ({outcome.cause}).")
         self.source.charge((outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds)
         self.source.credit(_TRUSTED * outcome.value.gain if outcome.value else 0)
         if self._journal:
-            self._journal.note(features=self._search.state())
+            self._journal.note(features=self._search.breeder.state())

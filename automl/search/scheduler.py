@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
@@ -63,9 +64,11 @@ class Scheduler:
         if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
             return task
         for source in sorted(self._sources, key=lambda each: -each.claim):
-            if self._rounds and source is self._rounds.source and not self._ready:
-                # Features do not wait for the trials of others to finish.
-                if not self._start_trial(source) and (run := self._run_state()) and (own := self._rounds.next_task(run)):
+            if self._rounds and source is self._rounds.source:
+                # Features wait for no trial, but for one that is about to run out of time.
+                if self._ready or any(map(self._budget.is_pressing, self._waiting)) or self._start_trial(source):
+                    continue
+                if own := (run := self._run_state()) and self._rounds.next_task(run):
                     return own
             elif self._promote(Demand.FREE_WORKER) or self._start_trial(source):
                 break
@@ -117,7 +120,7 @@ class Scheduler:
         ensemble, spent = self._ensemble, len(self.trials) / self._max_trials
         if spent >= 1 or self._budget.left <= 0:
             return None
-        return RunState(self._admits, ensemble.weights, self._time_spent(), spent, self._waiting, ensemble.out_of_fold)
+        return RunState(self._admits, ensemble.weights, self._time_spent(), spent, self._live, ensemble.out_of_fold, self._budget.share_of)
 
     def _start_trial(self, source: Source) -> bool:
         if source in self._dry or not (trial := (run := self._run_state()) and source.ask(run)):
@@ -164,7 +167,8 @@ class Scheduler:
     def _decide(self, trial: Trial, demand: Demand) -> bool:
         """Carry out the verdict of a trial's pruner, and return whether it has decided."""
         newest = self.trials[max(self.trials)]
-        race = RaceState(demand, self._waiting, newest, self._ensemble.gain, self._budget)
+        gain = self._ensemble.gain
+        race = RaceState(demand, self._waiting, newest, gain, self._budget, partial(gain, past_first_fold=True))
         if (verdict := self._live[trial].verdict(trial, race)) == "wait":
             return False
         self._waiting.remove(trial)

@@ -13,7 +13,7 @@ from game.evaluation.program import widened
 from game.expressions.expression import Expression
 from game.metrics import TINY
 
-PILOT_ROUNDS = 120
+PILOT_ROUNDS = 75
 MOST_FEATURES = 40
 _LEAST_USE = 0.002
 """A feature with less than this share of the booster's gain is dropped."""

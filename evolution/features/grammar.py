@@ -16,7 +16,6 @@ MOST_SIZE = 21
 MOST_KEYS = 4
 _ALIKE_SPREADS = 8
 """Terms whose spreads differ by more than this are taken to have different units."""
-_ROWS_FOR_SPREADS = 120
 _FEW_LEVELS = 24
 """A number with more values than this is often binned before it is crossed."""
 _EVEN_SHARE = 0.25
@@ -49,7 +48,7 @@ class Grammar:
         self._terminals = terminals
         self._by_text = {each.expression.text: each for each in terminals}
         self._evaluator = evaluator
-        self._spreads: dict[str, float] = {}
+        self._spread = evaluator.spread
         self.numbers = urn(lambda each: each.is_number, lambda each: 1 if each.levels > 2 else 0.3)
         self.keys = urn(lambda each: each.is_key)
         self._any = urn(lambda each: True)
@@ -137,14 +136,6 @@ class Grammar:
         # It lies between two rows, and so is neither's own.
         between = sum(values[self.rng.randrange(len(values))] for _ in range(2)) / 2
         return constant(float(f"{between:.{min(digits + 1, 9)}g}"))
-
-    def _spread(self, expression: Expression) -> float:
-        if (spread := self._spreads.get(expression.text)) is None:
-            ordered = np.sort(self._evaluator.values(expression)[:_ROWS_FOR_SPREADS])
-            known = int(ordered.searchsorted(np.inf))
-            spread = float(ordered[known * 7 // 8] - ordered[known // 8]) or float(ordered[known - 1] - ordered[0])
-            spread = self._spreads[expression.text] = spread if 1e-100 < spread < 1e100 else 1.0
-        return spread
 
     def _twins(self) -> Expression:
         """What two nearly equal columns do not share is hard for any learner to see."""

@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from evolution.portfolio import BOOSTER, adapted_to
+from evolution.portfolio import adapted_to
 from evolution.space import Space
 from evolution.standings import Standings
 from evolution.trial import Trial
+from game.evaluation.errors import leaves_for
 from game.expressions.expression import Expression
 from game.template import FEATURES, Template
 
 _LEAST_WEIGHT = 0.15
+_FURTHEST_BEHIND = 1.15
+"""A learner whose loss is over so many times the best plain one's is no host."""
 
 
 def unfeatured(template: Template) -> Template:
@@ -23,17 +26,22 @@ def behind(features: Sequence[Expression], template: Template) -> Template:
 
 
 def hosts_among(
-    trials: Sequence[Trial], weights: Mapping[Trial, float], space: Space
+    trials: Sequence[Trial], weights: Mapping[Trial, float], features: Sequence[Expression], space: Space
 ) -> list[tuple[Template, Trial | None]]:
     """Return the best booster, since one has confirmed the features, and then the heavier members' learners."""
-    standings = Standings()
-    for trial in (boosters := [each for each in trials if each.stages_done and _leaves(each) == {"GBM"}]):
+    standings, scored = Standings(), [each for each in trials if each.stages_done]
+    for trial in scored:
         standings.add(trial)
-    booster = min(boosters, key=standings.relative_loss, default=None)
-    hosts: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([BOOSTER], space)]
+    plain = min((standings.relative_loss(each) for each in scored if not each.template.features), default=1)
+    booster = min((each for each in scored if _leaves(each) == {"GBM"}), key=standings.relative_loss, default=None)
+    usual = f"GBM(leaves={leaves_for(space.shape.rows)}, rate=0.08, columns=0.5)"
+    hosts: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([usual], space)]
     hosts, kinds = [(booster.template, booster)] if booster else hosts, [{"GBM"}]
+    if any(_leaves(each) == {"GBM"} and {*each.template.features} == {*features} for each in trials):
+        hosts = []
     for trial in sorted(weights, key=lambda each: -weights[each]):
-        if weights[trial] >= _LEAST_WEIGHT and _leaves(trial) not in kinds:
+        is_near = standings.relative_loss(trial) < _FURTHEST_BEHIND * plain
+        if is_near and weights[trial] >= _LEAST_WEIGHT and _leaves(trial) not in kinds:
             hosts.append((trial.template, trial))
             kinds.append(_leaves(trial))
     return hosts

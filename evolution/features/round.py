@@ -28,9 +28,9 @@ _ERRORS = Niche(size=_E("SIZE", 80), price=_E("PRICE", 0.5), discount=_E("DISC",
 _ARITHMETIC = ("pair", "tree", "extend", "column", "operation", "constant", "bend", "join", "cross", "shrink")
 _FORMULAS = Niche(40, 3, _E("FDISC", 0.02), 4, 1.0, frozenset([*_ARITHMETIC, "regrow"]))
 _GENERATIONS, _FORMULA_GENERATIONS = _E("GENS", 6), _E("FGENS", 12)
-_PILOT_FOLDS = 3
+_MANY_ROWS = 8000
 _MOST_CHOSEN = _E("PER", 10)
-_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = _E("Z", 1.5), _E("ZC", 1.0), 2.5
+_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = _E("Z", 1.5), _E("ZC", 0.5), 2.5
 """These are standard errors: of an effect on the choosing rows, and of a gain over the last set and a constant."""
 _STALE = 0.05
 """The pilot is fitted again when features have taken this share of its loss."""
@@ -105,7 +105,7 @@ class Round:
         then, now = stock.piloted_test, stock.test
         is_stale = self.predictions is None and now and then and now.gain_over(then)[0] > _STALE
         if stock.pilot is None or is_stale:
-            rows, folds = with_features(evaluator, stock.confirmed), data.folds(_PILOT_FOLDS, context.rng)
+            rows, folds = with_features(evaluator, stock.confirmed), data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
             pilot, uses = piloted(rows, folds, PILOT_ROUNDS, context)
             merits = uses[: len(data.columns)] / (uses.sum() or 1) + (0 if stock.merits is None else stock.merits)
             stock = replace(stock, pilot=pilot, merits=merits, piloted_test=now)
@@ -135,7 +135,7 @@ class Round:
         offered = [each for each in population.members if each not in known]
         chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, _ERRORS.discount), _MOST_CHOSEN)
         harvest = Harvest(replace(stock, members=tuple(population.members)), len(population.fitness))
-        return harvest, [each.expression for each in chosen]
+        return harvest, list(chosen)
 
     def _formula(
         self, stock: Stock, evaluator: Evaluator, screen: Screen, predictions: np.ndarray, context: FitContext

@@ -43,7 +43,7 @@ class WinnerTuning:
         self._tuners: dict[Template, Tuner] = {}
 
     def ask(self, run: RunState) -> Trial | None:
-        if max(run.trials_spent, run.time_spent) < 1 - LAST_PART:
+        if run.spent < 1 - LAST_PART:
             return None
         winners = sorted(run.weights, key=lambda each: -run.weights[each])[:_WINNERS]
         # A draw by weight, without replacement.

@@ -14,12 +14,11 @@ from game.splitting import Split
 MOST_OUTPUTS = 4
 _USUAL = 0.995
 """Numeric errors are cut at this quantile, or a few rows would choose the features."""
-_PATIENCE = 8
+_CHECKED, _PATIENCE = 3, 9
 _SETTINGS = {
-    "num_leaves": 16,
     "learning_rate": 0.25,
     "max_bin": 63,
-    "feature_fraction": 0.8,
+    "bin_construct_sample_cnt": 5000,
     "lambda_l2": 1,
     "boost_from_average": False,
     "deterministic": True,
@@ -55,8 +54,13 @@ class Errors:
         return Errors(residuals[kept] * scales, hessians[kept])
 
 
+def leaves_for(rows: int) -> int:
+    """Return the leaves with which a booster gets near its best in few rounds."""
+    return int(np.clip(rows**0.5 / 4, 10, 64))
+
+
 def piloted(
-    data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext
+    data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext, leaves: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return a quick booster's predictions, and how much it has used each column.
 
@@ -64,7 +68,7 @@ def piloted(
     """
     predictions, uses = np.full((len(data), data.classes or 1), np.nan), np.zeros(len(data.columns))
     settings = _SETTINGS | {"objective": "binary" if data.classes else "l2", "seed": context.seed}
-    settings["min_data_in_leaf"] = min(20, 1 + len(data) // 20)
+    settings |= {"min_data_in_leaf": min(20, 1 + len(data) // 20), "num_leaves": leaves or leaves_for(len(data))}
     everything, categories = np.arange(len(data)), np.flatnonzero(data.levels).tolist()
     for output in [1] if data.classes == 2 else np.argsort(-data.prior, kind="stable")[:MOST_OUTPUTS]:
         target, start = data.target_matrix[:, output], logit(data.prior[output]) if data.classes else 0.0
@@ -97,6 +101,8 @@ def _boosted(
         trees.add_valid(eval_set, "eval_set")
     for done in range(1, rounds + 1):
         trees.update()
+        if done % _CHECKED and done < rounds and best:
+            continue
         if (loss := trees.eval_valid()[0][2] if eval_set else -done) < least:
             best, least = done, loss
         if done - best >= _PATIENCE or context.out_of_time:

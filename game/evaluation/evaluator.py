@@ -21,6 +21,7 @@ OUTCOME, CODE, RECODED = "outcome", "code", "recoded"
 """These nodes are the evaluator's own: one column of the target, a key's code, and another category's code."""
 _TARGET_FOLDS, _PERIODS = 10, 16
 _MOST_CLASSES = 8
+_ROWS_FOR_SPREADS = 120
 _CACHE_CELLS = 3_000_000
 
 
@@ -48,6 +49,7 @@ class Evaluator:
         self._values: dict[str, Any] = {}
         self._learned: dict[tuple[str, str], Any] = {}
         self._keys: dict[str, Key] = {}
+        self._spreads: dict[str, float] = {}
         self._room = max(64, _CACHE_CELLS // max(1, len(data)))
 
     def outputs(self, expression: Expression) -> list[tuple[int, Expression]]:
@@ -104,6 +106,16 @@ class Evaluator:
         below = np.unique(ordered[np.arange(1, bins) * (len(ordered) - 1) // bins])
         above = ordered[np.minimum(ordered.searchsorted(below, "right"), len(ordered) - 1)]
         return (below / 2 + above / 2).tolist()
+
+    def spread(self, expression: Expression) -> float:
+        """Return the rough width of an expression's usual values, or 1 if they have none."""
+        if (spread := self._spreads.get(expression.text)) is None:
+            ordered = np.sort(self.values(expression)[:_ROWS_FOR_SPREADS])
+            known = int(ordered.searchsorted(np.inf))
+            low, high = (known // 8, known * 7 // 8) if ordered[known // 8] < ordered[known * 7 // 8] else (0, known - 1)
+            spread = float(ordered[high] - ordered[low])
+            spread = self._spreads[expression.text] = spread if 1e-100 < spread < 1e100 else 1.0
+        return spread
 
     def key(self, expression: Expression) -> Key:
         if expression.name == CROSS:

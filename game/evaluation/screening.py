@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -20,15 +19,6 @@ _FIRST_BLOCK, _RACED = 3000, 0.25
 _STEP = float(os.environ.get("STEP", 0.7))
 Bins = tuple[np.ndarray, int]
 """These are each row's bin, and the number of bins."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    expression: Expression
-    gain: float
-    """The log likelihood that it adds, in nats."""
-    certainty: float
-    """By how many standard errors its effect on the breeding rows also shows on the choosing rows."""
 
 
 class Screen:
@@ -149,28 +139,27 @@ class Screen:
     def _discount(self, bins: Bins) -> None:
         self._residuals -= _STEP * self._hessians * self._steps(bins, len(self._parts))
 
-    def chosen(self, offered: Sequence[Expression], least_certainty: float, price: float = 0) -> Iterator[Finding]:
+    def chosen(
+        self, offered: Sequence[Expression], least_certainty: float = 0, discount: float = 0
+    ) -> Iterator[Expression]:
         """Yield features, each the best on the errors that the earlier ones have left, until none gains.
 
-        Each part of an expression costs the share `price` of its gain.
+        Each part of an expression costs the share `discount` of its gain.
         """
         binned = {each: self._bins(each) for each in offered}
 
-        def finding(expression: Expression) -> Finding:
+        def gain(expression: Expression) -> float:
             codes, count = bins = binned[expression]
-            gain = self._agreement(codes[None], count)[0] * (1 - price) ** expression.size
-            return Finding(expression, float(gain), self.certainty(self._steps(bins, self._breeding)))
+            if self.certainty(self._steps(bins, self._breeding)) < least_certainty:
+                return 0.0
+            return float(self._agreement(codes[None], count)[0]) * (1 - discount) ** expression.size
 
-        def passes(each: Finding) -> bool:
-            return each.gain > 0 and each.certainty >= least_certainty
-
-        # Gains only fall, so a stale one is a bound, and few need to be worked out again.
-        waiting = sorted(filter(passes, map(finding, binned)), key=lambda each: each.gain)
-        while waiting:
-            if not passes(best := finding(waiting.pop().expression)):
-                continue
-            if waiting and best.gain < waiting[-1].gain:
-                waiting = sorted([best, *waiting], key=lambda each: each.gain)
-                continue
-            self._discount(binned[best.expression])
-            yield best
+        # Gains mostly fall, so an earlier one is a bound, and few need to be worked out again.
+        bounds = {each: own for each in binned if (own := gain(each)) > 0}
+        while bounds:
+            del bounds[best := max(bounds, key=bounds.__getitem__)]
+            if (own := gain(best)) > 0 and own >= max(bounds.values(), default=0):
+                self._discount(binned[best])
+                yield best
+            elif own > 0:
+                bounds[best] = own

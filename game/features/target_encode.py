@@ -1,12 +1,13 @@
 """Categories as the mean target of their rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
+from game.evaluation.evaluator import is_worth_rounding
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.steps import Lookup, Rounded
@@ -29,38 +30,22 @@ def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
     ]
 
 
-def on_rounded_keys(data: Dataset, keyed: Sequence[int], fit: Callable[[Dataset], Fitted]) -> Fitted:
-    """Fit with the `keyed` columns rounded to float32, but for those that need no rounding or more digits."""
-
-    def gains(column: int) -> bool:
-        values = np.unique(data.values[~np.isnan(data.values[:, column]), column])
-        rounded = values.astype(np.float32)
-        # Values that differ only by float64's rounding, such as 0.3 and 0.1 + 0.2, may become one.
-        merged = (rounded[1:] == rounded[:-1]) & (np.diff(values) > 1e-14 * np.abs(values[1:]))
-        is_exact = (rounded == values.round()).all() and (rounded == values).all()
-        return bool(np.isfinite(rounded).all() and not (is_exact or merged.any()))
-
-    if not (columns := [column for column in keyed if not data.levels[column] and gains(column)]):
-        return fit(data)
-    step = Rounded(np.array(columns))
-    return Piped(step, fit(data.through(step, data.columns)))
-
-
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     offered = discrete_columns(data, 3) if template["numbers"] else np.flatnonzero(data.levels).tolist()
     encoded = [column for column in offered if not 0 < data.levels[column] <= template["above"]]
     kept = [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in encoded]
-    return on_rounded_keys(
-        data, encoded, lambda rounded: fit_on_mean_targets(template, rounded, encoded, kept, context)
-    )
+    if not encoded:
+        return context.fit_child(template.children[0], data)
+    if rounded := [c for c in encoded if not data.levels[c] and is_worth_rounding(data.values[:, c])]:
+        step = Rounded(np.array(rounded))
+        return Piped(step, _fit_encoded(template, data.through(step, data.columns), encoded, kept, context))
+    return _fit_encoded(template, data, encoded, kept, context)
 
 
-def fit_on_mean_targets(
+def _fit_encoded(
     template: Template, data: Dataset, keyed: Sequence[int], passed: Sequence[int], context: FitContext
 ) -> Fitted:
     """Fit the template's child on the `passed` columns and the mean targets of the `keyed` ones."""
-    if not keyed:
-        return context.fit_child(template.children[0], data)
     keys, codes, kept = {}, {}, np.array(passed, dtype=int)
     for column in keyed:
         filled = np.nan_to_num(data.values[:, column], nan=np.inf)

@@ -9,18 +9,19 @@ from game.fitted.base import parts_within
 from game.fitted.booster import Booster
 from game.fitted.booster_text import numbers_in, read_trees
 from game.fitted.composite import Average, Piped
+from game.fitted.computed import Applied, Computed, Constants, Featured
 from game.fitted.leaf_masks import LeafMasks
 from game.fitted.links import respond
 from game.fitted.steps import Chain, Combined, Lookup, Picked, Rounded
 
 FEW_ROWS = 4
-_JOINABLE = (Booster, Piped, Chain, Combined, Lookup, Picked, Rounded)
+_JOINABLE = (Booster, Piped, Chain, Combined, Lookup, Picked, Rounded, Featured, Computed, Applied, Constants)
 """Other steps hold encoders, which are better shared with other members."""
 
 
 def _taken_apart(member: Any) -> tuple[Chain, Booster]:
     steps = []
-    while isinstance(member, Piped):
+    while isinstance(member, Piped | Featured):
         steps.append(member.step)
         member = member.model
     return Chain(tuple(steps)), member

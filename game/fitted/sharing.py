@@ -12,6 +12,7 @@ import numpy as np
 from game.fitted.base import Fitted, Step, T, parts_within, with_parts
 from game.fitted.booster import Booster
 from game.fitted.composite import Average, Piped
+from game.fitted.computed import Featured
 from game.fitted.forest import Forest
 from game.fitted.joined_boosters import JoinedBoosters
 
@@ -74,6 +75,10 @@ def _with_trees_joined(fitted: Any) -> Any:
     """Join the trees of averaged models; for a few rows, ten models take ten times as long as one."""
     if not isinstance(fitted, Average):
         return with_parts(fitted, _with_trees_joined)
+    featured = [each for each in fitted.members if isinstance(each, Featured)]
+    if len(featured) == len(fitted.members) and len({_content(each.step, {}) for each in featured}) == 1:
+        inner = Average(tuple(each.model for each in featured), fitted.weights)
+        return Piped(featured[0].step, _with_trees_joined(inner))
     if found := behind_one_step(fitted.members, Forest):
         return Piped(found[0], Forest.mean_of(found[1], fitted.weights))
     return JoinedBoosters.of(fitted) or with_parts(fitted, _with_trees_joined)

@@ -94,10 +94,6 @@ class Combined:
         operations, left, right, factors = map(np.array, zip(*sorted(recipes), strict=True))
         return Combined(operations, left, right, factors.astype(float))
 
-    def only(self, places: Sequence[int]) -> "Combined":
-        kept = np.sort(places)
-        return Combined(self.operations[kept], self.left[kept], self.right[kept], self.factors[kept])
-
     @cached_property
     def _groups(self) -> list[tuple[np.ufunc, slice]]:
         bounds = pairwise(np.searchsorted(self.operations, range(len(_OPERATIONS) + 1)).tolist())

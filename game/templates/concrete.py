@@ -13,6 +13,7 @@ from game.template import PER_CLASS, WILDCARD, Template, value_text
 
 ADAPTER = "ClassifierModel"
 MAX_NODES = 20_000
+_LONGEST_FEATURES = 50
 
 
 def concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
@@ -81,6 +82,15 @@ def brief(template: Template) -> Template:
     known = {RULE.name: RULE} if template.name == WILDCARD else node_named(template.name).writable
     changed = tuple((name, value) for name, value in template.parameters if value != known[name].default)
     return replace(template, parameters=changed, children=tuple(map(brief, template.children)))
+
+
+def abridged(template: Template) -> Template:
+    """Return the template as `brief` does, but with only the number of its features if they are long."""
+    shown = replace(brief(template), children=())
+    if len(shown.settings) > _LONGEST_FEATURES and shown.features:
+        count = len(shown.features)
+        shown = Template(f"{shown.name}({count} expression{'s' * (count > 1)})")
+    return replace(shown, children=tuple(map(abridged, template.children)))
 
 
 def walk_shapes(template: Template, shape: Shape) -> Iterator[tuple[Template, Shape]]:

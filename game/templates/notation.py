@@ -18,6 +18,9 @@ from game.templates.concrete import member_count
 MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000
 
+FEATURES_HEAD = rf'{FEATURES}\s*\((?:{QUOTED}|[^`"{{}}\[\]])*\)'
+"""The expressions reach to the last bracket before the members, and have a grammar of their own."""
+
 _GRAMMAR = rf"""
 node: (WORD | ANY) [parameters] [members] | WORD mask masked | FEATURES members -> featured
 mask: "(" NUMBER ")"
@@ -27,7 +30,7 @@ parameter: WORD "=" (NUMBER | WORD | STRING | ANY)
 members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
 
 COUNT.2: /(\d{{1,9}}|\?|<outputs>)\s*[x×]/
-FEATURES.2: /{FEATURES}\s*\(({QUOTED}|[^`"{{}}\[\]])*\)/
+FEATURES.2: /{FEATURES_HEAD}/
 WORD: /{WORD}/
 ANY: "?"
 NUMBER: /[+-]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][+-]?\d+)?/

@@ -27,7 +27,7 @@ def searched(kind, loss, trials, seed=0, shape=SHAPES[0], nodes=None, pattern=AN
     )
     done, weights = {}, {}
     while len(done) < trials and (
-        trial := proposer.ask(RunState(lambda template, pruner: template not in done, weights))
+        trial := proposer.ask(RunState(lambda template, *others: template not in done, weights))
     ):
         trial.close_stage(loss(trial.template), np.nan)
         done[trial.template] = trial

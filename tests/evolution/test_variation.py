@@ -1,29 +1,46 @@
 import numpy as np
 import pytest
+from generated import dataset, fitted
 
 from evolution.credit import Credit
-from evolution.space import drawn_places
-from evolution.trial import Trial
-from evolution.variation import _grafted, _with_more_effort, onward
+from evolution.space import Space, chosen_nodes, drawn_places
+from evolution.trial import Trial, TrialResult
+from evolution.variation import Variation, _with_more_effort, reseeded
 from game import parse
+
+SHAPE = dataset("regression").shape
+
+
+def children(name, tree, partner):
+    variation = Variation(Space(SHAPE, chosen_nodes(None, SHAPE)), np.random.default_rng(0))
+    operators = variation.operators(parse(tree), parse(partner), SHAPE, 3)
+    return {change() for own, (chance, change) in operators.items() if chance and name in (own, None) for _ in range(9)}
 
 
 @pytest.mark.parametrize(
-    ("tree", "partner", "child"),
+    ("tree", "partner", "expected"),
     [
-        ("NN", "Arithmetic{GBM}", "Arithmetic{NN}"),
-        ("Crosses{NN}", "LogTarget{Crosses(depth=1){GBM}}", "LogTarget{Crosses{NN}}"),
-        ("Arithmetic(depth=3){NN}", "GBM", "Arithmetic(depth=3){GBM}"),
+        ("NN", "Features(a / b){GBM}", {"Features(a / b){NN}"}),
+        ("Features(a / b){GBM}", "NN", {"Features(a / b){NN}"}),
+        ("Features(a / b){NN}", "Features(a * c){GBM}", {"Features(a * c){NN}", "Features(a * c, a / b){NN}"}),
     ],
 )
-def test_a_graft_carries_feature_steps_over(tree, partner, child):
-    assert _grafted(parse(tree), parse(partner)) == parse(child)
+def test_feature_sets_and_learners_are_crossed(tree, partner, expected):
+    assert children("features", tree, partner) == set(map(parse, expected))
 
 
-def test_a_child_goes_on_the_way_that_its_parent_came():
-    earlier, tree = (parse(f"PCA{{GBM(leaves={n}, columns={c}, l2=1)}}") for n, c in [(10, 0.5), (20, 0.8)])
-    assert onward(tree, earlier) == parse("PCA{GBM(leaves=40, columns=1.0, l2=1)}")
-    assert onward(tree, parse("PCA{NN}")) == tree
+def test_features_stay_outermost_whatever_changes():
+    made = children(None, "Features(a / b){Residual{GLM, GBM}}", "Features(a / b){PCA{NN}}")
+    assert len(made) > 20 and {sum(bool(part.features) for part in each.walk()) for each in made} == {1}
+    assert {str(each.features) for each in made} == {"(a / b,)"}
+
+
+def test_the_control_changes_the_seed_and_nothing_else():
+    data, rng = dataset("regression"), np.random.default_rng(0)
+    for text, is_seeded in ("Features(a / b){GLM}", False), ("Features(a / b){GBM(rounds=9)}", True):
+        pair = parse(text), reseeded(reseeded(parse(text), rng), rng)
+        one, other = (fitted(str(each), data).predict(data.values) for each in pair)
+        assert np.allclose(one, other) != is_seeded and pair[1].depth == 3
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -45,9 +62,10 @@ def test_places_are_drawn_by_their_odds():
 
 def test_an_operator_is_drawn_for_what_it_earns_per_cost():
     credit, rng = Credit(), np.random.default_rng(0)
-    for operator, weight, cost in [("paying", 0.05, 1), ("costly", 0.05, 4), ("barren", 0, 1)] * 10:
-        credit.add(operator, child := Trial(parse("GLM"), "evolved", cost=cost))
-        credit.weights |= {child: weight} if weight else {}
+    for operator, gain, cost in [("paying", 0.05, 1), ("costly", 0.05, 4), ("barren", 0, 1)] * 10:
+        result = TrialResult(stage_losses=(1, 1), gain=gain)
+        credit.add(operator, Trial(parse("GLM"), "evolved", cost=cost, result=result))
+        credit.add("barren", Trial(parse("GLM"), "evolved", result=TrialResult(stage_losses=(1,), gain=0.5)))
     drawn = [credit.drawn(dict.fromkeys(("paying", "costly", "barren"), 1), rng) for _ in range(400)]
     assert drawn.count("paying") > 1.5 * drawn.count("costly") > 1.5 * drawn.count("barren") > 0
     assert credit.factor("untried") == 1

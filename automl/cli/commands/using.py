@@ -4,27 +4,30 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, BadParameter, Option
 
 from automl.cli.flags import Json, ModelFile, ReadSettings, TableFile, Trust, reads_tables
 from automl.cli.running import check_output
 from automl.extras import needing
 from automl.printing import printable
 
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
+]
+Raw = Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")]
+
 
 @reads_tables
 def predict(
     model: ModelFile,
     data: TableFile,
-    out: Annotated[
-        Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
-    ] = None,
+    out: Out = None,
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column; repeatable.")] = None,
     interval: Annotated[
         float | None,
         Option(metavar="P", help="Add an interval, or a set of classes, that is right this often."),
     ] = None,
-    raw: Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")] = False,
+    raw: Raw = False,
     *,
     read: ReadSettings,
     trust: Trust = False,
@@ -99,6 +102,29 @@ def explain(
         print(json.dumps(found))
     else:
         show_explanation(found, loaded.positive)
+
+
+@reads_tables
+def features(
+    model: ModelFile,
+    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Write the features' values for these rows.")] = None,
+    out: Out = None,
+    raw: Raw = False,
+    as_json: Json = False,
+    *,
+    read: ReadSettings,
+    trust: Trust = False,
+) -> None:
+    """List the features that a model has evolved, or write their values for a table."""
+    from automl.cli.features import show_features, write_features
+    from automl.tables.reading import Reading
+
+    if (out and not data) or (as_json and data):
+        raise BadParameter("give DATA and --out for the values, or neither for the list.")
+    if data:
+        write_features(model, data, Reading.of(**read), out, raw, trust)
+    else:
+        show_features(model, as_json, trust)
 
 
 @reads_tables

@@ -1,0 +1,45 @@
+"""`automl features`."""
+
+import json
+import sys
+from pathlib import Path
+
+from automl.cli.running import check_output
+from automl.model.features import feature_values, features_of
+from automl.model.file import load_model
+from automl.model.model import Model
+from automl.model.rows import plain_frames, source_name
+from automl.printing import printable
+from automl.tables.files.output import write_csv, write_table
+from automl.tables.reading import Reading
+from game.errors import InputError
+
+_NONE = "The model has no features beyond its columns"
+
+
+def feature_lines(model: Model, most: int | None = None) -> list[str]:
+    """Return a line for each of the most important features, under a heading; or none."""
+    found = features_of(model)
+    shown = f"the first {most} of {len(found)}, " if most and len(found) > most else ""
+    lines = [printable(f"  {row.importance:5.3f}  {row.expression}") for row in found[:most].itertuples()]
+    return [f"Features, {shown}by importance:", *lines] if lines else []
+
+
+def show_features(path: Path, as_json: bool, trust: bool) -> None:
+    model = load_model(path, trust)
+    if as_json:
+        print(json.dumps({"features": features_of(model).to_dict("records")}))
+    else:
+        print(*feature_lines(model) or [f"{_NONE}."], sep="\n")
+
+
+def write_features(path: Path, data: Path, reading: Reading, out: Path | None, raw: bool, trust: bool) -> None:
+    if not len(features_of(model := load_model(path, trust))):
+        raise InputError(f"{_NONE}, so there are no values to write.")
+    batches = (model.encoded(frame, source_name(data)) for frame in plain_frames(model, data, reading))
+    frames = (feature_values(model, values) for values in batches)
+    if out is None or str(out) == "-":
+        write_csv(frames, sys.stdout, raw)
+    else:
+        check_output(out, path, data)
+        write_table(frames, out, raw)

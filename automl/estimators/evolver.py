@@ -1,0 +1,214 @@
+"""Evolved features as a scikit-learn transformer."""
+
+import time
+from collections.abc import Mapping
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from automl.fitting.evolving import evolve_features
+from automl.settings import Settings
+from automl.tables.inputs import FitInputs, is_path
+from automl.tables.later import later_batches, later_frame
+from automl.tables.reading import Reading
+from game.errors import InputError
+
+
+class FeatureEvolver(TransformerMixin, BaseEstimator):
+    """Evolve features from a table's columns, for any model to learn from.
+
+    It breeds expressions that explain a booster's errors, and keeps those that lower its loss on held-out rows.
+    It gives the new columns alone, and none if nothing helps; ``make_union("passthrough", FeatureEvolver())``
+    adds them to the old ones. A feature is NaN where it is undefined. The task follows from `y`.
+
+    Parameters
+    ----------
+    time_budget : float, default=10
+        The most seconds for `fit`, on one core. It ends sooner when nothing more is found.
+    max_features : int, default=20
+        The most columns to give.
+    time_column : str or int, optional
+        The name or position of a column that orders the rows. A row's statistics then come from earlier rows.
+    column_types : dict, optional
+        A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``.
+    random_state : int, RandomState or Generator, optional
+        The seed. The same one gives the same features, unless the time runs short.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of input columns in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names. It is absent if they had none.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from automl import FeatureEvolver
+    >>> X = pd.DataFrame(np.random.default_rng(0).lognormal(size=(400, 2)), columns=["debt", "income"])
+    >>> evolver = FeatureEvolver(max_features=1, random_state=0)
+    >>> evolver.fit_transform(X, np.log(X["debt"] / X["income"])).shape
+    (400, 1)
+    >>> evolver.get_feature_names_out().tolist() in (["debt / income"], ["income / debt"])
+    True
+    """
+
+    def __init__(
+        self,
+        time_budget: float = 10,
+        *,
+        max_features: int = 20,
+        time_column: str | int | None = None,
+        column_types: Mapping[Any, str] | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.time_budget = time_budget
+        self.max_features = max_features
+        self.time_column = time_column
+        self.column_types = column_types
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search for features that help to predict `y`.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `AutoMLClassifier.fit` takes.
+        y : array-like of shape (n_rows,)
+            The targets.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row.
+        groups : array-like of shape (n_rows,), optional
+            A group for each row. No split divides a group, and no row's statistics come from its own.
+
+        Returns
+        -------
+        self
+            This transformer, fitted.
+
+        Examples
+        --------
+        >>> from automl import FeatureEvolver
+        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).n_features_in_
+        1
+        """
+        self._fit(X, y, sample_weight, groups)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> np.ndarray:
+        """Search for features, and return them for these rows, each row's from the other rows alone.
+
+        Train on this, as a pipeline does. ``fit(X, y).transform(X)`` would give each row its own target back.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `AutoMLClassifier.fit` takes.
+        y : array-like of shape (n_rows,)
+            The targets.
+        sample_weight : array-like of shape (n_rows,), optional
+            A weight for each row.
+        groups : array-like of shape (n_rows,), optional
+            A group for each row. No split divides a group, and no row's statistics come from its own.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            The new columns.
+
+        Examples
+        --------
+        >>> from automl import FeatureEvolver
+        >>> FeatureEvolver().fit_transform([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).shape  # Too few rows for any.
+        (3, 0)
+        """
+        is_learned, own = self._fit(X, y, sample_weight, groups)
+        if is_learned.all():
+            return own
+        values = self._values(X)
+        values[is_learned] = own
+        return values
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Return the features of new rows.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows. Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            The new columns.
+
+        Examples
+        --------
+        >>> from automl import FeatureEvolver
+        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).transform([[2.0]]).shape
+        (1, 0)
+        """
+        check_is_fitted(self)
+        return self._values(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Return each new column's expression, the most useful first.
+
+        Parameters
+        ----------
+        input_features : array-like of str, optional
+            The names of the input columns, which are only checked against those in `fit`.
+
+        Returns
+        -------
+        ndarray of str
+            The expressions.
+
+        Examples
+        --------
+        >>> from automl import FeatureEvolver
+        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).get_feature_names_out()
+        array([], dtype=object)
+        """
+        check_is_fitted(self)
+        if input_features is not None:
+            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
+                raise InputError("input_features is not equal to feature_names_in_; leave it out.")
+            if len(input_features) != self.n_features_in_:
+                raise InputError(f"input_features should have length equal to {self.n_features_in_}; leave it out.")
+        return np.array(self._evolved.names, dtype=object)
+
+    def _fit(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+        start, arguments = time.monotonic(), self.get_params()
+        if not isinstance(most := arguments.pop("max_features"), Integral) or int(most) < 1:
+            raise InputError(f"max_features cannot be {most!r}; give a whole number of 1 or more.")
+        if y is None:
+            raise InputError("Fitting requires y to be passed, but the target y is None; give y.")
+        settings = Settings(n_jobs=1, **arguments)
+        given = FitInputs.of(settings, X, y, weights=weights, groups=groups)
+        self._evolved, is_learned, values = evolve_features(given, settings, int(most), start)
+        schema = self._evolved.schema
+        self.n_features_in_ = len(schema.names)
+        self.__dict__.pop("feature_names_in_", None)
+        if schema.named:
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        return is_learned, values
+
+    def _values(self, X: Any) -> np.ndarray:
+        schema, reading = self._evolved.schema, Reading.of(None, self.column_types)
+        if is_path(X):
+            frames = (schema.matched(plain, True, str(X)) for _, plain in later_batches(Path(X), schema, reading))
+            return np.vstack([self._evolved.values(schema.encode(frame)) for frame in frames])
+        return self._evolved.values(schema.encode(later_frame(X, schema, reading, type(self).__name__)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        return tags

@@ -1,0 +1,93 @@
+"""The features that a model computes from its columns: which of them matter, and their values."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl.model.model import Model
+from game.fitted.base import Step
+from game.fitted.composite import Average, Corrected, Layered, Piped, raw_scores
+from game.fitted.computed import Computed, Featured
+from game.fitted.steps import Chain
+
+_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST = 0.01, 0.04
+
+
+@dataclass(frozen=True, eq=False)
+class Use:
+    """One fold model's features, with its share of the whole model and the steps that come before it."""
+
+    featured: Featured
+    share: float
+    before: tuple[Step, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class _WithScores:
+    corrected: Corrected
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, raw_scores(self.corrected.base.predict(values))])
+
+
+def uses_in(part: Any, share: float = 1.0, before: tuple[Step, ...] = ()) -> Iterator[Use]:
+    if isinstance(part, Featured):
+        yield Use(part, share, before)
+    if isinstance(part, Featured | Piped):
+        yield from uses_in(part.step, share, before)
+        yield from uses_in(part.model, share, (*before, part.step))
+    elif isinstance(part, Corrected):
+        yield from uses_in(part.base, share, before)
+        yield from uses_in(part.correction, share, (*before, _WithScores(part)))
+    elif isinstance(part, Chain):
+        for done, step in enumerate(part.steps):
+            yield from uses_in(step, share, (*before, *part.steps[:done]))
+    elif isinstance(part, Average | Layered):
+        for member, weight in zip(part.members, part.weights.tolist(), strict=True):
+            yield from uses_in(member, share * weight, before)
+    elif isinstance(part, tuple):
+        for member in part:
+            yield from uses_in(member, share / len(part), before)
+    elif hasattr(part, "form_name"):
+        for field in fields(part):
+            yield from uses_in(getattr(part, field.name), share, before)
+
+
+def names_of(step: Computed, labels: Sequence[Any] | np.ndarray | None) -> list[str]:
+    """Return the name of each of a step's outputs: its expression, and its class if it is about one."""
+    pairs = zip(step.expressions, step.classes.tolist(), strict=True)
+    return [text if code < 0 or labels is None else f"{text} [{labels[code]}]" for text, code in pairs]
+
+
+def features_of(model: Model) -> pd.DataFrame:
+    """Return the features by importance. Of those that a search has found, only the ones that matter."""
+    importances: Counter[str] = Counter()
+    for use in uses_in(model.fitted):
+        names = names_of(use.featured.step, model.target.labels)
+        importances.update(dict(zip(names, (use.share * use.featured.importances).tolist(), strict=True)))
+    ranked = importances.most_common()
+    if ranked and model.validated and not model.settings.get("template"):
+        least = max(_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST * ranked[0][1])
+        ranked = [pair for pair in ranked if pair[1] >= least]
+    return pd.DataFrame(ranked, columns=["expression", "importance"]).astype({"importance": float})
+
+
+def feature_values(model: Model, values: np.ndarray) -> pd.DataFrame:
+    """Return the listed features of encoded rows. What fold models have learned differently is averaged."""
+    places = {name: place for place, name in enumerate(features_of(model)["expression"])}
+    means, counts = np.full((len(values), len(places)), np.nan), np.zeros((len(values), len(places)))
+    values = model.bounds.inputs(values) if model.bounds else values
+    for use in uses_in(model.fitted) if len(values) else ():
+        added = use.featured.step.added(Chain(use.before).transform(values))
+        for name, column in zip(names_of(use.featured.step, model.target.labels), added.T, strict=True):
+            if (place := places.get(name)) is not None:
+                # A running mean leaves a value that all agree on exactly as it is.
+                rows = np.flatnonzero(~np.isnan(column))
+                counts[rows, place] += 1
+                earlier = np.nan_to_num(means[rows, place])
+                means[rows, place] = earlier + (column[rows] - earlier) / counts[rows, place]
+    return pd.DataFrame(means, columns=pd.Index(list(places), dtype=object))

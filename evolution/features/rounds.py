@@ -1,0 +1,79 @@
+"""Which round comes next, and when rounds have stopped paying."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from evolution.features.round import Harvest, Round, Stock
+from evolution.features.rows import FeatureRows
+from game.expressions.notation import parse_expressions
+from game.shape import Shape
+
+_STORED = ("confirmed", "doubted", "refused", "members", "formulas")
+_COUNTED = ("rounds", "screened", "tests")
+
+
+class Breeder:
+    """Rounds for errors go on until `patience` in a row confirm nothing. Rounds for a formula come between."""
+
+    def __init__(self, rows: FeatureRows, shape: Shape, breeds: bool, patience: int) -> None:
+        self.rows = rows
+        self.breeds = breeds
+        self.stock = Stock()
+        self.rounds = self.screened = self.tests = 0
+        self.left = 1.0
+        """The confirmed features leave this share of a booster's loss."""
+        self.last_gain = 0.0
+        self._most_patience = self._patience = patience
+        self._formula_patience = int(shape.classes <= 2 and shape.numbers > 1)
+        self._unexplained = 1.0
+        self._was_formula = False
+
+    @property
+    def is_done(self) -> bool:
+        return max(self._patience, self._formula_patience) <= 0
+
+    def ask(self, seconds: float, predictions: np.ndarray | None = None) -> Round | None:
+        """Return a round that breeds for so long, or None if rounds have stopped paying."""
+        if self.is_done:
+            return None
+        is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and not self._was_formula)
+        self._was_formula = self._formula_patience > 0 and is_formulas_turn
+        return Round(self.stock, self.rows.breeding, self.breeds, self._was_formula, predictions, seconds)
+
+    def try_again(self) -> None:
+        """Allow one more round, since the errors are now another model's."""
+        self._patience = max(self._patience, 1)
+
+    def tell(self, harvest: Harvest | None) -> None:
+        """Take a round's harvest, or None if it failed."""
+        self.rounds += 1
+        if harvest is None:
+            self._patience = self._formula_patience = 0
+            return
+        self.stock, self.left = harvest.stock, self.left * (1 - harvest.gain)
+        self.screened, self.tests = self.screened + harvest.screened, self.tests + harvest.tests
+        if self._was_formula:
+            self.last_gain = max(self.last_gain, harvest.gain)
+            self._tell_formula(*harvest.unexplained)
+        else:
+            self.last_gain = harvest.gain
+            self._patience = self._most_patience if harvest.gain else self._patience - 1
+
+    def _tell_formula(self, ours: float, pilots: float) -> None:
+        """A formula is looked for the longer, the nearer it comes to the booster, on a target that can be known."""
+        self._formula_patience -= 1
+        if ours < 0.97 * self._unexplained and ours < 0.25:
+            self._formula_patience = 8 if ours < pilots else 3 if ours < 2.5 * pilots else 0
+        self._unexplained = min(ours, self._unexplained)
+
+    def state(self) -> dict[str, Any]:
+        """Return what a journal keeps."""
+        texts = {name: list(map(str, getattr(self.stock, name))) for name in _STORED}
+        return texts | {name: getattr(self, name) for name in (*_COUNTED, "left")}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        own: Any = {name: tuple(parse_expressions(text)[0] for text in state[name]) for name in _STORED}
+        self.stock, self.left = Stock(**own), state["left"]
+        self.rounds, self.screened, self.tests = (state[name] for name in _COUNTED)

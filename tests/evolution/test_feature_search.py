@@ -1,0 +1,139 @@
+"""Breeding, choosing and confirming features, a round at a time."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from generated import numeric
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.stats import spearmanr
+
+from evolution import genetics
+from evolution.features.grammar import Grammar
+from evolution.features.inventory import inventory_of
+from evolution.features.round import Round, Stock
+from evolution.features.rounds import Breeder
+from evolution.features.rows import FeatureRows
+from evolution.features.variation import Variation
+from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
+from game.context import FitContext
+from game.dataset import Column, Dataset
+from game.evaluation.errors import Errors
+from game.evaluation.evaluator import Evaluator
+from game.evaluation.screening import Screen
+from game.expressions.algebra import bare
+from game.expressions.notation import parse_expressions
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+RNG = np.random.default_rng(0)
+SKEWED = RNG.lognormal(size=(1500, 8))
+CODES = RNG.integers(12, size=(1500, 3)).astype(float)
+NOISE = RNG.normal(size=1500)
+MIXED = Dataset(
+    np.column_stack([np.where(SKEWED[:, :3] > 4, np.nan, SKEWED[:, :3]), CODES, 19e3 + 9 * SKEWED[:, 3:5]]),
+    (
+        *map(Column, "abc"),
+        *(Column(name, 12, labels=tuple("abcdefghijkl")) for name in "kj"),
+        Column("n"),
+        *(Column(f"{name} (time)", source=name, part="time") for name in ("sent", "paid on")),
+    ),
+    NOISE,
+)
+
+
+def screen_of(data, breeding=900):
+    errors = Errors.of(data, np.tile(data.prior, (len(data), 1)))
+    return Screen(Evaluator(data, FitContext()), errors, breeding, np.random.default_rng(0))
+
+
+def held_out(data):
+    return replace(data.take(np.arange(1100)), eval_set=data.take(np.arange(1100, 1500)))
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1000))
+def test_whatever_is_drawn_or_bred_is_well_typed_and_reads_back(seed):
+    evaluator = Evaluator(data := MIXED.take(np.arange(200)), FitContext())
+    grammar = Grammar(inventory_of(data), np.ones(8), evaluator, random.Random(seed))
+    made = [bare(draw()) for odds, draw in grammar.kinds.values() if odds]
+    with genetics.seeded(np.random.default_rng(seed)):
+        for _, operator in [*Variation(grammar).operators.values()] * 3:
+            made.append(bare(operator(*grammar.rng.sample(made, 2))))
+    assert len(set(made)) > 15
+    for each in made:
+        assert evaluator.columns.admits(each) and parse_expressions(str(each)) == [each]
+
+
+def test_a_gain_is_the_log_likelihood_that_a_step_adds():
+    is_high = SKEWED[:, 0] > np.median(SKEWED[:, 0])
+    data = numeric(is_high[:, None] * 1.0, 0.6 * is_high + NOISE)
+    explained = np.corrcoef(is_high, data.target)[0, 1] ** 2
+    [gain] = screen_of(data, 1500).gains(parse_expressions("abs(`0`)"))
+    assert gain == pytest.approx(1500 * explained / 2, rel=0.1)
+
+
+def test_no_key_gains_on_noise_however_many_levels_it_has_even_if_groups_share_their_target():
+    groups = np.arange(1500) // 5
+    data = replace(MIXED, values=MIXED.values[groups], target=NOISE[groups], groups=groups)
+    crosses = parse_expressions("target(k), target(k, j), target(k, j, n), target(a), count(k, j, n)")
+    assert screen_of(data).gains(crosses).max() < 6
+    assert screen_of(replace(data, groups=None)).gains(crosses).max() > 50
+
+
+def test_a_twin_of_a_chosen_feature_gives_way_to_another_effect():
+    data = numeric(SKEWED, np.log(SKEWED[:, 0] / SKEWED[:, 1]) + 0.6 * np.log(SKEWED[:, 2] * SKEWED[:, 3]) + NOISE)
+    offered = parse_expressions("`0` / `1`, `0` / (`1` + `7` / 100), `2` * `3`, `4` * `5`")
+    chosen = list(screen_of(data).chosen(offered, 2, discount=0.02))
+    assert chosen[:2] == [offered[0], offered[2]] and offered[3] not in chosen
+
+
+def test_a_round_confirms_a_statistic_within_groups():
+    price = 20 * RNG.normal(size=125)[city := np.arange(1500) % 125] + NOISE
+    data = Dataset(np.column_stack([price, city, SKEWED[:, 0]]), tuple(map(Column, ("price", "city", "x"))), (NOISE > 0) * 1, 2)
+    harvest = Round(Stock(), 700, True).run(held_out(data), FitContext())
+    assert harvest.gain > 0.4 and "mean(price | city)" in str(harvest.stock.confirmed[0])
+
+
+def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
+    a, b, c, d, e = SKEWED.T[:5]
+    data = held_out(numeric(SKEWED, np.arcsinh(formula := (a + b) * c / (d + e)) + 0.08 * NOISE))
+
+    def likeness(breeds):
+        stock = Stock()
+        for seed in range(2):
+            stock = Round(stock, 700, breeds, for_formula=True).run(data, FitContext(seed=seed)).stock
+        return abs(spearmanr(Evaluator(data, FitContext()).values(stock.formulas[0]), formula[:1100])[0])
+
+    assert likeness(True) > 0.99 > likeness(False)
+
+
+def test_on_noise_nothing_is_confirmed_and_rounds_soon_stop():
+    rows = FeatureRows(np.arange(1100), 700, np.arange(1100, 1500), np.arange(1100, 1500))
+    breeder = Breeder(rows, MIXED.shape, True, patience=2)
+    while own := breeder.ask(np.inf):
+        breeder.tell(own.run(held_out(MIXED), FitContext(seed=breeder.rounds)))
+    assert (breeder.stock.confirmed, breeder.rounds) == ((), 3) and breeder.screened > 2000
+
+
+@pytest.mark.parametrize("folds", [1, 3, 10])
+@pytest.mark.parametrize("role", [{}, {"groups": np.arange(1500) % 300}, {"times": np.arange(1500.0)}], ids=len)
+def test_rows_and_groups_breed_or_choose_or_confirm(folds, role):
+    data = replace(MIXED, **role)
+    splits = data.folds(max(folds, 3), np.random.default_rng(0))[:folds]
+    rows = FeatureRows.of(data, Schedule.over(splits, data, 0, Ladder()), 0, np.inf)
+    parts = rows.searched[: rows.breeding], rows.searched[rows.breeding :], rows.fresh
+    units = [set(role.get("groups", np.arange(1500))[part].tolist()) for part in parts]
+    assert min(map(len, parts)) > 200 and len(set.union(*units)) == sum(map(len, units))
+    assert set(splits[0][1]) <= set(rows.confirming) <= set(rows.fresh)
+    assert "times" not in role or parts[0].max() < parts[1].min() <= parts[1].max() < parts[2].min()
+
+
+def test_time_goes_to_the_source_that_gains():
+    paying, barren = sources = Source([], 0.05), Source([], 0.05)
+    for _ in range(100):
+        (source := max(sources, key=lambda each: each.claim)).charge(0.01)
+        source.credit(0.005 * (source is paying))
+    assert paying.spent > 4 * barren.spent > 0.2
