@@ -2,7 +2,8 @@
 
 `AutoMLClassifier` and `AutoMLRegressor` search for an ensemble. `TemplateClassifier` and `TemplateRegressor`
 fit one template as it stands. `load` opens a saved model, and `inspect` describes a table before any training.
-`FeatureEvolver` gives evolved features to any scikit-learn pipeline. Bad input raises a ValueError that names the cause.
+`FeatureEvolver` gives evolved features to any scikit-learn pipeline.
+Bad input raises a ValueError that names the cause.
 """
 
 from importlib import import_module
@@ -26,7 +27,12 @@ __all__ = [
     "inspect",
     "load",
 ]
-_MODULES = {"inspect": "knowledge.inspection", "AutoMLWarning": "notes", "DriftWarning": "notes", "FeatureEvolver": "estimators.evolver"}
+_MODULES = {
+    "inspect": "knowledge.inspection",
+    "AutoMLWarning": "notes",
+    "DriftWarning": "notes",
+    "FeatureEvolver": "estimators.evolver",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -36,5 +36,7 @@ def noise(seed: int, rows: int) -> pd.DataFrame:
     """Return numbers, keys of few and of many levels, and a `y` that follows none: classes for an odd seed."""
     rng = np.random.default_rng(seed)
     keys = {f"k{levels}": rng.integers(levels, size=rows) for levels in (3, 10, 40, 300)}
-    frame = pd.DataFrame(rng.lognormal(size=(rows, 10))).add_prefix("x").join(pd.DataFrame(keys).map("v{}".format))
+    frame = (
+        pd.DataFrame(rng.lognormal(size=(rows, 10))).add_prefix("x").join(pd.DataFrame(keys).map("v{}".format))
+    )
     return frame.assign(y=rng.integers(2, size=rows) if seed % 2 else rng.normal(size=rows))

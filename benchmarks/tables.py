@@ -34,9 +34,9 @@ class Table:
     group_column: str | None = None
 
     def split(self, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Two thirds for training and one for testing: the latest rows, whole groups, or with class shares kept."""
+        """Two thirds for training. The rest are the latest rows, whole groups, or keep the class shares."""
         frame = pd.read_parquet(self.path, columns=[*self.columns, self.target] if self.columns else None)
-        frame, strata = frame.drop(columns=list(self.dropped)), None
+        frame, strata = frame.drop(columns=list(self.dropped), errors="ignore"), None
         if self.task != "regression":
             # Codes, so that no system's handling of label types enters the comparison.
             frame[self.target] = pd.factorize(frame[self.target], sort=True)[0]
@@ -48,7 +48,9 @@ class Table:
             train, test = frame[~is_later], frame[is_later]
         elif self.group_column:
             splitter = GroupShuffleSplit(1, test_size=1 / 3, random_state=seed)
-            train, test = (frame.iloc[rows] for rows in next(splitter.split(frame, None, frame[self.group_column])))
+            train, test = (
+                frame.iloc[rows] for rows in next(splitter.split(frame, None, frame[self.group_column]))
+            )
         else:
             train, test = train_test_split(frame, test_size=1 / 3, random_state=seed, stratify=strata)
         return train.reset_index(drop=True), test.reset_index(drop=True)

@@ -107,8 +107,6 @@ class Evolution(RandomSearch):
             self._variation.varied(hole, own, other, levels)
             if draw <= max(draws.min(), 1 / len(draws))
             else own
-            for hole, own, other, draw in zip(
-                self.space.holes, parent, mate, draws, strict=True
-            )
+            for hole, own, other, draw in zip(self.space.holes, parent, mate, draws, strict=True)
         ]
         return self.space, tuple(child), "evolved"

@@ -76,12 +76,16 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
         listed[place:place] = within([text] * (space.shape.task in tasks), space)
     listed = list(dict.fromkeys(listed))
     used = {part.name for template in listed for part in template.walk()}
-    return adapted_to([*map(str, listed), *(each.name for each in space.main_leaves() if each.name not in used)], space)
+    return adapted_to(
+        [*map(str, listed), *(each.name for each in space.main_leaves() if each.name not in used)], space
+    )
 
 
 def _less_searching_step(template: Template, space: Space) -> Template:
     """Return the learner behind a step that looks for features by itself, unless the space has that step."""
-    return template.children[0] if template.name in _SEARCHING_STEPS and not space.allows(template) else template
+    return (
+        template.children[0] if template.name in _SEARCHING_STEPS and not space.allows(template) else template
+    )
 
 
 def core_cost(shape: Shape) -> float:

@@ -20,7 +20,7 @@ class Source:
 
     proposers: Sequence[Proposer]
     promise: float = _MOST_GAIN
-    """This is the share of the loss that it is expected to take away: its recent gains, and at first a guess."""
+    """It is expected to take away this share of the loss: its recent gains, and at first a guess."""
     spent: float = 0.02
     _MEMORY = 0.1
 

@@ -85,11 +85,16 @@ class Variation:
             return behind(tree.features, change())
 
         own = self._learner_operators(unfeatured(tree), unfeatured(partner), shape, levels)
-        crossing = 0.3 * (tree.features != partner.features), partial(_with_features_crossed, tree, partner, self.rng)
+        crossing = (
+            0.3 * (tree.features != partner.features),
+            partial(_with_features_crossed, tree, partner, self.rng),
+        )
         kept = {name: (chance, partial(keeping_features, change)) for name, (chance, change) in own.items()}
         return {"features": crossing, **kept}
 
-    def _learner_operators(self, tree: Template, partner: Template, shape: Shape, levels: int) -> dict[str, Operator]:
+    def _learner_operators(
+        self, tree: Template, partner: Template, shape: Shape, levels: int
+    ) -> dict[str, Operator]:
         rng, nested = self.rng, bool(tree.children)
 
         def grow(wanted: Shape) -> Template:

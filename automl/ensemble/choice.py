@@ -84,7 +84,9 @@ class Chooser:
         offered, weights = np.flatnonzero(among), np.zeros(len(library))
         if self.budget_shares is not None:
             deciding = np.array([scorer.deciding(library[each]) for each in offered])
-            offered = offered[affordable_models(deciding, scorer.surrogate_losses, self.budget_shares[offered], 1)]
+            offered = offered[
+                affordable_models(deciding, scorer.surrogate_losses, self.budget_shares[offered], 1)
+            ]
         weights[offered] = selected(
             scorer, [library[each] for each in offered], self.how, self.seed, out_of_time
         )

@@ -15,7 +15,9 @@ from game.metrics import Metric
 
 
 class Library:
-    def __init__(self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, fresh: np.ndarray | None = None) -> None:
+    def __init__(
+        self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, fresh: np.ndarray | None = None
+    ) -> None:
         self.schedule = schedule
         self.store = store
         self.scorers = list(map(Scorer.on(data, metric, fresh).of, map(schedule.scored_rows, schedule.stages)))

@@ -125,7 +125,7 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         Examples
         --------
         >>> from automl import FeatureEvolver
-        >>> FeatureEvolver().fit_transform([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).shape  # Too few rows for any.
+        >>> FeatureEvolver().fit_transform([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).shape  # Too few rows.
         (3, 0)
         """
         is_learned, own = self._fit(X, y, sample_weight, groups)
@@ -181,7 +181,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
             if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
                 raise InputError("input_features is not equal to feature_names_in_; leave it out.")
             if len(input_features) != self.n_features_in_:
-                raise InputError(f"input_features should have length equal to {self.n_features_in_}; leave it out.")
+                raise InputError(
+                    f"input_features should have length equal to {self.n_features_in_}; leave it out."
+                )
         return np.array(self._evolved.names, dtype=object)
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -203,7 +205,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
     def _values(self, X: Any) -> np.ndarray:
         schema, reading = self._evolved.schema, Reading.of(None, self.column_types)
         if is_path(X):
-            frames = (schema.matched(plain, True, str(X)) for _, plain in later_batches(Path(X), schema, reading))
+            frames = (
+                schema.matched(plain, True, str(X)) for _, plain in later_batches(Path(X), schema, reading)
+            )
             return np.vstack([self._evolved.values(schema.encode(frame)) for frame in frames])
         return self._evolved.values(schema.encode(later_frame(X, schema, reading, type(self).__name__)))
 

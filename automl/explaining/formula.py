@@ -143,7 +143,9 @@ class _Writer:
 def _featured(fitted: Featured, model: Any, x: Terms) -> Any:
     if any(isinstance(each, Lookup) for each in parts_within(fitted.step)):
         raise TypeError(fitted)  # A table of levels is no formula.
-    return model.predict(x.joined([x, Terms([{f"({text})": 1.0} for text in fitted.step.expressions], x.sheet)]))
+    return model.predict(
+        x.joined([x, Terms([{f"({text})": 1.0} for text in fitted.step.expressions], x.sheet)])
+    )
 
 
 def _linear(fitted: Linear, x: Any) -> Any:

@@ -44,7 +44,9 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
     lessons = _lessons(teacher, rows.values[len(held) :], rng)
     taught = teacher.predicted(held.values)
     space = Space(lessons.shape, chosen_nodes(None, lessons.shape))
-    patterns: Sequence[Template] = [template] if template else [behind(_features(teacher), parse(each)) for each in _STUDENTS]
+    patterns: Sequence[Template] = (
+        [template] if template else [behind(_features(teacher), parse(each)) for each in _STUDENTS]
+    )
     students = []
     for each in (replace(space, pattern=pattern).any_template(rng) for pattern in patterns):
         with one_thread():

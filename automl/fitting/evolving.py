@@ -28,7 +28,7 @@ _FOLDS = 4
 _PATIENCE = 5
 _BREEDING_SHARE, _SEARCHING_SHARE = 0.1, 0.92
 _CELL_SECONDS = 4e-7
-"""This is about what a feature's statistics take for one row, when they are learned from all rows at the end."""
+"""At the end, a feature's statistics are learned from all rows, which takes about so long for each."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,11 @@ class Evolved:
     names: list[str]
 
     def values(self, encoded: np.ndarray) -> np.ndarray:
-        return self.step.added(encoded) if self.step and len(encoded) else np.empty((len(encoded), len(self.names)))
+        return (
+            self.step.added(encoded)
+            if self.step and len(encoded)
+            else np.empty((len(encoded), len(self.names)))
+        )
 
 
 def evolve_features(
@@ -58,7 +62,9 @@ def evolve_features(
             evaluator = Evaluator(data, context)
             outputs = np.cumsum([len(evaluator.outputs(each)) for each in found])
             step, wider = widened(evaluator, found[: max(1, int((outputs <= most).sum()))])
-    step = replace(step, outputs=step.outputs[:most], expressions=step.expressions[:most], classes=step.classes[:most])
+    step = replace(
+        step, outputs=step.outputs[:most], expressions=step.expressions[:most], classes=step.classes[:most]
+    )
     evolved = Evolved(table.schema, step, names_of(step, table.target.labels))
     return evolved, kept, wider.values[:, len(data.columns) :][:, :most]
 

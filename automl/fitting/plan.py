@@ -101,7 +101,9 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
-        sources, features, insight = sources_for(settings, _space(data.shape, settings), data, schedule, seed, rows)
+        sources, features, insight = sources_for(
+            settings, _space(data.shape, settings), data, schedule, seed, rows
+        )
     may_refit = bool(whole and not whole.validation_rows)
     has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
     gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)

@@ -33,7 +33,7 @@ from metafeatures.knowledge import Advice
 
 _TURNS_PER_PREDICTION = 4
 _LATER_PROMISE, _LATER_START = 0.005, 0.15
-"""After a portfolio, other templates seldom bring much, so they start as if they had had some time for little."""
+"""After a portfolio, other templates seldom bring much, so they start as if they had gained little."""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
 
 
@@ -73,8 +73,10 @@ def sources_for(
         return [Source([_ads_library(advice, space)])], None, insight
     advised = [] if advice.readiness.outlier else _advised(advice, space, screening)
     if features:
-        first, *advised = (Dressing(each, features) for each in (first, *advised))
-    later = Source([*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START)
+        first, advised = Dressing(first, features), [Dressing(each, features) for each in advised]
+    later = Source(
+        [*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START
+    )
     return [Source([first]), later], features, insight
 
 

@@ -147,7 +147,7 @@ class Probe:
         )
         tuner, losses = Tuner(domain, Parzen(domain.box, rng), rng), dict[Template, float]()
 
-        run = RunState(lambda template, pruner: template not in losses)
+        run = RunState(lambda template, pruner, parent=None: template not in losses)
         while len(losses) < trials and (trial := tuner.ask(run)):
             losses[trial.template] = self._fit(trial.template).get("loss", np.inf)
             if np.isfinite(loss := losses[trial.template]):

@@ -47,7 +47,9 @@ class HeldOut:
         return float(np.quantile(scores, share - 1e-12, method="inverted_cdf", weights=self.weights))
 
 
-def held_out_sample(data: Dataset, outputs: np.ndarray, among: np.ndarray | None = None) -> tuple[HeldOut, np.ndarray]:
+def held_out_sample(
+    data: Dataset, outputs: np.ndarray, among: np.ndarray | None = None
+) -> tuple[HeldOut, np.ndarray]:
     """Return a shuffled sample of the rows that have outputs, and their inputs, which are never saved."""
     scored = np.flatnonzero(~np.isnan(outputs[:, 0]))
     scored = scored if among is None else np.intersect1d(scored, among)

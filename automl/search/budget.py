@@ -17,6 +17,7 @@ _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
 _FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
 import os
+
 _CORE_SHARE = float(os.environ.get("CORE", 0.4))
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
@@ -52,7 +53,14 @@ class Budget(Costs):
     """
 
     def __init__(
-        self, shape: Shape, schedule: Schedule, cores: int, clock: Clock, end: float, capped: bool, core_seconds: float
+        self,
+        shape: Shape,
+        schedule: Schedule,
+        cores: int,
+        clock: Clock,
+        end: float,
+        capped: bool,
+        core_seconds: float,
     ) -> None:
         self._clock = clock
         self._capped = capped
@@ -124,9 +132,15 @@ class Budget(Costs):
             1, self._schedule.training_size(split) / self._schedule.training_size(self._schedule.samples)
         )
 
-    def affords_start(self, template: Template, pruner: Pruner, has_model: bool, parent: Trial | None = None) -> bool:
+    def affords_start(
+        self, template: Template, pruner: Pruner, has_model: bool, parent: Trial | None = None
+    ) -> bool:
         cost, capped = self.fold_cost(template, parent), self._capped and has_model and pruner.is_capped
-        if capped and cost * len(self._schedule.folds) > self._cap and not (parent and cost < _GROWTH * parent.cost):
+        if (
+            capped
+            and cost * len(self._schedule.folds) > self._cap
+            and not (parent and cost < _GROWTH * parent.cost)
+        ):
             return False
         # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
         if len(self._schedule.folds) == 1 or not has_model:

@@ -45,7 +45,7 @@ class Validation:
     """A row for each of `data`; NaN for one that was never held out."""
     decision: np.ndarray | None = None
     fresh: np.ndarray | None = None
-    """If the model has evolved features, these rows took no part in finding them, and the others are flattered."""
+    """If the model has evolved features, only these rows took no part in finding them."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,9 @@ def search_result(
         attempts = len(trials) + (plan.features.breeder.tests if plan.features else 0)
         outset = Outset(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
         scorer, library = scorers[chosen.stage].of(rows), [each[rows] for each in chosen.library]
-        return estimated(scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset)
+        return estimated(
+            scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
+        )
 
     if not final:
         warn(f"The model is a constant, because {_why_not(trials)}.")

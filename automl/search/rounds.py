@@ -42,14 +42,18 @@ class Rounds:
         if not (own := self._search.ask_round(run, self._seconds)):
             return None
         self._is_out = True
-        return RoundTask(own, self._split, derived_seed(self._seed, self._search.breeder.rounds), self._budget.left / 2)
+        return RoundTask(
+            own, self._split, derived_seed(self._seed, self._search.breeder.rounds), self._budget.left / 2
+        )
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
         self._is_out = False
         self._search.breeder.tell(outcome.value)
         if outcome.status == "failed":
             warn(f"The search for features has stopped, since a round of it failed ({outcome.cause}).")
-        self.source.charge((outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds)
+        self.source.charge(
+            (outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds
+        )
         self.source.credit(_TRUSTED * outcome.value.gain if outcome.value else 0)
         if self._journal:
             self._journal.note(features=self._search.breeder.state())

@@ -73,8 +73,10 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         fits = ExtraFits(
             range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: budget.left
         )
-        rounds = features and Rounds(features, len(all_splits) - 1, plan.seed, budget, journal)
-        scheduler = Scheduler(plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds)
+        rounds = Rounds(features, len(all_splits) - 1, plan.seed, budget, journal) if features else None
+        scheduler = Scheduler(
+            plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds
+        )
 
         def report() -> None:
             stop.has_model, left, count = scheduler.has_model, plan.deadline - clock(), len(scheduler.trials)

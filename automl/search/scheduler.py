@@ -66,7 +66,11 @@ class Scheduler:
         for source in sorted(self._sources, key=lambda each: -each.claim):
             if self._rounds and source is self._rounds.source:
                 # Features wait for no trial, but for one that is about to run out of time.
-                if self._ready or any(map(self._budget.is_pressing, self._waiting)) or self._start_trial(source):
+                if (
+                    self._ready
+                    or any(map(self._budget.is_pressing, self._waiting))
+                    or self._start_trial(source)
+                ):
                     continue
                 if own := (run := self._run_state()) and self._rounds.next_task(run):
                     return own
@@ -120,7 +124,15 @@ class Scheduler:
         ensemble, spent = self._ensemble, len(self.trials) / self._max_trials
         if spent >= 1 or self._budget.left <= 0:
             return None
-        return RunState(self._admits, ensemble.weights, self._time_spent(), spent, self._live, ensemble.out_of_fold, self._budget.share_of)
+        return RunState(
+            self._admits,
+            ensemble.weights,
+            self._time_spent(),
+            spent,
+            self._live,
+            ensemble.out_of_fold,
+            self._budget.share_of,
+        )
 
     def _start_trial(self, source: Source) -> bool:
         if source in self._dry or not (trial := (run := self._run_state()) and source.ask(run)):

@@ -72,7 +72,7 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
         return None
 
     def started() -> Trial | None:
-        if trial := proposer.ask(RunState(lambda template, pruner: template not in seen)):
+        if trial := proposer.ask(RunState(lambda template, pruner, parent=None: template not in seen)):
             seen.add(trial.template)
             trial.number, trial.first_stage = len(seen), trial.first_stage if trial.pruner else _RUNGS - 1
         return trial

@@ -115,7 +115,9 @@ def _on_planted(study: Study, seed: int, search: str) -> dict[str, Any]:
 def _planted(study: Study) -> str:
     seeds = range(_FIRST_PLANTED_SEED, _FIRST_PLANTED_SEED + (1 if study.quick else 20))
     rows = pd.DataFrame(
-        study.remembered({"part": "planted", "seed": seed, "search": search}, partial(_on_planted, study, seed, search))
+        study.remembered(
+            {"part": "planted", "seed": seed, "search": search}, partial(_on_planted, study, seed, search)
+        )
         for search, seed in product(chosen_among(study.systems, ("evolution", "random"), "system"), seeds)
     )
     found = (rows["correlation"] >= 0.99).groupby(rows["search"]).sum().rename("a rank correlation of 0.99")
@@ -126,12 +128,17 @@ def _on_noise(study: Study, seed: int) -> dict[str, Any]:
     frame, task = noise(seed, 300 if study.quick else 3000), "binary" if seed % 2 else "regression"
     model = _fitted(task, frame, "y", time_budget=_seconds(study), random_state=0)
     figures = {"estimate": model.estimated_loss_, "error": model.estimated_loss_error_}
-    return figures | {"constant": constant_loss(task, frame["y"], frame["y"]), "features": len(model.features())}
+    return figures | {
+        "constant": constant_loss(task, frame["y"], frame["y"]),
+        "features": len(model.features()),
+    }
 
 
 def _noise(study: Study) -> str:
     seeds = range(1 if study.quick else 10)
-    rows = [study.remembered({"part": "noise", "seed": seed}, partial(_on_noise, study, seed)) for seed in seeds]
+    rows = [
+        study.remembered({"part": "noise", "seed": seed}, partial(_on_noise, study, seed)) for seed in seeds
+    ]
     return markdown(pd.DataFrame(rows).drop(columns="part"))
 
 
@@ -177,5 +184,11 @@ def _evolver(study: Study) -> str:
 
 
 def run(study: Study) -> str:
-    parts = {"tables": _tables, "planted": _planted, "noise": _noise, "screening": _screening, "evolver": _evolver}
+    parts = {
+        "tables": _tables,
+        "planted": _planted,
+        "noise": _noise,
+        "screening": _screening,
+        "evolver": _evolver,
+    }
     return study.findings_of("Features", parts)

@@ -29,8 +29,26 @@ from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
 
 TABLES = (
-    *("dengue", "ebay-auctions", "flight-delays-dc", "hmda", "cmc", "orange-juice", "tayko", "weather-insurance"),
-    *("car-acceleration", "concrete", "insurance-charges", "socmob", "wine-quality-red", "stock", "yeast", "tokyo1"),
+    *(
+        "dengue",
+        "ebay-auctions",
+        "flight-delays-dc",
+        "hmda",
+        "cmc",
+        "orange-juice",
+        "tayko",
+        "weather-insurance",
+    ),
+    *(
+        "car-acceleration",
+        "concrete",
+        "insurance-charges",
+        "socmob",
+        "wine-quality-red",
+        "stock",
+        "yeast",
+        "tokyo1",
+    ),
 )
 _CHILDREN, _ENTRIES, _MOST_SECONDS = 4, 14, 0.4
 _SHARES = np.array([0, 0.1, 0.25, 0.5, 1])
@@ -48,7 +66,9 @@ class _Bench:
         listed = portfolio(knowledge_without(fold_of(table.family)).portfolio(data.shape), self.space)
         self.entries = list(filter(self.affords, listed))[:entries]
         held_out, tested, _ = zip(*map(self.fitted, self.entries), strict=True)
-        self.weights = surrogate_weights(Scorer.on(self.train, self.metric), list(held_out), Selection(), 0, bool)
+        self.weights = surrogate_weights(
+            Scorer.on(self.train, self.metric), list(held_out), Selection(), 0, bool
+        )
         self.ensemble = blend(list(held_out), self.weights), blend(list(tested), self.weights)
 
     def affords(self, template: Template) -> bool:
@@ -68,7 +88,7 @@ class _Bench:
         return held_out, np.mean(tested, axis=0), time.process_time() - start
 
     def added(self, child: Template) -> dict[str, float]:
-        """The child gets the share that is best out of fold, and is credited with what that does on test rows."""
+        """The child gets the share that is best out of fold, and is scored on the test rows."""
         (*own, seconds), (held_out, tested) = self.fitted(child), self.ensemble
         share = min(_SHARES, key=lambda each: self.loss(self.train, held_out + each * (own[0] - held_out)))
         gain = 1 - self.loss(self.test, tested + share * (own[1] - tested)) / self.loss(self.test, tested)
@@ -80,10 +100,14 @@ def _children(bench: _Bench, rng: np.random.Generator) -> Iterator[tuple[str, di
     space, shape = bench.space, bench.space.shape
     parent, mate = (bench.entries[each] for each in rng.choice(len(bench.entries), 2, p=bench.weights))
     variation = Variation(space, rng)
-    ways = {name: change for name, (chance, change) in variation.operators(parent, mate, shape, 3).items() if chance}
+    ways = {
+        name: change for name, (chance, change) in variation.operators(parent, mate, shape, 3).items() if chance
+    }
     ways["reseed (the control)"] = lambda: reseeded(parent, rng)
     ways["a newcomer"] = lambda: space.random_tree(shape, 2, rng)
-    ways["parameters of any entry"] = lambda: variation.operators(pick(bench.entries, rng), mate, shape, 3)["parameters"][1]()
+    ways["parameters of any entry"] = lambda: variation.operators(pick(bench.entries, rng), mate, shape, 3)[
+        "parameters"
+    ][1]()
     for name, change in ways.items():
         try:
             child = concrete(change(), shape, rng)
@@ -96,7 +120,11 @@ def _children(bench: _Bench, rng: np.random.Generator) -> Iterator[tuple[str, di
 def _measured(table: Table, quick: bool) -> dict[str, Any]:
     with one_thread():
         bench, rng = _Bench(table, 2 if quick else _ENTRIES), np.random.default_rng(1)
-        children = [{"operator": name, **own} for _ in range(1 if quick else _CHILDREN) for name, own in _children(bench, rng)]
+        children = [
+            {"operator": name, **own}
+            for _ in range(1 if quick else _CHILDREN)
+            for name, own in _children(bench, rng)
+        ]
     return {"table": table.name, "children": children}
 
 

@@ -39,7 +39,7 @@ def with_features(evaluator: Evaluator, features: Sequence[Expression]) -> Datas
 
 
 def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitContext) -> Tested:
-    """Fit on the evaluator's rows, and score on their eval set. Features that the booster ignores are dropped."""
+    """Fit on the evaluator's rows, score on their eval set, and drop the features that go unused."""
     data = with_features(evaluator, features)
     assert data.eval_set
     rows = np.arange(len(data) + len(data.eval_set))
@@ -64,4 +64,6 @@ def _losses(rows: Dataset, predictions: np.ndarray) -> np.ndarray:
     misses = np.abs(rows.target_matrix - predictions)
     losses = np.nansum(-np.log(np.maximum(1 - misses, TINY)) if rows.classes else np.square(misses), axis=1)
     losses *= rows.row_weights
-    return losses if rows.groups is None else np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)
+    return (
+        losses if rows.groups is None else np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)
+    )

@@ -25,7 +25,9 @@ _EVEN_SHARE = 0.25
 class _Urn:
     def __init__(self, terminals: Sequence[Terminal], odds: Sequence[float], rng: random.Random) -> None:
         self.terminals, self._rng, total = terminals, rng, sum(odds) or 1
-        self._ends = list(accumulate(_EVEN_SHARE / len(odds) + (1 - _EVEN_SHARE) * each / total for each in odds))
+        self._ends = list(
+            accumulate(_EVEN_SHARE / len(odds) + (1 - _EVEN_SHARE) * each / total for each in odds)
+        )
 
     def __len__(self) -> int:
         return len(self.terminals)
@@ -40,7 +42,9 @@ class Grammar:
     def __init__(
         self, terminals: Sequence[Terminal], merits: np.ndarray, evaluator: Evaluator, rng: random.Random
     ) -> None:
-        def urn(suits: Callable[[Terminal], bool], factor: Callable[[Terminal], float] = lambda each: 1) -> _Urn:
+        def urn(
+            suits: Callable[[Terminal], bool], factor: Callable[[Terminal], float] = lambda each: 1
+        ) -> _Urn:
             own = list(filter(suits, terminals))
             return _Urn(own, [math.sqrt(merits[each.place]) * factor(each) for each in own], rng)
 
@@ -65,7 +69,10 @@ class Grammar:
             "distance": (0.2 * (numbers > 1), self._distance),
             "within": (1.5 * bool(numbers and keys), lambda: self.within(self.number())),
             "count": (0.7 * bool(keys), lambda: applied("count", self.crossed())),
-            "distinct": (0.07 * (keys > 1), lambda: applied("distinct", self.keys.draw().expression, self.crossed())),
+            "distinct": (
+                0.07 * (keys > 1),
+                lambda: applied("distinct", self.keys.draw().expression, self.crossed()),
+            ),
             "target": (1.5 * bool(keys) + 0.3, lambda: applied("target", self.crossed(least=1 + (not keys)))),
             "dates": (0.5 * (len(self._dates) > 1), self._between_dates),
             "gaps": (0.05 * (len(self._gappy) > 1), self._gaps),
@@ -141,8 +148,10 @@ class Grammar:
         """What two nearly equal columns do not share is hard for any learner to see."""
         own = self._twinned.draw()
         pair = own.expression, self._terminals[self.rng.choice(own.twins)].expression
-        return self.joined(*pair) if (draw := self.rng.random()) < 0.3 else applied(
-            "subtract" if draw < 0.65 else "divide", *pair
+        return (
+            self.joined(*pair)
+            if (draw := self.rng.random()) < 0.3
+            else applied("subtract" if draw < 0.65 else "divide", *pair)
         )
 
     def _set(self) -> Expression:
@@ -154,7 +163,7 @@ class Grammar:
         return applied(self.rng.choice(("sum", "sum", "min", "max")), *members)
 
     def _distance(self) -> Expression:
-        """Draw the distance from a point in two neighbouring columns to a fixed one, or to that in two others."""
+        """Draw the distance from a point in two neighbouring columns to a fixed one, or to the next."""
         numbers = [each.expression for each in self.numbers.terminals]
         first = min(self.numbers.terminals.index(self.numbers.draw()), len(numbers) - 2)
         point = numbers[first : first + 2]

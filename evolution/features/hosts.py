@@ -33,7 +33,9 @@ def hosts_among(
     for trial in scored:
         standings.add(trial)
     plain = min((standings.relative_loss(each) for each in scored if not each.template.features), default=1)
-    booster = min((each for each in scored if _leaves(each) == {"GBM"}), key=standings.relative_loss, default=None)
+    booster = min(
+        (each for each in scored if _leaves(each) == {"GBM"}), key=standings.relative_loss, default=None
+    )
     usual = f"GBM(leaves={leaves_for(space.shape.rows)}, rate=0.08, columns=0.5)"
     hosts: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([usual], space)]
     hosts, kinds = [(booster.template, booster)] if booster else hosts, [{"GBM"}]

@@ -52,9 +52,13 @@ def inventory_of(data: Dataset) -> tuple[Terminal, ...]:
     numbers = [position for position, each in enumerate(found) if each[3] and each[2] > 2][:_MOST_COLUMNS]
     alike = _alike(data.values[:_ROWS_FOR_LIKENESS, [found[each][1] for each in numbers]])
     twins = {own: tuple(numbers[each] for each in others) for own, others in zip(numbers, alike, strict=True)}
-    labels = {at: {*data.columns[each[1]].labels[:_MOST_LABELS]} for at, each in enumerate(found[:_MOST_COLUMNS])}
-    for own, ours in filter(lambda pair: len(pair[1]) > 2, labels.items()):
-        twins[own] = tuple(at for at, theirs in labels.items() if at != own and 2 * len(ours & theirs) > len(ours))
+    labels = {
+        at: {*data.columns[each[1]].labels[:_MOST_LABELS]} for at, each in enumerate(found[:_MOST_COLUMNS])
+    }
+    for mine, ours in filter(lambda pair: len(pair[1]) > 2, labels.items()):
+        twins[mine] = tuple(
+            at for at, theirs in labels.items() if at != mine and 2 * len(ours & theirs) > len(ours)
+        )
     return tuple(Terminal(*each, twins.get(position, ())) for position, each in enumerate(found))
 
 

@@ -1,6 +1,5 @@
 """A population of expressions, and its generations."""
 
-import os
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,34 +9,18 @@ import numpy as np
 
 from evolution import genetics
 from evolution.features.grammar import MOST_KEYS, MOST_SIZE, Grammar
+from evolution.features.niches import Niche
 from evolution.features.variation import Variation, replaced, sites_of, weighed_sites, with_factor
 from game.expressions.algebra import bare
-from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression
+from game.expressions.expression import COLUMN, CONSTANT, CROSS, GROUPED, Expression
 
-GENERATION = int(os.environ.get("GEN", 250))
-_NEWCOMERS = float(os.environ.get("NEW", 0.3))
-_TOURNAMENT = int(os.environ.get("TOUR", 3))
+GENERATION = 250
+_NEWCOMERS = 0.3
+_TOURNAMENT = 3
 _PRIOR_TRIES = 60
 """A way of making expressions counts as average until it has been tried about this often."""
 _FACTORS = (0.5, 0.75, 0.9, 1.1, 1.35, 2)
 Gains = Callable[[Sequence[Expression]], np.ndarray]
-
-
-@dataclass(frozen=True)
-class Niche:
-    """What a population is bred for, and how it is kept diverse."""
-
-    size: int
-    price: float
-    """Each part of an expression costs so many nats."""
-    discount: float
-    """Each part also costs this share of the gain."""
-    most_alike: int
-    """At most so many members read the same set of columns."""
-    most_share: float
-    """No column is in more than this share of the members."""
-    ways: frozenset[str] | None = None
-    """These are the kinds of expression and the operators that it uses, if not all."""
 
 
 @dataclass
@@ -59,10 +42,18 @@ class Population:
     """Unless it `breeds`, every generation is drawn from the grammar, and nothing is learned from the last."""
 
     def __init__(
-        self, niche: Niche, grammar: Grammar, gains: Gains, record: Record, breeds: bool, rng: np.random.Generator
+        self,
+        niche: Niche,
+        grammar: Grammar,
+        gains: Gains,
+        record: Record,
+        breeds: bool,
+        rng: np.random.Generator,
     ) -> None:
         def ours(ways: dict[str, tuple[float, Any]]) -> dict[str, tuple[float, Any]]:
-            return {name: way for name, way in ways.items() if way[0] and (not niche.ways or name in niche.ways)}
+            return {
+                name: way for name, way in ways.items() if way[0] and (not niche.ways or name in niche.ways)
+            }
 
         self._niche, self._grammar, self._gains, self._rng = niche, grammar, gains, rng
         self._record, self._breeds = record, breeds
@@ -76,24 +67,17 @@ class Population:
 
     def admit(self, expressions: Iterable[Expression]) -> None:
         """Screen those that are new and allowed, and keep the fittest that leave the population diverse."""
-        new = list({each.text: each for each in expressions if self._is_new(each)}.values())
+        new = list(
+            {
+                each.text: each for each in expressions if each.text not in self.fitness and is_allowed(each)
+            }.values()
+        )
         sizes, niche = np.array([each.size for each in new]), self._niche
         gains = np.nan_to_num(self._gains(new))
         fitness = np.minimum(gains, gains * (1 - niche.discount) ** sizes) - niche.price * sizes
         self.fitness.update(zip([each.text for each in new], fitness.tolist(), strict=True))
         best = [new[each] for each in np.argsort(-fitness, kind="stable")[: 2 * niche.size]]
         self.members = self._diverse(sorted([*self.members, *best], key=lambda each: -self.fitness[each.text]))
-
-    def _is_new(self, expression: Expression) -> bool:
-        text = expression.text
-        if text in self.fitness or expression.size > MOST_SIZE or expression.name in (COLUMN, CONSTANT):
-            return False
-        if "(" not in text:
-            return True
-        return not any(
-            (part.name == "target" and part is not expression) or (part.name == CROSS and len(part.keys) > MOST_KEYS)
-            for part in expression.walk()
-        )
 
     def _diverse(self, ranked: list[Expression]) -> list[Expression]:
         niche, kept, last = self._niche, list[Expression](), None
@@ -105,7 +89,7 @@ class Population:
             # Equal fitness means equal bins, so the two differ only in their text.
             if alike[kind] >= niche.most_alike or self.fitness[each.text] == last:
                 continue
-            if columns and min(uses[name] for name in columns) * 2 + max(uses[name] for name in columns) >= 3 * niche.most_share * niche.size:
+            if sum(uses[name] for name in columns) > len(columns) * niche.most_share * niche.size:
                 continue
             alike[kind], last = alike[kind] + 1, self.fitness[each.text]
             uses.update(columns)
@@ -124,7 +108,9 @@ class Population:
             made.append((name, bare(self._kinds[name][1]()), -np.inf))
         if parents:
             with genetics.seeded(self._rng):
-                for name in rng.choices(list(self._operators), record.odds(self._operators), k=GENERATION - drawn):
+                for name in rng.choices(
+                    list(self._operators), record.odds(self._operators), k=GENERATION - drawn
+                ):
                     parent, mate = self._parent(mates), self._parent(mates)
                     child = bare(self._operators[name][1](parent, mate))
                     made.append((name, child, self.fitness.get(parent.text, -np.inf)))
@@ -157,8 +143,20 @@ class Population:
         self.admit(map(bare, [*scaled, *simpler(own)]))
 
 
+def is_allowed(expression: Expression) -> bool:
+    """A mean target stays at the top, where it is screened without being worked out."""
+    if expression.size > MOST_SIZE or expression.name in (COLUMN, CONSTANT):
+        return False
+    return "(" not in expression.text or not any(
+        (part.name == "target" and part is not expression)
+        or (part.name == CROSS and len(part.keys) > MOST_KEYS)
+        or (part.name in GROUPED and (part.operands[0].name == CONSTANT or part.operands[0] in part.operands[1].keys))
+        for part in expression.walk()
+    )
+
+
 def simpler(expression: Expression) -> list[Expression]:
-    """Return the expression with each operation in turn replaced by one of its operands, or each key dropped."""
+    """Return the expression with each operation in turn replaced by one of its operands."""
     found = []
     for path, part, wanted in sites_of(expression):
         inner = [own for way, own, kind in sites_of(part) if len(way) == 1 and kind == wanted]

@@ -1,7 +1,6 @@
-"""One round of the search, as a worker runs it: breed on some rows, choose on others, confirm on a third part."""
+"""One round, as a worker runs it: breed on some rows, choose on others, and confirm on a third part."""
 
 import math
-import os
 import random
 import time
 from copy import deepcopy
@@ -13,7 +12,8 @@ import numpy as np
 from evolution.features.confirming import PILOT_ROUNDS, Tested, constant_test, tested, with_features
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import Terminal, inventory_of
-from evolution.features.population import Gains, Niche, Population, Record
+from evolution.features.niches import ERRORS, FORMULAS, Niche
+from evolution.features.population import Gains, Population, Record, is_allowed, simpler
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.errors import Errors, piloted
@@ -23,15 +23,10 @@ from game.evaluation.screening import Screen
 from game.expressions.algebra import bare
 from game.expressions.expression import Expression
 
-_E = lambda k, d: type(d)(os.environ.get(k, d))
-_ERRORS = Niche(size=_E("SIZE", 80), price=_E("PRICE", 0.5), discount=_E("DISC", 0.02), most_alike=2, most_share=_E("CAP", 0.3))
-_ARITHMETIC = ("pair", "tree", "extend", "column", "operation", "constant", "bend", "join", "cross", "shrink")
-_FORMULAS = Niche(40, 3, _E("FDISC", 0.02), 4, 1.0, frozenset([*_ARITHMETIC, "regrow"]))
-_GENERATIONS, _FORMULA_GENERATIONS = _E("GENS", 6), _E("FGENS", 12)
 _MANY_ROWS = 8000
-_MOST_CHOSEN = _E("PER", 10)
-_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = _E("Z", 1.5), _E("ZC", 0.5), 2.5
-"""These are standard errors: of an effect on the choosing rows, and of a gain over the last set and a constant."""
+_SIMPLIFIED, _MOST_CHOSEN = 15, 10
+_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = 1.5, 0.5, 2.5
+"""In standard errors: an effect on the choosing rows, and a gain over the last set and over a constant."""
 _STALE = 0.05
 """The pilot is fitted again when features have taken this share of its loss."""
 
@@ -48,7 +43,7 @@ class Stock:
     formulas: tuple[Expression, ...] = ()
     """The best formula comes first, and then the members that are still being bred."""
     terminals: tuple[Terminal, ...] = ()
-    records: tuple[Record, Record] = field(default_factory=lambda: (Record(), Record()))
+    records: dict[str, Record] = field(default_factory=dict)
     pilot: np.ndarray | None = None
     """These are a quick booster's out-of-fold predictions."""
     merits: np.ndarray | None = None
@@ -76,12 +71,14 @@ class Round:
     """So many of the first rows breed."""
     breeds: bool
     """If not, every candidate is drawn at random."""
-    for_formula: bool = False
-    """Whether it looks for one formula for the whole target, and not for what explains errors."""
+    niche: Niche = ERRORS
     predictions: np.ndarray | None = None
     """These are the ensemble's out-of-fold predictions, if it has any for these rows."""
     seconds: float = math.inf
     """Breeding stops after so long."""
+    trust: float = 0.85
+    """The predictions are shrunk to this share. Out of fold, each row's luck is in the predictions for the
+    others, so that errors within a level would cancel."""
 
     def run(self, data: Dataset, context: FitContext) -> Harvest:
         """`data` has the breeding and choosing rows, and the confirming ones as its eval set."""
@@ -90,14 +87,16 @@ class Round:
             stock = self._prepared(evaluator, context)
             assert stock.pilot is not None
             predictions = stock.pilot if self.predictions is None else self.predictions
-            screen = Screen(evaluator, Errors.of(data, predictions), self.breeding, context.rng)
-            if self.for_formula:
+            is_formula = self.niche == FORMULAS
+            trusted = predictions if is_formula else data.prior + self.trust * (predictions - data.prior)
+            screen = Screen(evaluator, Errors.of(data, trusted), self.breeding, context.rng)
+            if is_formula:
                 harvest, chosen = self._formula(stock, evaluator, screen, predictions, context)
             else:
                 harvest, chosen = self._features(stock, evaluator, screen, context)
             if not chosen:
                 return harvest
-            outdone = stock.formulas[:1] if self.for_formula else ()
+            outdone = stock.formulas[:1] if is_formula else ()
             return _confirmed(harvest, chosen, outdone, evaluator, replace(context, seed=0))
 
     def _prepared(self, evaluator: Evaluator, context: FitContext) -> Stock:
@@ -105,22 +104,32 @@ class Round:
         then, now = stock.piloted_test, stock.test
         is_stale = self.predictions is None and now and then and now.gain_over(then)[0] > _STALE
         if stock.pilot is None or is_stale:
-            rows, folds = with_features(evaluator, stock.confirmed), data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
+            rows, folds = (
+                with_features(evaluator, stock.confirmed),
+                data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng),
+            )
             pilot, uses = piloted(rows, folds, PILOT_ROUNDS, context)
-            merits = uses[: len(data.columns)] / (uses.sum() or 1) + (0 if stock.merits is None else stock.merits)
+            merits = uses[: len(data.columns)] / (uses.sum() or 1) + (
+                0 if stock.merits is None else stock.merits
+            )
             stock = replace(stock, pilot=pilot, merits=merits, piloted_test=now)
         return replace(stock, terminals=stock.terminals or inventory_of(data), records=deepcopy(stock.records))
 
-    def _population(
-        self, niche: Niche, stock: Stock, evaluator: Evaluator, gains: Gains, context: FitContext
-    ) -> Population:
+    def _population(self, stock: Stock, evaluator: Evaluator, gains: Gains, context: FitContext) -> Population:
         assert stock.merits is not None
         grammar = Grammar(stock.terminals, stock.merits, evaluator, random.Random(context.seed))
-        return Population(niche, grammar, gains, stock.records[self.for_formula], self.breeds, context.rng)
+        return Population(
+            self.niche,
+            grammar,
+            gains,
+            stock.records.setdefault(self.niche.name, Record()),
+            self.breeds,
+            context.rng,
+        )
 
-    def _advance(self, population: Population, count: int, mates: list[Expression], context: FitContext) -> None:
+    def _advance(self, population: Population, mates: list[Expression], context: FitContext) -> None:
         until = min(context.deadline, time.monotonic() + self.seconds)
-        for _ in range(count):
+        for _ in range(self.niche.generations):
             population.advance(mates)
             if time.monotonic() > until:
                 break
@@ -129,13 +138,17 @@ class Round:
         self, stock: Stock, evaluator: Evaluator, screen: Screen, context: FitContext
     ) -> tuple[Harvest, list[Expression]]:
         screen.discount(known := [*stock.confirmed, *stock.doubted, *stock.refused])
-        population = self._population(_ERRORS, stock, evaluator, screen.gains, context)
+        population = self._population(stock, evaluator, screen.gains, context)
         population.admit([*stock.members, *(part for each in stock.formulas[:1] for part in _parts(each))])
-        self._advance(population, _GENERATIONS, [*stock.confirmed], context)
-        offered = [each for each in population.members if each not in known]
-        chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, _ERRORS.discount), _MOST_CHOSEN)
-        harvest = Harvest(replace(stock, members=tuple(population.members)), len(population.fitness))
-        return harvest, list(chosen)
+        self._advance(population, [*stock.confirmed], context)
+        members = population.members
+        # What only suited the breeding rows shows on the others, where a simpler form can then win.
+        plainer = (bare(own) for each in members[:_SIMPLIFIED] for own in simpler(each))
+        offered = [
+            each for each in dict.fromkeys([*members, *plainer]) if is_allowed(each) and each not in known
+        ]
+        chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, self.niche.discount), _MOST_CHOSEN)
+        return Harvest(replace(stock, members=tuple(members)), len(population.fitness)), list(chosen)
 
     def _formula(
         self, stock: Stock, evaluator: Evaluator, screen: Screen, predictions: np.ndarray, context: FitContext
@@ -143,10 +156,10 @@ class Round:
         assert stock.pilot is not None
         data, rows = evaluator.data, np.arange(min(self.breeding, MOST_ROWS))
         ranks = RankScreen(sample := Evaluator(data.take(rows), context))
-        population = self._population(_FORMULAS, stock, sample, ranks.gains, context)
+        population = self._population(stock, sample, ranks.gains, context)
         population.admit(stock.formulas[1:])
         start = population.members[:1]
-        self._advance(population, _FORMULA_GENERATIONS, [], context)
+        self._advance(population, [], context)
         # A population that has settled is given up, since a new one often finds a better shape.
         members = population.members if not start or population.has_outgrown(start[0]) else []
         population.admit(stock.formulas[:1])
@@ -154,11 +167,15 @@ class Round:
             return Harvest(stock, len(population.fitness)), []
         best = population.members[0]
         unexplained = ranks.unexplained(sample.values(best)), ranks.unexplained(stock.pilot[rows, -1])
-        harvest = Harvest(replace(stock, formulas=(best, *members)), len(population.fitness), unexplained=unexplained)
+        harvest = Harvest(
+            replace(stock, formulas=(best, *members)), len(population.fitness), unexplained=unexplained
+        )
         steps = curve_through(evaluator.values(best), data.target, self.breeding) - predictions[:, -1]
         is_new = best not in (*stock.formulas[:1], *stock.confirmed)
         is_near = unexplained[0] < 1.5 * unexplained[1]
-        return harvest, [best] * (is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY)
+        return harvest, [best] * (
+            is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY
+        )
 
 
 def _parts(formula: Expression) -> list[Expression]:
@@ -174,9 +191,9 @@ def _confirmed(
 ) -> Harvest:
     """Test the chosen features beside the confirmed ones; and if that fails, those that are no mean targets."""
     stock = harvest.stock
-    assert stock.pilot is not None
     before = stock.test or tested(evaluator, stock.confirmed, context)
     stock = replace(stock, test=before, piloted_test=stock.piloted_test or before)
+    assert stock.pilot is not None
     constant, kept = constant_test(evaluator.data, stock.pilot), {*stock.confirmed} - {*outdone}
     new = [*stock.doubted, *chosen]
     plain = [each for each in new if each.name != "target"]

@@ -1,21 +1,25 @@
 """Which round comes next, and when rounds have stopped paying."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from evolution.features.niches import ERRORS, FORMULAS
 from evolution.features.round import Harvest, Round, Stock
 from evolution.features.rows import FeatureRows
 from game.expressions.notation import parse_expressions
 from game.shape import Shape
 
+_LOW_TRUST = 0.4
+"""After a round that found nothing, the next looks at what the model has learned only with difficulty."""
 _STORED = ("confirmed", "doubted", "refused", "members", "formulas")
 _COUNTED = ("rounds", "screened", "tests")
 
 
 class Breeder:
-    """Rounds for errors go on until `patience` in a row confirm nothing. Rounds for a formula come between."""
+    """Rounds for errors go on until `patience` in a row confirm nothing. Those for a formula come between."""
 
     def __init__(self, rows: FeatureRows, shape: Shape, breeds: bool, patience: int) -> None:
         self.rows = rows
@@ -28,7 +32,8 @@ class Breeder:
         self._most_patience = self._patience = patience
         self._formula_patience = int(shape.classes <= 2 and shape.numbers > 1)
         self._unexplained = 1.0
-        self._was_formula = False
+        self._niche = ERRORS
+        self._was_barren = False
 
     @property
     def is_done(self) -> bool:
@@ -38,13 +43,14 @@ class Breeder:
         """Return a round that breeds for so long, or None if rounds have stopped paying."""
         if self.is_done:
             return None
-        is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and not self._was_formula)
-        self._was_formula = self._formula_patience > 0 and is_formulas_turn
-        return Round(self.stock, self.rows.breeding, self.breeds, self._was_formula, predictions, seconds)
+        is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and self._niche != FORMULAS)
+        self._niche = FORMULAS if self._formula_patience > 0 and is_formulas_turn else ERRORS
+        own = Round(self.stock, self.rows.breeding, self.breeds, self._niche, predictions, seconds)
+        return replace(own, trust=_LOW_TRUST) if self._was_barren else own
 
     def try_again(self) -> None:
         """Allow one more round, since the errors are now another model's."""
-        self._patience = max(self._patience, 1)
+        self._patience, self._was_barren = max(self._patience, 1), False
 
     def tell(self, harvest: Harvest | None) -> None:
         """Take a round's harvest, or None if it failed."""
@@ -54,15 +60,15 @@ class Breeder:
             return
         self.stock, self.left = harvest.stock, self.left * (1 - harvest.gain)
         self.screened, self.tests = self.screened + harvest.screened, self.tests + harvest.tests
-        if self._was_formula:
-            self.last_gain = max(self.last_gain, harvest.gain)
+        self.last_gain = max(harvest.gain, self.last_gain * (self._niche != ERRORS))
+        if self._niche == FORMULAS:
             self._tell_formula(*harvest.unexplained)
         else:
-            self.last_gain = harvest.gain
+            self._was_barren = not (harvest.gain or self._was_barren)
             self._patience = self._most_patience if harvest.gain else self._patience - 1
 
     def _tell_formula(self, ours: float, pilots: float) -> None:
-        """A formula is looked for the longer, the nearer it comes to the booster, on a target that can be known."""
+        """If a formula explains much, it is pursued the longer, the nearer it comes to the booster."""
         self._formula_patience -= 1
         if ours < 0.97 * self._unexplained and ours < 0.25:
             self._formula_patience = 8 if ours < pilots else 3 if ours < 2.5 * pilots else 0

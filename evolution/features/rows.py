@@ -29,9 +29,15 @@ class FeatureRows:
         rng = np.random.default_rng(seed)
         raced = schedule.stages[max(schedule.samples, len(schedule.stages) - 2)]
         rows = reduce(np.intersect1d, [schedule.splits[split][0] for split in raced])
-        most = int(np.clip(min(_ROWS_A_SECOND * core_seconds, _MOST_CELLS / (len(data.columns) or 1)), 2000, _MOST_ROWS))
+        most = int(
+            np.clip(
+                min(_ROWS_A_SECOND * core_seconds, _MOST_CELLS / (len(data.columns) or 1)), 2000, _MOST_ROWS
+            )
+        )
         # Taking rows copies their values, which no split needs.
-        bare = Dataset(np.empty((len(data), 0)), (), data.target, data.classes, data.weights, data.groups, data.times)
+        bare = Dataset(
+            np.empty((len(data), 0)), (), data.target, data.classes, data.weights, data.groups, data.times
+        )
         rows = rows[bare.take(rows).subsample(most, rng)]
         if len(rows) < _FEWEST_ROWS or not (split := bare.take(rows).holdout(_CHOOSING_SHARE, rng)):
             return None

@@ -1,4 +1,4 @@
-"""The feature search behind ask and tell: it asks for rounds, and for trials behind what they have confirmed."""
+"""The feature search: it asks for rounds, and for trials behind what they have confirmed."""
 
 from dataclasses import replace
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from evolution import genetics
 from evolution.features.grammar import MOST_KEYS, Grammar
-from game.expressions.algebra import applied, rounded, sum_of, terms_of
+from game.expressions.algebra import applied, bare, rounded, sum_of, terms_of
 from game.expressions.expression import CONSTANT, CROSS, GROUPED, Expression
 from game.expressions.primitives import Type, types_of
 
@@ -48,10 +48,14 @@ class Variation:
             "column": (2 * numbers, lambda own, mate: self._other_column(own)),
             "operation": (0.5 * numbers, lambda own, mate: self._other_operation(own)),
             "constant": (1 * numbers, lambda own, mate: self._other_constant(own)),
+            "regraft": (1.5 * numbers, lambda own, mate: self._regrafted(own)),
             "bend": (0.4 * numbers, lambda own, mate: self._at_a_number(own, self._bent)),
             "within": (0.4 * (numbers and keys), lambda own, mate: self._at_a_number(own, grammar.within)),
             "keys": (1 + keys, self._other_keys),
-            "join": (0.7, lambda own, mate: grammar.joined(own, mate) if own.name != "target" != mate.name else own),
+            "join": (
+                0.7,
+                lambda own, mate: grammar.joined(own, mate) if own.name != "target" != mate.name else own,
+            ),
             "cross": (0.7, lambda own, mate: genetics.crossed_expressions(own, mate, is_whole)),
             "shrink": (0.5, lambda own, mate: genetics.shrunk_expression(own, is_whole)),
             "regrow": (0.3, lambda own, mate: genetics.regrown_expression(own, is_whole, self._grown)),
@@ -70,11 +74,27 @@ class Variation:
     def _at_a_number(self, own: Expression, change: Callable[[Expression], Expression]) -> Expression:
         if own.name != "target" and self._rng.random() < 0.3:
             return change(own)
-        return self._changed(own, lambda site: site[2] == "number" and site[1].name not in ("target", CONSTANT), change)
+        return self._changed(
+            own, lambda site: site[2] == "number" and site[1].name not in ("target", CONSTANT), change
+        )
 
     def _extended(self, part: Expression) -> Expression:
         other = self._grammar.number(part) if self._rng.random() < 0.85 else self._grammar.tree(2)
         return self._grammar.joined(part, other)
+
+    def _regrafted(self, own: Expression) -> Expression:
+        """Cut an operand off and join it elsewhere, since the right columns often come in the wrong shape."""
+        cut: list[Expression] = []
+
+        def pruned(part: Expression) -> Expression:
+            kept, other = part.operands[:: self._rng.choice((1, -1))]
+            cut.append(other)
+            return kept
+
+        rest = self._changed(own, lambda site: site[1].name in _OPERATIONS, pruned)
+        if not cut or cut[0].name == CONSTANT:
+            return rest
+        return self._at_a_number(rest, lambda part: self._grammar.joined(bare(part), bare(cut[0])))
 
     def _bent(self, part: Expression) -> Expression:
         if part.name in ("log", "sqrt", "abs", "square") and self._rng.random() < 0.7:

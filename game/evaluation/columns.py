@@ -53,8 +53,13 @@ class Columns:
         if (found, wanted) in (("key", "number"), ("text", "number"), ("text", "key")):
             name = quoted(str(expression.value))
             raise InputError(f"In a feature, {name} {_CURES[found].format(name)}.")
-        if expression.name == "equal" and len({self.type_of(each) == "key" for each in expression.operands}) > 1:
-            raise InputError(f"The feature {expression} compares a category with a number; compare like with like.")
+        if (
+            expression.name == "equal"
+            and len({self.type_of(each) == "key" for each in expression.operands}) > 1
+        ):
+            raise InputError(
+                f"The feature {expression} compares a category with a number; compare like with like."
+            )
         for operand, own in zip(expression.operands, types_of(expression), strict=True):
             self.check(operand, own)
 

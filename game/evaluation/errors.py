@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import lightgbm
 import numpy as np
@@ -19,7 +20,9 @@ _SETTINGS = {
     "learning_rate": 0.25,
     "max_bin": 63,
     "bin_construct_sample_cnt": 5000,
-    "lambda_l2": 1,
+    "lambda_l2": 2,
+    "cat_l2": 50,
+    "max_cat_threshold": 8,
     "boost_from_average": False,
     "deterministic": True,
     "force_col_wise": True,
@@ -68,7 +71,10 @@ def piloted(
     """
     predictions, uses = np.full((len(data), data.classes or 1), np.nan), np.zeros(len(data.columns))
     settings = _SETTINGS | {"objective": "binary" if data.classes else "l2", "seed": context.seed}
-    settings |= {"min_data_in_leaf": min(20, 1 + len(data) // 20), "num_leaves": leaves or leaves_for(len(data))}
+    settings |= {
+        "min_data_in_leaf": min(20, 1 + len(data) // 20),
+        "num_leaves": leaves or leaves_for(len(data)),
+    }
     everything, categories = np.arange(len(data)), np.flatnonzero(data.levels).tolist()
     for output in [1] if data.classes == 2 else np.argsort(-data.prior, kind="stable")[:MOST_OUTPUTS]:
         target, start = data.target_matrix[:, output], logit(data.prior[output]) if data.classes else 0.0
@@ -89,7 +95,7 @@ def piloted(
 
 
 def _boosted(
-    settings: dict[str, object],
+    settings: dict[str, Any],
     train: lightgbm.Dataset,
     eval_set: lightgbm.Dataset | None,
     rounds: int,

@@ -92,7 +92,9 @@ class Evaluator:
         """Return an expression in terms of simpler primitives, if it stands for some."""
         name, operands = expression.name, expression.operands
         if name == "equal" and all(self.columns.type_of(each) == "key" for each in operands):
-            return Expression(name, Expression(RECODED, operands[0], operands[0]), Expression(RECODED, *operands))
+            return Expression(
+                name, Expression(RECODED, operands[0], operands[0]), Expression(RECODED, *operands)
+            )
         if name in PRIMITIVES and (expand := PRIMITIVES[name].expand):
             return self._kept("expanded", expression, lambda: expand(self, *operands))
         return None
@@ -112,7 +114,11 @@ class Evaluator:
         if (spread := self._spreads.get(expression.text)) is None:
             ordered = np.sort(self.values(expression)[:_ROWS_FOR_SPREADS])
             known = int(ordered.searchsorted(np.inf))
-            low, high = (known // 8, known * 7 // 8) if ordered[known // 8] < ordered[known * 7 // 8] else (0, known - 1)
+            low, high = (
+                (known // 8, known * 7 // 8)
+                if ordered[known // 8] < ordered[known * 7 // 8]
+                else (0, known - 1)
+            )
             spread = float(ordered[high] - ordered[low])
             spread = self._spreads[expression.text] = spread if 1e-100 < spread < 1e100 else 1.0
         return spread
@@ -149,7 +155,9 @@ class Evaluator:
         if expression.name == CODE:
             return np.append(np.arange(len(key.levels), dtype=float), np.nan)
         if expression.name == RECODED:
-            ours, theirs = (self.data.columns[self.columns.places[str(each.value)]] for each in expression.operands)
+            ours, theirs = (
+                self.data.columns[self.columns.places[str(each.value)]] for each in expression.operands
+            )
             codes = {label: code for code, label in enumerate(ours.labels or range(ours.levels))}
             recoded = dict(enumerate(codes.get(label, -1) for label in theirs.labels or range(theirs.levels)))
             found = [recoded.get(level, np.nan) for level in key.levels.tolist()]

@@ -1,4 +1,4 @@
-"""A cheap test of many expressions as the whole formula: how well each puts the rows in their target's order."""
+"""A cheap test of many expressions as the whole formula: how well each orders the rows by their target."""
 
 from collections.abc import Sequence
 

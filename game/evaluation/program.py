@@ -53,7 +53,10 @@ def _fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> tup
         for (layer, kind, _), batch in sorted(batches.items()):
             operands = np.array([[places[operand] for operand in each.operands] for each in batch], dtype=int)
             layers[layer].append(_step(kind, [each.expression for each in batch], operands.T, evaluator))
-            places, width = places | {each: place for place, each in enumerate(batch, width)}, width + len(batch)
+            places, width = (
+                places | {each: place for place, each in enumerate(batch, width)},
+                width + len(batch),
+            )
     texts, classes, _ = zip(*listed, strict=True)
     program = np.array(inputs), tuple(map(tuple, layers.values())), np.array([places[each] for each in last])
     return Computed(*program, texts, np.array(classes)), values

@@ -1,6 +1,5 @@
 """A cheap test of many expressions: how much of a model's errors the bins of each would explain."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,14 +8,15 @@ from game.evaluation.errors import Errors
 from game.evaluation.evaluator import Evaluator
 from game.expressions.expression import Expression
 
-_BINS = int(os.environ.get("BINS", 16))
+_BINS = 16
 _PARTS = 8
 _ROWS_FOR_EDGES = 256
 _CELLS_AT_ONCE = 60_000
 """So many values stay in the processor's cache."""
 _FIRST_BLOCK, _RACED = 3000, 0.25
 """Candidates are scored on so many rows, and then this share of them on all."""
-_STEP = float(os.environ.get("STEP", 0.7))
+_STEP = 0.7
+"""A feature that is known or chosen takes this share of what it explains from the errors."""
 Bins = tuple[np.ndarray, int]
 """These are each row's bin, and the number of bins."""
 
@@ -53,7 +53,7 @@ class Screen:
         gains[plain] = self._gains([expressions[each] for each in plain], _FIRST_BLOCK)
         leading = plain[np.argsort(-gains[plain], kind="stable")[: 8 + int(_RACED * len(plain))]]
         raced = np.concatenate([leading, np.flatnonzero(is_keyed)])
-        gains[raced] = self._gains([expressions[each] for each in raced], self._breeding)
+        gains[raced] = self._gains([expressions[each] for each in raced.tolist()], self._breeding)
         return gains
 
     def _gains(self, expressions: Sequence[Expression], rows: int) -> np.ndarray:
@@ -61,7 +61,9 @@ class Screen:
         plain = [place for place, each in enumerate(expressions) if each.name != "target"]
         for first in range(0, len(plain), size):
             places = plain[first : first + size]
-            gains[places] = self._agreement(self._binned([expressions[each] for each in places], rows), _BINS + 1)
+            gains[places] = self._agreement(
+                self._binned([expressions[each] for each in places], rows), _BINS + 1
+            )
         for place, each in enumerate(expressions):
             if each.name == "target":
                 codes, count = self._bins(each)
@@ -85,7 +87,7 @@ class Screen:
         return bins
 
     def _bins(self, expression: Expression) -> Bins:
-        """A mean target is never worked out here, so no breeding can find a leak in it: its levels are its bins."""
+        """A mean target's levels are its bins. It is not worked out, so no breeding can find a leak in it."""
         if expression.name == "target":
             key = self._evaluator.key(expression.operands[0])
             return key.codes, len(key.levels)
@@ -120,7 +122,10 @@ class Screen:
         own = codes[:rows]
         return np.array(
             [
-                (np.bincount(own, residuals[:rows], count) / (np.bincount(own, hessians[:rows], count) + penalty))
+                (
+                    np.bincount(own, residuals[:rows], count)
+                    / (np.bincount(own, hessians[:rows], count) + penalty)
+                )
                 for residuals, hessians, penalty in triples
             ]
         )[:, codes]

@@ -76,7 +76,9 @@ def _made(rule: str, parts: list[Any], depth: int) -> Expression:
         name = parts[0].value
         return column(name if parts[0].type == "NAME" else _ESCAPE.sub(_unescaped, name[1:-1]))
     if rule == "call":
-        return _called(parts[0].value, *(own and [_expression(each, depth) for each in own.children] for own in parts[1:]))
+        return _called(
+            parts[0].value, *(own and [_expression(each, depth) for each in own.children] for own in parts[1:])
+        )
     if rule == "signed":
         return sum_of([(-1 if parts[0] == "-" else 1, _expression(parts[1], depth))])
     if rule == "product":
@@ -116,8 +118,12 @@ def _called(name: str, operands: Any, keys: Any) -> Expression:
     if len(operands) < primitive.least if primitive.is_set else len(operands) != len(primitive.takes):
         raise misuse
     typed = zip(types_of(Expression(name, *operands)), operands, strict=True)
-    if any(wanted == "constant" and (each.name != CONSTANT or each.value != each.value) for wanted, each in typed):
+    if any(
+        wanted == "constant" and (each.name != CONSTANT or each.value != each.value) for wanted, each in typed
+    ):
         raise misuse
     if name == "bins" and operands[1].value not in range(2, MOST_BINS + 1):
-        raise InputError(f"A feature cannot have {operands[1]} bins; give a whole number from 2 to {MOST_BINS}.")
+        raise InputError(
+            f"A feature cannot have {operands[1]} bins; give a whole number from 2 to {MOST_BINS}."
+        )
     return applied(name, *operands)

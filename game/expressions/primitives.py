@@ -24,7 +24,7 @@ class Sums(Protocol):
     smoothing: float
 
     def mean(self, values: np.ndarray, prior: float = math.nan, mass: float = 0.0) -> np.ndarray:
-        """Return the mean of the values, shrunk towards `prior` as by `mass` more rows; with too few, `prior`."""
+        """Return the mean, shrunk towards `prior` as by `mass` more rows; or with too few rows, `prior`."""
 
     def count(self) -> np.ndarray: ...
 
@@ -145,12 +145,16 @@ _DECLARED = (
     Primitive("negative", _ONE, "-a", np.negative),
     Primitive("greater", _TWO, "a > b; 1 or 0", partial(_unless_missing, np.greater)),
     Primitive("equal", ("key", "key"), "a == b; 1 or 0", partial(_unless_missing, np.equal), is_set=True),
-    Primitive("log", _ONE, "log(a); missing unless a is above 0", lambda a: finite(np.log(a)), is_monotone=True),
+    Primitive(
+        "log", _ONE, "log(a); missing unless a is above 0", lambda a: finite(np.log(a)), is_monotone=True
+    ),
     Primitive("sqrt", _ONE, "sqrt(a); missing where a is below 0", np.sqrt, is_monotone=True),
     Primitive("square", _ONE, "square(a)", np.square),
     Primitive("abs", _ONE, "abs(a)", np.absolute),
     Primitive("floor", _ONE, "floor(a); of a date, its day", np.floor, is_monotone=True),
-    Primitive("mod", _TWO, "mod(a, 100); the last digits", lambda a, b: a - b * np.floor(finite(np.divide(a, b)))),
+    Primitive(
+        "mod", _TWO, "mod(a, 100); the last digits", lambda a, b: a - b * np.floor(finite(np.divide(a, b)))
+    ),
     Primitive("min", _ONE, "min(a, b, ...)", partial(_unless_missing, np.minimum), is_set=True),
     Primitive("max", _ONE, "max(a, b, ...)", partial(_unless_missing, np.maximum), is_set=True),
     Primitive(
@@ -167,7 +171,9 @@ _DECLARED = (
         lambda x1, y1, x2, y2: np.sqrt(np.square(x1 - x2) + np.square(y1 - y2)),
     ),
     Primitive("rotate", (*_TWO, "constant"), "rotate(x, y, 30); along an axis at 30 degrees", expand=_rotated),
-    Primitive("gaps", ("key",), "gaps(a, b, ...); gaps() is of the whole row", expand=_gaps, is_set=True, least=0),
+    Primitive(
+        "gaps", ("key",), "gaps(a, b, ...); gaps() is of the whole row", expand=_gaps, is_set=True, least=0
+    ),
     Primitive("year", ("date",), "year(date)", _year),
     _part("month", "date", "month(date)"),
     _part("day", "date", "day(date); of the month"),

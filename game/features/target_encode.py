@@ -71,7 +71,8 @@ def _fit_encoded(
             yield np.where(is_known[:, None], means, prior), is_known[:-1]
 
     stored = [
-        Lookup.known(own, *table) for own, table in zip(keys.values(), tables(np.arange(len(data))), strict=True)
+        Lookup.known(own, *table)
+        for own, table in zip(keys.values(), tables(np.arange(len(data))), strict=True)
     ]
     step = Lookup(kept, np.array(list(keys)), *zip(*stored, strict=True))
     # A training row is encoded by other rows only, or the child would read its target back.

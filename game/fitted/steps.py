@@ -124,7 +124,7 @@ class Lookup:
 
     @staticmethod
     def known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the known keys and their table. A lookup needs a key, so without any it gets the missing value."""
+        """Return the known keys and their table. A lookup needs a key, so with none it gets the gap."""
         if not is_known.any():
             return np.array([np.inf]), table[[-1, -1]]
         return keys[is_known], table[np.append(is_known, True)]

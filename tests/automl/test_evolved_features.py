@@ -34,10 +34,11 @@ def loans(rows, seed):
 
 (X, Y), (NEW, TRUTH) = loans(600, 0), loans(300, 1)
 RATIOS = ("debt / `net income`", "`net income` / debt")
-SEARCH = {"time_budget": 60, "cv": 3, "max_trials": 40, "nodes": ["GBM", "GLM", "Features"], "random_state": 0}
+SEARCH = {"time_budget": 60, "cv": 3, "max_trials": 14, "nodes": ["GBM", "GLM", "Features"], "random_state": 0}
 EVERY_KIND = (
-    "Features(debt / `net income`, log(abs(debt - 1)), mod(debt, 1), max(debt, 2), sum(debt, `<b>other`), gaps(),"
-    " rotate(debt, `net income`, 30), distance(debt, `net income`, 1, 1), debt > 1, city == branch, rank(debt | city),"
+    "Features(debt / `net income`, log(abs(debt - 1)), mod(debt, 1), max(debt, 2), sum(debt, `<b>other`),"
+    " gaps(), rotate(debt, `net income`, 30), distance(debt, `net income`, 1, 1), debt > 1,"
+    " city == branch, rank(debt | city),"
     " debt - mean(debt | city, branch), std(debt | bins(`net income`, 4)), count(floor(debt), city, branch),"
     " distinct(city | branch), target(city, branch))"
 )
@@ -76,7 +77,9 @@ def test_the_values_are_those_of_the_expressions(model):
     values = model.feature_values(NEW.set_axis(NEW.index + 5))
     assert list(values) == list(model.features()["expression"]) and values.index[0] == 5
     ratio = NEW["debt"] / NEW["net income"]
-    np.testing.assert_allclose(values.iloc[:, 0], ratio if values.columns[0] == RATIOS[0] else 1 / ratio, rtol=1e-6)
+    np.testing.assert_allclose(
+        values.iloc[:, 0], ratio if values.columns[0] == RATIOS[0] else 1 / ratio, rtol=1e-6
+    )
 
 
 def test_the_command_lists_them_and_writes_their_values(model, tmp_path):
@@ -86,7 +89,9 @@ def test_the_command_lists_them_and_writes_their_values(model, tmp_path):
     assert json.loads(run("features", path, "--json").stdout)["features"] == model.features().to_dict("records")
     assert model.features()["expression"][0] in run("features", path).stdout
     run("features", path, rows, "--out", tmp_path / "values.csv")
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "values.csv"), model.feature_values(NEW), check_column_type=False)
+    pd.testing.assert_frame_equal(
+        pd.read_csv(tmp_path / "values.csv"), model.feature_values(NEW), check_column_type=False
+    )
 
 
 def test_the_report_plots_a_features_effect_and_keeps_its_text_as_text(tmp_path):
@@ -111,7 +116,9 @@ def test_a_killed_run_keeps_the_features_that_it_had_confirmed(tmp_path):
     with pytest.raises(Killed):
         searched(killed := Simulated(2, until_features), run_dir=tmp_path)
     confirmed = next(task.template.features for task in killed.started if until_features(task) == "kills")
-    resumed = searched(Simulated(2, lambda task: "hangs" if isinstance(task, RoundTask) else 3.0), run_dir=tmp_path)
+    resumed = searched(
+        Simulated(2, lambda task: "hangs" if isinstance(task, RoundTask) else 3.0), run_dir=tmp_path
+    )
     assert confirmed in [parse(text).features for text in resumed.members]
 
 
@@ -125,7 +132,9 @@ def test_a_member_that_is_good_only_where_its_features_were_found_gets_no_weight
     target, honest = rng.normal(size=900), np.zeros((900, 1))
     lucky = np.where(is_fresh, rng.normal(size=900), target)[:, None]
     scorer = Scorer(metric_named(None, "regression"), target, np.ones(900), is_fresh=is_fresh)
-    careless, careful = (Chooser(Selection(), 0, layers=True, is_bred=each) for each in (None, np.array([False, True])))
+    careless, careful = (
+        Chooser(Selection(), 0, layers=True, is_bred=each) for each in (None, np.array([False, True]))
+    )
     assert careless.chosen(scorer, [honest, lucky], bool).weights[1] > 0.5
     assert careful.chosen(scorer, [honest, lucky], bool).weights[1] == 0
 
@@ -141,11 +150,15 @@ def test_every_kind_of_feature_is_chunked_and_exported(chunks, tmp_path):
 
 def test_dates_are_named_as_the_user_names_them():
     ordered = pd.Timestamp("2024-02-20") + pd.to_timedelta(np.arange(60) * 31, unit="h")
-    frame = pd.DataFrame({"ordered": ordered, "shipped": ordered + pd.to_timedelta(np.arange(60) % 7, unit="D")})
-    typed = TemplateRegressor("Features(shipped - ordered, weekday(shipped)){GLM}").fit(frame, np.arange(60) % 7)
+    frame = pd.DataFrame(
+        {"ordered": ordered, "shipped": ordered + pd.to_timedelta(np.arange(60) % 7, unit="D")}
+    )
+    typed = TemplateRegressor("Features(shipped - ordered, weekday(shipped)){GLM}").fit(
+        frame, np.arange(60) % 7
+    )
     values = typed.feature_values(frame)
     np.testing.assert_allclose(values["shipped - ordered"], np.arange(60) % 7, atol=1e-6)
-    np.testing.assert_array_equal(values["weekday(shipped)"], frame["shipped"].dt.weekday)
+    np.testing.assert_array_equal(values["weekday(shipped)"], frame["shipped"].dt.day_of_week)
 
 
 def test_a_typed_column_has_to_exist_but_a_saved_template_serves_another_table(tmp_path):

@@ -13,7 +13,13 @@ DECLARED = {
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
-    [AutoMLClassifier(**SEARCH), AutoMLRegressor(**SEARCH), TemplateClassifier(), TemplateRegressor(), FeatureEvolver()],
+    [
+        AutoMLClassifier(**SEARCH),
+        AutoMLRegressor(**SEARCH),
+        TemplateClassifier(),
+        TemplateRegressor(),
+        FeatureEvolver(),
+    ],
     expected_failed_checks=lambda estimator: {} if isinstance(estimator, FeatureEvolver) else DECLARED,
 )
 def test_scikit_learns_check(estimator, check):

@@ -13,6 +13,7 @@ from scipy.stats import spearmanr
 from evolution import genetics
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
+from evolution.features.niches import FORMULAS
 from evolution.features.round import Round, Stock
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
@@ -84,7 +85,9 @@ def test_no_key_gains_on_noise_however_many_levels_it_has_even_if_groups_share_t
 
 
 def test_a_twin_of_a_chosen_feature_gives_way_to_another_effect():
-    data = numeric(SKEWED, np.log(SKEWED[:, 0] / SKEWED[:, 1]) + 0.6 * np.log(SKEWED[:, 2] * SKEWED[:, 3]) + NOISE)
+    data = numeric(
+        SKEWED, np.log(SKEWED[:, 0] / SKEWED[:, 1]) + 0.6 * np.log(SKEWED[:, 2] * SKEWED[:, 3]) + NOISE
+    )
     offered = parse_expressions("`0` / `1`, `0` / (`1` + `7` / 100), `2` * `3`, `4` * `5`")
     chosen = list(screen_of(data).chosen(offered, 2, discount=0.02))
     assert chosen[:2] == [offered[0], offered[2]] and offered[3] not in chosen
@@ -92,7 +95,12 @@ def test_a_twin_of_a_chosen_feature_gives_way_to_another_effect():
 
 def test_a_round_confirms_a_statistic_within_groups():
     price = 20 * RNG.normal(size=125)[city := np.arange(1500) % 125] + NOISE
-    data = Dataset(np.column_stack([price, city, SKEWED[:, 0]]), tuple(map(Column, ("price", "city", "x"))), (NOISE > 0) * 1, 2)
+    data = Dataset(
+        np.column_stack([price, city, SKEWED[:, 0]]),
+        tuple(map(Column, ("price", "city", "x"))),
+        (NOISE > 0) * 1,
+        2,
+    )
     harvest = Round(Stock(), 700, True).run(held_out(data), FitContext())
     assert harvest.gain > 0.4 and "mean(price | city)" in str(harvest.stock.confirmed[0])
 
@@ -104,7 +112,7 @@ def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
     def likeness(breeds):
         stock = Stock()
         for seed in range(2):
-            stock = Round(stock, 700, breeds, for_formula=True).run(data, FitContext(seed=seed)).stock
+            stock = Round(stock, 700, breeds, FORMULAS).run(data, FitContext(seed=seed)).stock
         return abs(spearmanr(Evaluator(data, FitContext()).values(stock.formulas[0]), formula[:1100])[0])
 
     assert likeness(True) > 0.99 > likeness(False)

@@ -14,7 +14,12 @@ SHAPE = dataset("regression").shape
 def children(name, tree, partner):
     variation = Variation(Space(SHAPE, chosen_nodes(None, SHAPE)), np.random.default_rng(0))
     operators = variation.operators(parse(tree), parse(partner), SHAPE, 3)
-    return {change() for own, (chance, change) in operators.items() if chance and name in (own, None) for _ in range(9)}
+    return {
+        change()
+        for own, (chance, change) in operators.items()
+        if chance and name in (own, None)
+        for _ in range(9)
+    }
 
 
 @pytest.mark.parametrize(

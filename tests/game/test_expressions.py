@@ -17,6 +17,7 @@ from game.expressions.notation import MAX_DEPTH, MAX_SIZE, parse_expressions
 from game.expressions.primitives import PRIMITIVES
 
 NAN = np.nan
+ABC = tuple(map(Column, "abc"))
 POSITIVE = np.random.default_rng(0).uniform(0.5, 2, (40, 3))
 ARITHMETIC = st.recursive(
     st.sampled_from(["a", "b", "c", "2", "0.5", "3"]),
@@ -34,7 +35,7 @@ def one(text):
     return expression
 
 
-def values_of(text, rows, columns=tuple(map(Column, "abc"))):
+def values_of(text, rows, columns=ABC):
     rows = np.array(rows, dtype=float)
     data = Dataset(rows, columns[: rows.shape[1]], np.arange(len(rows), dtype=float))
     step, wider = widened(Evaluator(data, FitContext()), [one(text)])
@@ -66,7 +67,11 @@ def test_equal_expressions_have_one_text(texts, canonical):
 def test_the_canonical_form_reads_back_and_keeps_the_value(text):
     expression = one(text)
     assert one(str(expression)) == expression
-    names = dict(zip("abc", POSITIVE.T, strict=True)) | {"min": np.minimum, "max": np.maximum, "square": np.square}
+    names = dict(zip("abc", POSITIVE.T, strict=True)) | {
+        "min": np.minimum,
+        "max": np.maximum,
+        "square": np.square,
+    }
     try:
         with np.errstate(all="raise"):
             expected = np.broadcast_to(eval(text, names), len(POSITIVE))
@@ -82,7 +87,7 @@ def test_any_name_survives_as_printable_text(name):
     assert text.isprintable() and parse(text).features[0].columns == {name} and str(parse(text)) == text
 
 
-@given(st.text("ab ()|,+-*/`\"1.e<=\\{}", max_size=14))
+@given(st.text('ab ()|,+-*/`"1.e<=\\{}', max_size=14))
 def test_any_text_is_a_template_or_a_clear_error(text):
     try:
         template = parse(f"Features({text}){{GLM}}")
@@ -184,5 +189,7 @@ def test_a_shared_subexpression_is_computed_once():
 
 
 def test_each_primitive_is_declared_in_one_way():
-    ways = {name: sum(map(bool, (each.compute, each.statistic, each.expand))) for name, each in PRIMITIVES.items()}
+    ways = {
+        name: sum(map(bool, (each.compute, each.statistic, each.expand))) for name, each in PRIMITIVES.items()
+    }
     assert {name for name, count in ways.items() if count != 1} == {"cross", "target"}

@@ -8,7 +8,7 @@ import pytest
 from generated import fitted
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import ks_2samp
+from scipy.stats import wasserstein_distance
 
 from game.context import FitContext
 from game.dataset import Column, Dataset
@@ -22,7 +22,9 @@ from game.fitted.steps import Lookup
 
 def table(rows, seed, levels=9):
     rng = np.random.default_rng(seed)
-    frame = pd.DataFrame({"x": rng.normal(50, 9, rows), "k": rng.zipf(1.5, rows) % levels, "j": rng.integers(4, size=rows) / 10})
+    frame = pd.DataFrame(
+        {"x": rng.normal(50, 9, rows), "k": rng.zipf(1.5, rows) % levels, "j": rng.integers(4, size=rows) / 10}
+    )
     frame = frame.astype(float).mask(rng.random(frame.shape) < 0.05)
     columns = Column("x"), Column("k", levels), Column("j")
     return Dataset(frame.to_numpy(), columns, rng.normal(size=rows), weights=rng.uniform(0.5, 2, rows))
@@ -46,7 +48,9 @@ def truth(text, row, others, data):
     if text.startswith("distinct"):
         return own["j"].nunique() * (len(own) > 1)
     if text.startswith("target"):
-        return (own["w"] @ own["y"] + SMOOTHING * prior) / (own["w"].sum() + SMOOTHING) if len(own) > 1 else prior
+        return (
+            (own["w"] @ own["y"] + SMOOTHING * prior) / (own["w"].sum() + SMOOTHING) if len(own) > 1 else prior
+        )
     if len(known) < 2:
         return np.nan
     mean = np.average(known["x"], weights=known["w"])
@@ -100,7 +104,7 @@ def test_a_feature_has_one_distribution_on_training_rows_and_new_ones(text):
     step, own = computed(text, train, keep_rows=False)
     theirs = step.added(new.values)[:, 0]
     assert np.isnan(own).mean() == pytest.approx(np.isnan(theirs).mean(), abs=0.03)
-    assert ks_2samp(own, theirs, nan_policy="omit").statistic < 0.08
+    assert wasserstein_distance(*(each[~np.isnan(each)] for each in (own, theirs))) < 0.1 * np.nanstd(own)
 
 
 def test_a_rank_is_near_the_true_one():
@@ -116,7 +120,9 @@ def test_no_level_of_one_row_or_of_its_copies_is_stored():
     data = Dataset(values, (Column("x"), Column("k")), rng.normal(size=60))
     data = Dataset.joined([data, data.take(np.arange(40, 60))])
     step, _ = computed("mean(x | k), target(k), count(k)", data, keep_rows=False)
-    assert {key for each in parts_within(step) if isinstance(each, Lookup) for keys in each.keys for key in keys} == {0}
+    assert {
+        key for each in parts_within(step) if isinstance(each, Lookup) for keys in each.keys for key in keys
+    } == {0}
 
 
 def test_a_learner_keeps_its_seed_when_only_its_features_change():

@@ -107,7 +107,9 @@ def explain(
 @reads_tables
 def features(
     model: ModelFile,
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Write the features' values for these rows.")] = None,
+    data: Annotated[
+        Path | None, Argument(metavar="[DATA]", help="Write the features' values for these rows.")
+    ] = None,
     out: Out = None,
     raw: Raw = False,
     as_json: Json = False,
