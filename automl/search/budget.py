@@ -27,6 +27,7 @@ _GROWTH = 1.5
 _CHEAP_SHARE = 0.05
 """A trial is cheap under this share of what one may take."""
 _SCREENING_SHARE, _LATE_SHARE = 0.3, 0.35
+_SURELY_SCREENING = 0.2
 _PRESSING_SHARE = 0.4
 """A trial that needs this share of the time left can wait no longer."""
 _DEAR_SHARE = 0.2
@@ -159,13 +160,14 @@ class Budget(Costs):
 
     def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
         in_time = self.left > (1 - _SCREENING_SHARE) * self._seconds
-        return in_time and not any(map(self.is_pressing, waiting))
+        is_early = self.left > (1 - _SURELY_SCREENING) * self._seconds and os.environ.get('BF','1')=='1'
+        return is_early or in_time and not any(map(self.is_pressing, waiting))
 
     def lenience(self, trial: Trial) -> float:
         return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1
 
     def is_screened(self, trial: Trial) -> bool:
-        return self.timed and trial.stages_done == self._schedule.samples + 1
+        return self.timed and trial.stages_done - self._schedule.samples in ((0, 1) if os.environ.get('BF','1')=='1' else (1,))
 
     def is_cheap(self, trial: Trial) -> bool:
         return trial.cost * len(self._schedule.folds) < _CHEAP_SHARE * self._cap
