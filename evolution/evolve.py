@@ -55,6 +55,8 @@ class Evolution(RandomSearch):
         self._weights = run.weights
         if (trial := super().ask(run)) and self._source:
             self._credit.add(self._source, trial)
+            if self._sources is _AFTER_A_PORTFOLIO:  # Schemata compare their draws on the first stage.
+                trial.start_where_the_parent_ended()
             if self._variation.operator:
                 self._variation.credit.add(self._variation.operator, trial)
         return trial

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import get_args
 
 import numpy as np
 from deap import base, gp, tools
@@ -20,6 +20,9 @@ from game.template import Template
 
 # A subtree's type is its number of classes, so a regressor never trades places with a classifier.
 _ROOT_TYPE = -1
+# DEAP draws from a set of types, and the order of a set of strings differs between processes.
+_TYPES: tuple[Type, ...] = get_args(Type)
+_NUMBER = _TYPES.index("number")
 _global_random = threading.Lock()
 IsWhole = Callable[[Expression], bool]
 """This tells which subexpressions are single genes."""
@@ -39,7 +42,7 @@ class _Gene(gp.Primitive):
 class _Codon(gp.Primitive):
     """A codon is an expression's node, with the type that its place asks for."""
 
-    def __init__(self, expression: Expression, args: Sequence[str], ret: str) -> None:
+    def __init__(self, expression: Expression, args: Sequence[int], ret: int) -> None:
         # DEAP's own constructor builds a format string, which takes most of a mutation's time.
         self.expression, self.name, self.args, self.arity, self.ret = expression, "", args, len(args), ret
 
@@ -118,8 +121,8 @@ def regrown(
         return _template(gp.mutUniform(_tree(template, shape), expression, None)[0])
 
 
-def _codons(expression: Expression, wanted: str, is_whole: IsWhole) -> list[_Codon]:
-    types = () if is_whole(expression) else types_of(expression)
+def _codons(expression: Expression, wanted: int, is_whole: IsWhole) -> list[_Codon]:
+    types = [] if is_whole(expression) else list(map(_TYPES.index, types_of(expression)))
     codons = [_Codon(expression, types, wanted)]
     for operand, own in zip(expression.operands, types, strict=False):
         codons += _codons(operand, own, is_whole)
@@ -127,8 +130,8 @@ def _codons(expression: Expression, wanted: str, is_whole: IsWhole) -> list[_Cod
 
 
 def _chromosome(expression: Expression, is_whole: IsWhole) -> gp.PrimitiveTree:
-    root = _Codon(expression, ["number"], "root")
-    return gp.PrimitiveTree([root, *_codons(expression, "number", is_whole)])
+    root = _Codon(expression, [_NUMBER], _ROOT_TYPE)
+    return gp.PrimitiveTree([root, *_codons(expression, _NUMBER, is_whole)])
 
 
 def _expression(tree: gp.PrimitiveTree) -> Expression:
@@ -157,10 +160,10 @@ def regrown_expression(
 ) -> Expression:
     """Return the expression with one part replaced by what `grow` makes."""
 
-    def codons(pset: None, type_: Any) -> list[_Codon]:
-        if type_ == "root":
+    def codons(pset: None, type_: int) -> list[_Codon]:
+        if type_ == _ROOT_TYPE:
             return _chromosome(grow("number"), is_whole)
-        return _codons(grow(type_), type_, is_whole)
+        return _codons(grow(_TYPES[type_]), type_, is_whole)
 
     return _expression(gp.mutUniform(_chromosome(expression, is_whole), codons, None)[0])
 

@@ -1,5 +1,7 @@
 """Losses that compare across stages."""
 
+import math
+
 import numpy as np
 
 from evolution.trial import Trial
@@ -10,15 +12,20 @@ class Standings:
 
     def __init__(self) -> None:
         self._leader: Trial | None = None
+        self._leading: dict[int, float] = {}
+        """A stage that the leader has skipped keeps the loss of an earlier trial."""
 
     def add(self, trial: Trial) -> None:
         if trial.result.stage_losses and trial.result.status != "failed":
             rivals = [self._leader or trial, trial]
             self._leader = min(rivals, key=lambda each: (-each.stages_done, each.result.stage_losses[-1]))
+            own = {stage: loss for stage, loss in enumerate(trial.result.stage_losses) if not math.isnan(loss)}
+            self._leading = self._leading | own if self._leader is trial else own | self._leading
 
     def relative_loss(self, trial: Trial) -> float:
         if not trial.result.stage_losses or trial.result.status == "failed":
             return np.inf
-        leading = (self._leader or trial).result.stage_losses
-        stage = min(trial.stages_done, len(leading)) - 1
-        return min((trial.result.stage_losses[stage] + 1e-300) / (leading[stage] + 1e-300), 1e100)
+        stage = min(trial.stages_done, (self._leader or trial).stages_done) - 1
+        loss = trial.result.stage_losses[stage]
+        ratio = (loss + 1e-300) / (self._leading.get(stage, loss) + 1e-300)
+        return 1.0 if math.isnan(ratio) else min(ratio, 1e100)

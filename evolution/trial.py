@@ -43,6 +43,7 @@ class Trial:
     parent: "Trial | None" = None
     number: int = 0
     first_stage: int = 0
+    """A child starts on the first fold at the latest."""
     seconds: float = 0.0
     cost: float = 0.0
     """Seconds for one fold: measured in a run with a time limit, and modelled in one without."""
@@ -55,6 +56,10 @@ class Trial:
     @property
     def next_stage(self) -> int:
         return self.stages_done or self.first_stage
+
+    def start_where_the_parent_ended(self) -> None:
+        """Skip the subsamples that the parent has passed, which favour smaller models and hide features."""
+        self.first_stage = max(0, self.parent.stages_done - 1) if self.parent else 0
 
     def record(self, **changes: Any) -> None:
         """Replace the trial's result by one with these fields changed."""
@@ -89,7 +94,7 @@ class Costs:
         return 1.0
 
     def is_screened(self, trial: Trial) -> bool:
-        """Return whether the trial has just its first fold, in a run that may end before it has more."""
+        """Return whether the trial has just its last subsample or first fold, in a run that may end first."""
         return False
 
     def affords_waiting(self, waiting: Iterable[Trial]) -> bool:

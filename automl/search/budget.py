@@ -16,9 +16,8 @@ DEFAULT_FOLDS = 5
 _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
 _FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
-import os
 
-_CORE_SHARE = float(os.environ.get("CORE", 0.4))
+_CORE_SHARE = 0.3
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """The share of all the cores' time that one searched trial may be expected to take."""
@@ -28,6 +27,7 @@ _CHEAP_SHARE = 0.05
 """A trial is cheap under this share of what one may take."""
 _SCREENING_SHARE, _LATE_SHARE = 0.3, 0.35
 _SURELY_SCREENING = 0.2
+"""For this share of the time, no dear trial is finished before the other kinds of learner have had a look."""
 _PRESSING_SHARE = 0.4
 """A trial that needs this share of the time left can wait no longer."""
 _DEAR_SHARE = 0.2
@@ -160,14 +160,14 @@ class Budget(Costs):
 
     def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
         in_time = self.left > (1 - _SCREENING_SHARE) * self._seconds
-        is_early = self.left > (1 - _SURELY_SCREENING) * self._seconds and os.environ.get('BF','1')=='1'
-        return is_early or in_time and not any(map(self.is_pressing, waiting))
+        is_early = self.left > (1 - _SURELY_SCREENING) * self._seconds
+        return is_early or (in_time and not any(map(self.is_pressing, waiting)))
 
     def lenience(self, trial: Trial) -> float:
         return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1
 
     def is_screened(self, trial: Trial) -> bool:
-        return self.timed and trial.stages_done - self._schedule.samples in ((0, 1) if os.environ.get('BF','1')=='1' else (1,))
+        return self.timed and trial.stages_done - self._schedule.samples in (0, 1)
 
     def is_cheap(self, trial: Trial) -> bool:
         return trial.cost * len(self._schedule.folds) < _CHEAP_SHARE * self._cap

@@ -141,9 +141,7 @@ class Scheduler:
         trial.number = max(self.trials, default=0) + 1
         trial.cost = self._budget.fold_cost(trial.template, trial.parent)
         trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
-        if trial.parent and not trial.first_stage:
-            # A small sample would favour the smaller model, and hide what features can do.
-            trial.first_stage = min(max(0, trial.parent.stages_done - 1), self._schedule.samples)
+        trial.first_stage = min(trial.first_stage, self._schedule.samples) if trial.parent else trial.first_stage
         self._source_of[trial] = source
         self._add(trial)
         self._enqueue(trial)

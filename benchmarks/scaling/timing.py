@@ -39,7 +39,7 @@ def timed(fit: Fit) -> dict[str, Any]:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def _figures(fit: Fit) -> dict[str, Any]:
+def figures_of(fit: Fit) -> dict[str, Any]:
     kind = LGBMClassifier if fit.estimator == "LGBMClassifier" else getattr(automl, fit.estimator)
     model, seconds = kind(random_state=0, **fit.arguments), []
     X = fit.train if fit.streams else pd.read_parquet(fit.train)
@@ -74,4 +74,4 @@ def _largest_process_bytes() -> int:
 
 
 if __name__ == "__main__":
-    print(json.dumps(_figures(Fit(**json.loads(sys.argv[1])))))
+    print(json.dumps(figures_of(Fit(**json.loads(sys.argv[1])))))

@@ -37,7 +37,7 @@ def run(study: Study) -> str:
     ]
     # A tuner fits one model at a time, on one thread, so each table has a core to itself.
     results = pd.concat(
-        joblib.Parallel(min(len(experiments), joblib.cpu_count()))(
+        joblib.Parallel(1 if study.quick else min(len(experiments), joblib.cpu_count()))(
             joblib.delayed(_tuned)(each, study.out / each.name) for each in experiments
         ),
         ignore_index=True,

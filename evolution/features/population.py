@@ -19,6 +19,8 @@ _NEWCOMERS = 0.3
 _TOURNAMENT = 3
 _PRIOR_TRIES = 60
 """A way of making expressions counts as average until it has been tried about this often."""
+_LONGEST = 1000
+"""So that a template of many features stays within the limit on its text."""
 _FACTORS = (0.5, 0.75, 0.9, 1.1, 1.35, 2)
 Gains = Callable[[Sequence[Expression]], np.ndarray]
 
@@ -145,7 +147,7 @@ class Population:
 
 def is_allowed(expression: Expression) -> bool:
     """A mean target stays at the top, where it is screened without being worked out."""
-    if expression.size > MOST_SIZE or expression.name in (COLUMN, CONSTANT):
+    if expression.size > MOST_SIZE or len(expression.text) > _LONGEST or expression.name in (COLUMN, CONSTANT):
         return False
     return "(" not in expression.text or not any(
         (part.name == "target" and part is not expression)

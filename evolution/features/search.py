@@ -64,6 +64,7 @@ class FeatureSearch:
         for host, parent in hosts_among([*self._told, *run.live], members, self._offered, self._space):
             if self._offered and run.admits(template := behind(self._offered, host), self._pruner, parent):
                 self._latest = Trial(template, "evolved" if breeder.breeds else "random", self._pruner, parent)
+                self._latest.start_where_the_parent_ended()
                 return self._latest
         return None
 

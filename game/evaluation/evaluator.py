@@ -50,7 +50,7 @@ class Evaluator:
         self._learned: dict[tuple[str, str], Any] = {}
         self._keys: dict[str, Key] = {}
         self._spreads: dict[str, float] = {}
-        self._room = max(64, _CACHE_CELLS // max(1, len(data)))
+        self._room = max(16, _CACHE_CELLS // max(1, len(data)))
 
     def outputs(self, expression: Expression) -> list[tuple[int, Expression]]:
         """Return each column that an expression gives, after the class that it is about, or -1."""
@@ -178,7 +178,7 @@ class Evaluator:
 
     def _kept(self, what: str, expression: Expression, make: Callable[[], Any]) -> Any:
         if (kept := self._learned.get((what, expression.text))) is None:
-            if len(self._learned) > 2 * self._room:
+            if len(self._learned) > self._room:
                 self._learned.clear()
             kept = self._learned[what, expression.text] = make()
         return kept

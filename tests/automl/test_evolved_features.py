@@ -123,7 +123,7 @@ def test_a_killed_run_keeps_the_features_that_it_had_confirmed(tmp_path):
 
 
 def test_the_same_seed_and_trials_give_the_same_features_on_any_cores():
-    one, two = (searched(Simulated(cores), time_budget=None, max_trials=16) for cores in (1, 3))
+    one, two = (searched(Simulated(cores), time_budget=None) for cores in (1, 3))
     assert one.members == two.members and any(parse(text).features for text in one.members)
 
 

@@ -1,6 +1,7 @@
 import re
 import shutil
 import sys
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,26 @@ from typer.testing import CliRunner
 
 from benchmarks.cli import app
 from benchmarks.journal import Journal
+from benchmarks.peers import runner
 from benchmarks.peers.measure import run_watched
-from benchmarks.studies import ablation, robustness
+from benchmarks.scaling.timing import figures_of, timed
+from benchmarks.studies import ablation, robustness, scaling
 from benchmarks.studies.paired import PairedErrors
 from benchmarks.study import Study, compared
+
+
+@pytest.fixture(autouse=True)
+def measured_in_this_process(request, monkeypatch):
+    """A new interpreter takes five seconds to start, so only the study of peers gets one for each run."""
+
+    def run_here(command, folder, budget):
+        runner.main(folder)
+        mock.patch.stopall()
+        return 1
+
+    if "peers-2" not in request.node.name:
+        monkeypatch.setattr("benchmarks.peers.measure.run_watched", run_here)
+    monkeypatch.setattr(scaling, "timed", lambda fit: (timed if fit.loses_worker else figures_of)(fit))
 
 
 def study(name, out):
@@ -64,6 +81,8 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("tuning", "Weighing time"),
         ("portfolio", "hand-written"),
         ("robustness", "The gaps have a mean"),
+        ("features", "a rank correlation of 0.99"),
+        ("operators", "reseed (the control)"),
     ],
 )
 def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
