@@ -141,7 +141,9 @@ class Scheduler:
         trial.number = max(self.trials, default=0) + 1
         trial.cost = self._budget.fold_cost(trial.template, trial.parent)
         trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
-        trial.first_stage = min(trial.first_stage, self._schedule.samples) if trial.parent else trial.first_stage
+        trial.first_stage = (
+            min(trial.first_stage, self._schedule.samples) if trial.parent else trial.first_stage
+        )
         self._source_of[trial] = source
         self._add(trial)
         self._enqueue(trial)

@@ -80,7 +80,9 @@ def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> d
         start, schema, plan = time.process_time(), read.schema, plan_fit(read, settings, None, run).search
         assert plan
         if method == "tpe":
-            plan = replace(plan, sources=[Source([_TunedLearner(node, read.shape, trials) for node in ADS_LIBRARY])])
+            plan = replace(
+                plan, sources=[Source([_TunedLearner(node, read.shape, trials) for node in ADS_LIBRARY])]
+            )
         fitted = search(plan, run).fitted
         seconds = round(time.process_time() - start, 2)
         outputs = fitted.predict(schema.encode(later_frame(test, schema, Reading(), "the study"))).astype(float)

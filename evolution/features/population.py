@@ -152,7 +152,10 @@ def is_allowed(expression: Expression) -> bool:
     return "(" not in expression.text or not any(
         (part.name == "target" and part is not expression)
         or (part.name == CROSS and len(part.keys) > MOST_KEYS)
-        or (part.name in GROUPED and (part.operands[0].name == CONSTANT or part.operands[0] in part.operands[1].keys))
+        or (
+            part.name in GROUPED
+            and (part.operands[0].name == CONSTANT or part.operands[0] in part.operands[1].keys)
+        )
         for part in expression.walk()
     )
 

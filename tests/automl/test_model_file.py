@@ -13,6 +13,7 @@ from sklearn.linear_model import Ridge
 from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, inspect, load
 from game import Real, register_estimator
 from game.errors import InputError
+from game.expressions.primitives import PRIMITIVES
 from game.fitted.base import STORED_CLASSES, parts_within
 
 X, Y = customers()
@@ -96,6 +97,12 @@ def test_the_released_files_hold_every_fitted_class():
     assert {name for name, kind in STORED_CLASSES.items() if kind.__module__.startswith("game.")} - held == {
         "pickled"
     }
+
+
+def test_a_released_file_holds_every_primitive_that_is_stored_by_name():
+    parts = parts_within(load(RELEASED / "v3-expressions.automl")._model.fitted)
+    held = {each.primitive for each in parts if each.form_name == "applied"}
+    assert held == {name for name, each in PRIMITIVES.items() if each.compute}
 
 
 def test_the_file_holds_json_and_arrays_and_no_path(tmp_path):

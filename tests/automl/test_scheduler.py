@@ -41,11 +41,11 @@ def templates(*texts):
     return [concrete(parse(text), DATA.shape, RNG) for text in texts]
 
 
-def searched(backend, *texts, pruner=None, folds=FOLDS, journal=None, deadline=100, **options):
+def searched(backend, *texts, pruner=None, folds=FOLDS, journal=None, deadline=100, ladder=None, **options):
     """The search's result, and its leaderboard by the given texts."""
     plan = SearchPlan(
         DATA,
-        Schedule.over(folds, DATA, 0, Ladder()),
+        Schedule.over(folds, DATA, 0, ladder or Ladder()),
         metric_named(None, "regression"),
         [Source([Listed(templates(*texts), "portfolio", pruner)])],
         Chooser(Selection(), 0),
@@ -76,6 +76,12 @@ def test_a_trial_is_promoted_for_what_it_adds_and_pruned_if_it_adds_nothing():
 def test_a_portfolio_gets_its_first_folds_and_then_its_best_entry_is_finished_first():
     searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=Screening())
     assert order(backend)[:5] == [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2)]
+
+
+def test_every_entry_gets_its_subsample_before_the_best_gets_a_fold():
+    ladder = Ladder(growth=2, smallest=60)
+    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=Screening(), ladder=ladder)
+    assert order(backend)[:4] == [(1, 0), (2, 0), (3, 0), (3, 1)]
 
 
 def test_a_cheap_portfolio_entry_gets_every_fold_however_weak():

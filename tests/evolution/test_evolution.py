@@ -12,7 +12,8 @@ from evolution import genetics
 from evolution.evolve import Evolution
 from evolution.proposers import RandomSearch
 from evolution.space import ANYTHING, MAX_DEPTH, Space, chosen_nodes, depth
-from evolution.trial import RunState
+from evolution.standings import Standings
+from evolution.trial import RunState, Trial, TrialResult
 from game.errors import InputError
 from game.templates.concrete import brief, concrete
 from game.templates.notation import parse
@@ -103,3 +104,15 @@ def test_the_callers_random_state_is_left_alone():
     state = random.getstate()
     searched(Evolution, lambda template: 1 / depth(template), 100)
     assert random.getstate() == state
+
+
+def test_trials_that_skipped_their_subsamples_compare_with_those_that_ended_there():
+    stages = {"first": (4.0, 2.0), "pruned": (6.0,), "child": (np.nan, 1.0)}
+    trials = {
+        name: Trial(parse("GLM"), "evolved", result=TrialResult(stage_losses=own))
+        for name, own in stages.items()
+    }
+    standings = Standings()
+    for trial in trials.values():
+        standings.add(trial)
+    assert [standings.relative_loss(trial) for trial in trials.values()] == [2, 1.5, 1]
