@@ -66,7 +66,11 @@ def test_an_estimators_docstring_has_the_true_defaults_and_every_fitted_attribut
     for name, default in kind().get_params().items():
         heading = re.search(rf"^{name} : .*", kind.__doc__, re.M)[0]
         assert default is None or heading.endswith(f"default={default!r}".replace("'", '"'))
-    quick = {"max_trials": 1, "cv": 2} if "cv" in kind().get_params() else {}
-    model = kind(template="GLM", n_jobs=1, **quick).fit([[x / 2] for x in range(40)], [0, 0, 1] * 7 + [1] * 19)
+    quick = {"template": "GLM", "n_jobs": 1} | (
+        {"max_trials": 1, "cv": 2} if "cv" in kind().get_params() else {}
+    )
+    model = kind(**(quick if "template" in kind().get_params() else {})).fit(
+        [[x / 2] for x in range(40)], [0, 0, 1] * 7 + [1] * 19
+    )
     fitted = {name for name in dir(model) if re.fullmatch("[a-z].*_", name)}
     assert fitted and fitted <= set(entries(kind, "Attributes"))

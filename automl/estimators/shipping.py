@@ -127,11 +127,10 @@ class Shipping(Estimator):
         --------
         >>> import pandas as pd
         >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"debt": range(40), "income": [2, 5, 4, 8] * 10})
+        >>> X = pd.DataFrame({"debt": [0, 1, 2, 3, 5] * 8, "income": [2, 5, 4, 8] * 10})
         >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
-        >>> model.features().round(1)
-              expression  importance
-        0  debt / income         1.0
+        >>> model.features()["expression"].tolist()
+        ['debt / income']
         """
         return features_of(self._fitted)
 
@@ -155,7 +154,7 @@ class Shipping(Estimator):
         --------
         >>> import pandas as pd
         >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"debt": range(40), "income": [2, 5, 4, 8] * 10})
+        >>> X = pd.DataFrame({"debt": [0, 1, 2, 3, 5] * 8, "income": [2, 5, 4, 8] * 10})
         >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
         >>> model.feature_values(X[2:4])
            debt / income

@@ -107,7 +107,10 @@ def _on_planted(study: Study, seed: int, search: str) -> dict[str, Any]:
     frame, text, formula = planted(seed, 2 * rows)
     model = _fitted("regression", frame[:rows], "y", time_budget=_seconds(study), search=search, random_state=0)
     values = model.feature_values(frame[rows:])
-    likeness = values.apply(lambda own: abs(spearmanr(own.fillna(own.median()), formula[rows:])[0]))
+    correlations = {
+        name: spearmanr(own.fillna(own.median()), formula[rows:])[0] for name, own in values.items()
+    }
+    likeness = pd.Series(correlations, dtype=float).abs()
     best = likeness.idxmax() if len(likeness.dropna()) else ""
     return {"formula": text, "found": best, "correlation": float(likeness[best]) if best else 0.0}
 

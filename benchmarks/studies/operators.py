@@ -135,7 +135,9 @@ def run(study: Study) -> str:
         study.journal.add(row)
     rows = pd.DataFrame([child for row in study.journal.rows for child in row["children"]])
     gains = (100 * rows["gain"].clip(-0.05, 0.05)).groupby(rows["operator"])
-    found = pd.DataFrame({"children": gains.size(), "gain, %": gains.mean(), "error": gains.sem()})
+    found = pd.DataFrame(
+        {"children": gains.size(), "gain, %": gains.mean(), "error": gains.sem(ddof=int(not study.quick))}
+    )
     found["gain a second"] = found["gain, %"] / rows.groupby("operator")["seconds"].mean()
     title = "# Operators\n\nThe share of the ensemble's test loss that one child takes away, cut at 5%.\n"
     return "\n".join([title, markdown(found.sort_values("gain a second", ascending=False).reset_index(), 2)])

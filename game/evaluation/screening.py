@@ -50,7 +50,7 @@ class Screen:
             return self._gains(expressions, self._breeding)
         is_keyed = np.array([each.name == "target" for each in expressions], dtype=bool)
         gains, plain = np.zeros(len(expressions)), np.flatnonzero(~is_keyed)
-        gains[plain] = self._gains([expressions[each] for each in plain], _FIRST_BLOCK)
+        gains[plain] = self._gains([expressions[each] for each in plain.tolist()], _FIRST_BLOCK)
         leading = plain[np.argsort(-gains[plain], kind="stable")[: 8 + int(_RACED * len(plain))]]
         raced = np.concatenate([leading, np.flatnonzero(is_keyed)])
         gains[raced] = self._gains([expressions[each] for each in raced.tolist()], self._breeding)

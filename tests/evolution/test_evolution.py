@@ -23,9 +23,7 @@ SHAPES = [dataset(task).shape for task in ("regression", "binary", "multiclass")
 
 def searched(kind, loss, trials, seed=0, shape=SHAPES[0], nodes=None, pattern=ANYTHING):
     """The trials of a search in which `loss` stands in for fitting, and the best trial for the ensemble."""
-    proposer = kind(
-        Space(shape, chosen_nodes(nodes, shape), pattern), np.random.default_rng(seed), survey=False
-    )
+    proposer = kind(Space(shape, chosen_nodes(nodes, shape), pattern), np.random.default_rng(seed), survey=True)
     done, weights = {}, {}
     while len(done) < trials and (
         trial := proposer.ask(RunState(lambda template, *others: template not in done, weights))

@@ -16,8 +16,8 @@ def space(pattern):
 
 
 def searched(pattern, loss, seed=0):
-    proposer, seen = Evolution(space(pattern), np.random.default_rng(seed), survey=False), set()
-    while len(seen) < 300 and (trial := proposer.ask(RunState(lambda template, pruner: template not in seen))):
+    proposer, seen = Evolution(space(pattern), np.random.default_rng(seed), survey=True), set()
+    while len(seen) < 300 and (trial := proposer.ask(RunState(lambda template, *others: template not in seen))):
         seen.add(trial.template)
         trial.close_stage(loss(trial.template), loss(trial.template))
         proposer.tell(trial)

@@ -24,8 +24,11 @@ def test_combined_columns_are_those_worked_out_by_hand():
     "rule", [lambda x: x[0] / x[1], lambda x: x[2] > x[3], lambda x: np.sin(2 * (x[0] + x[1] + x[2]))]
 )
 def test_arithmetic_finds_what_trees_only_approach(rule):
-    values = np.random.default_rng(0).uniform(0.5, 3, (1600, 6))
-    plain, helped = errors(numeric(values, rule(values.T).astype(float)), "GBM", "Arithmetic{GBM}")
+    tables = [
+        numeric(own, rule(own.T).astype(float))
+        for own in np.random.default_rng(0).uniform(0.5, 3, (3, 1600, 6))
+    ]
+    plain, helped = np.mean([errors(each, "GBM", "Arithmetic{GBM}") for each in tables], axis=0)
     assert helped < 0.75 * plain
 
 

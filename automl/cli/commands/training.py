@@ -128,7 +128,7 @@ def fit(
     given: dict[str, Any] = (
         locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
     )
-    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     request = Request(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
     )
