@@ -111,7 +111,7 @@ def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
 
     def likeness(breeds):
         stock = Stock()
-        for seed in range(3):
+        for seed in range(6):
             stock = Round(stock, 700, breeds, FORMULAS).run(data, FitContext(seed=seed)).stock
         return abs(spearmanr(Evaluator(data, FitContext()).values(stock.formulas[0]), formula[:1100])[0])
 
