@@ -64,7 +64,7 @@ def test_a_docstring_has_an_example_that_runs(each, tmp_path, monkeypatch):
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_an_estimators_docstring_has_the_true_defaults_and_every_fitted_attribute(kind):
     for name, default in kind().get_params().items():
-        heading = re.search(rf"^{name} : .*", kind.__doc__, re.M)[0]
+        heading = re.search(rf"^{name} : .*", inspect.getdoc(kind), re.M)[0]
         assert default is None or heading.endswith(f"default={default!r}".replace("'", '"'))
     quick = {"template": "GLM", "n_jobs": 1} | (
         {"max_trials": 1, "cv": 2} if "cv" in kind().get_params() else {}
