@@ -6,12 +6,11 @@ import numpy as np
 
 from evolution.space import Space
 from game.errors import InputError
-from game.shape import BOTH_TASKS, CLASSIFICATION, REGRESSION, Shape
+from game.shape import BOTH_TASKS, CLASSIFICATION, MANY_LEVELS, REGRESSION, Shape
 from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
-_MANY_LEVELS = 150
 _SEARCHING_STEPS = ("Arithmetic", "Crosses")
 _ALWAYS_SECOND = "SigmoidNorm"
 """This template seldom adds anything, but it costs little, and nothing else finds a sharp linear rule as
@@ -20,7 +19,10 @@ _BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _NETWORK = "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)"
 _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
 _DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
+_EFFECTS = "Effects"
+"""This learner reads the levels themselves, and is in the space only of a table that has many."""
 _FIXED_PLACES = (
+    (1, _EFFECTS, BOTH_TASKS),
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
     (7, _BOOSTER, BOTH_TASKS),
     (9, "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)", BOTH_TASKS),
@@ -60,10 +62,13 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
     """Return the templates within the space. A category too wide to one-hot encode gets its target means."""
     listed = within(texts, space)
-    if space.shape.most_levels <= _MANY_LEVELS:
+    if space.shape.most_levels <= MANY_LEVELS:
         return listed
     return [
-        next(iter(within([f"TargetEncode(above={_MANY_LEVELS}){{{each}}}"], space)), each) for each in listed
+        each
+        if each.name == _EFFECTS
+        else next(iter(within([f"TargetEncode(above={MANY_LEVELS}){{{each}}}"], space)), each)
+        for each in listed
     ]
 
 

@@ -1,5 +1,8 @@
 """What learners use to keep single rows out of a fitted model; docs/privacy.md gives the rules."""
 
+from collections.abc import Sequence
+from itertools import pairwise
+
 import numpy as np
 
 LEAST_ROWS = 5
@@ -25,15 +28,18 @@ def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
     return hashes
 
 
-def first_copies(values: np.ndarray, target: np.ndarray) -> np.ndarray:
+def first_copies(values: np.ndarray, target: np.ndarray, sources: Sequence[str]) -> np.ndarray:
     """Return, for each row, the place of the first row that it is a copy of, or else its own.
 
-    Equal rows are no copies if they are common, or if shuffled columns give many equal rows too.
+    Equal rows are no copies if they are common, or if shuffled columns give many equal rows too. The parts of a
+    date or a text, which share a name among the `sources`, are shuffled as one.
     """
     columns, own = [*values.T, target], np.arange(len(target))
     _, firsts, kinds, counts = np.unique(row_hashes(columns), True, True, True)
     if not (repeats := len(own) - len(firsts)):
         return own
-    rng = np.random.default_rng(0)
-    by_chance = len(own) - len(np.unique(row_hashes([rng.permutation(column) for column in columns])))
+    rng, shuffled, order = np.random.default_rng(0), [], own
+    for column, (before, source) in zip(columns, pairwise(["", *sources, ""]), strict=True):
+        shuffled.append(column[order := order if source and source == before else rng.permutation(own)])
+    by_chance = len(own) - len(np.unique(row_hashes(shuffled)))
     return own if by_chance > repeats / 2 else np.where(counts[kinds] < _COMMON, firsts[kinds], own)

@@ -153,7 +153,8 @@ class Dataset:
         >>> Dataset.joined([data, data]).distinct_weights[[0, 8]]
         array([2., 0.])
         """
-        return np.bincount(first_copies(self.values, self.target), self.row_weights, len(self))
+        firsts = first_copies(self.values, self.target, [each.source for each in self.columns])
+        return np.bincount(firsts, self.row_weights, len(self))
 
     @cached_property
     def target_matrix(self) -> np.ndarray:

@@ -7,6 +7,8 @@ Task = Literal["classification", "regression"]
 CLASSIFICATION: Task = "classification"
 REGRESSION: Task = "regression"
 BOTH_TASKS: tuple[Task, ...] = (CLASSIFICATION, REGRESSION)
+MANY_LEVELS = 150
+"""A category with more levels is too wide to one-hot encode in a dense matrix."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Shape:
     lowest_target: float
     most_levels: int = 0
     """No category has more levels than this."""
+    has_identifiers: bool = False
+    """Whether a search has found a column of whole numbers to be codes of many levels."""
 
     @property
     def task(self) -> Task:

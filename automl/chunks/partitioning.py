@@ -18,7 +18,9 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
+from automl.validation.folds import Divided
 from automl.validation.screening import Screen, screened, warn_of_identifiers
+from automl.validation.text_scores import with_text_scores
 from game.chunks import PartitionedRows, buckets_of
 from game.dataset import Dataset
 from game.shape import Shape
@@ -37,7 +39,9 @@ class Partitioned:
     target_range: tuple[float, float]
 
 
-def partitioned(given: FitInputs, seed: int, folder: Path, until: float) -> Partitioned:
+def partitioned(
+    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float = 0
+) -> Partitioned:
     """Return the table with its buckets. Files are read in one pass, which ends by `until`.
 
     Identifiers are left out and the copies of a row share a bucket.
@@ -45,11 +49,12 @@ def partitioned(given: FitInputs, seed: int, folder: Path, until: float) -> Part
     if given.streams and sparse.issparse(given.table):
         return Partitioned(*partitioned_sparse(given, seed))
     if given.streams:
-        return _partitioned_to_files(given, seed, folder, until)
+        return _partitioned_to_files(given, seed, folder, until, text_seconds)
     examples = given.whole()
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
         prepared, _ = screened(examples, prepared, given.like)
+        prepared = with_text_scores(Divided(prepared), examples, None, text_seconds).prepared
     data = prepared.data
     buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
     return Partitioned(
@@ -73,7 +78,9 @@ class _InMemory:
         )
 
 
-def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: float) -> Partitioned:
+def _partitioned_to_files(
+    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float
+) -> Partitioned:
     survey, places, heads = Survey(), dict[str, int](), list[Examples]()
 
     def frames() -> Iterator[pd.DataFrame]:
@@ -95,11 +102,11 @@ def _partitioned_to_files(given: FitInputs, seed: int, folder: Path, until: floa
         screen, end = Screen.of(heads[0], given.like), start + _CHECKING_SPAN * (until - start)
         shards, rows, names = screened_shards(shards, rows, screen, seed, time.monotonic() - start, end)
         warn_of_identifiers(names, heads[0], schema)
-    empty = Dataset(
-        np.empty((0, len(shards.schema.columns))), shards.schema.columns, np.empty(0), target.classes
-    )
+        shards = shards.with_text_scores(rows, text_seconds)
+    schema = shards.text_scores.schema if shards.text_scores else shards.schema
+    empty = Dataset(np.empty((0, len(schema.columns))), schema.columns, np.empty(0), target.classes)
     return Partitioned(
-        shards.schema,
+        schema,
         target,
         replace(empty.shape, rows=rows, lowest_target=extremes[0]),
         shards,

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import duckdb
@@ -15,6 +15,7 @@ import pandas as pd
 from automl.saving import reporting_full_disk
 from automl.tables.files.duck import batch_rows, connect, pattern_for
 from automl.tables.schema import Schema
+from automl.tables.scoring import TextScores, characters_in, learned_scores, row_characters, scorable
 from automl.tables.target import Target
 from game.chunks import BUCKETS
 from game.dataset import Dataset
@@ -23,6 +24,9 @@ _SHARDS = 32
 """Folders, each for a range of buckets, so that a chunk is read from few files."""
 _BYTES_PER_WRITE = 64_000_000
 _VECTOR_ROWS = 2048
+_PROBE_ROWS = 1000
+_MOST_CHARACTERS = 10_000_000
+"""A table in shards is short of memory, and each character takes about 40 bytes to learn from."""
 _ROWS = "FROM read_parquet($1, union_by_name = true, hive_partitioning = false)"
 
 
@@ -33,17 +37,33 @@ class Shards:
     folder: Path
     schema: Schema
     target: Target
+    text_scores: TextScores | None = None
+    """These add their columns to those of `schema`."""
+
+    def with_text_scores(self, rows: int, seconds: float) -> "Shards":
+        """Return the shards with scores for their texts, learned from as many of all `rows` as time allows."""
+        if not scorable(self.schema):
+            return self
+        probe = self._frame(range(BUCKETS)[: math.ceil(BUCKETS * _PROBE_ROWS / rows)])
+        if not len(probe):
+            return self
+        characters = min(characters_in(seconds, self.target.classes), _MOST_CHARACTERS)
+        share = characters / row_characters(self.schema, self._inputs(probe)) / rows
+        data, inputs, _ = self._unscored(self._frame(range(BUCKETS)[: math.ceil(BUCKETS * share)]))
+        return replace(self, text_scores=learned_scores(self.schema, data, inputs, data.groups, characters))
 
     def between(self, buckets: range) -> Dataset:
+        return self.encoded(self._frame(buckets))[0]
+
+    def _frame(self, buckets: range) -> pd.DataFrame:
         shards = range(buckets.start * _SHARDS // BUCKETS, (buckets.stop - 1) * _SHARDS // BUCKETS + 1)
         files = [file for shard in shards for file in self.folder.glob(f"shard={shard}/*.parquet")]
         files = files or self.files[:1]  # Any file gives the columns, and no row.
         with connect() as connection:
-            frame = connection.execute(
+            return connection.execute(
                 f"{_ROWS} WHERE bucket >= $2 AND bucket < $3",
                 [list(map(pattern_for, files)), buckets.start, buckets.stop],
             ).df()
-        return self.encoded(frame)[0]
 
     @property
     def files(self) -> list[Path]:
@@ -76,19 +96,27 @@ class Shards:
 
     def encoded(self, frame: pd.DataFrame) -> tuple[Dataset, np.ndarray]:
         """Return the rows that have a usable answer, in the table's order, and their places in the table."""
+        data, inputs, places = self._unscored(frame)
+        return self.text_scores.added(data, inputs, data.groups) if self.text_scores else data, places
+
+    def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
+        names = self.schema.names
+        return frame[[f"c{place}" for place in range(len(names))]].set_axis(names, axis=1)
+
+    def _unscored(self, frame: pd.DataFrame) -> tuple[Dataset, pd.DataFrame, np.ndarray]:
+        """Return the rows, their texts and their places."""
         codes, places = self.target.encode(frame["answer"]), frame["place"].to_numpy()
         order = np.argsort(places)
         order = order[codes[order] >= (0 if self.target.classes else -np.inf)]
-        inputs = frame[[f"c{place}" for place in range(len(self.schema.names))]].set_axis(
-            self.schema.names, axis=1
-        )
+        inputs = self._inputs(frame)
         weights, groups, times = (
             frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family", "moment")
         )
         classes = self.target.classes
         target = codes[order].astype(int if classes else float)
         values = self.schema.encode(inputs)[order]
-        return Dataset(values, self.schema.columns, target, classes, weights, groups, times), places[order]
+        data = Dataset(values, self.schema.columns, target, classes, weights, groups, times)
+        return data, inputs[[field.name for field in scorable(self.schema)]].iloc[order], places[order]
 
 
 def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:

@@ -22,6 +22,7 @@ from automl.runs.table import digest_of, keep_table
 from automl.search.budget import DEFAULT_FOLDS, fold_count
 from automl.search.plan import SearchPlan
 from automl.settings import Settings
+from automl.validation.codes import has_codes
 from automl.validation.drift import Drift
 from automl.validation.folds import extra_folds, own_folds
 from automl.validation.forward_check import drift_in
@@ -101,9 +102,8 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
-        sources, features, insight = sources_for(
-            settings, _space(data.shape, settings), data, schedule, seed, rows
-        )
+        space = _space(replace(data.shape, has_identifiers=has_codes(data)), settings)
+        sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)
     has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
     gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)

@@ -20,6 +20,7 @@ from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
 from automl.validation.screening import screened
+from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Dataset
 from game.errors import InputError
@@ -27,6 +28,7 @@ from game.shape import Shape
 from game.splitting import Split
 
 _READING_SHARE = 0.5
+_TEXT_SHARE, _MOST_TEXT_SECONDS = 0.15, 30.0
 _MOST_SEARCHED_ROWS, _MOST_SAMPLE_CELLS = 50_000, 500_000
 
 
@@ -70,7 +72,7 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     if _needs_chunks(given, settings, recipe, run):
         table = _in_chunks(given, roles, settings, recipe, run)
     else:
-        table = _in_memory(_divided(given, settings), roles)
+        table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema)
     return replace(table, roles=replace(roles, time_order=table.data.times is not None))
@@ -87,13 +89,23 @@ def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, r
     return settings.chunks != 1
 
 
-def _divided(given: FitInputs, settings: Settings) -> Divided:
+def _text_seconds(run: Run) -> float:
+    """Return how long texts may be learned from. A run that goes on needs the same scores as before."""
+    seconds = min(_MOST_TEXT_SECONDS, _TEXT_SHARE * round(run.deadline - run.start, 3))
+    if run.journal:
+        run.journal.note(text_seconds=(seconds := run.journal.facts.get("text_seconds", seconds)))
+    return seconds
+
+
+def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divided:
     examples = given.whole()
     prepared, originals = examples.prepared(given.target_for), None
     if not given.as_version_1:
         prepared, originals = screened(examples, prepared, given.like)
-    table = divided(examples, prepared, originals, settings.cv, given.held_out(prepared.schema))
-    return table if given.as_version_1 else without_validation_copies(table)
+    table = divided(examples, prepared, originals, settings.cv, held_out := given.held_out(prepared.schema))
+    if given.as_version_1:
+        return table
+    return with_text_scores(without_validation_copies(table), examples, held_out, text_seconds)
 
 
 def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
@@ -110,7 +122,7 @@ def _in_chunks(
         raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
-    table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE))
+    table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE), _text_seconds(run))
     shape, cells = table.shape, cells_that_fit(settings.memory_limit, run.backend.cores)
     wanted = settings.chunks or ("auto" if holds_out(recipe) else 1)
     if (count := chunk_count(shape, cells) if wanted == "auto" else int(wanted)) > shape.rows:

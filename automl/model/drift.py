@@ -8,7 +8,7 @@ import numpy as np
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.notes import DriftWarning
-from automl.tables.text import LENGTH
+from automl.tables.text.parts import LENGTH, SCORE
 
 _SAMPLE_ROWS = 300
 _LEAST_GAP, _BY_CHANCE = 0.25, 1.6
@@ -42,19 +42,20 @@ class _Baseline:
         owners = [field for field in fields for _ in field.columns]
         self.names = np.array([field.name for field in owners], dtype=object)
         kinds = np.array([field.kind for field in owners], dtype=object)
-        levels = np.array([len(field.levels) for field in owners])
+        columns = model.schema.columns
+        levels = np.array([max(0, each.levels - 1) for each in columns])
         # Dates and the time column are meant to move.
         stays = (kinds != "date") & (self.names != model.settings.get("time_column"))
+        # Training rows had their scores from other rows, and get sharper ones when they are predicted.
+        stays &= np.array([not each.part.startswith(SCORE) for each in columns], dtype=bool)
         self.keeps_distribution = stays & (levels < profile.rows / 10)
 
         has_range = stays & ((kinds == "number") | (kinds == "duration")) & (profile.highest > profile.lowest)
         room = _room(profile, has_range) * np.sqrt(rows / profile.rows if model.chunks else 1)
         self.low, self.high = profile.lowest - room[0], profile.highest + room[1]
 
-        is_length = [
-            field.kind == "text" and part == LENGTH for field in fields for part in field.parts or [""]
-        ]
-        self.unknown = np.where(kinds == "category", levels, np.where(is_length, 0, np.nan))
+        is_length = [each.part == LENGTH for each in columns]
+        self.unknown = np.where([each.levels > 0 for each in columns], levels, np.where(is_length, 0, np.nan))
         """This is the value that stands for a new level, or for an empty text."""
         seen = (profile.quantiles == self.unknown).mean(axis=0)
         between_quantiles = (profile.lowest <= self.unknown) & (self.unknown <= profile.highest)

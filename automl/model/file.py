@@ -28,7 +28,7 @@ def save_model(model: Model, path: Path) -> list[str]:
     arrays: dict[str, np.ndarray] = {}
     keeps_out_of_fold = model.out_of_fold is not None and model.out_of_fold.size <= _MOST_OUT_OF_FOLD
     manifest = {
-        "schema": asdict(model.schema),
+        "schema": model.schema.to_json(arrays),
         "target": model.target.name,
         "classes": model.target.stored_labels(),
         "members": [{"template": text, "weight": weight} for text, weight in model.members.items()],
@@ -71,7 +71,7 @@ def load_model(path: Path, trust: bool) -> Model:
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
     packed = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward")
     return Model(
-        schema=Schema.from_json(manifest["schema"]),
+        schema=Schema.from_json(manifest["schema"], array_named),
         target=Target.from_json(manifest["target"], manifest["classes"]),
         members={member["template"]: member["weight"] for member in manifest["members"]},
         leaderboard=tuple(Entry(**row | {"loss": _or_nan(row["loss"])}) for row in manifest["leaderboard"]),

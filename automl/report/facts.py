@@ -86,8 +86,21 @@ def _treatment(field: Field) -> str:
         "duration": "Read as seconds, and then as any number.",
         "category": f"{len(field.levels):,} levels, and one more for rare and new values.",
         "date": f"Split into {', '.join(field.parts)}.",
-        "text": f"{len(field.parts):,} features: its length, and its commonest words and pairs of words.",
+        "text": _text_treatment(field),
     }[field.kind]
+
+
+def _text_treatment(field: Field) -> str:
+    if not field.topics:
+        return f"{len(field.parts):,} features: its length, and its commonest words and pairs of words."
+    parts = ["its length", f"{len(field.topics.bias)} topics"]
+    parts += (
+        [f"linear models of {len(field.scores.projection.weights):,} words, pairs and parts of words"]
+        if field.scores
+        else []
+    )
+    parts += [f"{len(field.levels):,} repeated values as a category"] * bool(field.levels)
+    return f"Read as {'; '.join(parts)}."
 
 
 def progress(model: Model) -> Chart | None:

@@ -1,7 +1,6 @@
 """A run's own copy of a table that it could not read again, and the hash by which it knows its data."""
 
 import hashlib
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from automl.runs.request import REQUEST, VERSION
 from automl.tables.examples import Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from automl.tables.text.parts import SCORE, TOPIC
 from automl.validation.folds import Divided
 from game.dataset import Dataset
 
@@ -22,7 +22,12 @@ TABLE = "table.zip"
 def digest_of(data: Dataset, schema: Schema, target: Target) -> str:
     words = [(field.name, field.levels, field.parts) for field in schema.fields], target.stored_labels()
     digest = hashlib.sha256(repr(words).encode())
-    for name, array in data.arrays.items():
+    arrays = data.arrays
+    if texts := [field.topics.vectoriser for field in schema.fields if field.topics]:
+        # Topics and scores round differently on another machine, so the vocabulary stands for them.
+        arrays["values"] = data.values[:, [not each.part.startswith((TOPIC, SCORE)) for each in data.columns]]
+        arrays["terms"] = np.concatenate([each.terms.hashes for each in texts])
+    for name, array in arrays.items():
         digest.update(name.encode())
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
@@ -32,21 +37,22 @@ def keep_table(folder: Path, table: Divided) -> None:
     """Copy the table, unless the folder has a copy or the command that reads it."""
     if any((folder / name).exists() for name in (REQUEST, TABLE)):
         return
-    prepared = table.prepared
+    prepared, of_schema = table.prepared, dict[str, np.ndarray]()
     manifest = {
-        "schema": asdict(prepared.schema),
+        "schema": prepared.schema.to_json(of_schema),
         "target": prepared.target.name,
         "classes": prepared.target.stored_labels(),
         "arrays": list(arrays := prepared.data.arrays),
         "validation_rows": table.validation_rows,
     }
-    write_format(folder / TABLE, "table", VERSION, manifest, arrays | {"kept": prepared.kept}, compress=False)
+    arrays |= of_schema | {"kept": prepared.kept}
+    write_format(folder / TABLE, "table", VERSION, manifest, arrays, compress=False)
 
 
 def kept_table(folder: Path) -> Divided:
     """Return the folder's copy of the table, without the folds, which are in the journal."""
     with opened_format(folder / TABLE, "table", VERSION) as (manifest, array_named):
-        schema = Schema.from_json(migrated_table(manifest)["schema"])
+        schema = Schema.from_json(migrated_table(manifest)["schema"], array_named)
         target = Target.from_json(manifest["target"], manifest["classes"])
         arrays: dict[str, Any] = {name: array_named(name) for name in manifest["arrays"]}
         data = Dataset(columns=schema.columns, classes=target.classes, **arrays)

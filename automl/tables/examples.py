@@ -136,10 +136,13 @@ class Examples:
         unused = (self.frame[name].head(1000) for name in schema.names if name not in used)
         return [str(column.name) for column in unused if len(Cells.of(column).keys) == len(column)]
 
+    def usable(self, target: Target) -> np.ndarray:
+        """Mark the rows that can be scored against another table's target."""
+        return self.weighed & (target.encode(self.answers) >= (0 if target.classes else -np.inf))
+
     def under(self, schema: Schema, target: Target) -> Dataset:
         """Return these rows as validation rows for another table."""
-        codes = target.encode(self.answers)
-        kept = self.weighed & (codes >= (0 if target.classes else -np.inf))
+        codes, kept = target.encode(self.answers), self.usable(target)
         if not kept.any():
             raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
         if unusable := int((self.weighed & ~kept).sum()):

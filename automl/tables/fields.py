@@ -1,14 +1,13 @@
 """How one of the user's columns becomes numbers."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from automl.tables import text
 from automl.tables.cells import (
     NO_LABEL,
     Cells,
@@ -22,11 +21,18 @@ from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.levels import Levels, unwrapped
 from automl.tables.reading import Expected, Kind
 from automl.tables.spelling.evidence import Learned
+from automl.tables.text.common_words import features_of
+from automl.tables.text.parts import LENGTH, SCORE, TOPIC, VALUE, numbered
+from automl.tables.text.scores import Scores
+from automl.tables.text.tfidf import Projection, in_blocks
+from automl.tables.text.topics import topics_of
 from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
 from game.errors import InputError
 
 MOST_LEVELS = 100_000
+_LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
+"""A text is a category too if so many rows have a repeated value of up to so many characters."""
 NOT_EXPORTED = ("date", "text")
 """The kinds that ONNX has no operators to read."""
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
@@ -43,7 +49,7 @@ class Field:
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """A category's values, commonest first. Rare and new ones share the code after the last."""
+    """A category's values, or a text's repeated ones, commonest first. Others share the code after the last."""
     parts: tuple[str, ...] = ()
     """What is taken from a date or a text."""
     habit: str = ""
@@ -58,6 +64,9 @@ class Field:
     """Whether cells match by what they mean. If not, they match as printed, but for case and leading zeros."""
     raw_times: bool = False
     """Whether Parquet's durations and periods were learned as the integers that store them."""
+    topics: Projection | None = field(default=None, compare=False, repr=False)
+    """A text that has none is of an earlier model, whose `parts` are its common terms."""
+    scores: Scores | None = field(default=None, compare=False, repr=False)
 
     @property
     def learned(self) -> Learned:
@@ -66,26 +75,53 @@ class Field:
     @property
     def columns(self) -> list[Column]:
         if self.parts:
-            return [Column(f"{self.name} ({part})", source=self.name, part=part) for part in self.parts]
+            return [
+                Column(f"{self.name} {part}", len(self.levels) + 1, None, self.name, part, self.levels)
+                if part == VALUE
+                else Column(f"{self.name} ({part})", source=self.name, part=part)
+                for part in self.parts
+            ]
         return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0, labels=self.levels)]
 
     def encode(self, column: pd.Series) -> list[np.ndarray]:
-        if not self.loose and self.kind in ("category", "text") and needs_printing(column):
-            column = column.astype(object).map(self._as_learned, na_action="ignore")
         if self.kind == "category":
-            cells = Cells.of(column)
+            cells = self._cells(column)
             if self.loose and column.dtype.kind == "f":
                 return [cells.by_row([self._code_of_float(key, column.dtype.type) for key in cells.keys])]
             return [cells.by_row(list(map(self._code, cells.keys)))]
         if self.kind == "text":
-            cells = Cells.of(column)
-            keys = ["" if key.lower() in NO_LABEL else key for key in cells.keys]
-            return list(text.features_of(keys, self.parts)[cells.places].T)
+            texts, places = self.texts(column)
+            return [part[places] for part in self._parts_of(texts)]
         if self.kind == "date":
             dates = local_times(column, self.zone, "hour" in self.parts)
             return [np.asarray(_DATE_PARTS[part](dates), dtype=float) for part in self.parts]
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
         return [np.where(np.isinf(numbers), np.nan, numbers)]
+
+    def texts(self, column: pd.Series) -> tuple[list[str], np.ndarray]:
+        """Return a column's different texts with an empty one last, and each row's place among them."""
+        cells = self._cells(column)
+        texts = ["" if key.lower() in NO_LABEL else key for key in cells.keys]
+        return [*texts, ""], cells.places % (len(texts) + 1)
+
+    def _cells(self, column: pd.Series) -> Cells:
+        if not self.loose and needs_printing(column):
+            column = column.astype(object).map(self._as_learned, na_action="ignore")
+        return Cells.of(column)
+
+    def _parts_of(self, texts: list[str]) -> list[np.ndarray]:
+        if not self.topics:
+            return list(features_of(texts, self.parts).T)
+        projections = [self.topics, *([self.scores.projection] if self.scores else [])]
+        blocks = [[own.lengths, *(each.applied(own) for each in projections)] for own in in_blocks(texts)]
+        lengths, topics, *scored = map(np.concatenate, zip(*blocks, strict=True))
+        parts = {LENGTH: lengths} | dict(zip(numbered(TOPIC, topics.shape[1]), topics.T, strict=True))
+        if self.scores:
+            scores = self.scores.settled(texts, *scored)
+            parts |= zip(numbered(SCORE, scores.shape[1]), scores.T, strict=True)
+        if VALUE in self.parts:
+            parts[VALUE] = np.array([self._code(text) if text else np.nan for text in texts], dtype=float)
+        return [parts[name] for name in self.parts]
 
     def encoded_cell(self, cell: object) -> float | None:
         """Return what `encode` gives for one usual cell, and None for any other."""
@@ -164,16 +200,27 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
     if kind in (None, "category", "text"):
         cells = Cells.of(column)
         counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
-        kind = kind or kind_of_cells(name, cells, counts)
+        kind = kind or kind_of_cells(name, cells, counts, isinstance(column.dtype, pd.CategoricalDtype))
         if kind == "category":
             return Field(name, kind, _levels(counts, bool((cells.places < 0).any())))
         if kind == "text":
-            return Field(name, kind, parts=text.common_terms(cells.present, sum(counts.values())))
+            return _text_field(name, cells.present, counts)
     assert kind
     learned = said if isinstance(said, Learned) else Learned(kind)
     if kind == "date":
         return Field(name, kind, parts=tuple(_DATE_PARTS), zone=_zone(column, learned.zone))
     return Field(name, kind, unit=learned.unit, raw_times=learned.raw_times)
+
+
+def _text_field(name: str, keys: list[str], counts: Mapping[str, int]) -> Field:
+    topics = topics_of(keys)
+    short = {
+        key: count for key, count in counts.items() if len(key) <= _LONGEST_KEY and key.lower() not in NO_LABEL
+    }
+    levels = _levels(short, False)
+    is_key = sum(counts[level] for level in levels) >= _LEAST_KEYED_SHARE * sum(counts.values()) > 0
+    parts = (VALUE,) * is_key + (LENGTH, *numbered(TOPIC, len(topics.bias)))
+    return Field(name, "text", levels if is_key else (), parts, topics=topics)
 
 
 def _zone(column: pd.Series, learned: str) -> str:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
-from automl.tables import text
 from automl.tables.cells import Cells, holds_numbers
 from automl.tables.levels import twins_among
 from automl.tables.reading import Kind
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import amount_in, measure_in
+from automl.tables.text.detection import is_free_text
 from game.errors import InputError
 
 KINDS_OF_DTYPES: dict[str, Kind] = {"m": "duration", "M": "date"}
@@ -33,20 +33,20 @@ def kind_of_dtype(column: pd.Series) -> Kind | None:
     """Return the kind that the dtype shows, or None if the cells have to be looked at."""
     if holds_numbers(column):
         return None if has_long_integers(column) else "number"
-    return (
-        "category" if isinstance(column.dtype, pd.CategoricalDtype) else KINDS_OF_DTYPES.get(column.dtype.kind)
-    )
+    return KINDS_OF_DTYPES.get(column.dtype.kind)
 
 
-def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int]) -> Kind:
+def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int], is_categorical: bool) -> Kind:
     present, rows = cells.present, sum(counts.values())
+    if is_categorical:  # Programs give that type to every string, to save memory.
+        return "text" if is_free_text(present, counts) else "category"
     if cells.are_numbers():
         return "category" if _are_long_codes(present, rows) or are_versions(present) else "number"
     if cells.are_dates():
         return "date"
     if len(present) >= _LEAST_KEYS and all(map(_TAGS.fullmatch, present)):
         return "text"
-    if text.is_free_text(present, rows):
+    if is_free_text(present, counts):
         return "text"
     if len(present) >= max(_LEAST_KEYS, rows / 4) and all(map(_NESTED.fullmatch, present)):
         raise InputError(

@@ -1,7 +1,7 @@
 """How a table becomes numbers. It is fixed by the training table and stored in the model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any
@@ -14,9 +14,12 @@ from automl.tables.fields import NOT_EXPORTED, Field, FieldFor, field_of
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.styles import Spelling
+from automl.tables.text.parts import VALUE
 from game.dataset import Column
 from game.errors import InputError
+from game.fitted.packing import pack, unpack
 
+_PACKED = ("topics", "scores")
 _LARGEST_FRACTION = 2
 """In a column that has larger numbers, a later 5% is 5."""
 
@@ -33,11 +36,25 @@ class Schema:
     """The training table's decimal mark, if that had to be told."""
 
     @staticmethod
-    def from_json(stored: Mapping[str, Any]) -> "Schema":
+    def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
         fields = (
-            Field(**each | {key: tuple(each[key]) for key in ("levels", "parts")}) for each in stored["fields"]
+            Field(
+                **each
+                | {key: tuple(each[key]) for key in ("levels", "parts")}
+                | {key: unpack(each.get(key), array_named, trust=False) for key in _PACKED}
+            )
+            for each in stored["fields"]
         )
         return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"])
+
+    def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+        """Return the schema as JSON, and put its large arrays into `arrays`."""
+        fields = [
+            asdict(replace(each, topics=None, scores=None))
+            | {key: pack(getattr(each, key), arrays) for key in _PACKED}
+            for each in self.fields
+        ]
+        return {"names": self.names, "named": self.named, "fields": fields, "decimal": self.decimal}
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -120,10 +137,12 @@ def schema_of(
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
         field = field_for(column, counts, said)
+        if exportable and field.kind == "text" and field.levels:
+            field = field_for(column, counts, Expected("category"))
         if exportable and field.kind in NOT_EXPORTED:
             warn(f"The column {field.name!r} is left out, since a {field.kind} column cannot be exported.")
             continue
-        if counts and field.kind == "text":  # Its terms vary, and all its keys would take much memory.
+        if counts and field.kind == "text":  # Its parts vary, and all its keys would take much memory.
             fields.append(field)
             continue
         parts = field.encode(column)
@@ -132,7 +151,8 @@ def schema_of(
             habit = (style and style.habit) or said.habit or _habit(field, parts[0])
             if style and style.kind == field.kind:
                 field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
-            fields.append(replace(field, parts=kept, habit=habit))
+            levels = field.levels if VALUE in kept or not kept else ()
+            fields.append(replace(field, levels=levels, parts=kept, habit=habit))
             encoded += [parts[each] for each in varying]
     names = tuple(str(column.name) for column, _ in columns)
     has_amounts = any(style.kind == "number" for style in spelling.styles.values())

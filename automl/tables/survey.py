@@ -8,7 +8,6 @@ from collections import Counter, defaultdict
 import numpy as np
 import pandas as pd
 
-from automl.tables import text
 from automl.tables.cells import Cells, holds_numbers, numbers_in, seconds_in
 from automl.tables.examples import Examples, TargetFor, require_rows, warn_of_unanswered
 from automl.tables.fields import MOST_LEVELS, field_of
@@ -58,12 +57,6 @@ class _ColumnSurvey:
     def _add_numbers(self, numbers: np.ndarray) -> None:
         numbers = np.append(self._extremes, np.where(np.isinf(numbers), np.nan, numbers))
         self._extremes = numbers[_extreme_rows(numbers)]
-
-    def free_texts(self) -> list[str]:
-        """Return the few texts that decide the terms if the column is free text, which saves reading all."""
-        present = Cells(list(self.counts), np.zeros(0)).present
-        is_text = not self._categorical and text.is_free_text(present, self.counts.total())
-        return text.texts_for_terms(present) if is_text else []
 
     def stand_in(self, name: str) -> pd.Series:
         keys = [pd.Series(list(self.counts), dtype=object)] if self.counts else []
@@ -140,12 +133,8 @@ class Survey:
         self.rows -= unusable
         require_rows(True, self.rows, self._last)
         warn_of_unanswered(self._unanswered + unusable, target)
-        columns, expected = [], dict(last.expected)
-        for name, survey in self._columns.items():
-            if texts := [] if name in expected else survey.free_texts():
-                expected[name] = Expected("text")
-            columns.append((pd.Series(texts, name=name) if texts else survey.stand_in(name), survey.counts))
+        columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
         schema, _ = schema_of(
-            columns, last.named, expected, last.spelling, last.exportable, last.rules.field_of
+            columns, last.named, last.expected, last.spelling, last.exportable, last.rules.field_of
         )
         return schema, target, (float(np.nanmin(codes)), float(np.nanmax(codes)))

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from automl.tables import text
 from automl.tables.cells import ISO_DATE, Cells, holds_numbers
 from automl.tables.examples import Rules
 from automl.tables.fields import Field, field_of, needs_printing, printed
@@ -21,6 +20,8 @@ from automl.tables.reading import Expected, Kind
 from automl.tables.spelling.numbers import is_symbol
 from automl.tables.spelling.styles import Spelling, Style
 from automl.tables.target import as_numbers
+from automl.tables.text.common_words import common_terms
+from automl.tables.text.detection import has_several_words, seldom_repeat
 
 _CLOCK = re.compile(r"\d:\d\d")
 _CLOCK_AT_END = re.compile(
@@ -49,8 +50,12 @@ class Version1Intake(Intake):
 
 class Version1Rules(Rules):
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-        """Dates are in UTC, and levels match as they did."""
-        field = field_of(column, counts, Expected(said.kind or _kind_of(column, counts)))
+        """Dates are in UTC, levels match as they did, and a text is its common terms."""
+        if (kind := said.kind or _kind_of(column, counts)) == "text":
+            cells = Cells.of(column)
+            field = Field(str(column.name), kind, parts=common_terms(cells.present, _rows(cells, counts)))
+        else:
+            field = field_of(column, counts, Expected(kind))
         return replace(field, zone="", loose=False, raw_times=True)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
@@ -100,5 +105,9 @@ def _kind_of(column: pd.Series, counts: Mapping[str, int] | None) -> Kind:
         return "number"
     if cells.are_dates():
         return "date"
-    rows = sum(counts.values()) if counts else int(cells.counts.sum())
-    return "text" if text.is_free_text(cells.present, rows) else "category"
+    is_text = seldom_repeat(cells.present, _rows(cells, counts)) and has_several_words(cells.present)
+    return "text" if is_text else "category"
+
+
+def _rows(cells: Cells, counts: Mapping[str, int] | None) -> int:
+    return sum(counts.values()) if counts else int(cells.counts.sum())

@@ -5,13 +5,15 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from automl.tables import text
 from automl.tables.cells import ISO_DATE
 from automl.tables.reading import Reading
+from automl.tables.text.common_words import MOST_TERMS
+from automl.tables.text.detection import has_several_words
+from automl.tables.text.topics import MOST_TOPICS
 
 SAMPLE_ROWS = 5000
-_DATE_COLUMNS, _MOST_TEXT_COLUMNS = 5, 301
-_FIRST_LOOK, _TEXTS_FOR_TERMS = 50, 500
+_DATE_COLUMNS, _TEXT_COLUMNS = 5, MOST_TOPICS + 4
+_FIRST_LOOK = 50
 _CHARACTERS_PER_CELL = 50
 """Until it is encoded, this much text takes the memory that a cell takes in a fit."""
 
@@ -22,8 +24,8 @@ def encoded_width(sample: pd.DataFrame, rows: float, reading: Reading) -> float:
     width = 0.0
     for name, dtype in zip(sample.columns.tolist(), sample.dtypes.tolist(), strict=True):
         kind = kinds.get(name)
-        if kind == "text" and reading.known_only:  # A model's terms do not depend on these rows.
-            width += _MOST_TEXT_COLUMNS
+        if kind == "text" and reading.known_only:  # An earlier model has a column for each term.
+            width += MOST_TERMS + 1
         elif kind == "date" or dtype.kind == "M":
             width += _DATE_COLUMNS
         elif kind in (None, "text") and dtype.kind in "OU" and pd.api.types.is_string_dtype(dtype):
@@ -42,11 +44,11 @@ def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
     if not (first := _strings(column, step) or _strings(column)):
         return 1
     width = _DATE_COLUMNS if ISO_DATE.fullmatch(first[0]) else 1
-    if is_text or text.has_several_words(list(set(first))):
+    if is_text or has_several_words(list(set(first))):
         counts = Counter(_strings(column))
-        # Text has a distinct value for every four rows, and the estimate of those tends to be low.
-        if is_text or _distinct(counts) >= rows / 8:
-            width = len(text.common_terms(list(counts)[:_TEXTS_FOR_TERMS], int(rows)))
+        # Text has a distinct value for every twenty rows, and the estimate of those tends to be low.
+        if is_text or _distinct(counts) >= rows / 40:
+            width = _TEXT_COLUMNS
     return width + sum(map(len, first)) * step // len(column) // _CHARACTERS_PER_CELL
 
 

@@ -6,6 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from automl.notes import warn
 from automl.tables.schema import Schema
+from automl.tables.text.parts import SCORE
 from automl.validation.jitter import jittered_rows
 from automl.validation.repeats import half_equal, repeated_rows
 from game.dataset import Dataset
@@ -28,8 +29,9 @@ def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
 
 
 def _stamps(data: Dataset, schema: Schema) -> np.ndarray:
-    """Mark the columns that may say when a row was loaded: dates, and numbers that rise with every row."""
+    """Mark the columns in which copies may differ: dates, numbers that rise with every row, and scores."""
     stamps = np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
+    stamps |= np.array([each.part.startswith(SCORE) for each in schema.columns])
     head = data.values[:_HEAD_ROWS]
     stamps |= (head[1:] > head[:-1]).all(axis=0) & (len(head) >= LEAST_ROWS)
     return stamps & ~stamps.all()

@@ -36,12 +36,14 @@ class Terminal:
 
 
 def inventory_of(data: Dataset) -> tuple[Terminal, ...]:
-    """Return the terminals that vary. A text's single words are left to the learners."""
+    """Return the terminals that vary. A text's topics are left to the learners."""
     types, found = Columns(data.columns).types, []
     for place, own in enumerate(data.columns):
         leaf, is_date = column(own.source or own.name), types.get(own.source) == "date"
         if own.part == "(words)" or (is_date and own.part in _DATE_PARTS):
             leaf = Expression(own.part.strip("()"), leaf)
+        elif own.source and (own.levels or own.part.startswith("score #")):
+            leaf = column(own.name)
         elif own.source and not (is_date and own.part == TIME):
             continue
         known = data.values[~np.isnan(data.values[:, place]), place]

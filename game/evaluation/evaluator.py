@@ -17,8 +17,9 @@ from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, con
 from game.expressions.primitives import PRIMITIVES
 
 SMOOTHING = 5.0
-OUTCOME, CODE, RECODED = "outcome", "code", "recoded"
-"""These nodes are the evaluator's own: one column of the target, a key's code, and another category's code."""
+OUTCOME, CODE, RECODED, TABULATED = "outcome", "code", "recoded", "tabulated"
+"""These nodes are the evaluator's own: one column of the target, a key's code, another category's code, and a
+learner's number for each level of a key."""
 _TARGET_FOLDS, _PERIODS = 10, 16
 _MOST_CLASSES = 8
 _ROWS_FOR_SPREADS = 120
@@ -49,6 +50,7 @@ class Evaluator:
         self._values: dict[str, Any] = {}
         self._learned: dict[tuple[str, str], Any] = {}
         self._keys: dict[str, Key] = {}
+        self._tables: list[np.ndarray] = []
         self._spreads: dict[str, float] = {}
         self._room = max(16, _CACHE_CELLS // max(1, len(data)))
 
@@ -80,7 +82,7 @@ class Evaluator:
             return np.ascontiguousarray(self.data.values[:, self.columns.places[str(expression.value)]], float)
         if name == OUTCOME:
             return self.data.target_matrix[:, int(expression.operands[0].value)].astype(float)
-        if name in (CODE, RECODED):
+        if name in (CODE, RECODED, TABULATED):
             return self.table(expression)[self.key(expression.operands[-1]).codes]
         if expanded := self.expanded(expression):
             return self._value(expanded)
@@ -149,9 +151,16 @@ class Evaluator:
             codes = (levels := np.unique(source)).searchsorted(source)
         return Key(levels.astype(float), codes, np.bincount(codes, self._rows.is_distinct) >= LEAST_SEEN)
 
+    def tabulated(self, key: Expression, table: np.ndarray) -> Expression:
+        """Return an expression that has these values for the levels of a key, and the last for unknown ones."""
+        self._tables.append(table)
+        return Expression(TABULATED, constant(len(self._tables) - 1), key)
+
     def table(self, expression: Expression) -> np.ndarray:
         """Return a statistic's value for each level of its key, and last for an unknown one."""
         key = self.key(expression.operands[-1])
+        if expression.name == TABULATED:
+            return self._tables[int(expression.operands[0].value)]
         if expression.name == CODE:
             return np.append(np.arange(len(key.levels), dtype=float), np.nan)
         if expression.name == RECODED:

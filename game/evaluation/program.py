@@ -29,12 +29,12 @@ def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Co
     """Return the step that adds the expressions, and the evaluator's rows and eval set with them added."""
     for expression in expressions:
         evaluator.columns.check(expression)
-    data, (step, added) = evaluator.data, _fitted_step(evaluator, expressions)
+    data, (step, added) = evaluator.data, fitted_step(evaluator, expressions)
     columns = data.columns + tuple(map(Column, step.expressions))
     return step, data.through(step, columns, np.hstack([data.values, added]))
 
 
-def _fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Computed, np.ndarray]:
+def fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Computed, np.ndarray]:
     """Return the step, and what stands in for its output on the training rows."""
     listed = [(each.text, *output) for each in expressions for output in evaluator.outputs(each)]
     # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.

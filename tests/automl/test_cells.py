@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
 
 from automl.chunks.partitioning import partitioned
 from automl.chunks.sparse_rows import partitioned_sparse
@@ -159,7 +160,7 @@ def test_the_schema_holds_no_text_of_a_single_row():
         }
     )
     stored = repr(asdict(prepared(table).schema))
-    assert "shared" in stored and "blue" in stored and "secret" not in stored
+    assert "shared" in stored and "secret" not in stored
 
 
 def test_later_words_are_missing_if_few_and_else_an_error():
@@ -234,7 +235,7 @@ def test_hours_are_local_in_whatever_zone_a_time_comes(at_fit, then):
     fitted, expected = prepared(table_of(at_fit)), prepared(table_of(WALL)).data.values
     np.testing.assert_allclose(expected[:, -1], WALL.dt.hour + WALL.dt.minute / 60)
     np.testing.assert_array_equal(fitted.data.values, expected)
-    np.testing.assert_array_equal(later(Schema.from_json(asdict(fitted.schema)), then), expected)
+    np.testing.assert_array_equal(later(Schema.from_json(fitted.schema.to_json({}), {}.get), then), expected)
 
 
 @pytest.mark.parametrize("at_fit", [WALL, DENVER.astype(str)])
@@ -289,8 +290,9 @@ def test_lists_of_words_are_used_and_lists_of_numbers_refused(tmp_path):
     tags = [RNG.choice(["red", "big", "new", "old", "wet"], 1 + k, replace=False).tolist() for k in PICKS]
     for table in (table_of(tags), *(saved(table_of(tags), tmp_path, form) for form in ("csv", "parquet"))):
         found = prepared(table)
-        red = found.data.values[:, found.schema.fields[0].parts.index("red")]
-        assert red.tolist() == ["red" in each for each in tags]
+        topics = found.data.values[:, ["topic" in part for part in found.schema.fields[0].parts]]
+        red = np.array(["red" in each for each in tags])
+        assert DecisionTreeClassifier(max_depth=4).fit(topics, red).score(topics, red) > 0.9
     with pytest.raises(InputError, match="'c' holds lists"):
         prepared(table_of(list(RNG.normal(size=(ROWS, 3)))))
 

@@ -12,10 +12,12 @@ from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
+from automl.validation.codes import has_codes
 from automl.validation.copies import copies_among, merged_groups
 from automl.validation.forward_check import drift_in
 from automl.validation.screening import screened
 from game.chunks import BUCKETS, chunk_buckets
+from game.dataset import Column, Dataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
 QUICK = {"n_jobs": 1, "random_state": 0}
@@ -270,3 +272,17 @@ def test_a_leak_is_named_in_chunks_with_a_template():
     frame = table()
     with pytest.warns(UserWarning, match="'leak' gives the target away"):
         AutoMLRegressor(template="GLM", chunks=2, **QUICK).fit(frame.assign(leak=frame["y"]), target="y")
+
+
+@pytest.mark.parametrize("classes", [0, 2])
+def test_whole_numbers_are_codes_if_the_target_jumps_between_them_and_not_if_it_follows_them(classes):
+    rng = np.random.default_rng(0)
+    values = rng.integers(600, size=6000)
+
+    def found(signal):
+        target = signal + rng.normal(size=len(values))
+        target = (target > 0).astype(int) if classes else target
+        return has_codes(Dataset(values[:, None].astype(float), (Column("x"),), target, classes))
+
+    assert found(rng.normal(0, 0.6, 600)[values])
+    assert not found(0) and not found(3 * np.sin(values / 50))

@@ -1,0 +1,185 @@
+"""Texts as sparse TF-IDF vectors of their words, pairs of words and character n-grams, all known by hash.
+
+scikit-learn's vectorisers make a string of each term of each text. Arrays of hashes take a third of the time.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array, hstack
+
+from game.anonymity import LEAST_SEEN
+from game.fitted.base import form
+
+# A word is what lies between separators, since `\w` would cut it at every vowel sign. Each punctuation mark,
+# symbol and character of Chinese or Japanese is a word by itself.
+_LETTER = (
+    r"[^\s!-/:-@\[-`{-~\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u200b\u2010-\u2bff"
+    r"\u3000-\u30ff\u3400-\u9fff\U0001f000-\U0001faff]"
+)
+_TOKEN = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|\S")
+_HASH_BITS, _ODD = 30, np.uint64(0x9E3779B97F4A7C15)
+_LONGEST_GRAM, _GRAM_WEIGHT = 5, 0.7
+_CHARACTERS_AT_ONCE = 1_000_000
+
+
+def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return a hash of each pair of hashes. Stored models depend on it."""
+    mixed = (first * _ODD + second) * _ODD
+    return (mixed ^ (mixed >> np.uint64(32))) * _ODD
+
+
+def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr_array:
+    columns = (np.concatenate(hashes) >> np.uint64(64 - _HASH_BITS)).astype(np.int32)
+    cells = np.concatenate(rows), columns
+    return csr_array((np.ones(len(columns), np.float32), cells), shape=(size, 2**_HASH_BITS))
+
+
+def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
+    """Return each word's hash, and its n-grams, for which it has a space on each side."""
+    padded = "".join(f" {word} " for word in words).encode("utf-32-le", "surrogatepass")
+    letters = np.frombuffer(padded, "<u4").astype(np.uint64)
+    sizes = np.array([len(word) + 2 for word in words], dtype=int)
+    owners, starts = np.arange(len(words)).repeat(sizes), sizes.cumsum() - sizes
+    rows, hashes, grams = [], [], letters
+    for last in range(1, _LONGEST_GRAM):
+        grams, is_inside = _joined(grams[:-1], letters[last:]), owners[:-last] == owners[last:]
+        rows.append(owners[last:][is_inside])
+        hashes.append(grams[is_inside])
+    places = (np.arange(len(letters)) - starts[owners]).astype(np.uint64)
+    return np.add.reduceat(_joined(places, letters), starts), _counted(rows, hashes, len(words)).sign()
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    terms: csr_array
+    """How often each text has each word and pair, by hash."""
+    words: csr_array
+    """How often each text has each of the different words."""
+    grams: csr_array
+    """Which n-grams each of those words has, by hash. Those of a text would take many times the room."""
+    lengths: np.ndarray
+
+    @staticmethod
+    def of(texts: Sequence[str]) -> "Counts":
+        tokens = [_TOKEN.findall(text.casefold().replace("\u2019", "'")) for text in texts]
+        codes, known = pd.factorize(np.array([*chain.from_iterable(tokens)], dtype=object))
+        rows = np.arange(len(texts)).repeat([*map(len, tokens)])
+        words = csr_array((np.ones(len(codes), np.float32), (rows, codes)), shape=(len(texts), len(known)))
+        hashes, grams = _spelled(known.tolist())
+        own, is_pair = hashes[codes], rows[1:] == rows[:-1]
+        terms = _counted([rows, rows[1:][is_pair]], [own, _joined(own[:-1], own[1:])[is_pair]], len(texts))
+        return Counts(terms, words, grams, words @ np.array([word[0].isalnum() for word in known], np.float32))
+
+
+def in_blocks(texts: Sequence[str]) -> Iterator[Counts]:
+    """Yield the counts of a few texts at a time, so that their words never take much memory."""
+    blocks = np.cumsum([len(text) + 1 for text in texts]) // _CHARACTERS_AT_ONCE
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]):
+        yield Counts.of(texts[first:end])
+
+
+@dataclass(frozen=True, eq=False)
+class TfIdf:
+    """The matrix with a row for each text, and a column for each term and then each n-gram, as its factors."""
+
+    terms: csr_array
+    words: csr_array
+    grams: csr_array
+
+    def take(self, rows: np.ndarray) -> "TfIdf":
+        return TfIdf(self.terms[rows], self.words[rows], self.grams)
+
+    def times(self, weights: np.ndarray) -> np.ndarray:
+        width = self.terms.shape[1]
+        return self.terms @ weights[:width] + self.words @ (self.grams @ weights[width:])
+
+    def transposed_times(self, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([self.terms.T @ values, self.grams.T @ (self.words.T @ values)])
+
+    def whole(self) -> csr_array:
+        return csr_array(hstack([self.terms, self.words @ self.grams]))
+
+    def occurrences(self) -> np.ndarray:
+        """Return how many texts have each term, and in how many words of different texts each n-gram is."""
+        in_words = (self.grams > 0).T @ _column_counts(self.words)
+        return np.concatenate([_column_counts(self.terms), in_words])
+
+
+def _column_counts(matrix: csr_array) -> np.ndarray:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+@form("vocabulary")
+class Vocabulary:
+    hashes: np.ndarray
+    """They are in ascending order."""
+    idf: np.ndarray
+
+    @staticmethod
+    def of(matrix: csr_array, repeats: np.ndarray, texts: int, most: int) -> "Vocabulary":
+        """Return the commonest columns that occur twice or more. Each row counts as often as it `repeats`."""
+        hashes, places = np.unique(matrix.indices, return_inverse=True)
+        counts = np.bincount(places, repeats.repeat(np.diff(matrix.indptr)), len(hashes))
+        kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, int((counts >= LEAST_SEEN).sum()))])
+        idf = 1 + np.log((1 + texts) / (1 + np.minimum(counts[kept], texts)))
+        return Vocabulary(hashes[kept].astype(np.int32), idf.astype(np.float32))
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(self.hashes)
+
+    def weighed(self, counts: csr_array) -> csr_array:
+        """Return the known columns, with damped counts times their inverse document frequencies."""
+        is_known = (places := self._index.get_indexer(pd.Index(counts.indices.astype(np.int32)))) >= 0
+        places, starts = places[is_known], np.append(0, is_known.cumsum())[counts.indptr]
+        values = (1 + np.log(counts.data[is_known])) * self.idf[places]
+        return csr_array((values, places, starts), shape=(counts.shape[0], len(self.hashes)))
+
+
+@form("vectoriser")
+class Vectoriser:
+    terms: Vocabulary
+    grams: Vocabulary
+
+    @staticmethod
+    def of(counts: Counts, most: int) -> "Vectoriser":
+        """Learn up to `most` terms and as many n-grams from different texts."""
+        texts = len(counts.lengths)
+        return Vectoriser(
+            Vocabulary.of(counts.terms, np.ones(texts), texts, most),
+            Vocabulary.of(counts.grams, _column_counts(counts.words), texts, most),
+        )
+
+    def matrix(self, counts: Counts) -> TfIdf:
+        """Return the texts with terms of length one, and n-grams as long as if their words shared none."""
+        terms, words, grams = (
+            self.terms.weighed(counts.terms),
+            counts.words.copy(),
+            self.grams.weighed(counts.grams),
+        )
+        words.data = 1 + np.log(words.data)
+        _divide_rows(terms, terms.power(2).sum(axis=1) ** 0.5)
+        _divide_rows(words, (words.power(2) @ grams.power(2).sum(axis=1)) ** 0.5 / _GRAM_WEIGHT)
+        return TfIdf(terms, words, grams)
+
+
+def _divide_rows(matrix: csr_array, divisors: np.ndarray) -> None:
+    matrix.data /= np.where(divisors > 0, divisors, 1).repeat(np.diff(matrix.indptr))
+
+
+@form("text_projection")
+class Projection:
+    """A linear function of a text's TF-IDF vector, with several outputs."""
+
+    vectoriser: Vectoriser
+    weights: np.ndarray
+    bias: np.ndarray
+
+    def applied(self, counts: Counts) -> np.ndarray:
+        return self.vectoriser.matrix(counts).times(self.weights) + self.bias
