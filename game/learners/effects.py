@@ -2,11 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from game.context import FitContext
 from game.dataset import Dataset
@@ -16,10 +14,8 @@ from game.expressions.expression import CROSS, Expression, column, constant
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.linear import Constant, Linear
-from game.fitted.links import class_scores, respond
 from game.fitted.steps import Chain, Picked
-from game.learners import families
-from game.minimising import quasi_newton
+from game.learners.random_effects import RandomEffects, base_scores
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import MANY_LEVELS, Shape
@@ -27,87 +23,23 @@ from game.template import Template
 
 _BINS, _LEAST_REPEATS = 16, 2.5
 _MOST_COLUMNS, _MOST_CELLS = 60, 12_000_000
-_ROUNDS, _STEPS = 3, 12
-_LEAST_SHARE = 0.002
-"""A cross with less than this share of all effects' variance is not stored."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Effects:
-    keys: list[Expression]
-    tables: list[np.ndarray]
-    """A key's table has a row for each stored level, and a last one that rare and new levels share."""
-    penalties: np.ndarray
-    variances: np.ndarray
+_ROUNDS = 4
+_ROUNDS_FOR_CROSSED_CLASSES = 2
+"""More shrink the crosses of nested keys too far, and the probabilities with them."""
+_LEAST_SHARE = 0.01
+"""The weakest crosses, which together have this share of all effects' variance, are not stored."""
 
 
 def _codes(evaluator: Evaluator, expression: Expression) -> np.ndarray:
-    """Return the row of its table for each level of a key, and last for an unknown one."""
+    """Return the row of its table for each level of a key, and last for a new one. Rare ones share that row."""
     is_stored = np.append(evaluator.key(expression).is_stored, False)
     return np.where(is_stored, is_stored.cumsum() - 1, is_stored.sum())
 
 
-def _solved(
-    evaluator: Evaluator,
-    keys: list[Expression],
-    penalties: np.ndarray,
-    weights: np.ndarray,
-    context: FitContext,
-) -> _Effects:
-    """Fit the effects and each key's penalty in turn, as the variance of random effects is (MacKay's rule)."""
-    data, codes = evaluator.data, [_codes(evaluator, each) for each in keys]
-    ends = np.cumsum(sizes := [own[-1] + 1 for own in codes])
-    starts, owners = ends - sizes, np.arange(len(keys)).repeat(sizes)
-    places = np.empty((len(data), len(keys)), dtype=np.int32)
-    for place, (each, own) in enumerate(zip(keys, codes, strict=True)):
-        places[:, place] = starts[place] + own[evaluator.key(each).codes]
-    rows = np.arange(len(data) + 1, dtype=np.int32) * len(keys)
-    design = csr_array((np.ones(places.size, np.float32), places.ravel(), rows), shape=(len(data), ends[-1]))
-    family, base = families.categorical if data.classes else families.gaussian, _base(data)
-    target = (
-        data.target_matrix[:, -len(base) :]
-        if data.classes
-        else (data.target_matrix - data.prior) / data.target_spread
-    )
-    effects, noise = np.zeros((ends[-1], len(base))), 1.0
-
-    def scores(effects: np.ndarray) -> np.ndarray:
-        return base + design @ effects.astype(np.float32)
-
-    for done in range(1, _ROUNDS + 1):
-        shares = (
-            respond(scores(effects), "logit")[:, -len(base) :] if data.classes else np.full((len(data), 1), 0.5)
-        )
-        hessians = design.T @ (weights[:, None] * shares * (1 - shares) * (1 if data.classes else 4)).astype(
-            np.float32
-        )
-        ridge = penalties[owners, None]
-        # In units of their diagonal hessians, common and rare levels converge alike.
-        units = (hessians + ridge) ** -0.5
-
-        def objective(
-            scaled: np.ndarray, ridge: np.ndarray = ridge, units: np.ndarray = units
-        ) -> tuple[float, np.ndarray]:
-            losses, gradients = family(scores(own := scaled * units), target)
-            gradient = design.T @ (weights[:, None] * gradients).astype(np.float32) + ridge * own
-            return float(weights @ losses + (ridge * own**2).sum() / 2), units * gradient
-
-        effects = units * quasi_newton(objective, effects / units, _STEPS, lambda _: context.out_of_time)
-        if done == _ROUNDS or context.out_of_time:
-            break
-        freedom = np.bincount(owners, (hessians / (hessians + ridge)).sum(axis=1))
-        if not data.classes:
-            noise = max(1e-3, float(np.mean(weights * np.square(scores(effects) - target)[:, 0])))
-        wanted = noise * (freedom + 1e-3) / (np.bincount(owners, np.square(effects).sum(axis=1)) + 1e-6)
-        penalties = np.sqrt(penalties * wanted)
-    mass = design.T @ weights.astype(np.float32) / len(data)
-    means = np.add.reduceat(mass[:, None] * effects, starts)[owners]
-    variances = np.bincount(owners, mass * np.square(effects - means).sum(axis=1))
-    return _Effects(keys, np.split(effects, ends[:-1]), penalties, variances)
-
-
-def _base(data: Dataset) -> np.ndarray:
-    return class_scores(data.prior[None])[0] if data.classes else np.zeros(1)
+def _effects_of(evaluator: Evaluator, keys: list[Expression], weights: np.ndarray) -> RandomEffects:
+    tables = [_codes(evaluator, each) for each in keys]
+    codes = [own[evaluator.key(each).codes] for each, own in zip(keys, tables, strict=True)]
+    return RandomEffects(evaluator.data, codes, [own[-1] + 1 for own in tables], weights)
 
 
 def _single_keys(data: Dataset) -> list[Expression]:
@@ -128,29 +60,29 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         return Constant(data.prior)
     with np.errstate(all="ignore"):
         evaluator, weights, keys = Evaluator(data, context), context.stored_weights(data), _single_keys(data)
-        penalty = template["alpha"] * (1 if data.classes else 5)
-        found = _solved(evaluator, keys, np.full(len(keys), penalty), weights, context)
-        leading = [keys[at] for at in np.argsort(-found.variances, kind="stable")[: template["crossed"]]]
+        penalty = template["alpha"] * (0.3 if data.classes else 3)
+        effects = _effects_of(evaluator, keys, weights)
+        penalties = effects.fit(np.full(len(keys), penalty), _ROUNDS, context)
+        leading = [keys[at] for at in np.argsort(-effects.variances(), kind="stable")[: template["crossed"]]]
         sets = [own for size in range(2, template["order"] + 1) for own in combinations(leading, size)]
         room = _MOST_CELLS // (len(data) * data.shape.scores) - len(keys)
         if (crosses := [Expression(CROSS, *own) for own in sets[: max(0, room)]]) and not context.out_of_time:
-            rise = (1 + len(crosses) / len(keys)) ** 0.5
-            penalties = rise * np.append(
-                found.penalties, np.full(len(crosses), found.penalties.clip(max=20 * penalty).mean())
-            )
-            found = _solved(evaluator, keys + crosses, penalties, weights, context)
-    return _stored(evaluator, found)
+            usual, rise = penalties.clip(max=20 * penalty).mean(), (1 + len(crosses) / len(keys)) ** 0.5
+            effects = _effects_of(evaluator, keys := keys + crosses, weights)
+            rounds = _ROUNDS_FOR_CROSSED_CLASSES if data.classes else _ROUNDS
+            effects.fit(rise * np.append(penalties, [usual] * len(crosses)), rounds, context)
+        return _stored(evaluator, keys, effects)
 
 
-def _stored(evaluator: Evaluator, found: _Effects) -> Fitted:
+def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects) -> Fitted:
     """Return the effects as lookups of a program, and their sum."""
-    data, looked_up, bias = evaluator.data, [], _base(evaluator.data)
-    for key, table, variance in zip(found.keys, found.tables, found.variances, strict=True):
+    data, looked_up, bias, variances = evaluator.data, [], base_scores(evaluator.data), effects.variances()
+    for key, table, own in zip(keys, effects.tables, variances, strict=True):
         by_level = table[_codes(evaluator, key)]
-        if key.name == CROSS and variance < _LEAST_SHARE * found.variances.sum():
+        if key.name == CROSS and variances[variances <= own].sum() < _LEAST_SHARE * variances.sum():
             bias = bias + by_level[evaluator.key(key).codes].mean(axis=0)
         else:
-            looked_up += [evaluator.tabulated(key, own) for own in by_level.T]
+            looked_up += [evaluator.tabulated(key, each) for each in by_level.T]
     step, _ = fitted_step(evaluator, looked_up)
     width = len(data.columns)
     added = Chain((step, Picked(np.arange(width, width + len(looked_up)))))

@@ -13,9 +13,9 @@ CODES = RNG.integers([300, 200, 12], size=(6000, 3))
 NOISE = RNG.normal(size=len(CODES))
 
 
-def errors(text, truth, levels=(300, 200, 12), noise=1.0):
+def errors(text, truth, levels):
     columns = tuple(map(Column, ("user", "item", "shop"), levels))
-    data = Dataset(CODES[:4500].astype(float), columns, (truth + noise * NOISE)[:4500])
+    data = Dataset(CODES[:4500].astype(float), columns, (truth + NOISE)[:4500])
     return np.std(fitted(text, data).predict(CODES[4500:].astype(float))[:, 0] - truth[4500:])
 
 
@@ -29,8 +29,13 @@ def test_effects_are_shrunk_nearly_as_well_as_by_a_ridge_that_knows_their_varian
 
 
 def test_a_cross_finds_what_no_single_column_says():
-    truth = RNG.normal(size=(200, 12))[CODES[:, 1], CODES[:, 2]]
-    assert errors("Effects", truth, noise=0.2) < 0.75 < 0.9 < errors("Effects(order=1)", truth, noise=0.2)
+    codes, effects = RNG.integers(25, size=(6000, 3)), RNG.normal(size=(25, 25))
+    data = Dataset(codes.astype(float), tuple(Column(name, 25) for name in "abc"), effects[*codes.T[1:]])
+    train, test = data.take(np.arange(4500)), data.take(np.arange(4500, 6000))
+    crossed, alone = (
+        fitted(text, train).predict(test.values)[:, 0] for text in ("Effects", "Effects(order=1)")
+    )
+    assert np.std(crossed - test.target) < 0.4 and np.std(alone - test.target) > 0.9
 
 
 def test_a_new_level_is_read_as_the_levels_of_one_row_are():

@@ -1,0 +1,89 @@
+"""Ridge regression on one-hot keys, in which each key's penalty is learned as its random effects' variance."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.fitted.links import class_scores, respond
+from game.learners import families
+from game.minimising import quasi_newton
+
+_STEPS = 15
+
+
+def base_scores(data: Dataset) -> np.ndarray:
+    """Return the scores without effects. A numeric target is standardised."""
+    return class_scores(data.prior[None])[0] if data.classes else np.zeros(1)
+
+
+class RandomEffects:
+    """`codes` has each row's level for each key, and `sizes` the keys' numbers of levels."""
+
+    def __init__(self, data: Dataset, codes: list[np.ndarray], sizes: list[int], weights: np.ndarray) -> None:
+        self._starts, self._owners = np.cumsum(sizes) - sizes, np.arange(len(sizes)).repeat(sizes)
+        places = np.stack(codes, axis=1, dtype=np.int32) + self._starts.astype(np.int32)
+        rows = np.arange(len(data) + 1, dtype=np.int32) * len(sizes)
+        ones = np.ones(places.size, np.float32)
+        self._design = csr_array((ones, places.ravel(), rows), shape=(len(data), sum(sizes)))
+        self._weights, self._base = weights[:, None].astype(np.float32), base_scores(data)
+        self._has_classes, self._target = bool(data.classes), data.target_matrix[:, -len(self._base) :]
+        if not data.classes:
+            self._target = (self._target - data.prior) / data.target_spread
+        self._effects = np.zeros((sum(sizes), len(self._base)))
+
+    @property
+    def tables(self) -> list[np.ndarray]:
+        return np.split(self._effects, self._starts[1:])
+
+    def variances(self) -> np.ndarray:
+        """Return the variance of each key's effects over the rows."""
+        shares = self._design.T @ self._weights / (self._weights.sum() or 1)
+        means = np.add.reduceat(shares * self._effects, self._starts)[self._owners]
+        return self._by_key(shares * np.square(self._effects - means))
+
+    def fit(self, penalties: np.ndarray, rounds: int, context: FitContext) -> np.ndarray:
+        """Fit the effects and the penalties in turn, starting from these, and return the last penalties."""
+        for left in reversed(range(rounds)):
+            hessians, ridge = self._row_hessians(), penalties[self._owners, None]
+            self._solve(ridge, self._design.T @ hessians, context)
+            if not left or context.out_of_time:
+                break
+            penalties = np.sqrt(penalties * self._likeliest_penalties(ridge, hessians))
+        return penalties
+
+    def _scores(self, effects: np.ndarray) -> np.ndarray:
+        return self._base + self._design @ effects.astype(np.float32)
+
+    def _by_key(self, values: np.ndarray) -> np.ndarray:
+        return np.bincount(self._owners, values.sum(axis=1))
+
+    def _row_hessians(self) -> np.ndarray:
+        if not self._has_classes:
+            return self._weights
+        shares = respond(self._scores(self._effects), "logit")[:, -len(self._base) :]
+        return (self._weights * shares * (1 - shares)).astype(np.float32)
+
+    def _solve(self, ridge: np.ndarray, hessians: np.ndarray, context: FitContext) -> None:
+        family = families.categorical if self._has_classes else families.gaussian
+        units = (hessians + ridge) ** -0.5  # In these units, common and rare levels converge alike.
+
+        def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+            losses, gradients = family(self._scores(effects := scaled * units), self._target)
+            gradient = self._design.T @ (self._weights * gradients).astype(np.float32) + ridge * effects
+            return float(self._weights[:, 0] @ losses + (ridge * effects**2).sum() / 2), units * gradient
+
+        self._effects = units * quasi_newton(
+            objective, self._effects / units, _STEPS, lambda _: context.out_of_time
+        )
+
+    def _likeliest_penalties(self, ridge: np.ndarray, hessians: np.ndarray) -> np.ndarray:
+        """Return each key's degrees of freedom over its squared effects, which is MacKay's rule."""
+        design = self._design
+        counts = np.bincount(design.indices, minlength=design.shape[1]).clip(1)[:, None]
+        # The keys share a row's degree of freedom, by how unsure each is of its level without that row.
+        doubts = (1 / (design.T @ hessians * (1 - 1 / counts) + ridge)).astype(np.float32)
+        freedom = self._by_key(doubts * (design.T @ (hessians / (1 + hessians * (design @ doubts)))))
+        squares = self._weights * np.square(self._scores(self._effects) - self._target)
+        noise = 1.0 if self._has_classes else max(1e-3, float(squares.mean()))
+        return noise * (freedom + 1e-3) / (self._by_key(np.square(self._effects)) + 1e-6)
