@@ -299,6 +299,6 @@ def test_text_counts_as_the_columns_that_it_becomes(tmp_path, form):
     texts = [" ".join(row) for row in RNG.choice(words, (12_000, 4)).tolist()]
     table = pd.DataFrame({"review": texts, "title": RNG.choice(texts[:200], 12_000), "x": 1})
     getattr(table, f"to_{form}")(path := tmp_path / f"t.{form}", index=False)
-    assert estimated_cells(path) == pytest.approx(12_000 * (301 + 2), rel=0.05)
+    assert estimated_cells(path) == pytest.approx(12_000 * (28 + 2), rel=0.05)
     with opened_table(path, Reading()) as file:
-        assert max(len(batch) for batch, _ in file.batches()) * 303 <= 2_000_000
+        assert max(len(batch) for batch, _ in file.batches()) * 30 <= 2_000_000

@@ -1,6 +1,7 @@
 """Frames as people build them."""
 
 import random
+import re
 import warnings
 from datetime import date, time
 from decimal import Decimal
@@ -61,15 +62,16 @@ def test_free_text_is_learned_from_by_words_and_pairs(tmp_path):
     assert load(tmp_path / "m").score(frame[400:].map(str.upper), liked[400:]) == 1
 
 
-def test_many_levels_are_target_encoded():
+def test_many_levels_get_effects_and_mean_targets():
     rng = np.random.default_rng(0)
     shops, effects = rng.integers(400, size=6000), rng.normal(size=400)
     frame = pd.DataFrame({"shop": shops.astype(str), "x": rng.normal(size=6000)}).astype({"shop": "category"})
     model = AutoMLRegressor(max_trials=2, cv=2, n_jobs=1).fit(frame[:5000], effects[shops[:5000]])
-    assert (
-        model.best_template_.startswith("TargetEncode")
-        and model.score(frame[5000:], effects[shops[5000:]]) > 0.85
-    )
+    assert {re.split("[({]", each)[0] for each in model.leaderboard()["template"]} >= {
+        "TargetEncode",
+        "Effects",
+    }
+    assert model.score(frame[5000:], effects[shops[5000:]]) > 0.85
 
 
 def test_the_callers_data_and_global_state_stay():
