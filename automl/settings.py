@@ -27,6 +27,8 @@ class Settings:
     per_second: bool = False
     cv: Any = None
     time_column: str | int | None = None
+    series: Sequence[str] | None = None
+    horizon: Any = None
     column_types: Mapping[Any, str] | None = None
     read_options: Mapping[str, Any] | None = None
     run_dir: str | Path | None = None
@@ -59,4 +61,4 @@ class Settings:
         values |= {"template": self.template and str(self.template), "knowledge": self.knowledge and "default"}
         types = self.column_types and {str(name): kind for name, kind in self.column_types.items()}
         simple = {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
-        return simple | {"nodes": self.nodes, "column_types": types}
+        return simple | {"nodes": self.nodes, "series": self.series, "column_types": types}

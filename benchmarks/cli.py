@@ -14,7 +14,7 @@ from automl.extras import needing
 STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
-    *("checks", "wild-cells", "operators", "features"),
+    *("checks", "wild-cells", "operators", "features", "series"),
 )
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
@@ -116,7 +116,7 @@ def study(
 
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}; {advice(name, STUDIES)}")
-    if data is None and not quick and name != "tuners":
+    if data is None and not quick and name not in ("tuners", "series"):
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
     out.mkdir(parents=True, exist_ok=True)
     findings = import_module(f"benchmarks.studies.{name.replace('-', '_')}").run(

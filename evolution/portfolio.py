@@ -1,6 +1,7 @@
 """The templates that a search starts from, fitted to its space."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MUON_NETWORK = "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)"
 _DEEP_MUON_NETWORK = "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)"
 _EFFECTS = "Effects"
 """This learner reads the levels themselves, and is in the space only of a table that has many."""
+_RELATIVE = "Relative"
 _FIXED_PLACES = (
     (1, _EFFECTS, BOTH_TASKS),
     (5, _MUON_NETWORK, (CLASSIFICATION,)),
@@ -31,6 +33,22 @@ _FIXED_PLACES = (
     (12, _DEEP_MUON_NETWORK, (CLASSIFICATION,)),
 )
 """These templates need more rows to pay than most known tables' samples have, so each has a fixed place."""
+_IN_TIME = (
+    (2, f"Relative(level=seasonal, trend=true){{{_BOOSTER}}}"),
+    (3, f"Relative(level=mean){{{_BOOSTER}}}"),
+    (4, f"Recent{{{_BOOSTER}}}"),
+)
+"""These places are for a table with a time column, whose space alone has such nodes."""
+SIMPLE_RULES = ("Naive(level=last)", "Naive(level=seasonal)", "Naive(level=mean)")
+FORECASTS = (
+    "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
+    *SIMPLE_RULES,
+    "Relative(level=mean){GLM(alpha=10, scaling=robust)}",
+    "Relative(level=last, trend=true){Constant}",
+    "Relative(level=mean, trend=true){GLM(alpha=30, scaling=robust)}",
+    "Relative(level=seasonal, trend=true){Constant}",
+)
+"""These cost next to nothing, and a subsample would take the latest rows from them, so none is pruned."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -62,14 +80,14 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
     """Return the templates within the space. A category too wide to one-hot encode gets its target means."""
     listed = within(texts, space)
-    if space.shape.most_levels <= MANY_LEVELS:
-        return listed
-    return [
-        each
-        if each.name == _EFFECTS
-        else next(iter(within([f"TargetEncode(above={MANY_LEVELS}){{{each}}}"], space)), each)
-        for each in listed
-    ]
+    return listed if space.shape.most_levels <= MANY_LEVELS else [_with_means(each, space) for each in listed]
+
+
+def _with_means(template: Template, space: Space) -> Template:
+    if template.name == _RELATIVE:  # It needs the levels that name a series.
+        return replace(template, children=(_with_means(template.children[0], space),))
+    encoded = within([f"TargetEncode(above={MANY_LEVELS}){{{template}}}"] * (template.name != _EFFECTS), space)
+    return next(iter(encoded), template)
 
 
 def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
@@ -79,6 +97,8 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
     listed = list(filter(space.allows, listed))
     for place, text, tasks in _FIXED_PLACES:
         listed[place:place] = within([text] * (space.shape.task in tasks), space)
+    for place, text in _IN_TIME:
+        listed[place:place] = within([text], space)
     listed = list(dict.fromkeys(listed))
     used = {part.name for template in listed for part in template.walk()}
     return adapted_to(

@@ -29,6 +29,9 @@ class Column:
     """These name the user's date or text, and the part of it, if the column is such a part."""
     labels: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """A category's values, by code."""
+    horizon: float = 0.0
+    """The time column alone has one: how far ahead predictions will be, in its units."""
+    names_series: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +126,7 @@ class Dataset:
             classes=self.classes,
             lowest_target=float(self.target.min()) if len(self) else np.inf,
             most_levels=int(categories.max(initial=0)),
+            has_time=any(column.horizon for column in self.columns),
         )
 
     @cached_property

@@ -23,6 +23,8 @@ class Shape:
     lowest_target: float
     most_levels: int = 0
     """No category has more levels than this."""
+    has_time: bool = False
+    """Whether one of the columns is the time column."""
     has_identifiers: bool = False
     """Whether a search has found a column of whole numbers to be codes of many levels."""
 
@@ -34,6 +36,11 @@ class Shape:
     def as_regression(self) -> "Shape":
         """Return what a regressor is given to learn here: for classes, a target of 0 and 1."""
         return replace(self, classes=0, lowest_target=0.0) if self.classes else self
+
+    @property
+    def has_series(self) -> bool:
+        """Whether the target is a number that has a past, in one series or many."""
+        return self.has_time and not self.classes
 
     @property
     def columns(self) -> int:

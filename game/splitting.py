@@ -3,6 +3,7 @@
 import numpy as np
 
 Split = tuple[np.ndarray, np.ndarray]
+_LEAST_LEARNED = 0.2
 
 
 def stratified_folds(
@@ -24,9 +25,22 @@ def stratified_folds(
     return [(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold)) for fold in range(count)]
 
 
-def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int) -> list[Split]:
-    """Hold out each block of time, latest first, and learn from the earlier rows of other groups."""
-    starts = np.unique(np.sort(times)[np.arange(1, count + 1) * len(times) // (count + 1)])
+def ages_of(times: np.ndarray) -> np.ndarray:
+    """Return for each row the share of the rows that are later."""
+    return 1 - np.sort(times).searchsorted(times, side="right") / len(times)
+
+
+def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, horizon: float = 0) -> list[Split]:
+    """Hold out each block of time, latest first, and learn from the earlier rows of other groups.
+
+    The blocks have equally many rows, or else each is a `horizon` long.
+    """
+    ordered = np.sort(times)
+    starts = np.unique(ordered[np.arange(1, count + 1) * len(times) // (count + 1)])
+    if horizon:
+        # A hair's breadth, so that rounding does not decide on a row that lies just a horizon back.
+        firsts = ordered.searchsorted(ordered[-1] - horizon * (np.arange(1, count + 1) - 1e-6), side="right")
+        starts = np.unique(ordered[firsts[(firsts >= _LEAST_LEARNED * len(times)) | (firsts == firsts[0])]])
     block = np.searchsorted(starts, times, side="right")
     folds = []
     for scored_block in range(len(starts), 0, -1):

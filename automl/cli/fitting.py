@@ -88,6 +88,8 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
     )
     yield f"Task: {target.description} of {target.name!r}{' (inferred; --task overrides it)' * inferred}"
     yield f"Table: {rows:,} rows; columns: {kinds or 'none that varies'}"
+    if schema.timeline:
+        yield f"Time: {schema.timeline.description}"
     used = {field.name for field in schema.fields}
     if unused := [repr(name) for name in schema.names if name not in used]:
         listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")

@@ -55,6 +55,10 @@ def show_model(model: Model, path: Path) -> None:
     if model.validated:
         error = f"with a standard error of {model.estimated_loss_error:.2g}"
         console.print(f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}")
+    if rule := model.best_rule:
+        console.print(
+            f"The best simple rule, {brief(parse(rule.template))}, loses {rule.loss:.5g} on the folds."
+        )
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
         console.print(printable(f"{later}, with a standard error of {forward.error:.2g}"), soft_wrap=True)

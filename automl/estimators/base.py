@@ -40,6 +40,12 @@ class Estimator(BaseEstimator):
     time_column : str or int, optional
         The name or position of a column of dates or numbers that orders the rows. In every split, a model is
         then scored only on rows later than those that it learned from. The column stays an input.
+    series : str or list of str, optional
+        With a time column, the columns that name a series, such as ``["store", "item"]``. By default they are
+        inferred; ``[]`` makes the table one series.
+    horizon : float or str, optional
+        With a time column, how far ahead predictions will be: a number in that column's units, or a span such
+        as "28D". By default, as far as the latest quarter of the rows reaches.
     column_types : dict, optional
         A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``: "number",
         "category", "text", "duration", "date", "date-dmy" or "date-mdy".

@@ -14,6 +14,7 @@ from automl.model.forward import forward_of
 from automl.model.held_out import held_out_sample
 from automl.model.leaderboard import General
 from automl.model.model import Model
+from automl.model.outlook import outlook_of
 from automl.model.setup import Setup
 from automl.notes import warn
 from automl.search.result import Result, Validation
@@ -60,8 +61,12 @@ def _validated(model: Model, found: Validation, plan: Plan) -> Model:
     if (whole := plan.table.whole) and not whole.validation_rows:
         out_of_fold = np.full((len(whole.prepared.kept), found.predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = found.predictions
+    outlook = None
+    if plan.search and found.data.shape.has_series:
+        outlook = outlook_of(found.data, found.predictions, plan.search.schedule, found.fresh)
     return replace(
         model,
+        outlook=outlook,
         loss_name=plan.metric.loss_name,
         estimated_loss=found.estimate.loss,
         estimated_loss_error=found.estimate.error,

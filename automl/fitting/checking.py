@@ -3,18 +3,22 @@
 import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
 from automl.fitting.nested import provide_search_node
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.settings import Settings
+from automl.tables.timeline import days_in
 from evolution.schemata import FITNESSES
 from evolution.tuning.acquisition import ACQUISITIONS
 from evolution.tuning.named import SAMPLERS
@@ -37,6 +41,15 @@ def _positive(value: Any, most: float = 1e9) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= most
 
 
+def _plain_horizon(given: Any) -> Any:
+    """Return a number, or the text of a span."""
+    if isinstance(given, timedelta | np.timedelta64):
+        return f"{pd.Timedelta(given) / pd.Timedelta(days=1):.10f} days"
+    with suppress(ValueError):
+        return float(given) if isinstance(given, str | np.number) else given
+    return given
+
+
 _COUNT = "a whole number from 1 to 10,000", lambda value: _whole(value, 1, 10_000)
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "time_budget (--time)": ("a positive number of seconds", _positive),
@@ -54,6 +67,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "knowledge": (
         '"default", the path of a knowledge file, or None',
         lambda value: isinstance(value, str | Path),
+    ),
+    "horizon (--horizon)": (
+        'a positive number, or a span such as "28D" or "6 months"',
+        lambda value: _positive(_plain_horizon(value), 1e300) or days_in(_plain_horizon(value)) > 0,
     ),
     "run_dir": ("the path of a folder", lambda value: isinstance(value, str | Path)),
     "n_jobs (--jobs)": (
@@ -78,9 +95,11 @@ def checked(settings: Settings) -> Settings:
     numbers = {name: value.item() for name, value in vars(settings).items() if isinstance(value, np.generic)}
     nodes = [settings.nodes] if isinstance(settings.nodes, str) else settings.nodes or []
     is_file = settings.knowledge not in (None, "default")
+    series = [settings.series] if isinstance(settings.series, str | Integral) else settings.series
     return replace(
-        settings,
-        **numbers,
+        replace(settings, **numbers),
+        series=None if series is None else list(map(str, series)),
+        horizon=_plain_horizon(settings.horizon),
         nodes=[name for entry in nodes for name in str(entry).replace(",", " ").split()] or None,
         template=parsed_template(settings.template),
         template_is_saved=_is_file(settings.template),
@@ -113,6 +132,8 @@ def _check(settings: Settings) -> None:
     for name, known in _NAMED.items():
         if (value := getattr(settings, name)) not in known:
             raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
+    if settings.time_column is None and not (settings.series is None and settings.horizon is None):
+        raise InputError("Series and a horizon need a time column; give time_column (--time-column).")
     if settings.memory_limit is not None:
         bytes_in(settings.memory_limit)
     check_level(settings.interval_level)

@@ -77,6 +77,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
         chunks=0,
         out_of_fold=None,
         general=None,
+        outlook=None,
         profile=teacher.profile or Profile.of(rows.values),
         held_out=None if held.truth is None else HeldOut(held.truth, learned, held.row_weights),
         held_values=None,

@@ -84,7 +84,8 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         metric = metric_for(settings.metric, positive, table.target, table.scored)
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
-        drift = drift_in(table.data, table.schema, templates, run.seed)
+        if not table.shape.has_series:  # Those folds look as far ahead as the check would.
+            drift = drift_in(table.data, table.schema, templates, run.seed)
     plan = Plan(table, settings, positive, profile, templates, searched, earlier, metric, drift)
     if metric is None or (templates and table.chunks):
         return plan
@@ -203,7 +204,11 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         count = fold_count(data.shape, deadline - run.backend.clock(), run.backend.cores)
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
-        schedule = Schedule.over(table.folds or own_folds(data, count, run.seed), data, run.seed, ladder)
+        timeline = table.schema.timeline
+        horizon = timeline.horizon if timeline and (settings.horizon or data.shape.has_series) else 0
+        schedule = Schedule.over(
+            table.folds or own_folds(data, count, run.seed, horizon), data, run.seed, ladder
+        )
         if journal:
             journal.begin(identity, schedule, run.seed)
     if journal:
@@ -224,5 +229,7 @@ def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[
     plain, digest = settings.plain(), digest_of(table.data, table.schema, table.target)
     own = table.folds and derived_seed(*(rows.astype(np.int64).tobytes() for rows in chain(*table.folds)))
     identity = {"data": digest, "metric": metric.name, "cv": own or plain.get("cv")}
-    identity |= {name: plain.get(name) for name in ("pos_label", "search", "template", "nodes")}
+    identity |= {
+        name: plain.get(name) for name in ("pos_label", "search", "template", "nodes", "series", "horizon")
+    }
     return identity | ({"scorer": fingerprint(metric, table.data)} if callable(settings.metric) else {})

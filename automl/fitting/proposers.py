@@ -13,7 +13,7 @@ from automl.settings import Settings
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
 from evolution.features.search import Dressing, FeatureSearch
-from evolution.portfolio import portfolio, within
+from evolution.portfolio import FORECASTS, portfolio, within
 from evolution.proposers import Listed, RandomSearch, Sparing
 from evolution.pruners import NoPruning, Screening
 from evolution.schedule import Ladder, Schedule
@@ -58,10 +58,11 @@ def sources_for(
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
     first: Proposer = Listed(listed, "portfolio", screening)
+    forecasts = Listed(within(FORECASTS * space.shape.has_series, space), "portfolio", NoPruning())
     _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return [Source([first])], None, insight
+        return [Source([Sparing(forecasts, 2), first, forecasts])], None, insight
     if advice.readiness.outlier:
         outcome = (
             "its predicted hyperparameters may be poor"
@@ -77,7 +78,7 @@ def sources_for(
     later = Source(
         [*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START
     )
-    return [Source([first]), later], features, insight
+    return [Source([Sparing(forecasts, 2), first, forecasts]), later], features, insight
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

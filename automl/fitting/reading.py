@@ -16,6 +16,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from automl.tables.timeline import timeline_of
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
@@ -105,7 +106,25 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divid
     table = divided(examples, prepared, originals, settings.cv, held_out := given.held_out(prepared.schema))
     if given.as_version_1:
         return table
-    return with_text_scores(without_validation_copies(table), examples, held_out, text_seconds)
+    table = with_text_scores(without_validation_copies(table), examples, held_out, text_seconds)
+    return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
+
+
+def _with_timeline(table: Divided, name: str, settings: Settings) -> Divided:
+    schema, data = table.prepared.schema, table.prepared.data
+    values = data.values[: len(data) - table.validation_rows]
+    columns = {field: values[:, schema.places[field.name].start] for field in schema.fields}
+    time = next(
+        (each for each in schema.fields if each.name == name and each.kind not in ("category", "text")), None
+    )
+    if time is None:  # It never varies, cannot be exported, or was given another kind.
+        return table
+    schema = replace(
+        schema, timeline=timeline_of(time, columns, schema.names, settings.series, settings.horizon)
+    )
+    return replace(
+        table, prepared=replace(table.prepared, schema=schema, data=replace(data, columns=schema.columns))
+    )
 
 
 def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
@@ -120,6 +139,10 @@ def _in_chunks(
 ) -> TrainingTable:
     if not isinstance(settings.cv, Integral | None):
         raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
+    if settings.series or settings.horizon:
+        raise InputError(
+            "A table that is fitted in chunks cannot have series or a horizon; give chunks=1, or fewer rows."
+        )
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
     table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE), _text_seconds(run))

@@ -48,12 +48,14 @@ def save_model(model: Model, path: Path) -> list[str]:
         "held_out": pack(model.held_out, arrays),
         "bounds": pack(model.bounds, arrays),
         "forward": pack(model.forward, arrays),
+        "outlook": pack(model.outlook, arrays),
         "story": model.fit_history and vars(model.fit_history),
         "fitted": pack(model.fitted, arrays),
     }
     write_format(path, KIND, VERSION, manifest, arrays)
     notes = {
         "holds_rows": f"{path} holds training rows; a new search without --keep-rows keeps none.",
+        "holds_levels": f"{path} holds each series' latest targets, as a forecast has to.",
         "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
     }
     parts = list(parts_within(model.fitted))
@@ -62,14 +64,14 @@ def save_model(model: Model, path: Path) -> list[str]:
 
 def load_model(path: Path, trust: bool) -> Model:
     with opened_format(path, KIND, VERSION) as (manifest, array_named):
-        model = _model(migrated(manifest), array_named, trust)
+        model = _model({"outlook": None} | migrated(manifest), array_named, trust)
         if not hasattr(model.fitted, "predict"):
             raise TypeError("fitted")
         return model
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    packed = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward")
+    packed = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward", "outlook")
     return Model(
         schema=Schema.from_json(manifest["schema"], array_named),
         target=Target.from_json(manifest["target"], manifest["classes"]),

@@ -15,6 +15,7 @@ from automl.model.fit_history import FitHistory
 from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
+from automl.model.outlook import Outlook
 from automl.model.profile import Profile
 from automl.model.setup import Roles, Setup
 from automl.tables.schema import Schema
@@ -57,6 +58,7 @@ class Model:
     """The earliest model files have no profile, held-out rows or fit history."""
     bounds: Bounds | None = None
     forward: Forward | None = None
+    outlook: Outlook | None = None
     held_values: np.ndarray | None = None
     """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
 
@@ -101,6 +103,14 @@ class Model:
         """The template that is best alone, among the trials that went furthest."""
         return self.leaderboard[0].template
 
+    @property
+    def best_rule(self) -> Entry | None:
+        """The best of the last value, the last in the season and the recent mean, if those were tried."""
+        rules = [
+            each for each in self.leaderboard if each.template.startswith("Naive(") and each.status == "ok"
+        ]
+        return rules[0] if rules and self.outlook else None
+
     @cached_property
     def sharing(self) -> Fitted:
         return Sharing(self.fitted)
@@ -143,6 +153,9 @@ class Model:
         if self.held_out is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
+        if self.outlook:
+            interval = self.outlook.interval(values, outputs[:, 0], level)
+            return self.bounds.interval(interval) if self.bounds else interval
         found = self._conformal(self.held_out, outputs, level)
         if self.forward and (later := self.forward.later(values)).any():
             found[later] = self._conformal(self.forward.held_out, outputs[later], level)

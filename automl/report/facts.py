@@ -114,6 +114,16 @@ def progress(model: Model) -> Chart | None:
     )
 
 
+def course(model: Model) -> Chart | None:
+    if not (model.outlook and model.outlook.course.size and (timeline := model.schema.timeline)):
+        return None
+    times, actual, predicted = model.outlook.course
+    lines = [Series(times, actual, "actual"), Series(times, predicted, "predicted")]
+    note = "Means over held-out rows. Each fold's model has learned only from the rows before it."
+    x_text = (lambda days: str(np.datetime64(round(days), "D"))) if timeline.is_date else None
+    return Chart("Predictions over time", timeline.column, model.target.name, lines, note, x_text)
+
+
 def ancestry(model: Model) -> list[Entry]:
     """Return the entries from the first ancestor of the heaviest member down to that member."""
     entries = {entry.template: entry for entry in reversed(model.leaderboard)}
@@ -136,6 +146,8 @@ def command(model: Model) -> str:
     for name, value in settings.items():
         if name == "column_types":
             pairs += [("type", f"{column}={kind}") for column, kind in (value or {}).items()]
+        elif name == "series":
+            pairs += [(name, column) for column in value or ()]
         elif name == "knowledge":
             pairs += [("no-knowledge", True)] * (value is None)
         elif value is not None and value != defaults.get(name):

@@ -15,7 +15,7 @@ from game.templates.concrete import modelled_cost
 DEFAULT_FOLDS = 5
 _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
-_FEWEST_FOLDS, _SMALL_TABLE = 3, 1000
+_FEWEST_FOLDS, _SMALL_TABLE, _LONG_SERIES = 3, 1000, 100_000
 
 _CORE_SHARE = 0.3
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
@@ -44,7 +44,10 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
         return DEFAULT_FOLDS
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
     counts = (count for count, needed in _FOLDS_WHEN_AFFORDABLE.items() if needed <= affordable)
-    return next(counts, _FEWEST_FOLDS if shape.rows < _SMALL_TABLE else 1)
+    # However many rows one period has, it is a single draw of what the future may do.
+    return next(
+        counts, _FEWEST_FOLDS if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE) else 1
+    )
 
 
 class Budget(Costs):

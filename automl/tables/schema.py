@@ -15,6 +15,7 @@ from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.styles import Spelling
 from automl.tables.text.parts import VALUE
+from automl.tables.timeline import Timeline
 from game.dataset import Column
 from game.errors import InputError
 from game.fitted.packing import pack, unpack
@@ -34,6 +35,7 @@ class Schema:
     """The columns that have something to learn from."""
     decimal: str = ""
     """The training table's decimal mark, if that had to be told."""
+    timeline: Timeline | None = None
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
@@ -45,7 +47,8 @@ class Schema:
             )
             for each in stored["fields"]
         )
-        return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"])
+        timeline = (own := stored.get("timeline")) and Timeline(**own | {"series": tuple(own["series"])})
+        return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline)
 
     def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Return the schema as JSON, and put its large arrays into `arrays`."""
@@ -54,14 +57,18 @@ class Schema:
             | {key: pack(getattr(each, key), arrays) for key in _PACKED}
             for each in self.fields
         ]
-        return {"names": self.names, "named": self.named, "fields": fields, "decimal": self.decimal}
+        return asdict(replace(self, fields=())) | {"fields": fields}
 
     @property
     def columns(self) -> tuple[Column, ...]:
         places = {name: (place, len(self.names)) for place, name in enumerate(self.names)}
-        return tuple(
-            replace(column, place=places[field.name]) for field in self.fields for column in field.columns
-        )
+        columns = [replace(each, place=places[field.name]) for field in self.fields for each in field.columns]
+        if timeline := self.timeline:
+            time = self.places[timeline.column].start
+            columns[time] = replace(columns[time], horizon=timeline.horizon)
+            for place in (self.places[name].start for name in timeline.series):
+                columns[place] = replace(columns[place], names_series=True)
+        return tuple(columns)
 
     @cached_property
     def places(self) -> dict[str, slice]:

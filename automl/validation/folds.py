@@ -15,8 +15,9 @@ from automl.tables.target import Target
 from automl.validation.copies import copies_among, delegates
 from game.dataset import Dataset
 from game.errors import InputError
-from game.splitting import Split
+from game.splitting import Split, forward_folds
 
+_LEAST_SCORED = 100
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
 _EXTRA_FOLDS, _MOST_PARTS_WITH_EXTRA_FOLDS = 4, 10
 MOST_SHARED = 0.95
@@ -44,8 +45,13 @@ def extra_folds(data: Dataset, seed: int) -> list[Split]:
     return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _EXTRA_FOLDS]
 
 
-def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
-    """Return this many folds of our own, or a holdout if the count is 1."""
+def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[Split]:
+    """Return so many folds of our own, or a holdout if the count is 1. Each looks any `horizon` ahead."""
+    if horizon and data.times is not None:
+        # A few rows would score by luck.
+        least = np.ptp(np.sort(data.times)[-(min(_LEAST_SCORED, len(data) // 2) // count) - 1 :])
+        if folds := forward_folds(data.times, data.groups, count, max(horizon, least)):
+            return folds
     parts = count if count > 1 else _holdout_parts(data)
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds

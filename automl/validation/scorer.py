@@ -6,6 +6,10 @@ import numpy as np
 
 from game.dataset import Dataset
 from game.metrics import Metric, deciding_column
+from game.splitting import ages_of
+
+_HALF_LIFE = 0.25
+"""With a time column, a held-out row counts half as much as one that is this share of the rows later."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +26,10 @@ class Scorer:
     def on(data: Dataset, metric: Metric, fresh: np.ndarray | None = None) -> "Scorer":
         groups = np.arange(len(data)) if data.groups is None else data.groups
         is_fresh = None if fresh is None else np.isin(np.arange(len(data)), fresh)
-        return Scorer(metric, data.target, data.row_weights, groups, is_fresh)
+        weights = data.row_weights
+        if data.shape.has_time and data.times is not None:
+            weights = weights * 0.5 ** (ages_of(data.times) / _HALF_LIFE)
+        return Scorer(metric, data.target, weights, groups, is_fresh)
 
     def of(self, rows: np.ndarray) -> "Scorer":
         return Scorer(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from game.dataset import Column
 from game.errors import InputError, advice
 from game.expressions.expression import COLUMN, Expression, column, constant, quoted
-from game.expressions.primitives import Type, types_of
+from game.expressions.primitives import PRIMITIVES, Type, types_of
 
 TIME = "time"
 _CURES = {
@@ -28,6 +28,10 @@ class Columns:
             if each.part == TIME and (each.source, "(words)") not in self._parts:
                 self.types[each.source], self.places[each.source] = "date", place
 
+    @property
+    def time(self) -> Expression | None:
+        return next((column(each.source or each.name) for each in self.all if each.horizon), None)
+
     def part(self, source: Expression, part: str) -> Expression:
         """Return the column with this part of a date or a text. One that never varied is missing."""
         name = self._parts.get((str(source.value), part))
@@ -48,6 +52,8 @@ class Columns:
     def check(self, expression: Expression, wanted: Type = "number") -> None:
         """Raise InputError for an unknown column, or for one whose type does not suit its place."""
         found = self.type_of(expression)
+        if expression.operands and PRIMITIVES[expression.name].needs_time and self.time is None:
+            raise InputError(f"The feature {expression} needs a time column; give time_column (--time-column).")
         if wanted in ("date", "text") and found != wanted:
             raise InputError(f"A feature needs a {wanted} in place of {expression}; give a {wanted} column.")
         if (found, wanted) in (("key", "number"), ("text", "number"), ("text", "key")):

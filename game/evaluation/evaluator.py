@@ -10,25 +10,28 @@ import numpy as np
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext, derived_seed
 from game.dataset import Dataset
+from game.errors import InputError
 from game.evaluation.columns import Columns
+from game.evaluation.history import History
+from game.evaluation.seasons import season_of
 from game.evaluation.sums import Key, LevelSums, OthersSums, Rows, renumbered
 from game.expressions.algebra import rewritten
-from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, constant
+from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
 from game.expressions.primitives import PRIMITIVES
 
 SMOOTHING = 5.0
-OUTCOME, CODE, RECODED, TABULATED = "outcome", "code", "recoded", "tabulated"
-"""These nodes are the evaluator's own: one column of the target, a key's code, another category's code, and a
-learner's number for each level of a key."""
+OUTCOME, CODE, RECODED, TABULATED, PAST = "outcome", "code", "recoded", "tabulated", "past"
+"""These nodes are the evaluator's own: one column of the target, a key's code, another category's code, a
+learner's number for each level of a key, and a mean over some of a level's latest points."""
 _TARGET_FOLDS, _PERIODS = 10, 16
 _MOST_CLASSES = 8
 _ROWS_FOR_SPREADS = 120
 _CACHE_CELLS = 3_000_000
 
 
-def is_worth_rounding(column: np.ndarray) -> bool:
+def is_worth_rounding(cells: np.ndarray) -> bool:
     """Return whether a key should be read in float32: not if it is exact already, or needs more digits."""
-    values = np.unique(column[~np.isnan(column)])
+    values = np.unique(cells[~np.isnan(cells)])
     with np.errstate(over="ignore"):
         rounded = values.astype(np.float32)
     # Values that differ only by float64's rounding, such as 0.3 and 0.1 + 0.2, may become one.
@@ -84,6 +87,8 @@ class Evaluator:
             return self.data.target_matrix[:, int(expression.operands[0].value)].astype(float)
         if name in (CODE, RECODED, TABULATED):
             return self.table(expression)[self.key(expression.operands[-1]).codes]
+        if name == PAST:
+            return self._past(expression, of_rows=True)
         if expanded := self.expanded(expression):
             return self._value(expanded)
         if compute := PRIMITIVES[name].compute:
@@ -161,6 +166,8 @@ class Evaluator:
         key = self.key(expression.operands[-1])
         if expression.name == TABULATED:
             return self._tables[int(expression.operands[0].value)]
+        if expression.name == PAST:
+            return self._past(expression, of_rows=False)
         if expression.name == CODE:
             return np.append(np.arange(len(key.levels), dtype=float), np.nan)
         if expression.name == RECODED:
@@ -172,6 +179,56 @@ class Evaluator:
             found = [recoded.get(level, np.nan) for level in key.levels.tolist()]
             return np.append(np.where(key.is_stored, found, np.nan), np.nan)
         return self._statistic(expression, LevelSums)
+
+    @property
+    def time(self) -> Expression:
+        assert self.columns.time
+        return self.columns.time
+
+    @property
+    def horizon(self) -> float:
+        return max(each.horizon for each in self.data.columns)
+
+    @cached_property
+    def series(self) -> tuple[Expression, ...]:
+        """The keys that name a series. A table of one series has a constant."""
+        return tuple(column(each.name) for each in self.data.columns if each.names_series) or (constant(0),)
+
+    @cached_property
+    def season(self) -> tuple[Expression, int] | None:
+        is_date, series = self.columns.type_of(self.time) == "date", self.key(crossed(*self.series)).codes
+        return season_of(self.time, is_date, self.values(self.time), series, self.data.target)
+
+    def past(
+        self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False
+    ) -> Expression:
+        if self.data.classes > 2:
+            raise InputError(
+                "A feature of a series' past needs a number or two classes as the target; drop it."
+            )
+        key = crossed(*self.series, *(self.season[:1] if by_season and self.season else ()))
+        return Expression(PAST, self.time if of_time else self.outcome, count, skipped, key)
+
+    @property
+    def outcome(self) -> Expression:
+        return Expression(OUTCOME, constant(self.data.classes // 2))
+
+    def _past(self, expression: Expression, of_rows: bool) -> np.ndarray:
+        operand, count, skipped, key = expression.operands
+        history: History = self._kept(
+            "history",
+            key,
+            lambda: History(self.key(key), self.values(self.time), self._origins, self.data.row_weights),
+        )
+        span = history.of_rows if of_rows else history.of_levels
+        return history.mean(self.values(operand), span, int(count.value), int(skipped.value))
+
+    @cached_property
+    def _origins(self) -> np.ndarray:
+        """New rows lie up to a horizon after the last known one, so each training row draws its lead."""
+        times = self.values(self.time)
+        shares = np.random.default_rng(self._context.seed).random(len(times))
+        return times - shares * np.minimum(self.horizon, times - times.min())
 
     def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
         *operands, keyed = expression.operands
@@ -212,9 +269,13 @@ class Evaluator:
         return replace(rows, units=folds)
 
 
+def crossed(*keys: Expression) -> Expression:
+    return Expression(CROSS, *keys) if len(keys) > 1 else keys[0]
+
+
 def _halves(cross: Expression) -> tuple[Expression, Expression]:
     *others, last = cross.operands
-    return Expression(CROSS, *others) if len(others) > 1 else others[0], last
+    return crossed(*others), last
 
 
 def _about(expression: Expression, output: int) -> Expression:

@@ -126,4 +126,6 @@ def _called(name: str, operands: Any, keys: Any) -> Expression:
         raise InputError(
             f"A feature cannot have {operands[1]} bins; give a whole number from 2 to {MOST_BINS}."
         )
+    if primitive.needs_time and not (1 <= (count := float(operands[0].value)) <= 1e9 and count.is_integer()):
+        raise InputError(f"A feature cannot look {operands[0]} points back; give a whole number of 1 or more.")
     return applied(name, *operands)

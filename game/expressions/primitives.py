@@ -16,6 +16,7 @@ Type = Literal["number", "key", "date", "text", "constant"]
 MOST_BINS = 64
 _RANK_BINS = 16
 _DAYS_A_YEAR = 365.2425
+_NONE, _SINGLE = constant(0), constant(1)
 
 
 class Sums(Protocol):
@@ -46,6 +47,14 @@ class Table(Protocol):
     def sources(self) -> list[Expression]:
         """Return an expression for each of the user's columns that can have a gap."""
 
+    def past(
+        self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False
+    ) -> Expression:
+        """Return the mean target, or time, of a series' `count` known points before its last `skipped`."""
+
+    @property
+    def time(self) -> Expression: ...
+
 
 @dataclass(frozen=True)
 class Primitive:
@@ -67,6 +76,8 @@ class Primitive:
     """The fewest operands of a set."""
     is_monotone: bool = False
     """Whether it never falls as its first operand rises, so that a tree has no use for it at the top."""
+    needs_time: bool = False
+    """Whether it reads the past of a row's series. Its operand is then a count of points."""
 
 
 def finite(x: Any) -> Any:
@@ -128,6 +139,18 @@ def _rotated(table: Table, x: Expression, y: Expression, degrees: Expression) ->
 
 def _gaps(table: Table, *operands: Expression) -> Expression:
     return Expression("missing", *(operands or table.sources() or [constant(0)]))
+
+
+def _trend(table: Table, count: Expression) -> Expression:
+    rise, run = (
+        Expression("subtract", table.past(count, _NONE, of_time), table.past(count, count, of_time))
+        for of_time in (False, True)
+    )
+    return Expression("divide", rise, run)
+
+
+def _of_series(name: str, usage: str, expand: Callable[..., Expression]) -> Primitive:
+    return Primitive(name, ("constant",), f"{name}({usage}", expand=expand, needs_time=True)
 
 
 def _part(name: str, takes: Type, usage: str, part: str = "") -> Primitive:
@@ -195,6 +218,19 @@ _DECLARED = (
         "distinct", ("key", "key"), "distinct(item | key, ...)", statistic=lambda sums, x: sums.distinct(x)
     ),
     Primitive("target", ("key",), "target(key, ...); the mean target, shrunk towards that of all rows"),
+    _of_series(
+        "lag", "1); the last known target", lambda table, n: table.past(_SINGLE, constant(float(n.value) - 1))
+    ),
+    _of_series("recent", "6); the mean of the last known targets", lambda table, n: table.past(n, _NONE)),
+    _of_series(
+        "seasonal", "1); the same, in the row's season", lambda table, n: table.past(n, _NONE, by_season=True)
+    ),
+    _of_series("trend", "6); the slope from the six targets before the last six to those", _trend),
+    _of_series(
+        "since",
+        "1); the time since the last known targets",
+        lambda table, n: Expression("subtract", table.time, table.past(n, _NONE, of_time=True)),
+    ),
     Primitive(CROSS, ("key",), is_set=True),
     Primitive("missing", _ONE, compute=lambda *cells: sum(np.isnan(each) * 1.0 for each in cells), is_set=True),
     Primitive("exceeded", _ONE, compute=lambda a, *edges: sum((a > edge for edge in edges), a - a)),
@@ -215,4 +251,6 @@ def types_of(expression: Expression) -> tuple[Type, ...]:
 def is_learned(expression: Expression) -> bool:
     """Return whether an expression's value depends on the training rows."""
     declared = (PRIMITIVES[part.name] for part in expression.walk() if part.operands)
-    return any(each.statistic or each.name in ("target", "rank", "bins") for each in declared)
+    return any(
+        each.statistic or each.needs_time or each.name in ("target", "rank", "bins") for each in declared
+    )

@@ -106,3 +106,14 @@ class Corrected:
         scores = raw_scores(self.base.predict(values))
         change = self.correction.predict(np.hstack([values, scores]))
         return scores + change if change.shape[1] == 1 else probabilities(scores + class_scores(change))
+
+
+@form("relative")
+class Relative:
+    """The column at `place` is a level, and the next one a factor for the change that `model` predicts."""
+
+    model: Fitted
+    place: int
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return values[:, [self.place]] + values[:, [self.place + 1]] * self.model.predict(values)

@@ -1,10 +1,14 @@
 """Features as a program over columns, and the model that learns behind them."""
 
+import re
+
 import numpy as np
 
 from game.errors import InputError
 from game.expressions.primitives import PRIMITIVES
 from game.fitted.base import Fitted, Step, form
+
+_OF_SERIES = re.compile(rf"\b({'|'.join(name for name, each in PRIMITIVES.items() if each.needs_time)})\(\d")
 
 
 @form("constants")
@@ -44,6 +48,11 @@ class Computed:
     """Each output's text."""
     classes: np.ndarray
     """The class that each output is about, or -1: among three or more, `target` gives an output for each."""
+
+    @property
+    def holds_levels(self) -> bool:
+        """Whether it stores the latest targets of series."""
+        return any(_OF_SERIES.search(text) for text in self.expressions)
 
     def added(self, values: np.ndarray) -> np.ndarray:
         values = values[:, self.inputs].astype(float, copy=False)

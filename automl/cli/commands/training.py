@@ -84,6 +84,12 @@ def fit(
     weight: Weight = None,
     group: Group = None,
     time_column: Annotated[str | None, Option(metavar="COL", help="Score models only on later rows.")] = None,
+    series: Annotated[
+        list[str] | None, Option(metavar="COL", help="A column that names a series; repeatable.")
+    ] = None,
+    horizon: Annotated[
+        str | None, Option(metavar="SPAN", help="How far ahead you will predict, as 28D.")
+    ] = None,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Score models on these rows, not on folds.")
     ] = None,

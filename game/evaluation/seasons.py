@@ -1,0 +1,51 @@
+"""Which rows of a series lie in the same season."""
+
+import numpy as np
+
+from game.expressions.expression import Expression, constant
+
+_WEEKS_A_YEAR = 365.2425 / 7
+_LONGEST_PERIOD, _MOST_ROWS, _LEAST_PAIRS = 60, 20_000, 8
+_DIP = 0.8
+
+
+def season_of(
+    time: Expression, is_date: bool, times: np.ndarray, series: np.ndarray, target: np.ndarray
+) -> tuple[Expression, int] | None:
+    """Return the key of the season and the points in a cycle: by the calendar, or as the target repeats."""
+    if len(moments := np.unique(times)) < 3:
+        return None
+    step = float(np.median(np.diff(moments)))
+
+    def cycle(step: float, period: float) -> tuple[Expression, int]:
+        steps = Expression(
+            "divide", Expression("subtract", time, constant(moments[0] - step / 2)), constant(step)
+        )
+        return Expression("floor", Expression("mod", steps, constant(period))), round(period)
+
+    if not is_date:
+        period = _period(np.round((times - moments[0]) / step), series, target)
+        return cycle(step, period) if period else None
+    if step < 0.4:
+        return cycle(max(step, 1 / 24), round(1 / max(step, 1 / 24)))
+    if step < 4:
+        return cycle(1, 7)
+    if step < 20:
+        return cycle(step, _WEEKS_A_YEAR * 7 / step)
+    return (Expression("month", time), round(365 / step)) if step < 200 else None
+
+
+def _period(steps: np.ndarray, series: np.ndarray, target: np.ndarray) -> int:
+    """Return the shortest lag at which a series differs clearly less from itself than half a lag off, or 0."""
+    cells, firsts = np.unique(series * (steps.max() + 2 * _LONGEST_PERIOD) + steps, return_index=True)
+    cells, values = cells[-_MOST_ROWS:], target[firsts[-_MOST_ROWS:]]
+    spreads = np.full(_LONGEST_PERIOD * 3 // 2 + 2, np.nan)
+    for lag in range(1, len(spreads)):
+        later = cells.searchsorted(cells + lag) % len(cells)
+        if (is_there := cells[later] == cells + lag).sum() >= max(_LEAST_PAIRS, len(cells) / 4):
+            changes = (values[later] - values)[is_there]
+            spreads[lag] = np.abs(changes - np.median(changes)).mean()
+    lags = np.arange(2, _LONGEST_PERIOD + 1)
+    dips = np.nan_to_num(spreads[lags] / np.minimum(spreads[lags // 2], spreads[lags + lags // 2]), nan=np.inf)
+    dips[spreads[lags] > np.minimum(spreads[lags - 1], spreads[lags + 1])] = np.inf
+    return int(lags[np.argmax(dips <= min(_DIP, 1.2 * dips.min()))]) if dips.min() <= _DIP else 0

@@ -1,0 +1,165 @@
+"""A series' recent level: as a prediction by itself, and as what a learner predicts the change from."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from game.context import FitContext
+from game.dataset import Column, Dataset
+from game.evaluation.evaluator import Evaluator, crossed
+from game.evaluation.program import fitted_step
+from game.expressions.expression import Expression, constant
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped, Relative
+from game.fitted.linear import Constant
+from game.fitted.steps import Picked
+from game.node import Node
+from game.parameters import Choice, Real
+from game.shape import REGRESSION
+from game.template import Template
+
+_FURTHEST = 2.0
+"""A trend is followed for so many horizons, and no further."""
+_NEAREST = 0.1
+_MOST_PERIODS, _POINTS_A_PERIOD = 32, 3
+_ZERO = constant(0)
+
+
+def _of(name: str, count: float) -> Expression:
+    return Expression(name, constant(max(1, round(count))))
+
+
+def _or(first: Expression, second: Expression) -> Expression:
+    """Return the first value, and where that is missing, the second."""
+    return Expression("sum", first, Expression("multiply", Expression("missing", first), second))
+
+
+class _Series:
+    """The expressions of one choice of level."""
+
+    def __init__(self, template: Template, data: Dataset, context: FitContext) -> None:
+        self.evaluator = evaluator = Evaluator(data, context)
+        self._times = evaluator.values(evaluator.time)
+        codes = evaluator.key(crossed(*evaluator.series)).codes
+        self._points = len(np.unique(codes + 1j * self._times)) / (codes.max() + 1)
+        self._window = max(3, template["window"] * self._points)
+        self.level = {
+            "last": _of("lag", 1),
+            "seasonal": _of("seasonal", 1),
+            "mean": _of("recent", self._window),
+        }[template["level"]]
+        count = constant(round(self._window) if template["level"] == "mean" else 1)
+        self._lead = Expression(
+            "subtract", evaluator.time, evaluator.past(count, _ZERO, True, template["level"] == "seasonal")
+        )
+
+    def served_level(self) -> Expression:
+        """Return the level for any row. One that is not later than its series' end gets that period's mean."""
+        evaluator, data = self.evaluator, self.evaluator.data
+        latest = (self._times >= np.quantile(self._times, 0.9)) * data.row_weights
+        usual = constant(float(np.average(data.target, weights=latest if latest.any() else data.row_weights)))
+        ahead = _or(self.level, _or(_of("lag", 1), usual))
+        periods = constant(np.clip(self._points // _POINTS_A_PERIOD, 2, _MOST_PERIODS))
+        key = crossed(*evaluator.series, Expression("bins", evaluator.time, periods))
+        gap = Expression("subtract", Expression("mean", evaluator.outcome, key), ahead)
+        return Expression(
+            "sum", ahead, Expression("multiply", Expression("subtract", constant(1), self._is_later), gap)
+        )
+
+    @property
+    def _is_later(self) -> Expression:
+        return Expression("greater", _of("since", 1), _ZERO)
+
+    def factor(self, follows_trend: bool) -> Expression:
+        """Return what the child's prediction is multiplied by: 1, or the horizons since the level."""
+        if not follows_trend:
+            return constant(1)
+        horizons = Expression(
+            "min", Expression("divide", self._lead, constant(self.evaluator.horizon)), constant(_FURTHEST)
+        )
+        return Expression("sum", _ZERO, Expression("multiply", self._is_later, horizons))
+
+    def features(self) -> list[Expression]:
+        cycle = self.evaluator.season[1] if self.evaluator.season else self._window
+        others = [
+            _of("lag", 1),
+            _of("recent", 3),
+            _of("recent", cycle),
+            _of("recent", 3 * cycle),
+            _of("seasonal", 2),
+        ]
+        gaps = [Expression("subtract", each, self.level) for each in others if each != self.level]
+        trends = [_of("trend", count) for count in (cycle, 2 * cycle, self._points / 4)]
+        return [*dict.fromkeys([*gaps, *trends]), _of("since", 1)]
+
+
+def _fit_naive(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not data.shape.has_time:
+        return Constant(data.prior)
+    with np.errstate(all="ignore"):
+        series = _Series(template, data, context)
+        step, _ = fitted_step(series.evaluator, [series.served_level(), _ZERO])
+    return Piped(step, Relative(Constant(np.zeros(1)), len(data.columns)))
+
+
+def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not data.shape.has_time:
+        return context.fit_child(template.children[0], data)
+    with np.errstate(all="ignore"):
+        series = _Series(template, data, context)
+        step, added = fitted_step(
+            series.evaluator, [series.served_level(), series.factor(template["trend"]), *series.features()]
+        )
+        added[:, 0] = series.evaluator.values(series.level)
+    width = len(data.columns)
+    wider = data.through(
+        step, data.columns + tuple(map(Column, step.expressions)), np.hstack([data.values, added])
+    )
+
+    def changes(rows: Dataset) -> dict[str, np.ndarray]:
+        """Under these weights, the squared errors of the changes are those of the target."""
+        level, factor = rows.values[:, width : width + 2].T
+        factor = np.maximum(factor, _NEAREST)
+        return {"target": (rows.target - level) / factor, "weights": rows.row_weights * factor**2}
+
+    # A child that saw the time would learn each period's surprise, and carry the last one on for ever.
+    kept = [
+        place for place, each in enumerate(wider.columns) if not (each.horizon or width <= place < width + 2)
+    ]
+    picked, known = Picked(np.array(kept)), wider.take(np.flatnonzero(~np.isnan(added[:, 0])))
+    child: Fitted = Constant(np.zeros(1))
+    if known.row_weights.any():
+        taught = known.changed(changes).through(picked, tuple(wider.columns[place] for place in kept))
+        child = Piped(picked, context.fit_child(template.children[0], taught))
+    return Piped(step, Relative(child, width))
+
+
+_LEVEL = (
+    Choice("level", ("last", "seasonal", "mean")),
+    Real("window", 0.1, 0.02, 0.5, log=True, limits=(0, 1)),
+)
+NAIVE = Node(
+    "Naive",
+    "A series' last value, its last in the same season, or its mean over the share `window` of its times.",
+    _fit_naive,
+    tasks=(REGRESSION,),
+    parameters=_LEVEL,
+    cost=lambda template, shape, costs: 0.004 + 1e-6 * shape.rows,
+    useful=lambda shape: shape.has_series,
+    chance=0.3,
+)
+RELATIVE = Node(
+    "Relative",
+    "Its child learns the change from the level that `Naive` predicts; with `trend`, the change in a horizon.",
+    _fit_relative,
+    kind="feature",
+    tasks=(REGRESSION,),
+    flexible=True,
+    parameters=(*_LEVEL, Choice("trend", (False, True))),
+    cost=lambda template, shape, costs: 0.01 + 3e-6 * shape.rows + costs[0],
+    member_shape=lambda shape, slot: replace(
+        shape, numbers=shape.numbers + 8, lowest_target=-np.inf, has_time=False
+    ),
+    useful=lambda shape: shape.has_series,
+    chance=2,
+)
