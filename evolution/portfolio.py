@@ -44,9 +44,12 @@ FORECASTS = (
     "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
     *SIMPLE_RULES,
     "Relative(level=mean){GLM(alpha=10, scaling=robust)}",
+    "Naive(level=seasonal, drift=1)",
+    "Naive(level=mean, window=0.03, drift=1)",
     "Relative(level=last, trend=true){Constant}",
     "Relative(level=mean, trend=true){GLM(alpha=30, scaling=robust)}",
-    "Relative(level=seasonal, trend=true){Constant}",
+    "Recent(half_life=0.1){Relative(level=mean, window=0.03, trend=true){GLM(alpha=10, scaling=robust)}}",
+    "Recent(half_life=0.1){Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}}",
 )
 """These cost next to nothing, and a subsample would take the latest rows from them, so none is pruned."""
 _YARDSTICK = (
@@ -97,6 +100,9 @@ def portfolio(texts: Iterable[str], space: Space) -> list[Template]:
     listed = list(filter(space.allows, listed))
     for place, text, tasks in _FIXED_PLACES:
         listed[place:place] = within([text] * (space.shape.task in tasks), space)
+    if space.shape.has_series and space.shape.is_panel:
+        # By themselves, learners spend their time on the series' levels, and lag behind them.
+        listed[1:] = within([f"Relative(level=mean){{{each}}}" for each in listed[1:]], space) or listed[1:]
     for place, text in _IN_TIME:
         listed[place:place] = within([text], space)
     listed = list(dict.fromkeys(listed))

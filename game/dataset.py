@@ -127,6 +127,7 @@ class Dataset:
             lowest_target=float(self.target.min()) if len(self) else np.inf,
             most_levels=int(categories.max(initial=0)),
             has_time=any(column.horizon for column in self.columns),
+            is_panel=any(column.names_series for column in self.columns),
         )
 
     @cached_property

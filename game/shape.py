@@ -25,6 +25,8 @@ class Shape:
     """No category has more levels than this."""
     has_time: bool = False
     """Whether one of the columns is the time column."""
+    is_panel: bool = False
+    """Whether some columns name a series."""
     has_identifiers: bool = False
     """Whether a search has found a column of whole numbers to be codes of many levels."""
 

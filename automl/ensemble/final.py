@@ -54,9 +54,16 @@ class FinalEnsemble:
 
 
 def final_ensemble(
-    ensemble: Ensemble, chooser: Chooser, recipe: Mapping[Template, float] | None, is_late: Callable[[], bool]
+    ensemble: Ensemble,
+    chooser: Chooser,
+    recipe: Mapping[Template, float] | None,
+    is_late: Callable[[], bool],
+    is_eligible: Callable[[Trial], bool] = lambda trial: True,
 ) -> FinalEnsemble | None:
-    """Select among the finished trials; or, if time ran out on a clearly better one, on the first fold."""
+    """Select among the finished trials; or, if time ran out on a clearly better one, on the first fold.
+
+    Only eligible trials are taken, unless there are none.
+    """
     library, stage = ensemble.library, len(ensemble.library.scorers) - 1
     splits = {trial: library.last_splits(trial) for trial in ensemble.candidates}
     if recipe and splits:
@@ -67,6 +74,8 @@ def final_ensemble(
         splits = {trial: library.schedule.stages[library.first_fold_stage(trial)] for trial in trials}
     if not splits:
         return None
+    if not recipe:
+        splits = {trial: own for trial, own in splits.items() if is_eligible(trial)} or splits
     predictions = [library.predictions(trial, own) for trial, own in splits.items()]
     chooser = replace(chooser, sizes=np.array([library.size(trial, own) for trial, own in splits.items()]))
     chooser = replace(chooser, is_bred=np.array(list(map(has_features, splits))))

@@ -107,7 +107,9 @@ class Model:
     def best_rule(self) -> Entry | None:
         """The best of the last value, the last in the season and the recent mean, if those were tried."""
         rules = [
-            each for each in self.leaderboard if each.template.startswith("Naive(") and each.status == "ok"
+            each
+            for each in self.leaderboard
+            if each.template.startswith("Naive(drift=0,") and each.status == "ok"
         ]
         return rules[0] if rules and self.outlook else None
 

@@ -1,7 +1,7 @@
 """One search, from its plan to a fitted ensemble."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -32,6 +32,10 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
+_REFIT_COST = 2.5
+"""On all rows, a learner that stops early takes about so many times as long as on a fold, as it fits twice."""
+_SPARE_SHARE, _SPARE_WEIGHT = 0.03, 0.01
+"""Trials this cheap are refitted too, in case a member's refit does not end in time."""
 
 
 @dataclass(frozen=True)
@@ -91,13 +95,26 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             stack.enter_context(quick_turns())  # An abandoned thread may still be winding down.
             if not plan.refits:
                 executor.close()
-            final = final_ensemble(
-                ensemble, plan.chooser, plan.recipe, lambda: clock() > last_moment + reserve / 2
-            )
+            until = plan.deadline - reserve / 2
+
+            def selected(is_eligible: Callable[[Trial], bool]) -> FinalEnsemble | None:
+                late = last_moment + reserve / 2
+                return final_ensemble(ensemble, plan.chooser, plan.recipe, lambda: clock() > late, is_eligible)
+
+            # A series' model that has missed the latest rows starts from a stale level, so it is no member.
+            needs_refit = plan.refits and data.shape.has_series
+            final = selected(lambda trial: not needs_refit or _REFIT_COST * trial.cost < until - clock())
             if final and plan.refits:
-                until = plan.deadline - reserve / 2
-                fits = ExtraFits(extra, library, lambda: final.weights, lambda: until - clock())
+                spares = [each for each in final.splits if each.cost < _SPARE_SHARE * refitting] * needs_refit
+                wanted = dict.fromkeys(spares, _SPARE_WEIGHT) | final.weights
+                fits = ExtraFits(extra, library, lambda: wanted, lambda: until - clock())
                 run_tasks(fits, executor, clock, until, stop)
+                if (
+                    needs_refit
+                    and not all(map(fits.finished, final.weights))
+                    and any(map(fits.finished, wanted))
+                ):
+                    final = selected(lambda trial: bool(fits.finished(trial)))
         fitted: Fitted = Constant(data.prior)
         finish: Finish = "all rows"
         if final:

@@ -8,7 +8,7 @@ from game.dataset import Dataset
 from game.metrics import Metric, deciding_column
 from game.splitting import ages_of
 
-_HALF_LIFE = 0.25
+_HALF_LIFE = 1 / 6
 """With a time column, a held-out row counts half as much as one that is this share of the rows later."""
 
 

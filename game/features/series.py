@@ -53,6 +53,15 @@ class _Series:
             "subtract", evaluator.time, evaluator.past(count, _ZERO, True, template["level"] == "seasonal")
         )
 
+        if template["drift"]:
+            # Over whole cycles, the season has no part in a slope.
+            cycle = evaluator.season[1] if evaluator.season else 1
+            slope = _of("trend", cycle * max(1, round(max(self._window, self._points / 10) / cycle)))
+            ahead = Expression("multiply", constant(template["drift"] * evaluator.horizon), self.factor(True))
+            self.level = Expression(
+                "add", self.level, Expression("sum", _ZERO, Expression("multiply", slope, ahead))
+            )
+
     def served_level(self) -> Expression:
         """Return the level for any row. One that is not later than its series' end gets that period's mean."""
         evaluator, data = self.evaluator, self.evaluator.data
@@ -90,7 +99,11 @@ class _Series:
         ]
         gaps = [Expression("subtract", each, self.level) for each in others if each != self.level]
         trends = [_of("trend", count) for count in (cycle, 2 * cycle, self._points / 4)]
-        return [*dict.fromkeys([*gaps, *trends]), _of("since", 1)]
+        furthest = constant(_FURTHEST * self.evaluator.horizon)
+        return [
+            *dict.fromkeys([*gaps, *trends]),
+            Expression("max", _ZERO, Expression("min", _of("since", 1), furthest)),
+        ]
 
 
 def _fit_naive(template: Template, data: Dataset, context: FitContext) -> Fitted:
@@ -137,10 +150,11 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
 _LEVEL = (
     Choice("level", ("last", "seasonal", "mean")),
     Real("window", 0.1, 0.02, 0.5, log=True, limits=(0, 1)),
+    Real("drift", 0, 0, 1, limits=(0, 2)),
 )
 NAIVE = Node(
     "Naive",
-    "A series' last value, its last in the same season, or its mean over the share `window` of its times.",
+    "A series' last value, last in the season, or mean over the latest `window`; plus `drift` times its trend.",
     _fit_naive,
     tasks=(REGRESSION,),
     parameters=_LEVEL,

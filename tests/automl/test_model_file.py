@@ -66,7 +66,7 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
 @pytest.mark.filterwarnings("ignore:The data has moved")
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("own-tables/*.automl")), ids=lambda path: path.stem)
 def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
-    """Version 2 has Parquet's durations, periods, bytes and decimals; version 3 a zone, a drift and texts."""
+    """Version 2 has Parquet's odd types; version 3 a zone, bounds, a drift, texts and series."""
     table, expected = path.with_suffix(".parquet"), np.loadtxt(path.with_suffix(".txt"))
     load(path).save(tmp_path / "again")
     for model in (load(path), load(tmp_path / "again")):
