@@ -63,7 +63,9 @@ def _validated(model: Model, found: Validation, plan: Plan) -> Model:
         out_of_fold[whole.prepared.kept] = found.predictions
     outlook = None
     if plan.search and found.data.shape.has_series:
-        outlook = outlook_of(found.data, found.predictions, plan.search.schedule, found.fresh)
+        outlook = outlook_of(
+            found.data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows
+        )
     return replace(
         model,
         outlook=outlook,

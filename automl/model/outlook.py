@@ -37,8 +37,13 @@ class Outlook:
         return centres + scales[:, None] * (self.held_out.interval(predictions, level) - centres)
 
 
-def outlook_of(data: Dataset, outputs: np.ndarray, schedule: Schedule, fresh: np.ndarray | None) -> Outlook:
-    """Return the outlook of these held-out outputs. Only `fresh` rows, if given, are fair to the model."""
+def outlook_of(
+    data: Dataset, outputs: np.ndarray, schedule: Schedule, fresh: np.ndarray | None, learned: int
+) -> Outlook:
+    """Return the outlook of these held-out outputs. Only `fresh` rows, if given, are fair to the model.
+
+    The model has `learned` from so many rows, and any others are validation rows.
+    """
     place = next(place for place, each in enumerate(data.columns) if each.horizon)
     times, horizon, ahead = data.values[:, place], data.columns[place].horizon, np.ones(len(data))
     for train, scored in (schedule.splits[fold] for fold in schedule.folds):
@@ -56,5 +61,10 @@ def outlook_of(data: Dataset, outputs: np.ndarray, schedule: Schedule, fresh: np
     spans = [own for own in np.split(rows, np.unique(starts)) if len(own) >= LEAST_ROWS]
     course = np.array([[each[own].mean() for own in spans] for each in (times, data.target, outputs[:, 0])])
     return Outlook(
-        place, float(times.max()), horizon, float(power), held_out_sample(scaled, outputs, fresh)[0], course
+        place,
+        float(times[:learned].max()),
+        horizon,
+        float(power),
+        held_out_sample(scaled, outputs, fresh)[0],
+        course,
     )
