@@ -16,6 +16,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from automl.tables.text.tfidf import counting_once
 from automl.tables.timeline import timeline_of
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
@@ -73,7 +74,8 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     if _needs_chunks(given, settings, recipe, run):
         table = _in_chunks(given, roles, settings, recipe, run)
     else:
-        table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
+        with counting_once():
+            table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema)
     return replace(table, roles=replace(roles, time_order=table.data.times is not None))

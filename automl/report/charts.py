@@ -28,6 +28,8 @@ class Chart:
     series: Sequence[Series]
     note: str = ""
     x_text: Callable[[float], str] | None = None
+    legend: str = "class"
+    """This word stands before each label."""
     x_ticks: list[tuple[float, str]] = field(init=False)
     y_ticks: list[tuple[float, str]] = field(init=False)
     marks: list[tuple[Series, list[tuple[float, float]]]] = field(init=False)

@@ -18,7 +18,7 @@ from game.dataset import Dataset
 _PARTS, _PARTS_IN_TIME, _PERIODS = 5, 3, 9
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_WEIGHTS = 20, 100, 1_000_000
 _MOST_OTHER_COLUMNS, _MOST_OTHER_CELLS = 12, 10_000_000
-_SECONDS_A_CHARACTER, _SECONDS_A_SCORE = 4e-7, 1e-7
+_SECONDS_A_CHARACTER, _SECONDS_A_SCORE = 4e-7, 2e-7
 _LEAST_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
 _LEAST_ERRORS = 1.5
 _FINAL = -1
@@ -172,15 +172,19 @@ def _kept(texts: list[str], places: np.ndarray, models: list[Projection]) -> tup
     """Return the hashes of the texts that several rows have, and their scores from the other parts."""
     hashes, firsts, own = np.unique(hashes_of(texts), return_index=True, return_inverse=True)
     is_repeated = np.bincount(own[places], minlength=len(hashes)) >= LEAST_SEEN
-    hashes = hashes[is_repeated]
-    return hashes, _scores(texts, firsts[is_repeated], (hashes % _PARTS).astype(int), models)
+    hashes, repeated = hashes[is_repeated], [texts[at] for at in firsts[is_repeated].tolist()]
+    return hashes, _scores(repeated, np.arange(len(hashes)), (hashes % _PARTS).astype(int), models)
 
 
 def _scores(texts: list[str], places: np.ndarray, numbers: np.ndarray, models: list[Projection]) -> np.ndarray:
     """Return each row's scores from the model of its fold."""
     scores = np.empty((len(places), len(models[0].bias)), dtype=np.float32)
-    for fold in np.unique(numbers).tolist():
-        distinct, own = np.unique(places[rows := np.flatnonzero(numbers == fold)], return_inverse=True)
-        blocks = in_blocks([texts[at] for at in distinct.tolist()])
-        scores[rows] = np.vstack([models[fold].applied(each) for each in blocks])[own]
+    first = 0
+    for counts in in_blocks(texts):
+        matrix, end = models[0].vectoriser.matrix(counts), first + len(counts.lengths)
+        block = np.flatnonzero((places >= first) & (places < end))
+        for fold in np.unique(numbers[block]).tolist():
+            distinct, own = np.unique(places[rows := block[numbers[block] == fold]], return_inverse=True)
+            scores[rows] = (matrix.take(distinct - first).times(models[fold].weights) + models[fold].bias)[own]
+        first = end
     return scores

@@ -5,6 +5,8 @@ scikit-learn's vectorisers make a string of each term of each text. Arrays of ha
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, pairwise
@@ -25,7 +27,7 @@ _LETTER = (
 _TOKEN = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|\S")
 _HASH_BITS, _ODD = 30, np.uint64(0x9E3779B97F4A7C15)
 _LONGEST_GRAM, _GRAM_WEIGHT = 5, 0.7
-_CHARACTERS_AT_ONCE = 1_000_000
+_CHARACTERS_AT_ONCE, _MOST_KEPT_BLOCKS = 1_000_000, 50
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -77,11 +79,28 @@ class Counts:
         return Counts(terms, words, grams, words @ np.array([word[0].isalnum() for word in known], np.float32))
 
 
+_counted_blocks: ContextVar[dict[tuple[str, ...], Counts] | None] = ContextVar("counted_blocks", default=None)
+
+
+@contextmanager
+def counting_once() -> Iterator[None]:
+    """Inside this, a column that is read for its topics is not split into words again for its scores."""
+    token = _counted_blocks.set({})
+    try:
+        yield
+    finally:
+        _counted_blocks.reset(token)
+
+
 def in_blocks(texts: Sequence[str]) -> Iterator[Counts]:
     """Yield the counts of a few texts at a time, so that their words never take much memory."""
     blocks = np.cumsum([len(text) + 1 for text in texts]) // _CHARACTERS_AT_ONCE
     for first, end in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]):
-        yield Counts.of(texts[first:end])
+        block, counted = tuple(texts[first:end]), _counted_blocks.get()
+        if counted is None or (len(counted) >= _MOST_KEPT_BLOCKS and block not in counted):
+            yield Counts.of(block)
+        else:
+            yield counted.get(block) or counted.setdefault(block, Counts.of(block))
 
 
 @dataclass(frozen=True, eq=False)
