@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.final import FinalEnsemble, final_ensemble
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
+from automl.ensemble.rules import beats_the_rules, is_rule
 from automl.ensemble.selection import MOST_BYTES
 from automl.execution.backend import Backend
 from automl.execution.fit_task import FitWorkspace, Folds
@@ -99,7 +101,12 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
 
             def selected(is_eligible: Callable[[Trial], bool]) -> FinalEnsemble | None:
                 late = last_moment + reserve / 2
-                return final_ensemble(ensemble, plan.chooser, plan.recipe, lambda: clock() > late, is_eligible)
+                select = partial(final_ensemble, ensemble, plan.chooser, plan.recipe, lambda: clock() > late)
+                if (found := select(is_eligible)) and not (
+                    plan.recipe or beats_the_rules(found, library, data)
+                ):
+                    return select(lambda trial: is_rule(trial) and is_eligible(trial))
+                return found
 
             # A series' model that has missed the latest rows starts from a stale level, so it is no member.
             needs_refit = plan.refits and data.shape.has_series

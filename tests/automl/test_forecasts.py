@@ -115,3 +115,9 @@ def test_a_forecast_is_exported(tmp_path):
     model = TemplateRegressor("Relative(level=seasonal, drift=0.5, trend=true){GLM}", time_column="day")
     model.fit(table[DAYS < 30], target="y").export_onnx(tmp_path / "m.onnx", table.drop(columns="y"))
     assert (tmp_path / "m.onnx").stat().st_size
+
+
+def test_a_jump_that_no_fold_foresaw_is_not_carried_on():
+    train, test = generated("jump", 5)
+    model = AutoMLRegressor(max_trials=16, time_column="month", nodes=["-Features"], n_jobs=1, random_state=0)
+    assert np.sqrt(np.mean((model.fit(train, target="y").predict(test) - test["y"]) ** 2)) < 1.7
