@@ -31,17 +31,30 @@ def generated(kind: str, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
     return table[month < _MONTHS - _AHEAD], table[month >= _MONTHS - _AHEAD]
 
 
-def simple_rules(train: pd.DataFrame, test: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return each rule's predictions. A new series gets the mean of the last year."""
-    by_shop, year = (
-        train.groupby("shop")["y"],
-        train[train["month"] > train["month"].max() - pd.DateOffset(years=1)],
-    )
-    last = test["shop"].map(by_shop.last()).fillna(year["y"].mean())
-    in_season = train.groupby(["shop", train["month"].dt.month])["y"].last()
-    seasonal = in_season.reindex(pd.MultiIndex.from_arrays([test["shop"], test["month"].dt.month])).to_numpy()
-    return {
-        "last value": last.to_numpy(),
-        "seasonal last value": np.where(np.isnan(seasonal), last, seasonal),
-        "recent mean": test["shop"].map(year.groupby("shop")["y"].mean()).fillna(last).to_numpy(),
+def series_keys(table: pd.DataFrame, time: str) -> list[str] | None:
+    """Return the column, or none, that with the time names each row. None means that there are no series."""
+    choices = [[], *([str(name)] for name in table.select_dtypes(exclude=["number", "datetime", "datetimetz"]))]
+    return next((keys for keys in choices if not table.duplicated([time, *keys]).any()), None)
+
+
+def _season(times: pd.Series) -> tuple[pd.Series, int]:
+    """Return each time's place in its season, and how many steps are recent."""
+    if times.dtype.kind != "M":
+        return times * 0, 3
+    is_daily = times.drop_duplicates().sort_values().diff().median() < pd.Timedelta(days=7)
+    return (times.dt.dayofweek, 28) if is_daily else (times.dt.month, 12)
+
+
+def simple_rules(train: pd.DataFrame, test: pd.DataFrame, time: str, target: str) -> dict[str, np.ndarray]:
+    """Return each rule's predictions. A new series gets the recent mean of all."""
+    keys, both = series_keys(train, time), pd.concat([train.sort_values(time), test], ignore_index=True)
+    known = both[target].where(both.index < len(train))
+    series, (season, steps) = both[keys[0]] if keys else np.zeros(len(both)), _season(both[time])
+    recent = known.where(both[time] >= train[time].drop_duplicates().nlargest(steps).min())
+    last = known.groupby(series).transform("last").fillna(recent.mean())
+    rules = {
+        "last value": last,
+        "seasonal last value": known.groupby([series, season]).transform("last").fillna(last),
+        "recent mean": recent.groupby(series).transform("mean").fillna(last),
     }
+    return {name: each.to_numpy()[len(train) :] for name, each in rules.items()}

@@ -13,6 +13,7 @@ REQUIREMENTS = {
         ["torch==2.13.0"],
         ["autogluon.tabular[lightgbm,catboost,fastai,tabm]==1.6.*", "xgboost-cpu<3.4", "pyarrow"],
     ],
+    "catboost": [["catboost==1.2.*", "pandas<3", "pyarrow", "psutil"]],
     "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow", "psutil"]],
     "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow", "psutil"]],
 }

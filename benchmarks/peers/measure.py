@@ -57,6 +57,8 @@ def measure(
         "target": table.target,
         "budget": budget,
         "seed": seed,
+        "time_column": table.time_column,
+        "group_column": table.group_column,
     }
     job |= {"cores": joblib.cpu_count(), "options": dict(options)}
     with tempfile.TemporaryDirectory() as name:

@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
@@ -25,6 +26,7 @@ Job = dict[str, Any]
 # Imports happen when a system is set up, so that the clock covers `fit` alone, for every system.
 Fit = Callable[[pd.DataFrame, pd.Series], Any]
 METRICS = {"binary": "roc_auc", "multiclass": "log_loss", "regression": "rmse"}
+RULES = ("last value", "seasonal last value", "recent mean")
 
 
 def engine(job: Job) -> Fit:
@@ -32,11 +34,11 @@ def engine(job: Job) -> Fit:
 
     kind = AutoMLRegressor if job["task"] == "regression" else AutoMLClassifier
     settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "random_state": job["seed"]}
-    options: Job = {"metric": METRICS[job["task"]]} | job["options"]
+    options: Job = {"metric": METRICS[job["task"]], "time_column": job["time_column"]} | job["options"]
     if not options.pop("racing", True):  # Only the ablation wants this, so it is no argument.
         mock.patch("evolution.pruners.Racing.verdict", return_value="promote").start()
         mock.patch("evolution.pruners.Screening.is_useful", return_value=True).start()
-    return kind(**settings | options).fit
+    return partial(kind(**settings | options).fit, groups=job["group_column"])
 
 
 def lightgbm(job: Job) -> Fit:
@@ -44,6 +46,41 @@ def lightgbm(job: Job) -> Fit:
 
     kind = LGBMRegressor if job["task"] == "regression" else LGBMClassifier
     return kind(n_jobs=job["cores"], random_state=job["seed"], verbose=-1).fit
+
+
+def catboost(job: Job) -> Fit:
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    def fit(X: pd.DataFrame, y: pd.Series) -> Any:
+        keys = list(X.select_dtypes(exclude=["number", "bool"]))
+        texts = [name for name in keys if is_phrases(X[name]) and X[name].nunique() > 0.3 * len(X)]
+        return (CatBoostRegressor if job["task"] == "regression" else CatBoostClassifier)(
+            cat_features=[name for name in keys if name not in texts],
+            text_features=texts,
+            thread_count=job["cores"],
+            random_seed=job["seed"],
+            verbose=0,
+        ).fit(X, y)
+
+    return fit
+
+
+def linear(job: Job) -> Fit:
+    from benchmarks.peers.linear import tuned_linear
+
+    return partial(tuned_linear, task=job["task"], time=job["time_column"], group=job["group_column"])
+
+
+def rule(job: Job) -> Fit:
+    from benchmarks.series import simple_rules
+
+    def fit(X: pd.DataFrame, y: pd.Series) -> Any:
+        def predict(rows: pd.DataFrame) -> np.ndarray:
+            return simple_rules(X.join(y), rows, job["time_column"], str(y.name))[job["system"]]
+
+        return SimpleNamespace(predict=predict)
+
+    return fit
 
 
 def flaml(job: Job) -> Fit:
@@ -69,6 +106,8 @@ def flaml(job: Job) -> Fit:
 def autogluon(job: Job) -> Fit:
     from autogluon.tabular import TabularPredictor
 
+    structure = {"time_on": job["time_column"], "group_on": job["group_column"]}
+
     def fit(X: pd.DataFrame, y: pd.Series) -> Any:
         predictor = TabularPredictor(
             label=y.name, problem_type=job["task"], eval_metric=METRICS[job["task"]], verbosity=2
@@ -79,6 +118,7 @@ def autogluon(job: Job) -> Fit:
             num_cpus=job["cores"],
             presets="best_quality_v150",
             dynamic_stacking=False,
+            validation_structure=structure if any(structure.values()) else None,
         )
 
     return fit
@@ -157,7 +197,23 @@ SYSTEMS: dict[str, tuple[Callable[[Job], Fit], str]] = {
     "autogluon": (autogluon, "autogluon.tabular"),
     "h2o": (h2o_automl, "h2o"),
     "tpot": (tpot, "tpot"),
+    "catboost": (catboost, "catboost"),
+    "linear": (linear, "scikit-learn"),
+    **dict.fromkeys(RULES, (rule, "pandas")),
 }
+
+
+def is_phrases(column: pd.Series) -> bool:
+    return bool(column.head(5000).str.split().str.len().mean() >= 2)
+
+
+def with_date_parts(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with each date as days and as parts, and each missing text as an empty one."""
+    for name, dates in frame.select_dtypes(["datetime", "datetimetz"]).items():
+        parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("month", "dayofweek", "hour")}
+        days = (dates.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        frame = frame.assign(**parts, **{str(name): days})
+    return frame.fillna(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), ""))
 
 
 def as_lightgbm_needs(train: pd.DataFrame, test: pd.DataFrame) -> list[pd.DataFrame]:
@@ -194,6 +250,10 @@ def main(folder: Path) -> None:
     y = X.pop(job["target"])
     if job["system"] in ("lightgbm", "flaml"):
         X, X_test = as_lightgbm_needs(X, X_test)
+    if job["system"] in ("catboost", "linear"):
+        X, X_test = with_date_parts(X), with_date_parts(X_test)
+    if job["system"] == "catboost" and job["group_column"]:  # New rows are of new groups.
+        X, X_test = (each.drop(columns=job["group_column"]) for each in (X, X_test))
     if job["system"] == "tpot":  # It takes only `object` for text.
         X, X_test = (
             each.astype(dict.fromkeys(X.select_dtypes(exclude="number"), object)) for each in (X, X_test)

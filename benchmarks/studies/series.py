@@ -19,7 +19,7 @@ def _measured(kind: str, seed: int, seconds: float) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         model = AutoMLRegressor(seconds, time_column="month", random_state=0).fit(train, target="y")
         predictions, (low, high) = model.predict(test), model.predict_interval(test).T
-    forecasts = {"engine": predictions} | simple_rules(train, test)
+    forecasts = {"engine": predictions} | simple_rules(train, test, "month", "y")
     losses = {name: root_mean_squared_error(test["y"], each) for name, each in forecasts.items()}
     return losses | {"coverage": float(test["y"].between(low, high).mean())}
 

@@ -53,6 +53,7 @@ def study(name, out):
         ("scaling", 8),
         ("ablation", 2),
         ("million", 2),
+        ("working", 5),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
@@ -61,7 +62,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     assert len(rows) == runs and all(np.isfinite(row["loss"]) for row in rows)
     assert study(name, tmp_path) == findings == (tmp_path / "findings.md").read_text() + "\n"
     assert Journal(tmp_path / "results.jsonl").rows == rows
-    if name in ("peers", "ablation"):  # Their journals are kept in the docs, and have to be enough.
+    if name in ("peers", "ablation", "working"):  # Their journals are kept in the docs, and have to be enough.
         (moved := tmp_path / "moved").mkdir()
         for journal in tmp_path.glob("*.jsonl"):
             shutil.copy(journal, moved)
