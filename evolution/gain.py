@@ -23,9 +23,17 @@ class Gain:
 
 
 def blend_gain(
-    surrogate: RowLoss, target: np.ndarray, weights: np.ndarray, ensemble: np.ndarray, newcomer: np.ndarray
+    surrogate: RowLoss,
+    target: np.ndarray,
+    weights: np.ndarray,
+    ensemble: np.ndarray,
+    newcomer: np.ndarray,
+    units: np.ndarray | None = None,
 ) -> Gain:
-    """Return the best gain from giving the newcomer a share. Both are deciding columns on the same rows."""
+    """Return the best gain from giving the newcomer a share. Both are deciding columns on the same rows.
+
+    `units` numbers the groups, whose rows err together.
+    """
     weights = weights / weights.sum()
     before = surrogate(target, ensemble)
     changes = [before - surrogate(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
@@ -33,4 +41,5 @@ def blend_gain(
     mean, scale = best @ weights, max(before @ weights, 1e-300)
     # Rows that are nearly all right tell little of a rare miss, though such misses make the loss.
     unseen = _SHARES[0] * surrogate.miss / len(target)
-    return Gain(float(mean / scale), float(np.hypot(np.linalg.norm((best - mean) * weights), unseen) / scale))
+    spread = (best - mean) * weights if units is None else np.bincount(units, (best - mean) * weights)
+    return Gain(float(mean / scale), float(np.hypot(np.linalg.norm(spread), unseen) / scale))

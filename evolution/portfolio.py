@@ -65,6 +65,10 @@ _YARDSTICK = (
 )
 
 
+def is_simple_rule(template: Template) -> bool:
+    return template.name == "Naive" and not template["drift"]
+
+
 def suited(texts: Iterable[str], shape: Shape) -> list[Template]:
     """Return the concrete templates, less those that the table does not suit or this release does not know."""
     templates = []

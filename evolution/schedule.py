@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from game.dataset import Dataset
+from game.dataset import Dataset, without_values
 from game.splitting import Split
 
 
@@ -29,7 +29,7 @@ class Schedule:
         train, scored = folds[0]
         sizes = [len(train) // ladder.growth**step for step in range(ladder.steps, 0, -1)]
         sizes = [size for size in sizes if size >= max(ladder.smallest, 20 * data.classes)]
-        first = data.take(train) if sizes else data
+        first = without_values(data).take(train)
         samples = [(train[first.subsample(size, np.random.default_rng(seed))], scored) for size in sizes]
         return Schedule((*samples, *folds), len(samples))
 

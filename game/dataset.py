@@ -557,5 +557,10 @@ class Dataset:
         return splitting.nested_sample(strata, self.groups, size, rng)
 
 
+def without_values(data: Dataset) -> Dataset:
+    """Return the rows with no columns. Taking rows copies their values, which no split needs."""
+    return replace(data, values=np.empty((len(data), 0)), columns=())
+
+
 def number_columns(prefix: str, count: int) -> tuple[Column, ...]:
     return tuple(Column(f"{prefix} {position}") for position in range(count))

@@ -30,14 +30,19 @@ def ages_of(times: np.ndarray) -> np.ndarray:
     return 1 - np.sort(times).searchsorted(times, side="right") / len(times)
 
 
+def period_starts(times: np.ndarray, periods: int) -> np.ndarray:
+    """Return when each but the first of up to so many periods begins, which have about equally many rows."""
+    return np.unique(np.sort(times)[np.arange(1, periods) * len(times) // periods])
+
+
 def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, horizon: float = 0) -> list[Split]:
     """Hold out each block of time, latest first, and learn from the earlier rows of other groups.
 
     The blocks have equally many rows, or else each is a `horizon` long.
     """
-    ordered = np.sort(times)
-    starts = np.unique(ordered[np.arange(1, count + 1) * len(times) // (count + 1)])
+    starts = period_starts(times, count + 1)
     if horizon:
+        ordered = np.sort(times)
         # A hair's breadth, so that rounding does not decide on a row that lies just a horizon back.
         firsts = ordered.searchsorted(ordered[-1] - horizon * (np.arange(1, count + 1) - 1e-6), side="right")
         starts = np.unique(ordered[firsts[(firsts >= _LEAST_LEARNED * len(times)) | (firsts == firsts[0])]])

@@ -1,5 +1,6 @@
 """Every row, or group, draws a bucket by hash. A chunk, a holdout and a sample are each a range of buckets."""
 
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +19,7 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
+from automl.tables.text_limit import readable_in
 from automl.validation.folds import Divided
 from automl.validation.screening import Screen, screened, warn_of_identifiers
 from automl.validation.text_scores import with_text_scores
@@ -40,7 +42,7 @@ class Partitioned:
 
 
 def partitioned(
-    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float = 0
+    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float = math.inf
 ) -> Partitioned:
     """Return the table with its buckets. Files are read in one pass, which ends by `until`.
 
@@ -50,7 +52,7 @@ def partitioned(
         return Partitioned(*partitioned_sparse(given, seed))
     if given.streams:
         return _partitioned_to_files(given, seed, folder, until, text_seconds)
-    examples = given.whole()
+    examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
         prepared, _ = screened(examples, prepared, given.like)

@@ -64,7 +64,7 @@ class Ensemble:
             if key[2] and (later := rows >= len(library.schedule.splits[splits[0]][1])).any():
                 rows = rows[later]
             own = scorer.target[rows], scorer.weights[rows], self._blends[stage][rows], newcomer[rows]
-            self._gains[key] = blend_gain(scorer.metric.surrogate, *own)
+            self._gains[key] = blend_gain(scorer.metric.surrogate, *own, scorer.units[rows])
         return self._gains[key]
 
     def out_of_fold(self, rows: np.ndarray) -> np.ndarray | None:

@@ -95,24 +95,18 @@ def _sample(scorer: Scorer, size: int, rng: np.random.Generator) -> tuple[np.nda
 
     They are whole groups, unless that would leave too few: then each group gives some of its rows.
     """
-    units = _units(scorer)
+    units = scorer.units
     count = units.max() + 1
     taken = min(count, max(_LEAST_GROUPS, size * count // len(units)))
     rows = np.flatnonzero(rng.permutation(count)[units] < taken)
     return np.sort(rng.permutation(rows)[:size]), taken / count
 
 
-def _units(scorer: Scorer) -> np.ndarray:
-    if scorer.groups is None:
-        return np.arange(len(scorer.target))
-    return np.unique(scorer.groups, return_inverse=True)[1]
-
-
 def _resamples(
     scorer: Scorer, rng: np.random.Generator, counts: tuple[int, int], out_of_time: Callable[[], bool]
 ) -> Iterator[np.ndarray]:
     """Yield rows drawn with replacement, in whole groups."""
-    rows, units = np.arange(len(scorer.target)), _units(scorer)
+    rows, units = np.arange(len(scorer.target)), scorer.units
     size = units.max() + 1
     for done in range(counts[1]):
         if done >= counts[0] and out_of_time():

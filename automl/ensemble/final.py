@@ -99,5 +99,5 @@ def _reserve_is_better(ensemble: Ensemble) -> bool:
 
     blended = blend(list(map(on_first_fold, ensemble.weights)), np.array(list(ensemble.weights.values())))
     best = on_first_fold(min(ensemble.reserve, key=ensemble.first_fold_loss))
-    gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, blended, best)
+    gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, blended, best, scorer.units)
     return gain.mean > max(0.05, 3 * gain.error)

@@ -4,16 +4,12 @@ import numpy as np
 
 from automl.ensemble.final import FinalEnsemble
 from automl.ensemble.library import Library
-from evolution.trial import Trial
+from evolution.portfolio import is_simple_rule
 from game.anonymity import row_hashes
 from game.dataset import Dataset
 
 _LEAST_ERRORS = 2.5
 _LEAST_UNITS = 16
-
-
-def is_rule(trial: Trial) -> bool:
-    return trial.template.name == "Naive" and not trial.template["drift"]
 
 
 def beats_the_rules(final: FinalEnsemble, library: Library, data: Dataset) -> bool:
@@ -23,7 +19,8 @@ def beats_the_rules(final: FinalEnsemble, library: Library, data: Dataset) -> bo
     its refit, as a thing that comes again.
     """
     scorer, schedule = library.scorers[final.stage], library.schedule
-    if not (rules := [own for trial, own in zip(final.splits, final.library, strict=True) if is_rule(trial)]):
+    offered = zip(final.splits, final.library, strict=True)
+    if not (rules := [own for trial, own in offered if is_simple_rule(trial.template)]):
         return True
     ours, theirs = (
         scorer.metric.surrogate(scorer.target, scorer.deciding(each).astype(float))

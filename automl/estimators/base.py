@@ -156,6 +156,7 @@ class Estimator(BaseEstimator):
             validation=validation_data,
             numeric_target=self._task == REGRESSION,
             target_for=partial(infer_target, task=self._task),
+            may_condense=settings.template is None and settings.chunks is None,
         )
         with progress_display(getattr(self, "verbose", 0)) as report:
             return self._holding(fit(given, settings, None if self._validates else Recipe(), start, report))
@@ -287,7 +288,7 @@ class Estimator(BaseEstimator):
         self._model = model
         out_of_fold = model.out_of_fold
         attributes = {
-            "n_features_in_": len(model.schema.names),
+            "n_features_in_": model.schema.width,
             "feature_names_in_": np.array(model.schema.names, dtype=object) if model.schema.named else None,
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,

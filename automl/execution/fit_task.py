@@ -7,14 +7,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from automl.execution.additions import Additions
+from automl.execution.memory import release_freed_memory
 from automl.execution.store import Store, archived
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Dataset, without_values
 from game.registry import added_nodes
 from game.splitting import Split
 from game.template import Template
 
-_CACHE_BYTES = 150_000_000
+_CACHE_BYTES, _COPIES, _BLOCK_BYTES = 170_000_000, 2, 32_000_000
 
 
 @dataclass(frozen=True)
@@ -49,15 +50,31 @@ class Folds:
     travels_whole = True
 
     def dataset(self, split: int) -> Dataset:
-        # Threads share the cache, so it is read through copies.
-        while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > _CACHE_BYTES:
+        # A fit takes a few times its rows' bytes. Threads share the cache, so it is read through copies.
+        room = _CACHE_BYTES - _COPIES * len(self.splits[split][0]) * self.data.values[:1].nbytes
+        while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > room:
             self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
         if (data := self._prepared.get(split)) is None:
             train, scored = self.splits[split]
             data = self._prepared[split] = replace(
-                self.data.take(train), eval_set=self.data.take(scored) or None, whole=self._shared
+                self._taken(train), eval_set=self._taken(scored) or None, whole=self._shared
             )
         return data
+
+    def _taken(self, rows: np.ndarray) -> Dataset:
+        """A worker maps the table's file afresh for each block, or all that it had read would stay resident."""
+        if (
+            not isinstance(table := self.data.values, np.memmap)
+            or table.nbytes < _BLOCK_BYTES
+            or table.flags.fnc
+        ):
+            return self.data.take(rows)
+        values = np.empty((len(rows), table.shape[1]), table.dtype)
+        for block in np.array_split(np.argsort(rows), table.nbytes // _BLOCK_BYTES + 1):
+            values[block] = np.memmap(str(table.filename), table.dtype, "r", table.offset, table.shape)[
+                rows[block]
+            ]
+        return replace(without_values(self.data).take(rows), values=values, columns=self.data.columns)
 
     @cached_property
     def _shared(self) -> Dataset | None:
@@ -116,6 +133,8 @@ class FitTask:
     def run(self, workspace: FitWorkspace, deadline: float) -> FitResult:
         if not len(data := workspace.splits.dataset(self.split)):
             return FitResult()
+        if data.values.nbytes > _BLOCK_BYTES / 4:
+            release_freed_memory()
         model = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows).fit_child(
             self.template, data
         )

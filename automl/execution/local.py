@@ -7,7 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 
-from automl.execution.memory import MemoryLimit
+from automl.execution.memory import MemoryLimit, release_freed_memory
 from automl.execution.tasks import DIED, Clock, Outcome, Task, perform
 from automl.execution.workers import Worker
 from automl.notes import AutoMLWarning
@@ -95,6 +95,7 @@ class LocalExecutor:
                 self._replace(position, process=False)
             elif worker.pid is None and self._needs_process():
                 self._replace(position, process=True)
+                release_freed_memory()
         return [position for position in free if self._workers[position].ready.done()]
 
     def _needs_process(self) -> bool:

@@ -1,5 +1,7 @@
 """How much memory a fit's processes hold together."""
 
+import ctypes
+import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -15,6 +17,14 @@ def _resident(pid: int | None = None) -> int:
     with suppress(psutil.Error):
         return psutil.Process(pid).memory_info().rss
     return 0
+
+
+def release_freed_memory() -> None:
+    """Return to the system what the allocators hold for later use, which after a large table is most of it."""
+    if arrow := sys.modules.get("pyarrow"):
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 class MemoryLimit:

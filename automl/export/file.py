@@ -78,6 +78,8 @@ def check_exportable(model: Model) -> None:
         raise InputError(
             "The model reads no column, so there is nothing to export; fit it on columns that vary."
         )
+    if model.schema.condenser:
+        raise InputError(f"A model of a wide sparse matrix cannot be exported; {_CURE}.")
     for field in model.schema.fields:
         if field.kind in NOT_EXPORTED:
             raise InputError(

@@ -19,12 +19,12 @@ from automl.model.profile import Profile
 from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.runs.table import digest_of, keep_table
-from automl.search.budget import DEFAULT_FOLDS, fold_count
+from automl.search.budget import DEFAULT_FOLDS, fold_count, most_rows
 from automl.search.plan import SearchPlan
 from automl.settings import Settings
 from automl.validation.codes import has_codes
 from automl.validation.drift import Drift
-from automl.validation.folds import extra_folds, own_folds
+from automl.validation.folds import at_most, extra_folds, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
 from evolution.features.hosts import behind
@@ -84,6 +84,9 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         metric = metric_for(settings.metric, positive, table.target, table.scored)
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
+        if metric.name == "roc_auc" and table.data.times is not None:
+            # A class's share moves with time. Log loss favours a model that guessed it, and ranks no better.
+            metric = replace(metric, follows_surrogate=False)
         if not table.shape.has_series:  # Those folds look as far ahead as the check would.
             drift = drift_in(table.data, table.schema, templates, run.seed)
     plan = Plan(table, settings, positive, profile, templates, searched, earlier, metric, drift)
@@ -105,7 +108,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
         space = _space(replace(data.shape, has_identifiers=has_codes(data)), settings)
         sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
-    may_refit = bool(whole and not whole.validation_rows)
+    may_refit, most = bool(whole and not whole.validation_rows), _most_rows(plan, run)
     has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
     gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)
     return SearchPlan(
@@ -119,14 +122,20 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         max_trials=len(templates) if templates else settings.max_trials,
         recipe=templates,
         capped=settings.template is None and settings.search != "ads",
-        refits=may_refit and is_ordered,
-        extra_folds=extra_folds(data, run.seed) if gets_more else (),
+        refitted=at_most(most, np.arange(len(data)), data, run.seed) if may_refit and is_ordered else None,
+        extra_folds=extra_folds(data, schedule.splits[-1], run.seed) if gets_more else (),
         max_latency_us=settings.max_latency_us,
         keep_rows=plan.keep_rows,
-        validation_rows=whole.validation_rows if whole else 0,
+        left_out=max(len(data) - most, whole.validation_rows if whole else 0),
         insight=insight,
         features=features,
     )
+
+
+def _most_rows(plan: Plan, run: Run) -> int:
+    """A prescribed template and the user's own folds get every row."""
+    shape, is_ours = plan.table.data.shape, not plan.templates and plan.settings.cv is None
+    return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -206,9 +215,9 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
         timeline = table.schema.timeline
         horizon = timeline.horizon if timeline and (settings.horizon or data.shape.has_series) else 0
-        schedule = Schedule.over(
-            table.folds or own_folds(data, count, run.seed, horizon), data, run.seed, ladder
-        )
+        folds = table.folds or own_folds(data, count, run.seed, horizon)
+        folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
+        schedule = Schedule.over(folds, data, run.seed, ladder)
         if journal:
             journal.begin(identity, schedule, run.seed)
     if journal:

@@ -62,7 +62,7 @@ def sources_for(
     _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return [Source([Sparing(forecasts, 2), first, forecasts])], None, insight
+        return [_beside(first, forecasts)], None, insight
     if advice.readiness.outlier:
         outcome = (
             "its predicted hyperparameters may be poor"
@@ -78,7 +78,12 @@ def sources_for(
     later = Source(
         [*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START
     )
-    return [Source([Sparing(forecasts, 2), first, forecasts]), later], features, insight
+    return [_beside(first, forecasts), later], features, insight
+
+
+def _beside(portfolio: Proposer, forecasts: Proposer) -> Source:
+    """Return a source in which the two take turns, until either has run out."""
+    return Source([Sparing(forecasts, 2), portfolio, forecasts])
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

@@ -8,6 +8,7 @@ from automl.chunks.holdout import Held, held, held_beside
 from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
+from automl.execution.memory import release_freed_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
 from automl.model.setup import Roles
@@ -17,11 +18,13 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.tables.text.tfidf import counting_once
+from automl.tables.text_limit import readable_in
 from automl.tables.timeline import timeline_of
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
 from automl.validation.screening import screened
+from automl.validation.sparse_scores import with_sparse_scores
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Dataset
@@ -30,7 +33,7 @@ from game.shape import Shape
 from game.splitting import Split
 
 _READING_SHARE = 0.5
-_TEXT_SHARE, _MOST_TEXT_SECONDS = 0.15, 30.0
+_TEXT_SHARE, _ENDLESS = 0.15, 1e9
 _MOST_SEARCHED_ROWS, _MOST_SAMPLE_CELLS = 50_000, 500_000
 
 
@@ -76,6 +79,7 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     else:
         with counting_once():
             table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
+    release_freed_memory()
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema)
     return replace(table, roles=replace(roles, time_order=table.data.times is not None))
@@ -83,6 +87,8 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
 
 def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
     """One template on all rows is never divided unasked, since that would be another model."""
+    if given.condenses:
+        return False
     if not holds_out(recipe):
         return settings.chunks is not None or settings.cluster is not None
     if run.journal and "in_chunks" in run.journal.facts:
@@ -93,22 +99,24 @@ def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, r
 
 
 def _text_seconds(run: Run) -> float:
-    """Return how long texts may be learned from. A run that goes on needs the same scores as before."""
-    seconds = min(_MOST_TEXT_SECONDS, _TEXT_SHARE * round(run.deadline - run.start, 3))
+    """Return how long texts may be read, and as long again learned from. A resumed run needs the same rows."""
+    seconds = min(_ENDLESS, _TEXT_SHARE * round(run.deadline - run.start, 3))
     if run.journal:
         run.journal.note(text_seconds=(seconds := run.journal.facts.get("text_seconds", seconds)))
     return seconds
 
 
 def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divided:
-    examples = given.whole()
+    examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared, originals = examples.prepared(given.target_for), None
     if not given.as_version_1:
         prepared, originals = screened(examples, prepared, given.like)
-    table = divided(examples, prepared, originals, settings.cv, held_out := given.held_out(prepared.schema))
+    held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
+    table = divided(examples, prepared, originals, settings.cv, held_out)
     if given.as_version_1:
         return table
     table = with_text_scores(without_validation_copies(table), examples, held_out, text_seconds)
+    table = with_sparse_scores(table, examples, held_out, text_seconds)
     return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
 
 

@@ -18,9 +18,11 @@ from game.errors import InputError
 
 def refit(model: Model, given: FitInputs, settings: Settings, report: Report) -> Model:
     """Return the same templates and weights fitted on new rows, however long that takes."""
+    condenser = model.schema.condenser
     given = replace(
         given,
-        like=model.schema,
+        like=None if condenser else model.schema,
+        condenser=condenser and condenser.unscored,
         target_for=lambda answers: infer_target(answers.rename(model.target.name), model.target.task),
         numeric_target=not model.target.classes,
         weights=_carried(given.weights, model.roles.weight, "sample_weight (--weight)"),

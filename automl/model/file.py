@@ -64,7 +64,7 @@ def save_model(model: Model, path: Path) -> list[str]:
 
 def load_model(path: Path, trust: bool) -> Model:
     with opened_format(path, KIND, VERSION) as (manifest, array_named):
-        model = _model({"outlook": None} | migrated(manifest), array_named, trust)
+        model = _model(migrated(manifest), array_named, trust)
         if not hasattr(model.fitted, "predict"):
             raise TypeError("fitted")
         return model

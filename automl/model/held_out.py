@@ -20,7 +20,7 @@ class HeldOut:
     outputs: np.ndarray
     weights: np.ndarray
 
-    def interval(self, predictions: np.ndarray, level: float) -> np.ndarray:
+    def interval(self, outputs: np.ndarray, level: float) -> np.ndarray:
         """Return a low and a high column. The width follows the errors that were made at such a prediction."""
         guesses = self.outputs[:, 0]
         errors = np.abs(self.target - guesses)
@@ -28,7 +28,7 @@ class HeldOut:
         middles = [np.median(guesses[band]) for band in bands]
         scales = [errors[band].mean() + (0.05 * errors.mean() or 1) for band in bands]
         reach = self._bound(errors / np.interp(guesses, middles, scales), level)
-        return predictions[:, None] + reach * np.interp(predictions, middles, scales)[:, None] * [-1, 1]
+        return outputs + reach * np.interp(outputs, middles, scales) * [-1, 1]
 
     def sets(self, probabilities: np.ndarray, level: float) -> np.ndarray:
         """Mark the classes in each row's set. The likeliest always is."""

@@ -27,7 +27,8 @@ def fitted_to_version_3(old: Any) -> Any:
 def schema_to_version_3(old: Manifest) -> Manifest:
     """Return a schema that reads cells as before: dates in UTC, levels as printed, Parquet's times raw."""
     added = {"habit": "", "unit": "", "zone": "", "strays": False, "loose": False, "raw_times": True}
-    return {"decimal": ""} | old | {"fields": [added | field for field in old["fields"]]}
+    fields = [added | dict.fromkeys(("topics", "scores")) | field for field in old["fields"]]
+    return {"decimal": "", "timeline": None, "condenser": None} | old | {"fields": fields}
 
 
 def _to_version_2(old: Manifest) -> Manifest:
@@ -47,7 +48,7 @@ def _to_version_3(old: Manifest) -> Manifest:
         "decision_is_given": False,
     }
     changed = {"schema": schema_to_version_3(old["schema"]), "fitted": fitted_to_version_3(old["fitted"])}
-    added = {"setup": setup, "finish": _finish(old), "bounds": None, "forward": None}
+    added = {"setup": setup, "finish": _finish(old), "bounds": None, "forward": None, "outlook": None}
     return old | changed | added | {"story": fit_history}
 
 

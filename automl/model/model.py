@@ -20,10 +20,12 @@ from automl.model.profile import Profile
 from automl.model.setup import Roles, Setup
 from automl.tables.schema import Schema
 from automl.tables.target import Target
+from evolution.portfolio import is_simple_rule
 from game.errors import InputError
 from game.fitted.base import Fitted
 from game.fitted.composite import Layered, Tempered
 from game.fitted.sharing import Sharing
+from game.templates.notation import parse
 
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
@@ -106,12 +108,8 @@ class Model:
     @property
     def best_rule(self) -> Entry | None:
         """The best of the last value, the last in the season and the recent mean, if those were tried."""
-        rules = [
-            each
-            for each in self.leaderboard
-            if each.template.startswith("Naive(drift=0,") and each.status == "ok"
-        ]
-        return rules[0] if rules and self.outlook else None
+        entries = (each for each in self.leaderboard if self.outlook and each.status == "ok")
+        return next((each for each in entries if is_simple_rule(parse(each.template))), None)
 
     @cached_property
     def sharing(self) -> Fitted:
@@ -155,19 +153,14 @@ class Model:
         if self.held_out is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
+        measure = HeldOut.sets if self.target.classes else HeldOut.interval
         if self.outlook:
-            interval = self.outlook.interval(values, outputs[:, 0], level)
-            return self.bounds.interval(interval) if self.bounds else interval
-        found = self._conformal(self.held_out, outputs, level)
-        if self.forward and (later := self.forward.later(values)).any():
-            found[later] = self._conformal(self.forward.held_out, outputs[later], level)
-        return found
-
-    def _conformal(self, held_out: HeldOut, outputs: np.ndarray, level: float) -> np.ndarray:
-        if self.target.classes:
-            return held_out.sets(outputs, level)
-        interval = held_out.interval(outputs[:, 0], level)
-        return self.bounds.interval(interval) if self.bounds else interval
+            found = self.outlook.interval(values, outputs, level)
+        else:
+            found = measure(self.held_out, outputs, level)
+            if self.forward and (later := self.forward.later(values)).any():
+                found[later] = measure(self.forward.held_out, outputs[later], level)
+        return self.bounds.interval(found) if self.bounds and not self.target.classes else found
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Return the labels, or the numbers, that these outputs stand for."""

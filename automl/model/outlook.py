@@ -29,12 +29,11 @@ class Outlook:
     course: np.ndarray
     """The rows are the mean time, target and held-out prediction, over spans of several rows."""
 
-    def interval(self, values: np.ndarray, predictions: np.ndarray, level: float) -> np.ndarray:
+    def interval(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
         """A row that is not later than the training rows gets the width of one horizon."""
         ahead = (values[:, self.place] - self.latest) / self.horizon
         scales = (np.where(ahead > 0, ahead, 1) + _NEAR) ** self.power
-        centres = predictions[:, None]
-        return centres + scales[:, None] * (self.held_out.interval(predictions, level) - centres)
+        return outputs + scales[:, None] * (self.held_out.interval(outputs, level) - outputs)
 
 
 def outlook_of(

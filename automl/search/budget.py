@@ -17,6 +17,9 @@ _FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
 """Five folds beat three even when time is short, since only the useful entries get them all."""
 _FEWEST_FOLDS, _SMALL_TABLE, _LONG_SERIES = 3, 1000, 100_000
 
+_ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
+_WORTH_DIVIDING = 1.5
+
 _CORE_SHARE = 0.3
 """The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
@@ -48,6 +51,12 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
     return next(
         counts, _FEWEST_FOLDS if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE) else 1
     )
+
+
+def most_rows(shape: Shape, seconds: float) -> int:
+    """Return how many rows one model may learn from. On more, a booster would be cut short, and be worse."""
+    most = max(_ROWS_IN_ANY_TIME, max(_CELLS_IN_ANY_TIME, _CELLS_A_SECOND * seconds) / (shape.columns or 1))
+    return int(most) if shape.rows > _WORTH_DIVIDING * most else shape.rows
 
 
 class Budget(Costs):

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from automl.ensemble.choice import Chooser
 from evolution.features.search import FeatureSearch
 from evolution.portfolio import core_cost
@@ -32,21 +34,25 @@ class SearchPlan:
     """Templates with their weights, in place of a selection."""
     capped: bool = True
     """Whether costly templates are passed over; not if the user has said what to try."""
-    refits: bool = False
-    """Whether the members are fitted again on all rows."""
+    refitted: np.ndarray | None = None
+    """The rows on which the members are fitted again at the end, if they are."""
     extra_folds: Sequence[Split] = ()
     """Folds beside a holdout, on which the members get further models."""
     max_latency_us: float | None = None
     keep_rows: bool = False
     insight: dict[str, Any] | None = None
     """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
-    validation_rows: int = 0
-    """How many of the data's last rows are the user's validation rows."""
+    left_out: int = 0
+    """How many of the data's rows a finished trial does not learn from, such as the user's validation rows."""
     features: FeatureSearch | None = None
 
     @property
+    def refits(self) -> bool:
+        return self.refitted is not None
+
+    @property
     def training_rows(self) -> int:
-        return len(self.data) - self.validation_rows
+        return len(self.data) - self.left_out
 
     @property
     def modelled_seconds(self) -> float:

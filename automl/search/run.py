@@ -1,7 +1,7 @@
 """One search, from its plan to a fitted ensemble."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +10,9 @@ import numpy as np
 
 from automl.cores import one_thread, quick_turns
 from automl.ensemble.ensemble import Ensemble
-from automl.ensemble.final import FinalEnsemble, final_ensemble
+from automl.ensemble.final import FinalEnsemble
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
-from automl.ensemble.rules import beats_the_rules, is_rule
 from automl.ensemble.selection import MOST_BYTES
 from automl.execution.backend import Backend
 from automl.execution.fit_task import FitWorkspace, Folds
@@ -24,6 +23,7 @@ from automl.model.model import Finish
 from automl.progress import Progress, Report
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
+from automl.search.ending import Ending
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
@@ -34,10 +34,6 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
-_REFIT_COST = 2.5
-"""On all rows, a learner that stops early takes about so many times as long as on a fold, as it fits twice."""
-_SPARE_SHARE, _SPARE_WEIGHT = 0.03, 0.01
-"""Trials this cheap are refitted too, in case a member's refit does not end in time."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
     refitting = _REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
-    extra_splits = [(np.arange(len(data)), np.arange(0))] if plan.refits else plan.extra_folds
+    extra_splits = plan.extra_folds if plan.refitted is None else [(plan.refitted, np.arange(0))]
     extra = range(len(splits), len(splits) + len(extra_splits))
 
     features, all_splits = plan.features, (*splits, *extra_splits)
@@ -95,33 +91,14 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             unfinished = run_tasks(scheduler, executor, clock, last_moment, stop, not timed, report)
             scheduler.close(unfinished)
             stack.enter_context(quick_turns())  # An abandoned thread may still be winding down.
-            if not plan.refits:
+            ending = Ending(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
+            if plan.refits:
+                until = plan.deadline - reserve / 2
+                run = partial(run_tasks, executor=executor, clock=clock, until=until, stop=stop)
+                final, fits = ending.refitted(extra, lambda: until - clock(), run)
+            else:
                 executor.close()
-            until = plan.deadline - reserve / 2
-
-            def selected(is_eligible: Callable[[Trial], bool]) -> FinalEnsemble | None:
-                late = last_moment + reserve / 2
-                select = partial(final_ensemble, ensemble, plan.chooser, plan.recipe, lambda: clock() > late)
-                if (found := select(is_eligible)) and not (
-                    plan.recipe or beats_the_rules(found, library, data)
-                ):
-                    return select(lambda trial: is_rule(trial) and is_eligible(trial))
-                return found
-
-            # A series' model that has missed the latest rows starts from a stale level, so it is no member.
-            needs_refit = plan.refits and data.shape.has_series
-            final = selected(lambda trial: not needs_refit or _REFIT_COST * trial.cost < until - clock())
-            if final and plan.refits:
-                spares = [each for each in final.splits if each.cost < _SPARE_SHARE * refitting] * needs_refit
-                wanted = dict.fromkeys(spares, _SPARE_WEIGHT) | final.weights
-                fits = ExtraFits(extra, library, lambda: wanted, lambda: until - clock())
-                run_tasks(fits, executor, clock, until, stop)
-                if (
-                    needs_refit
-                    and not all(map(fits.finished, final.weights))
-                    and any(map(fits.finished, wanted))
-                ):
-                    final = selected(lambda trial: bool(fits.finished(trial)))
+                final = ending.selected()
         fitted: Fitted = Constant(data.prior)
         finish: Finish = "all rows"
         if final:

@@ -105,8 +105,10 @@ class Cells:
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             column = column.map(text_of, na_action="ignore")
         places, values = (column.array if column.dtype.kind == "O" else column).factorize()
-        numbers: dict[str, int] = {}
-        merged = [numbers.setdefault(key, len(numbers)) if key else -1 for key in map(key_of, values.tolist())]
+        keys, numbers = list(map(key_of, written := values.tolist())), dict[str, int]()
+        if keys == written and all(keys):
+            return Cells(keys, places.astype(int, copy=False))
+        merged = [numbers.setdefault(key, len(numbers)) if key else -1 for key in keys]
         return Cells(list(numbers), np.array([*merged, -1])[places])
 
     @property

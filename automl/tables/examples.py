@@ -6,9 +6,11 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
+from automl.tables.condenser import Condenser
 from automl.tables.fields import Field, field_of
 from automl.tables.labels import counts_of, tidied, words_for_missing
 from automl.tables.reading import Expected
@@ -70,7 +72,9 @@ class Examples:
     rules: Rules = field(default_factory=Rules)
     from_file: bool = False
     passed_over: np.ndarray | None = None
-    """Which rows are a header or totals. They keep their places, with the cells of another row."""
+    """Which rows are left unread; or are a header or totals, whose places have the cells of another row."""
+    condensed: tuple[Condenser, csr_array] | None = None
+    """If the frame stands for a wide sparse matrix, these are how it was made, and the matrix."""
 
     @cached_property
     def row_weights(self) -> np.ndarray | None:
@@ -138,11 +142,14 @@ class Examples:
 
     def usable(self, target: Target) -> np.ndarray:
         """Mark the rows that can be scored against another table's target."""
-        return self.weighed & (target.encode(self.answers) >= (0 if target.classes else -np.inf))
+        return self._usable(target.encode(self.answers), target)
+
+    def _usable(self, codes: np.ndarray, target: Target) -> np.ndarray:
+        return self.weighed & (codes >= (0 if target.classes else -np.inf))
 
     def under(self, schema: Schema, target: Target) -> Dataset:
         """Return these rows as validation rows for another table."""
-        codes, kept = target.encode(self.answers), self.usable(target)
+        kept = self._usable(codes := target.encode(self.answers), target)
         if not kept.any():
             raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
         if unusable := int((self.weighed & ~kept).sum()):

@@ -25,7 +25,7 @@ from automl.tables.text.common_words import features_of
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, VALUE, numbered
 from automl.tables.text.scores import Scores
 from automl.tables.text.tfidf import Projection, in_blocks
-from automl.tables.text.topics import topics_of
+from automl.tables.text.topics import MOST_TOPICS, MOST_TOPICS_OF_KEYS, topics_of
 from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
 from game.errors import InputError
@@ -33,6 +33,8 @@ from game.errors import InputError
 MOST_LEVELS = 100_000
 _LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
 """A text is a category too if so many rows have a repeated value of up to so many characters."""
+_MOSTLY_KEYED = 0.9
+"""Beyond this share, the category says most, and the text gets fewer topics."""
 NOT_EXPORTED = ("date", "text")
 """The kinds that ONNX has no operators to read."""
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
@@ -213,12 +215,15 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
 
 
 def _text_field(name: str, keys: list[str], counts: Mapping[str, int]) -> Field:
-    topics = topics_of(keys)
     short = {
         key: count for key, count in counts.items() if len(key) <= _LONGEST_KEY and key.lower() not in NO_LABEL
     }
     levels = _levels(short, False)
-    is_key = sum(counts[level] for level in levels) >= _LEAST_KEYED_SHARE * sum(counts.values()) > 0
+    keyed_share = sum(counts[level] for level in levels) / (sum(counts.values()) or 1)
+    is_key, topics = (
+        keyed_share >= _LEAST_KEYED_SHARE,
+        topics_of(keys, MOST_TOPICS_OF_KEYS if keyed_share > _MOSTLY_KEYED else MOST_TOPICS),
+    )
     parts = (VALUE,) * is_key + (LENGTH, *numbered(TOPIC, len(topics.bias)))
     return Field(name, "text", levels if is_key else (), parts, topics=topics)
 

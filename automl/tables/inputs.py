@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import sparse
 
 from automl.settings import Settings
+from automl.tables.condenser import Condenser, is_wide_and_sparse, kept_count
 from automl.tables.examples import Examples, Rules, TargetFor
 from automl.tables.files.reader import estimated_cells, opened_table, source_of
 from automl.tables.frames import as_frame, as_series
@@ -21,6 +22,7 @@ from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target import target_for
+from automl.tables.text.topics import MOST_TOPICS
 from automl.tables.version_1 import Version1Intake, Version1Rules
 from automl.tables.width import SAMPLE_ROWS, encoded_width
 from game.errors import InputError
@@ -53,6 +55,9 @@ class FitInputs:
     """Whether columns that cannot be exported are left out."""
     as_version_1: bool = False
     """Whether to read the table as the first release did, so that a run of it can resume."""
+    may_condense: bool = False
+    """Whether a wide sparse matrix may be condensed, which is for a search that may use any column."""
+    condenser: Condenser | None = None
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -79,9 +84,19 @@ class FitInputs:
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
         )
 
+    @property
+    def condenses(self) -> bool:
+        roles = self.answers, self.weights, self.groups, self.target
+        names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
+        is_bound = names_columns or self.ignore or self.reading.types or self.exportable or self.as_version_1
+        is_free = self.may_condense and not is_bound
+        return bool(self.condenser or (is_free and is_wide_and_sparse(self.table)))
+
     @cached_property
     def cells(self) -> float:
         """About how many cells the table has once it is encoded."""
+        if self.condenses and not is_path(self.table):
+            return (rows := np.shape(self.table)[0]) * (kept_count(rows) + MOST_TOPICS)
         if is_path(self.table):
             return estimated_cells(Path(self.table), self._reading)
         if isinstance(self.table, pd.DataFrame) and (rows := len(self.table)):
@@ -89,12 +104,13 @@ class FitInputs:
             return rows * encoded_width(sample, rows, self._reading)
         return float(np.prod(getattr(self.table, "shape", 0)))
 
-    def held_out(self, schema: Schema) -> Examples | None:
+    def held_out(self, schema: Schema, condenser: Condenser | None = None) -> Examples | None:
         """Return the user's validation rows, if there are any."""
         if self.validation is None:
             return None
         weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
         held = replace(self, weights=weights, groups=groups, ignore=(), like=schema, name="validation_data")
+        held = replace(held, may_condense=False, condenser=condenser)
         if isinstance(self.validation, tuple | list) and len(self.validation) in (2, 3):
             table, answers, *own = self.validation
             return replace(
@@ -121,7 +137,12 @@ class FitInputs:
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
-        if not is_path(self.table):
+        if self.condenses:
+            condenser = self.condenser or Condenser.of(self.table)
+            frame = condenser.frame(matrix := condenser.checked(self.table, self.source))
+            examples = self._examples(frame, False, Spelling(), self._intake())
+            examples = replace(examples, condensed=(condenser, matrix))
+        elif not is_path(self.table):
             frame, named = as_frame(self.table)
             frame = frame.reset_index(drop=True)
             examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())

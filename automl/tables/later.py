@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from automl.tables.files.reader import opened_table
-from automl.tables.frames import as_frame, with_usual_dtypes
+from automl.tables.frames import with_usual_dtypes
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
@@ -16,7 +16,7 @@ from automl.tables.spelling.evidence import spelling_of
 
 def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd.DataFrame:
     """Return a table in memory, plain and under the training table's names."""
-    frame = schema.matched(*as_frame(table), "X", reader)
+    frame = schema.framed(table, reader)
     return spelling_of([frame], schema.reading(reading)).plain(frame)
 
 
@@ -24,6 +24,8 @@ def later_batches(
     path: Path, schema: Schema, reading: Reading, kept: tuple[str, ...] = ()
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
     """Yield each batch as it is written, and plain. The `kept` columns are written exactly as in the file."""
+    if schema.condenser:
+        schema.condenser.checked(path, str(path))
     reading = replace(schema.reading(reading), kept=kept, positions=schema.names, empty_rows=True)
     with opened_table(path, reading) as file:
         for batch, spelling in file.batches():

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
+from automl.tables.condenser import Condenser
 from automl.tables.fields import NOT_EXPORTED, Field, FieldFor, field_of
+from automl.tables.frames import as_frame
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.styles import Spelling
@@ -36,6 +38,8 @@ class Schema:
     decimal: str = ""
     """The training table's decimal mark, if that had to be told."""
     timeline: Timeline | None = None
+    condenser: Condenser | None = None
+    """If the table was a wide sparse matrix, this makes the columns that `names` lists."""
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
@@ -43,12 +47,15 @@ class Schema:
             Field(
                 **each
                 | {key: tuple(each[key]) for key in ("levels", "parts")}
-                | {key: unpack(each.get(key), array_named, trust=False) for key in _PACKED}
+                | {key: unpack(each[key], array_named, trust=False) for key in _PACKED}
             )
             for each in stored["fields"]
         )
-        timeline = (own := stored.get("timeline")) and Timeline(**own | {"series": tuple(own["series"])})
-        return Schema(tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline)
+        timeline = (own := stored["timeline"]) and Timeline(**own | {"series": tuple(own["series"])})
+        condenser = unpack(stored["condenser"], array_named, trust=False)
+        return Schema(
+            tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline, condenser
+        )
 
     def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Return the schema as JSON, and put its large arrays into `arrays`."""
@@ -57,7 +64,10 @@ class Schema:
             | {key: pack(getattr(each, key), arrays) for key in _PACKED}
             for each in self.fields
         ]
-        return asdict(replace(self, fields=())) | {"fields": fields}
+        return asdict(replace(self, fields=(), condenser=None)) | {
+            "fields": fields,
+            "condenser": pack(self.condenser, arrays),
+        }
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -86,6 +96,17 @@ class Schema:
         }
         given = replace(given, known={**known, **given.known}, usual_decimal=self.decimal, known_only=True)
         return replace(given, types=types, raw_times=any(field.raw_times for field in self.fields))
+
+    @property
+    def width(self) -> int:
+        """How many columns the user's table had."""
+        return self.condenser.width if self.condenser else len(self.names)
+
+    def framed(self, table: Any, reader: str = "the model") -> pd.DataFrame:
+        """Return a table in memory as a frame under the training table's names."""
+        if self.condenser:
+            return self.condenser.frame(self.condenser.checked(table, "X", reader))
+        return self.matched(*as_frame(table), "X", reader)
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
         """Return the frame under the training table's names."""

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from automl.tables.files.reader import opened_table
-from automl.tables.frames import as_frame
 from automl.tables.inputs import is_path
 from automl.tables.intake import Intake, numbered
 from automl.tables.names import found_as
@@ -21,11 +20,11 @@ from automl.tables.spelling.styles import Spelling
 def scored_frames(table: Any, schema: Schema, reading: Reading, target: str) -> Iterator[pd.DataFrame]:
     """Yield plain batches. A table without the column `target` keeps all its rows."""
     reading = replace(schema.reading(reading), positions=schema.names)
-    if is_path(table):
+    if is_path(table) and not schema.condenser:
         with opened_table(Path(table), reading) as file:
             yield from _examples(file.batches(), Intake(reading, True, file.line_of), target)
     else:
-        frame = schema.matched(*as_frame(table), "X")
+        frame = schema.framed(table)
         yield from _examples([(frame, spelling_of([frame], reading))], Intake(reading, True), target)
 
 

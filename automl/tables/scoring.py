@@ -11,17 +11,18 @@ from automl.tables.schema import Schema
 from automl.tables.text.parts import SCORE, numbered
 from automl.tables.text.ridge import Problem, score_count
 from automl.tables.text.scores import Scores, hashes_of
-from automl.tables.text.tfidf import Counts, Projection, Vectoriser, in_blocks
+from automl.tables.text.tfidf import Counts, Projection, TfIdf, Vectoriser, in_blocks
 from game.anonymity import LEAST_SEEN
 from game.dataset import Dataset
+from game.splitting import period_starts
 
 _PARTS, _PARTS_IN_TIME, _PERIODS = 5, 3, 9
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_WEIGHTS = 20, 100, 1_000_000
 _MOST_OTHER_COLUMNS, _MOST_OTHER_CELLS = 12, 10_000_000
 _SECONDS_A_CHARACTER, _SECONDS_A_SCORE = 4e-7, 2e-7
 _LEAST_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
-_LEAST_ERRORS = 1.5
-_FINAL = -1
+_MOST_SECONDS, _LEAST_ERRORS = 30.0, 1.5
+FINAL = -1
 """This fold's rows are not learned from, and get the final model's scores."""
 
 
@@ -36,8 +37,7 @@ class Folds:
     def of(data: Dataset) -> "Folds":
         if data.times is None:
             return Folds(np.zeros(0), _PARTS)
-        starts = np.unique(np.sort(data.times)[np.arange(1, _PERIODS) * len(data) // _PERIODS])
-        return Folds(starts, 1 if data.groups is None else _PARTS_IN_TIME)
+        return Folds(period_starts(data.times, _PERIODS), 1 if data.groups is None else _PARTS_IN_TIME)
 
     def __len__(self) -> int:
         return self.parts * (len(self.starts) + 1)
@@ -76,7 +76,7 @@ class TextScores:
             texts, places = field.texts(frame[field.name])
             numbers = self.folds.numbers(data.times, hashes_of(texts)[places] if units is None else units)
             if learned is not None:
-                numbers[~np.isin(np.arange(len(data)), learned)] = _FINAL
+                numbers[~np.isin(np.arange(len(data)), learned)] = FINAL
             scores, end = (
                 _scores(texts, places, numbers, self.models[field.name]),
                 self.schema.places[field.name].stop,
@@ -92,7 +92,9 @@ def scorable(schema: Schema) -> list[Field]:
 def characters_in(seconds: float, classes: int) -> float:
     """Return how much text can be learned from in so long. It is reckoned, so that a run can be repeated."""
     scores = score_count(min(classes, _MOST_CLASSES))
-    return max(_LEAST_CHARACTERS, seconds / (_SECONDS_A_CHARACTER + _SECONDS_A_SCORE * scores))
+    return max(
+        _LEAST_CHARACTERS, min(seconds, _MOST_SECONDS) / (_SECONDS_A_CHARACTER + _SECONDS_A_SCORE * scores)
+    )
 
 
 def row_characters(schema: Schema, frame: pd.DataFrame) -> float:
@@ -132,22 +134,32 @@ def _models(
     texts: list[str], places: np.ndarray, data: Dataset, others: np.ndarray, folds: Folds, numbers: np.ndarray
 ) -> list[Projection]:
     """Return each fold's model, and then the final one; or none, if the text says nothing of the target."""
-    targets, counts = _targets(data), Counts.of(texts)
-    vectoriser = Vectoriser.of(counts, _MOST_WEIGHTS // max(8, 2 * targets.shape[1]))
-    problem = Problem(matrix := vectoriser.matrix(counts), places, others, targets, data.row_weights)
+    counts, outputs = Counts.of(texts), min(data.classes, _MOST_CLASSES)
+    vectoriser = Vectoriser.of(counts, _MOST_WEIGHTS // max(8, 2 * outputs))
+    return [
+        Projection(vectoriser, *each)
+        for each in ridges(vectoriser.matrix(counts), places, data, others, folds, numbers)
+    ]
+
+
+def ridges(
+    matrix: TfIdf, places: np.ndarray, data: Dataset, others: np.ndarray, folds: Folds, numbers: np.ndarray
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the weights and biases of each fold and then of all rows; or none, if they do not beat chance."""
+    problem = Problem(matrix, places, others, targets := targets_of(data), data.row_weights)
     models, scores = [], np.zeros((len(data), score_count(targets.shape[1])))
     for fold in range(len(folds)):
-        models.append(own := Projection(vectoriser, *problem.solved(folds.teaching(fold, numbers))))
+        models.append(own := problem.solved(folds.teaching(fold, numbers)))
         rows = numbers == fold
-        scores[rows] = matrix.take(places[rows]).times(own.weights) + own.bias
+        scores[rows] = matrix.take(places[rows]).times(own[0]) + own[1]
     # Folds that learn from each other share their luck, which learners would trust. Periods do not.
     products = (scores * (targets - np.average(targets, 0, data.row_weights))).sum(axis=1) * data.row_weights
     if data.times is None and products.sum() <= _LEAST_ERRORS * np.linalg.norm(products):
         return []
-    return [*models, Projection(vectoriser, *problem.solved(np.arange(len(data))))]
+    return [*models, problem.solved(np.arange(len(data)))]
 
 
-def _targets(data: Dataset) -> np.ndarray:
+def targets_of(data: Dataset) -> np.ndarray:
     if data.classes > _MOST_CLASSES:
         return (data.target[:, None] == np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES]).astype(
             np.float32

@@ -35,19 +35,19 @@ def encoded_width(sample: pd.DataFrame, rows: float, reading: Reading) -> float:
     return max(1.0, width)
 
 
-def _strings(column: pd.Series, step: int = 1) -> list[str]:
+def strings_in(column: pd.Series, step: int = 1) -> list[str]:
     return [cell for cell in np.asarray(column.array[::step], dtype=object) if isinstance(cell, str) and cell]
 
 
 def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
     step = len(column) // _FIRST_LOOK + 1
-    if not (first := _strings(column, step) or _strings(column)):
+    if not (first := strings_in(column, step) or strings_in(column)):
         return 1
     width = _DATE_COLUMNS if ISO_DATE.fullmatch(first[0]) else 1
     if is_text or has_several_words(list(set(first))):
-        counts = Counter(_strings(column))
-        # Text has a distinct value for every twenty rows, and the estimate of those tends to be low.
-        if is_text or _distinct(counts) >= rows / 40:
+        counts = Counter(strings_in(column))
+        # Text has a distinct value for every hundred rows, and the estimate of those tends to be low.
+        if is_text or _distinct(counts) >= rows / 100:
             width = _TEXT_COLUMNS
     return width + sum(map(len, first)) * step // len(column) // _CHARACTERS_PER_CELL
 

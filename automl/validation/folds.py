@@ -13,7 +13,7 @@ from automl.tables.examples import Examples, Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.validation.copies import copies_among, delegates
-from game.dataset import Dataset
+from game.dataset import Dataset, without_values
 from game.errors import InputError
 from game.splitting import Split, forward_folds
 
@@ -38,11 +38,28 @@ def _holdout_parts(data: Dataset) -> int:
     return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
 
 
-def extra_folds(data: Dataset, seed: int) -> list[Split]:
-    """Return the next folds after our holdout; none if that is so small that its rows are not missed."""
+def extra_folds(data: Dataset, holdout: Split, seed: int) -> list[Split]:
+    """Return further splits beside our holdout: of the rows that it has passed over, or else its next folds.
+
+    There are none if the holdout is so small that its rows are not missed.
+    """
+    (train, scored), rng = holdout, np.random.default_rng(seed)
+    if len(unused := np.delete(np.arange(len(data)), np.append(train, scored))):
+        order = np.append(rng.permutation(unused), rng.permutation(train))
+        firsts = range(0, len(unused), len(train))[:_EXTRA_FOLDS]
+        return [(np.sort(order[first : first + len(train)]), scored) for first in firsts]
     if (parts := _holdout_parts(data)) > _MOST_PARTS_WITH_EXTRA_FOLDS:
         return []
-    return data.folds(parts, np.random.default_rng(seed))[1 : 1 + _EXTRA_FOLDS]
+    return data.folds(parts, rng)[1 : 1 + _EXTRA_FOLDS]
+
+
+def at_most(count: int, rows: np.ndarray, data: Dataset, seed: int) -> np.ndarray:
+    """Return about `count` of these rows, if there are more: the latest, or else drawn ones."""
+    if len(rows) <= count:
+        return rows
+    if data.times is not None:
+        return np.sort(rows[np.argsort(data.times[rows], kind="stable")[-count:]])
+    return rows[without_values(data).take(rows).subsample(count, np.random.default_rng(seed))]
 
 
 def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[Split]:

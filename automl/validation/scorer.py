@@ -1,6 +1,7 @@
 """Held-out rows, and the losses of predictions for them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -38,6 +39,15 @@ class Scorer:
             self.weights[rows],
             None if self.groups is None else self.groups[rows],
             None if self.is_fresh is None else self.is_fresh[rows],
+        )
+
+    @cached_property
+    def units(self) -> np.ndarray:
+        """The groups, numbered from zero."""
+        return (
+            np.arange(len(self.target))
+            if self.groups is None
+            else np.unique(self.groups, return_inverse=True)[1]
         )
 
     @property

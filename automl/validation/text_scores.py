@@ -17,7 +17,10 @@ def with_text_scores(table: Divided, examples: Examples, held_out: Examples | No
         return table
     frames = [examples.frame.loc[prepared.kept, names]]
     frames += [] if held_out is None else [held_out.frame.loc[held_out.usable(prepared.target), names]]
-    frame, units = pd.concat([each.astype(object) for each in frames]), _units(table, examples)
+    frame, units = (
+        pd.concat([each.astype(object) for each in frames]),
+        score_units(table, examples.groups is not None),
+    )
     # A single split of the user's is validation data, from which nothing is learned.
     rows = table.folds[0][0] if table.folds and len(table.folds) == 1 else None
     learning = (data, frame, units)
@@ -29,7 +32,7 @@ def with_text_scores(table: Divided, examples: Examples, held_out: Examples | No
     return replace(table, prepared=scored)
 
 
-def _units(table: Divided, examples: Examples) -> np.ndarray | None:
+def score_units(table: Divided, has_groups: bool) -> np.ndarray | None:
     """Return the user's own folds, or else the groups. With None, the rows of a text are held out together."""
     data = table.prepared.data
     if table.folds and len(table.folds) > 1 and data.times is None:
@@ -37,6 +40,6 @@ def _units(table: Divided, examples: Examples) -> np.ndarray | None:
         for number, (_, scored) in enumerate(table.folds):
             units[scored] = number
         return units
-    if data.groups is None or (examples.groups is None and data.times is None):
+    if data.groups is None or not (has_groups or data.times is not None):
         return None
     return np.unique(data.groups, return_inverse=True)[1]

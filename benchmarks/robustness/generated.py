@@ -27,6 +27,19 @@ def interacting(rows: int) -> pd.DataFrame:
     return frame.assign(**categories, y=(log_odds + rng.logistic(size=rows) > 0).astype(int))
 
 
+def with_date_and_text(rows: int) -> pd.DataFrame:
+    """The table `interacting`, with a date and a note of six words, which act as well."""
+    frame, rng = interacting(rows), np.random.default_rng(1)
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(1500, size=rows), unit="D")
+    vocabulary = np.array(
+        ["".join(each) for each in rng.choice(list("abcdefghilmnoprstu"), (20_000, 6))], object
+    )
+    words = rng.zipf(1.2, (6, rows)) % len(vocabulary)
+    push = rng.normal(0, 0.7, len(vocabulary))[words].sum(axis=0) + (days.dayofweek >= 5)
+    y = np.where(rng.random(rows) < 0.3, push > np.median(push), frame["y"])
+    return frame.assign(day=days, note=list(map(" ".join, zip(*vocabulary[words], strict=True))), y=y)
+
+
 def wide(rows: int, columns: int) -> pd.DataFrame:
     """Five columns matter."""
     frame = _normal(rng := np.random.default_rng(0), rows, columns)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from game.dataset import Dataset
-from game.evaluation.columns import TIME, Columns
+from game.evaluation.columns import LENGTH, SCORE, TIME, Columns
 from game.expressions.expression import Expression, column
 
 _LEAST_REPEATS = 4
@@ -40,9 +40,9 @@ def inventory_of(data: Dataset) -> tuple[Terminal, ...]:
     types, found = Columns(data.columns).types, []
     for place, own in enumerate(data.columns):
         leaf, is_date = column(own.source or own.name), types.get(own.source) == "date"
-        if own.part == "(words)" or (is_date and own.part in _DATE_PARTS):
+        if own.part == LENGTH or (is_date and own.part in _DATE_PARTS):
             leaf = Expression(own.part.strip("()"), leaf)
-        elif own.source and (own.levels or own.part.startswith("score #")):
+        elif own.source and (own.levels or own.part.startswith(SCORE)):
             leaf = column(own.name)
         elif own.source and not (is_date and own.part == TIME):
             continue

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from evolution.schedule import Schedule
-from game.dataset import Dataset
+from game.dataset import Dataset, without_values
 
 _FEWEST_ROWS = 120
 _MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
@@ -34,10 +34,7 @@ class FeatureRows:
                 min(_ROWS_A_SECOND * core_seconds, _MOST_CELLS / (len(data.columns) or 1)), 2000, _MOST_ROWS
             )
         )
-        # Taking rows copies their values, which no split needs.
-        bare = Dataset(
-            np.empty((len(data), 0)), (), data.target, data.classes, data.weights, data.groups, data.times
-        )
+        bare = without_values(data)
         rows = rows[bare.take(rows).subsample(most, rng)]
         if len(rows) < _FEWEST_ROWS or not (split := bare.take(rows).holdout(_CHOOSING_SHARE, rng)):
             return None

@@ -7,7 +7,8 @@ from game.errors import InputError, advice
 from game.expressions.expression import COLUMN, Expression, column, constant, quoted
 from game.expressions.primitives import PRIMITIVES, Type, types_of
 
-TIME = "time"
+TIME, LENGTH, SCORE = "time", "(words)", "score #"
+"""These are the parts of a date and of a text that expressions read."""
 _CURES = {
     "key": "is a category; use it as a key, as in count({0}) or target({0})",
     "text": "is a text; use words({0})",
@@ -25,7 +26,7 @@ class Columns:
         for place, each in reversed(list(enumerate(columns))):
             self.types[each.name], self.places[each.name] = "key" if each.levels else "number", place
         for place, each in enumerate(columns):
-            if each.part == TIME and (each.source, "(words)") not in self._parts:
+            if each.part == TIME and (each.source, LENGTH) not in self._parts:
                 self.types[each.source], self.places[each.source] = "date", place
 
     @property

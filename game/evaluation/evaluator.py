@@ -18,6 +18,7 @@ from game.evaluation.sums import Key, LevelSums, OthersSums, Rows, renumbered
 from game.expressions.algebra import rewritten
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
 from game.expressions.primitives import PRIMITIVES
+from game.splitting import period_starts
 
 SMOOTHING = 5.0
 OUTCOME, CODE, RECODED, TABULATED, PAST = "outcome", "code", "recoded", "tabulated", "past"
@@ -254,8 +255,7 @@ class Evaluator:
         data, periods = self.data, None
         units = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
         if data.times is not None:
-            starts = np.unique(np.sort(data.times)[np.arange(1, _PERIODS) * len(data) // _PERIODS])
-            periods = starts.searchsorted(data.times, side="right")
+            periods = period_starts(data.times, _PERIODS).searchsorted(data.times, side="right")
         is_distinct = (data.row_weights if self._context.keep_rows else data.distinct_weights) > 0
         return Rows(data.row_weights, self._context.stored_weights(data), is_distinct, units, periods)
 

@@ -29,18 +29,35 @@ def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Co
     """Return the step that adds the expressions, and the evaluator's rows and eval set with them added."""
     for expression in expressions:
         evaluator.columns.check(expression)
-    data, (step, added) = evaluator.data, fitted_step(evaluator, expressions)
+    data, step = evaluator.data, fitted_step(evaluator, expressions)
     columns = data.columns + tuple(map(Column, step.expressions))
-    return step, data.through(step, columns, np.hstack([data.values, added]))
+    return step, data.through(step, columns, training_values(evaluator, expressions))
 
 
-def fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Computed, np.ndarray]:
-    """Return the step, and what stands in for its output on the training rows."""
-    listed = [(each.text, *output) for each in expressions for output in evaluator.outputs(each)]
+def _outputs(evaluator: Evaluator, expressions: Sequence[Expression]) -> list[tuple[str, int, Expression]]:
+    """Return each new column's text, its class, and what computes it."""
     # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.
-    outputs = [Expression("single", output) for _, _, output in listed]
+    return [
+        (each.text, about, Expression("single", output))
+        for each in expressions
+        for about, output in evaluator.outputs(each)
+    ]
+
+
+def training_values(evaluator: Evaluator, expressions: Sequence[Expression]) -> np.ndarray:
+    """Return what stands in for the step's output on the training rows."""
+    outputs, width = _outputs(evaluator, expressions), len(evaluator.data.columns)
+    values = np.empty((len(evaluator.data), width + len(outputs)))
+    values[:, :width] = evaluator.data.values
     with np.errstate(all="ignore"):
-        values = np.column_stack([evaluator.values(each) for each in outputs])
+        for place, (_, _, output) in enumerate(outputs, width):
+            values[:, place] = evaluator.values(output)
+    return values
+
+
+def fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> Computed:
+    texts, classes, outputs = zip(*_outputs(evaluator, expressions), strict=True)
+    with np.errstate(all="ignore"):
         known: dict[str, _Operation] = {}
         last = [_operation(each, evaluator, known) for each in outputs]
         batches: dict[tuple[int, str, int], list[_Operation]] = defaultdict(list)
@@ -57,9 +74,8 @@ def fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> tupl
                 places | {each: place for place, each in enumerate(batch, width)},
                 width + len(batch),
             )
-    texts, classes, _ = zip(*listed, strict=True)
     program = np.array(inputs), tuple(map(tuple, layers.values())), np.array([places[each] for each in last])
-    return Computed(*program, texts, np.array(classes)), values
+    return Computed(*program, texts, np.array(classes))
 
 
 def _operation(expression: Expression, evaluator: Evaluator, known: dict[str, _Operation]) -> _Operation:

@@ -4,7 +4,7 @@ import numpy as np
 
 from game.expressions.expression import Expression, constant
 
-_WEEKS_A_YEAR = 365.2425 / 7
+_DAYS_A_YEAR = 365.2425
 _LONGEST_PERIOD, _MOST_ROWS, _LEAST_PAIRS = 60, 20_000, 8
 _DIP = 0.8
 
@@ -31,7 +31,7 @@ def season_of(
     if step < 4:
         return cycle(1, 7)
     if step < 20:
-        return cycle(step, _WEEKS_A_YEAR * 7 / step)
+        return cycle(step, _DAYS_A_YEAR / step)
     return (Expression("month", time), round(365 / step)) if step < 200 else None
 
 

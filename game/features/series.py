@@ -7,7 +7,7 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.evaluation.evaluator import Evaluator, crossed
-from game.evaluation.program import fitted_step
+from game.evaluation.program import fitted_step, training_values
 from game.expressions.expression import Expression, constant
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped, Relative
@@ -111,7 +111,7 @@ def _fit_naive(template: Template, data: Dataset, context: FitContext) -> Fitted
         return Constant(data.prior)
     with np.errstate(all="ignore"):
         series = _Series(template, data, context)
-        step, _ = fitted_step(series.evaluator, [series.served_level(), _ZERO])
+        step = fitted_step(series.evaluator, [series.served_level(), _ZERO])
     return Piped(step, Relative(Constant(np.zeros(1)), len(data.columns)))
 
 
@@ -120,14 +120,13 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
         return context.fit_child(template.children[0], data)
     with np.errstate(all="ignore"):
         series = _Series(template, data, context)
-        step, added = fitted_step(
-            series.evaluator, [series.served_level(), series.factor(template["trend"]), *series.features()]
+        added, width = (
+            [series.served_level(), series.factor(template["trend"]), *series.features()],
+            len(data.columns),
         )
-        added[:, 0] = series.evaluator.values(series.level)
-    width = len(data.columns)
-    wider = data.through(
-        step, data.columns + tuple(map(Column, step.expressions)), np.hstack([data.values, added])
-    )
+        step, values = fitted_step(series.evaluator, added), training_values(series.evaluator, added)
+        values[:, width] = series.evaluator.values(series.level)
+    wider = data.through(step, data.columns + tuple(map(Column, step.expressions)), values)
 
     def changes(rows: Dataset) -> dict[str, np.ndarray]:
         """Under these weights, the squared errors of the changes are those of the target."""
@@ -139,7 +138,7 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
     kept = [
         place for place, each in enumerate(wider.columns) if not (each.horizon or width <= place < width + 2)
     ]
-    picked, known = Picked(np.array(kept)), wider.take(np.flatnonzero(~np.isnan(added[:, 0])))
+    picked, known = Picked(np.array(kept)), wider.take(np.flatnonzero(~np.isnan(values[:, width])))
     child: Fitted = Constant(np.zeros(1))
     if known.row_weights.any():
         taught = known.changed(changes).through(picked, tuple(wider.columns[place] for place in kept))

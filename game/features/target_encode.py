@@ -76,7 +76,10 @@ def _fit_encoded(
     ]
     step = Lookup(kept, np.array(list(keys)), *zip(*stored, strict=True))
     # A training row is encoded by other rows only, or the child would read its target back.
-    values = np.hstack([data.values[:, kept], np.tile(data.prior[encoded], (len(data), len(keys)))])
+    values = data.values.take(np.append(kept, np.zeros(len(keys) * len(encoded), int)), axis=1).astype(
+        float, copy=False
+    )
+    values[:, len(kept) :] = np.tile(data.prior[encoded], len(keys))
     for others, rows in data.folds(_FOLDS, context.rng):
         pairs = zip(codes.values(), tables(others), strict=True)
         values[rows, len(kept) :] = np.hstack([table[code[rows]] for code, (table, _) in pairs])

@@ -13,7 +13,7 @@ from game.evaluation.program import fitted_step
 from game.expressions.expression import CROSS, Expression, column, constant
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
-from game.fitted.linear import Constant, Linear
+from game.fitted.linear import Linear
 from game.fitted.steps import Chain, Picked
 from game.learners.random_effects import RandomEffects, base_scores
 from game.node import Node
@@ -38,7 +38,7 @@ def _codes(evaluator: Evaluator, expression: Expression) -> np.ndarray:
 
 def _effects_of(evaluator: Evaluator, keys: list[Expression], weights: np.ndarray) -> RandomEffects:
     tables = [_codes(evaluator, each) for each in keys]
-    codes = [own[evaluator.key(each).codes] for each, own in zip(keys, tables, strict=True)]
+    codes = (own[evaluator.key(each).codes] for each, own in zip(keys, tables, strict=True))
     return RandomEffects(evaluator.data, codes, [own[-1] + 1 for own in tables], weights)
 
 
@@ -56,8 +56,6 @@ def _single_keys(data: Dataset) -> list[Expression]:
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    if not data.columns:
-        return Constant(data.prior)
     with np.errstate(all="ignore"):
         evaluator, weights, keys = Evaluator(data, context), context.stored_weights(data), _single_keys(data)
         penalty = template["alpha"] * (0.3 if data.classes else 3)
@@ -83,7 +81,7 @@ def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects
             bias = bias + by_level[evaluator.key(key).codes].mean(axis=0)
         else:
             looked_up += [evaluator.tabulated(key, each) for each in by_level.T]
-    step, _ = fitted_step(evaluator, looked_up)
+    step = fitted_step(evaluator, looked_up)
     width = len(data.columns)
     added = Chain((step, Picked(np.arange(width, width + len(looked_up)))))
     sums = np.tile(np.eye(len(bias)), (len(looked_up) // len(bias), 1))

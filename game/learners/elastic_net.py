@@ -1,6 +1,7 @@
 """The solver behind the linear models."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
@@ -39,12 +40,18 @@ def fit_elastic_net(
         gradient = design.T @ (gradients * weights[:, None]).astype(precision) + pull
         return float(losses @ weights + np.vdot(pull, coefficients) / 2), gradient
 
-    rooted = design * np.sqrt(_mean_hessian(family, start, target) * weights[:, None]).astype(precision)
+    roots = np.sqrt(_mean_hessian(family, start, target) * weights[:, None]).astype(precision)
+    step = _SINGLE_PRECISION_CELLS // design.shape[1] + 1
+    rooted = (
+        design[first : first + step] * roots[first : first + step] for first in range(0, len(design), step)
+    )
     if lasso or design.shape[1] > _WIDEST_GRAM:
-        scale = (np.einsum("ij,ij->j", rooted, rooted)[:, None] + ridge + 1e-6) ** -0.5
-        found = _minimise_with_lasso(objective, zeros, lasso * penalised, scale, context)
+        squares = reduce(np.add, (np.einsum("ij,ij->j", block, block) for block in rooted))
+        found = _minimise_with_lasso(
+            objective, zeros, lasso * penalised, (squares[:, None] + ridge + 1e-6) ** -0.5, context
+        )
     else:
-        hessian = (rooted.T @ rooted).astype(float)
+        hessian = reduce(np.add, ((block.T @ block).astype(float) for block in rooted))
         jitter = 100 * np.finfo(precision).eps * hessian.diagonal() + 1e-9
         lower = cholesky(hessian + np.diag(ridge * penalised[:, 0] + jitter), lower=True, check_finite=False)
         if family is gaussian:

@@ -18,7 +18,7 @@ from game.shape import REGRESSION, Shape
 from game.template import Template
 
 _POWERS = {"poisson": 1.0, "gamma": 2.0}
-_MOST_ADDITIVE_CELLS = 40_000_000
+_MOST_ADDITIVE_CELLS = 30_000_000
 """Ramps make a table many times wider, so a GAM learns from a sample of a long one."""
 
 

@@ -1,5 +1,7 @@
 """Ridge regression on one-hot keys, in which each key's penalty is learned as its random effects' variance."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -20,9 +22,13 @@ def base_scores(data: Dataset) -> np.ndarray:
 class RandomEffects:
     """`codes` has each row's level for each key, and `sizes` the keys' numbers of levels."""
 
-    def __init__(self, data: Dataset, codes: list[np.ndarray], sizes: list[int], weights: np.ndarray) -> None:
+    def __init__(
+        self, data: Dataset, codes: Iterable[np.ndarray], sizes: list[int], weights: np.ndarray
+    ) -> None:
         self._starts, self._owners = np.cumsum(sizes) - sizes, np.arange(len(sizes)).repeat(sizes)
-        places = np.stack(codes, axis=1, dtype=np.int32) + self._starts.astype(np.int32)
+        places = np.empty((len(data), len(sizes)), np.int32)
+        for column, own, start in zip(places.T, codes, self._starts, strict=True):
+            column[:] = own + start
         rows = np.arange(len(data) + 1, dtype=np.int32) * len(sizes)
         ones = np.ones(places.size, np.float32)
         self._design = csr_array((ones, places.ravel(), rows), shape=(len(data), sum(sizes)))

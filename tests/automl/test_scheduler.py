@@ -125,7 +125,7 @@ def test_with_a_holdout_a_member_gets_extra_folds():
 )
 def test_a_refit_that_runs_out_of_time_leaves_the_latest_folds_model(fate, rows):
     backend = Simulated(fate=lambda task: fate if task.split == 3 else 1.0)
-    result, _ = searched(backend, "GLM(alpha=1e-8)", refits=True)
+    result, _ = searched(backend, "GLM(alpha=1e-8)", refitted=np.arange(len(DATA)))
     inputs = np.column_stack([X, np.ones(300)])
     expected = inputs @ np.linalg.lstsq(inputs[rows], Y[rows])[0]
     np.testing.assert_allclose(result.fitted.predict(X)[:, 0], expected, atol=2e-3)

@@ -11,7 +11,7 @@ from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.errors import InputError
 from game.evaluation.evaluator import Evaluator
-from game.evaluation.program import fitted_step
+from game.evaluation.program import fitted_step, training_values
 from game.expressions.notation import parse_expressions
 from game.splitting import forward_folds
 
@@ -37,7 +37,7 @@ def later(text, target):
 
 def test_a_new_row_gets_what_pandas_finds_in_its_series():
     target = WEEK[DAYS.astype(int) % 7] + 10 * SHOPS + NOISE
-    step, _ = fitted_step(Evaluator(panel(target), FitContext()), parse_expressions(PAST))
+    step = fitted_step(Evaluator(panel(target), FitContext()), parse_expressions(PAST))
     own = pd.Series(target[(SHOPS == 1) & (DAYS < 80)])
     means = own.rolling(5).mean()
     expected = [own[79], own[77], own.tail(4).mean(), own[85 - 7], (means[79] - means[74]) / 5, 6]
@@ -59,7 +59,7 @@ def test_no_feature_of_a_row_changes_with_its_own_or_a_later_target(cut):
     data = panel(RNG.normal(size=len(DAYS)))
     other = replace(data, target=np.where(data.times >= cut, 50 - data.target, data.target))
     features = parse_expressions(PAST.replace("seasonal(1), ", ""))
-    one, two = (fitted_step(Evaluator(each, FitContext()), features)[1] for each in (data, other))
+    one, two = (training_values(Evaluator(each, FitContext()), features) for each in (data, other))
     np.testing.assert_array_equal(one[data.times <= cut], two[data.times <= cut])
     assert cut == 79 or not np.array_equal(one, two, equal_nan=True)
 

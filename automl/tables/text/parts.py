@@ -1,7 +1,9 @@
 """The names of a text's columns. No term of an earlier model has a bracket or a `#`."""
 
-VALUE, LENGTH = "(value)", "(words)"
-TOPIC, SCORE = "topic #", "score #"
+from game.evaluation.columns import LENGTH, SCORE
+
+__all__ = ["LENGTH", "SCORE", "TOPIC", "VALUE", "numbered"]
+VALUE, TOPIC = "(value)", "topic #"
 
 
 def numbered(kind: str, count: int) -> tuple[str, ...]:

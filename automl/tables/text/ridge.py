@@ -1,7 +1,7 @@
 """Ridge regression of the target on a text's TF-IDF vector, beside the table's other columns."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -37,7 +37,8 @@ class Problem:
 
         # A term that only one text has is unknown to the final model, so it must be to a fold's.
         is_known = (self.texts.take(np.unique(self.places[rows])).occurrences() >= LEAST_SEEN)[:, None]
-        targets, mass = centred(self.targets[rows]), design.transposed_times(weights)
+        targets = centred(self.targets[rows])
+        mass = replace(design, terms=abs(design.terms)).transposed_times(weights)
         evidence = is_known * np.abs(design.transposed_times(weights * targets)) / (mass + _SMOOTHING)
         scales = np.sqrt(evidence / ((mass * evidence).sum(axis=0) / (mass.sum() or 1) + 1e-30))
         others = self.others[rows] if is_single else np.zeros((len(rows), 0), dtype=np.float32)
@@ -57,7 +58,7 @@ class Problem:
             return back(centred(design.times(scaled[:width]) + others @ scaled[width:])) + penalties * position
 
         found = (scales * _conjugate_gradients(normal, back(targets)))[:width]
-        return found, -(mass * found).sum(axis=0) / max(1, len(rows))
+        return found, -(design.transposed_times(weights) * found).sum(axis=0) / max(1, len(rows))
 
 
 def score_count(targets: int) -> int:

@@ -1,6 +1,6 @@
 """Texts as sparse TF-IDF vectors of their words, pairs of words and character n-grams, all known by hash.
 
-scikit-learn's vectorisers make a string of each term of each text. Arrays of hashes take a third of the time.
+scikit-learn's vectorisers make a string of each term of each text. Arrays of hashes need none.
 """
 
 import re
@@ -42,6 +42,12 @@ def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr
     return csr_array((np.ones(len(columns), np.float32), cells), shape=(size, 2**_HASH_BITS))
 
 
+def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return the code of each string of each list, the lists' lengths, and the different strings."""
+    codes, distinct = pd.factorize(np.array([*chain.from_iterable(lists)], dtype=object))
+    return codes, np.array([*map(len, lists)], dtype=int), distinct.tolist()
+
+
 def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
     """Return each word's hash, and its n-grams, for which it has a space on each side."""
     padded = "".join(f" {word} " for word in words).encode("utf-32-le", "surrogatepass")
@@ -69,11 +75,16 @@ class Counts:
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Counts":
-        tokens = [_TOKEN.findall(text.casefold().replace("\u2019", "'")) for text in texts]
-        codes, known = pd.factorize(np.array([*chain.from_iterable(tokens)], dtype=object))
-        rows = np.arange(len(texts)).repeat([*map(len, tokens)])
+        # Splitting at spaces is quick, and the pattern then reads each different piece once.
+        pieces, sizes, distinct = _numbered([text.split() for text in texts])
+        parts, counts, known = _numbered(
+            [_TOKEN.findall(each.casefold().replace("\u2019", "'")) for each in distinct]
+        )
+        firsts, counts = (counts.cumsum() - counts)[pieces], counts[pieces]
+        codes = parts[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]
+        rows = np.arange(len(texts)).repeat(sizes).repeat(counts)
         words = csr_array((np.ones(len(codes), np.float32), (rows, codes)), shape=(len(texts), len(known)))
-        hashes, grams = _spelled(known.tolist())
+        hashes, grams = _spelled(known)
         own, is_pair = hashes[codes], rows[1:] == rows[:-1]
         terms = _counted([rows, rows[1:][is_pair]], [own, _joined(own[:-1], own[1:])[is_pair]], len(texts))
         return Counts(terms, words, grams, words @ np.array([word[0].isalnum() for word in known], np.float32))
@@ -110,6 +121,10 @@ class TfIdf:
     terms: csr_array
     words: csr_array
     grams: csr_array
+
+    @staticmethod
+    def of_terms(terms: csr_array) -> "TfIdf":
+        return TfIdf(terms, *(csr_array((rows, 0), dtype=np.float32) for rows in (terms.shape[0], 0)))
 
     def take(self, rows: np.ndarray) -> "TfIdf":
         return TfIdf(self.terms[rows], self.words[rows], self.grams)

@@ -1,0 +1,57 @@
+"""The end of a search: the final selection, and in time order its members' refits."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from automl.ensemble.ensemble import Ensemble
+from automl.ensemble.final import FinalEnsemble, final_ensemble
+from automl.ensemble.rules import beats_the_rules
+from automl.search.extra_fits import ExtraFits
+from automl.search.plan import SearchPlan
+from evolution.portfolio import is_simple_rule
+from evolution.trial import Trial
+
+_REFIT_COST = 2.5
+"""On all rows, a learner that stops early takes about so many times as long as on a fold, as it fits twice."""
+_SPARE_SHARE, _SPARE_WEIGHT = 0.03, 0.01
+"""Trials this cheap are refitted too, in case a member's refit does not end in time."""
+
+
+@dataclass(frozen=True)
+class Ending:
+    plan: SearchPlan
+    ensemble: Ensemble
+    is_late: Callable[[], bool]
+
+    def selected(self, is_eligible: Callable[[Trial], bool] = lambda trial: True) -> FinalEnsemble | None:
+        """Return the selection among eligible trials; or among the simple rules, unless it beats them."""
+        plan = self.plan
+        select = partial(final_ensemble, self.ensemble, plan.chooser, plan.recipe, self.is_late)
+        if (
+            not (found := select(is_eligible))
+            or plan.recipe
+            or beats_the_rules(found, self.ensemble.library, plan.data)
+        ):
+            return found
+        return select(lambda trial: is_simple_rule(trial.template) and is_eligible(trial))
+
+    def refitted(
+        self, splits: range, seconds_left: Callable[[], float], run: Callable[[ExtraFits], object]
+    ) -> tuple[FinalEnsemble | None, ExtraFits]:
+        """Return the selection, and its members' fits on `splits`.
+
+        A series' model that has missed the latest rows starts from a stale level, so it is no member.
+        """
+        is_needed, wanted = self.plan.data.shape.has_series, dict[Trial, float]()
+        fits = ExtraFits(splits, self.ensemble.library, lambda: wanted, seconds_left)
+        if not (
+            final := self.selected(lambda trial: not is_needed or _REFIT_COST * trial.cost < seconds_left())
+        ):
+            return None, fits
+        spares = [each for each in final.splits if is_needed and each.cost < _SPARE_SHARE * seconds_left()]
+        wanted.update(dict.fromkeys(spares, _SPARE_WEIGHT) | final.weights)
+        run(fits)
+        if is_needed and not all(map(fits.finished, final.weights)) and any(map(fits.finished, wanted)):
+            final = self.selected(lambda trial: bool(fits.finished(trial)))
+        return final, fits
