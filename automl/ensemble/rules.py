@@ -1,5 +1,7 @@
 """Whether a forecast is better than a simple rule by more than luck."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from automl.ensemble.final import FinalEnsemble
@@ -35,3 +37,18 @@ def beats_the_rules(final: FinalEnsemble, library: Library, data: Dataset) -> bo
     gains = np.bincount(units, scorer.weights * (theirs - ours))
     shares = np.bincount(units, scorer.weights) / scorer.weights.sum()
     return bool(gains.sum() > _LEAST_ERRORS * np.linalg.norm(gains - shares * gains.sum()))
+
+
+def with_even_folds(final: FinalEnsemble, library: Library) -> FinalEnsemble:
+    """Select again with each fold's rows weighed by the inverse of its mean loss.
+
+    Otherwise the fold of a jump or a turn, in which one rule happens to be less wrong, would decide alone.
+    """
+    scorer, schedule = library.scorers[final.stage], library.schedule
+    sizes = [len(schedule.splits[split][1]) for split in schedule.stages[final.stage]]
+    losses = np.mean(
+        [scorer.metric.surrogate(scorer.target, scorer.deciding(each)) for each in final.library], axis=0
+    )
+    levels = np.bincount(np.arange(len(sizes)).repeat(sizes), losses) / sizes
+    even = replace(scorer, weights=scorer.weights / (levels / (levels.max() or 1) + 1e-3).repeat(sizes))
+    return replace(final, choice=final.chooser.chosen(even, final.library, lambda: False))

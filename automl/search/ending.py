@@ -6,7 +6,7 @@ from functools import partial
 
 from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.final import FinalEnsemble, final_ensemble
-from automl.ensemble.rules import beats_the_rules
+from automl.ensemble.rules import beats_the_rules, with_even_folds
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
 from evolution.portfolio import is_simple_rule
@@ -34,7 +34,8 @@ class Ending:
             or beats_the_rules(found, self.ensemble.library, plan.data)
         ):
             return found
-        return select(lambda trial: is_simple_rule(trial.template) and is_eligible(trial))
+        rules = select(lambda trial: is_simple_rule(trial.template) and is_eligible(trial))
+        return rules and with_even_folds(rules, self.ensemble.library)
 
     def refitted(
         self, splits: range, seconds_left: Callable[[], float], run: Callable[[ExtraFits], object]

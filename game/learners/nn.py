@@ -19,7 +19,7 @@ from game.template import Template
 
 _STEPS_WITHOUT_EVAL_SET = 200
 _PATIENCE_STEPS = 120
-_MOST_KEPT_CELLS = 30_000_000
+_MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
@@ -90,7 +90,8 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     def has_stalled() -> bool:
         assert stop and eval_set
         current = network()
-        predictions = current.predict(eval_matrix, np.float32)
+        blocks = np.array_split(eval_matrix, len(eval_matrix) // _ROWS_AT_ONCE + 1)
+        predictions = np.concatenate([current.predict(block, np.float32) for block in blocks])
         if eval_set.offset is not None:
             predictions = probabilities(class_scores(predictions) + eval_set.offset)
         stop.observe(trainer.steps, predictions, lambda: current)
