@@ -15,7 +15,7 @@ from automl.tables.target import target_for
 
 def main(step: str, folder: Path) -> None:
     resident, start = psutil.Process().memory_info().rss, time.perf_counter()
-    if step == "reading":
+    if step.startswith("reading"):
         FitInputs(folder / "table.csv", target="y").whole().prepared(target_for(None))
     else:
         predict_file(

@@ -104,6 +104,8 @@ def _grown(step: str, rows: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
         folder, table = Path(name), generated.long(rows, 10).round(4)
         table["shop"] = np.char.add("s", (np.arange(rows) % 40).astype(str))
+        if step == "reading text":
+            table["note"] = generated.with_date_and_text(rows)["note"]
         table.to_csv(folder / "table.csv", index=False)
         TemplateClassifier("GBM", random_state=0).fit(table[:2000], target="y").save(folder / "model.automl")
         peak = run_watched([sys.executable, "-m", "benchmarks.robustness.growth", step, name], folder, None)
@@ -113,7 +115,7 @@ def _grown(step: str, rows: int) -> dict[str, Any]:
 
 def _growth(study: Study) -> str:
     sizes, found = (200, 2000) if study.quick else (100_000, 1_000_000), []
-    for step in ("predicting",) if study.quick else ("reading", "predicting"):
+    for step in ("predicting",) if study.quick else ("reading", "reading text", "predicting"):
         small, large = (
             study.remembered({"step": step, "rows": rows}, partial(_grown, step, rows)) for rows in sizes
         )

@@ -1,5 +1,7 @@
 """A wide sparse matrix is never made dense."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -54,6 +56,12 @@ def test_negative_values_count_and_validation_rows_are_not_learned_from():
     assert model.score(X[3000:], y[3000:]) > r2_score(y[3000:], rival) - 0.07
     rmse = np.sqrt(np.mean((model.predict(X[3000:]) - y[3000:]) ** 2))
     assert model.estimated_loss_ == pytest.approx(rmse, rel=0.05)
+
+
+def test_a_released_file_predicts_what_it_did():
+    released = Path(__file__).with_name("released") / "sparse"
+    predictions = load(released / "v3-sparse.automl").predict(sparse.load_npz(released / "v3-sparse.npz"))
+    np.testing.assert_allclose(predictions, np.loadtxt(released / "v3-sparse.txt"), atol=1e-4)
 
 
 def test_noise_is_not_learned():
