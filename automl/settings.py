@@ -46,6 +46,9 @@ class Settings:
     max_latency_us: float | None = None
     exportable: bool = False
     keep_rows: bool = False
+    monotone: Any = None
+    costs: Any = None
+    quantiles: Any = None
     template_is_saved: bool = False
     """Whether the template came from a file, and so perhaps from another table. It is no argument."""
 
@@ -61,4 +64,5 @@ class Settings:
         values |= {"template": self.template and str(self.template), "knowledge": self.knowledge and "default"}
         types = self.column_types and {str(name): kind for name, kind in self.column_types.items()}
         simple = {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
-        return simple | {"nodes": self.nodes, "series": self.series, "column_types": types}
+        others = ("nodes", "series", "monotone", "costs", "quantiles")
+        return simple | {name: values[name] for name in others} | {"column_types": types}

@@ -42,7 +42,7 @@ def _season(times: pd.Series) -> tuple[pd.Series, int]:
     if times.dtype.kind != "M":
         return times * 0, 3
     is_daily = times.drop_duplicates().sort_values().diff().median() < pd.Timedelta(days=7)
-    return (times.dt.dayofweek, 28) if is_daily else (times.dt.month, 12)
+    return (times.dt.day_of_week, 28) if is_daily else (times.dt.month, 12)
 
 
 def simple_rules(train: pd.DataFrame, test: pd.DataFrame, time: str, target: str) -> dict[str, np.ndarray]:

@@ -46,9 +46,11 @@ def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
         node
         for node in all_nodes()
         if node.name not in unwanted and (node.name in wanted if wanted else node.useful(shape))
+        if node.keeps_monotone or not shape.is_monotone
     )
     if not any(node.kind == "leaf" and _can_learn(node, shape) for node in nodes):
-        raise InputError(f"The chosen nodes hold no learner for {shape.task}; add one, such as GBM.")
+        wanted_of_it = shape.task + " that keeps a monotone effect" * shape.is_monotone
+        raise InputError(f"The chosen nodes hold no learner for {wanted_of_it}; add one, such as GBM.")
     return nodes
 
 

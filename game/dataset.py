@@ -32,6 +32,8 @@ class Column:
     horizon: float = 0.0
     """The time column alone has one: how far ahead predictions will be, in its units."""
     names_series: bool = False
+    direction: int = 0
+    """With 1, a prediction or the second class's probability may not fall as this rises; with -1, not rise."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,8 @@ class Dataset:
         The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once.
     keep_rows : bool, default=True
         Whether its encoders may tell of single rows. `FitContext.fit_child` sets it.
+    quantiles : tuple of float, default=()
+        The levels whose quantiles are to be predicted, a column each. Only some nodes get any.
 
     Examples
     --------
@@ -86,6 +90,7 @@ class Dataset:
     row_key: bytes = b""
     whole: "Dataset | None" = field(default=None, repr=False)
     keep_rows: bool = True
+    quantiles: tuple[float, ...] = ()
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -128,6 +133,8 @@ class Dataset:
             most_levels=int(categories.max(initial=0)),
             has_time=any(column.horizon for column in self.columns),
             is_panel=any(column.names_series for column in self.columns),
+            is_monotone=any(column.direction for column in self.columns),
+            quantiles=len(self.quantiles),
         )
 
     @cached_property
@@ -189,6 +196,8 @@ class Dataset:
         >>> data.prior
         array([0.5, 0.5])
         """
+        if self.quantiles:
+            return np.quantile(self.target, self.quantiles, method="inverted_cdf", weights=self.row_weights)
         if not self.classes:
             return np.atleast_1d(np.average(self.target, weights=self.row_weights))
         counts = np.maximum(np.bincount(self.target, self.row_weights, self.classes), 0.1)
@@ -205,7 +214,8 @@ class Dataset:
         >>> Dataset(np.zeros((2, 1)), (Column("x"),), np.array([1.0, 5.0])).target_spread
         2.0
         """
-        return float(np.average((self.target - self.prior[0]) ** 2, weights=self.row_weights) ** 0.5) or 1.0
+        mean = np.average(self.target, weights=self.row_weights)
+        return float(np.average((self.target - mean) ** 2, weights=self.row_weights) ** 0.5) or 1.0
 
     @property
     def target_varies(self) -> bool:
@@ -562,5 +572,9 @@ def without_values(data: Dataset) -> Dataset:
     return replace(data, values=np.empty((len(data), 0)), columns=())
 
 
-def number_columns(prefix: str, count: int) -> tuple[Column, ...]:
-    return tuple(Column(f"{prefix} {position}") for position in range(count))
+def directions_of(data: Dataset) -> np.ndarray:
+    return np.array([column.direction for column in data.columns], dtype=int)
+
+
+def number_columns(prefix: str, count: int, direction: int = 0) -> tuple[Column, ...]:
+    return tuple(Column(f"{prefix} {position}", direction=direction) for position in range(count))

@@ -3,7 +3,7 @@
 Predictions have a column per class, or one column of numbers.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -24,6 +24,8 @@ class RowLoss:
     of_rows: Callable[[np.ndarray, np.ndarray], np.ndarray]
     miss: float = 0.0
     """A row that is called wrongly costs about this much. It is zero where the loss has no such scale."""
+    of_whole_rows: bool = False
+    """Whether all of a row's predictions decide."""
 
     def __call__(self, target: np.ndarray, deciding: np.ndarray) -> np.ndarray:
         return self.of_rows(target, deciding)
@@ -53,6 +55,16 @@ def _poisson_deviance(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
 negative_log = RowLoss(_negative_log, miss=1.0)
 squared_error, absolute_error = RowLoss(_squared_error), RowLoss(_absolute_error)
 squared_log_error, poisson_deviance = RowLoss(_squared_log_error), RowLoss(_poisson_deviance)
+
+
+def _pinball(levels: np.ndarray, target: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+    errors = target[:, None] - guesses
+    return np.maximum(levels * errors, (levels - 1) * errors).mean(axis=-1)
+
+
+def pinball(levels: Sequence[float]) -> RowLoss:
+    """Return the mean pinball loss of these quantiles. It is of whole rows, with a column for each level."""
+    return RowLoss(partial(_pinball, np.array(levels)), of_whole_rows=True)
 
 
 def deciding_column(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -195,3 +207,13 @@ def metric_named(name: str | None, task: Task, positive: int = 1) -> Metric:
     if name not in offered:
         raise InputError(f"There is no {task} metric {name!r}; {advice(name, offered)}")
     return offered[name]
+
+
+def pinball_metric(levels: Sequence[float]) -> Metric:
+    rows = pinball(levels)
+    return Metric(
+        "pinball",
+        REGRESSION,
+        lambda y, guesses, weights: float(np.average(rows(y, guesses), weights=weights)),
+        rows,
+    )

@@ -67,6 +67,10 @@ class Node:
         Whether it starts from `Dataset.offset`.
     exportable : bool, default=True
         Whether what it fits can be written as ONNX. A node from outside the package is not taken at its word.
+    keeps_monotone : bool, default=False
+        Whether its predictions never move against a column's `direction`, provided that its members' do not.
+    fits_quantiles : bool, default=False
+        Whether it predicts a column for each of `Dataset.quantiles`, if there are any.
 
     Examples
     --------
@@ -105,6 +109,8 @@ class Node:
     flexible: bool = False
     takes_offset: bool = False
     exportable: bool = True
+    keeps_monotone: bool = False
+    fits_quantiles: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -29,6 +29,10 @@ class Shape:
     """Whether some columns name a series."""
     has_identifiers: bool = False
     """Whether a search has found a column of whole numbers to be codes of many levels."""
+    is_monotone: bool = False
+    """Whether some column has a direction, which every model has to keep."""
+    quantiles: int = 0
+    """So many quantiles of a numeric target are to be predicted, in place of its mean."""
 
     @property
     def task(self) -> Task:
@@ -55,4 +59,4 @@ class Shape:
     @property
     def scores(self) -> int:
         """Return the number of raw scores per row; two classes need only one."""
-        return self.classes if self.classes > 2 else 1
+        return self.classes if self.classes > 2 else self.quantiles or 1

@@ -9,7 +9,7 @@ import numpy as np
 from game.dataset import Dataset
 from game.fitted.base import Fitted, Stopped
 from game.fitted.links import class_scores, probabilities
-from game.metrics import row_log_loss
+from game.metrics import pinball, row_log_loss
 
 State = TypeVar("State")
 PARTS = 8
@@ -52,6 +52,8 @@ class EarlyStop(Generic[State]):
         eval_set = self._eval_set
         if eval_set.classes:
             losses = row_log_loss(eval_set.target, predictions)
+        elif eval_set.quantiles:
+            losses = pinball(eval_set.quantiles)(eval_set.target, predictions)
         else:
             losses = np.abs(predictions[:, 0] - eval_set.target) ** (1 if self._absolute else 2)
         by_part = np.bincount(self._part, losses * eval_set.row_weights, PARTS)

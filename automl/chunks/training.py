@@ -16,7 +16,7 @@ from automl.execution.store import Store, temporary_store
 from automl.execution.tasks import Outcome
 from automl.interrupts import Stop
 from game.chunks import BUCKETS, PartitionedRows, combined
-from game.dataset import Dataset
+from game.dataset import Column, Dataset
 from game.fitted.base import Fitted
 from game.shape import Shape
 from game.template import Template
@@ -30,12 +30,15 @@ class Chunks:
     holdout: Dataset | None
     shape: Shape
     """The shape of one chunk."""
+    columns: tuple[Column, ...] = ()
+    """These take the place of the rows' own, if there are any."""
     travels_whole = False
 
     def dataset(self, split: int) -> Dataset:
         buckets = self.buckets[split]
         key = b"" if buckets == range(BUCKETS) else repr(buckets).encode()
-        return replace(self.rows.between(buckets), eval_set=self.holdout, row_key=key)
+        rows = self.rows.between(buckets)
+        return replace(rows, columns=self.columns or rows.columns, eval_set=self.holdout, row_key=key)
 
 
 @dataclass(eq=False)

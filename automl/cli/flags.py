@@ -86,3 +86,29 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
 
 def chunk_setting(chunks: Chunks) -> int | str | None:
     return int(chunks) if chunks and chunks.isdecimal() else chunks
+
+
+def monotone_setting(flags: list[str] | None) -> dict[str, int] | None:
+    signs = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
+    pairs = [each.rpartition("=")[::2] for each in flags or []]
+    if odd := [
+        each for each, (name, sign) in zip(flags or [], pairs, strict=True) if not name or sign not in signs
+    ]:
+        raise BadParameter(f"--monotone takes COL=+ or COL=-, and not {odd[0]!r}")
+    return {name: signs[sign] for name, sign in pairs} or None
+
+
+def cost_setting(flags: list[str] | None) -> list[list[Any]] | None:
+    """Labels may have colons themselves, if each has as many."""
+    costs = []
+    for each in flags or []:
+        pair, _, cost = each.rpartition("=")
+        parts = pair.split(":")
+        try:
+            true, predicted = (":".join(own) for own in zip(*[iter(parts)] * (len(parts) // 2), strict=True))
+            costs.append([true, predicted, float(cost)])
+        except ValueError:
+            raise BadParameter(
+                f"--cost takes TRUE:PREDICTED=COST, such as bad:good=10, and not {each!r}"
+            ) from None
+    return costs or None

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -18,17 +19,26 @@ from automl.tables.reading import Reading
 from game.errors import InputError
 
 
+@dataclass(frozen=True)
+class Asked:
+    """What the flags add to the predictions, or change in them."""
+
+    interval: float | None = None
+    threshold: float | None = None
+    reasons: int = 0
+
+
 def predict_file(
     path: Path,
     data: Path,
     reading: Reading,
     out: Path | None,
     keep: Sequence[str],
-    level: float | None,
+    asked: Asked,
     raw: bool,
     trust: bool,
 ) -> None:
-    frames = _predictions(load_model(path, trust), data, reading, keep, level)
+    frames = _predictions(load_model(path, trust), data, reading, keep, asked)
     if out is None or str(out) == "-":
         write_csv(frames, sys.stdout, raw)
     else:
@@ -37,22 +47,25 @@ def predict_file(
 
 
 def _predictions(
-    model: Model, data: Path, reading: Reading, keep: Sequence[str], level: float | None
+    model: Model, data: Path, reading: Reading, keep: Sequence[str], asked: Asked
 ) -> Iterator[pd.DataFrame]:
+    model = model if asked.threshold is None else model.with_threshold(asked.threshold)
     labels = [] if model.target.labels is None else pd.Index(model.target.labels).tolist()
-    shares, source = [f"p_{label}" for label in labels], source_of(data)
-    bounds = [] if level is None else [f"in_{label}" for label in labels] or ["low", "high"]
-    if clashes := [name for name in keep if name in ("prediction", *shares, *bounds)]:
-        raise InputError(
-            f"The output has its own column {clashes[0]!r}; rename the one in {source} to keep it."
-        )
-    drift = Drift(model)
+    drift, source = Drift(model), source_of(data)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
-        columns = {name: named_column(written, name, source) for name in keep}
         drift.add(values := model.encoded(plain, source))
         outputs = model.predicted(values)
-        columns |= {"prediction": model.decided(outputs), **dict(zip(shares, outputs.T, strict=False))}
-        if level is not None:
-            columns |= dict(zip(bounds, model.conformal(values, outputs, level).T, strict=True))
-        yield pd.DataFrame(columns)
+        columns = {"prediction": model.decided(outputs)}
+        columns |= {f"p_{label}": own for label, own in zip(labels, outputs.T, strict=False)}
+        if asked.interval is not None:
+            names = [f"in_{label}" for label in labels] or ["low", "high"]
+            columns |= zip(names, model.conformal(values, outputs, asked.interval).T, strict=True)
+        if model.quantiles:
+            names = [f"q_{level}" for level in model.quantiles.levels]
+            columns |= zip(names, model.quantiles_of(values, outputs).T, strict=True)
+        if clashes := [name for name in keep if name in columns]:
+            raise InputError(
+                f"The output has its own column {clashes[0]!r}; rename the one in {source} to keep it."
+            )
+        yield pd.DataFrame({name: named_column(written, name, source) for name in keep} | columns)
     drift.warn()

@@ -11,6 +11,7 @@ from rich.table import Column, Table
 from rich.tree import Tree
 
 from automl.cli.features import feature_lines
+from automl.model.evaluation import Evaluation
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.printing import printable
@@ -65,6 +66,16 @@ def show_model(model: Model, path: Path) -> None:
     if model.target.labels is not None and model.threshold is not None:
         positive = f"Positive class: {model.target.labels.tolist()[model.positive]!r}"
         console.print(printable(f"{positive}, predicted above a probability of {model.threshold:.3g}"))
+    if model.costs is not None and (held := model.held_out):
+        scored = Evaluation(model, held.target, held.outputs, held.weights)
+        ours, constant = scored.scores["cost"], scored.baselines["cost"]
+        console.print(f"Held-out cost: {ours:.4g} a row, against {constant:.4g} for the best constant decision")
+    if quantiles := model.quantiles:
+        levels = ", ".join(map("{:g}".format, quantiles.levels))
+        console.print(f"Quantiles {levels}: an estimated pinball loss of {quantiles.loss:.5g}")
+    if monotone := model.settings.get("monotone"):
+        directions = [f"{name} ({'-+'[sign > 0]})" for name, sign in monotone.items() if sign]
+        console.print(printable(f"Monotone in {', '.join(directions)}"), soft_wrap=True)
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
     console.print(f"  automl report {quoted} --out report.html", soft_wrap=True)

@@ -134,7 +134,8 @@ def load(path: str | Path, *, trust: bool = False) -> Any:
     model = load_model(Path(path), trust)
     kinds = (AutoMLRegressor, AutoMLClassifier) if model.validated else (TemplateRegressor, TemplateClassifier)
     estimator = kinds[bool(model.target.classes)]()
-    known = estimator.get_params()
-    return estimator.set_params(
-        **{name: value for name, value in model.settings.items() if name in known}
-    )._holding(model)
+    known, settings = estimator.get_params(), dict(model.settings)
+    if model.target.labels is not None and settings.get("costs"):
+        labels, code_of = model.target.labels.tolist(), model.target.code_of
+        settings["costs"] = {(labels[code_of(a)], labels[code_of(b)]): cost for a, b, cost in settings["costs"]}
+    return estimator.set_params(**{name: settings[name] for name in settings if name in known})._holding(model)

@@ -67,6 +67,9 @@ class Searching(Estimator):
     keep_rows : bool, default=False
         Whether a searched model may hold training rows. Otherwise `KNN`, `SVM` and the like store centres of
         five rows or more. A `template` without wildcards keeps what it needs either way.
+    quantiles : list of float, optional
+        For a numeric target, the levels that `predict_quantiles` gives, such as ``[0.1, 0.5, 0.9]``. The last
+        35% of the time goes to them.
 
     Attributes
     ----------
@@ -125,6 +128,9 @@ class Searching(Estimator):
         max_latency_us: float | None = None,
         exportable: bool = False,
         keep_rows: bool = False,
+        monotone: Mapping[Any, int] | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
+        quantiles: Sequence[float] | None = None,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
@@ -155,5 +161,7 @@ class OneTemplate(Estimator):
         cluster: Any = None,
         n_jobs: int | None = -1,
         random_state: Any = None,
+        monotone: Mapping[Any, int] | None = None,
+        costs: Mapping[tuple[Any, Any], float] | None = None,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

@@ -2,7 +2,7 @@
 
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
 from pathlib import Path
@@ -21,11 +21,11 @@ from automl.model.drift import Drift
 from automl.model.file import save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
-from automl.model.rows import plain_frames
+from automl.model.rows import encoded_batches
 from automl.notes import AutoMLWarning
 from automl.progress import progress_display
 from automl.settings import Settings
-from automl.tables.inputs import FitInputs, is_path
+from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
 from game.errors import InputError
@@ -64,6 +64,12 @@ class Estimator(BaseEstimator):
         The cores for fitting and predicting. -1 is all that the container allows, -2 all but one, and None one.
     random_state : int, RandomState or Generator, optional
         The seed. None draws one from NumPy's global state, and so follows `np.random.seed`.
+    monotone : dict, optional
+        A direction for some columns of numbers, such as ``{"debt": 1, "income": -1}``. The prediction, or the
+        positive class's probability, never moves the other way as that column rises.
+    costs : dict, optional
+        For classes, the cost of (true, predicted) pairs, such as ``{("bad", "good"): 10}``. Any other
+        error costs 1. `predict` then gives the class of least expected cost.
 
     Attributes
     ----------
@@ -156,7 +162,7 @@ class Estimator(BaseEstimator):
             validation=validation_data,
             numeric_target=self._task == REGRESSION,
             target_for=partial(infer_target, task=self._task),
-            may_condense=settings.template is None and settings.chunks is None,
+            may_condense=settings.template is None and settings.chunks is None and not settings.monotone,
         )
         with progress_display(getattr(self, "verbose", 0)) as report:
             return self._holding(fit(given, settings, None if self._validates else Recipe(), start, report))
@@ -312,14 +318,16 @@ class Estimator(BaseEstimator):
         self.general_template_ = model.general and model.general.template
         return self
 
-    def _outputs(self, X: Any, level: float | None = None) -> np.ndarray:
-        """Return the predictions; or, with a level, their intervals or sets."""
+    def _outputs(
+        self, X: Any, then: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """Return the predictions; or what `then` makes of the encoded rows and their predictions."""
         model = self._fitted
         drift, parts = Drift(model), []
-        for frame in plain_frames(model, X, self._reading, type(self).__name__):
-            drift.add(values := model.encoded(frame, str(X) if is_path(X) else "X"))
+        for values in encoded_batches(model, X, self._reading, type(self).__name__):
+            drift.add(values)
             outputs = model.predicted(values, self.n_jobs)
-            parts.append(outputs if level is None else model.conformal(values, outputs, level))
+            parts.append(then(values, outputs) if then else outputs)
         drift.warn()
         return np.concatenate(parts)
 

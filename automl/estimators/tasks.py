@@ -1,13 +1,12 @@
 """What only a classifier can do, and what only a regressor can."""
 
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from automl.estimators.shipping import Shipping
-from game.errors import InputError
 from game.shape import CLASSIFICATION, REGRESSION
 
 
@@ -52,11 +51,7 @@ class Classifier(ClassifierMixin, Shipping):
 
     @threshold_.setter
     def threshold_(self, threshold: float) -> None:
-        if (model := self._fitted).threshold is None:
-            raise InputError(
-                f"threshold_ needs two classes, but this is {model.target.description}; leave it unset."
-            )
-        self._model = replace(model, setup=model.setup.with_threshold(threshold))
+        self._model = self._fitted.with_threshold(threshold)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict the probability of each class for each row.
@@ -114,7 +109,7 @@ class Classifier(ClassifierMixin, Shipping):
         >>> model.predict_set(X[:1], level=0.9)
         array([[ True, False, False]])
         """
-        return self._outputs(X, level)
+        return self._outputs(X, partial(self._fitted.conformal, level=level))
 
 
 class Regressor(RegressorMixin, Shipping):
@@ -150,4 +145,28 @@ class Regressor(RegressorMixin, Shipping):
         >>> print(((low <= y) & (y <= high)).mean().round(1))
         0.8
         """
-        return self._outputs(X, level)
+        return self._outputs(X, partial(self._fitted.conformal, level=level))
+
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """Predict for each row the `quantiles` that an `AutoMLRegressor` was fitted for. They never cross.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_quantiles)
+            A column for each level, in the order of `quantiles`.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_diabetes
+        >>> from automl import AutoMLRegressor
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> model = AutoMLRegressor(template="GLM", quantiles=[0.9], max_trials=1, n_jobs=1).fit(X, y)
+        >>> print((y <= model.predict_quantiles(X)[:, 0]).mean().round(1))
+        0.9
+        """
+        return self._outputs(X, self._fitted.quantiles_of)

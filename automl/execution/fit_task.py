@@ -145,7 +145,7 @@ class FitTask:
 
 
 def _checked(predictions: np.ndarray, scored: Dataset) -> np.ndarray:
-    if predictions.shape != (len(scored), scored.classes or 1):
+    if predictions.shape != (len(scored), scored.classes or len(scored.quantiles) or 1):
         raise ValueError(f"the predictions have the shape {predictions.shape}")
     if not np.isfinite(predictions).all():
         raise ValueError("some predictions are not finite")

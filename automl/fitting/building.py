@@ -90,12 +90,14 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
     is_tuned = (
         plan.metric and plan.metric.loss_name == earlier.loss_name and not earlier.setup.decision_is_given
     )
-    if is_tuned or earlier.decision is None:
+    if is_tuned or earlier.setup.decision is None:
         return setup
     # A class that the earlier model did not know gets the mean factor.
     codes = earlier.target.encode(pd.Series(plan.table.target.labels)).astype(int)
     return replace(
-        setup, decision=np.append(earlier.decision, earlier.decision.mean())[codes], decision_is_given=True
+        setup,
+        decision=np.append(earlier.setup.decision, earlier.setup.decision.mean())[codes],
+        decision_is_given=True,
     )
 
 

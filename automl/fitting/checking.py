@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
+from automl.demands import MOST_QUANTILES, plain_costs, plain_monotone, plain_quantiles
 from automl.fitting.nested import provide_search_node
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
@@ -72,6 +73,18 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         'a positive number, or a span such as "28D" or "6 months"',
         lambda value: _positive(_plain_horizon(value), 1e300) or days_in(_plain_horizon(value)) > 0,
     ),
+    "monotone (--monotone)": (
+        "a dict of column to 1, which rises, or -1, which falls",
+        lambda value: plain_monotone(value) is not None,
+    ),
+    "costs (--cost)": (
+        'a dict of (true, predicted) pairs to numbers, such as {("bad", "good"): 10}',
+        lambda value: plain_costs(value) is not None,
+    ),
+    "quantiles (--quantile)": (
+        f"up to {MOST_QUANTILES} different shares between 0 and 1, such as [0.1, 0.9]",
+        lambda value: plain_quantiles(value) is not None,
+    ),
     "run_dir": ("the path of a folder", lambda value: isinstance(value, str | Path)),
     "n_jobs (--jobs)": (
         "a number of cores, or -1 for all",
@@ -100,6 +113,9 @@ def checked(settings: Settings) -> Settings:
         replace(settings, **numbers),
         series=None if series is None else list(map(str, series)),
         horizon=_plain_horizon(settings.horizon),
+        monotone=plain_monotone(settings.monotone) or None,
+        costs=plain_costs(settings.costs) or None,
+        quantiles=plain_quantiles(settings.quantiles) or None,
         nodes=[name for entry in nodes for name in str(entry).replace(",", " ").split()] or None,
         template=parsed_template(settings.template),
         template_is_saved=_is_file(settings.template),

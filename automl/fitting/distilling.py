@@ -103,7 +103,7 @@ def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Data
         variants[swapped, place] = real[rng.integers(len(real), size=len(swapped)), place]
     values, groups = np.vstack([real, variants]), np.append(np.arange(len(real)), origins)
     values = teacher.bounds.inputs(values) if teacher.bounds else values  # The student keeps the bounds.
-    answers, columns = teacher.predicted(values), teacher.schema.columns
+    answers, columns = teacher.predicted(values), teacher.columns
     if not (classes := teacher.target.classes):
         return Dataset(values, columns, answers[:, 0], groups=groups)
     likeliest = np.argsort(-answers, axis=1)[:, :_LIKELIEST]

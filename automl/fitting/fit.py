@@ -9,6 +9,7 @@ from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
 from automl.fitting.plan import plan_fit
+from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
 from automl.fitting.recipe import Recipe
 from automl.fitting.run import opened_run
@@ -39,7 +40,9 @@ def fit(
     with opened_run(settings, cells, start, seconds, report, backend) as run:
         table = read_table(given, settings, recipe, run)
         announce(table)
-        plan = plan_fit(table, settings, recipe, run)
-        found = search(plan.search, run) if plan.search else None
-        result = finish(found, plan, run)
-        return build_model(result, plan, run)
+        first = before_quantiles(run) if settings.quantiles else run
+        plan = plan_fit(table, settings, recipe, first)
+        found = search(plan.search, first) if plan.search else None
+        result = finish(found, plan, first)
+        model = build_model(result, plan, run)
+        return with_quantiles(model, result, plan, run) if settings.quantiles else model

@@ -14,7 +14,9 @@ from automl.fitting.reading import TrainingTable
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
 from automl.model.bounds import prediction_limits
+from automl.model.costs import cost_matrix
 from automl.model.model import Model
+from automl.model.monotone import directed_columns
 from automl.model.profile import Profile
 from automl.notes import warn
 from automl.runs.journal import Journal
@@ -73,15 +75,24 @@ class Plan:
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
     searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
+    positive = _positive(table, settings, earlier, run.journal)
+    table = table.with_columns(directed_columns(table.schema, table.target, settings.monotone, positive))
+    if settings.costs:
+        cost_matrix(settings.costs, table.target)
+    if settings.quantiles and table.target.classes:
+        raise InputError(
+            f"quantiles need a numeric target, but this is {table.target.description}; leave them out."
+        )
     if settings.template and not earlier:
         known = _with_known_features(settings.template, table, insists=not settings.template_is_saved)
         settings = replace(settings, template=known)
     templates = _prescribed(table, settings, recipe, run.seed)
-    positive = _positive(table, settings, earlier, run.journal)
     profile = Profile.of(table.data.values[: table.shape.rows]) if table.data else None
     metric = drift = None
     if holds_out(recipe):
         metric = metric_for(settings.metric, positive, table.target, table.scored)
+        if settings.costs and metric.tunes_decision:
+            raise InputError(f"Both costs and the metric {metric.name} would set the decision; keep one.")
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
         if metric.name == "roc_auc" and table.data.times is not None:
@@ -172,7 +183,7 @@ def _prescribed(
 
 def _with_known_features(template: Template, table: TrainingTable, insists: bool = False) -> Template:
     """Return the template less the features that this table cannot give; or if it `insists`, refuse those."""
-    columns = Columns(table.schema.columns)
+    columns = Columns(table.data.columns)
     for expression in template.features if insists else ():
         columns.check(expression)
     if lost := [each for each in template.features if not columns.admits(each)]:
@@ -192,14 +203,18 @@ def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, j
 
 
 def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) -> Chooser:
-    """There is no second layer where the user has said what the model is, or where later rows may drift."""
+    """There is no second layer where the user has said what the model is, or where later rows may drift.
+
+    Nor is there one under `monotone`, since it moves the mean away from some members.
+    """
     layers = (
         metric.surrogate in (negative_log, squared_error)
         and (metric.follows_surrogate or metric.tunes_decision)
         and not (settings.template or settings.max_latency_us or settings.search == "ads" or is_ordered)
+        and not settings.monotone
         and settings.ensemble_size > 1
     )
-    calibrates = metric.name == "log_loss" and settings.template is None
+    calibrates = bool(settings.costs) or (metric.name == "log_loss" and settings.template is None)
     return Chooser(selection_of(settings), seed, calibrates, layers=layers)
 
 
@@ -239,6 +254,7 @@ def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[
     own = table.folds and derived_seed(*(rows.astype(np.int64).tobytes() for rows in chain(*table.folds)))
     identity = {"data": digest, "metric": metric.name, "cv": own or plain.get("cv")}
     identity |= {
-        name: plain.get(name) for name in ("pos_label", "search", "template", "nodes", "series", "horizon")
+        name: plain.get(name)
+        for name in ("pos_label", "search", "template", "nodes", "series", "horizon", "monotone")
     }
     return identity | ({"scorer": fingerprint(metric, table.data)} if callable(settings.metric) else {})

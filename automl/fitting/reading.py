@@ -27,7 +27,7 @@ from automl.validation.screening import screened
 from automl.validation.sparse_scores import with_sparse_scores
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
-from game.dataset import Dataset
+from game.dataset import Column, Dataset
 from game.errors import InputError
 from game.shape import Shape
 from game.splitting import Split
@@ -61,6 +61,15 @@ class TrainingTable:
     def scored(self) -> Dataset:
         """The rows among which the final model is scored."""
         return (self.chunks and self.chunks.holdout) or self.data
+
+    def with_columns(self, columns: tuple[Column, ...]) -> "TrainingTable":
+        """Return the table under columns that differ from its own only in their directions."""
+        if not any(each.direction for each in columns):
+            return self
+        data, shape = replace(self.data, columns=columns), replace(self.shape, is_monotone=True)
+        return replace(
+            self, data=data, shape=shape, chunks=self.chunks and replace(self.chunks, columns=columns)
+        )
 
 
 def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | None, run: Run) -> TrainingTable:

@@ -28,7 +28,8 @@ def refit(model: Model, given: FitInputs, settings: Settings, report: Report) ->
         weights=_carried(given.weights, model.roles.weight, "sample_weight (--weight)"),
         groups=_carried(given.groups, model.roles.group, "groups (--group)"),
     )
-    settings = replace(settings, run_dir=None, knowledge=None, cv=_splitter(model, settings))
+    demands: dict[str, Any] = {name: model.settings.get(name) for name in ("monotone", "costs", "quantiles")}
+    settings = replace(settings, **demands, run_dir=None, knowledge=None, cv=_splitter(model, settings))
     return fit(given, settings, Recipe(model), report=report)
 
 

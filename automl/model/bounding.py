@@ -9,7 +9,7 @@ from automl.model.association import is_associated
 from automl.model.bounds import MARGIN, Bounds, prediction_limits
 from automl.model.held_out import HeldOut
 from automl.model.model import Model
-from game.dataset import Dataset
+from game.dataset import Dataset, directions_of
 
 _WEAK_MARGIN, _WEAK_DATE_MARGIN = 1.0, 10.0
 """In widths of its range, a column that shows no effect is trusted this far."""
@@ -49,6 +49,7 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
     rows = np.random.default_rng(0).choice(len(data), min(count, len(data)), replace=False)
     small, middle, large = _quartiles(data.values[rows])
     matters = is_associated(data.values[rows] - middle, data.target[rows], data.classes)
+    matters |= directions_of(data) != 0  # Reading a wild value as a quartile would be a step back.
     margin = _margins(model, matters)
     if (rows_in_all := model.fit_history.rows if model.fit_history else 0) > len(data):
         margin *= math.sqrt(rows_in_all / len(data))  # A sample falls short of the end of a long tail.

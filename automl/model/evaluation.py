@@ -3,13 +3,14 @@
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from automl.model.costs import mean_cost, savings
 from automl.model.drift import Drift
 from automl.model.model import Model
 from automl.model.rows import Rows, batches, source_name
@@ -18,7 +19,7 @@ from automl.tables.reading import Reading
 from automl.validation.metrics import metric_for
 from game.dataset import Dataset
 from game.errors import InputError
-from game.metrics import Metric, all_metrics
+from game.metrics import Metric, all_metrics, pinball_metric
 
 _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression": ("rmse", "mae", "r2")}
 
@@ -33,6 +34,7 @@ class Evaluation:
     """
     outputs: np.ndarray
     weights: np.ndarray | None
+    quantiles: np.ndarray | None = None
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
@@ -40,13 +42,35 @@ class Evaluation:
 
         None stands for undefined.
         """
-        return self._scores(self.outputs, self.model.weighed(self.outputs))
+        weighed = self.model.weighed(self.outputs)
+        return self._scores(self.outputs, weighed) | self._cost(weighed) | self._pinball(self.quantiles)
 
     @cached_property
     def baselines(self) -> dict[str, float | None]:
         """Return the same scores of a constant: the mean, or the shares of the classes."""
         constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
-        return self._scores(constant, constant)
+        costs, quantiles = self.model.costs, self.model.quantiles if self.quantiles is not None else None
+        cheapest = constant if costs is None else constant @ savings(costs)
+        usual = (
+            np.tile(replace(self._data, quantiles=quantiles.levels).prior, (len(constant), 1))
+            if quantiles
+            else None
+        )
+        return self._scores(constant, constant) | self._cost(cheapest) | self._pinball(usual)
+
+    def _cost(self, weighed: np.ndarray) -> dict[str, float | None]:
+        if (costs := self.model.costs) is None:
+            return {}
+        return {"cost": mean_cost(costs, self.truth, weighed.argmax(axis=1), self.weights)}
+
+    def _pinball(self, guesses: np.ndarray | None) -> dict[str, float | None]:
+        if guesses is None or not (quantiles := self.model.quantiles):
+            return {}
+        covered = np.average(self.truth[:, None] <= guesses, 0, self.weights).tolist()
+        loss = pinball_metric(quantiles.levels).loss(self.truth, guesses, self._data.row_weights)
+        return {"pinball": loss} | {
+            f"below_{level:g}": each for level, each in zip(quantiles.levels, covered, strict=True)
+        }
 
     @cached_property
     def _data(self) -> Dataset:
@@ -87,15 +111,17 @@ class Evaluator:
 
     def __init__(self, model: Model, source: str) -> None:
         self._model, self._source = model, source
-        self._parts: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._parts: list[tuple[np.ndarray, ...]] = []
 
     def add(self, batch: Rows) -> None:
         if batch.truth is not None:
-            self._parts.append((batch.truth, self._model.predicted(batch.values), batch.row_weights))
+            outputs = (model := self._model).predicted(batch.values)
+            quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
+            self._parts.append((batch.truth, outputs, batch.row_weights, quantiles))
 
     @property
     def has_answers(self) -> bool:
-        return any(not np.isnan(truth).all() for truth, _, _ in self._parts)
+        return any(not np.isnan(truth).all() for truth, *_ in self._parts)
 
     def evaluation(self) -> Evaluation:
         target, source = self._model.target, self._source
@@ -103,7 +129,7 @@ class Evaluator:
             raise InputError(
                 f"{source} has no row with a value for {target.name!r}; give rows with known answers."
             )
-        truth, outputs, weights = map(np.concatenate, zip(*self._parts, strict=True))
+        truth, outputs, weights, quantiles = map(np.concatenate, zip(*self._parts, strict=True))
         if unanswered := int(np.isnan(truth).sum()):
             _warn(f"Rows with no value for {target.name!r} are left out: {unanswered:,}.")
         if not (kept := ~np.isnan(truth) & (weights > 0)).any():
@@ -118,7 +144,13 @@ class Evaluator:
             if strangers := int((truth < 0).sum()):
                 _warn(f"Rows of a class that the model has never seen count as wrong: {strangers:,}.")
             truth = np.where(truth < 0, target.classes, truth).astype(int)
-        return Evaluation(self._model, truth, outputs, weights if np.ptp(weights) else None)
+        return Evaluation(
+            self._model,
+            truth,
+            outputs,
+            weights if np.ptp(weights) else None,
+            quantiles[kept] if quantiles.size else None,
+        )
 
 
 def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:

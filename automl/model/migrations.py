@@ -48,7 +48,11 @@ def _to_version_3(old: Manifest) -> Manifest:
         "decision_is_given": False,
     }
     changed = {"schema": schema_to_version_3(old["schema"]), "fitted": fitted_to_version_3(old["fitted"])}
-    added = {"setup": setup, "finish": _finish(old), "bounds": None, "forward": None, "outlook": None}
+    added = {
+        "setup": setup,
+        "finish": _finish(old),
+        **dict.fromkeys(("bounds", "forward", "outlook", "quantiles")),
+    }
     return old | changed | added | {"story": fit_history}
 
 

@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -11,16 +11,20 @@ import pandas as pd
 
 from automl.cores import cores_for, one_thread
 from automl.model.bounds import Bounds
+from automl.model.costs import cost_matrix, savings
 from automl.model.fit_history import FitHistory
 from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, General
+from automl.model.monotone import directed_columns
 from automl.model.outlook import Outlook
 from automl.model.profile import Profile
+from automl.model.quantiles import Quantiles
 from automl.model.setup import Roles, Setup
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from evolution.portfolio import is_simple_rule
+from game.dataset import Column
 from game.errors import InputError
 from game.fitted.base import Fitted
 from game.fitted.composite import Layered, Tempered
@@ -61,6 +65,7 @@ class Model:
     bounds: Bounds | None = None
     forward: Forward | None = None
     outlook: Outlook | None = None
+    quantiles: Quantiles | None = None
     held_values: np.ndarray | None = None
     """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
 
@@ -81,7 +86,18 @@ class Model:
 
     @property
     def decision(self) -> np.ndarray | None:
+        """The factors on the classes' probabilities, if the decision is of that form."""
+        if self.setup.decision is None and self.costs is not None and self.target.classes == 2:
+            return savings(self.costs).diagonal()
         return self.setup.decision
+
+    @cached_property
+    def costs(self) -> np.ndarray | None:
+        return cost_matrix(given, self.target) if (given := self.settings.get("costs")) else None
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return directed_columns(self.schema, self.target, self.settings.get("monotone"), self.positive)
 
     @property
     def validated(self) -> bool:
@@ -169,7 +185,28 @@ class Model:
         return self.target.labels[self.weighed(outputs).argmax(axis=1)]
 
     def weighed(self, outputs: np.ndarray) -> np.ndarray:
-        return outputs if self.decision is None else outputs * self.decision
+        """Return the outputs as figures whose largest is the decision."""
+        if self.decision is not None:
+            return outputs * self.decision
+        return outputs if self.costs is None else outputs @ savings(self.costs)
+
+    def quantiles_of(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+        """Return a column for each of the levels that the model was fitted for."""
+        if not self.quantiles:
+            raise InputError("The model has no quantiles; fit one with quantiles=[0.1, 0.9] (--quantile).")
+        blocks = (
+            slice(first, first + _MOST_ROWS_AT_ONCE) for first in range(0, len(values), _MOST_ROWS_AT_ONCE)
+        )
+        with np.errstate(over="ignore", under="ignore"):
+            found = [self.quantiles.predict(values[block], outputs[block], self.bounds) for block in blocks]
+        return np.vstack([np.empty((0, len(self.quantiles.levels))), *found])
+
+    def with_threshold(self, threshold: float) -> "Model":
+        if self.target.classes != 2:
+            raise InputError(
+                f"A threshold needs two classes, but this is {self.target.description}; leave it unset."
+            )
+        return replace(self, setup=self.setup.with_threshold(threshold))
 
     @property
     def threshold(self) -> float | None:

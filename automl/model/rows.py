@@ -69,6 +69,13 @@ def plain_frames(
         yield later_frame(table, model.schema, reading, reader)
 
 
+def encoded_batches(
+    model: Model, table: Any, reading: Reading, reader: str = "the model"
+) -> Iterator[np.ndarray]:
+    for frame in plain_frames(model, table, reading, reader):
+        yield model.encoded(frame, str(table) if is_path(table) else "X")
+
+
 def batches(
     model: Model, table: Any, answers: Any, reading: Reading, needs_answers: bool = False
 ) -> Iterator[Rows]:

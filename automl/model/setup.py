@@ -38,6 +38,6 @@ class Setup:
 
     def with_threshold(self, threshold: float) -> "Setup":
         if not (isinstance(threshold, Real) and 0 <= threshold <= 1):
-            raise InputError(f"threshold_ cannot be {threshold!r}; give a probability from 0 to 1.")
+            raise InputError(f"The threshold cannot be {threshold!r}; give a probability from 0 to 1.")
         decision = np.roll([float(threshold), 1 - float(threshold)], 1 - self.positive)
         return replace(self, decision=decision, decision_is_given=True)

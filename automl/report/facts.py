@@ -150,6 +150,12 @@ def command(model: Model) -> str:
             pairs += [("type", f"{column}={kind}") for column, kind in (value or {}).items()]
         elif name == "series":
             pairs += [(name, column) for column in value or ()]
+        elif name == "monotone":
+            pairs += [(name, f"{column}={'-+'[sign > 0]}") for column, sign in (value or {}).items() if sign]
+        elif name == "costs":
+            pairs += [("cost", f"{true}:{predicted}={cost:.12g}") for true, predicted, cost in value or ()]
+        elif name == "quantiles":
+            pairs += [("quantile", level) for level in value or ()]
         elif name == "knowledge":
             pairs += [("no-knowledge", True)] * (value is None)
         elif value is not None and value != defaults.get(name):

@@ -10,8 +10,8 @@ from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from automl.tables.text.parts import SCORE, numbered
 from automl.tables.text.ridge import Problem, score_count
-from automl.tables.text.scores import Scores, hashes_of
-from automl.tables.text.tfidf import Counts, Projection, TfIdf, Vectoriser, in_blocks
+from automl.tables.text.scores import Scores
+from automl.tables.text.tfidf import Counts, Projection, TfIdf, Vectoriser, hashes_of, in_blocks
 from game.anonymity import LEAST_SEEN
 from game.dataset import Dataset
 from game.splitting import period_starts

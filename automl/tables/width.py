@@ -46,8 +46,8 @@ def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
     width = _DATE_COLUMNS if ISO_DATE.fullmatch(first[0]) else 1
     if is_text or has_several_words(list(set(first))):
         counts = Counter(strings_in(column))
-        # Text has a distinct value for every hundred rows, and the estimate of those tends to be low.
-        if is_text or _distinct(counts) >= rows / 100:
+        # A text of fewer distinct values than this is mostly a category, and has few columns.
+        if is_text or _distinct(counts) >= rows / 40:
             width = _TEXT_COLUMNS
     return width + sum(map(len, first)) * step // len(column) // _CHARACTERS_PER_CELL
 

@@ -60,7 +60,7 @@ class Scorer:
         return self.metric.loss(self.target, predictions.astype(float), self.weights)
 
     def deciding(self, predictions: np.ndarray) -> np.ndarray:
-        return deciding_column(self.target, predictions)
+        return predictions if self.metric.surrogate.of_whole_rows else deciding_column(self.target, predictions)
 
     def surrogate_losses(self, deciding: np.ndarray) -> np.ndarray:
         return self.metric.surrogate(self.target, deciding) @ (self.weights / self.weights.sum()).astype(

@@ -210,7 +210,7 @@ def is_phrases(column: pd.Series) -> bool:
 def with_date_parts(frame: pd.DataFrame) -> pd.DataFrame:
     """Return the table with each date as days and as parts, and each missing text as an empty one."""
     for name, dates in frame.select_dtypes(["datetime", "datetimetz"]).items():
-        parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("month", "dayofweek", "hour")}
+        parts = {f"{name} {part}": getattr(dates.dt, part) for part in ("month", "day_of_week", "hour")}
         days = (dates.dt.tz_localize(None) - pd.Timestamp(0)) / pd.Timedelta(days=1)
         frame = frame.assign(**parts, **{str(name): days})
     return frame.fillna(dict.fromkeys(frame.select_dtypes(exclude=["number", "bool"]), ""))

@@ -35,7 +35,7 @@ def with_date_and_text(rows: int) -> pd.DataFrame:
         ["".join(each) for each in rng.choice(list("abcdefghilmnoprstu"), (20_000, 6))], object
     )
     words = rng.zipf(1.2, (6, rows)) % len(vocabulary)
-    push = rng.normal(0, 0.7, len(vocabulary))[words].sum(axis=0) + (days.dayofweek >= 5)
+    push = rng.normal(0, 0.7, len(vocabulary))[words].sum(axis=0) + (days.day_of_week >= 5)
     y = np.where(rng.random(rows) < 0.3, push > np.median(push), frame["y"])
     return frame.assign(day=days, note=list(map(" ".join, zip(*vocabulary[words], strict=True))), y=y)
 

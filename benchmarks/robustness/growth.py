@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from automl.cli.predicting import predict_file
+from automl.cli.predicting import Asked, predict_file
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import target_for
@@ -19,7 +19,14 @@ def main(step: str, folder: Path) -> None:
         FitInputs(folder / "table.csv", target="y").whole().prepared(target_for(None))
     else:
         predict_file(
-            folder / "model.automl", folder / "table.csv", Reading(), folder / "out.csv", [], None, False, False
+            folder / "model.automl",
+            folder / "table.csv",
+            Reading(),
+            folder / "out.csv",
+            [],
+            Asked(),
+            False,
+            False,
         )
     (folder / "result.json").write_text(
         json.dumps({"seconds": time.perf_counter() - start, "imports": resident})

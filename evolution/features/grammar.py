@@ -52,7 +52,7 @@ class Grammar:
         self._terminals = terminals
         self._by_text = {each.expression.text: each for each in terminals}
         self._evaluator = evaluator
-        self._spread = evaluator.spread
+        self._spread, self.direction = evaluator.spread, evaluator.columns.direction
         self.numbers = urn(lambda each: each.is_number, lambda each: 1 if each.levels > 2 else 0.3)
         self.keys = urn(lambda each: each.is_key)
         self._any = urn(lambda each: True)

@@ -67,11 +67,14 @@ class Population:
         self._columns: dict[str, frozenset[str]] = {}
         self._polished: set[str] = set()
 
+    def allows(self, expression: Expression) -> bool:
+        return is_allowed(expression) and self._grammar.direction(expression) is not None
+
     def admit(self, expressions: Iterable[Expression]) -> None:
         """Screen those that are new and allowed, and keep the fittest that leave the population diverse."""
         new = list(
             {
-                each.text: each for each in expressions if each.text not in self.fitness and is_allowed(each)
+                each.text: each for each in expressions if each.text not in self.fitness and self.allows(each)
             }.values()
         )
         sizes, niche = np.array([each.size for each in new]), self._niche

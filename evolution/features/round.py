@@ -13,7 +13,7 @@ from evolution.features.confirming import PILOT_ROUNDS, Tested, constant_test, t
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import Terminal, inventory_of
 from evolution.features.niches import ERRORS, FORMULAS, Niche
-from evolution.features.population import Gains, Population, Record, is_allowed, simpler
+from evolution.features.population import Gains, Population, Record, simpler
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.errors import Errors, piloted
@@ -145,7 +145,9 @@ class Round:
         # What only suited the breeding rows shows on the others, where a simpler form can then win.
         plainer = (bare(own) for each in members[:_SIMPLIFIED] for own in simpler(each))
         offered = [
-            each for each in dict.fromkeys([*members, *plainer]) if is_allowed(each) and each not in known
+            each
+            for each in dict.fromkeys([*members, *plainer])
+            if population.allows(each) and each not in known
         ]
         chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, self.niche.discount), _MOST_CHOSEN)
         return Harvest(replace(stock, members=tuple(members)), len(population.fitness)), list(chosen)

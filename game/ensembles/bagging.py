@@ -45,4 +45,5 @@ BAGGING = Node(
     aliases=("ClassifierBagging", "BaggingModel"),
     alike_members=True,
     cost=_cost,
+    keeps_monotone=True,
 )

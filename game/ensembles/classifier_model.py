@@ -39,4 +39,5 @@ CLASSIFIER_MODEL = Node(
     tasks=(CLASSIFICATION,),
     cost=_cost,
     member_shape=lambda shape, slot: shape.as_regression,
+    keeps_monotone=True,
 )

@@ -24,7 +24,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
     def change(rows: Dataset) -> dict[str, Any]:
         scores = raw_scores(outputs if rows is data else base.predict(rows.values))
-        columns = rows.columns + number_columns("first score", scores.shape[1])
+        columns = rows.columns + number_columns("first score", scores.shape[1], int(data.shape.is_monotone))
         seen = {"values": np.hstack([rows.values, scores]), "columns": columns}
         if not data.classes:
             return seen | {"target": rows.target - scores[:, 0]}
@@ -46,4 +46,5 @@ RESIDUAL = Node(
     members=(2, 2),
     cost=passing_cost,
     member_shape=_member_shape,
+    keeps_monotone=True,
 )

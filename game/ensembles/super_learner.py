@@ -36,4 +36,5 @@ SUPER_LEARNER = Node(
     parameters=(Integer("folds", 5, 2, 5, limits=(2, 100)),),
     cost=lambda template, shape, costs: template["folds"] * sum(costs),
     chance=0.15,
+    keeps_monotone=True,
 )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from game.dataset import Column
 from game.errors import InputError, advice
+from game.expressions.directions import direction_of
 from game.expressions.expression import COLUMN, Expression, column, constant, quoted
 from game.expressions.primitives import PRIMITIVES, Type, types_of
 
@@ -20,6 +21,7 @@ class Columns:
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.all = columns
+        self.directions = {each.name: each.direction for each in columns if each.direction}
         self.types: dict[str, Type] = {each.source: "text" for each in columns if each.source}
         self.places: dict[str, int] = {}
         self._parts = {(each.source, each.part): each.name for each in columns}
@@ -50,8 +52,16 @@ class Columns:
             raise InputError(f"A feature names {name!r}, which is no input that varies; {advice(name, known)}")
         return self.types[name]
 
-    def check(self, expression: Expression, wanted: Type = "number") -> None:
-        """Raise InputError for an unknown column, or for one whose type does not suit its place."""
+    def direction(self, expression: Expression) -> int | None:
+        return direction_of(expression, self.directions) if self.directions else 0
+
+    def check(self, expression: Expression) -> None:
+        """Raise InputError for an unknown column, a type that does not suit its place, or a lost direction."""
+        self._check_types(expression, "number")
+        if self.direction(expression) is None:
+            raise InputError(f"The feature {expression} cannot keep a monotone effect for all values; drop it.")
+
+    def _check_types(self, expression: Expression, wanted: Type) -> None:
         found = self.type_of(expression)
         if expression.operands and PRIMITIVES[expression.name].needs_time and self.time is None:
             raise InputError(f"The feature {expression} needs a time column; give time_column (--time-column).")
@@ -68,7 +78,7 @@ class Columns:
                 f"The feature {expression} compares a category with a number; compare like with like."
             )
         for operand, own in zip(expression.operands, types_of(expression), strict=True):
-            self.check(operand, own)
+            self._check_types(operand, own)
 
     def admits(self, expression: Expression) -> bool:
         try:

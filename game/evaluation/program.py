@@ -30,7 +30,8 @@ def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Co
     for expression in expressions:
         evaluator.columns.check(expression)
     data, step = evaluator.data, fitted_step(evaluator, expressions)
-    columns = data.columns + tuple(map(Column, step.expressions))
+    directions = {each.text: evaluator.columns.direction(each) or 0 for each in expressions}
+    columns = data.columns + tuple(Column(text, direction=directions[text]) for text in step.expressions)
     return step, data.through(step, columns, training_values(evaluator, expressions))
 
 

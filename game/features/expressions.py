@@ -69,4 +69,5 @@ FEATURES_NODE = Node(
     flexible=True,
     cost=_cost,
     chance=0,
+    keeps_monotone=True,
 )

@@ -62,6 +62,7 @@ INPUTS = Node(
     aliases=("Connectable", "ConnectableClassifier", "ConnectableModel"),
     useful=lambda shape: shape.columns > 1,
     chance=0.7,
+    keeps_monotone=True,
 )
 CAP = Node(
     "Cap",
@@ -74,4 +75,5 @@ CAP = Node(
     ),
     cost=_capped_cost,
     chance=0.1,
+    keeps_monotone=True,
 )

@@ -40,4 +40,5 @@ LOG_TARGET = Node(
     tasks=(REGRESSION,),
     parameters=(Real("shift", 0.1, 0.01, 1, log=True, limits=(0, 1e6)),),
     useful=lambda shape: not shape.classes and shape.lowest_target >= 0,
+    keeps_monotone=True,
 )

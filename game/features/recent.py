@@ -30,4 +30,5 @@ RECENT = Node(
     ),
     cost=lambda template, shape, costs: 0.001 + template["window"] * costs[0],
     useful=lambda shape: shape.has_time,
+    keeps_monotone=True,
 )

@@ -12,4 +12,6 @@ RESEED_NODE = Node(
     parameters=(Integer("seed", 1, 1, 10_000, limits=(0, 1e9), searched=False),),
     cost=lambda template, shape, costs: costs[0],
     chance=0,
+    keeps_monotone=True,
+    fits_quantiles=True,
 )

@@ -160,6 +160,7 @@ NAIVE = Node(
     cost=lambda template, shape, costs: 0.004 + 1e-6 * shape.rows,
     useful=lambda shape: shape.has_series,
     chance=0.3,
+    keeps_monotone=True,
 )
 RELATIVE = Node(
     "Relative",
@@ -175,4 +176,5 @@ RELATIVE = Node(
     ),
     useful=lambda shape: shape.has_series,
     chance=2,
+    keeps_monotone=True,
 )

@@ -32,7 +32,11 @@ def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     offered = discrete_columns(data, 3) if template["numbers"] else np.flatnonzero(data.levels).tolist()
-    encoded = [column for column in offered if not 0 < data.levels[column] <= template["above"]]
+    encoded = [
+        column
+        for column in offered
+        if not (0 < data.levels[column] <= template["above"] or data.columns[column].direction)
+    ]
     kept = [c for c, levels in enumerate(data.levels) if template["keep"] or not levels or c not in encoded]
     if not encoded:
         return context.fit_child(template.children[0], data)
@@ -102,4 +106,5 @@ TARGET_ENCODE = Node(
     cost=lambda template, shape, costs: (
         0.003 + (1 + 0.3 * min(shape.scores, _MOST_CLASSES)) * (costs[0] + 1e-7 * shape.rows * shape.columns)
     ),
+    keeps_monotone=True,
 )

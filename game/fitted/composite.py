@@ -117,3 +117,24 @@ class Relative:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return values[:, [self.place]] + values[:, [self.place + 1]] * self.model.predict(values)
+
+
+@form("side_by_side")
+class SideBySide:
+    members: tuple[Fitted, ...]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([member.predict(values) for member in self.members])
+
+
+@form("around")
+class Around:
+    """The last column is a centre. To it come the `factors` times what `model` predicts, or `least` if more."""
+
+    model: Fitted
+    factors: np.ndarray
+    least: float | None
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        own = self.model.predict(values)
+        return values[:, [-1]] + (own if self.least is None else np.maximum(own, self.least)) * self.factors

@@ -87,6 +87,12 @@ class Encoder:
         _, columns, codes = np.array(pairs, dtype=int).reshape(-1, 3).T
         return columns, codes
 
+    def directions(self, of_columns: np.ndarray) -> np.ndarray:
+        """Return the direction of each encoded column, given those of the raw ones. Gaps have no order."""
+        own, flags = of_columns[self.numbers], [of_columns[at] * side for at, side, _ in self.sentinel_tests]
+        parts = own, np.zeros(len(self.flagged)), own[self.ramp_numbers], np.zeros(self.one_hot_width), flags
+        return np.pad(np.concatenate(parts).astype(int), (0, self.width - self._ends[-1]))
+
     def transform(self, values: np.ndarray) -> np.ndarray:
         matrix = np.zeros((len(values), self.width), dtype=np.float32)
         step = max(64, _CELLS_AT_ONCE // self.width)

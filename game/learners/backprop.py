@@ -55,7 +55,23 @@ class Trainer:
         self._rng = rng
         self._keep = 1 - dropout
         self._masks: np.ndarray = np.empty(0, dtype=precision)
+        self._sizes, self._limits = sizes, tuple[Layers, ...]()
         self.steps = 0
+
+    def keep_directions(self, directions: np.ndarray) -> None:
+        """Make the scores monotone in the inputs, under a rising activation.
+
+        Each unit rises, falls or ignores the directed inputs, and each weight is held to the sign that fits.
+        """
+        low, high = self._limits = tuple(Layers(self._sizes, self.layers.flat.dtype.type) for _ in range(2))
+        low.flat[:], high.flat[:], low.gains[directions != 0] = -np.inf, np.inf, 0
+        hidden = [np.resize([1, -1, 1, -1, 0], size) for size in self._sizes[1:-1]]
+        for depth, (own, following) in enumerate(pairwise([directions, *hidden, np.ones(self._sizes[-1])])):
+            signs, is_directed = np.outer(own, following), (own != 0)[:, None]
+            low.weights[depth][is_directed & (signs >= 0)] = high.weights[depth][is_directed & (signs <= 0)] = 0
+            np.copyto(
+                self.layers.weights[depth], signs * np.abs(self.layers.weights[depth]) / 2, where=is_directed
+            )
 
     def _mask(self, like: np.ndarray) -> np.ndarray:
         """Return a window on a pool of dropout masks, since drawing one would cost more than the layer."""
@@ -116,6 +132,8 @@ class Trainer:
         if muon:
             self._orthogonalise_moves(rate)
         self.layers.flat -= scratch
+        if self._limits:
+            np.clip(self.layers.flat, self._limits[0].flat, self._limits[1].flat, out=self.layers.flat)
         if self.steps % 4 == 1:
             self.layers.all_weights *= max(0.0, 1 - 4 * rate * decay)
             np.subtract(self.layers.flat, self.average.flat, out=scratch)

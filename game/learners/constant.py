@@ -10,4 +10,6 @@ CONSTANT = Node(
     useful=lambda shape: shape.has_series,  # Behind `Relative`, it is a common trend.
     chance=0.1,
     simple=True,
+    keeps_monotone=True,
+    fits_quantiles=True,
 )

@@ -24,9 +24,10 @@ def fit_elastic_net(
     ridge: float,
     lasso: float,
     context: FitContext,
+    signs: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return coefficients b and a bias that minimise the summed loss at `start + bias + matrix @ b`, plus
-    `ridge * |b|² / 2 + lasso * |b|₁`."""
+    `ridge * |b|² / 2 + lasso * |b|₁`. No coefficient has the opposite of its sign in `signs`."""
     precision = np.float32 if matrix.size > _SINGLE_PRECISION_CELLS else np.float64
     centre = (weights.astype(np.float32) @ matrix / weights.sum()).astype(precision)
     design = np.ones((len(matrix), matrix.shape[1] + 1), dtype=precision)
@@ -45,11 +46,11 @@ def fit_elastic_net(
     rooted = (
         design[first : first + step] * roots[first : first + step] for first in range(0, len(design), step)
     )
-    if lasso or design.shape[1] > _WIDEST_GRAM:
+    if lasso or signs is not None or design.shape[1] > _WIDEST_GRAM:
         squares = reduce(np.add, (np.einsum("ij,ij->j", block, block) for block in rooted))
-        found = _minimise_with_lasso(
-            objective, zeros, lasso * penalised, (squares[:, None] + ridge + 1e-6) ** -0.5, context
-        )
+        sides = np.append(0, np.zeros(matrix.shape[1]) if signs is None else signs)[:, None]
+        scales = (squares[:, None] + ridge + 1e-6) ** -0.5 * np.array([sides >= 0, sides <= 0])
+        found = _minimise_with_lasso(objective, zeros, lasso * penalised, scales, context)
     else:
         hessian = reduce(np.add, ((block.T @ block).astype(float) for block in rooted))
         jitter = 100 * np.finfo(precision).eps * hessian.diagonal() + 1e-9
@@ -86,12 +87,15 @@ def _minimise_whitened(
 def _minimise_with_lasso(
     objective: Objective, zeros: np.ndarray, price: np.ndarray, scale: np.ndarray, context: FitContext
 ) -> np.ndarray:
-    """Minimise with each coefficient as a positive part less a negative one, which makes the lasso smooth."""
+    """Minimise with each coefficient as a positive part less a negative one, which makes the lasso smooth.
+
+    A part whose `scale` is zero stays zero.
+    """
 
     def split(parts: np.ndarray) -> tuple[float, np.ndarray]:
         up, down = parts * scale
         value, gradient = objective(up - down)
         return value + np.sum(price * (up + down)), np.array([price + gradient, price - gradient]) * scale
 
-    up, down = quasi_newton(split, np.array([zeros, zeros]), 150, lambda parts: context.out_of_time, least=0)
-    return (up - down) * scale
+    parts = quasi_newton(split, np.array([zeros, zeros]), 150, lambda parts: context.out_of_time, least=0)
+    return np.subtract(*parts * scale)

@@ -1,6 +1,7 @@
 """Gradient-boosted trees, by LightGBM."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import lightgbm
@@ -8,10 +9,11 @@ import numpy as np
 
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.booster import Booster
 from game.fitted.booster_text import with_safe_splits
+from game.fitted.composite import SideBySide
 from game.fitted.links import class_scores
 from game.node import Node
 from game.parameters import Choice, Integer, Real
@@ -56,15 +58,49 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
         "num_threads": context.threads if data.values.size >= _CELLS_FOR_THREADS else 1,
         "verbose": -1,
     }
+    if data.shape.is_monotone:
+        # The finer method reasons from thresholds, which a row with a gap does not follow.
+        method = "basic" if np.isnan(data.values[:, data.levels == 0]).any() else "intermediate"
+        settings |= {
+            "monotone_constraints": directions_of(data).tolist(),
+            "monotone_constraints_method": method,
+        }
     if data.classes > 2:
         # Without a cap, a rare class's tiny second derivatives give huge steps.
         return settings | {"objective": "multiclass", "num_class": data.classes, "max_delta_step": 4}
     if data.classes:
         return settings | {"objective": "binary"}
+    if (level := _level(template, data)) and data.shape.is_monotone:
+        return settings | {
+            "objective": "custom"
+        }  # LightGBM's own sets each leaf anew, with no regard for order.
+    if data.quantiles:
+        return settings | {"objective": "quantile", "alpha": level}
     return settings | {"objective": {"squared": "l2", "absolute": "l1"}.get(template["loss"], template["loss"])}
 
 
+def _level(template: Template, data: Dataset) -> float:
+    """Return the quantile that is learned, or 0 for a mean."""
+    return data.quantiles[0] if data.quantiles else 0.5 * (template.get("loss", "") == "absolute")
+
+
+def _pinball_gradients(
+    level: float, scores: np.ndarray, table: lightgbm.Dataset
+) -> tuple[np.ndarray, np.ndarray]:
+    weights = np.ones(len(scores)) if (given := table.get_weight()) is None else np.asarray(given)
+    return weights * ((scores > np.asarray(table.get_label())) - level), weights * (level * (1 - level)) ** 0.5
+
+
+def _at_level(level: float, rows: Dataset) -> dict[str, Any]:
+    return {"quantiles": (level,)}
+
+
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
+    if (count := len(given.quantiles)) > 1:
+        parts = (given.changed(partial(_at_level, level)) for level in given.quantiles)
+        return SideBySide(
+            tuple(_fit(template, own, context.within(1 / (count - done))) for done, own in enumerate(parts))
+        )
     context = context.within(_SHARE_FOR_TREES)
     data = with_eval_set(given, context.rng)
     model, stop = _grown(
@@ -90,7 +126,7 @@ def _medians(values: np.ndarray) -> np.ndarray:
 def _grown(
     template: Template, data: Dataset, context: FitContext, rounds: int
 ) -> tuple[Booster, EarlyStop[int] | None]:
-    loss = "logit" if data.classes else template["loss"]
+    loss = "logit" if data.classes else "pinball" if data.quantiles else template["loss"]
     if data.classes:
         centre, spread = class_scores(data.prior[None])[0] * (data.offset is None), 1.0
     elif loss == "poisson":
@@ -128,8 +164,11 @@ def _grown(
         stop.observe(step, outputs if data.classes else centre + spread * outputs, lambda: step)
         return "", 0.0, False
 
+    objective = (
+        partial(_pinball_gradients, _level(template, data)) if settings["objective"] == "custom" else None
+    )
     for step in range(1, rounds + 1):
-        trees.update()
+        trees.update(fobj=objective)
         last = step == rounds or context.out_of_time
         if stop and (last or step % (1 + min(step // 16, 7)) == 0):
             trees.eval_valid(observe)
@@ -179,4 +218,6 @@ GBM = Node(
     ),
     cost=_cost,
     takes_offset=True,
+    keeps_monotone=True,
+    fits_quantiles=True,
 )

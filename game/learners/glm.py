@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.linear import Linear
@@ -51,7 +51,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
     def solve(family: families.Family, target: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         ridge, lasso = template["alpha"] * (1 - template["l1"]), template["alpha"] * template["l1"]
-        return fit_elastic_net(matrix, target, data.row_weights, start, family, ridge, lasso, context)
+        signs = encoder.directions(directions_of(data)) if data.shape.is_monotone else None
+        return fit_elastic_net(matrix, target, data.row_weights, start, family, ridge, lasso, context, signs)
 
     if data.classes:
         base = class_scores(data.prior[None])[0] * (data.offset is None)
@@ -71,7 +72,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     width = shape.width + min(512, shape.numbers * template.get("bins", 0))
     closed_form = not shape.classes and not template["l1"] and template["family"] in ("auto", "gaussian")
-    steps = 2 if closed_form else 100 if template["l1"] else 20 + 20 * (shape.classes > 2)
+    steps = 100 if template["l1"] or shape.is_monotone else 2 if closed_form else 20 + 20 * (shape.classes > 2)
     step = 1e-4 + shape.rows * (width * 4e-10 + shape.scores * 3e-8) + width * shape.scores * 2e-7
     return 0.002 + shape.rows * width * (8e-9 + min(width, 1500) * 1.5e-11) + steps * step
 
@@ -90,6 +91,7 @@ GLM = Node(
     cost=_cost,
     simple=True,
     takes_offset=True,
+    keeps_monotone=True,
 )
 
 GAM = Node(
@@ -107,4 +109,5 @@ GAM = Node(
     cost=_cost,
     simple=True,
     takes_offset=True,
+    keeps_monotone=True,
 )

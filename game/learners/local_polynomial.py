@@ -44,6 +44,7 @@ LOCAL_POLYNOMIAL = Node(
     ),
     aliases=("LocalPolynomialModel", "RapidLocalPoly"),
     cost=_cost,
+    useful=lambda shape: False,  # It predicts slowly, and cannot be exported.
     chance=0.2,
     exportable=False,
 )

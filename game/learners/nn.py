@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.links import class_scores, probabilities
@@ -18,7 +18,7 @@ from game.stopping import EarlyStop, with_eval_set
 from game.template import Template
 
 _STEPS_WITHOUT_EVAL_SET = 200
-_PATIENCE_STEPS = 120
+_PATIENCE_STEPS, _PINBALL_SMOOTHING = 120, 0.02
 _MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
@@ -64,7 +64,13 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         link, centre, spread = "identity", data.prior, data.target_spread
         target = ((data.target_matrix - centre) / spread).astype(np.float32)
     sizes = [encoder.width, *[template["width"]] * template["layers"], data.shape.scores]
-    trainer = Trainer(sizes, template["activation"], template["dropout"], context.rng)
+    activation = "relu" if data.shape.is_monotone else template["activation"]  # SiLU dips below zero.
+    trainer, levels = (
+        Trainer(sizes, activation, template["dropout"], context.rng),
+        np.array(data.quantiles, np.float32),
+    )
+    if data.shape.is_monotone:
+        trainer.keep_directions(encoder.directions(directions_of(data)))
     size, stride = _batch_size(template, len(data)), _stride(template)
     weights = (data.row_weights / size).astype(np.float32)[:, None]
     rates = template["rate"] * stride**0.5, template["decay"], template["gain_rate"]
@@ -76,12 +82,14 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
             error += start[rows]
             error = sigmoid(error) if data.classes == 2 else probabilities(error)
         error -= target[rows]
+        if data.quantiles:
+            error = sigmoid(error / _PINBALL_SMOOTHING) - levels
         error *= weights[rows]
         trainer.backward(error)
         trainer.step(*rates, muon)
 
     def network() -> Network:
-        return Network(*trainer.average.folded(), template["activation"], link, centre, spread)
+        return Network(*trainer.average.folded(), activation, link, centre, spread)
 
     eval_set = data.eval_set
     stop: EarlyStop[Network] | None = EarlyStop(eval_set) if eval_set else None
@@ -152,4 +160,6 @@ NN = Node(
     ),
     cost=_cost,
     takes_offset=True,
+    keeps_monotone=True,
+    fits_quantiles=True,
 )

@@ -11,7 +11,7 @@ import sklearn
 
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
-from game.dataset import Dataset
+from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.forest import Forest, joined_links
@@ -41,6 +41,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     target = data.target if data.classes else (data.target - data.prior) / data.target_spread
     kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
     least_leaf = max(_least_leaf(template, data.shape), 1 if context.keep_rows else LEAST_SEEN)
+    directions = encoder.directions(directions_of(data)) if data.shape.is_monotone else None
     grown = []
     with sklearn.config_context(skip_parameter_validation=True):
         for _ in range(template.get("trees", 1)):
@@ -54,6 +55,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
                 min_samples_leaf=least_leaf,
                 max_features=max(1, round(template["columns"] * width or int(np.log2(width)) + 1)),
                 ccp_alpha=template.get("pruning", 0.0),
+                monotonic_cst=directions,
                 random_state=int(context.rng.integers(2**31)),
             )
             grown.append(tree.fit(by_column, target, weights, check_input=False))
@@ -118,6 +120,7 @@ RANDOM_FOREST = Node(
     parameters=(*_FOREST, Real("columns", 0.3, 0.05, 0.8, log=True, limits=(0, 1))),
     presets=dict.fromkeys(("DTForest", "DTForestClassifier"), MappingProxyType({"trees": 10, "columns": 0.0})),
     cost=partial(_cost, 1.8e-8),
+    keeps_monotone=True,
 )
 
 EXTRA_TREES = Node(
@@ -126,6 +129,7 @@ EXTRA_TREES = Node(
     partial(_fit, "random", False),
     parameters=(*_FOREST, Real("columns", 0.5, 0.1, 1, limits=(0, 1))),
     cost=partial(_cost, 6e-9),
+    keeps_monotone=True,
 )
 
 DECISION_TREE = Node(
@@ -141,4 +145,5 @@ DECISION_TREE = Node(
     aliases=("DT", "RapidDecisionTree"),
     presets={"DecisionTreeClassifier": {"columns": 0.0}},
     cost=partial(_cost, 2.5e-8),
+    keeps_monotone=True,
 )

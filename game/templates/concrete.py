@@ -31,6 +31,10 @@ def _largest_size(template: Template) -> int:
 def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
     template = adapted(template, shape)
     node = node_named(template.name)
+    if shape.is_monotone and not node.keeps_monotone:
+        raise InputError(f"{node.name} cannot keep a monotone effect; choose another node, such as GBM.")
+    if shape.quantiles and not node.fits_quantiles:
+        raise InputError(f"{node.name} cannot predict quantiles; choose another node, such as GBM.")
     given = dict(template.parameters)
     values = {}
     for parameter in node.parameters:

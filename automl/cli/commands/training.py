@@ -26,6 +26,8 @@ from automl.cli.flags import (
     Trust,
     Weight,
     chunk_setting,
+    cost_setting,
+    monotone_setting,
     reads_tables,
 )
 from automl.runs.request import Request, remembered
@@ -58,6 +60,17 @@ def fit(
     pos_label: Annotated[
         str | None,
         Option("--positive", metavar="LABEL", help="The positive class; else 1, true, yes or the rarer."),
+    ] = None,
+    monotone: Annotated[
+        list[str] | None,
+        Option(metavar="COL=+", help="Predictions only rise (+) or fall (-) with it; repeatable."),
+    ] = None,
+    costs: Annotated[
+        list[str] | None,
+        Option("--cost", metavar="TRUE:PREDICTED=COST", help="Other errors cost 1; repeatable."),
+    ] = None,
+    quantiles: Annotated[
+        list[float] | None, Option("--quantile", metavar="P", help="Also predict this quantile; repeatable.")
     ] = None,
     search: Annotated[
         str,
@@ -134,6 +147,7 @@ def fit(
     given: dict[str, Any] = (
         locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
     )
+    given |= {"monotone": monotone_setting(monotone), "costs": cost_setting(costs)}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     request = Request(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings

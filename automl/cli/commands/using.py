@@ -27,16 +27,24 @@ def predict(
         float | None,
         Option(metavar="P", help="Add an interval, or a set of classes, that is right this often."),
     ] = None,
+    threshold: Annotated[
+        float | None, Option(metavar="P", help="Predict the positive class above this probability.")
+    ] = None,
+    reasons: Annotated[
+        int, Option(metavar="N", min=0, help="Add the columns that moved each prediction most.")
+    ] = 0,
     raw: Raw = False,
     *,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write a prediction for each row of a table."""
-    from automl.cli.predicting import predict_file
+    from automl.cli.predicting import Asked, predict_file
     from automl.tables.reading import Reading
 
-    predict_file(model, data, Reading.of(**read), out, keep or [], interval, raw, trust)
+    predict_file(
+        model, data, Reading.of(**read), out, keep or [], Asked(interval, threshold, reasons), raw, trust
+    )
 
 
 @reads_tables

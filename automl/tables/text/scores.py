@@ -1,20 +1,11 @@
 """What a text says of the target, as a model stores it."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from automl.tables.text.tfidf import Projection
+from automl.tables.text.tfidf import Projection, hashes_of
 from game.fitted.base import form
-
-
-def hashes_of(texts: Sequence[str]) -> np.ndarray:
-    """Return a number for each text, whatever its letter case. Stored models depend on it."""
-    digests = (
-        hashlib.blake2s(each.casefold().encode(errors="replace"), digest_size=8).digest() for each in texts
-    )
-    return np.frombuffer(b"".join(digests), "<u8")
 
 
 @form("text_scores")

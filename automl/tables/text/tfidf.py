@@ -20,26 +20,52 @@ from game.fitted.base import form
 
 # A word is what lies between separators, since `\w` would cut it at every vowel sign. Each punctuation mark,
 # symbol and character of Chinese or Japanese is a word by itself.
-_LETTER = (
+LETTER = (
     r"[^\s!-/:-@\[-`{-~\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u200b\u2010-\u2bff"
     r"\u3000-\u30ff\u3400-\u9fff\U0001f000-\U0001faff]"
 )
-_TOKEN = re.compile(rf"{_LETTER}+(?:'{_LETTER}+)?|\S")
-_HASH_BITS, _ODD = 30, np.uint64(0x9E3779B97F4A7C15)
-_LONGEST_GRAM, _GRAM_WEIGHT = 5, 0.7
+_TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|\S")
+HASH_BITS, ODD = 30, np.uint64(0x9E3779B97F4A7C15)
+LONGEST_GRAM, GRAM_WEIGHT = 5, 0.7
 _CHARACTERS_AT_ONCE, _MOST_KEPT_BLOCKS = 1_000_000, 50
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return a hash of each pair of hashes. Stored models depend on it."""
-    mixed = (first * _ODD + second) * _ODD
-    return (mixed ^ (mixed >> np.uint64(32))) * _ODD
+    mixed = (first * ODD + second) * ODD
+    return (mixed ^ (mixed >> np.uint64(32))) * ODD
+
+
+def _code_points(text: str) -> np.ndarray:
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint64)
+
+
+def _summed(letters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return a hash of each run of so many letters: a sum over letters and places, which ONNX can form."""
+    starts = sizes.cumsum() - sizes
+    places = (np.arange(len(letters)) - starts.repeat(sizes)).astype(np.uint64)
+    sums = np.append(np.uint64(0), _joined(places, letters).cumsum())
+    return sums[starts + sizes] - sums[starts]
+
+
+def hashes_of(texts: Sequence[str]) -> np.ndarray:
+    """Return a number for each text, whatever its letter case. Stored models depend on it."""
+    folded = ([text.casefold() for text in block] for block in _blocks(texts))
+    return np.concatenate(
+        [_summed(_code_points("".join(own)), np.array([*map(len, own)], int)) for own in folded]
+    )
+
+
+def _blocks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    blocks = np.cumsum([len(text) + 1 for text in texts]) // _CHARACTERS_AT_ONCE
+    for first, end in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]):
+        yield texts[first:end]
 
 
 def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr_array:
-    columns = (np.concatenate(hashes) >> np.uint64(64 - _HASH_BITS)).astype(np.int32)
+    columns = (np.concatenate(hashes) >> np.uint64(64 - HASH_BITS)).astype(np.int32)
     cells = np.concatenate(rows), columns
-    return csr_array((np.ones(len(columns), np.float32), cells), shape=(size, 2**_HASH_BITS))
+    return csr_array((np.ones(len(columns), np.float32), cells), shape=(size, 2**HASH_BITS))
 
 
 def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -50,17 +76,15 @@ def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]
 
 def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
     """Return each word's hash, and its n-grams, for which it has a space on each side."""
-    padded = "".join(f" {word} " for word in words).encode("utf-32-le", "surrogatepass")
-    letters = np.frombuffer(padded, "<u4").astype(np.uint64)
+    letters = _code_points("".join(f" {word} " for word in words))
     sizes = np.array([len(word) + 2 for word in words], dtype=int)
-    owners, starts = np.arange(len(words)).repeat(sizes), sizes.cumsum() - sizes
+    owners = np.arange(len(words)).repeat(sizes)
     rows, hashes, grams = [], [], letters
-    for last in range(1, _LONGEST_GRAM):
+    for last in range(1, LONGEST_GRAM):
         grams, is_inside = _joined(grams[:-1], letters[last:]), owners[:-last] == owners[last:]
         rows.append(owners[last:][is_inside])
         hashes.append(grams[is_inside])
-    places = (np.arange(len(letters)) - starts[owners]).astype(np.uint64)
-    return np.add.reduceat(_joined(places, letters), starts), _counted(rows, hashes, len(words)).sign()
+    return _summed(letters, sizes), _counted(rows, hashes, len(words)).sign()
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +129,8 @@ def counting_once() -> Iterator[None]:
 
 def in_blocks(texts: Sequence[str]) -> Iterator[Counts]:
     """Yield the counts of a few texts at a time, so that their words never take much memory."""
-    blocks = np.cumsum([len(text) + 1 for text in texts]) // _CHARACTERS_AT_ONCE
-    for first, end in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]):
-        block, counted = tuple(texts[first:end]), _counted_blocks.get()
+    for block in map(tuple, _blocks(texts)):
+        counted = _counted_blocks.get()
         if counted is None or (len(counted) >= _MOST_KEPT_BLOCKS and block not in counted):
             yield Counts.of(block)
         else:
@@ -199,7 +222,7 @@ class Vectoriser:
         )
         words.data = 1 + np.log(words.data)
         _divide_rows(terms, terms.power(2).sum(axis=1) ** 0.5)
-        _divide_rows(words, (words.power(2) @ grams.power(2).sum(axis=1)) ** 0.5 / _GRAM_WEIGHT)
+        _divide_rows(words, (words.power(2) @ grams.power(2).sum(axis=1)) ** 0.5 / GRAM_WEIGHT)
         return TfIdf(terms, words, grams)
 
 

@@ -1,0 +1,109 @@
+"""A second search, for quantiles. It learns from held-out mean predictions, whose errors are honest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from automl.ensemble.choice import Chooser
+from automl.fitting.plan import Plan, selection_of
+from automl.fitting.run import Run
+from automl.model.fit_history import FitHistory
+from automl.model.model import Model
+from automl.model.quantiles import Quantiles
+from automl.search.budget import DEFAULT_FOLDS
+from automl.search.plan import SearchPlan
+from automl.search.result import Result, Validation
+from automl.search.run import Runtime, search
+from evolution.evolve import Evolution
+from evolution.portfolio import suited, within
+from evolution.proposers import Listed
+from evolution.pruners import Prescribed, Screening
+from evolution.schedule import Ladder, Schedule
+from evolution.sources import Source
+from evolution.space import Space, chosen_nodes
+from evolution.trial import Proposer
+from game.dataset import Column, Dataset
+from game.errors import InputError
+from game.metrics import pinball_metric
+
+_SHARE = 0.35
+_MOST_ROWS, _FEWEST_FRESH_ROWS = 30_000, 300
+_NODES = ("Constant", "GBM", "GLM", "NN", "Centred", "Spread")
+_SMALL_BOOSTER = "GBM(leaves=8, rate=0.1, min_leaf=40, columns=0.5, rounds=400)"
+_PORTFOLIO = (
+    "Centred{Constant}",
+    f"Spread{{{_SMALL_BOOSTER}}}",
+    "Centred{NN(width=64, bins=8, rate=0.007, decay=0.2)}",
+    f"Centred{{{_SMALL_BOOSTER}}}",
+    "GBM(leaves=24, rate=0.12, columns=0.8)",
+    "Spread{GLM(alpha=10, family=poisson, scaling=quantile)}",
+    "Centred{GBM(leaves=40, rate=0.08, min_leaf=10)}",
+)
+
+
+def before_quantiles(run: Run) -> Run:
+    """Return the run with the deadline of the search for the mean."""
+    return replace(run, deadline=run.moment_at(1 - _SHARE))
+
+
+def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
+    if (found := result.validation) is None:
+        raise InputError("quantiles need held-out rows; use an AutoML estimator.")
+    levels, rng = plan.settings.quantiles, np.random.default_rng(run.seed)
+    rows = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
+    rows = rows[found.data.take(rows).subsample(_MOST_ROWS, rng)]
+    data = _beside_the_mean(model, found, rows, tuple(sorted(levels)))
+    own = search(_search_plan(data, plan, run), Runtime(run.backend, run.stop))
+    assert own.validation
+    is_scored = ~np.isnan(guesses := own.validation.predictions)[:, 0]
+    # Evolved features flatter the rows that found them.
+    if (
+        found.fresh is not None
+        and (is_fresh := is_scored & np.isin(rows, found.fresh)).sum() >= _FEWEST_FRESH_ROWS
+    ):
+        is_scored = is_fresh
+    shifts = [
+        np.quantile(
+            data.target[is_scored] - column, level, method="inverted_cdf", weights=data.row_weights[is_scored]
+        )
+        for level, column in zip(data.quantiles, guesses[is_scored].T, strict=True)
+    ]
+    members = tuple(own.members), np.array(list(own.members.values()))
+    quantiles = Quantiles(tuple(levels), own.fitted, np.array(shifts), *members, own.validation.estimate.loss)
+    history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
+    return replace(model, quantiles=quantiles, fit_history=history)
+
+
+def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: tuple[float, ...]) -> Dataset:
+    data, means = found.data.take(rows), found.predictions[rows]
+    columns = tuple(replace(each, horizon=0.0, names_series=False) for each in model.columns)
+    columns += (Column("(mean)", direction=int(any(each.direction for each in columns))),)
+    values = np.hstack([data.values, model.bounds.outputs(means) if model.bounds else means])
+    return replace(data, values=values, columns=columns, quantiles=levels, eval_set=None)
+
+
+def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
+    rng, space = np.random.default_rng(run.seed), Space(data.shape, chosen_nodes(_NODES, data.shape))
+    count = DEFAULT_FOLDS if data.times is None else 2
+    # The errors of a single period, or of one group, are all that there is to learn from.
+    folds = data.folds(count, rng) or replace(data, times=None, groups=None).folds(count, rng)
+    if not folds:
+        raise InputError("Only one row was held out, which says nothing of quantiles; give more rows.")
+    recipe, listed = None, within(_PORTFOLIO, space)
+    proposers: list[Proposer] = [Listed(listed, "portfolio", Screening()), Evolution(space, rng, survey=False)]
+    if earlier := plan.earlier and plan.earlier.quantiles:
+        recipe = dict(zip(suited(earlier.members, data.shape), earlier.weights.tolist(), strict=False))
+        proposers = [Listed(recipe, "user", Prescribed())]
+    most = len(recipe) if recipe else min(len(listed), plan.settings.max_trials or len(listed))
+    return SearchPlan(
+        data,
+        Schedule.over(folds, data, run.seed, Ladder(steps=0) if recipe else Ladder()),
+        pinball_metric(data.quantiles),
+        [Source(proposers)],
+        Chooser(selection_of(plan.settings), run.seed),
+        run.seed,
+        run.deadline,
+        max_trials=most if run.deadline == np.inf else None,
+        recipe=recipe,
+        keep_rows=plan.keep_rows,
+    )

@@ -1,0 +1,34 @@
+"""From the setting `monotone` to the directions of the encoded columns."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from automl.tables.names import own_name
+from automl.tables.schema import Schema
+from automl.tables.target import Target
+from game.dataset import Column
+from game.errors import InputError
+
+
+def directed_columns(
+    schema: Schema, target: Target, monotone: Mapping[str, int] | None, positive: int
+) -> tuple[Column, ...]:
+    """Return the schema's columns with their directions, which are those of the second class's probability."""
+    columns, fields = list(schema.columns), {field.name: field for field in schema.fields}
+    if monotone and target.classes > 2:
+        raise InputError(
+            f"monotone needs a number or two classes, but this is {target.description}; leave it out."
+        )
+    for given, direction in (monotone or {}).items():
+        is_position = given not in schema.names and given.isdecimal() and int(given) < len(schema.names)
+        name = schema.names[int(given)] if is_position else own_name(given, schema.names, "The table of inputs")
+        if name not in fields or not direction:  # No prediction moves with a column that is left out.
+            continue
+        if fields[name].kind not in ("number", "duration"):
+            raise InputError(
+                f"monotone needs numbers, but {name!r} is a {fields[name].kind} column; leave it out."
+            )
+        if (own := columns[place := schema.places[name].start]).horizon or own.names_series:
+            raise InputError(f"{name!r} is the time or names a series, so it cannot be monotone; leave it out.")
+        columns[place] = replace(own, direction=direction if positive or not target.classes else -direction)
+    return tuple(columns)

@@ -1,0 +1,39 @@
+"""A model's quantiles: a second ensemble, which reads the columns and the mean prediction."""
+
+from functools import cached_property
+
+import numpy as np
+
+from automl.model.bounds import Bounds
+from game.fitted.base import Fitted, form
+from game.fitted.sharing import Sharing
+
+
+@form("quantiles")
+class Quantiles:
+    levels: tuple[float, ...]
+    """They are in the user's order, and `fitted` gives them in ascending order."""
+    fitted: Fitted
+    shifts: np.ndarray
+    """With these added, each quantile covers its share of the held-out rows."""
+    members: tuple[str, ...]
+    weights: np.ndarray
+    loss: float
+    """This is the estimated mean pinball loss."""
+
+    @property
+    def ranks(self) -> np.ndarray:
+        return np.argsort(np.argsort(self.levels))
+
+    @cached_property
+    def _sharing(self) -> Fitted:
+        return Sharing(self.fitted)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_sharing"}
+
+    def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
+        inputs = np.hstack([bounds.inputs(values) if bounds else values, means])
+        # Sorting never raises the pinball loss, and keeps each quantile monotone.
+        found = np.sort(self._sharing.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
+        return bounds.interval(found) if bounds else found
