@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from automl.cli.running import check_output
+from automl.explaining.reasons import reasons_frame
 from automl.model.drift import Drift
 from automl.model.file import load_model
 from automl.model.model import Model
@@ -63,6 +64,10 @@ def _predictions(
         if model.quantiles:
             names = [f"q_{level}" for level in model.quantiles.levels]
             columns |= zip(names, model.quantiles_of(values, outputs).T, strict=True)
+        if asked.reasons:
+            columns |= {
+                name: own.array for name, own in reasons_frame(model, written, values, asked.reasons).items()
+            }
         if clashes := [name for name in keep if name in columns]:
             raise InputError(
                 f"The output has its own column {clashes[0]!r}; rename the one in {source} to keep it."

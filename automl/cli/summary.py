@@ -36,7 +36,7 @@ def show_model(model: Model, path: Path) -> None:
     console = plain_console()
     _show_leaderboard(console, model)
     console.print()
-    folds = f", each a mean of {model.folds} fold models" if model.finish == "folds" else ""
+    folds = f", each a mean of up to {model.folds} fold models" if model.finish == "folds" else ""
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
     folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from automl.ensemble.decision import tuned_factors
+from automl.ensemble.pricing import earning, may_help
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
 from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
@@ -49,6 +50,10 @@ class Chooser:
     """Whether a second layer may correct the mean."""
     is_bred: np.ndarray | None = None
     """This marks the models with evolved features, which flatter all rows but the scorer's fresh ones."""
+    price: float = 0.0
+    """This share of the loss is asked for each microsecond that a row takes."""
+    row_us: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    """The modelled microseconds of one of each model's fold models."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
         weights, offered = self.prescribed, np.ones(len(library), dtype=bool)
@@ -59,9 +64,13 @@ class Chooser:
                 plain = self._selected(scorer, library, ~is_bred, out_of_time)
                 weights = mixed(scorer.of(fresh), [each[fresh] for each in library], plain, weights)
             weights = trimmed(weights, self.sizes)
+            if self.price:
+                rows = np.arange(len(scorer.target)) if fresh is None or not weights[is_bred].any() else fresh
+                own = [each[rows] if weight else each for each, weight in zip(library, weights, strict=True)]
+                weights = earning(scorer.of(rows), own, weights, self.price * self.row_us)
         if fresh is not None and weights[is_bred].any():
-            own = self._layered(scorer.of(fresh), [each[fresh] for each in library], weights, offered)
-            choice = replace(own, fresh=fresh)
+            choice = self._layered(scorer.of(fresh), [each[fresh] for each in library], weights, offered)
+            choice = replace(choice, fresh=fresh)
         else:
             choice = self._layered(scorer, library, weights, offered if fresh is None else ~is_bred)
         blended = choice.predictions(library)
@@ -72,7 +81,7 @@ class Chooser:
         self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
     ) -> Choice:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
-        offered = offered & (self.sizes <= room / MOST_HELPERS)
+        offered = offered & (self.sizes <= room / MOST_HELPERS) & may_help(self.price * self.row_us)
         if not (layer := self.layers and fit_layer(library, weights, offered, scorer.target, scorer.weights)):
             return Choice(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))

@@ -8,8 +8,10 @@ import numpy as np
 
 from automl.ensemble.choice import Choice, Chooser
 from automl.ensemble.ensemble import Ensemble, has_features
+from automl.ensemble.pricing import fold_counts
 from automl.ensemble.selection import blend
 from automl.execution.store import Store
+from automl.validation.scorer import Scorer
 from evolution.gain import blend_gain
 from evolution.trial import Trial
 from game.fitted.base import Fitted
@@ -41,6 +43,21 @@ class FinalEnsemble:
     def fair_rows(self) -> np.ndarray:
         """The positions of the held-out rows that none of the members' features was bred or chosen on."""
         return np.arange(len(self.library[0])) if self.choice.fresh is None else self.choice.fresh
+
+    def worthwhile(self, scorer: Scorer, offered: Mapping[Trial, Sequence[int]]) -> dict[Trial, Sequence[int]]:
+        """Return as many of each member's splits as earn their price. Members start at different ones."""
+        choice, members = self.choice, np.flatnonzero(self.choice.weights)
+        if not self.chooser.price:
+            return dict(offered)
+        weights = np.abs(choice.weights + (choice.layer.coefficients[:-1] if choice.layer else 0))[members]
+        prices = self.chooser.price * self.chooser.row_us[members]
+        counts = fold_counts(
+            scorer, [self.library[each] for each in members], choice.weights[members], weights, prices
+        )
+        return {
+            trial: sorted(np.roll(offered[trial], -first)[:count].tolist())
+            for trial, count, first in zip(self.weights, counts, counts.cumsum() - counts, strict=True)
+        }
 
     def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
         """Return the model in which each member is the mean of its models on these splits."""
@@ -79,6 +96,7 @@ def final_ensemble(
     predictions = [library.predictions(trial, own) for trial, own in splits.items()]
     chooser = replace(chooser, sizes=np.array([library.size(trial, own) for trial, own in splits.items()]))
     chooser = replace(chooser, is_bred=np.array(list(map(has_features, splits))))
+    chooser = replace(chooser, row_us=np.array([library.row_us(trial, own) for trial, own in splits.items()]))
     if latency := ensemble.latency:
         costs = np.array([latency.of(trial, own[0]) for trial, own in splits.items()])
         chooser = replace(chooser, budget_shares=costs / latency.budget)

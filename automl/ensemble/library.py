@@ -11,6 +11,7 @@ from automl.validation.scorer import Scorer
 from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game.dataset import Dataset
+from game.fitted.row_cost import row_cost
 from game.metrics import Metric
 
 
@@ -65,6 +66,11 @@ class Library:
 
     def size(self, trial: Trial, splits: Sequence[int]) -> int:
         return sum(self.fits[trial][split].size for split in splits)
+
+    def row_us(self, trial: Trial, splits: Sequence[int]) -> float:
+        """Return the modelled microseconds a row of one of these fold models. A journal does not have them."""
+        fits = ((split, self.fits[trial][split].row_us) for split in splits)
+        return float(np.mean([own or row_cost(self.store.get(trial.number, split)) for split, own in fits]))
 
     def close_stage(self, trial: Trial) -> None:
         stage = trial.next_stage

@@ -12,6 +12,7 @@ from sklearn.utils import estimator_html_repr
 from automl.estimators.base import Estimator
 from automl.explaining import contributions, dependence, importance
 from automl.explaining.formula import formula_of
+from automl.explaining.reasons import reasons_frame
 from automl.extras import needing
 from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
@@ -109,6 +110,42 @@ class Shipping(Estimator):
         model = self._fitted
         values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
         found = contributions.contributions(model, values, label)
+        return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
+
+    def reasons(self, X: Any, n: int = 3, label: Any = None) -> pd.DataFrame:
+        """Name for each row the columns that moved its prediction most, quickly enough for a large table.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        n : int, default=3
+            How many columns to name, if the model has so many.
+        label : label, optional
+            The class whose probability is explained, as in `contributions`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each of `X`. `reason_1` is the name of the column that moved it most, `effect_1` is about
+            what that added to the prediction or the probability, and `value_1` is the row's cell; and so on.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
+        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
+        >>> model.reasons(X[:1], n=1)[["reason_1", "value_1"]]
+          reason_1 value_1
+        0     size       0
+        """
+        model, source = self._fitted, source_name(X)
+        parts = [
+            reasons_frame(model, frame, model.encoded(frame, source), n, label, self.n_jobs)
+            for frame in plain_frames(model, X, self._reading)
+        ]
+        found = pd.concat(parts, ignore_index=True)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
     def features(self) -> pd.DataFrame:
@@ -266,8 +303,9 @@ class Shipping(Estimator):
     def export_onnx(self, path: str | Path, X: Any = None) -> None:
         """Write the whole model, with its preprocessing, as ONNX. It needs the `onnx` extra.
 
-        The graph has an input for each column, and the outputs "prediction" and, for classes, "probabilities".
-        It is written only if onnxruntime agrees with the model on made-up rows.
+        The graph has an input for each column, in the form that `onnx_inputs` shows. Its outputs are
+        "prediction" and any "probabilities" or "quantiles". It is written only if onnxruntime agrees with the
+        model on made-up rows.
 
         Parameters
         ----------
@@ -279,8 +317,7 @@ class Shipping(Estimator):
         Raises
         ------
         ValueError
-            If ONNX cannot hold a column or a node, such as a date. A search with `exportable=True` avoids
-            those.
+            If ONNX cannot hold a node, such as one of your own. A search with `exportable=True` avoids those.
 
         Examples
         --------
@@ -295,6 +332,37 @@ class Shipping(Estimator):
 
         frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
         export_onnx(self._fitted, Path(path), frame, source_name(X))
+
+    def onnx_inputs(self, X: Any) -> dict[str, np.ndarray]:
+        """Convert rows to what the file from `export_onnx` takes. It needs the `onnx` extra.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each of the graph's inputs. A date is seconds since 1970 on its local clock. A text is the code
+            points of its case-folded form, padded with zeros.
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> from automl import TemplateRegressor
+        >>> X = pd.DataFrame({"day": pd.date_range("1970-01-02", periods=40)})
+        >>> TemplateRegressor("GLM").fit(X, range(40)).onnx_inputs(X[:1])
+        {'day': array([[86400.]])}
+        """
+        with needing("onnx", "The export"):
+            from automl.export.inputs import fed
+
+        model = self._fitted
+        frames = (
+            model.schema.matched(each, True, source_name(X)) for each in plain_frames(model, X, self._reading)
+        )
+        return fed(model.schema, pd.concat(frames))
 
     def _rows(self, X: Any, y: Any, most: int) -> Rows:
         return sampled_rows(self._fitted, batches(self._fitted, X, y, self._reading), most)

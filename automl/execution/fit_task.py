@@ -11,6 +11,7 @@ from automl.execution.memory import release_freed_memory
 from automl.execution.store import Store, archived
 from game.context import FitContext
 from game.dataset import Dataset, without_values
+from game.fitted.row_cost import row_cost
 from game.registry import added_nodes
 from game.splitting import Split
 from game.template import Template
@@ -29,6 +30,7 @@ class FitResult:
     """The summed weight of the rows that the model learned from."""
     archive: bytes = b""
     """The model itself, on its way from a worker that cannot reach the store."""
+    row_us: float = 0.0
 
 
 class Splits(Protocol):
@@ -141,7 +143,7 @@ class FitTask:
         predictions = _checked(model.predict(data.eval_set.values), data.eval_set) if data.eval_set else None
         archive, size = archived(model)
         mass = len(data) if data.weights is None else float(data.weights.sum())
-        return workspace.received(self, FitResult(predictions, size, len(data), mass, archive))
+        return workspace.received(self, FitResult(predictions, size, len(data), mass, archive, row_cost(model)))
 
 
 def _checked(predictions: np.ndarray, scored: Dataset) -> np.ndarray:

@@ -18,7 +18,6 @@ from automl.export.restated import traceable
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
 from automl.saving import replacing
-from automl.tables.fields import NOT_EXPORTED
 from game.errors import InputError
 from game.fitted.base import parts_within
 from game.fitted.local import LocalFit
@@ -28,7 +27,7 @@ from game.template import WORD
 from game.templates.notation import FEATURES_HEAD
 
 TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
-_OUTPUTS = ("prediction", "probabilities")
+_OUTPUTS = ("prediction", "probabilities", "quantiles")
 _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 _MADE_UP_ROWS, _MOST_GIVEN_ROWS, _ROWS_AT_ONCE = 1000, 2000, 200
 _ODD_SHARE, _WILD_SHARE = 0.02, 0.005
@@ -63,14 +62,17 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
 
 def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
     """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
-    feed, ours = inputs.fed(model.schema, frame), model.predicted(model.schema.encode(frame))
-    output = [_OUTPUTS[bool(model.target.classes)]]
+    feed, ours = inputs.fed(model.schema, frame), model.predicted(values := model.schema.encode(frame))
+    spread = 1 if model.target.classes else (model.held_out.target if model.held_out else ours).std()
+    names = [_OUTPUTS[bool(model.target.classes)], *_OUTPUTS[2:] * bool(model.quantiles)]
+    ours = np.hstack([ours, model.quantiles_of(values, ours)]) if model.quantiles else ours
     theirs = [
-        session.run(output, {name: own[first : first + _ROWS_AT_ONCE] for name, own in feed.items()})[0]
+        np.column_stack(
+            session.run(names, {name: own[first : first + _ROWS_AT_ONCE] for name, own in feed.items()})
+        )
         for first in range(0, len(frame), _ROWS_AT_ONCE)
     ]
-    spread = 1 if model.target.classes else (model.held_out.target if model.held_out else ours).std()
-    return np.isclose(np.concatenate(theirs).reshape(ours.shape), ours, 1e-12, TOLERANCE * spread).all(axis=1)
+    return np.isclose(np.concatenate(theirs), ours, 1e-12, TOLERANCE * spread).all(axis=1)
 
 
 def check_exportable(model: Model) -> None:
@@ -81,11 +83,11 @@ def check_exportable(model: Model) -> None:
     if model.schema.condenser:
         raise InputError(f"A model of a wide sparse matrix cannot be exported; {_CURE}.")
     for field in model.schema.fields:
-        if field.kind in NOT_EXPORTED:
+        if field.kind == "text" and not field.topics:
             raise InputError(
-                f"The {field.kind} column {field.name!r} cannot be exported; {_CURE}, or ignore it."
+                f"The text {field.name!r} is read as an earlier release did; refit the model first."
             )
-        if field.name in ("", *_OUTPUTS):
+        if field.name in ("", *_OUTPUTS[: 2 + bool(model.quantiles)]):
             raise InputError(
                 f"An input of ONNX's cannot be called {field.name!r} here; rename that column, and refit."
             )
@@ -103,38 +105,51 @@ def _refusal(model: Model) -> InputError:
 def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
     fields, labels, bounds = model.schema.fields, model.target.labels, model.bounds
     graph = Graph([field.name for field in fields])
-    columns = [inputs.encoded(graph, field, np.ravel(seen.get(field.name, []))) for field in fields]
+    columns = [own for each in fields for own in inputs.encoded(graph, each, np.ravel(seen.get(each.name, [])))]
     values: Any = columns[0].joined(columns)
+    values = bounds.inputs(values) if bounds else values
     try:
-        outputs = traceable(model.fitted).predict(bounds.inputs(values) if bounds else values).astype(float)
+        outputs = traceable(model.fitted).predict(values).astype(float)
     except (TypeError, AttributeError, ValueError, IndexError) as error:
         if all(type(each).__module__.startswith("game.") for each in parts_within(model.fitted)):
             raise
         raise _refusal(model) from error
-    ends: list[tuple[str, np.dtype, list[Any]]]
+    ends: dict[str, tuple[str, np.dtype, list[Any]]]
     if labels is None:
         outputs = bounds.outputs(outputs) if bounds else outputs
-        ends = [(graph.node("Squeeze", outputs, np.array([1])), np.dtype(float), ["rows"])]
+        ends = {"prediction": (graph.node("Squeeze", outputs, np.array([1])), np.dtype(float), ["rows"])}
+        if own := model.quantiles:
+            found: Any = traceable(own.fitted).predict(values.joined([values, outputs])).astype(float)
+            found = (found + own.shifts).least(len(own.levels))[0][:, own.ranks]
+            found = bounds.interval(found) if bounds else found
+            ends["quantiles"] = (found.name, np.dtype(float), ["rows", found.width])
     else:
         labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), dtype=object)
         chosen = graph.node("ArgMax", model.weighed(outputs), axis=1, keepdims=0)
-        ends = [
-            (graph.node("Gather", labels, chosen), labels.dtype, ["rows"]),
-            ((outputs / outputs.sum()).name, np.dtype(float), ["rows", len(labels)]),
-        ]
+        ends = {
+            "prediction": (graph.node("Gather", labels, chosen), labels.dtype, ["rows"]),
+            "probabilities": ((outputs / outputs.sum()).name, np.dtype(float), ["rows", len(labels)]),
+        }
     declared = []
-    for name, (inner, dtype, shape) in zip(_OUTPUTS, ends, strict=False):
+    for name, (inner, dtype, shape) in ends.items():
         graph.nodes.append(helper.make_node("Identity", [inner], [name]))
         declared.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape))
     proto = helper.make_model(
-        helper.make_graph(graph.nodes, "automl", list(map(inputs.declared, fields)), declared, graph.constants),
+        helper.make_graph(
+            graph.nodes,
+            "automl",
+            [own for each in fields for own in inputs.declared(each)],
+            declared,
+            graph.constants,
+        ),
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="game-automl",
         producer_version=version("game-automl"),
     )
     classes = {} if labels is None else {"classes": json.dumps(labels.tolist())}
-    helper.set_model_props(proto, {"target": model.target.name, **classes})
+    levels = {"quantiles": json.dumps(model.quantiles.levels)} if model.quantiles else {}
+    helper.set_model_props(proto, {"target": model.target.name, **classes, **levels})
     return proto
 
 

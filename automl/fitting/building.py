@@ -16,9 +16,11 @@ from automl.model.leaderboard import General
 from automl.model.model import Model
 from automl.model.outlook import outlook_of
 from automl.model.setup import Setup
+from automl.model.slices import worst_slices
 from automl.notes import warn
 from automl.search.result import Result, Validation
 from evolution.proposers import RandomSearch
+from game.dataset import Dataset
 
 _LATENCY_SLACK = 1.3
 
@@ -57,6 +59,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
 def _validated(model: Model, found: Validation, plan: Plan) -> Model:
     assert plan.metric
     held_out, held_values = held_out_sample(found.data, found.predictions, found.fresh)
+    held_rows = Dataset(held_values, found.data.columns, held_out.target, found.data.classes, held_out.weights)
     out_of_fold = None
     if (whole := plan.table.whole) and not whole.validation_rows:
         out_of_fold = np.full((len(whole.prepared.kept), found.predictions.shape[1]), np.nan)
@@ -75,6 +78,7 @@ def _validated(model: Model, found: Validation, plan: Plan) -> Model:
         out_of_fold=out_of_fold,
         held_out=held_out,
         held_values=held_values,
+        slices=worst_slices(model.schema, held_rows, held_out.outputs, model.positive),
         forward=forward_of(
             plan.drift, found.data, found.predictions, plan.metric, model.decision, model.predicted
         ),

@@ -78,6 +78,7 @@ def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, templa
         out_of_fold=None,
         general=None,
         outlook=None,
+        slices=None,
         profile=teacher.profile or Profile.of(rows.values),
         held_out=None if held.truth is None else HeldOut(held.truth, learned, held.row_weights),
         held_values=None,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.ensemble.choice import Chooser
+from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
 from automl.fitting.proposers import ladder_for, sources_for
 from automl.fitting.reading import TrainingTable
@@ -127,7 +128,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         schedule,
         metric,
         sources,
-        _chooser(settings, metric, is_ordered, run.seed),
+        replace(_chooser(settings, metric, is_ordered, run.seed), price=price_of(plan)),
         run.seed,
         deadline,
         max_trials=len(templates) if templates else settings.max_trials,
@@ -147,6 +148,12 @@ def _most_rows(plan: Plan, run: Run) -> int:
     """A prescribed template and the user's own folds get every row."""
     shape, is_ours = plan.table.data.shape, not plan.templates and plan.settings.cv is None
     return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
+
+
+def price_of(plan: Plan) -> float:
+    """Return the share of the loss that a microsecond a row is worth, unless the user has set a limit."""
+    is_ours = plan.is_searched and plan.settings.max_latency_us is None
+    return is_ours * PRICE / plan.table.shape.scores
 
 
 def selection_of(settings: Settings) -> Selection:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from automl.ensemble.choice import Chooser
-from automl.fitting.plan import Plan, selection_of
+from automl.fitting.plan import Plan, price_of, selection_of
 from automl.fitting.run import Run
 from automl.model.fit_history import FitHistory
 from automl.model.model import Model
@@ -100,7 +100,7 @@ def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
         Schedule.over(folds, data, run.seed, Ladder(steps=0) if recipe else Ladder()),
         pinball_metric(data.quantiles),
         [Source(proposers)],
-        Chooser(selection_of(plan.settings), run.seed),
+        Chooser(selection_of(plan.settings), run.seed, price=price_of(plan) / len(data.quantiles)),
         run.seed,
         run.deadline,
         max_trials=most if run.deadline == np.inf else None,

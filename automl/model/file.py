@@ -50,6 +50,7 @@ def save_model(model: Model, path: Path) -> list[str]:
         "forward": pack(model.forward, arrays),
         "outlook": pack(model.outlook, arrays),
         "quantiles": pack(model.quantiles, arrays),
+        "slices": pack(model.slices, arrays),
         "story": model.fit_history and vars(model.fit_history),
         "fitted": pack(model.fitted, arrays),
     }
@@ -72,7 +73,17 @@ def load_model(path: Path, trust: bool) -> Model:
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    packed = ("fitted", "out_of_fold", "profile", "held_out", "bounds", "forward", "outlook", "quantiles")
+    packed = (
+        "fitted",
+        "out_of_fold",
+        "profile",
+        "held_out",
+        "bounds",
+        "forward",
+        "outlook",
+        "quantiles",
+        "slices",
+    )
     return Model(
         schema=Schema.from_json(manifest["schema"], array_named),
         target=Target.from_json(manifest["target"], manifest["classes"]),

@@ -51,7 +51,7 @@ def _to_version_3(old: Manifest) -> Manifest:
     added = {
         "setup": setup,
         "finish": _finish(old),
-        **dict.fromkeys(("bounds", "forward", "outlook", "quantiles")),
+        **dict.fromkeys(("bounds", "forward", "outlook", "quantiles", "slices")),
     }
     return old | changed | added | {"story": fit_history}
 

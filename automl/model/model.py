@@ -21,6 +21,7 @@ from automl.model.outlook import Outlook
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
 from automl.model.setup import Roles, Setup
+from automl.model.slices import Slice
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from evolution.portfolio import is_simple_rule
@@ -66,6 +67,7 @@ class Model:
     forward: Forward | None = None
     outlook: Outlook | None = None
     quantiles: Quantiles | None = None
+    slices: tuple[Slice, ...] | None = None
     held_values: np.ndarray | None = None
     """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
 

@@ -11,7 +11,7 @@ import pandas as pd
 from automl.model.model import Model
 from automl.tables.cells import numbers_in
 from automl.tables.files.reader import source_of
-from automl.tables.frames import as_series
+from automl.tables.frames import as_series, cells_of_one_row
 from automl.tables.inputs import is_path
 from automl.tables.later import later_batches, later_frame
 from automl.tables.names import found_as, own_name
@@ -72,6 +72,10 @@ def plain_frames(
 def encoded_batches(
     model: Model, table: Any, reading: Reading, reader: str = "the model"
 ) -> Iterator[np.ndarray]:
+    schema = model.schema
+    if (cells := cells_of_one_row(table, schema.names, schema.named)) and (row := schema.encoded_row(cells)):
+        yield np.array([row], dtype=float)
+        return
     for frame in plain_frames(model, table, reading, reader):
         yield model.encoded(frame, str(table) if is_path(table) else "X")
 

@@ -9,9 +9,11 @@ import numpy as np
 from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
+from automl.model.slices import Slice
 from automl.report.charts import Chart, Series
 from automl.settings import Settings
 from automl.tables.fields import Field
+from automl.tables.text.parts import LENGTH, VALUE
 from game.drawing import branching, drawn
 from game.errors import InputError
 from game.template import Template
@@ -44,7 +46,7 @@ def ensemble_html(model: Model) -> str:
     members = sorted(model.members.items(), key=lambda pair: -pair[1])
     if len(members) == 1 and model.finish != "folds":
         return drawn(_tree_of(members[0][0]))
-    remarks = [f"each member is the mean of {model.folds} fold models"] * (model.finish == "folds")
+    remarks = [f"each member is the mean of up to {model.folds} fold models"] * (model.finish == "folds")
     remarks += ["the signed shares are a second layer's corrections"] * bool(model.corrections)
     branches = [drawn(_tree_of(text), model.weight_text(text).lstrip()) for text, _ in members]
     return branching("Weighted mean", "; ".join(remarks), branches)
@@ -101,6 +103,22 @@ def _text_treatment(field: Field) -> str:
     )
     parts += [f"{len(field.levels):,} repeated values as a category"] * bool(field.levels)
     return f"Read as {'; '.join(parts)}."
+
+
+def slice_name(model: Model, own: Slice) -> str:
+    column = model.schema.columns[own.place]
+    name = {"time": column.source, VALUE: column.source, LENGTH: f"words in {column.source}"}.get(
+        column.part, column.name
+    )
+    if own.low is None or own.high is None:
+        return f"{name} is missing"
+    if column.levels:
+        return f"{name} is {(*column.labels, 'rare or new')[int(own.low)]}"
+    low, high = (
+        str(np.datetime64(int(each // 1), "D")) if column.part == "time" else f"{each:.6g}"
+        for each in (own.low, own.high)
+    )
+    return f"{name} is {low}" if low == high else f"{name} from {low} to {high}"
 
 
 def progress(model: Model) -> Chart | None:

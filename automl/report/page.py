@@ -17,13 +17,15 @@ from automl.model.drift import Drift
 from automl.model.evaluation import Evaluation, Evaluator
 from automl.model.model import Model
 from automl.model.rows import Rows, sampled_rows
+from automl.model.slices import Slice, worst_slices
 from automl.report import charts, facts
 from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
 from automl.saving import replacing
+from game.dataset import Dataset
 from game.errors import InputError
 
-_MOST_ROWS, _MOST_CELLS = 3000, 2_000_000
+_MOST_ROWS, _MOST_GIVEN_ROWS, _MOST_CELLS = 3000, 10_000, 2_000_000
 _FOLDER = Path(__file__).with_name("templates")
 
 
@@ -33,12 +35,16 @@ def _figure(value: float | None) -> str:
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{round(value, 12) + 0:.4g}"
 
 
+def _percent(share: float | None) -> str:
+    return "\N{EN DASH}" if share is None else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
+
+
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_FOLDER), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"figure": _figure, "count": "{:,}".format, "percent": "{:.1%}".format}
+    environment.filters |= {"figure": _figure, "count": "{:,}".format, "percent": _percent}
     environment.filters["shortened"] = facts.shortened
     environment.globals |= {"box": charts, "facts": facts}
     return environment
@@ -59,16 +65,20 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         evaluator.add(batch)
         return batch
 
+    most_rows = _MOST_CELLS // (len(model.schema.columns) or 1)
     if batches is not None:
-        shown = sampled_rows(model, map(observed, batches), _MOST_ROWS)
+        shown = sampled_rows(
+            model, map(observed, batches), int(np.clip(most_rows, _MOST_ROWS, _MOST_GIVEN_ROWS))
+        )
     elif model.profile:
-        shown = Rows(model.made_up(min(_MOST_ROWS, _MOST_CELLS // (len(model.schema.columns) or 1))))
+        shown = Rows(model.made_up(min(_MOST_ROWS, most_rows)))
     page = _templates().get_template("report.html")
     text = page.render(
         model=model,
         quality=_quality(model, evaluator),
         effects=effects(model, shown) if shown and model.schema.fields else None,
         discoveries=discoveries(model, shown) if shown else None,
+        slices=_slices(model, shown) if shown and shown.truth is not None else model.slices,
         has_rows=batches is not None,
         moved=drift.message(),
         formula=formula,
@@ -82,6 +92,12 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
 
 def notebook_html(model: Model) -> str:
     return _templates().get_template("notebook.html").render(model=model)
+
+
+def _slices(model: Model, rows: Rows) -> tuple[Slice, ...]:
+    assert rows.truth is not None
+    data = Dataset(rows.values, model.schema.columns, rows.truth, model.target.classes, rows.weights)
+    return worst_slices(model.schema, data, model.predicted(rows.values), model.positive)
 
 
 def _quality(model: Model, evaluator: Evaluator) -> Quality | None:

@@ -1,14 +1,18 @@
 """How good the predictions are: scores, and the plots of errors."""
 
+from functools import cached_property
+
 import numpy as np
 from sklearn import metrics
 
 from automl.model.evaluation import Evaluation
 from automl.report.charts import Chart, Series
+from automl.report.thresholds import Cut, cut_at, cuts, threshold_for
 from game.centres import clusters_of
 from game.dataset import Dataset
 
-_CURVES, _CONFUSED, _BINS = 5, 12, 10
+_CURVES, _CONFUSED, _BINS, _ROWS_A_BIN = 5, 12, 10, 30
+_RARE, _TOP = 0.15, 0.1
 _SCORES = {
     "accuracy": "Accuracy",
     "roc_auc": "ROC AUC",
@@ -16,8 +20,19 @@ _SCORES = {
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
     "r2": "R²",
+    "average_precision": "Average precision",
+    "cost": "Cost a row",
+    "pinball": "Pinball loss of the quantiles",
 }
 _UNIT = np.array([0.0, 1.0])
+
+
+def _bins(order: np.ndarray) -> list[np.ndarray]:
+    """Return equal bins, with the last halved again and again, since the top scores are those acted on."""
+    bins = np.array_split(order, int(np.clip(len(order) // _ROWS_A_BIN, 2, _BINS)))
+    while len(bins[-1]) >= 2 * _ROWS_A_BIN:
+        bins[-1:] = np.array_split(bins[-1], 2)
+    return bins
 
 
 class Quality:
@@ -33,7 +48,32 @@ class Quality:
     def scores(self) -> dict[str, tuple[str, float | None, float | None]]:
         """Return each metric's title, with the model's figure and that of the best constant."""
         scores, baselines = self.evaluation.scores, self.evaluation.baselines
-        return {name: (_SCORES.get(name, name), score, baselines[name]) for name, score in scores.items()}
+        titles = {
+            name: _SCORES.get(name, name.replace("below_", "Share under the quantile ")) for name in scores
+        }
+        found = {name: (titles[name], score, baselines[name]) for name, score in scores.items()}
+        if not self.top:
+            return found
+        hits, chances = self.truth == self.model.positive, self.outputs[:, self.model.positive]
+        precision = float(metrics.average_precision_score(hits, chances, sample_weight=self.weights))
+        return {"average_precision": (_SCORES["average_precision"], precision, self.positive_share)} | found
+
+    @property
+    def positive_share(self) -> float:
+        return float(np.average(self.truth == self.model.positive, weights=self.weights))
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        has_both = self.model.target.classes == 2 and len(self.truth) and np.ptp(self.truth)
+        return cuts(self.model, self.truth, self.outputs, self.weights) if has_both else []
+
+    @cached_property
+    def top(self) -> Cut | None:
+        """If the positive class is rare, this is the cut that flags a tenth of the rows."""
+        if not self.cuts or self.positive_share > _RARE:
+            return None
+        threshold = threshold_for(_TOP, self.outputs[:, self.model.positive], self.weights)
+        return cut_at(threshold, self.model, self.truth, self.outputs, self.weights)
 
     @property
     def charts(self) -> list[Chart]:
@@ -57,13 +97,14 @@ class Quality:
             roc.append(Series(false_rates, true_rates, label))
             precisions, recalls, _ = metrics.precision_recall_curve(hits, chances, sample_weight=self.weights)
             recall.append(Series(recalls, precisions, label))
-            bins = np.array_split(np.argsort(chances), int(np.clip(len(hits) // 30, 2, _BINS)))
+            bins = _bins(np.argsort(chances))
             said, seen = (
                 np.array([np.average(of[each], weights=self.weights[each]) for each in bins])
                 for of in (chances, hits)
             )
             calibration.append(Series(said, seen, label, "marked"))
         diagonal = Series(_UNIT, _UNIT, kind="reference")
+        reach = _UNIT * max(max(each.x.max(), each.y.max()) for each in calibration)
         floor = Series(
             _UNIT, np.full(2, np.average(hits, weights=self.weights) * (target.classes == 2)), kind="reference"
         )
@@ -76,8 +117,8 @@ class Quality:
                 "Calibration",
                 "Predicted probability",
                 "Observed share",
-                [*calibration, diagonal],
-                "On the diagonal, probabilities mean what they say.",
+                [*calibration, Series(reach, reach, kind="reference")],
+                "On the diagonal, probabilities mean what they say. The highest scores have the smallest bins.",
             ),
         ]
 

@@ -121,4 +121,5 @@ def _members_splits(
     size = sum(ensemble.library.size(trial, splits) for trial, splits in own.items())
     room = max(0, MOST_BYTES // (size or 1) - 1)
     joined = {trial: [*splits, *extra.finished(trial)[:room]] for trial, splits in own.items()}
-    return "folds" if len(ensemble.library.schedule.stages[final.stage]) > 1 else "holdout", joined
+    kept = final.worthwhile(ensemble.library.scorers[final.stage], joined)
+    return "folds" if len(ensemble.library.schedule.stages[final.stage]) > 1 else "holdout", kept

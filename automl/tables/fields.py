@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from automl.tables.cells import (
     Cells,
     are_short_codes,
     days_since_1970,
+    is_iso_date,
     key_of,
     numbers_in,
     seconds_in,
@@ -35,8 +38,10 @@ _LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
 """A text is a category too if so many rows have a repeated value of up to so many characters."""
 _MOSTLY_KEYED = 0.9
 """Beyond this share, the category says most, and the text gets fewer topics."""
-NOT_EXPORTED = ("date", "text")
-"""The kinds that ONNX has no operators to read."""
+NEEDS_PREPARING = ("date", "text")
+"""The caller of an ONNX file has to convert these kinds."""
+_NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32})
+_EPOCH = datetime(1970, 1, 1)
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
     "time": days_since_1970,
     "month": lambda dates: dates.month,
@@ -125,17 +130,25 @@ class Field:
             parts[VALUE] = np.array([self._code(text) if text else np.nan for text in texts], dtype=float)
         return [parts[name] for name in self.parts]
 
-    def encoded_cell(self, cell: object) -> float | None:
+    def encoded_cell(self, cell: Any) -> list[float] | None:
         """Return what `encode` gives for one usual cell, and None for any other."""
-        if self.kind == "category" and isinstance(cell, str):
-            return self._code(key) if (key := key_of(cell)) else np.nan
-        if isinstance(cell, float) and cell != cell and not self.parts:
-            return np.nan
-        return (
-            float(cell)
-            if self.kind == "number" and isinstance(cell, int | float) and abs(cell) < 1e100
-            else None
-        )
+        kind, is_missing = self.kind, cell is None or (type(cell) in _NUMBERS and cell != cell)
+        if kind == "number" and type(cell) in _NUMBERS and abs(cell) < 1e30:
+            return [float(cell)]
+        if kind == "text" and (is_missing or isinstance(cell, str)):
+            key = "" if is_missing else key_of(cell)
+            return [part[0] for part in self._parts_of(["" if key.lower() in NO_LABEL else key])]
+        if is_missing:
+            return [np.nan] * (len(self.parts) or 1)
+        if kind == "category" and (isinstance(cell, str) or type(cell) in (int, bool)):
+            return [self._code(key) if (key := key_of(cell)) else np.nan]
+        if kind == "date" and self.zone in ("", NO_ZONE) and (moment := _plain_moment(cell)):
+            days, hours = (moment - _EPOCH) / timedelta(1), moment.hour + moment.minute / 60
+            parts = dict(
+                zip(_DATE_PARTS, (days, moment.month, moment.day, moment.weekday(), hours), strict=True)
+            )
+            return [parts[name] for name in self.parts]
+        return None
 
     @cached_property
     def _matcher(self) -> Levels:
@@ -171,6 +184,15 @@ class Field:
                 "give them as whole numbers or as text."
             )
         return codes[0] if codes else len(self.levels)
+
+
+def _plain_moment(cell: object) -> datetime | None:
+    """Return the time in a cell, if it is ISO text or a time, in whole seconds and without a zone."""
+    if isinstance(cell, pd.Timestamp) and not cell.nanosecond and 1 <= cell.year <= 9999:
+        cell = cell.to_pydatetime()
+    elif isinstance(cell, str) and is_iso_date(cell):
+        cell = datetime.fromisoformat(cell)
+    return cell if type(cell) is datetime and not (cell.tzinfo or cell.microsecond) else None
 
 
 def needs_printing(column: pd.Series) -> bool:

@@ -1,6 +1,6 @@
 """Whatever holds a table in memory, as a pandas frame with text for names."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,7 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     """Return the frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
     if len(getattr(table, "shape", ())) == 2:
         check_width(table.shape[1], "X")
-    table = _in_pandas(table)
+    table = [table] if _is_one_row(table) else _in_pandas(table)
     if sparse.issparse(table):
         table = _dense(table)
     if _has_named_parts(table):
@@ -45,6 +45,20 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     check_width(array.shape[1], "X")
     frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
     return frame.infer_objects() if array.dtype == object else frame, False
+
+
+def _is_one_row(table: Any) -> bool:
+    return isinstance(table, Mapping) and bool(table) and all(map(pd.api.types.is_scalar, table.values()))
+
+
+def cells_of_one_row(table: Any, names: Sequence[str], named: bool) -> Mapping[Any, Any] | None:
+    """Return a dict as it is, and the cells of a frame or an array of one row by name; or else None."""
+    if isinstance(table, pd.DataFrame) and len(table) == 1:
+        cells = dict(zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True))
+        table = cells if len(cells) == table.shape[1] else None
+    elif type(table) is np.ndarray and table.shape == (1, len(names)) and table.dtype.kind in "fi":
+        return dict(zip(names, table[0].tolist(), strict=True))
+    return table if isinstance(table, Mapping) and (named or table.keys() >= {*names}) else None
 
 
 def with_usual_dtypes(frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.condenser import Condenser
-from automl.tables.fields import NOT_EXPORTED, Field, FieldFor, field_of
+from automl.tables.fields import NEEDS_PREPARING, Field, FieldFor, field_of
 from automl.tables.frames import as_frame
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
@@ -126,14 +126,16 @@ class Schema:
         renamed = {own: name for name, own in found.items() if own != name}
         return frame.rename(columns=renamed) if renamed else frame
 
+    def encoded_row(self, cells: Mapping[Any, Any]) -> list[float] | None:
+        """Return one row as `encode` would, with no frame; or None unless its names and cells are all usual."""
+        row: list[float] = []
+        for field in self.fields:
+            if field.name not in cells or (own := field.encoded_cell(cells[field.name])) is None:
+                return None
+            row += own
+        return row if self.fields and not self.condenser else None
+
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        if len(frame) == 1:  # Taking a column from a frame costs more than all else that is done to one cell.
-            cells = dict(zip(frame.columns.tolist(), frame.to_numpy(object)[0], strict=True))
-            row: list[float] = []
-            for field in self.fields:
-                cell = field.encoded_cell(cells[field.name])
-                row += [part[0] for part in field.encode(frame[field.name])] if cell is None else [cell]
-            return np.array([row], dtype=float)
         return _matrix([part for field in self.fields for part in field.encode(frame[field.name])], len(frame))
 
 
@@ -167,8 +169,8 @@ def schema_of(
         field = field_for(column, counts, said)
         if exportable and field.kind == "text" and field.levels:
             field = field_for(column, counts, Expected("category"))
-        if exportable and field.kind in NOT_EXPORTED:
-            warn(f"The column {field.name!r} is left out, since a {field.kind} column cannot be exported.")
+        if exportable and field.kind in NEEDS_PREPARING:
+            warn(f"The column {field.name!r} is left out, since ONNX cannot read a {field.kind} as it stands.")
             continue
         if counts and field.kind == "text":  # Its parts vary, and all its keys would take much memory.
             fields.append(field)

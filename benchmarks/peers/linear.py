@@ -1,5 +1,6 @@
 """The rival that a user writes in scikit-learn: TF-IDF, one-hot columns and a tuned linear model."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,12 @@ from sklearn.model_selection import GridSearchCV, GroupShuffleSplit, ShuffleSpli
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, QuantileTransformer
 
-from benchmarks.peers.runner import is_phrases
-
 _SCORES = {"binary": "roc_auc", "multiclass": "neg_log_loss", "regression": "neg_root_mean_squared_error"}
 _PENALTIES = np.geomspace(0.03, 100, 8)
 _FEW_VALUES = 32
 
 
-def _encoder(X: pd.DataFrame) -> Any:
+def _encoder(X: pd.DataFrame, texts: Collection[str]) -> Any:
     numbers = list(X.select_dtypes(["number", "bool"]))
     keys = [name for name in X if name not in numbers]
     levels = keys + [name for name in numbers if X[name].nunique() <= _FEW_VALUES]
@@ -31,7 +30,7 @@ def _encoder(X: pd.DataFrame) -> Any:
         *(
             (TfidfVectorizer(min_df=2, sublinear_tf=True, **options), name)
             for name in keys
-            if is_phrases(X[name]) and X[name].nunique() > 0.05 * len(X)
+            if name in texts
             for options in terms
         ),
     )
@@ -45,7 +44,9 @@ def _splits(X: pd.DataFrame, time: str | None, group: str | None) -> list[tuple[
     return list(splitter.split(X, None, X[group] if group else None))
 
 
-def tuned_linear(X: pd.DataFrame, y: pd.Series, task: str, time: str | None, group: str | None) -> Any:
+def tuned_linear(
+    X: pd.DataFrame, y: pd.Series, task: str, time: str | None, group: str | None, texts: Collection[str]
+) -> Any:
     """Return a pipeline whose penalty did best on a quarter of the rows: the latest, whole groups, or any."""
     model, grid = (
         (Ridge(), {"alpha": _PENALTIES})
@@ -53,4 +54,4 @@ def tuned_linear(X: pd.DataFrame, y: pd.Series, task: str, time: str | None, gro
         else (LogisticRegression(max_iter=300), {"C": 1 / _PENALTIES})
     )
     search = GridSearchCV(model, grid, scoring=_SCORES[task], cv=_splits(X, time, group), n_jobs=-1)
-    return make_pipeline(_encoder(X.drop(columns=group or [])), search).fit(X, y)
+    return make_pipeline(_encoder(X.drop(columns=group or []), texts), search).fit(X, y)

@@ -53,7 +53,7 @@ def catboost(job: Job) -> Fit:
 
     def fit(X: pd.DataFrame, y: pd.Series) -> Any:
         keys = list(X.select_dtypes(exclude=["number", "bool"]))
-        texts = [name for name in keys if is_phrases(X[name]) and X[name].nunique() > 0.3 * len(X)]
+        texts = texts_in(X, 0.3)
         return (CatBoostRegressor if job["task"] == "regression" else CatBoostClassifier)(
             cat_features=[name for name in keys if name not in texts],
             text_features=texts,
@@ -68,7 +68,9 @@ def catboost(job: Job) -> Fit:
 def linear(job: Job) -> Fit:
     from benchmarks.peers.linear import tuned_linear
 
-    return partial(tuned_linear, task=job["task"], time=job["time_column"], group=job["group_column"])
+    return lambda X, y: tuned_linear(
+        X, y, job["task"], job["time_column"], job["group_column"], texts_in(X, 0.05)
+    )
 
 
 def rule(job: Job) -> Fit:
@@ -203,8 +205,13 @@ SYSTEMS: dict[str, tuple[Callable[[Job], Fit], str]] = {
 }
 
 
-def is_phrases(column: pd.Series) -> bool:
-    return bool(column.head(5000).str.split().str.len().mean() >= 2)
+def texts_in(frame: pd.DataFrame, share: float) -> list[str]:
+    """Return the columns of phrases that have more different values than this share of the rows."""
+    return [
+        str(name)
+        for name, own in frame.select_dtypes(exclude=["number", "bool"]).items()
+        if own.head(5000).str.split().str.len().mean() >= 2 and own.nunique() > share * len(frame)
+    ]
 
 
 def with_date_parts(frame: pd.DataFrame) -> pd.DataFrame:

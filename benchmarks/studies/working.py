@@ -70,7 +70,8 @@ def run(study: Study) -> str:
         "Test loss: 1 - AUC or RMSE. `errors` is ours less the best rival's, in standard errors.\n",
         markdown(pd.DataFrame([{name: each.get(name, "") for name in shown} for each in found]), 4),
         markdown(
-            rows.groupby("system", sort=False)["seconds"]
+            rows.dropna(subset="budget")
+            .groupby("system", sort=False)["seconds"]
             .agg(["median", "max"])
             .add_suffix(" seconds")
             .reset_index()

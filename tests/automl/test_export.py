@@ -4,12 +4,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pandas as pd
 import pytest
 from generated import customers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
+from automl.export import inputs
 from automl.export.file import export_onnx
+from automl.export.graph import Graph
 from game import parse, register_estimator
 from game.errors import InputError
 from game.registry import all_nodes, node_named
@@ -98,7 +103,6 @@ def test_given_rows_lend_their_spellings(tmp_path):
 @pytest.mark.parametrize(
     ("template", "table", "named"),
     [
-        ("GLM", DATED, "date column 'joined'"),
         ("Bagging{2x LocalPolynomial}", X, "node LocalPolynomial"),
         ("Ridge", X, "node Ridge"),
     ],
@@ -151,3 +155,90 @@ def test_naive_bayes_is_exported_with_its_sentinels(tmp_path):
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     [theirs] = session.run(["probabilities"], {"balance": coded.to_numpy()})
     np.testing.assert_allclose(theirs, model.predict_proba(coded), atol=1e-5)
+
+
+def test_quantiles_and_the_least_costly_class_are_exported(tmp_path):
+    ranged = AutoMLRegressor(template="GLM", quantiles=[0.9, 0.1], max_trials=5, cv=2, n_jobs=1).fit(
+        X, Y["spend"]
+    )
+    ranged.export_onnx(tmp_path / "m.onnx")
+    np.testing.assert_allclose(
+        run(tmp_path / "m.onnx", NEW)["quantiles"], ranged.predict_quantiles(NEW), atol=1e-4
+    )
+    assert_same(TemplateClassifier("GLM", costs={(20, 10): 30}).fit(X, Y["tier"]), tmp_path / "m.onnx")
+
+
+def encoded_by_onnx(model, feed):
+    """Return the model's encoded columns as a graph of the inputs alone computes them."""
+    fields, graph = model._model.schema.fields, Graph(feed)
+    columns = [own for field in fields for own in inputs.encoded(graph, field, ())]
+    output = onnx.helper.make_tensor_value_info(columns[0].joined(columns).name, onnx.TensorProto.DOUBLE, None)
+    declared = [own for field in fields for own in inputs.declared(field)]
+    whole = onnx.helper.make_graph(graph.nodes, "inputs", declared, [output], graph.constants)
+    opsets = [onnx.helper.make_opsetid(*each) for each in (("", 21), ("ai.onnx.ml", 5))]
+    return onnxruntime.InferenceSession(
+        onnx.helper.make_model(whole, opset_imports=opsets, ir_version=10).SerializeToString()
+    ).run(None, feed)[0]
+
+
+def test_a_date_is_read_from_its_seconds_in_any_century(tmp_path):
+    seconds = np.random.default_rng(0).integers(-(10**10), 10**10, 3000)
+    seconds[:800] = pd.Timestamp("1999-12-01").timestamp() + 86_400 * np.arange(800)
+    frame = pd.DataFrame({"at": pd.to_datetime(seconds.astype("datetime64[s]"))})
+    model = TemplateRegressor("GBM(rounds=5)").fit(frame, frame["at"].dt.day)
+    found, own = encoded_by_onnx(model, {"at": seconds[:, None].astype(float)}), frame["at"].dt
+    expected = np.column_stack(
+        [seconds / 86_400, own.month, own.day, own.day_of_week, own.hour + own.minute / 60]
+    )
+    np.testing.assert_array_equal(found, expected)
+    zoned = DATED.assign(joined=DATED["joined"].dt.tz_localize("Asia/Tokyo"))
+    TemplateRegressor("GBM(rounds=20)").fit(zoned, Y["spend"]).export_onnx(tmp_path / "m.onnx", zoned)
+
+
+PIECES = [
+    "good",
+    "bad",
+    "GOOD",
+    "it's",
+    "'",
+    "\u2019",
+    "a",
+    "aaaaaaa",
+    "!",
+    " ",
+    "  ",
+    "\n",
+    "\xdf",
+    "\u597d",
+    "\U0001f600",
+    "\u0915\u093f",
+    "7",
+]
+
+
+@pytest.fixture(scope="module")
+def reader():
+    rng = np.random.default_rng(0)
+    notes = pd.Series([" ".join(each) for each in rng.choice(PIECES, (300, 6))])
+    frame = pd.DataFrame({"note": notes, "title": notes[rng.integers(40, size=300)].to_numpy()})
+    y = frame["note"].str.count("good") - frame["title"].str.count("bad")
+    return TemplateRegressor("GLM", column_types=dict.fromkeys(frame, "text")).fit(frame, y), frame
+
+
+def test_a_model_of_texts_is_exported(reader, tmp_path):
+    model, frame = reader
+    assert all(field.scores for field in model._model.schema.fields)
+    model.export_onnx(tmp_path / "m.onnx", frame)
+    onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
+    rows, session = frame[:1], onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    feed = {f"{name} (characters)": [[*map(ord, rows[name][0].strip().casefold()), 0]] for name in rows}
+    [found] = session.run(None, feed | {"title": [[rows["title"][0].strip()]]})
+    np.testing.assert_allclose(found, model.predict(rows), atol=1e-4)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), min_size=1, max_size=30))
+def test_the_graph_reads_any_text_as_the_model_does(reader, texts):
+    model, frame = reader[0], pd.DataFrame({"note": texts, "title": reader[1]["title"][: len(texts)]})
+    found = encoded_by_onnx(model, model.onnx_inputs(frame))
+    np.testing.assert_allclose(found, model._model.schema.encode(frame), atol=1e-5)

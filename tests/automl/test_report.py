@@ -1,12 +1,15 @@
+import re
 import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from generated import customers
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from sklearn.metrics import average_precision_score, precision_score, recall_score
 from typer.testing import CliRunner
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateRegressor, load
@@ -102,3 +105,36 @@ def test_a_model_and_a_template_draw_themselves(model):
     assert "Weighted mean" in html and "&lt;img" in html and "<img" not in html
     assert "&lt;outputs&gt;× SigmoidNorm" in parse("ClassifierModel{<outputs>x SigmoidNorm}")._repr_html_()
     assert "AutoMLRegressor" in AutoMLRegressor()._repr_html_()
+
+
+@pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
+def test_a_rare_class_leads_with_precision_and_has_thresholds_and_its_worst_slice(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"amount": rng.normal(size=6000), "shop": rng.choice(["a", "b", "c", "<web>"], 6000)})
+    is_fraud = np.where(rows["shop"] == "<web>", rng.random(6000) < 0.2, rows["amount"] > 2.2)
+    own = AutoMLClassifier(template="GBM", cv=2, costs={(True, False): 9}, n_jobs=1).fit(
+        rows[:3000], is_fraud[:3000]
+    )
+    own.save(tmp_path / "m")
+    for given in ([], [rows[3000:], is_fraud[3000:]]):
+        load(tmp_path / "m").report(tmp_path / "r.html", *given)
+        page = (tmp_path / "r.html").read_text("utf-8")
+        assert (
+            "average precision" in (lead := page[page.index('class="lead"') :].split("</p>")[0])
+            and "is right" not in lead
+        )
+        assert (
+            page.index("Choosing a threshold")
+            < page.index("shop is &lt;web&gt;")
+            < page.index("The leaderboard")
+        )
+    truth, flagged = is_fraud[3000:], own.predict(rows[3000:])
+    cells = re.findall(r">([\d.]+)%?<", page.split('class="own"')[1].split("</tr>")[0])
+    precision, recall, cost = (
+        precision_score(truth, flagged),
+        recall_score(truth, flagged),
+        (truth != flagged) * (1 + 8 * truth),
+    )
+    expected = [0.1, 100 * flagged.mean(), 100 * precision, 100 * recall, precision / truth.mean(), cost.mean()]
+    assert list(map(float, cells)) == pytest.approx(expected, rel=0.005)
+    assert f"{average_precision_score(truth, own.predict_proba(rows[3000:])[:, 1]):.4g}" in lead

@@ -164,3 +164,22 @@ def export(
             f"Wrote {onnx} ({onnx.stat().st_size / 1e6:.2g} MB), checked against onnxruntime on {rows:,} rows."
         )
     )
+
+
+def serve(
+    model: ModelFile,
+    port: Annotated[int, Option(metavar="P", min=0, max=65_535, help="0 takes a free one.")] = 8080,
+    host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    max_body_mb: Annotated[float, Option(metavar="MB", min=0.001, help="A larger request is refused.")] = 10,
+    trust: Trust = False,
+) -> None:
+    """Answer requests over HTTP, in MLflow's scoring protocol."""
+    from automl.model.file import load_model
+
+    with needing("serve", "The server"):
+        from automl.serving import app
+
+    def announce(address: str) -> None:
+        print(printable(f"Serving {model} at {address}/invocations; /openapi.json describes it."), flush=True)
+
+    app.serve(load_model(model, trust), host, port, 1e6 * max_body_mb, announce)

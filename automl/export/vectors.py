@@ -1,0 +1,88 @@
+"""Arrays of any shape in an ONNX graph, for what has no fixed number of columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from automl.export.graph import ML, Graph
+
+
+def _operator(name: str) -> Callable[["Vector", Any], "Vector"]:
+    return lambda self, other: self.made(name, self, other)
+
+
+@dataclass(frozen=True)
+class Vector:
+    """Both operands of an operator have one type: int64, double or bool."""
+
+    graph: Graph
+    name: str
+
+    __add__, __sub__, __mul__, __truediv__, __mod__ = map(_operator, ("Add", "Sub", "Mul", "Div", "Mod"))
+    __and__, __or__, __gt__, equals = map(_operator, ("And", "Or", "Greater", "Equal"))
+
+    def made(self, operator: str, *inputs: Any, **attributes: Any) -> "Vector":
+        names = [each.name if isinstance(each, Vector) else each for each in inputs]
+        return Vector(self.graph, self.graph.node(operator, *names, **attributes))
+
+    def __invert__(self) -> "Vector":
+        return self.made("Not", self)
+
+    def __getitem__(self, span: slice) -> "Vector":
+        return self.made("Slice", self, [span.start or 0], [span.stop or np.iinfo(np.int64).max])
+
+    def astype(self, dtype: type) -> "Vector":
+        return self.made("Cast", self, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def reshaped(self, *shape: int) -> "Vector":
+        return self.made("Reshape", self, list(shape))
+
+    def followed_by(self, *others: Any, axis: int = 0) -> "Vector":
+        return self.made("Concat", self, *others, axis=axis)
+
+    def where(self, mask: "Vector") -> "Vector":
+        """Return the entries that the mask marks."""
+        return self.made("Compress", self, mask, axis=0)
+
+    def in_table(self, table: Any) -> "Vector":
+        """Return the table's entries at these positions."""
+        return self.made("Gather", table, self)
+
+    @property
+    def length(self) -> "Vector":
+        return self.made("Shape", self, end=1)
+
+    def counting(self) -> "Vector":
+        """Return the whole numbers below this one."""
+        return self.made("Range", 0, self.made("Squeeze", self), 1)
+
+    def running_count(self) -> "Vector":
+        return self.made("CumSum", self.astype(np.int64), 0)
+
+    def before(self) -> "Vector":
+        """Return each mark's predecessor. The first has none."""
+        return self.made("Concat", [False], self[:-1], axis=0)
+
+    def after(self, last: bool = False) -> "Vector":
+        return self[1:].followed_by([last])
+
+    def occurrences(self) -> "Vector":
+        """Return how often each entry's value occurs."""
+        name = self.made("Unique", self, outputs=4).name
+        return Vector(self.graph, f"{name}++").in_table(f"{name}+++").astype(float)
+
+    def places_among(self, keys: np.ndarray) -> "Vector":
+        """Return each entry's position among the keys, or their number for an unknown one."""
+        if not len(keys):
+            return self * 0
+        known = {"keys_tensor": keys.astype(np.int64), "values_tensor": np.arange(len(keys))}
+        return self.made("LabelEncoder", self, domain=ML, default_tensor=np.array([len(keys)]), **known)
+
+    def summed_by(self, owners: "Vector", count: "Vector", dtype: type = float) -> "Vector":
+        """Return the sums along the first axis for each of `count` owners."""
+        shape = count.followed_by(self.made("Shape", self, start=1))
+        zeros = self.made("ConstantOfShape", shape, value=np.zeros(1, dtype))
+        return self.made("ScatterND", zeros, owners.reshaped(-1, 1), self, reduction="add")

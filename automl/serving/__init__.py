@@ -1,0 +1,1 @@
+"""A model behind MLflow's scoring protocol."""

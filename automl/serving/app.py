@@ -1,0 +1,124 @@
+"""The routes, on Starlette, and their server, uvicorn."""
+
+import json
+import logging
+import socket
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import uvicorn
+from anyio import CapacityLimiter, to_thread
+from starlette.applications import Starlette
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
+
+from automl import __version__
+from automl.cores import one_thread
+from automl.model.model import Model
+from automl.notes import AutoMLWarning
+from automl.serving.bodies import from_csv, from_json
+from automl.serving.openapi import description
+from automl.serving.scoring import answer
+from game.errors import InputError
+
+_JSON, _CSV = "application/json", "text/csv"
+_log = logging.getLogger("uvicorn.error")
+
+
+def _response(content: Any, status: int = 200) -> Response:
+    return Response(json.dumps(content, default=str), status, media_type=_JSON)
+
+
+def _refusal(status: int, message: str) -> Response:
+    return _response(
+        {"error_code": "BAD_REQUEST" if status < 500 else "INTERNAL_ERROR", "message": message}, status
+    )
+
+
+def _answered(model: Model, kind: str, body: bytes, query: Mapping[str, str]) -> Response:
+    try:
+        records, params = (
+            (from_csv(body, model.schema.names), {}) if kind == _CSV else from_json(body, model.schema.names)
+        )
+        return _response(
+            answer(model, records, {name: _value(text) for name, text in query.items()} | dict(params))
+        )
+    except InputError as error:
+        return _refusal(400, str(error))
+    except Exception as error:  # Its message and its traceback may show a cell.
+        _log.error("A request failed with %s.", type(error).__name__)
+        return _refusal(500, f"The request failed with {type(error).__name__}; report this.")
+
+
+def _value(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
+
+
+async def _body(request: Request, most_bytes: float) -> bytes | None:
+    """Return the body, or None as soon as it is known to be too long."""
+    if int(request.headers.get("content-length", 0)) > most_bytes:
+        return None
+    body = bytearray()
+    async for part in request.stream():
+        body += part
+        if len(body) > most_bytes:
+            return None
+    return bytes(body)
+
+
+def application(model: Model, most_bytes: float) -> Starlette:
+    # One request is scored at a time, since threads would only take turns; /ping answers meanwhile.
+    turns, described = CapacityLimiter(1), description(model, most_bytes)
+
+    async def invocations(request: Request) -> Response:
+        if (kind := request.headers.get("content-type", _JSON).split(";")[0].strip().lower()) not in (
+            _JSON,
+            _CSV,
+        ):
+            return _refusal(415, f"The Content-Type has to be {_JSON} or {_CSV}.")
+        try:
+            body = await _body(request, most_bytes)
+        except ClientDisconnect:
+            return _refusal(400, "The body ended early.")
+        if body is None:
+            return _refusal(
+                413, f"The body is past the limit of {most_bytes:,.0f} bytes; send fewer rows at a time."
+            )
+        return await to_thread.run_sync(_answered, model, kind, body, request.query_params, limiter=turns)
+
+    fixed = {
+        "/ping": PlainTextResponse("\n"),
+        "/version": PlainTextResponse(__version__),
+        "/openapi.json": _response(described),
+    }
+    routes = [
+        Route(path, response, methods=["GET"])
+        for path, response in (fixed | {"/health": fixed["/ping"]}).items()
+    ]
+    return Starlette(routes=[*routes, Route("/invocations", invocations, methods=["POST"])])
+
+
+def serve(model: Model, host: str, port: int, most_bytes: float, announce: Callable[[str], None]) -> None:
+    """Serve until a signal comes. `announce` is given the address, once requests can be sent to it."""
+    if model.schema.condenser:
+        raise InputError("A model of a wide sparse matrix has no columns to send; call it from Python.")
+    warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell.
+    model.predicted(
+        np.full((1, len(model.schema.columns)), np.nan)
+    )  # The first prediction parses the boosters.
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with (
+        socket.create_server((host, port), family=family) as listener,
+        one_thread(),
+        suppress(KeyboardInterrupt),
+    ):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
+        config = uvicorn.Config(application(model, most_bytes), log_level="warning", access_log=False)
+        uvicorn.Server(config).run([listener])

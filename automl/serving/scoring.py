@@ -1,0 +1,107 @@
+"""The answer to a request, or the first row and column that stand in its way."""
+
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl.explaining.reasons import ranked_reasons
+from automl.model.model import Model
+from automl.serving.bodies import Record
+from automl.tables.cells import misfit
+from automl.tables.names import found_as
+from automl.tables.reading import Reading
+from automl.tables.schema import Schema
+from automl.tables.spelling.evidence import spelling_of
+from game.errors import InputError, advice
+
+PARAMETERS: dict[str, tuple[str, str]] = {
+    "probabilities": ("boolean", "Add each class's probability."),
+    "interval": ("number", "Add an interval, or a set of classes, that is right this often."),
+    "quantiles": ("boolean", "Add the quantiles that the model was fitted for."),
+    "reasons": ("integer", "Add so many of the columns that moved each prediction most."),
+    "threshold": ("number", "Predict the positive class above this probability."),
+}
+"""Each parameter has its type in JSON, and what it does."""
+_TYPES = {"boolean": bool, "number": Real, "integer": int}
+_MOST_EXPLAINED_ROWS = 10_000
+
+
+def answer(model: Model, records: Sequence[Record], params: Mapping[str, Any]) -> dict[str, Any]:
+    _check(params)
+    if params.get("reasons") and len(records) > _MOST_EXPLAINED_ROWS:
+        raise InputError(f"Reasons are for {_MOST_EXPLAINED_ROWS:,} rows at most; send fewer at a time.")
+    outputs = model.predicted(values := _encoded(model.schema, records))
+    deciding = model.with_threshold(params["threshold"]) if "threshold" in params else model
+    found: dict[str, Any] = {"predictions": deciding.decided(outputs).tolist()}
+    labels = [] if model.target.labels is None else model.target.labels.tolist()
+    if params.get("probabilities"):
+        if not labels:
+            raise InputError("probabilities need classes, but this is regression; ask for an interval.")
+        found |= {"classes": labels, "probabilities": outputs.tolist()}
+    if "interval" in params:
+        ends = model.conformal(values, outputs, params["interval"]).tolist()
+        found |= {"sets": [list(compress(labels, row)) for row in ends]} if labels else {"intervals": ends}
+    if params.get("quantiles"):
+        found["quantiles"] = model.quantiles_of(values, outputs).tolist()
+        found["levels"] = model.quantiles and model.quantiles.levels
+    if count := params.get("reasons"):
+        found["reasons"] = [
+            [{"column": name, "effect": effect} for name, effect in zip(*row, strict=True)]
+            for row in zip(*(each.tolist() for each in ranked_reasons(model, values, count)), strict=True)
+        ]
+    return found
+
+
+def _check(params: Mapping[str, Any]) -> None:
+    for name, value in params.items():
+        if name not in PARAMETERS:
+            raise InputError(f"There is no parameter {name[:60]!r}; {advice(name[:60], PARAMETERS)}")
+        kind = PARAMETERS[name][0]
+        if not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean"):
+            raise InputError(f"The parameter {name} has to be of the type {kind}.")
+
+
+def _encoded(schema: Schema, records: Sequence[Record]) -> np.ndarray:
+    rows = []
+    for record in records:
+        if (row := schema.encoded_row(record)) is None:
+            return _through_a_frame(schema, _frame(schema, records))
+        rows.append(row)
+    return np.array(rows, dtype=float)
+
+
+def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
+    """Return the model's columns, with the rows' numbers as the index."""
+    names, rows = list(schema.places), []
+    for number, record in enumerate(records, 1):
+        written = found_as(schema.places, record)
+        for name in names:
+            if name not in written:
+                raise InputError(f"Row {number} lacks the column {name!r}; give it, as null if it is missing.")
+            if isinstance(record[written[name]], list | dict):
+                raise InputError(
+                    f"Row {number}: the column {name!r} holds a list or an object; give one value."
+                )
+        rows.append([record[written[name]] for name in names])
+    return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), names, dtype=object)
+
+
+def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:
+    """A stray word is an error however many good rows come with it, unless the training table had some."""
+    try:
+        spelling = spelling_of([frame], schema.reading(Reading()))
+        plain, strays = spelling.rewritten(frame)
+        for name, words in strays.items():
+            if len(words) and (style := spelling.styles[name]).tolerance != "usual":
+                raise misfit(name, str(words.iloc[0])[:60], style.description)
+        return schema.encode(plain)
+    except InputError as error:
+        if len(frame) == 1:
+            raise InputError(f"Row {frame.index[0]}: {error}") from None
+        for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
+            _through_a_frame(schema, half)
+        raise

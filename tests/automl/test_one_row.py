@@ -1,0 +1,64 @@
+"""One row takes a short path, which has to end where the long one does."""
+
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+from generated import customers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from automl import TemplateRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
+X, Y = customers()
+X = X.assign(
+    joined=X["joined"] + pd.to_timedelta(X.index * 77, "min"),
+    code=(X.index % 5).astype(str),
+    note=[f"order {each} was {'late' if each % 2 else 'on time'} again" for each in X.index],
+)
+MODEL = TemplateRegressor("GLM", column_types={"code": "category"}).fit(X, Y["spend"] + X.index % 2)
+GAPS = [None, np.nan]
+CELLS = {
+    "age": st.sampled_from([*GAPS, 30, 30.5, np.float32(0.1), np.int64(3), True, "41", np.inf, 10**40]),
+    "balance": st.floats(-1e3, 1e3),
+    "region": st.sampled_from([*GAPS, "EU", " eu ", "NA", "null", "", "Mars", 3]),
+    "member": st.sampled_from([*GAPS, True, np.False_, "true", 0]),
+    "joined": st.one_of(
+        st.sampled_from(
+            [*GAPS, pd.NaT, "2021-02-03", "2021-02-03 04:05", "2021-02-03T04:05:06.5", "3 Feb 2021"]
+        ),
+        st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1)).map(
+            lambda each: pd.Timestamp(each).floor("s")
+        ),
+    ),
+    "code": st.sampled_from([*GAPS, 1, 1.0, "1", "01", 9]),
+    "note": st.sampled_from([*GAPS, "", "NA", "order 3 was late again", " Late! "]),
+}
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(st.fixed_dictionaries(CELLS))
+def test_a_dict_and_a_frame_of_one_row_give_what_a_batch_gives(row):
+    expected = MODEL.predict(pd.DataFrame([row, row]))[:1]
+    np.testing.assert_allclose(MODEL.predict(row), expected, rtol=1e-9)
+    np.testing.assert_allclose(MODEL.predict(pd.DataFrame([row])), expected, rtol=1e-9)
+
+
+def test_a_usual_row_builds_no_frame(monkeypatch):
+    row, expected = X.iloc[3].to_dict(), MODEL.predict(X[:5])[3]
+    monkeypatch.setattr(pd.DataFrame, "__init__", None)
+    assert MODEL.predict(row) == pytest.approx([expected])
+
+
+def test_a_dict_is_matched_and_refused_as_a_table_is():
+    row = X.iloc[0].to_dict()
+    assert MODEL.predict({name.upper(): cell for name, cell in row.items()}) == pytest.approx(
+        MODEL.predict(row)
+    )
+    assert MODEL.reasons(row).shape == (1, 9)
+    with pytest.raises(ValueError, match="lacks 'age'"):
+        MODEL.predict({name: cell for name, cell in row.items() if name != "age"})
+    with pytest.raises(ValueError, match="'age'"):
+        MODEL.predict(row | {"age": "old"})
