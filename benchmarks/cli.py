@@ -14,7 +14,7 @@ from automl.extras import needing
 STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
-    *("checks", "wild-cells", "operators", "features", "series", "working"),
+    *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
 )
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")

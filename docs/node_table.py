@@ -11,7 +11,7 @@ _HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "
 _OPENING = """# Nodes
 
 `python docs/node_table.py` writes this page from the registry. `automl nodes` also gives each node's other
-names, and the ranges that a search draws from.
+names, and the ranges that a search draws from. A monotone node can keep a [column's direction](decisions.md).
 """
 
 
@@ -19,11 +19,13 @@ def page() -> str:
     provide_search_node()
     lines = [_OPENING]
     for kind, heading in _HEADINGS.items():
-        lines += [f"## {heading}\n", "| node | tasks | what it is | defaults |", "|---|---|---|---|"]
+        lines += [f"## {heading}\n", "| node | tasks | monotone | what it is | defaults |", "|---" * 5 + "|"]
         for node in sorted((each for each in all_nodes() if each.kind == kind), key=lambda each: each.name):
             defaults = ", ".join(f"`{each.name}={value_text(each.default)}`" for each in node.parameters)
             tasks, summary = "both" if node.tasks[1:] else node.tasks[0], node.summary.replace("|", "\\|")
-            lines.append(f"| `{node.name}` | {tasks} | {summary} | {defaults} |")
+            lines.append(
+                f"| `{node.name}` | {tasks} | {'yes' * node.keeps_monotone} | {summary} | {defaults} |"
+            )
         lines.append("")
     return "\n".join(lines)
 

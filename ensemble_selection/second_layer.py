@@ -67,6 +67,8 @@ class _Quadratic:
 
     gradients: np.ndarray
     hessians: np.ndarray
+    prices: np.ndarray
+    """This is the further log likelihood that each model has to add to be taken in."""
 
     def solved(self, blocks: np.ndarray, members: list[int], offered: list[int]) -> np.ndarray:
         """Return the coefficients of the members, and of the offered models that forward selection takes in."""
@@ -78,6 +80,7 @@ class _Quadratic:
             explained = np.linalg.solve(hessian[np.ix_(chosen, chosen)], cross)
             left = hessian[rest, rest] - (cross * explained).sum(axis=0)
             gains = (gradient[rest] - gradient[chosen] @ explained) ** 2 / (2 * left)
+            gains -= self.prices[rest]
             if not gains.max() >= _LEAST_GAIN:
                 break
             chosen.append(rest.pop(gains.argmax()))
@@ -103,10 +106,12 @@ def fit_layer(
     offered: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,
+    prices: np.ndarray | float = 0.0,
 ) -> Layer | None:
     """Fit a layer by one Newton step on log loss or squared error, if a nested check shows a gain.
 
-    `shares` make the mean of the held-out predictions in `library`. `offered` marks others that may help.
+    `shares` make the mean of the held-out predictions in `library`. `offered` marks others that may help,
+    if they take away the share of the loss that `prices` asks of them.
     """
     outputs = library[0].shape[1]
     rows = np.linspace(0, len(target) - 1, min(len(target), _MOST_CELLS // outputs)).astype(int)
@@ -122,11 +127,12 @@ def fit_layer(
     if outputs == 1:
         errors = target[:, None] - mean
         precision = weights[:, None] / (np.average(errors[:, 0] ** 2, weights=weights) + 1e-300)
-        errors, row_hessians = errors * precision, precision
+        errors, row_hessians, loss = errors * precision, precision, len(rows) / 2
     else:
         departures -= np.einsum("mrc,rc->mr", departures, mean)[:, :, None]
         errors = ((target[:, None] == np.arange(outputs)) - mean) * weights[:, None]
         row_hessians = mean * weights[:, None]
+        loss = -weights @ _scores(mean)[np.arange(len(rows)), target.astype(int)]
     gradients, hessians = [], []
     # Neighbouring rows come from one fold, so a block keeps groups and periods together.
     for block in np.array_split(np.arange(len(rows)), _BLOCKS):
@@ -134,7 +140,7 @@ def fit_layer(
         gradients.append(own @ errors[block].ravel())
         own = own * np.sqrt(row_hessians[block].ravel())
         hessians.append(own @ own.T)
-    fit = _Quadratic(np.array(gradients), np.array(hessians))
+    fit = _Quadratic(np.array(gradients), np.array(hessians), np.full(len(library), loss) * prices)
     members, others = [*np.flatnonzero(shares).tolist(), len(library)], np.flatnonzero(offered & (shares == 0))
     if not np.isfinite(fit.hessians).all() or fit.hessians.max() > 1e12:  # The mean has next to no error.
         return None

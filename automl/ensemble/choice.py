@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from automl.ensemble.decision import tuned_factors
-from automl.ensemble.pricing import earning, may_help
+from automl.ensemble.pricing import earning
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
 from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
@@ -81,8 +81,10 @@ class Chooser:
         self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
     ) -> Choice:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
-        offered = offered & (self.sizes <= room / MOST_HELPERS) & may_help(self.price * self.row_us)
-        if not (layer := self.layers and fit_layer(library, weights, offered, scorer.target, scorer.weights)):
+        offered = offered & (self.sizes <= room / MOST_HELPERS)
+        prices = self.price * self.row_us
+        layer = self.layers and fit_layer(library, weights, offered, scorer.target, scorer.weights, prices)
+        if not layer:
             return Choice(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))
         return Choice(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)

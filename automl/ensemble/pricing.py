@@ -6,14 +6,8 @@ from automl.validation.scorer import Scorer
 
 PRICE = 2e-4
 """A microsecond a row is worth this share of the loss, if a row has one score."""
-_MOST_FOR_A_HELPER = 1e-3
 _LEAST_VARIANCE = 0.03
 """The fold models of a member differ by at least this share of the loss."""
-
-
-def may_help(prices: np.ndarray) -> np.ndarray:
-    """Mark the models that are cheap enough for the second layer, whose use for one is small."""
-    return prices <= _MOST_FOR_A_HELPER
 
 
 def fold_counts(

@@ -17,16 +17,11 @@ def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.Dat
 
     From each of some typical rows, the columns take a row's values one by one, in an order and in its
     reverse. A column is credited with each change that it makes, so the credits add up exactly."""
-    names, rng = list(model.schema.places), np.random.default_rng(0)
-    starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * len(names) or 1), 1, _MOST_STARTS)))
+    names, (starts, orders), owners = list(model.schema.places), sampled_paths(model), owners_in(model)
     outputs = model.predicted(values)
     explained = explained_outputs(model, outputs, label)
-    owners = np.array(
-        [number for number, field in enumerate(model.schema.fields) for _ in field.columns], dtype=int
-    )
     credits, steps = np.zeros((len(values), len(names))), np.arange(len(names) + 1)
-    for start in starts:
-        order = rng.permutation(len(names))
+    for start, order in zip(starts, orders, strict=True):
         for turns in (order, len(names) - 1 - order):
             path = np.empty((len(values), len(steps)))
             for cells in np.array_split(np.arange(path.size), path.size * len(owners) // _CELLS_AT_ONCE + 1):
@@ -36,6 +31,18 @@ def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.Dat
             credits += np.diff(path, axis=1)[:, turns] / (2 * len(starts))
     baseline = model.predicted(starts).mean(axis=0)[explained]
     return pd.DataFrame(np.column_stack([credits, baseline]), columns=[*names, BASELINE])
+
+
+def sampled_paths(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the typical rows, and for each the turn at which each column takes the explained row's value."""
+    count, rng = len(model.schema.fields), np.random.default_rng(0)
+    starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * count or 1), 1, _MOST_STARTS)))
+    return starts, [rng.permutation(count) for _ in starts]
+
+
+def owners_in(model: Model) -> np.ndarray:
+    """Return for each encoded column the position of the user's column that it comes from."""
+    return np.array([number for number, own in enumerate(model.schema.fields) for _ in own.columns], dtype=int)
 
 
 def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> np.ndarray:

@@ -29,12 +29,16 @@ from game.dataset import Column
 from game.errors import InputError
 from game.fitted.base import Fitted
 from game.fitted.composite import Layered, Tempered
+from game.fitted.pooling import first_folds
+from game.fitted.row_cost import row_cost
 from game.fitted.sharing import Sharing
 from game.templates.notation import parse
 
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
 """Not the number of cores, on which no prediction may depend."""
+_NOT_PICKLED = ("held_values", "sharing", "sketch")
+_QUICK_US = 10
 Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
 """What each member is: the mean of a model from every fold; a holdout's model, and any from extra folds; a
 refit on all rows; as many fold models as a latency limit allows; a model a chunk; or one on all rows."""
@@ -72,7 +76,7 @@ class Model:
     """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("held_values", "sharing")}
+        return {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -132,6 +136,12 @@ class Model:
     @cached_property
     def sharing(self) -> Fitted:
         return Sharing(self.fitted)
+
+    @cached_property
+    def sketch(self) -> "Model":
+        """This is nearly the same model. Unless that is quick already, each member has only one fold model."""
+        is_thinned = self.finish in ("folds", "holdout") and row_cost(self.fitted) > _QUICK_US
+        return replace(self, fitted=first_folds(self.fitted) if is_thinned else self.fitted)
 
     def encoded(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
         """Return the numbers that the model reads, of a frame whose cells are in their plain spelling."""

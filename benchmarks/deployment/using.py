@@ -2,6 +2,7 @@
 
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,13 @@ import pandas as pd
 
 from automl import load
 from automl.export.file import agreement
+from benchmarks.deployment.lightgbm import booster, outputs_of, rows_of
 from benchmarks.peers.measure import loss_of
 from benchmarks.tables import Table
 
-_SINGLE_ROWS, _BATCH_ROWS, _EXPORTED_ROWS = 40, 5000, 3000
+_SINGLE_ROWS, _BATCH_ROWS, _EXPORTED_ROWS, _EXPLAINED_ROWS = 40, 10_000, 3000, 300
+_SPINNING_SECONDS = 0.05
+"""OpenMP's threads keep the cores busy for a while after a call."""
 _ODD_SHARE = 0.02
 
 
@@ -25,26 +29,33 @@ def _seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
-def _predict(model: Any, rows: pd.DataFrame) -> np.ndarray:
-    return getattr(model, "predict_proba", model.predict)(rows)
-
-
 def _inputs(table: Table) -> pd.DataFrame:
     return table.split()[1].drop(columns=table.target)
 
 
-def one_row(table: Table, path: Path) -> dict[str, float]:
-    """Loading includes the first prediction, which parses the boosters, but not Python's imports."""
-    import lightgbm  # noqa: F401
+def speeds(table: Table, path: Path) -> dict[str, float]:
+    """Both models get frames and all cores, in turns. Loading includes the first prediction."""
+    X, y, later, _ = rows_of(table)
+    rival, frame = booster(table).fit(X, y), _inputs(table)
+    loading = _seconds(lambda: outputs_of(load(path), frame[:1]))
+    sides, found = {"": (load(path), frame), "LightGBM's ": (rival, later)}, defaultdict(list)
+    for turn in range(_SINGLE_ROWS):
+        for name, (model, rows) in sides.items():
+            found[f"{name}row, ms"].append(1e3 * _seconds(outputs_of, model, rows.iloc[[turn]]))
+    for name, (model, rows) in [*sides.items()] * 3:
+        batch = rows.sample(_BATCH_ROWS, replace=True, random_state=0)
+        time.sleep(_SPINNING_SECONDS)
+        found[f"{name}batch, µs"].append(1e6 * _seconds(outputs_of, model, batch) / _BATCH_ROWS)
+    return {"load, s": loading} | {name: float(np.median(own)) for name, own in found.items()}
 
-    frame = _inputs(table)
-    rows = [frame.iloc[[place]] for place in range(_SINGLE_ROWS)]
-    loading = _seconds(lambda: _predict(load(path), rows[0]))
-    model = load(path)
-    return {
-        "load, s": loading,
-        "one row, ms": 1e3 * float(np.median([_seconds(_predict, model, row) for row in rows])),
-    }
+
+def reasoned(table: Table, path: Path, rows: int) -> dict[str, float]:
+    model, frame = load(path), _inputs(table)
+    seconds = _seconds(model.reasons, frame.sample(rows, replace=True, random_state=0))
+    sizes = model.contributions(frame := frame[:_EXPLAINED_ROWS]).iloc[:, :-1].abs()
+    firsts = sizes.columns.get_indexer(model.reasons(frame, 1)["reason_1"])
+    ranks = sizes.rank(axis=1, method="min", ascending=False).to_numpy()[np.arange(len(frame)), firsts]
+    return {"rows": rows, "seconds": seconds, "among three": np.mean(ranks <= 3), "first": np.mean(ranks == 1)}
 
 
 def reported(table: Table, path: Path) -> dict[str, float]:
@@ -61,8 +72,11 @@ def in_batch(table: Table, model: Any) -> dict[str, float]:
     """On one core, from a frame."""
     test = table.split()[1]
     truth, batch = test.pop(table.target), test.sample(_BATCH_ROWS, replace=True, random_state=0)
-    loss = loss_of(table.task, truth, _predict(model.set_params(n_jobs=1), test))
-    return {"loss": loss, "row_us": 1e6 * min(_seconds(_predict, model, batch) for _ in range(2)) / _BATCH_ROWS}
+    loss = loss_of(table.task, truth, outputs_of(model.set_params(n_jobs=1), test))
+    return {
+        "loss": loss,
+        "row_us": 1e6 * min(_seconds(outputs_of, model, batch) for _ in range(2)) / _BATCH_ROWS,
+    }
 
 
 def distilled(table: Table, path: Path) -> dict[str, float]:

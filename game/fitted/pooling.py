@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from game.fitted.base import Fitted
-from game.fitted.composite import Average, Piped
+from game.fitted.composite import Average, Layered, Piped, Tempered
 from game.fitted.forest import Forest
 from game.fitted.kernel import Neighbours
 from game.fitted.sharing import behind_one_step
@@ -26,6 +26,16 @@ def pooled(folds: Sequence[Fitted]) -> Average:
     if (voters := behind_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
         return Average.of([Piped(voters[0], _of_all_rows(voters[1]))])
     return Average.of(folds)
+
+
+def first_folds(ensemble: Fitted) -> Fitted:
+    """Return an ensemble of pooled members with only the first fold model of each."""
+    if isinstance(ensemble, Tempered):
+        return replace(ensemble, model=first_folds(ensemble.model))
+    if not isinstance(ensemble, Average | Layered):
+        return ensemble
+    firsts = (each.members[0] if isinstance(each, Average) else each for each in ensemble.members)
+    return replace(ensemble, members=tuple(firsts))
 
 
 def _of_all_rows(folds: Sequence[Neighbours]) -> Neighbours:

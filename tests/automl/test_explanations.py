@@ -126,3 +126,31 @@ def test_formulas_and_rules_read_sentinels_as_the_model_does(template, codes):
 def test_what_has_no_formula_says_so():
     with pytest.raises(InputError, match="Only a small template"):
         TemplateRegressor("GBM").fit(X, Y["spend"]).formula()
+
+
+def test_the_reasons_of_a_linear_regression_are_its_largest_contributions():
+    X, Y = customers()
+    model = TemplateRegressor("GLM").fit(X := X.drop(columns="joined"), Y["spend"])
+    rows = X[:60].assign(balance=X["balance"] * 3)
+    parts, found = model.contributions(rows).iloc[:, :-1], model.reasons(rows, n=9)
+    assert found.shape == (60, 12) and (found["reason_1"] == parts.abs().idxmax(axis=1)).all()
+    for row, (name, effect, cell) in zip(rows.index, found.iloc[:, 3:6].to_numpy(), strict=True):
+        assert effect == pytest.approx(parts.loc[row, name], abs=1e-3)
+        assert str(cell) == str(rows.loc[row, name])
+
+
+@pytest.mark.parametrize("target", ["churn", "tier"])
+def test_reasons_agree_with_contributions_and_depend_on_no_other_row(target):
+    X, Y = customers(600)
+    model = AutoMLClassifier(template="GBM", cv=2, n_jobs=1, random_state=0).fit(X, Y[target])
+    found, sizes = model.reasons(X[:100]), model.contributions(X[:100]).iloc[:, :-1].abs()
+    assert (found["reason_1"] == sizes.idxmax(axis=1)).mean() > 0.8
+    pd.testing.assert_frame_equal(model.reasons(X[7:9]), found[7:9], check_dtype=False)
+    with pytest.raises(InputError, match="number of reasons is 0"):
+        model.reasons(X, n=0)
+
+
+def test_a_date_can_be_the_reason():
+    X, _ = customers()
+    model = TemplateRegressor("GBM").fit(X, 100.0 * (X["joined"].dt.year > 2020) + X["balance"] / 100)
+    assert (model.reasons(X[:30])["reason_1"] == "joined").all()

@@ -74,6 +74,13 @@ def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
         np.testing.assert_allclose(outputs, expected, atol=1e-4)
 
 
+def test_a_released_file_gives_the_quantiles_that_it_did():
+    model, table = load(RELEASED / "v3-quantiles.automl"), RELEASED / "rows.csv"
+    expected = np.loadtxt(RELEASED / "v3-quantiles.quantiles")
+    np.testing.assert_allclose(model.predict_quantiles(table), expected, atol=1e-4)
+    assert model.get_params()["monotone"] == {"age": 1}
+
+
 def test_a_refitted_model_of_version_2_reads_its_parquet_file():
     model, table = load(RELEASED / "own-tables/v2-parquet.automl"), RELEASED / "own-tables/v2-parquet.parquet"
     assert model.refit(table, target="y").score(table, pd.read_parquet(table)["y"]) > 0.95
@@ -91,9 +98,8 @@ def test_knowledge_of_version_2_gives_the_advice_that_it_gave():
 
 
 def test_the_released_files_hold_every_fitted_class():
-    held = {
-        each.form_name for path in RELEASED.rglob("*.automl") for each in parts_within(load(path)._model.fitted)
-    }
+    models = [load(path)._model for path in RELEASED.rglob("*.automl")]
+    held = {each.form_name for model in models for each in parts_within((model.fitted, model.quantiles))}
     assert {name for name, kind in STORED_CLASSES.items() if kind.__module__.startswith("game.")} - held == {
         "pickled"
     }

@@ -79,6 +79,8 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("anytime", "cascade of sigmoids"),
         ("boundaries", "| DepTime > CRSDepTime | 1 | 1 |"),
         ("deployment", "max_latency_us=10"),
+        ("decisions", "wrong steps"),
+        ("service", "rows a second"),
         ("tuning", "Weighing time"),
         ("portfolio", "hand-written"),
         ("robustness", "The gaps have a mean"),

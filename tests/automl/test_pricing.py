@@ -1,0 +1,41 @@
+"""A member, a helper and a fold model each have to earn their microseconds."""
+
+import numpy as np
+import pytest
+from generated import dataset, fitted, numeric
+
+from automl.ensemble.pricing import earning, fold_counts
+from automl.validation.scorer import Scorer
+from ensemble_selection.second_layer import fit_layer
+from game.fitted.row_cost import row_cost
+from game.metrics import all_metrics
+
+RNG = np.random.default_rng(0)
+TRUTH = RNG.normal(size=20_000)
+LIBRARY = [(TRUTH + RNG.normal(size=len(TRUTH)))[:, None] for _ in range(2)]
+SCORER = Scorer.on(numeric(TRUTH[:, None], TRUTH), all_metrics()["rmse"])
+
+
+@pytest.mark.parametrize(("price", "expected"), [(0.9, [0.5, 0.5]), (1.1, [1, 0])])
+def test_a_member_that_halves_the_squared_error_is_worth_all_that_is_left(price, expected):
+    assert earning(SCORER, LIBRARY, np.array([0.5, 0.5]), np.array([0, price])).tolist() == expected
+
+
+def test_a_fold_model_four_times_as_dear_is_kept_half_as_often():
+    weights = np.array([0.5, 0.5])
+    cheap, dear = fold_counts(SCORER, LIBRARY, weights, weights, np.array([1e-4, 4e-4]))
+    assert cheap / dear == pytest.approx(2, rel=0.05)
+
+
+@pytest.mark.parametrize(("price", "is_taken"), [(0.13, True), (0.2, False)])
+def test_a_helper_that_takes_away_a_sixth_of_the_loss_is_worth_no_more(price, is_taken):
+    """Shrinking alone leaves a half, and with the second model a third."""
+    shares, offered, prices = np.array([1.0, 0]), np.ones(2, bool), np.array([0, price])
+    layer = fit_layer(LIBRARY, shares, offered, TRUTH, np.ones(len(TRUTH)), prices)
+    assert bool(layer and layer.coefficients[1]) == is_taken
+
+
+@pytest.mark.parametrize("template", ["RandomForest(trees={})", "NN(width={}, epochs=2)", "Bagging{{{}x GLM}}"])
+def test_a_larger_model_costs_more(template):
+    small, large = (row_cost(fitted(template.format(size), dataset("binary"))) for size in (8, 64))
+    assert 0 < small < large
