@@ -30,6 +30,8 @@ def run(study: Study) -> str:
 
 
 def _findings(study: Study, what: str, tables: list[Table], measure: Any) -> str:
+    if not tables:
+        return "None of the tables is of this kind.\n"
     rows = by_table(study, what, tables, partial(measure, study))
     verdict = pd.DataFrame([compared(rows["ours"], rows["LightGBM"])])
     return f"{markdown(rows.reset_index(), 4)}\n{markdown(verdict, 3)}"

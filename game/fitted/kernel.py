@@ -31,6 +31,8 @@ class Points:
 
 def in_blocks(answer: Callable[[np.ndarray], np.ndarray], values: np.ndarray, width: int) -> np.ndarray:
     step = max(_FEWEST_ROWS, _CELLS_AT_ONCE // width)
+    if len(values) <= step:
+        return answer(values)
     return np.vstack([answer(values[first : first + step]) for first in range(0, len(values), step)])
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, fields
 from typing import Any
@@ -11,15 +11,16 @@ import numpy as np
 
 from game.fitted.base import Fitted, Step, T, parts_within, with_parts
 from game.fitted.booster import Booster
-from game.fitted.composite import Average, Piped
+from game.fitted.composite import Average, Layered, Piped, Tempered
 from game.fitted.computed import Featured
 from game.fitted.forest import Forest
 from game.fitted.joined_boosters import JoinedBoosters
+from game.fitted.joined_programs import joined_program
 
 _answers: ContextVar[dict[Hashable, tuple[np.ndarray, np.ndarray]]] = ContextVar("answers")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class _Once:
     fitted: Any
 
@@ -29,6 +30,9 @@ class _Once:
     def transform(self, values: np.ndarray) -> np.ndarray:
         return self._answer("transform", values)
 
+    def added(self, values: np.ndarray) -> np.ndarray:
+        return self._answer("added", values)
+
     def _answer(self, method: str, values: np.ndarray) -> np.ndarray:
         answers, key = _answers.get(), (self, method, id(values))
         if key not in answers:  # The values are kept too, so that no other array can get their id.
@@ -36,12 +40,23 @@ class _Once:
         return answers[key][1]
 
 
+@dataclass(frozen=True, eq=False)
+class _OwnFeatures:
+    """This step adds one model's features, which are among those that `program` adds for all."""
+
+    program: _Once
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, self.program.added(values)[:, self.columns]])
+
+
 class Sharing:
     """This gives the model's own predictions, up to rounding."""
 
     def __init__(self, model: Fitted) -> None:
         contents: dict[int, Hashable] = {}
-        model = _with_trees_joined(model)
+        model = _with_trees_joined(_with_programs_joined(model))
         uses = Counter(_content(each, contents) for each in parts_within(model))
         shared: dict[Hashable, _Once] = {}
 
@@ -71,14 +86,36 @@ def behind_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list
     return None
 
 
+def _with_members(fitted: Any, change: Callable[[Any], Any]) -> Any:
+    """Change each model that reads the rows as they are given and is no mean of others."""
+    if isinstance(fitted, Average | Layered | Tempered):
+        return with_parts(fitted, lambda part: _with_members(part, change))
+    return change(fitted)
+
+
+def _with_programs_joined(model: Fitted) -> Fitted:
+    """Compute all members' features in one program. Folds differ only in their statistics."""
+    members: list[Any] = []
+    _with_members(model, members.append)
+    if not (programs := [each.step for each in members if isinstance(each, Featured)]):
+        return model
+    whole, outputs = joined_program(programs)
+    program = _Once(whole)
+    steps = {each.tobytes(): _Once(_OwnFeatures(program, each)) for each in outputs}
+    own = (steps[each.tobytes()] for each in outputs)
+    return _with_members(
+        model, lambda each: Piped(next(own), each.model) if isinstance(each, Featured) else each
+    )
+
+
 def _with_trees_joined(fitted: Any) -> Any:
     """Join the trees of averaged models; for a few rows, ten models take ten times as long as one."""
     if not isinstance(fitted, Average):
         return with_parts(fitted, _with_trees_joined)
-    featured = [each for each in fitted.members if isinstance(each, Featured)]
-    if len(featured) == len(fitted.members) and len({_content(each.step, {}) for each in featured}) == 1:
-        inner = Average(tuple(each.model for each in featured), fitted.weights)
-        return Piped(featured[0].step, _with_trees_joined(inner))
+    piped = [each for each in fitted.members if isinstance(each, Piped) and isinstance(each.step, _Once)]
+    if len(piped) == len(fitted.members) and len({each.step for each in piped}) == 1:
+        inner = Average(tuple(each.model for each in piped), fitted.weights)
+        return Piped(piped[0].step, _with_trees_joined(inner))
     if found := behind_one_step(fitted.members, Forest):
         return Piped(found[0], Forest.mean_of(found[1], fitted.weights))
     return JoinedBoosters.of(fitted) or with_parts(fitted, _with_trees_joined)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from generated import customers
+from generated import customers, dataset, fitted
 from simulated import Simulated
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
@@ -14,9 +14,11 @@ from evolution.trial import Trial
 from game import parse
 from game.dataset import Column, Dataset
 from game.fitted.base import parts_within
+from game.fitted.composite import Average
 from game.fitted.encoder import Encoder
 from game.fitted.joined_boosters import JoinedBoosters
 from game.fitted.linear import Constant
+from game.fitted.sharing import Sharing
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -118,3 +120,17 @@ def test_a_loaded_model_is_distilled_on_given_or_made_up_rows(teacher, tmp_path)
     assert "balance" in load(tmp_path / "m.automl").distill(NEW, template="GLM").formula()
     with pytest.warns(UserWarning, match="made-up rows"):
         assert load(tmp_path / "m.automl").distill(template="GLM").score(NEW, TRUTH["tier"]) > 0.85
+
+
+def test_members_features_are_computed_in_one_program_as_each_would():
+    data = dataset("multiclass")
+    texts = [
+        "Features(a / b, target(d), mean(a * c | d) + 2){GBM(rounds=5)}",
+        "Features(a * c, count(d)){GLM}",
+        "Features(a / b){RandomForest(trees=3)}",
+        "GLM",
+    ]
+    folds = np.array_split(np.arange(len(data)), 2)
+    model = Average.of([Average.of([fitted(text, data.take(rows)) for rows in folds]) for text in texts])
+    for rows in (data.values, data.values[:1]):
+        np.testing.assert_allclose(Sharing(model).predict(rows), model.predict(rows), atol=1e-9)
