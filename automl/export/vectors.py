@@ -85,4 +85,7 @@ class Vector:
         """Return the sums along the first axis for each of `count` owners."""
         shape = count.followed_by(self.made("Shape", self, start=1))
         zeros = self.made("ConstantOfShape", shape, value=np.zeros(1, dtype))
-        return self.made("ScatterND", zeros, owners.reshaped(-1, 1), self, reduction="add")
+        # onnxruntime's ScatterND adds in several threads without a lock, and so loses terms.
+        column = self.made("Concat", [-1], self.made("Shape", self, start=1) * 0 + 1, axis=0)
+        places = self.made("Expand", self.made("Reshape", owners, column), self.made("Shape", self))
+        return self.made("ScatterElements", zeros, places, self, reduction="add")

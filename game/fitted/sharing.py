@@ -12,7 +12,7 @@ import numpy as np
 from game.fitted.base import Fitted, Step, T, parts_within, with_parts
 from game.fitted.booster import Booster
 from game.fitted.composite import Average, Layered, Piped, Tempered
-from game.fitted.computed import Featured
+from game.fitted.computed import Computed, Featured
 from game.fitted.forest import Forest
 from game.fitted.joined_boosters import JoinedBoosters
 from game.fitted.joined_programs import joined_program
@@ -95,17 +95,19 @@ def _with_members(fitted: Any, change: Callable[[Any], Any]) -> Any:
 
 def _with_programs_joined(model: Fitted) -> Fitted:
     """Compute all members' features in one program. Folds differ only in their statistics."""
+
+    def has_program(member: Any) -> bool:
+        return isinstance(member, Featured) and isinstance(member.step, Computed)
+
     members: list[Any] = []
     _with_members(model, members.append)
-    if not (programs := [each.step for each in members if isinstance(each, Featured)]):
+    if not (programs := [each.step for each in members if has_program(each)]):
         return model
     whole, outputs = joined_program(programs)
     program = _Once(whole)
     steps = {each.tobytes(): _Once(_OwnFeatures(program, each)) for each in outputs}
     own = (steps[each.tobytes()] for each in outputs)
-    return _with_members(
-        model, lambda each: Piped(next(own), each.model) if isinstance(each, Featured) else each
-    )
+    return _with_members(model, lambda each: Piped(next(own), each.model) if has_program(each) else each)
 
 
 def _with_trees_joined(fitted: Any) -> Any:

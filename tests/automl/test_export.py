@@ -242,3 +242,9 @@ def test_the_graph_reads_any_text_as_the_model_does(reader, texts):
     model, frame = reader[0], pd.DataFrame({"note": texts, "title": reader[1]["title"][: len(texts)]})
     found = encoded_by_onnx(model, model.onnx_inputs(frame))
     np.testing.assert_allclose(found, model._model.schema.encode(frame), atol=1e-5)
+
+
+def test_many_texts_at_once_are_read_to_the_last_bit(reader):
+    model, frame = reader[0], pd.concat([reader[1]] * 10)
+    found = encoded_by_onnx(model, model.onnx_inputs(frame))
+    assert np.isclose(found, model._model.schema.encode(frame), 0, 1e-12, equal_nan=True).mean() > 0.99999

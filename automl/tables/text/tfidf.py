@@ -191,11 +191,11 @@ class Vocabulary:
     def _index(self) -> pd.Index:
         return pd.Index(self.hashes)
 
-    def weighed(self, counts: csr_array) -> csr_array:
+    def weighed(self, counts: csr_array, dtype: type) -> csr_array:
         """Return the known columns, with damped counts times their inverse document frequencies."""
         is_known = (places := self._index.get_indexer(pd.Index(counts.indices.astype(np.int32)))) >= 0
         places, starts = places[is_known], np.append(0, is_known.cumsum())[counts.indptr]
-        values = (1 + np.log(counts.data[is_known])) * self.idf[places]
+        values = (1 + np.log(counts.data[is_known], dtype=dtype)) * self.idf[places]
         return csr_array((values, places, starts), shape=(counts.shape[0], len(self.hashes)))
 
 
@@ -213,14 +213,11 @@ class Vectoriser:
             Vocabulary.of(counts.grams, _column_counts(counts.words), texts, most),
         )
 
-    def matrix(self, counts: Counts) -> TfIdf:
+    def matrix(self, counts: Counts, dtype: type = np.float32) -> TfIdf:
         """Return the texts with terms of length one, and n-grams as long as if their words shared none."""
-        terms, words, grams = (
-            self.terms.weighed(counts.terms),
-            counts.words.copy(),
-            self.grams.weighed(counts.grams),
-        )
-        words.data = 1 + np.log(words.data)
+        terms, grams = self.terms.weighed(counts.terms, dtype), self.grams.weighed(counts.grams, dtype)
+        words = counts.words.copy()
+        words.data = 1 + np.log(words.data, dtype=dtype)
         _divide_rows(terms, terms.power(2).sum(axis=1) ** 0.5)
         _divide_rows(words, (words.power(2) @ grams.power(2).sum(axis=1)) ** 0.5 / GRAM_WEIGHT)
         return TfIdf(terms, words, grams)
@@ -239,4 +236,9 @@ class Projection:
     bias: np.ndarray
 
     def applied(self, counts: Counts) -> np.ndarray:
-        return self.vectoriser.matrix(counts).times(self.weights) + self.bias
+        """Return the outputs. They are rounded only once, so that ONNX gives a repeated text the same key."""
+        return (self.vectoriser.matrix(counts, float).times(self._doubles) + self.bias).astype(np.float32)
+
+    @cached_property
+    def _doubles(self) -> np.ndarray:
+        return self.weights.astype(float)
