@@ -48,7 +48,8 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
 
 
 def _is_one_row(table: Any) -> bool:
-    return isinstance(table, Mapping) and bool(table) and all(map(pd.api.types.is_scalar, table.values()))
+    is_named = isinstance(table, Mapping) and not sparse.issparse(table)  # SciPy has a dict of cells.
+    return is_named and bool(table) and all(map(pd.api.types.is_scalar, table.values()))
 
 
 def cells_of_one_row(table: Any, names: Sequence[str], named: bool) -> Mapping[Any, Any] | None:

@@ -55,7 +55,11 @@ def reasoned(table: Table, path: Path, rows: int) -> dict[str, float]:
     sizes = model.contributions(frame := frame[:_EXPLAINED_ROWS]).iloc[:, :-1].abs()
     firsts = sizes.columns.get_indexer(model.reasons(frame, 1)["reason_1"])
     ranks = sizes.rank(axis=1, method="min", ascending=False).to_numpy()[np.arange(len(frame)), firsts]
-    return {"rows": rows, "seconds": seconds, "among three": np.mean(ranks <= 3), "first": np.mean(ranks == 1)}
+    return {
+        "seconds per 100,000": seconds * 1e5 / rows,
+        "among three": np.mean(ranks <= 3),
+        "first": np.mean(ranks == 1),
+    }
 
 
 def reported(table: Table, path: Path) -> dict[str, float]:

@@ -39,7 +39,7 @@ def _findings(study: Study, what: str, tables: list[Table], measure: Any) -> str
 
 def _monotone(study: Study) -> str:
     tables = [each for each in sixteen_tables(study) if each.task != "multiclass"]
-    tables = [each for each in tables if not (each.time_column or each.group_column) and _directions(each)]
+    tables = [each for each in tables if not (each.time_column or each.group_column) and _directions(each)][:7]
     method = "The three number columns of highest rank correlation with the target keep its sign."
     return f"{method} The loss is 1 - AUC or RMSE.\n\n{_findings(study, 'monotone', tables, _constrained)}"
 

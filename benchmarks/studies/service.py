@@ -13,7 +13,7 @@ from benchmarks.markdown import markdown
 from benchmarks.study import Study
 from benchmarks.tables import Table
 
-_REASONED_ROWS = 100_000
+_REASONED_ROWS = 25_000
 
 
 def run(study: Study) -> str:
@@ -43,7 +43,8 @@ def _speed(study: Study) -> str:
 
 def _reasons(study: Study) -> str:
     rows = _measured(study, "reasons", partial(using.reasoned, rows=200 if study.quick else _REASONED_ROWS))
-    return f"Where a row's first reason ranks among its `contributions`, on 300 rows.\n\n{_summed_up(rows)}"
+    method = f"The time is that of {_REASONED_ROWS:,} rows, and the ranks among `contributions` those of 300."
+    return f"{method}\n\n{_summed_up(rows)}"
 
 
 def _export(study: Study) -> str:

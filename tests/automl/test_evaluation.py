@@ -56,6 +56,8 @@ def test_evaluate_and_the_report_score_all_rows_as_the_model_was_made(fitted, tm
     run("report", path, "--data", data, "--out", tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     shown = re.findall(r'<tr><td>[\w ]+</td><td class="number">([\d.]+)<', page)
+    if np.average(is_fraud, weights=weights["sample_weight"]) < 0.15:  # A rare class leads with this.
+        expected = {"first": metrics.average_precision_score(is_fraud, chances, **weights)} | expected
     assert list(map(float, shown)) == pytest.approx(list(expected.values()), rel=1e-3)
     assert "The positive class is <b>fraud</b>" in page and "--keep-rows" in page and "--weight=w" in page
 

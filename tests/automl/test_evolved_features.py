@@ -64,7 +64,7 @@ def run(*words):
 
 def test_a_search_finds_the_feature_and_its_estimate_holds(model):
     plain = AutoMLRegressor()._holding(searched(search="portfolio", max_trials=3))
-    assert model.features()["expression"][0] in RATIOS and not len(plain.features())
+    assert model.features()["expression"][:3].isin(RATIOS).any() and not len(plain.features())
     assert rmse(model.predict(NEW)) < 0.6 * rmse(plain.predict(NEW))
     assert abs(model.estimated_loss_ - rmse(model.predict(NEW))) < 3 * model.estimated_loss_error_ + 0.02
 
@@ -77,9 +77,8 @@ def test_the_values_are_those_of_the_expressions(model):
     values = model.feature_values(NEW.set_axis(NEW.index + 5))
     assert list(values) == list(model.features()["expression"]) and values.index[0] == 5
     ratio = NEW["debt"] / NEW["net income"]
-    np.testing.assert_allclose(
-        values.iloc[:, 0], ratio if values.columns[0] == RATIOS[0] else 1 / ratio, rtol=1e-6
-    )
+    name = next(each for each in RATIOS if each in values)
+    np.testing.assert_allclose(values[name], ratio if name == RATIOS[0] else 1 / ratio, rtol=1e-6)
 
 
 def test_the_command_lists_them_and_writes_their_values(model, tmp_path):

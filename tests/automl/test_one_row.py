@@ -18,7 +18,6 @@ X = X.assign(
     code=(X.index % 5).astype(str),
     note=[f"order {each} was {'late' if each % 2 else 'on time'} again" for each in X.index],
 )
-MODEL = TemplateRegressor("GLM", column_types={"code": "category"}).fit(X, Y["spend"] + X.index % 2)
 GAPS = [None, np.nan]
 CELLS = {
     "age": st.sampled_from([*GAPS, 30, 30.5, np.float32(0.1), np.int64(3), True, "41", np.inf, 10**40]),
@@ -38,27 +37,32 @@ CELLS = {
 }
 
 
+@pytest.fixture(scope="module")
+def model():
+    return TemplateRegressor("GLM", column_types={"code": "category"}).fit(X, Y["spend"] + X.index % 2)
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(st.fixed_dictionaries(CELLS))
-def test_a_dict_and_a_frame_of_one_row_give_what_a_batch_gives(row):
-    expected = MODEL.predict(pd.DataFrame([row, row]))[:1]
-    np.testing.assert_allclose(MODEL.predict(row), expected, rtol=1e-9)
-    np.testing.assert_allclose(MODEL.predict(pd.DataFrame([row])), expected, rtol=1e-9)
+def test_a_dict_and_a_frame_of_one_row_give_what_a_batch_gives(model, row):
+    expected = model.predict(pd.DataFrame([row, row]))[:1]
+    np.testing.assert_allclose(model.predict(row), expected, rtol=1e-9)
+    np.testing.assert_allclose(model.predict(pd.DataFrame([row])), expected, rtol=1e-9)
 
 
-def test_a_usual_row_builds_no_frame(monkeypatch):
-    row, expected = X.iloc[3].to_dict(), MODEL.predict(X[:5])[3]
+def test_a_usual_row_builds_no_frame(model, monkeypatch):
+    row, expected = X.iloc[3].to_dict(), model.predict(X[:5])[3]
     monkeypatch.setattr(pd.DataFrame, "__init__", None)
-    assert MODEL.predict(row) == pytest.approx([expected])
+    assert model.predict(row) == pytest.approx([expected])
 
 
-def test_a_dict_is_matched_and_refused_as_a_table_is():
+def test_a_dict_is_matched_and_refused_as_a_table_is(model):
     row = X.iloc[0].to_dict()
-    assert MODEL.predict({name.upper(): cell for name, cell in row.items()}) == pytest.approx(
-        MODEL.predict(row)
+    assert model.predict({name.upper(): cell for name, cell in row.items()}) == pytest.approx(
+        model.predict(row)
     )
-    assert MODEL.reasons(row).shape == (1, 9)
+    assert model.reasons(row).shape == (1, 9)
     with pytest.raises(ValueError, match="lacks 'age'"):
-        MODEL.predict({name: cell for name, cell in row.items() if name != "age"})
+        model.predict({name: cell for name, cell in row.items() if name != "age"})
     with pytest.raises(ValueError, match="'age'"):
-        MODEL.predict(row | {"age": "old"})
+        model.predict(row | {"age": "old"})
