@@ -13,6 +13,8 @@ import pandas as pd
 
 from automl import load
 from automl.export.file import agreement
+from automl.model.rows import plain_frames
+from automl.tables.reading import Reading
 from benchmarks.deployment.lightgbm import booster, outputs_of, rows_of
 from benchmarks.peers.measure import loss_of
 from benchmarks.tables import Table
@@ -89,7 +91,8 @@ def distilled(table: Table, path: Path) -> dict[str, float]:
 
 def exported(table: Table, path: Path) -> dict[str, float]:
     """On test rows, which the export has not seen, with some cells emptied and some categories made new."""
-    model, rows, rng = load(path), _inputs(table).head(_EXPORTED_ROWS), np.random.default_rng(0)
+    model, rng = load(path), np.random.default_rng(0)
+    rows = next(plain_frames(model._model, _inputs(table).head(_EXPORTED_ROWS), Reading()))
     for field in model._model.schema.fields:
         column, draws = rows[field.name], rng.random(len(rows))
         if field.kind == "category":
