@@ -14,12 +14,13 @@ from automl.explaining.contributions import explained_outputs, owners_in, sample
 from automl.explaining.main_effects import Predict, has_curve, main_effects
 from automl.model.model import Model
 from game.errors import InputError
+from game.fitted.row_cost import row_cost
 
 _LEADING, _CELLS_AT_ONCE = 4, 500_000
 _GUESS_WEIGHT = 2
 """A main effect counts as so many pairs of paths."""
-_CLEAR_ERRORS = 2
-"""A row stops when its first column is so many standard errors ahead of its fourth."""
+_CLEAR_ERRORS = ((10, 35, 60), (3, 2.2, 1.6))
+"""A row stops when its first column is so many standard errors ahead of its fourth, by a prediction's µs."""
 
 
 def ranked_reasons(
@@ -54,6 +55,7 @@ def _effects(
     mains = main_effects(model, predict, starts, values, explained)
     guess, own = mains.mean(axis=0), predict(values)[np.arange(len(values)), explained]
     effects, rows = guess.copy(), np.arange(len(values))
+    clear = np.interp(row_cost(model.sketch.fitted), *_CLEAR_ERRORS)
     # The sums are of the samples' departures from the guess (y), and of their start's main effects' (x).
     counts, sum_x, sum_y = np.zeros((3, *guess.shape))
     xx, xy, yy = np.zeros((3, len(values)))
@@ -71,7 +73,7 @@ def _effects(
         effects = guess + (sum_y - slope[:, None] * sum_x) / (counts + _GUESS_WEIGHT * is_guessed)
         variance = np.maximum(yy - 2 * slope * xy + slope**2 * xx, 0) / counts.sum(axis=1) / done
         sizes = -np.sort(-np.abs(effects[rows]), axis=1)[:, :_LEADING]
-        is_open = sizes[:, 0] - sizes[:, -1] < _CLEAR_ERRORS * np.sqrt(variance[rows])
+        is_open = sizes[:, 0] - sizes[:, -1] < clear * np.sqrt(variance[rows])
         if not len(rows := rows[is_open | (counts[rows] < _GUESS_WEIGHT * ~is_guessed).any(axis=1)]):
             break
     return effects
