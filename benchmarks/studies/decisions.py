@@ -14,7 +14,7 @@ from benchmarks.deployment.lightgbm import booster, outputs_of, rows_of, tuned
 from benchmarks.deployment.models import by_table, model_file, sixteen_tables
 from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of
-from benchmarks.peers.runner import texts_in
+from benchmarks.peers.runner import texts_in, with_date_parts
 from benchmarks.study import Study, compared
 from benchmarks.tables import Table
 
@@ -71,8 +71,9 @@ def _constrained(study: Study, table: Table) -> dict[str, Any]:
 
 
 def _costs(study: Study) -> str:
+    """LightGBM reads no text, so tables with one are left out."""
     tables = [each for each in sixteen_tables(study) if each.task == "binary"]
-    tables = [each for each in tables if not texts_in(each.split()[0], 0.3)][:5]  # LightGBM reads no text.
+    tables = [each for each in tables if not texts_in(with_date_parts(each.split()[0]), 0.3)][:5]
     method = (
         f"Missing a row of the rarer class costs {_MISS}, and a false alarm 1. The figures are a row's mean."
     )
