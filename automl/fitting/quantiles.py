@@ -26,7 +26,8 @@ from game.dataset import Column, Dataset
 from game.errors import InputError
 from game.metrics import pinball_metric
 
-_SHARE = 0.35
+_SHARE, _LAST_SHARE = 0.35, 0.985
+"""The second search is short, so that its own reserve would not cover a late learner."""
 _MOST_ROWS, _FEWEST_FRESH_ROWS = 30_000, 300
 _NODES = ("Constant", "GBM", "GLM", "NN", "Centred", "Spread")
 _SMALL_BOOSTER = "GBM(leaves=8, rate=0.1, min_leaf=40, columns=0.5, rounds=400)"
@@ -102,7 +103,7 @@ def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
         [Source(proposers)],
         Chooser(selection_of(plan.settings), run.seed, price=price_of(plan) / len(data.quantiles)),
         run.seed,
-        run.deadline,
+        run.moment_at(_LAST_SHARE),
         max_trials=most if run.deadline == np.inf else None,
         recipe=recipe,
         keep_rows=plan.keep_rows,
