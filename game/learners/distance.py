@@ -19,6 +19,8 @@ _RATE, _TURNING_RATE = 0.2, 0.1
 _MOMENTUM, _SQUARE_MOMENTUM = 0.7, 0.9
 _STRETCH_PRIOR, _TURN_PRIOR = 1.0, 10.0
 """These are the precisions of normal priors around the plain distance, against the likelihood of all rows."""
+_TURN_PRIOR_AN_AXIS = 0.7
+"""Each input is mixed with all others, so the more there are, the less each may add."""
 _JITTER = 2e-4
 _SAME_ROW = 3e-3
 
@@ -109,6 +111,7 @@ def learned_distance(
     stretch, overall = _Climber((width,), _RATE, 0.05), _Climber((3,), _RATE, 0)
     turn = _Climber((width, width), _TURNING_RATE / width**0.5, 0.3)
     overall.value[2] = np.log(0.3)
+    turn_prior = max(_TURN_PRIOR, _TURN_PRIOR_AN_AXIS * width)
 
     def stretches() -> np.ndarray:
         return (start * np.exp(stretch.value + overall.value[0])).astype(np.float32)
@@ -131,6 +134,6 @@ def learned_distance(
         stretch.climb(by_stretch - _STRETCH_PRIOR * share * stretch.value, step)
         overall.climb(np.array([by_stretch.sum(), gradients.signal, gradients.noise]), step)
         if turns:
-            turn.climb(stretched.T @ gradients.points - _TURN_PRIOR * share * turn.value, step)
+            turn.climb(stretched.T @ gradients.points - turn_prior * share * turn.value, step)
     axes = stretches()[:, None] * (np.eye(width) + turn.value)
     return axes if principal is None else principal @ axes, float(np.exp(overall.value[1] - overall.value[2]))

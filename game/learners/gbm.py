@@ -40,6 +40,8 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
         ),
         # With one column a tree, no interaction could be learned.
         "feature_fraction": max(template["columns"], min(1, 2 / max(1, len(data.columns)))),
+        "feature_fraction_bynode": template["split_columns"],
+        "path_smooth": template["smoothing"],
         "bagging_fraction": template["rows"] if len(data) >= 20 else 1,
         "bagging_freq": 1,
         "lambda_l2": template["l2"],
@@ -195,13 +197,16 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 GBM = Node(
     "GBM",
-    "Gradient-boosted trees (LightGBM), with native categories and early stopping.",
+    "Gradient-boosted trees (LightGBM), with native categories and early stopping. A tree sees the share "
+    "`columns`, and a split `split_columns` of those; `smoothing` draws a leaf towards its parent, in rows.",
     _fit,
     parameters=(
         Integer("leaves", 31, 3, 160, log=True, limits=(2, 4096)),
         Real("rate", 0.05, 0.015, 0.2, log=True, limits=(1e-4, 1), effort=-1, influence=0.4),
         Integer("min_leaf", 20, 2, 100, log=True),
         Real("columns", 0.7, 0.2, 1, limits=(0.001, 1)),
+        Real("split_columns", 1, 0.2, 1, limits=(0.001, 1), influence=0.5),
+        Real("smoothing", 0, 0, 40, limits=(0, 1e6), influence=0.5),
         Real("rows", 0.85, 0.5, 1, limits=(0.1, 1), influence=0.4),
         Real("l2", 1, 0.01, 50, log=True, influence=0.5),
         Choice("extra_trees", (False, True), influence=0.6),

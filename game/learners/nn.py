@@ -20,6 +20,8 @@ from game.template import Template
 _STEPS_WITHOUT_EVAL_SET = 200
 _PATIENCE_STEPS, _PINBALL_SMOOTHING = 120, 0.02
 _MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
+_EVEN_WIDTH = 12**0.5
+"""Even noise of this width has a spread of one, and is drawn far faster than normal noise."""
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
@@ -50,6 +52,8 @@ def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Ite
         for first in range(0, len(order), 8 * size):
             rows = order[first : first + 8 * size]
             block = encoder.transform(data.values[rows]) if matrix is None else matrix.take(rows, axis=0)
+            if template["noise"]:
+                block += template["noise"] * _EVEN_WIDTH * (rng.random(block.shape, np.float32) - 0.5)
             yield from zip(rows.reshape(-1, size), block.reshape(-1, size, encoder.width), strict=True)
 
 
@@ -136,7 +140,7 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 NN = Node(
     "NN",
-    "A network with AdamW or Muon, dropout and averaged weights; with bins, on piecewise-linear features.",
+    "A network with AdamW or Muon, dropout, input noise and averaged weights; with bins, on piecewise-linear features.",
     _fit,
     parameters=(
         Integer("width", 128, 32, 320, log=True, limits=(1, 4096), effort=1, influence=0.6),
@@ -146,6 +150,7 @@ NN = Node(
         Real("gain_rate", 5, 1, 40, log=True, limits=(0, 100)),
         Real("decay", 0.05, 0.003, 1, log=True, limits=(0, 100)),
         Real("dropout", 0.1, 0, 0.4, limits=(0, 0.9)),
+        Real("noise", 0, 0, 0.25, limits=(0, 10), influence=0.5),
         Choice("activation", ("silu", "relu"), influence=0.4),
         Choice("scaling", ("robust", "quantile", "plain"), influence=0.6),
         Choice("optimiser", ("adam", "muon"), influence=0.6),

@@ -88,14 +88,19 @@ def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
 
 
 def _batch_size(template: Template) -> int:
-    return max(100, min(template["landmarks"] // 5, 800))
+    return max(200, min(template["landmarks"] // 5, 800))
+
+
+def _bins(template: Template, shape: Shape) -> int:
+    """Return as many bins as leave each ramp an axis of its own, which a learned distance can stretch."""
+    return max(0, min(template["bins"], (distance.MOST_AXES - shape.levels) // max(1, shape.numbers) - 1))
 
 
 def _geometry(
     template: Template, data: Dataset, rows: np.ndarray, context: FitContext
 ) -> tuple[Step, np.ndarray, float, float]:
     """Return the step that makes points of rows, these rows' points, and the gamma and C that go with them."""
-    encoder = data.encoder(template["scaling"])
+    encoder = data.encoder(template["scaling"], _bins(template, data.shape))
     inputs = encoder.transform(data.values[rows])
     if template["distance"] == "plain":
         gamma = template["gamma"] / (2 * float(inputs.var(axis=0, dtype=float).sum()) or 1)
@@ -196,16 +201,16 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, 2000) * bool(shape.classes)))
     batch = min(rows, _batch_size(template)) * (template["distance"] != "plain")
     learning = distance.STEPS * batch * (3e-6 + batch * (1.5e-8 + 3e-11 * batch))
-    kernel = (1.2 * rows + count) * count * (8e-9 + 4e-11 * shape.width)
-    return (
-        0.005 + learning + clustering_cost(min(rows, LEAST_ROWS * count), shape.width) + kernel + solves * solve
-    )
+    width = shape.width + shape.numbers * _bins(template, shape)
+    kernel = (1.2 * rows + count) * count * (8e-9 + 4e-11 * width)
+    return 0.005 + learning + clustering_cost(min(rows, LEAST_ROWS * count), width) + kernel + solves * solve
 
 
 SVM = Node(
     "SVM",
     "A kernel machine with squared or squared-hinge loss, on up to `landmarks` rows or, in a search, centres. "
-    "A `distance` that is stretched or mixed is learned, with factors for C and gamma.",
+    "A `distance` that is stretched or mixed is learned, with factors for C and gamma; with bins, it also warps "
+    "each number.",
     _fit,
     parameters=(
         Real("C", _USUAL_C, 0.1, 300, log=True, limits=(1e-6, 1e6)),
@@ -215,6 +220,7 @@ SVM = Node(
         Integer("landmarks", 1000, 300, 3000, log=True, limits=(2, 6000), effort=1, influence=0.3),
         Choice("scaling", ("robust", "quantile", "plain")),
         Choice("distance", ("plain", "stretched", "mixed")),
+        Integer("bins", 0, 0, 16, limits=(0, 64)),
     ),
     aliases=("RapidSVM",),
     cost=_cost,
