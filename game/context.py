@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,6 +16,7 @@ from game.fitted.composite import Average
 from game.fitted.linear import Constant
 from game.registry import node_named
 from game.splitting import Split
+from game.stopping import Stops
 from game.template import Template
 from game.templates.concrete import is_simple
 
@@ -45,6 +46,8 @@ class FitContext:
         Whether an ancestor has made folds already, so that none are nested in them.
     keep_rows : bool, default=True
         Whether a fitted model may hold training rows, or one row's target. A search sets it to False.
+    stops : Stops, optional
+        Where the built-in learners stopped early on a search's folds, for its refit on all rows.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class FitContext:
     seed: int = 0
     inside_folds: bool = False
     keep_rows: bool = True
+    stops: Stops = field(default_factory=Stops, compare=False, repr=False)
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -227,7 +231,7 @@ class FitContext:
                 template, data if is_simple(template) else replace(data, eval_set=None), slot, share
             )
             return model, model.predict(data.values)
-        inner = replace(self.within(share), inside_folds=True)
+        inner = replace(self.within(share), inside_folds=True, stops=Stops())
         outputs = np.tile(data.prior, (len(data), 1))  # Time order leaves the oldest rows unscored.
         models = []
         for done, (train, scored) in enumerate(folds):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import Bounds, minimize
 
 
 def quasi_newton(
@@ -14,6 +13,7 @@ def quasi_newton(
     least: float | None = None,
 ) -> np.ndarray:
     """Minimise `objective`, which gives a value and its gradient. `should_stop` is asked after each step."""
+    from scipy.optimize import Bounds, minimize  # Slow to import.
 
     def flat(position: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(position.reshape(start.shape))

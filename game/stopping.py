@@ -1,7 +1,7 @@
 """Early stopping that does not flatter the eval set."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -15,6 +15,30 @@ State = TypeVar("State")
 PARTS = 8
 LEAST_ROWS = 40
 """With fewer rows than this, none can be set aside as an eval set."""
+_GROWTH = 0.75
+"""A learner's best number of steps grows with about this power of its rows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Stops:
+    """Where a template's learners stop early, so that a refit can learn from every row and stop there too.
+
+    A stop is kept under its learner's text, as the steps that it would take on one row.
+    """
+
+    planned: Mapping[str, float] = field(default_factory=dict)
+    _noted: dict[str, list[float]] = field(default_factory=dict)
+
+    @property
+    def noted(self) -> dict[str, float]:
+        return {learner: float(np.mean(own)) for learner, own in self._noted.items()}
+
+    def note(self, learner: object, data: Dataset, steps: float) -> None:
+        self._noted.setdefault(str(learner), []).append(steps / len(data) ** _GROWTH)
+
+    def steps_for(self, learner: object, data: Dataset) -> float:
+        """Return the planned steps, or 0 if there are none or an eval set can decide."""
+        return 0 if data.eval_set else self.planned.get(str(learner), 0) * len(data) ** _GROWTH
 
 
 def with_eval_set(data: Dataset, rng: np.random.Generator) -> Dataset:

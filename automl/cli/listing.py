@@ -3,7 +3,7 @@
 from rich.padding import Padding
 
 from automl.cli.summary import plain_console
-from automl.fitting.nested import provide_search_node
+from automl.fitting.search_node import provide_search_node
 from game.parameters import Choice, Parameter
 from game.registry import all_nodes
 from game.template import value_text

@@ -37,6 +37,7 @@ def show_model(model: Model, path: Path) -> None:
     _show_leaderboard(console, model)
     console.print()
     folds = f", each a mean of up to {model.folds} fold models" if model.finish == "folds" else ""
+    folds += ", refitted on all rows as time allowed" * (model.finish == "refit")
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
     folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from game.fitted.base import Fitted
 from game.fitted.composite import Average, Layered, Tempered
 from game.fitted.pooling import pooled
 from game.template import Template
+
+_ANY_COUNT = 10**6
 
 
 @dataclass(frozen=True)
@@ -44,20 +47,17 @@ class FinalEnsemble:
         """The positions of the held-out rows that none of the members' features was bred or chosen on."""
         return np.arange(len(self.library[0])) if self.choice.fresh is None else self.choice.fresh
 
-    def worthwhile(self, scorer: Scorer, offered: Mapping[Trial, Sequence[int]]) -> dict[Trial, Sequence[int]]:
-        """Return as many of each member's splits as earn their price. Members start at different ones."""
+    def worthwhile_counts(self, scorer: Scorer) -> dict[Trial, int]:
+        """Return how many models of each member would earn their price."""
         choice, members = self.choice, np.flatnonzero(self.choice.weights)
-        if not self.chooser.price:
-            return dict(offered)
         weights = np.abs(choice.weights + (choice.layer.coefficients[:-1] if choice.layer else 0))[members]
         prices = self.chooser.price * self.chooser.row_us[members]
         counts = fold_counts(
             scorer, [self.library[each] for each in members], choice.weights[members], weights, prices
         )
-        return {
-            trial: sorted(np.roll(offered[trial], -first)[:count].tolist())
-            for trial, count, first in zip(self.weights, counts, counts.cumsum() - counts, strict=True)
-        }
+        return dict(
+            zip(self.weights, counts.tolist() if self.chooser.price else repeat(_ANY_COUNT), strict=False)
+        )
 
     def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
         """Return the model in which each member is the mean of its models on these splits."""

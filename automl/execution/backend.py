@@ -5,7 +5,7 @@ import multiprocessing
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,6 +22,8 @@ from automl.saving import reporting_full_disk
 from automl.temporary import remove_if_killed, temporary_folder
 from game.errors import InputError
 
+_WORTH_PROCESSES, _WORTH_TIMED_PROCESSES = 4.0, 1.5
+"""Under a time limit they pay sooner, since they start while the table is read."""
 _WORTH_LAST_PROCESS = 20.0
 """The seconds of work from which even the first worker, which begins as a thread, becomes a process."""
 _HEAD_START = 1.5
@@ -45,16 +47,21 @@ class Backend(Protocol):
 class LocalBackend:
     cores: int
     memory: MemoryLimit | None = None
-    worth_processes: float = 6.0
+    worth_processes: float = _WORTH_PROCESSES
     """The seconds of work from which worker processes repay the time that they take to start."""
     clock: Clock = time.monotonic
     timer: Timer = row_microseconds
+    started: list[ProcessWorker] = field(default_factory=list)
+    """These processes have been started ahead of the first executor."""
 
     @contextmanager
     def executor(self, workspace: Workspace, end: float, seconds: float) -> Iterator[Executor]:
         # With no limit of time or memory nothing has to be killed, so a worker can stay a thread.
-        has_limit, is_worth = end < math.inf or bool(self.memory), seconds >= self.worth_processes
-        can_spawn = not multiprocessing.current_process().daemon and (self.cores > 1 or has_limit)
+        has_limit, is_worth = (
+            end < math.inf or bool(self.memory),
+            bool(self.started) or seconds >= self.worth_processes,
+        )
+        can_spawn = _may_have_children() and (self.cores > 1 or has_limit)
         hands_over = has_limit and (is_worth if self.memory else seconds >= _WORTH_LAST_PROCESS)
         with ExitStack() as stack:
 
@@ -68,7 +75,8 @@ class LocalBackend:
 
             def new_worker(process: bool) -> Worker:
                 if process and can_spawn:
-                    return ProcessWorker(partial(joblib.load, shared_file(), mmap_mode="r"))
+                    worker = self.started.pop() if self.started else ProcessWorker()
+                    return worker.loading(partial(joblib.load, shared_file(), mmap_mode="r"))
                 return ThreadWorker(workspace)
 
             processes = [False] + [is_worth] * (self.cores - 1)
@@ -79,11 +87,22 @@ class LocalBackend:
                 yield own
 
 
+def _may_have_children() -> bool:
+    return not multiprocessing.current_process().daemon
+
+
 @contextmanager
-def opened_backend(cores: int, cluster: Any, memory_bytes: float | None) -> Iterator[Backend]:
-    """`cluster` is None, a scheduler's address, or a Dask cluster or client."""
+def opened_backend(cores: int, cluster: Any, memory_bytes: float | None, seconds: float) -> Iterator[Backend]:
+    """`cluster` is None, a scheduler's address, or a Dask cluster or client. `seconds` is the time limit."""
     if cluster is None:
-        yield LocalBackend(cores, None if memory_bytes is None else MemoryLimit(memory_bytes))
+        backend = LocalBackend(cores, None if memory_bytes is None else MemoryLimit(memory_bytes))
+        try:
+            if _WORTH_TIMED_PROCESSES <= seconds < math.inf and _may_have_children():
+                backend.started.extend(ProcessWorker() for _ in range(cores - 1))
+            yield backend
+        finally:
+            while backend.started:
+                backend.started.pop().close()
         return
     if not find_spec("distributed"):
         raise InputError("A cluster needs Dask; install game-automl[cluster].")

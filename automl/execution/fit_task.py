@@ -1,5 +1,6 @@
 """The task that fits one template on one split, and the workspace that such tasks share."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol
@@ -14,6 +15,7 @@ from game.dataset import Dataset, without_values
 from game.fitted.row_cost import row_cost
 from game.registry import added_nodes
 from game.splitting import Split
+from game.stopping import Stops
 from game.template import Template
 
 _CACHE_BYTES, _COPIES, _BLOCK_BYTES = 170_000_000, 2, 32_000_000
@@ -127,6 +129,8 @@ class FitTask:
     split: int
     template: Template
     allowance: float
+    stops: Mapping[str, float] = field(default_factory=dict)
+    """Learners stop at these if the split holds no rows out."""
 
     @property
     def is_foreign(self) -> bool:
@@ -137,11 +141,10 @@ class FitTask:
             return FitResult()
         if data.values.nbytes > _BLOCK_BYTES / 4:
             release_freed_memory()
-        model = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows).fit_child(
-            self.template, data
-        )
+        context = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows, stops=Stops(self.stops))
+        model = context.fit_child(self.template, data)
         predictions = _checked(model.predict(data.eval_set.values), data.eval_set) if data.eval_set else None
-        archive, size = archived(model)
+        archive, size = archived(model, context.stops.noted)
         mass = len(data) if data.weights is None else float(data.weights.sum())
         return workspace.received(self, FitResult(predictions, size, len(data), mass, archive, row_cost(model)))
 

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,10 +36,19 @@ class Store:
 
     def get(self, trial: int, split: int) -> Fitted:
         """Load a fold model. Only a program that has wrapped an estimator of its own expects a pickle."""
+        with self._opened(trial, split) as (packed, array_named):
+            return unpack(migrated_fold_model(packed), array_named, not self.durable or bool(added_nodes()))
+
+    def stops(self, trial: int, split: int) -> dict[str, float] | None:
+        """Return where a fold model's learners stopped early. A run folder of version 1 does not say."""
+        with self._opened(trial, split) as (packed, _):
+            return {name: float(own) for name, own in packed["stops"].items()} if "stops" in packed else None
+
+    @contextmanager
+    def _opened(self, trial: int, split: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
         try:
-            with opened_archive(path := self.path(trial, split)) as (packed, array_named):
-                trust = not self.durable or bool(added_nodes())
-                return unpack(migrated_fold_model(packed), array_named, trust)
+            with opened_archive(path := self.path(trial, split)) as content:
+                yield content
         except InputError:
             raise
         except DAMAGE as error:
@@ -57,11 +66,11 @@ def temporary_store() -> Iterator[Store]:
         yield Store(folder)
 
 
-def archived(model: Fitted) -> tuple[bytes, int]:
+def archived(model: Fitted, stops: Mapping[str, float]) -> tuple[bytes, int]:
     """Return the content of a model's file in a store, and its `file_bytes`."""
     arrays: dict[str, np.ndarray] = {}
     packed = pack(model, arrays)
-    write_archive(file := io.BytesIO(), packed | {"version": VERSION}, arrays, compress=False)
+    write_archive(file := io.BytesIO(), packed | {"version": VERSION, "stops": stops}, arrays, compress=False)
     return file.getvalue(), _bytes(packed, arrays)
 
 

@@ -4,13 +4,14 @@ import os
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import cloudpickle
 import psutil
 from joblib.externals.loky.backend import get_context
 
 from automl.execution.process import serve
+from game.registry import added_nodes
 
 _THREAD_LIMITS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM")
 
@@ -45,21 +46,26 @@ class ThreadWorker:
 
 
 class ProcessWorker:
-    """A process that gets its workspace from `load`. It is in no pool, which killing it would break.
+    """A process that is ready once it has loaded its workspace. It is in no pool, which killing it would break.
 
     It is one of loky's, which do not run the user's script again.
     """
 
-    def __init__(self, load: Callable[[], Any], threads: int = 1) -> None:
+    def __init__(self, threads: int = 1) -> None:
         context, limits = get_context("loky"), {f"{name}_THREADS": str(threads) for name in _THREAD_LIMITS}
         self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(os.getpid(), theirs), env=limits)
+        self._process = context.Process(target=serve, args=(os.getpid(), theirs, not added_nodes()), env=limits)
         with theirs:
             self._process.start()
         self._thread = ThreadPoolExecutor(1)
         self.pid: int | None = self._process.pid
         self._handle = psutil.Process(self.pid)  # Unlike an id, it cannot come to mean another process.
-        self.ready: Future[Any] = self._thread.submit(self._exchange, load)
+        self.ready: Future[Any] = Future()
+
+    def loading(self, load: Callable[[], Any]) -> Self:
+        """Have the process get its workspace from `load`, and return this worker."""
+        self.ready = self._thread.submit(self._exchange, load)
+        return self
 
     def _exchange(self, message: Any) -> Any:
         self._connection.send_bytes(cloudpickle.dumps(message))

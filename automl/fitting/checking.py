@@ -15,7 +15,7 @@ import pandas as pd
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
 from automl.demands import MOST_QUANTILES, plain_costs, plain_monotone, plain_quantiles
-from automl.fitting.nested import provide_search_node
+from automl.fitting.search_node import provide_search_node
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.settings import Settings

@@ -1,4 +1,4 @@
-"""The node that runs a search inside itself. It needs the search loop, so it is handed down from here."""
+"""The search that a `TreeEvolution` node runs on its own rows."""
 
 import math
 import time
@@ -24,16 +24,12 @@ from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 from game.metrics import metric_named
-from game.node import Node
-from game.parameters import Integer, Real
-from game.registry import provide
-from game.shape import Shape
 from game.template import Template
 
 _LEAST_SECONDS = 0.3
 
 
-def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+def nested_search(template: Template, data: Dataset, context: FitContext) -> Fitted:
     data, now = replace(data, eval_set=None), time.monotonic()
     seconds = min(
         math.inf if template["trials"] else template["seconds"], max(_LEAST_SECONDS, context.deadline - now)
@@ -56,25 +52,3 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         template["trials"] or None,
     )
     return search(plan, Runtime(LocalBackend(1), Stop())).fitted
-
-
-def _cost(template: Template, shape: Shape, member_costs: object) -> float:
-    return template["trials"] * (0.1 + 1e-5 * shape.rows) or template["seconds"]
-
-
-_SEARCH = Node(
-    "TreeEvolution",
-    "A whole search, for `seconds`; or, if `trials` is given, for that many, which repeats exactly.",
-    _fit,
-    parameters=(
-        Real("seconds", 10, 1, 60, limits=(0.1, 1e7), searched=False),
-        Integer("trials", 0, 0, 100, limits=(0, 1e9), searched=False),
-    ),
-    aliases=("TreeEvolutionModel",),
-    cost=_cost,
-    useful=lambda shape: False,
-)
-
-
-def provide_search_node() -> None:
-    provide(_SEARCH)

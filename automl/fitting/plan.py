@@ -27,7 +27,7 @@ from automl.search.plan import SearchPlan
 from automl.settings import Settings
 from automl.validation.codes import has_codes
 from automl.validation.drift import Drift
-from automl.validation.folds import at_most, extra_folds, own_folds
+from automl.validation.folds import at_most, extra_splits, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
 from evolution.features.hosts import behind
@@ -121,8 +121,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         space = _space(replace(data.shape, has_identifiers=has_codes(data)), settings)
         sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
     may_refit, most = bool(whole and not whole.validation_rows), _most_rows(plan, run)
-    has_our_holdout = len(schedule.folds) == 1 and not (table.folds or is_ordered)
-    gets_more = may_refit and has_our_holdout and not (templates or settings.max_latency_us)
+    gets_more = may_refit and not (templates or is_ordered)
     return SearchPlan(
         data,
         schedule,
@@ -135,7 +134,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         recipe=templates,
         capped=settings.template is None and settings.search != "ads",
         refitted=at_most(most, np.arange(len(data)), data, run.seed) if may_refit and is_ordered else None,
-        extra_folds=extra_folds(data, schedule.splits[-1], run.seed) if gets_more else (),
+        extra_splits=extra_splits(data, schedule.splits[schedule.samples], most, run.seed) if gets_more else (),
         max_latency_us=settings.max_latency_us,
         keep_rows=plan.keep_rows,
         left_out=max(len(data) - most, whole.validation_rows if whole else 0),

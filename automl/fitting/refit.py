@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from sklearn.model_selection import TimeSeriesSplit
-
 from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.model.model import Model
@@ -45,4 +43,6 @@ def _splitter(model: Model, settings: Settings) -> Any:
     if hasattr(settings.cv, "split"):
         return settings.cv
     count = model.folds if model.folds > 1 else DEFAULT_FOLDS
+    from sklearn.model_selection import TimeSeriesSplit  # Slow to import.
+
     return TimeSeriesSplit(count) if model.roles.time_order and settings.time_column is None else count

@@ -47,7 +47,7 @@ def opened_run(
             limit = settings.memory_limit
             cores = cores_that_fit(limit, cores_for(settings.n_jobs), cells)
             memory = None if limit is None else bytes_in(limit)
-            backend = stack.enter_context(opened_backend(cores, settings.cluster, memory))
+            backend = stack.enter_context(opened_backend(cores, settings.cluster, memory, seconds))
         history: list[list[float]] = []
         journal, deadline = None, start + seconds
         if folder := settings.run_dir:

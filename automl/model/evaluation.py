@@ -8,7 +8,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
 from automl.model.costs import mean_cost, savings
 from automl.model.drift import Drift
@@ -93,6 +92,8 @@ class Evaluation:
         return found
 
     def _scores(self, outputs: np.ndarray, weighed: np.ndarray) -> dict[str, float | None]:
+        from sklearn.exceptions import UndefinedMetricWarning  # Slow to import.
+
         if self._has_unknown_class:
             outputs, weighed = (np.pad(each, ((0, 0), (0, 1))) for each in (outputs, weighed))
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-from automl.tables.target import Target
-
 Manifest = dict[str, Any]
 VERSION = 3
 _ADDED_IN_3: dict[str, Manifest] = {
@@ -37,6 +35,8 @@ def _to_version_2(old: Manifest) -> Manifest:
 
 
 def _to_version_3(old: Manifest) -> Manifest:
+    from automl.tables.target import Target  # Not at the top, where each worker would wait for pandas.
+
     settings, fit_history = old["settings"], old["story"] and dict(old["story"])
     roles = fit_history.pop("roles") if fit_history else {}
     target = Target.from_json(old["target"], old["classes"])

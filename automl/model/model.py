@@ -40,8 +40,9 @@ _BLOCKS = 8
 _NOT_PICKLED = ("held_values", "sharing", "sketch")
 _QUICK_US = 10
 Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
-"""What each member is: the mean of a model from every fold; a holdout's model, and any from extra folds; a
-refit on all rows; as many fold models as a latency limit allows; a model a chunk; or one on all rows."""
+"""What each member is: the mean of a model from every fold; a holdout's model, and any from other rows;
+refits on all rows, where there was time; as many fold models as a latency limit allows;
+a model a chunk; or one on all rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +141,7 @@ class Model:
     @cached_property
     def sketch(self) -> "Model":
         """This is nearly the same model. Unless that is quick already, each member has only one fold model."""
-        is_thinned = self.finish in ("folds", "holdout") and row_cost(self.fitted) > _QUICK_US
+        is_thinned = self.finish in ("folds", "holdout", "refit") and row_cost(self.fitted) > _QUICK_US
         return replace(self, fitted=first_folds(self.fitted) if is_thinned else self.fitted)
 
     def encoded(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:

@@ -47,6 +47,7 @@ def ensemble_html(model: Model) -> str:
     if len(members) == 1 and model.finish != "folds":
         return drawn(_tree_of(members[0][0]))
     remarks = [f"each member is the mean of up to {model.folds} fold models"] * (model.finish == "folds")
+    remarks += ["members are refitted on all rows as time allowed"] * (model.finish == "refit")
     remarks += ["the signed shares are a second layer's corrections"] * bool(model.corrections)
     branches = [drawn(_tree_of(text), model.weight_text(text).lstrip()) for text, _ in members]
     return branching("Weighted mean", "; ".join(remarks), branches)

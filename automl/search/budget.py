@@ -1,7 +1,7 @@
 """What a trial will cost, and whether there is time for it."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from automl.execution.tasks import Clock
@@ -28,7 +28,7 @@ _GROWTH = 1.5
 """A child may cost so many times its parent, whatever the cap."""
 _CHEAP_SHARE = 0.05
 """A trial is cheap under this share of what one may take."""
-_SCREENING_SHARE, _LATE_SHARE = 0.3, 0.35
+_SCREENING_SHARE = 0.3
 _SURELY_SCREENING = 0.2
 """For this share of the time, no dear trial is finished before the other kinds of learner have had a look."""
 _PRESSING_SHARE = 0.4
@@ -81,6 +81,7 @@ class Budget(Costs):
         self._schedule = schedule
         self._cores = min(cores, len(schedule.folds))
         self.end = end
+        self._all_cores, self._reserved = cores, 0.0
         self.core_seconds = core_seconds
         """These are the seconds of all cores together that the run is expected to have."""
         self.timed = end < math.inf
@@ -92,11 +93,12 @@ class Budget(Costs):
 
     @property
     def left(self) -> float:
-        return self.end - self._clock()
+        """The seconds that are left for trials."""
+        return self.end - self._clock() - self._reserved
 
-    @property
-    def is_late(self) -> bool:
-        return self.left < _LATE_SHARE * self._seconds
+    def reserve(self, seconds_needed: Callable[[int, float], float]) -> None:
+        """Keep time from trials, for work that says what it needs of these cores and this run's seconds."""
+        self._reserved = seconds_needed(self._all_cores, self._seconds) if self.timed else 0.0
 
     def _modelled(self, template: Template, split: int) -> float:
         return modelled_cost(template, replace(self.shape, rows=self._schedule.training_size(split)))
@@ -193,7 +195,7 @@ class Budget(Costs):
             if first_is_alone
             else math.ceil(folds_left / self._cores)
         )
-        fair = self.left / rounds
+        fair = (self.left + self._reserved / 2) / rounds
         if not (is_optional and self.timed):
             return fair
         return min(fair, max(4 * trial.cost, 1.0, 2 * self._cap / len(self._schedule.folds)))

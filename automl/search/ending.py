@@ -45,7 +45,7 @@ class Ending:
         A series' model that has missed the latest rows starts from a stale level, so it is no member.
         """
         is_needed, wanted = self.plan.data.shape.has_series, dict[Trial, float]()
-        fits = ExtraFits(splits, self.ensemble.library, lambda: wanted, seconds_left)
+        fits = ExtraFits(splits, self.ensemble.library, lambda: wanted, seconds_left, needs_stops=False)
         if not (
             final := self.selected(lambda trial: not is_needed or _REFIT_COST * trial.cost < seconds_left())
         ):

@@ -1,11 +1,12 @@
 """More models for the ensemble's members, on splits that score nothing.
 
-With a holdout, a member is one model that has missed some rows, so it gets more on other folds. In time order,
-no fold has learned the latest rows, which matter most, so it gets one on all rows.
+A fold's model has missed some rows. So a member is refitted on all of them, stopping where its folds did, and
+a heavy one under several seeds. On a table too long for one model, it gets more on the rows that were left.
 """
 
 from collections import Counter
 from collections.abc import Callable, Mapping
+from statistics import fmean
 
 from automl.ensemble.library import Library
 from automl.execution.fit_task import FitTask
@@ -15,6 +16,10 @@ from evolution.trial import Trial
 _MARGIN = 1.25
 _CUT_SHORT = 0.85
 """A learner that took this share of its allowance was probably stopped by it."""
+_WEIGHTS_FOR_MORE = (0.12, 0.3, 0.5)
+"""A member is worth one more model for each of these that its weight reaches."""
+_FIRST_SHARE, _FURTHER_SHARE = 0.45, 0.08
+"""At most these shares of a run are reserved for the members' first models, and for their further ones."""
 
 
 class ExtraFits:
@@ -26,28 +31,58 @@ class ExtraFits:
         library: Library,
         weights: Callable[[], Mapping[Trial, float]],
         seconds_left: Callable[[], float],
+        needs_stops: bool = True,
     ) -> None:
         self.splits = splits
         self._library = library
         self._weights = weights
         self._seconds_left = seconds_left
+        self._needs_stops = needs_stops
         self._started: Counter[Trial] = Counter()
         self._out: dict[FitTask, Trial] = {}
 
+    def _wanted(self) -> dict[Trial, int]:
+        """Return how many more models are wanted of each member that there is time for."""
+        left, wanted = self._seconds_left(), {}
+        for trial, weight in self._weights().items():
+            count = min(len(self.splits), 1 + sum(weight >= each for each in _WEIGHTS_FOR_MORE))
+            if count > self._started[trial] and _MARGIN * trial.cost < left:
+                wanted[trial] = count - self._started[trial]
+        return wanted
+
+    def seconds_needed(self, cores: int, run_seconds: float) -> float:
+        """Return the time that trials should leave for these fits."""
+        wanted = self._wanted()
+        firsts = [trial.cost for trial in wanted if not self._started[trial]]
+        further = sum(trial.cost * count for trial, count in wanted.items()) - sum(firsts)
+        first = _MARGIN * max(sum(firsts) / cores, 1.2 * max(firsts, default=0))
+        return min(first, _FIRST_SHARE * run_seconds) + min(further / cores, _FURTHER_SHARE * run_seconds)
+
     def next_task(self, is_idle: bool) -> FitTask | None:
-        left, weights, started = self._seconds_left(), self._weights(), self._started
+        weights, started = self._weights(), self._started
 
         def worth(trial: Trial) -> float:
-            """The variance of a mean of n falls by 1 / n(n + 1) with one more."""
-            return weights[trial] / ((started[trial] + 1) * (started[trial] + 2)) / (trial.cost + 0.01) ** 0.5
+            """The first model brings new rows. Later ones lower the variance of a mean of n by 1 / n(n + 1)."""
+            done, weight = started[trial], weights[trial]
+            return (weight**2 / (done * (done + 1)) if done else weight) / (trial.cost + 0.01) ** 0.5
 
-        members = [each for each in weights if started[each] < len(self.splits) and _MARGIN * each.cost < left]
-        if not members:
+        for trial in sorted(self._wanted(), key=worth, reverse=True):
+            if (stops := self._stops(trial)) is None and self._needs_stops:
+                started[trial] = len(self.splits)
+                continue
+            split, allowance = self.splits[started[trial]], self._seconds_left()
+            task = FitTask(trial.number, split, trial.template, allowance, stops or {})
+            started[trial], self._out[task] = started[trial] + 1, trial
+            return task
+        return None
+
+    def _stops(self, trial: Trial) -> dict[str, float] | None:
+        """Return the mean stops of a trial's folds, or None if one has kept none."""
+        noted = [self._library.store.stops(trial.number, split) for split in self._library.last_splits(trial)]
+        if len(known := [each for each in noted if each is not None]) < len(noted):
             return None
-        trial = max(members, key=worth)
-        task = FitTask(trial.number, self.splits[started[trial]], trial.template, left)
-        started[trial], self._out[task] = started[trial] + 1, trial
-        return task
+        learners = {learner for each in known for learner in each}
+        return {learner: fmean(each[learner] for each in known if learner in each) for learner in learners}
 
     def take(self, task: FitTask, outcome: Outcome) -> None:
         trial = self._out.pop(task)

@@ -35,9 +35,9 @@ class SearchPlan:
     capped: bool = True
     """Whether costly templates are passed over; not if the user has said what to try."""
     refitted: np.ndarray | None = None
-    """The rows on which the members are fitted again at the end, if they are."""
-    extra_folds: Sequence[Split] = ()
-    """Folds beside a holdout, on which the members get further models."""
+    """In time order, the rows on which the members are fitted again after the selection."""
+    extra_splits: Sequence[Split] = ()
+    """Without time order, the members get further models on these as the search ends."""
     max_latency_us: float | None = None
     keep_rows: bool = False
     insight: dict[str, Any] | None = None

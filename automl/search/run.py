@@ -1,7 +1,6 @@
 """One search, from its plan to a fitted ensemble."""
 
 import math
-from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +9,8 @@ import numpy as np
 
 from automl.cores import one_thread, quick_turns
 from automl.ensemble.ensemble import Ensemble
-from automl.ensemble.final import FinalEnsemble
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
-from automl.ensemble.selection import MOST_BYTES
 from automl.execution.backend import Backend
 from automl.execution.fit_task import FitWorkspace, Folds
 from automl.execution.loop import run_tasks
@@ -25,11 +22,11 @@ from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.ending import Ending
 from automl.search.extra_fits import ExtraFits
+from automl.search.members import members_splits
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
 from automl.search.rounds import Rounds
 from automl.search.scheduler import Scheduler
-from evolution.trial import Trial
 from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
@@ -54,7 +51,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
     refitting = _REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
-    extra_splits = plan.extra_folds if plan.refitted is None else [(plan.refitted, np.arange(0))]
+    extra_splits = plan.extra_splits if plan.refitted is None else [(plan.refitted, np.arange(0))]
     extra = range(len(splits), len(splits) + len(extra_splits))
 
     features, all_splits = plan.features, (*splits, *extra_splits)
@@ -73,7 +70,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
         budget = Budget(data.shape, plan.schedule, backend.cores, clock, end, plan.capped, work)
         fits = ExtraFits(
-            range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: budget.left
+            range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: end - clock()
         )
         rounds = Rounds(features, len(all_splits) - 1, plan.seed, budget, journal) if features else None
         scheduler = Scheduler(
@@ -102,24 +99,8 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         fitted: Fitted = Constant(data.prior)
         finish: Finish = "all rows"
         if final:
-            finish, own = _members_splits(final, ensemble, fits, plan.refits)
+            finish, own = members_splits(final, ensemble, fits, plan)
             fitted = final.fitted(store, own)
         if journal:
             journal.note(finished=bool(final) and not stop.requested)
         return search_result(plan, ensemble, list(scheduler.trials.values()), final, fitted, finish, clock)
-
-
-def _members_splits(
-    final: FinalEnsemble, ensemble: Ensemble, extra: ExtraFits, refits: bool
-) -> tuple[Finish, Mapping[Trial, Sequence[int]]]:
-    """Return how the members are finished, and the splits whose models each is the mean of."""
-    own = {trial: final.splits[trial] for trial in final.weights}
-    if refits:  # One that was not refitted in time keeps its latest fold's model.
-        return "refit", {trial: extra.finished(trial) or splits[:1] for trial, splits in own.items()}
-    if ensemble.latency:
-        return "thinned", ensemble.latency.thinned(own, final.weights)
-    size = sum(ensemble.library.size(trial, splits) for trial, splits in own.items())
-    room = max(0, MOST_BYTES // (size or 1) - 1)
-    joined = {trial: [*splits, *extra.finished(trial)[:room]] for trial, splits in own.items()}
-    kept = final.worthwhile(ensemble.library.scorers[final.stage], joined)
-    return "folds" if len(ensemble.library.schedule.stages[final.stage]) > 1 else "holdout", kept

@@ -53,6 +53,8 @@ class Scheduler:
         """The live trials on which their pruners have not decided."""
         self._dry: set[Source] = set()
         """These sources had no trial. They are asked again after the next result, not at every tick."""
+        self._is_ending = False
+        """With no time limit, extra fits wait until the trials have run out."""
         if journal:
             self._resume(journal)
 
@@ -61,8 +63,7 @@ class Scheduler:
         return bool(self._ensemble.candidates or self._ensemble.reserve or self._waiting)
 
     def next_task(self, is_idle: bool) -> Task | None:
-        if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
-            return task
+        self._budget.reserve(self._extra.seconds_needed)
         for source in sorted(self._sources, key=lambda each: -each.claim):
             if self._rounds and source is self._rounds.source:
                 # Features wait for no trial, but for one that is about to run out of time.
@@ -77,7 +78,8 @@ class Scheduler:
             elif self._promote(Demand.FREE_WORKER) or self._start_trial(source):
                 break
         if not self._promote(Demand.NOTHING_RUNNING if is_idle else Demand.NO_NEW_TRIAL):
-            return self._extra.next_task(is_idle)
+            self._is_ending |= is_idle or self._budget.timed
+            return self._extra.next_task(is_idle) if self._is_ending else None
         trial, split = self._ready.popleft()
         allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
         return FitTask(trial.number, split, trial.template, allowance)

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 from automl.notes import warn
 from automl.tables.schema import Schema
 from game.dataset import Dataset
+from game.ranks import mean_ranks
 
 _LEAST_ROWS = 30
 _MOST_ROWS, _MOST_CELLS = 3000, 1_000_000
@@ -47,7 +47,7 @@ def _gives_away(sample: Dataset) -> np.ndarray:
         excused = (len(np.unique(sample.target)) - 1) * (sample.levels == 0)  # Each class has to begin.
         evidence = by_chance * neighbours.sum(axis=0) - 2 * excused
     else:
-        ranks = rankdata(sample.target)
+        ranks = mean_ranks(sample.target)
         changes, by_chance = np.diff(ranks[order], axis=0) ** 2, 2 * ranks.var()
         excused, evidence = np.zeros(1), neighbours.sum(axis=0) * (by_chance > 0)
     unexplained = (changes * neighbours).sum(axis=0) - excused

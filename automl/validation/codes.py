@@ -1,9 +1,9 @@
 """Whether a table has whole numbers that are codes: of a user, a product or a place."""
 
 import numpy as np
-from scipy.stats import rankdata
 
 from game.dataset import Dataset
+from game.ranks import mean_ranks
 from game.shape import MANY_LEVELS
 
 _MOST_ROWS, _MOST_COLUMNS = 20_000, 40
@@ -14,7 +14,7 @@ def has_codes(data: Dataset) -> bool:
     """Return whether adjacent values of such a column differ in their mean target by more than chance gives."""
     rows = np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]
     is_whole = ~(data.values[rows[:100]] % 1 > 0).any(axis=0) & (data.levels == 0)
-    target = data.target[rows] == data.prior.argmax() if data.classes else rankdata(data.target[rows])
+    target = data.target[rows] == data.prior.argmax() if data.classes else mean_ranks(data.target[rows])
     for place in np.flatnonzero(is_whole)[:_MOST_COLUMNS]:
         _, levels, counts = np.unique(data.values[rows, place], return_inverse=True, return_counts=True)
         if (is_repeated := counts > 1).sum() > MANY_LEVELS:

@@ -19,7 +19,7 @@ from game.splitting import Split, forward_folds
 
 _LEAST_SCORED = 100
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
-_EXTRA_FOLDS, _MOST_PARTS_WITH_EXTRA_FOLDS = 4, 10
+_EXTRA_SPLITS, _MOST_PARTS_WITH_REFITS = 4, 10
 MOST_SHARED = 0.95
 """If more of the training rows are copies of validation rows, too few would be left without them."""
 
@@ -38,19 +38,20 @@ def _holdout_parts(data: Dataset) -> int:
     return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
 
 
-def extra_folds(data: Dataset, holdout: Split, seed: int) -> list[Split]:
-    """Return further splits beside our holdout: of the rows that it has passed over, or else its next folds.
+def extra_splits(data: Dataset, first_fold: Split, most_rows: int, seed: int) -> list[Split]:
+    """Return the splits for the members' further models: all rows, each time in another order.
 
-    There are none if the holdout is so small that its rows are not missed.
+    Where a model learns from `most_rows` only, they have the rows that the first fold has passed over. There
+    are none if that fold holds out so few that they are not missed.
     """
-    (train, scored), rng = holdout, np.random.default_rng(seed)
-    if len(unused := np.delete(np.arange(len(data)), np.append(train, scored))):
+    (train, scored), rng = first_fold, np.random.default_rng(seed)
+    if len(data) > most_rows and len(unused := np.delete(np.arange(len(data)), np.append(train, scored))):
         order = np.append(rng.permutation(unused), rng.permutation(train))
-        firsts = range(0, len(unused), len(train))[:_EXTRA_FOLDS]
+        firsts = range(0, len(unused), len(train))[:_EXTRA_SPLITS]
         return [(np.sort(order[first : first + len(train)]), scored) for first in firsts]
-    if (parts := _holdout_parts(data)) > _MOST_PARTS_WITH_EXTRA_FOLDS:
+    if _holdout_parts(data) > _MOST_PARTS_WITH_REFITS:
         return []
-    return data.folds(parts, rng)[1 : 1 + _EXTRA_FOLDS]
+    return [(np.roll(np.arange(len(data)), turn), np.arange(0)) for turn in range(_EXTRA_SPLITS)]
 
 
 def at_most(count: int, rows: np.ndarray, data: Dataset, seed: int) -> np.ndarray:

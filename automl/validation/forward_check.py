@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import rankdata
 
 from automl.cores import one_thread
 from automl.tables.schema import Schema
@@ -27,6 +26,7 @@ from automl.validation.drift import (
 from automl.validation.panel import NearestInTime
 from game.context import FitContext
 from game.dataset import Dataset
+from game.ranks import mean_ranks
 from game.template import Template
 from game.templates.concrete import concrete, is_simple, modelled_cost
 from game.templates.notation import parse
@@ -184,8 +184,8 @@ def _clocks(data: Dataset, schema: Schema) -> list[Clock]:
     ]
     sample = data.take(np.arange(0, len(data), len(data) // 200 + 1))
     if sample.times is not None:
-        ranks = rankdata(sample.times)
-        clocks = [clock for clock in clocks if np.array_equal(rankdata(sample.values[:, clock.place]), ranks)]
+        ranks = mean_ranks(sample.times)
+        clocks = [clock for clock in clocks if np.array_equal(mean_ranks(sample.values[:, clock.place]), ranks)]
         return sorted(clocks, key=lambda clock: np.abs(sample.values[:, clock.place] - sample.times).max())[:1]
     clocks = [clock for clock in clocks if np.isnan(sample.values[:, clock.place]).mean() < 0.5]
     clocks.sort(key=lambda clock: -abs(np.nanmean(np.sign(np.diff(sample.values[:, clock.place])))))

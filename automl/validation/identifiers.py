@@ -3,9 +3,9 @@
 import re
 
 import numpy as np
-from scipy.stats import kruskal, rankdata
 
 from automl.tables.fields import Field
+from game.ranks import mean_ranks
 
 _LEAST_VALUES = 30
 _LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_ORDERED = 0.5, 0.99, 0.9
@@ -60,11 +60,13 @@ def is_identifier(field: Field, values: np.ndarray, target: np.ndarray, table_ro
 def _is_ordered(values: np.ndarray) -> bool:
     """Tell whether the values rise or fall with the rows, in long runs or but for small displacements."""
     rising = np.mean(np.diff(values) > 0)
-    correlation = np.corrcoef(rankdata(values), np.arange(len(values)))[0, 1]
+    correlation = np.corrcoef(mean_ranks(values), np.arange(len(values)))[0, 1]
     return bool(max(rising, 1 - rising) >= _LEAST_ORDERED or abs(correlation) >= _LEAST_CORRELATION)
 
 
 def _tells_of(values: np.ndarray, target: np.ndarray) -> bool:
+    from scipy.stats import kruskal  # Slow to import.
+
     in_order = target[np.argsort(values)]
     return bool(np.ptp(target) and kruskal(*np.array_split(in_order, 5)).pvalue < 0.01)
 

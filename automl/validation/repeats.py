@@ -5,7 +5,6 @@ from itertools import groupby
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
 from game.dataset import Dataset
 
@@ -150,6 +149,8 @@ def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     single = ~repeated & (np.isin(distinct[-1], distinct[-1, repeated]) | (_match_chance(distinct[-1]) < 0.1))
     if min(single.sum(), repeated.sum()) < LEAST_SETS:
         return False
+    from scipy.stats import mannwhitneyu  # Slow to import.
+
     codes = (pd.factorize(cells)[0] for cells in distinct[: -1 : len(distinct) // _COMPARED_COLUMNS + 1])
     commonness = np.sum([np.log(np.bincount(each))[each] for each in codes], axis=0)
     wins, chance = mannwhitneyu(commonness[repeated], commonness[single], method="asymptotic")

@@ -27,7 +27,7 @@ class Fitter:
 
     def measured(self, candidate: Candidate, seed: int, fraction: float) -> dict[str, Any]:
         if self._worker is None:
-            self._worker = ProcessWorker(partial(_started, self._rows, Additions()), self._threads)
+            self._worker = ProcessWorker(self._threads).loading(partial(_started, self._rows, Additions()))
             self._worker.ready.result()
         start = time.perf_counter()
         try:
@@ -47,6 +47,7 @@ class Fitter:
 
 def _started(rows: Rows, additions: Additions) -> Rows:
     warnings.simplefilter("ignore")
+    import scipy.optimize  # noqa: F401
     import sklearn.tree  # noqa: F401  Or the first tree's time would hold this import.
 
     return rows

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.stats import rankdata
 
 from game.evaluation.evaluator import Evaluator
 from game.expressions.expression import Expression
+from game.ranks import mean_ranks
 
 MOST_ROWS = 1500
 _CURVE_POINTS = 40
@@ -18,7 +18,7 @@ class RankScreen:
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
         data = evaluator.data
-        self._ranks, self._places = _standard(rankdata(data.target)), _standard(np.arange(len(data)))
+        self._ranks, self._places = _standard(mean_ranks(data.target)), _standard(np.arange(len(data)))
 
     def gains(self, expressions: Sequence[Expression]) -> np.ndarray:
         """Return the log likelihood that each expression adds to a constant's, in nats."""
@@ -37,6 +37,6 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 def curve_through(values: np.ndarray, target: np.ndarray, rows: int) -> np.ndarray:
     """Return for every row the mean target near its value, as learned from the first `rows`."""
-    ranks = rankdata(np.fmin(values, np.inf))
+    ranks = mean_ranks(np.fmin(values, np.inf))
     bands = np.array_split(np.argsort(ranks[:rows]), int(np.clip(rows // 25, 1, _CURVE_POINTS)))
     return np.interp(ranks, [ranks[band].mean() for band in bands], [target[band].mean() for band in bands])

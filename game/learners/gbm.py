@@ -1,5 +1,6 @@
 """Gradient-boosted trees, by LightGBM."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -104,6 +105,8 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
             tuple(_fit(template, own, context.within(1 / (count - done))) for done, own in enumerate(parts))
         )
     context = context.within(_SHARE_FOR_TREES)
+    if planned := context.stops.steps_for(template, given):
+        return _grown(template, given, context, min(template["rounds"], math.ceil(planned)))[0]
     data = with_eval_set(given, context.rng)
     model, stop = _grown(
         template,
@@ -111,6 +114,8 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         context,
         template["rounds"] if data.eval_set else min(template["rounds"], _ROUNDS_WITHOUT_EVAL_SET),
     )
+    if stop:
+        context.stops.note(template, data, stop.best or 1)
     if stop and data is not given and given.times is not None:
         # The rows that were set aside are the latest, which matter most.
         again, _ = _grown(template, given, context, stop.best or 1)

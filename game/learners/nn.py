@@ -58,7 +58,8 @@ def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Ite
 
 
 def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
-    data = with_eval_set(given, context.rng)
+    planned = context.stops.steps_for(template, given)
+    data = given if planned else with_eval_set(given, context.rng)
     encoder = data.encoder(template["scaling"], template["bins"])
     if data.classes:
         link, centre, spread = "logit", class_scores(data.prior[None])[0] * (data.offset is None), 1.0
@@ -109,10 +110,9 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         stop.observe(trainer.steps, predictions, lambda: current)
         return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
-    most = (
-        _most_steps(template, len(data))
-        if stop
-        else min(_most_steps(template, len(data)), _STEPS_WITHOUT_EVAL_SET)
+    # A step on a larger batch goes further, so stops are counted in steps times the root of its size.
+    most = min(
+        _most_steps(template, len(data)), np.inf if stop else planned / size**0.5 or _STEPS_WITHOUT_EVAL_SET
     )
     next_look = 4
     for batch in _batches(template, data, context.rng):
@@ -123,6 +123,8 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
             last |= has_stalled()
         if last:
             break
+    if stop:
+        context.stops.note(template, data, max(1, stop.best_step) * size**0.5)
     model = Piped(encoder, stop.best if stop and stop.best else network())
     return stop.wrap(model, given) if stop else model
 
@@ -140,7 +142,7 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 NN = Node(
     "NN",
-    "A network with AdamW or Muon, dropout, input noise and averaged weights; with bins, on piecewise-linear features.",
+    "A network with AdamW or Muon, dropout, input noise and averaged weights; with bins, on ramps too.",
     _fit,
     parameters=(
         Integer("width", 128, 32, 320, log=True, limits=(1, 4096), effort=1, influence=0.6),

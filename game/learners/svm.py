@@ -209,8 +209,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 SVM = Node(
     "SVM",
     "A kernel machine with squared or squared-hinge loss, on up to `landmarks` rows or, in a search, centres. "
-    "A `distance` that is stretched or mixed is learned, with factors for C and gamma; with bins, it also warps "
-    "each number.",
+    "A `distance` that is stretched or mixed is learned, with factors for C and gamma; with bins, it also "
+    "warps each number.",
     _fit,
     parameters=(
         Real("C", _USUAL_C, 0.1, 300, log=True, limits=(1e-6, 1e6)),

@@ -7,7 +7,6 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import sklearn
 
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
@@ -33,6 +32,7 @@ def _least_leaf(template: Template, shape: Shape) -> int:
 
 
 def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    from sklearn import config_context
     from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor  # Slow to import.
 
     encoder, matrix = data.encoded("robust", levels=24)
@@ -43,7 +43,7 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     least_leaf = max(_least_leaf(template, data.shape), 1 if context.keep_rows else LEAST_SEEN)
     directions = encoder.directions(directions_of(data)) if data.shape.is_monotone else None
     grown = []
-    with sklearn.config_context(skip_parameter_validation=True):
+    with config_context(skip_parameter_validation=True):
         for _ in range(template.get("trees", 1)):
             weights = context.stored_weights(data)
             if bootstrap:

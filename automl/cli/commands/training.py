@@ -30,6 +30,7 @@ from automl.cli.flags import (
     monotone_setting,
     reads_tables,
 )
+from automl.imports import quick_imports
 from automl.runs.request import Request, remembered
 from automl.settings import Settings
 
@@ -153,7 +154,8 @@ def fit(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
     )
     with remembered(request):
-        from automl.cli.fitting import fit_file
+        with quick_imports("sklearn"):
+            from automl.cli.fitting import fit_file
 
         fit_file(request, out, save_template, start, quiet)
 
@@ -169,7 +171,8 @@ def resume(
 ) -> None:
     """Go on with a stopped run, or give a finished one more time."""
     start = time.monotonic()
-    from automl.cli.resuming import resume_run
+    with quick_imports("sklearn"):
+        from automl.cli.resuming import resume_run
 
     resume_run(run_dir, out, seconds, jobs, start, quiet)
 

@@ -1,0 +1,38 @@
+"""The node that runs a search inside itself. It needs the search loop, so it is handed down from here."""
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.fitted.base import Fitted
+from game.node import Node
+from game.parameters import Integer, Real
+from game.registry import provide
+from game.shape import Shape
+from game.template import Template
+
+
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    from automl.fitting.nested import nested_search  # Every worker is told of this node, and few run it.
+
+    return nested_search(template, data, context)
+
+
+def _cost(template: Template, shape: Shape, member_costs: object) -> float:
+    return template["trials"] * (0.1 + 1e-5 * shape.rows) or template["seconds"]
+
+
+_SEARCH = Node(
+    "TreeEvolution",
+    "A whole search, for `seconds`; or, if `trials` is given, for that many, which repeats exactly.",
+    _fit,
+    parameters=(
+        Real("seconds", 10, 1, 60, limits=(0.1, 1e7), searched=False),
+        Integer("trials", 0, 0, 100, limits=(0, 1e9), searched=False),
+    ),
+    aliases=("TreeEvolutionModel",),
+    cost=_cost,
+    useful=lambda shape: False,
+)
+
+
+def provide_search_node() -> None:
+    provide(_SEARCH)
