@@ -49,6 +49,11 @@ class Shape:
         return self.has_time and not self.classes
 
     @property
+    def has_codes(self) -> bool:
+        """Whether a column has too many levels to one-hot encode, be it a category or whole numbers."""
+        return self.has_identifiers or self.most_levels > MANY_LEVELS
+
+    @property
     def columns(self) -> int:
         return self.numbers + self.categories
 

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-KINDS = ("binary", "multiclass", "regression")
-
 
 def kind_of(classes: int) -> str:
     return "regression" if not classes else "binary" if classes == 2 else "multiclass"
@@ -23,7 +21,12 @@ class Experience:
     seconds: np.ndarray
     """One fit of each template of the pool took this long; NaN if it did not suit the table, or failed."""
     products: np.ndarray
-    """These are the error products of the constant and the pool, on each half of the held-out rows."""
+    """These are the error products of the constant and the pool: on the rows that select, and on others."""
+    rows: int
+    """The pool learned from so many rows. The meta-features and the optima are those of a smaller sample."""
+    has_codes: bool
+    payoffs: dict[str, float] | None
+    """Evolved features of each kind took away this share of a booster's loss; None if none were tried."""
 
     @property
     def kind(self) -> str:

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from game.shape import Shape
-from metafeatures.experience import Experience, kind_of
+from metafeatures.experience import Experience
 from metafeatures.filtering import Filter
-from metafeatures.portfolio import learned_portfolios, portfolio_name
+from metafeatures.likeness import Alike
 from metafeatures.predictors import TUNED, Prediction, Predictor
 from metafeatures.readiness import Readiness, readiness
 
@@ -32,7 +32,6 @@ class Knowledge:
     pool: tuple[str, ...]
     filter: Filter
     predictors: tuple[Predictor, ...]
-    portfolios: dict[str, tuple[str, ...]]
 
     @staticmethod
     def learned(tables: Sequence[Experience], pool: Sequence[str]) -> "Knowledge":
@@ -45,13 +44,13 @@ class Knowledge:
             for parameter in parameters if tuned else ():
                 optima = np.array([table.optima[node][parameter] for table in tuned])
                 predictors.append(Predictor.fitted(node, parameter, scores, optima, families))
-        return Knowledge(tuple(tables), tuple(pool), kept, tuple(predictors), learned_portfolios(tables, pool))
+        return Knowledge(tuple(tables), tuple(pool), kept, tuple(predictors))
 
     def without(self, families: Sequence[str]) -> "Knowledge":
         return Knowledge.learned([table for table in self.tables if table.family not in families], self.pool)
 
-    def portfolio(self, shape: Shape) -> tuple[str, ...]:
-        return self.portfolios[portfolio_name(kind_of(shape.classes), shape.rows)]
+    def alike(self, metafeatures: Mapping[str, float], shape: Shape) -> Alike:
+        return Alike.among(self.tables, self.pool, metafeatures, shape.rows, shape.has_codes)
 
     @cached_property
     def _scores(self) -> np.ndarray:

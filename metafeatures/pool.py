@@ -1,60 +1,83 @@
-"""The templates that `automl learn` measures on every table, and that a portfolio is chosen from."""
+"""The templates that `automl learn` measures on every table, and that a portfolio is chosen from.
 
-HAND_WRITTEN = (
+They are candidates in no order. One that no table's portfolio wants is never run.
+"""
+
+_MUON = "optimiser=muon"
+_RAMPED_NETWORK = f"NN(width=64, bins=8, rate=0.01, decay=0.2, {_MUON})"
+_WARPED_KERNEL = "SVM(distance=mixed, bins=8, landmarks=600)"
+_BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5, min_leaf=4, smoothing=20)"
+_MEANS = "TargetEncode(keep=true, numbers=true)"
+
+_SIMPLE = (
     "GLM",
-    "SigmoidNorm",
-    "GBM(rate=0.1, leaves=20)",
-    "GAM",
-    "NN(bins=12)",
-    "Residual{GLM, GBM(extra_trees=true, rate=0.07)}",
-    "NN",
-    "ExtraTrees",
-    "SVM(kernel=laplace, C=10, gamma=0.5)",
-    "GBM(leaves=6, columns=0.4)",
-    "Residual{GLM, GBM(columns=0.5)}",
-    "SVM",
-    "KNN",
-    "GBM(leaves=64, extra_trees=true, min_leaf=4)",
-    "TargetEncode(keep=true, numbers=true){GBM(leaves=12, columns=0.4)}",
-    "NN(width=192, layers=3, dropout=0.03)",
-    "RandomForest",
-)
-"""These are in order of use. They are also the portfolio that a learned one is measured against."""
-
-POOL = (
-    *HAND_WRITTEN,
     "GLM(alpha=3, l1=1, scaling=quantile)",
+    "GLM(alpha=30, scaling=robust)",
+    "SigmoidNorm",
+    "GAM",
     "GAM(alpha=1, bins=20, scaling=plain)",
+    "GAM(alpha=10, l1=0.5)",
+    "LogTarget{GAM}",
+    f"{_MEANS}{{GLM(alpha=5, scaling=robust)}}",
+    "Effects",
+    "Effects(order=1)",
+    "NaiveBayes",
+    "KNN",
+    "KNN(k=5, scaling=quantile)",
+)
+_TREES = (
     "DecisionTree",
-    "KNN(k=3)",
-    "KNN(k=40, scaling=quantile)",
-    "SVM(C=40, gamma=3)",
-    "SVM(C=30, gamma=0.3, landmarks=500, scaling=plain)",
-    "SVM(kernel=laplace, C=2, gamma=1.5, scaling=quantile)",
-    "GBM(leaves=4, rate=0.12, min_leaf=8, columns=1)",
+    "ExtraTrees(trees=40, min_leaf=1, columns=0.9)",
+    "RandomForest(trees=40, min_leaf=4)",
+    _BOOSTER,
+    f"LogTarget{{{_BOOSTER}}}",
+    "GBM(leaves=4, rate=0.15, min_leaf=6, columns=1)",
+    "GBM(leaves=6, rate=0.08, columns=0.3, rows=0.6, l2=10)",
+    "GBM(leaves=6, rate=0.12, min_leaf=10, columns=0.5, l2=5, extra_trees=true)",
     "GBM(leaves=12, rate=0.12, min_leaf=4, columns=0.9, extra_trees=true)",
-    "GBM(leaves=24, rate=0.1, min_leaf=5, columns=0.35, l2=5)",
-    "GBM(leaves=80, rate=0.1, min_leaf=8, columns=0.9, rows=1, one_hot=50)",
-    "Residual{GAM, GBM(leaves=10, rate=0.08)}",
-    "TargetEncode(keep=true, numbers=true){GLM(alpha=5, scaling=robust)}",
-    "PCA(keep=true, scaling=robust){GBM(leaves=16, rate=0.1, columns=0.4, extra_trees=true)}",
+    "GBM(leaves=16, rate=0.08, columns=1, split_columns=0.3)",
+    "GBM(leaves=24, rate=0.18, min_leaf=10, columns=0.8, smoothing=10, l2=5)",
+    "GBM(leaves=32, rate=0.06, min_leaf=2, columns=0.8, split_columns=0.5, smoothing=30, one_hot=100)",
+    "GBM(leaves=32, rate=0.12, min_leaf=8, columns=0.6, smoothing=5, loss=huber)",
+    "GBM(leaves=48, rate=0.1, min_leaf=3, columns=0.9, l2=3, extra_trees=true, one_hot=100)",
+    "GBM(leaves=64, rate=0.07, min_leaf=5, columns=0.35, l2=5)",
+    "GBM(leaves=64, rate=0.12, min_leaf=6, columns=1, split_columns=0.6, rows=1, smoothing=5, bins=1000)",
+    f"{_MEANS}{{GBM(leaves=12, rate=0.08, columns=0.4)}}",
+    "PCA(keep=true, scaling=robust){GBM(leaves=24, rate=0.12, min_leaf=6, columns=0.5, extra_trees=true)}",
+    "Residual{GLM, GBM(leaves=20, rate=0.08, min_leaf=8, extra_trees=true)}",
+    "Residual{GAM, GBM(leaves=12, rate=0.08, columns=0.6, smoothing=10)}",
+)
+_NETWORKS = (
+    "NN(width=32, layers=1, bins=6, rate=0.008, decay=0.8, dropout=0.3, noise=0.1)",
     "NN(width=48, layers=1, rate=0.008, scaling=quantile)",
     "NN(width=64, rate=0.01, dropout=0, scaling=plain)",
-    "NN(width=64, bins=24, rate=0.007, dropout=0.2, activation=relu)",
-    "NN(width=96, layers=3, bins=5, rate=0.008, dropout=0.03, gain_rate=12)",
-    "ExtraTrees(trees=40, min_leaf=1, columns=0.9)",
-    "RandomForest(trees=40, min_leaf=6)",
-    "NN(width=64, bins=8, rate=0.007, decay=0.2, optimiser=muon)",
-    "NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, optimiser=muon)",
+    "NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)",
     "NN(width=64, layers=4, rate=0.02, decay=0.25, dropout=0, gain_rate=15, scaling=plain)",
-    "SVM(distance=mixed, landmarks=1500)",
-    "SVM(distance=mixed, kernel=laplace, landmarks=1500)",
-    "SVM(distance=stretched, kernel=laplace, scaling=quantile)",
-    "Arithmetic{GBM(leaves=16, rate=0.08, columns=0.5)}",
-    "Arithmetic{GLM(scaling=robust)}",
-    "Arithmetic{NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)}",
-    "Crosses{GBM(leaves=16, rate=0.08, columns=0.5)}",
-    "Crosses{GLM(alpha=3, l1=1, scaling=quantile)}",
-    "LogTarget{GAM}",
-    "LogTarget{NN(width=64, bins=8, rate=0.012, decay=0.2, gain_rate=10)}",
+    _RAMPED_NETWORK,
+    f"LogTarget{{{_RAMPED_NETWORK}}}",
+    f"{_MEANS}{{{_RAMPED_NETWORK}}}",
+    f"NN(width=32, bins=6, rate=0.02, decay=0.2, dropout=0.03, gain_rate=8, {_MUON})",
+    f"NN(width=64, bins=8, rate=0.025, decay=0.5, {_MUON})",
+    f"NN(width=64, bins=24, rate=0.012, decay=0.4, dropout=0.2, activation=relu, {_MUON})",
+    f"NN(width=64, rate=0.015, decay=0.3, dropout=0.03, noise=0.12, {_MUON})",
+    f"NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, {_MUON})",
+    f"NN(width=64, layers=3, bins=12, rate=0.012, decay=0.3, dropout=0, gain_rate=10, {_MUON})",
+    f"NN(width=64, layers=3, bins=4, rate=0.025, decay=0.4, dropout=0.1, noise=0.05, "
+    f"scaling=quantile, {_MUON})",
+    f"NN(width=128, layers=3, bins=6, rate=0.015, decay=0.4, dropout=0.06, gain_rate=8, {_MUON})",
 )
+_KERNELS = (
+    "SVM(C=1, gamma=0.3, bins=6, landmarks=300)",
+    "SVM(C=30, gamma=0.3, landmarks=500, scaling=plain)",
+    "SVM(C=40, gamma=3)",
+    "SVM(kernel=laplace, C=3, gamma=1, bins=4, landmarks=600, scaling=quantile)",
+    "SVM(distance=stretched, bins=8, landmarks=600)",
+    "SVM(distance=stretched, kernel=laplace, bins=4, scaling=quantile)",
+    "SVM(distance=mixed, landmarks=800)",
+    _WARPED_KERNEL,
+    f"LogTarget{{{_WARPED_KERNEL}}}",
+    "SVM(distance=mixed, kernel=laplace, bins=16)",
+    "SVM(distance=mixed, kernel=laplace, bins=3, landmarks=1500)",
+    "Residual{GLM(scaling=robust), SVM(distance=stretched, bins=12, landmarks=600)}",
+)
+POOL = (*_SIMPLE, *_TREES, *_NETWORKS, *_KERNELS)

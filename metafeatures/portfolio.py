@@ -1,69 +1,46 @@
-"""A portfolio, chosen greedily for what each template adds to the known tables' ensembles per second."""
+"""A portfolio, chosen greedily for what each template adds to alike tables' ensembles per second."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 import numpy as np
 
-from metafeatures.blends import best_shares, best_weights, errors_with
-from metafeatures.experience import KINDS, Experience
+from metafeatures.blends import Blend
 
-SIZES = {"small": 500, "medium": 2000, "large": 8000}
-"""Each size's portfolio is learned around this many rows."""
-_LENGTH = 16
-_OTHER_KINDS = 0.15
+_LENGTH = 28
 _OVERHEAD_SECONDS = 0.01
-_MOST_REGRET = 1.0
-
-
-def portfolio_name(kind: str, rows: int) -> str:
-    return f"{kind}, {min(SIZES, key=lambda size: abs(np.log(rows / SIZES[size])))}"
-
-
-def learned_portfolios(tables: Sequence[Experience], pool: Sequence[str]) -> dict[str, tuple[str, ...]]:
-    """Return the portfolios. Each table has a say in each, the more the nearer it is in task and size."""
-    rows = np.array([table.metafeatures["rows"] for table in tables])
-    products, seconds = (
-        np.array([getattr(each, name) for each in tables], float) for name in ("products", "seconds")
-    )
-    portfolios = {}
-    for kind in KINDS:
-        likeness = np.array([1 if table.kind == kind else _OTHER_KINDS for table in tables])
-        own = seconds[likeness == 1]
-        # A template such as a log target may help other kinds of table, and suit none of this kind.
-        unsuited = np.isnan(own).all(axis=0) & bool(len(own))
-        for middle in SIZES.values():
-            say = likeness * (0.05 + np.exp(-np.square(np.log(rows / middle)) / 2))
-            order = greedy_order(products, seconds, say / say.sum(), unsuited)
-            portfolios[portfolio_name(kind, middle)] = tuple(pool[each] for each in order)
-    return portfolios
+_THRIFT = 0.6
+"""A gain is divided by this power of its cost, since a cheap template is often outdone by a later one."""
+_LEAST_COST = 0.2
+"""After the first, no template counts as cheaper than this share of a usual one, for the same reason."""
+_DOUBT = 0.03
+"""A template that suited few tables is taken to have gained nothing on others, which have this much say."""
+_FLOOR = 1e-3
+_STEPS = 3
 
 
 def greedy_order(
-    products: np.ndarray, seconds: np.ndarray, say: np.ndarray, barred: np.ndarray | bool = False
+    products: np.ndarray, seconds: np.ndarray, say: np.ndarray, allows: Callable[[int], bool]
 ) -> list[int]:
-    """Return the pool's places in the order of their worth.
+    """Return the pool's places in the order of their worth. Each table counts by its `say`.
 
-    Weights are fitted on one half of a table's rows and scored on the other, so that noise gains nothing.
+    Weights are fitted on one part of a table's rows and scored on the other, so that noise gains nothing.
+    A template is judged on the tables that it suited, and `allows` says whether it suits the new one.
     """
-    seconds = np.nan_to_num(seconds) + _OVERHEAD_SECONDS
-    cost = say @ (seconds / seconds.mean(axis=1, keepdims=True))
-    held_out = products[:, ::-1]
-    chosen = np.arange(products.shape[-1]) == 0
-    floor = np.diagonal(products, 0, -2, -1).mean(axis=1).min(axis=1, keepdims=True)
-
-    def regrets(errors: np.ndarray) -> np.ndarray:
-        return say @ np.clip(np.log((errors.mean(axis=1) + 1e-4) / (floor + 1e-4)), -_MOST_REGRET, _MOST_REGRET)
-
-    order: list[int] = []
-    while len(order) < min(_LENGTH, len(cost)):
-        weights = best_weights(products, chosen, min(10, 2 * len(order)))
-        shares = best_shares(products, weights)
-        gains = regrets(errors_with(held_out, weights, 0 * shares)) - regrets(
-            errors_with(held_out, weights, shares)
-        )
-        worth = np.where(chosen[1:] | barred, -np.inf, gains[1:]) / cost
-        if order and worth.max() <= 0:
-            break
-        order.append(int(worth.argmax()))
-        chosen[order[-1] + 1] = True
+    known = say @ ~np.isnan(seconds) + _DOUBT
+    seconds = np.nan_to_num(seconds + _OVERHEAD_SECONDS)
+    cost = (say @ (seconds / (seconds.mean(axis=1, keepdims=True) + 1e-12)) + _DOUBT) / known
+    fitted, scored = Blend(products[:, 0]), Blend(products[:, 1])
+    is_chosen, is_free, order = np.arange(len(cost) + 1) == 0, np.ones(len(cost), dtype=bool), list[int]()
+    while len(order) < _LENGTH and is_free.any():
+        ratios = (scored.error + _FLOOR) / (np.maximum(scored.errors_with(fitted.best_shares()), 0) + _FLOOR)
+        gains = say @ np.clip(np.log(ratios[:, 1:]), -1, 1) / known
+        price = (cost + _LEAST_COST) ** _THRIFT if order else cost
+        best = int(np.where(is_free, np.where(gains > 0, gains / price, gains * price), -np.inf).argmax())
+        is_free[best] = False
+        if allows(best):
+            order.append(best)
+            is_chosen[best + 1] = True
+            for _ in range(_STEPS):
+                fitted.add(*(step := fitted.best_step(is_chosen)))
+                scored.add(*step)
     return order

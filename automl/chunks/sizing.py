@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache
 
 import psutil
 
@@ -29,10 +30,14 @@ def bytes_in(size: str | float) -> float:
 def _allowed_bytes(limit: str | float | None) -> float:
     if limit is not None:
         return bytes_in(limit)
-    # DuckDB's own limit follows a container's quota, which psutil does not see.
+    return min(psutil.virtual_memory().available, _quota())
+
+
+@cache
+def _quota() -> float:
+    """DuckDB's own limit follows a container's quota, which psutil does not see."""
     with connect() as connection:
-        quota = connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0]
-    return min(psutil.virtual_memory().available, bytes_in(quota))
+        return bytes_in(connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0])
 
 
 def cells_that_fit(limit: str | float | None, cores: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from automl.ensemble.final import FinalEnsemble
 from automl.ensemble.library import Library
-from evolution.portfolio import is_simple_rule
+from evolution.forecasts import is_simple_rule
 from game.anonymity import row_hashes
 from game.dataset import Dataset
 

@@ -9,11 +9,11 @@ from automl.ensemble.selection import Selection
 from automl.execution.backend import LocalBackend
 from automl.interrupts import Stop
 from automl.knowledge.file import shipped_knowledge
+from automl.knowledge.starting import start_of
 from automl.search.budget import fold_count
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
 from evolution.evolve import Evolution
-from evolution.portfolio import portfolio
 from evolution.proposers import Listed
 from evolution.pruners import Screening
 from evolution.schedule import Ladder, Schedule
@@ -25,6 +25,7 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 from game.metrics import metric_named
 from game.template import Template
+from metafeatures.extraction import metafeatures
 
 _LEAST_SECONDS = 0.3
 
@@ -37,8 +38,8 @@ def nested_search(template: Template, data: Dataset, context: FitContext) -> Fit
     count = min(3, fold_count(data.shape, seconds, 1))
     if not (folds := data.folds(count if count > 1 else 5, context.rng)[:count]):
         return Constant(data.prior)
-    space = Space(data.shape, chosen_nodes(None, data.shape))
-    listed = portfolio(shipped_knowledge().portfolio(data.shape), space)
+    start = start_of(shipped_knowledge(), metafeatures(data), Space(data.shape, chosen_nodes(None, data.shape)))
+    listed, space = start.portfolio, start.space
     plan = SearchPlan(
         data,
         Schedule.over(folds, data, context.seed, Ladder()),

@@ -8,12 +8,14 @@ import numpy as np
 from automl.ensemble.latency import quick_boosters
 from automl.knowledge.file import shipped_knowledge
 from automl.knowledge.inspection import consulted, described
+from automl.knowledge.starting import start_of
 from automl.notes import warn
 from automl.settings import Settings
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
 from evolution.features.search import Dressing, FeatureSearch
-from evolution.portfolio import FORECASTS, portfolio, within
+from evolution.forecasts import FORECASTS
+from evolution.portfolio import within
 from evolution.proposers import Listed, RandomSearch, Sparing
 from evolution.pruners import NoPruning, Screening
 from evolution.schedule import Ladder, Schedule
@@ -34,6 +36,8 @@ from metafeatures.knowledge import Advice
 _TURNS_PER_PREDICTION = 4
 _LATER_PROMISE, _LATER_START = 0.005, 0.15
 """After a portfolio, other templates seldom bring much, so they start as if they had gained little."""
+_WORTH_TUNING = 10
+"""In fewer seconds, importing the Gaussian process would take the time that it has."""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
 
 
@@ -54,12 +58,13 @@ def sources_for(
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
         return [Source(_searchers(settings, space, schedule, rng, survey=True))], features, None
     knowledge = shipped_knowledge() if settings.knowledge == "default" else settings.knowledge
-    listed = portfolio(knowledge.portfolio(space.shape), space)
+    facts, advice = consulted(knowledge, data, settings.interval_level)
+    start = start_of(knowledge, facts, space, all(name.startswith("-") for name in settings.nodes or ()))
+    listed = start.portfolio
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
     first: Proposer = Listed(listed, "portfolio", screening)
     forecasts = Listed(within(FORECASTS * space.shape.has_series, space), "portfolio", NoPruning())
-    _, advice = consulted(knowledge, data, settings.interval_level)
     insight = described(advice, knowledge)
     if search == "portfolio":
         return [_beside(first, forecasts)], None, insight
@@ -72,11 +77,14 @@ def sources_for(
         warn(f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.")
     if search == "ads":
         return [Source([_ads_library(advice, space)])], None, insight
-    advised = [] if advice.readiness.outlier else _advised(advice, space, screening)
+    advised = [] if advice.readiness.outlier else _advised(advice, start.space, screening)
     if features:
+        features.breeder.expect(start.payoffs)
         first, advised = Dressing(first, features), [Dressing(each, features) for each in advised]
     later = Source(
-        [*advised, *_searchers(settings, space, schedule, rng, survey=False)], _LATER_PROMISE, _LATER_START
+        [*advised, *_searchers(settings, start.space, schedule, rng, survey=False)],
+        _LATER_PROMISE,
+        _LATER_START,
     )
     return [_beside(first, forecasts), later], features, insight
 
@@ -127,4 +135,4 @@ def _searchers(
         if search == "evolution"
         else RandomSearch(space, rng, survey, settings.schema_fitness)
     )
-    return [WinnerTuning(space, rng), searcher]
+    return [WinnerTuning(space, rng), searcher] if settings.seconds >= _WORTH_TUNING else [searcher]

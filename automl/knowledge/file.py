@@ -10,21 +10,26 @@ import numpy as np
 from automl.archive import opened_format, write_format
 from automl.model.migrations import fitted_to_version_3
 from game.fitted.packing import pack, unpack
-from metafeatures.experience import KINDS, Experience
+from game.shape import MANY_LEVELS
+from metafeatures.experience import Experience
 from metafeatures.filtering import Filter
 from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
-from metafeatures.portfolio import SIZES, portfolio_name
+from metafeatures.likeness import Alike
 from metafeatures.predictors import Predictor
 
 KIND = "knowledge"
 VERSION = 2
+_LISTED = ("name", "family", "optima", "winners", "rows", "has_codes", "payoffs")
 SHIPPED = Path(__file__).with_name("shipped.knowledge")
 
 
 def save_knowledge(knowledge: Knowledge, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     tables, names = knowledge.tables, list(knowledge.tables[0].metafeatures)
-    above = np.triu_indices(len(knowledge.pool) + 1)
+    # The distances between models are small beside their errors, so half the bits keep what matters.
+    products = np.array([table.products for table in tables], float)
+    squares = np.diagonal(products, 0, -2, -1)
+    gaps = squares[..., None] + squares[..., None, :] - 2 * products
 
     def packed(fields: dict[str, Any]) -> dict[str, Any]:
         return {name: pack(value, arrays) for name, value in fields.items()}
@@ -32,18 +37,16 @@ def save_knowledge(knowledge: Knowledge, path: Path) -> None:
     figures = {
         "metafeatures": np.array([[table.metafeatures[name] for name in names] for table in tables]),
         "seconds": np.array([table.seconds for table in tables], np.float32),
-        "products": np.array([table.products[:, *above] for table in tables], np.float32),
+        "squares": squares.astype(np.float32),
+        "distances": np.sqrt(np.maximum(gaps[..., *np.triu_indices(len(squares.T), 1)], 0)).astype(np.float16),
     }
     manifest = {
-        "tables": [
-            {key: getattr(each, key) for key in ("name", "family", "optima", "winners")} for each in tables
-        ],
+        "tables": [{key: getattr(each, key) for key in _LISTED} for each in tables],
         "metafeatures": names,
         "pool": knowledge.pool,
         "figures": packed(figures),
         "filter": packed(vars(knowledge.filter)),
         "predictors": [packed(vars(predictor)) for predictor in knowledge.predictors],
-        "portfolios": knowledge.portfolios,
     }
     write_format(path, KIND, VERSION, manifest, arrays)
 
@@ -52,11 +55,9 @@ def load_knowledge(path: Path) -> Knowledge:
     with opened_format(path, KIND, VERSION) as (manifest, array_named):
         knowledge = _knowledge(manifest, array_named)
         # Used once here, so that damage shows as such and not in the middle of a fit.
-        knowledge.advice(knowledge.tables[0].metafeatures, DEFAULT_LEVEL)
-        if set(knowledge.portfolios) != {
-            portfolio_name(kind, rows) for kind in KINDS for rows in SIZES.values()
-        }:
-            raise KeyError("portfolios")
+        first = knowledge.tables[0]
+        knowledge.advice(first.metafeatures, DEFAULT_LEVEL)
+        Alike.among(knowledge.tables, knowledge.pool, first.metafeatures, first.rows, False).portfolio(bool)
         return knowledge
 
 
@@ -77,30 +78,44 @@ def _knowledge(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray
         return {name: unpack(value, array_named, trust=False) for name, value in fields.items()}
 
     figures, size = unpacked(manifest["figures"]), len(manifest["pool"]) + 1
-    places = np.zeros((size, size), dtype=int)
-    places[np.triu_indices(size)] = np.arange(figures["products"].shape[-1])
-    tables = [
-        Experience(
-            str(table["name"]),
-            str(table["family"]),
-            dict(zip(manifest["metafeatures"], values, strict=True)),
-            table["optima"],
-            tuple(map(str, table["winners"])),
-            seconds,
-            products,
-        )
-        for table, values, seconds, products in zip(
-            manifest["tables"],
-            figures["metafeatures"].tolist(),
-            figures["seconds"],
-            figures["products"].take(np.maximum(places, places.T), axis=-1),
-            strict=True,
-        )
-    ]
+    named = [dict(zip(manifest["metafeatures"], row, strict=True)) for row in figures["metafeatures"].tolist()]
+    parts = manifest["tables"], named, figures["seconds"], _products(figures, size)
     return Knowledge(
-        tuple(tables),
+        tuple(_experience(*each) for each in zip(*parts, strict=True)),
         tuple(map(str, manifest["pool"])),
         Filter(**unpacked(manifest["filter"])),
         tuple(Predictor(**unpacked(each)) for each in manifest["predictors"]),
-        {name: tuple(map(str, texts)) for name, texts in dict(manifest["portfolios"]).items()},
+    )
+
+
+def _products(figures: dict[str, np.ndarray], size: int) -> np.ndarray:
+    """Return each table's error products. Version 1 has them as they are, on and above the diagonal."""
+    kept = figures["products"] if "products" in figures else np.square(figures["distances"], dtype=np.float32)
+    places = np.zeros((size, size), dtype=int)
+    places[np.triu_indices(size, "products" not in figures)] = np.arange(kept.shape[-1])
+    matrices = kept.take(np.maximum(places, places.T), axis=-1)
+    if "products" in figures:
+        return matrices
+    matrices *= np.float32(-0.5) * ~np.eye(size, dtype=bool)
+    matrices += figures["squares"][..., None] / 2
+    matrices += figures["squares"][..., None, :] / 2
+    return matrices
+
+
+def _experience(
+    table: dict[str, Any], metafeatures: dict[str, float], seconds: np.ndarray, products: np.ndarray
+) -> Experience:
+    """Version 1 measured its pool on two thirds of the sample that has the meta-features, with no features."""
+    payoffs = table.get("payoffs")
+    return Experience(
+        str(table["name"]),
+        str(table["family"]),
+        metafeatures,
+        table["optima"],
+        tuple(map(str, table["winners"])),
+        seconds,
+        products,
+        int(table.get("rows", 2 * metafeatures["rows"] / 3)),
+        bool(table.get("has_codes", metafeatures["max_of_levels"] > MANY_LEVELS)),
+        None if payoffs is None else {str(kind): float(own) for kind, own in dict(payoffs).items()},
     )

@@ -10,6 +10,7 @@ from automl.tables.reading import Reading
 from automl.tables.target import TASKS
 from game.errors import InputError, advice
 
+_COLUMNS = ("name", "target", "task", "family", "role", "time_column", "group_column", "drop")
 _ENDINGS = (".parquet", ".csv", "")
 
 
@@ -21,6 +22,9 @@ class ListedTable:
     task: str | None
     family: str
     role: str
+    time_column: str | None = None
+    group_column: str | None = None
+    dropped: tuple[str, ...] = ()
 
 
 def listed_tables(folder: Path) -> list[ListedTable]:
@@ -31,9 +35,7 @@ def listed_tables(folder: Path) -> list[ListedTable]:
     path = folder / "index.csv"
     if not path.is_file():
         raise InputError(f"{path} does not exist; give a folder with an index.csv of name and target.")
-    with opened_table(
-        path, Reading(kept=("name", "target", "task", "family", "role"), known_only=True)
-    ) as index:
+    with opened_table(path, Reading(kept=_COLUMNS, known_only=True)) as index:
         rows = index.whole()[0].rename(columns=str.lower).to_dict("records")
     if not rows:
         raise InputError(f"{path} is empty below its header; list some tables.")
@@ -52,5 +54,7 @@ def listed_tables(folder: Path) -> list[ListedTable]:
         files = [folder / f"{name}{ending}" for ending in _ENDINGS]
         file = next((each for each in files if each.exists()), files[0])
         family, role = cells.get("family") or name, cells.get("role") or "corpus"
-        tables[name] = ListedTable(name, file, cells["target"], task, family, role)
+        order = cells.get("time_column") or None, cells.get("group_column") or None
+        dropped = tuple(filter(None, map(str.strip, cells.get("drop", "").split(";"))))
+        tables[name] = ListedTable(name, file, cells["target"], task, family, role, *order, dropped)
     return list(tables.values())

@@ -24,7 +24,7 @@ from automl.model.setup import Roles, Setup
 from automl.model.slices import Slice
 from automl.tables.schema import Schema
 from automl.tables.target import Target
-from evolution.portfolio import is_simple_rule
+from evolution.forecasts import is_simple_rule
 from game.dataset import Column
 from game.errors import InputError
 from game.fitted.base import Fitted

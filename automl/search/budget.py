@@ -28,7 +28,7 @@ _GROWTH = 1.5
 """A child may cost so many times its parent, whatever the cap."""
 _CHEAP_SHARE = 0.05
 """A trial is cheap under this share of what one may take."""
-_SCREENING_SHARE = 0.3
+_SCREENING_SHARE, _LATE_SHARE = 0.3, 0.06
 _SURELY_SCREENING = 0.2
 """For this share of the time, no dear trial is finished before the other kinds of learner have had a look."""
 _PRESSING_SHARE = 0.4
@@ -95,6 +95,11 @@ class Budget(Costs):
     def left(self) -> float:
         """The seconds that are left for trials."""
         return self.end - self._clock() - self._reserved
+
+    @property
+    def is_late(self) -> bool:
+        """Whether what is left would do only for trials too cheap to add anything."""
+        return self.left < _LATE_SHARE * self._seconds
 
     def reserve(self, seconds_needed: Callable[[int, float], float]) -> None:
         """Keep time from trials, for work that says what it needs of these cores and this run's seconds."""

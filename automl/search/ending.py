@@ -9,7 +9,7 @@ from automl.ensemble.final import FinalEnsemble, final_ensemble
 from automl.ensemble.rules import beats_the_rules, with_even_folds
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
-from evolution.portfolio import is_simple_rule
+from evolution.forecasts import is_simple_rule
 from evolution.trial import Trial
 
 _REFIT_COST = 2.5

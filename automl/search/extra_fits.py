@@ -4,6 +4,7 @@ A fold's model has missed some rows. So a member is refitted on all of them, sto
 a heavy one under several seeds. On a table too long for one model, it gets more on the rows that were left.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from statistics import fmean
@@ -18,7 +19,9 @@ _CUT_SHORT = 0.85
 """A learner that took this share of its allowance was probably stopped by it."""
 _WEIGHTS_FOR_MORE = (0.12, 0.3, 0.5)
 """A member is worth one more model for each of these that its weight reaches."""
-_FIRST_SHARE, _FURTHER_SHARE = 0.45, 0.08
+_SPARE_FACTOR = 2
+"""In time that no trial can use, a weight counts so many times more."""
+_FIRST_SHARE, _FURTHER_SHARE = 0.4, 0.05
 """At most these shares of a run are reserved for the members' first models, and for their further ones."""
 
 
@@ -41,11 +44,14 @@ class ExtraFits:
         self._started: Counter[Trial] = Counter()
         self._out: dict[FitTask, Trial] = {}
 
-    def _wanted(self) -> dict[Trial, int]:
-        """Return how many more models are wanted of each member that there is time for."""
+    def _wanted(self, is_spare: bool = False) -> dict[Trial, int]:
+        """Return how many more models are wanted of each member that there is time for, or that is spare."""
         left, wanted = self._seconds_left(), {}
         for trial, weight in self._weights().items():
-            count = min(len(self.splits), 1 + sum(weight >= each for each in _WEIGHTS_FOR_MORE))
+            count = min(
+                len(self.splits),
+                1 + sum(weight * (1 + _SPARE_FACTOR * is_spare) >= each for each in _WEIGHTS_FOR_MORE),
+            )
             if count > self._started[trial] and _MARGIN * trial.cost < left:
                 wanted[trial] = count - self._started[trial]
         return wanted
@@ -66,7 +72,9 @@ class ExtraFits:
             done, weight = started[trial], weights[trial]
             return (weight**2 / (done * (done + 1)) if done else weight) / (trial.cost + 0.01) ** 0.5
 
-        for trial in sorted(self._wanted(), key=worth, reverse=True):
+        for trial in sorted(
+            self._wanted() or self._wanted(math.isfinite(self._seconds_left())), key=worth, reverse=True
+        ):
             if (stops := self._stops(trial)) is None and self._needs_stops:
                 started[trial] = len(self.splits)
                 continue

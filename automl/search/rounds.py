@@ -13,6 +13,7 @@ from evolution.trial import RunState
 from game.context import derived_seed
 
 _PROMISE = 0.06
+"""Features are expected to take away this share of the loss, averaged with what alike tables say."""
 _TRUSTED = 0.5
 """This share of what features give one booster is expected of the ensemble."""
 _BREEDING_SHARE, _LONGEST_BREEDING = 0.025, 20.0
@@ -32,7 +33,8 @@ class Rounds:
         self._is_out = False
         self._modelled = 0.3 + len(search.rows.searched) * (2e-5 + 1e-6 * budget.shape.columns)
         self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
-        self.source = Source([search], _PROMISE, max(0.03, self._modelled / budget.core_seconds))
+        promise = (_PROMISE + (sum(search.breeder.payoffs.values()) or _PROMISE)) / 2
+        self.source = Source([search], promise, max(0.03, self._modelled / budget.core_seconds))
         if journal and "features" in journal.facts:
             search.breeder.restore(journal.facts["features"])
 

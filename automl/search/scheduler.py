@@ -64,6 +64,8 @@ class Scheduler:
 
     def next_task(self, is_idle: bool) -> Task | None:
         self._budget.reserve(self._extra.seconds_needed)
+        if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
+            return task
         for source in sorted(self._sources, key=lambda each: -each.claim):
             if self._rounds and source is self._rounds.source:
                 # Features wait for no trial, but for one that is about to run out of time.

@@ -11,6 +11,7 @@ import pandas as pd
 
 from automl.cores import one_thread
 from automl.ensemble.selection import Selection, blend, surrogate_weights
+from automl.knowledge.starting import start_of
 from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
 from automl.validation.scorer import Scorer
@@ -18,7 +19,6 @@ from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
 from benchmarks.study import Study
 from benchmarks.tables import Table
-from evolution.portfolio import portfolio
 from evolution.space import Space, chosen_nodes, pick
 from evolution.variation import Variation, reseeded
 from game.context import FitContext
@@ -27,6 +27,7 @@ from game.errors import InputError
 from game.metrics import metric_named
 from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
+from metafeatures.extraction import metafeatures
 
 TABLES = (
     *(
@@ -63,7 +64,9 @@ class _Bench:
         self.train, self.test = map(data.take, data.folds(3, rng)[0])
         self.folds, self.metric = self.train.folds(3, rng), metric_named(None, data.shape.task)
         self.space = Space(self.train.shape, chosen_nodes(None, self.train.shape))
-        listed = portfolio(knowledge_without(fold_of(table.family)).portfolio(data.shape), self.space)
+        listed = start_of(
+            knowledge_without(fold_of(table.family)), metafeatures(self.train), self.space
+        ).portfolio
         self.entries = list(filter(self.affords, listed))[:entries]
         held_out, tested, _ = zip(*map(self.fitted, self.entries), strict=True)
         self.weights = surrogate_weights(

@@ -14,7 +14,8 @@ from automl.knowledge.cache import Cache
 from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
 from automl.knowledge.index import ListedTable, listed_tables
 from automl.knowledge.inspection import consulted
-from automl.knowledge.measuring import Probe, capped_sample
+from automl.knowledge.sampling import capped_sample
+from automl.knowledge.tuning import Probe
 from automl.tables.inputs import FitInputs
 from automl.tables.target import target_for
 from benchmarks.left_out import fold_of, knowledge_without
@@ -90,7 +91,7 @@ def _scored(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) 
             settings["default"] = {}
             for key, values in settings.items():
                 [template] = suited([str(Template(node).with_parameters(**values))], probe.data.shape)
-                found[key] = measured.loss if (measured := probe.measured(template)) else None
+                found[key] = probe.loss_of(template)
             losses.append(found)
     outlier = advice.readiness.outlier
     return {

@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -80,6 +80,15 @@ class Grammar:
             "digits": (0.1 * bool(numbers), self._digits),
         }
         """Each kind of expression has its odds, which are 0 if the table lacks its columns, and its draw."""
+
+    def lean_to(self, payoffs: Mapping[str, float]) -> None:
+        """Share half of the odds of these kinds by what each has brought elsewhere, if the table has it."""
+        known = {kind: payoff for kind, payoff in payoffs.items() if self.kinds.get(kind, (0,))[0]}
+        if total := sum(known.values()):
+            shared = sum(self.kinds[kind][0] for kind in known)
+            for kind, payoff in known.items():
+                odds, draw = self.kinds[kind]
+                self.kinds[kind] = (odds + shared * payoff / total) / 2, draw
 
     def number(self, like: Expression | None = None) -> Expression:
         """Draw a numeric terminal; half of the time a twin of `like`, if that has any."""

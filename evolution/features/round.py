@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -76,6 +77,8 @@ class Round:
     """These are the ensemble's out-of-fold predictions, if it has any for these rows."""
     seconds: float = math.inf
     """Breeding stops after so long."""
+    payoffs: Mapping[str, float] = field(default_factory=dict)
+    """Each kind of expression has brought this much on alike tables."""
     trust: float = 0.85
     """The predictions are shrunk to this share. Out of fold, each row's luck is in the predictions for the
     others, so that errors within a level would cancel."""
@@ -118,6 +121,7 @@ class Round:
     def _population(self, stock: Stock, evaluator: Evaluator, gains: Gains, context: FitContext) -> Population:
         assert stock.merits is not None
         grammar = Grammar(stock.terminals, stock.merits, evaluator, random.Random(context.seed))
+        grammar.lean_to(self.payoffs)
         return Population(
             self.niche,
             grammar,

@@ -34,6 +34,11 @@ class Breeder:
         self._unexplained = 1.0
         self._niche = ERRORS
         self._was_barren = False
+        self.payoffs: Mapping[str, float] = {}
+
+    def expect(self, payoffs: Mapping[str, float]) -> None:
+        """Start from the share of the loss that features of each kind have taken away on alike tables."""
+        self.payoffs = payoffs
 
     @property
     def is_done(self) -> bool:
@@ -45,7 +50,9 @@ class Breeder:
             return None
         is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and self._niche != FORMULAS)
         self._niche = FORMULAS if self._formula_patience > 0 and is_formulas_turn else ERRORS
-        own = Round(self.stock, self.rows.breeding, self.breeds, self._niche, predictions, seconds)
+        own = Round(
+            self.stock, self.rows.breeding, self.breeds, self._niche, predictions, seconds, self.payoffs
+        )
         return replace(own, trust=_LOW_TRUST) if self._was_barren else own
 
     def try_again(self) -> None:

@@ -15,6 +15,8 @@ from game.registry import node_named
 from game.template import WILDCARD, Template
 
 LAST_PART = 0.12
+_REFITTING = 0.12
+"""About this share of a time limit goes to refits, after the last trial."""
 _WINNERS = 3
 
 
@@ -43,7 +45,7 @@ class WinnerTuning:
         self._tuners: dict[Template, Tuner] = {}
 
     def ask(self, run: RunState) -> Trial | None:
-        if run.spent < 1 - LAST_PART:
+        if max(run.trials_spent, run.time_spent + _REFITTING) < 1 - LAST_PART:
             return None
         winners = sorted(run.weights, key=lambda each: -run.weights[each])[:_WINNERS]
         # A draw by weight, without replacement.

@@ -108,5 +108,5 @@ EFFECTS = Node(
         Integer("crossed", 9, 3, 12, limits=(2, 30)),
     ),
     cost=_cost,
-    useful=lambda shape: shape.has_identifiers or shape.most_levels > MANY_LEVELS,
+    useful=lambda shape: shape.has_identifiers or shape.most_levels > MANY_LEVELS or shape.categories > 1,
 )

@@ -1,0 +1,66 @@
+"""Samples of a listed table, read as a search would read them."""
+
+import hashlib
+import warnings
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from automl.knowledge.index import ListedTable
+from automl.tables.inputs import FitInputs
+from automl.tables.target import target_for
+from automl.validation.folds import Divided
+from automl.validation.screening import screened
+from automl.validation.text_scores import with_text_scores
+from evolution.portfolio import core_cost
+from game.context import derived_seed
+from game.dataset import Dataset
+from game.errors import InputError
+
+LEAST_ROWS = 30
+_TEXT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Caps:
+    """A table's cap on rows is drawn by its name, so that size is learned apart from origin."""
+
+    least: int
+    most: int
+    skew: float
+    """The higher this is, the fewer caps are large."""
+    core_seconds: float
+    """A cap is halved until a learner of each main kind would take no longer."""
+
+
+FOR_TUNING, FOR_THE_POOL = Caps(500, 20_000, 1.5, 8.0), Caps(6000, 24_000, 1.3, 16.0)
+
+
+def digest_of(table: ListedTable) -> str:
+    """Return what stands for the table in the cache: its bytes, and how they are read."""
+    digest = hashlib.sha256(repr((table.name, table.target, table.task)).encode())
+    digest.update(repr((table.time_column, table.group_column, table.dropped)).encode())
+    for path in sorted(table.path.rglob("*")) if table.path.is_dir() else [table.path]:
+        digest.update(path.read_bytes() if path.is_file() else b"")
+    return digest.hexdigest()
+
+
+def capped_sample(table: ListedTable, caps: Caps = FOR_TUNING) -> Dataset:
+    given = FitInputs(table.path, target=table.target, groups=table.group_column, time_column=table.time_column)
+    examples = given.whole()
+    examples = replace(examples, frame=examples.frame.drop(columns=list(table.dropped), errors="ignore"))
+    rng = np.random.default_rng(derived_seed(table.name))
+    with warnings.catch_warnings(action="ignore"):
+        whole = examples.prepared(target_for(table.task))
+        if len(whole.data) < LEAST_ROWS:
+            raise InputError(
+                f"{table.path} has under {LEAST_ROWS} rows with a target; leave it out of the index."
+            )
+        cap = min(len(whole.data), round(caps.least * (caps.most / caps.least) ** rng.random() ** caps.skew))
+        while cap >= 1000 and core_cost(replace(whole.data.shape, rows=cap)) > caps.core_seconds:
+            cap //= 2
+        rows = np.flatnonzero(whole.kept)[np.sort(whole.data.subsample(cap, rng))]
+        parts = {name: getattr(examples, name) for name in ("frame", "answers", "groups", "times")}
+        sample = replace(examples, **{name: own.iloc[rows] for name, own in parts.items() if own is not None})
+        prepared, _ = screened(sample, sample.prepared(lambda answers: whole.target), None)
+        return with_text_scores(Divided(prepared), sample, None, _TEXT_SECONDS).prepared.data
