@@ -26,7 +26,6 @@ _SIMPLE = (
     "KNN(k=5, scaling=quantile)",
 )
 _TREES = (
-    "DecisionTree",
     "ExtraTrees(trees=40, min_leaf=1, columns=0.9)",
     "RandomForest(trees=40, min_leaf=4)",
     _BOOSTER,

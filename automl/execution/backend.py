@@ -26,6 +26,7 @@ _WORTH_PROCESSES, _WORTH_TIMED_PROCESSES = 4.0, 1.5
 """Under a time limit they pay sooner, since they start while the table is read."""
 _WORTH_LAST_PROCESS = 20.0
 """The seconds of work from which even the first worker, which begins as a thread, becomes a process."""
+_WORTH_TRACKER = 6.0
 _HEAD_START = 1.5
 
 
@@ -68,7 +69,8 @@ class LocalBackend:
             @cache
             def shared_file() -> Path:
                 folder = stack.enter_context(temporary_folder())
-                remove_if_killed()
+                if seconds >= _WORTH_TRACKER:
+                    remove_if_killed()
                 with reporting_full_disk(folder.parent):
                     joblib.dump(workspace, folder / "workspace")
                 return folder / "workspace"

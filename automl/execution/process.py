@@ -10,7 +10,7 @@ import threading
 import time
 from contextlib import suppress
 from importlib import import_module
-from multiprocessing.connection import Connection
+from typing import IO, Any
 
 import psutil
 
@@ -19,11 +19,28 @@ from automl.imports import quick_imports
 _SET_PARENT_DEATH_SIGNAL = 1
 
 
-def serve(parent: int, connection: Connection, is_plain: bool) -> None:
+def send(pipe: IO[bytes], pickled: bytes) -> None:
+    pipe.write(len(pickled).to_bytes(8))
+    pipe.write(pickled)
+    pipe.flush()
+
+
+def received(pipe: IO[bytes]) -> Any:
+    size = int.from_bytes(pipe.read(8))
+    if not size or len(pickled := pipe.read(size)) < size:
+        raise EOFError
+    return pickle.loads(pickled)
+
+
+def serve(parent: int, is_plain: bool) -> None:
     """Load the workspace as the first message says, and then answer each call on it.
 
     If `is_plain`, only the built-in nodes will run, so no wrapped estimator needs the whole of LightGBM.
     """
+    # The messages get these two to themselves, and what a learner prints goes with the errors.
+    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
     for each in (signal.SIGINT, signal.SIGTERM):  # Only the parent ends a worker.
         signal.signal(each, signal.SIG_IGN)
     if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
@@ -33,12 +50,12 @@ def serve(parent: int, connection: Connection, is_plain: bool) -> None:
         import_module("automl.execution.round_task")
         import_module("game.registry").all_nodes()
     with suppress(EOFError, ConnectionError):
-        workspace = pickle.loads(connection.recv_bytes())()
+        workspace = received(calls)()
         gc.freeze()
-        connection.send(None)
+        send(answers, pickle.dumps(None))
         while True:
-            function, *arguments = pickle.loads(connection.recv_bytes())
-            connection.send(function(workspace, *arguments))
+            function, *arguments = received(calls)
+            send(answers, pickle.dumps(function(workspace, *arguments)))
 
 
 def _end_with(parent: int) -> None:
@@ -48,3 +65,7 @@ def _end_with(parent: int) -> None:
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
     os._exit(1)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]), not int(sys.argv[2]))

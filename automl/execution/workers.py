@@ -1,16 +1,18 @@
 """A worker is one core's way to call functions on a workspace: a thread of this process, or a process."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from subprocess import PIPE
 from typing import Any, Protocol, Self
 
 import cloudpickle
 import psutil
-from joblib.externals.loky.backend import get_context
 
-from automl.execution.process import serve
+from automl.execution import process
 from game.registry import added_nodes
 
 _THREAD_LIMITS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM")
@@ -48,15 +50,17 @@ class ThreadWorker:
 class ProcessWorker:
     """A process that is ready once it has loaded its workspace. It is in no pool, which killing it would break.
 
-    It is one of loky's, which do not run the user's script again.
+    It is a plain interpreter: it does not run the user's script again, and starts no tracker beside itself.
     """
 
     def __init__(self, threads: int = 1) -> None:
-        context, limits = get_context("loky"), {f"{name}_THREADS": str(threads) for name in _THREAD_LIMITS}
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(os.getpid(), theirs, not added_nodes()), env=limits)
-        with theirs:
-            self._process.start()
+        environment = os.environ | {f"{name}_THREADS": str(threads) for name in _THREAD_LIMITS}
+        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in sys.path)
+        command = [sys.executable, "-P", "-m", process.__name__, str(os.getpid()), str(len(added_nodes()))]
+        # In a session of its own, it is out of reach of Ctrl-C even while it starts.
+        self._process = subprocess.Popen(
+            command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True
+        )
         self._thread = ThreadPoolExecutor(1)
         self.pid: int | None = self._process.pid
         self._handle = psutil.Process(self.pid)  # Unlike an id, it cannot come to mean another process.
@@ -68,8 +72,9 @@ class ProcessWorker:
         return self
 
     def _exchange(self, message: Any) -> Any:
-        self._connection.send_bytes(cloudpickle.dumps(message))
-        return self._connection.recv()
+        assert self._process.stdin and self._process.stdout
+        process.send(self._process.stdin, cloudpickle.dumps(message))
+        return process.received(self._process.stdout)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
         return self._thread.submit(self._exchange, (function, *arguments))
@@ -79,6 +84,6 @@ class ProcessWorker:
             for each in (*self._handle.children(recursive=True), self._handle):
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
-        self._process.join()
-        self._thread.submit(self._connection.close)
+        self._process.wait()
+        self._thread.submit(self._process.__exit__, None, None, None)  # It closes the pipes.
         self._thread.shutdown(wait=False)

@@ -47,6 +47,8 @@ from game.template import Template
 from game.templates.concrete import concrete
 from game.templates.notation import parse
 
+_FORESTS, _WORTH_FORESTS = ("DecisionTree", "ExtraTrees", "RandomForest"), 5.0
+"""In fewer seconds, a worker cannot spare the time that scikit-learn takes to import."""
 _SAMPLE_SHARE, _SAMPLE_SHARE_ALONE = 0.35, 0.9
 """The share of the time for a search on a sample, if chunks follow it and if a latency limit rules them out."""
 
@@ -163,6 +165,12 @@ def selection_of(settings: Settings) -> Selection:
 
 def _space(shape: Shape, settings: Settings) -> Space:
     pattern, names = settings.template or ANYTHING, list(settings.nodes or ())
+    if (
+        settings.seconds < _WORTH_FORESTS
+        and settings.search in ("evolution", "random", "portfolio")
+        and pattern == ANYTHING
+    ):
+        names = names or [f"-{name}" for name in _FORESTS]
     if settings.exportable:
         unexportable = unexportable_nodes()
         if used := [part.name for part in pattern.walk() if part.name in unexportable]:

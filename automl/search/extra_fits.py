@@ -21,7 +21,7 @@ _WEIGHTS_FOR_MORE = (0.12, 0.3, 0.5)
 """A member is worth one more model for each of these that its weight reaches."""
 _SPARE_FACTOR = 2
 """In time that no trial can use, a weight counts so many times more."""
-_FIRST_SHARE, _FURTHER_SHARE = 0.4, 0.05
+_FIRST_SHARE, _FURTHER_SHARE = 0.3, 0.05
 """At most these shares of a run are reserved for the members' first models, and for their further ones."""
 
 

@@ -17,6 +17,8 @@ _PROMISE = 0.06
 _TRUSTED = 0.5
 """This share of what features give one booster is expected of the ensemble."""
 _BREEDING_SHARE, _LONGEST_BREEDING = 0.025, 20.0
+_ROOM = 2.5
+"""A round needs so many times the last one's seconds, or no trial could use what it finds."""
 _MOST_SHARE = 0.2
 """In a run so short that one round would take this share, there are none."""
 
@@ -30,7 +32,7 @@ class Rounds:
         self._seed = seed
         self._budget = budget
         self._journal = journal
-        self._is_out = False
+        self._is_out, self._latest_seconds = False, 0.0
         self._modelled = 0.3 + len(search.rows.searched) * (2e-5 + 1e-6 * budget.shape.columns)
         self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
         promise = (_PROMISE + (sum(search.breeder.payoffs.values()) or _PROMISE)) / 2
@@ -41,6 +43,8 @@ class Rounds:
     def next_task(self, run: RunState) -> RoundTask | None:
         if self._is_out or self._modelled > _MOST_SHARE * self._budget.core_seconds:
             return None
+        if self._budget.left < _ROOM * self._latest_seconds:
+            return None
         if not (own := self._search.ask_round(run, self._seconds)):
             return None
         self._is_out = True
@@ -49,7 +53,7 @@ class Rounds:
         )
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
-        self._is_out = False
+        self._is_out, self._latest_seconds = False, outcome.seconds
         self._search.breeder.tell(outcome.value)
         if outcome.status == "failed":
             warn(f"The search for features has stopped, since a round of it failed ({outcome.cause}).")
