@@ -15,6 +15,7 @@ STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
+    "tabarena",
 )
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")

@@ -108,7 +108,7 @@ def chosen_among(asked: Sequence[str], known: Collection[str], what: str) -> lis
 def frame_of(rows: list[dict[str, Any]]) -> pd.DataFrame:
     """With every figure's column, though each run may have failed."""
     figures = ["loss", "constant_loss", "seconds", "error", "accuracy", "model_mb"]
-    figures += ["evolved_weight", "learner_seconds", "busy"]
+    figures += ["evolved_weight", "learner_seconds", "feature_seconds", "busy"]
     return pd.DataFrame([dict.fromkeys(figures, np.nan) | row for row in rows])
 
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.model_selection import GroupShuffleSplit, train_test_split
+from sklearn.model_selection import GroupShuffleSplit, KFold, StratifiedKFold, train_test_split
 
 from automl.knowledge.index import listed_tables
 from game.errors import InputError
@@ -32,6 +33,9 @@ class Table:
     dropped: tuple[str, ...] = ()
     time_column: str | None = None
     group_column: str | None = None
+    fold: int | None = None
+    """The test rows are this one of three folds, if it is given."""
+    logs_target: bool = False
 
     def split(self, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Two thirds for training. The rest are the latest rows, whole groups, or keep the class shares."""
@@ -42,7 +46,12 @@ class Table:
             frame[self.target] = pd.factorize(frame[self.target], sort=True)[0]
             if frame[self.target].value_counts().min() > 1:
                 strata = frame[self.target]
-        if self.time_column:
+        if self.logs_target:
+            frame[self.target] = np.log(frame[self.target])
+        if self.fold is not None:
+            folds = (KFold if strata is None else StratifiedKFold)(3, shuffle=True, random_state=seed)
+            train, test = (frame.iloc[rows] for rows in list(folds.split(frame, strata))[self.fold])
+        elif self.time_column:
             times = frame[self.time_column]
             is_later = times >= times.sort_values().iloc[2 * len(frame) // 3]
             train, test = frame[~is_later], frame[is_later]

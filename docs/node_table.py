@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from automl.fitting.nested import provide_search_node
+from automl.fitting.search_node import provide_search_node
 from game.registry import all_nodes
 from game.template import value_text
 

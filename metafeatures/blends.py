@@ -49,7 +49,8 @@ class Blend:
 
     def add(self, model: np.ndarray, share: np.ndarray) -> None:
         self.weights += share * ((np.arange(self.weights.shape[-1]) == model) - self.weights)
-        own = self._products[(*np.indices(model.shape[:-1]), model[..., 0])]
+        places: tuple[np.ndarray, ...] = (*np.indices(model.shape[:-1]), model[..., 0])
+        own = self._products[places]
         self._cross += share * (own - self._cross)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from automl.validation.scorer import Scorer
 
-PRICE = 2e-4
+PRICE = 1e-4
 """A microsecond a row is worth this share of the loss, if a row has one score."""
 _LEAST_VARIANCE = 0.03
 """The fold models of a member differ by at least this share of the loss."""

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from subprocess import PIPE
 from typing import Any, Protocol, Self
 
@@ -55,7 +56,7 @@ class ProcessWorker:
 
     def __init__(self, threads: int = 1) -> None:
         environment = os.environ | {f"{name}_THREADS": str(threads) for name in _THREAD_LIMITS}
-        environment["PYTHONPATH"] = os.pathsep.join(os.path.abspath(each) for each in sys.path)
+        environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in sys.path)
         command = [sys.executable, "-P", "-m", process.__name__, str(os.getpid()), str(len(added_nodes()))]
         # In a session of its own, it is out of reach of Ctrl-C even while it starts.
         self._process = subprocess.Popen(

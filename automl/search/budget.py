@@ -13,9 +13,11 @@ from game.template import Template
 from game.templates.concrete import modelled_cost
 
 DEFAULT_FOLDS = 5
-_FOLDS_WHEN_AFFORDABLE = {10: 10, 8: 8, 5: 3}
-"""Five folds beat three even when time is short, since only the useful entries get them all."""
+_FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
+"""Members are refitted on all rows, so more folds only make the choice surer, and leave time for fewer."""
 _FEWEST_FOLDS, _SMALL_TABLE, _LONG_SERIES = 3, 1000, 100_000
+_ROWS_FOR_A_HOLDOUT = 6000
+"""The fewer rows a table has below these, the less a holdout tells, and the more three folds may cost."""
 
 _ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
 _WORTH_DIVIDING = 1.5
@@ -48,9 +50,9 @@ def fold_count(shape: Shape, seconds: float, cores: int) -> int:
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
     counts = (count for count, needed in _FOLDS_WHEN_AFFORDABLE.items() if needed <= affordable)
     # However many rows one period has, it is a single draw of what the future may do.
-    return next(
-        counts, _FEWEST_FOLDS if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE) else 1
-    )
+    is_small = shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE)
+    affords_few = affordable >= _FEWEST_FOLDS * min(1, shape.rows / _ROWS_FOR_A_HOLDOUT)
+    return next(counts, _FEWEST_FOLDS if is_small or affords_few else 1)
 
 
 def most_rows(shape: Shape, seconds: float) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor
-from automl.fitting.nested import provide_search_node
+from automl.fitting.search_node import provide_search_node
 from automl.settings import Settings
 from benchmarks.documents import at
 from benchmarks.experiments.h2o_names import class_of, h2o_template, is_h2o

@@ -38,6 +38,15 @@ def engine(job: Job) -> Fit:
     if not options.pop("racing", True):  # Only the ablation wants this, so it is no argument.
         mock.patch("evolution.pruners.Racing.verdict", return_value="promote").start()
         mock.patch("evolution.pruners.Screening.is_useful", return_value=True).start()
+    from automl.search.rounds import Rounds
+
+    take = Rounds.take
+
+    def timing_rounds(rounds: Rounds, task: Any, outcome: Any) -> None:
+        job["feature_seconds"] = job.get("feature_seconds", 0.0) + outcome.seconds
+        take(rounds, task, outcome)
+
+    mock.patch.object(Rounds, "take", timing_rounds).start()  # A model does not record them.
     return partial(kind(**settings | options).fit, groups=job["group_column"])
 
 
@@ -280,6 +289,7 @@ def main(folder: Path) -> None:
     predict(X_test)
     result["row_us"] = 1e6 * (time.perf_counter() - start) / len(X_test)
     if job["system"] == "engine":
+        result["feature_seconds"] = job.get("feature_seconds", 0.0)
         result |= describe_engine(model, folder) | {"warnings": [str(each.message) for each in caught]}
     (folder / "result.json").write_text(json.dumps(result))
 

@@ -78,7 +78,7 @@ def _is_of_interest(ours: Run, theirs: Run) -> bool:
 
 
 def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
-    learning = rows["learner_seconds"] / rows["seconds"] / rows["cores"]
+    learning = (rows["learner_seconds"] + rows["feature_seconds"].fillna(0)) / rows["seconds"] / rows["cores"]
     return {
         "system": _label(run),
         "failures": int(rows["error"].notna().sum()),
@@ -86,7 +86,7 @@ def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
         "most seconds": rows["seconds"].max(),
         "most MB": round(rows["peak_mb"].max()),
         "median evolved weight": rows["evolved_weight"].median() if run[0] == ENGINE else "",
-        "median share of the cores in learners": learning.median() if run[0] == ENGINE else "",
+        "median share of the cores in learners and features": learning.median() if run[0] == ENGINE else "",
         "median share of the cores busy": rows["busy"].median() if run[0] == ENGINE else "",
     }
 

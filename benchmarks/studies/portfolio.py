@@ -1,32 +1,76 @@
-"""The learned portfolio against the hand-written one, in short searches that differ in nothing else."""
+"""Orders of the pool, replayed on known tables: each one's own portfolio against simpler ones."""
 
 from dataclasses import replace
+from typing import Any
 
+import joblib
+import numpy as np
 import pandas as pd
 
-from automl.knowledge.file import save_knowledge
-from benchmarks.left_out import fold_of, knowledge_without
+from automl.cores import one_thread
+from automl.ensemble.selection import Selection
+from automl.knowledge.cache import Cache
+from automl.knowledge.file import shipped_knowledge
+from automl.knowledge.index import ListedTable, listed_tables
+from automl.knowledge.sampling import capped_sample
+from automl.knowledge.trials import Trials
 from benchmarks.markdown import markdown
-from benchmarks.study import Study, compared, frame_of
-from metafeatures.pool import HAND_WRITTEN
+from benchmarks.replay import Replay
+from benchmarks.study import Study, compared
+from metafeatures.extraction import metafeatures
+from metafeatures.likeness import Alike
+
+_CORE_SECONDS = (2.0, 8.0, 30.0)
+_LEAST_ROWS = 330
+"""On fewer, the held-out rows tell little."""
+_QUICK_POOL = 3
 
 
 def run(study: Study) -> str:
-    budget, rows = study.seconds or (1.0 if study.quick else 5.0), []
-    for role, tables in study.bench_and_corpus().items():
-        for table in tables:
-            for variant in ("learned", "hand-written"):
-                fold = fold_of(table.family)
-                if not (path := study.out.absolute() / f"{variant}-{fold}.knowledge").exists():
-                    knowledge = knowledge_without(fold)
-                    by_hand = replace(knowledge, portfolios=dict.fromkeys(knowledge.portfolios, HAND_WRITTEN))
-                    save_knowledge(knowledge if variant == "learned" else by_hand, path)
-                rows.append(
-                    study.measured(table, "engine", budget, variant, knowledge=str(path)) | {"role": role}
-                )
-    losses = frame_of(rows).pivot(index=["role", "table"], columns="system", values="loss")
+    """The folder `cache` in the study's own may be that of `automl learn`. A trial that it lacks is fitted."""
+    (cache := study.out / "cache").mkdir(exist_ok=True)
+    known = [each.name for each in shipped_knowledge().tables if each.rows >= _LEAST_ROWS]
+    tables = [each for each in listed_tables(study.folder) if each.name in (study.table_names or known)]
+    if study.quick and not study.table_names:
+        tables = listed_tables(study.folder)
+    budgets, most = study.budgets or list(_CORE_SECONDS), _QUICK_POOL if study.quick else None
+    jobs = (joblib.delayed(_replayed)(table, Cache(cache), budgets, most) for table in tables)
+    losses = pd.DataFrame([row for own in study.in_parallel(jobs) for row in own])
     verdicts = [
-        {"tables": role} | compared(own["learned"], own["hand-written"]) for role, own in losses.groupby("role")
+        {"order": order, "core-seconds": budget} | compared(own["loss"], own["whole pool"])
+        for (order, budget), own in losses.groupby(["order", "budget"], sort=False)
     ]
-    title = f"# The learned portfolio against the hand-written one\n\nTest loss at {budget:g} s.\n"
-    return "\n".join([title, markdown(losses.reset_index()), markdown(pd.DataFrame(verdicts))])
+    return "\n".join(
+        [
+            "# Portfolios, replayed\n",
+            "Held-out loss against an ensemble of the whole pool. Each table's family is left out.\n",
+            markdown(pd.DataFrame(verdicts), 4),
+        ]
+    )
+
+
+def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int | None) -> list[dict[str, Any]]:
+    knowledge, replay = shipped_knowledge(), Replay(Trials(table, cache))
+    answers, pool = replay.trials.answers, knowledge.pool[:most]
+    others = tuple(each for each in knowledge.tables if each.family != table.family)
+    own = next((each.metafeatures for each in knowledge.tables if each.name == table.name), None)
+
+    def suits(text: str) -> bool:
+        return text in pool and bool(replay.kept(text))
+
+    with one_thread():
+        features = own or metafeatures(capped_sample(table))
+        alike = Alike.among(others, knowledge.pool, features, answers.rows, answers.has_codes)
+        evenly = replace(alike, tables=others, say=np.full(len(others), 1 / len(others)))
+        orders = {
+            "learned on alike tables": alike.portfolio(suits),
+            "learned on all tables": evenly.portfolio(suits),
+            "drawn at random": np.random.default_rng(answers.rows).permutation(pool).tolist(),
+        }
+        whole = replay.loss(replay.afforded(pool, np.inf), Selection())
+        return [
+            {"order": name, "budget": budget, "whole pool": whole}
+            | {"loss": replay.loss(replay.afforded(texts, budget), Selection())}
+            for name, texts in orders.items()
+            for budget in budgets
+        ]

@@ -17,8 +17,14 @@ from automl.cli.main import app
 from automl.knowledge.building import corpus_tables, learn
 from automl.knowledge.cache import Cache
 from automl.knowledge.file import SHIPPED, load_knowledge, save_knowledge, shipped_knowledge
+from automl.knowledge.starting import start_of
+from automl.knowledge.trials import Trials
+from automl.tables.inputs import FitInputs
+from automl.tables.target import target_for
+from evolution.space import Space, chosen_nodes
 from game import parse
 from game.errors import InputError
+from metafeatures.extraction import metafeatures
 
 X, Y = customers()
 WINE = load_wine(return_X_y=True, as_frame=True)
@@ -83,7 +89,7 @@ def test_extending_keeps_the_known_tables_and_measures_nothing_twice(folder, tmp
             shipped.optima,
             shipped.winners,
         )
-        np.testing.assert_array_equal(kept.products, shipped.products)
+        np.testing.assert_allclose(kept.products, shipped.products, atol=1e-6)
 
 
 def test_a_change_to_one_node_repeats_only_its_measurements(tmp_path):
@@ -124,7 +130,7 @@ def test_version_1_gives_the_advice_that_it_gave():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [({"version": 99}, "version 99.*upgrade"), ({"format": "game-automl model"}, "not a knowledge file")]
-    + [({key: []}, "damaged") for key in ("tables", "metafeatures", "figures", "filter", "portfolios", "pool")]
+    + [({key: []}, "damaged") for key in ("tables", "metafeatures", "figures", "filter", "pool")]
     + [(None, "damaged")],
 )
 def test_a_damaged_or_too_new_file_is_refused(tmp_path, change, cause):
@@ -182,3 +188,38 @@ def test_predictions_join_a_search_unless_the_table_is_an_outlier():
     with pytest.warns(UserWarning, match="unlike the .* known"):
         model = AutoMLRegressor(**options).fit(strange, rng.normal(size=12))
     assert model.readiness_["outlier"] and "predicted" not in set(model.leaderboard()["origin"])
+
+
+def test_a_file_keeps_each_blends_error(tmp_path):
+    old = load_knowledge(RELEASED / "v1.knowledge")
+    save_knowledge(old, tmp_path / "k")
+    weights = np.random.default_rng(0).dirichlet(np.ones(len(old.pool) + 1))
+    for before, after in zip(old.tables, load_knowledge(tmp_path / "k").tables, strict=True):
+        np.testing.assert_allclose(
+            after.products @ weights @ weights, before.products @ weights @ weights, 1e-3
+        )
+        assert (after.rows, after.has_codes, after.payoffs) == (before.rows, before.has_codes, None)
+
+
+def test_a_kept_trial_is_scored_on_rows_that_it_never_saw(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300), "y": rng.normal(size=300)}).assign(
+        leak=lambda own: own["y"]
+    )
+    frame.to_parquet(tmp_path / "noise.parquet")
+    (tmp_path / "index.csv").write_text("name,target,drop\nnoise,y,leak\n")
+    trials = Trials(corpus_tables(tmp_path)[0], Cache(tmp_path))
+    kept, answers = trials.of("ExtraTrees(trees=10, min_leaf=1)"), trials.answers
+    assert sorted([*answers.out_of_fold, *answers.held_out]) == sorted(frame["y"])
+    for part in ("out_of_fold", "held_out"):
+        assert abs(np.corrcoef(getattr(kept, part)[:, 0], getattr(answers, part))[0, 1]) < 0.3
+    assert trials.of("LogTarget{GAM}") is None
+
+
+def test_a_search_keeps_to_the_leaves_that_earn_weight_unless_others_are_named():
+    data = FitInputs(*WINE).whole().prepared(target_for(None)).data
+    space = Space(data.shape, chosen_nodes(None, data.shape))
+    narrow, wide = (start_of(shipped_knowledge(), metafeatures(data), space, each) for each in (True, False))
+    leaves = {node.name for node in narrow.space.leaves(data.shape)}
+    assert {"GBM", "NN"} <= leaves and not {"DecisionTree", "Sin"} & leaves
+    assert wide.space == space and "DecisionTree" in {each.name for each in wide.portfolio}

@@ -9,7 +9,7 @@ from automl.execution.fit_task import Folds
 from automl.search.budget import most_rows
 from automl.tables.examples import Examples
 from automl.tables.text_limit import readable_in
-from automl.validation.folds import at_most, extra_folds
+from automl.validation.folds import at_most, extra_splits
 from game.dataset import Dataset, number_columns
 from game.shape import Shape
 
@@ -35,10 +35,10 @@ def test_in_time_order_the_latest_rows_are_kept():
     assert at_most(3, np.arange(2, 10), table(10, times=-np.arange(10.0)), 0).tolist() == [2, 3, 4]
 
 
-def test_extra_folds_learn_from_the_rows_passed_over_and_never_from_the_holdout():
+def test_extra_splits_learn_from_the_rows_passed_over_and_never_from_the_holdout():
     data, scored = table(1000), np.arange(100)
     train = at_most(400, np.arange(100, 1000), data, 0)
-    extra = [own for own, _ in extra_folds(data, (train, scored), 0)]
+    extra = [own for own, _ in extra_splits(data, (train, scored), 400, 0)]
     assert [len(np.unique(own)) for own in (train, *extra)] == [400, 400, 400]
     assert np.unique([train, *extra]).tolist() == list(range(100, 1000))
 

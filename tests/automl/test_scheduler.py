@@ -19,6 +19,7 @@ from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
+from automl.validation.folds import extra_splits
 from evolution.proposers import Listed
 from evolution.pruners import NoPruning, Prescribed, Screening
 from evolution.schedule import Ladder, Schedule
@@ -115,9 +116,28 @@ def test_a_worker_that_dies_or_hangs_costs_one_trial(fate, status, attempts):
     assert (board[LINEAR].status, Counter(order(backend))[1, 0], board[GOOD].weight) == (status, attempts, 1)
 
 
-def test_with_a_holdout_a_member_gets_extra_folds():
-    result, _ = searched(Simulated(), LINEAR, folds=FOLDS[:1], extra_folds=FOLDS[1:])
+def test_a_member_gets_further_models_on_rows_that_its_holdout_passed_over():
+    result, _ = searched(Simulated(), LINEAR, folds=FOLDS[:1], extra_splits=FOLDS[1:])
     assert (result.finish, linear_models(result.fitted)) == ("holdout", 3)
+
+
+@pytest.mark.parametrize(
+    ("fate", "finish", "rows"), [(1.0, "refit", np.arange(300)), ("hangs", "holdout", FOLDS[0][0])]
+)
+def test_a_refit_on_all_rows_takes_the_place_of_the_holdouts_model(fate, finish, rows):
+    backend = Simulated(fate=lambda task: fate if task.split else 1.0)
+    extra = extra_splits(DATA, FOLDS[0], len(DATA), 0)
+    result, _ = searched(backend, "GLM(alpha=1e-8)", folds=FOLDS[:1], extra_splits=extra)
+    inputs = np.column_stack([X, np.ones(300)])
+    expected = inputs @ np.linalg.lstsq(inputs[rows], Y[rows])[0]
+    np.testing.assert_allclose(result.fitted.predict(X)[:, 0], expected, atol=2e-3)
+    assert result.finish == finish and backend.now < 100
+
+
+def test_trials_leave_time_for_the_refits():
+    texts, extra = [f"KNN(k={k})" for k in range(2, 60)], extra_splits(DATA, FOLDS[0], len(DATA), 0)
+    result, _ = searched(backend := Simulated(), *texts, pruner=NoPruning(), deadline=30, extra_splits=extra)
+    assert result.finish == "refit" and backend.now < 30
 
 
 @pytest.mark.parametrize(

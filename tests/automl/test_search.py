@@ -27,7 +27,11 @@ def outcomes(model):
 
 
 def workers():
-    return {child for child in psutil.Process().children() if "popen_loky" in " ".join(child.cmdline())}
+    return {
+        child
+        for child in psutil.Process().children()
+        if "automl.execution.process" in " ".join(child.cmdline())
+    }
 
 
 @pytest.fixture

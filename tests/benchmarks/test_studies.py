@@ -54,6 +54,7 @@ def study(name, out):
         ("ablation", 2),
         ("million", 2),
         ("working", 5),
+        ("tabarena", 3),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
@@ -82,7 +83,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("decisions", "wrong steps"),
         ("service", "rows a second"),
         ("tuning", "Weighing time"),
-        ("portfolio", "hand-written"),
+        ("portfolio", "learned on alike tables"),
         ("robustness", "The gaps have a mean"),
         ("features", "a rank correlation of 0.99"),
         ("operators", "reseed (the control)"),

@@ -14,6 +14,7 @@ from evolution import genetics
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from evolution.features.niches import FORMULAS
+from evolution.features.payoffs import by_kind
 from evolution.features.round import Round, Stock
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
@@ -145,3 +146,9 @@ def test_time_goes_to_the_source_that_gains():
         (source := max(sources, key=lambda each: each.claim)).charge(0.01)
         source.credit(0.005 * (source is paying))
     assert paying.spent > 4 * barren.spent > 0.2
+
+
+def test_a_gain_is_shared_among_the_kinds_of_its_features():
+    texts = "a / b", "a * b + c", "a - mean(a | c)", "target(a, b)"
+    shares = by_kind([parse_expressions(text)[0] for text in texts], 0.4)
+    assert shares == pytest.approx(dict.fromkeys(("pair", "tree", "within", "target"), 0.1))

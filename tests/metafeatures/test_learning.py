@@ -4,8 +4,10 @@ from scipy.optimize import minimize
 from sklearn.neighbors import NearestNeighbors
 
 from game.templates.notation import parse
-from metafeatures.blends import best_weights, error_products, squared_error
+from metafeatures.blends import best_weights, error_products
 from metafeatures.candidates import across_intervals
+from metafeatures.experience import Experience
+from metafeatures.likeness import Alike
 from metafeatures.portfolio import greedy_order
 from metafeatures.predictors import Prediction, Predictor
 from metafeatures.readiness import readiness
@@ -50,26 +52,48 @@ def test_readiness_is_the_mean_distance_to_nine_neighbours():
 
 def test_weights_from_error_products_match_scipy_on_the_rows():
     errors = np.random.default_rng(0).normal(size=(4, 400, 2)) * np.array([3, 1, 1.5, 2])[:, None, None]
-    products = error_products(errors)[0]
+    products = error_products(errors)
 
     def on_rows(weights):
-        return np.square(np.tensordot(weights, errors[:, ::2], 1)).sum() / np.square(errors[0, ::2]).sum()
+        return np.square(np.tensordot(weights, errors, 1)).sum() / np.square(errors[0]).sum()
 
     best = minimize(
         on_rows, np.full(4, 0.25), bounds=[(0, 1)] * 4, constraints={"type": "eq", "fun": lambda w: w.sum() - 1}
     )
     weights = best_weights(products, np.ones(4, dtype=bool), 40)
-    assert (
-        squared_error(products, weights) == pytest.approx(on_rows(weights)) == pytest.approx(best.fun, rel=0.02)
+    assert weights @ products @ weights == pytest.approx(on_rows(weights)) == pytest.approx(best.fun, rel=0.02)
+
+
+def products_of(sizes, seed=0, twins=False):
+    """Return both parts' products for a constant and for models whose errors have these sizes."""
+    errors = (
+        np.random.default_rng(seed).normal(size=(2, 1 + len(sizes), 3000)) * np.array([1.5, *sizes])[:, None]
     )
+    errors[:, 2] = errors[:, 1 if twins else 2]
+    return np.array([error_products(part) for part in errors])
 
 
-def test_a_portfolio_takes_the_cheap_first_then_what_differs_and_no_twin():
-    rng = np.random.default_rng(0)
+def test_a_portfolio_takes_the_cheap_first_then_what_differs_and_a_twin_last():
+    products = np.array([products_of([1, 1, 1.1], seed, twins=True) for seed in range(5)])
+    known = products, np.tile([9.0, 1, 3], (5, 1)), np.full(5, 0.2)
+    assert greedy_order(*known, lambda place: True) == [1, 2, 0]
+    assert greedy_order(*known, lambda place: place != 1) == [2, 0]
 
-    def table():
-        truth, first, second = rng.normal(size=(3, 600, 1))
-        return error_products(np.array([1.5 * truth, first, first, 1.1 * second]))
 
-    order = greedy_order(np.array([table() for _ in range(5)]), np.tile([9.0, 1, 3], (5, 1)), np.full(5, 0.2))
-    assert order == [1, 2]
+def test_a_table_gets_the_portfolio_and_the_payoffs_of_those_like_it():
+    def known(name, rows, sizes, payoffs):
+        facts = {
+            "classes": 2,
+            "columns": 5,
+            "categorical_columns": 0,
+            "log_columns": 1.6,
+            "landmark_linear": -1,
+        }
+        return Experience(name, name, facts, {}, (), np.ones(2), products_of(sizes), rows, False, payoffs)
+
+    tables = [known("small", 100, [0.5, 1], {"pair": 0.2}), known("large", 50_000, [1, 0.5], {"count": 0.4})]
+    small, large = (
+        Alike.among(tables, ("a", "b"), tables[0].metafeatures, rows, False) for rows in (80, 10**7)
+    )
+    assert (small.portfolio(bool), large.portfolio(bool)) == (["a", "b"], ["b", "a"])
+    assert large.payoffs == pytest.approx({"count": 0.4, "pair": 0}, abs=0.003)

@@ -1,0 +1,46 @@
+"""A search replayed from kept predictions, so that a portfolio or a selection is tried without a fit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from automl.ensemble.selection import Selection, blend, surrogate_weights, trimmed
+from automl.knowledge.trials import Kept, Trials
+from automl.validation.scorer import Scorer
+from benchmarks.peers.measure import loss_of
+from game.metrics import metric_named
+from metafeatures.experience import kind_of
+
+_FITS = ((1500, 8), (3500, 4), (np.inf, 2))
+"""Up to so many rows, a template is fitted about so many times in a search: on its folds, and on all rows."""
+
+
+@dataclass(frozen=True)
+class Replay:
+    trials: Trials
+    _kept: dict[str, Kept | None] = field(default_factory=dict)
+
+    def kept(self, text: str) -> Kept | None:
+        if text not in self._kept:
+            self._kept[text] = self.trials.of(text)
+        return self._kept[text]
+
+    def afforded(self, texts: Sequence[str], core_seconds: float) -> list[Kept]:
+        """Return the first trial, and each later one that the time left would pay for."""
+        fits, taken = next(count for most, count in _FITS if self.trials.answers.rows < most), list[Kept]()
+        for own in filter(None, map(self.kept, texts)):
+            if not taken or fits * own.seconds <= core_seconds:
+                taken.append(own)
+                core_seconds -= fits * own.seconds
+        return taken
+
+    def loss(self, trials: Sequence[Kept], how: Selection) -> float:
+        """Return the held-out loss of an ensemble that is selected out of fold."""
+        answers = self.trials.answers
+        metric = metric_named(None, "classification" if answers.classes else "regression")
+        scorer = Scorer(metric, answers.out_of_fold, np.ones(len(answers.out_of_fold)))
+        weights = surrogate_weights(scorer, [each.out_of_fold for each in trials], how, 0, bool)
+        blended = blend([each.held_out for each in trials], trimmed(weights, np.zeros(1))).astype(float)
+        return loss_of(kind_of(answers.classes), pd.Series(answers.held_out), blended)
