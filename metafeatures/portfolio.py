@@ -33,7 +33,7 @@ def greedy_order(
     is_chosen, is_free, order = np.arange(len(cost) + 1) == 0, np.ones(len(cost), dtype=bool), list[int]()
     while len(order) < _LENGTH and is_free.any():
         ratios = (scored.error + _FLOOR) / (np.maximum(scored.errors_with(fitted.best_shares()), 0) + _FLOOR)
-        gains = say @ np.clip(np.log(ratios[:, 1:]), -1, 1) / known
+        gains = say @ np.clip(np.log(ratios[:, 1:]), -1, 1 if order else None) / known
         price = (cost + _LEAST_COST) ** _THRIFT if order else cost
         best = int(np.where(is_free, np.where(gains > 0, gains / price, gains * price), -np.inf).argmax())
         is_free[best] = False

@@ -18,6 +18,9 @@ from evolution.sources import Source
 from evolution.trial import Demand, Pruner, RaceState, RunState, Status, Trial
 from game.template import Template
 
+_TRIALS_SHARE = 0.5
+"""Under a limit on trials, their number counts for this share of the run, beside their seconds."""
+
 
 class Scheduler:
     def __init__(
@@ -149,6 +152,7 @@ class Scheduler:
             min(trial.first_stage, self._schedule.samples) if trial.parent else trial.first_stage
         )
         self._source_of[trial] = source
+        source.charge(_TRIALS_SHARE / self._max_trials)
         self._add(trial)
         self._enqueue(trial)
         return True

@@ -90,7 +90,7 @@ def test_selection_keeps_to_the_latency():
 def test_a_fold_model_larger_than_the_timed_one_is_not_kept(tmp_path):
     store, trial = Store(tmp_path), Trial(parse("GBM"), "user")
     for split, size in enumerate([100, 300, 105, 50]):
-        store.put(trial.number, split, archived(Constant(np.arange(10.0 * size)))[0])
+        store.put(trial.number, split, archived(Constant(np.arange(10.0 * size)), {})[0])
     data = Dataset(np.zeros((2, 1)), (Column("x"),), np.zeros(2))
     assert Latency(100, data, store, lambda *timed: 1).thinned({trial: range(4)}, {trial: 1}) == {
         trial: [0, 2, 3]

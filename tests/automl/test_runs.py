@@ -112,7 +112,8 @@ def test_a_second_fit_goes_on_with_the_population(tmp_path, options):
     with closing(sqlite3.connect(tmp_path / "journal.sqlite")) as database:
         [(heirs,)] = database.execute("SELECT count(*) FROM trials WHERE number > 8 AND parent <= 8")
     assert heirs and len(board) == 17 and board["template"].is_unique
-    assert set(first.leaderboard()["seconds"]) < set(board["seconds"])
+    earlier = first.leaderboard().query("weight == 0 and origin != 'baseline'")  # Members are refitted.
+    assert set(earlier["seconds"]) & set(board["seconds"])
 
 
 def test_a_folder_of_another_run_is_refused_and_kept(tmp_path):
