@@ -9,10 +9,8 @@ import numpy as np
 from metafeatures.experience import Experience, kind_of
 from metafeatures.portfolio import greedy_order
 
-_WIDTHS = np.array([1.5, 2.0, 2.0, 1.5, 1.0, 0.45])
-"""The say falls as a bell of these widths, in the units of `_place`."""
-_SPREADS = np.array([1.0, 0.33, 0.95, 1.1, 0.9, 1.0])
-"""These are about the spreads of the corpus along each."""
+_WIDTHS = np.array([1.5, 0.65, 1.9, 1.7, 1.1, 0.45])
+"""The say falls as a bell of these widths, in the units of `_place`: one or two spreads of the corpus."""
 _OTHER_TASKS, _LEAST_SAY, _MOST_TABLES = 0.3, 0.003, 120
 
 
@@ -47,7 +45,8 @@ class Alike:
     ) -> "Alike":
         known = np.array([_place(each.metafeatures, each.rows, each.has_codes) for each in tables])
         own = np.clip(_place(metafeatures, rows, has_codes), known.min(axis=0), known.max(axis=0))
-        say = _LEAST_SAY + np.exp(-np.square((known - own) / _WIDTHS / _SPREADS).sum(axis=1) / 2)
+        distances = np.square((known - own) / _WIDTHS).sum(axis=1)
+        say = _LEAST_SAY + np.exp((distances.min() - distances) / 2)
         task, families = kind_of(round(metafeatures["classes"])), Counter(each.family for each in tables)
         say *= [(1 if each.kind == task else _OTHER_TASKS) / families[each.family] ** 0.5 for each in tables]
         kept = np.argsort(-say, kind="stable")[:_MOST_TABLES]

@@ -34,8 +34,8 @@ from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_interva
 from metafeatures.knowledge import Advice
 
 _TURNS_PER_PREDICTION = 4
-_LATER_PROMISE, _LATER_START = 0.005, 0.15
-"""After a portfolio, other templates seldom bring much, so they start as if they had gained little."""
+_LATER_PROMISE, _LATER_START = 0.005, 1.0
+"""After a portfolio, other templates seldom bring much, so they start as if a whole run had gained little."""
 _WORTH_TUNING = 10
 """In fewer seconds, importing the Gaussian process would take the time that it has."""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}

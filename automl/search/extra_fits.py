@@ -15,7 +15,7 @@ from automl.execution.tasks import Outcome
 from evolution.trial import Trial
 
 _MARGIN = 1.25
-_CUT_SHORT = 0.85
+_CUT_SHORT = 0.9
 """A learner that took this share of its allowance was probably stopped by it."""
 _WEIGHTS_FOR_MORE = (0.12, 0.3, 0.5)
 """A member is worth one more model for each of these that its weight reaches."""

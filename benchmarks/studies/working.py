@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from benchmarks.left_out import fold_of, knowledge_file_for
 from benchmarks.markdown import markdown
 from benchmarks.peers.runner import RULES
 from benchmarks.series import generated, series_keys
@@ -54,7 +55,9 @@ def run(study: Study) -> str:
     for table in tables_of(study):
         for system in filter(lambda each: applies(each, table), systems):
             for seed in range(study.seeds if system == ENGINE else 1):
-                study.measured(table, system, budgets[system], seed=seed)
+                is_known = system == ENGINE and fold_of(table.family) is not None
+                options = {"knowledge": knowledge_file_for(table.family, study.out)} if is_known else {}
+                study.measured(table, system, budgets[system], "", seed, **options)
         own = [
             row
             for system, budget in budgets.items()

@@ -28,7 +28,7 @@ _MOST_LEAVES = 120_000
 _ROWS_FOR_MEDIANS = 2000
 _CELLS_FOR_THREADS = 200_000
 """Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
-_SHARE_FOR_TREES = 0.92
+_SHARE_FOR_TREES = 0.85
 """Writing the model's text takes the rest of the time."""
 
 

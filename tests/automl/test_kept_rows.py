@@ -30,13 +30,14 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
         model.save(tmp_path / "m.automl")
         model.export_onnx(tmp_path / "m.onnx")
     parts = list(parts_within(load(tmp_path / "m.automl")._model.fitted))
-    rows = np.vstack([each.transform(X) for each in parts if isinstance(each, Encoder | Projection)])
+    rows = [each.transform(X) for each in parts if isinstance(each, Encoder | Projection)]
     saved = [each.landmarks for each in parts if isinstance(each, Kernel)]
     saved += [each.rows for each in parts if isinstance(each, Neighbours)]
     arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "m.onnx").graph.initializer)
-    exported = [each.T for each in arrays if each.ndim == 2 and len(each) == 6]
+    exported = [each.T for each in arrays if each.ndim == 2]
     for points in (saved, exported):
-        assert (cdist(np.vstack(points), rows, "chebyshev").min() < 0.01) == keep_rows
+        pairs = [(own, each) for own in points for each in rows if own.shape[1] == each.shape[1]]
+        assert (min(cdist(*pair, "chebyshev").min() for pair in pairs) < 0.01) == keep_rows
     assert any("holds training rows" in str(each.message) for each in caught) == keep_rows
 
 

@@ -44,7 +44,7 @@ def distance_from_a_goal(template):
 
 def test_evolution_gets_nearer_a_goal_than_random_search():
     def best(kind):
-        runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(7))
+        runs = (searched(kind, distance_from_a_goal, 200, seed) for seed in range(9))
         return np.median([min(trial.result.stage_losses[0] for trial in run) for run in runs])
 
     assert best(Evolution) < 0.3 * best(RandomSearch)
