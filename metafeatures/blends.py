@@ -23,7 +23,7 @@ class Blend:
     def __init__(self, products: np.ndarray) -> None:
         self._products = products
         self._squares = np.diagonal(products, 0, -2, -1)
-        self.weights = np.zeros(self._squares.shape)
+        self.weights: np.ndarray = np.zeros(self._squares.shape)
         self.weights[..., 0] = 1
         self._cross = products[..., 0, :].astype(float)
 
@@ -49,8 +49,7 @@ class Blend:
 
     def add(self, model: np.ndarray, share: np.ndarray) -> None:
         self.weights += share * ((np.arange(self.weights.shape[-1]) == model) - self.weights)
-        places: tuple[np.ndarray, ...] = (*np.indices(model.shape[:-1]), model[..., 0])
-        own = self._products[places]
+        own = np.take_along_axis(self._products, model[..., None], axis=-2)[..., 0, :]
         self._cross += share * (own - self._cross)
 
 

@@ -7,7 +7,7 @@ import onnx
 import pandas as pd
 import pytest
 from onnx import numpy_helper
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
 from automl.model.evaluation import Evaluation
@@ -37,7 +37,9 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
     exported = [each.T for each in arrays if each.ndim == 2]
     for points in (saved, exported):
         pairs = [(own, each) for own in points for each in rows if own.shape[1] == each.shape[1]]
-        assert (min(cdist(*pair, "chebyshev").min() for pair in pairs) < 0.01) == keep_rows
+        # A learned distance has a scale of its own, so the measure is the gap between the two nearest rows.
+        gaps = [cdist(own, each, "chebyshev").min() / pdist(each, "chebyshev").min() for own, each in pairs]
+        assert (min(gaps) < 0.05) == keep_rows
     assert any("holds training rows" in str(each.message) for each in caught) == keep_rows
 
 

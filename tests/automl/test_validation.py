@@ -129,11 +129,12 @@ def test_the_best_of_many_guesses_is_estimated_at_chance():
 
 
 def test_noise_gets_a_warning():
-    rng = np.random.default_rng(0)
-    with pytest.warns(UserWarning, match="Nothing beats a constant"):
-        AutoMLClassifier(max_trials=6, cv=3, metric="roc_auc", n_jobs=1, random_state=0).fit(
-            rng.normal(size=(200, 4)), rng.integers(2, size=200)
-        )
+    """The check is at two standard errors, so a table of noise may pass it now and then."""
+    model = AutoMLClassifier(max_trials=6, cv=3, metric="roc_auc", n_jobs=1, random_state=0)
+    with pytest.warns(UserWarning) as caught:
+        for rng in map(np.random.default_rng, range(5)):
+            model.fit(rng.normal(size=(200, 4)), rng.integers(2, size=200))
+    assert sum("Nothing beats a constant" in str(each.message) for each in caught) >= 4
 
 
 @pytest.mark.parametrize(
