@@ -82,12 +82,12 @@ def working_tables(folder: Path) -> list[Table]:
     """The tables of `folder/index.csv`, which names each one's time, groups and columns to drop."""
     return [
         Table(
-            *(row.name, row.task, row.target, folder / f"{row.name}.parquet", row.name),
-            dropped=tuple(filter(None, row.drop.split(";"))),
-            time_column=row.time_column or None,
-            group_column=row.group_column or None,
+            *(each.name, str(each.task), each.target, each.path, each.family),
+            dropped=each.dropped,
+            time_column=each.time_column,
+            group_column=each.group_column,
         )
-        for row in pd.read_csv(folder / "index.csv", keep_default_na=False).itertuples()
+        for each in listed_tables(folder)
     ]
 
 

@@ -18,7 +18,7 @@ from game.fitted.steps import Chain, Picked
 from game.learners.random_effects import RandomEffects, base_scores
 from game.node import Node
 from game.parameters import Integer, Real
-from game.shape import MANY_LEVELS, Shape
+from game.shape import Shape
 from game.template import Template
 
 _BINS, _LEAST_REPEATS = 16, 2.5
@@ -108,5 +108,5 @@ EFFECTS = Node(
         Integer("crossed", 9, 3, 12, limits=(2, 30)),
     ),
     cost=_cost,
-    useful=lambda shape: shape.has_identifiers or shape.most_levels > MANY_LEVELS or shape.categories > 1,
+    useful=lambda shape: shape.has_codes or shape.categories > 1,
 )
