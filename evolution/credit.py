@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from itertools import chain
 
 import numpy as np
 
@@ -24,21 +25,23 @@ class Credit:
         self._children[operator].append(child)
 
     def drawn(self, chances: Mapping[str, float], rng: np.random.Generator) -> str:
-        shares = np.array([chance * self.factor(operator) for operator, chance in chances.items()])
+        factors = self.factors()
+        shares = np.array([chance * factors.get(operator, 1) for operator, chance in chances.items()])
         return list(chances)[rng.choice(len(shares), p=shares / shares.sum())]
 
-    def factor(self, operator: str) -> float:
-        """Return the operator's earnings per cost, over those of all operators."""
-        everyone = [child for children in self._children.values() for child in children]
+    def factors(self) -> dict[str, float]:
+        """Return each operator's earnings per cost, over those of all operators; none, until one has earned."""
+        if len(self._children) < 2:
+            return {}
+        counts = list(map(len, self._children.values()))
+        stages, gains, costs = np.array(
+            [(each.stages_done, each.result.gain, each.cost + 1e-3) for each in chain(*self._children.values())]
+        ).T
         # A gain on the first rows of a race is mostly luck.
-        furthest = max((child.stages_done for child in everyone), default=0)
-        earnings = {
-            child: child.result.gain**0.5 if child.stages_done == furthest and child.result.gain > 0 else 0.0
-            for child in everyone
-        }
-        if not any(earnings.values()):
-            return 1.0
-        own = self._children.get(operator, [])
-        earned = sum(earnings[child] for child in own) / np.mean([earnings[child] for child in everyone])
-        spent = sum(child.cost + 1e-3 for child in own) / np.mean([child.cost + 1e-3 for child in everyone])
-        return float((_PRIOR_CHILDREN + earned) / (_PRIOR_CHILDREN + spent))
+        if not (earnings := np.sqrt(np.fmax(gains, 0)) * (stages == stages.max())).any():
+            return {}
+        owners = np.repeat(np.arange(len(counts)), counts)
+        earned, spent = (
+            _PRIOR_CHILDREN + np.bincount(owners, each / each.mean()) for each in (earnings, costs)
+        )
+        return dict(zip(self._children, earned / spent, strict=True))

@@ -61,15 +61,6 @@ def _with_means(template: Template, space: Space) -> Template:
     return next(iter(encoded), template)
 
 
-def with_effects(texts: list[str], space: Space) -> list[str]:
-    """Return the portfolio, with `Effects` second for a table that has codes.
-
-    Its crosses need more rows to pay than any known table's sample has.
-    """
-    is_wanted = space.shape.has_codes and within([_EFFECTS], space)
-    return list(dict.fromkeys([*texts[:1], _EFFECTS, *texts[1:]])) if is_wanted else texts
-
-
 def narrowed(space: Space, texts: list[str]) -> Space:
     """Return the space less the built-in leaves that the portfolio's leading entries do without.
 

@@ -24,10 +24,13 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target, target_for
 
+_CLOSING_SECONDS = 0.2
+"""Writing the model and ending Python take about this long."""
+
 
 def counted_from(start: float, settings: Settings) -> float:
-    """Return when the time limit starts: imports count against it, but for a quarter of it at most."""
-    return max(start, time.monotonic() - max(0, settings.seconds) / 4)
+    """Return when the time limit starts: start-up and saving count against it, but for half of it at most."""
+    return max(start - _CLOSING_SECONDS, time.monotonic() - max(0, settings.seconds) / 2)
 
 
 def fit_file(request: Request, out: Path, template_out: Path | None, start: float, quiet: bool) -> None:

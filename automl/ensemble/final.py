@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from game.fitted.base import Fitted
 from game.fitted.composite import Average, Layered, Tempered
 from game.fitted.pooling import pooled
 from game.template import Template
-
-_ANY_COUNT = 10**6
 
 
 @dataclass(frozen=True)
@@ -55,9 +52,7 @@ class FinalEnsemble:
         counts = fold_counts(
             scorer, [self.library[each] for each in members], choice.weights[members], weights, prices
         )
-        return dict(
-            zip(self.weights, counts.tolist() if self.chooser.price else repeat(_ANY_COUNT), strict=False)
-        )
+        return dict(zip(self.weights, counts.tolist(), strict=True))
 
     def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
         """Return the model in which each member is the mean of its models on these splits."""

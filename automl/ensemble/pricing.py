@@ -25,7 +25,11 @@ def fold_counts(
 
 
 def earning(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, prices: np.ndarray) -> np.ndarray:
-    """Return the weights less the members that gain less than their price, dropped one by one."""
+    """Return the weights less the members that gain less than their price, dropped one by one.
+
+    On the rows that chose the weights, a lucky member seems able to stand in for the others. So a member is
+    credited with at least what the loss's curvature gives, which is its gain if its weight is right.
+    """
     members = np.flatnonzero(weights)
     deciding, shares = (
         np.array([scorer.deciding(library[each]) for each in members], dtype=float),
@@ -34,8 +38,10 @@ def earning(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, pric
     while len(members) > 1:
         parts = deciding * (shares := shares / shares.sum()).reshape(-1, *[1] * (deciding.ndim - 1))
         rest = (1 - shares).reshape(-1, *[1] * (deciding.ndim - 1))
-        loss = scorer.surrogate_losses(total := parts.sum(axis=0))
-        profits = scorer.surrogate_losses((total - parts) / rest) - loss * (1 + prices[members])
+        total = parts.sum(axis=0)
+        others = (total - parts) / rest
+        loss, halfway, without = map(scorer.surrogate_losses, (total, (total + others) / 2, others))
+        profits = np.maximum(without - loss, 2 * (loss + without) - 4 * halfway) - loss * prices[members]
         if not profits.min() < 0:
             break
         members, deciding, shares = (

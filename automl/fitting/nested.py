@@ -35,7 +35,7 @@ def nested_search(template: Template, data: Dataset, context: FitContext) -> Fit
     seconds = min(
         math.inf if template["trials"] else template["seconds"], max(_LEAST_SECONDS, context.deadline - now)
     )
-    count = min(3, fold_count(data.shape, seconds, 1))
+    count = min(3, fold_count(data, seconds, 1))
     if not (folds := data.folds(count if count > 1 else 5, context.rng)[:count]):
         return Constant(data.prior)
     start = start_of(shipped_knowledge(), metafeatures(data), Space(data.shape, chosen_nodes(None, data.shape)))

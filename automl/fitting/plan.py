@@ -239,7 +239,7 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
     if journal and not table.is_runs_copy:
         journal.require_same(identity)
     if not (schedule := journal and journal.schedule()):
-        count = fold_count(data.shape, deadline - run.backend.clock(), run.backend.cores)
+        count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
         timeline = table.schema.timeline

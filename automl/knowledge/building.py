@@ -1,5 +1,6 @@
 """A knowledge base from a folder of tables."""
 
+import warnings
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -41,9 +42,12 @@ def learn(
     pool = base.pool if base else POOL
     known = {table.name: table for table in base.tables} if base else {}
     jobs = (joblib.delayed(_experience)(table, pool, trials, Cache(cache)) for table in tables)
-    for experience in joblib.Parallel(cores, return_as="generator", batch_size=1)(jobs):
-        known[experience.name] = experience
-        tell(experience)
+    with warnings.catch_warnings():
+        # joblib replaces a worker that has grown between two jobs, which loses nothing.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
+        for experience in joblib.Parallel(cores, return_as="generator", batch_size=1)(jobs):
+            known[experience.name] = experience
+            tell(experience)
     return Knowledge.learned(list(known.values()), pool)
 
 

@@ -57,7 +57,7 @@ def load_knowledge(path: Path) -> Knowledge:
         # Used once here, so that damage shows as such and not in the middle of a fit.
         first = knowledge.tables[0]
         knowledge.advice(first.metafeatures, DEFAULT_LEVEL)
-        Alike.among(knowledge.tables, knowledge.pool, first.metafeatures, first.rows, False).portfolio(bool)
+        Alike.among((first,), knowledge.pool, first.metafeatures, first.rows, False).portfolio(bool)
         return knowledge
 
 

@@ -16,6 +16,7 @@ from evolution.portfolio import core_cost
 from game.context import derived_seed
 from game.dataset import Dataset
 from game.errors import InputError
+from game.shape import MANY_LEVELS
 
 LEAST_ROWS = 30
 _TEXT_SECONDS = 10.0
@@ -31,14 +32,16 @@ class Caps:
     """The higher this is, the fewer caps are large."""
     core_seconds: float
     """A cap is halved until a learner of each main kind would take no longer."""
+    with_many_levels: int = 0
+    """A table with a wide category gets at least so many rows, since pairs of levels repeat only among many."""
 
 
-FOR_TUNING, FOR_THE_POOL = Caps(500, 20_000, 1.5, 8.0), Caps(6000, 24_000, 1.3, 16.0)
+FOR_TUNING, FOR_THE_POOL = Caps(500, 20_000, 1.5, 8.0), Caps(6000, 24_000, 1.3, 16.0, 40_000)
 
 
-def digest_of(table: ListedTable) -> str:
-    """Return what stands for the table in the cache: its bytes, and how they are read."""
-    digest = hashlib.sha256(repr((table.name, table.target, table.task)).encode())
+def digest_of(table: ListedTable, caps: Caps) -> str:
+    """Return what stands for a sample in the cache: the table's bytes, and how they are read and drawn."""
+    digest = hashlib.sha256(repr((table.name, table.target, table.task, caps)).encode())
     digest.update(repr((table.time_column, table.group_column, table.dropped)).encode())
     for path in sorted(table.path.rglob("*")) if table.path.is_dir() else [table.path]:
         digest.update(path.read_bytes() if path.is_file() else b"")
@@ -59,6 +62,8 @@ def capped_sample(table: ListedTable, caps: Caps = FOR_TUNING) -> Dataset:
         cap = min(len(whole.data), round(caps.least * (caps.most / caps.least) ** rng.random() ** caps.skew))
         while cap >= 1000 and core_cost(replace(whole.data.shape, rows=cap)) > caps.core_seconds:
             cap //= 2
+        if whole.data.shape.most_levels > MANY_LEVELS:
+            cap = max(cap, min(len(whole.data), caps.with_many_levels))
         rows = np.flatnonzero(whole.kept)[np.sort(whole.data.subsample(cap, rng))]
         parts = {name: getattr(examples, name) for name in ("frame", "answers", "groups", "times")}
         sample = replace(examples, **{name: own.iloc[rows] for name, own in parts.items() if own is not None})

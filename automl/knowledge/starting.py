@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from evolution.forecasts import in_time
-from evolution.portfolio import narrowed, portfolio, with_effects, within
+from evolution.portfolio import narrowed, portfolio, within
 from evolution.space import Space
 from game.template import Template
 from metafeatures.knowledge import Knowledge
@@ -24,6 +24,6 @@ def start_of(
 ) -> Start:
     """Unless it `narrows`, the search keeps the leaves that earn nothing on alike tables."""
     alike = knowledge.alike(metafeatures, space.shape)
-    texts = with_effects(alike.portfolio(lambda text: bool(within([text], space))), space)
+    texts = alike.portfolio(lambda text: bool(within([text], space)))
     searched = narrowed(space, texts) if narrows else space
     return Start(in_time(portfolio(texts, space, searched), space), searched, alike.payoffs)

@@ -4,7 +4,6 @@ From those, a portfolio, a selection or a sharing of time can be replayed withou
 """
 
 import math
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from automl.execution.fit_task import Folds
 from automl.knowledge.cache import Cache
+from automl.knowledge.fold_fits import fitted_on
 from automl.knowledge.index import ListedTable
 from automl.knowledge.sampling import FOR_THE_POOL, capped_sample, digest_of
 from automl.validation.codes import has_codes
@@ -22,12 +22,10 @@ from evolution.features.rows import FeatureRows
 from evolution.portfolio import adapted_to, core_cost
 from evolution.schedule import Schedule
 from evolution.space import Space, chosen_nodes
-from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
 from game.expressions.expression import Expression
 from game.expressions.notation import parse_expressions
-from game.fitted.row_cost import row_cost
 from game.template import FEATURES, Template
 from game.templates.notation import parse
 
@@ -57,8 +55,7 @@ class Kept:
     held_out: np.ndarray
     """These are the mean predictions of the fold models."""
     seconds: float
-    row_us: float
-    """Both costs are those of one fold's model."""
+    """This is the cost of one fold's model."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +88,7 @@ class Trials:
 
     @cached_property
     def _digest(self) -> str:
-        return digest_of(self.table)
+        return digest_of(self.table, FOR_THE_POOL)
 
     @cached_property
     def _parts(self) -> tuple[Folds, Dataset]:
@@ -125,20 +122,10 @@ class Trials:
             return {}
         template = behind(features * (gain > _CARRYING), suited[0])
         allowance = float(np.clip(core_cost(replace(folds.data.shape, rows=self.answers.rows)), *_ALLOWANCES))
-        scored, unseen, seconds = [], [], 0.0
-        try:
-            for data in map(folds.dataset, range(len(folds.splits))):
-                assert data.eval_set
-                start, context = (
-                    time.process_time(),
-                    FitContext(0, time.monotonic() + allowance, keep_rows=False),
-                )
-                scored.append((model := context.fit_child(template, data)).predict(data.eval_set.values))
-                seconds += time.process_time() - start
-                unseen.append(model.predict(held_out.values))
-        except Exception:
+        if not (fits := fitted_on(folds, template, allowance)):
             return {}
+        unseen = np.mean([model.predict(held_out.values) for model in fits.models], axis=0)
         kind = np.float32 if held_out.classes else np.float64
-        both = np.concatenate(scored).astype(kind), np.mean(unseen, axis=0).astype(kind)
+        both = fits.out_of_fold.astype(kind), unseen.astype(kind)
         is_finite = all(np.isfinite(each).all() for each in both)
-        return vars(Kept(*both, seconds / len(scored), row_cost(model))) if is_finite else {}
+        return vars(Kept(*both, fits.seconds)) if is_finite else {}

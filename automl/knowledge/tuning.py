@@ -1,7 +1,6 @@
 """Each learner tuned by TPE on a sample of a table's rows."""
 
 import hashlib
-import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,13 +9,13 @@ import numpy as np
 
 from automl.execution.fit_task import Folds
 from automl.knowledge.cache import Cache
+from automl.knowledge.fold_fits import fitted_on
 from evolution.portfolio import core_cost, suited
 from evolution.space import Space
 from evolution.trial import RunState
 from evolution.tuning.domain import Domain
 from evolution.tuning.parzen import Parzen
 from evolution.tuning.tuner import Tuner
-from game.context import FitContext
 from game.dataset import Dataset
 from game.metrics import metric_named
 from game.template import WILDCARD, Template
@@ -49,9 +48,8 @@ class Probe:
 
     @cached_property
     def _digest(self) -> str:
-        """Return the rows' key in the cache. Its prefix sets it apart from measurements that kept rows."""
         parts = (self.data.values, self.data.target, self.data.levels, np.array(self.data.classes))
-        return hashlib.sha256(b"no kept rows" + b"".join(part.tobytes() for part in parts)).hexdigest()
+        return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
 
     def loss_of(self, template: Template) -> float | None:
         """Return the template's held-out log loss or RMSE, or None if it fails."""
@@ -68,16 +66,11 @@ class Probe:
         return suited([found["best"]], self.data.shape)[0] if found else None
 
     def _loss(self, template: Template) -> float:
-        parts, scored = [], self.data.take(np.concatenate([rows for _, rows in self._folds.splits]))
-        try:
-            for data in map(self._folds.dataset, range(len(self._folds.splits))):
-                assert data.eval_set
-                context = FitContext(0, time.monotonic() + self._allowance, keep_rows=False)
-                parts.append(context.fit_child(template, data).predict(data.eval_set.values))
-        except Exception:
+        if not (fits := fitted_on(self._folds, template, self._allowance)):
             return np.inf
+        scored = self.data.take(np.concatenate([rows for _, rows in self._folds.splits]))
         metric = metric_named(None, self.data.shape.task)
-        loss = metric.loss(scored.target, np.concatenate(parts).astype(float), scored.row_weights)
+        loss = metric.loss(scored.target, fits.out_of_fold.astype(float), scored.row_weights)
         return loss if np.isfinite(loss) else np.inf
 
     def _tuned(self, pattern: Template, trials: int) -> dict[str, Any]:

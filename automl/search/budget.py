@@ -8,6 +8,7 @@ from automl.execution.tasks import Clock
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
 from evolution.trial import Costs, Pruner, Trial
+from game.dataset import Dataset
 from game.shape import Shape
 from game.template import Template
 from game.templates.concrete import modelled_cost
@@ -18,6 +19,8 @@ _FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
 _FEWEST_FOLDS, _SMALL_TABLE, _LONG_SERIES = 3, 1000, 100_000
 _ROWS_FOR_A_HOLDOUT = 6000
 """The fewer rows a table has below these, the less a holdout tells, and the more three folds may cost."""
+_ROWS_PER_RARE_ROW = 4
+"""A table tells no more than one of so many rows for each that is outside its commonest class."""
 
 _ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
 _WORTH_DIVIDING = 1.5
@@ -43,15 +46,19 @@ def _leaves(template: Template) -> list[str]:
     return [part.name for part in template.walk() if not part.children]
 
 
-def fold_count(shape: Shape, seconds: float, cores: int) -> int:
+def fold_count(data: Dataset, seconds: float, cores: int) -> int:
     """Return as many folds as there is time for; 1 stands for a holdout."""
     if seconds == math.inf:
         return DEFAULT_FOLDS
+    shape = data.shape
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
     counts = (count for count, needed in _FOLDS_WHEN_AFFORDABLE.items() if needed <= affordable)
     # However many rows one period has, it is a single draw of what the future may do.
     is_small = shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE)
-    affords_few = affordable >= _FEWEST_FOLDS * min(1, shape.rows / _ROWS_FOR_A_HOLDOUT)
+    share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
+    affords_few = affordable >= _FEWEST_FOLDS * min(
+        1, max(share * shape.rows, _SMALL_TABLE) / _ROWS_FOR_A_HOLDOUT
+    )
     return next(counts, _FEWEST_FOLDS if is_small or affords_few else 1)
 
 

@@ -7,6 +7,7 @@ a heavy one under several seeds. On a table too long for one model, it gets more
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping
+from functools import cache
 from statistics import fmean
 
 from automl.ensemble.library import Library
@@ -43,6 +44,7 @@ class ExtraFits:
         self._needs_stops = needs_stops
         self._started: Counter[Trial] = Counter()
         self._out: dict[FitTask, Trial] = {}
+        self._stops = cache(self._mean_stops)
 
     def _wanted(self, is_spare: bool = False) -> dict[Trial, int]:
         """Return how many more models are wanted of each member that there is time for, or that is spare."""
@@ -84,7 +86,7 @@ class ExtraFits:
             return task
         return None
 
-    def _stops(self, trial: Trial) -> dict[str, float] | None:
+    def _mean_stops(self, trial: Trial) -> dict[str, float] | None:
         """Return the mean stops of a trial's folds, or None if one has kept none."""
         noted = [self._library.store.stops(trial.number, split) for split in self._library.last_splits(trial)]
         if len(known := [each for each in noted if each is not None]) < len(noted):

@@ -48,7 +48,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     backend, stop, journal, clock = runtime.backend, runtime.stop, runtime.journal, runtime.backend.clock
     data, splits, seconds = plan.data, plan.schedule.splits, max(plan.deadline - clock(), 1e-3)
     timed = seconds < math.inf
-    reserve = min(0.25 * seconds, 0.1 + 0.026 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
+    reserve = min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
     refitting = _REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
     extra_splits = plan.extra_splits if plan.refitted is None else [(plan.refitted, np.arange(0))]

@@ -39,6 +39,13 @@ def timed(fit: Fit) -> dict[str, Any]:
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
+def command_seconds(*arguments: object) -> float:
+    """Return the wall's time for an `automl` command, from starting Python to its end."""
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "automl", *map(str, arguments)], capture_output=True, check=True)
+    return time.perf_counter() - start
+
+
 def figures_of(fit: Fit) -> dict[str, Any]:
     kind = LGBMClassifier if fit.estimator == "LGBMClassifier" else getattr(automl, fit.estimator)
     model, seconds = kind(random_state=0, **fit.arguments), []

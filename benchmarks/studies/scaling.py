@@ -1,7 +1,7 @@
 """FAKE GAME's templates: how fast they fit, and how they scale with rows, cores and chunks."""
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ import pandas as pd
 
 from benchmarks.markdown import markdown
 from benchmarks.scaling import generated
-from benchmarks.scaling.timing import Fit, timed
-from benchmarks.study import Study
+from benchmarks.scaling.timing import Fit, command_seconds, timed
+from benchmarks.study import Study, chosen_among
 from benchmarks.thesis import AIRLINE_COLUMNS, CASCADE
 from game.registry import all_nodes
 
@@ -20,21 +20,26 @@ _CURVES = (
     *("Polynomial", "Sigmoid", "SigmoidNorm", "Sin", "SinNorm"),
 )
 _NUMERIC = [name for name in AIRLINE_COLUMNS if name not in ("UniqueCarrier", "Origin", "Dest")]
+_TITLES = {
+    "airlines": "Airlines' numeric columns, half the rows, one thread",
+    "spirals": "Two spirals, 400 rows",
+    "chunks": "From Parquet, in chunks",
+    "command": "`automl fit` in chunks, with start-up and reading",
+    "cluster": "A Dask worker killed in mid-fit",
+}
 Rows = list[dict[str, Any]]
 
 
 def run(study: Study) -> str:
     scaling = _Scaling(study)
-    sections = {
-        "Airlines' numeric columns, half the rows, one thread": scaling.airlines(),
-        "Two spirals, 400 rows": scaling.spirals(),
-        "From Parquet, in chunks": scaling.large(),
-    }
-    if find_spec("distributed"):
-        sections["A Dask worker killed in mid-fit"] = scaling.cluster()
-    tables = [f"## {title}\n\n{markdown(pd.DataFrame(rows))}" for title, rows in sections.items()]
+    parts = {"airlines": scaling.airlines, "spirals": scaling.spirals, "chunks": scaling.large}
+    parts |= {"command": scaling.command} | ({"cluster": scaling.cluster} if find_spec("distributed") else {})
+    sections = [
+        f"## {_TITLES[name]}\n\n{markdown(pd.DataFrame(parts[name]()))}"
+        for name in chosen_among(study.parts, parts, "part")
+    ]
     key = f"The cascade is `{CASCADE}`. Loss is test log loss. Equal predictions have equal hashes.\n"
-    return "\n".join(["# Scaling\n", key, *tables])
+    return "\n".join(["# Scaling\n", key, *sections])
 
 
 @dataclass(frozen=True)
@@ -119,6 +124,29 @@ class _Scaling:
             title = f"{name}, {scale * rows:,} rows, chunks={scale * chunks}, n_jobs={cores}"
             found.append(self._row(title, fit, "process_mb", "predictions"))
         return found
+
+    def command(self) -> Rows:
+        """One core and two take turns, so that a slow spell of the machine falls on both."""
+        rows, chunks, turns = (600, 2, 1) if self.study.quick else (1_000_000, 8, 3)
+        given = ["fit", self._wide(rows)[0], "--target", "y", "--chunks", chunks, "--time", 3600]
+        given += ["--out", self._folder / "chunks.automl"]
+
+        def seconds(template: str, jobs: int) -> dict[str, float]:
+            return {"seconds": command_seconds(*given, "--template", template, "--jobs", jobs)}
+
+        runs = pd.DataFrame(
+            self.study.remembered(
+                {"command": name, "rows": rows, "jobs": jobs, "turn": turn}, partial(seconds, template, jobs)
+            )
+            for name, template, repeats in [("cascade", CASCADE, turns), ("GBM", "GBM", not self.study.quick)]
+            for turn in range(repeats)
+            for jobs in (1, 2)
+        )
+        medians = runs.pivot_table("seconds", "command", "jobs", "median", sort=False)
+        return [
+            {"template": name, "one core": one, "two": two, "times as fast": one / two}
+            for name, one, two in medians.itertuples()
+        ]
 
     def cluster(self) -> Rows:
         files = self._wide(600 if self.study.quick else 200_000)

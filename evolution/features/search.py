@@ -60,9 +60,11 @@ class FeatureSearch:
             if breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not breeder.is_done:
                 return None
             self._offered, self._left_when_offered = breeder.stock.confirmed, breeder.left
+        if not self._offered:
+            return None
         members = run.weights if self._is_tried else {}
         for host, parent in hosts_among([*self._told, *run.live], members, self._offered, self._space):
-            if self._offered and run.admits(template := behind(self._offered, host), self._pruner, parent):
+            if run.admits(template := behind(self._offered, host), self._pruner, parent):
                 self._latest = Trial(template, "evolved" if breeder.breeds else "random", self._pruner, parent)
                 self._latest.start_where_the_parent_ended()
                 return self._latest

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 
 Belief = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 Surrogate = Callable[[np.ndarray, np.ndarray], Belief]
@@ -21,7 +20,8 @@ class GaussianProcess:
         self._fitted_rows = 0
 
     def __call__(self, inputs: np.ndarray, losses: np.ndarray) -> Belief:
-        from sklearn.gaussian_process import GaussianProcessRegressor, kernels  # Slow to import.
+        from scipy.optimize import minimize  # Both are slow to import.
+        from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
         lengths = np.full(inputs.shape[1], _LENGTH * max(1, inputs.shape[1] / 4) ** 0.5)
         prior = kernels.ConstantKernel(1, (0.05, 20)) * kernels.Matern(lengths, (0.03, 30), nu=2.5)

@@ -21,6 +21,12 @@ def test_a_member_that_halves_the_squared_error_is_worth_all_that_is_left(price,
     assert earning(SCORER, LIBRARY, np.array([0.5, 0.5]), np.array([0, price])).tolist() == expected
 
 
+def test_a_member_is_not_dropped_because_another_was_lucky_on_the_held_out_rows():
+    library = [TRUTH[:, None] + (LIBRARY[0] - TRUTH[:, None]) * 0.55, LIBRARY[1]]
+    assert SCORER.surrogate_loss(library[0]) < SCORER.surrogate_loss(np.mean(library, axis=0))
+    assert earning(SCORER, library, np.array([0.5, 0.5]), np.array([0, 0.01])).tolist() == [0.5, 0.5]
+
+
 def test_a_fold_model_four_times_as_dear_is_kept_half_as_often():
     weights = np.array([0.5, 0.5])
     cheap, dear = fold_counts(SCORER, LIBRARY, weights, weights, np.array([1e-4, 4e-4]))

@@ -205,3 +205,11 @@ def test_an_interrupt_leaves_the_best_model_so_far():
         model = fitted(backend := Simulated(), interrupt, time_budget=300, cv=2, nodes=["KNN"])
     assert backend.now < 100 and np.corrcoef(model.predicted(X)[:, 0], Y)[0, 1] > 0.8
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_a_rare_class_gets_folds_in_time_that_gives_a_common_one_a_holdout():
+    values = np.zeros((6000, 20))
+    rare, common = (numeric(values, (np.arange(6000) % every == 0).astype(int), 2) for every in (100, 2))
+    counts = [(fold_count(rare, seconds, 2), fold_count(common, seconds, 2)) for seconds in 1.3 ** np.arange(20)]
+    assert (3, 1) in counts
+    assert all(first >= second for first, second in counts)

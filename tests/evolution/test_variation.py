@@ -73,4 +73,4 @@ def test_an_operator_is_drawn_for_what_it_earns_per_cost():
         credit.add("barren", Trial(parse("GLM"), "evolved", result=TrialResult(stage_losses=(1,), gain=0.5)))
     drawn = [credit.drawn(dict.fromkeys(("paying", "costly", "barren"), 1), rng) for _ in range(400)]
     assert drawn.count("paying") > 1.5 * drawn.count("costly") > 1.5 * drawn.count("barren") > 0
-    assert credit.factor("untried") == 1
+    assert set(credit.factors()) == {"paying", "costly", "barren"}

@@ -35,6 +35,11 @@ from automl.runs.request import Request, remembered
 from automl.settings import Settings
 
 
+def _process_start() -> float:
+    """Return when Python started, by the clock. Until a command runs, its one thread has only computed."""
+    return time.monotonic() - time.thread_time()
+
+
 @reads_tables
 def fit(
     train: Annotated[
@@ -140,7 +145,7 @@ def fit(
     quiet: Quiet = False,
 ) -> None:
     """Search for the best model, and save it."""
-    start = time.monotonic()
+    start = _process_start()
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
     knowledge = None if no_knowledge else knowledge or "default"
@@ -170,7 +175,7 @@ def resume(
     quiet: Quiet = False,
 ) -> None:
     """Go on with a stopped run, or give a finished one more time."""
-    start = time.monotonic()
+    start = _process_start()
     with quick_imports("sklearn"):
         from automl.cli.resuming import resume_run
 

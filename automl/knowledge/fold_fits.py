@@ -1,0 +1,34 @@
+"""A template fitted on each fold of a sample, as a search would fit it."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from automl.execution.fit_task import Folds
+from game.context import FitContext
+from game.fitted.base import Fitted
+from game.template import Template
+
+
+@dataclass(frozen=True)
+class FoldFits:
+    models: list[Fitted]
+    out_of_fold: np.ndarray
+    seconds: float
+    """This is the processor's time for one fold."""
+
+
+def fitted_on(folds: Folds, template: Template, allowance: float) -> FoldFits | None:
+    """Return the fits, each held to `allowance` seconds; or None if one fails."""
+    models, scored, datasets = [], [], list(map(folds.dataset, range(len(folds.splits))))
+    start = time.process_time()
+    try:
+        for data in datasets:
+            assert data.eval_set
+            context = FitContext(0, time.monotonic() + allowance, keep_rows=False)
+            models.append(context.fit_child(template, data))
+            scored.append(models[-1].predict(data.eval_set.values))
+    except Exception:
+        return None
+    return FoldFits(models, np.concatenate(scored), (time.process_time() - start) / len(models))
