@@ -66,7 +66,7 @@ def test_many_levels_get_effects_and_mean_targets():
     rng = np.random.default_rng(0)
     shops, effects = rng.integers(400, size=6000), rng.normal(size=400)
     frame = pd.DataFrame({"shop": shops.astype(str), "x": rng.normal(size=6000)}).astype({"shop": "category"})
-    model = AutoMLRegressor(max_trials=2, cv=2, n_jobs=1).fit(frame[:5000], effects[shops[:5000]])
+    model = AutoMLRegressor(max_trials=7, cv=2, n_jobs=1).fit(frame[:5000], effects[shops[:5000]])
     assert {re.split("[({]", each)[0] for each in model.leaderboard()["template"]} >= {
         "TargetEncode",
         "Effects",

@@ -15,6 +15,7 @@ from automl.ensemble.selection import Selection
 from automl.fitting.fit import fit
 from automl.interrupts import Stop
 from automl.runs.journal import opened_journal
+from automl.search.budget import fold_count
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
 from automl.settings import Settings
@@ -210,6 +211,8 @@ def test_an_interrupt_leaves_the_best_model_so_far():
 def test_a_rare_class_gets_folds_in_time_that_gives_a_common_one_a_holdout():
     values = np.zeros((6000, 20))
     rare, common = (numeric(values, (np.arange(6000) % every == 0).astype(int), 2) for every in (100, 2))
-    counts = [(fold_count(rare, seconds, 2), fold_count(common, seconds, 2)) for seconds in 1.3 ** np.arange(20)]
+    counts = [
+        (fold_count(rare, seconds, 2), fold_count(common, seconds, 2)) for seconds in 1.3 ** np.arange(20)
+    ]
     assert (3, 1) in counts
     assert all(first >= second for first, second in counts)

@@ -50,7 +50,7 @@ def study(name, out):
         ("deadline", 1),
         ("evolution", 2),
         ("airlines", 2),
-        ("scaling", 8),
+        ("scaling", 10),
         ("ablation", 2),
         ("million", 2),
         ("working", 5),
