@@ -74,7 +74,7 @@ def _label(run: Run) -> str:
 def _is_of_interest(ours: Run, theirs: Run) -> bool:
     if ours[0] != ENGINE:
         return False
-    return theirs[1] < ours[1] <= 4 * theirs[1] if theirs[0] == ENGINE else theirs[1] in (ours[1], 10 * ours[1])
+    return theirs[1] < ours[1] <= 4 * theirs[1] if theirs[0] == ENGINE else ours[1] <= theirs[1]
 
 
 def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
