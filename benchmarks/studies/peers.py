@@ -23,10 +23,11 @@ Run = tuple[str, float]
 
 def run(study: Study) -> str:
     systems = chosen_among(study.systems or [ENGINE, "lightgbm"] * study.quick, SYSTEMS, "system")
-    tables = study.tables("bench")
+    tables, errors = study.tables("bench"), PairedErrors(study)
     for budget, system, table in product(study.budgets or [1.0 if study.quick else 30.0], systems, tables):
         for seed in range(study.seeds if system == ENGINE else 1):
-            study.measured(table, system, budget, seed=seed)
+            if "loss" in (row := study.measured(table, system, budget, seed=seed)):
+                errors.resampled(table, row)  # At once: a stopped study may go on from its journals alone.
     names = [table.name for table in tables]
     rows = frame_of(
         [row for row in study.journal.rows if row.get("system") in SYSTEMS and row["table"] in names]
@@ -55,10 +56,7 @@ def run(study: Study) -> str:
         markdown(pd.DataFrame(_costs(each, own) for each, own in rows.groupby(["system", "budget"])), 4),
         _loss_against_time(study, losses, rows),
     ]
-    errors, finished = PairedErrors(study), rows[rows["error"].isna()]
-    for table in tables:  # Now, since the run to compare with may come after the predictions have gone.
-        for row in finished[finished["table"] == table.name].to_dict("records"):
-            errors.resampled(table, row)
+    finished = rows[rows["error"].isna()]
     if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
         gaps = {pair: _gaps(errors, tables, finished, *pair) for pair in pairs}
         parts += _verdicts(losses, gaps)
