@@ -21,6 +21,7 @@ _WITHOUT: dict[str, dict[str, Any]] = {
     "racing": {"racing": False},
     "features": {"nodes": [f"-{node.name}" for node in all_nodes() if node.kind == "feature"]},
     "selection": {"ensemble_size": 1, "ensemble_bags": 1},
+    "privacy": {"keep_rows": True},
 }
 
 
