@@ -60,7 +60,9 @@ def study(name, out):
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     findings = study(name, tmp_path)
     rows = Journal(tmp_path / "results.jsonl").rows
-    assert len(rows) == runs and all(np.isfinite(row["loss"]) for row in rows)
+    assert len(rows) == runs and all(
+        np.isfinite(row["seconds" if "command" in row else "loss"]) for row in rows
+    )
     assert study(name, tmp_path) == findings == (tmp_path / "findings.md").read_text() + "\n"
     assert Journal(tmp_path / "results.jsonl").rows == rows
     if name in ("peers", "ablation", "working"):  # Their journals are kept in the docs, and have to be enough.
