@@ -26,6 +26,7 @@ from benchmarks.study import Study
 from benchmarks.tables import Table, chosen_tables
 from evolution.portfolio import suited
 from game import Dataset, FitContext, Template
+from game.errors import InputError
 from game.metrics import metric_named
 from game.template import WILDCARD
 from metafeatures.candidates import ADS_LIBRARY, across_intervals
@@ -131,13 +132,20 @@ def _cross_validated(table: Table, knowledge: Knowledge, folds: int, trials: int
     }
 
 
+def tables_and_knowledge(study: Study) -> tuple[list[Table], Knowledge]:
+    """The named tables, or the folder's part of the held-out fifth, and knowledge without their families."""
+    if study.data is None:
+        return chosen_tables(study.folder, "", ["breast_cancer", "wine"]), shipped_knowledge()
+    held_out, knowledge = held_out_fifth()
+    names = study.table_names or [each.name for each in held_out]
+    if not (tables := [table for table in study.tables("corpus") if table.name in names]):
+        raise InputError(f"{study.data} has none of the held-out tables; name some with --table.")
+    return tables, knowledge.without([table.family for table in tables]) if study.table_names else knowledge
+
+
 def systems(study: Study) -> str:
     folds, trials = (2, 1) if study.quick else (10, 15)
-    if study.data is None:
-        tables, knowledge = chosen_tables(study.folder, "", ["breast_cancer", "wine"]), shipped_knowledge()
-    else:
-        held_out, knowledge = held_out_fifth()
-        tables = study.tables("corpus", [each.name for each in held_out])
+    tables, knowledge = tables_and_knowledge(study)
     missing = [table for table in tables if not study.journal.find({"ten folds of": table.name})]
     for row in study.in_parallel(
         joblib.delayed(_cross_validated)(each, knowledge, folds, trials) for each in missing

@@ -20,7 +20,7 @@ from benchmarks.peers.measure import constant_loss, loss_of
 from benchmarks.peers.runner import METRICS, as_lightgbm_needs
 from benchmarks.planted import noise, planted
 from benchmarks.study import Study, chosen_among, compared
-from benchmarks.tables import Table, working_tables
+from benchmarks.tables import Table, chosen_tables, working_tables
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from game.context import FitContext
@@ -71,13 +71,21 @@ def _on_table(study: Study, table: Table, search: str, seed: int) -> dict[str, A
     }
 
 
+def tables_of(study: Study) -> list[Table]:
+    """The named corpus or working tables, or else drawn corpus ones and all the working ones."""
+    if study.data is None:
+        return study.tables("corpus")
+    corpus, folder = chosen_tables(study.data, "corpus"), study.data.with_name("working")
+    working = working_tables(folder) if folder.exists() else []
+    if study.table_names:
+        known = {table.name: table for table in corpus + working}
+        return [known[name] for name in chosen_among(study.table_names, known, "table")]
+    drawn = np.random.default_rng(_DRAW).choice(len(corpus), min(_DRAWN, len(corpus)), replace=False)
+    return [corpus[each] for each in np.sort(drawn)] + working
+
+
 def _tables(study: Study) -> str:
-    tables = study.tables("corpus")
-    if study.data and not study.table_names:
-        drawn = np.sort(np.random.default_rng(_DRAW).choice(len(tables), _DRAWN, replace=False))
-        working = study.data.with_name("working")
-        tables = [tables[each] for each in drawn] + (working_tables(working) if working.exists() else [])
-    searches = chosen_among(study.systems, SEARCHES, "system")
+    tables, searches = tables_of(study), chosen_among(study.systems, SEARCHES, "system")
     rows = pd.DataFrame(
         study.remembered(
             {"part": "tables", "table": table.name, "search": search, "seed": seed, "budget": _seconds(study)},
