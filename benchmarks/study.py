@@ -15,7 +15,7 @@ import pandas as pd
 from benchmarks.journal import Journal
 from benchmarks.peers.environments import python_for
 from benchmarks.peers.measure import measure
-from benchmarks.tables import DEVELOPMENT_TABLES, Table, bundled_tables, chosen_tables
+from benchmarks.tables import DEVELOPMENT_TABLES, Table, bundled_tables, chosen_tables, working_tables
 from game.errors import InputError, advice
 
 RATIO_LIMITS = (0.8, 1.25)
@@ -53,6 +53,17 @@ class Study:
         if self.data is None:
             return chosen_tables(self.folder, "bench", self.table_names)
         return chosen_tables(self.data, role, self.table_names or list(names))
+
+    @cached_property
+    def working(self) -> dict[str, Table]:
+        """The tables of the folder `working` beside the data, if there is one."""
+        if self.data is None or not (folder := self.data.with_name("working")).exists():
+            return {}
+        return {table.name: table for table in working_tables(folder)}
+
+    def named_tables(self, names: Iterable[str]) -> list[Table]:
+        """Each is a working table, or one that the data lists."""
+        return [self.working.get(name) or chosen_tables(self.folder, "corpus", [name])[0] for name in names]
 
     def bench_and_corpus(self) -> dict[str, list[Table]]:
         if self.data is None or self.table_names:

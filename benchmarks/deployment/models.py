@@ -9,7 +9,7 @@ import pandas as pd
 
 from benchmarks.left_out import fold_of, knowledge_file_for
 from benchmarks.study import Study, chosen_among
-from benchmarks.tables import Table, chosen_tables, working_tables
+from benchmarks.tables import Table
 
 _CORPUS = (
     *("bank-churn", "credit-card-default", "electricity", "hr-left", "car", "page-blocks", "marketing-income"),
@@ -34,10 +34,8 @@ def sixteen_tables(study: Study) -> list[Table]:
     """Return ten corpus tables, and six from the folder `working` beside the data if there is one."""
     if study.data is None:
         return study.tables("bench")
-    folder = study.data.with_name("working")
-    working = {table.name: table for table in working_tables(folder)} if folder.exists() else {}
-    names = chosen_among(study.table_names, [*_CORPUS, *filter(working.__contains__, _WORKING)], "table")
-    return [working.get(name) or chosen_tables(study.data, "corpus", [name])[0] for name in names]
+    known = [*_CORPUS, *filter(study.working.__contains__, _WORKING)]
+    return study.named_tables(chosen_among(study.table_names, known, "table"))
 
 
 def model_file(study: Study, table: Table, **options: Any) -> Path:

@@ -20,7 +20,7 @@ from benchmarks.peers.measure import constant_loss, loss_of
 from benchmarks.peers.runner import METRICS, as_lightgbm_needs
 from benchmarks.planted import noise, planted
 from benchmarks.study import Study, chosen_among, compared
-from benchmarks.tables import Table, chosen_tables, working_tables
+from benchmarks.tables import Table
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from game.context import FitContext
@@ -72,16 +72,14 @@ def _on_table(study: Study, table: Table, search: str, seed: int) -> dict[str, A
 
 
 def tables_of(study: Study) -> list[Table]:
-    """The named corpus or working tables, or else drawn corpus ones and all the working ones."""
+    """The named tables, or else drawn corpus ones and all the working ones."""
     if study.data is None:
         return study.tables("corpus")
-    corpus, folder = chosen_tables(study.data, "corpus"), study.data.with_name("working")
-    working = working_tables(folder) if folder.exists() else []
     if study.table_names:
-        known = {table.name: table for table in corpus + working}
-        return [known[name] for name in chosen_among(study.table_names, known, "table")]
+        return study.named_tables(dict.fromkeys(study.table_names))
+    corpus = study.tables("corpus")
     drawn = np.random.default_rng(_DRAW).choice(len(corpus), min(_DRAWN, len(corpus)), replace=False)
-    return [corpus[each] for each in np.sort(drawn)] + working
+    return [corpus[each] for each in np.sort(drawn)] + list(study.working.values())
 
 
 def _tables(study: Study) -> str:

@@ -44,3 +44,8 @@ def test_features_takes_corpus_and_working_tables_by_name(tmp_path):
     assert [(table.name, table.time_column) for table in named] == [("sales", "day"), ("b", None)]
     with pytest.raises(InputError, match="no table 'sale'"):
         tables_of(study_of(data, "sale"))
+
+
+def test_features_takes_a_named_table_of_any_role(tmp_path):
+    data = listed(tmp_path / "data", {"own": "own"}, role="bench")
+    assert [table.name for table in tables_of(study_of(data, "own"))] == ["own"]
