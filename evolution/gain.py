@@ -11,7 +11,7 @@ _SHARES = (0.1, 0.25, 0.5, 1.0)
 
 @dataclass(frozen=True)
 class Gain:
-    """A gain is the share of the ensemble's loss that a trial would take away."""
+    """The share of the ensemble's loss that a trial would take away, from -1 to 1, and its standard error."""
 
     mean: float
     error: float
@@ -36,10 +36,19 @@ def blend_gain(
     """
     weights = weights / weights.sum()
     before = surrogate(target, ensemble)
-    changes = [before - surrogate(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
-    best = max(changes, key=lambda change: change @ weights)
-    mean, scale = best @ weights, max(before @ weights, 1e-300)
+    blends = [surrogate(target, ensemble + share * (newcomer - ensemble)) for share in _SHARES]
+    after = max(blends, key=lambda losses: (before - losses) @ weights)
     # Rows that are nearly all right tell little of a rare miss, though such misses make the loss.
     unseen = _SHARES[0] * surrogate.miss / len(target)
-    spread = (best - mean) * weights if units is None else np.bincount(units, (best - mean) * weights)
-    return Gain(float(mean / scale), float(np.hypot(np.linalg.norm(spread), unseen) / scale))
+    # The ensemble's loss alone is no unit, since it can be zero: any harm would be infinite beside it. So a
+    # change is measured against the larger of the two losses, and never against less than the rows can show.
+    # A deviance can be rounded to just below zero, hence the absolute values.
+    scale = max(float(np.abs(before) @ weights), float(np.abs(after) @ weights), unseen)
+    if scale == 0:
+        return Gain(0.0, 0.0)
+    changes = (before - after).astype(float) / scale
+    mean = changes @ weights
+    spread = (changes - mean) * weights
+    if units is not None:
+        spread = np.bincount(units, spread)
+    return Gain(float(mean), float(np.hypot(np.linalg.norm(spread), unseen / scale)))

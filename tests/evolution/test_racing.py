@@ -53,3 +53,24 @@ def test_a_dear_portfolio_entry_gets_no_benefit_of_the_doubt():
 def test_a_few_rows_that_are_all_right_do_not_condemn_a_portfolio_entry(rows, goes_on):
     gain = blend_gain(negative_log, np.ones(rows), np.ones(rows), np.full(rows, 0.998), np.full(rows, 0.996))
     assert promotes(Screening(), gain) == goes_on
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("newcomer", [1.0, 1 - 1e-7, 0.5, 0.0])
+def test_beside_a_perfect_classifier_a_gain_is_still_a_share(newcomer, dtype):
+    ones = np.ones(200)
+    gain = blend_gain(negative_log, ones, ones, ones.astype(dtype), np.full(200, newcomer, dtype))
+    assert -1 <= gain.mean <= 0
+    assert 0 < gain.error <= 2
+    assert -1 <= gain.credible <= 0
+
+
+@pytest.mark.parametrize("unit", [1e-100, 1.0, 1e100])
+@pytest.mark.parametrize(
+    ("ensemble_error", "newcomer_error", "expected"), [(0, 0, 0), (0, 1, -1), (1e-15, 1, -1), (1, 0, 1)]
+)
+def test_beside_a_perfect_regressor_a_gain_is_still_a_share(ensemble_error, newcomer_error, expected, unit):
+    target = unit * np.linspace(1, 2, 200)
+    ensemble, newcomer = target + unit * ensemble_error, target + unit * newcomer_error
+    gain = blend_gain(squared_error, target, np.ones(200), ensemble, newcomer)
+    assert gain.credible == pytest.approx(expected)
