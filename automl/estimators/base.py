@@ -28,7 +28,6 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target import infer_target
-from game.errors import InputError
 from game.shape import REGRESSION, Task
 
 
@@ -147,10 +146,6 @@ class Estimator(BaseEstimator):
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
-            )
-        if validation_data is not None and not self._validates:
-            raise InputError(
-                "One template on all rows has no use for validation_data; use an AutoML estimator."
             )
         given = FitInputs.of(
             settings,

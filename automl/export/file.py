@@ -12,6 +12,7 @@ import onnxruntime
 import pandas as pd
 from onnx import ModelProto, helper
 
+from automl.combinations import Trait, refuse_conflicts
 from automl.export import inputs
 from automl.export.graph import ML, Graph
 from automl.export.restated import traceable
@@ -81,7 +82,7 @@ def check_exportable(model: Model) -> None:
             "The model reads no column, so there is nothing to export; fit it on columns that vary."
         )
     if model.schema.condenser:
-        raise InputError(f"A model of a wide sparse matrix cannot be exported; {_CURE}.")
+        refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.EXPORT})
     for field in model.schema.fields:
         if field.kind == "text" and not field.topics:
             raise InputError(

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 
+from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.backend import Backend
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
@@ -11,7 +12,7 @@ from automl.fitting.finishing import finish
 from automl.fitting.plan import plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
-from automl.fitting.recipe import Recipe
+from automl.fitting.recipe import Recipe, holds_out
 from automl.fitting.run import opened_run
 from automl.model.model import Model
 from automl.progress import Report
@@ -37,6 +38,7 @@ def fit(
     cells, seconds = given.cells if given else 0, math.inf if recipe else settings.seconds
 
     settings = checked(settings)
+    refuse_conflicts(_traits(given, settings, recipe))
     with opened_run(settings, cells, start, seconds, report, backend) as run:
         table = read_table(given, settings, recipe, run)
         announce(table)
@@ -46,3 +48,13 @@ def fit(
         result = finish(found, plan, first)
         model = build_model(result, plan, run)
         return with_quantiles(model, result, plan, run) if settings.quantiles else model
+
+
+def _traits(given: FitInputs | None, settings: Settings, recipe: Recipe | None) -> set[Trait]:
+    """Return what is known of the fit before its table is read."""
+    traits = traits_of(settings)
+    if given and given.validation is not None:
+        traits.add(Trait.VALIDATION_DATA)
+    if not holds_out(recipe):
+        traits.add(Trait.ONE_TEMPLATE)
+    return traits

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from automl.combinations import Trait, refuse_conflicts, target_traits, traits_of
 from automl.ensemble.choice import Chooser
 from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
@@ -78,14 +79,12 @@ class Plan:
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
     searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
+    traits = _traits(table, settings)
+    refuse_conflicts(traits)
     positive = _positive(table, settings, earlier, run.journal)
     table = table.with_columns(directed_columns(table.schema, table.target, settings.monotone, positive))
     if settings.costs:
         cost_matrix(settings.costs, table.target)
-    if settings.quantiles and table.target.classes:
-        raise InputError(
-            f"quantiles need a numeric target, but this is {table.target.description}; leave them out."
-        )
     if settings.template and not earlier:
         known = _with_known_features(settings.template, table, insists=not settings.template_is_saved)
         settings = replace(settings, template=known)
@@ -94,8 +93,8 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
     metric = drift = None
     if holds_out(recipe):
         metric = metric_for(settings.metric, positive, table.target, table.scored)
-        if settings.costs and metric.tunes_decision:
-            raise InputError(f"Both costs and the metric {metric.name} would set the decision; keep one.")
+        if metric.tunes_decision:
+            refuse_conflicts({*traits, Trait.THRESHOLD_METRIC})
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
         if metric.name == "roc_auc" and table.data.times is not None:
@@ -107,6 +106,13 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
     if metric is None or (templates and table.chunks):
         return plan
     return replace(plan, search=_search_plan(plan, metric, run))
+
+
+def _traits(table: TrainingTable, settings: Settings) -> set[Trait]:
+    traits = traits_of(settings) | target_traits(table.target.classes)
+    if table.chunks and settings.vote == "hard":
+        traits.add(Trait.HARD_VOTE)
+    return traits
 
 
 def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:

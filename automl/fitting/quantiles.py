@@ -48,8 +48,8 @@ def before_quantiles(run: Run) -> Run:
 
 
 def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
-    if (found := result.validation) is None:
-        raise InputError("quantiles need held-out rows; use an AutoML estimator.")
+    found = result.validation
+    assert found
     levels, rng = plan.settings.quantiles, np.random.default_rng(run.seed)
     rows = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
     rows = rows[found.data.take(rows).subsample(_MOST_ROWS, rng)]

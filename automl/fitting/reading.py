@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
-from numbers import Integral
 
 from automl.chunks.holdout import Held, held, held_beside
 from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
+from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.memory import release_freed_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
@@ -156,12 +156,7 @@ def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
 def _in_chunks(
     given: FitInputs, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
 ) -> TrainingTable:
-    if not isinstance(settings.cv, Integral | None):
-        raise InputError("A splitter cannot divide a table that is fitted in chunks; give cv a number.")
-    if settings.series or settings.horizon:
-        raise InputError(
-            "A table that is fitted in chunks cannot have series or a horizon; give chunks=1, or fewer rows."
-        )
+    refuse_conflicts({*traits_of(settings), Trait.CHUNKS})
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
     table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE), _text_seconds(run))
@@ -182,7 +177,7 @@ def _in_chunks(
         parts = held(table)
     else:
         some = sample(table.rows, range(BUCKETS))
-        holdout = validation_rows(examples, table.schema, table.target, settings.cv, some)
+        holdout = validation_rows(examples, table.schema, table.target, some)
         parts = (
             Held(table.rows, range(BUCKETS), holdout)
             if given.as_version_1

@@ -11,8 +11,7 @@ from game.errors import InputError
 
 def cost_matrix(costs: Sequence[Sequence[Any]], target: Target) -> np.ndarray:
     """Return the costs with a row for each true class. An error that is not named costs 1."""
-    if target.labels is None:
-        raise InputError("costs need classes, but this is regression; leave them out, or give quantiles.")
+    assert target.labels is not None
     matrix = 1 - np.eye(target.classes)
     for true, predicted, cost in costs:
         matrix[target.code_of(true), target.code_of(predicted)] = cost

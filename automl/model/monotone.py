@@ -15,10 +15,6 @@ def directed_columns(
 ) -> tuple[Column, ...]:
     """Return the schema's columns with their directions, which are those of the second class's probability."""
     columns, fields = list(schema.columns), {field.name: field for field in schema.fields}
-    if monotone and target.classes > 2:
-        raise InputError(
-            f"monotone needs a number or two classes, but this is {target.description}; leave it out."
-        )
     for given, direction in (monotone or {}).items():
         is_position = given not in schema.names and given.isdecimal() and int(given) < len(schema.names)
         name = schema.names[int(given)] if is_position else own_name(given, schema.names, "The table of inputs")

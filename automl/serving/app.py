@@ -17,6 +17,7 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from automl import __version__
+from automl.combinations import Trait, refuse_conflicts
 from automl.cores import one_thread
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
@@ -107,7 +108,7 @@ def application(model: Model, most_bytes: float) -> Starlette:
 def serve(model: Model, host: str, port: int, most_bytes: float, announce: Callable[[str], None]) -> None:
     """Serve until a signal comes. `announce` is given the address, once requests can be sent to it."""
     if model.schema.condenser:
-        raise InputError("A model of a wide sparse matrix has no columns to send; call it from Python.")
+        refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.SERVE})
     warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell.
     model.predicted(
         np.full((1, len(model.schema.columns)), np.nan)

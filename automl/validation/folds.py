@@ -86,7 +86,7 @@ def divided(
     """Return the table with the user's folds, if there are any. `originals` has each row's first copy."""
     data = prepared.data
     if held_out is not None:
-        validation = validation_rows(held_out, prepared.schema, prepared.target, cv, data)
+        validation = validation_rows(held_out, prepared.schema, prepared.target, data)
         rows = np.arange(len(data) + len(validation))
         joined = replace(prepared, data=_joined(data, validation))
         return Divided(joined, [(rows[: len(data)], rows[len(data) :])], len(validation))
@@ -146,9 +146,7 @@ def warn_of_shared_rows() -> None:
     warn("The validation rows are the training rows, so the loss is a training loss; give other rows.")
 
 
-def validation_rows(held_out: Examples, schema: Schema, target: Target, cv: Any, training: Dataset) -> Dataset:
-    if cv is not None:
-        raise InputError("Both cv (--folds) and validation data (--validation) are given; keep one.")
+def validation_rows(held_out: Examples, schema: Schema, target: Target, training: Dataset) -> Dataset:
     validation = held_out.under(schema, target)
     if _share_groups(training, validation):
         warn("Some groups have validation and training rows, so the loss may be optimistic.")

@@ -162,6 +162,7 @@ def test_quantiles_are_monotone_and_come_from_chunks_too():
         ("loan", {"costs": {"bad": 2}}, "costs .* cannot be"),
         ("loan", {"costs": {("bad", "bad"): 2}}, "cheaper than the right answer"),
         ("loan", {"costs": {("bad", "good"): 2}, "metric": "f1"}, "keep one"),
+        ("loan", {"costs": {("bad", "good"): 2}, "chunks": 2, "vote": "hard"}, "hard vote"),
     ],
 )
 def test_what_makes_no_sense_is_refused(target, arguments, message):
