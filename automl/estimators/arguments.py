@@ -63,8 +63,7 @@ class Searching(Estimator):
     max_latency_us : float, optional
         The most microseconds that predicting may take for each row of a large batch, on one core.
     exportable : bool, default=False
-        Whether to use only the nodes that `export_onnx` can write, and no dates or texts, which its caller
-        would have to convert.
+        Whether to use only the nodes that `export_onnx` can write.
     keep_rows : bool, default=False
         Whether a searched model may hold training rows. Otherwise `KNN`, `SVM` and the like store centres of
         five rows or more. A `template` without wildcards keeps what it needs either way.

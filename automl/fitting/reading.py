@@ -12,6 +12,7 @@ from automl.execution.memory import release_freed_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
 from automl.model.setup import Roles
+from automl.runs.request import TABLE_VERSION
 from automl.runs.table import kept_table
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
@@ -78,7 +79,10 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         assert run.journal
         table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
         return replace(table, is_runs_copy=True)
-    given = replace(given, as_version_1=bool(run.journal and run.journal.facts.get("table_version") == 1))
+    table_version = run.journal.facts.get("table_version", TABLE_VERSION) if run.journal else TABLE_VERSION
+    given = replace(
+        given, as_version_1=table_version == 1, drops_dates_and_texts=given.exportable and table_version <= 2
+    )
     weight, group = (
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
@@ -136,7 +140,7 @@ def _with_timeline(table: Divided, name: str, settings: Settings) -> Divided:
     time = next(
         (each for each in schema.fields if each.name == name and each.kind not in ("category", "text")), None
     )
-    if time is None:  # It never varies, cannot be exported, or was given another kind.
+    if time is None:  # It was left out, or was given another kind.
         return table
     schema = replace(
         schema, timeline=timeline_of(time, columns, schema.names, settings.series, settings.horizon)

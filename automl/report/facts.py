@@ -60,7 +60,7 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             yield {
                 "name": name,
                 "kind": "unused",
-                "done": "Left out: constant, an identifier, or not exportable.",
+                "done": "Left out: constant, or an identifier.",
             }
             continue
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}

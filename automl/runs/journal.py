@@ -16,7 +16,7 @@ from automl.archive import DAMAGE, opened_format, too_new, write_format
 from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
 from automl.runs.migrations import migrate, migrated_template, warn_of_older_rules
-from automl.runs.request import JOURNAL, SPLITS, VERSION
+from automl.runs.request import JOURNAL, SPLITS, TABLE_VERSION, VERSION
 from evolution.schedule import Schedule
 from evolution.trial import Trial, TrialResult
 from game.errors import InputError
@@ -69,7 +69,7 @@ class Journal:
         }
         manifest = {"count": len(schedule.splits), "samples": schedule.samples}
         write_format(self.folder / SPLITS, "splits", VERSION, manifest, arrays, compress=False)
-        self.note(identity=identity, seed=seed, table_version=VERSION)
+        self.note(identity=identity, seed=seed, table_version=TABLE_VERSION)
 
     def record_fit(self, trial: Trial, split: int, fit: FitResult) -> None:
         """Record a finished fit of a live trial."""

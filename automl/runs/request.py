@@ -12,6 +12,8 @@ from automl.saving import replacing
 from automl.settings import Settings
 
 VERSION = 2
+TABLE_VERSION = 3
+"""The rules by which a new run reads its table. A resumed run keeps its own, which its fold models need."""
 FORMAT = "game-automl run"
 REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"
 

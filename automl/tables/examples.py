@@ -68,7 +68,7 @@ class Examples:
     source: str = "X"
     expected: Mapping[str, Expected] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
-    exportable: bool = False
+    drops_dates_and_texts: bool = False
     rules: Rules = field(default_factory=Rules)
     from_file: bool = False
     passed_over: np.ndarray | None = None
@@ -129,7 +129,7 @@ class Examples:
             self.named,
             self.expected,
             self.spelling,
-            self.exportable,
+            self.drops_dates_and_texts,
             self.rules.field_of,
         )
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)

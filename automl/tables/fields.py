@@ -38,8 +38,6 @@ _LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
 """A text is a category too if so many rows have a repeated value of up to so many characters."""
 _MOSTLY_KEYED = 0.9
 """Beyond this share, the category says most, and the text gets fewer topics."""
-NEEDS_PREPARING = ("date", "text")
-"""The caller of an ONNX file has to convert these kinds."""
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32})
 _EPOCH = datetime(1970, 1, 1)
 _DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {

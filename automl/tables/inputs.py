@@ -52,7 +52,9 @@ class FitInputs:
     target_for: TargetFor = field(default_factory=lambda: target_for(None))
     name: str = "X"
     exportable: bool = False
-    """Whether columns that cannot be exported are left out."""
+    """Whether the model has to export, so that a wide sparse matrix may not be condensed."""
+    drops_dates_and_texts: bool = False
+    """Whether to leave those columns out, as `exportable` did in a run of table version 1 or 2 that resumes."""
     as_version_1: bool = False
     """Whether to read the table as the first release did, so that a run of it can resume."""
     may_condense: bool = False
@@ -241,7 +243,7 @@ class FitInputs:
             self.source,
             expected,
             spelling,
-            self.exportable,
+            self.drops_dates_and_texts,
             Version1Rules() if self.as_version_1 else Rules(are_labels),
             is_path(self.table),
             passed if passed.any() else None,

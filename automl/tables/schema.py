@@ -11,7 +11,7 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.condenser import Condenser
-from automl.tables.fields import NEEDS_PREPARING, Field, FieldFor, field_of
+from automl.tables.fields import Field, FieldFor, field_of
 from automl.tables.frames import as_frame
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
@@ -144,12 +144,17 @@ def infer_schema(
     named: bool,
     expected: Mapping[str, Expected],
     spelling: Spelling,
-    exportable: bool = False,
+    drops_dates_and_texts: bool = False,
     field_for: FieldFor = field_of,
 ) -> tuple[Schema, np.ndarray]:
     """Return the frame's schema, and the frame as that schema encodes it."""
     schema, encoded = schema_of(
-        [(column, None) for _, column in frame.items()], named, expected, spelling, exportable, field_for
+        [(column, None) for _, column in frame.items()],
+        named,
+        expected,
+        spelling,
+        drops_dates_and_texts,
+        field_for,
     )
     return schema, _matrix(encoded, len(frame))
 
@@ -159,7 +164,7 @@ def schema_of(
     named: bool,
     expected: Mapping[str, Expected],
     spelling: Spelling,
-    exportable: bool,
+    drops_dates_and_texts: bool,
     field_for: FieldFor,
 ) -> tuple[Schema, list[np.ndarray]]:
     """Return the schema and the encoded columns. A column with counts of its keys stands for a longer one."""
@@ -167,10 +172,13 @@ def schema_of(
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
         field = field_for(column, counts, said)
-        if exportable and field.kind == "text" and field.levels:
+        if drops_dates_and_texts and field.kind == "text" and field.levels:
             field = field_for(column, counts, Expected("category"))
-        if exportable and field.kind in NEEDS_PREPARING:
-            warn(f"The column {field.name!r} is left out, since ONNX cannot read a {field.kind} as it stands.")
+        if drops_dates_and_texts and field.kind in ("date", "text"):
+            warn(
+                f"The column {field.name!r} is left out, as it was when this run began in an earlier release; "
+                "to learn from it, begin again in a new run folder."
+            )
             continue
         if counts and field.kind == "text":  # Its parts vary, and all its keys would take much memory.
             fields.append(field)

@@ -85,8 +85,8 @@ def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Sche
 
 def warn_of_identifiers(names: list[str], examples: Examples, schema: Schema) -> None:
     """Name these columns, and the text that never repeats, for which the schema has no field."""
-    # An exportable model has no field for dates and free text either.
-    if len(examples.frame) >= LEAST_ROWS and not examples.exportable:
+    # Dates and texts that an earlier release's run leaves out have no field either, and are no identifiers.
+    if len(examples.frame) >= LEAST_ROWS and not examples.drops_dates_and_texts:
         names = names + examples.never_repeating(schema)
     if names:
         warn(

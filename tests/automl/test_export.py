@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ DATED, Y = customers(200)
 X = DATED.drop(columns="joined").assign(shop=np.char.add("s", (np.arange(200) * 7 % 23).astype(str)))
 NEW = customers(200, 1)[0].assign(shop=np.char.add("s", (np.arange(200) % 30).astype(str)))
 NEW.loc[::9, ["region", "balance", "shop"]] = None
+RELEASED = Path(__file__).with_name("released")
 MEMBERS = {"leaf": "", "ensemble": "{DecisionTree, GLM}", "feature": "{GBM(rounds=20)}", "adapter": "{GLM}"}
 TEMPLATES = [
     *(
@@ -73,22 +75,51 @@ def test_every_node_is_exported(template, tmp_path):
 
 @pytest.mark.parametrize("name", ["v2-layer-numbers", "v2-layer-classes"])
 def test_a_second_layer_is_exported(name, tmp_path):
-    model = load(Path(__file__).with_name("released") / f"{name}.automl")
+    model = load(RELEASED / f"{name}.automl")
     assert model._model.corrections
     assert_same(model, tmp_path / "m.onnx")
 
 
 def test_a_search_and_hard_votes_are_exported(tmp_path):
     search = AutoMLClassifier(max_trials=5, cv=2, metric="f1", exportable=True, n_jobs=1, random_state=0)
-    with pytest.warns(UserWarning, match="'joined' is left out"):
-        search.fit(DATED, Y["churn"]).save(tmp_path / "m.automl")
+    search.fit(X, Y["churn"]).save(tmp_path / "m.automl")
     assert_same(load(tmp_path / "m.automl"), tmp_path / "m.onnx")
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
-    assert [each.name for each in onnx.load(tmp_path / "m.onnx").graph.input] == list(DATED)[:-1]
+    assert [each.name for each in onnx.load(tmp_path / "m.onnx").graph.input] == list(X)
     assert_same(
         TemplateClassifier("GLM", chunks=3, vote="hard", n_jobs=1).fit(X, Y["churn"] == "yes"),
         tmp_path / "m.onnx",
     )
+
+
+ORDERS_SEARCH = {"cv": 2, "n_jobs": 1, "nodes": ["GLM"], "random_state": 0}
+
+
+@pytest.mark.filterwarnings("ignore:.*identifier", "ignore:.*duplicates")
+@pytest.mark.parametrize("chunks", [None, 2])
+def test_an_exportable_search_keeps_dates_and_texts(chunks, tmp_path):
+    def fitted(**more):
+        search = AutoMLRegressor(
+            max_trials=2, chunks=chunks, column_types={"note": "text"}, **ORDERS_SEARCH, **more
+        )
+        return search.fit(RELEASED / "orders.csv", target="y")
+
+    model = fitted(exportable=True, run_dir=tmp_path / "run")
+    assert {"date", "text"} <= {field.kind for field in model._model.schema.fields}
+    assert model._model.schema == fitted()._model.schema
+    assert fitted(exportable=True, run_dir=tmp_path / "run")._model.schema == model._model.schema
+    model.export_onnx(tmp_path / "m.onnx", RELEASED / "orders.csv")
+
+
+@pytest.mark.filterwarnings("ignore:The run began", "ignore:.*identifier", "ignore:.*duplicates")
+@pytest.mark.parametrize("version", [1, 2])
+def test_an_exportable_run_of_an_earlier_release_resumes_without_its_dates_and_texts(version, tmp_path):
+    shutil.unpack_archive(RELEASED / f"v{version}-exportable-run.zip", tmp_path)
+    search = AutoMLRegressor(max_trials=4, exportable=True, run_dir=tmp_path, **ORDERS_SEARCH)
+    with pytest.warns(UserWarning, match="left out, as it was when this run began"):
+        search.fit(RELEASED / "orders.csv", target="y")
+    assert not {"date", "text"} & {field.kind for field in search._model.schema.fields}
+    assert len(search.leaderboard().query("origin != 'baseline'")) == 4
 
 
 def test_given_rows_lend_their_spellings(tmp_path):

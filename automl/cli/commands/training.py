@@ -134,7 +134,7 @@ def fit(
     max_latency_us: Annotated[
         float | None, Option(metavar="US", help="Microseconds that predicting a row may take.")
     ] = None,
-    exportable: Annotated[bool, Option("--exportable", help="Use only what ONNX reads as it stands.")] = False,
+    exportable: Annotated[bool, Option("--exportable", help="Use only nodes that ONNX can hold.")] = False,
     keep_rows: Annotated[bool, Option("--keep-rows", help="Let the model hold training rows.")] = False,
     chunks: Chunks = None,
     vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
