@@ -119,7 +119,7 @@ class NumeralSurvey:
 
 
 def _matches(joined: pyarrow.Array, asked: np.ndarray, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(joined.filter(asked), pattern).to_numpy(zero_copy_only=False)
+    return pc.match_substring_regex(joined.filter(pyarrow.array(asked)), pattern).to_numpy(zero_copy_only=False)
 
 
 def _spelled_plainly(labels: set[str], mark: str) -> bool:
