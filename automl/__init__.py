@@ -9,13 +9,14 @@ Bad input raises a ValueError that names the cause.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from automl.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from automl.estimators import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
     from automl.estimators.evolver import FeatureEvolver
     from automl.knowledge.inspection import inspect
     from automl.notes import AutoMLWarning, DriftWarning
 
-__version__ = "0.1.0"
 __all__ = [
     "AutoMLClassifier",
     "AutoMLRegressor",

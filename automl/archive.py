@@ -7,13 +7,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib.metadata import version as release_of
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from automl.saving import replacing
+from automl.version import __version__
 from game.errors import InputError
 
 MOST_UNPACKED_BYTES = 4_000_000_000
@@ -104,7 +104,7 @@ def write_format(
     compress: bool = True,
 ) -> None:
     """Write a file for the user to keep, which says its kind and its version."""
-    label = {"format": f"game-automl {kind}", "version": version, "written_by": release_of("game-automl")}
+    label = {"format": f"game-automl {kind}", "version": version, "written_by": __version__}
     with replacing(path) as temporary:
         write_archive(temporary, label | manifest, arrays, compress)
         with zipfile.ZipFile(temporary) as archive:

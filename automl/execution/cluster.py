@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from importlib.metadata import version
+from pkgutil import resolve_name
 from typing import Any
 
 import distributed
@@ -14,6 +14,7 @@ import distributed
 from automl.cores import one_thread
 from automl.execution.tasks import DIED, Clock, Executor, Outcome, Task, Workspace, perform
 from automl.execution.timing import Timer, row_microseconds
+from automl.version import __version__
 from game.errors import InputError
 
 _ATTEMPTS = 4
@@ -39,13 +40,16 @@ def connected(cluster: Any, patience: float = 10) -> Iterator[distributed.Client
             client.wait_for_workers(1, timeout=patience)
         except TimeoutError:
             raise InputError(f"The Dask cluster at {cluster!r} has no workers; start some.") from None
-        ours = version("game-automl")
-        for worker, theirs in client.run(version, "game-automl", on_error="return").items():
-            if theirs != ours:
-                raise InputError(
-                    f"The Dask worker {worker} lacks game-automl {ours}; install that version there."
-                )
+        _require_same_release(client)
         yield client
+
+
+def _require_same_release(client: distributed.Client) -> None:
+    # A function of the standard library asks, since a worker may have another release of ours, or none.
+    for worker, theirs in client.run(resolve_name, "automl:__version__", on_error="return").items():
+        if theirs != __version__:
+            found = f"has game-automl {theirs}" if isinstance(theirs, str) else "cannot import game-automl"
+            raise InputError(f"The Dask worker {worker} {found}; install version {__version__} there.")
 
 
 def _slots_of(client: distributed.Client) -> int:

@@ -3,7 +3,6 @@
 import json
 import re
 import warnings
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from automl.export.restated import traceable
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
 from automl.saving import replacing
+from automl.version import __version__
 from game.errors import InputError
 from game.fitted.base import parts_within
 from game.fitted.local import LocalFit
@@ -146,7 +146,7 @@ def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
         opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
         ir_version=_IR_VERSION,
         producer_name="game-automl",
-        producer_version=version("game-automl"),
+        producer_version=__version__,
     )
     classes = {} if labels is None else {"classes": json.dumps(labels.tolist())}
     levels = {"quantiles": json.dumps(model.quantiles.levels)} if model.quantiles else {}

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 
 import jinja2
@@ -22,6 +21,7 @@ from automl.report import charts, facts
 from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
 from automl.saving import replacing
+from automl.version import __version__
 from game.dataset import Dataset
 from game.errors import InputError
 
@@ -84,7 +84,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         formula=formula,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        release=version("game-automl"),
+        release=__version__,
     )
     with replacing(path) as temporary:
         temporary.write_bytes(text.encode(errors="replace"))

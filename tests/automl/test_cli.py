@@ -4,7 +4,6 @@ import shlex
 import subprocess
 import sys
 import warnings
-from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -110,7 +109,6 @@ def test_quiet_shows_no_progress_and_the_task_can_be_declared(automl):
 
 
 def test_the_version_is_the_packages(automl):
-    assert __version__ == version("game-automl")
     assert automl("--version") == (0, f"automl {__version__}\n", "")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from generated import customers
 
-from automl import AutoMLClassifier, TemplateClassifier
+from automl import AutoMLClassifier, TemplateClassifier, __version__
 from automl.execution.cluster import connected
 from benchmarks.scaling.loopback import killing_a_busy_worker, loopback_cluster
 from game.errors import InputError
@@ -58,3 +58,17 @@ def test_an_address_with_no_scheduler_is_named():
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(InputError, match="No Dask scheduler answers at"):
             connected(f"tcp://127.0.0.1:{silent.getsockname()[1]}", patience=0.3).__enter__()
+
+
+def test_a_worker_of_another_release_is_refused(client):
+    def call_itself(release):
+        import automl
+
+        automl.__version__ = release
+
+    client.run(call_itself, "0.1.0", workers=list(client.nthreads())[:1])
+    try:
+        with pytest.raises(InputError, match=f"has game-automl 0.1.0; install version {__version__} there"):
+            connected(client).__enter__()
+    finally:
+        client.run(call_itself, __version__)
