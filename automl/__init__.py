@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from automl.estimators import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
     from automl.estimators.evolver import FeatureEvolver
     from automl.knowledge.inspection import inspect
-    from automl.notes import AutoMLWarning, DriftWarning
+    from automl.notes import AutoMLWarning, DriftWarning, SearchFaultWarning
 
 __all__ = [
     "AutoMLClassifier",
@@ -23,6 +23,7 @@ __all__ = [
     "AutoMLWarning",
     "DriftWarning",
     "FeatureEvolver",
+    "SearchFaultWarning",
     "TemplateClassifier",
     "TemplateRegressor",
     "inspect",
@@ -32,6 +33,7 @@ _MODULES = {
     "inspect": "knowledge.inspection",
     "AutoMLWarning": "notes",
     "DriftWarning": "notes",
+    "SearchFaultWarning": "notes",
     "FeatureEvolver": "estimators.evolver",
 }
 

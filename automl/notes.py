@@ -37,10 +37,29 @@ class DriftWarning(AutoMLWarning):
     """
 
 
-def warn(message: str, remembered: str | None = None) -> None:
+class SearchFaultWarning(AutoMLWarning):
+    """A part of the search raised an error, and the model is the ensemble of the trials that finished.
+
+    The model is sound, but may be weaker than usual. The error is a bug in automl, so please report it.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> from automl import SearchFaultWarning
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", SearchFaultWarning)  # Stop, with the error's traceback.
+    """
+
+
+def warn(message: str, remembered: str | None = None, category: type[AutoMLWarning] = AutoMLWarning) -> None:
     """Warn now, and keep the message for the model file; or `remembered`, if it shows a cell or a path."""
     _notes.get([]).append(remembered or message)
-    warnings.warn(message, AutoMLWarning, stacklevel=3)
+    warnings.warn(message, category, stacklevel=3)
+
+
+def notes_so_far() -> tuple[str, ...]:
+    """Return the messages that the running fit has kept."""
+    return tuple(_notes.get([]))
 
 
 @contextmanager

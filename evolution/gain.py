@@ -47,7 +47,7 @@ def blend_gain(
     if scale == 0:
         return Gain(0.0, 0.0)
     changes = (before - after).astype(float) / scale
-    mean = changes @ weights
+    mean = np.clip(changes @ weights, -1, 1)
     spread = (changes - mean) * weights
     if units is not None:
         spread = np.bincount(units, spread)

@@ -8,6 +8,7 @@ import numpy as np
 from automl.ensemble.decision import tuned_factors
 from automl.ensemble.pricing import earning
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
+from automl.faults import surviving
 from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
 from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
@@ -68,14 +69,28 @@ class Chooser:
                 rows = np.arange(len(scorer.target)) if fresh is None or not weights[is_bred].any() else fresh
                 own = [each[rows] if weight else each for each, weight in zip(library, weights, strict=True)]
                 weights = earning(scorer.of(rows), own, weights, self.price * self.row_us)
-        if fresh is not None and weights[is_bred].any():
-            choice = self._layered(scorer.of(fresh), [each[fresh] for each in library], weights, offered)
-            choice = replace(choice, fresh=fresh)
-        else:
-            choice = self._layered(scorer, library, weights, offered if fresh is None else ~is_bred)
-        blended = choice.predictions(library)
+        if fresh is not None and not weights[is_bred].any():
+            # With no searched features in the ensemble all rows count, so the second layer may add none.
+            fresh, offered = None, ~is_bred
+        choice, blended = self._corrected(scorer, library, Choice(weights, fresh=fresh), offered)
         temperature = fit_temperature(blended, scorer.target, scorer.weights) if self.calibrates else 1.0
         return replace(choice, temperature=temperature, decision=tuned_factors(scorer, blended))
+
+    def _corrected(
+        self, scorer: Scorer, library: list[np.ndarray], mean: Choice, offered: np.ndarray
+    ) -> tuple[Choice, np.ndarray]:
+        """Return the choice with a second layer if one is allowed and works, and its predictions."""
+        if self.layers:
+            fair_library = library
+            if mean.fresh is not None:
+                scorer, fair_library = scorer.of(mean.fresh), [each[mean.fresh] for each in library]
+            with surviving("the second layer"):
+                layered = self._layered(scorer, fair_library, mean.weights, offered)
+                predictions = layered.predictions(library)
+                if not np.isfinite(predictions).all():
+                    raise FloatingPointError("some predictions are not finite")
+                return replace(layered, fresh=mean.fresh), predictions
+        return mean, mean.predictions(library)
 
     def _layered(
         self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
@@ -83,7 +98,7 @@ class Chooser:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = offered & (self.sizes <= room / MOST_HELPERS)
         prices = self.price * self.row_us
-        layer = self.layers and fit_layer(library, weights, offered, scorer.target, scorer.weights, prices)
+        layer = fit_layer(library, weights, offered, scorer.target, scorer.weights, prices)
         if not layer:
             return Choice(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))

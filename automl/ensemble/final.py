@@ -11,6 +11,7 @@ from automl.ensemble.ensemble import Ensemble, has_features
 from automl.ensemble.pricing import fold_counts
 from automl.ensemble.selection import blend
 from automl.execution.store import Store
+from automl.faults import surviving
 from automl.validation.scorer import Scorer
 from evolution.gain import blend_gain
 from evolution.trial import Trial
@@ -112,5 +113,7 @@ def _reserve_is_better(ensemble: Ensemble) -> bool:
 
     blended = blend(list(map(on_first_fold, ensemble.weights)), np.array(list(ensemble.weights.values())))
     best = on_first_fold(min(ensemble.reserve, key=ensemble.first_fold_loss))
-    gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, blended, best, scorer.units)
-    return gain.mean > max(0.05, 3 * gain.error)
+    with surviving("the estimate of a trial's gain"):
+        gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, blended, best, scorer.units)
+        return gain.mean > max(0.05, 3 * gain.error)
+    return False

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from automl.errors import NoRoomError
+from automl.faults import Fault
 
 Clock = Callable[[], float]
 DIED = "its worker died, perhaps for lack of memory"
@@ -45,6 +46,8 @@ class Outcome:
     value: Any = None
     is_fatal: bool = False
     """Whether other tasks would fail for the same cause."""
+    fault: Fault | None = None
+    """The error that the task raised, unless the machine's limits caused it."""
 
 
 class Executor(Protocol):
@@ -78,5 +81,8 @@ def perform(workspace: Any, task: Task, deadline: float) -> Outcome:
     except NoRoomError as error:
         return Outcome("failed", time.monotonic() - start, str(error), is_fatal=True)
     except Exception as error:
-        return Outcome("failed", time.monotonic() - start, " ".join(f"{type(error).__name__}: {error}".split()))
+        fault = Fault.of(error)
+        cause = f"{fault.kind}: {fault.message}".strip()
+        is_ours = not isinstance(error, MemoryError)
+        return Outcome("failed", time.monotonic() - start, cause, fault=fault if is_ours else None)
     return Outcome("ok", time.monotonic() - start, value=value)

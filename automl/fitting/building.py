@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from automl.cores import one_thread
+from automl.faults import surviving
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
@@ -106,8 +107,9 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
 
 
 def _best_general(plan: Plan) -> General | None:
-    searcher = plan.search.sources[-1].proposers[-1] if plan.search else None
-    if isinstance(searcher, RandomSearch) and (schema := searcher.schemata.best()):
-        loss = schema.fitness(searcher.schemata.rule)
-        return General(str(schema.template), loss, len(schema.draws)) if np.isfinite(loss) else None
+    for searcher in plan.search.sources[-1].proposers if plan.search else ():
+        with surviving("the choice of the general template"):
+            if isinstance(searcher, RandomSearch) and (schema := searcher.schemata.best()):
+                loss = schema.fitness(searcher.schemata.rule)
+                return General(str(schema.template), loss, len(schema.draws)) if np.isfinite(loss) else None
     return None

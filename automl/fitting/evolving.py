@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automl.cores import one_thread
+from automl.faults import surviving
 from automl.fitting.checking import checked
 from automl.fitting.reading import read_table
 from automl.fitting.recipe import Recipe
@@ -77,6 +78,8 @@ def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
         return ()
     breeder = Breeder(rows, data.shape, breeds=True, patience=_PATIENCE)
     searched = replace(data.take(rows.searched), eval_set=data.take(rows.confirming))
-    while not context.out_of_time and (own := breeder.ask(_BREEDING_SHARE * seconds)):
-        breeder.tell(own.run(searched, replace(context, seed=derived_seed(context.run_seed, breeder.rounds))))
+    with surviving("the feature search"):
+        while not context.out_of_time and (own := breeder.ask(_BREEDING_SHARE * seconds)):
+            seed = derived_seed(context.run_seed, breeder.rounds)
+            breeder.tell(own.run(searched, replace(context, seed=seed)))
     return breeder.stock.confirmed

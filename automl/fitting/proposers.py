@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from automl.ensemble.latency import quick_boosters
+from automl.faults import surviving
 from automl.knowledge.file import shipped_knowledge
 from automl.knowledge.inspection import consulted, described
 from automl.knowledge.starting import start_of
@@ -52,7 +53,10 @@ def sources_for(
     search, rng, screening = settings.search, np.random.default_rng(seed), Screening()
     has_features = search in ("evolution", "random") and space.pattern == ANYTHING
     has_features &= any(node.name == FEATURES for node in space.nodes)
-    features = FeatureSearch(rows, space, search == "evolution", screening) if rows and has_features else None
+    features = None
+    if rows and has_features:
+        with surviving("the feature search"):
+            features = FeatureSearch(rows, space, search == "evolution", screening)
     if settings.knowledge is None or space.pattern != ANYTHING:
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
@@ -79,7 +83,8 @@ def sources_for(
         return [Source([_ads_library(advice, space)])], None, insight
     advised = [] if advice.readiness.outlier else _advised(advice, start.space, screening)
     if features:
-        features.breeder.expect(start.payoffs)
+        with surviving("the feature search"):
+            features.breeder.expect(start.payoffs)
         first, advised = Dressing(first, features), [Dressing(each, features) for each in advised]
     later = Source(
         [*advised, *_searchers(settings, start.space, schedule, rng, survey=False)],
@@ -110,6 +115,15 @@ def _advised(advice: Advice, space: Space, screening: Screening) -> list[Propose
 
 
 def _searchers(
+    settings: Settings, space: Space, schedule: Schedule, rng: np.random.Generator, survey: bool
+) -> list[Proposer]:
+    """Return the proposers of the chosen search. If they cannot be made, the portfolio still runs."""
+    with surviving(f"the start of the search {settings.search!r}"):
+        return _new_searchers(settings, space, schedule, rng, survey)
+    return []
+
+
+def _new_searchers(
     settings: Settings,
     space: Space,
     schedule: Schedule,

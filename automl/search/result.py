@@ -11,10 +11,11 @@ from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.estimate import Estimate, Outset, estimated
 from automl.ensemble.final import FinalEnsemble
 from automl.execution.tasks import Clock
+from automl.faults import faults_among
 from automl.model.fit_history import parents_of
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Finish
-from automl.notes import warn
+from automl.notes import notes_so_far, warn
 from automl.search.plan import SearchPlan
 from automl.validation.scorer import Scorer
 from evolution.trial import Trial, TrialResult
@@ -116,6 +117,8 @@ def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray
 
 def _why_not(trials: list[Trial]) -> str:
     if not (results := [trial.result for trial in trials]):
+        if faults_among(notes_so_far()):
+            return "the search failed before its first trial"
         return "no trial could finish in the time; give it more"
     counts = Counter("slow" if each.cause.startswith("too slow") else each.status for each in results)
     causes = [each.cause for each in results if each.status == "failed"]

@@ -4,9 +4,11 @@ import math
 
 from automl.execution.round_task import RoundTask
 from automl.execution.tasks import Outcome
+from automl.faults import report_fault, surviving
 from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
+from automl.search.guarded import guarded
 from evolution.features.search import FeatureSearch
 from evolution.sources import Source
 from evolution.trial import RunState
@@ -21,6 +23,7 @@ _ROOM = 2.5
 """A round needs so many times the last one's seconds, or no trial could use what it finds."""
 _MOST_SHARE = 0.2
 """In a run so short that one round would take this share, there are none."""
+_PART = "the feature search"
 
 
 class Rounds:
@@ -32,34 +35,44 @@ class Rounds:
         self._seed = seed
         self._budget = budget
         self._journal = journal
-        self._is_out, self._latest_seconds = False, 0.0
+        self._may_start, self._latest_seconds = True, 0.0
         self._modelled = 0.3 + len(search.rows.searched) * (2e-5 + 1e-6 * budget.shape.columns)
         self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
         promise = (_PROMISE + (sum(search.breeder.payoffs.values()) or _PROMISE)) / 2
-        self.source = Source([search], promise, max(0.03, self._modelled / budget.core_seconds))
+        self.source = guarded(Source([search], promise, max(0.03, self._modelled / budget.core_seconds)))
         if journal and "features" in journal.facts:
-            search.breeder.restore(journal.facts["features"])
+            with surviving(_PART):
+                search.breeder.restore(journal.facts["features"])
 
     def next_task(self, run: RunState) -> RoundTask | None:
-        if self._is_out or self._modelled > _MOST_SHARE * self._budget.core_seconds:
+        if not self._may_start or self._modelled > _MOST_SHARE * self._budget.core_seconds:
             return None
         if self._budget.left < _ROOM * self._latest_seconds:
             return None
-        if not (own := self._search.ask_round(run, self._seconds)):
+        own = None
+        with surviving(_PART):
+            own = self._search.ask_round(run, self._seconds)
+        if not own:
             return None
-        self._is_out = True
+        self._may_start = False
         return RoundTask(
             own, self._split, derived_seed(self._seed, self._search.breeder.rounds), self._budget.left / 2
         )
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
-        self._is_out, self._latest_seconds = False, outcome.seconds
-        self._search.breeder.tell(outcome.value)
-        if outcome.status == "failed":
+        self._latest_seconds, state = outcome.seconds, None
+        with surviving(_PART):
+            self._search.breeder.tell(outcome.value)
+            state = self._search.breeder.state()
+            # After an error no round follows, since a breeder that cannot be told would ask for ever.
+            self._may_start = True
+        if outcome.fault:
+            report_fault(_PART, outcome.fault)
+        elif outcome.status == "failed":
             warn(f"The search for features has stopped, since a round of it failed ({outcome.cause}).")
         self.source.charge(
             (outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds
         )
         self.source.credit(_TRUSTED * outcome.value.gain if outcome.value else 0)
-        if self._journal:
-            self._journal.note(features=self._search.breeder.state())
+        if self._journal and state:
+            self._journal.note(features=state)

@@ -9,9 +9,11 @@ from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
 from automl.execution.round_task import RoundTask
 from automl.execution.tasks import Outcome, Task
+from automl.faults import surviving
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
+from automl.search.guarded import guarded, guarded_verdict
 from automl.search.rounds import Rounds
 from evolution.pruners import Racing, new_pruners
 from evolution.sources import Source
@@ -35,7 +37,7 @@ class Scheduler:
         rounds: Rounds | None = None,
     ) -> None:
         self.trials: dict[int, Trial] = {}
-        self._sources = [*sources, *([rounds.source] if rounds else [])]
+        self._sources = [*map(guarded, sources), *([rounds.source] if rounds else [])]
         self._source_of: dict[Trial, Source] = {}
         self._rounds = rounds
         self._ensemble = ensemble
@@ -189,7 +191,7 @@ class Scheduler:
         newest = self.trials[max(self.trials)]
         gain = self._ensemble.gain
         race = RaceState(demand, self._waiting, newest, gain, self._budget, partial(gain, past_first_fold=True))
-        if (verdict := self._live[trial].verdict(trial, race)) == "wait":
+        if (verdict := guarded_verdict(self._live[trial], trial, race)) == "wait":
             return False
         self._waiting.remove(trial)
         if verdict == "stop":
@@ -203,7 +205,10 @@ class Scheduler:
     def _end(self, trial: Trial, status: Status = "ok", cause: str = "", is_pruned: bool = False) -> None:
         pruner, ensemble = self._live.pop(trial), self._ensemble
         self._ready = deque(pair for pair in self._ready if pair[0] is not trial)
-        gain = ensemble.gain(trial) if trial.stages_done else None
+        gain = None
+        if trial.stages_done:
+            with surviving("the estimate of a trial's gain"):
+                gain = ensemble.gain(trial)
         if gain and trial in self._source_of and self._library.is_finished(trial):
             self._source_of[trial].credit(gain.mean - gain.error)
         trial.record(status=status, cause=cause, gain=gain.mean if gain else math.nan)

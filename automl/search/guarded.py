@@ -1,0 +1,41 @@
+"""Proposers and pruners as the scheduler calls them, so that an error in one loses no trial."""
+
+from dataclasses import replace
+
+from automl.faults import surviving
+from evolution.sources import Source
+from evolution.trial import Proposer, Pruner, RaceState, RunState, Trial, Verdict
+
+_MOST_FAILURES = 3
+"""One unlucky draw should not end a search, so a proposer is given up only after this many errors."""
+
+
+class _GuardedProposer:
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer = proposer
+        self._name = f"the proposer {type(proposer).__name__}"
+        self._failures = 0
+
+    def ask(self, run: RunState) -> Trial | None:
+        while self._failures < _MOST_FAILURES:
+            with surviving(self._name):
+                return self._proposer.ask(run)
+            self._failures += 1
+        return None
+
+    def tell(self, trial: Trial) -> None:
+        """One that has been given up is still told, since its pruners may be waiting for the trial's end."""
+        with surviving(self._name):
+            self._proposer.tell(trial)
+
+
+def guarded(source: Source) -> Source:
+    """Return a copy of the source, in which the other proposers go on if one fails."""
+    return replace(source, proposers=[_GuardedProposer(each) for each in source.proposers])
+
+
+def guarded_verdict(pruner: Pruner, trial: Trial, race: RaceState) -> Verdict:
+    """Return the pruner's verdict. If it fails, the trial goes on, which costs time but loses no model."""
+    with surviving(f"the pruner {type(pruner).__name__}"):
+        return pruner.verdict(trial, race)
+    return "promote"
