@@ -1,7 +1,6 @@
 """The routes, on Starlette, and their server, uvicorn."""
 
 import json
-import logging
 import socket
 import warnings
 from collections.abc import Callable, Mapping
@@ -24,10 +23,10 @@ from automl.notes import AutoMLWarning
 from automl.serving.bodies import from_csv, from_json
 from automl.serving.openapi import description
 from automl.serving.scoring import answer
+from automl.serving.server import Server, log
 from game.errors import InputError
 
 _JSON, _CSV = "application/json", "text/csv"
-_log = logging.getLogger("uvicorn.error")
 
 
 def _response(content: Any, status: int = 200) -> Response:
@@ -41,17 +40,18 @@ def _refusal(status: int, message: str) -> Response:
 
 
 def _answered(model: Model, kind: str, body: bytes, query: Mapping[str, str]) -> Response:
+    schema, params = model.schema, {name: _value(text) for name, text in query.items()}
     try:
-        records, params = (
-            (from_csv(body, model.schema.names), {}) if kind == _CSV else from_json(body, model.schema.names)
-        )
-        return _response(
-            answer(model, records, {name: _value(text) for name, text in query.items()} | dict(params))
-        )
+        if kind == _CSV:
+            records = from_csv(body, schema.names, schema.named)
+        else:
+            records, in_body = from_json(body, schema.names, schema.named)
+            params |= in_body
+        return _response(answer(model, records, params))
     except InputError as error:
         return _refusal(400, str(error))
     except Exception as error:  # Its message and its traceback may show a cell.
-        _log.error("A request failed with %s.", type(error).__name__)
+        log.error("A request failed with %s.", type(error).__name__)
         return _refusal(500, f"The request failed with {type(error).__name__}; report this.")
 
 
@@ -78,10 +78,8 @@ def application(model: Model, most_bytes: float) -> Starlette:
     turns, described = CapacityLimiter(1), description(model, most_bytes)
 
     async def invocations(request: Request) -> Response:
-        if (kind := request.headers.get("content-type", _JSON).split(";")[0].strip().lower()) not in (
-            _JSON,
-            _CSV,
-        ):
+        kind = request.headers.get("content-type", _JSON).split(";")[0].strip().lower()
+        if kind not in (_JSON, _CSV):
             return _refusal(415, f"The Content-Type has to be {_JSON} or {_CSV}.")
         try:
             body = await _body(request, most_bytes)
@@ -95,13 +93,11 @@ def application(model: Model, most_bytes: float) -> Starlette:
 
     fixed = {
         "/ping": PlainTextResponse("\n"),
+        "/health": PlainTextResponse("\n"),
         "/version": PlainTextResponse(__version__),
         "/openapi.json": _response(described),
     }
-    routes = [
-        Route(path, response, methods=["GET"])
-        for path, response in (fixed | {"/health": fixed["/ping"]}).items()
-    ]
+    routes = [Route(path, response, methods=["GET"]) for path, response in fixed.items()]
     return Starlette(routes=[*routes, Route("/invocations", invocations, methods=["POST"])])
 
 
@@ -110,9 +106,8 @@ def serve(model: Model, host: str, port: int, most_bytes: float, announce: Calla
     if model.schema.condenser:
         refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.SERVE})
     warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell.
-    model.predicted(
-        np.full((1, len(model.schema.columns)), np.nan)
-    )  # The first prediction parses the boosters.
+    # The first prediction parses the boosters, which no client should wait for.
+    model.predicted(np.full((1, len(model.schema.columns)), np.nan))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with (
         socket.create_server((host, port), family=family) as listener,
@@ -122,4 +117,4 @@ def serve(model: Model, host: str, port: int, most_bytes: float, announce: Calla
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
         config = uvicorn.Config(application(model, most_bytes), log_level="warning", access_log=False)
-        uvicorn.Server(config).run([listener])
+        Server(config).run([listener])

@@ -1,12 +1,16 @@
-"""From a request's body to its rows and its parameters."""
+"""From a request's body to its rows and its parameters.
+
+Each reader takes the `names` of the training table's columns, in order, and whether they were `named`.
+Those of an array were not, so that any header of the right length fits them, as in `predict`.
+"""
 
 import csv
 import io
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from automl.tables.names import check_names
+from automl.tables.names import check_names, found_as
 from game.errors import InputError
 
 Record = Mapping[str, Any]
@@ -14,48 +18,89 @@ FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _BODY = "The body"
 
 
-def from_csv(body: bytes, names: Sequence[str]) -> list[Record]:
+def from_csv(body: bytes, names: Sequence[str], named: bool = True) -> list[Record]:
     try:
-        header, *rows = [
-            *filter(None, csv.reader(io.StringIO(body.decode("utf-8-sig"), newline=""), strict=True))
-        ] or [[]]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"The body is not CSV in UTF-8 ({error}); send it with a header and commas.") from None
-    return _zipped(header, rows, names)
+        text = body.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"The body is not UTF-8 at byte {error.start + 1:,}; send it in UTF-8.") from None
+    # The body's size is limited already. The csv module's own limit on a cell is one for the whole process.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    reader = csv.reader(io.StringIO(text, newline=""), strict=True)
+    try:
+        lines = [line for line in reader if line]
+    except csv.Error as error:
+        raise InputError(
+            f"The body is not valid CSV at line {reader.line_num:,} ({error}); "
+            "put a cell that has a quote in quotes, and double the quotes inside it."
+        ) from None
+    return _from_lists(lines[0] if lines else [], lines[1:], names, named)
 
 
-def from_json(body: bytes, names: Sequence[str]) -> tuple[list[Record], Mapping[str, Any]]:
-    """Return the rows and the parameters. Rows without names have the model's `names`, in order."""
+def from_json(body: bytes, names: Sequence[str], named: bool = True) -> tuple[list[Record], Mapping[str, Any]]:
+    """Return the rows and the parameters."""
     try:
         content = json.loads(body)
     except (ValueError, RecursionError) as error:
         raise InputError(f"The body is not JSON ({error}); correct it.") from None
-    if not isinstance(content, dict) or len(forms := [each for each in FORMS if each in content]) != 1:
+    forms = [each for each in FORMS if each in content] if isinstance(content, dict) else []
+    if len(forms) != 1:
         raise InputError(f"The body needs exactly one of {', '.join(FORMS)}; send an object with one.")
-    table, params = content[forms[0]], content.get("params") or {}
+    params = content.get("params") or {}
     if not isinstance(params, dict):
         raise InputError('params has to be an object, such as {"probabilities": true}.')
-    if forms[0] == "dataframe_split":
+    return _from_form(forms[0], content[forms[0]], names, named), params
+
+
+def _from_form(form: str, table: Any, names: Sequence[str], named: bool) -> list[Record]:
+    if form == "dataframe_split":
         split = table if isinstance(table, dict) else {}
-        return _zipped(split.get("columns"), split.get("data"), names), params
-    if isinstance(table, dict) and forms[0] != "dataframe_records":
+        return _from_lists(split.get("columns"), split.get("data"), names, named)
+    if isinstance(table, dict) and form != "dataframe_records":
         columns = [each if isinstance(each, list) else [each] for each in table.values()]
-        if len({*map(len, columns)}) > 1:
-            raise InputError(f"The columns of {forms[0]} differ in length; give each a value for every row.")
-        return _zipped(list(table), list(map(list, zip(*columns, strict=True))), names), params
+        if len({len(column) for column in columns}) > 1:
+            raise InputError(f"The columns of {form} differ in length; give each a value for every row.")
+        table = [dict(zip(table, row, strict=True)) for row in zip(*columns, strict=True)]
     if isinstance(table, list) and table and all(isinstance(each, dict) for each in table):
-        return table, params
-    return _zipped(None, table, names), params
+        return _from_objects(table, names, named)
+    return _from_lists(None, table, names, named)
 
 
-def _zipped(header: Any, rows: Any, names: Sequence[str]) -> list[Record]:
+def _from_objects(rows: list[Record], names: Sequence[str], named: bool) -> list[Record]:
+    keys = list(rows[0])
+    if not _goes_by_position(keys, names, named):
+        return rows
+    # pandas numbers an array's columns, and a client that sorts an object's keys puts "10" before "2".
+    numbers = [str(position) for position in range(len(names))]
+    if set(keys) == set(numbers):
+        keys = numbers
+    for number, row in enumerate(rows, 1):
+        if row.keys() != rows[0].keys():
+            raise InputError(f"Row {number} has other columns than row 1; give the same, with null if missing.")
+    return [{name: row[key] for name, key in zip(names, keys, strict=True)} for row in rows]
+
+
+def _from_lists(header: Any, rows: Any, names: Sequence[str], named: bool) -> list[Record]:
     if not (isinstance(rows, list) and rows):
         raise InputError("The body has no list of rows; send at least one row.")
     if not isinstance(header, list | None):
         raise InputError("columns has to be a list of names.")
-    names = names if header is None else list(map(str, header))
-    check_names(list(names), _BODY)
+    keys = list(names) if header is None else [str(each) for each in header]
+    check_names(keys, _BODY)
+    if _goes_by_position(keys, names, named):
+        keys = list(names)
     for number, row in enumerate(rows, 1):
-        if not isinstance(row, list) or len(row) != len(names):
-            raise InputError(f"Row {number} is not a list of {len(names)} cells; give one for each column.")
-    return [dict(zip(names, row, strict=True)) for row in rows]
+        if not isinstance(row, list) or len(row) != len(keys):
+            raise InputError(f"Row {number} is not a list of {len(keys)} cells; give one for each column.")
+    return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+def _goes_by_position(keys: Collection[str], names: Sequence[str], named: bool) -> bool:
+    """Return whether the keys stand for the columns of an array, and use none of our own names for them."""
+    if named or found_as(set(names), keys):
+        return False
+    if len(keys) != len(names):
+        raise InputError(
+            f"The body has {len(keys):,} columns, but the model was fitted on an array of {len(names):,}; "
+            "give the same columns, in the same order."
+        )
+    return True

@@ -1,4 +1,4 @@
-"""The server's description, with the model's own columns."""
+"""The server's description. It has the names and kinds of the model's columns, and no value of any."""
 
 from typing import Any
 
@@ -7,87 +7,119 @@ from automl.model.model import Model
 from automl.serving.scoring import PARAMETERS
 from automl.tables.fields import Field
 
-_EXAMPLES = 20
-_KINDS: dict[str, tuple[str, str]] = {
-    "number": ("number", "A number"),
-    "category": ("string", "A category; a new level is allowed"),
-    "text": ("string", "A text"),
-    "date": ("string", "A date or a time, such as 2024-01-31T14:30:00"),
-    "duration": ("string", "A duration, such as 90s or 1:30:00"),
+JsonSchema = dict[str, Any]
+_KINDS: dict[str, tuple[list[str], str]] = {
+    "number": (["number"], "A number, with 0 and 1 for false and true"),
+    "category": (["string", "number", "boolean"], "A category; a new level is allowed"),
+    "text": (["string"], "A text"),
+    "date": (["string"], "A date or a time in ISO 8601, as YYYY-MM-DD or YYYY-MM-DDThh:mm:ss"),
+    "duration": (["string"], "A duration with its unit, such as 90s, or as h:mm:ss"),
 }
-
-
-def _column(field: Field) -> dict[str, Any]:
-    kind, meaning = _KINDS[field.kind]
-    unit = f", in {field.unit}" * bool(field.unit and field.kind == "number")
-    examples = {"examples": field.levels[:_EXAMPLES]} if field.kind == "category" else {}
-    return {"type": [kind, "null"], "description": f"{meaning}{unit}.", **examples}
-
-
-def _list_of(items: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "array", "items": items}
-
-
-def _object(required: list[str], **properties: Any) -> dict[str, Any]:
-    return {"type": "object", "required": required, "properties": properties}
-
-
-def _json(description: str, schema: dict[str, Any]) -> dict[str, Any]:
-    return {"description": description, "content": {"application/json": {"schema": schema}}}
+_NUMBER, _STRING = {"type": "number"}, {"type": "string"}
+_ROW = {"$ref": "#/components/schemas/Row"}
 
 
 def description(model: Model, most_bytes: float) -> dict[str, Any]:
-    fields, labels = model.schema.fields, model.target.labels
-    row = _object([each.name for each in fields]) | {
-        "properties": {each.name: _column(each) for each in fields}
-    }
-    own = {name: {"type": kind, "description": meaning} for name, (kind, meaning) in PARAMETERS.items()}
-    params, numbers = _object([], **own), _list_of(_list_of({"type": "number"}))
-    split = _object(["data"], columns=_list_of({"type": "string"}), data=_list_of({"type": "array"}))
-    bodies = [
-        _object(
-            ["dataframe_records"],
-            dataframe_records=_list_of({"$ref": "#/components/schemas/Row"}),
-            params=params,
-        ),
-        _object(["dataframe_split"], dataframe_split=split, params=params),
-    ]
-    predictions = _list_of({"type": "number"} if labels is None else {"enum": labels.tolist()})
-    of_task = (
-        {"intervals": numbers, "quantiles": numbers, "levels": numbers["items"]}
-        if labels is None
-        else {"classes": predictions, "probabilities": numbers, "sets": _list_of(predictions)}
-    )
-    reasons = _list_of(
-        _list_of(_object(["column", "effect"], column={"type": "string"}, effect={"type": "number"}))
-    )
-    error = _object(["error_code", "message"], error_code={"type": "string"}, message={"type": "string"})
-    invocations = {
-        "summary": f"Predict {model.target.name}",
-        "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in own.items()],
-        "requestBody": {
-            "required": True,
-            "content": {
-                "application/json": {"schema": {"oneOf": bodies}},
-                "text/csv": {"schema": {"type": "string"}},
-            },
-        },
-        "responses": {
-            "200": _json(
-                "An entry for each row.",
-                _object(["predictions"], predictions=predictions, reasons=reasons, **of_task),
-            ),
-            "400": _json("The message names the row, counted from 1, and the column.", error),
-            "413": _json(f"The body has over {most_bytes:,.0f} bytes.", error),
-            "415": _json("The body is neither JSON nor CSV.", error),
-        },
-    }
+    is_ready = _get("The model is ready.", "text/plain", _STRING)
+    columns = {field.name: _column(field) for field in model.schema.fields}
     return {
         "openapi": "3.1.0",
         "info": {"title": f"A model of {model.target.name}", "version": __version__},
         "paths": {
-            "/ping": {"get": {"responses": {"200": {"description": "The model is ready."}}}},
-            "/invocations": {"post": invocations},
+            "/invocations": {"post": _invocations(model, most_bytes)},
+            "/ping": is_ready,
+            "/health": is_ready,
+            "/version": _get("The release of game-automl that is serving.", "text/plain", _STRING),
+            "/openapi.json": _get("This description.", "application/json", {"type": "object"}),
         },
-        "components": {"schemas": {"Row": row}},
+        "components": {"schemas": {"Row": _object(list(columns), columns)}},
     }
+
+
+def _invocations(model: Model, most_bytes: float) -> dict[str, Any]:
+    params = {name: {"type": kind, "description": meaning} for name, (kind, meaning) in PARAMETERS.items()}
+    bodies = [
+        _object([form], {form: table, "params": _object([], params)}) for form, table in _tables(model).items()
+    ]
+    error = _object(["error_code", "message"], {"error_code": _STRING, "message": _STRING})
+    return {
+        "summary": f"Predict {model.target.name}",
+        "parameters": [{"name": name, "in": "query", "schema": schema} for name, schema in params.items()],
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {"schema": {"oneOf": bodies}}, "text/csv": {"schema": _STRING}},
+        },
+        "responses": {
+            "200": _response("An entry for each row.", _answer(model)),
+            "400": _response("The message names the row, counted from 1, and the column.", error),
+            "413": _response(f"The body has over {most_bytes:,.0f} bytes.", error),
+            "415": _response("The body is neither JSON nor CSV.", error),
+            "500": _response("The server has a fault.", error),
+        },
+    }
+
+
+def _tables(model: Model) -> dict[str, JsonSchema]:
+    """Return how the rows are written in each form of MLflow's protocol."""
+    schema, width = model.schema, len(model.schema.names)
+    in_order = {"type": "array", "minItems": width, "maxItems": width}
+    in_order["description"] = f"The cells of these columns, in this order: {', '.join(schema.names)}."
+    columns = {field.name: {"anyOf": [_list_of(_column(field)), _column(field)]} for field in schema.fields}
+    row: JsonSchema = _ROW
+    by_column = _object(list(columns), columns)
+    if not schema.named:
+        by_position = {"type": "object", "minProperties": width, "maxProperties": width}
+        by_position["description"] = "The columns of the array that the model was fitted on, numbered from 0."
+        row, by_column = {"anyOf": [row, by_position]}, {"anyOf": [by_column, by_position]}
+    header = _list_of({"type": ["string", "integer"]})
+    any_layout = {"anyOf": [_list_of(row), _list_of(in_order), by_column]}
+    return {
+        "dataframe_records": _list_of(row),
+        "dataframe_split": _object(["data"], {"columns": header, "data": _list_of({"type": "array"})}),
+        "instances": any_layout,
+        "inputs": any_layout,
+    }
+
+
+def _answer(model: Model) -> JsonSchema:
+    labels, matrix = model.target.labels, _list_of(_list_of(_NUMBER))
+    if labels is None:
+        predictions = _list_of(_NUMBER)
+        of_task = {"intervals": matrix, "quantiles": matrix, "levels": _list_of(_NUMBER)}
+    else:
+        # The classes are values of the training table too, so only their type is told.
+        predictions = _list_of({"type": sorted({_json_type(label) for label in labels.tolist()})})
+        of_task = {"classes": predictions, "probabilities": matrix, "sets": _list_of(predictions)}
+    reason = _object(["column", "effect"], {"column": _STRING, "effect": _NUMBER})
+    return _object(
+        ["predictions"], {"predictions": predictions, "reasons": _list_of(_list_of(reason)), **of_task}
+    )
+
+
+def _json_type(label: object) -> str:
+    if isinstance(label, bool):
+        return "boolean"
+    return "number" if isinstance(label, int | float) else "string"
+
+
+def _column(field: Field) -> JsonSchema:
+    types, meaning = _KINDS[field.kind]
+    if field.kind == "number" and field.unit:
+        meaning = f"A number, in {field.unit}"
+    return {"type": [*types, "null"], "description": f"{meaning}."}
+
+
+def _list_of(items: JsonSchema) -> JsonSchema:
+    return {"type": "array", "items": items}
+
+
+def _object(required: list[str], properties: dict[str, Any]) -> JsonSchema:
+    return {"type": "object", "required": required, "properties": properties}
+
+
+def _response(meaning: str, schema: JsonSchema, media_type: str = "application/json") -> dict[str, Any]:
+    return {"description": meaning, "content": {media_type: {"schema": schema}}}
+
+
+def _get(meaning: str, media_type: str, schema: JsonSchema) -> dict[str, Any]:
+    return {"get": {"responses": {"200": _response(meaning, schema, media_type)}}}

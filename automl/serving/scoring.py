@@ -11,11 +11,13 @@ import pandas as pd
 from automl.explaining.reasons import ranked_reasons
 from automl.model.model import Model
 from automl.serving.bodies import Record
-from automl.tables.cells import misfit
+from automl.tables.cells import MISSING, is_quantity, key_of, misfit
+from automl.tables.durations import duration_in
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
+from automl.tables.spelling.numbers import amount_in
 from game.errors import InputError, advice
 
 PARAMETERS: dict[str, tuple[str, str]] = {
@@ -93,11 +95,16 @@ def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
 def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:
     """A stray word is an error however many good rows come with it, unless the training table had some."""
     try:
+        for field in schema.fields:
+            if field.kind == "duration":
+                _refuse_bare_numbers(frame[field.name])
         spelling = spelling_of([frame], schema.reading(Reading()))
         plain, strays = spelling.rewritten(frame)
         for name, words in strays.items():
-            if len(words) and (style := spelling.styles[name]).tolerance != "usual":
-                raise misfit(name, str(words.iloc[0])[:60], style.description)
+            style = spelling.styles[name]
+            for word in map(key_of, words):
+                if style.tolerance != "usual" or (style.kind == "date" and _is_number(word)):
+                    raise misfit(name, word, style.description)
         return schema.encode(plain)
     except InputError as error:
         if len(frame) == 1:
@@ -105,3 +112,17 @@ def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:
         for half in (frame.iloc[: len(frame) // 2], frame.iloc[len(frame) // 2 :]):
             _through_a_frame(schema, half)
         raise
+
+
+def _refuse_bare_numbers(durations: pd.Series) -> None:
+    """`predict` reads one in the training unit, and warns. A client sees no warning, and pandas sends ms."""
+    for key in map(key_of, durations.dropna()):
+        if _is_number(key) and not duration_in(key):
+            raise InputError(
+                f"The column {durations.name!r} should hold durations but has the number {key[:60]}, "
+                'whose unit is not known; send text such as "90s", "1500ms" or "1:30:00".'
+            )
+
+
+def _is_number(key: str) -> bool:
+    return key.lower() not in MISSING and (key.isdecimal() or is_quantity(key) or amount_in(key) is not None)
