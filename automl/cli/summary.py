@@ -11,9 +11,9 @@ from rich.table import Column, Table
 from rich.tree import Tree
 
 from automl.cli.features import feature_lines
-from automl.model.evaluation import Evaluation
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
+from automl.model.summarising import held_out_summary
 from automl.printing import printable
 from game.template import Template
 from game.templates.concrete import abridged, brief
@@ -67,9 +67,8 @@ def show_model(model: Model, path: Path) -> None:
     if model.target.labels is not None and model.threshold is not None:
         positive = f"Positive class: {model.target.labels.tolist()[model.positive]!r}"
         console.print(printable(f"{positive}, predicted above a probability of {model.threshold:.3g}"))
-    if model.costs is not None and (held := model.held_out):
-        scored = Evaluation(model, held.target, held.outputs, held.weights)
-        ours, constant = scored.scores["cost"], scored.baselines["cost"]
+    if model.costs is not None and (summary := held_out_summary(model)):
+        ours, constant = summary.score("cost")
         console.print(f"Held-out cost: {ours:.4g} a row, against {constant:.4g} for the best constant decision")
     if quantiles := model.quantiles:
         levels = ", ".join(map("{:g}".format, quantiles.levels))

@@ -20,7 +20,15 @@ _CLEAR_GAIN = 2
 class Estimate:
     loss: float
     error: float
-    beats_constant: bool
+    margin: float
+    """How much more the model gains over a constant than chance explains."""
+
+    @property
+    def beats_constant(self) -> bool:
+        return self.margin > 0
+
+    def raised_by(self, correction: float, error: float) -> "Estimate":
+        return Estimate(self.loss + correction, error, self.margin - correction)
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +95,7 @@ def estimated(
         gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - luck
         if gain > 0:
             loss += np.fmin(gain, 2 * np.log(outset.trials) * error_of(ours, theirs) ** 2 / gain)
-    return Estimate(float(loss), float(error), bool(constant_loss - loss > _CLEAR_GAIN * gain_error))
+    return Estimate(float(loss), float(error), float(constant_loss - loss - _CLEAR_GAIN * gain_error))
 
 
 def _sample(scorer: Scorer, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:

@@ -66,7 +66,8 @@ class Searching(Estimator):
         Whether to use only the nodes that `export_onnx` can write.
     keep_rows : bool, default=False
         Whether a searched model may hold training rows. Otherwise `KNN`, `SVM` and the like store centres of
-        five rows or more. A `template` without wildcards keeps what it needs either way.
+        five rows or more. A `template` without wildcards keeps what it needs either way. Only with this are
+        the held-out rows' targets and `oof_predictions_` saved.
     quantiles : list of float, optional
         For a numeric target, the levels that `predict_quantiles` gives, such as ``[0.1, 0.5, 0.9]``. The last
         35% of the time goes to them.
@@ -85,7 +86,8 @@ class Searching(Estimator):
         The standard error of `forward_loss_`, and absent with it.
     oof_predictions_ : ndarray of shape (n_rows,) or (n_rows, n_classes)
         The ensemble's out-of-fold numbers or probabilities, with NaN for a row that was never held out. It is
-        absent after a fit in chunks or with `validation_data`, and a file keeps 300,000 values at most.
+        absent after a fit in chunks or with `validation_data`. A file or a pickle holds it only with
+        `keep_rows`, and a file 300,000 values at most.
     readiness_ : dict
         How familiar the table was, as in `automl.inspect`. It is absent if no knowledge was used.
     """

@@ -22,6 +22,7 @@ from automl.model.file import save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
 from automl.model.rows import encoded_batches
+from automl.model.summarising import without_rows
 from automl.notes import AutoMLWarning
 from automl.progress import progress_display
 from automl.settings import Settings
@@ -267,7 +268,7 @@ class Estimator(BaseEstimator):
         Warns
         -----
         AutoMLWarning
-            If the file holds training rows or a pickle.
+            If the file holds training rows, a series' latest targets, or a pickle.
 
         Examples
         --------
@@ -277,8 +278,20 @@ class Estimator(BaseEstimator):
         >>> model = TemplateClassifier("GLM").fit(X, y)
         >>> model.save("iris.automl")
         """
-        for note in save_model(self._fitted, Path(path)):
+        for note in save_model(self._fitted, Path(path), self._keeps_rows):
             warnings.warn(note, AutoMLWarning, stacklevel=2)
+
+    @property
+    def _keeps_rows(self) -> bool:
+        return bool(getattr(self, "keep_rows", False))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds no more of the training rows than a model file does."""
+        state = dict(super().__getstate__())
+        if "_model" in state and not self._keeps_rows:
+            state["_model"] = without_rows(self._model)
+            state.pop("oof_predictions_", None)
+        return state
 
     def _settings(self) -> Settings:
         return Settings(

@@ -18,6 +18,7 @@ from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
 from automl.model.features import feature_values, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
+from automl.model.training_rows import most_rows
 from automl.notes import AutoMLWarning
 from game.template import Template
 
@@ -261,7 +262,7 @@ class Shipping(Estimator):
         Parameters
         ----------
         X : table or path, optional
-            The rows to imitate it on. By default they are a sample of the training rows, which a searched
+            The rows to imitate it on. By default they are a sample of the training rows, which a fitted
             estimator has but its file has not; failing that they are made up, with a warning.
         y : array-like of shape (n_rows,), optional
             The true targets. By default they are the target's column of `X`, if it has one.
@@ -284,20 +285,21 @@ class Shipping(Estimator):
         >>> small.score(X, y) > 0.9
         True
         """
-        model, out_of_fold = self._fitted, None
+        model = self._fitted
         if X is not None:
-            rows = self._rows(X, y, distilling.MOST_ROWS)
-        elif model.held_values is not None and model.held_out:
-            weights = model.held_out.weights if model.roles.weight else None
-            rows, out_of_fold = Rows(model.held_values, model.held_out.target, weights), model.held_out.outputs
+            rows = self._rows(X, y, max(distilling.MOST_TAUGHT_ROWS, most_rows(len(model.schema.columns))))
+        elif model.training_rows:
+            data = model.training_rows.data
+            rows = Rows(data.values, data.target, data.weights)
+            rows = rows.take(np.random.default_rng(0).permutation(len(rows)))
         else:
-            rows = self._made_up(distilling.MOST_ROWS // 10)
+            rows = self._made_up(distilling.MOST_TAUGHT_ROWS // 10)
             warnings.warn(
                 "The model is distilled on made-up rows; real ones, as X, teach it more.",
                 AutoMLWarning,
                 stacklevel=2,
             )
-        student = distilling.distilled(model, rows, out_of_fold, parsed_template(template))
+        student = distilling.distilled(model, rows, parsed_template(template), self.n_jobs)
         return copy(self)._holding(student)
 
     def export_onnx(self, path: str | Path, X: Any = None) -> None:

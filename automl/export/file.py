@@ -15,7 +15,9 @@ from automl.combinations import Trait, refuse_conflicts
 from automl.export import inputs
 from automl.export.graph import ML, Graph
 from automl.export.restated import traceable
+from automl.model.disclosure import disclosures
 from automl.model.model import Model
+from automl.model.summarising import target_spread
 from automl.notes import AutoMLWarning
 from automl.saving import replacing
 from automl.version import __version__
@@ -56,15 +58,15 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
         )
     with replacing(path) as temporary:
         temporary.write_bytes(content)
-    if any(getattr(each, "holds_rows", False) for each in parts_within(model.fitted)):
-        warnings.warn(f"{path} holds training rows; a search without --keep-rows keeps none.", AutoMLWarning, 3)
+    for sentence in disclosures(model, str(path)):
+        warnings.warn(sentence, AutoMLWarning, 3)
     return len(agreeing)
 
 
 def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
     """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
     feed, ours = inputs.fed(model.schema, frame), model.predicted(values := model.schema.encode(frame))
-    spread = 1 if model.target.classes else (model.held_out.target if model.held_out else ours).std()
+    spread = 1 if model.target.classes else target_spread(model) or ours.std()
     names = [_OUTPUTS[bool(model.target.classes)], *_OUTPUTS[2:] * bool(model.quantiles)]
     ours = np.hstack([ours, model.quantiles_of(values, ours)]) if model.quantiles else ours
     theirs = [

@@ -6,22 +6,26 @@ import numpy as np
 import pandas as pd
 
 from automl.cores import one_thread
+from automl.ensemble.estimate import Estimate
 from automl.faults import surviving
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
+from automl.model.bounds import prediction_limits
+from automl.model.conformal import ConformalScores
 from automl.model.fit_history import FitHistory
 from automl.model.forward import forward_of
-from automl.model.held_out import held_out_sample
+from automl.model.held_out import HeldOut, scored_sample
 from automl.model.leaderboard import General
 from automl.model.model import Model
 from automl.model.outlook import outlook_of
+from automl.model.selection_bias import SelectionBias
 from automl.model.setup import Setup
 from automl.model.slices import worst_slices
+from automl.model.training_rows import TrainingRows
 from automl.notes import warn
 from automl.search.result import Result, Validation
 from evolution.proposers import RandomSearch
-from game.dataset import Dataset
 
 _LATENCY_SLACK = 1.3
 
@@ -44,46 +48,82 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
+        training_rows=TrainingRows.of(table.data, found.fresh if found and table.whole else None),
     )
-    model = _validated(model, found, plan) if found else model
-    model = bounded(model, table.data, table.target_range) if plan.is_searched else model
-    if (most := plan.settings.max_latency_us) and model.held_values is not None:
-        with one_thread():
-            if (row_us := run.backend.timer(model.sharing, model.held_values, most)) > _LATENCY_SLACK * most:
-                warn(
-                    f"The model takes {row_us:.3g} microseconds a row, not {most:g}; distil it, or simplify it."
-                )
+    limits = np.array([-np.inf, np.inf])
+    if plan.is_searched and not table.target.classes and len(table.data):
+        limits = prediction_limits(table.data.target, table.target_range)
+    if found:
+        model = _validated(model, found, plan, limits)
+    if plan.is_searched:
+        model = bounded(model, table.data, limits)
+    if found and (most := plan.settings.max_latency_us):
+        _check_latency(model, found.data.values[scored_sample(found.predictions)], most, run)
     seconds = round(run.backend.clock() - run.start, 2)
     return replace(model, fit_history=replace(model.fit_history or FitHistory(), seconds=seconds))
 
 
-def _validated(model: Model, found: Validation, plan: Plan) -> Model:
+def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -> None:
+    with one_thread():
+        row_us = run.backend.timer(model.sharing, values, most_us)
+    if row_us > _LATENCY_SLACK * most_us:
+        warn(f"The model takes {row_us:.3g} microseconds a row, not {most_us:g}; distil it, or simplify it.")
+
+
+def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) -> Model:
+    """Return the model with all that its held-out predictions tell. Those are kept within `limits`."""
     assert plan.metric
-    held_out, held_values = held_out_sample(found.data, found.predictions, found.fresh)
-    held_rows = Dataset(held_values, found.data.columns, held_out.target, found.data.classes, held_out.weights)
+    data, predictions = found.data, np.clip(found.predictions, *limits)
+    rows = scored_sample(predictions, found.fresh)
+    held_out = HeldOut.of(data, predictions, rows)
     out_of_fold = None
     if (whole := plan.table.whole) and not whole.validation_rows:
-        out_of_fold = np.full((len(whole.prepared.kept), found.predictions.shape[1]), np.nan)
-        out_of_fold[whole.prepared.kept] = found.predictions
+        out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
+        out_of_fold[whole.prepared.kept] = predictions
     outlook = None
-    if plan.search and found.data.shape.has_series:
-        outlook = outlook_of(
-            found.data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows
-        )
+    if plan.search and data.shape.has_series:
+        outlook = outlook_of(data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows)
+    estimate, bias = _estimate(found, plan)
     return replace(
         model,
         outlook=outlook,
         loss_name=plan.metric.loss_name,
-        estimated_loss=found.estimate.loss,
-        estimated_loss_error=found.estimate.error,
+        estimated_loss=estimate.loss,
+        estimated_loss_error=estimate.error,
+        selection_bias=bias,
         out_of_fold=out_of_fold,
         held_out=held_out,
-        held_values=held_values,
-        slices=worst_slices(model.schema, held_rows, held_out.outputs, model.positive),
+        conformal_scores=ConformalScores.of(held_out),
+        slices=worst_slices(model.schema, data.take(rows), held_out.outputs, model.positive),
         forward=forward_of(
-            plan.drift, found.data, found.predictions, plan.metric, model.decision, model.predicted
+            plan.drift, data, found.predictions, plan.metric, model.decision, model.predicted, limits
         ),
     )
+
+
+def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | None]:
+    """Return the estimated loss, and the selection bias that later refits have to allow for."""
+    assert plan.metric
+    estimate, rows, earlier = found.estimate, plan.table.shape.rows, plan.earlier
+    if not plan.is_searched:
+        return estimate, None
+    if not earlier:
+        scored = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
+        decided = found.predictions[scored] * (1 if found.decision is None else found.decision)
+        naive = plan.metric.loss(found.data.target[scored], decided, found.data.row_weights[scored])
+        return estimate, SelectionBias.of(rows, estimate.loss, estimate.error, naive)
+    if earlier.loss_name != plan.metric.loss_name:
+        return estimate, None
+    searched_rows = earlier.fit_history.rows if earlier.fit_history else rows
+    bias = earlier.selection_bias or SelectionBias.unrecorded(
+        searched_rows, earlier.estimated_loss, earlier.estimated_loss_error
+    )
+    if not (correction := bias.correction(rows, estimate.loss)) > 0:
+        return estimate, bias
+    corrected = estimate.raised_by(correction, bias.error_of_refit(rows, estimate.error))
+    if estimate.beats_constant and not corrected.beats_constant:
+        warn(f"Nothing beats a constant on {plan.metric.name} by more than the search's selection bias.")
+    return corrected, bias
 
 
 def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:

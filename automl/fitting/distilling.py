@@ -1,115 +1,177 @@
-"""One small model that has learned to answer like a large one."""
+"""One small model that has learned to answer like a large one, and what that costs in loss."""
 
 import math
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from automl.cores import one_thread
 from automl.execution.store import file_bytes
 from automl.execution.timing import row_microseconds
+from automl.fitting.stand_in import HELD_SHARE, may_have_learned, split_of, stand_in_for, training_rows_of
+from automl.fitting.teaching import default_students, taught
+from automl.model.conformal import ConformalScores
 from automl.model.fit_history import FitHistory
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.model.rows import Rows
+from automl.notes import warn
 from automl.validation.metrics import metric_for
-from evolution.features.hosts import behind
-from evolution.space import Space, chosen_nodes
-from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
-from game.expressions.expression import Expression
 from game.metrics import Metric
-from game.template import FEATURES, Template
+from game.template import Template
 from game.templates.notation import parse
 
-MOST_ROWS = 20_000
-_STUDENTS = ("GBM(rate=0.12, rounds=250, columns=1)", "NN(bins=12, dropout=0, rate=0.006, epochs=30)")
-_HELD_SHARE, _FEWEST_ROWS = 0.2, 20
-_MADE_UP, _MOST_MADE_UP = 5, 10_000
-_SWAPPED = 0.25
-_LIKELIEST = 3
+MOST_TAUGHT_ROWS = 20_000
+_FEWEST_ROWS = 20
+_RESAMPLES = 30
 
 
-def distilled(teacher: Model, rows: Rows, unflattered: np.ndarray | None, template: Template | None) -> Model:
-    """`unflattered` are the teacher's held-out predictions, if it has learned from these rows."""
+@dataclass(frozen=True, eq=False)
+class _Comparison:
+    """Both models' predictions for rows that neither has learned from."""
+
+    data: Dataset
+    student: np.ndarray
+    teacher: np.ndarray
+
+
+def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int | None) -> Model:
+    """Return the student that imitates the teacher best on these rows, which are in a random order."""
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{len(rows)} rows are too few to distil from; give {_FEWEST_ROWS} or more.")
-    start, rng = time.monotonic(), np.random.default_rng(0)
-    held = rows.first(round(_HELD_SHARE * len(rows)))
-    lessons = _lessons(teacher, rows.values[len(held) :], rng)
-    taught = teacher.predicted(held.values)
-    space = Space(lessons.shape, chosen_nodes(None, lessons.shape))
-    patterns: Sequence[Template] = (
-        [template] if template else [behind(_features(teacher), parse(each)) for each in _STUDENTS]
-    )
-    students = []
-    for each in (replace(space, pattern=pattern).any_template(rng) for pattern in patterns):
-        with one_thread():
-            fitted = FitContext(keep_rows=template is not None).fit_child(each, lessons)
-        students.append(replace(teacher, fitted=fitted, members={str(each): 1.0}))
-    student = min(students, key=lambda each: _gap(each.predicted(held.values), taught))
-    learned, [text] = student.predicted(held.values), student.members
-    report = {"template": text, "rows": len(held), "gap": _gap(learned, taught)}
-    report |= _costs("", student, rows) | _costs("teacher_", teacher, rows)
-    loss = lost = math.nan
+    start, used = time.monotonic(), rows.first(MOST_TAUGHT_ROWS)
+    held = used.first(round(HELD_SHARE * len(used)))
+    lessons, keep_rows = used.values[len(held) :], template is not None
+    students = taught(teacher, lessons, [template] if template else default_students(teacher), keep_rows)
+    answers = teacher.predicted(held.values)
+    student = min(students, key=lambda each: _gap(each.predicted(held.values), answers))
+    imitations, [text] = student.predicted(held.values), student.members
+
+    comparison = None
     if held.truth is not None:
-        metric = _metric(
-            teacher, Dataset(held.values, lessons.columns, held.truth, lessons.classes, held.weights)
-        )
-        loss, before = (
-            metric.loss(held.truth, teacher.weighed(each) if metric.of_labels else each, held.row_weights)
-            for each in (learned, taught if unflattered is None else unflattered[: len(held)])
-        )
-        report |= {"loss_name": metric.loss_name, "loss": loss, "teacher_loss": before}
-        lost = max(0, loss - before) if metric.loss_name == teacher.loss_name else math.nan
-    entry = Entry(text, "user", "ok", len(rows) - len(held), loss, time.monotonic() - start, 1.0, "")
-    return replace(
+        if may_have_learned(teacher, rows, partial(_gain_over_estimate, teacher, used)):
+            comparison = _compared_by_stand_ins(teacher, rows, parse(text), len(lessons), keep_rows, n_jobs)
+        else:
+            comparison = _Comparison(_as_dataset(teacher, held), imitations, answers)
+
+    report = {"template": text, "rows": len(held), "gap": _gap(imitations, answers)}
+    report |= _costs("", student, used) | _costs("teacher_", teacher, used)
+    student = replace(
         student,
-        leaderboard=(entry,),
-        estimated_loss=teacher.estimated_loss + lost,
+        leaderboard=(Entry(text, "user", "ok", len(lessons), math.nan, time.monotonic() - start, 1.0, ""),),
+        estimated_loss=math.nan,
+        estimated_loss_error=math.nan,
         finish="all rows",
         folds=0,
         chunks=0,
-        out_of_fold=None,
+        profile=teacher.profile or Profile.of(used.values),
+        fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
         general=None,
         outlook=None,
         slices=None,
-        profile=teacher.profile or Profile.of(rows.values),
-        held_out=None if held.truth is None else HeldOut(held.truth, learned, held.row_weights),
-        held_values=None,
-        fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
+        forward=None,
+        conformal_scores=None,
+        summary=None,
+        out_of_fold=None,
+        held_out=None,
+    )
+    return _scored(student, teacher, comparison) if comparison else student
+
+
+def _compared_by_stand_ins(
+    teacher: Model, given: Rows, template: Template, lessons: int, keep_rows: bool, n_jobs: int | None
+) -> _Comparison | None:
+    """Repeat the fit and the distilling without some rows, and predict those."""
+    rows = training_rows_of(teacher, given)
+    split = split_of(rows) if rows else None
+    if not (rows and split):
+        warn(
+            "The teacher has learned from these rows, so the student has no estimated loss and no intervals; "
+            "for those, distil on other rows, or before saving the teacher."
+        )
+        return None
+    data = replace(rows.data, columns=teacher.columns)
+    train, held = data.take(split[0]), data.take(split[1])
+    stand_in = stand_in_for(teacher, train, n_jobs)
+    values = np.random.default_rng(0).permutation(train.values)[:lessons]
+    [student] = taught(stand_in, values, [template], keep_rows)
+    return _Comparison(held, student.predicted(held.values), stand_in.predicted(held.values))
+
+
+def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
+    """Return the student with its own loss, intervals and quantiles."""
+    data, metric = comparison.data, _metric(teacher, comparison.data)
+
+    def losses(rows: np.ndarray) -> list[float]:
+        both = comparison.student[rows], comparison.teacher[rows]
+        return [_loss(teacher, metric, data.target[rows], each, data.row_weights[rows]) for each in both]
+
+    loss, teacher_loss = losses(np.arange(len(data)))
+    held_out = HeldOut(data.target, comparison.student, data.row_weights)
+    scores = ConformalScores.of(held_out).carried_over(comparison.student, student.predicted(data.values))
+    assert student.fit_history and student.fit_history.distillation
+    report = {"rows": len(data), "loss_name": metric.loss_name, "loss": loss, "teacher_loss": teacher_loss}
+    student = replace(
+        student,
+        leaderboard=(replace(student.leaderboard[0], loss=loss),),
+        held_out=held_out,
+        conformal_scores=scores,
+        fit_history=replace(student.fit_history, distillation=student.fit_history.distillation | report),
+    )
+    if student.quantiles:
+        quantiles = student.quantiles_of(data.values, comparison.student)
+        student = replace(student, quantiles=student.quantiles.calibrated(data, quantiles))
+    if metric.loss_name != teacher.loss_name:
+        return student
+
+    # The teacher's estimate rests on more rows than these, which only have to tell what is lost beside it.
+    # A student that seems to gain is given the teacher's estimate, which errs on the safe side.
+    resampled = np.array([losses(rows) for rows in _resamples(data)])
+    lost, error = loss - teacher_loss, float(np.nanstd(resampled[:, 0] - resampled[:, 1]))
+    if forward := teacher.forward:
+        before = ConformalScores.of(replace(held_out, outputs=comparison.teacher))
+        later = forward.conformal_scores.widened(before, scores)
+        forward = replace(forward, loss=forward.loss + max(lost, 0), conformal_scores=later)
+    return replace(
+        student,
+        estimated_loss=teacher.estimated_loss + max(lost, 0),
+        estimated_loss_error=math.hypot(teacher.estimated_loss_error, error),
+        forward=forward,
     )
 
 
-def _features(teacher: Model) -> tuple[Expression, ...]:
-    """Return the features of the heaviest member that has any, which a student could hardly form by itself."""
-    featured = [text for text in teacher.members if text.startswith(f"{FEATURES}(")]
-    return parse(max(featured, key=teacher.members.__getitem__)).features if featured else ()
+def _resamples(data: Dataset) -> list[np.ndarray]:
+    """Return bootstrap resamples of the rows, in whole groups."""
+    rng, rows = np.random.default_rng(0), np.arange(len(data))
+    units = rows if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
+    size = units.max() + 1
+    draws = rng.multinomial(size, np.full(size, 1 / size), _RESAMPLES)
+    return [np.repeat(rows, counts[units]) for counts in draws]
 
 
-def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:
-    """Return the rows, and variants of them with some cells from other rows, under the teacher's answers.
+def _as_dataset(model: Model, rows: Rows) -> Dataset:
+    assert rows.truth is not None
+    return Dataset(rows.values, model.columns, rows.truth, model.target.classes, rows.weights)
 
-    A row is repeated for each of its likeliest classes, with the probability as its weight.
-    """
-    origins = rng.integers(len(real), size=min(_MADE_UP * len(real), _MOST_MADE_UP))
-    variants = real[origins]
-    for place in teacher.schema.places.values():
-        swapped = np.flatnonzero(rng.random(len(variants)) < _SWAPPED)
-        variants[swapped, place] = real[rng.integers(len(real), size=len(swapped)), place]
-    values, groups = np.vstack([real, variants]), np.append(np.arange(len(real)), origins)
-    values = teacher.bounds.inputs(values) if teacher.bounds else values  # The student keeps the bounds.
-    answers, columns = teacher.predicted(values), teacher.columns
-    if not (classes := teacher.target.classes):
-        return Dataset(values, columns, answers[:, 0], groups=groups)
-    likeliest = np.argsort(-answers, axis=1)[:, :_LIKELIEST]
-    rows, weights = np.arange(len(values)).repeat(likeliest.shape[1]), np.take_along_axis(answers, likeliest, 1)
-    return Dataset(values[rows], columns, likeliest.ravel(), classes, weights.ravel(), groups[rows])
+
+def _gain_over_estimate(model: Model, rows: Rows) -> float:
+    """Return how far the model's loss on these rows is below its estimate; NaN if the two do not compare."""
+    data = _as_dataset(model, rows)
+    metric = _metric(model, data)
+    if metric.loss_name != model.loss_name:
+        return math.nan
+    outputs = model.predicted(data.values)
+    return model.estimated_loss - _loss(model, metric, data.target, outputs, data.row_weights)
+
+
+def _loss(model: Model, metric: Metric, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
+    return metric.loss(truth, model.weighed(outputs) if metric.of_labels else outputs, weights)
 
 
 def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:

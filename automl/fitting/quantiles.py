@@ -1,5 +1,6 @@
 """A second search, for quantiles. It learns from held-out mean predictions, whose errors are honest."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,17 +23,20 @@ from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import Space, chosen_nodes
 from evolution.trial import Proposer
+from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.errors import InputError
 from game.metrics import pinball_metric
+from game.templates.notation import parse
 
 _SHARE, _LAST_SHARE = 0.35, 0.985
 """The second search is short, so that its own reserve would not cover a late learner."""
 _MOST_ROWS, _FEWEST_FRESH_ROWS = 30_000, 300
 _NODES = ("Constant", "GBM", "GLM", "NN", "Centred", "Spread")
 _SMALL_BOOSTER = "GBM(leaves=8, rate=0.1, min_leaf=40, columns=0.5, rounds=400)"
+_RESIDUALS = "Centred{Constant}"
 _PORTFOLIO = (
-    "Centred{Constant}",
+    _RESIDUALS,
     f"Spread{{{_SMALL_BOOSTER}}}",
     "Centred{NN(width=64, bins=8, rate=0.007, decay=0.2)}",
     f"Centred{{{_SMALL_BOOSTER}}}",
@@ -54,25 +58,36 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
     rows = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
     rows = rows[found.data.take(rows).subsample(_MOST_ROWS, rng)]
     data = _beside_the_mean(model, found, rows, tuple(sorted(levels)))
-    own = search(_search_plan(data, plan, run), Runtime(run.backend, run.stop))
-    assert own.validation
-    is_scored = ~np.isnan(guesses := own.validation.predictions)[:, 0]
-    # Evolved features flatter the rows that found them.
-    if (
-        found.fresh is not None
-        and (is_fresh := is_scored & np.isin(rows, found.fresh)).sum() >= _FEWEST_FRESH_ROWS
-    ):
-        is_scored = is_fresh
-    shifts = [
-        np.quantile(
-            data.target[is_scored] - column, level, method="inverted_cdf", weights=data.row_weights[is_scored]
-        )
-        for level, column in zip(data.quantiles, guesses[is_scored].T, strict=True)
-    ]
-    members = tuple(own.members), np.array(list(own.members.values()))
-    quantiles = Quantiles(tuple(levels), own.fitted, np.array(shifts), *members, own.validation.estimate.loss)
+    own = None if run.stop.requested else search(_search_plan(data, plan, run), Runtime(run.backend, run.stop))
+    if own is None or not any(entry.status == "ok" and entry.origin != "baseline" for entry in own.leaderboard):
+        quantiles = _from_residuals(data, levels)
+    else:
+        untouched = None if found.fresh is None else np.isin(rows, found.fresh)
+        quantiles = _from_search(own, data, levels, untouched)
     history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
     return replace(model, quantiles=quantiles, fit_history=history)
+
+
+def _from_search(
+    own: Result, data: Dataset, levels: Sequence[float], untouched: np.ndarray | None
+) -> Quantiles:
+    """`untouched` marks the rows that the search for the mean model's features never saw, if it has any."""
+    assert own.validation
+    predictions = own.validation.predictions
+    is_scored = ~np.isnan(predictions[:, 0])
+    if untouched is not None and (is_scored & untouched).sum() >= _FEWEST_FRESH_ROWS:
+        is_scored &= untouched
+    weights, loss = np.array(list(own.members.values())), own.validation.estimate.loss
+    quantiles = Quantiles(tuple(levels), own.fitted, np.zeros(len(levels)), tuple(own.members), weights, loss)
+    scored = np.flatnonzero(is_scored)
+    return quantiles.calibrated(data.take(scored), predictions[scored][:, quantiles.ranks])
+
+
+def _from_residuals(data: Dataset, levels: Sequence[float]) -> Quantiles:
+    """Return the quantiles of the mean's held-out residuals, for a second search that has finished no trial."""
+    fitted = FitContext().fit_child(parse(_RESIDUALS), data)
+    loss = pinball_metric(data.quantiles).loss(data.target, fitted.predict(data.values), data.row_weights)
+    return Quantiles(tuple(levels), fitted, np.zeros(len(levels)), (_RESIDUALS,), np.ones(1), loss)
 
 
 def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: tuple[float, ...]) -> Dataset:

@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from automl.model.association import is_associated
-from automl.model.bounds import MARGIN, Bounds, prediction_limits
-from automl.model.held_out import HeldOut
+from automl.model.bounds import MARGIN, Bounds
 from automl.model.model import Model
 from game.dataset import Dataset, directions_of
 
@@ -16,25 +15,9 @@ _WEAK_MARGIN, _WEAK_DATE_MARGIN = 1.0, 10.0
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 4000, 100_000
 
 
-def bounded(model: Model, data: Dataset, target_range: tuple[float, float] | None = None) -> Model:
-    """Return the model with its bounds. If `data` is only a sample, `target_range` is that of all rows."""
-    if not len(data):
-        return model
-    limits = np.array([-np.inf, np.inf]) if data.classes else prediction_limits(data.target, target_range)
-    bounds = Bounds(*_input_limits(model, data), limits)
-    if data.classes:
-        return replace(model, bounds=bounds)
-
-    def within(held_out: HeldOut) -> HeldOut:
-        return replace(held_out, outputs=bounds.outputs(held_out.outputs))
-
-    return replace(
-        model,
-        bounds=bounds,
-        out_of_fold=None if model.out_of_fold is None else bounds.outputs(model.out_of_fold),
-        held_out=model.held_out and within(model.held_out),
-        forward=model.forward and replace(model.forward, held_out=within(model.forward.held_out)),
-    )
+def bounded(model: Model, data: Dataset, limits: np.ndarray) -> Model:
+    """Return the model with bounds on its inputs, and with these least and greatest predictions."""
+    return replace(model, bounds=Bounds(*_input_limits(model, data), limits)) if len(data) else model
 
 
 def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

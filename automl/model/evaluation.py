@@ -57,6 +57,12 @@ class Evaluation:
         )
         return self._scores(constant, constant) | self._cost(cheapest) | self._pinball(usual)
 
+    @cached_property
+    def decision_scores(self) -> set[str]:
+        """Return the names of the scores that depend on a threshold."""
+        of_labels = {name for name, metric in self._metrics.items() if metric and metric.of_labels}
+        return {"cost", *(name.removeprefix("neg_") for name in of_labels)}
+
     def _cost(self, weighed: np.ndarray) -> dict[str, float | None]:
         if (costs := self.model.costs) is None:
             return {}
@@ -92,8 +98,6 @@ class Evaluation:
         return found
 
     def _scores(self, outputs: np.ndarray, weighed: np.ndarray) -> dict[str, float | None]:
-        from sklearn.exceptions import UndefinedMetricWarning  # Slow to import.
-
         if self._has_unknown_class:
             outputs, weighed = (np.pad(each, ((0, 0), (0, 1))) for each in (outputs, weighed))
 
@@ -101,7 +105,8 @@ class Evaluation:
             loss = metric.loss(self.truth, weighed if metric.of_labels else outputs, self._data.row_weights)
             return None if not math.isfinite(loss) else 1 - loss if metric.is_score else loss
 
-        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):
+        # This covers scikit-learn's UndefinedMetricWarning, whose import would take a second of a fit's time.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             return {
                 name.removeprefix("neg_"): score(each) if each else None for name, each in self._metrics.items()
             }

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from automl.archive import opened_format, write_format
+from automl.model.disclosure import disclosures
 from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry, General
 from automl.model.migrations import VERSION, migrated
 from automl.model.model import Model
 from automl.model.setup import Roles, Setup
+from automl.model.summarising import without_rows
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.fitted.base import parts_within
@@ -21,12 +23,32 @@ from game.fitted.packing import pack, unpack
 
 KIND = "model"
 _MOST_OUT_OF_FOLD = 300_000
+_PACKED = (
+    "out_of_fold",
+    "held_out",
+    "conformal_scores",
+    "summary",
+    "selection_bias",
+    "profile",
+    "bounds",
+    "forward",
+    "outlook",
+    "quantiles",
+    "slices",
+    "fitted",
+)
 
 
-def save_model(model: Model, path: Path) -> list[str]:
-    """Save the model, and return what the user should know before passing the file on."""
+def save_model(model: Model, path: Path, keep_rows: bool | None = None) -> list[str]:
+    """Save the model, and return what the user should know before passing the file on.
+
+    Held-out targets and predictions are saved only with `keep_rows`, which is the fit's setting by default.
+    """
+    if not (model.settings.get("keep_rows") if keep_rows is None else keep_rows):
+        model = without_rows(model)
+    elif model.out_of_fold is not None and model.out_of_fold.size > _MOST_OUT_OF_FOLD:
+        model = replace(model, out_of_fold=None)
     arrays: dict[str, np.ndarray] = {}
-    keeps_out_of_fold = model.out_of_fold is not None and model.out_of_fold.size <= _MOST_OUT_OF_FOLD
     manifest = {
         "schema": model.schema.to_json(arrays),
         "target": model.target.name,
@@ -43,47 +65,27 @@ def save_model(model: Model, path: Path) -> list[str]:
         | {"decision": None if model.decision is None else model.decision.tolist()},
         "insight": model.insight,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
-        "out_of_fold": pack(model.out_of_fold, arrays) if keeps_out_of_fold else None,
-        "profile": pack(model.profile, arrays),
-        "held_out": pack(model.held_out, arrays),
-        "bounds": pack(model.bounds, arrays),
-        "forward": pack(model.forward, arrays),
-        "outlook": pack(model.outlook, arrays),
-        "quantiles": pack(model.quantiles, arrays),
-        "slices": pack(model.slices, arrays),
         "story": model.fit_history and vars(model.fit_history),
-        "fitted": pack(model.fitted, arrays),
+        **{name: pack(getattr(model, name), arrays) for name in _PACKED},
     }
     write_format(path, KIND, VERSION, manifest, arrays)
-    notes = {
-        "holds_rows": f"{path} holds training rows; a new search without --keep-rows keeps none.",
-        "holds_levels": f"{path} holds each series' latest targets, as a forecast has to.",
-        "needs_trust": f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).",
-    }
-    parts = list(parts_within(model.fitted))
-    return [note for mark, note in notes.items() if any(getattr(each, mark, False) for each in parts)]
+    notes = disclosures(model, str(path))
+    if model.held_out:
+        notes.append(f"{path} holds the targets and predictions of held-out rows, as keep_rows asks.")
+    if any(getattr(part, "needs_trust", False) for part in parts_within(model.fitted)):
+        notes.append(f"{path} holds a pickled estimator, so loading it needs trust=True (--trust).")
+    return notes
 
 
 def load_model(path: Path, trust: bool) -> Model:
     with opened_format(path, KIND, VERSION) as (manifest, array_named):
-        model = _model(migrated(manifest), array_named, trust)
+        model = _model(migrated(manifest, array_named), array_named, trust)
         if not hasattr(model.fitted, "predict"):
             raise TypeError("fitted")
         return model
 
 
 def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], trust: bool) -> Model:
-    packed = (
-        "fitted",
-        "out_of_fold",
-        "profile",
-        "held_out",
-        "bounds",
-        "forward",
-        "outlook",
-        "quantiles",
-        "slices",
-    )
     return Model(
         schema=Schema.from_json(manifest["schema"], array_named),
         target=Target.from_json(manifest["target"], manifest["classes"]),
@@ -95,7 +97,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         general=manifest["general"] and General(**manifest["general"]),
         fit_history=manifest["story"] and FitHistory(**manifest["story"]),
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
-        **{name: unpack(manifest[name], array_named, trust) for name in packed},
+        **{name: unpack(manifest[name], array_named, trust) for name in _PACKED},
     )
 
 

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from automl.model.held_out import HeldOut, held_out_sample
+from automl.model.conformal import ConformalScores
+from automl.model.held_out import HeldOut, scored_sample
 from automl.notes import warn
 from automl.validation.drift import Drift, Predict
 from game.dataset import Dataset
@@ -19,7 +20,7 @@ class Forward:
     latest: float
     loss: float
     error: float
-    held_out: HeldOut
+    conformal_scores: ConformalScores
 
     def later(self, values: np.ndarray) -> np.ndarray:
         """Mark the rows that are later than all training rows."""
@@ -33,8 +34,12 @@ def forward_of(
     metric: Metric,
     decision: np.ndarray | None,
     predict: Predict,
+    limits: np.ndarray,
 ) -> Forward | None:
-    """Return what a drift means for the model that has these held-out outputs, and tell the user."""
+    """Return what a drift means for the model that has these held-out outputs, and tell the user.
+
+    `limits` are the least and the greatest prediction.
+    """
     drift = drift.followed_by(predict) if drift else drift
     if not (drift and (found := drift.result(data, outputs, metric, decision))):
         return None
@@ -43,6 +48,7 @@ def forward_of(
             f"The target drifts along {drift.clock.name!r}: on later rows, {metric.loss_name} will be about "
             f"{found.loss:.3g}; to choose the model for those rows, give it as --time-column (time_column)."
         )
-    held_out = held_out_sample(found.rows, found.outputs)[0]
+    shifted = np.clip(found.outputs, *limits)
+    scores = ConformalScores.of(HeldOut.of(found.rows, shifted, scored_sample(shifted)))
     latest = max(drift.latest, float(np.nanmax(data.values[:, drift.clock.place])))
-    return Forward(drift.clock.name, drift.clock.place, latest, found.loss, found.error, held_out)
+    return Forward(drift.clock.name, drift.clock.place, latest, found.loss, found.error, scores)

@@ -1,9 +1,15 @@
 """Manifests of earlier model files, and their parts in other files, rewritten as the newest."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from game.fitted.packing import pack, unpack
+
 Manifest = dict[str, Any]
-VERSION = 3
+VERSION = 4
 _ADDED_IN_3: dict[str, Manifest] = {
     **{name: {"holds_rows": True} for name in ("kernel", "neighbours", "local_fit")},
     **{name: {"holds_rows": False} for name in ("forest", "curve")},
@@ -68,11 +74,35 @@ def _finish(old: Manifest) -> str:
     return next((finish for finish, sign in signs.items() if sign), "holdout")
 
 
-_STEPS = (_to_version_2, _to_version_3)
+def _to_version_4(old: Manifest, array_named: Callable[[str], np.ndarray]) -> Manifest:
+    """Intervals come from quantiles of scores, where they came from the held-out rows themselves."""
+    from automl.model.conformal import ConformalScores
+
+    def scores_of(held_out: Manifest | None) -> Manifest | None:
+        if held_out is None:
+            return None
+        scores = ConformalScores.of_earlier_file(unpack(held_out, array_named, trust=False))
+        return pack(scores, {})  # Its arrays are small enough to stand in the JSON.
+
+    def with_scores(part: Manifest | None) -> Manifest | None:
+        if part is None:
+            return None
+        fields = dict(part["fields"])
+        fields["conformal_scores"] = scores_of(fields.pop("held_out"))
+        return part | {"fields": fields}
+
+    return old | {
+        "conformal_scores": scores_of(old["held_out"]),
+        "forward": with_scores(old["forward"]),
+        "outlook": with_scores(old["outlook"]),
+        "summary": None,
+        "selection_bias": None,
+    }
 
 
-def migrated(manifest: Manifest) -> Manifest:
-    for step in _STEPS[manifest["version"] - 1 :]:
+def migrated(manifest: Manifest, array_named: Callable[[str], np.ndarray]) -> Manifest:
+    steps = (_to_version_2, _to_version_3, partial(_to_version_4, array_named=array_named))
+    for step in steps[manifest["version"] - 1 :]:
         manifest = step(manifest)
     return manifest
 

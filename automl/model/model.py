@@ -11,6 +11,7 @@ import pandas as pd
 
 from automl.cores import cores_for, one_thread
 from automl.model.bounds import Bounds
+from automl.model.conformal import ConformalScores
 from automl.model.costs import cost_matrix, savings
 from automl.model.fit_history import FitHistory
 from automl.model.forward import Forward
@@ -20,8 +21,11 @@ from automl.model.monotone import directed_columns
 from automl.model.outlook import Outlook
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
+from automl.model.selection_bias import SelectionBias
 from automl.model.setup import Roles, Setup
 from automl.model.slices import Slice
+from automl.model.summary import Summary
+from automl.model.training_rows import TrainingRows
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from evolution.forecasts import is_simple_rule
@@ -37,7 +41,7 @@ from game.templates.notation import parse
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
 """Not the number of cores, on which no prediction may depend."""
-_NOT_PICKLED = ("held_values", "sharing", "sketch")
+_NOT_PICKLED = ("training_rows", "sharing", "sketch")
 _QUICK_US = 10
 Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
 """What each member is: the mean of a model from every fold; a holdout's model, and any from other rows;
@@ -59,22 +63,26 @@ class Model:
     estimated_loss: float = math.nan
     folds: int = 0
     chunks: int = 0
-    out_of_fold: np.ndarray | None = None
     general: General | None = None
     insight: dict[str, Any] | None = None
     """The readiness and the predicted hyperparameters, as `inspect` gives them."""
     estimated_loss_error: float = math.nan
     profile: Profile | None = None
-    held_out: HeldOut | None = None
+    conformal_scores: ConformalScores | None = None
+    summary: Summary | None = None
+    """The stored summary of the held-out rows. `held_out_summary` makes it from them while they are here."""
     fit_history: FitHistory | None = None
-    """The earliest model files have no profile, held-out rows or fit history."""
+    """The earliest model files have no profile, conformal scores, summary or fit history."""
+    selection_bias: SelectionBias | None = None
     bounds: Bounds | None = None
     forward: Forward | None = None
     outlook: Outlook | None = None
     quantiles: Quantiles | None = None
     slices: tuple[Slice, ...] | None = None
-    held_values: np.ndarray | None = None
-    """The inputs of `held_out`. They are training rows, so neither a file nor a pickle holds them."""
+    out_of_fold: np.ndarray | None = None
+    held_out: HeldOut | None = None
+    """These two tell of single training rows, and are saved only with `keep_rows`."""
+    training_rows: TrainingRows | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in _NOT_PICKLED}
@@ -179,16 +187,18 @@ class Model:
 
     def conformal(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
         """Return the conformal intervals, or sets of classes, of these rows and their outputs."""
-        if self.held_out is None:
+        if self.conformal_scores is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
+            if self.fit_history and self.fit_history.distillation:
+                cure = "distil it again on rows with their targets that its teacher has not learned from"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
-        measure = HeldOut.sets if self.target.classes else HeldOut.interval
+        measure = ConformalScores.sets if self.target.classes else ConformalScores.interval
         if self.outlook:
             found = self.outlook.interval(values, outputs, level)
         else:
-            found = measure(self.held_out, outputs, level)
+            found = measure(self.conformal_scores, outputs, level)
             if self.forward and (later := self.forward.later(values)).any():
-                found[later] = measure(self.forward.held_out, outputs[later], level)
+                found[later] = measure(self.forward.conformal_scores, outputs[later], level)
         return self.bounds.interval(found) if self.bounds and not self.target.classes else found
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from automl.model.held_out import HeldOut, held_out_sample
+from automl.model.conformal import ConformalScores
+from automl.model.held_out import HeldOut, scored_sample
 from evolution.schedule import Schedule
 from game.anonymity import LEAST_ROWS
 from game.dataset import Dataset
@@ -24,7 +25,7 @@ class Outlook:
     horizon: float
     power: float
     """Errors grow with this power of the distance ahead."""
-    held_out: HeldOut
+    conformal_scores: ConformalScores
     """Its errors are scaled to those of one horizon ahead."""
     course: np.ndarray
     """The rows are the mean time, target and held-out prediction, over spans of several rows."""
@@ -33,7 +34,7 @@ class Outlook:
         """A row that is not later than the training rows gets the width of one horizon."""
         ahead = (values[:, self.place] - self.latest) / self.horizon
         scales = (np.where(ahead > 0, ahead, 1) + _NEAR) ** self.power
-        return outputs + scales[:, None] * (self.held_out.interval(outputs, level) - outputs)
+        return outputs + scales[:, None] * (self.conformal_scores.interval(outputs, level) - outputs)
 
 
 def outlook_of(
@@ -64,6 +65,6 @@ def outlook_of(
         float(times[:learned].max()),
         horizon,
         float(power),
-        held_out_sample(scaled, outputs, fresh)[0],
+        ConformalScores.of(HeldOut.of(scaled, outputs, scored_sample(outputs, fresh))),
         course,
     )

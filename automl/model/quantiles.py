@@ -1,10 +1,12 @@
 """A model's quantiles: a second ensemble, which reads the columns and the mean prediction."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from automl.model.bounds import Bounds
+from game.dataset import Dataset
 from game.fitted.base import Fitted, form
 from game.fitted.sharing import Sharing
 
@@ -31,6 +33,17 @@ class Quantiles:
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_sharing"}
+
+    def calibrated(self, data: Dataset, predicted: np.ndarray) -> "Quantiles":
+        """Return the quantiles shifted so that each covers its share of these held-out rows.
+
+        `predicted` has what they give for those rows now, in the user's order.
+        """
+        shifts = [
+            np.quantile(data.target - column, level, method="inverted_cdf", weights=data.row_weights)
+            for level, column in zip(self.levels, predicted.T, strict=True)
+        ]
+        return replace(self, shifts=self.shifts + np.array(shifts)[np.argsort(self.levels)])
 
     def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
         inputs = np.hstack([bounds.inputs(values) if bounds else values, means])

@@ -12,11 +12,13 @@ import jinja2
 import numpy as np
 
 from automl.explaining.formula import formula_of
+from automl.model.disclosure import disclosures
 from automl.model.drift import Drift
-from automl.model.evaluation import Evaluation, Evaluator
+from automl.model.evaluation import Evaluator
 from automl.model.model import Model
 from automl.model.rows import Rows, sampled_rows
 from automl.model.slices import Slice, worst_slices
+from automl.model.summarising import held_out_summary, summarised
 from automl.report import charts, facts
 from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
@@ -79,6 +81,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         effects=effects(model, shown) if shown and model.schema.fields else None,
         discoveries=discoveries(model, shown) if shown else None,
         slices=_slices(model, shown) if shown and shown.truth is not None else model.slices,
+        disclosures=disclosures(model, "The model"),
         has_rows=batches is not None,
         moved=drift.message(),
         formula=formula,
@@ -102,8 +105,6 @@ def _slices(model: Model, rows: Rows) -> tuple[Slice, ...]:
 
 def _quality(model: Model, evaluator: Evaluator) -> Quality | None:
     if evaluator.has_answers:
-        return Quality(evaluator.evaluation(), is_new=True)
-    if not (held := model.held_out):
-        return None
-    weights = held.weights if np.ptp(held.weights) else None
-    return Quality(Evaluation(model, held.target, held.outputs, weights), is_new=False)
+        return Quality(model, summarised(evaluator.evaluation(), shows_rows=True), is_new=True)
+    summary = held_out_summary(model)
+    return Quality(model, summary, is_new=False) if summary else None

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from automl.model.costs import mean_cost
 from automl.model.model import Model
-
-_SHARES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
-_FEWEST_FLAGGED = 20
+from automl.model.summary import ProbabilityBins
 
 
 @dataclass(frozen=True)
@@ -23,27 +20,26 @@ class Cut:
     is_the_models: bool
 
 
-def cut_at(threshold: float, model: Model, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> Cut:
-    is_flagged, is_hit = outputs[:, model.positive] > threshold, truth == model.positive
-    flagged, hits, both = (
-        float(np.average(each, weights=weights)) for each in (is_flagged, is_hit, is_flagged & is_hit)
-    )
-    decided = np.where(is_flagged, model.positive, 1 - model.positive)
-    cost = mean_cost(1 - np.eye(2) if model.costs is None else model.costs, truth, decided, weights)
-    precision, lift = (both / flagged, both / flagged / hits) if flagged else (None, None)
-    return Cut(threshold, flagged, precision, both / hits, lift, cost, threshold == model.threshold)
+def cut_at(threshold: float, model: Model, bins: ProbabilityBins) -> Cut:
+    is_flagged = bins.above(threshold)
+    # A row for each true class and a column for each decision, with the negative class first.
+    shares = np.column_stack([bins.shares[~is_flagged].sum(axis=0), bins.shares[is_flagged].sum(axis=0)])
+    shares /= shares.sum()
+    codes = [1 - model.positive, model.positive]
+    costs = 1 - np.eye(2) if model.costs is None else model.costs[np.ix_(codes, codes)]
+    flagged, positives, both = float(shares[:, 1].sum()), float(shares[1].sum()), float(shares[1, 1])
+    precision, lift = (both / flagged, both / flagged / positives) if flagged else (None, None)
+    cost = float((costs * shares).sum())
+    return Cut(threshold, flagged, precision, both / positives, lift, cost, threshold == model.threshold)
 
 
-def threshold_for(share: float, chances: np.ndarray, weights: np.ndarray) -> float:
-    """Return a short number above which about this share of the rows lies."""
-    found = float(np.quantile(chances, 1 - share, method="inverted_cdf", weights=weights))
-    return float(f"{found:.2g}") if found < 0.5 else round(1 - float(f"{1 - found:.2g}"), 12)
+def cuts(model: Model, bins: ProbabilityBins) -> list[Cut]:
+    """Return a cut for each of some shares of the rows, and the model's own."""
+    thresholds = {*bins.offered.tolist(), model.threshold or 0.0}
+    return [cut_at(each, model, bins) for each in sorted(thresholds, reverse=True)]
 
 
-def cuts(model: Model, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> list[Cut]:
-    """Return a cut for each of some shares of the rows, and the model's own. Both classes have to occur."""
-    shares = [each for each in _SHARES if each * len(truth) >= _FEWEST_FLAGGED]
-    thresholds = {threshold_for(each, outputs[:, model.positive], weights) for each in shares} | {
-        model.threshold or 0.0
-    }
-    return [cut_at(each, model, truth, outputs, weights) for each in sorted(thresholds, reverse=True)]
+def cut_nearest(share: float, model: Model, bins: ProbabilityBins) -> Cut | None:
+    """Return the cut that flags most nearly this share of the rows."""
+    found = [cut_at(each, model, bins) for each in bins.edges.tolist()]
+    return min(found, key=lambda cut: abs(cut.flagged - share), default=None)

@@ -1,7 +1,9 @@
 """Monotone effects, costs and quantiles, from the argument to the saved model."""
 
 import json
+import signal
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,10 @@ from typer.testing import CliRunner
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
 from automl.cli.main import app
+from automl.fitting.fit import fit
+from automl.settings import Settings
+from automl.tables.inputs import FitInputs
+from automl.tables.target import infer_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
 QUICK = {"cv": 3, "n_jobs": 1, "random_state": 0}
@@ -176,3 +182,20 @@ def test_three_classes_have_no_direction_and_a_plain_model_no_quantiles():
         TemplateClassifier(monotone=MONOTONE).fit(X, X["city"])
     with pytest.raises(ValueError, match="has no quantiles"):
         TemplateRegressor("GLM").fit(X, Y["risk"]).predict_quantiles(X)
+
+
+def test_an_interrupted_fit_has_quantiles_around_its_mean():
+    sent = []
+
+    def interrupt(progress):
+        if progress.trials >= 2 and np.isfinite(progress.loss) and not sent:
+            sent.append(signal.raise_signal(signal.SIGINT))
+
+    settings = Settings(max_trials=50, quantiles=[0.9, 0.1], **QUICK)
+    given = FitInputs.of(settings, X, Y["risk"], target_for=partial(infer_target, task="regression"))
+    model = fit(given, settings, report=interrupt)
+    assert "interrupted" in model.fit_history.warnings[0]
+    means = model.predicted(values := model.encoded(NEW))
+    quantiles = model.quantiles_of(values, means)
+    assert np.corrcoef(quantiles[:, 0], NEW_Y["mean"])[0, 1] > 0.8
+    np.testing.assert_allclose((NEW_Y[["risk"]].to_numpy() <= quantiles).mean(axis=0), [0.9, 0.1], atol=0.04)

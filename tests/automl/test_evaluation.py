@@ -86,7 +86,7 @@ def test_a_repeated_header_and_totals_are_not_scored(tmp_path):
 
 def test_the_report_gives_the_forward_estimate_and_no_training_cell(fitted, tmp_path):
     model = load_model(fitted[1], trust=False)
-    forward = Forward("ordered", 0, 0.0, 0.625, 0.125, model.held_out)
+    forward = Forward("ordered", 0, 0.0, 0.625, 0.125, model.conformal_scores)
     write_report(replace(model, forward=forward), tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
     assert re.search(r"<b>ordered</b>[^<]*<b>0.625</b>, with a standard error of 0.125", page)

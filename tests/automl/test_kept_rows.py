@@ -10,8 +10,7 @@ from onnx import numpy_helper
 from scipy.spatial.distance import cdist, pdist
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
-from automl.model.evaluation import Evaluation
-from automl.report.quality import Quality
+from automl.model.summarising import held_out_summary
 from game.fitted.base import parts_within
 from game.fitted.encoder import Encoder
 from game.fitted.kernel import Kernel, Neighbours
@@ -54,7 +53,5 @@ def test_a_report_and_an_onnx_file_show_no_cell_of_one_row(tmp_path):
         model.fit(frame, target).report(tmp_path / "r.html")
     model.export_onnx(tmp_path / "m.onnx")
     assert not any(b"private" in path.read_bytes() for path in tmp_path.iterdir())
-    held = model._model.held_out
-    charts = Quality(Evaluation(model._model, held.target, held.outputs, None), is_new=False).charts
-    dots = charts[0].series[0].y
+    dots = held_out_summary(model._model).residuals.actual
     assert 10 <= len(dots) <= 18 and np.abs(dots[:, None] - target).min() > 0

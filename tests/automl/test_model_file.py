@@ -45,7 +45,7 @@ def test_a_saved_model_is_the_same_in_a_new_process(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "p.npy"), model.predict_proba(X))
     loaded = load(tmp_path / "m.automl")
     pd.testing.assert_frame_equal(loaded.leaderboard(), model.leaderboard())
-    np.testing.assert_array_equal(loaded.oof_predictions_, model.oof_predictions_)
+    np.testing.assert_array_equal(loaded.predict_set(X), model.predict_set(X))
     assert (loaded.get_params(), loaded.estimated_loss_) == (model.get_params(), model.estimated_loss_)
 
 

@@ -1,6 +1,7 @@
 """The commands that take a model."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -174,12 +175,17 @@ def serve(
     trust: Trust = False,
 ) -> None:
     """Answer requests over HTTP, in MLflow's scoring protocol."""
+    from automl.model.disclosure import disclosures
     from automl.model.file import load_model
 
     with needing("serve", "The server"):
         from automl.serving import app
 
+    loaded = load_model(model, trust)
+
     def announce(address: str) -> None:
         print(printable(f"Serving {model} at {address}/invocations; /openapi.json describes it."), flush=True)
+        for sentence in disclosures(loaded, "The served model"):
+            print(printable(f"Note: {sentence}"), file=sys.stderr, flush=True)
 
-    app.serve(load_model(model, trust), host, port, 1e6 * max_body_mb, announce)
+    app.serve(loaded, host, port, 1e6 * max_body_mb, announce)
