@@ -18,6 +18,22 @@ def blurred(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return weights * rng.uniform(0.4, 1.6, weights.shape)
 
 
+def shared_levels(
+    codes: np.ndarray,
+    size: int,
+    is_counted: np.ndarray,
+    groups: np.ndarray | None,
+) -> np.ndarray:
+    """Mark the levels, out of `size`, that enough counted rows have, and not only those of one group."""
+    is_shared = np.bincount(codes, is_counted, size) >= LEAST_SEEN
+    if groups is None:
+        return is_shared
+    codes, groups = codes[is_counted], groups[is_counted]
+    one_group = np.zeros(size, dtype=groups.dtype)
+    one_group[codes] = groups
+    return is_shared & (np.bincount(codes, groups != one_group[codes], size) > 0)
+
+
 def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
     """Return a number for each row that is equal for equal rows, and almost never for others."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from game.anonymity import LEAST_SEEN
+from game.anonymity import shared_levels
 from game.context import FitContext, derived_seed
 from game.dataset import Dataset
 from game.errors import InputError
@@ -155,7 +155,10 @@ class Evaluator:
         else:
             source = np.fmin(self.values(self.key_source(expression)), np.inf) + 0.0
             codes = (levels := np.unique(source)).searchsorted(source)
-        return Key(levels.astype(float), codes, np.bincount(codes, self._rows.is_distinct) >= LEAST_SEEN)
+        groups = None if self._context.keep_rows else self.data.groups
+        return Key(
+            levels.astype(float), codes, shared_levels(codes, len(levels), self._rows.is_distinct, groups)
+        )
 
     def tabulated(self, key: Expression, table: np.ndarray) -> Expression:
         """Return an expression that has these values for the levels of a key, and the last for unknown ones."""

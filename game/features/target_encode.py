@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from game.anonymity import LEAST_SEEN
+from game.anonymity import shared_levels
 from game.context import FitContext
 from game.dataset import Dataset, number_columns
 from game.evaluation.evaluator import is_worth_rounding
@@ -63,14 +63,15 @@ def _fit_encoded(
     def tables(rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield each column's mean targets, the last for unknown values, and which keys were seen enough."""
         own, is_distinct = weights[rows], data.distinct_weights[rows] > 0
+        groups = None if context.keep_rows or data.groups is None else data.groups[rows]
         weighted = target[rows] * own[:, None]
         prior = weighted.sum(axis=0) / (own.sum() or 1)
         for column in keys:
             code, size = codes[column][rows], len(keys[column]) + 1
             sums = np.column_stack([np.bincount(code, each, size) for each in weighted.T])
             mass = np.bincount(code, own, size)[:, None]
-            # The mean of a key that was seen once would be that row's target.
-            is_known = np.bincount(code, is_distinct, size) >= LEAST_SEEN
+            # The mean of a key that was seen once, or in one group, would tell of that row or group.
+            is_known = shared_levels(code, size, is_distinct, groups)
             means = (sums + template["smoothing"] * prior) / (mass + template["smoothing"])
             yield np.where(is_known[:, None], means, prior), is_known[:-1]
 

@@ -218,3 +218,13 @@ def test_pooled_folds_hold_rows_only_if_one_of_them_does(keeps):
     folds = [replace(data, whole=data).take(np.flatnonzero(np.arange(60) % 2 == fold)) for fold in range(2)]
     model = pooled([fitted("KNN", fold, keep_rows=keep) for fold, keep in zip(folds, keeps, strict=True)])
     assert says_so(model) == readable(model, data) == any(keeps)
+
+
+@pytest.mark.parametrize("text", ["TargetEncode(numbers=true){GLM}", 'Features(target("0")){GLM}', "Effects"])
+def test_a_lookup_has_no_key_that_one_group_has(text):
+    """A person's number is an input, and also what groups the rows. Only one number is two people's."""
+    groups = np.arange(300) // 10
+    numbers = 1000.0 + np.maximum(groups, 1)
+    data = numeric(numbers[:, None], np.random.default_rng(0).normal(size=300), groups=groups)
+    lookups = [each for each in parts_within(fitted(text, data, keep_rows=False)) if isinstance(each, Lookup)]
+    assert {key for each in lookups for keys in each.keys for key in keys.tolist() if key > 1000} == {1001}
