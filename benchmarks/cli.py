@@ -15,8 +15,9 @@ STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
-    "tabarena",
+    *("tabarena", "combinations"),
 )
+_WITHOUT_TABLES = ("tuners", "series", "combinations")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
 
@@ -109,7 +110,9 @@ def study(
         list[float] | None,
         Option("--time", metavar="S", min=0.1, help="Another budget; peers takes several."),
     ] = None,
-    seeds: Annotated[int, Option(metavar="N", min=1, help="In peers and ablation, runs per table.")] = 1,
+    seeds: Annotated[
+        int, Option(metavar="N", min=1, help="In peers, ablation and combinations, the number of seeds.")
+    ] = 1,
 ) -> None:
     """Run a study, and print its findings."""
     from benchmarks.study import Study
@@ -117,7 +120,8 @@ def study(
 
     if name not in STUDIES:
         raise InputError(f"There is no study {name!r}; {advice(name, STUDIES)}")
-    if data is None and not quick and name not in ("tuners", "series"):
+    generates_its_tables = name in _WITHOUT_TABLES or (name == "robustness" and part == ["generated"])
+    if data is None and not quick and not generates_its_tables:
         raise InputError("The study needs tables; give --data FOLDER, or --quick.")
     out.mkdir(parents=True, exist_ok=True)
     findings = import_module(f"benchmarks.studies.{name.replace('-', '_')}").run(

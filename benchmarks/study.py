@@ -82,9 +82,21 @@ class Study:
     def remembered(self, key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         """From the journal if it is there."""
         if not (row := self.journal.find(key)):
-            self.journal.add(row := key | measure())
-            print(", ".join(f"{name} {value}" for name, value in row.items()), file=sys.stderr)
+            self._record(row := _row_of(key, measure))
         return row
+
+    def all_remembered(
+        self, jobs: Sequence[tuple[dict[str, Any], Callable[[], dict[str, Any]]]]
+    ) -> list[dict[str, Any]]:
+        """Like `remembered` for each key and its measurement, with the missing ones taken on all cores."""
+        missing = [joblib.delayed(_row_of)(key, measure) for key, measure in jobs if not self.journal.find(key)]
+        for row in self.in_parallel(missing):
+            self._record(row)
+        return [self.remembered(key, measure) for key, measure in jobs]
+
+    def _record(self, row: dict[str, Any]) -> None:
+        self.journal.add(row)
+        print(", ".join(f"{name} {value}" for name, value in row.items()), file=sys.stderr)
 
     def in_parallel(self, jobs: Iterable[Any]) -> Iterator[Any]:
         """The results of joblib's delayed calls, as they come. Not for work timed by the wall's clock."""
@@ -108,6 +120,10 @@ class Study:
         outcome = figures.get("error") or f"loss {figures['loss']:.5g} in {figures['seconds']:.1f} s"
         print(f"{table.name}, {variant or system}: {outcome}", file=sys.stderr)
         return key | figures
+
+
+def _row_of(key: dict[str, Any], measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    return key | measure()
 
 
 def chosen_among(asked: Sequence[str], known: Collection[str], what: str) -> list[str]:

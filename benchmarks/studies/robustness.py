@@ -1,4 +1,4 @@
-"""Whether the engine keeps its promises on every table, at extreme shapes, on noise, and after a kill."""
+"""Whether the engine keeps its promises on varied tables, at extreme shapes, on noise, and after a kill."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, load
 from automl.knowledge.index import listed_tables
 from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of, run_watched
-from benchmarks.robustness import generated
+from benchmarks.robustness import generated, varied
 from benchmarks.robustness.kills import killed_and_resumed
 from benchmarks.study import Study, frame_of
 from benchmarks.tables import Table
@@ -71,6 +71,17 @@ def _tables(study: Study) -> str:
     summary |= {"most seconds": rows["seconds"].max(), "constant models": rows["constant"].eq(True).sum()}
     misses = rows[~pd.concat(checks, axis=1).all(axis=1)].astype({"error": object}).fillna({"error": ""})
     return markdown(pd.DataFrame([summary])) + (f"\n{markdown(misses)}" if len(misses) else "")
+
+
+def _generated(study: Study) -> str:
+    seeds = range(2 if study.quick else 300)
+    rows = pd.DataFrame(
+        study.all_remembered([({"varied": seed}, partial(varied.searched, seed)) for seed in seeds])
+    )
+    summary = {"no crash": _count(rows["outcome"] != "crash")}
+    summary |= {outcome: _count(rows["outcome"] == outcome) for outcome in ("refused", "failed trials")}
+    unusual = rows[rows["outcome"] != "ok"].rename(columns={"varied": "seed"})
+    return markdown(pd.DataFrame([summary])) + (f"\n{markdown(unusual)}" if len(unusual) else "")
 
 
 def _kills(study: Study) -> str:
@@ -155,6 +166,7 @@ def _estimates(study: Study) -> str:
 
 PARTS = {
     "tables": _tables,
+    "generated": _generated,
     "kills": _kills,
     "extremes": _extremes,
     "growth": _growth,

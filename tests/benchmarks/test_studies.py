@@ -1,6 +1,7 @@
 import re
 import shutil
 import sys
+import warnings
 from unittest import mock
 
 import numpy as np
@@ -9,14 +10,18 @@ import pytest
 from scipy.stats import bootstrap
 from typer.testing import CliRunner
 
+from automl import AutoMLRegressor
+from automl.notes import SearchFaultWarning
 from benchmarks.cli import app
 from benchmarks.journal import Journal
 from benchmarks.peers import runner
 from benchmarks.peers.measure import run_watched
+from benchmarks.robustness import varied
 from benchmarks.scaling.timing import figures_of, timed
 from benchmarks.studies import ablation, robustness, scaling
 from benchmarks.studies.paired import PairedErrors
 from benchmarks.study import Study, compared
+from game.errors import InputError
 
 
 @pytest.fixture(autouse=True)
@@ -90,12 +95,41 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("features", "a rank correlation of 0.99"),
         ("operators", "reseed (the control)"),
         ("series", "engine over the best rule"),
+        ("combinations", "quantiles need a numeric target"),
     ],
 )
 def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
     findings = study(name, tmp_path)
     assert finding.lower() in findings.lower() and "| failed |" not in findings
     assert all((tmp_path / picture).is_file() for picture in re.findall(r"]\((.*?\.png)\)", findings))
+
+
+def test_only_the_missing_measurements_are_taken(tmp_path):
+    Journal(tmp_path / "results.jsonl").add({"seed": 1, "loss": "kept"})
+    jobs = [({"seed": seed}, lambda: {"loss": "new"}) for seed in range(3)]
+    rows = Study(tmp_path, None, True, [], [], [], []).all_remembered(jobs)
+    assert [row["loss"] for row in rows] == ["new", "kept", "new"]
+
+
+def test_the_varied_tables_have_every_kind_of_column_and_target():
+    tables = [varied.varied_table(seed) for seed in range(60)]
+    assert {kind for _, _, kind in tables} == set(varied.TARGETS)
+    assert {name.rsplit(" ", 1)[0] for X, _, _ in tables for name in X} == set(varied.COLUMNS)
+
+
+@pytest.mark.parametrize(
+    ("effect", "outcome"),
+    [
+        (OverflowError("math range error"), "crash"),
+        (lambda X, y: warnings.warn("A proposer failed.", SearchFaultWarning, stacklevel=1), "crash"),
+        (InputError("The target is constant."), "refused"),
+    ],
+)
+def test_a_search_on_a_varied_table_tells_crashes_from_refusals(effect, outcome):
+    with mock.patch.object(AutoMLRegressor, "fit", side_effect=effect):
+        found = varied.searched(0)
+    assert found["outcome"] == outcome
+    assert "NotFittedError" not in found["cause"]
 
 
 def test_a_line_cut_by_a_kill_is_measured_again(tmp_path):

@@ -1,0 +1,111 @@
+"""Whether the estimated loss, the intervals, the sets and the quantiles hold on many fresh rows.
+
+Each measurement gives a miss in standard errors. Chance gives a miss of two once in 44 times, and real faults
+can be as small. So a suspicious miss is measured on up to `REPEATS` more seeds, and the pooled miss decides.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.combinations.subject import Subject
+from benchmarks.combinations.tables import POSITIVE
+
+SUSPICIOUS, REPEATS, CONFIRMED = 2.0, 3, 3.5
+LEVEL = 0.9
+_PESSIMISM = 0.2
+"""The estimate is of fold models, which learned from fewer rows, so the loss may be this share lower."""
+_NEGLIGIBLE = 0.01
+"""A difference of this share of a constant's loss is of no consequence, however small the loss is."""
+_RESAMPLES = 100
+
+
+@dataclass(frozen=True)
+class Miss:
+    errors: float
+    """By how many standard errors the promise is missed. It is negative if the promise is more than kept."""
+    message: str
+
+
+def is_suspicious(misses: Sequence[float]) -> bool:
+    return _pooled(misses) > SUSPICIOUS
+
+
+def is_confirmed(misses: Sequence[float]) -> bool:
+    return _pooled(misses) > CONFIRMED
+
+
+def _pooled(misses: Sequence[float]) -> float:
+    """Pool the misses of independent seeds by Stouffer's method. One that is no number counts as infinite."""
+    total = sum(misses)
+    return math.inf if math.isnan(total) else total / math.sqrt(len(misses))
+
+
+def estimate_misses(subject: Subject) -> dict[str, Miss]:
+    estimator, fresh = subject.estimator, subject.fresh
+    loss_on = _loss_function(subject, subject.fresh_outputs)
+    loss, estimate = loss_on(np.arange(len(fresh))), estimator.estimated_loss_
+    # A lucky sample has both a low loss and a low spread, so the stated error alone would give false alarms.
+    size = round(subject.training.independent_rows)
+    samples = np.random.default_rng(0).integers(len(fresh), size=(_RESAMPLES, size))
+    spread = float(np.std([loss_on(rows) for rows in samples]))
+    # The stated error counts only as far as the held-out rows explain it, so that a huge one excuses nothing.
+    own_error = np.clip(estimator.estimated_loss_error_, spread, 2 * spread / math.sqrt(subject.held_out_share))
+    error = math.hypot(
+        own_error, spread * math.sqrt(size / fresh.independent_rows), _NEGLIGIBLE * _constant_loss(subject)
+    )
+    message = (
+        f"the estimate is {estimate:.4g} and the loss on fresh rows {loss:.4g}, with an error of {error:.2g}"
+    )
+    return {
+        "too low": Miss((loss - estimate) / error, message),
+        "too high": Miss(((1 - _PESSIMISM) * estimate - loss) / error, message),
+    }
+
+
+def coverage_misses(subject: Subject) -> dict[str, Miss]:
+    estimator, fresh = subject.estimator, subject.fresh
+    if subject.has_classes:
+        is_covered = estimator.predict_set(fresh.X, LEVEL)[_is_true_class(subject)]
+        return {"sets": _shortfall(subject, is_covered, LEVEL, "are in their set")}
+    low, high = estimator.predict_interval(fresh.X, LEVEL).T
+    is_covered = (low <= fresh.target) & (fresh.target <= high)
+    misses = {"intervals": _shortfall(subject, is_covered, LEVEL, "are in their interval")}
+    if levels := subject.arguments.get("quantiles"):
+        for level, quantile in zip(levels, estimator.predict_quantiles(fresh.X).T, strict=True):
+            is_below = fresh.target <= quantile
+            misses[f"quantile {level} too low"] = _shortfall(subject, is_below, level, "are below it")
+            misses[f"quantile {level} too high"] = _shortfall(subject, ~is_below, 1 - level, "are above it")
+    return misses
+
+
+def _shortfall(subject: Subject, is_covered: np.ndarray, promised: float, what: str) -> Miss:
+    share = np.average(is_covered, weights=subject.fresh.weights)
+    held_out = subject.held_out_share * subject.training.independent_rows
+    error = math.sqrt(promised * (1 - promised) * (1 / held_out + 1 / subject.fresh.independent_rows))
+    return Miss((promised - share) / error, f"{share:.1%} of fresh rows {what}, and not {promised:.0%}")
+
+
+def _is_true_class(subject: Subject) -> np.ndarray:
+    return subject.fresh.target[:, None] == subject.estimator.classes_
+
+
+def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarray], float]:
+    """Return a function that gives the weighted loss on some of the fresh rows."""
+    target, weights = subject.fresh.target, subject.fresh.weights
+    if not subject.has_classes:
+        squares = (target - outputs) ** 2
+        return lambda rows: math.sqrt(np.average(squares[rows], weights=weights[rows]))
+    if subject.arguments.get("metric") == "roc_auc":
+        is_positive, scores = target == POSITIVE, outputs[:, list(subject.estimator.classes_).index(POSITIVE)]
+        return lambda rows: 1 - roc_auc_score(is_positive[rows], scores[rows], sample_weight=weights[rows])
+    log_losses = -np.log(np.maximum(outputs[_is_true_class(subject)], 1e-15))
+    return lambda rows: float(np.average(log_losses[rows], weights=weights[rows]))
+
+
+def _constant_loss(subject: Subject) -> float:
+    constant = np.broadcast_to(subject.fresh_outputs.mean(axis=0), subject.fresh_outputs.shape)
+    return _loss_function(subject, constant)(np.arange(len(subject.fresh)))

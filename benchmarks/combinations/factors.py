@@ -1,0 +1,122 @@
+"""The table kinds, options and actions that are combined. To add one, declare it here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from automl.combinations import Trait
+from benchmarks.combinations import actions, promises, tables
+from benchmarks.combinations.subject import Subject
+from benchmarks.combinations.tables import DIRECTED, HORIZON_DAYS, LABELS, POSITIVE, SERIES, TIME, Step, Table
+
+NUMBERS, CLASSES = "a numeric target", "classes"
+TASKS = {NUMBERS: Trait.NUMERIC_TARGET, CLASSES: Trait.CLASSES}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Factor:
+    step: Step | None = None
+    """What it adds to the generated table."""
+    arguments: Callable[[Table], dict[str, Any]] | None = None
+    """What it gives to the estimator."""
+    promise: Callable[[Subject], None] | None = None
+    """A check of what it says it does, which every model of the case has to pass."""
+    traits: tuple[Trait, ...] = ()
+    """What `automl.combinations` knows it as. That table alone says which pairs may be refused."""
+    needs: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    """Factors or tasks with which it cannot be stated at all, as a matrix cannot hold text."""
+    masks: bool = False
+    """Whether it could hide a fault of other factors, whose pairs are then also tried without it."""
+    rows: int | None = None
+    """How many distinct training rows it needs, in place of the usual number."""
+    held_out_share: float = 1.0
+    is_paired: bool = True
+    """Whether all its pairs are tried. One that is too slow for that appears only in `design.EXTRA_CASES`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action(Factor):
+    perform: Callable[[Subject], Subject]
+    stage: int = 2
+    """Stage 0 takes the fit's place, and stage 1 follows the fit at once. Stage 2 comes in any order."""
+    makes_model: bool = False
+    """Whether later actions get another model, which has to keep the invariants too."""
+
+
+_NOT_IN_A_MATRIX = ("categories", "text", "dates")
+
+KINDS = {
+    "numbers": Factor(step=tables.numbers),
+    "categories": Factor(step=tables.categories),
+    "text": Factor(step=tables.text),
+    "dates": Factor(step=tables.dates),
+    "series": Factor(
+        step=tables.series,
+        arguments=lambda table: {"series": [table.key(SERIES)], "horizon": HORIZON_DAYS},
+        traits=(Trait.SERIES,),
+        needs=("time",),
+    ),
+    "sparse": Factor(step=tables.sparse_matrix, excludes=_NOT_IN_A_MATRIX),
+    "wide sparse": Factor(
+        step=tables.wide_sparse_matrix,
+        traits=(Trait.CONDENSED_MATRIX,),
+        # With these options a matrix is not condensed but read column by column, which "sparse" covers.
+        excludes=(*_NOT_IN_A_MATRIX, "sparse", "time", "monotone", "chunks", "template"),
+    ),
+    "copies": Factor(step=tables.copies),
+    "almost perfect": Factor(step=tables.almost_perfect, masks=True),
+    "three classes": Factor(step=tables.three_classes, traits=(Trait.OVER_TWO_CLASSES,), excludes=(NUMBERS,)),
+    "noise": Factor(
+        step=tables.pure_noise,
+        arguments=lambda table: {"metric": "roc_auc", "max_trials": 120, "cv": None},
+        rows=120,
+        is_paired=False,
+    ),
+}
+
+OPTIONS = {
+    "weights": Factor(step=tables.weights, promise=promises.check_weights),
+    "groups": Factor(step=tables.groups),
+    "time": Factor(
+        step=tables.time_order, arguments=lambda table: {"time_column": table.key(TIME)}, masks=True
+    ),
+    "monotone": Factor(
+        arguments=lambda table: {"monotone": {table.key(DIRECTED): 1}},
+        promise=promises.check_monotone,
+        traits=(Trait.MONOTONE,),
+    ),
+    "costs": Factor(
+        arguments=lambda table: {"costs": {(POSITIVE, LABELS[0]): 3.0}},
+        promise=promises.check_costs,
+        traits=(Trait.COSTS,),
+    ),
+    "quantiles": Factor(
+        arguments=lambda table: {"quantiles": [0.9, 0.2]},
+        promise=promises.check_quantiles,
+        traits=(Trait.QUANTILES,),
+    ),
+    "chunks": Factor(
+        arguments=lambda table: {"chunks": 3}, traits=(Trait.CHUNKS,), rows=900, held_out_share=0.1
+    ),
+    "vote": Factor(arguments=lambda table: {"vote": "hard"}, traits=(Trait.HARD_VOTE,), needs=("chunks",)),
+    "latency limit": Factor(arguments=lambda table: {"max_latency_us": 200}),
+    "template": Factor(arguments=lambda table: {"template": "GBM(leaves=6, rate=0.15, rounds=60)"}, masks=True),
+}
+
+ACTIONS = {
+    "interruption": Action(perform=actions.interrupted_fit, stage=0, makes_model=True, masks=True),
+    "resume": Action(perform=actions.resume, stage=1, makes_model=True),
+    "save and load": Action(perform=actions.save_and_load, makes_model=True),
+    "refit": Action(perform=actions.refit, makes_model=True),
+    "distill": Action(perform=actions.distill, makes_model=True),
+    "export": Action(perform=actions.export, traits=(Trait.EXPORT,)),
+    "serve": Action(perform=actions.serve, traits=(Trait.SERVE,)),
+    "report": Action(perform=actions.report),
+    "reasons": Action(perform=actions.reasons),
+}
+
+FACTORS: dict[str, Factor] = {**KINDS, **OPTIONS, **ACTIONS}
+
+EXPECTED_FAILURES = {"time": ("estimate", "coverage")}
+"""The invariants that a factor is known to break. In time order, estimates and intervals do not hold yet."""

@@ -1,0 +1,121 @@
+"""Whether each option does what it says, and whether the order of the rows is without effect."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from benchmarks.combinations.subject import BrokenInvariant, Subject, fit_arguments
+from benchmarks.combinations.tables import DIRECTED, POSITIVE
+
+_DOSES = np.concatenate([[-1e200, -1e6, -10], np.linspace(-2.5, 2.5, 41), [10, 1e6, 1e200]])
+_ROUNDING = 1e-9
+
+
+def check_arguments_are_kept(subject: Subject) -> None:
+    kept = subject.estimator.get_params()
+    for name, given in subject.arguments.items():
+        if _comparable(kept[name]) != _comparable(given) and name != "template":
+            raise BrokenInvariant(f"the argument {name} was {given!r}, and is now {kept[name]!r}")
+
+
+def _comparable(argument: Any) -> Any:
+    """A model file holds a column's position as text."""
+    if isinstance(argument, dict):
+        return {str(key): value for key, value in argument.items()}
+    if isinstance(argument, list):
+        return list(map(str, argument))
+    return argument
+
+
+def check_no_trial_failed(subject: Subject) -> None:
+    board = subject.estimator.leaderboard()
+    for trial in board[board["status"] == "failed"].itertuples():
+        raise BrokenInvariant(f"a trial failed with {trial.cause}: {trial.template}")
+
+
+def check_monotone(subject: Subject) -> None:
+    count = len(subject.probe)
+    table = subject.probe.take(np.arange(count).repeat(len(_DOSES)))
+    table = replace(table, frame=table.frame.assign(**{DIRECTED: np.tile(_DOSES, count)}))
+    curves = {"prediction": _score(subject, subject.outputs(table))}
+    if levels := subject.arguments.get("quantiles"):
+        quantiles = subject.estimator.predict_quantiles(table.X).T
+        curves |= {f"quantile {level}": own for level, own in zip(levels, quantiles, strict=True)}
+    for name, curve in curves.items():
+        falls = -np.diff(curve.reshape(count, len(_DOSES)), axis=1)
+        if not falls.max() <= _ROUNDING * np.abs(curve).max():
+            step = falls.max(axis=0).argmax()
+            raise BrokenInvariant(
+                f"the {name} falls by {falls.max():.3g} from a dose of {_DOSES[step]:g} to {_DOSES[step + 1]:g}"
+            )
+
+
+def check_costs(subject: Subject) -> None:
+    fresh, classes = subject.fresh, list(subject.estimator.classes_)
+    given = subject.arguments["costs"]
+    costs = np.array([[given.get((true, said), float(true != said)) for said in classes] for true in classes])
+    decisions = np.array([classes.index(label) for label in subject.estimator.predict(fresh.X)])
+    by_decision = costs[[classes.index(label) for label in fresh.target]]
+    cost = np.average(by_decision[np.arange(len(fresh)), decisions], weights=fresh.weights)
+    constant = np.average(by_decision, axis=0, weights=fresh.weights).min()
+    if not cost < constant:
+        raise BrokenInvariant(f"the decisions cost {cost:.3g} a row, and the best constant one {constant:.3g}")
+    expected = subject.fresh_outputs @ costs
+    is_dearer = expected[np.arange(len(fresh)), decisions] > expected.min(axis=1) + _ROUNDING
+    if is_dearer.any():
+        raise BrokenInvariant(f"{is_dearer.mean():.1%} of the decisions are not those of least expected cost")
+
+
+def check_quantiles(subject: Subject) -> None:
+    levels = subject.arguments["quantiles"]
+    quantiles = subject.estimator.predict_quantiles(subject.fresh.X)[:, np.argsort(levels)]
+    if (np.diff(quantiles, axis=1) < 0).any():
+        raise BrokenInvariant("the quantiles cross")
+    spread, mean_spread = quantiles.std(axis=0).min(), subject.fresh_outputs.std()
+    if not spread >= 0.5 * mean_spread:
+        raise BrokenInvariant(
+            f"a quantile hardly depends on the row: it varies by {spread:.3g}, the mean by {mean_spread:.3g}"
+        )
+
+
+def check_weights(subject: Subject) -> None:
+    """Heavy rows have higher targets, so a model that ignores the weights predicts too little."""
+    fresh = subject.fresh
+    truth = fresh.target == POSITIVE if subject.has_classes else fresh.target
+    residuals = truth - _score(subject, subject.fresh_outputs)
+    weighted, unweighted = np.average(residuals, weights=fresh.weights), residuals.mean()
+    # An almost perfect target does not depend on the weights.
+    do_weights_matter = weighted - unweighted > 0.1 * truth.std()
+    if do_weights_matter and weighted > 0.75 * (weighted - unweighted):
+        raise BrokenInvariant(
+            f"the weights seem ignored: the mean residual is {weighted:.3g} with them, {unweighted:.3g} without"
+        )
+
+
+def _score(subject: Subject, outputs: np.ndarray) -> np.ndarray:
+    """Return the predicted number, or the positive class's probability."""
+    if subject.has_classes:
+        return outputs[:, list(subject.estimator.classes_).index(POSITIVE)]
+    return outputs
+
+
+def check_row_order(subject: Subject) -> None:
+    """Read the table again, sorted by the target and by each column of whole numbers or of dates."""
+    table = subject.training
+    keys = {"the target": table.target, **dict(table.inputs.select_dtypes(["integer", "datetime"]).items())}
+    reader = clone(subject.estimator).set_params(max_trials=1, run_dir=None, quantiles=None)
+    if reader.template is None:
+        reader.set_params(nodes=["Constant", "GLM"], knowledge=None)
+    expected = _kinds(subject.estimator)
+    for name, key in keys.items():
+        found = _kinds(reader.fit(**fit_arguments(table.take(np.argsort(np.asarray(key), kind="stable")))))
+        for column in sorted(expected.keys() | found.keys()):
+            before, after = expected.get(column, "left out"), found.get(column, "left out")
+            if before != after:
+                raise BrokenInvariant(f"sorted by {name}, the column {column} is {after}, and not {before}")
+
+
+def _kinds(estimator: Any) -> dict[str, str]:
+    return {field.name: field.kind for field in estimator._model.schema.fields}

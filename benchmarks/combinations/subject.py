@@ -1,0 +1,60 @@
+"""The model under test, with all that a check or an action needs to know of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.combinations.tables import GROUP, WEIGHT, Table
+
+_PROBE_ROWS = 40
+
+
+class BrokenInvariant(Exception):
+    """The engine did not do what it promises. The message says what it did."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    estimator: Any
+    arguments: dict[str, Any]
+    """The arguments that the case's factors gave to the estimator."""
+    training: Table
+    fresh: Table
+    folder: Path
+    held_out_share: float = 1.0
+    """The least share of the training rows on which the estimate and the intervals may rest."""
+    out_of_fold: tuple[np.ndarray, ...] = ()
+    """The out-of-fold predictions of this model and of those that it was made from."""
+
+    @property
+    def has_classes(self) -> bool:
+        return self.training.target.dtype == object
+
+    @cached_property
+    def probe(self) -> Table:
+        """A few fresh rows, for comparing the ways of predicting."""
+        return self.fresh.take(np.linspace(0, len(self.fresh) - 1, _PROBE_ROWS).astype(int))
+
+    @cached_property
+    def fresh_outputs(self) -> np.ndarray:
+        return self.outputs(self.fresh)
+
+    def outputs(self, table: Table) -> np.ndarray:
+        """Return the predicted numbers, or a column of probabilities for each class."""
+        if self.has_classes:
+            return self.estimator.predict_proba(table.X)
+        return self.estimator.predict(table.X)
+
+    def holding(self, estimator: Any) -> "Subject":
+        """Return the same case with another fitted estimator."""
+        out_of_fold = self.out_of_fold
+        if hasattr(estimator, "oof_predictions_"):
+            out_of_fold += (estimator.oof_predictions_,)
+        return replace(self, estimator=estimator, out_of_fold=out_of_fold)
+
+
+def fit_arguments(table: Table) -> dict[str, Any]:
+    return {"X": table.X, "y": table.target, "sample_weight": table.role(WEIGHT), "groups": table.role(GROUP)}

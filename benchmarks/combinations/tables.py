@@ -1,0 +1,270 @@
+"""Generated tables whose truth is known, so that any number of fresh rows can be drawn from the same source."""
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+LABELS = ("good", "poor", "fair")
+POSITIVE = "poor"
+FIRST_DAY = pd.Timestamp("2023-01-02")
+SHOPS, HORIZON_DAYS = 10, 12
+WEIGHT, GROUP, TIME, SERIES, DIRECTED = "weight", "household", "day", "shop", "dose"
+"""The names of the columns that options refer to."""
+_ROWS_PER_GROUP, _COPIES = 4, 3
+_WIDE_CELLS = 8_400_000
+"""A sparse matrix of over 8 million cells is condensed."""
+_WORDS = np.array(
+    [first + second for first in ("mar", "tel", "bon", "kir", "sul") for second in ("ade", "ino", "ux", "emt")]
+)
+
+
+@dataclass
+class Draft:
+    """A table in the making. Each step adds columns and their effects, or says how the table is finished."""
+
+    seed: int
+    rows: int
+    training_rows: int
+    is_fresh: bool
+    classes: int
+    columns: dict[str, Any] = field(default_factory=dict)
+    signal: Any = 0.0
+    """The target before its noise. For classes, it is the log odds of `POSITIVE`."""
+    noise: Any = 1.0
+    exact_signal: np.ndarray | None = None
+    """If it is set, it takes the place of the signal, and there is hardly any noise."""
+    copies: int = 1
+    is_matrix: bool = False
+    extra_matrix: Any = None
+    secrets: list[str] = field(default_factory=list)
+    """Texts that no file or response may hold."""
+
+    def __post_init__(self) -> None:
+        self.rng = np.random.default_rng([self.seed, self.is_fresh])
+
+    def effects(self, name: str, count: int) -> np.ndarray:
+        """Return standard normal effects, which are the same for the training rows and the fresh ones."""
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())]).normal(size=count)
+
+    def add(self, name: str, values: Any, effect: Any = 0.0) -> None:
+        self.columns[name] = values
+        self.signal = self.signal + effect
+
+    def day_numbers(self) -> np.ndarray:
+        """Return each row's day, with a row a day for each shop. Fresh rows lie in the following horizon."""
+        days = np.arange(self.rows) // SHOPS
+        if self.is_fresh:
+            return self.training_rows // SHOPS + days % HORIZON_DAYS
+        return days
+
+
+Step = Callable[[Draft], None]
+
+
+@dataclass(frozen=True)
+class Table:
+    frame: pd.DataFrame
+    """All named columns, with any weights and groups."""
+    target: np.ndarray
+    copies: int
+    is_matrix: bool
+    extra_matrix: Any
+    secrets: list[str]
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        return self.frame.drop(columns=[WEIGHT, GROUP], errors="ignore")
+
+    @property
+    def X(self) -> Any:
+        """What the estimator is given."""
+        if not self.is_matrix:
+            return self.frame
+        matrix = sparse.csr_matrix(self.inputs.to_numpy(float))
+        if self.extra_matrix is None:
+            return matrix
+        return sparse.hstack([matrix, self.extra_matrix], format="csr")
+
+    @property
+    def named_inputs(self) -> pd.DataFrame:
+        """The inputs under the names that the model knows, for a file or a request."""
+        if self.is_matrix:
+            return pd.DataFrame(self.X.toarray()).add_prefix("x")
+        return self.inputs
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.frame[WEIGHT].to_numpy() if WEIGHT in self.frame else np.ones(len(self))
+
+    @property
+    def independent_rows(self) -> float:
+        """How many independent rows of equal weight would tell as much (Kish's effective sample size)."""
+        units = self.frame[GROUP] if GROUP in self.frame else np.arange(len(self)) // self.copies
+        totals = pd.Series(self.weights).groupby(np.asarray(units)).sum()
+        return float(totals.sum() ** 2 / (totals**2).sum())
+
+    def key(self, name: str) -> str | int:
+        """Return what an argument calls the column: its name, or its position in a matrix."""
+        return list(self.inputs).index(name) if self.is_matrix else name
+
+    def role(self, name: str) -> Any:
+        """Return the weights or the groups as `fit` takes them: by name, or as values beside a matrix."""
+        if name not in self.frame:
+            return None
+        return self.frame[name].to_numpy() if self.is_matrix else name
+
+    def take(self, rows: np.ndarray) -> "Table":
+        extra = None if self.extra_matrix is None else self.extra_matrix[rows]
+        frame = self.frame.iloc[rows].reset_index(drop=True)
+        return Table(frame, self.target[rows], self.copies, self.is_matrix, extra, self.secrets)
+
+
+def drawn(steps: Sequence[Step], draft: Draft) -> Table:
+    for step in (_common_columns, *steps):
+        step(draft)
+    target = _labels(draft) if draft.classes else _numbers(draft)
+    copies = 1 if draft.is_fresh else draft.copies
+    table = Table(
+        pd.DataFrame(draft.columns), target, copies, draft.is_matrix, draft.extra_matrix, draft.secrets
+    )
+    return table.take(np.arange(draft.rows).repeat(copies))
+
+
+def _numbers(draft: Draft) -> np.ndarray:
+    """The scale is unlike any input's, so that a stored target can be recognised."""
+    noise = draft.rng.normal(size=draft.rows)
+    if draft.exact_signal is not None:
+        return 5000 + 170 * (draft.exact_signal + 1e-6 * noise)
+    return 5000 + 170 * (draft.signal + draft.noise * noise)
+
+
+def _labels(draft: Draft) -> np.ndarray:
+    if draft.exact_signal is not None:
+        score = draft.exact_signal
+    else:
+        score = draft.signal + draft.rng.logistic(size=draft.rows)
+    labels = np.where(score > 0.5, POSITIVE, LABELS[0]).astype(object)
+    if draft.classes == 3:
+        labels[(score > -1) & (score <= 0.5)] = LABELS[2]
+    return labels
+
+
+def _common_columns(draft: Draft) -> None:
+    """The dose's effect rises on the whole but dips in the middle, which a monotone model may not follow."""
+    dose, age = draft.rng.uniform(-2, 2, (2, draft.rows))
+    draft.add(DIRECTED, dose, 1.2 * dose - np.sin(2.5 * dose))
+    draft.add("age", age, 0.6 * age)
+    draft.noise = 0.7 + 0.2 * age
+
+
+def numbers(draft: Draft) -> None:
+    """Add whole numbers that hardly repeat, a skewed amount with missing values, and a constant."""
+    area = draft.rng.integers(500, 60_500, draft.rows)
+    draft.add("sqft", area, (area - 30_500) / 20_000)
+    log_amount = draft.rng.normal(size=draft.rows)
+    amount = np.where(draft.rng.random(draft.rows) < 0.1, np.nan, 1e6 * np.exp(log_amount))
+    draft.add("amount", amount, 0.4 * log_amount)
+    draft.add("version", np.full(draft.rows, 3.0))
+
+
+def categories(draft: Draft) -> None:
+    """Add a few common levels with missing values, and many levels of which most are rare."""
+    codes = draft.rng.integers(4, size=draft.rows)
+    draft.add(
+        "region", np.array(["north", "south", "Île", None])[codes], 0.7 * draft.effects("region", 4)[codes]
+    )
+    codes = draft.rng.zipf(1.3, draft.rows) % 80
+    draft.add("brand", np.char.add("brand ", codes.astype(str)), 0.5 * draft.effects("brand", 80)[codes])
+
+
+def text(draft: Draft) -> None:
+    words = draft.rng.integers(len(_WORDS), size=(draft.rows, 7))
+    effect = 0.3 * draft.effects("note", len(_WORDS))[words].sum(axis=1)
+    draft.add("note", [" ".join(row).capitalize() for row in _WORDS[words]], effect - effect.mean())
+
+
+def dates(draft: Draft) -> None:
+    moments = FIRST_DAY + pd.to_timedelta(draft.rng.integers(700 * 24, size=draft.rows), unit="h")
+    draft.add("opened", moments, np.where(moments.day_of_week >= 5, 0.7, -0.3))
+
+
+def series(draft: Draft) -> None:
+    shops = np.arange(draft.rows) % SHOPS
+    weekly = 0.5 * np.sin(2 * np.pi * draft.day_numbers() / 7)
+    draft.add(SERIES, shops + 1, 0.7 * draft.effects(SERIES, SHOPS)[shops] + weekly)
+
+
+def sparse_matrix(draft: Draft) -> None:
+    draft.is_matrix = True
+    for place, effect in enumerate(draft.effects("sparse", 8)):
+        values = np.where(draft.rng.random(draft.rows) < 0.15, draft.rng.uniform(0.5, 1.5, draft.rows), 0)
+        draft.add(f"count {place}", values, 0.7 * effect * values)
+
+
+def wide_sparse_matrix(draft: Draft) -> None:
+    draft.is_matrix = True
+    width, filled, common = _WIDE_CELLS // draft.training_rows, 4, 20
+    places = draft.rng.integers(common, size=(draft.rows, filled))
+    is_rare = draft.rng.random(places.shape) < 0.01
+    places[is_rare] = draft.rng.integers(width, size=is_rare.sum())
+    rows = np.arange(draft.rows).repeat(filled)
+    draft.extra_matrix = sparse.csr_matrix((np.ones(len(rows)), (rows, places.ravel())), (draft.rows, width))
+    draft.signal = draft.signal + draft.extra_matrix @ (0.3 * draft.effects("wide", width))
+
+
+def copies(draft: Draft) -> None:
+    draft.copies = _COPIES
+
+
+def almost_perfect(draft: Draft) -> None:
+    """Make the target a linear function of the dose and the age, with a margin between any classes."""
+    signal = 1.2 * draft.columns[DIRECTED] + 0.6 * draft.columns["age"]
+    if draft.classes:
+        moved = np.where(signal > 0.5, 0.5, np.where(signal <= -1, -0.5, 0))
+        draft.columns[DIRECTED] = draft.columns[DIRECTED] + moved
+    draft.exact_signal = signal
+
+
+def three_classes(draft: Draft) -> None:
+    draft.classes = 3
+
+
+def pure_noise(draft: Draft) -> None:
+    draft.signal = 0.5
+    for place in range(38):
+        draft.add(f"noise {place}", draft.rng.normal(size=draft.rows))
+
+
+def weights(draft: Draft) -> None:
+    """Heavy rows have higher targets, for a cause that no input shows, so ignoring weights gives a bias."""
+    is_heavy = draft.rng.random(draft.rows) < 0.5
+    values = np.where(is_heavy, 19.0, 3.0) * draft.rng.uniform(0.8, 1.2, draft.rows)
+    draft.add(WEIGHT, values, np.where(is_heavy, 0.4, -2.4))
+
+
+def groups(draft: Draft) -> None:
+    """A group's rows share an effect, and an income by which a model could tell them. Fresh groups are new."""
+    codes = np.arange(draft.rows) // _ROWS_PER_GROUP
+    income, effect = draft.rng.normal(size=(2, codes[-1] + 1))
+    draft.add("income", income[codes], 0.8 * effect[codes])
+    if draft.is_fresh:
+        codes = codes + draft.training_rows
+    draft.add(GROUP, np.char.add("household-", codes.astype(str)))
+    draft.secrets += sorted(set(draft.columns[GROUP]))
+    if not draft.is_matrix:
+        contacts = [f"desk {code % 3}" if code % 4 else f"person{code}@example.org" for code in codes]
+        draft.add("contact", contacts)
+        draft.secrets += sorted({contact for contact in contacts if "@" in contact})
+
+
+def time_order(draft: Draft) -> None:
+    days = draft.day_numbers()
+    draft.add(TIME, days + 1.0 if draft.is_matrix else FIRST_DAY + pd.to_timedelta(days, unit="D"))
