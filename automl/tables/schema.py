@@ -23,6 +23,7 @@ from game.errors import InputError
 from game.fitted.packing import pack, unpack
 
 _PACKED = ("topics", "scores")
+_FIELD_NAMES = tuple(Field.__dataclass_fields__)
 _LARGEST_FRACTION = 2
 """In a column that has larger numbers, a later 5% is 5."""
 
@@ -60,7 +61,7 @@ class Schema:
     def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Return the schema as JSON, and put its large arrays into `arrays`."""
         fields = [
-            asdict(replace(each, topics=None, scores=None))
+            {name: getattr(each, name) for name in _FIELD_NAMES}
             | {key: pack(getattr(each, key), arrays) for key in _PACKED}
             for each in self.fields
         ]
@@ -69,7 +70,7 @@ class Schema:
             "condenser": pack(self.condenser, arrays),
         }
 
-    @property
+    @cached_property
     def columns(self) -> tuple[Column, ...]:
         places = {name: (place, len(self.names)) for place, name in enumerate(self.names)}
         columns = [replace(each, place=places[field.name]) for field in self.fields for each in field.columns]
