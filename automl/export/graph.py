@@ -41,7 +41,8 @@ class Graph:
     def constant(self, array: np.ndarray) -> str:
         tensor = numpy_helper.from_array(array)
         tensor.name, is_new = self._named(tensor.SerializeToString())
-        self.constants += [tensor] * is_new
+        if is_new:
+            self.constants.append(tensor)
         return tensor.name
 
     def node(self, operator: str, *inputs: Any, outputs: int = 1, domain: str = "", **attributes: Any) -> str:
@@ -60,8 +61,11 @@ class Graph:
         }
         node = helper.make_node(operator, names, [], domain=domain, **stated)
         name, is_new = self._named(node.SerializeToString())
-        node.output.extend(name + "+" * more for more in range(outputs))
-        self.nodes += [node] * is_new
+        if is_new:
+            # onnxruntime 1.21 names a fused node after those that it replaces, and refuses two of one name.
+            node.name = name
+            node.output.extend(name + "+" * more for more in range(outputs))
+            self.nodes.append(node)
         return name
 
 
