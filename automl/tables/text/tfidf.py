@@ -13,7 +13,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import coo_array, csr_array, hstack
 
 from game.anonymity import LEAST_SEEN
 from game.fitted.base import form
@@ -64,8 +64,12 @@ def _blocks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
 
 def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr_array:
     columns = (np.concatenate(hashes) >> np.uint64(64 - HASH_BITS)).astype(np.int32)
-    cells = np.concatenate(rows), columns
-    return csr_array((np.ones(len(columns), np.float32), cells), shape=(size, 2**HASH_BITS))
+    return _count_matrix(np.concatenate(rows), columns, (size, 2**HASH_BITS))
+
+
+def _count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    # In SciPy 1.13.0, `csr_array` itself does not add up the entries of one cell.
+    return coo_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape).tocsr()
 
 
 def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -107,7 +111,7 @@ class Counts:
         firsts, counts = (counts.cumsum() - counts)[pieces], counts[pieces]
         codes = parts[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]
         rows = np.arange(len(texts)).repeat(sizes).repeat(counts)
-        words = csr_array((np.ones(len(codes), np.float32), (rows, codes)), shape=(len(texts), len(known)))
+        words = _count_matrix(rows, codes, (len(texts), len(known)))
         hashes, grams = _spelled(known)
         own, is_pair = hashes[codes], rows[1:] == rows[:-1]
         terms = _counted([rows, rows[1:][is_pair]], [own, _joined(own[:-1], own[1:])[is_pair]], len(texts))
