@@ -273,7 +273,9 @@ class Dataset:
         table = self.whole or self
         if (key := (style, bins, levels, self.keep_rows)) not in table._cache:
             counted = None if self.keep_rows else table.distinct_weights > 0
-            table._cache[key] = fit_encoder(table.values, table.levels, style, bins, levels, counted)
+            table._cache[key] = fit_encoder(
+                table.values, table.levels, style, bins, levels, counted, table.shape.is_monotone
+            )
         return table._cache[key]
 
     def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:

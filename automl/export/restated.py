@@ -34,7 +34,7 @@ def _encoder(fitted: Encoder, x: Any) -> Any:
     if len(fitted.numbers):
         scaled = ((x[:, fitted.numbers] - fitted.centre) / fitted.scale).filled(0)
         scaled = np.clip(scaled, *fitted.reach).astype(np.float32)
-        numbers = scaled / np.sqrt(1 + np.square(scaled / 3)) if fitted.squashes else scaled
+        numbers = fitted.squashed(scaled)
         parts.append(_interpolated(scaled, fitted.knots) if fitted.knots else numbers)
     if len(fitted.flagged):
         parts.append(np.isnan(x[:, fitted.flagged]))

@@ -15,6 +15,7 @@ Type = Literal["number", "key", "date", "text", "constant"]
 """A date also serves as a number, of days; and anything but a text serves as a key."""
 MOST_BINS = 64
 _RANK_BINS = 16
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 _DAYS_A_YEAR = 365.2425
 _NONE, _SINGLE = constant(0), constant(1)
 
@@ -83,6 +84,16 @@ class Primitive:
 def finite(x: Any) -> Any:
     """Return the values with what is infinite as missing."""
     return x + (x - x)
+
+
+def capped(x: Any, limit: float) -> Any:
+    """Return the values cut at -limit and limit. Unlike `np.clip`, this keeps NaN in every ONNX runtime."""
+    return np.where(x > limit, limit, np.where(x < -limit, -limit, x))
+
+
+def _single(x: Any) -> Any:
+    """Round to float32. A value beyond its range stays the largest there is, and does not go missing."""
+    return capped(x, _LARGEST_SINGLE).astype(np.float32).astype(float)
 
 
 def _unless_missing(operation: np.ufunc, *operands: Any) -> Any:
@@ -234,7 +245,7 @@ _DECLARED = (
     Primitive(CROSS, ("key",), is_set=True),
     Primitive("missing", _ONE, compute=lambda *cells: sum(np.isnan(each) * 1.0 for each in cells), is_set=True),
     Primitive("exceeded", _ONE, compute=lambda a, *edges: sum((a > edge for edge in edges), a - a)),
-    Primitive("single", _ONE, compute=lambda a: finite(a.astype(np.float32).astype(float))),
+    Primitive("single", _ONE, compute=_single),
     Primitive("shrunk", _WITHIN, statistic=lambda sums, y: sums.mean(y, sums.overall(y), sums.smoothing)),
 )
 PRIMITIVES = {each.name: each for each in _DECLARED}

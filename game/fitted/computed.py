@@ -5,9 +5,11 @@ import re
 import numpy as np
 
 from game.errors import InputError
-from game.expressions.primitives import PRIMITIVES
+from game.expressions.primitives import PRIMITIVES, capped
 from game.fitted.base import Fitted, Step, form
 
+_LARGEST_INPUT = 1e100
+"""Inputs are cut at this, so that their sums and products do not overflow and then cancel to NaN."""
 _OF_SERIES = re.compile(rf"\b({'|'.join(name for name, each in PRIMITIVES.items() if each.needs_time)})\(\d")
 
 
@@ -55,7 +57,7 @@ class Computed:
         return any(_OF_SERIES.search(text) for text in self.expressions)
 
     def added(self, values: np.ndarray) -> np.ndarray:
-        values = values[:, self.inputs].astype(float, copy=False)
+        values = capped(values[:, self.inputs].astype(float, copy=False), _LARGEST_INPUT)
         with np.errstate(all="ignore"):
             for layer in self.layers:
                 values = np.hstack([values, *[step.transform(values) for step in layer]])

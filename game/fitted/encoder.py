@@ -13,6 +13,7 @@ A sentinel, such as 999999999, gets a flag of its own, and counts as the nearest
 from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,8 @@ class Encoder:
     """A category's slots are the one-hot column of missing and then of each code, or -1 for none."""
     one_hot_width: int
     sentinels: tuple[Sentinel, ...]
+    keeps_order: bool = False
+    """Whether no rounding may put two values in the wrong order, as a monotone model needs."""
 
     @cached_property
     def _ends(self) -> list[int]:
@@ -100,6 +103,14 @@ class Encoder:
             self._fill(matrix[first : first + step], values[first : first + step])
         return matrix
 
+    def squashed(self, scaled: Any) -> Any:
+        """Return scaled numbers with their tails drawn in towards ±3, if this encoder does that."""
+        if not self.squashes:
+            return scaled
+        if self.keeps_order:  # In float32, the curve's flat tails go up and down in the last bit.
+            scaled = scaled.astype(float)
+        return scaled / np.sqrt(1 + np.square(scaled / 3))
+
     def _fill(self, matrix: np.ndarray, values: np.ndarray) -> None:
         numbers, flags, ramps, one_hot, coded = (matrix[:, a:b] for a, b in pairwise([0, *self._ends]))
         scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
@@ -112,7 +123,7 @@ class Encoder:
             heights -= self.ramp_middles
             heights /= self.ramp_widths
             np.clip(heights, -0.5, 0.5, out=ramps)
-        numbers[:] = scaled / np.sqrt(1 + np.square(scaled / 3)) if self.squashes else scaled
+        numbers[:] = self.squashed(scaled)
         for position, (knots, scores) in enumerate(self.knots):
             numbers[:, position] = np.interp(scaled[:, position], knots, scores)
         flags[:] = np.isnan(values[:, self.flagged])
@@ -124,8 +135,8 @@ class Encoder:
 
 
 def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    scaled = numbers - centre
     with np.errstate(over="ignore"):
+        scaled = numbers - centre
         scaled /= scale
     scaled = np.clip(scaled, -1e6, 1e6, out=scaled).astype(np.float32)
     scaled[np.isnan(scaled)] = 0
@@ -139,6 +150,7 @@ def fit_encoder(
     bins: int,
     most_levels: int,
     counted: np.ndarray | None = None,
+    keeps_order: bool = False,
 ) -> Encoder:
     """Return the encoder of these values.
 
@@ -210,6 +222,7 @@ def fit_encoder(
         slots=slots,
         one_hot_width=one_hot_width,
         sentinels=sentinels,
+        keeps_order=keeps_order,
     )
 
 

@@ -62,11 +62,14 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
         "verbose": -1,
     }
     if data.shape.is_monotone:
-        # The finer method reasons from thresholds, which a row with a gap does not follow.
+        # The finer method reasons from thresholds, which a row with a missing value does not follow.
         method = "basic" if np.isnan(data.values[:, data.levels == 0]).any() else "intermediate"
         settings |= {
             "monotone_constraints": directions_of(data).tolist(),
             "monotone_constraints_method": method,
+            # LightGBM rejects a split in the wrong order by giving it a gain of zero. With smoothing, the gain
+            # of not splitting can be negative, and then such a split is made.
+            "path_smooth": 0,
         }
     if data.classes > 2:
         # Without a cap, a rare class's tiny second derivatives give huge steps.
@@ -203,7 +206,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 GBM = Node(
     "GBM",
     "Gradient-boosted trees (LightGBM), with native categories and early stopping. A tree sees the share "
-    "`columns`, and a split `split_columns` of those; `smoothing` draws a leaf towards its parent, in rows.",
+    "`columns`, and a split `split_columns` of those; `smoothing` draws a leaf towards its parent, in rows, "
+    "except under `monotone`.",
     _fit,
     parameters=(
         Integer("leaves", 31, 3, 160, log=True, limits=(2, 4096)),

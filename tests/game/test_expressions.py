@@ -124,7 +124,7 @@ def test_a_bad_feature_is_refused_with_its_cause(text, cause):
     ("text", "rows", "expected"),
     [
         ("a / b", [[6, 2], [1, 0], [0, 0], [NAN, 1]], [3, NAN, NAN, NAN]),
-        ("a * b", [[1e200, 1e200], [1e30, 1e30], [2, 3]], [NAN, NAN, 6]),
+        ("a * b", [[1e200, 1e200], [1e30, 1e30], [2, 3]], [3.4028235e38, 3.4028235e38, 6]),
         ("min(a / b, 5)", [[1, 0], [9, 1]], [NAN, 5]),
         ("log(a)", [[0], [-1], [1]], [NAN, NAN, 0]),
         ("sqrt(a)", [[-1], [4]], [NAN, 2]),

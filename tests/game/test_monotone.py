@@ -1,5 +1,7 @@
 """Every node that says so keeps the columns' directions, against a target that does not."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from generated import fitted
@@ -13,24 +15,34 @@ from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.directions import direction_of
 from game.registry import all_nodes
+from game.template import Template
+from game.templates.concrete import concrete
 from game.templates.notation import parse
 
 COLUMNS = Column("up", direction=1), Column("down", direction=-1), Column("free"), Column("key", 4)
-SWEEP = np.concatenate([[-1e9, -50], np.linspace(-4, 4, 60), [50, 1e9]])
+FAR = np.array(
+    [10, 50, 300, 301, 2e3, 2001, 1e4, 1e5, 1e9, 3e38, 4e38, 1e151, 1e155, 1e301, np.finfo(float).max]
+)
+SWEEP = np.concatenate([-FAR[::-1], np.linspace(-4, 4, 60), FAR])
 MEMBERS = {"leaf": "", "ensemble": "{GLM, GBM}", "feature": "{GBM}"}
+CLAIMING = [node for node in all_nodes() if node.keeps_monotone]
+MOST_EFFORT = {"rounds": 60, "trees": 8, "epochs": 10, "width": 32}
+"""These parameters only buy more of the same with time."""
 TEXTS = [
-    *(node.name + MEMBERS[node.kind] for node in all_nodes() if node.keeps_monotone and node.kind != "adapter"),
+    *(node.name + MEMBERS[node.kind] for node in CLAIMING if node.kind != "adapter"),
     *(
         "NN(bins=8, layers=3, optimiser=muon, scaling=quantile)",
         "GBM(extra_trees=true, leaves=100, min_leaf=2)",
+        "GBM(smoothing=20, min_leaf=5)",
     ),
     *("DecisionTree(pruning=0.001)", "GLM(l1=0.5)", "TargetEncode(numbers=true){GAM}", "Residual{GBM, NN}"),
     "Features(up - 2 * down, mean(up | key) - up, max(up, free), down / -3, target(key)){GBM}",
+    "Features(up / 0.5, max(3 * up, free) - 3 * down){GLM}",
 ]
 
 
-def table(classes, has_gaps, rows=700):
-    rng = np.random.default_rng(0)
+def table(classes, has_gaps, rows=700, seed=0):
+    rng = np.random.default_rng(seed)
     values = np.column_stack([rng.normal(size=(rows, 3)).round(1), rng.integers(4, size=rows)])
     up, down, free, key = values.T
     score = up - down + 2 * np.sin(3 * up) * free + (key - 1.5) * down + rng.normal(0, 0.3, rows)
@@ -54,6 +66,64 @@ def test_no_step_goes_the_wrong_way(text, classes, has_gaps):
         steps = direction * swept(model.predict, table(classes, True).values[:80], place)[..., -1]
         assert steps.min() > -1e-9
         assert steps.max() > 1e-3 or text in ("Constant", "Naive")
+
+
+def drawn_table(node, rng):
+    """A table of any kind that the node can learn from."""
+    classes = rng.choice([0, 2] if len(node.tasks) == 2 else [0 if "regression" in node.tasks else 2])
+    data = table(int(classes), rng.random() < 0.5, rows=300, seed=rng.integers(1000))
+    if rng.random() < 0.5:
+        data = replace(data, weights=rng.lognormal(size=len(data)))
+    if not classes and rng.random() < 0.5:  # The Poisson and gamma losses need a positive target.
+        data = replace(data, target=np.exp(data.target / 3))
+    if not classes and node.fits_quantiles and rng.random() < 0.4:
+        # The last column stands for the mean prediction, which `Centred` adds to its child's.
+        values = np.column_stack([data.values, np.zeros(len(data))])
+        return replace(
+            data, values=values, columns=(*COLUMNS, Column("mean", direction=1)), quantiles=(0.1, 0.7)
+        )
+    if node.name in ("Naive", "Relative", "Recent"):
+        times = np.arange(len(data), dtype=float)
+        columns = (*COLUMNS, Column("time", horizon=10.0))
+        return replace(data, values=np.column_stack([data.values, times]), columns=columns, times=times)
+    return data
+
+
+def drawn_template(node, shape, rng):
+    """The node with a draw for every parameter, also those that no search draws, and drawn leaves below it."""
+    values = {each.name: each.draw(rng, shape) for each in node.parameters_for(shape.task)}
+    values |= {name: min(values[name], most) for name, most in MOST_EFFORT.items() if name in values}
+    if "mask" in values:
+        values["mask"] = "11" + "".join(rng.choice(["0", "1"], shape.columns - 2))
+    members = []
+    for slot in range({"leaf": 0, "ensemble": 2}.get(node.kind, 1)):
+        own = node.member_shape(shape, slot)
+        leaves = [each for each in CLAIMING if each.kind == "leaf" and own.task in each.tasks]
+        leaves = [each for each in leaves if each.fits_quantiles or not own.quantiles]
+        members.append(drawn_template(leaves[rng.integers(len(leaves))], own, rng))
+    return Template(node.name, tuple(values.items()), tuple(members))
+
+
+def check_a_draw(node, seed):
+    rng = np.random.default_rng(seed)
+    data = drawn_table(node, rng)
+    template = concrete(drawn_template(node, data.shape, rng), data.shape, rng)
+    model = FitContext(seed, keep_rows=bool(seed % 2)).fit_child(template, data)
+    rows = data.values[-30:].copy()
+    rows[:, :4] = table(0, True, 30, seed).values
+    rows[5:8, 2] = 1e300, -1e300, 1e6
+    for place, direction in ((0, 1), (1, -1)):
+        steps = direction * swept(model.predict, rows, place)[..., 1 if data.classes else 0 :]
+        size = np.abs(steps).sum(axis=1, keepdims=True)  # Only the rounding of float64 is allowed.
+        assert (steps >= -1e-12 * (size + np.abs(model.predict(rows)).max(axis=1)[:, None, None])).all(), (
+            template
+        )
+
+
+@pytest.mark.parametrize("node", CLAIMING, ids=lambda node: node.name)
+def test_no_draw_of_a_nodes_parameters_breaks_the_order(node):
+    for seed in range(4 + 2 * len(node.parameters)):
+        check_a_draw(node, seed)
 
 
 @pytest.mark.parametrize("text", ["GBM", "NN", "GBM(loss=absolute)"])

@@ -29,9 +29,17 @@ def assert_valid(predictions, data):
         np.testing.assert_allclose(predictions.sum(axis=1), 1, atol=1e-6)
 
 
-def test_it_learns_the_rule(text, task):
+def with_huge_values(data):
+    largest, values = np.finfo(float).max, data.values.copy()
+    values[:4, :2] = [[largest, largest], [largest, -largest], [-1e155, 1e155], [1e39, 0]]
+    return values
+
+
+def test_it_learns_the_rule_and_answers_for_huge_values(text, task):
     train, test = dataset(task), dataset(task, seed=1)
-    predictions = fitted(text, train).predict(test.values)
+    model = fitted(text, train)
+    assert_valid(model.predict(with_huge_values(test)), test)
+    predictions = model.predict(test.values)
     assert_valid(predictions, test)
     loss = metric_named("accuracy" if train.classes else "rmse", train.shape.task).loss
     constant = np.tile(train.prior, (len(test), 1))
