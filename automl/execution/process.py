@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any
@@ -35,12 +36,15 @@ def received(pipe: IO[bytes]) -> Any:
 def serve(parent: int, is_plain: bool) -> None:
     """Load the workspace as the first message says, and then answer each call on it.
 
-    If `is_plain`, only the built-in nodes will run, so no wrapped estimator needs the whole of LightGBM.
+    If `is_plain`, only the built-in nodes will run. Then no wrapped estimator needs the whole of LightGBM,
+    and nothing that is printed is the user's own.
     """
     # The messages get these two to themselves, and what a learner prints goes with the errors.
     calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if is_plain:
+        _silence_libraries()
     for each in (signal.SIGINT, signal.SIGTERM):  # Only the parent ends a worker.
         signal.signal(each, signal.SIG_IGN)
     if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
@@ -56,6 +60,18 @@ def serve(parent: int, is_plain: bool) -> None:
         while True:
             function, *arguments = received(calls)
             send(answers, pickle.dumps(function(workspace, *arguments)))
+
+
+def _silence_libraries() -> None:
+    """Drop what libraries print. A failed trial tells its cause in the leaderboard, and that is enough.
+
+    Native code writes to the descriptors themselves. Python keeps the real stream, for a worker's traceback.
+    """
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for descriptor in (1, 2):
+        os.dup2(nowhere, descriptor)
+    warnings.simplefilter("ignore")
 
 
 def _end_with(parent: int) -> None:

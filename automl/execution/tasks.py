@@ -5,6 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
+import numpy as np
+
 from automl.errors import NoRoomError
 from automl.faults import Fault
 
@@ -77,7 +79,9 @@ def perform(workspace: Any, task: Task, deadline: float) -> Outcome:
     """Run a task on a worker, and return its value or its failure."""
     start = time.monotonic()
     try:
-        value = task.run(workspace, deadline)
+        # A task's result is checked, so NumPy's warnings on the way would only clutter the user's terminal.
+        with np.errstate(all="ignore"):
+            value = task.run(workspace, deadline)
     except NoRoomError as error:
         return Outcome("failed", time.monotonic() - start, str(error), is_fatal=True)
     except Exception as error:

@@ -126,7 +126,9 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         # With the first seed, a resumed search would draw again what it has tried.
         seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
-        space = _space(replace(data.shape, has_identifiers=has_codes(data)), settings)
+        # In chunks, `data` is a sample, and the templates also have to suit the targets that it has missed.
+        shape = replace(data.shape, has_identifiers=has_codes(data), lowest_target=table.shape.lowest_target)
+        space = _space(shape, settings)
         sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
     may_refit, most = bool(whole and not whole.validation_rows), _most_rows(plan, run)
     gets_more = may_refit and not (templates or is_ordered)

@@ -16,10 +16,12 @@ _ROWS_FOR_SCALE = 3000
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     origin = min(0.0, float(data.target.min()))
-    shift = template["shift"] * (float(data.prior[0]) - origin) + 1e-6 * data.target_spread - origin
+    unit = template["shift"] * (float(data.prior[0]) - origin) + 1e-6 * data.target_spread
+    shift = unit - origin
 
     def logarithms(rows: Dataset) -> dict[str, np.ndarray]:
-        return {"target": np.log(np.maximum(rows.target, origin) + shift)}
+        """Count from zero, since a child with a Poisson or gamma loss can take no negative target."""
+        return {"target": np.log1p(np.maximum(rows.target - origin, 0) / unit)}
 
     logged = data.changed(logarithms)
     model = context.fit_child(template.children[0], logged)

@@ -2,17 +2,21 @@
 
 import errno
 import math
+import os
+import warnings
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from simulated import Simulated
 
 from automl import AutoMLWarning
 from automl.execution.local import LocalExecutor
 from automl.execution.loop import run_tasks
-from automl.execution.tasks import DIED
+from automl.execution.tasks import DIED, perform
+from automl.execution.workers import ProcessWorker
 from automl.interrupts import Stop
 from automl.saving import reporting_full_disk
 from game.errors import InputError
@@ -131,3 +135,23 @@ def test_a_thread_gives_way_to_a_process_for_foreign_code_or_after_its_head_star
     expected = [(False, 1, True), (True, 1, False)]
     assert on_workers(Squares(Square(2), Square(3, is_foreign=True)), [False]) == expected
     assert on_workers(Squares(Square(2)), [False], threads_until=-1) == [(False, 0, True), (True, 1, False)]
+
+
+def test_nothing_that_a_library_prints_leaves_a_worker_process(capfd):
+    def noisy(workspace):
+        os.write(1, b"native output")
+        os.write(2, b"[Fatal] a native error")
+        warnings.warn("a library's advice", stacklevel=1)
+        return "done"
+
+    worker = ProcessWorker().loading(dict)
+    try:
+        assert worker.call(noisy).result() == "done"
+    finally:
+        worker.close()
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.filterwarnings("error")
+def test_numpy_gives_no_warning_from_a_task():
+    assert perform(None, Square(np.float64(1e200)), math.inf).value == math.inf
