@@ -1,0 +1,39 @@
+"""Losses. Whatever depends on the kind of target, or on what is predicted of it, is a member of one."""
+
+from game.losses.base import TINY, Loss, Scaling
+from game.losses.classes import BinaryLogLoss, LogLoss
+from game.losses.deviances import TweedieDeviance
+from game.losses.numbers import SquaredError, SquaredLogError
+from game.losses.quantiles import AbsoluteError, Pinball
+
+__all__ = [
+    "TINY",
+    "AbsoluteError",
+    "BinaryLogLoss",
+    "LogLoss",
+    "Loss",
+    "Pinball",
+    "Scaling",
+    "SquaredError",
+    "SquaredLogError",
+    "TweedieDeviance",
+    "plain_loss",
+    "suited_loss",
+]
+
+
+def plain_loss(classes: int) -> Loss:
+    """Return log loss for a target with this many classes, or squared error if it has none."""
+    if classes == 0:
+        return SquaredError()
+    return BinaryLogLoss() if classes == 2 else LogLoss(classes)
+
+
+def suited_loss(wanted: Loss | None, classes: int, lowest_target: float) -> Loss:
+    """Return the wanted loss if it is defined for such a target, and otherwise the plain one.
+
+    A node may give its member another target, such as residuals, which a Poisson deviance cannot score.
+    """
+    if wanted is None or wanted.classes != classes or lowest_target < wanted.lowest_target:
+        return plain_loss(classes)
+    return wanted
