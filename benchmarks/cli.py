@@ -15,7 +15,7 @@ STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
-    *("tabarena", "combinations"),
+    *("tabarena", "combinations", "release"),
 )
 _WITHOUT_TABLES = ("tuners", "series", "combinations")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
@@ -111,7 +111,7 @@ def study(
         Option("--time", metavar="S", min=0.1, help="Another budget; peers takes several."),
     ] = None,
     seeds: Annotated[
-        int, Option(metavar="N", min=1, help="In peers, ablation and combinations, the number of seeds.")
+        int, Option(metavar="N", min=1, help="In the studies that repeat, the number of seeds.")
     ] = 1,
 ) -> None:
     """Run a study, and print its findings."""

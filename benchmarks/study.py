@@ -103,9 +103,16 @@ class Study:
         return joblib.Parallel(1 if self.quick else -1, return_as="generator_unordered", batch_size=1)(jobs)
 
     def measured(
-        self, table: Table, system: str, budget: float | None, variant: str = "", seed: int = 0, **options: Any
+        self,
+        table: Table,
+        system: str,
+        budget: float | None,
+        variant: str = "",
+        seed: int = 0,
+        source: Path | None = None,
+        **options: Any,
     ) -> dict[str, Any]:
-        """From the journal if it is there. `variant` names the options."""
+        """From the journal if it is there. `variant` names the options, or the checkout at `source`."""
         key: dict[str, Any] = {"table": table.name, "system": variant or system, "budget": budget, "seed": seed}
         if options:  # A file goes by its name, so that the study's folder can move.
             key["options"] = {
@@ -115,7 +122,7 @@ class Study:
             return row
         python = python_for(system, self.out / "environments")
         (kept := self.predictions_file(table, variant or system, budget, seed)).parent.mkdir(exist_ok=True)
-        figures = measure(python, system, table, budget, seed, options, kept)
+        figures = measure(python, system, table, budget, seed, options, kept, source)
         self.journal.add(key | figures)
         outcome = figures.get("error") or f"loss {figures['loss']:.5g} in {figures['seconds']:.1f} s"
         print(f"{table.name}, {variant or system}: {outcome}", file=sys.stderr)

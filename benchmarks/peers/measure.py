@@ -48,8 +48,12 @@ def measure(
     seed: int,
     options: Mapping[str, Any],
     kept: Path,
+    source: Path | None = None,
 ) -> dict[str, Any]:
-    """The figures of one run. Its test predictions go to `kept`, and the engine's model beside them."""
+    """The figures of one run. Its test predictions go to `kept`, and the engine's model beside them.
+
+    `source` is the folder of a checkout whose engine runs in place of the installed one.
+    """
     train, test = table.split()
     job: dict[str, Any] = {
         "system": system,
@@ -67,7 +71,7 @@ def measure(
         train.to_parquet(folder / "train.parquet")
         test.drop(columns=table.target).to_parquet(folder / "test.parquet")
         before = psutil.cpu_times()
-        peak = run_watched([str(python), "-P", runner.__file__, name], folder, budget)
+        peak = run_watched([str(python), "-P", runner.__file__, name], folder, budget, source)
         figures: dict[str, Any] = {"task": table.task, "cores": job["cores"], "peak_mb": peak / 1e6}
         figures["stolen"] = stolen_share(before, psutil.cpu_times())
         if not (folder / "result.json").exists():
@@ -94,7 +98,7 @@ def last_words(folder: Path) -> str:
     return (errors or lines or ["stopped without a message"])[-1]
 
 
-def run_watched(command: list[str], folder: Path, budget: float | None) -> int:
+def run_watched(command: list[str], folder: Path, budget: float | None, source: Path | None = None) -> int:
     """Run a command, and return the peak of the resident bytes summed over all its processes.
 
     Whatever it leaves running, such as a peer's server, is stopped.
@@ -103,6 +107,8 @@ def run_watched(command: list[str], folder: Path, budget: float | None) -> int:
     peak, family = 0, []
     # Without cached bytecode, each worker would compile its imports inside the time limit.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    if source:
+        environment["PYTHONPATH"] = str(source)
     with (folder / "log").open("w") as log:
         process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=subprocess.STDOUT)
         try:

@@ -60,6 +60,7 @@ def study(name, out):
         ("million", 2),
         ("working", 5),
         ("tabarena", 3),
+        ("release", 2),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
