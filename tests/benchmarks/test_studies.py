@@ -28,7 +28,7 @@ from game.errors import InputError
 def measured_in_this_process(request, monkeypatch):
     """A new interpreter takes five seconds to start, so only the study of peers gets one for each run."""
 
-    def run_here(command, folder, budget):
+    def run_here(command, folder, budget, source):
         runner.main(folder)
         mock.patch.stopall()
         return 1
