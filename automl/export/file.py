@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 from onnx import ModelProto, helper
 
 from automl.combinations import Trait, refuse_conflicts
 from automl.export import inputs
-from automl.export.graph import ML, Graph
+from automl.export.checking import check
+from automl.export.graph import Graph
 from automl.export.restated import traceable
 from automl.model.disclosure import disclosures
 from automl.model.model import Model
-from automl.model.summarising import target_spread
 from automl.notes import AutoMLWarning
 from automl.saving import replacing
-from automl.version import __version__
+from automl.tables.fields import Field
 from game.errors import InputError
 from game.fitted.base import parts_within
 from game.fitted.local import LocalFit
@@ -29,53 +28,23 @@ from game.registry import known_names, unexportable_nodes
 from game.template import WORD
 from game.templates.notation import FEATURES_HEAD
 
-TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
 _OUTPUTS = ("prediction", "probabilities", "quantiles")
-_OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
-_MADE_UP_ROWS, _MOST_GIVEN_ROWS, _ROWS_AT_ONCE = 1000, 2000, 200
-_ODD_SHARE, _WILD_SHARE = 0.02, 0.005
 _CURE = "fit with exportable=True (--exportable)"
 
 
 def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, source: str = "X") -> int:
     """Write the model as ONNX, and return the number of rows that were checked. `frame` is plain."""
     check_exportable(model)
-    frames = [] if frame is None else [model.schema.matched(frame, True, source)]
-    proto = _proto(model, inputs.fed(model.schema, frames[0]) if frames else {})
+    given = None if frame is None else model.schema.matched(frame, True, source)
+    proto = _proto(model, given)
     if proto.ByteSize() >= 2**31:
         raise InputError("The model is past ONNX's limit of 2 GB; export its distill() in its place.")
-    frames = [each.head(_MOST_GIVEN_ROWS) for each in frames]
-    if model.profile or not frames:
-        frames.append(_made_up(model))
-    session = onnxruntime.InferenceSession(
-        content := proto.SerializeToString(), providers=["CPUExecutionProvider"]
-    )
-    agreeing = np.concatenate([agreement(model, session, each) for each in frames])
-    if agreeing.mean() < LEAST_AGREEING:
-        found = f"{(~agreeing).sum():,} of {len(agreeing):,} rows"
-        raise InputError(
-            f"onnxruntime disagrees with the model on {found}, so nothing is written; report this."
-        )
+    rows = check(model, proto, given if given is not None and len(given) else None)
     with replacing(path) as temporary:
-        temporary.write_bytes(content)
+        temporary.write_bytes(proto.SerializeToString())
     for sentence in disclosures(model, str(path)):
         warnings.warn(sentence, AutoMLWarning, 3)
-    return len(agreeing)
-
-
-def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
-    """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
-    feed, ours = inputs.fed(model.schema, frame), model.predicted(values := model.schema.encode(frame))
-    spread = 1 if model.target.classes else target_spread(model) or ours.std()
-    names = [_OUTPUTS[bool(model.target.classes)], *_OUTPUTS[2:] * bool(model.quantiles)]
-    ours = np.hstack([ours, model.quantiles_of(values, ours)]) if model.quantiles else ours
-    theirs = [
-        np.column_stack(
-            session.run(names, {name: own[first : first + _ROWS_AT_ONCE] for name, own in feed.items()})
-        )
-        for first in range(0, len(frame), _ROWS_AT_ONCE)
-    ]
-    return np.isclose(np.concatenate(theirs), ours, 1e-12, TOLERANCE * spread).all(axis=1)
+    return rows
 
 
 def check_exportable(model: Model) -> None:
@@ -105,10 +74,10 @@ def _refusal(model: Model) -> InputError:
     return InputError(f"The node {', '.join(named) or 'TreeEvolution'} cannot be exported; {_CURE}.")
 
 
-def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
+def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
     fields, labels, bounds = model.schema.fields, model.target.labels, model.bounds
     graph = Graph([field.name for field in fields])
-    columns = [own for each in fields for own in inputs.encoded(graph, each, np.ravel(seen.get(each.name, [])))]
+    columns = [own for field in fields for own in inputs.encoded(graph, field, _spellings(field, given))]
     values: Any = columns[0].joined(columns)
     values = bounds.inputs(values) if bounds else values
     try:
@@ -137,32 +106,21 @@ def _proto(model: Model, seen: dict[str, np.ndarray]) -> ModelProto:
     for name, (inner, dtype, shape) in ends.items():
         graph.nodes.append(helper.make_node("Identity", [inner], [name]))
         declared.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape))
-    proto = helper.make_model(
-        helper.make_graph(
-            graph.nodes,
-            "automl",
-            [own for each in fields for own in inputs.declared(each)],
-            declared,
-            graph.constants,
-        ),
-        opset_imports=[helper.make_opsetid(*pair) for pair in _OPSETS.items()],
-        ir_version=_IR_VERSION,
-        producer_name="game-automl",
-        producer_version=__version__,
-    )
-    classes = {} if labels is None else {"classes": json.dumps(labels.tolist())}
-    levels = {"quantiles": json.dumps(model.quantiles.levels)} if model.quantiles else {}
-    helper.set_model_props(proto, {"target": model.target.name, **classes, **levels})
+    proto = graph.as_model([own for field in fields for own in inputs.declared(field)], declared)
+    metadata = {
+        "target": model.target.name,
+        "columns": json.dumps({field.name: inputs.described(field) for field in fields}),
+    }
+    if labels is not None:
+        metadata["classes"] = json.dumps(labels.tolist())
+    if model.quantiles:
+        metadata["quantiles"] = json.dumps(model.quantiles.levels)
+    helper.set_model_props(proto, metadata)
     return proto
 
 
-def _made_up(model: Model) -> pd.DataFrame:
-    """Return rows with gaps in every column, new levels in every category, and values beyond any bounds."""
-    values, rng = model.made_up(_MADE_UP_ROWS), np.random.default_rng(0)
-    levels = np.array([column.levels for column in model.schema.columns])
-    values = np.where((rng.random(values.shape) < _ODD_SHARE) & (levels > 0), levels - 1, values)
-    if bounds := model.bounds:
-        for limit, other in ((bounds.low, bounds.above), (bounds.high, bounds.below)):
-            is_wild = (rng.random(values.shape) < _WILD_SHARE) & np.isfinite(limit)
-            values = np.where(is_wild, 2 * limit - other, values)
-    return inputs.frame_of(model.schema, np.where(rng.random(values.shape) < _ODD_SHARE, np.nan, values))
+def _spellings(field: Field, given: pd.DataFrame | None) -> set[str]:
+    """Return how the given rows write the field's levels."""
+    if given is None or not inputs.has_levels(field):
+        return set()
+    return {str(cell) for cell in given[field.name].dropna()}

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, TensorProto, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from automl.model.tracing import Traced
+from automl.version import __version__
 
 ML = "ai.onnx.ml"
+_OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 _OPERATORS = {
     **{name.lower(): name for name in ("Add", "Exp", "Floor", "Log", "Sin", "Sqrt", "Tanh")},
     "absolute": "Abs",
@@ -67,6 +69,15 @@ class Graph:
             node.output.extend(name + "+" * more for more in range(outputs))
             self.nodes.append(node)
         return name
+
+    def as_model(self, inputs: Sequence[ValueInfoProto], outputs: Sequence[ValueInfoProto]) -> ModelProto:
+        return helper.make_model(
+            helper.make_graph(self.nodes, "automl", inputs, outputs, self.constants),
+            opset_imports=[helper.make_opsetid(domain, version) for domain, version in _OPSETS.items()],
+            ir_version=_IR_VERSION,
+            producer_name="game-automl",
+            producer_version=__version__,
+        )
 
 
 @dataclass(eq=False)

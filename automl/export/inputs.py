@@ -8,24 +8,19 @@ import pandas as pd
 from onnx import TensorProto, ValueInfoProto, helper
 
 from automl.export.dates import date_parts
-from automl.export.graph import ML, Graph, Tensor
-from automl.export.text import text_parts
-from automl.tables.cells import NO_LABEL
+from automl.export.graph import Graph, Tensor
+from automl.export.levels import category_of, in_utf8, looked_up, stored_spellings
+from automl.export.text import code_points, text_parts
+from automl.tables.cells import LARGEST
 from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from automl.tables.text.parts import VALUE
 from automl.tables.zones import local_times
 
-_LEVELS_WITH_VARIANTS = 1000
-_UNSEEN = "a value that training never saw"
-_LARGEST, _MOST_DAYS = 1e150, 100_000
-_TEXTS = (
-    None,
-    "It's not what we ordered, but it works well!",
-    "the the THE end 42",
-    "Gr\u00f6\u00dfe \u597d\u8bc4",
-)
-"""A model has only the hashes of its words, so these stand for texts."""
+
+def has_levels(field: Field) -> bool:
+    """Return whether the graph takes the column as strings: a category, or a text whose values repeat."""
+    return field.kind == "category" or (field.kind == "text" and VALUE in field.parts)
 
 
 def _characters_name(field: Field) -> str:
@@ -33,104 +28,61 @@ def _characters_name(field: Field) -> str:
 
 
 def declared(field: Field) -> list[ValueInfoProto]:
-    kind = TensorProto.STRING if field.kind in ("category", "text") else TensorProto.DOUBLE
-    own = [helper.make_tensor_value_info(field.name, kind, ["rows", 1])]
-    if field.kind != "text":
-        return own
-    shape = ["rows", f"{field.name} length"]
-    return [
-        helper.make_tensor_value_info(_characters_name(field), TensorProto.INT64, shape),
-        *own * (VALUE in field.parts),
-    ]
+    found = []
+    if field.kind == "text":
+        shape = ["rows", f"{field.name} length"]
+        found.append(helper.make_tensor_value_info(_characters_name(field), TensorProto.INT64, shape))
+    if has_levels(field):
+        found.append(helper.make_tensor_value_info(field.name, TensorProto.STRING, ["rows", 1]))
+    return found or [helper.make_tensor_value_info(field.name, TensorProto.DOUBLE, ["rows", 1])]
+
+
+def described(field: Field) -> dict[str, Any]:
+    """Return what a caller needs to know to convert the column without this package."""
+    found: dict[str, Any] = {"kind": field.kind}
+    if has_levels(field):
+        found["levels"] = [in_utf8(level) for level in field.levels]
+    if field.kind == "date":
+        found["zone"] = field.zone or "UTC"
+    if field.kind == "number":
+        found |= {"unit": field.unit, "one_percent": 0.01 if field.habit == "fraction" else 1}
+    return found
 
 
 def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> list[Tensor]:
-    """Return a tensor for each of a field's encoded columns."""
+    """Return a tensor for each of a field's encoded columns. `seen` has more spellings of its levels."""
     column = Tensor(graph, field.name, 1)
     if field.kind == "category":
-        return [_codes(column, field, seen)]
+        return [looked_up(column, field, seen)]
     if field.kind == "text":
         parts = text_parts(graph, _characters_name(field), field)
-        if VALUE in field.parts:
-            parts[VALUE] = _codes(column, Field(field.name, "category", field.levels), seen)
+        if has_levels(field):
+            parts[VALUE] = looked_up(column, category_of(field), seen)
         return [parts[name] for name in field.parts]
-    column = column.made(
-        "Where", graph.node("LessOrEqual", column.made("Abs", column), _LARGEST), column, np.nan
-    )
-    return list(map(date_parts(column).__getitem__, field.parts)) if field.kind == "date" else [column]
-
-
-def _codes(column: Tensor, field: Field, seen: Iterable[str]) -> Tensor:
-    """ONNX cannot tidy a string as we do, so each level's usual spellings are listed, and any in `seen`."""
-    spellings = sorted(
-        {"", " ", *field.levels, *seen, *_variants([*field.levels[:_LEVELS_WITH_VARIANTS], *NO_LABEL])}
-    )
-    [codes] = field.encode(pd.Series(spellings, dtype=object))
-    held = codes != len(field.levels)  # Any other string is the user's data, and no part of the model.
-    known: dict[str, Any] = {
-        "keys_tensor": np.array(spellings, dtype=object)[held],
-        "values_tensor": codes[held],
-    }
-    return column.made(
-        "LabelEncoder", column, domain=ML, default_tensor=np.array([len(field.levels)], float), **known
-    )
-
-
-def _variants(words: list[str]) -> set[str]:
-    cased = {
-        change(word) for word in words for change in (str, str.lower, str.upper, str.title, str.capitalize)
-    }
-    cased |= {f"{word}.0" for word in words if word.lstrip("-").isdigit()} | {"NaN"}
-    return {spaced for word in cased for spaced in (word, f" {word}", f"{word} ")}
+    is_in_range = graph.node("LessOrEqual", column.made("Abs", column), LARGEST)
+    column = column.made("Where", is_in_range, column, np.nan)
+    if field.kind == "date":
+        parts = date_parts(column)
+        return [parts[name] for name in field.parts]
+    return [column]
 
 
 def fed(schema: Schema, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return what a caller would hand the graph for a plain frame."""
-    feed = {}
-    for field in schema.fields:
-        column = frame[field.name]
-        if field.kind == "text":
-            texts, places = field.texts(column)
-            feed[_characters_name(field)] = _characters(texts, places)
-            if VALUE in field.parts:
-                feed[field.name] = np.array(texts, dtype=object)[places, None]
-        elif field.kind == "category":
-            feed[field.name] = _strings(column)[:, None]
-        elif field.kind == "date":
-            since = local_times(column, field.zone, "hour" in field.parts) - pd.Timestamp(0, unit="s", tz="UTC")
-            feed[field.name] = np.asarray(since / pd.Timedelta(seconds=1).as_unit("s"), dtype=float)[:, None]
-        else:
-            feed[field.name] = field.encode(column)[0][:, None]
-    return feed
+    """Return the graph's inputs for a plain frame."""
+    return {name: own for field in schema.fields for name, own in fed_column(field, frame[field.name]).items()}
 
 
-def _characters(texts: list[str], places: np.ndarray) -> np.ndarray:
-    folded = np.array([text.casefold() for text in texts], dtype=str)
-    return folded.view(np.uint32).reshape(len(texts), -1)[places].astype(np.int64)
-
-
-def _strings(column: pd.Series) -> np.ndarray:
-    return np.array(
-        ["" if gap else str(cell) for cell, gap in zip(column, column.isna(), strict=True)], dtype=object
-    )
-
-
-def frame_of(schema: Schema, values: np.ndarray) -> pd.DataFrame:
-    """Return the plain frame of encoded rows."""
-
-    def column(field: Field, own: np.ndarray) -> np.ndarray | pd.Index:
-        if field.kind == "category":
-            return np.array([*field.levels, _UNSEEN, None], dtype=object)[
-                np.nan_to_num(own, nan=-1).astype(int)
-            ]
-        if field.kind == "text":
-            return np.resize(np.array([*_TEXTS, *field.levels], dtype=object), len(own))
-        if field.kind == "date":
-            days = own if field.parts[0] == "time" else np.arange(len(own))
-            return pd.to_datetime(np.clip(days, -_MOST_DAYS, _MOST_DAYS) * 86_400 // 1, unit="s")
-        return pd.to_timedelta(own, unit="s") if field.kind == "duration" else own
-
-    firsts = (values[:, place.start] for place in schema.places.values())
-    return pd.DataFrame(
-        {field.name: column(field, own) for field, own in zip(schema.fields, firsts, strict=True)}
-    )
+def fed_column(field: Field, column: pd.Series) -> dict[str, np.ndarray]:
+    """Return one field's inputs. The model's own rules match each cell to a level, whatever its spelling."""
+    if field.kind == "category":
+        return {field.name: stored_spellings(field, field.encode(column)[0])[:, None]}
+    if field.kind == "text":
+        texts, places = field.texts(column)
+        feed = {_characters_name(field): code_points(texts)[places]}
+        if has_levels(field):
+            feed |= fed_column(category_of(field), pd.Series(texts, dtype=object).iloc[places])
+        return feed
+    if field.kind == "date":
+        since = local_times(column, field.zone, "hour" in field.parts) - pd.Timestamp(0, unit="s", tz="UTC")
+        return {field.name: np.asarray(since / pd.Timedelta(seconds=1).as_unit("s"), dtype=float)[:, None]}
+    return {field.name: field.encode(column)[0][:, None]}

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -11,8 +12,12 @@ from automl.tables.fields import Field
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, numbered
 from automl.tables.text.tfidf import GRAM_WEIGHT, HASH_BITS, LETTER, LONGEST_GRAM, ODD, Projection, Vocabulary
 
-_LAST_LISTED = 0x20000
-"""This code point is a letter, and stands for all later ones."""
+_LAST_LISTED = 0x40000
+"""This code point stands for all later ones: each may be part of a word, and none is a letter or a digit."""
+_NUL = 0x110000
+"""Zero is padding, so the character NUL is given as the first number past Unicode."""
+_KINDS = np.array(list(product([False, True], repeat=3)))
+"""Each kind of character: whether it is no space, may be part of a word, and is a letter or a digit."""
 _SPACE, _APOSTROPHE, _CURLY_APOSTROPHE = map(ord, " '\u2019")
 _FILLER = [*b"ab cd "]
 """These characters make one more row, so that no array is ever empty."""
@@ -20,15 +25,23 @@ _TINY = 1e-30
 """onnxruntime leaves out the addition of what is zero in single precision."""
 
 
+def code_points(texts: list[str]) -> np.ndarray:
+    """Return the graph's input for tidied texts: a row of case-folded code points each, padded with zeros."""
+    folded = [text.casefold() for text in texts]
+    lengths = np.array([len(text) for text in folded])
+    points = np.frombuffer("".join(folded).encode("utf-32-le", "surrogatepass"), "<u4")
+    matrix = np.zeros((len(folded), max(1, lengths.max())), np.int64)
+    matrix[np.arange(matrix.shape[1]) < lengths[:, None]] = np.where(points == 0, _NUL, points)
+    return matrix
+
+
 @cache
-def _kinds() -> np.ndarray:
-    """Return for each code point whether it is no space, a letter, and a letter or digit."""
+def _kind_numbers() -> np.ndarray:
+    """Return each code point's row in `_KINDS`. Padding counts as a space."""
     is_letter = re.compile(LETTER).match
-    listed = [
-        (not each.isspace(), bool(is_letter(each)), each.isalnum())
-        for each in map(chr, range(1, _LAST_LISTED + 1))
-    ]
-    return np.array([(False, False, False), *listed]).T.copy()
+    characters = [" ", *map(chr, range(1, _LAST_LISTED + 1))]
+    marks = [(not each.isspace(), bool(is_letter(each)), each.isalnum()) for each in characters]
+    return (np.array(marks) @ [4, 2, 1]).astype(np.uint8)
 
 
 def _top_bits(hashes: Vector, count: int) -> Vector:
@@ -62,14 +75,15 @@ class _Texts:
         characters = padded.reshaped(-1)
         cells, is_there = characters.length.counting(), characters > 0
         owners = (cells / width).followed_by(padded.length * np.ones(len(_FILLER), int))
-        places = _joined(cells % width, characters) * is_there.astype(np.int64)
+        places = _joined(cells % width, characters % _NUL) * is_there.astype(np.int64)
         self.hashes = places.summed_by(cells / width, self.rows, np.int64)
         self._split(characters.followed_by(_FILLER), owners)
 
     def _split(self, characters: Vector, owners: Vector) -> None:
         characters = characters.made("Where", characters.equals(_CURLY_APOSTROPHE), _APOSTROPHE, characters)
         listed = characters.made("Min", characters, _LAST_LISTED)
-        is_solid, is_letter, is_counted = map(listed.in_table, _kinds())
+        kinds = listed.in_table(_kind_numbers()).astype(np.int64)
+        is_solid, is_letter, is_counted = (kinds.in_table(marks) for marks in _KINDS.T)
         # A word has one apostrophe at most, so in a chain of them every other one joins.
         may_join = characters.equals(_APOSTROPHE) & is_letter.before() & is_letter.after()
         is_chained, joints = is_letter | may_join, may_join.running_count()
@@ -78,7 +92,7 @@ class _Texts:
         is_start = is_solid & ~(is_inside & is_inside.before())
         self.owners = owners.where(is_start)
         self.lengths = is_counted.where(is_start).astype(float).summed_by(self.owners, self.rows)
-        self._spell(characters.where(is_solid), is_start.where(is_solid))
+        self._spell(characters.where(is_solid) % _NUL, is_start.where(is_solid))
 
     def _spell(self, characters: Vector, is_start: Vector) -> None:
         def interleaved(first: Vector, *others: Vector) -> Vector:

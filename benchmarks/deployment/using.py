@@ -12,7 +12,7 @@ import onnxruntime
 import pandas as pd
 
 from automl import load
-from automl.export.file import agreement
+from automl.export.checking import agreement
 from automl.model.rows import plain_frames
 from automl.tables.reading import Reading
 from benchmarks.deployment.lightgbm import booster, outputs_of, rows_of

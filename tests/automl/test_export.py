@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
-from automl.export import inputs
+from automl.export import inputs, levels
 from automl.export.file import export_onnx
 from automl.export.graph import Graph
 from game import parse, register_estimator
@@ -205,11 +205,9 @@ def encoded_by_onnx(model, feed):
     columns = [own for field in fields for own in inputs.encoded(graph, field, ())]
     output = onnx.helper.make_tensor_value_info(columns[0].joined(columns).name, onnx.TensorProto.DOUBLE, None)
     declared = [own for field in fields for own in inputs.declared(field)]
-    whole = onnx.helper.make_graph(graph.nodes, "inputs", declared, [output], graph.constants)
-    opsets = [onnx.helper.make_opsetid(*each) for each in (("", 21), ("ai.onnx.ml", 5))]
-    return onnxruntime.InferenceSession(
-        onnx.helper.make_model(whole, opset_imports=opsets, ir_version=10).SerializeToString()
-    ).run(None, feed)[0]
+    return onnxruntime.InferenceSession(graph.as_model(declared, [output]).SerializeToString()).run(None, feed)[
+        0
+    ]
 
 
 def test_a_date_is_read_from_its_seconds_in_any_century(tmp_path):
@@ -244,13 +242,19 @@ PIECES = [
     "\U0001f600",
     "\u0915\u093f",
     "7",
+    "\0",
+    "\ud83d",
+    "\uff80\uff9e",
+    "\U000e0067",
+    "\U00030000",
 ]
 
 
 @pytest.fixture(scope="module")
 def reader():
     rng = np.random.default_rng(0)
-    notes = pd.Series([" ".join(each) for each in rng.choice(PIECES, (300, 6))])
+    pieces = np.array([each for each in PIECES if each != "\ud83d"], dtype=object)
+    notes = pd.Series([" ".join(each) for each in rng.choice(pieces, (300, 6))])
     frame = pd.DataFrame({"note": notes, "title": notes[rng.integers(40, size=300)].to_numpy()})
     y = frame["note"].str.count("good") - frame["title"].str.count("bad")
     return TemplateRegressor("GLM", column_types=dict.fromkeys(frame, "text")).fit(frame, y), frame
@@ -262,15 +266,17 @@ def test_a_model_of_texts_is_exported(reader, tmp_path):
     model.export_onnx(tmp_path / "m.onnx", frame)
     onnx.checker.check_model(tmp_path / "m.onnx", full_check=True)
     rows, session = frame[:1], onnxruntime.InferenceSession(tmp_path / "m.onnx")
-    feed = {f"{name} (characters)": [[*map(ord, rows[name][0].strip().casefold()), 0]] for name in rows}
-    [found] = session.run(None, feed | {"title": [[rows["title"][0].strip()]]})
+    [found] = session.run(None, model.onnx_inputs(rows))
     np.testing.assert_allclose(found, model.predict(rows), atol=1e-4)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), min_size=1, max_size=30))
 def test_the_graph_reads_any_text_as_the_model_does(reader, texts):
-    model, frame = reader[0], pd.DataFrame({"note": texts, "title": reader[1]["title"][: len(texts)]})
+    model, frame = (
+        reader[0],
+        pd.DataFrame({"note": texts, "title": reader[1]["title"][: len(texts)]}, dtype=object),
+    )
     found = encoded_by_onnx(model, model.onnx_inputs(frame))
     np.testing.assert_allclose(found, model._model.schema.encode(frame), atol=1e-5)
 
@@ -279,3 +285,79 @@ def test_many_texts_at_once_are_read_to_the_last_bit(reader):
     model, frame = reader[0], pd.concat([reader[1]] * 10)
     found = encoded_by_onnx(model, model.onnx_inputs(frame))
     assert np.isclose(found, model._model.schema.encode(frame), 0, 1e-12, equal_nan=True).mean() > 0.99999
+
+
+def predicted_by_onnx(model, path, rows):
+    return onnxruntime.InferenceSession(path).run(["prediction"], model.onnx_inputs(rows))[0]
+
+
+def fitted_on_levels(values):
+    """Return a model that gives each value a prediction of its own."""
+    column = pd.Series(values).repeat(6).reset_index(drop=True)
+    # The noise keeps the rows of one level from being copies of each other.
+    table = column.to_frame("c").assign(noise=np.random.default_rng(0).normal(size=len(column)))
+    return TemplateRegressor("Effects", column_types={"c": "category"}).fit(table, np.sqrt(column.index // 6))
+
+
+@pytest.fixture(scope="module")
+def shops():
+    return fitted_on_levels([f"Caf\xe9 Shop-{each}" for each in range(1500)])
+
+
+def test_every_one_of_many_levels_is_known_in_other_spellings(shops, tmp_path):
+    shops.export_onnx(path := tmp_path / "m.onnx")
+    stored = pd.DataFrame({"c": [f"Caf\xe9 Shop-{each}" for each in range(1500)], "noise": 0.0})
+    expected = shops.predict(stored)
+    assert len(set(expected)) == 1500
+    for spelling in ("CAF\xc9 SHOP-{}", "cafe_shop {}.", "\t\uff23afe\u0301 Shop-{}  "):
+        rows = pd.DataFrame({"c": [spelling.format(each) for each in range(1500)], "noise": 0.0})
+        np.testing.assert_allclose(predicted_by_onnx(shops, path, rows), expected)
+    # A caller that converts nothing still has the usual letter cases.
+    np.testing.assert_allclose(run(path, stored.assign(c=stored["c"].str.upper()))["prediction"], expected)
+
+
+@pytest.mark.parametrize(
+    ("learned", "later"),
+    [
+        ([0.1, 0.2, 1.5], np.array([0.1, 0.2, 1.5, 0.3, np.nan], np.float32)),
+        ([2**25 + 1, 2**26 + 1, 5], np.array([2**25 + 1, 2**26 + 1, 5, 6], np.float32)),
+        ([10**17 + 1, 2 * 10**17 + 1, 5], np.array([10**17 + 1, 2 * 10**17 + 1, 5, np.nan], float)),
+        (["007", "010", "1.50"], [7, 10, 1.5, "7.00", "1e1", "+7"]),
+        ([0, 1, 2], [True, False, "TRUE", None, 2.0]),
+        (["ab", "AB", "c"], ["Ab", "ab", "AB ", "C", b"c", "n/A", ""]),
+        (["2024-01-31", "2024-02-01", "x"], pd.to_datetime(["2024-01-31", "2024-02-01", None])),
+        (["[1, 2]", "[3]", "x"], [(1, 2), np.array([3]), [4]]),
+        (["a\0b", "a", "a level that training never saw"], ["a\0b", "A\0B", "a", "new", "\ud83d"]),
+    ],
+    ids=["float32", "rounded", "long", "zeros", "booleans", "cases", "dates", "lists", "odd characters"],
+)
+def test_a_level_in_any_type_gets_the_models_prediction(learned, later, tmp_path):
+    model = fitted_on_levels(learned)
+    model.export_onnx(tmp_path / "m.onnx")
+    rows = pd.Series(later, dtype=object if isinstance(later, list) else None).to_frame("c").assign(noise=0.0)
+    expected = model.predict(rows)
+    assert len(set(expected)) >= 3
+    np.testing.assert_allclose(predicted_by_onnx(model, tmp_path / "m.onnx", rows), expected)
+
+
+def test_one_level_in_many_that_the_graph_misreads_stops_the_export(shops, tmp_path, monkeypatch):
+    def only_that_one(column, field, seen):
+        codes = levels.looked_up(column, field, seen)
+        return codes + (codes == 1400)
+
+    monkeypatch.setattr(inputs, "looked_up", only_that_one)
+    with pytest.raises(InputError, match=r"disagrees with the model on 'Caf.*' in the column 'c'"):
+        shops.export_onnx(tmp_path / "m.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_inputs_that_are_not_matched_as_the_model_does_stop_the_export(shops, tmp_path, monkeypatch):
+    def as_written(field, column):
+        if field.kind != "category":
+            return fed_column(field, column)
+        return {field.name: np.array([["" if pd.isna(cell) else str(cell)] for cell in column], dtype=object)}
+
+    fed_column = inputs.fed_column
+    monkeypatch.setattr(inputs, "fed_column", as_written)
+    with pytest.raises(InputError, match="in the column 'c'"):
+        shops.export_onnx(tmp_path / "m.onnx")

@@ -1,0 +1,155 @@
+"""The checks that onnxruntime agrees with the model, which come before a file is written.
+
+The first is of each column by itself, and allows no exception. The second is of the predictions, and allows
+for the rare row that rounding puts on the other side of a tree's threshold.
+"""
+
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+from onnx import ModelProto, TensorProto, helper
+
+from automl.export import inputs
+from automl.export.graph import Graph
+from automl.export.levels import stored_spellings
+from automl.model.model import Model
+from automl.model.summarising import target_spread
+from automl.tables.fields import Field
+from automl.tables.schema import Schema
+from game.errors import InputError
+
+TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
+_MADE_UP_ROWS, _MOST_GIVEN_ROWS, _ROWS_AT_ONCE = 1000, 2000, 200
+_ODD_SHARE, _WILD_SHARE = 0.02, 0.005
+_MOST_DAYS, _MOST_EXACT_DIGITS = 100_000, 15
+_EXTREME_NUMBERS = (0, np.nan, 1e30, -1e30, 1e151, -1e151, 1e300, -1e300, np.inf, -np.inf)
+_TEXTS = (
+    None,
+    "N/A",
+    "It's not what we ordered, but it works well!",
+    "the the THE end 42",
+    "Gr\u00f6\u00dfe \u597d\u8bc4",
+    " \uff80\uff9e\uff92 \uff27\uff2f\uff2f\uff24 \u22125 \U0001f3f4\U000e0067\U000e007f",
+)
+"""A model has only the hashes of its words, so these stand for texts."""
+_NOT_WRITTEN = "so nothing is written; report this."
+
+
+def check(model: Model, proto: ModelProto, given: pd.DataFrame | None) -> int:
+    """Raise an error unless the graph agrees with the model. Return the number of rows that were predicted."""
+    for field in _fields_to_check(model.schema):
+        _check_column(field, None if given is None else given[field.name])
+    frames = [] if given is None else [given.head(_MOST_GIVEN_ROWS)]
+    if model.profile or not frames:
+        frames.append(_made_up(model))
+    session = _session(proto)
+    agreeing = np.concatenate([agreement(model, session, frame) for frame in frames])
+    if agreeing.mean() < LEAST_AGREEING:
+        found = f"{(~agreeing).sum():,} of {len(agreeing):,} rows"
+        raise InputError(f"onnxruntime disagrees with the model on {found}, {_NOT_WRITTEN}")
+    return len(agreeing)
+
+
+def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
+    """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
+    values = model.schema.encode(frame)
+    ours = model.predicted(values)
+    if model.target.classes:
+        names, spread = ["probabilities"], 1.0
+    else:
+        names, spread = ["prediction"], target_spread(model) or np.nanstd(ours)
+    if model.quantiles:
+        names.append("quantiles")
+        ours = np.hstack([ours, model.quantiles_of(values, ours)])
+    theirs = _outputs(session, names, inputs.fed(model.schema, frame))
+    return np.isclose(theirs, ours, rtol=1e-12, atol=TOLERANCE * spread).all(axis=1)
+
+
+def _session(proto: ModelProto) -> Any:
+    return onnxruntime.InferenceSession(proto.SerializeToString(), providers=["CPUExecutionProvider"])
+
+
+def _outputs(session: Any, names: list[str], feed: dict[str, np.ndarray]) -> np.ndarray:
+    """Return the named outputs side by side."""
+    blocks = []
+    for first in range(0, len(next(iter(feed.values()))), _ROWS_AT_ONCE):
+        block = {name: own[first : first + _ROWS_AT_ONCE] for name, own in feed.items()}
+        blocks.append(np.column_stack(session.run(names, block)))
+    return np.concatenate(blocks)
+
+
+def _fields_to_check(schema: Schema) -> list[Field]:
+    """Return the fields. The graph reads all numbers alike, so one of them stands for thousands."""
+    numbers = [field for field in schema.fields if field.kind == "number"]
+    return [*numbers[:1], *(field for field in schema.fields if field.kind != "number")]
+
+
+def _check_column(field: Field, given: pd.Series | None) -> None:
+    """Raise an error unless the graph encodes each trial cell, and each given one, as the model does."""
+    declared = inputs.declared(field)
+    graph = Graph([each.name for each in declared])
+    parts = inputs.encoded(graph, field, ())
+    output = helper.make_tensor_value_info(parts[0].joined(parts).name, TensorProto.DOUBLE, None)
+    session = _session(graph.as_model(declared, [output]))
+    columns = list(_trial_columns(field))
+    if given is not None:
+        columns.append(given.head(_MOST_GIVEN_ROWS) if field.kind == "text" else given)
+    for column in columns:
+        theirs = _outputs(session, [output.name], inputs.fed_column(field, column))
+        ours = np.column_stack(field.encode(column))
+        differs = ~np.isclose(theirs, ours, rtol=1e-12, atol=TOLERANCE, equal_nan=True).all(axis=1)
+        if differs.any():
+            cell = str(column[differs].iloc[0])[:60]
+            raise InputError(
+                f"onnxruntime disagrees with the model on {cell!r} in the column {field.name!r}, {_NOT_WRITTEN}"
+            )
+
+
+def _trial_columns(field: Field) -> Iterator[pd.Series]:
+    """Yield cells that made-up rows lack: every level, other spellings of them, and extreme numbers."""
+    if field.kind in ("number", "duration"):
+        yield pd.Series(_EXTREME_NUMBERS, name=field.name)
+    if field.kind == "date":
+        days = np.linspace(-_MOST_DAYS, _MOST_DAYS, _ROWS_AT_ONCE)
+        yield pd.Series(_dates(np.append(days, np.nan)), name=field.name)
+    if field.kind in ("category", "text"):
+        respelled = (f"  {unicodedata.normalize('NFD', level.swapcase())}" for level in field.levels)
+        yield pd.Series([*_TEXTS, *field.levels, *respelled], dtype=object, name=field.name)
+    if field.kind == "category":
+        codes = [level for level in field.levels if level.isdecimal() and len(level) <= _MOST_EXACT_DIGITS]
+        yield pd.Series([np.nan, *map(float, codes)], name=field.name)
+
+
+def _made_up(model: Model) -> pd.DataFrame:
+    """Return rows with missing values in every column, new levels, and values beyond any bounds."""
+    values, rng = model.made_up(_MADE_UP_ROWS), np.random.default_rng(0)
+    levels = np.array([column.levels for column in model.schema.columns])
+    values = np.where((rng.random(values.shape) < _ODD_SHARE) & (levels > 0), levels - 1, values)
+    if bounds := model.bounds:
+        for limit, other in ((bounds.low, bounds.above), (bounds.high, bounds.below)):
+            is_wild = (rng.random(values.shape) < _WILD_SHARE) & np.isfinite(limit)
+            values = np.where(is_wild, 2 * limit - other, values)
+    values = np.where(rng.random(values.shape) < _ODD_SHARE, np.nan, values)
+    places = model.schema.places
+    return pd.DataFrame(
+        {field.name: _cells(field, values[:, places[field.name].start]) for field in model.schema.fields}
+    )
+
+
+def _cells(field: Field, values: np.ndarray) -> np.ndarray | pd.Index:
+    """Return a plain column, given the values of the field's first encoded column."""
+    if field.kind == "category":
+        return stored_spellings(field, values)
+    if field.kind == "text":
+        return np.resize(np.array([*_TEXTS, *field.levels], dtype=object), len(values))
+    if field.kind == "date":
+        return _dates(values if field.parts[0] == "time" else np.arange(len(values)))
+    return pd.to_timedelta(values, unit="s") if field.kind == "duration" else values
+
+
+def _dates(days: np.ndarray) -> pd.Index:
+    return pd.to_datetime(np.clip(days, -_MOST_DAYS, _MOST_DAYS) * 86_400 // 1, unit="s")

@@ -1,0 +1,60 @@
+"""Categories in ONNX, which can only look a string up and cannot match it loosely as `predict` does."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from automl.export.graph import ML, Tensor
+from automl.tables.cells import NO_LABEL
+from automl.tables.fields import Field
+
+_NEW_LEVEL = "a level that training never saw"
+
+
+def category_of(field: Field) -> Field:
+    """Return a category as it is, and the repeated values of a text as one."""
+    if field.kind == "category":
+        return field
+    return Field(field.name, "category", field.levels, loose=field.loose)
+
+
+def looked_up(column: Tensor, field: Field, seen: Iterable[str]) -> Tensor:
+    """Return the codes of a category's strings. The graph knows their usual spellings, and those in `seen`."""
+    spellings = sorted({"", " ", *map(in_utf8, seen), *usual_spellings([*field.levels, *NO_LABEL])})
+    [codes] = field.encode(pd.Series(spellings, dtype=object))
+    new = len(field.levels)
+    # Any other string is the user's data, and no part of the model.
+    known = {spelling: code for spelling, code in zip(spellings, codes, strict=True) if code != new}
+    known |= {in_utf8(level): code for code, level in enumerate(field.levels)}
+    table: dict[str, Any] = {
+        "keys_tensor": np.array(list(known), dtype=object),
+        "values_tensor": np.array(list(known.values()), dtype=float),
+        "default_tensor": np.array([new], dtype=float),
+    }
+    return column.made("LabelEncoder", column, domain=ML, **table)
+
+
+def usual_spellings(levels: Iterable[str]) -> set[str]:
+    """Return the levels in the usual letter cases, and with a space before or after."""
+    cased = {"NaN"}
+    for level in map(in_utf8, levels):
+        cased |= {level, level.lower(), level.upper(), level.title(), level.capitalize()}
+        if level.lstrip("-").isdigit():
+            cased.add(f"{level}.0")
+    return {spaced for word in cased for spaced in (word, f" {word}", f"{word} ")}
+
+
+def stored_spellings(field: Field, codes: np.ndarray) -> np.ndarray:
+    """Return the string that the graph reads as each code: the level as it is stored, a new one, or nothing."""
+    new = _NEW_LEVEL
+    while field.encode(pd.Series([new], dtype=object))[0][0] != len(field.levels):
+        new += "+"
+    strings = np.array([*map(in_utf8, field.levels), new, ""], dtype=object)
+    return strings[np.nan_to_num(codes, nan=-1).astype(int)]
+
+
+def in_utf8(text: str) -> str:
+    """Return the text with any half of a surrogate pair escaped, since ONNX's strings are UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
