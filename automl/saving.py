@@ -5,6 +5,7 @@ import os
 import secrets
 import stat
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,9 +23,12 @@ def reporting_full_disk(folder: Path) -> Iterator[None]:
             raise
         from automl.errors import NoRoomError  # Not at the top, where `--help` would wait for NumPy.
 
+        is_limit = error.errno == errno.EFBIG
+        cure = "raise the limit on the size of a file (ulimit -f)" if is_limit else "free some disk space"
+        is_temporary = tempfile.tempdir is not None and folder.is_relative_to(tempfile.tempdir)
+        other = "use another folder (TMPDIR sets the temporary one)" if is_temporary else "use another folder"
         raise NoRoomError(
-            f"There is no room to write in {folder} ({os.strerror(error.errno)}); "
-            "free some disk space, or use another folder."
+            f"There is no room to write in {folder} ({os.strerror(error.errno)}); {cure}, or {other}."
         ) from error
 
 

@@ -12,6 +12,9 @@ from zlib import crc32
 import psutil
 from joblib.externals.loky.backend import resource_tracker
 
+from automl.errors import NoRoomError
+from automl.saving import reporting_full_disk
+
 _is_tracked: dict[str, bool] = {}
 
 
@@ -24,9 +27,19 @@ def _prefix() -> str:
     return f"automl-{crc32(f'{socket.gethostname()} {namespace}'.encode()):08x}-"
 
 
+def _root() -> Path:
+    try:
+        return Path(tempfile.gettempdir())
+    except FileNotFoundError as error:  # Python tries to write a few bytes in each folder that it knows.
+        raise NoRoomError(
+            f"There is no room, or no right, to write temporary files ({error.strerror}); "
+            "free some disk space, or set TMPDIR to another folder."
+        ) from error
+
+
 def _remove_leftovers() -> None:
     prefix = _prefix()
-    for folder in Path(tempfile.gettempdir()).glob(f"{prefix}*"):
+    for folder in _root().glob(f"{prefix}*"):
         with suppress(ValueError):
             if not psutil.pid_exists(int(folder.name.removeprefix(prefix).split("-")[0])):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -36,7 +49,9 @@ def _remove_leftovers() -> None:
 def temporary_folder() -> Iterator[Path]:
     """If this process is killed, the next fit removes the folder, unless `remove_if_killed` has."""
     _remove_leftovers()
-    with tempfile.TemporaryDirectory(prefix=f"{_prefix()}{os.getpid()}-", ignore_cleanup_errors=True) as folder:
+    with reporting_full_disk(_root()):
+        made = tempfile.TemporaryDirectory(prefix=f"{_prefix()}{os.getpid()}-", ignore_cleanup_errors=True)
+    with made as folder:
         _is_tracked[folder] = False
         try:
             yield Path(folder)

@@ -1,6 +1,7 @@
 """Every row, or group, draws a bucket by hash. A chunk, a holdout and a sample are each a range of buckets."""
 
 import math
+import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +16,8 @@ from automl.chunks.shards import Shards, write_shards
 from automl.chunks.sparse_rows import partitioned_sparse
 from automl.notes import warn
 from automl.tables.examples import Examples
+from automl.tables.files.reader import TableFile
+from automl.tables.files.sampling import WHOLE, Sample, TooSlowError
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
@@ -28,6 +31,7 @@ from game.dataset import Dataset
 from game.shape import Shape
 
 _HEAD_ROWS = 1000
+_TIMED_ATTEMPTS = 2
 _CHECKING_SPAN = 1.3
 """Reading and grouping copies together may take this many times what reading alone may."""
 
@@ -39,19 +43,27 @@ class Partitioned:
     shape: Shape
     rows: PartitionedRows
     target_range: tuple[float, float]
+    sample: Sample = WHOLE
+    """The rows of the file that were read."""
 
 
 def partitioned(
-    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float = math.inf
+    given: FitInputs,
+    seed: int,
+    folder: Path,
+    until: float,
+    text_seconds: float = math.inf,
+    sample: Sample | None = None,
 ) -> Partitioned:
-    """Return the table with its buckets. Files are read in one pass, which ends by `until`.
+    """Return the table with its buckets.
 
+    Of a file that cannot be read by `until`, a sample is. A resumed run gives the `sample` that it began with.
     Identifiers are left out and the copies of a row share a bucket.
     """
     if given.streams and sparse.issparse(given.table):
         return Partitioned(*partitioned_sparse(given, seed))
     if given.streams:
-        return _partitioned_to_files(given, seed, folder, until, text_seconds)
+        return _partitioned_to_files(given, seed, folder, until, text_seconds, sample)
     examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
@@ -80,16 +92,23 @@ class _InMemory:
         )
 
 
-def _partitioned_to_files(
-    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float
-) -> Partitioned:
+@dataclass(frozen=True)
+class _Read:
+    """What one pass over a file has found, as it wrote the shards."""
+
+    sample: Sample
+    survey: Survey
+    head: Examples
+    seconds: float
+
+
+def _read_once(
+    given: FitInputs, file: TableFile, sample: Sample, seed: int, folder: Path, until: float
+) -> _Read:
     survey, places, heads = Survey(), dict[str, int](), list[Examples]()
 
     def frames() -> Iterator[pd.DataFrame]:
-        for examples in given.in_batches():
-            if heads and time.monotonic() > until:
-                warn(f"Only the first {survey.rows:,} rows could be read in time; give more for all.")
-                return
+        for examples in given.sampled(file, sample, until):
             heads[:] = heads or [replace(examples, frame=examples.frame.head(_HEAD_ROWS).copy())]
             kept, columns = survey.add(examples)
             if columns:
@@ -98,12 +117,43 @@ def _partitioned_to_files(
 
     start = time.monotonic()
     write_shards(frames(), folder)
-    schema, target, extremes = survey.conclude(given.target_for)
-    shards, rows = Shards(folder, schema, target), survey.rows
+    return _Read(sample, survey, heads[0], time.monotonic() - start)
+
+
+def _read_in_time(given: FitInputs, file: TableFile, seed: int, folder: Path, until: float) -> _Read:
+    """Read all rows, or begin again with a sample once that proves too slow.
+
+    The rows that were read until then are dropped: they are the file's first, and it may be sorted.
+    """
+    sample = Sample(seed)
+    for _ in range(_TIMED_ATTEMPTS):
+        try:
+            return _read_once(given, file, sample, seed, folder, until)
+        except TooSlowError as error:
+            sample = error.sample
+            for shard in list(folder.glob("shard=*")):
+                shutil.rmtree(shard)
+    return _read_once(given, file, sample, seed, folder, math.inf)
+
+
+def _partitioned_to_files(
+    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float, sample: Sample | None
+) -> Partitioned:
+    start = time.monotonic()
+    with given.opened() as file:
+        if sample is None:
+            read = _read_in_time(given, file, seed, folder, until)
+        else:
+            read = _read_once(given, file, sample, seed, folder, math.inf)
+        if not read.sample.is_whole:
+            found = f"{read.survey.rows:,} of {file.files.rows_to_parse(WHOLE):,} rows"
+            warn(f"Only {found} could be read in time, drawn from the whole table; give more time for all.")
+    schema, target, extremes = read.survey.conclude(given.target_for)
+    shards, rows = Shards(folder, schema, target), read.survey.rows
     if not given.as_version_1:
-        screen, end = Screen.of(heads[0], given.like), start + _CHECKING_SPAN * (until - start)
-        shards, rows, names = screened_shards(shards, rows, screen, seed, time.monotonic() - start, end)
-        warn_of_identifiers(names, heads[0], schema)
+        screen, end = Screen.of(read.head, given.like), start + _CHECKING_SPAN * (until - start)
+        shards, rows, names = screened_shards(shards, rows, screen, seed, read.seconds, end)
+        warn_of_identifiers(names, read.head, schema)
         shards = shards.with_text_scores(rows, text_seconds)
     schema = shards.text_scores.schema if shards.text_scores else shards.schema
     empty = Dataset(np.empty((0, len(schema.columns))), schema.columns, np.empty(0), target.classes)
@@ -113,6 +163,7 @@ def _partitioned_to_files(
         replace(empty.shape, rows=rows, lowest_target=extremes[0]),
         shards,
         extremes,
+        read.sample,
     )
 
 

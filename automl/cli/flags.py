@@ -45,7 +45,8 @@ Types = Annotated[
     Option(
         "--type",
         metavar="COL=KIND",
-        help="number, category, text, duration, date, date-dmy or date-mdy; repeatable.",
+        help="number, category, text, duration, date, date-dmy or date-mdy; na-label or na-missing for a "
+        "category with NA; repeatable.",
     ),
 ]
 ReadSettings = dict[str, Any]

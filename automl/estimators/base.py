@@ -48,7 +48,8 @@ class Estimator(BaseEstimator):
         as "28D". By default, as far as the latest quarter of the rows reaches.
     column_types : dict, optional
         A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``: "number",
-        "category", "text", "duration", "date", "date-dmy" or "date-mdy".
+        "category", "text", "duration", "date", "date-dmy" or "date-mdy". "na-label" and "na-missing" say what
+        NA means in a category or in the target; a separate y is called "y".
     read_options : dict, optional
         How every file is read: "sep" (the separator), "decimal" (the decimal mark), "encoding", "sheet" (its
         name) and "header" (False if the first row is data). By default text is UTF-8 with a header, and the

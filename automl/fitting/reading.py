@@ -1,7 +1,7 @@
 """The training table, read and checked: whole in memory, or partitioned into chunks with a sample."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 from automl.chunks.holdout import Held, held, held_beside
 from automl.chunks.partitioning import Partitioned, partitioned
@@ -11,10 +11,12 @@ from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.memory import release_freed_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
+from automl.model.monotone import directed_columns
 from automl.model.setup import Roles
 from automl.runs.request import TABLE_VERSION
 from automl.runs.table import kept_table
 from automl.settings import Settings
+from automl.tables.files.sampling import Sample
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -78,11 +80,12 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     if given is None:
         assert run.journal
         table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
-        return replace(table, is_runs_copy=True)
+        return _keeping_order(replace(table, is_runs_copy=True), settings)
     table_version = run.journal.facts.get("table_version", TABLE_VERSION) if run.journal else TABLE_VERSION
     given = replace(
         given, as_version_1=table_version == 1, drops_dates_and_texts=given.exportable and table_version <= 2
     )
+    given = replace(given, reading=replace(given.reading, for_earlier_run=table_version <= 2))
     weight, group = (
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
@@ -95,7 +98,21 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     release_freed_memory()
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema)
-    return replace(table, roles=replace(roles, time_order=table.data.times is not None))
+    table = replace(table, roles=replace(roles, time_order=table.data.times is not None))
+    return _keeping_order(table, settings)
+
+
+def _keeping_order(table: TrainingTable, settings: Settings) -> TrainingTable:
+    """Mark the monotone columns, in which a huge value of a later table has to keep its place in the order."""
+    if not settings.monotone:
+        return table
+    schema = table.schema
+    columns = directed_columns(schema, table.target, settings.monotone, positive=1)
+    fields = tuple(
+        replace(field, keeps_order=bool(columns[schema.places[field.name].start].direction))
+        for field in schema.fields
+    )
+    return replace(table, schema=replace(schema, fields=fields))
 
 
 def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
@@ -163,7 +180,10 @@ def _in_chunks(
     refuse_conflicts({*traits_of(settings), Trait.CHUNKS})
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
-    table = partitioned(given, run.seed, folder, run.moment_at(_READING_SHARE), _text_seconds(run))
+    until = run.moment_at(_READING_SHARE)
+    table = partitioned(given, run.seed, folder, until, _text_seconds(run), _earlier_sample(run))
+    if run.journal:
+        run.journal.note(file_sample=asdict(table.sample))
     shape, cells = table.shape, cells_that_fit(settings.memory_limit, run.backend.cores)
     wanted = settings.chunks or ("auto" if holds_out(recipe) else 1)
     if (count := chunk_count(shape, cells) if wanted == "auto" else int(wanted)) > shape.rows:
@@ -195,6 +215,13 @@ def _in_chunks(
     one = replace(shape, rows=max(1, shape.rows // count))
     chunks = Chunks(parts.rows, chunk_buckets(parts.buckets, count), parts.holdout, one)
     return TrainingTable(table.schema, table.target, roles, shape, table.target_range, data, chunks=chunks)
+
+
+def _earlier_sample(run: Run) -> Sample | None:
+    """Return the rows of its file that a resumed run has to read again, however much time it has now."""
+    if not run.journal or "identity" not in run.journal.facts:
+        return None
+    return Sample(**run.journal.facts.get("file_sample", {}))
 
 
 def _small_sample(table: Partitioned) -> Dataset:

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from automl.model.model import Model
-from automl.tables.cells import numbers_in
+from automl.tables.cells import misfit, numbers_in
 from automl.tables.files.reader import source_of
-from automl.tables.frames import as_series, cells_of_one_row
+from automl.tables.frames import as_series, cells_of_one_row, require_single_values
 from automl.tables.inputs import is_path
+from automl.tables.intake import plain_numbers
 from automl.tables.later import later_batches, later_frame
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import Expected, Reading
@@ -88,7 +89,7 @@ def batches(
     known = {target.name: Expected("category" if _has_text_labels(target) else "number")}
     if isinstance(weight := model.roles.weight, str):
         known[weight] = Expected("number")
-    given = None if answers is None else _encoded_answers(answers, target)
+    given = None if answers is None else _encoded_answers(answers, target, model.schema.reading(reading))
     if given is None:
         frames = scored_frames(table, model.schema, reading.knowing(known), target.name)
     else:
@@ -119,8 +120,14 @@ def _has_text_labels(target: Target) -> bool:
     return target.labels is not None and target.labels.dtype.kind in "OU"
 
 
-def _encoded_answers(answers: Any, target: Target) -> np.ndarray:
-    codes = target.encode(as_series(answers, len(np.array(answers, dtype=object, ndmin=1)), "y"))
+def _encoded_answers(answers: Any, target: Target, reading: Reading) -> np.ndarray:
+    column = as_series(answers, len(np.array(answers, dtype=object, ndmin=1)), "y").rename(target.name)
+    require_single_values(column)
+    if not target.classes and column.dtype.kind == "O":
+        column, words = plain_numbers(column, reading, np.ones(len(column), dtype=bool))
+        if len(words):
+            raise misfit(target.name, str(words.iloc[0]), "numbers")
+    codes = target.encode(column)
     if not (codes >= (0 if target.classes else -np.inf)).any():
         raise InputError(f"y has no value that the model knows for {target.name!r}; give it as in training.")
     return codes

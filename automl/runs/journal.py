@@ -17,6 +17,7 @@ from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
 from automl.runs.migrations import migrate, migrated_template, warn_of_older_rules
 from automl.runs.request import JOURNAL, SPLITS, TABLE_VERSION, VERSION
+from automl.saving import reporting_full_disk
 from evolution.schedule import Schedule
 from evolution.trial import Trial, TrialResult
 from game.errors import InputError
@@ -113,7 +114,8 @@ class Journal:
             raise
         except DAMAGE as error:
             raise sqlite3.DatabaseError(error) from error
-        self.store.folder.mkdir(exist_ok=True)
+        with reporting_full_disk(self.folder):
+            self.store.folder.mkdir(exist_ok=True)
         for file in self.store.folder.iterdir():
             if (ours := _FOLD_MODEL.fullmatch(file.name)) and int(ours[1] or 0) not in fits:
                 file.unlink(missing_ok=True)
@@ -155,7 +157,10 @@ def opened_journal(folder: Path, seconds_left: Callable[[], float] = lambda: np.
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
             raise InputError(f"Another run is using {folder}; wait for it, or give another folder.") from None
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE):
-            raise InputError(f"The disk of {folder} is full; make room, and resume the run.") from None
+            raise InputError(
+                f"The disk of {folder} is full, or its journal has reached a limit on the size of a file; "
+                "make room, and resume the run."
+            ) from None
         raise InputError(
             f"The journal in {folder} cannot be used ({error}); give another run folder."
         ) from error

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from automl.saving import replacing
+from automl.saving import replacing, reporting_full_disk
 from automl.settings import Settings
 
 VERSION = 2
@@ -73,7 +73,8 @@ def _write(folder: Path, request: Request) -> None:
 
     table = anchored(asdict(request), "table", "validation")
     parts = {"task": table.pop("task"), "settings": anchored(table.pop("settings"), "template", "knowledge")}
-    folder.mkdir(0o700, parents=True, exist_ok=True)
+    with reporting_full_disk(folder):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
     with replacing(folder / REQUEST) as temporary:
         content = {"format": FORMAT, "version": VERSION, "arguments": parts | {"table": table}}
         temporary.write_text(json.dumps(content, indent=1), encoding="utf-8")

@@ -149,7 +149,7 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def numbers_in(column: pd.Series) -> np.ndarray:
-    """Return the column as floats. Those too large to square become infinite."""
+    """Return the column as floats. Those too large to square become infinite, and keep their sign."""
     if holds_numbers(column):
         with np.errstate(over="ignore"):
             numbers = column.to_numpy(dtype=float, na_value=np.nan)
@@ -159,7 +159,7 @@ def numbers_in(column: pd.Series) -> np.ndarray:
         if None in parsed:
             raise misfit(column.name, cells.keys[parsed.index(None)], "numbers")
         numbers = cells.by_row(np.array(parsed, dtype=float))
-    return np.where(np.abs(numbers) > LARGEST, np.inf, numbers)
+    return np.where(np.abs(numbers) > LARGEST, np.copysign(np.inf, numbers), numbers)
 
 
 def seconds_in(column: pd.Series) -> np.ndarray:

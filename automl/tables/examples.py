@@ -1,7 +1,7 @@
 """Rows with their answers, and the dataset that is made of them."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,8 @@ from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
 from automl.tables.condenser import Condenser
 from automl.tables.fields import Field, field_of
-from automl.tables.labels import counts_of, tidied, words_for_missing
-from automl.tables.reading import Expected
+from automl.tables.labels import counts_of, refuse_ambiguous_na, tidied, words_for_missing
+from automl.tables.reading import NA_IS_LABEL, Expected
 from automl.tables.schema import Schema, infer_schema
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target import Target, as_written, is_missing
@@ -30,20 +30,30 @@ class Rules:
 
     are_labels: bool = False
     """Whether the user has said that the target is a category."""
+    na: str = ""
+    """What the user has said of the word NA in the target, if anything."""
+    earlier_rules: bool = False
+    """Whether a run of an earlier release resumes."""
 
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-        return field_of(column, counts, said)
+        return replace(field_of(column, counts, said), earlier_rules=self.earlier_rules)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
         """Return the answers in the type that the labels will have. A table in memory keeps its own."""
-        answers = as_written(answers, self.are_labels) if from_file else answers
+        if from_file and self.na == NA_IS_LABEL and "na" in map(str.lower, Cells.of(answers).keys):
+            answers = answers.astype(object).str.strip()  # As a number, NA would be missing.
+        elif from_file:
+            answers = as_written(answers, self.are_labels)
         return answers.astype("category") if self.are_labels else answers
 
     def tidied(self, answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd.Series:
-        return tidied(answers, counts)
+        counts = counts or counts_of(answers)
+        if not (self.na or self.earlier_rules):
+            refuse_ambiguous_na(answers.name, counts)
+        return tidied(answers, counts, self.na)
 
     def words_for_missing(self, answers: pd.Series) -> list[object]:
-        return words_for_missing(list(counts_of(answers)))
+        return words_for_missing(list(counts_of(answers)), self.na)
 
 
 @dataclass(frozen=True, eq=False)

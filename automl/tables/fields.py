@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.cells import (
+    LARGEST,
     NO_LABEL,
     Cells,
     are_short_codes,
@@ -22,8 +23,9 @@ from automl.tables.cells import (
 )
 from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.levels import Levels, unwrapped
-from automl.tables.reading import Expected, Kind
+from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Kind
 from automl.tables.spelling.evidence import Learned
+from automl.tables.spelling.scales import USUAL_LETTERS
 from automl.tables.text.common_words import features_of
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, VALUE, numbered
 from automl.tables.text.scores import Scores
@@ -72,10 +74,29 @@ class Field:
     topics: Projection | None = field(default=None, compare=False, repr=False)
     """A text that has none is of an earlier model, whose `parts` are its common terms."""
     scores: Scores | None = field(default=None, compare=False, repr=False)
+    scale_letters: str = USUAL_LETTERS
+    """The letters that multiply the number before them, as in 3.4k."""
+    dash_is_zero: bool = False
+    """Whether the training column was in an accounting format, which writes zero as a dash between spaces."""
+    keeps_order: bool = False
+    """Whether the model is monotone in the column, so that a huge or infinite value may not be missing."""
+    earlier_rules: bool = False
+    """Whether cells are read as releases before 0.3 read them, as `Reading.earlier_rules` describes."""
 
     @property
     def learned(self) -> Learned:
-        return Learned(self.kind, self.habit, False, self.unit, self.zone, self.strays, self.raw_times)
+        return Learned(
+            self.kind,
+            self.habit,
+            earlier_rules=self.earlier_rules,
+            unit=self.unit,
+            zone=self.zone,
+            strays=self.strays,
+            raw_times=self.raw_times,
+            scale_letters=self.scale_letters,
+            dash_is_zero=self.dash_is_zero,
+            keeps_order=self.keeps_order,
+        )
 
     @property
     def columns(self) -> list[Column]:
@@ -101,6 +122,8 @@ class Field:
             dates = local_times(column, self.zone, "hour" in self.parts)
             return [np.asarray(_DATE_PARTS[part](dates), dtype=float) for part in self.parts]
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
+        if self.keeps_order:
+            return [np.clip(numbers, -LARGEST, LARGEST)]
         return [np.where(np.isinf(numbers), np.nan, numbers)]
 
     def texts(self, column: pd.Series) -> tuple[list[str], np.ndarray]:
@@ -224,14 +247,21 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
         counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
         kind = kind or kind_of_cells(name, cells, counts, isinstance(column.dtype, pd.CategoricalDtype))
         if kind == "category":
-            return Field(name, kind, _levels(counts, bool((cells.places < 0).any())))
+            return Field(name, kind, _levels(counts, bool((cells.places < 0).any()), said.habit))
         if kind == "text":
             return _text_field(name, cells.present, counts)
     assert kind
     learned = said if isinstance(said, Learned) else Learned(kind)
     if kind == "date":
         return Field(name, kind, parts=tuple(_DATE_PARTS), zone=_zone(column, learned.zone))
-    return Field(name, kind, unit=learned.unit, raw_times=learned.raw_times)
+    return Field(
+        name,
+        kind,
+        unit=learned.unit,
+        raw_times=learned.raw_times,
+        scale_letters=learned.scale_letters,
+        dash_is_zero=learned.dash_is_zero,
+    )
 
 
 def _text_field(name: str, keys: list[str], counts: Mapping[str, int]) -> Field:
@@ -253,10 +283,14 @@ def _zone(column: pd.Series, learned: str) -> str:
     return zone_of(column) if learned in ("", NO_ZONE) else learned
 
 
-def _levels(counts: Mapping[str, int], has_empty_cells: bool) -> tuple[str, ...]:
+def _levels(counts: Mapping[str, int], has_empty_cells: bool, habit: str = "") -> tuple[str, ...]:
     """A word such as NA is a label if the column says missing in another way too, or if it is among codes."""
     words = [key for key in counts if key.lower() in NO_LABEL]
     among_codes = words == ["NA"] and are_short_codes(counts)
     missing = words if len(words) == 1 and not (has_empty_cells or among_codes) else []
+    if habit == NA_IS_LABEL:
+        missing = [word for word in missing if word.lower() != "na"]
+    elif habit == NA_IS_MISSING:
+        missing += [word for word in words if word.lower() == "na"]
     ranked = sorted((-count, key) for key, count in counts.items() if count > 1 and key not in missing)
     return tuple(key for _, key in ranked[:MOST_LEVELS])

@@ -140,11 +140,27 @@ def _usual(column: pd.Series) -> pd.Series:
     return column.astype(float)
 
 
+def require_single_values(answers: pd.Series) -> None:
+    """Refuse a target whose cells have parts, as dicts and lists do."""
+    if answers.dtype != object or not pd.api.types.infer_dtype(answers).startswith(("mixed", "unknown")):
+        return
+    for row, cell in zip(answers.index, answers, strict=True):
+        if isinstance(cell, Mapping | list | tuple | set | frozenset | np.ndarray | np.void):
+            found = "dicts" if isinstance(cell, Mapping) else "lists or the like"
+            raise InputError(
+                f"The target {answers.name!r} holds {found}, as in row {row + 1}; "
+                "give one label or number per row, and fit a model for each output."
+            )
+
+
 def as_series(column: Any, rows: int, what: str) -> pd.Series:
     """Return one value per row, taken by position and never by index."""
     column = _in_pandas(column)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]
+    if isinstance(column, Mapping) or getattr(getattr(column, "dtype", None), "names", None):
+        found = "a dict" if isinstance(column, Mapping) else "a structured array"
+        raise InputError(f"The {what} is {found}; give one column, with one value per row.")
     if isinstance(column, list | tuple):
         # NumPy would turn a missing value among text into the text "nan".
         column = np.array(column, dtype=object)

@@ -1,6 +1,8 @@
 """The arguments of `fit` as the user gave them, which can be read whole or a batch at a time."""
 
+import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -13,11 +15,12 @@ from scipy import sparse
 from automl.settings import Settings
 from automl.tables.condenser import Condenser, is_wide_and_sparse, kept_count
 from automl.tables.examples import Examples, Rules, TargetFor
-from automl.tables.files.reader import estimated_cells, opened_table, source_of
-from automl.tables.frames import as_frame, as_series
-from automl.tables.intake import Intake, numbered
+from automl.tables.files.reader import TableFile, estimated_cells, opened_table, source_of
+from automl.tables.files.sampling import WHOLE, Sample
+from automl.tables.frames import as_frame, as_series, require_single_values
+from automl.tables.intake import Intake, marking_last
 from automl.tables.names import found_as, own_name
-from automl.tables.reading import Expected, Reading
+from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
@@ -30,6 +33,10 @@ from game.errors import InputError
 
 def is_path(table: Any) -> bool:
     return isinstance(table, str | Path)
+
+
+def _settles_na(said: Expected) -> bool:
+    return said.habit in (NA_IS_LABEL, NA_IS_MISSING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +97,8 @@ class FitInputs:
     def condenses(self) -> bool:
         roles = self.answers, self.weights, self.groups, self.target
         names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
-        is_bound = names_columns or self.ignore or self.reading.types or self.exportable or self.as_version_1
+        has_types = any(not _settles_na(each) for each in self.reading.types.values())
+        is_bound = names_columns or self.ignore or has_types or self.exportable or self.as_version_1
         is_free = self.may_condense and not is_bound
         return bool(self.condenser or (is_free and is_wide_and_sparse(self.table)))
 
@@ -136,6 +144,9 @@ class FitInputs:
         )
         has_y = not isinstance(target, str)  # Each of its values needs a row, even an empty one.
         reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.as_version_1)
+        # A refit is a new model, so its table is read by this run's rules and not by the earlier model's.
+        known = {name: replace(each, earlier_rules=False) for name, each in reading.known.items()}
+        reading = replace(reading, known=known, for_earlier_run=reading.for_earlier_run or self.as_version_1)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
@@ -149,7 +160,7 @@ class FitInputs:
             frame = frame.reset_index(drop=True)
             examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())
         else:
-            with opened_table(Path(self.table), self._reading) as file:
+            with self.opened() as file:
                 frame, spelling = file.whole()
                 examples = self._examples(frame, True, spelling, self._intake(file.line_of))
         return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
@@ -159,12 +170,19 @@ class FitInputs:
         if sparse.issparse(self.table):
             yield from self._in_slices()
             return
-        with opened_table(Path(self.table), self._reading) as file:
-            intake = self._intake(file.line_of)
-            for frame, spelling, is_last in numbered(file.batches()):
-                examples = self._examples(frame, True, spelling, intake, is_last)
-                if examples.passed_over is None or not examples.passed_over.all():
-                    yield examples
+        with self.opened() as file:
+            yield from self.sampled(file, WHOLE, math.inf)
+
+    def opened(self) -> AbstractContextManager[TableFile]:
+        return opened_table(Path(self.table), self._reading)
+
+    def sampled(self, file: TableFile, sample: Sample, until: float) -> Iterator[Examples]:
+        """Yield a sample of the opened file in batches, or raise `TooSlowError` if it would end late."""
+        intake = self._intake(file.line_of)
+        for frame, spelling, is_last in marking_last(file.sampled(sample, until)):
+            examples = self._examples(frame, True, spelling, intake, is_last and sample.is_whole)
+            if examples.passed_over is None or not examples.passed_over.all():
+                yield examples
 
     def _in_slices(self) -> Iterator[Examples]:
         """Yield a sparse matrix as dense blocks of rows."""
@@ -196,8 +214,11 @@ class FitInputs:
             raise InputError(f"{self.source} is empty{empty}; give a table with rows.")
         names = list(frame.columns)
         taken = [own_name(name, names, self.source) for name in self.ignore]
+        target = self.answers if self.target is None else str(self.target)
+        of_y = self._types_of_y(names)
         for name in () if self.like else self.reading.types:
-            own_name(name, names, self.source)
+            if name not in of_y:
+                own_name(name, names, self.source)
 
         def column(given: Any, what: str) -> pd.Series:
             if isinstance(given, str):
@@ -206,8 +227,8 @@ class FitInputs:
             series = as_series(given, len(frame), what)
             return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
 
-        target = self.answers if self.target is None else str(self.target)
         answers, spelling = column(target, "y"), intake.spelling(spelling, frame)
+        require_single_values(answers)
         frame, answers, passed = intake.plain(
             frame, spelling, taken[-1] if isinstance(target, str) else answers, is_last
         )
@@ -231,8 +252,7 @@ class FitInputs:
                 self.like.named,
             )
         expected = self._reading.expected(inputs.columns)
-        said = self.reading.expected([str(answers.name)] if isinstance(target, str) else [])
-        are_labels = not self.numeric_target and any(each.kind == "category" for each in said.values())
+        said = self.reading.expected([str(answers.name)] if isinstance(target, str) else []) or of_y
         return Examples(
             inputs,
             named,
@@ -244,10 +264,31 @@ class FitInputs:
             expected,
             spelling,
             self.drops_dates_and_texts,
-            Version1Rules() if self.as_version_1 else Rules(are_labels),
+            self._rules(said.values()),
             is_path(self.table),
             passed if passed.any() else None,
         )
+
+    def _types_of_y(self, names: list[str]) -> dict[str, Expected]:
+        """Return what is said of NA in a separate y, under any name that the table does not have.
+
+        That also holds in a refit whose table has the target among its columns.
+        """
+        if not self.like and (self.target is not None or isinstance(self.answers, str)):
+            return {}
+        in_table = found_as(self.reading.types, {*names, *(self.like.names if self.like else ())})
+        return {
+            name: each
+            for name, each in self.reading.types.items()
+            if _settles_na(each) and name not in in_table
+        }
+
+    def _rules(self, said_of_target: Collection[Expected]) -> Rules:
+        if self.as_version_1:
+            return Version1Rules()
+        are_labels = not self.numeric_target and any(each.kind == "category" for each in said_of_target)
+        na = next((each.habit for each in said_of_target if _settles_na(each)), "")
+        return Rules(are_labels, na, self._reading.for_earlier_run)
 
     def _time_name(self, names: list[str]) -> str:
         """Return the time column's name. A number that is no name is a position."""

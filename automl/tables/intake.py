@@ -16,13 +16,31 @@ from automl.tables.spelling.styles import Spelling
 from game.errors import InputError
 
 
+def marking_last(
+    batches: Iterable[tuple[pd.DataFrame, Spelling]],
+) -> Iterator[tuple[pd.DataFrame, Spelling, bool]]:
+    """Yield each batch, and whether it is the last."""
+    for current, following in pairwise(chain(batches, [None])):
+        assert current
+        yield *current, following is None
+
+
 def numbered(batches: Iterable[tuple[pd.DataFrame, Spelling]]) -> Iterator[tuple[pd.DataFrame, Spelling, bool]]:
     """Yield each batch with its rows' places in the table as its index, and whether it is the last."""
     first = 0
-    for current, following in pairwise(chain(batches, [None])):
-        assert current
-        frame, spelling = current
-        yield frame.set_axis(pd.RangeIndex(first, first := first + len(frame))), spelling, following is None
+    for frame, spelling, is_last in marking_last(batches):
+        yield frame.set_axis(pd.RangeIndex(first, first + len(frame))), spelling, is_last
+        first += len(frame)
+
+
+def plain_numbers(answers: pd.Series, reading: Reading, examples: np.ndarray) -> tuple[pd.Series, pd.Series]:
+    """Return a numeric y in its plain spelling, and its stray words. Only the marked rows are evidence."""
+    name = str(answers.name)
+    own = Reading(
+        decimal=reading.decimal, known={name: Expected("number")}, for_earlier_run=reading.earlier_rules
+    )
+    style = spelling_of([answers[examples].to_frame(name)], own).styles.get(name)
+    return style.rewritten(answers) if style else (answers, answers[:0])
 
 
 @dataclass
@@ -67,9 +85,7 @@ class Intake:
         """Return a separate y as plain numbers, and its stray words. Labels stay the user's own."""
         if not self.numeric_target or answers.dtype.kind != "O":
             return answers, answers[:0]
-        reading = Reading(decimal=self.reading.decimal, known={str(answers.name): Expected("number")})
-        style = spelling_of([answers[~headers].to_frame()], reading).styles.get(str(answers.name))
-        return style.rewritten(answers) if style else (answers, answers[:0])
+        return plain_numbers(answers, self.reading, ~headers)
 
     def _refuse(self, words: pd.Series) -> None:
         if len(words):

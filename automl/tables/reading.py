@@ -12,6 +12,7 @@ Kind = Literal["number", "category", "date", "duration", "text"]
 AS_WRITTEN = ("category", "text", "duration")
 BATCH_CELLS = 2_000_000
 FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet", "header")
+NA_IS_LABEL, NA_IS_MISSING = "na-label", "na-missing"
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -20,9 +21,14 @@ class Expected:
     kind: Kind | None
     """None stands for a target, which may be numbers or labels."""
     habit: str = ""
-    """How to take what is ambiguous: a date as `dmy` or `mdy`, and 5% as a `fraction` or as `points`."""
+    """How to take what is ambiguous.
+
+    A date is `dmy` or `mdy`, 5% is a `fraction` or `points`, and a category has `na-label` or `na-missing`.
+    """
     insists: bool = False
     """The user has said so, and the values are not asked."""
+    earlier_rules: bool = False
+    """Whether a model of an earlier release has learned the column, which is then read as it was."""
 
 
 TYPES = {
@@ -33,6 +39,8 @@ TYPES = {
     "date": Expected("date"),
     "date-dmy": Expected("date", "dmy", insists=True),
     "date-mdy": Expected("date", "mdy", insists=True),
+    NA_IS_LABEL: Expected("category", NA_IS_LABEL, insists=True),
+    NA_IS_MISSING: Expected("category", NA_IS_MISSING, insists=True),
 }
 
 
@@ -62,6 +70,8 @@ class Reading:
     """Whether Parquet's durations and periods are the integers that store them, unless `known` as times."""
     batch_cells: int = BATCH_CELLS
     """About how many cells a batch has. It has at least 2,048 rows of a file, and one of a sparse matrix."""
+    for_earlier_run: bool = False
+    """Whether a run of table version 1 or 2 resumes, whose fold models need the table as it was read then."""
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":
@@ -89,6 +99,14 @@ class Reading:
             raise InputError(f"There is no encoding {encoding!r}; give one such as cp1252 or utf-16.") from None
         kinds = {str(name): TYPES[kind] for name, kind in (types or {}).items()}
         return Reading(sep, decimal, encoding, sheet, kinds, header=header)
+
+    @property
+    def earlier_rules(self) -> bool:
+        """Whether to read as releases before 0.3 did, for a run or a model of theirs.
+
+        They knew no limits (<5), scales (3.4k), dashes for zero ($-) or headers of several rows.
+        """
+        return self.for_earlier_run or any(each.earlier_rules for each in self.known.values())
 
     def knowing(self, known: Mapping[str, Expected]) -> "Reading":
         return replace(self, known={**self.known, **known})

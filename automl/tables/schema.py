@@ -46,7 +46,8 @@ class Schema:
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
         fields = (
             Field(
-                **each
+                **{"earlier_rules": True}  # Only the files of earlier releases lack the entry.
+                | each
                 | {key: tuple(each[key]) for key in ("levels", "parts")}
                 | {key: unpack(each[key], array_named, trust=False) for key in _PACKED}
             )
@@ -190,6 +191,7 @@ def schema_of(
             habit = (style and style.habit) or said.habit or _habit(field, parts[0])
             if style and style.kind == field.kind:
                 field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
+                field = replace(field, scale_letters=style.scale_letters, dash_is_zero=style.dash_is_zero)
             levels = field.levels if VALUE in kept or not kept else ()
             fields.append(replace(field, levels=levels, parts=kept, habit=habit))
             encoded += [parts[each] for each in varying]

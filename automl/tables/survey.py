@@ -79,14 +79,15 @@ class Survey:
         self._any_weighed = False
         self._columns: dict[str, _ColumnSurvey] = defaultdict(_ColumnSurvey)
         self._answers: Counter[object] = Counter()
-        self._words: dict[object, int] = {}
-        """The words for missing among the answers."""
+        self._words: Counter[object] = Counter()
+        """The rows of each word for missing among the answers."""
 
     def add(self, examples: Examples) -> tuple[np.ndarray, dict[str, pd.Series | np.ndarray]]:
         """Survey a batch, and return which of its rows count, and those rows of each column."""
         self._last = examples
-        words = examples.rules.words_for_missing(examples.answers[examples.weighed])
-        self._words |= dict.fromkeys(words, 1)
+        answers = examples.answers[examples.weighed]
+        words = examples.rules.words_for_missing(answers)
+        self._words.update({word: int((answers == word).sum()) for word in words})
         missing = is_missing(examples.answers) | examples.answers.isin(words).to_numpy()
         kept = examples.weighed & ~missing
         self.rows += int(kept.sum())

@@ -10,6 +10,7 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.cells import NO_ANSWER, Cells, holds_numbers, key_of, numbers_in
+from automl.tables.frames import require_single_values
 from automl.tables.levels import Levels, twins_among
 from game.errors import InputError, advice
 from game.metrics import all_metrics
@@ -71,6 +72,7 @@ class Target:
 
     def encode(self, column: pd.Series) -> np.ndarray:
         """Return numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
+        require_single_values(column)
         if self.labels is None:
             return finite_target(numbers_in(column), column)
         places, values = pd.factorize(_blanks_as_missing(column))
@@ -151,10 +153,7 @@ def infer_target(column: pd.Series, task: Task) -> Target:
     if task == REGRESSION:
         return Target(name)
     present = _blanks_as_missing(column).dropna()
-    try:
-        places, distinct = present.factorize()
-    except TypeError:
-        raise InputError(f"The target {name!r} holds lists or the like; give one label per row.") from None
+    places, distinct = present.factorize()
     distinct = pd.Series(distinct, dtype=object if present.dtype.kind == "O" else None)
     values = np.asarray(distinct.infer_objects())
     if holds_numbers(pd.Series(values[:1], name=name)):

@@ -56,7 +56,7 @@ class Version1Rules(Rules):
             field = Field(str(column.name), kind, parts=common_terms(cells.present, _rows(cells, counts)))
         else:
             field = field_of(column, counts, Expected(kind))
-        return replace(field, zone="", loose=False, raw_times=True)
+        return replace(field, zone="", loose=False, raw_times=True, earlier_rules=True)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
         """A file's target was numbers whenever it could be read so."""

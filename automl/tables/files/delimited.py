@@ -1,16 +1,18 @@
 """A table in one or more CSV or TSV files."""
 
 from collections.abc import Iterator
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.compute as pc
 
 from automl.tables.files.duck import batch_rows
 from automl.tables.files.numerals import Numerals, NumeralSurvey
+from automl.tables.files.sampling import Block, Sample
 from automl.tables.files.textfile import ParseError, TextFile
 from automl.tables.frames import from_arrow
 from automl.tables.reading import AS_WRITTEN, Reading
@@ -24,6 +26,8 @@ class TextFiles:
     def __init__(self, files: list[TextFile], reading: Reading, scratch: Path) -> None:
         self._files, self._reading, self._scratch = files, reading, scratch
         self.names = files[0].names
+        self._rows: dict[int, int] = {}
+        """The rows of each file that has been surveyed."""
         size = sum(
             file.path.stat().st_size * (_GZIP_RATIO if file.path.suffix == ".gz" else 1) for file in files
         )
@@ -44,36 +48,54 @@ class TextFiles:
         reading, expected = self._reading, self._reading.expected(self.names)
         survey = NumeralSurvey(self.names, [name for name, each in expected.items() if each.kind is None])
 
-        def surveyed(file: TextFile) -> TextFile:
+        def surveyed(file: TextFile, place: int) -> TextFile:
+            self._rows[place] = 0
             for cells in file.cells(batch_rows(len(self.names), reading.batch_cells)):
                 survey.add(cells.select(self.names))
+                self._rows[place] += self._table_rows(cells).num_rows
             return file
 
         for place, file in enumerate(self._files):
             file = file.checked(self._scratch)
             try:
-                self._files[place] = surveyed(file)
+                self._files[place] = surveyed(file, place)
             except ParseError:  # DuckDB's strict mode has no option for mixed line ends or lines of spaces.
-                self._files[place] = surveyed(file.normalised(self._scratch))
+                self._files[place] = surveyed(file.normalised(self._scratch), place)
         codes = {name for name, each in expected.items() if each.kind in AS_WRITTEN}
         usual = reading.usual_decimal if self._files[0].layout.sep != "," else ""
-        found = survey.conclude(codes, reading.decimal, usual)
+        found = survey.conclude(codes, reading.decimal, usual, reading.earlier_rules)
         written = reading.as_written(self.names)
         return Numerals({name: mark for name, mark in found.marks.items() if name not in written}, found.shown)
 
-    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
-        numerals = self._numerals
+    def rows_to_parse(self, sample: Sample) -> int:
+        _ = self._numerals  # Its survey counts the rows.
+        return sum(self._rows.values())
+
+    def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
+        numerals, first = self._numerals, 0
         for file in self._files:
-            for cells in file.cells(rows):
-                cells = cells.select(self.names)
-                if not self._reading.empty_rows:
-                    cells = _without_empty_rows(cells)
-                yield from_arrow(numerals.parsed(cells))
+            for cells in map(self._table_rows, file.cells(rows)):
+                yield Block(first, cells.num_rows, partial(_frame, cells, numerals, file))
+                first += cells.num_rows
+
+    def _table_rows(self, cells: pyarrow.RecordBatch) -> pyarrow.RecordBatch:
+        cells = cells.select(self.names)
+        return cells if self._reading.empty_rows else _without_empty_rows(cells)
 
     def line_of(self, row: int) -> int | None:
         if len(self._files) > 1:
             return None
         return next(islice(self._files[0].lines_of_rows(self._reading.empty_rows), row, None), None)
+
+
+def _frame(
+    cells: pyarrow.RecordBatch, numerals: Numerals, file: TextFile, places: np.ndarray | None
+) -> pd.DataFrame:
+    try:
+        return from_arrow(numerals.parsed(cells if places is None else cells.take(places)))
+    except pyarrow.ArrowInvalid:  # The survey takes a NUL for the end of a cell, so one may hide in a number.
+        file.refuse_nul()
+        raise
 
 
 def _without_empty_rows(cells: pyarrow.RecordBatch) -> pyarrow.RecordBatch:

@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass
 from statistics import median_high
 
+from automl.notes import warn
 from automl.tables.cells import MISSING
-from automl.tables.names import check_names, check_width
+from automl.tables.files.subheaders import Rows, is_survey_row, joined_names, rows_of_header
+from automl.tables.names import check_names, check_width, found_as
 from automl.tables.reading import Reading
 from game.errors import InputError
 
-Rows = list[list[str]]
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _NOTE = re.compile(r"#+(\s|$)")
 _COMPARED_ROWS = 50
@@ -22,6 +23,12 @@ class Header:
     """The number of rows above the first row of data."""
     cells: list[str]
     """The header's cells, of which some may be empty."""
+    rows: int = 1
+    """The number of rows that the names are made of."""
+
+    def warn_of_rows(self) -> None:
+        if self.rows > 1:
+            warn(f"The header has {self.rows} rows, which give the names {shown(', '.join(self.names))}.")
 
     @property
     def names(self) -> list[str]:
@@ -53,10 +60,45 @@ def header_of(rows: Rows, reading: Reading, source: object) -> Header:
     usual = median_high(sum(map(bool, rows[place])) for place in plain)
     full = [place for place in filled if sum(map(bool, rows[place])) + (not rows[place][0]) > usual / 2]
     place = _below_notes(rows, full, width)
-    _refuse_data(rows[place], rows[place + 1 :], reading, source)
-    header = Header(place + 1, rows[place])
-    check_names(header.names, source)
+    header = None if reading.earlier_rules else _of_several_rows(rows, place, reading)
+    if header is None:
+        _refuse_data(rows[place], rows[place + 1 :], reading, source)
+        header = Header(place + 1, rows[place])
+    check_names(header.names, f"the header of {source}")
     return header
+
+
+def _of_several_rows(rows: Rows, place: int, reading: Reading) -> Header | None:
+    """Return the header if it has several rows. The one at `place` is the first that is mostly filled."""
+    if place and _heads_groups(rows[place - 1], rows[place], reading):
+        first, count = place - 1, max(2, rows_of_header(rows[place - 1 :]))
+    else:
+        first, count = place, rows_of_header(rows[place:])
+    # A short file shows little, but the names that are asked for do.
+    if count == 1 and [len(row) for row in rows[first : first + 2]] == [len(rows[first])] * 2:
+        count = 2 if _lacks_names(rows[first], rows[first : first + 2], reading) else 1
+    if count == 1:
+        return None
+    return Header(first + count, joined_names(rows[first : first + count]), count)
+
+
+def _heads_groups(above: list[str], row: list[str], reading: Reading) -> bool:
+    """Return whether a mostly empty row is part of the header. It is a title if the row below needs no help."""
+    if len(above) != len(row) or not any(above) or _is_note(above):
+        return False
+    if _lacks_names(row, [above, row], reading):
+        return True
+    if sum(map(bool, above)) < 2 and above[0]:
+        return False
+    names = list(filter(None, row))
+    fills_gaps = any(over and not cell for over, cell in zip(above[1:], row[1:], strict=True))
+    return fills_gaps or len(set(names)) < len(names) or is_survey_row(row)
+
+
+def _lacks_names(row: list[str], both: Rows, reading: Reading) -> bool:
+    """Return whether the two rows together have the columns that are asked for, and the one row has not."""
+    in_both = found_as(reading.known, joined_names(both))
+    return len(in_both) == len(reading.known) and len(found_as(reading.known, row)) < len(in_both)
 
 
 def _is_note(row: list[str]) -> bool:

@@ -12,13 +12,16 @@ from typing import Any, TextIO
 import duckdb
 import pandas as pd
 
+from automl.saving import reporting_full_disk
 from automl.tables.files.duck import connect, pattern_for
-from automl.tables.files.header import Header, Rows, header_of, shown
+from automl.tables.files.header import Header, header_of, shown
+from automl.tables.files.subheaders import Rows
 from automl.tables.names import MOST_COLUMNS, check_width
 from automl.tables.reading import Reading
 from game.errors import InputError
 
-LONGEST_LINE = 16_000_000
+LONGEST_LINE = 4_000_000
+"""In bytes."""
 _HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 400_000
 _SNIFFED_ROWS = 200
 _SEPARATORS = "\t;|,"
@@ -89,19 +92,24 @@ def _head(file: TextIO, source: object) -> list[str]:
     lines: list[str] = []
     characters = 0
     while len(lines) < _LEAST_HEAD_LINES or (characters < _HEAD_CHARACTERS and len(lines) < _HEAD_LINES):
-        if not (line := file.readline(LONGEST_LINE)):
+        if not (line := file.readline(LONGEST_LINE + 1)):
             break
         if "\0" in line:
-            raise UnicodeError
-        if len(line) == LONGEST_LINE:
-            raise InputError(
-                f"{source} has a line of over {LONGEST_LINE:,} characters; give a table with a row per line."
-            )
+            raise UnicodeError  # The caller tells a stray NUL from another encoding or format.
         if not lines and len(line) > MOST_COLUMNS:
             check_width(max(map(line.count, _SEPARATORS)) + 1, source)
+        if len(line) > LONGEST_LINE:
+            raise line_too_long(source, len(lines) + 1)
         lines.append(line if lines else line.removeprefix("\ufeff"))
         characters += len(line)
     return lines
+
+
+def line_too_long(source: object, line: int) -> InputError:
+    return InputError(
+        f"Line {line} of {source} is longer than the limit of {LONGEST_LINE // 10**6} MB; "
+        "shorten it, close a quote that is left open, or give the table as Parquet."
+    )
 
 
 def row_reader(lines: Iterable[str], sep: str) -> Any:
@@ -121,9 +129,9 @@ def _separator(lines: list[str], scratch: Path) -> str:
     """Return, of DuckDB's suggestions, one that divides every row alike, or else one that divides most."""
     if lines and _QUOTED_WORDS.fullmatch(lines[0]):
         return " "
-    (path := scratch / "head.csv").write_text(
-        "".join(line.rstrip("\r\n")[:2000] + "\n" for line in lines), encoding="utf-8"
-    )
+    path = scratch / "head.csv"
+    with reporting_full_disk(scratch.parent):
+        path.write_text("".join(line.rstrip("\r\n")[:2000] + "\n" for line in lines), encoding="utf-8")
     suggested = set()
     with connect() as connection:
         for mode in _SNIFFER_MODES:

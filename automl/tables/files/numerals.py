@@ -33,6 +33,7 @@ _IN_ALL = {
     ",": _with_mark(","),
 }
 _IN_ANY = {
+    "padded dash": r"- +\x00",
     "digit": "[0-9]",
     # A mark that cannot be one of thousands, as that of 1.234 can.
     "decimals": r"[0-9]{4}[.,]|[^0-9]0?[.,][0-9]|^0?[.,]|[.,](?:[0-9]{0,2}[^0-9]|[0-9]{4})",
@@ -94,9 +95,13 @@ class NumeralSurvey:
                 if is_number and len(labels) <= self._most[name]:
                     labels.update(part.unique().drop_null()[: self._most[name] + 1].to_pylist())
 
-    def conclude(self, codes: Collection[str], said: str | None, usual: str) -> Numerals:
+    def conclude(
+        self, codes: Collection[str], said: str | None, usual: str, earlier_rules: bool = False
+    ) -> Numerals:
         """Return the columns that are numbers, but for `codes`, given the user's mark and the model's."""
         numeric = self._any["digit"] & np.array([name not in codes for name in self._names])
+        if not earlier_rules:  # The dash may be the zero of an accounting format, which only its text shows.
+            numeric &= ~self._any["padded dash"]
         fractional = {mark: numeric & self._all[mark] & ~self._all["whole"] for mark in ".,"}
         proven = {mark: fits & self._any["decimals"] for mark, fits in fractional.items()}
         shown = "".join(mark for mark, columns in proven.items() if columns.any())

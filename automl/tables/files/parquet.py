@@ -4,15 +4,19 @@ from base64 import b64decode
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from urllib.parse import unquote
 
+import numpy as np
 import pandas as pd
 import pyarrow
 import pyarrow.compute as pc
 import pyarrow.parquet
 
 from automl.tables.files.header import shown
+from automl.tables.files.sampling import Block, Sample
 from automl.tables.frames import from_arrow, with_usual_dtypes
 from automl.tables.names import check_names, found_as
 from automl.tables.reading import Reading
@@ -57,7 +61,8 @@ class ParquetFile:
     partitions: dict[str, str | None]
     """The values that its folders' names give."""
     rows: int
-    row_groups: int
+    row_groups: tuple[int, ...]
+    """The number of rows in each."""
 
     @staticmethod
     def of(path: Path, root: Path) -> "ParquetFile":
@@ -76,9 +81,8 @@ class ParquetFile:
         partitions = {
             key: None if value in _NO_PARTITION else value for key, value in pairs if key not in types
         }
-        return ParquetFile(
-            path, types, frozenset(categories), partitions, metadata.num_rows, metadata.num_row_groups
-        )
+        row_groups = tuple(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+        return ParquetFile(path, types, frozenset(categories), partitions, metadata.num_rows, row_groups)
 
     @property
     def names(self) -> list[str]:
@@ -106,6 +110,7 @@ class ParquetFiles:
 
     def __init__(self, files: list[ParquetFile], reading: Reading) -> None:
         self._files = files
+        self._groups = [(file, group) for file in files for group in range(len(file.row_groups))]
         self.names = files[0].names
         self._types = {
             name: _common_type([file.types.get(name, pyarrow.string()) for file in files])
@@ -119,15 +124,30 @@ class ParquetFiles:
 
     def sample(self) -> tuple[pd.DataFrame, float]:
         """Return rows from all over the table, and the number of all."""
-        groups = [(file, group) for file in self._files for group in range(file.row_groups)]
-        groups = groups[:: len(groups) // _SAMPLED_GROUPS + 1]
+        groups = self._groups[:: len(self._groups) // _SAMPLED_GROUPS + 1]
         rows = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.names))) // max(1, len(groups)) + 1
         tables = [next(self._tables(file, rows, [group])) for file, group in groups]
         table = pyarrow.concat_tables(tables or self._tables(self._files[0], rows))
         return self._frame(table), sum(file.rows for file in self._files)
 
-    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
-        return (self._frame(table) for file in self._files for table in self._tables(file, rows))
+    def rows_to_parse(self, sample: Sample) -> int:
+        chosen = map(self._groups.__getitem__, sample.groups_among(len(self._groups)))
+        return sum(file.row_groups[group] for file, group in chosen)
+
+    def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
+        for file, groups, first in self._stretches(sample):
+            for table in self._tables(file, rows, groups):
+                yield Block(first, table.num_rows, partial(self._frame, table))
+                first += table.num_rows
+
+    def _stretches(self, sample: Sample) -> list[tuple[ParquetFile, list[int] | None, int]]:
+        """Return each whole file, or each sampled row group, with the place of its first row in the table."""
+        if sample.group_share == 1:
+            firsts = list(accumulate((file.rows for file in self._files), initial=0))
+            return [(file, None, firsts[place]) for place, file in enumerate(self._files)]
+        firsts = list(accumulate((file.row_groups[group] for file, group in self._groups), initial=0))
+        chosen = [(*self._groups[place], firsts[place]) for place in sample.groups_among(len(self._groups))]
+        return [(file, [group], first) for file, group, first in chosen]
 
     def line_of(self, row: int) -> None:
         """A Parquet file has no lines."""
@@ -153,7 +173,8 @@ class ParquetFiles:
             }
         )
 
-    def _frame(self, table: pyarrow.Table) -> pd.DataFrame:
+    def _frame(self, table: pyarrow.Table, places: np.ndarray | None = None) -> pd.DataFrame:
+        table = table if places is None else table.take(places)
         columns = dict(zip(self.names, table.columns, strict=True))
         for name in self._raw - self._kept:
             kind = columns[name].type

@@ -1,11 +1,12 @@
 """The one reader of files, folders and standard input. It yields batches, so they need not fit in memory."""
 
+import math
 import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -15,6 +16,7 @@ from automl.saving import reporting_full_disk
 from automl.tables.files.delimited import TextFiles
 from automl.tables.files.duck import batch_rows
 from automl.tables.files.parquet import ParquetFile, ParquetFiles
+from automl.tables.files.sampling import WHOLE, Block, Sample, paced
 from automl.tables.files.textfile import TextFile
 from automl.tables.files.workbook import Sheet
 from automl.tables.frames import with_usual_dtypes
@@ -45,8 +47,11 @@ class Source(Protocol):
     def sample(self) -> tuple[pd.DataFrame, float]:
         """Return some rows, and about how many the table has."""
 
-    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
-        """Yield frames of up to so many rows: at least one, even of none."""
+    def rows_to_parse(self, sample: Sample) -> int:
+        """Return how many rows the sample's blocks have."""
+
+    def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
+        """Yield blocks of up to so many rows: at least one, even of none. Only Parquet can skip any."""
 
     def line_of(self, row: int) -> int | None:
         """Return the line on which the row at this position begins, if the table has lines."""
@@ -60,39 +65,74 @@ class TableFile:
     def whole(self) -> tuple[pd.DataFrame, Spelling]:
         """Return all rows as they are written, and what makes them plain."""
         rows = batch_rows(len(self.files.names), self.reading.batch_cells)
-        batches = list(map(with_usual_dtypes, self._batches(rows)))
-        categories = list(batches[0].select_dtypes("category")) if len(batches) > 1 else []
-        # pandas would join categories that differ as text, or as floats that round long codes.
-        for batch in batches:
-            for name in categories:
-                batch[name] = batch[name].astype(object)
-        frame = pd.concat(batches, ignore_index=True)
-        for name in categories:
-            frame[name] = frame[name].astype("category")
+        frame = _joined(list(map(with_usual_dtypes, self._batches(rows, WHOLE, math.inf))))
+        frame = frame.reset_index(drop=True)
         return frame, spelling_of([frame], self.reading, self.files.decimal)
 
     def batches(self) -> Iterator[tuple[pd.DataFrame, Spelling]]:
         """Yield at least one frame as it is written, and what makes it plain. Kept columns may be Arrow's."""
+        return ((batch.reset_index(drop=True), spelling) for batch, spelling in self.sampled(WHOLE, math.inf))
+
+    def sampled(self, sample: Sample, until: float) -> Iterator[tuple[pd.DataFrame, Spelling]]:
+        """Yield the sample's batches, with the rows' places in the table as their index.
+
+        It raises `TooSlowError` if the caller would not get through them by `until`.
+        """
         rows = batch_rows(encoded_width(*self.files.sample(), self.reading), self.reading.batch_cells)
-        batches = self._batches(rows)
-        first = next(batches)
-        ahead = chain([first], islice(self._batches(rows), 1, None))
-        spelling = spelling_of(map(with_usual_dtypes, ahead), self.reading, self.files.decimal)
-        return ((batch, spelling) for batch in chain([first], batches))
+        batches = self._batches(rows, sample, until)
+        first, second = next(batches), next(batches, None)
+        if second is None:
+            return iter([(first, spelling_of([with_usual_dtypes(first)], self.reading, self.files.decimal))])
+        # This pass ends as soon as no column is in doubt, which is mostly after one batch.
+        ahead = map(with_usual_dtypes, chain([first, second], batches))
+        spelling = spelling_of(ahead, self.reading, self.files.decimal)
+        return ((batch, spelling) for batch in self._batches(rows, sample, until))
 
     def line_of(self, row: int) -> int | None:
         """Return the line of a text file, or the row of a sheet, on which a row begins. It is slow."""
         return self.files.line_of(row)
 
-    def _batches(self, rows: int) -> Iterator[pd.DataFrame]:
+    def _batches(self, rows: int, sample: Sample, until: float) -> Iterator[pd.DataFrame]:
         """Yield the batches that have rows, or else one that has none."""
+        blocks = self.files.blocks(rows, sample)
+        if until < math.inf:
+            blocks = paced(blocks, sample, self.files.rows_to_parse, rows, until)
         any_rows = False
-        for batch in self.files.batches(rows):
+        for batch in map(_whole_block, blocks) if sample.is_whole else self._thinned(blocks, rows, sample):
             if len(batch):
                 any_rows = True
                 yield batch
         if not any_rows:
             yield batch
+
+    def _thinned(self, blocks: Iterator[Block], rows: int, sample: Sample) -> Iterator[pd.DataFrame]:
+        """Yield the sample's rows, joined into batches of up to so many, since each batch has a fixed cost."""
+        table_rows = self.files.rows_to_parse(WHOLE)
+        waiting: list[pd.DataFrame] = []
+        for block in blocks:
+            places = sample.rows_in(block, table_rows)
+            if sum(map(len, waiting)) + len(places) > rows:
+                yield _joined(waiting)
+                waiting = []
+            if len(places):
+                waiting.append(block.frame(places).set_axis(block.first + places))
+        yield _joined(waiting) if waiting else block.frame(places)
+
+
+def _whole_block(block: Block) -> pd.DataFrame:
+    return block.frame(None).set_axis(pd.RangeIndex(block.first, block.first + block.rows))
+
+
+def _joined(batches: list[pd.DataFrame]) -> pd.DataFrame:
+    categories = list(batches[0].select_dtypes("category")) if len(batches) > 1 else []
+    # pandas would join categories that differ as text, or as floats that round long codes.
+    for batch in batches:
+        for name in categories:
+            batch[name] = batch[name].astype(object)
+    frame = pd.concat(batches)
+    for name in categories:
+        frame[name] = frame[name].astype("category")
+    return frame
 
 
 def source_of(path: Path) -> str:

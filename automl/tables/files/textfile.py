@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -19,11 +20,12 @@ from automl.notes import warn
 from automl.saving import reporting_full_disk
 from automl.tables.files.duck import connect, pattern_for
 from automl.tables.files.header import shown
-from automl.tables.files.layout import LONGEST_LINE, Layout, layout_of, row_reader
+from automl.tables.files.layout import LONGEST_LINE, Layout, layout_of, line_too_long, row_reader
 from automl.tables.reading import Reading
 from game.errors import InputError
 
 _BLOCK_BYTES = 1 << 20
+_WIDE_CHARACTERS = re.compile(r"(\x00+[^\x00]){2}")
 _SIGNATURES = {
     b"\x1f\x8b": "gzip; unpack it, or end its name in .gz",
     b"PAR1": "Parquet; give a file whose name ends in .parquet",
@@ -59,6 +61,7 @@ class TextFile:
 
     def checked(self, scratch: Path) -> "TextFile":
         """Return the file, or a copy of it if DuckDB would lose something silently."""
+        self.layout.header.warn_of_rows()
         if self.layout.row_names:
             warn("The rows begin with names that have no heading, as R writes them; those are left out.")
         # DuckDB miscounts what it skips if a name has a line break, and may if a title has quotes.
@@ -106,8 +109,8 @@ class TextFile:
             "quotechar": '"',
             "escapechar": self.escape,
             "comment": "",
-            "max_line_size": LONGEST_LINE // 4,
-            "buffer_size": LONGEST_LINE,
+            "max_line_size": LONGEST_LINE,
+            "buffer_size": 4 * LONGEST_LINE,
         } | dict.fromkeys(("header", "auto_detect", "hive_partitioning"), False)
         # DuckDB makes a row of a blank line if there is one column. An empty cell there is written as "".
         options["allow_quoted_nulls"] = len(options["columns"]) > 1
@@ -132,6 +135,19 @@ class TextFile:
                     yield line
                 line = self.skip + reader.line_num + 1
 
+    def refuse_nul(self) -> None:
+        """Raise an error if the file has a NUL byte, which is then the likely cause of a failed read."""
+        if error := _nul_error(self.path, self.source, self.encoding):
+            raise error from None
+
+    def _long_line(self, message: str) -> int | None:
+        """Return the first line past the limit. DuckDB names it only if it fits in DuckDB's buffer."""
+        if found := re.search(r"Line: (\d+).*Maximum line size", message, re.DOTALL):
+            return int(found[1])
+        with _opened(self.path, self.source, self.encoding) as text:
+            lines = enumerate(iter(partial(text.readline, LONGEST_LINE + 1), ""), 1)
+            return next((number for number, line in lines if len(line) > LONGEST_LINE), None)
+
     @contextmanager
     def _explaining(self) -> Iterator[None]:
         """Keep DuckDB's cause, without its advice on options that the user cannot set."""
@@ -140,6 +156,9 @@ class TextFile:
         except (duckdb.Error, pyarrow.ArrowInvalid, OSError) as error:
             if "not utf-8 encoded" in str(error):
                 raise _undecodable(self.path, self.source, None) from None
+            if line := self._long_line(str(error)):
+                raise ParseError(str(line_too_long(self.source, line))) from None
+            self.refuse_nul()
             told = re.split(r"\n\s*(?:Possible|The search space|LINE \d|file =)", str(error))[0]
             lines = [line.strip(" .") for line in told.splitlines() if line.strip()]
             cause = ", ".join(dict.fromkeys([lines[0], lines[-1]])).split("Error: ", 1)[-1].replace(". ", ", ")
@@ -178,6 +197,21 @@ def _opened(path: Path, source: object, encoding: str | None, newline: str | Non
         raise InputError(f"{source} is not a whole gzip file ({error}); copy or pack it again.") from None
 
 
+def _nul_error(path: Path, source: object, encoding: str | None) -> InputError | None:
+    """Return an error for the first NUL, unless the text cannot be decoded or looks like UTF-16."""
+    opener: Any = gzip.open if _is_gzip(path) else open
+    with suppress(UnicodeError), opener(path, "rt", encoding=encoding or "utf-8") as text:
+        for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
+            if number == 1 and _WIDE_CHARACTERS.search(line):
+                return None
+            if "\0" in line:
+                return InputError(
+                    f"Line {number} of {source} has a NUL byte, which is no part of a text table; "
+                    "remove it, or export the file again if it is damaged."
+                )
+    return None
+
+
 def _undecodable(path: Path, source: object, encoding: str | None) -> InputError:
     with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
         start = file.readline(1000)
@@ -185,6 +219,6 @@ def _undecodable(path: Path, source: object, encoding: str | None) -> InputError
     for signature, format_and_cure in _SIGNATURES.items():
         if start.startswith(signature):
             return InputError(f"{begins} and is {format_and_cure}.")
-    return InputError(
+    return _nul_error(path, source, encoding) or InputError(
         f"{begins} and is not {encoding or 'UTF-8'} text; give its --encoding, such as cp1252 or utf-16."
     )

@@ -6,14 +6,17 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime, time, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow
 
 from automl.archive import DAMAGE, check_unpacked_size
 from automl.tables.files.header import header_of, shown
+from automl.tables.files.sampling import Block, Sample
 from automl.tables.frames import from_arrow
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
@@ -42,6 +45,7 @@ class Sheet:
         top = next((place for place, row in enumerate(rows) if _is_filled(row)), 0)
         head = [["" if cell is None else str(cell) for cell in row] for row in rows[top : top + _HEAD_ROWS]]
         header = header_of(head, reading, path)
+        header.warn_of_rows()
         self.names, start = header.names, top + header.skip
         expected = reading.expected(self.names)
         used = (
@@ -62,12 +66,20 @@ class Sheet:
         """Return rows from all over the table, and the number of all."""
         return self._frame[:: len(self._frame) // SAMPLE_ROWS + 1], len(self._frame)
 
-    def batches(self, rows: int) -> Iterator[pd.DataFrame]:
+    def rows_to_parse(self, sample: Sample) -> int:
+        return len(self._frame)
+
+    def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
         for start in range(0, len(self._frame) or 1, rows):
-            yield self._frame[start : start + rows].reset_index(drop=True)
+            part = self._frame[start : start + rows]
+            yield Block(start, len(part), partial(_taken, part))
 
     def line_of(self, row: int) -> int:
         return self._places[row] + 1
+
+
+def _taken(frame: pd.DataFrame, places: np.ndarray | None) -> pd.DataFrame:
+    return (frame if places is None else frame.iloc[places]).reset_index(drop=True)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from automl.tables.durations import CLOCK
 from automl.tables.extra_rows import repeated_headers
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.numbers import is_symbol
+from automl.tables.spelling.scales import ALL_LETTERS, USUAL_LETTERS, names_temperature
 from automl.tables.spelling.styles import Spelling, Style, Tolerance
 from automl.tables.spelling.tally import Tally, Verdict
 from automl.tables.zones import lacks_zone
@@ -30,14 +31,17 @@ class Learned(Expected):
     zone: str = ""
     strays: bool = False
     raw_times: bool = False
+    scale_letters: str = USUAL_LETTERS
+    dash_is_zero: bool = False
+    keeps_order: bool = False
 
 
 class _Evidence:
     """What is said of one column of text, and what its cells show."""
 
-    def __init__(self, expected: Expected | None) -> None:
-        self.expected = expected
-        self.tally = Tally(_KINDS if expected is None else (expected.kind or "number",))
+    def __init__(self, name: str, expected: Expected | None, earlier_rules: bool) -> None:
+        self.name, self.expected = name, expected
+        self.tally = Tally(_KINDS if expected is None else (expected.kind or "number",), name, earlier_rules)
 
     @property
     def is_told(self) -> bool:
@@ -45,7 +49,7 @@ class _Evidence:
 
     def verdict(self) -> Verdict | None:
         """Return what the column holds, or None for labels and free text."""
-        verdict = self.tally.verdict()
+        verdict = self.tally.verdict(self.is_told)
         if self.is_told:
             return verdict
         are_labels = self.expected is not None and _are_classes(verdict)
@@ -58,9 +62,11 @@ class _Evidence:
 
     def is_open(self, reading: Reading) -> bool:
         """Return whether later rows may change how the column is read."""
-        verdict = self.tally.verdict()
+        verdict = self.tally.verdict(self.is_told)
         values, strays = verdict.values, verdict.strays
         if self.is_told:
+            if verdict.letters_are_scales is not None and not isinstance(self.expected, Learned):
+                return True
             return values.ambiguous and not (values.choices or self.said(verdict.kind, reading))
         return not (self.tally.is_text or (strays.rows > values.rows and len(strays.keys) > 1))
 
@@ -79,11 +85,23 @@ class _Evidence:
             return self.expected.unit or verdict.unit * is_symbol(verdict.unit)
         return verdict.unit
 
+    def scale_letters(self, verdict: Verdict) -> str:
+        """Return the letters that multiply a number. A model keeps those of its training column."""
+        if isinstance(self.expected, Learned):
+            letters = self.expected.scale_letters
+            if letters and verdict.letters_are_scales and self.tally.letters.has_several_scales:
+                return ALL_LETTERS
+        elif verdict.has_scales:
+            return ALL_LETTERS
+        else:
+            letters = USUAL_LETTERS if verdict.letters_are_scales is None else ""
+        return "" if letters == USUAL_LETTERS and names_temperature(self.name) else letters
+
 
 def _are_classes(target: Verdict) -> bool:
     """A target's few amounts are labels, and so are some whole numbers beside a word that repeats."""
     keys = target.values.keys
-    if target.unit:
+    if target.unit or target.has_scales or (target.has_limits and not target.strays.rows):
         return len(keys) <= _MOST_LABELS
     repeats = target.strays.rows > len(target.strays.keys)
     return repeats and len(keys) <= _MOST_NUMBERED_CLASSES and all(key.lstrip("-").isdecimal() for key in keys)
@@ -103,6 +121,7 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
     """Return each column's evidence, and notes on what is assumed. Reading ends when none is open."""
     columns: dict[str, _Evidence] = {}
     notes: list[str] = []
+    earlier_rules = reading.earlier_rules
     for number, frame in enumerate(frames):
         if not number:
             expected = reading.expected(names := frame.columns.tolist())
@@ -113,7 +132,7 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
                 elif dtype.kind not in "OSU" or (said.kind in _AS_LABELS if said else reading.known_only):
                     continue
                 if _may_need_rewriting(frame[name], said):
-                    columns[name] = _Evidence(said)
+                    columns[name] = _Evidence(name, said, earlier_rules)
         if columns and not reading.known_only and (headers := repeated_headers(frame)).any():
             frame = frame[~headers]
         for name, evidence in columns.items():
@@ -150,11 +169,21 @@ def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str =
         for kind in ("number", "date")
     }
     shown["number"] |= set(decimal)
-    styles = {}
+    styles, earlier_rules = {}, reading.earlier_rules
     for name, verdict in verdicts.items():
         each, kind, choices = columns[name], verdict.kind, verdict.values.choices
         habit = each.expected.habit if each.expected else ""
-        style = Style(kind, habit, unit=each.unit(verdict), tolerance=each.tolerance(verdict))
+        learned = each.expected if isinstance(each.expected, Learned) else Learned(None)
+        style = Style(
+            kind,
+            habit,
+            unit=each.unit(verdict),
+            tolerance=each.tolerance(verdict),
+            scale_letters=each.scale_letters(verdict),
+            dash_is_zero=kind == "number" and (each.tally.is_accounting or learned.dash_is_zero),
+            keeps_order=learned.keeps_order,
+            earlier_rules=earlier_rules,
+        )
         if kind != "duration":
             usual = reading.usual_decimal if kind == "number" else habit
             choice = each.said(kind, reading) or _only(choices or shown[kind] or {usual})

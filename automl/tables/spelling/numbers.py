@@ -4,17 +4,24 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-_CURRENCY = r"[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|czk|kč|zł|kr\.?"
+from automl.tables.spelling.limits import just_beyond
+
+CURRENCY = r"[a-z]{0,2}\$|[€£¥₹₩₽₺₪฿]|usd|eur|gbp|chf|jpy|cad|aud|inr|cny|sek|nok|dkk|pln|czk|kč|zł|kr\.?"
 _SIGNED = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{_CURRENCY})? ?(?P<inner>[-+(])? ?"
+    rf"(?P<open>\()?(?P<sign>[-+])? ?(?P<before>{CURRENCY})? ?(?P<inner>[-+(])? ?"
     rf"(?P<digits>[0-9.,](?:[0-9.,'\u2019 ]*[0-9.])?)(?P<power>e[-+]?[0-9]{{1,3}})?"
-    rf"(?P<close>\))? ?(?P<after>{_CURRENCY}|%)?(?P<last>[-)])?"
+    rf"(?P<close>\))? ?(?P<after>{CURRENCY}|%)?(?P<last>[-)])?"
 )
 _CURRENCY_CODES = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "inr", "kč": "czk", "zł": "pln"}
 _UNIT = r"(?:°|sq |cu |fl )? ?[^\W\d_]{1,12}[23]?(?:/(?:100)?[^\W\d_]{1,6}[23]?)?|[°\"]"
 _MEASURE = re.compile(rf"([-+]?[0-9.,'\u2019 ]*[0-9])( ?)({_UNIT})\.?")
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "k", "mn", "bn", "thousand", "million", "billion"}
 """These make ordinals and times, or multiply the number."""
+_DASH = r"[-\u2013\u2014](?:[.,]--?|\?\?)?"
+_DASH_FOR_ZERO = re.compile(rf"(?P<before>{CURRENCY}) *{_DASH}|{_DASH} *(?P<after>{CURRENCY}|%)")
+_PADDED_DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
+_DASH_BEFORE_CENTS = re.compile(r"\s*[-\u2013\u2014]\s{3}")
+_AS_MONEY = re.compile(r"\d[.,'\u2019 ]\d{3}[.,]|\d,\d{3}$|^\(")
 _LONGEST = 60
 
 
@@ -33,9 +40,17 @@ class Amount(NamedTuple):
     """The plain spelling under each decimal mark that fits."""
     unit: str
 
-    def plain(self, mark: str, as_fraction: bool) -> str:
-        text = self.readings[mark]
-        return f"{Decimal(text).scaleb(-2):f}" if self.unit == "%" and as_fraction else text
+    def plain(self, mark: str, as_fraction: bool, power: int = 0, side: int = 0) -> str:
+        """Return the number times 10**power. With a `side`, it is a limit, and the result lies beyond it."""
+        is_fraction = self.unit == "%" and as_fraction
+        if not (power or side or is_fraction):
+            return self.readings[mark]
+        number = Decimal(self.readings[mark])
+        if power:
+            number = number.scaleb(power)
+        if side:
+            number = just_beyond(number, side)
+        return f"{number.scaleb(-2) if is_fraction else number:f}"
 
 
 def amount_in(key: str) -> Amount | None:
@@ -67,6 +82,26 @@ def measure_in(key: str) -> Amount | None:
     return Amount(amount.readings, unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
 
 
+def zero_in(key: str) -> Amount | None:
+    """Read the dash that accounting formats write for zero beside a currency, such as $- or - €."""
+    if len(key) > _LONGEST or not (found := _DASH_FOR_ZERO.fullmatch(key.lower())):
+        return None
+    unit = found["before"] or found["after"]
+    return Amount(dict.fromkeys(_DIGITS, "0"), _CURRENCY_CODES.get(unit, unit))
+
+
+def is_padded_dash(cell: str) -> bool:
+    """Return whether the cell may be the zero of an accounting format that has no currency."""
+    return bool(_PADDED_DASH.fullmatch(cell) or _DASH_BEFORE_CENTS.fullmatch(cell))
+
+
+def shows_accounting(cell: str) -> bool:
+    """Return whether the cell is padded as Excel pads accounts, and not as in any table that is aligned."""
+    if not cell.endswith((" ", ")")):
+        return False
+    return bool(_DASH_BEFORE_CENTS.fullmatch(cell) or _AS_MONEY.search(cell.strip()))
+
+
 def is_symbol(unit: str) -> bool:
     """Return whether the unit is a currency or the per cent sign."""
-    return unit == "%" or bool(re.fullmatch(_CURRENCY, unit))
+    return unit == "%" or bool(re.fullmatch(CURRENCY, unit))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Literal
 
 import numpy as np
@@ -13,7 +14,9 @@ from automl.notes import warn
 from automl.tables.cells import MISSING, holds_numbers, is_iso_date, is_quantity, key_of, misfit, numbers_in
 from automl.tables.durations import CLOCK, SECONDS, duration_in
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in
+from automl.tables.spelling.limits import Limit, just_beyond, limit_in
+from automl.tables.spelling.numbers import Amount, amount_in, is_padded_dash, is_symbol, measure_in, zero_in
+from automl.tables.spelling.scales import USUAL_LETTERS, scaled_in
 from game.errors import InputError
 
 STRAY_SHARE = 0.05
@@ -34,6 +37,13 @@ class Style:
     unit: str = ""
     tolerance: Tolerance = "none"
     """Which stray words may be missing values. They are `usual` if the training table had some."""
+    scale_letters: str = USUAL_LETTERS
+    """The letters that multiply the number before them."""
+    dash_is_zero: bool = False
+    """Whether a dash between spaces is the zero of an accounting format."""
+    keeps_order: bool = False
+    """Whether a duration that is too long to hold is the longest there is, and not missing."""
+    earlier_rules: bool = False
 
     @property
     def habit(self) -> str:
@@ -42,18 +52,20 @@ class Style:
     def rewritten(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
         """Return the plain column, which is empty at its stray words, and those words."""
         if self.kind == "duration" and holds_numbers(column) and self.unit != CLOCK:
-            return _spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
+            return self._spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
         cells = column.to_numpy(dtype=object, copy=True)
         if self.kind == "duration":
             cells = np.where(column.isna(), "", [key_of(cell) for cell in cells]).astype(object)
         is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
         places, values = pd.factorize(cells[is_text])
         rewrite = {"number": self._number, "date": self._date, "duration": self._seconds}[self.kind]
+        if self.dash_is_zero:
+            values = np.array(["0" if is_padded_dash(value) else value for value in values], dtype=object)
         rewritten = [rewrite(key_of(value, whole=False), str(column.name)) for value in values]
         cells[is_text] = np.array(rewritten, dtype=object)[places]
         strays = column[is_text & pd.isna(cells)]
         if self.kind == "duration":
-            return _spans(np.where(cells == "", np.nan, cells).astype(float), column), strays
+            return self._spans(np.where(cells == "", np.nan, cells).astype(float), column), strays
         return pd.Series(cells, column.index, object, column.name), strays
 
     def tolerates(self, words: pd.Series, strays: int, rows: int) -> bool:
@@ -72,7 +84,9 @@ class Style:
         return "times such as 14:30:00" if self.unit == CLOCK else "durations such as 90s or 1:30:00"
 
     def _number(self, key: str, name: str) -> str | None:
-        if not (amount := amount_in(key) or measure_in(key)):
+        side, written = self._limit_in(key)
+        amount, power = self._amount_in(written)
+        if not amount:
             if key.isdecimal():
                 return key.lstrip("0") or "0"
             return key if key.lower() in MISSING or is_quantity(key) else None
@@ -84,9 +98,22 @@ class Style:
                 f"The column {name!r} has {key!r}, which may be {either}; "
                 "give --decimal . or --decimal , for the decimal mark."
             )
-        return amount.plain(
-            self.choice if self.choice in amount.readings else next(iter(amount.readings)), self.as_fraction
-        )
+        mark = self.choice if self.choice in amount.readings else next(iter(amount.readings))
+        return amount.plain(mark, self.as_fraction, power, side)
+
+    def _limit_in(self, key: str) -> Limit:
+        return Limit(0, key) if self.earlier_rules else limit_in(key)
+
+    def _amount_in(self, key: str) -> tuple[Amount | None, int]:
+        """Return the cell's amount, and the power of ten that multiplies it."""
+        if (amount := amount_in(key)) or self.earlier_rules:
+            return amount or measure_in(key), 0
+        if scaled := scaled_in(key):
+            if scaled.letter and scaled.letter.lower() == self.unit:
+                return scaled.amount, 0
+            if not scaled.letter or scaled.letter in self.scale_letters:
+                return scaled.amount, scaled.power
+        return zero_in(key) or measure_in(key), 0
 
     def _date(self, key: str, name: str) -> str | None:
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
@@ -106,16 +133,27 @@ class Style:
     def _seconds(self, key: str, name: str) -> float | str | None:
         if key.lower() in MISSING:
             return ""
-        if duration := duration_in(key):
-            return duration.seconds / (60 if duration.is_pair and self.choice == "ms" else 1)
-        if self.unit != CLOCK and (amount := amount_in(key)) and not amount.unit and "." in amount.readings:
-            return float(amount.readings["."]) * SECONDS.get(self.unit, 1)
-        return None
+        side, written = self._limit_in(key)
+        if duration := duration_in(written):
+            seconds = duration.seconds / (60 if duration.is_pair and self.choice == "ms" else 1)
+            unit = SECONDS.get(duration.unit, 1)
+        elif (
+            self.unit != CLOCK and (amount := amount_in(written)) and not amount.unit and "." in amount.readings
+        ):
+            unit = SECONDS.get(self.unit, 1)
+            seconds = float(amount.readings["."]) * unit
+        else:
+            return None
+        if side and np.isfinite(seconds):
+            return float(just_beyond(Decimal(f"{seconds / unit:.12g}"), side)) * unit
+        return seconds
 
-
-def _spans(seconds: np.ndarray, column: pd.Series) -> pd.Series:
-    microseconds = np.round(np.where(np.abs(seconds) < _LONGEST_SECONDS, seconds, np.nan) * 1e6)
-    return pd.Series(microseconds.astype("timedelta64[us]"), column.index, name=column.name)
+    def _spans(self, seconds: np.ndarray, column: pd.Series) -> pd.Series:
+        if self.keeps_order:
+            seconds = np.clip(seconds, -_LONGEST_SECONDS, _LONGEST_SECONDS)
+        else:
+            seconds = np.where(np.abs(seconds) < _LONGEST_SECONDS, seconds, np.nan)
+        return pd.Series(np.round(seconds * 1e6).astype("timedelta64[us]"), column.index, name=column.name)
 
 
 @dataclass(frozen=True)

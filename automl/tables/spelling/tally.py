@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from numbers import Number
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,9 @@ from automl.tables.cells import MISSING, is_iso_date, is_quantity, key_of
 from automl.tables.durations import CLOCK, duration_in
 from automl.tables.extra_rows import TOTAL_LABEL
 from automl.tables.spelling.dates import moments_in
-from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in
+from automl.tables.spelling.limits import limit_in
+from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in, shows_accounting, zero_in
+from automl.tables.spelling.scales import KELVIN, Lettered, LetterEvidence, Sizes, scaled_in
 from automl.tables.spelling.styles import MOST_WORDS_FOR_MISSING, STRAY_SHARE
 
 _KEPT_KEYS = 60
@@ -30,9 +33,21 @@ _DIGIT = re.compile(r"\d")
 _SEAT = re.compile(r"\d+[A-Z]")
 """Such as 3D is a code, and not three days."""
 _DAY = 86_400
-Notation = tuple[str, str]
-"""A notation is a kind and a unit."""
-_WORD, _BARE = ("", ""), ("number", "")
+
+
+class Notation(NamedTuple):
+    """How a cell is written. A word has no kind."""
+
+    kind: str
+    unit: str = ""
+    letter: str = ""
+    """A letter that may be a scale. The kind and the unit are those that the cell has if it is one."""
+    is_scaled: bool = False
+    """Whether it has a scale that can be nothing else."""
+    is_limit: bool = False
+
+
+_WORD, _BARE = Notation(""), Notation("number")
 
 
 @dataclass
@@ -45,6 +60,7 @@ class Group:
     choices: set[str] = field(default_factory=set)
     """The decimal marks, or orders, that some value allows alone."""
     ambiguous: bool = False
+    sizes: Sizes = field(default_factory=Sizes)
 
     @staticmethod
     def merged(groups: list["Group"]) -> "Group":
@@ -53,6 +69,7 @@ class Group:
             sum((each.keys for each in groups), Counter()),
             {choice for each in groups for choice in each.choices},
             any(each.ambiguous for each in groups),
+            Sizes.merged([each.sizes for each in groups]),
         )
 
 
@@ -62,6 +79,10 @@ class Verdict:
     unit: str
     values: Group
     strays: Group
+    letters_are_scales: bool | None = None
+    """None if no value has such a letter."""
+    has_scales: bool = False
+    has_limits: bool = False
 
     @property
     def holds(self) -> bool:
@@ -70,7 +91,7 @@ class Verdict:
         if self.kind == "duration":
             may_be_labels = not any(_SURELY_TIME.search(key) for key in values.keys) and self.unit != CLOCK
         else:
-            may_be_labels = bool(self.unit) and not is_symbol(self.unit)
+            may_be_labels = (bool(self.unit) or self.has_scales) and not is_symbol(self.unit)
         if may_be_labels and len(values.keys) < _LEAST_MEASURES:
             return False
         if set(values.keys) <= {"true", "false"}:  # These need no rewriting, and may be labels.
@@ -92,8 +113,10 @@ class Verdict:
 
 
 class Tally:
-    def __init__(self, kinds: tuple[str, ...]) -> None:
-        self._kinds = kinds
+    def __init__(self, kinds: tuple[str, ...], name: str, earlier_rules: bool) -> None:
+        self._kinds, self._name, self._earlier_rules = kinds, name, earlier_rules
+        self.is_accounting = False
+        """Whether some cell shows that the column was saved in an accounting format."""
         self._groups: dict[Notation, Group] = defaultdict(Group)
         self.is_text = False
         """Whether so many different words have come that counting has ended."""
@@ -110,6 +133,8 @@ class Tally:
         rows = sum(group.rows for group in self._groups.values())
         for value, count in map(counts.__getitem__, order):
             key = key_of(value, whole=False)
+            if isinstance(value, str) and not self._earlier_rules and shows_accounting(value):
+                self.is_accounting = True
             if key.lower() in MISSING or (count == 1 and TOTAL_LABEL.fullmatch(key)):
                 continue
             notation, readings = self._read(key) if isinstance(value, str) else (_notation_of(value), {})
@@ -119,6 +144,8 @@ class Tally:
                 group.keys[key] += count
             elif notation == _WORD and group.rows > rows / 2:
                 self.is_text = True
+            if notation.kind == "number":
+                group.sizes.add(_size_of(value, readings))
             if len(readings) == 1:
                 group.choices.update(readings)
             elif len(set(readings.values())) > 1:
@@ -129,45 +156,116 @@ class Tally:
 
     def _read(self, key: str) -> tuple[Notation, Mapping[str, str]]:
         """Return the cell's notation, and its plain spelling under each choice that fits."""
+        if self._earlier_rules:
+            return self._read_exact(key)
+        if "number" in self._kinds and (amount := amount_in(key) or zero_in(key)):
+            return Notation("number", amount.unit), amount.readings
+        side, written = limit_in(key)
+        if "number" in self._kinds and (scaled := scaled_in(written)):
+            notation = Notation("number", scaled.amount.unit, scaled.letter, not scaled.letter, bool(side))
+            return notation, scaled.amount.readings
+        if side and _DIGIT.search(written):
+            notation, readings = self._read_exact(written)
+            if notation.kind in ("number", "duration"):
+                return notation._replace(is_limit=True), readings
+        return self._read_exact(key)
+
+    def _read_exact(self, key: str) -> tuple[Notation, Mapping[str, str]]:
+        """Read a cell that is no limit and has no scale."""
         if not _DIGIT.search(key) or _SEAT.fullmatch(key):
             return _BARE if is_quantity(key) else _WORD, {}
         if "number" in self._kinds and (amount := amount_in(key)):
-            return ("number", amount.unit), amount.readings
+            return Notation("number", amount.unit), amount.readings
         if "date" in self._kinds:
             if is_iso_date(key):
-                return ("date", ""), {}
+                return Notation("date"), {}
             if moments := moments_in(key):
-                return ("date", ""), moments
+                return Notation("date"), moments
         if "duration" in self._kinds and (span := duration_in(key)) and span.unit != "m":  # It may be metres.
             shows = "past a day" * (span.seconds > _DAY) if span.is_pair else "seconds" * (key.count(":") > 1)
-            return ("duration", span.unit), {shows: key} if shows else {}
+            return Notation("duration", span.unit), {shows: key} if shows else {}
         if "number" in self._kinds and (amount := measure_in(key)):
-            return ("number", amount.unit), amount.readings
+            return Notation("number", amount.unit), amount.readings
         return _BARE if is_quantity(key) else _WORD, {}
 
-    def verdict(self) -> Verdict:
+    @property
+    def letters(self) -> LetterEvidence:
+        by_letter: dict[str, list[Group]] = defaultdict(list)
+        plain, others = [], list[str]()
+        for notation, group in self._groups.items():
+            if notation.letter:
+                by_letter[notation.letter].append(group)
+            elif notation.kind != "number" or (notation.unit and not is_symbol(notation.unit)):
+                others += group.keys
+            elif not notation.is_scaled:
+                plain.append(group.sizes)
+        merged = {letter: Group.merged(groups) for letter, groups in by_letter.items()}
+        return LetterEvidence(
+            self._name,
+            {letter: Lettered(group.sizes, group.keys) for letter, group in merged.items()},
+            Sizes.merged(plain),
+            others,
+            any(notation.is_scaled for notation in self._groups),
+        )
+
+    def verdict(self, must_be_numbers: bool = False) -> Verdict:
         """Return the kind that most rows have, with the cells that fit it and those that do not."""
+        letters = self.letters
+        are_scales = letters.are_scales(must_be_numbers) if letters.lettered else None
+        groups = [
+            (notation if are_scales or not notation.letter else _unscaled(notation, group), group)
+            for notation, group in self._groups.items()
+        ]
 
-        def rows(notations: list[Notation]) -> int:
-            return sum(self._groups[notation].rows for notation in notations if notation in self._groups)
+        def rows(kind: str, unit: str | None = None) -> int:
+            return sum(group.rows for own, group in groups if own.kind == kind and unit in (None, own.unit))
 
-        notations = {
-            kind: sorted(notation for notation in self._groups if notation[0] == kind) for kind in self._kinds
-        }
-        kind = max(self._kinds, key=lambda kind: rows(notations[kind]))
-        fitting, units = notations[kind], [unit for _, unit in notations[kind]]
+        kind = max(self._kinds, key=rows)
+        units = sorted({notation.unit for notation, _ in groups if notation.kind == kind})
+        fitting = {(kind, unit) for unit in units}
         unit = units[0] if len(units) == 1 else ""
         if kind == "number":
-            unit = max(filter(None, units), key=lambda unit: rows([(kind, unit)]), default="")
-            unit = unit if is_symbol(unit) or rows([(kind, unit)]) > rows([_BARE]) else ""
-            fitting = [_BARE, (kind, unit)]
+            unit = max(filter(None, units), key=lambda unit: rows(kind, unit), default="")
+            unit = unit if is_symbol(unit) or rows(kind, unit) > rows(kind, "") else ""
+            fitting = {(kind, ""), (kind, unit)}
         elif kind == "duration" and unit not in ("", CLOCK):
-            fitting = [*fitting, _BARE]
-        values, strays = (
-            Group.merged([group for notation, group in self._groups.items() if (notation in fitting) == fits])
-            for fits in (True, False)
+            fitting.add(("number", ""))
+        exact, limits, strays = list[Group](), list[Group](), list[Group]()
+        for notation, group in groups:
+            if (notation.kind, notation.unit) not in fitting:
+                strays.append(group)
+            elif notation.is_limit:
+                limits.append(group)
+            else:
+                exact.append(group)
+        if must_be_numbers or _are_ends_of_scale(Group.merged(limits), Group.merged(exact)):
+            exact += limits
+        else:
+            strays += limits
+        has_scales = bool(are_scales) or letters.has_sure_scales
+        return Verdict(
+            kind, unit, Group.merged(exact), Group.merged(strays), are_scales, has_scales, bool(limits)
         )
-        return Verdict(kind, unit, values, strays)
+
+
+def _unscaled(notation: Notation, group: Group) -> Notation:
+    """Return what cells with a letter are if it is no scale: measurements in that unit, or codes."""
+    unit = notation.letter.lower()
+    is_unit = unit == KELVIN or any(measure_in(limit_in(key).value) for key in group.keys)
+    return Notation("number", unit, is_limit=notation.is_limit) if is_unit and not notation.unit else _WORD
+
+
+def _are_ends_of_scale(limits: Group, exact: Group) -> bool:
+    """Beside only a few exact values, <=50K or 4+ is one more label."""
+    only_plus = all("+" in key for key in limits.keys)
+    return len(exact.keys) >= (_LEAST_QUANTITIES if only_plus else _LEAST_MEASURES)
+
+
+def _size_of(cell: object, readings: Mapping[str, str]) -> float:
+    """Return about how large a number is, or 0 for one such as true."""
+    if readings:
+        return float(next(iter(readings.values())))
+    return float(min(abs(cell), 1e300)) if isinstance(cell, int | float) else 0.0
 
 
 def _countable(cell: object) -> object:
@@ -177,7 +275,7 @@ def _countable(cell: object) -> object:
 def _notation_of(cell: object) -> Notation:
     """Return the notation of a cell that is no text."""
     if isinstance(cell, time | timedelta | np.timedelta64):
-        return "duration", CLOCK * isinstance(cell, time)
+        return Notation("duration", CLOCK if isinstance(cell, time) else "")
     if isinstance(cell, date | np.datetime64):
-        return "date", ""
+        return Notation("date")
     return _BARE if isinstance(cell, Number) else _WORD
