@@ -4,7 +4,7 @@ BIN := .venv/bin
 # Tests start many processes, each of which would otherwise compile the sources anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint pytest
+.PHONY: demo test lint pytest minimums
 
 # Fit, evaluate and predict on one of scikit-learn's bundled tables.
 demo: .venv/installed
@@ -14,7 +14,7 @@ demo: .venv/installed
 	$(BIN)/automl predict .demo/diagnosis.automl .demo/new.csv
 
 test: .venv/installed-dev
-	$(MAKE) -j2 lint pytest
+	$(MAKE) -j2 pytest lint minimums
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -24,6 +24,18 @@ lint: .venv/installed-dev
 
 pytest: .venv/installed-dev
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
+
+# A smoke test under the lowest versions that pyproject.toml allows, in an environment of its own.
+minimums: .venv-minimums/installed
+	.venv-minimums/bin/python -m pytest -q -p no:cacheprovider tests/minimums.py
+
+# The test tools come second, so that they are new and change no minimum.
+.venv-minimums/installed: pyproject.toml | .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv-minimums
+	$(BIN)/uv pip install --quiet --python .venv-minimums --resolution lowest-direct \
+		--requirements pyproject.toml --extra onnx --extra serve
+	$(BIN)/uv pip install --quiet --python .venv-minimums hypothesis pytest
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
