@@ -70,8 +70,10 @@ def test_an_estimate_that_is_no_number_is_found(regressor):
     assert "too low" in confirmed(estimates.estimate_misses(broken(regressor, estimated_loss_=np.nan)))
 
 
-@pytest.mark.parametrize(("misses", "is_fault"), [([2.3, 2.3, 2.3, 2.3], True), ([3.2, 0.4, 1, -0.5], False)])
-def test_a_steady_bias_is_a_fault_and_one_unlucky_seed_is_not(misses, is_fault):
+@pytest.mark.parametrize(
+    ("misses", "is_fault"), [([2.3, 2.3, 2.3, 2.3], True), ([8, -1, -1, 0], True), ([3.2, 0.4, 1, -0.5], False)]
+)
+def test_a_steady_or_a_gross_miss_is_a_fault_and_one_unlucky_seed_is_not(misses, is_fault):
     assert estimates.is_confirmed(misses) == is_fault
 
 

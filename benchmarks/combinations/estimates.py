@@ -15,6 +15,8 @@ from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import POSITIVE
 
 SUSPICIOUS, REPEATS, CONFIRMED = 2.0, 3, 3.5
+GROSS = 6.0
+"""Chance does not explain so large a miss, whatever the other seeds show."""
 LEVEL = 0.9
 _PESSIMISM = 0.2
 """The estimate is of fold models, which learned from fewer rows, so the loss may be this share lower."""
@@ -35,7 +37,7 @@ def is_suspicious(misses: Sequence[float]) -> bool:
 
 
 def is_confirmed(misses: Sequence[float]) -> bool:
-    return _pooled(misses) > CONFIRMED
+    return _pooled(misses) > CONFIRMED or max(misses) > GROSS
 
 
 def _pooled(misses: Sequence[float]) -> float:

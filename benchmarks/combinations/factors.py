@@ -53,7 +53,7 @@ KINDS = {
     "dates": Factor(step=tables.dates),
     "series": Factor(
         step=tables.series,
-        arguments=lambda table: {"series": [table.key(SERIES)], "horizon": HORIZON_DAYS},
+        arguments=lambda table: {"series": [table.name(SERIES)], "horizon": HORIZON_DAYS},
         traits=(Trait.SERIES,),
         needs=("time",),
     ),

@@ -161,7 +161,7 @@ def _confirmed_misses(case: Case, seed: int, outcome: Outcome) -> list[Fault]:
         after, invariant, name = key
         errors = [miss.errors]
         for count in range(1, estimates.REPEATS + 1):
-            if invariant in expected or not estimates.is_suspicious(errors):
+            if invariant in expected or errors[0] > estimates.GROSS or not estimates.is_suspicious(errors):
                 break
             if key in repeated(count).misses:
                 errors.append(repeated(count).misses[key].errors)

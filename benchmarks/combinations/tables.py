@@ -115,6 +115,10 @@ class Table:
         """Return what an argument calls the column: its name, or its position in a matrix."""
         return list(self.inputs).index(name) if self.is_matrix else name
 
+    def name(self, name: str) -> str:
+        """Return what the model calls the column."""
+        return f"x{self.key(name)}" if self.is_matrix else name
+
     def role(self, name: str) -> Any:
         """Return the weights or the groups as `fit` takes them: by name, or as values beside a matrix."""
         if name not in self.frame:

@@ -26,7 +26,9 @@ def run(study: Study) -> str:
     rows = study.all_remembered(
         [({"case": str(case), "seed": seed}, partial(_measured, case, seed)) for case, seed in cases]
     )
-    pairs = {(case.task, pair) for case, _ in cases for pair in case.pairs}
+    accepted = [case for (case, _), row in zip(cases, rows, strict=True) if not row["refusal"]]
+    pairs = {(case.task, pair) for case in accepted for pair in case.pairs}
+    all_pairs = {(case.task, pair) for case in design(0) for pair in case.pairs}
     faults = pd.DataFrame(
         [{"case": row["case"], "seed": row["seed"]} | fault for row in rows for fault in row["faults"]],
         columns=["case", "seed", "after", "invariant", "message", "is_expected"],
@@ -34,7 +36,7 @@ def run(study: Study) -> str:
     is_expected = faults.pop("is_expected").astype(bool)
     summary = {
         "seeds": study.seeds,
-        "pairs": len(pairs),
+        "pairs tried": f"{len(pairs & all_pairs)} of {len(all_pairs)}",
         "cases": len(rows),
         "refused": sum(bool(row["refusal"]) for row in rows),
         "broken invariants": (~is_expected).sum(),
