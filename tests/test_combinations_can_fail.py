@@ -213,8 +213,8 @@ def test_crossing_or_constant_quantiles_are_found(regressor, spoil, message):
 def test_ignored_weights_are_found(regressor):
     table = regressor.training
     unweighted = AutoMLRegressor(template="GLM", max_trials=1, n_jobs=1).fit(table.inputs, table.target)
-    with pytest.raises(BrokenInvariant, match="weights seem ignored"):
-        promises.check_weights(regressor.holding(unweighted))
+    assert confirmed(estimates.weight_misses(regressor)) == set()
+    assert confirmed(estimates.weight_misses(regressor.holding(unweighted))) == {"ignored"}
 
 
 def test_a_lost_argument_is_found(regressor):

@@ -66,12 +66,23 @@ def refit(subject: Subject) -> Subject:
 
 
 def distill(subject: Subject) -> Subject:
-    """A model that was loaded or distilled has no rows of its own, and is given the training rows."""
-    model, table = subject.estimator._model, subject.training
-    rows = (table.X, table.target) if model.held_values is None else ()
-    is_slow = len(model.columns) > _MOST_COLUMNS_FOR_DEFAULT_STUDENT
-    student = subject.estimator.distill(*rows, template=_QUICK_STUDENT if is_slow else None)
-    return replace(subject.holding(student), held_out_share=_DISTILLED_HELD_OUT_SHARE * subject.held_out_share)
+    """A loaded model has no rows of its own, and is given the training rows.
+
+    If those cannot score the student fairly, the engine says so and advises other rows, which it then gets.
+    """
+    teacher, training, fresh = subject.estimator, subject.training, subject.fresh
+    is_slow = len(teacher._model.columns) > _MOST_COLUMNS_FOR_DEFAULT_STUDENT
+    template = _QUICK_STUDENT if is_slow else None
+    if teacher._model.training_rows:
+        student = teacher.distill(template=template)
+    else:
+        student = teacher.distill(training.X, training.target, template=template)
+        if np.isnan(getattr(student, "estimated_loss_", np.nan)):
+            others = fresh.take(np.arange(len(training) // training.copies))
+            fresh = fresh.take(np.arange(len(others), len(fresh)))
+            student = teacher.distill(others.X, others.target, template=template)
+    held_out_share = min(_DISTILLED_HELD_OUT_SHARE, subject.held_out_share)
+    return replace(subject.holding(student), fresh=fresh, held_out_share=held_out_share)
 
 
 def export(subject: Subject) -> Subject:

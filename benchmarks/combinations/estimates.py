@@ -1,4 +1,4 @@
-"""Whether the estimated loss, the intervals, the sets and the quantiles hold on many fresh rows.
+"""Whether the estimated loss, intervals, sets, quantiles and weights hold on many fresh rows.
 
 Each measurement gives a miss in standard errors. Chance gives a miss of two once in 44 times, and real faults
 can be as small. So a suspicious miss is measured on up to `REPEATS` more seeds, and the pooled miss decides.
@@ -22,6 +22,8 @@ _PESSIMISM = 0.2
 """The estimate is of fold models, which learned from fewer rows, so the loss may be this share lower."""
 _NEGLIGIBLE = 0.01
 """A difference of this share of a constant's loss is of no consequence, however small the loss is."""
+_SHRINKAGE = 0.3
+"""A model may miss this share of the weights' effect, as regularised and uncalibrated ones do."""
 _RESAMPLES = 100
 
 
@@ -84,6 +86,19 @@ def coverage_misses(subject: Subject) -> dict[str, Miss]:
     return misses
 
 
+def weight_misses(subject: Subject) -> dict[str, Miss]:
+    """Heavy rows have higher targets, so a model that ignores the weights predicts too little."""
+    fresh = subject.fresh
+    truth = fresh.target == POSITIVE if subject.has_classes else fresh.target
+    residuals = truth - subject.score_in(subject.fresh_outputs)
+    bias = np.average(residuals, weights=fresh.weights)
+    bias_if_ignored = bias - residuals.mean()
+    spread = math.sqrt(np.average((residuals - bias) ** 2, weights=fresh.weights))
+    error = math.hypot(spread / math.sqrt(subject.training.independent_rows), _NEGLIGIBLE * truth.std())
+    message = f"the weighted mean residual is {bias:.3g}, and {bias_if_ignored:.3g} if weights are ignored"
+    return {"ignored": Miss((bias - _SHRINKAGE * bias_if_ignored) / error, message)}
+
+
 def _shortfall(subject: Subject, is_covered: np.ndarray, promised: float, what: str) -> Miss:
     share = np.average(is_covered, weights=subject.fresh.weights)
     held_out = subject.held_out_share * subject.training.independent_rows
@@ -102,7 +117,7 @@ def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarra
         squares = (target - outputs) ** 2
         return lambda rows: math.sqrt(np.average(squares[rows], weights=weights[rows]))
     if subject.arguments.get("metric") == "roc_auc":
-        is_positive, scores = target == POSITIVE, outputs[:, list(subject.estimator.classes_).index(POSITIVE)]
+        is_positive, scores = target == POSITIVE, subject.score_in(outputs)
         return lambda rows: 1 - roc_auc_score(is_positive[rows], scores[rows], sample_weight=weights[rows])
     log_losses = -np.log(np.maximum(outputs[_is_true_class(subject)], 1e-15))
     return lambda rows: float(np.average(log_losses[rows], weights=weights[rows]))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from automl.combinations import Trait
-from benchmarks.combinations import actions, promises, tables
+from benchmarks.combinations import actions, estimates, promises, tables
 from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import DIRECTED, HORIZON_DAYS, LABELS, POSITIVE, SERIES, TIME, Step, Table
 
@@ -21,6 +21,8 @@ class Factor:
     """What it gives to the estimator."""
     promise: Callable[[Subject], None] | None = None
     """A check of what it says it does, which every model of the case has to pass."""
+    measurement: Callable[[Subject], dict[str, estimates.Miss]] | None = None
+    """The same for a promise that is subject to chance."""
     traits: tuple[Trait, ...] = ()
     """What `automl.combinations` knows it as. That table alone says which pairs may be refused."""
     needs: tuple[str, ...] = ()
@@ -76,7 +78,7 @@ KINDS = {
 }
 
 OPTIONS = {
-    "weights": Factor(step=tables.weights, promise=promises.check_weights),
+    "weights": Factor(step=tables.weights, measurement=estimates.weight_misses),
     "groups": Factor(step=tables.groups),
     "time": Factor(
         step=tables.time_order, arguments=lambda table: {"time_column": table.key(TIME)}, masks=True

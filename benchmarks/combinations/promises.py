@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from benchmarks.combinations.subject import BrokenInvariant, Subject, fit_arguments
-from benchmarks.combinations.tables import DIRECTED, POSITIVE
+from benchmarks.combinations.tables import DIRECTED
 
 _DOSES = np.concatenate([[-1e200, -1e6, -10], np.linspace(-2.5, 2.5, 41), [10, 1e6, 1e200]])
 _ROUNDING = 1e-9
@@ -39,7 +39,7 @@ def check_monotone(subject: Subject) -> None:
     count = len(subject.probe)
     table = subject.probe.take(np.arange(count).repeat(len(_DOSES)))
     table = replace(table, frame=table.frame.assign(**{DIRECTED: np.tile(_DOSES, count)}))
-    curves = {"prediction": _score(subject, subject.outputs(table))}
+    curves = {"prediction": subject.score_in(subject.outputs(table))}
     if levels := subject.arguments.get("quantiles"):
         quantiles = subject.estimator.predict_quantiles(table.X).T
         curves |= {f"quantile {level}": own for level, own in zip(levels, quantiles, strict=True)}
@@ -78,27 +78,6 @@ def check_quantiles(subject: Subject) -> None:
         raise BrokenInvariant(
             f"a quantile hardly depends on the row: it varies by {spread:.3g}, the mean by {mean_spread:.3g}"
         )
-
-
-def check_weights(subject: Subject) -> None:
-    """Heavy rows have higher targets, so a model that ignores the weights predicts too little."""
-    fresh = subject.fresh
-    truth = fresh.target == POSITIVE if subject.has_classes else fresh.target
-    residuals = truth - _score(subject, subject.fresh_outputs)
-    weighted, unweighted = np.average(residuals, weights=fresh.weights), residuals.mean()
-    # An almost perfect target does not depend on the weights.
-    do_weights_matter = weighted - unweighted > 0.1 * truth.std()
-    if do_weights_matter and weighted > 0.75 * (weighted - unweighted):
-        raise BrokenInvariant(
-            f"the weights seem ignored: the mean residual is {weighted:.3g} with them, {unweighted:.3g} without"
-        )
-
-
-def _score(subject: Subject, outputs: np.ndarray) -> np.ndarray:
-    """Return the predicted number, or the positive class's probability."""
-    if subject.has_classes:
-        return outputs[:, list(subject.estimator.classes_).index(POSITIVE)]
-    return outputs
 
 
 def check_row_order(subject: Subject) -> None:

@@ -29,7 +29,10 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
     "arguments": promises.check_arguments_are_kept,
     "trials": promises.check_no_trial_failed,
 }
-MEASUREMENTS = {"estimate": estimates.estimate_misses, "coverage": estimates.coverage_misses}
+MEASUREMENTS: dict[str, Callable[[Subject], dict[str, Miss]]] = {
+    "estimate": estimates.estimate_misses,
+    "coverage": estimates.coverage_misses,
+}
 """Every model of every case goes through the checks, which are exact, and the measurements, which are not."""
 _FIT = Action(perform=actions.fit, stage=0, makes_model=True)
 _ROWS, _FRESH_ROWS, _TRIALS = 480, 4000, 3
@@ -110,7 +113,7 @@ def _run_once(case: Case, seed: int, is_repeat: bool) -> Outcome:
                 if result is None:
                     break
                 subject = result
-                _measure(subject, name, outcome)
+                _measure(case, subject, name, outcome)
                 if not is_repeat:
                     _check(case, subject, name, action, outcome)
     return outcome
@@ -143,8 +146,12 @@ def _check(case: Case, subject: Subject, after: str, action: Action, outcome: Ou
             check(subject)
 
 
-def _measure(subject: Subject, after: str, outcome: Outcome) -> None:
-    for invariant, measure in MEASUREMENTS.items():
+def _measure(case: Case, subject: Subject, after: str, outcome: Outcome) -> None:
+    measurements = dict(MEASUREMENTS)
+    for name in case.factors:
+        if measurement := FACTORS[name].measurement:
+            measurements[name] = measurement
+    for invariant, measure in measurements.items():
         with recorded(outcome, after, invariant):
             outcome.misses |= {(after, invariant, name): miss for name, miss in measure(subject).items()}
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.combinations.tables import GROUP, WEIGHT, Table
+from benchmarks.combinations.tables import GROUP, POSITIVE, WEIGHT, Table
 
 _PROBE_ROWS = 40
 
@@ -47,6 +47,12 @@ class Subject:
         if self.has_classes:
             return self.estimator.predict_proba(table.X)
         return self.estimator.predict(table.X)
+
+    def score_in(self, outputs: np.ndarray) -> np.ndarray:
+        """Return the predicted number, or the positive class's probability."""
+        if self.has_classes:
+            return outputs[:, list(self.estimator.classes_).index(POSITIVE)]
+        return outputs
 
     def holding(self, estimator: Any) -> "Subject":
         """Return the same case with another fitted estimator."""
