@@ -24,6 +24,7 @@ from automl.tables.survey import Survey
 from automl.tables.target import Target
 from automl.tables.text_limit import readable_in
 from automl.validation.folds import Divided
+from automl.validation.group_levels import without_group_levels
 from automl.validation.screening import Screen, screened, warn_of_identifiers
 from automl.validation.text_scores import with_text_scores
 from game.chunks import PartitionedRows, buckets_of
@@ -67,7 +68,10 @@ def partitioned(
     examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
+        groups = prepared.data.groups
         prepared, _ = screened(examples, prepared, given.like)
+        if not given.reading.for_earlier_run:
+            prepared = without_group_levels(prepared, groups)
         prepared = with_text_scores(Divided(prepared), examples, None, text_seconds).prepared
     data = prepared.data
     buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)

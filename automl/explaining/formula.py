@@ -64,7 +64,7 @@ class _Writer:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._names = [name_of(column.name) for column in model.schema.columns]
-        self._levels = {name_of(field.name): field.levels for field in model.schema.fields}
+        self._levels = {name_of(column.name): column.labels for column in model.schema.columns}
         self._sheet = Sheet(self._names)
         self._fillings: dict[str, float] = {}
 

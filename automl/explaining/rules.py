@@ -58,7 +58,7 @@ def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tup
         column, side, limit = encoder.sentinel_tests[flag]
         return f"{names[column]} {'>' if side > 0 else '<'} {limit!r}", False
     column, code = (each[feature - len(encoder.flagged)] for each in encoder.one_hot_codes)
-    levels = next(field.levels for field in model.schema.fields if name_of(field.name) == names[column])
+    levels = next(each.labels for each in model.schema.columns if name_of(each.name) == names[column])
     if 0 <= code < len(levels):
         return f"{names[column]} == {quoted(levels[code])}", False
     return f"{'missing' if code < 0 else 'rare'}({names[column]})", False

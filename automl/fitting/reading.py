@@ -18,6 +18,7 @@ from automl.runs.table import kept_table
 from automl.settings import Settings
 from automl.tables.files.sampling import Sample
 from automl.tables.inputs import FitInputs
+from automl.tables.names import name_or_position
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.tables.text.tfidf import counting_once
@@ -26,6 +27,7 @@ from automl.tables.timeline import timeline_of
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
+from automl.validation.group_levels import without_group_levels
 from automl.validation.screening import screened
 from automl.validation.sparse_scores import with_sparse_scores
 from automl.validation.text_scores import with_text_scores
@@ -139,8 +141,12 @@ def _text_seconds(run: Run) -> float:
 def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divided:
     examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared, originals = examples.prepared(given.target_for), None
+    groups = prepared.data.groups
     if not given.as_version_1:
         prepared, originals = screened(examples, prepared, given.like)
+    if not given.reading.for_earlier_run:
+        series = [name_or_position(each, prepared.schema.names) for each in settings.series or ()]
+        prepared = without_group_levels(prepared, groups, series)
     held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
     table = divided(examples, prepared, originals, settings.cv, held_out)
     if given.as_version_1:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from automl.tables.names import own_name
+from automl.tables.names import name_or_position
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from game.dataset import Column
@@ -16,8 +16,7 @@ def directed_columns(
     """Return the schema's columns with their directions, which are those of the second class's probability."""
     columns, fields = list(schema.columns), {field.name: field for field in schema.fields}
     for given, direction in (monotone or {}).items():
-        is_position = given not in schema.names and given.isdecimal() and int(given) < len(schema.names)
-        name = schema.names[int(given)] if is_position else own_name(given, schema.names, "The table of inputs")
+        name = name_or_position(given, schema.names)
         if name not in fields or not direction:  # No prediction moves with a column that is left out.
             continue
         if fields[name].kind not in ("number", "duration"):

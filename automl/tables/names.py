@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 import pandas as pd
 
@@ -51,3 +51,10 @@ def check_names(names: list[str], source: object) -> None:
     check_width(len(names), source)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Several columns of {source} are called {repeated[0]!r}; give each its own name.")
+
+
+def name_or_position(given: str, names: Sequence[str]) -> str:
+    """Return the name of the input column that the user has named, or given by its position."""
+    if given not in names and given.isdecimal() and int(given) < len(names):
+        return names[int(given)]
+    return own_name(given, list(names), "The table of inputs")

@@ -4,13 +4,15 @@ Of each column, it keeps the few values and the counts that would lead to the sa
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from automl.tables.cells import Cells, holds_numbers, numbers_in, seconds_in
 from automl.tables.examples import Examples, TargetFor, require_rows, warn_of_unanswered
-from automl.tables.fields import MOST_LEVELS, field_of
+from automl.tables.fields import MOST_LEVELS, Field, field_of
 from automl.tables.kinds import KINDS_OF_DTYPES, has_long_integers
 from automl.tables.reading import Expected
 from automl.tables.schema import Schema, schema_of
@@ -24,11 +26,13 @@ _MOST_KEYS = MOST_LEVELS
 class _ColumnSurvey:
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.only_groups: dict[str, int | None] = {}
+        """For each key, the one group that has had it; or None once a second has."""
         self._witnesses: list[pd.Series] = []
         self._extremes = np.empty(0)
         self._categorical = False
 
-    def add(self, column: pd.Series, as_written: bool) -> pd.Series | np.ndarray:
+    def add(self, column: pd.Series, as_written: bool, groups: np.ndarray | None) -> pd.Series | np.ndarray:
         """Return the column in a type that Parquet holds."""
         # Parquet would lose an offset from UTC, and the last digits of a duration.
         has_offset = isinstance(column.dtype, pd.DatetimeTZDtype) and not zone_name(column)
@@ -42,17 +46,27 @@ class _ColumnSurvey:
             return seconds_in(column) if column.dtype.kind == "m" else column
         cells = Cells.of(column)
         self.counts.update(dict(zip(cells.keys, cells.counts.tolist(), strict=True)))
+        if groups is not None:
+            self._add_groups(cells, groups)
         if len(self.counts) > 2 * _MOST_KEYS:
             misfits = Cells(list(self.counts), np.zeros(0)).oddities()
             self.counts = Counter(
                 dict(self.counts.most_common(_MOST_KEYS)) | {key: self.counts[key] for key in misfits}
             )
+            self.only_groups = {key: own for key, own in self.only_groups.items() if key in self.counts}
         if (cells.places < 0).any():
             self._witnesses.append(pd.Series([None], dtype=object))
         self._categorical = isinstance(column.dtype, pd.CategoricalDtype)
         if column.dtype.kind in "iu" and not as_written:  # Other batches of it may have gone as numbers.
             return column
         return np.array([*cells.keys, None], dtype=object)[cells.places]
+
+    def _add_groups(self, cells: Cells, groups: np.ndarray) -> None:
+        ends = pd.Series(groups).groupby(cells.places).agg(["min", "max"]).drop(index=-1, errors="ignore")
+        for place, least, greatest in ends.itertuples():
+            key = cells.keys[place]
+            if self.only_groups.setdefault(key, least) != least or least != greatest:
+                self.only_groups[key] = None
 
     def _add_numbers(self, numbers: np.ndarray) -> None:
         numbers = np.append(self._extremes, np.where(np.isinf(numbers), np.nan, numbers))
@@ -98,8 +112,11 @@ class Survey:
         self._add_answers(examples.answers[kept])
         frame = examples.frame if kept.all() else examples.frame[kept]
         written = {name for name, each in examples.expected.items() if each.kind in ("category", "text")}
+        has_groups = examples.groups is not None and not examples.rules.earlier_rules
+        groups = examples.keys[kept] if has_groups else None
         return kept, {
-            str(name): self._columns[str(name)].add(column, name in written) for name, column in frame.items()
+            str(name): self._columns[str(name)].add(column, name in written, groups)
+            for name, column in frame.items()
         }
 
     def _add_answers(self, answers: pd.Series) -> None:
@@ -114,6 +131,12 @@ class Survey:
             head = counts.iloc[: 1 if len(self._answers) > 2 * MOST_CLASSES else 2 * MOST_CLASSES + 1]
             counts = pd.concat([head, counts[counts.index.isin(notable) & ~counts.index.isin(head.index)]])
         self._answers.update(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
+
+    def _field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
+        """Return the column's field, without the levels that only one group has."""
+        field = self._last.rules.field_of(column, counts, said)
+        only_groups = self._columns[field.name].only_groups
+        return replace(field, levels=tuple(key for key in field.levels if only_groups.get(key) is None))
 
     def conclude(self, target_for: TargetFor) -> tuple[Schema, Target, tuple[float, float]]:
         """Return the schema, the target, and the target's least and greatest value."""
@@ -136,6 +159,6 @@ class Survey:
         warn_of_unanswered(self._unanswered + unusable, target)
         columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
         schema, _ = schema_of(
-            columns, last.named, last.expected, last.spelling, last.drops_dates_and_texts, last.rules.field_of
+            columns, last.named, last.expected, last.spelling, last.drops_dates_and_texts, self._field_of
         )
         return schema, target, (float(np.nanmin(codes)), float(np.nanmax(codes)))

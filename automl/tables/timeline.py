@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.fields import Field
-from automl.tables.names import own_name
+from automl.tables.names import name_or_position
 from game.errors import InputError
 
 _USUAL_HORIZON = 0.25
@@ -50,7 +50,7 @@ def timeline_of(
             times, {field.name: own for field, own in others.items() if _can_name(field, own)}
         )
     else:
-        wanted = {own_name(str(name), list(names), "The table of inputs") for name in series}
+        wanted = {name_or_position(str(name), names) for name in series}
         if unfit := wanted & {
             field.name for field, own in columns.items() if field not in others or not _can_name(field, own)
         }:
