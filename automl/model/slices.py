@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from automl.model.excess_loss import ExcessLoss
 from automl.tables.schema import Schema
 from automl.tables.text.parts import LENGTH, VALUE
 from game.dataset import Dataset
@@ -12,8 +13,6 @@ from game.metrics import deciding_column, negative_log, squared_error
 
 _FEWEST_ROWS, _LARGEST_SHARE, _BINS = 30, 0.5, 5
 _MOST_SLICES, _MOST_CELLS = 8, 400_000
-_LEAST_ERRORS = 3
-"""There are many slices, so that two standard errors would be chance."""
 
 
 @form("slice")
@@ -64,21 +63,26 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
     if not 0 < (usual := np.average(ours, weights=weights)) < np.inf:
         return ()
     truth, guesses = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
-    for place in list(_places(schema))[: _MOST_CELLS // len(data)]:
-        codes = _binned(values := data.values[:, place], data.levels[place])
-        counts, mass = np.bincount(codes), np.maximum(np.bincount(codes, weights), 1e-300)
-        means = np.bincount(codes, weights * ours / usual) / mass
-        errors = np.bincount(codes, np.square(weights * (ours / usual - means[codes]))) ** 0.5 / mass
-        is_fair = (counts >= _FEWEST_ROWS) & (counts <= _LARGEST_SHARE * len(data))
-        if (sure := np.where(is_fair, means - _LEAST_ERRORS * errors, 0)).max() > 1:
-            rows = codes == (code := sure.argmax())
-            ends = [float(each(values[rows])) if code else None for each in (np.min, np.max)]
-            figures = [
-                float(np.average(each[rows], weights=weights[rows]))
-                for each in (ours, constant, truth, guesses)
-            ]
-            losses = [float((each / usual) ** power) for each in figures[:2]]
-            found.append(
-                Slice(place, ends[0], ends[1], float(mass[code] / weights.sum()), *losses, *figures[2:])
-            )
+    places = list(_places(schema))[: _MOST_CELLS // len(data)]
+    binned = {place: _binned(data.values[:, place], data.levels[place]) for place in places}
+    tested = sum(np.count_nonzero(_have_fair_size(codes)) for codes in binned.values())
+    test = ExcessLoss(ours / usual, weights, data.groups, tested)
+    for place, codes in binned.items():
+        code = test.worst_among(codes, _have_fair_size(codes))
+        if code is None:
+            continue
+        rows = codes == code
+        values = data.values[rows, place]
+        low, high = (float(values.min()), float(values.max())) if code else (None, None)
+        loss, constant_loss, actual, predicted = (
+            float(np.average(each[rows], weights=weights[rows])) for each in (ours, constant, truth, guesses)
+        )
+        share = float(weights[rows].sum() / weights.sum())
+        relative = (float((each / usual) ** power) for each in (loss, constant_loss))
+        found.append(Slice(place, low, high, share, *relative, actual, predicted))
     return tuple(sorted(found, key=lambda each: -each.loss)[:_MOST_SLICES])
+
+
+def _have_fair_size(codes: np.ndarray) -> np.ndarray:
+    counts = np.bincount(codes)
+    return (counts >= _FEWEST_ROWS) & (counts <= _LARGEST_SHARE * len(codes))
