@@ -43,22 +43,24 @@ class _Unlike:
     rows: PartitionedRows
     holdout: Dataset
     schema: Schema
+    as_version_2: bool
 
     def between(self, buckets: range) -> Dataset:
         data = self.rows.between(buckets)
-        return replace(data.take(np.flatnonzero(~copies_among(data, self.holdout, self.schema))), row_key=b"")
+        copies = copies_among(data, self.holdout, self.schema, self.as_version_2)
+        return replace(data.take(np.flatnonzero(~copies)), row_key=b"")
 
 
-def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset) -> Held:
+def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset, as_version_2: bool = False) -> Held:
     """Hold out the user's validation rows. If a sample of the table has copies of them, no chunk gets those."""
-    copies = copies_among(sample, holdout, table.schema)
+    copies = copies_among(sample, holdout, table.schema, as_version_2)
     if not copies.any():
         return Held(table.rows, range(BUCKETS), holdout)
     if copies.mean() > MOST_SHARED:
         warn_of_shared_rows()
         return Held(table.rows, range(BUCKETS), holdout)
     warn("Training rows that are copies of validation rows are not learned from.")
-    return Held(_Unlike(table.rows, holdout, table.schema), range(BUCKETS), holdout)
+    return Held(_Unlike(table.rows, holdout, table.schema, as_version_2), range(BUCKETS), holdout)
 
 
 def held(table: Partitioned) -> Held:

@@ -69,7 +69,7 @@ def partitioned(
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
         groups = prepared.data.groups
-        prepared, _ = screened(examples, prepared, given.like)
+        prepared, _ = screened(examples, prepared, given.like, given.reading.for_earlier_run)
         if not given.reading.for_earlier_run:
             prepared = without_group_levels(prepared, groups)
         prepared = with_text_scores(Divided(prepared), examples, None, text_seconds).prepared
@@ -155,7 +155,8 @@ def _partitioned_to_files(
     schema, target, extremes = read.survey.conclude(given.target_for)
     shards, rows = Shards(folder, schema, target), read.survey.rows
     if not given.as_version_1:
-        screen, end = Screen.of(read.head, given.like), start + _CHECKING_SPAN * (until - start)
+        screen = Screen.of(read.head, given.like, given.reading.for_earlier_run)
+        end = start + _CHECKING_SPAN * (until - start)
         shards, rows, names = screened_shards(shards, rows, screen, seed, read.seconds, end)
         warn_of_identifiers(names, read.head, schema)
         shards = shards.with_text_scores(rows, text_seconds)

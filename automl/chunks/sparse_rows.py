@@ -79,7 +79,7 @@ def partitioned_sparse(
         groups=None if given.groups is None else keys[kept],
         times=None if times is None else times[kept],
     )
-    if (originals := _originals(matrix, roles)) is not None:
+    if (originals := _originals(matrix, roles, given.reading.for_earlier_run)) is not None:
         warn_of_copies(originals)
         roles = replace(roles, groups=merged_groups(roles.groups, originals))
     keys = keys[kept] if roles.groups is None else roles.groups
@@ -98,9 +98,9 @@ def _schema(given: FitInputs) -> Schema:
     return survey.conclude(target_for("regression"))[0]
 
 
-def _originals(matrix: Any, roles: Dataset) -> np.ndarray | None:
+def _originals(matrix: Any, roles: Dataset, as_version_2: bool) -> np.ndarray | None:
     """Return each row's first copy, from a few random sums of columns, which are equal where those are."""
     columns, count = np.arange(matrix.shape[1]), min(_DIGEST_COLUMNS, matrix.shape[1])
     sums = sparse.csr_array((np.random.default_rng(0).random(len(columns)), (columns, columns % count)))
     digest = replace(roles, values=(matrix @ sums).toarray(), columns=number_columns("sum", count))
-    return repeated_rows(digest, np.zeros(count, dtype=bool))
+    return repeated_rows(digest, np.zeros(count, dtype=bool), as_version_2)

@@ -99,7 +99,7 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
             table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
     release_freed_memory()
     if holds_out(recipe):
-        warn_of_leaks(table.data, table.schema)
+        warn_of_leaks(table.data, table.schema, table.target.name)
     table = replace(table, roles=replace(roles, time_order=table.data.times is not None))
     return _keeping_order(table, settings)
 
@@ -143,7 +143,7 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divid
     prepared, originals = examples.prepared(given.target_for), None
     groups = prepared.data.groups
     if not given.as_version_1:
-        prepared, originals = screened(examples, prepared, given.like)
+        prepared, originals = screened(examples, prepared, given.like, given.reading.for_earlier_run)
     if not given.reading.for_earlier_run:
         series = [name_or_position(each, prepared.schema.names) for each in settings.series or ()]
         prepared = without_group_levels(prepared, groups, series)
@@ -151,7 +151,8 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divid
     table = divided(examples, prepared, originals, settings.cv, held_out)
     if given.as_version_1:
         return table
-    table = with_text_scores(without_validation_copies(table), examples, held_out, text_seconds)
+    table = without_validation_copies(table, given.reading.for_earlier_run)
+    table = with_text_scores(table, examples, held_out, text_seconds)
     table = with_sparse_scores(table, examples, held_out, text_seconds)
     return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
 
@@ -211,7 +212,7 @@ def _in_chunks(
         parts = (
             Held(table.rows, range(BUCKETS), holdout)
             if given.as_version_1
-            else held_beside(table, holdout, some)
+            else held_beside(table, holdout, some, given.reading.for_earlier_run)
         )
     data = (
         sample(parts.rows, parts.buckets)

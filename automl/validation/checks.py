@@ -18,7 +18,7 @@ _UNEXPLAINED = {True: 0.02, False: 0.002}
 _MOST_NAMED = 5
 
 
-def warn_of_leaks(data: Dataset, schema: Schema) -> None:
+def warn_of_leaks(data: Dataset, schema: Schema, target_name: str) -> None:
     """Name the columns that give the target away."""
     if len(data) < _LEAST_ROWS or not data.columns:
         return
@@ -26,7 +26,7 @@ def warn_of_leaks(data: Dataset, schema: Schema) -> None:
     size = int(np.clip(_MOST_CELLS // len(owners), 200, _MOST_ROWS))
     rows = np.random.default_rng(0).permutation(len(data))[:size]
     if names := [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]:
-        warn(f"{listed(names)} gives the target away; if it is known only later, --ignore it.")
+        warn(f"{listed(names)} gives the target {target_name!r} away; if it is known only later, --ignore it.")
 
 
 def listed(names: Sequence[str]) -> str:

@@ -1,5 +1,8 @@
 """Copies of rows, and the groups that keep them on one side of every split."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
@@ -7,51 +10,119 @@ from scipy.sparse.csgraph import connected_components
 from automl.notes import warn
 from automl.tables.schema import Schema
 from automl.tables.text.parts import SCORE
+from automl.validation import version_2
+from automl.validation.identifiers import words_of
 from automl.validation.jitter import jittered_rows
-from automl.validation.repeats import half_equal, repeated_rows
+from automl.validation.repeats import first_equal, half_equal, repeated_rows, row_hashes
 from game.dataset import Dataset
 
 LEAST_ROWS = 30
 _LARGEST_GROUP = 0.25
-_HEAD_ROWS = 100
+_SAMPLE_ROWS, _MOST_COUNTERS = 200, 4
+_LEAST_DISTINCT = 0.995
+_EARLIEST_EPOCH = 1e8
+_MOST_UNIFORM_DISTANCE = 0.12
+"""Kolmogorov's distance from a uniform distribution. A sample of one is closer 99 times in 100."""
+_CLOCK_WORDS = {"at", "elapsed", "epoch", "loaded", "seq", "sequence", "stamp", "time", "timestamp", "ts"}
 
 
-def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
+def originals_in(data: Dataset, schema: Schema, as_version_2: bool = False) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if the table has no copies."""
     if len(data) < LEAST_ROWS or not data.columns:
         return None
-    stamps = _stamps(data, schema)
-    if (first := repeated_rows(data, stamps)) is None:
-        return jittered_rows(data, stamps)
-    rows, places = np.unique(first, return_inverse=True)
-    jittered = jittered_rows(data.take(rows), stamps)
-    return first if jittered is None else rows[jittered][places]
+    if as_version_2:
+        return version_2.originals_in(data, schema)
+    # The tests draw samples. In an order that their cells decide, the same rows always give the same answer.
+    order = np.argsort(row_hashes(data), kind="stable")
+    sets = _sets_of_copies(data.take(order), schema)
+    return None if sets is None else first_equal(sets[np.argsort(order)])
 
 
-def _stamps(data: Dataset, schema: Schema) -> np.ndarray:
-    """Mark the columns in which copies may differ: dates, numbers that rise with every row, and scores."""
-    stamps = np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
-    stamps |= np.array([each.part.startswith(SCORE) for each in schema.columns])
-    head = data.values[:_HEAD_ROWS]
-    stamps |= (head[1:] > head[:-1]).all(axis=0) & (len(head) >= LEAST_ROWS)
+def _sets_of_copies(data: Dataset, schema: Schema) -> np.ndarray | None:
+    """Return a number for each row that its copies share. Each test sees one row of every set found so far."""
+    dates, counters = _dates(schema), _counters(data)
+    stamps = _unless_all(dates | counters)
+    tests = [partial(repeated_rows, stamps=stamps), partial(jittered_rows, stamps=stamps)]
+    # Copies of an event keep its own time, which tells them from other events. So that date counts at first.
+    load_times = _unless_all(counters | _dates_that_never_repeat(data, schema))
+    if (load_times != stamps).any():
+        tests.insert(0, partial(repeated_rows, stamps=load_times))
+    sets, rows = np.arange(len(data)), data
+    for test in tests:
+        if (first := test(rows)) is not None:
+            kept, places = np.unique(first, return_inverse=True)
+            sets, rows = places[sets], rows.take(kept)
+    return sets if len(rows) < len(data) else None
+
+
+def _dates(schema: Schema) -> np.ndarray:
+    return np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
+
+
+def _dates_that_never_repeat(data: Dataset, schema: Schema) -> np.ndarray:
+    marked = np.zeros(len(data.columns), dtype=bool)
+    for field in schema.fields:
+        if field.kind == "date":
+            columns = schema.places[field.name]
+            marked[columns] = _never_repeats(data.values[:, columns.start])
+    return marked
+
+
+def _never_repeats(values: np.ndarray) -> bool:
+    return len(np.unique(values)) >= _LEAST_DISTINCT * len(values)
+
+
+def _unless_all(stamps: np.ndarray) -> np.ndarray:
     return stamps & ~stamps.all()
 
 
-def copies_among(training: Dataset, held_out: Dataset, schema: Schema) -> np.ndarray:
+def _counters(data: Dataset) -> np.ndarray:
+    """Mark the numbers that may be new in each copy: clocks and counters that never repeat, and text scores."""
+    sample = np.sort(data.values[:_SAMPLE_ROWS], axis=0)
+    is_plain = np.array([not each.part and not each.levels for each in data.columns])
+    is_candidate = is_plain & (np.diff(sample, axis=0) > 0).all(axis=0)
+    is_epoch = (sample[0] > _EARLIEST_EPOCH) & (sample[-1] < 2 * sample[0])
+    is_whole = (sample == sample.round()).all(axis=0)
+    is_clock = np.array([words_of(each.name)[-1] in _CLOCK_WORDS for each in data.columns])
+    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
+        shares = (sample - sample[0]) / (sample[-1] - sample[0])
+    distance = np.abs(shares - np.linspace(0, 1, len(sample))[:, None]).max(axis=0)
+    is_uniform = is_candidate & (distance < _MOST_UNIFORM_DISTANCE)
+    # A steady clock is spread evenly. Where several columns are, that says nothing of any one of them.
+    is_likely = is_epoch | is_clock | (is_uniform & (is_whole | (is_uniform.sum() == 1)))
+    marked = np.array([each.part.startswith(SCORE) for each in data.columns])
+    for place in np.flatnonzero(is_candidate & is_likely)[:_MOST_COUNTERS]:
+        marked[place] = _never_repeats(data.values[:, place])
+    return marked
+
+
+def copies_among(
+    training: Dataset, held_out: Dataset, schema: Schema, as_version_2: bool = False
+) -> np.ndarray:
     """Mark the training rows that are copies of held-out rows."""
     marked = np.zeros(len(training), dtype=bool)
     # A few held-out rows are too small a share of a large table, so they also meet its likeliest copies alone.
-    is_large = len(training) > 4 * len(held_out) and training.columns
-    likely = [half_equal(training, held_out, _stamps(training, schema))] if is_large else []
-    for rows in [np.arange(len(training)), *likely]:
+    subsets = [np.arange(len(training))]
+    if len(training) > 4 * len(held_out) and training.columns:
+        subsets.append(_likely_copies(training, held_out, schema, as_version_2))
+    for rows in subsets:
         values, target = (
             np.vstack([held_out.values, training.values[rows]]),
             [held_out.target, training.target[rows]],
         )
         both = Dataset(values, training.columns, np.concatenate(target), training.classes)
-        if (originals := originals_in(both, schema)) is not None:
+        if (originals := originals_in(both, schema, as_version_2)) is not None:
             marked[rows] |= originals[len(held_out) :] < len(held_out)
     return marked
+
+
+def _likely_copies(training: Dataset, held_out: Dataset, schema: Schema, as_version_2: bool) -> np.ndarray:
+    if as_version_2:
+        return half_equal(training, held_out, version_2.stamps_of(training, schema))
+    stamps = _unless_all(_dates(schema) | _counters(training))
+    # Rows that were chosen for an equal target would all look like copies, so the target has no say here.
+    training, held_out = (replace(each, target=np.zeros_like(each.target)) for each in (training, held_out))
+    return half_equal(training, held_out, stamps)
 
 
 def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarray:

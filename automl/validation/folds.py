@@ -128,12 +128,12 @@ def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> li
     return folds
 
 
-def without_validation_copies(table: Divided) -> Divided:
+def without_validation_copies(table: Divided, as_version_2: bool = False) -> Divided:
     """Return the table with a fold that learns from no copy of a validation row."""
     if not (table.folds and table.validation_rows):
         return table
     [(train, scored)], data = table.folds, table.prepared.data
-    copies = copies_among(data.take(train), data.take(scored), table.prepared.schema)
+    copies = copies_among(data.take(train), data.take(scored), table.prepared.schema, as_version_2)
     if copies.mean() > MOST_SHARED:
         warn_of_shared_rows()
     elif copies.any():

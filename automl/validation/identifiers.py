@@ -1,25 +1,32 @@
-"""Columns that only number the rows, and so say nothing of new ones."""
+"""Columns that only number the rows, and so say nothing of new ones.
+
+Each decision depends on the set of rows alone, so sorting or shuffling a table changes none.
+"""
 
 import re
 
 import numpy as np
 
 from automl.tables.fields import Field
-from game.ranks import mean_ranks
+from automl.tables.text.parts import VALUE
+from automl.validation import sorting
+from game.dataset import Dataset
 
 _LEAST_VALUES = 30
-_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_ORDERED = 0.5, 0.99, 0.9
-_LEAST_DISTINCT_IF_NAMED, _LEAST_CORRELATION = 0.95, 0.99
+_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_DISTINCT_IF_NAMED = 0.5, 0.99, 0.95
 _LEAST_MISSED_REPEATS = 10
+_LEAST_EXPLAINED = 0.01
+"""Consecutive numbers are seldom a quantity, so they stay only if they explain this share of the target."""
+_SAMPLE_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 20_000, 400_000
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
-_IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
-_NUMBERED = {
+IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
+NUMBERED = {
     *("account", "application", "booking", "case", "claim", "client", "code", "contract", "customer"),
     *("employee", "idx", "index", "invoice", "item", "member", "num", "number", "order", "patient"),
     *("policy", "record", "ref", "reference", "row", "sample", "student", "subject", "ticket"),
     *("transaction", "unnamed", "user"),
 }
-_MEASURED = {
+MEASURED = {
     *("age", "amount", "area", "balance", "cost", "count", "date", "day", "days", "depth", "distance", "dose"),
     *("duration", "epoch", "height", "hour", "hours", "income", "length", "mileage", "minute", "minutes"),
     *("month", "months", "period", "population", "price", "quantity", "quarter", "rank", "revenue", "salary"),
@@ -29,46 +36,150 @@ _MEASURED = {
 }
 
 
-def is_identifier(field: Field, values: np.ndarray, target: np.ndarray, table_rows: int) -> bool:
-    """Tell whether a column numbers the rows, from those of a table, or of a sample, in the table's order."""
+def words_of(name: str) -> list[str]:
+    return [word.lower() for word in _WORDS.findall(name)] or [""]
+
+
+def suspects(data: Dataset) -> np.ndarray:
+    """Mark the columns that hardly repeat in a random sample. Only these are worth sorting whole."""
+    rows = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
+    sample = np.sort(data.values[rows], axis=0)
+    is_rare_level = (data.levels > 0) & (sample[1:] == data.levels - 1)
+    repeats = (sample[1:] == sample[:-1]) & ~is_rare_level
+    # An identifier repeats in 5% of its rows at most, so no draw of the sample could rule one out.
+    return repeats.sum(axis=0) < len(sample) / 4
+
+
+def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> bool:
+    """Tell whether the column at `place` numbers the rows. `data` may be a sample of the `table_rows`."""
+    values, words = data.values[:, place], words_of(field.name)
+    if field.kind == "number" and words[-1] != "id" and (values[:_SAMPLE_ROWS] % 1 > 0).any():
+        return False
     present = values[~np.isnan(values)]
     if len(present) < max(_LEAST_VALUES, _LEAST_PRESENT * len(values)):
         return False
     if field.kind == "category":
         known = present[present < len(field.levels)]  # The last code is for values that were seen once.
         return len(known) - len(np.unique(known)) <= (1 - _LEAST_DISTINCT) * len(present)
-    distinct, words = np.unique(present), [word.lower() for word in _WORDS.findall(field.name)] or [""]
-    is_named = words[-1] in _IDENTIFYING or words[0] == "id"
+    distinct = np.unique(present)
+    is_named = words[-1] in IDENTIFYING or words[0] == "id"
     if len(distinct) < (_LEAST_DISTINCT_IF_NAMED if is_named else _LEAST_DISTINCT) * len(present):
         return False
     if (distinct % 1).any():
-        return words[-1] == "id" and _is_ordered(present)
-    if is_named or _MEASURED.intersection(words):
-        return is_named
+        return words[-1] == "id" and (_are_evenly_spaced(distinct) or _Numbering(data, place).sorts_target())
+    if is_named:
+        return True
+
+    is_assigned = are_assigned(distinct, len(present))
+    is_running = _are_running(distinct, is_assigned, len(data), table_rows)
+    if MEASURED.intersection(words) or "per" in words:
+        # The name is believed, unless these are the row numbers of a file that was sorted by its target.
+        counts_rows = (
+            is_running and distinct[0] <= 10 * np.diff(distinct).mean() and distinct[-1] <= 2 * table_rows
+        )
+        return bool(counts_rows and _Numbering(data, place).sorts_target())
+    names_a_thing = words[-1].removesuffix("id") in NUMBERED
+    if (is_assigned or is_running) and (names_a_thing or words[-1].endswith("id")):
+        return True
+    if is_running:
+        return _Numbering(data, place).only_tracks_sorting()
+    return (is_assigned or names_a_thing) and not _Numbering(data, place).is_quantity()
+
+
+def are_assigned(distinct: np.ndarray, count: int) -> bool:
+    """Tell whether `count` whole numbers lie so close together that a quantity would have repeated far more."""
     gaps = np.diff(distinct)
-    stride = gaps[0] if np.ptp(gaps) == 0 else np.float64(1)
-    # A quantity with values so close together would have repeated this often.
-    missed_repeats = np.sum(0.5 * stride / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
-    is_assigned = missed_repeats >= _LEAST_MISSED_REPEATS + 4 * (len(present) - len(distinct))
-    if words[-1].removesuffix("id") in _NUMBERED or (is_assigned and words[-1].endswith("id")):
-        return bool(is_assigned or _is_ordered(present))
-    # Out of order, such numbers may be the ranks of a quantity.
-    is_dense = np.ptp(distinct) < 2 * table_rows * stride
-    return bool(is_assigned and (_is_ordered(present) or (is_dense and not _tells_of(values, target))))
+    missed_repeats = np.sum(0.5 * _stride(distinct) / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
+    return bool(missed_repeats >= _LEAST_MISSED_REPEATS + 4 * (count - len(distinct)))
 
 
-def _is_ordered(values: np.ndarray) -> bool:
-    """Tell whether the values rise or fall with the rows, in long runs or but for small displacements."""
-    rising = np.mean(np.diff(values) > 0)
-    correlation = np.corrcoef(mean_ranks(values), np.arange(len(values)))[0, 1]
-    return bool(max(rising, 1 - rising) >= _LEAST_ORDERED or abs(correlation) >= _LEAST_CORRELATION)
+def _are_evenly_spaced(distinct: np.ndarray) -> bool:
+    gaps = np.diff(distinct)
+    return bool(np.isclose(gaps, np.median(gaps)).mean() > 0.5)
 
 
-def _tells_of(values: np.ndarray, target: np.ndarray) -> bool:
-    from scipy.stats import kruskal  # Slow to import.
+def _stride(distinct: np.ndarray) -> float:
+    gaps = np.diff(distinct)
+    return float(gaps[0]) if np.ptp(gaps) == 0 else 1.0
 
-    in_order = target[np.argsort(values)]
-    return bool(np.ptp(target) and kruskal(*np.array_split(in_order, 5)).pvalue < 0.01)
+
+def _are_running(distinct: np.ndarray, is_assigned: bool, rows: int, table_rows: int) -> bool:
+    """Tell whether the numbers count the rows, of which up to half may have been removed since."""
+    span = np.ptp(distinct) / _stride(distinct)
+    if is_assigned:
+        return bool(span < 2 * table_rows)
+    # A sample of a long table is too sparse to miss any repeats, but its row numbers span the table.
+    return bool(rows < table_rows and abs(span - table_rows) <= 0.01 * table_rows)
+
+
+class _Numbering:
+    """The rows in the order of one number, less those in which it is missing or repeated."""
+
+    def __init__(self, data: Dataset, place: int) -> None:
+        numbers, rows, counts = np.unique(data.values[:, place], return_index=True, return_counts=True)
+        is_single = (counts == 1) & ~np.isnan(numbers)
+        most = int(np.clip(_MOST_CELLS // len(data.columns), _SAMPLE_ROWS, _MOST_ROWS))
+        step = np.count_nonzero(is_single) // most + 1
+        rows, self.numbers = rows[is_single][::step], numbers[is_single][::step]
+        # A file is not sorted by a text's topics or by a date's month.
+        others = [
+            other
+            for other, column in enumerate(data.columns)
+            if other != place and column.part in ("", "time", VALUE)
+        ]
+        self.values = data.values[np.ix_(rows, others)]
+        self.is_number = data.levels[others] == 0
+        self.is_time = np.array([data.columns[other].part == "time" for other in others], dtype=bool)
+        self.target, self.classes = data.target[rows].astype(float), data.classes
+        self.step = step
+
+    def sorts_target(self) -> bool:
+        """Tell whether the target is sorted along the number, and is no formula of it."""
+        return sorting.is_in_blocks(self.target) or (not self.classes and self._is_sorted(self.target))
+
+    def only_tracks_sorting(self) -> bool:
+        """Tell whether a running number says no more of the target than the file's sorting explains."""
+        if self.sorts_target():
+            return True
+        for column in np.flatnonzero(self.is_number):
+            values = self.values[:, column]
+            if sorting.is_sorted(values) if self.is_time[column] else self._is_sorted(values):
+                return True
+        in_blocks = [sorting.is_in_blocks(values) for values in self.values.T]
+        blocks = sorting.blocks_of(self.values[:, in_blocks])
+        return self._sorts_target_within(blocks) or not self._tells_of_target(blocks, _LEAST_EXPLAINED)
+
+    def is_quantity(self) -> bool:
+        """Tell whether numbers with gaps between them bear on the target in a way that no sorting explains."""
+        if not self.sorts_target():
+            return self._tells_of_target(np.zeros(len(self.target), dtype=int), 0)
+        blocks = sorting.blocks_of(self.target[:, None])
+        if not sorting.is_in_blocks(self.target) or np.ptp(self.numbers) < self.numbers[0]:
+            return False
+        # Either the classes are ranges of a quantity, or the file was sorted by class. Only then can another
+        # input differ between the classes without following the number.
+        numbers = self.values[:, self.is_number].T
+        return not any(sorting.jumps_between_blocks(values, blocks) for values in numbers)
+
+    def _is_sorted(self, values: np.ndarray) -> bool:
+        return sorting.is_sorted(values) and not sorting.is_smooth_function(values, self.numbers, self.step)
+
+    def _sorts_target_within(self, blocks: np.ndarray) -> bool:
+        """Tell whether the file was sorted by the columns that make the blocks, and then by the target."""
+        steps = np.diff(self.target)[np.diff(blocks) == 0]
+        rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+        if not blocks.max() or min(rising, falling) > 0 or rising + falling == 0:
+            return False
+        return not sorting.is_smooth_function(self.target, self.numbers, self.step)
+
+    def _tells_of_target(self, blocks: np.ndarray, least_share: float) -> bool:
+        if self.classes > 2:
+            commonest = np.argsort(-np.bincount(self.target.astype(int)), kind="stable")[:3]
+            targets = [(self.target == code).astype(float) for code in commonest]
+        else:
+            targets = [self.target]
+        controls = self.values[:, self.is_number]
+        return any(sorting.varies_along(target, controls, blocks, least_share) for target in targets)
 
 
 def hardly_repeats(field: Field, values: np.ndarray) -> bool:

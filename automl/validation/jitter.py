@@ -1,8 +1,11 @@
 """Rows that are copies of each other with a little noise added to their numbers."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
+from automl.validation.keys import explained_by_keys
 from automl.validation.repeats import LEAST_SETS, LEAST_SHARE, MOST_COPIES
 from game.dataset import Dataset
 
@@ -10,14 +13,17 @@ _WIDEST = 0.04
 """The largest typical gap between the numbers of two copies, in units of a column's scale."""
 _ISOLATION = 3
 """How many times farther than its copies a row's next neighbour has to be."""
+_LEAST_EXACT = 0.9
+"""A column has no noise if this share of the copies are equal in it."""
 _MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 6
 _PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 4000, 500
 
 
-def jittered_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
+def jittered_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if rows are no closer than chance makes them.
 
-    `stamps` marks the columns, such as load times, in which copies may differ.
+    `stamps` marks the columns, such as load times, in which copies may differ. With `as_version_2`,
+    close rows are not checked for being events at one place.
     """
     columns = np.flatnonzero(~stamps)
     columns = columns[:: len(columns) // _MOST_COLUMNS + 1]
@@ -31,8 +37,26 @@ def jittered_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
         slab = np.sort(np.argpartition(np.abs(depth - np.median(depth)), _SLAB_ROWS)[:_SLAB_ROWS])
     for relative in (False, True):
         if found := _reach(_points(data, columns, slab, relative), data.values[np.ix_(slab, numbers)]):
+            if not as_version_2 and _share_only_a_place(data, columns, slab, relative, *found):
+                return None
             return _first_within(_points(data, columns, everything, relative), *found)
     return None
+
+
+def _share_only_a_place(
+    data: Dataset, columns: np.ndarray, rows: np.ndarray, relative: bool, radius: float, most: int
+) -> bool:
+    """Tell whether rows with close numbers, such as coordinates, agree in the rest no more than by chance."""
+    first = _first_within(_points(data, columns, rows, relative), radius, most)
+    is_copy = first != np.arange(len(rows))
+    cells = np.nan_to_num(np.column_stack([data.values[np.ix_(rows, columns)], data.target[rows]]), nan=-1)
+    is_exact = (cells[is_copy] == cells[first[is_copy]]).mean(axis=0) > _LEAST_EXACT
+    if not is_exact.any() or is_exact[:-1].all():
+        return False
+    noisy = columns[~is_exact[:-1]]
+    blind = replace(data, target=np.zeros_like(data.target)) if is_exact[-1] else data
+    places = _first_within(_points(blind, noisy, rows, relative), radius, MOST_COPIES)
+    return explained_by_keys(np.vstack([places, cells[:, is_exact].T]))
 
 
 def _first_within(points: np.ndarray, radius: float, most: int) -> np.ndarray:

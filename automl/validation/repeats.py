@@ -6,6 +6,8 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from automl.tables.text.parts import SCORE, TOPIC
+from automl.validation.keys import are_events, explained_by_keys, match_chance
 from game.dataset import Dataset
 
 LEAST_SHARE, LEAST_SETS = 0.01, 5
@@ -14,19 +16,20 @@ MOST_COPIES = 20
 """Rows that come more often than this on average repeat by nature."""
 _LARGEST_SET = 0.05
 _BEYOND_CHANCE, _ALONE = 4, 4
-_LEAST_DISTINCT = 30
+_LEAST_DISTINCT, _LEAST_AGREEMENT = 30, 0.9
 _MOST_COMMONNESS = 0.7
 """The chance that a repeated row has commoner values than a single one. For copies it is about a half."""
 _MOST_CHANCE, _MOST_TARGET_CHANCE = 0.85, 0.98
 """So that a near miss or two in a column that is nearly constant cannot explain any number of repeats."""
 _SCREENED_ROWS, _SCREENED_COLUMNS, _COMPARED_COLUMNS = 4000, 12, 48
-_CELLS_AT_ONCE = 30_000
+_HASHED_COLUMNS, _CELLS_AT_ONCE = 200, 30_000
 
 
-def repeated_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
+def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
     """Return the position of the first copy of each row, or None if chance explains the repeats.
 
-    `stamps` marks the columns, such as load times, in which copies may differ all at once.
+    `stamps` marks the columns, such as load times, in which copies may differ all at once. With `as_version_2`,
+    repeats are not checked for the keys that would explain them.
     """
     is_stamped = bool(stamps.any())
     fields = _fields(data, ~stamps) + [np.flatnonzero(stamps)] * is_stamped
@@ -35,32 +38,70 @@ def repeated_rows(data: Dataset, stamps: np.ndarray) -> np.ndarray | None:
             continue
         # This sample holds all copies of a row or none.
         rows = np.flatnonzero(keys <= np.sort(keys)[:_SCREENED_ROWS][-1])
-        found = _first_copies(_hashes(data.values[rows], data.target[rows], fields), is_stamped)
-        if len(rows) == len(data):
+        is_whole = len(rows) == len(data)
+        # A sample lacks the rows that agree with its own in all but the target, so it cannot show a key.
+        checks_keys = is_whole and not as_version_2
+        found = _first_copies(_hashes(data.values[rows], data.target[rows], fields), is_stamped, checks_keys)
+        if is_whole:
             return found
-        if found is not None and np.array_equal(found, _first_equal(keys[rows])):
-            return _first_equal(keys)  # This half alone tells the rows apart, which saves hashing the other.
-        if found is not None:
-            return _first_copies(_hashes(data.values, data.target, fields), is_stamped)
+        if found is None:
+            continue
+        half_suffices = np.array_equal(found, first_equal(keys[rows]))
+        if half_suffices and as_version_2:
+            return first_equal(keys)
+        hashes = _hashes(data.values, data.target, fields)
+        found = _first_copies(hashes, is_stamped, not as_version_2)
+        # Some copies may differ in a second column. Half of the columns then still tell the sets apart.
+        if found is None and half_suffices and _are_copies(first_equal(keys), hashes, is_stamped):
+            return first_equal(keys)
+        return found
     return None
 
 
-def _first_equal(keys: np.ndarray) -> np.ndarray:
+def _are_copies(first: np.ndarray, hashes: np.ndarray, is_stamped: bool) -> bool:
+    """Tell whether sets of rows that agree in most columns are more than events that share a key."""
+    if is_stamped:
+        hashes = np.delete(hashes, -2, axis=0)
+    copies = np.flatnonzero(first != np.arange(len(first)))
+    agree = (hashes[:, copies] == hashes[:, first[copies]]).mean(axis=1) >= _LEAST_AGREEMENT
+    if np.count_nonzero(~agree) > 1 or any(are_events(first, cells) for cells in hashes[~agree]):
+        return False
+    return not explained_by_keys(hashes[agree])
+
+
+def row_hashes(data: Dataset) -> np.ndarray:
+    """Return a hash of each row's target and cells. A text's topics and scores depend on other rows too."""
+    columns = np.flatnonzero([not each.part.startswith((TOPIC, SCORE)) for each in data.columns])
+    columns = columns[:: len(columns) // _HASHED_COLUMNS + 1] if len(columns) else np.arange(1)
+    return _hashes(data.values, data.target, [columns]).sum(axis=0)
+
+
+def first_equal(keys: np.ndarray) -> np.ndarray:
+    """Return, for each row, the position of the first with the same key."""
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     return first[inverse]
 
 
-def _first_copies(hashes: np.ndarray, is_stamped: bool) -> np.ndarray | None:
+def _first_copies(hashes: np.ndarray, is_stamped: bool, checks_keys: bool) -> np.ndarray | None:
     """Return each row's first copy. The last line of `hashes` is the target's, after that of any stamps."""
-    exact = _beyond_chance(hashes, True)
+    exact = _beyond_chance(hashes, True, checks_keys)
     rows, places = (np.arange(hashes.shape[1]),) * 2 if exact is None else np.unique(exact, return_inverse=True)
     hashes = hashes if exact is None else hashes[:, rows]
     if not (differing := _differing(hashes, is_stamped)):
         return exact
-    # Without a coarse column, the rows of a designed experiment come equally often too.
-    is_fine = _match_chance(hashes[differing].sum(axis=0)) < LEAST_SHARE
-    loose = _beyond_chance(np.delete(hashes, differing, axis=0), is_fine)
-    return exact if loose is None else rows[loose][places]
+    attempts = [differing]
+    if checks_keys and is_stamped and len(differing) > 1:
+        attempts.append(
+            differing[1:]
+        )  # If that column is a real input, copies may still differ in their stamps.
+    for lines in attempts:
+        # Without a coarse column, the rows of a designed experiment come equally often too.
+        is_fine = match_chance(hashes[lines].sum(axis=0)) < LEAST_SHARE
+        loose = _beyond_chance(np.delete(hashes, lines, axis=0), is_fine, checks_keys)
+        if loose is None or (checks_keys and len(lines) > is_stamped and are_events(loose, hashes[lines[0]])):
+            continue
+        return rows[loose][places]
+    return exact
 
 
 def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
@@ -98,7 +139,7 @@ def _half_hashes(data: Dataset, among: np.ndarray) -> Iterator[np.ndarray]:
         yield _hashes(data.values, data.target, [columns]).sum(axis=0)
 
 
-def _beyond_chance(hashes: np.ndarray, trusts_counts: bool) -> np.ndarray | None:
+def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -> np.ndarray | None:
     """Return each row's first copy. `hashes` has a line for each column, and a last one for the target."""
     rows = hashes.sum(axis=0)
     if not max(_LEAST_DISTINCT, len(rows) / MOST_COPIES) <= _distinct(rows) <= (1 - LEAST_SHARE) * len(rows):
@@ -108,7 +149,10 @@ def _beyond_chance(hashes: np.ndarray, trusts_counts: bool) -> np.ndarray | None
         return None
     begins, order = np.cumsum(sizes) - sizes, np.argsort(sets, kind="stable")
     distinct, repeated = hashes[:, order[begins]], sizes > 1
-    if len(hashes) > 2 and _lack_near_misses(distinct, repeated) and not _are_common(distinct, repeated):
+    are_too_many = (
+        len(hashes) > 2 and _lack_near_misses(distinct, repeated) and not _are_common(distinct, repeated)
+    )
+    if are_too_many and not (checks_keys and explained_by_keys(hashes)):
         runs = np.where(sizes > max(MOST_COPIES, _LARGEST_SET * len(sets)), 1, sizes)
     elif trusts_counts and (copies := _unlikely_count(sizes)):
         # A row that comes six times in a tripled table was there twice by nature.
@@ -131,7 +175,7 @@ def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     for column, cells in reversed(list(enumerate(distinct))):
         if misses := len(rows) - _distinct(without := rows - cells):
             chance = min(
-                _match_chance(cells), _MOST_TARGET_CHANCE if column == len(distinct) - 1 else _MOST_CHANCE
+                match_chance(cells), _MOST_TARGET_CHANCE if column == len(distinct) - 1 else _MOST_CHANCE
             )
             if np.count_nonzero(repeated) < _BEYOND_CHANCE * misses * chance / (1 - chance):
                 return False
@@ -146,7 +190,7 @@ def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     step = len(repeated) // _SCREENED_ROWS + 1
     distinct, repeated = distinct[:, ::step], repeated[::step]
     # Where a class was oversampled, only its own single rows are a fair match.
-    single = ~repeated & (np.isin(distinct[-1], distinct[-1, repeated]) | (_match_chance(distinct[-1]) < 0.1))
+    single = ~repeated & (np.isin(distinct[-1], distinct[-1, repeated]) | (match_chance(distinct[-1]) < 0.1))
     if min(single.sum(), repeated.sum()) < LEAST_SETS:
         return False
     from scipy.stats import mannwhitneyu  # Slow to import.
@@ -168,12 +212,6 @@ def _unlikely_count(sizes: np.ndarray) -> int:
     unlikely = k * low[k] ** 2 > _BEYOND_CHANCE * (k + 1) * high[k - 1] * high[k + 1]
     unlikely &= k * f[k] >= 2 * LEAST_SHARE * sizes.sum()
     return int(k[(f[k] * unlikely).argmax()]) if unlikely.any() else 0
-
-
-def _match_chance(column: np.ndarray) -> float:
-    """Return the chance that two rows agree in a column."""
-    counts = np.unique(column, return_counts=True)[1]
-    return float(counts @ (counts - 1) / max(1, len(column) * (len(column) - 1)))
 
 
 def _distinct(hashes: np.ndarray) -> np.ndarray:

@@ -9,12 +9,10 @@ from automl.notes import warn
 from automl.tables.examples import Examples, Prepared
 from automl.tables.lone_levels import without_lone_levels
 from automl.tables.schema import Schema
+from automl.validation import identifiers, version_2
 from automl.validation.checks import listed
 from automl.validation.copies import LEAST_ROWS, merged_groups, originals_in, warn_of_copies
-from automl.validation.identifiers import hardly_repeats, is_identifier
 from game.dataset import Dataset
-
-_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -25,46 +23,57 @@ class Screen:
     """These are never left out."""
     unused: Collection[str] = ()
     """The model that is refitted did without these."""
+    as_version_2: bool = False
+    """Whether to decide as the release did in which a resumed run began."""
 
     @staticmethod
-    def of(examples: Examples, like: Schema | None) -> "Screen":
+    def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "Screen":
         inputs = {name for name, expected in examples.expected.items() if expected.insists}
         inputs |= set() if examples.times is None else {str(examples.times.name)}
         if like is None:
-            return Screen(inputs)
-        return Screen(inputs | {field.name for field in like.fields}, set(like.names))
+            return Screen(inputs, as_version_2=as_version_2)
+        return Screen(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
         """Return the identifiers, and the position of each row's first copy if there are copies."""
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
-        if (originals := originals_in(data, schema)) is not None:
+        if (originals := originals_in(data, schema, self.as_version_2)) is not None:
             # Copies may repeat an identifier.
             names += self.identifiers(schema, data.take(np.unique(originals)), table_rows)
         return names, originals
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
         """Return the columns that number the rows, unless no other would be left."""
-        # Only whole or rising numbers that hardly repeat in a small sample are worth sorting whole.
-        sample = np.sort(data.values[:: len(data) // _SAMPLE_ROWS + 1], axis=0)
-        repeats = (sample[1:] == sample[:-1]) & (sample[1:] != data.levels - 1)  # That code is for rare values.
-        is_whole = (sample[:20] == sample[:20].round()).all(axis=0)
-        is_rising = (np.diff(data.values[:20], axis=0) > 0).all(axis=0)
-        is_suspect = (is_whole | is_rising) & (repeats.sum(axis=0) < len(sample) / 10)
+        rules = version_2 if self.as_version_2 else identifiers
+        is_suspect = rules.suspects(data)
         names = []
         for field, place in zip(schema.fields, (each.start for each in schema.places.values()), strict=True):
             if field.parts or field.kind not in ("number", "category") or field.name in self.inputs:
                 continue
-            if (field.name in self.unused and hardly_repeats(field, data.values[:, place])) or (
-                is_suspect[place] and is_identifier(field, data.values[:, place], data.target, table_rows)
+            if (field.name in self.unused and identifiers.hardly_repeats(field, data.values[:, place])) or (
+                is_suspect[place] and rules.is_identifier(field, place, data, table_rows)
             ):
                 names.append(field.name)
         return names if len(names) < len(schema.fields) else []
 
 
-def screened(examples: Examples, prepared: Prepared, like: Schema | None) -> tuple[Prepared, np.ndarray | None]:
+def screened(
+    examples: Examples, prepared: Prepared, like: Schema | None, as_version_2: bool = False
+) -> tuple[Prepared, np.ndarray | None]:
     """Return the table without identifiers and with its copies in groups, and each row's first copy."""
-    names, originals = Screen.of(examples, like).findings(prepared.schema, prepared.data, len(prepared.data))
+    screen, table = (
+        Screen.of(examples, like, as_version_2),
+        (prepared.schema, prepared.data, len(prepared.data)),
+    )
+    names, originals = screen.findings(*table)
+    if as_version_2:
+        names_now, originals_now = replace(screen, as_version_2=False).findings(*table)
+        if names_now != names or _copy_count(originals_now) != _copy_count(originals):
+            warn(
+                "The run began in a release that judged this table's identifiers or copies otherwise, and goes "
+                "on so; for today's checks, begin again in a new run folder."
+            )
     warn_of_identifiers(names, examples, prepared.schema)
     schema, data = without(prepared.schema, prepared.data, names)
     if originals is not None:
@@ -72,6 +81,10 @@ def screened(examples: Examples, prepared: Prepared, like: Schema | None) -> tup
         schema, data = without_lone_levels(schema, data, originals)
         data = replace(data, groups=merged_groups(data.groups, originals))
     return replace(prepared, schema=schema, data=data), originals
+
+
+def _copy_count(originals: np.ndarray | None) -> int:
+    return 0 if originals is None else len(originals) - len(np.unique(originals))
 
 
 def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Schema, Dataset]:

@@ -178,7 +178,7 @@ RUNNING = 100_000 + np.cumsum(RNG.integers(1, 9, 300))
         ("shop_id", RNG.integers(40, size=300), {}, True),
         ("year", np.arange(1700, 2000), {}, True),
         ("v", np.sort(RNG.choice(10**6, 300, replace=False)), {}, True),
-        ("v", table()["a"].rank(), {}, True),
+        ("v", (table()["a"] + RNG.normal(0, 0.3, 300)).rank(), {}, True),
     ],
 )
 def test_only_an_identifier_is_left_out(name, values, options, stays):
@@ -270,7 +270,7 @@ def test_a_splitter_sees_the_users_groups(tmp_path, from_file):
 
 def test_a_leak_is_named_in_chunks_with_a_template():
     frame = table()
-    with pytest.warns(UserWarning, match="'leak' gives the target away"):
+    with pytest.warns(UserWarning, match="'leak' gives the target 'y' away"):
         AutoMLRegressor(template="GLM", chunks=2, **QUICK).fit(frame.assign(leak=frame["y"]), target="y")
 
 

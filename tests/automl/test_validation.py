@@ -78,9 +78,9 @@ def test_the_users_validation_rows_score_and_are_not_learned(chunks):
     [
         (X, "churn", None),
         (X, "spend", None),
-        (X.assign(left=Y["churn"] == "yes"), "churn", "'left' gives the target away"),
-        (X.assign(spend=Y["spend"]), "tier", "'spend' gives the target away"),
-        (X.assign(taxed=np.exp(Y["spend"])), "spend", "'taxed' gives the target away"),
+        (X.assign(left=Y["churn"] == "yes"), "churn", "'left' gives the target 'churn' away"),
+        (X.assign(spend=Y["spend"]), "tier", "'spend' gives the target 'tier' away"),
+        (X.assign(taxed=np.exp(Y["spend"])), "spend", "'taxed' gives the target 'spend' away"),
         (X.assign(number=np.arange(300) + 1000), "churn", "'number' looks like an identifier"),
         (X.assign(code=[f"C{each}" for each in range(300)]), "churn", "'code' looks like an identifier"),
         (X.iloc[np.arange(300) % 250], "churn", "50 of 300 rows are duplicates"),
