@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,8 @@ from benchmarks.study import Study
 from benchmarks.tables import Table
 from game.templates.notation import parse
 
-_MOST_ROWS, _MOST_CELLS = 100_000, 4_000_000
+_MOST_ROWS, _MOST_CELLS = 30_000, 600_000
+_NUMBERED_ROWS, _ROW_NUMBER = 2000, "lfd"
 
 
 def run(study: Study) -> str:
@@ -28,7 +30,7 @@ def run(study: Study) -> str:
     return study.findings_of("The checks before a search", PARTS)
 
 
-def _checked(frame: pd.DataFrame, target: str, task: str) -> dict[str, Any]:
+def _checked(frame: pd.DataFrame, target: str, task: str, with_drift: bool = True) -> dict[str, Any]:
     """Return what the checks find in a table, and their CPU seconds without the reading."""
     with warnings.catch_warnings(action="ignore"):
         examples = FitInputs(frame, target=target).whole()
@@ -37,35 +39,69 @@ def _checked(frame: pd.DataFrame, target: str, task: str) -> dict[str, Any]:
         )
         start = time.process_time()
         table, originals = screened(examples, read, None)
-        drift = drift_in(table.data, table.schema, None, 0)
+        drift = drift_in(table.data, table.schema, None, 0) if with_drift else None
         seconds = time.process_time() - start
     sizes = np.ones(1, dtype=int) if originals is None else np.bincount(originals)
+    left_out = [name for name in read.schema.places if name not in table.schema.places]
+    left_out += examples.never_repeating(read.schema)
     return {
         "rows": len(table.data),
         "copies": int((sizes[sizes > 0] - 1).sum()),
         "largest group": int(sizes.max()),
-        "identifiers": ", ".join(name for name in read.schema.places if name not in table.schema.places),
+        "identifiers": ", ".join(left_out),
+        "kinds": {field.name: field.kind for field in read.schema.fields},
         "drift along": drift.clock.name if drift else "",
         "seconds": round(seconds, 3),
     }
 
 
-def _scanned(table: Table, dropped: list[str]) -> dict[str, Any]:
-    frame = pd.read_parquet(table.path).drop(columns=dropped, errors="ignore")
-    return _checked(frame.head(min(_MOST_ROWS, _MOST_CELLS // frame.shape[1])), table.target, table.task)
+def _sort_keys(frame: pd.DataFrame, target: str) -> list[str]:
+    """Return the target and the two inputs that look most like row numbers once they are sorted."""
+    inputs = frame.drop(columns=target)
+    counts = inputs.nunique().sort_values(ascending=False, kind="stable")
+    numbers = inputs.select_dtypes("number")
+    whole = [name for name in counts.index if name in numbers and not (numbers[name] % 1 > 0).any()]
+    return [target, *list(dict.fromkeys([*whole[:1], *counts.index]))[:2]]
+
+
+def _scanned(table: Table) -> dict[str, Any]:
+    """Return what the checks find in a table as it is, and the sortings under which they find anything else."""
+    frame = pd.read_parquet(table.path).drop(columns=list(table.dropped), errors="ignore")
+    frame = frame.head(min(_MOST_ROWS, _MOST_CELLS // frame.shape[1]))
+    found, keys, changed_by = _checked(frame, table.target, table.task), _sort_keys(frame, table.target), []
+    for key in keys:
+        again = _checked(frame.sort_values(key, ignore_index=True), table.target, table.task, with_drift=False)
+        if any(again[name] != found[name] for name in ("copies", "identifiers", "kinds")):
+            changed_by.append(key)
+    some = frame.sample(min(len(frame), _NUMBERED_ROWS), random_state=0)
+    numbered = some.sort_values(table.target, ignore_index=True).assign(**{_ROW_NUMBER: np.arange(len(some))})
+    left_out = _checked(numbered, table.target, table.task, with_drift=False)["identifiers"].split(", ")
+    del found["kinds"]
+    return found | {
+        "sortings": len(keys),
+        "changed by": ", ".join(changed_by),
+        "caught": _ROW_NUMBER in left_out,
+    }
 
 
 def _alarms(study: Study) -> str:
-    """A column `drop` of the index may list, between semicolons, the columns that are no inputs."""
-    tables = study.tables("", [each.name for each in listed_tables(study.folder)])
-    dropped = pd.read_csv(study.folder / "index.csv", index_col="name").reindex(columns=["drop"])["drop"]
-    rows = pd.DataFrame(
-        study.remembered({"table": table.name}, partial(_scanned, table, str(dropped[table.name]).split(";")))
-        for table in tables
-    )
-    fired = rows[(rows["copies"] > 0) | (rows["identifiers"] != "") | (rows["drift along"] != "")]
+    """Check every table of the data, and of the folder `working` beside it."""
+    if study.data and study.table_names:
+        tables = study.named_tables(study.table_names)
+    else:
+        listed = {each.name: each.dropped for each in listed_tables(study.folder)}
+        tables = [replace(each, dropped=listed[each.name]) for each in study.tables("", list(listed))]
+        tables += study.working.values()
+    rows = pd.DataFrame(study.remembered({"table": table.name}, partial(_scanned, table)) for table in tables)
+    has_finding = (rows[["identifiers", "drift along", "changed by"]] != "").any(axis=1) | (rows["copies"] > 0)
+    fired = rows[has_finding | ~rows["caught"]].drop(columns="sortings")
     summary = (
-        f"They fire on {len(fired)} of {len(rows)} tables, and take {rows['seconds'].max():.2f} s at most."
+        f"Of {len(rows)} tables, {(rows['identifiers'] != '').sum()} have a column left out and "
+        f"{(rows['copies'] > 0).sum()} have copies. The checks take {rows['seconds'].max():.2f} s at most. "
+        f"Each table is also sorted by its target and by two inputs, {rows['sortings'].sum()} sortings in all, "
+        "which changes a kind, an identifier or the number of copies in "
+        f"{(rows['changed by'] != '').sum()} tables. "
+        f"Row numbers that are added after sorting by the target are caught in {rows['caught'].sum()}."
     )
     return f"{summary}\n" + (f"\n{markdown(fired)}" if len(fired) else "")
 
@@ -86,7 +122,8 @@ def _cost(study: Study) -> str:
     }
 
     def measured(name: str, rows: int) -> dict[str, Any]:
-        return _checked(frames[name](rows), "y", "binary")
+        found = _checked(frames[name](rows), "y", "binary")
+        return {figure: found[figure] for figure in ("rows", "copies", "seconds")}
 
     found = [
         study.remembered({"shape": name, "size": rows}, partial(measured, name, rows))
