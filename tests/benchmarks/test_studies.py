@@ -28,7 +28,7 @@ from game.errors import InputError
 def measured_in_this_process(request, monkeypatch):
     """A new interpreter takes five seconds to start, so only the study of peers gets one for each run."""
 
-    def run_here(command, folder, budget):
+    def run_here(command, folder, budget, source):
         runner.main(folder)
         mock.patch.stopall()
         return 1
@@ -60,6 +60,7 @@ def study(name, out):
         ("million", 2),
         ("working", 5),
         ("tabarena", 3),
+        ("release", 2),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
