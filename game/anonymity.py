@@ -34,6 +34,15 @@ def shared_levels(
     return is_shared & (np.bincount(codes, groups != one_group[codes], size) > 0)
 
 
+def stored_quantiles(values: np.ndarray, levels: Sequence[float], weights: np.ndarray) -> np.ndarray:
+    """Return weighted quantiles. One that is the value of only a few rows is moved half way to the next."""
+    quantiles = np.quantile(values, levels, method="inverted_cdf", weights=weights)
+    distinct, counts = np.unique(values, return_counts=True)
+    places = distinct.searchsorted(quantiles)
+    between = (quantiles + distinct[np.minimum(places + 1, len(distinct) - 1)]) / 2
+    return np.where(counts[places] < LEAST_ROWS, between, quantiles)
+
+
 def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
     """Return a number for each row that is equal for equal rows, and almost never for others."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)

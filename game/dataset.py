@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from game import splitting
-from game.anonymity import first_copies
+from game.anonymity import first_copies, stored_quantiles
 from game.fitted.base import Step
 from game.fitted.encoder import Encoder, fit_encoder
 from game.shape import Shape
@@ -197,7 +197,7 @@ class Dataset:
         array([0.5, 0.5])
         """
         if self.quantiles:
-            return np.quantile(self.target, self.quantiles, method="inverted_cdf", weights=self.row_weights)
+            return stored_quantiles(self.target, self.quantiles, self.row_weights)
         if not self.classes:
             return np.atleast_1d(np.average(self.target, weights=self.row_weights))
         counts = np.maximum(np.bincount(self.target, self.row_weights, self.classes), 0.1)

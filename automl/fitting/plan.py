@@ -50,6 +50,7 @@ from game.templates.notation import parse
 
 _FORESTS, _WORTH_FORESTS = ("DecisionTree", "ExtraTrees", "RandomForest"), 5.0
 """In fewer seconds, a worker cannot spare the time that scikit-learn takes to import."""
+_SECONDS_A_COLUMN, _MOST_CLOSING_SHARE = 7e-5, 0.2
 _SAMPLE_SHARE, _SAMPLE_SHARE_ALONE = 0.35, 0.9
 """The share of the time for a search on a sample, if chunks follow it and if a latency limit rules them out."""
 
@@ -118,7 +119,8 @@ def _traits(table: TrainingTable, settings: Settings) -> set[Trait]:
 def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     table, settings, templates, whole = plan.table, plan.settings, plan.templates, plan.table.whole
     share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
-    deadline, data = run.moment_at(share) if table.chunks else run.deadline, table.data
+    data = table.data
+    deadline = run.moment_at(share) if table.chunks else run.deadline - _closing_seconds(data.shape, run)
     schedule = _schedule(plan, metric, deadline, run)
     sources = [Source([Listed(templates or (), "user", Prescribed())])]
     features, insight, is_ordered = None, None, data.times is not None
@@ -151,6 +153,11 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         insight=insight,
         features=features,
     )
+
+
+def _closing_seconds(shape: Shape, run: Run) -> float:
+    """Return the time that building and saving the model take on top of the usual, on a very wide table."""
+    return min(_SECONDS_A_COLUMN * shape.columns, _MOST_CLOSING_SHARE * (run.deadline - run.start))
 
 
 def _most_rows(plan: Plan, run: Run) -> int:

@@ -110,9 +110,10 @@ def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray
     """A tie on a metric such as accuracy is no reason to give up better probabilities."""
     rows = final.fair_rows
     scorer, constant = scorer.of(rows), constant[rows]
-    if scorer.loss(final.choice.as_scored(final.library)[rows]) < scorer.loss(constant):
+    predictions, decision = final.predictions[rows], final.choice.decision
+    if scorer.loss(predictions if decision is None else predictions * decision) < scorer.loss(constant):
         return True
-    return scorer.surrogate_loss(final.predictions[rows]) < scorer.surrogate_loss(constant)
+    return scorer.surrogate_loss(predictions) < scorer.surrogate_loss(constant)
 
 
 def _why_not(trials: list[Trial]) -> str:

@@ -43,12 +43,18 @@ class Runtime:
     journal: Journal | None = None
 
 
+def _selection_seconds(plan: SearchPlan, seconds: float) -> float:
+    """Return the time to keep for the final selection and the estimate, which pass over every prediction."""
+    predicted_cells = len(plan.data) * plan.data.shape.scores
+    return min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * predicted_cells)
+
+
 def search(plan: SearchPlan, runtime: Runtime) -> Result:
     """Run the trials, select among them, refit the members if the plan says so, and return by its deadline."""
     backend, stop, journal, clock = runtime.backend, runtime.stop, runtime.journal, runtime.backend.clock
     data, splits, seconds = plan.data, plan.schedule.splits, max(plan.deadline - clock(), 1e-3)
     timed = seconds < math.inf
-    reserve = min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * len(data)) if timed else 0.0
+    reserve = _selection_seconds(plan, seconds) if timed else 0.0
     refitting = _REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
     extra_splits = plan.extra_splits if plan.refitted is None else [(plan.refitted, np.arange(0))]

@@ -1,5 +1,6 @@
 """What every registered node has to do when it may keep no row."""
 
+import json
 from dataclasses import fields, replace
 
 import numpy as np
@@ -14,6 +15,7 @@ from game.fitted.bayes import Bayes
 from game.fitted.curve import FORMULAS, Curve
 from game.fitted.encoder import Encoder
 from game.fitted.forest import Forest
+from game.fitted.packing import pack
 from game.fitted.pooling import pooled
 from game.fitted.steps import Lookup, Projection
 from game.metrics import metric_named
@@ -228,3 +230,13 @@ def test_a_lookup_has_no_key_that_one_group_has(text):
     data = numeric(numbers[:, None], np.random.default_rng(0).normal(size=300), groups=groups)
     lookups = [each for each in parts_within(fitted(text, data, keep_rows=False)) if isinstance(each, Lookup)]
     assert {key for each in lookups for keys in each.keys for key in keys.tolist() if key > 1000} == {1001}
+
+
+@pytest.mark.parametrize("text", ["Constant", "GBM(rounds=3)"])
+def test_a_model_of_quantiles_starts_from_no_rows_target(text):
+    target = np.random.default_rng(0).normal(size=200)
+    data = numeric(np.arange(200.0)[:, None], target, quantiles=(0.1, 0.9))
+    arrays = {}
+    stored = json.dumps(pack(fitted(text, data, keep_rows=False), arrays))
+    assert not [each for each in target.tolist() if repr(each) in stored]
+    np.testing.assert_allclose(data.prior, np.quantile(target, [0.1, 0.9]), atol=0.03)
