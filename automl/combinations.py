@@ -86,12 +86,6 @@ def traits_of(settings: Settings) -> set[Trait]:
     return {trait for trait, is_so in holds.items() if is_so}
 
 
-def target_traits(classes: int) -> set[Trait]:
-    if not classes:
-        return {Trait.NUMERIC_TARGET}
-    return {Trait.CLASSES, Trait.OVER_TWO_CLASSES} if classes > 2 else {Trait.CLASSES}
-
-
 def refuse_conflicts(traits: Iterable[Trait]) -> None:
     present = set(traits)
     for pair, sentence in CONFLICTS.items():

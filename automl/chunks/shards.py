@@ -107,13 +107,13 @@ class Shards:
         """Return the rows, their texts and their places."""
         codes, places = self.target.encode(frame["answer"]), frame["place"].to_numpy()
         order = np.argsort(places)
-        order = order[codes[order] >= (0 if self.target.classes else -np.inf)]
+        order = order[self.target.loss.is_known(codes[order])]
         inputs = self._inputs(frame)
         weights, groups, times = (
             frame[name].to_numpy()[order] if name in frame else None for name in ("weight", "family", "moment")
         )
         classes = self.target.classes
-        target = codes[order].astype(int if classes else float)
+        target = codes[order].astype(self.target.loss.target_dtype)
         values = self.schema.encode(inputs)[order]
         data = Dataset(values, self.schema.columns, target, classes, weights, groups, times)
         return data, inputs[[field.name for field in scorable(self.schema)]].iloc[order], places[order]

@@ -11,7 +11,8 @@ from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
-from automl.tables.target import Target, target_for
+from automl.tables.target import Target
+from automl.tables.target_inference import target_for
 from automl.validation.copies import merged_groups, warn_of_copies
 from automl.validation.repeats import repeated_rows
 from game.chunks import buckets_of
@@ -68,12 +69,12 @@ def partitioned_sparse(
     codes = np.concatenate([target.encode(each) for each in answers])
     weighed, keys, weights, times = (None if each[0] is None else np.concatenate(each) for each in others)
     assert weighed is not None and keys is not None
-    kept = weighed & (codes >= (0 if target.classes else -np.inf))
+    kept = weighed & target.loss.is_known(codes)
     matrix = given.table.tocsr()[kept]
     roles = Dataset(
         np.empty((kept.sum(), 0)),
         (),
-        codes[kept].astype(int if target.classes else float),
+        codes[kept].astype(target.loss.target_dtype),
         target.classes,
         weights=None if weights is None else weights[kept],
         groups=None if given.groups is None else keys[kept],

@@ -36,7 +36,7 @@ def explanation(model: Model, data: Path, reading: Reading, count: int) -> dict[
         "partial_dependence": {
             name: {
                 "values": [_plain(each) for each in curve.index],
-                "outputs": curve.add_prefix("p_" * bool(model.target.classes)).to_dict("list"),
+                "outputs": curve.set_axis(model.target.output_names, axis=1).to_dict("list"),
             }
             for name, curve in curves.items()
         },
@@ -53,11 +53,11 @@ def _plain(value: Any) -> Any:
 
 
 def _first_rows(model: Model, values: np.ndarray) -> list[dict[str, Any]]:
-    outputs, labels = model.predicted(values), model.target.labels
+    outputs = model.predicted(values)
     places, credits = explained_outputs(model, outputs), contributions(model, values).to_dict("records")
     return [
         {
-            "explains": "prediction" if labels is None else f"p_{labels[place]}",
+            "explains": model.target.output_names[place],
             "value": float(row[place]),
             "baseline": own.pop(BASELINE),
             "columns": own,

@@ -22,7 +22,8 @@ from automl.saving import replacing
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
-from automl.tables.target import Target, target_for
+from automl.tables.target import Target
+from automl.tables.target_inference import target_for
 
 _CLOSING_SECONDS = 0.2
 """Writing the model and ending Python take about this long."""

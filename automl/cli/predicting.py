@@ -51,15 +51,14 @@ def _predictions(
     model: Model, data: Path, reading: Reading, keep: Sequence[str], asked: Asked
 ) -> Iterator[pd.DataFrame]:
     model = model if asked.threshold is None else model.with_threshold(asked.threshold)
-    labels = [] if model.target.labels is None else pd.Index(model.target.labels).tolist()
     drift, source = Drift(model), source_of(data)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
         drift.add(values := model.encoded(plain, source))
         outputs = model.predicted(values)
         columns = {"prediction": model.decided(outputs)}
-        columns |= {f"p_{label}": own for label, own in zip(labels, outputs.T, strict=False)}
+        columns |= zip(model.target.output_names, outputs.T, strict=True)
         if asked.interval is not None:
-            names = [f"in_{label}" for label in labels] or ["low", "high"]
+            names = model.target.region_names
             columns |= zip(names, model.conformal(values, outputs, asked.interval).T, strict=True)
         if model.quantiles:
             names = [f"q_{level}" for level in model.quantiles.levels]

@@ -64,8 +64,8 @@ def show_model(model: Model, path: Path) -> None:
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
         console.print(printable(f"{later}, with a standard error of {forward.error:.2g}"), soft_wrap=True)
-    if model.target.labels is not None and model.threshold is not None:
-        positive = f"Positive class: {model.target.labels.tolist()[model.positive]!r}"
+    if model.threshold is not None:
+        positive = f"Positive class: {model.target.label_list[model.positive]!r}"
         console.print(printable(f"{positive}, predicted above a probability of {model.threshold:.3g}"))
     if model.costs is not None and (summary := held_out_summary(model)):
         ours, constant = summary.score("cost")

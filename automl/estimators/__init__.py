@@ -133,9 +133,9 @@ def load(path: str | Path, *, trust: bool = False) -> Any:
     """
     model = load_model(Path(path), trust)
     kinds = (AutoMLRegressor, AutoMLClassifier) if model.validated else (TemplateRegressor, TemplateClassifier)
-    estimator = kinds[bool(model.target.classes)]()
+    estimator = {kind._task: kind for kind in kinds}[model.target.task]()
     known, settings = estimator.get_params(), dict(model.settings)
-    if model.target.labels is not None and settings.get("costs"):
-        labels, code_of = model.target.labels.tolist(), model.target.code_of
+    if settings.get("costs"):
+        labels, code_of = model.target.label_list, model.target.code_of
         settings["costs"] = {(labels[code_of(a)], labels[code_of(b)]): cost for a, b, cost in settings["costs"]}
     return estimator.set_params(**{name: settings[name] for name in settings if name in known})._holding(model)

@@ -28,7 +28,7 @@ from automl.progress import progress_display
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 from game.shape import REGRESSION, Task
 
 
@@ -308,17 +308,13 @@ class Estimator(BaseEstimator):
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,
             "estimated_loss_error_": model.estimated_loss_error if model.validated else None,
-            "pos_label_": model.target.labels[model.positive]
-            if model.target.labels is not None and model.target.classes == 2
-            else None,
+            "pos_label_": model.target.positive_label(model.positive),
             "forward_loss_": model.forward and model.forward.loss,
             "forward_loss_error_": model.forward and model.forward.error,
             "readiness_": model.insight and model.insight["readiness"],
             "distillation_": model.fit_history and model.fit_history.distillation,
             "best_template_": model.best_template,
-            "oof_predictions_": out_of_fold
-            if out_of_fold is None or model.target.classes
-            else out_of_fold[:, 0],
+            "oof_predictions_": None if out_of_fold is None else model.target.for_user(out_of_fold),
         }
         for name, value in attributes.items():
             self.__dict__.pop(name, None)

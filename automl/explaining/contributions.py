@@ -47,9 +47,10 @@ def owners_in(model: Model) -> np.ndarray:
 
 def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> np.ndarray:
     """Return for each row which of its outputs the contributions add up to."""
-    target = model.target
-    if label is not None:
-        return np.full(len(outputs), target.code_of(label))
-    if target.classes == 2:
-        return np.full(len(outputs), model.positive)
-    return model.weighed(outputs).argmax(axis=1)
+    fixed = fixed_output(model, label)
+    return model.weighed(outputs).argmax(axis=1) if fixed is None else np.full(len(outputs), fixed)
+
+
+def fixed_output(model: Model, label: Any) -> int | None:
+    """Return the output that is explained in every row, or None if that is each row's predicted class."""
+    return model.target.main_output(model.positive) if label is None else model.target.code_of(label)

@@ -28,10 +28,8 @@ def partial_dependence(model: Model, column: str | int, values: np.ndarray, rows
     values = values[:rows]
     varied = np.tile(values, (len(grid), 1))
     varied[:, place] = np.column_stack(field.encode(grid)).repeat(len(values), axis=0)
-    means = model.predicted(varied).reshape(len(grid), len(values), model.target.classes or 1).mean(axis=1)
-    return pd.DataFrame(
-        means, pd.Index(grid, name=name), model.target.labels if model.target.classes else ["prediction"]
-    )
+    means = model.predicted(varied).reshape(len(grid), len(values), model.target.loss.width).mean(axis=1)
+    return pd.DataFrame(means, pd.Index(grid, name=name), model.target.output_columns)
 
 
 def has_dependence(field: Field) -> bool:

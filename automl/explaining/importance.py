@@ -35,7 +35,7 @@ def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: 
 def _measure(model: Model, rows: Rows) -> str:
     if rows.truth is not None:
         return f"rise in {metric_named(None, model.target.task).name}"
-    return f"mean change in {'probability' if model.target.classes else 'the prediction'}"
+    return f"mean change in the {model.target.output_noun}"
 
 
 def _harms(

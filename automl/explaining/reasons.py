@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from automl.explaining.contributions import explained_outputs, owners_in, sampled_paths
+from automl.explaining.contributions import explained_outputs, fixed_output, owners_in, sampled_paths
 from automl.explaining.main_effects import Predict, has_curve, main_effects
 from automl.model.model import Model
 from game.errors import InputError
@@ -44,7 +44,7 @@ def ranked_reasons(
 
 def _outputs(model: Model, values: np.ndarray, label: Any, n_jobs: int | None) -> np.ndarray:
     """The model's own outputs are needed only to tell which of many classes it predicts."""
-    is_needed = model.target.classes > 2 and label is None
+    is_needed = fixed_output(model, label) is None
     return model.predicted(values, n_jobs) if is_needed else np.zeros((len(values), 1))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from automl.combinations import Trait, refuse_conflicts, target_traits, traits_of
+from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.ensemble.choice import Chooser
 from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
@@ -110,7 +110,7 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
 
 
 def _traits(table: TrainingTable, settings: Settings) -> set[Trait]:
-    traits = traits_of(settings) | target_traits(table.target.classes)
+    traits = traits_of(settings) | table.target.traits
     if table.chunks and settings.vote == "hard":
         traits.add(Trait.HARD_VOTE)
     return traits
@@ -224,8 +224,8 @@ def _with_known_features(template: Template, table: TrainingTable, insists: bool
 def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, journal: Journal | None) -> int:
     """A refit keeps the positive class, and a resumed run the one that its losses are about."""
     target = table.target
-    if earlier and earlier.target.labels is not None and earlier.target.classes == target.classes == 2:
-        return target.code_of(earlier.target.labels.tolist()[earlier.positive])
+    if earlier and earlier.target.classes == target.classes == 2:
+        return target.code_of(earlier.target.label_list[earlier.positive])
     if journal and settings.pos_label is None and "positive" in journal.facts:
         return int(journal.facts["positive"])
     return positive_class(settings.pos_label, settings.metric, target, table.data or table.scored)

@@ -10,7 +10,7 @@ from automl.progress import Report
 from automl.search.budget import DEFAULT_FOLDS
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 from game.errors import InputError
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from automl.tables.files.reader import opened_table
 from automl.tables.reading import Reading
-from automl.tables.target import TASKS
+from automl.tables.target_inference import TASKS
 from game.errors import InputError, advice
 
 _COLUMNS = ("name", "target", "task", "family", "role", "time_column", "group_column", "drop")

@@ -11,7 +11,7 @@ from automl.cores import one_thread
 from automl.knowledge.file import knowledge_named
 from automl.tables.examples import Prepared
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from game.dataset import Dataset
 from game.errors import InputError
 from metafeatures.experience import kind_of

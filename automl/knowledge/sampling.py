@@ -8,7 +8,7 @@ import numpy as np
 
 from automl.knowledge.index import ListedTable
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from automl.validation.folds import Divided
 from automl.validation.screening import screened
 from automl.validation.text_scores import with_text_scores

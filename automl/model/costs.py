@@ -11,12 +11,11 @@ from game.errors import InputError
 
 def cost_matrix(costs: Sequence[Sequence[Any]], target: Target) -> np.ndarray:
     """Return the costs with a row for each true class. An error that is not named costs 1."""
-    assert target.labels is not None
     matrix = 1 - np.eye(target.classes)
     for true, predicted, cost in costs:
         matrix[target.code_of(true), target.code_of(predicted)] = cost
     if (is_dearer := matrix.diagonal() > matrix.min(axis=1)).any():
-        label = target.labels.tolist()[is_dearer.argmax()]
+        label = target.label_list[is_dearer.argmax()]
         raise InputError(
             f"For the class {label!r}, costs make an error cheaper than the right answer; raise it."
         )

@@ -3,7 +3,7 @@
 import math
 import warnings
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from automl.tables.reading import Reading
 from automl.validation.metrics import metric_for
 from game.dataset import Dataset
 from game.errors import InputError
-from game.metrics import Metric, all_metrics, pinball_metric
+from game.losses import Pinball
+from game.metrics import Metric, all_metrics
 
 _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression": ("rmse", "mae", "r2")}
 
@@ -42,20 +43,15 @@ class Evaluation:
         None stands for undefined.
         """
         weighed = self.model.weighed(self.outputs)
-        return self._scores(self.outputs, weighed) | self._cost(weighed) | self._pinball(self.quantiles)
+        return self._scores(self.outputs, weighed) | self._cost(weighed) | self._pinball(of_constant=False)
 
     @cached_property
     def baselines(self) -> dict[str, float | None]:
         """Return the same scores of a constant: the mean, or the shares of the classes."""
         constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
-        costs, quantiles = self.model.costs, self.model.quantiles if self.quantiles is not None else None
+        costs = self.model.costs
         cheapest = constant if costs is None else constant @ savings(costs)
-        usual = (
-            np.tile(replace(self._data, quantiles=quantiles.levels).prior, (len(constant), 1))
-            if quantiles
-            else None
-        )
-        return self._scores(constant, constant) | self._cost(cheapest) | self._pinball(usual)
+        return self._scores(constant, constant) | self._cost(cheapest) | self._pinball(of_constant=True)
 
     @cached_property
     def decision_scores(self) -> set[str]:
@@ -68,14 +64,17 @@ class Evaluation:
             return {}
         return {"cost": mean_cost(costs, self.truth, weighed.argmax(axis=1), self.weights)}
 
-    def _pinball(self, guesses: np.ndarray | None) -> dict[str, float | None]:
-        if guesses is None or not (quantiles := self.model.quantiles):
+    def _pinball(self, of_constant: bool) -> dict[str, float | None]:
+        """Return the pinball loss and each level's coverage: of the model's quantiles, or of constant ones."""
+        if not (self.model.quantiles and self.quantiles is not None):
             return {}
-        covered = np.average(self.truth[:, None] <= guesses, 0, self.weights).tolist()
-        loss = pinball_metric(quantiles.levels).loss(self.truth, guesses, self._data.row_weights)
-        return {"pinball": loss} | {
-            f"below_{level:g}": each for level, each in zip(quantiles.levels, covered, strict=True)
-        }
+        levels, weights, predicted = self.model.quantiles.levels, self._data.row_weights, self.quantiles
+        loss = Pinball(levels)
+        if of_constant:
+            predicted = np.tile(loss.best_constant(self.truth, weights), (len(self.truth), 1))
+        covered = np.average(self.truth[:, None] <= predicted, 0, weights).tolist()
+        coverages = {f"below_{level:g}": share for level, share in zip(levels, covered, strict=True)}
+        return {"pinball": loss.mean(self.truth, predicted, weights), **coverages}
 
     @cached_property
     def _data(self) -> Dataset:
@@ -141,21 +140,21 @@ class Evaluator:
         if not (kept := ~np.isnan(truth) & (weights > 0)).any():
             raise InputError(f"Every weight in {source} is zero; give some rows a positive weight.")
         truth, outputs, weights = truth[kept], outputs[kept], weights[kept]
-        if target.labels is not None:
-            if (truth < 0).all():
-                example = target.labels.tolist()[0]
-                raise InputError(
-                    f"{source} has none of the model's classes in {target.name!r}; spell them like {example!r}."
-                )
-            if strangers := int((truth < 0).sum()):
-                _warn(f"Rows of a class that the model has never seen count as wrong: {strangers:,}.")
-            truth = np.where(truth < 0, target.classes, truth).astype(int)
+        is_unknown = ~target.loss.is_known(truth)
+        if is_unknown.all():
+            example = target.label_list[0]
+            raise InputError(
+                f"{source} has none of the model's classes in {target.name!r}; spell them like {example!r}."
+            )
+        if is_unknown.any():
+            _warn(f"Rows of a class that the model has never seen count as wrong: {is_unknown.sum():,}.")
+        truth = np.where(is_unknown, target.classes, truth).astype(target.loss.target_dtype)
         return Evaluation(
             self._model,
             truth,
             outputs,
             weights if np.ptp(weights) else None,
-            quantiles[kept] if quantiles.size else None,
+            quantiles[kept],
         )
 
 

@@ -81,7 +81,7 @@ def _to_version_4(old: Manifest, array_named: Callable[[str], np.ndarray]) -> Ma
     def scores_of(held_out: Manifest | None) -> Manifest | None:
         if held_out is None:
             return None
-        scores = ConformalScores.of_earlier_file(unpack(held_out, array_named, trust=False))
+        scores = ConformalScores.of(unpack(held_out, array_named, trust=False), as_before_version_4=True)
         return pack(scores, {})  # Its arrays are small enough to stand in the JSON.
 
     def with_scores(part: Manifest | None) -> Manifest | None:

@@ -192,20 +192,17 @@ class Model:
             if self.fit_history and self.fit_history.distillation:
                 cure = "distil it again on rows with their targets that its teacher has not learned from"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
-        measure = ConformalScores.sets if self.target.classes else ConformalScores.interval
         if self.outlook:
             found = self.outlook.interval(values, outputs, level)
         else:
-            found = measure(self.conformal_scores, outputs, level)
+            found = self.conformal_scores.region(outputs, level)
             if self.forward and (later := self.forward.later(values)).any():
-                found[later] = measure(self.forward.conformal_scores, outputs[later], level)
-        return self.bounds.interval(found) if self.bounds and not self.target.classes else found
+                found[later] = self.forward.conformal_scores.region(outputs[later], level)
+        return self.conformal_scores.within(found, self.bounds) if self.bounds else found
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Return the labels, or the numbers, that these outputs stand for."""
-        if self.target.labels is None:
-            return outputs[:, 0]
-        return self.target.labels[self.weighed(outputs).argmax(axis=1)]
+        return self.target.decode(self.weighed(outputs))
 
     def weighed(self, outputs: np.ndarray) -> np.ndarray:
         """Return the outputs as figures whose largest is the decision."""
@@ -225,7 +222,7 @@ class Model:
         return np.vstack([np.empty((0, len(self.quantiles.levels))), *found])
 
     def with_threshold(self, threshold: float) -> "Model":
-        if self.target.classes != 2:
+        if self.threshold is None:
             raise InputError(
                 f"A threshold needs two classes, but this is {self.target.description}; leave it unset."
             )
@@ -234,6 +231,4 @@ class Model:
     @property
     def threshold(self) -> float | None:
         """With two classes, the positive one's probability above which it is predicted."""
-        if self.target.classes != 2:
-            return None
-        return 0.5 if self.decision is None else float(self.decision[1 - self.positive] / self.decision.sum())
+        return self.target.threshold(self.decision, self.positive)

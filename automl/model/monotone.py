@@ -25,5 +25,5 @@ def directed_columns(
             )
         if (own := columns[place := schema.places[name].start]).horizon or own.names_series:
             raise InputError(f"{name!r} is the time or names a series, so it cannot be monotone; leave it out.")
-        columns[place] = replace(own, direction=direction if positive or not target.classes else -direction)
+        columns[place] = replace(own, direction=direction if positive == 1 else -direction)
     return tuple(columns)

@@ -34,7 +34,7 @@ class Outlook:
         """A row that is not later than the training rows gets the width of one horizon."""
         ahead = (values[:, self.place] - self.latest) / self.horizon
         scales = (np.where(ahead > 0, ahead, 1) + _NEAR) ** self.power
-        return outputs + scales[:, None] * (self.conformal_scores.interval(outputs, level) - outputs)
+        return outputs + scales[:, None] * (self.conformal_scores.region(outputs, level) - outputs)
 
 
 def outlook_of(

@@ -86,7 +86,7 @@ def batches(
 ) -> Iterator[Rows]:
     """Yield all rows in order. Without `answers`, they come from the target's column if there is one."""
     target, source, count = model.target, source_name(table), 0
-    known = {target.name: Expected("category" if _has_text_labels(target) else "number")}
+    known = {target.name: Expected("category" if target.has_text_labels else "number")}
     if isinstance(weight := model.roles.weight, str):
         known[weight] = Expected("number")
     given = None if answers is None else _encoded_answers(answers, target, model.schema.reading(reading))
@@ -102,7 +102,7 @@ def batches(
         if given is not None:
             truth = given[count : count + len(frame)]
         elif (column := columns.get(target.name)) is not None:
-            truth = target.encode(column if _has_text_labels(target) else as_written(column))
+            truth = target.encode(column if target.has_text_labels else as_written(column))
         else:
             truth = None
         is_weighted = truth is not None and weight in columns
@@ -116,10 +116,6 @@ def batches(
         as_series(answers, count, "y")  # It refuses answers of another length.
 
 
-def _has_text_labels(target: Target) -> bool:
-    return target.labels is not None and target.labels.dtype.kind in "OU"
-
-
 def _encoded_answers(answers: Any, target: Target, reading: Reading) -> np.ndarray:
     column = as_series(answers, len(np.array(answers, dtype=object, ndmin=1)), "y").rename(target.name)
     require_single_values(column)
@@ -128,7 +124,7 @@ def _encoded_answers(answers: Any, target: Target, reading: Reading) -> np.ndarr
         if len(words):
             raise misfit(target.name, str(words.iloc[0]), "numbers")
     codes = target.encode(column)
-    if not (codes >= (0 if target.classes else -np.inf)).any():
+    if not target.loss.is_known(codes).any():
         raise InputError(f"y has no value that the model knows for {target.name!r}; give it as in training.")
     return codes
 
@@ -157,8 +153,9 @@ def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0)
         opening = np.vstack([opening, batch.values[:first]])[:first]
     assert sample is not None
     if sample.truth is not None:
-        classes = model.target.classes
-        if (known := (sample.truth >= (0 if classes else -np.inf)) & (sample.row_weights > 0)).any():
-            truth = sample.truth[known].astype(int if classes else float)
+        loss = model.target.loss
+        known = loss.is_known(sample.truth) & (sample.row_weights > 0)
+        if known.any():
+            truth = sample.truth[known].astype(loss.target_dtype)
             return Rows(sample.values[known], truth, sample.take(known).weights, opening)
     return Rows(sample.values, opening=opening)

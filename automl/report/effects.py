@@ -46,8 +46,9 @@ def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Ba
 
 
 def _figures(model: Model, curves: list[pd.DataFrame]) -> list[Chart | Bars]:
-    if model.target.classes == 2:
-        shown = np.array([model.positive])
+    main = model.target.main_output(model.positive)
+    if main is not None:
+        shown = np.array([main])
     else:  # The same classes in every chart, so that each keeps its line.
         moves = sum((np.ptp(curve.to_numpy(), axis=0) for curve in curves if len(curve)), np.zeros(1))
         shown = np.sort(np.argsort(-moves)[:_CLASSES])
@@ -66,15 +67,14 @@ def _figure(model: Model, curve: pd.DataFrame) -> Chart | Bars:
     name, target = str(curve.index.name), model.target
     if curve.index.dtype.kind == "O":
         means = curve.iloc[:, np.ptp(curve.to_numpy(), axis=0).argmax()]
-        what = f"probability of class {means.name}" if target.classes else f"predicted {target.name}"
-        return Bars(name, means.to_dict(), f"The mean {what}.")
+        return Bars(name, means.to_dict(), f"The mean {target.output_phrase(means.name)}.")
     kind = curve.index.dtype.kind
     x = curve.index.to_numpy().astype(f"{kind}8[s]" if kind in "mM" else float).astype(float)
     series = [
-        Series(x, own.to_numpy(), str(label) if target.classes else "", "marked")
+        Series(x, own.to_numpy(), str(label) if label in target.label_list else "", "marked")
         for label, own in curve.items()
     ]
-    y_label = "Mean probability" if target.classes else "Mean prediction"
+    y_label = f"Mean {target.output_noun}"
     return Chart(name, "Seconds" if kind == "m" else "", y_label, series, x_text=_day if kind == "M" else None)
 
 

@@ -155,7 +155,7 @@ class Examples:
         return self._usable(target.encode(self.answers), target)
 
     def _usable(self, codes: np.ndarray, target: Target) -> np.ndarray:
-        return self.weighed & (codes >= (0 if target.classes else -np.inf))
+        return self.weighed & target.loss.is_known(codes)
 
     def under(self, schema: Schema, target: Target) -> Dataset:
         """Return these rows as validation rows for another table."""
@@ -172,7 +172,7 @@ class Examples:
         return Dataset(
             values,
             schema.columns,
-            codes[kept].astype(int if target.classes else float),
+            codes[kept].astype(target.loss.target_dtype),
             target.classes,
             weights=None if self.row_weights is None else self.row_weights[kept],
             groups=None if self.groups is None else self.keys[kept],

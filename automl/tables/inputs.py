@@ -24,7 +24,7 @@ from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from automl.tables.text.topics import MOST_TOPICS
 from automl.tables.version_1 import Version1Intake, Version1Rules
 from automl.tables.width import SAMPLE_ROWS, encoded_width

@@ -153,7 +153,7 @@ class Survey:
         sample = typed.repeat(np.minimum(counts, 50)).reset_index(drop=True)
         target = target_for(last.rules.tidied(sample, rows))
         codes = target.encode(answers)
-        unusable = int(counts[np.isnan(codes) | ((codes < 0) & bool(target.classes))].sum())
+        unusable = int(counts[~target.loss.is_known(codes)].sum())
         self.rows -= unusable
         require_rows(True, self.rows, self._last)
         warn_of_unanswered(self._unanswered + unusable, target)

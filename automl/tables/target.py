@@ -1,64 +1,245 @@
 """The column to predict: its task, its labels, and its codes."""
 
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from automl.notes import warn
-from automl.tables.cells import NO_ANSWER, Cells, holds_numbers, key_of, numbers_in
+from automl.combinations import Trait
+from automl.tables.cells import NO_ANSWER, Cells, key_of, numbers_in
 from automl.tables.frames import require_single_values
 from automl.tables.levels import Levels, twins_among
 from game.errors import InputError, advice
-from game.metrics import all_metrics
-from game.shape import CLASSIFICATION, REGRESSION, Task
+from game.losses import Loss, plain_loss
+from game.shape import Task
 
 MOST_CLASSES = 1000
-TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
-_MOST_INFERRED_CLASSES = 20
-_LEAST_IDENTIFIERS = 50
+LEAST_IDENTIFIERS = 50
 _EXACT_DIGITS = 15
-_NO_IDENTIFIER = "it looks like an identifier, so choose another target, or regression for a quantity"
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class Target(ABC):
+    """The column to predict. Its subclasses hold all that differs between numbers and classes for a user.
+
+    What differs for learning and scoring is in its `loss`.
+    """
+
     name: str
     labels: np.ndarray | None = None
     """The classes in order, in the user's own type; None for regression."""
 
+    output_noun: ClassVar[str]
+    """What a column of the model's output is, as in "the mean probability"."""
+    traits: ClassVar[frozenset[Trait]]
+
+    @staticmethod
+    def of(name: str, labels: np.ndarray | None) -> "Target":
+        if labels is None:
+            return NumericTarget(name)
+        return BinaryTarget(name, labels) if len(labels) == 2 else ClassTarget(name, labels)
+
+    @staticmethod
+    def from_json(name: str, stored: Mapping[str, Any] | None) -> "Target":
+        return Target.of(name, np.array(stored["labels"], dtype=stored["type"]) if stored else None)
+
     @property
     def classes(self) -> int:
-        return 0 if self.labels is None else len(self.labels)
+        return len(self.label_list)
+
+    @property
+    def loss(self) -> Loss:
+        """Log loss or squared error, whichever suits this target."""
+        return plain_loss(self.classes)
 
     @property
     def task(self) -> Task:
-        return CLASSIFICATION if self.classes else REGRESSION
+        return self.loss.task
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def label_list(self) -> list[Any]:
+        """The labels as Python objects. A numeric target has none."""
+
+    @property
+    @abstractmethod
+    def has_text_labels(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def output_columns(self) -> pd.Index:
+        """A frame's name for each column of the model's output."""
+
+    @property
+    @abstractmethod
+    def output_names(self) -> list[str]:
+        """A file's name for each column of the model's output."""
+
+    @property
+    @abstractmethod
+    def region_names(self) -> list[str]:
+        """A file's name for each column of a conformal interval or set."""
+
+    @abstractmethod
+    def output_phrase(self, column: object) -> str:
+        """Return the words for one of the `output_columns`."""
+
+    @abstractmethod
+    def stored_labels(self) -> dict[str, Any] | None: ...
+
+    @abstractmethod
+    def encode(self, column: pd.Series) -> np.ndarray:
+        """Return numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
+
+    @abstractmethod
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        """Return each row's number, or the label whose column is largest."""
+
+    @abstractmethod
+    def for_user(self, outputs: np.ndarray) -> np.ndarray:
+        """Return outputs in scikit-learn's shape: a vector of numbers, or a matrix of probabilities."""
+
+    @abstractmethod
+    def code_of(self, label: object) -> int: ...
+
+    @abstractmethod
+    def main_output(self, positive: int) -> int | None:
+        """Return the one column that explanations are about; None if that is each row's predicted class."""
+
+    def positive_code(self, label: object) -> int:
+        if label is not None:
+            raise InputError(
+                f"A positive class needs two classes, but this is {self.description}; leave it out."
+            )
+        return 1
+
+    def positive_label(self, positive: int) -> Any:
+        """Return the label of the positive class. Only a binary target has one."""
+        return None
+
+    def threshold(self, decision: np.ndarray | None, positive: int) -> float | None:
+        """Return the probability above which the positive class is predicted. Only a binary target has one."""
+        return None
+
+
+class NumericTarget(Target):
+    description = "regression"
+    output_noun = "prediction"
+    traits = frozenset({Trait.NUMERIC_TARGET})
+
+    @property
+    def label_list(self) -> list[Any]:
+        return []
+
+    @property
+    def has_text_labels(self) -> bool:
+        return False
+
+    @property
+    def output_columns(self) -> pd.Index:
+        return pd.Index(self.output_names)
+
+    @property
+    def output_names(self) -> list[str]:
+        return ["prediction"]
+
+    @property
+    def region_names(self) -> list[str]:
+        return ["low", "high"]
+
+    def output_phrase(self, column: object) -> str:
+        return f"predicted {self.name}"
+
+    def stored_labels(self) -> None:
+        return None
+
+    def encode(self, column: pd.Series) -> np.ndarray:
+        require_single_values(column)
+        return finite_target(numbers_in(column), column)
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0]
+
+    def for_user(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs[:, 0]
+
+    def code_of(self, label: object) -> int:
+        raise InputError(f"The target {self.name!r} has no class {label!r}; it is a number.")
+
+    def main_output(self, positive: int) -> int | None:
+        return 0
+
+
+class ClassTarget(Target):
+    labels: np.ndarray
+    output_noun = "probability"
+    traits = frozenset({Trait.CLASSES, Trait.OVER_TWO_CLASSES})
 
     @property
     def description(self) -> str:
-        if self.classes > 2:
-            return f"multiclass classification, {self.classes} classes"
-        return "binary classification" if self.classes else "regression"
+        return f"multiclass classification, {self.classes} classes"
 
-    def stored_labels(self) -> dict[str, Any] | None:
+    @cached_property
+    def label_list(self) -> list[Any]:
+        return pd.Index(self.labels).tolist()
+
+    @property
+    def has_text_labels(self) -> bool:
+        return self.labels.dtype.kind in "OU"
+
+    @property
+    def output_columns(self) -> pd.Index:
+        return pd.Index(self.labels)
+
+    @property
+    def output_names(self) -> list[str]:
+        return [f"p_{label}" for label in self.label_list]
+
+    @property
+    def region_names(self) -> list[str]:
+        return [f"in_{label}" for label in self.label_list]
+
+    def output_phrase(self, column: object) -> str:
+        return f"probability of class {column}"
+
+    def stored_labels(self) -> dict[str, Any]:
         """A label of a type that neither JSON nor NumPy has, such as a Decimal, is kept as its text."""
-        if (labels := self.labels) is None:
-            return None
+        labels = self.labels
         listed = labels.astype(np.int64).tolist() if labels.dtype.kind in "mM" else labels.tolist()
         plain = [each if isinstance(each, str | int | float) else str(each) for each in listed]
         return {"labels": plain, "type": "object" if labels.dtype.kind in "OSU" else labels.dtype.name}
 
-    @staticmethod
-    def from_json(name: str, classes: Mapping[str, Any] | None) -> "Target":
-        return Target(name, np.array(classes["labels"], dtype=classes["type"]) if classes else None)
+    def encode(self, column: pd.Series) -> np.ndarray:
+        require_single_values(column)
+        places, values = pd.factorize(blanks_as_missing(column))
+        return np.append(np.array(list(map(self._code_of, values.tolist())), dtype=float), np.nan)[places]
+
+    def decode(self, outputs: np.ndarray) -> np.ndarray:
+        return self.labels[outputs.argmax(axis=1)]
+
+    def for_user(self, outputs: np.ndarray) -> np.ndarray:
+        return outputs
+
+    def code_of(self, label: object) -> int:
+        code = self._code_of(label)
+        if not code >= 0:
+            raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, self.labels)}")
+        return int(code)
+
+    def main_output(self, positive: int) -> int | None:
+        return None
 
     @cached_property
     def _spellings(self) -> tuple[dict[str, int], Levels]:
-        labels = pd.Index(self.labels).tolist()
+        labels = self.label_list
         return {str(label): code for code, label in enumerate(labels)}, Levels(list(map(key_of, labels)))
 
     def _code_of(self, value: object) -> float:
@@ -70,28 +251,22 @@ class Target:
             return np.nan
         return -1 if (code := levels.code_of(key)) is None else code
 
-    def encode(self, column: pd.Series) -> np.ndarray:
-        """Return numbers or class codes, with NaN where the target is missing and -1 for an unknown class."""
-        require_single_values(column)
-        if self.labels is None:
-            return finite_target(numbers_in(column), column)
-        places, values = pd.factorize(_blanks_as_missing(column))
-        return np.append(np.array(list(map(self._code_of, values.tolist())), dtype=float), np.nan)[places]
+
+class BinaryTarget(ClassTarget):
+    description = "binary classification"
+    traits = frozenset({Trait.CLASSES})
+
+    def main_output(self, positive: int) -> int | None:
+        return positive
 
     def positive_code(self, label: object) -> int:
-        if label is None:
-            return 1
-        if self.labels is None or self.classes != 2:
-            raise InputError(
-                f"A positive class needs two classes, but this is {self.description}; leave it out."
-            )
-        return self.code_of(label)
+        return 1 if label is None else self.code_of(label)
 
-    def code_of(self, label: object) -> int:
-        if self.labels is None or not (code := self._code_of(label)) >= 0:
-            known = () if self.labels is None else self.labels
-            raise InputError(f"The target {self.name!r} has no class {label!r}; {advice(label, known)}")
-        return int(code)
+    def positive_label(self, positive: int) -> Any:
+        return self.labels[positive]
+
+    def threshold(self, decision: np.ndarray | None, positive: int) -> float | None:
+        return 0.5 if decision is None else float(decision[1 - positive] / decision.sum())
 
 
 def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
@@ -102,12 +277,12 @@ def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
     elif held != "string":
         return column
     cells = Cells.of(column)
-    if not _are_numbers(cells):
+    if not are_numbers(cells):
         return column.str.strip()
     if not all(key.lstrip("-").isdecimal() for key in cells.present):
         return (
             column.str.strip()
-            if are_labels or twins_among(cells.present, _LEAST_IDENTIFIERS)
+            if are_labels or twins_among(cells.present, LEAST_IDENTIFIERS)
             else as_numbers(column)
         )
     if max(map(len, cells.present)) <= _EXACT_DIGITS:
@@ -127,74 +302,15 @@ def as_numbers(column: pd.Series) -> pd.Series:
     )
 
 
-def _are_numbers(cells: Cells) -> bool:
+def are_numbers(cells: Cells) -> bool:
     return cells.are_numbers() and len(cells.present) > 1 and not {"true", "false"} & set(cells.keys)
 
 
-def inferred_task(column: pd.Series) -> Task:
-    """Return classification for text, for two values, and for a few whole numbers that repeat."""
-    if not holds_numbers(column):
-        if isinstance(column.dtype, pd.CategoricalDtype) or not _are_numbers(cells := Cells.of(column)):
-            return CLASSIFICATION
-        if twins := twins_among(cells.present, _LEAST_IDENTIFIERS):
-            raise InputError(
-                f"The target {column.name!r} has {twins[0]} and {twins[1]}, which may be two labels or one "
-                "number; give --task classification or --task regression."
-            )
-    numbers = finite_target(numbers_in(column), column)
-    numbers = numbers[~np.isnan(numbers)]
-    distinct = np.unique(numbers)
-    few = len(distinct) <= min(_MOST_INFERRED_CLASSES, len(numbers) / 2) and not (distinct % 1).any()
-    return CLASSIFICATION if few or len(distinct) <= 2 else REGRESSION
-
-
-def infer_target(column: pd.Series, task: Task) -> Target:
-    name = str(column.name)
-    if task == REGRESSION:
-        return Target(name)
-    present = _blanks_as_missing(column).dropna()
-    places, distinct = present.factorize()
-    distinct = pd.Series(distinct, dtype=object if present.dtype.kind == "O" else None)
-    values = np.asarray(distinct.infer_objects())
-    if holds_numbers(pd.Series(values[:1], name=name)):
-        finite_target(numbers_in(column), column)
-    try:
-        labels, codes = np.unique(values, return_inverse=True)
-    except TypeError:
-        raise InputError(
-            f"The target {name!r} mixes text with other types; give its labels one type."
-        ) from None
-    are_labels = isinstance(column.dtype, pd.CategoricalDtype)
-    if labels.dtype.kind == "f" and len(labels) > 2 and (labels % 1).any() and not are_labels:
-        raise InputError(
-            f"Unknown label type: the target {name!r} is continuous, so it needs regression; "
-            f"if its numbers are labels, give --type {f'{name}=category'!r}."
-        )
-    if len(labels) == 1:
-        only = labels.tolist()[0]
-        raise InputError(
-            f"The target {name!r} has only one class, {only!r}; give rows of at least two classes."
-        )
-    is_identifier = len(labels) > max(_LEAST_IDENTIFIERS, 0.9 * len(present))
-    if len(labels) > MOST_CLASSES:
-        found = f"{len(labels):,} classes, such as {labels.tolist()[-1]!r}, and the limit is {MOST_CLASSES:,}"
-        cure = "merge classes, or give plain numbers and --task regression"
-        raise InputError(f"The target {name!r} has {found}; {_NO_IDENTIFIER if is_identifier else cure}.")
-    if is_identifier:
-        raise InputError(
-            f"The target {name!r} has {len(labels):,} classes in {len(present):,} rows; {_NO_IDENTIFIER}."
-        )
-    if single := labels[np.bincount(codes[places]) == 1].tolist():
-        others = f" (as do {len(single) - 1} more)" if len(single) > 1 else ""
-        warn(f"The class {single[0]!r} has a single row{others}, too few to learn from.")
-    return Target(name, labels)
-
-
 def is_missing(column: pd.Series) -> np.ndarray:
-    return _blanks_as_missing(column).isna().to_numpy()
+    return blanks_as_missing(column).isna().to_numpy()
 
 
-def _blanks_as_missing(column: pd.Series) -> pd.Series:
+def blanks_as_missing(column: pd.Series) -> pd.Series:
     return column.mask(Cells.of(column).places < 0) if column.dtype.kind == "O" else column
 
 
@@ -205,24 +321,3 @@ def finite_target(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
             f"The target {column.name!r} is infinite in {listed} (counted from 1); correct or remove them."
         )
     return numbers
-
-
-def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Series], Target]:
-    """Return the function that reads answers under the task that the user named, if any."""
-    if task is not None and task not in TASKS:
-        raise InputError(f"There is no task {task!r}; {advice(task, TASKS)}")
-
-    def target_of(answers: pd.Series) -> Target:
-        if task is None:
-            named = all_metrics().get(metric or "")
-            # A metric settles what a few whole numbers are, but cannot make numbers of text.
-            return infer_target(
-                answers, named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers)
-            )
-        target = infer_target(answers, TASKS[task])
-        if task == "binary" and target.classes > 2:
-            found = f"{target.name!r} has {target.classes} classes"
-            raise InputError(f"The target {found}, so it is not binary; use --task multiclass.")
-        return target
-
-    return target_of

@@ -12,9 +12,9 @@ from game.ranks import mean_ranks
 _LEAST_ROWS = 30
 _MOST_ROWS, _MOST_CELLS = 3000, 1_000_000
 _LEAST_EVIDENCE = 15
-"""Neighbours must be expected to change class this often by chance."""
-_UNEXPLAINED = {True: 0.02, False: 0.002}
-"""The share of those changes that a leak may leave, for classes and for numbers."""
+"""The test has power only if chance would make the target differ between this many pairs of neighbours."""
+_UNEXPLAINED_OF_CLASSES, _UNEXPLAINED_OF_NUMBERS = 0.02, 0.002
+"""A leak leaves at most this share of the differences between neighbours that chance would give."""
 _MOST_NAMED = 5
 
 
@@ -41,16 +41,24 @@ def _gives_away(sample: Dataset) -> np.ndarray:
     order = np.argsort(sample.values, axis=0, kind="stable")
     values = np.nan_to_num(np.take_along_axis(sample.values, order, axis=0), nan=-1)
     neighbours = (values[1:] == values[:-1]) | (sample.levels == 0)
-    if sample.classes:
-        changes = np.diff(sample.target[order], axis=0) != 0
-        by_chance = 1 - np.sum((np.bincount(sample.target) / len(sample)) ** 2)
-        excused = (len(np.unique(sample.target)) - 1) * (sample.levels == 0)  # Each class has to begin.
-        evidence = by_chance * neighbours.sum(axis=0) - 2 * excused
-    else:
-        ranks = mean_ranks(sample.target)
-        changes, by_chance = np.diff(ranks[order], axis=0) ** 2, 2 * ranks.var()
-        excused, evidence = np.zeros(1), neighbours.sum(axis=0) * (by_chance > 0)
-    unexplained = (changes * neighbours).sum(axis=0) - excused
-    bound = _UNEXPLAINED[bool(sample.classes)] * by_chance * neighbours.sum(axis=0)
-    by_rank = 0 if sample.classes else neighbours.sum(axis=0)  # Neighbours differ by a rank at least.
-    return (evidence >= _LEAST_EVIDENCE) & (unexplained <= bound + by_rank)
+    test = _classes_follow if sample.classes else _numbers_follow
+    return test(sample, order, neighbours)
+
+
+def _classes_follow(sample: Dataset, order: np.ndarray, are_neighbours: np.ndarray) -> np.ndarray:
+    pairs = are_neighbours.sum(axis=0)
+    changes = ((np.diff(sample.target[order], axis=0) != 0) & are_neighbours).sum(axis=0)
+    by_chance = pairs * (1 - np.sum((np.bincount(sample.target) / len(sample)) ** 2))
+    # Along a column of numbers, each class has to begin somewhere.
+    unavoidable = np.where(sample.levels == 0, len(np.unique(sample.target)) - 1, 0)
+    has_power = by_chance - 2 * unavoidable >= _LEAST_EVIDENCE
+    return has_power & (changes - unavoidable <= _UNEXPLAINED_OF_CLASSES * by_chance)
+
+
+def _numbers_follow(sample: Dataset, order: np.ndarray, are_neighbours: np.ndarray) -> np.ndarray:
+    pairs, ranks = are_neighbours.sum(axis=0), mean_ranks(sample.target)
+    changes = (np.diff(ranks[order], axis=0) ** 2 * are_neighbours).sum(axis=0)
+    by_chance = pairs * 2 * ranks.var()
+    has_power = (pairs >= _LEAST_EVIDENCE) & (by_chance > 0)
+    # Neighbours differ by one rank at least.
+    return has_power & (changes - pairs <= _UNEXPLAINED_OF_NUMBERS * by_chance)

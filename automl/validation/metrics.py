@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from automl.tables.cells import key_of
-from automl.tables.target import Target
+from automl.tables.target import BinaryTarget, Target
 from game.dataset import Dataset
 from game.errors import InputError
 from game.metrics import Metric, all_metrics, metric_named
@@ -17,7 +17,7 @@ _FINGERPRINT_ROWS = 2000
 
 def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -> int:
     """Return the code of `pos_label`, the scorer's own, 1, true or yes, or else the rarer class."""
-    if pos_label is not None or target.labels is None or target.classes != 2:
+    if pos_label is not None or not isinstance(target, BinaryTarget):
         return target.positive_code(pos_label)
     labels = target.labels.tolist()
     of_scorer = [bool(re.search(rf"\bpos_label={re.escape(repr(each))}[,)]", repr(metric))) for each in labels]

@@ -19,7 +19,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.later import later_frame
 from automl.tables.reading import Reading
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
 from benchmarks.peers.measure import loss_of

@@ -16,7 +16,7 @@ from automl.ensemble.selection import Selection, blend, surrogate_weights
 from automl.execution.fit_task import Folds
 from automl.knowledge.file import shipped_knowledge
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from automl.validation.scorer import Scorer
 from benchmarks.comparing.figures import draw_comparison
 from benchmarks.comparing.statistics import Comparison

@@ -12,7 +12,8 @@ import pandas as pd
 from automl.tables.files.reader import opened_table
 from automl.tables.names import own_name
 from automl.tables.reading import Reading
-from automl.tables.target import as_written, target_for
+from automl.tables.target import as_written
+from automl.tables.target_inference import target_for
 from benchmarks.documents import at
 from benchmarks.experiments.spec import Experiment
 from game.errors import InputError

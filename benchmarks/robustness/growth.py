@@ -10,7 +10,7 @@ import psutil
 from automl.cli.predicting import Asked, predict_file
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 
 
 def main(step: str, folder: Path) -> None:

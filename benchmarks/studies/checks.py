@@ -12,7 +12,7 @@ import pandas as pd
 from automl import AutoMLRegressor
 from automl.knowledge.index import listed_tables
 from automl.tables.inputs import FitInputs
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 from automl.validation.forward_check import drift_in
 from automl.validation.screening import screened
 from benchmarks.markdown import markdown

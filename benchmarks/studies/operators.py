@@ -13,7 +13,7 @@ from automl.cores import one_thread
 from automl.ensemble.selection import Selection, blend, surrogate_weights
 from automl.knowledge.starting import start_of
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from automl.validation.scorer import Scorer
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown

@@ -17,7 +17,7 @@ from automl.knowledge.inspection import consulted
 from automl.knowledge.sampling import capped_sample
 from automl.knowledge.tuning import Probe
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from benchmarks.left_out import fold_of, knowledge_without
 from benchmarks.markdown import markdown
 from benchmarks.study import Study, compared

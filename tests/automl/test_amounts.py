@@ -17,7 +17,7 @@ from automl.tables.later import later_frame
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.styles import Style
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from game.chunks import BUCKETS
 from game.errors import InputError
 

@@ -24,7 +24,7 @@ from automl.tables.lone_levels import without_lone_levels
 from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.dates import moments_in
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from game.chunks import BUCKETS
 from game.errors import InputError
 

@@ -17,7 +17,7 @@ from automl.cli.main import app
 from automl.fitting.fit import fit
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
 QUICK = {"cv": 3, "n_jobs": 1, "random_state": 0}

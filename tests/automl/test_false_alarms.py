@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 from automl.validation.copies import copies_among
 from automl.validation.screening import screened
 from game.chunks import BUCKETS

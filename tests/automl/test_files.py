@@ -19,7 +19,7 @@ from automl.tables.later import later_batches
 from automl.tables.reading import Reading
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import amount_in
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from game.errors import InputError
 
 RNG = np.random.default_rng(0)

@@ -149,7 +149,7 @@ def test_stored_quantiles_give_the_conformal_bound_or_just_over_it(level):
     errors = np.arange(1.0, 500)
     scores = ConformalScores.of(HeldOut(errors, np.zeros((499, 1)), np.ones(499)))
     exact = np.ceil(level * 500)
-    assert exact <= scores.interval(np.zeros((1, 1)), level)[0, 1] <= exact + 3
+    assert exact <= scores.region(np.zeros((1, 1)), level)[0, 1] <= exact + 3
 
 
 def test_every_way_out_says_that_a_model_holds_a_series_latest_targets(tmp_path):

@@ -20,7 +20,7 @@ from automl.knowledge.file import SHIPPED, load_knowledge, save_knowledge, shipp
 from automl.knowledge.starting import start_of
 from automl.knowledge.trials import Trials
 from automl.tables.inputs import FitInputs
-from automl.tables.target import target_for
+from automl.tables.target_inference import target_for
 from evolution.space import Space, chosen_nodes
 from game import parse
 from game.errors import InputError

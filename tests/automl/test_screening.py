@@ -11,7 +11,7 @@ from automl import AutoMLRegressor, TemplateRegressor, load
 from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
-from automl.tables.target import infer_target
+from automl.tables.target_inference import infer_target
 from automl.validation.codes import has_codes
 from automl.validation.copies import copies_among, merged_groups
 from automl.validation.forward_check import drift_in

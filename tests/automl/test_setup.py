@@ -44,7 +44,7 @@ def test_a_refit_keeps_the_positive_class_when_it_has_become_the_commoner():
 
 @pytest.mark.parametrize("label", ["fraud", "ok"])
 def test_a_named_scorer_is_about_the_positive_class(label):
-    target, codes = Target("y", np.array(["fraud", "ok"])), (FRAUD == "ok").astype(int)
+    target, codes = Target.of("y", np.array(["fraud", "ok"])), (FRAUD == "ok").astype(int)
     positive = positive_class(label, "recall", target, data := numeric(X, codes, 2))
     guess = (X[:, 0] < 1).astype(int)
     loss = metric_for("recall", positive, target, data).loss(codes, np.eye(2)[guess], np.ones(600))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from automl.tables.files.reader import opened_table
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
-from automl.tables.target import infer_target, inferred_task
+from automl.tables.target_inference import infer_target, inferred_task
 from game.errors import InputError
 
 

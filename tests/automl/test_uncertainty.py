@@ -18,9 +18,9 @@ def fitted(kind, target, **more):
 
 def test_a_worked_example():
     held = ConformalScores.of(HeldOut(np.arange(1.0, 20), np.zeros((19, 1)), np.ones(19)))
-    np.testing.assert_allclose(held.interval(np.array([[5.0]]), 0.9), [[5 - 18, 5 + 18]], rtol=1e-3)
+    np.testing.assert_allclose(held.region(np.array([[5.0]]), 0.9), [[5 - 18, 5 + 18]], rtol=1e-3)
     with pytest.raises(InputError, match=r"give 0\.95 at most"):
-        held.interval(np.zeros((1, 1)), 0.96)
+        held.region(np.zeros((1, 1)), 0.96)
 
 
 @pytest.mark.parametrize("chunks", [None, 2])
