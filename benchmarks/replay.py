@@ -10,8 +10,8 @@ from automl.ensemble.selection import Selection, blend, surrogate_weights, trimm
 from automl.knowledge.trials import Kept, Trials
 from automl.validation.scorer import Scorer
 from benchmarks.peers.measure import loss_of
+from game.losses import plain_loss
 from game.metrics import metric_named
-from metafeatures.experience import kind_of
 
 _FITS = ((1500, 8), (3500, 4), (np.inf, 2))
 """Up to so many rows, a template is fitted about so many times in a search: on its folds, and on all rows."""
@@ -43,4 +43,4 @@ class Replay:
         scorer = Scorer(metric, answers.out_of_fold, np.ones(len(answers.out_of_fold)))
         weights = surrogate_weights(scorer, [each.out_of_fold for each in trials], how, 0, bool)
         blended = blend([each.held_out for each in trials], trimmed(weights, np.zeros(1))).astype(float)
-        return loss_of(kind_of(answers.classes), pd.Series(answers.held_out), blended)
+        return loss_of(plain_loss(answers.classes).kind, pd.Series(answers.held_out), blended)

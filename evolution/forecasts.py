@@ -3,6 +3,7 @@
 from evolution.portfolio import adapted_to, within
 from evolution.space import Space
 from game.template import Template
+from game.templates.concrete import without_defaults
 
 _BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
 _IN_TIME = (
@@ -34,7 +35,8 @@ def in_time(listed: list[Template], space: Space) -> list[Template]:
     """Return the portfolio as it suits time order; for another table, that is as it stands."""
     if space.shape.has_series and space.shape.is_panel:
         # By themselves, learners spend their time on the series' levels, and lag behind them.
-        relative = within([f"Relative(level=mean){{{each}}}" for each in listed[1:]], space)
+        learners = [without_defaults(each, space.shape) for each in listed[1:]]
+        relative = within([f"Relative(level=mean){{{each}}}" for each in learners], space)
         listed = listed[:1] + (relative or listed[1:])
     for place, text in _IN_TIME:
         listed = [*listed[:place], *adapted_to([text], space), *listed[place:]]

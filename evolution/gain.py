@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from game.metrics import RowLoss
+from game.losses import Loss
 
 _SHARES = (0.1, 0.25, 0.5, 1.0)
 
@@ -23,14 +23,14 @@ class Gain:
 
 
 def blend_gain(
-    surrogate: RowLoss,
+    surrogate: Loss,
     target: np.ndarray,
     weights: np.ndarray,
     ensemble: np.ndarray,
     newcomer: np.ndarray,
     units: np.ndarray | None = None,
 ) -> Gain:
-    """Return the best gain from giving the newcomer a share. Both are deciding columns on the same rows.
+    """Return the best gain from giving the newcomer a share. Both are the loss's `scored_values`.
 
     `units` numbers the groups, whose rows err together.
     """

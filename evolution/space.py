@@ -10,9 +10,9 @@ import numpy as np
 from game.errors import InputError
 from game.node import Node
 from game.registry import all_nodes, node_named
-from game.shape import CLASSIFICATION, Shape
+from game.shape import Shape
 from game.template import WILDCARD, Template
-from game.templates.concrete import adapted, concrete, member_count
+from game.templates.concrete import adapted, can_learn, concrete, member_count
 from game.templates.wildcards import Filling, Hole, filled, fillings_of, holes
 
 T = TypeVar("T")
@@ -48,14 +48,10 @@ def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
         if node.name not in unwanted and (node.name in wanted if wanted else node.useful(shape))
         if node.keeps_monotone or not shape.is_monotone
     )
-    if not any(node.kind == "leaf" and _can_learn(node, shape) for node in nodes):
-        wanted_of_it = shape.task + " that keeps a monotone effect" * shape.is_monotone
+    if not any(node.kind == "leaf" and can_learn(node, shape) for node in nodes):
+        wanted_of_it = f"{shape.task} that keeps a monotone effect" if shape.is_monotone else shape.task
         raise InputError(f"The chosen nodes hold no learner for {wanted_of_it}; add one, such as GBM.")
     return nodes
-
-
-def _can_learn(node: Node, shape: Shape) -> bool:
-    return shape.task in node.tasks or shape.task == CLASSIFICATION
 
 
 def depth(template: Template) -> int:
@@ -101,7 +97,7 @@ class Space:
             return None
 
     def leaves(self, shape: Shape) -> list[Node]:
-        return [node for node in self.nodes if node.kind == "leaf" and _can_learn(node, shape)]
+        return [node for node in self.nodes if node.kind == "leaf" and can_learn(node, shape)]
 
     def main_leaves(self) -> list[Node]:
         """Return the leaves that a search should try at least once."""
@@ -139,9 +135,7 @@ class Space:
         if levels <= 1 or not inner or rng.random() < _LEAF_CHANCE:
             return self.random_leaf(pick_node(self.leaves(shape) or self.leaves(self.shape), rng), shape, rng)
         node = pick_node(inner, rng)
-        if shape.task not in node.tasks:
-            return adapted(self._random_inner(node, shape.as_regression, levels, rng), shape)
-        return self._random_inner(node, shape, levels, rng)
+        return adapted(self._random_inner(node, shape.as_given_to(node.tasks), levels, rng), shape)
 
     def _random_inner(self, node: Node, shape: Shape, levels: int, rng: np.random.Generator) -> Template:
         listed, count = self.random_size(node, rng)
@@ -171,7 +165,7 @@ class Space:
 
     def any_template(self, rng: np.random.Generator) -> Template:
         """Draw one template. If many in a row do not suit the table, raise the last one's InputError."""
-        for _ in range(50 * bool(self.holes)):
+        for _ in range(50 if self.holes else 0):
             try:
                 return self.template_of(self.random_genome(2, rng), rng)
             except InputError:

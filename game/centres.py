@@ -40,13 +40,14 @@ class Clusters:
 
 
 def clusters_of(
-    points: np.ndarray, data: Dataset, rng: np.random.Generator, by_class: bool = False
+    points: np.ndarray, data: Dataset, rng: np.random.Generator, strata: np.ndarray | None = None
 ) -> Clusters:
     """Cluster `points`, which has one for each row of `data`. Too few distinct points give no cluster.
 
-    With `by_class`, no cluster mixes classes.
+    No cluster mixes `strata`, such as classes.
     """
-    strata = data.target if by_class else np.zeros(len(data), dtype=int)
+    if strata is None:
+        strata = np.zeros(len(data), dtype=int)
     places, weights = np.arange(len(data)), data.row_weights
     if data.groups is not None and len(np.unique(data.groups)) * _SMALL_GROUP >= len(data):
         places, weights = _merged(places, weights, [data.groups, strata])

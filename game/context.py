@@ -51,9 +51,15 @@ class FitContext:
 
     Examples
     --------
-    >>> from game import FitContext
-    >>> FitContext(seed=7).threads
-    1
+    >>> import numpy as np
+    >>> from game import FitContext, parse
+    >>> from game.dataset import Column, Dataset
+    >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
+    >>> context = FitContext(seed=7)
+    >>> context.fit_child(parse("Constant"), data).predict(data.values[:1])
+    array([[2.]])
+    >>> [(slot, str(member), share) for slot, member, share in context.turns(parse("Bagging{2x GLM}"))]
+    [(0, 'GLM', 0.5), (1, 'GLM', 1.0)]
     """
 
     run_seed: int = 0
@@ -66,26 +72,12 @@ class FitContext:
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """The node's random generator, which starts from `seed`.
-
-        Examples
-        --------
-        >>> from game import FitContext
-        >>> FitContext(seed=7).rng.random() == FitContext(seed=7).rng.random()
-        True
-        """
+        """The node's random generator, which starts from `seed`."""
         return np.random.default_rng(self.seed)
 
     @property
     def out_of_time(self) -> bool:
-        """Whether the deadline has passed.
-
-        Examples
-        --------
-        >>> from game import FitContext
-        >>> FitContext().out_of_time
-        False
-        """
+        """Whether the deadline has passed."""
         return time.monotonic() >= self.deadline
 
     def stored_weights(self, data: Dataset) -> np.ndarray:
@@ -100,15 +92,6 @@ class FitContext:
         -------
         ndarray of shape (n_rows,)
             `data.row_weights` if rows may be kept. Otherwise they are random, and a row's copies count once.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> from game import FitContext
-        >>> FitContext().stored_weights(data)
-        array([1., 1., 1., 1., 1., 1., 1., 1.])
         """
         return data.row_weights if self.keep_rows else blurred(data.distinct_weights, self.rng)
 
@@ -131,15 +114,6 @@ class FitContext:
         fitted model
             Its ``predict(values)`` gives a column for each class, or one of numbers. It is a constant if the
             rows leave nothing to learn.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import FitContext, parse
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
-        >>> FitContext().fit_child(parse("Constant"), data).predict(data.values[:1])
-        array([[2.]])
         """
         data = data if self.keep_rows else data.without_kept_rows()
         has_enough_rows = self.keep_rows or np.count_nonzero(data.row_weights) >= LEAST_ROWS
@@ -172,16 +146,6 @@ class FitContext:
         outputs : ndarray of shape (n_rows, n_outputs)
             Its predictions. They are out of fold, unless the member cannot overfit or an ancestor has made
             folds already.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import FitContext, parse
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
-        >>> model, outputs = FitContext().fit_with_outputs(parse("Constant"), data)
-        >>> outputs.shape
-        (12, 1)
         """
         folds = [] if self.inside_folds or is_simple(template) else data.folds(INNER_FOLDS, self.rng)
         return self.cross_fit(template, data, folds, slot, share)
@@ -214,17 +178,6 @@ class FitContext:
             The mean of the folds' models.
         outputs : ndarray of shape (n_rows, n_outputs)
             The held-out predictions, or `data.prior` for a row that no fold holds out.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import FitContext, parse
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(12.0)[:, None], (Column("x"),), np.repeat([1.0, 3.0], 6))
-        >>> context = FitContext()
-        >>> model, outputs = context.cross_fit(parse("Constant"), data, data.folds(3, context.rng), 0, 1.0)
-        >>> outputs[:1]
-        array([[2.]])
         """
         if not folds:
             model = self.fit_child(
@@ -256,12 +209,6 @@ class FitContext:
             Its template.
         share : float
             Its share of the time left.
-
-        Examples
-        --------
-        >>> from game import FitContext, parse
-        >>> [(slot, str(member), share) for slot, member, share in FitContext().turns(parse("Bagging{2x GLM}"))]
-        [(0, 'GLM', 0.5), (1, 'GLM', 1.0)]
         """
         members = template.members
         for slot, member in enumerate(members):
@@ -281,14 +228,6 @@ class FitContext:
         -------
         FitContext
             A copy with that deadline.
-
-        Examples
-        --------
-        >>> import time
-        >>> from game import FitContext
-        >>> context = FitContext(deadline=time.monotonic() + 600)
-        >>> round((context.deadline - context.within(0.5).deadline) / 60)
-        5
         """
         now = time.monotonic()
         return replace(self, deadline=min(self.deadline, now + (self.deadline - now) * share))

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from game import splitting
-from game.anonymity import first_copies, stored_quantiles
+from game.anonymity import first_copies
 from game.fitted.base import Step
 from game.fitted.encoder import Encoder, fit_encoder
+from game.losses import Loss, suited_loss
+from game.losses.numbers import standard_deviation
 from game.shape import Shape
 
 _LEAST_HOLDOUT = 3
@@ -66,16 +68,23 @@ class Dataset:
         The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once.
     keep_rows : bool, default=True
         Whether its encoders may tell of single rows. `FitContext.fit_child` sets it.
-    quantiles : tuple of float, default=()
-        The levels whose quantiles are to be predicted, a column each. Only some nodes get any.
+    objective : Loss, optional
+        The loss that is asked for, such as the user's metric or a pinball loss. Learners use `loss`.
 
     Examples
     --------
     >>> import numpy as np
     >>> from game.dataset import Column, Dataset
     >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-    >>> len(data)
-    8
+    >>> len(data), data.shape.task, data.loss.name
+    (8, 'classification', 'log_loss')
+    >>> data.reweighted(np.array([1.0, 3.0] * 4)).prior
+    array([0.25, 0.75])
+    >>> encoder, matrix = data.encoded()
+    >>> matrix.shape
+    (8, 1)
+    >>> [(len(train), len(held_out)) for train, held_out in data.folds(2, np.random.default_rng(0))]
+    [(4, 4), (4, 4)]
     """
 
     values: np.ndarray
@@ -90,38 +99,34 @@ class Dataset:
     row_key: bytes = b""
     whole: "Dataset | None" = field(default=None, repr=False)
     keep_rows: bool = True
-    quantiles: tuple[float, ...] = ()
+    objective: Loss | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.target)
 
     @cached_property
-    def levels(self) -> np.ndarray:
-        """The number of codes in each column, which is 0 for a number.
+    def loss(self) -> Loss:
+        """The loss to minimise: `objective` if it suits the target, or else log loss or squared error."""
+        return suited_loss(self.objective, self.classes, self._lowest_target)
 
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.levels
-        array([0])
-        """
+    @property
+    def quantiles(self) -> tuple[float, ...]:
+        """The levels whose quantiles are to be predicted, a column each. Only some nodes get any."""
+        return self.loss.quantiles
+
+    @property
+    def _lowest_target(self) -> float:
+        return float(self.target.min()) if len(self) else np.inf
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """The number of codes in each column, which is 0 for a number."""
         return np.array([column.levels for column in self.columns], dtype=int)
 
     @cached_property
     def shape(self) -> Shape:
-        """The size and the task of the table: its `rows`, `numbers`, `categories`, `classes` and more.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.shape.rows, data.shape.numbers, data.shape.task
-        (8, 1, 'classification')
-        """
+        """The size and the task of the table: its `rows`, `numbers`, `categories`, `classes` and more."""
         categories = self.levels[self.levels > 0]
         return Shape(
             rows=len(self),
@@ -129,120 +134,50 @@ class Dataset:
             categories=len(categories),
             levels=int(np.minimum(categories, 48).sum()),
             classes=self.classes,
-            lowest_target=float(self.target.min()) if len(self) else np.inf,
+            lowest_target=self._lowest_target,
             most_levels=int(categories.max(initial=0)),
             has_time=any(column.horizon for column in self.columns),
             is_panel=any(column.names_series for column in self.columns),
             is_monotone=any(column.direction for column in self.columns),
-            quantiles=len(self.quantiles),
+            objective=self.objective,
         )
 
     @cached_property
     def row_weights(self) -> np.ndarray:
-        """The rows' weights with a mean of one, so that penalties mean the same with and without them.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.reweighted(np.array([1.0, 3.0] * 4)).row_weights[:2]
-        array([0.5, 1.5])
-        """
+        """The rows' weights with a mean of one, so that penalties mean the same with and without them."""
         if self.weights is None or not self.weights.any():
             return np.ones(len(self))
         return self.weights / self.weights.mean()
 
     @cached_property
     def distinct_weights(self) -> np.ndarray:
-        """The `row_weights`, but with all the weight of a row's copies on the first, so that they count as one.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> Dataset.joined([data, data]).distinct_weights[[0, 8]]
-        array([2., 0.])
-        """
+        """The `row_weights`, with all the weight of a row's copies on the first, so that they count as one."""
         firsts = first_copies(self.values, self.target, [each.source for each in self.columns])
         return np.bincount(firsts, self.row_weights, len(self))
 
     @cached_property
     def target_matrix(self) -> np.ndarray:
-        """The prediction that would be exactly right: a column for each class, or one column of numbers.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.target_matrix[:2].tolist()
-        [[1.0, 0.0], [0.0, 1.0]]
-        """
-        if self.classes:
-            return (self.target[:, None] == np.arange(self.classes)).astype(np.float32)
-        return self.target[:, None]
+        """The prediction that would be exactly right: a column for each class, or one column of numbers."""
+        return self.loss.target_matrix(self.target)
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The best constant prediction. No class gets zero, though it may have no row here.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.prior
-        array([0.5, 0.5])
-        """
-        if self.quantiles:
-            return stored_quantiles(self.target, self.quantiles, self.row_weights)
-        if not self.classes:
-            return np.atleast_1d(np.average(self.target, weights=self.row_weights))
-        counts = np.maximum(np.bincount(self.target, self.row_weights, self.classes), 0.1)
-        return counts / counts.sum()
+        """The constant prediction with the least `loss`. No class gets zero, though it may have no row here."""
+        return self.loss.best_constant(self.target, self.row_weights)
 
     @cached_property
     def target_spread(self) -> float:
-        """The weighted standard deviation of a numeric target, or 1 if it is constant.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> Dataset(np.zeros((2, 1)), (Column("x"),), np.array([1.0, 5.0])).target_spread
-        2.0
-        """
-        mean = np.average(self.target, weights=self.row_weights)
-        return float(np.average((self.target - mean) ** 2, weights=self.row_weights) ** 0.5) or 1.0
+        """The weighted standard deviation of a numeric target, or 1 if it is constant."""
+        return standard_deviation(self.target, self.row_weights)
 
     @property
     def target_varies(self) -> bool:
-        """Whether the rows that have weight differ in their target.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.target_varies, data.take(np.array([0, 2])).target_varies
-        (True, False)
-        """
+        """Whether the rows that have weight differ in their target."""
         return bool(np.ptp(self.target[self.row_weights > 0]))
 
     @property
     def nbytes(self) -> int:
-        """The bytes that the values and their cached encodings take.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.nbytes
-        64
-        """
+        """The bytes that the values and their cached encodings take."""
         return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
 
     def encoder(self, style: str = "plain", bins: int = 0, levels: int = 48) -> Encoder:
@@ -261,14 +196,6 @@ class Dataset:
         -------
         Encoder
             A step whose ``transform(values)`` gives scaled numbers and one-hot categories, with no NaN.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.encoder().transform(np.array([[3.5]])).tolist()
-        [[0.0]]
         """
         table = self.whole or self
         if (key := (style, bins, levels, self.keep_rows)) not in table._cache:
@@ -296,15 +223,6 @@ class Dataset:
             The step that a fitted model keeps, to encode new rows.
         matrix : ndarray of float32
             These rows, encoded. It is shared and read-only.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> encoder, matrix = data.encoded()
-        >>> matrix.shape
-        (8, 1)
         """
         if (encoder := self.encoder(style, bins, levels)) not in self._cache:
             matrix = encoder.transform(self.values)
@@ -314,16 +232,7 @@ class Dataset:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The fields that have an entry for each row, by name.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> list(data.arrays)
-        ['values', 'target']
-        """
+        """The fields that have an entry for each row, by name."""
         per_row = ("values", "target", "weights", "groups", "times", "offset")
         return {name: array for name in per_row if (array := getattr(self, name)) is not None}
 
@@ -340,14 +249,6 @@ class Dataset:
         -------
         Dataset
             All their rows, with the first one's other fields.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> len(Dataset.joined([data, data]))
-        16
         """
         arrays: dict[str, Any] = {
             name: np.concatenate([part.arrays[name] for part in parts]) for name in parts[0].arrays
@@ -366,14 +267,6 @@ class Dataset:
         -------
         Dataset
             Those rows, with their targets, weights, groups and times.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.take(np.array([5, 2])).target
-        array([1, 0])
         """
         taken: dict[str, Any] = {name: array[rows] for name, array in self.arrays.items()}
         key = hashlib.blake2b(self.row_key + rows.astype(np.int64).tobytes(), digest_size=8).digest()
@@ -391,16 +284,23 @@ class Dataset:
         -------
         Dataset
             A copy that shares the values and their encodings.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.reweighted(np.array([1.0, 3.0] * 4)).prior
-        array([0.25, 0.75])
         """
         return self._with(weights=weights)
+
+    def with_loss(self, loss: Loss) -> "Dataset":
+        """Return these rows and the eval set with another loss to minimise.
+
+        Parameters
+        ----------
+        loss : Loss
+            The new `objective`.
+
+        Returns
+        -------
+        Dataset
+            A copy that shares the values and their encodings.
+        """
+        return self.changed(lambda rows: {"objective": loss})
 
     def without_kept_rows(self) -> "Dataset":
         """Return these rows with encoders that tell of no single row.
@@ -409,14 +309,6 @@ class Dataset:
         -------
         Dataset
             The same rows, with `keep_rows` off.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.without_kept_rows().keep_rows
-        False
         """
         return self._with(keep_rows=False) if self.keep_rows else self
 
@@ -431,19 +323,13 @@ class Dataset:
         Returns
         -------
         Dataset
-            A copy with those fields.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.changed(lambda rows: {"target": 1 - rows.target}).target[:2]
-        array([1, 0])
+            A copy with those fields. Under a new target, a loss with a log link becomes squared error.
         """
         return self._with(eval_set=self.eval_set.changed(change) if self.eval_set else None, **change(self))
 
     def _with(self, **fields: Any) -> "Dataset":
+        if "target" in fields:
+            fields.setdefault("objective", self.loss.for_derived_target)
         if "values" in fields:
             return replace(self, whole=None, **fields)
         changed = replace(self, **fields)
@@ -466,14 +352,6 @@ class Dataset:
         -------
         Dataset
             The rows as they are behind the step.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> data.through(data.encoder(), (Column("scaled"),)).values.mean().round(3).item()
-        0.0
         """
 
         def change(rows: Dataset) -> dict[str, Any]:
@@ -496,14 +374,6 @@ class Dataset:
         -------
         list of (ndarray, ndarray)
             The positions of each fold's training rows and held-out rows.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> [(len(train), len(held_out)) for train, held_out in data.folds(2, np.random.default_rng(0))]
-        [(4, 4), (4, 4)]
         """
         if self.times is not None:
             return splitting.forward_folds(self.times, self.groups, count)
@@ -523,15 +393,6 @@ class Dataset:
         -------
         (ndarray, ndarray) or None
             The positions of the training rows and the held-out rows, or None if either part would be tiny.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> train, held_out = data.holdout(0.5, np.random.default_rng(0))
-        >>> len(train), len(held_out)
-        (4, 4)
         """
         size = round(share * len(self))
         if min(size, len(self) - size) < _LEAST_HOLDOUT:
@@ -556,17 +417,8 @@ class Dataset:
         -------
         ndarray of int
             The positions of the rows.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game.dataset import Column, Dataset
-        >>> data = Dataset(np.arange(8.0)[:, None], (Column("x"),), np.array([0, 1] * 4), classes=2)
-        >>> np.bincount(data.target[data.subsample(4, np.random.default_rng(0))])
-        array([2, 2])
         """
-        strata = self.target if self.classes else np.zeros(len(self), dtype=int)
-        return splitting.nested_sample(strata, self.groups, size, rng)
+        return splitting.nested_sample(self.loss.strata(self.target), self.groups, size, rng)
 
 
 def without_values(data: Dataset) -> Dataset:

@@ -8,88 +8,43 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import xlogy
 
 from game.errors import InputError, advice
-from game.shape import CLASSIFICATION, REGRESSION, Task
+from game.losses import (
+    TINY,
+    AbsoluteError,
+    BinaryLogLoss,
+    Loss,
+    Pinball,
+    SquaredError,
+    SquaredLogError,
+    TweedieDeviance,
+    log_loss,
+)
+from game.tasks import Task
 
-Loss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-TINY = 1e-15
-
-
-@dataclass(frozen=True)
-class RowLoss:
-    """A loss for each row, from the target and the deciding column."""
-
-    of_rows: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    miss: float = 0.0
-    """A row that is called wrongly costs about this much. It is zero where the loss has no such scale."""
-    of_whole_rows: bool = False
-    """Whether all of a row's predictions decide."""
-
-    def __call__(self, target: np.ndarray, deciding: np.ndarray) -> np.ndarray:
-        return self.of_rows(target, deciding)
-
-
-def _negative_log(target: np.ndarray, chance: np.ndarray) -> np.ndarray:
-    return -np.log(np.maximum(chance, TINY))
-
-
-def _squared_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    return np.square(guess - target)
-
-
-def _absolute_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    return np.abs(guess - target)
-
-
-def _squared_log_error(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    return np.square(np.log1p(np.maximum(guess, 0)) - np.log1p(target))
-
-
-def _poisson_deviance(target: np.ndarray, guess: np.ndarray) -> np.ndarray:
-    guess = np.maximum(guess, TINY)
-    return 2 * (xlogy(target, target) - target * np.log(guess) - target + guess)
-
-
-negative_log = RowLoss(_negative_log, miss=1.0)
-squared_error, absolute_error = RowLoss(_squared_error), RowLoss(_absolute_error)
-squared_log_error, poisson_deviance = RowLoss(_squared_log_error), RowLoss(_poisson_deviance)
-
-
-def _pinball(levels: np.ndarray, target: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    errors = target[:, None] - guesses
-    return np.maximum(levels * errors, (levels - 1) * errors).mean(axis=-1)
-
-
-def pinball(levels: Sequence[float]) -> RowLoss:
-    """Return the mean pinball loss of these quantiles. It is of whole rows, with a column for each level."""
-    return RowLoss(partial(_pinball, np.array(levels)), of_whole_rows=True)
-
-
-def deciding_column(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    """Return the one number per row that a row loss needs: the true class's probability, or the prediction."""
-    return predictions[:, 0] if predictions.shape[1] == 1 else predictions[np.arange(len(target)), target]
-
-
-def row_log_loss(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    return negative_log(target, deciding_column(target, predictions))
+MetricLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 
 
 @dataclass(frozen=True)
 class Metric:
     name: str
-    task: Task
-    loss: Loss
-    """The loss is a function of the target, the predictions and the weights."""
-    surrogate: RowLoss
-    """This is a smooth loss per row, of the target and the deciding column, for comparisons on few rows."""
+    loss: MetricLoss
+    """The metric as a function of the target, the predictions and the weights."""
+    surrogate: Loss
+    """The loss per row that stands in for the metric in training, and in comparisons on few rows.
+
+    Log loss scores a row alike for any number of classes, so every metric of classes has the binary one.
+    """
     is_score: bool = False
     follows_surrogate: bool = True
     """This says whether selecting on the surrogate loss alone serves the metric best."""
-    least_target: float = -np.inf
     of_labels: bool = False
     """This says whether the metric sees only each row's likeliest class."""
+
+    @property
+    def task(self) -> Task:
+        return self.surrogate.task
 
     @property
     def tunes_decision(self) -> bool:
@@ -101,12 +56,12 @@ class Metric:
         return f"1 - {self.name}" if self.is_score else self.name
 
 
-def _mean(rows: RowLoss, power: float, target: np.ndarray, guess: np.ndarray, weights: np.ndarray) -> float:
-    return float(np.average(rows(target, deciding_column(target, guess)), weights=weights) ** power)
+def _root_mean(loss: Loss, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    return float(np.sqrt(loss.mean(target, predictions, weights)))
 
 
 def _unexplained(target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
-    error = _mean(squared_error, 1, target, predictions, weights)
+    error = SquaredError().mean(target, predictions, weights)
     variance = np.average((target - np.average(target, weights=weights)) ** 2, weights=weights)
     return float(error / variance) if variance else float(error > 0)
 
@@ -130,7 +85,8 @@ def _balanced_error(target: np.ndarray, predictions: np.ndarray, weights: np.nda
 def _f1_loss(positive: int, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
     right, actual, given = _confusion(target, predictions, weights)
     f1 = 2 * right / np.maximum(actual + given, TINY)
-    return float(1 - (f1[positive] if len(f1) == 2 else f1[actual + given > 0].mean()))
+    scored = [code for code in log_loss(len(f1)).scored_classes(positive) if actual[code] + given[code] > 0]
+    return float(1 - f1[scored].mean()) if scored else 1.0
 
 
 def _auc(hits: np.ndarray, misses: np.ndarray) -> float:
@@ -151,7 +107,7 @@ def _ranking_loss(
 ) -> float:
     """Return one less the mean area of each class against the rest, or 0.5 if the rows hold only one."""
     areas = []
-    for code in [positive] if predictions.shape[1] == 2 else range(predictions.shape[1]):
+    for code in log_loss(predictions.shape[1]).scored_classes(positive):
         order = np.argsort(-predictions[:, code])
         last_of_ties = np.flatnonzero(np.diff(predictions[order, code], append=-np.inf))
         mass, is_hit = weights[order], target[order] == code
@@ -163,38 +119,22 @@ def _ranking_loss(
 
 def all_metrics(positive: int = 1) -> dict[str, Metric]:
     """Return the metrics by name. `positive` is the code of the class that two-class scores are about."""
-    scores: dict[str, Loss] = {
-        "roc_auc": partial(_ranking_loss, _auc, positive),
-        "accuracy": _error_rate,
-        "balanced_accuracy": _balanced_error,
-        "f1": partial(_f1_loss, positive),
-        "average_precision": partial(_ranking_loss, _average_precision, positive),
-    }
-
-    rankings = ("roc_auc", "average_precision")
-
-    def mean_of(name: str, task: Task, rows: RowLoss, power: float = 1, least: float = -np.inf) -> Metric:
-        return Metric(name, task, partial(_mean, rows, power), rows, least_target=least)
-
+    log, squared, squared_log = BinaryLogLoss(), SquaredError(), SquaredLogError()
+    absolute, poisson = AbsoluteError(), TweedieDeviance(1)
+    of_labels = partial(Metric, surrogate=log, is_score=True, follows_surrogate=False, of_labels=True)
+    average_precision = partial(_ranking_loss, _average_precision, positive)
     metrics = [
-        mean_of("log_loss", CLASSIFICATION, negative_log),
-        *(
-            Metric(
-                name,
-                CLASSIFICATION,
-                loss,
-                negative_log,
-                True,
-                name == "roc_auc",
-                of_labels=name not in rankings,
-            )
-            for name, loss in scores.items()
-        ),
-        mean_of("rmse", REGRESSION, squared_error, 0.5),
-        mean_of("mae", REGRESSION, absolute_error),
-        Metric("r2", REGRESSION, _unexplained, squared_error, is_score=True),
-        mean_of("rmsle", REGRESSION, squared_log_error, 0.5, least=0),
-        mean_of("poisson", REGRESSION, poisson_deviance, least=0),
+        Metric("log_loss", log.mean, log),
+        Metric("roc_auc", partial(_ranking_loss, _auc, positive), log, is_score=True),
+        of_labels("accuracy", _error_rate),
+        of_labels("balanced_accuracy", _balanced_error),
+        of_labels("f1", partial(_f1_loss, positive)),
+        Metric("average_precision", average_precision, log, is_score=True, follows_surrogate=False),
+        Metric("rmse", partial(_root_mean, squared), squared),
+        Metric("mae", absolute.mean, absolute),
+        Metric("r2", _unexplained, squared, is_score=True),
+        Metric("rmsle", partial(_root_mean, squared_log), squared_log),
+        Metric("poisson", poisson.mean, poisson),
     ]
     return {metric.name: metric for metric in metrics}
 
@@ -210,10 +150,5 @@ def metric_named(name: str | None, task: Task, positive: int = 1) -> Metric:
 
 
 def pinball_metric(levels: Sequence[float]) -> Metric:
-    rows = pinball(levels)
-    return Metric(
-        "pinball",
-        REGRESSION,
-        lambda y, guesses, weights: float(np.average(rows(y, guesses), weights=weights)),
-        rows,
-    )
+    loss = Pinball(tuple(levels))
+    return Metric("pinball", loss.mean, loss)

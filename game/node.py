@@ -7,7 +7,8 @@ from typing import Any, Literal
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.parameters import Choice, Parameter
-from game.shape import BOTH_TASKS, Shape, Task
+from game.shape import Shape
+from game.tasks import BOTH_TASKS, Task
 from game.template import Template, Value
 
 MAX_MEMBERS = 1000

@@ -6,7 +6,8 @@ from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
 
-from game.shape import BOTH_TASKS, Shape, Task
+from game.shape import Shape
+from game.tasks import BOTH_TASKS, Task
 from game.template import Value, value_text
 
 
@@ -403,6 +404,9 @@ class Choice:
         For an option that suits only some tables, a function of the table's shape that says whether it does.
     synonyms : tuple, default=()
         Options that only spell out the default, which a search need not try.
+    preferred : callable, optional
+        ``preferred(shape)`` names the option that holds on such a table where a template gives none. If it
+        names no option, the first one holds.
     searched : bool, default=True
         Whether a search varies it.
     tasks : tuple of str, default=("classification", "regression")
@@ -422,6 +426,7 @@ class Choice:
     _: KW_ONLY
     needs: Mapping[Value, Callable[[Shape], bool]] = field(default_factory=dict)
     synonyms: tuple[Value, ...] = ()
+    preferred: Callable[[Shape], Value] | None = None
     searched: bool = True
     tasks: tuple[Task, ...] = BOTH_TASKS
     influence: float = 1.0
@@ -615,7 +620,8 @@ class Choice:
         >>> Choice("loss", ("auto", "squared", "absolute"), synonyms=("squared",)).offered(shape)
         ['auto', 'absolute']
         """
-        return [option for option in self.options if option not in self.synonyms and self.suits(option, shape)]
+        skipped = set(self.synonyms) - {default_of(self, shape)}
+        return [option for option in self.options if option not in skipped and self.suits(option, shape)]
 
 
 @dataclass(frozen=True)
@@ -658,3 +664,10 @@ class Mask:
 
 
 Parameter = Real | Choice | Mask
+
+
+def default_of(parameter: Parameter, shape: Shape) -> Value:
+    """Return the value that holds on such a table where a template gives none."""
+    if isinstance(parameter, Choice) and parameter.preferred and parameter.accepts(parameter.preferred(shape)):
+        return parameter.preferred(shape)
+    return parameter.default

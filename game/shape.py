@@ -1,12 +1,10 @@
 """What can be known of a dataset without its rows."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
-Task = Literal["classification", "regression"]
-CLASSIFICATION: Task = "classification"
-REGRESSION: Task = "regression"
-BOTH_TASKS: tuple[Task, ...] = (CLASSIFICATION, REGRESSION)
+from game.losses import Loss, suited_loss
+from game.tasks import Task
+
 MANY_LEVELS = 150
 """A category with more levels is too wide to one-hot encode in a dense matrix."""
 
@@ -31,12 +29,25 @@ class Shape:
     """Whether a search has found a column of whole numbers to be codes of many levels."""
     is_monotone: bool = False
     """Whether some column has a direction, which every model has to keep."""
-    quantiles: int = 0
-    """So many quantiles of a numeric target are to be predicted, in place of its mean."""
+    objective: Loss | None = None
+    """The loss that is asked for, if it is not the plain one of the target."""
+
+    @property
+    def loss(self) -> Loss:
+        """The loss that a learner should minimise."""
+        return suited_loss(self.objective, self.classes, self.lowest_target)
 
     @property
     def task(self) -> Task:
-        return CLASSIFICATION if self.classes else REGRESSION
+        return self.loss.task
+
+    def as_given_to(self, tasks: tuple[Task, ...]) -> "Shape":
+        """Return what a node for these tasks is given to learn. A regressor gets classes as 0 and 1."""
+        return self if self.task in tasks else self.as_regression
+
+    def of_derived_target(self, lowest_target: float) -> "Shape":
+        """Return the shape for a member that learns residuals or logarithms, which are never below this."""
+        return replace(self, lowest_target=lowest_target, objective=self.loss.for_derived_target)
 
     @property
     def as_regression(self) -> "Shape":
@@ -64,4 +75,4 @@ class Shape:
     @property
     def scores(self) -> int:
         """Return the number of raw scores per row; two classes need only one."""
-        return self.classes if self.classes > 2 else self.quantiles or 1
+        return self.loss.score_width

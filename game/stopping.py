@@ -1,4 +1,4 @@
-"""Early stopping that does not flatter the eval set."""
+"""Early stopping that leaves the eval set's predictions free of optimistic bias."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,8 +8,7 @@ import numpy as np
 
 from game.dataset import Dataset
 from game.fitted.base import Fitted, Stopped
-from game.fitted.links import class_scores, probabilities
-from game.metrics import pinball, row_log_loss
+from game.losses import Loss
 
 State = TypeVar("State")
 PARTS = 8
@@ -60,9 +59,9 @@ class EarlyStop(Generic[State]):
     was best on the *other* parts, and no row has a say in its own score.
     """
 
-    def __init__(self, eval_set: Dataset, absolute: bool = False) -> None:
+    def __init__(self, eval_set: Dataset, loss: Loss) -> None:
         self._eval_set = eval_set
-        self._absolute = absolute
+        self._loss = loss
         units = np.arange(len(eval_set)) if eval_set.groups is None else eval_set.groups
         self._part = np.unique(units, return_inverse=True)[1] % PARTS
         self._best_loss = np.inf
@@ -74,12 +73,7 @@ class EarlyStop(Generic[State]):
     def observe(self, step: int, predictions: np.ndarray, state: Callable[[], State]) -> None:
         """Take the predictions for the eval set after a step, with their offset applied."""
         eval_set = self._eval_set
-        if eval_set.classes:
-            losses = row_log_loss(eval_set.target, predictions)
-        elif eval_set.quantiles:
-            losses = pinball(eval_set.quantiles)(eval_set.target, predictions)
-        else:
-            losses = np.abs(predictions[:, 0] - eval_set.target) ** (1 if self._absolute else 2)
+        losses = self._loss.per_row(eval_set.target, predictions)
         by_part = np.bincount(self._part, losses * eval_set.row_weights, PARTS)
         total = by_part.sum()
         improved = total - by_part < self._best_of_others
@@ -88,15 +82,15 @@ class EarlyStop(Generic[State]):
             np.copyto(self._scored, predictions, where=improved[self._part, None])
         if total < self._best_loss:
             # A vanishing gain is kept, but it earns no more patience.
-            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(eval_set) * bool(eval_set.classes):
+            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(eval_set) * self._loss.miss:
                 self.best_step = step
             self._best_loss, self.best = total, state()
 
     def wrap(self, model: Fitted, data: Dataset) -> Fitted:
-        """Return `model`, answering for the caller's eval set with its unflattered predictions."""
+        """Return `model`, which answers for the caller's eval set with those unbiased predictions."""
         if data.eval_set is not self._eval_set:
             return model
         scored = self._scored
         if self._eval_set.offset is not None:
-            scored = probabilities(class_scores(scored) - self._eval_set.offset)
+            scored = self._loss.to_predictions(self._loss.to_scores(scored) - self._eval_set.offset)
         return Stopped(model, self._eval_set.values, scored)

@@ -16,7 +16,7 @@ from game.fitted.pickled import Pickled
 from game.node import Node
 from game.parameters import Parameter
 from game.registry import register
-from game.shape import CLASSIFICATION, REGRESSION
+from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 
 

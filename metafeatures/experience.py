@@ -1,12 +1,16 @@
 """What is kept of one known table: figures, and never rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
+from game.losses import Loss, plain_loss
 
-def kind_of(classes: int) -> str:
-    return "regression" if not classes else "binary" if classes == 2 else "multiclass"
+
+def loss_of(metafeatures: Mapping[str, float]) -> Loss:
+    """Return the plain loss of the table that has these meta-features."""
+    return plain_loss(round(metafeatures["classes"]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,4 +34,4 @@ class Experience:
 
     @property
     def kind(self) -> str:
-        return kind_of(round(self.metafeatures["classes"]))
+        return loss_of(self.metafeatures).kind

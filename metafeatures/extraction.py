@@ -24,7 +24,7 @@ def metafeatures(data: Dataset) -> dict[str, float]:
     narrow = Dataset(
         values[:, modelled],
         tuple(data.columns[column] for column in modelled),
-        sample.target if data.classes else np.clip(sample.target, -_HUGE, _HUGE),
+        np.clip(sample.target.astype(float), -_HUGE, _HUGE).astype(sample.target.dtype),
         data.classes,
     )
     by_column = statistics(values[:, data.levels == 0])
@@ -82,8 +82,12 @@ def _simple(data: Dataset, missing: np.ndarray, scale: float) -> dict[str, float
 
 def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
     """Return the target's meta-features. Those of classes are 0 for numbers, and the other way round."""
-    shares = np.bincount(data.target, minlength=data.classes) / len(data) if data.classes else np.zeros(1)
-    *_, kurtosis, skewness = statistics(sampled[:, None] * float(not data.classes))[:, 0]
+    shares, distinct_share, kurtosis, skewness = np.zeros(1), 0.0, 0.0, 0.0
+    if data.classes:
+        shares = np.bincount(data.target, minlength=data.classes) / len(data)
+    else:
+        distinct_share = len(np.unique(sampled)) / len(sampled)
+        *_, kurtosis, skewness = statistics(sampled[:, None].astype(float))[:, 0]
     return {
         "classes": data.classes,
         "class_entropy": shares[shares > 0] @ np.log2(1 / shares[shares > 0]),
@@ -91,7 +95,7 @@ def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
         "max_class_probability": shares.max(),
         "mean_class_probability": shares.mean(),
         "sd_class_probability": shares.std(),
-        "target_distinct_share": 0 if data.classes else len(np.unique(sampled)) / len(sampled),
+        "target_distinct_share": distinct_share,
         "target_kurtosis": kurtosis,
         "target_skewness": skewness,
     }

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from game.shape import Shape
-from metafeatures.experience import Experience
+from metafeatures.experience import Experience, loss_of
 from metafeatures.filtering import Filter
 from metafeatures.likeness import Alike
 from metafeatures.predictors import TUNED, Prediction, Predictor
@@ -64,5 +64,5 @@ class Knowledge:
             for each in self.predictors
         }
         nearest = [self.tables[each] for each in overall.order]
-        alike = [each for each in nearest if (each.kind == "regression") == (not metafeatures["classes"])]
+        alike = [each for each in nearest if loss_of(each.metafeatures).task == loss_of(metafeatures).task]
         return Advice(overall, predictions, [text for each in alike[:_SEEDING_TABLES] for text in each.winners])

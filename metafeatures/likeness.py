@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metafeatures.experience import Experience, kind_of
+from metafeatures.experience import Experience, loss_of
 from metafeatures.portfolio import greedy_order
 
 _WIDTHS = np.array([1.5, 0.65, 1.9, 1.7, 1.1, 0.45])
@@ -47,7 +47,7 @@ class Alike:
         own = np.clip(_place(metafeatures, rows, has_codes), known.min(axis=0), known.max(axis=0))
         distances = np.square((known - own) / _WIDTHS).sum(axis=1)
         say = _LEAST_SAY + np.exp((distances.min() - distances) / 2)
-        task, families = kind_of(round(metafeatures["classes"])), Counter(each.family for each in tables)
+        task, families = loss_of(metafeatures).kind, Counter(each.family for each in tables)
         say *= [(1 if each.kind == task else _OTHER_TASKS) / families[each.family] ** 0.5 for each in tables]
         kept = np.argsort(-say, kind="stable")[:_MOST_TABLES]
         return Alike(tuple(tables[each] for each in kept), say[kept] / say[kept].sum(), pool)

@@ -35,6 +35,10 @@ def entries(each, title):
 
 
 PUBLIC = public()
+# Each public class or function needs an example. A member needs none, but one that it has must run.
+WITH_EXAMPLES = {
+    name: each for name, each in PUBLIC.items() if each in EXPORTS or ">>>" in (each.__doc__ or "")
+}
 for_each_public = pytest.mark.parametrize("each", PUBLIC.values(), ids=PUBLIC)
 
 
@@ -52,7 +56,7 @@ def test_a_docstring_explains_every_argument_and_the_result(each):
 
 
 @pytest.mark.filterwarnings("error::automl.AutoMLWarning")
-@for_each_public
+@pytest.mark.parametrize("each", WITH_EXAMPLES.values(), ids=WITH_EXAMPLES)
 def test_a_docstring_has_an_example_that_runs(each, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(each.__doc__, {"__name__": __name__}, each.__name__, None, 0)

@@ -18,6 +18,7 @@ from automl.interrupts import Stop
 from game.chunks import BUCKETS, PartitionedRows, combined
 from game.dataset import Column, Dataset
 from game.fitted.base import Fitted
+from game.losses import Loss
 from game.shape import Shape
 from game.template import Template
 from game.templates.concrete import modelled_cost
@@ -38,7 +39,12 @@ class Chunks:
         buckets = self.buckets[split]
         key = b"" if buckets == range(BUCKETS) else repr(buckets).encode()
         rows = self.rows.between(buckets)
-        return replace(rows, columns=self.columns or rows.columns, eval_set=self.holdout, row_key=key)
+        columns, objective = self.columns or rows.columns, self.shape.objective
+        return replace(rows, columns=columns, eval_set=self.holdout, row_key=key, objective=objective)
+
+    def with_loss(self, loss: Loss) -> "Chunks":
+        holdout = self.holdout and self.holdout.with_loss(loss)
+        return replace(self, holdout=holdout, shape=replace(self.shape, objective=loss))
 
 
 @dataclass(eq=False)

@@ -29,7 +29,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target_inference import infer_target
-from game.shape import REGRESSION, Task
+from game.tasks import REGRESSION, Task
 
 
 class Estimator(BaseEstimator):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from automl.estimators.shipping import Shipping
-from game.shape import CLASSIFICATION, REGRESSION
+from game.tasks import CLASSIFICATION, REGRESSION
 
 
 class Classifier(ClassifierMixin, Shipping):

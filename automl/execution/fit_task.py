@@ -150,8 +150,8 @@ class FitTask:
 
 
 def _checked(predictions: np.ndarray, scored: Dataset) -> np.ndarray:
-    if predictions.shape != (len(scored), scored.classes or len(scored.quantiles) or 1):
+    if predictions.shape != (len(scored), scored.loss.width):
         raise ValueError(f"the predictions have the shape {predictions.shape}")
     if not np.isfinite(predictions).all():
         raise ValueError("some predictions are not finite")
-    return predictions.astype(np.float32) if scored.classes else predictions
+    return predictions.astype(scored.loss.prediction_dtype, copy=False)

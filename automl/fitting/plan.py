@@ -30,7 +30,7 @@ from automl.validation.codes import has_codes
 from automl.validation.drift import Drift
 from automl.validation.folds import at_most, extra_splits, own_folds
 from automl.validation.forward_check import drift_in
-from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class
+from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
 from evolution.features.hosts import behind
 from evolution.features.rows import FeatureRows
 from evolution.proposers import Listed
@@ -41,7 +41,7 @@ from evolution.space import ANYTHING, Space, chosen_nodes
 from game.context import derived_seed
 from game.errors import InputError
 from game.evaluation.columns import Columns
-from game.metrics import Metric, negative_log, squared_error
+from game.metrics import Metric
 from game.registry import unexportable_nodes
 from game.shape import Shape
 from game.template import Template
@@ -84,6 +84,7 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
     refuse_conflicts(traits)
     positive = _positive(table, settings, earlier, run.journal)
     table = table.with_columns(directed_columns(table.schema, table.target, settings.monotone, positive))
+    table = table.with_loss(training_loss(settings.metric, table.target))
     if settings.costs:
         cost_matrix(settings.costs, table.target)
     if settings.template and not earlier:
@@ -237,7 +238,7 @@ def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) ->
     Nor is there one under `monotone`, since it moves the mean away from some members.
     """
     layers = (
-        metric.surrogate in (negative_log, squared_error)
+        metric.surrogate.allows_second_layer
         and (metric.follows_surrogate or metric.tunes_decision)
         and not (settings.template or settings.max_latency_us or settings.search == "ads" or is_ordered)
         and not settings.monotone

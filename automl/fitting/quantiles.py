@@ -26,6 +26,7 @@ from evolution.trial import Proposer
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.errors import InputError
+from game.losses import Pinball
 from game.metrics import pinball_metric
 from game.templates.notation import parse
 
@@ -86,7 +87,7 @@ def _from_search(
 def _from_residuals(data: Dataset, levels: Sequence[float]) -> Quantiles:
     """Return the quantiles of the mean's held-out residuals, for a second search that has finished no trial."""
     fitted = FitContext().fit_child(parse(_RESIDUALS), data)
-    loss = pinball_metric(data.quantiles).loss(data.target, fitted.predict(data.values), data.row_weights)
+    loss = data.loss.mean(data.target, fitted.predict(data.values), data.row_weights)
     return Quantiles(tuple(levels), fitted, np.zeros(len(levels)), (_RESIDUALS,), np.ones(1), loss)
 
 
@@ -95,7 +96,7 @@ def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: 
     columns = tuple(replace(each, horizon=0.0, names_series=False) for each in model.columns)
     columns += (Column("(mean)", direction=int(any(each.direction for each in columns))),)
     values = np.hstack([data.values, model.bounds.outputs(means) if model.bounds else means])
-    return replace(data, values=values, columns=columns, quantiles=levels, eval_set=None)
+    return replace(data, values=values, columns=columns, objective=Pinball(levels), eval_set=None)
 
 
 def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:

@@ -34,6 +34,7 @@ from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Column, Dataset
 from game.errors import InputError
+from game.losses import Loss
 from game.shape import Shape
 from game.splitting import Split
 
@@ -66,6 +67,11 @@ class TrainingTable:
     def scored(self) -> Dataset:
         """The rows among which the final model is scored."""
         return (self.chunks and self.chunks.holdout) or self.data
+
+    def with_loss(self, loss: Loss) -> "TrainingTable":
+        """Return the table with this loss for its learners to minimise."""
+        data, shape = self.data.with_loss(loss), replace(self.shape, objective=loss)
+        return replace(self, data=data, shape=shape, chunks=self.chunks and self.chunks.with_loss(loss))
 
     def with_columns(self, columns: tuple[Column, ...]) -> "TrainingTable":
         """Return the table under columns that differ from its own only in their directions."""

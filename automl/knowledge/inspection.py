@@ -14,7 +14,6 @@ from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import target_for
 from game.dataset import Dataset
 from game.errors import InputError
-from metafeatures.experience import kind_of
 from metafeatures.extraction import metafeatures
 from metafeatures.knowledge import DEFAULT_LEVEL, Advice, Knowledge
 from metafeatures.readiness import NEIGHBOURS, Readiness
@@ -70,7 +69,7 @@ def inspection_of(given: FitInputs, task: str | None, knowledge: str | Path, lev
     prepared = given.whole().prepared(target_for(task))
     features, advice = consulted(known, prepared.data, level)
     return {
-        "task": kind_of(prepared.data.classes),
+        "task": prepared.data.loss.kind,
         "rows": len(prepared.data),
         "columns": _columns(prepared),
         "metafeatures": features,

@@ -9,7 +9,7 @@ from automl.tables.schema import Schema
 from automl.tables.text.parts import LENGTH, VALUE
 from game.dataset import Dataset
 from game.fitted.base import form
-from game.metrics import deciding_column, negative_log, squared_error
+from game.losses import plain_loss
 
 _FEWEST_ROWS, _LARGEST_SHARE, _BINS = 30, 0.5, 5
 _MOST_SLICES, _MOST_CELLS = 8, 400_000
@@ -54,9 +54,9 @@ def _binned(values: np.ndarray, levels: int) -> np.ndarray:
 
 def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int) -> tuple[Slice, ...]:
     """Return each column's slice whose loss is most surely above the mean, if any is; the worst first."""
-    row_loss, power = (negative_log, 1.0) if data.classes else (squared_error, 0.5)
+    power = 1.0 if data.classes else 0.5
     ours, constant = (
-        row_loss(data.target, deciding_column(data.target, each))
+        plain_loss(data.classes).per_row(data.target, each)
         for each in (outputs, np.tile(data.prior, (len(data), 1)))
     )
     weights, found = data.row_weights, []

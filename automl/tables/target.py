@@ -15,7 +15,7 @@ from automl.tables.frames import require_single_values
 from automl.tables.levels import Levels, twins_among
 from game.errors import InputError, advice
 from game.losses import Loss, plain_loss
-from game.shape import Task
+from game.tasks import Task
 
 MOST_CLASSES = 1000
 LEAST_IDENTIFIERS = 50

@@ -19,7 +19,7 @@ from automl.tables.target import (
 )
 from game.errors import InputError, advice
 from game.metrics import all_metrics
-from game.shape import CLASSIFICATION, REGRESSION, Task
+from game.tasks import CLASSIFICATION, REGRESSION, Task
 
 TASKS = dict.fromkeys(("binary", "multiclass", "classification"), CLASSIFICATION) | {"regression": REGRESSION}
 _MOST_INFERRED_CLASSES = 20

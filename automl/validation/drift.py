@@ -11,7 +11,8 @@ from automl.cores import one_thread
 from automl.validation.scorer import Scorer
 from game.chunks import buckets_of
 from game.dataset import Dataset
-from game.metrics import Metric, row_log_loss
+from game.losses import plain_loss
+from game.metrics import Metric
 
 MOST_SCORED, _LEAST_SCORED = 2000, 10
 CLEAR_RISE = 1.1
@@ -179,7 +180,7 @@ def _shifted(outputs: np.ndarray, drift: Comparison, share: float) -> np.ndarray
 
 
 def _row_losses(data: Dataset, outputs: np.ndarray) -> np.ndarray:
-    return row_log_loss(data.target, outputs) if data.classes else (outputs[:, 0] - data.target) ** 2
+    return plain_loss(data.classes).per_row(data.target, outputs)
 
 
 def _mean_loss(data: Dataset, outputs: np.ndarray) -> float:

@@ -10,6 +10,7 @@ from automl.tables.cells import key_of
 from automl.tables.target import BinaryTarget, Target
 from game.dataset import Dataset
 from game.errors import InputError
+from game.losses import Loss, plain_loss
 from game.metrics import Metric, all_metrics, metric_named
 
 _FINGERPRINT_ROWS = 2000
@@ -35,11 +36,17 @@ def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metr
         if found := scorer_metric(given, positive, target, data):
             return found
     metric = metric_named(given, target.task, positive)
-    if data.shape.lowest_target < metric.least_target:
+    if data.shape.lowest_target < metric.surrogate.lowest_target:
         raise InputError(
             f"{metric.name} needs a target of 0 or more, unlike {target.name!r}; choose another metric."
         )
     return metric
+
+
+def training_loss(given: Any, target: Target) -> Loss:
+    """Return the loss that learners minimise for this metric. A scikit-learn scorer gets the plain one."""
+    metric = all_metrics().get(given) if isinstance(given, str) else None
+    return metric.surrogate if metric else plain_loss(target.classes)
 
 
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from game.dataset import Dataset
-from game.metrics import Metric, deciding_column
+from game.metrics import Metric
 from game.splitting import ages_of
 
 _HALF_LIFE = 1 / 6
@@ -52,7 +52,7 @@ class Scorer:
 
     @property
     def fresh_rows(self) -> np.ndarray | None:
-        """The rows on which evolved features are not flattered; None if that is so of all."""
+        """The rows that the feature search never saw, or None if there is no such distinction."""
         is_mixed = self.is_fresh is not None and self.is_fresh.any() and not self.is_fresh.all()
         return np.flatnonzero(self.is_fresh) if is_mixed and self.is_fresh is not None else None
 
@@ -60,7 +60,8 @@ class Scorer:
         return self.metric.loss(self.target, predictions.astype(float), self.weights)
 
     def deciding(self, predictions: np.ndarray) -> np.ndarray:
-        return predictions if self.metric.surrogate.of_whole_rows else deciding_column(self.target, predictions)
+        """Return the part of the predictions that the surrogate loss depends on."""
+        return self.metric.surrogate.scored_values(self.target, predictions)
 
     def surrogate_losses(self, deciding: np.ndarray) -> np.ndarray:
         return self.metric.surrogate(self.target, deciding) @ (self.weights / self.weights.sum()).astype(

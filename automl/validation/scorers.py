@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from automl.tables.target import Target
 from game.dataset import Dataset
 from game.errors import InputError
-from game.metrics import Metric, metric_named
+from game.losses import plain_loss
+from game.metrics import Metric
+from game.tasks import CLASSIFICATION, REGRESSION
 
 _NAME = re.compile(r"make_scorer\((\w+)")
 
@@ -38,6 +40,9 @@ class _AnsweredClassifier(ClassifierMixin, _Answered):
     def predict_proba(self, X: Any) -> np.ndarray:
         self.gave_probabilities = True
         return self.predictions / self.predictions.sum(axis=1, keepdims=True)
+
+
+_ANSWERED: dict[str, type[_Answered]] = {CLASSIFICATION: _AnsweredClassifier, REGRESSION: _AnsweredRegressor}
 
 
 def scorer_metric(given: Any, positive: int, target: Target, data: Dataset) -> Metric | None:
@@ -83,10 +88,10 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
         except ValueError:  # A fold may lack a class that the scorer needs.
             return np.nan
 
-    surrogate = metric_named(None, target.task).surrogate
+    surrogate = plain_loss(target.classes)
     of_labels = isinstance(probe, _AnsweredClassifier) and not probe.gave_probabilities
-    return Metric(name.removeprefix("neg_"), target.task, loss, surrogate, is_score, False, of_labels=of_labels)
+    return Metric(name.removeprefix("neg_"), loss, surrogate, is_score, False, of_labels=of_labels)
 
 
 def _answered(target: Target, predictions: np.ndarray) -> _Answered:
-    return (_AnsweredClassifier if target.classes else _AnsweredRegressor)(predictions, target.labels)
+    return _ANSWERED[target.task](predictions, target.labels)

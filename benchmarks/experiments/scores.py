@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from game.metrics import deciding_column, metric_named
+from game.losses.classes import true_class_probability
+from game.metrics import metric_named
 
 SCORES = (
     *("accuracy", "error", "F1", "fnr", "fpr", "tnr", "tpr", "precision", "recall"),
@@ -52,5 +53,5 @@ def _of_classes(truth: np.ndarray, outputs: np.ndarray) -> dict[str, np.floating
         "fpr": fpr,
         "auc": 1 - loss("roc_auc") if np.ptp(truth) else np.float64(np.nan),
         "logloss": loss("log_loss"),
-        "mse": np.mean((1 - deciding_column(truth, outputs)) ** 2),
+        "mse": np.mean((1 - true_class_probability(truth, outputs)) ** 2),
     }

@@ -122,7 +122,7 @@ class Domain:
     def _for_nodes(self, nodes: list[Node], shape: Shape) -> _Branch:
         branch = _Branch(self._axis(len(nodes)), {})
         for option, node in enumerate(nodes):
-            given = shape if shape.task in node.tasks else shape.as_regression
+            given = shape.as_given_to(node.tasks)
             branch.nodes[node.name] = {
                 parameter.name: self._for_parameter(parameter, given, (branch.axis, option))
                 for parameter in node.parameters_for(given.task)

@@ -16,7 +16,8 @@ from game.fitted.formulas.formula import Formula
 from game.fitted.linear import Constant
 from game.node import Node
 from game.parameters import Integer, Parameter, Real
-from game.shape import REGRESSION, Shape
+from game.shape import Shape
+from game.tasks import REGRESSION
 from game.template import Template
 
 _MOST_FOR_MARQUARDT = 200

@@ -10,9 +10,10 @@ from game.dataset import Dataset
 from game.ensembles.stacking import output_fits
 from game.fitted.base import Fitted
 from game.fitted.choosing import Referees, Routed
-from game.metrics import deciding_column
+from game.losses.classes import true_class_probability
 from game.node import Node
-from game.shape import CLASSIFICATION, Shape
+from game.shape import Shape
+from game.tasks import CLASSIFICATION
 from game.template import Template
 
 _LEAST_FOCUS = 0.02
@@ -25,7 +26,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         # Experts of one template would be twins on the same weights, so each leans to what is still in doubt.
         focused = data.reweighted(data.row_weights * (doubt**2 + _LEAST_FOCUS)) if slot else data
         expert, shares = context.fit_with_outputs(members[slot], focused, slot, 1 / (len(members) + 1 - slot))
-        doubt = np.minimum(doubt, 1 - deciding_column(data.target, shares))
+        doubt = np.minimum(doubt, 1 - true_class_probability(data.target, shares))
         verdicts = replace(
             data,
             target=(shares.argmax(axis=1) == data.target).astype(int),

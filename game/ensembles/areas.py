@@ -16,7 +16,8 @@ from game.fitted.steps import Chain
 from game.learners.knn import MOST_ROWS, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
-from game.shape import REGRESSION, Shape
+from game.shape import Shape
+from game.tasks import REGRESSION
 from game.template import Template
 
 _MOST_CLUSTERED = 4000

@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from ensemble_selection import fit_temperature
 from game.context import FitContext
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import Average, Tempered
 from game.node import Node
 from game.parameters import Real
-from game.shape import REGRESSION
+from game.tasks import REGRESSION
 from game.template import Template
 from game.templates.concrete import is_simple
 
@@ -21,8 +20,6 @@ Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
 
 
 def _by_class(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
-    if not data.classes:
-        return _r2(template, predictions, data)
     losses = (predictions.argmax(axis=1) != data.target).astype(float)
     error = np.average(losses, weights=data.row_weights)
     return losses, error / (2 - error)
@@ -42,10 +39,15 @@ def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.
     return bad.astype(float), np.average(bad, weights=data.row_weights) ** 2
 
 
+def _by_task(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
+    rule = _by_class if data.classes else _r2
+    return rule(template, predictions, data)
+
+
 def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> Fitted:
     models: list[Fitted] = []
     says: list[float] = []
-    weighted, total = data, np.zeros((len(data), data.classes or 1))
+    weighted, total = data, np.zeros((len(data), data.loss.width))
     for slot, member, share in context.turns(template):
         model = context.fit_child(member, weighted, slot, share)
         predictions = model.predict(data.values)
@@ -61,10 +63,11 @@ def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> 
         says.append(-np.log(beta))
         weighted = data.reweighted(weighted.row_weights * beta ** (1 - losses))
     mean = Average.of(models, says)
-    if not (data.classes and is_simple(template)):
+    if not is_simple(template):
         return mean
     # Later members contradict earlier ones, which leaves their mean far too unsure.
-    return Tempered(mean, fit_temperature(total / sum(says), data.target, data.row_weights))
+    temperature = data.loss.temperature(data.target, total / sum(says), data.row_weights)
+    return mean if temperature == 1 else Tempered(mean, temperature)
 
 
 _boosting = partial(Node, kind="ensemble", alike_members=True)
@@ -72,7 +75,7 @@ _boosting = partial(Node, kind="ensemble", alike_members=True)
 BOOSTING = _boosting(
     "Boosting",
     "Members in turn, each with more weight on the rows that the last one got wrong; for numbers, BoostingR2.",
-    partial(_fit, _by_class),
+    partial(_fit, _by_task),
     aliases=("ClassifierBoosting",),
 )
 BOOSTING_R2 = _boosting(

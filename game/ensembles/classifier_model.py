@@ -9,7 +9,8 @@ from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import PerClass
 from game.node import Node
-from game.shape import CLASSIFICATION, Shape
+from game.shape import Shape
+from game.tasks import CLASSIFICATION
 from game.template import Template
 from game.templates.concrete import ADAPTER
 

@@ -9,10 +9,10 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.choosing import FirstSure
-from game.metrics import deciding_column
+from game.losses.classes import true_class_probability
 from game.node import Node
 from game.parameters import Real
-from game.shape import CLASSIFICATION
+from game.tasks import CLASSIFICATION
 from game.template import Template
 
 Factors = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -33,7 +33,7 @@ def _fit(factors: Factors, template: Template, data: Dataset, context: FitContex
         models.append(context.fit_child(member, data, slot, share))
         shares = models[-1].predict(data.values)
         right, sure = shares.argmax(axis=1) == data.target, shares.max(axis=1) >= template["threshold"]
-        doubt = np.maximum(1 - deciding_column(data.target, shares), 0)
+        doubt = np.maximum(1 - true_class_probability(data.target, shares), 0)
         weights = data.row_weights * factors(right, sure, doubt)
         if len(rows := np.flatnonzero(weights)) < 2:
             break

@@ -20,22 +20,27 @@ from game.templates.concrete import takes_offset
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     first, second = template.members
     base, outputs = context.fit_with_outputs(first, data, 0, share=0.6)
-    adds_up = not data.classes or takes_offset(second)
 
-    def change(rows: Dataset) -> dict[str, Any]:
+    def with_first_scores(rows: Dataset) -> dict[str, Any]:
         scores = raw_scores(outputs if rows is data else base.predict(rows.values))
         columns = rows.columns + number_columns("first score", scores.shape[1], int(data.shape.is_monotone))
-        seen = {"values": np.hstack([rows.values, scores]), "columns": columns}
-        if not data.classes:
-            return seen | {"target": rows.target - scores[:, 0]}
-        return seen | {"offset": scores if adds_up else None}
+        return {"values": np.hstack([rows.values, scores]), "columns": columns}
 
-    correction = context.fit_child(second, data.changed(change), 1)
-    return Corrected(base, correction) if adds_up else Piped(Outputs((base,), "scores", True), correction)
+    wider, width = data.changed(with_first_scores), len(data.columns)
+    if not data.classes:
+        residuals = wider.changed(lambda rows: {"target": rows.target - rows.values[:, width]})
+        return Corrected(base, context.fit_child(second, residuals, 1))
+    if takes_offset(second):
+        offset = wider.changed(lambda rows: {"offset": rows.values[:, width:]})
+        return Corrected(base, context.fit_child(second, offset, 1))
+    stacked = context.fit_child(second, wider.changed(lambda rows: {"offset": None}), 1)
+    return Piped(Outputs((base,), "scores", True), stacked)
 
 
 def _member_shape(shape: Shape, slot: int) -> Shape:
-    return replace(shape, numbers=shape.numbers + shape.scores, lowest_target=-np.inf) if slot else shape
+    if slot == 0:
+        return shape
+    return replace(shape.of_derived_target(-np.inf), numbers=shape.numbers + shape.scores)
 
 
 RESIDUAL = Node(

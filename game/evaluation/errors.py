@@ -1,4 +1,4 @@
-"""A model's errors as gradients and hessians, and the quick booster that stands in where no other has any."""
+"""The gradients and hessians of a model's loss, and the quick booster that is the model until there is one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,15 +6,12 @@ from typing import Any
 
 import lightgbm
 import numpy as np
-from scipy.special import expit, logit
 
 from game.context import FitContext
 from game.dataset import Dataset
 from game.splitting import Split
 
 MOST_OUTPUTS = 4
-_USUAL = 0.995
-"""Numeric errors are cut at this quantile, or a few rows would choose the features."""
 _CHECKED, _PATIENCE = 3, 9
 _SETTINGS = {
     "learning_rate": 0.25,
@@ -42,15 +39,9 @@ class Errors:
 
     @staticmethod
     def of(data: Dataset, predictions: np.ndarray) -> "Errors":
-        """Take the classes with the largest errors. A row or a class without predictions does not count."""
-        guesses = predictions.T[1:] if data.classes == 2 else predictions.T
-        truth = data.target_matrix.T[-len(guesses) :]
-        weights = data.row_weights * ~np.isnan(guesses)
-        residuals = np.nan_to_num(truth - guesses.astype(float))
-        if not data.classes and (reach := np.quantile(np.abs(residuals), _USUAL)):
-            residuals = np.clip(residuals / reach, -1, 1)
-        hessians = weights * (np.nan_to_num(guesses * (1 - guesses)) + 1e-4 if data.classes else 1)
-        residuals *= weights
+        """Keep the outputs with the largest residuals. A row or a class without predictions does not count."""
+        residuals, hessians = data.loss.residuals_and_hessians(data.target, predictions, data.row_weights)
+        residuals, hessians = residuals.T * data.row_weights, hessians.T * data.row_weights
         squares = np.square(residuals).sum(axis=1)
         kept = np.argsort(-squares, kind="stable")[:MOST_OUTPUTS]
         scales = np.sqrt(hessians.sum(axis=1) / np.maximum(squares, 1e-300))[kept, None]
@@ -69,28 +60,29 @@ def piloted(
 
     They are out of fold; or with no folds, for its own training rows. Only the commonest classes have any.
     """
-    predictions, uses = np.full((len(data), data.classes or 1), np.nan), np.zeros(len(data.columns))
-    settings = _SETTINGS | {"objective": "binary" if data.classes else "l2", "seed": context.seed}
-    settings |= {
+    predictions, uses = np.full((len(data), data.loss.width), np.nan), np.zeros(len(data.columns))
+    shared = _SETTINGS | {
+        "seed": context.seed,
         "min_data_in_leaf": min(20, 1 + len(data) // 20),
         "num_leaves": leaves or leaves_for(len(data)),
     }
     everything, categories = np.arange(len(data)), np.flatnonzero(data.levels).tolist()
-    for output in [1] if data.classes == 2 else np.argsort(-data.prior, kind="stable")[:MOST_OUTPUTS]:
-        target, start = data.target_matrix[:, output], logit(data.prior[output]) if data.classes else 0.0
-        label = target.copy() if data.classes else (target - data.prior[0]) / data.target_spread
+    for output, loss, target in data.loss.single_outputs(data.target, data.row_weights, MOST_OUTPUTS):
+        settings, scaling = shared | loss.lightgbm_settings(), loss.scaling(target, data.row_weights)
+        labels = loss.labels(target, scaling)
         table = lightgbm.Dataset(
-            data.values, label, weight=data.row_weights, categorical_feature=categories, params=settings
+            data.values, labels, weight=data.row_weights, categorical_feature=categories, params=settings
         )
         for train, scored in folds or [(everything, everything)]:
-            parts = [table.subset(rows.tolist()) for rows in (train, scored)]
-            parts = [each.construct().set_init_score(np.full(each.num_data(), start)) for each in parts]
-            trees, best = _boosted(settings, parts[0], parts[1] if folds else None, rounds, context)
-            scores = start + np.asarray(trees.predict(data.values[scored], 0, best, True, num_threads=1))
-            predictions[scored, output] = (
-                expit(scores) if data.classes else data.prior[0] + data.target_spread * scores
-            )
-            uses += trees.feature_importance("gain", best)
+            outputs = np.zeros(len(scored))
+            if labels[train].any():  # LightGBM refuses counts that are all zero.
+                parts = [table.subset(rows.tolist()).construct() for rows in (train, scored)]
+                parts = [each.set_init_score(np.full(each.num_data(), scaling.start[0])) for each in parts]
+                trees, best = _boosted(settings, parts[0], parts[1] if folds else None, rounds, context)
+                outputs = np.asarray(trees.predict(data.values[scored], 0, best, True, num_threads=1))
+                uses += trees.feature_importance("gain", best)
+            scores = scaling.centre + scaling.spread * outputs[:, None]
+            predictions[scored, output] = loss.to_predictions(scores)[:, -1]
     return predictions, uses
 
 

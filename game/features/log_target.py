@@ -6,9 +6,10 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import Exponentiated
+from game.losses import SquaredLogError
 from game.node import Node
 from game.parameters import Real
-from game.shape import REGRESSION
+from game.tasks import REGRESSION
 from game.template import Template
 
 _ROWS_FOR_SCALE = 3000
@@ -16,7 +17,8 @@ _ROWS_FOR_SCALE = 3000
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     origin = min(0.0, float(data.target.min()))
-    unit = template["shift"] * (float(data.prior[0]) - origin) + 1e-6 * data.target_spread
+    mean = float(np.average(data.target, weights=data.row_weights))
+    unit = template["shift"] * (mean - origin) + 1e-6 * data.target_spread
     shift = unit - origin
 
     def logarithms(rows: Dataset) -> dict[str, np.ndarray]:
@@ -41,6 +43,7 @@ LOG_TARGET = Node(
     kind="feature",
     tasks=(REGRESSION,),
     parameters=(Real("shift", 0.1, 0.01, 1, log=True, limits=(0, 1e6)),),
-    useful=lambda shape: not shape.classes and shape.lowest_target >= 0,
+    member_shape=lambda shape, slot: shape.of_derived_target(shape.lowest_target),
+    useful=lambda shape: SquaredLogError().is_defined_for(shape.classes, shape.lowest_target),
     keeps_monotone=True,
 )

@@ -15,7 +15,7 @@ from game.fitted.linear import Constant
 from game.fitted.steps import Picked
 from game.node import Node
 from game.parameters import Choice, Real
-from game.shape import REGRESSION
+from game.tasks import REGRESSION
 from game.template import Template
 
 _FURTHEST = 2.0
@@ -129,10 +129,13 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
     wider = data.through(step, data.columns + tuple(map(Column, step.expressions)), values)
 
     def changes(rows: Dataset) -> dict[str, np.ndarray]:
-        """Under these weights, the squared errors of the changes are those of the target."""
+        """Under these weights, the losses of the changes are those of the target."""
         level, factor = rows.values[:, width : width + 2].T
         factor = np.maximum(factor, _NEAREST)
-        return {"target": (rows.target - level) / factor, "weights": rows.row_weights * factor**2}
+        return {
+            "target": (rows.target - level) / factor,
+            "weights": rows.row_weights * factor**rows.loss.degree,
+        }
 
     # A child that saw the time would learn each period's surprise, and carry the last one on for ever.
     kept = [
@@ -172,7 +175,7 @@ RELATIVE = Node(
     parameters=(*_LEVEL, Choice("trend", (False, True))),
     cost=lambda template, shape, costs: 0.01 + 3e-6 * shape.rows + costs[0],
     member_shape=lambda shape, slot: replace(
-        shape, numbers=shape.numbers + 8, lowest_target=-np.inf, has_time=False
+        shape.of_derived_target(-np.inf), numbers=shape.numbers + 8, has_time=False
     ),
     useful=lambda shape: shape.has_series,
     chance=2,

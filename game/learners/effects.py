@@ -15,17 +15,19 @@ from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.linear import Linear
 from game.fitted.steps import Chain, Picked
-from game.learners.random_effects import RandomEffects, base_scores
+from game.learners.random_effects import RandomEffects
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
+from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 
 _BINS, _LEAST_REPEATS = 16, 2.5
 _MOST_COLUMNS, _MOST_CELLS = 60, 12_000_000
 _ROUNDS = 4
-_ROUNDS_FOR_CROSSED_CLASSES = 2
-"""More shrink the crosses of nested keys too far, and the probabilities with them."""
+_ROUNDS_WITH_CROSSES = {REGRESSION: _ROUNDS, CLASSIFICATION: 2}
+"""For classes, more rounds shrink the crosses of nested keys too far, and the probabilities with them."""
+_FIRST_PENALTY = {REGRESSION: 3, CLASSIFICATION: 0.3}
 _LEAST_SHARE = 0.01
 """The weakest crosses, which together have this share of all effects' variance, are not stored."""
 
@@ -51,14 +53,15 @@ def _single_keys(data: Dataset) -> list[Expression]:
             keys.append(own)
             continue
         keys.append(Expression("bins", own, constant(_BINS)))
-        keys += [own] * bool(len(values) <= len(data) / _LEAST_REPEATS and not (values % 1 > 0).any())
+        if len(values) <= len(data) / _LEAST_REPEATS and not (values % 1 > 0).any():
+            keys.append(own)
     return keys
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     with np.errstate(all="ignore"):
         evaluator, weights, keys = Evaluator(data, context), context.stored_weights(data), _single_keys(data)
-        penalty = template["alpha"] * (0.3 if data.classes else 3)
+        penalty = template["alpha"] * _FIRST_PENALTY[data.loss.task]
         effects = _effects_of(evaluator, keys, weights)
         penalties = effects.fit(np.full(len(keys), penalty), _ROUNDS, context)
         leading = [keys[at] for at in np.argsort(-effects.variances(), kind="stable")[: template["crossed"]]]
@@ -67,14 +70,15 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         if (crosses := [Expression(CROSS, *own) for own in sets[: max(0, room)]]) and not context.out_of_time:
             usual, rise = penalties.clip(max=20 * penalty).mean(), (1 + len(crosses) / len(keys)) ** 0.5
             effects = _effects_of(evaluator, keys := keys + crosses, weights)
-            rounds = _ROUNDS_FOR_CROSSED_CLASSES if data.classes else _ROUNDS
+            rounds = _ROUNDS_WITH_CROSSES[data.loss.task]
             effects.fit(rise * np.append(penalties, [usual] * len(crosses)), rounds, context)
         return _stored(evaluator, keys, effects)
 
 
 def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects) -> Fitted:
     """Return the effects as lookups of a program, and their sum."""
-    data, looked_up, bias, variances = evaluator.data, [], base_scores(evaluator.data), effects.variances()
+    data, loss, scaling = evaluator.data, effects.loss, effects.scaling
+    looked_up, bias, variances = [], np.zeros(loss.score_width), effects.variances()
     for key, table, own in zip(keys, effects.tables, variances, strict=True):
         by_level = table[_codes(evaluator, key)]
         if key.name == CROSS and variances[variances <= own].sum() < _LEAST_SHARE * variances.sum():
@@ -85,9 +89,8 @@ def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects
     width = len(data.columns)
     added = Chain((step, Picked(np.arange(width, width + len(looked_up)))))
     sums = np.tile(np.eye(len(bias)), (len(looked_up) // len(bias), 1))
-    if data.classes:
-        return Piped(added, Linear(sums, bias, "logit"))
-    return Piped(added, Linear(sums * data.target_spread, data.prior + bias * data.target_spread, "identity"))
+    linear = Linear(sums * scaling.spread, scaling.centre + bias * scaling.spread, loss.link)
+    return loss.finished(Piped(added, linear))
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
 
 from game.context import FitContext
-from game.learners.families import Family, gaussian
+from game.losses import Loss
 from game.minimising import quasi_newton
 
 Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
@@ -20,7 +20,7 @@ def fit_elastic_net(
     target: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray,
-    family: Family,
+    loss: Loss,
     ridge: float,
     lasso: float,
     context: FitContext,
@@ -36,12 +36,12 @@ def fit_elastic_net(
     zeros = np.zeros((design.shape[1], target.shape[1]))
 
     def objective(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, gradients = family(start + design @ coefficients.astype(precision), target)
+        losses, gradients = loss.loss_and_gradient(start + design @ coefficients.astype(precision), target)
         pull = ridge * penalised * coefficients
         gradient = design.T @ (gradients * weights[:, None]).astype(precision) + pull
         return float(losses @ weights + np.vdot(pull, coefficients) / 2), gradient
 
-    roots = np.sqrt(_mean_hessian(family, start, target) * weights[:, None]).astype(precision)
+    roots = np.sqrt(_mean_hessian(loss, start, target) * weights[:, None]).astype(precision)
     step = _SINGLE_PRECISION_CELLS // design.shape[1] + 1
     rooted = (
         design[first : first + step] * roots[first : first + step] for first in range(0, len(design), step)
@@ -55,20 +55,17 @@ def fit_elastic_net(
         hessian = reduce(np.add, ((block.T @ block).astype(float) for block in rooted))
         jitter = 100 * np.finfo(precision).eps * hessian.diagonal() + 1e-9
         lower = cholesky(hessian + np.diag(ridge * penalised[:, 0] + jitter), lower=True, check_finite=False)
-        if family is gaussian:
+        if loss.is_quadratic:
             found = cho_solve((lower, True), -objective(zeros)[1], check_finite=False)
         else:
             found = _minimise_whitened(objective, zeros, lower, context)
     return found[1:], found[0] - centre @ found[1:]
 
 
-def _mean_hessian(family: Family, start: np.ndarray, target: np.ndarray) -> float:
+def _mean_hessian(loss: Loss, start: np.ndarray, target: np.ndarray) -> float:
     """Return the loss's mean second derivative at the start. It only scales the steps."""
-    if family is gaussian:
-        return 1.0
-    scores = np.broadcast_to(start, target.shape)
-    change = family(scores + 1e-3 * np.eye(1, target.shape[1]), target)[1] - family(scores, target)[1]
-    return max(float(change[:, 0].mean()) * 1e3, 1e-2)
+    hessians = loss.hessian(np.broadcast_to(start, target.shape), target)
+    return max(float(hessians[:, 0].mean()), 1e-2)
 
 
 def _minimise_whitened(

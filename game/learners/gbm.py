@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -15,11 +16,12 @@ from game.fitted.base import Fitted
 from game.fitted.booster import Booster
 from game.fitted.booster_text import with_safe_splits
 from game.fitted.composite import SideBySide
-from game.fitted.links import class_scores
+from game.losses import AbsoluteError, Loss, Pinball, SquaredError, SquaredLogError, TweedieDeviance
 from game.node import Node
 from game.parameters import Choice, Integer, Real
-from game.shape import REGRESSION, Shape
+from game.shape import Shape
 from game.stopping import EarlyStop, with_eval_set
+from game.tasks import REGRESSION
 from game.template import Template
 
 _ROUNDS_WITHOUT_EVAL_SET = 100
@@ -30,6 +32,42 @@ _CELLS_FOR_THREADS = 200_000
 """Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
 _SHARE_FOR_TREES = 0.85
 """Writing the model's text takes the rest of the time."""
+_LOSSES: dict[str, Loss] = {
+    "squared": SquaredError(),
+    "huber": SquaredError(),  # It is scaled alike, and only LightGBM's objective differs.
+    "absolute": AbsoluteError(),
+    "poisson": TweedieDeviance(1),
+    "squared_log": SquaredLogError(),
+}
+_LEAF_QUANTILE_OBJECTIVES = ("l1", "quantile")
+"""Under these, LightGBM sets each leaf to a quantile of its rows, with no regard for a monotone effect."""
+
+
+@dataclass(frozen=True)
+class _Objective:
+    """The losses of one booster. They differ where a template names another loss than the table's."""
+
+    settings: dict[str, Any]
+    """LightGBM's parameters for the loss that the trees minimise."""
+    trained: Loss
+    """That loss, whose gradient is used where LightGBM's own cannot be."""
+    scaled_by: Loss
+    """The loss that gives the link and standardises the target."""
+    stopped_on: Loss
+
+    @staticmethod
+    def of(loss: Loss) -> "_Objective":
+        return _Objective(loss.lightgbm_settings(), loss, loss, loss)
+
+    @staticmethod
+    def named(name: str, wanted: Loss) -> "_Objective":
+        """Return the objective for this value of the parameter `loss`, on a table with the `wanted` loss."""
+        own = _LOSSES.get(name, wanted)
+        settings = {"objective": "huber"} if name == "huber" else own.lightgbm_settings()
+        if (own, wanted) == (AbsoluteError(), SquaredError()):
+            # A median does not approach the mean, so squared error would stop these trees too soon.
+            return _Objective(settings, own, scaled_by=wanted, stopped_on=own)
+        return _Objective(settings, own, scaled_by=own, stopped_on=wanted)
 
 
 def _settings(template: Template, data: Dataset, context: FitContext) -> dict[str, Any]:
@@ -71,49 +109,36 @@ def _settings(template: Template, data: Dataset, context: FitContext) -> dict[st
             # of not splitting can be negative, and then such a split is made.
             "path_smooth": 0,
         }
-    if data.classes > 2:
-        # Without a cap, a rare class's tiny second derivatives give huge steps.
-        return settings | {"objective": "multiclass", "num_class": data.classes, "max_delta_step": 4}
-    if data.classes:
-        return settings | {"objective": "binary"}
-    if (level := _level(template, data)) and data.shape.is_monotone:
-        return settings | {
-            "objective": "custom"
-        }  # LightGBM's own sets each leaf anew, with no regard for order.
-    if data.quantiles:
-        return settings | {"objective": "quantile", "alpha": level}
-    return settings | {"objective": {"squared": "l2", "absolute": "l1"}.get(template["loss"], template["loss"])}
+    return settings
 
 
-def _level(template: Template, data: Dataset) -> float:
-    """Return the quantile that is learned, or 0 for a mean."""
-    return data.quantiles[0] if data.quantiles else 0.5 * (template.get("loss", "") == "absolute")
+def _derivatives(loss: Loss, scores: np.ndarray, table: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
+    """Return the weighted gradients and hessians, as LightGBM asks of a custom objective."""
+    weights = 1.0 if table.get_weight() is None else np.asarray(table.get_weight())
+    columns = scores[:, None], np.asarray(table.get_label())[:, None]
+    return weights * loss.gradient(*columns)[:, 0], weights * loss.hessian(*columns)[:, 0]
 
 
-def _pinball_gradients(
-    level: float, scores: np.ndarray, table: lightgbm.Dataset
-) -> tuple[np.ndarray, np.ndarray]:
-    weights = np.ones(len(scores)) if (given := table.get_weight()) is None else np.asarray(given)
-    return weights * ((scores > np.asarray(table.get_label())) - level), weights * (level * (1 - level)) ** 0.5
+def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not data.quantiles:
+        return _fit_one(template, data, _Objective.named(template.get("loss", ""), data.loss), context)
+    boosters = []
+    for done, level in enumerate(data.quantiles):
+        loss, share = Pinball((level,)), 1 / (len(data.quantiles) - done)
+        boosters.append(_fit_one(template, data.with_loss(loss), _Objective.of(loss), context.within(share)))
+    return SideBySide(tuple(boosters))
 
 
-def _at_level(level: float, rows: Dataset) -> dict[str, Any]:
-    return {"quantiles": (level,)}
-
-
-def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
-    if (count := len(given.quantiles)) > 1:
-        parts = (given.changed(partial(_at_level, level)) for level in given.quantiles)
-        return SideBySide(
-            tuple(_fit(template, own, context.within(1 / (count - done))) for done, own in enumerate(parts))
-        )
+def _fit_one(template: Template, given: Dataset, objective: _Objective, context: FitContext) -> Fitted:
+    """Fit one booster. It stops where earlier folds did, or early on an eval set, or after a fixed number."""
     context = context.within(_SHARE_FOR_TREES)
     if planned := context.stops.steps_for(template, given):
-        return _grown(template, given, context, min(template["rounds"], math.ceil(planned)))[0]
+        return _grown(template, given, objective, context, min(template["rounds"], math.ceil(planned)))[0]
     data = with_eval_set(given, context.rng)
     model, stop = _grown(
         template,
         data,
+        objective,
         context,
         template["rounds"] if data.eval_set else min(template["rounds"], _ROUNDS_WITHOUT_EVAL_SET),
     )
@@ -121,64 +146,57 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         context.stops.note(template, data, stop.best or 1)
     if stop and data is not given and given.times is not None:
         # The rows that were set aside are the latest, which matter most.
-        again, _ = _grown(template, given, context, stop.best or 1)
+        again, _ = _grown(template, given, objective, context, stop.best or 1)
         return model if context.out_of_time else again
     return stop.wrap(model, given) if stop else model
 
 
 def _medians(values: np.ndarray) -> np.ndarray:
-    """Return each column's median in a sample of the rows, or zero if the sample has only gaps."""
+    """Return each column's median in a sample of the rows, or zero if the sample has only missing values."""
     drawn = np.random.default_rng(0).choice(len(values), min(len(values), _ROWS_FOR_MEDIANS), replace=False)
     ordered = np.sort(values[drawn], axis=0)
     return np.nan_to_num(ordered[(~np.isnan(ordered)).sum(axis=0) // 2, np.arange(values.shape[1])])
 
 
 def _grown(
-    template: Template, data: Dataset, context: FitContext, rounds: int
-) -> tuple[Booster, EarlyStop[int] | None]:
-    loss = "logit" if data.classes else "pinball" if data.quantiles else template["loss"]
-    if data.classes:
-        centre, spread = class_scores(data.prior[None])[0] * (data.offset is None), 1.0
-    elif loss == "poisson":
-        centre, spread = np.zeros(1), max(data.prior[0], 1e-300)
-    else:
-        centre, spread = data.prior, data.target_spread
+    template: Template, data: Dataset, objective: _Objective, context: FitContext, rounds: int
+) -> tuple[Fitted, EarlyStop[int] | None]:
+    """Grow up to `rounds` trees. Return the model, and the early stopping if the rows have an eval set."""
+    loss = objective.scaled_by
+    scaling = loss.scaling(data.target, data.row_weights, data.offset)
 
     def table(rows: Dataset, **options: Any) -> lightgbm.Dataset:
-        label, start = rows.target, None
-        if rows.classes:
-            start = np.tile(centre, (len(rows), 1)) if rows.offset is None else rows.offset
-        else:
-            label = (label - centre) / spread
-        start = None if start is None else start.ravel(order="F")
+        """Return LightGBM's table. A column that was never missing in training gets its median for NaN."""
+        label = loss.labels(rows.target, scaling)
+        start = np.tile(scaling.start, (len(rows), 1)) if rows.offset is None else rows.offset
         weights = None if rows.weights is None else rows.row_weights
         values = rows.values
-        if rows is not data and (gaps := np.isnan(values)).any():
-            values = np.where(gaps & ~np.isnan(data.values).any(axis=0) & (data.levels == 0), medians, values)
-        return lightgbm.Dataset(values, label, weight=weights, init_score=start, params=settings, **options)
+        if rows is not data and np.isnan(values).any():
+            was_complete = ~np.isnan(data.values).any(axis=0) & (data.levels == 0)
+            values = np.where(np.isnan(values) & was_complete, medians, values)
+        return lightgbm.Dataset(
+            values, label, weight=weights, init_score=start.ravel(order="F"), params=settings, **options
+        )
 
-    settings, medians = _settings(template, data, context), _medians(data.values)
+    settings, medians = _settings(template, data, context) | objective.settings, _medians(data.values)
+    derivatives = None
+    if data.shape.is_monotone and settings["objective"] in _LEAF_QUANTILE_OBJECTIVES:
+        settings["objective"], derivatives = "custom", partial(_derivatives, objective.trained)
     training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())
     trees = lightgbm.Booster(settings, training)
     rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
     stop: EarlyStop[int] | None = None
     if data.eval_set:
         trees.add_valid(table(data.eval_set, reference=training), "eval_set")
-        stop = EarlyStop(data.eval_set, absolute=loss == "absolute")
+        stop = EarlyStop(data.eval_set, objective.stopped_on)
 
     def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
         assert stop
-        outputs = outputs.reshape(len(outputs), -1)
-        if data.classes == 2:
-            outputs = np.hstack([1 - outputs, outputs])
-        stop.observe(step, outputs if data.classes else centre + spread * outputs, lambda: step)
+        stop.observe(step, loss.unstandardised(outputs.reshape(len(outputs), -1), scaling), lambda: step)
         return "", 0.0, False
 
-    objective = (
-        partial(_pinball_gradients, _level(template, data)) if settings["objective"] == "custom" else None
-    )
     for step in range(1, rounds + 1):
-        trees.update(fobj=objective)
+        trees.update(fobj=derivatives)
         last = step == rounds or context.out_of_time
         if stop and (last or step % (1 + min(step // 16, 7)) == 0):
             trees.eval_valid(observe)
@@ -187,11 +205,7 @@ def _grown(
             break
     written = trees.model_to_string(num_iteration=stop.best if stop else None)
     text = Booster.text_of(with_safe_splits(written, data.values, medians))
-    if loss == "poisson":
-        model = Booster(text, "log", np.log([spread]), 1.0)
-    else:
-        model = Booster(text, "logit" if data.classes else "identity", centre, spread)
-    return model, stop
+    return loss.finished(Booster(text, loss.link, scaling.centre, scaling.spread)), stop
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
@@ -207,7 +221,7 @@ GBM = Node(
     "GBM",
     "Gradient-boosted trees (LightGBM), with native categories and early stopping. A tree sees the share "
     "`columns`, and a split `split_columns` of those; `smoothing` draws a leaf towards its parent, in rows, "
-    "except under `monotone`.",
+    "except under `monotone`. The default `loss` is that of the metric.",
     _fit,
     parameters=(
         Integer("leaves", 31, 3, 160, log=True, limits=(2, 4096)),
@@ -224,8 +238,10 @@ GBM = Node(
         Integer("rounds", 3000, 50, 3000, log=True, searched=False),
         Choice(
             "loss",
-            ("squared", "huber", "absolute", "poisson"),
-            needs={"poisson": lambda shape: shape.lowest_target >= 0},
+            tuple(_LOSSES),
+            needs={name: lambda shape: shape.lowest_target >= 0 for name in ("poisson", "squared_log")},
+            synonyms=("squared_log",),
+            preferred=lambda shape: shape.loss.name,
             tasks=(REGRESSION,),
             influence=0.6,
         ),

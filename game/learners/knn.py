@@ -37,7 +37,8 @@ def fit_on_neighbours(
     rows = data.take(np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:MOST_ROWS]))
     points, target, weights = encoder.transform(rows.values), rows.target, rows.row_weights
     if not context.keep_rows:
-        if not (clusters := clusters_of(points, rows, context.rng, by_class=bool(data.classes))):
+        clusters = clusters_of(points, rows, context.rng, rows.loss.strata(rows.target))
+        if not clusters:
             return Constant(data.prior)
         if data.classes:
             target = target[clusters.members[clusters.starts]]

@@ -11,7 +11,8 @@ from game.fitted.local import LocalFit
 from game.learners.knn import MOST_ROWS, fit_on_neighbours, neighbours_cost
 from game.node import Node
 from game.parameters import Integer, Real
-from game.shape import REGRESSION, Shape
+from game.shape import Shape
+from game.tasks import REGRESSION
 from game.template import Template
 
 

@@ -12,7 +12,7 @@ from game.fitted.encoder import Encoder
 from game.fitted.steps import RATIO, Chain, Combined, Picked, Projection
 from game.node import Node
 from game.parameters import Real
-from game.shape import CLASSIFICATION
+from game.tasks import CLASSIFICATION
 from game.template import Template
 
 

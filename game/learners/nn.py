@@ -1,6 +1,7 @@
 """A feed-forward network on BLAS."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +9,7 @@ from game.context import FitContext
 from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
-from game.fitted.links import class_scores, probabilities
-from game.fitted.network import Network, sigmoid
+from game.fitted.network import Network
 from game.learners.backprop import Trainer
 from game.node import Node
 from game.parameters import Choice, Integer, Real
@@ -18,7 +18,7 @@ from game.stopping import EarlyStop, with_eval_set
 from game.template import Template
 
 _STEPS_WITHOUT_EVAL_SET = 200
-_PATIENCE_STEPS, _PINBALL_SMOOTHING = 120, 0.02
+_PATIENCE_STEPS = 120
 _MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
 _EVEN_WIDTH = 12**0.5
 """Even noise of this width has a spread of one, and is drawn far faster than normal noise."""
@@ -61,19 +61,13 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     planned = context.stops.steps_for(template, given)
     data = given if planned else with_eval_set(given, context.rng)
     encoder = data.encoder(template["scaling"], template["bins"])
-    if data.classes:
-        link, centre, spread = "logit", class_scores(data.prior[None])[0] * (data.offset is None), 1.0
-        target = data.target_matrix[:, -data.shape.scores :]
-        start = (np.tile(centre, (len(data), 1)) if data.offset is None else data.offset).astype(np.float32)
-    else:
-        link, centre, spread = "identity", data.prior, data.target_spread
-        target = ((data.target_matrix - centre) / spread).astype(np.float32)
+    loss = data.loss.smoothed
+    scaling = loss.scaling(data.target, data.row_weights, data.offset)
+    target = loss.standardised(data.target, scaling).astype(np.float32, copy=False)
+    start = np.broadcast_to(scaling.start.astype(np.float32), (len(data), loss.score_width))
     sizes = [encoder.width, *[template["width"]] * template["layers"], data.shape.scores]
     activation = "relu" if data.shape.is_monotone else template["activation"]  # SiLU dips below zero.
-    trainer, levels = (
-        Trainer(sizes, activation, template["dropout"], context.rng),
-        np.array(data.quantiles, np.float32),
-    )
+    trainer = Trainer(sizes, activation, template["dropout"], context.rng)
     if data.shape.is_monotone:
         trainer.keep_directions(encoder.directions(directions_of(data)))
     size, stride = _batch_size(template, len(data)), _stride(template)
@@ -82,32 +76,27 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     muon = _uses_muon(template)
 
     def train_on(rows: np.ndarray, inputs: np.ndarray) -> None:
-        error = trainer.forward(inputs)
-        if data.classes:
-            error += start[rows]
-            error = sigmoid(error) if data.classes == 2 else probabilities(error)
-        error -= target[rows]
-        if data.quantiles:
-            error = sigmoid(error / _PINBALL_SMOOTHING) - levels
-        error *= weights[rows]
-        trainer.backward(error)
+        scores = trainer.forward(inputs) + start[rows]
+        trainer.backward(loss.gradient(scores, target[rows]) * weights[rows])
         trainer.step(*rates, muon)
 
     def network() -> Network:
-        return Network(*trainer.average.folded(), activation, link, centre, spread)
+        return Network(*trainer.average.folded(), activation, loss.link, scaling.centre, scaling.spread)
 
     eval_set = data.eval_set
-    stop: EarlyStop[Network] | None = EarlyStop(eval_set) if eval_set else None
+    stop: EarlyStop[Network] | None = EarlyStop(eval_set, loss) if eval_set else None
     eval_matrix = encoder.transform(eval_set.values) if eval_set else np.empty(0)
 
     def has_stalled() -> bool:
+        """Show the averaged weights to early stopping, and return whether its patience has run out."""
         assert stop and eval_set
         current = network()
         blocks = np.array_split(eval_matrix, len(eval_matrix) // _ROWS_AT_ONCE + 1)
-        predictions = np.concatenate([current.predict(block, np.float32) for block in blocks])
+        unlinked = replace(current, link="identity")
+        scores = np.concatenate([unlinked.predict(block, np.float32) for block in blocks])
         if eval_set.offset is not None:
-            predictions = probabilities(class_scores(predictions) + eval_set.offset)
-        stop.observe(trainer.steps, predictions, lambda: current)
+            scores += eval_set.offset
+        stop.observe(trainer.steps, loss.to_predictions(scores), lambda: current)
         return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
     # A step on a larger batch goes further, so stops are counted in steps times the root of its size.
@@ -125,7 +114,7 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
             break
     if stop:
         context.stops.note(template, data, max(1, stop.best_step) * size**0.5)
-    model = Piped(encoder, stop.best if stop and stop.best else network())
+    model = loss.finished(Piped(encoder, stop.best if stop and stop.best else network()))
     return stop.wrap(model, given) if stop else model
 
 
@@ -136,7 +125,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     needed = 200 / _stride(template) + 25 * shape.rows / size * (0.003 / template["rate"]) ** 0.4
     steps = min(_most_steps(template, shape.rows), needed)
     step = 7e-5 + weights * (1.5e-9 + 6e-11 * size) + 3e-9 * size * width * template["layers"]
-    step += _uses_muon(template) * (1e-4 + 2e-10 * weights * width)
+    if _uses_muon(template):
+        step += 1e-4 + 2e-10 * weights * width
     return 0.004 + 8e-9 * shape.rows * inputs + steps * step
 
 

@@ -7,20 +7,16 @@ from scipy.sparse import csr_array
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.fitted.links import class_scores, respond
-from game.learners import families
 from game.minimising import quasi_newton
 
 _STEPS = 15
 
 
-def base_scores(data: Dataset) -> np.ndarray:
-    """Return the scores without effects. A numeric target is standardised."""
-    return class_scores(data.prior[None])[0] if data.classes else np.zeros(1)
-
-
 class RandomEffects:
-    """`codes` has each row's level for each key, and `sizes` the keys' numbers of levels."""
+    """`codes` has each row's level for each key, and `sizes` the keys' numbers of levels.
+
+    The effects add up to a learner's output under `loss` and `scaling`.
+    """
 
     def __init__(
         self, data: Dataset, codes: Iterable[np.ndarray], sizes: list[int], weights: np.ndarray
@@ -32,11 +28,11 @@ class RandomEffects:
         rows = np.arange(len(data) + 1, dtype=np.int32) * len(sizes)
         ones = np.ones(places.size, np.float32)
         self._design = csr_array((ones, places.ravel(), rows), shape=(len(data), sum(sizes)))
-        self._weights, self._base = weights[:, None].astype(np.float32), base_scores(data)
-        self._has_classes, self._target = bool(data.classes), data.target_matrix[:, -len(self._base) :]
-        if not data.classes:
-            self._target = (self._target - data.prior) / data.target_spread
-        self._effects = np.zeros((sum(sizes), len(self._base)))
+        self._weights = weights[:, None].astype(np.float32)
+        self.loss = data.loss.for_least_squares
+        self.scaling = self.loss.scaling(data.target, data.row_weights)
+        self._target = self.loss.standardised(data.target, self.scaling)
+        self._effects = np.zeros((sum(sizes), self.loss.score_width))
 
     @property
     def tables(self) -> list[np.ndarray]:
@@ -59,23 +55,20 @@ class RandomEffects:
         return penalties
 
     def _scores(self, effects: np.ndarray) -> np.ndarray:
-        return self._base + self._design @ effects.astype(np.float32)
+        return self.scaling.start + self._design @ effects.astype(np.float32)
 
     def _by_key(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self._owners, values.sum(axis=1))
 
     def _row_hessians(self) -> np.ndarray:
-        if not self._has_classes:
-            return self._weights
-        shares = respond(self._scores(self._effects), "logit")[:, -len(self._base) :]
-        return (self._weights * shares * (1 - shares)).astype(np.float32)
+        return (self._weights * self.loss.hessian(self._scores(self._effects), self._target)).astype(np.float32)
 
     def _solve(self, ridge: np.ndarray, hessians: np.ndarray, context: FitContext) -> None:
-        family = families.categorical if self._has_classes else families.gaussian
         units = (hessians + ridge) ** -0.5  # In these units, common and rare levels converge alike.
 
         def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-            losses, gradients = family(self._scores(effects := scaled * units), self._target)
+            effects = scaled * units
+            losses, gradients = self.loss.loss_and_gradient(self._scores(effects), self._target)
             gradient = self._design.T @ (self._weights * gradients).astype(np.float32) + ridge * effects
             return float(self._weights[:, 0] @ losses + (ridge * effects**2).sum() / 2), units * gradient
 
@@ -90,6 +83,5 @@ class RandomEffects:
         # The keys share a row's degree of freedom, by how unsure each is of its level without that row.
         doubts = (1 / (design.T @ hessians * (1 - 1 / counts) + ridge)).astype(np.float32)
         freedom = self._by_key(doubts * (design.T @ (hessians / (1 + hessians * (design @ doubts)))))
-        squares = self._weights * np.square(self._scores(self._effects) - self._target)
-        noise = 1.0 if self._has_classes else max(1e-3, float(squares.mean()))
+        noise = self.loss.dispersion(self._scores(self._effects), self._target, self._weights[:, 0])
         return noise * (freedom + 1e-3) / (self._by_key(np.square(self._effects)) + 1e-6)

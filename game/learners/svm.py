@@ -17,18 +17,20 @@ from game.fitted.kernel import Kernel, Points, similarities
 from game.fitted.linear import Constant, Linear
 from game.fitted.steps import Projection
 from game.learners import distance
-from game.learners.families import categorical
 from game.minimising import quasi_newton
 from game.node import Node
 from game.parameters import Choice, Integer, Real
-from game.shape import CLASSIFICATION, Shape
+from game.shape import Shape
+from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 
-Solver = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""A solver maps targets and row penalties to the landmarks' weights and each row's leverage."""
+Solver = Callable[[np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+"""A solver maps targets, row penalties and a count to the landmarks' weights and so many rows' leverage."""
 _MOST_CELLS = 24_000_000
 _CHEAP_LANDMARKS = 500
 _NEWTON_STEPS = 6
+_CALIBRATION_ROWS = {CLASSIFICATION: 2000, REGRESSION: 0}
+"""Probabilities are calibrated on the leave-one-out scores of at least so many rows."""
 _USUAL_C, _MOST_LEARNED_C = 3, 1e4
 
 
@@ -39,7 +41,7 @@ def _inverse_root(symmetric: np.ndarray) -> np.ndarray:
 
 
 def _exact(similarity: np.ndarray) -> Solver:
-    def solve(target: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def solve(target: np.ndarray, penalties: np.ndarray, scored: int) -> tuple[np.ndarray, np.ndarray]:
         active = np.flatnonzero(penalties)
         system = similarity.copy() if len(active) == len(target) else similarity[np.ix_(active, active)]
         system[np.diag_indices_from(system)] += 1 / penalties[active] + 1e-8
@@ -52,8 +54,8 @@ def _exact(similarity: np.ndarray) -> Solver:
     return solve
 
 
-def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray, scored: int) -> Solver:
-    def solve(target: np.ndarray, penalties: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray) -> Solver:
+    def solve(target: np.ndarray, penalties: np.ndarray, scored: int) -> tuple[np.ndarray, np.ndarray]:
         system = among_landmarks.copy()
         for rows in np.array_split(np.flatnonzero(penalties), 1 + len(target) // 2000):
             block = similarity[rows]
@@ -78,7 +80,7 @@ def _calibration(scores: np.ndarray, data: Dataset, rows: np.ndarray) -> Linear:
     weights = data.row_weights[rows]
 
     def objective(line: np.ndarray) -> tuple[float, np.ndarray]:
-        losses, gradients = categorical(line[0] * scores + line[1:], target)
+        losses, gradients = data.loss.loss_and_gradient(line[0] * scores + line[1:], target)
         gradients *= weights[:, None]
         gradient = np.array([np.vdot(gradients, scores), *gradients.sum(axis=0)])
         return losses @ weights + 0.01 * line @ line, gradient + 0.02 * line
@@ -96,6 +98,13 @@ def _bins(template: Template, shape: Shape) -> int:
     return max(0, min(template["bins"], (distance.MOST_AXES - shape.levels) // max(1, shape.numbers) - 1))
 
 
+def _centred_target(data: Dataset) -> np.ndarray:
+    """Return the target less its mean, with a column for each raw score."""
+    loss = data.loss
+    target = loss.standardised(data.target, loss.scaling(data.target, data.row_weights))
+    return target - np.average(target, axis=0, weights=data.row_weights)
+
+
 def _geometry(
     template: Template, data: Dataset, rows: np.ndarray, context: FitContext
 ) -> tuple[Step, np.ndarray, float, float]:
@@ -107,7 +116,7 @@ def _geometry(
         return encoder, inputs, gamma, template["C"]
     axes, trust = distance.learned_distance(
         inputs,
-        (data.target_matrix[rows] - data.prior)[:, -data.shape.scores :],
+        _centred_target(data)[rows],
         data.row_weights[rows],
         template["kernel"],
         template["distance"] == "mixed",
@@ -135,7 +144,7 @@ def _centres(inputs: np.ndarray, data: Dataset, count: int, context: FitContext)
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    count = template["landmarks"]
+    data, count = data.with_loss(data.loss.for_least_squares), template["landmarks"]
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
     step, inputs, gamma, trust = _geometry(template, data, rows, context)
     if context.keep_rows:
@@ -148,30 +157,45 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         return Constant(data.prior)
     to_landmarks = partial(similarities, landmarks=Points(landmarks), gamma=gamma, kernel=template["kernel"])
     similarity = to_landmarks(inputs)
-    scored = min(len(rows), max(count, 2000)) if data.classes else 0
-    if not context.keep_rows:
-        solve = _nystrom(similarity, to_landmarks(landmarks), scored)
+    if context.keep_rows and len(rows) <= count:
+        solve = _exact(similarity)
     else:
-        solve = _exact(similarity) if len(rows) <= count else _nystrom(similarity, similarity[:count], scored)
+        solve = _nystrom(similarity, similarity[:count] if context.keep_rows else to_landmarks(landmarks))
     penalties = trust * data.row_weights[rows]
-    if not data.classes:
-        weights, _ = solve((data.target_matrix[rows] - data.prior) / data.target_spread, penalties)
-        ending = Linear(np.array([[data.target_spread]]), data.prior, "identity")
+    if data.classes:
+        weights, ending = _class_weights(template, solve, similarity, data, rows, penalties, context)
     else:
-        signs = 2 * data.target_matrix[rows, -data.shape.scores :].astype(float) - 1
-        centre = 2 * data.prior[-data.shape.scores :] - 1
-        if template["loss"] == "squared":
-            weights, leverage = solve(signs - centre, penalties)
-            leverage = leverage[:, None]
-        else:
-            by_class = zip(signs.T, centre, strict=True)
-            solved = [_squared_hinge(solve, similarity, *each, penalties, context) for each in by_class]
-            weights, leverage = (np.column_stack(parts) for parts in zip(*solved, strict=True))
-        # What each row would score had it been left out, since its own score is too sure.
-        residuals = (signs - centre)[:scored] - similarity[:scored] @ weights
-        left_out = (signs - centre)[:scored] - residuals / np.maximum(1 - leverage[:scored], 1e-9)
-        ending = _calibration(np.clip(left_out, -10, 10), data, rows[:scored])
-    return Piped(step, Piped(Kernel(landmarks, gamma, template["kernel"], weights, context.keep_rows), ending))
+        scaling = data.loss.scaling(data.target, data.row_weights)
+        weights, _ = solve(data.loss.standardised(data.target[rows], scaling), penalties, 0)
+        ending = Linear(np.array([[scaling.spread]]), scaling.centre, data.loss.link)
+    kernel = Kernel(landmarks, gamma, template["kernel"], weights, context.keep_rows)
+    return data.loss.finished(Piped(step, Piped(kernel, ending)))
+
+
+def _class_weights(
+    template: Template,
+    solve: Solver,
+    similarity: np.ndarray,
+    data: Dataset,
+    rows: np.ndarray,
+    penalties: np.ndarray,
+    context: FitContext,
+) -> tuple[np.ndarray, Linear]:
+    """Return the landmarks' weights for each class against the rest, and the map to probabilities."""
+    scored = min(len(rows), max(template["landmarks"], _CALIBRATION_ROWS[CLASSIFICATION]))
+    signs = 2 * data.target_matrix[rows, -data.shape.scores :].astype(float) - 1
+    centre = 2 * data.prior[-data.shape.scores :] - 1
+    if template["loss"] == "squared":
+        weights, leverage = solve(signs - centre, penalties, scored)
+        leverage = leverage[:, None]
+    else:
+        by_class = zip(signs.T, centre, strict=True)
+        solved = [_squared_hinge(solve, similarity, *each, penalties, scored, context) for each in by_class]
+        weights, leverage = (np.column_stack(parts) for parts in zip(*solved, strict=True))
+    # What each row would score had it been left out, since its own score is too sure.
+    residuals = (signs - centre)[:scored] - similarity[:scored] @ weights
+    left_out = (signs - centre)[:scored] - residuals / np.maximum(1 - leverage[:scored], 1e-9)
+    return weights, _calibration(np.clip(left_out, -10, 10), data, rows[:scored])
 
 
 def _squared_hinge(
@@ -180,12 +204,13 @@ def _squared_hinge(
     signs: np.ndarray,
     centre: float,
     penalties: np.ndarray,
+    scored: int,
     context: FitContext,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve by Newton's method: least squares on the rows inside the margin, until they stay the same."""
     active = np.ones(len(signs), dtype=bool)
     for _ in range(_NEWTON_STEPS):
-        weights, leverage = solve((signs - centre)[:, None], penalties * active)
+        weights, leverage = solve((signs - centre)[:, None], penalties * active, scored)
         inside = signs * (similarity @ weights[:, 0] + centre) < 1
         if not inside.any() or np.mean(inside != active) < 0.002 or context.out_of_time:
             break
@@ -197,8 +222,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     """Return the seconds of a fit on centres, as in a search. An exact fit is quicker."""
     count = _centre_count(shape.rows, template["landmarks"])
     rows = min(shape.rows, max(count, _MOST_CELLS // count))
-    solves = 3 * shape.scores if shape.classes and template["loss"] == "hinge" else 1
-    solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, 2000) * bool(shape.classes)))
+    solves = 3 * shape.scores if template.get("loss", "") == "hinge" else 1
+    solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, _CALIBRATION_ROWS[shape.task])))
     batch = min(rows, _batch_size(template)) * (template["distance"] != "plain")
     learning = distance.STEPS * batch * (3e-6 + batch * (1.5e-8 + 3e-11 * batch))
     width = shape.width + shape.numbers * _bins(template, shape)

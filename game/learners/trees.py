@@ -17,6 +17,7 @@ from game.fitted.forest import Forest, joined_links
 from game.node import Node
 from game.parameters import Integer, Real
 from game.shape import Shape
+from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 from game.thresholds import between_values
 
@@ -38,8 +39,9 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     encoder, matrix = data.encoded("robust", levels=24)
     width = matrix.shape[1]
     by_column = np.asfortranarray(matrix)
-    target = data.target if data.classes else (data.target - data.prior) / data.target_spread
-    kind = DecisionTreeClassifier if data.classes else DecisionTreeRegressor
+    loss = data.loss.for_least_squares
+    target = loss.labels(data.target, loss.scaling(data.target, data.row_weights))
+    kind = {CLASSIFICATION: DecisionTreeClassifier, REGRESSION: DecisionTreeRegressor}[loss.task]
     least_leaf = max(_least_leaf(template, data.shape), 1 if context.keep_rows else LEAST_SEEN)
     directions = encoder.directions(directions_of(data)) if data.shape.is_monotone else None
     grown = []
@@ -64,20 +66,16 @@ def _fit(splitter: str, bootstrap: bool, template: Template, data: Dataset, cont
     forest = forest_of(grown, data)
     if splitter == "best":  # Its thresholds are midpoints, on which other rows' values may lie.
         forest = replace(forest, thresholds=between_values(forest.thresholds, forest.columns, by_column))
-    return Piped(encoder, forest)
+    return loss.finished(Piped(encoder, forest))
 
 
-def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
+def _arrays(estimator: Any) -> tuple[np.ndarray, ...]:
     """Return a tree's root, columns, thresholds, links and leaves, numbered as in `Forest`."""
     tree = estimator.tree_
     splits = tree.children_left >= 0
     number = np.where(splits, np.cumsum(splits) - 1, -np.cumsum(~splits))
     links = number[np.column_stack([tree.children_left, tree.children_right])[splits]]
     leaves = tree.value[~splits, 0]
-    if data.classes:
-        shares = np.tile(_PRIOR_SHARE * data.prior, (len(leaves), 1))
-        shares[:, estimator.classes_] += leaves
-        leaves = shares
     # Rounded down, a float32 threshold divides float32 values just as the float64 one does.
     exact = tree.threshold[splits]
     near = exact.astype(np.float32)
@@ -87,17 +85,24 @@ def _arrays(estimator: Any, data: Dataset) -> tuple[np.ndarray, ...]:
 
 def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
     """Return the forest of scikit-learn trees that learned the classes of `data` or its standardised target."""
-    roots, columns, thresholds, links, leaves = zip(*(_arrays(tree, data) for tree in trees), strict=True)
+    roots, columns, thresholds, links, leaves = zip(*(_arrays(tree) for tree in trees), strict=True)
     all_roots, all_links = joined_links(list(zip(roots, links, map(len, leaves), strict=True)))
-    all_columns = np.concatenate(columns)
+    all_columns, all_leaves = np.concatenate(columns), np.concatenate(leaves)
+    if data.classes:
+        shares = np.tile(_PRIOR_SHARE * data.prior, (len(all_leaves), 1))
+        shares[:, trees[0].classes_] += all_leaves  # Every tree has seen the same classes.
+        all_leaves, centre, spread = shares, 0.0, 1.0
+    else:
+        scaling = data.loss.for_least_squares.scaling(data.target, data.row_weights)
+        centre, spread = float(scaling.centre[0]), scaling.spread
     return Forest(
         roots=all_roots,
         columns=all_columns.astype(np.min_scalar_type(all_columns.max(initial=0))),
         thresholds=np.concatenate(thresholds),
         links=all_links,
-        leaves=np.concatenate(leaves).astype(np.float32),
-        centre=0.0 if data.classes else float(data.prior[0]),
-        spread=1.0 if data.classes else data.target_spread,
+        leaves=all_leaves.astype(np.float32),
+        centre=centre,
+        spread=spread,
         holds_rows=any(tree.tree_.n_node_samples.min() == 1 for tree in trees),
     )
 

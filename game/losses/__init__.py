@@ -17,16 +17,20 @@ __all__ = [
     "SquaredError",
     "SquaredLogError",
     "TweedieDeviance",
+    "log_loss",
     "plain_loss",
     "suited_loss",
 ]
 
 
+def log_loss(classes: int) -> LogLoss:
+    """Return the log loss of a target with this many classes."""
+    return BinaryLogLoss() if classes == 2 else LogLoss(classes)
+
+
 def plain_loss(classes: int) -> Loss:
     """Return log loss for a target with this many classes, or squared error if it has none."""
-    if classes == 0:
-        return SquaredError()
-    return BinaryLogLoss() if classes == 2 else LogLoss(classes)
+    return log_loss(classes) if classes else SquaredError()
 
 
 def suited_loss(wanted: Loss | None, classes: int, lowest_target: float) -> Loss:
@@ -34,6 +38,6 @@ def suited_loss(wanted: Loss | None, classes: int, lowest_target: float) -> Loss
 
     A node may give its member another target, such as residuals, which a Poisson deviance cannot score.
     """
-    if wanted is None or wanted.classes != classes or lowest_target < wanted.lowest_target:
+    if wanted is None or not wanted.is_defined_for(classes, lowest_target):
         return plain_loss(classes)
     return wanted

@@ -44,17 +44,21 @@ class Loss(ABC):
     """
 
     task: ClassVar[Task]
+    kind: ClassVar[str]
+    """The kind of target: `binary`, `multiclass` or `regression`."""
     link: ClassVar[str]
     """The link that a learner's fitted model stores: `identity`, `logit` or `log`."""
     target_dtype: ClassVar[type]
-    lowest_target: ClassVar[float]
-    """The loss is not defined for a smaller target."""
+    prediction_dtype: ClassVar[type]
+    """The precision in which a search keeps its held-out predictions."""
     miss: ClassVar[float] = 0.0
     """About what one wrongly classified row costs. It is zero if the loss has no such natural unit."""
     is_quadratic: ClassVar[bool] = False
     """Whether the hessian is one everywhere, so that least squares finds the minimum in one step."""
     allows_second_layer: ClassVar[bool] = False
     """Whether `ensemble_selection.second_layer` can take a Newton step on this loss."""
+    degree: ClassVar[int] = 2
+    """For a loss of residuals: scaling them by a factor scales the loss by this power of the factor."""
 
     classes: int
     """The number of classes, or 0 for a numeric target."""
@@ -77,6 +81,15 @@ class Loss(ABC):
         return self.width
 
     # The target.
+
+    @property
+    def lowest_target(self) -> float:
+        """The loss is not defined for a smaller target."""
+        return -np.inf
+
+    def is_defined_for(self, classes: int, lowest_target: float) -> bool:
+        """Return whether this loss can score a target with so many classes and this lowest value."""
+        return classes == self.classes and not lowest_target < self.lowest_target
 
     @abstractmethod
     def is_known(self, codes: np.ndarray) -> np.ndarray:
@@ -166,9 +179,17 @@ class Loss(ABC):
     def hessian(self, scores: np.ndarray, standardised: np.ndarray) -> np.ndarray:
         """Return the second derivative by each score. A piecewise linear loss gives a positive constant."""
 
+    def dispersion(self, scores: np.ndarray, standardised: np.ndarray, weights: np.ndarray) -> float:
+        """Return what the training loss has to be divided by to be a negative log likelihood."""
+        return 1.0
+
     @abstractmethod
     def lightgbm_settings(self) -> dict[str, Any]:
         """Return the LightGBM parameters that minimise this loss on the standardised target."""
+
+    def labels(self, target: np.ndarray, scaling: Scaling) -> np.ndarray:
+        """Return the standardised target as the one column that LightGBM and scikit-learn take."""
+        return self.standardised(target, scaling)[:, 0]
 
     @property
     def smoothed(self) -> "Loss":

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.special import expit, logit
 
 from ensemble_selection import fit_temperature
 from game.fitted.links import class_scores, probabilities
@@ -14,6 +15,7 @@ from game.tasks import CLASSIFICATION
 _LEAST_COUNT = 0.1
 """A class with no rows counts as this much of a row, so that it is never called impossible."""
 _LEAST_HESSIAN = 1e-4
+_THRESHOLDS, _RARITY_POWERS = 33, 11
 
 
 def true_class_probability(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -27,9 +29,10 @@ class LogLoss(Loss):
     classes: int
 
     task = CLASSIFICATION
+    kind = "multiclass"
     link = "logit"
     target_dtype = int
-    lowest_target = 0.0
+    prediction_dtype = np.float32
     miss = 1.0
     allows_second_layer = True
     quantiles = ()
@@ -103,6 +106,9 @@ class LogLoss(Loss):
         # Without a cap, a rare class's tiny second derivatives give huge steps.
         return {"objective": "multiclass", "num_class": self.classes, "max_delta_step": 4}
 
+    def labels(self, target: np.ndarray, scaling: Scaling) -> np.ndarray:
+        return target
+
     @property
     def for_least_squares(self) -> Loss:
         return self
@@ -124,12 +130,26 @@ class LogLoss(Loss):
         right_side = 1 - np.abs(self.target_matrix(target) - predictions)
         return np.nansum(self(target, right_side), axis=1)
 
+    def scored_classes(self, positive: int) -> list[int]:
+        """Return the classes over which a score of one class against the rest, such as AUC, is averaged."""
+        return list(range(self.classes))
+
+    def decision_factors(self, predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return a range of decision rules. Each row has factors for the probabilities, before the argmax.
+
+        They are rising powers of each class's rarity.
+        """
+        shares = np.maximum(np.average(predictions, axis=0, weights=weights), 1e-9)
+        return shares ** -np.linspace(0, 1.25, _RARITY_POWERS)[:, None]
+
 
 @dataclass(frozen=True)
 class BinaryLogLoss(LogLoss):
     """Log loss for two classes. The only raw score is the log odds of the second class."""
 
     classes: int = 2
+
+    kind = "binary"
 
     @property
     def score_width(self) -> int:
@@ -153,3 +173,13 @@ class BinaryLogLoss(LogLoss):
         self, target: np.ndarray, weights: np.ndarray, most: int
     ) -> list[tuple[int, Loss, np.ndarray]]:
         return [(1, self, target)]
+
+    def scored_classes(self, positive: int) -> list[int]:
+        return [positive]
+
+    def decision_factors(self, predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Return the factors that amount to thresholds, evenly spaced over the predicted log odds."""
+        log_odds = logit(np.clip(predictions[:, 1], 1e-9, 1 - 1e-9))
+        low, high = np.quantile(log_odds, [0.001, 0.999]).clip(-8, 8)
+        thresholds = expit(np.linspace(low, high, _THRESHOLDS))
+        return np.column_stack([thresholds, 1 - thresholds])

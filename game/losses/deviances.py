@@ -1,5 +1,6 @@
 """Deviances under a log link, for counts and amounts."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,11 +25,14 @@ class TweedieDeviance(NumericLoss):
     power: float
 
     link = "log"
-    lowest_target = 0.0
 
     @property
     def name(self) -> str:
         return {1.0: "poisson", 2.0: "gamma"}.get(self.power, "tweedie")
+
+    @property
+    def lowest_target(self) -> float:
+        return math.ulp(0) if self.power == 2 else 0.0  # The gamma deviance of zero is infinite.
 
     def __call__(self, target: np.ndarray, values: np.ndarray) -> np.ndarray:
         means, power = np.maximum(values, TINY), self.power

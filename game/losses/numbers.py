@@ -26,9 +26,10 @@ class NumericLoss(Loss):
     """A loss of a numeric target. Unless a subclass says otherwise, it predicts one number with no link."""
 
     task = REGRESSION
+    kind = "regression"
     link = "identity"
     target_dtype = float
-    lowest_target = -np.inf
+    prediction_dtype = np.float64
     classes = 0
     quantiles: tuple[float, ...] = ()
 
@@ -115,6 +116,9 @@ class SquaredError(NumericLoss):
     def hessian(self, scores: np.ndarray, standardised: np.ndarray) -> np.ndarray:
         return np.ones_like(scores)
 
+    def dispersion(self, scores: np.ndarray, standardised: np.ndarray, weights: np.ndarray) -> float:
+        return max(1e-3, float(np.mean(weights[:, None] * np.square(scores - standardised))))
+
     def lightgbm_settings(self) -> dict[str, Any]:
         return {"objective": "l2"}
 
@@ -127,12 +131,15 @@ class SquaredError(NumericLoss):
 class SquaredLogError(SquaredError):
     """Squared error of `log(1 + target)`. A learner predicts that logarithm, and `finished` undoes it."""
 
-    lowest_target = 0.0
     allows_second_layer = False
 
     @property
     def name(self) -> str:
         return "squared_log"
+
+    @property
+    def lowest_target(self) -> float:
+        return 0.0
 
     def best_constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.expm1(super().best_constant(np.log1p(target), weights))

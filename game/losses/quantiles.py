@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from game.anonymity import stored_quantiles
 from game.fitted.network import sigmoid
 from game.losses.base import Loss, Scaling
 from game.losses.numbers import NumericLoss
@@ -19,6 +20,8 @@ class _PiecewiseLinear(NumericLoss):
     smoothing: float = 0.0
     """In training, the kink is rounded off over about this distance in the standardised target."""
 
+    degree = 1
+
     @property
     def levels(self) -> tuple[float, ...]:
         return self.quantiles
@@ -28,7 +31,8 @@ class _PiecewiseLinear(NumericLoss):
         return len(self.levels)
 
     def best_constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.quantile(target, self.levels, method="inverted_cdf", weights=weights)
+        """Return the weighted quantiles. Models store them, so none is the target of a single row."""
+        return stored_quantiles(target, self.levels, weights)
 
     def loss_and_gradient(self, scores: np.ndarray, standardised: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         errors = scores - standardised

@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from game.errors import InputError
-from game.node import RULE
+from game.node import RULE, Node
+from game.parameters import default_of
 from game.registry import node_named
-from game.shape import CLASSIFICATION, Shape
+from game.shape import Shape
 from game.template import PER_CLASS, WILDCARD, Template, value_text
 
 ADAPTER = "ClassifierModel"
@@ -33,12 +34,12 @@ def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Tem
     node = node_named(template.name)
     if shape.is_monotone and not node.keeps_monotone:
         raise InputError(f"{node.name} cannot keep a monotone effect; choose another node, such as GBM.")
-    if shape.quantiles and not node.fits_quantiles:
+    if shape.loss.quantiles and not node.fits_quantiles:
         raise InputError(f"{node.name} cannot predict quantiles; choose another node, such as GBM.")
     given = dict(template.parameters)
     values = {}
     for parameter in node.parameters:
-        value = parameter.normal(given.get(parameter.name, parameter.default))
+        value = parameter.normal(given.get(parameter.name, default_of(parameter, shape)))
         applies = shape.task in parameter.tasks
         if not parameter.suits(value, shape) or not (applies or value == parameter.default):
             setting = f"{node.name}({parameter.name}={value_text(value)})"
@@ -59,11 +60,16 @@ def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Tem
 
 def adapted(template: Template, shape: Shape) -> Template:
     node = node_named(template.name)
-    if shape.task in node.tasks:
-        return template
-    if shape.task == CLASSIFICATION:
-        return Template(ADAPTER, children=(template,), count=PER_CLASS)
-    raise InputError(f"{node.name} predicts classes, but it is given numbers to predict; choose another node.")
+    if not can_learn(node, shape):
+        raise InputError(
+            f"{node.name} predicts classes, but it is given numbers to predict; choose another node."
+        )
+    return template if shape.task in node.tasks else Template(ADAPTER, children=(template,), count=PER_CLASS)
+
+
+def can_learn(node: Node, shape: Shape) -> bool:
+    """Return whether the node can learn this target, by itself or as one regressor for each class."""
+    return shape.as_given_to(node.tasks).task in node.tasks
 
 
 def member_count(template: Template) -> int:
@@ -86,6 +92,16 @@ def brief(template: Template) -> Template:
     known = {RULE.name: RULE} if template.name == WILDCARD else node_named(template.name).writable
     changed = tuple((name, value) for name, value in template.parameters if value != known[name].default)
     return replace(template, parameters=changed, children=tuple(map(brief, template.children)))
+
+
+def without_defaults(template: Template, shape: Shape) -> Template:
+    """Return a concrete template less its defaults on this table, so that it can be given another target."""
+    node = node_named(template.name)
+    given = [(name, own) for name, own in template.parameters if own != default_of(node.writable[name], shape)]
+    children = [
+        without_defaults(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)
+    ]
+    return replace(template, parameters=tuple(given), children=tuple(children))
 
 
 def abridged(template: Template) -> Template:

@@ -53,8 +53,8 @@ def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]
     if template.name == WILDCARD and not template.children:
         return tree_for(Hole("subtree", template, shape))
     node = None if template.name == WILDCARD else node_named(template.name)
-    if node and shape.task not in node.tasks:
-        shape = shape.as_regression
+    if node:
+        shape = shape.as_given_to(node.tasks)
     head = template if node else tree_for(Hole("ensemble", template, shape))
     parameters = dict(head.parameters)
     for name, given in template.parameters:

@@ -6,7 +6,7 @@ import pytest
 
 from automl import AutoMLRegressor
 from evolution.gain import blend_gain
-from game.metrics import squared_error
+from game.losses import SquaredError
 
 
 def patients(count, seed):
@@ -43,7 +43,7 @@ def test_the_estimate_the_features_and_the_intervals_hold_for_new_groups():
 
 def test_copying_each_row_within_its_group_makes_a_gain_no_surer():
     target, old, new = np.random.default_rng(0).normal(size=(3, 50))
-    once = blend_gain(squared_error, target, np.ones(50), old, new)
+    once = blend_gain(SquaredError(), target, np.ones(50), old, new)
     rows = np.arange(50).repeat(9)
-    often = blend_gain(squared_error, target[rows], np.ones(450), old[rows], new[rows], rows)
+    often = blend_gain(SquaredError(), target[rows], np.ones(450), old[rows], new[rows], rows)
     assert (often.mean, often.error) == pytest.approx((once.mean, once.error), rel=0.02)

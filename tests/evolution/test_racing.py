@@ -7,7 +7,7 @@ from evolution.pruners import Racing, Screening
 from evolution.schedule import Ladder, Schedule
 from evolution.trial import Costs, RaceState, Trial
 from game import parse
-from game.metrics import negative_log, squared_error
+from game.losses import BinaryLogLoss, SquaredError
 
 
 class Dear(Costs):
@@ -31,7 +31,7 @@ def test_stages_grow_from_nested_samples_to_all_folds():
 
 def test_a_worse_model_that_errs_the_other_way_gains_more_than_a_twin():
     def gain(newcomer):
-        return blend_gain(squared_error, np.zeros(2), np.ones(2), np.ones(2), np.full(2, newcomer)).mean
+        return blend_gain(SquaredError(), np.zeros(2), np.ones(2), np.ones(2), np.full(2, newcomer)).mean
 
     assert gain(-3.0) == pytest.approx(1)
     assert gain(1.0) == 0
@@ -51,7 +51,7 @@ def test_a_dear_portfolio_entry_gets_no_benefit_of_the_doubt():
 
 @pytest.mark.parametrize(("rows", "goes_on"), [(100, True), (100_000, False)])
 def test_a_few_rows_that_are_all_right_do_not_condemn_a_portfolio_entry(rows, goes_on):
-    gain = blend_gain(negative_log, np.ones(rows), np.ones(rows), np.full(rows, 0.998), np.full(rows, 0.996))
+    gain = blend_gain(BinaryLogLoss(), np.ones(rows), np.ones(rows), np.full(rows, 0.998), np.full(rows, 0.996))
     assert promotes(Screening(), gain) == goes_on
 
 
@@ -59,7 +59,7 @@ def test_a_few_rows_that_are_all_right_do_not_condemn_a_portfolio_entry(rows, go
 @pytest.mark.parametrize("newcomer", [1.0, 1 - 1e-7, 0.5, 0.0])
 def test_beside_a_perfect_classifier_a_gain_is_still_a_share(newcomer, dtype):
     ones = np.ones(200)
-    gain = blend_gain(negative_log, ones, ones, ones.astype(dtype), np.full(200, newcomer, dtype))
+    gain = blend_gain(BinaryLogLoss(), ones, ones, ones.astype(dtype), np.full(200, newcomer, dtype))
     assert -1 <= gain.mean <= 0
     assert 0 < gain.error <= 2
     assert -1 <= gain.credible <= 0
@@ -72,5 +72,5 @@ def test_beside_a_perfect_classifier_a_gain_is_still_a_share(newcomer, dtype):
 def test_beside_a_perfect_regressor_a_gain_is_still_a_share(ensemble_error, newcomer_error, expected, unit):
     target = unit * np.linspace(1, 2, 200)
     ensemble, newcomer = target + unit * ensemble_error, target + unit * newcomer_error
-    gain = blend_gain(squared_error, target, np.ones(200), ensemble, newcomer)
+    gain = blend_gain(SquaredError(), target, np.ones(200), ensemble, newcomer)
     assert gain.credible == pytest.approx(expected)

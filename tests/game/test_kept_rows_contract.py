@@ -158,7 +158,7 @@ def test_clusters_are_disjoint_and_of_five_distinct_rows(seed):
     rng = np.random.default_rng(seed)
     points = rng.integers(4, size=(rng.integers(30, 300), 3)).astype(float)
     data = numeric(points, np.arange(len(points)) % 2, 2)
-    clusters = clusters_of(points, data, rng, by_class=True)
+    clusters = clusters_of(points, data, rng, data.target)
     assert len(set(clusters.members)) == len(clusters.members)
     assert clusters.weights.sum() == pytest.approx(len(points))
     for members in np.split(clusters.members, clusters.starts[1:]):

@@ -102,9 +102,9 @@ def test_training_minimises_the_loss_that_is_scored(loss):
 
 @for_each_loss
 def test_no_nearby_constant_beats_the_best_one(loss):
-    target, _, steps = drawn(loss)
+    target, scaling, steps = drawn(loss)
     best = loss.best_constant(target, WEIGHTS)[None]
-    others = loss.to_predictions(loss.to_scores(best) + steps[:20] / 10)
+    others = loss.to_predictions(loss.to_scores(best) + scaling.spread * (np.sign(steps) + steps)[:20] / 20)
     losses = [
         REFERENCES[loss](target, np.tile(each, (ROWS, 1)).squeeze(), sample_weight=WEIGHTS)
         for each in [*best, *others]
@@ -116,7 +116,7 @@ def test_no_nearby_constant_beats_the_best_one(loss):
 def test_lightgbm_finds_each_groups_best_constant(loss):
     target, scaling, _ = drawn(loss)
     groups = np.arange(ROWS)[:, None] % 2
-    labels = target if loss.classes else loss.standardised(target, scaling)[:, 0]
+    labels = loss.labels(target, scaling)
     settings = loss.lightgbm_settings() | {"learning_rate": 0.3, "verbose": -1, "num_threads": 1}
     trees = lightgbm.train(settings, lightgbm.Dataset(groups, labels), 60)
     found = loss.unstandardised(trees.predict(groups[:1]).reshape(1, -1), scaling)[0]

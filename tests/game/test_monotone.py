@@ -14,6 +14,7 @@ from game.errors import InputError
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.directions import direction_of
+from game.losses import Pinball
 from game.registry import all_nodes
 from game.template import Template
 from game.templates.concrete import concrete
@@ -80,7 +81,7 @@ def drawn_table(node, rng):
         # The last column stands for the mean prediction, which `Centred` adds to its child's.
         values = np.column_stack([data.values, np.zeros(len(data))])
         return replace(
-            data, values=values, columns=(*COLUMNS, Column("mean", direction=1)), quantiles=(0.1, 0.7)
+            data, values=values, columns=(*COLUMNS, Column("mean", direction=1)), objective=Pinball((0.1, 0.7))
         )
     if node.name in ("Naive", "Relative", "Recent"):
         times = np.arange(len(data), dtype=float)
