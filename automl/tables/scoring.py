@@ -13,10 +13,11 @@ from automl.tables.text.ridge import Problem, score_count
 from automl.tables.text.scores import Scores
 from automl.tables.text.tfidf import Counts, Projection, TfIdf, Vectoriser, hashes_of, in_blocks
 from game.anonymity import LEAST_SEEN
+from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.splitting import period_starts
 
-_PARTS, _PARTS_IN_TIME, _PERIODS = 5, 3, 9
+_FOLDS, _FOLDS_IN_TIME, _PERIODS = 5, 3, 9
 _FEWEST_ROWS, _MOST_CLASSES, _MOST_WEIGHTS = 20, 100, 1_000_000
 _MOST_OTHER_COLUMNS, _MOST_OTHER_CELLS = 12, 10_000_000
 _SECONDS_A_CHARACTER, _SECONDS_A_SCORE = 4e-7, 2e-7
@@ -27,31 +28,36 @@ FINAL = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
-    """A row's fold is its period and its part. It learns from earlier periods, and from other parts."""
+class ScoreBlocks:
+    """The blocks in which scores are cross-fitted. Each takes a fit of its own, so there are few.
+
+    A row's block is its period and its fold. Both follow from the row alone, so a table can come in batches.
+    """
 
     starts: np.ndarray
-    parts: int
+    """When each period but the first begins. Without time order there is one period."""
+    folds: int
 
     @staticmethod
-    def of(data: Dataset) -> "Folds":
+    def of(data: Dataset) -> "ScoreBlocks":
         if data.times is None:
-            return Folds(np.zeros(0), _PARTS)
-        return Folds(period_starts(data.times, _PERIODS), 1 if data.groups is None else _PARTS_IN_TIME)
+            return ScoreBlocks(np.zeros(0), _FOLDS)
+        return ScoreBlocks(period_starts(data.times, _PERIODS), 1 if data.groups is None else _FOLDS_IN_TIME)
 
     def __len__(self) -> int:
-        return self.parts * (len(self.starts) + 1)
+        return self.folds * (len(self.starts) + 1)
 
     def numbers(self, times: np.ndarray | None, units: np.ndarray) -> np.ndarray:
+        """Return each row's block."""
         periods = 0 if times is None else self.starts.searchsorted(times, side="right")
-        return periods * self.parts + (units % self.parts).astype(int)
+        return periods * self.folds + (units % self.folds).astype(int)
 
-    def teaching(self, fold: int, numbers: np.ndarray) -> np.ndarray:
-        """Return the positions of the rows that a fold learns from."""
-        (periods, parts), (period, part) = np.divmod(numbers, self.parts), divmod(fold, self.parts)
-        return np.flatnonzero(
-            ((periods < period) | (not len(self.starts))) & ((parts != part) | (self.parts == 1))
-        )
+    def sources(self, block: int, numbers: np.ndarray) -> np.ndarray:
+        """Return the positions of the rows that a block learns from, given each row's block."""
+        periods, folds = np.divmod(numbers, self.folds)
+        rule = CrossFitting(folds if self.folds > 1 else None, periods if len(self.starts) else None)
+        period, fold = divmod(block, self.folds)
+        return np.flatnonzero(rule.sources(fold, period))
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +66,7 @@ class TextScores:
 
     schema: Schema
     """Its texts have the scores that all rows give."""
-    folds: Folds
+    blocks: ScoreBlocks
     models: dict[str, list[Projection]]
     """A text that has scores has a model for each fold, and the final one last."""
 
@@ -74,7 +80,7 @@ class TextScores:
         values[:, ~is_score] = data.values
         for field in (each for each in self.schema.fields if each.scores):
             texts, places = field.texts(frame[field.name])
-            numbers = self.folds.numbers(data.times, hashes_of(texts)[places] if units is None else units)
+            numbers = self.blocks.numbers(data.times, hashes_of(texts)[places] if units is None else units)
             if learned is not None:
                 numbers[~np.isin(np.arange(len(data)), learned)] = FINAL
             scores, end = (
@@ -113,43 +119,53 @@ def learned_scores(
     count = max(_FEWEST_ROWS, int(characters / row_characters(schema, frame)))
     # With a time column, a draw that heeded the classes would let later targets move earlier scores.
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:count])
-    folds, data, models = Folds.of(data), data.take(rows), {}
+    blocks, data, models = ScoreBlocks.of(data), data.take(rows), {}
     fields = {field.name: field for field in schema.fields}
     with one_thread():
         others = _others(data, {field.name for field in scorable(schema)})
         for field in scorable(schema):
             texts, places = field.texts(frame[field.name].iloc[rows])
-            numbers = folds.numbers(data.times, hashes_of(texts)[places] if units is None else units[rows])
-            if not (own := _models(texts, places, data, others, folds, numbers)):
+            numbers = blocks.numbers(data.times, hashes_of(texts)[places] if units is None else units[rows])
+            if not (own := _models(texts, places, data, others, blocks, numbers)):
                 continue
             models[field.name] = own
             is_held_out_whole = units is None and data.times is None
             scores = Scores(own[-1], *_kept(texts, places if is_held_out_whole else places[:0], own))
             parts = field.parts + numbered(SCORE, len(own[-1].bias))
             fields[field.name] = replace(field, scores=scores, parts=parts)
-    return TextScores(replace(schema, fields=tuple(fields.values())), folds, models) if models else None
+    return TextScores(replace(schema, fields=tuple(fields.values())), blocks, models) if models else None
 
 
 def _models(
-    texts: list[str], places: np.ndarray, data: Dataset, others: np.ndarray, folds: Folds, numbers: np.ndarray
+    texts: list[str],
+    places: np.ndarray,
+    data: Dataset,
+    others: np.ndarray,
+    blocks: ScoreBlocks,
+    numbers: np.ndarray,
 ) -> list[Projection]:
     """Return each fold's model, and then the final one; or none, if the text says nothing of the target."""
     counts, outputs = Counts.of(texts), min(data.classes, _MOST_CLASSES)
     vectoriser = Vectoriser.of(counts, _MOST_WEIGHTS // max(8, 2 * outputs))
     return [
         Projection(vectoriser, *each)
-        for each in ridges(vectoriser.matrix(counts), places, data, others, folds, numbers)
+        for each in ridges(vectoriser.matrix(counts), places, data, others, blocks, numbers)
     ]
 
 
 def ridges(
-    matrix: TfIdf, places: np.ndarray, data: Dataset, others: np.ndarray, folds: Folds, numbers: np.ndarray
+    matrix: TfIdf,
+    places: np.ndarray,
+    data: Dataset,
+    others: np.ndarray,
+    blocks: ScoreBlocks,
+    numbers: np.ndarray,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Return the weights and biases of each fold and then of all rows; or none, if they do not beat chance."""
     problem = Problem(matrix, places, others, targets := targets_of(data), data.row_weights)
     models, scores = [], np.zeros((len(data), score_count(targets.shape[1])))
-    for fold in range(len(folds)):
-        models.append(own := problem.solved(folds.teaching(fold, numbers)))
+    for fold in range(len(blocks)):
+        models.append(own := problem.solved(blocks.sources(fold, numbers)))
         rows = numbers == fold
         scores[rows] = matrix.take(places[rows]).times(own[0]) + own[1]
     # Folds that learn from each other share their luck, which learners would trust. Periods do not.
@@ -185,7 +201,7 @@ def _kept(texts: list[str], places: np.ndarray, models: list[Projection]) -> tup
     hashes, firsts, own = np.unique(hashes_of(texts), return_index=True, return_inverse=True)
     is_repeated = np.bincount(own[places], minlength=len(hashes)) >= LEAST_SEEN
     hashes, repeated = hashes[is_repeated], [texts[at] for at in firsts[is_repeated].tolist()]
-    return hashes, _scores(repeated, np.arange(len(hashes)), (hashes % _PARTS).astype(int), models)
+    return hashes, _scores(repeated, np.arange(len(hashes)), (hashes % _FOLDS).astype(int), models)
 
 
 def _scores(texts: list[str], places: np.ndarray, numbers: np.ndarray, models: list[Projection]) -> np.ndarray:

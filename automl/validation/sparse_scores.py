@@ -8,7 +8,7 @@ from scipy import sparse
 from automl.cores import one_thread
 from automl.tables.examples import Examples
 from automl.tables.fields import Field
-from automl.tables.scoring import FINAL, Folds, characters_in, ridges, targets_of
+from automl.tables.scoring import FINAL, ScoreBlocks, characters_in, ridges, targets_of
 from automl.tables.text.ridge import Problem
 from automl.tables.text.tfidf import TfIdf
 from automl.validation.folds import Divided
@@ -21,12 +21,12 @@ _CHARACTERS_AN_ENTRY = 1.5
 
 
 def _best_gain(
-    design: sparse.csr_array, rows: np.ndarray, data: Dataset, folds: Folds, numbers: np.ndarray
+    design: sparse.csr_array, rows: np.ndarray, data: Dataset, blocks: ScoreBlocks, numbers: np.ndarray
 ) -> float:
     """Return the factor on the matrix, and so the penalty, under which the last fold is predicted best."""
     last, targets = int(numbers.max()), targets_of(data)
     learning, scored, nothing = (
-        folds.teaching(last, numbers),
+        blocks.sources(last, numbers),
         numbers == last,
         np.zeros((len(rows), 0), np.float32),
     )
@@ -52,21 +52,21 @@ def with_sparse_scores(
         [held_out.condensed[1][held_out.usable(prepared.target)]] if held_out and held_out.condensed else []
     )
     design, rng = condenser.design(sparse.csr_array(sparse.vstack(parts))), np.random.default_rng(0)
-    folds, units = Folds.of(data), score_units(table, data.groups is not None)
-    numbers = folds.numbers(data.times, rng.permutation(len(data)) if units is None else units)
+    blocks, units = ScoreBlocks.of(data), score_units(table, data.groups is not None)
+    numbers = blocks.numbers(data.times, rng.permutation(len(data)) if units is None else units)
     if table.folds and len(table.folds) == 1:
         numbers[np.delete(np.arange(len(data)), table.folds[0][0])] = FINAL
     count = characters_in(seconds, data.classes) / _CHARACTERS_AN_ENTRY * len(data) / max(1, design.nnz)
     rows = np.sort(rng.permutation(np.flatnonzero(numbers != FINAL))[: int(count) + 1])
     with one_thread():
         learned = without_values(data).take(rows)
-        gain = _best_gain(design, rows, learned, folds, numbers[rows])
+        gain = _best_gain(design, rows, learned, blocks, numbers[rows])
         found = ridges(
             TfIdf.of_terms(gain * design),
             rows,
             learned,
             np.zeros((len(rows), 0), np.float32),
-            folds,
+            blocks,
             numbers[rows],
         )
     models = [(gain * weights, bias) for weights, bias in found]

@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 
 from game.anonymity import shared_levels
+from game.codes import renumbered
 from game.context import FitContext, derived_seed
+from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.errors import InputError
 from game.evaluation.columns import Columns
 from game.evaluation.history import History
 from game.evaluation.seasons import season_of
-from game.evaluation.sums import Key, LevelSums, OthersSums, Rows, renumbered
+from game.evaluation.sums import Key, LevelSums, OthersSums, Rows
 from game.expressions.algebra import rewritten
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
 from game.expressions.primitives import PRIMITIVES
-from game.splitting import period_starts
 
 SMOOTHING = 5.0
 OUTCOME, CODE, RECODED, TABULATED, PAST = "outcome", "code", "recoded", "tabulated", "past"
 """These nodes are the evaluator's own: one column of the target, a key's code, another category's code, a
 learner's number for each level of a key, and a mean over some of a level's latest points."""
 _TARGET_FOLDS, _PERIODS = 10, 16
-_MOST_CLASSES = 8
+MOST_ENCODED_CLASSES = 8
 _ROWS_FOR_SPREADS = 120
 _CACHE_CELLS = 3_000_000
 
@@ -64,7 +65,7 @@ class Evaluator:
             return [(-1, expression)]
         if self.data.classes <= 2:
             return [(-1, _about(expression, self.data.classes // 2))]
-        commonest = np.sort(np.argsort(-self.data.prior, kind="stable")[:_MOST_CLASSES])
+        commonest = np.sort(np.argsort(-self.data.prior, kind="stable")[:MOST_ENCODED_CLASSES])
         return [(code, _about(expression, code)) for code in commonest.tolist()]
 
     def values(self, expression: Expression) -> np.ndarray:
@@ -236,7 +237,6 @@ class Evaluator:
 
     def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
         *operands, keyed = expression.operands
-        # Without its own target, a row's mean would still give that away; without a fold's, it does not.
         is_supervised = any(part.name == OUTCOME for each in operands for part in each.walk())
         rows = self._folded_rows if is_supervised else self._rows
         sums = self._kept(
@@ -255,21 +255,14 @@ class Evaluator:
 
     @cached_property
     def _rows(self) -> Rows:
-        data, periods = self.data, None
-        units = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
-        if data.times is not None:
-            periods = period_starts(data.times, _PERIODS).searchsorted(data.times, side="right")
+        data = self.data
         is_distinct = (data.row_weights if self._context.keep_rows else data.distinct_weights) > 0
-        return Rows(data.row_weights, self._context.stored_weights(data), is_distinct, units, periods)
+        rule = CrossFitting.of(data, _PERIODS)
+        return Rows(data.row_weights, self._context.stored_weights(data), is_distinct, rule)
 
     @cached_property
     def _folded_rows(self) -> Rows:
-        if (rows := self._rows).periods is not None:
-            return rows
-        folds = np.zeros(len(self.data), dtype=int)
-        for number, (_, held_out) in enumerate(self.data.folds(_TARGET_FOLDS, self._context.rng)):
-            folds[held_out] = number
-        return replace(rows, units=folds)
+        return replace(self._rows, rule=self._rows.rule.in_folds(self.data, _TARGET_FOLDS, self._context.rng))
 
 
 def crossed(*keys: Expression) -> Expression:

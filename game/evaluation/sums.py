@@ -7,26 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from game.anonymity import LEAST_SEEN
-
-_DENSE = 16
-"""Codes of up to this many times the rows are renumbered through a table, which is faster than sorting."""
-
-
-def renumbered(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the different codes, which lie below `size`, and each row's place among them."""
-    if size <= _DENSE * len(codes):
-        is_present, places = np.zeros(size, dtype=bool), np.empty(size, dtype=np.intp)
-        is_present[codes] = True
-        present = np.flatnonzero(is_present)
-        places[present] = np.arange(len(present))
-        return present, places[codes]
-    if (shift := len(codes).bit_length()) + size.bit_length() > 62:
-        return np.unique(codes, return_inverse=True)
-    # With each row's position in its low bits, one plain sort does the work of a far slower argsort.
-    ordered = np.sort((codes << shift) | np.arange(len(codes)))
-    is_first, places = np.diff(values := ordered >> shift, prepend=-1) > 0, np.empty_like(codes)
-    places[ordered & ((1 << shift) - 1)] = np.cumsum(is_first) - 1
-    return values[is_first], places
+from game.codes import renumbered
+from game.cross_fitting import CrossFitting, SourceTotals
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +29,17 @@ class Rows:
     stored_weights: np.ndarray
     """These are the weights for means, as `FitContext.stored_weights` gives them."""
     is_distinct: np.ndarray
-    units: np.ndarray | None = None
-    """A row learns nothing from its own unit: its group, or its fold. With none, each row is a unit."""
-    periods: np.ndarray | None = None
-    """In time order, a row learns only from earlier periods."""
+    rule: CrossFitting
 
     @cached_property
     def scale(self) -> np.ndarray | float:
         """What a row's counts are multiplied by, so that they do not grow with the time that has passed."""
-        if self.periods is None:
+        periods = self.rule.periods
+        if periods is None:
             return 1.0
-        mass = np.bincount(self.periods, self.weights)
+        mass = np.bincount(periods, self.weights)
         earlier = np.cumsum(mass) - mass
-        return (mass.sum() / np.where(earlier > 0, earlier, np.nan))[self.periods]
+        return (mass.sum() / np.where(earlier > 0, earlier, np.nan))[periods]
 
 
 class LevelSums:
@@ -95,15 +75,16 @@ class LevelSums:
         return self.total(self.rows.weights) * self._is_seen * self._scale
 
     def distinct(self, values: np.ndarray) -> np.ndarray:
-        rows, counted = self.rows, np.flatnonzero(~np.isnan(values) & (self.rows.weights > 0))
-        counted = counted if rows.periods is None else counted[np.argsort(rows.periods[counted], kind="stable")]
+        """Return the number of different values."""
+        rule, counted = self.rows.rule, np.flatnonzero(~np.isnan(values) & (self.rows.weights > 0))
+        counted = counted if rule.periods is None else counted[np.argsort(rule.periods[counted], kind="stable")]
         items = np.unique(values[counted])
         pairs = self.key.codes[counted] * len(items) + items.searchsorted(values[counted])
         present, kinds = renumbered(pairs, len(self.key.levels) * len(items))
         firsts = np.full(len(present), len(counted))
         np.minimum.at(firsts, kinds, np.arange(len(counted)))
         # An item is lost to a unit only if no other unit has it.
-        units = counted if rows.units is None else rows.units[counted]
+        units = counted if rule.units is None else rule.units[counted]
         is_shared = np.bincount(kinds, units != units[firsts][kinds], len(firsts)) > 0
         marks = np.zeros((2, len(values)))
         marks[is_shared.astype(int), counted[firsts]] = 1
@@ -120,26 +101,7 @@ class OthersSums(LevelSums):
     def __init__(self, key: Key, rows: Rows, smoothing: float) -> None:
         super().__init__(key, rows, smoothing)
         self._scale = rows.scale
-
-    @cached_property
-    def _level_and_unit(self) -> np.ndarray:
-        assert self.rows.units is not None
-        count = int(self.rows.units.max()) + 1
-        return renumbered(self.key.codes * count + self.rows.units, len(self.key.levels) * count)[1]
+        self._totals = SourceTotals(rows.rule, key.codes, len(key.levels))
 
     def total(self, values: np.ndarray, with_own_unit: bool = False) -> np.ndarray:
-        total = self._within(self.key.codes, values)
-        if with_own_unit:
-            return total
-        if self.rows.units is not None:
-            return total - self._within(self._level_and_unit, values)
-        return total - values if self.rows.periods is None else total
-
-    def _within(self, codes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        if (periods := self.rows.periods) is None:
-            return np.bincount(codes, values)[codes]
-        # Each period's sums are put one place on, so that a running sum holds only the earlier ones.
-        width = int(periods.max()) + 2
-        cells = codes * width + periods
-        sums = np.bincount(cells + 1, values, (int(codes.max()) + 1) * width)
-        return sums.reshape(-1, width).cumsum(axis=1).ravel()[cells]
+        return self._totals.of(values, with_own_unit)

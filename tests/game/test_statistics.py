@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import wasserstein_distance
 
+from game.codes import renumbered
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.evaluation.evaluator import SMOOTHING, Evaluator
 from game.evaluation.program import widened
-from game.evaluation.sums import renumbered
 from game.expressions.notation import parse_expressions
 from game.fitted.base import parts_within
 from game.fitted.steps import Lookup
