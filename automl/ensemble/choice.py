@@ -1,12 +1,13 @@
 """All that is chosen on held-out predictions: weights, a second layer, a temperature, and a decision."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from automl.ensemble.decision import tuned_factors
-from automl.ensemble.pricing import earning
+from automl.ensemble.pricing import profitable_weights
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
 from automl.faults import surviving
 from automl.validation.scorer import Scorer
@@ -15,17 +16,19 @@ from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
 
 _MOST_PICKS_AGAIN = 15
 _TOKEN_WEIGHT = 1e-4
-"""Of a model that only the second layer uses, so that it is kept, listed and refitted as a member."""
+"""A model that only the second layer uses gets this weight, so that it is kept and refitted as a member."""
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    """How the models' predictions are combined into the ensemble's."""
+
     weights: np.ndarray
     temperature: float = 1.0
     decision: np.ndarray | None = None
     layer: Layer | None = None
     fresh: np.ndarray | None = None
-    """If members have evolved features, these are the only rows that show how well the choice does."""
+    """If members use searched features, the rows that the feature search never saw. Only these are unbiased."""
 
     def predictions(self, library: list[np.ndarray]) -> np.ndarray:
         blended = blend(library, self.weights).astype(float)
@@ -38,6 +41,8 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Chooser:
+    """The rules by which a `Choice` is made. Each array has an entry for each model on offer."""
+
     how: Selection
     seed: int
     calibrates: bool = False
@@ -45,36 +50,52 @@ class Chooser:
     """Each model's bytes."""
     prescribed: np.ndarray | None = None
     """Weights, in place of a selection."""
-    budget_shares: np.ndarray | None = None
-    """What each model takes of the latency that is allowed."""
     layers: bool = False
     """Whether a second layer may correct the mean."""
-    is_bred: np.ndarray | None = None
-    """This marks the models with evolved features, which flatter all rows but the scorer's fresh ones."""
-    price: float = 0.0
-    """This share of the loss is asked for each microsecond that a row takes."""
+    has_features: np.ndarray | None = None
+    """Mask of the models that use searched features. Their out-of-fold loss is optimistic, except on the rows
+    that the feature search never saw."""
     row_us: np.ndarray = field(default_factory=lambda: np.zeros(1))
-    """The modelled microseconds of one of each model's fold models."""
+    """The microseconds that each model takes to predict a row."""
+    price: float = 0.0
+    """A member has to lower the loss by this share for each of its microseconds."""
+    most_us: float = math.inf
+    """The members together may take this many microseconds."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
-        weights, offered = self.prescribed, np.ones(len(library), dtype=bool)
-        fresh, is_bred = scorer.fresh_rows, ~offered if self.is_bred is None else self.is_bred
+        """Choose the weights, the second layer, the temperature and the decision rule, in that order."""
+        offered = np.ones(len(library), dtype=bool)
+        has_features = ~offered if self.has_features is None else self.has_features
+        weights, fresh = self.prescribed, scorer.fresh_rows
         if weights is None:
-            weights = self._selected(scorer, library, offered, out_of_time)
-            if fresh is not None and weights[is_bred].any() and not is_bred.all():
-                plain = self._selected(scorer, library, ~is_bred, out_of_time)
-                weights = mixed(scorer.of(fresh), [each[fresh] for each in library], plain, weights)
-            weights = trimmed(weights, self.sizes)
-            if self.price:
-                rows = np.arange(len(scorer.target)) if fresh is None or not weights[is_bred].any() else fresh
-                own = [each[rows] if weight else each for each, weight in zip(library, weights, strict=True)]
-                weights = earning(scorer.of(rows), own, weights, self.price * self.row_us)
-        if fresh is not None and not weights[is_bred].any():
+            weights = self._weights(scorer, library, has_features, out_of_time)
+        if fresh is not None and not weights[has_features].any():
             # With no searched features in the ensemble all rows count, so the second layer may add none.
-            fresh, offered = None, ~is_bred
+            fresh, offered = None, ~has_features
         choice, blended = self._corrected(scorer, library, Choice(weights, fresh=fresh), offered)
         temperature = fit_temperature(blended, scorer.target, scorer.weights) if self.calibrates else 1.0
         return replace(choice, temperature=temperature, decision=tuned_factors(scorer, blended))
+
+    def _weights(
+        self,
+        scorer: Scorer,
+        library: list[np.ndarray],
+        has_features: np.ndarray,
+        out_of_time: Callable[[], bool],
+    ) -> np.ndarray:
+        """Select the members, and drop those that are too large or not worth their latency."""
+        fresh = scorer.fresh_rows
+        weights = self._selected(scorer, library, np.ones(len(library), dtype=bool), out_of_time)
+        if fresh is not None and weights[has_features].any() and not has_features.all():
+            # The unbiased rows decide between this selection and one without searched features.
+            plain = self._selected(scorer, library, ~has_features, out_of_time)
+            weights = mixed(scorer.of(fresh), [each[fresh] for each in library], plain, weights)
+        weights = trimmed(weights, self.sizes)
+        if not self.price:
+            return weights
+        rows = fresh if fresh is not None and weights[has_features].any() else np.arange(len(scorer.target))
+        own = [each[rows] if weight else each for each, weight in zip(library, weights, strict=True)]
+        return profitable_weights(scorer.of(rows), own, weights, self.price * self.row_us)
 
     def _corrected(
         self, scorer: Scorer, library: list[np.ndarray], mean: Choice, offered: np.ndarray
@@ -95,6 +116,7 @@ class Chooser:
     def _layered(
         self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
     ) -> Choice:
+        """Fit the second layer. It may use models without weight, if they are small and worth their price."""
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = offered & (self.sizes <= room / MOST_HELPERS)
         prices = self.price * self.row_us
@@ -107,12 +129,12 @@ class Chooser:
     def _selected(
         self, scorer: Scorer, library: list[np.ndarray], among: np.ndarray, out_of_time: Callable[[], bool]
     ) -> np.ndarray:
+        """Run Caruana's selection on the masked models, or on the best subset of them that keeps the limit."""
         offered, weights = np.flatnonzero(among), np.zeros(len(library))
-        if self.budget_shares is not None:
-            deciding = np.array([scorer.deciding(library[each]) for each in offered])
-            offered = offered[
-                affordable_models(deciding, scorer.surrogate_losses, self.budget_shares[offered], 1)
-            ]
+        if self.most_us < math.inf:
+            values = np.array([scorer.deciding(library[each]) for each in offered])
+            affordable = affordable_models(values, scorer.surrogate_losses, self.row_us[offered], self.most_us)
+            offered = offered[affordable]
         weights[offered] = selected(
             scorer, [library[each] for each in offered], self.how, self.seed, out_of_time
         )

@@ -21,9 +21,13 @@ def has_features(trial: Trial) -> bool:
 
 
 class Ensemble:
-    """Candidates have predicted every held-out row. A few good trials that have not are kept as a reserve."""
+    """The candidates for the final selection, and their weights for now.
 
-    def __init__(self, library: Library, latency: Latency | None = None) -> None:
+    A candidate is a trial that has predicted every held-out row. The best few trials that ran out of time
+    before that are kept as a reserve, in case one of them is far better than all candidates.
+    """
+
+    def __init__(self, library: Library, latency: Latency) -> None:
         self.library = library
         self.latency = latency
         self.candidates: list[Trial] = []
@@ -41,28 +45,36 @@ class Ensemble:
         splits, folds = self.library.last_splits(trial), self.library.schedule.folds
         if self.library.size(trial, splits) * len(folds) / len(splits) > MOST_BYTES:
             return "too large for the model file"
-        if self.latency and (row_us := self.latency.of(trial, splits[0])) > self.latency.budget:
-            return f"too slow, at {row_us:.3g} microseconds a row"
+        if self.latency.is_limited:
+            row_us = self.latency.row_us(trial, splits[0])
+            if row_us > self.latency.limit:
+                return f"too slow, at {row_us:.3g} microseconds a row"
         return ""
 
     def gain(self, trial: Trial, past_first_fold: bool = False) -> Gain | None:
-        """Return what a trial adds to the members as they were at its stage; None if there are none.
+        """Return what a trial would add to the members, on the rows of its last stage; None without members.
 
-        With `past_first_fold`, the rows on which it was first promoted do not count, if it has any others.
+        With `past_first_fold`, the first fold's rows are left out if there are others. The trial was promoted
+        for doing well on those rows, so they overstate its gain.
         """
         library, stage = self.library, trial.stages_done - 1
         scorer, splits = library.scorers[stage], library.schedule.stages[stage]
         if stage not in self._blends:
-            if not (members := [each for each in self.weights if library.has_stage(each, stage)]):
+            members = [each for each in self.weights if library.has_stage(each, stage)]
+            if not members:
                 return None
             columns = [scorer.deciding(library.predictions(member, splits)) for member in members]
             self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
-        if (key := (trial, stage, past_first_fold and len(splits) > 1)) not in self._gains:
+        skips_first_fold = past_first_fold and len(splits) > 1
+        key = (trial, stage, skips_first_fold)
+        if key not in self._gains:
             newcomer = scorer.deciding(library.predictions(trial, splits))
-            is_mixed = any(map(has_features, [trial, *self.weights]))
-            rows = scorer.fresh_rows if is_mixed and scorer.fresh_rows is not None else np.arange(len(newcomer))
-            if key[2] and (later := rows >= len(library.schedule.splits[splits[0]][1])).any():
-                rows = rows[later]
+            rows = np.arange(len(newcomer))
+            if scorer.fresh_rows is not None and any(map(has_features, [trial, *self.weights])):
+                rows = scorer.fresh_rows  # Searched features look too good on the rows that they were found on.
+            if skips_first_fold:
+                later = rows[rows >= len(library.schedule.splits[splits[0]][1])]
+                rows = later if len(later) else rows
             own = scorer.target[rows], scorer.weights[rows], self._blends[stage][rows], newcomer[rows]
             self._gains[key] = blend_gain(scorer.metric.surrogate, *own, scorer.units[rows])
         return self._gains[key]
@@ -101,6 +113,7 @@ class Ensemble:
         self.library.drop(trial)
 
     def _reweigh(self, trials: list[Trial]) -> None:
+        """Run a quick selection among these trials, and forget the cached gains if the weights have changed."""
         scorer = self.library.scorers[-1]
         predictions = [self.library.predictions(trial, self.library.last_splits(trial)) for trial in trials]
         weights = surrogate_weights(scorer, predictions, _QUICK, 0, lambda: False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from automl.ensemble.choice import Choice, Chooser
 from automl.ensemble.ensemble import Ensemble, has_features
-from automl.ensemble.pricing import fold_counts
+from automl.ensemble.pricing import member_variances
 from automl.ensemble.selection import blend
 from automl.execution.store import Store
 from automl.faults import surviving
@@ -42,18 +42,15 @@ class FinalEnsemble:
 
     @property
     def fair_rows(self) -> np.ndarray:
-        """The positions of the held-out rows that none of the members' features was bred or chosen on."""
+        """The positions of the held-out rows that played no part in finding the members' features."""
         return np.arange(len(self.library[0])) if self.choice.fresh is None else self.choice.fresh
 
-    def worthwhile_counts(self, scorer: Scorer) -> dict[Trial, int]:
-        """Return how many models of each member would earn their price."""
+    def variances(self, scorer: Scorer) -> dict[Trial, float]:
+        """Return the share of the loss that each member adds by having one model, and not the mean of many."""
         choice, members = self.choice, np.flatnonzero(self.choice.weights)
-        weights = np.abs(choice.weights + (choice.layer.coefficients[:-1] if choice.layer else 0))[members]
-        prices = self.chooser.price * self.chooser.row_us[members]
-        counts = fold_counts(
-            scorer, [self.library[each] for each in members], choice.weights[members], weights, prices
-        )
-        return dict(zip(self.weights, counts.tolist(), strict=True))
+        influences = choice.weights + choice.layer.coefficients[:-1] if choice.layer else choice.weights
+        own = member_variances(scorer, [self.library[each] for each in members], choice.weights[members])
+        return dict(zip(self.weights, (influences[members] ** 2 * own).tolist(), strict=True))
 
     def fitted(self, store: Store, splits: Mapping[Trial, Sequence[int]]) -> Fitted:
         """Return the model in which each member is the mean of its models on these splits."""
@@ -90,18 +87,20 @@ def final_ensemble(
     if not recipe:
         splits = {trial: own for trial, own in splits.items() if is_eligible(trial)} or splits
     predictions = [library.predictions(trial, own) for trial, own in splits.items()]
-    chooser = replace(chooser, sizes=np.array([library.size(trial, own) for trial, own in splits.items()]))
-    chooser = replace(chooser, is_bred=np.array(list(map(has_features, splits))))
-    chooser = replace(chooser, row_us=np.array([library.row_us(trial, own) for trial, own in splits.items()]))
-    if latency := ensemble.latency:
-        costs = np.array([latency.of(trial, own[0]) for trial, own in splits.items()])
-        chooser = replace(chooser, budget_shares=costs / latency.budget)
+    chooser = replace(
+        chooser,
+        sizes=np.array([library.size(trial, own) for trial, own in splits.items()]),
+        has_features=np.array(list(map(has_features, splits))),
+        row_us=np.array([ensemble.latency.row_us(trial, own[0]) for trial, own in splits.items()]),
+        most_us=ensemble.latency.limit,
+    )
     return FinalEnsemble(
         splits, stage, predictions, chooser, chooser.chosen(library.scorers[stage], predictions, is_late)
     )
 
 
 def _reserve_is_better(ensemble: Ensemble) -> bool:
+    """Return whether the best unfinished trial clearly improves on the finished ones, on the first fold."""
     if not (ensemble.weights and ensemble.reserve):
         return bool(ensemble.reserve)
     library = ensemble.library

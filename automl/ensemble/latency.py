@@ -1,73 +1,78 @@
-"""A limit on the time that a prediction takes."""
+"""What a model costs to predict with, in microseconds for one row of a large batch on one core."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+import math
+from collections.abc import Callable
 
 import numpy as np
 
-from automl.execution.store import Store
-from automl.execution.timing import Timer
+from automl.ensemble.library import Library
 from evolution.trial import Trial
-from game.dataset import Dataset
+from game.fitted.base import Fitted
+from game.fitted.row_cost import row_cost
+from game.shape import Shape
 
 _READING_US = (0.01, 0.05)
-"""What it takes to read a number and a category from a frame."""
-_TREES_PER_US = (25, 12, 40)
-_ALIKE = 1.1
+"""The microseconds that it takes to read one number and one category from a frame."""
 _AIM = 0.7
-"""Of the limit. A timing is the best of a few, selection favours lucky ones, and a machine's speed varies."""
+"""Selection aims at this share of the user's limit. A timing is the best of a few, selection favours the
+models whose timings happened to be low, and a machine's speed varies."""
+_TREES_PER_US = {20: 25, 40: 12, 6: 40}
+"""About how many boosted trees predict a row in a microsecond, by their number of leaves."""
+_UNLIMITED_ROUNDS = 1500
+"""Early stopping usually ends a booster before this many rounds, so a higher limit changes nothing."""
 
 
 def quick_boosters(most_us: float) -> list[str]:
-    """Left alone, a booster grows trees while they help, whatever they cost. These stop near the limit."""
-    counts = [max(5, round(_AIM * most_us * trees)) for trees in _TREES_PER_US]
-    return [
-        f"GBM(rounds={count}, rate={np.clip(20 / count, 0.05, 0.4):.2g}, leaves={leaves})"
-        for count, leaves in zip(counts, (20, 40, 6), strict=True)
-        if count < 1500
-    ]
+    """Return boosters that just keep a latency limit. Others add trees while they help, whatever the cost."""
+    templates = []
+    for leaves, trees_per_us in _TREES_PER_US.items():
+        rounds = max(5, round(_AIM * most_us * trees_per_us))
+        if rounds < _UNLIMITED_ROUNDS:
+            rate = np.clip(20 / rounds, 0.05, 0.4)
+            templates.append(f"GBM(rounds={rounds}, rate={rate:.2g}, leaves={leaves})")
+    return templates
 
 
-@dataclass
+def members_limit(most_us: float, shape: Shape) -> float:
+    """Return the microseconds that the user's limit leaves to the members once the row has been read."""
+    reading = float(np.dot(_READING_US, (shape.numbers, shape.categories)))
+    return _AIM * max(most_us - reading, most_us / 2)
+
+
 class Latency:
-    """The cost per row of trials, each of which is timed once on one fold model."""
+    """The cost of each fitted model of a search, and the `limit` on the final model's total.
 
-    most_us: float
-    data: Dataset
-    store: Store
-    timer: Timer
-    _measured: dict[tuple[int, int], float] = field(default_factory=dict, init=False)
+    A cost is worked out from the model's size, so no clock is read and a seed always gives the same ensemble.
+    A limit has to hold on this machine, so it comes with a `timer`. One model of each trial is then timed, and
+    the costs of all that trial's models are scaled to agree with the timing.
+    """
+
+    def __init__(
+        self, library: Library, limit: float = math.inf, timer: Callable[[Fitted], float] | None = None
+    ) -> None:
+        self.limit = limit
+        self._library = library
+        self._timer = timer
+        self._scales: dict[tuple[int, int], float] = {}
 
     @property
-    def budget(self) -> float:
-        """What is left for the members, once the row is read."""
-        reading = np.dot(_READING_US, (self.data.shape.numbers, self.data.shape.categories))
-        return _AIM * max(self.most_us - float(reading), self.most_us / 2)
+    def is_limited(self) -> bool:
+        return self.limit < math.inf
 
-    def of(self, trial: Trial, split: int) -> float:
-        if (key := (trial.number, split)) not in self._measured:
-            self._measured[key] = self.timer(self.store.get(*key), self.data.values, self.budget)
-        return self._measured[key]
+    def row_us(self, trial: Trial, split: int) -> float:
+        """Return the cost of the model that a trial has fitted on a split."""
+        return self._scale(trial) * self._modelled(trial, split)
 
-    def _alike(self, trial: Trial, splits: Sequence[int]) -> list[int]:
-        """Only the first split's model is timed, and a booster that stopped later is larger and slower."""
-        sizes = [self.store.path(trial.number, split).stat().st_size for split in splits]
-        return [split for split, size in zip(splits, sizes, strict=True) if size <= _ALIKE * sizes[0]]
+    def _modelled(self, trial: Trial, split: int) -> float:
+        # A worker sends the cost with its result. A journal does not keep it, so it is worked out again.
+        return self._library.fits[trial][split].row_us or row_cost(self._library.store.get(trial.number, split))
 
-    def thinned(
-        self, offered: Mapping[Trial, Sequence[int]], weights: Mapping[Trial, float]
-    ) -> dict[Trial, list[int]]:
-        """Return a split for each member, and more where they take away most variance for their cost."""
-        parts = {trial: self._alike(trial, offered[trial]) for trial in weights}
-        costs = {trial: self.of(trial, parts[trial][0]) for trial in weights}
-        counts, left = dict.fromkeys(weights, 1), self.budget - sum(costs.values())
-
-        def merit(trial: Trial) -> float:
-            return weights[trial] ** 2 / (counts[trial] * (counts[trial] + 1) * (costs[trial] + 1e-3))
-
-        while fitting := [each for each in weights if counts[each] < len(parts[each]) and costs[each] <= left]:
-            counts[chosen := max(fitting, key=merit)] += 1
-            left -= costs[chosen]
-        # Members start at different folds, so that together they have learned from every row.
-        firsts = {each: turn % (len(parts[each]) - counts[each] + 1) for turn, each in enumerate(weights)}
-        return {trial: parts[trial][first : first + counts[trial]] for trial, first in firsts.items()}
+    def _scale(self, trial: Trial) -> float:
+        """Return the timed cost over the modelled one, for the first model of the trial's last stage."""
+        if not self._timer:
+            return 1.0
+        split = self._library.last_splits(trial)[0]
+        if (trial.number, split) not in self._scales:
+            timed = self._timer(self._library.store.get(trial.number, split))
+            self._scales[trial.number, split] = timed / self._modelled(trial, split)
+        return self._scales[trial.number, split]

@@ -11,11 +11,12 @@ from automl.validation.scorer import Scorer
 from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game.dataset import Dataset
-from game.fitted.row_cost import row_cost
 from game.metrics import Metric
 
 
 class Library:
+    """The results of the trials' fits. `fresh` lists the rows that the feature search never sees."""
+
     def __init__(
         self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, fresh: np.ndarray | None = None
     ) -> None:
@@ -67,12 +68,8 @@ class Library:
     def size(self, trial: Trial, splits: Sequence[int]) -> int:
         return sum(self.fits[trial][split].size for split in splits)
 
-    def row_us(self, trial: Trial, splits: Sequence[int]) -> float:
-        """Return the modelled microseconds a row of one of these fold models. A journal does not have them."""
-        fits = ((split, self.fits[trial][split].row_us) for split in splits)
-        return float(np.mean([own or row_cost(self.store.get(trial.number, split)) for split, own in fits]))
-
     def close_stage(self, trial: Trial) -> None:
+        """Score the stage whose last fit has just come in, and record its losses in the trial."""
         stage = trial.next_stage
         scorer, predictions = self.scorers[stage], self.predictions(trial, self.schedule.stages[stage])
         surrogate_loss = scorer.surrogate_loss(predictions)

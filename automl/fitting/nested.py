@@ -10,9 +10,9 @@ from automl.execution.backend import LocalBackend
 from automl.interrupts import Stop
 from automl.knowledge.file import shipped_knowledge
 from automl.knowledge.starting import start_of
-from automl.search.budget import fold_count
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
+from automl.search.sizing import fold_count
 from evolution.evolve import Evolution
 from evolution.proposers import Listed
 from evolution.pruners import Screening

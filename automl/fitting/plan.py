@@ -23,8 +23,8 @@ from automl.model.profile import Profile
 from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.runs.table import digest_of, keep_table
-from automl.search.budget import DEFAULT_FOLDS, fold_count, most_rows
 from automl.search.plan import SearchPlan
+from automl.search.sizing import DEFAULT_FOLDS, fold_count, most_rows
 from automl.settings import Settings
 from automl.validation.codes import has_codes
 from automl.validation.drift import Drift

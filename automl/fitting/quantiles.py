@@ -11,10 +11,10 @@ from automl.fitting.run import Run
 from automl.model.fit_history import FitHistory
 from automl.model.model import Model
 from automl.model.quantiles import Quantiles
-from automl.search.budget import DEFAULT_FOLDS
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, Validation
 from automl.search.run import Runtime, search
+from automl.search.sizing import DEFAULT_FOLDS
 from evolution.evolve import Evolution
 from evolution.portfolio import suited, within
 from evolution.proposers import Listed

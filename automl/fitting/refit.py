@@ -7,7 +7,7 @@ from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.model.model import Model
 from automl.progress import Report
-from automl.search.budget import DEFAULT_FOLDS
+from automl.search.sizing import DEFAULT_FOLDS
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import infer_target

@@ -8,25 +8,10 @@ from automl.execution.tasks import Clock
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
 from evolution.trial import Costs, Pruner, Trial
-from game.dataset import Dataset
 from game.shape import Shape
 from game.template import Template
 from game.templates.concrete import modelled_cost
 
-DEFAULT_FOLDS = 5
-_FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
-"""Members are refitted on all rows, so more folds only make the choice surer, and leave time for fewer."""
-_FEWEST_FOLDS, _SMALL_TABLE, _LONG_SERIES = 3, 1000, 100_000
-_ROWS_FOR_A_HOLDOUT = 6000
-"""The fewer rows a table has below these, the less a holdout tells, and the more three folds may cost."""
-_ROWS_PER_RARE_ROW = 4
-"""A table tells no more than one of so many rows for each that is outside its commonest class."""
-
-_ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
-_WORTH_DIVIDING = 1.5
-
-_CORE_SHARE = 0.3
-"""The share of all the cores' time for a learner of each main kind, which decides the number of folds."""
 _TRIAL_SHARE = 0.12
 """The share of all the cores' time that one searched trial may be expected to take."""
 _GROWTH = 1.5
@@ -44,28 +29,6 @@ _DEAR_SHARE = 0.2
 
 def _leaves(template: Template) -> list[str]:
     return [part.name for part in template.walk() if not part.children]
-
-
-def fold_count(data: Dataset, seconds: float, cores: int) -> int:
-    """Return as many folds as there is time for; 1 stands for a holdout."""
-    if seconds == math.inf:
-        return DEFAULT_FOLDS
-    shape = data.shape
-    affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
-    counts = (count for count, needed in _FOLDS_WHEN_AFFORDABLE.items() if needed <= affordable)
-    # However many rows one period has, it is a single draw of what the future may do.
-    is_small = shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE)
-    share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
-    affords_few = affordable >= _FEWEST_FOLDS * min(
-        1, max(share * shape.rows, _SMALL_TABLE) / _ROWS_FOR_A_HOLDOUT
-    )
-    return next(counts, _FEWEST_FOLDS if is_small or affords_few else 1)
-
-
-def most_rows(shape: Shape, seconds: float) -> int:
-    """Return how many rows one model may learn from. On more, a booster would be cut short, and be worse."""
-    most = max(_ROWS_IN_ANY_TIME, max(_CELLS_IN_ANY_TIME, _CELLS_A_SECOND * seconds) / (shape.columns or 1))
-    return int(most) if shape.rows > _WORTH_DIVIDING * most else shape.rows
 
 
 class Budget(Costs):

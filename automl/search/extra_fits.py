@@ -1,7 +1,8 @@
 """More models for the ensemble's members, on splits that score nothing.
 
-A fold's model has missed some rows. So a member is refitted on all of them, stopping where its folds did, and
-a heavy one under several seeds. On a table too long for one model, it gets more on the rows that were left.
+A fold model has not seen the rows that it was scored on. So a member is refitted on all rows, and stops where
+its folds stopped early. A member with much weight is refitted under several seeds. On a table too long for one
+model, a member gets further models on the rows that its first one left out.
 """
 
 import math
@@ -10,24 +11,28 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from statistics import fmean
 
+from automl.ensemble.allocation import gain_of_one_more, model_counts
 from automl.ensemble.library import Library
 from automl.execution.fit_task import FitTask
 from automl.execution.tasks import Outcome
 from evolution.trial import Trial
 
 _MARGIN = 1.25
+"""A fit on all rows is expected to take this many times as long as one on a fold."""
 _CUT_SHORT = 0.9
 """A learner that took this share of its allowance was probably stopped by it."""
-_WEIGHTS_FOR_MORE = (0.12, 0.3, 0.5)
-"""A member is worth one more model for each of these that its weight reaches."""
-_SPARE_FACTOR = 2
-"""In time that no trial can use, a weight counts so many times more."""
+_PRICE, _PRICE_IN_SPARE_TIME = 0.01, 0.001
+"""A further fit has to gain this much, where a member's variance is its squared weight. At the first price, a
+member gets a second model from a weight of 0.14, and a third from 0.24."""
 _FIRST_SHARE, _FURTHER_SHARE = 0.3, 0.05
 """At most these shares of a run are reserved for the members' first models, and for their further ones."""
 
 
 class ExtraFits:
-    """A source of tasks for the members that `weights` gives, while `seconds_left` allows."""
+    """A source of tasks for the members that `weights` gives, while `seconds_left` allows.
+
+    With `needs_stops`, a member is refitted only if its fold models have recorded where they stopped early.
+    """
 
     def __init__(
         self,
@@ -46,17 +51,18 @@ class ExtraFits:
         self._out: dict[FitTask, Trial] = {}
         self._stops = cache(self._mean_stops)
 
-    def _wanted(self, is_spare: bool = False) -> dict[Trial, int]:
-        """Return how many more models are wanted of each member that there is time for, or that is spare."""
-        left, wanted = self._seconds_left(), {}
-        for trial, weight in self._weights().items():
-            count = min(
-                len(self.splits),
-                1 + sum(weight * (1 + _SPARE_FACTOR * is_spare) >= each for each in _WEIGHTS_FOR_MORE),
-            )
-            if count > self._started[trial] and _MARGIN * trial.cost < left:
-                wanted[trial] = count - self._started[trial]
-        return wanted
+    def _wanted(self, price: float = _PRICE) -> dict[Trial, int]:
+        """Return how many fits are still to be started for each member, if there is time for one."""
+        if not self.splits:
+            return {}
+        variances = {trial: weight**2 for trial, weight in self._weights().items()}
+        counts = model_counts(variances, dict.fromkeys(variances, [1.0] * len(self.splits)), price)
+        left = self._seconds_left()
+        return {
+            trial: count - self._started[trial]
+            for trial, count in counts.items()
+            if count > self._started[trial] and _MARGIN * trial.cost < left
+        }
 
     def seconds_needed(self, cores: int, run_seconds: float) -> float:
         """Return the time that trials should leave for these fits."""
@@ -69,27 +75,31 @@ class ExtraFits:
     def next_task(self, is_idle: bool) -> FitTask | None:
         weights, started = self._weights(), self._started
 
-        def worth(trial: Trial) -> float:
-            """The first model brings new rows. Later ones lower the variance of a mean of n by 1 / n(n + 1)."""
-            done, weight = started[trial], weights[trial]
-            return (weight**2 / (done * (done + 1)) if done else weight) / (trial.cost + 0.01) ** 0.5
+        def urgency(trial: Trial) -> float:
+            """A member's first refit brings new rows, and later ones only lower its variance."""
+            gain = gain_of_one_more(weights[trial] ** 2, started[trial]) if started[trial] else weights[trial]
+            return gain / math.sqrt(trial.cost + 0.01)
 
-        for trial in sorted(
-            self._wanted() or self._wanted(math.isfinite(self._seconds_left())), key=worth, reverse=True
-        ):
-            if (stops := self._stops(trial)) is None and self._needs_stops:
+        wanted = self._wanted()
+        if not wanted and math.isfinite(self._seconds_left()):  # No trial can use the time that is left.
+            wanted = self._wanted(_PRICE_IN_SPARE_TIME)
+        for trial in sorted(wanted, key=urgency, reverse=True):
+            stops = self._stops(trial)
+            if stops is None and self._needs_stops:
                 started[trial] = len(self.splits)
                 continue
-            split, allowance = self.splits[started[trial]], self._seconds_left()
-            task = FitTask(trial.number, split, trial.template, allowance, stops or {})
-            started[trial], self._out[task] = started[trial] + 1, trial
+            split = self.splits[started[trial]]
+            task = FitTask(trial.number, split, trial.template, self._seconds_left(), stops or {})
+            started[trial] += 1
+            self._out[task] = trial
             return task
         return None
 
     def _mean_stops(self, trial: Trial) -> dict[str, float] | None:
         """Return the mean stops of a trial's folds, or None if one has kept none."""
         noted = [self._library.store.stops(trial.number, split) for split in self._library.last_splits(trial)]
-        if len(known := [each for each in noted if each is not None]) < len(noted):
+        known = [each for each in noted if each is not None]
+        if len(known) < len(noted):
             return None
         learners = {learner for each in known for learner in each}
         return {learner: fmean(each[learner] for each in known if learner in each) for learner in learners}

@@ -9,7 +9,7 @@ import numpy as np
 
 from automl.cores import one_thread, quick_turns
 from automl.ensemble.ensemble import Ensemble
-from automl.ensemble.latency import Latency
+from automl.ensemble.latency import Latency, members_limit
 from automl.ensemble.library import Library
 from automl.execution.backend import Backend
 from automl.execution.fit_task import FitWorkspace, Folds
@@ -49,6 +49,13 @@ def _selection_seconds(plan: SearchPlan, seconds: float) -> float:
     return min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * predicted_cells)
 
 
+def _latency(plan: SearchPlan, library: Library, backend: Backend) -> Latency:
+    if not plan.max_latency_us:
+        return Latency(library)
+    limit = members_limit(plan.max_latency_us, plan.data.shape)
+    return Latency(library, limit, lambda model: backend.timer(model, plan.data.values, limit))
+
+
 def search(plan: SearchPlan, runtime: Runtime) -> Result:
     """Run the trials, select among them, refit the members if the plan says so, and return by its deadline."""
     backend, stop, journal, clock = runtime.backend, runtime.stop, runtime.journal, runtime.backend.clock
@@ -70,9 +77,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     with one_thread(), ExitStack() as stack:
         store = journal.store if journal else stack.enter_context(temporary_store())
         library = Library(data, plan.schedule, plan.metric, store, features.rows.fresh if features else None)
-        ensemble = Ensemble(
-            library, Latency(plan.max_latency_us, data, store, backend.timer) if plan.max_latency_us else None
-        )
+        ensemble = Ensemble(library, _latency(plan, library, backend))
         end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
         budget = Budget(data.shape, plan.schedule, backend.cores, clock, end, plan.capped, work)
         fits = ExtraFits(

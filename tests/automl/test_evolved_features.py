@@ -132,7 +132,7 @@ def test_a_member_that_is_good_only_where_its_features_were_found_gets_no_weight
     lucky = np.where(is_fresh, rng.normal(size=900), target)[:, None]
     scorer = Scorer(metric_named(None, "regression"), target, np.ones(900), is_fresh=is_fresh)
     careless, careful = (
-        Chooser(Selection(), 0, layers=True, is_bred=each) for each in (None, np.array([False, True]))
+        Chooser(Selection(), 0, layers=True, has_features=each) for each in (None, np.array([False, True]))
     )
     assert careless.chosen(scorer, [honest, lucky], bool).weights[1] > 0.5
     assert careful.chosen(scorer, [honest, lucky], bool).weights[1] == 0

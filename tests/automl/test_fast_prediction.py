@@ -5,20 +5,23 @@ from simulated import Simulated
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
 from automl.ensemble.latency import Latency
+from automl.ensemble.library import Library
+from automl.execution.fit_task import FitResult
 from automl.execution.store import Store, archived
 from automl.fitting.fit import fit
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from ensemble_selection import affordable_models
+from evolution.schedule import Schedule
 from evolution.trial import Trial
 from game import parse
-from game.dataset import Column, Dataset
 from game.fitted.base import parts_within
 from game.fitted.composite import Average
 from game.fitted.encoder import Encoder
 from game.fitted.joined_boosters import JoinedBoosters
 from game.fitted.linear import Constant
 from game.fitted.sharing import Sharing
+from game.metrics import metric_named
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -87,14 +90,15 @@ def test_selection_keeps_to_the_latency():
     assert causes and all(cause.startswith("too slow") for cause in causes)
 
 
-def test_a_fold_model_larger_than_the_timed_one_is_not_kept(tmp_path):
-    store, trial = Store(tmp_path), Trial(parse("GBM"), "user")
-    for split, size in enumerate([100, 300, 105, 50]):
-        store.put(trial.number, split, archived(Constant(np.arange(10.0 * size)), {})[0])
-    data = Dataset(np.zeros((2, 1)), (Column("x"),), np.zeros(2))
-    assert Latency(100, data, store, lambda *timed: 1).thinned({trial: range(4)}, {trial: 1}) == {
-        trial: [0, 2, 3]
-    }
+def test_one_timing_scales_the_costs_of_all_of_a_trials_models(tmp_path):
+    data, store, trial = dataset("binary"), Store(tmp_path), Trial(parse("GBM"), "user")
+    schedule = Schedule(tuple(data.folds(2, np.random.default_rng(0))), samples=0)
+    library = Library(data, schedule, metric_named(None, data.shape.task), store)
+    store.put(trial.number, 0, archived(Constant(data.prior), {})[0])
+    library.fits[trial] = {0: FitResult(row_us=2), 1: FitResult(row_us=6)}
+    trial.close_stage(1, 1)
+    assert Latency(library).row_us(trial, 1) == 6
+    assert Latency(library, 100, timer=lambda model: 10).row_us(trial, 1) == 30
 
 
 def test_a_template_that_cannot_keep_the_latency_says_so():

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from automl.execution.fit_task import Folds
-from automl.search.budget import most_rows
+from automl.search.sizing import most_rows
 from automl.tables.examples import Examples
 from automl.tables.text_limit import readable_in
 from automl.validation.folds import at_most, extra_splits

@@ -15,9 +15,9 @@ from automl.ensemble.selection import Selection
 from automl.fitting.fit import fit
 from automl.interrupts import Stop
 from automl.runs.journal import opened_journal
-from automl.search.budget import fold_count
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
+from automl.search.sizing import fold_count
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.validation.folds import extra_splits

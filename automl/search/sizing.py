@@ -1,0 +1,49 @@
+"""How many folds and how many rows a search has time for. Both are decided before its first trial."""
+
+import math
+
+from evolution.portfolio import core_cost
+from game.dataset import Dataset
+from game.shape import Shape
+
+DEFAULT_FOLDS = 5
+_CORE_SHARE = 0.3
+"""One learner of each main kind should get all its folds in this share of all the cores' time."""
+_FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
+"""A number of folds, and how many there must be time for before it is used. Members are refitted on all rows,
+so more folds only make the selection surer, and leave time for fewer trials."""
+_FEWEST_FOLDS = 3
+_SMALL_TABLE, _LONG_SERIES = 1000, 100_000
+"""A table or a set of series with fewer rows than this never gets a single holdout."""
+_ROWS_FOR_A_HOLDOUT = 6000
+"""The further a table is below this many rows, the noisier a holdout is, and the more three folds may cost."""
+_ROWS_PER_RARE_ROW = 4
+"""A table's effective size is at most this many times the rows outside its commonest class."""
+
+_ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
+"""One model may learn from the largest of these: rows, cells, or cells for each second of the time limit."""
+_WORTH_DIVIDING = 1.5
+"""A table is subsampled only if it is this many times longer than that."""
+
+
+def fold_count(data: Dataset, seconds: float, cores: int) -> int:
+    """Return as many folds as there is time for; 1 stands for a holdout."""
+    if seconds == math.inf:
+        return DEFAULT_FOLDS
+    shape = data.shape
+    affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
+    for count, needed in _FOLDS_WHEN_AFFORDABLE.items():
+        if affordable >= needed:
+            return count
+    # However many rows one period of a series has, it is a single draw of what the future may do.
+    if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE):
+        return _FEWEST_FOLDS
+    effective_share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
+    effective_rows = max(effective_share * shape.rows, _SMALL_TABLE)
+    return _FEWEST_FOLDS if affordable >= _FEWEST_FOLDS * min(1, effective_rows / _ROWS_FOR_A_HOLDOUT) else 1
+
+
+def most_rows(shape: Shape, seconds: float) -> int:
+    """Return how many rows one model may learn from. On more, a booster would be cut short, and be worse."""
+    most = max(_ROWS_IN_ANY_TIME, max(_CELLS_IN_ANY_TIME, _CELLS_A_SECOND * seconds) / (shape.columns or 1))
+    return int(most) if shape.rows > _WORTH_DIVIDING * most else shape.rows
