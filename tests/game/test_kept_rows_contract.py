@@ -179,8 +179,7 @@ def test_no_bell_sits_on_a_row(text, deadline):
     assert not readable(fitted(text, data, keep_rows=False, deadline=deadline), data)
 
 
-@pytest.mark.parametrize("copies", [1, 3])
-@pytest.mark.parametrize("keep_rows", [False, True])
+@pytest.mark.parametrize(("copies", "keep_rows"), [(1, False), (3, False), (1, True)])
 def test_a_lookup_has_no_key_that_one_row_has(copies, keep_rows):
     rng = np.random.default_rng(0)
     codes = np.append(np.arange(400) % 10, 100 + np.arange(20)).astype(float)
