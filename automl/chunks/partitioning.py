@@ -129,7 +129,7 @@ def _read_in_time(given: FitInputs, file: TableFile, seed: int, folder: Path, un
 
     The rows that were read until then are dropped: they are the file's first, and it may be sorted.
     """
-    sample = Sample(seed)
+    sample = WHOLE
     for _ in range(_TIMED_ATTEMPTS):
         try:
             return _read_once(given, file, sample, seed, folder, until)
@@ -144,7 +144,7 @@ def _partitioned_to_files(
     given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float, sample: Sample | None
 ) -> Partitioned:
     start = time.monotonic()
-    with given.opened() as file:
+    with given.opened(may_sample=True) as file:
         if sample is None:
             read = _read_in_time(given, file, seed, folder, until)
         else:

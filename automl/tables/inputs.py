@@ -173,8 +173,8 @@ class FitInputs:
         with self.opened() as file:
             yield from self.sampled(file, WHOLE, math.inf)
 
-    def opened(self) -> AbstractContextManager[TableFile]:
-        return opened_table(Path(self.table), self._reading)
+    def opened(self, may_sample: bool = False) -> AbstractContextManager[TableFile]:
+        return opened_table(Path(self.table), replace(self._reading, may_sample=may_sample))
 
     def sampled(self, file: TableFile, sample: Sample, until: float) -> Iterator[Examples]:
         """Yield a sample of the opened file in batches, or raise `TooSlowError` if it would end late."""

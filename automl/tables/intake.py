@@ -92,9 +92,10 @@ class Intake:
             labels = f", or give --type {f'{words.name}=category'!r} if it is a class" * (
                 not self.numeric_target
             )
+            header = " If that row is part of the header, remove it." if words.index[0] == 0 else ""
             raise InputError(
                 f"The target {words.name!r} should hold numbers but has {key_of(words.iloc[0])[:60]!r} "
-                f"in {self._place(words.index[0])}; correct or empty it{labels}."
+                f"in {self._place(words.index[0])}; correct or empty it{labels}.{header}"
             )
 
     def _place(self, row: int) -> str:

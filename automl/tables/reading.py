@@ -70,6 +70,8 @@ class Reading:
     """Whether Parquet's durations and periods are the integers that store them, unless `known` as times."""
     batch_cells: int = BATCH_CELLS
     """About how many cells a batch has. It has at least 2,048 rows of a file, and one of a sparse matrix."""
+    may_sample: bool = False
+    """Whether a sample may be asked for, so that a text file keeps one from its first pass."""
     for_earlier_run: bool = False
     """Whether a run of table version 1 or 2 resumes, whose fold models need the table as it was read then."""
 

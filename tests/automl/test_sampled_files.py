@@ -58,6 +58,20 @@ def test_the_stored_sample_gives_the_same_rows_with_more_time(tmp_path):
     np.testing.assert_array_equal(*(each.rows.between(range(BUCKETS)).values for each in (first, again)))
 
 
+@pytest.mark.parametrize("share", [0.1, 0.8])
+def test_a_text_file_gives_the_rows_that_its_parquet_gives(share, tmp_path):
+    """The small sample comes from the rows kept in the first pass, and the large one from another pass."""
+    in_folder(tmp_path / "folder")
+    with (tmp_path / "folder" / "b.csv").open("a") as file:
+        file.write("   \n")  # The first read of this file fails at its end, and it is read again.
+    SORTED.to_parquet(tmp_path / "t.parquet")
+    found = [
+        read(tmp_path / name, tmp_path / f"{name} shards", np.inf, Sample(row_share=share)).rows
+        for name in ("folder", "t.parquet")
+    ]
+    np.testing.assert_array_equal(*(each.between(range(BUCKETS)).values for each in found))
+
+
 def test_no_sample_has_the_totals_at_the_end():
     assert Sample(row_share=0.999).rows_in(Block(900, 100, None), 1000).max() < 99
 

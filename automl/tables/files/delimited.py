@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 
 from automl.tables.files.duck import batch_rows
 from automl.tables.files.numerals import Numerals, NumeralSurvey
-from automl.tables.files.sampling import Block, Sample
+from automl.tables.files.sampling import Block, Reserve, Sample
 from automl.tables.files.textfile import ParseError, TextFile
 from automl.tables.frames import from_arrow
 from automl.tables.reading import AS_WRITTEN, Reading
 
 _GZIP_RATIO = 4
+_RESERVED_BATCHES = 3
+"""Half of this is more than the smallest sample, which has the rows of one batch."""
 
 
 class TextFiles:
@@ -28,6 +30,8 @@ class TextFiles:
         self.names = files[0].names
         self._rows: dict[int, int] = {}
         """The rows of each file that has been surveyed."""
+        self._batch_rows = batch_rows(len(self.names), reading.batch_cells)
+        self._reserve = Reserve(_RESERVED_BATCHES * self._batch_rows) if reading.may_sample else None
         size = sum(
             file.path.stat().st_size * (_GZIP_RATIO if file.path.suffix == ".gz" else 1) for file in files
         )
@@ -50,9 +54,12 @@ class TextFiles:
 
         def surveyed(file: TextFile, place: int) -> TextFile:
             self._rows[place] = 0
-            for cells in file.cells(batch_rows(len(self.names), reading.batch_cells)):
+            for cells in file.cells(self._batch_rows):
                 survey.add(cells.select(self.names))
-                self._rows[place] += self._table_rows(cells).num_rows
+                rows = self._table_rows(cells)
+                if self._reserve:
+                    self._reserve.add(sum(self._rows.values()), rows)
+                self._rows[place] += rows.num_rows
             return file
 
         for place, file in enumerate(self._files):
@@ -72,11 +79,34 @@ class TextFiles:
         return sum(self._rows.values())
 
     def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
-        numerals, first = self._numerals, 0
+        self.rows_to_parse(sample)  # The survey comes first, since it may replace a file with a tidier copy.
+        first = 0
+        if self._reserve and not sample.is_whole and sample.row_share <= self._reserve.share:
+            for places, cells in self._reserve.parts():
+                frame = partial(self._reserved_frame, places - places[0], cells)
+                yield Block(int(places[0]), int(places[-1] - places[0]) + 1, frame)
+            return
         for file in self._files:
             for cells in map(self._table_rows, file.cells(rows)):
-                yield Block(first, cells.num_rows, partial(_frame, cells, numerals, file))
+                yield Block(first, cells.num_rows, partial(self._frame, cells))
                 first += cells.num_rows
+
+    def _reserved_frame(
+        self, reserved: np.ndarray, cells: pyarrow.RecordBatch, places: np.ndarray | None
+    ) -> pd.DataFrame:
+        """`cells` has only the rows of a block at the `reserved` places, among which are those asked for."""
+        assert places is not None
+        return self._frame(cells, np.searchsorted(reserved, places))
+
+    def _frame(self, cells: pyarrow.RecordBatch, places: np.ndarray | None) -> pd.DataFrame:
+        try:
+            return from_arrow(self._numerals.parsed(cells if places is None else cells.take(places)))
+        except (
+            pyarrow.ArrowInvalid
+        ):  # The survey takes a NUL for the end of a cell, so one may hide in a number.
+            for file in self._files:
+                file.refuse_nul()
+            raise
 
     def _table_rows(self, cells: pyarrow.RecordBatch) -> pyarrow.RecordBatch:
         cells = cells.select(self.names)
@@ -86,16 +116,6 @@ class TextFiles:
         if len(self._files) > 1:
             return None
         return next(islice(self._files[0].lines_of_rows(self._reading.empty_rows), row, None), None)
-
-
-def _frame(
-    cells: pyarrow.RecordBatch, numerals: Numerals, file: TextFile, places: np.ndarray | None
-) -> pd.DataFrame:
-    try:
-        return from_arrow(numerals.parsed(cells if places is None else cells.take(places)))
-    except pyarrow.ArrowInvalid:  # The survey takes a NUL for the end of a cell, so one may hide in a number.
-        file.refuse_nul()
-        raise
 
 
 def _without_empty_rows(cells: pyarrow.RecordBatch) -> pyarrow.RecordBatch:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 _TRIAL_SHARE = 0.25
 """A read's speed is judged once this share of its time is spent, so that its start-up counts for little."""
@@ -30,7 +31,6 @@ class Block(NamedTuple):
 class Sample:
     """Which rows are read. Each has the same chance, wherever it is in the file."""
 
-    seed: int = 0
     group_share: float = 1.0
     """The share of Parquet's row groups that are opened. Other formats have to be parsed from end to end."""
     row_share: float = 1.0
@@ -47,12 +47,43 @@ class Sample:
 
     def rows_in(self, block: Block, table_rows: int) -> np.ndarray:
         """Return the places in the block of the rows to keep."""
-        draws = np.random.default_rng([self.seed, block.first]).random(block.rows)
-        places = np.flatnonzero(draws < self.row_share)
+        places = np.flatnonzero(_draws(block.first + np.arange(block.rows)) < self.row_share)
         return places[block.first + places < table_rows - _LAST_ROWS]
 
 
 WHOLE = Sample()
+
+
+def _draws(places: np.ndarray) -> np.ndarray:
+    """Return a uniform number for each row, which depends only on its place, so that samples are nested."""
+    return pd.util.hash_array(places + 1) / 2.0**64
+
+
+class Reserve:
+    """The rows of all samples up to some share, kept from a pass so that such a sample needs no other pass."""
+
+    def __init__(self, most_rows: int) -> None:
+        self.share = 1.0
+        self._most_rows = most_rows
+        self._parts: list[tuple[np.ndarray, pyarrow.RecordBatch]] = []
+
+    def add(self, first: int, cells: pyarrow.RecordBatch) -> None:
+        """Take rows that begin at this place in the table, in place of any from a read that failed."""
+        self._parts = [(places, own) for places, own in self._parts if len(places) and places[0] < first]
+        self._parts.append(self._thinned(first + np.arange(cells.num_rows), cells))
+        while sum(len(places) for places, _ in self._parts) > self._most_rows:
+            self.share /= 2
+            self._parts = [self._thinned(*part) for part in self._parts]
+
+    def _thinned(
+        self, places: np.ndarray, cells: pyarrow.RecordBatch
+    ) -> tuple[np.ndarray, pyarrow.RecordBatch]:
+        kept = np.flatnonzero(_draws(places) < self.share)
+        return places[kept], cells.take(kept)
+
+    def parts(self) -> list[tuple[np.ndarray, pyarrow.RecordBatch]]:
+        """Return runs of kept rows in their order, each with the rows' places in the table."""
+        return [(places, cells) for places, cells in self._parts if len(places)]
 
 
 class TooSlowError(Exception):
@@ -103,8 +134,8 @@ def _within(
     group_share = sample.group_share
     if (parsing := rows_of(sample) * parse_cost) > seconds / 2:
         group_share *= seconds / 2 / parsing
-    rows = rows_of(Sample(sample.seed, group_share))
+    rows = rows_of(Sample(group_share))
     if rows == rows_of(sample):
         group_share = sample.group_share
     affordable = sample.row_share * (seconds - rows * parse_cost) / max(rows * keep_cost, 1e-9)
-    return Sample(sample.seed, group_share, min(sample.row_share, max(affordable, least_rows / rows)))
+    return Sample(group_share, min(sample.row_share, max(affordable, least_rows / rows)))

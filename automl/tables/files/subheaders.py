@@ -108,7 +108,7 @@ def _is_subheader(row: list[str], top: list[str], body: Rows) -> bool:
     if row == top or not any(row):  # A header that comes again is passed over with the other extra rows.
         return False
     columns = [[each[place] for each in body if each[place]] for place in range(len(top))]
-    if any(_is_survey_cell(cell, column) for cell, column in zip(row, columns, strict=True)):
+    if _has_survey_cells(row, columns):
         return True
     if body and is_survey_row(body[0]) and body[0][0].startswith("{"):  # The questions above Qualtrics' ids.
         return True
@@ -127,12 +127,15 @@ def _is_subheader(row: list[str], top: list[str], body: Rows) -> bool:
     return 2 * signs[_Sign.OVER_VALUES] + signs[_Sign.NEW_LABEL] >= 3
 
 
-def _is_survey_cell(cell: str, column: list[str]) -> bool:
-    if not _SURVEY_CELL.fullmatch(cell):
-        return False
-    return not any(map(_SURVEY_CELL.fullmatch, column)) and (
-        len(column) >= _LEAST_LABEL_ROWS or cell != "Response"
-    )
+def _has_survey_cells(row: list[str], columns: list[list[str]]) -> bool:
+    """The word Response may be a label too, so it counts only if enough cells below it say something else."""
+    others = 0
+    for cell, column in zip(row, columns, strict=True):
+        if _SURVEY_CELL.fullmatch(cell) and not any(map(_SURVEY_CELL.fullmatch, column)):
+            if cell != "Response":
+                return True
+            others += len(column)
+    return others >= _LEAST_LABEL_ROWS
 
 
 def _shared(top: list[str]) -> list[bool]:
