@@ -83,9 +83,9 @@ def _outputs(session: Any, names: list[str], feed: dict[str, np.ndarray]) -> np.
 
 
 def _fields_to_check(schema: Schema) -> list[Field]:
-    """Return the fields. The graph reads all numbers alike, so one of them stands for thousands."""
-    numbers = [field for field in schema.fields if field.kind == "number"]
-    return [*numbers[:1], *(field for field in schema.fields if field.kind != "number")]
+    """Return the fields. The graph reads numbers in only two ways, so one of each stands for thousands."""
+    numbers = {field.keeps_order: field for field in schema.fields if field.kind == "number"}
+    return [*numbers.values(), *(field for field in schema.fields if field.kind != "number")]
 
 
 def _check_column(field: Field, given: pd.Series | None) -> None:
@@ -99,7 +99,10 @@ def _check_column(field: Field, given: pd.Series | None) -> None:
     if given is not None:
         columns.append(given.head(_MOST_GIVEN_ROWS) if field.kind == "text" else given)
     for column in columns:
-        theirs = _outputs(session, [output.name], inputs.fed_column(field, column))
+        feed = inputs.fed_column(field, column)
+        if column.dtype == float and field.kind in ("number", "duration"):
+            feed = {field.name: column.to_numpy()[:, None]}  # A caller may give numbers as they are.
+        theirs = _outputs(session, [output.name], feed)
         ours = np.column_stack(field.encode(column))
         differs = ~np.isclose(theirs, ours, rtol=1e-12, atol=TOLERANCE, equal_nan=True).all(axis=1)
         if differs.any():

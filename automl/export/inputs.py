@@ -59,8 +59,10 @@ def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> list[Tensor]:
         if has_levels(field):
             parts[VALUE] = looked_up(column, category_of(field), seen)
         return [parts[name] for name in field.parts]
-    is_in_range = graph.node("LessOrEqual", column.made("Abs", column), LARGEST)
-    column = column.made("Where", is_in_range, column, np.nan)
+    # A number that is too large to square is missing, unless the model is monotone in the column.
+    for test, limit in (("Greater", LARGEST), ("Less", -LARGEST)):
+        is_beyond = graph.node(test, column, limit)
+        column = column.made("Where", is_beyond, limit if field.keeps_order else np.nan, column)
     if field.kind == "date":
         parts = date_parts(column)
         return [parts[name] for name in field.parts]

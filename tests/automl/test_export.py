@@ -361,3 +361,14 @@ def test_inputs_that_are_not_matched_as_the_model_does_stop_the_export(shops, tm
     monkeypatch.setattr(inputs, "fed_column", as_written)
     with pytest.raises(InputError, match="in the column 'c'"):
         shops.export_onnx(tmp_path / "m.onnx")
+
+
+@pytest.mark.parametrize("template", ["GLM", "GBM(rounds=20)"])
+@pytest.mark.parametrize("monotone", [None, {"balance": 1}])
+def test_huge_and_infinite_numbers_get_the_models_prediction(template, monotone, tmp_path):
+    model = TemplateRegressor(template, monotone=monotone).fit(X, Y["spend"])
+    model.export_onnx(path := tmp_path / "m.onnx")
+    huge = np.array([1e30, 1e39, 1e150, 1e151, 1e300, np.inf])
+    rows = NEW.iloc[[1] * 13].assign(balance=[*-huge, np.nan, *huge])
+    np.testing.assert_allclose(predicted_by_onnx(model, path, rows), model.predict(rows), rtol=1e-5)
+    np.testing.assert_allclose(run(path, rows)["prediction"], model.predict(rows), rtol=1e-5)
