@@ -88,8 +88,13 @@ def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
                 raise InputError(
                     f"Row {number}: the column {name!r} holds a list or an object; give one value."
                 )
-        rows.append([record[written[name]] for name in names])
+        rows.append([_held(record[written[name]]) for name in names])
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), names, dtype=object)
+
+
+def _held(cell: Any) -> Any:
+    """Return a whole number beyond 64 bits as its digits; pandas 2 fails on one that no float can hold."""
+    return str(cell) if isinstance(cell, int) and cell.bit_length() > 64 else cell
 
 
 def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:

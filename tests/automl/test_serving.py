@@ -261,7 +261,9 @@ def waiting(request):
 
 
 @pytest.mark.parametrize("column", ["wait", "day"])
-@pytest.mark.parametrize("number", [5_400_000, 5400.5, 0, -3, 1e-7, "5400000", " 5400.5", "5,400", "090"])
+@pytest.mark.parametrize(
+    "number", [5_400_000, 5400.5, 0, -3, 1e-7, "5400000", " 5400.5", "5,400", "090", 10**30]
+)
 def test_a_duration_or_a_date_as_a_number_is_refused(waiting, column, number):
     row = {"wait": "90 min", "day": "2021-01-01"}
     with pytest.raises(InputError, match=f"Row 2: The column '{column}' should hold"):
