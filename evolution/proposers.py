@@ -99,5 +99,6 @@ class RandomSearch:
 
     def tell(self, trial: Trial) -> None:
         self.told += 1
+        self.schemata.observe(trial)
         if (drawn := self.drawn.pop(trial, None)) and trial.result.stage_losses:
             self.schemata.record(trial, *drawn)

@@ -1,11 +1,15 @@
 """Templates with wildcards as schemata: each stands for a family, and is as fit as its draws."""
 
+import math
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from evolution.space import ANYTHING, Genome, Space, pick
 from evolution.trial import Trial
+from game.parameters import Mask
 from game.registry import node_named
 from game.template import WILDCARD, Template
 from game.templates.wildcards import Filling, filled
@@ -13,6 +17,33 @@ from game.templates.wildcards import Filling, filled
 FITNESSES = ("mean", "best")
 LEAST_DRAWS = 3
 _MOST_SCHEMATA = 12
+
+
+def with_open_parameters(template: Template) -> Template:
+    """Return the same structure, with a wildcard for each count and each searched parameter."""
+    declared = node_named(template.name).writable
+    opened = {
+        name: WILDCARD
+        for name, _ in template.parameters
+        if declared[name].searched and not isinstance(declared[name], Mask)
+    }
+    return replace(
+        template.with_parameters(**opened),
+        children=tuple(map(with_open_parameters, template.children)),
+        count=WILDCARD if isinstance(template.count, int) else template.count,
+    )
+
+
+def _common_pattern(templates: Sequence[Template]) -> Template:
+    """Return the template with a wildcard wherever these differ. They have the same nodes and parameters."""
+    first = templates[0]
+    differing = [name for name, value in first.parameters if any(each[name] != value for each in templates)]
+    subtrees = zip(*(each.children for each in templates), strict=True)
+    return replace(
+        first.with_parameters(**dict.fromkeys(differing, WILDCARD)),
+        children=tuple(map(_common_pattern, subtrees)),
+        count=first.count if all(each.count == first.count for each in templates) else WILDCARD,
+    )
 
 
 @dataclass(eq=False)
@@ -51,6 +82,12 @@ class Schemata:
         self._rng = rng
         self.rule = rule
         self.all = [] if space.pattern == ANYTHING else [Schema(space)]
+        self._trials: list[Trial] = []
+
+    def observe(self, trial: Trial) -> None:
+        """Note any proposer's trial. Losses compare only on the first stage, which a child may skip."""
+        if trial.result.stage_losses and not math.isnan(trial.result.stage_losses[0]):
+            self._trials.append(trial)
 
     def record(self, trial: Trial, space: Space, genome: Genome) -> None:
         """Count a draw for every schema of its space that it fits."""
@@ -62,7 +99,25 @@ class Schemata:
         return [schema for schema in self.all if len(schema.draws) >= LEAST_DRAWS]
 
     def best(self) -> Schema | None:
-        return min(self._scored(), key=lambda schema: schema.fitness(self.rule), default=None)
+        """Return the fittest schema that has enough draws: one that was bred, or else a family of trials."""
+        return min(self._scored() or self._families(), key=lambda each: each.fitness(self.rule), default=None)
+
+    def _families(self) -> list[Schema]:
+        """Return a schema for each set of trials that differ only in searched parameters and counts.
+
+        A search that starts from a portfolio spends no trials on breeding schemata, and these cost it none.
+        """
+        by_structure: dict[Template, list[Trial]] = defaultdict(list)
+        for trial in self._trials:
+            by_structure[with_open_parameters(trial.template)].append(trial)
+        families = []
+        for trials in by_structure.values():
+            if len(trials) >= LEAST_DRAWS:
+                space = replace(self._space, pattern=_common_pattern([each.template for each in trials]))
+                families.append(
+                    Schema(space, draws=[(each, space.genome_of(each.template) or ()) for each in trials])
+                )
+        return families
 
     def next_schema(self, parent: Template | None) -> Schema | None:
         """Return a schema that needs draws, or else a new one from `parent` or by narrowing a good one."""

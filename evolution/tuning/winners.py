@@ -4,35 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from evolution.schemata import with_open_parameters
 from evolution.space import ANYTHING, Space
 from evolution.trial import RunState, Trial
 from evolution.tuning.acquisition import ModelBased
 from evolution.tuning.domain import Domain
 from evolution.tuning.surrogates import GaussianProcess
 from evolution.tuning.tuner import Tuner
-from game.parameters import Mask
-from game.registry import node_named
-from game.template import WILDCARD, Template
+from game.template import Template
 
 LAST_PART = 0.12
 _REFITTING = 0.12
 """About this share of a time limit goes to refits, after the last trial."""
 _WINNERS = 3
-
-
-def with_open_parameters(template: Template) -> Template:
-    """Return the same structure, with a wildcard for each count and each searched parameter."""
-    declared = node_named(template.name).writable
-    opened = {
-        name: WILDCARD
-        for name, _ in template.parameters
-        if declared[name].searched and not isinstance(declared[name], Mask)
-    }
-    return replace(
-        template.with_parameters(**opened),
-        children=tuple(map(with_open_parameters, template.children)),
-        count=WILDCARD if isinstance(template.count, int) else template.count,
-    )
 
 
 class WinnerTuning:

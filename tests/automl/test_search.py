@@ -4,19 +4,22 @@ import os
 import subprocess
 import sys
 import time
+import warnings
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 from generated import customers
 
-from automl import AutoMLRegressor, TemplateRegressor
+from automl import AutoMLClassifier, AutoMLRegressor, AutoMLWarning, TemplateRegressor
 from automl.execution.backend import LocalBackend
 from automl.execution.tasks import DIED
 from automl.fitting.fit import fit
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
+from evolution.tuning.named import SAMPLERS
 from game import Node, register
 
 X, Y = customers()
@@ -103,3 +106,45 @@ def test_a_script_without_a_main_guard_runs_once(tmp_path):
 def test_a_search_runs_inside_a_node():
     model = TemplateRegressor("Bagging{2x TreeEvolution(trials=2)}", random_state=0).fit(X, Y["spend"])
     assert model.score(X, Y["spend"]) > 0.9
+
+
+def test_a_search_from_the_portfolio_gives_a_general_template_that_can_be_searched_again():
+    rows = np.random.default_rng(0).normal(size=(100, 3))
+    target, options = rows[:, 0] * rows[:, 1], {"cv": 2, "n_jobs": 1, "random_state": 0}
+    general = AutoMLRegressor(max_trials=8, nodes=["SVM", "KNN"], **options).fit(rows, target).general_template_
+    assert "?" in general
+    assert (
+        AutoMLRegressor(template=general, max_trials=3, **options).fit(rows, target).score(rows, target) > 0.5
+    )
+
+
+@pytest.mark.parametrize("estimator", [AutoMLClassifier, AutoMLRegressor])
+@pytest.mark.parametrize("search", ["evolution", "random", "portfolio", "ads", "hyperband", *SAMPLERS])
+def test_every_search_ends_normally_when_the_loss_is_exactly_zero(search, estimator, monkeypatch):
+    def exact_if_near(predictions, scored):
+        is_near = np.abs(predictions - scored.target_matrix).mean() < 0.1
+        return scored.target_matrix.astype(float) if is_near else predictions
+
+    monkeypatch.setattr("automl.execution.fit_task._checked", exact_if_near)
+    rng = np.random.default_rng(0)
+    target = rng.integers(1, 3, size=120)
+    rows = np.column_stack([target + rng.normal(0, 0.01, 120), rng.normal(size=120)])
+    options = {"nodes": ["KNN", "GLM"], "max_trials": 10, "cv": 2, "n_jobs": 1, "random_state": 0}
+    if search not in ("portfolio", "ads"):
+        options["knowledge"] = None  # Or the portfolio would take all trials.
+    with warnings.catch_warnings(action="ignore", category=AutoMLWarning):
+        model = estimator(search=search, **options).fit(rows, target)
+    assert model.leaderboard()["loss"].min() == 0
+    assert model.score(rows, target) > 0.9
+
+
+def test_a_search_ends_normally_when_one_word_decides_the_class():
+    rng = np.random.default_rng(0)
+    classes, filler = rng.integers(2, size=450), ["today", "team", "game", "city", "large", "field", "river"]
+    texts = [" ".join(rng.permutation([*rng.choice(filler, 6), ("day", "gift")[each]])) for each in classes]
+    rows = pd.DataFrame({"text": texts, "x": rng.normal(size=450)})
+    with warnings.catch_warnings(action="ignore", category=AutoMLWarning):
+        assert (
+            AutoMLClassifier(max_trials=12, n_jobs=1, random_state=0).fit(rows, classes).score(rows, classes)
+            == 1
+        )

@@ -46,3 +46,18 @@ def test_evolution_makes_wildcards_from_good_templates():
     runs = [searched("?", lambda template: 1.0 if template.name == "NN" else 2.0, seed) for seed in range(5)]
     best = [run.best().template for run in runs]
     assert all(each.has_wildcards for each in best) and sum(each.name == "NN" for each in best) >= 3
+
+
+def test_with_no_bred_schema_the_best_family_of_trials_is_the_general_template():
+    schemata = Schemata(space("?"), "mean", np.random.default_rng(0))
+    losses = {f"KNN(k={k}, weights=distance)": loss for k, loss in ((3, 1), (5, 2), (9, 6))}
+    losses |= {f"GLM(alpha={alpha})": 4 for alpha in (1, 2, 3)} | {"GBM(leaves=4)": 0, "GBM(leaves=8)": 0}
+    for text, loss in losses.items():
+        trial = Trial(parse(text), "portfolio")
+        trial.close_stage(loss, loss)
+        schemata.observe(trial)
+    on_more_rows = Trial(parse("GBM(leaves=16)"), "evolved", first_stage=1)
+    on_more_rows.close_stage(0, 0)
+    schemata.observe(on_more_rows)
+    assert schemata.best().template == parse("KNN(k=?, weights=distance)")
+    assert schemata.best().fitness("mean") == 3
