@@ -23,7 +23,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
 
     It breeds expressions that explain a booster's errors, and keeps those that lower its loss on held-out rows.
     It gives the new columns alone, and none if nothing helps; ``make_union("passthrough", FeatureEvolver())``
-    adds them to the old ones. A feature is NaN where it is undefined. The task follows from `y`.
+    adds them to the old ones. Each feature lowers the loss beside the others. Where one is undefined, as a
+    ratio over zero is, it is its median in training; only a row with a missing number can get NaN. The task
+    follows from `y`.
 
     Parameters
     ----------

@@ -49,20 +49,23 @@ def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitCon
     for column, own in list(zip(data.columns, uses, strict=True))[len(evaluator.data.columns) :]:
         use[column.name] += own / (uses.sum() or 1)
     kept = sorted((each for each in features if use[each.text] >= _LEAST_USE), key=lambda each: -use[each.text])
-    return Tested(tuple(kept[:MOST_FEATURES]), _losses(data.eval_set, predictions[len(data) :]))
+    return Tested(tuple(kept[:MOST_FEATURES]), held_out_losses(data.eval_set, predictions[len(data) :]))
 
 
 def constant_test(data: Dataset, like: np.ndarray) -> Tested:
     """Return the test of the best constant, for the classes that have predictions in `like`."""
     assert data.eval_set
     prior = np.where(np.isnan(like).all(axis=0), np.nan, data.prior)
-    return Tested((), _losses(data.eval_set, np.tile(prior, (len(data.eval_set), 1))))
+    return Tested((), held_out_losses(data.eval_set, np.tile(prior, (len(data.eval_set), 1))))
 
 
-def _losses(rows: Dataset, predictions: np.ndarray) -> np.ndarray:
-    """Each class is scored against the rest, since only some have predictions."""
+def held_out_losses(rows: Dataset, predictions: np.ndarray, power: int = 2) -> np.ndarray:
+    """Return the loss of each row or group: a numeric error to this power, or the log loss of classes.
+
+    Each class is scored against the rest, since only some have predictions.
+    """
     misses = np.abs(rows.target_matrix - predictions)
-    losses = np.nansum(-np.log(np.maximum(1 - misses, TINY)) if rows.classes else np.square(misses), axis=1)
+    losses = np.nansum(-np.log(np.maximum(1 - misses, TINY)) if rows.classes else misses**power, axis=1)
     losses *= rows.row_weights
     return (
         losses if rows.groups is None else np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)
