@@ -151,6 +151,12 @@ def test_a_few_stored_secrets_are_found(regressor, tmp_path, form, secret):
         check_private(regressor, "the file", model_file(tmp_path, **stored))
 
 
+def test_one_target_in_double_precision_is_found(regressor, tmp_path):
+    median = np.quantile(regressor.training.target, 0.5, method="inverted_cdf")
+    with pytest.raises(BrokenInvariant, match=r"holds 1 of \d+ targets"):
+        check_private(regressor, "the file", model_file(tmp_path, {"centre": median}))
+
+
 def test_chance_and_the_extremes_are_no_leak(regressor, tmp_path):
     target = regressor.training.target
     alike = np.random.default_rng(0).normal(target.mean(), target.std(), 300_000)

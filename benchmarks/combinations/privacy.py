@@ -28,6 +28,7 @@ def check_private(subject: Subject, what: str, contents: Contents) -> None:
     _check_row_order(subject, what, columns)
     joined = dict(_joined(columns))
     for name, secrets in _secrets(subject).items():
+        _check_none_is_exact(secrets, contents.arrays, f"{what} holds {{}} {name}")
         _check_absent(secrets, contents.arrays, f"{what} holds {{}} {name}")
         _check_absent(secrets, joined, f"{what} gives {{}} {name} when two arrays are joined")
 
@@ -68,6 +69,17 @@ def _codes(values: np.ndarray) -> np.ndarray:
         return values.astype(np.float32).ravel().view(np.int32)
 
 
+def _check_none_is_exact(secrets: np.ndarray, arrays: dict[str, np.ndarray], message: str) -> None:
+    """Chance cannot match a number in double precision, so even one is a leak."""
+    wanted = np.unique(secrets[secrets != secrets.astype(np.float32)])
+    if not (len(wanted) and arrays):
+        return
+    stored = np.sort(np.concatenate([array.ravel() for array in arrays.values()]))
+    if count := _count_among(wanted, stored):
+        place = next(place for place, array in arrays.items() if np.isin(wanted, array).any())
+        raise BrokenInvariant(f"{message.format(f'{count} of {len(wanted)}')} exactly, as in {place}")
+
+
 def _check_absent(secrets: np.ndarray, arrays: dict[str, np.ndarray], message: str) -> None:
     if not arrays:
         return
@@ -81,8 +93,8 @@ def _check_absent(secrets: np.ndarray, arrays: dict[str, np.ndarray], message: s
         raise BrokenInvariant(f"{message.format(f'{count} of {len(wanted)}')}, most of them in {place}")
 
 
-def _count_among(codes: np.ndarray, ascending: np.ndarray) -> int:
-    return int((np.searchsorted(ascending, codes, "right") > np.searchsorted(ascending, codes, "left")).sum())
+def _count_among(values: np.ndarray, ascending: np.ndarray) -> int:
+    return int((np.searchsorted(ascending, values, "right") > np.searchsorted(ascending, values, "left")).sum())
 
 
 def _columns(contents: Contents) -> Iterator[tuple[str, np.ndarray]]:
