@@ -15,7 +15,7 @@ from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import POSITIVE
 
 SUSPICIOUS, REPEATS, CONFIRMED = 2.0, 3, 3.5
-GROSS = 6.0
+GROSS = 4.5
 """Chance does not explain so large a miss, whatever the other seeds show."""
 LEVEL = 0.9
 _PESSIMISM = 0.2

@@ -45,11 +45,15 @@ class Draft:
     """Texts that no file or response may hold."""
 
     def __post_init__(self) -> None:
-        self.rng = np.random.default_rng([self.seed, self.is_fresh])
+        self.rng = self._generator("fresh rows" if self.is_fresh else "training rows")
+
+    def _generator(self, name: str) -> np.random.Generator:
+        """Each name has a stream of its own, which is also independent of the engine's at the same seed."""
+        return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def effects(self, name: str, count: int) -> np.ndarray:
         """Return standard normal effects, which are the same for the training rows and the fresh ones."""
-        return np.random.default_rng([self.seed, zlib.crc32(name.encode())]).normal(size=count)
+        return self._generator(name).normal(size=count)
 
     def add(self, name: str, values: Any, effect: Any = 0.0) -> None:
         self.columns[name] = values
