@@ -25,7 +25,7 @@ def reporting_full_disk(folder: Path) -> Iterator[None]:
 
         is_limit = error.errno == errno.EFBIG
         cure = "raise the limit on the size of a file (ulimit -f)" if is_limit else "free some disk space"
-        is_temporary = tempfile.tempdir is not None and folder.is_relative_to(tempfile.tempdir)
+        is_temporary = str(folder) == tempfile.tempdir
         other = "use another folder (TMPDIR sets the temporary one)" if is_temporary else "use another folder"
         raise NoRoomError(
             f"There is no room to write in {folder} ({os.strerror(error.errno)}); {cure}, or {other}."

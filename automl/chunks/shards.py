@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -145,7 +146,9 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
 @contextmanager
 def _writing(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yield a connection that spills into the folder, and that reports a full disk as other writers do."""
-    with reporting_full_disk(folder), connect() as connection:
+    # The folder itself is gone by the time that the user reads the error.
+    root = Path(tempfile.gettempdir())
+    with reporting_full_disk(root if folder.is_relative_to(root) else folder), connect() as connection:
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
         try:
             yield connection
