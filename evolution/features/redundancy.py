@@ -23,8 +23,10 @@ from game.templates.concrete import concrete
 _ENOUGH_HELD_OUT = 3000
 """With fewer confirming rows than these, a gain is also measured by cross-validation on the searched rows."""
 _FOLDS = 3
-_LIKELY, _SURE = 1.0, 2.5
-"""A gain of so many standard errors is likely to be real, or surely is."""
+_LIKELY, _SURE = 1.0, 1.5
+"""A gain of so many standard errors lets a feature enter, and lets it stay."""
+_SURE_ON_SEARCHED_ROWS = 2.5
+"""It takes more to stay if the rows that bred the features count too."""
 _LEAST_SHARE = 0.002
 """A feature has to take away this share of a constant's loss. With little noise, far less is significant."""
 _CURVES = Template("GAM", (("alpha", 0.01), ("bins", 16), ("scaling", "plain")))
@@ -37,10 +39,11 @@ class RedundancyTest:
         """`data` has the searched rows, and the confirming ones as its eval set."""
         assert data.eval_set
         self._context = context
-        parts = [data]
+        parts, self._sure = [data], _SURE
         if len(data.eval_set) < _ENOUGH_HELD_OUT:
             folds = data.folds(_FOLDS, context.rng)
             parts += [replace(data.take(train), eval_set=data.take(scored)) for train, scored in folds]
+            self._sure = _SURE_ON_SEARCHED_ROWS
         self._evaluators = [Evaluator(each, context) for each in parts]
         constant_losses = [_losses(each, each.prior[None]) for each in parts]
         self._least_drop = _LEAST_SHARE * np.concatenate(constant_losses).sum()
@@ -69,7 +72,7 @@ class RedundancyTest:
             narrower = self.tested([each for each in kept if each != feature])
             if self._context.out_of_time:
                 break
-            if not (self._is_better(full, narrower, _SURE) and self._is_confirmed(full, narrower)):
+            if not (self._is_better(full, narrower, self._sure) and self._is_confirmed(full, narrower)):
                 kept = narrower.features
         return kept
 
