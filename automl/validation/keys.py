@@ -34,13 +34,15 @@ def explained_by_keys(columns: np.ndarray) -> bool:
     key = np.zeros(rows, dtype=int)
     for _ in range(_MOST_KEY_COLUMNS):
         key = _joined([key, free.pop(0)])
-        free = [cells for cells in free if _is_free(cells, key, shuffle)]
+        free = [cells for cells in free if _freedom(cells, key, shuffle) >= _LEAST_FREEDOM]
         if not free:
             return False
         rest = _joined(free)
-        by_chance = _count(_joined([key, rest[shuffle]]))
+        observed, by_chance = _count(_joined([key, rest])), _count(_joined([key, rest[shuffle]]))
+        if observed - _count(key) < _LEAST_SPLITS:
+            return False
         # The few rows that the nearly determined columns tell apart are no repeats, by chance or otherwise.
-        repeats_by_chance = rows - by_chance - (distinct_rows - _count(_joined([key, rest])))
+        repeats_by_chance = rows - by_chance - (distinct_rows - observed)
         is_explained = repeats_by_chance >= _LEAST_EXPLAINED * (rows - distinct_rows)
         if is_explained and _freedom(rest, key, shuffle) >= _LEAST_SHARED_FREEDOM:
             return True
@@ -76,16 +78,10 @@ def _sampled(columns: np.ndarray) -> np.ndarray:
     return columns[:, draws <= np.partition(draws, _MOST_ROWS)[_MOST_ROWS]]
 
 
-def _is_free(cells: np.ndarray, key: np.ndarray, shuffle: np.ndarray) -> bool:
-    return _freedom(cells, key, shuffle) >= _LEAST_FREEDOM
-
-
 def _freedom(cells: np.ndarray, key: np.ndarray, shuffle: np.ndarray) -> float:
     """Return how often a column tells rows of one key apart, as a share of how often it would by chance."""
     keys = _count(key)
     splits = _count(_joined([key, cells])) - keys
-    if splits < _LEAST_SPLITS:
-        return 0.0
     return splits / max(1, _count(_joined([key, cells[shuffle]])) - keys)
 
 
