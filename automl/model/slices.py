@@ -65,7 +65,7 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
     truth, guesses = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
     places = list(_places(schema))[: _MOST_CELLS // len(data)]
     binned = {place: _binned(data.values[:, place], data.levels[place]) for place in places}
-    tested = sum(np.count_nonzero(_have_fair_size(codes)) for codes in binned.values())
+    tested = sum(int(_have_fair_size(codes).sum()) for codes in binned.values())
     test = ExcessLoss(ours / usual, weights, data.groups, tested)
     for place, codes in binned.items():
         code = test.worst_among(codes, _have_fair_size(codes))
@@ -78,8 +78,8 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
             float(np.average(each[rows], weights=weights[rows])) for each in (ours, constant, truth, guesses)
         )
         share = float(weights[rows].sum() / weights.sum())
-        relative = (float((each / usual) ** power) for each in (loss, constant_loss))
-        found.append(Slice(place, low, high, share, *relative, actual, predicted))
+        loss, constant_loss = (float((each / usual) ** power) for each in (loss, constant_loss))
+        found.append(Slice(place, low, high, share, loss, constant_loss, actual, predicted))
     return tuple(sorted(found, key=lambda each: -each.loss)[:_MOST_SLICES])
 
 

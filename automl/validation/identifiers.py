@@ -17,7 +17,7 @@ _LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_DISTINCT_IF_NAMED = 0.5, 0.99, 0.95
 _LEAST_MISSED_REPEATS = 10
 _LEAST_EXPLAINED = 0.01
 """Consecutive numbers are seldom a quantity, so they stay only if they explain this share of the target."""
-_SAMPLE_ROWS, _MOST_ROWS, _MOST_CELLS = 1000, 20_000, 400_000
+_SAMPLE_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 1000, 20_000, 400, 400_000
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
 IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
 NUMBERED = {
@@ -70,7 +70,7 @@ def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> b
     if is_named:
         return True
 
-    is_assigned = are_assigned(distinct, len(present))
+    is_assigned = _are_assigned(distinct, len(present))
     is_running = _are_running(distinct, is_assigned, len(data), table_rows)
     if MEASURED.intersection(words) or "per" in words:
         # The name is believed, unless these are the row numbers of a file that was sorted by its target.
@@ -86,7 +86,7 @@ def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> b
     return (is_assigned or names_a_thing) and not _Numbering(data, place).is_quantity()
 
 
-def are_assigned(distinct: np.ndarray, count: int) -> bool:
+def _are_assigned(distinct: np.ndarray, count: int) -> bool:
     """Tell whether `count` whole numbers lie so close together that a quantity would have repeated far more."""
     gaps = np.diff(distinct)
     missed_repeats = np.sum(0.5 * _stride(distinct) / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
@@ -119,14 +119,14 @@ class _Numbering:
         numbers, rows, counts = np.unique(data.values[:, place], return_index=True, return_counts=True)
         is_single = (counts == 1) & ~np.isnan(numbers)
         most = int(np.clip(_MOST_CELLS // len(data.columns), _SAMPLE_ROWS, _MOST_ROWS))
-        step = np.count_nonzero(is_single) // most + 1
+        step = int(is_single.sum()) // most + 1
         rows, self.numbers = rows[is_single][::step], numbers[is_single][::step]
         # A file is not sorted by a text's topics or by a date's month.
         others = [
             other
             for other, column in enumerate(data.columns)
             if other != place and column.part in ("", "time", VALUE)
-        ]
+        ][:_MOST_COLUMNS]
         self.values = data.values[np.ix_(rows, others)]
         self.is_number = data.levels[others] == 0
         self.is_time = np.array([data.columns[other].part == "time" for other in others], dtype=bool)

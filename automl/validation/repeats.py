@@ -48,7 +48,7 @@ def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False)
             continue
         half_suffices = np.array_equal(found, first_equal(keys[rows]))
         if half_suffices and as_version_2:
-            return first_equal(keys)
+            return first_equal(keys)  # This half alone tells the rows apart.
         hashes = _hashes(data.values, data.target, fields)
         found = _first_copies(hashes, is_stamped, not as_version_2)
         # Some copies may differ in a second column. Half of the columns then still tell the sets apart.
@@ -91,16 +91,17 @@ def _first_copies(hashes: np.ndarray, is_stamped: bool, checks_keys: bool) -> np
         return exact
     attempts = [differing]
     if checks_keys and is_stamped and len(differing) > 1:
-        attempts.append(
-            differing[1:]
-        )  # If that column is a real input, copies may still differ in their stamps.
+        # If that column is a real input, copies may still differ in their stamps alone.
+        attempts.append(differing[1:])
     for lines in attempts:
         # Without a coarse column, the rows of a designed experiment come equally often too.
         is_fine = match_chance(hashes[lines].sum(axis=0)) < LEAST_SHARE
         loose = _beyond_chance(np.delete(hashes, lines, axis=0), is_fine, checks_keys)
-        if loose is None or (checks_keys and len(lines) > is_stamped and are_events(loose, hashes[lines[0]])):
+        if loose is None:
             continue
-        return rows[loose][places]
+        only_stamps_differ = is_stamped and len(lines) == 1
+        if only_stamps_differ or not checks_keys or not are_events(loose, hashes[lines[0]]):
+            return rows[loose][places]
     return exact
 
 

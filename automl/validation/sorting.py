@@ -24,6 +24,8 @@ def is_in_blocks(values: np.ndarray) -> bool:
     """Tell whether equal values stand together, as they do in a file that is sorted or grouped by them."""
     codes, counts = np.unique(values, return_inverse=True, return_counts=True)[1:]
     changes = np.count_nonzero(np.diff(codes))
+    if changes == 1 and counts.min() > 1:  # However rare one of two values is, chance seldom puts it at an end.
+        return True
     changes_by_chance = len(values) - counts @ counts / len(values)
     if changes_by_chance < max(_LEAST_STEPS, 1.5 * changes):
         return False

@@ -82,6 +82,12 @@ def test_the_row_numbers_of_a_file_sorted_by_its_target_are_left_out(name, ascen
     assert inputs_of(frame.assign(**{name: np.arange(1, 401)})) == {"sqft", "baths", "slope", "town"}
 
 
+def test_the_row_numbers_of_a_file_sorted_by_a_very_rare_class_are_left_out():
+    assert "lfd" not in inputs_of(
+        houses().sample(frac=1, random_state=0).assign(lfd=np.arange(400), y=["no"] * 397 + ["yes"] * 3)
+    )
+
+
 @pytest.mark.parametrize("keys", [["sqft"], ["slope"], ["town"], ["town", "y"], ["baths", "slope"]], ids=str)
 def test_the_row_numbers_of_a_file_sorted_by_its_inputs_are_left_out(keys):
     frame = houses().sample(frac=1, random_state=0)
