@@ -56,7 +56,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
     comparison = None
     if held.truth is not None:
         if may_have_learned(teacher, rows, partial(_gain_over_estimate, teacher, used)):
-            comparison = _compared_by_stand_ins(teacher, rows, parse(text), len(lessons), keep_rows, n_jobs)
+            comparison = _compared_by_stand_ins(teacher, rows, parse(text), lessons, keep_rows, n_jobs)
         else:
             comparison = _Comparison(_as_dataset(teacher, held), imitations, answers)
 
@@ -85,7 +85,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
 
 
 def _compared_by_stand_ins(
-    teacher: Model, given: Rows, template: Template, lessons: int, keep_rows: bool, n_jobs: int | None
+    teacher: Model, given: Rows, template: Template, lessons: np.ndarray, keep_rows: bool, n_jobs: int | None
 ) -> _Comparison | None:
     """Repeat the fit and the distilling without some rows, and predict those."""
     rows = training_rows_of(teacher, given)
@@ -99,8 +99,10 @@ def _compared_by_stand_ins(
     data = replace(rows.data, columns=teacher.columns)
     train, held = data.take(split[0]), data.take(split[1])
     stand_in = stand_in_for(teacher, train, n_jobs)
-    values = np.random.default_rng(0).permutation(train.values)[:lessons]
-    [student] = taught(stand_in, values, [template], keep_rows)
+    # A part of the training rows may be unlike the rest, and then the student is the worse for it.
+    if len(given) >= len(data):
+        lessons = np.random.default_rng(0).permutation(train.values)[: len(lessons)]
+    [student] = taught(stand_in, lessons, [template], keep_rows)
     return _Comparison(held, student.predicted(held.values), stand_in.predicted(held.values))
 
 

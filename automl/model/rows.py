@@ -21,6 +21,9 @@ from automl.tables.scored import scored_frames
 from automl.tables.target import Target, as_written
 from game.errors import InputError
 
+_SAMPLING_SEED = 0x5A3D_91C7
+"""With a seed that people use, the draws would repeat a generated column, and sort the rows by it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:
@@ -145,7 +148,7 @@ def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray
 
 def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0) -> Rows:
     """Return a sample in a drawn order. If any of its rows can be scored, it has only those."""
-    rng, priorities, sample = np.random.default_rng(0), np.empty(0), None
+    rng, priorities, sample = np.random.default_rng(_SAMPLING_SEED), np.empty(0), None
     opening = np.empty((0, len(model.schema.columns)))
     for batch in parts:
         priorities = np.append(priorities, rng.random(len(batch)))

@@ -87,3 +87,19 @@ def test_a_refit_on_the_same_rows_keeps_the_searchs_correction(tmp_path):
 )
 def test_the_correction_fades_with_rows_that_the_search_never_saw(rows, loss, correction):
     assert SelectionBias.of(100, 0.5, 0.05, 0.35).correction(rows, loss) == pytest.approx(correction)
+
+
+@pytest.mark.parametrize("taught", [slice(None), slice(200)], ids=["all rows", "the lowest rows"])
+def test_a_students_estimate_holds_whichever_rows_taught_it(taught):
+    def table(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.random(1000)
+        return x[:, None], 10 * x + rng.normal(size=1000)
+
+    (inputs, target), (new, truth) = table(0), table(1)
+    rows = np.argsort(inputs[:, 0])[taught] if taught.stop else taught
+    model = AutoMLRegressor(template="GLM", cv=3, n_jobs=1, random_state=0).fit(inputs, target)
+    student = model.distill(inputs[rows], target[rows], template="GBM(rounds=60, rate=0.2)")
+    loss = root_mean_squared_error(truth, student.predict(new))
+    assert student.estimated_loss_ == pytest.approx(loss, rel=0.15)
+    assert (loss < 1.1) == (taught.stop is None)
