@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 
 from automl import load
 from automl.cli.main import app
+from automl.tables.cells import dates_in
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
@@ -94,6 +95,10 @@ def test_each_format_is_read_and_written(model_file, expected, suffix, write, re
     write(NEW, tmp_path / f"new.{suffix}", index=False)
     automl("predict", model_file, tmp_path / f"new.{suffix}", "--out", tmp_path / f"out.{suffix}")
     np.testing.assert_allclose(read(tmp_path / f"out.{suffix}").iloc[:, 0], expected)
+
+
+def test_a_time_without_a_zone_takes_no_other_rows_offset():
+    assert dates_in(pd.Series(["2023-01-01 10:00-07:00", "2023-01-01 10:00"])).hour.tolist() == [17, 10]
 
 
 def test_a_report_is_written(model_file, tmp_path):

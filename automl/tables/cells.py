@@ -208,10 +208,11 @@ def dates_in(column: pd.Series) -> pd.DatetimeIndex:
 
 
 def _dates(keys: list[str]) -> pd.DatetimeIndex:
+    # pandas 2 gives a time without a zone the offset of an earlier one, so those without are parsed first.
+    order = np.argsort([_OFFSET.search(key, len("2024-01-31 14")) is not None for key in keys], kind="stable")
     # In microseconds, which reach the year 9999 of a date that stands for never.
-    return pd.to_datetime(
-        [_NANOSECONDS.sub("", key) for key in keys], format="ISO8601", utc=True, errors="coerce"
-    )
+    texts = [_NANOSECONDS.sub("", keys[place]) for place in order]
+    return pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")[np.argsort(order)]
 
 
 def moments_of(column: pd.Series) -> np.ndarray:
