@@ -1,0 +1,90 @@
+"""The operations that NumPy has no function for. Each computes on an array, and adds a node to a traced matrix.
+
+A fitted class writes its prediction in these and in NumPy's own functions, and so states it only once.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from game.program.numpy_backend import KERNELS
+from game.program.tracing import Traced
+from game.program.trees import Trees
+
+_CELLS_AT_ONCE = 120_000
+"""So many doubles stay in the processor's cache."""
+_FEWEST_ROWS = 16
+
+
+def _applied(operation: str, x: Any, *details: Any, width: int) -> Any:
+    if isinstance(x, Traced):
+        return x.then(operation, *details, width=width)
+    return KERNELS[operation](x, *details)
+
+
+def constant(like: Any, row: np.ndarray) -> Any:
+    """Return a matrix that has `row` for each of the rows of `like`."""
+    return like.constant(row) if isinstance(like, Traced) else np.tile(row, (len(like), 1))
+
+
+def fill(x: Any, value: Any) -> Any:
+    """Return `x` with a number, or one for each column, in place of what is missing."""
+    return x.cellwise("fill", x, value) if isinstance(x, Traced) else KERNELS["fill"](x, value)
+
+
+def named(x: Any, expressions: tuple[str, ...]) -> Any:
+    """Return `x` itself. A formula shows its columns as these expressions."""
+    return _applied("named", x, expressions, width=x.shape[1])
+
+
+def find(x: Any, keys: tuple[np.ndarray, ...]) -> Any:
+    """Return each cell's place among its column's sorted keys, or their number if it is not among them."""
+    return _applied("find", x, keys, width=len(keys))
+
+
+def take(places: Any, table: np.ndarray) -> Any:
+    """Return the table's rows at these places, side by side."""
+    return _applied("take", places, table, width=places.shape[1] * table.shape[1])
+
+
+def interpolate(x: Any, knots: tuple[np.ndarray, ...]) -> Any:
+    """Return `np.interp` of each column, whose knots are a row of rising places over a row of heights."""
+    return _applied("interpolate", x, knots, width=len(knots))
+
+
+def tree_sums(x: Any, trees: Trees) -> Any:
+    """Return the sums of the leaves that each row reaches, added in the trees' order. No cell is missing."""
+    return _applied("tree_sums", x, trees, width=trees.outputs)
+
+
+def nearest_sums(distances: Any, k: int, table: np.ndarray, by_distance: bool, slack: float) -> Any:
+    """Return the sum of the table's rows for the k nearest points, given the squared distance to each point.
+
+    A point that is within `slack` of the k-th, absolutely and relatively, counts too. With `by_distance`, each
+    row of the table is divided by its point's distance.
+    """
+    return _applied("nearest_sums", distances, k, table, by_distance, slack, width=table.shape[1])
+
+
+def is_exact(x: Any) -> bool:
+    """Return whether `x` is traced for a formula, in which nothing rounds or overflows."""
+    return isinstance(x, Traced) and x.graph.exact
+
+
+def guarded(x: Any, low: float, high: float) -> Any:
+    """Clip `x` only to keep floating point from overflowing. A formula leaves this out."""
+    return x if is_exact(x) else np.minimum(np.maximum(x, low), high)
+
+
+def in_blocks(answer: Callable[[Any], Any], values: Any, width: int) -> Any:
+    """Return `answer(values)`, for so few rows at a time that `width` columns of them stay in the cache."""
+    step = max(_FEWEST_ROWS, _CELLS_AT_ONCE // max(1, width))
+    if isinstance(values, Traced) or len(values) <= step:
+        return answer(values)
+    first_block = answer(values[:step])
+    answers = np.empty((len(values), *first_block.shape[1:]), dtype=first_block.dtype)
+    answers[:step] = first_block
+    for first in range(step, len(values), step):
+        answers[first : first + step] = answer(values[first : first + step])
+    return answers

@@ -1,0 +1,73 @@
+"""Decision trees as arrays, in the one form that all back ends read, for forests and boosters alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from game.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Trees:
+    """The splits and leaves of all trees. A link of 0 or more is a later split, and `~link` is a leaf.
+
+    The trees add their leaves to `outputs` sums. If a leaf has one value and there are several sums, as in a
+    booster of several classes, the trees take turns at the sums.
+    """
+
+    roots: np.ndarray
+    columns: np.ndarray
+    thresholds: np.ndarray
+    links: np.ndarray
+    """A row takes a split's second link if its value is above the threshold, and otherwise the first."""
+    leaves: np.ndarray
+    outputs: int
+    set_numbers: np.ndarray | None = None
+    """For each split its place in `sets`, or -1 if it has a threshold."""
+    sets: tuple[np.ndarray, ...] = ()
+    """A set marks the category codes that take the first link. Codes past its end take the second."""
+
+    def __post_init__(self) -> None:
+        """Machine code does not check its indices, so a damaged file must not get past this."""
+        splits, links = len(self.links), np.append(self.roots, self.links)
+        is_sound = (
+            self.links.shape == (splits, 2)
+            and self.columns.shape == self.thresholds.shape == (splits,)
+            and (self.set_numbers is None or self.set_numbers.shape == (splits,))
+            and self.leaves.shape[1:] in ((1,), (self.outputs,))
+            and ((links < splits) & (~links < len(self.leaves))).all()
+            and ((self.links < 0) | (self.links > np.arange(splits)[:, None])).all()
+        )
+        if not is_sound:
+            raise InputError("The model's trees are damaged; fit or copy the model again.")
+
+    @property
+    def first_outputs(self) -> np.ndarray:
+        """The first of the sums that each tree adds to."""
+        return np.arange(len(self.roots)) * self.leaves.shape[1] % self.outputs
+
+    def set_table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return all sets as one table of whether a code goes right, and each split's start and length in it.
+
+        The entry at `start + length` is for the codes past a set's end. A split on a threshold has the length
+        0, and an entry that says no.
+        """
+        lengths = np.array([0, *map(len, self.sets)])
+        starts = np.cumsum(lengths + 1) - lengths - 1
+        goes_right = np.ones(starts[-1] + lengths[-1] + 1, dtype=bool)
+        goes_right[0] = False
+        for start, members in zip(starts[1:].tolist(), self.sets, strict=True):
+            goes_right[start : start + len(members)] = ~members
+        own = np.zeros(len(self.links), dtype=int) if self.set_numbers is None else self.set_numbers + 1
+        return goes_right, starts[own], lengths[own]
+
+
+def joined_links(parts: Sequence[tuple[np.ndarray, np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
+    """Join parts, each of roots, links and a number of leaves; return roots and links in one numbering."""
+    roots, links, splits, leaves = [], [], 0, 0
+    for own_roots, own_links, count in parts:
+        roots.append(np.where(own_roots < 0, own_roots - leaves, own_roots + splits))
+        links.append(np.where(own_links < 0, own_links - leaves, own_links + splits))
+        splits, leaves = splits + len(own_links), leaves + count
+    return np.concatenate(roots).astype(np.int32), np.concatenate(links).astype(np.int32)
