@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from game.fitted.base import Fitted
-from game.fitted.joined_boosters import FEW_ROWS
+from game.program.native.backend import FEW_ROWS
 
 Timer = Callable[[Fitted, np.ndarray, float], float]
 _BATCHES = (32, 512, 512, 512)
@@ -18,7 +18,7 @@ def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) 
     """Return a row's time in a batch, on one core. A model far slower than `enough` is timed on fewer rows."""
     rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
     with np.errstate(over="ignore", under="ignore"):
-        model.predict(rows[: FEW_ROWS + 1])  # The first batch also parses the boosters.
+        model.predict(rows[: FEW_ROWS + 1])  # The first batch also compiles the program.
         for size in _BATCHES:
             start = time.thread_time()
             model.predict(rows[:size])

@@ -1,26 +1,21 @@
 """A small model as text that a person can work out by hand."""
 
+import re
 from collections.abc import Iterator
-from functools import partial
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
 from automl.explaining.rules import rules_of
-from automl.explaining.terms import Sheet, Terms, TooLongError, name_of, quoted, written
+from automl.explaining.terms import Formula, TooLongError, name_of, quoted, written
 from automl.model.model import Model
 from game.errors import InputError
-from game.fitted.base import parts_within, with_parts
-from game.fitted.composite import Average, PerClass, Piped
-from game.fitted.computed import Featured
-from game.fitted.curve import Curve
+from game.fitted.composite import Piped
 from game.fitted.encoder import Encoder
 from game.fitted.forest import Forest
-from game.fitted.linear import Constant, Linear
-from game.fitted.steps import Chain, Lookup, Outputs, Picked
+from game.fitted.lowering import Program
+from game.program.graph import Graph
+from game.program.tracing import Traced
 
-_AS_THEY_ARE = (Average, Chain, Curve, Outputs, Picked, Piped)
 _LONGEST = 20_000
 
 
@@ -47,10 +42,10 @@ def _formula_or_rules(model: Model) -> str:
     if isinstance(fitted, Piped) and isinstance(fitted.model, Forest) and len(fitted.model.roots) == 1:
         assert isinstance(fitted.step, Encoder)
         return rules_of(model, fitted.step, fitted.model)
-    writer = _Writer(model)
     try:
-        text = "\n".join(writer.lines())
-    except (TypeError, AttributeError, TooLongError):
+        text = "\n".join(_lines(model))
+    except (TypeError, AttributeError, ValueError, RecursionError, TooLongError):
+        # The model has an operation that no formula has, or a user's class that cannot be traced, or is huge.
         text = ""
     if not 0 < len(text) <= _LONGEST:
         raise InputError(
@@ -60,109 +55,39 @@ def _formula_or_rules(model: Model) -> str:
     return text
 
 
-class _Writer:
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._names = [name_of(column.name) for column in model.schema.columns]
-        self._levels = {name_of(column.name): column.labels for column in model.schema.columns}
-        self._sheet = Sheet(self._names)
-        self._fillings: dict[str, float] = {}
-
-    def lines(self) -> Iterator[str]:
-        target = self._model.target
-        inputs = Terms([{name: 1.0} for name in self._names or ["1"]], self._sheet)
-        outputs = self._traceable(self._model.fitted).predict(inputs).sums
-        yield from (f"{name} = {text}" for text, name in self._sheet.names.items())
-        if target.labels is None:
-            yield f"{(name := name_of(target.name))} = {written(outputs[0])}"
-            if bounds := self._model.bounds:
-                yield f"{name} = min(max({name}, {bounds.target[0]:.6g}), {bounds.target[1]:.6g})"
-        else:
-            pairs = list(zip(target.labels, outputs, strict=True))
-            pairs = [pairs[self._model.positive]] if target.classes == 2 else pairs
-            yield from (f"P({quoted(label)}) = {written(total)}" for label, total in pairs)
-        if self._fillings:
-            yield "# If missing: " + ", ".join(
-                f"{name} = {value:.6g}" for name, value in self._fillings.items()
-            )
-
-    def _traceable(self, fitted: Any) -> Any:
-        if isinstance(fitted, _AS_THEY_ARE):
-            return with_parts(fitted, self._traceable)
-        if isinstance(fitted, Featured):
-            return SimpleNamespace(predict=partial(_featured, fitted, self._traceable(fitted.model)))
-        if isinstance(fitted, Encoder):
-            return SimpleNamespace(transform=partial(self._encoded, fitted))
-        if isinstance(fitted, PerClass):
-            return SimpleNamespace(predict=partial(_per_class, list(map(self._traceable, fitted.members))))
-        if isinstance(fitted, Constant):
-            return SimpleNamespace(predict=lambda x: x.constant(fitted.value))
-        if isinstance(fitted, Linear):
-            return SimpleNamespace(predict=partial(_linear, fitted))
-        raise TypeError(fitted)
-
-    def _encoded(self, encoder: Encoder, x: Terms) -> Terms:
-        if encoder.knots:
-            raise TypeError(encoder)
-        names = list(map(written, x.sums))
-        for column, centre in zip(encoder.numbers, encoder.centre, strict=True):
-            if column in encoder.flagged:
-                self._fillings.setdefault(names[column], centre)
-        parts: list[Any] = []
-        if len(encoder.numbers):
-            scaled = (x[:, encoder.numbers] - encoder.centre) / encoder.scale
-            scaled = np.clip(scaled, *encoder.reach) if encoder.sentinels else scaled
-            parts.append(scaled / np.sqrt(1 + np.square(scaled / 3)) if encoder.squashes else scaled)
-        parts.append(Terms([{f"missing({names[column]})": 1} for column in encoder.flagged], self._sheet))
-        if len(encoder.ramp_numbers):
-            parts.append(
-                np.clip(
-                    (scaled[:, encoder.ramp_numbers] - encoder.ramp_middles) / encoder.ramp_widths, -0.5, 0.5
-                )
-            )
-        tests = [
-            {self._test(names[column], code): 1.0} for column, code in zip(*encoder.one_hot_codes, strict=True)
-        ]
-        tests += [
-            {f"({names[column]} {'>' if side > 0 else '<'} {limit!r})": 1.0}
-            for column, side, limit in encoder.sentinel_tests
-        ]
-        joined = x.joined([*parts, Terms(tests, self._sheet)])
-        return joined if joined.width else x.constant(np.zeros(1))
-
-    def _test(self, name: str, code: int) -> str:
-        if code < 0:
-            return f"missing({name})"
-        return (
-            f"({name} == {quoted(levels[code])})"
-            if code < len(levels := self._levels[name])
-            else f"rare({name})"
-        )
+def _lines(model: Model) -> Iterator[str]:
+    names = [name_of(column.name) for column in model.schema.columns]
+    levels = {name_of(column.name): column.labels for column in model.schema.columns if column.levels}
+    formula, target = Formula(levels, names), model.target
+    rows = Traced.input(Graph(exact=True), "rows", len(names))
+    outputs = Program(model.fitted).predict(rows)
+    if target.labels is not None and len(target.labels) == 2:
+        outputs = outputs[:, [model.positive]]
+    results = [written(total) for total in formula.sums(outputs.node)]
+    if target.labels is None:
+        name = name_of(target.name)
+        last_lines = [f"{name} = {results[0]}"]
+        if model.bounds:
+            least, greatest = model.bounds.target
+            last_lines.append(f"{name} = min(max({name}, {least:.6g}), {greatest:.6g})")
+    else:
+        labels = [target.labels[model.positive]] if len(results) == 1 else target.labels
+        last_lines = [f"P({quoted(label)}) = {text}" for label, text in zip(labels, results, strict=True)]
+    yield from _needed_parts(formula, last_lines)
+    yield from last_lines
+    fillings = [
+        f"{name} = {value:.6g}"
+        for name, value in formula.fillings.items()
+        if name in formula.tested_for_missing
+    ]
+    if fillings:
+        yield "# If missing: " + ", ".join(fillings)
 
 
-def _featured(fitted: Featured, model: Any, x: Terms) -> Any:
-    if any(isinstance(each, Lookup) for each in parts_within(fitted.step)):
-        raise TypeError(fitted)  # A table of levels is no formula.
-    return model.predict(
-        x.joined([x, Terms([{f"({text})": 1.0} for text in fitted.step.expressions], x.sheet)])
-    )
-
-
-def _linear(fitted: Linear, x: Any) -> Any:
-    scores = x @ fitted.weights + fitted.bias
-    if fitted.link != "logit":
-        return np.exp(scores) if fitted.link == "log" else scores
-    if scores.width == 1:
-        return _both(1 / (1 + np.exp(-scores)))
-    return (powers := np.exp(scores)) / powers.sum()
-
-
-def _per_class(members: list[Any], x: Any) -> Any:
-    shares = np.hstack([member.predict(x) for member in members])
-    return (
-        _both(np.clip(shares, 0, 1)) if len(members) == 1 else (kept := np.clip(shares, 1e-6, 1)) / kept.sum()
-    )
-
-
-def _both(share: Any) -> Any:
-    return np.hstack([1 - share, share])
+def _needed_parts(formula: Formula, last_lines: list[str]) -> list[str]:
+    """Return the lines of the long parts, but for those that served only a class that is not shown."""
+    lines: list[str] = []
+    for text, name in reversed(formula.parts.items()):
+        if any(re.search(rf"\b{name}\b", line) for line in [*lines, *last_lines]):
+            lines.insert(0, f"{name} = {text}")
+    return lines

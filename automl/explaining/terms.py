@@ -1,19 +1,22 @@
-"""Arithmetic that is written down in place of being done."""
+"""The formula back end: for each operation of a program, how it is written.
+
+A column is kept as a sum of terms for as long as possible. So a chain of scalings and linear layers comes out
+as one coefficient for each of the user's columns.
+"""
 
 import json
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from automl.model.tracing import Traced
 from automl.printing import printable
+from game.program.graph import Node, UnsupportedError, entry_for, in_order
 
 Sum = dict[str, float]
-"""A sum maps each atom to its factor. The atom "" is the number one."""
+"""A sum maps the text of each term to its factor. The text "" is the number one."""
 _LONGEST_INLINE, _MOST_LINES = 50, 60
-_FUNCTIONS = {"minimum": "min", "maximum": "max"}
 
 
 class TooLongError(Exception):
@@ -29,88 +32,167 @@ def quoted(label: object) -> str:
 
 
 def written(total: Sum) -> str:
-    pieces = [
-        f"{'-' if factor < 0 else '+'} "
-        + (atom if atom and abs(factor) == 1 else f"{abs(factor):.6g}{'*' * bool(atom)}{atom}")
-        for atom, factor in sorted(total.items(), key=lambda pair: not pair[0])
-        if abs(factor) > 1e-300
-    ]
+    """Return a sum as text, with its constant last."""
+    pieces = []
+    for term, factor in sorted(total.items(), key=lambda pair: not pair[0]):
+        if not term:
+            product = f"{abs(factor):.6g}"
+        elif abs(factor) == 1:
+            product = term
+        else:
+            product = f"{abs(factor):.6g}*{term}"
+        if abs(factor) > 1e-300:
+            pieces.append(f"{'-' if factor < 0 else '+'} {product}")
     text = " ".join(pieces).removeprefix("+ ") or "0"
     return f"-{text[2:]}" if text.startswith("- ") else text
 
 
-class Sheet:
-    """A sheet holds the long parts of a formula, each under a name that no column has."""
+class Formula:
+    """Writes the columns of a graph as sums. Long parts get names of their own, which no column has.
 
-    def __init__(self, taken: Collection[str]) -> None:
-        self.names: dict[str, str] = {}
+    `levels` has the levels of each input column by its name; a number has none.
+    """
+
+    def __init__(self, levels: Mapping[str, Sequence[str]], inputs: Sequence[str]) -> None:
+        self.parts: dict[str, str] = {}
+        """The name of each long part, by its text, in the order in which they are needed."""
+        self.fillings: dict[str, float] = {}
+        """The number that is read in place of a missing one, by the name of the column or feature."""
+        self.tested_for_missing: set[str] = set()
+        self.levels, self._inputs = levels, inputs
+        self._sums: dict[Node, list[Sum]] = {}
         self._letter = "u"
-        while any(name.startswith(self._letter) and name[len(self._letter) :].isdigit() for name in taken):
+        while any(name.startswith(self._letter) and name[len(self._letter) :].isdigit() for name in inputs):
             self._letter += "_"
 
-    def short(self, total: Sum, alone: bool = False) -> str:
-        """Return a sum as one operand, or a name for a long one. With `alone`, it needs no brackets."""
-        if len(text := written(total)) <= _LONGEST_INLINE:
-            return text if alone or text.isidentifier() or text.isdigit() else f"({text})"
-        if len(self.names) > _MOST_LINES:
+    def sums(self, node: Node) -> list[Sum]:
+        if node not in self._sums:
+            if node.operation == "input":
+                self._sums[node] = [{name: 1.0} for name in self._inputs]
+            elif node.operation == "named":
+                self._sums[node] = _named(node)
+            else:
+                write = entry_for(node, _TABLE)
+                self._sums[node] = write(self, *map(self.sums, node.operands), *node.details)
+        return self._sums[node]
+
+    def argument(self, total: Sum) -> str:
+        """Return a sum as text, or a name for it if it is long."""
+        text = written(total)
+        if len(text) <= _LONGEST_INLINE:
+            return text
+        if len(self.parts) > _MOST_LINES:
             raise TooLongError
-        return self.names.setdefault(text, f"{self._letter}{len(self.names) + 1}")
+        return self.parts.setdefault(text, f"{self._letter}{len(self.parts) + 1}")
+
+    def operand(self, total: Sum) -> str:
+        """Return the same, in brackets unless it is a name or a whole number."""
+        text = self.argument(total)
+        return text if text.isidentifier() or text.isdigit() else f"({text})"
 
 
-@dataclass(eq=False)
-class Terms(Traced):
-    sums: list[Sum]
-    sheet: Sheet
-
-    def __post_init__(self) -> None:
-        self.width = len(self.sums)
-
-    def applied(self, ufunc: str, *operands: Any) -> "Terms":
-        lists = [
-            each.sums if isinstance(each, Terms) else [{"": float(one)} for one in np.ravel(each)]
-            for each in operands
-        ]
-        width = max(map(len, lists))
-        return Terms(
-            [self._one(ufunc, *(each[at % len(each)] for each in lists)) for at in range(width)], self.sheet
-        )
-
-    def _one(self, ufunc: str, first: Sum, second: Sum | None = None) -> Sum:
-        short = self.sheet.short
-        if ufunc == "constant":
-            return first
-        if ufunc == "negative":
-            return _blend([first], [-1])
-        if second is None:
-            return {f"{short(first)}**2" if ufunc == "square" else f"{ufunc}({short(first, True)})": 1}
-        if ufunc in ("add", "subtract"):
-            return _blend([first, second], [1, 1 if ufunc == "add" else -1])
-        if ufunc == "multiply":
-            for one, other in ((first, second), (second, first)):
-                if set(one) <= {""}:
-                    return _blend([other], [one.get("", 0)])
-            return {f"{short(first)}*{short(second)}": 1}
-        if ufunc == "divide":
-            if set(second) <= {""}:
-                return _blend([first], [1 / second[""]])
-            return {f"{short(first)}/({short(second, True)})": 1}
-        if ufunc not in _FUNCTIONS:
-            raise TypeError(ufunc)
-        return {f"{_FUNCTIONS[ufunc]}({short(first, True)}, {short(second, True)})": 1}
-
-    def times(self, matrix: np.ndarray) -> "Terms":
-        return Terms([_blend(self.sums, factors) for factors in matrix.T.tolist()], self.sheet)
-
-    def picked(self, columns: np.ndarray) -> "Terms":
-        return Terms([self.sums[column] for column in columns], self.sheet)
-
-    def joined(self, parts: Sequence["Terms"]) -> "Terms":
-        return Terms([total for part in parts for total in part.sums], self.sheet)
+def _named(node: Node) -> list[Sum]:
+    """A feature is shown as its expression, unless it needs a table of statistics."""
+    if any(each.operation == "find" for each in in_order(node)):
+        raise UnsupportedError("find")
+    return [{f"({text})": 1.0} for text in node.details[0]]
 
 
 def _blend(sums: Sequence[Sum], factors: Sequence[float]) -> Sum:
     total: Sum = {}
     for each, factor in zip(sums, factors, strict=True):
-        for atom, own in each.items():
-            total[atom] = total.get(atom, 0) + factor * own
-    return {atom: factor for atom, factor in total.items() if factor}
+        for term, own in each.items():
+            total[term] = total.get(term, 0) + factor * own
+    return {term: factor for term, factor in total.items() if factor}
+
+
+def _number(total: Sum) -> float | None:
+    """Return the value of a sum that is only a number."""
+    return total.get("", 0.0) if set(total) <= {""} else None
+
+
+def _multiply(formula: Formula, a: Sum, b: Sum) -> Sum:
+    for one, other in ((a, b), (b, a)):
+        factor = _number(one)
+        if factor is not None:
+            return _blend([other], [factor])
+    if a == b:
+        return {f"{formula.operand(a)}**2": 1}
+    return {f"{formula.operand(a)}*{formula.operand(b)}": 1}
+
+
+def _divide(formula: Formula, a: Sum, b: Sum) -> Sum:
+    divisor = _number(b)
+    if divisor:
+        return _blend([a], [1 / divisor])
+    return {f"{formula.operand(a)}/({formula.argument(b)})": 1}
+
+
+def _function(name: str, formula: Formula, *arguments: Sum) -> Sum:
+    return {f"{name}({', '.join(map(formula.argument, arguments))})": 1}
+
+
+def _limited(name: str, no_limit: float, formula: Formula, a: Sum, limit: Sum) -> Sum:
+    return a if _number(limit) == no_limit else _function(name, formula, a, limit)
+
+
+def _greater(formula: Formula, a: Sum, b: Sum) -> Sum:
+    """A limit keeps all its digits, since a value may lie close to it."""
+    if _number(b) is not None:
+        return {f"({formula.argument(a)} > {_number(b)!r})": 1}
+    if _number(a) is not None:
+        return {f"({formula.argument(b)} < {_number(a)!r})": 1}
+    return {f"({formula.argument(a)} > {formula.argument(b)})": 1}
+
+
+def _is_missing(formula: Formula, a: Sum) -> Sum:
+    formula.tested_for_missing.add(written(a))
+    return {f"missing({written(a)})": 1}
+
+
+def _is_level(formula: Formula, a: Sum, b: Sum) -> Sum:
+    """Only a category is compared for equality, with a code, or with -1 for missing."""
+    name, code = written(a), _number(b)
+    if name not in formula.levels or code is None:
+        raise UnsupportedError("equal")
+    if code < 0:
+        return {f"missing({name})": 1}
+    if code < len(formula.levels[name]):
+        return {f"({name} == {quoted(formula.levels[name][int(code)])})": 1}
+    return {f"rare({name})": 1}
+
+
+def _fill(formula: Formula, a: Sum, value: Sum) -> Sum:
+    """The formula is written for rows that lack nothing. A note says what to take for a missing number."""
+    terms, filling = [term for term in a if term], _number(value)
+    if len(terms) == 1 and filling is not None:
+        formula.fillings.setdefault(terms[0], (filling - a.get("", 0)) / a[terms[0]] + 0.0)
+    return a
+
+
+def _by_cells(write: Callable[..., Sum], formula: Formula, *operands: list[Sum]) -> list[Sum]:
+    width = max(map(len, operands))
+    return [write(formula, *(each[column % len(each)] for each in operands)) for column in range(width)]
+
+
+_CELLWISE: dict[str, Callable[..., Sum]] = {
+    "add": lambda formula, a, b: _blend([a, b], [1, 1]),
+    "subtract": lambda formula, a, b: _blend([a, b], [1, -1]),
+    "multiply": _multiply,
+    "divide": _divide,
+    "minimum": partial(_limited, "min", math.inf),
+    "maximum": partial(_limited, "max", -math.inf),
+    **{name: partial(_function, name) for name in ("sqrt", "exp", "log", "sin", "tanh")},
+    "greater": _greater,
+    "equal": _is_level,
+    "isnan": _is_missing,
+    "fill": _fill,
+}
+_TABLE: dict[str, Callable[..., list[Sum]]] = {
+    "constant": lambda formula, row: [{"": number} for number in row.tolist()],
+    "pick": lambda formula, x, columns: [x[column] for column in columns],
+    "join": lambda formula, *parts: [total for part in parts for total in part],
+    "matmul": lambda formula, x, matrix: [_blend(x, factors) for factors in np.transpose(matrix).tolist()],
+    **{name: partial(_by_cells, write) for name, write in _CELLWISE.items()},
+}
+"""Each entry gets the formula, the sums of the node's operands, and then the node's details."""

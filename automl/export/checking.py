@@ -14,8 +14,9 @@ import pandas as pd
 from onnx import ModelProto, TensorProto, helper
 
 from automl.export import inputs
-from automl.export.graph import Graph
+from automl.export.backend import written
 from automl.export.levels import stored_spellings
+from automl.export.writer import Writer
 from automl.model.model import Model
 from automl.model.summarising import target_spread
 from automl.tables.fields import Field
@@ -91,10 +92,10 @@ def _fields_to_check(schema: Schema) -> list[Field]:
 def _check_column(field: Field, given: pd.Series | None) -> None:
     """Raise an error unless the graph encodes each trial cell, and each given one, as the model does."""
     declared = inputs.declared(field)
-    graph = Graph([each.name for each in declared])
-    parts = inputs.encoded(graph, field, ())
-    output = helper.make_tensor_value_info(parts[0].joined(parts).name, TensorProto.DOUBLE, None)
-    session = _session(graph.as_model(declared, [output]))
+    writer = Writer([each.name for each in declared])
+    [name] = written(writer, inputs.joined(inputs.encoded(writer, field, ())))
+    output = helper.make_tensor_value_info(name, TensorProto.DOUBLE, None)
+    session = _session(writer.as_model(declared, [output]))
     columns = list(_trial_columns(field))
     if given is not None:
         columns.append(given.head(_MOST_GIVEN_ROWS) if field.kind == "text" else given)

@@ -12,9 +12,9 @@ from onnx import ModelProto, helper
 
 from automl.combinations import Trait, refuse_conflicts
 from automl.export import inputs
+from automl.export.backend import written
 from automl.export.checking import check
-from automl.export.graph import Graph
-from automl.export.restated import traceable
+from automl.export.writer import Writer
 from automl.model.disclosure import disclosures
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
@@ -22,13 +22,13 @@ from automl.saving import replacing
 from automl.tables.fields import Field
 from game.errors import InputError
 from game.fitted.base import parts_within
-from game.fitted.local import LocalFit
-from game.fitted.pickled import Pickled
 from game.registry import known_names, unexportable_nodes
 from game.template import WORD
 from game.templates.notation import FEATURES_HEAD
 
 _OUTPUTS = ("prediction", "probabilities", "quantiles")
+_Ends = dict[str, tuple[str, np.dtype, list[Any]]]
+"""The tensor, the type and the shape of each of the file's outputs, by its name."""
 _CURE = "fit with exportable=True (--exportable)"
 
 
@@ -63,7 +63,7 @@ def check_exportable(model: Model) -> None:
             raise InputError(
                 f"An input of ONNX's cannot be called {field.name!r} here; rename that column, and refit."
             )
-    if any(isinstance(each, LocalFit | Pickled) for each in parts_within(model.fitted)):
+    if any(getattr(each, "is_opaque", False) for each in parts_within(model.fitted)):
         raise _refusal(model)
 
 
@@ -75,38 +75,24 @@ def _refusal(model: Model) -> InputError:
 
 
 def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
-    fields, labels, bounds = model.schema.fields, model.target.labels, model.bounds
-    graph = Graph([field.name for field in fields])
-    columns = [own for field in fields for own in inputs.encoded(graph, field, _spellings(field, given))]
-    values: Any = columns[0].joined(columns)
-    values = bounds.inputs(values) if bounds else values
+    fields, labels = model.schema.fields, model.target.labels
+    declared_inputs = [own for field in fields for own in inputs.declared(field)]
+    writer = Writer([each.name for each in declared_inputs])
+    columns = [own for field in fields for own in inputs.encoded(writer, field, _spellings(field, given))]
+    values = inputs.joined(columns)
     try:
-        outputs = traceable(model.fitted).predict(values).astype(float)
+        outputs = model.program.predict(values)
     except (TypeError, AttributeError, ValueError, IndexError) as error:
         if all(type(each).__module__.startswith("game.") for each in parts_within(model.fitted)):
             raise
         raise _refusal(model) from error
-    ends: dict[str, tuple[str, np.dtype, list[Any]]]
-    if labels is None:
-        outputs = bounds.outputs(outputs) if bounds else outputs
-        ends = {"prediction": (graph.node("Squeeze", outputs, np.array([1])), np.dtype(float), ["rows"])}
-        if own := model.quantiles:
-            found: Any = traceable(own.fitted).predict(values.joined([values, outputs])).astype(float)
-            found = (found + own.shifts).least(len(own.levels))[0][:, own.ranks]
-            found = bounds.interval(found) if bounds else found
-            ends["quantiles"] = (found.name, np.dtype(float), ["rows", found.width])
-    else:
-        labels = labels if labels.dtype.kind in "biuf" else np.array(list(map(str, labels)), dtype=object)
-        chosen = graph.node("ArgMax", model.weighed(outputs), axis=1, keepdims=0)
-        ends = {
-            "prediction": (graph.node("Gather", labels, chosen), labels.dtype, ["rows"]),
-            "probabilities": ((outputs / outputs.sum()).name, np.dtype(float), ["rows", len(labels)]),
-        }
-    declared = []
+    ends = _numbers(writer, model, values, outputs) if labels is None else _classes(writer, model, outputs)
+    declared_outputs = []
     for name, (inner, dtype, shape) in ends.items():
-        graph.nodes.append(helper.make_node("Identity", [inner], [name]))
-        declared.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(dtype), shape))
-    proto = graph.as_model([own for field in fields for own in inputs.declared(field)], declared)
+        writer.nodes.append(helper.make_node("Identity", [inner], [name]))
+        element = helper.np_dtype_to_tensor_dtype(dtype)
+        declared_outputs.append(helper.make_tensor_value_info(name, element, shape))
+    proto = writer.as_model(declared_inputs, declared_outputs)
     metadata = {
         "target": model.target.name,
         "columns": json.dumps({field.name: inputs.described(field) for field in fields}),
@@ -117,6 +103,30 @@ def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
         metadata["quantiles"] = json.dumps(model.quantiles.levels)
     helper.set_model_props(proto, metadata)
     return proto
+
+
+def _numbers(writer: Writer, model: Model, values: Any, outputs: Any) -> _Ends:
+    matrices = [outputs]
+    if model.quantiles:
+        matrices.append(model.quantiles.predict(values, outputs, model.bounds))
+    names = written(writer, *matrices)
+    ends: _Ends = {"prediction": (writer.node("Squeeze", names[0], [1]), np.dtype(float), ["rows"])}
+    if model.quantiles:
+        ends["quantiles"] = names[1], np.dtype(float), ["rows", len(model.quantiles.levels)]
+    return ends
+
+
+def _classes(writer: Writer, model: Model, outputs: Any) -> _Ends:
+    labels = np.asarray(model.target.labels)
+    if labels.dtype.kind not in "biuf":
+        labels = np.array(list(map(str, labels)), dtype=object)
+    weighed: Any = model.weighed(outputs)
+    probabilities, scores = written(writer, outputs, weighed)
+    chosen = writer.node("ArgMax", scores, axis=1, keepdims=0)
+    return {
+        "prediction": (writer.node("Gather", labels, chosen), labels.dtype, ["rows"]),
+        "probabilities": (probabilities, np.dtype(float), ["rows", len(labels)]),
+    }
 
 
 def _spellings(field: Field, given: pd.DataFrame | None) -> set[str]:

@@ -7,15 +7,17 @@ import numpy as np
 import pandas as pd
 from onnx import TensorProto, ValueInfoProto, helper
 
-from automl.export.dates import date_parts
-from automl.export.graph import Graph, Tensor
 from automl.export.levels import category_of, in_utf8, looked_up, stored_spellings
 from automl.export.text import code_points, text_parts
+from automl.export.writer import Writer
 from automl.tables.cells import LARGEST
 from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from automl.tables.text.parts import VALUE
 from automl.tables.zones import local_times
+from game.expressions.primitives import capped
+from game.program.calendar import date_parts
+from game.program.tracing import Traced
 
 
 def has_levels(field: Field) -> bool:
@@ -49,24 +51,30 @@ def described(field: Field) -> dict[str, Any]:
     return found
 
 
-def encoded(graph: Graph, field: Field, seen: Iterable[str]) -> list[Tensor]:
-    """Return a tensor for each of a field's encoded columns. `seen` has more spellings of its levels."""
-    column = Tensor(graph, field.name, 1)
+def encoded(writer: Writer, field: Field, seen: Iterable[str]) -> list[Traced]:
+    """Return a field's encoded columns. `seen` has more spellings of its levels."""
     if field.kind == "category":
-        return [looked_up(column, field, seen)]
+        return [looked_up(writer, field, seen)]
     if field.kind == "text":
-        parts = text_parts(graph, _characters_name(field), field)
+        parts = text_parts(writer, _characters_name(field), field)
         if has_levels(field):
-            parts[VALUE] = looked_up(column, category_of(field), seen)
+            parts[VALUE] = looked_up(writer, category_of(field), seen)
         return [parts[name] for name in field.parts]
     # A number that is too large to square is missing, unless the model is monotone in the column.
-    for test, limit in (("Greater", LARGEST), ("Less", -LARGEST)):
-        is_beyond = graph.node(test, column, limit)
-        column = column.made("Where", is_beyond, limit if field.keeps_order else np.nan, column)
+    column: Any = writer.traced(field.name)
+    if field.keeps_order:
+        column = capped(column, LARGEST)
+    else:
+        column = np.where(np.absolute(column) <= LARGEST, column, np.nan)
     if field.kind == "date":
         parts = date_parts(column)
         return [parts[name] for name in field.parts]
     return [column]
+
+
+def joined(columns: list[Traced]) -> Any:
+    """Return encoded columns as the matrix that the model's program reads."""
+    return Traced(columns[0].graph, columns[0].graph.join([column.node for column in columns]))
 
 
 def fed(schema: Schema, frame: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from automl.export.graph import ML, Tensor
+from automl.export.writer import ML, Writer
 from automl.tables.cells import NO_LABEL
 from automl.tables.fields import Field
+from game.program.tracing import Traced
 
 _NEW_LEVEL = "a level that training never saw"
 
@@ -20,7 +21,7 @@ def category_of(field: Field) -> Field:
     return Field(field.name, "category", field.levels, loose=field.loose)
 
 
-def looked_up(column: Tensor, field: Field, seen: Iterable[str]) -> Tensor:
+def looked_up(writer: Writer, field: Field, seen: Iterable[str]) -> Traced:
     """Return the codes of a category's strings. The graph knows their usual spellings, and those in `seen`."""
     spellings = sorted({"", " ", *map(in_utf8, seen), *usual_spellings([*field.levels, *NO_LABEL])})
     [codes] = field.encode(pd.Series(spellings, dtype=object))
@@ -33,7 +34,7 @@ def looked_up(column: Tensor, field: Field, seen: Iterable[str]) -> Tensor:
         "values_tensor": np.array(list(known.values()), dtype=float),
         "default_tensor": np.array([new], dtype=float),
     }
-    return column.made("LabelEncoder", column, domain=ML, **table)
+    return writer.traced(writer.node("LabelEncoder", field.name, domain=ML, **table))
 
 
 def usual_spellings(levels: Iterable[str]) -> set[str]:

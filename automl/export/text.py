@@ -6,11 +6,12 @@ from itertools import product
 
 import numpy as np
 
-from automl.export.graph import Graph, Tensor
 from automl.export.vectors import Vector
+from automl.export.writer import Writer
 from automl.tables.fields import Field
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, numbered
 from automl.tables.text.tfidf import GRAM_WEIGHT, HASH_BITS, LETTER, LONGEST_GRAM, ODD, Projection, Vocabulary
+from game.program.tracing import Traced
 
 _LAST_LISTED = 0x40000
 """This code point stands for all later ones: each may be part of a word, and none is a letter or a digit."""
@@ -149,10 +150,10 @@ def _weighed(hashes: Vector, vocabulary: Vocabulary, weights: np.ndarray) -> tup
     return own * idf, idf * idf
 
 
-def text_parts(graph: Graph, name: str, field: Field) -> dict[str, Tensor]:
+def text_parts(writer: Writer, name: str, field: Field) -> dict[str, Traced]:
     """Return the field's length, topics and scores by their names, from the input called `name`."""
     assert field.topics
-    texts = _Texts(Vector(graph, name))
+    texts = _Texts(Vector(writer, name))
     found: list[tuple[tuple[str, ...], Vector]] = [((LENGTH,), texts.lengths.reshaped(-1, 1))]
     if count := len(field.topics.bias):
         found.append((numbered(TOPIC, count), texts.projected(field.topics)))
@@ -166,7 +167,7 @@ def text_parts(graph: Graph, name: str, field: Field) -> dict[str, Tensor]:
         found.append((numbered(SCORE, len(scores.projection.bias)), own))
     # Rounded as the model's own are, so that a value is the same key.
     tensors = [
-        (names, Tensor(graph, own[:-1].astype(np.float32).astype(float).name, len(names)))
+        (names, writer.traced(own[:-1].astype(np.float32).astype(float).name, len(names)))
         for names, own in found
     ]
     return {part: own[:, place] for names, own in tensors for place, part in enumerate(names)}

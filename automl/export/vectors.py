@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from automl.export.graph import ML, Graph
+from automl.export.writer import ML, Writer
 
 
 def _operator(name: str) -> Callable[["Vector", Any], "Vector"]:
@@ -18,7 +18,7 @@ def _operator(name: str) -> Callable[["Vector", Any], "Vector"]:
 class Vector:
     """Both operands of an operator have one type: int64, double or bool."""
 
-    graph: Graph
+    writer: Writer
     name: str
 
     __add__, __sub__, __mul__, __truediv__, __mod__ = map(_operator, ("Add", "Sub", "Mul", "Div", "Mod"))
@@ -26,7 +26,7 @@ class Vector:
 
     def made(self, operator: str, *inputs: Any, **attributes: Any) -> "Vector":
         names = [each.name if isinstance(each, Vector) else each for each in inputs]
-        return Vector(self.graph, self.graph.node(operator, *names, **attributes))
+        return Vector(self.writer, self.writer.node(operator, *names, **attributes))
 
     def __invert__(self) -> "Vector":
         return self.made("Not", self)
@@ -72,7 +72,7 @@ class Vector:
     def occurrences(self) -> "Vector":
         """Return how often each entry's value occurs."""
         name = self.made("Unique", self, outputs=4).name
-        return Vector(self.graph, f"{name}++").in_table(f"{name}+++").astype(float)
+        return Vector(self.writer, f"{name}++").in_table(f"{name}+++").astype(float)
 
     def places_among(self, keys: np.ndarray) -> "Vector":
         """Return each entry's position among the keys, or their number for an unknown one."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from game.fitted.base import form
+from game.fitted.base import Fitted, form
 
 MARGIN = 0.45
 """A range is widened by this share of its width on each side, which is the room for trends and new records."""
@@ -30,6 +30,14 @@ class Bounds:
         """Return the intervals cut at zero, unless predictions may lie on both sides of it."""
         least, greatest = self.target
         return np.clip(low_high, 0 if least >= 0 else -np.inf, 0 if greatest <= 0 else np.inf)
+
+
+def bounded_outputs(fitted: Fitted, values: np.ndarray, bounds: Bounds | None) -> np.ndarray:
+    """Return probabilities that add up to one, or numbers within the bounds, for rows brought within them."""
+    outputs = fitted.predict(bounds.inputs(values) if bounds else values).astype(float, copy=False)
+    if outputs.shape[1] > 1:
+        return outputs / outputs.sum(axis=1, keepdims=True)
+    return bounds.outputs(outputs) if bounds else outputs
 
 
 def prediction_limits(target: np.ndarray, extremes: tuple[float, float] | None = None) -> np.ndarray:

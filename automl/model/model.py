@@ -3,14 +3,14 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from automl.cores import cores_for, one_thread
-from automl.model.bounds import Bounds
+from automl.model.bounds import Bounds, bounded_outputs
 from automl.model.conformal import ConformalScores
 from automl.model.costs import cost_matrix, savings
 from automl.model.fit_history import FitHistory
@@ -33,15 +33,15 @@ from game.dataset import Column
 from game.errors import InputError
 from game.fitted.base import Fitted
 from game.fitted.composite import Layered, Tempered
+from game.fitted.lowering import Program
 from game.fitted.pooling import first_folds
 from game.fitted.row_cost import row_cost
-from game.fitted.sharing import Sharing
 from game.templates.notation import parse
 
 _FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
 _BLOCKS = 8
 """Not the number of cores, on which no prediction may depend."""
-_NOT_PICKLED = ("training_rows", "sharing", "sketch")
+_NOT_PICKLED = ("training_rows", "program", "sketch")
 _QUICK_US = 10
 Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
 """What each member is: the mean of a model from every fold; a holdout's model, and any from other rows;
@@ -143,8 +143,9 @@ class Model:
         return next((each for each in entries if is_simple_rule(parse(each.template))), None)
 
     @cached_property
-    def sharing(self) -> Fitted:
-        return Sharing(self.fitted)
+    def program(self) -> Program:
+        """All that leads from encoded rows to the outputs."""
+        return Program(self.fitted, partial(bounded_outputs, bounds=self.bounds))
 
     @cached_property
     def sketch(self) -> "Model":
@@ -158,24 +159,19 @@ class Model:
 
     def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """Return a column per class, or one column of numbers."""
-        outputs, model = np.empty((len(values), self.target.classes or 1)), self.sharing
-        bounds = self.bounds
+        outputs, program = np.empty((len(values), self.target.classes or 1)), self.program
         most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
         step = max(_FEWEST_ROWS_AT_ONCE, min(most, math.ceil(len(values) / _BLOCKS)))
 
         def fill(first: int) -> None:
-            block = values[first : first + step]
-            with np.errstate(over="ignore", under="ignore"):
-                outputs[first : first + step] = model.predict(bounds.inputs(block) if bounds else block)
+            outputs[first : first + step] = program.predict(values[first : first + step])
 
         if len(values) > step:
             with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
                 list(threads.map(fill, range(0, len(values), step)))
         elif len(values):
             fill(0)
-        if self.target.classes:
-            return outputs / outputs.sum(axis=1, keepdims=True)
-        return bounds.outputs(outputs) if bounds else outputs
+        return outputs
 
     def made_up(self, count: int) -> np.ndarray:
         """Return encoded rows whose columns, each by itself, are like those of the training rows."""

@@ -8,7 +8,7 @@ import numpy as np
 from automl.model.bounds import Bounds
 from game.dataset import Dataset
 from game.fitted.base import Fitted, form
-from game.fitted.sharing import Sharing
+from game.fitted.lowering import Program
 
 
 @form("quantiles")
@@ -28,11 +28,11 @@ class Quantiles:
         return np.argsort(np.argsort(self.levels))
 
     @cached_property
-    def _sharing(self) -> Fitted:
-        return Sharing(self.fitted)
+    def _program(self) -> Program:
+        return Program(self.fitted)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_sharing"}
+        return {name: value for name, value in vars(self).items() if name != "_program"}
 
     def calibrated(self, data: Dataset, predicted: np.ndarray) -> "Quantiles":
         """Return the quantiles shifted so that each covers its share of these held-out rows.
@@ -48,5 +48,5 @@ class Quantiles:
     def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
         inputs = np.hstack([bounds.inputs(values) if bounds else values, means])
         # Sorting never raises the pinball loss, and keeps each quantile monotone.
-        found = np.sort(self._sharing.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
+        found = np.sort(self._program.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
         return bounds.interval(found) if bounds else found

@@ -12,7 +12,7 @@ from automl.model.features import features_of
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
-from game.fitted.joined_boosters import FEW_ROWS
+from game.program.native.backend import FEW_ROWS
 
 _IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
 _MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
@@ -57,7 +57,7 @@ def _figures(model: Model, curves: list[pd.DataFrame]) -> list[Chart | Bars]:
 
 def _rows_a_second(model: Model, rows: Rows) -> float:
     values = rows.first(_TIMED_ROWS).values
-    model.predicted(values[: FEW_ROWS + 1])  # The first batch also parses the boosters.
+    model.predicted(values[: FEW_ROWS + 1])  # The first batch also compiles the program.
     start = time.perf_counter()
     model.predicted(values)
     return len(values) / (time.perf_counter() - start)

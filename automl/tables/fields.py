@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,7 @@ from automl.tables.text.topics import MOST_TOPICS, MOST_TOPICS_OF_KEYS, topics_o
 from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
 from game.errors import InputError
+from game.program.calendar import DATE_PARTS, date_parts
 
 MOST_LEVELS = 100_000
 _LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
@@ -42,13 +43,6 @@ _MOSTLY_KEYED = 0.9
 """Beyond this share, the category says most, and the text gets fewer topics."""
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32})
 _EPOCH = datetime(1970, 1, 1)
-_DATE_PARTS: dict[str, Callable[[pd.DatetimeIndex], pd.Index | np.ndarray]] = {
-    "time": days_since_1970,
-    "month": lambda dates: dates.month,
-    "day": lambda dates: dates.day,
-    "weekday": lambda dates: dates.day_of_week,
-    "hour": lambda dates: dates.hour + dates.minute / 60,
-}
 
 
 @dataclass(frozen=True)
@@ -120,7 +114,9 @@ class Field:
             return [part[places] for part in self._parts_of(texts)]
         if self.kind == "date":
             dates = local_times(column, self.zone, "hour" in self.parts)
-            return [np.asarray(_DATE_PARTS[part](dates), dtype=float) for part in self.parts]
+            whole_seconds = (dates.to_numpy("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            parts = date_parts(whole_seconds) | {"time": days_since_1970(dates)}
+            return [parts[name] for name in self.parts]
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
         if self.keeps_order:
             return [np.clip(numbers, -LARGEST, LARGEST)]
@@ -164,10 +160,7 @@ class Field:
         if kind == "category" and (isinstance(cell, str) or type(cell) in (int, bool)):
             return [self._code(key) if (key := key_of(cell)) else np.nan]
         if kind == "date" and self.zone in ("", NO_ZONE) and (moment := _plain_moment(cell)):
-            days, hours = (moment - _EPOCH) / timedelta(1), moment.hour + moment.minute / 60
-            parts = dict(
-                zip(_DATE_PARTS, (days, moment.month, moment.day, moment.weekday(), hours), strict=True)
-            )
+            parts = date_parts((moment - _EPOCH).total_seconds())
             return [parts[name] for name in self.parts]
         return None
 
@@ -253,7 +246,7 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
     assert kind
     learned = said if isinstance(said, Learned) else Learned(kind)
     if kind == "date":
-        return Field(name, kind, parts=tuple(_DATE_PARTS), zone=_zone(column, learned.zone))
+        return Field(name, kind, parts=DATE_PARTS, zone=_zone(column, learned.zone))
     return Field(
         name,
         kind,

@@ -10,13 +10,13 @@ from typing import Any, Literal, Protocol
 import numpy as np
 
 from game.expressions.expression import CROSS, Expression, constant
+from game.program.calendar import year_month_day
 
 Type = Literal["number", "key", "date", "text", "constant"]
 """A date also serves as a number, of days; and anything but a text serves as a key."""
 MOST_BINS = 64
 _RANK_BINS = 16
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
-_DAYS_A_YEAR = 365.2425
 _NONE, _SINGLE = constant(0), constant(1)
 
 
@@ -66,7 +66,7 @@ class Primitive:
     usage: str = ""
     """How it is written, and what it gives. Without one, it is the engine's own and cannot be written."""
     compute: Callable[..., Any] | None = None
-    """This works cell by cell, in operations that can also be traced into ONNX."""
+    """This works cell by cell, in operations that can also be traced into a program."""
     statistic: Callable[..., np.ndarray] | None = None
     """This gets the `Sums` of the last operand, which is a key, and the values of the others."""
     expand: Callable[..., Expression] | None = None
@@ -98,12 +98,6 @@ def _single(x: Any) -> Any:
 
 def _unless_missing(operation: np.ufunc, *operands: Any) -> Any:
     return reduce(np.add, [each - each for each in operands], reduce(operation, operands))
-
-
-def _year(days: Any) -> Any:
-    nearest = np.floor(days / _DAYS_A_YEAR + 0.5)
-    leap_days = np.floor((nearest + 1) / 4) - np.floor((nearest + 69) / 100) + np.floor((nearest + 369) / 400)
-    return 1970 + nearest - (days < 365 * nearest + leap_days)
 
 
 def _mean(sums: Sums, values: np.ndarray) -> np.ndarray:
@@ -208,7 +202,7 @@ _DECLARED = (
     Primitive(
         "gaps", ("key",), "gaps(a, b, ...); gaps() is of the whole row", expand=_gaps, is_set=True, least=0
     ),
-    Primitive("year", ("date",), "year(date)", _year),
+    Primitive("year", ("date",), "year(date)", lambda days: year_month_day(days)[0]),
     _part("month", "date", "month(date)"),
     _part("day", "date", "day(date); of the month"),
     _part("weekday", "date", "weekday(date); Monday is 0"),

@@ -4,6 +4,7 @@ import numpy as np
 
 from game.fitted.base import form
 from game.fitted.links import probabilities
+from game.program.operations import constant, fill, guarded, take
 
 
 @form("bayes")
@@ -19,10 +20,12 @@ class Bayes:
     """Each category's table has a row for missing, then a row per code, and a column per class."""
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        scores = np.tile(self.log_prior, (len(values), 1))
-        numbers = np.clip(values[:, self.numbers], -1e100, 1e100)
-        for code, (mean, variance) in enumerate(zip(self.means, self.variances, strict=True)):
-            scores[:, code] -= np.nansum((numbers - mean) ** 2 / variance + np.log(variance), axis=1) / 2
+        numbers = guarded(values[:, self.numbers], -1e100, 1e100)
+        misfits = [
+            fill(np.square(numbers - mean) / variance + np.log(variance), 0).sum(axis=1, keepdims=True)
+            for mean, variance in zip(self.means, self.variances, strict=True)
+        ]
+        scores = constant(values, self.log_prior) - np.hstack(misfits) / 2
         for column, table in zip(self.categories, self.log_shares, strict=True):
-            scores += table[np.nan_to_num(values[:, column] + 1).astype(int)]
+            scores = scores + take(fill(values[:, [column]] + 1, 0), table)
         return probabilities(scores)

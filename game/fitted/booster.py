@@ -1,16 +1,14 @@
 """A LightGBM model, kept as the library's own text."""
 
 import re
-from collections.abc import Callable
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 
 from game.fitted.base import form
-from game.fitted.booster_text import numbers_in, read_trees
-from game.fitted.leaf_masks import MOST_LEAVES, LeafMasks
+from game.fitted.booster_text import BoostedTrees, read_trees
 from game.fitted.links import respond
+from game.program.operations import fill, tree_sums
 
 _END = "end of trees\n"
 _TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
@@ -37,18 +35,11 @@ class Booster:
     def written(self) -> str:
         return self.text.tobytes().decode()
 
-    @property
-    def has_small_trees(self) -> bool:
-        return bool(numbers_in(self.written, "num_leaves").max() <= MOST_LEAVES)
-
     @cached_property
-    def _scorer(self) -> Callable[[np.ndarray], Any]:
-        if self.has_small_trees:
-            return LeafMasks(read_trees(self.written)).scores
-        import lightgbm  # Slow to import, and not every model needs it.
-
-        return partial(lightgbm.Booster(model_str=self.written).predict, raw_score=True, num_threads=1)
+    def _boosted(self) -> BoostedTrees:
+        return read_trees(self.written)
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        scores = self._scorer(values).reshape(len(values), -1)
+        trees, columns, fillings = self._boosted
+        scores = tree_sums(fill(values[:, columns], fillings), trees)
         return respond(self.centre + self.spread * scores, self.link)

@@ -1,75 +1,77 @@
 """LightGBM's text, read into arrays and amended."""
 
 import re
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
+from game.program.trees import Trees
 from game.thresholds import between_values
 
 _IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
 """These are the bits of LightGBM's decision_type."""
 
 
-@dataclass(frozen=True)
-class BoostedTrees:
-    """This holds the splits and leaves of one tree after another. Trees take turns at the outputs."""
+class BoostedTrees(NamedTuple):
+    """A booster's trees, and the columns that they read.
 
-    outputs: int
-    sizes: np.ndarray
-    """This is each tree's number of leaves."""
+    Each split sends missing values its own way. So the trees may read a column twice: once with minus infinity
+    in place of what is missing, and once with infinity.
+    """
+
+    trees: Trees
     columns: np.ndarray
-    thresholds: np.ndarray
-    """A number goes left if it is at most this."""
-    nan_goes_left: np.ndarray
-    links: np.ndarray
-    """A split's left and right links are each a later split of the same tree, or ~leaf."""
-    leaf_values: np.ndarray
-    set_numbers: np.ndarray
-    """This is each split's place in `sets`, or -1 for a split on a number."""
-    sets: list[tuple[int, np.ndarray]]
-    """A set has a column, and for its first codes whether they go left. Other codes and NaN go right."""
+    fillings: np.ndarray
 
 
 def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
     return np.fromstring(" ".join(re.findall(f"\n{name}=(.*)", text)).strip(), kind, sep=" ")
 
 
-def read_trees(text: str, shifts: np.ndarray | int = 0) -> BoostedTrees:
-    """Return the trees in LightGBM's text, with `shifts` added to the columns of each tree."""
-    columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
-    thresholds = numbers_in(text, "threshold", float)
-    set_numbers, on_sets = np.full(len(columns), -1), np.flatnonzero(kinds & _IS_CATEGORICAL)
-    sizes, set_counts = numbers_in(text, "num_leaves"), numbers_in(text, "num_cat")
-    columns += np.repeat(np.broadcast_to(shifts, len(sizes)), sizes - 1)
-    places = np.repeat(np.cumsum(set_counts) - set_counts, sizes - 1)[on_sets] + thresholds[on_sets].astype(int)
-    all_words, known = _words(text), dict[tuple[int, bytes], int]()
-    set_numbers[on_sets] = [
-        known.setdefault((column, all_words[place]), len(known))
-        for column, place in zip(columns[on_sets].tolist(), places.tolist(), strict=True)
-    ]
-    return BoostedTrees(
-        outputs=int(numbers_in(text, "num_tree_per_iteration")[0]),
-        sizes=sizes,
+def read_trees(text: str) -> BoostedTrees:
+    """Return the trees in LightGBM's text."""
+    kinds, thresholds = numbers_in(text, "decision_type"), numbers_in(text, "threshold", float)
+    sizes, on_set = numbers_in(text, "num_leaves"), kinds & _IS_CATEGORICAL > 0
+    owners = np.repeat(np.arange(len(sizes)), sizes - 1)
+
+    # A split on a set has the set's number within its tree in place of a threshold.
+    set_counts, set_numbers = numbers_in(text, "num_cat"), np.full(len(kinds), -1)
+    places = (np.cumsum(set_counts) - set_counts)[owners[on_set]] + thresholds[on_set].astype(int)
+    all_sets, distinct_sets = _words(text), dict[bytes, int]()
+    set_numbers[on_set] = [distinct_sets.setdefault(all_sets[at], len(distinct_sets)) for at in places.tolist()]
+
+    # Where it has seen no NaN, LightGBM reads one as zero. NaN is in no set.
+    nan_goes_left = np.where(kinds & _KNOWS_NAN, kinds & _DEFAULTS_LEFT > 0, thresholds >= 0) & ~on_set
+    read, columns = np.unique(2 * numbers_in(text, "split_feature") + nan_goes_left, return_inverse=True)
+
+    # The text counts splits and leaves anew in each tree.
+    first_leaves = np.cumsum(sizes) - sizes
+    first_splits = first_leaves - np.arange(len(sizes))
+    links = np.column_stack([numbers_in(text, "left_child"), numbers_in(text, "right_child")])
+    trees = Trees(
+        roots=np.where(sizes > 1, first_splits, ~first_leaves),
         columns=columns,
-        thresholds=thresholds,
-        # Where it has seen no NaN, LightGBM reads one as zero.
-        nan_goes_left=np.where(kinds & _KNOWS_NAN, kinds & _DEFAULTS_LEFT > 0, thresholds >= 0),
-        links=np.column_stack([numbers_in(text, "left_child"), numbers_in(text, "right_child")]),
-        leaf_values=numbers_in(text, "leaf_value", float),
+        thresholds=np.where(on_set, np.inf, np.minimum(thresholds, np.finfo(float).max)),
+        links=np.where(links < 0, links - first_leaves[owners, None], links + first_splits[owners, None]),
+        leaves=numbers_in(text, "leaf_value", float)[:, None],
+        outputs=int(numbers_in(text, "num_tree_per_iteration")[0]),
         set_numbers=set_numbers,
-        sets=[
-            (column, np.unpackbits(np.frombuffer(words, np.uint8), bitorder="little").view(bool))
-            for column, words in known
-        ],
+        sets=tuple(map(_members, distinct_sets)),
     )
+    return BoostedTrees(trees, read // 2, np.where(read % 2, -np.inf, np.inf))
+
+
+def _members(words: bytes) -> np.ndarray:
+    """Return for each code up to a set's last whether it is in the set."""
+    bits = np.unpackbits(np.frombuffer(words, np.uint8), bitorder="little").view(bool)
+    return bits[: int.from_bytes(words, "little").bit_length()]
 
 
 def with_safe_splits(text: str, values: np.ndarray, medians: np.ndarray) -> str:
     """Return the text with each threshold between two of the training `values`, and on none.
 
-    In a column that had no gap, LightGBM would read one as zero; here it goes where the median does.
+    In a column that had no missing value, LightGBM would read one as zero; here it goes where the median does.
     """
     columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
     thresholds, on_number = numbers_in(text, "threshold", float), kinds & _IS_CATEGORICAL == 0

@@ -1,9 +1,17 @@
 """Ensembles in which members answer for different rows."""
 
+from functools import reduce
+
 import numpy as np
 
 from game.fitted.base import Fitted, Step, form
-from game.fitted.kernel import Points, in_blocks, nearest
+from game.fitted.kernel import Points, in_order_of_points
+from game.program.operations import in_blocks, nearest_sums
+
+
+def _first_largest(scores: np.ndarray) -> np.ndarray:
+    """Return 1 in each row's first largest column, and 0 in the others."""
+    return (scores.argmax(axis=1, keepdims=True) == np.arange(scores.shape[1])).astype(float)
 
 
 @form("routed")
@@ -15,11 +23,12 @@ class Routed:
     outputs: int
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        total = np.zeros((len(values), self.outputs))
-        for member, shares in zip(self.members, self.gate.transform(values).T, strict=True):
-            if len(rows := np.flatnonzero(shares)):
-                total[rows] += shares[rows, None] * member.predict(values[rows])
-        return total
+        shares = self.gate.transform(values)
+        parts = [
+            np.where(shares[:, [place]] > 0, shares[:, [place]] * member.predict(values), 0.0)
+            for place, member in enumerate(self.members)
+        ]
+        return reduce(np.add, parts)
 
 
 @form("nearest_vote")
@@ -34,8 +43,13 @@ class NearestVote:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         ballots, points = np.eye(self.members)[self.votes], Points(self.points)
-        width = max(len(self.points), self.k * self.members)
-        return in_blocks(lambda rows: ballots[nearest(rows, points, self.k)].mean(axis=1), values, width)
+
+        def shares(rows: np.ndarray) -> np.ndarray:
+            distances = in_order_of_points(points.squared_distances(rows))
+            votes = nearest_sums(distances, self.k, ballots, by_distance=False, slack=0.0)
+            return votes / votes.sum(axis=1, keepdims=True)
+
+        return in_blocks(shares, values, len(self.points))
 
 
 @form("referees")
@@ -45,8 +59,9 @@ class Referees:
     referees: tuple[Fitted, ...]
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        trust = np.column_stack([referee.predict(values)[:, 1] for referee in self.referees])
-        return np.eye(len(self.referees))[trust.round(9).argmax(axis=1)]
+        trust = np.hstack([referee.predict(values)[:, [1]] for referee in self.referees])
+        # Nine decimals count, so that rounding does not decide between referees that agree.
+        return _first_largest(np.floor(trust * 1e9 + 0.5))
 
 
 @form("first_sure")
@@ -57,12 +72,11 @@ class FirstSure:
     threshold: float
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        answers = self.members[0].predict(values).copy()
+        answers = self.members[0].predict(values)
         for member in self.members[1:]:
-            if len(rows := np.flatnonzero(answers.max(axis=1) < self.threshold)):
-                offered = member.predict(values[rows])
-                surer = offered.max(axis=1) > answers[rows].max(axis=1) + 1e-9
-                answers[rows[surer]] = offered[surer]
+            offered, sureness = member.predict(values), answers.max(axis=1, keepdims=True)
+            surer = np.where(offered.max(axis=1, keepdims=True) > sureness + 1e-9, offered, answers)
+            answers = np.where(sureness < self.threshold, surer, answers)
         return answers
 
 
@@ -73,5 +87,5 @@ class HardVote:
     members: tuple[Fitted, ...]
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        answers = (member.predict(values) for member in self.members)
-        return np.mean([np.eye(each.shape[1])[each.argmax(axis=1)] for each in answers], axis=0)
+        votes = (_first_largest(member.predict(values)) for member in self.members)
+        return reduce(np.add, votes) / len(self.members)

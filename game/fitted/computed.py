@@ -1,4 +1,4 @@
-"""Features as a program over columns, and the model that learns behind them."""
+"""Features as a program over columns, and the model that learns from them."""
 
 import re
 
@@ -7,6 +7,7 @@ import numpy as np
 from game.errors import InputError
 from game.expressions.primitives import PRIMITIVES, capped
 from game.fitted.base import Fitted, Step, form
+from game.program.operations import constant, named
 
 _LARGEST_INPUT = 1e100
 """Inputs are cut at this, so that their sums and products do not overflow and then cancel to NaN."""
@@ -18,7 +19,7 @@ class Constants:
     row: np.ndarray
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        return np.ones_like(values[:, :1]) * self.row
+        return constant(values, self.row)
 
 
 @form("applied")
@@ -61,7 +62,7 @@ class Computed:
         with np.errstate(all="ignore"):
             for layer in self.layers:
                 values = np.hstack([values, *[step.transform(values) for step in layer]])
-        return values[:, self.outputs]
+        return named(values[:, self.outputs], self.expressions)
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         return np.hstack([values, self.added(values)])

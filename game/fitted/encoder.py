@@ -11,7 +11,6 @@ A sentinel, such as 999999999, gets a flag of its own, and counts as the nearest
 """
 
 from functools import cached_property
-from itertools import pairwise
 from statistics import NormalDist
 from typing import Any
 
@@ -20,10 +19,10 @@ import numpy as np
 from game.anonymity import LEAST_SEEN
 from game.fitted.base import form
 from game.fitted.sentinels import Sentinel, find_sentinels, measured_range
+from game.program.operations import constant, fill, guarded, in_blocks, interpolate, joined
 
 _SAMPLE_ROWS = 20_000
 _MOST_RAMPS = 512
-_CELLS_AT_ONCE = 250_000
 _MOST_ONE_HOT = 1024
 _WIDEST_SCALE = 1000
 """A scale is at most so many ranges of the densest quarter of values, so a far cluster merges no others."""
@@ -75,11 +74,6 @@ class Encoder:
         return _scaled(low, self.centre, self.scale), _scaled(high, self.centre, self.scale)
 
     @cached_property
-    def _all_slots(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return `slots` in one array, and where each category's begin."""
-        return np.concatenate(self.slots), np.cumsum([0, *map(len, self.slots[:-1])])
-
-    @property
     def one_hot_codes(self) -> tuple[np.ndarray, np.ndarray]:
         """Return for each one-hot column the raw column and the code that it tests for; -1 is missing."""
         pairs = sorted(
@@ -91,17 +85,13 @@ class Encoder:
         return columns, codes
 
     def directions(self, of_columns: np.ndarray) -> np.ndarray:
-        """Return the direction of each encoded column, given those of the raw ones. Gaps have no order."""
+        """Return the direction of each encoded column, given those of the raw ones. Missing has no order."""
         own, flags = of_columns[self.numbers], [of_columns[at] * side for at, side, _ in self.sentinel_tests]
         parts = own, np.zeros(len(self.flagged)), own[self.ramp_numbers], np.zeros(self.one_hot_width), flags
         return np.pad(np.concatenate(parts).astype(int), (0, self.width - self._ends[-1]))
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        matrix = np.zeros((len(values), self.width), dtype=np.float32)
-        step = max(64, _CELLS_AT_ONCE // self.width)
-        for first in range(0, len(values), step):
-            self._fill(matrix[first : first + step], values[first : first + step])
-        return matrix
+        return in_blocks(self._encoded, values, self.width // 2)
 
     def squashed(self, scaled: Any) -> Any:
         """Return scaled numbers with their tails drawn in towards ±3, if this encoder does that."""
@@ -111,36 +101,33 @@ class Encoder:
             scaled = scaled.astype(float)
         return scaled / np.sqrt(1 + np.square(scaled / 3))
 
-    def _fill(self, matrix: np.ndarray, values: np.ndarray) -> None:
-        numbers, flags, ramps, one_hot, coded = (matrix[:, a:b] for a, b in pairwise([0, *self._ends]))
+    def _encoded(self, values: np.ndarray) -> np.ndarray:
         scaled = _scaled(values[:, self.numbers], self.centre, self.scale)
         if self.sentinels:
-            np.clip(scaled, *self.reach, out=scaled)
-        for flag, (column, side, limit) in enumerate(self.sentinel_tests):
-            coded[:, flag] = side * values[:, column] > side * limit
+            scaled = np.clip(scaled, *self.reach)
+        parts = [interpolate(scaled, self.knots) if self.knots else self.squashed(scaled)]
+        parts.append(np.isnan(values[:, self.flagged]))
         if len(self.ramp_numbers):
-            heights = scaled.take(self.ramp_numbers, axis=1)
-            heights -= self.ramp_middles
+            heights = scaled[:, self.ramp_numbers] - self.ramp_middles
             heights /= self.ramp_widths
-            np.clip(heights, -0.5, 0.5, out=ramps)
-        numbers[:] = self.squashed(scaled)
-        for position, (knots, scores) in enumerate(self.knots):
-            numbers[:, position] = np.interp(scaled[:, position], knots, scores)
-        flags[:] = np.isnan(values[:, self.flagged])
-        if self.slots:
-            slots, starts = self._all_slots
-            slot = slots[np.fmax(values[:, self.categories] + 1, 0).astype(int) + starts]
-            rows, categories = np.nonzero(slot >= 0)
-            one_hot[rows, slot[rows, categories]] = 1
+            parts.append(np.clip(heights, -0.5, 0.5))
+        if self.one_hot_width:
+            columns, codes = self.one_hot_codes
+            # Codes are exact in float32, which halves the work on a wide encoding.
+            categories = fill(values[:, self.categories], -1).astype(np.float32)
+            parts.append(categories[:, self.categories.searchsorted(columns)] == codes.astype(np.float32))
+        for column, side, limit in self.sentinel_tests:
+            parts.append(values[:, [column]] > limit if side > 0 else values[:, [column]] < limit)
+        if not self._ends[-1]:  # Learners need a column.
+            parts.append(constant(values, np.zeros(1)))
+        return joined(parts, np.float32)
 
 
 def _scaled(numbers: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         scaled = numbers - centre
         scaled /= scale
-    scaled = np.clip(scaled, -1e6, 1e6, out=scaled).astype(np.float32)
-    scaled[np.isnan(scaled)] = 0
-    return scaled
+    return fill(guarded(scaled, -1e6, 1e6).astype(np.float32), 0)
 
 
 def fit_encoder(

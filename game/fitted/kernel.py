@@ -1,15 +1,11 @@
 """Models that keep training rows, or centres of them, and answer by the distance to them."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
 from game.fitted.base import form
-
-_CELLS_AT_ONCE = 120_000
-"""So many distances stay in the processor's cache."""
-_FEWEST_ROWS = 16
+from game.program.operations import constant, in_blocks, joined, nearest_sums
 
 
 class Points:
@@ -22,31 +18,20 @@ class Points:
 
     def squared_distances(self, rows: np.ndarray) -> np.ndarray:
         """Return each row's squared distance to each point. Rounding may leave one just below zero."""
-        padded = np.ones((len(rows), len(self._matrix)))
-        padded[:, :-2] = rows
-        padded[:, -1] = np.einsum("ij,ij->i", padded[:, :-2], padded[:, :-2])
-        padded[:, :-2] *= -2
-        return padded @ self._matrix
+        rows = rows.astype(float, copy=False)
+        squares = np.einsum("ij,ij->i", rows, rows)[:, None]
+        return joined([-2 * rows, constant(rows, np.ones(1)), squares], float) @ self._matrix
 
 
-def in_blocks(answer: Callable[[np.ndarray], np.ndarray], values: np.ndarray, width: int) -> np.ndarray:
-    step = max(_FEWEST_ROWS, _CELLS_AT_ONCE // width)
-    if len(values) <= step:
-        return answer(values)
-    return np.vstack([answer(values[first : first + step]) for first in range(0, len(values), step)])
-
-
-def nearest(rows: np.ndarray, points: Points, k: int) -> np.ndarray:
-    """Return the places of each row's k nearest points. Ties go to the earlier, whatever the rounding."""
-    distances = points.squared_distances(rows)
-    distances += 1e-11 * np.arange(distances.shape[1])
-    return distances.argmin(axis=1)[:, None] if k == 1 else np.argpartition(distances, k - 1, axis=1)[:, :k]
+def in_order_of_points(distances: np.ndarray) -> np.ndarray:
+    """Add a trifle to the distances, so that of two equally near points the earlier is the nearer."""
+    return distances + 1e-11 * np.arange(distances.shape[1])
 
 
 def similarities(rows: np.ndarray, landmarks: Points, gamma: float, kernel: str) -> np.ndarray:
     exponent = landmarks.squared_distances(rows)
     if kernel == "laplace":
-        np.sqrt(np.maximum(exponent, 0, out=exponent), out=exponent)
+        exponent = np.sqrt(np.maximum(exponent, 0, out=exponent), out=exponent)
     exponent *= -(gamma**0.5 if kernel == "laplace" else gamma)
     # The floor keeps subnormal numbers, which are very slow, out of later products.
     return np.exp(np.clip(exponent, -40, 0, out=exponent), out=exponent)
@@ -87,22 +72,22 @@ class Neighbours:
     def _points(self) -> Points:
         return Points(self.rows)
 
-    def predict(self, values: np.ndarray) -> np.ndarray:
-        return in_blocks(lambda rows: self._vote(self._points.squared_distances(rows)), values, len(self.rows))
-
-    def _vote(self, distances: np.ndarray) -> np.ndarray:
-        # All rows that tie with the k-th vote, so neither row order nor rounding decides among them.
-        reach = np.partition(distances, self.k - 1, axis=1)[:, self.k - 1 : self.k]
-        asking, voter = np.divmod(
-            np.flatnonzero(distances <= np.abs(reach) * (1 + 1e-9) + 1e-9), len(self.rows)
-        )
-        votes = self.weights[voter]
-        if self.by_distance:
-            votes = votes / np.sqrt(np.maximum(distances[asking, voter], 1e-8))
-        votes = votes / np.bincount(asking, votes, len(distances))[asking]
+    @cached_property
+    def _ballots(self) -> np.ndarray:
+        """Each stored row's weighted target, or its weighted vote for a class; and last, its weight."""
         classes = len(self.prior)
-        if classes == 1:
-            return np.bincount(asking, votes * self.targets[voter], len(distances))[:, None]
-        shares = np.bincount(asking * classes + self.targets[voter], votes, len(distances) * classes)
+        answers = self.targets if classes == 1 else np.eye(classes)[self.targets]
+        return np.column_stack([answers, np.ones(len(self.rows))]) * self.weights[:, None]
+
+    def predict(self, values: np.ndarray) -> np.ndarray:
+        return in_blocks(self._vote, values, len(self.rows))
+
+    def _vote(self, values: np.ndarray) -> np.ndarray:
+        # All rows that tie with the k-th vote, so neither row order nor rounding decides among them.
+        distances = self._points.squared_distances(values)
+        sums = nearest_sums(distances, self.k, self._ballots, self.by_distance, slack=1e-9)
+        mean = sums[:, :-1] / sums[:, -1:]
+        if len(self.prior) == 1:
+            return mean
         # A tenth of a vote follows the prior, so that no class is ever called impossible.
-        return (self.k * shares.reshape(-1, classes) + 0.1 * self.prior) / (self.k + 0.1)
+        return (self.k * mean + 0.1 * self.prior) / (self.k + 0.1)

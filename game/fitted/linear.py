@@ -4,6 +4,7 @@ import numpy as np
 
 from game.fitted.base import form
 from game.fitted.links import respond
+from game.program.operations import constant
 
 
 @form("constant")
@@ -11,7 +12,7 @@ class Constant:
     value: np.ndarray
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        return np.tile(self.value, (len(values), 1))
+        return constant(values, self.value)
 
 
 @form("linear")

@@ -2,13 +2,17 @@
 
 import numpy as np
 
+from game.program.operations import guarded, is_exact
+
 
 def probabilities(scores: np.ndarray) -> np.ndarray:
     """Return class probabilities from a score per class, or from the second class's log odds."""
     if scores.shape[1] == 1:
-        odds = np.exp(np.minimum(np.maximum(scores, -60), 60))
-        return np.hstack([first := 1 / (1 + odds), odds * first])
-    shares = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
+        log_odds = guarded(scores, -60, 60)
+        return 1 / (1 + np.exp(np.hstack([log_odds, -log_odds])))
+    if not is_exact(scores):  # The largest score cancels out, and without it `exp` cannot overflow.
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -60)
+    shares = np.exp(scores)
     return shares / shares.sum(axis=1, keepdims=True)
 
 
@@ -23,4 +27,4 @@ def respond(scores: np.ndarray, link: str) -> np.ndarray:
     scores = scores.astype(float, copy=False)
     if link == "logit":
         return probabilities(scores)
-    return np.exp(np.minimum(scores, 300)) if link == "log" else scores
+    return np.exp(guarded(scores, -np.inf, 300)) if link == "log" else scores

@@ -1,15 +1,19 @@
 """A polynomial that is fitted anew around each row."""
 
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from game.fitted.base import form
-from game.fitted.kernel import Points, in_blocks, nearest
+from game.fitted.kernel import Points, in_order_of_points
+from game.program.operations import in_blocks
 
 
 @form("local_fit")
 class LocalFit:
+    is_opaque: ClassVar[bool] = True
+    """It solves a system of equations for each row, which no operation of a program does."""
     rows: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
@@ -28,7 +32,8 @@ class LocalFit:
 
     def _fitted_at(self, values: np.ndarray) -> np.ndarray:
         """Return the constant of a polynomial fitted around each row, under tricube weights."""
-        near = nearest(values, self._points, self.k)
+        to_all = in_order_of_points(self._points.squared_distances(values))
+        near = np.argpartition(to_all, self.k - 1, axis=1)[:, : self.k]
         ways = np.clip(self.rows[near] - values[:, None].astype(float), -30, 30)
         distances = np.linalg.norm(ways, axis=2)
         weights = (1 - (distances / (1.05 * distances.max(axis=1, keepdims=True) + 1e-9)) ** 3) ** 3

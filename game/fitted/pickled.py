@@ -13,6 +13,7 @@ from game.fitted.links import probabilities
 @form("pickled")
 class Pickled:
     needs_trust: ClassVar[bool] = True
+    is_opaque: ClassVar[bool] = True
     content: np.ndarray
     classes: int
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from game.fitted.base import Fitted
+from game.fitted.base import Fitted, Step, T
 from game.fitted.composite import Average, Layered, Piped, Tempered
 from game.fitted.forest import Forest
 from game.fitted.kernel import Neighbours
-from game.fitted.sharing import behind_one_step
+from game.fitted.packing import pack
 
 _FORESTS_WORTH = 3
 """A forest is scored with its own number of trees, and more than a few times as many add next to nothing."""
@@ -19,13 +19,22 @@ _FEWEST_TREES = 10
 
 
 def pooled(folds: Sequence[Fitted]) -> Average:
-    if forests := behind_one_step(folds, Forest):
+    if forests := _after_one_step(folds, Forest):
         step, grown = forests
         most = math.ceil(_FORESTS_WORTH * max(len(each.roots) for each in grown) / len(grown))
         return Average.of([Piped(step, each.first(max(most, _FEWEST_TREES))) for each in grown])
-    if (voters := behind_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
+    if (voters := _after_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
         return Average.of([Piped(voters[0], _of_all_rows(voters[1]))])
     return Average.of(folds)
+
+
+def _after_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list[T]] | None:
+    """Return the step and the models after it, if there are several, all of this kind and with equal steps."""
+    piped = [each for each in models if isinstance(each, Piped)]
+    inner = [each.model for each in piped if isinstance(each.model, kind)]
+    if len(inner) == len(models) > 1 and len({repr(pack(each.step, {})) for each in piped}) == 1:
+        return piped[0].step, list[T](inner)
+    return None
 
 
 def first_folds(ensemble: Fitted) -> Fitted:

@@ -10,7 +10,6 @@ from typing import Any
 from game.fitted.base import Fitted, parts_within
 from game.fitted.booster import Booster
 from game.fitted.booster_text import numbers_in
-from game.fitted.leaf_masks import MOST_LEAVES
 
 _ANY_PART = 0.1
 """Each part is also a few calls, which are most of a single row's time."""
@@ -20,7 +19,7 @@ def _booster(own: Booster) -> float:
     leaves, sets = numbers_in(text := own.written, "num_leaves"), numbers_in(text, "num_cat").sum()
     most = int(leaves.max())
     mask_bytes = 2 ** max(0, (most - 1).bit_length() - 3)
-    return len(leaves) * (0.004 + 1.4e-4 * most * mask_bytes if most <= MOST_LEAVES else 0.073) + 0.0013 * sets
+    return len(leaves) * (0.004 + 1.4e-4 * most * mask_bytes if most <= 64 else 0.073) + 0.0013 * sets
 
 
 def _network(own: Any) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from game.fitted.base import Fitted, Step, form
 from game.fitted.composite import raw_scores
-from game.fitted.kernel import in_blocks
+from game.program.operations import fill, find, take
 
 SUM, PRODUCT, RATIO = range(3)
 _OPERATIONS = (np.add, np.multiply, np.divide)
@@ -33,7 +33,8 @@ class Outputs:
         return self.joined(values, [member.predict(values) for member in self.members])
 
     def joined(self, values: np.ndarray, predictions: list[np.ndarray]) -> np.ndarray:
-        return np.hstack([values] * self.keeps_inputs + [as_columns(each, self.passed) for each in predictions])
+        columns = [as_columns(each, self.passed) for each in predictions]
+        return np.hstack([values, *columns] if self.keeps_inputs else columns)
 
 
 @form("chain")
@@ -61,10 +62,11 @@ class Rounded:
     columns: np.ndarray
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        rounded = values.copy()
         with np.errstate(over="ignore"):
-            rounded[:, self.columns] = values[:, self.columns].astype(np.float32)
-        return rounded
+            rounded = values[:, self.columns].astype(np.float32)
+        places = np.arange(values.shape[1])
+        places[self.columns] = values.shape[1] + np.arange(len(self.columns))
+        return np.hstack([values, rounded])[:, places]
 
 
 @form("projection")
@@ -124,35 +126,18 @@ class Lookup:
 
     @staticmethod
     def known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the known keys and their table. A lookup needs a key, so with none it gets the gap."""
+        """Return the known keys and their table. A lookup needs a key, so with none it gets missing."""
         if not is_known.any():
             return np.array([np.inf]), table[[-1, -1]]
         return keys[is_known], table[np.append(is_known, True)]
 
     @cached_property
-    def _joined(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return all keys in one order, all tables in one, and each column's row for unknown values."""
+    def _one_table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Return all tables one below another, and the row at which each begins."""
         sizes = np.array([len(table) for table in self.tables])
-        # The row for unknown values repeats the last key, so that a search finds the real one first.
-        values = np.concatenate([np.append(keys, keys[-1]) for keys in self.keys])
-        return (
-            _paired(np.arange(len(sizes)).repeat(sizes), values),
-            np.vstack(self.tables),
-            np.cumsum(sizes) - 1,
-        )
+        return np.vstack(self.tables), np.cumsum(sizes) - sizes
 
     def transform(self, values: np.ndarray) -> np.ndarray:
-        return np.hstack([values[:, self.kept], in_blocks(self._looked_up, values, len(self.columns))])
-
-    def _looked_up(self, values: np.ndarray) -> np.ndarray:
-        keys, table, unknown = self._joined
-        wanted = _paired(np.arange(len(unknown))[:, None], np.fmin(values[:, self.columns].T, np.inf))
-        found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-        return table[np.where(keys[found] == wanted, found, unknown[:, None]).T].reshape(len(values), -1)
-
-
-def _paired(firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
-    """Return the pairs as complex numbers, which NumPy orders by their first part and then by their second."""
-    pairs = np.empty(seconds.shape, dtype=complex)
-    pairs.real, pairs.imag = firsts, seconds
-    return pairs
+        table, starts = self._one_table
+        places = find(fill(values[:, self.columns].astype(float, copy=False), np.inf), self.keys)
+        return np.hstack([values[:, self.kept], take(places + starts, table)])

@@ -13,9 +13,10 @@ from game.context import FitContext
 from game.dataset import Dataset, directions_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
-from game.fitted.forest import Forest, joined_links
+from game.fitted.forest import Forest
 from game.node import Node
 from game.parameters import Integer, Real
+from game.program.trees import joined_links
 from game.shape import Shape
 from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template

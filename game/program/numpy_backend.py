@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -85,19 +84,14 @@ class _TreeSums:
 
     def __init__(self) -> None:
         self._paths = 0
-        self._compiled: WeakKeyDictionary[Trees, NativeProgram] = WeakKeyDictionary()
 
     def __call__(self, x: np.ndarray, trees: Trees) -> np.ndarray:
         self._paths += len(x) * len(trees.roots)
         if self._paths < _PATHS_WORTH_COMPILING:
             return descended_sums(x, trees)
-        program = self._compiled.get(trees)
-        if program is None or program.inputs != x.shape[1]:
-            graph = Graph()
-            rows = graph.node("input", (), ("rows",), x.shape[1])
-            program = NativeProgram(graph.node("tree_sums", (rows,), (trees,), trees.outputs), x.shape[1])
-            self._compiled[trees] = program
-        return program.predict(x)
+        graph = Graph()
+        rows = graph.node("input", (), ("rows",), x.shape[1])
+        return NativeProgram(graph.node("tree_sums", (rows,), (trees,), trees.outputs), x.shape[1]).predict(x)
 
 
 KERNELS: dict[str, Callable[..., np.ndarray]] = {

@@ -28,6 +28,14 @@ def constant(like: Any, row: np.ndarray) -> Any:
     return like.constant(row) if isinstance(like, Traced) else np.tile(row, (len(like), 1))
 
 
+def joined(parts: list[Any], dtype: type) -> Any:
+    """Return the parts side by side in this type. An array is laid out row by row, as learners want it."""
+    if isinstance(parts[0], Traced):
+        return np.hstack([part.astype(dtype) for part in parts])
+    matrix = np.empty((len(parts[0]), sum(part.shape[1] for part in parts)), dtype=dtype)
+    return np.concatenate(parts, axis=1, out=matrix)
+
+
 def fill(x: Any, value: Any) -> Any:
     """Return `x` with a number, or one for each column, in place of what is missing."""
     return x.cellwise("fill", x, value) if isinstance(x, Traced) else KERNELS["fill"](x, value)

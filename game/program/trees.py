@@ -24,7 +24,7 @@ class Trees:
     leaves: np.ndarray
     outputs: int
     set_numbers: np.ndarray | None = None
-    """For each split its place in `sets`, or -1 if it has a threshold."""
+    """For each split its place in `sets`, or -1. A split on a set has an infinite threshold."""
     sets: tuple[np.ndarray, ...] = ()
     """A set marks the category codes that take the first link. Codes past its end take the second."""
 

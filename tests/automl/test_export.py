@@ -14,8 +14,9 @@ from sklearn.linear_model import Ridge
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
 from automl.export import inputs, levels
+from automl.export.backend import written
 from automl.export.file import export_onnx
-from automl.export.graph import Graph
+from automl.export.writer import Writer
 from game import parse, register_estimator
 from game.errors import InputError
 from game.registry import all_nodes, node_named
@@ -201,13 +202,12 @@ def test_quantiles_and_the_least_costly_class_are_exported(tmp_path):
 
 def encoded_by_onnx(model, feed):
     """Return the model's encoded columns as a graph of the inputs alone computes them."""
-    fields, graph = model._model.schema.fields, Graph(feed)
-    columns = [own for field in fields for own in inputs.encoded(graph, field, ())]
-    output = onnx.helper.make_tensor_value_info(columns[0].joined(columns).name, onnx.TensorProto.DOUBLE, None)
-    declared = [own for field in fields for own in inputs.declared(field)]
-    return onnxruntime.InferenceSession(graph.as_model(declared, [output]).SerializeToString()).run(None, feed)[
-        0
-    ]
+    fields, writer = model._model.schema.fields, Writer(list(feed))
+    columns = [own for field in fields for own in inputs.encoded(writer, field, ())]
+    [name] = written(writer, inputs.joined(columns))
+    output = onnx.helper.make_tensor_value_info(name, onnx.TensorProto.DOUBLE, None)
+    whole = writer.as_model([own for field in fields for own in inputs.declared(field)], [output])
+    return onnxruntime.InferenceSession(whole.SerializeToString()).run(None, feed)[0]
 
 
 def test_a_date_is_read_from_its_seconds_in_any_century(tmp_path):

@@ -18,10 +18,11 @@ from game import parse
 from game.fitted.base import parts_within
 from game.fitted.composite import Average
 from game.fitted.encoder import Encoder
-from game.fitted.joined_boosters import JoinedBoosters
 from game.fitted.linear import Constant
-from game.fitted.sharing import Sharing
+from game.fitted.lowering import Program
 from game.metrics import metric_named
+from game.program.graph import Graph, in_order
+from game.program.tracing import Traced
 
 (X, Y), (NEW, TRUTH) = customers(400), customers(1000, 1)
 
@@ -33,19 +34,26 @@ def teacher():
     )
 
 
-def test_each_encoding_is_computed_once_and_nothing_changes(teacher, monkeypatch):
-    model, calls, transform = teacher._model, [], Encoder.transform
+def test_a_program_changes_no_prediction_on_any_number_of_cores(teacher):
+    model = teacher._model
     values = model.encoded(NEW)
-    expected = model.fitted.predict(values)
-    np.testing.assert_allclose(model.predicted(values), expected, atol=1e-7)
+    np.testing.assert_allclose(model.predicted(values), model.fitted.predict(values), atol=1e-7)
     np.testing.assert_array_equal(model.predicted(values, n_jobs=1), model.predicted(values, n_jobs=2))
-    monkeypatch.setattr(Encoder, "transform", lambda *given: calls.append(1) or transform(*given))
-    model.predicted(values[:5])
-    assert len(calls) == 2 and sum(isinstance(each, Encoder) for each in parts_within(model.fitted)) == 9
+
+
+def test_each_encoding_is_computed_once(teacher):
+    model = teacher._model
+    encoders = [each for each in parts_within(model.fitted) if isinstance(each, Encoder)]
+    assert len(encoders) == 9
+    rows = Traced.input(Graph(), "rows", len(model.schema.columns))
+    nodes = set(in_order(model.fitted.predict(rows).node))
+    encodings = {each.transform(rows).node for each in encoders}
+    assert len(encodings) == 2
+    assert encodings <= nodes
 
 
 @pytest.mark.parametrize(("kind", "target"), [(AutoMLClassifier, "tier"), (AutoMLRegressor, "spend")])
-def test_the_folds_forests_predict_the_same_when_joined(kind, target):
+def test_the_folds_forests_predict_the_same_in_a_program(kind, target):
     model = kind(template="ExtraTrees(trees=5)", cv=3, n_jobs=1).fit(X, Y[target])._model
     np.testing.assert_allclose(
         model.predicted(model.encoded(NEW)), model.fitted.predict(model.encoded(NEW)), atol=1e-6
@@ -56,11 +64,10 @@ def test_the_folds_forests_predict_the_same_when_joined(kind, target):
 @pytest.mark.parametrize(
     "steps", ["Arithmetic{Crosses{GBM(rounds=9)}}", "TargetEncode(keep=true){GBM(rounds=9)}"]
 )
-def test_boosters_behind_steps_predict_the_same_when_joined(steps, target):
+def test_boosters_behind_steps_predict_the_same_in_a_program(steps, target):
     kind = AutoMLClassifier if target == "tier" else AutoMLRegressor
     model = kind(template=steps, cv=3, n_jobs=1).fit(X, Y[target])._model
     values = model.encoded(NEW)[:60]
-    assert JoinedBoosters.of(model.fitted.members[0])
     by_threes = np.vstack([model.predicted(rows) for rows in np.split(values, 20)])
     np.testing.assert_allclose(by_threes, model.fitted.predict(values), atol=1e-9)
 
@@ -137,4 +144,4 @@ def test_members_features_are_computed_in_one_program_as_each_would():
     folds = np.array_split(np.arange(len(data)), 2)
     model = Average.of([Average.of([fitted(text, data.take(rows)) for rows in folds]) for text in texts])
     for rows in (data.values, data.values[:1]):
-        np.testing.assert_allclose(Sharing(model).predict(rows), model.predict(rows), atol=1e-9)
+        np.testing.assert_allclose(Program(model).predict(rows), model.predict(rows), atol=1e-9)

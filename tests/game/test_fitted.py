@@ -7,12 +7,9 @@ from generated import dataset, fitted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from game.fitted.base import unstopped
 from game.fitted.booster import Booster
-from game.fitted.booster_text import read_trees
 from game.fitted.composite import Average
-from game.fitted.joined_boosters import JoinedBoosters
-from game.fitted.leaf_masks import LeafMasks
+from game.fitted.lowering import Program
 from game.fitted.pooling import pooled
 from game.fitted.steps import Lookup
 
@@ -26,12 +23,12 @@ def mixed(rng, rows, levels):
 
 @settings(max_examples=30, deadline=None, derandomize=True)
 @given(
-    st.sampled_from([2, 8, 9, 16, 17, 32, 33, 64]),
+    st.sampled_from([2, 9, 33, 300]),
     st.sampled_from([1, 3]),
     st.sampled_from([3, 70]),
     st.sampled_from([1, 40, 500]),
 )
-def test_masks_score_as_lightgbm_does(leaves, outputs, levels, least_rows):
+def test_boosters_score_as_lightgbm_does(leaves, outputs, levels, least_rows):
     rng = np.random.default_rng(leaves)
     values = mixed(rng, 600, levels)
     target = (np.nansum(values, axis=1) + 2 * np.isnan(values[:, 1])).astype(int) % 3
@@ -39,14 +36,16 @@ def test_masks_score_as_lightgbm_does(leaves, outputs, levels, least_rows):
     how |= {"verbose": -1, "num_threads": 1, "feature_pre_filter": False}
     how |= {"objective": "multiclass", "num_class": 3} if outputs > 1 else {}
     booster = lightgbm.train(how, lightgbm.Dataset(values, target, categorical_feature=[3, 4]), 5)
-    trees = read_trees(Booster.text_of(booster.model_to_string()).tobytes().decode())
+    model = Booster(Booster.text_of(booster.model_to_string()), "identity", np.zeros(outputs), 1.0)
     asked = mixed(rng, 300, levels + 40)
     asked[:20] = np.nan
-    on_number = np.flatnonzero(trees.set_numbers < 0)[:50]
-    asked[20 + np.arange(len(on_number)), trees.columns[on_number]] = trees.thresholds[on_number]
+    splits = booster.trees_to_dataframe().query("decision_type == '<='").head(50)
+    columns = [int(name.removeprefix("Column_")) for name in splits["split_feature"]]
+    asked[20 + np.arange(len(splits)), columns] = splits["threshold"].astype(float)
     expected = booster.predict(asked, raw_score=True).reshape(len(asked), -1)
-    np.testing.assert_allclose(LeafMasks(trees).scores(asked), expected, atol=1e-6)
-    np.testing.assert_allclose(LeafMasks(trees).scores(asked[-1:]), expected[-1:], atol=1e-6)
+    np.testing.assert_allclose(model.predict(asked), expected, atol=1e-6)
+    np.testing.assert_allclose(Program(model).predict(asked), expected, atol=1e-6)
+    np.testing.assert_allclose(Program(model).predict(asked[-1:]), expected[-1:], atol=1e-6)
 
 
 def fold_models(template, data, folds):
@@ -75,19 +74,6 @@ def test_pooled_forests_keep_each_folds_first_trees(task):
     assert len(model.members[0].model.leaves) < 0.7 * len(folds[0].model.leaves)
 
 
-@pytest.mark.parametrize("task", ["binary", "multiclass", "regression"])
-@pytest.mark.parametrize("leaves", [9, 200])
-def test_joined_boosters_give_the_mean_of_each_alone(task, leaves):
-    data = dataset(task)
-    templates = [
-        f"GBM(leaves={each}, min_leaf=1, rate={rate})" for each, rate in [(3, 0.3), (leaves, 0.1), (5, 0.2)]
-    ]
-    mean = Average.of([unstopped(fitted(each, data)) for each in templates], [1, 2, 4])
-    joined = JoinedBoosters.of(mean)
-    for rows in (1, 3, 50):
-        assert joined.predict(data.values[:rows]) == pytest.approx(mean.predict(data.values[:rows]))
-
-
 @pytest.mark.parametrize("seed", range(5))
 def test_a_lookup_agrees_with_a_dictionary(seed):
     rng = np.random.default_rng(seed)
@@ -99,5 +85,8 @@ def test_a_lookup_agrees_with_a_dictionary(seed):
         for value, own, table in zip(row[[3, 0, 2]], keys, tables, strict=True):
             yield from dict(zip(own, table, strict=False)).get(np.inf if np.isnan(value) else value, table[-1])
 
-    found = Lookup(np.array([1]), np.array([3, 0, 2]), keys, tables).transform(values)
-    np.testing.assert_array_equal(found, [[row[1], *looked_up(row)] for row in values])
+    step, expected = Lookup(np.array([1]), np.array([3, 0, 2]), keys, tables), []
+    for row in values:
+        expected.append([row[1], *looked_up(row)])
+    np.testing.assert_array_equal(step.transform(values), expected)
+    np.testing.assert_array_equal(Program(step, Lookup.transform).predict(values), expected)

@@ -88,7 +88,7 @@ class Assembly:
         self._run, self._bytes = _KERNEL_TYPE(addresses[kernels.run]), 8 * lanes * workspace.size
 
     def run(self, values: np.ndarray) -> np.ndarray:
-        """`values` are doubles in C's order. Each call has a workspace of its own, so threads may share this."""
+        """`values` are doubles in C's order. Each call has its own workspace, so threads may share this."""
         results = np.empty((len(values), len(self._result)))
         memory = np.empty(self._bytes + _CACHE_LINE, dtype=np.uint8)
         program, outputs = (self._instructions, len(self._instructions)), (self._result, len(self._result))

@@ -12,7 +12,7 @@ FEW_ROWS = 4
 
 
 class NativeProgram:
-    """One row and a batch run the same kernels, compiled for blocks of one row and of many, and get the same bits.
+    """A row gets the same bits alone as in a batch, from kernels compiled for blocks of one row or many.
 
     >>> from game.program.graph import Graph
     >>> from game.program.tracing import Traced
@@ -28,7 +28,9 @@ class NativeProgram:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         if values.shape[1:] != (self.inputs,):
-            raise ValueError(f"The program reads {self.inputs} columns, and was given the shape {values.shape}.")
+            raise ValueError(
+                f"The program reads {self.inputs} columns, and was given the shape {values.shape}."
+            )
         return self._assembly(len(values) > FEW_ROWS).run(np.ascontiguousarray(values, dtype=float))
 
     def _assembly(self, is_batch: bool) -> Any:
@@ -38,5 +40,7 @@ class NativeProgram:
                 from game.program.native.assembly import Assembly
                 from game.program.native.compiler import batch_lanes
 
-                self._assemblies[is_batch] = Assembly(self._nodes, self.inputs, batch_lanes() if is_batch else 1)
+                self._assemblies[is_batch] = Assembly(
+                    self._nodes, self.inputs, batch_lanes() if is_batch else 1
+                )
             return self._assemblies[is_batch]

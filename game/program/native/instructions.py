@@ -119,7 +119,7 @@ def _sweep_starts(trees: Trees, lanes: int) -> np.ndarray | None:
     firsts = np.append(np.where(trees.roots < 0, splits, trees.roots), splits)
     starts = np.minimum.accumulate(firsts[::-1])[::-1]
     ends = starts[np.minimum(starts.searchsorted(np.arange(splits), side="right"), len(trees.roots))]
-    is_tree_by_tree = (np.diff(trees.roots[trees.roots >= 0]) > 0).all() and (trees.links.T < ends).all()
+    is_tree_by_tree = (np.diff(trees.roots[trees.roots >= 0]) > 0).all() and (ends > trees.links.T).all()
     return _ints(starts) if is_tree_by_tree else None
 
 

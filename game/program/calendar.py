@@ -1,0 +1,43 @@
+"""The Gregorian calendar as arithmetic, so that one statement serves a number, an array and every back end."""
+
+from typing import Any
+
+import numpy as np
+
+DATE_PARTS = ("time", "month", "day", "weekday", "hour")
+_DAYS_FROM_MARCH_0000 = 719_468
+_DAYS_IN_400_YEARS = 146_097
+
+
+def year_month_day(days: Any) -> tuple[Any, Any, Any]:
+    """Return the date that is so many days after 1 January 1970, by Howard Hinnant's `civil_from_days`.
+
+    Years are counted from March, so that a leap day comes last, and in eras of 400 years, which are all alike.
+
+    >>> [int(part) for part in year_month_day(11_016)]
+    [2000, 2, 29]
+    """
+    since_march_0000 = np.floor(days) + _DAYS_FROM_MARCH_0000
+    era = np.floor(since_march_0000 / _DAYS_IN_400_YEARS)
+    day_of_era = since_march_0000 - era * _DAYS_IN_400_YEARS
+    leap_days = np.floor(day_of_era / 1460) - np.floor(day_of_era / 36_524) + np.floor(day_of_era / 146_096)
+    year_of_era = np.floor((day_of_era - leap_days) / 365)
+    day_of_year = day_of_era - (365 * year_of_era + np.floor(year_of_era / 4) - np.floor(year_of_era / 100))
+    months_since_march = np.floor((5 * day_of_year + 2) / 153)
+    day = day_of_year - np.floor((153 * months_since_march + 2) / 5) + 1
+    is_next_year = np.floor(months_since_march / 10)
+    return 400 * era + year_of_era + is_next_year, months_since_march + 3 - 12 * is_next_year, day
+
+
+def date_parts(seconds: Any) -> dict[str, Any]:
+    """Return the `DATE_PARTS` of a time in seconds since 1970. `time` is in days, and Monday is weekday 0."""
+    time = seconds / 86_400
+    days = np.floor(time)
+    _, month, day = year_month_day(days)
+    minutes = np.floor((seconds - days * 86_400) / 60)
+    hour = np.floor(minutes / 60) + _remainder(minutes, 60) / 60
+    return dict(zip(DATE_PARTS, (time, month, day, _remainder(days + 3, 7), hour), strict=True))
+
+
+def _remainder(values: Any, divisor: int) -> Any:
+    return values - divisor * np.floor(values / divisor)
