@@ -39,7 +39,8 @@ def test_boosters_score_as_lightgbm_does(leaves, outputs, levels, least_rows):
     model = Booster(Booster.text_of(booster.model_to_string()), "identity", np.zeros(outputs), 1.0)
     asked = mixed(rng, 300, levels + 40)
     asked[:20] = np.nan
-    splits = booster.trees_to_dataframe().query("decision_type == '<='").head(50)
+    splits = booster.trees_to_dataframe().query("decision_type == '<='")
+    splits = splits[splits["threshold"].astype(float).abs() > 1e-30].head(50)  # Less is zero to LightGBM.
     columns = [int(name.removeprefix("Column_")) for name in splits["split_feature"]]
     asked[20 + np.arange(len(splits)), columns] = splits["threshold"].astype(float)
     expected = booster.predict(asked, raw_score=True).reshape(len(asked), -1)
