@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from game.fitted.base import Fitted
+from game.fitted.lowering import Program
 from game.program.native.backend import FEW_ROWS
 
 Timer = Callable[[Fitted, np.ndarray, float], float]
@@ -17,11 +18,12 @@ _CALL_US = 2000
 def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
     """Return a row's time in a batch, on one core. A model far slower than `enough` is timed on fewer rows."""
     rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
+    program = Program(model)
     with np.errstate(over="ignore", under="ignore"):
-        model.predict(rows[: FEW_ROWS + 1])  # The first batch also compiles the program.
+        program.predict(rows[: FEW_ROWS + 1])  # The first batch also compiles the program.
         for size in _BATCHES:
             start = time.thread_time()
-            model.predict(rows[:size])
+            program.predict(rows[:size])
             least = min(least, 1e6 * (time.thread_time() - start) / size)
             if least > 2 * enough + _CALL_US / size:
                 break

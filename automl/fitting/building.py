@@ -65,7 +65,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
 
 def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -> None:
     with one_thread():
-        row_us = run.backend.timer(model.program, values, most_us)
+        row_us = run.backend.timer(model.fitted, values, most_us)
     if row_us > _LATENCY_SLACK * most_us:
         warn(f"The model takes {row_us:.3g} microseconds a row, not {most_us:g}; distil it, or simplify it.")
 

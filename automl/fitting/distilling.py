@@ -183,7 +183,7 @@ def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:
 
 def _costs(prefix: str, model: Model, rows: Rows) -> dict[str, float]:
     with one_thread():
-        row_us = row_microseconds(model.program, rows.values, 50)
+        row_us = row_microseconds(model.fitted, rows.values, 50)
     return {f"{prefix}row_us": row_us, f"{prefix}megabytes": file_bytes(model.fitted) / 1e6}
 
 

@@ -100,7 +100,7 @@ def drawn_template(node, shape, rng):
     for slot in range({"leaf": 0, "ensemble": 2}.get(node.kind, 1)):
         own = node.member_shape(shape, slot)
         leaves = [each for each in CLAIMING if each.kind == "leaf" and own.task in each.tasks]
-        leaves = [each for each in leaves if each.fits_quantiles or not own.quantiles]
+        leaves = [each for each in leaves if each.fits_quantiles or not own.loss.quantiles]
         members.append(drawn_template(leaves[rng.integers(len(leaves))], own, rng))
     return Template(node.name, tuple(values.items()), tuple(members))
 
