@@ -1,1 +1,1 @@
-"""What to try next, and how far: proposers behind one ask/tell interface, and the racing schedule."""
+"""What to try next, and how far: proposers behind one ask/tell interface, and the pruners and stages."""

@@ -37,7 +37,7 @@ class Credit:
         stages, gains, costs = np.array(
             [(each.stages_done, each.result.gain, each.cost + 1e-3) for each in chain(*self._children.values())]
         ).T
-        # A gain on the first rows of a race is mostly luck.
+        # A gain at a trial's first stages is mostly noise.
         if not (earnings := np.sqrt(np.fmax(gains, 0)) * (stages == stages.max())).any():
             return {}
         owners = np.repeat(np.arange(len(counts)), counts)

@@ -1,4 +1,4 @@
-"""The course of the race: nested subsamples of the first fold, that fold, a few folds, and all of them."""
+"""The stages of a trial: nested subsamples of the first fold, that fold, a few folds, and all of them."""
 
 from dataclasses import dataclass
 from functools import cached_property

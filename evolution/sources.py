@@ -7,26 +7,29 @@ from dataclasses import dataclass
 from evolution.trial import Proposer, RunState, Trial
 
 _MOST_GAIN = 0.15
-"""The first models gain much whatever they are, which says little of the next."""
+"""A source's promise counts only up to this. The first models gain much whatever they are."""
 _LEAST_PROMISE = 0.002
+"""Every source is credited with this much, so that none is starved."""
 
 
 @dataclass(eq=False)
 class Source:
-    """A source is some proposers, asked first to last, that share an account.
+    """One or more proposers, asked first to last, that share one account of time spent and loss gained.
 
-    Seconds are counted in shares of the run. Each source gets them in proportion to its promise.
+    The sources are the arms of a bandit. The scheduler asks the one with the highest `claim` first, so each
+    gets time in proportion to its promise. Time is counted in shares of the run.
     """
 
     proposers: Sequence[Proposer]
     promise: float = _MOST_GAIN
-    """It is expected to take away this share of the loss: its recent gains, and at first a guess."""
+    """The share of the loss that the source is expected to gain: a guess, and then its recent gains."""
     spent: float = 0.02
     _MEMORY = 0.1
+    """A promise decays by a factor of e while the source spends this share of the run."""
 
     @property
     def claim(self) -> float:
-        """The gain to expect for the time spent, by which sources are asked."""
+        """The expected gain over the time already spent."""
         return (min(self.promise, _MOST_GAIN) + _LEAST_PROMISE) / self.spent
 
     def charge(self, share: float) -> None:

@@ -25,34 +25,32 @@ class Ending:
     is_late: Callable[[], bool]
 
     def selected(self, is_eligible: Callable[[Trial], bool] = lambda trial: True) -> FinalEnsemble | None:
-        """Return the selection among eligible trials; or among the simple rules, unless it beats them."""
+        """Select among the eligible trials; or among the simple rules, if a forecast does not beat them."""
         plan = self.plan
         select = partial(final_ensemble, self.ensemble, plan.chooser, plan.recipe, self.is_late)
-        if (
-            not (found := select(is_eligible))
-            or plan.recipe
-            or beats_the_rules(found, self.ensemble.library, plan.data)
-        ):
+        found = select(is_eligible)
+        if not found or plan.recipe or beats_the_rules(found, self.ensemble.library, plan.data):
             return found
         rules = select(lambda trial: is_simple_rule(trial.template) and is_eligible(trial))
-        return rules and with_even_folds(rules, self.ensemble.library)
+        return with_even_folds(rules, self.ensemble.library) if rules else None
 
     def refitted(
         self, splits: range, seconds_left: Callable[[], float], run: Callable[[ExtraFits], object]
     ) -> tuple[FinalEnsemble | None, ExtraFits]:
         """Return the selection, and its members' fits on `splits`.
 
-        A series' model that has missed the latest rows starts from a stale level, so it is no member.
+        A model of a series that has not seen the latest rows forecasts from an old value. So for series, only
+        trials whose refit finishes can be members.
         """
-        is_needed, wanted = self.plan.data.shape.has_series, dict[Trial, float]()
+        needs_refit = self.plan.data.shape.has_series
+        wanted: dict[Trial, float] = {}
         fits = ExtraFits(splits, self.ensemble.library, lambda: wanted, seconds_left, needs_stops=False)
-        if not (
-            final := self.selected(lambda trial: not is_needed or _REFIT_COST * trial.cost < seconds_left())
-        ):
+        final = self.selected(lambda trial: not needs_refit or _REFIT_COST * trial.cost < seconds_left())
+        if not final:
             return None, fits
-        spares = [each for each in final.splits if is_needed and each.cost < _SPARE_SHARE * seconds_left()]
+        spares = [each for each in final.splits if needs_refit and each.cost < _SPARE_SHARE * seconds_left()]
         wanted.update(dict.fromkeys(spares, _SPARE_WEIGHT) | final.weights)
         run(fits)
-        if is_needed and not all(map(fits.finished, final.weights)) and any(map(fits.finished, wanted)):
+        if needs_refit and not all(map(fits.finished, final.weights)) and any(map(fits.finished, wanted)):
             final = self.selected(lambda trial: bool(fits.finished(trial)))
         return final, fits

@@ -15,10 +15,11 @@ from evolution.trial import RunState
 from game.context import derived_seed
 
 _PROMISE = 0.06
-"""Features are expected to take away this share of the loss, averaged with what alike tables say."""
+"""At first, features are expected to gain the mean of this share of the loss and that on similar tables."""
 _TRUSTED = 0.5
 """This share of what features give one booster is expected of the ensemble."""
 _BREEDING_SHARE, _LONGEST_BREEDING = 0.025, 20.0
+"""A round breeds for this share of the run, and for at most this many seconds."""
 _ROOM = 2.5
 """A round needs so many times the last one's seconds, or no trial could use what it finds."""
 _MOST_SHARE = 0.2
@@ -27,6 +28,8 @@ _PART = "the feature search"
 
 
 class Rounds:
+    """The feature search as the scheduler sees it. `source` offers the trials that use its features."""
+
     def __init__(
         self, search: FeatureSearch, split: int, seed: int, budget: Budget, journal: Journal | None
     ) -> None:

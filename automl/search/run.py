@@ -31,11 +31,12 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
+"""In time order, members are refitted after the selection, and this share of the time is kept for that."""
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """What a fit runs on, and whom it tells."""
+    """What a fit runs on, what can stop it, and where it reports and records its progress."""
 
     backend: Backend
     stop: Stop
@@ -61,12 +62,14 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     backend, stop, journal, clock = runtime.backend, runtime.stop, runtime.journal, runtime.backend.clock
     data, splits, seconds = plan.data, plan.schedule.splits, max(plan.deadline - clock(), 1e-3)
     timed = seconds < math.inf
+    # The time goes to trials until `last_moment`, then to the selection, and in time order to refits.
     reserve = _selection_seconds(plan, seconds) if timed else 0.0
     refitting = _REFITTING_SHARE * seconds if timed and plan.refits else 0.0
     last_moment = plan.deadline - reserve - refitting
     extra_splits = plan.extra_splits if plan.refitted is None else [(plan.refitted, np.arange(0))]
     extra = range(len(splits), len(splits) + len(extra_splits))
 
+    # Workers know splits by number: the schedule's, those of the extra fits, and the feature search's.
     features, all_splits = plan.features, (*splits, *extra_splits)
     if features:
         all_splits += ((features.rows.searched, features.rows.confirming),)
@@ -89,7 +92,8 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         )
 
         def report() -> None:
-            stop.has_model, left, count = scheduler.has_model, plan.deadline - clock(), len(scheduler.trials)
+            stop.has_model = scheduler.has_model
+            left, count = plan.deadline - clock(), len(scheduler.trials)
             done = max(count / (plan.max_trials or math.inf), time_spent())
             runtime.report(Progress(count, ensemble.loss, plan.metric.loss_name, left, done))
 

@@ -20,7 +20,7 @@ _WINNERS = 3
 
 
 class WinnerTuning:
-    """In the last part of the time or trials, a Gaussian process tunes each winner's structure."""
+    """In the last part of the time or trials, a Gaussian process tunes the heaviest members' parameters."""
 
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space = space
