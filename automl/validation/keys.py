@@ -13,7 +13,7 @@ _LEAST_FREEDOM = 0.1
 _LEAST_SHARED_FREEDOM = 0.2
 """Below this share, the columns outside a key differ only where two records have that key by accident."""
 _LEAST_SPLITS = 10
-_LEAST_EXPLAINED = 1 / 3
+_LEAST_EXPLAINED = 0.25
 """Chance explains the repeats if it gives this share of them. A key tells something of the rest, too."""
 _LEAST_ACTORS, _MOST_MEAN_COPIES = 30, 2.6
 
