@@ -37,28 +37,69 @@ class Layer:
         return replace(self, coefficients=self.coefficients[kept], limits=self.limits[kept])
 
     def applied(self, mean: Any, library: Sequence[Any]) -> Any:
-        scores = _scores(mean)
-        used = self.only(models := np.flatnonzero(self.coefficients[:-1]))
-        departures = _departures(mean, [library[each] for each in models.tolist()], self.centre)
+        """Return the corrected predictions, from the weighted mean and the predictions of all models."""
+        scale, models = _scale_of(mean), np.flatnonzero(self.coefficients[:-1])
+        scores, used = scale.scores(mean), self.only(models)
+        departures = scale.departures(mean, [library[each] for each in models.tolist()], self.centre)
         for coefficient, limit, departure in zip(used.coefficients, used.limits, departures, strict=True):
             scores = scores + coefficient * np.minimum(np.maximum(departure, -limit), limit)
-        return scores if mean.shape[1] == 1 else _shares(scores)
+        return scale.predictions(scores)
 
 
-def _scores(mean: Any) -> Any:
-    return mean if mean.shape[1] == 1 else np.log(np.maximum(mean, 1e-15))
+class _Numbers:
+    """The layer for squared error, which moves the predictions themselves."""
 
+    def scores(self, mean: Any) -> Any:
+        return mean
 
-def _shares(scores: Any) -> Any:
-    powers = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return powers / powers.sum(axis=1, keepdims=True)
+    def predictions(self, scores: Any) -> Any:
+        return scores
 
-
-def _departures(mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
-    if mean.shape[1] == 1:
+    def departures(self, mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
+        """Return each model's difference from the mean, and last the mean's own from the centre."""
         return [each - mean for each in library] + [mean - centre]
-    floored = mean + _FLOOR
-    return [np.log((each + _FLOOR) / floored) for each in library] + [_scores(mean)]
+
+    def effective(self, departures: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Return the departures less any part that would not change a prediction."""
+        return departures
+
+    def likelihood(
+        self, mean: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        """Return the log likelihood's gradients and curvatures by the scores, and the whole loss in nats."""
+        residuals = target[:, None] - mean
+        precision = weights[:, None] / (np.average(residuals[:, 0] ** 2, weights=weights) + 1e-300)
+        return residuals * precision, precision, len(target) / 2
+
+
+class _Classes:
+    """The layer for log loss, which moves log probabilities. It has the same methods as `_Numbers`."""
+
+    def scores(self, mean: Any) -> Any:
+        return np.log(np.maximum(mean, 1e-15))
+
+    def predictions(self, scores: Any) -> Any:
+        powers = np.exp(scores - scores.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1, keepdims=True)
+
+    def departures(self, mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
+        floored = mean + _FLOOR
+        return [np.log((each + _FLOOR) / floored) for each in library] + [self.scores(mean)]
+
+    def effective(self, departures: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        return departures - np.einsum("mrc,rc->mr", departures, mean)[:, :, None]
+
+    def likelihood(
+        self, mean: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        residuals = (target[:, None] == np.arange(mean.shape[1])) - mean
+        loss = -weights @ self.scores(mean)[np.arange(len(target)), target.astype(int)]
+        return residuals * weights[:, None], mean * weights[:, None], loss
+
+
+def _scale_of(predictions: Any) -> _Numbers | _Classes:
+    """A stored layer does not name its loss, so the width of a prediction tells which it is."""
+    return _Numbers() if predictions.shape[1] == 1 else _Classes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,23 +162,17 @@ def fit_layer(
     weights = weights / weights.mean()
     mean = np.tensordot(shares, library, 1)
     centre = float(np.average(mean[:, 0], weights=weights))
-    departures = np.array(_departures(mean, library, centre))
+    scale = _scale_of(mean)
+    departures = np.array(scale.departures(mean, library, centre))
     limits = np.quantile(np.abs(departures[:, :: 1 + len(rows) // 4000]).max(axis=2), _USUAL, axis=1)
     departures = np.clip(departures, -limits[:, None, None], limits[:, None, None], out=departures)
-    if outputs == 1:
-        errors = target[:, None] - mean
-        precision = weights[:, None] / (np.average(errors[:, 0] ** 2, weights=weights) + 1e-300)
-        errors, row_hessians, loss = errors * precision, precision, len(rows) / 2
-    else:
-        departures -= np.einsum("mrc,rc->mr", departures, mean)[:, :, None]
-        errors = ((target[:, None] == np.arange(outputs)) - mean) * weights[:, None]
-        row_hessians = mean * weights[:, None]
-        loss = -weights @ _scores(mean)[np.arange(len(rows)), target.astype(int)]
+    departures = scale.effective(departures, mean)
+    row_gradients, row_hessians, loss = scale.likelihood(mean, target, weights)
     gradients, hessians = [], []
     # Neighbouring rows come from one fold, so a block keeps groups and periods together.
     for block in np.array_split(np.arange(len(rows)), _BLOCKS):
         own = departures[:, block[0] : block[-1] + 1].reshape(len(departures), -1)
-        gradients.append(own @ errors[block].ravel())
+        gradients.append(own @ row_gradients[block].ravel())
         own = own * np.sqrt(row_hessians[block].ravel())
         hessians.append(own @ own.T)
     fit = _Quadratic(np.array(gradients), np.array(hessians), np.full(len(library), loss) * prices)

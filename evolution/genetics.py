@@ -115,7 +115,8 @@ def regrown(
 
     def expression(pset: None, type_: int) -> list[_Gene]:
         wanted = shape if type_ in (_ROOT_TYPE, shape.classes) else shape.as_regression
-        return [_root(shape)] * (type_ == _ROOT_TYPE) + _genes(grow(wanted), wanted)
+        genes = _genes(grow(wanted), wanted)
+        return [_root(shape), *genes] if type_ == _ROOT_TYPE else genes
 
     with seeded(rng):
         return _template(gp.mutUniform(_tree(template, shape), expression, None)[0])

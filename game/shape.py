@@ -51,8 +51,8 @@ class Shape:
 
     @property
     def as_regression(self) -> "Shape":
-        """Return what a regressor is given to learn here: for classes, a target of 0 and 1."""
-        return replace(self, classes=0, lowest_target=0.0) if self.classes else self
+        """The shape for a regressor that learns one class against the rest, as a target of 0 and 1."""
+        return replace(self, classes=0, lowest_target=0.0)
 
     @property
     def has_series(self) -> bool:

@@ -103,7 +103,8 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
             # A class's share moves with time. Log loss favours a model that guessed it, and ranks no better.
             metric = replace(metric, follows_surrogate=False)
         if not table.shape.has_series:  # Those folds look as far ahead as the check would.
-            drift = drift_in(table.data, table.schema, templates, run.seed)
+            # The check's small booster and its limits are made for the plain loss.
+            drift = drift_in(table.data.with_loss(table.target.loss), table.schema, templates, run.seed)
     plan = Plan(table, settings, positive, profile, templates, searched, earlier, metric, drift)
     if metric is None or (templates and table.chunks):
         return plan

@@ -10,7 +10,7 @@ from automl.tables.cells import key_of
 from automl.tables.target import BinaryTarget, Target
 from game.dataset import Dataset
 from game.errors import InputError
-from game.losses import Loss, plain_loss
+from game.losses import Loss
 from game.metrics import Metric, all_metrics, metric_named
 
 _FINGERPRINT_ROWS = 2000
@@ -46,7 +46,7 @@ def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metr
 def training_loss(given: Any, target: Target) -> Loss:
     """Return the loss that learners minimise for this metric. A scikit-learn scorer gets the plain one."""
     metric = all_metrics().get(given) if isinstance(given, str) else None
-    return metric.surrogate if metric else plain_loss(target.classes)
+    return metric.surrogate if metric else target.loss
 
 
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:

@@ -11,7 +11,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from automl.tables.target import Target
 from game.dataset import Dataset
 from game.errors import InputError
-from game.losses import plain_loss
 from game.metrics import Metric
 from game.tasks import CLASSIFICATION, REGRESSION
 
@@ -70,7 +69,7 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
 
     def score(model: _Answered, truth: np.ndarray, weights: np.ndarray) -> float:
         weighing = {} if data.weights is None else {"sample_weight": weights}
-        answers = truth if target.labels is None else target.labels[truth]
+        answers = target.decode(target.loss.target_matrix(truth))
         return float(scorer(model, model.predictions, answers, **weighing))
 
     probe = _answered(target, 0.999 * data.target_matrix + 0.001 * data.prior)
@@ -88,7 +87,7 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
         except ValueError:  # A fold may lack a class that the scorer needs.
             return np.nan
 
-    surrogate = plain_loss(target.classes)
+    surrogate = target.loss
     of_labels = isinstance(probe, _AnsweredClassifier) and not probe.gave_probabilities
     return Metric(name.removeprefix("neg_"), loss, surrogate, is_score, False, of_labels=of_labels)
 

@@ -11,7 +11,6 @@ from game.evaluation.errors import piloted
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import widened
 from game.expressions.expression import Expression
-from game.metrics import TINY
 
 PILOT_ROUNDS = 75
 MOST_FEATURES = 40
@@ -59,14 +58,12 @@ def constant_test(data: Dataset, like: np.ndarray) -> Tested:
     return Tested((), held_out_losses(data.eval_set, np.tile(prior, (len(data.eval_set), 1))))
 
 
-def held_out_losses(rows: Dataset, predictions: np.ndarray, power: int = 2) -> np.ndarray:
-    """Return the loss of each row or group: a numeric error to this power, or the log loss of classes.
+def held_out_losses(rows: Dataset, predictions: np.ndarray) -> np.ndarray:
+    """Return the weighted loss of each row, or of each group if there are groups.
 
-    Each class is scored against the rest, since only some have predictions.
+    Each class is scored against the rest, since only the commonest have predictions.
     """
-    misses = np.abs(rows.target_matrix - predictions)
-    losses = np.nansum(-np.log(np.maximum(1 - misses, TINY)) if rows.classes else misses**power, axis=1)
-    losses *= rows.row_weights
-    return (
-        losses if rows.groups is None else np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)
-    )
+    losses = rows.row_weights * rows.loss.per_row_of_single_outputs(rows.target, predictions)
+    if rows.groups is None:
+        return losses
+    return np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)

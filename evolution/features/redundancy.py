@@ -17,6 +17,7 @@ from game.evaluation.evaluator import Evaluator
 from game.expressions.algebra import product_of
 from game.expressions.expression import Expression
 from game.fitted.steps import Picked
+from game.losses import AbsoluteError
 from game.template import Template
 from game.templates.concrete import concrete
 
@@ -131,6 +132,6 @@ def _correlation(values: np.ndarray, target: np.ndarray) -> float:
 
 
 def _losses(data: Dataset, predictions: np.ndarray) -> np.ndarray:
-    """Errors count by their size and not its square, or a ratio's few extreme rows would decide alone."""
+    """Score a numeric target by absolute error, or a ratio's few extreme rows would decide alone."""
     assert data.eval_set
-    return held_out_losses(data.eval_set, predictions, power=1)
+    return held_out_losses(data.eval_set.with_loss(AbsoluteError()), predictions)

@@ -179,9 +179,9 @@ class Round:
         steps = curve_through(evaluator.values(best), data.target, self.breeding) - predictions[:, -1]
         is_new = best not in (*stock.formulas[:1], *stock.confirmed)
         is_near = unexplained[0] < 1.5 * unexplained[1]
-        return harvest, [best] * (
-            is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY
-        )
+        if is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY:
+            return harvest, [best]
+        return harvest, []
 
 
 def _parts(formula: Expression) -> list[Expression]:
@@ -203,7 +203,8 @@ def _confirmed(
     constant, kept = constant_test(evaluator.data, stock.pilot), {*stock.confirmed} - {*outdone}
     new = [*stock.doubted, *chosen]
     plain = [each for each in new if each.name != "target"]
-    offers, doubted = [new, *[plain] * (0 < len(plain) < len(new))], list[Expression]()
+    offers = [new, plain] if 0 < len(plain) < len(new) else [new]
+    doubted: list[Expression] = []
     for count, offer in enumerate(offers, 1):
         after = tested(evaluator, sorted({*kept, *offer}), context)
         gain, certainty = after.gain_over(before)

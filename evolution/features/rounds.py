@@ -30,7 +30,8 @@ class Breeder:
         """The confirmed features leave this share of a booster's loss."""
         self.last_gain = 0.0
         self._most_patience = self._patience = patience
-        self._formula_patience = int(shape.classes <= 2 and shape.numbers > 1)
+        # A formula gives one number, so it can only stand for a single raw score.
+        self._formula_patience = 1 if shape.scores == 1 and shape.numbers > 1 else 0
         self._unexplained = 1.0
         self._niche = ERRORS
         self._was_barren = False

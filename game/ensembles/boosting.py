@@ -11,7 +11,7 @@ from game.fitted.base import Fitted
 from game.fitted.composite import Average, Tempered
 from game.node import Node
 from game.parameters import Real
-from game.tasks import REGRESSION
+from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 from game.templates.concrete import is_simple
 
@@ -40,7 +40,7 @@ def _rt(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.
 
 
 def _by_task(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
-    rule = _by_class if data.classes else _r2
+    rule = {CLASSIFICATION: _by_class, REGRESSION: _r2}[data.loss.task]
     return rule(template, predictions, data)
 
 

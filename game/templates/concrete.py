@@ -109,7 +109,7 @@ def abridged(template: Template) -> Template:
     shown = replace(brief(template), children=())
     if len(shown.settings) > _LONGEST_FEATURES and shown.features:
         count = len(shown.features)
-        shown = Template(f"{shown.name}({count} expression{'s' * (count > 1)})")
+        shown = Template(f"{shown.name}({count} {'expression' if count == 1 else 'expressions'})")
     return replace(shown, children=tuple(map(abridged, template.children)))
 
 
