@@ -1,1 +1,1 @@
-"""Explanations of a whole model, in the user's own columns."""
+"""Explanations of a model and of its predictions, in terms of the user's original columns."""

@@ -8,19 +8,26 @@ import pandas as pd
 from automl.model.model import Model
 
 BASELINE = "(baseline)"
-_PREDICTIONS_A_ROW, _MOST_STARTS = 800, 16
+_PREDICTIONS_A_ROW = 800
+"""About how many predictions are spent on explaining one row."""
+_MOST_STARTS = 16
 _CELLS_AT_ONCE = 4_000_000
 
 
 def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.DataFrame:
-    """Return each column's Shapley value for each row, and the baseline.
+    """Return each column's estimated Shapley value for each row, and the baseline prediction.
 
-    From each of some typical rows, the columns take a row's values one by one, in an order and in its
-    reverse. A column is credited with each change that it makes, so the credits add up exactly."""
-    names, (starts, orders), owners = list(model.schema.places), sampled_paths(model), owners_in(model)
+    A synthetic background row is turned into the explained row one column at a time, in a random order and in
+    its reverse. Each column is credited with the change in prediction that it causes, averaged over several
+    background rows. So a row's values and the baseline add up exactly to its prediction.
+    """
+    names = list(model.schema.places)
+    starts, orders = sampled_paths(model)
+    owners = owners_in(model)
     outputs = model.predicted(values)
     explained = explained_outputs(model, outputs, label)
-    credits, steps = np.zeros((len(values), len(names))), np.arange(len(names) + 1)
+    credits = np.zeros((len(values), len(names)))
+    steps = np.arange(len(names) + 1)
     for start, order in zip(starts, orders, strict=True):
         for turns in (order, len(names) - 1 - order):
             path = np.empty((len(values), len(steps)))
@@ -34,7 +41,10 @@ def contributions(model: Model, values: np.ndarray, label: Any = None) -> pd.Dat
 
 
 def sampled_paths(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return the typical rows, and for each the turn at which each column takes the explained row's value."""
+    """Return the background rows for sampling Shapley values, and a random order of the columns for each.
+
+    An order gives, for each column, the step at which that column takes the explained row's value.
+    """
     count, rng = len(model.schema.fields), np.random.default_rng(0)
     starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * count or 1), 1, _MOST_STARTS)))
     return starts, [rng.permutation(count) for _ in starts]
@@ -46,7 +56,7 @@ def owners_in(model: Model) -> np.ndarray:
 
 
 def explained_outputs(model: Model, outputs: np.ndarray, label: Any = None) -> np.ndarray:
-    """Return for each row which of its outputs the contributions add up to."""
+    """Return for each row the index of the output to explain: `label`'s, the main one, or its top class."""
     fixed = fixed_output(model, label)
     return model.weighed(outputs).argmax(axis=1) if fixed is None else np.full(len(outputs), fixed)
 

@@ -1,4 +1,4 @@
-"""Partial dependence."""
+"""Partial dependence: the mean prediction as one column is set to each of a grid of values."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,10 @@ _SECONDS_A_DAY = 86_400
 
 
 def partial_dependence(model: Model, column: str | int, values: np.ndarray, rows: int = ROWS) -> pd.DataFrame:
-    """Return the mean output over the first `rows` at each value of a column, given by name or position."""
+    """Return the mean output over the first `rows` rows, with `column` set to each value of a grid in turn.
+
+    `column` is a name or a position, and `values` are encoded rows.
+    """
     schema = model.schema
     is_position = (
         isinstance(column, int) and str(column) not in schema.names and 0 <= column < len(schema.names)
@@ -37,7 +40,7 @@ def has_dependence(field: Field) -> bool:
 
 
 def _grid(field: Field, seen: np.ndarray) -> pd.Series:
-    """Return the commonest levels, or values at even steps of probability."""
+    """Return the values at which to evaluate a column: its commonest categories, or evenly spaced quantiles."""
     if field.kind == "category":
         return pd.Series(field.levels[:_LEVELS], dtype=object)
     if np.isnan(seen).all():

@@ -1,4 +1,7 @@
-"""Partial dependence on a feature, which is set while the columns that it is made of stay as they are."""
+"""Partial dependence on a constructed feature.
+
+The feature's value is overridden, while the columns that it is computed from keep their values.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +20,10 @@ from game.program.operations import fill
 
 @dataclass(frozen=True, eq=False)
 class _Overridden:
-    """Adds the features of `step`, but takes a feature from its column of `settings` unless that is missing."""
+    """A step that computes features like `step`, but lets the caller override their values.
+
+    `settings` has a column for each feature. Wherever that column is not NaN, it replaces the computed value.
+    """
 
     step: Computed
     settings: np.ndarray
@@ -27,7 +33,11 @@ class _Overridden:
 
 
 def _program_with_settings(model: Model, names: list[str], width: int) -> Program:
-    """Return the model's program with more inputs: one for each name, and one that is always missing."""
+    """Return the model's prediction program, with extra input columns that override constructed features.
+
+    The `width` ordinary inputs are followed by one column for each feature in `names`, and by a last column of
+    NaN, which all other features read so that they stay as computed.
+    """
     places = {name: width + place for place, name in enumerate(names)}
 
     def outputs(fitted: Fitted, values: np.ndarray) -> np.ndarray:
@@ -43,16 +53,18 @@ def _program_with_settings(model: Model, names: list[str], width: int) -> Progra
 
 
 def feature_effects(model: Model, names: list[str], values: np.ndarray) -> list[pd.DataFrame]:
-    """Return for each named feature the mean output over these rows, at even steps of its training values."""
+    """Return a partial dependence curve for each named feature, over quantiles of its training values."""
     labels, width = model.target.labels, values.shape[1]
     grids = {
         name: np.unique(column[~np.isnan(column)])
         for use in uses_in(model.fitted)
         for name, column in zip(names_of(use.featured.step, labels), use.featured.quantiles.T, strict=True)
     }
-    program, curves = _program_with_settings(model, names, width), []
+    program = _program_with_settings(model, names, width)
+    curves = []
     for place, name in enumerate(names, width):
-        rows, means = np.hstack([values, np.full((len(values), len(names) + 1), np.nan)]), []
+        rows = np.hstack([values, np.full((len(values), len(names) + 1), np.nan)])
+        means = []
         for point in grids[name].tolist():
             rows[:, place] = point
             means.append(program.predict(rows).mean(axis=0))

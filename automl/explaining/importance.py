@@ -1,4 +1,4 @@
-"""Permutation importance."""
+"""Permutation importance: how much the loss or the predictions change when a column is shuffled."""
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,10 @@ _GROUPS = 40
 
 
 def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: int | None = None) -> pd.Series:
-    """Return each column's permutation importance, from about `predictions` predictions.
+    """Return each column's permutation importance, using about `predictions` predictions in all.
 
-    With `most`, a wider table is first narrowed to that many columns.
+    A table with more than `most` columns is first narrowed down, by shuffling whole groups of columns and
+    keeping the groups that matter most.
     """
     names, rng = list(model.schema.places), np.random.default_rng(0)
     while most and len(names) > most:
@@ -41,6 +42,10 @@ def _measure(model: Model, rows: Rows) -> str:
 def _harms(
     model: Model, rows: Rows, groups: list[list[str]], shuffles: int, rng: np.random.Generator
 ) -> np.ndarray:
+    """Return for each group of columns how much the loss rises when the group is shuffled.
+
+    For rows without targets, return the mean absolute change in the predictions instead.
+    """
     before, count = model.predicted(rows.values), len(rows)
     loss = metric_named(None, model.target.task).loss
     # Each row takes another's value. The rows are in a drawn order, and all columns get the same donors.

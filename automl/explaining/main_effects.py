@@ -1,4 +1,4 @@
-"""What a row's value in one column does alone, when it is put into each of some typical rows."""
+"""Main effects: how the prediction for a background row changes when one column takes another row's value."""
 
 from collections.abc import Callable
 
@@ -11,19 +11,27 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 
 def has_curve(model: Model) -> np.ndarray:
-    """Mark the columns whose effect can be read from a table. Dates and texts have too many values."""
+    """Return a mask of the columns whose main effect can be tabulated as a function of one encoded value.
+
+    Dates, texts and categories with thousands of levels cannot be.
+    """
     return np.array([not each.parts and len(each.levels) <= _MOST_LEVELS for each in model.schema.fields])
 
 
 def main_effects(
     model: Model, predict: Predict, starts: np.ndarray, values: np.ndarray, explained: np.ndarray
 ) -> np.ndarray:
-    """Return the change in each row's explained output: by start, row and column. Without a curve it is 0."""
+    """Return the change in the explained output when one column of a background row takes a row's value.
+
+    The result is indexed by background row (`starts`), row of `values`, and column. The changes are
+    interpolated between quantiles of the column, and are 0 for columns that `has_curve` excludes.
+    """
     assert model.profile
     profile, fields, places = model.profile, model.schema.fields, list(model.schema.places.values())
     effects, usual = np.zeros((len(starts), len(values), len(fields))), predict(starts)
     for column in np.flatnonzero(has_curve(model)):
-        cells = values[:, place := places[column].start]
+        place = places[column].start
+        cells = values[:, place]
         knots = np.unique([profile.lowest[place], *profile.quantiles[1::2, place], profile.highest[place]])
         ends, share = _between(cells, knots[~np.isnan(knots) & (fields[column].kind != "category")])
         points, positions = np.unique(ends, return_inverse=True)
@@ -34,7 +42,10 @@ def main_effects(
 
 
 def _between(cells: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the knots on both sides of each cell, and how far it is from the first. Others are their own."""
+    """Return the two knots around each value, and its position between them from 0 to 1, to interpolate by.
+
+    A value that is missing, equal to a knot or outside the knots gets itself as both ends.
+    """
     ends, share = np.stack([cells, cells]), np.zeros(len(cells))
     if len(knots) > 1:
         is_inside = (cells > knots[0]) & (cells < knots[-1]) & ~np.isin(cells, knots)
@@ -44,7 +55,7 @@ def _between(cells: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 
 def _curve(predict: Predict, starts: np.ndarray, place: int, points: np.ndarray) -> np.ndarray:
-    """Return the outputs by point, start and class."""
+    """Return the outputs with column `place` set to each point, indexed by point, background row and output."""
     parts = []
     for own in np.array_split(points, min(len(points), len(points) * starts.size // _CELLS_AT_ONCE + 1)):
         rows = np.tile(starts, (len(own), 1))

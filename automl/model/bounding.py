@@ -1,4 +1,4 @@
-"""How a searched model gets its bounds from the training rows."""
+"""Derives limits on a model's inputs from the training rows, so that extreme values cannot mislead it."""
 
 import math
 from dataclasses import replace
@@ -10,21 +10,23 @@ from automl.model.bounds import MARGIN, Bounds
 from automl.model.model import Model
 from game.dataset import Dataset, directions_of
 
-_WEAK_MARGIN, _WEAK_DATE_MARGIN = 1.0, 10.0
-"""In widths of its range, a column that shows no effect is trusted this far."""
+_WEAK_MARGIN = 1.0
+"""How far a column with no detected effect may leave its training range, in widths of that range."""
+_WEAK_DATE_MARGIN = 10.0
+"""How far a date with no detected effect may leave its training range, in widths of that range."""
 _FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 4000, 100_000
 
 
 def bounded(model: Model, data: Dataset, limits: np.ndarray) -> Model:
-    """Return the model with bounds on its inputs, and with these least and greatest predictions."""
+    """Return the model with limits on its inputs, and with `limits` as its least and greatest prediction."""
     return replace(model, bounds=Bounds(*_input_limits(model, data), limits)) if len(data) else model
 
 
 def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Return `low`, `high`, `below` and `above`.
+    """Return each column's accepted range (`low`, `high`), and what replaces values `below` and `above` it.
 
-    A column that the target follows is clipped. In any other, a model's slope is mostly chance, and is worst
-    at the edges; so a wild value is read as the quartile on its side, which still serves a weak column.
+    A column that is associated with the target is clipped to the range. In any other column, the model's slope
+    is mostly noise, and worst at the edges. So an extreme value there is replaced by the quartile on its side.
     """
     assert model.profile
     lowest, highest = model.profile.lowest, model.profile.highest
@@ -32,9 +34,10 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
     rows = np.random.default_rng(0).choice(len(data), min(count, len(data)), replace=False)
     small, middle, large = _quartiles(data.values[rows])
     matters = is_associated(data.values[rows] - middle, data.target[rows], data.classes)
-    matters |= directions_of(data) != 0  # Reading a wild value as a quartile would be a step back.
+    matters |= directions_of(data) != 0  # Replacing an extreme value by a quartile would break monotonicity.
     margin = _margins(model, matters)
-    if (rows_in_all := model.fit_history.rows if model.fit_history else 0) > len(data):
+    rows_in_all = model.fit_history.rows if model.fit_history else 0
+    if rows_in_all > len(data):
         margin *= math.sqrt(rows_in_all / len(data))  # A sample falls short of the end of a long tail.
     is_open = np.isinf(margin) | ~(highest > lowest)
     reach = np.where(is_open, np.inf, np.where(is_open, 0, margin) * (highest - lowest))
@@ -49,7 +52,10 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
 
 
 def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
-    """Return by how many widths each range is widened. Codes have no range, and time may run on."""
+    """Return how far each column may leave its training range, in widths of that range.
+
+    The margin is infinite for categories, whose codes have no order, and for most dates, since time moves on.
+    """
     margins = np.where(matters, MARGIN, _WEAK_MARGIN)
     for field, place in zip(model.schema.fields, model.schema.places.values(), strict=True):
         if field.kind == "category" or field.name == model.settings.get("time_column"):
@@ -62,7 +68,7 @@ def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
 
 
 def _quartiles(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return for each column its median, between the medians of the values below it and above it."""
+    """Return for each column the median of its values below the median, the median, and that of those above."""
     ordered, last = np.sort(values, axis=0), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
 
     def at(places: np.ndarray) -> np.ndarray:

@@ -28,29 +28,37 @@ class ConformalScores(ABC):
     rows: int
     levels: np.ndarray
     bounds: np.ndarray
-    """At each confidence level, the score that a new row stays within."""
+    """For each confidence level in `levels`, the nonconformity score that a new row stays at or below."""
 
     @staticmethod
     def of(held: HeldOut, as_before_version_4: bool = False) -> "ConformalScores":
-        """Return the scores of these rows; for an earlier model file, exactly those that it gave."""
+        """Return the conformal calibration of these held-out rows: for sets of classes, or for intervals.
+
+        `as_before_version_4` reproduces exactly the intervals of model files before version 4.
+        """
         if held.outputs.shape[1] > 1:
             return SetScores.of_rows(held)
         return IntervalScores.of_rows(held, as_before_version_4)
 
     @abstractmethod
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Return for each row where its target lies with this probability: an interval, or a set of classes."""
+        """Return for each row an interval or a set of classes that holds its target
+        with probability `level`.
+        """
 
     @abstractmethod
     def widened(self, before: Self, after: Self) -> Self:
-        """Return these scores for a model whose errors on other rows have grown from `before` to `after`."""
+        """Return a copy whose regions are larger by as much as the errors grew from `before` to `after`."""
 
     def within(self, regions: np.ndarray, bounds: Bounds) -> np.ndarray:
-        """Return the regions without what the model's bounds rule out."""
+        """Return the prediction regions, cut to the range of predictions that `bounds` allows."""
         return regions
 
     def carried_over(self, own: np.ndarray, other: np.ndarray) -> Self:
-        """Return the scores for a model that has learned from more rows, given both models' outputs on some."""
+        """Return this calibration adapted to another model, which was trained on more rows.
+
+        `own` and `other` are the outputs of the calibrated model and of the other one, on the same rows.
+        """
         return self
 
     def _bound(self, level: float) -> float:
@@ -66,15 +74,24 @@ class ConformalScores(ABC):
 
 @form("interval_scores")
 class IntervalScores(ConformalScores):
-    """A row's score is its absolute error over the usual error at such a prediction."""
+    """Conformal calibration for regression intervals.
+
+    A row's nonconformity score is its absolute error, divided by the mean absolute error of rows with similar
+    predictions.
+    """
 
     centres: np.ndarray
+    """The central prediction of each band, where the held-out rows are split into bands by their prediction."""
     scales: np.ndarray
-    """The rows fall into bands by their prediction. These are each band's centre and its usual error."""
+    """The mean absolute error in each band of predictions, plus a small constant that keeps it above zero."""
 
     @staticmethod
     def of_rows(held: HeldOut, as_before_version_4: bool) -> "IntervalScores":
-        """Centres are means and bounds are rounded, since a median or an exact bound is one row's value."""
+        """Return the interval calibration of these held-out rows.
+
+        Band centres are means and bounds are rounded, since a median or an exact bound would disclose the value
+        of a single row.
+        """
         predictions = held.outputs[:, 0]
         errors = SquaredError().nonconformity(held.target, held.outputs)
         count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MOST_BANDS))
@@ -87,7 +104,7 @@ class IntervalScores(ConformalScores):
         return IntervalScores(len(errors), _LEVELS, bounds, centres, scales)
 
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Return a low and a high column. The width follows the errors that were made at such a prediction."""
+        """Return each row's lower and upper limit. The width follows the held-out errors at similar outputs."""
         return outputs + self._bound(level) * np.interp(outputs, self.centres, self.scales) * [-1, 1]
 
     def widened(self, before: Self, after: Self) -> Self:
@@ -99,7 +116,7 @@ class IntervalScores(ConformalScores):
 
 @form("set_scores")
 class SetScores(ConformalScores):
-    """A row's score is the negative probability of its true class."""
+    """Conformal calibration for sets of classes. A row's score is minus the probability of its true class."""
 
     @staticmethod
     def of_rows(held: HeldOut) -> "SetScores":
@@ -107,16 +124,17 @@ class SetScores(ConformalScores):
         return SetScores(len(scores), _LEVELS, _rounded_up(_bounds(scores, held.weights)))
 
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Mark the classes in each row's set. The likeliest always is."""
+        """Return a mask of the classes in each row's prediction set, which always holds the likeliest class."""
         return outputs >= np.minimum(-self._bound(level), outputs.max(axis=1, keepdims=True))
 
     def widened(self, before: Self, after: Self) -> Self:
         return replace(self, bounds=np.maximum(self.bounds, after.bounds))
 
     def carried_over(self, own: np.ndarray, other: np.ndarray) -> Self:
-        """The other model's probabilities are sharper, so the same bound would give it sets that are too small.
+        """Return bounds at which the `other` model's prediction sets are on average as large as this model's.
 
-        It gets the bounds at which its sets are as large on average.
+        A model that was trained on more rows has sharper probabilities, so the same bounds would give it sets
+        that are too small.
         """
         left_out = np.sort(own, axis=None).searchsorted(-self.bounds)
         least = np.sort(other, axis=None)[np.maximum(left_out - 1, 0)]

@@ -1,4 +1,4 @@
-"""What a model holds that its maker should know before passing it on. Every way out asks here."""
+"""Privacy notices for a model that holds data of single training rows, shown wherever it is passed on."""
 
 from automl.model.model import Model
 from game.fitted.base import parts_within
@@ -10,9 +10,9 @@ _MARKS = {
 
 
 def disclosures(model: Model, holder: str) -> list[str]:
-    """Return a sentence for each kind of single rows' data in what the model predicts with.
+    """Return a sentence for each kind of row-level training data that the model needs for predicting.
 
-    `holder` names the file, or the server, that passes the model on.
+    `holder` is the subject of the sentences: the name of the file or the server that contains the model.
     """
     parts = list(parts_within((model.fitted, model.quantiles)))
     return [

@@ -1,4 +1,4 @@
-"""A model's scores on rows whose answers are known. `automl evaluate` and the report share them."""
+"""Scores a model on rows with known targets, for `automl evaluate` and for the report."""
 
 import math
 import warnings
@@ -28,9 +28,9 @@ _REPORTED = {"classification": ("accuracy", "roc_auc", "log_loss"), "regression"
 class Evaluation:
     model: Model
     truth: np.ndarray
-    """The answers are numbers or class codes.
+    """Each row's true target: a number or a class code.
 
-    The code after the model's last stands for any class that it has never seen.
+    The code after the model's last class stands for any class that the model has never seen.
     """
     outputs: np.ndarray
     weights: np.ndarray | None
@@ -38,16 +38,16 @@ class Evaluation:
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
-        """Return the task's usual metrics, and the one that the model was fitted for.
+        """Return the model's scores by name: the task's usual metrics, and the one that it was fitted for.
 
-        None stands for undefined.
+        A score that is undefined for these rows is None.
         """
         weighed = self.model.weighed(self.outputs)
         return self._scores(self.outputs, weighed) | self._cost(weighed) | self._pinball(of_constant=False)
 
     @cached_property
     def baselines(self) -> dict[str, float | None]:
-        """Return the same scores of a constant: the mean, or the shares of the classes."""
+        """Return the scores of a constant prediction: the mean target, or the classes' frequencies."""
         constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
         costs = self.model.costs
         cheapest = constant if costs is None else constant @ savings(costs)
@@ -65,7 +65,10 @@ class Evaluation:
         return {"cost": mean_cost(costs, self.truth, weighed.argmax(axis=1), self.weights)}
 
     def _pinball(self, of_constant: bool) -> dict[str, float | None]:
-        """Return the pinball loss and each level's coverage: of the model's quantiles, or of constant ones."""
+        """Return the pinball loss, and the share of targets at or below each predicted quantile.
+
+        With `of_constant`, the best constant quantiles are scored in place of the model's.
+        """
         if not (self.model.quantiles and self.quantiles is not None):
             return {}
         levels, weights, predicted = self.model.quantiles.levels, self._data.row_weights, self.quantiles
@@ -87,7 +90,8 @@ class Evaluation:
     @cached_property
     def _metrics(self) -> dict[str, Metric | None]:
         """Return the metrics by name, with None for one that does not apply to these rows."""
-        model, found = self.model, dict[str, Metric | None]()
+        model = self.model
+        found: dict[str, Metric | None] = {}
         for name in filter(None, [*_REPORTED[model.target.task], model.settings.get("metric")]):
             found[name] = None
             ranks_one_class = name in ("roc_auc", "average_precision") and not np.ptp(self.truth)
@@ -102,7 +106,9 @@ class Evaluation:
 
         def score(metric: Metric) -> float | None:
             loss = metric.loss(self.truth, weighed if metric.of_labels else outputs, self._data.row_weights)
-            return None if not math.isfinite(loss) else 1 - loss if metric.is_score else loss
+            if not math.isfinite(loss):
+                return None
+            return 1 - loss if metric.is_score else loss
 
         # This covers scikit-learn's UndefinedMetricWarning, whose import would take a second of a fit's time.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
@@ -112,7 +118,7 @@ class Evaluation:
 
 
 class Evaluator:
-    """An evaluator predicts a table a batch at a time, and keeps only what the scores need."""
+    """Predicts a table batch by batch, and collects the targets, predictions and weights for scoring it."""
 
     def __init__(self, model: Model, source: str) -> None:
         self._model, self._source = model, source
@@ -120,7 +126,8 @@ class Evaluator:
 
     def add(self, batch: Rows) -> None:
         if batch.truth is not None:
-            outputs = (model := self._model).predicted(batch.values)
+            model = self._model
+            outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
             self._parts.append((batch.truth, outputs, batch.row_weights, quantiles))
 
@@ -137,7 +144,8 @@ class Evaluator:
         truth, outputs, weights, quantiles = map(np.concatenate, zip(*self._parts, strict=True))
         if unanswered := int(np.isnan(truth).sum()):
             _warn(f"Rows with no value for {target.name!r} are left out: {unanswered:,}.")
-        if not (kept := ~np.isnan(truth) & (weights > 0)).any():
+        kept = ~np.isnan(truth) & (weights > 0)
+        if not kept.any():
             raise InputError(f"Every weight in {source} is zero; give some rows a positive weight.")
         truth, outputs, weights = truth[kept], outputs[kept], weights[kept]
         is_unknown = ~target.loss.is_known(truth)

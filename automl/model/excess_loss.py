@@ -5,13 +5,16 @@ from statistics import NormalDist
 import numpy as np
 
 _LEAST_ERRORS = 3
-"""There are many slices, so that two standard errors would be chance."""
+"""How many standard errors a slice's mean loss must be above the table's. Many slices are tested, so 3."""
 _CAPS = (0.9, 0.98, 0.997)
 """The quantiles at which losses are winsorised: from errors that are larger throughout to a few huge ones."""
 _FALSE_ALARMS = 0.01
-"""The chance that the test on winsorised losses names any slice of a table in which none is worse."""
+"""The probability that the test on winsorised losses reports any slice when no slice is truly worse."""
 _LEAST_RATIO = 1.5
-"""Winsorising hides the other rows' outliers, so a slice's whole loss must also be this many times theirs."""
+"""The least ratio of a slice's mean loss to the other rows' for the test on winsorised losses to apply.
+
+Winsorising hides the other rows' outliers, so the unclipped losses must show a difference too.
+"""
 _TINY = 1e-300
 
 
@@ -30,7 +33,10 @@ class ExcessLoss:
         self._least_score = NormalDist().inv_cdf(1 - _FALSE_ALARMS / len(_CAPS) / max(1, slices))
 
     def worst_among(self, codes: np.ndarray, is_tested: np.ndarray) -> int | None:
-        """Return the code of the slice that is most surely worse, if any is. `codes` gives each row's slice."""
+        """Return the code of the slice whose loss is most significantly above the mean, or None if none is.
+
+        `codes` gives each row's slice, and `is_tested` marks the slices that may be returned.
+        """
         shares = np.maximum(np.bincount(codes, self._weights), _TINY)
         means = np.bincount(codes, self._weights * self._losses) / shares
         deviations = self._weights * (self._losses - means[codes])

@@ -1,4 +1,4 @@
-"""The model file. docs/model-file.md describes it; every version that was ever released has to open."""
+"""Saves and loads model files (see docs/model-file.md). Files of every released version must open."""
 
 import math
 from collections.abc import Callable
@@ -60,12 +60,12 @@ def save_model(model: Model, path: Path, keep_rows: bool | None = None) -> list[
         "finish": model.finish,
         "folds": model.folds,
         "chunks": model.chunks,
-        "general": model.general and vars(model.general),
+        "general": vars(model.general) if model.general else None,
         "setup": asdict(model.setup)
         | {"decision": None if model.decision is None else model.decision.tolist()},
         "insight": model.insight,
         "leaderboard": [vars(entry) | {"loss": _or_none(entry.loss)} for entry in model.leaderboard],
-        "story": model.fit_history and vars(model.fit_history),
+        "story": vars(model.fit_history) if model.fit_history else None,
         **{name: pack(getattr(model, name), arrays) for name in _PACKED},
     }
     write_format(path, KIND, VERSION, manifest, arrays)
@@ -94,8 +94,8 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         setup=_setup(manifest["setup"]),
         estimated_loss=_or_nan(manifest["estimated_loss"]),
         estimated_loss_error=_or_nan(manifest["estimated_loss_error"]),
-        general=manifest["general"] and General(**manifest["general"]),
-        fit_history=manifest["story"] and FitHistory(**manifest["story"]),
+        general=General(**manifest["general"]) if manifest["general"] else None,
+        fit_history=FitHistory(**manifest["story"]) if manifest["story"] else None,
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
         **{name: unpack(manifest[name], array_named, trust) for name in _PACKED},
     )

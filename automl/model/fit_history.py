@@ -1,4 +1,4 @@
-"""How a model came about, as far as its report tells it."""
+"""The record of a fit that a model keeps for its report: progress, members' ancestry and warnings."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ class FitHistory:
     history: list[list[float]] = field(default_factory=list)
     """Each entry is a time in seconds, and the ensemble's held-out loss from then on."""
     parents: dict[str, str] = field(default_factory=dict)
-    """This maps each member and ancestor to the template that it was bred or tuned from."""
+    """Maps the template of each ensemble member, and of its ancestors, to the one it was bred or tuned from."""
     warnings: list[str] = field(default_factory=list)
     distillation: dict[str, Any] | None = None
 

@@ -1,4 +1,4 @@
-"""What a forward check found: how a model does on rows later than those that it learned from."""
+"""The result of the forward check, which estimates the loss on rows later than all training rows."""
 
 import numpy as np
 
@@ -13,17 +13,19 @@ from game.metrics import Metric
 
 @form("forward")
 class Forward:
+    """The loss and the conformal calibration to expect on future rows, when the target drifts over time."""
+
     column: str
     """The date column that orders the rows."""
     place: int
-    """The encoded column that holds its time."""
+    """The index of the encoded column that holds the date as a number."""
     latest: float
     loss: float
     error: float
     conformal_scores: ConformalScores
 
     def later(self, values: np.ndarray) -> np.ndarray:
-        """Mark the rows that are later than all training rows."""
+        """Return a mask of the rows that are later than all training rows."""
         return values[:, self.place] > self.latest
 
 
@@ -36,12 +38,16 @@ def forward_of(
     predict: Predict,
     limits: np.ndarray,
 ) -> Forward | None:
-    """Return what a drift means for the model that has these held-out outputs, and tell the user.
+    """Return the loss and the calibration to expect on future rows, or None if the target does not drift.
 
-    `limits` are the least and the greatest prediction.
+    `outputs` are the model's held-out predictions, and `limits` its least and greatest prediction. If the rows
+    were not validated in time order, the user is warned of the drift.
     """
-    drift = drift.followed_by(predict) if drift else drift
-    if not (drift and (found := drift.result(data, outputs, metric, decision))):
+    if not drift:
+        return None
+    drift = drift.followed_by(predict)
+    found = drift.result(data, outputs, metric, decision) if drift else None
+    if not (drift and found):
         return None
     if data.times is None:
         warn(

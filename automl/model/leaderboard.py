@@ -1,4 +1,4 @@
-"""A row per trial."""
+"""The leaderboard: a table with a row for each template that the search tried."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ class Entry:
     origin: str
     status: str
     rows: int
-    """This counts all rows for a trial that finished every fold, or else the most that it learned from."""
+    """The most rows that the trial was trained on, or the table's row count if it finished every fold."""
     loss: float
     seconds: float
     weight: float
@@ -25,7 +25,11 @@ class Entry:
 
 @dataclass(frozen=True)
 class General:
-    """This is the best template with wildcards, and its draws' mean or best loss in the first stage."""
+    """The best template that still has wildcards, and how the concrete templates drawn from it did.
+
+    `loss` is the mean or the best loss of the `draws` drawn templates, in the first stage of successive
+    halving.
+    """
 
     template: str
     loss: float
@@ -35,14 +39,23 @@ class General:
 def entries_of(
     trials: Sequence[Trial], weights: Mapping[Trial, float], schedule: Schedule, all_rows: int
 ) -> tuple[Entry, ...]:
-    """Return the best first, and those that went further in the race before those that stopped sooner."""
+    """Return the trials' leaderboard entries, sorted by stages finished (most first) and then by loss."""
 
     def entry(trial: Trial) -> Entry:
         stages, result = trial.stages_done, trial.result
         rows = schedule.training_size(schedule.stages[stages - 1][0]) if stages else 0
         rows = all_rows if stages == len(schedule.stages) else rows
-        facts = (result.status, rows, result.loss, trial.seconds, weights.get(trial, 0.0), result.cause)
-        return Entry(str(trial.template), trial.origin, *facts)
+        weight = weights.get(trial, 0.0)
+        return Entry(
+            str(trial.template),
+            trial.origin,
+            result.status,
+            rows,
+            result.loss,
+            trial.seconds,
+            weight,
+            result.cause,
+        )
 
     def rank(trial: Trial) -> tuple[int, float]:
         return -trial.stages_done, math.inf if math.isnan(trial.result.loss) else trial.result.loss

@@ -1,4 +1,4 @@
-"""Manifests of earlier model files, and their parts in other files, rewritten as the newest."""
+"""Converts the JSON of older model files, and of fitted models in run folders, to the current version."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ _ADDED_IN_3: dict[str, Manifest] = {
 
 
 def fitted_to_version_3(old: Any) -> Any:
-    """Return packed fitted models with the fields that they have gained."""
+    """Return packed fitted models with defaults for the fields that version 3 of the format added."""
     if isinstance(old, list):
         return list(map(fitted_to_version_3, old))
     if not (isinstance(old, dict) and "form" in old):
@@ -29,7 +29,10 @@ def fitted_to_version_3(old: Any) -> Any:
 
 
 def schema_to_version_3(old: Manifest) -> Manifest:
-    """Return a schema that reads cells as before: dates in UTC, levels as printed, Parquet's times raw."""
+    """Return an older stored schema in version 3's format, with options that keep its way of reading cells.
+
+    Dates are read in UTC, categories are matched as printed, and Parquet's times stay raw.
+    """
     added = {"habit": "", "unit": "", "zone": "", "strays": False, "loose": False, "raw_times": True}
     fields = [added | dict.fromkeys(("topics", "scores")) | field for field in old["fields"]]
     return {"decimal": "", "timeline": None, "condenser": None} | old | {"fields": fields}
@@ -43,7 +46,8 @@ def _to_version_2(old: Manifest) -> Manifest:
 def _to_version_3(old: Manifest) -> Manifest:
     from automl.tables.target import Target  # Not at the top, where each worker would wait for pandas.
 
-    settings, fit_history = old["settings"], old["story"] and dict(old["story"])
+    settings = old["settings"]
+    fit_history = dict(old["story"]) if old["story"] else None
     roles = fit_history.pop("roles") if fit_history else {}
     target = Target.from_json(old["target"], old["classes"])
     setup = {
@@ -63,7 +67,7 @@ def _to_version_3(old: Manifest) -> Manifest:
 
 
 def _finish(old: Manifest) -> str:
-    """Return how an earlier model was finished, as far as its settings tell."""
+    """Infer from an older manifest how the final model was trained: on folds, chunks, all rows and so on."""
     signs = {
         "chunks": old["chunks"],
         "all rows": not old["folds"],
@@ -75,7 +79,7 @@ def _finish(old: Manifest) -> str:
 
 
 def _to_version_4(old: Manifest, array_named: Callable[[str], np.ndarray]) -> Manifest:
-    """Intervals come from quantiles of scores, where they came from the held-out rows themselves."""
+    """Return a version 3 manifest as version 4, with conformal scores computed from its held-out rows."""
     from automl.model.conformal import ConformalScores
 
     def scores_of(held_out: Manifest | None) -> Manifest | None:
@@ -108,5 +112,5 @@ def migrated(manifest: Manifest, array_named: Callable[[str], np.ndarray]) -> Ma
 
 
 def migrated_fold_model(packed: Manifest) -> Manifest:
-    """Return a run's fold model as the newest. Before version 3 it did not say its version."""
+    """Return a run folder's packed fold model in the current format. One without a version is older than 3."""
     return packed if "version" in packed else fitted_to_version_3(packed)

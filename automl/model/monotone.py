@@ -1,4 +1,4 @@
-"""From the setting `monotone` to the directions of the encoded columns."""
+"""Translates the user's `monotone` constraints into directions on the encoded columns."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,11 @@ from game.errors import InputError
 def directed_columns(
     schema: Schema, target: Target, monotone: Mapping[str, int] | None, positive: int
 ) -> tuple[Column, ...]:
-    """Return the schema's columns with their directions, which are those of the second class's probability."""
+    """Return the schema's encoded columns, each with its monotone direction (1, -1 or 0).
+
+    In binary classification the user's directions refer to the positive class and the returned ones to class 1,
+    so they are reversed if the positive class is class 0.
+    """
     columns, fields = list(schema.columns), {field.name: field for field in schema.fields}
     for given, direction in (monotone or {}).items():
         name = name_or_position(given, schema.names)
@@ -23,7 +27,9 @@ def directed_columns(
             raise InputError(
                 f"monotone needs numbers, but {name!r} is a {fields[name].kind} column; leave it out."
             )
-        if (own := columns[place := schema.places[name].start]).horizon or own.names_series:
+        place = schema.places[name].start
+        own = columns[place]
+        if own.horizon or own.names_series:
             raise InputError(f"{name!r} is the time or names a series, so it cannot be monotone; leave it out.")
         columns[place] = replace(own, direction=direction if positive == 1 else -direction)
     return tuple(columns)

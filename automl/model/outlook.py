@@ -1,4 +1,4 @@
-"""How a model of series did ahead of its folds' training rows: its errors by distance, and over time."""
+"""How a forecasting model's held-out errors grow with the distance ahead, for its prediction intervals."""
 
 from dataclasses import replace
 
@@ -12,43 +12,52 @@ from game.dataset import Dataset
 from game.fitted.base import form
 
 _NEAR = 0.05
-"""So many horizons are added to a distance, since no error is zero at the start."""
+"""An offset, in forecast horizons, added to each distance ahead so that the error at distance 0 is not 0."""
 _POWERS = np.linspace(0, 1.2, 13)
 _MOST_POINTS = 120
 
 
 @form("outlook")
 class Outlook:
+    """A forecasting model's held-out errors, as a function of how far ahead it predicts."""
+
     place: int
     """The encoded column that holds the time."""
     latest: float
     horizon: float
     power: float
-    """Errors grow with this power of the distance ahead."""
+    """The exponent in the error model: the size of an error is proportional to (distance ahead) ** power."""
     conformal_scores: ConformalScores
-    """Its errors are scaled to those of one horizon ahead."""
+    """The conformal calibration of the held-out errors, each rescaled to a distance of one horizon."""
     course: np.ndarray
-    """The rows are the mean time, target and held-out prediction, over spans of several rows."""
+    """Data for the report's chart: three rows with the mean time, target and prediction of each time span."""
 
     def interval(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
-        """A row that is not later than the training rows gets the width of one horizon."""
+        """Return prediction intervals that widen with each row's distance beyond the last training time.
+
+        A row that is not later than the training rows gets the width for a distance of one horizon.
+        """
         ahead = (values[:, self.place] - self.latest) / self.horizon
         scales = (np.where(ahead > 0, ahead, 1) + _NEAR) ** self.power
         return outputs + scales[:, None] * (self.conformal_scores.region(outputs, level) - outputs)
 
 
 def outlook_of(
-    data: Dataset, outputs: np.ndarray, schedule: Schedule, fresh: np.ndarray | None, learned: int
+    data: Dataset, outputs: np.ndarray, schedule: Schedule, untouched: np.ndarray | None, learned: int
 ) -> Outlook:
-    """Return the outlook of these held-out outputs. Only `fresh` rows, if given, are fair to the model.
+    """Fit how the errors of the held-out `outputs` grow with the distance ahead, and calibrate intervals.
 
-    The model has `learned` from so many rows, and any others are validation rows.
+    If `untouched` gives the rows that the feature search never saw, only those calibrate the intervals. The
+    first `learned` rows are training rows, and any others are validation rows.
     """
     place = next(place for place, each in enumerate(data.columns) if each.horizon)
-    times, horizon, ahead = data.values[:, place], data.columns[place].horizon, np.ones(len(data))
+    times = data.values[:, place]
+    horizon = data.columns[place].horizon
+    ahead = np.ones(len(data))
     for train, scored in (schedule.splits[fold] for fold in schedule.folds):
         ahead[scored] = np.maximum(times[scored] - times[train].max(), 0) / horizon
-    rows = np.flatnonzero(~np.isnan(errors := data.target - outputs[:, 0]))
+    errors = data.target - outputs[:, 0]
+    rows = np.flatnonzero(~np.isnan(errors))
     sizes, distances = np.abs(errors[rows]) + 1e-300, ahead[rows] + _NEAR
     # This is the likeliest power for Laplace errors.
     power = min(
@@ -65,6 +74,6 @@ def outlook_of(
         float(times[:learned].max()),
         horizon,
         float(power),
-        ConformalScores.of(HeldOut.of(scaled, outputs, scored_sample(outputs, fresh))),
+        ConformalScores.of(HeldOut.of(scaled, outputs, scored_sample(outputs, untouched))),
         course,
     )

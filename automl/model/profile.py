@@ -12,12 +12,12 @@ _MOST_STEPS, _FEWEST_STEPS, _MOST_QUANTILES = 64, 8, 200_000
 
 @form("profile")
 class Profile:
-    """A profile has the distribution of each encoded column, with an entry in each array."""
+    """The quantiles, the share of missing values and the range of each encoded column in the training rows."""
 
     rows: int
-    """The quantiles come from this many rows."""
+    """The size of the sample of training rows that the quantiles were computed from."""
     quantiles: np.ndarray
-    """There is a row per step of equal probability, among the values that are there."""
+    """Evenly spaced quantiles of the non-missing values: a row for each quantile, a column for each column."""
     missing: np.ndarray
     lowest: np.ndarray
     highest: np.ndarray
@@ -35,14 +35,16 @@ class Profile:
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a few values of each column, and the share of training rows that have a value up to each."""
+        """Return a few points of each column's cumulative distribution: values, and shares of rows
+        up to them.
+        """
         knots = self.quantiles[:: -max(1, len(self.quantiles) // _FEWEST_STEPS)]
         return knots, (self.quantiles <= knots[:, None]).mean(axis=1) * (1 - self.missing)
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return made-up rows.
+        """Return `count` synthetic rows, whose columns are independent and each distributed as in training.
 
-        Each column is spread evenly over its distribution, with no tie to the others.
+        The values are a Latin hypercube sample of the stored quantiles.
         """
 
         def spread() -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 def significant(
     values: np.ndarray, digits: int, rounding: Callable[[np.ndarray], np.ndarray] = np.round
 ) -> np.ndarray:
-    """Return the values with so many significant digits. `rounding` may also be `np.floor` or `np.ceil`."""
+    """Return the values rounded to `digits` significant digits. `rounding` may be `np.floor` or `np.ceil`."""
     magnitudes = np.floor(np.log10(np.maximum(np.abs(values), 1e-290)))
     units = 10.0 ** (magnitudes - digits + 1)
     return rounding(values / units) * units

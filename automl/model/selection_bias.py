@@ -11,17 +11,21 @@ import math
 from game.fitted.base import form
 
 _UNRECORDED_ERRORS = 4
-"""Files before version 4 do not record the bias. It is taken to be at most so many standard errors."""
+"""The selection bias assumed for files before version 4, which record none, in standard errors."""
 
 
 @form("selection_bias")
 class SelectionBias:
+    """A search's estimate of its loss, and how optimistic its plain cross-validation loss was."""
+
     rows: int
+    """The number of rows that the search had."""
     loss: float
+    """The search's estimate of the loss on new rows, corrected for selection bias."""
     error: float
-    """These are the search's rows, its corrected estimate, and that estimate's standard error."""
+    """The standard error of the search's corrected estimate of the loss."""
     bias: float
-    """By this much the plain out-of-fold loss on all rows was lower."""
+    """How much lower the plain out-of-fold loss on all rows was than the corrected estimate."""
 
     @staticmethod
     def of(rows: int, loss: float, error: float, naive_loss: float) -> "SelectionBias | None":
@@ -35,11 +39,15 @@ class SelectionBias:
         return SelectionBias(rows, loss, error, _UNRECORDED_ERRORS * error)
 
     def correction(self, rows: int, loss: float) -> float:
-        """Return what to add to the out-of-fold loss of a refit on so many rows."""
+        """Return the selection bias to add to `loss`, the out-of-fold loss of a refit on `rows` rows."""
         return max(0.0, min(self._shared(rows) * self.bias, self.loss - loss))
 
     def error_of_refit(self, rows: int, error: float) -> float:
-        """A corrected loss leans on the search's estimate, and is no surer than that."""
+        """Return the standard error of a refit's corrected loss.
+
+        The correction relies on the search's estimate, so the result is at least that estimate's standard
+        error, times the share of the rows that the search can have seen.
+        """
         return max(error, self._shared(rows) * self.error)
 
     def _shared(self, rows: int) -> float:

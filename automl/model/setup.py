@@ -1,4 +1,4 @@
-"""How a model was made: all that a refit repeats, and that scores and explanations have to agree with."""
+"""The settings and column roles that a model was fitted with, which refits, scores and explanations reuse."""
 
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -11,9 +11,9 @@ from game.errors import InputError
 
 @dataclass(frozen=True)
 class Roles:
-    """What the training table came with, besides its inputs and its target.
+    """Which weights, groups, ignored columns and validation rows were given with the training table.
 
-    A weight or a group is the name of its column, True if it was given as values, or False.
+    `weight` and `group` are each a column's name, True if they were given as an array, or False if absent.
     """
 
     weight: str | bool = False

@@ -1,4 +1,4 @@
-"""The slices of a table, each of one column, on which a model's predictions are worst."""
+"""Error analysis: finds the ranges or categories of single columns in which a model's loss is highest."""
 
 from collections.abc import Iterator
 
@@ -17,29 +17,38 @@ _MOST_SLICES, _MOST_CELLS = 8, 400_000
 
 @form("slice")
 class Slice:
+    """The rows with a range of values in one encoded column (`place`), and how the model does on them."""
+
     place: int
     low: float | None
     high: float | None
-    """The encoded column's values in the slice reach from `low` to `high`. Both are None for its gaps."""
+    """The largest value in the slice, as `low` is the smallest. Both are None in a slice of missing values."""
     share: float
     loss: float
-    """This is the log loss or the RMSE, as a multiple of that on all rows."""
+    """The model's log loss or RMSE in the slice, as a multiple of its loss on all rows."""
     constant_loss: float
-    """This is what the constant that is best for all rows loses here, in the same unit."""
+    """The loss in the slice of the table's best constant prediction, as a multiple of the
+    model's overall loss.
+    """
     actual: float
+    """The mean of the target in the slice, or the share of the slice's rows in the class of interest."""
     predicted: float
-    """These are the mean target, or the share of the class that is asked about."""
+    """The mean prediction in the slice, or the mean predicted probability of the class of interest."""
 
 
 def _places(schema: Schema) -> Iterator[int]:
-    """Yield the encoded columns that mean something to a reader."""
+    """Yield the indices of the encoded columns that a person can interpret, unlike a text's
+    topics or scores.
+    """
     for place, each in enumerate(schema.columns):
         if each.part in ("", "time", "weekday", "hour", VALUE, LENGTH):
             yield place
 
 
 def _binned(values: np.ndarray, levels: int) -> np.ndarray:
-    """Return each row's slice, which is 0 for a gap."""
+    """Return each row's slice: 0 for a missing value, or else 1 plus its category's code or
+    its quantile bin.
+    """
     known = np.sort(values[~np.isnan(values)])
     edges = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]) if len(known) else known
     # Beside each edge comes the least value above it, so that a value of many rows is a slice by itself.
@@ -53,16 +62,21 @@ def _binned(values: np.ndarray, levels: int) -> np.ndarray:
 
 
 def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int) -> tuple[Slice, ...]:
-    """Return each column's slice whose loss is most surely above the mean, if any is; the worst first."""
+    """Return for each column the slice whose loss is most significantly above the mean, the worst first.
+
+    Columns without a significant slice are left out. `about` is the class whose shares the slices report.
+    """
     power = 1.0 if data.classes else 0.5
     ours, constant = (
         plain_loss(data.classes).per_row(data.target, each)
         for each in (outputs, np.tile(data.prior, (len(data), 1)))
     )
-    weights, found = data.row_weights, []
-    if not 0 < (usual := np.average(ours, weights=weights)) < np.inf:
+    weights = data.row_weights
+    usual = np.average(ours, weights=weights)
+    if not 0 < usual < np.inf:
         return ()
-    truth, guesses = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
+    found = []
+    truth, predictions = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
     places = list(_places(schema))[: _MOST_CELLS // len(data)]
     binned = {place: _binned(data.values[:, place], data.levels[place]) for place in places}
     tested = sum(int(_have_fair_size(codes).sum()) for codes in binned.values())
@@ -75,7 +89,8 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
         values = data.values[rows, place]
         low, high = (float(values.min()), float(values.max())) if code else (None, None)
         loss, constant_loss, actual, predicted = (
-            float(np.average(each[rows], weights=weights[rows])) for each in (ours, constant, truth, guesses)
+            float(np.average(each[rows], weights=weights[rows]))
+            for each in (ours, constant, truth, predictions)
         )
         share = float(weights[rows].sum() / weights.sum())
         loss, constant_loss = (float((each / usual) ** power) for each in (loss, constant_loss))

@@ -1,4 +1,4 @@
-"""From scored rows to their summary, and from a model to one that holds none of them."""
+"""Summarises held-out predictions for the report, so that a saved model need not hold any single row."""
 
 from dataclasses import replace
 
@@ -17,7 +17,10 @@ RARE_SHARE = 0.15
 
 
 def summarised(evaluation: Evaluation, shows_rows: bool) -> Summary:
-    """`shows_rows` is for rows that the user has given to a report, which it may draw one by one."""
+    """Return the scores of an evaluation, with binned data for the report's charts.
+
+    `shows_rows` allows points and bins of single rows. It is for rows that the user has given to a report.
+    """
     model = evaluation.model
     scores = tuple((name, ours, evaluation.baselines[name]) for name, ours in evaluation.scores.items())
     summary = Summary(len(evaluation.truth), evaluation.weights is not None, scores, model.threshold)
@@ -79,7 +82,10 @@ def _confusion(codes: np.ndarray, truth: np.ndarray, decided: np.ndarray) -> np.
 
 
 def _at_another_threshold(summary: Summary, model: Model) -> Summary:
-    """Score the decisions again from the bins, which is right but for the one bin that the threshold cuts."""
+    """Return a binary summary with its decision scores and confusion matrix at the model's new threshold.
+
+    They are recomputed from the probability bins, which is exact except in the bin that the threshold cuts.
+    """
     [bins], positive = summary.classes, model.positive
     assert model.threshold is not None
     codes = np.array([1 - positive, positive])

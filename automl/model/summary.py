@@ -20,24 +20,28 @@ _DIGITS = 5
 
 @form("probability_bins")
 class ProbabilityBins:
-    """One class against the rest, with the rows in bins by that class's predicted probability."""
+    """A histogram of one class's predicted probability, split by whether the rows truly are of that class."""
 
     code: int
     edges: np.ndarray
-    """These ascend. A row lies in the first bin whose edge is at least its probability, or else in the last."""
+    """The bins' inclusive upper edges, ascending. The last bin has no edge, and takes all higher values."""
     counts: np.ndarray
+    """For each probability bin, the number of rows of other classes and the number of rows of this class."""
     shares: np.ndarray
-    """These have a row for each bin: its rows, and its share of all weight, of other classes and of this."""
+    """For each probability bin, the share of the total row weight in other classes and in this class."""
     offered: np.ndarray
-    """The edges that are worth listing as thresholds."""
+    """The bin edges that the report lists as possible decision thresholds."""
     calibration: np.ndarray
-    """Over fewer and larger bins, a row of mean probabilities and a row of observed shares."""
+    """The calibration curve: a row of mean predicted probabilities, and a row of observed class frequencies."""
 
     @staticmethod
     def of(
         code: int, data: Dataset, probabilities: np.ndarray, threshold: float | None, least_rows: int
     ) -> "ProbabilityBins":
-        """No bin has under `least_rows` rows, unless the model's own `threshold` makes it so."""
+        """Bin the rows by their predicted probability of the class `code`.
+
+        Each bin has at least `least_rows` rows, except that the model's `threshold` is always an edge.
+        """
         is_hit, weights = data.target == code, data.row_weights
         flagged = [share for share in _FLAGGED_SHARES if share * len(data) >= _FEWEST_FLAGGED]
         offered = _short_quantiles(probabilities, weights, 1 - np.array(flagged), 2)
@@ -55,7 +59,7 @@ class ProbabilityBins:
         )
 
     def above(self, threshold: float) -> np.ndarray:
-        """Mark the bins above a threshold. A bin that it cuts goes to the side where most of its width lies."""
+        """Return a mask of the bins whose midpoints are above `threshold`."""
         return self.middles > threshold
 
     @property
@@ -66,16 +70,21 @@ class ProbabilityBins:
 
 @form("residual_bins")
 class ResidualBins:
+    """The data for a regression report's scatter plot of targets against predictions, and its histogram."""
+
     predicted: np.ndarray
     actual: np.ndarray
-    """These are the dots of a scatter plot."""
+    """The target of each dot in the scatter plot, whose prediction is in `predicted`."""
     edges: np.ndarray
     shares: np.ndarray
-    """These are the histogram of the residuals."""
+    """The histogram of the residuals: the share of the row weight between each two neighbouring `edges`."""
 
     @staticmethod
     def of(data: Dataset, predictions: np.ndarray, shows_rows: bool) -> "ResidualBins":
-        """Unless it `shows_rows`, each dot is the centre of five to nine alike rows."""
+        """Return the scatter plot's dots and the histogram of residuals for these predictions.
+
+        For privacy, each dot is the centre of five to nine similar rows, unless `shows_rows` is true.
+        """
         dots, rng = np.column_stack([predictions, data.target]), np.random.default_rng(0)
         if not shows_rows:
             clusters = clusters_of(dots, data, rng)
@@ -91,24 +100,26 @@ class Summary:
     rows: int
     is_weighted: bool
     scores: tuple[tuple[str, float | None, float | None], ...]
-    """Each metric's name, the model's figure, and that of the best constant. None stands for undefined."""
+    """Each metric's name, the model's score, and the best constant prediction's score; None if undefined."""
     threshold: float | None
     """With two classes, the threshold at which the scores were taken."""
     classes: tuple[ProbabilityBins, ...] = ()
-    """These are of the positive class, or of the commonest few. There are none if the rows have one class."""
+    """Probability histograms of the positive class, or of the commonest classes; empty if rows have one class.
+    """
     confused: np.ndarray | None = None
-    """The codes of the commonest classes."""
+    """The codes of the classes that the confusion matrix covers, which are the commonest ones."""
     confusion: np.ndarray | None = None
-    """For each of those, how many of its rows are given to each of them, and last to any other."""
+    """The confusion matrix: row counts by true and predicted class, with a last column for all other classes.
+    """
     residuals: ResidualBins | None = None
 
     def score(self, name: str) -> tuple[float | None, float | None]:
-        """Return the model's figure and the constant's."""
+        """Return the model's score and the best constant prediction's score in the metric called `name`."""
         return next((ours, constant) for own, ours, constant in self.scores if own == name)
 
 
 def _short_quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarray, digits: int) -> list[float]:
-    """Return quantiles of probabilities, with few digits in their distance from 0 or 1, whichever is nearer."""
+    """Return weighted quantiles of probabilities, rounded to `digits` digits of their distance from 0 or 1."""
     if not len(shares):
         return []
     quantiles = np.quantile(values, shares, method="inverted_cdf", weights=weights).tolist()
@@ -121,7 +132,10 @@ def _short_quantiles(values: np.ndarray, weights: np.ndarray, shares: np.ndarray
 def _spaced_edges(
     ordered: np.ndarray, required: list[float], wanted: Iterable[float], least_rows: int
 ) -> np.ndarray:
-    """Return the required edges, and each wanted one that leaves enough rows on both of its sides."""
+    """Return sorted bin edges: all `required` ones, and each `wanted` one that leaves no bin too small.
+
+    `ordered` holds the sorted values, and a bin is too small with fewer than `least_rows` of them.
+    """
     edges = list(required)
     rows_below = sorted({0, len(ordered), *ordered.searchsorted(required, "right").tolist()})
     for edge in wanted:
@@ -134,7 +148,10 @@ def _spaced_edges(
 
 
 def _calibration(probabilities: np.ndarray, is_hit: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The bins are equal, but the last is halved again and again, since the top scores are those acted on."""
+    """Return a calibration curve: the mean probability and the observed frequency in each bin of rows.
+
+    The bins have equally many rows, but the top bin is halved repeatedly, since users act on the top scores.
+    """
     count = int(np.clip(len(weights) // _ROWS_A_CALIBRATION_BIN, 2, _CALIBRATION_BINS))
     bins = np.array_split(np.argsort(probabilities), count)
     while len(bins[-1]) >= 2 * _ROWS_A_CALIBRATION_BIN:

@@ -13,11 +13,11 @@ _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 100_000, 5_000_000, 1000
 class TrainingRows:
     data: Dataset
     is_untouched: np.ndarray
-    """This marks the rows that the search for the model's features never saw."""
+    """A mask of the rows that the feature search never saw."""
 
     @staticmethod
     def of(data: Dataset, untouched: np.ndarray | None = None) -> "TrainingRows":
-        """Keep all rows, or a sample in whole groups."""
+        """Return the rows to keep: all of `data`, or for a large table a sample that splits no group."""
         rows = without_values(data).subsample(most_rows(len(data.columns)), np.random.default_rng(0))
         is_untouched = np.ones(len(rows), dtype=bool) if untouched is None else np.isin(rows, untouched)
         return TrainingRows(replace(data.take(rows), whole=None, eval_set=None), is_untouched)

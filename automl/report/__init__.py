@@ -1,1 +1,1 @@
-"""The report: one HTML page that loads nothing."""
+"""A model's report: one self-contained HTML page that loads nothing from the network."""

@@ -1,4 +1,4 @@
-"""Where a chart's marks lie. The page's template draws them as SVG."""
+"""The pixel positions of the points, lines and ticks in the report's charts, which are drawn as SVG."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ class Series:
     y: np.ndarray
     label: str = ""
     kind: str = "line"
-    """The kind is `line`, `dots`, `marked` for both, or `reference` for a dashed line."""
+    """How the points are drawn: `line`, `dots`, `marked` (a line with dots) or `reference` (a dashed line)."""
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Chart:
     note: str = ""
     x_text: Callable[[float], str] | None = None
     legend: str = "class"
-    """This word stands before each label."""
+    """The word that stands before each series' label in the legend."""
     x_ticks: list[tuple[float, str]] = field(init=False)
     y_ticks: list[tuple[float, str]] = field(init=False)
     marks: list[tuple[Series, list[tuple[float, float]]]] = field(init=False)
@@ -40,12 +40,9 @@ class Chart:
         self.x_ticks, self.y_ticks = across.ticks(self.x_text), up.ticks(None)
         self.marks = []
         for each in self.series:
-            finite = np.flatnonzero(np.isfinite(each.x) & np.isfinite(each.y))
-            kept = (
-                finite[np.unique(np.linspace(0, len(finite) - 1, _MOST_POINTS).astype(int))]
-                if len(finite)
-                else finite
-            )
+            kept = np.flatnonzero(np.isfinite(each.x) & np.isfinite(each.y))
+            if len(kept):
+                kept = kept[np.unique(np.linspace(0, len(kept) - 1, _MOST_POINTS).astype(int))]
             self.marks.append((each, list(zip(across.at(each.x[kept]), up.at(each.y[kept]), strict=True))))
 
 
@@ -57,22 +54,30 @@ class Bars:
 
     @property
     def rows(self) -> list[tuple[str, float, float]]:
-        """Return each name and value, with its bar's length in per cent."""
+        """Return each bar's name, its value, and its length as a percentage of the longest bar."""
         longest = max(map(abs, self.values.values()), default=0) or 1
         return [(name, value, round(100 * abs(value) / longest, 1)) for name, value in self.values.items()]
 
 
 class _Scale:
+    """A linear map from the values on one axis to the pixels from `start` to `end`."""
+
     def __init__(self, values: np.ndarray, start: float, end: float) -> None:
         finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
         low, high = float(finite.min()), float(finite.max())
-        margin = 0.03 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 1
+        margin = 0.03 * (high - low)
+        if high - low <= 1e-9 * abs(high):  # All values are equal.
+            margin = 0.05 * abs(high) or 1
         self._range, self._pixels = (low - margin, high + margin), (start, end)
 
     def at(self, values: np.ndarray) -> list[float]:
         return np.interp(values, self._range, self._pixels).round(1).tolist()
 
     def ticks(self, text: Callable[[float], str] | None) -> list[tuple[float, str]]:
+        """Return the pixel position and the label of each tick.
+
+        Ticks are 1, 2 or 5 times a power of 10 apart.
+        """
         low, high = self._range
         least = (high - low) / (3 if text else 5.5)
         unit = 10.0 ** math.floor(math.log10(least))
@@ -82,7 +87,7 @@ class _Scale:
 
 
 def _tick_text(value: float) -> str:
-    size, suffix = next(
-        (pair for pair in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(value) >= 10 * pair[0]), (1, "")
-    )
-    return f"{value / size:.6g}{suffix}"
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= 10 * size:
+            return f"{value / size:.6g}{suffix}"
+    return f"{value:.6g}"

@@ -1,4 +1,7 @@
-"""Which columns matter, and how; on as many rows as a few seconds allow."""
+"""The report's charts of permutation importance and partial dependence.
+
+The model's speed is measured first, and the charts use as many rows as can be predicted in a few seconds.
+"""
 
 import time
 
@@ -15,12 +18,17 @@ from automl.report.charts import Bars, Chart, Series
 from game.program.native.backend import FEW_ROWS
 
 _IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
-_MOST_COLUMNS, _SHOWN_COLUMNS, _DEPENDENCES, _CLASSES = 80, 20, 6, 5
+_MOST_COLUMNS = 80
+_SHOWN_COLUMNS = 20
+_DEPENDENCES = 6
+_CLASSES = 5
 _FEATURES = 12
-_TIMED_ROWS, _MOST_PREDICTIONS = 100, 60_000
+_TIMED_ROWS = 100
+_MOST_PREDICTIONS = 60_000
 
 
 def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
+    """Return a bar chart of the columns' importance, and partial dependence charts of the top columns."""
     rate = _rows_a_second(model, rows)
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
@@ -36,8 +44,12 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
 
 
 def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Bars]] | None:
-    """Return the features that matter, and the effects of the first few."""
-    if not len(found := features_of(model)):
+    """Return a table of the model's constructed features, and partial dependence charts of the first few.
+
+    Return None if the model has no constructed features.
+    """
+    found = features_of(model)
+    if not len(found):
         return None
     points = _FEATURES * dependence.POINTS
     count = int(np.clip(_rows_a_second(model, rows) * _DEPENDENCE_SECONDS / points, 5, dependence.ROWS))

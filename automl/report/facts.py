@@ -1,4 +1,4 @@
-"""What the report says of the table and the run, in words."""
+"""The report's descriptions of the columns, the ensemble and the search."""
 
 import shlex
 from collections.abc import Iterator
@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from automl.model.fit_history import FitHistory
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.slices import Slice
@@ -46,17 +45,23 @@ def ensemble_html(model: Model) -> str:
     members = sorted(model.members.items(), key=lambda pair: -pair[1])
     if len(members) == 1 and model.finish != "folds":
         return drawn(_tree_of(members[0][0]))
-    remarks = [f"each member is the mean of up to {model.folds} fold models"] * (model.finish == "folds")
-    remarks += ["members are refitted on all rows as time allowed"] * (model.finish == "refit")
-    remarks += ["the signed shares are a second layer's corrections"] * bool(model.corrections)
+    remarks = []
+    if model.finish == "folds":
+        remarks.append(f"each member is the mean of up to {model.folds} fold models")
+    if model.finish == "refit":
+        remarks.append("members are refitted on all rows as time allowed")
+    if model.corrections:
+        remarks.append("the signed shares are a second layer's corrections")
     branches = [drawn(_tree_of(text), model.weight_text(text).lstrip()) for text, _ in members]
     return branching("Weighted mean", "; ".join(remarks), branches)
 
 
 def columns(model: Model) -> Iterator[dict[str, Any]]:
+    """Yield a row of the report's table of columns for each column: its kind, and how the model treats it."""
     fields = {field.name: field for field in model.schema.fields}
     for name in model.schema.names:
-        if not (field := fields.get(name)):
+        field = fields.get(name)
+        if not field:
             yield {
                 "name": name,
                 "kind": "unused",
@@ -64,15 +69,16 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             }
             continue
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}
-        if (profile := model.profile) and field.kind != "text":
+        profile = model.profile
+        if profile and field.kind != "text":
             column = model.schema.places[name].start
             row["missing"] = f"{profile.missing[column]:.0%}"
             if field.kind == "number":
                 row["values"] = f"{profile.lowest[column]:.6g} to {profile.highest[column]:.6g}"
         if field.levels:
-            row["values"] = ", ".join(field.levels[:_SHOWN_LEVELS]) + ", …" * (
-                len(field.levels) > _SHOWN_LEVELS
-            )
+            row["values"] = ", ".join(field.levels[:_SHOWN_LEVELS])
+            if len(field.levels) > _SHOWN_LEVELS:
+                row["values"] += ", …"
         yield row
     roles = {
         model.roles.weight: ("weight", "Says how much each row counts, in learning and in scores."),
@@ -85,7 +91,7 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
 
 def _treatment(field: Field) -> str:
     return {
-        "number": "Used as it is by boosters; for other learners, scaled, with gaps filled and flagged.",
+        "number": "Used as it is by boosters; for others, scaled, with missing values filled and flagged.",
         "duration": "Read as seconds, and then as any number.",
         "category": f"{len(field.levels):,} levels, and one more for rare and new values.",
         "date": f"Split into {', '.join(field.parts)}.",
@@ -97,12 +103,12 @@ def _text_treatment(field: Field) -> str:
     if not field.topics:
         return f"{len(field.parts):,} features: its length, and its commonest words and pairs of words."
     parts = ["its length", f"{len(field.topics.bias)} topics"]
-    parts += (
-        [f"linear models of {len(field.scores.projection.weights):,} words, pairs and parts of words"]
-        if field.scores
-        else []
-    )
-    parts += [f"{len(field.levels):,} repeated values as a category"] * bool(field.levels)
+    if field.scores:
+        parts.append(
+            f"linear models of {len(field.scores.projection.weights):,} words, pairs and parts of words"
+        )
+    if field.levels:
+        parts.append(f"{len(field.levels):,} repeated values as a category")
     return f"Read as {'; '.join(parts)}."
 
 
@@ -123,6 +129,7 @@ def slice_name(model: Model, own: Slice) -> str:
 
 
 def progress(model: Model) -> Chart | None:
+    """Return a chart of the ensemble's held-out loss over the time of the search, if that was recorded."""
     if not (model.fit_history and model.fit_history.history):
         return None
     seconds, losses = np.array(model.fit_history.history).T
@@ -134,7 +141,9 @@ def progress(model: Model) -> Chart | None:
 
 
 def course(model: Model) -> Chart | None:
-    if not (model.outlook and model.outlook.course.size and (timeline := model.schema.timeline)):
+    """Return a chart of a forecasting model's mean held-out prediction and the mean target over time."""
+    timeline = model.schema.timeline
+    if not (model.outlook and model.outlook.course.size and timeline):
         return None
     times, actual, predicted = model.outlook.course
     lines = [Series(times, actual, "actual"), Series(times, predicted, "predicted")]
@@ -146,23 +155,23 @@ def course(model: Model) -> Chart | None:
 
 
 def ancestry(model: Model) -> list[Entry]:
-    """Return the entries from the first ancestor of the heaviest member down to that member."""
+    """Return the leaderboard entries of the ensemble's heaviest member and its ancestors, the oldest first."""
     entries = {entry.template: entry for entry in reversed(model.leaderboard)}
-    line, parents = (
-        [max(model.members, key=model.members.__getitem__)],
-        model.fit_history.parents if model.fit_history else {},
-    )
-    while (parent := parents.get(line[-1])) and parent not in line:
+    parents = model.fit_history.parents if model.fit_history else {}
+    line = [max(model.members, key=model.members.__getitem__)]
+    parent = parents.get(line[-1])
+    while parent and parent not in line:
         line.append(parent)
+        parent = parents.get(parent)
     return [entries[text] for text in reversed(line) if text in entries]
 
 
 def command(model: Model) -> str:
     """Return the command that would repeat the run, with TRAIN in place of the table."""
-    fit_history, defaults = model.fit_history or FitHistory(), Settings().plain()
-    settings: dict[str, Any] = model.settings | (
-        {"random_state": fit_history.seed} if model.fit_history else {}
-    )
+    defaults = Settings().plain()
+    settings: dict[str, Any] = dict(model.settings)
+    if model.fit_history:
+        settings["random_state"] = model.fit_history.seed
     pairs: list[tuple[str, Any]] = [("target", model.target.name), ("task", model.target.task)]
     for name, value in settings.items():
         if name == "column_types":
@@ -170,13 +179,15 @@ def command(model: Model) -> str:
         elif name == "series":
             pairs += [(name, column) for column in value or ()]
         elif name == "monotone":
-            pairs += [(name, f"{column}={'-+'[sign > 0]}") for column, sign in (value or {}).items() if sign]
+            signs = {column: "+" if sign > 0 else "-" for column, sign in (value or {}).items() if sign}
+            pairs += [(name, f"{column}={sign}") for column, sign in signs.items()]
         elif name == "costs":
             pairs += [("cost", f"{true}:{predicted}={cost:.12g}") for true, predicted, cost in value or ()]
         elif name == "quantiles":
             pairs += [("quantile", level) for level in value or ()]
         elif name == "knowledge":
-            pairs += [("no-knowledge", True)] * (value is None)
+            if value is None:
+                pairs.append(("no-knowledge", True))
         elif value is not None and value != defaults.get(name):
             pairs.append(
                 (_FLAGS.get(name, name).replace("_", "-"), ",".join(value) if name == "nodes" else value)
@@ -184,7 +195,8 @@ def command(model: Model) -> str:
     roles = {"weight": model.roles.weight, "group": model.roles.group}
     pairs += [(role, role if column is True else column) for role, column in roles.items() if column]
     pairs += [("ignore", name) for name in model.roles.ignore]
-    pairs += [("validation", "VALIDATION")] * model.roles.validation
+    if model.roles.validation:
+        pairs.append(("validation", "VALIDATION"))
     words = (
         f"--{flag}" if value is True and flag != "positive" else f"--{flag}={shlex.quote(str(value))}"
         for flag, value in pairs

@@ -1,4 +1,4 @@
-"""The report's sections, put together."""
+"""Renders a model's HTML report from its sections, and the short version that notebooks show."""
 
 import base64
 import hashlib
@@ -38,7 +38,9 @@ def _figure(value: float | None) -> str:
 
 
 def _percent(share: float | None) -> str:
-    return "\N{EN DASH}" if share is None else f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
+    if share is None:
+        return "\N{EN DASH}"
+    return f"{share:.2%}" if 0 < share < 0.001 else f"{share:.1%}"
 
 
 @cache
@@ -53,12 +55,16 @@ def _templates() -> jinja2.Environment:
 
 
 def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None, source: str = "X") -> None:
-    """Write the report as one HTML page.
+    """Write the model's report as one HTML page.
 
-    Scores and warnings are about all rows of `batches`; importance and dependence take a sample.
+    Scores and drift warnings cover all rows of `batches`, while importance and partial dependence use a sample
+    of them. Without `batches`, the scores are those of the fit's held-out rows, and the charts use synthetic
+    rows.
     """
     script = (_FOLDER / "sorting.js").read_text("utf-8")
-    formula, shown, drift, evaluator = None, None, Drift(model), Evaluator(model, source)
+    drift, evaluator = Drift(model), Evaluator(model, source)
+    shown = None
+    formula = None
     with suppress(InputError):
         formula = formula_of(model)
 

@@ -1,4 +1,4 @@
-"""How good the predictions are: scores, and the plots of errors."""
+"""The report's section on predictive quality: scores, ROC and calibration curves, and residual plots."""
 
 from functools import cached_property
 
@@ -27,12 +27,14 @@ _UNIT = np.array([0.0, 1.0])
 
 class Quality:
     def __init__(self, model: Model, summary: Summary, is_new: bool) -> None:
-        """`is_new` says that these are the user's new rows, and not the held-out ones of the fit."""
+        """`is_new` is true if `summary` describes rows given to the report, and not the fit's held-out rows."""
         self.model, self.summary, self.is_new = model, summary, is_new
 
     @property
     def scores(self) -> dict[str, tuple[str, float | None, float | None]]:
-        """Return each metric's title, with the model's figure and that of the best constant."""
+        """Return for each metric its title, the model's score, and the score of the
+        best constant prediction.
+        """
         return {
             name: (_SCORES.get(name, name.replace("below_", "Share under the quantile ")), ours, constant)
             for name, ours, constant in self.summary.scores
@@ -40,7 +42,7 @@ class Quality:
 
     @property
     def _positive_bins(self) -> ProbabilityBins | None:
-        """There are none unless the model has two classes, and the rows have both."""
+        """The rows binned by the positive class's probability; None unless the task and the rows are binary."""
         return self.summary.classes[0] if self.model.target.classes == 2 and self.summary.classes else None
 
     @property
@@ -53,7 +55,7 @@ class Quality:
 
     @cached_property
     def top(self) -> Cut | None:
-        """If the positive class is rare, this is the cut that flags a tenth of the rows."""
+        """The threshold that flags about a tenth of the rows, or None unless the positive class is rare."""
         is_rare = self.positive_share <= RARE_SHARE and "average_precision" in self.scores
         return cut_nearest(_TOP, self.model, self._positive_bins) if self._positive_bins and is_rare else None
 
@@ -121,7 +123,11 @@ class Quality:
 
     @property
     def confusion(self) -> list[tuple[str, list[tuple[int, float]]]]:
-        """Return for each of the commonest classes how many of its rows are given to each, and what share."""
+        """Return the confusion matrix of the commonest classes.
+
+        Each true class has its label and, for each predicted class, a count of rows and their share of the true
+        class's rows.
+        """
         if self.summary.confused is None or self.summary.confusion is None:
             return []
         return [

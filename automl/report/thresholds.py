@@ -1,4 +1,4 @@
-"""With two classes: what flagging the rows of the highest scores would bring."""
+"""Precision, recall, lift and cost of a binary classifier at several probability thresholds."""
 
 from dataclasses import dataclass
 
@@ -10,13 +10,15 @@ from automl.model.summary import ProbabilityBins
 
 @dataclass(frozen=True)
 class Cut:
+    """The result of flagging as positive every row whose probability is above `threshold`."""
+
     threshold: float
     flagged: float
     precision: float | None
     recall: float
     lift: float | None
     cost: float
-    """Without `costs`, each error costs 1."""
+    """The mean cost of the decisions per row. If the model has no cost matrix, each error costs 1."""
     is_the_models: bool
 
 
@@ -34,12 +36,12 @@ def cut_at(threshold: float, model: Model, bins: ProbabilityBins) -> Cut:
 
 
 def cuts(model: Model, bins: ProbabilityBins) -> list[Cut]:
-    """Return a cut for each of some shares of the rows, and the model's own."""
+    """Return the results at the model's own threshold and at a few standard ones, the highest first."""
     thresholds = {*bins.offered.tolist(), model.threshold or 0.0}
     return [cut_at(each, model, bins) for each in sorted(thresholds, reverse=True)]
 
 
 def cut_nearest(share: float, model: Model, bins: ProbabilityBins) -> Cut | None:
-    """Return the cut that flags most nearly this share of the rows."""
+    """Return the result at the threshold that flags most nearly `share` of the rows."""
     found = [cut_at(each, model, bins) for each in bins.edges.tolist()]
     return min(found, key=lambda cut: abs(cut.flagged - share), default=None)
