@@ -128,11 +128,11 @@ def test_one_far_row_among_many_is_named(model):
     ("name", "value", "said"),
     [
         ("city", "Atlantis", "new or empty values"),
-        ("strong", None, "gaps"),
+        ("strong", None, "missing values"),
         ("note", None, "new or empty values"),
     ],
 )
-def test_a_rise_in_new_levels_or_gaps_is_named(name, value, said):
+def test_a_rise_in_new_levels_or_missing_values_is_named(name, value, said):
     def extended(frame, rng):
         notes = [" ".join(rng.choice(list("abcdefgh"), rng.integers(4, 9))) for _ in range(len(frame))]
         return frame.assign(
