@@ -68,7 +68,7 @@ def piloted(
     }
     everything, categories = np.arange(len(data)), np.flatnonzero(data.levels).tolist()
     for output, loss, target in data.loss.single_outputs(data.target, data.row_weights, MOST_OUTPUTS):
-        settings, scaling = shared | loss.lightgbm_settings(), loss.scaling(target, data.row_weights)
+        settings, scaling = shared | loss.smoothed.lightgbm_settings(), loss.scaling(target, data.row_weights)
         labels = loss.labels(target, scaling)
         table = lightgbm.Dataset(
             data.values, labels, weight=data.row_weights, categorical_feature=categories, params=settings

@@ -38,6 +38,7 @@ _LOSSES: dict[str, Loss] = {
     "absolute": AbsoluteError(),
     "poisson": TweedieDeviance(1),
     "squared_log": SquaredLogError(),
+    "smooth_absolute": AbsoluteError().smoothed,
 }
 _LEAF_QUANTILE_OBJECTIVES = ("l1", "quantile")
 """Under these, LightGBM sets each leaf to a quantile of its rows, with no regard for a monotone effect."""
@@ -240,8 +241,8 @@ GBM = Node(
             "loss",
             tuple(_LOSSES),
             needs={name: lambda shape: shape.lowest_target >= 0 for name in ("poisson", "squared_log")},
-            synonyms=("squared_log",),
-            preferred=lambda shape: shape.loss.name,
+            synonyms=("squared_log", "smooth_absolute"),
+            preferred=lambda shape: shape.loss.smoothed.name,
             tasks=(REGRESSION,),
             influence=0.6,
         ),

@@ -11,6 +11,12 @@ from game.losses.base import Loss, Scaling
 from game.losses.numbers import NumericLoss
 
 _SMOOTHING = 0.02
+_HUBER_WIDTH = 0.3
+"""For trees, absolute error is smoothed to a Huber loss of this width, in mean absolute deviations.
+
+Splits that see only the residuals' signs fit a strong signal badly: on real tables, LightGBM's `l1` objective
+has a higher absolute error than its `l2` as often as not.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,7 +96,7 @@ class AbsoluteError(_PiecewiseLinear):
 
     @property
     def name(self) -> str:
-        return "absolute"
+        return "smooth_absolute" if self.smoothing else "absolute"
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -105,4 +111,4 @@ class AbsoluteError(_PiecewiseLinear):
         return Scaling(median, float(np.average(np.abs(target - median), weights=weights)) or 1.0, np.zeros(1))
 
     def lightgbm_settings(self) -> dict[str, Any]:
-        return {"objective": "l1"}
+        return {"objective": "huber", "alpha": _HUBER_WIDTH} if self.smoothing else {"objective": "l1"}
