@@ -2,6 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Literal
@@ -167,7 +168,8 @@ class Model:
             outputs[first : first + step] = program.predict(values[first : first + step])
 
         if len(values) > step:
-            with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
+            limits = one_thread() if program.runs_in_numpy(values) else nullcontext()
+            with limits, ThreadPoolExecutor(cores_for(n_jobs)) as threads:
                 list(threads.map(fill, range(0, len(values), step)))
         elif len(values):
             fill(0)

@@ -77,7 +77,9 @@ def encoded_batches(
     model: Model, table: Any, reading: Reading, reader: str = "the model"
 ) -> Iterator[np.ndarray]:
     schema = model.schema
-    if (cells := cells_of_one_row(table, schema.names, schema.named)) and (row := schema.encoded_row(cells)):
+    cells = cells_of_one_row(table, schema.names, schema.named)
+    row = schema.encoded_row(cells, reading) if cells else None
+    if row:
         yield np.array([row], dtype=float)
         return
     for frame in plain_frames(model, table, reading, reader):

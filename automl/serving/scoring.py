@@ -68,9 +68,9 @@ def _check(params: Mapping[str, Any]) -> None:
 
 
 def _encoded(schema: Schema, records: Sequence[Record]) -> np.ndarray:
-    rows = []
+    rows, reading = [], Reading()
     for record in records:
-        if (row := schema.encoded_row(record)) is None:
+        if (row := schema.encoded_row(record, reading)) is None:
             return _through_a_frame(schema, _frame(schema, records))
         rows.append(row)
     return np.array(rows, dtype=float)

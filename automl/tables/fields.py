@@ -24,6 +24,7 @@ from automl.tables.cells import (
 from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.levels import Levels, unwrapped
 from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Kind
+from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.evidence import Learned
 from automl.tables.spelling.scales import USUAL_LETTERS
 from automl.tables.text.common_words import features_of
@@ -147,8 +148,11 @@ class Field:
             parts[VALUE] = np.array([self._code(text) if text else np.nan for text in texts], dtype=float)
         return [parts[name] for name in self.parts]
 
-    def encoded_cell(self, cell: Any) -> list[float] | None:
-        """Return what `encode` gives for one usual cell, and None for any other."""
+    def encoded_cell(self, cell: Any, order: str) -> list[float] | None:
+        """Return what `encode` gives for one usual cell, and None for any other.
+
+        `order` says whether a date has the day or the month first, if that is known.
+        """
         kind, is_missing = self.kind, cell is None or (type(cell) in _NUMBERS and cell != cell)
         if kind == "number" and type(cell) in _NUMBERS and abs(cell) < 1e30:
             return [float(cell)]
@@ -159,7 +163,7 @@ class Field:
             return [np.nan] * (len(self.parts) or 1)
         if kind == "category" and (isinstance(cell, str) or type(cell) in (int, bool)):
             return [self._code(key) if (key := key_of(cell)) else np.nan]
-        if kind == "date" and self.zone in ("", NO_ZONE) and (moment := _plain_moment(cell)):
+        if kind == "date" and self.zone in ("", NO_ZONE) and (moment := _plain_moment(cell, order)):
             parts = date_parts((moment - _EPOCH).total_seconds())
             return [parts[name] for name in self.parts]
         return None
@@ -200,8 +204,14 @@ class Field:
         return codes[0] if codes else len(self.levels)
 
 
-def _plain_moment(cell: object) -> datetime | None:
-    """Return the time in a cell, if it is ISO text or a time, in whole seconds and without a zone."""
+def _plain_moment(cell: object, order: str) -> datetime | None:
+    """Return the time in a cell, if it is in whole seconds and without a zone, and can be read only one way."""
+    if isinstance(cell, str) and not is_iso_date(cell):
+        readings = moments_in(cell) if cell.isascii() else {}
+        if order in readings:
+            cell = readings[order]
+        elif not order and len(set(readings.values())) == 1:
+            [cell] = set(readings.values())
     if isinstance(cell, pd.Timestamp) and not cell.nanosecond and 1 <= cell.year <= 9999:
         cell = cell.to_pydatetime()
     elif isinstance(cell, str) and is_iso_date(cell):

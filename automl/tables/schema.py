@@ -128,11 +128,16 @@ class Schema:
         renamed = {own: name for name, own in found.items() if own != name}
         return frame.rename(columns=renamed) if renamed else frame
 
-    def encoded_row(self, cells: Mapping[Any, Any]) -> list[float] | None:
+    def encoded_row(self, cells: Mapping[Any, Any], given: Reading) -> list[float] | None:
         """Return one row as `encode` would, with no frame; or None unless its names and cells are all usual."""
+        said = {name: each.habit for name, each in given.types.items() if each.habit}
+        orders = {own: said[name] for name, own in found_as(said, self.places).items()} if said else {}
         row: list[float] = []
         for field in self.fields:
-            if field.name not in cells or (own := field.encoded_cell(cells[field.name])) is None:
+            if field.name not in cells:
+                return None
+            own = field.encoded_cell(cells[field.name], orders.get(field.name, field.habit))
+            if own is None:
                 return None
             row += own
         return row if self.fields and not self.condenser else None

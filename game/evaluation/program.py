@@ -1,8 +1,8 @@
-"""From expressions to the step that computes them on new rows, with one call for all alike in a layer."""
+"""From expressions to the step that computes them on new rows, in the layered form that model files store."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -13,16 +13,9 @@ from game.expressions.primitives import PRIMITIVES
 from game.fitted.base import Step
 from game.fitted.computed import Applied, Computed, Constants
 from game.fitted.steps import Lookup
+from game.program.graph import Graph, Node, in_order
 
 _LOOKUP = "lookup"
-
-
-@dataclass(frozen=True, eq=False)
-class _Operation:
-    expression: Expression
-    kind: str
-    operands: tuple["_Operation", ...]
-    layer: int
 
 
 def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Computed, Dataset]:
@@ -57,39 +50,51 @@ def training_values(evaluator: Evaluator, expressions: Sequence[Expression]) -> 
 
 
 def fitted_step(evaluator: Evaluator, expressions: Sequence[Expression]) -> Computed:
+    """Return the step that computes the expressions, with the statistics of the evaluator's rows.
+
+    A node's layer is one more than that of its deepest operand. All nodes of one kind in a layer form one step.
+    """
     texts, classes, outputs = zip(*_outputs(evaluator, expressions), strict=True)
     with np.errstate(all="ignore"):
-        known: dict[str, _Operation] = {}
-        last = [_operation(each, evaluator, known) for each in outputs]
-        batches: dict[tuple[int, str, int], list[_Operation]] = defaultdict(list)
-        for each in dict.fromkeys(known.values()):
-            batches[each.layer, each.kind, len(each.operands)].append(each)
+        last = _nodes_of(outputs, evaluator)
+        depths: dict[Node, int] = {}
+        batches: dict[tuple[int, str, int], list[Node]] = defaultdict(list)
+        for node in in_order(*last):
+            below = max((depths[operand] for operand in node.operands), default=0)
+            depths[node] = 0 if node.operation == COLUMN else below + 1
+            batches[depths[node], node.operation, len(node.operands)].append(node)
         read = batches.pop((0, COLUMN, 0), [])
-        inputs = [evaluator.columns.places[str(each.expression.value)] for each in read] or [0]
-        places, width = {each: place for place, each in enumerate(read)}, len(inputs)
+        # A step that reads no column still needs one, to know the number of rows.
+        inputs = [evaluator.columns.places[str(node.details[0].value)] for node in read] or [0]
+        places, width = {node: place for place, node in enumerate(read)}, len(inputs)
         layers: dict[int, list[Step]] = defaultdict(list)
-        for (layer, kind, _), batch in sorted(batches.items()):
-            operands = np.array([[places[operand] for operand in each.operands] for each in batch], dtype=int)
-            layers[layer].append(_step(kind, [each.expression for each in batch], operands.T, evaluator))
-            places, width = (
-                places | {each: place for place, each in enumerate(batch, width)},
-                width + len(batch),
-            )
-    program = np.array(inputs), tuple(map(tuple, layers.values())), np.array([places[each] for each in last])
-    return Computed(*program, texts, np.array(classes))
+        for (depth, kind, _), batch in sorted(batches.items()):
+            operands = np.array([[places[operand] for operand in node.operands] for node in batch], dtype=int)
+            own = [expression for node in batch for expression in node.details]
+            layers[depth].append(_step(kind, own, operands.T, evaluator))
+            places |= {node: place for place, node in enumerate(batch, width)}
+            width += len(batch)
+    steps = tuple(map(tuple, layers.values()))
+    return Computed(
+        np.array(inputs), steps, np.array([places[node] for node in last]), texts, np.array(classes)
+    )
 
 
-def _operation(expression: Expression, evaluator: Evaluator, known: dict[str, _Operation]) -> _Operation:
-    if expression.text in known:
-        return known[expression.text]
-    kind, operands = expression.name, expression.operands
-    if expanded := evaluator.expanded(expression):
-        return known.setdefault(expression.text, _operation(expanded, evaluator, known))
-    if operands and not (kind in PRIMITIVES and PRIMITIVES[kind].compute):
-        kind, operands = _LOOKUP, (evaluator.key_source(operands[-1]),)
-    below = tuple(_operation(each, evaluator, known) for each in operands)
-    layer = 0 if kind == COLUMN else 1 + max((each.layer for each in below), default=0)
-    return known.setdefault(expression.text, _Operation(expression, kind, below, layer))
+def _nodes_of(expressions: Sequence[Expression], evaluator: Evaluator) -> list[Node]:
+    """Return the expressions in one graph of columns, constants, lookups, and primitives that compute."""
+    graph, expansion_of = Graph(), cache(evaluator.expanded)
+
+    def node_of(expression: Expression) -> Node:
+        name, operands = expression.name, expression.operands
+        if expansion := expansion_of(expression):
+            return node_of(expansion)
+        if not operands:
+            return graph.node(name, (), (expression,), 1)
+        if name in PRIMITIVES and PRIMITIVES[name].compute:
+            return graph.node(name, [node_of(operand) for operand in operands], (), 1)
+        return graph.node(_LOOKUP, [node_of(evaluator.key_source(operands[-1]))], (expression,), 1)
+
+    return [node_of(expression) for expression in expressions]
 
 
 def _step(kind: str, expressions: list[Expression], operands: np.ndarray, evaluator: Evaluator) -> Step:

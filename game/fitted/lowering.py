@@ -38,10 +38,17 @@ class Program:
         """Predict an array of rows. Given a traced matrix, add the whole model to that matrix's graph."""
         if isinstance(values, Traced):
             return self._without_opaque_nodes(values)
+        return self._backend_for(values).predict(values)
+
+    def runs_in_numpy(self, values: np.ndarray) -> bool:
+        """Return whether predicting calls NumPy, and so perhaps libraries that start threads of their own."""
+        return isinstance(self._backend_for(values), NumpyProgram)
+
+    def _backend_for(self, values: np.ndarray) -> NativeProgram | NumpyProgram:
         with self._lowering:
             if self._backend is None:
                 self._backend = self._lowered(values[:1])
-        return self._backend.predict(values)
+            return self._backend
 
     def _lowered(self, row: np.ndarray) -> NativeProgram | NumpyProgram:
         rows = Traced.input(Graph(), "rows", row.shape[1])

@@ -14,6 +14,10 @@ _PATHS_WORTH_COMPILING = 500_000
 """NumPy follows so many paths from a root to a leaf in the time that it takes to load LLVM and compile."""
 
 
+def _fill(x: np.ndarray, value: Any) -> np.ndarray:
+    return np.where(np.isnan(x), value, x)
+
+
 def _find(x: np.ndarray, keys: tuple[np.ndarray, ...]) -> np.ndarray:
     places = np.empty(x.shape)
     for column, own in enumerate(keys):
@@ -99,7 +103,7 @@ KERNELS: dict[str, Callable[..., np.ndarray]] = {
     "pick": lambda x, columns: x[:, columns],
     "named": lambda x, expressions: x,
     "single": lambda x: x.astype(np.float32),
-    "fill": lambda x, value: np.where(np.isnan(x), value, x),
+    "fill": _fill,
     "matmul": np.matmul,
     "find": _find,
     "take": _take,

@@ -56,6 +56,23 @@ def test_a_usual_row_builds_no_frame(model, monkeypatch):
     assert model.predict(row) == pytest.approx([expected])
 
 
+@pytest.mark.parametrize("spelling", ["%d/%m/%Y", "%m/%d/%Y %H:%M", "%d %b %Y"])
+def test_a_date_in_the_training_tables_spelling_builds_no_frame(spelling, monkeypatch):
+    spelled = X[["joined"]].assign(joined=X["joined"].dt.strftime(spelling))
+    model = TemplateRegressor("GLM").fit(spelled, X["joined"].dt.month + 0.1 * X["joined"].dt.day)
+    rows, expected = spelled[:40].to_dict("records"), model.predict(spelled[:40])
+    monkeypatch.setattr(pd.DataFrame, "__init__", None)
+    np.testing.assert_array_equal([model.predict(row)[0] for row in rows], expected)
+
+
+def test_one_date_is_read_in_the_order_that_the_user_gives():
+    spelled = X[["joined"]].assign(joined=X["joined"].dt.strftime("%d/%m/%Y"))
+    model = TemplateRegressor("GLM").fit(spelled, X["joined"].dt.month + 0.5)
+    expected = model.predict({"joined": "2021-02-11"})
+    model.set_params(column_types={"Joined": "date-mdy"})
+    np.testing.assert_array_equal(model.predict({"joined": "02/11/2021"}), expected)
+
+
 def test_a_dict_is_matched_and_refused_as_a_table_is(model):
     row = X.iloc[0].to_dict()
     assert model.predict({name.upper(): cell for name, cell in row.items()}) == pytest.approx(

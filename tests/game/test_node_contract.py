@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from generated import dataset, fitted
 
+from game.fitted.lowering import Program
 from game.fitted.packing import pack, unpack
 from game.metrics import metric_named
 from game.registry import all_nodes
@@ -38,7 +39,9 @@ def with_huge_values(data):
 def test_it_learns_the_rule_and_answers_for_huge_values(text, task):
     train, test = dataset(task), dataset(task, seed=1)
     model = fitted(text, train)
-    assert_valid(model.predict(with_huge_values(test)), test)
+    huge = with_huge_values(test)
+    assert_valid(model.predict(huge), test)
+    np.testing.assert_allclose(Program(model).predict(huge), model.predict(huge), rtol=1e-6, atol=1e-9)
     predictions = model.predict(test.values)
     assert_valid(predictions, test)
     loss = metric_named("accuracy" if train.classes else "rmse", train.shape.task).loss

@@ -98,7 +98,7 @@ def _tree_sums(slots: Slots, x: np.ndarray, trees: Trees) -> Call:
     thresholds = _doubles(trees.thresholds)
     starts = _sweep_starts(trees, slots.lanes)
     if starts is None:
-        goes_right, *spans = trees.set_table() if trees.sets else (np.zeros(1), [], [])
+        goes_right, *spans = trees.set_table() if trees.sets else (np.zeros(0),) * 3
         splits = _ints(np.column_stack([x[trees.columns], trees.links]))
         sets = int(bool(trees.sets)), _ints(np.column_stack(spans)), goes_right.astype(np.int8)
         return Call(tree_kernels.descend, (*common, _ints(trees.roots), splits, thresholds, *sets))
