@@ -18,18 +18,29 @@ from automl.tables.frames import from_arrow
 from automl.tables.reading import AS_WRITTEN, Reading
 
 _GZIP_RATIO = 4
+"""The assumed ratio of a gzip file's unpacked size to its size on disk."""
 _RESERVED_BATCHES = 3
-"""Half of this is more than the smallest sample, which has the rows of one batch."""
+"""The most rows that are kept in memory during the first pass over the files, counted in batches.
+
+The reserve halves itself when it is full, and half of this size still holds the smallest sample, which is one
+batch.
+"""
 
 
 class TextFiles:
-    """A column is numbers if all rows of all files say so. Everything else stays text, as it is written."""
+    """Reads one table from CSV or TSV files that have the same columns.
+
+    A first pass over all rows of all files finds the columns that hold only plain numbers. Those are parsed as
+    numbers, and every other column stays text, as it is written.
+    """
 
     def __init__(self, files: list[TextFile], reading: Reading, scratch: Path) -> None:
-        self._files, self._reading, self._scratch = files, reading, scratch
+        self._files = files
+        self._reading = reading
+        self._scratch = scratch
         self.names = files[0].names
         self._rows: dict[int, int] = {}
-        """The rows of each file that has been surveyed."""
+        """The number of rows in each file that the first pass has read, by the file's position in the list."""
         self._batch_rows = batch_rows(len(self.names), reading.batch_cells)
         self._reserve = Reserve(_RESERVED_BATCHES * self._batch_rows) if reading.may_sample else None
         size = sum(
@@ -39,7 +50,7 @@ class TextFiles:
         self._share_seen = min(1.0, len("".join(lines).encode(files[0].encoding or "utf-8")) / size)
 
     def sample(self) -> tuple[pd.DataFrame, float]:
-        """Return the first rows, and an estimate of the number of all."""
+        """Return the first rows of the first file, and an estimate of the number of rows in all files."""
         sample = self._files[0].layout.sample
         return sample, max(1, len(sample)) / self._share_seen
 
@@ -49,7 +60,9 @@ class TextFiles:
 
     @cached_property
     def _numerals(self) -> Numerals:
-        reading, expected = self._reading, self._reading.expected(self.names)
+        """The columns to parse as numbers, found by a first pass over all files, which also counts the rows."""
+        reading = self._reading
+        expected = reading.expected(self.names)
         survey = NumeralSurvey(self.names, [name for name, each in expected.items() if each.kind is None])
 
         def surveyed(file: TextFile, place: int) -> TextFile:
@@ -94,16 +107,18 @@ class TextFiles:
     def _reserved_frame(
         self, reserved: np.ndarray, cells: pyarrow.RecordBatch, places: np.ndarray | None
     ) -> pd.DataFrame:
-        """`cells` has only the rows of a block at the `reserved` places, among which are those asked for."""
+        """Return the rows at `places` in a block, of which only some rows were kept in memory.
+
+        `cells` holds the kept rows, and `reserved` their positions in the block, which include all of `places`.
+        """
         assert places is not None
         return self._frame(cells, np.searchsorted(reserved, places))
 
     def _frame(self, cells: pyarrow.RecordBatch, places: np.ndarray | None) -> pd.DataFrame:
         try:
             return from_arrow(self._numerals.parsed(cells if places is None else cells.take(places)))
-        except (
-            pyarrow.ArrowInvalid
-        ):  # The survey takes a NUL for the end of a cell, so one may hide in a number.
+        except pyarrow.ArrowInvalid:
+            # The first pass takes a NUL for the end of a cell, so one may hide in a number.
             for file in self._files:
                 file.refuse_nul()
             raise

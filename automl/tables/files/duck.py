@@ -1,4 +1,4 @@
-"""DuckDB, as every reader uses it."""
+"""Helpers for reading files with DuckDB: a restricted connection, escaped paths, and batch sizes."""
 
 import glob
 from pathlib import Path
@@ -7,7 +7,9 @@ import duckdb
 
 from automl.tables.reading import BATCH_CELLS
 
-_FEWEST_ROWS, _MOST_ROWS = 2048, 65_536
+_FEWEST_ROWS = 2048
+"""The fewest rows in a batch, which is the size of one of DuckDB's vectors."""
+_MOST_ROWS = 65_536
 
 
 def connect() -> duckdb.DuckDBPyConnection:
@@ -28,5 +30,5 @@ def pattern_for(path: Path) -> str:
 
 
 def batch_rows(width: float, cells: int = BATCH_CELLS) -> int:
-    """Return the rows in a batch of a table this wide, as a whole number of DuckDB's vectors."""
+    """Return how many rows of `width` columns make a batch of about `cells` cells, as a multiple of 2,048."""
     return min(_MOST_ROWS, _FEWEST_ROWS * max(1, int(cells / _FEWEST_ROWS / max(1, width))))

@@ -21,12 +21,17 @@ from automl.tables.reading import Reading
 from game.errors import InputError
 
 LONGEST_LINE = 4_000_000
-"""In bytes."""
-_HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_CHARACTERS = 5000, 12, 400_000
+"""The longest line that a text file may have, in bytes."""
+_HEAD_LINES = 5000
+"""The most lines that are read from the start of a file to find its layout."""
+_LEAST_HEAD_LINES = 12
+_HEAD_CHARACTERS = 400_000
+"""Reading a file's first lines to find its layout stops after this many characters."""
 _SNIFFED_ROWS = 200
 _SEPARATORS = "\t;|,"
-"""Those that are rarer inside cells come first."""
-# Each of the sniffer's modes explains some faults away: a ragged row as the header, or a title as the table.
+"""The separators that are detected. Those that seldom occur inside a cell come first, and so win ties."""
+# Each mode of DuckDB's sniffer misreads some files, taking a ragged row for the header or a title for the
+# table, so all of them are asked.
 _SNIFFER_MODES = ("header = true", "header = true, ignore_errors = true", "header = false, null_padding = true")
 _QUOTED_WORDS = re.compile(r'"[^"]*"( "[^"]*")+\s*')
 _ARFF = re.compile(r"(\s*%.*\n)*\s*@relation\s", re.IGNORECASE)
@@ -39,7 +44,7 @@ class Layout:
     row_names: bool
     """Whether each row begins with a cell that the header lacks, as R's write.table makes it."""
     lines: list[str]
-    """The file's first lines, with their ends."""
+    """The file's first lines, including their line endings."""
 
     @property
     def sample(self) -> pd.DataFrame:
@@ -59,7 +64,7 @@ class Layout:
 
 
 def layout_of(file: TextIO, reading: Reading, scratch: Path, source: object) -> Layout:
-    """Return the layout that the first lines of an open file show."""
+    """Return the separator and the header of an open text file, detected from its first lines."""
     lines = _head(file, source)
     if _ARFF.match("".join(lines)):
         raise InputError(
@@ -71,7 +76,7 @@ def layout_of(file: TextIO, reading: Reading, scratch: Path, source: object) -> 
     header = header_of(rows, reading, source)
     below = [row for row in rows[header.skip :] if row]
     layout = Layout(sep, header, _have_row_names(below, header), lines)
-    # R quotes them. Without that, the header may as well lack its last name.
+    # R quotes row names. Without quotes, the header might just lack its last name.
     if layout.row_names and not lines[len(layout.header_lines)].startswith('"'):
         raise InputError(
             f"{source} begins with {shown(lines[0])}, and its rows have one cell more than its header; "
@@ -81,6 +86,7 @@ def layout_of(file: TextIO, reading: Reading, scratch: Path, source: object) -> 
 
 
 def _have_row_names(rows: Rows, header: Header) -> bool:
+    """Return whether each row begins with a unique row name, for which the header has no cell."""
     return (
         {len(row) for row in rows} == {len(header.cells) + 1}
         and len({row[0] for row in rows}) == len(rows)
@@ -89,10 +95,12 @@ def _have_row_names(rows: Rows, header: Header) -> bool:
 
 
 def _head(file: TextIO, source: object) -> list[str]:
+    """Return the file's first lines, checking that none is too long, too wide or has a NUL byte."""
     lines: list[str] = []
     characters = 0
     while len(lines) < _LEAST_HEAD_LINES or (characters < _HEAD_CHARACTERS and len(lines) < _HEAD_LINES):
-        if not (line := file.readline(LONGEST_LINE + 1)):
+        line = file.readline(LONGEST_LINE + 1)
+        if not line:
             break
         if "\0" in line:
             raise UnicodeError  # The caller tells a stray NUL from another encoding or format.
@@ -113,12 +121,16 @@ def line_too_long(source: object, line: int) -> InputError:
 
 
 def row_reader(lines: Iterable[str], sep: str) -> Any:
-    """Return Python's reader of these lines, which counts them."""
+    """Return a `csv.reader` over the lines. Its `line_num` tells how many lines it has consumed."""
     return csv.reader(lines, delimiter=sep, skipinitialspace=sep != " ")
 
 
 def _rows(lines: list[str], sep: str) -> Rows:
-    """Return the rows up to a cell too long for Python's reader, which DuckDB's takes."""
+    """Split the lines into rows of cells.
+
+    Parsing stops silently at a cell that is too long for Python's `csv` module, since DuckDB can still read the
+    file.
+    """
     rows: Rows = []
     with suppress(csv.Error):
         rows.extend(row_reader(lines, sep))
@@ -126,7 +138,11 @@ def _rows(lines: list[str], sep: str) -> Rows:
 
 
 def _separator(lines: list[str], scratch: Path) -> str:
-    """Return, of DuckDB's suggestions, one that divides every row alike, or else one that divides most."""
+    """Return the separator of a text file, given its first lines.
+
+    The best separator splits every row into the same number of cells, and the next best splits at least half of
+    the rows. The suggestions of DuckDB's sniffer break ties.
+    """
     if lines and _QUOTED_WORDS.fullmatch(lines[0]):
         return " "
     path = scratch / "head.csv"

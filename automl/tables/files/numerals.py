@@ -13,11 +13,15 @@ from automl.tables.kinds import MOST_VERSIONS, are_versions
 _MISSING = ("", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "nan", "NaN", "?", "-")
 _MOST_LABELS = 1000
 _SHORT = "(?:0|[1-9][0-9]{0,14})"
-"""A float keeps this many digits. A leading zero marks a code."""
+"""The pattern of an integer of up to 15 digits, which a float holds exactly.
+
+A leading zero does not match, since it marks a code such as 007.
+"""
 _POWER = "(?:[eE][-+]?[0-9]{1,3})"
 
 
 def _in_every_cell(number: str) -> str:
+    """Return a pattern that matches NUL-terminated cells if each is missing or matches the pattern `number`."""
     missing = "|".join(rf"\Q{word}\E" for word in _MISSING if word)
     return rf"^(?: *(?:{number}|{missing})? *\x00)*$"
 
@@ -32,40 +36,50 @@ _IN_ALL = {
     ".": _with_mark("."),
     ",": _with_mark(","),
 }
+"""For each notation of numbers, the pattern that a column matches if all its cells are in that notation."""
 _IN_ANY = {
     "padded dash": r"- +\x00",
     "digit": "[0-9]",
-    # A mark that cannot be one of thousands, as that of 1.234 can.
+    # A mark that cannot be a thousands separator, as the point in 1.234 could be.
     "decimals": r"[0-9]{4}[.,]|[^0-9]0?[.,][0-9]|^0?[.,]|[.,](?:[0-9]{0,2}[^0-9]|[0-9]{4})",
     "comma": r",[0-9]|\.[0-9]{3}\.",
 }
+"""For each trait of a column, the pattern that is found if any of its cells has that trait."""
 
 
 @dataclass(frozen=True)
 class Numerals:
-    """How to read the columns that are numbers."""
+    """The columns of a text file that hold plain numbers, and how to parse them."""
 
     marks: dict[str, str]
-    """Each column's decimal mark, which is empty for whole numbers."""
+    """The decimal mark of each numeric column, by name. It is empty for a column of integers."""
     shown: str
-    """The decimal marks that those columns prove the table to use."""
+    """The decimal marks that the numeric columns use unambiguously: a point, a comma, both or neither."""
 
     def parsed(self, cells: pyarrow.RecordBatch) -> pyarrow.Table:
-        """Return the batch with those columns as numbers."""
-        missing, names = pyarrow.array(_MISSING), cells.schema.names
+        """Return a batch of text cells with its numeric columns converted to integers or floats."""
+        missing_words = pyarrow.array(_MISSING)
+        names = cells.schema.names
         columns = cells.columns
         for place, name in enumerate(names):
-            if (mark := self.marks.get(name)) is not None:
-                text = pc.ascii_trim(columns[place], " +")
-                if (gaps := pc.is_in(text, missing)).true_count:
-                    text = pc.if_else(gaps, pyarrow.scalar(None, text.type), text)
-                text = pc.replace_substring(text, ",", ".") if mark == "," else text
-                columns[place] = text.cast(pyarrow.float64() if mark else pyarrow.int64())
+            mark = self.marks.get(name)
+            if mark is None:
+                continue
+            text = pc.ascii_trim(columns[place], " +")
+            is_missing = pc.is_in(text, missing_words)
+            if is_missing.true_count:
+                text = pc.if_else(is_missing, pyarrow.scalar(None, text.type), text)
+            if mark == ",":
+                text = pc.replace_substring(text, ",", ".")
+            columns[place] = text.cast(pyarrow.float64() if mark else pyarrow.int64())
         return pyarrow.table(columns, names)
 
 
 class NumeralSurvey:
-    """What all rows say of each column. Nothing in it depends on their order."""
+    """Finds which columns of a text file hold plain numbers, by looking at all rows a batch at a time.
+
+    The result does not depend on the order of the rows.
+    """
 
     def __init__(self, names: list[str], targets: Collection[str]) -> None:
         self._names = names
@@ -75,7 +89,8 @@ class NumeralSurvey:
         self._most = dict.fromkeys(names, MOST_VERSIONS + len(_MISSING)) | dict.fromkeys(targets, _MOST_LABELS)
 
     def add(self, cells: pyarrow.RecordBatch) -> None:
-        # A column as one string takes a quarter of the time that its cells take one by one.
+        """Record which number notations a batch of text cells fits, and the first distinct values."""
+        # Matching a column as one string takes a quarter of the time of matching its cells one by one.
         text = pyarrow.large_string()
         flat = pyarrow.concat_arrays([column.cast(text) for column in cells.columns]).fill_null("")
         lists = pyarrow.LargeListArray.from_arrays(np.arange(cells.num_columns + 1) * cells.num_rows, flat)
@@ -88,24 +103,26 @@ class NumeralSurvey:
         for (name, labels), is_number in zip(
             self._labels.items(), self._all["."] | self._all[","] | self._all["whole"], strict=True
         ):
-            for part in (
-                cells[name][:100],
-                cells[name],
-            ):  # The first cells mostly show that there are too many.
+            # The first hundred cells usually show already that there are too many distinct values.
+            for part in (cells[name][:100], cells[name]):
                 if is_number and len(labels) <= self._most[name]:
                     labels.update(part.unique().drop_null()[: self._most[name] + 1].to_pylist())
 
     def conclude(
         self, codes: Collection[str], said: str | None, usual: str, earlier_rules: bool = False
     ) -> Numerals:
-        """Return the columns that are numbers, but for `codes`, given the user's mark and the model's."""
+        """Return the columns to parse as numbers, with the decimal mark of each.
+
+        Columns named in `codes` stay text. `said` is the decimal mark that the user gave, and `usual` is that
+        of the model's training table.
+        """
         numeric = self._any["digit"] & np.array([name not in codes for name in self._names])
         if not earlier_rules:  # The dash may be the zero of an accounting format, which only its text shows.
             numeric &= ~self._any["padded dash"]
         fractional = {mark: numeric & self._all[mark] & ~self._all["whole"] for mark in ".,"}
         proven = {mark: fits & self._any["decimals"] for mark, fits in fractional.items()}
         shown = "".join(mark for mark, columns in proven.items() if columns.any())
-        # If the text columns have a say, 1.234 stays text, and is settled together with them.
+        # If other columns may reveal the decimal mark, 1.234 stays text, and is decided together with them.
         settled = said or shown or ("" if self._any["comma"].any() or usual == "," else ".")
         # Powers of ten and infinities fit either mark.
         unmarked = fractional["."] & fractional[","]
@@ -116,9 +133,11 @@ class NumeralSurvey:
         marks = {self._names[place]: mark for mark, fits in chosen.items() for place in np.flatnonzero(fits)}
         for name, labels in self._labels.items():
             if name in marks and len(labels) <= self._most[name]:
-                is_target = self._most[name] == _MOST_LABELS
-                keys = set(map(key_of, labels.difference(_MISSING)))
-                if not _spelled_plainly(labels, marks[name]) if is_target else are_versions(keys):
+                if self._most[name] == _MOST_LABELS:  # The column is the target.
+                    stays_text = not _spelled_plainly(labels, marks[name])
+                else:
+                    stays_text = are_versions(set(map(key_of, labels.difference(_MISSING))))
+                if stays_text:
                     del marks[name]
         return Numerals(marks, shown)
 
@@ -128,7 +147,7 @@ def _matches(joined: pyarrow.Array, asked: np.ndarray, pattern: str) -> np.ndarr
 
 
 def _spelled_plainly(labels: set[str], mark: str) -> bool:
-    """Return whether numbers would give these labels back as they are written, which 1.1 does not for 1.10."""
+    """Return whether every label prints the same after being parsed as a number, which 1.10 does not."""
     try:
         return all(str(float(label) if mark else int(label)) == label for label in labels)
     except ValueError:

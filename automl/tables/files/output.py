@@ -1,4 +1,4 @@
-"""Predictions as CSV, TSV, xlsx or Parquet, in which text stays text and no digit is lost."""
+"""Writes predictions as CSV, TSV, xlsx or Parquet, so that text stays text and no digit is lost."""
 
 import csv
 import gzip
@@ -26,12 +26,16 @@ _HARMLESS = re.compile(r" *[-+](([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?
 _MOST_SHEET_ROWS = 1_048_576
 _LONGEST_CELL = 32_767
 _SHEET_DIGITS = 15
+"""The number of significant digits that a spreadsheet keeps of a number."""
 _FIRST_SHEET_YEAR = 1901
-"""Spreadsheets disagree about earlier days."""
+"""Dates before this year are written to xlsx as text, since spreadsheet programs disagree about them."""
 
 
 def write_table(frames: Iterable[pd.DataFrame], path: Path, raw: bool) -> None:
-    """Write the frames as one table, in the format that the name's ending gives."""
+    """Write the frames as one table, in the format that the file's extension names.
+
+    With `raw`, text in CSV or TSV that looks like a spreadsheet formula is not escaped.
+    """
     name = path.name.lower()
     with replacing(path) as temporary:
         if name.endswith(".xlsx"):
@@ -46,11 +50,13 @@ def write_table(frames: Iterable[pd.DataFrame], path: Path, raw: bool) -> None:
 
 def write_csv(frames: Iterable[pd.DataFrame], file: TextIO, raw: bool, sep: str = ",") -> None:
     for number, frame in enumerate(frames):
-        written, quoting = frame.copy(deep=False), csv.QUOTE_MINIMAL
+        written = frame.copy(deep=False)
+        quoting = csv.QUOTE_MINIMAL
         for place in [place for place, dtype in enumerate(frame.dtypes) if _holds_objects(dtype)]:
             cells = _texts(frame.iloc[:, place])
             # Before 3.13, Python's writer leaves a carriage return unquoted.
-            quoting = csv.QUOTE_ALL if "\r" in "".join(filter(None, cells)) else quoting
+            if "\r" in "".join(filter(None, cells)):
+                quoting = csv.QUOTE_ALL
             written.isetitem(place, pd.array(cells if raw else list(map(_guarded, cells)), dtype=object))
         written.columns = frame.columns if raw else list(map(_guarded, frame.columns))
         written.to_csv(file, sep=sep, header=not number, index=False, lineterminator="\n", quoting=quoting)
@@ -61,7 +67,7 @@ def _holds_objects(dtype: Any) -> bool:
 
 
 def _cells(column: pd.Series) -> list[Any]:
-    """Return the column's values as Python's own, with None where one is missing."""
+    """Return the column's values as plain Python objects, with None for a missing value."""
     if isinstance(column.dtype, pd.ArrowDtype):
         return column.array.__arrow_array__().to_pylist()
     if column.dtype.kind == "f" and column.dtype.itemsize < 8:  # Or 0.1 would gain digits.
@@ -82,6 +88,7 @@ def _texts(column: pd.Series) -> list[str | None]:
 
 
 def _guarded(value: Any) -> Any:
+    """Return the value, with an apostrophe in front if it is text that a spreadsheet would run as a formula."""
     if not isinstance(value, str) or not _FORMULA.match(value) or _HARMLESS.fullmatch(value):
         return value
     warnings.warn(
@@ -101,7 +108,7 @@ def _write_parquet(frames: Iterable[pd.DataFrame], path: Path) -> None:
 
 
 def _arrow_table(frame: pd.DataFrame) -> pyarrow.Table:
-    """Return the frame under types that do not depend on which rows it has."""
+    """Return the frame as an Arrow table whose column types are the same for every batch of rows."""
     columns = {}
     for name, column in frame.items():
         if column.dtype == object and pd.api.types.infer_dtype(column) != "time":
@@ -116,12 +123,14 @@ def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
     book = Workbook(write_only=True)
-    sheet, rows = book.create_sheet("predictions"), 1
+    sheet = book.create_sheet("predictions")
+    rows = 1
 
     def cell(value: Any) -> Any:
         if value is None or _is_sheet_value(value):
             return value
-        if len(text := _text(value)) > _LONGEST_CELL:
+        text = _text(value)
+        if len(text) > _LONGEST_CELL:
             raise InputError(
                 f"A sheet's cell holds {_LONGEST_CELL:,} characters at most; give --out a CSV file."
             )
@@ -132,25 +141,30 @@ def _write_workbook(frames: Iterable[pd.DataFrame], path: Path) -> None:
 
     try:
         for number, frame in enumerate(frames):
-            if (rows := rows + len(frame)) > _MOST_SHEET_ROWS:
+            rows += len(frame)
+            if rows > _MOST_SHEET_ROWS:
                 raise InputError(f"A sheet holds {_MOST_SHEET_ROWS:,} rows at most; give --out a CSV file.")
             values = zip(*(_cells(column) for _, column in frame.items()), strict=True)
             for row in chain([] if number else [frame.columns], values):
                 sheet.append(list(map(cell, row)))
     finally:
-        book.save(content := io.BytesIO())  # That also closes the sheet's own temporary file.
+        content = io.BytesIO()
+        book.save(content)  # That also closes the sheet's own temporary file.
     path.write_bytes(content.getbuffer())  # On a full disk, openpyxl would leave its archive open.
 
 
 def _is_sheet_number(value: Any) -> bool:
-    """Return whether a spreadsheet, whose numbers are floats, would keep every digit."""
+    """Return whether the value is a number that a spreadsheet, which stores floats, holds without rounding."""
     if isinstance(value, float):
         return math.isfinite(value)
     return isinstance(value, int | Decimal) and len(_text(value).strip("-").replace(".", "")) <= _SHEET_DIGITS
 
 
 def _is_sheet_value(value: Any) -> bool:
-    """Return whether the value is a truth, or a time that a sheet holds: without a zone, and to the second."""
+    """Return whether the value is a boolean, or a date, time or duration that an xlsx cell holds exactly.
+
+    A cell holds no time zone, no fraction of a second, and no date before 1901.
+    """
     if isinstance(value, timedelta):
         return not value % timedelta(seconds=1)
     if isinstance(value, datetime | time) and (

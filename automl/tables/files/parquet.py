@@ -24,7 +24,10 @@ from automl.tables.width import SAMPLE_ROWS
 from game.errors import InputError
 
 _NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL")
-_SAMPLE_CELLS, _SAMPLED_GROUPS = 200_000, 8
+_SAMPLE_CELLS = 200_000
+"""About the most cells that are read to estimate the table's width after encoding."""
+_SAMPLED_GROUPS = 8
+"""The most row groups that are read to estimate the table's width after encoding."""
 _LARGEST_EXACT_FLOAT = 10**15
 _BUFFER_BYTES = 1 << 16
 
@@ -54,19 +57,21 @@ def _opened(path: Path) -> Iterator[pyarrow.parquet.ParquetFile]:
 
 @dataclass(frozen=True)
 class ParquetFile:
+    """The metadata of one Parquet file: its columns, its partition values and its row counts."""
+
     path: Path
     types: dict[str, pyarrow.DataType]
     categories: frozenset[str]
     """The columns that were categorical when they were written."""
     partitions: dict[str, str | None]
-    """The values that its folders' names give."""
+    """The values of the Hive partition columns, taken from parent folders named `key=value`."""
     rows: int
     row_groups: tuple[int, ...]
-    """The number of rows in each."""
+    """The number of rows in each of the file's row groups."""
 
     @staticmethod
     def of(path: Path, root: Path) -> "ParquetFile":
-        """Return the file's description. Only the folders below `root` count as partitions."""
+        """Read a Parquet file's metadata. Only the folders below `root` count as partitions."""
         with _opened(path) as opened:
             schema, metadata = opened.schema_arrow, opened.metadata
             check_names(schema.names, path)
@@ -94,6 +99,7 @@ def _values(kind: pyarrow.DataType) -> pyarrow.DataType:
 
 
 def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType:
+    """Return an Arrow type that holds all the given types, or else the string type."""
     if all(kind == kinds[0] for kind in kinds):
         return kinds[0]
     try:
@@ -104,7 +110,7 @@ def _common_type(kinds: list[pyarrow.DataType]) -> pyarrow.DataType:
 
 
 class ParquetFiles:
-    """Each column has the dtype that it has in the frame that was written."""
+    """Reads one table from Parquet files, giving each column the dtype of the frame that was written."""
 
     decimal = ""
 
@@ -123,7 +129,7 @@ class ParquetFiles:
         self._raw = set(self.names) - set(found_as(times, self.names).values()) if reading.raw_times else set()
 
     def sample(self) -> tuple[pd.DataFrame, float]:
-        """Return rows from all over the table, and the number of all."""
+        """Return a sample of rows from all over the table, and the table's total number of rows."""
         groups = self._groups[:: len(self._groups) // _SAMPLED_GROUPS + 1]
         rows = min(SAMPLE_ROWS, _SAMPLE_CELLS // max(1, len(self.names))) // max(1, len(groups)) + 1
         tables = [next(self._tables(file, rows, [group])) for file, group in groups]
@@ -141,7 +147,11 @@ class ParquetFiles:
                 first += table.num_rows
 
     def _stretches(self, sample: Sample) -> list[tuple[ParquetFile, list[int] | None, int]]:
-        """Return each whole file, or each sampled row group, with the place of its first row in the table."""
+        """Return the parts of the table to read for a sample.
+
+        Each part is a file, its row groups to read (None for all), and the position in the table of the part's
+        first row.
+        """
         if sample.group_share == 1:
             firsts = list(accumulate((file.rows for file in self._files), initial=0))
             return [(file, None, firsts[place]) for place, file in enumerate(self._files)]
@@ -150,10 +160,13 @@ class ParquetFiles:
         return [(file, [group], first) for file, group, first in chosen]
 
     def line_of(self, row: int) -> None:
-        """A Parquet file has no lines."""
+        """Return None, since the rows of a Parquet file have no line numbers."""
 
     def _tables(self, file: ParquetFile, rows: int, groups: list[int] | None = None) -> Iterator[pyarrow.Table]:
-        """Yield at least one table, even of no rows."""
+        """Yield the file's rows as Arrow tables of up to `rows` rows, or one empty table if it has no rows.
+
+        `groups` restricts the read to those row groups.
+        """
         with _opened(file.path) as opened:
             empty = True
             for batch in opened.iter_batches(rows, groups, use_threads=False):
@@ -163,6 +176,7 @@ class ParquetFiles:
                 yield self._conformed(opened.schema_arrow.empty_table(), file)
 
     def _conformed(self, batch: pyarrow.RecordBatch | pyarrow.Table, file: ParquetFile) -> pyarrow.Table:
+        """Return the batch with its file's partition columns added, cast to the types that all files share."""
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         for key, value in file.partitions.items():
             columns[key] = pyarrow.repeat(pyarrow.scalar(value, pyarrow.string()), batch.num_rows)
@@ -174,6 +188,10 @@ class ParquetFiles:
         )
 
     def _frame(self, table: pyarrow.Table, places: np.ndarray | None = None) -> pd.DataFrame:
+        """Convert the rows at `places`, or all rows, to pandas.
+
+        Columns to be copied to the output stay exact.
+        """
         table = table if places is None else table.take(places)
         columns = dict(zip(self.names, table.columns, strict=True))
         for name in self._raw - self._kept:
@@ -183,7 +201,8 @@ class ParquetFiles:
         for name in columns.keys() - self._exact - self._kept - self._categories:
             if pyarrow.types.is_decimal(columns[name].type):
                 columns[name] = _as_numbers(columns[name])
-        frame = with_usual_dtypes(converted := from_arrow(pyarrow.table(columns)))
+        converted = from_arrow(pyarrow.table(columns))
+        frame = with_usual_dtypes(converted)
         for name in self._kept:
             frame[name] = _unchanged(columns[name], converted[name])
         for name in (self._categories & columns.keys()) - self._kept:
@@ -192,14 +211,20 @@ class ParquetFiles:
 
 
 def _unchanged(column: pyarrow.ChunkedArray, converted: pd.Series) -> pd.Series:
-    """Return a column that keeps its Arrow type, as floats and pandas' own types have already."""
+    """Return a column as a pandas series that can be written back with its original Arrow type.
+
+    `converted` is the ordinary conversion to pandas, which is already exact for floats, periods and intervals.
+    """
     if converted.dtype.kind == "f" or isinstance(converted.dtype, pd.PeriodDtype | pd.IntervalDtype):
         return converted
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
 
 
 def _as_numbers(decimals: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
-    """Return decimals as numbers, which are far quicker than objects, if no two would become one."""
+    """Return a decimal column as integers or floats, which are far quicker than `Decimal` objects.
+
+    The column is left as it is if its values are so large that distinct ones might become equal.
+    """
     if not decimals.type.scale:
         with suppress(pyarrow.ArrowInvalid):
             return decimals.cast(pyarrow.int64())

@@ -1,4 +1,4 @@
-"""The one reader of files, folders and standard input. It yields batches, so they need not fit in memory."""
+"""Reads a table from a file, a folder or standard input, in batches, so that it need not fit in memory."""
 
 import math
 import shutil
@@ -33,10 +33,11 @@ _WORKBOOKS = (".xlsx", ".xlsm")
 _UNREAD = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".json", ".feather", ".bz2", ".xz")
 _IN_FOLDERS = (*_PARQUET, ".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _WORKBOOK_BYTES_PER_CELL = 5
+"""The assumed bytes on disk per cell of an xlsx file, used to estimate its number of cells from its size."""
 
 
 class Source(Protocol):
-    """The files of one format that hold a table."""
+    """The interface of a reader for one file format: CSV or TSV, Parquet, or xlsx."""
 
     names: list[str]
 
@@ -45,13 +46,16 @@ class Source(Protocol):
         """The decimal marks of the columns that have been read as numbers."""
 
     def sample(self) -> tuple[pd.DataFrame, float]:
-        """Return some rows, and about how many the table has."""
+        """Return a sample of the table's rows, and an estimate of its total number of rows."""
 
     def rows_to_parse(self, sample: Sample) -> int:
-        """Return how many rows the sample's blocks have."""
+        """Return how many rows have to be parsed to draw the sample, including those then discarded."""
 
     def blocks(self, rows: int, sample: Sample) -> Iterator[Block]:
-        """Yield blocks of up to so many rows: at least one, even of none. Only Parquet can skip any."""
+        """Yield the table in consecutive blocks of up to `rows` rows, or one empty block if it has no rows.
+
+        Only Parquet can skip the blocks that the sample leaves out; other formats parse everything.
+        """
 
     def line_of(self, row: int) -> int | None:
         """Return the line on which the row at this position begins, if the table has lines."""
@@ -59,28 +63,35 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class TableFile:
+    """An opened table on disk, which can be read whole, in batches, or as a sample of its rows."""
+
     files: Source
     reading: Reading
 
     def whole(self) -> tuple[pd.DataFrame, Spelling]:
-        """Return all rows as they are written, and what makes them plain."""
+        """Return all rows as they are written, and the `Spelling` that parses their numbers and dates."""
         rows = batch_rows(len(self.files.names), self.reading.batch_cells)
         frame = _joined(list(map(with_usual_dtypes, self._batches(rows, WHOLE, math.inf))))
         frame = frame.reset_index(drop=True)
         return frame, spelling_of([frame], self.reading, self.files.decimal)
 
     def batches(self) -> Iterator[tuple[pd.DataFrame, Spelling]]:
-        """Yield at least one frame as it is written, and what makes it plain. Kept columns may be Arrow's."""
+        """Yield each batch of rows as it is written, with the `Spelling` that parses its numbers and dates.
+
+        There is always at least one batch. Columns that are to be copied to the output may have Arrow dtypes.
+        """
         return ((batch.reset_index(drop=True), spelling) for batch, spelling in self.sampled(WHOLE, math.inf))
 
     def sampled(self, sample: Sample, until: float) -> Iterator[tuple[pd.DataFrame, Spelling]]:
-        """Yield the sample's batches, with the rows' places in the table as their index.
+        """Yield the sampled rows in batches, indexed by their positions in the table, each with its `Spelling`.
 
-        It raises `TooSlowError` if the caller would not get through them by `until`.
+        Raises `TooSlowError` if the caller would not get through them by `until`, a time on the monotonic
+        clock.
         """
         rows = batch_rows(encoded_width(*self.files.sample(), self.reading), self.reading.batch_cells)
         batches = self._batches(rows, sample, until)
-        first, second = next(batches), next(batches, None)
+        first = next(batches)
+        second = next(batches, None)
         if second is None:
             return iter([(first, spelling_of([with_usual_dtypes(first)], self.reading, self.files.decimal))])
         # This pass ends as soon as no column is in doubt, which is mostly after one batch.
@@ -93,7 +104,7 @@ class TableFile:
         return self.files.line_of(row)
 
     def _batches(self, rows: int, sample: Sample, until: float) -> Iterator[pd.DataFrame]:
-        """Yield the batches that have rows, or else one that has none."""
+        """Yield the sample's non-empty batches of up to `rows` rows, or one empty batch if there are none."""
         blocks = self.files.blocks(rows, sample)
         if until < math.inf:
             blocks = paced(blocks, sample, self.files.rows_to_parse, rows, until)
@@ -106,7 +117,10 @@ class TableFile:
             yield batch
 
     def _thinned(self, blocks: Iterator[Block], rows: int, sample: Sample) -> Iterator[pd.DataFrame]:
-        """Yield the sample's rows, joined into batches of up to so many, since each batch has a fixed cost."""
+        """Yield the sampled rows of the blocks, joined into batches of up to `rows` rows.
+
+        Joining pays because each batch has a fixed cost, however few rows it has.
+        """
         table_rows = self.files.rows_to_parse(WHOLE)
         waiting: list[pd.DataFrame] = []
         for block in blocks:
@@ -124,6 +138,7 @@ def _whole_block(block: Block) -> pd.DataFrame:
 
 
 def _joined(batches: list[pd.DataFrame]) -> pd.DataFrame:
+    """Concatenate the batches into one frame, in which categorical columns stay categorical."""
     categories = list(batches[0].select_dtypes("category")) if len(batches) > 1 else []
     # pandas would join categories that differ as text, or as floats that round long codes.
     for batch in batches:
@@ -140,7 +155,7 @@ def source_of(path: Path) -> str:
 
 
 def is_stream(path: Path) -> bool:
-    """Return whether the path can be read only once."""
+    """Return whether the path is standard input or a named pipe, which can be read only once."""
     return path == STANDARD_INPUT or path.is_fifo()
 
 
@@ -151,6 +166,7 @@ def opened_table(path: Path, reading: Reading) -> Iterator[TableFile]:
 
 
 def _opened(path: Path, reading: Reading, scratch: Path) -> Source:
+    """Return the reader for the path's format. A stream is first copied into the folder `scratch`."""
     if is_stream(path):
         with (
             reporting_full_disk(scratch.parent),
@@ -191,7 +207,10 @@ def _is_parquet(file: Path) -> bool:
 
 
 def _files(path: Path) -> list[Path]:
-    """Return the table's files. In a folder, names that begin with . or _ are the writer's own notes."""
+    """Return the path itself if it is a file, or else the CSV and Parquet files in that folder.
+
+    Files and subfolders whose names begin with . or _ hold metadata, and are skipped.
+    """
     if not path.is_dir():
         if not path.is_file():
             problem = "is not a file" if path.exists() else "does not exist"

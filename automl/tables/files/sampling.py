@@ -10,26 +10,34 @@ import pandas as pd
 import pyarrow
 
 _TRIAL_SHARE = 0.25
-"""A read's speed is judged once this share of its time is spent, so that its start-up counts for little."""
+"""The share of a read's allowed time that must pass before its speed is judged.
+
+The wait keeps start-up costs from distorting the estimate.
+"""
 _SAFETY = 0.7
+"""The share of the remaining time that a smaller sample is planned to take, which leaves a margin."""
 _LEAST_ROW_GROUPS = 50
+"""The fewest Parquet row groups that a sample reads, if the table has that many."""
 _LAST_ROWS = 4
-"""These may be totals, which only the sums of all rows would show. No sample has them."""
+"""The number of rows at the end of a table that no sample includes.
+
+They may be totals, which cannot be recognised without summing all rows.
+"""
 
 
 class Block(NamedTuple):
-    """Rows that follow each other in a file, and that have been parsed but not yet made a frame."""
+    """Consecutive rows of a file, which have been parsed but not yet converted to a pandas frame."""
 
     first: int
-    """The place of its first row in the table."""
+    """The position in the table of the block's first row."""
     rows: int
     frame: Callable[[np.ndarray | None], pd.DataFrame]
-    """Return the rows at these places in the block, or all."""
+    """A function that returns a frame of the rows at the given positions in the block, or of all for None."""
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Which rows are read. Each has the same chance, wherever it is in the file."""
+    """A uniform sample of a file's rows: each has the same probability, wherever it is in the file."""
 
     group_share: float = 1.0
     """The share of Parquet's row groups that are opened. Other formats have to be parsed from end to end."""
@@ -46,7 +54,7 @@ class Sample:
         return np.linspace(0, count - 1, wanted).round().astype(int).tolist()
 
     def rows_in(self, block: Block, table_rows: int) -> np.ndarray:
-        """Return the places in the block of the rows to keep."""
+        """Return the positions, within the block, of the rows that belong to the sample."""
         places = np.flatnonzero(_draws(block.first + np.arange(block.rows)) < self.row_share)
         return places[block.first + places < table_rows - _LAST_ROWS]
 
@@ -55,12 +63,19 @@ WHOLE = Sample()
 
 
 def _draws(places: np.ndarray) -> np.ndarray:
-    """Return a uniform number for each row, which depends only on its place, so that samples are nested."""
+    """Return a pseudo-random number between 0 and 1 for each row position.
+
+    The number depends only on the position, so a smaller sample is always a subset of a larger one.
+    """
     return pd.util.hash_array(places + 1) / 2.0**64
 
 
 class Reserve:
-    """The rows of all samples up to some share, kept from a pass so that such a sample needs no other pass."""
+    """A uniform sample of rows, kept in memory during a first pass over a file.
+
+    Any sample whose share of the rows is at most `share` can be drawn from the reserve without reading the file
+    again. The share is halved whenever the reserve grows beyond `most_rows` rows.
+    """
 
     def __init__(self, most_rows: int) -> None:
         self.share = 1.0
@@ -68,7 +83,10 @@ class Reserve:
         self._parts: list[tuple[np.ndarray, pyarrow.RecordBatch]] = []
 
     def add(self, first: int, cells: pyarrow.RecordBatch) -> None:
-        """Take rows that begin at this place in the table, in place of any from a read that failed."""
+        """Add the sampled rows of a batch that begins at position `first` in the table.
+
+        Rows already held from that position on came from a read that failed, and are dropped.
+        """
         self._parts = [(places, own) for places, own in self._parts if len(places) and places[0] < first]
         self._parts.append(self._thinned(first + np.arange(cells.num_rows), cells))
         while sum(len(places) for places, _ in self._parts) > self._most_rows:
@@ -82,12 +100,12 @@ class Reserve:
         return places[kept], cells.take(kept)
 
     def parts(self) -> list[tuple[np.ndarray, pyarrow.RecordBatch]]:
-        """Return runs of kept rows in their order, each with the rows' places in the table."""
+        """Return the reserved rows in table order, as pairs of row positions and the cells of those rows."""
         return [(places, cells) for places, cells in self._parts if len(places)]
 
 
 class TooSlowError(Exception):
-    """The read would end late. It should begin again with this smaller sample."""
+    """Raised when reading a file would miss its deadline. Its `sample` is a smaller one to start again with."""
 
     def __init__(self, sample: Sample) -> None:
         super().__init__(sample)
@@ -103,12 +121,15 @@ def paced(
     work on the kept rows, and it shrinks with the sample; the time to parse a block does not.
     """
     start = resumed = monotonic()
-    rows, done, parsing = rows_of(sample), 0, 0.0
+    rows = rows_of(sample)
+    done = 0
+    parsing = 0.0
     for block in blocks:
         now = monotonic()
         parsing += now - resumed
         if done and now - start > _TRIAL_SHARE * (until - start):
-            parse_cost, keep_cost = parsing / (done + block.rows), (now - start - parsing) / done
+            parse_cost = parsing / (done + block.rows)
+            keep_cost = (now - start - parsing) / done
             # Near the end, finishing late is quicker than beginning again.
             rest = (rows - done) * (parse_cost + keep_cost)
             if now + rest > until and rest > _TRIAL_SHARE * (now - start):
@@ -130,9 +151,14 @@ def _within(
     rows_of: Callable[[Sample], int],
     least_rows: int,
 ) -> Sample:
-    """Return the sample that takes so many seconds, given what the present one costs for each parsed row."""
+    """Return a subset of `sample` that can be read in `seconds`, but is not thinned below `least_rows` rows.
+
+    `parse_cost` and `keep_cost` are the seconds that the present sample spends, per parsed row, on parsing and
+    on processing the kept rows. Row groups are skipped if parsing alone would take over half of the time.
+    """
     group_share = sample.group_share
-    if (parsing := rows_of(sample) * parse_cost) > seconds / 2:
+    parsing = rows_of(sample) * parse_cost
+    if parsing > seconds / 2:
         group_share *= seconds / 2 / parsing
     rows = rows_of(Sample(group_share))
     if rows == rows_of(sample):

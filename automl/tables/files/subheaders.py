@@ -17,35 +17,46 @@ from automl.tables.spelling.scales import scaled_in
 
 Rows = list[list[str]]
 _MOST_ROWS = 4
+"""The most rows that a header may span."""
 _SURVEY_CELL = re.compile(r'Response|Open-Ended Response|\{"ImportId":.*')
-"""SurveyMonkey writes the first two under its questions, and Qualtrics the last in its third row."""
+"""Matches the cells that survey tools write in a header's lower rows.
+
+SurveyMonkey writes "Response" and "Open-Ended Response" under its questions, and Qualtrics writes an `ImportId`
+in its third row.
+"""
 _YEAR = re.compile(r"(19|20)\d\d")
 _UNIT = re.compile(r".{1,3}|[(\[].*[)\]]")
 _PLACEHOLDER = re.compile(r"Unnamed: \d+(_level_\d+)?")
 _MOST_SINGLES = 0.02
-_TESTED_CELLS, _LEAST_LABEL_ROWS = 20, 20
+"""A column has a fixed set of labels if at most this share of its rows have a label that occurs only once."""
+_TESTED_CELLS = 20
+"""The number of a column's cells that are examined to see whether it holds numbers or dates."""
+_LEAST_LABEL_ROWS = 20
+"""The fewest cells that a column needs before a label's absence from it counts as evidence."""
 
 
 class _Sign(Enum):
-    """What one cell says about its row."""
+    """The evidence that one cell gives on whether its row belongs to the header or to the data."""
 
     DATA = auto()
+    """The cell is an ordinary value of its column, so its row is data."""
     NOTHING = auto()
     NEW_LABEL = auto()
-    """It is none of the few labels that its column has, or is a question over answers."""
+    """The cell is none of its column's few labels, or is a question above answers, which suggests a header."""
     OVER_VALUES = auto()
-    """It is a word over numbers or dates."""
+    """The cell is a word above a column of numbers or dates, which suggests a header."""
     OPTION = auto()
-    """It names one of several columns that share the cell above."""
+    """The cell names one of several columns that share the header cell above, as a survey's options do."""
 
 
 def rows_of_header(rows: Rows) -> int:
-    """Return how many of these rows are the header, which begins with the first."""
+    """Return how many rows the header spans, given a table's rows from the header's first row on."""
     top = _without_placeholders(rows[0])
     if len(top) < 2:
         return 1
     count = 1
-    while count < min(_MOST_ROWS, len(rows)) and len(row := rows[count]) == len(top):
+    while count < min(_MOST_ROWS, len(rows)) and len(rows[count]) == len(top):
+        row = rows[count]
         body = [each for each in rows[count + 1 :] if len(each) == len(top) and any(each)]
         if count > 1 and _is_index_row(row, rows[:count]):
             return count + 1
@@ -60,18 +71,19 @@ def is_survey_row(row: list[str]) -> bool:
 
 
 def joined_names(rows: Rows) -> list[str]:
-    """Return a name for each column: its first cell, and those below while several columns share the name.
+    """Return one name for each column of a header that spans several rows.
 
-    An empty cell continues the one to its left, as a merged cell does.
+    A name starts as the column's top cell, and the cells below are appended while it is empty or shared with
+    another column. An empty cell continues the one to its left, as a merged cell does.
     """
     rows = list(map(_without_placeholders, rows))
     index_names = rows.pop() if len(rows) > 2 and _is_index_row(rows[-1], rows[:-1]) else []
     parts = _spread(rows)
     names = [own[0] for own in parts]
-    for level in range(1, len(rows)):
+    for depth in range(1, len(rows)):
         counts = Counter(names)
         names = [
-            f"{name} {own[level]}".strip() if not name or counts[name] > 1 else name
+            f"{name} {own[depth]}".strip() if not name or counts[name] > 1 else name
             for name, own in zip(names, parts, strict=True)
         ]
     for place, name in enumerate(index_names):
@@ -80,21 +92,24 @@ def joined_names(rows: Rows) -> list[str]:
 
 
 def _without_placeholders(row: list[str]) -> list[str]:
-    """pandas names the empty cells of a header that it has read, and writes those names back."""
+    """Return the row without the names, such as `Unnamed: 3`, that pandas gives to empty header cells."""
     return ["" if _PLACEHOLDER.fullmatch(cell) else cell for cell in row]
 
 
 def _spread(rows: Rows) -> list[list[str]]:
-    """Return each column's cells from the top. Above its first own cell, it has its left neighbour's."""
+    """Return each column's header cells from top to bottom, with merged cells filled in.
+
+    Empty cells above a column's first filled cell are copied from the column to its left.
+    """
     columns: list[list[str]] = []
     for cells in zip(*rows, strict=True):
-        own = next((level for level, cell in enumerate(cells) if cell), 0)
+        own = next((depth for depth, cell in enumerate(cells) if cell), 0)
         columns.append([*columns[-1][:own], *cells[own:]] if columns else list(cells))
     return columns
 
 
 def _is_index_row(row: list[str], above: Rows) -> bool:
-    """Under the levels of its columns, pandas may write a row with only the names of the index."""
+    """Return whether the row holds only the names of the index, as pandas writes under a multi-row header."""
     if not any(row):
         return not any(each[0] for each in above)
     names = row[: row.index("")] if "" in row else row
@@ -105,6 +120,7 @@ def _is_index_row(row: list[str], above: Rows) -> bool:
 
 
 def _is_subheader(row: list[str], top: list[str], body: Rows) -> bool:
+    """Return whether `row` continues the header, given the names so far (`top`) and the rows below (`body`)."""
     if row == top or not any(row):  # A header that comes again is passed over with the other extra rows.
         return False
     columns = [[each[place] for each in body if each[place]] for place in range(len(top))]
@@ -115,10 +131,12 @@ def _is_subheader(row: list[str], top: list[str], body: Rows) -> bool:
     shared = _shared(top)
     signs: Counter[_Sign] = Counter()
     for cell, column, is_shared in zip(row, columns, shared, strict=True):
-        if (sign := _sign_of(cell, column, is_shared, len(body))) is _Sign.DATA:
+        sign = _sign_of(cell, column, is_shared, len(body))
+        if sign is _Sign.DATA:
             return False
         signs[sign] += 1
-    if len(words := set(filter(None, row))) == 1 and not _UNIT.fullmatch(words.pop()):
+    words = set(filter(None, row))
+    if len(words) == 1 and not _UNIT.fullmatch(words.pop()):
         return False  # Such as a row that says "unknown" in every column.
     if any(shared):
         tells_apart = len(set(joined_names([top, row]))) > len(set(top))
@@ -128,7 +146,11 @@ def _is_subheader(row: list[str], top: list[str], body: Rows) -> bool:
 
 
 def _has_survey_cells(row: list[str], columns: list[list[str]]) -> bool:
-    """The word Response may be a label too, so it counts only if enough cells below it say something else."""
+    """Return whether the row has a survey tool's header marker that does not recur in the column below.
+
+    The word "Response" may also be an ordinary label, so it counts only above enough cells that say something
+    else.
+    """
     others = 0
     for cell, column in zip(row, columns, strict=True):
         if _SURVEY_CELL.fullmatch(cell) and not any(map(_SURVEY_CELL.fullmatch, column)):
@@ -139,7 +161,10 @@ def _has_survey_cells(row: list[str], columns: list[list[str]]) -> bool:
 
 
 def _shared(top: list[str]) -> list[bool]:
-    """Mark the columns that share a name, or that have none and may continue the one to their left."""
+    """Return, for each column, whether it shares its header cell with another column.
+
+    It does if its name is repeated, or if it is part of a merged cell: a name followed by empty cells.
+    """
     counts = Counter(top)
     first = next((place for place, cell in enumerate(top) if cell), 0)
     continues = [not cell and place > first for place, cell in enumerate(top)]
@@ -150,7 +175,11 @@ def _shared(top: list[str]) -> list[bool]:
 
 
 def _sign_of(cell: str, column: list[str], is_shared: bool, rows: int) -> _Sign:
-    """`column` has the filled cells of so many rows below the cell."""
+    """Return the evidence that a cell gives on whether its row belongs to the header.
+
+    `column` has the non-empty cells below it, out of `rows` rows. `is_shared` says whether the column shares
+    its header cell with another.
+    """
     column = [each for each in column if each.lower() not in MISSING]
     if cell.lower() in MISSING or not column:
         return _Sign.NOTHING
@@ -173,7 +202,7 @@ def _is_question(cell: str, column: list[str]) -> bool:
 
 
 def _has_few_labels(column: list[str]) -> bool:
-    """Return whether a new label would be a surprise, which it is if hardly any label has a single row."""
+    """Return whether the column has a fixed set of labels, judged by hardly any label occurring only once."""
     counts = Counter(column[_MOST_ROWS:])  # The first cells may be the header's too.
     singles = sum(count == 1 for count in counts.values())
     return len(column) >= _LEAST_LABEL_ROWS and singles <= _MOST_SINGLES * len(column)

@@ -40,6 +40,8 @@ class ParseError(InputError):
 
 @dataclass(frozen=True)
 class TextFile:
+    """One CSV or TSV file with a known layout, whose rows can be read as batches of text cells."""
+
     path: Path
     source: object
     layout: Layout
@@ -50,7 +52,7 @@ class TextFile:
 
     @staticmethod
     def of(path: Path, source: object, reading: Reading, scratch: Path) -> "TextFile":
-        """Return the file with the layout that its first lines show."""
+        """Return the file at `path`, with its separator and header detected from its first lines."""
         with _opened(path, source, reading.encoding, newline="") as text:
             layout = layout_of(text, reading, scratch, source)
         return TextFile(path, source, layout, reading.encoding, len(layout.header_lines))
@@ -60,7 +62,10 @@ class TextFile:
         return self.layout.header.names
 
     def checked(self, scratch: Path) -> "TextFile":
-        """Return the file, or a copy of it if DuckDB would lose something silently."""
+        """Return this file, or a UTF-8 copy of it if DuckDB would misread the original without an error.
+
+        It also warns of an unusual header, and checks that a gzip file is complete.
+        """
         self.layout.header.warn_of_rows()
         if self.layout.row_names:
             warn("The rows begin with names that have no heading, as R writes them; those are left out.")
@@ -68,14 +73,18 @@ class TextFile:
         above = self.layout.lines[: self.skip]
         if self.encoding or any('"' in line for line in above[:-1]) or len(set(map(_end_of, above))) > 1:
             return self._copy(scratch, newline="")
-        if _is_gzip(self.path):  # DuckDB checks neither its end nor its sum.
+        if _is_gzip(self.path):  # DuckDB notices neither a truncated archive nor a wrong checksum.
             with _opened(self.path, self.source, None) as text:
                 while text.buffer.read(_BLOCK_BYTES):
                     pass
         return self
 
     def normalised(self, scratch: Path) -> "TextFile":
-        """Return a copy with one kind of line end and no line of spaces, and with the escape that it uses."""
+        """Return a cleaned copy of a file that DuckDB's strict parser has refused.
+
+        The copy has uniform line endings and no lines of only spaces. Whether it escapes quotes with a
+        backslash is detected too.
+        """
         copy = self._copy(scratch, newline=None)
         query = """SELECT Escape FROM sniff_csv(?, header = false, quote = '"', comment = '', delim = ?,
             skip = ?, sample_size = -1, ignore_errors = true, all_varchar = true)"""
@@ -86,7 +95,10 @@ class TextFile:
         return copy
 
     def _copy(self, scratch: Path, newline: str | None) -> "TextFile":
-        """Return a copy in UTF-8, in which the lines above the data are blanked and keep their number."""
+        """Return a copy of the file in UTF-8, written into the folder `scratch`.
+
+        Each line above the data is replaced by a lone #, so that line numbers stay the same.
+        """
         path = scratch / f"{len(list(scratch.iterdir()))}.csv"
         with (
             reporting_full_disk(scratch.parent),
@@ -99,8 +111,12 @@ class TextFile:
         return replace(self, path=path, encoding=None)
 
     def cells(self, rows: int) -> Iterator[pyarrow.RecordBatch]:
-        """Yield batches of text, with null for an empty cell: at least one, even of no rows."""
-        layout, first = self.layout, int(self.layout.row_names)
+        """Yield the data in batches of up to `rows` rows of text, with null for an empty cell.
+
+        A file without data gives one empty batch.
+        """
+        layout = self.layout
+        first = 1 if layout.row_names else 0
         options: dict[str, Any] = {
             "columns": {f"c{place}": "VARCHAR" for place in range(first + len(layout.header.cells))},
             "compression": "gzip" if _is_gzip(self.path) else "none",
@@ -126,7 +142,10 @@ class TextFile:
                 yield pyarrow.record_batch(dict.fromkeys(self.names, pyarrow.array([], pyarrow.string())))
 
     def lines_of_rows(self, with_empty: bool) -> Iterator[int]:
-        """Yield the line on which each row begins."""
+        """Yield the line number on which each data row begins.
+
+        Rows of empty cells count only if `with_empty`.
+        """
         with _opened(self.path, self.source, self.encoding, newline="") as text, suppress(csv.Error):
             reader = row_reader(islice(text, self.skip, None), self.layout.sep)
             line = self.skip + 1
@@ -141,7 +160,11 @@ class TextFile:
             raise error from None
 
     def _long_line(self, message: str) -> int | None:
-        """Return the first line past the limit. DuckDB names it only if it fits in DuckDB's buffer."""
+        """Return the number of the first line that is over the length limit, or None if there is none.
+
+        DuckDB's error `message` names that line only if it fits in DuckDB's buffer; otherwise the file is
+        searched.
+        """
         if found := re.search(r"Line: (\d+).*Maximum line size", message, re.DOTALL):
             return int(found[1])
         with _opened(self.path, self.source, self.encoding) as text:
@@ -150,7 +173,10 @@ class TextFile:
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
-        """Keep DuckDB's cause, without its advice on options that the user cannot set."""
+        """Turn DuckDB's read errors into errors for the user.
+
+        The message keeps the cause, and drops DuckDB's advice on options that the user cannot set.
+        """
         try:
             yield
         except (duckdb.Error, pyarrow.ArrowInvalid, OSError) as error:
@@ -198,7 +224,10 @@ def _opened(path: Path, source: object, encoding: str | None, newline: str | Non
 
 
 def _nul_error(path: Path, source: object, encoding: str | None) -> InputError | None:
-    """Return an error for the first NUL, unless the text cannot be decoded or looks like UTF-16."""
+    """Return an error that names the first line with a NUL byte, or None if no line has one.
+
+    It is None too if the file cannot be decoded or looks like UTF-16, where the encoding is the real cause.
+    """
     opener: Any = gzip.open if _is_gzip(path) else open
     with suppress(UnicodeError), opener(path, "rt", encoding=encoding or "utf-8") as text:
         for number, line in enumerate(iter(partial(text.readline, LONGEST_LINE), ""), 1):
@@ -213,6 +242,7 @@ def _nul_error(path: Path, source: object, encoding: str | None) -> InputError |
 
 
 def _undecodable(path: Path, source: object, encoding: str | None) -> InputError:
+    """Return the error for a file that cannot be decoded, naming its true format if its first bytes show it."""
     with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
         start = file.readline(1000)
     begins = f"{source} begins with {shown(start.decode(errors='replace'))}"

@@ -31,7 +31,10 @@ Place = tuple[int, int]
 
 
 class Sheet:
-    """Cells keep their types, so a number is not subject to the decimal mark of cells of text."""
+    """Reads one table from a sheet of an xlsx workbook, which is held in memory whole.
+
+    Cells keep their types, so the decimal mark matters only for cells that hold text.
+    """
 
     decimal = ""
 
@@ -46,7 +49,8 @@ class Sheet:
         head = [["" if cell is None else str(cell) for cell in row] for row in rows[top : top + _HEAD_ROWS]]
         header = header_of(head, reading, path)
         header.warn_of_rows()
-        self.names, start = header.names, top + header.skip
+        self.names = header.names
+        start = top + header.skip
         expected = reading.expected(self.names)
         used = (
             expected.keys() | reading.as_written(self.names) if reading.known_only and expected else self.names
@@ -63,7 +67,7 @@ class Sheet:
         self._frame = _frame(cells, targets)
 
     def sample(self) -> tuple[pd.DataFrame, float]:
-        """Return rows from all over the table, and the number of all."""
+        """Return evenly spaced rows from all over the sheet, and the table's total number of rows."""
         return self._frame[:: len(self._frame) // SAMPLE_ROWS + 1], len(self._frame)
 
     def rows_to_parse(self, sample: Sample) -> int:
@@ -111,9 +115,11 @@ def _opened(path: Path, data_only: bool) -> Iterator[Any]:
 
 
 def _chosen(book: Any, name: str | None, path: Path) -> str:
+    """Return the title of the sheet to read: the one that the user named, or else the only one with cells."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     if name is not None:
-        if not (found := found_as([name], sheets)):
+        found = found_as([name], sheets)
+        if not found:
             raise InputError(f"{path} has no sheet {name!r}; {advice(name, sheets)}")
         return found[name]
     filled = [
@@ -131,7 +137,10 @@ def _is_filled(row: list[Any]) -> bool:
 
 
 def _awaits_calculation(path: Path) -> bool:
-    """Return whether the writer left the formulas to a spreadsheet. Some then store 0 for each."""
+    """Return whether the workbook was saved without calculating its formulas.
+
+    Some libraries then store 0 as the value of every formula.
+    """
     with zipfile.ZipFile(path) as archive:
         return "xl/workbook.xml" in archive.namelist() and b'fullCalcOnLoad="1"' in archive.read(
             "xl/workbook.xml"
@@ -139,9 +148,13 @@ def _awaits_calculation(path: Path) -> bool:
 
 
 def _values(sheet: Any, doubts_zeros: bool) -> tuple[list[list[Any]], set[Place]]:
-    """Return the rows, less formatted blanks at the ends, and the cells that may be formulas with no value."""
+    """Return the sheet's rows of values, and the positions of cells that may be uncalculated formulas.
+
+    Trailing blank cells and rows are dropped. Empty cells are suspect, and with `doubts_zeros` so are zeros.
+    """
     rows: list[list[Any]] = []
-    unsure, end = set(), 0
+    unsure = set()
+    end = 0
     doubted = (None, 0) if doubts_zeros else (None,)
     for cells in sheet.iter_rows():
         row: list[Any] = []
@@ -154,9 +167,8 @@ def _values(sheet: Any, doubts_zeros: bool) -> tuple[list[list[Any]], set[Place]
             row.pop()
         rows.append(row)
         # pandas writes a missing value as empty text, so such a row is one of the table's.
-        end = (
-            len(rows) if _is_filled(row) or any(cell.data_type in ("s", "inlineStr") for cell in cells) else end
-        )
+        if _is_filled(row) or any(cell.data_type in ("s", "inlineStr") for cell in cells):
+            end = len(rows)
     return rows[:end], unsure
 
 
@@ -169,6 +181,7 @@ def _value(cell: Any) -> Any:
 
 
 def _refuse_formulas(path: Path, title: str, unsure: set[Place]) -> None:
+    """Raise an error if any of the cells at the `unsure` positions is a formula without a stored value."""
     with _opened(path, data_only=False) as book:
         for number, cells in enumerate(book[title].iter_rows(max_row=max(unsure)[0] + 1)):
             for place, cell in enumerate(cells):
@@ -180,7 +193,10 @@ def _refuse_formulas(path: Path, title: str, unsure: set[Place]) -> None:
 
 
 def _frame(columns: dict[str, list[Any]], targets: set[str]) -> pd.DataFrame:
-    """Return a frame in which cells of mixed types are objects, or text if they are labels."""
+    """Return the columns as a frame.
+
+    A column of mixed types has the object dtype, and is converted to text if it is named in `targets`.
+    """
     arrays = {name: _array(cells) for name, cells in columns.items()}
     frame = from_arrow(pyarrow.table({name: array for name, array in arrays.items() if array is not None}))
     mixed = {name: pd.Series(columns[name], dtype=object) for name, array in arrays.items() if array is None}
@@ -189,6 +205,7 @@ def _frame(columns: dict[str, list[Any]], targets: set[str]) -> pd.DataFrame:
 
 
 def _array(cells: list[Any]) -> pyarrow.Array | None:
+    """Return the cells as an Arrow array, or None if no single Arrow type holds them all."""
     types = set(map(type, cells)) - {type(None)}
     if types != {int, float} and (len(types) > 1 or not types <= _SINGLE_TYPES):
         return None

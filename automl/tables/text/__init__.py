@@ -1,1 +1,1 @@
-"""Free text as numbers: its terms, its topics, and linear models of the target."""
+"""Turns free text into numeric columns: TF-IDF vectors, their truncated SVD, and ridge predictions."""

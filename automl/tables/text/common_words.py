@@ -1,4 +1,7 @@
-"""Text as models of versions 1 and 2 and runs of version 1 have it: a column for each common term."""
+"""The earlier encoding of free text: one indicator column for each common word or pair of words.
+
+It is kept for model files of versions 1 and 2, and for run folders of version 1.
+"""
 
 from collections import Counter
 from itertools import pairwise
@@ -8,7 +11,8 @@ import numpy as np
 from automl.tables.text.detection import WORD, sample_of
 from automl.tables.text.parts import LENGTH
 
-_FEWEST_TERMS, MOST_TERMS = 32, 300
+_FEWEST_TERMS = 32
+MOST_TERMS = 300
 _MOST_CELLS = 20_000_000
 
 
@@ -17,7 +21,10 @@ def _terms(words: list[str]) -> set[str]:
 
 
 def common_terms(keys: list[str], rows: int) -> tuple[str, ...]:
-    """Return the commonest terms. A quarter at most are pairs, which would crowd out rarer words."""
+    """Return the names of a text's columns: the word count, and then the commonest words and word pairs.
+
+    At most a quarter of the terms are pairs, which would otherwise crowd out rarer words.
+    """
     texts = sample_of(keys)
     counts = Counter(term for key in texts for term in _terms(WORD.findall(key.casefold())))
     ranked = [
@@ -29,7 +36,10 @@ def common_terms(keys: list[str], rows: int) -> tuple[str, ...]:
 
 
 def features_of(keys: list[str], terms: tuple[str, ...]) -> np.ndarray:
-    """Return a row per key."""
+    """Return a matrix with a row for each text in `keys`, and a 0/1 column for whether it has each term.
+
+    The column of the special term `LENGTH` holds the number of words.
+    """
     places = {term: place for place, term in enumerate(terms)}
     features = np.zeros((len(keys), len(terms)), dtype=np.float32)
     for row, key in zip(features, keys, strict=True):

@@ -1,4 +1,4 @@
-"""Whether a column of strings is free text."""
+"""Decides whether a column of strings is free text or a category."""
 
 import re
 from collections.abc import Mapping
@@ -13,12 +13,12 @@ _SAMPLE_TEXTS = 20_000
 
 
 def sample_of(keys: list[str], size: int = _SAMPLE_TEXTS) -> list[str]:
-    """Return up to `size` keys, which do not depend on the order of the rows."""
+    """Return up to `size` of the strings, evenly spaced in sorted order, so row order does not matter."""
     return sorted(keys)[:: len(keys) // size + 1]
 
 
 def has_several_words(keys: list[str]) -> bool:
-    """Return whether the keys have several words on average. Numbers are none, so a code is no text."""
+    """Return whether the strings average three alphabetic words or more. Numbers do not count as words."""
     sample = sample_of(keys, 500)
     return sum(map(str.isalpha, WORD.findall(" ".join(sample)))) >= _LEAST_WORDS * len(sample)
 
@@ -28,10 +28,12 @@ def seldom_repeat(keys: list[str], rows: int) -> bool:
 
 
 def is_free_text(keys: list[str], counts: Mapping[str, int]) -> bool:
-    """Return whether the keys have several words, and are too varied for a category to know a new row's.
+    """Return whether a column is free text: its values have several words, and are too varied for a category.
 
-    The share of rows whose value occurs once is that of new rows with an unknown one (Good and Turing).
+    `keys` are its distinct values, and `counts` their numbers of rows. The share of rows whose value occurs
+    once estimates how often a new row will have an unseen value (the Good-Turing estimate).
     """
-    rows, once = sum(counts.values()), sum(counts[key] == 1 for key in keys)
+    rows = sum(counts.values())
+    once = sum(counts[key] == 1 for key in keys)
     is_varied = seldom_repeat(keys, rows) or once >= max(LEAST_TEXTS, _LEAST_NEW_SHARE * rows)
     return is_varied and has_several_words(keys)

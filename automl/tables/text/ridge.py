@@ -9,26 +9,36 @@ from automl.tables.text.tfidf import TfIdf
 from game.anonymity import LEAST_SEEN
 
 _STEPS = 16
-_PLAIN_PENALTY, _SCALED_PENALTY = 1.5, 4.0
+"""The number of conjugate gradient iterations in one ridge fit."""
+_PLAIN_PENALTY = 1.5
+"""The L2 penalty of the ridge regression on unscaled TF-IDF terms."""
+_SCALED_PENALTY = 4.0
+"""The L2 penalty of the ridge regressions whose terms are scaled by their association with the target."""
 _SMOOTHING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """The data for ridge regressions of the target on one text column, which can be fitted on any rows."""
+
     texts: TfIdf
-    """It has a row for each different text, and `places` gives each row's."""
+    """The TF-IDF matrix, with one row for each distinct text."""
     places: np.ndarray
+    """For each row of the table, the row of its text in the TF-IDF matrix."""
     others: np.ndarray
+    """The table's other columns, scaled, which the plain ridge regression uses as covariates."""
     targets: np.ndarray
     row_weights: np.ndarray
 
     def solved(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the weights and biases that these rows give, for as many scores as `score_count` says.
+        """Fit the ridge regressions on the given rows, and return their term weights and their biases.
 
-        Each target gets a model in which a term is penalised less the more it says alone, as in Wang and
-        Manning's NBSVM. A single target gets a plain one too, which has the other columns beside it.
+        Each target column gets a model in which a term is penalised less the more it predicts the target alone,
+        as in Wang and Manning's NBSVM. If there is only one target column, it also gets a plain ridge
+        regression, which adjusts for the table's other columns.
         """
-        is_single, weights = self.targets.shape[1] == 1, self.row_weights[rows, None]
+        is_single = self.targets.shape[1] == 1
+        weights = self.row_weights[rows, None]
         weights = (weights / (weights.mean() if weights.any() else 1)).astype(np.float32)
         design = self.texts.take(self.places[rows])
 
@@ -50,10 +60,12 @@ class Problem:
         width = len(mass)
 
         def back(residuals: np.ndarray) -> np.ndarray:
+            """Return the transposed, scaled design matrix times the weighted residuals."""
             residuals = weights * residuals
             return scales * np.vstack([design.transposed_times(residuals), others.T @ residuals])
 
         def normal(position: np.ndarray) -> np.ndarray:
+            """Return the matrix of the ridge normal equations times the coefficients in `position`."""
             scaled = scales * position
             return back(centred(design.times(scaled[:width]) + others @ scaled[width:])) + penalties * position
 
@@ -62,18 +74,26 @@ class Problem:
 
 
 def score_count(targets: int) -> int:
+    """Return the number of ridge predictions per text: one for each target column, or two for a single one."""
     return max(2, targets)
 
 
 def _conjugate_gradients(product: Callable[[np.ndarray], np.ndarray], wanted: np.ndarray) -> np.ndarray:
-    """Solve for every column at once, which SciPy's solvers cannot, with one pass over the texts a step."""
-    position, residual, direction = np.zeros_like(wanted), wanted.copy(), wanted.copy()
+    """Approximately solve `product(x) = wanted` for x, by a fixed number of conjugate gradient steps.
+
+    All columns of `wanted` are solved together, which SciPy's solvers cannot do, so a step needs only one call
+    of `product`.
+    """
+    position = np.zeros_like(wanted)
+    residual = wanted.copy()
+    direction = wanted.copy()
     size = np.einsum("ij,ij->j", residual, residual)
     for _ in range(_STEPS):
         image = product(direction)
         step = size / (np.einsum("ij,ij->j", direction, image) + 1e-30)
         position += step * direction
         residual -= step * image
-        size, last = np.einsum("ij,ij->j", residual, residual), size
+        last = size
+        size = np.einsum("ij,ij->j", residual, residual)
         direction = residual + size / (last + 1e-30) * direction
     return position

@@ -1,4 +1,4 @@
-"""What a text says of the target, as a model stores it."""
+"""The stored ridge models that predict the target from a text column. Their outputs are called scores."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,25 @@ from game.fitted.base import form
 
 @form("text_scores")
 class Scores:
+    """A text column's fitted ridge models, and the out-of-fold predictions of its repeated training texts."""
+
     projection: Projection
     repeated: np.ndarray
-    """These are the hashes, in order, of texts that keep the scores that they had in training.
+    """The sorted hashes of the repeated training texts, which keep their out-of-fold scores when predicting.
 
-    Those came from other texts. The final model has learned from their own rows, and would give them scores
-    unlike any that the learners have seen.
+    The final ridge model was fitted on those texts' own rows, so it would give them more confident scores than
+    the downstream learners saw in training.
     """
     kept: np.ndarray
+    """The out-of-fold scores of the repeated training texts, with one row for each hash in `repeated`."""
 
     def settled(self, texts: Sequence[str], projected: np.ndarray) -> np.ndarray:
-        """Return the scores of texts, given their projections."""
+        """Return each text's scores: the stored ones if it repeated in training, or else `projected`.
+
+        `projected` holds the final ridge model's predictions for the texts.
+        """
         if not len(self.repeated):
             return projected
-        places = self.repeated.searchsorted(hashes := hashes_of(texts)) % len(self.repeated)
+        hashes = hashes_of(texts)
+        places = self.repeated.searchsorted(hashes) % len(self.repeated)
         return np.where((self.repeated[places] == hashes)[:, None], self.kept[places], projected)

@@ -25,13 +25,22 @@ LETTER = (
     r"\u3000-\u30ff\u3400-\u9fff\U0001f000-\U0001faff]"
 )
 _TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|\S")
-HASH_BITS, ODD = 30, np.uint64(0x9E3779B97F4A7C15)
-LONGEST_GRAM, GRAM_WEIGHT = 5, 0.7
-_CHARACTERS_AT_ONCE, _MOST_KEPT_BLOCKS = 1_000_000, 50
+HASH_BITS = 30
+"""The number of bits of a term's hash that are kept as its column index."""
+ODD = np.uint64(0x9E3779B97F4A7C15)
+"""The odd multiplier of the hash function: 2**64 divided by the golden ratio."""
+LONGEST_GRAM = 5
+"""The length of the longest character n-gram. The shortest has two characters."""
+GRAM_WEIGHT = 0.7
+"""The weight of a text's character n-grams in its TF-IDF vector, where its words and pairs have weight 1."""
+_CHARACTERS_AT_ONCE = 1_000_000
+"""About how many characters of text are tokenised in one block."""
+_MOST_KEPT_BLOCKS = 50
+"""The most blocks of texts whose term counts are cached inside `counting_once`."""
 
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Return a hash of each pair of hashes. Stored models depend on it."""
+    """Combine two arrays of hashes into one, element by element. Saved models depend on this exact formula."""
     mixed = (first * ODD + second) * ODD
     return (mixed ^ (mixed >> np.uint64(32))) * ODD
 
@@ -41,7 +50,10 @@ def _code_points(text: str) -> np.ndarray:
 
 
 def _summed(letters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return a hash of each run of so many letters: a sum over letters and places, which ONNX can form."""
+    """Return a hash of each string, given the strings' concatenated code points and their lengths.
+
+    The hash is a sum over the string's characters and their positions, so that ONNX can compute it too.
+    """
     starts = sizes.cumsum() - sizes
     places = (np.arange(len(letters)) - starts.repeat(sizes)).astype(np.uint64)
     sums = np.append(np.uint64(0), _joined(places, letters).cumsum())
@@ -49,7 +61,7 @@ def _summed(letters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 
 
 def hashes_of(texts: Sequence[str]) -> np.ndarray:
-    """Return a number for each text, whatever its letter case. Stored models depend on it."""
+    """Return a 64-bit hash of each text, ignoring letter case. Saved models depend on these exact values."""
     folded = ([text.casefold() for text in block] for block in _blocks(texts))
     return np.concatenate(
         [_summed(_code_points("".join(own)), np.array([*map(len, own)], int)) for own in folded]
@@ -57,12 +69,14 @@ def hashes_of(texts: Sequence[str]) -> np.ndarray:
 
 
 def _blocks(texts: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield the texts in consecutive blocks of about a million characters."""
     blocks = np.cumsum([len(text) + 1 for text in texts]) // _CHARACTERS_AT_ONCE
     for first, end in pairwise([0, *(np.flatnonzero(np.diff(blocks)) + 1).tolist(), len(texts)]):
         yield texts[first:end]
 
 
 def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr_array:
+    """Return a sparse matrix of `size` rows that counts how often each hash occurs in each row."""
     columns = (np.concatenate(hashes) >> np.uint64(64 - HASH_BITS)).astype(np.int32)
     return _count_matrix(np.concatenate(rows), columns, (size, 2**HASH_BITS))
 
@@ -73,19 +87,23 @@ def _count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int])
 
 
 def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return the code of each string of each list, the lists' lengths, and the different strings."""
+    """Return an integer code for each string of the flattened lists, the lists' lengths, and the vocabulary."""
     codes, distinct = pd.factorize(np.array([*chain.from_iterable(lists)], dtype=object))
     return codes, np.array([*map(len, lists)], dtype=int), distinct.tolist()
 
 
 def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
-    """Return each word's hash, and its n-grams, for which it has a space on each side."""
+    """Return each word's hash, and a sparse 0/1 matrix of the character n-grams in each word.
+
+    A word is padded with a space on each side before its n-grams are taken.
+    """
     letters = _code_points("".join(f" {word} " for word in words))
     sizes = np.array([len(word) + 2 for word in words], dtype=int)
     owners = np.arange(len(words)).repeat(sizes)
     rows, hashes, grams = [], [], letters
     for last in range(1, LONGEST_GRAM):
-        grams, is_inside = _joined(grams[:-1], letters[last:]), owners[:-last] == owners[last:]
+        grams = _joined(grams[:-1], letters[last:])
+        is_inside = owners[:-last] == owners[last:]
         rows.append(owners[last:][is_inside])
         hashes.append(grams[is_inside])
     return _summed(letters, sizes), _counted(rows, hashes, len(words)).sign()
@@ -93,13 +111,19 @@ def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
 
 @dataclass(frozen=True, eq=False)
 class Counts:
+    """The counts of words, word pairs and character n-grams in a list of texts, before TF-IDF weighting."""
+
     terms: csr_array
-    """How often each text has each word and pair, by hash."""
+    """How often each word and word pair occurs: a row for each text, and a column for each hash."""
     words: csr_array
-    """How often each text has each of the different words."""
+    """How often each word occurs: a row for each text, and a column for each distinct word."""
     grams: csr_array
-    """Which n-grams each of those words has, by hash. Those of a text would take many times the room."""
+    """Which character n-grams each word has: a row for each distinct word, and a column for each hash.
+
+    Storing them for each text would take many times the memory.
+    """
     lengths: np.ndarray
+    """The number of words in each text, not counting punctuation."""
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Counts":
@@ -108,12 +132,14 @@ class Counts:
         parts, counts, known = _numbered(
             [_TOKEN.findall(each.casefold().replace("\u2019", "'")) for each in distinct]
         )
-        firsts, counts = (counts.cumsum() - counts)[pieces], counts[pieces]
+        firsts = (counts.cumsum() - counts)[pieces]
+        counts = counts[pieces]
         codes = parts[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]
         rows = np.arange(len(texts)).repeat(sizes).repeat(counts)
         words = _count_matrix(rows, codes, (len(texts), len(known)))
         hashes, grams = _spelled(known)
-        own, is_pair = hashes[codes], rows[1:] == rows[:-1]
+        own = hashes[codes]
+        is_pair = rows[1:] == rows[:-1]
         terms = _counted([rows, rows[1:][is_pair]], [own, _joined(own[:-1], own[1:])[is_pair]], len(texts))
         return Counts(terms, words, grams, words @ np.array([word[0].isalnum() for word in known], np.float32))
 
@@ -123,7 +149,7 @@ _counted_blocks: ContextVar[dict[tuple[str, ...], Counts] | None] = ContextVar("
 
 @contextmanager
 def counting_once() -> Iterator[None]:
-    """Inside this, a column that is read for its topics is not split into words again for its scores."""
+    """Cache term counts inside this context, so that texts that are encoded twice are tokenised only once."""
     token = _counted_blocks.set({})
     try:
         yield
@@ -132,18 +158,24 @@ def counting_once() -> Iterator[None]:
 
 
 def in_blocks(texts: Sequence[str]) -> Iterator[Counts]:
-    """Yield the counts of a few texts at a time, so that their words never take much memory."""
+    """Yield the term counts of one block of texts at a time, which bounds the memory that tokenising takes."""
     for block in map(tuple, _blocks(texts)):
         counted = _counted_blocks.get()
         if counted is None or (len(counted) >= _MOST_KEPT_BLOCKS and block not in counted):
             yield Counts.of(block)
         else:
-            yield counted.get(block) or counted.setdefault(block, Counts.of(block))
+            if block not in counted:
+                counted[block] = Counts.of(block)
+            yield counted[block]
 
 
 @dataclass(frozen=True, eq=False)
 class TfIdf:
-    """The matrix with a row for each text, and a column for each term and then each n-gram, as its factors."""
+    """A TF-IDF matrix with a row for each text, stored in factored form to save memory.
+
+    The full matrix is `[terms, words @ grams]`: the columns of words and word pairs, and then those of
+    character n-grams.
+    """
 
     terms: csr_array
     words: csr_array
@@ -167,7 +199,11 @@ class TfIdf:
         return csr_array(hstack([self.terms, self.words @ self.grams]))
 
     def occurrences(self) -> np.ndarray:
-        """Return how many texts have each term, and in how many words of different texts each n-gram is."""
+        """Return a document frequency for each column of the matrix.
+
+        For a word or pair it is the number of texts that have it. For a character n-gram it is that number
+        summed over the words that contain the n-gram.
+        """
         in_words = (self.grams > 0).T @ _column_counts(self.words)
         return np.concatenate([_column_counts(self.terms), in_words])
 
@@ -178,13 +214,19 @@ def _column_counts(matrix: csr_array) -> np.ndarray:
 
 @form("vocabulary")
 class Vocabulary:
+    """The hashed terms that a TF-IDF vectoriser knows, with their inverse document frequencies."""
+
     hashes: np.ndarray
-    """They are in ascending order."""
+    """The hashes of the known terms, in ascending order."""
     idf: np.ndarray
 
     @staticmethod
     def of(matrix: csr_array, repeats: np.ndarray, texts: int, most: int) -> "Vocabulary":
-        """Return the commonest columns that occur twice or more. Each row counts as often as it `repeats`."""
+        """Return the vocabulary of up to `most` of the commonest hashed terms that occur at least twice.
+
+        `matrix` has a column for each hash, and its row i counts `repeats[i]` times. `texts` is the number of
+        texts.
+        """
         hashes, places = np.unique(matrix.indices, return_inverse=True)
         counts = np.bincount(places, repeats.repeat(np.diff(matrix.indptr)), len(hashes))
         kept = np.sort(np.argsort(-counts, kind="stable")[: min(most, int((counts >= LEAST_SEEN).sum()))])
@@ -196,21 +238,25 @@ class Vocabulary:
         return pd.Index(self.hashes)
 
     def weighed(self, counts: csr_array, dtype: type) -> csr_array:
-        """Return the known columns, with damped counts times their inverse document frequencies."""
-        is_known = (places := self._index.get_indexer(pd.Index(counts.indices.astype(np.int32)))) >= 0
-        places, starts = places[is_known], np.append(0, is_known.cumsum())[counts.indptr]
+        """Return TF-IDF values for the terms in the vocabulary: 1 + log(count), times the term's IDF."""
+        places = self._index.get_indexer(pd.Index(counts.indices.astype(np.int32)))
+        is_known = places >= 0
+        places = places[is_known]
+        starts = np.append(0, is_known.cumsum())[counts.indptr]
         values = (1 + np.log(counts.data[is_known], dtype=dtype)) * self.idf[places]
         return csr_array((values, places, starts), shape=(counts.shape[0], len(self.hashes)))
 
 
 @form("vectoriser")
 class Vectoriser:
+    """A fitted TF-IDF vectoriser, with one vocabulary of words and word pairs, and one of character n-grams."""
+
     terms: Vocabulary
     grams: Vocabulary
 
     @staticmethod
     def of(counts: Counts, most: int) -> "Vectoriser":
-        """Learn up to `most` terms and as many n-grams from different texts."""
+        """Fit a vectoriser of up to `most` words and pairs, and as many n-grams, to distinct texts."""
         texts = len(counts.lengths)
         return Vectoriser(
             Vocabulary.of(counts.terms, np.ones(texts), texts, most),
@@ -218,7 +264,11 @@ class Vectoriser:
         )
 
     def matrix(self, counts: Counts, dtype: type = np.float32) -> TfIdf:
-        """Return the texts with terms of length one, and n-grams as long as if their words shared none."""
+        """Return the texts' TF-IDF matrix, with each row normalised.
+
+        A row's words and pairs have an L2 norm of 1. Its character n-grams would have a norm of `GRAM_WEIGHT`
+        if no two of its words shared an n-gram.
+        """
         terms, grams = self.terms.weighed(counts.terms, dtype), self.grams.weighed(counts.grams, dtype)
         words = counts.words.copy()
         words.data = 1 + np.log(words.data, dtype=dtype)
@@ -240,7 +290,11 @@ class Projection:
     bias: np.ndarray
 
     def applied(self, counts: Counts) -> np.ndarray:
-        """Return the outputs. They are rounded only once, so that ONNX gives a repeated text the same key."""
+        """Return the linear function's outputs for each text, given the texts' term counts.
+
+        They are computed in float64 and rounded to float32 once, so that an ONNX export gives exactly the same
+        values.
+        """
         return (self.vectoriser.matrix(counts, float).times(self._doubles) + self.bias).astype(np.float32)
 
     @cached_property

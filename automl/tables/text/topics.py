@@ -1,4 +1,4 @@
-"""A few columns that say what texts are about: their truncated SVD, which knows nothing of the target."""
+"""Topic columns for free text: a truncated SVD of the TF-IDF matrix, which does not use the target."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,25 +7,34 @@ from automl.cores import one_thread
 from automl.tables.text.detection import sample_of
 from automl.tables.text.tfidf import Counts, Projection, Vectoriser
 
-MOST_TOPICS, MOST_TOPICS_OF_KEYS = 24, 8
-_FEWEST_TOPICS, _TEXTS_A_TOPIC = 4, 20
-_MOST_TERMS, _MOST_CHARACTERS = 3000, 250_000
+MOST_TOPICS = 24
+MOST_TOPICS_OF_KEYS = 8
+"""The most SVD components for a text column whose values mostly repeat, and so also form a category."""
+_FEWEST_TOPICS = 4
+_TEXTS_A_TOPIC = 20
+"""A text column gets one SVD component for every 20 distinct texts, within the limits on topics."""
+_MOST_TERMS = 3000
+_MOST_CHARACTERS = 250_000
+"""About the most characters of text that the SVD is fitted on."""
 
 
 def topics_of(keys: list[str], most: int = MOST_TOPICS) -> Projection:
+    """Fit a truncated SVD of up to `most` components to a sample of the distinct texts in `keys`."""
     texts = sample_of(keys)
     texts = texts[:: sum(map(len, texts)) // _MOST_CHARACTERS + 1]
-    vectoriser = Vectoriser.of(counts := Counts.of(texts), _MOST_TERMS)
+    counts = Counts.of(texts)
+    vectoriser = Vectoriser.of(counts, _MOST_TERMS)
     count = int(np.clip(len(texts) // _TEXTS_A_TOPIC, _FEWEST_TOPICS, most))
     axes = main_axes(vectoriser.matrix(counts).whole(), count)
     return Projection(vectoriser, axes, np.zeros(axes.shape[1], dtype=np.float32))
 
 
 def main_axes(matrix: csr_array, most: int) -> np.ndarray:
-    """Return a column for each of the first right singular vectors."""
+    """Return up to `most` of the matrix's leading right singular vectors, as columns, by randomised SVD."""
     from sklearn.utils.extmath import randomized_svd
 
-    if not (count := min(most, *matrix.shape)):
+    count = min(most, *matrix.shape)
+    if not count:
         return np.zeros((matrix.shape[1], 0), dtype=np.float32)
     with one_thread():
         _, sizes, axes = randomized_svd(matrix, count, n_iter=2, random_state=0)
