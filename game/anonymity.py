@@ -1,4 +1,4 @@
-"""What learners use to keep single rows out of a fitted model; docs/privacy.md gives the rules."""
+"""Helpers that keep single training rows from being recovered from a fitted model; see docs/privacy.md."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,15 +6,18 @@ from itertools import pairwise
 import numpy as np
 
 LEAST_ROWS = 5
-"""A stored point, such as a centre or a class's mean, stands for at least this many distinct rows."""
+"""The fewest distinct training rows that a stored point, such as a cluster's centre, may summarise."""
 LEAST_SEEN = 2
-"""A level or a leaf has at least this many distinct rows."""
+"""The fewest distinct training rows that a stored category level or a tree's leaf may have."""
 _COMMON = 20
-"""A row that occurs this often is no individual's."""
+"""A row with at least this many identical copies is treated as a common pattern, and not as one person."""
 
 
 def blurred(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return the weights times random factors. Otherwise two folds' means would differ by just one row."""
+    """Return the row weights times random factors from 0.4 to 1.6.
+
+    With exact weights, subtracting the stored means of two folds could reveal a single row.
+    """
     return weights * rng.uniform(0.4, 1.6, weights.shape)
 
 
@@ -24,7 +27,10 @@ def shared_levels(
     is_counted: np.ndarray,
     groups: np.ndarray | None,
 ) -> np.ndarray:
-    """Mark the levels, out of `size`, that enough counted rows have, and not only those of one group."""
+    """Return a mask of the category levels that a model may store without exposing one row or one group.
+
+    A level needs `LEAST_SEEN` counted rows, from more than one group. `size` is the number of levels.
+    """
     is_shared = np.bincount(codes, is_counted, size) >= LEAST_SEEN
     if groups is None:
         return is_shared
@@ -35,7 +41,10 @@ def shared_levels(
 
 
 def stored_quantiles(values: np.ndarray, levels: Sequence[float], weights: np.ndarray) -> np.ndarray:
-    """Return weighted quantiles. One that is the value of only a few rows is moved half way to the next."""
+    """Return weighted quantiles that are safe to store in a model.
+
+    A quantile that equals the value of only a few rows is moved halfway to the next higher value.
+    """
     quantiles = np.quantile(values, levels, method="inverted_cdf", weights=weights)
     distinct, counts = np.unique(values, return_counts=True)
     places = distinct.searchsorted(quantiles)
@@ -44,7 +53,7 @@ def stored_quantiles(values: np.ndarray, levels: Sequence[float], weights: np.nd
 
 
 def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
-    """Return a number for each row that is equal for equal rows, and almost never for others."""
+    """Return a 64-bit hash of each row of these columns."""
     hashes = np.zeros(len(columns[0]), dtype=np.uint64)
     for column in columns:
         hashes ^= np.add(column, 0.0, dtype=float).view(np.uint64)  # Adding zero makes -0.0 plain zero.
@@ -54,17 +63,25 @@ def row_hashes(columns: list[np.ndarray]) -> np.ndarray:
 
 
 def first_copies(values: np.ndarray, target: np.ndarray, sources: Sequence[str]) -> np.ndarray:
-    """Return, for each row, the place of the first row that it is a copy of, or else its own.
+    """Return for each row the index of the first row that it duplicates, or else its own index.
 
-    Equal rows are no copies if they are common, or if shuffled columns give many equal rows too. The parts of a
-    date or a text, which share a name among the `sources`, are shuffled as one.
+    Equal rows do not count as duplicates if they are very common, or if independently shuffled columns give
+    many equal rows too. The parts of a date or a text, which share a name in `sources`, are shuffled together.
     """
-    columns, own = [*values.T, target], np.arange(len(target))
-    _, firsts, kinds, counts = np.unique(row_hashes(columns), True, True, True)
-    if not (repeats := len(own) - len(firsts)):
+    columns = [*values.T, target]
+    own = np.arange(len(target))
+    _, firsts, kinds, counts = np.unique(
+        row_hashes(columns), return_index=True, return_inverse=True, return_counts=True
+    )
+    repeats = len(own) - len(firsts)
+    if not repeats:
         return own
-    rng, shuffled, order = np.random.default_rng(0), [], own
+    rng = np.random.default_rng(0)
+    shuffled = []
+    order = own
     for column, (before, source) in zip(columns, pairwise(["", *sources, ""]), strict=True):
-        shuffled.append(column[order := order if source and source == before else rng.permutation(own)])
+        if not source or source != before:
+            order = rng.permutation(own)
+        shuffled.append(column[order])
     by_chance = len(own) - len(np.unique(row_hashes(shuffled)))
     return own if by_chance > repeats / 2 else np.where(counts[kinds] < _COMMON, firsts[kinds], own)

@@ -1,4 +1,4 @@
-"""Microaggregation: centres of a few alike rows, which a model stores in place of the rows."""
+"""Microaggregation: for privacy, a model stores the centres of small clusters of rows in place of the rows."""
 
 from dataclasses import dataclass
 
@@ -8,18 +8,18 @@ from game.anonymity import LEAST_ROWS, row_hashes
 from game.dataset import Dataset
 
 _SMALL_GROUP = 10
-"""Groups of up to this mean size are taken for one individual's rows, or for near copies of one row."""
+"""If groups have at most this many rows on average, each group counts as a single person when clustering."""
 
 
 @dataclass(frozen=True, eq=False)
 class Clusters:
-    """These clusters are disjoint, and have five to nine distinct points each."""
+    """A partition of points into clusters of five to nine distinct points each."""
 
     members: np.ndarray
-    """These are the points' places, one cluster after another."""
+    """The indices of the points, listed cluster by cluster. `starts` says where each cluster begins."""
     starts: np.ndarray
     weights: np.ndarray
-    """This is each cluster's summed weight, with that of its members' copies."""
+    """Each cluster's total row weight, which includes the duplicates of its points."""
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -27,9 +27,10 @@ class Clusters:
     def centres(
         self, values: np.ndarray, rng: np.random.Generator, weights: np.ndarray | None = None
     ) -> np.ndarray:
-        """Return each cluster's mean of an array with an entry per point, under a random weight for each cell.
+        """Return each cluster's randomly weighted mean of `values`, which has an entry for each point.
 
-        Those weights are thrown away, so centres of overlapping clusters cannot be solved for the rows.
+        The random weights are discarded, so that the centres of overlapping clusters cannot be solved for the
+        rows.
         """
         own = values[self.members]
         shares = rng.standard_exponential(own.shape) + 0.05
@@ -42,9 +43,9 @@ class Clusters:
 def clusters_of(
     points: np.ndarray, data: Dataset, rng: np.random.Generator, strata: np.ndarray | None = None
 ) -> Clusters:
-    """Cluster `points`, which has one for each row of `data`. Too few distinct points give no cluster.
+    """Partition `points`, one for each row of `data`, into small clusters of similar points.
 
-    No cluster mixes `strata`, such as classes.
+    No cluster mixes `strata`, such as classes. A stratum with too few distinct points gets no cluster.
     """
     if strata is None:
         strata = np.zeros(len(data), dtype=int)
@@ -62,7 +63,7 @@ def clusters_of(
 
 
 def centres_for(rows: int) -> int:
-    """Return how many centres stand for so many rows."""
+    """Return about how many cluster centres replace a table of `rows` rows."""
     return max(1, round(rows / LEAST_ROWS))
 
 
@@ -72,7 +73,7 @@ def clustering_cost(rows: int, width: int) -> float:
 
 
 def _merged(places: np.ndarray, weights: np.ndarray, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first of the places that share their keys, and their summed weights."""
+    """Merge the rows that have equal keys; return the first index and the total weight of each merged set."""
     _, firsts, kinds = np.unique(row_hashes(keys), return_index=True, return_inverse=True)
     return places[firsts], np.bincount(kinds, weights)
 
@@ -80,9 +81,16 @@ def _merged(places: np.ndarray, weights: np.ndarray, keys: list[np.ndarray]) -> 
 def _bisected(
     points: np.ndarray, starts: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Halve each run of points along its principal axis until all are small; return order and starts."""
+    """Split clusters in two along their principal axes, until each has fewer than ten points.
+
+    `starts` says where each initial cluster begins in `points`. Return the points' new order, and where each
+    final cluster begins in it.
+    """
     order = np.arange(len(points))
-    while ((sizes := np.diff(starts, append=len(points))) >= 2 * LEAST_ROWS).any():
+    while True:
+        sizes = np.diff(starts, append=len(points))
+        if (sizes < 2 * LEAST_ROWS).all():
+            return order, starts
         run = np.repeat(np.arange(len(starts)), sizes)
         centred = points[order].astype(np.float32)
         centred -= (np.add.reduceat(centred, starts) / sizes[:, None].astype(np.float32))[run]
@@ -93,4 +101,3 @@ def _bisected(
             along = np.einsum("ij,ij->i", centred, axes[run])
         order = order[np.lexsort((along, run))]
         starts = np.union1d(starts, starts + sizes // (2 * LEAST_ROWS) * LEAST_ROWS)
-    return order, starts

@@ -1,4 +1,4 @@
-"""A template as a tree of boxes. Its styles are inline, since a notebook may drop a style sheet."""
+"""Draws a template in HTML as a tree of boxes. Styles are inline, since a notebook may drop a style sheet."""
 
 from collections.abc import Sequence
 from html import escape
@@ -9,7 +9,7 @@ _BOX = f"display:inline-block;border:{_LINE};border-radius:5px;padding:2px 8px;o
 
 
 class Drawable(Protocol):
-    """This is what a drawing shows of a template."""
+    """The attributes of a template that are needed to draw it as a tree."""
 
     @property
     def name(self) -> str: ...

@@ -1,4 +1,4 @@
-"""Errors that are the user's to mend."""
+"""The exception for bad user input, and help with wording its message."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 def advice(word: object, known: Iterable[object]) -> str:
-    """Return the end of a sentence about an unknown word: the nearest known one, or the choices."""
+    """Return the end of an error message about an unknown word: "did you mean ...?", or the valid choices."""
     by_folded = {str(name).casefold(): str(name) for name in known}
     if nearest := get_close_matches(str(word).casefold(), by_folded, n=1):
         return f"did you mean {by_folded[nearest[0]]!r}?"

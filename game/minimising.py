@@ -12,7 +12,11 @@ def quasi_newton(
     should_stop: Callable[[np.ndarray], bool] = lambda position: False,
     least: float | None = None,
 ) -> np.ndarray:
-    """Minimise `objective`, which gives a value and its gradient. `should_stop` is asked after each step."""
+    """Minimise `objective` by L-BFGS-B from `start` in at most `steps` steps, and return the position reached.
+
+    `objective` returns a value and its gradient. `should_stop` is called after each step, and `least` is a
+    lower bound on every coordinate.
+    """
     from scipy.optimize import Bounds, minimize  # Slow to import.
 
     def flat(position: np.ndarray) -> tuple[float, np.ndarray]:

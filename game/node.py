@@ -1,4 +1,4 @@
-"""The declaration of a node: all that the parser, the search and the docs know of it."""
+"""The declaration of a learner, ensemble or feature step, for the parser, the search and the docs."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -59,7 +59,7 @@ class Node:
     useful : callable, optional
         ``useful(shape)`` says whether a search should try the node on such a table. By default it always does.
     chance : float, default=1.0
-        How often a search draws it, beside the others.
+        The relative probability with which a search draws this node.
     simple : bool, default=False
         Whether it is too simple to overfit, so that its in-sample outputs may be passed on.
     flexible : bool, default=False
@@ -67,7 +67,7 @@ class Node:
     takes_offset : bool, default=False
         Whether it starts from `Dataset.offset`.
     exportable : bool, default=True
-        Whether what it fits can be written as ONNX. A node from outside the package is not taken at its word.
+        Whether what it fits can be written as ONNX. Nodes that users register never count as exportable.
     keeps_monotone : bool, default=False
         Whether its predictions never move against a column's `direction`, provided that its members' do not.
     fits_quantiles : bool, default=False
@@ -115,38 +115,19 @@ class Node:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Every name that a template may call it by, its own first.
-
-        Examples
-        --------
-        >>> from game import Node
-        >>> Node("Median", "The median target.", fit=..., aliases=("Middle",)).names
-        ('Median', 'Middle')
+        """Every name by which a template may refer to this node: its own first, then its
+        aliases and presets.
         """
         return (self.name, *self.aliases, *self.presets)
 
     @property
     def arity(self) -> tuple[int, int]:
-        """The least and the most children that it may have.
-
-        Examples
-        --------
-        >>> from game import Node
-        >>> Node("Scale", "Scales the columns.", fit=..., kind="feature").arity
-        (1, 1)
-        """
+        """The least and the most children that this node may have."""
         return {"leaf": (0, 0), "feature": (1, 1)}.get(self.kind, self.members)
 
     @property
     def writable(self) -> dict[str, Parameter]:
-        """The parameters that a template may set, by name.
-
-        Examples
-        --------
-        >>> from game import Node, Real
-        >>> list(Node("Quantile", "A quantile.", fit=..., parameters=(Real("level", 0.5, 0.1, 0.9),)).writable)
-        ['level']
-        """
+        """The parameters that a template may set, by name."""
         extra = (RULE,) if self.kind in ("ensemble", "adapter") else ()
         return {parameter.name: parameter for parameter in (*self.parameters, *extra)}
 
@@ -161,13 +142,6 @@ class Node:
         Returns
         -------
         list of Real, Integer or Choice
-            Those whose `tasks` include it.
-
-        Examples
-        --------
-        >>> from game import Node, Real
-        >>> level = Real("level", 0.5, 0.1, 0.9, tasks=("regression",))
-        >>> Node("Quantile", "A quantile.", fit=..., parameters=(level,)).parameters_for("classification")
-        []
+            The parameters whose `tasks` include the task.
         """
         return [parameter for parameter in self.parameters if task in parameter.tasks]

@@ -58,7 +58,7 @@ class Real:
     effort: int = 0
 
     def accepts(self, value: Value) -> bool:
-        """Return whether a template may give this value.
+        """Return whether a template may set this parameter to `value`.
 
         Parameters
         ----------
@@ -69,12 +69,6 @@ class Real:
         -------
         bool
             Whether it is a number within the limits.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("rate", 0.1, 0.01, 1).accepts(5), Real("rate", 0.1, 0.01, 1).accepts(-1)
-        (True, False)
         """
         if isinstance(value, bool | str):
             return False
@@ -94,20 +88,12 @@ class Real:
         Returns
         -------
         bool
-            Always True, since only an option of a `Choice` has needs.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> Real("rate", 0.1, 0.01, 1).suits(0.5, shape)
-        True
+            Always True, since only the options of a `Choice` can depend on the table.
         """
         return True
 
     def normal(self, value: Value) -> Value:
-        """Return the one spelling of a value, so that equal templates have equal text.
+        """Return a value in its canonical form, so that equal templates have equal text.
 
         Parameters
         ----------
@@ -118,44 +104,26 @@ class Real:
         -------
         float
             The value as a float.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("rate", 0.1, 0.01, 1).normal(1)
-        1.0
         """
         return float(value)
 
     def allowed(self) -> str:
-        """Describe what a template may give.
+        """Describe the values that a template may set this parameter to.
 
         Returns
         -------
         str
             A phrase for an error message.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("rate", 0.1, 0.01, 1).allowed()
-        'a number of 0 or more'
         """
         return f"a number {self._bounds()}"
 
     def searched_range(self) -> str:
-        """Describe what a search draws from.
+        """Describe the range from which a search draws this parameter.
 
         Returns
         -------
         str
             A phrase for a list of nodes.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("rate", 0.1, 0.01, 1).searched_range()
-        '0.01 to 1'
         """
         return f"{self.low:g} to {self.high:g}"
 
@@ -173,15 +141,6 @@ class Real:
         -------
         float or int
             The value, rounded as by `at`.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import Real
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> 0.01 <= Real("rate", 0.1, 0.01, 1).draw(np.random.default_rng(0), shape) <= 1
-        True
         """
         return self.at(rng.random())
 
@@ -201,21 +160,12 @@ class Real:
         -------
         float or int
             A value in the searched range, typically a quarter of that range away.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import Real
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> 0.01 <= Real("rate", 0.1, 0.01, 1).perturb(0.5, np.random.default_rng(0), shape) <= 1
-        True
         """
         moved = abs(self.position(value) + rng.normal(0, 0.25))
         return self.at(max(0.0, min(moved, 2 - moved)))
 
     def moved(self, value: Value, step: float) -> Value:
-        """Move a value along the searched range, and no further than its end.
+        """Move a value by a share of the searched range, stopping at the range's ends.
 
         Parameters
         ----------
@@ -228,12 +178,6 @@ class Real:
         -------
         float or int
             The moved value.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("share", 0.5, 0, 1).moved(0.5, 0.25), Real("share", 0.5, 0, 1).moved(0.5, 2)
-        (0.75, 1.0)
         """
         return self.at(min(max(self.position(value) + step, 0.0), 1.0))
 
@@ -249,12 +193,6 @@ class Real:
         -------
         float
             0 at `low` or below, and 1 at `high` or above.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("depth", 4, 2, 10).position(4)
-        0.25
         """
         scale = math.log if self.log else float
         start = scale(min(max(float(value), self.low), self.high))
@@ -272,12 +210,6 @@ class Real:
         -------
         float or int
             The value, to two digits; for an `Integer`, the nearest whole number.
-
-        Examples
-        --------
-        >>> from game import Real
-        >>> Real("rate", 0.1, 0.01, 1, log=True).at(0.5)
-        0.1
         """
         if self.log:
             return self._rounded(self.low * (self.high / self.low) ** position)
@@ -329,7 +261,7 @@ class Integer(Real):
     limits: tuple[float, float] = (1, 100_000)
 
     def accepts(self, value: Value) -> bool:
-        """Return whether a template may give this value.
+        """Return whether a template may set this parameter to `value`.
 
         Parameters
         ----------
@@ -340,17 +272,11 @@ class Integer(Real):
         -------
         bool
             Whether it is a whole number within the limits.
-
-        Examples
-        --------
-        >>> from game import Integer
-        >>> Integer("k", 5, 1, 50).accepts(3.0), Integer("k", 5, 1, 50).accepts(3.5)
-        (True, False)
         """
         return super().accepts(value) and float(value).is_integer()
 
     def normal(self, value: Value) -> Value:
-        """Return the one spelling of a value, so that equal templates have equal text.
+        """Return a value in its canonical form, so that equal templates have equal text.
 
         Parameters
         ----------
@@ -361,28 +287,16 @@ class Integer(Real):
         -------
         int
             The value as an int.
-
-        Examples
-        --------
-        >>> from game import Integer
-        >>> Integer("k", 5, 1, 50).normal(3.0)
-        3
         """
         return int(value)
 
     def allowed(self) -> str:
-        """Describe what a template may give.
+        """Describe the values that a template may set this parameter to.
 
         Returns
         -------
         str
             A phrase for an error message.
-
-        Examples
-        --------
-        >>> from game import Integer
-        >>> Integer("k", 5, 1, 50).allowed()
-        'a whole number from 1 to 100000'
         """
         return f"a whole number {self._bounds()}"
 
@@ -403,7 +317,7 @@ class Choice:
     needs : dict, optional
         For an option that suits only some tables, a function of the table's shape that says whether it does.
     synonyms : tuple, default=()
-        Options that only spell out the default, which a search need not try.
+        Options that mean the same as the default, which a search need not try.
     preferred : callable, optional
         ``preferred(shape)`` names the option that holds on such a table where a template gives none. If it
         names no option, the first one holds.
@@ -433,18 +347,11 @@ class Choice:
 
     @property
     def default(self) -> Value:
-        """The first option, which holds where a template gives none.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> Choice("loss", ("squared", "absolute")).default
-        'squared'
-        """
+        """The first option, which applies where a template does not set the parameter."""
         return self.options[0]
 
     def accepts(self, value: Value) -> bool:
-        """Return whether a template may give this value.
+        """Return whether a template may set this parameter to `value`.
 
         Parameters
         ----------
@@ -455,12 +362,6 @@ class Choice:
         -------
         bool
             Whether it is one of the options.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> Choice("loss", ("squared", "absolute")).accepts("huber")
-        False
         """
         return value in self.options
 
@@ -478,20 +379,11 @@ class Choice:
         -------
         bool
             What the option's entry in `needs` says, or True if it has none.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> solver = Choice("solver", ("exact", "sgd"), needs={"sgd": lambda shape: shape.rows > 1000})
-        >>> solver.suits("sgd", shape)
-        False
         """
         return value not in self.needs or self.needs[value](shape)
 
     def normal(self, value: Value) -> Value:
-        """Return the one spelling of a value, so that equal templates have equal text.
+        """Return a value in its canonical form, so that equal templates have equal text.
 
         Parameters
         ----------
@@ -502,28 +394,16 @@ class Choice:
         -------
         bool, int, float or str
             The option that equals it.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> Choice("degree", (1, 2)).normal(2.0)
-        2
         """
         return self.options[self.options.index(value)]
 
     def allowed(self) -> str:
-        """Describe what a template may give.
+        """Describe the values that a template may set this parameter to.
 
         Returns
         -------
         str
             A phrase for an error message.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> Choice("degree", (1, 2)).allowed()
-        'one of 1, 2'
         """
         return f"one of {self.searched_range()}"
 
@@ -534,12 +414,6 @@ class Choice:
         -------
         str
             A phrase for a list of nodes.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> Choice("scaled", (True, False)).searched_range()
-        'true, false'
         """
         return ", ".join(map(value_text, self.options))
 
@@ -556,16 +430,7 @@ class Choice:
         Returns
         -------
         bool, int, float or str
-            One of those that are `offered`.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import Choice
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> Choice("degree", (1, 2)).draw(np.random.default_rng(0), shape) in (1, 2)
-        True
+            One of the options that `offered` returns.
         """
         offered = self.offered(shape)
         return offered[rng.integers(len(offered))]
@@ -585,16 +450,7 @@ class Choice:
         Returns
         -------
         bool, int, float or str
-            Another of those that are `offered`, or `value` if there is none.
-
-        Examples
-        --------
-        >>> import numpy as np
-        >>> from game import Choice
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> Choice("degree", (1, 2)).perturb(1, np.random.default_rng(0), shape)
-        2
+            Another of the options that `offered` returns, or `value` if there is none.
         """
         others = [option for option in self.offered(shape) if option != value]
         return others[rng.integers(len(others))] if others else value
@@ -611,14 +467,6 @@ class Choice:
         -------
         list
             The options that suit the table, without the synonyms.
-
-        Examples
-        --------
-        >>> from game import Choice
-        >>> from game.shape import Shape
-        >>> shape = Shape(rows=100, numbers=3, categories=0, levels=0, classes=2, lowest_target=0)
-        >>> Choice("loss", ("auto", "squared", "absolute"), synonyms=("squared",)).offered(shape)
-        ['auto', 'absolute']
         """
         skipped = set(self.synonyms) - {default_of(self, shape)}
         return [option for option in self.options if option not in skipped and self.suits(option, shape)]
@@ -626,7 +474,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Mask:
-    """A 0 or a 1 for each column."""
+    """A node's parameter that selects columns: a string with a 0 or a 1 for each column."""
 
     name: str
     default: str = ""
@@ -658,16 +506,18 @@ class Mask:
         )
 
     def _flipped(self, mask: str, share: float, rng: np.random.Generator) -> str:
+        """Return the mask with each bit flipped with probability `share`, and at least one bit flipped."""
         draws = rng.random(len(mask))
         flips = draws <= max(share, draws.min(initial=1))
-        return "".join("01"[(bit == "1") != bool(flip)] for bit, flip in zip(mask, flips, strict=True))
+        is_set = [(bit == "1") != bool(flip) for bit, flip in zip(mask, flips, strict=True)]
+        return "".join("1" if each else "0" for each in is_set)
 
 
 Parameter = Real | Choice | Mask
 
 
 def default_of(parameter: Parameter, shape: Shape) -> Value:
-    """Return the value that holds on such a table where a template gives none."""
+    """Return the value that a parameter takes on a table of this shape if the template does not set it."""
     if isinstance(parameter, Choice) and parameter.preferred and parameter.accepts(parameter.preferred(shape)):
         return parameter.preferred(shape)
     return parameter.default

@@ -1,4 +1,4 @@
-"""Every known node, by name."""
+"""The registry of nodes (learners, ensembles and feature steps) that templates can name."""
 
 import importlib
 import pkgutil
@@ -26,13 +26,15 @@ def _built_in() -> dict[str, Node]:
 
 
 def provide(node: Node) -> None:
-    """Add a built-in node that needs a higher floor."""
+    """Register a built-in node that is defined in a higher package, which `game` is not allowed to import."""
     _built_in().update(dict.fromkeys(node.names, node))
     _provided[node.name] = node
 
 
 def provided_nodes() -> list[Node]:
-    """Return the nodes given to `provide`, which a new process has to be told of."""
+    """Return the built-in nodes that higher packages have registered, so that worker processes can
+    do so too.
+    """
     return list(_provided.values())
 
 
@@ -80,7 +82,7 @@ def all_nodes() -> list[Node]:
 
 
 def added_nodes() -> list[Node]:
-    """Nodes registered from outside the package, which a new process has to be told of."""
+    """Return the nodes that users have registered, so that worker processes can register them too."""
     return [node for name, node in _added.items() if name == node.name]
 
 

@@ -1,15 +1,19 @@
-"""Ways to divide rows that keep class shares, groups and time order."""
+"""Cross-validation folds and subsamples that respect class shares, groups and time order."""
 
 import numpy as np
 
 Split = tuple[np.ndarray, np.ndarray]
 _LEAST_LEARNED = 0.2
+"""With folds of one horizon each, any fold but the latest must train on at least this share of the rows."""
 
 
 def stratified_folds(
     target: np.ndarray, groups: np.ndarray | None, count: int, rng: np.random.Generator
 ) -> list[Split]:
-    """Assign rows, or whole groups, to the folds in turn, in the order of their target."""
+    """Return stratified folds, as pairs of training and held-out row indices.
+
+    Rows, or whole groups, are sorted by their target and dealt out to the folds in turn.
+    """
     units = np.arange(len(target)) if groups is None else np.unique(groups, return_inverse=True)[1]
     mean_target = np.bincount(units, target) / np.bincount(units)
     shuffled = rng.permutation(len(mean_target))
@@ -31,19 +35,20 @@ def ages_of(times: np.ndarray) -> np.ndarray:
 
 
 def period_starts(times: np.ndarray, periods: int) -> np.ndarray:
-    """Return when each but the first of up to so many periods begins, which have about equally many rows."""
+    """Return the boundaries that split the times into up to `periods` periods of about equally many rows."""
     return np.unique(np.sort(times)[np.arange(1, periods) * len(times) // periods])
 
 
 def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, horizon: float = 0) -> list[Split]:
-    """Hold out each block of time, latest first, and learn from the earlier rows of other groups.
+    """Return forward-chaining folds, the latest first, as pairs of training and held-out row indices.
 
-    The blocks have equally many rows, or else each is a `horizon` long.
+    Each fold holds out one block of time, and trains on the earlier rows that share no group with it. The
+    blocks have equally many rows, or with a `horizon` each spans that much time.
     """
     starts = period_starts(times, count + 1)
     if horizon:
         ordered = np.sort(times)
-        # A hair's breadth, so that rounding does not decide on a row that lies just a horizon back.
+        # The small offset keeps rounding from deciding on a row that lies exactly one horizon back.
         firsts = ordered.searchsorted(ordered[-1] - horizon * (np.arange(1, count + 1) - 1e-6), side="right")
         starts = np.unique(ordered[firsts[(firsts >= _LEAST_LEARNED * len(times)) | (firsts == firsts[0])]])
     block = np.searchsorted(starts, times, side="right")
@@ -65,7 +70,10 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, hori
 def nested_sample(
     strata: np.ndarray, groups: np.ndarray | None, size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """Return the first rows of one random order, which spreads strata evenly or keeps groups together."""
+    """Return the sorted indices of a random sample of about `size` rows, stratified or in whole groups.
+
+    The samples are nested: with the same state of `rng`, a larger sample contains a smaller one.
+    """
     if size >= len(strata):
         return np.arange(len(strata))
     if groups is not None:

@@ -1,4 +1,4 @@
-"""The template: an immutable tree with learners as leaves."""
+"""A template describes a model: an immutable tree of ensembles and feature steps, with learners as leaves."""
 
 import json
 import re
@@ -86,12 +86,6 @@ class Template:
         -------
         object
             The value, or `default`.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> parse("KNN(k=3)").get("k", 5), parse("KNN").get("k", 5)
-        (3, 5)
         """
         return dict(self.parameters).get(parameter, default)
 
@@ -104,63 +98,28 @@ class Template:
 
     @property
     def settings(self) -> str:
-        """The text of the root's parameters or features.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> parse("GBM(rate=0.1, leaves=?)").settings
-        'leaves=?, rate=0.1'
-        """
+        """The text of the root's parameters or features."""
         parameters = (f"{name}={value_text(value)}" for name, value in self.parameters)
         return ", ".join([*map(str, self.features), *parameters])
 
     @property
     def head(self) -> str:
-        """The text of the root without its children.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> parse("Bagging{5x KNN(k=3)}").head
-        'Bagging'
-        """
+        """The text of the root without its children."""
         return f"{self.name}({self.settings})" if self.parameters or self.features else self.name
 
     @property
     def members(self) -> tuple["Template", ...]:
-        """A concrete template's members, with a count written out.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> [str(member) for member in parse("Bagging{2x GLM}").members]
-        ['GLM', 'GLM']
-        """
+        """The root's children, repeated by its count: `Bagging{2x GLM}` has the members `GLM` and `GLM`."""
         return self.children * self.count if isinstance(self.count, int) else self.children
 
     @property
     def depth(self) -> int:
-        """The number of nodes on the longest path from the root to a leaf.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> parse("GLM").depth, parse("Bagging{5x GLM}").depth
-        (1, 2)
-        """
+        """The number of nodes on the longest path from the root to a leaf."""
         return 1 + max((child.depth for child in self.children), default=0)
 
     @property
     def has_wildcards(self) -> bool:
-        """Whether any name, count or parameter in the tree is "?".
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> parse("Bagging{5x KNN(k=?)}").has_wildcards
-        True
-        """
+        """Whether any name, count or parameter in the tree is "?"."""
         return any(WILDCARD in (t.name, t.count, *dict(t.parameters).values()) for t in self.walk())
 
     def walk(self) -> Iterator["Template"]:
@@ -170,12 +129,6 @@ class Template:
         ------
         Template
             This template, and then each of its subtrees.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> [each.name for each in parse("Residual{GLM, Bagging{5x KNN}}").walk()]
-        ['Residual', 'GLM', 'Bagging', 'KNN']
         """
         yield self
         for child in self.children:
@@ -193,12 +146,6 @@ class Template:
         -------
         Template
             The copy.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> print(parse("GBM(leaves=7)").with_parameters(rate=0.1))
-        GBM(leaves=7, rate=0.1)
         """
         return replace(self, parameters=tuple((dict(self.parameters) | values).items()))
 
@@ -216,12 +163,6 @@ class Template:
         -------
         Template
             The copy.
-
-        Examples
-        --------
-        >>> from game import parse
-        >>> print(parse("Residual{GLM, KNN}").with_subtree(2, parse("GBM")))
-        Residual{GLM, GBM}
         """
         if position == 0:
             return subtree

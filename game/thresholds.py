@@ -1,13 +1,19 @@
-"""Split thresholds that a value's rounding to float32 cannot cross."""
+"""Moves trees' split thresholds away from the training values, so that rounding to float32 changes no split."""
 
 import numpy as np
 
 _SHARE_OF_GAP = 0.4871
-"""A threshold lies near the middle of its gap, but at no simple fraction, where a grid's value could lie."""
+"""Where a threshold is put between two neighbouring values, as a share of their distance.
+
+It is near the middle, but no simple fraction, since new values on a finer grid could lie exactly there.
+"""
 
 
 def between_values(thresholds: np.ndarray, columns: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Move each threshold well inside its gap among the column's values. No row of `matrix` changes sides."""
+    """Return the thresholds, each moved to near the middle between the training values on its two sides.
+
+    `columns` gives each threshold's column in `matrix`. No row of `matrix` changes sides.
+    """
     moved = thresholds.copy()
     order = np.argsort(columns, kind="stable")
     used, starts = np.unique(columns[order], return_index=True)

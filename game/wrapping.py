@@ -1,4 +1,4 @@
-"""Any scikit-learn estimator as a leaf."""
+"""Wraps any scikit-learn estimator as a learner that templates can use."""
 
 from collections.abc import Sequence
 from functools import partial

@@ -1,4 +1,4 @@
-"""What the names in an expression mean in one table, and whether their types suit their places."""
+"""Resolves the column names in feature expressions against a table, and checks the expressions' types."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,12 @@ from game.expressions.directions import direction_of
 from game.expressions.expression import COLUMN, Expression, column, constant, quoted
 from game.expressions.primitives import PRIMITIVES, Type, types_of
 
-TIME, LENGTH, SCORE = "time", "(words)", "score #"
-"""These are the parts of a date and of a text that expressions read."""
+TIME = "time"
+"""The name of the encoded part of a date column that holds its days since 1970."""
+LENGTH = "(words)"
+"""The name of the encoded part of a text column that holds its number of words."""
+SCORE = "score #"
+"""The start of the names of a text column's encoded parts that hold a linear model's scores."""
 _CURES = {
     "key": "is a category; use it as a key, as in count({0}) or target({0})",
     "text": "is a text; use words({0})",
@@ -17,7 +21,10 @@ _CURES = {
 
 
 class Columns:
-    """A date is named as the user names it, and stands for its days since 1970."""
+    """The names, types and positions of the columns that feature expressions may refer to.
+
+    A date column goes by the user's name for it, and its value is its days since 1970.
+    """
 
     def __init__(self, columns: Sequence[Column]) -> None:
         self.all = columns
@@ -26,17 +33,22 @@ class Columns:
         self.places: dict[str, int] = {}
         self._parts = {(each.source, each.part): each.name for each in columns}
         for place, each in reversed(list(enumerate(columns))):
-            self.types[each.name], self.places[each.name] = "key" if each.levels else "number", place
+            self.types[each.name] = "key" if each.levels else "number"
+            self.places[each.name] = place
         for place, each in enumerate(columns):
             if each.part == TIME and (each.source, LENGTH) not in self._parts:
-                self.types[each.source], self.places[each.source] = "date", place
+                self.types[each.source] = "date"
+                self.places[each.source] = place
 
     @property
     def time(self) -> Expression | None:
         return next((column(each.source or each.name) for each in self.all if each.horizon), None)
 
     def part(self, source: Expression, part: str) -> Expression:
-        """Return the column with this part of a date or a text. One that never varied is missing."""
+        """Return the encoded column for one part of a date or a text, such as a date's month.
+
+        A part that was constant in training has no column, and gives a NaN constant.
+        """
         name = self._parts.get((str(source.value), part))
         return constant(float("nan")) if name is None else column(name)
 
@@ -47,7 +59,8 @@ class Columns:
     def type_of(self, expression: Expression) -> Type:
         if expression.name != COLUMN:
             return "number"
-        if (name := str(expression.value)) not in self.types:
+        name = str(expression.value)
+        if name not in self.types:
             known = dict.fromkeys(each.source or each.name for each in self.all)
             raise InputError(f"A feature names {name!r}, which is no input that varies; {advice(name, known)}")
         return self.types[name]
@@ -56,7 +69,7 @@ class Columns:
         return direction_of(expression, self.directions) if self.directions else 0
 
     def check(self, expression: Expression) -> None:
-        """Raise InputError for an unknown column, a type that does not suit its place, or a lost direction."""
+        """Raise InputError if the expression has an unknown column or a type error, or breaks monotonicity."""
         self._check_types(expression, "number")
         if self.direction(expression) is None:
             raise InputError(f"The feature {expression} cannot keep a monotone effect for all values; drop it.")

@@ -1,4 +1,4 @@
-"""The values of expressions on training rows. A subexpression that several share is computed once."""
+"""Computes feature expressions on the training rows, caching the subexpressions that they share."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -22,17 +22,30 @@ from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, col
 from game.expressions.primitives import PRIMITIVES
 
 SMOOTHING = 5.0
-OUTCOME, CODE, RECODED, TABULATED, PAST = "outcome", "code", "recoded", "tabulated", "past"
-"""These nodes are the evaluator's own: one column of the target, a key's code, another category's code, a
-learner's number for each level of a key, and a mean over some of a level's latest points."""
-_TARGET_FOLDS, _PERIODS = 10, 16
+"""The default weight, in rows, of the overall mean in a target encoding."""
+OUTCOME = "outcome"
+"""The name of the internal operation that gives one column of the target matrix."""
+CODE = "code"
+"""The name of the internal operation that gives the integer code of a grouping key's level."""
+RECODED = "recoded"
+"""The name of the internal operation that translates one categorical column into another's codes."""
+TABULATED = "tabulated"
+"""The name of the internal operation that looks up a grouping key's level in a table from a learner."""
+PAST = "past"
+"""The name of the internal operation that averages over some of a series' latest time points."""
+_TARGET_FOLDS = 10
+_PERIODS = 16
 MOST_ENCODED_CLASSES = 8
 _ROWS_FOR_SPREADS = 120
 _CACHE_CELLS = 3_000_000
 
 
 def is_worth_rounding(cells: np.ndarray) -> bool:
-    """Return whether a key should be read in float32: not if it is exact already, or needs more digits."""
+    """Return whether a numeric grouping key should be rounded to float32 before its values are matched.
+
+    Rounding makes float32 and float64 inputs fall in the same group. It is skipped for whole numbers that
+    float32 holds exactly, and where it would overflow or merge different values.
+    """
     values = np.unique(cells[~np.isnan(cells)])
     with np.errstate(over="ignore"):
         rounded = values.astype(np.float32)
@@ -43,7 +56,11 @@ def is_worth_rounding(cells: np.ndarray) -> bool:
 
 
 class Evaluator:
-    """Callers ignore NumPy's floating-point warnings, since every such result has a defined value."""
+    """Computes the values of feature expressions on a training table, and the lookup tables for new rows.
+
+    Group statistics and target encodings are cross-fitted: a training row's value comes from other rows only.
+    Callers should silence NumPy's floating-point warnings, since NaN and infinity are valid results.
+    """
 
     def __init__(self, data: Dataset, context: FitContext, smoothing: float = SMOOTHING) -> None:
         self.data = data
@@ -60,7 +77,11 @@ class Evaluator:
         self._room = max(16, _CACHE_CELLS // max(1, len(data)))
 
     def outputs(self, expression: Expression) -> list[tuple[int, Expression]]:
-        """Return each column that an expression gives, after the class that it is about, or -1."""
+        """Return the columns that an expression produces, each as a pair of a class code and an expression.
+
+        A target encoding gives a column for each of the commonest classes of a multiclass target. Anything else
+        gives one column, with the class code -1.
+        """
         if "target(" not in expression.text or all(part.name != "target" for part in expression.walk()):
             return [(-1, expression)]
         if self.data.classes <= 2:
@@ -73,7 +94,8 @@ class Evaluator:
         return values if np.ndim(values) else np.full(len(self.data), values)
 
     def _value(self, expression: Expression) -> Any:
-        if (values := self._values.get(expression.text)) is None:
+        values = self._values.get(expression.text)
+        if values is None:
             if len(self._values) > self._room:
                 self._values.clear()
             values = self._values[expression.text] = self._computed(expression)
@@ -98,41 +120,46 @@ class Evaluator:
         return self._kept("others", expression, lambda: self._statistic(expression, OthersSums))
 
     def expanded(self, expression: Expression) -> Expression | None:
-        """Return an expression in terms of simpler primitives, if it stands for some."""
+        """Return an equivalent expression in simpler operations, or None if this one is computed directly."""
         name, operands = expression.name, expression.operands
         if name == "equal" and all(self.columns.type_of(each) == "key" for each in operands):
             return Expression(
                 name, Expression(RECODED, operands[0], operands[0]), Expression(RECODED, *operands)
             )
-        if name in PRIMITIVES and (expand := PRIMITIVES[name].expand):
+        expand = PRIMITIVES[name].expand if name in PRIMITIVES else None
+        if expand:
             return self._kept("expanded", expression, lambda: expand(self, *operands))
         return None
 
     def edges(self, operand: Expression, bins: int) -> list[float]:
+        """Return the edges that split the training values of `operand` into up to `bins` quantile bins."""
         values = self.values(operand)
         ordered = np.sort(values[np.isfinite(values) & (self.data.row_weights > 0)])
         if not len(ordered):
             return [0.0]
-        # An edge lies between two values, and so is no row's own.
+        # Each edge lies between two values, so that it discloses no row's own value.
         below = np.unique(ordered[np.arange(1, bins) * (len(ordered) - 1) // bins])
         above = ordered[np.minimum(ordered.searchsorted(below, "right"), len(ordered) - 1)]
         return (below / 2 + above / 2).tolist()
 
     def spread(self, expression: Expression) -> float:
-        """Return the rough width of an expression's usual values, or 1 if they have none."""
-        if (spread := self._spreads.get(expression.text)) is None:
+        """Return a rough scale of an expression: the range of the middle 75% of its first values.
+
+        If that is zero, their whole range is used, and 1 for a constant.
+        """
+        spread = self._spreads.get(expression.text)
+        if spread is None:
             ordered = np.sort(self.values(expression)[:_ROWS_FOR_SPREADS])
             known = int(ordered.searchsorted(np.inf))
-            low, high = (
-                (known // 8, known * 7 // 8)
-                if ordered[known // 8] < ordered[known * 7 // 8]
-                else (0, known - 1)
-            )
+            low, high = known // 8, known * 7 // 8
+            if not ordered[low] < ordered[high]:
+                low, high = 0, known - 1
             spread = float(ordered[high] - ordered[low])
             spread = self._spreads[expression.text] = spread if 1e-100 < spread < 1e100 else 1.0
         return spread
 
     def key(self, expression: Expression) -> Key:
+        """Return the training rows grouped by the values of an expression, or by a cross of several."""
         if expression.name == CROSS:
             return self._kept("key", expression, lambda: self._key(expression))
         if expression.text not in self._keys:
@@ -140,7 +167,7 @@ class Evaluator:
         return self._keys[expression.text]
 
     def key_source(self, expression: Expression) -> Expression:
-        """Return the number that stands for each level of a key."""
+        """Return a numeric expression whose value identifies a row's group under this grouping key."""
         if expression.name == CROSS:
             first, last = _halves(expression)
             shifted = Expression("multiply", Expression(CODE, first), constant(len(self.key(last).levels)))
@@ -155,19 +182,24 @@ class Evaluator:
             levels, codes = renumbered(first.codes * width + last.codes, len(first.levels) * width)
         else:
             source = np.fmin(self.values(self.key_source(expression)), np.inf) + 0.0
-            codes = (levels := np.unique(source)).searchsorted(source)
+            levels = np.unique(source)
+            codes = levels.searchsorted(source)
         groups = None if self._context.keep_rows else self.data.groups
         return Key(
             levels.astype(float), codes, shared_levels(codes, len(levels), self._rows.is_distinct, groups)
         )
 
     def tabulated(self, key: Expression, table: np.ndarray) -> Expression:
-        """Return an expression that has these values for the levels of a key, and the last for unknown ones."""
+        """Return an expression that looks up each level of `key` in `table`, whose last entry is for new
+        levels.
+        """
         self._tables.append(table)
         return Expression(TABULATED, constant(len(self._tables) - 1), key)
 
     def table(self, expression: Expression) -> np.ndarray:
-        """Return a statistic's value for each level of its key, and last for an unknown one."""
+        """Return a group statistic's lookup table: a value for each level of its key, then one
+        for new levels.
+        """
         key = self.key(expression.operands[-1])
         if expression.name == TABULATED:
             return self._tables[int(expression.operands[0].value)]
@@ -196,22 +228,35 @@ class Evaluator:
 
     @cached_property
     def series(self) -> tuple[Expression, ...]:
-        """The keys that name a series. A table of one series has a constant."""
+        """The columns that identify which time series a row belongs to, or a constant if there
+        is one series.
+        """
         return tuple(column(each.name) for each in self.data.columns if each.names_series) or (constant(0),)
 
     @cached_property
     def season(self) -> tuple[Expression, int] | None:
-        is_date, series = self.columns.type_of(self.time) == "date", self.key(crossed(*self.series)).codes
+        """The expression for a row's position in the seasonal cycle and the cycle's length, if there is one."""
+        is_date = self.columns.type_of(self.time) == "date"
+        series = self.key(crossed(*self.series)).codes
         return season_of(self.time, is_date, self.values(self.time), series, self.data.target)
 
     def past(
         self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False
     ) -> Expression:
+        """Return an expression for the mean target over `count` past time points of a row's series.
+
+        The latest `skipped` points are left out. With `of_time` the times are averaged in place of the targets,
+        and with `by_season` only points at the row's position in the seasonal cycle count.
+        """
         if self.data.classes > 2:
             raise InputError(
                 "A feature of a series' past needs a number or two classes as the target; drop it."
             )
-        key = crossed(*self.series, *(self.season[:1] if by_season and self.season else ()))
+        keys = list(self.series)
+        if by_season and self.season:
+            position_in_cycle, _ = self.season
+            keys.append(position_in_cycle)
+        key = crossed(*keys)
         return Expression(PAST, self.time if of_time else self.outcome, count, skipped, key)
 
     @property
@@ -219,6 +264,7 @@ class Evaluator:
         return Expression(OUTCOME, constant(self.data.classes // 2))
 
     def _past(self, expression: Expression, of_rows: bool) -> np.ndarray:
+        """Return a mean over past points: for each training row if `of_rows`, or else for each series."""
         operand, count, skipped, key = expression.operands
         history: History = self._kept(
             "history",
@@ -230,12 +276,19 @@ class Evaluator:
 
     @cached_property
     def _origins(self) -> np.ndarray:
-        """New rows lie up to a horizon after the last known one, so each training row draws its lead."""
+        """For each training row, a random forecast origin: the time before which its series counts as known.
+
+        New rows lie up to one horizon after the last known time, so training rows get the same range of lead
+        times.
+        """
         times = self.values(self.time)
         shares = np.random.default_rng(self._context.seed).random(len(times))
         return times - shares * np.minimum(self.horizon, times - times.min())
 
     def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
+        """Return a group statistic: for each level if `kind` is LevelSums, or for each row if
+        it is OthersSums.
+        """
         *operands, keyed = expression.operands
         is_supervised = any(part.name == OUTCOME for each in operands for part in each.walk())
         rows = self._folded_rows if is_supervised else self._rows
@@ -247,7 +300,9 @@ class Evaluator:
         return statistic(sums, *map(self.values, operands))
 
     def _kept(self, what: str, expression: Expression, make: Callable[[], Any]) -> Any:
-        if (kept := self._learned.get((what, expression.text))) is None:
+        """Return the cached result of `make` for this purpose and expression, computing it if necessary."""
+        kept = self._learned.get((what, expression.text))
+        if kept is None:
             if len(self._learned) > self._room:
                 self._learned.clear()
             kept = self._learned[what, expression.text] = make()
@@ -275,7 +330,7 @@ def _halves(cross: Expression) -> tuple[Expression, Expression]:
 
 
 def _about(expression: Expression, output: int) -> Expression:
-    """Return the expression with each `target` as the mean of one column of the target matrix."""
+    """Return the expression with each `target(key)` turned into a smoothed group mean of one target column."""
 
     def change(part: Expression) -> Expression | None:
         if part.name != "target":

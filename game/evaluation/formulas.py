@@ -1,4 +1,4 @@
-"""A cheap test of many expressions as the whole formula: how well each orders the rows by their target."""
+"""Scores candidate expressions as a formula for the whole target, by their rank correlation with it."""
 
 from collections.abc import Sequence
 
@@ -13,20 +13,25 @@ _CURVE_POINTS = 40
 
 
 class RankScreen:
-    """This scores by rank correlation, which no monotone curve between a formula and the target changes."""
+    """Scores expressions by Spearman's correlation with the target, which no
+    monotone transformation changes.
+    """
 
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
         data = evaluator.data
-        self._ranks, self._places = _standard(mean_ranks(data.target)), _standard(np.arange(len(data)))
+        self._ranks = _standard(mean_ranks(data.target))
+        self._places = _standard(np.arange(len(data)))
 
     def gains(self, expressions: Sequence[Expression]) -> np.ndarray:
-        """Return the log likelihood that each expression adds to a constant's, in nats."""
+        """Return each expression's gain in log likelihood over a constant model of the target's
+        ranks, in nats.
+        """
         left = [self.unexplained(self._evaluator.values(each)) for each in expressions]
         return -len(self._ranks) / 2 * np.log(np.maximum(left, 1e-4))
 
     def unexplained(self, values: np.ndarray) -> float:
-        """Return the share of the variance of the target's ranks that the order of these values leaves."""
+        """Return 1 minus the squared rank correlation between these values and the target."""
         return 1 - float(self._ranks[values.argsort()] @ self._places) ** 2
 
 
@@ -36,7 +41,10 @@ def _standard(values: np.ndarray) -> np.ndarray:
 
 
 def curve_through(values: np.ndarray, target: np.ndarray, rows: int) -> np.ndarray:
-    """Return for every row the mean target near its value, as learned from the first `rows`."""
+    """Return each row's prediction from a piecewise linear fit of the target on the ranks of `values`.
+
+    The curve is fitted on the first `rows` rows only.
+    """
     ranks = mean_ranks(np.fmin(values, np.inf))
     bands = np.array_split(np.argsort(ranks[:rows]), int(np.clip(rows // 25, 1, _CURVE_POINTS)))
     return np.interp(ranks, [ranks[band].mean() for band in bands], [target[band].mean() for band in bands])

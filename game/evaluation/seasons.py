@@ -1,19 +1,27 @@
-"""Which rows of a series lie in the same season."""
+"""Finds the seasonal cycle of a time series, from the calendar or from how the target repeats."""
 
 import numpy as np
 
 from game.expressions.expression import Expression, constant
 
 _DAYS_A_YEAR = 365.2425
-_LONGEST_PERIOD, _MOST_ROWS, _LEAST_PAIRS = 60, 20_000, 8
+_LONGEST_PERIOD = 60
+_MOST_ROWS = 20_000
+_LEAST_PAIRS = 8
 _DIP = 0.8
+"""A lag is a seasonal period if changes over it are at most this share of those half a period off."""
 
 
 def season_of(
     time: Expression, is_date: bool, times: np.ndarray, series: np.ndarray, target: np.ndarray
 ) -> tuple[Expression, int] | None:
-    """Return the key of the season and the points in a cycle: by the calendar, or as the target repeats."""
-    if len(moments := np.unique(times)) < 3:
+    """Return an expression for a row's position in the seasonal cycle, and the time points in a cycle.
+
+    Dates get a daily, weekly or yearly cycle, depending on their spacing. For other times the cycle is detected
+    in the target. Return None if there is no cycle.
+    """
+    moments = np.unique(times)
+    if len(moments) < 3:
         return None
     step = float(np.median(np.diff(moments)))
 
@@ -36,13 +44,18 @@ def season_of(
 
 
 def _period(steps: np.ndarray, series: np.ndarray, target: np.ndarray) -> int:
-    """Return the shortest lag at which a series differs clearly less from itself than half a lag off, or 0."""
+    """Return the seasonal period in time steps, or 0 if there is none.
+
+    The period is the shortest lag over which the series change clearly less than over half that lag, and than
+    over one and a half times that lag.
+    """
     cells, firsts = np.unique(series * (steps.max() + 2 * _LONGEST_PERIOD) + steps, return_index=True)
     cells, values = cells[-_MOST_ROWS:], target[firsts[-_MOST_ROWS:]]
     spreads = np.full(_LONGEST_PERIOD * 3 // 2 + 2, np.nan)
     for lag in range(1, len(spreads)):
         later = cells.searchsorted(cells + lag) % len(cells)
-        if (is_there := cells[later] == cells + lag).sum() >= max(_LEAST_PAIRS, len(cells) / 4):
+        is_there = cells[later] == cells + lag
+        if is_there.sum() >= max(_LEAST_PAIRS, len(cells) / 4):
             changes = (values[later] - values)[is_there]
             spreads[lag] = np.abs(changes - np.median(changes)).mean()
     lags = np.arange(2, _LONGEST_PERIOD + 1)

@@ -1,4 +1,7 @@
-"""Sums within the levels of a key. A training row gets them as a new row would: from other rows alone."""
+"""Sums over the rows that share a level of a grouping key, from which group statistics are computed.
+
+New rows get sums over all training rows. A training row gets cross-fitted sums, from other rows only.
+"""
 
 import math
 from dataclasses import dataclass
@@ -13,27 +16,33 @@ from game.cross_fitting import CrossFitting, SourceTotals
 
 @dataclass(frozen=True, eq=False)
 class Key:
+    """The grouping of the training rows by the values of an expression."""
+
     levels: np.ndarray
-    """The key's values in order; infinity stands for a gap."""
+    """The grouping key's distinct values, sorted. Infinity stands for a missing value."""
     codes: np.ndarray
-    """Each row's place among the levels."""
+    """For each row, the index of its value in `levels`."""
     is_stored: np.ndarray
-    """Whether each level has enough rows to be stored."""
+    """For each level, whether enough rows share it that a model may store it without exposing one row."""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """The training rows, and which of them each one may learn from."""
+    """The training rows' weights, and the cross-fitting rule for which rows each row may learn from."""
 
     weights: np.ndarray
     stored_weights: np.ndarray
-    """These are the weights for means, as `FitContext.stored_weights` gives them."""
+    """The row weights for computing means that a model stores, as `FitContext.stored_weights` gives them."""
     is_distinct: np.ndarray
     rule: CrossFitting
 
     @cached_property
     def scale(self) -> np.ndarray | float:
-        """What a row's counts are multiplied by, so that they do not grow with the time that has passed."""
+        """A factor for each row that scales counts over earlier periods up to the size of the whole table.
+
+        Without it, counts in time-ordered data would grow with the time that has passed. It is 1 for unordered
+        rows.
+        """
         periods = self.rule.periods
         if periods is None:
             return 1.0
@@ -43,7 +52,7 @@ class Rows:
 
 
 class LevelSums:
-    """The sums of each level of a key, and last those of a level that has no rows."""
+    """Statistics of the training rows for each level of a grouping key, with a last entry for unseen levels."""
 
     def __init__(self, key: Key, rows: Rows, smoothing: float) -> None:
         self.key, self.rows, self.smoothing = key, rows, smoothing
@@ -64,26 +73,35 @@ class LevelSums:
         return self.total(counted & self.key.is_stored[self.key.codes]) >= LEAST_SEEN
 
     def mean(self, values: np.ndarray, prior: float = math.nan, mass: float = 0.0) -> np.ndarray:
+        """Return the weighted mean of `values` in each group, shrunk towards `prior` with the weight `mass`.
+
+        A group with too few known values gets `prior`.
+        """
         weights, is_seen, own_mass = self.rows.stored_weights, self._is_seen, self._mass
-        if not (is_known := np.isfinite(values)).all():
-            weights, values = weights * is_known, np.where(is_known, values, 0)
-            is_seen, own_mass = self._has_enough(self.rows.is_distinct & is_known), self.total(weights)
-        total = self.total(weights * values) + (mass and mass * prior)
+        is_known = np.isfinite(values)
+        if not is_known.all():
+            weights = weights * is_known
+            values = np.where(is_known, values, 0)
+            is_seen = self._has_enough(self.rows.is_distinct & is_known)
+            own_mass = self.total(weights)
+        total = self.total(weights * values) + (mass * prior if mass else 0.0)
         return np.where(is_seen, total / (own_mass + mass), prior)
 
     def count(self) -> np.ndarray:
         return self.total(self.rows.weights) * self._is_seen * self._scale
 
     def distinct(self, values: np.ndarray) -> np.ndarray:
-        """Return the number of different values."""
-        rule, counted = self.rows.rule, np.flatnonzero(~np.isnan(values) & (self.rows.weights > 0))
-        counted = counted if rule.periods is None else counted[np.argsort(rule.periods[counted], kind="stable")]
+        """Return the number of distinct non-missing `values` in each group."""
+        rule = self.rows.rule
+        counted = np.flatnonzero(~np.isnan(values) & (self.rows.weights > 0))
+        if rule.periods is not None:
+            counted = counted[np.argsort(rule.periods[counted], kind="stable")]
         items = np.unique(values[counted])
         pairs = self.key.codes[counted] * len(items) + items.searchsorted(values[counted])
         present, kinds = renumbered(pairs, len(self.key.levels) * len(items))
         firsts = np.full(len(present), len(counted))
         np.minimum.at(firsts, kinds, np.arange(len(counted)))
-        # An item is lost to a unit only if no other unit has it.
+        # Leaving out a row's own fold or group removes a value only if no other fold or group has it.
         units = counted if rule.units is None else rule.units[counted]
         is_shared = np.bincount(kinds, units != units[firsts][kinds], len(firsts)) > 0
         marks = np.zeros((2, len(values)))
@@ -91,12 +109,13 @@ class LevelSums:
         return (self.total(marks[0]) + self.total(marks[1], with_own_unit=True)) * self._is_seen
 
     def overall(self, values: np.ndarray) -> float:
-        weights = self.rows.stored_weights * (is_known := np.isfinite(values))
+        is_known = np.isfinite(values)
+        weights = self.rows.stored_weights * is_known
         return float(weights @ np.where(is_known, values, 0) / (weights.sum() or 1))
 
 
 class OthersSums(LevelSums):
-    """For each training row, the sums over the rows of its level that it may learn from."""
+    """Cross-fitted statistics: for each training row, over the rows of its level that it may learn from."""
 
     def __init__(self, key: Key, rows: Rows, smoothing: float) -> None:
         super().__init__(key, rows, smoothing)

@@ -1,6 +1,7 @@
-"""Canonical expressions. Sums and products are flattened, ordered and cancelled, and constants are folded.
+"""Simplifies feature expressions to a canonical form, so that equal expressions have equal text.
 
-The rules are those of real numbers, so `a * b / b` is `a` even where `b` is 0 or missing.
+Sums and products are flattened, ordered and cancelled, and constants are folded. The rules are those of real
+numbers, so `a * b / b` is `a` even where `b` is 0 or missing.
 """
 
 import math
@@ -21,7 +22,7 @@ Powers = dict[str, tuple[Expression, int]]
 
 
 def applied(name: str, *operands: Expression) -> Expression:
-    """Return the canonical form of a primitive with these operands."""
+    """Return the expression that applies the operation `name` to the operands, simplified to canonical form."""
     if name in _SUMS:
         return sum_of([(1, operands[0]), (_SUMS[name], operands[1])])
     if name in _PRODUCTS:
@@ -43,7 +44,7 @@ def applied(name: str, *operands: Expression) -> Expression:
 
 
 def sum_of(weighted: Iterable[tuple[float, Expression]]) -> Expression:
-    """Return the canonical sum of these terms, each times its factor."""
+    """Return the canonical expression for a sum of terms, given as pairs of a coefficient and a term."""
     terms = [(factor, term) for factor, term in terms_of(weighted) if factor]
     if not all(math.isfinite(factor) for factor, _ in terms):
         return constant(math.nan)
@@ -57,7 +58,10 @@ def sum_of(weighted: Iterable[tuple[float, Expression]]) -> Expression:
 
 
 def terms_of(weighted: Iterable[tuple[float, Expression]]) -> list[tuple[float, Expression]]:
-    """Return the different terms of a sum, with their factors. A constant is a multiple of `ONE`."""
+    """Flatten a weighted sum and collect like terms; return pairs of a coefficient and a term.
+
+    A constant is returned as a multiple of `ONE`.
+    """
     found: dict[str, tuple[float, Expression]] = {}
     waiting = list(weighted)
     while waiting:
@@ -73,12 +77,13 @@ def terms_of(weighted: Iterable[tuple[float, Expression]]) -> list[tuple[float, 
                 waiting.append((factor, term))
                 continue
         earlier = found[term.text][0] if term.text in found else 0
-        found[term.text] = 0 if abs(factor + earlier) < 1e-11 * abs(factor) else factor + earlier, term
+        combined = 0 if abs(factor + earlier) < 1e-11 * abs(factor) else factor + earlier
+        found[term.text] = (combined, term)
     return list(found.values())
 
 
 def product_of(raised: Iterable[tuple[Expression, int]]) -> Expression:
-    """Return the canonical product of these factors, each to its power."""
+    """Return the canonical expression for a product, given pairs of a factor and its integer exponent."""
     factor, powers = _factors_of(raised)
     if not (factor and math.isfinite(factor)):
         return constant(factor)
@@ -87,14 +92,20 @@ def product_of(raised: Iterable[tuple[Expression, int]]) -> Expression:
 
 
 def _factors_of(raised: Iterable[tuple[Expression, int]]) -> tuple[float, Powers]:
-    factor, powers, waiting = 1.0, Powers(), list(raised)
+    """Flatten a product; return its constant coefficient, and its other factors with their exponents."""
+    factor = 1.0
+    powers: Powers = {}
+    waiting = list(raised)
     while waiting:
         part, power = waiting.pop()
         if part.name in _PRODUCTS:
             waiting += (part.operands[0], power), (part.operands[1], power * _PRODUCTS[part.name])
-        elif part.name in ("square", "negative"):
-            factor *= -1 if part.name == "negative" and power % 2 else 1
-            waiting.append((part.operands[0], power * (1 + (part.name == "square"))))
+        elif part.name == "square":
+            waiting.append((part.operands[0], 2 * power))
+        elif part.name == "negative":
+            if power % 2:
+                factor = -factor
+            waiting.append((part.operands[0], power))
         elif part.name == CONSTANT:
             try:
                 factor *= float(part.value) ** power
@@ -110,12 +121,14 @@ def _scaled(factor: float, term: Expression) -> Expression:
 
 
 def _product(factor: float, powers: Powers) -> Expression:
+    """Return the canonical tree for a coefficient times these powers: multiplications, then divisions."""
     ordered = [powers[text] for text in sorted(powers)]
     over = [each for part, power in ordered if power > 0 for each in _raised(part, power)]
     under = [each for part, power in ordered if power < 0 for each in _raised(part, -power)]
     if not (over or under):
         return ONE if factor == 1 else constant(factor)
-    if abs(factor) != 1 and (size := constant(abs(factor))) != ONE:
+    size = constant(abs(factor)) if abs(factor) != 1 else ONE
+    if size != ONE:
         # A third has no exact decimal, and `floor(a / 3)` has to be right.
         divisor = min(1 / float(size.value), _LARGEST_DIVISOR + 0.5)
         if over and abs(divisor - round(divisor)) < 1e-11 * divisor and round(divisor) > 1:
@@ -130,12 +143,15 @@ def _product(factor: float, powers: Powers) -> Expression:
 
 
 def _raised(part: Expression, power: int) -> list[Expression]:
-    """Return the part and its repeated squares, whose product is the part to this power."""
-    return [part] * (power % 2) + (_raised(Expression("square", part), power // 2) if power > 1 else [])
+    """Return the factors whose product is `part ** power`, by exponentiation by squaring."""
+    factors = [part] if power % 2 else []
+    if power > 1:
+        factors += _raised(Expression("square", part), power // 2)
+    return factors
 
 
 def rewritten(expression: Expression, change: Callable[[Expression], Expression | None]) -> Expression:
-    """Return the expression with each outermost part for which `change` has an answer replaced by it."""
+    """Return the expression with subexpressions replaced from the root down, wherever `change` returns one."""
     if (changed := change(expression)) is not None:
         return changed
     operands = [rewritten(each, change) for each in expression.operands]
@@ -144,7 +160,10 @@ def rewritten(expression: Expression, change: Callable[[Expression], Expression 
 
 
 def bare(expression: Expression) -> Expression:
-    """Return the expression without the offset, the sign, the scale and the monotone steps at its top."""
+    """Return the expression without any outermost offset, sign, scale or monotone function.
+
+    A tree learner splits on the result as it would on the original, so such variants count as one feature.
+    """
     while expression.operands and PRIMITIVES[expression.name].is_monotone:
         expression = expression.operands[0]
     if expression.name not in _SUMS and expression.name not in _SCALED:
@@ -162,5 +181,7 @@ def bare(expression: Expression) -> Expression:
 
 
 def rounded(number: float) -> float:
-    """Return a number to three digits, which is as well as a search can tell a constant."""
+    """Return a number rounded to three significant digits, which is as precise as a searched
+    constant can be.
+    """
     return float(f"{number:.3g}")

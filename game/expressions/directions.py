@@ -1,4 +1,4 @@
-"""Whether an expression follows the columns that have a direction, for all their values."""
+"""Works out which monotone constraint a constructed feature inherits from the columns that it reads."""
 
 from collections.abc import Mapping
 
@@ -19,23 +19,26 @@ _RISING_SETS = ("min", "max", "sum")
 
 
 def direction_of(expression: Expression, directions: Mapping[str, int]) -> int | None:
-    """Return the direction that a learner must keep in this expression: 0 if any will do, and None if none.
+    """Return the monotone constraint (1 or -1) that a learner needs on this feature to keep its columns'.
 
-    A ratio or a logarithm has none, since it turns or goes missing at zero.
+    `directions` gives the constrained columns. The result is 0 if the feature needs no constraint, and None if
+    no constraint would do: a ratio or a logarithm, for example, jumps or goes missing at zero.
     """
     name, operands = expression.name, expression.operands
     if not operands:
         return directions.get(str(expression.value), 0) if name == COLUMN else 0
-    if name in PRIMITIVES and PRIMITIVES[name].statistic:  # Of a new row, it reads the key alone.
+    if name in PRIMITIVES and PRIMITIVES[name].statistic:  # For new rows, a statistic reads only the key.
         operands = operands[-1:]
     own = [direction_of(each, directions) for each in operands]
     if all(each == 0 for each in own):
         return 0
     signs = _SIGNS.get(name, (1,) * len(own) if name in _RISING_SETS else None)
-    if name in ("multiply", "divide") and (
-        factors := [each for each in operands[name == "divide" :] if each.name == CONSTANT]
-    ):
-        signs = (int(np.sign(float(factors[0].value))),) * 2
+    if name in ("multiply", "divide"):
+        scales = operands[1:] if name == "divide" else operands
+        factors = [each for each in scales if each.name == CONSTANT]
+        if factors:
+            sign = int(np.sign(float(factors[0].value)))
+            signs = (sign, sign)
     if signs is None or None in own:
         return None
     found = {sign * each for sign, each in zip(signs, own, strict=True) if each}

@@ -1,4 +1,4 @@
-"""The expression: an immutable tree whose text is its identity."""
+"""A feature's formula as an immutable tree. Two expressions are equal if their text is equal."""
 
 import math
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from collections.abc import Iterator
 COLUMN, CONSTANT, CROSS = "column", "constant", "cross"
 SYMBOLS = {"equal": "==", "greater": ">", "add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 GROUPED = {"mean", "std", "rank", "distinct"}
-"""These are written with their keys after a bar, as in `mean(price | city)`."""
+"""The group statistics, which are written with their grouping keys after a bar: `mean(price | city)`."""
 _BINDING = {"equal": 0, "greater": 0, "add": 1, "subtract": 1, "multiply": 2, "divide": 2, "negative": 2}
 _ATOM = 3
 
 
 class Expression:
-    """A column, a constant, or a primitive with its operands. `algebra.applied` makes canonical ones."""
+    """A node of a feature's formula: a column, a constant, or an operation with its operands.
+
+    Build expressions with `algebra.applied` to get them in canonical form.
+    """
 
     # A search makes thousands a second, which a frozen dataclass would slow down.
     __slots__ = ("name", "operands", "size", "text", "value")
@@ -22,7 +25,8 @@ class Expression:
         self.operands = operands
         self.value = value
         """A column's name, or a constant's number."""
-        self.size: int = (name != CROSS) + sum([each.size for each in operands])
+        own_size = 0 if name == CROSS else 1
+        self.size: int = own_size + sum([each.size for each in operands])
         self.text: str = _text(name, operands, value)
 
     def __eq__(self, other: object) -> bool:
@@ -41,7 +45,8 @@ class Expression:
         """Yield this expression and then each of its subexpressions."""
         waiting = [self]
         while waiting:
-            yield (part := waiting.pop())
+            part = waiting.pop()
+            yield part
             waiting += part.operands[::-1]
 
     @property
@@ -50,7 +55,9 @@ class Expression:
 
     @property
     def keys(self) -> tuple["Expression", ...]:
-        """The keys that a cross is made of, or else the expression alone."""
+        """The grouping keys that this expression combines if it is a cross of keys, or else the expression
+        alone.
+        """
         return self.operands if self.name == CROSS else (self,)
 
 
@@ -59,12 +66,15 @@ def column(name: str) -> Expression:
 
 
 def constant(number: float) -> Expression:
-    """Return a constant of twelve digits, which hides the rounding of its arithmetic. Infinity is missing."""
+    """Return a constant expression, rounded to twelve digits to hide rounding errors. Infinity becomes NaN."""
     return Expression(CONSTANT, value=float(f"{number:.12g}") + 0.0 if math.isfinite(number) else math.nan)
 
 
 def quoted(name: str) -> str:
-    """Return a column's name as expressions write it. No character in it can steer a terminal."""
+    """Return a column's name as written in an expression: in backticks, unless it is a plain identifier.
+
+    Unprintable characters are escaped, so that printing the name cannot control a terminal.
+    """
     if name.isidentifier() and name.replace("_", "a").isalnum():
         return name
     escaped = name.replace("\\", "\\\\").replace("`", "\\`")
@@ -73,7 +83,8 @@ def quoted(name: str) -> str:
 
 def _text(name: str, operands: tuple[Expression, ...], value: float | str) -> str:
     if name in SYMBOLS:
-        binding, (left, right) = _BINDING[name], operands
+        binding = _BINDING[name]
+        left, right = operands
         return f"{_operand(left, binding or 1)} {SYMBOLS[name]} {_operand(right, binding + 1)}"
     if name == COLUMN:
         return quoted(str(value))

@@ -1,4 +1,4 @@
-"""Features that a template spells out, such as `Features(debt / income, count(city)){GBM}`."""
+"""The `Features` node, which adds the features that a template lists: `Features(debt / income){GBM}`."""
 
 from collections.abc import Sequence
 
@@ -15,8 +15,9 @@ from game.node import Node
 from game.shape import Shape
 from game.template import FEATURES, Template
 
-_FEWEST_ROWS, _MOST_ROWS = 16, 200
-"""So many rows measure the importances, which should cost little beside the fit."""
+_FEWEST_ROWS = 16
+_MOST_ROWS = 200
+"""The most rows on which the features' importance is measured, so that it costs little beside the fit."""
 _QUANTILES = 12
 _ROWS_FOR_QUANTILES = 2000
 
@@ -28,7 +29,10 @@ def fit_behind(
     context: FitContext,
     smoothing: float = SMOOTHING,
 ) -> Fitted:
-    """Fit the child on the columns and these features. Its seed is the one that it has without them."""
+    """Fit the template `child` on the table's columns plus these features, and return the whole pipeline.
+
+    The child gets the same seed as it would without the features, so that the two fits can be compared.
+    """
     if not expressions:
         return context.fit_child(child, data)
     step, wider = widened(Evaluator(data, context, smoothing), expressions)
@@ -38,7 +42,11 @@ def fit_behind(
 
 
 def _importances(model: Fitted, data: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the importance of each of the last `count` columns, on held-out rows if there are any."""
+    """Return the permutation importance of the last `count` columns, on held-out rows if there are any.
+
+    It is the mean change in the prediction when the column is shuffled, as a share of the change when whole
+    rows are shuffled.
+    """
     size = int(np.clip(len(data) // (3 * count), _FEWEST_ROWS, _MOST_ROWS))
     source = (data.eval_set or data).values
     rows = source[rng.permutation(len(source))[:size]]

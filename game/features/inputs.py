@@ -1,4 +1,4 @@
-"""Fewer columns or rows for a child: FAKE GAME's input masks and caps."""
+"""The nodes `Inputs` and `Cap`, which fit their child on a subset of the columns or of the rows."""
 
 from collections.abc import Sequence
 
@@ -28,9 +28,10 @@ def fit_on_columns(template: Template, data: Dataset, columns: np.ndarray, conte
 
 
 def _fit_masked(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    """Fit the child on the columns in the mask.
+    """Fit the template's child on the columns that have a 1 in its mask.
 
-    The mask is of the user's columns if it has their number, though some were dropped or became several.
+    A mask as long as the user's table refers to the user's columns, even if encoding dropped or expanded some.
+    Otherwise it refers to the encoded columns, and a mask of any other length selects all of them.
     """
     mask = template["mask"]
     places = [column.place[0] for column in data.columns if column.place and column.place[1] == len(mask)]
@@ -66,7 +67,7 @@ INPUTS = Node(
 )
 CAP = Node(
     "Cap",
-    "At most so many rows and inputs, drawn at random; 0 means all.",
+    "At most `rows` rows and `inputs` columns, drawn at random; 0 means all.",
     _fit_capped,
     kind="feature",
     parameters=(

@@ -1,4 +1,4 @@
-"""Principal components."""
+"""The `PCA` node, which gives its child the principal components of the columns."""
 
 import numpy as np
 
@@ -16,7 +16,10 @@ _MOST_COMPONENTS = 256
 
 
 def spectrum(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return variances and axes, largest first, from the smaller of the two Gram matrices."""
+    """Return the principal components' sums of squares and their axes, the largest first.
+
+    They come from the eigendecomposition of the smaller of the two Gram matrices of `centred`.
+    """
     if centred.shape[1] <= len(centred):
         variances, axes = np.linalg.eigh(centred.T @ centred)
     else:
@@ -35,7 +38,9 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     needed = 1 + np.searchsorted(np.cumsum(variances), (template["variance"] - 1e-9) * variances.sum())
     axes = np.ascontiguousarray(axes[:, : min(int(needed), _MOST_COMPONENTS)])
     step = Projection(encoder, centre, axes, template["keep"])
-    columns = data.columns * template["keep"] + number_columns("component", axes.shape[1])
+    columns = number_columns("component", axes.shape[1])
+    if template["keep"]:
+        columns = data.columns + columns
     return Piped(step, context.fit_child(template.children[0], data.through(step, columns)))
 
 

@@ -1,4 +1,4 @@
-"""Learning more from recent rows than from old ones."""
+"""The `Recent` node, which weights recent training rows more than old ones, and may drop the oldest."""
 
 import numpy as np
 
@@ -15,7 +15,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     if data.times is not None:
         ages = ages_of(data.times)
         data = data.reweighted(data.row_weights * 0.5 ** np.minimum(ages / template["half_life"], 30))
-        data = data.take(np.flatnonzero(ages < template["window"])) if template["window"] < 1 else data
+        if template["window"] < 1:
+            data = data.take(np.flatnonzero(ages < template["window"]))
     return context.fit_child(template.children[0], data)
 
 

@@ -1,4 +1,4 @@
-"""The same learner under another seed."""
+"""The `Reseed` node, which fits its child with another random seed."""
 
 from game.node import Node
 from game.parameters import Integer

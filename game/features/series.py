@@ -1,4 +1,8 @@
-"""A series' recent level: as a prediction by itself, and as what a learner predicts the change from."""
+"""The forecasting nodes `Naive` and `Relative`.
+
+`Naive` predicts a series' baseline: its last value, its last value in the same season, or a recent mean.
+`Relative` has its child learn the change from that baseline.
+"""
 
 from dataclasses import replace
 
@@ -19,7 +23,7 @@ from game.tasks import REGRESSION
 from game.template import Template
 
 _FURTHEST = 2.0
-"""A trend is followed for so many horizons, and no further."""
+"""The most forecast horizons over which a trend is extrapolated."""
 _NEAREST = 0.1
 _MOST_PERIODS, _POINTS_A_PERIOD = 32, 3
 _ZERO = constant(0)
@@ -30,12 +34,12 @@ def _of(name: str, count: float) -> Expression:
 
 
 def _or(first: Expression, second: Expression) -> Expression:
-    """Return the first value, and where that is missing, the second."""
+    """Return an expression that equals `first`, or `second` where `first` is missing."""
     return Expression("sum", first, Expression("multiply", Expression("missing", first), second))
 
 
 class _Series:
-    """The expressions of one choice of level."""
+    """Builds the expressions for a series' baseline and its lag features, as a template's parameters ask."""
 
     def __init__(self, template: Template, data: Dataset, context: FitContext) -> None:
         self.evaluator = evaluator = Evaluator(data, context)
@@ -43,7 +47,7 @@ class _Series:
         codes = evaluator.key(crossed(*evaluator.series)).codes
         self._points = len(np.unique(codes + 1j * self._times)) / (codes.max() + 1)
         self._window = max(3, template["window"] * self._points)
-        self.level = {
+        self.baseline = {
             "last": _of("lag", 1),
             "seasonal": _of("seasonal", 1),
             "mean": _of("recent", self._window),
@@ -58,29 +62,35 @@ class _Series:
             cycle = evaluator.season[1] if evaluator.season else 1
             slope = _of("trend", cycle * max(1, round(max(self._window, self._points / 10) / cycle)))
             ahead = Expression("multiply", constant(template["drift"] * evaluator.horizon), self.factor(True))
-            self.level = Expression(
-                "add", self.level, Expression("sum", _ZERO, Expression("multiply", slope, ahead))
+            self.baseline = Expression(
+                "add", self.baseline, Expression("sum", _ZERO, Expression("multiply", slope, ahead))
             )
 
-    def served_level(self) -> Expression:
-        """Return the level for any row. One that is not later than its series' end gets that period's mean."""
+    def served_baseline(self) -> Expression:
+        """Return the expression for the baseline at prediction time.
+
+        It falls back on the last value, and for a new series on the table's recent mean. A row that is not
+        later than its series' training rows gets the series' mean target in that period.
+        """
         evaluator, data = self.evaluator, self.evaluator.data
         latest = (self._times >= np.quantile(self._times, 0.9)) * data.row_weights
         usual = constant(float(np.average(data.target, weights=latest if latest.any() else data.row_weights)))
-        ahead = _or(self.level, _or(_of("lag", 1), usual))
+        ahead = _or(self.baseline, _or(_of("lag", 1), usual))
         periods = constant(np.clip(self._points // _POINTS_A_PERIOD, 2, _MOST_PERIODS))
         key = crossed(*evaluator.series, Expression("bins", evaluator.time, periods))
-        gap = Expression("subtract", Expression("mean", evaluator.outcome, key), ahead)
-        return Expression(
-            "sum", ahead, Expression("multiply", Expression("subtract", constant(1), self._is_later), gap)
-        )
+        difference = Expression("subtract", Expression("mean", evaluator.outcome, key), ahead)
+        is_earlier = Expression("subtract", constant(1), self._is_later)
+        return Expression("sum", ahead, Expression("multiply", is_earlier, difference))
 
     @property
     def _is_later(self) -> Expression:
         return Expression("greater", _of("since", 1), _ZERO)
 
     def factor(self, follows_trend: bool) -> Expression:
-        """Return what the child's prediction is multiplied by: 1, or the horizons since the level."""
+        """Return the expression by which the child's predicted change is multiplied.
+
+        It is 1, or with `follows_trend` the number of forecast horizons since the time of the baseline.
+        """
         if not follows_trend:
             return constant(1)
         horizons = Expression(
@@ -89,6 +99,7 @@ class _Series:
         return Expression("sum", _ZERO, Expression("multiply", self._is_later, horizons))
 
     def features(self) -> list[Expression]:
+        """Return the child's extra features: recent values less the baseline, trends, and the lead time."""
         cycle = self.evaluator.season[1] if self.evaluator.season else self._window
         others = [
             _of("lag", 1),
@@ -97,11 +108,11 @@ class _Series:
             _of("recent", 3 * cycle),
             _of("seasonal", 2),
         ]
-        gaps = [Expression("subtract", each, self.level) for each in others if each != self.level]
+        differences = [Expression("subtract", each, self.baseline) for each in others if each != self.baseline]
         trends = [_of("trend", count) for count in (cycle, 2 * cycle, self._points / 4)]
         furthest = constant(_FURTHEST * self.evaluator.horizon)
         return [
-            *dict.fromkeys([*gaps, *trends]),
+            *dict.fromkeys([*differences, *trends]),
             Expression("max", _ZERO, Expression("min", _of("since", 1), furthest)),
         ]
 
@@ -111,7 +122,7 @@ def _fit_naive(template: Template, data: Dataset, context: FitContext) -> Fitted
         return Constant(data.prior)
     with np.errstate(all="ignore"):
         series = _Series(template, data, context)
-        step = fitted_step(series.evaluator, [series.served_level(), _ZERO])
+        step = fitted_step(series.evaluator, [series.served_baseline(), _ZERO])
     return Piped(step, Relative(Constant(np.zeros(1)), len(data.columns)))
 
 
@@ -120,20 +131,21 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
         return context.fit_child(template.children[0], data)
     with np.errstate(all="ignore"):
         series = _Series(template, data, context)
-        added, width = (
-            [series.served_level(), series.factor(template["trend"]), *series.features()],
-            len(data.columns),
-        )
-        step, values = fitted_step(series.evaluator, added), training_values(series.evaluator, added)
-        values[:, width] = series.evaluator.values(series.level)
+        added = [series.served_baseline(), series.factor(template["trend"]), *series.features()]
+        width = len(data.columns)
+        step = fitted_step(series.evaluator, added)
+        values = training_values(series.evaluator, added)
+        values[:, width] = series.evaluator.values(series.baseline)
     wider = data.through(step, data.columns + tuple(map(Column, step.expressions)), values)
 
     def changes(rows: Dataset) -> dict[str, np.ndarray]:
-        """Under these weights, the losses of the changes are those of the target."""
-        level, factor = rows.values[:, width : width + 2].T
+        """Return the child's target, the scaled change from the baseline, with weights that
+        undo the scaling.
+        """
+        baseline, factor = rows.values[:, width : width + 2].T
         factor = np.maximum(factor, _NEAREST)
         return {
-            "target": (rows.target - level) / factor,
+            "target": (rows.target - baseline) / factor,
             "weights": rows.row_weights * factor**rows.loss.degree,
         }
 
@@ -141,7 +153,8 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
     kept = [
         place for place, each in enumerate(wider.columns) if not (each.horizon or width <= place < width + 2)
     ]
-    picked, known = Picked(np.array(kept)), wider.take(np.flatnonzero(~np.isnan(values[:, width])))
+    picked = Picked(np.array(kept))
+    known = wider.take(np.flatnonzero(~np.isnan(values[:, width])))
     child: Fitted = Constant(np.zeros(1))
     if known.row_weights.any():
         taught = known.changed(changes).through(picked, tuple(wider.columns[place] for place in kept))

@@ -15,11 +15,11 @@ from game.parameters import Choice, Integer, Real
 from game.template import Template
 
 _LEAST_REPEATS = 8
-"""A number can be read as a category if its values repeat this often, on average."""
+"""A numeric column can be treated as a category if it has at least this many rows per distinct value."""
 
 
 def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
-    """Return the categories, and the numbers that repeat."""
+    """Return the indices of the categorical columns, and of the numeric columns whose values repeat often."""
     return [
         place
         for place, levels in enumerate(data.levels)
@@ -28,7 +28,8 @@ def discrete_columns(data: Dataset, least_values: int = 2) -> list[int]:
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    child, encoded = template.children[0], _encoded_columns(template, data)
+    child = template.children[0]
+    encoded = _encoded_columns(template, data)
     if not encoded:
         return context.fit_child(child, data)
     expressions = [Expression("target", column(data.columns[place].name)) for place in encoded]
@@ -42,7 +43,10 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 
 def _encoded_columns(template: Template, data: Dataset) -> list[int]:
-    """A monotone column is never encoded, since its levels' means need not keep their order."""
+    """Return the indices of the columns to target-encode.
+
+    A column with a monotone constraint is never encoded, since the encoding need not keep its order.
+    """
     offered = discrete_columns(data, 3) if template["numbers"] else np.flatnonzero(data.levels).tolist()
     return [
         place
@@ -53,7 +57,7 @@ def _encoded_columns(template: Template, data: Dataset) -> list[int]:
 
 TARGET_ENCODE = Node(
     "TargetEncode",
-    "Categories of over `above` levels, and with `numbers` repeated numbers, as out-of-fold mean targets.",
+    "Target-encodes categories of over `above` levels, and with `numbers` also repeated numbers.",
     _fit,
     kind="feature",
     flexible=True,
