@@ -1,1 +1,1 @@
-"""From the user's files and frames to the numbers that nodes learn from, and back."""
+"""Reads the user's files and frames, encodes them as numbers for learning, and decodes predicted labels."""

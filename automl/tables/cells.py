@@ -1,4 +1,7 @@
-"""What the cells of one column say, whichever dtype they came in."""
+"""Reads a column's cells as categories, numbers, dates or durations, whatever their dtype.
+
+A cell's key is its normalised text, under which different spellings of the same value are equal.
+"""
 
 import re
 import unicodedata
@@ -15,12 +18,12 @@ from automl.tables.durations import duration_in
 from game.errors import InputError
 
 NO_LABEL = frozenset({"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "\\n", "?"})
-"""Words that may mean missing even among categories."""
+"""Lower-case words that may mean a missing value even in a categorical column."""
 _SHEET_ERRORS = {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
 NO_ANSWER = NO_LABEL | _SHEET_ERRORS
-"""These mean missing among the classes of a target."""
+"""Lower-case words that mean a missing value in a target of class labels."""
 MISSING = NO_ANSWER | {"", "none", "nil", "missing", "nat", ".", "-", "--", "\u2013", "\u2014"}
-"""These mean missing among numbers and dates."""
+"""Lower-case words that mean a missing value in a column of numbers or dates."""
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _CODE = re.compile(r"0\d+")
@@ -31,11 +34,11 @@ ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d(:\d\d){0,2}(\.\d+)?(Z|[-+]\d\d(
 _OFFSET = re.compile(r"(Z|[-+][0-9]{2}(:?[0-9]{2})?)$")
 _NANOSECONDS = re.compile(r"(?<=\.\d{6})\d+")
 LARGEST = 1e150
-"""Beyond this, squares overflow."""
+"""The largest magnitude that counts as a finite number, since the squares of larger ones may overflow."""
 
 
 def text_of(value: object) -> str:
-    """Return a cell as text. Bytes are decoded, and a sequence of any library is written as a list."""
+    """Return a cell as text. Bytes are decoded, and a tuple, set or array is written as a Python list."""
     if isinstance(value, str):
         return value
     if isinstance(value, bytes | bytearray):
@@ -49,17 +52,22 @@ def text_of(value: object) -> str:
 
 
 def key_of(value: object, whole: bool = True) -> str:
-    """Return one spelling per category, so that 1, 1.0 and " 1" match, and True matches "TRUE"."""
+    """Return a cell's normalised text, so that 1, 1.0 and " 1" are equal, and so are True and "TRUE".
+
+    With `whole=False`, trailing zeros as in 1.000 are kept, since the point may separate thousands.
+    """
     text = value if isinstance(value, str) else text_of(value)
-    text = (
-        text if text.isascii() else unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    ).strip()
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    text = text.strip()
     if len(text) < 6 and text.lower() in _TRUTHS:
         return text.lower()
-    return found[1] if whole and text[-1:] == "0" and (found := _WHOLE.fullmatch(text)) else text
+    found = _WHOLE.fullmatch(text) if whole and text[-1:] == "0" else None
+    return found[1] if found else text
 
 
 def _number(key: str) -> float | None:
+    """Return the text as a float: NaN if it means missing, 1 or 0 for a boolean, and None for no number."""
     folded = key.lower()
     if _NUMBER.fullmatch(folded):
         return float(folded)
@@ -67,12 +75,12 @@ def _number(key: str) -> float | None:
 
 
 def is_quantity(key: str) -> bool:
-    """Return whether the key is a number, or missing. A leading zero marks a code."""
+    """Return whether the text is a number, a boolean or a word for missing. A code such as 007 is not."""
     return _number(key) is not None and not _CODE.fullmatch(key)
 
 
 def is_iso_date(key: str) -> bool:
-    """Return whether the key is written as in ISO 8601, and is a time that exists."""
+    """Return whether the text is a valid date, with or without a time, in ISO 8601 format."""
     try:
         return bool(ISO_DATE.fullmatch(key) and datetime.fromisoformat(key))
     except ValueError:
@@ -81,7 +89,8 @@ def is_iso_date(key: str) -> bool:
 
 def offset_in(key: str) -> float:
     """Return the minutes by which an ISO time is ahead of UTC, or NaN if it has no zone."""
-    if not (found := _OFFSET.search(key, len("2024-01-31 14"))):
+    found = _OFFSET.search(key, len("2024-01-31 14"))
+    if not found:
         return np.nan
     zone = found[0]
     digits = zone[1:].replace(":", "")
@@ -89,25 +98,28 @@ def offset_in(key: str) -> float:
 
 
 def are_short_codes(keys: Iterable[str]) -> bool:
-    """Return whether the keys are like DE and EU, among which NA is a label."""
+    """Return whether all values are codes of two to five capitals, such as DE and EU, so that NA may be one."""
     return all(map(_SHORT_CODE.fullmatch, keys))
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A column as its distinct keys, and each row's place among them: -1 where it is missing."""
+    """A factorised column: its distinct values as normalised text, and each row's index into them."""
 
     keys: list[str]
     places: np.ndarray
+    """For each row, the index of its value in `keys`, or -1 if the cell is empty."""
 
     @staticmethod
     def of(column: pd.Series) -> "Cells":
         if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
             column = column.map(text_of, na_action="ignore")
         places, values = (column.array if column.dtype.kind == "O" else column).factorize()
-        keys, numbers = list(map(key_of, written := values.tolist())), dict[str, int]()
+        written = values.tolist()
+        keys = list(map(key_of, written))
         if keys == written and all(keys):
             return Cells(keys, places.astype(int, copy=False))
+        numbers: dict[str, int] = {}
         merged = [numbers.setdefault(key, len(numbers)) if key else -1 for key in keys]
         return Cells(list(numbers), np.array([*merged, -1])[places])
 
@@ -117,6 +129,7 @@ class Cells:
 
     @cached_property
     def present(self) -> list[str]:
+        """The column's distinct values, without the words that mean missing."""
         return [key for key in self.keys if key.lower() not in MISSING]
 
     def are_numbers(self) -> bool:
@@ -128,7 +141,11 @@ class Cells:
         return bool(present) and all(map(ISO_DATE.fullmatch, present)) and not _dates(present).hasnans
 
     def oddities(self) -> list[str]:
-        """Return the words for missing, a key that is no number, one that is no date, and one of each zone."""
+        """Return the few distinct values that a summary of the column must keep to infer the same type.
+
+        They are the words for missing, one value that is no number, one that is no date, and one date for each
+        UTC offset.
+        """
         present = self.present
         no_number = (key for key in present if not is_quantity(key))
         no_date = (key for key in present if not ISO_DATE.fullmatch(key))
@@ -139,6 +156,7 @@ class Cells:
         ]
 
     def by_row(self, per_key: list[float] | np.ndarray) -> np.ndarray:
+        """Expand one number for each distinct value into one for each row, with NaN for an empty cell."""
         return np.append(np.asarray(per_key, dtype=float), np.nan)[self.places]
 
 
@@ -149,7 +167,10 @@ def holds_numbers(column: pd.Series) -> bool:
 
 
 def numbers_in(column: pd.Series) -> np.ndarray:
-    """Return the column as floats. Those too large to square become infinite, and keep their sign."""
+    """Return the column as floats.
+
+    Values beyond 1e150, whose squares may overflow, become signed infinities.
+    """
     if holds_numbers(column):
         with np.errstate(over="ignore"):
             numbers = column.to_numpy(dtype=float, na_value=np.nan)
@@ -163,20 +184,23 @@ def numbers_in(column: pd.Series) -> np.ndarray:
 
 
 def seconds_in(column: pd.Series) -> np.ndarray:
-    """Return durations, or times of day, as seconds. A plain number is seconds already."""
+    """Return a column of durations or times of day as seconds. Plain numbers are taken to be seconds."""
     if column.dtype.kind == "m":
         return column.dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
     if holds_numbers(column):
         return numbers_in(column)
     cells = Cells.of(column)
-    parsed = [span.seconds if (span := duration_in(key)) else _number(key) for key in cells.keys]
+    parsed = []
+    for key in cells.keys:
+        span = duration_in(key)
+        parsed.append(span.seconds if span else _number(key))
     if None in parsed:
         raise misfit(column.name, cells.keys[parsed.index(None)], "durations")
     return cells.by_row(np.array(parsed, dtype=float))
 
 
 def offsets_in(column: pd.Series) -> np.ndarray:
-    """Return the distinct offsets from UTC in a column of dates, in minutes and in order."""
+    """Return the distinct UTC offsets in a column of dates, in minutes and in ascending order."""
     if column.dtype.kind == "M":
         offsets = dates_and_offsets(column)[1]
     else:
@@ -185,7 +209,10 @@ def offsets_in(column: pd.Series) -> np.ndarray:
 
 
 def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
-    """Return the times in UTC, and their zones' offsets in minutes. One without a zone stands, with NaN."""
+    """Return a column's times in UTC, and each row's UTC offset in minutes.
+
+    A time without a zone is not shifted, and its offset is NaN.
+    """
     if column.dtype.kind == "M":
         dates = pd.DatetimeIndex(pd.to_datetime(column, utc=True))
         if not isinstance(column.dtype, pd.DatetimeTZDtype):
@@ -203,20 +230,20 @@ def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
 
 
 def dates_in(column: pd.Series) -> pd.DatetimeIndex:
-    """Return the times in UTC; a time without a zone is taken as it stands."""
+    """Return a column's times in UTC. A time without a zone is taken to be in UTC already."""
     return dates_and_offsets(column)[0]
 
 
 def _dates(keys: list[str]) -> pd.DatetimeIndex:
     # pandas 2 gives a time without a zone the offset of an earlier one, so those without are parsed first.
     order = np.argsort([_OFFSET.search(key, len("2024-01-31 14")) is not None for key in keys], kind="stable")
-    # In microseconds, which reach the year 9999 of a date that stands for never.
+    # Cut to microseconds, whose range includes the year 9999 that tables use for "never".
     texts = [_NANOSECONDS.sub("", keys[place]) for place in order]
     return pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")[np.argsort(order)]
 
 
 def moments_of(column: pd.Series) -> np.ndarray:
-    """Return a column of dates, durations or numbers as numbers in the same order."""
+    """Return a time column as floats: days since 1970 for dates, seconds for durations, or else its numbers."""
     if column.dtype.kind == "m":
         return seconds_in(column)
     if column.dtype.kind == "M" or (not holds_numbers(column) and not Cells.of(column).are_numbers()):
@@ -231,4 +258,5 @@ def days_since_1970(dates: pd.DatetimeIndex) -> np.ndarray:
 
 
 def misfit(name: object, key: str, expected: str) -> InputError:
+    """Return the error for a cell `key` in the column `name` that is not the `expected` kind of value."""
     return InputError(f"The column {name!r} should hold {expected} but has {key[:60]!r}; correct or empty it.")

@@ -1,4 +1,8 @@
-"""A wide sparse matrix as a few dense columns: its fullest ones, its topics, and its scores."""
+"""Reduces a wide sparse matrix to a few dense columns.
+
+They are the columns with most non-zero values, truncated SVD components (topics), and ridge predictions of the
+target (scores).
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -15,11 +19,20 @@ from game.anonymity import LEAST_SEEN
 from game.errors import InputError
 from game.fitted.base import form
 
-_NARROW, _SMALL = 1000, 8_000_000
-"""A matrix of so few columns, or cells, is made dense."""
-_FEWEST_KEPT, _MOST_KEPT, _KEPT_CELLS, _MOST_READ = 16, 200, 3_000_000, 200_000
-_TOPIC_ROWS, _TOPIC_COLUMNS = 5000, 5000
+_NARROW = 1000
+"""A sparse matrix with at most this many columns is made dense instead of being reduced."""
+_SMALL = 8_000_000
+"""A sparse matrix with at most this many cells, zeros included, is made dense instead of being reduced."""
+_FEWEST_KEPT = 16
+_MOST_KEPT = 200
+_KEPT_CELLS = 3_000_000
+"""The number of cells, over all rows, that the sparse columns which are passed on unchanged should take."""
+_MOST_READ = 200_000
+"""The most columns of a sparse matrix that the ridge regressions use."""
+_TOPIC_ROWS = 5000
+_TOPIC_COLUMNS = 5000
 _WIDEST_UNIT = 3
+"""A sparse column is rescaled if its typical value differs from the median column's by over this factor."""
 
 
 def is_wide_and_sparse(table: Any) -> bool:
@@ -31,17 +44,20 @@ def is_wide_and_sparse(table: Any) -> bool:
 
 
 def kept_count(rows: int) -> int:
+    """Return how many columns of a sparse matrix with this many rows are passed on unchanged."""
     return int(np.clip(_KEPT_CELLS // max(1, rows), _FEWEST_KEPT, _MOST_KEPT))
 
 
 def _columns(matrix: sparse.csr_array, wanted: np.ndarray) -> sparse.csr_array:
-    """Return these columns. Indexing would take an array as long as the matrix is wide."""
-    is_wanted = (places := pd.Index(wanted).get_indexer(pd.Index(matrix.indices.astype(np.int64)))) >= 0
+    """Return the `wanted` columns of a sparse matrix. SciPy's indexing would need memory for every column."""
+    places = pd.Index(wanted).get_indexer(pd.Index(matrix.indices.astype(np.int64)))
+    is_wanted = places >= 0
     starts = np.append(0, is_wanted.cumsum())[matrix.indptr]
     return sparse.csr_array((matrix.data[is_wanted], places[is_wanted], starts), (matrix.shape[0], len(wanted)))
 
 
 def _commonest(codes: np.ndarray, most: int) -> np.ndarray:
+    """Return up to `most` of the codes that occur at least twice, the most frequent first."""
     distinct, counts = np.unique(codes, return_counts=True)
     return distinct[np.argsort(-counts, kind="stable")[: min(most, int((counts >= LEAST_SEEN).sum()))]].astype(
         np.int64
@@ -61,27 +77,36 @@ def _canonical(table: Any) -> sparse.csr_array:
 
 @form("condenser")
 class Condenser:
+    """A fitted reduction of a wide sparse matrix to a few dense columns that any learner can use.
+
+    The output has the fullest columns unchanged, then truncated SVD components, and then ridge predictions of
+    the target.
+    """
+
     width: int
     kept: np.ndarray
-    """These columns are passed on as they are."""
+    """The indices of the sparse matrix's columns that are passed on unchanged."""
     read: np.ndarray
-    """Topics and scores read these columns, fullest first, each times its factor."""
+    """The indices of the columns that the SVD and the ridge models use, by falling non-zero count."""
     factors: np.ndarray
+    """The factor by which each of the columns in `read` is scaled before the SVD and the ridge models."""
     axes: np.ndarray
-    """The topics have a row for each of the first of those."""
+    """The SVD's projection matrix: a column for each component, and a row for each leading column of `read`."""
     weights: np.ndarray
     bias: np.ndarray
 
     @staticmethod
     def of(table: Any) -> "Condenser":
-        """Return a condenser without scores, which knows nothing of the target."""
+        """Fit a condenser to a sparse matrix without using the target, so that it has no ridge models yet."""
         matrix = _canonical(table)
-        (rows, width), read = matrix.shape, _commonest(matrix.indices[np.isfinite(matrix.data)], _MOST_READ)
+        rows, width = matrix.shape
+        read = _commonest(matrix.indices[np.isfinite(matrix.data)], _MOST_READ)
         design = _columns(matrix, read)
         design.data[~np.isfinite(design.data)] = 0
         if not len(read):
             raise InputError("No column of the sparse matrix has a value in two rows; give more rows.")
-        # Columns keep their sizes, such as a term's rarity, unless those are so unlike that they must be units.
+        # Columns keep their relative scales, which may carry meaning as an IDF does. Only scales that differ
+        # so much that they must come from different units are evened out.
         usual = (design.power(2).sum(axis=0) / (design != 0).sum(axis=0)) ** 0.5
         factors = usual.clip(np.median(usual) / _WIDEST_UNIT, np.median(usual) * _WIDEST_UNIT) / usual
         factors /= (design.power(2).sum(axis=0) @ factors**2 / rows) ** 0.5
@@ -99,13 +124,16 @@ class Condenser:
         return numbered(SCORE, len(self.bias))
 
     def design(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        """Return the scaled sparse columns that the SVD and the ridge models take, with NaN and inf as 0."""
         design = _columns(matrix, self.read)
         scaled = np.nan_to_num(design.data, posinf=0, neginf=0) * self.factors[design.indices]
         design.data = scaled.clip(-1e9, 1e9).astype(np.float32)
         return design
 
     def checked(self, table: Any, source: str, reader: str = "the model") -> sparse.csr_array:
-        if (matrix := _canonical(table)).shape[-1] != self.width:
+        """Return the table as a CSR matrix, or raise an error if it has another width than in training."""
+        matrix = _canonical(table)
+        if matrix.shape[-1] != self.width:
             expected = f"{reader} is expecting {self.width} features as input"
             raise InputError(
                 f"{source} has {matrix.shape[-1]} features, but {expected}; give the same columns."
@@ -113,7 +141,8 @@ class Condenser:
         return matrix
 
     def frame(self, matrix: sparse.csr_array) -> pd.DataFrame:
-        design, kept = self.design(matrix), _columns(matrix, self.kept)
+        design = self.design(matrix)
+        kept = _columns(matrix, self.kept)
         parts = kept.toarray(), design[:, : len(self.axes)] @ self.axes, design @ self.weights + self.bias
         names = [*(f"x{each}" for each in self.kept), *numbered(TOPIC, self.axes.shape[1]), *self.score_names]
         return pd.DataFrame(np.hstack(parts), columns=names, copy=False)

@@ -1,4 +1,4 @@
-"""Rows with their answers, and the dataset that is made of them."""
+"""A table's rows with their targets, and their encoding as a numeric dataset."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -21,25 +21,29 @@ from game.dataset import Dataset
 from game.errors import InputError
 
 TargetFor = Callable[[pd.Series], Target]
-"""A function that decides the task and the classes, given the answers."""
+"""A function that is given the target column, and returns a `Target` with its task and its classes."""
 
 
 @dataclass(frozen=True)
 class Rules:
-    """How plain cells become fields and classes, whether the table comes whole or in batches."""
+    """The rules that infer each column's encoding and clean the target, for a whole table or its batches."""
 
     are_labels: bool = False
     """Whether the user has said that the target is a category."""
     na: str = ""
-    """What the user has said of the word NA in the target, if anything."""
+    """What the user said NA means in the target: `na-label` (a class), `na-missing`, or an empty string."""
     earlier_rules: bool = False
-    """Whether a run of an earlier release resumes."""
+    """Whether to read the table as releases before 0.3 did, because one of their runs is being resumed."""
 
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
         return replace(field_of(column, counts, said), earlier_rules=self.earlier_rules)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
-        """Return the answers in the type that the labels will have. A table in memory keeps its own."""
+        """Return the target column in its final dtype.
+
+        Text from a file becomes numbers where that loses nothing. A target from memory keeps its dtype, unless
+        the user declared it a category.
+        """
         if from_file and self.na == NA_IS_LABEL and "na" in map(str.lower, Cells.of(answers).keys):
             answers = answers.astype(object).str.strip()  # As a number, NA would be missing.
         elif from_file:
@@ -47,6 +51,10 @@ class Rules:
         return answers.astype("category") if self.are_labels else answers
 
     def tidied(self, answers: pd.Series, counts: Mapping[object, int] | None = None) -> pd.Series:
+        """Return the target with one spelling for each class, and with words such as N/A made missing.
+
+        `counts` gives each value's number of rows, if `answers` is only a sample of the column.
+        """
         counts = counts or counts_of(answers)
         if not (self.na or self.earlier_rules):
             refuse_ambiguous_na(answers.name, counts)
@@ -58,20 +66,27 @@ class Rules:
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
+    """A table encoded for learning: the numeric dataset, with the schema and target inferred for it."""
+
     schema: Schema
     target: Target
     data: Dataset
     kept: np.ndarray
-    """For each of the user's rows, whether it is in `data`."""
+    """A mask of the user's rows that are in `data`. Rows with no target or with zero weight are left out."""
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """A table's rows with their answers. The index of each part is the rows' places in the table."""
+    """A table's input columns with its target, weights, groups and times, parsed but not yet encoded.
+
+    The index of each part holds the rows' positions in the user's table.
+    """
 
     frame: pd.DataFrame
     named: bool
+    """Whether the columns came with names, and were not called x0, x1 and so on."""
     answers: pd.Series
+    """The target column."""
     weights: pd.Series | None = None
     groups: pd.Series | None = None
     times: pd.Series | None = None
@@ -82,29 +97,37 @@ class Examples:
     rules: Rules = field(default_factory=Rules)
     from_file: bool = False
     passed_over: np.ndarray | None = None
-    """Which rows are left unread; or are a header or totals, whose places have the cells of another row."""
+    """A mask of the rows to leave out, or None if there are none.
+
+    They are repeated headers and totals, whose cells have been replaced by another row's, and rows whose texts
+    there is no time to read.
+    """
     condensed: tuple[Condenser, csr_array] | None = None
-    """If the frame stands for a wide sparse matrix, these are how it was made, and the matrix."""
+    """The condenser and the original matrix, if `frame` is the dense reduction of a wide sparse matrix."""
 
     @cached_property
     def row_weights(self) -> np.ndarray | None:
         if self.weights is None:
             return None
         weights = numbers_in(self.weights)
-        if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+        bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+        if len(bad):
             row = self.frame.index[bad[0]] + 1
             raise InputError(f"The weight of row {row} is {weights[bad[0]]}; give numbers of zero or more.")
         return weights
 
     @cached_property
     def weighed(self) -> np.ndarray:
-        """For each row, whether it is an example and has a weight above zero."""
+        """A mask of the rows that have a positive weight and are not left out as headers, totals or unread."""
         examples = np.ones(len(self.frame), dtype=bool) if self.passed_over is None else ~self.passed_over
         return examples if self.row_weights is None else examples & (self.row_weights > 0)
 
     @cached_property
     def keys(self) -> np.ndarray:
-        """A number per row that is equal within a group, in any batch. A row without a group stands alone."""
+        """An integer group id for each row, which is the same for a group in every batch of the table.
+
+        A row without a group gets its own position as its id.
+        """
         places = self.frame.index.to_numpy()
         if self.groups is None:
             return places
@@ -114,9 +137,12 @@ class Examples:
 
     @cached_property
     def moments(self) -> np.ndarray | None:
+        """The time column as floats, which for dates are days since 1970; None if there is no time column."""
         if self.times is None:
             return None
-        if len(bad := np.flatnonzero(~np.isfinite(moments := moments_of(self.times)))):
+        moments = moments_of(self.times)
+        bad = np.flatnonzero(~np.isfinite(moments))
+        if len(bad):
             row = self.frame.index[bad[0]] + 1
             raise InputError(
                 f"The time column {self.times.name!r} is empty in row {row}; give every row a time."
@@ -124,10 +150,11 @@ class Examples:
         return moments
 
     def count_of(self, rows: np.ndarray) -> int:
-        """Return how many of the marked rows are examples."""
+        """Return how many rows the mask `rows` selects, not counting headers, totals and unread rows."""
         return int((rows if self.passed_over is None else rows & ~self.passed_over).sum())
 
     def prepared(self, target_for: TargetFor) -> Prepared:
+        """Infer the target and the schema from these rows, and encode the usable rows as a dataset."""
         require_rows(self.weighed.any(), (self.weighed & ~is_missing(self.answers)).sum(), self)
         target = target_for(self.rules.tidied(self.answers[self.weighed]))
         codes = target.encode(self.answers)
@@ -145,21 +172,22 @@ class Examples:
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
 
     def never_repeating(self, schema: Schema) -> list[str]:
-        """Return the columns that the schema has left out and whose values never repeat."""
+        """Return the columns that the schema leaves out and whose first 1,000 values all differ."""
         used = {field.name for field in schema.fields}
         unused = (self.frame[name].head(1000) for name in schema.names if name not in used)
         return [str(column.name) for column in unused if len(Cells.of(column).keys) == len(column)]
 
     def usable(self, target: Target) -> np.ndarray:
-        """Mark the rows that can be scored against another table's target."""
+        """Return a mask of the rows with a positive weight and a target value that `target` knows."""
         return self._usable(target.encode(self.answers), target)
 
     def _usable(self, codes: np.ndarray, target: Target) -> np.ndarray:
         return self.weighed & target.loss.is_known(codes)
 
     def under(self, schema: Schema, target: Target) -> Dataset:
-        """Return these rows as validation rows for another table."""
-        kept = self._usable(codes := target.encode(self.answers), target)
+        """Encode these rows as validation data, with the schema and the target of the training table."""
+        codes = target.encode(self.answers)
+        kept = self._usable(codes, target)
         if not kept.any():
             raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
         if unusable := int((self.weighed & ~kept).sum()):
@@ -181,6 +209,7 @@ class Examples:
 
 
 def require_rows(any_weighed: bool | np.bool_, answered: int, examples: Examples) -> None:
+    """Raise an error unless some row has a positive weight, and two or more (`answered`) have a target."""
     if not any_weighed:
         raise InputError("Every sample weight is zero; give some rows a positive weight.")
     if not answered:

@@ -1,4 +1,4 @@
-"""Rows of a table that are no examples: its header again, and totals."""
+"""Finds the rows of a table that are not data: repetitions of its header, and rows of totals or averages."""
 
 import re
 from collections import defaultdict
@@ -15,14 +15,26 @@ TOTAL_LABEL = re.compile(
     re.IGNORECASE,
 )
 _LAST_ROWS = 4
-"""Averages, notes or empty rows may follow the totals."""
-_COLUMNS_ASKED, _SUMMED = 200, 60
+"""The number of rows at the end of a table that are checked for totals.
+
+It is more than one because averages, notes or empty rows may follow the totals.
+"""
+_COLUMNS_ASKED = 200
+"""The most columns that are searched for a repeated column name, or for a word such as Total."""
+_SUMMED = 60
+"""The most numeric columns that are summed to find totals: half from each end of the table."""
 _NUMBER_OBJECTS = ("decimal", "integer", "floating", "mixed-integer-float")
-_LEAST_TERMS, _LEAST_TERMS_ALONE = 4, 10
+_LEAST_TERMS = 4
+"""The fewest non-zero values that a column's sum needs to identify a row of totals that has no label."""
+_LEAST_TERMS_ALONE = 10
+"""The fewest non-zero values that a sum needs to identify a row of totals in which it is the only cell."""
 
 
 def repeated_headers(frame: pd.DataFrame) -> np.ndarray:
-    """Return which rows spell the columns' names, unless those are ordinary values of the columns."""
+    """Return a mask of the rows that repeat the header, as happens when files are concatenated.
+
+    No row is marked if the columns' names are also ordinary values of those columns.
+    """
     none = np.zeros(len(frame), dtype=bool)
     texts = [place for place, dtype in enumerate(frame.dtypes.tolist()) if dtype.kind == "O"]
     # A name that is a number, such as a year, leaves its column one of numbers.
@@ -59,18 +71,23 @@ class _Sum:
     total: float = 0
     count: int = 0
     terms: int = 0
-    """The numbers that are not zero."""
+    """How many of the summed numbers are not zero."""
     largest: float = 0
 
     def add(self, numbers: np.ndarray) -> None:
-        numbers = numbers if (usable := np.abs(numbers) < LARGEST).all() else numbers[usable]
+        usable = np.abs(numbers) < LARGEST
+        if not usable.all():
+            numbers = numbers[usable]
         self.total += float(numbers.sum())
         self.count += len(numbers)
         self.terms += int(np.count_nonzero(numbers != 0))
         self.largest = max(self.largest, numbers.max(initial=0), -numbers.min(initial=0))
 
     def add_one(self, number: float) -> None:
-        self.total, self.count, self.terms = self.total + number, self.count + 1, self.terms + bool(number)
+        self.total += number
+        self.count += 1
+        if number:
+            self.terms += 1
         self.largest = max(self.largest, abs(number))
 
     def is_total(self, number: float, tolerance: float) -> bool:
@@ -85,42 +102,52 @@ class _Sum:
 
 
 class Totals:
-    """Finds the rows of totals at the end of a table, which it is shown a batch at a time."""
+    """Finds rows of totals or averages in a table, by keeping its columns' running sums over its batches."""
 
     def __init__(self) -> None:
         self._sums: dict[int, _Sum] = defaultdict(_Sum)
 
     def among(self, written: pd.DataFrame, plain: pd.DataFrame, amounts: set[str], is_last: bool) -> np.ndarray:
-        """Return which rows of the batch are totals. `amounts` names the columns of numbers as text."""
+        """Return a mask of the batch's rows that are totals or averages.
+
+        `written` and `plain` are the batch before and after parsing, and `amounts` names the columns that hold
+        numbers as text. Only the last batch can have any, but every batch has to be given, in order.
+        """
         order = np.arange(len(plain))
         if is_last and not self._sums and _label_among(_cells(written.iloc[:1])[0]):
             order = np.roll(order, -1)  # Sorting may have brought the totals to the top.
             written, plain = written.iloc[order], plain.iloc[order]
         found = np.zeros(len(plain), dtype=bool)
-        names, dtypes = plain.columns.tolist(), plain.dtypes.tolist()
+        names = plain.columns.tolist()
+        dtypes = plain.dtypes.tolist()
         places = [
             place
             for place, dtype in enumerate(dtypes)
             if dtype.kind in "iuf" or dtype.type is np.object_ or names[place] in amounts
         ]
-        numbers = {
-            place: values
-            for place in sorted({*places[: _SUMMED // 2], *places[-_SUMMED // 2 :]})
-            if (values := _numbers(plain.iloc[:, place], names[place] in amounts)) is not None
-        }
-        tail = max(0, len(plain) - _LAST_ROWS * is_last)
+        numbers = {}
+        for place in sorted({*places[: _SUMMED // 2], *places[-_SUMMED // 2 :]}):
+            column = _numbers(plain.iloc[:, place], names[place] in amounts)
+            if column is not None:
+                numbers[place] = column
+        tail = max(0, len(plain) - _LAST_ROWS) if is_last else len(plain)
         for place, values in numbers.items():
             self._sums[place].add(values[:tail])
         for row, cells in enumerate(_cells(written.iloc[tail:]), tail):
             filled = {place: values[row] for place, values in numbers.items() if abs(values[row]) < LARGEST}
             found[row] = self._is_summary(cells, filled)
-            for place, number in () if found[row] else filled.items():
-                self._sums[place].add_one(number)
+            if not found[row]:
+                for place, number in filled.items():
+                    self._sums[place].add_one(number)
         found[order] = found.copy()
         return found
 
     def _is_summary(self, cells: np.ndarray, filled: dict[int, float]) -> bool:
-        """One sum is enough beside a word such as Total; without one, most of the numbers must be sums."""
+        """Return whether a row holds the totals or averages of the rows before it.
+
+        `filled` has the row's numbers by column position. Next to a word such as Total, one matching sum is
+        enough; without one, most of the numbers must be sums.
+        """
         sums = [self._sums[place] for place in filled]
         pairs = list(zip(sums, filled.values(), strict=True))
         means = sum(each.is_mean(number) for each, number in pairs)
@@ -140,7 +167,7 @@ def _cells(rows: pd.DataFrame) -> np.ndarray:
 
 
 def _label_among(cells: np.ndarray) -> str:
-    """Return the first cell that is a word such as Total, in lower case, or else nothing."""
+    """Return the first cell that is a word such as Total or Average, in lower case, or else an empty string."""
     words = (cell.strip().lower() for cell in cells if isinstance(cell, str))
     return next(filter(TOTAL_LABEL.fullmatch, words), "")
 

@@ -1,4 +1,4 @@
-"""Whatever holds a table in memory, as a pandas frame with text for names."""
+"""Converts any supported in-memory table to a pandas frame whose column names are strings."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,10 @@ _NULLABLE = {
 
 
 def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
-    """Return the frame, and whether its columns came with names. Those of an array are x0, x1 and so on."""
+    """Return the table as a pandas frame, and whether its columns came with names.
+
+    The columns of an array are named x0, x1 and so on.
+    """
     if len(getattr(table, "shape", ())) == 2:
         check_width(table.shape[1], "X")
     table = [table] if _is_one_row(table) else _in_pandas(table)
@@ -33,7 +36,9 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"X is not a table ({error}); give every column a value per row.") from error
     if isinstance(table, pd.DataFrame):
-        check_names(names := list(map(str, given := table.columns.tolist())), "X")
+        given = table.columns.tolist()
+        names = list(map(str, given))
+        check_names(names, "X")
         return with_usual_dtypes(table if names == given else table.set_axis(names, axis=1)), True
     array = np.array(table, dtype=object) if isinstance(table, list | tuple) else np.asarray(table)
     if np.ma.isMaskedArray(table):
@@ -53,7 +58,11 @@ def _is_one_row(table: Any) -> bool:
 
 
 def cells_of_one_row(table: Any, names: Sequence[str], named: bool) -> Mapping[Any, Any] | None:
-    """Return a dict as it is, and the cells of a frame or an array of one row by name; or else None."""
+    """Return a single row's cells by column name, or None if the table is not a plain single row.
+
+    A dict, a frame of one row and a numeric array of one row are accepted. `names` are the model's columns, and
+    `named` says whether they had names in training.
+    """
     if isinstance(table, pd.DataFrame) and len(table) == 1:
         cells = dict(zip(table.columns.tolist(), table.to_numpy(object)[0], strict=True))
         table = cells if len(cells) == table.shape[1] else None
@@ -64,26 +73,30 @@ def cells_of_one_row(table: Any, names: Sequence[str], named: bool) -> Mapping[A
 
 def with_usual_dtypes(frame: pd.DataFrame) -> pd.DataFrame:
     """Return a shallow copy without sparse, period, half-precision and Arrow dtypes."""
-    dtypes, frame = frame.dtypes.tolist(), frame.copy(deep=False)
+    dtypes = frame.dtypes.tolist()
+    frame = frame.copy(deep=False)
     for place in [place for place, dtype in enumerate(dtypes) if _is_unusual(dtype)]:
         frame.isetitem(place, _usual(frame.iloc[:, place]))
     return frame
 
 
 def from_arrow(table: pyarrow.Table) -> pd.DataFrame:
-    """Return the table as a frame. Whole numbers with gaps do not become floats, which would round them."""
-    gapped = [place for place, column in enumerate(table.columns) if _is_gapped(column)]
+    """Convert an Arrow table to pandas.
+
+    Integer and boolean columns with missing values get nullable dtypes, since floats would round long integers.
+    """
+    nullable = [place for place, column in enumerate(table.columns) if _needs_nullable_dtype(column)]
     options = {"ignore_metadata": True, "date_as_object": False, "use_threads": False}
     options["integer_object_nulls"] = True  # Those inside lists and structs.
-    if not gapped:
+    if not nullable:
         return table.to_pandas(**options)
-    others = np.delete(np.arange(table.num_columns), gapped).tolist()
+    others = np.delete(np.arange(table.num_columns), nullable).tolist()
     parts = [table.select(others).to_pandas(**options)] if others else []
-    parts.append(table.select(gapped).to_pandas(**options, types_mapper=_NULLABLE.get))
-    return pd.concat(parts, axis=1).iloc[:, np.argsort(others + gapped)]
+    parts.append(table.select(nullable).to_pandas(**options, types_mapper=_NULLABLE.get))
+    return pd.concat(parts, axis=1).iloc[:, np.argsort(others + nullable)]
 
 
-def _is_gapped(column: pyarrow.ChunkedArray) -> bool:
+def _needs_nullable_dtype(column: pyarrow.ChunkedArray) -> bool:
     whole = pyarrow.types.is_integer(column.type) or pyarrow.types.is_boolean(column.type)
     return whole and column.null_count > 0
 
@@ -93,7 +106,7 @@ def _column_from_arrow(column: pyarrow.Array | pyarrow.ChunkedArray, name: Any) 
 
 
 def _in_pandas(data: Any) -> Any:
-    """Return a table or a column of Arrow or Polars in pandas, and anything else as it is."""
+    """Convert an Arrow or Polars table or column to pandas, and return anything else unchanged."""
     if isinstance(data, pd.DataFrame | pd.Series):
         return data
     name = getattr(data, "name", None) if hasattr(data, "to_arrow") else None
@@ -118,7 +131,8 @@ def _has_named_parts(table: Any) -> bool:
 
 
 def _dense(table: Any) -> np.ndarray:
-    if (cells := np.prod(table.shape, dtype=float)) > MOST_SPARSE_CELLS:
+    cells = np.prod(table.shape, dtype=float)
+    if cells > MOST_SPARSE_CELLS:
         found = f"{cells:,.0f} cells with its zeros, and the limit is {MOST_SPARSE_CELLS:,}"
         raise InputError(f"The sparse matrix has {found}; keep fewer rows or columns.")
     return table.toarray()
@@ -129,7 +143,7 @@ def _is_unusual(dtype: Any) -> bool:
 
 
 def _usual(column: pd.Series) -> pd.Series:
-    """Return the same values in one of NumPy's dtypes, or as categories."""
+    """Convert a sparse, period, Arrow or half-precision column to an ordinary pandas dtype."""
     dtype = column.dtype
     if isinstance(dtype, pd.SparseDtype):
         return column.sparse.to_dense()
@@ -141,7 +155,7 @@ def _usual(column: pd.Series) -> pd.Series:
 
 
 def require_single_values(answers: pd.Series) -> None:
-    """Refuse a target whose cells have parts, as dicts and lists do."""
+    """Raise an error if a cell of the target is a container, such as a dict or a list."""
     if answers.dtype != object or not pd.api.types.infer_dtype(answers).startswith(("mixed", "unknown")):
         return
     for row, cell in zip(answers.index, answers, strict=True):
@@ -154,7 +168,10 @@ def require_single_values(answers: pd.Series) -> None:
 
 
 def as_series(column: Any, rows: int, what: str) -> pd.Series:
-    """Return one value per row, taken by position and never by index."""
+    """Return an argument such as y as a series of `rows` values, aligned by position and never by index.
+
+    `what` names the argument in error messages.
+    """
     column = _in_pandas(column)
     if isinstance(column, pd.DataFrame) and column.shape[1] == 1:
         column = column.iloc[:, 0]

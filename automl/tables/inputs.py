@@ -36,12 +36,17 @@ def is_path(table: Any) -> bool:
 
 
 def _settles_na(said: Expected) -> bool:
+    """Return whether the user's column type says if the word NA is a label or a missing value."""
     return said.habit in (NA_IS_LABEL, NA_IS_MISSING)
 
 
 @dataclass(frozen=True, eq=False)
 class FitInputs:
-    """`table` is a path or is in memory. `weights` and `groups` are values, or names of its columns."""
+    """The data arguments of `fit` as the user gave them, which can be read whole or a batch at a time.
+
+    `table` is a path or a table in memory. `answers` (the y), `weights` and `groups` are each either values or
+    the name of a column.
+    """
 
     table: Any
     answers: Any = None
@@ -52,20 +57,20 @@ class FitInputs:
     time_column: str | int | None = None
     reading: Reading = field(default_factory=Reading)
     validation: Any = None
-    """A table like this one; or a tuple of a table, its answers, and perhaps its weights."""
+    """The user's validation data: a table like the training one, or (X, y), or (X, y, sample_weight)."""
     like: Schema | None = None
-    """The columns to take, and their kinds."""
+    """The schema of an earlier fit, if this table must be read with the same columns and column kinds."""
     numeric_target: bool = False
     target_for: TargetFor = field(default_factory=lambda: target_for(None))
     name: str = "X"
     exportable: bool = False
-    """Whether the model has to export, so that a wide sparse matrix may not be condensed."""
+    """Whether the model must be exportable, which rules out reducing a wide sparse matrix to dense columns."""
     drops_dates_and_texts: bool = False
-    """Whether to leave those columns out, as `exportable` did in a run of table version 1 or 2 that resumes."""
+    """Whether to leave out date and text columns, to resume an `exportable` run of table version 1 or 2."""
     as_version_1: bool = False
     """Whether to read the table as the first release did, so that a run of it can resume."""
     may_condense: bool = False
-    """Whether a wide sparse matrix may be condensed, which is for a search that may use any column."""
+    """Whether a wide sparse matrix may be reduced to a few dense columns, which a full search allows."""
     condenser: Condenser | None = None
 
     def __post_init__(self) -> None:
@@ -76,7 +81,7 @@ class FitInputs:
 
     @staticmethod
     def of(settings: Settings, table: Any, answers: Any = None, **others: Any) -> "FitInputs":
-        """Return the inputs, to be read as the settings say."""
+        """Return the inputs of a fit, with the read options, column types and time column from `settings`."""
         reading = Reading.of(settings.read_options, settings.column_types)
         said: dict[str, Any] = {"time_column": settings.time_column, "exportable": settings.exportable}
         return FitInputs(table, answers, reading=reading, **said, **others)
@@ -87,7 +92,10 @@ class FitInputs:
 
     @property
     def streams(self) -> bool:
-        """Whether it can come in batches that take less memory than all of it: files, or a sparse matrix."""
+        """Whether the table can be read in batches to save memory, as files and sparse matrices can.
+
+        A file qualifies only if its target, weights and groups are its own columns.
+        """
         return (sparse.issparse(self.table) and not self.as_version_1) or (
             is_path(self.table)
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
@@ -95,6 +103,7 @@ class FitInputs:
 
     @property
     def condenses(self) -> bool:
+        """Whether the table is a wide sparse matrix that will be reduced to a few dense columns."""
         roles = self.answers, self.weights, self.groups, self.target
         names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
         has_types = any(not _settles_na(each) for each in self.reading.types.values())
@@ -106,10 +115,12 @@ class FitInputs:
     def cells(self) -> float:
         """About how many cells the table has once it is encoded."""
         if self.condenses and not is_path(self.table):
-            return (rows := np.shape(self.table)[0]) * (kept_count(rows) + MOST_TOPICS)
+            rows = np.shape(self.table)[0]
+            return rows * (kept_count(rows) + MOST_TOPICS)
         if is_path(self.table):
             return estimated_cells(Path(self.table), self._reading)
-        if isinstance(self.table, pd.DataFrame) and (rows := len(self.table)):
+        if isinstance(self.table, pd.DataFrame) and len(self.table):
+            rows = len(self.table)
             sample, _ = as_frame(self.table.iloc[:: rows // SAMPLE_ROWS + 1])
             return rows * encoded_width(sample, rows, self._reading)
         return float(np.prod(getattr(self.table, "shape", 0)))
@@ -132,6 +143,7 @@ class FitInputs:
 
     @cached_property
     def _reading(self) -> Reading:
+        """The user's read options, plus the column kinds implied by an earlier fit or a role like weight."""
         target = self.answers if self.target is None else str(self.target)
         roles = [
             *((name, Expected("category")) for name in self.ignore if name != self.time_column),
@@ -150,9 +162,11 @@ class FitInputs:
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
+        """Read and parse the whole table, and split it into inputs, target, weights, groups and times."""
         if self.condenses:
             condenser = self.condenser or Condenser.of(self.table)
-            frame = condenser.frame(matrix := condenser.checked(self.table, self.source))
+            matrix = condenser.checked(self.table, self.source)
+            frame = condenser.frame(matrix)
             examples = self._examples(frame, False, Spelling(), self._intake())
             examples = replace(examples, condensed=(condenser, matrix))
         elif not is_path(self.table):
@@ -166,7 +180,11 @@ class FitInputs:
         return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
 
     def in_batches(self) -> Iterator[Examples]:
-        """Yield the examples with their answers as they are read, since a batch cannot tell their type."""
+        """Yield the table's rows in batches.
+
+        The target is left in the dtype that it was read in, since one batch cannot show whether it holds
+        numbers or labels.
+        """
         if sparse.issparse(self.table):
             yield from self._in_slices()
             return
@@ -177,7 +195,10 @@ class FitInputs:
         return opened_table(Path(self.table), replace(self._reading, may_sample=may_sample))
 
     def sampled(self, file: TableFile, sample: Sample, until: float) -> Iterator[Examples]:
-        """Yield a sample of the opened file in batches, or raise `TooSlowError` if it would end late."""
+        """Yield a sample of the opened file's rows in batches.
+
+        Raises `TooSlowError` if that would not be done by `until`, a time on the monotonic clock.
+        """
         intake = self._intake(file.line_of)
         for frame, spelling, is_last in marking_last(file.sampled(sample, until)):
             examples = self._examples(frame, True, spelling, intake, is_last and sample.is_whole)
@@ -185,15 +206,16 @@ class FitInputs:
                 yield examples
 
     def _in_slices(self) -> Iterator[Examples]:
-        """Yield a sparse matrix as dense blocks of rows."""
-        matrix, intake = self.table.tocsr(), self._intake()
-        rows, step = matrix.shape[0], max(1, self.reading.batch_cells // max(1, matrix.shape[1]))
-        roles = {"answers": "y", "weights": "sample_weight", "groups": "groups"}
-        values = {
-            role: as_series(each, rows, what)
-            for role, what in roles.items()
-            if not isinstance(each := getattr(self, role), str | None)
-        }
+        """Yield the rows of a sparse matrix in batches, each of which is made dense."""
+        matrix = self.table.tocsr()
+        intake = self._intake()
+        rows = matrix.shape[0]
+        step = max(1, self.reading.batch_cells // max(1, matrix.shape[1]))
+        values = {}
+        for role, what in {"answers": "y", "weights": "sample_weight", "groups": "groups"}.items():
+            given = getattr(self, role)
+            if not isinstance(given, str | None):
+                values[role] = as_series(given, rows, what)
         for first in range(0, max(rows, 1), step):
             part: dict[str, Any] = {role: each.iloc[first : first + step] for role, each in values.items()}
             frame, named = as_frame(matrix[first : first + step])
@@ -208,17 +230,22 @@ class FitInputs:
     def _examples(
         self, frame: pd.DataFrame, named: bool, spelling: Spelling, intake: Intake, is_last: bool = True
     ) -> Examples:
-        """Return the frame's examples. Its index is the rows' places in the table."""
-        if not len(rows := frame.index):
+        """Parse a frame, and split it into inputs, target, weights, groups and times.
+
+        The frame may be one batch; its index must hold the rows' positions in the whole table.
+        """
+        rows = frame.index
+        if not len(rows):
             empty = " below its header" if is_path(self.table) else ": it has 0 sample(s)"
             raise InputError(f"{self.source} is empty{empty}; give a table with rows.")
         names = list(frame.columns)
         taken = [own_name(name, names, self.source) for name in self.ignore]
         target = self.answers if self.target is None else str(self.target)
         of_y = self._types_of_y(names)
-        for name in () if self.like else self.reading.types:
-            if name not in of_y:
-                own_name(name, names, self.source)
+        if not self.like:
+            for name in self.reading.types:
+                if name not in of_y:
+                    own_name(name, names, self.source)  # It raises an error if there is no such column.
 
         def column(given: Any, what: str) -> pd.Series:
             if isinstance(given, str):
@@ -227,7 +254,8 @@ class FitInputs:
             series = as_series(given, len(frame), what)
             return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
 
-        answers, spelling = column(target, "y"), intake.spelling(spelling, frame)
+        answers = column(target, "y")
+        spelling = intake.spelling(spelling, frame)
         require_single_values(answers)
         frame, answers, passed = intake.plain(
             frame, spelling, taken[-1] if isinstance(target, str) else answers, is_last
@@ -235,7 +263,8 @@ class FitInputs:
         weights = None if self.weights is None else column(self.weights, "sample_weight")
         groups = None if self.groups is None else column(self.groups, "groups")
         times = None if self.time_column is None else frame[self._time_name(names)]
-        if passed.any():  # With another row's cells, they change no type and fail no check.
+        # Headers and totals get the cells of a data row, so that they affect no dtype and fail no check.
+        if passed.any():
             stand_ins = np.where(passed, passed.argmin(), np.arange(len(frame)))
             frame, answers, weights, groups, times = (
                 each if each is None else each.iloc[stand_ins].set_axis(rows)
@@ -247,10 +276,8 @@ class FitInputs:
             raise InputError(f"{self.source} has {found}; add a column to learn from.")
         if self.like:
             inputs = self.like.matched(inputs, named, self.source)
-            inputs, named = (
-                inputs[[name for name in self.like.names if name in inputs.columns]],
-                self.like.named,
-            )
+            inputs = inputs[[name for name in self.like.names if name in inputs.columns]]
+            named = self.like.named
         expected = self._reading.expected(inputs.columns)
         said = self.reading.expected([str(answers.name)] if isinstance(target, str) else []) or of_y
         return Examples(
@@ -270,9 +297,10 @@ class FitInputs:
         )
 
     def _types_of_y(self, names: list[str]) -> dict[str, Expected]:
-        """Return what is said of NA in a separate y, under any name that the table does not have.
+        """Return the `na-label` and `na-missing` column types that refer to a y given apart from the table.
 
-        That also holds in a refit whose table has the target among its columns.
+        They are those whose name matches no column of the table. In a refit they apply even if the new table
+        has the target among its columns.
         """
         if not self.like and (self.target is not None or isinstance(self.answers, str)):
             return {}
@@ -291,7 +319,7 @@ class FitInputs:
         return Rules(are_labels, na, self._reading.for_earlier_run)
 
     def _time_name(self, names: list[str]) -> str:
-        """Return the time column's name. A number that is no name is a position."""
+        """Return the name of the time column. An integer that is not a column's name is taken as a position."""
         given = self.time_column
         if isinstance(given, int) and not found_as([str(given)], names) and -len(names) <= given < len(names):
             return names[given]

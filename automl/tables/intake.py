@@ -1,4 +1,4 @@
-"""From a table's rows as they are written to plain ones, with those that are no examples marked."""
+"""Parses a training table's rows as they were written, and marks repeated headers and rows of totals."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -19,14 +19,14 @@ from game.errors import InputError
 def marking_last(
     batches: Iterable[tuple[pd.DataFrame, Spelling]],
 ) -> Iterator[tuple[pd.DataFrame, Spelling, bool]]:
-    """Yield each batch, and whether it is the last."""
+    """Yield each frame and its spelling, together with whether it is the last batch."""
     for current, following in pairwise(chain(batches, [None])):
         assert current
         yield *current, following is None
 
 
 def numbered(batches: Iterable[tuple[pd.DataFrame, Spelling]]) -> Iterator[tuple[pd.DataFrame, Spelling, bool]]:
-    """Yield each batch with its rows' places in the table as its index, and whether it is the last."""
+    """Yield each frame indexed by its rows' positions in the table, its spelling, and whether it is last."""
     first = 0
     for frame, spelling, is_last in marking_last(batches):
         yield frame.set_axis(pd.RangeIndex(first, first + len(frame))), spelling, is_last
@@ -34,7 +34,10 @@ def numbered(batches: Iterable[tuple[pd.DataFrame, Spelling]]) -> Iterator[tuple
 
 
 def plain_numbers(answers: pd.Series, reading: Reading, examples: np.ndarray) -> tuple[pd.Series, pd.Series]:
-    """Return a numeric y in its plain spelling, and its stray words. Only the marked rows are evidence."""
+    """Parse a numeric target that is written as text, and return it along with its unparsable cells.
+
+    Its format is inferred only from the rows that the mask `examples` selects.
+    """
     name = str(answers.name)
     own = Reading(
         decimal=reading.decimal, known={name: Expected("number")}, for_earlier_run=reading.earlier_rules
@@ -45,7 +48,7 @@ def plain_numbers(answers: pd.Series, reading: Reading, examples: np.ndarray) ->
 
 @dataclass
 class Intake:
-    """The cleaning of one table, whose batches it is given in their order."""
+    """Parses and cleans one table, given its batches in order, and finds the rows that are not data."""
 
     reading: Reading
     numeric_target: bool
@@ -54,18 +57,22 @@ class Intake:
     _told_of_headers: bool = False
 
     def spelling(self, found: Spelling, frame: pd.DataFrame) -> Spelling:
-        """Return the spelling to read the batch by, given the one that the table's values show."""
+        """Return the spelling to parse the batch with: `found`, unless a subclass applies older rules."""
         return found
 
     def plain(
         self, frame: pd.DataFrame, spelling: Spelling, target: str | pd.Series, is_last: bool
     ) -> tuple[pd.DataFrame, pd.Series, np.ndarray]:
-        """Return the plain frame, its answers, and which rows are no examples. `target` may be a name."""
+        """Return the parsed frame, the parsed target, and a mask of the repeated headers and totals.
+
+        `target` is the name of a column of the frame, or a separate series.
+        """
         headers = repeated_headers(frame)
         plain, strays = spelling.rewritten(frame)
         amounts = {name for name, style in spelling.styles.items() if style.kind == "number"}
         if isinstance(target, str):
-            answers, words = plain[target], strays.pop(target, frame[target][:0])
+            answers = plain[target]
+            words = strays.pop(target, frame[target][:0])
             totals = self._totals.among(frame, plain, amounts, is_last)
         else:
             answers, words = self._plain_answers(target, headers)
@@ -82,16 +89,20 @@ class Intake:
         return plain, answers, headers | totals
 
     def _plain_answers(self, answers: pd.Series, headers: np.ndarray) -> tuple[pd.Series, pd.Series]:
-        """Return a separate y as plain numbers, and its stray words. Labels stay the user's own."""
+        """Return a separate y and its unparsable cells.
+
+        Only a numeric target is parsed; labels are unchanged.
+        """
         if not self.numeric_target or answers.dtype.kind != "O":
             return answers, answers[:0]
         return plain_numbers(answers, self.reading, ~headers)
 
     def _refuse(self, words: pd.Series) -> None:
+        """Raise an error that names the first of the target's unparsable cells, if it has any."""
         if len(words):
-            labels = f", or give --type {f'{words.name}=category'!r} if it is a class" * (
-                not self.numeric_target
-            )
+            labels = ""
+            if not self.numeric_target:
+                labels = f", or give --type {f'{words.name}=category'!r} if it is a class"
             header = " If that row is part of the header, remove it." if words.index[0] == 0 else ""
             raise InputError(
                 f"The target {words.name!r} should hold numbers but has {key_of(words.iloc[0])[:60]!r} "

@@ -1,4 +1,4 @@
-"""The kind of a column that the user has said nothing of."""
+"""Infers a column's kind (number, category, date, duration or text) when the user has not given it."""
 
 import re
 from collections.abc import Collection, Mapping
@@ -30,15 +30,17 @@ def has_long_integers(column: pd.Series) -> bool:
 
 
 def kind_of_dtype(column: pd.Series) -> Kind | None:
-    """Return the kind that the dtype shows, or None if the cells have to be looked at."""
+    """Return the column kind that the dtype implies, or None if the values have to be examined."""
     if holds_numbers(column):
         return None if has_long_integers(column) else "number"
     return KINDS_OF_DTYPES.get(column.dtype.kind)
 
 
 def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int], is_categorical: bool) -> Kind:
-    present, rows = cells.present, sum(counts.values())
-    if is_categorical:  # Programs give that type to every string, to save memory.
+    """Infer a column's kind from its distinct values, and from `counts`, the number of rows of each."""
+    present = cells.present
+    rows = sum(counts.values())
+    if is_categorical:  # Free text often has that dtype too, to save memory.
         return "text" if is_free_text(present, counts) else "category"
     if cells.are_numbers():
         return "category" if _are_long_codes(present, rows) or are_versions(present) else "number"
@@ -58,22 +60,26 @@ def kind_of_cells(name: str, cells: Cells, counts: Mapping[str, int], is_categor
 
 
 def are_versions(keys: Collection[str]) -> bool:
-    """Return whether a few numbers are labels, which 1.10 beside 1.1 shows."""
+    """Return whether a column's few numbers are labels such as versions, as 1.10 together with 1.1 shows."""
     twins = twins_among(keys, MOST_VERSIONS)
     return bool(twins) and "." in twins[0] and twins[1] == f"{twins[0]}0"
 
 
 def _are_long_codes(keys: list[str], rows: int) -> bool:
-    """Whole numbers of 16 digits or more are codes if they repeat, or if floats cannot tell them apart."""
+    """Return whether a column of integers, mostly of 16 digits or more, holds codes and not quantities.
+
+    They are codes if they repeat, or if floats cannot tell them apart.
+    """
     long = [key for key in keys if len(key) > 15 and _LONG_DIGITS.fullmatch(key)]
-    if len(long) <= len(keys) / 2 or all(
-        key.endswith("000") for key in long
-    ):  # Such are times, in nanoseconds.
+    if len(long) <= len(keys) / 2:
+        return False
+    if all(key.endswith("000") for key in long):  # These are timestamps in nanoseconds.
         return False
     return len(keys) <= rows / 2 or len(set(map(float, long))) < 0.9 * len(long)
 
 
 def _warn_of_lookalikes(name: str, keys: list[str]) -> None:
+    """Warn if a column that is read as categories looks almost entirely like numbers or dates."""
     if len(keys) < _LEAST_KEYS:
         return
     sample = sorted(keys)[:: len(keys) // 200 + 1]

@@ -1,4 +1,4 @@
-"""The words of a target: which of them mean missing, and which are spellings of one class."""
+"""Cleans a target's labels: finds the words that mean missing, and merges spellings of the same class."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,15 +14,19 @@ from game.errors import InputError
 _SHORT_WORDS = {"no", "ok"}
 _INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
 _ANSWERS = {"YES", "GOOD", "BAD", "HIGH", "LOW", "PASS", "FAIL", "POS", "NEG", "OK"}
-"""Beside one of these, NA is no code of a country or a region."""
+"""Class labels that look like short codes but are ordinary words. Next to them, NA means missing."""
 _OTHER_ANSWERS = {"NO", "TRUE", "FALSE", "POSITIVE", "NEGATIVE", "MALE", "FEMALE"}
-_LARGE_SHARE, _LEAST_CLASS_ROWS = 0.1, 5
+_LARGE_SHARE = 0.1
+"""If over this share of a target's rows say NA, it may be a class, and the user is asked."""
+_LEAST_CLASS_ROWS = 5
+"""If fewer rows of a target than this say NA, it is read as missing without asking the user."""
 
 
 def words_for_missing(values: list[object], na: str = "") -> list[object]:
-    """Return the values that mean missing. None does if fewer than two classes would be left.
+    """Return those of a target's distinct values that mean missing, such as `N/A` and `?`.
 
-    `na` is what the user has said of the word NA, if anything.
+    By default there are none if fewer than two classes would remain. `na` is `na-label` or `na-missing` if the
+    user has said what the word NA means.
     """
     keys = {value: key_of(value) for value in values}
     words: list[object] = [
@@ -41,7 +45,7 @@ def words_for_missing(values: list[object], na: str = "") -> list[object]:
 
 
 def refuse_ambiguous_na(name: object, counts: Mapping[object, int]) -> None:
-    """Refuse to drop the rows whose target is NA if they are enough for a class, such as North America."""
+    """Raise an error if NA is so frequent in a target that it may be a class, such as North America."""
     missing = words_for_missing(list(counts))
     rows = sum(counts[word] for word in missing if key_of(word).lower() == "na")
     classes = {value: count for value, count in counts.items() if value not in missing and key_of(value)}
@@ -58,14 +62,18 @@ def refuse_ambiguous_na(name: object, counts: Mapping[object, int]) -> None:
 
 
 def _are_answers(keys: set[str]) -> bool:
-    """Return whether the classes are numbers or such as yes and no, beside which NA can only mean missing."""
+    """Return whether the classes are numbers or answers like yes and no, among which NA must mean missing."""
     if {key.casefold() for key in keys} in _INITIALS or sum(map(is_quantity, keys)) > len(keys) / 2:
         return True
     return any(key.upper() in _ANSWERS or key.upper() in _OTHER_ANSWERS for key in keys)
 
 
 def respellings(counts: Mapping[object, int], na: str = "") -> dict[object, object]:
-    """Map each word for missing to None, and each rarer spelling of a class to the commonest."""
+    """Return replacements for a target's values, given the number of rows of each.
+
+    A word for missing maps to None, and a rarer spelling of a class, such as `yes` for `Yes`, maps to the
+    commonest.
+    """
     missing = dict.fromkeys(words_for_missing(list(counts), na))
     keys = {value: key_of(value) for value in counts if isinstance(value, str) and value not in missing}
     are_initials = {key.casefold() for key in keys.values() if key} in _INITIALS
@@ -81,13 +89,17 @@ def respellings(counts: Mapping[object, int], na: str = "") -> dict[object, obje
 
 
 def _is_word(key: str) -> bool:
-    """A mixture such as AaBb is a code, unless spaces or the like part it into words."""
+    """Return whether a label is an ordinary word or phrase, whose letter case can be ignored.
+
+    A label of one or two letters is not, and neither is a mixed-case code such as AaBb.
+    """
     return len(key) > 2 and (not key.isalpha() or key in (key.lower(), key.upper(), key.capitalize()))
 
 
 def tidied(answers: pd.Series, counts: Mapping[object, int], na: str = "") -> pd.Series:
-    """Return the answers with one spelling for each class, and with gaps for the words for missing."""
-    if not (changes := respellings(counts, na)):
+    """Return the target with one spelling for each class, and with words such as `N/A` made missing."""
+    changes = respellings(counts, na)
+    if not changes:
         return answers
     told = [
         f"{value!r} as {'missing' if to is None else repr(to)}"
@@ -95,14 +107,16 @@ def tidied(answers: pd.Series, counts: Mapping[object, int], na: str = "") -> pd
         if key_of(value) != key_of(to)
     ]
     if told:
-        listed = ", ".join(told[:5]) + ", and so on" * (len(told) > 5)
+        listed = ", ".join(told[:5])
+        if len(told) > 5:
+            listed += ", and so on"
         warn(f"The target {answers.name!r} is read with {listed}.")
     tidy = pd.Series([changes.get(value, value) for value in answers], answers.index, object, answers.name)
     return tidy.astype("category") if isinstance(answers.dtype, pd.CategoricalDtype) else tidy
 
 
 def counts_of(answers: pd.Series) -> dict[object, int]:
-    """Return the rows of each value, or nothing if the answers have no words."""
+    """Return the number of rows of each target value, or an empty dict if its dtype cannot hold text labels."""
     if answers.dtype.kind != "O":
         return {}
     if pd.api.types.infer_dtype(answers) == "mixed" and not all(map(pd.api.types.is_hashable, answers)):

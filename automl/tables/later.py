@@ -1,4 +1,4 @@
-"""Tables that a fitted model is given, read as its schema says."""
+"""Reads the tables that a fitted model predicts from, parsing each column as it was parsed in training."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,7 +15,7 @@ from automl.tables.spelling.evidence import spelling_of
 
 
 def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd.DataFrame:
-    """Return a table in memory, plain and under the training table's names."""
+    """Return an in-memory table as a frame with the training table's column names, and its values parsed."""
     frame = schema.framed(table, reader)
     return spelling_of([frame], schema.reading(reading)).plain(frame)
 
@@ -23,7 +23,10 @@ def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd
 def later_batches(
     path: Path, schema: Schema, reading: Reading, kept: tuple[str, ...] = ()
 ) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
-    """Yield each batch as it is written, and plain. The `kept` columns are written exactly as in the file."""
+    """Yield each batch of a file twice: as it is written, and with its numbers and dates parsed.
+
+    In the first of the two frames, the columns named in `kept` are exactly as in the file.
+    """
     if schema.condenser:
         schema.condenser.checked(path, str(path))
     reading = replace(schema.reading(reading), kept=kept, positions=schema.names, empty_rows=True)

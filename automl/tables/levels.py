@@ -1,4 +1,4 @@
-"""Which level a value is. An exact match wins, and a loose one counts if it is the only one."""
+"""Matches a value to one of a category's levels: exactly, or else loosely if only one level is alike."""
 
 import re
 import unicodedata
@@ -17,10 +17,11 @@ _BYTES = re.compile(r"(?:bytearray\()?b(['\"])(.*)\1\)?")
 _SEQUENCE = re.compile(r"\[(.*)\]|\((.*)\)")
 _SINGLE_RANGE = 3e38
 _SEVERAL = -1
+"""The code that stands for a normalised spelling which several levels share, and which so matches none."""
 
 
 def unwrapped(key: str) -> str:
-    """Return the key without the marks that Python prints around bytes, or between the items of a list."""
+    """Return the text without Python's `b'...'` around bytes, or with a printed list or tuple in one form."""
     if found := _BYTES.fullmatch(key):
         return found[2]
     found = _SEQUENCE.fullmatch(key)
@@ -28,22 +29,37 @@ def unwrapped(key: str) -> str:
 
 
 def value_of(key: str) -> Decimal | None:
-    """Return the exact number that a key spells. True is 1."""
+    """Return the exact number that the text spells, or None if it spells none.
+
+    `true` is 1, and `false` is 0.
+    """
     key = _TRUTHS.get(key, key)
     return Decimal(key) if _DECIMAL.fullmatch(key) else None
 
 
 def twins_among(keys: Collection[str], most: int) -> list[str]:
-    """Return two spellings of one number, such as 1.1 and 1.10, if there are at most `most` keys."""
+    """Return two of the values that spell the same number, such as 1.1 and 1.10.
+
+    The list is empty if there is no such pair, or if there are more than `most` values.
+    """
+    if len(keys) > most:
+        return []
     spellings: dict[Decimal, str] = {}
-    for key in sorted(keys) if len(keys) <= most else ():
-        if (value := value_of(key)) is not None and (first := spellings.setdefault(value, key)) != key:
+    for key in sorted(keys):
+        value = value_of(key)
+        if value is None:
+            continue
+        first = spellings.setdefault(value, key)
+        if first != key:
             return [first, key]
     return []
 
 
 def _unpunctuated(key: str) -> str | None:
-    """Signs and leading points stay, since A+ is not A-, and .5 oz is not 5 oz."""
+    """Return a label without letter case, accents, final punctuation and differences of spacing.
+
+    It is None for a number. Signs and leading points are kept, since A+ is not A-, and .5 oz is not 5 oz.
+    """
     if _DECIMAL.fullmatch(key):
         return None
     if key.isascii() and key.isalnum():
@@ -53,13 +69,18 @@ def _unpunctuated(key: str) -> str | None:
 
 
 def _single(key: str) -> float | None:
-    """Return a fraction in single precision."""
-    if not _DECIMAL.fullmatch(key) or not abs(number := float(key)) < _SINGLE_RANGE or number.is_integer():
+    """Return the number that the text spells, rounded to float32; None for an integer or for other text."""
+    if not _DECIMAL.fullmatch(key):
+        return None
+    number = float(key)
+    if abs(number) >= _SINGLE_RANGE or number.is_integer():
         return None
     return float(np.float32(number))
 
 
 class Levels:
+    """Looks up the code of a value among a category's levels, allowing for differences in spelling."""
+
     def __init__(self, keys: Sequence[str]) -> None:
         self._keys = keys
         self._exact = {key: code for code, key in enumerate(keys)}
@@ -67,16 +88,20 @@ class Levels:
         self._rounded: dict[type, dict[float, list[int]]] = {}
 
     def code_of(self, key: str) -> int | None:
-        if (code := self._exact.get(key)) is not None or not self._keys:
+        """Return the code of the level equal to `key`, or else of the only level like it, or else None."""
+        code = self._exact.get(key)
+        if code is not None or not self._keys:
             return code
         is_number = key in _TRUTHS or _DECIMAL.fullmatch(key)
         for normalise in (str.casefold, value_of if is_number else _unpunctuated):
-            if (code := self._table(normalise).get(normalise(key))) is not None:
+            code = self._table(normalise).get(normalise(key))
+            if code is not None:
                 return None if code == _SEVERAL else code
         if not is_number:
             return None
-        # One of the two must have been through float32; other numbers that are so near are different.
-        code = self._table(_single).get(single := _single(key), _SEVERAL)
+        # Two close numbers match only if one of them is the other rounded to float32.
+        single = _single(key)
+        code = self._table(_single).get(single, _SEVERAL)
         return code if code != _SEVERAL and single in (float(key), float(self._keys[code])) else None
 
     def _table(self, normalise: Callable[[str], Hashable]) -> dict[Hashable, int]:
@@ -89,7 +114,7 @@ class Levels:
         return self._tables[normalise]
 
     def rounded_to(self, number: float, dtype: type[np.floating]) -> list[int]:
-        """Return the codes of the levels that become this number in a type of float."""
+        """Return the codes of the numeric levels that equal `number` when rounded to the float type `dtype`."""
         if dtype not in self._rounded:
             table = defaultdict(list)
             with np.errstate(over="ignore"):

@@ -1,4 +1,4 @@
-"""Levels that tell of one individual: only the copies of one row have them, or only one group."""
+"""Removes the category levels that identify one individual: one row with its duplicates, or one group."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -18,15 +18,18 @@ def without_lone_levels(
     groups: np.ndarray | None = None,
     spared: Collection[str] = (),
 ) -> tuple[Schema, Dataset]:
-    """Return the schema and the rows with such levels made rare, except in the `spared` columns.
+    """Return the schema and the data with levels that identify one individual merged into the rare level.
 
-    `originals` has the position of each row's first copy.
+    Those are the levels that only one row and its duplicates have, or only one of the `groups`. `originals`
+    gives each row the position of its first duplicate. Columns named in `spared` are not changed.
     """
     is_first = np.ones(len(data), dtype=bool) if originals is None else originals == np.arange(len(data))
-    values, fields = data.values.copy(), []
+    values = data.values.copy()
+    fields = []
     for field in schema.fields:
         if field.levels and field.name not in spared:
-            column, rare = values[:, schema.places[field.name].start], len(field.levels)
+            column = values[:, schema.places[field.name].start]
+            rare = len(field.levels)
             codes = np.nan_to_num(column, nan=rare).astype(int)
             is_shared = shared_levels(codes, rare + 1, is_first, groups)
             is_shared[rare] = False

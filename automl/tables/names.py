@@ -1,4 +1,4 @@
-"""Column names. One matches as it is written, or else in any letter case and spacing."""
+"""Matches column names: exactly, or else ignoring letter case and spacing."""
 
 import unicodedata
 from collections import Counter
@@ -16,7 +16,10 @@ def folded(name: str) -> str:
 
 
 def found_as(wanted: Collection[str], names: Iterable[str]) -> dict[str, str]:
-    """Return how each wanted name that `names` has is written there."""
+    """Map each wanted name to the matching one in `names`, ignoring case and spacing if none is exact.
+
+    Wanted names without a unique match are left out.
+    """
     names = list(names)
     found = {name: name for name in names if name in wanted}
     if len(found) < len(wanted):
@@ -33,7 +36,9 @@ def _unique_by_folded(names: Iterable[str]) -> dict[str, str]:
 
 
 def own_name(name: str, names: Iterable[str], source: str) -> str:
-    if not (found := found_as([name], names)):
+    """Return the column name in `names` that matches `name`, or raise an error if none does."""
+    found = found_as([name], names)
+    if not found:
         raise InputError(f"{source} has no column {name!r}; {advice(name, names)}")
     return found[name]
 

@@ -1,4 +1,4 @@
-"""What is said about a table before it is read: by the user's flags, and by a model's schema."""
+"""The options for reading a table: the user's own, and the column kinds that a fitted model expects."""
 
 import codecs
 from collections.abc import Iterable, Mapping
@@ -10,6 +10,7 @@ from game.errors import InputError, advice
 
 Kind = Literal["number", "category", "date", "duration", "text"]
 AS_WRITTEN = ("category", "text", "duration")
+"""The column kinds whose cells a file reader leaves as text, even if they look like numbers."""
 BATCH_CELLS = 2_000_000
 FILE_OPTIONS = ("sep", "decimal", "encoding", "sheet", "header")
 NA_IS_LABEL, NA_IS_MISSING = "na-label", "na-missing"
@@ -18,17 +19,20 @@ _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon"
 
 @dataclass(frozen=True)
 class Expected:
-    kind: Kind | None
-    """None stands for a target, which may be numbers or labels."""
-    habit: str = ""
-    """How to take what is ambiguous.
+    """What is known about a column before it is read, from the user, a fitted model or the column's role."""
 
-    A date is `dmy` or `mdy`, 5% is a `fraction` or `points`, and a category has `na-label` or `na-missing`.
+    kind: Kind | None
+    """The kind of the column, or None for a target, which may turn out to be numbers or labels."""
+    habit: str = ""
+    """How to read the column's ambiguous cells, or an empty string if that is not known.
+
+    For dates it is `dmy` or `mdy`. For percentages, `fraction` reads 5% as 0.05, and `points` as 5. For
+    categories, `na-label` or `na-missing` says what the word NA means.
     """
     insists: bool = False
-    """The user has said so, and the values are not asked."""
+    """Whether the user gave this column type explicitly, so that it overrides what the values suggest."""
     earlier_rules: bool = False
-    """Whether a model of an earlier release has learned the column, which is then read as it was."""
+    """Whether the column belongs to a model of a release before 0.3, and is parsed by its older rules."""
 
 
 TYPES = {
@@ -46,6 +50,8 @@ TYPES = {
 
 @dataclass(frozen=True)
 class Reading:
+    """The options for reading one table: its file format, and what is known about its columns beforehand."""
+
     sep: str | None = None
     decimal: str | None = None
     encoding: str | None = None
@@ -53,30 +59,38 @@ class Reading:
     types: Mapping[str, Expected] = field(default_factory=dict)
     """The column types that the user has given."""
     known: Mapping[str, Expected] = field(default_factory=dict)
-    """What a model has learned, or the role of a column implies."""
+    """The column kinds that a fitted model has learned, or that a role such as weight or group implies."""
     usual_decimal: str = ""
-    """The mark of the table that the model learned from."""
+    """The decimal mark of the model's training table, which is used if the new table does not show one."""
     known_only: bool = False
-    """Other columns will not be used, so nothing about them is an error."""
+    """Whether only the columns in `known` will be used, so that other columns are not parsed or checked."""
     kept: tuple[str, ...] = ()
-    """Columns that are to be copied as they are written."""
+    """The names of the columns to copy to the output, which are read exactly as they are written."""
     header: bool = True
     """Whether the first row of a text file or a sheet holds the names."""
     positions: tuple[str, ...] = ()
-    """The names that a table without a header takes, if it has as many columns."""
+    """The names to give the columns of a table without a header, if it has exactly this many columns."""
     empty_rows: bool = False
-    """Whether a row of empty cells in a text file or a sheet is one of the table's rows."""
+    """Whether a row whose cells are all empty, in a text file or a sheet, is kept instead of being skipped."""
     raw_times: bool = False
-    """Whether Parquet's durations and periods are the integers that store them, unless `known` as times."""
+    """Whether to read Parquet's durations and periods as their stored integers, as early releases did.
+
+    Columns that `known` lists as dates or durations are exempt.
+    """
     batch_cells: int = BATCH_CELLS
-    """About how many cells a batch has. It has at least 2,048 rows of a file, and one of a sparse matrix."""
+    """About how many cells to read in one batch.
+
+    A batch of a file has at least 2,048 rows, unless it is the last, and a batch of a sparse matrix has at
+    least one.
+    """
     may_sample: bool = False
-    """Whether a sample may be asked for, so that a text file keeps one from its first pass."""
+    """Whether a text file's first pass should keep a sample of rows in memory, for a later sampled read."""
     for_earlier_run: bool = False
-    """Whether a run of table version 1 or 2 resumes, whose fold models need the table as it was read then."""
+    """Whether to read the table by older rules, to resume a run of table version 1 or 2 with the same data."""
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":
+        """Check the user's `read_options` and `column_types`, and return them as a `Reading`."""
         options, types = read_options, column_types
         for name, given in (("read_options", options), ("column_types", types)):
             if not isinstance(given, Mapping | None):
@@ -88,9 +102,11 @@ class Reading:
         said = {name: str(value) for name, value in (options or {}).items() if value is not None}
         sep, decimal, encoding, sheet = map(said.get, ("sep", "decimal", "encoding", "sheet"))
         # pandas says header=None and header=0 for the opposite of what they would mean here.
-        if not isinstance(header := (options or {}).get("header", True), bool):
+        header = (options or {}).get("header", True)
+        if not isinstance(header, bool):
             raise InputError(f"header cannot be {header!r}; give True, or False if the first row is data.")
-        sep = sep and _SEPARATORS.get(sep, sep)
+        if sep:
+            sep = _SEPARATORS.get(sep, sep)
         if sep is not None and (len(sep) != 1 or sep in '"\r\n'):
             raise InputError(f"sep (--sep) cannot be {sep!r}; give one character, such as ';', or tab.")
         if decimal not in (None, ".", ","):
@@ -104,9 +120,10 @@ class Reading:
 
     @property
     def earlier_rules(self) -> bool:
-        """Whether to read as releases before 0.3 did, for a run or a model of theirs.
+        """Whether to parse as releases before 0.3 did, because a run or a model of theirs is being used.
 
-        They knew no limits (<5), scales (3.4k), dashes for zero ($-) or headers of several rows.
+        Those releases did not read censored values (<5), multipliers (3.4k), dashes for zero ($-) or headers of
+        several rows.
         """
         return self.for_earlier_run or any(each.earlier_rules for each in self.known.values())
 
@@ -114,15 +131,19 @@ class Reading:
         return replace(self, known={**self.known, **known})
 
     def expected(self, names: Iterable[str]) -> dict[str, Expected]:
-        """Return what is said of each column, under the table's own names."""
+        """Return what is known beforehand about the columns in `names`, keyed by those names.
+
+        A type that the user gave overrides what a model has learned.
+        """
         names = list(names)
-        said = [
-            {own: each[name] for name, own in found_as(each, names).items()}
-            for each in (self.known, self.types)
-        ]
-        return said[0] | said[1]
+        expected = {}
+        for said in (self.known, self.types):
+            for name, own in found_as(said, names).items():
+                expected[own] = said[name]
+        return expected
 
     def as_written(self, names: Iterable[str]) -> set[str]:
+        """Return those of `names` whose cells must stay text when a file is read, even if they look numeric."""
         names = list(names)
         texts = {name for name, each in self.expected(names).items() if each.kind in AS_WRITTEN}
         return texts | set(found_as(self.kept, names).values())

@@ -1,4 +1,4 @@
-"""Tables that a fitted model is scored on. As in a fit, a repeated header and totals are no examples."""
+"""Reads the tables that a fitted model is evaluated on, leaving out repeated headers and totals."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -18,7 +18,10 @@ from automl.tables.spelling.styles import Spelling
 
 
 def scored_frames(table: Any, schema: Schema, reading: Reading, target: str) -> Iterator[pd.DataFrame]:
-    """Yield plain batches. A table without the column `target` keeps all its rows."""
+    """Yield the table's parsed rows in batches, without repeated headers and rows of totals.
+
+    If the table has no column named `target`, all its rows are kept.
+    """
     reading = replace(schema.reading(reading), positions=schema.names)
     if is_path(table) and not schema.condenser:
         with opened_table(Path(table), reading) as file:
@@ -32,7 +35,8 @@ def _examples(
     batches: Iterable[tuple[pd.DataFrame, Spelling]], intake: Intake, target: str
 ) -> Iterator[pd.DataFrame]:
     for frame, spelling, is_last in numbered(batches):
-        if len(frame) and (found := found_as([target], frame.columns)):
+        found = found_as([target], frame.columns) if len(frame) else None
+        if found:
             plain, _, passed_over = intake.plain(frame, spelling, found[target], is_last)
             yield plain[~passed_over].reset_index(drop=True)
         else:

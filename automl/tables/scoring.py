@@ -1,4 +1,7 @@
-"""Each text's scores: linear models of the target, which a training row gets from other rows alone."""
+"""Text scores: ridge predictions of the target from a text column, which learners get as features.
+
+They are cross-fitted, so a training row's score comes from models that were fitted on other rows.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -17,25 +20,43 @@ from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.splitting import period_starts
 
-_FOLDS, _FOLDS_IN_TIME, _PERIODS = 5, 3, 9
-_FEWEST_ROWS, _MOST_CLASSES, _MOST_WEIGHTS = 20, 100, 1_000_000
-_MOST_OTHER_COLUMNS, _MOST_OTHER_CELLS = 12, 10_000_000
-_SECONDS_A_CHARACTER, _SECONDS_A_SCORE = 4e-7, 2e-7
-_LEAST_CHARACTERS, _ROW_CHARACTERS = 200_000, 20
-_MOST_SECONDS, _LEAST_ERRORS = 30.0, 1.5
+_FOLDS = 5
+"""The number of folds in which text scores are cross-fitted if the table has no time order."""
+_FOLDS_IN_TIME = 3
+"""The number of folds of groups within each period, if the table has both groups and a time order."""
+_PERIODS = 9
+"""The number of periods in which text scores are cross-fitted if the table has a time order."""
+_FEWEST_ROWS = 20
+_MOST_CLASSES = 100
+"""The most classes that get a ridge model of their own. The commonest are chosen."""
+_MOST_WEIGHTS = 1_000_000
+"""About the most coefficients that one text's ridge models may have, over all terms and outputs."""
+_MOST_OTHER_COLUMNS = 12
+_MOST_OTHER_CELLS = 10_000_000
+_SECONDS_A_CHARACTER = 4e-7
+"""The assumed seconds per character of text that learning scores takes, apart from the cost of each score."""
+_SECONDS_A_SCORE = 2e-7
+"""The assumed extra seconds per character of text for each score that is learned."""
+_LEAST_CHARACTERS = 200_000
+_ROW_CHARACTERS = 20
+"""The fixed cost of one row of text, as the number of characters that take as long to process."""
+_MOST_SECONDS = 30.0
+_LEAST_ERRORS = 1.5
+"""A text keeps its scores only if their covariance with the target is this many standard errors above zero."""
 FINAL = -1
-"""This fold's rows are not learned from, and get the final model's scores."""
+"""The block number of rows that no ridge model is fitted on, which get their scores from the final model."""
 
 
 @dataclass(frozen=True, eq=False)
 class ScoreBlocks:
-    """The blocks in which scores are cross-fitted. Each takes a fit of its own, so there are few.
+    """The division of rows into blocks for cross-fitting text scores, with one ridge fit for each block.
 
-    A row's block is its period and its fold. Both follow from the row alone, so a table can come in batches.
+    A block is a pair of a time period and a fold. Both depend only on the row itself, so a table can be scored
+    in batches.
     """
 
     starts: np.ndarray
-    """When each period but the first begins. Without time order there is one period."""
+    """The start time of each period after the first. It is empty if the table has no time order."""
     folds: int
 
     @staticmethod
@@ -48,12 +69,12 @@ class ScoreBlocks:
         return self.folds * (len(self.starts) + 1)
 
     def numbers(self, times: np.ndarray | None, units: np.ndarray) -> np.ndarray:
-        """Return each row's block."""
+        """Return each row's block number, from its time and its unit (an id of rows held out together)."""
         periods = 0 if times is None else self.starts.searchsorted(times, side="right")
         return periods * self.folds + (units % self.folds).astype(int)
 
     def sources(self, block: int, numbers: np.ndarray) -> np.ndarray:
-        """Return the positions of the rows that a block learns from, given each row's block."""
+        """Return the positions of the rows that `block`'s model is fitted on, given each row's block."""
         periods, folds = np.divmod(numbers, self.folds)
         rule = CrossFitting(folds if self.folds > 1 else None, periods if len(self.starts) else None)
         period, fold = divmod(block, self.folds)
@@ -62,18 +83,23 @@ class ScoreBlocks:
 
 @dataclass(frozen=True, eq=False)
 class TextScores:
-    """`units` say which rows must not learn from each other. With none, those are the rows of one text."""
+    """The cross-fitted ridge models of a table's text columns, which add their predictions to a dataset."""
 
     schema: Schema
-    """Its texts have the scores that all rows give."""
+    """The table's schema, in which the text fields have the final ridge models, fitted on all blocks."""
     blocks: ScoreBlocks
     models: dict[str, list[Projection]]
-    """A text that has scores has a model for each fold, and the final one last."""
+    """The ridge models of each text column that has scores: one for each block, and then the final model."""
 
     def added(
         self, data: Dataset, frame: pd.DataFrame, units: np.ndarray | None, learned: np.ndarray | None = None
     ) -> Dataset:
-        """Return the rows with their scores. `learned` has the positions of the training rows, if not all."""
+        """Return the dataset with the score columns added, each row's from a model that was not fitted on it.
+
+        `frame` has the rows' texts. Rows with the same id in `units` are held out together; with None, rows
+        with the same text are. If `learned` gives the positions of the training rows, all others get the final
+        model's scores.
+        """
         columns = self.schema.columns
         is_score = np.array([each.part.startswith(SCORE) for each in columns])
         values = np.empty((len(data), len(columns)))
@@ -83,10 +109,8 @@ class TextScores:
             numbers = self.blocks.numbers(data.times, hashes_of(texts)[places] if units is None else units)
             if learned is not None:
                 numbers[~np.isin(np.arange(len(data)), learned)] = FINAL
-            scores, end = (
-                _scores(texts, places, numbers, self.models[field.name]),
-                self.schema.places[field.name].stop,
-            )
+            scores = _scores(texts, places, numbers, self.models[field.name])
+            end = self.schema.places[field.name].stop
             values[:, end - scores.shape[1] : end] = scores
         return replace(data, values=values, columns=columns)
 
@@ -96,7 +120,10 @@ def scorable(schema: Schema) -> list[Field]:
 
 
 def characters_in(seconds: float, classes: int) -> float:
-    """Return how much text can be learned from in so long. It is reckoned, so that a run can be repeated."""
+    """Return how many characters of text the ridge models can be fitted on in `seconds`.
+
+    It is computed from fixed costs and not timed, so that a run is reproducible.
+    """
     scores = score_count(min(classes, _MOST_CLASSES))
     return max(
         _LEAST_CHARACTERS, min(seconds, _MOST_SECONDS) / (_SECONDS_A_CHARACTER + _SECONDS_A_SCORE * scores)
@@ -104,7 +131,7 @@ def characters_in(seconds: float, classes: int) -> float:
 
 
 def row_characters(schema: Schema, frame: pd.DataFrame) -> float:
-    """Return about how many characters of text a row has, and what the row itself costs in those."""
+    """Return the mean number of characters of text in a row, plus a fixed overhead for each text column."""
     some = frame.iloc[:: len(frame) // 1000 + 1]
     found = (field.texts(some[field.name]) for field in scorable(schema))
     return sum(_ROW_CHARACTERS + float(np.array([*map(len, texts)])[places].mean()) for texts, places in found)
@@ -113,20 +140,27 @@ def row_characters(schema: Schema, frame: pd.DataFrame) -> float:
 def learned_scores(
     schema: Schema, data: Dataset, frame: pd.DataFrame, units: np.ndarray | None, characters: float
 ) -> TextScores | None:
-    """Learn from as many of these rows as have so many characters. Return None if there is nothing to learn."""
+    """Fit cross-fitted ridge models for each text column, on random rows with about `characters` characters.
+
+    Rows with the same id in `units` are held out together; with None, rows with the same text are. Returns None
+    if there are too few rows, or if no text predicts the target.
+    """
     if not scorable(schema) or len(data) < _FEWEST_ROWS:
         return None
     count = max(_FEWEST_ROWS, int(characters / row_characters(schema, frame)))
-    # With a time column, a draw that heeded the classes would let later targets move earlier scores.
+    # The sample is not stratified: with a time column, that would let later targets affect earlier scores.
     rows = np.sort(np.random.default_rng(0).permutation(len(data))[:count])
-    blocks, data, models = ScoreBlocks.of(data), data.take(rows), {}
+    blocks = ScoreBlocks.of(data)
+    data = data.take(rows)
+    models = {}
     fields = {field.name: field for field in schema.fields}
     with one_thread():
         others = _others(data, {field.name for field in scorable(schema)})
         for field in scorable(schema):
             texts, places = field.texts(frame[field.name].iloc[rows])
             numbers = blocks.numbers(data.times, hashes_of(texts)[places] if units is None else units[rows])
-            if not (own := _models(texts, places, data, others, blocks, numbers)):
+            own = _models(texts, places, data, others, blocks, numbers)
+            if not own:
                 continue
             models[field.name] = own
             is_held_out_whole = units is None and data.times is None
@@ -144,8 +178,12 @@ def _models(
     blocks: ScoreBlocks,
     numbers: np.ndarray,
 ) -> list[Projection]:
-    """Return each fold's model, and then the final one; or none, if the text says nothing of the target."""
-    counts, outputs = Counts.of(texts), min(data.classes, _MOST_CLASSES)
+    """Return one text column's ridge model for each block, and then the final one.
+
+    The list is empty if the text does not predict the target.
+    """
+    counts = Counts.of(texts)
+    outputs = min(data.classes, _MOST_CLASSES)
     vectoriser = Vectoriser.of(counts, _MOST_WEIGHTS // max(8, 2 * outputs))
     return [
         Projection(vectoriser, *each)
@@ -161,14 +199,22 @@ def ridges(
     blocks: ScoreBlocks,
     numbers: np.ndarray,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Return the weights and biases of each fold and then of all rows; or none, if they do not beat chance."""
-    problem = Problem(matrix, places, others, targets := targets_of(data), data.row_weights)
-    models, scores = [], np.zeros((len(data), score_count(targets.shape[1])))
+    """Return the ridge weights and biases for each block, and then those fitted on all rows.
+
+    Without time order, the list is empty unless the out-of-fold predictions are significantly correlated with
+    the target.
+    """
+    targets = targets_of(data)
+    problem = Problem(matrix, places, others, targets, data.row_weights)
+    models = []
+    scores = np.zeros((len(data), score_count(targets.shape[1])))
     for fold in range(len(blocks)):
-        models.append(own := problem.solved(blocks.sources(fold, numbers)))
+        weights, bias = problem.solved(blocks.sources(fold, numbers))
+        models.append((weights, bias))
         rows = numbers == fold
-        scores[rows] = matrix.take(places[rows]).times(own[0]) + own[1]
-    # Folds that learn from each other share their luck, which learners would trust. Periods do not.
+        scores[rows] = matrix.take(places[rows]).times(weights) + bias
+    # Folds are fitted on each other's rows, so even the scores of a useless text carry a spurious signal,
+    # which downstream learners would trust. Periods learn only from the past, and need no such test.
     products = (scores * (targets - np.average(targets, 0, data.row_weights))).sum(axis=1) * data.row_weights
     if data.times is None and products.sum() <= _LEAST_ERRORS * np.linalg.norm(products):
         return []
@@ -176,43 +222,51 @@ def ridges(
 
 
 def targets_of(data: Dataset) -> np.ndarray:
+    """Return the targets of the ridge regressions: standardised numbers, or indicators of up to 100 classes."""
     if data.classes > _MOST_CLASSES:
         return (data.target[:, None] == np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES]).astype(
             np.float32
         )
+    if data.classes == 2:
+        return data.target_matrix[:, 1:]
     if data.classes:
-        return data.target_matrix[:, data.classes == 2 :]
+        return data.target_matrix
     return ((data.target_matrix - data.prior) / data.target_spread).astype(np.float32)
 
 
 def _others(data: Dataset, texts: set[str]) -> np.ndarray:
-    """Return the first columns that are no text's, as long in all as a text's vector."""
+    """Return up to 12 of the columns that do not come from `texts`, encoded as covariates for the ridge.
+
+    They are scaled so that a row's norm is about that of a text's TF-IDF vector.
+    """
     kept = [place for place, each in enumerate(data.columns) if each.source not in texts][:_MOST_OTHER_COLUMNS]
     if not kept:
         return np.zeros((len(data), 0), dtype=np.float32)
-    matrix = Dataset(data.values[:, kept], tuple(data.columns[at] for at in kept), data.target).encoded(
-        "robust"
-    )[1]
+    others = Dataset(data.values[:, kept], tuple(data.columns[at] for at in kept), data.target)
+    _, matrix = others.encoded("robust")
     return matrix[:, : _MOST_OTHER_CELLS // len(data)] / len(kept) ** 0.5
 
 
 def _kept(texts: list[str], places: np.ndarray, models: list[Projection]) -> tuple[np.ndarray, np.ndarray]:
-    """Return the hashes of the texts that several rows have, and their scores from the other parts."""
+    """Return the hashes of the texts that occur in several rows, and the out-of-fold scores of those texts."""
     hashes, firsts, own = np.unique(hashes_of(texts), return_index=True, return_inverse=True)
     is_repeated = np.bincount(own[places], minlength=len(hashes)) >= LEAST_SEEN
-    hashes, repeated = hashes[is_repeated], [texts[at] for at in firsts[is_repeated].tolist()]
+    hashes = hashes[is_repeated]
+    repeated = [texts[at] for at in firsts[is_repeated].tolist()]
     return hashes, _scores(repeated, np.arange(len(hashes)), (hashes % _FOLDS).astype(int), models)
 
 
 def _scores(texts: list[str], places: np.ndarray, numbers: np.ndarray, models: list[Projection]) -> np.ndarray:
-    """Return each row's scores from the model of its fold."""
+    """Return each row's ridge predictions, where row i has `texts[places[i]]` and uses `models[numbers[i]]`."""
     scores = np.empty((len(places), len(models[0].bias)), dtype=np.float32)
     first = 0
     for counts in in_blocks(texts):
-        matrix, end = models[0].vectoriser.matrix(counts), first + len(counts.lengths)
+        matrix = models[0].vectoriser.matrix(counts)
+        end = first + len(counts.lengths)
         block = np.flatnonzero((places >= first) & (places < end))
         for fold in np.unique(numbers[block]).tolist():
-            distinct, own = np.unique(places[rows := block[numbers[block] == fold]], return_inverse=True)
+            rows = block[numbers[block] == fold]
+            distinct, own = np.unique(places[rows], return_inverse=True)
             scores[rows] = (matrix.take(distinct - first).times(models[fold].weights) + models[fold].bias)[own]
         first = end
     return scores

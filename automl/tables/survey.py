@@ -1,6 +1,7 @@
-"""The schema and the target of a table that is seen only a batch at a time.
+"""Infers the schema and the target of a table that is read one batch at a time.
 
-Of each column, it keeps the few values and the counts that would lead to the same decisions as all of it.
+For each column it keeps only a summary: the few values and counts that lead to the same decisions as the whole
+column would.
 """
 
 from collections import Counter, defaultdict
@@ -20,20 +21,25 @@ from automl.tables.target import MOST_CLASSES, Target, finite_target, is_missing
 from automl.tables.zones import zone_name
 
 _MOST_KEYS = MOST_LEVELS
-"""A column that has twice this many keys forgets the rarest."""
+"""The number of a column's commonest values that are kept when its count of distinct values is trimmed.
+
+The trimming happens whenever the column has more than twice this many.
+"""
 
 
 class _ColumnSurvey:
+    """A running summary of one column over batches: its value counts, its extremes, and what is missing."""
+
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.only_groups: dict[str, int | None] = {}
-        """For each key, the one group that has had it; or None once a second has."""
+        """For each distinct value, the id of the only group that has it, or None if several groups do."""
         self._witnesses: list[pd.Series] = []
         self._extremes = np.empty(0)
         self._categorical = False
 
     def add(self, column: pd.Series, as_written: bool, groups: np.ndarray | None) -> pd.Series | np.ndarray:
-        """Return the column in a type that Parquet holds."""
+        """Add a batch of the column to the summary, and return that batch in a dtype that Parquet can store."""
         # Parquet would lose an offset from UTC, and the last digits of a duration.
         has_offset = isinstance(column.dtype, pd.DatetimeTZDtype) and not zone_name(column)
         if column.dtype.kind != "O" and not (as_written or has_offset or has_long_integers(column)):
@@ -73,6 +79,7 @@ class _ColumnSurvey:
         self._extremes = numbers[_extreme_rows(numbers)]
 
     def stand_in(self, name: str) -> pd.Series:
+        """Return a short column from which the same type is inferred as from the whole column."""
         keys = [pd.Series(list(self.counts), dtype=object)] if self.counts else []
         numbers = [pd.Series(self._extremes)] if len(self._extremes) else []
         column = pd.concat([*numbers, *self._witnesses, *keys], ignore_index=True).rename(name)
@@ -80,6 +87,7 @@ class _ColumnSurvey:
 
 
 def _extreme_rows(values: np.ndarray) -> list[int]:
+    """Return the positions of the smallest value, of the largest, and of the first NaN (or else 0)."""
     missing = np.isnan(values)
     return (
         [0] if missing.all() else [int(np.nanargmin(values)), int(np.nanargmax(values)), int(missing.argmax())]
@@ -87,6 +95,8 @@ def _extreme_rows(values: np.ndarray) -> list[int]:
 
 
 class Survey:
+    """A running summary of a table's batches, from which its schema and its target are inferred at the end."""
+
     def __init__(self) -> None:
         self.rows = 0
         self._unanswered = 0
@@ -94,10 +104,13 @@ class Survey:
         self._columns: dict[str, _ColumnSurvey] = defaultdict(_ColumnSurvey)
         self._answers: Counter[object] = Counter()
         self._words: Counter[object] = Counter()
-        """The rows of each word for missing among the answers."""
+        """For each word in the target that means missing, such as N/A, its number of rows."""
 
     def add(self, examples: Examples) -> tuple[np.ndarray, dict[str, pd.Series | np.ndarray]]:
-        """Survey a batch, and return which of its rows count, and those rows of each column."""
+        """Add a batch to the summary, and return a mask of its usable rows, and those rows of each column.
+
+        A row is usable if it has a target and a positive weight.
+        """
         self._last = examples
         answers = examples.answers[examples.weighed]
         words = examples.rules.words_for_missing(answers)
@@ -120,7 +133,11 @@ class Survey:
         }
 
     def _add_answers(self, answers: pd.Series) -> None:
-        """Count every value while they could be classes, and then those that a regression would refuse."""
+        """Count the target's values in a batch.
+
+        Once there are too many to be classes, only a few more are kept: those that would be an error in a
+        regression, and the batch's extremes.
+        """
         if holds_numbers(answers):
             answers = answers.iloc[np.argsort(finite_target(numbers_in(answers), answers))]
         counts = answers.value_counts(sort=False)
@@ -133,13 +150,13 @@ class Survey:
         self._answers.update(dict(zip(counts.index.tolist(), counts.tolist(), strict=True)))
 
     def _field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-        """Return the column's field, without the levels that only one group has."""
+        """Infer how to encode a column, leaving out the category levels that occur in only one group."""
         field = self._last.rules.field_of(column, counts, said)
         only_groups = self._columns[field.name].only_groups
         return replace(field, levels=tuple(key for key in field.levels if only_groups.get(key) is None))
 
     def conclude(self, target_for: TargetFor) -> tuple[Schema, Target, tuple[float, float]]:
-        """Return the schema, the target, and the target's least and greatest value."""
+        """Return the schema and the target inferred from all batches, and the range of the encoded target."""
         require_rows(self._any_weighed, self.rows, self._last)
         counts = np.array(list(self._answers.values()))
         last = self._last

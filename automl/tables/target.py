@@ -1,4 +1,4 @@
-"""The column to predict: its task, its labels, and its codes."""
+"""The column to predict: its task, its class labels, and how its values are encoded as numbers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -19,22 +19,24 @@ from game.tasks import Task
 
 MOST_CLASSES = 1000
 LEAST_IDENTIFIERS = 50
+"""The number of distinct target values above which they may be identifiers or quantities, and not classes."""
 _EXACT_DIGITS = 15
 
 
 @dataclass(frozen=True, eq=False)
 class Target(ABC):
-    """The column to predict. Its subclasses hold all that differs between numbers and classes for a user.
+    """The column to predict, which converts between the user's values and the numbers that models use.
 
-    What differs for learning and scoring is in its `loss`.
+    Its subclasses hold what differs between regression and classification for the user. What differs for
+    learning and scoring is in its `loss`.
     """
 
     name: str
     labels: np.ndarray | None = None
-    """The classes in order, in the user's own type; None for regression."""
+    """The class labels in the order of their codes, in the user's own type; None for regression."""
 
     output_noun: ClassVar[str]
-    """What a column of the model's output is, as in "the mean probability"."""
+    """The noun that messages use for one of the model's outputs: "prediction" or "probability"."""
     traits: ClassVar[frozenset[Trait]]
 
     @staticmethod
@@ -53,7 +55,7 @@ class Target(ABC):
 
     @property
     def loss(self) -> Loss:
-        """Log loss or squared error, whichever suits this target."""
+        """The default loss for this target: log loss for classes, and squared error for numbers."""
         return plain_loss(self.classes)
 
     @property
@@ -76,21 +78,21 @@ class Target(ABC):
     @property
     @abstractmethod
     def output_columns(self) -> pd.Index:
-        """A frame's name for each column of the model's output."""
+        """The column names for a pandas frame of the model's output: the class labels, or "prediction"."""
 
     @property
     @abstractmethod
     def output_names(self) -> list[str]:
-        """A file's name for each column of the model's output."""
+        """The column names for a file of the model's output: `p_<label>` for each class, or "prediction"."""
 
     @property
     @abstractmethod
     def region_names(self) -> list[str]:
-        """A file's name for each column of a conformal interval or set."""
+        """A file's column names for a conformal interval (`low`, `high`) or prediction set (`in_<label>`)."""
 
     @abstractmethod
     def output_phrase(self, column: object) -> str:
-        """Return the words for one of the `output_columns`."""
+        """Return a phrase that describes one of the `output_columns`, such as "probability of class yes"."""
 
     @abstractmethod
     def stored_labels(self) -> dict[str, Any] | None: ...
@@ -101,7 +103,7 @@ class Target(ABC):
 
     @abstractmethod
     def decode(self, outputs: np.ndarray) -> np.ndarray:
-        """Return each row's number, or the label whose column is largest."""
+        """Return each row's prediction in the user's terms: its number, or the label of its likeliest class."""
 
     @abstractmethod
     def for_user(self, outputs: np.ndarray) -> np.ndarray:
@@ -112,7 +114,7 @@ class Target(ABC):
 
     @abstractmethod
     def main_output(self, positive: int) -> int | None:
-        """Return the one column that explanations are about; None if that is each row's predicted class."""
+        """Return the index of the output that explanations describe, or None for each row's predicted class."""
 
     def positive_code(self, label: object) -> int:
         if label is not None:
@@ -211,7 +213,10 @@ class ClassTarget(Target):
         return f"probability of class {column}"
 
     def stored_labels(self) -> dict[str, Any]:
-        """A label of a type that neither JSON nor NumPy has, such as a Decimal, is kept as its text."""
+        """Return the labels and their dtype in a form that JSON can store.
+
+        A label of a type that neither JSON nor NumPy has, such as a Decimal, is stored as its text.
+        """
         labels = self.labels
         listed = labels.astype(np.int64).tolist() if labels.dtype.kind in "mM" else labels.tolist()
         plain = [each if isinstance(each, str | int | float) else str(each) for each in listed]
@@ -243,13 +248,19 @@ class ClassTarget(Target):
         return {str(label): code for code, label in enumerate(labels)}, Levels(list(map(key_of, labels)))
 
     def _code_of(self, value: object) -> float:
-        """Return the class as it is written, or else the only one in another spelling; -1 if there is none."""
+        """Return a value's class code, matching its exact text first, and then allowing for other spellings.
+
+        The code is NaN for a word that means missing, and -1 for an unknown class.
+        """
         exact, levels = self._spellings
-        if (code := exact.get(str(value))) is not None:
+        code = exact.get(str(value))
+        if code is not None:
             return code
-        if (key := key_of(value)).lower() in NO_ANSWER and key not in exact:
+        key = key_of(value)
+        if key.lower() in NO_ANSWER and key not in exact:
             return np.nan
-        return -1 if (code := levels.code_of(key)) is None else code
+        code = levels.code_of(key)
+        return -1 if code is None else code
 
 
 class BinaryTarget(ClassTarget):
@@ -270,7 +281,7 @@ class BinaryTarget(ClassTarget):
 
 
 def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
-    """Return a file's target as numbers, unless that would merge or change what may be labels."""
+    """Convert a file's target from text to numbers, unless that would merge or alter possible labels."""
     held = pd.api.types.infer_dtype(column)
     if held == "decimal":
         column = column.map(str, na_action="ignore")
@@ -280,11 +291,9 @@ def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
     if not are_numbers(cells):
         return column.str.strip()
     if not all(key.lstrip("-").isdecimal() for key in cells.present):
-        return (
-            column.str.strip()
-            if are_labels or twins_among(cells.present, LEAST_IDENTIFIERS)
-            else as_numbers(column)
-        )
+        if are_labels or twins_among(cells.present, LEAST_IDENTIFIERS):
+            return column.str.strip()
+        return as_numbers(column)
     if max(map(len, cells.present)) <= _EXACT_DIGITS:
         return as_numbers(column)
     wholes = [int(key) if key.lstrip("-").isdecimal() else None for key in cells.keys]
@@ -294,7 +303,11 @@ def as_written(column: pd.Series, are_labels: bool = False) -> pd.Series:
 
 
 def as_numbers(column: pd.Series) -> pd.Series:
-    """Return text as numbers: floats if it has decimal points and no words, and else the narrowest type."""
+    """Convert a column of text to numbers.
+
+    They are floats if the text has decimal points and no words for missing, and otherwise get the nullable
+    dtype that fits them, such as integers.
+    """
     numbers = pd.Series(numbers_in(column), column.index, name=column.name)
     has_words = numbers.count() < column.count()
     return (
@@ -315,8 +328,13 @@ def blanks_as_missing(column: pd.Series) -> pd.Series:
 
 
 def finite_target(numbers: np.ndarray, column: pd.Series) -> np.ndarray:
-    if len(rows := column.index[np.isinf(numbers)] + 1):
-        listed = f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{' and others' * (len(rows) > 5)}"
+    """Return the target's numbers, or raise an error that names the rows in which they are infinite."""
+    rows = column.index[np.isinf(numbers)] + 1
+    if len(rows):
+        noun = "rows" if len(rows) > 1 else "row"
+        listed = f"{noun} {', '.join(map(str, rows[:5]))}"
+        if len(rows) > 5:
+            listed += " and others"
         raise InputError(
             f"The target {column.name!r} is infinite in {listed} (counted from 1); correct or remove them."
         )

@@ -1,4 +1,4 @@
-"""From the target column's values to its task and its classes."""
+"""Infers the task, and the classes if there are any, from the values of the target column."""
 
 from collections.abc import Callable
 
@@ -27,9 +27,15 @@ _NO_IDENTIFIER = "it looks like an identifier, so choose another target, or regr
 
 
 def inferred_task(column: pd.Series) -> Task:
-    """Return classification for text, for two values, and for a few whole numbers that repeat."""
+    """Infer the task from the target: classification for text, two values, or a few integers that repeat.
+
+    Any other target means regression.
+    """
     if not holds_numbers(column):
-        if isinstance(column.dtype, pd.CategoricalDtype) or not are_numbers(cells := Cells.of(column)):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            return CLASSIFICATION
+        cells = Cells.of(column)
+        if not are_numbers(cells):
             return CLASSIFICATION
         if twins := twins_among(cells.present, LEAST_IDENTIFIERS):
             raise InputError(
@@ -44,6 +50,7 @@ def inferred_task(column: pd.Series) -> Task:
 
 
 def infer_target(column: pd.Series, task: Task) -> Target:
+    """Return the column's `Target` for the task, or raise an error if its values cannot serve as classes."""
     name = str(column.name)
     if task == REGRESSION:
         return NumericTarget(name)
@@ -86,7 +93,11 @@ def infer_target(column: pd.Series, task: Task) -> Target:
 
 
 def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Series], Target]:
-    """Return the function that reads answers under the task that the user named, if any."""
+    """Return a function that makes a `Target` of a target column.
+
+    The task is the one that the user named. Without one, it follows from the metric if the target is numeric,
+    and is otherwise inferred from the values.
+    """
     if task is not None and task not in TASKS:
         raise InputError(f"There is no task {task!r}; {advice(task, TASKS)}")
 

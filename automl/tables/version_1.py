@@ -1,7 +1,7 @@
-"""How a table was read for a run folder of version 1. Such a run resumes only on the very same numbers.
+"""Reads a table as the first release did, so that a run folder of version 1 resumes on identical data.
 
-Those rules knew no stray words, units, clock times, zones, long codes or lists, passed over no row, and took
-every spelling in a target for a class.
+That release did not handle unparsable cells, units, clock times, time zones, long codes or lists. It skipped no
+header or totals row, and took every spelling in a target for a class of its own.
 """
 
 import re
@@ -35,7 +35,7 @@ class Version1Intake(Intake):
     _spelling: Spelling | None = None
 
     def spelling(self, found: Spelling, frame: pd.DataFrame) -> Spelling:
-        """Return the styles that version 1 would have found in the first batch."""
+        """Return the column formats that version 1 would have detected in the table's first batch."""
         if self._spelling is None:
             known = {name: each for name, each in found.styles.items() if _was_known(each, frame[name])}
             self._spelling = replace(found, styles=known)
@@ -50,8 +50,13 @@ class Version1Intake(Intake):
 
 class Version1Rules(Rules):
     def field_of(self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-        """Dates are in UTC, levels match as they did, and a text is its common terms."""
-        if (kind := said.kind or _kind_of(column, counts)) == "text":
+        """Infer a column's encoding as version 1 did.
+
+        Dates are taken in UTC, category levels match by their printed text, and a text becomes indicators of
+        its common terms.
+        """
+        kind = said.kind or _kind_of(column, counts)
+        if kind == "text":
             cells = Cells.of(column)
             field = Field(str(column.name), kind, parts=common_terms(cells.present, _rows(cells, counts)))
         else:
@@ -59,7 +64,7 @@ class Version1Rules(Rules):
         return replace(field, zone="", loose=False, raw_times=True, earlier_rules=True)
 
     def typed(self, answers: pd.Series, from_file: bool) -> pd.Series:
-        """A file's target was numbers whenever it could be read so."""
+        """Convert a file's target to numbers whenever it can be parsed as numbers, as version 1 did."""
         if not from_file or pd.api.types.infer_dtype(answers) != "string":
             return answers
         cells = Cells.of(answers)
@@ -75,7 +80,7 @@ class Version1Rules(Rules):
 
 
 def _frame_of(frame: pd.DataFrame, from_file: bool) -> pd.DataFrame:
-    """Return the frame in the types that it came in then. A file had no categorical columns."""
+    """Return the frame in the dtypes that version 1 read it in, which for a file were never categorical."""
     frame = frame.copy(deep=False)
     for name, column in frame.items():
         if from_file and isinstance(column.dtype, pd.CategoricalDtype):
@@ -86,22 +91,25 @@ def _frame_of(frame: pd.DataFrame, from_file: bool) -> pd.DataFrame:
 
 
 def _was_known(style: Style, column: pd.Series) -> bool:
-    if (
-        style.kind == "duration"
-        or (style.unit and not is_symbol(style.unit))
-        or len(style.rewritten(column)[1])
-    ):
+    """Return whether version 1 could parse every cell of a column that is written in this style."""
+    if style.kind == "duration" or (style.unit and not is_symbol(style.unit)):
+        return False
+    _, strays = style.rewritten(column)
+    if len(strays):
         return False
     timed = [key for key in Cells.of(column).keys if _CLOCK.search(key) and not ISO_DATE.fullmatch(key)]
     return all(map(_CLOCK_AT_END.search, timed))
 
 
 def _kind_of(column: pd.Series, counts: Mapping[str, int] | None) -> Kind:
-    if kind := "number" if holds_numbers(column) else KINDS_OF_DTYPES.get(column.dtype.kind):
-        return kind
+    if holds_numbers(column):
+        return "number"
+    if column.dtype.kind in KINDS_OF_DTYPES:
+        return KINDS_OF_DTYPES[column.dtype.kind]
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
-    if (cells := Cells.of(column)).are_numbers():
+    cells = Cells.of(column)
+    if cells.are_numbers():
         return "number"
     if cells.are_dates():
         return "date"

@@ -1,4 +1,4 @@
-"""How many columns of numbers a table will become, estimated from a sample of its rows."""
+"""Estimates how many numeric columns a table will have once it is encoded, from a sample of its rows."""
 
 from collections import Counter
 
@@ -12,14 +12,15 @@ from automl.tables.text.detection import has_several_words
 from automl.tables.text.topics import MOST_TOPICS
 
 SAMPLE_ROWS = 5000
-_DATE_COLUMNS, _TEXT_COLUMNS = 5, MOST_TOPICS + 4
+_DATE_COLUMNS = 5
+_TEXT_COLUMNS = MOST_TOPICS + 4
 _FIRST_LOOK = 50
 _CHARACTERS_PER_CELL = 50
-"""Until it is encoded, this much text takes the memory that a cell takes in a fit."""
+"""The number of characters of raw text that take about as much memory as one encoded cell does in a fit."""
 
 
 def encoded_width(sample: pd.DataFrame, rows: float, reading: Reading) -> float:
-    """Return the cells per row, once encoded, of a table of `rows` rows of which `sample` is a part."""
+    """Estimate the number of encoded cells per row of a table that has `rows` rows, from a sample of them."""
     kinds = {name: each.kind for name, each in reading.expected(sample.columns).items()}
     width = 0.0
     for name, dtype in zip(sample.columns.tolist(), sample.dtypes.tolist(), strict=True):
@@ -40,8 +41,10 @@ def strings_in(column: pd.Series, step: int = 1) -> list[str]:
 
 
 def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
+    """Estimate the encoded cells per row of a column of strings, including the memory of its raw text."""
     step = len(column) // _FIRST_LOOK + 1
-    if not (first := strings_in(column, step) or strings_in(column)):
+    first = strings_in(column, step) or strings_in(column)
+    if not first:
         return 1
     width = _DATE_COLUMNS if ISO_DATE.fullmatch(first[0]) else 1
     if is_text or has_several_words(list(set(first))):
@@ -53,6 +56,6 @@ def _width_of_strings(column: pd.Series, rows: float, is_text: bool) -> int:
 
 
 def _distinct(counts: Counter[str]) -> float:
-    """Return Chao's estimate of the number of distinct values in the whole column."""
+    """Estimate a column's number of distinct values from a sample's value counts, by the Chao1 estimator."""
     once, twice = (list(counts.values()).count(times) for times in (1, 2))
     return len(counts) + once * (once - 1) / (2 * (twice + 1))

@@ -1,7 +1,7 @@
-"""The time zone of a column of dates, and its times as the clocks there show them.
+"""Finds the time zone of a date column, and converts its values to local time in the training zone.
 
-A zone is stored as its name, as the offsets from UTC that the column had (`-07:00,-06:00`), or as `NO_ZONE`.
-An empty one, as in older models, takes every time in UTC.
+A zone is stored as its name, as the UTC offsets that the column had (`-07:00,-06:00`), or as `NO_ZONE`. Older
+models store an empty string, which means that every time is taken in UTC.
 """
 
 from datetime import datetime
@@ -17,30 +17,41 @@ _SUMMER_MINUTES = 60
 
 
 def zone_name(column: pd.Series) -> str:
-    """Return the name of the zone in the column's type, or nothing."""
+    """Return the name of the time zone in the column's dtype, or an empty string if it has no named zone."""
     zone = getattr(column.dtype, "tz", None)
     return "UTC" if str(zone) == "UTC" else getattr(zone, "key", None) or getattr(zone, "zone", None) or ""
 
 
 def zone_of(column: pd.Series) -> str:
+    """Return a date column's zone as a model stores it: a name, a list of UTC offsets, or `NO_ZONE`."""
     if name := zone_name(column):
         return name
     seen = offsets_in(column).tolist()
     if seen == [0]:
         return "UTC"
-    return ",".join(f"{'-+'[each >= 0]}{abs(each) // 60:02}:{abs(each) % 60:02}" for each in seen) or NO_ZONE
+    return ",".join(map(_written_offset, seen)) or NO_ZONE
+
+
+def _written_offset(minutes: int) -> str:
+    sign = "+" if minutes >= 0 else "-"
+    return f"{sign}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}"
 
 
 def lacks_zone(column: pd.Series, zone: str) -> bool:
     """Return whether the first time in the column has no zone, though the training times had one."""
     if zone in ("", NO_ZONE) or column.isna().all():
         return False
-    found = ISO_DATE.fullmatch(key := key_of(column.dropna().iloc[0]))
+    key = key_of(column.dropna().iloc[0])
+    found = ISO_DATE.fullmatch(key)
     return found is not None and np.isnan(offset_in(key))
 
 
 def local_times(column: pd.Series, zone: str, has_hours: bool) -> pd.DatetimeIndex:
-    """Return the times on the clocks of `zone`, labelled as UTC. A time without a zone is local already."""
+    """Return the column's times as local times in the training `zone`, though labelled as UTC.
+
+    A time without a zone is taken to be local already. `has_hours` says whether the model uses the hour of the
+    day.
+    """
     instants, offsets = dates_and_offsets(column)
     zoned = ~np.isnan(offsets)
     if not zone or not zoned.any():
@@ -69,8 +80,11 @@ def local_times(column: pd.Series, zone: str, has_hours: bool) -> pd.DatetimeInd
 def _is_local(
     column: pd.Series, instants: pd.DatetimeIndex, offsets: np.ndarray, known: list[float]
 ) -> np.ndarray:
-    """Return for each row whether its offset is one of the place where the `known` ones were written."""
-    if max(known) - min(known) > _SUMMER_MINUTES:  # Each row is in a place of its own.
+    """Return a mask of the rows whose UTC offset is plausibly local time where the model was trained.
+
+    `known` has the offsets of the training column, in minutes. A difference of daylight saving time is allowed.
+    """
+    if max(known) - min(known) > _SUMMER_MINUTES:  # The training rows came from several zones.
         return (offsets != 0) | (0 in known)
     if zone_name(column):
         year = min(instants.max().year, 9998)

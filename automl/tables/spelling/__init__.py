@@ -1,1 +1,1 @@
-"""Numbers and dates as people write them, rewritten in the one plain spelling."""
+"""Parses numbers, dates and durations as people write them, and rewrites each in one standard form."""

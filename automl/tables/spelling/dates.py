@@ -1,4 +1,4 @@
-"""Dates in the usual spellings, with English names of months."""
+"""Parses dates and times in their common formats, with English month names, into ISO 8601."""
 
 import re
 from datetime import date, datetime
@@ -33,7 +33,10 @@ _ZONES = {
     "-10:00": "hst",
 }
 _OFFSETS = {name: offset for offset, names in _ZONES.items() for name in names.split()}
-"""A time with another abbreviation, such as IST, which three countries use, is taken as local."""
+"""The UTC offset of each known time zone abbreviation.
+
+A time with any other abbreviation, such as the ambiguous IST, is read as having no zone.
+"""
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _YEAR_FIRST = re.compile(r"(?P<y>\d{4})([-/.]) ?(?P<m>\d\d?|[a-z]{3,9})\2 ?(?P<d>\d\d?)\.?", re.ASCII)
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
@@ -44,17 +47,26 @@ _NAMED = (
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
 _LONGEST = 80
 _FIRST_YEAR_OF_TWO_DIGITS = 1969
-"""POSIX reads a year of two digits so."""
+"""Two-digit years are read as 1969 to 2068, as POSIX specifies."""
 
 
 def moments_in(key: str) -> dict[str, str]:
-    """Return the ISO spelling under each order of day and month that fits."""
+    """Parse a date, with or without a time, and return its ISO 8601 form under each order that is valid.
+
+    The result's keys are `dmy` (day first) and `mdy` (month first). It is empty if the text is not a date.
+    """
     if len(key) > _LONGEST:
         return {}
-    if not (found := _TIME.search(text := " ".join(key.split()))):
+    text = " ".join(key.split())
+    found = _TIME.search(text)
+    if not found:
         return dict(_days_in(text.lower()))
     hour, minute, seconds, half = found.groups("")[:4]
-    hours = int(hour) % 12 + 12 * (half.lower() == "p") if half and int(hour) <= 12 else int(hour)
+    hours = int(hour)
+    if half and hours <= 12:
+        hours %= 12
+        if half.lower() == "p":
+            hours += 12
     clock = f" {hours:02}:{minute}{(seconds or ':00').replace(',', '.')}"
     days = _days_in(f"{text[: found.start()]} {text[found.end() :]}".strip().lower())
     try:
@@ -64,7 +76,10 @@ def moments_in(key: str) -> dict[str, str]:
 
 
 def _offset(found: re.Match[str], moment: str) -> str:
-    """Return the zone of a time as ISO 8601 writes it. Raises ValueError if there is no such time."""
+    """Return the UTC offset of a matched time as ISO 8601 writes it, or an empty string if it has no zone.
+
+    Raises ValueError if the local time `moment` is not a valid one.
+    """
     local = datetime.fromisoformat(moment)
     if offset := found["offset"]:
         return f"{offset[0]}0{offset[1:]}" if len(offset.partition(":")[0]) % 2 == 0 else offset
@@ -75,6 +90,7 @@ def _offset(found: re.Match[str], moment: str) -> str:
 
 @lru_cache(maxsize=50_000)
 def _days_in(text: str) -> dict[str, str]:
+    """Parse a lower-case date without a time, and return its ISO form under each valid day and month order."""
     text = _WEEKDAY.sub("", text)
     if found := _YEAR_LAST.fullmatch(text):
         first, mark, second, year = found.groups()

@@ -1,4 +1,4 @@
-"""What a table's own values say about how it is written."""
+"""Infers how a table's columns write their numbers, dates and durations, from the values in them."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,10 @@ from automl.tables.spelling.tally import Tally, Verdict
 from automl.tables.zones import lacks_zone
 
 _POINTS = re.compile(r"pct|percent|per cent|%", re.IGNORECASE)
-_MOST_LABELS, _MOST_NUMBERED_CLASSES = 20, 50
+_MOST_LABELS = 20
+"""A target of amounts with units, scales or limits has classes if it has at most this many distinct values."""
+_MOST_NUMBERED_CLASSES = 50
+"""A target of integers and a repeated word has classes if it has at most this many distinct integers."""
 _KINDS = ("number", "date", "duration")
 _AS_LABELS = ("category", "text")
 _WITHOUT_TEXT = ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime")
@@ -25,7 +28,10 @@ _WITHOUT_TEXT = ("decimal", "integer", "floating", "mixed-integer-float", "boole
 
 @dataclass(frozen=True)
 class Learned(Expected):
-    """What a model knows of a column. The fields are those of `Field`."""
+    """How a fitted model read a column in training, so that later tables are read in the same way.
+
+    The attributes are copied from the model's `Field`, which documents them.
+    """
 
     unit: str = ""
     zone: str = ""
@@ -37,18 +43,20 @@ class Learned(Expected):
 
 
 class _Evidence:
-    """What is said of one column of text, and what its cells show."""
+    """The evidence on how to parse one column of text: what is known beforehand, and what its cells show."""
 
     def __init__(self, name: str, expected: Expected | None, earlier_rules: bool) -> None:
-        self.name, self.expected = name, expected
+        self.name = name
+        self.expected = expected
         self.tally = Tally(_KINDS if expected is None else (expected.kind or "number",), name, earlier_rules)
 
     @property
     def is_told(self) -> bool:
+        """Whether the column's kind is known beforehand, from the user, a fitted model or the column's role."""
         return bool(self.expected and self.expected.kind)
 
     def verdict(self) -> Verdict | None:
-        """Return what the column holds, or None for labels and free text."""
+        """Return whether the column holds numbers, dates or durations, or None if it is labels or free text."""
         verdict = self.tally.verdict(self.is_told)
         if self.is_told:
             return verdict
@@ -56,6 +64,7 @@ class _Evidence:
         return verdict if verdict.holds and not (self.tally.is_text or are_labels) else None
 
     def said(self, kind: str, reading: Reading) -> str:
+        """Return the decimal mark or the date order that the user gave for this column, or an empty string."""
         if kind == "number":
             return reading.decimal or ""
         return self.expected.habit if self.expected and self.expected.insists else ""
@@ -63,7 +72,8 @@ class _Evidence:
     def is_open(self, reading: Reading) -> bool:
         """Return whether later rows may change how the column is read."""
         verdict = self.tally.verdict(self.is_told)
-        values, strays = verdict.values, verdict.strays
+        values = verdict.values
+        strays = verdict.strays
         if self.is_told:
             if verdict.letters_are_scales is not None and not isinstance(self.expected, Learned):
                 return True
@@ -71,7 +81,10 @@ class _Evidence:
         return not (self.tally.is_text or (strays.rows > values.rows and len(strays.keys) > 1))
 
     def tolerance(self, verdict: Verdict) -> Tolerance:
-        """A weight or a target, which is a number by its role, has no stray words."""
+        """Return how many unparsable cells in the column may be read as missing before that is an error.
+
+        A column that is numeric only because of its role, such as a weight or a target, may have none.
+        """
         expected = self.expected
         if isinstance(expected, Learned):
             return "usual" if expected.strays else "few"
@@ -80,13 +93,23 @@ class _Evidence:
         return "few" if expected.insists or expected.kind == "date" else "none"
 
     def unit(self, verdict: Verdict) -> str:
-        """A model that learned plain numbers takes a currency, but no unit that it cannot compare."""
+        """Return the unit that the column's values may be written in.
+
+        A fitted model keeps its training unit. If it was trained without one, it accepts a currency or a per
+        cent sign, but no other unit.
+        """
         if isinstance(self.expected, Learned):
-            return self.expected.unit or verdict.unit * is_symbol(verdict.unit)
+            if self.expected.unit:
+                return self.expected.unit
+            return verdict.unit if is_symbol(verdict.unit) else ""
         return verdict.unit
 
     def scale_letters(self, verdict: Verdict) -> str:
-        """Return the letters that multiply a number. A model keeps those of its training column."""
+        """Return the letters that act as multipliers in this column, as k does in 3.4k.
+
+        A fitted model keeps the letters of its training column, unless the new cells clearly use several
+        multipliers.
+        """
         if isinstance(self.expected, Learned):
             letters = self.expected.scale_letters
             if letters and verdict.letters_are_scales and self.tally.letters.has_several_scales:
@@ -99,7 +122,11 @@ class _Evidence:
 
 
 def _are_classes(target: Verdict) -> bool:
-    """A target's few amounts are labels, and so are some whole numbers beside a word that repeats."""
+    """Return whether a target that parses as numbers should be read as class labels instead.
+
+    That is so for a few distinct amounts such as `<=50K` and `>50K`, and for a few integers together with a
+    word that repeats.
+    """
     keys = target.values.keys
     if target.unit or target.has_scales or (target.has_limits and not target.strays.rows):
         return len(keys) <= _MOST_LABELS
@@ -108,6 +135,7 @@ def _are_classes(target: Verdict) -> bool:
 
 
 def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
+    """Return whether the column's dtype lets it hold numbers, dates or durations that still need parsing."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return expected is not None and expected.kind in _KINDS
     if expected and expected.kind == "duration":
@@ -118,13 +146,17 @@ def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
 
 
 def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[str, _Evidence], list[str]]:
-    """Return each column's evidence, and notes on what is assumed. Reading ends when none is open."""
+    """Return the evidence on each column that may need parsing, and warnings about what had to be assumed.
+
+    No further frames are read once more rows could not change how any column is parsed.
+    """
     columns: dict[str, _Evidence] = {}
     notes: list[str] = []
     earlier_rules = reading.earlier_rules
     for number, frame in enumerate(frames):
         if not number:
-            expected = reading.expected(names := frame.columns.tolist())
+            names = frame.columns.tolist()
+            expected = reading.expected(names)
             for name, dtype in zip(names, frame.dtypes.tolist(), strict=True):
                 said = expected.get(name)
                 if said and said.kind in ("date", "duration"):
@@ -133,8 +165,10 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
                     continue
                 if _may_need_rewriting(frame[name], said):
                     columns[name] = _Evidence(name, said, earlier_rules)
-        if columns and not reading.known_only and (headers := repeated_headers(frame)).any():
-            frame = frame[~headers]
+        if columns and not reading.known_only:
+            headers = repeated_headers(frame)
+            if headers.any():
+                frame = frame[~headers]
         for name, evidence in columns.items():
             evidence.tally.add(frame[name])
         if not any(each.is_open(reading) for each in columns.values()):
@@ -143,6 +177,7 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
 
 
 def _notes_on(column: pd.Series, expected: Expected) -> list[str]:
+    """Return warnings about a date or duration column that lacks the zone or unit that it had in training."""
     if not isinstance(expected, Learned) or column.isna().all():
         return []
     if expected.kind == "duration" and holds_numbers(column) and expected.unit != CLOCK:
@@ -158,20 +193,28 @@ def _only(choices: set[str]) -> str:
 
 
 def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str = "") -> Spelling:
-    """The user's word comes first, then the column's values, the other columns', and the model's habit.
+    """Return how to parse each column of a table that holds numbers, dates or durations as text.
 
-    `decimal` is the mark of columns that have been read as numbers already.
+    An ambiguous decimal mark or date order is settled by the user's option, or else by the column's own values,
+    then by the other columns, and last by what the model saw in training. `decimal` is the decimal mark of the
+    columns that the file reader has already parsed as numbers.
     """
     columns, notes = _gathered(frames, reading)
-    verdicts = {name: verdict for name, each in columns.items() if (verdict := each.verdict())}
+    verdicts = {}
+    for name, each in columns.items():
+        if found := each.verdict():
+            verdicts[name] = found
     shown = {
         kind: {choice for each in verdicts.values() if each.kind == kind for choice in each.values.choices}
         for kind in ("number", "date")
     }
     shown["number"] |= set(decimal)
-    styles, earlier_rules = {}, reading.earlier_rules
+    styles = {}
+    earlier_rules = reading.earlier_rules
     for name, verdict in verdicts.items():
-        each, kind, choices = columns[name], verdict.kind, verdict.values.choices
+        each = columns[name]
+        kind = verdict.kind
+        choices = verdict.values.choices
         habit = each.expected.habit if each.expected else ""
         learned = each.expected if isinstance(each.expected, Learned) else Learned(None)
         style = Style(

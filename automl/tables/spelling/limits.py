@@ -11,17 +11,20 @@ _OPEN_ENDED = re.compile(r"(?P<number>[^+]*[0-9][a-z%]{0,2})\+(?P<unit> [^+]+)?"
 
 
 class Limit(NamedTuple):
+    """A cell such as `<5`, split into the direction of its censoring and the value at the limit."""
+
     side: int
     """-1 if the true value lies below the written one, 1 if it lies above, and 0 if the cell is no limit."""
     value: str
-    """The cell without the sign of its limit."""
+    """The cell's text without the marker of censoring, so `5` for `<5`."""
 
 
 def limit_in(key: str) -> Limit:
-    """Split a cell such as <5, ≥ 100 mg, under 18 or 90+."""
+    """Split a censored value such as `<5`, `≥ 100 mg`, `under 18` or `90+` into its direction and its value."""
     if found := _LIMIT.fullmatch(key):
         return Limit(-1 if found["below"] else 1, found["value"])
-    if "+" in key and (found := _OPEN_ENDED.fullmatch(key)):
+    found = _OPEN_ENDED.fullmatch(key) if "+" in key else None
+    if found:
         return Limit(1, found["number"] + (found["unit"] or ""))
     return Limit(0, key)
 

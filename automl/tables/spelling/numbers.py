@@ -16,7 +16,7 @@ _CURRENCY_CODES = {"$": "usd", "us$": "usd", "€": "eur", "£": "gbp", "₹": "
 _UNIT = r"(?:°|sq |cu |fl )? ?[^\W\d_]{1,12}[23]?(?:/(?:100)?[^\W\d_]{1,6}[23]?)?|[°\"]"
 _MEASURE = re.compile(rf"([-+]?[0-9.,'\u2019 ]*[0-9])( ?)({_UNIT})\.?")
 _NO_UNITS = {"st", "nd", "rd", "th", "am", "pm", "k", "mn", "bn", "thousand", "million", "billion"}
-"""These make ordinals and times, or multiply the number."""
+"""Suffixes of a number that are not units, since they make an ordinal or a time, or are multipliers."""
 _DASH = r"[-\u2013\u2014](?:[.,]--?|\?\?)?"
 _DASH_FOR_ZERO = re.compile(rf"(?P<before>{CURRENCY}) *{_DASH}|{_DASH} *(?P<after>{CURRENCY}|%)")
 _PADDED_DASH = re.compile(r"\s+[-\u2013\u2014]\s+")
@@ -26,7 +26,10 @@ _LONGEST = 60
 
 
 def _digits_with(mark: str, other: str) -> re.Pattern[str]:
-    """Return the pattern of digits in groups of three, or India's groups of two before the last."""
+    """Return the pattern of a number with the decimal mark `mark`, and `other` as its thousands separator.
+
+    Digits may be grouped in threes, or in the Indian way, with groups of two before the last three.
+    """
     grouped = rf"[1-9]\d{{0,2}}(?P<by>[{other}'\u2019 ])(?:\d{{3}}(?P=by))*\d{{3}}"
     grouped += rf"|[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
     return re.compile(rf"(?=.*\d)(?P<whole>0?|[1-9]\d*|{grouped})(?:[{mark}](?P<part>\d*))?")
@@ -36,12 +39,18 @@ _DIGITS = {".": _digits_with(".", ","), ",": _digits_with(",", ".")}
 
 
 class Amount(NamedTuple):
+    """A parsed number with its unit or currency, whose decimal mark may still be ambiguous."""
+
     readings: dict[str, str]
-    """The plain spelling under each decimal mark that fits."""
+    """The number in standard notation under each decimal mark that is possible: `1,234` has two readings."""
     unit: str
 
     def plain(self, mark: str, as_fraction: bool, power: int = 0, side: int = 0) -> str:
-        """Return the number times 10**power. With a `side`, it is a limit, and the result lies beyond it."""
+        """Return the number times 10**power as text in standard notation, given the decimal mark `mark`.
+
+        With `as_fraction`, a percentage is divided by 100. A `side` of -1 or 1 marks a censored value, which is
+        moved just below or above its limit.
+        """
         is_fraction = self.unit == "%" and as_fraction
         if not (power or side or is_fraction):
             return self.readings[mark]
@@ -54,49 +63,59 @@ class Amount(NamedTuple):
 
 
 def amount_in(key: str) -> Amount | None:
-    if len(key) > _LONGEST or not (found := _SIGNED.fullmatch(key.lower())):
+    """Parse a number with any separators, currency or per cent sign, such as `($1,200)`; or return None."""
+    found = _SIGNED.fullmatch(key.lower()) if len(key) <= _LONGEST else None
+    if not found:
         return None
     signs = "".join(found[part] or "" for part in ("open", "sign", "inner", "close", "last"))
     if signs not in ("", "+", "-", "()"):
         return None
+    minus = "-" if signs in ("-", "()") else ""
     readings = {}
     for mark, pattern in _DIGITS.items():
         if digits := pattern.fullmatch(found["digits"]):
-            whole, part = "".join(filter(str.isdigit, digits["whole"])) or "0", digits["part"]
-            readings[mark] = (
-                f"{'-' * (signs in ('-', '()'))}{whole}{f'.{part}' if part else ''}{found['power'] or ''}"
-            )
+            whole = "".join(filter(str.isdigit, digits["whole"])) or "0"
+            fraction = f".{digits['part']}" if digits["part"] else ""
+            readings[mark] = f"{minus}{whole}{fraction}{found['power'] or ''}"
     unit = found["after"] or found["before"] or ""
     return Amount(readings, _CURRENCY_CODES.get(unit, unit)) if readings else None
 
 
 def measure_in(key: str) -> Amount | None:
-    """Read a number with a unit after it, such as 5 kg. The unit comes in lower case and in the singular."""
-    if len(key) > _LONGEST or not (found := _MEASURE.fullmatch(key)):
+    """Parse a number followed by a unit, such as `5 kg`, or return None.
+
+    The unit is returned in lower case and in the singular.
+    """
+    found = _MEASURE.fullmatch(key) if len(key) <= _LONGEST else None
+    if not found:
         return None
     number, space, unit = found.groups()
     is_code = not space and len(unit) == 1 and unit not in 'gml°"' and "." not in number
-    if is_code or unit.lower() in _NO_UNITS or not (amount := amount_in(number)):
+    if is_code or unit.lower() in _NO_UNITS:
+        return None
+    amount = amount_in(number)
+    if not amount:
         return None
     unit = unit.lower()
     return Amount(amount.readings, unit.removesuffix("s") if len(unit) > 2 and unit.isalpha() else unit)
 
 
 def zero_in(key: str) -> Amount | None:
-    """Read the dash that accounting formats write for zero beside a currency, such as $- or - €."""
-    if len(key) > _LONGEST or not (found := _DASH_FOR_ZERO.fullmatch(key.lower())):
+    """Parse the dash that accounting formats write for zero, as in `$-` or `- €`; or return None."""
+    found = _DASH_FOR_ZERO.fullmatch(key.lower()) if len(key) <= _LONGEST else None
+    if not found:
         return None
     unit = found["before"] or found["after"]
     return Amount(dict.fromkeys(_DIGITS, "0"), _CURRENCY_CODES.get(unit, unit))
 
 
 def is_padded_dash(cell: str) -> bool:
-    """Return whether the cell may be the zero of an accounting format that has no currency."""
+    """Return whether the cell is a dash padded with spaces, which accounting formats write for zero."""
     return bool(_PADDED_DASH.fullmatch(cell) or _DASH_BEFORE_CENTS.fullmatch(cell))
 
 
 def shows_accounting(cell: str) -> bool:
-    """Return whether the cell is padded as Excel pads accounts, and not as in any table that is aligned."""
+    """Return whether the cell has the padding of Excel's accounting format, and not just that of alignment."""
     if not cell.endswith((" ", ")")):
         return False
     return bool(_DASH_BEFORE_CENTS.fullmatch(cell) or _AS_MONEY.search(cell.strip()))

@@ -1,7 +1,8 @@
-"""Amounts with a scale, such as 3.4k and $2 million, and whether a column's letters are scales at all.
+"""Parses amounts with a multiplier, such as 3.4k and $2 million.
 
-A word, or a letter beside a currency, is always a scale. A letter alone may as well be a unit (5m, 300K), a
-size (512B) or part of a code (221B), so the whole column decides.
+A multiplier is called a scale here. A word, or a letter next to a currency, is always a scale. A letter alone
+may also be a unit (5m, 300K), a file size (512B) or part of a code (221B), so the values of the whole column
+decide.
 """
 
 import math
@@ -14,9 +15,9 @@ from automl.tables.spelling.numbers import CURRENCY, Amount, amount_in, is_symbo
 
 ALL_LETTERS = "kKmMbBtT"
 USUAL_LETTERS = "kKM"
-"""In a later table, these are scales if the training column had no letters that could tell."""
+"""The letters that a model reads as multipliers, as in 3.4k, if its training column gave no evidence."""
 KELVIN = "k"
-"""The unit of temperatures, in lower case as all units are."""
+"""The unit kelvin, in lower case like all parsed units. It can be confused with k for a thousand."""
 _SPELLINGS = {
     3: "k thousand thousands tsd",
     5: "lakh lakhs",
@@ -33,25 +34,33 @@ _SCALED = re.compile(
 _WITH_LETTERS = re.compile(r"[0-9.,]+ ?[^\W\d_]{1,3}")
 _TEMPERATURE = re.compile(r"temp(?![lo])|kelvin|(?<![a-z])cct(?![a-z])", re.IGNORECASE)
 _LONGEST = 60
-_NEAR_AS_SCALE, _NEAR_AS_UNIT = 100, 10
-"""By up to these factors, the lettered numbers may lie apart from the plain ones and be of one quantity."""
+_NEAR_AS_SCALE = 100
+"""A letter after numbers is a multiplier if applying it brings them within this factor of the plain numbers."""
+_NEAR_AS_UNIT = 10
+"""A letter after numbers is no multiplier if they already lie within this factor of the plain numbers."""
 _LEAST_SIZES = 5
+"""The fewest distinct values that end in B, such as 512B, for a column to be read as sizes in bytes."""
 
 
 class Scaled(NamedTuple):
+    """A parsed amount with a multiplier, such as 3.4k: the written number and the power of ten to apply."""
+
     amount: Amount
     """The number as it is written, before it is multiplied."""
     power: int
     letter: str
-    """The scale if it is a letter that may mean something else, and otherwise empty."""
+    """The multiplier's letter if it could also be a unit or a code, as in 5m; empty if it surely multiplies."""
 
 
 def scaled_in(key: str) -> Scaled | None:
-    """Read 3.4k, ($1.2M), 1,5 Mio. €, 2 million or 12k miles."""
-    if len(key) > _LONGEST or not (found := _SCALED.fullmatch(key)):
+    """Parse an amount with a multiplier, such as `3.4k`, `($1.2M)` or `2 million`; or return None."""
+    found = _SCALED.fullmatch(key) if len(key) <= _LONGEST else None
+    if not found:
         return None
-    scale, unscaled = found["scale"], found["number"] + (found["rest"] or "")
-    if not (amount := amount_in(unscaled) or measure_in(unscaled)) or amount.unit == "%":
+    scale = found["scale"]
+    unscaled = found["number"] + (found["rest"] or "")
+    amount = amount_in(unscaled) or measure_in(unscaled)
+    if not amount or amount.unit == "%":
         return None
     if is_symbol(amount.unit):
         return Scaled(amount, _POWERS[scale.lower()], "")
@@ -66,7 +75,7 @@ def names_temperature(name: str) -> bool:
 
 @dataclass
 class Sizes:
-    """How large some numbers are, as they are written. Zero has no size."""
+    """The range of the absolute values of some numbers, ignoring zeros, and whether any has a fraction."""
 
     least: float = math.inf
     greatest: float = 0.0
@@ -74,7 +83,8 @@ class Sizes:
 
     def add(self, number: float) -> None:
         if size := abs(number):
-            self.least, self.greatest = min(self.least, size), max(self.greatest, size)
+            self.least = min(self.least, size)
+            self.greatest = max(self.greatest, size)
             self.has_fractions |= bool(size % 1)
 
     @staticmethod
@@ -86,14 +96,17 @@ class Sizes:
         )
 
     def gap_to(self, other: "Sizes", power: int) -> float:
-        """Return the factor between these numbers and the others times 10**power: 1 if their ranges overlap."""
+        """Return the ratio that separates this range from the range `other` times 10**power.
+
+        It is 1 if the two ranges overlap, and infinite if either is empty.
+        """
         if not (self.greatest and other.greatest):
             return math.inf
         return max(1, other.least * 10**power / self.greatest, self.least / (other.greatest * 10**power))
 
 
 class Lettered(NamedTuple):
-    """The cells of a column that end in one letter."""
+    """The cells of a column that have the same letter after their number, and the range of those numbers."""
 
     sizes: Sizes
     keys: Collection[str]
@@ -101,23 +114,26 @@ class Lettered(NamedTuple):
 
 @dataclass(frozen=True)
 class LetterEvidence:
-    """What a column shows about the letters after its numbers."""
+    """The evidence on whether the letters after a column's numbers are multipliers, as in 3.4k, or not."""
 
     name: str
     lettered: Mapping[str, Lettered]
     plain: Sizes
-    """The numbers that have no letter."""
+    """The range of the column's numbers that have no letter after them."""
     others: Collection[str]
-    """Cells that are neither plain nor scaled."""
+    """The column's cells that are neither plain numbers nor numbers with a possible multiplier."""
     has_sure_scales: bool
-    """Whether some cell has a scale that can be nothing else."""
+    """Whether some cell has an unambiguous multiplier, as in `2 million` or `$3k`."""
 
     @property
     def has_several_scales(self) -> bool:
         return self.has_sure_scales or len({letter.lower() for letter in self.lettered}) > 1
 
     def are_scales(self, must_be_numbers: bool) -> bool:
-        """Return whether the letters multiply. With `must_be_numbers`, they do unless they are a unit."""
+        """Return whether the letters after the column's numbers are multipliers, and not units or codes.
+
+        `must_be_numbers` says that the column is known to be numeric, so that codes such as 12B are ruled out.
+        """
         if self.has_sure_scales:
             return True
         if any(map(_WITH_LETTERS.fullmatch, self.others)):  # Such as 2G, 30s or 12A.
@@ -128,17 +144,20 @@ class LetterEvidence:
         return self._is_one_scale(must_be_numbers)
 
     def _are_bytes(self) -> bool:
-        """Sizes of files, such as 512B and 4.1K, have fractions of everything but a byte."""
-        if (own := self.lettered.get("B")) is None or own.sizes.has_fractions or len(own.keys) < _LEAST_SIZES:
+        """Return whether the column holds file sizes, such as 512B and 4.1K, where B is bytes and not billions.
+
+        The sign is that the values in B are all whole, while those with other letters have fractions.
+        """
+        own = self.lettered.get("B")
+        if own is None or own.sizes.has_fractions or len(own.keys) < _LEAST_SIZES:
             return False
         return any(each.sizes.has_fractions for each in self.lettered.values())
 
     def _is_one_scale(self, must_be_numbers: bool) -> bool:
+        """Return whether the only letter that follows the column's numbers, in either case, is a multiplier."""
         letters = "".join(sorted(self.lettered))
-        power, sizes = (
-            _POWERS[letters[0].lower()],
-            Sizes.merged([each.sizes for each in self.lettered.values()]),
-        )
+        power = _POWERS[letters[0].lower()]
+        sizes = Sizes.merged([each.sizes for each in self.lettered.values()])
         if letters[0].lower() == KELVIN and names_temperature(self.name):
             return False
         if "k" in letters or self.plain.gap_to(sizes, power) <= _NEAR_AS_SCALE:

@@ -1,4 +1,4 @@
-"""How each column of text is rewritten."""
+"""Rewrites columns of text as standard numbers, dates and durations, once their format is known."""
 
 import re
 from collections import Counter
@@ -20,37 +20,53 @@ from automl.tables.spelling.scales import USUAL_LETTERS, scaled_in
 from game.errors import InputError
 
 STRAY_SHARE = 0.05
-"""Up to this share of a column's rows, words among numbers or dates are strays and not labels."""
+"""The share of a numeric or date column's rows that may be unparsable and still be read as missing values."""
 MOST_WORDS_FOR_MISSING = 3
+"""The most distinct words among a column's numbers that are read as markers of missing values, not labels."""
 _MONTH = re.compile(r"\d{4}-\d\d")
-"""pandas writes a period so, and it stands for its first day."""
+"""Matches a month such as 2024-01, as pandas writes a period. It is read as the month's first day."""
 _LONGEST_SECONDS = 9e12
 Tolerance = Literal["none", "few", "usual", "any"]
 
 
 @dataclass(frozen=True)
 class Style:
+    """How to parse one column of text as numbers, dates or durations."""
+
     kind: str
     choice: str
-    """The decimal mark, the order of day and month, or `ms` for minutes and seconds; empty if nothing tells."""
+    """How ambiguous cells are read, or an empty string if there is no evidence.
+
+    For numbers it is the decimal mark, and for dates `dmy` or `mdy`. For durations, `ms` reads 12:30 as minutes
+    and seconds.
+    """
     as_fraction: bool = False
+    """Whether a percentage is divided by 100, so that 12% is read as 0.12."""
     unit: str = ""
     tolerance: Tolerance = "none"
-    """Which stray words may be missing values. They are `usual` if the training table had some."""
+    """How many unparsable cells are read as missing before they are an error.
+
+    `few` allows 5% of the rows. `usual` is for a column that had some in training, and allows half of the rows,
+    or any number if they are at most three distinct words.
+    """
     scale_letters: str = USUAL_LETTERS
-    """The letters that multiply the number before them."""
+    """The letters that are read as multipliers of the number before them, as k is in 3.4k."""
     dash_is_zero: bool = False
     """Whether a dash between spaces is the zero of an accounting format."""
     keeps_order: bool = False
-    """Whether a duration that is too long to hold is the longest there is, and not missing."""
+    """Whether a duration too long to store is clipped, as a monotone model needs, instead of made missing."""
     earlier_rules: bool = False
+    """Whether to parse as releases before 0.3 did, without censored values, multipliers or `$-` for zero."""
 
     @property
     def habit(self) -> str:
-        return "fraction" * self.as_fraction if self.kind == "number" else self.choice
+        """The format hint that a model stores: `fraction` if 12% is 0.12, or how dates and times are read."""
+        if self.kind == "number":
+            return "fraction" if self.as_fraction else ""
+        return self.choice
 
     def rewritten(self, column: pd.Series) -> tuple[pd.Series, pd.Series]:
-        """Return the plain column, which is empty at its stray words, and those words."""
+        """Return the column in standard notation with its unparsable cells missing, and those cells apart."""
         if self.kind == "duration" and holds_numbers(column) and self.unit != CLOCK:
             return self._spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
         cells = column.to_numpy(dtype=object, copy=True)
@@ -69,14 +85,17 @@ class Style:
         return pd.Series(cells, column.index, object, column.name), strays
 
     def tolerates(self, words: pd.Series, strays: int, rows: int) -> bool:
-        """Return whether a batch's stray words are missing values, given the strays and rows so far."""
+        """Return whether a batch's unparsable cells, `words`, may be read as missing values.
+
+        `strays` and `rows` count the column's unparsable cells and its rows over all batches so far.
+        """
         if self.tolerance == "usual":
             return strays <= rows / 2 or words.nunique() <= MOST_WORDS_FOR_MISSING
         return self.tolerance == "any" or (self.tolerance == "few" and strays <= STRAY_SHARE * rows)
 
     @property
     def description(self) -> str:
-        """What the column should hold, as an error says it."""
+        """A phrase for error messages that says what the column should hold, such as "numbers in 'kg'"."""
         if self.kind == "number":
             return f"numbers in {self.unit!r}" if self.unit else "numbers"
         if self.kind == "date":
@@ -84,6 +103,7 @@ class Style:
         return "times such as 14:30:00" if self.unit == CLOCK else "durations such as 90s or 1:30:00"
 
     def _number(self, key: str, name: str) -> str | None:
+        """Return a cell of the column `name` as a number in standard notation, or None if it is unparsable."""
         side, written = self._limit_in(key)
         amount, power = self._amount_in(written)
         if not amount:
@@ -105,8 +125,9 @@ class Style:
         return Limit(0, key) if self.earlier_rules else limit_in(key)
 
     def _amount_in(self, key: str) -> tuple[Amount | None, int]:
-        """Return the cell's amount, and the power of ten that multiplies it."""
-        if (amount := amount_in(key)) or self.earlier_rules:
+        """Return the cell's parsed amount, or None if it has none, and the power of ten to multiply it by."""
+        amount = amount_in(key)
+        if amount or self.earlier_rules:
             return amount or measure_in(key), 0
         if scaled := scaled_in(key):
             if scaled.letter and scaled.letter.lower() == self.unit:
@@ -116,9 +137,11 @@ class Style:
         return zero_in(key) or measure_in(key), 0
 
     def _date(self, key: str, name: str) -> str | None:
+        """Return a cell of the column `name` as an ISO 8601 date, or None if it is unparsable."""
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
-        if not (moments := moments_in(f"{key}-01" if _MONTH.fullmatch(key) else key)):
+        moments = moments_in(f"{key}-01" if _MONTH.fullmatch(key) else key)
+        if not moments:
             return None
         if self.choice in moments:
             return moments[self.choice]
@@ -131,19 +154,19 @@ class Style:
         )
 
     def _seconds(self, key: str, name: str) -> float | str | None:
+        """Return a duration's seconds, an empty string if the cell is missing, or None if it is unparsable."""
         if key.lower() in MISSING:
             return ""
         side, written = self._limit_in(key)
         if duration := duration_in(written):
             seconds = duration.seconds / (60 if duration.is_pair and self.choice == "ms" else 1)
             unit = SECONDS.get(duration.unit, 1)
-        elif (
-            self.unit != CLOCK and (amount := amount_in(written)) and not amount.unit and "." in amount.readings
-        ):
+        else:
+            amount = None if self.unit == CLOCK else amount_in(written)
+            if not amount or amount.unit or "." not in amount.readings:
+                return None
             unit = SECONDS.get(self.unit, 1)
             seconds = float(amount.readings["."]) * unit
-        else:
-            return None
         if side and np.isfinite(seconds):
             return float(just_beyond(Decimal(f"{seconds / unit:.12g}"), side)) * unit
         return seconds
@@ -158,44 +181,50 @@ class Style:
 
 @dataclass(frozen=True)
 class Spelling:
+    """How to parse a table's numbers, dates and durations: a `Style` for each column with them as text."""
+
     styles: Mapping[str, Style] = field(default_factory=dict)
     decimal: str = ""
-    """The table's mark, if it shows one."""
+    """The decimal mark of the table, or an empty string if neither the user nor its values settle one."""
     notes: tuple[str, ...] = ()
-    """The readings that were taken for granted, and that the user is told of."""
+    """Warnings for the user about assumptions made in parsing, such as that a time without a zone is local."""
     _told: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
-    """The notes and the columns that have had their warning, so that no later batch repeats it."""
+    """The notes and the names of columns that have been warned of, so that later batches do not repeat them."""
     _strays: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    """The number of unparsable cells in each column, over all batches so far."""
     _rows: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
-    """Shares are of all batches so far, since the last may be short."""
+    """The number of rows of each column over all batches so far, since one short batch gives a poor share."""
 
     def plain(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Return the frame with its numbers, dates and durations parsed, and report any unparsable cells."""
         plain, strays = self.rewritten(frame) if self.styles else (frame, {})
         self.report(strays, len(frame))
         return plain
 
     def rewritten(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
-        """Return the plain frame, and the stray words of each column that has a style."""
-        plain, strays = frame.copy(deep=False), {}
+        """Return the frame with its numbers, dates and durations parsed, and each column's unparsable cells."""
+        plain = frame.copy(deep=False)
+        strays = {}
         for name, style in self.styles.items():
             plain[name], strays[name] = style.rewritten(frame[name])
         return plain, strays
 
     def report(self, strays: Mapping[str, pd.Series], rows: int) -> None:
-        """Name the stray words: in a warning where they may be missing values, and else in an error."""
+        """Warn of unparsable cells in a batch of `rows` rows, or raise an error if a column has too many."""
         for name, words in strays.items():
             self._strays[name] += len(words)
             self._rows[name] += rows
             if not len(words):
                 continue
-            style, first = self.styles[name], key_of(words.iloc[0])[:60]
+            style = self.styles[name]
+            first = key_of(words.iloc[0])[:60]
             if not style.tolerates(words, self._strays[name], self._rows[name]):
                 raise misfit(name, first, style.description)
             if name not in self._told:
                 self._told.add(name)
-                others = f" and {len(words) - 1:,} more stray cells" * (len(words) > 1)
+                others = f" and {len(words) - 1:,} more stray cells" if len(words) > 1 else ""
                 read = f"among its {style.kind}s, read as missing."
-                # The model keeps the warning, and no cell of a training row.
+                # The second wording is saved with the model, which must not hold a cell of a training row.
                 warn(
                     f"The column {name!r} has {first!r}{others} {read}", f"The column {name!r} has words {read}"
                 )

@@ -1,4 +1,4 @@
-"""What the cells of one column could be, counted over any number of batches and in any order."""
+"""Counts a column's cells by notation, over any number of batches, to decide what the column holds."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,45 +21,60 @@ from automl.tables.spelling.scales import KELVIN, Lettered, LetterEvidence, Size
 from automl.tables.spelling.styles import MOST_WORDS_FOR_MISSING, STRAY_SHARE
 
 _KEPT_KEYS = 60
+"""The most distinct cells that are remembered for each notation in a column."""
 _LEAST_QUANTITIES = 20
-"""With fewer distinct numbers than this, a word that repeats is one more label, such as 5+."""
+"""The fewest distinct numbers with which a column stays numeric despite a word that repeats.
+
+With fewer, as in 1, 2, 3 and 4+, the column is read as categories.
+"""
 _LEAST_MEASURES = 5
-"""Fewer distinct values with a unit, such as 2 door and 4 door, are labels."""
-_LEAST_ROWS, _LEAST_LABEL_ROWS = 10, 5
+"""The fewest distinct values with a unit for a column to be numeric.
+
+With fewer, as in `2 door` and `4 door`, the column is read as categories.
+"""
+_LEAST_ROWS = 10
+"""The fewest parsed rows that a column needs for a small share of unparsable cells to be read as missing."""
+_LEAST_LABEL_ROWS = 5
+"""In a column of few distinct numbers, a word with this many rows is a label, and makes it a category."""
 _CODE = re.compile(r"[^\W\d]+-?\d[\w.]*|\d+[^\W\d]\w*")
 _SURELY_TIME = re.compile(":| days$")
-"""pandas writes a duration so, and its file must be read as its frame."""
+"""Matches durations as pandas writes them, which stay durations even if they have few distinct values."""
 _DIGIT = re.compile(r"\d")
 _SEAT = re.compile(r"\d+[A-Z]")
-"""Such as 3D is a code, and not three days."""
+"""Matches codes like the seat number 3D, which must not be read as three days."""
 _DAY = 86_400
 
 
 class Notation(NamedTuple):
-    """How a cell is written. A word has no kind."""
+    """How a cell is written: as a number, date or duration, and with which unit, multiplier or censoring.
+
+    `kind` is empty for a cell that is none of these.
+    """
 
     kind: str
     unit: str = ""
     letter: str = ""
-    """A letter that may be a scale. The kind and the unit are those that the cell has if it is one."""
+    """The letter after the number if it may be a multiplier, as in 5M. `kind` and `unit` assume that it is."""
     is_scaled: bool = False
-    """Whether it has a scale that can be nothing else."""
+    """Whether the cell has an unambiguous multiplier, as in `2 million` or `$3k`."""
     is_limit: bool = False
 
 
-_WORD, _BARE = Notation(""), Notation("number")
+_WORD = Notation("")
+_BARE = Notation("number")
 
 
 @dataclass
 class Group:
-    """The cells of a column that have one notation."""
+    """A summary of the cells of a column that are written in the same notation."""
 
     rows: int = 0
     keys: Counter[str] = field(default_factory=Counter)
-    """The first distinct cells, each with its number of rows."""
+    """The first 60 distinct cells seen, each with its number of rows."""
     choices: set[str] = field(default_factory=set)
-    """The decimal marks, or orders, that some value allows alone."""
+    """The decimal marks or date orders for which some cell is proof, since it parses in no other way."""
     ambiguous: bool = False
+    """Whether some cell has different values under different decimal marks or date orders."""
     sizes: Sizes = field(default_factory=Sizes)
 
     @staticmethod
@@ -75,19 +90,22 @@ class Group:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The most likely kind and unit of a column, with the cells that fit them and those that do not."""
+
     kind: str
     unit: str
     values: Group
     strays: Group
     letters_are_scales: bool | None = None
-    """None if no value has such a letter."""
+    """Whether the letters after the column's numbers are multipliers, as in 3.4k; None if there are none."""
     has_scales: bool = False
     has_limits: bool = False
 
     @property
     def holds(self) -> bool:
-        """Whether the column is of this kind, apart from a few stray words."""
-        values, strays = self.values, self.strays
+        """Whether to read the column as `kind`, with unparsable cells missing, and not as a category."""
+        values = self.values
+        strays = self.strays
         if self.kind == "duration":
             may_be_labels = not any(_SURELY_TIME.search(key) for key in values.keys) and self.unit != CLOCK
         else:
@@ -113,13 +131,17 @@ class Verdict:
 
 
 class Tally:
+    """Counts one column's cells by their notation, to decide whether it holds numbers, dates or durations."""
+
     def __init__(self, kinds: tuple[str, ...], name: str, earlier_rules: bool) -> None:
-        self._kinds, self._name, self._earlier_rules = kinds, name, earlier_rules
+        self._kinds = kinds
+        self._name = name
+        self._earlier_rules = earlier_rules
         self.is_accounting = False
         """Whether some cell shows that the column was saved in an accounting format."""
         self._groups: dict[Notation, Group] = defaultdict(Group)
         self.is_text = False
-        """Whether so many different words have come that counting has ended."""
+        """Whether the column has so many distinct words or notations that it is text. Counting then stops."""
 
     def add(self, column: pd.Series) -> None:
         if self.is_text:
@@ -139,7 +161,8 @@ class Tally:
                 continue
             notation, readings = self._read(key) if isinstance(value, str) else (_notation_of(value), {})
             group = self._groups[notation]
-            group.rows, rows = group.rows + count, rows + count
+            group.rows += count
+            rows += count
             if len(group.keys) < _KEPT_KEYS or key in group.keys:
                 group.keys[key] += count
             elif notation == _WORD and group.rows > rows / 2:
@@ -155,13 +178,16 @@ class Tally:
                 return
 
     def _read(self, key: str) -> tuple[Notation, Mapping[str, str]]:
-        """Return the cell's notation, and its plain spelling under each choice that fits."""
+        """Return the cell's notation, and its standard form under each decimal mark or date order that fits."""
         if self._earlier_rules:
             return self._read_exact(key)
-        if "number" in self._kinds and (amount := amount_in(key) or zero_in(key)):
+        may_be_number = "number" in self._kinds
+        amount = (amount_in(key) or zero_in(key)) if may_be_number else None
+        if amount:
             return Notation("number", amount.unit), amount.readings
         side, written = limit_in(key)
-        if "number" in self._kinds and (scaled := scaled_in(written)):
+        scaled = scaled_in(written) if may_be_number else None
+        if scaled:
             notation = Notation("number", scaled.amount.unit, scaled.letter, not scaled.letter, bool(side))
             return notation, scaled.amount.readings
         if side and _DIGIT.search(written):
@@ -171,27 +197,37 @@ class Tally:
         return self._read_exact(key)
 
     def _read_exact(self, key: str) -> tuple[Notation, Mapping[str, str]]:
-        """Read a cell that is no limit and has no scale."""
+        """Return a cell's notation and possible standard forms, not looking for censoring or a multiplier."""
         if not _DIGIT.search(key) or _SEAT.fullmatch(key):
             return _BARE if is_quantity(key) else _WORD, {}
-        if "number" in self._kinds and (amount := amount_in(key)):
+        amount = amount_in(key) if "number" in self._kinds else None
+        if amount:
             return Notation("number", amount.unit), amount.readings
         if "date" in self._kinds:
             if is_iso_date(key):
                 return Notation("date"), {}
             if moments := moments_in(key):
                 return Notation("date"), moments
-        if "duration" in self._kinds and (span := duration_in(key)) and span.unit != "m":  # It may be metres.
-            shows = "past a day" * (span.seconds > _DAY) if span.is_pair else "seconds" * (key.count(":") > 1)
-            return Notation("duration", span.unit), {shows: key} if shows else {}
-        if "number" in self._kinds and (amount := measure_in(key)):
+        span = duration_in(key) if "duration" in self._kinds else None
+        if span and span.unit != "m":  # That may be metres.
+            # These two signs together show that 59:30 is minutes and seconds.
+            signs = {}
+            if span.is_pair and span.seconds > _DAY:
+                signs["past a day"] = key
+            elif not span.is_pair and key.count(":") > 1:
+                signs["seconds"] = key
+            return Notation("duration", span.unit), signs
+        amount = measure_in(key) if "number" in self._kinds else None
+        if amount:
             return Notation("number", amount.unit), amount.readings
         return _BARE if is_quantity(key) else _WORD, {}
 
     @property
     def letters(self) -> LetterEvidence:
+        """The evidence so far on whether the letters after the column's numbers are multipliers."""
         by_letter: dict[str, list[Group]] = defaultdict(list)
-        plain, others = [], list[str]()
+        plain: list[Sizes] = []
+        others: list[str] = []
         for notation, group in self._groups.items():
             if notation.letter:
                 by_letter[notation.letter].append(group)
@@ -209,7 +245,7 @@ class Tally:
         )
 
     def verdict(self, must_be_numbers: bool = False) -> Verdict:
-        """Return the kind that most rows have, with the cells that fit it and those that do not."""
+        """Return the kind and unit of most rows, with the cells that fit them and those that do not."""
         letters = self.letters
         are_scales = letters.are_scales(must_be_numbers) if letters.lettered else None
         groups = [
@@ -230,7 +266,9 @@ class Tally:
             fitting = {(kind, ""), (kind, unit)}
         elif kind == "duration" and unit not in ("", CLOCK):
             fitting.add(("number", ""))
-        exact, limits, strays = list[Group](), list[Group](), list[Group]()
+        exact: list[Group] = []
+        limits: list[Group] = []
+        strays: list[Group] = []
         for notation, group in groups:
             if (notation.kind, notation.unit) not in fitting:
                 strays.append(group)
@@ -249,20 +287,23 @@ class Tally:
 
 
 def _unscaled(notation: Notation, group: Group) -> Notation:
-    """Return what cells with a letter are if it is no scale: measurements in that unit, or codes."""
+    """Return the notation of cells like 5m if their letter is no multiplier: a measurement, or a word."""
     unit = notation.letter.lower()
     is_unit = unit == KELVIN or any(measure_in(limit_in(key).value) for key in group.keys)
     return Notation("number", unit, is_limit=notation.is_limit) if is_unit and not notation.unit else _WORD
 
 
 def _are_ends_of_scale(limits: Group, exact: Group) -> bool:
-    """Beside only a few exact values, <=50K or 4+ is one more label."""
+    """Return whether a column has enough distinct exact values for its censored cells to be numbers too.
+
+    With only a few exact values, a cell such as `<=50K` or `4+` is just another label.
+    """
     only_plus = all("+" in key for key in limits.keys)
     return len(exact.keys) >= (_LEAST_QUANTITIES if only_plus else _LEAST_MEASURES)
 
 
 def _size_of(cell: object, readings: Mapping[str, str]) -> float:
-    """Return about how large a number is, or 0 for one such as true."""
+    """Return a numeric cell's approximate value, or 0 if it has no numeric reading, as with the text `true`."""
     if readings:
         return float(next(iter(readings.values())))
     return float(min(abs(cell), 1e300)) if isinstance(cell, int | float) else 0.0
@@ -273,7 +314,7 @@ def _countable(cell: object) -> object:
 
 
 def _notation_of(cell: object) -> Notation:
-    """Return the notation of a cell that is no text."""
+    """Return the notation of a cell that is a Python or NumPy object other than a string."""
     if isinstance(cell, time | timedelta | np.timedelta64):
         return Notation("duration", CLOCK if isinstance(cell, time) else "")
     if isinstance(cell, date | np.datetime64):
