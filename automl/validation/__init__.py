@@ -1,1 +1,1 @@
-"""Honest validation: the folds, the checks before a search, and the loss that is reported."""
+"""Cross-validation folds, the checks for leakage, duplicates and drift before a search, and scoring."""

@@ -1,4 +1,4 @@
-"""A warning before a search, of columns that make a loss too good to be true."""
+"""Warns before a search of target leakage: columns that predict the target almost perfectly by themselves."""
 
 from collections.abc import Sequence
 
@@ -12,14 +12,16 @@ from game.ranks import mean_ranks
 _LEAST_ROWS = 30
 _MOST_ROWS, _MOST_CELLS = 3000, 1_000_000
 _LEAST_EVIDENCE = 15
-"""The test has power only if chance would make the target differ between this many pairs of neighbours."""
-_UNEXPLAINED_OF_CLASSES, _UNEXPLAINED_OF_NUMBERS = 0.02, 0.002
-"""A leak leaves at most this share of the differences between neighbours that chance would give."""
+"""The leakage test applies only if, by chance, the target would differ in this many pairs of neighbours."""
+_UNEXPLAINED_OF_CLASSES = 0.02
+"""Along a leaking column, the class changes at most this share as often as it would in a random order."""
+_UNEXPLAINED_OF_NUMBERS = 0.002
+"""Along a leaking column, squared steps in the target's rank are at most this share of a random order's."""
 _MOST_NAMED = 5
 
 
 def warn_of_leaks(data: Dataset, schema: Schema, target_name: str) -> None:
-    """Name the columns that give the target away."""
+    """Warn of any columns from which the target can be read almost exactly."""
     if len(data) < _LEAST_ROWS or not data.columns:
         return
     owners = [field.name for field in schema.fields for _ in (field.parts or [field])]
@@ -30,14 +32,19 @@ def warn_of_leaks(data: Dataset, schema: Schema, target_name: str) -> None:
 
 
 def listed(names: Sequence[str]) -> str:
-    """Return the subject of a sentence about these columns."""
+    """Return the start of a warning about these columns, such as "The column 'a'"."""
     names = list(dict.fromkeys(names))
-    some = ", ".join(map(repr, names[:_MOST_NAMED])) + " and others" * (len(names) > _MOST_NAMED)
+    some = ", ".join(map(repr, names[:_MOST_NAMED]))
+    if len(names) > _MOST_NAMED:
+        some += " and others"
     return f"Each of the columns {some}" if names[1:] else f"The column {some}"
 
 
 def _gives_away(sample: Dataset) -> np.ndarray:
-    """Mark the columns in which neighbouring rows have nearly the same target. The rows are shuffled."""
+    """Return a mask of the columns in whose sorted order neighbouring rows have nearly the same target.
+
+    The rows of `sample` must be shuffled, so that ties are in random order.
+    """
     order = np.argsort(sample.values, axis=0, kind="stable")
     values = np.nan_to_num(np.take_along_axis(sample.values, order, axis=0), nan=-1)
     neighbours = (values[1:] == values[:-1]) | (sample.levels == 0)

@@ -1,4 +1,4 @@
-"""Whether a table has whole numbers that are codes: of a user, a product or a place."""
+"""Detects integer columns that are really categories, such as the codes of users, products or places."""
 
 import numpy as np
 
@@ -11,13 +11,17 @@ _LEAST_ERRORS = 4
 
 
 def has_codes(data: Dataset) -> bool:
-    """Return whether adjacent values of such a column differ in their mean target by more than chance gives."""
+    """Return whether any integer column with many repeated values behaves like an unordered category.
+
+    The sign of that is that adjacent values differ in their mean target by more than sampling noise explains.
+    """
     rows = np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS]
     is_whole = ~(data.values[rows[:100]] % 1 > 0).any(axis=0) & (data.levels == 0)
     target = data.target[rows] == data.prior.argmax() if data.classes else mean_ranks(data.target[rows])
     for place in np.flatnonzero(is_whole)[:_MOST_COLUMNS]:
         _, levels, counts = np.unique(data.values[rows, place], return_inverse=True, return_counts=True)
-        if (is_repeated := counts > 1).sum() > MANY_LEVELS:
+        is_repeated = counts > 1
+        if is_repeated.sum() > MANY_LEVELS:
             means = np.bincount(levels, target) / counts
             squares = np.bincount(levels, np.square(target - means[levels]))
             counts, means, squares = counts[is_repeated], means[is_repeated], squares[is_repeated]

@@ -1,4 +1,4 @@
-"""Copies of rows, and the groups that keep them on one side of every split."""
+"""Finds duplicate rows, and groups them so that no fold is scored on a duplicate of a training row."""
 
 from dataclasses import replace
 from functools import partial
@@ -22,24 +22,31 @@ _SAMPLE_ROWS, _MOST_COUNTERS = 200, 4
 _LEAST_DISTINCT = 0.995
 _EARLIEST_EPOCH = 1e8
 _MOST_UNIFORM_DISTANCE = 0.12
-"""Kolmogorov's distance from a uniform distribution. A sample of one is closer 99 times in 100."""
+"""The largest Kolmogorov-Smirnov distance at which a column counts as uniformly distributed.
+
+A sample from a uniform distribution is closer than this 99 times in 100.
+"""
 _CLOCK_WORDS = {"at", "elapsed", "epoch", "loaded", "seq", "sequence", "stamp", "time", "timestamp", "ts"}
 
 
 def originals_in(data: Dataset, schema: Schema, as_version_2: bool = False) -> np.ndarray | None:
-    """Return the position of the first copy of each row, or None if the table has no copies."""
+    """Return for each row the index of the first row that it duplicates, or None if there are no duplicates."""
     if len(data) < LEAST_ROWS or not data.columns:
         return None
     if as_version_2:
         return version_2.originals_in(data, schema)
-    # The tests draw samples. In an order that their cells decide, the same rows always give the same answer.
+    # The tests draw samples. Sorting the rows by their hashes makes the result independent of the file's order.
     order = np.argsort(row_hashes(data), kind="stable")
     sets = _sets_of_copies(data.take(order), schema)
     return None if sets is None else first_equal(sets[np.argsort(order)])
 
 
 def _sets_of_copies(data: Dataset, schema: Schema) -> np.ndarray | None:
-    """Return a number for each row that its copies share. Each test sees one row of every set found so far."""
+    """Return a label for each row that its duplicates share, or None if there are no duplicates.
+
+    Exact duplicates are looked for first, and then noisy ones. Each test sees one row of every set found so
+    far.
+    """
     dates, counters = _dates(schema), _counters(data)
     stamps = _unless_all(dates | counters)
     tests = [partial(repeated_rows, stamps=stamps), partial(jittered_rows, stamps=stamps)]
@@ -49,7 +56,8 @@ def _sets_of_copies(data: Dataset, schema: Schema) -> np.ndarray | None:
         tests.insert(0, partial(repeated_rows, stamps=load_times))
     sets, rows = np.arange(len(data)), data
     for test in tests:
-        if (first := test(rows)) is not None:
+        first = test(rows)
+        if first is not None:
             kept, places = np.unique(first, return_inverse=True)
             sets, rows = places[sets], rows.take(kept)
     return sets if len(rows) < len(data) else None
@@ -77,7 +85,9 @@ def _unless_all(stamps: np.ndarray) -> np.ndarray:
 
 
 def _counters(data: Dataset) -> np.ndarray:
-    """Mark the numbers that may be new in each copy: clocks and counters that never repeat, and text scores."""
+    """Return a mask of the numeric columns in which duplicates may differ: timestamps, counters and text
+    scores.
+    """
     sample = np.sort(data.values[:_SAMPLE_ROWS], axis=0)
     is_plain = np.array([not each.part and not each.levels for each in data.columns])
     is_candidate = is_plain & (np.diff(sample, axis=0) > 0).all(axis=0)
@@ -99,19 +109,18 @@ def _counters(data: Dataset) -> np.ndarray:
 def copies_among(
     training: Dataset, held_out: Dataset, schema: Schema, as_version_2: bool = False
 ) -> np.ndarray:
-    """Mark the training rows that are copies of held-out rows."""
+    """Return a mask of the training rows that are duplicates of held-out rows."""
     marked = np.zeros(len(training), dtype=bool)
     # A few held-out rows are too small a share of a large table, so they also meet its likeliest copies alone.
     subsets = [np.arange(len(training))]
     if len(training) > 4 * len(held_out) and training.columns:
         subsets.append(_likely_copies(training, held_out, schema, as_version_2))
     for rows in subsets:
-        values, target = (
-            np.vstack([held_out.values, training.values[rows]]),
-            [held_out.target, training.target[rows]],
-        )
-        both = Dataset(values, training.columns, np.concatenate(target), training.classes)
-        if (originals := originals_in(both, schema, as_version_2)) is not None:
+        values = np.vstack([held_out.values, training.values[rows]])
+        target = np.concatenate([held_out.target, training.target[rows]])
+        both = Dataset(values, training.columns, target, training.classes)
+        originals = originals_in(both, schema, as_version_2)
+        if originals is not None:
             marked[rows] |= originals[len(held_out) :] < len(held_out)
     return marked
 
@@ -126,7 +135,7 @@ def _likely_copies(training: Dataset, held_out: Dataset, schema: Schema, as_vers
 
 
 def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarray:
-    """Return groups that keep the copies of each row together, and the user's groups too."""
+    """Return group labels that keep each row with its duplicates, and as far as possible with its own group."""
     if groups is None:
         return originals
     names, units = np.unique(groups, return_inverse=True)
@@ -140,7 +149,9 @@ def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarra
 
 
 def delegates(units: np.ndarray) -> np.ndarray:
-    """Return, for each row, the position of one row of its unit, which is drawn without regard to order."""
+    """Return for each row the index of a randomly chosen row that represents all rows with its label in
+    `units`.
+    """
     shuffled = np.random.default_rng(0).permutation(len(units))
     _, first, inverse = np.unique(units[shuffled], return_index=True, return_inverse=True)
     return shuffled[first][inverse][np.argsort(shuffled)]

@@ -1,4 +1,8 @@
-"""A drift in time, and what it costs a model on rows later than those that it learned from."""
+"""Measures how much worse a model predicts rows later than its training rows, when the target drifts.
+
+Small "forward" models are trained on the rows before a period, and an "informed" model on rows of all times.
+The difference between their predictions for that period is the effect of the drift.
+"""
 
 import math
 from collections.abc import Callable
@@ -16,17 +20,20 @@ from game.metrics import Metric
 
 MOST_SCORED, _LEAST_SCORED = 2000, 10
 CLEAR_RISE = 1.1
-"""The ratio of two losses from which their difference matters."""
+"""A loss must be at least this many times another for the difference to count as drift."""
 _PERIODS, _PROBED_ROWS = 4, 50
 _WIDENING = 0.4
-"""The windows span three independent periods, and Student's t for three is that much wider than a normal."""
+"""The share of the drift's effect that is added once more when calibrating intervals, to widen them.
+
+The windows span only three independent periods, and Student's t for three is that much wider than a normal.
+"""
 
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
 class Clock:
-    """An input that puts the rows in time order."""
+    """A date or time column along which drift is looked for: its name, and its encoded column's index."""
 
     name: str
     place: int
@@ -34,18 +41,21 @@ class Clock:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """A period, and the model of the rows before it."""
+    """A period from `start` to `end`, with a small model that was trained only on the rows before it."""
 
     start: float
     end: float
     predict: Predict
     slope: float
-    """The trend of the target before the period."""
+    """The slope of a numeric target against time in the rows before the period."""
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Rows, once for each window that they lie in, with the outputs of its model and of the informed one."""
+    """Predictions for the same rows by models that saw only earlier rows, and by a model that saw all times.
+
+    A row appears once for each window that it lies in.
+    """
 
     rows: np.ndarray
     windows: np.ndarray
@@ -55,7 +65,7 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class ForwardResult:
-    """Rows that were scored by a model of earlier rows, the outputs to base intervals on, and the loss."""
+    """The loss to expect on future rows, its standard error, and rows and outputs to calibrate intervals on."""
 
     rows: Dataset
     outputs: np.ndarray
@@ -65,23 +75,26 @@ class ForwardResult:
 
 @dataclass(frozen=True, eq=False)
 class Drift:
-    """A drift that the check has found, with the small models that show it."""
+    """A drift of the target along a date column, with the small models that were fitted to measure it."""
 
     clock: Clock
     latest: float
     columns: np.ndarray
     informed: Predict
-    """The model of rows of all times."""
+    """The prediction function of a small model that was trained on rows of all times."""
     windows: list[Window]
     scored: Dataset
-    """Rows of all times that none of the small models has learned from."""
+    """Held-out rows of all times, which none of the small models was trained on."""
     followed: float = 0.0
-    """The share of its trend by which each window's model is carried on."""
+    """The share of the target's earlier trend that is added to each window's predictions, to extrapolate."""
 
     def compared(self, data: Dataset) -> Comparison | None:
-        times, parts = data.values[:, self.clock.place], []
+        """Return the forward and the informed predictions for the rows of `data` in each window, if any."""
+        times = data.values[:, self.clock.place]
+        parts = []
         for number, window in enumerate(self.windows):
-            if len(rows := np.flatnonzero((times > window.start) & (times <= window.end))) >= _LEAST_SCORED:
+            rows = np.flatnonzero((times > window.start) & (times <= window.end))
+            if len(rows) >= _LEAST_SCORED:
                 values = data.values[np.ix_(rows, self.columns)]
                 trend = self.followed * window.slope * (times[rows, None] - window.start)
                 outputs = window.predict(values) + trend, self.informed(values)
@@ -89,31 +102,38 @@ class Drift:
         return Comparison(*map(np.concatenate, zip(*parts, strict=True))) if parts else None
 
     def rise(self) -> tuple[float, float]:
-        """Return what `_gap` does, less the part of the multiple that the models show on earlier rows too.
+        """Return the ratio of the forward loss to the informed loss, and their difference in standard errors.
 
-        That part is one fit's bad luck, and no drift.
+        The ratio is divided by the same ratio on rows before each window, if that is above 1. A model that is
+        worse there too is just a poorer fit, which is no sign of drift.
         """
-        multiple, errors = self._gap()
+        ratio, errors = self._loss_ratio()
         first = np.nanmin(self.scored.values[:, self.clock.place]) - 1
         earlier = [replace(window, start=first, end=window.start) for window in self.windows]
-        return multiple / max(1, replace(self, windows=earlier, followed=0)._gap()[0]), errors
+        earlier_ratio, _ = replace(self, windows=earlier, followed=0)._loss_ratio()
+        return ratio / max(1, earlier_ratio), errors
 
-    def _gap(self) -> tuple[float, float]:
-        """Return the forward loss as a multiple of the informed one, and their gap in standard errors."""
-        if not (found := self.compared(self.scored)):
+    def _loss_ratio(self) -> tuple[float, float]:
+        """Return the forward models' loss over the informed model's, and the difference in standard errors."""
+        found = self.compared(self.scored)
+        if not found:
             return 0, 0
         rows = self.scored.take(found.rows)
         later, among = (_row_losses(rows, each) * rows.row_weights for each in (found.forward, found.informed))
         units = np.unique(found.rows if rows.groups is None else rows.groups, return_inverse=True)[1]
-        gaps = np.bincount(units, later - among)
-        if not (among.sum() and gaps.std()):
+        differences = np.bincount(units, later - among)
+        if not (among.sum() and differences.std()):
             return 0, 0
-        return later.sum() / among.sum(), gaps.mean() / gaps.std() * math.sqrt(len(gaps))
+        return later.sum() / among.sum(), differences.mean() / differences.std() * math.sqrt(len(differences))
 
     def followed_by(self, predict: Predict) -> "Drift":
-        """Return the drift with small models that follow a trend as far as the model that so predicts does."""
-        place, ahead = self.clock.place, self.latest - self.windows[-1].start
-        if not (rise := trend_of(self.scored, place) * ahead):
+        """Return a copy whose small models extrapolate the target's trend as much as the
+        model `predict` does.
+        """
+        place = self.clock.place
+        ahead = self.latest - self.windows[-1].start
+        rise = trend_of(self.scored, place) * ahead
+        if not rise:
             return self
         values = np.tile(self.scored.values[:_PROBED_ROWS], (2, 1))
         values[:, place] = np.repeat([self.latest, self.latest + ahead], len(values) // 2)
@@ -124,13 +144,20 @@ class Drift:
     def result(
         self, data: Dataset, outputs: np.ndarray, metric: Metric, decision: np.ndarray | None
     ) -> ForwardResult | None:
-        """Return what the drift does to a model with these held-out outputs; None if it does no harm."""
+        """Estimate the loss on future rows of the model whose held-out predictions are `outputs`.
+
+        Return None if the drift does that model no harm.
+        """
         chosen = at_most(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_SCORED)
         with one_thread():
-            if not (found := self.compared(held := data.take(chosen))):
+            held = data.take(chosen)
+            found = self.compared(held)
+            if not found:
                 return None
-            rows, own = held.take(found.rows), outputs[chosen[found.rows]]
-            own_loss, times = _mean_loss(rows, own), held.values[:, self.clock.place]
+            rows = held.take(found.rows)
+            own = outputs[chosen[found.rows]]
+            own_loss = _mean_loss(rows, own)
+            times = held.values[:, self.clock.place]
             if data.times is None and np.nanmin(times) < np.nanmedian(self.scored.values[:, self.clock.place]):
                 # The model is better than the small ones, but as blind to a later period.
                 forward = _shifted(own, found, 1)
@@ -141,11 +168,13 @@ class Drift:
                 ahead = self.compared(self.scored)
                 assert ahead
                 forward = own
-                if _mean_loss(further := self.scored.take(ahead.rows), ahead.forward) > own_loss:
+                further = self.scored.take(ahead.rows)
+                if _mean_loss(further, ahead.forward) > own_loss:
                     found, rows, forward = ahead, further, ahead.forward
         if data.times is None and _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
-        scorer, decided = Scorer.on(rows, metric), forward * (1 if decision is None else decision)
+        scorer = Scorer.on(rows, metric)
+        decided = forward * (1 if decision is None else decision)
         # Rows of one period err together, so the loss is as uncertain as periods differ.
         periods = np.array_split(np.lexsort([rows.values[:, self.clock.place], found.windows]), _PERIODS)
         error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
@@ -154,13 +183,14 @@ class Drift:
 
 def trend_of(data: Dataset, place: int) -> float:
     """Return the slope of a numeric target along a column, or else zero."""
-    known = ~np.isnan(times := data.values[:, place])
+    times = data.values[:, place]
+    known = ~np.isnan(times)
     times = times[known] - times[known].sum() / max(1, known.sum())
     return 0.0 if data.classes or not times.any() else float(times @ data.target[known] / (times @ times))
 
 
 def is_learned(data: Dataset) -> np.ndarray:
-    """Mark the half of the rows, in whole groups, that the small models may learn from."""
+    """Return a mask of the half of the rows, in whole groups, on which the drift check trains its models."""
     return buckets_of(np.arange(len(data)) if data.groups is None else data.groups, 1) % 2 == 0
 
 
@@ -170,7 +200,10 @@ def at_most(rows: np.ndarray, most: int) -> np.ndarray:
 
 
 def _shifted(outputs: np.ndarray, drift: Comparison, share: float) -> np.ndarray:
-    """Return the outputs moved by a share of what the drift does, which for classes is in log probabilities."""
+    """Return `outputs` plus a share of the difference between the forward and the informed predictions.
+
+    Class probabilities are shifted on the log scale.
+    """
     if outputs.shape[1] == 1:
         return outputs + share * (drift.forward - drift.informed)
     own, forward, informed = (

@@ -1,4 +1,4 @@
-"""The run's folds: ours, those of the user's splitter, or the user's validation rows."""
+"""Makes a run's cross-validation folds: automatically, from the user's splitter, or from validation rows."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -21,31 +21,38 @@ _LEAST_SCORED = 100
 _HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
 _EXTRA_SPLITS, _MOST_PARTS_WITH_REFITS = 4, 10
 MOST_SHARED = 0.95
-"""If more of the training rows are copies of validation rows, too few would be left without them."""
+"""The largest share of training rows that may be dropped for being duplicates of validation rows."""
 
 
 @dataclass(frozen=True, eq=False)
 class Divided:
+    """The encoded table, together with any folds or validation rows that the user has given."""
+
     prepared: Prepared
     folds: list[Split] | None = None
-    """These are the user's folds, if any were given."""
+    """The folds from the user's splitter or validation data; None if the run makes its own."""
     validation_rows: int = 0
-    """This many validation rows follow the training rows in the dataset."""
+    """The number of validation rows, which follow the training rows in the dataset."""
 
 
 def _holdout_parts(data: Dataset) -> int:
-    """A holdout is a fifth of a small table, and ever less of a larger one."""
+    """Return k such that a holdout is 1/k of the rows: a fifth of a small table, and less of a larger one."""
     return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
 
 
 def extra_splits(data: Dataset, first_fold: Split, most_rows: int, seed: int) -> list[Split]:
-    """Return the splits for the members' further models: all rows, each time in another order.
+    """Return the splits on which the ensemble's members are refitted after a search with one holdout.
 
-    Where a model learns from `most_rows` only, they have the rows that the first fold has passed over. There
-    are none if that fold holds out so few that they are not missed.
+    Normally each split trains on all rows, in a different order. If a model may learn from only `most_rows`,
+    the splits train on rows that the first fold left unused. There are no splits if the holdout is too small to
+    matter.
     """
-    (train, scored), rng = first_fold, np.random.default_rng(seed)
-    if len(data) > most_rows and len(unused := np.delete(np.arange(len(data)), np.append(train, scored))):
+    train, scored = first_fold
+    rng = np.random.default_rng(seed)
+    unused = np.arange(0)
+    if len(data) > most_rows:
+        unused = np.delete(np.arange(len(data)), np.append(train, scored))
+    if len(unused):
         order = np.append(rng.permutation(unused), rng.permutation(train))
         firsts = range(0, len(unused), len(train))[:_EXTRA_SPLITS]
         return [(np.sort(order[first : first + len(train)]), scored) for first in firsts]
@@ -55,7 +62,7 @@ def extra_splits(data: Dataset, first_fold: Split, most_rows: int, seed: int) ->
 
 
 def at_most(count: int, rows: np.ndarray, data: Dataset, seed: int) -> np.ndarray:
-    """Return about `count` of these rows, if there are more: the latest, or else drawn ones."""
+    """Return at most about `count` of `rows`: the latest if the table is in time order, or else a sample."""
     if len(rows) <= count:
         return rows
     if data.times is not None:
@@ -64,9 +71,12 @@ def at_most(count: int, rows: np.ndarray, data: Dataset, seed: int) -> np.ndarra
 
 
 def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[Split]:
-    """Return so many folds of our own, or a holdout if the count is 1. Each looks any `horizon` ahead."""
+    """Return `count` cross-validation folds, or one holdout if `count` is 1.
+
+    With a forecast `horizon`, each fold holds out a period at least that long.
+    """
     if horizon and data.times is not None:
-        # A few rows would score by luck.
+        # The folds are lengthened if they would hold out so few rows that their loss would be mostly noise.
         least = np.ptp(np.sort(data.times)[-(min(_LEAST_SCORED, len(data) // 2) // count) - 1 :])
         if folds := forward_folds(data.times, data.groups, count, max(horizon, least)):
             return folds
@@ -83,7 +93,10 @@ def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[
 def divided(
     examples: Examples, prepared: Prepared, originals: np.ndarray | None, cv: Any, held_out: Examples | None
 ) -> Divided:
-    """Return the table with the user's folds, if there are any. `originals` has each row's first copy."""
+    """Return the table together with the folds from the user's `cv` or validation data, if either is given.
+
+    `originals` gives each row's first duplicate. The user's folds are adjusted to keep duplicates together.
+    """
     data = prepared.data
     if held_out is not None:
         validation = validation_rows(held_out, prepared.schema, prepared.target, data)
@@ -95,17 +108,20 @@ def divided(
     folds = _splitter_folds(cv, examples, prepared)
     if data.times is None and len(folds) > 1 and all(train.max() < scored.min() for train, scored in folds):
         # The rows are in time order, which stacks and early stops inside a fold have to keep too.
-        prepared = replace(prepared, data=(data := replace(data, times=np.arange(len(data), dtype=float))))
-    if (times := data.times) is not None:
+        data = replace(data, times=np.arange(len(data), dtype=float))
+        prepared = replace(prepared, data=data)
+    times = data.times
+    if times is not None:
         if any(times[train].max() > times[scored].min() for train, scored in folds):
             raise InputError(
                 "cv scores rows older than it trains on; sort the rows by time, or give cv a number."
             )
         folds.sort(key=lambda fold: -times[fold[0]].max())
     groups = None if examples.groups is None else examples.keys[prepared.kept]
-    if divides := groups is not None and any(
+    divides = groups is not None and any(
         np.isin(groups[scored], groups[train]).any() for train, scored in folds
-    ):
+    )
+    if divides:
         warn("cv divides some groups, so the loss may be optimistic; use GroupKFold.")
     if originals is not None:
         units = originals if divides or data.groups is None else data.groups
@@ -114,7 +130,10 @@ def divided(
 
 
 def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
-    """Return the folds with all rows of a unit on one side: that of one of them."""
+    """Return the folds changed so that no unit (a group, or a set of duplicates) is on both sides of one.
+
+    All rows of a unit follow one randomly chosen row of it.
+    """
     if in_time_order:  # No row may move through time, so a copy of a training row is just not scored.
         folds = [(train, scored[~np.isin(units[scored], units[train])]) for train, scored in folds]
     else:
@@ -123,16 +142,18 @@ def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> li
             (np.flatnonzero(np.isin(leading, train)), np.flatnonzero(np.isin(leading, scored)))
             for train, scored in folds
         ]
-    if not (folds := [(train, scored) for train, scored in folds if len(train) and len(scored)]):
+    folds = [(train, scored) for train, scored in folds if len(train) and len(scored)]
+    if not folds:
         raise InputError("cv scores only copies of the rows that it trains on; give cv a number.")
     return folds
 
 
 def without_validation_copies(table: Divided, as_version_2: bool = False) -> Divided:
-    """Return the table with a fold that learns from no copy of a validation row."""
+    """Return the table with duplicates of validation rows removed from the training side of its fold."""
     if not (table.folds and table.validation_rows):
         return table
-    [(train, scored)], data = table.folds, table.prepared.data
+    [(train, scored)] = table.folds
+    data = table.prepared.data
     copies = copies_among(data.take(train), data.take(scored), table.prepared.schema, as_version_2)
     if copies.mean() > MOST_SHARED:
         warn_of_shared_rows()
@@ -164,7 +185,10 @@ def _share_groups(one: Dataset, other: Dataset) -> bool:
 
 
 def _joined(training: Dataset, validation: Dataset) -> Dataset:
-    """Each part's weights have a mean of one. A validation row with no group stands alone."""
+    """Return the training rows followed by the validation rows, with each part's weights scaled to mean 1.
+
+    If only the training rows have groups, each validation row gets a group of its own.
+    """
     if training.groups is not None and validation.groups is None:
         validation = replace(validation, groups=-1 - np.arange(len(validation)))
     parts = [training, validation]

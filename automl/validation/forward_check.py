@@ -1,4 +1,4 @@
-"""A quick check of whether rows later than the training rows are harder to predict than rows among them.
+"""The forward check: a quick test of whether future rows will be harder to predict than held-out rows.
 
 A small model is fitted on the rows before each of a few moments, and once on rows of all times. Both are scored
 on the same other rows, so their difference is what it costs not to have seen a row's period.
@@ -31,8 +31,12 @@ from game.template import Template
 from game.templates.concrete import concrete, is_simple, modelled_cost
 from game.templates.notation import parse
 
-_ORIGINS, _RECENT, _HORIZON = (0.3, 0.45, 0.6, 0.75), 0.6, 0.25
-"""These are shares of the rows, in time order."""
+_ORIGINS = (0.3, 0.45, 0.6, 0.75)
+"""The quantiles of time at which the forward models' training rows end."""
+_RECENT = 0.6
+"""The quantile of time at which the training rows end in the first, quick test of each date column."""
+_HORIZON = 0.25
+"""The share of the rows, in time order, that each forward model is scored on."""
 _LEAST_ROWS = 100
 _MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 1500, 16, 3
 _MOST_PANEL_ROWS, _MOST_SERIES_COLUMNS = 15_000, 4
@@ -41,8 +45,11 @@ _CLEAR_ERRORS = 3.5
 
 
 def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | None, seed: int) -> Drift | None:
-    """Return the strongest drift along the time column or a date, if there is one."""
-    if len(data) < _LEAST_ROWS or not (clocks := _clocks(data, schema)):
+    """Return the strongest drift of the target along the time column or a date, or None without clear drift."""
+    if len(data) < _LEAST_ROWS:
+        return None
+    clocks = _clocks(data, schema)
+    if not clocks:
         return None
     check = _Check(data, schema, clocks, recipe, seed)
     if min(len(check.learned), len(check.scored)) < _LEAST_ROWS / 4:
@@ -58,6 +65,8 @@ def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | N
 
 @dataclass
 class _Check:
+    """Fits and caches the small models of the forward check, on one half of the rows."""
+
     data: Dataset
     schema: Schema
     clocks: list[Clock]
@@ -76,12 +85,17 @@ class _Check:
         return Drift(clock, latest, self._columns, self._informed(clock), windows, self.scored)
 
     def recent_rise(self, clock: Clock) -> float:
-        """Return the rise in loss on the latest rows, from one fit. A drift that ended early has none."""
+        """Return the forward loss ratio on the latest rows, from one fit.
+
+        A drift that ended early shows none.
+        """
         drift = self.drift(clock, (_RECENT,))
         return replace(drift, windows=[replace(window, end=np.inf) for window in drift.windows]).rise()[0]
 
     def _window(self, clock: Clock, origin: float) -> list[Window]:
-        if (key := (clock.place, origin)) not in self._windows:
+        """Return a list of the one window that starts at the quantile `origin`; empty with too few rows."""
+        key = (clock.place, origin)
+        if key not in self._windows:
             times = self.learned.values[:, clock.place]
             start, end = np.nanquantile(times, [origin, origin + _HORIZON], method="lower")
             if start == end:  # The period is the last of a few, or has many rows.
@@ -99,7 +113,9 @@ class _Check:
         return self._along_series(clock, np.inf) or self._of_all_times
 
     def _along_series(self, clock: Clock, until: float) -> Predict | None:
-        """Return a model of the series up to a moment, if the table is one of series along this clock."""
+        """Return a nearest-in-time model of the rows up to `until`, or None unless the table
+        holds many series.
+        """
         if clock is not self.clocks[0] or self._series is None:
             return None
         earlier = np.flatnonzero(self._panel.values[:, self._time] <= until)
@@ -107,7 +123,10 @@ class _Check:
 
     @cached_property
     def _series(self) -> int | None:
-        """The category, if any, whose own nearest rows in time predict far better than the booster does."""
+        """The categorical column that identifies time series in the table, or None if there is none.
+
+        A column qualifies if the nearest rows in time of the same category predict far better than the booster.
+        """
         levels = self._narrow.levels
         if self.data.classes or self._prescribed or not levels.any():
             return None
@@ -130,7 +149,11 @@ class _Check:
 
     @cached_property
     def _of_all_times(self) -> Predict:
-        """It learns from no more rows than the forward models do, so more rows cannot look like a drift."""
+        """The model that is trained on rows of all times.
+
+        It gets as many rows as the forward models have on average, so that having more data cannot look like
+        drift.
+        """
         rows = np.arange(len(self.learned))
         return self._fitted(at_most(rows, round(np.mean(_ORIGINS) * len(rows))))
 
@@ -149,7 +172,10 @@ class _Check:
 
     @cached_property
     def _prescribed(self) -> Template | None:
-        """The user's own template if it is simple and cheap, since it may follow a trend that trees cannot."""
+        """The user's template, if it is simple and cheap enough for the check to use in place of a booster.
+
+        Such a model may extrapolate a trend that trees cannot.
+        """
         if not self.recipe or len(self.recipe) > 1:
             return None
         [template], shape = self.recipe, self.learned.shape
@@ -162,7 +188,9 @@ class _Check:
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """The clocks' columns, and those others that go most with the target."""
+        """The indices of the columns that the small models use: the dates, and those most correlated with the
+        target.
+        """
         if self._prescribed or len(self.data.columns) <= _MOST_COLUMNS:
             return np.arange(len(self.data.columns))
         sample = self.learned.take(np.arange(0, len(self.learned), len(self.learned) // 500 + 1))
@@ -175,7 +203,9 @@ class _Check:
 
 
 def _clocks(data: Dataset, schema: Schema) -> list[Clock]:
-    """Return the time column if there is one, or else the dates that the order of the rows follows most."""
+    """Return the columns to test for drift: the time column, or else the dates that the rows are most sorted
+    by.
+    """
     clocks = [
         Clock(field.name, schema.places[field.name].start + (field.parts.index("time") if field.parts else 0))
         for field in schema.fields

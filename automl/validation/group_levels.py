@@ -1,4 +1,7 @@
-"""A level that only one group has names that group. It says nothing of new groups, and is stored nowhere."""
+"""Removes the categories' values that occur in only one of the user's groups.
+
+Such a value identifies its group. It says nothing of new groups, and for privacy it is not stored.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,9 +18,9 @@ from automl.validation.screening import without
 def without_group_levels(
     prepared: Prepared, groups: np.ndarray | None, series: Collection[str] = ()
 ) -> Prepared:
-    """Return the table with those levels made rare, and without the categories that have no others.
+    """Return the table with category values that only one group has merged into the code for rare values.
 
-    `groups` are the user's. The columns that name a `series` keep their levels, since a forecast needs them.
+    A column with no other values is dropped. The columns in `series` keep theirs, since a forecast needs them.
     """
     if groups is None:
         return prepared

@@ -1,4 +1,4 @@
-"""Columns that only number the rows, and so say nothing of new ones.
+"""Detects identifier columns, such as row numbers and customer IDs, which say nothing about new rows.
 
 Each decision depends on the set of rows alone, so sorting or shuffling a table changes none.
 """
@@ -16,7 +16,7 @@ _LEAST_VALUES = 30
 _LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_DISTINCT_IF_NAMED = 0.5, 0.99, 0.95
 _LEAST_MISSED_REPEATS = 10
 _LEAST_EXPLAINED = 0.01
-"""Consecutive numbers are seldom a quantity, so they stay only if they explain this share of the target."""
+"""A column of consecutive numbers is kept only if it explains at least this share of the target's variance."""
 _SAMPLE_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 1000, 20_000, 400, 400_000
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
 IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
@@ -41,7 +41,7 @@ def words_of(name: str) -> list[str]:
 
 
 def suspects(data: Dataset) -> np.ndarray:
-    """Mark the columns that hardly repeat in a random sample. Only these are worth sorting whole."""
+    """Return a mask of the columns whose values hardly repeat in a random sample, and so may be identifiers."""
     rows = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
     sample = np.sort(data.values[rows], axis=0)
     is_rare_level = (data.levels > 0) & (sample[1:] == data.levels - 1)
@@ -51,7 +51,10 @@ def suspects(data: Dataset) -> np.ndarray:
 
 
 def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> bool:
-    """Tell whether the column at `place` numbers the rows. `data` may be a sample of the `table_rows`."""
+    """Return whether the column at `place` is an identifier, judging by its name, its values and the target.
+
+    `data` may be a sample of a table that has `table_rows` rows.
+    """
     values, words = data.values[:, place], words_of(field.name)
     if field.kind == "number" and words[-1] != "id" and (values[:_SAMPLE_ROWS] % 1 > 0).any():
         return False
@@ -87,7 +90,10 @@ def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> b
 
 
 def _are_assigned(distinct: np.ndarray, count: int) -> bool:
-    """Tell whether `count` whole numbers lie so close together that a quantity would have repeated far more."""
+    """Return whether integers look assigned one by one: so densely packed that random ones would repeat more.
+
+    `distinct` holds the sorted distinct values among `count` values.
+    """
     gaps = np.diff(distinct)
     missed_repeats = np.sum(0.5 * _stride(distinct) / np.convolve(gaps, np.full(8, 1 / 8), "valid"))
     return bool(missed_repeats >= _LEAST_MISSED_REPEATS + 4 * (count - len(distinct)))
@@ -104,7 +110,7 @@ def _stride(distinct: np.ndarray) -> float:
 
 
 def _are_running(distinct: np.ndarray, is_assigned: bool, rows: int, table_rows: int) -> bool:
-    """Tell whether the numbers count the rows, of which up to half may have been removed since."""
+    """Return whether the values look like row numbers, allowing for up to half of the rows being removed."""
     span = np.ptp(distinct) / _stride(distinct)
     if is_assigned:
         return bool(span < 2 * table_rows)
@@ -113,7 +119,10 @@ def _are_running(distinct: np.ndarray, is_assigned: bool, rows: int, table_rows:
 
 
 class _Numbering:
-    """The rows in the order of one number, less those in which it is missing or repeated."""
+    """The table sorted by one numeric column, for testing whether that column is only a row number.
+
+    Rows in which the number is missing or repeated are left out.
+    """
 
     def __init__(self, data: Dataset, place: int) -> None:
         numbers, rows, counts = np.unique(data.values[:, place], return_index=True, return_counts=True)
@@ -134,11 +143,15 @@ class _Numbering:
         self.step = step
 
     def sorts_target(self) -> bool:
-        """Tell whether the target is sorted along the number, and is no formula of it."""
+        """Return whether the target is sorted or grouped along the number, without being a smooth function of
+        it.
+        """
         return sorting.is_in_blocks(self.target) or (not self.classes and self._is_sorted(self.target))
 
     def only_tracks_sorting(self) -> bool:
-        """Tell whether a running number says no more of the target than the file's sorting explains."""
+        """Return whether a row number tells no more about the target than the way its file
+        was sorted explains.
+        """
         if self.sorts_target():
             return True
         for column in np.flatnonzero(self.is_number):
@@ -150,7 +163,9 @@ class _Numbering:
         return self._sorts_target_within(blocks) or not self._tells_of_target(blocks, _LEAST_EXPLAINED)
 
     def is_quantity(self) -> bool:
-        """Tell whether numbers with gaps between them bear on the target in a way that no sorting explains."""
+        """Return whether non-consecutive numbers are related to the target in a way that
+        no sorting explains.
+        """
         if not self.sorts_target():
             return self._tells_of_target(np.zeros(len(self.target), dtype=int), 0)
         blocks = sorting.blocks_of(self.target[:, None])
@@ -165,7 +180,7 @@ class _Numbering:
         return sorting.is_sorted(values) and not sorting.is_smooth_function(values, self.numbers, self.step)
 
     def _sorts_target_within(self, blocks: np.ndarray) -> bool:
-        """Tell whether the file was sorted by the columns that make the blocks, and then by the target."""
+        """Return whether the target is sorted within each block, as when it was a file's second sort key."""
         steps = np.diff(self.target)[np.diff(blocks) == 0]
         rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
         if not blocks.max() or min(rising, falling) > 0 or rising + falling == 0:
@@ -183,7 +198,7 @@ class _Numbering:
 
 
 def hardly_repeats(field: Field, values: np.ndarray) -> bool:
-    """Tell whether a column has so many values that it may number the rows, if only of another table."""
+    """Return whether a column has enough distinct values (over 5% of its rows) to be an identifier."""
     present = values[~np.isnan(values)]
     singles = np.count_nonzero(present == len(field.levels)) if field.kind == "category" else 0
     return bool(len(np.unique(present)) + singles > len(present) / 20)

@@ -1,4 +1,4 @@
-"""Rows that are copies of each other with a little noise added to their numbers."""
+"""Finds near-duplicates: rows that are copies of each other with a little noise added to their numbers."""
 
 from dataclasses import replace
 
@@ -10,20 +10,20 @@ from automl.validation.repeats import LEAST_SETS, LEAST_SHARE, MOST_COPIES
 from game.dataset import Dataset
 
 _WIDEST = 0.04
-"""The largest typical gap between the numbers of two copies, in units of a column's scale."""
+"""The largest typical difference between two rows' numbers for them to be duplicates, relative to the scale."""
 _ISOLATION = 3
-"""How many times farther than its copies a row's next neighbour has to be."""
+"""A row's duplicates must be this many times closer to it than its next nearest neighbour is."""
 _LEAST_EXACT = 0.9
-"""A column has no noise if this share of the copies are equal in it."""
+"""A column counts as free of noise if over this share of the near-duplicates are exactly equal in it."""
 _MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 6
 _PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 4000, 500
 
 
 def jittered_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
-    """Return the position of the first copy of each row, or None if rows are no closer than chance makes them.
+    """Return for each row the index of its first near-duplicate, or None if rows are no closer than by chance.
 
-    `stamps` marks the columns, such as load times, in which copies may differ. With `as_version_2`,
-    close rows are not checked for being events at one place.
+    `stamps` marks the columns, such as load times, in which duplicates may differ. With `as_version_2`, close
+    rows are not checked for being separate events at one place.
     """
     columns = np.flatnonzero(~stamps)
     columns = columns[:: len(columns) // _MOST_COLUMNS + 1]
@@ -46,7 +46,7 @@ def jittered_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False)
 def _share_only_a_place(
     data: Dataset, columns: np.ndarray, rows: np.ndarray, relative: bool, radius: float, most: int
 ) -> bool:
-    """Tell whether rows with close numbers, such as coordinates, agree in the rest no more than by chance."""
+    """Return whether rows with close numbers, such as coordinates, agree in other columns only by chance."""
     first = _first_within(_points(data, columns, rows, relative), radius, most)
     is_copy = first != np.arange(len(rows))
     cells = np.nan_to_num(np.column_stack([data.values[np.ix_(rows, columns)], data.target[rows]]), nan=-1)
@@ -68,9 +68,10 @@ def _first_within(points: np.ndarray, radius: float, most: int) -> np.ndarray:
 
 
 def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
-    """Return the distance within which rows are copies and the most copies of a row, if there are copies.
+    """Return the distance within which rows are near-duplicates and the most duplicates of a row, or None.
 
-    Chance leaves no empty space around close rows: where some are close, more are a little less close.
+    Duplicates form tight clusters with empty space around them. Chance leaves no such space: where some rows
+    are close, more are a little less close.
     """
     probes, horizon = np.random.default_rng(0).permutation(len(points))[:_PROBES], 6 * _WIDEST
     tree = KDTree(points, balanced_tree=False)
@@ -93,10 +94,11 @@ def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
 
 
 def _points(data: Dataset, columns: np.ndarray, rows: np.ndarray, relative: bool) -> np.ndarray:
-    """Return the rows in few dimensions, where a distance is about the typical gap between their numbers.
+    """Return a random projection of the rows to a few dimensions, for finding near-duplicates by distance.
 
-    A gap is in units of a column's spread, or of its values if `relative`. The target counts as a column.
-    Rows with other categories, or other cells missing, are far apart.
+    A distance is about the typical difference between two rows' numbers, in units of each column's spread, or
+    of its magnitude if `relative`. The target counts as a column. Rows with other categories, or other missing
+    values, are far apart.
     """
 
     def cells(rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Whether equal rows are distinct events that share a key, such as the ratings of one item.
+"""Tests whether equal rows are distinct events that share a key (ratings of one item), and not duplicates.
 
 A join repeats an item's columns in each of its events, so two events can agree in many columns by sharing one
-thing. Each array of `columns` here has a line for each column, and its cells are equal where the table's are.
+thing. Each `columns` array here has a line for each column, whose entries are equal where the table's are.
 """
 
 import numpy as np
@@ -9,22 +9,25 @@ import pandas as pd
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_KEY_COLUMNS = 50_000, 48, 8
 _LEAST_FREEDOM = 0.1
-"""A key determines a column that splits the key's rows less than this share of what it would by chance."""
+"""A column counts as determined by a key if its `_freedom` given that key is below this share."""
 _LEAST_SHARED_FREEDOM = 0.2
-"""Below this share, the columns outside a key differ only where two records have that key by accident."""
+"""The least `_freedom` that the columns outside a key must have together for the key to explain repeats.
+
+Below it, they differ only where two records have the same key by accident.
+"""
 _LEAST_SPLITS = 10
 _LEAST_EXPLAINED = 0.25
-"""Chance explains the repeats if it gives this share of them. A key tells something of the rest, too."""
+"""Repeated rows are put down to a shared key if shuffling the other columns leaves this share of them."""
 _LEAST_ACTORS, _MOST_MEAN_COPIES = 30, 2.6
 
 
 def explained_by_keys(columns: np.ndarray) -> bool:
-    """Tell whether rows that share a key agree in the other columns about as often as chance gives.
+    """Return whether the repeated rows are explained by sharing a key, and agreeing in the rest by chance.
 
-    This is a permutation test. The key begins as the finest column, with all columns that it determines. The
-    others are shuffled together among the rows, which keeps what they have in common and breaks up true copies.
-    If that leaves many of the repeats, they are no copies. The key then grows by the next finest column, since
-    a place has two coordinates.
+    This is a permutation test. The key begins as the column with the most varied values, with all columns that
+    it determines. The others are shuffled together among the rows, which keeps what they have in common and
+    breaks up true duplicates. If that leaves many of the repeats, they are no duplicates. Otherwise the key
+    grows by the next most varied column, since a place, for example, has two coordinates.
     """
     columns = _sampled(columns)
     free = sorted((pd.factorize(cells)[0] for cells in columns), key=match_chance)
@@ -50,10 +53,10 @@ def explained_by_keys(columns: np.ndarray) -> bool:
 
 
 def are_events(first: np.ndarray, differing: np.ndarray) -> bool:
-    """Tell whether the one column in which sets of rows differ names who acted, rather than a batch.
+    """Return whether nearly equal rows are separate events, judging by the one column in which they differ.
 
-    `first` is each row's first copy. Copies come in a few batches, or a few times each. An item has any number
-    of events, by many people who each come again.
+    `first` gives each row's first near-duplicate. True duplicates come in a few batches, or a few times each.
+    Events, such as an item's ratings, come any number of times, from many people who each appear again.
     """
     sizes = np.bincount(first)
     sizes = sizes[sizes > 1]
@@ -63,13 +66,17 @@ def are_events(first: np.ndarray, differing: np.ndarray) -> bool:
 
 
 def match_chance(column: np.ndarray) -> float:
-    """Return the chance that two rows agree in a column."""
+    """Return the probability that two different rows, drawn at random, have the same value in a column."""
     counts = np.unique(column, return_counts=True)[1]
     return float(counts @ (counts - 1) / max(1, len(column) * (len(column) - 1)))
 
 
 def _sampled(columns: np.ndarray) -> np.ndarray:
-    """Return the last column and some others, in the rows of a sample of the finest column's values."""
+    """Return a subset of the columns and rows that is small enough to test.
+
+    The last column is always kept. Rows are sampled by their value in the most varied column, so equal rows
+    stay together.
+    """
     columns = columns[::-1][:: len(columns) // _MOST_COLUMNS + 1]
     if columns.shape[1] <= _MOST_ROWS:
         return columns
@@ -79,14 +86,17 @@ def _sampled(columns: np.ndarray) -> np.ndarray:
 
 
 def _freedom(cells: np.ndarray, key: np.ndarray, shuffle: np.ndarray) -> float:
-    """Return how often a column tells rows of one key apart, as a share of how often it would by chance."""
+    """Return how often a column tells rows with the same key apart, relative to how often it would if shuffled.
+
+    The result is near 0 if the key determines the column, and near 1 if the two are independent.
+    """
     keys = _count(key)
     splits = _count(_joined([key, cells])) - keys
     return splits / max(1, _count(_joined([key, cells[shuffle]])) - keys)
 
 
 def _joined(columns: list[np.ndarray]) -> np.ndarray:
-    """Return codes from zero that are equal where all of these codes are."""
+    """Return one code for each distinct combination of the codes in these columns, numbered from zero."""
     joined = columns[0]
     for codes in columns[1:]:
         joined = pd.factorize(joined * (codes.max() + 1) + codes)[0]

@@ -1,4 +1,4 @@
-"""A small model for a table of many series, whose levels a small booster cannot learn from a few rows."""
+"""The drift check's model for a table of many time series, whose baselines a small booster cannot learn."""
 
 from dataclasses import dataclass
 
@@ -9,17 +9,19 @@ from game.dataset import Dataset
 
 @dataclass(frozen=True, eq=False)
 class NearestInTime:
-    """It predicts the mean target of the rows of the same series just before and just after a row."""
+    """A model that predicts the mean target of the two rows of the same series just before and after a row."""
 
     series: int
+    """The index of the column that identifies the series."""
     time: int
-    """This and `series` are positions of columns."""
+    """The index of the column that holds the time."""
     keys: np.ndarray
     target: np.ndarray
 
     @staticmethod
     def fitted(data: Dataset, series: int, time: int) -> "NearestInTime":
-        order = np.argsort(keys := _keys(data.values, series, time))
+        keys = _keys(data.values, series, time)
+        order = np.argsort(keys)
         return NearestInTime(series, time, keys[order], data.target[order])
 
     def predict(self, values: np.ndarray) -> np.ndarray:
@@ -32,5 +34,5 @@ class NearestInTime:
 
 
 def _keys(values: np.ndarray, series: int, time: int) -> np.ndarray:
-    """Return complex numbers, since those sort by series first and then by time."""
+    """Return sort keys that order rows by series and then by time, as complex numbers, which NumPy sorts so."""
     return np.nan_to_num(values[:, series], nan=-1) + 1j * np.nan_to_num(values[:, time])

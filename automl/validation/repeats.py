@@ -1,4 +1,8 @@
-"""Rows that repeat exactly, or in all but one column, more often than chance explains."""
+"""Finds duplicate rows: rows that are equal, or equal but for one column, more often than chance explains.
+
+The functions work on hashes, in arrays with a line for each of the user's columns and a last one for the
+target. "Stamps" are columns, such as load times, in which duplicates may differ.
+"""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -10,29 +14,42 @@ from automl.tables.text.parts import SCORE, TOPIC
 from automl.validation.keys import are_events, explained_by_keys, match_chance
 from game.dataset import Dataset
 
-LEAST_SHARE, LEAST_SETS = 0.01, 5
-"""Fewer copies than this hardly move a loss."""
+LEAST_SHARE = 0.01
+"""Duplicates are ignored if they are under this share of the rows, since they would hardly bias a loss."""
+LEAST_SETS = 5
+"""Duplicates are ignored if fewer than this many distinct rows have any."""
 MOST_COPIES = 20
-"""Rows that come more often than this on average repeat by nature."""
+"""If each distinct row occurs more often than this on average, the repeats are natural and no duplicates."""
 _LARGEST_SET = 0.05
 _BEYOND_CHANCE, _ALONE = 4, 4
 _LEAST_DISTINCT, _LEAST_AGREEMENT = 30, 0.9
 _MOST_COMMONNESS = 0.7
-"""The chance that a repeated row has commoner values than a single one. For copies it is about a half."""
-_MOST_CHANCE, _MOST_TARGET_CHANCE = 0.85, 0.98
-"""So that a near miss or two in a column that is nearly constant cannot explain any number of repeats."""
+"""Repeats are put down to chance if a repeated row has commoner values than a single row with this probability.
+
+For true duplicates, that probability is about a half.
+"""
+_MOST_CHANCE = 0.85
+"""A cap on the probability that two rows agree in a column.
+
+Without it, one or two near misses in a nearly constant column could explain away any number of repeats.
+"""
+_MOST_TARGET_CHANCE = 0.98
+"""A cap on the probability that two rows agree in the target, as `_MOST_CHANCE` is for the other columns."""
 _SCREENED_ROWS, _SCREENED_COLUMNS, _COMPARED_COLUMNS = 4000, 12, 48
 _HASHED_COLUMNS, _CELLS_AT_ONCE = 200, 30_000
 
 
 def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
-    """Return the position of the first copy of each row, or None if chance explains the repeats.
+    """Return for each row the index of the first row that it duplicates, or None if chance explains the
+    repeats.
 
-    `stamps` marks the columns, such as load times, in which copies may differ all at once. With `as_version_2`,
-    repeats are not checked for the keys that would explain them.
+    `stamps` marks the columns, such as load times, in which duplicates may differ all at once. With
+    `as_version_2`, repeats are not checked for being distinct events that share a key.
     """
     is_stamped = bool(stamps.any())
-    fields = _fields(data, ~stamps) + [np.flatnonzero(stamps)] * is_stamped
+    fields = _fields(data, ~stamps)
+    if is_stamped:
+        fields.append(np.flatnonzero(stamps))
     for keys in _half_hashes(data, ~stamps):
         if len(data) - _distinct(keys) < max(LEAST_SETS, LEAST_SHARE * len(data)):
             continue
@@ -59,7 +76,7 @@ def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False)
 
 
 def _are_copies(first: np.ndarray, hashes: np.ndarray, is_stamped: bool) -> bool:
-    """Tell whether sets of rows that agree in most columns are more than events that share a key."""
+    """Return whether rows that agree in most columns are true duplicates, and not events that share a key."""
     if is_stamped:
         hashes = np.delete(hashes, -2, axis=0)
     copies = np.flatnonzero(first != np.arange(len(first)))
@@ -83,11 +100,18 @@ def first_equal(keys: np.ndarray) -> np.ndarray:
 
 
 def _first_copies(hashes: np.ndarray, is_stamped: bool, checks_keys: bool) -> np.ndarray | None:
-    """Return each row's first copy. The last line of `hashes` is the target's, after that of any stamps."""
+    """Return each row's first duplicate, exact or but for a column or the stamps; None if there are none.
+
+    The last line of `hashes` is the target's. If `is_stamped`, the line before it is that of the stamps.
+    """
     exact = _beyond_chance(hashes, True, checks_keys)
-    rows, places = (np.arange(hashes.shape[1]),) * 2 if exact is None else np.unique(exact, return_inverse=True)
-    hashes = hashes if exact is None else hashes[:, rows]
-    if not (differing := _differing(hashes, is_stamped)):
+    if exact is None:
+        rows = places = np.arange(hashes.shape[1])
+    else:
+        rows, places = np.unique(exact, return_inverse=True)
+        hashes = hashes[:, rows]
+    differing = _differing(hashes, is_stamped)
+    if not differing:
         return exact
     attempts = [differing]
     if checks_keys and is_stamped and len(differing) > 1:
@@ -106,11 +130,12 @@ def _first_copies(hashes: np.ndarray, is_stamped: bool, checks_keys: bool) -> np
 
 
 def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
-    """Return the lines without which many rows become equal: the stamps, a column such as a batch, or both."""
-    lines = [len(hashes) - 2] * is_stamped
+    """Return the lines of `hashes` without which many rows become equal: one column, the stamps, or both."""
+    lines = [len(hashes) - 2] if is_stamped else []
     rows, inputs = hashes.sum(axis=0), hashes[: -1 - len(lines)]
     bare = rows - hashes[lines].sum(axis=0)
-    by_stamps = _distinct(rows) - (left := _distinct(bare))
+    left = _distinct(bare)
+    by_stamps = _distinct(rows) - left
     if len(inputs) > 2 and by_stamps < left:
         gains = left - _distinct(bare - inputs)
         # A real input is not alone: rows that are close by nature differ in other columns too.
@@ -126,13 +151,18 @@ def half_equal(data: Dataset, other: Dataset, stamps: np.ndarray) -> np.ndarray:
 
 
 def _fields(data: Dataset, among: np.ndarray) -> list[np.ndarray]:
-    """Return the encoded columns of each of the user's columns, of those that are marked."""
+    """Return the indices of the encoded columns that `among` marks, grouped by the user's column
+    they are from.
+    """
     runs = groupby(np.flatnonzero(among), lambda position: data.columns[position].place or (position,))
     return [np.array(list(run)) for _, run in runs]
 
 
 def _half_hashes(data: Dataset, among: np.ndarray) -> Iterator[np.ndarray]:
-    """Yield a hash of each row for each half of the marked columns. Copies agree in one of them at least."""
+    """Yield row hashes for each half of the marked columns.
+
+    Duplicates that differ in only one column agree in at least one half.
+    """
     fields = _fields(data, among)
     for half in filter(None, (fields[: len(fields) // 2], fields[len(fields) // 2 :])):
         columns = np.concatenate(half)
@@ -141,12 +171,17 @@ def _half_hashes(data: Dataset, among: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -> np.ndarray | None:
-    """Return each row's first copy. `hashes` has a line for each column, and a last one for the target."""
+    """Return each row's first exact duplicate, or None if the number of equal rows is what chance would give.
+
+    `hashes` has a line for each column, and a last one for the target. With `trusts_counts`, it is also
+    evidence if implausibly many rows occur exactly the same number of times.
+    """
     rows = hashes.sum(axis=0)
     if not max(_LEAST_DISTINCT, len(rows) / MOST_COPIES) <= _distinct(rows) <= (1 - LEAST_SHARE) * len(rows):
         return None
     sets = pd.factorize(rows)[0]
-    if np.count_nonzero((sizes := np.bincount(sets)) > 1) < LEAST_SETS:
+    sizes = np.bincount(sets)
+    if np.count_nonzero(sizes > 1) < LEAST_SETS:
         return None
     begins, order = np.cumsum(sizes) - sizes, np.argsort(sets, kind="stable")
     distinct, repeated = hashes[:, order[begins]], sizes > 1
@@ -155,11 +190,12 @@ def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -
     )
     if are_too_many and not (checks_keys and explained_by_keys(hashes)):
         runs = np.where(sizes > max(MOST_COPIES, _LARGEST_SET * len(sets)), 1, sizes)
-    elif trusts_counts and (copies := _unlikely_count(sizes)):
+    else:
+        copies = _unlikely_count(sizes) if trusts_counts else 0
+        if not copies:
+            return None
         # A row that comes six times in a tripled table was there twice by nature.
         runs = np.full(len(sizes), copies)
-    else:
-        return None
     sorted_sets, first = sets[order], np.empty(len(sets), dtype=int)
     rank = np.arange(len(sets)) - begins[sorted_sets]
     first[order] = order[np.arange(len(sets)) - rank % runs[sorted_sets]]
@@ -167,14 +203,16 @@ def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -
 
 
 def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
-    """Tell whether the repeats are too many for the rows that differ in just one column.
+    """Return whether exact repeats are too many to be chance, given how few rows differ in just one column.
 
     Where chance makes rows equal, it also makes them equal but for one column, or but for the target, at the
     odds of two rows differing in that column. This holds however the other columns depend on each other.
     """
     rows, near = distinct.sum(axis=0), np.zeros(len(repeated), dtype=bool)
     for column, cells in reversed(list(enumerate(distinct))):
-        if misses := len(rows) - _distinct(without := rows - cells):
+        without = rows - cells
+        misses = len(rows) - _distinct(without)
+        if misses:
             chance = min(
                 match_chance(cells), _MOST_TARGET_CHANCE if column == len(distinct) - 1 else _MOST_CHANCE
             )
@@ -187,7 +225,9 @@ def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
 
 
 def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
-    """Tell whether the repeated rows are those with the commonest values, as chance would have it."""
+    """Return whether the repeated rows have commoner values than the others, as they would if
+    chance made them.
+    """
     step = len(repeated) // _SCREENED_ROWS + 1
     distinct, repeated = distinct[:, ::step], repeated[::step]
     # Where a class was oversampled, only its own single rows are a fair match.
@@ -203,7 +243,7 @@ def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
 
 
 def _unlikely_count(sizes: np.ndarray) -> int:
-    """Return a number of copies that is too common for independent draws, or else 0.
+    """Return a number k such that too many rows occur exactly k times for independent draws, or else 0.
 
     Whatever the rows are drawn from, their counts are a mixture of Poisson counts. So if f(k) rows come k
     times, k f(k)² is at most (k + 1) f(k - 1) f(k + 1).
@@ -221,15 +261,15 @@ def _distinct(hashes: np.ndarray) -> np.ndarray:
 
 
 def _hashes(values: np.ndarray, target: np.ndarray, fields: list[np.ndarray]) -> np.ndarray:
-    """Return a line of hashes for each set of columns, and one for the target."""
+    """Return hashes of the rows, with a line for each set of columns in `fields` and a last one
+    for the target.
+    """
     columns, starts = np.concatenate(fields), np.cumsum([0, *map(len, fields[:-1])])
     hashes, step = np.empty((len(fields) + 1, len(values)), np.uint64), _CELLS_AT_ONCE // len(columns) + 1
     factors = np.random.default_rng(0).integers(2**63, size=len(columns) + 1, dtype=np.uint64) | np.uint64(1)
     for first in range(0, len(values), step):
-        cells, lines = (
-            _mixed(values[first : first + step].take(columns, axis=1), factors[:-1]).T,
-            hashes[:-1, first:],
-        )
+        cells = _mixed(values[first : first + step].take(columns, axis=1), factors[:-1]).T
+        lines = hashes[:-1, first:]
         lines[:, :step] = cells[starts]
         for line in np.flatnonzero(np.diff(starts, append=len(columns)) > 1):
             lines[line, :step] = cells[starts[line] : starts[line] + len(fields[line])].sum(axis=0)

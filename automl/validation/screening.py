@@ -1,4 +1,4 @@
-"""What is found in a table before any split: the columns that number its rows, and the copies among them."""
+"""The checks of a table before it is split into folds, which find identifier columns and duplicate rows."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -17,34 +17,38 @@ from game.dataset import Dataset
 
 @dataclass(frozen=True)
 class Screen:
-    """What the user, or the model that is refitted, has settled about a table's columns."""
+    """Finds a table's identifiers and duplicates, respecting what the user or a refitted model has decided."""
 
     inputs: Collection[str] = ()
-    """These are never left out."""
+    """The columns that are never dropped as identifiers, because the user or the refitted model needs them."""
     unused: Collection[str] = ()
-    """The model that is refitted did without these."""
+    """The columns of a refitted model's table. Any that is not in `inputs` is dropped if it hardly repeats."""
     as_version_2: bool = False
-    """Whether to decide as the release did in which a resumed run began."""
+    """Whether to apply the older checks, as a resumed run of table version 2 needs."""
 
     @staticmethod
     def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "Screen":
         inputs = {name for name, expected in examples.expected.items() if expected.insists}
-        inputs |= set() if examples.times is None else {str(examples.times.name)}
+        if examples.times is not None:
+            inputs.add(str(examples.times.name))
         if like is None:
             return Screen(inputs, as_version_2=as_version_2)
         return Screen(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
-        """Return the identifiers, and the position of each row's first copy if there are copies."""
+        """Return the names of the identifier columns, and each row's first duplicate
+        (None without duplicates).
+        """
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
-        if (originals := originals_in(data, schema, self.as_version_2)) is not None:
+        originals = originals_in(data, schema, self.as_version_2)
+        if originals is not None:
             # Copies may repeat an identifier.
             names += self.identifiers(schema, data.take(np.unique(originals)), table_rows)
         return names, originals
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
-        """Return the columns that number the rows, unless no other would be left."""
+        """Return the names of the identifier columns, or none if every column is one."""
         rules = version_2 if self.as_version_2 else identifiers
         is_suspect = rules.suspects(data)
         names = []
@@ -61,11 +65,12 @@ class Screen:
 def screened(
     examples: Examples, prepared: Prepared, like: Schema | None, as_version_2: bool = False
 ) -> tuple[Prepared, np.ndarray | None]:
-    """Return the table without identifiers and with its copies in groups, and each row's first copy."""
-    screen, table = (
-        Screen.of(examples, like, as_version_2),
-        (prepared.schema, prepared.data, len(prepared.data)),
-    )
+    """Drop a table's identifier columns and put its duplicate rows in shared groups, with warnings.
+
+    Return the new table, and each row's first duplicate (None without duplicates).
+    """
+    screen = Screen.of(examples, like, as_version_2)
+    table = (prepared.schema, prepared.data, len(prepared.data))
     names, originals = screen.findings(*table)
     if as_version_2:
         names_now, originals_now = replace(screen, as_version_2=False).findings(*table)
@@ -88,7 +93,7 @@ def _copy_count(originals: np.ndarray | None) -> int:
 
 
 def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Schema, Dataset]:
-    """Return the schema and the rows without these inputs."""
+    """Return the schema and the dataset without the columns in `names`."""
     if not names:
         return schema, data
     kept = np.array([field.name not in names for field in schema.fields for _ in (field.parts or [field])])
@@ -97,7 +102,7 @@ def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Sche
 
 
 def warn_of_identifiers(names: list[str], examples: Examples, schema: Schema) -> None:
-    """Name these columns, and the text that never repeats, for which the schema has no field."""
+    """Warn that these columns are left out as identifiers, together with text columns that never repeat."""
     # Dates and texts that an earlier release's run leaves out have no field either, and are no identifiers.
     if len(examples.frame) >= LEAST_ROWS and not examples.drops_dates_and_texts:
         names = names + examples.never_repeating(schema)

@@ -1,7 +1,7 @@
-"""What a table's columns show once its rows are put in the order of one number.
+"""Statistical tests of how a table was sorted, which help to tell a row number from a real quantity.
 
-A running number records how its file was sorted, and that can be read from the rows in any order: sorted by the
-number, they are also sorted by some other column. Every array here is in the order of the number.
+A row number records how its file was sorted: in the order of that number, the rows are also sorted by some
+other column. Every array here is already in the order of the number under test.
 """
 
 import numpy as np
@@ -10,9 +10,12 @@ from game.ranks import mean_ranks
 
 _LEAST_STEPS = 10
 _MOST_RESTARTS = 0.1
-"""A file that was sorted in pieces starts again at no more than this share of its steps."""
+"""A column still counts as sorted if at most this share of its steps go backwards, as in a file of pieces."""
 _LEAST_RESTART = 0.05
-"""A new start goes back by this share of the rows. Noise around a trend takes smaller steps back."""
+"""In a file sorted in pieces, the median backward step in rank is at least this share of the rows.
+
+Noise around a trend takes smaller steps back.
+"""
 _MOST_RUNS_PER_VALUE = 2
 _MOST_CONTROLS, _MOST_CORRELATION = 20, 0.5
 _BIN_COUNTS, _LEAST_BIN_ROWS = (5, 25), 6
@@ -33,7 +36,7 @@ def is_in_blocks(values: np.ndarray) -> bool:
 
 
 def is_sorted(values: np.ndarray) -> bool:
-    """Tell whether numbers only rise or only fall, but for a few new starts."""
+    """Return whether the values only rise or only fall, apart from a few large jumps back."""
     steps = np.diff(mean_ranks(values[~np.isnan(values)]))
     steps = steps[steps != 0]
     if len(steps) < _LEAST_STEPS:
@@ -46,11 +49,11 @@ def is_sorted(values: np.ndarray) -> bool:
 
 
 def is_smooth_function(values: np.ndarray, numbers: np.ndarray, step: int) -> bool:
-    """Tell whether the values follow from the numbers by a formula, and not because they were sorted.
+    """Return whether `values` are a smooth function of `numbers`, and not just random values that were sorted.
 
-    A smooth function has nearly the same slope from one row to the next. Sorted draws have exponential gaps,
-    whose log ratio has a median size of 1.1. That shrinks with the root of the number of gaps in a step.
-    The rows are every `step`-th of a table.
+    A smooth function has nearly the same slope from one row to the next. Sorted random values have exponential
+    spacings, whose log ratio has a median size of 1.1. That shrinks with the root of the number of spacings in
+    a step. The rows are every `step`-th row of a table.
     """
     is_present = ~np.isnan(values)
     gaps = np.diff(numbers[is_present])
@@ -65,7 +68,7 @@ def is_smooth_function(values: np.ndarray, numbers: np.ndarray, step: int) -> bo
 
 
 def blocks_of(columns: np.ndarray) -> np.ndarray:
-    """Number the runs of rows that are equal in all of these columns."""
+    """Return a block number for each row, where a block is a run of consecutive rows with equal values."""
     changes = (np.diff(np.nan_to_num(columns, nan=np.finfo(float).min / 4), axis=0) != 0).any(axis=1)
     return np.append(0, np.cumsum(changes))
 
@@ -75,7 +78,7 @@ def centred_within(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
 
 
 def jumps_between_blocks(values: np.ndarray, blocks: np.ndarray) -> bool:
-    """Tell whether a column differs between the blocks, and yet has no trend within them."""
+    """Return whether the values differ significantly between the blocks, and yet have no trend within them."""
     ranks = mean_ranks(values)
     within, position = (centred_within(each, blocks) for each in (ranks, np.arange(len(ranks), dtype=float)))
     if not within.any():
@@ -86,18 +89,18 @@ def jumps_between_blocks(values: np.ndarray, blocks: np.ndarray) -> bool:
 
 
 def varies_along(target: np.ndarray, controls: np.ndarray, blocks: np.ndarray, least_share: float) -> bool:
-    """Tell whether the target's level or spread changes along the rows within blocks, by more than chance.
+    """Return whether the target's mean or spread changes along the rows within blocks, by an F-test on bins.
 
     The change has to explain `least_share` of the variance. Strong inputs can hide a weak one, so the residuals
-    of a linear fit to the `controls` are tested too.
+    of a linear fit to the other columns, `controls`, are tested too.
     """
     from scipy.special import fdtrc  # Slow to import.
 
-    level = centred_within(mean_ranks(target), blocks)
+    ranks = centred_within(mean_ranks(target), blocks)
     residuals = centred_within(_residuals(target, controls), blocks)
-    for signal in (level, mean_ranks(residuals), mean_ranks(np.abs(residuals))):
+    for signal in (ranks, mean_ranks(residuals), mean_ranks(np.abs(residuals))):
         signal = centred_within(signal, blocks)
-        if np.allclose(signal, 0) or np.allclose(level, 0):
+        if np.allclose(signal, 0) or np.allclose(ranks, 0):
             continue
         for count in _BIN_COUNTS:
             if len(signal) < count * _LEAST_BIN_ROWS:

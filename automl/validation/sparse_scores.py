@@ -1,4 +1,4 @@
-"""The scores of a wide sparse matrix, learned as those of a text are."""
+"""Condenses a wide sparse matrix into a few columns: the cross-fitted predictions of a ridge regression."""
 
 from dataclasses import replace
 
@@ -17,19 +17,20 @@ from game.dataset import Dataset, without_values
 
 _GAINS = (1.0, 2.5, 6.0)
 _CHARACTERS_AN_ENTRY = 1.5
-"""An entry takes as long to learn from as so many characters of text."""
+"""A nonzero entry of a sparse matrix takes as long to learn from as this many characters of text."""
 
 
 def _best_gain(
     design: sparse.csr_array, rows: np.ndarray, data: Dataset, blocks: ScoreBlocks, numbers: np.ndarray
 ) -> float:
-    """Return the factor on the matrix, and so the penalty, under which the last fold is predicted best."""
-    last, targets = int(numbers.max()), targets_of(data)
-    learning, scored, nothing = (
-        blocks.sources(last, numbers),
-        numbers == last,
-        np.zeros((len(rows), 0), np.float32),
-    )
+    """Return the scale factor for the matrix, in effect the ridge penalty, that best predicts
+    the last block.
+    """
+    last = int(numbers.max())
+    targets = targets_of(data)
+    learning = blocks.sources(last, numbers)
+    scored = numbers == last
+    nothing = np.zeros((len(rows), 0), np.float32)
 
     def error(gain: float) -> float:
         problem = Problem(TfIdf.of_terms(gain * design), rows, nothing, targets, data.row_weights)
@@ -43,16 +44,22 @@ def _best_gain(
 def with_sparse_scores(
     table: Divided, examples: Examples, held_out: Examples | None, seconds: float
 ) -> Divided:
-    """Return the table with its condenser and its scores, which take about `seconds` to learn."""
+    """Return the table with added columns of cross-fitted ridge predictions from its sparse matrix, if any.
+
+    The ridge models learn from as many rows as take about `seconds`.
+    """
     if examples.condensed is None:
         return table
-    prepared, data, (condenser, matrix) = table.prepared, table.prepared.data, examples.condensed
+    prepared, data = table.prepared, table.prepared.data
+    condenser, matrix = examples.condensed
     parts = [matrix[prepared.kept]]
-    parts += (
-        [held_out.condensed[1][held_out.usable(prepared.target)]] if held_out and held_out.condensed else []
-    )
-    design, rng = condenser.design(sparse.csr_array(sparse.vstack(parts))), np.random.default_rng(0)
-    blocks, units = ScoreBlocks.of(data), score_units(table, data.groups is not None)
+    if held_out and held_out.condensed:
+        _, held_out_matrix = held_out.condensed
+        parts.append(held_out_matrix[held_out.usable(prepared.target)])
+    design = condenser.design(sparse.csr_array(sparse.vstack(parts)))
+    rng = np.random.default_rng(0)
+    blocks = ScoreBlocks.of(data)
+    units = score_units(table, data.groups is not None)
     numbers = blocks.numbers(data.times, rng.permutation(len(data)) if units is None else units)
     if table.folds and len(table.folds) == 1:
         numbers[np.delete(np.arange(len(data)), table.folds[0][0])] = FINAL
@@ -71,9 +78,12 @@ def with_sparse_scores(
         )
     models = [(gain * weights, bias) for weights, bias in found]
     condenser = replace(condenser, weights=models[-1][0], bias=models[-1][1]) if models else condenser
-    scores = np.zeros((len(data), len(names := condenser.score_names)))
-    for fold in np.unique(numbers).tolist() * bool(models):
-        scores[numbers == fold] = design[numbers == fold] @ models[fold][0] + models[fold][1]
+    names = condenser.score_names
+    scores = np.zeros((len(data), len(names)))
+    if models:
+        for fold in np.unique(numbers).tolist():
+            weights, bias = models[fold]
+            scores[numbers == fold] = design[numbers == fold] @ weights + bias
     fields = prepared.schema.fields + tuple(Field(name, "number") for name in names)
     schema = replace(prepared.schema, names=prepared.schema.names + names, fields=fields, condenser=condenser)
     data = replace(data, values=np.hstack([data.values, scores]), columns=schema.columns)

@@ -1,4 +1,4 @@
-"""The scores of a table's texts, learned so that they tell no fold of the rows that it holds out."""
+"""Adds the predictions of a linear model of each text column as features, cross-fitted so that none leaks."""
 
 from dataclasses import replace
 
@@ -11,29 +11,36 @@ from automl.validation.folds import Divided
 
 
 def with_text_scores(table: Divided, examples: Examples, held_out: Examples | None, seconds: float) -> Divided:
-    """Return the table with a score for each text, which takes about `seconds` to learn."""
+    """Return the table with added columns of cross-fitted linear-model predictions from each text column.
+
+    The linear models learn from as much text as takes about `seconds`.
+    """
     prepared, data = table.prepared, table.prepared.data
-    if not (names := [field.name for field in scorable(prepared.schema)]):
+    names = [field.name for field in scorable(prepared.schema)]
+    if not names:
         return table
     frames = [examples.frame.loc[prepared.kept, names]]
-    frames += [] if held_out is None else [held_out.frame.loc[held_out.usable(prepared.target), names]]
-    frame, units = (
-        pd.concat([each.astype(object) for each in frames]),
-        score_units(table, examples.groups is not None),
-    )
+    if held_out is not None:
+        frames.append(held_out.frame.loc[held_out.usable(prepared.target), names])
+    frame = pd.concat([each.astype(object) for each in frames])
+    units = score_units(table, examples.groups is not None)
     # A single split of the user's is validation data, from which nothing is learned.
     rows = table.folds[0][0] if table.folds and len(table.folds) == 1 else None
     learning = (data, frame, units)
     if rows is not None:
         learning = data.take(rows), frame.iloc[rows], None if units is None else units[rows]
-    if not (scores := learned_scores(prepared.schema, *learning, characters_in(seconds, data.classes))):
+    scores = learned_scores(prepared.schema, *learning, characters_in(seconds, data.classes))
+    if not scores:
         return table
     scored = replace(prepared, schema=scores.schema, data=scores.added(data, frame, units, rows))
     return replace(table, prepared=scored)
 
 
 def score_units(table: Divided, has_groups: bool) -> np.ndarray | None:
-    """Return the user's own folds, or else the groups. With None, the rows of a text are held out together."""
+    """Return for each row the unit that cross-fitting must hold out whole: the user's fold, or else its group.
+
+    Return None if there are neither. Rows with the same text are then held out together.
+    """
     data = table.prepared.data
     if table.folds and len(table.folds) > 1 and data.times is None:
         units = np.full(len(data), len(table.folds))

@@ -1,7 +1,8 @@
-"""The checks as a run of table version 2 made them, which depended on the order of the rows.
+"""The older checks for identifiers and duplicate rows, kept so that runs of table version 2 can resume.
 
-Such a run's fold models need its columns, and its folds need its groups, so it resumes under these rules.
-A change here, or in what `repeats` and `jitter` find for it, makes those runs refuse their own table.
+Such a run's fold models need the same columns, and its folds need the same groups. These checks depended on the
+order of the rows. A change here, or in what `repeats` and `jitter` find for them, makes those runs refuse their
+own table.
 """
 
 import numpy as np
@@ -24,7 +25,8 @@ _SAMPLE_ROWS, _HEAD_ROWS = 1000, 100
 
 def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
     stamps = stamps_of(data, schema)
-    if (first := repeated_rows(data, stamps, as_version_2=True)) is None:
+    first = repeated_rows(data, stamps, as_version_2=True)
+    if first is None:
         return jittered_rows(data, stamps, as_version_2=True)
     rows, places = np.unique(first, return_inverse=True)
     jittered = jittered_rows(data.take(rows), stamps, as_version_2=True)
@@ -32,7 +34,9 @@ def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
 
 
 def stamps_of(data: Dataset, schema: Schema) -> np.ndarray:
-    """Mark the columns in which copies may differ: dates, numbers that rise with every row, and scores."""
+    """Return a mask of the columns in which duplicate rows may differ: dates, rising numbers
+    and text scores.
+    """
     stamps = np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
     stamps |= np.array([each.part.startswith(SCORE) for each in schema.columns])
     head = data.values[:_HEAD_ROWS]
@@ -41,7 +45,7 @@ def stamps_of(data: Dataset, schema: Schema) -> np.ndarray:
 
 
 def suspects(data: Dataset) -> np.ndarray:
-    """Mark the columns of whole or rising numbers that hardly repeat in a sample."""
+    """Return a mask of the possible identifiers: columns of whole or rising numbers that hardly repeat."""
     sample = np.sort(data.values[:: len(data) // _SAMPLE_ROWS + 1], axis=0)
     repeats = (sample[1:] == sample[:-1]) & (sample[1:] != data.levels - 1)  # That code is for rare values.
     is_whole = (sample[:20] == sample[:20].round()).all(axis=0)
@@ -50,7 +54,7 @@ def suspects(data: Dataset) -> np.ndarray:
 
 
 def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> bool:
-    """Tell whether a column numbers the rows, from those of a table, or of a sample, in the table's order."""
+    """Return whether a column is an identifier of the rows. `data` is the table or a sample, in file order."""
     values, target = data.values[:, place], data.target
     present = values[~np.isnan(values)]
     if len(present) < max(_LEAST_VALUES, _LEAST_PRESENT * len(values)):
