@@ -23,9 +23,9 @@ from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
 from automl.tables.text_limit import readable_in
-from automl.validation.folds import Divided
+from automl.validation.folds import SplitTable
 from automl.validation.group_levels import without_group_levels
-from automl.validation.screening import Screen, screened, warn_of_identifiers
+from automl.validation.table_checks import TableChecks, checked_table, warn_of_identifiers
 from automl.validation.text_scores import with_text_scores
 from game.chunks import PartitionedRows, buckets_of
 from game.dataset import Dataset
@@ -69,10 +69,10 @@ def partitioned(
     prepared = examples.prepared(given.target_for)
     if not given.as_version_1:
         groups = prepared.data.groups
-        prepared, _ = screened(examples, prepared, given.like, given.reading.for_earlier_run)
+        prepared, _ = checked_table(examples, prepared, given.like, given.reading.for_earlier_run)
         if not given.reading.for_earlier_run:
             prepared = without_group_levels(prepared, groups)
-        prepared = with_text_scores(Divided(prepared), examples, None, text_seconds).prepared
+        prepared = with_text_scores(SplitTable(prepared), examples, None, text_seconds).prepared
     data = prepared.data
     buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
     return Partitioned(
@@ -155,9 +155,9 @@ def _partitioned_to_files(
     schema, target, extremes = read.survey.conclude(given.target_for)
     shards, rows = Shards(folder, schema, target), read.survey.rows
     if not given.as_version_1:
-        screen = Screen.of(read.head, given.like, given.reading.for_earlier_run)
+        checks = TableChecks.of(read.head, given.like, given.reading.for_earlier_run)
         end = start + _CHECKING_SPAN * (until - start)
-        shards, rows, names = screened_shards(shards, rows, screen, seed, read.seconds, end)
+        shards, rows, names = screened_shards(shards, rows, checks, seed, read.seconds, end)
         warn_of_identifiers(names, read.head, schema)
         shards = shards.with_text_scores(rows, text_seconds)
     schema = shards.text_scores.schema if shards.text_scores else shards.schema

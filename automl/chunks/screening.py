@@ -11,7 +11,7 @@ import pandas as pd
 from automl.chunks.shards import Shards, write_shards
 from automl.notes import warn
 from automl.validation.copies import merged_groups, warn_of_copies
-from automl.validation.screening import Screen, without
+from automl.validation.table_checks import TableChecks, without
 from game.chunks import BUCKETS, buckets_of
 
 _BLOCK_CELLS, _PROBE_ROWS, _PROBE_CELLS = 2_000_000, 3000, 100_000
@@ -21,7 +21,7 @@ _PASSES = 3
 
 
 def screened_shards(
-    shards: Shards, rows: int, screen: Screen, seed: int, reading_seconds: float, until: float
+    shards: Shards, rows: int, checks: TableChecks, seed: int, reading_seconds: float, until: float
 ) -> tuple[Shards, int, list[str]]:
     """Return the shards with each row's copies in its bucket, their number of rows, and the identifiers.
 
@@ -31,36 +31,36 @@ def screened_shards(
     block, probe = max(1000, _BLOCK_CELLS // width), min(_PROBE_ROWS, max(1000, _PROBE_CELLS // width))
     if not len(sample := shards.between(range(BUCKETS)[: BUCKETS * probe // rows])):
         return shards, rows, []
-    names = screen.identifiers(shards.schema, sample, rows)
+    names = checks.identifiers(shards.schema, sample, rows)
     shards = replace(shards, schema=without(shards.schema, sample, names)[0])
     # Sorting brings copies together, unless it begins with the column in which they differ.
     keys = [field.name for field in shards.schema.fields if field.kind != "date"]
     for order in [keys[:_SORT_KEYS], keys[::-1][:_SORT_KEYS]][: 1 + (rows > probe)]:
         first, start = shards.first(order, probe, rows), time.monotonic()
-        if len(first) and screen.findings(shards.schema, first, rows)[1] is not None:
+        if len(first) and checks.findings(shards.schema, first, rows)[1] is not None:
             now = time.monotonic()
             seconds = _PASSES * reading_seconds + (now - start) * rows / len(first)
             share = float(np.clip((until - now) / seconds, min(1, _PROBE_ROWS / rows), 1))
             blocks = _blocks(shards.frames(share, order), block)
-            groups = _copies(shards, blocks, rows, screen, now + 0.75 * (until - now))
+            groups = _copies(shards, blocks, rows, checks, now + 0.75 * (until - now))
             if len(groups) < rows:
                 warn(f"Only {len(groups):,} of {rows:,} rows could be checked in time; give more for all.")
             shards = _partitioned_again(shards, share, groups, seed)
             sample = shards.between(range(BUCKETS)[: BUCKETS * probe // len(groups)])
-            repeated = screen.findings(shards.schema, sample, rows)[0] if len(sample) else []
+            repeated = checks.findings(shards.schema, sample, rows)[0] if len(sample) else []
             shards = replace(shards, schema=without(shards.schema, sample, repeated)[0])
             return shards, len(groups), names + repeated
     return shards, rows, names
 
 
 def _copies(
-    shards: Shards, blocks: Iterator[pd.DataFrame], rows: int, screen: Screen, until: float
+    shards: Shards, blocks: Iterator[pd.DataFrame], rows: int, checks: TableChecks, until: float
 ) -> pd.Series:
     """Return the group of each row that is reached in time, by its place in the table."""
     places, firsts, families = [], [], []
     for frame in blocks:
         data, own = shards.encoded(frame)
-        originals = screen.findings(shards.schema, data, rows)[1] if len(data) else None
+        originals = checks.findings(shards.schema, data, rows)[1] if len(data) else None
         places.append(own)
         firsts.append(own if originals is None else own[originals])
         families += [] if data.groups is None else [data.groups]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from automl.cli.running import check_output
 from automl.explaining.reasons import reasons_frame
-from automl.model.drift import Drift
+from automl.model.drift import DriftDetector
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.tables.files.output import write_csv, write_table
@@ -51,7 +51,7 @@ def _predictions(
     model: Model, data: Path, reading: Reading, keep: Sequence[str], asked: Asked
 ) -> Iterator[pd.DataFrame]:
     model = model if asked.threshold is None else model.with_threshold(asked.threshold)
-    drift, source = Drift(model), source_of(data)
+    drift, source = DriftDetector(model), source_of(data)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
         drift.add(values := model.encoded(plain, source))
         outputs = model.predicted(values)

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.fitting.refit import refit
-from automl.model.drift import Drift
+from automl.model.drift import DriftDetector
 from automl.model.file import save_model
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
@@ -328,7 +328,7 @@ class Estimator(BaseEstimator):
     ) -> np.ndarray:
         """Return the predictions; or what `then` makes of the encoded rows and their predictions."""
         model = self._fitted
-        drift, parts = Drift(model), []
+        drift, parts = DriftDetector(model), []
         for values in encoded_batches(model, X, self._reading, type(self).__name__):
             drift.add(values)
             outputs = model.predicted(values, self.n_jobs)

@@ -14,11 +14,11 @@ from automl.model.bounding import bounded
 from automl.model.bounds import prediction_limits
 from automl.model.conformal import ConformalScores
 from automl.model.fit_history import FitHistory
+from automl.model.forecast_errors import forecast_errors_of
 from automl.model.forward import forward_of
 from automl.model.held_out import HeldOut, scored_sample
-from automl.model.leaderboard import General
+from automl.model.leaderboard import GeneralTemplate
 from automl.model.model import Model
-from automl.model.outlook import outlook_of
 from automl.model.selection_bias import SelectionBias
 from automl.model.setup import Setup
 from automl.model.slices import worst_slices
@@ -82,7 +82,9 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
         out_of_fold[whole.prepared.kept] = predictions
     outlook = None
     if plan.search and data.shape.has_series:
-        outlook = outlook_of(data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows)
+        outlook = forecast_errors_of(
+            data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows
+        )
     estimate, bias = _estimate(found, plan)
     return replace(
         model,
@@ -146,10 +148,14 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
     )
 
 
-def _best_general(plan: Plan) -> General | None:
+def _best_general(plan: Plan) -> GeneralTemplate | None:
     for searcher in plan.search.sources[-1].proposers if plan.search else ():
         with surviving("the choice of the general template"):
             if isinstance(searcher, RandomSearch) and (schema := searcher.schemata.best()):
                 loss = schema.fitness(searcher.schemata.rule)
-                return General(str(schema.template), loss, len(schema.draws)) if np.isfinite(loss) else None
+                return (
+                    GeneralTemplate(str(schema.template), loss, len(schema.draws))
+                    if np.isfinite(loss)
+                    else None
+                )
     return None

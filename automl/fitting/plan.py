@@ -27,7 +27,7 @@ from automl.search.plan import SearchPlan
 from automl.search.sizing import DEFAULT_FOLDS, fold_count, most_rows
 from automl.settings import Settings
 from automl.validation.codes import has_codes
-from automl.validation.drift import Drift
+from automl.validation.drift import TargetDrift
 from automl.validation.folds import at_most, extra_splits, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
@@ -69,7 +69,7 @@ class Plan:
     """The model that is refitted."""
     metric: Metric | None
     """There is no metric if no rows are held out."""
-    drift: Drift | None
+    drift: TargetDrift | None
     search: SearchPlan | None = None
     """There is no search if nothing is fitted on folds."""
 

@@ -26,10 +26,10 @@ from automl.tables.text_limit import readable_in
 from automl.tables.timeline import timeline_of
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
-from automl.validation.folds import Divided, divided, validation_rows, without_validation_copies
+from automl.validation.folds import SplitTable, validation_rows, with_given_folds, without_validation_copies
 from automl.validation.group_levels import without_group_levels
-from automl.validation.screening import screened
 from automl.validation.sparse_scores import with_sparse_scores
+from automl.validation.table_checks import checked_table
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Column, Dataset
@@ -53,7 +53,7 @@ class TrainingTable:
     target_range: tuple[float, float]
     data: Dataset
     """All rows, with the user's validation rows last; or a sample, if the table is in chunks."""
-    whole: Divided | None = None
+    whole: SplitTable | None = None
     chunks: Chunks | None = None
     """A table has either `whole` or `chunks`."""
     is_runs_copy: bool = False
@@ -144,17 +144,17 @@ def _text_seconds(run: Run) -> float:
     return seconds
 
 
-def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divided:
+def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> SplitTable:
     examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
     prepared, originals = examples.prepared(given.target_for), None
     groups = prepared.data.groups
     if not given.as_version_1:
-        prepared, originals = screened(examples, prepared, given.like, given.reading.for_earlier_run)
+        prepared, originals = checked_table(examples, prepared, given.like, given.reading.for_earlier_run)
     if not given.reading.for_earlier_run:
         series = [name_or_position(each, prepared.schema.names) for each in settings.series or ()]
         prepared = without_group_levels(prepared, groups, series)
     held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
-    table = divided(examples, prepared, originals, settings.cv, held_out)
+    table = with_given_folds(examples, prepared, originals, settings.cv, held_out)
     if given.as_version_1:
         return table
     table = without_validation_copies(table, given.reading.for_earlier_run)
@@ -163,7 +163,7 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Divid
     return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
 
 
-def _with_timeline(table: Divided, name: str, settings: Settings) -> Divided:
+def _with_timeline(table: SplitTable, name: str, settings: Settings) -> SplitTable:
     schema, data = table.prepared.schema, table.prepared.data
     values = data.values[: len(data) - table.validation_rows]
     columns = {field: values[:, schema.places[field.name].start] for field in schema.fields}
@@ -180,7 +180,7 @@ def _with_timeline(table: Divided, name: str, settings: Settings) -> Divided:
     )
 
 
-def _in_memory(whole: Divided, roles: Roles) -> TrainingTable:
+def _in_memory(whole: SplitTable, roles: Roles) -> TrainingTable:
     prepared, data = whole.prepared, whole.prepared.data
     shape = replace(data.shape, rows=len(data) - whole.validation_rows)
     extremes = float(data.target.min()), float(data.target.max())

@@ -9,8 +9,8 @@ import numpy as np
 from automl.knowledge.index import ListedTable
 from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import target_for
-from automl.validation.folds import Divided
-from automl.validation.screening import screened
+from automl.validation.folds import SplitTable
+from automl.validation.table_checks import checked_table
 from automl.validation.text_scores import with_text_scores
 from evolution.portfolio import core_cost
 from game.context import derived_seed
@@ -67,5 +67,5 @@ def capped_sample(table: ListedTable, caps: Caps = FOR_TUNING) -> Dataset:
         rows = np.flatnonzero(whole.kept)[np.sort(whole.data.subsample(cap, rng))]
         parts = {name: getattr(examples, name) for name in ("frame", "answers", "groups", "times")}
         sample = replace(examples, **{name: own.iloc[rows] for name, own in parts.items() if own is not None})
-        prepared, _ = screened(sample, sample.prepared(lambda answers: whole.target), None)
-        return with_text_scores(Divided(prepared), sample, None, _TEXT_SECONDS).prepared.data
+        prepared, _ = checked_table(sample, sample.prepared(lambda answers: whole.target), None)
+        return with_text_scores(SplitTable(prepared), sample, None, _TEXT_SECONDS).prepared.data

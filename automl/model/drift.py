@@ -79,7 +79,7 @@ class _Baseline:
 _baselines: WeakKeyDictionary[Model, _Baseline] = WeakKeyDictionary()
 
 
-class Drift:
+class DriftDetector:
     """Compares rows to predict with a model's training rows, and warns of columns that have drifted.
 
     Statistics are accumulated over all batches, since one batch of a sorted file is unlike the whole.

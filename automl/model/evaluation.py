@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from automl.model.costs import mean_cost, savings
-from automl.model.drift import Drift
+from automl.model.drift import DriftDetector
 from automl.model.model import Model
 from automl.model.rows import Rows, batches, source_name
 from automl.notes import AutoMLWarning
@@ -117,7 +117,7 @@ class Evaluation:
             }
 
 
-class Evaluator:
+class BatchEvaluator:
     """Predicts a table batch by batch, and collects the targets, predictions and weights for scoring it."""
 
     def __init__(self, model: Model, source: str) -> None:
@@ -132,12 +132,12 @@ class Evaluator:
             self._parts.append((batch.truth, outputs, batch.row_weights, quantiles))
 
     @property
-    def has_answers(self) -> bool:
+    def has_targets(self) -> bool:
         return any(not np.isnan(truth).all() for truth, *_ in self._parts)
 
     def evaluation(self) -> Evaluation:
         target, source = self._model.target, self._source
-        if not self.has_answers:
+        if not self.has_targets:
             raise InputError(
                 f"{source} has no row with a value for {target.name!r}; give rows with known answers."
             )
@@ -167,7 +167,7 @@ class Evaluator:
 
 
 def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:
-    evaluator, drift = Evaluator(model, source_name(path)), Drift(model)
+    evaluator, drift = BatchEvaluator(model, source_name(path)), DriftDetector(model)
     for batch in batches(model, path, None, reading, needs_answers=True):
         evaluator.add(batch)
         drift.add(batch.values)

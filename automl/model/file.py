@@ -11,7 +11,7 @@ import numpy as np
 from automl.archive import opened_format, write_format
 from automl.model.disclosure import disclosures
 from automl.model.fit_history import FitHistory
-from automl.model.leaderboard import Entry, General
+from automl.model.leaderboard import Entry, GeneralTemplate
 from automl.model.migrations import VERSION, migrated
 from automl.model.model import Model
 from automl.model.setup import Roles, Setup
@@ -94,7 +94,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         setup=_setup(manifest["setup"]),
         estimated_loss=_or_nan(manifest["estimated_loss"]),
         estimated_loss_error=_or_nan(manifest["estimated_loss_error"]),
-        general=General(**manifest["general"]) if manifest["general"] else None,
+        general=GeneralTemplate(**manifest["general"]) if manifest["general"] else None,
         fit_history=FitHistory(**manifest["story"]) if manifest["story"] else None,
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
         **{name: unpack(manifest[name], array_named, trust) for name in _PACKED},

@@ -5,7 +5,7 @@ import numpy as np
 from automl.model.conformal import ConformalScores
 from automl.model.held_out import HeldOut, scored_sample
 from automl.notes import warn
-from automl.validation.drift import Drift, Predict
+from automl.validation.drift import Predict, TargetDrift
 from game.dataset import Dataset
 from game.fitted.base import form
 from game.metrics import Metric
@@ -30,7 +30,7 @@ class Forward:
 
 
 def forward_of(
-    drift: Drift | None,
+    drift: TargetDrift | None,
     data: Dataset,
     outputs: np.ndarray,
     metric: Metric,
@@ -51,10 +51,10 @@ def forward_of(
         return None
     if data.times is None:
         warn(
-            f"The target drifts along {drift.clock.name!r}: on later rows, {metric.loss_name} will be about "
+            f"The target drifts along {drift.date.name!r}: on later rows, {metric.loss_name} will be about "
             f"{found.loss:.3g}; to choose the model for those rows, give it as --time-column (time_column)."
         )
     shifted = np.clip(found.outputs, *limits)
     scores = ConformalScores.of(HeldOut.of(found.rows, shifted, scored_sample(shifted)))
-    latest = max(drift.latest, float(np.nanmax(data.values[:, drift.clock.place])))
-    return Forward(drift.clock.name, drift.clock.place, latest, found.loss, found.error, scores)
+    latest = max(drift.latest, float(np.nanmax(data.values[:, drift.date.place])))
+    return Forward(drift.date.name, drift.date.place, latest, found.loss, found.error, scores)

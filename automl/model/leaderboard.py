@@ -24,7 +24,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class General:
+class GeneralTemplate:
     """The best template that still has wildcards, and how the concrete templates drawn from it did.
 
     `loss` is the mean or the best loss of the `draws` drawn templates, in the first stage of successive

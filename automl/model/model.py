@@ -15,11 +15,11 @@ from automl.model.bounds import Bounds, bounded_outputs
 from automl.model.conformal import ConformalScores
 from automl.model.costs import cost_matrix, savings
 from automl.model.fit_history import FitHistory
+from automl.model.forecast_errors import ForecastErrors
 from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
-from automl.model.leaderboard import Entry, General
+from automl.model.leaderboard import Entry, GeneralTemplate
 from automl.model.monotone import directed_columns
-from automl.model.outlook import Outlook
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
 from automl.model.selection_bias import SelectionBias
@@ -64,7 +64,7 @@ class Model:
     estimated_loss: float = math.nan
     folds: int = 0
     chunks: int = 0
-    general: General | None = None
+    general: GeneralTemplate | None = None
     insight: dict[str, Any] | None = None
     """The readiness and the predicted hyperparameters, as `inspect` gives them."""
     estimated_loss_error: float = math.nan
@@ -77,7 +77,7 @@ class Model:
     selection_bias: SelectionBias | None = None
     bounds: Bounds | None = None
     forward: Forward | None = None
-    outlook: Outlook | None = None
+    outlook: ForecastErrors | None = None
     quantiles: Quantiles | None = None
     slices: tuple[Slice, ...] | None = None
     out_of_fold: np.ndarray | None = None

@@ -13,8 +13,8 @@ import numpy as np
 
 from automl.explaining.formula import formula_of
 from automl.model.disclosure import disclosures
-from automl.model.drift import Drift
-from automl.model.evaluation import Evaluator
+from automl.model.drift import DriftDetector
+from automl.model.evaluation import BatchEvaluator
 from automl.model.model import Model
 from automl.model.rows import Rows, sampled_rows
 from automl.model.slices import Slice, worst_slices
@@ -62,7 +62,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
     rows.
     """
     script = (_FOLDER / "sorting.js").read_text("utf-8")
-    drift, evaluator = Drift(model), Evaluator(model, source)
+    drift, evaluator = DriftDetector(model), BatchEvaluator(model, source)
     shown = None
     formula = None
     with suppress(InputError):
@@ -109,8 +109,8 @@ def _slices(model: Model, rows: Rows) -> tuple[Slice, ...]:
     return worst_slices(model.schema, data, model.predicted(rows.values), model.positive)
 
 
-def _quality(model: Model, evaluator: Evaluator) -> Quality | None:
-    if evaluator.has_answers:
+def _quality(model: Model, evaluator: BatchEvaluator) -> Quality | None:
+    if evaluator.has_targets:
         return Quality(model, summarised(evaluator.evaluation(), shows_rows=True), is_new=True)
     summary = held_out_summary(model)
     return Quality(model, summary, is_new=False) if summary else None

@@ -13,7 +13,7 @@ from automl.tables.examples import Prepared
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.tables.text.parts import SCORE, TOPIC
-from automl.validation.folds import Divided
+from automl.validation.folds import SplitTable
 from game.dataset import Dataset
 
 TABLE = "table.zip"
@@ -33,7 +33,7 @@ def digest_of(data: Dataset, schema: Schema, target: Target) -> str:
     return digest.hexdigest()
 
 
-def keep_table(folder: Path, table: Divided) -> None:
+def keep_table(folder: Path, table: SplitTable) -> None:
     """Copy the table, unless the folder has a copy or the command that reads it."""
     if any((folder / name).exists() for name in (REQUEST, TABLE)):
         return
@@ -49,11 +49,13 @@ def keep_table(folder: Path, table: Divided) -> None:
     write_format(folder / TABLE, "table", VERSION, manifest, arrays, compress=False)
 
 
-def kept_table(folder: Path) -> Divided:
+def kept_table(folder: Path) -> SplitTable:
     """Return the folder's copy of the table, without the folds, which are in the journal."""
     with opened_format(folder / TABLE, "table", VERSION) as (manifest, array_named):
         schema = Schema.from_json(migrated_table(manifest)["schema"], array_named)
         target = Target.from_json(manifest["target"], manifest["classes"])
         arrays: dict[str, Any] = {name: array_named(name) for name in manifest["arrays"]}
         data = Dataset(columns=schema.columns, classes=target.classes, **arrays)
-        return Divided(Prepared(schema, target, data, array_named("kept")), None, manifest["validation_rows"])
+        return SplitTable(
+            Prepared(schema, target, data, array_named("kept")), None, manifest["validation_rows"]
+        )

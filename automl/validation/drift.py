@@ -32,7 +32,7 @@ Predict = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
-class Clock:
+class DateColumn:
     """A date or time column along which drift is looked for: its name, and its encoded column's index."""
 
     name: str
@@ -74,10 +74,10 @@ class ForwardResult:
 
 
 @dataclass(frozen=True, eq=False)
-class Drift:
+class TargetDrift:
     """A drift of the target along a date column, with the small models that were fitted to measure it."""
 
-    clock: Clock
+    date: DateColumn
     latest: float
     columns: np.ndarray
     informed: Predict
@@ -90,7 +90,7 @@ class Drift:
 
     def compared(self, data: Dataset) -> Comparison | None:
         """Return the forward and the informed predictions for the rows of `data` in each window, if any."""
-        times = data.values[:, self.clock.place]
+        times = data.values[:, self.date.place]
         parts = []
         for number, window in enumerate(self.windows):
             rows = np.flatnonzero((times > window.start) & (times <= window.end))
@@ -108,7 +108,7 @@ class Drift:
         worse there too is just a poorer fit, which is no sign of drift.
         """
         ratio, errors = self._loss_ratio()
-        first = np.nanmin(self.scored.values[:, self.clock.place]) - 1
+        first = np.nanmin(self.scored.values[:, self.date.place]) - 1
         earlier = [replace(window, start=first, end=window.start) for window in self.windows]
         earlier_ratio, _ = replace(self, windows=earlier, followed=0)._loss_ratio()
         return ratio / max(1, earlier_ratio), errors
@@ -126,11 +126,11 @@ class Drift:
             return 0, 0
         return later.sum() / among.sum(), differences.mean() / differences.std() * math.sqrt(len(differences))
 
-    def followed_by(self, predict: Predict) -> "Drift":
+    def followed_by(self, predict: Predict) -> "TargetDrift":
         """Return a copy whose small models extrapolate the target's trend as much as the
         model `predict` does.
         """
-        place = self.clock.place
+        place = self.date.place
         ahead = self.latest - self.windows[-1].start
         rise = trend_of(self.scored, place) * ahead
         if not rise:
@@ -148,7 +148,7 @@ class Drift:
 
         Return None if the drift does that model no harm.
         """
-        chosen = at_most(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_SCORED)
+        chosen = fixed_sample(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_SCORED)
         with one_thread():
             held = data.take(chosen)
             found = self.compared(held)
@@ -157,8 +157,8 @@ class Drift:
             rows = held.take(found.rows)
             own = outputs[chosen[found.rows]]
             own_loss = _mean_loss(rows, own)
-            times = held.values[:, self.clock.place]
-            if data.times is None and np.nanmin(times) < np.nanmedian(self.scored.values[:, self.clock.place]):
+            times = held.values[:, self.date.place]
+            if data.times is None and np.nanmin(times) < np.nanmedian(self.scored.values[:, self.date.place]):
                 # The model is better than the small ones, but as blind to a later period.
                 forward = _shifted(own, found, 1)
             elif own_loss < min(_mean_loss(rows, found.informed), _mean_loss(rows, found.forward) / 2):
@@ -176,7 +176,7 @@ class Drift:
         scorer = Scorer.on(rows, metric)
         decided = forward * (1 if decision is None else decision)
         # Rows of one period err together, so the loss is as uncertain as periods differ.
-        periods = np.array_split(np.lexsort([rows.values[:, self.clock.place], found.windows]), _PERIODS)
+        periods = np.array_split(np.lexsort([rows.values[:, self.date.place], found.windows]), _PERIODS)
         error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
         return ForwardResult(rows, _shifted(forward, found, _WIDENING), scorer.loss(decided), error)
 
@@ -194,7 +194,7 @@ def is_learned(data: Dataset) -> np.ndarray:
     return buckets_of(np.arange(len(data)) if data.groups is None else data.groups, 1) % 2 == 0
 
 
-def at_most(rows: np.ndarray, most: int) -> np.ndarray:
+def fixed_sample(rows: np.ndarray, most: int) -> np.ndarray:
     """Return the rows, or a sample of them that is the same each time."""
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 

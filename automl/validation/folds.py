@@ -25,7 +25,7 @@ MOST_SHARED = 0.95
 
 
 @dataclass(frozen=True, eq=False)
-class Divided:
+class SplitTable:
     """The encoded table, together with any folds or validation rows that the user has given."""
 
     prepared: Prepared
@@ -90,9 +90,9 @@ def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[
     )
 
 
-def divided(
+def with_given_folds(
     examples: Examples, prepared: Prepared, originals: np.ndarray | None, cv: Any, held_out: Examples | None
-) -> Divided:
+) -> SplitTable:
     """Return the table together with the folds from the user's `cv` or validation data, if either is given.
 
     `originals` gives each row's first duplicate. The user's folds are adjusted to keep duplicates together.
@@ -102,9 +102,9 @@ def divided(
         validation = validation_rows(held_out, prepared.schema, prepared.target, data)
         rows = np.arange(len(data) + len(validation))
         joined = replace(prepared, data=_joined(data, validation))
-        return Divided(joined, [(rows[: len(data)], rows[len(data) :])], len(validation))
+        return SplitTable(joined, [(rows[: len(data)], rows[len(data) :])], len(validation))
     if cv is None or isinstance(cv, Integral):
-        return Divided(prepared)
+        return SplitTable(prepared)
     folds = _splitter_folds(cv, examples, prepared)
     if data.times is None and len(folds) > 1 and all(train.max() < scored.min() for train, scored in folds):
         # The rows are in time order, which stacks and early stops inside a fold have to keep too.
@@ -126,7 +126,7 @@ def divided(
     if originals is not None:
         units = originals if divides or data.groups is None else data.groups
         folds = _undivided(folds, units, data.times is not None)
-    return Divided(prepared, folds)
+    return SplitTable(prepared, folds)
 
 
 def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> list[Split]:
@@ -148,7 +148,7 @@ def _undivided(folds: list[Split], units: np.ndarray, in_time_order: bool) -> li
     return folds
 
 
-def without_validation_copies(table: Divided, as_version_2: bool = False) -> Divided:
+def without_validation_copies(table: SplitTable, as_version_2: bool = False) -> SplitTable:
     """Return the table with duplicates of validation rows removed from the training side of its fold."""
     if not (table.folds and table.validation_rows):
         return table

@@ -15,11 +15,11 @@ from automl.tables.schema import Schema
 from automl.validation.drift import (
     CLEAR_RISE,
     MOST_SCORED,
-    Clock,
-    Drift,
+    DateColumn,
     Predict,
+    TargetDrift,
     Window,
-    at_most,
+    fixed_sample,
     is_learned,
     trend_of,
 )
@@ -38,27 +38,29 @@ _RECENT = 0.6
 _HORIZON = 0.25
 """The share of the rows, in time order, that each forward model is scored on."""
 _LEAST_ROWS = 100
-_MOST_LEARNED, _MOST_COLUMNS, _MOST_CLOCKS = 1500, 16, 3
+_MOST_LEARNED, _MOST_COLUMNS, _MOST_DATES = 1500, 16, 3
 _MOST_PANEL_ROWS, _MOST_SERIES_COLUMNS = 15_000, 4
 _MOST_SECONDS = 0.03
 _CLEAR_ERRORS = 3.5
 
 
-def drift_in(data: Dataset, schema: Schema, recipe: Mapping[Template, float] | None, seed: int) -> Drift | None:
+def drift_in(
+    data: Dataset, schema: Schema, recipe: Mapping[Template, float] | None, seed: int
+) -> TargetDrift | None:
     """Return the strongest drift of the target along the time column or a date, or None without clear drift."""
     if len(data) < _LEAST_ROWS:
         return None
-    clocks = _clocks(data, schema)
-    if not clocks:
+    dates = _date_columns(data, schema)
+    if not dates:
         return None
-    check = _Check(data, schema, clocks, recipe, seed)
+    check = _Check(data, schema, dates, recipe, seed)
     if min(len(check.learned), len(check.scored)) < _LEAST_ROWS / 4:
         return None
     with one_thread():
-        rises = [check.recent_rise(clock) for clock in clocks]
+        rises = [check.recent_rise(date) for date in dates]
         if max(rises) < CLEAR_RISE:
             return None
-        drift = check.drift(clocks[int(np.argmax(rises))], _ORIGINS)
+        drift = check.drift(dates[int(np.argmax(rises))], _ORIGINS)
         rise, errors = drift.rise()
     return drift if rise >= CLEAR_RISE and errors >= _CLEAR_ERRORS else None
 
@@ -69,34 +71,34 @@ class _Check:
 
     data: Dataset
     schema: Schema
-    clocks: list[Clock]
+    dates: list[DateColumn]
     recipe: Mapping[Template, float] | None
     seed: int
 
     def __post_init__(self) -> None:
         self._learns = learns = is_learned(self.data)
-        self.learned = self.data.take(at_most(np.flatnonzero(learns), _MOST_LEARNED))
-        self.scored = self.data.take(at_most(np.flatnonzero(~learns), MOST_SCORED))
+        self.learned = self.data.take(fixed_sample(np.flatnonzero(learns), _MOST_LEARNED))
+        self.scored = self.data.take(fixed_sample(np.flatnonzero(~learns), MOST_SCORED))
         self._windows: dict[tuple[int, float], list[Window]] = {}
 
-    def drift(self, clock: Clock, origins: tuple[float, ...]) -> Drift:
-        windows = [window for origin in origins for window in self._window(clock, origin)]
-        latest = float(np.nanmax(self.data.values[:, clock.place]))
-        return Drift(clock, latest, self._columns, self._informed(clock), windows, self.scored)
+    def drift(self, date: DateColumn, origins: tuple[float, ...]) -> TargetDrift:
+        windows = [window for origin in origins for window in self._window(date, origin)]
+        latest = float(np.nanmax(self.data.values[:, date.place]))
+        return TargetDrift(date, latest, self._columns, self._informed(date), windows, self.scored)
 
-    def recent_rise(self, clock: Clock) -> float:
+    def recent_rise(self, date: DateColumn) -> float:
         """Return the forward loss ratio on the latest rows, from one fit.
 
         A drift that ended early shows none.
         """
-        drift = self.drift(clock, (_RECENT,))
+        drift = self.drift(date, (_RECENT,))
         return replace(drift, windows=[replace(window, end=np.inf) for window in drift.windows]).rise()[0]
 
-    def _window(self, clock: Clock, origin: float) -> list[Window]:
+    def _window(self, date: DateColumn, origin: float) -> list[Window]:
         """Return a list of the one window that starts at the quantile `origin`; empty with too few rows."""
-        key = (clock.place, origin)
+        key = (date.place, origin)
         if key not in self._windows:
-            times = self.learned.values[:, clock.place]
+            times = self.learned.values[:, date.place]
             start, end = np.nanquantile(times, [origin, origin + _HORIZON], method="lower")
             if start == end:  # The period is the last of a few, or has many rows.
                 start = times[times < end].max(initial=-np.inf)
@@ -104,19 +106,19 @@ class _Check:
             end = end if origin + _HORIZON < 1 else np.inf
             self._windows[key] = []
             if len(earlier) >= 10:
-                slope = 0 if self._prescribed else trend_of(self.learned.take(earlier), clock.place)
-                predict = self._along_series(clock, start) or self._fitted(earlier)
+                slope = 0 if self._prescribed else trend_of(self.learned.take(earlier), date.place)
+                predict = self._along_series(date, start) or self._fitted(earlier)
                 self._windows[key] = [Window(start, end, predict, slope)]
         return self._windows[key]
 
-    def _informed(self, clock: Clock) -> Predict:
-        return self._along_series(clock, np.inf) or self._of_all_times
+    def _informed(self, date: DateColumn) -> Predict:
+        return self._along_series(date, np.inf) or self._of_all_times
 
-    def _along_series(self, clock: Clock, until: float) -> Predict | None:
+    def _along_series(self, date: DateColumn, until: float) -> Predict | None:
         """Return a nearest-in-time model of the rows up to `until`, or None unless the table
         holds many series.
         """
-        if clock is not self.clocks[0] or self._series is None:
+        if date is not self.dates[0] or self._series is None:
             return None
         earlier = np.flatnonzero(self._panel.values[:, self._time] <= until)
         return NearestInTime.fitted(self._panel.take(earlier), self._series, self._time).predict
@@ -141,11 +143,11 @@ class _Check:
 
     @cached_property
     def _panel(self) -> Dataset:
-        return self._narrowed(self.data.take(at_most(np.flatnonzero(self._learns), _MOST_PANEL_ROWS)))
+        return self._narrowed(self.data.take(fixed_sample(np.flatnonzero(self._learns), _MOST_PANEL_ROWS)))
 
     @property
     def _time(self) -> int:
-        return int(np.searchsorted(self._columns, self.clocks[0].place))
+        return int(np.searchsorted(self._columns, self.dates[0].place))
 
     @cached_property
     def _of_all_times(self) -> Predict:
@@ -155,7 +157,7 @@ class _Check:
         drift.
         """
         rows = np.arange(len(self.learned))
-        return self._fitted(at_most(rows, round(np.mean(_ORIGINS) * len(rows))))
+        return self._fitted(fixed_sample(rows, round(np.mean(_ORIGINS) * len(rows))))
 
     @cached_property
     def _narrow(self) -> Dataset:
@@ -197,17 +199,19 @@ class _Check:
         values = np.nan_to_num(sample.values)
         values = values - values.mean(axis=0)
         strength = np.abs(values.T @ sample.target_matrix).sum(axis=1) / (values.std(axis=0) + 1e-300)
-        for clock in self.clocks:
-            strength[self.schema.places[clock.name]] = np.inf
+        for date in self.dates:
+            strength[self.schema.places[date.name]] = np.inf
         return np.sort(np.argsort(-strength, kind="stable")[:_MOST_COLUMNS])
 
 
-def _clocks(data: Dataset, schema: Schema) -> list[Clock]:
+def _date_columns(data: Dataset, schema: Schema) -> list[DateColumn]:
     """Return the columns to test for drift: the time column, or else the dates that the rows are most sorted
     by.
     """
-    clocks = [
-        Clock(field.name, schema.places[field.name].start + (field.parts.index("time") if field.parts else 0))
+    dates = [
+        DateColumn(
+            field.name, schema.places[field.name].start + (field.parts.index("time") if field.parts else 0)
+        )
         for field in schema.fields
         if (field.kind == "date" and "time" in field.parts)
         or (field.kind in ("number", "duration") and data.times is not None)
@@ -215,8 +219,8 @@ def _clocks(data: Dataset, schema: Schema) -> list[Clock]:
     sample = data.take(np.arange(0, len(data), len(data) // 200 + 1))
     if sample.times is not None:
         ranks = mean_ranks(sample.times)
-        clocks = [clock for clock in clocks if np.array_equal(mean_ranks(sample.values[:, clock.place]), ranks)]
-        return sorted(clocks, key=lambda clock: np.abs(sample.values[:, clock.place] - sample.times).max())[:1]
-    clocks = [clock for clock in clocks if np.isnan(sample.values[:, clock.place]).mean() < 0.5]
-    clocks.sort(key=lambda clock: -abs(np.nanmean(np.sign(np.diff(sample.values[:, clock.place])))))
-    return clocks[:_MOST_CLOCKS]
+        dates = [date for date in dates if np.array_equal(mean_ranks(sample.values[:, date.place]), ranks)]
+        return sorted(dates, key=lambda date: np.abs(sample.values[:, date.place] - sample.times).max())[:1]
+    dates = [date for date in dates if np.isnan(sample.values[:, date.place]).mean() < 0.5]
+    dates.sort(key=lambda date: -abs(np.nanmean(np.sign(np.diff(sample.values[:, date.place])))))
+    return dates[:_MOST_DATES]

@@ -12,7 +12,7 @@ from automl.notes import warn
 from automl.tables.examples import Prepared
 from automl.tables.lone_levels import without_lone_levels
 from automl.validation.checks import listed
-from automl.validation.screening import without
+from automl.validation.table_checks import without
 
 
 def without_group_levels(

@@ -11,7 +11,7 @@ from automl.tables.fields import Field
 from automl.tables.scoring import FINAL, ScoreBlocks, characters_in, ridges, targets_of
 from automl.tables.text.ridge import Problem
 from automl.tables.text.tfidf import TfIdf
-from automl.validation.folds import Divided
+from automl.validation.folds import SplitTable
 from automl.validation.text_scores import score_units
 from game.dataset import Dataset, without_values
 
@@ -42,8 +42,8 @@ def _best_gain(
 
 
 def with_sparse_scores(
-    table: Divided, examples: Examples, held_out: Examples | None, seconds: float
-) -> Divided:
+    table: SplitTable, examples: Examples, held_out: Examples | None, seconds: float
+) -> SplitTable:
     """Return the table with added columns of cross-fitted ridge predictions from its sparse matrix, if any.
 
     The ridge models learn from as many rows as take about `seconds`.

@@ -7,10 +7,12 @@ import pandas as pd
 
 from automl.tables.examples import Examples
 from automl.tables.scoring import characters_in, learned_scores, scorable
-from automl.validation.folds import Divided
+from automl.validation.folds import SplitTable
 
 
-def with_text_scores(table: Divided, examples: Examples, held_out: Examples | None, seconds: float) -> Divided:
+def with_text_scores(
+    table: SplitTable, examples: Examples, held_out: Examples | None, seconds: float
+) -> SplitTable:
     """Return the table with added columns of cross-fitted linear-model predictions from each text column.
 
     The linear models learn from as much text as takes about `seconds`.
@@ -36,7 +38,7 @@ def with_text_scores(table: Divided, examples: Examples, held_out: Examples | No
     return replace(table, prepared=scored)
 
 
-def score_units(table: Divided, has_groups: bool) -> np.ndarray | None:
+def score_units(table: SplitTable, has_groups: bool) -> np.ndarray | None:
     """Return for each row the unit that cross-fitting must hold out whole: the user's fold, or else its group.
 
     Return None if there are neither. Rows with the same text are then held out together.

@@ -14,7 +14,7 @@ from automl.knowledge.index import listed_tables
 from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import infer_target
 from automl.validation.forward_check import drift_in
-from automl.validation.screening import screened
+from automl.validation.table_checks import checked_table
 from benchmarks.markdown import markdown
 from benchmarks.robustness import generated
 from benchmarks.study import Study
@@ -38,7 +38,7 @@ def _checked(frame: pd.DataFrame, target: str, task: str, with_drift: bool = Tru
             lambda answers: infer_target(answers, "regression" if task == "regression" else "classification")
         )
         start = time.process_time()
-        table, originals = screened(examples, read, None)
+        table, originals = checked_table(examples, read, None)
         drift = drift_in(table.data, table.schema, None, 0) if with_drift else None
         seconds = time.process_time() - start
     sizes = np.ones(1, dtype=int) if originals is None else np.bincount(originals)
@@ -50,7 +50,7 @@ def _checked(frame: pd.DataFrame, target: str, task: str, with_drift: bool = Tru
         "largest group": int(sizes.max()),
         "identifiers": ", ".join(left_out),
         "kinds": {field.name: field.kind for field in read.schema.fields},
-        "drift along": drift.clock.name if drift else "",
+        "drift along": drift.date.name if drift else "",
         "seconds": round(seconds, 3),
     }
 

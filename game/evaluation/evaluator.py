@@ -14,9 +14,9 @@ from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.errors import InputError
 from game.evaluation.columns import Columns
-from game.evaluation.history import History
+from game.evaluation.history import SeriesHistory
 from game.evaluation.seasons import season_of
-from game.evaluation.sums import Key, LevelSums, OthersSums, Rows
+from game.evaluation.sums import Key, LevelSums, OthersSums, SourceRows
 from game.expressions.algebra import rewritten
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
 from game.expressions.primitives import PRIMITIVES
@@ -266,10 +266,10 @@ class Evaluator:
     def _past(self, expression: Expression, of_rows: bool) -> np.ndarray:
         """Return a mean over past points: for each training row if `of_rows`, or else for each series."""
         operand, count, skipped, key = expression.operands
-        history: History = self._kept(
+        history: SeriesHistory = self._kept(
             "history",
             key,
-            lambda: History(self.key(key), self.values(self.time), self._origins, self.data.row_weights),
+            lambda: SeriesHistory(self.key(key), self.values(self.time), self._origins, self.data.row_weights),
         )
         span = history.of_rows if of_rows else history.of_levels
         return history.mean(self.values(operand), span, int(count.value), int(skipped.value))
@@ -309,14 +309,14 @@ class Evaluator:
         return kept
 
     @cached_property
-    def _rows(self) -> Rows:
+    def _rows(self) -> SourceRows:
         data = self.data
         is_distinct = (data.row_weights if self._context.keep_rows else data.distinct_weights) > 0
         rule = CrossFitting.of(data, _PERIODS)
-        return Rows(data.row_weights, self._context.stored_weights(data), is_distinct, rule)
+        return SourceRows(data.row_weights, self._context.stored_weights(data), is_distinct, rule)
 
     @cached_property
-    def _folded_rows(self) -> Rows:
+    def _folded_rows(self) -> SourceRows:
         return replace(self._rows, rule=self._rows.rule.in_folds(self.data, _TARGET_FOLDS, self._context.rng))
 
 

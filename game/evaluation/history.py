@@ -7,7 +7,7 @@ from game.evaluation.sums import Key
 Span = tuple[np.ndarray, np.ndarray]
 
 
-class History:
+class SeriesHistory:
     """An index of each series' time points, for taking means over windows of them.
 
     The rows of one series at one time make one point. A span is a pair of arrays that give the index of a

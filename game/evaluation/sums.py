@@ -27,7 +27,7 @@ class Key:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class SourceRows:
     """The training rows' weights, and the cross-fitting rule for which rows each row may learn from."""
 
     weights: np.ndarray
@@ -54,7 +54,7 @@ class Rows:
 class LevelSums:
     """Statistics of the training rows for each level of a grouping key, with a last entry for unseen levels."""
 
-    def __init__(self, key: Key, rows: Rows, smoothing: float) -> None:
+    def __init__(self, key: Key, rows: SourceRows, smoothing: float) -> None:
         self.key, self.rows, self.smoothing = key, rows, smoothing
         self._scale: np.ndarray | float = 1.0
 
@@ -117,7 +117,7 @@ class LevelSums:
 class OthersSums(LevelSums):
     """Cross-fitted statistics: for each training row, over the rows of its level that it may learn from."""
 
-    def __init__(self, key: Key, rows: Rows, smoothing: float) -> None:
+    def __init__(self, key: Key, rows: SourceRows, smoothing: float) -> None:
         super().__init__(key, rows, smoothing)
         self._scale = rows.scale
         self._totals = SourceTotals(rows.rule, key.codes, len(key.levels))

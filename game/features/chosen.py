@@ -16,7 +16,7 @@ from game.evaluation.evaluator import SMOOTHING, Evaluator
 from game.evaluation.screening import Screen
 from game.expressions.algebra import applied, bare, sum_of
 from game.expressions.expression import CROSS, Expression, column
-from game.features.expressions import fit_behind
+from game.features.expressions import fit_with_features
 from game.features.target_encode import discrete_columns
 from game.fitted.base import Fitted
 from game.node import Node
@@ -40,12 +40,14 @@ Combine = Callable[[Evaluator, Expression, Expression], Iterable[Expression]]
 def _fit_arithmetic(template: Template, data: Dataset, context: FitContext) -> Fitted:
     numbers = np.flatnonzero(data.levels == 0).tolist()
     features = _selected(template, data, context, numbers, _MOST_NUMBERS, _arithmetic)
-    return fit_behind(features, template.children[0], data, context)
+    return fit_with_features(features, template.children[0], data, context)
 
 
 def _fit_crosses(template: Template, data: Dataset, context: FitContext) -> Fitted:
     features = _selected(template, data, context, discrete_columns(data), _MOST_KEYS, _crosses)
-    return fit_behind(features, template.children[0], data, context, template.get("smoothing", SMOOTHING))
+    return fit_with_features(
+        features, template.children[0], data, context, template.get("smoothing", SMOOTHING)
+    )
 
 
 def _arithmetic(evaluator: Evaluator, left: Expression, right: Expression) -> list[Expression]:

@@ -22,7 +22,7 @@ _QUANTILES = 12
 _ROWS_FOR_QUANTILES = 2000
 
 
-def fit_behind(
+def fit_with_features(
     expressions: Sequence[Expression],
     child: Template,
     data: Dataset,
@@ -72,7 +72,7 @@ def _cost(template: Template, shape: Shape, costs: Sequence[float]) -> float:
 FEATURES_NODE = Node(
     FEATURES,
     "Adds the expressions in its brackets as columns. A search evolves them.",
-    lambda template, data, context: fit_behind(template.features, template.children[0], data, context),
+    lambda template, data, context: fit_with_features(template.features, template.children[0], data, context),
     kind="feature",
     flexible=True,
     cost=_cost,

@@ -10,7 +10,7 @@ from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import infer_target
 from automl.validation.copies import copies_among
-from automl.validation.screening import screened
+from automl.validation.table_checks import checked_table
 from game.chunks import BUCKETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
@@ -20,7 +20,7 @@ def checked(frame, as_version_2=False):
     """Return the table after the checks, and each row's first copy. Numbers are a regression's target."""
     examples = FitInputs(frame.reset_index(drop=True), target="y").whole()
     task = "regression" if frame["y"].dtype.kind in "fi" else "classification"
-    return screened(
+    return checked_table(
         examples, examples.prepared(lambda answers: infer_target(answers, task)), None, as_version_2
     )
 

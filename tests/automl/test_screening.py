@@ -15,7 +15,7 @@ from automl.tables.target_inference import infer_target
 from automl.validation.codes import has_codes
 from automl.validation.copies import copies_among, merged_groups
 from automl.validation.forward_check import drift_in
-from automl.validation.screening import screened
+from automl.validation.table_checks import checked_table
 from game.chunks import BUCKETS, chunk_buckets
 from game.dataset import Column, Dataset
 
@@ -51,7 +51,7 @@ def regression(answers):
 
 def read(frame, **options):
     examples = (given := FitInputs(frame, target="y", **options)).whole()
-    return screened(examples, examples.prepared(regression), given.like)[0]
+    return checked_table(examples, examples.prepared(regression), given.like)[0]
 
 
 def same_partition(one, other):
@@ -234,13 +234,13 @@ def test_a_drift_within_many_series_is_found():
     y = rng.normal(0, 20, 150)[series] + rng.normal(0, 0.02, 150)[series] * month + rng.normal(0, 0.02, 9000)
     days = pd.date_range("2020-01-01", periods=60, freq="MS")[month]
     prepared = read(pd.DataFrame({"day": days, "series": [f"s{each}" for each in series], "y": y}))
-    assert drift_in(prepared.data, prepared.schema, None, 0).clock.name == "day"
+    assert drift_in(prepared.data, prepared.schema, None, 0).date.name == "day"
 
 
 def test_the_forward_loss_falls_as_far_as_a_model_follows_the_trend():
     prepared = read(dated(800, 0.05))
     drift = drift_in(prepared.data, prepared.schema, None, 0)
-    lines = [lambda values, slope=slope: slope * values[:, [drift.clock.place]] for slope in (0, 0.025, 0.05)]
+    lines = [lambda values, slope=slope: slope * values[:, [drift.date.place]] for slope in (0, 0.025, 0.05)]
     flat, half, whole = (drift.followed_by(line).rise()[0] for line in lines)
     assert flat > 2 * half > 4 * whole
 

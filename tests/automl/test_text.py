@@ -17,7 +17,7 @@ from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
 from automl.tables.text.ridge import Problem
 from automl.tables.text.tfidf import Counts, Vectoriser
-from automl.validation.folds import divided
+from automl.validation.folds import with_given_folds
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS
 
@@ -110,7 +110,7 @@ def in_memory(table, tmp_path, cv=None, **roles):
     inputs = FitInputs(table, target="y", **roles)
     prepared = (examples := inputs.whole()).prepared(inputs.target_for)
     held_out = inputs.held_out(prepared.schema)
-    whole = with_text_scores(divided(examples, prepared, None, cv, held_out), examples, held_out, 1)
+    whole = with_text_scores(with_given_folds(examples, prepared, None, cv, held_out), examples, held_out, 1)
     return whole.prepared.data
 
 

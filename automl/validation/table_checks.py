@@ -16,7 +16,7 @@ from game.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Screen:
+class TableChecks:
     """Finds a table's identifiers and duplicates, respecting what the user or a refitted model has decided."""
 
     inputs: Collection[str] = ()
@@ -27,13 +27,13 @@ class Screen:
     """Whether to apply the older checks, as a resumed run of table version 2 needs."""
 
     @staticmethod
-    def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "Screen":
+    def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "TableChecks":
         inputs = {name for name, expected in examples.expected.items() if expected.insists}
         if examples.times is not None:
             inputs.add(str(examples.times.name))
         if like is None:
-            return Screen(inputs, as_version_2=as_version_2)
-        return Screen(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
+            return TableChecks(inputs, as_version_2=as_version_2)
+        return TableChecks(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
         """Return the names of the identifier columns, and each row's first duplicate
@@ -62,18 +62,18 @@ class Screen:
         return names if len(names) < len(schema.fields) else []
 
 
-def screened(
+def checked_table(
     examples: Examples, prepared: Prepared, like: Schema | None, as_version_2: bool = False
 ) -> tuple[Prepared, np.ndarray | None]:
     """Drop a table's identifier columns and put its duplicate rows in shared groups, with warnings.
 
     Return the new table, and each row's first duplicate (None without duplicates).
     """
-    screen = Screen.of(examples, like, as_version_2)
+    checks = TableChecks.of(examples, like, as_version_2)
     table = (prepared.schema, prepared.data, len(prepared.data))
-    names, originals = screen.findings(*table)
+    names, originals = checks.findings(*table)
     if as_version_2:
-        names_now, originals_now = replace(screen, as_version_2=False).findings(*table)
+        names_now, originals_now = replace(checks, as_version_2=False).findings(*table)
         if names_now != names or _copy_count(originals_now) != _copy_count(originals):
             warn(
                 "The run began in a release that judged this table's identifiers or copies otherwise, and goes "

@@ -18,7 +18,7 @@ _MOST_POINTS = 120
 
 
 @form("outlook")
-class Outlook:
+class ForecastErrors:
     """A forecasting model's held-out errors, as a function of how far ahead it predicts."""
 
     place: int
@@ -42,9 +42,9 @@ class Outlook:
         return outputs + scales[:, None] * (self.conformal_scores.region(outputs, level) - outputs)
 
 
-def outlook_of(
+def forecast_errors_of(
     data: Dataset, outputs: np.ndarray, schedule: Schedule, untouched: np.ndarray | None, learned: int
-) -> Outlook:
+) -> ForecastErrors:
     """Fit how the errors of the held-out `outputs` grow with the distance ahead, and calibrate intervals.
 
     If `untouched` gives the rows that the feature search never saw, only those calibrate the intervals. The
@@ -69,7 +69,7 @@ def outlook_of(
     starts = times[rows].searchsorted(times[rows][:: max(LEAST_ROWS, len(rows) // _MOST_POINTS)])
     spans = [own for own in np.split(rows, np.unique(starts)) if len(own) >= LEAST_ROWS]
     course = np.array([[each[own].mean() for own in spans] for each in (times, data.target, outputs[:, 0])])
-    return Outlook(
+    return ForecastErrors(
         place,
         float(times[:learned].max()),
         horizon,
