@@ -18,6 +18,7 @@ from game.fitted.forest import Forest
 from game.fitted.packing import pack
 from game.fitted.pooling import pooled
 from game.fitted.steps import Lookup, Projection
+from game.losses import Pinball
 from game.metrics import metric_named
 from game.registry import all_nodes
 
@@ -234,7 +235,7 @@ def test_a_lookup_has_no_key_that_one_group_has(text):
 @pytest.mark.parametrize("text", ["Constant", "GBM(rounds=3)"])
 def test_a_model_of_quantiles_starts_from_no_rows_target(text):
     target = np.random.default_rng(0).normal(size=200)
-    data = numeric(np.arange(200.0)[:, None], target, quantiles=(0.1, 0.9))
+    data = numeric(np.arange(200.0)[:, None], target, objective=Pinball((0.1, 0.9)))
     arrays = {}
     stored = json.dumps(pack(fitted(text, data, keep_rows=False), arrays))
     assert not [each for each in target.tolist() if repr(each) in stored]

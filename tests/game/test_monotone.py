@@ -14,7 +14,7 @@ from game.errors import InputError
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.directions import direction_of
-from game.losses import Pinball
+from game.losses import Pinball, SquaredError
 from game.registry import all_nodes
 from game.template import Template
 from game.templates.concrete import concrete
@@ -129,7 +129,7 @@ def test_no_draw_of_a_nodes_parameters_breaks_the_order(node):
 
 @pytest.mark.parametrize("text", ["GBM", "NN", "GBM(loss=absolute)"])
 def test_quantiles_keep_the_directions_too(text):
-    data = table(0, False).changed(lambda rows: {"quantiles": () if "loss" in text else (0.2, 0.8)})
+    data = table(0, False).with_loss(SquaredError() if "loss" in text else Pinball((0.2, 0.8)))
     model = fitted(text, data)
     assert swept(model.predict, data.values[:40], 0).min() > -1e-9
     covered = (data.target[:, None] <= model.predict(data.values)).mean(axis=0)
