@@ -1,4 +1,7 @@
-"""A zip of one JSON manifest and NumPy arrays: the container of model files, knowledge files and stores."""
+"""Reading and writing the zip archives that hold model files, knowledge files and stored fold models.
+
+An archive has one JSON manifest and any number of NumPy arrays.
+"""
 
 import hashlib
 import json
@@ -17,8 +20,10 @@ from automl.version import __version__
 from game.errors import InputError
 
 MOST_UNPACKED_BYTES = 4_000_000_000
-_MOST_GROWTH, _SMALL_BYTES = 100, 200_000_000
-"""No real file of some size unpacks to a hundred times that."""
+_MOST_GROWTH = 100
+"""The largest allowed ratio of an archive's unpacked size to its size on disk, as a guard against zip bombs."""
+_SMALL_BYTES = 200_000_000
+"""An archive that unpacks to at most this many bytes is accepted whatever its compression ratio."""
 DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -29,7 +34,7 @@ DAMAGE = (
     RuntimeError,
     AttributeError,
 )
-"""These are the errors that reading a damaged file can raise."""
+"""The exception types that reading a damaged archive can raise."""
 _MANIFEST = "manifest.json"
 
 
@@ -47,13 +52,16 @@ def write_archive(
 
 
 def _checksum(archive: zipfile.ZipFile) -> bytes:
-    """Return a digest of the members' names and CRCs, which an edit of the archive leaves out of date."""
+    """Return a digest of the names and CRCs of the archive's members.
+
+    `write_archive` stores the digest as the zip comment, so a later edit of the archive can be detected.
+    """
     members = [(member.filename, member.CRC) for member in archive.infolist()]
     return hashlib.sha256(json.dumps(members).encode()).hexdigest().encode()
 
 
 def _is_intact(path: Path) -> bool:
-    """Return whether the file provably is what `write_archive` wrote."""
+    """Return whether the archive's checksums show that it is unchanged since `write_archive` wrote it."""
     try:
         with zipfile.ZipFile(path) as archive:
             return archive.comment == _checksum(archive) and archive.testzip() is None
@@ -62,15 +70,20 @@ def _is_intact(path: Path) -> bool:
 
 
 def check_unpacked_size(archive: zipfile.ZipFile, path: Path) -> None:
-    """Refuse a file that unpacks past the limit. One that is not compressed shows its size, and has none."""
-    size, unpacked = path.stat().st_size, sum(member.file_size for member in archive.infolist())
-    if unpacked > max(size, limit := min(MOST_UNPACKED_BYTES, max(_SMALL_BYTES, _MOST_GROWTH * size))):
+    """Raise an InputError if the archive would unpack to an implausible size, as a zip bomb does.
+
+    An archive that is not compressed always passes, since it unpacks to no more than its size on disk.
+    """
+    size = path.stat().st_size
+    unpacked = sum(member.file_size for member in archive.infolist())
+    limit = min(MOST_UNPACKED_BYTES, max(_SMALL_BYTES, _MOST_GROWTH * size))
+    if unpacked > max(size, limit):
         raise InputError(f"{path} unpacks to more than the limit of {limit / 1e9:.2g} GB; give a smaller file.")
 
 
 @contextmanager
 def opened_archive(path: Path) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """Yield the manifest, and a function that reads an array by name."""
+    """Open an archive, and yield its JSON manifest and a function that reads one of its arrays by name."""
     with zipfile.ZipFile(path) as archive:
         check_unpacked_size(archive, path)
         read: dict[str, np.ndarray] = {}
@@ -103,7 +116,10 @@ def write_format(
     arrays: Mapping[str, np.ndarray],
     compress: bool = True,
 ) -> None:
-    """Write a file for the user to keep, which says its kind and its version."""
+    """Write a model file or a knowledge file atomically, with its kind and format version in the manifest.
+
+    If the compressed file would be refused as a zip bomb when it is loaded, it is written uncompressed.
+    """
     label = {"format": f"game-automl {kind}", "version": version, "written_by": __version__}
     with replacing(path) as temporary:
         write_archive(temporary, label | manifest, arrays, compress)
@@ -122,7 +138,11 @@ def too_new(path: Path, found: int, known: int) -> InputError:
 
 @contextmanager
 def opened_format(path: Path, kind: str, version: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
-    """Open a file of this kind and up to this version. An error in reading an intact file is left as it is."""
+    """Open a model file or a knowledge file, and yield its manifest and a function that reads arrays by name.
+
+    A file of another `kind`, of a format newer than `version`, or with damage raises an InputError. If the
+    file's checksums are intact, an error in reading it is a bug of ours, and is raised unchanged.
+    """
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}; give the path of a {kind} file.")

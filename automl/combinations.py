@@ -13,17 +13,19 @@ from game.errors import InputError
 
 
 class Trait(Enum):
+    """A fact about a fit that may conflict with another: an option, a kind of target, or a use of the model."""
+
     NUMERIC_TARGET = auto()
     CLASSES = auto()
     OVER_TWO_CLASSES = auto()
     CONDENSED_MATRIX = auto()
-    """The table is a wide sparse matrix, which a search has condensed."""
+    """The table is a wide sparse matrix, which was reduced to fewer dense columns for the search."""
 
     ONE_TEMPLATE = auto()
-    """One template is fitted on all rows, so that none is held out."""
+    """A single template is fitted on all rows without a search, so there are no held-out rows."""
     CHUNKS = auto()
     HARD_VOTE = auto()
-    """The chunks' models vote on a class. Without chunks, `vote` has no effect."""
+    """The table is fitted in chunks, and the chunks' models predict a class by majority vote."""
     COSTS = auto()
     MONOTONE = auto()
     QUANTILES = auto()
@@ -32,7 +34,7 @@ class Trait(Enum):
     SPLITTER = auto()
     VALIDATION_DATA = auto()
     THRESHOLD_METRIC = auto()
-    """The metric tunes a threshold of its own, as `f1` does."""
+    """The metric needs a tuned decision threshold, as `f1` does."""
 
     EXPORT = auto()
     SERVE = auto()
@@ -70,11 +72,11 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
         "A model of a wide sparse matrix has no columns to send; call it from Python."
     ),
 }
-"""For each pair that is refused, the one sentence that the user is told."""
+"""The error message for each pair of traits that cannot be combined in one fit."""
 
 
 def traits_of(settings: Settings) -> set[Trait]:
-    """Return the traits that follow from the settings alone."""
+    """Return the facts about a fit, such as the use of costs, that its settings alone determine."""
     holds = {
         Trait.COSTS: bool(settings.costs),
         Trait.MONOTONE: bool(settings.monotone),
@@ -87,6 +89,7 @@ def traits_of(settings: Settings) -> set[Trait]:
 
 
 def refuse_conflicts(traits: Iterable[Trait]) -> None:
+    """Raise an InputError if the traits include a pair that is listed in `CONFLICTS`."""
     present = set(traits)
     for pair, sentence in CONFLICTS.items():
         if present.issuperset(pair):

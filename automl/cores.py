@@ -1,4 +1,4 @@
-"""How many cores `n_jobs` stands for, and keeping numerical libraries from taking more."""
+"""Turning `n_jobs` into a number of cores, and controlling the threads of this process."""
 
 import sys
 import threading
@@ -11,23 +11,32 @@ from threadpoolctl import ThreadpoolController
 
 
 def cores_for(n_jobs: int | None) -> int:
-    available, wanted = joblib.cpu_count(), int(n_jobs or 1)
+    """Return the number of cores to use.
+
+    As in scikit-learn, None is one core, -1 is all and -2 is all but one.
+    """
+    available = joblib.cpu_count()
+    wanted = int(n_jobs or 1)
     return min(wanted, available) if wanted > 0 else max(1, available + 1 + wanted)
 
 
 @lru_cache(maxsize=1)
 def _libraries(modules_imported: int) -> ThreadpoolController:
-    """Finding the numerical libraries takes milliseconds, and only an import can add one."""
+    """Return a controller for the thread pools of the loaded BLAS and OpenMP libraries.
+
+    Finding the libraries takes milliseconds, so the result is cached. `modules_imported` is only the cache key:
+    a new library can appear only after an import.
+    """
     return ThreadpoolController()
 
 
 _limiting = threading.Lock()
-_QUICK_TURN = 1e-4
+_SHORT_SWITCH_SECONDS = 1e-4
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """BLAS and OpenMP start no threads of their own inside this."""
+    """Limit BLAS and OpenMP to one thread for the duration of the `with` block."""
     libraries = _libraries(len(sys.modules))
     with _limiting:
         # BLAS has one limit for the process. If another thread has set it, that thread alone puts it back.
@@ -39,10 +48,16 @@ def one_thread() -> Iterator[None]:
 
 @contextmanager
 def quick_turns() -> Iterator[None]:
-    """Beside a busy thread, each read or array operation waits a turn of 5 ms to get Python's lock back."""
+    """Make Python switch between threads more often for the duration of the `with` block.
+
+    While another thread is busy, each file read or array operation has to wait for the switch interval, by
+    default 5 ms, to get the global interpreter lock back. A shorter interval cuts that wait.
+    """
     with _limiting:
-        if is_slow := (usual := sys.getswitchinterval()) > 2 * _QUICK_TURN:
-            sys.setswitchinterval(_QUICK_TURN)
+        usual = sys.getswitchinterval()
+        is_slow = usual > 2 * _SHORT_SWITCH_SECONDS
+        if is_slow:
+            sys.setswitchinterval(_SHORT_SWITCH_SECONDS)
     try:
         yield
     finally:

@@ -1,4 +1,7 @@
-"""The settings `monotone`, `costs` and `quantiles` in the form that JSON holds. It imports nothing slow."""
+"""Validation of the settings `monotone`, `costs` and `quantiles`, and their conversion to JSON types.
+
+This module imports nothing slow, so that the command line can use it at start-up.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -13,7 +16,7 @@ def _is_number(value: Any) -> bool:
 
 
 def plain_monotone(given: Any) -> dict[str, int] | None:
-    """Return each column's direction, or None if `given` is not such a dict."""
+    """Return the monotonic constraints as a dict from column name to 1, 0 or -1, or None if invalid."""
     if not (
         isinstance(given, Mapping) and all(_is_number(each) and each in (1, 0, -1) for each in given.values())
     ):
@@ -22,7 +25,10 @@ def plain_monotone(given: Any) -> dict[str, int] | None:
 
 
 def plain_costs(given: Any) -> list[list[Any]] | None:
-    """Return each true label, predicted label and cost, from a dict of pairs or from such a list; or None."""
+    """Return the misclassification costs as [true label, predicted label, cost] lists, or None if invalid.
+
+    `given` is a dict from (true, predicted) pairs to costs, or already a list of triples.
+    """
     if isinstance(given, Mapping):
         given = [(*pair, cost) if isinstance(pair, tuple) else () for pair, cost in given.items()]
     if not (
@@ -35,7 +41,10 @@ def plain_costs(given: Any) -> list[list[Any]] | None:
 
 
 def plain_quantiles(given: Any) -> list[float] | None:
-    """Return the levels in the order given, or None unless they are different shares."""
+    """Return the quantile levels as a list of floats in the order given, or None if they are invalid.
+
+    Valid quantile levels are distinct, lie strictly between 0 and 1, and number at most `MOST_QUANTILES`.
+    """
     levels = list(given) if isinstance(given, Iterable) else [given]
     if not all(_is_number(each) and 0 < each < 1 for each in levels):
         return None

@@ -1,4 +1,4 @@
-"""Errors of the surroundings, which the search must not take for a learner's failure."""
+"""Errors that the machine causes, such as a full disk, which the search must not blame on a learner."""
 
 from game.errors import InputError
 

@@ -1,4 +1,4 @@
-"""What to say when an optional part's libraries are not installed."""
+"""The error message for a missing optional dependency."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
+    """Turn a failed import in the `with` block into an InputError that names the extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,8 @@
-"""A search survives its own faults: an error in a part that only guides it costs that part, not the model."""
+"""Handling of internal errors during a search.
+
+An error in a component that only guides the search costs that component and issues a warning. The user still
+gets a model.
+"""
 
 import os
 import traceback
@@ -12,13 +16,16 @@ from automl.notes import AutoMLWarning, SearchFaultWarning, notes_so_far, warn
 from game.errors import InputError
 
 RAISE_FAULTS = "AUTOML_RAISE_FAULTS"
-"""If this environment variable is 1, the warning is raised. No filter can hide that, in any child process."""
+"""The name of an environment variable that, if set to 1, turns a `SearchFaultWarning` into an exception.
+
+Unlike a warnings filter, the variable also reaches child processes, and no other filter can override it.
+"""
 _OPENING = "The search survived an internal error"
 
 
 @dataclass(frozen=True)
 class Fault:
-    """An exception as plain text, which can also travel from a worker."""
+    """An exception's type, source location and message as plain text, which a worker process can send back."""
 
     kind: str
     place: str
@@ -64,5 +71,5 @@ def surviving(part: str) -> Iterator[None]:
 
 
 def faults_among(warnings: Iterable[str]) -> list[str]:
-    """Return those of a model's stored warnings that tell of a fault."""
+    """Return the stored warnings of a model that report an internal error during its search."""
     return [each for each in warnings if each.startswith(_OPENING)]

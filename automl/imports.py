@@ -1,4 +1,4 @@
-"""Quick imports, for processes of our own: the command's and the workers'."""
+"""Faster start-up for the processes that automl owns: the command line and the workers."""
 
 import gc
 import sys
@@ -9,9 +9,11 @@ from importlib import import_module
 
 @contextmanager
 def quick_imports(*unused: str) -> Iterator[None]:
-    """Import LightGBM without these of its optional packages, which take ten times as long as it does.
+    """Import LightGBM quickly, and pause garbage collection during the imports in the `with` block.
 
-    The garbage collector rests meanwhile, since it would go through the new modules again and again.
+    The optional packages named in `unused` are hidden from LightGBM, because they take ten times as long to
+    import as LightGBM itself. The garbage collector is paused because it would scan the new modules again and
+    again.
     """
     hidden = [name for name in unused if name not in sys.modules]
     gc.disable()

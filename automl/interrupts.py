@@ -1,4 +1,4 @@
-"""Ctrl-C, put off to a moment at which the best model so far is whole."""
+"""Deferred handling of Ctrl-C, so that an interrupted search still returns its best model so far."""
 
 import signal
 import threading
@@ -11,18 +11,26 @@ from game.errors import InputError
 
 @dataclass
 class Stop:
+    """A flag that asks a running fit to stop early, and the signal handler that sets it on Ctrl-C."""
+
     has_model: bool = False
     requested: bool = False
     cause: str = "The search was interrupted."
 
     def give_up(self, cause: str) -> None:
-        """End the work for a cause that would fail every task: with the best model so far, or an error."""
+        """Stop the fit because of a problem, such as a full disk, that would make every further task fail.
+
+        If a model exists already, the fit ends with it. Otherwise this raises an InputError with `cause`.
+        """
         if not self.has_model:
             raise InputError(cause)
         self.requested, self.cause = True, cause
 
     def __call__(self, number: int, frame: object) -> None:
-        """With nothing to save, or when asked twice, it interrupts at once."""
+        """Handle Ctrl-C by asking the fit to stop.
+
+        On a second Ctrl-C, or if there is no model to save yet, raise KeyboardInterrupt instead.
+        """
         if self.requested or not self.has_model:
             raise KeyboardInterrupt
         self.requested = True
@@ -30,7 +38,10 @@ class Stop:
 
 @contextmanager
 def deferred_interrupts(stop: Stop) -> Iterator[Stop]:
-    """Let `stop` handle the signals that would raise KeyboardInterrupt; the caller's own handlers stay."""
+    """Install `stop` as the handler of SIGINT and SIGTERM for the duration of the `with` block.
+
+    Only signals that would otherwise raise KeyboardInterrupt are taken over, so a caller's own handlers stay.
+    """
     signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     taken = [each for each in signals if signal.getsignal(each) is signal.default_int_handler]
     for each in taken:

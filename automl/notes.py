@@ -1,4 +1,4 @@
-"""Warnings that a model remembers, for its report."""
+"""Warning classes, and the recording of a fit's warnings so that the model's report can show them."""
 
 import warnings
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class AutoMLWarning(UserWarning):
 
 
 class DriftWarning(AutoMLWarning):
-    """The rows to predict are unlike the training rows, in the columns that the message names.
+    """A warning of data drift: the rows to predict differ from the training rows in the columns that it names.
 
     Examples
     --------
@@ -52,18 +52,22 @@ class SearchFaultWarning(AutoMLWarning):
 
 
 def warn(message: str, remembered: str | None = None, category: type[AutoMLWarning] = AutoMLWarning) -> None:
-    """Warn now, and keep the message for the model file; or `remembered`, if it shows a cell or a path."""
+    """Issue a warning, and record it so that it is saved with the model that is being fitted.
+
+    If `message` quotes a cell or a path, pass a version without them as `remembered`, which is saved instead.
+    """
     _notes.get([]).append(remembered or message)
     warnings.warn(message, category, stacklevel=3)
 
 
 def notes_so_far() -> tuple[str, ...]:
-    """Return the messages that the running fit has kept."""
+    """Return the warning messages that the current fit has recorded so far."""
     return tuple(_notes.get([]))
 
 
 @contextmanager
 def taking_notes() -> Iterator[list[str]]:
+    """Yield a list that collects the messages of all calls to `warn` inside the `with` block."""
     notes: list[str] = []
     earlier = _notes.set(notes)
     try:

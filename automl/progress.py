@@ -21,7 +21,7 @@ class Progress:
     seconds_left: float
     share_done: float
     chunks: tuple[int, int] | None = None
-    """How many chunks are done, and of how many."""
+    """For a fit in chunks, the number of chunks that are finished and the total number of chunks."""
 
 
 Report = Callable[[Progress], None]
@@ -29,7 +29,10 @@ Report = Callable[[Progress], None]
 
 @contextmanager
 def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Report]:
-    """Nothing is shown until the search reports, so that a refusal before it stands alone."""
+    """Yield a callback that shows a search's progress on standard error, or shows nothing if `verbose` is 0.
+
+    The `opening` lines are printed only at the first call, so an input error before the search appears alone.
+    """
     console = Console(stderr=True)
     with ExitStack() as stack:
 
@@ -43,7 +46,10 @@ def progress_display(verbose: int, opening: Sequence[str] = ()) -> Iterator[Repo
 
 
 def recording(report: Report, elapsed: Callable[[], float], history: list[list[float]]) -> Report:
-    """Return a report that also adds each new loss to `history`, with the seconds that have elapsed."""
+    """Return a progress callback that records the loss curve in `history`, and then calls `report`.
+
+    An entry of [elapsed seconds, loss] is appended whenever the best loss changes.
+    """
 
     def record(progress: Progress) -> None:
         is_new = not history or history[-1][1] != progress.loss
@@ -62,7 +68,7 @@ def _live_line(console: Console, stack: ExitStack) -> Report:
 
 
 class _PlainLines:
-    """Lines are printed ever less often, so that a long run leaves a short log."""
+    """A progress callback for logs, which prints at growing intervals so that a long run leaves a short log."""
 
     def __init__(self) -> None:
         self._start = time.monotonic()
@@ -77,7 +83,8 @@ class _PlainLines:
 
 def _line(progress: Progress) -> str:
     parts = [f"{max(0, progress.seconds_left):.0f} s left"] if progress.seconds_left < math.inf else []
-    parts.append(f"{progress.trials:,} trial{'s' * (progress.trials != 1)}")
+    noun = "trial" if progress.trials == 1 else "trials"
+    parts.append(f"{progress.trials:,} {noun}")
     if progress.chunks:
         parts.append("{:,} of {:,} chunks".format(*progress.chunks))
     if not math.isnan(progress.loss):

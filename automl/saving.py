@@ -1,4 +1,4 @@
-"""Files that are whole or absent, whenever the writer is stopped."""
+"""Atomic file writing: an interrupted write never leaves a partial file behind."""
 
 import errno
 import os
@@ -34,7 +34,11 @@ def reporting_full_disk(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a private file beside `path`, which takes its place and permissions once it is written whole."""
+    """Write a file atomically: yield a temporary path to write to, and then rename it to `path`.
+
+    The temporary file is readable only by its owner. Just before the rename it gets the permissions of the file
+    that it replaces, or those of a new file.
+    """
     path = path.resolve()
     temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
     try:
@@ -51,7 +55,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def _new_file_status(path: Path) -> os.stat_result:
-    """Return the status that a new file gets here, since the umask cannot be read without changing it."""
+    """Return the owner, group and mode that a new file at `path` would get, by creating one and removing it.
+
+    The umask cannot be read without changing it, so it is not used.
+    """
     path.touch(exist_ok=False)
     status = path.stat()
     path.unlink()
@@ -59,7 +66,7 @@ def _new_file_status(path: Path) -> os.stat_result:
 
 
 def _grant(path: Path, access: os.stat_result) -> None:
-    """Give the file this owner, group and mode, as far as the user and the file system may."""
+    """Give the file the owner, group and mode in `access`, as far as the user and the file system allow."""
     mode = stat.S_IMODE(access.st_mode)
     if sys.platform != "win32":
         with suppress(OSError):

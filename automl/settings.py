@@ -1,4 +1,7 @@
-"""What the user may set. It imports nothing slow, so that a run can record its settings before all else."""
+"""The settings of a fit.
+
+This module imports nothing slow, so that a run can record its settings before it does anything else.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -12,7 +15,7 @@ _NOT_STORED = ("cluster", "run_dir", "read_options", "template_is_saved")
 
 @dataclass(frozen=True)
 class Settings:
-    """The estimators' arguments, under the same names."""
+    """All settings of a fit, under the same names as the arguments of the estimators' constructors."""
 
     time_budget: float | None = None
     max_trials: int | None = None
@@ -50,19 +53,31 @@ class Settings:
     costs: Any = None
     quantiles: Any = None
     template_is_saved: bool = False
-    """Whether the template came from a file, and so perhaps from another table. It is no argument."""
+    """Whether `template` was loaded from a file, and so may have been found on another table.
+
+    This field is internal: no estimator has such an argument.
+    """
 
     @property
     def seconds(self) -> float:
+        """The time limit in seconds, which is infinite if only `max_trials` limits the search."""
         if self.time_budget is None:
             return DEFAULT_SECONDS if self.max_trials is None else math.inf
         return float(self.time_budget)
 
     def plain(self) -> dict[str, Any]:
-        """Return the checked settings that JSON can hold, with no path or address."""
+        """Return the validated settings as a dict that can be stored as JSON.
+
+        File paths, cluster addresses and Python objects, such as a callable metric, are left out.
+        """
         values = {name: value for name, value in vars(self).items() if name not in _NOT_STORED}
-        values |= {"template": self.template and str(self.template), "knowledge": self.knowledge and "default"}
-        types = self.column_types and {str(name): kind for name, kind in self.column_types.items()}
+        if self.template:
+            values["template"] = str(self.template)
+        if self.knowledge:
+            values["knowledge"] = "default"
+        types = self.column_types
+        if types:
+            types = {str(name): kind for name, kind in types.items()}
         simple = {name: value for name, value in values.items() if isinstance(value, str | int | float | None)}
         others = ("nodes", "series", "monotone", "costs", "quantiles")
         return simple | {name: values[name] for name in others} | {"column_types": types}

@@ -1,4 +1,4 @@
-"""Temporary folders, which only their owner can read and which do not outlast a kill for long."""
+"""Private temporary folders, which are cleaned up even if the process that made them is killed."""
 
 import os
 import shutil
@@ -16,10 +16,15 @@ from automl.errors import NoRoomError
 from automl.saving import reporting_full_disk
 
 _is_tracked: dict[str, bool] = {}
+"""For each open temporary folder, whether it is registered with loky's resource tracker."""
 
 
 def _prefix() -> str:
-    """Machines and containers may share a folder, and a process id means something in only one."""
+    """Return the prefix of our temporary folders' names, which identifies this host and process-id namespace.
+
+    Several machines or containers may share a temporary directory, and the process id in a folder's name is
+    meaningful only on the one that made the folder.
+    """
     try:
         namespace = Path("/proc/self/ns/pid").stat().st_ino
     except OSError:
@@ -38,6 +43,7 @@ def _root() -> Path:
 
 
 def _remove_leftovers() -> None:
+    """Delete the temporary folders of earlier fits whose process no longer exists."""
     prefix = _prefix()
     for folder in _root().glob(f"{prefix}*"):
         with suppress(ValueError):
@@ -47,7 +53,10 @@ def _remove_leftovers() -> None:
 
 @contextmanager
 def temporary_folder() -> Iterator[Path]:
-    """If this process is killed, the next fit removes the folder, unless `remove_if_killed` has."""
+    """Yield a private temporary folder, and delete it afterwards.
+
+    If the process is killed, the next fit deletes the folder. See `remove_if_killed` for immediate clean-up.
+    """
     _remove_leftovers()
     with reporting_full_disk(_root()):
         made = tempfile.TemporaryDirectory(prefix=f"{_prefix()}{os.getpid()}-", ignore_cleanup_errors=True)
@@ -61,7 +70,10 @@ def temporary_folder() -> Iterator[Path]:
 
 
 def remove_if_killed() -> None:
-    """Have loky's tracker watch the open folders. That starts a process, which a short fit cannot afford."""
+    """Register the open temporary folders with loky's resource tracker, which deletes them if we are killed.
+
+    The tracker is a separate process. Starting it takes time, so short fits do not call this function.
+    """
     for folder in [folder for folder, is_tracked in _is_tracked.copy().items() if not is_tracked]:
         resource_tracker.register(folder, "folder")
         _is_tracked[folder] = True

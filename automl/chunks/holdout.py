@@ -1,4 +1,4 @@
-"""The rows that a fit in chunks holds out, and those that it may learn from."""
+"""Splitting a table that is fitted in chunks into a holdout and training rows."""
 
 from dataclasses import dataclass, replace
 
@@ -13,21 +13,27 @@ from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Dataset
 from game.errors import InputError
 
-_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS = 0.1, 10_000
+_HOLDOUT_SHARE = 0.1
+_MOST_HOLDOUT_ROWS = 10_000
 _CELLS_AT_ONCE = 4_000_000
 _GROUP_SHARE = 0.25
+"""The fraction of groups that are kept out of training when a table has both groups and a time order."""
 
 
 @dataclass(frozen=True)
 class Held:
+    """The training rows and the holdout of a table that is fitted in chunks."""
+
     rows: PartitionedRows
     buckets: range
-    """These buckets have the rows to learn from."""
+    """The range of hash buckets whose rows may be used for training."""
     holdout: Dataset | None
 
 
 @dataclass(frozen=True)
 class _Before:
+    """A view of a partitioned table that has only the rows with a time before `moment`."""
+
     rows: PartitionedRows
     moment: float
 
@@ -38,7 +44,7 @@ class _Before:
 
 @dataclass(frozen=True, eq=False)
 class _Unlike:
-    """A table without the copies of the user's validation rows."""
+    """A view of a partitioned table that omits the duplicates of the user's validation rows."""
 
     rows: PartitionedRows
     holdout: Dataset
@@ -52,7 +58,11 @@ class _Unlike:
 
 
 def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset, as_version_2: bool = False) -> Held:
-    """Hold out the user's validation rows. If a sample of the table has copies of them, no chunk gets those."""
+    """Return a split of the table that uses the user's validation rows as its holdout.
+
+    If `sample`, a sample of the table, contains duplicates of validation rows, then all such duplicates are
+    removed from the training rows. If they are too large a part of the table, they stay and the user is warned.
+    """
     copies = copies_among(sample, holdout, table.schema, as_version_2)
     if not copies.any():
         return Held(table.rows, range(BUCKETS), holdout)
@@ -64,22 +74,28 @@ def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset, as_versio
 
 
 def held(table: Partitioned) -> Held:
-    """A fair sample is held out; or, in time order, the latest rows."""
+    """Split a partitioned table into training rows and a holdout of a tenth, up to about 10,000 rows.
+
+    The holdout is a random sample, or the latest rows if the table has a time order.
+    """
     share = min(_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS / table.shape.rows)
     buckets = range(round(BUCKETS * (1 - share)))
-    rows, holdout = table.rows, table.rows.between(range(buckets.stop, BUCKETS))
+    rows = table.rows
+    holdout = table.rows.between(range(buckets.stop, BUCKETS))
     if len(holdout) and holdout.times is not None:
         # With groups, the latest rows of some are held out, and all rows of those are kept from training.
         among = 1 if holdout.groups is None else _GROUP_SHARE
         buckets = range(BUCKETS if among == 1 else round(BUCKETS * (1 - among)))
         moment = float(np.quantile(holdout.times, 1 - min(_HOLDOUT_SHARE, share / among), method="higher"))
-        rows, holdout = _Before(rows, moment), _since(table, range(buckets.stop % BUCKETS, BUCKETS), moment)
+        rows = _Before(rows, moment)
+        holdout = _since(table, range(buckets.stop % BUCKETS, BUCKETS), moment)
     if not len(holdout):
         raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
     return Held(rows, buckets, holdout)
 
 
 def _since(table: Partitioned, buckets: range, moment: float) -> Dataset:
+    """Return the buckets' rows from the time `moment` on, stopping once there are enough for a holdout."""
     parts = []
     for some in chunk_buckets(buckets, table.shape.rows * table.shape.columns // _CELLS_AT_ONCE + 1):
         data = table.rows.between(some)

@@ -1,4 +1,7 @@
-"""Every row, or group, draws a bucket by hash. A chunk, a holdout and a sample are each a range of buckets."""
+"""Partitioning a large table by hashing each row, or each group of rows, to one of many buckets.
+
+A chunk, a holdout or a random sample is then just a range of buckets.
+"""
 
 import math
 import shutil
@@ -34,7 +37,8 @@ from game.shape import Shape
 _HEAD_ROWS = 1000
 _TIMED_ATTEMPTS = 2
 _CHECKING_SPAN = 1.3
-"""Reading and grouping copies together may take this many times what reading alone may."""
+"""The time for reading a file and grouping its duplicate rows, as a multiple of the time allowed for reading.
+"""
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Partitioned:
     rows: PartitionedRows
     target_range: tuple[float, float]
     sample: Sample = WHOLE
-    """The rows of the file that were read."""
+    """The random sample of the file's rows that was read, which is the whole file if there was time for it."""
 
 
 def partitioned(
@@ -56,10 +60,11 @@ def partitioned(
     text_seconds: float = math.inf,
     sample: Sample | None = None,
 ) -> Partitioned:
-    """Return the table with its buckets.
+    """Read the table, and assign each row to a hash bucket, so that it can be fitted in chunks.
 
-    Of a file that cannot be read by `until`, a sample is. A resumed run gives the `sample` that it began with.
-    Identifiers are left out and the copies of a row share a bucket.
+    A streamed file is copied to `folder`. If it cannot be read by the clock reading `until`, a random sample is
+    read instead. A resumed run passes the `sample` that it began with. Identifier columns are dropped, and
+    duplicate rows go to the same bucket.
     """
     if given.streams and sparse.issparse(given.table):
         return Partitioned(*partitioned_sparse(given, seed))
@@ -98,7 +103,7 @@ class _InMemory:
 
 @dataclass(frozen=True)
 class _Read:
-    """What one pass over a file has found, as it wrote the shards."""
+    """The result of one pass over a file: the sample, column statistics, the first rows and the time."""
 
     sample: Sample
     survey: Survey
@@ -109,11 +114,15 @@ class _Read:
 def _read_once(
     given: FitInputs, file: TableFile, sample: Sample, seed: int, folder: Path, until: float
 ) -> _Read:
-    survey, places, heads = Survey(), dict[str, int](), list[Examples]()
+    """Copy a sample of the file's rows to Parquet shards in `folder`, and collect column statistics."""
+    survey = Survey()
+    places: dict[str, int] = {}
+    heads: list[Examples] = []
 
     def frames() -> Iterator[pd.DataFrame]:
         for examples in given.sampled(file, sample, until):
-            heads[:] = heads or [replace(examples, frame=examples.frame.head(_HEAD_ROWS).copy())]
+            if not heads:
+                heads.append(replace(examples, frame=examples.frame.head(_HEAD_ROWS).copy()))
             kept, columns = survey.add(examples)
             if columns:
                 numbered = {f"c{places.setdefault(name, len(places))}": each for name, each in columns.items()}
@@ -125,9 +134,10 @@ def _read_once(
 
 
 def _read_in_time(given: FitInputs, file: TableFile, seed: int, folder: Path, until: float) -> _Read:
-    """Read all rows, or begin again with a sample once that proves too slow.
+    """Copy the file's rows to shards; if that would not finish by `until`, start again with a random sample.
 
-    The rows that were read until then are dropped: they are the file's first, and it may be sorted.
+    The rows of an abandoned attempt are discarded. They come from the start of the file, which may be sorted,
+    so they are not a random sample.
     """
     sample = WHOLE
     for _ in range(_TIMED_ATTEMPTS):
@@ -153,7 +163,8 @@ def _partitioned_to_files(
             found = f"{read.survey.rows:,} of {file.files.rows_to_parse(WHOLE):,} rows"
             warn(f"Only {found} could be read in time, drawn from the whole table; give more time for all.")
     schema, target, extremes = read.survey.conclude(given.target_for)
-    shards, rows = Shards(folder, schema, target), read.survey.rows
+    shards = Shards(folder, schema, target)
+    rows = read.survey.rows
     if not given.as_version_1:
         checks = TableChecks.of(read.head, given.like, given.reading.for_earlier_run)
         end = start + _CHECKING_SPAN * (until - start)
@@ -173,8 +184,12 @@ def _partitioned_to_files(
 
 
 def _bookkeeping(examples: Examples, kept: np.ndarray, seed: int) -> dict[str, pd.Series | np.ndarray]:
+    """Return the columns that a shard stores beside the inputs, for the rows that the mask `kept` selects."""
     columns = {"answer": examples.answers[kept], "place": examples.frame.index[kept].to_numpy()}
-    columns |= {} if examples.row_weights is None else {"weight": examples.row_weights[kept]}
-    columns |= {} if examples.groups is None else {"family": examples.keys[kept]}
-    columns |= {} if examples.moments is None else {"moment": examples.moments[kept]}
+    if examples.row_weights is not None:
+        columns["weight"] = examples.row_weights[kept]
+    if examples.groups is not None:
+        columns["family"] = examples.keys[kept]
+    if examples.moments is not None:
+        columns["moment"] = examples.moments[kept]
     return columns | {"bucket": buckets_of(examples.keys[kept], seed)}

@@ -1,4 +1,4 @@
-"""Identifiers and copies in a table on disk, of which only a block of rows is in memory at a time."""
+"""Finding identifier columns and duplicate rows in a table on disk, one block of rows at a time."""
 
 import shutil
 import time
@@ -14,29 +14,41 @@ from automl.validation.copies import merged_groups, warn_of_copies
 from automl.validation.table_checks import TableChecks, without
 from game.chunks import BUCKETS, buckets_of
 
-_BLOCK_CELLS, _PROBE_ROWS, _PROBE_CELLS = 2_000_000, 3000, 100_000
+_BLOCK_CELLS = 2_000_000
+"""The approximate size, in cells, of a block of rows that is searched for duplicates at once."""
+_PROBE_ROWS = 3000
+"""The most rows in the sample that decides whether a table has identifier columns or duplicate rows."""
+_PROBE_CELLS = 100_000
+"""The sample that is checked for identifiers and duplicates is cut to this many cells, or to 1,000 rows."""
 _SORT_KEYS = 6
 _PASSES = 3
-"""Grouping a row's copies takes up to this many times as long as reading it did, beside the check itself."""
+"""The estimated time for sorting and rewriting a table to group its duplicates, as a multiple of reading it."""
 
 
 def screened_shards(
     shards: Shards, rows: int, checks: TableChecks, seed: int, reading_seconds: float, until: float
 ) -> tuple[Shards, int, list[str]]:
-    """Return the shards with each row's copies in its bucket, their number of rows, and the identifiers.
+    """Drop identifier columns from an on-disk table, and move duplicate rows into the same hash bucket.
 
-    If the copies of all rows cannot be grouped by `until`, only a sample of them is kept.
+    Returns the new shards, their number of rows, and the names of the identifier columns. If not all rows can
+    be checked for duplicates by the clock reading `until`, only a sample of the rows is kept.
     """
     width = max(1, len(shards.schema.columns))
-    block, probe = max(1000, _BLOCK_CELLS // width), min(_PROBE_ROWS, max(1000, _PROBE_CELLS // width))
-    if not len(sample := shards.between(range(BUCKETS)[: BUCKETS * probe // rows])):
+    block = max(1000, _BLOCK_CELLS // width)
+    probe = min(_PROBE_ROWS, max(1000, _PROBE_CELLS // width))
+    sample = shards.between(range(BUCKETS)[: BUCKETS * probe // rows])
+    if not len(sample):
         return shards, rows, []
     names = checks.identifiers(shards.schema, sample, rows)
     shards = replace(shards, schema=without(shards.schema, sample, names)[0])
     # Sorting brings copies together, unless it begins with the column in which they differ.
     keys = [field.name for field in shards.schema.fields if field.kind != "date"]
-    for order in [keys[:_SORT_KEYS], keys[::-1][:_SORT_KEYS]][: 1 + (rows > probe)]:
-        first, start = shards.first(order, probe, rows), time.monotonic()
+    orders = [keys[:_SORT_KEYS]]
+    if rows > probe:
+        orders.append(keys[::-1][:_SORT_KEYS])
+    for order in orders:
+        first = shards.first(order, probe, rows)
+        start = time.monotonic()
         if len(first) and checks.findings(shards.schema, first, rows)[1] is not None:
             now = time.monotonic()
             seconds = _PASSES * reading_seconds + (now - start) * rows / len(first)
@@ -56,17 +68,22 @@ def screened_shards(
 def _copies(
     shards: Shards, blocks: Iterator[pd.DataFrame], rows: int, checks: TableChecks, until: float
 ) -> pd.Series:
-    """Return the group of each row that is reached in time, by its place in the table."""
+    """Return a group number for each row checked by `until`, such that duplicate rows share a group.
+
+    The result is indexed by the rows' positions in the table. Groups that the user gave are merged in.
+    """
     places, firsts, families = [], [], []
     for frame in blocks:
         data, own = shards.encoded(frame)
         originals = checks.findings(shards.schema, data, rows)[1] if len(data) else None
         places.append(own)
         firsts.append(own if originals is None else own[originals])
-        families += [] if data.groups is None else [data.groups]
+        if data.groups is not None:
+            families.append(data.groups)
         if time.monotonic() > until:
             break
-    in_order = np.argsort(all_places := np.concatenate(places))
+    all_places = np.concatenate(places)
+    in_order = np.argsort(all_places)
     originals = np.searchsorted(all_places[in_order], np.concatenate(firsts)[in_order])
     warn_of_copies(originals)
     groups = merged_groups(np.concatenate(families)[in_order] if families else None, originals)
@@ -74,7 +91,10 @@ def _copies(
 
 
 def _blocks(frames: Iterator[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]:
-    """Yield the frames joined into blocks of at least so many rows. A short last frame joins the last block."""
+    """Concatenate the frames into blocks of at least `rows` rows, and yield them.
+
+    A short last frame is joined to the block before it.
+    """
     waiting: list[pd.DataFrame] = []
     for frame in frames:
         if sum(map(len, waiting)) >= rows and len(frame) >= len(waiting[-1]):
@@ -85,12 +105,15 @@ def _blocks(frames: Iterator[pd.DataFrame], rows: int) -> Iterator[pd.DataFrame]
 
 
 def _partitioned_again(shards: Shards, share: float, groups: pd.Series, seed: int) -> Shards:
+    """Rewrite the shards with buckets hashed from `groups`, and drop the rows that have no group there."""
+
     def regrouped(frame: pd.DataFrame) -> pd.DataFrame:
         found = groups.index.get_indexer(pd.Index(frame["place"]))
         family = groups.to_numpy()[found]
         return frame.assign(family=family, bucket=buckets_of(family, seed))[found >= 0]
 
-    write_shards(map(regrouped, shards.frames(share)), folder := shards.folder / "grouped")
+    folder = shards.folder / "grouped"
+    write_shards(map(regrouped, shards.frames(share)), folder)
     for shard in list(shards.folder.glob("shard=*")):
         shutil.rmtree(shard)
     return replace(shards, folder=folder)

@@ -1,4 +1,4 @@
-"""A table's temporary copy on disk: Parquet files of rows as they were read, in shards by their bucket."""
+"""A temporary copy of a large table on disk, as Parquet files that are sharded by the rows' hash buckets."""
 
 import errno
 import math
@@ -22,27 +22,39 @@ from game.chunks import BUCKETS
 from game.dataset import Dataset
 
 _SHARDS = 32
-"""Folders, each for a range of buckets, so that a chunk is read from few files."""
+"""The number of shard folders. Each holds a range of hash buckets, so that a chunk is read from few files."""
 _BYTES_PER_WRITE = 64_000_000
 _VECTOR_ROWS = 2048
 _PROBE_ROWS = 1000
 _MOST_CHARACTERS = 10_000_000
-"""A table in shards is short of memory, and each character takes about 40 bytes to learn from."""
+"""The most characters of text that the text models of an on-disk table are trained on.
+
+Training takes about 40 bytes for each character, and memory is short whenever a table is kept on disk.
+"""
 _ROWS = "FROM read_parquet($1, union_by_name = true, hive_partitioning = false)"
 
 
 @dataclass(frozen=True)
 class Shards:
-    """The files' inputs are named c0, c1 and so on, beside answer, place, bucket, weight, family and moment."""
+    """A table on disk in Parquet shards, from which any range of hash buckets can be read as a dataset.
+
+    The input columns are named c0, c1 and so on. The other columns are `answer` (the target), `place` (the
+    row's position in the table), `bucket` and, if the table has them, `weight`, `family` (the group) and
+    `moment` (the time).
+    """
 
     folder: Path
     schema: Schema
     target: Target
     text_scores: TextScores | None = None
-    """These add their columns to those of `schema`."""
+    """The fitted text models, if any, whose predictions are added as columns when rows are read."""
 
     def with_text_scores(self, rows: int, seconds: float) -> "Shards":
-        """Return the shards with scores for their texts, learned from as many of all `rows` as time allows."""
+        """Return the shards with text models, whose predictions from the text columns become extra columns.
+
+        The models are trained on as large a sample as `seconds` allows. `rows` is the number of rows in the
+        table.
+        """
         if not scorable(self.schema):
             return self
         probe = self._frame(range(BUCKETS)[: math.ceil(BUCKETS * _PROBE_ROWS / rows)])
@@ -71,18 +83,25 @@ class Shards:
         return sorted(self.folder.glob("shard=*/*.parquet"))
 
     def frames(self, share: float, order: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
-        """Yield a fair share of the rows in batches, sorted by any inputs that `order` names."""
+        """Yield a random fraction `share` of the rows in batches, sorted by the columns named in `order`."""
         query = f"{_ROWS} WHERE bucket < {math.ceil(BUCKETS * share)}"
         query += f" ORDER BY {', '.join(self._keys(order))}" if order else ""
         vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
         with _writing(self.folder) as connection:
             result = connection.execute(query, [list(map(pattern_for, self.files))])
-            while len(frame := result.fetch_df_chunk(vectors)):
+            while True:
+                frame = result.fetch_df_chunk(vectors)
+                if not len(frame):
+                    break
                 yield frame
 
     def first(self, order: Sequence[str], count: int, rows: int) -> Dataset:
-        """Return the first `count` of all `rows` rows, in the order of these inputs."""
-        keys, share = self._keys(order), min(1.0, count / rows)
+        """Return up to `count` rows from the start of the table, when it is sorted by the columns in `order`.
+
+        `rows` is the number of rows in the table.
+        """
+        keys = self._keys(order)
+        share = min(1.0, count / rows)
         # A bound from a sample saves the sorting of most rows.
         bound = (
             f"SELECT quantile_disc({keys[0]}, {min(1.0, 1.5 * share)}) {_ROWS} WHERE bucket < {BUCKETS * share}"
@@ -96,17 +115,23 @@ class Shards:
         return [*(f"c{self.schema.names.index(name)}" for name in order), "place"]
 
     def encoded(self, frame: pd.DataFrame) -> tuple[Dataset, np.ndarray]:
-        """Return the rows that have a usable answer, in the table's order, and their places in the table."""
+        """Encode rows read from the shards, and return them as a dataset with their positions in the table.
+
+        Rows without a usable target are dropped, and the others are put in the table's original order.
+        """
         data, inputs, places = self._unscored(frame)
-        return self.text_scores.added(data, inputs, data.groups) if self.text_scores else data, places
+        if self.text_scores:
+            data = self.text_scores.added(data, inputs, data.groups)
+        return data, places
 
     def _inputs(self, frame: pd.DataFrame) -> pd.DataFrame:
         names = self.schema.names
         return frame[[f"c{place}" for place in range(len(names))]].set_axis(names, axis=1)
 
     def _unscored(self, frame: pd.DataFrame) -> tuple[Dataset, pd.DataFrame, np.ndarray]:
-        """Return the rows, their texts and their places."""
-        codes, places = self.target.encode(frame["answer"]), frame["place"].to_numpy()
+        """Return the rows encoded without text-model columns, their raw texts, and their positions."""
+        codes = self.target.encode(frame["answer"])
+        places = frame["place"].to_numpy()
         order = np.argsort(places)
         order = order[self.target.loss.is_known(codes[order])]
         inputs = self._inputs(frame)
@@ -121,7 +146,10 @@ class Shards:
 
 
 def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
-    """Write rows that have a column `bucket` to their shards, a few large files at a time."""
+    """Write batches of rows to Parquet files in `folder`, sharded by their `bucket` column.
+
+    Batches are buffered, so that the result is a few large files and not many small ones.
+    """
     waiting: list[pd.DataFrame] = []
 
     def flush() -> None:
@@ -136,7 +164,8 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
     size = 0
     for frame in frames:
         waiting.append(frame)
-        if (size := size + frame.memory_usage(deep=True).sum()) > _BYTES_PER_WRITE:
+        size += frame.memory_usage(deep=True).sum()
+        if size > _BYTES_PER_WRITE:
             flush()
             size = 0
     if waiting:
@@ -145,7 +174,7 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
 
 @contextmanager
 def _writing(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
-    """Yield a connection that spills into the folder, and that reports a full disk as other writers do."""
+    """Yield a DuckDB connection that spills to `folder`, and that reports a full disk as a `NoRoomError`."""
     # The folder itself is gone by the time that the user reads the error.
     root = Path(tempfile.gettempdir())
     with reporting_full_disk(root if folder.is_relative_to(root) else folder), connect() as connection:

@@ -15,16 +15,22 @@ MOST_CHUNKS = 10_000
 _MOST_CHUNK_CELLS = 8_000_000
 _LEAST_CHUNK_CELLS = 100_000
 _BYTES_PER_CELL = 56
-"""At the peak of a fit: the values, a split of them, and a learner's own copies."""
+"""The estimated peak memory of a fit, in bytes for each cell of the table.
+
+It covers the values, one split of them, and the learner's own copies.
+"""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?)b?|b|bytes)?")
 
 
 def bytes_in(size: str | float) -> float:
-    """Return the bytes in a number, or in text such as 4GB or 512 MiB."""
+    """Return a memory size in bytes, given as a number or as text such as "4GB" or "512 MiB"."""
     found = _SIZE.fullmatch(str(size).strip().lower())
     if not (found and float(found[1])):
         raise InputError(f"memory_limit (--memory) cannot be {size!r}; give a size such as 4GB.")
-    return float(found[1]) * (1024 if found[3] else 1000) ** " kmgt".index(found[2] or " ")
+    number, prefix, binary_mark = found.groups()
+    base = 1024 if binary_mark else 1000
+    power = "kmgt".index(prefix) + 1 if prefix else 0
+    return float(number) * base**power
 
 
 def _allowed_bytes(limit: str | float | None) -> float:
@@ -35,18 +41,21 @@ def _allowed_bytes(limit: str | float | None) -> float:
 
 @cache
 def _quota() -> float:
-    """DuckDB's own limit follows a container's quota, which psutil does not see."""
+    """Return DuckDB's default memory limit in bytes. Unlike psutil, DuckDB sees a container's quota."""
     with connect() as connection:
         return bytes_in(connection.execute("SELECT current_setting('memory_limit')").fetchall()[0][0])
 
 
 def cells_that_fit(limit: str | float | None, cores: int) -> float:
-    """Return how many cells every core can fit a model on at once."""
+    """Return the size, in cells, of the largest table that all cores have the memory to fit at once."""
     return max(_LEAST_CHUNK_CELLS, (_allowed_bytes(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
 
 
 def cores_that_fit(limit: str | float | None, wanted: int, cells: float) -> int:
-    """Return as many workers as each have room for the table; or for a fair chunk, if even one has not."""
+    """Return how many workers to use, up to `wanted`, so that each has memory for a table of `cells` cells.
+
+    If not even one worker has room for the whole table, the count is for a chunk of moderate size instead.
+    """
     allowed = _allowed_bytes(limit)
 
     def workers_for(cells: float) -> int:

@@ -1,4 +1,4 @@
-"""A sparse matrix that stays sparse in memory, and of which one range of buckets is made dense at a time."""
+"""Fitting a sparse matrix in chunks: the matrix stays sparse, and only one chunk at a time is made dense."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,7 +27,8 @@ class SparseRows:
     matrix: Any
     schema: Schema
     roles: Dataset
-    """The answers, weights, groups and times of the matrix's rows, without their values."""
+    """A dataset without input columns, which holds the targets, weights, groups and times of the matrix's rows.
+    """
     buckets: np.ndarray
 
     def between(self, buckets: range) -> Dataset:
@@ -36,7 +37,8 @@ class SparseRows:
         return replace(self.roles.take(rows), values=values, columns=self.schema.columns, row_key=b"")
 
     def _encoded(self, matrix: Any) -> np.ndarray:
-        schema, is_whole = self.schema, matrix.shape[1] == len(self.schema.names)
+        schema = self.schema
+        is_whole = matrix.shape[1] == len(schema.names)
         if is_whole and all(field.kind == "number" for field in schema.fields):
             # A frame of thousands of columns takes seconds to encode, however few its rows.
             matrix = matrix[:, [column.place[0] for column in schema.columns if column.place]].astype(float)
@@ -48,12 +50,15 @@ class SparseRows:
 def partitioned_sparse(
     given: FitInputs, seed: int
 ) -> tuple[Schema, Target, Shape, SparseRows, tuple[float, float]]:
-    """Return the schema, the target, the shape, the rows and the target's range.
+    """Assign the rows of a sparse matrix to hash buckets, so that it can be fitted in chunks.
 
-    Exact copies become groups.
+    Returns the schema, the target, the shape, the partitioned rows and the range of the target's values. Exact
+    duplicates of a row are put in one group, and so in one bucket.
     """
-    survey, parts = Survey(), []
-    # A survey takes long for each column of each batch, so the roles are read apart unless they are columns.
+    survey = Survey()
+    parts = []
+    # Surveying every column of every batch is slow. So the targets, weights and groups are read beside a dummy
+    # matrix of one column, unless they are columns of the real matrix.
     named = (given.answers, given.weights, given.groups, given.target)
     is_apart = given.time_column is None and not any(isinstance(each, str) for each in named)
     counter = sparse.csr_array(np.arange(given.table.shape[0])[:, None] % 2.0)
@@ -80,7 +85,8 @@ def partitioned_sparse(
         groups=None if given.groups is None else keys[kept],
         times=None if times is None else times[kept],
     )
-    if (originals := _originals(matrix, roles, given.reading.for_earlier_run)) is not None:
+    originals = _originals(matrix, roles, given.reading.for_earlier_run)
+    if originals is not None:
         warn_of_copies(originals)
         roles = replace(roles, groups=merged_groups(roles.groups, originals))
     keys = keys[kept] if roles.groups is None else roles.groups
@@ -89,19 +95,27 @@ def partitioned_sparse(
 
 
 def _schema(given: FitInputs) -> Schema:
-    """Return the schema of three rows: each column's greatest value, its least, and a gap if it has one."""
+    """Infer the schema of a sparse matrix quickly, from a summary of only three rows.
+
+    The rows hold each column's maximum, its minimum, and a missing value if the column has one.
+    """
     matrix = sparse.csc_array(given.table, dtype=float, copy=True)
-    gaps = (matrix * 0).sum(axis=0)
+    nan_if_missing = (matrix * 0).sum(axis=0)
     matrix.data[~np.isfinite(matrix.data)] = 0
     greatest, least = (each.toarray().ravel() for each in (matrix.max(axis=0), matrix.min(axis=0)))
-    rows, survey = sparse.csr_array(np.array([greatest, least, least + gaps])), Survey()
+    rows = sparse.csr_array(np.array([greatest, least, least + nan_if_missing]))
+    survey = Survey()
     survey.add(replace(given, table=rows, answers=np.array([2.5, 1.5, 0.5]), weights=None, groups=None).whole())
     return survey.conclude(target_for("regression"))[0]
 
 
 def _originals(matrix: Any, roles: Dataset, as_version_2: bool) -> np.ndarray | None:
-    """Return each row's first copy, from a few random sums of columns, which are equal where those are."""
-    columns, count = np.arange(matrix.shape[1]), min(_DIGEST_COLUMNS, matrix.shape[1])
+    """Return for each row the position of its first duplicate, or None if chance explains the repeated rows.
+
+    Rows are compared by a few random weighted sums of their columns, which are equal for equal rows.
+    """
+    columns = np.arange(matrix.shape[1])
+    count = min(_DIGEST_COLUMNS, matrix.shape[1])
     sums = sparse.csr_array((np.random.default_rng(0).random(len(columns)), (columns, columns % count)))
     digest = replace(roles, values=(matrix @ sums).toarray(), columns=number_columns("sum", count))
     return repeated_rows(digest, np.zeros(count, dtype=bool), as_version_2)

@@ -1,4 +1,4 @@
-"""Templates fitted on one chunk after another, on every core, for as long as there is time."""
+"""Fitting templates on the chunks of a large table, in parallel, until the chunks or the time run out."""
 
 import math
 from collections import deque
@@ -26,35 +26,39 @@ from game.templates.concrete import modelled_cost
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
+    """The chunks of a partitioned table. Each is a range of hash buckets, and all share one holdout."""
+
     rows: PartitionedRows
     buckets: Sequence[range]
     holdout: Dataset | None
     shape: Shape
-    """The shape of one chunk."""
+    """The dimensions of one chunk, such as its numbers of rows and columns."""
     columns: tuple[Column, ...] = ()
-    """These take the place of the rows' own, if there are any."""
+    """Column descriptions that replace those of the partitioned table, or an empty tuple to keep the table's.
+    """
     travels_whole = False
 
     def dataset(self, split: int) -> Dataset:
         buckets = self.buckets[split]
         key = b"" if buckets == range(BUCKETS) else repr(buckets).encode()
         rows = self.rows.between(buckets)
-        columns, objective = self.columns or rows.columns, self.shape.objective
+        columns = self.columns or rows.columns
+        objective = self.shape.objective
         return replace(rows, columns=columns, eval_set=self.holdout, row_key=key, objective=objective)
 
     def with_loss(self, loss: Loss) -> "Chunks":
-        holdout = self.holdout and self.holdout.with_loss(loss)
+        holdout = self.holdout.with_loss(loss) if self.holdout else self.holdout
         return replace(self, holdout=holdout, shape=replace(self.shape, objective=loss))
 
 
 @dataclass(eq=False)
 class Trained:
-    """One template's models, by chunk."""
+    """The models that one template has produced on the chunks of a table, by chunk number."""
 
     template: Template
     fits: dict[int, FitResult] = field(default_factory=dict)
     models: dict[int, Fitted] = field(default_factory=dict)
-    mishap: Outcome | None = None
+    failure: Outcome | None = None
     seconds: float = 0.0
 
     @property
@@ -70,11 +74,13 @@ class Trained:
         return sum(fit.size for fit in self._in_order)
 
     def fitted(self, hard: bool) -> Fitted:
+        """Return the chunks' models combined, by a vote if `hard` and otherwise by a weighted mean."""
         return combined(
             [self.models[chunk] for chunk in sorted(self.models)], [each.mass for each in self._in_order], hard
         )
 
     def held_out(self, hard: bool) -> np.ndarray:
+        """Return the holdout predictions of the chunks' models, as vote shares if `hard` or as a mean."""
         answers = np.array([fit.predictions for fit in self._in_order], dtype=float)
         if hard:
             return np.eye(answers.shape[2])[answers.argmax(axis=2)].mean(axis=0)
@@ -82,7 +88,10 @@ class Trained:
 
 
 class _ChunkFits:
-    """All templates get a chunk before any gets the next, so that each has a model when time ends."""
+    """A task source that fits every template on every chunk.
+
+    All templates are fitted on one chunk before any is fitted on the next, so each has a model when time ends.
+    """
 
     def __init__(
         self, trained: list[Trained], count: int, store: Store, backend: Backend, end: float, most_bytes: float
@@ -95,12 +104,18 @@ class _ChunkFits:
         self._waiting = deque(product(range(count), range(len(trained))))
 
     def next_task(self, is_idle: bool) -> FitTask | None:
-        """A few finished models beat many cut short, so a later chunk starts only if it can finish."""
+        """Return the next fit of a template on a chunk, or None if no more should start.
+
+        A template that has failed is skipped. One that has a model gets another chunk only if the fit is likely
+        to finish in time, since a few finished models are better than many that were cut short.
+        """
         left = self._end - self._backend.clock()
         while self._waiting and sum(each.size for each in self._trained) <= self._most_bytes:
             chunk, number = self._waiting.popleft()
             trained = self._trained[number]
-            if not (trained.mishap or (trained.models and trained.seconds / len(trained.fits) > left)):
+            is_too_slow = bool(trained.models) and trained.seconds / len(trained.fits) > left
+            if not trained.failure and not is_too_slow:
+                # On the first chunk, the templates that are still waiting share the time that is left.
                 rounds = 1 if chunk else math.ceil((len(self._trained) - number) / self._backend.cores)
                 return FitTask(number, chunk, trained.template, left / rounds)
         return None
@@ -109,7 +124,7 @@ class _ChunkFits:
         trained = self._trained[task.trial]
         trained.seconds += outcome.seconds
         if outcome.status != "ok":
-            trained.mishap = outcome
+            trained.failure = outcome
             return
         trained.fits[task.split] = outcome.value
         if outcome.value.rows:
@@ -128,12 +143,14 @@ def train_across(
     report: Callable[[float], None],
     most_bytes: float = math.inf,
 ) -> list[Trained]:
-    """Fit the templates on as many chunks as time and `most_bytes` allow. `report` is told the share done."""
-    trained, count, left = (
-        [Trained(each) for each in templates],
-        len(chunks.buckets),
-        deadline - backend.clock(),
-    )
+    """Fit each template on as many chunks as possible, and return the chunks' models for each template.
+
+    Fitting stops at the clock reading `deadline`, or once the models together exceed `most_bytes`. `report` is
+    called with the fraction of the fits that are done.
+    """
+    trained = [Trained(each) for each in templates]
+    count = len(chunks.buckets)
+    left = deadline - backend.clock()
     last_moment = deadline - min(0.5, 0.1 * left)
     end = last_moment - min(1.0, 0.09 * left)
     work = min(left, count * sum(modelled_cost(template, chunks.shape) for template in templates))

@@ -1,4 +1,4 @@
-"""`automl explain`."""
+"""The command `automl explain`: permutation importance, partial dependence and per-row contributions."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +17,20 @@ from automl.printing import printable
 from automl.tables.reading import Reading
 from game.errors import InputError
 
-_DEPENDENCES, _SHOWN_COLUMNS, _SHOWN_CREDITS, _SHOWN_POINTS, _BAR = 3, 20, 5, 6, 30
+_DEPENDENCES = 3
+"""The number of most important columns for which partial dependence is computed."""
+_SHOWN_COLUMNS = 20
+_SHOWN_CREDITS = 5
+"""The number of columns whose contributions to a row's prediction are printed one by one."""
+_SHOWN_POINTS = 6
+"""The most points, and the most classes, that are printed of a partial dependence curve."""
+_BAR = 30
+"""The length in characters of the bar that is printed for the most important column."""
 _MOST_COLUMNS = 300
 
 
 def explanation(model: Model, data: Path, reading: Reading, count: int) -> dict[str, Any]:
+    """Return what `automl explain --json` prints for a table, with contributions for `count` rows."""
     rows = sampled_rows(model, batches(model, data, None, reading), importance.MOST_ROWS, count)
     model = model if model.profile else replace(model, profile=Profile.of(rows.values))
     ranked = importance.importance(model, rows, most=_MOST_COLUMNS)
@@ -53,8 +62,10 @@ def _plain(value: Any) -> Any:
 
 
 def _first_rows(model: Model, values: np.ndarray) -> list[dict[str, Any]]:
+    """Return each row's explained prediction, split into a baseline and a contribution from each column."""
     outputs = model.predicted(values)
-    places, credits = explained_outputs(model, outputs), contributions(model, values).to_dict("records")
+    places = explained_outputs(model, outputs)
+    credits = contributions(model, values).to_dict("records")
     return [
         {
             "explains": model.target.output_names[place],
@@ -83,15 +94,14 @@ def show_explanation(found: dict[str, Any], positive: int) -> None:
             lines.append(f"  {f'{value:.6g}' if isinstance(value, float) else value:<20}  {means}")
     for number, row in enumerate(found["contributions"], 1):
         credits = sorted(row["columns"].items(), key=lambda pair: -abs(pair[1]))
-        rest = [("the other columns", sum(each for _, each in credits[_SHOWN_CREDITS:]))]
+        listed = credits[:_SHOWN_CREDITS]
+        if len(credits) > _SHOWN_CREDITS:
+            listed.append(("the other columns", sum(each for _, each in credits[_SHOWN_CREDITS:])))
         lines += [
             "",
             f"Row {number}: {row['explains']} is {row['value']:.4g}, from a baseline of {row['baseline']:.4g}",
         ]
-        lines += [
-            f"  {each:>+11.4g}  {name}"
-            for name, each in credits[:_SHOWN_CREDITS] + rest * (len(credits) > _SHOWN_CREDITS)
-        ]
+        lines += [f"  {each:>+11.4g}  {name}" for name, each in listed]
     if found["formula"]:
         lines += ["", *found["formula"].splitlines()]
     print(*map(printable, lines), sep="\n")

@@ -1,4 +1,4 @@
-"""`automl features`."""
+"""The command `automl features`, which lists a model's engineered features or computes their values."""
 
 import json
 import sys
@@ -18,7 +18,10 @@ _NONE = "The model has no features beyond its columns"
 
 
 def feature_lines(model: Model, most: int | None = None) -> list[str]:
-    """Return a line for each of the most important features, under a heading; or none."""
+    """Return printable lines that list the model's engineered features by importance, under a heading.
+
+    At most `most` features are listed. The result is empty if the model has no engineered features.
+    """
     found = features_of(model)
     shown = f"the first {most} of {len(found)}, " if most and len(found) > most else ""
     lines = [printable(f"  {row.importance:5.3f}  {row.expression}") for row in found[:most].itertuples()]
@@ -34,7 +37,8 @@ def show_features(path: Path, as_json: bool, trust: bool) -> None:
 
 
 def write_features(path: Path, data: Path, reading: Reading, out: Path | None, raw: bool, trust: bool) -> None:
-    if not len(features_of(model := load_model(path, trust))):
+    model = load_model(path, trust)
+    if not len(features_of(model)):
         raise InputError(f"{_NONE}, so there are no values to write.")
     batches = (model.encoded(frame, source_name(data)) for frame in plain_frames(model, data, reading))
     frames = (feature_values(model, values) for values in batches)

@@ -1,4 +1,4 @@
-"""`automl fit` and `automl refit`."""
+"""The commands `automl fit` and `automl refit`, which train a model on a file and save it."""
 
 import sys
 import time
@@ -26,16 +26,21 @@ from automl.tables.target import Target
 from automl.tables.target_inference import target_for
 
 _CLOSING_SECONDS = 0.2
-"""Writing the model and ending Python take about this long."""
+"""The approximate time, in seconds, that saving the model and exiting Python take after a fit."""
 
 
 def counted_from(start: float, settings: Settings) -> float:
-    """Return when the time limit starts: start-up and saving count against it, but for half of it at most."""
+    """Return the `time.monotonic()` reading from which a command's time limit is counted.
+
+    The command's start-up, which began at `start`, and the saving of the model count against the limit.
+    Together they are charged at most half of it.
+    """
     return max(start - _CLOSING_SECONDS, time.monotonic() - max(0, settings.seconds) / 2)
 
 
 def fit_file(request: Request, out: Path, template_out: Path | None, start: float, quiet: bool) -> None:
-    settings, task = request.settings, request.task
+    settings = request.settings
+    task = request.task
     given = FitInputs.of(
         settings,
         request.table,
@@ -73,7 +78,11 @@ def refit_file(
     quiet: bool,
     trust: bool,
 ) -> None:
-    """Refit a model file; `columns` name the weights and groups, and `changes` replace its settings."""
+    """Retrain the model saved at `path` on the table at `data`, and save the result to `out`.
+
+    `columns` names the weight and group columns. Values in `changes` that are not None replace the saved
+    settings.
+    """
     check_output(out, data)
     model = load_model(path, trust)
     settings = Settings(
@@ -87,10 +96,12 @@ def refit_file(
 
 
 def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:
+    """Yield the lines that describe the task and the table to the user before a search starts."""
     kinds = ", ".join(
         f"{count} {kind}" for kind, count in Counter(field.kind for field in schema.fields).items()
     )
-    yield f"Task: {target.description} of {target.name!r}{' (inferred; --task overrides it)' * inferred}"
+    remark = " (inferred; --task overrides it)" if inferred else ""
+    yield f"Task: {target.description} of {target.name!r}{remark}"
     yield f"Table: {rows:,} rows; columns: {kinds or 'none that varies'}"
     if schema.timeline:
         yield f"Time: {schema.timeline.description}"

@@ -50,7 +50,7 @@ Types = Annotated[
     ),
 ]
 ReadSettings = dict[str, Any]
-"""The `read_options` and `column_types` that the flags about reading a table give."""
+"""The settings `read_options` and `column_types`, as built from flags such as --sep and --type."""
 
 
 def _read_settings(
@@ -72,8 +72,13 @@ def _read_settings(
 
 
 def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
-    """Put the flags about reading a table in the place of a command's keyword parameter `read`."""
-    flags, own = signature(_read_settings).parameters, signature(command).parameters
+    """Decorate a command so that it accepts the shared flags for reading a table, such as --sep and --type.
+
+    In the signature that Typer sees, the flags replace the command's keyword parameter `read`. The command
+    receives their values in `read`, as one dict.
+    """
+    flags = signature(_read_settings).parameters
+    own = signature(command).parameters
 
     @wraps(command)
     def run(**given: Any) -> None:
@@ -91,25 +96,30 @@ def chunk_setting(chunks: Chunks) -> int | str | None:
 
 def monotone_setting(flags: list[str] | None) -> dict[str, int] | None:
     signs = {"+": 1, "+1": 1, "1": 1, "-": -1, "-1": -1}
-    pairs = [each.rpartition("=")[::2] for each in flags or []]
-    if odd := [
-        each for each, (name, sign) in zip(flags or [], pairs, strict=True) if not name or sign not in signs
-    ]:
-        raise BadParameter(f"--monotone takes COL=+ or COL=-, and not {odd[0]!r}")
-    return {name: signs[sign] for name, sign in pairs} or None
+    directions = {}
+    for flag in flags or []:
+        name, _, sign = flag.rpartition("=")
+        if not name or sign not in signs:
+            raise BadParameter(f"--monotone takes COL=+ or COL=-, and not {flag!r}")
+        directions[name] = signs[sign]
+    return directions or None
 
 
 def cost_setting(flags: list[str] | None) -> list[list[Any]] | None:
-    """Labels may have colons themselves, if each has as many."""
+    """Parse --cost flags of the form TRUE:PREDICTED=COST into [true label, predicted label, cost] lists.
+
+    The labels may contain colons themselves, provided that both contain the same number.
+    """
     costs = []
     for each in flags or []:
         pair, _, cost = each.rpartition("=")
         parts = pair.split(":")
+        message = f"--cost takes TRUE:PREDICTED=COST, such as bad:good=10, and not {each!r}"
+        if len(parts) % 2:
+            raise BadParameter(message)
+        middle = len(parts) // 2
         try:
-            true, predicted = (":".join(own) for own in zip(*[iter(parts)] * (len(parts) // 2), strict=True))
-            costs.append([true, predicted, float(cost)])
+            costs.append([":".join(parts[:middle]), ":".join(parts[middle:]), float(cost)])
         except ValueError:
-            raise BadParameter(
-                f"--cost takes TRUE:PREDICTED=COST, such as bad:good=10, and not {each!r}"
-            ) from None
+            raise BadParameter(message) from None
     return costs or None

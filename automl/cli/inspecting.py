@@ -1,4 +1,4 @@
-"""`automl inspect`, for people to read."""
+"""The human-readable output of the command `automl inspect`."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -15,7 +15,9 @@ _MOST_COLUMNS = 60
 
 
 def show_inspection(found: dict[str, Any]) -> None:
-    console, readiness, columns = plain_console(), found["readiness"], found["columns"]
+    console = plain_console()
+    readiness = found["readiness"]
+    columns = found["columns"]
     console.width = min(console.width, 120)
     console.print(f"Task: {found['task']}; {found['rows']:,} rows, {len(columns):,} columns\n")
     names: tuple[str, ...] = ("name", "kind", "levels", "missing")
@@ -33,10 +35,10 @@ def show_inspection(found: dict[str, Any]) -> None:
     console.print(f"Nearest known tables: {printable(', '.join(readiness['nearest']))}\n")
     console.print("Predicted hyperparameters")
     names = ("node", "parameter", "value", "low", "high")
-    rows = (
-        [*(each[name] for name in names), f"{rating['score']:.2f}{' outlier' * rating['outlier']}"]
-        for each, rating in zip(found["hyperparameters"], readiness["predictors"], strict=True)
-    )
+    rows = []
+    for each, rating in zip(found["hyperparameters"], readiness["predictors"], strict=True):
+        remark = " outlier" if rating["outlier"] else ""
+        rows.append([*(each[name] for name in names), f"{rating['score']:.2f}{remark}"])
     _show_table(console, (*names, "readiness"), rows)
 
 

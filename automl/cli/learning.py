@@ -1,4 +1,4 @@
-"""`automl learn`."""
+"""The command `automl learn`, which builds a knowledge file for meta-learning from a folder of tables."""
 
 import shlex
 import sys
@@ -28,9 +28,11 @@ def learn_folder(
 ) -> None:
     if trials < 1:
         raise InputError(f"--trials cannot be {trials}; give a whole number of 1 or more.")
-    cores, tables = cores_for(checked(Settings(n_jobs=jobs)).n_jobs), corpus_tables(folder, skipped)
+    cores = cores_for(checked(Settings(n_jobs=jobs)).n_jobs)
+    tables = corpus_tables(folder, skipped)
     check_output(out, folder / "index.csv", *(table.path for table in tables))
-    cache, done = cache or out.with_name(f"{out.name}.cache"), count(1)
+    cache = cache or out.with_name(f"{out.name}.cache")
+    done = count(1)
 
     def tell(table: Experience) -> None:
         if not quiet:

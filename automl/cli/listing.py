@@ -1,4 +1,4 @@
-"""`automl nodes`."""
+"""The command `automl nodes`, which lists the building blocks of templates with their hyperparameters."""
 
 from rich.padding import Padding
 

@@ -1,4 +1,4 @@
-"""`automl predict`, a batch at a time."""
+"""The command `automl predict`, which reads, predicts and writes a table one batch of rows at a time."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from game.errors import InputError
 
 @dataclass(frozen=True)
 class Asked:
-    """What the flags add to the predictions, or change in them."""
+    """The options of `automl predict` that change its output: --interval, --threshold and --reasons."""
 
     interval: float | None = None
     threshold: float | None = None
@@ -51,9 +51,11 @@ def _predictions(
     model: Model, data: Path, reading: Reading, keep: Sequence[str], asked: Asked
 ) -> Iterator[pd.DataFrame]:
     model = model if asked.threshold is None else model.with_threshold(asked.threshold)
-    drift, source = DriftDetector(model), source_of(data)
+    drift = DriftDetector(model)
+    source = source_of(data)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
-        drift.add(values := model.encoded(plain, source))
+        values = model.encoded(plain, source)
+        drift.add(values)
         outputs = model.predicted(values)
         columns = {"prediction": model.decided(outputs)}
         columns |= zip(model.target.output_names, outputs.T, strict=True)

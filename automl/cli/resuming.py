@@ -1,4 +1,4 @@
-"""The command `automl resume`."""
+"""The command `automl resume`, which continues a search from its run folder."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -40,15 +40,19 @@ def resume_run(
 
 
 def _rest_of(journal: Journal) -> dict[str, Any]:
-    """Return what was left of the limits. A finished run only selects again."""
+    """Return the `time_budget` and `max_trials` with which a resumed run uses up its original limits.
+
+    A finished run gets no further trials, so only its ensemble is selected again.
+    """
     if not journal.trial_count:
         return {}
     if journal.facts.get("finished"):
         return {"time_budget": None, "max_trials": journal.trial_count}
     limits = {"max_trials": journal.facts["max_trials"], "time_budget": None}
-    return limits | (
-        {} if (left := journal.facts["seconds_left"]) is None else {"time_budget": max(left, _LEAST_SECONDS)}
-    )
+    left = journal.facts["seconds_left"]
+    if left is not None:
+        limits["time_budget"] = max(left, _LEAST_SECONDS)
+    return limits
 
 
 def _requested(folder: Path, changes: dict[str, Any]) -> Request:

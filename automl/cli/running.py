@@ -1,4 +1,4 @@
-"""How a command ends: a user's mistake is one sentence and exit code 2, and a warning is one line."""
+"""Running a command-line app: an input error prints one sentence and exits with 2, and a warning is a line."""
 
 import io
 import os

@@ -25,7 +25,7 @@ _SHOWN_FEATURES = 5
 
 
 def plain_console() -> Console:
-    """Return a console that reads no text as markup, and that cuts no line off a terminal."""
+    """Return a Rich console that interprets no markup, and that does not wrap lines in a file or a pipe."""
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 10_000
@@ -37,7 +37,8 @@ def show_model(model: Model, path: Path) -> None:
     _show_leaderboard(console, model)
     console.print()
     folds = f", each a mean of up to {model.folds} fold models" if model.finish == "folds" else ""
-    folds += ", refitted on all rows as time allowed" * (model.finish == "refit")
+    if model.finish == "refit":
+        folds += ", refitted on all rows as time allowed"
     folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
     folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
     tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
@@ -74,7 +75,7 @@ def show_model(model: Model, path: Path) -> None:
         levels = ", ".join(map("{:g}".format, quantiles.levels))
         console.print(f"Quantiles {levels}: an estimated pinball loss of {quantiles.loss:.5g}")
     if monotone := model.settings.get("monotone"):
-        directions = [f"{name} ({'-+'[sign > 0]})" for name, sign in monotone.items() if sign]
+        directions = [f"{name} ({'+' if sign > 0 else '-'})" for name, sign in monotone.items() if sign]
         console.print(printable(f"Monotone in {', '.join(directions)}"), soft_wrap=True)
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
@@ -86,7 +87,7 @@ def _show_leaderboard(console: Console, model: Model) -> None:
     entries = model.leaderboard
     statuses = Counter(entry.status for entry in entries)
     troubles = "".join(f", {statuses[status]} {status}" for status in ("failed", "timeout") if statuses[status])
-    shown = f"the best {_SHOWN_TRIALS} of " * (len(entries) > _SHOWN_TRIALS)
+    shown = f"the best {_SHOWN_TRIALS} of " if len(entries) > _SHOWN_TRIALS else ""
     console.print(f"Leaderboard: {shown}{_counted(len(entries), 'trial')}{troubles}")
     names = ("loss", "weight", "seconds", "rows", "origin", "status", "template")
     rows = [_cells(entry) for entry in entries[:_SHOWN_TRIALS]]
@@ -118,4 +119,5 @@ def _add_branch(tree: Tree, template: Template, prefix: str) -> None:
 
 
 def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    ending = "" if count == 1 else "s"
+    return f"{count:,} {noun}{ending}"

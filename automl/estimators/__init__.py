@@ -11,7 +11,7 @@ from automl.model.file import load_model
 
 @with_inherited_entries
 class AutoMLClassifier(Classifier, Searching):
-    """Search for the best ensemble for classes, within a time limit or a number of trials.
+    """Search for the best ensemble of classifiers, within a time limit or a number of trials.
 
     It tries a portfolio of templates (trees of learners), evolves more, and selects an ensemble on out-of-fold
     predictions. The table needs no preparation, and every argument is optional.
@@ -23,8 +23,8 @@ class AutoMLClassifier(Classifier, Searching):
         "average_precision", or a scikit-learn scorer or its name. With two classes, a scorer given by name is
         about the positive class, while one that you make sees your own labels.
     pos_label : label, optional
-        The positive class of two. By default it is the scorer's own `pos_label`; else 1, true or yes; else the
-        rarer class.
+        The positive class of a binary task. By default it is the scorer's own `pos_label`; else 1, true or
+        yes; else the rarer class.
 
     Examples
     --------
@@ -41,7 +41,7 @@ class AutoMLClassifier(Classifier, Searching):
 
 @with_inherited_entries
 class AutoMLRegressor(Regressor, Searching):
-    """Search for the best ensemble for numbers, within a time limit or a number of trials.
+    """Search for the best ensemble of regression models, within a time limit or a number of trials.
 
     It tries a portfolio of templates (trees of learners), evolves more, and selects an ensemble on out-of-fold
     predictions. The table needs no preparation, and every argument is optional.
@@ -52,7 +52,7 @@ class AutoMLRegressor(Regressor, Searching):
         What to optimise: "rmse" (the default), "mae", "r2", "rmsle", "poisson", or a scikit-learn scorer or its
         name.
     pos_label : None
-        Only a classifier has a use for it.
+        Unused. Only a classifier has a positive class.
 
     Examples
     --------
@@ -69,7 +69,7 @@ class AutoMLRegressor(Regressor, Searching):
 
 @with_inherited_entries
 class TemplateClassifier(Classifier, OneTemplate):
-    """Fit one template for classes on all rows, with no search and no time limit.
+    """Fit one classification template (a tree of learners) on all rows, with no search or time limit.
 
     No rows are held out, so there is no estimated loss and no `predict_set`. ``AutoMLClassifier(template=...)``
     has both.
@@ -86,7 +86,7 @@ class TemplateClassifier(Classifier, OneTemplate):
 
 @with_inherited_entries
 class TemplateRegressor(Regressor, OneTemplate):
-    """Fit one template for numbers on all rows, with no search and no time limit.
+    """Fit one regression template (a tree of learners) on all rows, with no search or time limit.
 
     No rows are held out, so there is no estimated loss and no `predict_interval`.
     ``AutoMLRegressor(template=...)`` has both.
@@ -134,8 +134,10 @@ def load(path: str | Path, *, trust: bool = False) -> Any:
     model = load_model(Path(path), trust)
     kinds = (AutoMLRegressor, AutoMLClassifier) if model.validated else (TemplateRegressor, TemplateClassifier)
     estimator = {kind._task: kind for kind in kinds}[model.target.task]()
-    known, settings = estimator.get_params(), dict(model.settings)
+    known = estimator.get_params()
+    settings = dict(model.settings)
     if settings.get("costs"):
-        labels, code_of = model.target.label_list, model.target.code_of
+        labels = model.target.label_list
+        code_of = model.target.code_of
         settings["costs"] = {(labels[code_of(a)], labels[code_of(b)]): cost for a, b, cost in settings["costs"]}
     return estimator.set_params(**{name: settings[name] for name in settings if name in known})._holding(model)

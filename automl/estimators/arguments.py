@@ -1,4 +1,4 @@
-"""The arguments of a search, and of one template."""
+"""The constructor arguments of the AutoML estimators and of the single-template estimators."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,15 +30,16 @@ class Searching(Estimator):
         The only nodes to use, such as ``["GBM", "NN"]``, or those to leave out, such as ``["-KNN"]``. The
         command `automl nodes` lists them.
     knowledge : str, Path or None, default="default"
-        What earlier tables say, from which the portfolio and the predicted hyperparameters come: "default" for
-        the shipped knowledge, a file from `automl learn`, or None for neither.
+        The meta-learning knowledge base, which supplies the starting portfolio of templates and predicts
+        hyperparameters: "default" for the shipped one, a file from `automl learn`, or None to use none.
     interval_level : float, default=0.9
-        The level of the intervals around predicted hyperparameters. It has no bearing on `predict_interval`.
+        The confidence level of the intervals around predicted hyperparameters. It does not affect
+        `predict_interval`.
     acquisition : str, default="expected_improvement"
         How "gaussian_process" and "smac" choose the next trial: "expected_improvement",
         "probability_of_improvement" or "confidence_bound".
     per_second : bool, default=False
-        Whether those two tuners and "tpe" weigh improvement per second of fitting.
+        Whether "gaussian_process", "smac" and "tpe" rank candidates by improvement per second of fitting.
     cv : int, splitter or list of splits, optional
         A number of folds, a scikit-learn splitter, or pairs of training and held-out positions. By default
         there are 3 to 10 folds, or one holdout, as time allows.
@@ -46,15 +47,17 @@ class Searching(Estimator):
         A folder in which every trial is journalled. A fit with the same folder and data goes on where the last
         one stopped.
     ensemble_size : int, default=30
-        The picks, with replacement, in each bag of Caruana's ensemble selection. 1 keeps the best model alone.
+        The number of greedy picks, with replacement, in each bag of Caruana's ensemble selection. 1 keeps the
+        best model alone.
     ensemble_initial : int, default=1
         How many of the best models start each bag.
     ensemble_bags : int, default=10
-        How many selections are made and averaged.
+        How many bags there are. Ensemble selection runs once in each, and the results are averaged.
     ensemble_inclusion : float, default=0.8
         The share of the fitted models that each bag may pick from.
     schema_fitness : {"mean", "best"}, default="mean"
-        Whether a template with wildcards is as fit as the mean or as the best of its draws.
+        Whether a template with wildcards is scored by the mean or by the best loss of the concrete templates
+        that were drawn from it.
     memory_limit : str or float, optional
         The most memory for all processes, in bytes or as text such as "4GB". By default it is the free memory.
         A table that would not fit is fitted in chunks.
@@ -69,14 +72,14 @@ class Searching(Estimator):
         five rows or more. A `template` without wildcards keeps what it needs either way. Only with this are
         the held-out rows' targets and `oof_predictions_` saved.
     quantiles : list of float, optional
-        For a numeric target, the levels that `predict_quantiles` gives, such as ``[0.1, 0.5, 0.9]``. The last
-        35% of the time goes to them.
+        For a numeric target, the quantile levels that `predict_quantiles` gives, such as ``[0.1, 0.5, 0.9]``.
+        The last 35% of the time goes to them.
 
     Attributes
     ----------
     estimated_loss_ : float
-        The loss to expect on new rows, allowing for the choice among many trials. A score such as AUC counts as
-        1 - score.
+        The loss to expect on new rows, corrected for the selection bias of choosing among many trials. A score
+        such as AUC counts as 1 - score.
     estimated_loss_error_ : float
         The standard error of `estimated_loss_`.
     forward_loss_ : float
@@ -89,7 +92,8 @@ class Searching(Estimator):
         absent after a fit in chunks or with `validation_data`. A file or a pickle holds it only with
         `keep_rows`, and a file 300,000 values at most.
     readiness_ : dict
-        How familiar the table was, as in `automl.inspect`. It is absent if no knowledge was used.
+        How similar the table is to those in the knowledge base, as in `automl.inspect`. It is absent if no
+        knowledge was used.
     """
 
     _validates = True

@@ -1,4 +1,4 @@
-"""What every estimator does: fit, predict, save."""
+"""The base class of the estimators, with the methods that they all share, such as fit, predict and save."""
 
 import time
 import warnings
@@ -55,8 +55,8 @@ class Estimator(BaseEstimator):
         name) and "header" (False if the first row is data). By default text is UTF-8 with a header, and the
         rest is detected. It is not saved with the model.
     chunks : int or "auto", optional
-        Fit one model for each of so many chunks of rows, and combine them. A file is then never whole in
-        memory. "auto" makes chunks of at most 8 million cells.
+        Split the rows into this many chunks, fit one model on each, and combine the models. A file is then
+        never whole in memory. "auto" makes chunks of at most 8 million cells.
     vote : {"soft", "hard"}, default="soft"
         Whether the chunks' probabilities are averaged, or a class's probability is its share of their votes.
     cluster : str or Dask client or cluster, optional
@@ -81,9 +81,9 @@ class Estimator(BaseEstimator):
     best_template_ : str
         The text of the best single template, with every default written out.
     general_template_ : str or None
-        The best template with wildcards, or None unless a search drew one three times.
+        The best template that has wildcards, or None unless a search drew three trials from one.
     distillation_ : dict
-        What was lost and saved by distilling. Only an estimator that `distill` returned has it.
+        The accuracy lost and the time and size saved by distilling. Only the result of `distill` has it.
     """
 
     _task: ClassVar[Task]
@@ -133,18 +133,9 @@ class Estimator(BaseEstimator):
         ------
         ValueError
             If the table or an argument cannot be used. The message names the cause.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> TemplateClassifier("GLM").fit(X, y).n_features_in_
-        4
-        >>> TemplateClassifier("GLM").fit(X.assign(species=y), target="species").classes_
-        array([0, 1, 2])
         """
-        start, settings = time.monotonic(), self._settings()
+        start = time.monotonic()
+        settings = self._settings()
         if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
             warnings.warn(
                 "A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 2
@@ -189,15 +180,6 @@ class Estimator(BaseEstimator):
         -------
         estimator
             A new fitted estimator. This one stays as it is.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X[::2], y[::2])
-        >>> model.refit(X, y).best_template_ == model.best_template_
-        True
         """
         model = self._fitted
         target = model.target.name if y is None and target is None else target
@@ -222,15 +204,6 @@ class Estimator(BaseEstimator):
         -----
         DriftWarning
             If the rows are unlike the training rows.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y)
-        >>> model.predict(X.iloc[[0, 60, 120]])
-        array([0, 1, 2])
         """
         outputs = self._outputs(X)
         return self._model.decided(outputs)
@@ -245,16 +218,6 @@ class Estimator(BaseEstimator):
             or "timeout"), the `rows` and the held-out `loss` of its last stage, its `seconds`, its `weight` in
             the ensemble, and the `cause` if it ended early. Losses compare only among trials that went equally
             far.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y)
-        >>> model.leaderboard()[["origin", "status", "rows", "weight"]]
-          origin status  rows  weight
-        0   user     ok   150     1.0
         """
         return as_table(self._fitted.leaderboard)
 
@@ -270,14 +233,6 @@ class Estimator(BaseEstimator):
         -----
         AutoMLWarning
             If the file holds training rows, a series' latest targets, or a pickle.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y)
-        >>> model.save("iris.automl")
         """
         for note in save_model(self._fitted, Path(path), self._keeps_rows):
             warnings.warn(note, AutoMLWarning, stacklevel=2)
@@ -287,7 +242,7 @@ class Estimator(BaseEstimator):
         return bool(getattr(self, "keep_rows", False))
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle holds no more of the training rows than a model file does."""
+        """Return the state to pickle, without per-row training data unless `keep_rows` is set."""
         state = dict(super().__getstate__())
         if "_model" in state and not self._keeps_rows:
             state["_model"] = without_rows(self._model)
@@ -300,6 +255,7 @@ class Estimator(BaseEstimator):
         )
 
     def _holding(self, model: Model) -> Self:
+        """Store the fitted model in this estimator, set the fitted attributes from it, and return self."""
         self._model = model
         out_of_fold = model.out_of_fold
         attributes = {
@@ -309,10 +265,10 @@ class Estimator(BaseEstimator):
             "estimated_loss_": model.estimated_loss if model.validated else None,
             "estimated_loss_error_": model.estimated_loss_error if model.validated else None,
             "pos_label_": model.target.positive_label(model.positive),
-            "forward_loss_": model.forward and model.forward.loss,
-            "forward_loss_error_": model.forward and model.forward.error,
-            "readiness_": model.insight and model.insight["readiness"],
-            "distillation_": model.fit_history and model.fit_history.distillation,
+            "forward_loss_": model.forward.loss if model.forward else None,
+            "forward_loss_error_": model.forward.error if model.forward else None,
+            "readiness_": model.insight["readiness"] if model.insight else None,
+            "distillation_": model.fit_history.distillation if model.fit_history else None,
             "best_template_": model.best_template,
             "oof_predictions_": None if out_of_fold is None else model.target.for_user(out_of_fold),
         }
@@ -320,15 +276,19 @@ class Estimator(BaseEstimator):
             self.__dict__.pop(name, None)
             if value is not None:
                 setattr(self, name, value)
-        self.general_template_ = model.general and model.general.template
+        self.general_template_ = model.general.template if model.general else None
         return self
 
     def _outputs(
         self, X: Any, then: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
-        """Return the predictions; or what `then` makes of the encoded rows and their predictions."""
+        """Return the model's raw predictions for `X`, computed in batches, and warn if the rows have drifted.
+
+        If `then` is given, each batch's result is `then(encoded rows, predictions)` instead.
+        """
         model = self._fitted
-        drift, parts = DriftDetector(model), []
+        drift = DriftDetector(model)
+        parts = []
         for values in encoded_batches(model, X, self._reading, type(self).__name__):
             drift.add(values)
             outputs = model.predicted(values, self.n_jobs)

@@ -1,4 +1,4 @@
-"""An estimator's docstring, composed from those of its bases, so that each entry is written once."""
+"""Composing an estimator's docstring from those of its base classes, so that each entry is written once."""
 
 import re
 from inspect import cleandoc, signature
@@ -10,7 +10,10 @@ E = TypeVar("E", bound=type[Estimator])
 
 
 def with_inherited_entries(cls: E) -> E:
-    """Give a class's docstring the Parameters and Attributes of its bases, unless it has its own of a name."""
+    """Decorate an estimator class so that its docstring also lists its bases' Parameters and Attributes.
+
+    An entry in the class's own docstring overrides an inherited entry of the same name.
+    """
     if cls.__doc__:  # Python's -OO drops docstrings.
         summary, *_, examples = re.split(r"^\w+\n-+\n", cleandoc(cls.__doc__), flags=re.M)
         parameters = "".join(map(_entries(cls, "Parameters").__getitem__, signature(cls).parameters))
@@ -23,7 +26,10 @@ def with_inherited_entries(cls: E) -> E:
 
 
 def _entries(cls: type, title: str) -> dict[str, str]:
-    """Return the entries of one numpydoc section by name, those of subclasses first."""
+    """Return the entries of the numpydoc section `title` in the class and its bases, keyed by name.
+
+    A subclass's entry overrides a base class's.
+    """
     entries: dict[str, str] = {}
     for base in (each for each in cls.__mro__ if issubclass(each, Estimator)):
         for section in re.findall(rf"^{title}\n-+\n((?:.+\n)+)", cleandoc(base.__doc__ or "") + "\n", re.M):

@@ -21,11 +21,13 @@ from game.errors import InputError
 class FeatureEvolver(TransformerMixin, BaseEstimator):
     """Evolve features from a table's columns, for any model to learn from.
 
-    It breeds expressions that explain a booster's errors, and keeps those that lower its loss on held-out rows.
-    It gives the new columns alone, and none if nothing helps; ``make_union("passthrough", FeatureEvolver())``
-    adds them to the old ones. Each feature lowers the loss beside the others. Where one is undefined, as a
-    ratio over zero is, it is its median in training; only a row with a missing number can get NaN. The task
-    follows from `y`.
+    Genetic programming searches for expressions that explain the residuals of a gradient-boosted model, and
+    keeps those that lower its loss on held-out rows. Each feature that is kept helps even beside the others.
+    The task, classification or regression, is inferred from `y`.
+
+    The output has only the new columns, and none if nothing helps. To add them to the original columns, use
+    ``make_union("passthrough", FeatureEvolver())``. Where a feature is undefined, as in a division by zero, it
+    takes its median from training. Only a row with a missing number can get NaN.
 
     Parameters
     ----------
@@ -93,20 +95,15 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         -------
         self
             This transformer, fitted.
-
-        Examples
-        --------
-        >>> from automl import FeatureEvolver
-        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).n_features_in_
-        1
         """
         self._fit(X, y, sample_weight, groups)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> np.ndarray:
-        """Search for features, and return them for these rows, each row's from the other rows alone.
+        """Search for features, and return their values for the training rows, with cross-fitting.
 
-        Train on this, as a pipeline does. ``fit(X, y).transform(X)`` would give each row its own target back.
+        Features that use the target, such as target encodings, are computed for each row from other rows only.
+        Train on this output, as a pipeline does: ``fit(X, y).transform(X)`` would leak each row's own target.
 
         Parameters
         ----------
@@ -123,12 +120,6 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows, n_features)
             The new columns.
-
-        Examples
-        --------
-        >>> from automl import FeatureEvolver
-        >>> FeatureEvolver().fit_transform([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).shape  # Too few rows.
-        (3, 0)
         """
         is_learned, own = self._fit(X, y, sample_weight, groups)
         if is_learned.all():
@@ -149,12 +140,6 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_rows, n_features)
             The new columns.
-
-        Examples
-        --------
-        >>> from automl import FeatureEvolver
-        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).transform([[2.0]]).shape
-        (1, 0)
         """
         check_is_fitted(self)
         return self._values(X)
@@ -171,12 +156,6 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         -------
         ndarray of str
             The expressions.
-
-        Examples
-        --------
-        >>> from automl import FeatureEvolver
-        >>> FeatureEvolver().fit([[1.5], [2.5], [3.5]], [0.1, 0.2, 0.4]).get_feature_names_out()
-        array([], dtype=object)
         """
         check_is_fitted(self)
         if input_features is not None:
@@ -189,8 +168,11 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         return np.array(self._evolved.names, dtype=object)
 
     def _fit(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
-        start, arguments = time.monotonic(), self.get_params()
-        if not isinstance(most := arguments.pop("max_features"), Integral) or int(most) < 1:
+        """Search for features, and return a mask of the rows that were used and the features of those rows."""
+        start = time.monotonic()
+        arguments = self.get_params()
+        most = arguments.pop("max_features")
+        if not isinstance(most, Integral) or int(most) < 1:
             raise InputError(f"max_features cannot be {most!r}; give a whole number of 1 or more.")
         if y is None:
             raise InputError("Fitting requires y to be passed, but the target y is None; give y.")
@@ -205,7 +187,8 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         return is_learned, values
 
     def _values(self, X: Any) -> np.ndarray:
-        schema, reading = self._evolved.schema, Reading.of(None, self.column_types)
+        schema = self._evolved.schema
+        reading = Reading.of(None, self.column_types)
         if is_path(X):
             frames = (
                 schema.matched(plain, True, str(X)) for _, plain in later_batches(Path(X), schema, reading)

@@ -27,7 +27,7 @@ class Shipping(Estimator):
     """An estimator that can explain, distil and export its model."""
 
     def importance(self, X: Any, y: Any = None) -> pd.Series:
-        """Measure how much each column matters, by shuffling it.
+        """Measure each column's permutation importance: how much the loss rises when it is shuffled.
 
         Parameters
         ----------
@@ -41,15 +41,6 @@ class Shipping(Estimator):
         Series
             By column, largest first, the rise in log loss or RMSE. With no targets, it is how far predictions
             move.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> list(model.importance(X).index)
-        ['size', 'floor']
         """
         return importance.importance(self._fitted, self._rows(X, y, importance.MOST_ROWS))
 
@@ -61,22 +52,13 @@ class Shipping(Estimator):
         column : str or int
             The name or position of a column.
         X : table or path, optional
-            The rows to average over. By default they are made up from the training columns' distributions.
+            The rows to average over. By default they are synthetic, drawn from the training distributions.
 
         Returns
         -------
         DataFrame
             A row for each of up to 16 values or 10 levels, with the mean prediction, or each class's
             probability, when the column is set to it.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> model.partial_dependence("size", X).iloc[:, 0].is_monotonic_increasing
-        True
         """
         rows = self._made_up(dependence.ROWS) if X is None else self._rows(X, None, importance.MOST_ROWS)
         return dependence.partial_dependence(self._fitted, column, rows.values)
@@ -97,16 +79,6 @@ class Shipping(Estimator):
         DataFrame
             A row for each of `X`, with a column for each input and one called "(baseline)". They add up to the
             prediction.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> parts = model.contributions(X[:2])
-        >>> bool(abs(parts.sum(axis=1) - model.predict(X[:2])).max() < 1e-4)
-        True
         """
         model = self._fitted
         values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
@@ -121,7 +93,7 @@ class Shipping(Estimator):
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
         n : int, default=3
-            How many columns to name, if the model has so many.
+            How many columns to name for each row, at most.
         label : label, optional
             The class whose probability is explained, as in `contributions`.
 
@@ -130,18 +102,9 @@ class Shipping(Estimator):
         DataFrame
             A row for each of `X`. `reason_1` is the name of the column that moved it most, `effect_1` is about
             what that added to the prediction or the probability, and `value_1` is the row's cell; and so on.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> model.reasons(X[:1], n=1)[["reason_1", "value_1"]]
-          reason_1 value_1
-        0     size       0
         """
-        model, source = self._fitted, source_name(X)
+        model = self._fitted
+        source = source_name(X)
         parts = [
             reasons_frame(model, frame, model.encoded(frame, source), n, label, self.n_jobs)
             for frame in plain_frames(model, X, self._reading)
@@ -152,7 +115,7 @@ class Shipping(Estimator):
     def features(self) -> pd.DataFrame:
         """List the features that the model computes from its columns, the most important first.
 
-        Of those that a search has evolved, only the ones that matter are listed.
+        Features that a search has evolved are listed only if they matter to the predictions.
 
         Returns
         -------
@@ -160,23 +123,14 @@ class Shipping(Estimator):
             A row for each feature. Its `expression` can be used in a template's ``Features(...)``. Its
             `importance` is how far shuffling it moves the predictions, as a share of how far shuffling whole
             rows does.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"debt": [0, 1, 2, 3, 5] * 8, "income": [2, 5, 4, 8] * 10})
-        >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
-        >>> model.features()["expression"].tolist()
-        ['debt / income']
         """
         return features_of(self._fitted)
 
     def feature_values(self, X: Any) -> pd.DataFrame:
-        """Compute the features that `features` lists.
+        """Compute the values of the model's engineered features, those that `features` lists, for new rows.
 
-        The rows are taken to be new ones. A mean target of a training row would hold that row's own answer, so
-        to train another model on features, use `FeatureEvolver`.
+        Do not train another model on these values for the training rows: a target encoding would leak each
+        row's own target. Use `FeatureEvolver` for that.
 
         Parameters
         ----------
@@ -187,17 +141,6 @@ class Shipping(Estimator):
         -------
         DataFrame
             A row for each of `X`, and a column for each feature, named by its expression.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"debt": [0, 1, 2, 3, 5] * 8, "income": [2, 5, 4, 8] * 10})
-        >>> model = TemplateRegressor("Features(debt / income){GLM}").fit(X, X["debt"] / X["income"])
-        >>> model.feature_values(X[2:4])
-           debt / income
-        2          0.500
-        3          0.375
         """
         model = self._fitted
         values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
@@ -205,7 +148,7 @@ class Shipping(Estimator):
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
     def formula(self) -> str:
-        """Write out a small model of curves, `GLM` or `GAM` as a formula, or one small tree as rules.
+        """Return a small model as text: a formula for curves, `GLM` or `GAM`, or rules for one small tree.
 
         Returns
         -------
@@ -216,15 +159,6 @@ class Shipping(Estimator):
         ------
         ValueError
             If the model has no short formula. ``distill(template="GLM").formula()`` then gives a rough one.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> print(model.formula())  # doctest: +ELLIPSIS
-        y = 2.9...*size + 0.9...*floor + ...
         """
         return formula_of(self._fitted)
 
@@ -240,14 +174,6 @@ class Shipping(Estimator):
             made-up rows serve.
         y : array-like of shape (n_rows,), optional
             The true targets. By default they are the target's column of `X`, if it has one.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> model.report("report.html")
         """
         from automl.report.page import write_report
 
@@ -257,7 +183,7 @@ class Shipping(Estimator):
         )
 
     def distill(self, X: Any = None, y: Any = None, *, template: str | Path | Template | None = None) -> Self:
-        """Fit one small model that imitates this one.
+        """Distil this model: fit one small student model that imitates its predictions.
 
         Parameters
         ----------
@@ -274,16 +200,6 @@ class Shipping(Estimator):
         estimator
             A new fitted estimator. Its `distillation_` has the `gap` between the two models' predictions, the
             small one's `loss`, `row_us` and `megabytes`, and the same with `teacher_` in front for this one.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y)
-        >>> small = model.distill(X, y, template="DecisionTree")
-        >>> small.score(X, y) > 0.9
-        True
         """
         model = self._fitted
         if X is not None:
@@ -320,14 +236,6 @@ class Shipping(Estimator):
         ------
         ValueError
             If ONNX cannot hold a node, such as one of your own. A search with `exportable=True` avoids those.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"size": range(40), "floor": [0, 1, 1, 0] * 10})
-        >>> model = TemplateRegressor("GLM").fit(X, 3 * X["size"] + X["floor"])
-        >>> model.export_onnx("model.onnx", X)
         """
         with needing("onnx", "The export"):
             from automl.export.file import export_onnx
@@ -346,16 +254,8 @@ class Shipping(Estimator):
         Returns
         -------
         dict of str to ndarray
-            Each of the graph's inputs. A date is seconds since 1970 on its local clock. A text is the code
-            points of its case-folded form, padded with zeros.
-
-        Examples
-        --------
-        >>> import pandas as pd
-        >>> from automl import TemplateRegressor
-        >>> X = pd.DataFrame({"day": pd.date_range("1970-01-02", periods=40)})
-        >>> TemplateRegressor("GLM").fit(X, range(40)).onnx_inputs(X[:1])
-        {'day': array([[86400.]])}
+            An array for each input of the graph. A date is given as seconds since 1970 in its local time. A
+            text is given as the code points of its case-folded form, padded with zeros.
         """
         with needing("onnx", "The export"):
             from automl.export.inputs import fed

@@ -1,4 +1,4 @@
-"""What only a classifier can do, and what only a regressor can."""
+"""The methods that only classifiers have, such as `predict_proba`, and those that only regressors have."""
 
 from functools import partial
 from typing import Any
@@ -28,24 +28,15 @@ class Classifier(ClassifierMixin, Shipping):
 
     @property
     def threshold_(self) -> float:
-        """With two classes, the probability of `pos_label_` above which `predict` gives it.
+        """The decision threshold: `predict` gives `pos_label_` if its probability is above this value.
+
+        Only a model of two classes has one.
 
         A search tunes it for a metric of labels such as "f1". Set it to a number from 0 to 1, and it takes
         effect at once, is saved with the model, and is kept by `refit`.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y == 1)
-        >>> model.threshold_
-        0.5
-        >>> model.threshold_ = 0.2
-        >>> bool((model.predict(X) == (model.predict_proba(X)[:, 1] > 0.2)).all())
-        True
         """
-        if (threshold := self._fitted.threshold) is None:
+        threshold = self._fitted.threshold
+        if threshold is None:
             raise AttributeError("threshold_ needs two classes.")
         return threshold
 
@@ -70,20 +61,11 @@ class Classifier(ClassifierMixin, Shipping):
         -----
         DriftWarning
             If the rows are unlike the training rows.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import TemplateClassifier
-        >>> X, y = load_iris(return_X_y=True, as_frame=True)
-        >>> model = TemplateClassifier("GLM").fit(X, y)
-        >>> model.predict_proba(X[:1]).round(1)
-        array([[1., 0., 0.]])
         """
         return self._outputs(X)
 
     def predict_set(self, X: Any, level: float = 0.9) -> np.ndarray:
-        """Predict for each row a conformal set of classes, which always has the likeliest one.
+        """Predict for each row a conformal set of classes, which always includes the most probable class.
 
         It needs held-out rows, which a `TemplateClassifier` lacks; give the template to an `AutoMLClassifier`.
 
@@ -92,22 +74,13 @@ class Classifier(ClassifierMixin, Shipping):
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
         level : float, default=0.9
-            The share of rows, on average over rows like the training rows, for which the truth is to be
-            covered.
+            The confidence level: the fraction of rows whose true class should be in their set, on average over
+            rows like the training rows.
 
         Returns
         -------
         ndarray of bool, of shape (n_rows, n_classes)
             Whether each of `classes_` is in the row's set.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_iris
-        >>> from automl import AutoMLClassifier
-        >>> X, y = load_iris(return_X_y=True)
-        >>> model = AutoMLClassifier(template="GLM", max_trials=1, n_jobs=1, random_state=0).fit(X, y)
-        >>> model.predict_set(X[:1], level=0.9)
-        array([[ True, False, False]])
         """
         return self._outputs(X, partial(self._fitted.conformal, level=level))
 
@@ -127,23 +100,13 @@ class Regressor(RegressorMixin, Shipping):
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
         level : float, default=0.9
-            The share of rows, on average over rows like the training rows, for which the truth is to be
-            covered.
+            The confidence level: the fraction of rows whose true value should be in their interval, on average
+            over rows like the training rows.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             The low and the high end of each interval.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from automl import AutoMLRegressor
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> model = AutoMLRegressor(template="GLM", max_trials=1, n_jobs=1, random_state=0).fit(X, y)
-        >>> low, high = model.predict_interval(X, level=0.8).T
-        >>> print(((low <= y) & (y <= high)).mean().round(1))
-        0.8
         """
         return self._outputs(X, partial(self._fitted.conformal, level=level))
 
@@ -158,15 +121,6 @@ class Regressor(RegressorMixin, Shipping):
         Returns
         -------
         ndarray of shape (n_rows, n_quantiles)
-            A column for each level, in the order of `quantiles`.
-
-        Examples
-        --------
-        >>> from sklearn.datasets import load_diabetes
-        >>> from automl import AutoMLRegressor
-        >>> X, y = load_diabetes(return_X_y=True)
-        >>> model = AutoMLRegressor(template="GLM", quantiles=[0.9], max_trials=1, n_jobs=1).fit(X, y)
-        >>> print((y <= model.predict_quantiles(X)[:, 0]).mean().round(1))
-        0.9
+            A column for each quantile level, in the order of `quantiles`.
         """
         return self._outputs(X, self._fitted.quantiles_of)

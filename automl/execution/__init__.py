@@ -1,1 +1,1 @@
-"""Where tasks run, and the one loop that runs them."""
+"""Running tasks, such as model fits, on threads, worker processes or a Dask cluster."""

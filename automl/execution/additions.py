@@ -1,4 +1,4 @@
-"""The nodes and stored classes that `game` does not declare itself, on their way to another process."""
+"""Sending custom template nodes and custom model classes, which `game` does not define, to worker processes."""
 
 import cloudpickle
 
@@ -7,7 +7,10 @@ from game.registry import added_nodes, provide, provided_nodes, register
 
 
 class Additions:
-    """Unpickling this makes the pickling process's additions known."""
+    """An object whose pickle carries this process's custom nodes and model classes.
+
+    Unpickling it in another process registers them there.
+    """
 
     def __reduce__(self) -> tuple[object, ...]:
         classes = {name: cls for name, cls in STORED_CLASSES.items() if not cls.__module__.startswith("game.")}

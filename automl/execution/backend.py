@@ -22,15 +22,22 @@ from automl.saving import reporting_full_disk
 from automl.temporary import remove_if_killed, temporary_folder
 from game.errors import InputError
 
-_WORTH_PROCESSES, _WORTH_TIMED_PROCESSES = 4.0, 1.5
-"""Under a time limit they pay sooner, since they start while the table is read."""
+_WORTH_PROCESSES = 4.0
+"""The least expected work, in seconds, for which worker processes are worth their start-up time."""
+_WORTH_TIMED_PROCESSES = 1.5
+"""The least time limit, in seconds, for which worker processes are started while the table is still read."""
 _WORTH_LAST_PROCESS = 20.0
-"""The seconds of work from which even the first worker, which begins as a thread, becomes a process."""
+"""The least expected work, in seconds, for which the first worker also changes from a thread to a process."""
 _WORTH_TRACKER = 6.0
+"""The least expected work, in seconds, for which a process is started to delete temporary files after a kill.
+"""
 _HEAD_START = 1.5
+"""The time in seconds for which the first worker stays a thread, before a process may replace it."""
 
 
 class Backend(Protocol):
+    """The computing resources of a fit, local or on a cluster, which open executors for its tasks."""
+
     @property
     def cores(self) -> int: ...
 
@@ -41,7 +48,11 @@ class Backend(Protocol):
     def timer(self) -> Timer: ...
 
     def executor(self, workspace: Workspace, end: float, seconds: float) -> AbstractContextManager[Executor]:
-        """Open an executor whose tasks should all return by `end`, for work of about so many `seconds`."""
+        """Return a context manager that opens an executor for tasks on the shared data in `workspace`.
+
+        All tasks should finish by the clock reading `end`. `seconds` is the expected amount of work, which
+        decides whether worker processes are worth starting.
+        """
 
 
 @dataclass(frozen=True)
@@ -49,19 +60,18 @@ class LocalBackend:
     cores: int
     memory: MemoryLimit | None = None
     worth_processes: float = _WORTH_PROCESSES
-    """The seconds of work from which worker processes repay the time that they take to start."""
+    """The least expected work, in seconds, for which worker processes are worth their start-up time."""
     clock: Clock = time.monotonic
     timer: Timer = row_microseconds
     started: list[ProcessWorker] = field(default_factory=list)
-    """These processes have been started ahead of the first executor."""
+    """Worker processes that were started early, while the table was read, and that no executor has taken yet.
+    """
 
     @contextmanager
     def executor(self, workspace: Workspace, end: float, seconds: float) -> Iterator[Executor]:
         # With no limit of time or memory nothing has to be killed, so a worker can stay a thread.
-        has_limit, is_worth = (
-            end < math.inf or bool(self.memory),
-            bool(self.started) or seconds >= self.worth_processes,
-        )
+        has_limit = end < math.inf or bool(self.memory)
+        is_worth = bool(self.started) or seconds >= self.worth_processes
         can_spawn = _may_have_children() and (self.cores > 1 or has_limit)
         hands_over = has_limit and (is_worth if self.memory else seconds >= _WORTH_LAST_PROCESS)
         with ExitStack() as stack:
@@ -81,7 +91,7 @@ class LocalBackend:
                     return worker.loading(partial(joblib.load, shared_file(), mmap_mode="r"))
                 return ThreadWorker(workspace)
 
-            processes = [False] + [is_worth] * (self.cores - 1)
+            processes = [position > 0 and is_worth for position in range(max(1, self.cores))]
             threads_until = self.clock() + _HEAD_START if hands_over else math.inf
             with closing(
                 LocalExecutor(new_worker, processes, self.clock, end, threads_until, self.memory)
@@ -95,7 +105,10 @@ def _may_have_children() -> bool:
 
 @contextmanager
 def opened_backend(cores: int, cluster: Any, memory_bytes: float | None, seconds: float) -> Iterator[Backend]:
-    """`cluster` is None, a scheduler's address, or a Dask cluster or client. `seconds` is the time limit."""
+    """Yield the backend that runs a fit's tasks: this machine's cores if `cluster` is None, and else Dask.
+
+    `cluster` may be a scheduler's address, or a Dask cluster or client. `seconds` is the fit's time limit.
+    """
     if cluster is None:
         backend = LocalBackend(cores, None if memory_bytes is None else MemoryLimit(memory_bytes))
         try:

@@ -1,4 +1,7 @@
-"""Tasks on a Dask cluster. Workers share no disk or clock with the client, and a late task is abandoned."""
+"""Running tasks on a Dask cluster.
+
+The workers share no disk or clock with the client. A late task cannot be killed, so it is abandoned.
+"""
 
 import threading
 import time
@@ -25,7 +28,10 @@ _NO_WORKERS = "The Dask cluster has lost its workers; start them, and fit again.
 
 @contextmanager
 def connected(cluster: Any, patience: float = 10) -> Iterator[distributed.Client]:
-    """The user's own client is left open."""
+    """Yield a Dask client for `cluster`, after checking that it has workers with this release of automl.
+
+    `patience` is the timeout in seconds. If `cluster` is already a client, it is left open afterwards.
+    """
     try:
         own = not isinstance(cluster, distributed.Client)
         opened = (
@@ -68,7 +74,11 @@ class ClusterBackend:
 
 
 def _perform(workspace: Any, order: list[Any]) -> Outcome:
-    """Run a task on a Dask worker, for so many seconds by that worker's own clock."""
+    """Run a task on a Dask worker.
+
+    `order` holds the task and its time limit in seconds. The limit is sent as a duration, because the worker's
+    clock differs from the client's.
+    """
     task, seconds = order
     with one_thread():
         return perform(workspace, task, time.monotonic() + seconds)
@@ -76,6 +86,8 @@ def _perform(workspace: Any, order: list[Any]) -> Outcome:
 
 @dataclass(frozen=True)
 class _Sent:
+    """A submitted task: the futures of its result and of the data that it needs, and when it was submitted."""
+
     future: distributed.Future
     part: distributed.Future
     start: float
@@ -130,6 +142,7 @@ class ClusterExecutor:
         self._parts.clear()
 
     def _scattered(self, part: Any, attempts: int = 1) -> distributed.Future:
+        """Send a part of the workspace to the cluster, and return its future. A failed transfer is retried."""
         try:
             patience = max(1, min(_SECONDS_WITHOUT_WORKERS, self._end - time.monotonic()))
             return self._client.scatter(part, hash=False, timeout=patience)
@@ -139,14 +152,20 @@ class ClusterExecutor:
             return self._scattered(part, attempts + 1)
 
     def _count_slots(self) -> None:
-        if (now := time.monotonic()) > self._counted + 1:
-            self._slots, self._counted = _slots_of(self._client), now
-            self._last_worker = now if self._slots else self._last_worker
+        """Recount the cluster's threads at most once a second, and raise if it has long had no workers."""
+        now = time.monotonic()
+        if now > self._counted + 1:
+            self._slots = _slots_of(self._client)
+            self._counted = now
+            if self._slots:
+                self._last_worker = now
         if now > self._last_worker + _SECONDS_WITHOUT_WORKERS:
             raise InputError(_NO_WORKERS)
 
     def _outcome(self, task: Task) -> Outcome | None:
-        if (sent := self._sent[task]).future.status in ("pending", "lost"):
+        """Return the outcome of a submitted task, or None if it is not available yet."""
+        sent = self._sent[task]
+        if sent.future.status in ("pending", "lost"):
             return None
         try:
             outcome: Outcome = sent.future.result(timeout=_NETWORK_SECONDS)
@@ -155,4 +174,6 @@ class ClusterExecutor:
         except (distributed.KilledWorker, CancelledError, OSError):
             self._parts = {name: each for name, each in self._parts.items() if each is not sent.part}
             return Outcome("failed", time.monotonic() - sent.start, DIED)
-        return replace(outcome, value=outcome.value and self._workspace.received(task, outcome.value))
+        if outcome.value:
+            return replace(outcome, value=self._workspace.received(task, outcome.value))
+        return outcome

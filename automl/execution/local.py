@@ -1,4 +1,7 @@
-"""Tasks on this machine's cores. A worker that is cancelled, dies or takes too much memory is replaced."""
+"""Running tasks on this machine's cores.
+
+A worker is replaced if it dies, if it uses too much memory, or if its task is cancelled.
+"""
 
 import math
 import warnings
@@ -13,6 +16,7 @@ from automl.execution.workers import Worker
 from automl.notes import AutoMLWarning
 
 _MEMORY_TICK = 0.02
+"""The longest time, in seconds, between two checks of the memory limit."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +27,12 @@ class _Running:
 
 
 class LocalExecutor:
-    """`new_worker` gives a process if asked for one and it can, and else a thread.
+    """Runs tasks on a fixed number of local workers, each of which is a thread or a process.
 
-    The first worker begins as a thread, so that there is a model however slowly the others start. From
-    `threads_until`, a reading of the clock, every worker is a process.
+    `new_worker(True)` makes a process if it can, and `new_worker(False)` makes a thread. `processes` says which
+    kind each worker starts as. The first starts as a thread, so that a model is fitted however slowly the
+    processes start. After the clock reading `threads_until`, idle threads are replaced by processes, which can
+    be killed.
     """
 
     grace = 0.5
@@ -83,12 +89,19 @@ class LocalExecutor:
     def _replace(self, position: int, process: bool) -> None:
         self._workers[position].close()
         self._workers[position] = self._new_worker(process and self._can_spawn)
-        self._can_spawn &= not process or self._workers[position].pid is not None
+        if process and self._workers[position].pid is None:
+            self._can_spawn = False
 
     def _idle(self) -> list[int]:
+        """Return the positions of the workers that can start a task now.
+
+        Before that, a process that failed to start is replaced by a thread, and a free thread is replaced by a
+        process if one is needed.
+        """
         busy = {running.position for running in self._running.values()}
         free = [position for position in range(len(self._workers)) if position not in busy]
-        for position, worker in ((position, self._workers[position]) for position in free):
+        for position in free:
+            worker = self._workers[position]
             if worker.ready.done() and worker.ready.exception():
                 warnings.warn("A worker process could not start, so a thread takes its place.", AutoMLWarning)  # noqa: B028
                 self._can_spawn = False
@@ -99,12 +112,17 @@ class LocalExecutor:
         return [position for position in free if self._workers[position].ready.done()]
 
     def _needs_process(self) -> bool:
+        """Return whether to replace a free thread by a process: it is time to, or foreign code is next."""
         is_due = self._clock() > self._threads_until and all(worker.ready.done() for worker in self._workers)
         return self._can_spawn and bool(is_due or (self._queue and self._queue[0].is_foreign))
 
     def _dispatch(self) -> None:
-        while self._queue and (idle := self._idle()):
-            task, now = self._queue.popleft(), self._clock()
+        while self._queue:
+            idle = self._idle()
+            if not idle:
+                break
+            task = self._queue.popleft()
+            now = self._clock()
             future = self._workers[idle[0]].call(perform, task, min(self._end, now + task.allowance))
             self._running[task] = _Running(idle[0], future, now)
 
@@ -119,13 +137,17 @@ class LocalExecutor:
         return Outcome("failed", seconds, cause)
 
     def _shed_memory(self) -> list[tuple[Task, Outcome]]:
-        """Over the limit, the largest worker is replaced, and its task fails."""
+        """If memory is over the limit, replace the largest worker process and return its task as failed."""
         pids = {
             position: each.pid for position, each in enumerate(self._workers) if each.pid and each.ready.done()
         }
-        if not (self._memory and self._running) or (largest := self._memory.largest_if_over(pids)) is None:
+        if not (self._memory and self._running):
+            return []
+        largest = self._memory.largest_if_over(pids)
+        if largest is None:
             return []
         cause = f"stopped at the memory limit of {self._memory.limit / 1e9:.3g} GB"
-        if not (tasks := [task for task, running in self._running.items() if running.position == largest]):
+        tasks = [task for task, running in self._running.items() if running.position == largest]
+        if not tasks:
             self._replace(largest, process=True)
         return [(task, self._failed(task, cause)) for task in tasks]

@@ -1,4 +1,7 @@
-"""What runs in a worker process. Heavy imports wait until Ctrl-C can no longer reach them."""
+"""The main program of a worker process.
+
+Slow imports are delayed until the process ignores Ctrl-C, so that an interrupt cannot break them.
+"""
 
 import ctypes
 import gc
@@ -27,20 +30,26 @@ def send(pipe: IO[bytes], pickled: bytes) -> None:
 
 
 def received(pipe: IO[bytes]) -> Any:
+    """Read and unpickle one message that `send` wrote. Raise EOFError if the pipe has been closed."""
     size = int.from_bytes(pipe.read(8))
-    if not size or len(pickled := pipe.read(size)) < size:
+    pickled = pipe.read(size)
+    if not size or len(pickled) < size:
         raise EOFError
     return pickle.loads(pickled)
 
 
 def serve(parent: int, is_plain: bool) -> None:
-    """Load the workspace as the first message says, and then answer each call on it.
+    """Run a worker process: receive function calls on standard input, and send results to standard output.
 
-    If `is_plain`, only the built-in nodes will run. Then no wrapped estimator needs the whole of LightGBM,
-    and nothing that is printed is the user's own.
+    The first message is a function that loads the workspace, the data that all tasks share. Each later message
+    is a function to call on the workspace. The worker exits when the process with the id `parent` ends.
+
+    `is_plain` means that only built-in nodes will run. LightGBM is then imported without its scikit-learn and
+    pandas support, and printed output is discarded, since none of it comes from the user's code.
     """
-    # The messages get these two to themselves, and what a learner prints goes with the errors.
-    calls, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # Reserve the original standard input and output for messages. What a learner prints goes to standard error.
+    calls = os.fdopen(os.dup(0), "rb")
+    answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if is_plain:
@@ -50,7 +59,8 @@ def serve(parent: int, is_plain: bool) -> None:
     if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    with quick_imports(*("sklearn", "pandas") * is_plain):
+    unused = ("sklearn", "pandas") if is_plain else ()
+    with quick_imports(*unused):
         import_module("automl.execution.round_task")
         import_module("game.registry").all_nodes()
     with suppress(EOFError, ConnectionError):
@@ -63,9 +73,11 @@ def serve(parent: int, is_plain: bool) -> None:
 
 
 def _silence_libraries() -> None:
-    """Drop what libraries print. A failed trial tells its cause in the leaderboard, and that is enough.
+    """Discard the warnings and the native output of libraries in this worker process.
 
-    Native code writes to the descriptors themselves. Python keeps the real stream, for a worker's traceback.
+    The leaderboard already shows why a trial failed. Native code writes straight to file descriptors 1 and 2,
+    so those are redirected. `sys.stderr` keeps the real stream, so that a crashing worker's traceback is still
+    seen.
     """
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     nowhere = os.open(os.devnull, os.O_WRONLY)
@@ -75,7 +87,10 @@ def _silence_libraries() -> None:
 
 
 def _end_with(parent: int) -> None:
-    """On Windows, a process keeps its parent's id when that has died, so the parent itself is watched."""
+    """Wait until the process with the id `parent` has ended, and then exit this process.
+
+    Polling `os.getppid()` would not do, because on Windows its value stays the same after the parent has died.
+    """
     with suppress(psutil.Error):
         process = psutil.Process(parent)
         while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:

@@ -11,7 +11,10 @@ from game.context import FitContext
 class RoundTask:
     round: Round
     split: int
-    """This split of the workspace has the searched rows, and holds out the confirming ones."""
+    """The index of the data split that the feature search uses.
+
+    Features are searched for on the split's training rows, and confirmed on its held-out rows.
+    """
     seed: int
     allowance: float
     is_foreign = False

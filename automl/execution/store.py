@@ -22,32 +22,44 @@ from game.registry import added_nodes
 
 @dataclass(frozen=True)
 class Store:
+    """A folder with one file for each fitted fold model, named by its trial and split numbers."""
+
     folder: Path
     durable: bool = False
-    """Whether it outlasts the run, so that files are written by rename and not trusted with a pickle."""
+    """Whether the folder is kept after the fit, so that the run can be resumed.
+
+    Files are then written atomically, and pickles in them are refused unless the user has registered custom
+    nodes.
+    """
 
     def path(self, trial: int, split: int) -> Path:
         return self.folder / f"{trial}-{split}.zip"
 
     def put(self, trial: int, split: int, archive: bytes) -> None:
-        writing = (replacing if self.durable else nullcontext)(self.path(trial, split))
+        destination = self.path(trial, split)
+        writing = replacing(destination) if self.durable else nullcontext(destination)
         with reporting_full_disk(self.folder.parent), writing as path:
             path.write_bytes(archive)
 
     def get(self, trial: int, split: int) -> Fitted:
-        """Load a fold model. Only a program that has wrapped an estimator of its own expects a pickle."""
+        """Load the fitted model of one trial on one split.
+
+        In a durable store, a model that contains a pickle is loaded only if the user has registered custom
+        nodes.
+        """
         with self._opened(trial, split) as (packed, array_named):
             return unpack(migrated_fold_model(packed), array_named, not self.durable or bool(added_nodes()))
 
     def stops(self, trial: int, split: int) -> dict[str, float] | None:
-        """Return where a fold model's learners stopped early. A run folder of version 1 does not say."""
+        """Return the early-stopping points of a fold model's learners; None in a version 1 run folder."""
         with self._opened(trial, split) as (packed, _):
             return {name: float(own) for name, own in packed["stops"].items()} if "stops" in packed else None
 
     @contextmanager
     def _opened(self, trial: int, split: int) -> Iterator[tuple[Any, Callable[[str], np.ndarray]]]:
+        path = self.path(trial, split)
         try:
-            with opened_archive(path := self.path(trial, split)) as content:
+            with opened_archive(path) as content:
                 yield content
         except InputError:
             raise
@@ -67,15 +79,16 @@ def temporary_store() -> Iterator[Store]:
 
 
 def archived(model: Fitted, stops: Mapping[str, float]) -> tuple[bytes, int]:
-    """Return the content of a model's file in a store, and its `file_bytes`."""
+    """Serialise a fold model for a `Store`, and return the bytes and its estimated size in a model file."""
     arrays: dict[str, np.ndarray] = {}
     packed = pack(model, arrays)
-    write_archive(file := io.BytesIO(), packed | {"version": VERSION, "stops": stops}, arrays, compress=False)
+    file = io.BytesIO()
+    write_archive(file, packed | {"version": VERSION, "stops": stops}, arrays, compress=False)
     return file.getvalue(), _bytes(packed, arrays)
 
 
 def file_bytes(model: Fitted) -> int:
-    """Return about the most bytes that the model will take in a model file, where text is compressed."""
+    """Return a generous estimate of the bytes that the model will take in a compressed model file."""
     arrays: dict[str, np.ndarray] = {}
     return _bytes(pack(model, arrays), arrays)
 

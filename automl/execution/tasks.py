@@ -1,4 +1,7 @@
-"""What a task, its outcome and an executor are. None of them knows what a template is."""
+"""The interfaces for running work in parallel: tasks, their outcomes, their shared data and executors.
+
+They are generic, and know nothing of models or templates.
+"""
 
 import time
 from collections.abc import Callable, Hashable, Mapping
@@ -17,27 +20,27 @@ DIED = "its worker died, perhaps for lack of memory"
 class Task(Protocol):
     @property
     def allowance(self) -> float:
-        """The seconds after which the task should return what it has."""
+        """The task's time limit in seconds, after which it should return the result that it has so far."""
 
     @property
     def is_foreign(self) -> bool:
-        """Whether it runs code from outside, which may hang or crash, and so needs a process of its own."""
+        """Whether the task runs third-party code, which may hang or crash, and so needs a worker process."""
 
     def run(self, workspace: Any, deadline: float) -> Any:
-        """Do the work, on a worker. `deadline` is a reading of `time.monotonic()`."""
+        """Do the task's work on a worker, and return its result by `deadline`, a `time.monotonic()` reading."""
 
 
 class Workspace(Protocol):
-    """The data that tasks share, which a worker on this machine is sent once."""
+    """The data that all tasks of a fit share. Each local worker receives it once, and not with every task."""
 
     def part_for(self, task: Any) -> Hashable:
-        """Return the name of the part that another machine needs for this task."""
+        """Return a key for the part of the shared data that a remote worker needs in order to run the task."""
 
     def portable(self, part: Any) -> Any:
-        """Return a workspace with this part, which needs no file of this machine."""
+        """Return the shared data with the key `part`, in a form that a worker on another machine can use."""
 
     def received(self, task: Any, value: Any) -> Any:
-        """Return a value from another machine as it would be had the task run here."""
+        """Convert the result of a task that ran on a remote worker to the form that a local worker returns."""
 
 
 @dataclass(frozen=True)
@@ -47,27 +50,27 @@ class Outcome:
     cause: str = ""
     value: Any = None
     is_fatal: bool = False
-    """Whether other tasks would fail for the same cause."""
+    """Whether the failure, such as a full disk, would make all other tasks fail too."""
     fault: Fault | None = None
-    """The error that the task raised, unless the machine's limits caused it."""
+    """The exception that the task raised, or None if it raised none or only ran out of memory or disk space."""
 
 
 class Executor(Protocol):
     grace: float
-    """The seconds that a task may overrun, for being sent there and back."""
+    """The extra seconds that a task may run before it is cancelled, to allow for sending it and its result."""
 
     @property
     def has_room(self) -> bool:
-        """Whether a task would start at once."""
+        """Whether a worker is free, so that a task submitted now would start at once."""
 
     @property
     def running(self) -> Mapping[Task, float]:
-        """The clock's reading when each running task started."""
+        """The running tasks, each with the clock reading at which it started."""
 
     def submit(self, task: Task) -> None: ...
 
     def collect(self, timeout: float) -> list[tuple[Task, Outcome]]:
-        """Return the finished tasks, as soon as there is one or there is room again."""
+        """Wait up to `timeout` seconds for a result or a free worker, and return the finished tasks."""
 
     def cancel(self, task: Task) -> None:
         """Kill a running task, or abandon it if it cannot be killed."""
@@ -76,7 +79,7 @@ class Executor(Protocol):
 
 
 def perform(workspace: Any, task: Task, deadline: float) -> Outcome:
-    """Run a task on a worker, and return its value or its failure."""
+    """Run a task in the current worker, and return an `Outcome` with its result or its exception."""
     start = time.monotonic()
     try:
         # A task's result is checked, so NumPy's warnings on the way would only clutter the user's terminal.

@@ -1,4 +1,4 @@
-"""A worker is one core's way to call functions on a workspace: a thread of this process, or a process."""
+"""Local workers, which call functions on a fit's shared data in a thread or in a separate process."""
 
 import os
 import subprocess
@@ -22,17 +22,20 @@ _THREAD_LIMITS = ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXI
 class Worker(Protocol):
     ready: Future[Any]
     pid: int | None
-    """The id of its process; None for a thread."""
+    """The id of the worker's process, or None if the worker is a thread."""
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        """Call a function of the workspace and these arguments. The future fails if the worker dies."""
+        """Start `function(workspace, *arguments)` on the worker, and return a future that fails if it dies."""
 
     def close(self) -> None:
         """End the worker at once, whatever is running."""
 
 
 class ThreadWorker:
-    """A thread is ready at once, but a task that overruns in it can only be abandoned."""
+    """A worker that runs in a thread of this process.
+
+    It starts at once, but it cannot be killed, so a task that overruns its time limit can only be abandoned.
+    """
 
     def __init__(self, workspace: Any) -> None:
         self._workspace = workspace
@@ -49,9 +52,10 @@ class ThreadWorker:
 
 
 class ProcessWorker:
-    """A process that is ready once it has loaded its workspace. It is in no pool, which killing it would break.
+    """A worker that runs in its own Python process, and is ready once it has loaded the shared data.
 
-    It is a plain interpreter: it does not run the user's script again, and starts no tracker beside itself.
+    It belongs to no process pool, because killing one worker would break a pool. Unlike a process from
+    `multiprocessing`, it does not import the user's script again, and starts no resource tracker.
     """
 
     def __init__(self, threads: int = 1) -> None:
@@ -68,7 +72,7 @@ class ProcessWorker:
         self.ready: Future[Any] = Future()
 
     def loading(self, load: Callable[[], Any]) -> Self:
-        """Have the process get its workspace from `load`, and return this worker."""
+        """Make the process call `load` to get its tasks' shared data, and return self without waiting."""
         self.ready = self._thread.submit(self._exchange, load)
         return self
 

@@ -1,1 +1,1 @@
-"""From the user's settings and examples to a model."""
+"""The steps of a fit, from the user's settings and table to a finished model."""

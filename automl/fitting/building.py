@@ -1,4 +1,4 @@
-"""The one place where a fit's result becomes a model."""
+"""Assembling the final `Model` from a fit's predictor, its held-out results and its settings."""
 
 from dataclasses import replace
 
@@ -28,10 +28,12 @@ from automl.search.result import Result, Validation
 from evolution.proposers import RandomSearch
 
 _LATENCY_SLACK = 1.3
+"""The user is warned if the model's measured latency is over this multiple of `max_latency_us`."""
 
 
 def build_model(result: Result, plan: Plan, run: Run) -> Model:
-    table, found = plan.table, result.validation
+    table = plan.table
+    found = result.validation
     if run.stop.requested:
         warn(f"{run.stop.cause.rstrip('.')}; this is the best model so far.")
     model = Model(
@@ -57,7 +59,8 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         model = _validated(model, found, plan, limits)
     if plan.is_searched:
         model = bounded(model, table.data, limits)
-    if found and (most := plan.settings.max_latency_us):
+    most = plan.settings.max_latency_us
+    if found and most:
         _check_latency(model, found.data.values[scored_sample(found.predictions)], most, run)
     seconds = round(run.backend.clock() - run.start, 2)
     return replace(model, fit_history=replace(model.fit_history or FitHistory(), seconds=seconds))
@@ -71,13 +74,19 @@ def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -
 
 
 def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) -> Model:
-    """Return the model with all that its held-out predictions tell. Those are kept within `limits`."""
+    """Return the model with the results that are computed from its held-out predictions.
+
+    These include the estimated loss, the conformal scores and the worst slices. The predictions are first
+    clipped to `limits`, a lower and an upper bound.
+    """
     assert plan.metric
-    data, predictions = found.data, np.clip(found.predictions, *limits)
+    data = found.data
+    predictions = np.clip(found.predictions, *limits)
     rows = scored_sample(predictions, found.fresh)
     held_out = HeldOut.of(data, predictions, rows)
     out_of_fold = None
-    if (whole := plan.table.whole) and not whole.validation_rows:
+    whole = plan.table.whole
+    if whole and not whole.validation_rows:
         out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = predictions
     outlook = None
@@ -104,9 +113,15 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
 
 
 def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | None]:
-    """Return the estimated loss, and the selection bias that later refits have to allow for."""
+    """Return the estimated loss on new rows, and the selection bias of the search that chose the model.
+
+    A search records its selection bias. A refit of a searched model inherits that bias, and its loss estimate
+    is raised to correct for it.
+    """
     assert plan.metric
-    estimate, rows, earlier = found.estimate, plan.table.shape.rows, plan.earlier
+    estimate = found.estimate
+    rows = plan.table.shape.rows
+    earlier = plan.earlier
     if not plan.is_searched:
         return estimate, None
     if not earlier:
@@ -120,7 +135,8 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     bias = earlier.selection_bias or SelectionBias.unrecorded(
         searched_rows, earlier.estimated_loss, earlier.estimated_loss_error
     )
-    if not (correction := bias.correction(rows, estimate.loss)) > 0:
+    correction = bias.correction(rows, estimate.loss)
+    if not correction > 0:
         return estimate, bias
     corrected = estimate.raised_by(correction, bias.error_of_refit(rows, estimate.error))
     if estimate.beats_constant and not corrected.beats_constant:
@@ -129,9 +145,14 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
 
 
 def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
-    """A refit keeps the earlier settings, and a decision that was set or whose scorer no file could hold."""
+    """Return the settings, column roles, positive class and decision rule to store in the model.
+
+    A refit keeps the earlier model's settings. It also keeps the earlier decision rule if the user set it, or
+    if the rule was tuned for a scorer that is no longer available.
+    """
     setup = Setup(plan.settings.plain(), plan.table.roles, plan.positive, decision)
-    if not (earlier := plan.earlier):
+    earlier = plan.earlier
+    if not earlier:
         return setup
     setup = replace(setup, settings=earlier.settings, roles=replace(setup.roles, ignore=earlier.roles.ignore))
     is_tuned = (
@@ -149,9 +170,14 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
 
 
 def _best_general(plan: Plan) -> GeneralTemplate | None:
-    for searcher in plan.search.sources[-1].proposers if plan.search else ():
+    """Return the search's best template with wildcards, with its loss, or None if there is none."""
+    if not plan.search:
+        return None
+    for searcher in plan.search.sources[-1].proposers:
+        if not isinstance(searcher, RandomSearch):
+            continue
         with surviving("the choice of the general template"):
-            if isinstance(searcher, RandomSearch) and (schema := searcher.schemata.best()):
+            if schema := searcher.schemata.best():
                 loss = schema.fitness(searcher.schemata.rule)
                 return (
                     GeneralTemplate(str(schema.template), loss, len(schema.draws))

@@ -1,4 +1,4 @@
-"""Whether the user's settings make sense."""
+"""Validation and normalisation of the user's settings."""
 
 import math
 import os
@@ -43,7 +43,7 @@ def _positive(value: Any, most: float = 1e9) -> bool:
 
 
 def _plain_horizon(given: Any) -> Any:
-    """Return a number, or the text of a span."""
+    """Return a forecast horizon in a form that JSON can store: a number, or a span as text such as "28D"."""
     if isinstance(given, timedelta | np.timedelta64):
         return f"{pd.Timedelta(given) / pd.Timedelta(days=1):.10f} days"
     with suppress(ValueError):
@@ -51,7 +51,8 @@ def _plain_horizon(given: Any) -> Any:
     return given
 
 
-_COUNT = "a whole number from 1 to 10,000", lambda value: _whole(value, 1, 10_000)
+_COUNT_TEXT = "a whole number from 1 to 10,000"
+_COUNT = _COUNT_TEXT, lambda value: _whole(value, 1, 10_000)
 _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "time_budget (--time)": ("a positive number of seconds", _positive),
     "max_latency_us (--max-latency-us)": ("a positive number", _positive),
@@ -62,7 +63,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     **{f"ensemble_{name} (--ensemble-{name})": _COUNT for name in ("size", "initial", "bags")},
     "ensemble_inclusion": ("a share above 0 and up to 1", lambda value: _positive(value, 1)),
     "chunks (--chunks)": (
-        f"auto, or {_COUNT[0]}",
+        f"auto, or {_COUNT_TEXT}",
         lambda value: value == "auto" or _whole(value, 1, MOST_CHUNKS),
     ),
     "knowledge": (
@@ -99,11 +100,14 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: isinstance(value, _GENERATORS) or _whole(value, 0),
     ),
 }
-"""For each setting and its flag, what it may be, and the test of that."""
+"""The validation rule of each setting: a description of its valid values, and a function that tests one."""
 
 
 def checked(settings: Settings) -> Settings:
-    """Refuse what makes no sense, and return the settings with their files read and their values plain."""
+    """Validate the settings, and return a normalised copy of them, or raise an InputError.
+
+    In the copy, NumPy scalars are Python numbers, the template is parsed, and any knowledge file is loaded.
+    """
     _check(settings)
     numbers = {name: value.item() for name, value in vars(settings).items() if isinstance(value, np.generic)}
     nodes = [settings.nodes] if isinstance(settings.nodes, str) else settings.nodes or []
@@ -124,7 +128,7 @@ def checked(settings: Settings) -> Settings:
 
 
 def _is_file(template: Any) -> bool:
-    # Unlike Path.is_file, this takes a template too long to be a name for no file.
+    # Unlike Path.is_file, this does not raise for a template's text that is too long to be a file name.
     return isinstance(template, str | Path) and os.path.isfile(template)  # noqa: PTH113
 
 
@@ -142,11 +146,13 @@ def parsed_template(given: str | Path | Template | None) -> Template | None:
 
 def _check(settings: Settings) -> None:
     for label, (wanted, is_right) in _RULES.items():
-        value = getattr(settings, name := label.split()[0])
+        name = label.split()[0]
+        value = getattr(settings, name)
         if not (is_right(value) or (value is None and not name.startswith("ensemble"))):
             raise InputError(f"{label} cannot be {value!r}; give {wanted}.")
     for name, known in _NAMED.items():
-        if (value := getattr(settings, name)) not in known:
+        value = getattr(settings, name)
+        if value not in known:
             raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
     if settings.time_column is None and not (settings.series is None and settings.horizon is None):
         raise InputError("Series and a horizon need a time column; give time_column (--time-column).")

@@ -1,4 +1,4 @@
-"""One small model that has learned to answer like a large one, and what that costs in loss."""
+"""Knowledge distillation: training a small student model to imitate a teacher, and measuring the loss."""
 
 import math
 import time
@@ -34,7 +34,7 @@ _RESAMPLES = 30
 
 @dataclass(frozen=True, eq=False)
 class _Comparison:
-    """Both models' predictions for rows that neither has learned from."""
+    """The student's and the teacher's predictions for rows that neither was trained on."""
 
     data: Dataset
     student: np.ndarray
@@ -42,16 +42,22 @@ class _Comparison:
 
 
 def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int | None) -> Model:
-    """Return the student that imitates the teacher best on these rows, which are in a random order."""
+    """Distil the teacher on `rows`, which must be shuffled, and return the student with its estimated loss.
+
+    The student is `template`, or else the default student that imitates the teacher best on held-out rows.
+    """
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{len(rows)} rows are too few to distil from; give {_FEWEST_ROWS} or more.")
-    start, used = time.monotonic(), rows.first(MOST_TAUGHT_ROWS)
+    start = time.monotonic()
+    used = rows.first(MOST_TAUGHT_ROWS)
     held = used.first(round(HELD_SHARE * len(used)))
-    lessons, keep_rows = used.values[len(held) :], template is not None
+    lessons = used.values[len(held) :]
+    keep_rows = template is not None
     students = taught(teacher, lessons, [template] if template else default_students(teacher), keep_rows)
     answers = teacher.predicted(held.values)
     student = min(students, key=lambda each: _gap(each.predicted(held.values), answers))
-    imitations, [text] = student.predicted(held.values), student.members
+    imitations = student.predicted(held.values)
+    [text] = student.members
 
     comparison = None
     if held.truth is not None:
@@ -87,7 +93,11 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
 def _compared_by_stand_ins(
     teacher: Model, given: Rows, template: Template, lessons: np.ndarray, keep_rows: bool, n_jobs: int | None
 ) -> _Comparison | None:
-    """Repeat the fit and the distilling without some rows, and predict those."""
+    """Compare student and teacher fairly when the teacher was trained on the given rows.
+
+    The teacher is refitted without a holdout, a student is distilled from that stand-in, and both predict the
+    holdout. If no fair holdout can be made, this warns and returns None.
+    """
     rows = training_rows_of(teacher, given)
     split = split_of(rows) if rows else None
     if not (rows and split):
@@ -97,7 +107,9 @@ def _compared_by_stand_ins(
         )
         return None
     data = replace(rows.data, columns=teacher.columns)
-    train, held = data.take(split[0]), data.take(split[1])
+    training_rows, held_out_rows = split
+    train = data.take(training_rows)
+    held = data.take(held_out_rows)
     stand_in = stand_in_for(teacher, train, n_jobs)
     # A part of the training rows may be unlike the rest, and then the student is the worse for it.
     if len(given) >= len(data):
@@ -107,8 +119,9 @@ def _compared_by_stand_ins(
 
 
 def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
-    """Return the student with its own loss, intervals and quantiles."""
-    data, metric = comparison.data, _metric(teacher, comparison.data)
+    """Return the student with its estimated loss, and with intervals and quantiles calibrated for it."""
+    data = comparison.data
+    metric = _metric(teacher, data)
 
     def losses(rows: np.ndarray) -> list[float]:
         both = comparison.student[rows], comparison.teacher[rows]
@@ -132,10 +145,11 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
     if metric.loss_name != teacher.loss_name:
         return student
 
-    # The teacher's estimate rests on more rows than these, which only have to tell what is lost beside it.
-    # A student that seems to gain is given the teacher's estimate, which errs on the safe side.
+    # The teacher's estimate rests on more rows, so these rows only measure how much worse the student is.
+    # A student that seems better than its teacher gets the teacher's estimate, to be safe.
     resampled = np.array([losses(rows) for rows in _resamples(data)])
-    lost, error = loss - teacher_loss, float(np.nanstd(resampled[:, 0] - resampled[:, 1]))
+    lost = loss - teacher_loss
+    error = float(np.nanstd(resampled[:, 0] - resampled[:, 1]))
     if forward := teacher.forward:
         before = ConformalScores.of(replace(held_out, outputs=comparison.teacher))
         later = forward.conformal_scores.widened(before, scores)
@@ -149,8 +163,9 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
 
 
 def _resamples(data: Dataset) -> list[np.ndarray]:
-    """Return bootstrap resamples of the rows, in whole groups."""
-    rng, rows = np.random.default_rng(0), np.arange(len(data))
+    """Return bootstrap resamples as arrays of row positions. Grouped rows are drawn in whole groups."""
+    rng = np.random.default_rng(0)
+    rows = np.arange(len(data))
     units = rows if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     size = units.max() + 1
     draws = rng.multinomial(size, np.full(size, 1 / size), _RESAMPLES)
@@ -163,7 +178,10 @@ def _as_dataset(model: Model, rows: Rows) -> Dataset:
 
 
 def _gain_over_estimate(model: Model, rows: Rows) -> float:
-    """Return how far the model's loss on these rows is below its estimate; NaN if the two do not compare."""
+    """Return the model's estimated loss minus its loss on these rows, or NaN if their metrics differ.
+
+    A large positive value suggests that the model was trained on the rows.
+    """
     data = _as_dataset(model, rows)
     metric = _metric(model, data)
     if metric.loss_name != model.loss_name:
@@ -177,7 +195,10 @@ def _loss(model: Model, metric: Metric, truth: np.ndarray, outputs: np.ndarray, 
 
 
 def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """Return the mean difference in the prediction, or the mean probability that goes to other classes."""
+    """Return how far two models' predictions are apart, on average over the rows.
+
+    That is the absolute difference for regression, and the total variation distance for class probabilities.
+    """
     return float(np.abs(ours - theirs).sum(axis=1).mean() / min(2, ours.shape[1]))
 
 

@@ -1,4 +1,4 @@
-"""Features for another library's model: the same rounds as in a search, with no ensemble beside them."""
+"""The feature search behind `FeatureEvolver`: the rounds of an ordinary search, without an ensemble."""
 
 import time
 from dataclasses import dataclass, replace
@@ -28,18 +28,25 @@ from game.fitted.computed import Computed
 
 _FOLDS = 4
 _PATIENCE = 5
-_BREEDING_SHARE, _SEARCHING_SHARE = 0.1, 0.92
+_BREEDING_SHARE = 0.1
+"""The fraction of the search's time that one round may spend on breeding candidate features."""
+_SEARCHING_SHARE = 0.92
+"""The fraction of the remaining time limit that the feature search may use."""
 _CELL_SECONDS = 4e-7
-"""At the end, a feature's statistics are learned from all rows, which takes about so long for each."""
-_SPARE_TESTS, _MOST_TESTING_SHARE = 4, 0.4
-"""Rounds leave time for a test of each confirmed feature and a few more, but at most this share of it."""
+"""The estimated time, in seconds per row and feature, of computing the final features on all rows."""
+_SPARE_TESTS = 4
+"""Time is reserved for one redundancy test of each confirmed feature, and for this many tests more."""
+_MOST_TESTING_SHARE = 0.4
+"""The largest fraction of the search's time that is reserved for the final redundancy tests."""
 
 
 @dataclass(frozen=True, eq=False)
 class Evolved:
+    """The fitted result of a feature search, which computes the evolved features for new rows."""
+
     schema: Schema
     step: Computed | None
-    """There is no step if no feature was confirmed."""
+    """The fitted transformation that computes the features, or None if the search confirmed no feature."""
     names: list[str]
     medians: np.ndarray
     """Each feature's median on the training rows."""
@@ -50,10 +57,10 @@ class Evolved:
         return self.filled(self.step.added(encoded), encoded)
 
     def filled(self, features: np.ndarray, encoded: np.ndarray) -> np.ndarray:
-        """Return the features with a median where one is undefined, as a ratio over zero is.
+        """Return the features with each undefined value, such as a ratio over zero, set to its median.
 
-        Many models refuse NaN, so it is left only in the rows that lack a number which the features read.
-        A category does not count, since an unseen level may be encoded as a missing one is.
+        Many models refuse NaN, so it stays only in rows where a numeric input of the features is missing.
+        Categorical inputs do not count, since an unseen level may be encoded as missing.
         """
         assert self.step
         numbers = [place for place in self.step.inputs if not self.schema.columns[place].levels]
@@ -64,15 +71,22 @@ class Evolved:
 def evolve_features(
     given: FitInputs, settings: Settings, most: int, start: float
 ) -> tuple[Evolved, np.ndarray, np.ndarray]:
-    """Return the features, which rows they were learned from, and the values that those rows are to get."""
+    """Search for up to `most` features, and return them fitted, with their values for the training rows.
+
+    The three results are the fitted features, a mask of the input rows that were used, and the cross-fitted
+    feature values of those rows.
+    """
     settings = checked(settings)
     with opened_run(settings, given.cells, start, settings.seconds, lambda progress: None, None) as run:
         table = read_table(given, settings, Recipe(), run)
         assert table.whole
-        data, kept, context = table.data, table.whole.prepared.kept, FitContext(run.seed, keep_rows=False)
+        data = table.data
+        kept = table.whole.prepared.kept
+        context = FitContext(run.seed, keep_rows=False)
         deadline = run.moment_at(_SEARCHING_SHARE) - _CELL_SECONDS * len(data) * most
         with one_thread():
-            if not (found := _confirmed(data, replace(context, deadline=deadline))[:most]):
+            found = _confirmed(data, replace(context, deadline=deadline))[:most]
+            if not found:
                 return Evolved(table.schema, None, [], np.empty(0)), kept, np.empty((len(data), 0))
             evaluator = Evaluator(data, context)
             outputs = np.cumsum([len(evaluator.outputs(each)) for each in found])
@@ -91,14 +105,19 @@ def _medians(features: np.ndarray) -> np.ndarray:
 
 
 def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
-    """Return the confirmed features that each add something, the most used first."""
-    seconds, folds = context.deadline - time.monotonic(), data.folds(_FOLDS, context.rng)[:1]
-    schedule = Schedule.over(folds, data, context.run_seed, Ladder(steps=0)) if folds else None
-    if not (rows := schedule and FeatureRows.of(data, schedule, context.run_seed, 3 * seconds)):
+    """Run the feature search, and return the confirmed features that are not redundant, most used first."""
+    seconds = context.deadline - time.monotonic()
+    folds = data.folds(_FOLDS, context.rng)[:1]
+    if not folds:
+        return ()
+    schedule = Schedule.over(folds, data, context.run_seed, Ladder(steps=0))
+    rows = FeatureRows.of(data, schedule, context.run_seed, 3 * seconds)
+    if not rows:
         return ()
     breeder = Breeder(rows, data.shape, breeds=True, patience=_PATIENCE)
     searched = replace(data.take(rows.searched), eval_set=data.take(rows.confirming))
-    redundancy, before = RedundancyTest(searched, context), time.monotonic()
+    redundancy = RedundancyTest(searched, context)
+    before = time.monotonic()
     redundancy.tested(())  # This one is only timed.
     seconds_per_test = time.monotonic() - before
 
@@ -108,8 +127,11 @@ def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
         return replace(context, deadline=deadline, seed=derived_seed(context.run_seed, breeder.rounds))
 
     with surviving("the feature search"):
-        while not next_context().out_of_time and (own := breeder.ask(_BREEDING_SHARE * seconds)):
-            breeder.tell(own.run(searched, next_context()))
+        while not next_context().out_of_time:
+            next_round = breeder.ask(_BREEDING_SHARE * seconds)
+            if not next_round:
+                break
+            breeder.tell(next_round.run(searched, next_context()))
     with surviving("the feature search"):
         return redundancy.needed(breeder.stock.confirmed)
     return breeder.stock.confirmed

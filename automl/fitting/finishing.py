@@ -1,4 +1,4 @@
-"""The fits that come after any search: one template on all rows, or templates across chunks."""
+"""The final training step of a fit: one template on all rows, or templates on the chunks of a table."""
 
 import math
 from collections import Counter
@@ -29,10 +29,15 @@ from game.templates.concrete import brief
 from game.templates.notation import parse
 
 _MOST_WINNERS = 3
+"""The number of ensemble members, those with the most weight, that are retrained on all chunks."""
 
 
 def finish(found: Result | None, plan: Plan, run: Run) -> Result:
-    """Return the final result, given that of the search if there was one."""
+    """Do any training that remains after the search, and return the final result.
+
+    `found` is the search's result, or None if there was no search. It is already final unless the table is
+    fitted in chunks.
+    """
     if chunks := plan.table.chunks:
         scorer = Scorer.on(plan.table.scored, plan.metric) if plan.metric else None
         across = _AcrossChunks(chunks, scorer, plan, run)
@@ -41,7 +46,9 @@ def finish(found: Result | None, plan: Plan, run: Run) -> Result:
 
 
 def _on_all_rows(plan: Plan, run: Run) -> Result:
-    [template], data, start = plan.templates or {}, plan.table.data, run.backend.clock()
+    [template] = plan.templates or {}
+    data = plan.table.data
+    start = run.backend.clock()
     # Only LightGBM gets the threads, since its result does not depend on their number, and BLAS's does.
     with one_thread():
         fitted = FitContext(run.seed, threads=run.backend.cores).fit_child(template, data)
@@ -51,44 +58,57 @@ def _on_all_rows(plan: Plan, run: Run) -> Result:
 
 @dataclass(frozen=True)
 class _AcrossChunks:
+    """Trains the final model of a table that is fitted in chunks."""
+
     chunks: Chunks
     scorer: Scorer | None
     plan: Plan
     run: Run
 
     def prescribed(self, templates: dict[Template, float]) -> Result:
-        trained, weights = self._trained(list(templates), len(templates), math.nan), list(templates.values())
+        """Fit the given templates on the chunks, and return their average under the given weights."""
+        trained = self._trained(list(templates), len(templates), math.nan)
+        weights = list(templates.values())
         entries = tuple(self._entry(each, "user", templates[each.template]) for each in trained)
         for template, entry in zip(templates, entries, strict=True):
             if entry.status != "ok":
                 failure = f"{brief(template)} could not be fitted ({entry.cause})"
                 raise InputError(f"{failure}; give more time or more chunks.")
-        if (done := min(len(each.fits) for each in trained)) < len(self.chunks.buckets):
+        done = min(len(each.fits) for each in trained)
+        if done < len(self.chunks.buckets):
             warn(f"Only {done} of {len(self.chunks.buckets)} chunks were fitted in time; give more for all.")
         fitted = Average.of([each.fitted(self._is_hard) for each in trained], weights)
         result = Result(fitted, "chunks", {entry.template: entry.weight for entry in entries}, entries)
         if not self.scorer:
             return result
         library = [each.held_out(self._is_hard) for each in trained]
-        return replace(result, validation=self._chosen(library, prescribed=np.array(weights))[1])
+        _, validation = self._chosen(library, prescribed=np.array(weights))
+        return replace(result, validation=validation)
 
     def winners(self, sampled: Result) -> Result:
-        """The holdout weighs a sample's ensemble against its heaviest members, fitted across chunks."""
+        """Retrain the main members of a search's ensemble on all chunks, and return the final ensemble.
+
+        `sampled` is the result of the search on a sample. Ensemble selection on the holdout combines that
+        ensemble with the retrained members.
+        """
         assert self.scorer
         with one_thread(), np.errstate(over="ignore", under="ignore"):
-            library, size = [sampled.fitted.predict(self.plan.table.scored.values)], file_bytes(sampled.fitted)
+            library = [sampled.fitted.predict(self.plan.table.scored.values)]
+            size = file_bytes(sampled.fitted)
         # The sample's ensemble has used up a limit on latency, and a model per chunk would multiply it.
         heaviest = Counter(sampled.members).most_common(
             0 if self.plan.settings.max_latency_us else _MOST_WINNERS
         )
-        room, trials = max(MOST_BYTES - size, MOST_BYTES / 2), len(sampled.leaderboard) - 1
+        room = max(MOST_BYTES - size, MOST_BYTES / 2)
+        trials = len(sampled.leaderboard) - 1
         trained = self._trained(
             [parse(text) for text, _ in heaviest], trials, self.scorer.loss(library[0]), room
         )
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._is_hard) for each in usable]
         choice, validation = self._chosen(library, sizes=np.array([size, *(each.size for each in usable)]))
-        own, *others = (weights := choice.weights).tolist()
+        weights = choice.weights
+        own, *others = weights.tolist()
         shares = dict(zip(usable, others, strict=True))
         origins = {entry.template: entry.origin for entry in sampled.leaderboard}
         entries = [self._entry(each, origins[str(each.template)], shares.get(each, 0.0)) for each in trained]
@@ -96,7 +116,8 @@ class _AcrossChunks:
         entries += [replace(entry, weight=entry.weight * own) for entry in sampled.leaderboard]
         members: Counter[str] = Counter()
         for entry in entries:
-            members.update({entry.template: entry.weight} if entry.weight else {})
+            if entry.weight:
+                members.update({entry.template: entry.weight})
         models = [sampled.fitted, *(each.fitted(self._is_hard) for each in usable)]
         fitted = Average.of([models[each] for each in np.flatnonzero(weights)], weights[weights > 0].tolist())
         return Result(fitted, "chunks", dict(members), tuple(entries), validation, sampled.parents)
@@ -111,12 +132,16 @@ class _AcrossChunks:
     def _trained(
         self, templates: Sequence[Template], trials: int, loss: float, room: float = math.inf
     ) -> list[Trained]:
-        run, count, clock = self.run, len(self.chunks.buckets), self.run.backend.clock
+        """Fit the templates on the chunks within `room` bytes. `trials` and `loss` are shown as progress."""
+        run = self.run
+        count = len(self.chunks.buckets)
+        clock = run.backend.clock
         before = (clock() - run.start) / (run.deadline - run.start)
         name = self.scorer.metric.loss_name if self.scorer else ""
 
         def report(done: float) -> None:
-            left, share = run.deadline - clock(), before + done * (1 - before)
+            left = run.deadline - clock()
+            share = before + done * (1 - before)
             run.report(Progress(trials, loss, name, left, share, (int(done * count), count)))
 
         if not templates:
@@ -129,18 +154,17 @@ class _AcrossChunks:
     def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
         loss = self.scorer.loss(trained.held_out(self._is_hard)) if trained.models and self.scorer else math.nan
         status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.buckets)} chunks"
-        if trained.mishap and (trained.mishap.status == "failed" or not trained.models):
-            status, cause = trained.mishap.status, trained.mishap.cause
+        if trained.failure and (trained.failure.status == "failed" or not trained.models):
+            status, cause = trained.failure.status, trained.failure.cause
         elif not trained.models:
             status, cause = "timeout", "no chunk was finished in time"
         return Entry(str(trained.template), origin, status, trained.rows, loss, trained.seconds, weight, cause)
 
     def _chosen(self, library: list[np.ndarray], **how: Any) -> tuple[Choice, Validation]:
+        """Select an ensemble from the models' holdout predictions, and return it with its estimated loss."""
         assert self.scorer
-        chooser, holdout = (
-            Chooser(selection_of(self.plan.settings), self.run.seed, **how),
-            self.plan.table.scored,
-        )
+        chooser = Chooser(selection_of(self.plan.settings), self.run.seed, **how)
+        holdout = self.plan.table.scored
         choice = chooser.chosen(self.scorer, library, self._is_late)
         estimate = estimated(self.scorer, library, chooser, choice, holdout.prior, self._is_late)
         return choice, Validation(estimate, holdout, choice.predictions(library), choice.decision)

@@ -30,12 +30,17 @@ def fit(
     announce: Callable[[TrainingTable], None] = lambda table: None,
     backend: Backend | None = None,
 ) -> Model:
-    """Search within the settings' time from `start`; or fit a recipe, however long that takes.
+    """Fit a model to a table, and return it.
 
-    With no inputs, the table is the run folder's own copy. `backend` takes the place of the settings' cores.
+    Without a `recipe`, this searches for an ensemble within the settings' time limit, counted from `start`.
+    With one, it fits the recipe's fixed templates, with no time limit.
+
+    If `given` is None, the table is the copy in the run folder. If `backend` is given, it runs the tasks in
+    place of the cores or the cluster that the settings name.
     """
     start = (backend.clock if backend else time.monotonic)() if start is None else start
-    cells, seconds = given.cells if given else 0, math.inf if recipe else settings.seconds
+    cells = given.cells if given else 0
+    seconds = math.inf if recipe else settings.seconds
 
     settings = checked(settings)
     refuse_conflicts(_traits(given, settings, recipe))
@@ -51,7 +56,7 @@ def fit(
 
 
 def _traits(given: FitInputs | None, settings: Settings, recipe: Recipe | None) -> set[Trait]:
-    """Return what is known of the fit before its table is read."""
+    """Return the traits of a fit that can be checked for conflicts before its table is read."""
     traits = traits_of(settings)
     if given and given.validation is not None:
         traits.add(Trait.VALIDATION_DATA)

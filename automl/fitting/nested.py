@@ -1,4 +1,4 @@
-"""The search that a `TreeEvolution` node runs on its own rows."""
+"""The nested AutoML search that a `TreeEvolution` node runs on the rows that it is fitted on."""
 
 import math
 import time
@@ -31,15 +31,18 @@ _LEAST_SECONDS = 0.3
 
 
 def nested_search(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    data, now = replace(data, eval_set=None), time.monotonic()
+    data = replace(data, eval_set=None)
+    now = time.monotonic()
     seconds = min(
         math.inf if template["trials"] else template["seconds"], max(_LEAST_SECONDS, context.deadline - now)
     )
     count = min(3, fold_count(data, seconds, 1))
-    if not (folds := data.folds(count if count > 1 else 5, context.rng)[:count]):
+    folds = data.folds(count if count > 1 else 5, context.rng)[:count]
+    if not folds:
         return Constant(data.prior)
     start = start_of(shipped_knowledge(), metafeatures(data), Space(data.shape, chosen_nodes(None, data.shape)))
-    listed, space = start.portfolio, start.space
+    listed = start.portfolio
+    space = start.space
     plan = SearchPlan(
         data,
         Schedule.over(folds, data, context.seed, Ladder()),

@@ -1,4 +1,4 @@
-"""All that is decided about a fit once its table is read, and before any model is fitted."""
+"""Planning a fit: choosing its metric, folds and search after the table is read and before any training."""
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass, replace
@@ -48,30 +48,38 @@ from game.template import Template
 from game.templates.concrete import concrete
 from game.templates.notation import parse
 
-_FORESTS, _WORTH_FORESTS = ("DecisionTree", "ExtraTrees", "RandomForest"), 5.0
-"""In fewer seconds, a worker cannot spare the time that scikit-learn takes to import."""
-_SECONDS_A_COLUMN, _MOST_CLOSING_SHARE = 7e-5, 0.2
-_SAMPLE_SHARE, _SAMPLE_SHARE_ALONE = 0.35, 0.9
-"""The share of the time for a search on a sample, if chunks follow it and if a latency limit rules them out."""
+_FORESTS = ("DecisionTree", "ExtraTrees", "RandomForest")
+_WORTH_FORESTS = 5.0
+"""The least time limit, in seconds, at which a search tries forests, which need a slow scikit-learn import."""
+_SECONDS_A_COLUMN = 7e-5
+"""The estimated time, in seconds, that each column adds to building and saving the model."""
+_MOST_CLOSING_SHARE = 0.2
+"""The largest fraction of the time limit that is reserved for building and saving a very wide model."""
+_SAMPLE_SHARE = 0.35
+"""In a fit in chunks, the fraction of the time for the search on a sample, before training on the chunks."""
+_SAMPLE_SHARE_ALONE = 0.9
+"""The fraction of the time for the search on a sample, if a latency limit rules out training on the chunks."""
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The decisions about a fit that are made before any training: its metric, its templates or its search."""
+
     table: TrainingTable
     settings: Settings
     positive: int
-    """With two classes, the code of the positive one."""
+    """The index of the positive class, for a binary target."""
     profile: Profile | None
     templates: dict[Template, float] | None
-    """What is fitted as it stands, with its weights; None in a search."""
+    """The fixed templates to fit, with their ensemble weights, or None if a search chooses the templates."""
     is_searched: bool
     earlier: Model | None
-    """The model that is refitted."""
+    """The previously fitted model whose templates are being refitted, or None if this is no refit."""
     metric: Metric | None
-    """There is no metric if no rows are held out."""
+    """The metric on which held-out predictions are scored, or None if no rows are held out."""
     drift: TargetDrift | None
     search: SearchPlan | None = None
-    """There is no search if nothing is fitted on folds."""
+    """The plan of the cross-validated search, or None if nothing is fitted on folds."""
 
     @property
     def keep_rows(self) -> bool:
@@ -79,7 +87,8 @@ class Plan:
 
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
-    searched, earlier = is_searched(settings, recipe), recipe.earlier if recipe else None
+    searched = is_searched(settings, recipe)
+    earlier = recipe.earlier if recipe else None
     traits = _traits(table, settings)
     refuse_conflicts(traits)
     positive = _positive(table, settings, earlier, run.journal)
@@ -100,7 +109,7 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         if searched and not table.target.classes:
             metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
         if metric.name == "roc_auc" and table.data.times is not None:
-            # A class's share moves with time. Log loss favours a model that guessed it, and ranks no better.
+            # Class frequencies drift. Log loss favours a model that predicted them, even if it ranks no better.
             metric = replace(metric, follows_surrogate=False)
         if not table.shape.has_series:  # Those folds look as far ahead as the check would.
             # The check's small booster and its limits are made for the plain loss.
@@ -119,22 +128,30 @@ def _traits(table: TrainingTable, settings: Settings) -> set[Trait]:
 
 
 def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
-    table, settings, templates, whole = plan.table, plan.settings, plan.templates, plan.table.whole
+    """Return the plan of the search: its folds, its deadline, its sources of templates and its selection."""
+    table = plan.table
+    settings = plan.settings
+    templates = plan.templates
+    whole = table.whole
     share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
     data = table.data
     deadline = run.moment_at(share) if table.chunks else run.deadline - _closing_seconds(data.shape, run)
     schedule = _schedule(plan, metric, deadline, run)
     sources = [Source([Listed(templates or (), "user", Prescribed())])]
-    features, insight, is_ordered = None, None, data.times is not None
+    features = None
+    insight = None
+    is_ordered = data.times is not None
     if not templates:
-        # With the first seed, a resumed search would draw again what it has tried.
-        seed = derived_seed(run.seed, done) if (done := run.journal and run.journal.trial_count) else run.seed
+        # A resumed search needs a new seed, or it would draw the templates that it has already tried.
+        done = run.journal.trial_count if run.journal else 0
+        seed = derived_seed(run.seed, done) if done else run.seed
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
         # In chunks, `data` is a sample, and the templates also have to suit the targets that it has missed.
         shape = replace(data.shape, has_identifiers=has_codes(data), lowest_target=table.shape.lowest_target)
         space = _space(shape, settings)
         sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
-    may_refit, most = bool(whole and not whole.validation_rows), _most_rows(plan, run)
+    may_refit = bool(whole and not whole.validation_rows)
+    most = _most_rows(plan, run)
     gets_more = may_refit and not (templates or is_ordered)
     return SearchPlan(
         data,
@@ -158,20 +175,28 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
 
 
 def _closing_seconds(shape: Shape, run: Run) -> float:
-    """Return the time that building and saving the model take on top of the usual, on a very wide table."""
+    """Return the extra seconds to reserve for building and saving the model, which grow with the columns."""
     return min(_SECONDS_A_COLUMN * shape.columns, _MOST_CLOSING_SHARE * (run.deadline - run.start))
 
 
 def _most_rows(plan: Plan, run: Run) -> int:
-    """A prescribed template and the user's own folds get every row."""
-    shape, is_ours = plan.table.data.shape, not plan.templates and plan.settings.cv is None
+    """Return the most rows that one model may be trained on, given the time limit.
+
+    There is no cap if the user has fixed the template or set `cv`.
+    """
+    shape = plan.table.data.shape
+    is_ours = not plan.templates and plan.settings.cv is None
     return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
 
 
 def price_of(plan: Plan) -> float:
-    """Return the share of the loss that a microsecond a row is worth, unless the user has set a limit."""
-    is_ours = plan.is_searched and plan.settings.max_latency_us is None
-    return is_ours * PRICE / plan.table.shape.scores
+    """Return the penalty on latency: the fraction of the loss that one microsecond per row is worth.
+
+    There is no penalty if the user has fixed the template or set `max_latency_us`.
+    """
+    if not plan.is_searched or plan.settings.max_latency_us is not None:
+        return 0.0
+    return PRICE / plan.table.shape.scores
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -181,7 +206,9 @@ def selection_of(settings: Settings) -> Selection:
 
 
 def _space(shape: Shape, settings: Settings) -> Space:
-    pattern, names = settings.template or ANYTHING, list(settings.nodes or ())
+    """Return the space of templates that the settings allow for a table of this shape."""
+    pattern = settings.template or ANYTHING
+    names = list(settings.nodes or ())
     if (
         settings.seconds < _WORTH_FORESTS
         and settings.search in ("evolution", "random", "portfolio")
@@ -199,8 +226,12 @@ def _space(shape: Shape, settings: Settings) -> Space:
 def _prescribed(
     table: TrainingTable, settings: Settings, recipe: Recipe | None, seed: int
 ) -> dict[Template, float] | None:
-    """Return what is fitted as it stands, if there is no search. Without one, wildcards are drawn once."""
-    rng, shape = np.random.default_rng(seed), table.shape
+    """Return the fixed templates to fit, with their ensemble weights, or None if a search is to choose them.
+
+    They are an earlier model's members or the user's template. Any wildcards in them are drawn once, at random.
+    """
+    rng = np.random.default_rng(seed)
+    shape = table.shape
     if recipe and recipe.earlier:
         members: dict[Template, float] = defaultdict(float)
         for text, weight in recipe.earlier.members.items():
@@ -213,18 +244,24 @@ def _prescribed(
 
 
 def _with_known_features(template: Template, table: TrainingTable, insists: bool = False) -> Template:
-    """Return the template less the features that this table cannot give; or if it `insists`, refuse those."""
+    """Return the template without the features that cannot be computed from this table, with a warning.
+
+    With `insists`, such a feature raises an error instead.
+    """
     columns = Columns(table.data.columns)
     for expression in template.features if insists else ():
         columns.check(expression)
     if lost := [each for each in template.features if not columns.admits(each)]:
-        others = f" and {len(lost) - 1} more" * (len(lost) > 1)
+        others = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
         warn(f"This table lacks a column that varies for the feature {lost[0]}{others}, which is left out.")
     return behind([*{*template.features} - {*lost}], template) if lost else template
 
 
 def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, journal: Journal | None) -> int:
-    """A refit keeps the positive class, and a resumed run the one that its losses are about."""
+    """Return the index of the positive class.
+
+    A refit keeps the earlier model's, and a resumed run keeps the one with which its losses were computed.
+    """
     target = table.target
     if earlier and earlier.target.classes == target.classes == 2:
         return target.code_of(earlier.target.label_list[earlier.positive])
@@ -234,9 +271,11 @@ def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, j
 
 
 def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) -> Chooser:
-    """There is no second layer where the user has said what the model is, or where later rows may drift.
+    """Return the ensemble selector for a search, with or without calibration and stacking.
 
-    Nor is there one under `monotone`, since it moves the mean away from some members.
+    Stacking, a second layer over the members, is off if the user has fixed the model's form or limited its
+    latency, or if the rows are in time order and may drift. It is also off under `monotone`, since it can give
+    a member a negative weight.
     """
     layers = (
         metric.surrogate.allows_second_layer
@@ -250,12 +289,20 @@ def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) ->
 
 
 def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule:
-    """Return the subsamples and the folds: new ones, or those of the run that this one goes on from."""
-    table, settings, data, journal = plan.table, plan.settings, plan.table.data, run.journal
+    """Return the row subsamples and folds on which trials are scored.
+
+    A resumed run gets the ones that it began with. The settings and the table are also recorded in the run
+    folder, if there is one.
+    """
+    table = plan.table
+    settings = plan.settings
+    data = table.data
+    journal = run.journal
     identity = _identity(table, settings, metric) if journal else {}
     if journal and not table.is_runs_copy:
         journal.require_same(identity)
-    if not (schedule := journal and journal.schedule()):
+    schedule = journal.schedule() if journal else None
+    if not schedule:
         count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
@@ -280,9 +327,12 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
 
 
 def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[str, Any]:
-    """Return what a run has to share with the one that it goes on from."""
-    plain, digest = settings.plain(), digest_of(table.data, table.schema, table.target)
-    own = table.folds and derived_seed(*(rows.astype(np.int64).tobytes() for rows in chain(*table.folds)))
+    """Return the data hash and the settings that must be unchanged for a run to be resumed."""
+    plain = settings.plain()
+    digest = digest_of(table.data, table.schema, table.target)
+    own = None
+    if table.folds:
+        own = derived_seed(*(rows.astype(np.int64).tobytes() for rows in chain(*table.folds)))
     identity = {"data": digest, "metric": metric.name, "cv": own or plain.get("cv")}
     identity |= {
         name: plain.get(name)

@@ -1,4 +1,8 @@
-"""A second search, for quantiles. It learns from held-out mean predictions, whose errors are honest."""
+"""Quantile regression, as a second search that follows the search for the point prediction.
+
+The quantile models get the first model's held-out predictions as an input, so the residuals that they learn
+from are not optimistically small.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,9 +34,13 @@ from game.losses import Pinball
 from game.metrics import pinball_metric
 from game.templates.notation import parse
 
-_SHARE, _LAST_SHARE = 0.35, 0.985
-"""The second search is short, so that its own reserve would not cover a late learner."""
-_MOST_ROWS, _FEWEST_FRESH_ROWS = 30_000, 300
+_SHARE = 0.35
+"""The fraction of the fit's time that goes to the search for quantile models."""
+_LAST_SHARE = 0.985
+"""The fraction of the remaining time that the quantile search may use, leaving a margin for a late learner."""
+_MOST_ROWS = 30_000
+_FEWEST_FRESH_ROWS = 300
+"""Quantiles are calibrated only on rows that the feature search never saw, if there are at least this many."""
 _NODES = ("Constant", "GBM", "GLM", "NN", "Centred", "Spread")
 _SMALL_BOOSTER = "GBM(leaves=8, rate=0.1, min_leaf=40, columns=0.5, rounds=400)"
 _RESIDUALS = "Centred{Constant}"
@@ -48,14 +56,16 @@ _PORTFOLIO = (
 
 
 def before_quantiles(run: Run) -> Run:
-    """Return the run with the deadline of the search for the mean."""
+    """Return the run with an earlier deadline for the main search, which leaves time to fit the quantiles."""
     return replace(run, deadline=run.moment_at(1 - _SHARE))
 
 
 def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
+    """Search for quantile models on the held-out predictions of `model`, and return it with them added."""
     found = result.validation
     assert found
-    levels, rng = plan.settings.quantiles, np.random.default_rng(run.seed)
+    levels = plan.settings.quantiles
+    rng = np.random.default_rng(run.seed)
     rows = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
     rows = rows[found.data.take(rows).subsample(_MOST_ROWS, rng)]
     data = _beside_the_mean(model, found, rows, tuple(sorted(levels)))
@@ -72,27 +82,37 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
 def _from_search(
     own: Result, data: Dataset, levels: Sequence[float], untouched: np.ndarray | None
 ) -> Quantiles:
-    """`untouched` marks the rows that the search for the mean model's features never saw, if it has any."""
+    """Return the quantile model that a search has found, calibrated on its held-out predictions.
+
+    `untouched` is a mask of the rows that the main model's feature search never saw, or None if there was no
+    feature search. If there are enough such rows, only they are used to calibrate.
+    """
     assert own.validation
     predictions = own.validation.predictions
     is_scored = ~np.isnan(predictions[:, 0])
     if untouched is not None and (is_scored & untouched).sum() >= _FEWEST_FRESH_ROWS:
         is_scored &= untouched
-    weights, loss = np.array(list(own.members.values())), own.validation.estimate.loss
+    weights = np.array(list(own.members.values()))
+    loss = own.validation.estimate.loss
     quantiles = Quantiles(tuple(levels), own.fitted, np.zeros(len(levels)), tuple(own.members), weights, loss)
     scored = np.flatnonzero(is_scored)
     return quantiles.calibrated(data.take(scored), predictions[scored][:, quantiles.ranks])
 
 
 def _from_residuals(data: Dataset, levels: Sequence[float]) -> Quantiles:
-    """Return the quantiles of the mean's held-out residuals, for a second search that has finished no trial."""
+    """Return a fallback quantile model: the point prediction plus the quantiles of its held-out residuals.
+
+    It is used when the search for quantile models has finished no trial.
+    """
     fitted = FitContext().fit_child(parse(_RESIDUALS), data)
     loss = data.loss.mean(data.target, fitted.predict(data.values), data.row_weights)
     return Quantiles(tuple(levels), fitted, np.zeros(len(levels)), (_RESIDUALS,), np.ones(1), loss)
 
 
 def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: tuple[float, ...]) -> Dataset:
-    data, means = found.data.take(rows), found.predictions[rows]
+    """Return the quantile models' training data: the rows, with the held-out prediction as an extra column."""
+    data = found.data.take(rows)
+    means = found.predictions[rows]
     columns = tuple(replace(each, horizon=0.0, names_series=False) for each in model.columns)
     columns += (Column("(mean)", direction=int(any(each.direction for each in columns))),)
     values = np.hstack([data.values, model.bounds.outputs(means) if model.bounds else means])
@@ -100,15 +120,18 @@ def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: 
 
 
 def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
-    rng, space = np.random.default_rng(run.seed), Space(data.shape, chosen_nodes(_NODES, data.shape))
+    rng = np.random.default_rng(run.seed)
+    space = Space(data.shape, chosen_nodes(_NODES, data.shape))
     count = DEFAULT_FOLDS if data.times is None else 2
-    # The errors of a single period, or of one group, are all that there is to learn from.
+    # If the held-out rows are all of one period or one group, fall back on plain random folds.
     folds = data.folds(count, rng) or replace(data, times=None, groups=None).folds(count, rng)
     if not folds:
         raise InputError("Only one row was held out, which says nothing of quantiles; give more rows.")
-    recipe, listed = None, within(_PORTFOLIO, space)
+    recipe = None
+    listed = within(_PORTFOLIO, space)
     proposers: list[Proposer] = [Listed(listed, "portfolio", Screening()), Evolution(space, rng, survey=False)]
-    if earlier := plan.earlier and plan.earlier.quantiles:
+    if plan.earlier and plan.earlier.quantiles:
+        earlier = plan.earlier.quantiles
         recipe = dict(zip(suited(earlier.members, data.shape), earlier.weights.tolist(), strict=False))
         proposers = [Listed(recipe, "user", Prescribed())]
     most = len(recipe) if recipe else min(len(listed), plan.settings.max_trials or len(listed))

@@ -1,4 +1,4 @@
-"""The training table, read and checked: whole in memory, or partitioned into chunks with a sample."""
+"""Reading and checking the training table, either whole into memory or partitioned into chunks."""
 
 import math
 from dataclasses import asdict, dataclass, replace
@@ -39,8 +39,15 @@ from game.shape import Shape
 from game.splitting import Split
 
 _READING_SHARE = 0.5
-_TEXT_SHARE, _ENDLESS = 0.15, 1e9
-_MOST_SEARCHED_ROWS, _MOST_SAMPLE_CELLS = 50_000, 500_000
+"""The fraction of the remaining time that reading a table in chunks may take."""
+_TEXT_SHARE = 0.15
+"""The fraction of the time limit for reading text columns. Training text models may take as long again."""
+_ENDLESS = 1e9
+"""A finite number of seconds that stands for no time limit, since JSON cannot store infinity."""
+_MOST_SEARCHED_ROWS = 50_000
+"""In a fit in chunks, the most rows in the sample on which the search runs."""
+_MOST_SAMPLE_CELLS = 500_000
+"""In a fit in chunks without a search, the size in cells of the sample that describes the table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,42 +56,51 @@ class TrainingTable:
     target: Target
     roles: Roles
     shape: Shape
-    """The shape of all training rows."""
+    """The dimensions of the whole training table, even if `data` is only a sample of it."""
     target_range: tuple[float, float]
     data: Dataset
     """All rows, with the user's validation rows last; or a sample, if the table is in chunks."""
     whole: SplitTable | None = None
     chunks: Chunks | None = None
-    """A table has either `whole` or `chunks`."""
+    """The table's chunks if it is fitted in chunks. Exactly one of `whole` and `chunks` is set."""
     is_runs_copy: bool = False
 
     @property
     def folds(self) -> list[Split] | None:
-        """The user's own folds, if there are any."""
+        """The cross-validation splits that the user supplied, or None if the engine is to make its own."""
         return self.whole.folds if self.whole else None
 
     @property
     def scored(self) -> Dataset:
-        """The rows among which the final model is scored."""
-        return (self.chunks and self.chunks.holdout) or self.data
+        """The rows on which the final model is scored: the holdout of a fit in chunks, and otherwise `data`."""
+        if self.chunks and self.chunks.holdout:
+            return self.chunks.holdout
+        return self.data
 
     def with_loss(self, loss: Loss) -> "TrainingTable":
-        """Return the table with this loss for its learners to minimise."""
-        data, shape = self.data.with_loss(loss), replace(self.shape, objective=loss)
-        return replace(self, data=data, shape=shape, chunks=self.chunks and self.chunks.with_loss(loss))
+        """Return a copy of the table whose training objective is `loss`."""
+        data = self.data.with_loss(loss)
+        shape = replace(self.shape, objective=loss)
+        chunks = self.chunks.with_loss(loss) if self.chunks else None
+        return replace(self, data=data, shape=shape, chunks=chunks)
 
     def with_columns(self, columns: tuple[Column, ...]) -> "TrainingTable":
-        """Return the table under columns that differ from its own only in their directions."""
+        """Return the table with `columns`, which are its own columns with monotonic constraints added."""
         if not any(each.direction for each in columns):
             return self
-        data, shape = replace(self.data, columns=columns), replace(self.shape, is_monotone=True)
-        return replace(
-            self, data=data, shape=shape, chunks=self.chunks and replace(self.chunks, columns=columns)
-        )
+        data = replace(self.data, columns=columns)
+        shape = replace(self.shape, is_monotone=True)
+        chunks = replace(self.chunks, columns=columns) if self.chunks else None
+        return replace(self, data=data, shape=shape, chunks=chunks)
 
 
 def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | None, run: Run) -> TrainingTable:
-    """Identifiers are left out and copies are grouped, unless the run began in a release that did not."""
+    """Read and check the training table, in memory or in chunks.
+
+    With `given` None, use the run folder's copy. Identifier columns are dropped, and duplicate rows are grouped
+    so that no split separates them. A run that began in an earlier release reads its table by that release's
+    rules.
+    """
     if given is None:
         assert run.journal
         table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
@@ -111,7 +127,10 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
 
 
 def _keeping_order(table: TrainingTable, settings: Settings) -> TrainingTable:
-    """Mark the monotone columns, in which a huge value of a later table has to keep its place in the order."""
+    """Return the table with `keeps_order` set on the columns that have a monotonic constraint.
+
+    When such a column is encoded for prediction, an extremely large value must keep its place in the order.
+    """
     if not settings.monotone:
         return table
     schema = table.schema
@@ -124,7 +143,10 @@ def _keeping_order(table: TrainingTable, settings: Settings) -> TrainingTable:
 
 
 def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, run: Run) -> bool:
-    """One template on all rows is never divided unasked, since that would be another model."""
+    """Return whether the table is to be fitted in chunks, as the user asked or because memory is short.
+
+    A single template on all rows is chunked only on request, since chunking would give a different model.
+    """
     if given.condenses:
         return False
     if not holds_out(recipe):
@@ -137,16 +159,22 @@ def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, r
 
 
 def _text_seconds(run: Run) -> float:
-    """Return how long texts may be read, and as long again learned from. A resumed run needs the same rows."""
+    """Return the seconds allowed for reading text columns, and separately for training the text models.
+
+    The allowance decides which rows are used, so a resumed run takes it from its journal.
+    """
     seconds = min(_ENDLESS, _TEXT_SHARE * round(run.deadline - run.start, 3))
     if run.journal:
-        run.journal.note(text_seconds=(seconds := run.journal.facts.get("text_seconds", seconds)))
+        seconds = run.journal.facts.get("text_seconds", seconds)
+        run.journal.note(text_seconds=seconds)
     return seconds
 
 
 def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> SplitTable:
+    """Read the whole table into memory, run the table checks, and add the text and sparse models' columns."""
     examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
-    prepared, originals = examples.prepared(given.target_for), None
+    prepared = examples.prepared(given.target_for)
+    originals = None
     groups = prepared.data.groups
     if not given.as_version_1:
         prepared, originals = checked_table(examples, prepared, given.like, given.reading.for_earlier_run)
@@ -164,7 +192,9 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Split
 
 
 def _with_timeline(table: SplitTable, name: str, settings: Settings) -> SplitTable:
-    schema, data = table.prepared.schema, table.prepared.data
+    """Return the table with a description of its series and horizon, based on the time column `name`."""
+    schema = table.prepared.schema
+    data = table.prepared.data
     values = data.values[: len(data) - table.validation_rows]
     columns = {field: values[:, schema.places[field.name].start] for field in schema.fields}
     time = next(
@@ -181,7 +211,8 @@ def _with_timeline(table: SplitTable, name: str, settings: Settings) -> SplitTab
 
 
 def _in_memory(whole: SplitTable, roles: Roles) -> TrainingTable:
-    prepared, data = whole.prepared, whole.prepared.data
+    prepared = whole.prepared
+    data = prepared.data
     shape = replace(data.shape, rows=len(data) - whole.validation_rows)
     extremes = float(data.target.min()), float(data.target.max())
     return TrainingTable(prepared.schema, prepared.target, roles, shape, extremes, data, whole)
@@ -190,6 +221,7 @@ def _in_memory(whole: SplitTable, roles: Roles) -> TrainingTable:
 def _in_chunks(
     given: FitInputs, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
 ) -> TrainingTable:
+    """Partition the table into chunks and a holdout, and load a sample of its rows into memory."""
     refuse_conflicts({*traits_of(settings), Trait.CHUNKS})
     folder = run.cleanup.enter_context(temporary_folder())
     remove_if_killed()
@@ -197,20 +229,24 @@ def _in_chunks(
     table = partitioned(given, run.seed, folder, until, _text_seconds(run), _earlier_sample(run))
     if run.journal:
         run.journal.note(file_sample=asdict(table.sample))
-    shape, cells = table.shape, cells_that_fit(settings.memory_limit, run.backend.cores)
+    shape = table.shape
+    cells = cells_that_fit(settings.memory_limit, run.backend.cores)
     wanted = settings.chunks or ("auto" if holds_out(recipe) else 1)
-    if (count := chunk_count(shape, cells) if wanted == "auto" else int(wanted)) > shape.rows:
+    count = chunk_count(shape, cells) if wanted == "auto" else int(wanted)
+    if count > shape.rows:
         raise InputError(f"{shape.rows:,} rows cannot fill {count:,} chunks; ask for fewer.")
     size = min(_MOST_SEARCHED_ROWS, cells / max(1, shape.columns))
-    if run.journal:  # Free memory differs from run to run, and the sample may not.
-        run.journal.note(sample_rows=(size := run.journal.facts.get("sample_rows", size)))
+    if run.journal:  # Free memory differs from run to run, but a resumed run needs the same sample.
+        size = run.journal.facts.get("sample_rows", size)
+        run.journal.note(sample_rows=size)
 
     def sample(rows: PartitionedRows, buckets: range) -> Dataset:
         return rows.between(buckets[: round(BUCKETS * size / shape.rows)])
 
+    examples = given.held_out(table.schema) if holds_out(recipe) else None
     if not holds_out(recipe):
         parts = Held(table.rows, range(BUCKETS), None)
-    elif (examples := given.held_out(table.schema)) is None:
+    elif examples is None:
         parts = held(table)
     else:
         some = sample(table.rows, range(BUCKETS))
@@ -231,7 +267,10 @@ def _in_chunks(
 
 
 def _earlier_sample(run: Run) -> Sample | None:
-    """Return the rows of its file that a resumed run has to read again, however much time it has now."""
+    """Return the sample of the file's rows that a resumed run first read, or None if the run is new.
+
+    A resumed run must read the same rows, however much time it has now.
+    """
     if not run.journal or "identity" not in run.journal.facts:
         return None
     return Sample(**run.journal.facts.get("file_sample", {}))

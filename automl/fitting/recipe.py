@@ -1,4 +1,4 @@
-"""What is to be fitted as it stands."""
+"""Fits that need no search, because their templates are already fixed."""
 
 from dataclasses import dataclass
 
@@ -8,16 +8,19 @@ from automl.settings import Settings
 
 @dataclass(frozen=True)
 class Recipe:
-    """Templates to fit with no search and no time limit: an earlier model's, or else the settings' one."""
+    """A request to fit fixed templates, with no search and no time limit.
+
+    The templates are the members of the `earlier` model, or, if that is None, the template in the settings.
+    """
 
     earlier: Model | None = None
 
 
 def holds_out(recipe: Recipe | None) -> bool:
-    """Return whether the fit holds rows out, which one template on all rows does not."""
+    """Return whether the fit has held-out rows. Only a single template that is fitted on all rows has none."""
     return recipe is None or bool(recipe.earlier and recipe.earlier.validated)
 
 
 def is_searched(settings: Settings, recipe: Recipe | None) -> bool:
-    """Return whether a search chooses the model, or chose the one that is refitted."""
+    """Return whether the model's templates come from a search: this fit's, or that of the model it refits."""
     return holds_out(recipe) and (settings.template is None or settings.template.has_wildcards)

@@ -1,4 +1,4 @@
-"""A model's templates fitted on new rows, in the way that the model was made."""
+"""Refitting: training an existing model's templates on new rows, with the same settings and no search."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,12 +15,12 @@ from game.errors import InputError
 
 
 def refit(model: Model, given: FitInputs, settings: Settings, report: Report) -> Model:
-    """Return the same templates and weights fitted on new rows, however long that takes."""
+    """Return a model with the same templates and ensemble weights, trained on new rows with no time limit."""
     condenser = model.schema.condenser
     given = replace(
         given,
         like=None if condenser else model.schema,
-        condenser=condenser and condenser.unscored,
+        condenser=condenser.unscored if condenser else None,
         target_for=lambda answers: infer_target(answers.rename(model.target.name), model.target.task),
         numeric_target=not model.target.classes,
         weights=_carried(given.weights, model.roles.weight, "sample_weight (--weight)"),
@@ -32,6 +32,10 @@ def refit(model: Model, given: FitInputs, settings: Settings, report: Report) ->
 
 
 def _carried(given: Any, role: str | bool, argument: str) -> Any:
+    """Return the weights or groups for a refit: those given, or else the column that the first fit used.
+
+    `role` is that column's name, False if the first fit had none, or True if it was given an array of values.
+    """
     if given is not None or role is False:
         return given
     if role is True:

@@ -1,4 +1,4 @@
-"""What a fit holds open while it lasts: its journal, its workers, its warnings, and its temporary files."""
+"""The resources that stay open during a fit: its journal, workers, recorded warnings and temporary files."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -25,14 +25,17 @@ class Run(Runtime):
     seed: int
     start: float
     deadline: float
-    """`start` and `deadline` are readings of the backend's clock."""
+    """The reading of the backend's clock, in seconds, by which the fit must end.
+
+    `start` uses the same clock.
+    """
     warnings: list[str]
     history: list[list[float]]
-    """Seconds, and the ensemble's held-out loss from then on."""
+    """The search's loss curve, as [elapsed seconds, held-out loss of the ensemble] pairs."""
     cleanup: ExitStack
 
     def moment_at(self, share: float) -> float:
-        """Return the clock's reading when this share of the time that is left has passed."""
+        """Return the clock reading at which the fraction `share` of the remaining time will have passed."""
         now = self.backend.clock()
         return now + share * (self.deadline - now)
 
@@ -41,7 +44,11 @@ class Run(Runtime):
 def opened_run(
     settings: Settings, cells: float, start: float, seconds: float, report: Report, backend: Backend | None
 ) -> Iterator[Run]:
-    """`cells` is the table's size, by which memory may limit the workers."""
+    """Open the workers, the journal and the Ctrl-C handler of a fit, and yield them as a `Run`.
+
+    `cells` is the number of cells in the table, which decides how many workers fit in memory. The time limit is
+    `seconds`, counted from the clock reading `start`.
+    """
     with ExitStack() as stack:
         if backend is None:
             limit = settings.memory_limit
@@ -49,7 +56,8 @@ def opened_run(
             memory = None if limit is None else bytes_in(limit)
             backend = stack.enter_context(opened_backend(cores, settings.cluster, memory, seconds))
         history: list[list[float]] = []
-        journal, deadline = None, start + seconds
+        journal = None
+        deadline = start + seconds
         if folder := settings.run_dir:
             journal = stack.enter_context(opened_journal(Path(folder), lambda: deadline - backend.clock()))
         yield Run(
@@ -67,7 +75,7 @@ def opened_run(
 
 
 def _seed(random_state: Any) -> int:
-    """As in scikit-learn, no seed means one from NumPy's global generator."""
+    """Return an integer seed for `random_state`. As in scikit-learn, None uses NumPy's global generator."""
     if isinstance(random_state, Integral):
         return int(random_state)
     return int.from_bytes((random_state or np.random).bytes(4))

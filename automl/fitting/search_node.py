@@ -1,4 +1,7 @@
-"""The node that runs a search inside itself. It needs the search loop, so it is handed down from here."""
+"""The `TreeEvolution` node, which runs a whole search when it is fitted.
+
+It is defined here and not in `game`, because it depends on the search loop.
+"""
 
 from game.context import FitContext
 from game.dataset import Dataset
@@ -17,7 +20,9 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 
 def _cost(template: Template, shape: Shape, member_costs: object) -> float:
-    return template["trials"] * (0.1 + 1e-5 * shape.rows) or template["seconds"]
+    if template["trials"]:
+        return template["trials"] * (0.1 + 1e-5 * shape.rows)
+    return template["seconds"]
 
 
 _SEARCH = Node(

@@ -1,7 +1,8 @@
-"""A stand-in for a teacher: its members fitted again, without the rows on which it is then scored.
+"""Evaluating a distilled model fairly, with a stand-in: the teacher refitted without some held-out rows.
 
-A teacher has learned from all its training rows, and passes what it remembers of them on to its student. So
-neither can be scored on those rows. As in cross-validation, the same steps are repeated on four fifths of them.
+A teacher was trained on all its training rows, and passes what it has memorised on to its student, so neither
+can be scored on those rows. As in cross-validation, the training and the distillation are therefore repeated on
+four fifths of the rows, and scored on the rest.
 """
 
 from collections.abc import Callable
@@ -24,17 +25,21 @@ from game.templates.notation import parse
 
 HELD_SHARE = 0.2
 _LEAST_OVERLAP = 0.02
+"""Rows count as the teacher's training rows if over this fraction of them occur in its training data."""
 _ENOUGH_ROWS = 0.75
-"""With this share of the teacher's number of rows, a stand-in is nearly as good as the teacher."""
+"""The fraction of the teacher's training rows with which a refitted teacher is nearly as good as the original.
+"""
 _CLEAR_GAP = 2
-"""In standard errors."""
+"""A loss that is this many standard errors below the teacher's estimate suggests rows that it was trained on.
+"""
 
 
 def may_have_learned(teacher: Model, rows: Rows, gain_over_estimate: Callable[[], float]) -> bool:
-    """Tell whether to treat these rows as the teacher's training rows.
+    """Return whether the teacher may have been trained on these rows, so that its loss on them is biased.
 
-    A loaded model does not record its rows. It is suspected if it does clearly better on them than its
-    estimate, or if they are so many that a stand-in costs no accuracy.
+    If the teacher's training rows are still in memory, they are compared with `rows`. A loaded model has no
+    record of them. The answer is then True if its loss on `rows` is clearly below its estimated loss, or if
+    there are so many rows that refitting it on them costs no accuracy.
     """
     assert rows.truth is not None
     if teacher.training_rows:
@@ -53,7 +58,11 @@ def may_have_learned(teacher: Model, rows: Rows, gain_over_estimate: Callable[[]
 
 
 def training_rows_of(teacher: Model, given: Rows) -> TrainingRows | None:
-    """Return the rows for a stand-in: those that the fit has left in memory, or else the given ones."""
+    """Return the rows on which to refit the teacher for a fair evaluation, or None if there are none.
+
+    They are the teacher's own training rows if those are still in memory, and otherwise the given rows,
+    provided that these can be split without leakage.
+    """
     if teacher.training_rows:
         return teacher.training_rows
     if _needs_the_fit(teacher):
@@ -69,8 +78,12 @@ def training_rows_of(teacher: Model, given: Rows) -> TrainingRows | None:
 
 
 def split_of(rows: TrainingRows) -> Split | None:
-    """Return the rows that a stand-in learns from, and those that score it; None if there are too few."""
-    data, rng = without_values(rows.data), np.random.default_rng(0)
+    """Split the rows into a training set and a holdout for a refitted teacher; None if they are too few.
+
+    Unless the rows are in time order, the holdout is drawn from rows that the feature search never saw.
+    """
+    data = without_values(rows.data)
+    rng = np.random.default_rng(0)
     if data.times is not None or rows.is_untouched.all():
         return data.holdout(HELD_SHARE, rng)
     untouched = np.flatnonzero(rows.is_untouched)
@@ -79,7 +92,10 @@ def split_of(rows: TrainingRows) -> Split | None:
 
 
 def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
-    """Return the teacher's members fitted on these rows, under its weights, second layer and temperature."""
+    """Return a copy of the teacher with its members refitted on `data`.
+
+    The ensemble weights, any stacking layer and the calibration temperature stay as they are.
+    """
     keep_rows = bool(teacher.settings.get("keep_rows")) or teacher.bounds is None
 
     def fitted(text: str) -> Fitted:
@@ -97,9 +113,10 @@ def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
 
 
 def _needs_the_fit(teacher: Model) -> bool:
-    """Tell whether rows that are read again cannot be split fairly.
+    """Return whether a leak-free split needs the teacher's original training data, and not rows read again.
 
-    They come without their groups; and the scores of texts and of sparse columns have learned their targets.
+    Rows that are read again lack their groups. And the columns from text models and sparse models, when
+    computed again, have already seen the rows' targets.
     """
     has_scores = teacher.schema.condenser or any(field.scores for field in teacher.schema.fields)
     return bool(teacher.roles.group or has_scores)

@@ -16,8 +16,11 @@ from game.template import FEATURES, Template
 from game.templates.notation import parse
 
 _STUDENTS = ("GBM(rate=0.12, rounds=250, columns=1)", "NN(bins=12, dropout=0, rate=0.006, epochs=30)")
-_VARIANTS_A_ROW, _MOST_VARIANTS = 5, 10_000
+_VARIANTS_A_ROW = 5
+"""The number of synthetic rows that are generated for each real row, to augment a student's training data."""
+_MOST_VARIANTS = 10_000
 _SWAPPED_SHARE = 0.25
+"""The probability that a cell of a synthetic row is replaced by the same column's value in a random row."""
 _LIKELIEST_CLASSES = 3
 
 
@@ -26,7 +29,10 @@ def default_students(teacher: Model) -> list[Template]:
 
 
 def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], keep_rows: bool) -> list[Model]:
-    """Return a student of each pattern, fitted to the teacher's predictions on these rows and on variants."""
+    """Return one student for each template pattern, trained on the teacher's predictions.
+
+    The training rows are `values` and synthetic variants of them.
+    """
     rng = np.random.default_rng(0)
     lessons = _lessons(teacher, values, rng)
     space = Space(lessons.shape, chosen_nodes(None, lessons.shape))
@@ -40,26 +46,34 @@ def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], kee
 
 
 def _features(teacher: Model) -> tuple[Expression, ...]:
-    """Return the features of the heaviest member that has any, which a student could hardly form by itself."""
+    """Return the evolved features of the teacher's highest-weighted member that has any.
+
+    A student is given these features, since a small model could hardly learn them by itself.
+    """
     featured = [text for text in teacher.members if text.startswith(f"{FEATURES}(")]
     return parse(max(featured, key=teacher.members.__getitem__)).features if featured else ()
 
 
 def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:
-    """Return the rows, and variants of them with some cells from other rows, under the teacher's answers.
+    """Return a student's training data: real and synthetic rows, labelled with the teacher's predictions.
 
-    A row is repeated for each of its likeliest classes, with the probability as its weight.
+    A synthetic row is a real row with some cells taken from other rows. For classification, each row is
+    repeated for each of its most probable classes, with the teacher's probability as its weight.
     """
     origins = rng.integers(len(real), size=min(_VARIANTS_A_ROW * len(real), _MOST_VARIANTS))
     variants = real[origins]
     for place in teacher.schema.places.values():
         swapped = np.flatnonzero(rng.random(len(variants)) < _SWAPPED_SHARE)
         variants[swapped, place] = real[rng.integers(len(real), size=len(swapped)), place]
-    values, groups = np.vstack([real, variants]), np.append(np.arange(len(real)), origins)
+    values = np.vstack([real, variants])
+    groups = np.append(np.arange(len(real)), origins)
     values = teacher.bounds.inputs(values) if teacher.bounds else values  # The student keeps the bounds.
-    answers, columns = teacher.predicted(values), teacher.columns
-    if not (classes := teacher.target.classes):
+    answers = teacher.predicted(values)
+    columns = teacher.columns
+    classes = teacher.target.classes
+    if not classes:
         return Dataset(values, columns, answers[:, 0], groups=groups)
     likeliest = np.argsort(-answers, axis=1)[:, :_LIKELIEST_CLASSES]
-    rows, weights = np.arange(len(values)).repeat(likeliest.shape[1]), np.take_along_axis(answers, likeliest, 1)
+    rows = np.arange(len(values)).repeat(likeliest.shape[1])
+    weights = np.take_along_axis(answers, likeliest, 1)
     return Dataset(values[rows], columns, likeliest.ravel(), classes, weights.ravel(), groups[rows])

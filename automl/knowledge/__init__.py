@@ -1,1 +1,1 @@
-"""Building, storing and consulting a knowledge base."""
+"""Building, storing and consulting a knowledge base: measurements on earlier tables, for meta-learning."""

@@ -1,4 +1,4 @@
-"""A knowledge base from a folder of tables."""
+"""Building a knowledge base for meta-learning from a folder of tables."""
 
 import warnings
 from collections.abc import Callable, Collection
@@ -16,6 +16,7 @@ from metafeatures.pool import POOL
 
 
 def corpus_tables(folder: Path, skipped: Collection[str] = ()) -> list[ListedTable]:
+    """Return the tables to learn from: those with the role "corpus" in index.csv, less `skipped`."""
     listed = {table.name: table for table in listed_tables(folder)}
     if unknown := [name for name in skipped if name not in listed]:
         raise InputError(f"{folder / 'index.csv'} lists no table {unknown[0]!r}; {advice(unknown[0], listed)}")
@@ -37,7 +38,10 @@ def learn(
     cores: int,
     tell: Callable[[Experience], None],
 ) -> Knowledge:
-    """Return the knowledge of these tables and of `base`, where each replaces one of its name."""
+    """Measure the tables in parallel, and return a knowledge base of them and of the tables in `base`.
+
+    A new table replaces a table of the same name in `base`. `tell` is called with each table's results.
+    """
     cache.mkdir(parents=True, exist_ok=True)
     pool = base.pool if base else POOL
     known = {table.name: table for table in base.tables} if base else {}

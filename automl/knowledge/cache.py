@@ -1,4 +1,4 @@
-"""Measurements kept on disk, each under what it depends on, so that a rebuild repeats only what changed."""
+"""A disk cache of measurements, so that rebuilding a knowledge base repeats only those whose inputs changed."""
 
 import ast
 import hashlib
@@ -21,7 +21,7 @@ from game.template import Template
 
 @cache
 def _code_of(node: str) -> str:
-    """Return the code of the file that fits a node, without its comments and layout."""
+    """Return the source of the module that fits the named node, without comments or layout, for a cache key."""
     fit = node_named(node).fit
     module = inspect.getmodule(getattr(fit, "func", fit))
     assert module
@@ -36,7 +36,10 @@ class Cache:
     def through(
         self, template: Template, facts: object, measure: Callable[[], dict[str, Any]]
     ) -> dict[str, Any]:
-        """Return `measure()`, or its stored result for this template, its nodes' code and these facts."""
+        """Return the result of `measure()`, from the disk cache if possible.
+
+        The cache key consists of the template, the source code of the template's nodes, and `facts`.
+        """
         key = repr((str(template), facts, [self.code_of(part.name) for part in template.walk()]))
         path = self.folder / f"{template.name}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.zip"
         with suppress(FileNotFoundError, *DAMAGE), opened_archive(path) as (manifest, array_named):

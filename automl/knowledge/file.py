@@ -1,4 +1,7 @@
-"""The knowledge file. docs/knowledge.md describes it; every version that was ever released has to open."""
+"""Saving and loading knowledge files. docs/knowledge.md describes the format.
+
+Files of every version that was ever released must still open.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -26,10 +29,12 @@ SHIPPED = Path(__file__).with_name("shipped.knowledge")
 def save_knowledge(knowledge: Knowledge, path: Path) -> None:
     arrays: dict[str, np.ndarray] = {}
     tables, names = knowledge.tables, list(knowledge.tables[0].metafeatures)
-    # The distances between models are small beside their errors, so half the bits keep what matters.
+    # Store the distances between the models' residuals, not their products. The distances are small beside
+    # the residuals themselves, so 16-bit floats keep what matters.
     products = np.array([table.products for table in tables], float)
     squares = np.diagonal(products, 0, -2, -1)
-    gaps = squares[..., None] + squares[..., None, :] - 2 * products
+    squared_distances = squares[..., None] + squares[..., None, :] - 2 * products
+    above_diagonal = squared_distances[..., *np.triu_indices(len(squares.T), 1)]
 
     def packed(fields: dict[str, Any]) -> dict[str, Any]:
         return {name: pack(value, arrays) for name, value in fields.items()}
@@ -38,7 +43,7 @@ def save_knowledge(knowledge: Knowledge, path: Path) -> None:
         "metafeatures": np.array([[table.metafeatures[name] for name in names] for table in tables]),
         "seconds": np.array([table.seconds for table in tables], np.float32),
         "squares": squares.astype(np.float32),
-        "distances": np.sqrt(np.maximum(gaps[..., *np.triu_indices(len(squares.T), 1)], 0)).astype(np.float16),
+        "distances": np.sqrt(np.maximum(above_diagonal, 0)).astype(np.float16),
     }
     manifest = {
         "tables": [{key: getattr(each, key) for key in _LISTED} for each in tables],
@@ -77,7 +82,8 @@ def _knowledge(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray
             fields = {name: fitted_to_version_3(value) for name, value in fields.items()}
         return {name: unpack(value, array_named, trust=False) for name, value in fields.items()}
 
-    figures, size = unpacked(manifest["figures"]), len(manifest["pool"]) + 1
+    figures = unpacked(manifest["figures"])
+    size = len(manifest["pool"]) + 1
     named = [dict(zip(manifest["metafeatures"], row, strict=True)) for row in figures["metafeatures"].tolist()]
     parts = manifest["tables"], named, figures["seconds"], _products(figures, size)
     return Knowledge(
@@ -89,12 +95,17 @@ def _knowledge(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray
 
 
 def _products(figures: dict[str, np.ndarray], size: int) -> np.ndarray:
-    """Return each table's error products. Version 1 has them as they are, on and above the diagonal."""
-    kept = figures["products"] if "products" in figures else np.square(figures["distances"], dtype=np.float32)
+    """Rebuild, for each table, the symmetric matrices of mean products between the models' residuals.
+
+    A version 1 file stores the upper triangles of the matrices. Later versions store the diagonals and the
+    pairwise distances, from which a.b = (a.a + b.b - distance ** 2) / 2.
+    """
+    is_version_1 = "products" in figures
+    kept = figures["products"] if is_version_1 else np.square(figures["distances"], dtype=np.float32)
     places = np.zeros((size, size), dtype=int)
-    places[np.triu_indices(size, "products" not in figures)] = np.arange(kept.shape[-1])
+    places[np.triu_indices(size, 0 if is_version_1 else 1)] = np.arange(kept.shape[-1])
     matrices = kept.take(np.maximum(places, places.T), axis=-1)
-    if "products" in figures:
+    if is_version_1:
         return matrices
     matrices *= np.float32(-0.5) * ~np.eye(size, dtype=bool)
     matrices += figures["squares"][..., None] / 2
@@ -105,7 +116,11 @@ def _products(figures: dict[str, np.ndarray], size: int) -> np.ndarray:
 def _experience(
     table: dict[str, Any], metafeatures: dict[str, float], seconds: np.ndarray, products: np.ndarray
 ) -> Experience:
-    """Version 1 measured its pool on two thirds of the sample that has the meta-features, with no features."""
+    """Return the measurements of one table, from its entry in a knowledge file.
+
+    Version 1 files lack some fields, which get defaults. That version fitted its templates without evolved
+    features, on two thirds of the sample that the meta-features describe.
+    """
     payoffs = table.get("payoffs")
     return Experience(
         str(table["name"]),

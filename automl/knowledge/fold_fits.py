@@ -1,4 +1,4 @@
-"""A template fitted on each fold of a sample, as a search would fit it."""
+"""Cross-validation of one template on a sample of a table, fitted as a search would fit it."""
 
 import time
 from dataclasses import dataclass
@@ -16,12 +16,17 @@ class FoldFits:
     models: list[Fitted]
     out_of_fold: np.ndarray
     seconds: float
-    """This is the processor's time for one fold."""
+    """The mean CPU time of fitting and predicting one fold, in seconds."""
 
 
 def fitted_on(folds: Folds, template: Template, allowance: float) -> FoldFits | None:
-    """Return the fits, each held to `allowance` seconds; or None if one fails."""
-    models, scored, datasets = [], [], list(map(folds.dataset, range(len(folds.splits))))
+    """Cross-validate the template, and return its fold models and out-of-fold predictions, or None on failure.
+
+    Each fold's fit has a time limit of `allowance` seconds.
+    """
+    models = []
+    scored = []
+    datasets = list(map(folds.dataset, range(len(folds.splits))))
     start = time.process_time()
     try:
         for data in datasets:

@@ -1,4 +1,4 @@
-"""The tables that a folder's index.csv lists."""
+"""Reading index.csv, the file that lists a folder's tables with their targets and tasks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,9 +28,10 @@ class ListedTable:
 
 
 def listed_tables(folder: Path) -> list[ListedTable]:
-    """Return the tables of index.csv.
+    """Return the tables that the folder's index.csv lists.
 
-    Each needs a `name` and a `target`; with no `role` it is in the corpus.
+    Each row needs a `name` and a `target`. A row with no `role` gets the role "corpus", which marks a table to
+    learn from.
     """
     path = folder / "index.csv"
     if not path.is_file():
@@ -46,15 +47,23 @@ def listed_tables(folder: Path) -> list[ListedTable]:
             raise InputError(
                 f"Row {number} of {path} has no {empty[0]!r}; give each table a name and a target."
             )
-        name, task = cells["name"], cells.get("task") or None
+        name = cells["name"]
+        task = cells.get("task") or None
         if task not in (None, *TASKS):
             raise InputError(f"{path} gives {name!r} the task {task!r}; {advice(task, TASKS)}")
         if name in tables:
             raise InputError(f"{path} lists {name!r} twice; keep one row.")
         files = [folder / f"{name}{ending}" for ending in _ENDINGS]
         file = next((each for each in files if each.exists()), files[0])
-        family, role = cells.get("family") or name, cells.get("role") or "corpus"
-        order = cells.get("time_column") or None, cells.get("group_column") or None
-        dropped = tuple(filter(None, map(str.strip, cells.get("drop", "").split(";"))))
-        tables[name] = ListedTable(name, file, cells["target"], task, family, role, *order, dropped)
+        tables[name] = ListedTable(
+            name,
+            file,
+            cells["target"],
+            task,
+            family=cells.get("family") or name,
+            role=cells.get("role") or "corpus",
+            time_column=cells.get("time_column") or None,
+            group_column=cells.get("group_column") or None,
+            dropped=tuple(filter(None, map(str.strip, cells.get("drop", "").split(";")))),
+        )
     return list(tables.values())

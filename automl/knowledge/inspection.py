@@ -1,4 +1,4 @@
-"""What is known of a table before any training."""
+"""Describing a table before any training: its columns, its meta-features and predicted hyperparameters."""
 
 from dataclasses import asdict
 from numbers import Real
@@ -41,9 +41,9 @@ def inspect(
     task : {"binary", "multiclass", "classification", "regression"}, optional
         The task. By default it is inferred from the targets.
     knowledge : str or Path, default="default"
-        What earlier tables say: "default" for the shipped knowledge, or a file from `automl learn`.
+        The knowledge base: "default" for the shipped one, or a file from `automl learn`.
     interval_level : float, default=0.9
-        The level of the intervals around predicted hyperparameters.
+        The confidence level of the intervals around predicted hyperparameters.
 
     Returns
     -------
@@ -83,13 +83,16 @@ def check_level(level: Any) -> None:
 
 
 def consulted(knowledge: Knowledge, data: Dataset, level: float) -> tuple[dict[str, float], Advice]:
-    # One thread, since BLAS's sums depend on their number.
+    """Return the table's meta-features, and what the knowledge base predicts from them."""
+    # Use one thread, since the rounding of BLAS's sums depends on the number of threads.
     with one_thread():
         features = metafeatures(data)
         return features, knowledge.advice(features, level)
 
 
 def described(advice: Advice, knowledge: Knowledge) -> dict[str, Any]:
+    """Return the readiness scores and the predicted hyperparameters in `advice` as a dict of JSON types."""
+
     def rating(readiness: Readiness) -> dict[str, Any]:
         figures = {name: getattr(readiness, name) for name in ("score", "outlier", "distance", "fence")}
         return figures | {"nearest": [knowledge.tables[each].name for each in readiness.order[:NEIGHBOURS]]}

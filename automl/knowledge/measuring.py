@@ -1,4 +1,4 @@
-"""One table's experience: figures from its trials, and each learner's optimum."""
+"""Measuring one table for the knowledge base: how each template does, and each learner's best settings."""
 
 import numpy as np
 
@@ -17,9 +17,18 @@ _WINNERS = 2
 
 
 def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache: Cache) -> Experience:
+    """Return everything that the knowledge base stores about one table.
+
+    Each learner is tuned on a sample, with up to `trials` trials, and each template of `pool` is
+    cross-validated. The winners are the templates with the most weight in the best ensemble of the pool.
+    """
     with one_thread():
-        probe, own = Probe(capped_sample(table), cache), Trials(table, cache)
-        optima = {node: best for node in TUNED if (best := probe.optimum(node, trials))}
+        probe = Probe(capped_sample(table), cache)
+        own = Trials(table, cache)
+        optima = {}
+        for node in TUNED:
+            if best := probe.optimum(node, trials):
+                optima[node] = best
         kept = list(map(own.of, pool))
         products = np.array([_products(own.answers, kept, part) for part in ("out_of_fold", "held_out")])
         weights = best_weights(products.mean(axis=0), np.array([True, *map(bool, kept)]))[1:]
@@ -38,7 +47,10 @@ def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache:
 
 
 def _products(answers: Answers, kept: list[Kept | None], part: str) -> np.ndarray:
-    """Return the error products on one part of the rows. The constant stands in for a missing trial."""
+    """Return the matrix of mean products between the residuals of the constant model and of each trial.
+
+    `part` is "out_of_fold" or "held_out". A trial that failed is given the constant model's predictions.
+    """
     target = getattr(answers, part)[:, None]
     truth = target == np.arange(answers.classes) if answers.classes else target
     return error_products(

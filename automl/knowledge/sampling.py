@@ -1,4 +1,4 @@
-"""Samples of a listed table, read as a search would read them."""
+"""Drawing a random sample of a table for the knowledge base, and preparing it as a search would."""
 
 import hashlib
 import warnings
@@ -24,23 +24,31 @@ _TEXT_SECONDS = 10.0
 
 @dataclass(frozen=True)
 class Caps:
-    """A table's cap on rows is drawn by its name, so that size is learned apart from origin."""
+    """The range from which the maximum number of rows in a table's sample is drawn.
+
+    The draw is seeded by the table's name. Sample sizes then vary independently of where the tables come from,
+    so that the knowledge base can learn the effect of size.
+    """
 
     least: int
     most: int
     skew: float
-    """The higher this is, the fewer caps are large."""
+    """An exponent that skews the random sample size: the higher it is, the rarer large samples are."""
     core_seconds: float
-    """A cap is halved until a learner of each main kind would take no longer."""
+    """A time limit in seconds: a sample is halved until one learner of each main kind would fit within it."""
     with_many_levels: int = 0
-    """A table with a wide category gets at least so many rows, since pairs of levels repeat only among many."""
+    """The least sample size, in rows, for a table with a high-cardinality categorical column.
+
+    Pairs of levels repeat only among many rows.
+    """
 
 
-FOR_TUNING, FOR_THE_POOL = Caps(500, 20_000, 1.5, 8.0), Caps(6000, 24_000, 1.3, 16.0, 40_000)
+FOR_TUNING = Caps(least=500, most=20_000, skew=1.5, core_seconds=8.0)
+FOR_THE_POOL = Caps(least=6000, most=24_000, skew=1.3, core_seconds=16.0, with_many_levels=40_000)
 
 
 def digest_of(table: ListedTable, caps: Caps) -> str:
-    """Return what stands for a sample in the cache: the table's bytes, and how they are read and drawn."""
+    """Return the cache key of a table's sample: a hash of its bytes and of how it is read and sampled."""
     digest = hashlib.sha256(repr((table.name, table.target, table.task, caps)).encode())
     digest.update(repr((table.time_column, table.group_column, table.dropped)).encode())
     for path in sorted(table.path.rglob("*")) if table.path.is_dir() else [table.path]:
@@ -49,6 +57,7 @@ def digest_of(table: ListedTable, caps: Caps) -> str:
 
 
 def capped_sample(table: ListedTable, caps: Caps = FOR_TUNING) -> Dataset:
+    """Return a random sample of the table, of a size drawn from `caps`, prepared as for a search."""
     given = FitInputs(table.path, target=table.target, groups=table.group_column, time_column=table.time_column)
     examples = given.whole()
     examples = replace(examples, frame=examples.frame.drop(columns=list(table.dropped), errors="ignore"))

@@ -1,4 +1,4 @@
-"""What a search starts from, as the tables most like its own have it."""
+"""The warm start of a search, taken from the most similar tables in the knowledge base."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,15 +14,20 @@ from metafeatures.knowledge import Knowledge
 class Start:
     portfolio: list[Template]
     space: Space
-    """Further templates are searched for in this."""
+    """The search space in which templates beyond the portfolio are proposed."""
     payoffs: dict[str, float]
-    """Features of each kind are expected to take away this share of a booster's loss."""
+    """For each kind of evolved feature, the fraction of a boosted model's loss that it is expected to remove.
+    """
 
 
 def start_of(
     knowledge: Knowledge, metafeatures: Mapping[str, float], space: Space, narrows: bool = True
 ) -> Start:
-    """Unless it `narrows`, the search keeps the leaves that earn nothing on alike tables."""
+    """Return the warm start for a table: a portfolio of templates, a search space and the features' payoffs.
+
+    With `narrows`, learners that the leading templates for similar tables do not use are removed from the
+    space.
+    """
     alike = knowledge.alike(metafeatures, space.shape)
     texts = alike.portfolio(lambda text: bool(within([text], space)))
     searched = narrowed(space, texts) if narrows else space

@@ -1,6 +1,7 @@
-"""A table's trials, with their predictions kept: out of fold, and on rows held out of the training part.
+"""Fitting templates on one table, and caching their out-of-fold and holdout predictions.
 
-From those, a portfolio, a selection or a sharing of time can be replayed without a fit.
+With the predictions, a portfolio, an ensemble selection or a time allocation can be simulated without fitting
+anything again.
 """
 
 import math
@@ -29,38 +30,51 @@ from game.expressions.notation import parse_expressions
 from game.template import FEATURES, Template
 from game.templates.notation import parse
 
-_MOST_HELD_OUT, _ENOUGH_SCORED, _THREE_FOLDS = 4000, 1200, 1500
+_MOST_HELD_OUT = 4000
+"""The largest size of the holdout, in rows."""
+_ENOUGH_SCORED = 1200
+"""Only as many folds are fitted as it takes to get out-of-fold predictions for this many rows."""
+_THREE_FOLDS = 1500
+"""Training data with fewer rows than this is split into three folds, and larger data into four."""
 _ALLOWANCES = (0.6, 4.0)
-"""A fit is held to the modelled seconds of all main learners, as a search would hold it, within these."""
-_CARRYING = 0.2
-"""Where features take this share of a booster's loss, a search puts its portfolio behind them."""
+"""The lower and upper bounds, in seconds, on the time limit of one fold's fit.
+
+Between the bounds, the limit is the estimated time of fitting one learner of each main kind.
+"""
+_LEAST_FEATURE_GAIN = 0.2
+"""If evolved features remove over this fraction of a boosted model's loss, every template is given them."""
 
 
 @dataclass(frozen=True)
 class Answers:
-    """What the predictions are scored against, and what a search would know of the training part."""
+    """The targets of a table's out-of-fold rows and holdout rows, with a few facts about its training rows."""
 
     out_of_fold: np.ndarray
     held_out: np.ndarray
     prior: np.ndarray
     classes: int
     rows: int
-    """Each model learned from about so many rows."""
+    """The approximate number of rows that each fold model was trained on."""
     has_codes: bool
 
 
 @dataclass(frozen=True)
 class Kept:
+    """One template's cached predictions on a table, and the time that it took to fit."""
+
     out_of_fold: np.ndarray
     held_out: np.ndarray
-    """These are the mean predictions of the fold models."""
+    """The predictions for the holdout rows, averaged over the fold models."""
     seconds: float
-    """This is the cost of one fold's model."""
+    """The CPU time of one fold's model, in seconds."""
 
 
 @dataclass(frozen=True, eq=False)
 class Trials:
-    """The table is read only for a trial that the cache lacks."""
+    """The cross-validation results of templates on one table, computed on demand and cached on disk.
+
+    The table is parsed only when a result is not in the cache.
+    """
 
     table: ListedTable
     cache: Cache
@@ -70,19 +84,26 @@ class Trials:
         def found() -> dict[str, Any]:
             folds, held_out = self._parts
             scored = np.concatenate([scored for _, scored in folds.splits])
-            data, rows = folds.data, len(folds.splits[0][0])
-            targets = data.target[scored], held_out.target
-            return vars(Answers(*targets, data.prior, data.classes, rows, self._space.shape.has_codes))
+            data = folds.data
+            answers = Answers(
+                out_of_fold=data.target[scored],
+                held_out=held_out.target,
+                prior=data.prior,
+                classes=data.classes,
+                rows=len(folds.splits[0][0]),
+                has_codes=self._space.shape.has_codes,
+            )
+            return vars(answers)
 
         return Answers(**self.cache.through(Template("Constant"), (self._digest, "targets"), found))
 
     @property
     def payoffs(self) -> dict[str, float]:
-        """The share of a booster's loss that evolved features of each kind take away."""
+        """For each kind of evolved feature, the fraction of a boosted model's loss that it removes."""
         return by_kind(*self._features)
 
     def of(self, text: str) -> Kept | None:
-        """Return the template's trial, or None if it does not suit the table or fails."""
+        """Return the predictions of the template written as `text`, or None if it fails or does not apply."""
         found = self.cache.through(parse(text), (self._digest, "kept"), lambda: self._fit(text))
         return Kept(**found) if found else None
 
@@ -92,12 +113,18 @@ class Trials:
 
     @cached_property
     def _parts(self) -> tuple[Folds, Dataset]:
-        data, rng = capped_sample(self.table, FOR_THE_POOL), np.random.default_rng(0)
+        """The cross-validation folds of the sample's training rows, and the sample's holdout."""
+        data = capped_sample(self.table, FOR_THE_POOL)
+        rng = np.random.default_rng(0)
         split = data.holdout(min(1 / 3, _MOST_HELD_OUT / len(data)), rng)
-        train = data.take(split[0]) if split else data
-        if not (split and (folds := train.folds(3 if len(train) < _THREE_FOLDS else 4, rng))):
-            raise InputError(f"{self.table.path} has too few groups or times to hold any out; leave it out.")
-        return Folds(train, tuple(folds[: math.ceil(_ENOUGH_SCORED / len(folds[0][1]))])), data.take(split[1])
+        if split:
+            training_rows, held_out_rows = split
+            train = data.take(training_rows)
+            if folds := train.folds(3 if len(train) < _THREE_FOLDS else 4, rng):
+                _, scored_rows = folds[0]
+                count = math.ceil(_ENOUGH_SCORED / len(scored_rows))
+                return Folds(train, tuple(folds[:count])), data.take(held_out_rows)
+        raise InputError(f"{self.table.path} has too few groups or times to hold any out; leave it out.")
 
     @cached_property
     def _space(self) -> Space:
@@ -106,9 +133,12 @@ class Trials:
 
     @cached_property
     def _features(self) -> tuple[list[Expression], float]:
+        """The features that a search confirms on the table, and the fraction of loss that they remove."""
+
         def found() -> dict[str, Any]:
             folds = self._parts[0]
-            if not (rows := FeatureRows.of(folds.data, Schedule(folds.splits, 0), 0, math.inf)):
+            rows = FeatureRows.of(folds.data, Schedule(folds.splits, 0), 0, math.inf)
+            if not rows:
                 return {"gain": 0.0, "confirmed": ()}
             confirmed, gain = bred(Folds(folds.data, ((rows.searched, rows.confirming),)).dataset(0), rows)
             return {"gain": gain, "confirmed": tuple(map(str, confirmed))}
@@ -117,12 +147,16 @@ class Trials:
         return [parse_expressions(text)[0] for text in kept["confirmed"]], float(kept["gain"])
 
     def _fit(self, text: str) -> dict[str, Any]:
-        (folds, held_out), (features, gain) = self._parts, self._features
-        if not (suited := adapted_to([text], self._space)):
+        """Cross-validate a template, and return its predictions for the cache, or an empty dict on failure."""
+        folds, held_out = self._parts
+        features, gain = self._features
+        suited = adapted_to([text], self._space)
+        if not suited:
             return {}
-        template = behind(features * (gain > _CARRYING), suited[0])
+        template = behind(features if gain > _LEAST_FEATURE_GAIN else [], suited[0])
         allowance = float(np.clip(core_cost(replace(folds.data.shape, rows=self.answers.rows)), *_ALLOWANCES))
-        if not (fits := fitted_on(folds, template, allowance)):
+        fits = fitted_on(folds, template, allowance)
+        if not fits:
             return {}
         unseen = np.mean([model.predict(held_out.values) for model in fits.models], axis=0)
         kind = np.float32 if held_out.classes else np.float64

@@ -1,4 +1,4 @@
-"""Each learner tuned by TPE on a sample of a table's rows."""
+"""Tuning each learner's hyperparameters on a sample of a table, with a tree-structured Parzen estimator."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -25,12 +25,18 @@ _FOLDED_ROWS = 800
 _MOST_FOLDED_SECONDS = 1.0
 _LEAST_FIT_SECONDS = 0.35
 _COSTLY = {"NN": 0.6}
-"""These learners get only a share of the trials, since a network costs more than the others together."""
+"""The fraction of the usual number of tuning trials that each expensive learner gets.
+
+A neural network costs more than all other learners together.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """A probe fits templates on three folds of a small sample, or on one holdout of a third."""
+    """Evaluates and tunes templates on a sample of a table, and caches the results on disk.
+
+    A small, cheap sample uses three-fold cross-validation. Any other uses one holdout of a third of the rows.
+    """
 
     data: Dataset
     cache: Cache
@@ -43,7 +49,7 @@ class Probe:
 
     @cached_property
     def _allowance(self) -> float:
-        """Return the seconds that a fit may take, which an iterative learner is held to as in a search."""
+        """The time limit of one fit in seconds, at which an iterative learner stops as it would in a search."""
         return max(_LEAST_FIT_SECONDS, core_cost(replace(self.data.shape, rows=2 * len(self.data) // 3)))
 
     @cached_property
@@ -55,18 +61,21 @@ class Probe:
         """Return the template's held-out log loss or RMSE, or None if it fails."""
 
         def found() -> dict[str, Any]:
-            return {"loss": loss} if np.isfinite(loss := self._loss(template)) else {}
+            loss = self._loss(template)
+            return {"loss": loss} if np.isfinite(loss) else {}
 
         return self.cache.through(template, (self._digest, "loss"), found).get("loss")
 
     def optimum(self, node: str, trials: int) -> Template | None:
+        """Tune the named learner, and return its best template, or None if every trial fails."""
         trials = max(1, round(trials * _COSTLY.get(node, 1)))
         pattern = Template(node, tuple((name, WILDCARD) for name in TUNED[node]))
         found = self.cache.through(pattern, (self._digest, trials), lambda: self._tuned(pattern, trials))
         return suited([found["best"]], self.data.shape)[0] if found else None
 
     def _loss(self, template: Template) -> float:
-        if not (fits := fitted_on(self._folds, template, self._allowance)):
+        fits = fitted_on(self._folds, template, self._allowance)
+        if not fits:
             return np.inf
         scored = self.data.take(np.concatenate([rows for _, rows in self._folds.splits]))
         metric = metric_named(None, self.data.shape.task)
@@ -74,16 +83,19 @@ class Probe:
         return loss if np.isfinite(loss) else np.inf
 
     def _tuned(self, pattern: Template, trials: int) -> dict[str, Any]:
-        rng, domain = (
-            np.random.default_rng(int(self._digest[:8], 16)),
-            Domain(Space(self.data.shape, (), pattern)),
-        )
-        tuner, losses = Tuner(domain, Parzen(domain.box, rng), rng), dict[Template, float]()
-
+        """Search the pattern's wildcards, and return {"best": template text}, or an empty dict if all fail."""
+        rng = np.random.default_rng(int(self._digest[:8], 16))
+        domain = Domain(Space(self.data.shape, (), pattern))
+        tuner = Tuner(domain, Parzen(domain.box, rng), rng)
+        losses: dict[Template, float] = {}
         run = RunState(lambda template, pruner, parent=None: template not in losses)
-        while len(losses) < trials and (trial := tuner.ask(run)):
-            losses[trial.template] = self._loss(trial.template)
-            if np.isfinite(loss := losses[trial.template]):
+        while len(losses) < trials:
+            trial = tuner.ask(run)
+            if not trial:
+                break
+            loss = self._loss(trial.template)
+            losses[trial.template] = loss
+            if np.isfinite(loss):
                 trial.close_stage(loss, loss)
             tuner.tell(trial)
         best = min(losses, key=losses.__getitem__)

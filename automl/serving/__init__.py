@@ -1,1 +1,1 @@
-"""A model behind MLflow's scoring protocol."""
+"""An HTTP server for a model's predictions, which follows MLflow's scoring protocol."""

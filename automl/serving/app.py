@@ -1,4 +1,4 @@
-"""The routes, on Starlette, and their server, uvicorn."""
+"""The HTTP routes of the prediction server, as a Starlette application that uvicorn runs."""
 
 import json
 import socket
@@ -40,7 +40,9 @@ def _refusal(status: int, message: str) -> Response:
 
 
 def _answered(model: Model, kind: str, body: bytes, query: Mapping[str, str]) -> Response:
-    schema, params = model.schema, {name: _value(text) for name, text in query.items()}
+    """Return the HTTP response to a prediction request whose body has the media type `kind`."""
+    schema = model.schema
+    params = {name: _value(text) for name, text in query.items()}
     try:
         if kind == _CSV:
             records = from_csv(body, schema.names, schema.named)
@@ -62,7 +64,7 @@ def _value(text: str) -> Any:
 
 
 async def _body(request: Request, most_bytes: float) -> bytes | None:
-    """Return the body, or None as soon as it is known to be too long."""
+    """Return the request's body, or None as soon as it is known to be longer than `most_bytes`."""
     if int(request.headers.get("content-length", 0)) > most_bytes:
         return None
     body = bytearray()
@@ -75,7 +77,8 @@ async def _body(request: Request, most_bytes: float) -> bytes | None:
 
 def application(model: Model, most_bytes: float) -> Starlette:
     # One request is scored at a time, since threads would only take turns; /ping answers meanwhile.
-    turns, described = CapacityLimiter(1), description(model, most_bytes)
+    turns = CapacityLimiter(1)
+    described = description(model, most_bytes)
 
     async def invocations(request: Request) -> Response:
         kind = request.headers.get("content-type", _JSON).split(";")[0].strip().lower()
@@ -102,11 +105,14 @@ def application(model: Model, most_bytes: float) -> Starlette:
 
 
 def serve(model: Model, host: str, port: int, most_bytes: float, announce: Callable[[str], None]) -> None:
-    """Serve until a signal comes. `announce` is given the address, once requests can be sent to it."""
+    """Serve the model's predictions over HTTP until the process is interrupted or terminated.
+
+    `announce` is called with the server's URL as soon as the socket accepts connections.
+    """
     if model.schema.condenser:
         refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.SERVE})
-    warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell.
-    # The first prediction parses the boosters, which no client should wait for.
+    warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell, which must stay out of the log.
+    # The first prediction in a process is slow, and no client should wait for it.
     model.predicted(np.full((1, len(model.schema.columns)), np.nan))
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with (

@@ -1,7 +1,8 @@
-"""From a request's body to its rows and its parameters.
+"""Parsing the JSON or CSV body of a prediction request into rows and parameters.
 
-Each reader takes the `names` of the training table's columns, in order, and whether they were `named`.
-Those of an array were not, so that any header of the right length fits them, as in `predict`.
+Each parser takes `names`, the training table's column names in order, and `named`, which is False if the model
+was fitted on an array without column names. In that case any header of the right length is accepted, and
+columns are matched by position, as in `predict`.
 """
 
 import csv
@@ -37,7 +38,7 @@ def from_csv(body: bytes, names: Sequence[str], named: bool = True) -> list[Reco
 
 
 def from_json(body: bytes, names: Sequence[str], named: bool = True) -> tuple[list[Record], Mapping[str, Any]]:
-    """Return the rows and the parameters."""
+    """Parse a JSON request body in one of MLflow's formats, and return its rows and its `params` object."""
     try:
         content = json.loads(body)
     except (ValueError, RecursionError) as error:
@@ -95,7 +96,11 @@ def _from_lists(header: Any, rows: Any, names: Sequence[str], named: bool) -> li
 
 
 def _goes_by_position(keys: Collection[str], names: Sequence[str], named: bool) -> bool:
-    """Return whether the keys stand for the columns of an array, and use none of our own names for them."""
+    """Return whether a request's columns, `keys`, must be matched to the model's by position and not by name.
+
+    That is so if the model was fitted on an unnamed array and the request uses none of the generated `names`. A
+    request with the wrong number of columns then raises an InputError.
+    """
     if named or found_as(set(names), keys):
         return False
     if len(keys) != len(names):

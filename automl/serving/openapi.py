@@ -1,4 +1,7 @@
-"""The server's description. It has the names and kinds of the model's columns, and no value of any."""
+"""The OpenAPI description of the prediction server.
+
+It shows the names and types of the model's columns, but no value from the training data.
+"""
 
 from typing import Any
 
@@ -60,8 +63,9 @@ def _invocations(model: Model, most_bytes: float) -> dict[str, Any]:
 
 
 def _tables(model: Model) -> dict[str, JsonSchema]:
-    """Return how the rows are written in each form of MLflow's protocol."""
-    schema, width = model.schema, len(model.schema.names)
+    """Return the JSON schema of the input rows for each of MLflow's request formats, by the format's name."""
+    schema = model.schema
+    width = len(schema.names)
     in_order = {"type": "array", "minItems": width, "maxItems": width}
     in_order["description"] = f"The cells of these columns, in this order: {', '.join(schema.names)}."
     columns = {field.name: {"anyOf": [_list_of(_column(field)), _column(field)]} for field in schema.fields}
@@ -70,7 +74,8 @@ def _tables(model: Model) -> dict[str, JsonSchema]:
     if not schema.named:
         by_position = {"type": "object", "minProperties": width, "maxProperties": width}
         by_position["description"] = "The columns of the array that the model was fitted on, numbered from 0."
-        row, by_column = {"anyOf": [row, by_position]}, {"anyOf": [by_column, by_position]}
+        row = {"anyOf": [row, by_position]}
+        by_column = {"anyOf": [by_column, by_position]}
     header = _list_of({"type": ["string", "integer"]})
     any_layout = {"anyOf": [_list_of(row), _list_of(in_order), by_column]}
     return {
@@ -82,7 +87,9 @@ def _tables(model: Model) -> dict[str, JsonSchema]:
 
 
 def _answer(model: Model) -> JsonSchema:
-    labels, matrix = model.target.labels, _list_of(_list_of(_NUMBER))
+    """Return the JSON schema of the response to a successful prediction request."""
+    labels = model.target.labels
+    matrix = _list_of(_list_of(_NUMBER))
     if labels is None:
         predictions = _list_of(_NUMBER)
         of_task = {"intervals": matrix, "quantiles": matrix, "levels": _list_of(_NUMBER)}

@@ -1,4 +1,4 @@
-"""The answer to a request, or the first row and column that stand in its way."""
+"""Computing the response to a prediction request, or an error that names the first bad row and column."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -24,10 +24,10 @@ PARAMETERS: dict[str, tuple[str, str]] = {
     "probabilities": ("boolean", "Add each class's probability."),
     "interval": ("number", "Add an interval, or a set of classes, that is right this often."),
     "quantiles": ("boolean", "Add the quantiles that the model was fitted for."),
-    "reasons": ("integer", "Add so many of the columns that moved each prediction most."),
+    "reasons": ("integer", "Add this many of the columns that moved each prediction most."),
     "threshold": ("number", "Predict the positive class above this probability."),
 }
-"""Each parameter has its type in JSON, and what it does."""
+"""The optional parameters of a prediction request, each with its JSON type and its description."""
 _TYPES = {"boolean": bool, "number": Real, "integer": int}
 _MOST_EXPLAINED_ROWS = 10_000
 
@@ -36,7 +36,8 @@ def answer(model: Model, records: Sequence[Record], params: Mapping[str, Any]) -
     _check(params)
     if params.get("reasons") and len(records) > _MOST_EXPLAINED_ROWS:
         raise InputError(f"Reasons are for {_MOST_EXPLAINED_ROWS:,} rows at most; send fewer at a time.")
-    outputs = model.predicted(values := _encoded(model.schema, records))
+    values = _encoded(model.schema, records)
+    outputs = model.predicted(values)
     deciding = model.with_threshold(params["threshold"]) if "threshold" in params else model
     found: dict[str, Any] = {"predictions": deciding.decided(outputs).tolist()}
     labels = [] if model.target.labels is None else model.target.labels.tolist()
@@ -49,7 +50,7 @@ def answer(model: Model, records: Sequence[Record], params: Mapping[str, Any]) -
         found |= {"sets": [list(compress(labels, row)) for row in ends]} if labels else {"intervals": ends}
     if params.get("quantiles"):
         found["quantiles"] = model.quantiles_of(values, outputs).tolist()
-        found["levels"] = model.quantiles and model.quantiles.levels
+        found["levels"] = model.quantiles.levels if model.quantiles else None
     if count := params.get("reasons"):
         found["reasons"] = [
             [{"column": name, "effect": effect} for name, effect in zip(*row, strict=True)]
@@ -62,23 +63,27 @@ def _check(params: Mapping[str, Any]) -> None:
     for name, value in params.items():
         if name not in PARAMETERS:
             raise InputError(f"There is no parameter {name[:60]!r}; {advice(name[:60], PARAMETERS)}")
-        kind = PARAMETERS[name][0]
+        kind, _ = PARAMETERS[name]
         if not isinstance(value, _TYPES[kind]) or isinstance(value, bool) != (kind == "boolean"):
             raise InputError(f"The parameter {name} has to be of the type {kind}.")
 
 
 def _encoded(schema: Schema, records: Sequence[Record]) -> np.ndarray:
-    rows, reading = [], Reading()
+    """Return the request's rows as the model's numeric input matrix, by the fast row-wise path if possible."""
+    rows = []
+    reading = Reading()
     for record in records:
-        if (row := schema.encoded_row(record, reading)) is None:
+        row = schema.encoded_row(record, reading)
+        if row is None:
             return _through_a_frame(schema, _frame(schema, records))
         rows.append(row)
     return np.array(rows, dtype=float)
 
 
 def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
-    """Return the model's columns, with the rows' numbers as the index."""
-    names, rows = list(schema.places), []
+    """Return the request's rows as a DataFrame of the model's columns, indexed by row number from 1."""
+    names = list(schema.places)
+    rows = []
     for number, record in enumerate(records, 1):
         written = found_as(schema.places, record)
         for name in names:
@@ -93,19 +98,26 @@ def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
 
 
 def _held(cell: Any) -> Any:
-    """Return a whole number beyond 64 bits as its digits; pandas 2 fails on one that no float can hold."""
+    """Return the cell unchanged, except that an integer of over 64 bits becomes a string.
+
+    pandas 2 fails on an integer that is too large for a float.
+    """
     return str(cell) if isinstance(cell, int) and cell.bit_length() > 64 else cell
 
 
 def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:
-    """A stray word is an error however many good rows come with it, unless the training table had some."""
+    """Parse and encode a request's rows with pandas, and return the model's numeric input matrix.
+
+    An unparsable cell is an error however many good rows come with it, unless that column had unparsable cells
+    in training too. After an error, the rows are bisected to find the first bad one, which the message names.
+    """
     try:
         for field in schema.fields:
             if field.kind == "duration":
                 _refuse_bare_numbers(frame[field.name])
         spelling = spelling_of([frame], schema.reading(Reading()))
-        plain, strays = spelling.rewritten(frame)
-        for name, words in strays.items():
+        plain, unparsable = spelling.rewritten(frame)
+        for name, words in unparsable.items():
             style = spelling.styles[name]
             for word in map(key_of, words):
                 if style.tolerance != "usual" or (style.kind == "date" and _is_number(word)):
@@ -120,7 +132,11 @@ def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:
 
 
 def _refuse_bare_numbers(durations: pd.Series) -> None:
-    """`predict` reads one in the training unit, and warns. A client sees no warning, and pandas sends ms."""
+    """Raise an InputError if a duration column has a number without a unit.
+
+    `predict` assumes the training data's unit and warns. That is unsafe in a server, because the client sees no
+    warning, and pandas writes durations to JSON in milliseconds.
+    """
     for key in map(key_of, durations.dropna()):
         if _is_number(key) and not duration_in(key):
             raise InputError(

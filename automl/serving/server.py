@@ -8,14 +8,15 @@ import threading
 import uvicorn
 
 GRACE_SECONDS = 3
-"""How long the requests that are under way may take, once a signal has come."""
+"""The time in seconds that requests in progress get to finish after the server is told to stop."""
 log = logging.getLogger("uvicorn.error")
 
 
 class Server(uvicorn.Server):
-    """uvicorn waits for every client. Its own timeout cancels tasks, but cannot stop a thread that is scoring.
+    """A uvicorn server that exits the process if a graceful shutdown takes longer than `GRACE_SECONDS`.
 
-    So the process ends itself, which loses nothing, since the server writes no file.
+    uvicorn itself waits for every client, and its own timeout cannot stop a thread that is predicting.
+    Exiting at once loses nothing, since the server writes no file.
     """
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

@@ -1,1 +1,4 @@
-"""The commands and their flags. Each imports its own work, so that `--help` is quick."""
+"""The declarations of the commands and their flags.
+
+Each command imports its implementation only when it runs, so that `--help` is quick.
+"""

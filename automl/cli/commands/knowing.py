@@ -1,4 +1,4 @@
-"""The commands about what the engine knows."""
+"""The commands `inspect`, `learn` and `nodes`, which deal with the knowledge base and the available nodes."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The commands that make a model."""
+"""The commands `fit`, `resume` and `refit`, which train a model and save it."""
 
 import time
 from dataclasses import fields
@@ -36,7 +36,10 @@ from automl.settings import Settings
 
 
 def _process_start() -> float:
-    """Return when Python started, by the clock. Until a command runs, its one thread has only computed."""
+    """Return the approximate `time.monotonic()` reading at which this Python process started.
+
+    Until a command runs, the main thread has only been importing, so its CPU time is about the time elapsed.
+    """
     return time.monotonic() - time.thread_time()
 
 
@@ -150,9 +153,8 @@ def fit(
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
     knowledge = None if no_knowledge else knowledge or "default"
     # A parameter that has the name of a setting is that setting.
-    given: dict[str, Any] = (
-        locals() | read | {"run_dir": run_dir and str(run_dir), "chunks": chunk_setting(chunks)}
-    )
+    given: dict[str, Any] = locals() | read
+    given |= {"run_dir": str(run_dir) if run_dir else None, "chunks": chunk_setting(chunks)}
     given |= {"monotone": monotone_setting(monotone), "costs": cost_setting(costs)}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     request = Request(

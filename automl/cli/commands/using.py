@@ -1,4 +1,4 @@
-"""The commands that take a model."""
+"""The commands that use a saved model, such as `predict`, `evaluate`, `explain`, `export` and `serve`."""
 
 import json
 import sys
@@ -85,7 +85,8 @@ def report(
     from automl.tables.reading import Reading
 
     check_output(out, model, *[data] if data else [])
-    loaded, reading = load_model(model, trust), Reading.of(**read)
+    loaded = load_model(model, trust)
+    reading = Reading.of(**read)
     write_report(loaded, out, batches(loaded, data, None, reading) if data else None, source_name(data))
     print(printable(f"Wrote {out}; open it in a browser."))
 
@@ -94,7 +95,7 @@ def report(
 def explain(
     model: ModelFile,
     data: TableFile,
-    rows: Annotated[int, Option(metavar="N", min=0, max=1000, help="Explain so many of the first rows.")] = 3,
+    rows: Annotated[int, Option(metavar="N", min=0, max=1000, help="Explain this many of the first rows.")] = 3,
     as_json: Json = False,
     *,
     read: ReadSettings,
@@ -158,7 +159,8 @@ def export(
         from automl.export.file import export_onnx
 
     check_output(onnx, model, *[data] if data else [], flag="--onnx")
-    loaded, reading = load_model(model, trust), Reading.of(**read)
+    loaded = load_model(model, trust)
+    reading = Reading.of(**read)
     rows = export_onnx(loaded, onnx, next(plain_frames(loaded, data, reading)) if data else None, str(data))
     print(
         printable(
