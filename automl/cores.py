@@ -47,7 +47,7 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def quick_turns() -> Iterator[None]:
+def frequent_thread_switches() -> Iterator[None]:
     """Make Python switch between threads more often for the duration of the `with` block.
 
     While another thread is busy, each file read or array operation has to wait for the switch interval, by

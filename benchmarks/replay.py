@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from automl.ensemble.selection import Selection, blend, surrogate_weights, trimmed
-from automl.knowledge.trials import Kept, Trials
+from automl.knowledge.trials import TrialPredictions, Trials
 from automl.validation.scorer import Scorer
 from benchmarks.peers.measure import loss_of
 from game.losses import plain_loss
@@ -20,23 +20,26 @@ _FITS = ((1500, 8), (3500, 4), (np.inf, 2))
 @dataclass(frozen=True)
 class Replay:
     trials: Trials
-    _kept: dict[str, Kept | None] = field(default_factory=dict)
+    _kept: dict[str, TrialPredictions | None] = field(default_factory=dict)
 
-    def kept(self, text: str) -> Kept | None:
+    def kept(self, text: str) -> TrialPredictions | None:
         if text not in self._kept:
             self._kept[text] = self.trials.of(text)
         return self._kept[text]
 
-    def afforded(self, texts: Sequence[str], core_seconds: float) -> list[Kept]:
+    def afforded(self, texts: Sequence[str], core_seconds: float) -> list[TrialPredictions]:
         """Return the first trial, and each later one that the time left would pay for."""
-        fits, taken = next(count for most, count in _FITS if self.trials.answers.rows < most), list[Kept]()
+        fits, taken = (
+            next(count for most, count in _FITS if self.trials.answers.rows < most),
+            list[TrialPredictions](),
+        )
         for own in filter(None, map(self.kept, texts)):
             if not taken or fits * own.seconds <= core_seconds:
                 taken.append(own)
                 core_seconds -= fits * own.seconds
         return taken
 
-    def loss(self, trials: Sequence[Kept], how: Selection) -> float:
+    def loss(self, trials: Sequence[TrialPredictions], how: Selection) -> float:
         """Return the held-out loss of an ensemble that is selected out of fold."""
         answers = self.trials.answers
         metric = metric_named(None, "classification" if answers.classes else "regression")

@@ -21,7 +21,7 @@ _GROUP_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Held:
+class HoldoutSplit:
     """The training rows and the holdout of a table that is fitted in chunks."""
 
     rows: PartitionedRows
@@ -31,7 +31,7 @@ class Held:
 
 
 @dataclass(frozen=True)
-class _Before:
+class _RowsBefore:
     """A view of a partitioned table that has only the rows with a time before `moment`."""
 
     rows: PartitionedRows
@@ -43,7 +43,7 @@ class _Before:
 
 
 @dataclass(frozen=True, eq=False)
-class _Unlike:
+class _WithoutValidationCopies:
     """A view of a partitioned table that omits the duplicates of the user's validation rows."""
 
     rows: PartitionedRows
@@ -57,7 +57,9 @@ class _Unlike:
         return replace(data.take(np.flatnonzero(~copies)), row_key=b"")
 
 
-def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset, as_version_2: bool = False) -> Held:
+def held_beside(
+    table: Partitioned, holdout: Dataset, sample: Dataset, as_version_2: bool = False
+) -> HoldoutSplit:
     """Return a split of the table that uses the user's validation rows as its holdout.
 
     If `sample`, a sample of the table, contains duplicates of validation rows, then all such duplicates are
@@ -65,15 +67,17 @@ def held_beside(table: Partitioned, holdout: Dataset, sample: Dataset, as_versio
     """
     copies = copies_among(sample, holdout, table.schema, as_version_2)
     if not copies.any():
-        return Held(table.rows, range(BUCKETS), holdout)
+        return HoldoutSplit(table.rows, range(BUCKETS), holdout)
     if copies.mean() > MOST_SHARED:
         warn_of_shared_rows()
-        return Held(table.rows, range(BUCKETS), holdout)
+        return HoldoutSplit(table.rows, range(BUCKETS), holdout)
     warn("Training rows that are copies of validation rows are not learned from.")
-    return Held(_Unlike(table.rows, holdout, table.schema, as_version_2), range(BUCKETS), holdout)
+    return HoldoutSplit(
+        _WithoutValidationCopies(table.rows, holdout, table.schema, as_version_2), range(BUCKETS), holdout
+    )
 
 
-def held(table: Partitioned) -> Held:
+def held(table: Partitioned) -> HoldoutSplit:
     """Split a partitioned table into training rows and a holdout of a tenth, up to about 10,000 rows.
 
     The holdout is a random sample, or the latest rows if the table has a time order.
@@ -87,11 +91,11 @@ def held(table: Partitioned) -> Held:
         among = 1 if holdout.groups is None else _GROUP_SHARE
         buckets = range(BUCKETS if among == 1 else round(BUCKETS * (1 - among)))
         moment = float(np.quantile(holdout.times, 1 - min(_HOLDOUT_SHARE, share / among), method="higher"))
-        rows = _Before(rows, moment)
+        rows = _RowsBefore(rows, moment)
         holdout = _since(table, range(buckets.stop % BUCKETS, BUCKETS), moment)
     if not len(holdout):
         raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
-    return Held(rows, buckets, holdout)
+    return HoldoutSplit(rows, buckets, holdout)
 
 
 def _since(table: Partitioned, buckets: range, moment: float) -> Dataset:

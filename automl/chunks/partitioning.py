@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from automl.chunks.screening import screened_shards
+from automl.chunks.checks import checked_shards
 from automl.chunks.shards import Shards, write_shards
 from automl.chunks.sparse_rows import partitioned_sparse
 from automl.notes import warn
@@ -168,7 +168,7 @@ def _partitioned_to_files(
     if not given.as_version_1:
         checks = TableChecks.of(read.head, given.like, given.reading.for_earlier_run)
         end = start + _CHECKING_SPAN * (until - start)
-        shards, rows, names = screened_shards(shards, rows, checks, seed, read.seconds, end)
+        shards, rows, names = checked_shards(shards, rows, checks, seed, read.seconds, end)
         warn_of_identifiers(names, read.head, schema)
         shards = shards.with_text_scores(rows, text_seconds)
     schema = shards.text_scores.schema if shards.text_scores else shards.schema

@@ -52,7 +52,7 @@ class Chunks:
 
 
 @dataclass(eq=False)
-class Trained:
+class ChunkModels:
     """The models that one template has produced on the chunks of a table, by chunk number."""
 
     template: Template
@@ -94,7 +94,13 @@ class _ChunkFits:
     """
 
     def __init__(
-        self, trained: list[Trained], count: int, store: Store, backend: Backend, end: float, most_bytes: float
+        self,
+        trained: list[ChunkModels],
+        count: int,
+        store: Store,
+        backend: Backend,
+        end: float,
+        most_bytes: float,
     ) -> None:
         self._trained = trained
         self._store = store
@@ -142,13 +148,13 @@ def train_across(
     keep_rows: bool,
     report: Callable[[float], None],
     most_bytes: float = math.inf,
-) -> list[Trained]:
+) -> list[ChunkModels]:
     """Fit each template on as many chunks as possible, and return the chunks' models for each template.
 
     Fitting stops at the clock reading `deadline`, or once the models together exceed `most_bytes`. `report` is
     called with the fraction of the fits that are done.
     """
-    trained = [Trained(each) for each in templates]
+    trained = [ChunkModels(each) for each in templates]
     count = len(chunks.buckets)
     left = deadline - backend.clock()
     last_moment = deadline - min(0.5, 0.1 * left)

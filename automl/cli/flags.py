@@ -16,7 +16,7 @@ ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
 Jobs = Annotated[int, Option("--jobs", metavar="N", help="Cores to use; -1 is all.")]
-Chunks = Annotated[
+ChunksFlag = Annotated[
     str | None, Option(metavar="N", help="Fit a model per chunk of rows; auto picks the number.")
 ]
 Memory = Annotated[
@@ -24,19 +24,23 @@ Memory = Annotated[
 ]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
-Target = Annotated[str, Option(metavar="COL", help="The column to predict.")]
-Task = Annotated[
+TargetFlag = Annotated[str, Option(metavar="COL", help="The column to predict.")]
+TaskFlag = Annotated[
     str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="COL", help="Leave this column out; repeatable.")]
-Known = Annotated[str | None, Option(metavar="FILE", help="A knowledge file, in place of the shipped one.")]
-Level = Annotated[float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")]
+KnowledgeFlag = Annotated[
+    str | None, Option(metavar="FILE", help="A knowledge file, in place of the shipped one.")
+]
+IntervalLevelFlag = Annotated[
+    float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]
 Sep = Annotated[str | None, Option(metavar="CHAR", help="The separator of cells, or tab; else detected.")]
 Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark, if the values leave it open.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="Such as cp1252 or utf-16; else UTF-8.")]
-Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet, if a workbook has several.")]
+SheetFlag = Annotated[str | None, Option(metavar="NAME", help="The sheet, if a workbook has several.")]
 NoHeader = Annotated[
     bool, Option("--no-header", help="The first row is data, and the columns are x0, x1 and so on.")
 ]
@@ -58,7 +62,7 @@ def _read_settings(
     sep: Sep = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
-    sheet: Sheet = None,
+    sheet: SheetFlag = None,
     no_header: NoHeader = False,
     types: Types = None,
 ) -> ReadSettings:
@@ -90,7 +94,7 @@ def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def chunk_setting(chunks: Chunks) -> int | str | None:
+def chunk_setting(chunks: ChunksFlag) -> int | str | None:
     return int(chunks) if chunks and chunks.isdecimal() else chunks
 
 

@@ -21,7 +21,7 @@ from game.errors import InputError
 
 
 @dataclass(frozen=True)
-class Asked:
+class OutputOptions:
     """The options of `automl predict` that change its output: --interval, --threshold and --reasons."""
 
     interval: float | None = None
@@ -35,11 +35,11 @@ def predict_file(
     reading: Reading,
     out: Path | None,
     keep: Sequence[str],
-    asked: Asked,
+    options: OutputOptions,
     raw: bool,
     trust: bool,
 ) -> None:
-    frames = _predictions(load_model(path, trust), data, reading, keep, asked)
+    frames = _predictions(load_model(path, trust), data, reading, keep, options)
     if out is None or str(out) == "-":
         write_csv(frames, sys.stdout, raw)
     else:
@@ -48,9 +48,9 @@ def predict_file(
 
 
 def _predictions(
-    model: Model, data: Path, reading: Reading, keep: Sequence[str], asked: Asked
+    model: Model, data: Path, reading: Reading, keep: Sequence[str], options: OutputOptions
 ) -> Iterator[pd.DataFrame]:
-    model = model if asked.threshold is None else model.with_threshold(asked.threshold)
+    model = model if options.threshold is None else model.with_threshold(options.threshold)
     drift = DriftDetector(model)
     source = source_of(data)
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
@@ -59,15 +59,15 @@ def _predictions(
         outputs = model.predicted(values)
         columns = {"prediction": model.decided(outputs)}
         columns |= zip(model.target.output_names, outputs.T, strict=True)
-        if asked.interval is not None:
+        if options.interval is not None:
             names = model.target.region_names
-            columns |= zip(names, model.conformal(values, outputs, asked.interval).T, strict=True)
+            columns |= zip(names, model.conformal(values, outputs, options.interval).T, strict=True)
         if model.quantiles:
             names = [f"q_{level}" for level in model.quantiles.levels]
             columns |= zip(names, model.quantiles_of(values, outputs).T, strict=True)
-        if asked.reasons:
+        if options.reasons:
             columns |= {
-                name: own.array for name, own in reasons_frame(model, written, values, asked.reasons).items()
+                name: own.array for name, own in reasons_frame(model, written, values, options.reasons).items()
             }
         if clashes := [name for name in keep if name in columns]:
             raise InputError(

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from automl.estimators.shipping import Shipping
+from automl.estimators.explainable import ExplainableEstimator
 from game.tasks import CLASSIFICATION, REGRESSION
 
 
-class Classifier(ClassifierMixin, Shipping):
+class Classifier(ClassifierMixin, ExplainableEstimator):
     """An estimator that predicts classes.
 
     Attributes
@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, Shipping):
         return self._outputs(X, partial(self._fitted.conformal, level=level))
 
 
-class Regressor(RegressorMixin, Shipping):
+class Regressor(RegressorMixin, ExplainableEstimator):
     """An estimator that predicts numbers."""
 
     _task = REGRESSION

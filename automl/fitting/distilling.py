@@ -55,7 +55,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
     keep_rows = template is not None
     students = taught(teacher, lessons, [template] if template else default_students(teacher), keep_rows)
     answers = teacher.predicted(held.values)
-    student = min(students, key=lambda each: _gap(each.predicted(held.values), answers))
+    student = min(students, key=lambda each: _disagreement(each.predicted(held.values), answers))
     imitations = student.predicted(held.values)
     [text] = student.members
 
@@ -66,7 +66,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         else:
             comparison = _Comparison(_as_dataset(teacher, held), imitations, answers)
 
-    report = {"template": text, "rows": len(held), "gap": _gap(imitations, answers)}
+    report = {"template": text, "rows": len(held), "gap": _disagreement(imitations, answers)}
     report |= _costs("", student, used) | _costs("teacher_", teacher, used)
     student = replace(
         student,
@@ -194,7 +194,7 @@ def _loss(model: Model, metric: Metric, truth: np.ndarray, outputs: np.ndarray, 
     return metric.loss(truth, model.weighed(outputs) if metric.of_labels else outputs, weights)
 
 
-def _gap(ours: np.ndarray, theirs: np.ndarray) -> float:
+def _disagreement(ours: np.ndarray, theirs: np.ndarray) -> float:
     """Return how far two models' predictions are apart, on average over the rows.
 
     That is the absolute difference for regression, and the total variation distance for class probabilities.

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from automl.chunks.training import Chunks, Trained, train_across
+from automl.chunks.training import ChunkModels, Chunks, train_across
 from automl.cores import one_thread
 from automl.ensemble.choice import Choice, Chooser
 from automl.ensemble.estimate import estimated
@@ -131,7 +131,7 @@ class _AcrossChunks:
 
     def _trained(
         self, templates: Sequence[Template], trials: int, loss: float, room: float = math.inf
-    ) -> list[Trained]:
+    ) -> list[ChunkModels]:
         """Fit the templates on the chunks within `room` bytes. `trials` and `loss` are shown as progress."""
         run = self.run
         count = len(self.chunks.buckets)
@@ -151,7 +151,7 @@ class _AcrossChunks:
             self.chunks, templates, run.backend, run.stop, run.deadline, run.seed, keep_rows, report, room
         )
 
-    def _entry(self, trained: Trained, origin: str, weight: float) -> Entry:
+    def _entry(self, trained: ChunkModels, origin: str, weight: float) -> Entry:
         loss = self.scorer.loss(trained.held_out(self._is_hard)) if trained.models and self.scorer else math.nan
         status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.buckets)} chunks"
         if trained.failure and (trained.failure.status == "failed" or not trained.models):

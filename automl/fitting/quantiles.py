@@ -39,7 +39,7 @@ _SHARE = 0.35
 _LAST_SHARE = 0.985
 """The fraction of the remaining time that the quantile search may use, leaving a margin for a late learner."""
 _MOST_ROWS = 30_000
-_FEWEST_FRESH_ROWS = 300
+_FEWEST_UNTOUCHED_ROWS = 300
 """Quantiles are calibrated only on rows that the feature search never saw, if there are at least this many."""
 _NODES = ("Constant", "GBM", "GLM", "NN", "Centred", "Spread")
 _SMALL_BOOSTER = "GBM(leaves=8, rate=0.1, min_leaf=40, columns=0.5, rounds=400)"
@@ -90,7 +90,7 @@ def _from_search(
     assert own.validation
     predictions = own.validation.predictions
     is_scored = ~np.isnan(predictions[:, 0])
-    if untouched is not None and (is_scored & untouched).sum() >= _FEWEST_FRESH_ROWS:
+    if untouched is not None and (is_scored & untouched).sum() >= _FEWEST_UNTOUCHED_ROWS:
         is_scored &= untouched
     weights = np.array(list(own.members.values()))
     loss = own.validation.estimate.loss

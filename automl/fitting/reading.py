@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass, replace
 
-from automl.chunks.holdout import Held, held, held_beside
+from automl.chunks.holdout import HoldoutSplit, held, held_beside
 from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
@@ -245,14 +245,14 @@ def _in_chunks(
 
     examples = given.held_out(table.schema) if holds_out(recipe) else None
     if not holds_out(recipe):
-        parts = Held(table.rows, range(BUCKETS), None)
+        parts = HoldoutSplit(table.rows, range(BUCKETS), None)
     elif examples is None:
         parts = held(table)
     else:
         some = sample(table.rows, range(BUCKETS))
         holdout = validation_rows(examples, table.schema, table.target, some)
         parts = (
-            Held(table.rows, range(BUCKETS), holdout)
+            HoldoutSplit(table.rows, range(BUCKETS), holdout)
             if given.as_version_1
             else held_beside(table, holdout, some, given.reading.for_earlier_run)
         )

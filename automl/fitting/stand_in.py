@@ -29,7 +29,7 @@ _LEAST_OVERLAP = 0.02
 _ENOUGH_ROWS = 0.75
 """The fraction of the teacher's training rows with which a refitted teacher is nearly as good as the original.
 """
-_CLEAR_GAP = 2
+_SUSPICIOUS_STANDARD_ERRORS = 2
 """A loss that is this many standard errors below the teacher's estimate suggests rows that it was trained on.
 """
 
@@ -54,7 +54,9 @@ def may_have_learned(teacher: Model, rows: Rows, gain_over_estimate: Callable[[]
     if share >= _ENOUGH_ROWS and not _needs_the_fit(teacher):
         return True
     error = teacher.estimated_loss_error * np.sqrt(1 + 1 / share)
-    return not gain_over_estimate() <= _CLEAR_GAP * error  # Where that is NaN, the rows are suspected too.
+    return (
+        not gain_over_estimate() <= _SUSPICIOUS_STANDARD_ERRORS * error
+    )  # Where that is NaN, the rows are suspected too.
 
 
 def training_rows_of(teacher: Model, given: Rows) -> TrainingRows | None:

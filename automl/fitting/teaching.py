@@ -34,7 +34,7 @@ def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], kee
     The training rows are `values` and synthetic variants of them.
     """
     rng = np.random.default_rng(0)
-    lessons = _lessons(teacher, values, rng)
+    lessons = _student_data(teacher, values, rng)
     space = Space(lessons.shape, chosen_nodes(None, lessons.shape))
     students = []
     for pattern in patterns:
@@ -54,7 +54,7 @@ def _features(teacher: Model) -> tuple[Expression, ...]:
     return parse(max(featured, key=teacher.members.__getitem__)).features if featured else ()
 
 
-def _lessons(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:
+def _student_data(teacher: Model, real: np.ndarray, rng: np.random.Generator) -> Dataset:
     """Return a student's training data: real and synthetic rows, labelled with the teacher's predictions.
 
     A synthetic row is a real row with some cells taken from other rows. For classification, each row is

@@ -6,8 +6,8 @@ from automl.cores import one_thread
 from automl.knowledge.cache import Cache
 from automl.knowledge.index import ListedTable
 from automl.knowledge.sampling import capped_sample
-from automl.knowledge.trials import Answers, Kept, Trials
-from automl.knowledge.tuning import Probe
+from automl.knowledge.trials import TrialPredictions, Trials, TrialTargets
+from automl.knowledge.tuning import SampleTuner
 from metafeatures.blends import best_weights, error_products
 from metafeatures.experience import Experience
 from metafeatures.extraction import metafeatures
@@ -23,7 +23,7 @@ def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache:
     cross-validated. The winners are the templates with the most weight in the best ensemble of the pool.
     """
     with one_thread():
-        probe = Probe(capped_sample(table), cache)
+        probe = SampleTuner(capped_sample(table), cache)
         own = Trials(table, cache)
         optima = {}
         for node in TUNED:
@@ -46,7 +46,7 @@ def experience_of(table: ListedTable, pool: tuple[str, ...], trials: int, cache:
         )
 
 
-def _products(answers: Answers, kept: list[Kept | None], part: str) -> np.ndarray:
+def _products(answers: TrialTargets, kept: list[TrialPredictions | None], part: str) -> np.ndarray:
     """Return the matrix of mean products between the residuals of the constant model and of each trial.
 
     `part` is "out_of_fold" or "held_out". A trial that failed is given the constant model's predictions.

@@ -11,7 +11,7 @@ from metafeatures.knowledge import Knowledge
 
 
 @dataclass(frozen=True)
-class Start:
+class WarmStart:
     portfolio: list[Template]
     space: Space
     """The search space in which templates beyond the portfolio are proposed."""
@@ -22,7 +22,7 @@ class Start:
 
 def start_of(
     knowledge: Knowledge, metafeatures: Mapping[str, float], space: Space, narrows: bool = True
-) -> Start:
+) -> WarmStart:
     """Return the warm start for a table: a portfolio of templates, a search space and the features' payoffs.
 
     With `narrows`, learners that the leading templates for similar tables do not use are removed from the
@@ -31,4 +31,4 @@ def start_of(
     alike = knowledge.alike(metafeatures, space.shape)
     texts = alike.portfolio(lambda text: bool(within([text], space)))
     searched = narrowed(space, texts) if narrows else space
-    return Start(in_time(portfolio(texts, space, searched), space), searched, alike.payoffs)
+    return WarmStart(in_time(portfolio(texts, space, searched), space), searched, alike.payoffs)

@@ -46,7 +46,7 @@ _LEAST_FEATURE_GAIN = 0.2
 
 
 @dataclass(frozen=True)
-class Answers:
+class TrialTargets:
     """The targets of a table's out-of-fold rows and holdout rows, with a few facts about its training rows."""
 
     out_of_fold: np.ndarray
@@ -59,7 +59,7 @@ class Answers:
 
 
 @dataclass(frozen=True)
-class Kept:
+class TrialPredictions:
     """One template's cached predictions on a table, and the time that it took to fit."""
 
     out_of_fold: np.ndarray
@@ -80,12 +80,12 @@ class Trials:
     cache: Cache
 
     @cached_property
-    def answers(self) -> Answers:
+    def answers(self) -> TrialTargets:
         def found() -> dict[str, Any]:
             folds, held_out = self._parts
             scored = np.concatenate([scored for _, scored in folds.splits])
             data = folds.data
-            answers = Answers(
+            answers = TrialTargets(
                 out_of_fold=data.target[scored],
                 held_out=held_out.target,
                 prior=data.prior,
@@ -95,17 +95,17 @@ class Trials:
             )
             return vars(answers)
 
-        return Answers(**self.cache.through(Template("Constant"), (self._digest, "targets"), found))
+        return TrialTargets(**self.cache.through(Template("Constant"), (self._digest, "targets"), found))
 
     @property
     def payoffs(self) -> dict[str, float]:
         """For each kind of evolved feature, the fraction of a boosted model's loss that it removes."""
         return by_kind(*self._features)
 
-    def of(self, text: str) -> Kept | None:
+    def of(self, text: str) -> TrialPredictions | None:
         """Return the predictions of the template written as `text`, or None if it fails or does not apply."""
         found = self.cache.through(parse(text), (self._digest, "kept"), lambda: self._fit(text))
-        return Kept(**found) if found else None
+        return TrialPredictions(**found) if found else None
 
     @cached_property
     def _digest(self) -> str:
@@ -162,4 +162,4 @@ class Trials:
         kind = np.float32 if held_out.classes else np.float64
         both = fits.out_of_fold.astype(kind), unseen.astype(kind)
         is_finite = all(np.isfinite(each).all() for each in both)
-        return vars(Kept(*both, fits.seconds)) if is_finite else {}
+        return vars(TrialPredictions(*both, fits.seconds)) if is_finite else {}

@@ -32,7 +32,7 @@ A neural network costs more than all other learners together.
 
 
 @dataclass(frozen=True, eq=False)
-class Probe:
+class SampleTuner:
     """Evaluates and tunes templates on a sample of a table, and caches the results on disk.
 
     A small, cheap sample uses three-fold cross-validation. Any other uses one holdout of a third of the rows.

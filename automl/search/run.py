@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from automl.cores import one_thread, quick_turns
+from automl.cores import frequent_thread_switches, one_thread
 from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.latency import Latency, members_limit
 from automl.ensemble.library import Library
@@ -102,7 +102,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         with backend.executor(workspace, budget.end + refitting, work / backend.cores) as executor:
             unfinished = run_tasks(scheduler, executor, clock, last_moment, stop, not timed, report)
             scheduler.close(unfinished)
-            stack.enter_context(quick_turns())  # An abandoned thread may still be winding down.
+            stack.enter_context(frequent_thread_switches())  # An abandoned thread may still be winding down.
             ending = Ending(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
             if plan.refits:
                 until = plan.deadline - reserve / 2

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from automl.cli.predicting import Asked, predict_file
+from automl.cli.predicting import OutputOptions, predict_file
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target_inference import target_for
@@ -24,7 +24,7 @@ def main(step: str, folder: Path) -> None:
             Reading(),
             folder / "out.csv",
             [],
-            Asked(),
+            OutputOptions(),
             False,
             False,
         )

@@ -15,7 +15,7 @@ from automl.knowledge.file import SHIPPED, load_knowledge, shipped_knowledge
 from automl.knowledge.index import ListedTable, listed_tables
 from automl.knowledge.inspection import consulted
 from automl.knowledge.sampling import capped_sample
-from automl.knowledge.tuning import Probe
+from automl.knowledge.tuning import SampleTuner
 from automl.tables.inputs import FitInputs
 from automl.tables.target_inference import target_for
 from benchmarks.left_out import fold_of, knowledge_without
@@ -67,7 +67,7 @@ def _scored(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) 
     with threadpool_limits(1):
         known = next((each for each in shipped_knowledge().tables if each.name == table.name), None)
         fits = not known or table.name in DEVELOPMENT_TABLES
-        probe = Probe(capped_sample(table), Cache(cache)) if fits else None
+        probe = SampleTuner(capped_sample(table), Cache(cache)) if fits else None
         features = known.metafeatures if known else metafeatures(capped_sample(table))
         advice = knowledge.advice(features, DEFAULT_LEVEL)
         parameters, losses = [], []

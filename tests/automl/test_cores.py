@@ -2,7 +2,7 @@ import json
 import subprocess
 import sys
 
-from automl.cores import quick_turns
+from automl.cores import frequent_thread_switches
 
 # In a process of its own, since the tests' process holds the limit already.
 TWO_THREADS = """
@@ -34,6 +34,6 @@ def test_threads_that_overlap_leave_the_limit_as_it_was():
 
 def test_the_switch_interval_is_put_back():
     usual = sys.getswitchinterval()
-    with quick_turns():
+    with frequent_thread_switches():
         assert sys.getswitchinterval() < usual
     assert sys.getswitchinterval() == usual

@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from automl import TemplateRegressor
-from automl.cli.predicting import Asked, predict_file
+from automl.cli.predicting import OutputOptions, predict_file
 from automl.tables.files.numerals import NumeralSurvey
 from automl.tables.files.reader import estimated_cells, opened_table
 from automl.tables.frames import as_frame
@@ -261,7 +261,7 @@ def predicted(tmp_path):
     TemplateRegressor("GLM").fit(pd.DataFrame({"ratio": STEPS}), STEPS * 0.5).save(tmp_path / "m")
 
     def predicted(data, name, keep=tuple(KEPT)):
-        predict_file(tmp_path / "m", data, Reading(), tmp_path / name, keep, Asked(), False, False)
+        predict_file(tmp_path / "m", data, Reading(), tmp_path / name, keep, OutputOptions(), False, False)
         return tmp_path / name
 
     return predicted

@@ -8,15 +8,15 @@ from typer import Argument, Option
 
 from automl.cli.flags import (
     Ignore,
+    IntervalLevelFlag,
     Jobs,
     Json,
-    Known,
-    Level,
+    KnowledgeFlag,
     Quiet,
     ReadSettings,
     TableFile,
-    Target,
-    Task,
+    TargetFlag,
+    TaskFlag,
     reads_tables,
 )
 
@@ -24,11 +24,11 @@ from automl.cli.flags import (
 @reads_tables
 def inspect(
     data: TableFile,
-    target: Target,
-    task: Task = None,
+    target: TargetFlag,
+    task: TaskFlag = None,
     ignore: Ignore = None,
-    knowledge: Known = None,
-    interval_level: Level = 0.9,
+    knowledge: KnowledgeFlag = None,
+    interval_level: IntervalLevelFlag = 0.9,
     *,
     read: ReadSettings,
     as_json: Json = False,

@@ -8,21 +8,21 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from automl.cli.flags import (
-    Chunks,
+    ChunksFlag,
     Cluster,
     Group,
     Ignore,
+    IntervalLevelFlag,
     Jobs,
-    Known,
-    Level,
+    KnowledgeFlag,
     Memory,
     ModelFile,
     ModelOut,
     Quiet,
     ReadSettings,
     TableFile,
-    Target,
-    Task,
+    TargetFlag,
+    TaskFlag,
     Trust,
     Weight,
     chunk_setting,
@@ -48,7 +48,7 @@ def fit(
     train: Annotated[
         Path, Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
     ],
-    target: Target,
+    target: TargetFlag,
     out: ModelOut,
     time_budget: Annotated[
         float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
@@ -56,7 +56,7 @@ def fit(
     max_trials: Annotated[
         int | None, Option(metavar="N", help="Trials at most; without --time, a run is repeatable.")
     ] = None,
-    task: Task = None,
+    task: TaskFlag = None,
     ignore: Ignore = None,
     metric: Annotated[
         str | None,
@@ -99,9 +99,9 @@ def fit(
     nodes: Annotated[
         list[str] | None, Option(metavar="NAMES", help="Use only these (GBM,NN), or all but these (-KNN,-SVM).")
     ] = None,
-    knowledge: Known = None,
+    knowledge: KnowledgeFlag = None,
     no_knowledge: Annotated[bool, Option("--no-knowledge", help="Use no portfolio or predictions.")] = False,
-    interval_level: Level = 0.9,
+    interval_level: IntervalLevelFlag = 0.9,
     cv: Annotated[int | None, Option("--folds", metavar="K", help="Folds; by default, as time allows.")] = None,
     weight: Weight = None,
     group: Group = None,
@@ -139,7 +139,7 @@ def fit(
     ] = None,
     exportable: Annotated[bool, Option("--exportable", help="Use only nodes that ONNX can hold.")] = False,
     keep_rows: Annotated[bool, Option("--keep-rows", help="Let the model hold training rows.")] = False,
-    chunks: Chunks = None,
+    chunks: ChunksFlag = None,
     vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
     memory_limit: Memory = None,
     cluster: Cluster = None,
@@ -191,7 +191,7 @@ def refit(
     out: ModelOut,
     weight: Weight = None,
     group: Group = None,
-    chunks: Chunks = None,
+    chunks: ChunksFlag = None,
     memory: Memory = None,
     cluster: Cluster = None,
     jobs: Jobs = -1,

@@ -40,11 +40,18 @@ def predict(
     trust: Trust = False,
 ) -> None:
     """Write a prediction for each row of a table."""
-    from automl.cli.predicting import Asked, predict_file
+    from automl.cli.predicting import OutputOptions, predict_file
     from automl.tables.reading import Reading
 
     predict_file(
-        model, data, Reading.of(**read), out, keep or [], Asked(interval, threshold, reasons), raw, trust
+        model,
+        data,
+        Reading.of(**read),
+        out,
+        keep or [],
+        OutputOptions(interval, threshold, reasons),
+        raw,
+        trust,
     )
 
 

@@ -25,7 +25,7 @@ _PASSES = 3
 """The estimated time for sorting and rewriting a table to group its duplicates, as a multiple of reading it."""
 
 
-def screened_shards(
+def checked_shards(
     shards: Shards, rows: int, checks: TableChecks, seed: int, reading_seconds: float, until: float
 ) -> tuple[Shards, int, list[str]]:
     """Drop identifier columns from an on-disk table, and move duplicate rows into the same hash bucket.

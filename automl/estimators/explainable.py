@@ -23,7 +23,7 @@ from automl.notes import AutoMLWarning
 from game.template import Template
 
 
-class Shipping(Estimator):
+class ExplainableEstimator(Estimator):
     """An estimator that can explain, distil and export its model."""
 
     def importance(self, X: Any, y: Any = None) -> pd.Series:
