@@ -10,7 +10,15 @@ from automl.export.vectors import Vector
 from automl.export.writer import Writer
 from automl.tables.fields import Field
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, numbered
-from automl.tables.text.tfidf import GRAM_WEIGHT, HASH_BITS, LETTER, LONGEST_GRAM, ODD, Projection, Vocabulary
+from automl.tables.text.tfidf import (
+    GRAM_WEIGHT,
+    HASH_BITS,
+    LETTER,
+    LONGEST_GRAM,
+    ODD,
+    TextProjection,
+    Vocabulary,
+)
 from game.program.tracing import Traced
 
 _LAST_LISTED = 0x40000
@@ -120,7 +128,7 @@ class _Texts:
         self.gram_words, grams = (first.followed_by(*others) for first, *others in zip(*found, strict=True))
         self.grams = _top_bits(grams, HASH_BITS)
 
-    def projected(self, projection: Projection) -> Vector:
+    def projected(self, projection: TextProjection) -> Vector:
         vectoriser, width = projection.vectoriser, len(projection.vectoriser.terms.hashes)
         counts = (self.term_owners * 2**HASH_BITS + self.terms).occurrences()
         terms = _weighed(self.terms, vectoriser.terms, projection.weights[:width])

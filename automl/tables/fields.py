@@ -30,7 +30,7 @@ from automl.tables.spelling.scales import USUAL_LETTERS
 from automl.tables.text.common_words import features_of
 from automl.tables.text.parts import LENGTH, SCORE, TOPIC, VALUE, numbered
 from automl.tables.text.scores import Scores
-from automl.tables.text.tfidf import Projection, in_blocks
+from automl.tables.text.tfidf import TextProjection, in_blocks
 from automl.tables.text.topics import MOST_TOPICS, MOST_TOPICS_OF_KEYS, topics_of
 from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
@@ -66,7 +66,7 @@ class Field:
     """Whether cells match by what they mean. If not, they match as printed, but for case and leading zeros."""
     raw_times: bool = False
     """Whether Parquet's durations and periods were learned as the integers that store them."""
-    topics: Projection | None = field(default=None, compare=False, repr=False)
+    topics: TextProjection | None = field(default=None, compare=False, repr=False)
     """A text that has none is of an earlier model, whose `parts` are its common terms."""
     scores: Scores | None = field(default=None, compare=False, repr=False)
     scale_letters: str = USUAL_LETTERS
@@ -86,7 +86,7 @@ class Field:
             earlier_rules=self.earlier_rules,
             unit=self.unit,
             zone=self.zone,
-            strays=self.strays,
+            had_unparsable=self.strays,
             raw_times=self.raw_times,
             scale_letters=self.scale_letters,
             dash_is_zero=self.dash_is_zero,
@@ -250,7 +250,7 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
         counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
         kind = kind or kind_of_cells(name, cells, counts, isinstance(column.dtype, pd.CategoricalDtype))
         if kind == "category":
-            return Field(name, kind, _levels(counts, bool((cells.places < 0).any()), said.habit))
+            return Field(name, kind, _levels(counts, bool((cells.places < 0).any()), said.format_hint))
         if kind == "text":
             return _text_field(name, cells.present, counts)
     assert kind

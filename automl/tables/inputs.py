@@ -37,7 +37,7 @@ def is_path(table: Any) -> bool:
 
 def _settles_na(said: Expected) -> bool:
     """Return whether the user's column type says if the word NA is a label or a missing value."""
-    return said.habit in (NA_IS_LABEL, NA_IS_MISSING)
+    return said.format_hint in (NA_IS_LABEL, NA_IS_MISSING)
 
 
 @dataclass(frozen=True, eq=False)
@@ -315,7 +315,7 @@ class FitInputs:
         if self.as_version_1:
             return Version1Rules()
         are_labels = not self.numeric_target and any(each.kind == "category" for each in said_of_target)
-        na = next((each.habit for each in said_of_target if _settles_na(each)), "")
+        na = next((each.format_hint for each in said_of_target if _settles_na(each)), "")
         return Rules(are_labels, na, self._reading.for_earlier_run)
 
     def _time_name(self, names: list[str]) -> str:

@@ -68,11 +68,11 @@ class Intake:
         `target` is the name of a column of the frame, or a separate series.
         """
         headers = repeated_headers(frame)
-        plain, strays = spelling.rewritten(frame)
+        plain, unparsable = spelling.rewritten(frame)
         amounts = {name for name, style in spelling.styles.items() if style.kind == "number"}
         if isinstance(target, str):
             answers = plain[target]
-            words = strays.pop(target, frame[target][:0])
+            words = unparsable.pop(target, frame[target][:0])
             totals = self._totals.among(frame, plain, amounts, is_last)
         else:
             answers, words = self._plain_answers(target, headers)
@@ -80,7 +80,9 @@ class Intake:
             totals = self._totals.among(written, both, amounts | {both.columns[-1]}, is_last)
         passed = frame.index[headers | totals]
         self._refuse(words.drop(passed, errors="ignore"))
-        spelling.report({name: each.drop(passed, errors="ignore") for name, each in strays.items()}, len(frame))
+        spelling.report(
+            {name: each.drop(passed, errors="ignore") for name, each in unparsable.items()}, len(frame)
+        )
         if headers.any() and not self._told_of_headers:
             self._told_of_headers = True
             warn(f"The header comes again in {self._place(frame.index[headers][0])}, and is passed over.")

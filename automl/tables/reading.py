@@ -23,7 +23,7 @@ class Expected:
 
     kind: Kind | None
     """The kind of the column, or None for a target, which may turn out to be numbers or labels."""
-    habit: str = ""
+    format_hint: str = ""
     """How to read the column's ambiguous cells, or an empty string if that is not known.
 
     For dates it is `dmy` or `mdy`. For percentages, `fraction` reads 5% as 0.05, and `points` as 5. For

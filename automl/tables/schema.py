@@ -91,9 +91,9 @@ class Schema:
     def reading(self, given: Reading) -> Reading:
         """Return how to read a later table. The user may settle a date's order, but not a column's kind."""
         known = {field.name: field.learned for field in self.fields}
-        said = {name: each for name, each in given.types.items() if each.habit}
+        said = {name: each for name, each in given.types.items() if each.format_hint}
         types = said | {
-            name: replace(known[own], kind=said[name].kind, habit=said[name].habit, insists=True)
+            name: replace(known[own], kind=said[name].kind, format_hint=said[name].format_hint, insists=True)
             for name, own in found_as(said, known).items()
         }
         given = replace(given, known={**known, **given.known}, usual_decimal=self.decimal, known_only=True)
@@ -130,7 +130,7 @@ class Schema:
 
     def encoded_row(self, cells: Mapping[Any, Any], given: Reading) -> list[float] | None:
         """Return one row as `encode` would, with no frame; or None unless its names and cells are all usual."""
-        said = {name: each.habit for name, each in given.types.items() if each.habit}
+        said = {name: each.format_hint for name, each in given.types.items() if each.format_hint}
         orders = {own: said[name] for name, own in found_as(said, self.places).items()} if said else {}
         row: list[float] = []
         for field in self.fields:
@@ -193,7 +193,7 @@ def schema_of(
         parts = field.encode(column)
         if varying := [position for position, part in enumerate(parts) if _varies(part)]:
             kept = tuple(field.parts[each] for each in varying if field.parts)
-            habit = (style and style.habit) or said.habit or _habit(field, parts[0])
+            habit = (style and style.format_hint) or said.format_hint or _habit(field, parts[0])
             if style and style.kind == field.kind:
                 field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
                 field = replace(field, scale_letters=style.scale_letters, dash_is_zero=style.dash_is_zero)

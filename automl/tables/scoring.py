@@ -12,9 +12,9 @@ from automl.cores import one_thread
 from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from automl.tables.text.parts import SCORE, numbered
-from automl.tables.text.ridge import Problem, score_count
+from automl.tables.text.ridge import RidgeProblem, score_count
 from automl.tables.text.scores import Scores
-from automl.tables.text.tfidf import Counts, Projection, TfIdf, Vectoriser, hashes_of, in_blocks
+from automl.tables.text.tfidf import Counts, TextProjection, TfIdf, Vectoriser, hashes_of, in_blocks
 from game.anonymity import LEAST_SEEN
 from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
@@ -88,7 +88,7 @@ class TextScores:
     schema: Schema
     """The table's schema, in which the text fields have the final ridge models, fitted on all blocks."""
     blocks: ScoreBlocks
-    models: dict[str, list[Projection]]
+    models: dict[str, list[TextProjection]]
     """The ridge models of each text column that has scores: one for each block, and then the final model."""
 
     def added(
@@ -177,7 +177,7 @@ def _models(
     others: np.ndarray,
     blocks: ScoreBlocks,
     numbers: np.ndarray,
-) -> list[Projection]:
+) -> list[TextProjection]:
     """Return one text column's ridge model for each block, and then the final one.
 
     The list is empty if the text does not predict the target.
@@ -186,7 +186,7 @@ def _models(
     outputs = min(data.classes, _MOST_CLASSES)
     vectoriser = Vectoriser.of(counts, _MOST_WEIGHTS // max(8, 2 * outputs))
     return [
-        Projection(vectoriser, *each)
+        TextProjection(vectoriser, *each)
         for each in ridges(vectoriser.matrix(counts), places, data, others, blocks, numbers)
     ]
 
@@ -205,7 +205,7 @@ def ridges(
     the target.
     """
     targets = targets_of(data)
-    problem = Problem(matrix, places, others, targets, data.row_weights)
+    problem = RidgeProblem(matrix, places, others, targets, data.row_weights)
     models = []
     scores = np.zeros((len(data), score_count(targets.shape[1])))
     for fold in range(len(blocks)):
@@ -247,7 +247,7 @@ def _others(data: Dataset, texts: set[str]) -> np.ndarray:
     return matrix[:, : _MOST_OTHER_CELLS // len(data)] / len(kept) ** 0.5
 
 
-def _kept(texts: list[str], places: np.ndarray, models: list[Projection]) -> tuple[np.ndarray, np.ndarray]:
+def _kept(texts: list[str], places: np.ndarray, models: list[TextProjection]) -> tuple[np.ndarray, np.ndarray]:
     """Return the hashes of the texts that occur in several rows, and the out-of-fold scores of those texts."""
     hashes, firsts, own = np.unique(hashes_of(texts), return_index=True, return_inverse=True)
     is_repeated = np.bincount(own[places], minlength=len(hashes)) >= LEAST_SEEN
@@ -256,7 +256,9 @@ def _kept(texts: list[str], places: np.ndarray, models: list[Projection]) -> tup
     return hashes, _scores(repeated, np.arange(len(hashes)), (hashes % _FOLDS).astype(int), models)
 
 
-def _scores(texts: list[str], places: np.ndarray, numbers: np.ndarray, models: list[Projection]) -> np.ndarray:
+def _scores(
+    texts: list[str], places: np.ndarray, numbers: np.ndarray, models: list[TextProjection]
+) -> np.ndarray:
     """Return each row's ridge predictions, where row i has `texts[places[i]]` and uses `models[numbers[i]]`."""
     scores = np.empty((len(places), len(models[0].bias)), dtype=np.float32)
     first = 0

@@ -94,8 +94,8 @@ def _was_known(style: Style, column: pd.Series) -> bool:
     """Return whether version 1 could parse every cell of a column that is written in this style."""
     if style.kind == "duration" or (style.unit and not is_symbol(style.unit)):
         return False
-    _, strays = style.rewritten(column)
-    if len(strays):
+    _, unparsable = style.rewritten(column)
+    if len(unparsable):
         return False
     timed = [key for key in Cells.of(column).keys if _CLOCK.search(key) and not ISO_DATE.fullmatch(key)]
     return all(map(_CLOCK_AT_END.search, timed))

@@ -9,7 +9,7 @@ from automl.cores import one_thread
 from automl.tables.examples import Examples
 from automl.tables.fields import Field
 from automl.tables.scoring import FINAL, ScoreBlocks, characters_in, ridges, targets_of
-from automl.tables.text.ridge import Problem
+from automl.tables.text.ridge import RidgeProblem
 from automl.tables.text.tfidf import TfIdf
 from automl.validation.folds import SplitTable
 from automl.validation.text_scores import score_units
@@ -33,7 +33,7 @@ def _best_gain(
     nothing = np.zeros((len(rows), 0), np.float32)
 
     def error(gain: float) -> float:
-        problem = Problem(TfIdf.of_terms(gain * design), rows, nothing, targets, data.row_weights)
+        problem = RidgeProblem(TfIdf.of_terms(gain * design), rows, nothing, targets, data.row_weights)
         weights, bias = problem.solved(learning)
         scores = gain * design[rows[scored]] @ weights + bias
         return float(np.var(scores - targets[scored], axis=0).sum())

@@ -15,7 +15,7 @@ from sklearn.model_selection import PredefinedSplit
 from automl import AutoMLClassifier, TemplateClassifier, load
 from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
-from automl.tables.text.ridge import Problem
+from automl.tables.text.ridge import RidgeProblem
 from automl.tables.text.tfidf import Counts, Vectoriser
 from automl.validation.folds import with_given_folds
 from automl.validation.text_scores import with_text_scores
@@ -57,7 +57,7 @@ def test_the_parts_of_words_are_those_of_scikit_learn():
 def test_the_plain_score_is_scikit_learns_ridge():
     counts, y, weights = Counts.of(TEXTS), TABLE[["y"]].to_numpy(np.float32), RNG.uniform(0.5, 2, ROWS)
     matrix, rows = Vectoriser.of(counts, 10**6).matrix(counts), np.arange(ROWS)
-    found, bias = Problem(matrix, rows, np.zeros((ROWS, 0), np.float32), y, weights).solved(rows)
+    found, bias = RidgeProblem(matrix, rows, np.zeros((ROWS, 0), np.float32), y, weights).solved(rows)
     ridge = Ridge(1.5, tol=1e-8).fit(whole := matrix.whole().astype(float), y[:, 0], weights / weights.mean())
     expected = ridge.predict(whole) - np.average(y[:, 0], weights=weights)
     np.testing.assert_allclose((matrix.times(found) + bias)[:, 1], expected, atol=2e-3)

@@ -36,7 +36,7 @@ _WORKBOOK_BYTES_PER_CELL = 5
 """The assumed bytes on disk per cell of an xlsx file, used to estimate its number of cells from its size."""
 
 
-class Source(Protocol):
+class TableReader(Protocol):
     """The interface of a reader for one file format: CSV or TSV, Parquet, or xlsx."""
 
     names: list[str]
@@ -65,7 +65,7 @@ class Source(Protocol):
 class TableFile:
     """An opened table on disk, which can be read whole, in batches, or as a sample of its rows."""
 
-    files: Source
+    files: TableReader
     reading: Reading
 
     def whole(self) -> tuple[pd.DataFrame, Spelling]:
@@ -165,7 +165,7 @@ def opened_table(path: Path, reading: Reading) -> Iterator[TableFile]:
         yield TableFile(_opened(path, reading, scratch), reading)
 
 
-def _opened(path: Path, reading: Reading, scratch: Path) -> Source:
+def _opened(path: Path, reading: Reading, scratch: Path) -> TableReader:
     """Return the reader for the path's format. A stream is first copied into the folder `scratch`."""
     if is_stream(path):
         with (

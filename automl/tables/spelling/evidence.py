@@ -35,7 +35,7 @@ class Learned(Expected):
 
     unit: str = ""
     zone: str = ""
-    strays: bool = False
+    had_unparsable: bool = False
     raw_times: bool = False
     scale_letters: str = USUAL_LETTERS
     dash_is_zero: bool = False
@@ -67,18 +67,18 @@ class _Evidence:
         """Return the decimal mark or the date order that the user gave for this column, or an empty string."""
         if kind == "number":
             return reading.decimal or ""
-        return self.expected.habit if self.expected and self.expected.insists else ""
+        return self.expected.format_hint if self.expected and self.expected.insists else ""
 
     def is_open(self, reading: Reading) -> bool:
         """Return whether later rows may change how the column is read."""
         verdict = self.tally.verdict(self.is_told)
         values = verdict.values
-        strays = verdict.strays
+        unparsable = verdict.unparsable
         if self.is_told:
             if verdict.letters_are_scales is not None and not isinstance(self.expected, Learned):
                 return True
             return values.ambiguous and not (values.choices or self.said(verdict.kind, reading))
-        return not (self.tally.is_text or (strays.rows > values.rows and len(strays.keys) > 1))
+        return not (self.tally.is_text or (unparsable.rows > values.rows and len(unparsable.keys) > 1))
 
     def tolerance(self, verdict: Verdict) -> Tolerance:
         """Return how many unparsable cells in the column may be read as missing before that is an error.
@@ -87,9 +87,9 @@ class _Evidence:
         """
         expected = self.expected
         if isinstance(expected, Learned):
-            return "usual" if expected.strays else "few"
-        if expected is None or (verdict.strays.rows and verdict.holds and expected.insists):
-            return "any" if verdict.strays.rows else "few"
+            return "usual" if expected.had_unparsable else "few"
+        if expected is None or (verdict.unparsable.rows and verdict.holds and expected.insists):
+            return "any" if verdict.unparsable.rows else "few"
         return "few" if expected.insists or expected.kind == "date" else "none"
 
     def unit(self, verdict: Verdict) -> str:
@@ -128,9 +128,9 @@ def _are_classes(target: Verdict) -> bool:
     word that repeats.
     """
     keys = target.values.keys
-    if target.unit or target.has_scales or (target.has_limits and not target.strays.rows):
+    if target.unit or target.has_scales or (target.has_limits and not target.unparsable.rows):
         return len(keys) <= _MOST_LABELS
-    repeats = target.strays.rows > len(target.strays.keys)
+    repeats = target.unparsable.rows > len(target.unparsable.keys)
     return repeats and len(keys) <= _MOST_NUMBERED_CLASSES and all(key.lstrip("-").isdecimal() for key in keys)
 
 
@@ -215,11 +215,11 @@ def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str =
         each = columns[name]
         kind = verdict.kind
         choices = verdict.values.choices
-        habit = each.expected.habit if each.expected else ""
+        format_hint = each.expected.format_hint if each.expected else ""
         learned = each.expected if isinstance(each.expected, Learned) else Learned(None)
         style = Style(
             kind,
-            habit,
+            format_hint,
             unit=each.unit(verdict),
             tolerance=each.tolerance(verdict),
             scale_letters=each.scale_letters(verdict),
@@ -228,9 +228,12 @@ def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str =
             earlier_rules=earlier_rules,
         )
         if kind != "duration":
-            usual = reading.usual_decimal if kind == "number" else habit
+            usual = reading.usual_decimal if kind == "number" else format_hint
             choice = each.said(kind, reading) or _only(choices or shown[kind] or {usual})
-            as_fraction = habit == "fraction" if habit else verdict.unit == "%" and not _POINTS.search(name)
+            if format_hint:
+                as_fraction = format_hint == "fraction"
+            else:
+                as_fraction = verdict.unit == "%" and not _POINTS.search(name)
             style = replace(style, choice=choice, as_fraction=as_fraction)
         elif {"seconds", "past a day"} <= choices and not isinstance(each.expected, Learned):
             style = replace(style, choice="ms")  # Beside 1:02:03, 59:30 is less than an hour.

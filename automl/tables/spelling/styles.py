@@ -19,7 +19,7 @@ from automl.tables.spelling.numbers import Amount, amount_in, is_padded_dash, is
 from automl.tables.spelling.scales import USUAL_LETTERS, scaled_in
 from game.errors import InputError
 
-STRAY_SHARE = 0.05
+UNPARSABLE_SHARE = 0.05
 """The share of a numeric or date column's rows that may be unparsable and still be read as missing values."""
 MOST_WORDS_FOR_MISSING = 3
 """The most distinct words among a column's numbers that are read as markers of missing values, not labels."""
@@ -59,7 +59,7 @@ class Style:
     """Whether to parse as releases before 0.3 did, without censored values, multipliers or `$-` for zero."""
 
     @property
-    def habit(self) -> str:
+    def format_hint(self) -> str:
         """The format hint that a model stores: `fraction` if 12% is 0.12, or how dates and times are read."""
         if self.kind == "number":
             return "fraction" if self.as_fraction else ""
@@ -79,19 +79,19 @@ class Style:
             values = np.array(["0" if is_padded_dash(value) else value for value in values], dtype=object)
         rewritten = [rewrite(key_of(value, whole=False), str(column.name)) for value in values]
         cells[is_text] = np.array(rewritten, dtype=object)[places]
-        strays = column[is_text & pd.isna(cells)]
+        unparsable = column[is_text & pd.isna(cells)]
         if self.kind == "duration":
-            return self._spans(np.where(cells == "", np.nan, cells).astype(float), column), strays
-        return pd.Series(cells, column.index, object, column.name), strays
+            return self._spans(np.where(cells == "", np.nan, cells).astype(float), column), unparsable
+        return pd.Series(cells, column.index, object, column.name), unparsable
 
-    def tolerates(self, words: pd.Series, strays: int, rows: int) -> bool:
+    def tolerates(self, words: pd.Series, unparsable: int, rows: int) -> bool:
         """Return whether a batch's unparsable cells, `words`, may be read as missing values.
 
-        `strays` and `rows` count the column's unparsable cells and its rows over all batches so far.
+        `unparsable` and `rows` count the column's unparsable cells and its rows over all batches so far.
         """
         if self.tolerance == "usual":
-            return strays <= rows / 2 or words.nunique() <= MOST_WORDS_FOR_MISSING
-        return self.tolerance == "any" or (self.tolerance == "few" and strays <= STRAY_SHARE * rows)
+            return unparsable <= rows / 2 or words.nunique() <= MOST_WORDS_FOR_MISSING
+        return self.tolerance == "any" or (self.tolerance == "few" and unparsable <= UNPARSABLE_SHARE * rows)
 
     @property
     def description(self) -> str:
@@ -190,35 +190,35 @@ class Spelling:
     """Warnings for the user about assumptions made in parsing, such as that a time without a zone is local."""
     _told: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
     """The notes and the names of columns that have been warned of, so that later batches do not repeat them."""
-    _strays: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
+    _unparsable: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
     """The number of unparsable cells in each column, over all batches so far."""
     _rows: Counter[str] = field(default_factory=Counter, init=False, repr=False, compare=False)
     """The number of rows of each column over all batches so far, since one short batch gives a poor share."""
 
     def plain(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Return the frame with its numbers, dates and durations parsed, and report any unparsable cells."""
-        plain, strays = self.rewritten(frame) if self.styles else (frame, {})
-        self.report(strays, len(frame))
+        plain, unparsable = self.rewritten(frame) if self.styles else (frame, {})
+        self.report(unparsable, len(frame))
         return plain
 
     def rewritten(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, pd.Series]]:
         """Return the frame with its numbers, dates and durations parsed, and each column's unparsable cells."""
         plain = frame.copy(deep=False)
-        strays = {}
+        unparsable = {}
         for name, style in self.styles.items():
-            plain[name], strays[name] = style.rewritten(frame[name])
-        return plain, strays
+            plain[name], unparsable[name] = style.rewritten(frame[name])
+        return plain, unparsable
 
-    def report(self, strays: Mapping[str, pd.Series], rows: int) -> None:
+    def report(self, unparsable: Mapping[str, pd.Series], rows: int) -> None:
         """Warn of unparsable cells in a batch of `rows` rows, or raise an error if a column has too many."""
-        for name, words in strays.items():
-            self._strays[name] += len(words)
+        for name, words in unparsable.items():
+            self._unparsable[name] += len(words)
             self._rows[name] += rows
             if not len(words):
                 continue
             style = self.styles[name]
             first = key_of(words.iloc[0])[:60]
-            if not style.tolerates(words, self._strays[name], self._rows[name]):
+            if not style.tolerates(words, self._unparsable[name], self._rows[name]):
                 raise misfit(name, first, style.description)
             if name not in self._told:
                 self._told.add(name)

@@ -18,7 +18,7 @@ from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.limits import limit_in
 from automl.tables.spelling.numbers import amount_in, is_symbol, measure_in, shows_accounting, zero_in
 from automl.tables.spelling.scales import KELVIN, Lettered, LetterEvidence, Sizes, scaled_in
-from automl.tables.spelling.styles import MOST_WORDS_FOR_MISSING, STRAY_SHARE
+from automl.tables.spelling.styles import MOST_WORDS_FOR_MISSING, UNPARSABLE_SHARE
 
 _KEPT_KEYS = 60
 """The most distinct cells that are remembered for each notation in a column."""
@@ -95,7 +95,7 @@ class Verdict:
     kind: str
     unit: str
     values: Group
-    strays: Group
+    unparsable: Group
     letters_are_scales: bool | None = None
     """Whether the letters after the column's numbers are multipliers, as in 3.4k; None if there are none."""
     has_scales: bool = False
@@ -105,7 +105,7 @@ class Verdict:
     def holds(self) -> bool:
         """Whether to read the column as `kind`, with unparsable cells missing, and not as a category."""
         values = self.values
-        strays = self.strays
+        unparsable = self.unparsable
         if self.kind == "duration":
             may_be_labels = not any(_SURELY_TIME.search(key) for key in values.keys) and self.unit != CLOCK
         else:
@@ -114,19 +114,22 @@ class Verdict:
             return False
         if set(values.keys) <= {"true", "false"}:  # These need no rewriting, and may be labels.
             return False
-        if not strays.rows:
+        if not unparsable.rows:
             return True
-        codes = sum(bool(_CODE.fullmatch(key)) for key in strays.keys)
+        codes = sum(bool(_CODE.fullmatch(key)) for key in unparsable.keys)
         padded = (
-            any(map(str.isdecimal, strays.keys))
+            any(map(str.isdecimal, unparsable.keys))
             and sum("." in key for key in values.keys) < len(values.keys) / 2
         )
         if self.kind == "number" and (codes > MOST_WORDS_FOR_MISSING or padded):
             return False  # Codes such as V45 or 007 show that the digits are codes too.
-        few = strays.rows <= max(1, STRAY_SHARE * (values.rows + strays.rows)) and values.rows >= _LEAST_ROWS
+        few = (
+            unparsable.rows <= max(1, UNPARSABLE_SHARE * (values.rows + unparsable.rows))
+            and values.rows >= _LEAST_ROWS
+        )
         if len(values.keys) < _LEAST_QUANTITIES:
-            return few and len(values.keys) > 1 and max(strays.keys.values()) < _LEAST_LABEL_ROWS
-        words = len(strays.keys) <= MOST_WORDS_FOR_MISSING and strays.rows < values.rows
+            return few and len(values.keys) > 1 and max(unparsable.keys.values()) < _LEAST_LABEL_ROWS
+        words = len(unparsable.keys) <= MOST_WORDS_FOR_MISSING and unparsable.rows < values.rows
         return few or words
 
 
@@ -268,10 +271,10 @@ class Tally:
             fitting.add(("number", ""))
         exact: list[Group] = []
         limits: list[Group] = []
-        strays: list[Group] = []
+        unparsable: list[Group] = []
         for notation, group in groups:
             if (notation.kind, notation.unit) not in fitting:
-                strays.append(group)
+                unparsable.append(group)
             elif notation.is_limit:
                 limits.append(group)
             else:
@@ -279,10 +282,10 @@ class Tally:
         if must_be_numbers or _are_ends_of_scale(Group.merged(limits), Group.merged(exact)):
             exact += limits
         else:
-            strays += limits
+            unparsable += limits
         has_scales = bool(are_scales) or letters.has_sure_scales
         return Verdict(
-            kind, unit, Group.merged(exact), Group.merged(strays), are_scales, has_scales, bool(limits)
+            kind, unit, Group.merged(exact), Group.merged(unparsable), are_scales, has_scales, bool(limits)
         )
 
 

@@ -18,7 +18,7 @@ _SMOOTHING = 0.5
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class RidgeProblem:
     """The data for ridge regressions of the target on one text column, which can be fitted on any rows."""
 
     texts: TfIdf

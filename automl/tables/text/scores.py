@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from automl.tables.text.tfidf import Projection, hashes_of
+from automl.tables.text.tfidf import TextProjection, hashes_of
 from game.fitted.base import form
 
 
@@ -12,7 +12,7 @@ from game.fitted.base import form
 class Scores:
     """A text column's fitted ridge models, and the out-of-fold predictions of its repeated training texts."""
 
-    projection: Projection
+    projection: TextProjection
     repeated: np.ndarray
     """The sorted hashes of the repeated training texts, which keep their out-of-fold scores when predicting.
 

@@ -282,7 +282,7 @@ def _divide_rows(matrix: csr_array, divisors: np.ndarray) -> None:
 
 
 @form("text_projection")
-class Projection:
+class TextProjection:
     """A linear function of a text's TF-IDF vector, with several outputs."""
 
     vectoriser: Vectoriser

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from automl.cores import one_thread
 from automl.tables.text.detection import sample_of
-from automl.tables.text.tfidf import Counts, Projection, Vectoriser
+from automl.tables.text.tfidf import Counts, TextProjection, Vectoriser
 
 MOST_TOPICS = 24
 MOST_TOPICS_OF_KEYS = 8
@@ -18,7 +18,7 @@ _MOST_CHARACTERS = 250_000
 """About the most characters of text that the SVD is fitted on."""
 
 
-def topics_of(keys: list[str], most: int = MOST_TOPICS) -> Projection:
+def topics_of(keys: list[str], most: int = MOST_TOPICS) -> TextProjection:
     """Fit a truncated SVD of up to `most` components to a sample of the distinct texts in `keys`."""
     texts = sample_of(keys)
     texts = texts[:: sum(map(len, texts)) // _MOST_CHARACTERS + 1]
@@ -26,7 +26,7 @@ def topics_of(keys: list[str], most: int = MOST_TOPICS) -> Projection:
     vectoriser = Vectoriser.of(counts, _MOST_TERMS)
     count = int(np.clip(len(texts) // _TEXTS_A_TOPIC, _FEWEST_TOPICS, most))
     axes = main_axes(vectoriser.matrix(counts).whole(), count)
-    return Projection(vectoriser, axes, np.zeros(axes.shape[1], dtype=np.float32))
+    return TextProjection(vectoriser, axes, np.zeros(axes.shape[1], dtype=np.float32))
 
 
 def main_axes(matrix: csr_array, most: int) -> np.ndarray:
