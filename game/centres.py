@@ -49,7 +49,8 @@ def clusters_of(
     """
     if strata is None:
         strata = np.zeros(len(data), dtype=int)
-    places, weights = np.arange(len(data)), data.row_weights
+    places = np.arange(len(data))
+    weights = data.row_weights
     if data.groups is not None and len(np.unique(data.groups)) * _SMALL_GROUP >= len(data):
         places, weights = _merged(places, weights, [data.groups, strata])
     places, weights = _merged(places, weights, [*points[places].T, strata[places]])

@@ -54,7 +54,8 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, hori
     block = np.searchsorted(starts, times, side="right")
     folds = []
     for scored_block in range(len(starts), 0, -1):
-        scored, earlier = block == scored_block, block < scored_block
+        scored = block == scored_block
+        earlier = block < scored_block
         if groups is not None:
             if np.isin(groups[earlier], groups[scored]).sum() > earlier.sum() / 2:
                 # Groups that last through time take turns, or none would be left to learn from.

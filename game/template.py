@@ -13,7 +13,8 @@ from game.expressions.expression import Expression
 Value = bool | int | float | str
 WILDCARD = "?"
 PER_CLASS = "<outputs>"
-FEATURES, RESEED = "Features", "Reseed"
+FEATURES = "Features"
+RESEED = "Reseed"
 WORD = r"[A-Za-z_][A-Za-z0-9_]*"
 
 

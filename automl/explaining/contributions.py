@@ -45,7 +45,8 @@ def sampled_paths(model: Model) -> tuple[np.ndarray, list[np.ndarray]]:
 
     An order gives, for each column, the step at which that column takes the explained row's value.
     """
-    count, rng = len(model.schema.fields), np.random.default_rng(0)
+    count = len(model.schema.fields)
+    rng = np.random.default_rng(0)
     starts = model.made_up(int(np.clip(_PREDICTIONS_A_ROW // (2 * count or 1), 1, _MOST_STARTS)))
     return starts, [rng.permutation(count) for _ in starts]
 

@@ -9,7 +9,8 @@ from automl.tables.names import own_name
 from game.errors import InputError
 
 ROWS = 200
-POINTS, _LEVELS = 16, 10
+POINTS = 16
+_LEVELS = 10
 _SECONDS_A_DAY = 86_400
 
 
@@ -27,7 +28,8 @@ def partial_dependence(model: Model, column: str | int, values: np.ndarray, rows
     if field is None or not has_dependence(field):
         why = "is not used by the model" if field is None else "is free text, which has no scale"
         raise InputError(f"The column {name!r} {why}; choose another.")
-    grid, place = _grid(field, values[:, schema.places[name].start]), schema.places[name]
+    grid = _grid(field, values[:, schema.places[name].start])
+    place = schema.places[name]
     values = values[:rows]
     varied = np.tile(values, (len(grid), 1))
     varied[:, place] = np.column_stack(field.encode(grid)).repeat(len(values), axis=0)

@@ -54,7 +54,8 @@ def _program_with_settings(model: Model, names: list[str], width: int) -> Progra
 
 def feature_effects(model: Model, names: list[str], values: np.ndarray) -> list[pd.DataFrame]:
     """Return a partial dependence curve for each named feature, over quantiles of its training values."""
-    labels, width = model.target.labels, values.shape[1]
+    labels = model.target.labels
+    width = values.shape[1]
     grids = {
         name: np.unique(column[~np.isnan(column)])
         for use in uses_in(model.fitted)

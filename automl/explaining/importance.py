@@ -9,7 +9,8 @@ from game.metrics import metric_named
 
 MOST_ROWS = 2000
 _PREDICTIONS = 60_000
-_FEWEST_ROWS, _MOST_SHUFFLES = 50, 5
+_FEWEST_ROWS = 50
+_MOST_SHUFFLES = 5
 _GROUPS = 40
 
 
@@ -19,7 +20,8 @@ def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: 
     A table with more than `most` columns is first narrowed down, by shuffling whole groups of columns and
     keeping the groups that matter most.
     """
-    names, rng = list(model.schema.places), np.random.default_rng(0)
+    names = list(model.schema.places)
+    rng = np.random.default_rng(0)
     while most and len(names) > most:
         groups = [group.tolist() for group in np.array_split(np.array(names, dtype=object), _GROUPS)]
         harms = _harms(model, rows.first(_FEWEST_ROWS), groups, 1, rng)
@@ -46,13 +48,15 @@ def _harms(
 
     For rows without targets, return the mean absolute change in the predictions instead.
     """
-    before, count = model.predicted(rows.values), len(rows)
+    before = model.predicted(rows.values)
+    count = len(rows)
     loss = metric_named(None, model.target.task).loss
     # Each row takes another's value. The rows are in a drawn order, and all columns get the same donors.
     donors = [np.roll(np.arange(count), shift) for shift in rng.integers(1, max(2, count), shuffles)]
 
     def harm(names: list[str]) -> float:
-        values, after = np.tile(rows.values, (shuffles, 1)), np.tile(before, (shuffles, 1))
+        values = np.tile(rows.values, (shuffles, 1))
+        after = np.tile(before, (shuffles, 1))
         changed = np.zeros(len(values), dtype=bool)
         for place in map(model.schema.places.__getitem__, names):
             taken = rows.values[np.concatenate(donors), place]

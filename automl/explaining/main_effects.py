@@ -6,7 +6,8 @@ import numpy as np
 
 from automl.model.model import Model
 
-_MOST_LEVELS, _CELLS_AT_ONCE = 5000, 4_000_000
+_MOST_LEVELS = 5000
+_CELLS_AT_ONCE = 4_000_000
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -27,8 +28,11 @@ def main_effects(
     interpolated between quantiles of the column, and are 0 for columns that `has_curve` excludes.
     """
     assert model.profile
-    profile, fields, places = model.profile, model.schema.fields, list(model.schema.places.values())
-    effects, usual = np.zeros((len(starts), len(values), len(fields))), predict(starts)
+    profile = model.profile
+    fields = model.schema.fields
+    places = list(model.schema.places.values())
+    effects = np.zeros((len(starts), len(values), len(fields)))
+    usual = predict(starts)
     for column in np.flatnonzero(has_curve(model)):
         place = places[column].start
         cells = values[:, place]
@@ -46,7 +50,8 @@ def _between(cells: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
     A value that is missing, equal to a knot or outside the knots gets itself as both ends.
     """
-    ends, share = np.stack([cells, cells]), np.zeros(len(cells))
+    ends = np.stack([cells, cells])
+    share = np.zeros(len(cells))
     if len(knots) > 1:
         is_inside = (cells > knots[0]) & (cells < knots[-1]) & ~np.isin(cells, knots)
         low, high = ends[:, is_inside] = knots[knots.searchsorted(cells[is_inside]) - [[1], [0]]]

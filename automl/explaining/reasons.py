@@ -37,7 +37,8 @@ def ranked_reasons(
         raise InputError(f"The number of reasons is {count!r}; give a whole number of 1 or more.")
     names = np.array(list(model.schema.places), dtype=object)
     order = np.empty((len(values), min(count, len(names))), dtype=int)
-    effects, step = np.empty(order.shape), max(16, _CELLS_AT_ONCE // (values.shape[1] or 1))
+    effects = np.empty(order.shape)
+    step = max(16, _CELLS_AT_ONCE // (values.shape[1] or 1))
     explained = explained_outputs(model, _outputs(model, values, label, n_jobs), label)
     predict = partial(model.sketch.predicted, n_jobs=n_jobs)
     for first in range(0, len(values) if len(names) else 0, step):
@@ -107,7 +108,8 @@ def _changes(
     `turns` gives the step at which each column is switched, and `own` holds the rows' own predictions. Only the
     entries that `is_asked` marks are valid.
     """
-    is_needed, path = np.zeros((len(values), len(turns) + 1), bool), np.zeros((len(values), len(turns) + 1))
+    is_needed = np.zeros((len(values), len(turns) + 1), bool)
+    path = np.zeros((len(values), len(turns) + 1))
     is_needed[:, turns] = is_asked
     is_needed[:, turns + 1] |= is_asked
     is_needed[:, [0, -1]] = False
@@ -131,7 +133,8 @@ def reasons_frame(
     `values` holds the same rows as `frame`, encoded.
     """
     names, effects = ranked_reasons(model, values, count, label, n_jobs)
-    cells, frame = np.empty(names.shape, dtype=object), model.schema.matched(frame, True, "X")
+    cells = np.empty(names.shape, dtype=object)
+    frame = model.schema.matched(frame, True, "X")
     for name in model.schema.places:
         rows, ranks = np.nonzero(names == name)
         cells[rows, ranks] = frame[name].iloc[rows].to_numpy(dtype=object)

@@ -14,7 +14,9 @@ _WEAK_MARGIN = 1.0
 """How far a column with no detected effect may leave its training range, in widths of that range."""
 _WEAK_DATE_MARGIN = 10.0
 """How far a date with no detected effect may leave its training range, in widths of that range."""
-_FEWEST_ROWS, _MOST_ROWS, _MOST_CELLS = 100, 4000, 100_000
+_FEWEST_ROWS = 100
+_MOST_ROWS = 4000
+_MOST_CELLS = 100_000
 
 
 def bounded(model: Model, data: Dataset, limits: np.ndarray) -> Model:
@@ -69,7 +71,8 @@ def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
 
 def _quartiles(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return for each column the median of its values below the median, the median, and that of those above."""
-    ordered, last = np.sort(values, axis=0), np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
+    ordered = np.sort(values, axis=0)
+    last = np.maximum((~np.isnan(values)).sum(axis=0) - 1, 0)
 
     def at(places: np.ndarray) -> np.ndarray:
         return np.take_along_axis(ordered, places[None], axis=0)[0]

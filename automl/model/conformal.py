@@ -17,7 +17,8 @@ from game.losses import SquaredError, plain_loss
 
 _LEVELS = np.concatenate([np.arange(1, 200) / 200, [0.996, 0.997, 0.998, 0.999, 0.9995, 0.9999, 1.0]])
 """The confidence levels whose bounds are stored. Any other gets the bound of the next higher one."""
-_ROWS_PER_BAND, _MOST_BANDS = 250, 10
+_ROWS_PER_BAND = 250
+_MOST_BANDS = 10
 _DIGITS = 4
 
 
@@ -62,6 +63,7 @@ class ConformalScores(ABC):
         return self
 
     def _bound(self, level: float) -> float:
+        """Return the stored bound for a confidence level, or raise InputError if too few rows support it."""
         if not (isinstance(level, Real) and 0 < level < 1):
             raise InputError(f"The level (--interval) cannot be {level!r}; give a share such as 0.9.")
         if level * (1 + 1 / self.rows) > 1 + 1e-12:
@@ -143,6 +145,7 @@ class SetScores(ConformalScores):
 
 
 def _bounds(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the conformal quantile of the nonconformity scores at each of the stored confidence levels."""
     # The new row counts as one more, which is what makes the coverage hold for few rows.
     shares = np.minimum(_LEVELS * (1 + 1 / len(scores)), 1) - 1e-12
     return np.quantile(scores, shares, method="inverted_cdf", weights=weights)

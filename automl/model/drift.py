@@ -29,8 +29,10 @@ _said_in_sweeps: WeakKeyDictionary[Model, set[str]] = WeakKeyDictionary()
 
 def _room(profile: Profile, has_range: np.ndarray) -> np.ndarray:
     """Return how far a value may lie below and above each column's training range without counting as drift."""
-    quantiles, span = profile.quantiles, profile.highest - profile.lowest
-    middle, outer = quantiles[len(quantiles) // 2], len(quantiles) // 16
+    quantiles = profile.quantiles
+    span = profile.highest - profile.lowest
+    middle = quantiles[len(quantiles) // 2]
+    outer = len(quantiles) // 16
     ends = np.abs([profile.lowest, profile.highest] - middle)
     bulk = np.abs(quantiles[[outer, -1 - outer]] - middle)
     room = np.fmax(span, ends * (ends / np.maximum(bulk, ends / _MOST_WIDTHS + 1e-300) - 1))  # For long tails.

@@ -60,7 +60,8 @@ class Evaluation:
         return {"cost", *(name.removeprefix("neg_") for name in of_labels)}
 
     def _cost(self, weighed: np.ndarray) -> dict[str, float | None]:
-        if (costs := self.model.costs) is None:
+        costs = self.model.costs
+        if costs is None:
             return {}
         return {"cost": mean_cost(costs, self.truth, weighed.argmax(axis=1), self.weights)}
 
@@ -71,7 +72,9 @@ class Evaluation:
         """
         if not (self.model.quantiles and self.quantiles is not None):
             return {}
-        levels, weights, predicted = self.model.quantiles.levels, self._data.row_weights, self.quantiles
+        levels = self.model.quantiles.levels
+        weights = self._data.row_weights
+        predicted = self.quantiles
         loss = Pinball(levels)
         if of_constant:
             predicted = np.tile(loss.best_constant(self.truth, weights), (len(self.truth), 1))
@@ -136,7 +139,8 @@ class BatchEvaluator:
         return any(not np.isnan(truth).all() for truth, *_ in self._parts)
 
     def evaluation(self) -> Evaluation:
-        target, source = self._model.target, self._source
+        target = self._model.target
+        source = self._source
         if not self.has_targets:
             raise InputError(
                 f"{source} has no row with a value for {target.name!r}; give rows with known answers."
@@ -167,7 +171,8 @@ class BatchEvaluator:
 
 
 def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | None]:
-    evaluator, drift = BatchEvaluator(model, source_name(path)), DriftDetector(model)
+    evaluator = BatchEvaluator(model, source_name(path))
+    drift = DriftDetector(model)
     for batch in batches(model, path, None, reading, needs_answers=True):
         evaluator.add(batch)
         drift.add(batch.values)

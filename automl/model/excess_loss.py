@@ -27,7 +27,8 @@ class ExcessLoss:
     """
 
     def __init__(self, losses: np.ndarray, weights: np.ndarray, groups: np.ndarray | None, slices: int) -> None:
-        self._losses, self._weights = losses, weights / weights.sum()
+        self._losses = losses
+        self._weights = weights / weights.sum()
         self._groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
         self._capped = [np.minimum(losses, cap) for cap in np.quantile(losses[weights > 0], _CAPS)]
         self._least_score = NormalDist().inv_cdf(1 - _FALSE_ALARMS / len(_CAPS) / max(1, slices))
@@ -78,6 +79,7 @@ class ExcessLoss:
             # The rows of a group err together, and then count as fewer rows: Kish's design effect.
             terms = contrast * centred
             effect = max(1, np.sum(np.bincount(self._groups, terms) ** 2) / max(terms @ terms, _TINY))
-            score, skew = score / np.sqrt(effect), skew * np.sqrt(effect)
+            score = score / np.sqrt(effect)
+            skew = skew * np.sqrt(effect)
         # Wilson and Hilferty's cube root turns a gamma variable of this skew into a normal one.
         return float(6 / skew * (np.cbrt(1 + skew * score / 2) - 1) + skew / 6)

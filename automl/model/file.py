@@ -102,7 +102,8 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
 
 
 def _setup(stored: dict[str, Any]) -> Setup:
-    roles, decision = Roles(**stored["roles"]), stored["decision"]
+    roles = Roles(**stored["roles"])
+    decision = stored["decision"]
     return replace(
         Setup(**stored),
         roles=replace(roles, ignore=tuple(roles.ignore)),

@@ -58,7 +58,8 @@ def forecast_errors_of(
         ahead[scored] = np.maximum(times[scored] - times[train].max(), 0) / horizon
     errors = data.target - outputs[:, 0]
     rows = np.flatnonzero(~np.isnan(errors))
-    sizes, distances = np.abs(errors[rows]) + 1e-300, ahead[rows] + _NEAR
+    sizes = np.abs(errors[rows]) + 1e-300
+    distances = ahead[rows] + _NEAR
     # This is the likeliest power for Laplace errors.
     power = min(
         _POWERS, key=lambda each: np.log(np.mean(sizes / distances**each)) + each * np.log(distances).mean()

@@ -9,7 +9,9 @@ import numpy as np
 from game.dataset import Dataset
 from game.fitted.base import form
 
-_MOST_ROWS, _FEWEST_ROWS, _MOST_CELLS = 10_000, 500, 100_000
+_MOST_ROWS = 10_000
+_FEWEST_ROWS = 500
+_MOST_CELLS = 100_000
 
 
 @form("held_out")

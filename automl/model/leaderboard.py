@@ -42,7 +42,8 @@ def entries_of(
     """Return the trials' leaderboard entries, sorted by stages finished (most first) and then by loss."""
 
     def entry(trial: Trial) -> Entry:
-        stages, result = trial.stages_done, trial.result
+        stages = trial.stages_done
+        result = trial.result
         rows = schedule.training_size(schedule.stages[stages - 1][0]) if stages else 0
         rows = all_rows if stages == len(schedule.stages) else rows
         weight = weights.get(trial, 0.0)

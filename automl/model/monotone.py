@@ -18,7 +18,8 @@ def directed_columns(
     In binary classification the user's directions refer to the positive class and the returned ones to class 1,
     so they are reversed if the positive class is class 0.
     """
-    columns, fields = list(schema.columns), {field.name: field for field in schema.fields}
+    columns = list(schema.columns)
+    fields = {field.name: field for field in schema.fields}
     for given, direction in (monotone or {}).items():
         name = name_or_position(given, schema.names)
         if name not in fields or not direction:  # No prediction moves with a column that is left out.

@@ -6,8 +6,11 @@ import numpy as np
 
 from game.fitted.base import form
 
-_SAMPLE_ROWS, _MOST_CELLS = 4000, 2_000_000
-_MOST_STEPS, _FEWEST_STEPS, _MOST_QUANTILES = 64, 8, 200_000
+_SAMPLE_ROWS = 4000
+_MOST_CELLS = 2_000_000
+_MOST_STEPS = 64
+_FEWEST_STEPS = 8
+_MOST_QUANTILES = 200_000
 
 
 @form("profile")

@@ -11,8 +11,11 @@ from game.dataset import Dataset
 from game.fitted.base import form
 from game.losses import plain_loss
 
-_FEWEST_ROWS, _LARGEST_SHARE, _BINS = 30, 0.5, 5
-_MOST_SLICES, _MOST_CELLS = 8, 400_000
+_FEWEST_ROWS = 30
+_LARGEST_SHARE = 0.5
+_BINS = 5
+_MOST_SLICES = 8
+_MOST_CELLS = 400_000
 
 
 @form("slice")

@@ -11,7 +11,8 @@ from game.anonymity import LEAST_ROWS
 from game.dataset import Dataset
 from game.metrics import all_metrics
 
-_MOST_CURVES, _MOST_CONFUSED = 5, 12
+_MOST_CURVES = 5
+_MOST_CONFUSED = 12
 RARE_SHARE = 0.15
 """A positive class under this share of the rows is also scored by average precision."""
 
@@ -86,11 +87,13 @@ def _at_another_threshold(summary: Summary, model: Model) -> Summary:
 
     They are recomputed from the probability bins, which is exact except in the bin that the threshold cuts.
     """
-    [bins], positive = summary.classes, model.positive
+    [bins] = summary.classes
+    positive = model.positive
     assert model.threshold is not None
     codes = np.array([1 - positive, positive])
     decided = codes[bins.above(model.threshold).astype(int)].repeat(2)
-    truth, shares = np.tile(codes, len(bins.counts)), bins.shares.ravel()
+    truth = np.tile(codes, len(bins.counts))
+    shares = bins.shares.ravel()
     probabilities = np.column_stack([1 - bins.middles, bins.middles])[:, codes].repeat(2, axis=0)
     evaluation = Evaluation(model, truth, probabilities, shares)
     scores = tuple(

@@ -13,8 +13,10 @@ from game.fitted.base import form
 _FLAGGED_SHARES = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75)
 _FEWEST_FLAGGED = 20
 _CURVE_STEPS = 120
-_CALIBRATION_BINS, _ROWS_A_CALIBRATION_BIN = 10, 30
-_HISTOGRAM_BINS, _MOST_DOTS = 30, 1000
+_CALIBRATION_BINS = 10
+_ROWS_A_CALIBRATION_BIN = 30
+_HISTOGRAM_BINS = 30
+_MOST_DOTS = 1000
 _DIGITS = 5
 
 
@@ -42,13 +44,15 @@ class ProbabilityBins:
 
         Each bin has at least `least_rows` rows, except that the model's `threshold` is always an edge.
         """
-        is_hit, weights = data.target == code, data.row_weights
+        is_hit = data.target == code
+        weights = data.row_weights
         flagged = [share for share in _FLAGGED_SHARES if share * len(data) >= _FEWEST_FLAGGED]
         offered = _short_quantiles(probabilities, weights, 1 - np.array(flagged), 2)
         fine = _short_quantiles(probabilities, weights, np.arange(1, _CURVE_STEPS) / _CURVE_STEPS, 3)
         required = [] if threshold is None else [threshold]
         edges = _spaced_edges(np.sort(probabilities), required, [*offered, *fine], least_rows)
-        cells, size = 2 * edges.searchsorted(probabilities) + is_hit, 2 * (len(edges) + 1)
+        cells = 2 * edges.searchsorted(probabilities) + is_hit
+        size = 2 * (len(edges) + 1)
         return ProbabilityBins(
             code,
             edges,
@@ -85,7 +89,8 @@ class ResidualBins:
 
         For privacy, each dot is the centre of five to nine similar rows, unless `shows_rows` is true.
         """
-        dots, rng = np.column_stack([predictions, data.target]), np.random.default_rng(0)
+        dots = np.column_stack([predictions, data.target])
+        rng = np.random.default_rng(0)
         if not shows_rows:
             clusters = clusters_of(dots, data, rng)
             dots = clusters.centres(dots, rng) if clusters else dots[:0]

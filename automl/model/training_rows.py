@@ -6,7 +6,9 @@ import numpy as np
 
 from game.dataset import Dataset, without_values
 
-_MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS = 100_000, 5_000_000, 1000
+_MOST_ROWS = 100_000
+_MOST_CELLS = 5_000_000
+_FEWEST_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)

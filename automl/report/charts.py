@@ -68,7 +68,8 @@ class _Scale:
         margin = 0.03 * (high - low)
         if high - low <= 1e-9 * abs(high):  # All values are equal.
             margin = 0.05 * abs(high) or 1
-        self._range, self._pixels = (low - margin, high + margin), (start, end)
+        self._range = (low - margin, high + margin)
+        self._pixels = (start, end)
 
     def at(self, values: np.ndarray) -> list[float]:
         return np.interp(values, self._range, self._pixels).round(1).tolist()

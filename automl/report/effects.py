@@ -17,7 +17,8 @@ from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
 from game.program.native.backend import FEW_ROWS
 
-_IMPORTANCE_SECONDS, _DEPENDENCE_SECONDS = 2.0, 1.0
+_IMPORTANCE_SECONDS = 2.0
+_DEPENDENCE_SECONDS = 1.0
 _MOST_COLUMNS = 80
 _SHOWN_COLUMNS = 20
 _DEPENDENCES = 6
@@ -76,7 +77,9 @@ def _rows_a_second(model: Model, rows: Rows) -> float:
 
 
 def _figure(model: Model, curve: pd.DataFrame) -> Chart | Bars:
-    name, target = str(curve.index.name), model.target
+    """Return a partial dependence curve as a chart: bars for a category, and otherwise a line per output."""
+    name = str(curve.index.name)
+    target = model.target
     if curve.index.dtype.kind == "O":
         means = curve.iloc[:, np.ptp(curve.to_numpy(), axis=0).argmax()]
         return Bars(name, means.to_dict(), f"The mean {target.output_phrase(means.name)}.")

@@ -27,7 +27,9 @@ from automl.version import __version__
 from game.dataset import Dataset
 from game.errors import InputError
 
-_MOST_ROWS, _MOST_GIVEN_ROWS, _MOST_CELLS = 3000, 10_000, 2_000_000
+_MOST_ROWS = 3000
+_MOST_GIVEN_ROWS = 10_000
+_MOST_CELLS = 2_000_000
 _FOLDER = Path(__file__).with_name("templates")
 
 
@@ -62,7 +64,8 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
     rows.
     """
     script = (_FOLDER / "sorting.js").read_text("utf-8")
-    drift, evaluator = DriftDetector(model), BatchEvaluator(model, source)
+    drift = DriftDetector(model)
+    evaluator = BatchEvaluator(model, source)
     shown = None
     formula = None
     with suppress(InputError):

@@ -74,7 +74,8 @@ class Quality:
             label = self._label(bins.code)
             # The weight that is flagged as the threshold falls through the bins.
             misses, hits = bins.shares[bins.counts.any(axis=1)][::-1].cumsum(axis=0).T
-            recalls, precisions = np.append(0, hits / hits[-1]), hits / (hits + misses)
+            recalls = np.append(0, hits / hits[-1])
+            precisions = hits / (hits + misses)
             roc.append(Series(np.append(0, misses / misses[-1]), recalls, label))
             recall.append(Series(recalls, np.append(precisions[0], precisions), label))
             calibration.append(Series(bins.calibration[0], bins.calibration[1], label, "marked"))

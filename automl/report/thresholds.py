@@ -29,7 +29,9 @@ def cut_at(threshold: float, model: Model, bins: ProbabilityBins) -> Cut:
     shares /= shares.sum()
     codes = [1 - model.positive, model.positive]
     costs = 1 - np.eye(2) if model.costs is None else model.costs[np.ix_(codes, codes)]
-    flagged, positives, both = float(shares[:, 1].sum()), float(shares[1].sum()), float(shares[1, 1])
+    flagged = float(shares[:, 1].sum())
+    positives = float(shares[1].sum())
+    both = float(shares[1, 1])
     precision, lift = (both / flagged, both / flagged / positives) if flagged else (None, None)
     cost = float((costs * shares).sum())
     return Cut(threshold, flagged, precision, both / positives, lift, cost, threshold == model.threshold)

@@ -10,7 +10,8 @@ from game.dataset import Dataset
 from game.ranks import mean_ranks
 
 _LEAST_ROWS = 30
-_MOST_ROWS, _MOST_CELLS = 3000, 1_000_000
+_MOST_ROWS = 3000
+_MOST_CELLS = 1_000_000
 _LEAST_EVIDENCE = 15
 """The leakage test applies only if, by chance, the target would differ in this many pairs of neighbours."""
 _UNEXPLAINED_OF_CLASSES = 0.02
@@ -53,6 +54,7 @@ def _gives_away(sample: Dataset) -> np.ndarray:
 
 
 def _classes_follow(sample: Dataset, order: np.ndarray, are_neighbours: np.ndarray) -> np.ndarray:
+    """Return a mask of the columns along which the class changes far less often than by chance."""
     pairs = are_neighbours.sum(axis=0)
     changes = ((np.diff(sample.target[order], axis=0) != 0) & are_neighbours).sum(axis=0)
     by_chance = pairs * (1 - np.sum((np.bincount(sample.target) / len(sample)) ** 2))
@@ -63,7 +65,9 @@ def _classes_follow(sample: Dataset, order: np.ndarray, are_neighbours: np.ndarr
 
 
 def _numbers_follow(sample: Dataset, order: np.ndarray, are_neighbours: np.ndarray) -> np.ndarray:
-    pairs, ranks = are_neighbours.sum(axis=0), mean_ranks(sample.target)
+    """Return a mask of the columns along which a numeric target's rank changes far less than by chance."""
+    pairs = are_neighbours.sum(axis=0)
+    ranks = mean_ranks(sample.target)
     changes = (np.diff(ranks[order], axis=0) ** 2 * are_neighbours).sum(axis=0)
     by_chance = pairs * 2 * ranks.var()
     has_power = (pairs >= _LEAST_EVIDENCE) & (by_chance > 0)

@@ -6,7 +6,8 @@ from game.dataset import Dataset
 from game.ranks import mean_ranks
 from game.shape import MANY_LEVELS
 
-_MOST_ROWS, _MOST_COLUMNS = 20_000, 40
+_MOST_ROWS = 20_000
+_MOST_COLUMNS = 40
 _LEAST_ERRORS = 4
 
 

@@ -18,7 +18,8 @@ from game.dataset import Dataset
 
 LEAST_ROWS = 30
 _LARGEST_GROUP = 0.25
-_SAMPLE_ROWS, _MOST_COUNTERS = 200, 4
+_SAMPLE_ROWS = 200
+_MOST_COUNTERS = 4
 _LEAST_DISTINCT = 0.995
 _EARLIEST_EPOCH = 1e8
 _MOST_UNIFORM_DISTANCE = 0.12
@@ -47,19 +48,22 @@ def _sets_of_copies(data: Dataset, schema: Schema) -> np.ndarray | None:
     Exact duplicates are looked for first, and then noisy ones. Each test sees one row of every set found so
     far.
     """
-    dates, counters = _dates(schema), _counters(data)
+    dates = _dates(schema)
+    counters = _counters(data)
     stamps = _unless_all(dates | counters)
     tests = [partial(repeated_rows, stamps=stamps), partial(jittered_rows, stamps=stamps)]
     # Copies of an event keep its own time, which tells them from other events. So that date counts at first.
     load_times = _unless_all(counters | _dates_that_never_repeat(data, schema))
     if (load_times != stamps).any():
         tests.insert(0, partial(repeated_rows, stamps=load_times))
-    sets, rows = np.arange(len(data)), data
+    sets = np.arange(len(data))
+    rows = data
     for test in tests:
         first = test(rows)
         if first is not None:
             kept, places = np.unique(first, return_inverse=True)
-            sets, rows = places[sets], rows.take(kept)
+            sets = places[sets]
+            rows = rows.take(kept)
     return sets if len(rows) < len(data) else None
 
 
@@ -126,6 +130,7 @@ def copies_among(
 
 
 def _likely_copies(training: Dataset, held_out: Dataset, schema: Schema, as_version_2: bool) -> np.ndarray:
+    """Return the training rows that equal some held-out row in one half of the columns."""
     if as_version_2:
         return half_equal(training, held_out, version_2.stamps_of(training, schema))
     stamps = _unless_all(_dates(schema) | _counters(training))

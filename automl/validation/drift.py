@@ -18,10 +18,12 @@ from game.dataset import Dataset
 from game.losses import plain_loss
 from game.metrics import Metric
 
-MOST_SCORED, _LEAST_SCORED = 2000, 10
+MOST_SCORED = 2000
+_LEAST_SCORED = 10
 CLEAR_RISE = 1.1
 """A loss must be at least this many times another for the difference to count as drift."""
-_PERIODS, _PROBED_ROWS = 4, 50
+_PERIODS = 4
+_PROBED_ROWS = 50
 _WIDENING = 0.4
 """The share of the drift's effect that is added once more when calibrating intervals, to widen them.
 

@@ -18,8 +18,10 @@ from game.errors import InputError
 from game.splitting import Split, forward_folds
 
 _LEAST_SCORED = 100
-_HOLDOUT_ROWS, _MOST_HOLDOUT_ROWS = 3000, 30_000
-_EXTRA_SPLITS, _MOST_PARTS_WITH_REFITS = 4, 10
+_HOLDOUT_ROWS = 3000
+_MOST_HOLDOUT_ROWS = 30_000
+_EXTRA_SPLITS = 4
+_MOST_PARTS_WITH_REFITS = 10
 MOST_SHARED = 0.95
 """The largest share of training rows that may be dropped for being duplicates of validation rows."""
 
@@ -200,12 +202,14 @@ def _joined(training: Dataset, validation: Dataset) -> Dataset:
 def _as_given(examples: Examples) -> np.ndarray:
     """Return the user's own group values, for a splitter. A row without a group gets a value of its own."""
     assert examples.groups is not None
-    groups, cells = examples.groups, Cells.of(examples.groups)
+    groups = examples.groups
+    cells = Cells.of(examples.groups)
     if groups.dtype.kind == "O":  # A file's group column is read as text.
         numbers = pd.to_numeric(pd.Series(cells.keys), errors="coerce")
         keys = numbers if numbers.notna().all() and numbers.is_unique else pd.Series(cells.keys, dtype=object)
         groups = keys.take(cells.places) if len(keys) else pd.Series(np.zeros(len(groups)))
-    values, missing = groups.to_numpy(copy=True), np.flatnonzero(cells.places < 0)
+    values = groups.to_numpy(copy=True)
+    missing = np.flatnonzero(cells.places < 0)
     if len(missing) and values.dtype.kind in "iuf":
         values[missing] = np.nanmax(np.append(values, 0)) + 1 + np.arange(len(missing))
     elif len(missing):
@@ -215,10 +219,12 @@ def _as_given(examples: Examples) -> np.ndarray:
 
 
 def _splitter_folds(cv: Any, examples: Examples, prepared: Prepared) -> list[Split]:
+    """Return the folds of the user's splitter or list of splits, as indices among the rows that were kept."""
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise InputError(f"cv cannot be {cv!r}; give a number of folds, a splitter or a list of splits.")
     kept = prepared.kept
-    position, rows = np.cumsum(kept) - 1, np.arange(len(kept))
+    position = np.cumsum(kept) - 1
+    rows = np.arange(len(kept))
     try:
         if hasattr(cv, "split"):
             target = np.zeros(len(kept), dtype=prepared.data.target.dtype)

@@ -38,8 +38,11 @@ _RECENT = 0.6
 _HORIZON = 0.25
 """The share of the rows, in time order, that each forward model is scored on."""
 _LEAST_ROWS = 100
-_MOST_LEARNED, _MOST_COLUMNS, _MOST_DATES = 1500, 16, 3
-_MOST_PANEL_ROWS, _MOST_SERIES_COLUMNS = 15_000, 4
+_MOST_LEARNED = 1500
+_MOST_COLUMNS = 16
+_MOST_DATES = 3
+_MOST_PANEL_ROWS = 15_000
+_MOST_SERIES_COLUMNS = 4
 _MOST_SECONDS = 0.03
 _CLEAR_ERRORS = 3.5
 
@@ -180,7 +183,8 @@ class _Check:
         """
         if not self.recipe or len(self.recipe) > 1:
             return None
-        [template], shape = self.recipe, self.learned.shape
+        [template] = self.recipe
+        shape = self.learned.shape
         return template if is_simple(template) and modelled_cost(template, shape) <= _MOST_SECONDS else None
 
     @cached_property

@@ -13,11 +13,16 @@ from automl.validation import sorting
 from game.dataset import Dataset
 
 _LEAST_VALUES = 30
-_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_DISTINCT_IF_NAMED = 0.5, 0.99, 0.95
+_LEAST_PRESENT = 0.5
+_LEAST_DISTINCT = 0.99
+_LEAST_DISTINCT_IF_NAMED = 0.95
 _LEAST_MISSED_REPEATS = 10
 _LEAST_EXPLAINED = 0.01
 """A column of consecutive numbers is kept only if it explains at least this share of the target's variance."""
-_SAMPLE_ROWS, _MOST_ROWS, _MOST_COLUMNS, _MOST_CELLS = 1000, 20_000, 400, 400_000
+_SAMPLE_ROWS = 1000
+_MOST_ROWS = 20_000
+_MOST_COLUMNS = 400
+_MOST_CELLS = 400_000
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|#")
 IDENTIFYING = {"id", "uid", "uuid", "guid", "pk", "key", "no", "nr", "#", "serial", "rowid", "rownames"}
 NUMBERED = {
@@ -55,7 +60,8 @@ def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> b
 
     `data` may be a sample of a table that has `table_rows` rows.
     """
-    values, words = data.values[:, place], words_of(field.name)
+    values = data.values[:, place]
+    words = words_of(field.name)
     if field.kind == "number" and words[-1] != "id" and (values[:_SAMPLE_ROWS] % 1 > 0).any():
         return False
     present = values[~np.isnan(values)]
@@ -129,7 +135,8 @@ class _Numbering:
         is_single = (counts == 1) & ~np.isnan(numbers)
         most = int(np.clip(_MOST_CELLS // len(data.columns), _SAMPLE_ROWS, _MOST_ROWS))
         step = int(is_single.sum()) // most + 1
-        rows, self.numbers = rows[is_single][::step], numbers[is_single][::step]
+        rows = rows[is_single][::step]
+        self.numbers = numbers[is_single][::step]
         # A file is not sorted by a text's topics or by a date's month.
         others = [
             other
@@ -139,7 +146,8 @@ class _Numbering:
         self.values = data.values[np.ix_(rows, others)]
         self.is_number = data.levels[others] == 0
         self.is_time = np.array([data.columns[other].part == "time" for other in others], dtype=bool)
-        self.target, self.classes = data.target[rows].astype(float), data.classes
+        self.target = data.target[rows].astype(float)
+        self.classes = data.classes
         self.step = step
 
     def sorts_target(self) -> bool:
@@ -188,6 +196,7 @@ class _Numbering:
         return not sorting.is_smooth_function(self.target, self.numbers, self.step)
 
     def _tells_of_target(self, blocks: np.ndarray, least_share: float) -> bool:
+        """Return whether the target varies significantly with the number, within the given blocks of rows."""
         if self.classes > 2:
             commonest = np.argsort(-np.bincount(self.target.astype(int)), kind="stable")[:3]
             targets = [(self.target == code).astype(float) for code in commonest]

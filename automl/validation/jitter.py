@@ -15,8 +15,12 @@ _ISOLATION = 3
 """A row's duplicates must be this many times closer to it than its next nearest neighbour is."""
 _LEAST_EXACT = 0.9
 """A column counts as free of noise if over this share of the near-duplicates are exactly equal in it."""
-_MOST_COLUMNS, _DIMENSIONS, _SLAB_COLUMNS = 48, 10, 6
-_PROBES, _SLAB_ROWS, _SCALING_ROWS = 300, 4000, 500
+_MOST_COLUMNS = 48
+_DIMENSIONS = 10
+_SLAB_COLUMNS = 6
+_PROBES = 300
+_SLAB_ROWS = 4000
+_SCALING_ROWS = 500
 
 
 def jittered_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
@@ -60,7 +64,9 @@ def _share_only_a_place(
 
 
 def _first_within(points: np.ndarray, radius: float, most: int) -> np.ndarray:
-    tree, first = KDTree(points, balanced_tree=False), np.empty(len(points), dtype=int)
+    """Return for each point the index of the first point in its cluster of neighbours within `radius`."""
+    tree = KDTree(points, balanced_tree=False)
+    first = np.empty(len(points), dtype=int)
     for rows in np.array_split(tree.indices, len(points) // _SLAB_ROWS + 1):
         first[rows] = tree.query(points[rows], 2 * most, distance_upper_bound=radius)[1].min(axis=1)
     # One step to the first neighbour, and one more from there: no chain of neighbours can become a group.
@@ -73,7 +79,8 @@ def _reach(points: np.ndarray, numbers: np.ndarray) -> tuple[float, int] | None:
     Duplicates form tight clusters with empty space around them. Chance leaves no such space: where some rows
     are close, more are a little less close.
     """
-    probes, horizon = np.random.default_rng(0).permutation(len(points))[:_PROBES], 6 * _WIDEST
+    probes = np.random.default_rng(0).permutation(len(points))[:_PROBES]
+    horizon = 6 * _WIDEST
     tree = KDTree(points, balanced_tree=False)
     distances, near = tree.query(points[probes], MOST_COPIES + 2, distance_upper_bound=horizon)
     distances = np.minimum(distances[:, 1:], horizon)
@@ -105,7 +112,8 @@ def _points(data: Dataset, columns: np.ndarray, rows: np.ndarray, relative: bool
         return np.column_stack([data.values[np.ix_(rows, columns)], data.target[rows]])
 
     sample = np.ma.masked_invalid(cells(np.arange(0, len(data), len(data) // _SCALING_ROWS + 1)))
-    centres, spreads = sample.mean(axis=0).filled(0), sample.std(axis=0).filled(0)
+    centres = sample.mean(axis=0).filled(0)
+    spreads = sample.std(axis=0).filled(0)
     scales = np.hypot(spreads, centres * (relative & (sample.filled(0) % 1).any(axis=0)))
     is_number = np.append(data.levels[columns], data.classes) == 0
     scales = np.where(is_number & (scales > 0), scales * np.sqrt(is_number.sum()), 1)

@@ -7,7 +7,9 @@ thing. Each `columns` array here has a line for each column, whose entries are e
 import numpy as np
 import pandas as pd
 
-_MOST_ROWS, _MOST_COLUMNS, _MOST_KEY_COLUMNS = 50_000, 48, 8
+_MOST_ROWS = 50_000
+_MOST_COLUMNS = 48
+_MOST_KEY_COLUMNS = 8
 _LEAST_FREEDOM = 0.1
 """A column counts as determined by a key if its `_freedom` given that key is below this share."""
 _LEAST_SHARED_FREEDOM = 0.2
@@ -18,7 +20,8 @@ Below it, they differ only where two records have the same key by accident.
 _LEAST_SPLITS = 10
 _LEAST_EXPLAINED = 0.25
 """Repeated rows are put down to a shared key if shuffling the other columns leaves this share of them."""
-_LEAST_ACTORS, _MOST_MEAN_COPIES = 30, 2.6
+_LEAST_ACTORS = 30
+_MOST_MEAN_COPIES = 2.6
 
 
 def explained_by_keys(columns: np.ndarray) -> bool:
@@ -41,7 +44,8 @@ def explained_by_keys(columns: np.ndarray) -> bool:
         if not free:
             return False
         rest = _joined(free)
-        observed, by_chance = _count(_joined([key, rest])), _count(_joined([key, rest[shuffle]]))
+        observed = _count(_joined([key, rest]))
+        by_chance = _count(_joined([key, rest[shuffle]]))
         if observed - _count(key) < _LEAST_SPLITS:
             return False
         # The few rows that the nearly determined columns tell apart are no repeats, by chance or otherwise.

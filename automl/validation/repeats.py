@@ -21,8 +21,10 @@ LEAST_SETS = 5
 MOST_COPIES = 20
 """If each distinct row occurs more often than this on average, the repeats are natural and no duplicates."""
 _LARGEST_SET = 0.05
-_BEYOND_CHANCE, _ALONE = 4, 4
-_LEAST_DISTINCT, _LEAST_AGREEMENT = 30, 0.9
+_BEYOND_CHANCE = 4
+_ALONE = 4
+_LEAST_DISTINCT = 30
+_LEAST_AGREEMENT = 0.9
 _MOST_COMMONNESS = 0.7
 """Repeats are put down to chance if a repeated row has commoner values than a single row with this probability.
 
@@ -35,8 +37,11 @@ Without it, one or two near misses in a nearly constant column could explain awa
 """
 _MOST_TARGET_CHANCE = 0.98
 """A cap on the probability that two rows agree in the target, as `_MOST_CHANCE` is for the other columns."""
-_SCREENED_ROWS, _SCREENED_COLUMNS, _COMPARED_COLUMNS = 4000, 12, 48
-_HASHED_COLUMNS, _CELLS_AT_ONCE = 200, 30_000
+_SCREENED_ROWS = 4000
+_SCREENED_COLUMNS = 12
+_COMPARED_COLUMNS = 48
+_HASHED_COLUMNS = 200
+_CELLS_AT_ONCE = 30_000
 
 
 def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
@@ -132,7 +137,8 @@ def _first_copies(hashes: np.ndarray, is_stamped: bool, checks_keys: bool) -> np
 def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
     """Return the lines of `hashes` without which many rows become equal: one column, the stamps, or both."""
     lines = [len(hashes) - 2] if is_stamped else []
-    rows, inputs = hashes.sum(axis=0), hashes[: -1 - len(lines)]
+    rows = hashes.sum(axis=0)
+    inputs = hashes[: -1 - len(lines)]
     bare = rows - hashes[lines].sum(axis=0)
     left = _distinct(bare)
     by_stamps = _distinct(rows) - left
@@ -140,7 +146,8 @@ def _differing(hashes: np.ndarray, is_stamped: bool) -> list[int]:
         gains = left - _distinct(bare - inputs)
         # A real input is not alone: rows that are close by nature differ in other columns too.
         if gains.max() >= _ALONE * max(by_stamps, gains.sum() - gains.max(), 1):
-            lines, by_stamps = [int(gains.argmax()), *lines], gains.max()
+            lines = [int(gains.argmax()), *lines]
+            by_stamps = gains.max()
     return lines if by_stamps >= LEAST_SHARE * len(rows) else []
 
 
@@ -183,8 +190,10 @@ def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -
     sizes = np.bincount(sets)
     if np.count_nonzero(sizes > 1) < LEAST_SETS:
         return None
-    begins, order = np.cumsum(sizes) - sizes, np.argsort(sets, kind="stable")
-    distinct, repeated = hashes[:, order[begins]], sizes > 1
+    begins = np.cumsum(sizes) - sizes
+    order = np.argsort(sets, kind="stable")
+    distinct = hashes[:, order[begins]]
+    repeated = sizes > 1
     are_too_many = (
         len(hashes) > 2 and _lack_near_misses(distinct, repeated) and not _are_common(distinct, repeated)
     )
@@ -196,7 +205,8 @@ def _beyond_chance(hashes: np.ndarray, trusts_counts: bool, checks_keys: bool) -
             return None
         # A row that comes six times in a tripled table was there twice by nature.
         runs = np.full(len(sizes), copies)
-    sorted_sets, first = sets[order], np.empty(len(sets), dtype=int)
+    sorted_sets = sets[order]
+    first = np.empty(len(sets), dtype=int)
     rank = np.arange(len(sets)) - begins[sorted_sets]
     first[order] = order[np.arange(len(sets)) - rank % runs[sorted_sets]]
     return first
@@ -208,7 +218,8 @@ def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     Where chance makes rows equal, it also makes them equal but for one column, or but for the target, at the
     odds of two rows differing in that column. This holds however the other columns depend on each other.
     """
-    rows, near = distinct.sum(axis=0), np.zeros(len(repeated), dtype=bool)
+    rows = distinct.sum(axis=0)
+    near = np.zeros(len(repeated), dtype=bool)
     for column, cells in reversed(list(enumerate(distinct))):
         without = rows - cells
         misses = len(rows) - _distinct(without)
@@ -229,7 +240,8 @@ def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     chance made them.
     """
     step = len(repeated) // _SCREENED_ROWS + 1
-    distinct, repeated = distinct[:, ::step], repeated[::step]
+    distinct = distinct[:, ::step]
+    repeated = repeated[::step]
     # Where a class was oversampled, only its own single rows are a fair match.
     single = ~repeated & (np.isin(distinct[-1], distinct[-1, repeated]) | (match_chance(distinct[-1]) < 0.1))
     if min(single.sum(), repeated.sum()) < LEAST_SETS:
@@ -249,7 +261,9 @@ def _unlikely_count(sizes: np.ndarray) -> int:
     times, k f(k)² is at most (k + 1) f(k - 1) f(k + 1).
     """
     f = np.bincount(sizes, minlength=MOST_COPIES + 2)[: MOST_COPIES + 2].astype(float)
-    k, low, high = np.arange(2, MOST_COPIES + 1), np.maximum(f - 3 * f**0.5, 0), f + 3 * f**0.5 + 3
+    k = np.arange(2, MOST_COPIES + 1)
+    low = np.maximum(f - 3 * f**0.5, 0)
+    high = f + 3 * f**0.5 + 3
     unlikely = k * low[k] ** 2 > _BEYOND_CHANCE * (k + 1) * high[k - 1] * high[k + 1]
     unlikely &= k * f[k] >= 2 * LEAST_SHARE * sizes.sum()
     return int(k[(f[k] * unlikely).argmax()]) if unlikely.any() else 0
@@ -264,8 +278,10 @@ def _hashes(values: np.ndarray, target: np.ndarray, fields: list[np.ndarray]) ->
     """Return hashes of the rows, with a line for each set of columns in `fields` and a last one
     for the target.
     """
-    columns, starts = np.concatenate(fields), np.cumsum([0, *map(len, fields[:-1])])
-    hashes, step = np.empty((len(fields) + 1, len(values)), np.uint64), _CELLS_AT_ONCE // len(columns) + 1
+    columns = np.concatenate(fields)
+    starts = np.cumsum([0, *map(len, fields[:-1])])
+    hashes = np.empty((len(fields) + 1, len(values)), np.uint64)
+    step = _CELLS_AT_ONCE // len(columns) + 1
     factors = np.random.default_rng(0).integers(2**63, size=len(columns) + 1, dtype=np.uint64) | np.uint64(1)
     for first in range(0, len(values), step):
         cells = _mixed(values[first : first + step].take(columns, axis=1), factors[:-1]).T

@@ -17,10 +17,13 @@ _LEAST_RESTART = 0.05
 Noise around a trend takes smaller steps back.
 """
 _MOST_RUNS_PER_VALUE = 2
-_MOST_CONTROLS, _MOST_CORRELATION = 20, 0.5
-_BIN_COUNTS, _LEAST_BIN_ROWS = (5, 25), 6
+_MOST_CONTROLS = 20
+_MOST_CORRELATION = 0.5
+_BIN_COUNTS = (5, 25)
+_LEAST_BIN_ROWS = 6
 _CHANCE = 0.005
-_CLEAR_ERRORS, _CHANCE_ERRORS = 4, 2.5
+_CLEAR_ERRORS = 4
+_CHANCE_ERRORS = 2.5
 
 
 def is_in_blocks(values: np.ndarray) -> bool:
@@ -115,6 +118,7 @@ def varies_along(target: np.ndarray, controls: np.ndarray, blocks: np.ndarray, l
 
 
 def _residuals(target: np.ndarray, controls: np.ndarray) -> np.ndarray:
+    """Return the residuals of a linear regression of the target on the controls that do not trend."""
     controls = controls[:, : min(_MOST_CONTROLS, len(target) // 10)]
     filled = np.ma.masked_invalid(controls)
     scaled = ((filled - filled.mean(axis=0)) / filled.std(axis=0)).filled(0)

@@ -50,7 +50,8 @@ def with_sparse_scores(
     """
     if examples.condensed is None:
         return table
-    prepared, data = table.prepared, table.prepared.data
+    prepared = table.prepared
+    data = table.prepared.data
     condenser, matrix = examples.condensed
     parts = [matrix[prepared.kept]]
     if held_out and held_out.condensed:

@@ -17,7 +17,8 @@ def with_text_scores(
 
     The linear models learn from as much text as takes about `seconds`.
     """
-    prepared, data = table.prepared, table.prepared.data
+    prepared = table.prepared
+    data = table.prepared.data
     names = [field.name for field in scorable(prepared.schema)]
     if not names:
         return table

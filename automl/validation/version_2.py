@@ -17,10 +17,14 @@ from game.dataset import Dataset
 from game.ranks import mean_ranks
 
 _LEAST_VALUES = 30
-_LEAST_PRESENT, _LEAST_DISTINCT, _LEAST_ORDERED = 0.5, 0.99, 0.9
-_LEAST_DISTINCT_IF_NAMED, _LEAST_CORRELATION = 0.95, 0.99
+_LEAST_PRESENT = 0.5
+_LEAST_DISTINCT = 0.99
+_LEAST_ORDERED = 0.9
+_LEAST_DISTINCT_IF_NAMED = 0.95
+_LEAST_CORRELATION = 0.99
 _LEAST_MISSED_REPEATS = 10
-_SAMPLE_ROWS, _HEAD_ROWS = 1000, 100
+_SAMPLE_ROWS = 1000
+_HEAD_ROWS = 100
 
 
 def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
@@ -55,14 +59,16 @@ def suspects(data: Dataset) -> np.ndarray:
 
 def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> bool:
     """Return whether a column is an identifier of the rows. `data` is the table or a sample, in file order."""
-    values, target = data.values[:, place], data.target
+    values = data.values[:, place]
+    target = data.target
     present = values[~np.isnan(values)]
     if len(present) < max(_LEAST_VALUES, _LEAST_PRESENT * len(values)):
         return False
     if field.kind == "category":
         known = present[present < len(field.levels)]  # The last code is for values that were seen once.
         return len(known) - len(np.unique(known)) <= (1 - _LEAST_DISTINCT) * len(present)
-    distinct, words = np.unique(present), words_of(field.name)
+    distinct = np.unique(present)
+    words = words_of(field.name)
     is_named = words[-1] in IDENTIFYING or words[0] == "id"
     if len(distinct) < (_LEAST_DISTINCT_IF_NAMED if is_named else _LEAST_DISTINCT) * len(present):
         return False

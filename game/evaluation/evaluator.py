@@ -65,7 +65,8 @@ class Evaluator:
     def __init__(self, data: Dataset, context: FitContext, smoothing: float = SMOOTHING) -> None:
         self.data = data
         self.columns = Columns(data.columns)
-        self.part, self.sources = self.columns.part, self.columns.sources
+        self.part = self.columns.part
+        self.sources = self.columns.sources
         # The draws depend on the rows alone, so a feature is the same beside any others.
         self._context = replace(context, seed=derived_seed(context.run_seed, data.row_key))
         self._smoothing = smoothing
@@ -121,7 +122,8 @@ class Evaluator:
 
     def expanded(self, expression: Expression) -> Expression | None:
         """Return an equivalent expression in simpler operations, or None if this one is computed directly."""
-        name, operands = expression.name, expression.operands
+        name = expression.name
+        operands = expression.operands
         if name == "equal" and all(self.columns.type_of(each) == "key" for each in operands):
             return Expression(
                 name, Expression(RECODED, operands[0], operands[0]), Expression(RECODED, *operands)
@@ -176,6 +178,7 @@ class Evaluator:
         return expression if is_exact else Expression("single", expression)
 
     def _key(self, expression: Expression) -> Key:
+        """Group the training rows by the values of an expression, and find the groups that may be stored."""
         if expression.name == CROSS:
             first, last = map(self.key, _halves(expression))
             width = len(last.levels)

@@ -50,7 +50,8 @@ def _period(steps: np.ndarray, series: np.ndarray, target: np.ndarray) -> int:
     over one and a half times that lag.
     """
     cells, firsts = np.unique(series * (steps.max() + 2 * _LONGEST_PERIOD) + steps, return_index=True)
-    cells, values = cells[-_MOST_ROWS:], target[firsts[-_MOST_ROWS:]]
+    cells = cells[-_MOST_ROWS:]
+    values = target[firsts[-_MOST_ROWS:]]
     spreads = np.full(_LONGEST_PERIOD * 3 // 2 + 2, np.nan)
     for lag in range(1, len(spreads)):
         later = cells.searchsorted(cells + lag) % len(cells)

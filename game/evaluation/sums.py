@@ -77,7 +77,9 @@ class LevelSums:
 
         A group with too few known values gets `prior`.
         """
-        weights, is_seen, own_mass = self.rows.stored_weights, self._is_seen, self._mass
+        weights = self.rows.stored_weights
+        is_seen = self._is_seen
+        own_mass = self._mass
         is_known = np.isfinite(values)
         if not is_known.all():
             weights = weights * is_known

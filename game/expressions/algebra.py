@@ -72,7 +72,8 @@ def terms_of(weighted: Iterable[tuple[float, Expression]]) -> list[tuple[float, 
         if term.name in _SCALED:
             own, powers = _factors_of([(term, 1)])
             if own != 1 or term.name == CONSTANT:
-                factor, term = factor * own, _product(1, powers)
+                factor = factor * own
+                term = _product(1, powers)
             if term.name in _SUMS:
                 waiting.append((factor, term))
                 continue
@@ -152,7 +153,8 @@ def _raised(part: Expression, power: int) -> list[Expression]:
 
 def rewritten(expression: Expression, change: Callable[[Expression], Expression | None]) -> Expression:
     """Return the expression with subexpressions replaced from the root down, wherever `change` returns one."""
-    if (changed := change(expression)) is not None:
+    changed = change(expression)
+    if changed is not None:
         return changed
     operands = [rewritten(each, change) for each in expression.operands]
     is_same = all(new is old for new, old in zip(operands, expression.operands, strict=True))

@@ -24,7 +24,8 @@ def direction_of(expression: Expression, directions: Mapping[str, int]) -> int |
     `directions` gives the constrained columns. The result is 0 if the feature needs no constraint, and None if
     no constraint would do: a ratio or a logarithm, for example, jumps or goes missing at zero.
     """
-    name, operands = expression.name, expression.operands
+    name = expression.name
+    operands = expression.operands
     if not operands:
         return directions.get(str(expression.value), 0) if name == COLUMN else 0
     if name in PRIMITIVES and PRIMITIVES[name].statistic:  # For new rows, a statistic reads only the key.

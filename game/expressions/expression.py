@@ -3,7 +3,9 @@
 import math
 from collections.abc import Iterator
 
-COLUMN, CONSTANT, CROSS = "column", "constant", "cross"
+COLUMN = "column"
+CONSTANT = "constant"
+CROSS = "cross"
 SYMBOLS = {"equal": "==", "greater": ">", "add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 GROUPED = {"mean", "std", "rank", "distinct"}
 """The group statistics, which are written with their grouping keys after a bar: `mean(price | city)`."""

@@ -25,7 +25,8 @@ from game.template import Template
 _FURTHEST = 2.0
 """The most forecast horizons over which a trend is extrapolated."""
 _NEAREST = 0.1
-_MOST_PERIODS, _POINTS_A_PERIOD = 32, 3
+_MOST_PERIODS = 32
+_POINTS_A_PERIOD = 3
 _ZERO = constant(0)
 
 
@@ -72,7 +73,8 @@ class _Series:
         It falls back on the last value, and for a new series on the table's recent mean. A row that is not
         later than its series' training rows gets the series' mean target in that period.
         """
-        evaluator, data = self.evaluator, self.evaluator.data
+        evaluator = self.evaluator
+        data = self.evaluator.data
         latest = (self._times >= np.quantile(self._times, 0.9)) * data.row_weights
         usual = constant(float(np.average(data.target, weights=latest if latest.any() else data.row_weights)))
         ahead = _or(self.baseline, _or(_of("lag", 1), usual))
@@ -127,6 +129,7 @@ def _fit_naive(template: Template, data: Dataset, context: FitContext) -> Fitted
 
 
 def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    """Fit the child on each row's change from its series' baseline, with lag features as extra inputs."""
     if not data.shape.has_time:
         return context.fit_child(template.children[0], data)
     with np.errstate(all="ignore"):
