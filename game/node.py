@@ -115,9 +115,7 @@ class Node:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Every name by which a template may refer to this node: its own first, then its
-        aliases and presets.
-        """
+        """Every name that a template may use for this node: its own, then its aliases and presets."""
         return (self.name, *self.aliases, *self.presets)
 
     @property

@@ -32,9 +32,7 @@ def provide(node: Node) -> None:
 
 
 def provided_nodes() -> list[Node]:
-    """Return the built-in nodes that higher packages have registered, so that worker processes can
-    do so too.
-    """
+    """Return the built-in nodes that higher packages have registered, for passing to worker processes."""
     return list(_provided.values())
 
 

@@ -43,9 +43,7 @@ class ConformalScores(ABC):
 
     @abstractmethod
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Return for each row an interval or a set of classes that holds its target
-        with probability `level`.
-        """
+        """Return each row's interval or set of classes, which holds its target with probability `level`."""
 
     @abstractmethod
     def widened(self, before: Self, after: Self) -> Self:

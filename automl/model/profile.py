@@ -38,9 +38,7 @@ class Profile:
 
     @cached_property
     def landmarks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return a few points of each column's cumulative distribution: values, and shares of rows
-        up to them.
-        """
+        """Return a few values of each column, and the share of training rows at or below each value."""
         knots = self.quantiles[:: -max(1, len(self.quantiles) // _FEWEST_STEPS)]
         return knots, (self.quantiles <= knots[:, None]).mean(axis=1) * (1 - self.missing)
 

@@ -30,9 +30,7 @@ class Slice:
     loss: float
     """The model's log loss or RMSE in the slice, as a multiple of its loss on all rows."""
     constant_loss: float
-    """The loss in the slice of the table's best constant prediction, as a multiple of the
-    model's overall loss.
-    """
+    """The best constant prediction's loss in the slice, as a multiple of the model's loss on all rows."""
     actual: float
     """The mean of the target in the slice, or the share of the slice's rows in the class of interest."""
     predicted: float
@@ -40,18 +38,14 @@ class Slice:
 
 
 def _places(schema: Schema) -> Iterator[int]:
-    """Yield the indices of the encoded columns that a person can interpret, unlike a text's
-    topics or scores.
-    """
+    """Yield the indices of the encoded columns that a person can interpret, unlike a text's topics."""
     for place, each in enumerate(schema.columns):
         if each.part in ("", "time", "weekday", "hour", VALUE, LENGTH):
             yield place
 
 
 def _binned(values: np.ndarray, levels: int) -> np.ndarray:
-    """Return each row's slice: 0 for a missing value, or else 1 plus its category's code or
-    its quantile bin.
-    """
+    """Return each row's slice: 0 for a missing value, or else 1 plus its category code or quantile bin."""
     known = np.sort(values[~np.isnan(values)])
     edges = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]) if len(known) else known
     # Beside each edge comes the least value above it, so that a value of many rows is a slice by itself.

@@ -32,9 +32,7 @@ class Quality:
 
     @property
     def scores(self) -> dict[str, tuple[str, float | None, float | None]]:
-        """Return for each metric its title, the model's score, and the score of the
-        best constant prediction.
-        """
+        """Return for each metric its title, the model's score, and the best constant prediction's score."""
         return {
             name: (_SCORES.get(name, name.replace("below_", "Share under the quantile ")), ours, constant)
             for name, ours, constant in self.summary.scores

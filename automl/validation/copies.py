@@ -89,9 +89,7 @@ def _unless_all(stamps: np.ndarray) -> np.ndarray:
 
 
 def _counters(data: Dataset) -> np.ndarray:
-    """Return a mask of the numeric columns in which duplicates may differ: timestamps, counters and text
-    scores.
-    """
+    """Return a mask of the columns in which duplicates may differ: timestamps, counters and text scores."""
     sample = np.sort(data.values[:_SAMPLE_ROWS], axis=0)
     is_plain = np.array([not each.part and not each.levels for each in data.columns])
     is_candidate = is_plain & (np.diff(sample, axis=0) > 0).all(axis=0)
@@ -154,9 +152,7 @@ def merged_groups(groups: np.ndarray | None, originals: np.ndarray) -> np.ndarra
 
 
 def delegates(units: np.ndarray) -> np.ndarray:
-    """Return for each row the index of a randomly chosen row that represents all rows with its label in
-    `units`.
-    """
+    """Return for each row the index of one randomly chosen row that represents its label in `units`."""
     shuffled = np.random.default_rng(0).permutation(len(units))
     _, first, inverse = np.unique(units[shuffled], return_index=True, return_inverse=True)
     return shuffled[first][inverse][np.argsort(shuffled)]

@@ -129,9 +129,7 @@ class TargetDrift:
         return later.sum() / among.sum(), differences.mean() / differences.std() * math.sqrt(len(differences))
 
     def followed_by(self, predict: Predict) -> "TargetDrift":
-        """Return a copy whose small models extrapolate the target's trend as much as the
-        model `predict` does.
-        """
+        """Return a copy whose small models extrapolate the target's trend as much as `predict` does."""
         place = self.date.place
         ahead = self.latest - self.windows[-1].start
         rise = trend_of(self.scored, place) * ahead

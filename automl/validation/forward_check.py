@@ -118,9 +118,7 @@ class _Check:
         return self._along_series(date, np.inf) or self._of_all_times
 
     def _along_series(self, date: DateColumn, until: float) -> Predict | None:
-        """Return a nearest-in-time model of the rows up to `until`, or None unless the table
-        holds many series.
-        """
+        """Return a nearest-in-time model of the rows up to `until`, or None if the table has no series."""
         if date is not self.dates[0] or self._series is None:
             return None
         earlier = np.flatnonzero(self._panel.values[:, self._time] <= until)
@@ -194,9 +192,7 @@ class _Check:
 
     @cached_property
     def _columns(self) -> np.ndarray:
-        """The indices of the columns that the small models use: the dates, and those most correlated with the
-        target.
-        """
+        """The indices of the small models' columns: the dates, and those most correlated with the target."""
         if self._prescribed or len(self.data.columns) <= _MOST_COLUMNS:
             return np.arange(len(self.data.columns))
         sample = self.learned.take(np.arange(0, len(self.learned), len(self.learned) // 500 + 1))
@@ -209,9 +205,7 @@ class _Check:
 
 
 def _date_columns(data: Dataset, schema: Schema) -> list[DateColumn]:
-    """Return the columns to test for drift: the time column, or else the dates that the rows are most sorted
-    by.
-    """
+    """Return the columns to test for drift: the time column, or else the dates that are nearest to sorted."""
     dates = [
         DateColumn(
             field.name, schema.places[field.name].start + (field.parts.index("time") if field.parts else 0)

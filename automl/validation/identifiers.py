@@ -151,15 +151,11 @@ class _Numbering:
         self.step = step
 
     def sorts_target(self) -> bool:
-        """Return whether the target is sorted or grouped along the number, without being a smooth function of
-        it.
-        """
+        """Return whether the target is sorted or grouped along the number, but is no smooth function of it."""
         return sorting.is_in_blocks(self.target) or (not self.classes and self._is_sorted(self.target))
 
     def only_tracks_sorting(self) -> bool:
-        """Return whether a row number tells no more about the target than the way its file
-        was sorted explains.
-        """
+        """Return whether a row number's relation to the target is explained by how its file was sorted."""
         if self.sorts_target():
             return True
         for column in np.flatnonzero(self.is_number):
@@ -171,9 +167,7 @@ class _Numbering:
         return self._sorts_target_within(blocks) or not self._tells_of_target(blocks, _LEAST_EXPLAINED)
 
     def is_quantity(self) -> bool:
-        """Return whether non-consecutive numbers are related to the target in a way that
-        no sorting explains.
-        """
+        """Return whether non-consecutive numbers predict the target in a way that no sorting explains."""
         if not self.sorts_target():
             return self._tells_of_target(np.zeros(len(self.target), dtype=int), 0)
         blocks = sorting.blocks_of(self.target[:, None])

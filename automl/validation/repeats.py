@@ -45,8 +45,7 @@ _CELLS_AT_ONCE = 30_000
 
 
 def repeated_rows(data: Dataset, stamps: np.ndarray, as_version_2: bool = False) -> np.ndarray | None:
-    """Return for each row the index of the first row that it duplicates, or None if chance explains the
-    repeats.
+    """Return for each row the index of its first duplicate, or None if chance explains the repeats.
 
     `stamps` marks the columns, such as load times, in which duplicates may differ all at once. With
     `as_version_2`, repeats are not checked for being distinct events that share a key.
@@ -158,9 +157,7 @@ def half_equal(data: Dataset, other: Dataset, stamps: np.ndarray) -> np.ndarray:
 
 
 def _fields(data: Dataset, among: np.ndarray) -> list[np.ndarray]:
-    """Return the indices of the encoded columns that `among` marks, grouped by the user's column
-    they are from.
-    """
+    """Return the indices of the encoded columns that `among` marks, grouped by their original column."""
     runs = groupby(np.flatnonzero(among), lambda position: data.columns[position].place or (position,))
     return [np.array(list(run)) for _, run in runs]
 
@@ -236,9 +233,7 @@ def _lack_near_misses(distinct: np.ndarray, repeated: np.ndarray) -> bool:
 
 
 def _are_common(distinct: np.ndarray, repeated: np.ndarray) -> bool:
-    """Return whether the repeated rows have commoner values than the others, as they would if
-    chance made them.
-    """
+    """Return whether the repeated rows have commoner values than the others, as chance repeats would."""
     step = len(repeated) // _SCREENED_ROWS + 1
     distinct = distinct[:, ::step]
     repeated = repeated[::step]
@@ -275,9 +270,7 @@ def _distinct(hashes: np.ndarray) -> np.ndarray:
 
 
 def _hashes(values: np.ndarray, target: np.ndarray, fields: list[np.ndarray]) -> np.ndarray:
-    """Return hashes of the rows, with a line for each set of columns in `fields` and a last one
-    for the target.
-    """
+    """Return row hashes, with a line for each set of columns in `fields` and a last one for the target."""
     columns = np.concatenate(fields)
     starts = np.cumsum([0, *map(len, fields[:-1])])
     hashes = np.empty((len(fields) + 1, len(values)), np.uint64)

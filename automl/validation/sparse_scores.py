@@ -23,9 +23,7 @@ _CHARACTERS_AN_ENTRY = 1.5
 def _best_gain(
     design: sparse.csr_array, rows: np.ndarray, data: Dataset, blocks: ScoreBlocks, numbers: np.ndarray
 ) -> float:
-    """Return the scale factor for the matrix, in effect the ridge penalty, that best predicts
-    the last block.
-    """
+    """Return the matrix's scale factor, in effect the ridge penalty, that best predicts the last block."""
     last = int(numbers.max())
     targets = targets_of(data)
     learning = blocks.sources(last, numbers)

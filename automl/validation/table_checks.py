@@ -36,9 +36,7 @@ class TableChecks:
         return TableChecks(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
-        """Return the names of the identifier columns, and each row's first duplicate
-        (None without duplicates).
-        """
+        """Return the identifier columns' names, and each row's first duplicate (None without duplicates)."""
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
         originals = originals_in(data, schema, self.as_version_2)

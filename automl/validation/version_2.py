@@ -38,9 +38,7 @@ def originals_in(data: Dataset, schema: Schema) -> np.ndarray | None:
 
 
 def stamps_of(data: Dataset, schema: Schema) -> np.ndarray:
-    """Return a mask of the columns in which duplicate rows may differ: dates, rising numbers
-    and text scores.
-    """
+    """Return a mask of the columns in which duplicates may differ: dates, rising numbers and text scores."""
     stamps = np.array([field.kind == "date" for field in schema.fields for _ in (field.parts or [field])])
     stamps |= np.array([each.part.startswith(SCORE) for each in schema.columns])
     head = data.values[:_HEAD_ROWS]

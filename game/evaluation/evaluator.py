@@ -193,16 +193,12 @@ class Evaluator:
         )
 
     def tabulated(self, key: Expression, table: np.ndarray) -> Expression:
-        """Return an expression that looks up each level of `key` in `table`, whose last entry is for new
-        levels.
-        """
+        """Return an expression that looks up each level of `key` in `table`; unseen levels come last."""
         self._tables.append(table)
         return Expression(TABULATED, constant(len(self._tables) - 1), key)
 
     def table(self, expression: Expression) -> np.ndarray:
-        """Return a group statistic's lookup table: a value for each level of its key, then one
-        for new levels.
-        """
+        """Return a group statistic's lookup table: a value per level of its key, then one for new levels."""
         key = self.key(expression.operands[-1])
         if expression.name == TABULATED:
             return self._tables[int(expression.operands[0].value)]
@@ -231,9 +227,7 @@ class Evaluator:
 
     @cached_property
     def series(self) -> tuple[Expression, ...]:
-        """The columns that identify which time series a row belongs to, or a constant if there
-        is one series.
-        """
+        """The columns that identify a row's time series, or a constant if the table is one series."""
         return tuple(column(each.name) for each in self.data.columns if each.names_series) or (constant(0),)
 
     @cached_property
@@ -289,9 +283,7 @@ class Evaluator:
         return times - shares * np.minimum(self.horizon, times - times.min())
 
     def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
-        """Return a group statistic: for each level if `kind` is LevelSums, or for each row if
-        it is OthersSums.
-        """
+        """Return a group statistic: per level if `kind` is LevelSums, or per row if it is OthersSums."""
         *operands, keyed = expression.operands
         is_supervised = any(part.name == OUTCOME for each in operands for part in each.walk())
         rows = self._folded_rows if is_supervised else self._rows

@@ -13,9 +13,7 @@ _CURVE_POINTS = 40
 
 
 class RankScreen:
-    """Scores expressions by Spearman's correlation with the target, which no
-    monotone transformation changes.
-    """
+    """Scores expressions by their Spearman rank correlation with the target."""
 
     def __init__(self, evaluator: Evaluator) -> None:
         self._evaluator = evaluator
@@ -24,9 +22,7 @@ class RankScreen:
         self._places = _standard(np.arange(len(data)))
 
     def gains(self, expressions: Sequence[Expression]) -> np.ndarray:
-        """Return each expression's gain in log likelihood over a constant model of the target's
-        ranks, in nats.
-        """
+        """Return each expression's gain over a constant in the log likelihood of the target's ranks."""
         left = [self.unexplained(self._evaluator.values(each)) for each in expressions]
         return -len(self._ranks) / 2 * np.log(np.maximum(left, 1e-4))
 

@@ -183,7 +183,5 @@ def bare(expression: Expression) -> Expression:
 
 
 def rounded(number: float) -> float:
-    """Return a number rounded to three significant digits, which is as precise as a searched
-    constant can be.
-    """
+    """Return a number rounded to three significant digits, which is enough for a searched constant."""
     return float(f"{number:.3g}")

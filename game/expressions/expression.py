@@ -57,9 +57,7 @@ class Expression:
 
     @property
     def keys(self) -> tuple["Expression", ...]:
-        """The grouping keys that this expression combines if it is a cross of keys, or else the expression
-        alone.
-        """
+        """The grouping keys that a cross of keys combines, or for any other expression just itself."""
         return self.operands if self.name == CROSS else (self,)
 
 

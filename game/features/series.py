@@ -142,9 +142,7 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
     wider = data.through(step, data.columns + tuple(map(Column, step.expressions)), values)
 
     def changes(rows: Dataset) -> dict[str, np.ndarray]:
-        """Return the child's target, the scaled change from the baseline, with weights that
-        undo the scaling.
-        """
+        """Return the scaled change from the baseline as the target, with weights that undo the scaling."""
         baseline, factor = rows.values[:, width : width + 2].T
         factor = np.maximum(factor, _NEAREST)
         return {
