@@ -202,7 +202,7 @@ def seconds_in(column: pd.Series) -> np.ndarray:
 def offsets_in(column: pd.Series) -> np.ndarray:
     """Return the distinct UTC offsets in a column of dates, in minutes and in ascending order."""
     if column.dtype.kind == "M":
-        offsets = dates_and_offsets(column)[1]
+        _, offsets = dates_and_offsets(column)
     else:
         offsets = np.array([offset_in(text_of(value).strip()) for value in column.dropna().tolist()])
     return np.unique(offsets[~np.isnan(offsets)]).astype(int)
@@ -231,7 +231,8 @@ def dates_and_offsets(column: pd.Series) -> tuple[pd.DatetimeIndex, np.ndarray]:
 
 def dates_in(column: pd.Series) -> pd.DatetimeIndex:
     """Return a column's times in UTC. A time without a zone is taken to be in UTC already."""
-    return dates_and_offsets(column)[0]
+    dates, _ = dates_and_offsets(column)
+    return dates
 
 
 def _dates(keys: list[str]) -> pd.DatetimeIndex:

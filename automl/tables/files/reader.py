@@ -168,10 +168,11 @@ def opened_table(path: Path, reading: Reading) -> Iterator[TableFile]:
 def _opened(path: Path, reading: Reading, scratch: Path) -> TableReader:
     """Return the reader for the path's format. A stream is first copied into the folder `scratch`."""
     if is_stream(path):
+        copy = scratch / "stream.csv"
         with (
             reporting_full_disk(scratch.parent),
             nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as stream,
-            (copy := scratch / "stream.csv").open("wb") as file,
+            copy.open("wb") as file,
         ):
             shutil.copyfileobj(stream, file)
         return TextFiles([TextFile.of(copy, source_of(path), reading, scratch)], reading, scratch)
