@@ -1,5 +1,6 @@
 """Free text: its vectors, its scores, and what those may not know."""
 
+import re
 import zipfile
 
 import numpy as np
@@ -16,7 +17,7 @@ from automl import AutoMLClassifier, TemplateClassifier, load
 from automl.chunks.partitioning import partitioned
 from automl.tables.inputs import FitInputs
 from automl.tables.text.ridge import RidgeProblem
-from automl.tables.text.tfidf import Counts, Vectoriser
+from automl.tables.text.tfidf import LETTER, Counts, Vectoriser, _words_in
 from automl.validation.folds import with_given_folds
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS
@@ -44,6 +45,18 @@ def test_terms_are_those_of_scikit_learn():
     theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(TEXTS)
     assert ours.shape == theirs.shape
     np.testing.assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.text("ab'\u2019 ,\t\x00\x1c\xa0\xdf\u597d\U0001f600") | st.text("a' ") | st.text(), max_size=4)
+)
+def test_words_are_those_of_a_regular_expression(texts):
+    word = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|\S")
+    folded = [text.casefold().replace("\u2019", "'") for text in texts]
+    expected = [(row, each) for row, text in enumerate(folded) for each in word.findall(text)]
+    rows, codes, words = _words_in(texts)
+    assert [(row, words[code]) for row, code in zip(rows, codes, strict=True)] == expected
 
 
 def test_the_parts_of_words_are_those_of_scikit_learn():

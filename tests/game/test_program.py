@@ -89,6 +89,16 @@ def test_a_matrix_product_is_numpys(outputs):
     assert_all_give(values @ matrix, lambda x: x @ matrix, values, atol=1e-13)
 
 
+@pytest.mark.parametrize("count", [1, 3, 500, 70_000])
+def test_keys_are_found_as_a_dictionary_finds_them(count):
+    rng = np.random.default_rng(count)
+    keys = np.arange(count, dtype=float), np.unique([*rng.normal(size=count), -0.0, np.inf])
+    values = np.column_stack([rng.choice([*rng.choice(own, 100), *ODD], 300) for own in keys])
+    known = [{key: place for place, key in enumerate(own.tolist())} for own in keys]
+    expected = [[own.get(cell, len(own)) for cell, own in zip(row, known, strict=True)] for row in values]
+    assert_all_give(expected, lambda x: operations.find(x, keys), values)
+
+
 def test_interpolation_is_numpys():
     rng = np.random.default_rng(0)
     knots = tuple(np.sort(rng.normal(size=(2, count))) for count in (2, 9))

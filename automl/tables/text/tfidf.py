@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, pairwise
+from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array, csr_array, hstack
+from scipy.sparse import csr_array, hstack
 
 from game.anonymity import LEAST_SEEN
 from game.fitted.base import form
@@ -24,7 +24,8 @@ LETTER = (
     r"[^\s!-/:-@\[-`{-~\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u200b\u2010-\u2bff"
     r"\u3000-\u30ff\u3400-\u9fff\U0001f000-\U0001faff]"
 )
-_TOKEN = re.compile(rf"{LETTER}+(?:'{LETTER}+)?|\S")
+_SPACE, _SYMBOL, _LETTER = range(3)
+"""The kinds of characters."""
 HASH_BITS = 30
 """The number of bits of a term's hash that are kept as its column index."""
 ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -41,12 +42,16 @@ _MOST_KEPT_BLOCKS = 50
 
 def _joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Combine two arrays of hashes into one, element by element. Saved models depend on this exact formula."""
-    mixed = (first * ODD + second) * ODD
-    return (mixed ^ (mixed >> np.uint64(32))) * ODD
+    mixed = first * ODD
+    mixed += second
+    mixed *= ODD
+    mixed ^= mixed >> np.uint64(32)
+    mixed *= ODD
+    return mixed
 
 
 def _code_points(text: str) -> np.ndarray:
-    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4").astype(np.uint64)
+    return np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
 
 
 def _summed(letters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -55,9 +60,11 @@ def _summed(letters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     The hash is a sum over the string's characters and their positions, so that ONNX can compute it too.
     """
     starts = sizes.cumsum() - sizes
-    places = (np.arange(len(letters)) - starts.repeat(sizes)).astype(np.uint64)
-    sums = np.append(np.uint64(0), _joined(places, letters).cumsum())
-    return sums[starts + sizes] - sums[starts]
+    places = np.arange(len(letters))
+    places -= starts.repeat(sizes)
+    sums, has_letters = np.zeros(len(sizes), dtype=np.uint64), sizes > 0
+    sums[has_letters] = np.add.reduceat(_joined(places.view(np.uint64), letters), starts[has_letters])
+    return sums
 
 
 def hashes_of(texts: Sequence[str]) -> np.ndarray:
@@ -82,14 +89,57 @@ def _counted(rows: list[np.ndarray], hashes: list[np.ndarray], size: int) -> csr
 
 
 def _count_matrix(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    # In SciPy 1.13.0, `csr_array` itself does not add up the entries of one cell.
-    return coo_array((np.ones(len(rows), np.float32), (rows, columns)), shape=shape).tocsr()
+    """Count how often each (row, column) occurs. One sort of all is faster than SciPy's sort of each row."""
+    cells, counts = np.unique(rows << HASH_BITS | columns, return_counts=True)
+    starts = cells.searchsorted(np.arange(shape[0] + 1) << HASH_BITS).astype(np.int32)
+    own_columns = (cells & (2**HASH_BITS - 1)).astype(np.int32)
+    return csr_array((counts.astype(np.float32), own_columns, starts), shape=shape)
 
 
-def _numbered(lists: list[list[str]]) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Return an integer code for each string of the flattened lists, the lists' lengths, and the vocabulary."""
-    codes, distinct = pd.factorize(np.array([*chain.from_iterable(lists)], dtype=object))
-    return codes, np.array([*map(len, lists)], dtype=int), distinct.tolist()
+@lru_cache(maxsize=10_000)
+def _kind_of(code_point: int) -> int:
+    if re.match(LETTER, chr(code_point)):
+        return _LETTER
+    return _SPACE if chr(code_point).isspace() else _SYMBOL
+
+
+def _word_spans(letters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return where each word starts and ends, and which code points are in words. The last is a space.
+
+    A word is a symbol, or a run of letters with at most one apostrophe inside. A regular expression says that
+    more briefly, but makes a string of every word.
+    """
+    table = np.zeros(letters.max() + 1, dtype=np.uint8)
+    table[letters] = True
+    present = np.flatnonzero(table)
+    table[present] = [_kind_of(each) for each in present.tolist()]
+    kinds = table[letters]
+    is_in_run = kinds == _LETTER
+    breaks = np.flatnonzero(~is_in_run)
+    apostrophes = np.flatnonzero(letters[breaks] == ord("'"))
+    between_letters = apostrophes[is_in_run[breaks[apostrophes] - 1] & is_in_run[breaks[apostrophes] + 1]]
+    # In a chain such as a'b'c'd, every other apostrophe joins, beginning with the first.
+    chain_starts = np.where(np.diff(between_letters, prepend=-2) > 1, between_letters, 0)
+    joining = between_letters[(between_letters - np.maximum.accumulate(chain_starts)) % 2 == 0]
+    is_in_run[breaks[joining]] = True
+    is_in_word, goes_on = kinds != _SPACE, is_in_run[:-1] & is_in_run[1:]
+    starts = np.flatnonzero(is_in_word & ~np.append(False, goes_on))
+    return starts, np.flatnonzero(is_in_word[:-1] & ~goes_on) + 1, is_in_word
+
+
+def _words_in(texts: Sequence[str]) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return for each occurrence of a word the number of its text and its code, and the word of each code."""
+    folded = [text.casefold() for text in texts]
+    whole = " ".join(folded).replace("\u2019", "'") + " "
+    letters = _code_points(whole)
+    starts, ends, is_in_word = _word_spans(letters)
+    codes, distinct = pd.factorize(_summed(letters[is_in_word], ends - starts))
+    examples = np.empty(len(distinct), dtype=int)
+    examples[codes] = np.arange(len(codes))
+    spans = zip(starts[examples].tolist(), ends[examples].tolist(), strict=True)
+    words_so_far = starts.searchsorted(np.cumsum([len(text) + 1 for text in folded]))
+    rows = np.arange(len(texts)).repeat(np.diff(words_so_far, prepend=0))
+    return rows, codes, [whole[start:end] for start, end in spans]
 
 
 def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
@@ -100,7 +150,7 @@ def _spelled(words: list[str]) -> tuple[np.ndarray, csr_array]:
     letters = _code_points("".join(f" {word} " for word in words))
     sizes = np.array([len(word) + 2 for word in words], dtype=int)
     owners = np.arange(len(words)).repeat(sizes)
-    rows, hashes, grams = [], [], letters
+    rows, hashes, grams = [], [], letters.astype(np.uint64)
     for last in range(1, LONGEST_GRAM):
         grams = _joined(grams[:-1], letters[last:])
         is_inside = owners[:-last] == owners[last:]
@@ -127,15 +177,7 @@ class Counts:
 
     @staticmethod
     def of(texts: Sequence[str]) -> "Counts":
-        # Splitting at spaces is quick, and the pattern then reads each different piece once.
-        pieces, sizes, distinct = _numbered([text.split() for text in texts])
-        parts, counts, known = _numbered(
-            [_TOKEN.findall(each.casefold().replace("\u2019", "'")) for each in distinct]
-        )
-        firsts = (counts.cumsum() - counts)[pieces]
-        counts = counts[pieces]
-        codes = parts[np.arange(counts.sum()) + (firsts - counts.cumsum() + counts).repeat(counts)]
-        rows = np.arange(len(texts)).repeat(sizes).repeat(counts)
+        rows, codes, known = _words_in(texts)
         words = _count_matrix(rows, codes, (len(texts), len(known)))
         hashes, grams = _spelled(known)
         own = hashes[codes]
@@ -234,16 +276,27 @@ class Vocabulary:
         return Vocabulary(hashes[kept].astype(np.int32), idf.astype(np.float32))
 
     @cached_property
-    def _index(self) -> pd.Index:
-        return pd.Index(self.hashes)
+    def _buckets(self) -> tuple[int, np.ndarray, np.ndarray]:
+        """Return the shift from a hash to its bucket, where buckets begin, and the hashes with an end mark."""
+        bits = min(HASH_BITS, len(self.hashes).bit_length() + 3)
+        sizes = np.bincount(self.hashes >> (HASH_BITS - bits), minlength=2**bits)
+        firsts = (sizes.cumsum() - sizes).astype(np.int32)
+        return HASH_BITS - bits, firsts, np.append(self.hashes, np.int32(2**HASH_BITS))
+
+    def _found(self, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return which hashes are known, and their places. Hashes are spread evenly, so few need a search."""
+        shift, firsts, known = self._buckets
+        places = firsts.take(hashes >> shift)
+        later = np.flatnonzero(known.take(places) < hashes)
+        places[later] = known.searchsorted(hashes[later])
+        found = np.flatnonzero(known.take(places) == hashes)
+        return found, places.take(found)
 
     def weighed(self, counts: csr_array, dtype: type) -> csr_array:
         """Return TF-IDF values for the terms in the vocabulary: 1 + log(count), times the term's IDF."""
-        places = self._index.get_indexer(pd.Index(counts.indices.astype(np.int32)))
-        is_known = places >= 0
-        places = places[is_known]
-        starts = np.append(0, is_known.cumsum())[counts.indptr]
-        values = (1 + np.log(counts.data[is_known], dtype=dtype)) * self.idf[places]
+        found, places = self._found(counts.indices)
+        starts = found.searchsorted(counts.indptr).astype(np.int32)
+        values = (1 + np.log(counts.data.take(found), dtype=dtype)) * self.idf.take(places)
         return csr_array((values, places, starts), shape=(counts.shape[0], len(self.hashes)))
 
 

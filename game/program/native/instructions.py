@@ -66,8 +66,23 @@ def _matmul(slots: Slots, x: np.ndarray, matrix: np.ndarray) -> Call:
 
 
 def _find(slots: Slots, x: np.ndarray, keys: tuple[np.ndarray, ...]) -> Call:
-    starts = _starts([len(own) for own in keys], len(x))
-    return Call(kernels.find, (slots.out, len(x), x, _doubles(np.concatenate(keys)), starts))
+    """Build a hash table for each column, with one or two buckets for each key."""
+    _require(len(keys) == len(x))
+    layout, starts, stored, places = [], [], [], []
+    first_bucket = first_key = 0
+    for own in keys:
+        bits, numbers = max(1, len(own).bit_length()), _doubles(own) + 0.0
+        buckets = kernels.bucket_of(numbers.view(np.uint64), 64 - bits).astype(np.min_scalar_type(2**bits))
+        order, sizes = np.argsort(buckets, kind="stable"), np.bincount(buckets, minlength=2**bits)
+        # NaN equals nothing. It keeps a comparison that begins at the last keys out of the next column's.
+        padding = int(sizes.max()) + kernels.KEYS_AT_ONCE
+        layout.append((first_bucket, 64 - bits, sizes.max(), first_key + len(own)))
+        starts.append(first_key + np.cumsum(sizes) - sizes)
+        stored += [numbers[order], np.full(padding, np.nan)]
+        places += [order, np.full(padding, len(own))]
+        first_bucket, first_key = first_bucket + len(sizes), first_key + len(own) + padding
+    tables = _ints(np.concatenate(starts)), np.concatenate(stored), _ints(np.concatenate(places))
+    return Call(kernels.find, (slots.out, len(x), x, np.array(layout, dtype=np.int64), *tables))
 
 
 def _take(slots: Slots, x: np.ndarray, table: np.ndarray) -> Call:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from llvmlite import ir
 
@@ -21,6 +22,8 @@ from game.program.native.language import (
 
 OUTPUTS_AT_ONCE = 4
 """A matrix product keeps the sums of so many output columns in registers."""
+KEYS_AT_ONCE = 8
+_ODD = 0x2545F4914F6CDD1D
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 """These add up to log(2). The first has so few bits that its product with a whole exponent is exact."""
 _ROUNDER = 1.5 * 2**52
@@ -142,18 +145,33 @@ def matmul(code: Code, out: Columns, width: Value, x: Columns, inputs: Value, we
                 out[first + place] = total.value
 
 
-def find(code: Code, out: Columns, width: Value, x: Columns, keys: Doubles, starts: Ints) -> None:
-    """A binary search that takes the same number of steps for every row, and so has no branch to mispredict."""
+def bucket_of(bits: Any, shift: Any) -> Any:
+    """Hash a double's bits by multiplication. It serves the kernel, and the NumPy code that fills the table."""
+    return ((bits ^ (bits >> 32)) * _ODD) >> shift
+
+
+def find(
+    code: Code, out: Columns, width: Value, x: Columns, layout: Longs, starts: Ints, keys: Doubles, places: Ints
+) -> None:
+    """Look each cell up in its column's hash table, with no branch on the data.
+
+    The keys are in the order of their buckets. All keys of a bucket are compared at once, with those that
+    follow them. `layout` has for each column its first bucket, the hash's shift, the most keys in a bucket, and
+    where its own keys end; `places` has the answer for an unknown cell there.
+    """
+    window = ir.VectorType(DOUBLE, KEYS_AT_ONCE)
     with code.loop(width) as column:
-        own, count = keys.after(starts[column]), starts[column + 1] - starts[column]
-        cells, places = x.cells(column), out.cells(column)
+        first_bucket, shift, most, unknown = (layout[4 * column + part] for part in range(4))
+        cells, results = x.cells(column), out.cells(column)
         with code.loop(code.lanes) as lane:
-            value, low, left = cells[lane], Variable(code, INT64, 0), Variable(code, INT64, count)
-            with code.as_long_as(lambda: left.value > 1):
-                half = left.value >> 1
-                low.value += half * (own[low.value + half] <= value).cast("zext", INT64)
-                left.value -= half
-            places[lane] = code.where(own[low.value].equals(value), low.value, count).cast("sitofp", DOUBLE)
+            value = cells[lane] + 0.0  # This makes minus zero plain zero.
+            start = starts[first_bucket + bucket_of(value.cast("bitcast", INT64), shift)]
+            found = Variable(code, INT64, unknown)
+            with code.loop(start + most, start=start, step=KEYS_AT_ONCE) as first:
+                matches = code.as_bits(keys.after(first, window)[0].equals(value))
+                at = first + matches.lowest_bit()
+                found.value ^= (found.value ^ at) & (matches > 0).cast("sext", INT64)
+            results[lane] = places[found.value].cast("sitofp", DOUBLE)
 
 
 def take(

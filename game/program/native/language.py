@@ -58,6 +58,10 @@ class Value:
     def is_nan(self) -> "Value":
         return Value(self.code, self.code.builder.fcmp_unordered("uno", self.emitted, self.emitted))
 
+    def lowest_bit(self) -> "Value":
+        """Return the place of an integer's lowest bit that is set, or 64 if there is none."""
+        return Value(self.code, self.code.builder.cttz(self.emitted, ir.IntType(1)(0)))
+
     def cast(self, instruction: str, element: ir.Type) -> "Value":
         """Convert each lane with one of LLVM's casts, such as `fptosi` or `bitcast`."""
         own = self.emitted.type
@@ -167,6 +171,11 @@ class Code:
         value = self.where(value > low, value, low)
         return self.where(value < high, value, high)
 
+    def as_bits(self, tests: Value) -> Value:
+        """Return a vector of truth values as an integer, with a bit for each lane."""
+        bits = self.builder.bitcast(tests.emitted, ir.IntType(tests.emitted.type.count))
+        return Value(self, bits).cast("zext", INT64)
+
     def call(self, intrinsic: str, *values: Any) -> Value:
         """Call one of LLVM's functions of doubles, such as `sqrt` or `fmuladd`."""
         operands = self.alike(*values)
@@ -209,10 +218,9 @@ class Code:
     @contextmanager
     def lanes_where(self, tests: Value) -> Iterator[Value]:
         """Loop over the lanes in which a vector of truth values is true."""
-        bits = self.builder.bitcast(tests.emitted, ir.IntType(self.lanes))
-        left = Variable(self, INT64, Value(self, self.builder.zext(bits, INT64)))
+        left = Variable(self, INT64, self.as_bits(tests))
         with self.as_long_as(lambda: left.value > 0):
-            yield Value(self, self.builder.cttz(left.value.emitted, ir.IntType(1)(1)))
+            yield left.value.lowest_bit()
             left.value &= left.value - 1
 
 
