@@ -86,7 +86,8 @@ class PerClass:
     def predict(self, values: np.ndarray) -> np.ndarray:
         shares = np.hstack([member.predict(values) for member in self.members])
         if len(self.members) == 1:
-            shares = np.hstack([1 - shares, shares])
+            second = np.clip(shares, SCORE_FLOOR, 1 - SCORE_FLOOR)
+            return np.hstack([1 - second, second])
         shares = np.clip(shares, SCORE_FLOOR, 1)
         return shares / shares.sum(axis=1, keepdims=True)
 

@@ -9,7 +9,7 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
     """Return class probabilities from a score per class, or from the second class's log odds."""
     if scores.shape[1] == 1:
         log_odds = guarded(scores, -60, 60)
-        return 1 / (1 + np.exp(np.hstack([log_odds, -log_odds])))
+        return np.hstack([1 / (1 + np.exp(log_odds)), 1 / (1 + np.exp(-log_odds))])
     if not is_exact(scores):  # The largest score cancels out, and without it `exp` cannot overflow.
         scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -60)
     shares = np.exp(scores)

@@ -14,6 +14,7 @@ from game.errors import InputError
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.directions import direction_of
+from game.fitted.lowering import Program
 from game.losses import Pinball, SquaredError
 from game.registry import all_nodes
 from game.template import Template
@@ -114,7 +115,7 @@ def check_a_draw(node, seed):
     rows[:, :4] = table(0, True, 30, seed).values
     rows[5:8, 2] = 1e300, -1e300, 1e6
     for place, direction in ((0, 1), (1, -1)):
-        steps = direction * swept(model.predict, rows, place)[..., 1 if data.classes else 0 :]
+        steps = direction * swept(Program(model).predict, rows, place)[..., 1 if data.classes else 0 :]
         size = np.abs(steps).sum(axis=1, keepdims=True)  # Only the rounding of float64 is allowed.
         assert (steps >= -1e-12 * (size + np.abs(model.predict(rows)).max(axis=1)[:, None, None])).all(), (
             template
