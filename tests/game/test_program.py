@@ -1,5 +1,7 @@
 """The back ends of a program, against NumPy's own functions, naive loops, scikit-learn and pandas."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -216,3 +218,22 @@ def test_opaque_members_predict_as_they_do_alone(template):
     data = dataset("regression")
     model = fitted(template, data)
     np.testing.assert_allclose(Program(model).predict(data.values), model.predict(data.values), rtol=1e-6)
+
+
+def test_a_small_fit_does_not_load_llvm():
+    """Workers have to start quickly."""
+    script = """
+import sys
+import numpy as np
+from game import Dataset, FitContext, parse
+from game.dataset import Column
+from game.templates.concrete import concrete
+
+values = np.random.default_rng(0).normal(size=(200, 1))
+data = Dataset(values, (Column("x"),), values[:, 0])
+template = concrete(parse("GBM(rounds=5)"), data.shape, np.random.default_rng(0))
+FitContext(0).fit_child(template, data).predict(values)
+print("llvmlite" in sys.modules)
+"""
+    found = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert found.stdout == "False\n"
