@@ -30,10 +30,8 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
     def threshold_(self) -> float:
         """The decision threshold: `predict` gives `pos_label_` if its probability is above this value.
 
-        Only a model of two classes has one.
-
-        A search tunes it for a metric of labels such as "f1". Set it to a number from 0 to 1, and it takes
-        effect at once, is saved with the model, and is kept by `refit`.
+        Only a model of two classes has one. A search tunes it for a metric of labels such as "f1". Set it to a
+        number from 0 to 1, and it takes effect at once, is saved with the model, and is kept by `refit`.
         """
         threshold = self._fitted.threshold
         if threshold is None:

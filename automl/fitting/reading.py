@@ -43,7 +43,7 @@ _READING_SHARE = 0.5
 _TEXT_SHARE = 0.15
 """The fraction of the time limit for reading text columns. Training text models may take as long again."""
 _ENDLESS = 1e9
-"""A finite number of seconds that stands for no time limit, since JSON cannot store infinity."""
+"""A finite number of seconds that stands for no time limit in the run's journal."""
 _MOST_SEARCHED_ROWS = 50_000
 """In a fit in chunks, the most rows in the sample on which the search runs."""
 _MOST_SAMPLE_CELLS = 500_000
@@ -59,7 +59,7 @@ class TrainingTable:
     """The dimensions of the whole training table, even if `data` is only a sample of it."""
     target_range: tuple[float, float]
     data: Dataset
-    """All rows, with the user's validation rows last; or a sample, if the table is in chunks."""
+    """The table's rows, with any validation rows last. For a table in chunks, this is only a sample."""
     whole: SplitTable | None = None
     chunks: Chunks | None = None
     """The table's chunks if it is fitted in chunks. Exactly one of `whole` and `chunks` is set."""
