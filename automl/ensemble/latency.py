@@ -16,7 +16,7 @@ _READING_US = (0.01, 0.05)
 _AIM = 0.7
 """Selection aims at this share of the user's limit. A timing is the best of a few, selection favours the
 models whose timings happened to be low, and a machine's speed varies."""
-_TREES_PER_US = {20: 25, 40: 12, 6: 40}
+_TREES_PER_US = {20: 200, 40: 120, 6: 400}
 """About how many boosted trees predict a row in a microsecond, by their number of leaves."""
 _UNLIMITED_ROUNDS = 1500
 """Early stopping usually ends a booster before this many rounds, so a higher limit changes nothing."""

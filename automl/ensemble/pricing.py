@@ -4,7 +4,7 @@ import numpy as np
 
 from automl.validation.scorer import Scorer
 
-PRICE = 1e-4
+PRICE = 4e-4
 """One microsecond for each row is worth this share of the loss, if a row has one score."""
 _LEAST_VARIANCE = 0.03
 """The models of one member differ from each other by at least this share of the loss."""

@@ -1,52 +1,68 @@
 """The microseconds that a fitted model takes for a row of a batch on one core, worked out without a clock.
 
-The factors are least-squares fits to timings of the parts of sixteen searched models.
+The factors come from timings of the machine code of the members of eight searched models. A whole model that
+is too large for the processor's cache takes longer than the sum of its members.
 """
 
 import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from game.fitted.base import Fitted, parts_within
 from game.fitted.booster import Booster
 from game.fitted.booster_text import numbers_in
 
-_ANY_PART = 0.1
-"""Each part is also a few calls, which are most of a single row's time."""
+_ANY_PART = 0.005
+"""Each part of a model costs this much, whatever its size."""
+_MOST_SWEPT_SPLITS, _MOST_SWEPT_WORDS = 190, 2
+"""A tree is swept if it has no more splits, and if its sets of categories fit in this many 32-bit words."""
 
 
-def _booster(own: Booster) -> float:
-    leaves, sets = numbers_in(text := own.written, "num_leaves"), numbers_in(text, "num_cat").sum()
-    most = int(leaves.max())
-    mask_bytes = 2 ** max(0, (most - 1).bit_length() - 3)
-    return len(leaves) * (0.004 + 1.4e-4 * most * mask_bytes if most <= 64 else 0.073) + 0.0013 * sets
+def _trees(trees: int, splits: int, has_large_sets: bool = False) -> float:
+    """A small tree is swept, which tests every split. In any other, each row descends from the root."""
+    splits_each = splits / trees
+    if has_large_sets or splits_each > _MOST_SWEPT_SPLITS:
+        return trees * 0.0035 * math.log2(1 + splits_each)
+    return trees * (0.0005 + 7e-5 * splits_each)
 
 
-def _network(own: Any) -> float:
-    units = sum(map(len, own.biases))
-    return 7.5e-5 * sum(each.size for each in own.weights) + units * (
-        0.001 if own.activation == "relu" else 0.0025
-    )
+def _booster(booster: Booster) -> float:
+    text = booster.written
+    leaves = numbers_in(text, "num_leaves")
+    has_large_sets = bool((np.diff(numbers_in(text, "cat_boundaries")) > _MOST_SWEPT_WORDS).any())
+    return _trees(len(leaves), int(leaves.sum()) - len(leaves), has_large_sets)
+
+
+def _network(network: Any) -> float:
+    weights = sum(each.size for each in network.weights)
+    units = sum(len(each) for each in network.biases)
+    return 2.5e-5 * weights + units * (0.0003 if network.activation == "relu" else 0.001)
+
+
+def _kernel(model: Any) -> float:
+    each_landmark = 0.0011 if model.kernel == "laplace" else 0.0008
+    return 2e-5 * model.landmarks.size + each_landmark * len(model.landmarks)
 
 
 _COSTS: dict[str, Callable[[Any], float]] = {
     "booster": _booster,
     "network": _network,
-    "kernel": lambda own: (
-        5e-5 * own.landmarks.size + len(own.landmarks) * 0.0023 * (1 + (own.kernel == "laplace"))
-    ),
-    "neighbours": lambda own: 8e-5 * own.rows.size + 0.003 * len(own.rows),
-    "forest": lambda own: 0.026 * len(own.roots) * math.log2(1 + len(own.links) / len(own.roots)),
-    "encoder": lambda own: (
-        0.0015 * own.width + 0.013 * (len(own.numbers) + len(own.slots)) + 0.036 * len(own.knots)
-    ),
-    "lookup": lambda own: 0.012 * sum(math.log2(1 + len(each)) for each in own.keys),
-    "bayes": lambda own: 0.01 * own.means.size,
+    "kernel": _kernel,
+    "neighbours": lambda model: 2e-5 * model.rows.size + 0.001 * len(model.rows),
+    "forest": lambda forest: _trees(len(forest.roots), len(forest.links)),
+    "encoder": lambda encoder: 0.0004 * encoder.width,
+    "lookup": lambda lookup: sum(0.002 + 0.001 * math.log2(1 + len(keys)) for keys in lookup.keys),
+    "bayes": lambda model: 0.001 * model.means.size,
 }
+"""The cost of a part beside `_ANY_PART`, by the name under which its class is stored."""
 
 
 def row_cost(model: Fitted) -> float:
-    parts = parts_within(model)
-    return float(
-        sum(_ANY_PART + (_COSTS[each.form_name](each) if each.form_name in _COSTS else 0) for each in parts)
-    )
+    total = 0.0
+    for part in parts_within(model):
+        total += _ANY_PART
+        if part.form_name in _COSTS:
+            total += _COSTS[part.form_name](part)
+    return float(total)
