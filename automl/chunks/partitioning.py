@@ -25,10 +25,9 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.survey import Survey
 from automl.tables.target import Target
-from automl.tables.text_limit import readable_in
 from automl.validation.folds import SplitTable
-from automl.validation.group_levels import without_group_levels
-from automl.validation.table_checks import TableChecks, checked_table, warn_of_identifiers
+from automl.validation.preparing import checked_rows
+from automl.validation.table_checks import TableChecks, warn_of_identifiers
 from automl.validation.text_scores import with_text_scores
 from game.chunks import PartitionedRows, buckets_of
 from game.dataset import Dataset
@@ -70,13 +69,8 @@ def partitioned(
         return Partitioned(*partitioned_sparse(given, seed))
     if given.streams:
         return _partitioned_to_files(given, seed, folder, until, text_seconds, sample)
-    examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
-    prepared = examples.prepared(given.target_for)
-    if not given.as_version_1:
-        groups = prepared.data.groups
-        prepared, _ = checked_table(examples, prepared, given.like, given.reading.for_earlier_run)
-        if not given.reading.for_earlier_run:
-            prepared = without_group_levels(prepared, groups)
+    examples, prepared, _ = checked_rows(given, text_seconds)
+    if given.version.checks_and_scores:
         prepared = with_text_scores(SplitTable(prepared), examples, None, text_seconds).prepared
     data = prepared.data
     buckets = buckets_of(examples.keys[prepared.kept] if data.groups is None else data.groups, seed)
@@ -165,8 +159,8 @@ def _partitioned_to_files(
     schema, target, extremes = read.survey.conclude(given.target_for)
     shards = Shards(folder, schema, target)
     rows = read.survey.rows
-    if not given.as_version_1:
-        checks = TableChecks.of(read.head, given.like, given.reading.for_earlier_run)
+    if given.version.checks_and_scores:
+        checks = TableChecks.of(read.head, given.like, given.version.earlier_cells_and_checks)
         end = start + _CHECKING_SPAN * (until - start)
         shards, rows, names = checked_shards(shards, rows, checks, seed, read.seconds, end)
         warn_of_identifiers(names, read.head, schema)

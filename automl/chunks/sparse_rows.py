@@ -85,7 +85,7 @@ def partitioned_sparse(
         groups=None if given.groups is None else keys[kept],
         times=None if times is None else times[kept],
     )
-    originals = _originals(matrix, roles, given.reading.for_earlier_run)
+    originals = _originals(matrix, roles, given.version.earlier_cells_and_checks)
     if originals is not None:
         warn_of_copies(originals)
         roles = replace(roles, groups=merged_groups(roles.groups, originals))

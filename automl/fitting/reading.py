@@ -18,18 +18,16 @@ from automl.runs.table import kept_table
 from automl.settings import Settings
 from automl.tables.files.sampling import Sample
 from automl.tables.inputs import FitInputs
-from automl.tables.names import name_or_position
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.tables.text.tfidf import counting_once
-from automl.tables.text_limit import readable_in
 from automl.tables.timeline import timeline_of
+from automl.tables.versions import TABLE_VERSIONS
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import SplitTable, validation_rows, with_given_folds, without_validation_copies
-from automl.validation.group_levels import without_group_levels
+from automl.validation.preparing import checked_rows
 from automl.validation.sparse_scores import with_sparse_scores
-from automl.validation.table_checks import checked_table
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
 from game.dataset import Column, Dataset
@@ -106,10 +104,7 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
         return _keeping_order(replace(table, is_runs_copy=True), settings)
     table_version = run.journal.facts.get("table_version", TABLE_VERSION) if run.journal else TABLE_VERSION
-    given = replace(
-        given, as_version_1=table_version == 1, drops_dates_and_texts=given.exportable and table_version <= 2
-    )
-    given = replace(given, reading=replace(given.reading, for_earlier_run=table_version <= 2))
+    given = replace(given, version=TABLE_VERSIONS[table_version])
     weight, group = (
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
@@ -172,20 +167,12 @@ def _text_seconds(run: Run) -> float:
 
 def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> SplitTable:
     """Read the whole table into memory, run the table checks, and add the text and sparse models' columns."""
-    examples = given.whole() if given.as_version_1 else readable_in(text_seconds, given.whole())
-    prepared = examples.prepared(given.target_for)
-    originals = None
-    groups = prepared.data.groups
-    if not given.as_version_1:
-        prepared, originals = checked_table(examples, prepared, given.like, given.reading.for_earlier_run)
-    if not given.reading.for_earlier_run:
-        series = [name_or_position(each, prepared.schema.names) for each in settings.series or ()]
-        prepared = without_group_levels(prepared, groups, series)
+    examples, prepared, originals = checked_rows(given, text_seconds, settings.series or ())
     held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
     table = with_given_folds(examples, prepared, originals, settings.cv, held_out)
-    if given.as_version_1:
+    if not given.version.checks_and_scores:
         return table
-    table = without_validation_copies(table, given.reading.for_earlier_run)
+    table = without_validation_copies(table, given.version.earlier_cells_and_checks)
     table = with_text_scores(table, examples, held_out, text_seconds)
     table = with_sparse_scores(table, examples, held_out, text_seconds)
     return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
@@ -251,11 +238,10 @@ def _in_chunks(
     else:
         some = sample(table.rows, range(BUCKETS))
         holdout = validation_rows(examples, table.schema, table.target, some)
-        parts = (
-            HoldoutSplit(table.rows, range(BUCKETS), holdout)
-            if given.as_version_1
-            else held_beside(table, holdout, some, given.reading.for_earlier_run)
-        )
+        if given.version.checks_and_scores:
+            parts = held_beside(table, holdout, some, given.version.earlier_cells_and_checks)
+        else:
+            parts = HoldoutSplit(table.rows, range(BUCKETS), holdout)
     data = (
         sample(parts.rows, parts.buckets)
         if is_searched(settings, None) and not recipe

@@ -11,7 +11,7 @@ from typing import Any
 from automl.saving import replacing, reporting_full_disk
 from automl.settings import Settings
 
-VERSION = 2
+VERSION = 3
 TABLE_VERSION = 3
 """The rules by which a new run reads its table. A resumed run keeps its own, which its fold models need."""
 FORMAT = "game-automl run"

@@ -26,7 +26,7 @@ from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target_inference import target_for
 from automl.tables.text.topics import MOST_TOPICS
-from automl.tables.version_1 import Version1Intake, Version1Rules
+from automl.tables.versions import TableVersion
 from automl.tables.width import SAMPLE_ROWS, encoded_width
 from game.errors import InputError
 
@@ -65,10 +65,8 @@ class FitInputs:
     name: str = "X"
     exportable: bool = False
     """Whether the model must be exportable, which rules out reducing a wide sparse matrix to dense columns."""
-    drops_dates_and_texts: bool = False
-    """Whether to leave out date and text columns, to resume an `exportable` run of table version 1 or 2."""
-    as_version_1: bool = False
-    """Whether to read the table as the first release did, so that a run of it can resume."""
+    version: TableVersion = field(default_factory=TableVersion)
+    """The rules to read the table by: today's, or those of the release that began a resumed run."""
     may_condense: bool = False
     """Whether a wide sparse matrix may be reduced to a few dense columns, which a full search allows."""
     condenser: Condenser | None = None
@@ -96,7 +94,7 @@ class FitInputs:
 
         A file qualifies only if its target, weights and groups are its own columns.
         """
-        return (sparse.issparse(self.table) and not self.as_version_1) or (
+        return (sparse.issparse(self.table) and self.version.keeps_sparse) or (
             is_path(self.table)
             and all(isinstance(each, str | None) for each in (self.answers, self.weights, self.groups))
         )
@@ -107,8 +105,8 @@ class FitInputs:
         roles = self.answers, self.weights, self.groups, self.target
         names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
         has_types = any(not _settles_na(each) for each in self.reading.types.values())
-        is_bound = names_columns or self.ignore or has_types or self.exportable or self.as_version_1
-        is_free = self.may_condense and not is_bound
+        is_bound = names_columns or self.ignore or has_types or self.exportable
+        is_free = self.may_condense and self.version.keeps_sparse and not is_bound
         return bool(self.condenser or (is_free and is_wide_and_sparse(self.table)))
 
     @cached_property
@@ -155,10 +153,10 @@ class FitInputs:
             replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
         )
         has_y = not isinstance(target, str)  # Each of its values needs a row, even an empty one.
-        reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.as_version_1)
+        reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.version.raw_times)
         # A refit is a new model, so its table is read by this run's rules and not by the earlier model's.
         known = {name: replace(each, earlier_rules=False) for name, each in reading.known.items()}
-        reading = replace(reading, known=known, for_earlier_run=reading.for_earlier_run or self.as_version_1)
+        reading = replace(reading, known=known, for_earlier_run=self.version.earlier_cells_and_checks)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
@@ -223,9 +221,7 @@ class FitInputs:
             yield replace(self, **part)._examples(frame, named, Spelling(), intake, first + step >= rows)
 
     def _intake(self, line_of: Callable[[int], int | None] = lambda row: None) -> Intake:
-        if self.as_version_1:
-            return Version1Intake(self._reading, self.numeric_target, from_file=is_path(self.table))
-        return Intake(self._reading, self.numeric_target, line_of)
+        return self.version.intake(self._reading, self.numeric_target, line_of, is_path(self.table))
 
     def _examples(
         self, frame: pd.DataFrame, named: bool, spelling: Spelling, intake: Intake, is_last: bool = True
@@ -290,7 +286,7 @@ class FitInputs:
             self.source,
             expected,
             spelling,
-            self.drops_dates_and_texts,
+            self.exportable and self.version.exportable_drops_columns,
             self._rules(said.values()),
             is_path(self.table),
             passed if passed.any() else None,
@@ -312,11 +308,9 @@ class FitInputs:
         }
 
     def _rules(self, said_of_target: Collection[Expected]) -> Rules:
-        if self.as_version_1:
-            return Version1Rules()
         are_labels = not self.numeric_target and any(each.kind == "category" for each in said_of_target)
         na = next((each.format_hint for each in said_of_target if _settles_na(each)), "")
-        return Rules(are_labels, na, self._reading.for_earlier_run)
+        return self.version.rules(are_labels, na)
 
     def _time_name(self, names: list[str]) -> str:
         """Return the name of the time column. An integer that is not a column's name is taken as a position."""

@@ -18,6 +18,7 @@ from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.styles import Style
 from automl.tables.target_inference import target_for
+from automl.tables.versions import TABLE_VERSIONS
 from game.chunks import BUCKETS
 from game.errors import InputError
 
@@ -31,8 +32,9 @@ def table(cells, name="x"):
     return pd.DataFrame({name: cells, "other": np.arange(len(cells)) % 7, "y": np.sin(np.arange(len(cells)))})
 
 
-def prepared(data, target="y", types=None, **reading):
-    given = FitInputs(data, target=target, reading=replace(Reading.of(None, types), **reading))
+def prepared(data, target="y", types=None, version=3, **reading):
+    reading = replace(Reading.of(None, types), **reading)
+    given = FitInputs(data, target=target, reading=reading, version=TABLE_VERSIONS[version])
     return given.whole().prepared(target_for(None))
 
 
@@ -164,7 +166,7 @@ def test_a_dash_is_missing_outside_accounts(dash):
 @pytest.mark.parametrize("cell", ["<5", "3.4k", " $-   ", " -   "])
 def test_runs_and_models_of_earlier_releases_read_as_they_did(cell, tmp_path):
     table([cell, *written("{}")]).to_csv(tmp_path / "t.csv", index=False)
-    found = prepared(tmp_path / "t.csv", for_earlier_run=True)
+    found = prepared(tmp_path / "t.csv", version=2)
     stored = found.schema.to_json({})
     for field in stored["fields"]:
         del field["earlier_rules"]

@@ -25,6 +25,7 @@ from automl.tables.reading import Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.dates import moments_in
 from automl.tables.target_inference import target_for
+from automl.tables.versions import TABLE_VERSIONS
 from game.chunks import BUCKETS
 from game.errors import InputError
 
@@ -427,7 +428,7 @@ def test_a_run_of_the_first_release_gets_its_own_numbers():
         }
     )
     with warnings.catch_warnings(action="error"):
-        found = prepared(table, as_version_1=True)
+        found = prepared(table, version=TABLE_VERSIONS[1])
     assert [field.kind for field in found.schema.fields] == ["category"] * 3 + ["number", "date"]
     assert found.target.labels.tolist() == ["NA", "Yes", "no", "yes"]
     utc = DENVER.dt.tz_convert("UTC").dt

@@ -1,0 +1,62 @@
+"""How each release read a training table.
+
+A resumed run must see exactly the table that its fold models were trained on, so it keeps the rules that it
+began with. This is the one place that says what those were. The rest of the code asks for a single rule, and
+never for a version.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from automl.tables.examples import Rules
+from automl.tables.intake import Intake
+from automl.tables.reading import Reading
+from automl.tables.version_1 import Version1Intake, Version1Rules
+
+LineOf = Callable[[int], int | None]
+
+
+@dataclass(frozen=True)
+class TableVersion:
+    """The rules by which a training table is read. The defaults are today's."""
+
+    checks_and_scores: bool = True
+    """Whether identifiers and duplicate rows are looked for, texts get learned scores, and series are found."""
+    keeps_sparse: bool = True
+    """Whether a sparse matrix is streamed or condensed, and not simply made dense."""
+    raw_times: bool = False
+    """Whether Parquet's durations and periods are read as the integers that store them."""
+    earlier_cells_and_checks: bool = False
+    """Whether cells such as `<5` are no numbers, and identifiers and duplicates are judged as before 0.3."""
+    exportable_drops_columns: bool = False
+    """Whether an exportable search leaves out dates and texts."""
+
+    def intake(self, reading: Reading, numeric_target: bool, line_of: LineOf, from_file: bool) -> Intake:
+        """Return what parses and cleans the table's cells."""
+        return Intake(reading, numeric_target, line_of)
+
+    def rules(self, are_labels: bool, na: str) -> Rules:
+        """Return what turns parsed cells into fields and classes."""
+        return Rules(are_labels, na, self.earlier_cells_and_checks)
+
+
+class _FirstRelease(TableVersion):
+    def intake(self, reading: Reading, numeric_target: bool, line_of: LineOf, from_file: bool) -> Intake:
+        return Version1Intake(reading, numeric_target, from_file=from_file)
+
+    def rules(self, are_labels: bool, na: str) -> Rules:
+        return Version1Rules()
+
+
+TABLE_VERSIONS = {
+    1: _FirstRelease(
+        checks_and_scores=False,
+        keeps_sparse=False,
+        raw_times=True,
+        earlier_cells_and_checks=True,
+        exportable_drops_columns=True,
+    ),
+    2: TableVersion(earlier_cells_and_checks=True, exportable_drops_columns=True),
+    3: TableVersion(),
+}
+"""The rules for each `table_version` that a run's journal can record."""

@@ -1,0 +1,32 @@
+"""A table that is whole in memory, from the user's inputs to checked and encoded rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from automl.tables.examples import Examples, Prepared
+from automl.tables.inputs import FitInputs
+from automl.tables.names import name_or_position
+from automl.tables.text_limit import readable_in
+from automl.validation.group_levels import without_group_levels
+from automl.validation.table_checks import checked_table
+
+
+def checked_rows(
+    given: FitInputs, text_seconds: float, series: Sequence[str] = ()
+) -> tuple[Examples, Prepared, np.ndarray | None]:
+    """Return the rows as read, the rows as encoded, and each row's first copy if there are duplicates.
+
+    Identifier columns are left out, and so are the levels that only one group has, unless they name a series.
+    """
+    if not given.version.checks_and_scores:
+        examples = given.whole()
+        return examples, examples.prepared(given.target_for), None
+    examples = readable_in(text_seconds, given.whole())
+    unchecked = examples.prepared(given.target_for)
+    as_before = given.version.earlier_cells_and_checks
+    prepared, originals = checked_table(examples, unchecked, given.like, as_before)
+    if not as_before:
+        names = [name_or_position(each, prepared.schema.names) for each in series]
+        prepared = without_group_levels(prepared, unchecked.data.groups, names)
+    return examples, prepared, originals
