@@ -8,7 +8,7 @@ import numpy as np
 from game.fitted.base import form
 from game.fitted.booster_text import BoostedTrees, read_trees
 from game.fitted.links import respond
-from game.program.operations import fill, tree_sums
+from game.program.operations import LARGE_BLOCK, fill, in_blocks, tree_sums
 
 _END = "end of trees\n"
 _TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
@@ -41,5 +41,9 @@ class Booster:
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         trees, columns, fillings = self._boosted
-        scores = tree_sums(fill(values[:, columns], fillings), trees)
+
+        def sums(rows: np.ndarray) -> np.ndarray:
+            return tree_sums(fill(rows[:, columns], fillings), trees)
+
+        scores = in_blocks(sums, values, len(columns), LARGE_BLOCK)
         return respond(self.centre + self.spread * scores, self.link)

@@ -7,7 +7,7 @@ import numpy as np
 
 from game.fitted.base import form
 from game.program.numpy_backend import leaves_reached
-from game.program.operations import tree_sums
+from game.program.operations import LARGE_BLOCK, in_blocks, tree_sums
 from game.program.trees import Trees
 
 
@@ -49,7 +49,10 @@ class Forest:
         )
 
     def predict(self, values: np.ndarray) -> np.ndarray:
-        total = tree_sums(values.astype(np.float32, copy=False), self._trees)
+        def sums(rows: np.ndarray) -> np.ndarray:
+            return tree_sums(rows.astype(np.float32, copy=False), self._trees)
+
+        total = in_blocks(sums, values, values.shape[1], LARGE_BLOCK)
         if total.shape[1] == 1:
             return self.centre + self.spread * total / len(self.roots)
         return total / total.sum(axis=1, keepdims=True)

@@ -15,6 +15,8 @@ from game.program.trees import Trees
 _CELLS_AT_ONCE = 120_000
 """So many doubles stay in the processor's cache."""
 _FEWEST_ROWS = 16
+LARGE_BLOCK = 4_000_000
+"""The cells of a block for work that takes milliseconds to set up, where blocks only bound the memory."""
 
 
 def _applied(operation: str, x: Any, *details: Any, width: int) -> Any:
@@ -85,9 +87,9 @@ def guarded(x: Any, low: float, high: float) -> Any:
     return x if is_exact(x) else np.minimum(np.maximum(x, low), high)
 
 
-def in_blocks(answer: Callable[[Any], Any], values: Any, width: int) -> Any:
-    """Return `answer(values)`, for so few rows at a time that `width` columns of them stay in the cache."""
-    step = max(_FEWEST_ROWS, _CELLS_AT_ONCE // max(1, width))
+def in_blocks(answer: Callable[[Any], Any], values: Any, width: int, cells: int = _CELLS_AT_ONCE) -> Any:
+    """Return `answer(values)`, for so few rows at a time that `width` columns of them are so many cells."""
+    step = max(_FEWEST_ROWS, cells // max(1, width))
     if isinstance(values, Traced) or len(values) <= step:
         return answer(values)
     first_block = answer(values[:step])

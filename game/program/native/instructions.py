@@ -10,7 +10,7 @@ from game.program.native import kernels, tree_kernels
 from game.program.native.language import Kernel
 from game.program.trees import Trees
 
-_SWEPT_SPLITS_A_LANE = 6
+_SWEPT_SPLITS_A_LANE = 12
 """Sweeping a tree is faster than descending it up to about so many splits for each row of a block."""
 
 
