@@ -47,7 +47,7 @@ def _common_pattern(templates: Sequence[Template]) -> Template:
 
 
 @dataclass(eq=False)
-class Schema:
+class TemplateSchema:
     space: Space
     fixed: dict[int, Filling] = field(default_factory=dict)
     """These are the holes of the space's pattern that have been narrowed to one filling."""
@@ -81,7 +81,7 @@ class Schemata:
         self._space = space
         self._rng = rng
         self.rule = rule
-        self.all = [] if space.pattern == ANYTHING else [Schema(space)]
+        self.all = [] if space.pattern == ANYTHING else [TemplateSchema(space)]
         self._trials: list[Trial] = []
 
     def observe(self, trial: Trial) -> None:
@@ -95,14 +95,14 @@ class Schemata:
             if schema.space is space and schema.narrowed(genome) == genome:
                 schema.draws.append((trial, genome))
 
-    def _scored(self) -> list[Schema]:
+    def _scored(self) -> list[TemplateSchema]:
         return [schema for schema in self.all if len(schema.draws) >= LEAST_DRAWS]
 
-    def best(self) -> Schema | None:
+    def best(self) -> TemplateSchema | None:
         """Return the fittest schema that has enough draws: one that was bred, or else a family of trials."""
         return min(self._scored() or self._families(), key=lambda each: each.fitness(self.rule), default=None)
 
-    def _families(self) -> list[Schema]:
+    def _families(self) -> list[TemplateSchema]:
         """Return a schema for each set of trials that differ only in searched parameters and counts.
 
         A search that starts from a portfolio spends no trials on breeding schemata, and these cost it none.
@@ -115,11 +115,13 @@ class Schemata:
             if len(trials) >= LEAST_DRAWS:
                 space = replace(self._space, pattern=_common_pattern([each.template for each in trials]))
                 families.append(
-                    Schema(space, draws=[(each, space.genome_of(each.template) or ()) for each in trials])
+                    TemplateSchema(
+                        space, draws=[(each, space.genome_of(each.template) or ()) for each in trials]
+                    )
                 )
         return families
 
-    def next_schema(self, parent: Template | None) -> Schema | None:
+    def next_schema(self, parent: Template | None) -> TemplateSchema | None:
         """Return a schema that needs draws, or else a new one from `parent` or by narrowing a good one."""
         rng = self._rng
         schema = next((each for each in self.all if each.asked < LEAST_DRAWS + 1), None)
@@ -129,12 +131,12 @@ class Schemata:
             if good and len(good.open_holes) > 1 and (parent is None or rng.random() < 0.5):
                 schema = self._admitted(self._narrowing(good))
             elif parent:
-                schema = self._admitted(Schema(replace(self._space, pattern=self._generalised(parent))))
+                schema = self._admitted(TemplateSchema(replace(self._space, pattern=self._generalised(parent))))
         if schema:
             schema.asked += 1
         return schema
 
-    def _admitted(self, schema: Schema) -> Schema | None:
+    def _admitted(self, schema: TemplateSchema) -> TemplateSchema | None:
         if not schema.open_holes or schema.template == ANYTHING:
             return None
         if twin := next((each for each in self.all if each.template == schema.template), None):
@@ -144,11 +146,11 @@ class Schemata:
         self.all.append(schema)
         return schema
 
-    def _narrowing(self, schema: Schema) -> Schema:
+    def _narrowing(self, schema: TemplateSchema) -> TemplateSchema:
         """Return the schema with one more hole fixed as in its best draw."""
         _, best = min(schema.draws, key=lambda draw: draw[0].result.first_loss)
         hole = pick(schema.open_holes, self._rng)
-        narrow = Schema(schema.space, schema.fixed | {hole: best[hole]})
+        narrow = TemplateSchema(schema.space, schema.fixed | {hole: best[hole]})
         narrow.draws = [draw for draw in schema.draws if narrow.narrowed(draw[1]) == draw[1]]
         return narrow
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from evolution import genetics
 from evolution.credit import Credit
-from evolution.features.hosts import behind, unfeatured
+from evolution.features.downstream import downstream_of, without_features
 from evolution.space import Space, drawn_places, pick, pick_node
 from game.node import Node
 from game.parameters import Real
@@ -28,15 +28,15 @@ Operator = tuple[float, Callable[[], Template]]
 def _with_features_crossed(tree: Template, partner: Template, rng: np.random.Generator) -> Template:
     """Return one parent's learner behind the other's features, or behind those of both."""
     if not (tree.features and partner.features):
-        return behind(tree.features, partner) if tree.features else behind(partner.features, tree)
-    return behind(partner.features + tree.features * int(rng.integers(2)), tree)
+        return downstream_of(tree.features, partner) if tree.features else downstream_of(partner.features, tree)
+    return downstream_of(partner.features + tree.features * int(rng.integers(2)), tree)
 
 
 def reseeded(tree: Template, rng: np.random.Generator) -> Template:
     """Return the same template under another seed: the control that every operator has to beat."""
-    inner = unfeatured(tree)
+    inner = without_features(tree)
     inner = inner.children[0] if inner.name == RESEED else inner
-    return behind(tree.features, Template(RESEED, (("seed", int(rng.integers(1, 10_000))),), (inner,)))
+    return downstream_of(tree.features, Template(RESEED, (("seed", int(rng.integers(1, 10_000))),), (inner,)))
 
 
 def _numbers(part: Template) -> list[Real]:
@@ -82,9 +82,9 @@ class Variation:
         """Return each operator's chance and its child. Features stay outermost, where their columns are."""
 
         def keeping_features(change: Callable[[], Template]) -> Template:
-            return behind(tree.features, change())
+            return downstream_of(tree.features, change())
 
-        own = self._learner_operators(unfeatured(tree), unfeatured(partner), shape, levels)
+        own = self._learner_operators(without_features(tree), without_features(partner), shape, levels)
         crossing = (
             0.3 * (tree.features != partner.features),
             partial(_with_features_crossed, tree, partner, self.rng),

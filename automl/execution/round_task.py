@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from automl.execution.fit_task import FitWorkspace
-from evolution.features.round import Harvest, Round
+from evolution.features.round import Round, RoundResult
 from game.context import FitContext
 
 
@@ -19,6 +19,6 @@ class RoundTask:
     allowance: float
     is_foreign = False
 
-    def run(self, workspace: FitWorkspace, deadline: float) -> Harvest:
+    def run(self, workspace: FitWorkspace, deadline: float) -> RoundResult:
         context = FitContext(workspace.seed, deadline, seed=self.seed, keep_rows=workspace.keep_rows)
         return self.round.run(workspace.splits.dataset(self.split), context)

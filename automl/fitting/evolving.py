@@ -122,7 +122,7 @@ def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
     seconds_per_test = time.monotonic() - before
 
     def next_context() -> FitContext:
-        testing = seconds_per_test * (len(breeder.stock.confirmed) + _SPARE_TESTS)
+        testing = seconds_per_test * (len(breeder.findings.confirmed) + _SPARE_TESTS)
         deadline = context.deadline - min(testing, _MOST_TESTING_SHARE * seconds)
         return replace(context, deadline=deadline, seed=derived_seed(context.run_seed, breeder.rounds))
 
@@ -133,5 +133,5 @@ def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
                 break
             breeder.tell(next_round.run(searched, next_context()))
     with surviving("the feature search"):
-        return redundancy.needed(breeder.stock.confirmed)
-    return breeder.stock.confirmed
+        return redundancy.needed(breeder.findings.confirmed)
+    return breeder.findings.confirmed

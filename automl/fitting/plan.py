@@ -31,7 +31,7 @@ from automl.validation.drift import TargetDrift
 from automl.validation.folds import at_most, extra_splits, own_folds
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
-from evolution.features.hosts import behind
+from evolution.features.downstream import downstream_of
 from evolution.features.rows import FeatureRows
 from evolution.proposers import Listed
 from evolution.pruners import Prescribed
@@ -254,7 +254,7 @@ def _with_known_features(template: Template, table: TrainingTable, insists: bool
     if lost := [each for each in template.features if not columns.admits(each)]:
         others = f" and {len(lost) - 1} more" if len(lost) > 1 else ""
         warn(f"This table lacks a column that varies for the feature {lost[0]}{others}, which is left out.")
-    return behind([*{*template.features} - {*lost}], template) if lost else template
+    return downstream_of([*{*template.features} - {*lost}], template) if lost else template
 
 
 def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, journal: Journal | None) -> int:

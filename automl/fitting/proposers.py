@@ -14,7 +14,7 @@ from automl.notes import warn
 from automl.settings import Settings
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
-from evolution.features.search import Dressing, FeatureSearch
+from evolution.features.search import FeatureAddingProposer, FeatureSearch
 from evolution.forecasts import FORECASTS
 from evolution.portfolio import within
 from evolution.proposers import Listed, RandomSearch, Sparing
@@ -85,7 +85,10 @@ def sources_for(
     if features:
         with surviving("the feature search"):
             features.breeder.expect(start.payoffs)
-        first, advised = Dressing(first, features), [Dressing(each, features) for each in advised]
+        first, advised = (
+            FeatureAddingProposer(first, features),
+            [FeatureAddingProposer(each, features) for each in advised],
+        )
     later = Source(
         [*advised, *_searchers(settings, start.space, schedule, rng, survey=False)],
         _LATER_PROMISE,

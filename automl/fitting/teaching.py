@@ -7,7 +7,7 @@ import numpy as np
 
 from automl.cores import one_thread
 from automl.model.model import Model
-from evolution.features.hosts import behind
+from evolution.features.downstream import downstream_of
 from evolution.space import Space, chosen_nodes
 from game.context import FitContext
 from game.dataset import Dataset
@@ -25,7 +25,7 @@ _LIKELIEST_CLASSES = 3
 
 
 def default_students(teacher: Model) -> list[Template]:
-    return [behind(_features(teacher), parse(text)) for text in _STUDENTS]
+    return [downstream_of(_features(teacher), parse(text)) for text in _STUDENTS]
 
 
 def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], keep_rows: bool) -> list[Model]:

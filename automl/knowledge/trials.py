@@ -17,7 +17,7 @@ from automl.knowledge.fold_fits import fitted_on
 from automl.knowledge.index import ListedTable
 from automl.knowledge.sampling import FOR_THE_POOL, capped_sample, digest_of
 from automl.validation.codes import has_codes
-from evolution.features.hosts import behind
+from evolution.features.downstream import downstream_of
 from evolution.features.payoffs import bred, by_kind
 from evolution.features.rows import FeatureRows
 from evolution.portfolio import adapted_to, core_cost
@@ -153,7 +153,7 @@ class Trials:
         suited = adapted_to([text], self._space)
         if not suited:
             return {}
-        template = behind(features if gain > _LEAST_FEATURE_GAIN else [], suited[0])
+        template = downstream_of(features if gain > _LEAST_FEATURE_GAIN else [], suited[0])
         allowance = float(np.clip(core_cost(replace(folds.data.shape, rows=self.answers.rows)), *_ALLOWANCES))
         fits = fitted_on(folds, template, allowance)
         if not fits:

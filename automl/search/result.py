@@ -95,7 +95,7 @@ def search_result(
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
         final = FinalEnsemble({baseline: range(0)}, len(scorers) - 1, [constant], chooser, Choice(np.ones(1)))
         fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
-    fresh = plan.features.rows.fresh if plan.features and final.choice.fresh is not None else None
+    fresh = plan.features.rows.untouched if plan.features and final.choice.fresh is not None else None
     return Result(
         fitted,
         finish,

@@ -79,7 +79,9 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
 
     with one_thread(), ExitStack() as stack:
         store = journal.store if journal else stack.enter_context(temporary_store())
-        library = Library(data, plan.schedule, plan.metric, store, features.rows.fresh if features else None)
+        library = Library(
+            data, plan.schedule, plan.metric, store, features.rows.untouched if features else None
+        )
         ensemble = Ensemble(library, _latency(plan, library, backend))
         end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
         budget = Budget(data.shape, plan.schedule, backend.cores, clock, end, plan.capped, work)

@@ -12,7 +12,7 @@ from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import widened
 from game.expressions.expression import Expression
 
-PILOT_ROUNDS = 75
+PROXY_ROUNDS = 75
 MOST_FEATURES = 40
 _LEAST_USE = 0.002
 """A feature with less than this share of the booster's gain is dropped."""
@@ -43,7 +43,7 @@ def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitCon
     assert data.eval_set
     rows = np.arange(len(data) + len(data.eval_set))
     joined = replace(Dataset.joined([data, data.eval_set]), eval_set=None)
-    predictions, uses = piloted(joined, [(rows[: len(data)], rows[len(data) :])], PILOT_ROUNDS, context)
+    predictions, uses = piloted(joined, [(rows[: len(data)], rows[len(data) :])], PROXY_ROUNDS, context)
     use = dict.fromkeys(map(str, features), 0.0)
     for column, own in list(zip(data.columns, uses, strict=True))[len(evaluator.data.columns) :]:
         use[column.name] += own / (uses.sum() or 1)

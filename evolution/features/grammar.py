@@ -22,7 +22,7 @@ _EVEN_SHARE = 0.25
 """This share of the draws takes no account of how useful a column has been."""
 
 
-class _Urn:
+class _TerminalSampler:
     def __init__(self, terminals: Sequence[Terminal], odds: Sequence[float], rng: random.Random) -> None:
         self.terminals, self._rng, total = terminals, rng, sum(odds) or 1
         self._ends = list(
@@ -42,24 +42,24 @@ class Grammar:
     def __init__(
         self, terminals: Sequence[Terminal], merits: np.ndarray, evaluator: Evaluator, rng: random.Random
     ) -> None:
-        def urn(
+        def sampler(
             suits: Callable[[Terminal], bool], factor: Callable[[Terminal], float] = lambda each: 1
-        ) -> _Urn:
+        ) -> _TerminalSampler:
             own = list(filter(suits, terminals))
-            return _Urn(own, [math.sqrt(merits[each.place]) * factor(each) for each in own], rng)
+            return _TerminalSampler(own, [math.sqrt(merits[each.place]) * factor(each) for each in own], rng)
 
         self.rng = rng
         self._terminals = terminals
         self._by_text = {each.expression.text: each for each in terminals}
         self._evaluator = evaluator
         self._spread, self.direction = evaluator.spread, evaluator.columns.direction
-        self.numbers = urn(lambda each: each.is_number, lambda each: 1 if each.levels > 2 else 0.3)
-        self.keys = urn(lambda each: each.is_key)
-        self._any = urn(lambda each: True)
-        self._dates = urn(lambda each: each.is_date)
-        self._gappy = urn(lambda each: each.has_gaps)
-        self._twinned = urn(lambda each: bool(each.twins) and each.is_number)
-        self._comparable = urn(lambda each: bool(each.twins) and each.is_key)
+        self.numbers = sampler(lambda each: each.is_number, lambda each: 1 if each.levels > 2 else 0.3)
+        self.keys = sampler(lambda each: each.is_key)
+        self._any = sampler(lambda each: True)
+        self._dates = sampler(lambda each: each.is_date)
+        self._with_missing = sampler(lambda each: each.has_missing)
+        self._twinned = sampler(lambda each: bool(each.twins) and each.is_number)
+        self._comparable = sampler(lambda each: bool(each.twins) and each.is_key)
         numbers, keys = len(self.numbers), len(self.keys)
         self.kinds: dict[str, tuple[float, Callable[[], Expression]]] = {
             "pair": (3 * (numbers > 1), lambda: self.tree(2)),
@@ -75,7 +75,7 @@ class Grammar:
             ),
             "target": (1.5 * bool(keys) + 0.3, lambda: applied("target", self.crossed(least=1 + (not keys)))),
             "dates": (0.5 * (len(self._dates) > 1), self._between_dates),
-            "gaps": (0.05 * (len(self._gappy) > 1), self._gaps),
+            "gaps": (0.05 * (len(self._with_missing) > 1), self._missing_count),
             "equal": (0.1 * bool(self._comparable), self._equal),
             "digits": (0.1 * bool(numbers), self._digits),
         }
@@ -183,9 +183,9 @@ class Grammar:
     def _between_dates(self) -> Expression:
         return applied("subtract", self._dates.draw().expression, self._dates.draw().expression)
 
-    def _gaps(self) -> Expression:
+    def _missing_count(self) -> Expression:
         count = self.rng.choice((0, 2, 3, 5))
-        return applied("gaps", *{self._gappy.draw().expression for _ in range(count)})
+        return applied("gaps", *{self._with_missing.draw().expression for _ in range(count)})
 
     def _equal(self) -> Expression:
         own = self._comparable.draw()

@@ -28,7 +28,7 @@ class Terminal:
     is_number: bool
     is_key: bool
     is_date: bool
-    has_gaps: bool
+    has_missing: bool
     is_whole: bool
     twins: tuple[int, ...] = ()
     """These are the positions, among the terminals, of numbers that rank the rows alike, or of categories that
@@ -47,9 +47,9 @@ def inventory_of(data: Dataset) -> tuple[Terminal, ...]:
         elif own.source and not (is_date and own.part == TIME):
             continue
         known = data.values[~np.isnan(data.values[:, place]), place]
-        if (levels := len(np.unique(known)) + (has_gaps := len(known) < len(data))) > 1:
+        if (levels := len(np.unique(known)) + (has_missing := len(known) < len(data))) > 1:
             is_key = bool(own.levels) or levels <= len(data) / _LEAST_REPEATS
-            facts = not own.levels, is_key, is_date and own.part == TIME, has_gaps
+            facts = not own.levels, is_key, is_date and own.part == TIME, has_missing
             found.append((leaf, place, levels, *facts, bool((known == known.round()).all())))
     numbers = [position for position, each in enumerate(found) if each[3] and each[2] > 2][:_MOST_COLUMNS]
     alike = _alike(data.values[:_ROWS_FOR_LIKENESS, [found[each][1] for each in numbers]])

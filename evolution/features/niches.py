@@ -22,7 +22,7 @@ class Niche:
     """These are the kinds of expression and the operators that it uses, if not all."""
 
 
-ERRORS = Niche("errors", generations=6, size=80, price=0.5, discount=0.04, most_alike=2, most_share=0.3)
+RESIDUALS = Niche("errors", generations=6, size=80, price=0.5, discount=0.04, most_alike=2, most_share=0.3)
 """These explain what a model gets wrong."""
 _ARITHMETIC = frozenset(
     {

@@ -28,7 +28,7 @@ def bred(data: Dataset, rows: FeatureRows) -> tuple[tuple[Expression, ...], floa
     breeder = Breeder(rows, data.shape, breeds=True, patience=1)
     while breeder.rounds < _ROUNDS and (own := breeder.ask(math.inf)):
         breeder.tell(own.run(data, FitContext(seed=breeder.rounds, keep_rows=False)))
-    return breeder.stock.confirmed, 1 - breeder.left
+    return breeder.findings.confirmed, 1 - breeder.left
 
 
 def kind_of(expression: Expression) -> str:

@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from evolution.features.niches import ERRORS, FORMULAS
-from evolution.features.round import Harvest, Round, Stock
+from evolution.features.niches import FORMULAS, RESIDUALS
+from evolution.features.round import Findings, Round, RoundResult
 from evolution.features.rows import FeatureRows
 from game.expressions.notation import parse_expressions
 from game.shape import Shape
 
 _LOW_TRUST = 0.4
 """After a round that found nothing, the next looks at what the model has learned only with difficulty."""
-_STORED = ("confirmed", "doubted", "refused", "members", "formulas")
+_STORED = {
+    "confirmed": "confirmed",
+    "doubted": "undecided",
+    "refused": "refused",
+    "members": "members",
+    "formulas": "formulas",
+}
+"""The journal's key for each list of expressions that it stores, and the field of `Findings` that holds it."""
 _COUNTED = ("rounds", "screened", "tests")
 
 
@@ -24,7 +31,7 @@ class Breeder:
     def __init__(self, rows: FeatureRows, shape: Shape, breeds: bool, patience: int) -> None:
         self.rows = rows
         self.breeds = breeds
-        self.stock = Stock()
+        self.findings = Findings()
         self.rounds = self.screened = self.tests = 0
         self.left = 1.0
         """The confirmed features leave this share of a booster's loss."""
@@ -33,8 +40,8 @@ class Breeder:
         # A formula gives one number, so it can only stand for a single raw score.
         self._formula_patience = 1 if shape.scores == 1 and shape.numbers > 1 else 0
         self._unexplained = 1.0
-        self._niche = ERRORS
-        self._was_barren = False
+        self._niche = RESIDUALS
+        self._uses_low_trust = False
         self.payoffs: Mapping[str, float] = {}
 
     def expect(self, payoffs: Mapping[str, float]) -> None:
@@ -50,30 +57,30 @@ class Breeder:
         if self.is_done:
             return None
         is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and self._niche != FORMULAS)
-        self._niche = FORMULAS if self._formula_patience > 0 and is_formulas_turn else ERRORS
+        self._niche = FORMULAS if self._formula_patience > 0 and is_formulas_turn else RESIDUALS
         own = Round(
-            self.stock, self.rows.breeding, self.breeds, self._niche, predictions, seconds, self.payoffs
+            self.findings, self.rows.breeding, self.breeds, self._niche, predictions, seconds, self.payoffs
         )
-        return replace(own, trust=_LOW_TRUST) if self._was_barren else own
+        return replace(own, trust=_LOW_TRUST) if self._uses_low_trust else own
 
     def try_again(self) -> None:
         """Allow one more round, since the errors are now another model's."""
-        self._patience, self._was_barren = max(self._patience, 1), False
+        self._patience, self._uses_low_trust = max(self._patience, 1), False
 
-    def tell(self, harvest: Harvest | None) -> None:
-        """Take a round's harvest, or None if it failed."""
+    def tell(self, result: RoundResult | None) -> None:
+        """Take a round's result, or None if it failed."""
         self.rounds += 1
-        if harvest is None:
+        if result is None:
             self._patience = self._formula_patience = 0
             return
-        self.stock, self.left = harvest.stock, self.left * (1 - harvest.gain)
-        self.screened, self.tests = self.screened + harvest.screened, self.tests + harvest.tests
-        self.last_gain = max(harvest.gain, self.last_gain * (self._niche != ERRORS))
+        self.findings, self.left = result.findings, self.left * (1 - result.gain)
+        self.screened, self.tests = self.screened + result.screened, self.tests + result.tests
+        self.last_gain = max(result.gain, self.last_gain * (self._niche != RESIDUALS))
         if self._niche == FORMULAS:
-            self._tell_formula(*harvest.unexplained)
+            self._tell_formula(*result.unexplained)
         else:
-            self._was_barren = not (harvest.gain or self._was_barren)
-            self._patience = self._most_patience if harvest.gain else self._patience - 1
+            self._uses_low_trust = not (result.gain or self._uses_low_trust)
+            self._patience = self._most_patience if result.gain else self._patience - 1
 
     def _tell_formula(self, ours: float, pilots: float) -> None:
         """If a formula explains much, it is pursued the longer, the nearer it comes to the booster."""
@@ -84,10 +91,12 @@ class Breeder:
 
     def state(self) -> dict[str, Any]:
         """Return what a journal keeps."""
-        texts = {name: list(map(str, getattr(self.stock, name))) for name in _STORED}
+        texts = {key: list(map(str, getattr(self.findings, name))) for key, name in _STORED.items()}
         return texts | {name: getattr(self, name) for name in (*_COUNTED, "left")}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        own: Any = {name: tuple(parse_expressions(text)[0] for text in state[name]) for name in _STORED}
-        self.stock, self.left = Stock(**own), state["left"]
+        own: Any = {
+            name: tuple(parse_expressions(text)[0] for text in state[key]) for key, name in _STORED.items()
+        }
+        self.findings, self.left = Findings(**own), state["left"]
         self.rounds, self.screened, self.tests = (state[name] for name in _COUNTED)

@@ -20,7 +20,7 @@ class FeatureRows:
     """The breeding rows come first, and then the choosing rows, each in a drawn order."""
     breeding: int
     confirming: np.ndarray
-    fresh: np.ndarray
+    untouched: np.ndarray
     """No search sees these rows. The confirming ones are among them."""
 
     @staticmethod
@@ -39,6 +39,6 @@ class FeatureRows:
         if len(rows) < _FEWEST_ROWS or not (split := bare.take(rows).holdout(_CHOOSING_SHARE, rng)):
             return None
         breeding, choosing = (rng.permutation(rows[part]) for part in split)
-        fresh = np.unique(schedule.scored_rows(raced))
-        confirming = np.sort(rng.permutation(fresh)[: most * 3 // 4])
-        return FeatureRows(np.concatenate([breeding, choosing]), len(breeding), confirming, fresh)
+        untouched = np.unique(schedule.scored_rows(raced))
+        confirming = np.sort(rng.permutation(untouched)[: most * 3 // 4])
+        return FeatureRows(np.concatenate([breeding, choosing]), len(breeding), confirming, untouched)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from evolution.features.hosts import behind, hosts_among
+from evolution.features.downstream import downstream_learners, downstream_of
 from evolution.features.round import Round
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
@@ -43,7 +43,7 @@ class FeatureSearch:
     def ask_round(self, run: RunState, seconds: float) -> Round | None:
         if run.spent > _LAST_ROUND or (self._has_seen_ensemble and self.breeder.is_done):
             return None
-        # The first members are weaker than the pilot.
+        # The first members are weaker than the proxy model.
         predictions = run.out_of_fold(self.rows.searched) if run.spent > _EARLY else None
         if predictions is None or np.mean(~np.isnan(predictions[:, 0])) < _LEAST_COVERED:
             return self.breeder.ask(seconds)
@@ -59,12 +59,14 @@ class FeatureSearch:
         if breeder.left < (1 - least) * self._left_when_offered:
             if breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not breeder.is_done:
                 return None
-            self._offered, self._left_when_offered = breeder.stock.confirmed, breeder.left
+            self._offered, self._left_when_offered = breeder.findings.confirmed, breeder.left
         if not self._offered:
             return None
         members = run.weights if self._is_tried else {}
-        for host, parent in hosts_among([*self._told, *run.live], members, self._offered, self._space):
-            if run.admits(template := behind(self._offered, host), self._pruner, parent):
+        for learner, parent in downstream_learners(
+            [*self._told, *run.live], members, self._offered, self._space
+        ):
+            if run.admits(template := downstream_of(self._offered, learner), self._pruner, parent):
                 self._latest = Trial(template, "evolved" if breeder.breeds else "random", self._pruner, parent)
                 self._latest.start_where_the_parent_ended()
                 return self._latest
@@ -77,14 +79,14 @@ class FeatureSearch:
     def _is_tried(self) -> bool:
         return any(trial.template.features for trial in self._told)
 
-    def dressed(self, template: Template, run: RunState) -> Template:
+    def with_useful_features(self, template: Template, run: RunState) -> Template:
         """Return the template behind the features, if those carry the ensemble or look as if they will."""
         held = sum(weight for trial, weight in run.weights.items() if trial.template.features)
         carry = held > _CARRYING if self._is_tried else self.breeder.left < _STRIKING
-        return behind(self._offered or self.breeder.stock.confirmed, template) if carry else template
+        return downstream_of(self._offered or self.breeder.findings.confirmed, template) if carry else template
 
 
-class Dressing:
+class FeatureAddingProposer:
     """This offers another proposer's templates behind the features, once those carry the ensemble."""
 
     def __init__(self, proposer: Proposer, features: FeatureSearch) -> None:
@@ -93,10 +95,10 @@ class Dressing:
 
     def ask(self, run: RunState) -> Trial | None:
         def admits(template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
-            return run.admits(self._features.dressed(template, run), pruner, parent)
+            return run.admits(self._features.with_useful_features(template, run), pruner, parent)
 
         if trial := self._proposer.ask(replace(run, admits=admits)):
-            trial.template = self._features.dressed(trial.template, run)
+            trial.template = self._features.with_useful_features(trial.template, run)
         return trial
 
     def tell(self, trial: Trial) -> None:

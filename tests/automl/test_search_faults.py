@@ -59,7 +59,7 @@ def fitted(**options):
         ("evolution.features.search.FeatureSearch.__init__", 0, WITH_FEATURES),
         ("evolution.features.search.FeatureSearch.ask", 0, WITH_FEATURES),
         ("evolution.features.search.FeatureSearch.ask_round", 0, WITH_FEATURES),
-        ("evolution.features.search.FeatureSearch.dressed", 2, WITH_FEATURES),
+        ("evolution.features.search.FeatureSearch.with_useful_features", 2, WITH_FEATURES),
         ("evolution.features.rounds.Breeder.tell", 0, WITH_FEATURES),
         ("evolution.features.round.Round.run", 0, WITH_FEATURES),
         ("automl.ensemble.choice.fit_layer", 0, {}),

@@ -15,7 +15,7 @@ from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from evolution.features.niches import FORMULAS
 from evolution.features.payoffs import by_kind
-from evolution.features.round import Round, Stock
+from evolution.features.round import Findings, Round
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
 from evolution.features.variation import Variation
@@ -102,8 +102,8 @@ def test_a_round_confirms_a_statistic_within_groups():
         (NOISE > 0) * 1,
         2,
     )
-    harvest = Round(Stock(), 700, True).run(held_out(data), FitContext())
-    assert harvest.gain > 0.4 and "mean(price | city)" in str(harvest.stock.confirmed[0])
+    result = Round(Findings(), 700, True).run(held_out(data), FitContext())
+    assert result.gain > 0.4 and "mean(price | city)" in str(result.findings.confirmed[0])
 
 
 def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
@@ -111,10 +111,10 @@ def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
     data = held_out(numeric(SKEWED, np.arcsinh(formula := (a + b) * c / (d + e)) + 0.08 * NOISE))
 
     def likeness(breeds):
-        stock = Stock()
+        findings = Findings()
         for seed in range(6):
-            stock = Round(stock, 700, breeds, FORMULAS).run(data, FitContext(seed=seed)).stock
-        return abs(spearmanr(Evaluator(data, FitContext()).values(stock.formulas[0]), formula[:1100])[0])
+            findings = Round(findings, 700, breeds, FORMULAS).run(data, FitContext(seed=seed)).findings
+        return abs(spearmanr(Evaluator(data, FitContext()).values(findings.formulas[0]), formula[:1100])[0])
 
     assert likeness(True) > 0.99 > likeness(False)
 
@@ -124,7 +124,7 @@ def test_on_noise_nothing_is_confirmed_and_rounds_soon_stop():
     breeder = Breeder(rows, MIXED.shape, True, patience=2)
     while own := breeder.ask(np.inf):
         breeder.tell(own.run(held_out(MIXED), FitContext(seed=breeder.rounds)))
-    assert (breeder.stock.confirmed, breeder.rounds) == ((), 3) and breeder.screened > 2000
+    assert (breeder.findings.confirmed, breeder.rounds) == ((), 3) and breeder.screened > 2000
 
 
 @pytest.mark.parametrize("folds", [1, 3, 10])
@@ -133,10 +133,10 @@ def test_rows_and_groups_breed_or_choose_or_confirm(folds, role):
     data = replace(MIXED, **role)
     splits = data.folds(max(folds, 3), np.random.default_rng(0))[:folds]
     rows = FeatureRows.of(data, Schedule.over(splits, data, 0, Ladder()), 0, np.inf)
-    parts = rows.searched[: rows.breeding], rows.searched[rows.breeding :], rows.fresh
+    parts = rows.searched[: rows.breeding], rows.searched[rows.breeding :], rows.untouched
     units = [set(role.get("groups", np.arange(1500))[part].tolist()) for part in parts]
     assert min(map(len, parts)) > 200 and len(set.union(*units)) == sum(map(len, units))
-    assert set(splits[0][1]) <= set(rows.confirming) <= set(rows.fresh)
+    assert set(splits[0][1]) <= set(rows.confirming) <= set(rows.untouched)
     assert "times" not in role or parts[0].max() < parts[1].min() <= parts[1].max() < parts[2].min()
 
 

@@ -11,21 +11,21 @@ from game.expressions.expression import Expression
 from game.template import FEATURES, Template
 
 _LEAST_WEIGHT = 0.15
-_FURTHEST_BEHIND = 1.15
-"""A learner whose loss is over so many times the best plain one's is no host."""
+_MOST_LOSS_RATIO = 1.15
+"""A learner whose loss is over so many times the best plain one's is no learner."""
 
 
-def unfeatured(template: Template) -> Template:
+def without_features(template: Template) -> Template:
     return template.children[0] if template.name == FEATURES else template
 
 
-def behind(features: Sequence[Expression], template: Template) -> Template:
+def downstream_of(features: Sequence[Expression], template: Template) -> Template:
     """Return the template with these features in place of any that it had."""
-    learner = unfeatured(template)
+    learner = without_features(template)
     return Template(FEATURES, children=(learner,), features=tuple(features)) if features else learner
 
 
-def hosts_among(
+def downstream_learners(
     trials: Sequence[Trial], weights: Mapping[Trial, float], features: Sequence[Expression], space: Space
 ) -> list[tuple[Template, Trial | None]]:
     """Return the best booster, since one has confirmed the features, and then the heavier members' learners."""
@@ -37,16 +37,16 @@ def hosts_among(
         (each for each in scored if _leaves(each) == {"GBM"}), key=standings.relative_loss, default=None
     )
     usual = f"GBM(leaves={leaves_for(space.shape.rows)}, rate=0.08, columns=0.5)"
-    hosts: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([usual], space)]
-    hosts, kinds = [(booster.template, booster)] if booster else hosts, [{"GBM"}]
+    learners: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([usual], space)]
+    learners, kinds = [(booster.template, booster)] if booster else learners, [{"GBM"}]
     if any(_leaves(each) == {"GBM"} and {*each.template.features} == {*features} for each in trials):
-        hosts = []
+        learners = []
     for trial in sorted(weights, key=lambda each: -weights[each]):
-        is_near = standings.relative_loss(trial) < _FURTHEST_BEHIND * plain
+        is_near = standings.relative_loss(trial) < _MOST_LOSS_RATIO * plain
         if is_near and weights[trial] >= _LEAST_WEIGHT and _leaves(trial) not in kinds:
-            hosts.append((trial.template, trial))
+            learners.append((trial.template, trial))
             kinds.append(_leaves(trial))
-    return hosts
+    return learners
 
 
 def _leaves(trial: Trial) -> set[str]:
