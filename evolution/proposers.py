@@ -85,9 +85,8 @@ class RandomSearch:
             except InputError:
                 continue
             grown = [template] if self.space.pattern == ANYTHING else genome
-            if all(depth(each) <= levels for each in grown if isinstance(each, Template)) and run.admits(
-                template, None
-            ):
+            is_shallow = all(depth(each) <= levels for each in grown if isinstance(each, Template))
+            if is_shallow and run.admits(template, None, self.parent):
                 trial = Trial(template, origin, parent=self.parent)
                 self.drawn[trial] = space, genome
                 return trial

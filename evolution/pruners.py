@@ -1,87 +1,71 @@
-"""The pruning policies of a search. Tuners bring their own."""
+"""The pruners of a search, which decide whether a trial gets its next stage. Tuners bring their own."""
 
 from collections import defaultdict, deque
 
 import numpy as np
 
-from evolution.trial import Demand, Pruner, RaceState, Trial, Verdict
+from evolution.trial import Prospect, Pruner, Trial
 
-_PROMOTED = 0.4
+_PROMOTED_SHARE = 0.4
 _MEMORY = 30
+"""A trial is compared with this many of the latest ones, since gains shrink as the ensemble improves."""
 
 
-class Racing(Pruner):
-    """A trial goes on if it would add more to the ensemble than most recent ones at the same stage.
+class SuccessiveHalving(Pruner):
+    """Promote the best 40% of the trials that reach a stage, by what they would add to the ensemble.
 
-    A gain counts for as much of it as its standard error leaves credible.
+    This is the stopping rule of asynchronous successive halving (Li et al., "A System for Massively Parallel
+    Hyperparameter Tuning", 2020): a trial is compared with those that came before it, and waits for no other.
+    Each gain is first shrunk by its standard error.
     """
 
     def __init__(self) -> None:
         self._recent: dict[int, deque[float]] = defaultdict(lambda: deque(maxlen=_MEMORY))
 
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        if not (gain := race.later_gain(trial) or race.gain(trial)):
-            return "promote"
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        gain = prospect.later_gain
+        if gain is None:
+            return True
         recent = self._recent[trial.next_stage]
         recent.append(gain.credible)
-        bar = np.quantile(recent, 1 - _PROMOTED, method="lower")
-        return "promote" if gain.mean > 0 and gain.credible >= bar else "stop"
+        threshold = np.quantile(recent, 1 - _PROMOTED_SHARE, method="lower")
+        return bool(gain.mean > 0 and gain.credible >= threshold)
 
 
-class Screening(Pruner):
-    """Each of a portfolio's entries gets its first fold, and then the most useful is finished first.
+class PortfolioPruner(Pruner):
+    """Promote a trial unless it is clearly useless, since templates like it have done well before.
 
-    An entry goes on unless it is clearly useless. The dearer it is, the surer its gain must be.
+    A trial may be up to one standard error short of a gain, and less if it is expensive. A very cheap one is
+    always promoted, because the second layer has a use for weak models too.
     """
 
     name = "screening"
     is_capped = False
+    is_surveyed = True
 
-    def __init__(self) -> None:
-        self._is_open = True
-
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        if race.costs.is_cheap(trial):
-            return "promote"  # The second layer has a use for weak models too.
-        if race.costs.is_screened(trial) and not self._has_turn(trial, race):
-            return "wait"
-        return "promote" if self.is_useful(trial, race) else "stop"
-
-    def is_useful(self, trial: Trial, race: RaceState) -> bool:
-        gain = race.gain(trial)
-        return not gain or gain.mean + race.costs.lenience(trial) * gain.error > 0
-
-    def _has_turn(self, trial: Trial, race: RaceState) -> bool:
-        def is_ours(each: Trial) -> bool:
-            return isinstance(each.pruner, Screening)
-
-        def merit(each: Trial) -> float:
-            return gain.mean if (gain := race.gain(each)) else -each.result.stage_losses[-1]
-
-        if race.demand == Demand.NONE:
-            return False
-        waiting = list(filter(is_ours, race.waiting))
-        entries_come = race.demand < Demand.NO_NEW_TRIAL and (race.newest is None or is_ours(race.newest))
-        self._is_open &= entries_come and race.costs.affords_waiting(waiting)
-        return not self._is_open and trial is max(waiting, key=merit)
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        gain = prospect.gain
+        if gain is None or prospect.is_cheap:
+            return True
+        return gain.mean + prospect.benefit_of_doubt * gain.error > 0
 
 
 class NoPruning(Pruner):
-    """A trial goes on while there is time, whatever it adds."""
+    """Promote every trial for which there is time, whatever it adds."""
 
     name = "none"
 
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        return "promote"
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        return True
 
 
 class Prescribed(NoPruning):
-    """The user has said what the model is, so the trial gets every fold."""
+    """The user has said what the model is, so the trial gets every fold at once."""
 
     name = "prescribed"
     is_capped = is_optional = False
 
 
 def new_pruners() -> dict[str, Pruner]:
-    """Return one of each policy, by its name."""
-    return {kind.name: kind() for kind in (Racing, Screening, NoPruning, Prescribed)}
+    """Return one pruner of each kind, by the name that a journal stores."""
+    return {kind.name: kind() for kind in (SuccessiveHalving, PortfolioPruner, NoPruning, Prescribed)}

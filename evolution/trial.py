@@ -1,8 +1,7 @@
 """Trials, the proposers that ask for them, and the pruners that decide how far they go."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from enum import IntEnum
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -12,7 +11,6 @@ from game.template import Template
 
 Origin = Literal["baseline", "portfolio", "predicted", "evolved", "random", "tuned", "user"]
 Status = Literal["ok", "failed", "timeout"]
-Verdict = Literal["promote", "wait", "stop"]
 
 
 @dataclass(frozen=True)
@@ -39,11 +37,11 @@ class Trial:
     origin: Origin
     """A label for the leaderboard, on which nothing depends."""
     pruner: "Pruner | None" = None
-    """With none, the trial joins the run's own race."""
+    """With none, the trial gets the run's own `SuccessiveHalving`."""
     parent: "Trial | None" = None
     number: int = 0
     first_stage: int = 0
-    """A child starts on the first fold at the latest."""
+    """The stage at which the trial starts. For a child, that is the first fold at the latest."""
     seconds: float = 0.0
     cost: float = 0.0
     """Seconds for one fold: measured in a run with a time limit, and modelled in one without."""
@@ -73,60 +71,37 @@ class Trial:
         self.record(stage_losses=losses, loss=loss, first_loss=first_loss)
 
 
-class Demand(IntEnum):
-    """How badly the scheduler needs a waiting trial to go on."""
-
-    NONE = 0
-    FREE_WORKER = 1
-    NO_NEW_TRIAL = 2
-    NOTHING_RUNNING = 3
-
-
-class Costs:
-    """What a pruner may know of the time. These answers are those of a run with no limit."""
-
-    def is_cheap(self, trial: Trial) -> bool:
-        """Return whether all of the trial's folds cost next to nothing."""
-        return False
-
-    def lenience(self, trial: Trial) -> float:
-        """Return 1 for a trial that is cheap to finish, down to 0 for a dear one."""
-        return 1.0
-
-    def is_screened(self, trial: Trial) -> bool:
-        """Return whether the trial has just its last subsample or first fold, in a run that may end first."""
-        return False
-
-    def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
-        """Return whether these trials can wait for their other folds while one more gets its first."""
-        return True
-
-
 @dataclass(frozen=True)
-class RaceState:
-    """What a pruner is shown of the run."""
+class Prospect:
+    """What a pruner is told about a trial that has finished a stage."""
 
-    demand: Demand = Demand.NONE
-    waiting: Sequence[Trial] = ()
-    newest: Trial | None = None
-    gain: Callable[[Trial], Gain | None] = lambda trial: None
-    """What a trial would add to the ensemble now; None while there is no ensemble."""
-    costs: Costs = field(default_factory=Costs)
-    later_gain: Callable[[Trial], Gain | None] = lambda trial: None
-    """This is the gain without the first fold, on which every trial that goes on has been lucky."""
+    gain: Gain | None = None
+    """What the trial would add to the ensemble now; None while there is no ensemble."""
+    later_gain: Gain | None = None
+    """The same without the first fold, if there are others. The trial was promoted for doing well on that."""
+    is_cheap: bool = False
+    """Whether all of the trial's folds cost next to nothing."""
+    benefit_of_doubt: float = 1.0
+    """From 1 for a trial that would take little of the time left, down to 0 for an expensive one."""
 
 
 class Pruner:
-    """A policy that is asked after each of a trial's stages, and again while it answers "wait"."""
+    """A rule that decides, once after each of a trial's stages, whether the trial gets the next."""
 
     name = "racing"
-    """The policy under which a resumed run goes on with the trial."""
+    """A journal stores this name. A resumed run gives the trial the pruner of that name from `new_pruners`."""
     is_capped = True
     """Whether a trial that is expected to cost much is refused."""
     is_optional = True
     """If not, the trial gets all folds at once, whatever the time and the limits on a model."""
+    is_surveyed = False
+    """Whether the trials belong to the survey, in which all get a cheap look before any is finished."""
 
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
+    def can_decide(self, trial: Trial) -> bool:
+        """Return False to wait for other trials' results. If none can come, the pruner is asked anyway."""
+        return True
+
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
         raise NotImplementedError
 
 
@@ -148,9 +123,9 @@ class RunState:
     live: Collection[Trial] = ()
     """These trials have not ended."""
     out_of_fold: Callable[[np.ndarray], np.ndarray | None] = lambda rows: None
-    """This gives the ensemble's held-out predictions for some rows, with NaN where it has none."""
+    """Returns the ensemble's held-out predictions for some rows, with NaN where it has none."""
     share_of: Callable[[Trial | None], float] = lambda trial: 0.0
-    """This gives the share of the run that all of a trial's folds take."""
+    """Returns the share of the run that all of a trial's folds take."""
 
     @property
     def spent(self) -> float:

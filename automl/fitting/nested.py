@@ -15,7 +15,7 @@ from automl.search.run import Runtime, search
 from automl.search.sizing import fold_count
 from evolution.evolve import Evolution
 from evolution.proposers import Listed
-from evolution.pruners import Screening
+from evolution.pruners import PortfolioPruner
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import Space, chosen_nodes
@@ -48,7 +48,9 @@ def nested_search(template: Template, data: Dataset, context: FitContext) -> Fit
         Schedule.over(folds, data, context.seed, Ladder()),
         metric_named(None, data.shape.task),
         [
-            Source([Listed(listed, "portfolio", Screening()), Evolution(space, context.rng, survey=False)]),
+            Source(
+                [Listed(listed, "portfolio", PortfolioPruner()), Evolution(space, context.rng, survey=False)]
+            ),
         ],
         Chooser(Selection(), context.seed),
         context.seed,

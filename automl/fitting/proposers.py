@@ -18,7 +18,7 @@ from evolution.features.search import FeatureAddingProposer, FeatureSearch
 from evolution.forecasts import FORECASTS
 from evolution.portfolio import within
 from evolution.proposers import Listed, RandomSearch, Sparing
-from evolution.pruners import NoPruning, Screening
+from evolution.pruners import NoPruning, PortfolioPruner
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import ANYTHING, Space
@@ -50,13 +50,13 @@ def sources_for(
     settings: Settings, space: Space, data: Dataset, schedule: Schedule, seed: int, rows: FeatureRows | None
 ) -> tuple[list[Source], FeatureSearch | None, dict[str, Any] | None]:
     """Return the sources of templates, the feature search, and what the knowledge base says if it is asked."""
-    search, rng, screening = settings.search, np.random.default_rng(seed), Screening()
+    search, rng, pruner = settings.search, np.random.default_rng(seed), PortfolioPruner()
     has_features = search in ("evolution", "random") and space.pattern == ANYTHING
     has_features &= any(node.name == FEATURES for node in space.nodes)
     features = None
     if rows and has_features:
         with surviving("the feature search"):
-            features = FeatureSearch(rows, space, search == "evolution", screening)
+            features = FeatureSearch(rows, space, search == "evolution", pruner)
     if settings.knowledge is None or space.pattern != ANYTHING:
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
@@ -67,8 +67,8 @@ def sources_for(
     listed = start.portfolio
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
-    first: Proposer = Listed(listed, "portfolio", screening)
-    forecasts = Listed(within(FORECASTS * space.shape.has_series, space), "portfolio", NoPruning())
+    first: Proposer = Listed(listed, "portfolio", pruner)
+    forecasts = Listed(within(FORECASTS, space) if space.shape.has_series else [], "portfolio", NoPruning())
     insight = described(advice, knowledge)
     if search == "portfolio":
         return [_beside(first, forecasts)], None, insight
@@ -81,7 +81,7 @@ def sources_for(
         warn(f"This table is unlike the {len(knowledge.tables)} known ones, so {outcome}.")
     if search == "ads":
         return [Source([_ads_library(advice, space)])], None, insight
-    advised = [] if advice.readiness.outlier else _advised(advice, start.space, screening)
+    advised = [] if advice.readiness.outlier else _advised(advice, start.space, pruner)
     if features:
         with surviving("the feature search"):
             features.breeder.expect(start.payoffs)
@@ -108,12 +108,12 @@ def _ads_library(advice: Advice, space: Space) -> Proposer:
     return Listed(library, "predicted", NoPruning())
 
 
-def _advised(advice: Advice, space: Space, screening: Screening) -> list[Proposer]:
+def _advised(advice: Advice, space: Space, pruner: PortfolioPruner) -> list[Proposer]:
     """A node is left out if the table is an outlier to all of its predictors."""
     trusted = {each.node for each, readiness in advice.predictions.items() if not readiness.outlier}
-    counts = {node: count * (node in trusted) for node, count in BESIDE_A_SEARCH.items()}
+    counts = {node: count if node in trusted else 0 for node, count in BESIDE_A_SEARCH.items()}
     predicted = Listed(within(across_intervals(list(advice.predictions), counts), space), "predicted")
-    winners = Listed(within(advice.winners, space), "portfolio", screening)
+    winners = Listed(within(advice.winners, space), "portfolio", pruner)
     return [Sparing(each, _TURNS_PER_PREDICTION) for each in (predicted, winners)]
 
 

@@ -22,7 +22,7 @@ from automl.search.sizing import DEFAULT_FOLDS
 from evolution.evolve import Evolution
 from evolution.portfolio import suited, within
 from evolution.proposers import Listed
-from evolution.pruners import Prescribed, Screening
+from evolution.pruners import PortfolioPruner, Prescribed
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import Space, chosen_nodes
@@ -129,7 +129,10 @@ def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
         raise InputError("Only one row was held out, which says nothing of quantiles; give more rows.")
     recipe = None
     listed = within(_PORTFOLIO, space)
-    proposers: list[Proposer] = [Listed(listed, "portfolio", Screening()), Evolution(space, rng, survey=False)]
+    proposers: list[Proposer] = [
+        Listed(listed, "portfolio", PortfolioPruner()),
+        Evolution(space, rng, survey=False),
+    ]
     if plan.earlier and plan.earlier.quantiles:
         earlier = plan.earlier.quantiles
         recipe = dict(zip(suited(earlier.members, data.shape), earlier.weights.tolist(), strict=False))

@@ -7,34 +7,35 @@ from dataclasses import replace
 from automl.execution.tasks import Clock
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
-from evolution.trial import Costs, Pruner, Trial
+from evolution.trial import Pruner, Trial
 from game.shape import Shape
 from game.template import Template
 from game.templates.concrete import modelled_cost
 
 _TRIAL_SHARE = 0.12
-"""The share of all the cores' time that one searched trial may be expected to take."""
+"""The cap: a searched trial may be expected to take this share of all the cores' time."""
 _GROWTH = 1.5
-"""A child may cost so many times its parent, whatever the cap."""
+"""A child may cost this many times its parent, even if that is over the cap."""
 _CHEAP_SHARE = 0.05
-"""A trial is cheap under this share of what one may take."""
-_SCREENING_SHARE, _LATE_SHARE = 0.3, 0.06
-_SURELY_SCREENING = 0.2
-"""For this share of the time, no dear trial is finished before the other kinds of learner have had a look."""
-_PRESSING_SHARE = 0.4
-"""A trial that needs this share of the time left can wait no longer."""
-_DEAR_SHARE = 0.2
-"""A trial that needs this share of the time left gets no benefit of the doubt."""
+"""A trial is cheap if it costs less than this share of the cap."""
+_EXPENSIVE_SHARE = 0.4
+"""A trial is expensive if finishing it takes this share of the time left."""
+_SHORTEST_SURVEY, _LONGEST_SURVEY = 0.2, 0.3
+"""The survey may take the larger share of the time, or the smaller one if an expensive trial is paused."""
+_LATE_SHARE = 0.06
+"""In this last share of the time, refits come before trials."""
 
 
 def _leaves(template: Template) -> list[str]:
     return [part.name for part in template.walk() if not part.children]
 
 
-class Budget(Costs):
-    """With no `end`, costs are modelled and never measured, so that no choice reads the clock.
+class Budget:
+    """The time of one search, and the expected cost of its trials.
 
-    If `capped`, a searched trial may cost only so much.
+    A cost starts from the template's modelled seconds, and is corrected by the fits that have been timed. With
+    no `end` it is never corrected, so that no choice depends on the clock. If `capped`, a searched trial may
+    cost only a share of the run.
     """
 
     def __init__(
@@ -55,7 +56,7 @@ class Budget(Costs):
         self.end = end
         self._all_cores, self._reserved = cores, 0.0
         self.core_seconds = core_seconds
-        """These are the seconds of all cores together that the run is expected to have."""
+        """The seconds of all cores together that the run is expected to have."""
         self.timed = end < math.inf
         self._cap = (
             _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
@@ -74,7 +75,7 @@ class Budget(Costs):
         return self.left < _LATE_SHARE * self._seconds
 
     def reserve(self, seconds_needed: Callable[[int, float], float]) -> None:
-        """Keep time from trials, for work that says what it needs of these cores and this run's seconds."""
+        """Keep time from trials for other work. `seconds_needed` gets the cores and the run's seconds."""
         self._reserved = seconds_needed(self._all_cores, self._seconds) if self.timed else 0.0
 
     def _modelled(self, template: Template, split: int) -> float:
@@ -93,28 +94,27 @@ class Budget(Costs):
         return ratio * self._modelled(template, fold)
 
     def share_of(self, trial: Trial | None) -> float:
+        """Return the share of the run that all of a trial's folds take."""
         return trial.cost * len(self._schedule.folds) / self.core_seconds if trial else 0.0
-
-    def is_pressing(self, trial: Trial) -> bool:
-        """Return whether a trial needs so much of the time left that it can wait no longer."""
-        return self._share_to_finish(trial) >= _PRESSING_SHARE
 
     def share_of_run(self, trial: Trial, split: int, seconds: float) -> float:
         """Return the share of the run that one of a trial's fits has taken."""
         return (seconds if self.timed else self._modelled(trial.template, split)) / self.core_seconds
 
     def observe(self, trial: Trial, split: int, seconds: float) -> None:
+        """Correct the trial's cost, and that of its kind of learner, by the seconds that a fit has taken."""
         if not self.timed:
             return
         ratio = seconds / self._modelled(trial.template, split)
         measured = ratio * self._modelled(trial.template, self._schedule.folds[0])
         trial.cost = measured if split <= self._schedule.samples else (trial.cost + measured) / 2
         if split <= self._schedule.samples and not trial.template.children:
+            # An exponential moving average, since one template says only so much about the next.
             known = self._log_ratios.get(trial.template.name, 0.0)
             self._log_ratios[trial.template.name] = known + 0.4 * (math.log(ratio + 1e-3) - known)
 
     def _wall_seconds(self, fold_cost: float, first_split: int) -> float:
-        """Return the seconds from this split to the end of the race."""
+        """Return the seconds from this split to the end of the last fold."""
         samples = sum(self._share_of_fold(split) for split in range(first_split, self._schedule.samples))
         folds = len(self._schedule.splits) - max(first_split, self._schedule.samples)
         return fold_cost * (samples + math.ceil(folds / self._cores))
@@ -127,52 +127,65 @@ class Budget(Costs):
     def affords_start(
         self, template: Template, pruner: Pruner, has_model: bool, parent: Trial | None = None
     ) -> bool:
-        cost, capped = self.fold_cost(template, parent), self._capped and has_model and pruner.is_capped
-        if (
-            capped
-            and cost * len(self._schedule.folds) > self._cap
-            and not (parent and cost < _GROWTH * parent.cost)
-        ):
+        """Return whether a new trial is within the cap, and can get far enough to be of use."""
+        cost = self.fold_cost(template, parent)
+        is_over_the_cap = cost * len(self._schedule.folds) > self._cap
+        is_like_its_parent = parent is not None and cost < _GROWTH * parent.cost
+        if self._capped and pruner.is_capped and has_model and is_over_the_cap and not is_like_its_parent:
             return False
         # With a holdout, a model of a subsample can join the ensemble; and a first model is needed anyway.
         if len(self._schedule.folds) == 1 or not has_model:
             return 1.5 * cost * self._share_of_fold(0) < self.left
         return self._wall_seconds(cost, 0) + cost < self.left
 
-    def affords_split(self, trial: Trial, split: int) -> bool:
-        """Iterative learners can be cut a little short, so a near miss is worth the try."""
+    def affords_next_stage(self, trial: Trial) -> bool:
+        """Return whether there is time for the next subsample, the first fold, or else all the other folds.
+
+        Iterative learners can be cut a little short, so 70% of the expected time is enough.
+        """
+        split = self._next_split(trial)
         if split <= self._schedule.samples:
             return 0.7 * trial.cost * self._share_of_fold(split) < self.left
         return 0.7 * self._wall_seconds(trial.cost, split) < self.left
 
+    def _next_split(self, trial: Trial) -> int:
+        return self._schedule.new_splits(trial.next_stage)[0]
+
     def _share_to_finish(self, trial: Trial) -> float:
-        split = self._schedule.new_splits(trial.next_stage)[0]
-        return self._wall_seconds(trial.cost, split) / max(self.left, 1e-9)
-
-    def affords_waiting(self, waiting: Iterable[Trial]) -> bool:
-        in_time = self.left > (1 - _SCREENING_SHARE) * self._seconds
-        is_early = self.left > (1 - _SURELY_SCREENING) * self._seconds
-        return is_early or (in_time and not any(map(self.is_pressing, waiting)))
-
-    def lenience(self, trial: Trial) -> float:
-        return max(0.0, 1 - self._share_to_finish(trial) / _DEAR_SHARE) if len(self._schedule.folds) > 1 else 1
-
-    def is_screened(self, trial: Trial) -> bool:
-        return self.timed and trial.stages_done - self._schedule.samples in (0, 1)
+        return self._wall_seconds(trial.cost, self._next_split(trial)) / max(self.left, 1e-9)
 
     def is_cheap(self, trial: Trial) -> bool:
         return trial.cost * len(self._schedule.folds) < _CHEAP_SHARE * self._cap
 
+    def is_expensive(self, trial: Trial) -> bool:
+        return self._share_to_finish(trial) >= _EXPENSIVE_SHARE
+
+    def affords_survey(self, paused: Iterable[Trial]) -> bool:
+        """Return whether these trials can stay paused while more new ones get a cheap look.
+
+        With no time limit every trial can be finished, so there is no survey.
+        """
+        share = _SHORTEST_SURVEY if any(map(self.is_expensive, paused)) else _LONGEST_SURVEY
+        return self.timed and self.left > (1 - share) * self._seconds
+
+    def benefit_of_doubt(self, trial: Trial) -> float:
+        """Return 1 for a trial that takes no time to finish, down to 0 for an expensive one.
+
+        With a holdout it is always 1, since subsamples are all that is known, and they understate many models.
+        """
+        if len(self._schedule.folds) == 1:
+            return 1.0
+        return max(0.0, 1 - self._share_to_finish(trial) / _EXPENSIVE_SHARE)
+
     def allowance(self, trial: Trial, split: int, is_optional: bool) -> float:
-        """Return a fit's seconds: generous, but leaving time for the trial's other folds."""
+        """Return the seconds that one fit may take: generous, but leaving time for the trial's other folds."""
         folds_left = len(self._schedule.splits) - max(split, self._schedule.samples)
-        first_is_alone = split <= self._schedule.samples and is_optional
-        rounds = (
-            1 + math.ceil((folds_left - 1) / self._cores)
-            if first_is_alone
-            else math.ceil(folds_left / self._cores)
-        )
-        fair = (self.left + self._reserved / 2) / rounds
+        if is_optional and split <= self._schedule.samples:  # The first fold runs before the others, alone.
+            waves = 1 + math.ceil((folds_left - 1) / self._cores)
+        else:
+            waves = math.ceil(folds_left / self._cores)
+        fair_share = (self.left + self._reserved / 2) / waves
         if not (is_optional and self.timed):
-            return fair
-        return min(fair, max(4 * trial.cost, 1.0, 2 * self._cap / len(self._schedule.folds)))
+            return fair_share
+        # A fit that takes far longer than expected is stopped, unless it is still cheap beside the cap.
+        return min(fair_share, max(4 * trial.cost, 1.0, 2 * self._cap / len(self._schedule.folds)))

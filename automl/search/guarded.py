@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from automl.faults import surviving
 from evolution.sources import Source
-from evolution.trial import Proposer, Pruner, RaceState, RunState, Trial, Verdict
+from evolution.trial import Proposer, Prospect, Pruner, RunState, Trial
 
 _MOST_FAILURES = 3
 """One unlucky draw should not end a search, so a proposer is given up only after this many errors."""
@@ -34,8 +34,19 @@ def guarded(source: Source) -> Source:
     return replace(source, proposers=[_GuardedProposer(each) for each in source.proposers])
 
 
-def guarded_verdict(pruner: Pruner, trial: Trial, race: RaceState) -> Verdict:
-    """Return the pruner's verdict. If it fails, the trial goes on, which costs time but loses no model."""
-    with surviving(f"the pruner {type(pruner).__name__}"):
-        return pruner.verdict(trial, race)
-    return "promote"
+class GuardedPruner:
+    """If a pruner fails, the trial goes on at once, which costs time but loses no model."""
+
+    def __init__(self, pruner: Pruner) -> None:
+        self._pruner = pruner
+        self._name = f"the pruner {type(pruner).__name__}"
+
+    def can_decide(self, trial: Trial) -> bool:
+        with surviving(self._name):
+            return self._pruner.can_decide(trial)
+        return True
+
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        with surviving(self._name):
+            return self._pruner.promotes(trial, prospect)
+        return True

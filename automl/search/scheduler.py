@@ -1,23 +1,31 @@
-"""The scheduler: the source of a search's tasks. Trials that are under way come before new ones."""
+"""The scheduler, which says what a free worker does next.
+
+The method is asynchronous successive halving, or ASHA (Li et al., "A System for Massively Parallel
+Hyperparameter Tuning", 2020, https://arxiv.org/abs/1810.05934). A trial climbs through stages of more and more
+data, and pauses in a queue after each. A free worker takes the most promising trial that its pruner promotes,
+and starts a new trial if there is none. So no worker waits for another.
+
+A timed run opens with a survey, in which only cheap promotions are taken and the rest of the time goes to new
+trials. So each kind of learner in the portfolio is seen before an expensive one takes the time.
+"""
 
 import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
 from automl.execution.round_task import RoundTask
 from automl.execution.tasks import Outcome, Task
-from automl.faults import surviving
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
-from automl.search.guarded import guarded, guarded_verdict
+from automl.search.guarded import GuardedPruner, guarded
+from automl.search.promotions import PromotionQueue
 from automl.search.rounds import Rounds
-from evolution.pruners import Racing, new_pruners
+from evolution.pruners import SuccessiveHalving, new_pruners
 from evolution.sources import Source
-from evolution.trial import Demand, Pruner, RaceState, RunState, Status, Trial
+from evolution.trial import Pruner, RunState, Status, Trial
 from game.template import Template
 
 _TRIALS_SHARE = 0.5
@@ -25,6 +33,8 @@ _TRIALS_SHARE = 0.5
 
 
 class Scheduler:
+    """The source of a search's tasks: the trials' fits, the feature search's rounds, and the refits."""
+
     def __init__(
         self,
         sources: Sequence[Source],
@@ -37,7 +47,9 @@ class Scheduler:
         rounds: Rounds | None = None,
     ) -> None:
         self.trials: dict[int, Trial] = {}
-        self._sources = [*map(guarded, sources), *([rounds.source] if rounds else [])]
+        self._sources = [guarded(source) for source in sources]
+        if rounds:
+            self._sources.append(rounds.source)
         self._source_of: dict[Trial, Source] = {}
         self._rounds = rounds
         self._ensemble = ensemble
@@ -53,9 +65,9 @@ class Scheduler:
         self._live: dict[Trial, Pruner] = {}
         """The trials that have not ended."""
         self._ready: deque[tuple[Trial, int]] = deque()
-        """The splits that live trials have been promoted to."""
-        self._waiting: list[Trial] = []
-        """The live trials on which their pruners have not decided."""
+        """The fits that trials have been promoted to, and that no worker has yet."""
+        self._paused = PromotionQueue(ensemble, budget)
+        self._is_surveying = True
         self._dry: set[Source] = set()
         """These sources had no trial. They are asked again after the next result, not at every tick."""
         self._is_ending = False
@@ -65,33 +77,80 @@ class Scheduler:
 
     @property
     def has_model(self) -> bool:
-        return bool(self._ensemble.candidates or self._ensemble.reserve or self._waiting)
+        return bool(self._ensemble.candidates or self._ensemble.reserve or self._paused)
 
     def next_task(self, is_idle: bool) -> Task | None:
+        """Return the task for a free worker. `is_idle` means that no task is out, so no result will come."""
         self._budget.reserve(self._extra.seconds_needed)
-        if self._budget.is_late and not self._ready and (task := self._extra.next_task(is_idle)):
-            return task
+        if self._is_surveying and not self._budget.affords_survey(self._paused):
+            self._is_surveying = False
+        self._promote(self._is_cheap_and_due)
+        if not self._ready:
+            refit = self._extra.next_task(is_idle) if self._budget.is_late else None
+            if task := refit or self._promote_or_start():
+                return task
+        if not self._ready:  # No source has a new trial, so holding a paused one back would only waste time.
+            self._is_surveying = False
+            self._promote(self._is_due, insists=is_idle)
+        if self._ready:
+            trial, split = self._ready.popleft()
+            allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
+            return FitTask(trial.number, split, trial.template, allowance)
+        if is_idle or self._budget.timed:
+            self._is_ending = True
+        return self._extra.next_task(is_idle) if self._is_ending else None
+
+    def _promote_or_start(self) -> RoundTask | None:
+        """Make the fits of a promoted or a new trial ready; or return a round of the feature search.
+
+        Sources are asked in the order of their claims. Promotions come before a source's new trials, but not
+        before the feature search, whose finds change what is worth finishing. That only gives way to an
+        expensive trial, which would otherwise run out of time.
+        """
         for source in sorted(self._sources, key=lambda each: -each.claim):
-            if self._rounds and source is self._rounds.source:
-                # Features wait for no trial, but for one that is about to run out of time.
-                if (
-                    self._ready
-                    or any(map(self._budget.is_pressing, self._waiting))
-                    or self._start_trial(source)
-                ):
-                    continue
-                if own := (run := self._run_state()) and self._rounds.next_task(run):
-                    return own
-            elif self._promote(Demand.FREE_WORKER) or self._start_trial(source):
-                break
-        if not self._promote(Demand.NOTHING_RUNNING if is_idle else Demand.NO_NEW_TRIAL):
-            self._is_ending |= is_idle or self._budget.timed
-            return self._extra.next_task(is_idle) if self._is_ending else None
-        trial, split = self._ready.popleft()
-        allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
-        return FitTask(trial.number, split, trial.template, allowance)
+            rounds = self._rounds if self._rounds and source is self._rounds.source else None
+            if rounds is None:
+                self._promote(self._is_due)
+            elif any(map(self._budget.is_expensive, self._paused)):
+                continue
+            if not self._ready:
+                self._start_trial(source)
+            if self._ready:
+                return None
+            run = self._run_state() if rounds else None
+            if rounds and run and (task := rounds.next_task(run)):
+                return task
+        return None
+
+    def _is_due(self, trial: Trial) -> bool:
+        """Return whether a paused trial may be promoted or stopped now."""
+        if self._is_surveying and not self._paused.is_cheap_step(trial):
+            return False
+        return GuardedPruner(self._live[trial]).can_decide(trial)
+
+    def _is_cheap_and_due(self, trial: Trial) -> bool:
+        return self._paused.is_cheap_step(trial) and self._is_due(trial)
+
+    def _promote(self, is_eligible: Callable[[Trial], bool], insists: bool = False) -> None:
+        """Take eligible trials from the queue, and end those that are not promoted, until a fit is ready.
+
+        If it `insists`, the other trials are taken too once no eligible one is left.
+        """
+        while not self._ready:
+            trial = self._paused.pop(is_eligible)
+            if trial is None and insists:
+                trial = self._paused.pop(lambda trial: True)
+            if trial is None:
+                return
+            if not GuardedPruner(self._live[trial]).promotes(trial, self._paused.prospect(trial)):
+                self._end(trial, is_pruned=True)
+            elif not self._budget.affords_next_stage(trial):
+                self._end(trial, cause="no time for more rows")
+            else:
+                self._make_ready(trial)
 
     def take(self, task: FitTask | RoundTask, outcome: Outcome) -> None:
+        """Record a task's outcome. If it completes a trial's stage, the trial is paused or ends."""
         self._dry.clear()
         if isinstance(task, RoundTask):
             assert self._rounds
@@ -119,14 +178,17 @@ class Scheduler:
         for task, seconds in unfinished.items():
             self.trials[task.trial].seconds += seconds
         for trial in list(self._live):
-            was_running = any(task.trial == trial.number for task in unfinished)
-            self._end(trial, "timeout" if was_running else "ok", "the run ended first" * was_running)
+            if any(task.trial == trial.number for task in unfinished):
+                self._end(trial, "timeout", "the run ended first")
+            else:
+                self._end(trial)
 
     def _admits(self, template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
-        pruner, has_model = pruner or self._pruners[Racing.name], self.has_model or bool(self._live)
-        return str(template) not in self._seen and (
-            not pruner.is_optional or self._budget.affords_start(template, pruner, has_model, parent)
-        )
+        if str(template) in self._seen:
+            return False
+        pruner = pruner or self._pruners[SuccessiveHalving.name]
+        has_model = self.has_model or bool(self._live)
+        return not pruner.is_optional or self._budget.affords_start(template, pruner, has_model, parent)
 
     def _run_state(self) -> RunState | None:
         """Return what proposers are shown, or None if the run has no room for another trial."""
@@ -143,72 +205,51 @@ class Scheduler:
             self._budget.share_of,
         )
 
-    def _start_trial(self, source: Source) -> bool:
-        if source in self._dry or not (trial := (run := self._run_state()) and source.ask(run)):
+    def _start_trial(self, source: Source) -> None:
+        """Make the first fits of the source's next trial ready, if it has one."""
+        run = None if source in self._dry else self._run_state()
+        trial = source.ask(run) if run else None
+        if trial is None:
             self._dry.add(source)
-            return False
+            return
         trial.number = max(self.trials, default=0) + 1
         trial.cost = self._budget.fold_cost(trial.template, trial.parent)
-        trial.pruner = self._live[trial] = trial.pruner or self._pruners[Racing.name]
-        trial.first_stage = (
-            min(trial.first_stage, self._schedule.samples) if trial.parent else trial.first_stage
-        )
+        trial.pruner = self._live[trial] = trial.pruner or self._pruners[SuccessiveHalving.name]
+        if trial.parent:
+            trial.first_stage = min(trial.first_stage, self._schedule.samples)
+        if not trial.pruner.is_surveyed:
+            self._is_surveying = False
         self._source_of[trial] = source
         source.charge(_TRIALS_SHARE / self._max_trials)
         self._add(trial)
-        self._enqueue(trial)
-        return True
+        self._make_ready(trial)
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.number] = trial
         self._seen.add(str(trial.template))
 
-    def _enqueue(self, trial: Trial) -> None:
+    def _make_ready(self, trial: Trial) -> None:
         is_optional = self._live[trial].is_optional
         splits = self._schedule.new_splits(trial.next_stage) if is_optional else self._schedule.folds
         self._ready.extend((trial, split) for split in splits if split not in self._library.fits[trial])
 
     def _close_stages(self, trial: Trial) -> None:
-        is_optional = self._live[trial].is_optional
-        while trial in self._live and self._library.has_stage(trial, trial.next_stage):
+        """Score each stage whose fits are all in. The trial then ends, pauses, or still has fits out."""
+        is_optional, stages_before = self._live[trial].is_optional, trial.stages_done
+        while self._library.has_stage(trial, trial.next_stage):
             self._library.close_stage(trial)
-            if is_optional and (excess := self._ensemble.excess(trial)):
-                self._end(trial, cause=excess, is_pruned=True)
-            elif self._library.is_finished(trial):
-                self._end(trial)
-            elif is_optional:
-                self._waiting.append(trial)
-                self._decide(trial, Demand.NONE)
-
-    def _promote(self, demand: Demand) -> bool:
-        """Ask the waiting trials' pruners until a split is ready, and return whether one is."""
-        while not self._ready and any(self._decide(trial, demand) for trial in list(self._waiting)):
-            pass
-        return bool(self._ready)
-
-    def _decide(self, trial: Trial, demand: Demand) -> bool:
-        """Carry out the verdict of a trial's pruner, and return whether it has decided."""
-        newest = self.trials[max(self.trials)]
-        gain = self._ensemble.gain
-        race = RaceState(demand, self._waiting, newest, gain, self._budget, partial(gain, past_first_fold=True))
-        if (verdict := guarded_verdict(self._live[trial], trial, race)) == "wait":
-            return False
-        self._waiting.remove(trial)
-        if verdict == "stop":
-            self._end(trial, is_pruned=True)
-        elif self._budget.affords_split(trial, self._schedule.new_splits(trial.next_stage)[0]):
-            self._enqueue(trial)
-        else:
-            self._end(trial, cause="no time for more rows")
-        return True
+            excess = self._ensemble.excess(trial) if is_optional else ""
+            if excess or self._library.is_finished(trial):
+                self._end(trial, cause=excess, is_pruned=bool(excess))
+                return
+        if is_optional and trial.stages_done > stages_before:
+            self._paused.push(trial)
 
     def _end(self, trial: Trial, status: Status = "ok", cause: str = "", is_pruned: bool = False) -> None:
+        """Record how a trial has ended, offer it to the ensemble unless it was pruned, and tell the sources."""
         pruner, ensemble = self._live.pop(trial), self._ensemble
         self._ready = deque(pair for pair in self._ready if pair[0] is not trial)
-        gain = None
-        if trial.stages_done:
-            with surviving("the estimate of a trial's gain"):
-                gain = ensemble.gain(trial)
+        gain = self._paused.gain(trial) if trial.stages_done else None
         if gain and trial in self._source_of and self._library.is_finished(trial):
             self._source_of[trial].credit(gain.mean - gain.error)
         trial.record(status=status, cause=cause, gain=gain.mean if gain else math.nan)
@@ -238,5 +279,5 @@ class Scheduler:
                 self._ensemble.admit(trial)
             self._tell(trial)
         for trial in list(self._live):
-            self._enqueue(trial)
+            self._make_ready(trial)
             self._close_stages(trial)

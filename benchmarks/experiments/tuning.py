@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evolution.space import Space, chosen_nodes
-from evolution.trial import Demand, Proposer, RaceState, RunState, Trial
+from evolution.trial import Proposer, Prospect, RunState, Trial
 from evolution.tuning.domain import Domain
 from evolution.tuning.hyperband import ETA, Hyperband
 from evolution.tuning.named import INTENSIFYING, SAMPLERS, sampler_named
@@ -62,11 +62,11 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
         (proposer.tell if loss is None or share == 1 else held.append)(trial)
         return share
 
-    def promoted(demand: Demand) -> Trial | None:
+    def promoted(insists: bool) -> Trial | None:
         for trial in list(held):
-            if trial.pruner and (verdict := trial.pruner.verdict(trial, RaceState(demand))) != "wait":
+            if trial.pruner and (insists or trial.pruner.can_decide(trial)):
                 held.remove(trial)
-                if verdict == "promote":
+                if trial.pruner.promotes(trial, Prospect()):
                     return trial
                 proposer.tell(trial)
         return None
@@ -77,9 +77,7 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
             trial.number, trial.first_stage = len(seen), trial.first_stage if trial.pruner else _RUNGS - 1
         return trial
 
-    while spent < trials - 1e-6 and (
-        trial := promoted(Demand.FREE_WORKER) or started() or promoted(Demand.NOTHING_RUNNING)
-    ):
+    while spent < trials - 1e-6 and (trial := promoted(insists=False) or started() or promoted(insists=True)):
         spent += fit(trial)
 
 

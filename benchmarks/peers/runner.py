@@ -36,8 +36,8 @@ def engine(job: Job) -> Fit:
     settings = {"time_budget": job["budget"], "n_jobs": job["cores"], "random_state": job["seed"]}
     options: Job = {"metric": METRICS[job["task"]], "time_column": job["time_column"]} | job["options"]
     if not options.pop("racing", True):  # Only the ablation wants this, so it is no argument.
-        mock.patch("evolution.pruners.Racing.verdict", return_value="promote").start()
-        mock.patch("evolution.pruners.Screening.is_useful", return_value=True).start()
+        mock.patch("evolution.pruners.SuccessiveHalving.promotes", return_value=True).start()
+        mock.patch("evolution.pruners.PortfolioPruner.promotes", return_value=True).start()
     from automl.search.rounds import Rounds
 
     take = Rounds.take

@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from evolution.trial import Demand, Pruner, RaceState, RunState, Trial, Verdict
+from evolution.trial import Prospect, Pruner, RunState, Trial
 from evolution.tuning.axes import at_random
 from evolution.tuning.domain import Domain
 from evolution.tuning.tuner import Tuner
@@ -30,6 +30,7 @@ class _Bracket(Pruner):
     """A bracket halves successively: when all entrants have reached a rung, the best third go on."""
 
     places: int
+    """How many more trials may enter."""
     rung: int
     top: int
     closes_at: float
@@ -37,24 +38,27 @@ class _Bracket(Pruner):
     entrants: list[Trial] = field(default_factory=list)
     ended: set[Trial] = field(default_factory=set)
 
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        reached = trial.stages_done - 1
-        if reached >= self.top:
-            return "promote"
-        if reached == self.rung:
-            living = [each for each in self.entrants if each not in self.ended]
-            if (self.places and race.demand < Demand.NOTHING_RUNNING) or any(
-                each.stages_done <= reached for each in living
-            ):
-                return "wait"
-            living.sort(key=lambda each: each.result.stage_losses[reached])
-            self.places, self.rung = 0, reached + 1
-            self.entrants = living[: max(1, len(self.entrants) // ETA)]
-        return "promote" if trial in self.entrants else "stop"
+    def can_decide(self, trial: Trial) -> bool:
+        if not self._is_at_the_open_rung(trial):
+            return True
+        return not self.places and all(each.stages_done > self.rung for each in self._living())
+
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        if self._is_at_the_open_rung(trial):  # The first decision at a rung settles it for all entrants.
+            ranked = sorted(self._living(), key=lambda each: each.result.stage_losses[self.rung])
+            self.entrants = ranked[: max(1, len(self.entrants) // ETA)]
+            self.places, self.rung = 0, self.rung + 1
+        return trial in self.entrants
+
+    def _is_at_the_open_rung(self, trial: Trial) -> bool:
+        return trial.stages_done - 1 == self.rung < self.top
+
+    def _living(self) -> list[Trial]:
+        return [each for each in self.entrants if each not in self.ended]
 
 
 class Hyperband:
-    """The rungs are the race's subsamples and then its first fold. Those who reach that get all folds.
+    """The rungs are the schedule's subsamples and then its first fold. Those who reach that get all folds.
 
     While a bracket waits for its last results, the next one starts, so no core waits.
     """

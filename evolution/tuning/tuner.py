@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from evolution.standings import Standings
-from evolution.trial import Pruner, RaceState, RunState, Trial, Verdict
+from evolution.trial import Prospect, Pruner, RunState, Trial
 from evolution.tuning.axes import History, Point, Sampler
 from evolution.tuning.domain import Domain
 from game.errors import InputError
@@ -19,8 +19,8 @@ class _Intensifying(Pruner):
     def __init__(self, standings: Standings) -> None:
         self._standings = standings
 
-    def verdict(self, trial: Trial, race: RaceState) -> Verdict:
-        return "promote" if self._standings.relative_loss(trial) <= 1 else "stop"
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        return self._standings.relative_loss(trial) <= 1
 
 
 class Tuner:
@@ -37,14 +37,15 @@ class Tuner:
         self._told: dict[Trial, Point] = {}
         self._asked: dict[Trial, Point] = {}
 
-    def ask(self, run: RunState) -> Trial | None:
+    def ask(self, run: RunState, parent: Trial | None = None) -> Trial | None:
+        """Return a trial at the first sampled point that the run admits. It counts as a child of `parent`."""
         for point in islice(self._sampler(self._history()), _ATTEMPTS):
             try:
                 template = self._domain.template_at(point, self._rng)
             except InputError:
                 continue
-            if run.admits(template, self._pruner):
-                trial = Trial(template, "tuned", self._pruner)
+            if run.admits(template, self._pruner, parent):
+                trial = Trial(template, "tuned", self._pruner, parent)
                 self._asked[trial] = point
                 return trial
         return None

@@ -34,8 +34,9 @@ class WinnerTuning:
         winners = sorted(run.weights, key=lambda each: -run.weights[each])[:_WINNERS]
         # A draw by weight, without replacement.
         for winner in sorted(winners, key=lambda each: self._rng.exponential() / run.weights[each]):
-            if (tuner := self._tuner_for(winner)) and (trial := tuner.ask(run)):
-                trial.parent = winner
+            tuner = self._tuner_for(winner)
+            trial = tuner.ask(run, winner) if tuner else None
+            if trial:
                 return trial
         return None
 

@@ -21,10 +21,14 @@ from automl.search.sizing import fold_count
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.validation.folds import extra_splits
+from evolution.evolve import Evolution
 from evolution.proposers import Listed
-from evolution.pruners import NoPruning, Prescribed, Screening
+from evolution.pruners import NoPruning, PortfolioPruner, Prescribed
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
+from evolution.space import Space, chosen_nodes
+from evolution.trial import RunState, Trial
+from evolution.tuning.winners import WinnerTuning
 from game.fitted.base import parts_within
 from game.fitted.linear import Linear
 from game.metrics import metric_named
@@ -76,18 +80,48 @@ def test_a_trial_is_promoted_for_what_it_adds_and_pruned_if_it_adds_nothing():
 
 
 def test_a_portfolio_gets_its_first_folds_and_then_its_best_entry_is_finished_first():
-    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=Screening())
+    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=PortfolioPruner())
     assert order(backend)[:5] == [(1, 0), (2, 0), (3, 0), (3, 1), (3, 2)]
 
 
 def test_every_entry_gets_its_subsample_before_the_best_gets_a_fold():
     ladder = Ladder(growth=2, smallest=60)
-    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=Screening(), ladder=ladder)
+    searched(backend := Simulated(), LINEAR, USELESS, GOOD, pruner=PortfolioPruner(), ladder=ladder)
     assert order(backend)[:4] == [(1, 0), (2, 0), (3, 0), (3, 1)]
 
 
+def test_the_survey_ends_in_time_to_finish_its_best_entry():
+    texts = [LINEAR, GOOD, *(f"GLM(alpha={alpha})" for alpha in range(100, 140))]
+    _, board = searched(backend := Simulated(), *texts, pruner=PortfolioPruner(), deadline=20)
+    assert order(backend)[:8] == [(1, 0), (2, 0), (3, 0), (4, 0), (5, 0), (6, 0), (2, 1), (2, 2)]
+    assert board[GOOD].weight > 0.5
+
+
+def test_a_trial_that_has_got_further_is_finished_before_the_next_is_begun():
+    folds = DATA.folds(5, np.random.default_rng(0))
+    searched(backend := Simulated(), LINEAR, "KNN(k=6)", GOOD, pruner=PortfolioPruner(), folds=folds)
+    assert len({trial for trial, _ in order(backend)[3:7]}) == 1
+
+
+@pytest.mark.parametrize("proposer", [Evolution, WinnerTuning])
+def test_the_budget_is_told_the_parent_of_each_child(proposer):
+    def admits(template, pruner, parent=None):
+        asked[template] = parent
+        return True
+
+    asked, space, rng = {}, Space(DATA.shape, chosen_nodes(None, DATA.shape)), np.random.default_rng(0)
+    search = proposer(space, rng, survey=False) if proposer is Evolution else proposer(space, rng)
+    members = [Trial(each, "portfolio") for each in templates(GOOD, LINEAR, USELESS, "GBM")]
+    for trial in members:
+        trial.close_stage(1, 1)
+        search.tell(trial)
+    child = search.ask(RunState(admits, dict.fromkeys(members, 0.25), trials_spent=0.95))
+    assert child.parent in members
+    assert asked[child.template] is child.parent
+
+
 def test_a_cheap_portfolio_entry_gets_every_fold_however_weak():
-    _, board = searched(Simulated(fate=lambda task: 0.001), GOOD, USELESS, pruner=Screening())
+    _, board = searched(Simulated(fate=lambda task: 0.001), GOOD, USELESS, pruner=PortfolioPruner())
     assert board[USELESS].rows == 300
 
 
@@ -153,7 +187,7 @@ def test_a_refit_that_runs_out_of_time_leaves_the_latest_folds_model(fate, rows)
     assert result.finish == "refit" and backend.now < 100
 
 
-@pytest.mark.parametrize("pruner", [Screening, NoPruning, Prescribed])
+@pytest.mark.parametrize("pruner", [PortfolioPruner, NoPruning, Prescribed])
 @pytest.mark.parametrize("finished", [1, 2, 3, 4])
 def test_after_a_kill_no_finished_fold_is_fitted_again(tmp_path, pruner, finished):
     texts = LINEAR, "KNN(k=30)", GOOD

@@ -50,11 +50,12 @@ def fitted(**options):
         ("evolution.evolve.Evolution.tell", 0, WITHOUT_PORTFOLIO),
         ("evolution.schemata.Schemata.best", 0, {}),
         ("evolution.tuning.tuner.Tuner.ask", 4, {"search": "tpe", **WITHOUT_PORTFOLIO}),
-        ("evolution.tuning.tuner._Intensifying.verdict", 0, {"search": "roar", **WITHOUT_PORTFOLIO}),
+        ("evolution.tuning.tuner._Intensifying.promotes", 0, {"search": "roar", **WITHOUT_PORTFOLIO}),
         ("evolution.tuning.hyperband.Hyperband.tell", 0, {"search": "hyperband", **WITHOUT_PORTFOLIO}),
-        ("evolution.tuning.hyperband._Bracket.verdict", 0, {"search": "hyperband", **WITHOUT_PORTFOLIO}),
-        ("evolution.pruners.Screening.verdict", 0, {}),
-        ("evolution.pruners.Racing.verdict", 0, WITHOUT_PORTFOLIO),
+        ("evolution.tuning.hyperband._Bracket.promotes", 0, {"search": "hyperband", **WITHOUT_PORTFOLIO}),
+        ("evolution.pruners.PortfolioPruner.can_decide", 0, {}),
+        ("evolution.pruners.PortfolioPruner.promotes", 0, {}),
+        ("evolution.pruners.SuccessiveHalving.promotes", 0, WITHOUT_PORTFOLIO),
         ("automl.ensemble.ensemble.blend_gain", 0, {}),
         ("evolution.features.search.FeatureSearch.__init__", 0, WITH_FEATURES),
         ("evolution.features.search.FeatureSearch.ask", 0, WITH_FEATURES),
@@ -100,11 +101,11 @@ def test_one_error_does_not_end_the_search(faults_are_survived, monkeypatch):
 
 
 def test_the_model_keeps_each_fault_once_and_without_its_message(faults_are_survived, monkeypatch, tmp_path):
-    break_from_call(monkeypatch, "evolution.pruners.Screening.verdict")
+    break_from_call(monkeypatch, "evolution.pruners.PortfolioPruner.promotes")
     with warnings.catch_warnings(action="ignore"):
         fitted().save(tmp_path / "model.automl")
     [fault] = faults_among(load(tmp_path / "model.automl")._fitted.fit_history.warnings)
-    assert "the pruner Screening (ZeroDivisionError at test_search_faults.py:" in fault
+    assert "the pruner PortfolioPruner (ZeroDivisionError at test_search_faults.py:" in fault
     assert "secret" not in fault
 
 
@@ -139,7 +140,7 @@ def test_an_error_in_the_users_metric_passes_through(faults_are_survived):
 
 
 def test_no_filter_hides_a_fault_from_the_tests(monkeypatch):
-    break_from_call(monkeypatch, "evolution.pruners.Screening.verdict")
+    break_from_call(monkeypatch, "evolution.pruners.PortfolioPruner.promotes")
     with warnings.catch_warnings(action="ignore"), pytest.raises(SearchFaultWarning):
         fitted()
 

@@ -3,21 +3,15 @@ import pytest
 from generated import dataset
 
 from evolution.gain import Gain, blend_gain
-from evolution.pruners import Racing, Screening
+from evolution.pruners import PortfolioPruner, SuccessiveHalving
 from evolution.schedule import Ladder, Schedule
-from evolution.trial import Costs, RaceState, Trial
+from evolution.trial import Prospect, Trial
 from game import parse
 from game.losses import BinaryLogLoss, SquaredError
 
 
-class Dear(Costs):
-    def lenience(self, trial):
-        return 0
-
-
-def promotes(pruner, gain, costs=Costs):
-    race = RaceState(gain=lambda trial: gain, costs=costs())
-    return pruner.verdict(Trial(parse("GLM"), "evolved"), race) == "promote"
+def promotes(pruner, gain, benefit_of_doubt=1):
+    return pruner.promotes(Trial(parse("GLM"), "evolved"), Prospect(gain, gain, False, benefit_of_doubt))
 
 
 def test_stages_grow_from_nested_samples_to_all_folds():
@@ -38,21 +32,21 @@ def test_a_worse_model_that_errs_the_other_way_gains_more_than_a_twin():
 
 
 def test_only_the_promising_go_on():
-    race, gains = Racing(), np.random.default_rng(0).normal(size=300)
+    race, gains = SuccessiveHalving(), np.random.default_rng(0).normal(size=300)
     promoted = np.array([promotes(race, Gain(gain, 0.1)) for gain in gains])
     assert 0.2 < promoted.mean() < 0.5 and gains[promoted].min() > 0
 
 
-def test_a_dear_portfolio_entry_gets_no_benefit_of_the_doubt():
+def test_an_expensive_portfolio_entry_gets_no_benefit_of_the_doubt():
     doubtful = Gain(-0.01, 0.02)
-    assert promotes(Screening(), doubtful)
-    assert not promotes(Screening(), doubtful, Dear)
+    assert promotes(PortfolioPruner(), doubtful)
+    assert not promotes(PortfolioPruner(), doubtful, benefit_of_doubt=0)
 
 
 @pytest.mark.parametrize(("rows", "goes_on"), [(100, True), (100_000, False)])
 def test_a_few_rows_that_are_all_right_do_not_condemn_a_portfolio_entry(rows, goes_on):
     gain = blend_gain(BinaryLogLoss(), np.ones(rows), np.ones(rows), np.full(rows, 0.998), np.full(rows, 0.996))
-    assert promotes(Screening(), gain) == goes_on
+    assert promotes(PortfolioPruner(), gain) == goes_on
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

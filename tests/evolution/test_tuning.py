@@ -11,7 +11,7 @@ from scipy import integrate, stats
 from benchmarks.functions import FUNCTIONS, branin, hartmann
 from benchmarks.studies.tuners import least_found
 from evolution.space import ANYTHING, Space, chosen_nodes
-from evolution.trial import RaceState, RunState, Trial
+from evolution.trial import Prospect, RunState, Trial
 from evolution.tuning.acquisition import ACQUISITIONS, expected_improvement
 from evolution.tuning.axes import Axis, Box, History
 from evolution.tuning.domain import Domain
@@ -25,7 +25,7 @@ from game.templates.notation import parse
 
 SHAPE = dataset("binary").shape
 BRANCHING = Box((Axis(2), Axis(0, (0, 0)), Axis(3, (0, 1)), Axis(0, (2, 2))))
-RUN = RunState(lambda template, pruner: True)
+RUN = RunState(lambda template, pruner, parent=None: True)
 PATTERNS = ["?", "GBM(leaves=?, extra_trees=?)", "Boosting{?x ?}", "?{3x KNN(k=?)}", "Inputs(mask=?){GLM}"]
 
 
@@ -33,8 +33,8 @@ def space_of(text):
     return Space(SHAPE, chosen_nodes(None, SHAPE), parse(text))
 
 
-def verdict(trial):
-    return trial.pruner.verdict(trial, RaceState())
+def promotes(trial):
+    return trial.pruner.promotes(trial, Prospect())
 
 
 def test_the_functions_have_their_published_least_values():
@@ -114,9 +114,9 @@ def test_a_challenger_goes_on_only_while_it_keeps_up():
     incumbent.record(stage_losses=(0.5, 0.3, 0.4))
     tuner.tell(incumbent)
     challenger.close_stage(0.45, 0.45)
-    assert verdict(challenger) == "promote"
+    assert promotes(challenger)
     challenger.close_stage(0.35, 0.35)
-    assert verdict(challenger) == "stop"
+    assert not promotes(challenger)
 
 
 def test_hyperband_runs_the_published_brackets_and_keeps_the_best():
@@ -133,8 +133,9 @@ def test_hyperband_runs_the_published_brackets_and_keeps_the_best():
             for trial in living:
                 trial.record(stage_losses=(losses[trial],) * (rung + 1))
                 if trial is not living[-1] and rung < 4:
-                    assert verdict(trial) == "wait"
-            living = [trial for trial in living if verdict(trial) == "promote"]
+                    assert not trial.pruner.can_decide(trial)
+            assert all(trial.pruner.can_decide(trial) for trial in living)
+            living = [trial for trial in living if promotes(trial)]
 
 
 def test_winners_are_tuned_in_the_last_part_and_keep_their_structure():
