@@ -16,7 +16,7 @@ from game.fitted.booster_text import numbers_in
 
 _ANY_PART = 0.005
 """Each part of a model costs this much, whatever its size."""
-_MOST_SWEPT_SPLITS, _MOST_SWEPT_WORDS = 190, 2
+_MOST_SWEPT_SPLITS, _MOST_SWEPT_WORDS = 384, 2
 """A tree is swept if it has no more splits, and if its sets of categories fit in this many 32-bit words."""
 
 
@@ -24,7 +24,7 @@ def _trees(trees: int, splits: int, has_large_sets: bool = False) -> float:
     """A small tree is swept, which tests every split. In any other, each row descends from the root."""
     splits_each = splits / trees
     if has_large_sets or splits_each > _MOST_SWEPT_SPLITS:
-        return trees * 0.0035 * math.log2(1 + splits_each)
+        return trees * 0.005 * math.log2(1 + splits_each)
     return trees * (0.0005 + 7e-5 * splits_each)
 
 
@@ -53,7 +53,7 @@ _COSTS: dict[str, Callable[[Any], float]] = {
     "neighbours": lambda model: 2e-5 * model.rows.size + 0.001 * len(model.rows),
     "forest": lambda forest: _trees(len(forest.roots), len(forest.links)),
     "encoder": lambda encoder: 0.0004 * encoder.width,
-    "lookup": lambda lookup: sum(0.002 + 0.001 * math.log2(1 + len(keys)) for keys in lookup.keys),
+    "lookup": lambda lookup: sum(0.03 if len(keys) > 1000 else 0.015 for keys in lookup.keys),
     "bayes": lambda model: 0.001 * model.means.size,
 }
 """The cost of a part beside `_ANY_PART`, by the name under which its class is stored."""
