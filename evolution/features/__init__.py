@@ -1,1 +1,2 @@
-"""The search for features: a grammar, breeding in rounds, and the trials that confirm what is found."""
+"""The feature search: genetic programming over expressions, in rounds, with a held-out test of what
+is found."""

@@ -1,4 +1,4 @@
-"""The real fit that new features have to pass: a booster with them against the same booster without."""
+"""The held-out test that new features must pass: a small booster with them against the same booster without."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,32 +13,41 @@ from game.evaluation.program import widened
 from game.expressions.expression import Expression
 
 PROXY_ROUNDS = 75
+"""The number of boosting rounds of the proxy model, the small booster with which features are judged."""
 MOST_FEATURES = 40
+"""The largest number of features that the search keeps confirmed at one time."""
 _LEAST_USE = 0.002
-"""A feature with less than this share of the booster's gain is dropped."""
+"""A feature is dropped if it accounts for less than this share of the booster's total split gain."""
 
 
 @dataclass(frozen=True, eq=False)
 class Tested:
-    """A set of features, with the losses on the confirming rows of a booster that had them."""
+    """A set of features, with the held-out losses of a booster that was trained with them."""
 
     features: tuple[Expression, ...]
     losses: np.ndarray
-    """There is one for each row, or for each group."""
+    """The weighted loss of each held-out row, or of each group if the rows are grouped."""
 
     def gain_over(self, other: "Tested") -> tuple[float, float]:
-        """Return the share of the other's loss that these take away, and that in standard errors."""
+        """Return the relative drop in loss from `other` to this feature set, and the drop in
+        standard errors."""
         drops = other.losses - self.losses
         error = np.linalg.norm(drops - drops.mean())
         return float(drops.sum() / (other.losses.sum() or 1)), float(drops.sum() / (error or 1))
 
 
 def with_features(evaluator: Evaluator, features: Sequence[Expression]) -> Dataset:
+    """Return the evaluator's dataset with the features appended as columns."""
     return widened(evaluator, features)[1] if features else evaluator.data
 
 
 def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitContext) -> Tested:
-    """Fit on the evaluator's rows, score on their eval set, and drop the features that go unused."""
+    """Fit a small booster with the features, and return its losses on the eval set and the features that it
+    used.
+
+    The features are ordered by their split gain, highest first. Features that the booster hardly used are
+    dropped.
+    """
     data = with_features(evaluator, features)
     assert data.eval_set
     rows = np.arange(len(data) + len(data.eval_set))
@@ -52,7 +61,11 @@ def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitCon
 
 
 def constant_test(data: Dataset, like: np.ndarray) -> Tested:
-    """Return the test of the best constant, for the classes that have predictions in `like`."""
+    """Return the held-out losses of the best constant prediction, as a baseline for a booster's losses.
+
+    `like` holds the booster's predictions. Classes for which it is all NaN are left out of the constant's loss
+    too.
+    """
     assert data.eval_set
     prior = np.where(np.isnan(like).all(axis=0), np.nan, data.prior)
     return Tested((), held_out_losses(data.eval_set, np.tile(prior, (len(data.eval_set), 1))))

@@ -1,29 +1,34 @@
-"""What populations of expressions are bred for."""
+"""The two goals that expressions are evolved for, explaining residuals or the whole target, and
+their settings."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Niche:
-    """A niche says how its members are priced and kept diverse."""
+    """The settings of one population of expressions: its size, its complexity penalty and its limits for
+    diversity.
+    """
 
     name: str
     generations: int
     size: int
     price: float
-    """Each part of an expression costs so many nats."""
+    """The penalty, in nats, that is subtracted from an expression's fitness for each unit of its size."""
     discount: float
-    """Each part also costs this share of the gain."""
+    """The share by which an expression's gain is reduced for each unit of its size."""
     most_alike: int
-    """At most so many members read the same set of columns."""
+    """The largest number of members that may read exactly the same set of columns."""
     most_share: float
-    """About this share of the members, at most, have one column in common."""
+    """The approximate largest share of the population that may read any one column."""
     ways: frozenset[str] | None = None
-    """These are the kinds of expression and the operators that it uses, if not all."""
+    """The names of the kinds of random expression and of the variation operators that may be used; None allows
+    all.
+    """
 
 
 RESIDUALS = Niche("errors", generations=6, size=80, price=0.5, discount=0.04, most_alike=2, most_share=0.3)
-"""These explain what a model gets wrong."""
+"""The settings for evolving features that explain the residuals of the current model."""
 _ARITHMETIC = frozenset(
     {
         "pair",
@@ -43,4 +48,4 @@ _ARITHMETIC = frozenset(
 FORMULAS = Niche(
     "formulas", generations=12, size=30, price=3, discount=0.012, most_alike=6, most_share=1, ways=_ARITHMETIC
 )
-"""These explain the whole target. Networks come near a smooth formula, but cannot name it."""
+"""The settings for symbolic regression: evolving one arithmetic formula that explains the whole target."""

@@ -1,4 +1,6 @@
-"""What features bring on one table, for the knowledge base: in all, and by kind of expression."""
+"""Measuring for the knowledge base how much evolved features help on one table, in all and by kind of
+expression.
+"""
 
 import math
 from collections import Counter
@@ -17,13 +19,15 @@ _KINDS = {
     **{name: name for name in ("count", "distinct", "distance", "gaps", "equal")},
     "mod": "digits",
 }
-"""The grammar's kind of draw that brings in each primitive. The others come with arithmetic."""
+"""For each primitive, the kind of random expression in the grammar that introduces it. Primitives that are not
+listed come from arithmetic.
+"""
 
 
 def bred(data: Dataset, rows: FeatureRows) -> tuple[tuple[Expression, ...], float]:
-    """Return the features that a few rounds confirm, and the share of a booster's loss that they take away.
+    """Run a short feature search, and return the confirmed features and the relative drop in a booster's loss.
 
-    `data` has the searched rows, and the confirming ones as its eval set.
+    `data` holds the rows to search on, and its eval set holds the rows on which features are confirmed.
     """
     breeder = Breeder(rows, data.shape, breeds=True, patience=1)
     while breeder.rounds < _ROUNDS and (own := breeder.ask(math.inf)):
@@ -32,7 +36,7 @@ def bred(data: Dataset, rows: FeatureRows) -> tuple[tuple[Expression, ...], floa
 
 
 def kind_of(expression: Expression) -> str:
-    """Return the kind of draw that an expression most likely descends from."""
+    """Return the name of the grammar's kind of random expression that `expression` most likely evolved from."""
     if kind := next((_KINDS[part.name] for part in expression.walk() if part.name in _KINDS), None):
         return kind
     if (count := len(expression.columns)) <= 2:
@@ -41,5 +45,5 @@ def kind_of(expression: Expression) -> str:
 
 
 def by_kind(features: Sequence[Expression], gain: float) -> dict[str, float]:
-    """Return the gain, shared among the kinds of the features that brought it."""
+    """Split `gain` equally among the features, and return the sum for each kind of expression."""
     return {kind: gain * count / len(features) for kind, count in Counter(map(kind_of, features)).items()}

@@ -1,4 +1,4 @@
-"""Which of the confirmed features are worth a column of their own.
+"""Removing redundant features from the confirmed set, by forward selection and backward elimination.
 
 Rounds confirm features in sets, so a useless one can pass beside a good one. That costs a search little, since
 its learners ignore it. Another library's model may not, so there each feature has to lower the loss by itself.
@@ -22,25 +22,35 @@ from game.template import Template
 from game.templates.concrete import concrete
 
 _ENOUGH_HELD_OUT = 3000
-"""With fewer confirming rows than these, a gain is also measured by cross-validation on the searched rows."""
+"""With fewer held-out rows than this, gains are also measured by cross-validation on the rows of the search."""
 _FOLDS = 3
-_LIKELY, _SURE = 1.0, 1.5
-"""A gain of so many standard errors lets a feature enter, and lets it stay."""
+_LIKELY = 1.0
+"""The gain, in standard errors, that a feature needs to be added in forward selection."""
+_SURE = 1.5
+"""The gain, in standard errors, that a feature needs to survive backward elimination."""
 _SURE_ON_SEARCHED_ROWS = 2.5
-"""It takes more to stay if the rows that bred the features count too."""
+"""The gain, in standard errors, needed to survive elimination when rows that the search saw are scored too."""
 _LEAST_SHARE = 0.002
-"""A feature has to take away this share of a constant's loss. With little noise, far less is significant."""
+"""The least drop in loss that a feature must bring, as a share of the loss of a constant prediction.
+
+Without this floor, negligible gains would be significant on tables with little noise.
+"""
 _CURVES = Template("GAM", (("alpha", 0.01), ("bins", 16), ("scaling", "plain")))
 
 
 class RedundancyTest:
-    """This compares sets of features by the held-out loss of a quick model that has them and all columns."""
+    """Compares sets of features by the held-out loss of a quick model that gets them beside all original
+    columns.
+    """
 
     def __init__(self, data: Dataset, context: FitContext) -> None:
-        """`data` has the searched rows, and the confirming ones as its eval set."""
+        """Prepare the splits. `data` holds the rows that the search saw, and its eval set the rows that confirm
+        features.
+        """
         assert data.eval_set
         self._context = context
-        parts, self._sure = [data], _SURE
+        parts = [data]
+        self._sure = _SURE
         if len(data.eval_set) < _ENOUGH_HELD_OUT:
             folds = data.folds(_FOLDS, context.rng)
             parts += [replace(data.take(train), eval_set=data.take(scored)) for train, scored in folds]
@@ -51,10 +61,11 @@ class RedundancyTest:
         self._confirming = slice(len(constant_losses[0]))
 
     def needed(self, features: Sequence[Expression]) -> tuple[Expression, ...]:
-        """Return the features that add to the earlier ones. If time runs out, untested ones are left out.
+        """Return the features that are not redundant. If time runs out, untested ones are left out.
 
-        Forward selection, in the given order, takes each that is likely to help. Backward elimination then
-        drops features for as long as that full set is not surely better. So small gains stay if they add up.
+        Forward selection, in the given order, takes each feature that is likely to help. Backward elimination
+        then drops features for as long as the full selected set is not clearly better than what remains. So
+        small gains stay if they add up.
         """
         features = list(dict.fromkeys(map(self._straightened, features)))
         if len(features) < 2:
@@ -101,7 +112,10 @@ class RedundancyTest:
         return bool(drop >= self._least_drop and wider.gain_over(narrower)[1] >= standard_errors)
 
     def _is_confirmed(self, wider: Tested, narrower: Tested) -> bool:
-        """A feature was bred on the searched rows, so it can look good on those by selection bias alone."""
+        """Return whether the wider set has the lower loss on the held-out rows alone.
+
+        On the rows that the search saw, a feature can look good by selection bias.
+        """
         return bool(wider.losses[self._confirming].sum() < narrower.losses[self._confirming].sum())
 
     def _held_out_losses(self, evaluator: Evaluator, features: Sequence[Expression]) -> np.ndarray:
@@ -132,6 +146,8 @@ def _correlation(values: np.ndarray, target: np.ndarray) -> float:
 
 
 def _losses(data: Dataset, predictions: np.ndarray) -> np.ndarray:
-    """Score a numeric target by absolute error, or a ratio's few extreme rows would decide alone."""
+    """Return the losses on the eval set. A numeric target is scored by absolute error, so that a ratio's few
+    extreme rows do not decide alone.
+    """
     assert data.eval_set
     return held_out_losses(data.eval_set.with_loss(AbsoluteError()), predictions)

@@ -1,4 +1,8 @@
-"""One round, as a worker runs it: breed on some rows, choose on others, and confirm on a third part."""
+"""One round of the feature search, as a worker runs it.
+
+A round uses three disjoint sets of rows. Expressions are evolved on the breeding rows, the best are selected on
+the choosing rows, and a booster tests the selected ones on the confirming rows.
+"""
 
 import math
 import random
@@ -25,66 +29,99 @@ from game.expressions.algebra import bare
 from game.expressions.expression import Expression
 
 _MANY_ROWS = 8000
-_SIMPLIFIED, _MOST_CHOSEN = 15, 10
-_CHOSEN_CERTAINTY, _CONFIRMED_CERTAINTY, _CLEAR_CERTAINTY = 1.5, 0.5, 2.5
-"""In standard errors: an effect on the choosing rows, and a gain over the last set and over a constant."""
+"""Above this number of rows, the proxy model is cross-validated in two folds and not three."""
+_SIMPLIFIED = 15
+"""The number of best members whose simplified variants are also candidates for selection."""
+_MOST_CHOSEN = 10
+"""The largest number of new features that one round selects for the held-out test."""
+_CHOSEN_CERTAINTY = 1.5
+"""The effect, in standard errors, that a feature needs on the choosing rows to be selected."""
+_CONFIRMED_CERTAINTY = 0.5
+"""The gain over the last confirmed set, in standard errors, that a new set of features needs."""
+_CLEAR_CERTAINTY = 2.5
+"""The gain, in standard errors, that a feature set needs over a constant, and a formula over the model."""
 _STALE = 0.05
-"""The proxy model is fitted again when features have taken this share of its loss."""
+"""The proxy model is refitted once the features confirmed since its last fit have cut the loss by
+this share."""
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """What one round hands to the next. Only the expressions outlast a run that is killed."""
+    """The state of the feature search that one round hands to the next. The journal stores only its
+    expressions.
+    """
 
     confirmed: tuple[Expression, ...] = ()
+    """The features that have passed the held-out test."""
     undecided: tuple[Expression, ...] = ()
-    """These lowered the loss, but not beyond chance, so they are tested again beside the next ones."""
+    """Features that lowered the held-out loss, but not significantly. They are tested again with the next
+    candidates.
+    """
     refused: tuple[Expression, ...] = ()
+    """Features that failed the held-out test, and are not selected again."""
     members: tuple[Expression, ...] = ()
+    """The population that is being evolved to explain residuals."""
     formulas: tuple[Expression, ...] = ()
-    """The best formula comes first, and then the members that are still being bred."""
+    """The best formula for the whole target, followed by the population of formulas that is still being
+    evolved.
+    """
     terminals: tuple[Terminal, ...] = ()
     records: dict[str, Record] = field(default_factory=dict)
     proxy_predictions: np.ndarray | None = None
-    """These are a quick booster's out-of-fold predictions."""
+    """The out-of-fold predictions of the proxy model, a small booster whose residuals new features should
+    explain.
+    """
     merits: np.ndarray | None = None
+    """The importance of each column of the table, summed over the fits of the proxy model."""
     test: Tested | None = None
+    """The held-out losses of a booster with the features that are confirmed now."""
     test_at_proxy_fit: Tested | None = None
-    """These two are the tests of the confirmed features, and of those that the proxy model had."""
+    """The held-out losses of a booster with the features that the proxy model had when it was last fitted."""
 
 
 @dataclass(frozen=True)
 class RoundResult:
+    """What one round of the feature search returns: the updated findings, and figures on its work and gain."""
+
     findings: Findings
     screened: int
     gain: float = 0.0
-    """The share of the booster's loss that newly confirmed features took away."""
+    """The relative drop in the booster's held-out loss that the newly confirmed features brought."""
     tests: int = 0
-    """So many sets were tested on the confirming rows."""
+    """The number of feature sets that were tested on the held-out rows."""
     unexplained: tuple[float, float] = (1.0, 1.0)
-    """The shares of the variance of the target's ranks that the best formula and the proxy model leave."""
+    """The share of the variance of the target's ranks left unexplained by the best formula, and by the proxy
+    model.
+    """
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
+    """The inputs of one round of the feature search, which evolves, selects and then tests new features."""
+
     findings: Findings
     breeding: int
-    """So many of the first rows breed."""
+    """The number of leading rows on which expressions are evolved. The remaining rows select among them."""
     breeds: bool
-    """If not, every candidate is drawn at random."""
+    """True to evolve candidates from parents, and False to draw every candidate at random."""
     niche: Niche = RESIDUALS
     predictions: np.ndarray | None = None
-    """These are the ensemble's out-of-fold predictions, if it has any for these rows."""
+    """The ensemble's out-of-fold predictions for the rows, or None to use the proxy model's."""
     seconds: float = math.inf
-    """Breeding stops after so long."""
+    """The time, in seconds, after which no further generation is started."""
     payoffs: Mapping[str, float] = field(default_factory=dict)
-    """Each kind of expression has brought this much on alike tables."""
+    """The relative drop in loss that each kind of expression has brought on similar tables."""
     trust: float = 0.85
-    """The predictions are shrunk to this share. Out of fold, each row's luck is in the predictions for the
-    others, so that errors within a level would cancel."""
+    """The factor by which predictions are shrunk towards the best constant before residuals are taken.
+
+    Out of fold, each row's noise is part of the predictions for the other rows. Without shrinking, the
+    residuals within a category would therefore cancel.
+    """
 
     def run(self, data: Dataset, context: FitContext) -> RoundResult:
-        """`data` has the breeding and choosing rows, and the confirming ones as its eval set."""
+        """Run the round. `data` holds the rows that evolve and select features, and its eval set the rows that
+        test them.
+        """
         with np.errstate(all="ignore"):
             evaluator = Evaluator(data, context)
             findings = self._prepared(evaluator, context)
@@ -103,14 +140,16 @@ class Round:
             return _confirmed(result, chosen, outdone, evaluator, replace(context, seed=0))
 
     def _prepared(self, evaluator: Evaluator, context: FitContext) -> Findings:
-        findings, data = self.findings, evaluator.data
+        """Return the findings with the table's terminals and up-to-date predictions of the proxy model filled
+        in.
+        """
+        findings = self.findings
+        data = evaluator.data
         then, now = findings.test_at_proxy_fit, findings.test
         is_stale = self.predictions is None and now and then and now.gain_over(then)[0] > _STALE
         if findings.proxy_predictions is None or is_stale:
-            rows, folds = (
-                with_features(evaluator, findings.confirmed),
-                data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng),
-            )
+            rows = with_features(evaluator, findings.confirmed)
+            folds = data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
             proxy_predictions, uses = piloted(rows, folds, PROXY_ROUNDS, context)
             merits = uses[: len(data.columns)] / (uses.sum() or 1) + (
                 0 if findings.merits is None else findings.merits
@@ -147,14 +186,18 @@ class Round:
     def _features(
         self, findings: Findings, evaluator: Evaluator, screen: Screen, context: FitContext
     ) -> tuple[RoundResult, list[Expression]]:
-        screen.discount(known := [*findings.confirmed, *findings.undecided, *findings.refused])
+        """Evolve features that explain the residuals, and return the result so far and the features selected
+        for testing.
+        """
+        known = [*findings.confirmed, *findings.undecided, *findings.refused]
+        screen.discount(known)
         population = self._population(findings, evaluator, screen.gains, context)
         population.admit(
             [*findings.members, *(part for each in findings.formulas[:1] for part in _parts(each))]
         )
         self._advance(population, [*findings.confirmed], context)
         members = population.members
-        # What only suited the breeding rows shows on the others, where a simpler form can then win.
+        # A member may overfit the breeding rows, so its simpler variants compete on the choosing rows too.
         plainer = (bare(own) for each in members[:_SIMPLIFIED] for own in simpler(each))
         offered = [
             each
@@ -172,9 +215,17 @@ class Round:
         predictions: np.ndarray,
         context: FitContext,
     ) -> tuple[RoundResult, list[Expression]]:
+        """Evolve a formula for the whole target, and return the result so far and a list of the formulas to
+        test.
+
+        The list holds the best formula if it is new, nearly as accurate as the proxy model, and clearly
+        improves the current predictions. Otherwise it is empty.
+        """
         assert findings.proxy_predictions is not None
-        data, rows = evaluator.data, np.arange(min(self.breeding, MOST_ROWS))
-        ranks = RankScreen(sample := Evaluator(data.take(rows), context))
+        data = evaluator.data
+        rows = np.arange(min(self.breeding, MOST_ROWS))
+        sample = Evaluator(data.take(rows), context)
+        ranks = RankScreen(sample)
         population = self._population(findings, sample, ranks.gains, context)
         population.admit(findings.formulas[1:])
         start = population.members[:1]
@@ -194,7 +245,8 @@ class Round:
         )
         steps = curve_through(evaluator.values(best), data.target, self.breeding) - predictions[:, -1]
         is_new = best not in (*findings.formulas[:1], *findings.confirmed)
-        is_near = unexplained[0] < 1.5 * unexplained[1]
+        left_by_formula, left_by_proxy = unexplained
+        is_near = left_by_formula < 1.5 * left_by_proxy
         if is_new and is_near and screen.certainty(np.nan_to_num(steps)) > _CLEAR_CERTAINTY:
             return result, [best]
         return result, []
@@ -211,15 +263,18 @@ def _confirmed(
     evaluator: Evaluator,
     context: FitContext,
 ) -> RoundResult:
-    """Test the chosen features beside the confirmed ones; and if that fails, those that are no mean targets."""
+    """Test the chosen features together with the confirmed ones on held-out rows, and return the updated
+    result.
+
+    If the set fails, it is tested once more without its new target encodings. `outdone` lists confirmed
+    features that the chosen ones would replace.
+    """
     findings = result.findings
     before = findings.test or tested(evaluator, findings.confirmed, context)
     findings = replace(findings, test=before, test_at_proxy_fit=findings.test_at_proxy_fit or before)
     assert findings.proxy_predictions is not None
-    constant, kept = (
-        constant_test(evaluator.data, findings.proxy_predictions),
-        {*findings.confirmed} - {*outdone},
-    )
+    constant = constant_test(evaluator.data, findings.proxy_predictions)
+    kept = {*findings.confirmed} - {*outdone}
     new = [*findings.undecided, *chosen]
     plain = [each for each in new if each.name != "target"]
     offers = [new, plain] if 0 < len(plain) < len(new) else [new]

@@ -1,4 +1,4 @@
-"""Which round comes next, and when rounds have stopped paying."""
+"""Deciding which kind of round the feature search runs next, and when it stops."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,7 +13,11 @@ from game.expressions.notation import parse_expressions
 from game.shape import Shape
 
 _LOW_TRUST = 0.4
-"""After a round that found nothing, the next looks at what the model has learned only with difficulty."""
+"""The factor by which predictions are shrunk in the round after one that found nothing.
+
+Stronger shrinking leaves more signal in the residuals, so that the search also sees what the model has learned
+only with difficulty.
+"""
 _STORED = {
     "confirmed": "confirmed",
     "doubted": "undecided",
@@ -26,7 +30,11 @@ _COUNTED = ("rounds", "screened", "tests")
 
 
 class Breeder:
-    """Rounds for errors go on until `patience` in a row confirm nothing. Those for a formula come between."""
+    """Plans the rounds of the feature search, and keeps what they find.
+
+    Rounds that explain residuals go on until `patience` of them in a row confirm nothing. They alternate with
+    rounds that look for one formula for the whole target.
+    """
 
     def __init__(self, rows: FeatureRows, shape: Shape, breeds: bool, patience: int) -> None:
         self.rows = rows
@@ -34,7 +42,7 @@ class Breeder:
         self.findings = Findings()
         self.rounds = self.screened = self.tests = 0
         self.left = 1.0
-        """The confirmed features leave this share of a booster's loss."""
+        """A booster's held-out loss with the confirmed features, as a share of its loss without them."""
         self.last_gain = 0.0
         self._most_patience = self._patience = patience
         # A formula gives one number, so it can only stand for a single raw score.
@@ -45,7 +53,9 @@ class Breeder:
         self.payoffs: Mapping[str, float] = {}
 
     def expect(self, payoffs: Mapping[str, float]) -> None:
-        """Start from the share of the loss that features of each kind have taken away on alike tables."""
+        """Set the relative drop in loss that each kind of expression brought on similar tables, to guide the
+        draws.
+        """
         self.payoffs = payoffs
 
     @property
@@ -53,7 +63,8 @@ class Breeder:
         return max(self._patience, self._formula_patience) <= 0
 
     def ask(self, seconds: float, predictions: np.ndarray | None = None) -> Round | None:
-        """Return a round that breeds for so long, or None if rounds have stopped paying."""
+        """Return the next round, which evolves for about `seconds` at most, or None if the search
+        has finished."""
         if self.is_done:
             return None
         is_formulas_turn = self._patience <= 0 or (self.rounds > 0 and self._niche != FORMULAS)
@@ -64,33 +75,47 @@ class Breeder:
         return replace(own, trust=_LOW_TRUST) if self._uses_low_trust else own
 
     def try_again(self) -> None:
-        """Allow one more round, since the errors are now another model's."""
+        """Allow at least one more round, because the residuals now come from a different model."""
         self._patience, self._uses_low_trust = max(self._patience, 1), False
 
     def tell(self, result: RoundResult | None) -> None:
-        """Take a round's result, or None if it failed."""
+        """Record the result of a round. None means that the round failed, which ends the search."""
         self.rounds += 1
         if result is None:
             self._patience = self._formula_patience = 0
             return
-        self.findings, self.left = result.findings, self.left * (1 - result.gain)
-        self.screened, self.tests = self.screened + result.screened, self.tests + result.tests
-        self.last_gain = max(result.gain, self.last_gain * (self._niche != RESIDUALS))
+        self.findings = result.findings
+        self.left *= 1 - result.gain
+        self.screened += result.screened
+        self.tests += result.tests
+        self.last_gain = max(result.gain, 0.0 if self._niche == RESIDUALS else self.last_gain)
         if self._niche == FORMULAS:
             self._tell_formula(*result.unexplained)
         else:
             self._uses_low_trust = not (result.gain or self._uses_low_trust)
             self._patience = self._most_patience if result.gain else self._patience - 1
 
-    def _tell_formula(self, ours: float, pilots: float) -> None:
-        """If a formula explains much, it is pursued the longer, the nearer it comes to the booster."""
+    def _tell_formula(self, by_formula: float, by_proxy: float) -> None:
+        """Decide how many more rounds look for a formula, from the shares of variance that it and the proxy
+        model leave.
+
+        A formula that is still improving and explains most of the variance gets more rounds, the nearer it
+        comes to the proxy model.
+        """
         self._formula_patience -= 1
-        if ours < 0.97 * self._unexplained and ours < 0.25:
-            self._formula_patience = 8 if ours < pilots else 3 if ours < 2.5 * pilots else 0
-        self._unexplained = min(ours, self._unexplained)
+        if by_formula < 0.97 * self._unexplained and by_formula < 0.25:
+            if by_formula < by_proxy:
+                self._formula_patience = 8
+            elif by_formula < 2.5 * by_proxy:
+                self._formula_patience = 3
+            else:
+                self._formula_patience = 0
+        self._unexplained = min(by_formula, self._unexplained)
 
     def state(self) -> dict[str, Any]:
-        """Return what a journal keeps."""
+        """Return the expressions and counters as JSON values, which the run's journal stores so that the search
+        can resume.
+        """
         texts = {key: list(map(str, getattr(self.findings, name))) for key, name in _STORED.items()}
         return texts | {name: getattr(self, name) for name in (*_COUNTED, "left")}
 
@@ -98,5 +123,6 @@ class Breeder:
         own: Any = {
             name: tuple(parse_expressions(text)[0] for text in state[key]) for key, name in _STORED.items()
         }
-        self.findings, self.left = Findings(**own), state["left"]
+        self.left = state["left"]
+        self.findings = Findings(**own)
         self.rounds, self.screened, self.tests = (state[name] for name in _COUNTED)

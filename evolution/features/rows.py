@@ -1,4 +1,5 @@
-"""Which rows breed features, which choose among them, and which confirm them."""
+"""Splitting a table's rows for the feature search: some evolve features, some select them, and some
+test them."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -9,23 +10,34 @@ from evolution.schedule import Schedule
 from game.dataset import Dataset, without_values
 
 _FEWEST_ROWS = 120
-_MOST_ROWS, _MOST_CELLS = 20_000, 2_000_000
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2_000_000
 _ROWS_A_SECOND = 500
+"""The number of rows that the feature search may use for each core second of the run's budget."""
 _CHOOSING_SHARE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureRows:
+    """The indices of the rows that the feature search uses for each purpose."""
+
     searched: np.ndarray
-    """The breeding rows come first, and then the choosing rows, each in a drawn order."""
+    """The rows that the search sees: first those that evolve features, then those that select them, each part
+    shuffled.
+    """
     breeding: int
+    """The number of leading rows of `searched` on which features are evolved."""
     confirming: np.ndarray
+    """The held-out rows on which a booster tests the selected features."""
     untouched: np.ndarray
-    """No search sees these rows. The confirming ones are among them."""
+    """The rows on which no feature is evolved or selected. The confirming rows are a subset of them."""
 
     @staticmethod
     def of(data: Dataset, schedule: Schedule, seed: int, core_seconds: float) -> "FeatureRows | None":
-        """Leave the rows on which trials are raced to confirm. Return None if too few others remain."""
+        """Split the rows so that those on which trials are compared are held out of the feature search.
+
+        Return None if too few rows remain to search on.
+        """
         rng = np.random.default_rng(seed)
         raced = schedule.stages[max(schedule.samples, len(schedule.stages) - 2)]
         rows = reduce(np.intersect1d, [schedule.splits[split][0] for split in raced])
@@ -36,7 +48,10 @@ class FeatureRows:
         )
         bare = without_values(data)
         rows = rows[bare.take(rows).subsample(most, rng)]
-        if len(rows) < _FEWEST_ROWS or not (split := bare.take(rows).holdout(_CHOOSING_SHARE, rng)):
+        if len(rows) < _FEWEST_ROWS:
+            return None
+        split = bare.take(rows).holdout(_CHOOSING_SHARE, rng)
+        if not split:
             return None
         breeding, choosing = (rng.permutation(rows[part]) for part in split)
         untouched = np.unique(schedule.scored_rows(raced))

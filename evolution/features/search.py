@@ -1,4 +1,5 @@
-"""The feature search: it asks for rounds, and for trials behind what they have confirmed."""
+"""The feature search as a proposer: it asks for rounds, and for trials of learners with the
+confirmed features."""
 
 from dataclasses import replace
 
@@ -14,20 +15,38 @@ from game.expressions.expression import Expression
 from game.template import Template
 
 _PATIENCE = 2
-_EARLY, _LAST_ROUND = 0.22, 0.7
-"""These are shares of the run."""
+_EARLY = 0.22
+"""The share of the run's budget after which rounds use the ensemble's residuals, not the proxy model's."""
+_LAST_ROUND = 0.7
+"""The share of the run's budget after which no round of the feature search starts."""
 _WORTH_WAITING = 0.03
-"""Early in a run, while rounds gain this much, no trial is spent on features that will soon be outdone."""
-_WORTH_OFFERING, _PRICE = 0.01, 0.15
+"""Early in a run, trials with new features are put off while a round still lowers the loss by more than this
+share.
+"""
+_WORTH_OFFERING = 0.01
+"""The least relative drop in loss for which a newer set of features gets trials of its own."""
+_PRICE = 0.15
+"""The further drop in loss that newer features need, per share of the run that their last trial cost."""
 _CARRYING = 0.6
-"""When featured members hold this weight, the rest of the portfolio is put behind the features too."""
+"""Once members with evolved features hold more than this weight in the ensemble, other templates get the
+features too.
+"""
 _STRIKING = 0.5
-"""Features that leave less than this share of a booster's loss are expected to."""
+"""Before any trial with features has ended, other templates get the features if these cut a booster's loss to
+less than this share.
+"""
 _LEAST_COVERED = 0.7
+"""The least share of the searched rows that need an out-of-fold prediction for the ensemble's residuals to be
+used.
+"""
 
 
 class FeatureSearch:
-    """Unless it `breeds`, it draws every candidate at random. Its trials go to `pruner`."""
+    """Proposes rounds that look for features, and trials that train learners on the confirmed features.
+
+    If `breeds` is false, candidate features are drawn at random and not evolved. `pruner` decides how far the
+    trials run.
+    """
 
     def __init__(self, rows: FeatureRows, space: Space, breeds: bool, pruner: Pruner) -> None:
         self.rows = rows
@@ -41,6 +60,9 @@ class FeatureSearch:
         self._latest: Trial | None = None
 
     def ask_round(self, run: RunState, seconds: float) -> Round | None:
+        """Return the next round of the search, or None if it is too late in the run or rounds have stopped
+        paying.
+        """
         if run.spent > _LAST_ROUND or (self._has_seen_ensemble and self.breeder.is_done):
             return None
         # The first members are weaker than the proxy model.
@@ -53,6 +75,9 @@ class FeatureSearch:
         return self.breeder.ask(seconds, predictions)
 
     def ask(self, run: RunState) -> Trial | None:
+        """Return a trial of a learner with the confirmed features, or None if no such trial is worth running
+        now.
+        """
         breeder = self.breeder
         # New trials have to be worth what the last ones cost.
         least = _WORTH_OFFERING + _PRICE * run.share_of(self._latest) if self._offered else 0
@@ -66,7 +91,8 @@ class FeatureSearch:
         for learner, parent in downstream_learners(
             [*self._told, *run.live], members, self._offered, self._space
         ):
-            if run.admits(template := downstream_of(self._offered, learner), self._pruner, parent):
+            template = downstream_of(self._offered, learner)
+            if run.admits(template, self._pruner, parent):
                 self._latest = Trial(template, "evolved" if breeder.breeds else "random", self._pruner, parent)
                 self._latest.start_where_the_parent_ended()
                 return self._latest
@@ -80,14 +106,21 @@ class FeatureSearch:
         return any(trial.template.features for trial in self._told)
 
     def with_useful_features(self, template: Template, run: RunState) -> Template:
-        """Return the template behind the features, if those carry the ensemble or look as if they will."""
+        """Return the template with the confirmed features added if they have proved useful, and otherwise
+        unchanged.
+
+        Features count as useful if members that use them hold most of the ensemble's weight. Before any such
+        trial has ended, they count as useful if they halve a booster's loss.
+        """
         held = sum(weight for trial, weight in run.weights.items() if trial.template.features)
         carry = held > _CARRYING if self._is_tried else self.breeder.left < _STRIKING
         return downstream_of(self._offered or self.breeder.findings.confirmed, template) if carry else template
 
 
 class FeatureAddingProposer:
-    """This offers another proposer's templates behind the features, once those carry the ensemble."""
+    """Wraps another proposer, and adds the confirmed features to its templates once the features have proved
+    useful.
+    """
 
     def __init__(self, proposer: Proposer, features: FeatureSearch) -> None:
         self._proposer = proposer

@@ -1,4 +1,4 @@
-"""How a child expression differs from its parent."""
+"""The mutation and crossover operators for feature expressions."""
 
 from collections.abc import Callable
 
@@ -10,17 +10,26 @@ from game.expressions.primitives import Type, types_of
 
 Path = tuple[int, ...]
 Site = tuple[Path, Expression, Type]
-"""A site is a subexpression, with the way to it and the type that its place asks for."""
+"""A subexpression in its place: the operand indices that lead to it, the subexpression, and the type required
+there.
+"""
 _WHOLE = {"bins", "equal", "gaps", "distinct", "month", "day", "weekday", "hour", "words"}
-"""These are varied only as a whole, since their operands have to be columns of one kind."""
+"""The primitives whose operands are never varied separately, since they have to be columns of a particular
+kind.
+"""
 _OPERATIONS = ("add", "subtract", "multiply", "divide")
 
 
 def is_whole(expression: Expression) -> bool:
+    """Return whether variation treats the expression as a leaf, which can be replaced but not
+    changed inside."""
     return not expression.operands or expression.name in _WHOLE
 
 
 def sites_of(expression: Expression, path: Path = (), wanted: Type = "number") -> list[Site]:
+    """Return every subexpression that variation may replace, with its path and required type, starting with the
+    root.
+    """
     sites = [(path, expression, wanted)]
     if not is_whole(expression):
         for slot, (operand, own) in enumerate(zip(expression.operands, types_of(expression), strict=True)):
@@ -29,6 +38,7 @@ def sites_of(expression: Expression, path: Path = (), wanted: Type = "number") -
 
 
 def replaced(expression: Expression, path: Path, part: Expression) -> Expression:
+    """Return the expression with the subexpression at `path` replaced by `part`."""
     if not path:
         return part
     operands = list(expression.operands)
@@ -37,21 +47,28 @@ def replaced(expression: Expression, path: Path, part: Expression) -> Expression
 
 
 class Variation:
-    """An operator gets a parent and a mate. It returns the parent if that has no site for it."""
+    """The mutation and crossover operators for expressions, each with its relative odds, by name.
+
+    An operator takes a parent and a mate, and returns a child. It returns the parent unchanged if it applies
+    nowhere in it.
+    """
 
     def __init__(self, grammar: Grammar) -> None:
         self._grammar, self._rng = grammar, grammar.rng
         self._sites: dict[str, list[Site]] = {}
         numbers, keys = bool(grammar.numbers), bool(grammar.keys)
         self.operators: dict[str, tuple[float, Callable[[Expression, Expression], Expression]]] = {
-            "extend": (3 * numbers, lambda own, mate: self._at_a_number(own, self._extended)),
-            "column": (2 * numbers, lambda own, mate: self._other_column(own)),
-            "operation": (0.5 * numbers, lambda own, mate: self._other_operation(own)),
-            "constant": (1 * numbers, lambda own, mate: self._other_constant(own)),
-            "regraft": (1.5 * numbers, lambda own, mate: self._regrafted(own)),
-            "bend": (0.4 * numbers, lambda own, mate: self._at_a_number(own, self._bent)),
-            "within": (0.4 * (numbers and keys), lambda own, mate: self._at_a_number(own, grammar.within)),
-            "keys": (1 + keys, self._other_keys),
+            "extend": (3 if numbers else 0, lambda own, mate: self._at_a_number(own, self._extended)),
+            "column": (2 if numbers else 0, lambda own, mate: self._other_column(own)),
+            "operation": (0.5 if numbers else 0, lambda own, mate: self._other_operation(own)),
+            "constant": (1 if numbers else 0, lambda own, mate: self._other_constant(own)),
+            "regraft": (1.5 if numbers else 0, lambda own, mate: self._regrafted(own)),
+            "bend": (0.4 if numbers else 0, lambda own, mate: self._at_a_number(own, self._bent)),
+            "within": (
+                0.4 if numbers and keys else 0,
+                lambda own, mate: self._at_a_number(own, grammar.within),
+            ),
+            "keys": (2 if keys else 1, self._other_keys),
             "join": (
                 0.7,
                 lambda own, mate: grammar.joined(own, mate) if own.name != "target" != mate.name else own,
@@ -64,9 +81,13 @@ class Variation:
     def _changed(
         self, own: Expression, suits: Callable[[Site], bool], change: Callable[[Expression], Expression]
     ) -> Expression:
+        """Apply `change` to a random subexpression that `suits` accepts. Return `own` unchanged if there is
+        none.
+        """
         if own.text not in self._sites:
             self._sites[own.text] = sites_of(own)
-        if not (sites := list(filter(suits, self._sites[own.text]))):
+        sites = list(filter(suits, self._sites[own.text]))
+        if not sites:
             return own
         path, part, _ = self._rng.choice(sites)
         return replaced(own, path, change(part))
@@ -83,11 +104,15 @@ class Variation:
         return self._grammar.joined(part, other)
 
     def _regrafted(self, own: Expression) -> Expression:
-        """Cut an operand off and join it elsewhere, since the right columns often come in the wrong shape."""
+        """Cut off an operand and attach it elsewhere, since the right columns are often combined in the wrong
+        way.
+        """
         cut: list[Expression] = []
 
         def pruned(part: Expression) -> Expression:
-            kept, other = part.operands[:: self._rng.choice((1, -1))]
+            kept, other = part.operands
+            if self._rng.choice((False, True)):
+                kept, other = other, kept
             cut.append(other)
             return kept
 
@@ -118,20 +143,26 @@ class Variation:
 
     def _other_constant(self, own: Expression) -> Expression:
         factor = self._rng.lognormvariate(0, self._rng.choice((0.1, 0.3, 0.9)))
-        if not (terms := weighed_sites(own)):
+        terms = weighed_sites(own)
+        if not terms:
             return own
         return with_factor(own, self._rng.choice(terms), factor)
 
     def _other_keys(self, own: Expression, mate: Expression) -> Expression:
+        """Drop, add or swap a grouping key of a grouped operation. A new key is sometimes taken
+        from the mate."""
+
         def change(part: Expression) -> Expression:
-            keys, draw = list(part.operands[-1].keys), self._rng.random()
+            keys = list(part.operands[-1].keys)
+            draw = self._rng.random()
             if draw < 0.45 or len(keys) == MOST_KEYS:
                 keys.pop(self._rng.randrange(len(keys)))
             if draw > 0.15 or not keys:
                 offered = [key for each in mate.walk() if _is_keyed(each) for key in each.operands[-1].keys]
                 keys.append(self._rng.choice(offered) if offered and draw > 0.8 else self._grammar.key())
             name = self._rng.choice(("count", "target")) if part is own and draw > 0.9 else part.name
-            return applied(name, *part.operands[:-1] * (name in GROUPED), applied(CROSS, *keys))
+            aggregated = part.operands[:-1] if name in GROUPED else ()
+            return applied(name, *aggregated, applied(CROSS, *keys))
 
         return self._changed(own, lambda site: _is_keyed(site[1]), change)
 
@@ -146,7 +177,9 @@ def _is_keyed(expression: Expression) -> bool:
 
 
 def weighed_sites(expression: Expression) -> list[Site]:
-    """Return the sites whose scale changes the order of an expression's values: terms, and free constants."""
+    """Return the places where rescaling changes how the expression ranks rows: terms of sums, and constants in
+    `min`, `max` and `distance`.
+    """
     sites = sites_of(expression)
     parents = {path: part.name for path, part, _ in sites}
     return [
