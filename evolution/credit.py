@@ -1,4 +1,5 @@
-"""Which ways of making a child have been paying."""
+"""Adaptive operator selection: variation operators whose children improved the ensemble are drawn
+more often."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -9,13 +10,14 @@ import numpy as np
 from evolution.trial import Trial
 
 _PRIOR_CHILDREN = 6
-"""An operator counts as average until it has had about this many children."""
+"""The strength, in children, of the prior that an operator has the average gain and cost."""
 
 
 class Credit:
-    """An operator earns the loss that its children took from the ensemble's, and is charged their cost.
+    """Tracks for each variation operator how much its children lowered the ensemble's loss, and what they cost.
 
-    Their weight would not do, since a twin under another seed takes half of its parent's.
+    A child's weight in the ensemble would be a poor reward, since a mere copy with another seed takes half of
+    its parent's weight.
     """
 
     def __init__(self) -> None:
@@ -25,12 +27,15 @@ class Credit:
         self._children[operator].append(child)
 
     def drawn(self, chances: Mapping[str, float], rng: np.random.Generator) -> str:
+        """Draw an operator's name, with its odds in `chances` scaled by its gain per cost so far."""
         factors = self.factors()
         shares = np.array([chance * factors.get(operator, 1) for operator, chance in chances.items()])
         return list(chances)[rng.choice(len(shares), p=shares / shares.sum())]
 
     def factors(self) -> dict[str, float]:
-        """Return each operator's earnings per cost, over those of all operators; none, until one has earned."""
+        """Return each operator's gain per cost, relative to the average. The result is empty until some child
+        has gained.
+        """
         if len(self._children) < 2:
             return {}
         counts = list(map(len, self._children.values()))
@@ -38,7 +43,8 @@ class Credit:
             [(each.stages_done, each.result.gain, each.cost + 1e-3) for each in chain(*self._children.values())]
         ).T
         # A gain at a trial's first stages is mostly noise.
-        if not (earnings := np.sqrt(np.fmax(gains, 0)) * (stages == stages.max())).any():
+        earnings = np.sqrt(np.fmax(gains, 0)) * (stages == stages.max())
+        if not earnings.any():
             return {}
         owners = np.repeat(np.arange(len(counts)), counts)
         earned, spent = (

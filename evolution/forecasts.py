@@ -1,4 +1,4 @@
-"""What a table with a time column is tried with, beside its portfolio."""
+"""The templates that are added to the portfolio for a table with a time column."""
 
 from evolution.portfolio import adapted_to, within
 from evolution.space import Space
@@ -11,7 +11,7 @@ _IN_TIME = (
     (3, f"Relative(level=mean){{{_BOOSTER}}}"),
     (4, f"Recent{{{_BOOSTER}}}"),
 )
-"""These places are for a table with a time column, whose space alone has such nodes."""
+"""Templates for time-ordered tables, each with the position at which it is inserted into the portfolio."""
 SIMPLE_RULES = ("Naive(level=last)", "Naive(level=seasonal)", "Naive(level=mean)")
 FORECASTS = (
     "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
@@ -24,7 +24,9 @@ FORECASTS = (
     "Recent(half_life=0.1){Relative(level=mean, window=0.03, trend=true){GLM(alpha=10, scaling=robust)}}",
     "Recent(half_life=0.1){Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}}",
 )
-"""These cost next to nothing, and a subsample would take the latest rows from them, so none is pruned."""
+"""Cheap forecasting templates for time series. They are never pruned, since they cost almost nothing and a
+subsample would deprive them of the latest rows.
+"""
 
 
 def is_simple_rule(template: Template) -> bool:
@@ -32,9 +34,12 @@ def is_simple_rule(template: Template) -> bool:
 
 
 def in_time(listed: list[Template], space: Space) -> list[Template]:
-    """Return the portfolio as it suits time order; for another table, that is as it stands."""
+    """Return the portfolio with templates for time-ordered data added. Other tables' portfolios gain nothing.
+
+    For a panel of series, the learners after the first are also made to predict relative to each series' mean.
+    """
     if space.shape.has_series and space.shape.is_panel:
-        # By themselves, learners spend their time on the series' levels, and lag behind them.
+        # By themselves, learners spend their time on each series' baseline, and lag when it moves.
         learners = [without_defaults(each, space.shape) for each in listed[1:]]
         relative = within([f"Relative(level=mean){{{each}}}" for each in learners], space)
         listed = listed[:1] + (relative or listed[1:])

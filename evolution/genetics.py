@@ -1,4 +1,7 @@
-"""The one place where DEAP is used. Templates and expressions go in, and the same come out."""
+"""DEAP's tree crossover, tree mutation and NSGA-II selection, wrapped to work on templates and expressions.
+
+No other module uses DEAP.
+"""
 
 import operator
 import random
@@ -25,11 +28,12 @@ _TYPES: tuple[Type, ...] = get_args(Type)
 _NUMBER = _TYPES.index("number")
 _global_random = threading.Lock()
 IsWhole = Callable[[Expression], bool]
-"""This tells which subexpressions are single genes."""
+"""A function that tells whether a subexpression is treated as a leaf, so that no operator changes
+its inside."""
 
 
 class _Gene(gp.Primitive):
-    """A gene is a node without its children.
+    """One node of a template, without its children, as an element of a DEAP tree.
 
     Genes are never changed in place, since DEAP's trees share them.
     """
@@ -40,7 +44,7 @@ class _Gene(gp.Primitive):
 
 
 class _Codon(gp.Primitive):
-    """A codon is an expression's node, with the type that its place asks for."""
+    """One node of an expression as an element of a DEAP tree, with the type that its position requires."""
 
     def __init__(self, expression: Expression, args: Sequence[int], ret: int) -> None:
         # DEAP's own constructor builds a format string, which takes most of a mutation's time.
@@ -78,7 +82,9 @@ def _genes(template: Template, shape: Shape) -> list[_Gene]:
 
 
 def _root(shape: Shape) -> _Gene:
-    """Return a stand-in for the real root to hang under, since DEAP's operators leave a root alone."""
+    """Return a dummy root to put above a template's real root, since DEAP's operators never change a tree's
+    root.
+    """
     return _Gene(Template("root"), [shape.classes], _ROOT_TYPE)
 
 
@@ -139,7 +145,8 @@ def _expression(tree: gp.PrimitiveTree) -> Expression:
     codons = iter(tree[1:])
 
     def take() -> Expression:
-        own = (codon := next(codons)).expression
+        codon = next(codons)
+        own = codon.expression
         operands = [take() for _ in range(codon.arity)]
         return own if all(map(operator.is_, operands, own.operands)) else applied(own.name, *operands)
 
@@ -147,19 +154,19 @@ def _expression(tree: gp.PrimitiveTree) -> Expression:
 
 
 def crossed_expressions(mother: Expression, father: Expression, is_whole: IsWhole) -> Expression:
-    """Return the mother with a part of the father's. Like the next two, it is called within `seeded`."""
+    """Return the mother with one subexpression replaced by one of the father's. Call this inside `seeded`."""
     return _expression(gp.cxOnePoint(_chromosome(mother, is_whole), _chromosome(father, is_whole))[0])
 
 
 def shrunk_expression(expression: Expression, is_whole: IsWhole) -> Expression:
-    """Return the expression with one operation replaced by one of its operands."""
+    """Return the expression with one operation replaced by one of its operands. Call this inside `seeded`."""
     return _expression(gp.mutShrink(_chromosome(expression, is_whole))[0])
 
 
 def regrown_expression(
     expression: Expression, is_whole: IsWhole, grow: Callable[[Type], Expression]
 ) -> Expression:
-    """Return the expression with one part replaced by what `grow` makes."""
+    """Return the expression with one subexpression replaced by what `grow` makes. Call this inside `seeded`."""
 
     def codons(pset: None, type_: int) -> list[_Codon]:
         if type_ == _ROOT_TYPE:
@@ -170,6 +177,7 @@ def regrown_expression(
 
 
 def survivors(losses_and_costs: Sequence[tuple[float, float]], count: int) -> list[int]:
-    """Return the positions of the `count` that NSGA-II keeps."""
+    """Return the indices of the `count` candidates that NSGA-II selects when both loss and cost are
+    minimised."""
     entrants = [_Entrant(position, _LossAndCost(pair)) for position, pair in enumerate(losses_and_costs)]
     return [entrant.position for entrant in tools.selNSGA2(entrants, count)]

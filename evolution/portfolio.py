@@ -1,4 +1,4 @@
-"""The templates that a search starts from, fitted to its space."""
+"""The portfolio: the templates that a search tries first, adapted to the table and to the search space."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,9 +16,10 @@ from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
 _EFFECTS = "Effects"
-"""This learner reads the levels themselves, and needs no target means."""
+"""The name of the learner that handles categories with many levels itself, and so needs no target encoding."""
 _RELATIVE = "Relative"
 _LEADING = 16
+"""The number of leading portfolio entries whose learners stay in a narrowed search space."""
 _YARDSTICK = (
     "GLM",
     "SigmoidNorm",
@@ -34,7 +35,9 @@ _parsed = lru_cache(maxsize=512)(parse)
 
 
 def suited(texts: Iterable[str], shape: Shape) -> list[Template]:
-    """Return the concrete templates, less those that the table does not suit or this release does not know."""
+    """Parse the texts into concrete templates, skipping any that do not suit the table or that this release
+    does not know.
+    """
     templates = []
     for text in texts:
         try:
@@ -45,29 +48,41 @@ def suited(texts: Iterable[str], shape: Shape) -> list[Template]:
 
 
 def within(texts: Iterable[str], space: Space) -> list[Template]:
+    """Parse the texts into concrete templates, and keep those that suit the table and use only the space's
+    nodes.
+    """
     return [template for template in suited(texts, space.shape) if space.allows(template)]
 
 
 def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
-    """Return the templates within the space. A category too wide to one-hot encode gets its target means."""
+    """Return the templates that the space allows, with target encoding added if a category has too many levels
+    for one-hot.
+    """
     listed = within(texts, space)
-    return listed if space.shape.most_levels <= MANY_LEVELS else [_with_means(each, space) for each in listed]
+    return (
+        listed
+        if space.shape.most_levels <= MANY_LEVELS
+        else [_with_target_encoding(each, space) for each in listed]
+    )
 
 
-def _with_means(template: Template, space: Space) -> Template:
+def _with_target_encoding(template: Template, space: Space) -> Template:
     if template.name == _RELATIVE:  # It needs the levels that name a series.
-        return replace(template, children=(_with_means(template.children[0], space),))
-    encoded = within([f"TargetEncode(above={MANY_LEVELS}){{{template}}}"] * (template.name != _EFFECTS), space)
+        return replace(template, children=(_with_target_encoding(template.children[0], space),))
+    if template.name == _EFFECTS:
+        return template
+    encoded = within([f"TargetEncode(above={MANY_LEVELS}){{{template}}}"], space)
     return next(iter(encoded), template)
 
 
 def narrowed(space: Space, texts: list[str]) -> Space:
-    """Return the space less the built-in leaves that the portfolio's leading entries do without.
+    """Return the space without the built-in learners that none of the portfolio's leading templates use.
 
-    Those for series stay, since the knowledge base has not seen them.
+    Learners for time series always stay, since the knowledge base has no results for them.
     """
     used = {part.name for template in suited(texts[:_LEADING], space.shape) for part in template.walk()}
-    timeless, added = replace(space.shape, has_time=False), added_nodes()
+    timeless = replace(space.shape, has_time=False)
+    added = added_nodes()
 
     def stays(node: Node) -> bool:
         return node.kind != "leaf" or node.name in used or node in added or not node.useful(timeless)
@@ -76,11 +91,15 @@ def narrowed(space: Space, texts: list[str]) -> Space:
 
 
 def portfolio(texts: list[str], space: Space, searched: Space) -> list[Template]:
-    """Return the templates within the space, and then the main leaves of the `searched` one that they lack."""
+    """Return the templates in `texts` that `space` allows, followed by each main learner of `searched` that
+    they lack.
+    """
     used = {part.name for template in within(texts, space) for part in template.walk()}
     return adapted_to([*texts, *(each.name for each in searched.main_leaves() if each.name not in used)], space)
 
 
 def core_cost(shape: Shape) -> float:
-    """Return modelled seconds for one fold of a learner of each main kind: how costly a table is."""
+    """Return the estimated seconds to fit one fold of a fixed set of typical learners, as a measure of a
+    table's cost.
+    """
     return sum(modelled_cost(template, shape) for template in suited(_YARDSTICK, shape))

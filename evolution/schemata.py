@@ -1,4 +1,6 @@
-"""Templates with wildcards as schemata: each stands for a family, and is as fit as its draws."""
+"""Schemata, as in genetic algorithms: templates with wildcards, whose fitness is that of the trials drawn from
+them.
+"""
 
 import math
 from collections import defaultdict
@@ -16,6 +18,7 @@ from game.templates.wildcards import Filling, filled
 
 FITNESSES = ("mean", "best")
 LEAST_DRAWS = 3
+"""The number of finished trials that a schema needs before its fitness is compared with that of others."""
 _MOST_SCHEMATA = 12
 
 
@@ -35,7 +38,9 @@ def with_open_parameters(template: Template) -> Template:
 
 
 def _common_pattern(templates: Sequence[Template]) -> Template:
-    """Return the template with a wildcard wherever these differ. They have the same nodes and parameters."""
+    """Return a template with a wildcard for each value in which `templates` differ. All must have the same
+    structure.
+    """
     first = templates[0]
     differing = [name for name, value in first.parameters if any(each[name] != value for each in templates)]
     subtrees = zip(*(each.children for each in templates), strict=True)
@@ -48,9 +53,11 @@ def _common_pattern(templates: Sequence[Template]) -> Template:
 
 @dataclass(eq=False)
 class TemplateSchema:
+    """A family of templates, written as a template with wildcards, and the trials that were drawn from it."""
+
     space: Space
     fixed: dict[int, Filling] = field(default_factory=dict)
-    """These are the holes of the space's pattern that have been narrowed to one filling."""
+    """The wildcards of the space's pattern that this schema fixes to one value, by their index."""
     draws: list[tuple[Trial, Genome]] = field(default_factory=list)
     asked: int = 0
 
@@ -69,13 +76,19 @@ class TemplateSchema:
         return tuple(self.fixed.get(position, filling) for position, filling in enumerate(genome))
 
     def fitness(self, rule: str) -> float:
-        """Return the draws' mean or best loss in the race's first stage, whose rows they all share."""
+        """Return the mean or the lowest loss of the schema's trials, as `rule` says, or infinity if it has
+        none.
+
+        Losses are taken from the first stage of evaluation, where all trials are scored on the same rows.
+        """
         losses = np.nan_to_num([trial.result.first_loss for trial, _ in self.draws], nan=np.inf, posinf=np.inf)
         return float(losses.mean() if rule == "mean" else losses.min()) if self.draws else np.inf
 
 
 class Schemata:
-    """This is a small population of schemata. The user's pattern is one, and gathers every trial."""
+    """A small population of template schemata. If the user gave a template with wildcards, that is the first
+    schema.
+    """
 
     def __init__(self, space: Space, rule: str, rng: np.random.Generator) -> None:
         self._space = space
@@ -85,12 +98,14 @@ class Schemata:
         self._trials: list[Trial] = []
 
     def observe(self, trial: Trial) -> None:
-        """Note any proposer's trial. Losses compare only on the first stage, which a child may skip."""
+        """Remember a trial from any proposer, if it has a loss for the first stage, on which schemata are
+        compared.
+        """
         if trial.result.stage_losses and not math.isnan(trial.result.stage_losses[0]):
             self._trials.append(trial)
 
     def record(self, trial: Trial, space: Space, genome: Genome) -> None:
-        """Count a draw for every schema of its space that it fits."""
+        """Add the trial to every schema of `space` whose fixed values agree with the trial's genome."""
         for schema in self.all:
             if schema.space is space and schema.narrowed(genome) == genome:
                 schema.draws.append((trial, genome))
@@ -99,13 +114,16 @@ class Schemata:
         return [schema for schema in self.all if len(schema.draws) >= LEAST_DRAWS]
 
     def best(self) -> TemplateSchema | None:
-        """Return the fittest schema that has enough draws: one that was bred, or else a family of trials."""
+        """Return the fittest schema that has enough trials. If no evolved one has, schemata are inferred from
+        all trials.
+        """
         return min(self._scored() or self._families(), key=lambda each: each.fitness(self.rule), default=None)
 
     def _families(self) -> list[TemplateSchema]:
         """Return a schema for each set of trials that differ only in searched parameters and counts.
 
-        A search that starts from a portfolio spends no trials on breeding schemata, and these cost it none.
+        A search that starts from a portfolio evolves no schemata, and inferring them afterwards costs no
+        trials.
         """
         by_structure: dict[Template, list[Trial]] = defaultdict(list)
         for trial in self._trials:
@@ -122,11 +140,16 @@ class Schemata:
         return families
 
     def next_schema(self, parent: Template | None) -> TemplateSchema | None:
-        """Return a schema that needs draws, or else a new one from `parent` or by narrowing a good one."""
+        """Return the schema to draw the next trial from, or None if there is none.
+
+        A schema with too few draws comes first. Otherwise a new one is made, by fixing a wildcard of a good
+        schema or by putting wildcards into `parent`.
+        """
         rng = self._rng
         schema = next((each for each in self.all if each.asked < LEAST_DRAWS + 1), None)
         if schema is None:
-            rivals = [pick(self._scored(), rng) for _ in range(3 * bool(self._scored()))]
+            scored = self._scored()
+            rivals = [pick(scored, rng) for _ in range(3)] if scored else []
             good = min(rivals, key=lambda each: each.fitness(self.rule), default=None)
             if good and len(good.open_holes) > 1 and (parent is None or rng.random() < 0.5):
                 schema = self._admitted(self._narrowing(good))
@@ -137,6 +160,11 @@ class Schemata:
         return schema
 
     def _admitted(self, schema: TemplateSchema) -> TemplateSchema | None:
+        """Add the schema, evicting the worst if the population is full, and return it or the equal one already
+        there.
+
+        Return None if the schema has no wildcard left, or is nothing but a wildcard.
+        """
         if not schema.open_holes or schema.template == ANYTHING:
             return None
         if twin := next((each for each in self.all if each.template == schema.template), None):
@@ -147,7 +175,9 @@ class Schemata:
         return schema
 
     def _narrowing(self, schema: TemplateSchema) -> TemplateSchema:
-        """Return the schema with one more hole fixed as in its best draw."""
+        """Return a copy of the schema in which one random wildcard is fixed to its value in the schema's best
+        trial.
+        """
         _, best = min(schema.draws, key=lambda draw: draw[0].result.first_loss)
         hole = pick(schema.open_holes, self._rng)
         narrow = TemplateSchema(schema.space, schema.fixed | {hole: best[hole]})

@@ -17,10 +17,11 @@ from game.templates.wildcards import Filling, Hole, filled, fillings_of, holes
 
 T = TypeVar("T")
 Genome = tuple[Filling, ...]
-"""A genome has a filling for each hole of the space's pattern."""
+"""One value for each wildcard of a search space's pattern, in order. Together they specify a template."""
 ANYTHING = Template(WILDCARD)
 MAX_DEPTH = 4
-_LEAF_CHANCE = 0.6
+_LEAF_PROBABILITY = 0.6
+"""The probability that a random subtree is a single learner, where a deeper tree is allowed."""
 _COUNTS = (2, 3, 4, 5, 7, 10, 15, 20)
 
 
@@ -29,7 +30,7 @@ def pick(options: Sequence[T], rng: np.random.Generator) -> T:
 
 
 def drawn_places(odds: Sequence[float], count: int, rng: np.random.Generator) -> list[int]:
-    """Return up to `count` different positions, each drawn by its odds."""
+    """Draw up to `count` indices without replacement, with probabilities proportional to `odds`."""
     return np.argsort(-np.array(odds) / rng.exponential(size=len(odds)))[:count].tolist()
 
 
@@ -39,7 +40,11 @@ def pick_node(nodes: Sequence[Node], rng: np.random.Generator) -> Node:
 
 
 def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
-    """Return only the named nodes, or all useful ones but those written `-Name`."""
+    """Return the nodes that a search may use: those in `names` or, if it lists none, all that are useful for
+    the table.
+
+    A name written as `-Name` excludes that node. Raise InputError if no learner for the task remains.
+    """
     wanted = {node_named(name).name for name in names or () if not name.startswith("-")}
     unwanted = {node_named(name[1:]).name for name in names or () if name.startswith("-")}
     nodes = tuple(
@@ -55,14 +60,16 @@ def chosen_nodes(names: Sequence[str] | None, shape: Shape) -> tuple[Node, ...]:
 
 
 def depth(template: Template) -> int:
-    """Return levels of nodes, not counting the implied ClassifierModel, or features that were bred apart."""
+    """Return the depth of the template's tree, not counting adapter nodes or the node that adds evolved
+    features.
+    """
     below = max(map(depth, template.children), default=0)
     return below + (node_named(template.name).kind != "adapter" and not template.features)
 
 
 @dataclass(frozen=True)
 class Space:
-    """A space is all ways to fill the wildcards of `pattern` with `nodes`."""
+    """A search space: all templates that result from filling the wildcards of `pattern`, using only `nodes`."""
 
     shape: Shape
     nodes: tuple[Node, ...]
@@ -77,9 +84,9 @@ class Space:
         return all(node in self.nodes or node.kind == "adapter" for node in used)
 
     def template_of(self, genome: Genome, rng: np.random.Generator) -> Template:
-        """Return the concrete template.
+        """Return the template that results from filling the pattern's wildcards with the genome's values.
 
-        Raise InputError if the fillings do not suit each other or the table.
+        Raise InputError if the values do not suit each other or the table.
         """
         template = filled(self.pattern, self.shape, genome)
         for part in template.walk():
@@ -90,7 +97,9 @@ class Space:
         return concrete(template, self.shape, rng)
 
     def genome_of(self, template: Template) -> Genome | None:
-        """Return the template's fillings, or None if it does not fit the pattern."""
+        """Return the value that the template has for each wildcard of the pattern, or None if it does not match
+        the pattern.
+        """
         try:
             return tuple(fillings_of(self.pattern, template))
         except (KeyError, ValueError):
@@ -100,7 +109,7 @@ class Space:
         return [node for node in self.nodes if node.kind == "leaf" and can_learn(node, shape)]
 
     def main_leaves(self) -> list[Node]:
-        """Return the leaves that a search should try at least once."""
+        """Return the learners that are drawn often enough that a search should try each at least once."""
         leaves = self.leaves(self.shape)
         return [node for node in leaves if node.chance >= min(0.5, max(each.chance for each in leaves))]
 
@@ -114,7 +123,8 @@ class Space:
         raise InputError("The chosen nodes hold no ensemble to put in place of '?'; add one, such as Bagging.")
 
     def random_head(self, node: Node, shape: Shape, rng: np.random.Generator) -> Template:
-        """Return the node with drawn parameters, and no children."""
+        """Return a template of the node alone, with random values for its searched parameters and
+        no children."""
         drawn = [
             (each.name, each.draw(rng, shape)) for each in node.parameters_for(shape.task) if each.searched
         ]
@@ -132,7 +142,7 @@ class Space:
                 node.name: node for each in (shape, shape.as_regression) for node in self.inner_nodes(each)
             }.values()
         )
-        if levels <= 1 or not inner or rng.random() < _LEAF_CHANCE:
+        if levels <= 1 or not inner or rng.random() < _LEAF_PROBABILITY:
             return self.random_leaf(pick_node(self.leaves(shape) or self.leaves(self.shape), rng), shape, rng)
         node = pick_node(inner, rng)
         return adapted(self._random_inner(node, shape.as_given_to(node.tasks), levels, rng), shape)
@@ -143,7 +153,11 @@ class Space:
         return Template(node.name, self.random_head(node, shape, rng).parameters, tuple(members), count)
 
     def random_size(self, node: Node, rng: np.random.Generator) -> tuple[int, int | None]:
-        """Return how many children an inner node lists, and its count."""
+        """Draw the size of an inner node: the number of children that it lists, and how often a single child is
+        repeated.
+
+        The second value is None if the children are not repeated.
+        """
         least, most = node.arity
         if node.alike_members and rng.random() < 0.6:
             return 1, int(np.clip(pick(_COUNTS, rng), least, most))
@@ -164,7 +178,8 @@ class Space:
         return tuple(self.random_filling(hole, levels, rng) for hole in self.holes)
 
     def any_template(self, rng: np.random.Generator) -> Template:
-        """Draw one template. If many in a row do not suit the table, raise the last one's InputError."""
+        """Draw a random template that suits the table. Raise InputError if about fifty draws in a
+        row do not."""
         for _ in range(50 if self.holes else 0):
             try:
                 return self.template_of(self.random_genome(2, rng), rng)

@@ -1,4 +1,4 @@
-"""How a child differs from its parent."""
+"""The mutation and crossover operators for templates."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,20 +20,25 @@ from game.templates.wildcards import Filling, Hole
 
 _PARAMETERS_AT_ONCE = (1, 1, 2, 2, 3)
 _LEAF_ODDS = 4
-"""A leaf's parameters matter so many times as much as an inner node's."""
+"""How many times likelier a learner is than an inner node to be chosen for a mutation of its parameters."""
 _EFFORT_STEPS = (0.2, 0.4)
 Operator = tuple[float, Callable[[], Template]]
 
 
 def _with_features_crossed(tree: Template, partner: Template, rng: np.random.Generator) -> Template:
-    """Return one parent's learner behind the other's features, or behind those of both."""
+    """Cross two parents' evolved features: return one parent's learner with the other's features, or with those
+    of both.
+    """
     if not (tree.features and partner.features):
         return downstream_of(tree.features, partner) if tree.features else downstream_of(partner.features, tree)
-    return downstream_of(partner.features + tree.features * int(rng.integers(2)), tree)
+    keeps_own = rng.integers(2) == 1
+    return downstream_of(partner.features + tree.features if keeps_own else partner.features, tree)
 
 
 def reseeded(tree: Template, rng: np.random.Generator) -> Template:
-    """Return the same template under another seed: the control that every operator has to beat."""
+    """Return the same template with a different random seed. This is the control that a useful operator has to
+    beat.
+    """
     inner = without_features(tree)
     inner = inner.children[0] if inner.name == RESEED else inner
     return downstream_of(tree.features, Template(RESEED, (("seed", int(rng.integers(1, 10_000))),), (inner,)))
@@ -44,8 +49,11 @@ def _numbers(part: Template) -> list[Real]:
 
 
 def _with_more_effort(part: Template, rng: np.random.Generator) -> Template:
-    """Return the template with more effort, since a portfolio's cheap templates often lack only time."""
-    if not (knobs := [each for each in _numbers(part) if each.effort]):
+    """Return the template with one parameter moved towards more computation, which cheap starting templates
+    often lack.
+    """
+    knobs = [each for each in _numbers(part) if each.effort]
+    if not knobs:
         return replace(part, children=tuple(_with_more_effort(child, rng) for child in part.children))
     knob = pick(knobs, rng)
     step = knob.effort * rng.uniform(*_EFFORT_STEPS)
@@ -54,14 +62,20 @@ def _with_more_effort(part: Template, rng: np.random.Generator) -> Template:
 
 @dataclass
 class Variation:
+    """Makes children of templates by mutation and crossover, and favours the operators that have paid off so
+    far.
+    """
+
     space: Space
     rng: np.random.Generator
     credit: Credit = field(default_factory=Credit)
     operator: str = ""
-    """This operator made the latest tree."""
+    """The name of the operator that made the most recent child."""
 
     def varied(self, hole: Hole, filling: Filling, mate: Filling, levels: int) -> Filling:
-        """Return a varied filling. `mate` is another parent's."""
+        """Return a mutated or crossed value for one wildcard. `filling` is the parent's value and `mate` the
+        other parent's.
+        """
         rng = self.rng
         if hole.kind == "subtree":
             assert isinstance(filling, Template) and isinstance(mate, Template)
@@ -79,14 +93,17 @@ class Variation:
         return self.space.random_filling(hole, levels, rng)
 
     def operators(self, tree: Template, partner: Template, shape: Shape, levels: int) -> dict[str, Operator]:
-        """Return each operator's chance and its child. Features stay outermost, where their columns are."""
+        """Return, by name, each operator's relative odds and a function that makes its child.
+
+        Evolved features stay at the root of the template, since they read the table's original columns.
+        """
 
         def keeping_features(change: Callable[[], Template]) -> Template:
             return downstream_of(tree.features, change())
 
         own = self._learner_operators(without_features(tree), without_features(partner), shape, levels)
         crossing = (
-            0.3 * (tree.features != partner.features),
+            0.3 if tree.features != partner.features else 0.0,
             partial(_with_features_crossed, tree, partner, self.rng),
         )
         kept = {name: (chance, partial(keeping_features, change)) for name, (chance, change) in own.items()}
@@ -95,7 +112,8 @@ class Variation:
     def _learner_operators(
         self, tree: Template, partner: Template, shape: Shape, levels: int
     ) -> dict[str, Operator]:
-        rng, nested = self.rng, bool(tree.children)
+        rng = self.rng
+        nested = bool(tree.children)
 
         def grow(wanted: Shape) -> Template:
             return self.space.random_tree(wanted, levels - 1, rng)
@@ -111,15 +129,17 @@ class Variation:
             "parameters": (0.5, lambda: somewhere(self._with_other_parameters, _LEAF_ODDS)),
             "effort": (0.06, lambda: _with_more_effort(tree, rng)),
             "uniform": (0.08, lambda: somewhere(lambda part, given: self._with_parameters_of(part, partner))),
-            "step": (0.08 * bool(steps), lambda: self._behind_step(pick_node(steps, rng), tree, shape)),
+            "step": (0.08 if steps else 0.0, lambda: self._with_new_step(pick_node(steps, rng), tree, shape)),
             "wrap": (0.05, lambda: somewhere(lambda part, given: self._wrapped(part, given, partner, shape))),
-            "cross": (0.04 * nested, lambda: genetics.crossed(tree, partner, shape, rng)),
-            "shrink": (0.03 * nested, lambda: genetics.shrunk(tree, shape, rng)),
+            "cross": (0.04 if nested else 0.0, lambda: genetics.crossed(tree, partner, shape, rng)),
+            "shrink": (0.03 if nested else 0.0, lambda: genetics.shrunk(tree, shape, rng)),
             "regrow": (0.15, lambda: genetics.regrown(tree, shape, grow, rng)),
         }
 
-    def _behind_step(self, node: Node, tree: Template, shape: Shape) -> Template:
-        """Return the tree behind a new step, which starts near its defaults, its likeliest values."""
+    def _with_new_step(self, node: Node, tree: Template, shape: Shape) -> Template:
+        """Return the tree downstream of a new preprocessing node, whose parameters are drawn near their
+        defaults.
+        """
         return self._with_other_parameters(Template(node.name, children=(tree,)), shape)
 
     def _other_count(self, count: int) -> int:
@@ -139,14 +159,19 @@ class Variation:
         return part.with_parameters(**changed)
 
     def _with_parameters_of(self, part: Template, partner: Template) -> Template:
-        """Return the part after a uniform crossover with a node of the same kind."""
+        """Return `part` after a uniform crossover of its parameters with a node of the same name in `partner`,
+        if any.
+        """
         twins = [other for other in partner.walk() if other.name == part.name]
         offered = pick(twins, self.rng).parameters if twins else ()
         return part.with_parameters(**{name: value for name, value in offered if self.rng.random() < 0.5})
 
     def _wrapped(self, part: Template, shape: Shape, partner: Template, partner_shape: Shape) -> Template:
-        """Return the part under a new inner node, beside pieces of the partner or new leaves."""
-        rng, inner = self.rng, self.space.inner_nodes(shape)
+        """Return `part` as a child of a new inner node. Any other children are subtrees of the partner or
+        random learners.
+        """
+        rng = self.rng
+        inner = self.space.inner_nodes(shape)
         if not inner:
             return part
         node = pick_node(inner, rng)

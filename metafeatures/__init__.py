@@ -1,1 +1,1 @@
-"""What earlier tables say about a new one: meta-features, hyperparameters, readiness and the portfolio."""
+"""Meta-learning: using results on known tables to choose templates and hyperparameters for a new table."""

@@ -1,4 +1,6 @@
-"""The meta-features of the ADS paper's Table 1, with some of a numeric target, and the landmarks."""
+"""Computing a table's meta-features: those of the ADS paper's Table 1, statistics of a numeric target, and
+landmarks.
+"""
 
 import numpy as np
 
@@ -6,20 +8,24 @@ from game.dataset import Dataset
 from metafeatures.landmarks import landmarks
 
 STATISTICS = ("sum", "mean", "sd", "min", "max", "kurtosis", "skewness")
-_MOST_ROWS, _MOST_CELLS, _LEAST_ROWS = 3000, 300_000, 200
+_MOST_ROWS = 3000
+_MOST_CELLS = 300_000
+_LEAST_ROWS = 200
 _MOST_MODELLED_COLUMNS = 150
 _HUGE = 1e30
 
 
 def metafeatures(data: Dataset) -> dict[str, float]:
-    """Return finite meta-features. A large table's counts and sums are scaled up from a sample.
+    """Return the table's meta-features by name, all finite. A large table's counts and sums are scaled up from
+    a sample.
 
-    Of two that are correlated the filter keeps the earlier, so the plainest come first.
+    The simplest come first, because the correlation filter keeps the earlier of two correlated meta-features.
     """
     rng = np.random.default_rng(0)
     size = min(len(data), int(np.clip(_MOST_CELLS // max(1, len(data.columns)), _LEAST_ROWS, _MOST_ROWS)))
     sample = data.take(rng.choice(len(data), size, replace=False))
-    values, scale = np.clip(sample.values, -_HUGE, _HUGE), len(data) / size
+    values = np.clip(sample.values, -_HUGE, _HUGE)
+    scale = len(data) / size
     modelled = np.sort(rng.permutation(len(data.columns))[:_MOST_MODELLED_COLUMNS])
     narrow = Dataset(
         values[:, modelled],
@@ -40,7 +46,10 @@ def metafeatures(data: Dataset) -> dict[str, float]:
 
 
 def statistics(columns: np.ndarray) -> np.ndarray:
-    """Return the seven statistics of each column, over the values that it has; 0 where one is undefined."""
+    """Return the sum, mean, standard deviation, minimum, maximum, excess kurtosis and skewness of each column.
+
+    Missing values are ignored, and a statistic that is undefined is 0.
+    """
     present = ~np.isnan(columns)
     counts, filled = np.maximum(present.sum(axis=0), 1), np.where(present, columns, 0)
     total = filled.sum(axis=0)
@@ -81,8 +90,11 @@ def _simple(data: Dataset, missing: np.ndarray, scale: float) -> dict[str, float
 
 
 def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
-    """Return the target's meta-features. Those of classes are 0 for numbers, and the other way round."""
-    shares, distinct_share, kurtosis, skewness = np.zeros(1), 0.0, 0.0, 0.0
+    """Return the target's meta-features. Class statistics are 0 for regression, and numeric ones for
+    classification.
+    """
+    shares = np.zeros(1)
+    distinct_share = kurtosis = skewness = 0.0
     if data.classes:
         shares = np.bincount(data.target, minlength=data.classes) / len(data)
     else:
@@ -102,6 +114,9 @@ def _of_target(data: Dataset, sampled: np.ndarray) -> dict[str, float]:
 
 
 def _of_components(matrix: np.ndarray) -> dict[str, float]:
+    """Return PCA meta-features: the share of components that explain 95% of the variance, and the first one's
+    shape.
+    """
     centred = matrix[:, : 2 * _MOST_MODELLED_COLUMNS].astype(float)
     centred -= centred.mean(axis=0)
     variances, directions = np.linalg.eigh(centred.T @ centred)

@@ -14,20 +14,28 @@ from metafeatures.predictors import TUNED, Prediction, Predictor
 from metafeatures.readiness import Readiness, readiness
 
 DEFAULT_LEVEL = 0.9
+"""The default confidence level of the prediction intervals for hyperparameters."""
 _SEEDING_TABLES = 3
 
 
 @dataclass(frozen=True)
 class Advice:
+    """What the knowledge base suggests for a new table, and how similar that table is to the known ones."""
+
     readiness: Readiness
     predictions: dict[Prediction, Readiness]
-    """Each prediction comes with the readiness in the meta-features that its predictor goes by."""
+    """Each predicted hyperparameter, with how familiar the table is in the meta-features that matter to its
+    predictor.
+    """
     winners: list[str]
-    """These are the winners of the nearest tables that have the same task."""
+    """The texts of the best templates of the nearest known tables that have the same task."""
 
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
+    """The knowledge base: results on known tables, and the hyperparameter predictors that were
+    fitted to them."""
+
     tables: tuple[Experience, ...]
     pool: tuple[str, ...]
     filter: Filter
@@ -39,14 +47,19 @@ class Knowledge:
         predictors = []
         for node, parameters in TUNED.items():
             tuned = [table for table in tables if node in table.optima]
+            if not tuned:
+                continue
             scores = np.array([kept.scores(table.metafeatures) for table in tuned])
             families = np.array([table.family for table in tuned])
-            for parameter in parameters if tuned else ():
+            for parameter in parameters:
                 optima = np.array([table.optima[node][parameter] for table in tuned])
                 predictors.append(Predictor.fitted(node, parameter, scores, optima, families))
         return Knowledge(tuple(tables), tuple(pool), kept, tuple(predictors))
 
     def without(self, families: Sequence[str]) -> "Knowledge":
+        """Return the knowledge base refitted without the tables of these families, for a leak-free evaluation
+        on them.
+        """
         return Knowledge.learned([table for table in self.tables if table.family not in families], self.pool)
 
     def alike(self, metafeatures: Mapping[str, float], shape: Shape) -> Alike:
@@ -57,7 +70,11 @@ class Knowledge:
         return np.array([self.filter.scores(table.metafeatures) for table in self.tables])
 
     def advice(self, metafeatures: Mapping[str, float], level: float = DEFAULT_LEVEL) -> Advice:
-        scores, families = self.filter.scores(metafeatures), np.array([table.family for table in self.tables])
+        """Return predicted hyperparameters, with intervals at the confidence level `level`, and templates for a
+        new table.
+        """
+        scores = self.filter.scores(metafeatures)
+        families = np.array([table.family for table in self.tables])
         overall = readiness(self._scores, families, scores)
         predictions = {
             each.predict(scores, level): readiness(self._scores, families, scores, each.importances)

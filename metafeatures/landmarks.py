@@ -1,4 +1,4 @@
-"""How well some very cheap learners do: each one's squared error over a constant's, on withheld rows."""
+"""Landmarking meta-features: the held-out squared error of very cheap learners, relative to a constant's."""
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -11,7 +11,12 @@ _MOST_INPUTS = 400
 
 
 def landmarks(shuffled: Dataset) -> dict[str, float]:
-    """Return the log error ratios, and the differences that tell what kind of model a table wants."""
+    """Return the log of each cheap learner's held-out error relative to a constant's, and differences between
+    them.
+
+    The differences show which kind of model suits the table. The rows must be in random order, since the first
+    ones are used for training.
+    """
     cut = min(_MOST_TRAINING_ROWS, max(1, 2 * len(shuffled) // 3))
     data = shuffled.take(np.arange(min(len(shuffled), cut + _MOST_SCORED_ROWS)))
     target = data.target_matrix[:, np.argsort(-data.prior, kind="stable")[:_MOST_CLASSES]].astype(float)
@@ -24,7 +29,7 @@ def landmarks(shuffled: Dataset) -> dict[str, float]:
     distances = np.maximum(norms[:, None] + norms[:cut] - 2 * plain @ plain[:cut].T, 0)
     distances /= distances.mean() or 1
     nearest = np.argsort(distances[cut:], axis=1)
-    guesses = {
+    predictions = {
         "linear": _ridge(plain, target[:cut]),
         "additive": _ridge(ramps, target[:cut]),
         "stump": _stump(plain, target[:cut]),
@@ -37,10 +42,10 @@ def landmarks(shuffled: Dataset) -> dict[str, float]:
     }
     constant = np.square(target[cut:]).sum() or 1.0
     errors = {
-        name: float(np.log(np.clip(np.square(guess - target[cut:]).sum() / constant, 1e-3, 10)))
-        for name, guess in guesses.items()
+        name: float(np.log(np.clip(np.square(prediction - target[cut:]).sum() / constant, 1e-3, 10)))
+        for name, prediction in predictions.items()
     }
-    gaps = {
+    compared = {
         "linear": "narrow_kernel",
         "additive": "linear",
         "stump": "linear",
@@ -50,7 +55,7 @@ def landmarks(shuffled: Dataset) -> dict[str, float]:
         "close_kernel": "wide_kernel",
     }
     return {f"landmark_{name}": error for name, error in errors.items()} | {
-        f"landmark_{first}_less_{second}": errors[first] - errors[second] for first, second in gaps.items()
+        f"landmark_{first}_less_{second}": errors[first] - errors[second] for first, second in compared.items()
     }
 
 
@@ -59,18 +64,25 @@ def _solved(symmetric: np.ndarray, penalty: float, right: np.ndarray) -> np.ndar
 
 
 def _ridge(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return a ridge fit's predictions. The first rows are those of `target`, and the others are predicted."""
+    """Fit ridge regression on the first `len(target)` rows of `inputs`, and return its predictions for the
+    other rows.
+    """
     seen, scored = np.split(inputs, [len(target)])
     return scored @ _solved(seen.T @ seen, 3 + inputs.shape[1] / 4, seen.T @ target)
 
 
 def _kernel(similarity: np.ndarray, target: np.ndarray, penalty: float) -> np.ndarray:
+    """Fit kernel ridge regression on the first `len(target)` rows, and return its predictions for the other
+    rows.
+    """
     seen, scored = np.split(similarity, [len(target)])
     return scored @ _solved(seen, penalty, target)
 
 
 def _stump(inputs: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Return the predictions of the best split of one input at one of its quartiles."""
+    """Fit one split at a quartile of one input on the first `len(target)` rows, and return predictions for the
+    other rows.
+    """
     quartiles = np.quantile(inputs[: len(target)], [0.25, 0.5, 0.75], axis=0)
     sides = np.hstack([inputs > quartile for quartile in quartiles]).astype(float)
     seen, scored = np.split(sides - sides[: len(target)].mean(axis=0), [len(target)])

@@ -1,6 +1,6 @@
-"""The templates that `automl learn` measures on every table, and that a portfolio is chosen from.
+"""The pool of templates that `automl learn` measures on every table, and from which portfolios are chosen.
 
-They are candidates in no order. One that no table's portfolio wants is never run.
+Their order does not matter. A search does not start from a template unless its portfolio selects it.
 """
 
 _MUON = "optimiser=muon"

@@ -17,7 +17,9 @@ TUNED = {
     "KNN": ("k",),
     "DecisionTree": ("pruning",),
 }
-REFITS, _TREES_PER_REFIT = 50, 6
+REFITS = 50
+"""The number of bootstrap samples of the table families, on each of which a small forest is fitted."""
+_TREES_PER_REFIT = 6
 _LEAST_RESIDUALS = 10
 _MOST_SLOPE = 1.5
 
@@ -30,6 +32,8 @@ def declared(node: str, parameter: str) -> Real:
 
 @dataclass(frozen=True)
 class Prediction:
+    """The predicted best value of one learner's hyperparameter, with the ends of its prediction interval."""
+
     node: str
     parameter: str
     value: float
@@ -39,17 +43,19 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """A predictor gives one hyperparameter's optimum; for a scale parameter it works on the logarithm."""
+    """Predicts the best value of one hyperparameter from meta-features. A log-scaled one is modelled by its
+    logarithm.
+    """
 
     node: str
     parameter: str
     log: bool
     bounds: np.ndarray
-    """These are the ends of the range that was tuned."""
+    """The lower and upper end of the hyperparameter's tuned range, as base-10 logarithms if `log` is set."""
     forest: Forest
-    """The forest has the trees of each refit in turn."""
+    """The trees of all bootstrap samples in one forest, with the trees of each sample next to each other."""
     residuals: np.ndarray
-    """These are the errors of the known tables, by the refits that saw nothing of their family."""
+    """The out-of-bag residual of each known table, from the trees that saw no table of its family."""
     importances: np.ndarray
 
     @staticmethod
@@ -58,7 +64,8 @@ class Predictor:
     ) -> "Predictor":
         from sklearn.tree import ExtraTreeRegressor  # Slow to import.
 
-        rng, known = np.random.default_rng(0), declared(node, parameter)
+        rng = np.random.default_rng(0)
+        known = declared(node, parameter)
         scale = np.log10 if known.log else np.asarray
         data = Dataset(scores, number_columns("score", scores.shape[1]), scale(optima).astype(float))
         standard = (data.target - data.prior) / data.target_spread
@@ -76,7 +83,11 @@ class Predictor:
         return Predictor(node, parameter, known.log, bounds, forest, residuals, importances / importances.sum())
 
     def predict(self, scores: np.ndarray, level: float) -> Prediction:
-        """Return Stine's interval: quantiles of a refit's prediction plus a residual."""
+        """Return the predicted value and its bootstrap prediction interval (Stine's method) at the confidence
+        level `level`.
+
+        The interval's ends are quantiles of all sums of one bootstrap prediction and one out-of-bag residual.
+        """
         refits = self.forest.by_tree(scores).reshape(-1, _TREES_PER_REFIT).mean(axis=1)
         low, high = self.bounds
         if len(self.residuals) >= _LEAST_RESIDUALS:
@@ -95,13 +106,15 @@ class Predictor:
 
 
 def _calibrated(forest: Forest, data: Dataset, unseen: np.ndarray) -> tuple[Forest, np.ndarray]:
-    """Return the forest, scaled by how much of its out-of-bag predictions came true, and their residuals.
+    """Return the forest rescaled by the slope of the targets on its out-of-bag predictions, and the out-of-bag
+    residuals.
 
-    Where optima are mostly noise, that leaves their mean. `unseen` is by table and tree.
+    Where the optima are mostly noise, the slope is near zero and the forest predicts their mean. `unseen[table,
+    tree]` is true if the tree was not trained on the table.
     """
     scored = unseen.any(axis=1)
     by_tree = np.array([forest.by_tree(row) for row in data.values]) - forest.centre
-    guesses = (by_tree * unseen).sum(axis=1)[scored] / unseen.sum(axis=1)[scored]
+    predictions = (by_tree * unseen).sum(axis=1)[scored] / unseen.sum(axis=1)[scored]
     truth = data.target[scored] - forest.centre
-    slope = float(np.clip(guesses @ truth / (guesses @ guesses + 1e-12), 0, _MOST_SLOPE))
-    return replace(forest, spread=forest.spread * slope), truth - slope * guesses
+    slope = float(np.clip(predictions @ truth / (predictions @ predictions + 1e-12), 0, _MOST_SLOPE))
+    return replace(forest, spread=forest.spread * slope), truth - slope * predictions

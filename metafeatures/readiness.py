@@ -1,4 +1,4 @@
-"""How familiar a table is: its mean distance to the nearest known ones, beside those tables' own."""
+"""Measuring how familiar a new table is, by its distance to the nearest known tables in meta-feature space."""
 
 from dataclasses import dataclass
 
@@ -9,22 +9,32 @@ NEIGHBOURS = 9
 
 @dataclass(frozen=True)
 class Readiness:
+    """How close a new table is to the known tables, and so how far the knowledge base's advice can
+    be trusted."""
+
     score: float
-    """This share of known tables lies at least as far from its own neighbours; 1 is most familiar."""
+    """The share of known tables that are at least as far from their neighbours as the new table is; 1 is most
+    familiar.
+    """
     distance: float
+    """The new table's mean distance to its nearest known tables."""
     fence: float
-    """This is Tukey's upper fence of the known tables' own distances."""
+    """The distance above which a table is an outlier: Tukey's upper fence of the known tables' neighbour
+    distances.
+    """
     outlier: bool
     order: list[int]
-    """These are the known tables, nearest first."""
+    """The indices of the known tables, nearest to the new table first."""
 
 
 def readiness(
     known: np.ndarray, families: np.ndarray, table: np.ndarray, weights: np.ndarray | None = None
 ) -> Readiness:
-    """Return how familiar a table is.
+    """Return how familiar a new table is, by comparing its distance to its neighbours with that of the known
+    tables.
 
-    `known` and `table` are z-scores, which `weights` weigh. No table is compared with its own family.
+    `known` and `table` hold z-scores of meta-features, and `weights` the importance of each. A known table's
+    neighbours never include tables of its own family.
     """
     points = np.vstack([known, table])
     points *= np.sqrt(np.full(len(table), 1 / len(table)) if weights is None else weights)

@@ -61,7 +61,7 @@ def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int 
     with one_thread():
         features = own or metafeatures(capped_sample(table))
         alike = Alike.among(others, knowledge.pool, features, answers.rows, answers.has_codes)
-        evenly = replace(alike, tables=others, say=np.full(len(others), 1 / len(others)))
+        evenly = replace(alike, tables=others, similarity=np.full(len(others), 1 / len(others)))
         orders = {
             "learned on alike tables": alike.portfolio(suits),
             "learned on all tables": evenly.portfolio(suits),

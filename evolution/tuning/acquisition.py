@@ -1,4 +1,6 @@
-"""Model-based search: the next point is the one that a surrogate finds most promising."""
+"""Bayesian optimisation: the next point to try is the one that maximises an acquisition function of a surrogate
+model.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -10,8 +12,9 @@ from evolution.tuning.axes import Box, History, Point, at_random
 from evolution.tuning.surrogates import Surrogate, forest
 
 Acquisition = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""An acquisition maps the expected lead over the best loss so far, and its spread, to a worth of zero or
-more."""
+"""An acquisition function. It maps the predicted improvement on the best loss so far, and that prediction's
+standard deviation, to a score of zero or more.
+"""
 _MARGIN = 0.01
 _CONFIDENCE = 2.0
 _MOST_POINTS = 120
@@ -28,8 +31,10 @@ def expected_improvement(lead: np.ndarray, spread: np.ndarray) -> np.ndarray:
 
 
 def confidence_bound(lead: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Return how far the optimistic bound lies below the best loss, kept positive so that a cost can divide
-    it."""
+    """Return how far the lower confidence bound lies below the best loss so far.
+
+    A softplus keeps the result positive, so that it can be divided by a cost.
+    """
     return np.logaddexp(0, 10 * (lead + _CONFIDENCE * spread)) / 10
 
 
@@ -39,7 +44,7 @@ ACQUISITIONS: dict[str, Acquisition] = {
 
 
 def warm_up(box: Box) -> int:
-    """Return how many points are drawn at random before a model is trusted."""
+    """Return the number of random points that are evaluated before a surrogate model is used."""
     return int(np.clip(2 * len(box.axes), 5, 12))
 
 
@@ -52,6 +57,13 @@ def _expected_seconds(
 
 @dataclass(frozen=True)
 class ModelBased:
+    """A sampler that suggests the points with the highest acquisition score under a surrogate model of the
+    loss.
+
+    With `per_second`, scores are divided by the predicted fit time. `random_share` is the probability of a
+    random suggestion.
+    """
+
     box: Box
     surrogate: Surrogate
     rng: np.random.Generator
@@ -59,7 +71,7 @@ class ModelBased:
     per_second: bool = False
     random_share: float = 0.0
     local: bool = False
-    """If this is set, the search stays near the best points."""
+    """If true, only points near the best ones so far are suggested, and none from the whole box."""
 
     def __call__(self, history: History) -> Iterator[Point]:
         if len(history) >= warm_up(self.box) and self.rng.random() >= self.random_share:
@@ -69,19 +81,25 @@ class ModelBased:
         yield from at_random(self.box, self.rng)(history)
 
     def _ranked(self, history: History) -> np.ndarray:
-        """Return points by worth, from a local search around the best so far and promising random ones."""
-        box, rng, worth_of = self.box, self.rng, self._worth(history)
+        """Return candidate points, highest acquisition score first, from a local search around good and random
+        points.
+        """
+        box, rng = self.box, self.rng
+        worth_of = self._worth(history)
         points = history.points[np.argsort(history.losses, kind="stable")[: _STARTS // 2]]
         points = box.near(np.repeat(points, _NEIGHBOURS, axis=0), _SPREADS[0], rng)
         points = points if self.local else np.vstack([points, box.drawn(300, rng)])
         worth = worth_of(points)
-        for spread in _SPREADS[2 * self.local :]:
+        spreads = _SPREADS[2:] if self.local else _SPREADS
+        for spread in spreads:
             starts = points[np.argsort(-worth, kind="stable")[:_STARTS]]
             neighbours = box.near(np.repeat(starts, _NEIGHBOURS, axis=0), spread, rng)
             points, worth = np.vstack([points, neighbours]), np.append(worth, worth_of(neighbours))
         return points[np.argsort(-worth, kind="stable")[:30]]
 
     def _worth(self, history: History) -> Callable[[np.ndarray], np.ndarray]:
+        """Fit the surrogate to the history, and return a function that gives the acquisition score
+        of points."""
         order = np.argsort(history.losses, kind="stable")
         # The best, and an even pick of the rest, since a Gaussian process takes cubic time.
         kept = order[np.unique((np.linspace(0, 1, _MOST_POINTS) ** 1.5 * (len(order) - 1)).astype(int))]

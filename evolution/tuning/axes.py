@@ -1,4 +1,6 @@
-"""The box that a tuner searches, and what has been seen in it."""
+"""The hyperparameter space that a tuner searches, as a box of numeric and categorical axes, and the results so
+far.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -6,16 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 Point = np.ndarray
-"""A point has a value per axis: a position from 0 to 1, an option's index, or NaN where the axis does not
-apply."""
+"""One setting of all hyperparameters, with a value for each axis: a position from 0 to 1 on a numeric axis, an
+option's index on a categorical one, or NaN if the axis is inactive.
+"""
 
 
 @dataclass(frozen=True)
 class Axis:
     options: int = 0
-    """The axis has this many options, or 0 if it is a position."""
+    """The number of options of a categorical axis, or 0 for a numeric axis."""
     needs: tuple[int, int] | None = None
-    """This names an earlier axis, and the option there without which this one does not apply."""
+    """For a conditional axis, the index of an earlier axis and the option that it must have for this axis to be
+    active.
+    """
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,18 @@ class Box:
     axes: tuple[Axis, ...]
 
     def under(self, needs: tuple[int, int] | None) -> list[int]:
-        """Return the axes that this choice brings into play; for None, those that always apply."""
+        """Return the indices of the axes that the (axis, option) pair `needs` activates; for None, those that
+        are always active.
+        """
         return [index for index, axis in enumerate(self.axes) if axis.needs == needs]
 
     def drawn(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._masked(self._unmasked(count, rng))
 
     def near(self, points: np.ndarray, spread: float, rng: np.random.Generator) -> np.ndarray:
-        """Return a neighbour of each point, which differs on about a third of its axes, and on one at least."""
+        """Return a random neighbour of each point, in which about a third of the axes, and at least one, are
+        redrawn or shifted.
+        """
         fresh = self._unmasked(len(points), rng)
         turns = np.where(np.isnan(points), np.inf, rng.random(points.shape))
         moves = turns <= np.maximum(1 / 3, turns.min(axis=1, keepdims=True))
@@ -39,7 +48,9 @@ class Box:
         return self._masked(np.where(np.isnan(points), fresh, np.where(moves, moved, points)))
 
     def encoded(self, points: np.ndarray) -> np.ndarray:
-        """Return a surrogate's inputs: options are one-hot, and a position that does not apply is 0.5."""
+        """Return the points as inputs for a surrogate model: categorical axes are one-hot, and inactive numeric
+        axes are 0.5.
+        """
         return np.column_stack(
             [
                 column[:, None] == np.arange(axis.options) if axis.options else np.nan_to_num(column, nan=0.5)
@@ -61,6 +72,8 @@ class Box:
 
 @dataclass(frozen=True)
 class History:
+    """The points that a tuner has tried, with the loss and the fit time of each."""
+
     points: np.ndarray
     losses: np.ndarray
     seconds: np.ndarray
@@ -70,7 +83,7 @@ class History:
 
 
 Sampler = Callable[[History], Iterator[Point]]
-"""A sampler yields the points worth trying next, best first."""
+"""A function that takes the results so far and yields the points to try next, most promising first."""
 
 
 def at_random(box: Box, rng: np.random.Generator) -> Sampler:

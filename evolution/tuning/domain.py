@@ -1,4 +1,5 @@
-"""A template's wildcards as the axes of a box: from a point to a template, and back."""
+"""Mapping between templates and the points of a tuner's box, in which each wildcard of a pattern
+has its axes."""
 
 from dataclasses import dataclass
 
@@ -45,7 +46,7 @@ class _Option:
 
 @dataclass(frozen=True)
 class _Bits:
-    """A mask has an axis per column or, in a wide table, per block of columns."""
+    """Maps a column mask to binary axes: one for each column or, in a wide table, for each block of columns."""
 
     axis_of_column: np.ndarray
 
@@ -59,7 +60,9 @@ class _Bits:
 
 @dataclass(frozen=True)
 class _Branch:
-    """A branch is a choice of node, each with axes of its own."""
+    """Maps a choice of node to one categorical axis, and each node's parameters to axes that depend on that
+    choice.
+    """
 
     axis: int
     nodes: dict[str, dict[str, _Number | _Option | _Bits]]
@@ -79,8 +82,11 @@ class _Branch:
 
 
 class Domain:
-    """A `?` in place of a subtree stands for any one leaf, so the default space is the choice of a learner
-    and of its parameters."""
+    """Converts between the templates of a search space and the points of the box that a tuner searches.
+
+    A `?` in place of a subtree stands for any single learner, so the default space is the choice of a learner
+    and of its parameters.
+    """
 
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -89,11 +95,15 @@ class Domain:
         self.box = Box(tuple(self._axes))
 
     def template_at(self, point: Point, rng: np.random.Generator) -> Template:
-        """Return the point's template. Raise InputError if its fillings do not suit each other or the table."""
+        """Return the template that a point stands for. Raise InputError if its values do not suit each other or
+        the table.
+        """
         return self.space.template_of(tuple(hole.read(point) for hole in self._holes), rng)
 
     def point_of(self, template: Template) -> Point | None:
-        """Return the point in range that is nearest a concrete template, or None for another structure."""
+        """Return the point of the box nearest to a template, or None if the template's structure is outside the
+        domain.
+        """
         point = np.full(len(self._axes), np.nan)
         try:
             for hole, filling in zip(self._holes, fillings_of(self.space.pattern, template), strict=True):

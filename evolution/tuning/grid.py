@@ -8,6 +8,7 @@ import numpy as np
 from evolution.tuning.axes import Box, Point, Sampler
 
 _STEPS = (1, 3, 5, 9, 17, 33, 65, 129)
+"""The number of values on each numeric axis in each successive grid."""
 
 
 def on_grid(box: Box) -> Sampler:
@@ -16,9 +17,15 @@ def on_grid(box: Box) -> Sampler:
 
 
 def _is_new(box: Box, point: Point, steps: int) -> bool:
-    """Tell whether the point is new, since each grid holds the one before it."""
+    """Return whether a point of the grid with `steps` values per axis is absent from the coarser grids before
+    it.
+    """
     positions = point[[not axis.options for axis in box.axes] & ~np.isnan(point)]
-    return steps == 1 or bool((positions != 0.5).any() if steps == 3 else (positions * (steps - 1) % 2).any())
+    if steps == 1:
+        return True
+    if steps == 3:
+        return bool((positions != 0.5).any())
+    return bool((positions * (steps - 1) % 2).any())
 
 
 class _Grid:
@@ -27,7 +34,9 @@ class _Grid:
         self._steps = steps
 
     def points(self) -> Iterator[Point]:
-        """Yield each point once, in strides that spread the first few over all axes."""
+        """Yield each point of the grid once, in a golden-ratio stride so that the first few already vary on all
+        axes.
+        """
         size = self._size(None)
         stride = next(each for each in range(size * 618034 // 10**6, size + 2) if math.gcd(each, size) == 1)
         for count in range(size):
@@ -39,12 +48,17 @@ class _Grid:
         return math.prod(sum(self._sizes(axis)) for axis in self._box.under(needs))
 
     def _sizes(self, axis: int) -> list[int]:
-        """Return the number of points behind each value of an axis."""
-        return [self._size((axis, option)) for option in range(self._box.axes[axis].options)] or [
-            1
-        ] * self._steps
+        """Return, for each value of an axis, the number of grid points over the axes that depend on
+        that value."""
+        options = self._box.axes[axis].options
+        if not options:
+            return [1] * self._steps
+        return [self._size((axis, option)) for option in range(options)]
 
     def _place(self, number: int, needs: tuple[int, int] | None, point: Point) -> None:
+        """Decode the grid index `number` into values for the axes that `needs` activates, and write them into
+        `point`.
+        """
         for axis in self._box.under(needs):
             sizes = self._sizes(axis)
             number, within = divmod(number, sum(sizes))

@@ -15,7 +15,7 @@ MOST_RUNGS = 5
 
 
 def brackets(rungs: int) -> list[list[int]]:
-    """Return for each bracket its number of entrants at each rung up to the top one.
+    """Return, for each bracket of Hyperband, the number of trials that it runs at each of its rungs.
 
     These are the figures of the paper's table, which rounds down where its pseudocode rounds up.
     """
@@ -27,14 +27,18 @@ def brackets(rungs: int) -> list[list[int]]:
 
 @dataclass(eq=False)
 class _Bracket(Pruner):
-    """A bracket halves successively: when all entrants have reached a rung, the best third go on."""
+    """One bracket of successive halving: when all of its trials have reached a rung, the best third go on to
+    the next.
+    """
 
     places: int
     """How many more trials may enter."""
     rung: int
     top: int
     closes_at: float
-    """After this share of the run's time no one else enters, so that the best can reach the top."""
+    """The share of the run's time after which no new trial joins the bracket, so that its best can reach the
+    top rung.
+    """
     entrants: list[Trial] = field(default_factory=list)
     ended: set[Trial] = field(default_factory=set)
 
@@ -58,9 +62,10 @@ class _Bracket(Pruner):
 
 
 class Hyperband:
-    """The rungs are the schedule's subsamples and then its first fold. Those who reach that get all folds.
+    """Proposes random templates and prunes them by Hyperband, with the number of training rows as the resource.
 
-    While a bracket waits for its last results, the next one starts, so no core waits.
+    The rungs are growing subsamples and then the whole first fold. Trials that reach the top rung are run on
+    all folds. While one bracket waits for its last results the next one starts, so that no core is idle.
     """
 
     def __init__(self, domain: Domain, rungs: int, rng: np.random.Generator) -> None:

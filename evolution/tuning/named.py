@@ -1,4 +1,4 @@
-"""The tuners under the names that `search` takes."""
+"""Creating a tuner's sampler from its name in the `search` option."""
 
 from collections.abc import Callable
 

@@ -12,7 +12,10 @@ _ATTEMPTS = 3
 
 
 class Parzen:
-    """With `per_second`, the good points are those with most improvement on the median loss per second."""
+    """A sampler that suggests points by hyperopt's tree-structured Parzen estimator (TPE).
+
+    With `per_second`, points that beat the median loss are ranked by their improvement per second of fit time.
+    """
 
     def __init__(self, box: Box, rng: np.random.Generator, per_second: bool = False) -> None:
         import hyperopt  # Slow to import.

@@ -1,4 +1,6 @@
-"""Models of a loss over a box, which give a mean and a spread at any point."""
+"""Surrogate models for Bayesian optimisation, which predict the mean and standard deviation of the loss at any
+point.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +15,10 @@ _GROWTH = 1.2
 
 
 class GaussianProcess:
-    """The kernel is Matérn 5/2 with a length per input, fitted again only when the data has grown."""
+    """A Gaussian process surrogate with a Matérn 5/2 kernel and one length scale for each input.
+
+    The kernel's parameters are optimised again only when the number of points has grown by a fifth.
+    """
 
     def __init__(self) -> None:
         self._kernel: Any = None
@@ -49,7 +54,8 @@ class GaussianProcess:
 
 
 def forest(rng: np.random.Generator) -> Surrogate:
-    """Return a surrogate of extra trees, whose spread is that between the trees."""
+    """Return an extra-trees surrogate, whose uncertainty is the standard deviation of its trees'
+    predictions."""
 
     def fit(inputs: np.ndarray, losses: np.ndarray) -> Belief:
         from sklearn.ensemble import ExtraTreesRegressor  # Slow to import.

@@ -1,4 +1,4 @@
-"""The ask and tell around a sampler."""
+"""The ask-and-tell interface that turns a sampler's points into trials, and feeds their results back."""
 
 from itertools import islice
 
@@ -24,7 +24,9 @@ class _Intensifying(Pruner):
 
 
 class Tuner:
-    """A tuner learns from every trial that fits its domain, whoever proposed it."""
+    """Proposes trials from a sampler's points. It learns from every trial within its domain, whichever proposer
+    made it.
+    """
 
     def __init__(
         self, domain: Domain, sampler: Sampler, rng: np.random.Generator, intensifies: bool = False
@@ -57,9 +59,10 @@ class Tuner:
             self._standings.add(trial)
 
     def _history(self) -> History:
-        """Return the points and their losses.
+        """Return the points tried so far, with their losses and costs.
 
-        A failure counts as the worst. One still out counts as middling, so that the next goes elsewhere.
+        A failed trial gets the worst loss seen. A trial that is still running gets the median loss, so that the
+        next suggestion goes elsewhere.
         """
         losses = np.array([self._standings.relative_loss(trial) for trial in self._told])
         known = losses[np.isfinite(losses)]

@@ -1,4 +1,4 @@
-"""The last part of a search: tuning the templates that carry the ensemble."""
+"""The last part of a search: tuning the hyperparameters of the templates with most weight in the ensemble."""
 
 from dataclasses import replace
 
@@ -14,13 +14,16 @@ from evolution.tuning.tuner import Tuner
 from game.template import Template
 
 LAST_PART = 0.12
+"""The share of the search's time or trials, at its end, in which the best members are tuned."""
 _REFITTING = 0.12
-"""About this share of a time limit goes to refits, after the last trial."""
+"""The approximate share of a time limit that is spent on refitting models after the last trial."""
 _WINNERS = 3
 
 
 class WinnerTuning:
-    """In the last part of the time or trials, a Gaussian process tunes the heaviest members' parameters."""
+    """Near the end of a search, tunes the parameters of the ensemble's highest-weighted members with a Gaussian
+    process.
+    """
 
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space = space
@@ -46,7 +49,11 @@ class WinnerTuning:
             tuner.tell(trial)
 
     def _tuner_for(self, winner: Trial) -> Tuner | None:
-        """Return the tuner of a winner's structure. Under the user's template, only its wildcards change."""
+        """Return the tuner for the parameters of templates with the winner's structure, or None if there are
+        none to tune.
+
+        If the user gave a template, only its wildcards are tuned.
+        """
         pattern = self._space.pattern
         pattern = with_open_parameters(winner.template) if pattern == ANYTHING else pattern
         if pattern not in self._tuners and pattern.has_wildcards:
