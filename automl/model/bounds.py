@@ -1,24 +1,27 @@
-"""The limits that keep a searched model's predictions sane, whatever a cell holds."""
+"""Limits on a searched model's inputs and predictions, which prevent wild extrapolation from outliers."""
 
 import numpy as np
 
 from game.fitted.base import Fitted, form
 
 MARGIN = 0.45
-"""A range is widened by this share of its width on each side, which is the room for trends and new records."""
+"""The share of its width by which a training range is widened on each side, to allow for trends."""
 _LEAST_SHARE_OF_MEAN = 1e-6
 
 
 @form("bounds")
 class Bounds:
-    """An encoded value under `low` is read as `below`, and one over `high` as `above`."""
+    """Limits on each encoded input column, and on the prediction.
+
+    An input under `low` is replaced by `below`, and one over `high` by `above`.
+    """
 
     low: np.ndarray
     high: np.ndarray
     below: np.ndarray
     above: np.ndarray
     target: np.ndarray
-    """These are the least and the greatest prediction, which are infinite for classes."""
+    """The lowest and the highest prediction allowed. They are infinite for classification."""
 
     def inputs(self, values: np.ndarray) -> np.ndarray:
         return np.where(values < self.low, self.below, np.where(values > self.high, self.above, values))
@@ -27,13 +30,16 @@ class Bounds:
         return np.clip(predictions, self.target[0], self.target[1])
 
     def interval(self, low_high: np.ndarray) -> np.ndarray:
-        """Return the intervals cut at zero, unless predictions may lie on both sides of it."""
+        """Return interval ends clipped at zero, if the model's predictions are bounded to one side of zero."""
         least, greatest = self.target
         return np.clip(low_high, 0 if least >= 0 else -np.inf, 0 if greatest <= 0 else np.inf)
 
 
 def bounded_outputs(fitted: Fitted, values: np.ndarray, bounds: Bounds | None) -> np.ndarray:
-    """Return probabilities that add up to one, or numbers within the bounds, for rows brought within them."""
+    """Apply the bounds to the inputs, and predict.
+
+    Class probabilities are then normalised to sum to one, and numbers are clipped to the bounds on predictions.
+    """
     outputs = fitted.predict(bounds.inputs(values) if bounds else values).astype(float, copy=False)
     if outputs.shape[1] > 1:
         return outputs / outputs.sum(axis=1, keepdims=True)
@@ -41,7 +47,10 @@ def bounded_outputs(fitted: Fitted, values: np.ndarray, bounds: Bounds | None) -
 
 
 def prediction_limits(target: np.ndarray, extremes: tuple[float, float] | None = None) -> np.ndarray:
-    """Return the least and the greatest prediction: the target's widened range, on its own side of zero."""
+    """Return the lowest and the highest prediction to allow: the target's range, widened by `MARGIN`.
+
+    If the target never changes sign, the limits keep that sign.
+    """
     lowest, highest = extremes or (target.min(), target.max())
     least, greatest = lowest - MARGIN * (highest - lowest), highest + MARGIN * (highest - lowest)
     # Zero itself is left out, since deviances and logarithms are infinite there.

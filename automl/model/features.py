@@ -1,4 +1,4 @@
-"""The features that a model computes from its columns: which of them matter, and their values."""
+"""Lists the engineered features of a fitted model, with their importances and their values."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,10 @@ _LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST = 0.01, 0.04
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """One fold model's features, with its share of the whole model and the steps that come before it."""
+    """The engineered features of one fold model in the ensemble.
+
+    `share` is that model's weight in the whole ensemble, and `before` has the steps that prepare its inputs.
+    """
 
     featured: Featured
     share: float
@@ -35,6 +38,7 @@ class _WithScores:
 
 
 def uses_in(part: Any, share: float = 1.0, before: tuple[Step, ...] = ()) -> Iterator[Use]:
+    """Walk a fitted model, and yield each part of it that computes engineered features."""
     if isinstance(part, Featured):
         yield Use(part, share, before)
     if isinstance(part, Featured | Piped):
@@ -58,13 +62,18 @@ def uses_in(part: Any, share: float = 1.0, before: tuple[Step, ...] = ()) -> Ite
 
 
 def names_of(step: Computed, labels: Sequence[Any] | np.ndarray | None) -> list[str]:
-    """Return the name of each of a step's outputs: its expression, and its class if it is about one."""
+    """Return the name of each feature that a step adds: its expression, plus the class for a
+    per-class feature.
+    """
     pairs = zip(step.expressions, step.classes.tolist(), strict=True)
     return [text if code < 0 or labels is None else f"{text} [{labels[code]}]" for text, code in pairs]
 
 
 def features_of(model: Model) -> pd.DataFrame:
-    """Return the features by importance. Of those that a search has found, only the ones that matter."""
+    """Return a table of the model's engineered features, most important first.
+
+    If the features come from a search, those of negligible importance are left out.
+    """
     importances: Counter[str] = Counter()
     for use in uses_in(model.fitted):
         names = names_of(use.featured.step, model.target.labels)
@@ -77,7 +86,10 @@ def features_of(model: Model) -> pd.DataFrame:
 
 
 def feature_values(model: Model, values: np.ndarray) -> pd.DataFrame:
-    """Return the listed features of encoded rows. What fold models have learned differently is averaged."""
+    """Return the values of the features that `features_of` lists, for encoded rows.
+
+    Where fold models have learned different statistics for a feature, their values are averaged.
+    """
     places = {name: place for place, name in enumerate(features_of(model)["expression"])}
     means, counts = np.full((len(values), len(places)), np.nan), np.zeros((len(values), len(places)))
     values = model.bounds.inputs(values) if model.bounds else values

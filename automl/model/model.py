@@ -1,4 +1,4 @@
-"""All that a fit leaves behind."""
+"""The result of a fit: the fitted ensemble, the encoding of its inputs, and what validation measured."""
 
 import math
 from concurrent.futures import ThreadPoolExecutor
@@ -39,15 +39,25 @@ from game.fitted.pooling import first_folds
 from game.fitted.row_cost import row_cost
 from game.templates.notation import parse
 
-_FEWEST_ROWS_AT_ONCE, _MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE = 256, 2048, 2_000_000
+_FEWEST_ROWS_AT_ONCE = 256
+_MOST_ROWS_AT_ONCE = 2048
+_MOST_CELLS_AT_ONCE = 2_000_000
 _BLOCKS = 8
-"""Not the number of cores, on which no prediction may depend."""
+"""The number of blocks into which a batch is split for threads, within the limits on a block's size.
+
+It is fixed, so that no prediction depends on the number of cores.
+"""
 _NOT_PICKLED = ("training_rows", "program", "sketch")
 _QUICK_US = 10
+"""The microseconds per row up to which a model is fast enough to serve as its own `sketch`."""
 Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
-"""What each member is: the mean of a model from every fold; a holdout's model, and any from other rows;
-refits on all rows, where there was time; as many fold models as a latency limit allows;
-a model a chunk; or one on all rows."""
+"""How the final model of each ensemble member was made.
+
+`folds` averages the models of all cross-validation folds. `holdout` uses the model that was validated on a
+holdout, with any that were fitted on other rows. `refit` uses refits on all rows, where there was time.
+`thinned` keeps as many fold models as a latency limit allows. `chunks` has one model for each chunk of a large
+table. `all rows` is a single model fitted on all rows.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +66,7 @@ class Model:
     target: Target
     fitted: Fitted
     members: dict[str, float]
-    """Each member's concrete template, and its weight."""
+    """The weight of each ensemble member, by the text of its template."""
     leaderboard: tuple[Entry, ...]
     finish: Finish
     setup: Setup = field(default_factory=Setup)
@@ -66,14 +76,17 @@ class Model:
     chunks: int = 0
     general: GeneralTemplate | None = None
     insight: dict[str, Any] | None = None
-    """The readiness and the predicted hyperparameters, as `inspect` gives them."""
+    """The meta-learned advice that `inspect` shows: the data's readiness, and predicted hyperparameters."""
     estimated_loss_error: float = math.nan
     profile: Profile | None = None
     conformal_scores: ConformalScores | None = None
     summary: Summary | None = None
-    """The stored summary of the held-out rows. `held_out_summary` makes it from them while they are here."""
+    """The stored summary of performance on held-out rows, or None in the earliest model files.
+
+    While the held-out rows are in memory, `held_out_summary` computes it from them.
+    """
     fit_history: FitHistory | None = None
-    """The earliest model files have no profile, conformal scores, summary or fit history."""
+    """The record of how the model was fitted, or None in the earliest model files."""
     selection_bias: SelectionBias | None = None
     bounds: Bounds | None = None
     forward: Forward | None = None
@@ -81,8 +94,9 @@ class Model:
     quantiles: Quantiles | None = None
     slices: tuple[Slice, ...] | None = None
     out_of_fold: np.ndarray | None = None
+    """The out-of-fold predictions for the training rows. They are saved only with `keep_rows`."""
     held_out: HeldOut | None = None
-    """These two tell of single training rows, and are saved only with `keep_rows`."""
+    """The data on individual held-out rows. It is saved only with `keep_rows`, for privacy."""
     training_rows: TrainingRows | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -102,14 +116,18 @@ class Model:
 
     @property
     def decision(self) -> np.ndarray | None:
-        """The factors on the classes' probabilities, if the decision is of that form."""
+        """The factor on each class's probability before the largest is chosen as the predicted label.
+
+        It is None if the decision rule is not of that form.
+        """
         if self.setup.decision is None and self.costs is not None and self.target.classes == 2:
             return savings(self.costs).diagonal()
         return self.setup.decision
 
     @cached_property
     def costs(self) -> np.ndarray | None:
-        return cost_matrix(given, self.target) if (given := self.settings.get("costs")) else None
+        given = self.settings.get("costs")
+        return cost_matrix(given, self.target) if given else None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -117,12 +135,15 @@ class Model:
 
     @property
     def validated(self) -> bool:
-        """One template fitted on all rows has no held-out loss."""
+        """Whether the model has a held-out loss. A single template fitted on all rows has none."""
         return bool(self.loss_name)
 
     @property
     def corrections(self) -> dict[str, float]:
-        """How far a second layer moves the mean towards each member; empty if there is no such layer."""
+        """The stacking layer's coefficient for each member, or nothing if there is no stacking layer.
+
+        A coefficient says how far the prediction is moved from the weighted mean towards that member's.
+        """
         top = self.fitted.model if isinstance(self.fitted, Tempered) else self.fitted
         if not isinstance(top, Layered):
             return {}
@@ -134,33 +155,42 @@ class Model:
 
     @property
     def best_template(self) -> str:
-        """The template that is best alone, among the trials that went furthest."""
+        """The template with the best loss as a single model, among the trials that were validated
+        most fully.
+        """
         return self.leaderboard[0].template
 
     @property
     def best_rule(self) -> Entry | None:
-        """The best of the last value, the last in the season and the recent mean, if those were tried."""
+        """The leaderboard entry of the best naive forecast, or None if none was tried.
+
+        The naive forecasts are the last value, the last value in the same season, and the recent mean.
+        """
         entries = (each for each in self.leaderboard if self.outlook and each.status == "ok")
         return next((each for each in entries if is_simple_rule(parse(each.template))), None)
 
     @cached_property
     def program(self) -> Program:
-        """All that leads from encoded rows to the outputs."""
+        """The compiled computation from encoded rows to the model's outputs, including its bounds."""
         return Program(self.fitted, partial(bounded_outputs, bounds=self.bounds))
 
     @cached_property
     def sketch(self) -> "Model":
-        """This is nearly the same model. Unless that is quick already, each member has only one fold model."""
+        """A faster approximation of the model, in which each ensemble member keeps only one fold model.
+
+        A model that is already fast is left as it is.
+        """
         is_thinned = self.finish in ("folds", "holdout", "refit") and row_cost(self.fitted) > _QUICK_US
         return replace(self, fitted=first_folds(self.fitted) if is_thinned else self.fitted)
 
     def encoded(self, frame: pd.DataFrame, source: str = "X") -> np.ndarray:
-        """Return the numbers that the model reads, of a frame whose cells are in their plain spelling."""
+        """Return the numeric matrix that the model reads, for a frame whose cells have already been parsed."""
         return self.schema.encode(self.schema.matched(frame, True, source))
 
     def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
-        """Return a column per class, or one column of numbers."""
-        outputs, program = np.empty((len(values), self.target.classes or 1)), self.program
+        """Predict encoded rows, and return a column of probabilities per class, or one column of numbers."""
+        outputs = np.empty((len(values), self.target.classes or 1))
+        program = self.program
         most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
         step = max(_FEWEST_ROWS_AT_ONCE, min(most, math.ceil(len(values) / _BLOCKS)))
 
@@ -176,7 +206,9 @@ class Model:
         return outputs
 
     def made_up(self, count: int) -> np.ndarray:
-        """Return encoded rows whose columns, each by itself, are like those of the training rows."""
+        """Return synthetic encoded rows, with each column drawn independently from its
+        training distribution.
+        """
         if self.profile is None:
             raise InputError(
                 "This model does not record what its columns looked like; give some rows, or refit it."
@@ -184,7 +216,10 @@ class Model:
         return self.profile.drawn(count, np.random.default_rng(0))
 
     def conformal(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
-        """Return the conformal intervals, or sets of classes, of these rows and their outputs."""
+        """Return conformal intervals, or sets of classes, at the confidence level `level`.
+
+        `values` are the encoded rows, and `outputs` are the model's predictions for them.
+        """
         if self.conformal_scores is None:
             cure = "refit it" if self.validated else "give the template to an AutoML estimator"
             if self.fit_history and self.fit_history.distillation:
@@ -194,22 +229,30 @@ class Model:
             found = self.outlook.interval(values, outputs, level)
         else:
             found = self.conformal_scores.region(outputs, level)
-            if self.forward and (later := self.forward.later(values)).any():
-                found[later] = self.forward.conformal_scores.region(outputs[later], level)
+            if self.forward:
+                later = self.forward.later(values)
+                if later.any():
+                    found[later] = self.forward.conformal_scores.region(outputs[later], level)
         return self.conformal_scores.within(found, self.bounds) if self.bounds else found
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the labels, or the numbers, that these outputs stand for."""
+        """Return the predicted labels for class probabilities, or the predicted numbers for a regression."""
         return self.target.decode(self.weighed(outputs))
 
     def weighed(self, outputs: np.ndarray) -> np.ndarray:
-        """Return the outputs as figures whose largest is the decision."""
+        """Return class scores whose largest in each row is the class to predict.
+
+        They are the probabilities, adjusted for any decision threshold or misclassification costs.
+        """
         if self.decision is not None:
             return outputs * self.decision
         return outputs if self.costs is None else outputs @ savings(self.costs)
 
     def quantiles_of(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
-        """Return a column for each of the levels that the model was fitted for."""
+        """Return the predicted quantiles of encoded rows, with a column for each fitted quantile level.
+
+        `outputs` are the model's point predictions for the same rows.
+        """
         if not self.quantiles:
             raise InputError("The model has no quantiles; fit one with quantiles=[0.1, 0.9] (--quantile).")
         blocks = (
@@ -228,5 +271,5 @@ class Model:
 
     @property
     def threshold(self) -> float | None:
-        """With two classes, the positive one's probability above which it is predicted."""
+        """The probability above which the positive class is predicted, or None unless there are two classes."""
         return self.target.threshold(self.decision, self.positive)

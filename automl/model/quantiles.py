@@ -1,4 +1,4 @@
-"""A model's quantiles: a second ensemble, which reads the columns and the mean prediction."""
+"""Quantile regression by a second ensemble, whose inputs are the columns and the main model's prediction."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -14,14 +14,20 @@ from game.fitted.lowering import Program
 @form("quantiles")
 class Quantiles:
     levels: tuple[float, ...]
-    """They are in the user's order, and `fitted` gives them in ascending order."""
+    """The quantile levels, in the order in which the user gave them.
+
+    `fitted` predicts them in ascending order.
+    """
     fitted: Fitted
     shifts: np.ndarray
-    """With these added, each quantile covers its share of the held-out rows."""
+    """The calibration offset that is added to each predicted quantile, in ascending order of quantile level.
+
+    With it, the right share of held-out targets lies below each quantile.
+    """
     members: tuple[str, ...]
     weights: np.ndarray
     loss: float
-    """This is the estimated mean pinball loss."""
+    """The estimated mean pinball loss."""
 
     @property
     def ranks(self) -> np.ndarray:
@@ -35,9 +41,9 @@ class Quantiles:
         return {name: value for name, value in vars(self).items() if name != "_program"}
 
     def calibrated(self, data: Dataset, predicted: np.ndarray) -> "Quantiles":
-        """Return the quantiles shifted so that each covers its share of these held-out rows.
+        """Return a copy whose offsets give each quantile its nominal coverage on the held-out rows `data`.
 
-        `predicted` has what they give for those rows now, in the user's order.
+        `predicted` has the current quantile predictions for those rows, in the order of `levels`.
         """
         shifts = [
             np.quantile(data.target - column, level, method="inverted_cdf", weights=data.row_weights)

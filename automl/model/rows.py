@@ -1,4 +1,4 @@
-"""A user's table as a model sees it, with the answers and their weights if it has them."""
+"""Reads a user's table into encoded rows for a fitted model, with targets and sample weights if it has them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -22,20 +22,26 @@ from automl.tables.target import Target, as_written
 from game.errors import InputError
 
 _SAMPLING_SEED = 0x5A3D_91C7
-"""With a seed that people use, the draws would repeat a generated column, and sort the rows by it."""
+"""The seed for sampling rows, which is deliberately unusual.
+
+With a common seed, the draws could equal a column of synthetic data, and the sample would be selected by that
+column.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
+    """Encoded rows, with their targets and sample weights if those are known."""
+
     values: np.ndarray
     truth: np.ndarray | None = None
-    """The answers are numbers or class codes.
+    """The targets, as numbers or class codes.
 
-    In a batch, a missing answer is NaN, and an unknown class is negative.
+    In a batch, a missing target is NaN, and a class that the model does not know is negative.
     """
     weights: np.ndarray | None = None
     opening: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
-    """These are the table's first rows, if they were asked for."""
+    """The first encoded rows of the table, in their original order, if `sampled_rows` was asked for them."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,7 +72,7 @@ def source_name(table: Any) -> str:
 def plain_frames(
     model: Model, table: Any, reading: Reading, reader: str = "the model"
 ) -> Iterator[pd.DataFrame]:
-    """Yield a table in memory, or a file's batches."""
+    """Yield parsed data frames: one for an in-memory table, or one for each batch of a file."""
     if is_path(table):
         yield from (plain for _, plain in later_batches(Path(table), model.schema, reading))
     else:
@@ -76,6 +82,7 @@ def plain_frames(
 def encoded_batches(
     model: Model, table: Any, reading: Reading, reader: str = "the model"
 ) -> Iterator[np.ndarray]:
+    """Yield a table's encoded rows in batches. A single row takes a fast path without pandas."""
     schema = model.schema
     cells = cells_of_one_row(table, schema.names, schema.named)
     row = schema.encoded_row(cells, reading) if cells else None
@@ -89,7 +96,11 @@ def encoded_batches(
 def batches(
     model: Model, table: Any, answers: Any, reading: Reading, needs_answers: bool = False
 ) -> Iterator[Rows]:
-    """Yield all rows in order. Without `answers`, they come from the target's column if there is one."""
+    """Yield a table's encoded rows in order, in batches, with their targets and weights.
+
+    The targets are `answers` if given, and otherwise the table's target column. That column may be absent
+    unless `needs_answers` is set.
+    """
     target, source, count = model.target, source_name(table), 0
     known = {target.name: Expected("category" if target.has_text_labels else "number")}
     if isinstance(weight := model.roles.weight, str):
@@ -106,7 +117,8 @@ def batches(
         columns = {name: frame.pop(written) for name, written in found.items()}
         if given is not None:
             truth = given[count : count + len(frame)]
-        elif (column := columns.get(target.name)) is not None:
+        elif target.name in columns:
+            column = columns[target.name]
             truth = target.encode(column if target.has_text_labels else as_written(column))
         else:
             truth = None
@@ -136,7 +148,8 @@ def _encoded_answers(answers: Any, target: Target, reading: Reading) -> np.ndarr
 
 def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray:
     weights = numbers_in(column)
-    if len(bad := np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))):
+    bad = np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))
+    if len(bad):
         raise InputError(
             f"The weight {column.name!r} in row {earlier_rows + bad[0] + 1} of {source} is {weights[bad[0]]}; "
             "give numbers of zero or more, or leave the column out."
@@ -145,16 +158,21 @@ def _weights_in(column: pd.Series, earlier_rows: int, source: str) -> np.ndarray
 
 
 def sampled_rows(model: Model, parts: Iterable[Rows], most: int, first: int = 0) -> Rows:
-    """Return a sample in a drawn order. If any of its rows can be scored, it has only those."""
-    rng, priorities, sample = np.random.default_rng(_SAMPLING_SEED), np.empty(0), None
+    """Return a random sample of at most `most` rows from the batches, by reservoir sampling.
+
+    If any sampled rows have a known target and a positive weight, only those are kept. The table's `first` rows
+    are returned in `opening`.
+    """
+    rng = np.random.default_rng(_SAMPLING_SEED)
+    priorities = np.empty(0)
+    sample = None
     opening = np.empty((0, len(model.schema.columns)))
     for batch in parts:
         priorities = np.append(priorities, rng.random(len(batch)))
         kept = np.argsort(priorities)[:most]
-        sample, priorities = (
-            (batch if sample is None else sample.followed_by(batch)).take(kept),
-            priorities[kept],
-        )
+        candidates = batch if sample is None else sample.followed_by(batch)
+        sample = candidates.take(kept)
+        priorities = priorities[kept]
         opening = np.vstack([opening, batch.values[:first]])[:first]
     assert sample is not None
     if sample.truth is not None:

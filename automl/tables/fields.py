@@ -38,43 +38,72 @@ from game.errors import InputError
 from game.program.calendar import DATE_PARTS, date_parts
 
 MOST_LEVELS = 100_000
-_LONGEST_KEY, _LEAST_KEYED_SHARE = 80, 0.1
-"""A text is a category too if so many rows have a repeated value of up to so many characters."""
+_LONGEST_KEY = 80
+"""The longest value of a text column, in characters, that may also serve as a category level."""
+_LEAST_KEYED_SHARE = 0.1
+"""A text column is also encoded as a category if this share of its rows have short, repeated values."""
 _MOSTLY_KEYED = 0.9
-"""Beyond this share, the category says most, and the text gets fewer topics."""
+"""A text column gets fewer topics if more than this share of its rows have short, repeated values."""
 _NUMBERS = frozenset({int, float, bool, np.float64, np.float32, np.int64, np.int32})
 _EPOCH = datetime(1970, 1, 1)
 
 
 @dataclass(frozen=True)
 class Field:
+    """How one of the user's columns is encoded as numbers.
+
+    It is learned from the training table and stored in the model file.
+    """
+
     name: str
     kind: Kind
     levels: tuple[str, ...] = ()
-    """A category's values, or a text's repeated ones, commonest first. Others share the code after the last."""
+    """The levels of a category, or the repeated values of a text, most frequent first.
+
+    A level's code is its position, and all other values share the code `len(levels)`.
+    """
     parts: tuple[str, ...] = ()
-    """What is taken from a date or a text."""
+    """The names of the numeric columns that are derived from a date or a text, such as `month`."""
     habit: str = ""
-    """How ambiguous cells are taken, as in `Expected`."""
+    """The format hint, which says how to read ambiguous cells, or an empty string if there is none.
+
+    Examples are `dmy` for dates and `fraction` for percentages; `Expected.format_hint` lists them all.
+    """
     unit: str = ""
-    """The unit that a number or a duration was written in, such as `kg`; a later one must have it, or none."""
+    """The unit in which a number or a duration was written in training, such as `kg`.
+
+    Cells to predict must have the same unit or none.
+    """
     zone: str = ""
     """A date's time zone, in one of the forms that `zones` describes."""
     strays: bool = False
-    """Whether the training column had stray words, so that a later one may have them in any row."""
+    """Whether the training column had unparsable cells, such as words among numbers.
+
+    If so, they are tolerated in any row of a table to predict.
+    """
     loose: bool = True
-    """Whether cells match by what they mean. If not, they match as printed, but for case and leading zeros."""
+    """Whether cells are matched to levels by meaning, so that other spellings of a level match.
+
+    If not, they are matched by their printed text, ignoring only case and leading zeros.
+    """
     raw_times: bool = False
     """Whether Parquet's durations and periods were learned as the integers that store them."""
     topics: TextProjection | None = field(default=None, compare=False, repr=False)
-    """A text that has none is of an earlier model, whose `parts` are its common terms."""
+    """The projection of a text's TF-IDF vector onto topics.
+
+    It is None for other kinds of column, and for a text in a model of an earlier release, whose `parts` are
+    common terms.
+    """
     scores: Scores | None = field(default=None, compare=False, repr=False)
     scale_letters: str = USUAL_LETTERS
     """The letters that multiply the number before them, as in 3.4k."""
     dash_is_zero: bool = False
     """Whether the training column was in an accounting format, which writes zero as a dash between spaces."""
     keeps_order: bool = False
-    """Whether the model is monotone in the column, so that a huge or infinite value may not be missing."""
+    """Whether the model is monotone in the column.
+
+    If so, a huge or infinite value is clipped, and is not treated as missing.
+    """
     earlier_rules: bool = False
     """Whether cells are read as releases before 0.3 read them, as `Reading.earlier_rules` describes."""
 
@@ -105,6 +134,7 @@ class Field:
         return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0, labels=self.levels)]
 
     def encode(self, column: pd.Series) -> list[np.ndarray]:
+        """Return the encoded values of a parsed column, as one array for each entry of `columns`."""
         if self.kind == "category":
             cells = self._cells(column)
             if self.loose and column.dtype.kind == "f":
@@ -124,7 +154,10 @@ class Field:
         return [np.where(np.isinf(numbers), np.nan, numbers)]
 
     def texts(self, column: pd.Series) -> tuple[list[str], np.ndarray]:
-        """Return a column's different texts with an empty one last, and each row's place among them."""
+        """Return the distinct texts of a column, and each row's index into them.
+
+        The last text is the empty one, which stands for missing cells.
+        """
         cells = self._cells(column)
         texts = ["" if key.lower() in NO_LABEL else key for key in cells.keys]
         return [*texts, ""], cells.places % (len(texts) + 1)
@@ -135,6 +168,7 @@ class Field:
         return Cells.of(column)
 
     def _parts_of(self, texts: list[str]) -> list[np.ndarray]:
+        """Return one array for each name in `parts`, with a value for each of the texts."""
         if not self.topics:
             return list(features_of(texts, self.parts).T)
         projections = [self.topics, *([self.scores.projection] if self.scores else [])]
@@ -149,9 +183,10 @@ class Field:
         return [parts[name] for name in self.parts]
 
     def encoded_cell(self, cell: Any, order: str) -> list[float] | None:
-        """Return what `encode` gives for one usual cell, and None for any other.
+        """Encode a single cell without pandas, as the fast path for predicting one row.
 
-        `order` says whether a date has the day or the month first, if that is known.
+        The result equals that of `encode`, or is None if the cell is unusual and needs the general path.
+        `order` is `dmy` or `mdy` if the order of day and month in dates is known.
         """
         kind, is_missing = self.kind, cell is None or (type(cell) in _NUMBERS and cell != cell)
         if kind == "number" and type(cell) in _NUMBERS and abs(cell) < 1e30:
@@ -162,8 +197,12 @@ class Field:
         if is_missing:
             return [np.nan] * (len(self.parts) or 1)
         if kind == "category" and (isinstance(cell, str) or type(cell) in (int, bool)):
-            return [self._code(key) if (key := key_of(cell)) else np.nan]
-        if kind == "date" and self.zone in ("", NO_ZONE) and (moment := _plain_moment(cell, order)):
+            key = key_of(cell)
+            return [self._code(key) if key else np.nan]
+        if kind == "date" and self.zone in ("", NO_ZONE):
+            moment = _plain_moment(cell, order)
+            if moment is None:
+                return None
             parts = date_parts((moment - _EPOCH).total_seconds())
             return [parts[name] for name in self.parts]
         return None
@@ -180,10 +219,18 @@ class Field:
         }
 
     def _as_learned(self, cell: object) -> object:
-        """Return the cell as a frame's was printed if that is a level, and else as a file's was."""
-        return own if key_of(own := printed(cell, False)) in self._exact_codes else printed(cell, True)
+        """Return a cell that is no plain value, such as bytes, in the form that an old model has as a level.
+
+        The form that it had in a data frame is tried first, and otherwise the form that it had in a file is
+        used.
+        """
+        as_in_frame = printed(cell, from_file=False)
+        return as_in_frame if key_of(as_in_frame) in self._exact_codes else printed(cell, from_file=True)
 
     def _code(self, key: str) -> float:
+        """Return the category code of a cell's text: NaN if it is missing, and `len(levels)` if it
+        is unknown.
+        """
         if self.loose:
             code = self._matcher.code_of(key)
         else:
@@ -193,10 +240,15 @@ class Field:
         return np.nan if key.lower() in NO_LABEL else len(self.levels)
 
     def _code_of_float(self, key: str, dtype: type[np.floating]) -> float:
-        """Return the code of a float, which may have lost the last digits of a long level."""
+        """Return the category code of a float cell.
+
+        A long numeric level may have lost its last digits as a float, so it is matched after rounding. An error
+        is raised if several levels match.
+        """
         if abs(float(key)) < 2 ** (np.finfo(dtype).nmant + 1):
             return self._code(key)
-        if len(codes := self._matcher.rounded_to(float(key), dtype)) > 1:
+        codes = self._matcher.rounded_to(float(key), dtype)
+        if len(codes) > 1:
             raise InputError(
                 f"The column {self.name!r} has long codes as floats, which cannot tell them apart; "
                 "give them as whole numbers or as text."
@@ -205,7 +257,7 @@ class Field:
 
 
 def _plain_moment(cell: object, order: str) -> datetime | None:
-    """Return the time in a cell, if it is in whole seconds and without a zone, and can be read only one way."""
+    """Return a cell as a datetime, or None if it is ambiguous or has a time zone or fractions of a second."""
     if isinstance(cell, str) and not is_iso_date(cell):
         readings = moments_in(cell) if cell.isascii() else {}
         if order in readings:
@@ -220,12 +272,17 @@ def _plain_moment(cell: object, order: str) -> datetime | None:
 
 
 def needs_printing(column: pd.Series) -> bool:
+    """Return whether a column holds objects, such as bytes or decimals, that `printed` must convert."""
     cells = column.cat.categories if isinstance(column.dtype, pd.CategoricalDtype) else column
     return pd.api.types.infer_dtype(cells) in ("bytes", "mixed", "decimal", "interval")
 
 
 def printed(cell: object, from_file: bool) -> object:
-    """Return a cell as models of versions 1 and 2 saw it. A file's came in DuckDB's types."""
+    """Return a cell in the form in which model files of versions 1 and 2 stored it as a level.
+
+    Those releases read files through DuckDB, whose types print differently from pandas's; `from_file` selects
+    that form.
+    """
     if from_file and isinstance(cell, Decimal):
         return float(cell)
     if from_file and isinstance(cell, pd.Interval):
@@ -243,7 +300,11 @@ FieldFor = Callable[[pd.Series, Mapping[str, int] | None, Expected], Field]
 
 
 def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
-    """Return the column's field. A column with the counts of its keys stands for a longer one."""
+    """Infer how to encode a training column.
+
+    `said` is what is known of it beforehand. For a table that is streamed, `column` is only a part of the rows,
+    and `counts` has the frequencies of the values in the longer column.
+    """
     name, kind = str(column.name), said.kind or kind_of_dtype(column)
     if kind in (None, "category", "text"):
         cells = Cells.of(column)
@@ -268,32 +329,36 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
 
 
 def _text_field(name: str, keys: list[str], counts: Mapping[str, int]) -> Field:
+    """Return the field of a text column: its length, its topics and, if values repeat, a category too."""
     short = {
         key: count for key, count in counts.items() if len(key) <= _LONGEST_KEY and key.lower() not in NO_LABEL
     }
     levels = _levels(short, False)
     keyed_share = sum(counts[level] for level in levels) / (sum(counts.values()) or 1)
-    is_key, topics = (
-        keyed_share >= _LEAST_KEYED_SHARE,
-        topics_of(keys, MOST_TOPICS_OF_KEYS if keyed_share > _MOSTLY_KEYED else MOST_TOPICS),
-    )
-    parts = (VALUE,) * is_key + (LENGTH, *numbered(TOPIC, len(topics.bias)))
-    return Field(name, "text", levels if is_key else (), parts, topics=topics)
+    topics = topics_of(keys, MOST_TOPICS_OF_KEYS if keyed_share > _MOSTLY_KEYED else MOST_TOPICS)
+    parts = (LENGTH, *numbered(TOPIC, len(topics.bias)))
+    if keyed_share >= _LEAST_KEYED_SHARE:
+        return Field(name, "text", levels, (VALUE, *parts), topics=topics)
+    return Field(name, "text", (), parts, topics=topics)
 
 
 def _zone(column: pd.Series, learned: str) -> str:
-    """Return the column's zone, or in a refit the model's, if it had one."""
+    """Return the time zone that the model has already `learned`, in a refit, or else the column's own."""
     return zone_of(column) if learned in ("", NO_ZONE) else learned
 
 
-def _levels(counts: Mapping[str, int], has_empty_cells: bool, habit: str = "") -> tuple[str, ...]:
-    """A word such as NA is a label if the column says missing in another way too, or if it is among codes."""
+def _levels(counts: Mapping[str, int], has_empty_cells: bool, format_hint: str = "") -> tuple[str, ...]:
+    """Return the values that occur more than once, most frequent first, as the levels of a category.
+
+    A word such as NA usually means missing. It is kept as a level if the column also marks missing values in
+    another way, or if it stands among short codes such as countries. `format_hint` can settle what NA means.
+    """
     words = [key for key in counts if key.lower() in NO_LABEL]
     among_codes = words == ["NA"] and are_short_codes(counts)
     missing = words if len(words) == 1 and not (has_empty_cells or among_codes) else []
-    if habit == NA_IS_LABEL:
+    if format_hint == NA_IS_LABEL:
         missing = [word for word in missing if word.lower() != "na"]
-    elif habit == NA_IS_MISSING:
+    elif format_hint == NA_IS_MISSING:
         missing += [word for word in words if word.lower() == "na"]
     ranked = sorted((-count, key) for key, count in counts.items() if count > 1 and key not in missing)
     return tuple(key for _, key in ranked[:MOST_LEVELS])

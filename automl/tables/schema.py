@@ -25,22 +25,27 @@ from game.fitted.packing import pack, unpack
 _PACKED = ("topics", "scores")
 _FIELD_NAMES = tuple(Field.__dataclass_fields__)
 _LARGEST_FRACTION = 2
-"""In a column that has larger numbers, a later 5% is 5."""
+"""The largest magnitude in a training column of fractions, where a later cell "5%" is read as 0.05.
+
+In a column with larger numbers, it is read as 5.
+"""
 
 
 @dataclass(frozen=True)
 class Schema:
+    """The columns of the training table, and how each is encoded as numbers."""
+
     names: tuple[str, ...]
     """All columns of the training table, in order."""
     named: bool
     """Whether the columns had names. If not, later tables are matched by position."""
     fields: tuple[Field, ...]
-    """The columns that have something to learn from."""
+    """The encodings of the columns that the model reads. Columns with nothing to learn from are left out."""
     decimal: str = ""
-    """The training table's decimal mark, if that had to be told."""
+    """The training table's decimal mark, or an empty string if its cells did not need one to be chosen."""
     timeline: Timeline | None = None
     condenser: Condenser | None = None
-    """If the table was a wide sparse matrix, this makes the columns that `names` lists."""
+    """For a wide sparse matrix, the dimensionality reduction that makes the columns listed in `names`."""
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
@@ -53,7 +58,9 @@ class Schema:
             )
             for each in stored["fields"]
         )
-        timeline = (own := stored["timeline"]) and Timeline(**own | {"series": tuple(own["series"])})
+        timeline = None
+        if entry := stored["timeline"]:
+            timeline = Timeline(**entry | {"series": tuple(entry["series"])})
         condenser = unpack(stored["condenser"], array_named, trust=False)
         return Schema(
             tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline, condenser
@@ -84,12 +91,15 @@ class Schema:
 
     @cached_property
     def places(self) -> dict[str, slice]:
-        """Where each field's columns lie among the encoded ones."""
+        """The slice of the encoded matrix's columns that each field fills, by the field's name."""
         ends = pairwise(accumulate((len(field.parts) or 1 for field in self.fields), initial=0))
         return {field.name: slice(*pair) for field, pair in zip(self.fields, ends, strict=True)}
 
     def reading(self, given: Reading) -> Reading:
-        """Return how to read a later table. The user may settle a date's order, but not a column's kind."""
+        """Return the options for reading a table to predict: the `given` ones, plus what training learned.
+
+        The user may override a format hint, such as the order of day and month, but not the kind of a column.
+        """
         known = {field.name: field.learned for field in self.fields}
         said = {name: each for name, each in given.types.items() if each.format_hint}
         types = said | {
@@ -105,13 +115,17 @@ class Schema:
         return self.condenser.width if self.condenser else len(self.names)
 
     def framed(self, table: Any, reader: str = "the model") -> pd.DataFrame:
-        """Return a table in memory as a frame under the training table's names."""
+        """Return an in-memory table as a data frame that has the training table's column names."""
         if self.condenser:
             return self.condenser.frame(self.condenser.checked(table, "X", reader))
         return self.matched(*as_frame(table), "X", reader)
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
-        """Return the frame under the training table's names."""
+        """Return the frame with its columns renamed to those of the training table.
+
+        Columns are matched by name, or by position if either table has no names. An error is raised if a needed
+        column is absent.
+        """
         found = found_as(set(self.names), frame.columns.tolist()) if named else {}
         if not (named and self.named) and len(found) < len(self.names):
             if frame.shape[1] != len(self.names):
@@ -129,7 +143,11 @@ class Schema:
         return frame.rename(columns=renamed) if renamed else frame
 
     def encoded_row(self, cells: Mapping[Any, Any], given: Reading) -> list[float] | None:
-        """Return one row as `encode` would, with no frame; or None unless its names and cells are all usual."""
+        """Encode one row, given as cells by column name, without building a data frame.
+
+        The result equals that of `encode`, or is None if a name or a cell is unusual and needs the general
+        path.
+        """
         said = {name: each.format_hint for name, each in given.types.items() if each.format_hint}
         orders = {own: said[name] for name, own in found_as(said, self.places).items()} if said else {}
         row: list[float] = []
@@ -174,7 +192,11 @@ def schema_of(
     drops_dates_and_texts: bool,
     field_for: FieldFor,
 ) -> tuple[Schema, list[np.ndarray]]:
-    """Return the schema and the encoded columns. A column with counts of its keys stands for a longer one."""
+    """Infer the schema of the training columns, and return it with the encoded columns that vary.
+
+    Each column comes with None or, if it is only a part of a streamed table, with the frequencies of the values
+    in the longer column.
+    """
     fields, encoded = [], []
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
@@ -193,12 +215,15 @@ def schema_of(
         parts = field.encode(column)
         if varying := [position for position, part in enumerate(parts) if _varies(part)]:
             kept = tuple(field.parts[each] for each in varying if field.parts)
-            habit = (style and style.format_hint) or said.format_hint or _habit(field, parts[0])
+            if style and style.format_hint:
+                format_hint = style.format_hint
+            else:
+                format_hint = said.format_hint or _percent_hint(field, parts[0])
             if style and style.kind == field.kind:
                 field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
                 field = replace(field, scale_letters=style.scale_letters, dash_is_zero=style.dash_is_zero)
             levels = field.levels if VALUE in kept or not kept else ()
-            fields.append(replace(field, levels=levels, parts=kept, habit=habit))
+            fields.append(replace(field, levels=levels, parts=kept, habit=format_hint))
             encoded += [parts[each] for each in varying]
     names = tuple(str(column.name) for column, _ in columns)
     has_amounts = any(style.kind == "number" for style in spelling.styles.values())
@@ -206,7 +231,8 @@ def schema_of(
     return Schema(names, named, tuple(fields), decimal), encoded
 
 
-def _habit(field: Field, values: np.ndarray) -> str:
+def _percent_hint(field: Field, values: np.ndarray) -> str:
+    """Return how a number column reads a later "5%": `fraction` (as 0.05) or `points` (as 5)."""
     if field.kind != "number":
         return ""
     return "fraction" if np.nanmax(np.abs(values)) <= _LARGEST_FRACTION else "points"
