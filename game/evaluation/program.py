@@ -1,4 +1,4 @@
-"""From expressions to the step that computes them on new rows, in the layered form that model files store."""
+"""Compiles feature expressions into the fitted step, `Computed`, that computes them for new rows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _LOOKUP = "lookup"
 
 
 def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Computed, Dataset]:
-    """Return the step that adds the expressions, and the evaluator's rows and eval set with them added."""
+    """Return the step that appends the features, and the evaluator's dataset with the features appended."""
     for expression in expressions:
         evaluator.columns.check(expression)
     data, step = evaluator.data, fitted_step(evaluator, expressions)
@@ -29,7 +29,7 @@ def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Co
 
 
 def _outputs(evaluator: Evaluator, expressions: Sequence[Expression]) -> list[tuple[str, int, Expression]]:
-    """Return each new column's text, its class, and what computes it."""
+    """Return for each feature column its text, its class code (or -1), and the expression that computes it."""
     # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.
     return [
         (each.text, about, Expression("single", output))
@@ -39,7 +39,11 @@ def _outputs(evaluator: Evaluator, expressions: Sequence[Expression]) -> list[tu
 
 
 def training_values(evaluator: Evaluator, expressions: Sequence[Expression]) -> np.ndarray:
-    """Return what stands in for the step's output on the training rows."""
+    """Return the training matrix with the features appended.
+
+    It differs from the fitted step's output on the same rows, since a training row's statistics must not leak
+    its own target.
+    """
     outputs, width = _outputs(evaluator, expressions), len(evaluator.data.columns)
     values = np.empty((len(evaluator.data), width + len(outputs)))
     values[:, :width] = evaluator.data.values

@@ -1,4 +1,4 @@
-"""Every primitive of the language, each in one declaration. Model files store those that compute by name."""
+"""The primitive functions of the feature expression language. Model files refer to them by name."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,11 @@ from game.expressions.expression import CROSS, Expression, constant
 from game.program.calendar import year_month_day
 
 Type = Literal["number", "key", "date", "text", "constant"]
-"""A date also serves as a number, of days; and anything but a text serves as a key."""
+"""The type of an operand in a feature expression.
+
+A key is a value by which rows are grouped. A date can also serve as a number of days, and anything but a text
+can serve as a key.
+"""
 MOST_BINS = 64
 _RANK_BINS = 16
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
@@ -21,12 +25,19 @@ _NONE, _SINGLE = constant(0), constant(1)
 
 
 class Sums(Protocol):
-    """Sums over the rows of a key's level: either for each level, or for each training row over its others."""
+    """Group-by aggregates over the training rows that share a level of a key.
+
+    An implementation returns either one value per level, or one per training row, computed from other rows of
+    its level.
+    """
 
     smoothing: float
 
     def mean(self, values: np.ndarray, prior: float = math.nan, mass: float = 0.0) -> np.ndarray:
-        """Return the mean, shrunk towards `prior` as by `mass` more rows; or with too few rows, `prior`."""
+        """Return each group's mean of `values`, shrunk towards `prior` as if `mass` more rows had that value.
+
+        A group with too few rows gets `prior`.
+        """
 
     def count(self) -> np.ndarray: ...
 
@@ -37,21 +48,25 @@ class Sums(Protocol):
 
 
 class Table(Protocol):
-    """What a primitive that stands for others may ask of the training rows."""
+    """The facts about the training table that a primitive needs to expand into simpler primitives."""
 
     def edges(self, operand: Expression, bins: int) -> list[float]:
-        """Return the values that cut the operand into at most so many bins, of about equal weight."""
+        """Return the edges that cut the operand's values into at most `bins` bins of about equal weight."""
 
     def part(self, source: Expression, part: str) -> Expression:
         """Return the column that holds this part of a date or a text."""
 
     def sources(self) -> list[Expression]:
-        """Return an expression for each of the user's columns that can have a gap."""
+        """Return an expression for each of the user's columns that can have a missing value."""
 
     def past(
         self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False
     ) -> Expression:
-        """Return the mean target, or time, of a series' `count` known points before its last `skipped`."""
+        """Return an expression for the mean of `count` past targets in a row's series.
+
+        The latest `skipped` known points are left out. `of_time` averages their times instead, and `by_season`
+        uses only points in the row's season.
+        """
 
     @property
     def time(self) -> Expression: ...
@@ -59,30 +74,46 @@ class Table(Protocol):
 
 @dataclass(frozen=True)
 class Primitive:
-    """A primitive has one of `compute`, `statistic` and `expand`."""
+    """A function of the feature expression language, such as `log` or a group mean.
+
+    It is defined by one of `compute`, `statistic` and `expand`; only target encoding and the crossing of keys
+    are handled elsewhere.
+    """
 
     name: str
     takes: tuple[Type, ...]
     usage: str = ""
-    """How it is written, and what it gives. Without one, it is the engine's own and cannot be written."""
+    """The help text, which shows how to write the primitive and what it gives.
+
+    It is empty for an internal primitive, which users cannot write.
+    """
     compute: Callable[..., Any] | None = None
-    """This works cell by cell, in operations that can also be traced into a program."""
+    """The function of an elementwise primitive. It uses only operations that can be traced into a graph."""
     statistic: Callable[..., np.ndarray] | None = None
-    """This gets the `Sums` of the last operand, which is a key, and the values of the others."""
+    """The function of a group-by primitive.
+
+    It is called with the `Sums` of the last operand, which is the key, and the values of the other operands.
+    """
     expand: Callable[..., Expression] | None = None
-    """This gets the `Table` and the operands, and writes the primitive in terms of others."""
+    """The function that rewrites the primitive in terms of others, given the `Table` and the operands."""
     is_set: bool = False
-    """Whether it takes any number of operands, of one type, in no order."""
+    """Whether the primitive takes any number of operands of one type, whose order does not matter."""
     least: int = 2
-    """The fewest operands of a set."""
+    """The smallest number of operands, for a primitive that takes any number of them."""
     is_monotone: bool = False
-    """Whether it never falls as its first operand rises, so that a tree has no use for it at the top."""
+    """Whether the result never falls as the first operand rises.
+
+    A tree gains nothing from such a primitive as the outermost function of a feature.
+    """
     needs_time: bool = False
-    """Whether it reads the past of a row's series. Its operand is then a count of points."""
+    """Whether the primitive reads earlier points of a row's time series.
+
+    Its operand is then a number of points.
+    """
 
 
 def finite(x: Any) -> Any:
-    """Return the values with what is infinite as missing."""
+    """Return the values with infinities replaced by NaN."""
     return x + (x - x)
 
 
@@ -97,6 +128,7 @@ def _single(x: Any) -> Any:
 
 
 def _unless_missing(operation: np.ufunc, *operands: Any) -> Any:
+    """Reduce the operands with `operation`, and give NaN wherever any operand is missing."""
     return reduce(np.add, [each - each for each in operands], reduce(operation, operands))
 
 
@@ -125,7 +157,10 @@ def _bins(table: Table, x: Expression, bins: Expression) -> Expression:
 
 
 def _rank(table: Table, x: Expression, key: Expression) -> Expression:
-    """A row is ranked above the level's rows in lower bins, and half of those in its own."""
+    """Return an expression for the approximate percentile rank of `x` within the row's group.
+
+    `x` is binned, and a row ranks above the group's rows in lower bins and half of those in its own bin.
+    """
     above = [Expression("greater", x, constant(edge)) for edge in table.edges(x, _RANK_BINS)]
     shares = [constant(1), *(Expression("mean", each, key) for each in above), constant(0)]
     middles = [Expression("add", *pair) for pair in pairwise(shares)]

@@ -1,4 +1,4 @@
-"""What fitted models have in common."""
+"""The protocols of fitted models and steps, and the decorator that makes their classes storable."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
@@ -60,6 +60,9 @@ def form(name: str) -> Callable[[type[T]], type[T]]:
 
 
 def parts_within(value: Any) -> Iterator[Any]:
+    """Yield every storable part (a class declared with `form`) of a fitted model, recursively,
+    itself included.
+    """
     if isinstance(value, tuple):
         for item in value:
             yield from parts_within(item)
@@ -72,7 +75,11 @@ def parts_within(value: Any) -> Iterator[Any]:
 
 
 def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
-    """Return a built-in fitted model with `change` applied to its parts. Any other model is left whole."""
+    """Return a copy of a built-in fitted model with `change` applied to each of its direct sub-models and
+    steps.
+
+    A model of any other class is returned unchanged.
+    """
 
     def changed(value: Any) -> Any:
         return tuple(map(changed, value)) if isinstance(value, tuple) else change(value)
@@ -86,9 +93,10 @@ def with_parts(model: Any, change: Callable[[Any], Any]) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Stopped:
-    """A model that stopped early on a trial's held-out rows, with fair predictions for them (see EarlyStop).
+    """A model that used a trial's held-out rows for early stopping, with unbiased predictions for those rows.
 
-    It lasts for the trial; only `model` is stored.
+    `predict` returns `scored` when it is given `eval_set` (see EarlyStop for how those are made). The wrapper
+    lasts only for the trial, and only `model` is stored.
     """
 
     model: Fitted
@@ -102,5 +110,5 @@ class Stopped:
 
 
 def unstopped(model: Any) -> Any:
-    """Return a model as it is stored, with no special predictions for its eval set."""
+    """Return a fitted model with all `Stopped` wrappers removed, which is the form in which it is stored."""
     return unstopped(model.model) if isinstance(model, Stopped) else with_parts(model, unstopped)

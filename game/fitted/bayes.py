@@ -9,7 +9,10 @@ from game.program.operations import constant, fill, guarded, take
 
 @form("bayes")
 class Bayes:
-    """Numbers have normal densities, and categories tables. A missing number is left out of the product."""
+    """A naive Bayes classifier, with normal densities for numbers and frequency tables for categories.
+
+    A missing number is left out of the likelihood.
+    """
 
     log_prior: np.ndarray
     numbers: np.ndarray
@@ -17,7 +20,10 @@ class Bayes:
     variances: np.ndarray
     categories: np.ndarray
     log_shares: tuple[np.ndarray, ...]
-    """Each category's table has a row for missing, then a row per code, and a column per class."""
+    """The log likelihoods of each categorical column, as a table with a column per class.
+
+    The first row is for a missing value, and then there is a row per category code.
+    """
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         numbers = guarded(values[:, self.numbers], -1e100, 1e100)

@@ -12,21 +12,24 @@ from game.program.operations import LARGE_BLOCK, fill, in_blocks, tree_sums
 
 _END = "end of trees\n"
 _TRAINING_FIGURES = re.compile(r"\n(?:tree_sizes|split_gain|leaf_weight|leaf_count|internal_\w+)=.*")
-_LEAF_VALUES, _EXCESS_DIGITS = re.compile(r"\nleaf_value=.*"), re.compile(r"(?<=\.\d{8})\d+")
-"""Scores are of order one, so eight decimals are plenty."""
+_LEAF_VALUES = re.compile(r"\nleaf_value=.*")
+_EXCESS_DIGITS = re.compile(r"(?<=\.\d{8})\d+")
+"""Matches the decimals after the eighth, which are cut from leaf values to make the model smaller."""
 
 
 @form("booster")
 class Booster:
     text: np.ndarray
-    """These are the bytes of the model's text."""
+    """The model in LightGBM's text format, as UTF-8 bytes."""
     link: str
     centre: np.ndarray
     spread: float
 
     @staticmethod
     def text_of(written: str) -> np.ndarray:
-        """Return the model's text without the figures of training, which are half of it and not needed."""
+        """Return LightGBM's model text as bytes, without the training statistics that prediction does
+        not need.
+        """
         trees = written[: written.index(_END) + len(_END)]
         trees = _LEAF_VALUES.sub(lambda line: _EXCESS_DIGITS.sub("", line[0]), _TRAINING_FIGURES.sub("", trees))
         return np.frombuffer(trees.encode(), np.uint8)

@@ -1,4 +1,4 @@
-"""LightGBM's text, read into arrays and amended."""
+"""Parses LightGBM's text format for models into arrays, and adjusts the splits in that text."""
 
 import re
 from itertools import islice
@@ -10,14 +10,15 @@ from game.program.trees import Trees
 from game.thresholds import between_values
 
 _IS_CATEGORICAL, _DEFAULTS_LEFT, _KNOWS_NAN = 1, 2, 8
-"""These are the bits of LightGBM's decision_type."""
+"""Bit masks of LightGBM's `decision_type`: a categorical split, missing goes left, and NaN is missing."""
 
 
 class BoostedTrees(NamedTuple):
-    """A booster's trees, and the columns that they read.
+    """A LightGBM model's trees as arrays, with the input columns that they read.
 
-    Each split sends missing values its own way. So the trees may read a column twice: once with minus infinity
-    in place of what is missing, and once with infinity.
+    Each split has its own direction for missing values. To express that with plain thresholds, a column may be
+    read twice: with missing values filled by minus infinity, and by infinity. `fillings` has that value for
+    each of `columns`.
     """
 
     trees: Trees
@@ -26,6 +27,7 @@ class BoostedTrees(NamedTuple):
 
 
 def numbers_in(text: str, name: str, kind: type = int) -> np.ndarray:
+    """Return the numbers on all lines of LightGBM's model text that begin with `name=`, as one array."""
     return np.fromstring(" ".join(re.findall(f"\n{name}=(.*)", text)).strip(), kind, sep=" ")
 
 
@@ -63,15 +65,16 @@ def read_trees(text: str) -> BoostedTrees:
 
 
 def _members(words: bytes) -> np.ndarray:
-    """Return for each code up to a set's last whether it is in the set."""
+    """Decode the bitset of a categorical split into a boolean mask over the codes, up to its last member."""
     bits = np.unpackbits(np.frombuffer(words, np.uint8), bitorder="little").view(bool)
     return bits[: int.from_bytes(words, "little").bit_length()]
 
 
 def with_safe_splits(text: str, values: np.ndarray, medians: np.ndarray) -> str:
-    """Return the text with each threshold between two of the training `values`, and on none.
+    """Return LightGBM's model text with splits that are robust to rounding and to missing values.
 
-    In a column that had no missing value, LightGBM would read one as zero; here it goes where the median does.
+    Each threshold is moved to lie strictly between two training `values`. In a column that had no missing value
+    in training, LightGBM would read one as zero; it is sent the way of the median instead.
     """
     columns, kinds = numbers_in(text, "split_feature"), numbers_in(text, "decision_type")
     thresholds, on_number = numbers_in(text, "threshold", float), kinds & _IS_CATEGORICAL == 0
@@ -82,7 +85,7 @@ def with_safe_splits(text: str, values: np.ndarray, medians: np.ndarray) -> str:
 
 
 def _with_numbers(text: str, name: str, numbers: np.ndarray) -> str:
-    """Return the text with other numbers in the lines that `numbers_in` reads."""
+    """Return LightGBM's model text with the numbers on its `name=` lines replaced by `numbers`."""
     distinct, places = np.unique(numbers, return_inverse=True)
     spelt = np.array([repr(number).removesuffix(".0") for number in distinct.tolist()], dtype=object)
     words = iter(spelt[places].tolist())
@@ -92,9 +95,9 @@ def _with_numbers(text: str, name: str, numbers: np.ndarray) -> str:
 
 
 def _words(text: str) -> list[bytes]:
-    """Return the bits of each set of codes.
+    """Return the bitset of each categorical split in LightGBM's model text, as bytes.
 
-    A tree's boundaries count from zero, where the one before it ended.
+    The `cat_boundaries` start again from zero in each tree, so only their positive differences are lengths.
     """
     lengths = np.diff(numbers_in(text, "cat_boundaries"))
     ends, words = 4 * np.cumsum(lengths[lengths > 0]), numbers_in(text, "cat_threshold").astype("<u4").tobytes()

@@ -1,4 +1,4 @@
-"""Ensembles in which members answer for different rows."""
+"""Fitted ensembles that choose among their members row by row, or let them vote."""
 
 from functools import reduce
 
@@ -16,7 +16,7 @@ def _first_largest(scores: np.ndarray) -> np.ndarray:
 
 @form("routed")
 class Routed:
-    """`gate` gives each row a share per member."""
+    """A mixture of experts: `gate` gives each member a weight for each row, and the predictions are blended."""
 
     gate: Step
     members: tuple[Fitted, ...]
@@ -33,7 +33,7 @@ class Routed:
 
 @form("nearest_vote")
 class NearestVote:
-    """In this gate, each of the k nearest points votes for its member."""
+    """A gate for `Routed` that weights each member by its share of the votes of the k nearest stored points."""
 
     points: np.ndarray
     votes: np.ndarray
@@ -54,7 +54,10 @@ class NearestVote:
 
 @form("referees")
 class Referees:
-    """In this gate, all goes to the member whose referee is surest that it is right."""
+    """A gate for `Routed` that gives each row to the member most likely to be right.
+
+    Each member has a referee, which is a classifier that predicts whether that member is right.
+    """
 
     referees: tuple[Fitted, ...]
 
@@ -66,7 +69,10 @@ class Referees:
 
 @form("first_sure")
 class FirstSure:
-    """The first member whose likeliest class reaches the threshold answers, or else the surest."""
+    """A cascade of classifiers: the first whose top probability reaches `threshold` predicts the row.
+
+    If none reaches it, the most confident member does.
+    """
 
     members: tuple[Fitted, ...]
     threshold: float
@@ -82,7 +88,7 @@ class FirstSure:
 
 @form("hard_vote")
 class HardVote:
-    """A class's probability is the share of members that choose it."""
+    """A majority vote, in which a class's probability is the share of the members that predict it."""
 
     members: tuple[Fitted, ...]
 

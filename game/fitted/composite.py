@@ -11,7 +11,7 @@ from game.fitted.base import Fitted, Step, form
 from game.fitted.links import class_scores, probabilities
 
 SCORE_FLOOR = 1e-6
-"""Probabilities are raised to this before another member builds on their logarithm."""
+"""The lower limit on a probability whose logarithm is taken as an input for another model."""
 
 
 @form("piped")
@@ -40,7 +40,7 @@ class Average:
 
 @form("layered")
 class Layered:
-    """This is a weighted mean under a second layer."""
+    """A weighted mean of the members' predictions, corrected by a stacking layer over the same predictions."""
 
     members: tuple[Fitted, ...]
     weights: np.ndarray
@@ -65,7 +65,10 @@ class Tempered:
 
 @form("exponentiated")
 class Exponentiated:
-    """This undoes the logarithm of a shifted target, after a clip that keeps wild guesses small."""
+    """A model of the logarithm of a shifted target, with its predictions transformed back.
+
+    They are clipped to `low` and `high` before exponentiation, so that none can explode.
+    """
 
     model: Fitted
     low: float
@@ -79,7 +82,10 @@ class Exponentiated:
 
 @form("per_class")
 class PerClass:
-    """There is a regressor per class, or only the second class's when there are two."""
+    """A one-vs-rest classifier made of one regressor per class.
+
+    With two classes, only the second class has a regressor.
+    """
 
     members: tuple[Fitted, ...]
 
@@ -93,12 +99,17 @@ class PerClass:
 
 
 def raw_scores(predictions: np.ndarray) -> np.ndarray:
+    """Return class probabilities as logits. The predictions of a regression are returned unchanged."""
     return predictions if predictions.shape[1] == 1 else class_scores(predictions, SCORE_FLOOR)
 
 
 @form("corrected")
 class Corrected:
-    """`correction` sees the raw score of `base` as further columns, and is added to it."""
+    """A base model plus a correction, as in one step of boosting.
+
+    `correction` gets the raw scores of `base` (logits, for classes) as extra input columns, and its output is
+    added to them.
+    """
 
     base: Fitted
     correction: Fitted
@@ -111,7 +122,10 @@ class Corrected:
 
 @form("relative")
 class Relative:
-    """The column at `place` is a level, and the next one a factor for the change that `model` predicts."""
+    """A forecast relative to a series' baseline: baseline + scale * the change that `model` predicts.
+
+    The baseline is the input column at `place`, and the scale is the column after it.
+    """
 
     model: Fitted
     place: int
@@ -130,7 +144,11 @@ class SideBySide:
 
 @form("around")
 class Around:
-    """The last column is a centre. To it come the `factors` times what `model` predicts, or `least` if more."""
+    """Predicts quantiles as offsets from a point prediction, which is the last input column.
+
+    The offsets are `factors` times the output of `model`. If `least` is given, that output is first raised to
+    at least `least`.
+    """
 
     model: Fitted
     factors: np.ndarray

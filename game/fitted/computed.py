@@ -1,4 +1,4 @@
-"""Features as a program over columns, and the model that learns from them."""
+"""The fitted step that computes engineered features, and the model that is trained on them."""
 
 import re
 
@@ -10,7 +10,7 @@ from game.fitted.base import Fitted, Step, form
 from game.program.operations import constant, named
 
 _LARGEST_INPUT = 1e100
-"""Inputs are cut at this, so that their sums and products do not overflow and then cancel to NaN."""
+"""The magnitude at which the inputs of features are clipped, so that sums and products do not overflow."""
 _OF_SERIES = re.compile(rf"\b({'|'.join(name for name, each in PRIMITIVES.items() if each.needs_time)})\(\d")
 
 
@@ -24,11 +24,11 @@ class Constants:
 
 @form("applied")
 class Applied:
-    """This step gives one primitive's results for several sets of operands at once."""
+    """A step that applies one primitive function, such as `add`, to several sets of columns at once."""
 
     primitive: str
     operands: np.ndarray
-    """There is a row for each of the primitive's operands, and a column for each result."""
+    """The indices of the input columns, with a row per operand of the primitive and a column per result."""
 
     def __post_init__(self) -> None:
         if self.primitive not in PRIMITIVES:
@@ -42,19 +42,26 @@ class Applied:
 
 @form("computed")
 class Computed:
-    """This step adds features. Each layer's steps append columns to the `inputs`, for later layers to read."""
+    """A step that appends engineered features to the columns.
+
+    It starts from the columns listed in `inputs`. The steps of each layer append intermediate results, which
+    later layers may read, and `outputs` picks the features from among all of those.
+    """
 
     inputs: np.ndarray
     layers: tuple[tuple[Step, ...], ...]
     outputs: np.ndarray
     expressions: tuple[str, ...]
-    """Each output's text."""
+    """The expression of each feature, as text."""
     classes: np.ndarray
-    """The class that each output is about, or -1: among three or more, `target` gives an output for each."""
+    """For each feature, the code of the class that it refers to, or -1 for none.
+
+    With three or more classes, a target encoding gives one feature per class.
+    """
 
     @property
     def holds_levels(self) -> bool:
-        """Whether it stores the latest targets of series."""
+        """Whether the step stores the latest target values of time series, as features such as `lag` do."""
         return any(_OF_SERIES.search(text) for text in self.expressions)
 
     def added(self, values: np.ndarray) -> np.ndarray:
@@ -73,9 +80,13 @@ class Featured:
     step: Computed
     model: Fitted
     importances: np.ndarray
-    """How far shuffling each feature moves the predictions, as a share of how far shuffling whole rows does."""
+    """The permutation importance of each feature.
+
+    It is the change in the predictions when the feature is shuffled, as a share of the change when whole rows
+    are shuffled.
+    """
     quantiles: np.ndarray
-    """Each feature has a column of its training values, at even steps of probability."""
+    """Evenly spaced quantiles of the features' training values, with one column per feature."""
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         return self.model.predict(self.step.transform(values))

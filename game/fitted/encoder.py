@@ -1,4 +1,4 @@
-"""From raw columns to a finite float32 matrix. Nothing here looks at the target.
+"""Encodes raw columns as a float32 matrix with no missing values, without using the target.
 
 Numbers are encoded in one of these styles, each with a flag where values were missing:
 
@@ -7,7 +7,7 @@ Numbers are encoded in one of these styles, each with a flag where values were m
 - `quantile`: mapped through their ranks to a normal distribution.
 
 With `bins`, each number also gets a ramp per quantile bin: a piecewise-linear encoding.
-A sentinel, such as 999999999, gets a flag of its own, and counts as the nearest measurement.
+A sentinel value, such as 999999999, gets a flag of its own, and is replaced by the nearest real value.
 """
 
 from functools import cached_property
@@ -25,26 +25,37 @@ _SAMPLE_ROWS = 20_000
 _MOST_RAMPS = 512
 _MOST_ONE_HOT = 1024
 _WIDEST_SCALE = 1000
-"""A scale is at most so many ranges of the densest quarter of values, so a far cluster merges no others."""
+"""The cap on a column's scale, as a multiple of the range of the densest quarter of its values.
+
+Without it, a distant cluster of values would squeeze all the others together.
+"""
 _KNOT_SCORES = np.linspace(-2.5, 2.5, 21)
 _KNOT_QUANTILES = np.array([NormalDist().cdf(score) for score in _KNOT_SCORES])
 
 
 @form("encoder")
 class Encoder:
+    """A fitted step that scales numbers, flags missing and sentinel values, and one-hot encodes categories."""
+
     numbers: np.ndarray
     centre: np.ndarray
     scale: np.ndarray
     squashes: bool
     knots: tuple[np.ndarray, ...]
-    """In the quantile style, these are each number's scaled values over their normal scores."""
+    """The interpolation points of each number column in the `quantile` style; empty in other styles.
+
+    The first row of each array has scaled values, and the second has the normal scores to which they map.
+    """
     flagged: np.ndarray
     ramp_numbers: np.ndarray
     ramp_middles: np.ndarray
     ramp_widths: np.ndarray
     categories: np.ndarray
     slots: tuple[np.ndarray, ...]
-    """A category's slots are the one-hot column of missing and then of each code, or -1 for none."""
+    """For each categorical column, the index of the one-hot column of each value, or -1 if it has none.
+
+    The first entry is for a missing value, and the category codes follow.
+    """
     one_hot_width: int
     sentinels: tuple[Sentinel, ...]
     keeps_order: bool = False
@@ -62,14 +73,19 @@ class Encoder:
 
     @cached_property
     def sentinel_tests(self) -> list[tuple[int, int, float]]:
-        """Return for each sentinel flag the raw column, the side (1 or -1) and the limit to be past."""
+        """The test behind each sentinel flag, as (raw column, side, limit).
+
+        The flag is set for values above the limit if the side is 1, and below it if the side is -1.
+        """
         return [
             (int(self.numbers[at]), side, limit) for at, side, limit, _ in self.sentinels if limit is not None
         ]
 
     @cached_property
     def reach(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the least and the greatest value of each scaled number."""
+        """The lower and upper limits to which each scaled number column is clipped, to remove
+        sentinel values.
+        """
         low, high = measured_range(self.sentinels, len(self.numbers))
         return _scaled(low, self.centre, self.scale), _scaled(high, self.centre, self.scale)
 
@@ -85,7 +101,10 @@ class Encoder:
         return columns, codes
 
     def directions(self, of_columns: np.ndarray) -> np.ndarray:
-        """Return the direction of each encoded column, given those of the raw ones. Missing has no order."""
+        """Return the monotone constraint (1, -1 or 0) of each encoded column, given those of the raw columns.
+
+        Missing-value flags and one-hot columns are unconstrained.
+        """
         own, flags = of_columns[self.numbers], [of_columns[at] * side for at, side, _ in self.sentinel_tests]
         parts = own, np.zeros(len(self.flagged)), own[self.ramp_numbers], np.zeros(self.one_hot_width), flags
         return np.pad(np.concatenate(parts).astype(int), (0, self.width - self._ends[-1]))
@@ -139,16 +158,18 @@ def fit_encoder(
     counted: np.ndarray | None = None,
     keeps_order: bool = False,
 ) -> Encoder:
-    """Return the encoder of these values.
+    """Fit an `Encoder` to raw columns.
 
-    `levels` is each column's number of codes; a category keeps its `most_levels` commonest.
+    `levels` is each column's number of category codes, or 0 for a number. Only the `most_levels` most frequent
+    levels of a category get a one-hot column.
 
-    `counted` marks the distinct rows. If it is given, the encoder tells of no single one.
+    `counted` is a mask of the distinct rows. If it is given, statistics are rounded and very rare levels are
+    dropped, so that the encoder reveals no single training row.
     """
     missing = np.isnan(values)
     lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     numbers = np.flatnonzero((levels == 0) & (lowest < highest))
-    # Drawn, not strided, since a stride can fall in step with a period in the rows.
+    # Sample at random, since taking every n-th row could coincide with a period in the data.
     drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
     ordered = np.sort(np.ascontiguousarray(values[drawn].T[numbers])).T
     lowest, highest = lowest[numbers], highest[numbers]
@@ -171,7 +192,7 @@ def fit_encoder(
         centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
         scale = np.minimum(scale, _WIDEST_SCALE * _bulk_ranges(ordered))
     if counted is not None:
-        # Rounded by more than a row can move them, or two folds' means would give that row away.
+        # Round the statistics coarsely, or the difference between two folds' means would reveal a row.
         step = 4 / max(8, len(drawn))
         scale = np.exp(np.round(np.log(scale) / step) * step)
         if style == "plain":
@@ -191,9 +212,11 @@ def fit_encoder(
         ]
     ).reshape(-1, 3)
     categories = np.flatnonzero(levels)
-    codes, least = (
-        (values[:, categories], 1) if counted is None else (values[:, categories][counted], LEAST_SEEN)
-    )
+    codes = values[:, categories]
+    least = 1
+    if counted is not None:
+        codes = codes[counted]
+        least = LEAST_SEEN
     slots, one_hot_width = _one_hot_slots(codes, levels[categories], least, most_levels)
     return Encoder(
         numbers=numbers,
@@ -222,6 +245,7 @@ def _bulk_ranges(ordered: np.ndarray) -> np.ndarray:
 
 
 def _knots(quantiles: np.ndarray) -> np.ndarray:
+    """Return points that map a column's quantiles to normal scores. Tied quantiles share their mean score."""
     knots, tie = np.unique(quantiles, return_inverse=True)
     if len(knots) == 1:
         return np.array([[knots[0] - 3, knots[0] + 3], [-3.0, 3.0]])
@@ -231,12 +255,16 @@ def _knots(quantiles: np.ndarray) -> np.ndarray:
 def _one_hot_slots(
     codes: np.ndarray, levels: np.ndarray, least: int, most: int
 ) -> tuple[tuple[np.ndarray, ...], int]:
+    """Assign one-hot columns to levels, and return `Encoder.slots` and the number of those columns.
+
+    A category keeps up to `most` of its most frequent levels, among those that occur at least `least` times.
+    """
     most = min(most, max(4, _MOST_ONE_HOT // max(1, len(levels))))
     all_slots, width = [], 0
     for column, count in zip(codes.T, levels, strict=True):
         counts = np.bincount(np.nan_to_num(column + 1).astype(int), minlength=count + 1)
         seen = np.count_nonzero(counts)
-        # Of two levels, one says it all.
+        # With two levels, one column is enough.
         kept = np.argsort(-counts, kind="stable")[: seen - 1 if seen <= 2 else min(seen, most)]
         kept = kept[counts[kept] >= least]
         slots = np.full(count + 1, -1, dtype=np.int32)

@@ -13,18 +13,25 @@ from game.program.trees import Trees
 
 @form("forest")
 class Forest:
-    """All trees' splits are in one set of arrays. A link of 0 or more is a split, and ~link is a leaf."""
+    """An average of decision trees, whose nodes are all stored in one set of arrays.
+
+    `roots` and `links` refer to nodes: a value of 0 or more is the index of a split, and a negative value v is
+    the leaf `~v`.
+    """
 
     roots: np.ndarray
     columns: np.ndarray
     thresholds: np.ndarray
     links: np.ndarray
-    """A row takes a split's first link if its value is at most the threshold, and otherwise the second."""
+    """The two children of each split.
+
+    A row goes to the first if its value is at most the threshold, and otherwise to the second.
+    """
     leaves: np.ndarray
     centre: float
     spread: float
     holds_rows: bool
-    """This says whether some leaf is one row's target."""
+    """Whether some leaf reveals the target of a single training row."""
 
     @cached_property
     def _trees(self) -> Trees:

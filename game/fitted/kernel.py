@@ -1,4 +1,4 @@
-"""Models that keep training rows, or centres of them, and answer by the distance to them."""
+"""Kernel and nearest-neighbour models, which predict from distances to stored rows or cluster centres."""
 
 from functools import cached_property
 
@@ -9,7 +9,9 @@ from game.program.operations import constant, in_blocks, joined, nearest_sums
 
 
 class Points:
-    """Points are stored rows, laid out so that one product gives all squared distances to them."""
+    """Stored points, laid out so that one matrix product gives the squared distances from rows to all
+    of them.
+    """
 
     def __init__(self, points: np.ndarray) -> None:
         self._matrix = np.ones((points.shape[1] + 2, len(points)))
@@ -24,7 +26,7 @@ class Points:
 
 
 def in_order_of_points(distances: np.ndarray) -> np.ndarray:
-    """Add a trifle to the distances, so that of two equally near points the earlier is the nearer."""
+    """Return the distances plus a tiny increasing offset, which breaks ties in favour of the earlier point."""
     return distances + 1e-11 * np.arange(distances.shape[1])
 
 
@@ -39,7 +41,7 @@ def similarities(rows: np.ndarray, landmarks: Points, gamma: float, kernel: str)
 
 @form("kernel")
 class Kernel:
-    """This step gives weighted sums of each row's similarity to the landmarks."""
+    """A step that returns weighted sums of each row's kernel similarities to stored points, the `landmarks`."""
 
     landmarks: np.ndarray
     gamma: float
@@ -74,7 +76,10 @@ class Neighbours:
 
     @cached_property
     def _ballots(self) -> np.ndarray:
-        """Each stored row's weighted target, or its weighted vote for a class; and last, its weight."""
+        """What each stored row contributes as a neighbour.
+
+        That is its weighted target, or its weighted one-hot class, followed by its weight in the last column.
+        """
         classes = len(self.prior)
         answers = self.targets if classes == 1 else np.eye(classes)[self.targets]
         return np.column_stack([answers, np.ones(len(self.rows))]) * self.weights[:, None]

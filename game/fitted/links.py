@@ -1,4 +1,4 @@
-"""Between raw scores and predictions."""
+"""Link functions, which convert between raw scores (such as logits) and predictions."""
 
 import numpy as np
 
@@ -17,13 +17,17 @@ def probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 def class_scores(shares: np.ndarray, floor: float = 1e-30) -> np.ndarray:
-    """Return the inverse of `probabilities`."""
+    """Return logits for class probabilities: the log odds for two classes, or else centred
+    log probabilities.
+    """
     logs = np.log(np.maximum(shares, floor))
     return logs[:, 1:] - logs[:, :1] if shares.shape[1] == 2 else logs - logs.mean(axis=1, keepdims=True)
 
 
 def respond(scores: np.ndarray, link: str) -> np.ndarray:
-    """Return predictions under the link `logit`, `log` or `identity`."""
+    """Return the predictions for raw scores, by applying the inverse of the link `logit`, `log`
+    or `identity`.
+    """
     scores = scores.astype(float, copy=False)
     if link == "logit":
         return probabilities(scores)

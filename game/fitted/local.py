@@ -1,4 +1,4 @@
-"""A polynomial that is fitted anew around each row."""
+"""Local polynomial regression (LOESS), which fits a polynomial to the neighbours of each row to predict."""
 
 from functools import cached_property
 from typing import ClassVar
@@ -13,7 +13,8 @@ from game.program.operations import in_blocks
 @form("local_fit")
 class LocalFit:
     is_opaque: ClassVar[bool] = True
-    """It solves a system of equations for each row, which no operation of a program does."""
+    """Marks the model as one that cannot be traced into a graph, since it solves a linear system for each row.
+    """
     rows: np.ndarray
     targets: np.ndarray
     weights: np.ndarray
@@ -31,7 +32,9 @@ class LocalFit:
         return in_blocks(self._fitted_at, values, max(len(self.rows), size * max(size, self.k)))
 
     def _fitted_at(self, values: np.ndarray) -> np.ndarray:
-        """Return the constant of a polynomial fitted around each row, under tricube weights."""
+        """Predict each row as the intercept of a polynomial fitted to its k neighbours, with
+        tricube weights.
+        """
         to_all = in_order_of_points(self._points.squared_distances(values))
         near = np.argpartition(to_all, self.k - 1, axis=1)[:, : self.k]
         ways = np.clip(self.rows[near] - values[:, None].astype(float), -30, 30)

@@ -23,9 +23,10 @@ class Network:
     spread: float
 
     def predict(self, values: np.ndarray, precision: type = np.float64) -> np.ndarray:
-        """Return the outputs.
+        """Return the network's predictions, computed in the given precision.
 
-        Only training uses float32, in which BLAS rounds a row by its place in the batch.
+        Only training uses float32, because in it the rounding of a row's result depends on the row's position
+        in the batch.
         """
         hidden: np.ndarray = values.astype(precision, copy=False)
         for weights, bias in zip(self.weights[:-1], self.biases[:-1], strict=True):

@@ -1,4 +1,4 @@
-"""Fitted models as JSON and arrays, and back. Unpacking builds only declared classes, so it runs no code."""
+"""Serialises fitted models as JSON and arrays. Loading builds only declared classes, so it runs no code."""
 
 import hashlib
 from collections.abc import Callable
@@ -41,6 +41,10 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 def unpack(packed: Any, array_named: Callable[[str], np.ndarray], trust: bool) -> Any:
+    """Rebuild a fitted model from the JSON that `pack` made.
+
+    `array_named` loads a large array by its name. A pickled estimator is refused unless `trust` is set.
+    """
     if isinstance(packed, list):
         return tuple(unpack(item, array_named, trust) for item in packed)
     if not isinstance(packed, dict):

@@ -1,4 +1,4 @@
-"""A user's own estimator: the one fitted model that runs code when it is used."""
+"""A user's own estimator, stored as a pickle. It is the only fitted model that can run arbitrary code."""
 
 import pickle
 from functools import cached_property

@@ -1,4 +1,4 @@
-"""A template's fold models as one model: their mean, less what they only repeat."""
+"""Combines the cross-validation fold models of a template into one averaged model, without redundant parts."""
 
 import math
 from collections import Counter
@@ -14,22 +14,35 @@ from game.fitted.kernel import Neighbours
 from game.fitted.packing import pack
 
 _FORESTS_WORTH = 3
-"""A forest is scored with its own number of trees, and more than a few times as many add next to nothing."""
+"""How many times one forest's number of trees is kept in all, when the folds' forests are pooled.
+
+More trees add almost no accuracy.
+"""
 _FEWEST_TREES = 10
 
 
 def pooled(folds: Sequence[Fitted]) -> Average:
+    """Return the average of a template's fold models.
+
+    If they share their preprocessing, forests are cut to fewer trees, and nearest-neighbour models are merged
+    into one.
+    """
     if forests := _after_one_step(folds, Forest):
         step, grown = forests
         most = math.ceil(_FORESTS_WORTH * max(len(each.roots) for each in grown) / len(grown))
         return Average.of([Piped(step, each.first(max(most, _FEWEST_TREES))) for each in grown])
-    if (voters := _after_one_step(folds, Neighbours)) and len({each.holds_rows for each in voters[1]}) == 1:
-        return Average.of([Piped(voters[0], _of_all_rows(voters[1]))])
+    if voters := _after_one_step(folds, Neighbours):
+        step, models = voters
+        if len({each.holds_rows for each in models}) == 1:
+            return Average.of([Piped(step, _of_all_rows(models))])
     return Average.of(folds)
 
 
 def _after_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list[T]] | None:
-    """Return the step and the models after it, if there are several, all of this kind and with equal steps."""
+    """Return the preprocessing step that all the models share, and the inner model of each.
+
+    The result is None unless there are several models, each an equal step followed by a model of class `kind`.
+    """
     piped = [each for each in models if isinstance(each, Piped)]
     inner = [each.model for each in piped if isinstance(each.model, kind)]
     if len(inner) == len(models) > 1 and len({repr(pack(each.step, {})) for each in piped}) == 1:
@@ -48,7 +61,11 @@ def first_folds(ensemble: Fitted) -> Fitted:
 
 
 def _of_all_rows(folds: Sequence[Neighbours]) -> Neighbours:
-    """Join the folds' points, each as often as any one fold has it. k grows with them, to reach as far."""
+    """Merge the folds' nearest-neighbour models into one, over the union of their stored rows.
+
+    A duplicate row is kept as often as any one fold has it. k grows in proportion to the rows, so that a
+    neighbourhood keeps its size.
+    """
     kept = Counter[tuple[bytes, float, float]]()
     for each in folds:
         contents = (row.tobytes() for row in each.rows)

@@ -1,23 +1,32 @@
-"""Codes such as -999 or 999999999 among a column's measurements, which would ruin its scale."""
+"""Finds sentinel values, such as -999 or 999999999, which stand among real values and would ruin scaling."""
 
 import numpy as np
 
 Sentinel = tuple[int, int, float | None, float]
-"""A sentinel is a number's position, the side of the code (1 or -1), the limit past which a value is taken
-for the code,
-and the last measurement on that side. A code that is too rare to learn from has no limit."""
-_MOST_PER_SIDE = 3
-_FAR, _VERY_FAR = 10, 1000
-"""A code lies so many ranges of the measurements away.
+"""A sentinel value in a number column, as (position, side, limit, last real value).
 
-The smaller counts only for a repeated code beside many values.
+The position is the column's index among the number columns. The side is 1 if the sentinel lies above the real
+values, and -1 if below. Values past the limit are flagged; it is None if the sentinel is too rare to learn
+from. The last entry is the most extreme real value on that side.
 """
+_MOST_PER_SIDE = 3
+_FAR = 10
+"""How far a repeated value must lie from the real values to be a sentinel, in multiples of their range.
+
+It applies only if the column has many distinct real values.
+"""
+_VERY_FAR = 1000
+"""The distance from the real values, in multiples of their range, beyond which any value is a sentinel."""
 _MANY_VALUES = 10
 _LEAST_FLAGGED = 3
 
 
 def find_sentinels(ordered: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> tuple[Sentinel, ...]:
-    """Return the codes in `ordered`, a sample whose columns are sorted, and in the table's extremes."""
+    """Return the sentinel values of all number columns.
+
+    `ordered` is a sample with each column sorted, and `lowest` and `highest` are the columns' extremes in the
+    whole table.
+    """
     gaps = np.diff(np.vstack([lowest, ordered]), axis=0)
     gaps = np.vstack([gaps, highest - np.fmax.reduce(ordered, axis=0)])
     widest, narrowest = np.fmax.reduce(gaps, axis=0), np.where(gaps > 0, gaps, np.inf).min(axis=0)
@@ -30,6 +39,7 @@ def find_sentinels(ordered: np.ndarray, lowest: np.ndarray, highest: np.ndarray)
 
 
 def _of_column(position: int, sample: np.ndarray, lowest: float, highest: float) -> list[Sentinel]:
+    """Return one column's sentinels: up to a few values at each end that lie far from all the others."""
     values = np.unique([lowest, highest, *sample[~np.isnan(sample)]])
 
     def is_code(value: float, gap: float, first: int, last: int) -> bool:
@@ -56,8 +66,14 @@ def _of_column(position: int, sample: np.ndarray, lowest: float, highest: float)
 
 
 def measured_range(sentinels: tuple[Sentinel, ...], count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bounds of each of `count` numbers, which are infinite on a side without a code."""
+    """Return the lowest and highest real value of each of `count` number columns.
+
+    A limit is infinite on a side that has no sentinel.
+    """
     low, high = np.full(count, -np.inf), np.full(count, np.inf)
     for position, side, _, last in sentinels:
-        (high if side > 0 else low)[position] = last
+        if side > 0:
+            high[position] = last
+        else:
+            low[position] = last
     return low, high

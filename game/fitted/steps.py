@@ -57,7 +57,9 @@ class Picked:
 
 @form("rounded")
 class Rounded:
-    """This step rounds some columns to float32, so that a value is the same key in either precision."""
+    """A step that rounds some columns to float32, so that a value finds the same lookup key in either
+    precision.
+    """
 
     columns: np.ndarray
 
@@ -83,10 +85,13 @@ class Projection:
 
 @form("combined")
 class Combined:
-    """This step adds a column for each operation of a `left` column with a `right` one times a factor."""
+    """A step that appends sums, products and ratios of pairs of columns.
+
+    Each new column combines the column `left` with the column `right` times a factor.
+    """
 
     operations: np.ndarray
-    """The operations are in ascending order."""
+    """The operation of each new column (SUM, PRODUCT or RATIO), sorted in ascending order."""
     left: np.ndarray
     right: np.ndarray
     factors: np.ndarray
@@ -115,18 +120,24 @@ class Combined:
 
 @form("lookup")
 class Lookup:
-    """This step passes the `kept` columns on, and adds a row of a table for the value in each of `columns`."""
+    """A step that replaces values by rows of lookup tables, as in a target encoding.
+
+    It outputs the `kept` columns, followed by the table row for the value in each of `columns`.
+    """
 
     kept: np.ndarray
     columns: np.ndarray
     keys: tuple[np.ndarray, ...]
-    """A column's keys are its known values in order; infinity stands for missing."""
+    """The sorted known values of each looked-up column. Infinity stands for a missing value."""
     tables: tuple[np.ndarray, ...]
-    """A column's table has a row per key, and a last one for unknown values."""
+    """The table of each looked-up column, with a row per key and a last row for unknown values."""
 
     @staticmethod
     def known(keys: np.ndarray, table: np.ndarray, is_known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the known keys and their table. A lookup needs a key, so with none it gets missing."""
+        """Return the keys that `is_known` marks, and their table with its last row for unknown values.
+
+        A lookup needs at least one key, so if none is marked, the missing value becomes the only key.
+        """
         if not is_known.any():
             return np.array([np.inf]), table[[-1, -1]]
         return keys[is_known], table[np.append(is_known, True)]
