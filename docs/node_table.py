@@ -22,10 +22,10 @@ def page() -> str:
         lines += [f"## {heading}\n", "| node | tasks | monotone | what it is | defaults |", "|---" * 5 + "|"]
         for node in sorted((each for each in all_nodes() if each.kind == kind), key=lambda each: each.name):
             defaults = ", ".join(f"`{each.name}={value_text(each.default)}`" for each in node.parameters)
-            tasks, summary = "both" if node.tasks[1:] else node.tasks[0], node.summary.replace("|", "\\|")
-            lines.append(
-                f"| `{node.name}` | {tasks} | {'yes' * node.keeps_monotone} | {summary} | {defaults} |"
-            )
+            tasks = "both" if len(node.tasks) > 1 else node.tasks[0]
+            monotone = "yes" if node.keeps_monotone else ""
+            summary = node.summary.replace("|", "\\|")
+            lines.append(f"| `{node.name}` | {tasks} | {monotone} | {summary} | {defaults} |")
         lines.append("")
     return "\n".join(lines)
 

@@ -5,15 +5,19 @@ import numpy as np
 from ensemble_selection.caruana import BatchLoss
 
 _PRICES = (0.0, 0.02, 0.08, 0.3)
-"""A price is the share of the loss that the whole budget is worth.
+"""The cost penalties that greedy selection is run with, each as the share of the loss that the whole budget is
+worth.
 
-At none, a costly model may crowd out a pair.
+With no penalty, one expensive model may crowd out two cheaper ones that are better together.
 """
 _PICKS = 12
 
 
 def affordable_models(predictions: np.ndarray, loss: BatchLoss, costs: np.ndarray, budget: float) -> np.ndarray:
-    """Return the places of models that cost at most `budget` together, or of the cheapest if none does."""
+    """Return the positions of a good set of models whose `costs` add up to at most `budget`.
+
+    The set is found by greedy forward selection. If no model fits the budget, the cheapest one is returned.
+    """
     best, least_loss = np.array([costs.argmin()]), np.inf
     for price in _PRICES:
         used, total = np.zeros(len(costs), dtype=bool), np.zeros_like(predictions[0])

@@ -3,7 +3,10 @@
 import numpy as np
 
 _PRIOR_STRENGTH = 10.0
-"""This pulls the temperature towards one, so that a few rows with no mistake cannot make a model certain."""
+"""The weight of the penalty on the squared log temperature.
+
+It pulls the temperature towards one, so that a few rows with no mistake cannot make a model certain.
+"""
 
 
 def temper(probabilities: np.ndarray, temperature: float) -> np.ndarray:
@@ -14,7 +17,7 @@ def temper(probabilities: np.ndarray, temperature: float) -> np.ndarray:
 
 
 def fit_temperature(probabilities: np.ndarray, target: np.ndarray, weights: np.ndarray) -> float:
-    """Return the temperature with the least log loss. The predictions must not flatter their rows."""
+    """Return the temperature with the least log loss. The probabilities must be held-out predictions."""
     from scipy.optimize import minimize_scalar  # Slow to import, and prediction does not need it.
 
     logs = np.log(np.maximum(probabilities, 1e-15))

@@ -39,7 +39,10 @@ def caruana_weights(
 
 
 def _bags(models: int, bags: int, inclusion: float, rng: np.random.Generator) -> list[np.ndarray]:
-    """Draw the bags. Each model is in the same share of them, give or take one, so none gains by luck."""
+    """Return the models in each bag.
+
+    Every model is in the same number of bags, give or take one, so that the draw favours none.
+    """
     turns = np.array([rng.permutation(bags) for _ in range(models)]) + rng.random((models, 1))
     drawn = [np.flatnonzero(column) for column in (turns < inclusion * bags).T]
     return [bag for bag in drawn if len(bag)] or [np.arange(models)]
@@ -48,6 +51,7 @@ def _bags(models: int, bags: int, inclusion: float, rng: np.random.Generator) ->
 def _forward(
     best_first: np.ndarray, loss: BatchLoss, size: int, initial: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
+    """Return how often greedy forward selection with replacement picks each model, at its best ensemble size."""
     start = min(initial, size, len(best_first))
     counts = (np.arange(len(best_first)) < start).astype(float)
     total = best_first[:start].sum(axis=0)

@@ -1,7 +1,8 @@
-"""A second layer over a weighted mean: it moves the mean towards some models, and away from others.
+"""A stacking layer that corrects an ensemble's weighted mean, with coefficients that may be negative.
 
-A mean can only lie between its members. Where they share a bias, as regularised learners do, the truth lies
-beyond them, on the far side from a model that has more of that bias. Classes are moved in log probabilities.
+A mean can only lie between its members. Where they share a bias, as regularised learners do, a better
+prediction lies beyond them, away from a model that has more of that bias. Classes are corrected in log
+probabilities.
 """
 
 from collections.abc import Sequence
@@ -12,24 +13,35 @@ import numpy as np
 
 _FLOOR = 1e-4
 _PENALTY = 60.0
-"""This penalty weighs a coefficient's square against the log likelihood of all rows."""
+"""The ridge penalty on the layer's coefficients, relative to the log likelihood of all rows."""
 _LEAST_GAIN = 0.5
-"""A model that the mean does not hold must add this much log likelihood to be taken in."""
+"""The log likelihood, in nats, that a model outside the ensemble must add to be included in the layer."""
 MOST_HELPERS = 6
 _MOST_CELLS = 100_000
 _LEAST_ROWS = 100
 _BLOCKS = 5
-_LEAST_SHARE, _FULL_SHARE = 0.15, 0.55
-"""The nested check is hard on the layer, since the mean itself was chosen on all blocks."""
+_LEAST_SHARE = 0.15
+"""The layer is dropped if cross-validation supports less than this share of its correction."""
+_FULL_SHARE = 0.55
+"""The layer is applied in full if cross-validation supports this share of its correction.
+
+It is below one because the check is pessimistic: the mean itself was selected on all the rows.
+"""
 _USUAL = 0.998
+"""The quantile of a model's absolute differences from the mean at which they are clipped."""
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """A fitted linear correction to an ensemble's mean, from each model's difference from that mean."""
+
     coefficients: np.ndarray
-    """A coefficient weighs each model's departure from the mean; the last, the mean's own from `centre`."""
+    """The weight of each model's difference from the ensemble's mean.
+
+    The last entry rescales the mean itself: around `centre` for numbers, and in log probabilities for classes.
+    """
     limits: np.ndarray
-    """Departures are cut at these, so that one model's wild guess for a strange row does no harm."""
+    """The bound at which each difference is clipped, so that one model's wild prediction does no harm."""
     centre: float
 
     def only(self, models: np.ndarray) -> "Layer":
@@ -98,7 +110,7 @@ class _Classes:
 
 
 def _scale_of(predictions: Any) -> _Numbers | _Classes:
-    """A stored layer does not name its loss, so the width of a prediction tells which it is."""
+    """Return the arithmetic for regression or for classification, as told by the number of predicted columns."""
     return _Numbers() if predictions.shape[1] == 1 else _Classes()
 
 
@@ -109,10 +121,13 @@ class _Quadratic:
     gradients: np.ndarray
     hessians: np.ndarray
     prices: np.ndarray
-    """This is the further log likelihood that each model has to add to be taken in."""
+    """The extra log likelihood that each model must add to be included, to pay for its prediction time."""
 
     def solved(self, blocks: np.ndarray, members: list[int], offered: list[int]) -> np.ndarray:
-        """Return the coefficients of the members, and of the offered models that forward selection takes in."""
+        """Return the ridge coefficients, fitted on `blocks`, of `members` and the best `offered` models.
+
+        The offered models are added by forward selection, and all other coefficients are zero.
+        """
         gradient = self.gradients[blocks].sum(axis=0)
         hessian = self.hessians[blocks].sum(axis=0) + _PENALTY * np.eye(len(gradient))
         chosen, rest = list(members), list(offered)
@@ -130,14 +145,13 @@ class _Quadratic:
         return coefficients
 
     def trusted_share(self, members: list[int], offered: list[int]) -> float:
-        """Return how much of a step, found without a block, is best for that block."""
-        blocks, rise, curvature = np.arange(len(self.gradients)), 0.0, 0.0
+        """Return the factor on the layer's correction that is best in leave-one-block-out cross-validation."""
+        blocks = np.arange(len(self.gradients))
+        rise, curvature = 0.0, 0.0
         for block in blocks:
             step = self.solved(blocks != block, members, offered)
-            rise, curvature = (
-                rise + step @ self.gradients[block],
-                curvature + step @ self.hessians[block] @ step,
-            )
+            rise += step @ self.gradients[block]
+            curvature += step @ self.hessians[block] @ step
         return float(rise / curvature) if curvature > 0 else 0.0
 
 
@@ -149,10 +163,11 @@ def fit_layer(
     weights: np.ndarray,
     prices: np.ndarray | float = 0.0,
 ) -> Layer | None:
-    """Fit a layer by one Newton step on log loss or squared error, if a nested check shows a gain.
+    """Fit a correction to an ensemble's mean by one Newton step, or return None if cross-validation rejects it.
 
-    `shares` make the mean of the held-out predictions in `library`. `offered` marks others that may help,
-    if they take away the share of the loss that `prices` asks of them.
+    `library` has each model's held-out predictions, and `shares` has its weight in the mean. `offered` marks
+    further models that may be included, if they lower the loss by the share given in `prices`. The loss is log
+    loss or squared error.
     """
     outputs = library[0].shape[1]
     rows = np.linspace(0, len(target) - 1, min(len(target), _MOST_CELLS // outputs)).astype(int)
@@ -176,10 +191,12 @@ def fit_layer(
         own = own * np.sqrt(row_hessians[block].ravel())
         hessians.append(own @ own.T)
     fit = _Quadratic(np.array(gradients), np.array(hessians), np.full(len(library), loss) * prices)
-    members, others = [*np.flatnonzero(shares).tolist(), len(library)], np.flatnonzero(offered & (shares == 0))
+    members = [*np.flatnonzero(shares).tolist(), len(library)]
+    others = np.flatnonzero(offered & (shares == 0))
     if not np.isfinite(fit.hessians).all() or fit.hessians.max() > 1e12:  # The mean has next to no error.
         return None
-    if (share := fit.trusted_share(members, others.tolist())) < _LEAST_SHARE:
+    share = fit.trusted_share(members, others.tolist())
+    if share < _LEAST_SHARE:
         return None
     return Layer(
         min(1, share / _FULL_SHARE) * fit.solved(np.arange(_BLOCKS), members, others.tolist()), limits, centre

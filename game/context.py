@@ -24,13 +24,13 @@ INNER_FOLDS = 3
 
 
 def derived_seed(*parts: object) -> int:
-    """Return a seed that depends on the parts' text alone, and so on no process or order of work."""
+    """Return a seed that is a hash of the arguments' text, and so is the same in every process."""
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
 
 
 @dataclass(frozen=True)
 class FitContext:
-    """What a node's `fit` is told besides its rows, and the way in which it fits its members.
+    """The seed, deadline and other settings of one node's fit, with the methods that fit its members.
 
     Parameters
     ----------
@@ -91,7 +91,8 @@ class FitContext:
         Returns
         -------
         ndarray of shape (n_rows,)
-            `data.row_weights` if rows may be kept. Otherwise they are random, and a row's copies count once.
+            `data.row_weights` if `keep_rows` is true. Otherwise the weights are randomly perturbed and
+            duplicate rows count as one, to keep the means from revealing single rows.
         """
         return data.row_weights if self.keep_rows else blurred(data.distinct_weights, self.rng)
 
@@ -155,8 +156,8 @@ class FitContext:
     ) -> tuple[Fitted, np.ndarray]:
         """Fit a member on each fold, and predict the rows that each fold holds out.
 
-        The models stop early on their own folds. On the caller's eval set, each member of a cascade would hand
-        the next a little of those rows' targets, and a long one could score well on noise.
+        Each model stops early on its own held-out fold. If they stopped on the caller's eval set, each member
+        of a cascade would leak a little of its targets to the next, and a long cascade could fit its noise.
 
         Parameters
         ----------
@@ -194,7 +195,9 @@ class FitContext:
         return unstopped(Average.of(models)), outputs
 
     def turns(self, template: Template) -> Iterator[tuple[int, Template, float]]:
-        """Go through an ensemble's members; after the first, only while there is time.
+        """Yield an ensemble's members with their shares of the time left, in order.
+
+        The first member is always yielded, and the others only while the deadline has not passed.
 
         Parameters
         ----------

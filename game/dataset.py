@@ -21,21 +21,28 @@ _LEAST_HOLDOUT = 3
 
 @dataclass(frozen=True)
 class Column:
+    """The description of one column of a `Dataset`."""
+
     name: str
     levels: int = 0
     """How many codes a category has; 0 for a number."""
     place: tuple[int, int] | None = None
-    """Which of the user's columns it comes from, and how many those are."""
+    """The position of the user's column that this column comes from, and the number of the user's columns."""
     source: str = ""
+    """The name of the user's date or text column, if this column is derived from one."""
     part: str = ""
-    """These name the user's date or text, and the part of it, if the column is such a part."""
+    """Which part of the date or text in `source` this column is, such as the month."""
     labels: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """A category's values, by code."""
     horizon: float = 0.0
-    """The time column alone has one: how far ahead predictions will be, in its units."""
+    """How far ahead predictions will be made, in this column's units. It is 0 except in the time column."""
     names_series: bool = False
+    """Whether this column identifies the time series that a row belongs to."""
     direction: int = 0
-    """With 1, a prediction or the second class's probability may not fall as this rises; with -1, not rise."""
+    """The monotone constraint: 1 if the prediction may not fall as this column rises, -1 if it may not rise.
+
+    It is 0 for no constraint. With two classes, it applies to the second class's probability.
+    """
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,11 +70,11 @@ class Dataset:
     eval_set : Dataset, optional
         Rows to stop early on, never to learn from. Changes of columns and target reach them too.
     row_key : bytes, default=b""
-        What stands for these particular rows in seeds.
+        A hash of which rows were taken, so that fits on different rows get different seeds.
     whole : Dataset, optional
         The table that these rows are a fold of. Its encoders serve every fold, so a model encodes a row once.
     keep_rows : bool, default=True
-        Whether its encoders may tell of single rows. `FitContext.fit_child` sets it.
+        Whether its encoders may reveal the values of single rows. `FitContext.fit_child` sets it.
     objective : Loss, optional
         The loss that is asked for, such as the user's metric or a pinball loss. Learners use `loss`.
 
@@ -112,7 +119,7 @@ class Dataset:
 
     @property
     def quantiles(self) -> tuple[float, ...]:
-        """The levels whose quantiles are to be predicted, a column each. Only some nodes get any."""
+        """The quantile levels to predict, one column each. It is empty unless the loss is a pinball loss."""
         return self.loss.quantiles
 
     @property
@@ -151,7 +158,9 @@ class Dataset:
 
     @cached_property
     def distinct_weights(self) -> np.ndarray:
-        """The `row_weights`, with all the weight of a row's copies on the first, so that they count as one."""
+        """The `row_weights`, with the total weight of duplicate rows on the first of them and zero on the
+        others.
+        """
         firsts = first_copies(self.values, self.target, [each.source for each in self.columns])
         return np.bincount(firsts, self.row_weights, len(self))
 
@@ -162,7 +171,10 @@ class Dataset:
 
     @cached_property
     def prior(self) -> np.ndarray:
-        """The constant prediction with the least `loss`. No class gets zero, though it may have no row here."""
+        """The constant prediction with the least `loss`.
+
+        A class with no rows still gets a small probability.
+        """
         return self.loss.best_constant(self.target, self.row_weights)
 
     @cached_property
@@ -188,7 +200,7 @@ class Dataset:
         style : {"plain", "robust", "quantile"}, default="plain"
             How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
         bins : int, default=0
-            Above 0, each number is also spread over so many bins at its quantiles.
+            Above 0, each number also gets a piecewise-linear encoding with this many quantile bins.
         levels : int, default=48
             How many of a category's commonest levels get a one-hot column.
 
@@ -198,7 +210,8 @@ class Dataset:
             A step whose ``transform(values)`` gives scaled numbers and one-hot categories, with no NaN.
         """
         table = self.whole or self
-        if (key := (style, bins, levels, self.keep_rows)) not in table._cache:
+        key = (style, bins, levels, self.keep_rows)
+        if key not in table._cache:
             counted = None if self.keep_rows else table.distinct_weights > 0
             table._cache[key] = fit_encoder(
                 table.values, table.levels, style, bins, levels, counted, table.shape.is_monotone
@@ -213,7 +226,7 @@ class Dataset:
         style : {"plain", "robust", "quantile"}, default="plain"
             How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
         bins : int, default=0
-            Above 0, each number is also spread over so many bins at its quantiles.
+            Above 0, each number also gets a piecewise-linear encoding with this many quantile bins.
         levels : int, default=48
             How many of a category's commonest levels get a one-hot column.
 
@@ -224,7 +237,8 @@ class Dataset:
         matrix : ndarray of float32
             These rows, encoded. It is shared and read-only.
         """
-        if (encoder := self.encoder(style, bins, levels)) not in self._cache:
+        encoder = self.encoder(style, bins, levels)
+        if encoder not in self._cache:
             matrix = encoder.transform(self.values)
             matrix.flags.writeable = False
             self._cache[encoder] = matrix
@@ -234,7 +248,7 @@ class Dataset:
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields that have an entry for each row, by name."""
         per_row = ("values", "target", "weights", "groups", "times", "offset")
-        return {name: array for name in per_row if (array := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in per_row if getattr(self, name) is not None}
 
     @staticmethod
     def joined(parts: Sequence["Dataset"]) -> "Dataset":
@@ -303,7 +317,7 @@ class Dataset:
         return self.changed(lambda rows: {"objective": loss})
 
     def without_kept_rows(self) -> "Dataset":
-        """Return these rows with encoders that tell of no single row.
+        """Return these rows with encoders that reveal no single row's values.
 
         Returns
         -------
@@ -346,12 +360,12 @@ class Dataset:
         columns : tuple of Column
             The columns that the step gives.
         values : ndarray, optional
-            What stands in for the step's output on these rows, if that would leak their targets.
+            Values to use for these rows in place of the step's output, such as cross-fitted ones.
 
         Returns
         -------
         Dataset
-            The rows as they are behind the step.
+            The transformed rows.
         """
 
         def change(rows: Dataset) -> dict[str, Any]:
@@ -404,7 +418,7 @@ class Dataset:
         return (train, withheld) if self.row_weights[train].any() else None
 
     def subsample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """Draw rows in whole groups. For equal generators, a smaller sample lies inside a larger.
+        """Draw rows in whole groups. With the same seed, a smaller sample is a subset of a larger one.
 
         Parameters
         ----------

@@ -28,6 +28,8 @@ MetricLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 
 @dataclass(frozen=True)
 class Metric:
+    """A metric by which models are compared, expressed as a loss, so that lower is better."""
+
     name: str
     loss: MetricLoss
     """The metric as a function of the target, the predictions and the weights."""
@@ -37,10 +39,12 @@ class Metric:
     Log loss scores a row alike for any number of classes, so every metric of classes has the binary one.
     """
     is_score: bool = False
+    """Whether users know the metric as a score for which higher is better. `loss` is then 1 - score."""
     follows_surrogate: bool = True
-    """This says whether selecting on the surrogate loss alone serves the metric best."""
+    """Whether the ensemble is selected on the surrogate loss alone, with no second pass on the metric itself.
+    """
     of_labels: bool = False
-    """This says whether the metric sees only each row's likeliest class."""
+    """Whether the metric depends only on each row's predicted class, and not on the probabilities."""
 
     @property
     def task(self) -> Task:
@@ -48,7 +52,10 @@ class Metric:
 
     @property
     def tunes_decision(self) -> bool:
-        """Tell whether a threshold is tuned. For accuracy, the likeliest class is the best decision already."""
+        """Whether a decision threshold is tuned for this metric.
+
+        Accuracy needs none: the likeliest class is best.
+        """
         return self.of_labels and self.name != "accuracy"
 
     @property
@@ -61,15 +68,16 @@ def _root_mean(loss: Loss, target: np.ndarray, predictions: np.ndarray, weights:
 
 
 def _unexplained(target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+    """Return 1 - R², the share of the target's variance that the predictions leave unexplained."""
     error = SquaredError().mean(target, predictions, weights)
     variance = np.average((target - np.average(target, weights=weights)) ** 2, weights=weights)
     return float(error / variance) if variance else float(error > 0)
 
 
 def _confusion(target: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-    """Return, per class, the weight of the rows that are right, that belong to it, and that are given to it."""
-    classes, guess = predictions.shape[1], predictions.argmax(axis=1)
-    pairs = ((target, weights * (guess == target)), (target, weights), (guess, weights))
+    """Return each class's weighted counts of true positives, actual rows and predicted rows."""
+    classes, predicted = predictions.shape[1], predictions.argmax(axis=1)
+    pairs = ((target, weights * (predicted == target)), (target, weights), (predicted, weights))
     return [np.bincount(codes, mass, classes) for codes, mass in pairs]
 
 
@@ -90,6 +98,7 @@ def _f1_loss(positive: int, target: np.ndarray, predictions: np.ndarray, weights
 
 
 def _auc(hits: np.ndarray, misses: np.ndarray) -> float:
+    """Return the area under the ROC curve, from the cumulative true and false positives at each threshold."""
     earlier = np.concatenate([[0], hits[:-1]])
     return float(np.diff(misses, prepend=0) @ (hits + earlier) / (2 * hits[-1] * misses[-1]))
 
@@ -105,7 +114,10 @@ def _ranking_loss(
     predictions: np.ndarray,
     weights: np.ndarray,
 ) -> float:
-    """Return one less the mean area of each class against the rest, or 0.5 if the rows hold only one."""
+    """Return one minus the mean one-against-rest `area` (ROC AUC or average precision) of the classes.
+
+    The result is 0.5 if the rows hold only one class.
+    """
     areas = []
     for code in log_loss(predictions.shape[1]).scored_classes(positive):
         order = np.argsort(-predictions[:, code])

@@ -11,6 +11,8 @@ MANY_LEVELS = 150
 
 @dataclass(frozen=True)
 class Shape:
+    """The size, column types and task of a dataset, which decide what nodes suit it and what they cost."""
+
     rows: int
     numbers: int
     categories: int
@@ -24,13 +26,13 @@ class Shape:
     has_time: bool = False
     """Whether one of the columns is the time column."""
     is_panel: bool = False
-    """Whether some columns name a series."""
+    """Whether the table holds several time series, which some of its columns identify."""
     has_identifiers: bool = False
-    """Whether a search has found a column of whole numbers to be codes of many levels."""
+    """Whether a search has found that a column of integers is really a category with many levels."""
     is_monotone: bool = False
-    """Whether some column has a direction, which every model has to keep."""
+    """Whether some column has a monotone constraint, which every model has to obey."""
     objective: Loss | None = None
-    """The loss that is asked for, if it is not the plain one of the target."""
+    """The loss that the caller asks for. None means log loss for classes, and squared error for numbers."""
 
     @property
     def loss(self) -> Loss:
@@ -42,11 +44,16 @@ class Shape:
         return self.loss.task
 
     def as_given_to(self, tasks: tuple[Task, ...]) -> "Shape":
-        """Return what a node for these tasks is given to learn. A regressor gets classes as 0 and 1."""
+        """Return the shape that a node supporting `tasks` learns from.
+
+        A regressor sees classes as 0/1 targets.
+        """
         return self if self.task in tasks else self.as_regression
 
     def of_derived_target(self, lowest_target: float) -> "Shape":
-        """Return the shape for a member that learns residuals or logarithms, which are never below this."""
+        """Return the shape for a member that learns residuals or logarithms, with `lowest_target` as their
+        minimum.
+        """
         return replace(self, lowest_target=lowest_target, objective=self.loss.for_derived_target)
 
     @property
@@ -56,7 +63,7 @@ class Shape:
 
     @property
     def has_series(self) -> bool:
-        """Whether the target is a number that has a past, in one series or many."""
+        """Whether the task is forecasting: the target is numeric and the table has a time column."""
         return self.has_time and not self.classes
 
     @property

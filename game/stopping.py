@@ -12,17 +12,19 @@ from game.losses import Loss
 
 State = TypeVar("State")
 PARTS = 8
+"""The number of parts into which an eval set is divided, to cross-fit the choice of the best step."""
 LEAST_ROWS = 40
 """With fewer rows than this, none can be set aside as an eval set."""
 _GROWTH = 0.75
-"""A learner's best number of steps grows with about this power of its rows."""
+"""The exponent in the assumption that a learner's best number of steps is proportional to rows ** exponent."""
 
 
 @dataclass(frozen=True, eq=False)
 class Stops:
-    """Where a template's learners stop early, so that a refit can learn from every row and stop there too.
+    """The numbers of steps at which a template's learners stopped early, for use in a refit on all rows.
 
-    A stop is kept under its learner's text, as the steps that it would take on one row.
+    The refit then needs no eval set. Each number is keyed by its learner's template text, and divided by a
+    power of the number of training rows, so that it carries over to a table of another size.
     """
 
     planned: Mapping[str, float] = field(default_factory=dict)
@@ -30,13 +32,17 @@ class Stops:
 
     @property
     def noted(self) -> dict[str, float]:
+        """Each learner's mean stopping step in the fits so far, normalised for the number of rows."""
         return {learner: float(np.mean(own)) for learner, own in self._noted.items()}
 
     def note(self, learner: object, data: Dataset, steps: float) -> None:
         self._noted.setdefault(str(learner), []).append(steps / len(data) ** _GROWTH)
 
     def steps_for(self, learner: object, data: Dataset) -> float:
-        """Return the planned steps, or 0 if there are none or an eval set can decide."""
+        """Return how many steps the learner should train for on `data`.
+
+        The result is 0 if no number is planned, or if `data` has an eval set on which to stop early.
+        """
         return 0 if data.eval_set else self.planned.get(str(learner), 0) * len(data) ** _GROWTH
 
 
@@ -47,16 +53,17 @@ def with_eval_set(data: Dataset, rng: np.random.Generator) -> Dataset:
     folds = data.folds(int(np.clip(len(data) // 200, 5, 10)), rng)
     # The only rows that differ from the rest must not be set aside, or nothing is left to learn.
     for train, eval_set in folds:
-        if (rest := data.take(train)).target_varies:
+        rest = data.take(train)
+        if rest.target_varies:
             return replace(rest, eval_set=data.take(eval_set))
     return data
 
 
 class EarlyStop(Generic[State]):
-    """Early stopping keeps the learner's state that was best on the eval set.
+    """Tracks a learner's loss on an eval set, and keeps the state with the lowest loss.
 
-    Its rows may also score the trial. So each of their parts is given the predictions of the step that
-    was best on the *other* parts, and no row has a say in its own score.
+    The same rows may also score the model, which would bias that score optimistically. So the choice of step is
+    cross-fitted: each part of the rows gets the predictions of the step that was best on the other parts.
     """
 
     def __init__(self, eval_set: Dataset, loss: Loss) -> None:
@@ -71,7 +78,11 @@ class EarlyStop(Generic[State]):
         self.best: State | None = None
 
     def observe(self, step: int, predictions: np.ndarray, state: Callable[[], State]) -> None:
-        """Take the predictions for the eval set after a step, with their offset applied."""
+        """Record the predictions for the eval set after a training step.
+
+        They must include any offset. `state` is called only if this step is the best so far, and its result is
+        kept as `best`.
+        """
         eval_set = self._eval_set
         losses = self._loss.per_row(eval_set.target, predictions)
         by_part = np.bincount(self._part, losses * eval_set.row_weights, PARTS)
@@ -87,7 +98,11 @@ class EarlyStop(Generic[State]):
             self._best_loss, self.best = total, state()
 
     def wrap(self, model: Fitted, data: Dataset) -> Fitted:
-        """Return `model`, which answers for the caller's eval set with those unbiased predictions."""
+        """Return `model`, wrapped to give the cross-fitted predictions when it is asked for the eval set's
+        rows.
+
+        If the eval set is the learner's own and not that of `data`, the model is returned as it is.
+        """
         if data.eval_set is not self._eval_set:
             return model
         scored = self._scored

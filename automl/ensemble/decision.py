@@ -1,4 +1,4 @@
-"""Where to draw the line between classes, for a metric of labels."""
+"""Tuning the decision threshold, for metrics that score predicted classes and not probabilities."""
 
 import numpy as np
 
@@ -7,13 +7,14 @@ from game.losses import log_loss
 
 _MOST_CELLS = 200_000
 _SMOOTHING = np.array([1, 2, 1]) / 4
-"""The losses of neighbouring options are averaged, so that one row does not decide."""
+"""The kernel that averages the losses of neighbouring thresholds, so that one row cannot decide the choice."""
 
 
 def tuned_factors(scorer: Scorer, predictions: np.ndarray) -> np.ndarray | None:
-    """Return a factor for each class's probability, before the largest is taken; None if nothing helps.
+    """Return the factors on the class probabilities, applied before argmax, that are best for the metric.
 
-    For two classes that is a threshold. For more, it is a power of each class's rarity.
+    For two classes they amount to a threshold. For more, they are a power of each class's rarity. The result is
+    None if the metric needs no tuning, or if no factors improve it.
     """
     if not scorer.metric.tunes_decision:
         return None

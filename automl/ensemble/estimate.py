@@ -10,18 +10,22 @@ from automl.validation.scorer import Scorer
 
 _MOST_ROWS, _MOST_CELLS = 6000, 120_000
 _LEAST_GROUPS = 100
-_SELECTIONS, _SCORINGS = (3, 30), (12, 60)
-"""The fewest resamples, and the most that are taken while there is time."""
+_SELECTIONS = (3, 30)
+"""The least and the most bootstrap resamples on which ensemble selection is repeated, as time allows."""
+_SCORINGS = (12, 60)
+"""The least and the most bootstrap resamples that estimate a standard error, as time allows."""
 _CLEAR_GAIN = 2
-"""In standard errors."""
+"""The number of standard errors by which a model must beat the best constant prediction."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """The loss to expect on new rows, with its standard `error`."""
+
     loss: float
     error: float
     margin: float
-    """How much more the model gains over a constant than chance explains."""
+    """The model's gain in loss over the best constant, minus two standard errors of that gain."""
 
     @property
     def beats_constant(self) -> bool:
@@ -33,10 +37,11 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Outset:
-    """The predictions of a search's first finished trials, and the number of all its trials.
+    """The held-out predictions of a search's first finished trials, and the total number of its trials.
 
-    Later ones are bred and kept for their luck too, which no resampling among them can show. So their gain over
-    the first counts only as far as it exceeds what the luckiest of so many would gain (a non-negative garrote).
+    They are a baseline for correcting selection bias. Later trials were evolved on the same validation rows, a
+    bias that no resampling among them can show. So their gain over the first trials is shrunk by what the best
+    of that many trials would gain from noise alone (a non-negative garrote).
     """
 
     library: list[np.ndarray]
@@ -52,19 +57,19 @@ def estimated(
     out_of_time: Callable[[], bool],
     outset: Outset | None = None,
 ) -> Estimate:
-    """The choice is made again on resamples. What it then loses on the other rows, against the choice that
-    saw them, is its optimism. `constant` is the best constant prediction."""
+    """Return the ensemble's expected loss on new rows, corrected for selection bias by the bootstrap.
+
+    Ensemble selection is repeated on resamples of the rows. The bias is how much worse those ensembles are than
+    `choice` on the rows that each resample left out. `constant` is the best constant prediction.
+    """
     rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(scorer.target), 1))
     ours = choice.as_scored(library)
     loss, constant_loss = scorer.loss(ours), scorer.loss(baseline)
     rows, group_share = _sample(scorer, min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant))), rng)
     scale = np.sqrt(len(rows) / len(ours))
-    scorer, library, ours, baseline = (
-        scorer.of(rows),
-        [each[rows] for each in library],
-        ours[rows],
-        baseline[rows],
-    )
+    scorer = scorer.of(rows)
+    library = [each[rows] for each in library]
+    ours, baseline = ours[rows], baseline[rows]
 
     def error_of(first: np.ndarray, second: np.ndarray | None = None) -> float:
         """Return the standard error of a loss, or of the difference between two."""
@@ -75,24 +80,28 @@ def estimated(
         return np.sqrt(group_share) * _spread(np.array(losses))
 
     def optimism(offered: list[np.ndarray], quick: Chooser, chosen: np.ndarray) -> float:
-        gaps = []
+        """Return the selection bias in the loss of `chosen`, the predictions of an ensemble from `offered`."""
+        differences = []
         for drawn in _resamples(scorer, rng, _SELECTIONS, out_of_time):
-            if len(rest := np.delete(np.arange(len(rows)), drawn)):
+            rest = np.delete(np.arange(len(rows)), drawn)
+            if len(rest):
                 again = quick.chosen(scorer.of(drawn), [each[drawn] for each in offered], lambda: False)
                 unseen = replace(again, temperature=choice.temperature).as_scored(
                     [each[rest] for each in offered]
                 )
-                gaps.append(scorer.of(rest).loss(unseen) - scorer.of(rest).loss(chosen[rest]))
-        return scale * max(0.0, _mean(np.array(gaps)))
+                differences.append(scorer.of(rest).loss(unseen) - scorer.of(rest).loss(chosen[rest]))
+        return scale * max(0.0, _mean(np.array(differences)))
 
     error, gain_error = error_of(ours), error_of(ours, baseline)
-    loss += (luck := optimism(library, chooser.quicker, ours))
+    selection_bias = optimism(library, chooser.quicker, ours)
+    loss += selection_bias
     if outset:
-        early, quick = [each[rows] for each in outset.library], Chooser(chooser.how, chooser.seed).quicker
+        early = [each[rows] for each in outset.library]
+        quick = Chooser(chooser.how, chooser.seed).quicker
         theirs = replace(quick.chosen(scorer, early, lambda: False), temperature=choice.temperature).as_scored(
             early
         )
-        gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - luck
+        gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - selection_bias
         if gain > 0:
             loss += np.fmin(gain, 2 * np.log(outset.trials) * error_of(ours, theirs) ** 2 / gain)
     return Estimate(float(loss), float(error), float(constant_loss - loss - _CLEAR_GAIN * gain_error))
@@ -116,15 +125,18 @@ def _resamples(
     """Yield rows drawn with replacement, in whole groups."""
     rows, units = np.arange(len(scorer.target)), scorer.units
     size = units.max() + 1
-    for done in range(counts[1]):
-        if done >= counts[0] and out_of_time():
+    least, most = counts
+    for done in range(most):
+        if done >= least and out_of_time():
             return
         yield np.repeat(rows, np.bincount(rng.integers(size, size=size), minlength=size)[units])
 
 
 def _mean(values: np.ndarray) -> float:
-    return float(finite.mean()) if len(finite := values[np.isfinite(values)]) else 0.0
+    finite = values[np.isfinite(values)]
+    return float(finite.mean()) if len(finite) else 0.0
 
 
 def _spread(values: np.ndarray) -> float:
-    return float(finite.std(ddof=1)) if len(finite := values[np.isfinite(values)]) > 1 else np.nan
+    finite = values[np.isfinite(values)]
+    return float(finite.std(ddof=1)) if len(finite) > 1 else np.nan

@@ -15,7 +15,7 @@ MOST_BYTES = 47_000_000
 
 @dataclass(frozen=True)
 class Selection:
-    """The four parameters of `caruana_weights`."""
+    """The settings of Caruana's greedy ensemble selection, as `caruana_weights` takes them."""
 
     size: int = 30
     initial: int = 1
@@ -26,13 +26,16 @@ class Selection:
 def surrogate_weights(
     scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    deciding = np.array([scorer.deciding(predictions) for predictions in library])
-    return caruana_weights(deciding, scorer.surrogate_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
+    values = np.array([scorer.deciding(predictions) for predictions in library])
+    return caruana_weights(values, scorer.surrogate_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
 
 
 def selected(
     scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
+    """Return the ensemble's weight for each model, selected on the surrogate loss and, if needed, on the
+    metric.
+    """
     weights = surrogate_weights(scorer, library, how, seed, out_of_time)
     # Labels at an untuned threshold say little of those at the tuned one.
     if scorer.metric.follows_surrogate or scorer.metric.tunes_decision:
@@ -43,7 +46,7 @@ def selected(
 def _refined(
     scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    """Select on the metric itself, among the surrogate loss's ensemble and the best single models."""
+    """Return weights selected on the metric itself, from the ensemble `weights` and the best single models."""
 
     def losses(candidates: np.ndarray) -> np.ndarray:
         return np.array([np.inf if out_of_time() else scorer.loss(each) for each in candidates])
@@ -66,7 +69,7 @@ def mixed(scorer: Scorer, library: list[np.ndarray], one: np.ndarray, other: np.
 
 
 def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the weights less those too light to matter, and those that the model file has no room for."""
+    """Return the ensemble's weights, renormalised after dropping tiny ones and models too big for the file."""
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
     while np.sum(sizes * (weights > 0)) > MOST_BYTES and np.count_nonzero(weights) > 1:
         weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0

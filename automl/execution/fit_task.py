@@ -18,7 +18,12 @@ from game.splitting import Split
 from game.stopping import Stops
 from game.template import Template
 
-_CACHE_BYTES, _COPIES, _BLOCK_BYTES = 170_000_000, 2, 32_000_000
+_CACHE_BYTES = 170_000_000
+"""The memory, in bytes, for cached splits and the running fit together."""
+_COPIES = 2
+"""The number of copies of its training rows that a fit is assumed to make."""
+_BLOCK_BYTES = 32_000_000
+"""The bytes of a memory-mapped table that are read at a time."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,15 @@ class FitResult:
     mass: float = 0.0
     """The summed weight of the rows that the model learned from."""
     archive: bytes = b""
-    """The model itself, on its way from a worker that cannot reach the store."""
+    """The serialised model, if it is sent back by a worker that cannot write to the model store."""
     row_us: float = 0.0
+    """The estimated time to predict one row, in microseconds."""
 
 
 class Splits(Protocol):
     @property
     def travels_whole(self) -> bool:
-        """Whether another machine is sent all splits once, or each as it is needed."""
+        """Whether a remote worker is sent all splits at once, and not each split when it needs it."""
 
     def dataset(self, split: int) -> Dataset:
         """Return the training rows, with any held-out ones as `eval_set`."""
@@ -46,7 +52,10 @@ class Splits(Protocol):
 
 @dataclass(eq=False)
 class Folds:
-    """A table and its splits. Recent splits are kept, and with them their encodings."""
+    """A table and its cross-validation splits.
+
+    Prepared splits and their encodings are cached within a limit.
+    """
 
     data: Dataset
     splits: tuple[Split, ...]
@@ -56,9 +65,12 @@ class Folds:
     def dataset(self, split: int) -> Dataset:
         # A fit takes a few times its rows' bytes. Threads share the cache, so it is read through copies.
         room = _CACHE_BYTES - _COPIES * len(self.splits[split][0]) * self.data.values[:1].nbytes
-        while (kept := self._prepared.copy()) and sum(each.nbytes for each in kept.values()) > room:
+        kept = self._prepared.copy()
+        while kept and sum(each.nbytes for each in kept.values()) > room:
             self._prepared.pop(max(kept), None)  # The later a split, the fewer trials reach it.
-        if (data := self._prepared.get(split)) is None:
+            kept = self._prepared.copy()
+        data = self._prepared.get(split)
+        if data is None:
             train, scored = self.splits[split]
             data = self._prepared[split] = replace(
                 self._taken(train), eval_set=self._taken(scored) or None, whole=self._shared
@@ -66,12 +78,13 @@ class Folds:
         return data
 
     def _taken(self, rows: np.ndarray) -> Dataset:
-        """A worker maps the table's file afresh for each block, or all that it had read would stay resident."""
-        if (
-            not isinstance(table := self.data.values, np.memmap)
-            or table.nbytes < _BLOCK_BYTES
-            or table.flags.fnc
-        ):
+        """Return these rows of the table as a dataset.
+
+        A large memory-mapped table is read in blocks, each through a new mapping, so that the pages already
+        read do not stay in the worker's memory.
+        """
+        table = self.data.values
+        if not isinstance(table, np.memmap) or table.nbytes < _BLOCK_BYTES or table.flags.fnc:
             return self.data.take(rows)
         values = np.empty((len(rows), table.shape[1]), table.dtype)
         for block in np.array_split(np.argsort(rows), table.nbytes // _BLOCK_BYTES + 1):
@@ -82,7 +95,11 @@ class Folds:
 
     @cached_property
     def _shared(self) -> Dataset | None:
-        """The table, if some fold learns from each of its rows. Encoders never see the target."""
+        """The whole table if all folds may share encoders fitted on it, or else None.
+
+        They may if every row is a training row of some fold and the rows have no times. Encoders never see the
+        target, so it cannot leak.
+        """
         learned = np.zeros(len(self.data), dtype=bool)
         for train, _ in self.splits:
             learned[train] = True
@@ -130,14 +147,19 @@ class FitTask:
     template: Template
     allowance: float
     stops: Mapping[str, float] = field(default_factory=dict)
-    """Learners stop at these if the split holds no rows out."""
+    """The steps, by learner, at which to stop if the split has no held-out rows for early stopping.
+
+    See `Stops`.
+    """
 
     @property
     def is_foreign(self) -> bool:
+        """Whether the template uses a node that the user has registered."""
         return not {node.name for node in added_nodes()}.isdisjoint(part.name for part in self.template.walk())
 
     def run(self, workspace: FitWorkspace, deadline: float) -> FitResult:
-        if not len(data := workspace.splits.dataset(self.split)):
+        data = workspace.splits.dataset(self.split)
+        if not len(data):
             return FitResult()
         if data.values.nbytes > _BLOCK_BYTES / 4:
             release_freed_memory()

@@ -27,7 +27,7 @@ def _cost(template: Template, shape: Shape, member_costs: object) -> float:
 
 _SEARCH = Node(
     "TreeEvolution",
-    "A whole search, for `seconds`; or, if `trials` is given, for that many, which repeats exactly.",
+    "A whole AutoML search as one node. It runs for `seconds`, or reproducibly for a given number of `trials`.",
     _fit,
     parameters=(
         Real("seconds", 10, 1, 60, limits=(0.1, 1e7), searched=False),

@@ -17,7 +17,11 @@ _FINGERPRINT_ROWS = 2000
 
 
 def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -> int:
-    """Return the code of `pos_label`, the scorer's own, 1, true or yes, or else the rarer class."""
+    """Return the code of the positive class.
+
+    It is `pos_label` if that is given. Otherwise, for two classes, it is the scikit-learn scorer's own
+    `pos_label`, or else the class named 1, true or yes, or else the rarer class.
+    """
     if pos_label is not None or not isinstance(target, BinaryTarget):
         return target.positive_code(pos_label)
     labels = target.labels.tolist()
@@ -52,18 +56,18 @@ def training_loss(given: Any, target: Target) -> Loss:
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:
     """Return the metric of a model whose predictions will be kept within these limits."""
 
-    def loss(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
-        return metric.loss(truth, np.clip(predictions, *limits), weights)
+    def loss(targets: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
+        return metric.loss(targets, np.clip(predictions, *limits), weights)
 
     return replace(metric, loss=loss)
 
 
 def fingerprint(metric: Metric, data: Dataset) -> list[str]:
-    """Return the losses of some fixed predictions, which tell scorers of the same name apart."""
+    """Return the metric's losses on fixed synthetic predictions, to tell apart scorers that share a name."""
     rng, losses = np.random.RandomState(0), []  # Unlike a Generator's, its stream never changes.
     rows = data.take(rng.permutation(len(data))[:_FINGERPRINT_ROWS])
     for share in (0.3, 0.6, 0.9):
         trust = (share * rng.random_sample((len(rows), 1))) ** 0.5
-        guesses = trust * rows.target_matrix + (1 - trust) * rows.target_matrix[rng.permutation(len(rows))]
-        losses.append(f"{metric.loss(rows.target, 0.9 * guesses + 0.1 * rows.prior, rows.row_weights):.6g}")
+        predictions = trust * rows.target_matrix + (1 - trust) * rows.target_matrix[rng.permutation(len(rows))]
+        losses.append(f"{metric.loss(rows.target, 0.9 * predictions + 0.1 * rows.prior, rows.row_weights):.6g}")
     return losses

@@ -10,18 +10,23 @@ from game.metrics import Metric
 from game.splitting import ages_of
 
 _HALF_LIFE = 1 / 6
-"""With a time column, a held-out row counts half as much as one that is this share of the rows later."""
+"""The half-life of a held-out row's weight in a table with a time column, as a share of the rows.
+
+Older rows count less.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
+    """Scores predictions for a fixed set of held-out rows, by the metric or by its surrogate loss."""
+
     metric: Metric
     target: np.ndarray
     weights: np.ndarray
     groups: np.ndarray | None = None
-    """What is resampled as a whole: a group, or a row, which a splitter may score several times."""
+    """Each row's unit for the bootstrap: its group, or else its position, since a row may be held out twice."""
     is_fresh: np.ndarray | None = None
-    """Where features are searched, this marks the rows that have neither bred nor chosen any."""
+    """A mask of the rows that the feature search never saw, or None if no features are searched."""
 
     @staticmethod
     def on(data: Dataset, metric: Metric, fresh: np.ndarray | None = None) -> "Scorer":
@@ -43,7 +48,7 @@ class Scorer:
 
     @cached_property
     def units(self) -> np.ndarray:
-        """The groups, numbered from zero."""
+        """Each row's group, renumbered from zero. Without groups, each row is its own."""
         return (
             np.arange(len(self.target))
             if self.groups is None
@@ -63,9 +68,10 @@ class Scorer:
         """Return the part of the predictions that the surrogate loss depends on."""
         return self.metric.surrogate.scored_values(self.target, predictions)
 
-    def surrogate_losses(self, deciding: np.ndarray) -> np.ndarray:
-        return self.metric.surrogate(self.target, deciding) @ (self.weights / self.weights.sum()).astype(
-            deciding.dtype
+    def surrogate_losses(self, values: np.ndarray) -> np.ndarray:
+        """Return each model's mean surrogate loss, from its scored values (see `deciding`)."""
+        return self.metric.surrogate(self.target, values) @ (self.weights / self.weights.sum()).astype(
+            values.dtype
         )
 
     def surrogate_loss(self, predictions: np.ndarray) -> float:

@@ -17,20 +17,20 @@ from game.tasks import CLASSIFICATION, REGRESSION
 _NAME = re.compile(r"make_scorer\((\w+)")
 
 
-class _Answered(BaseEstimator):
-    """A scorer asks an estimator for predictions; this one has them already."""
+class _Precomputed(BaseEstimator):
+    """A stand-in estimator that returns given predictions, since a scikit-learn scorer needs an estimator."""
 
     def __init__(self, predictions: np.ndarray, classes_: np.ndarray | None) -> None:
         self.predictions = predictions
         self.classes_ = classes_
 
 
-class _AnsweredRegressor(RegressorMixin, _Answered):
+class _PrecomputedRegressor(RegressorMixin, _Precomputed):
     def predict(self, X: Any) -> np.ndarray:
         return self.predictions[:, 0]
 
 
-class _AnsweredClassifier(ClassifierMixin, _Answered):
+class _PrecomputedClassifier(ClassifierMixin, _Precomputed):
     gave_probabilities = False
 
     def predict(self, X: Any) -> np.ndarray:
@@ -41,19 +41,26 @@ class _AnsweredClassifier(ClassifierMixin, _Answered):
         return self.predictions / self.predictions.sum(axis=1, keepdims=True)
 
 
-_ANSWERED: dict[str, type[_Answered]] = {CLASSIFICATION: _AnsweredClassifier, REGRESSION: _AnsweredRegressor}
+_PRECOMPUTED: dict[str, type[_Precomputed]] = {
+    CLASSIFICATION: _PrecomputedClassifier,
+    REGRESSION: _PrecomputedRegressor,
+}
 
 
 def scorer_metric(given: Any, positive: int, target: Target, data: Dataset) -> Metric | None:
     """Return the metric of a scorer, or of its name; None if scikit-learn has no such name."""
     if not callable(given):
         return _named_scorer(given, positive, target, data) if given in metrics.get_scorer_names() else None
-    name = made[1] if (made := _NAME.match(repr(given))) else getattr(given, "__name__", "scorer")
+    made = _NAME.match(repr(given))
+    name = made[1] if made else getattr(given, "__name__", "scorer")
     return _from_scorer(given, name, target, data)
 
 
 def _named_scorer(name: str, positive: int, target: Target, data: Dataset) -> Metric:
-    """A scorer of two classes is about the label 1, so it is shown the positive class under that name."""
+    """Return the metric for the name of a scikit-learn scorer.
+
+    Binary scorers take the label 1 as positive, so the classes are recoded to make the positive class 1.
+    """
     if target.classes != 2:
         return _from_scorer(metrics.get_scorer(name), name, target, data)
     metric = _from_scorer(metrics.get_scorer(name), name, replace(target, labels=np.arange(2)), data)
@@ -65,14 +72,18 @@ def _named_scorer(name: str, positive: int, target: Target, data: Dataset) -> Me
 
 
 def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metric:
-    """What kind of scorer it is shows in how it scores nearly perfect predictions."""
+    """Return a scikit-learn scorer as a metric.
 
-    def score(model: _Answered, truth: np.ndarray, weights: np.ndarray) -> float:
+    A trial call on nearly perfect predictions shows whether it is a score or a negated error, and whether it
+    uses probabilities or only predicted classes.
+    """
+
+    def score(model: _Precomputed, truth: np.ndarray, weights: np.ndarray) -> float:
         weighing = {} if data.weights is None else {"sample_weight": weights}
         answers = target.decode(target.loss.target_matrix(truth))
         return float(scorer(model, model.predictions, answers, **weighing))
 
-    probe = _answered(target, 0.999 * data.target_matrix + 0.001 * data.prior)
+    probe = _precomputed(target, 0.999 * data.target_matrix + 0.001 * data.prior)
     try:
         is_score = score(probe, data.target, data.row_weights) > 0  # Errors are negated, so that 0 is best.
     except Exception as error:
@@ -83,14 +94,14 @@ def _from_scorer(scorer: Any, name: str, target: Target, data: Dataset) -> Metri
 
     def loss(truth: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
         try:
-            return is_score - score(_answered(target, predictions), truth, weights)
+            return float(is_score) - score(_precomputed(target, predictions), truth, weights)
         except ValueError:  # A fold may lack a class that the scorer needs.
             return np.nan
 
     surrogate = target.loss
-    of_labels = isinstance(probe, _AnsweredClassifier) and not probe.gave_probabilities
+    of_labels = isinstance(probe, _PrecomputedClassifier) and not probe.gave_probabilities
     return Metric(name.removeprefix("neg_"), loss, surrogate, is_score, False, of_labels=of_labels)
 
 
-def _answered(target: Target, predictions: np.ndarray) -> _Answered:
-    return _ANSWERED[target.task](predictions, target.labels)
+def _precomputed(target: Target, predictions: np.ndarray) -> _Precomputed:
+    return _PRECOMPUTED[target.task](predictions, target.labels)

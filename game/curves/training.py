@@ -7,7 +7,7 @@ import numpy as np
 
 from game.anonymity import LEAST_ROWS
 from game.context import FitContext
-from game.curves.solvers import Problem, gradient_only, least_squares, marquardt, off_the_plateau
+from game.curves.solvers import CurveProblem, gradient_only, least_squares, marquardt, off_the_plateau
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
@@ -57,7 +57,9 @@ def _fit(formula: Formula, template: Template, data: Dataset, context: FitContex
     encoder, matrix = data.encoded("plain", levels=_LEVELS)
     low, span = _target_scale(formula, data.target)
     inputs = np.asfortranarray(matrix, dtype=float)
-    problem = Problem(formula, inputs, (data.target - low) / span, np.sqrt(data.row_weights), template["alpha"])
+    problem = CurveProblem(
+        formula, inputs, (data.target - low) / span, np.sqrt(data.row_weights), template["alpha"]
+    )
     withheld = None
     if split := data.holdout(template["validation"], context.rng):
         problem, withheld = map(problem.take, split)
@@ -65,9 +67,8 @@ def _fit(formula: Formula, template: Template, data: Dataset, context: FitContex
         path = _descent(problem, withheld, template["iterations"], context)
     else:
         size = inputs.shape[1] * template.get("degree", 1) + 1
-        path = least_squares(
-            problem, size, [problem.ridge + more for more in (0, 0.1, 1, 10, 100)[: 5 if withheld else 1]]
-        )
+        extra_ridges = (0, 0.1, 1, 10, 100) if withheld else (0,)
+        path = least_squares(problem, size, [problem.ridge + extra for extra in extra_ridges])
     found = min(path, key=partial(_misfit, withheld)) if withheld else path[-1]
     holds_rows = formula.has_centre and _is_spike(formula.value(inputs[data.distinct_weights > 0], found))
     if holds_rows and not context.keep_rows:
@@ -82,7 +83,10 @@ def _is_spike(heights: np.ndarray) -> bool:
 
 
 def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
-    """Return the shift and scale that fit the target into a curve's reach, unless it fills that already."""
+    """Return the shift and scale that map the target into the range of a curve's values.
+
+    A target that already lies in a bounded curve's range is left as it is.
+    """
     lowest, highest = float(target.min()), float(target.max())
     least, most = formula.reach or (0.0, 1.0)
     if formula.reach and lowest > least - 0.1 and highest < most + 0.1 and highest - lowest > 0.1:
@@ -91,17 +95,23 @@ def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
     return lowest - least * span, span
 
 
-def _misfit(withheld: Problem, position: np.ndarray) -> float:
-    return float(np.nan_to_num(np.square(withheld.errors(position)).sum(), nan=np.inf))
+def _misfit(withheld: CurveProblem, position: np.ndarray) -> float:
+    return float(np.nan_to_num(np.square(withheld.residuals(position)).sum(), nan=np.inf))
 
 
-def _descent(problem: Problem, withheld: Problem | None, steps: int, context: FitContext) -> list[np.ndarray]:
-    """Return the coefficients after each step. Most of the way is gone on a sample, where steps are cheap."""
+def _descent(
+    problem: CurveProblem, withheld: CurveProblem | None, steps: int, context: FitContext
+) -> list[np.ndarray]:
+    """Fit a nonlinear curve iteratively, and return its coefficients after each step.
+
+    The best starting point is chosen on a small sample. On a large table, most steps are also taken on a
+    sample, where they are cheap.
+    """
     assert problem.formula.starts
     rows = len(problem.target)
     misfits: list[float] = []
 
-    def sample(size: int) -> Problem:
+    def sample(size: int) -> CurveProblem:
         return problem if size >= rows else problem.take(context.rng.choice(rows, size, replace=False))
 
     def should_stop(position: np.ndarray) -> bool:
@@ -115,7 +125,8 @@ def _descent(problem: Problem, withheld: Problem | None, steps: int, context: Fi
         problem.formula.starts(few.inputs, few.target, weights / weights.sum(), context.rng), key=few.loss
     )
     solve = marquardt if len(start) <= _MOST_FOR_MARQUARDT else gradient_only
-    if rows > 3 * (size := max(_ROWS_FOR_WARMING, 100 * len(start))):
+    size = max(_ROWS_FOR_WARMING, 100 * len(start))
+    if rows > 3 * size:
         start = solve(sample(size), start, steps, lambda position: context.out_of_time)
         steps = (steps + 3) // 4
     path = [start]
@@ -132,6 +143,11 @@ def _cost(
 ) -> float:
     width = shape.numbers + min(shape.levels, _LEVELS * shape.categories) + 1
     size = width * per_input * template.get("degree", 1)
-    steps = 1 if formula.starts is None else 12 if size <= _MOST_FOR_MARQUARDT else 60
+    if formula.starts is None:
+        steps = 1
+    elif size <= _MOST_FOR_MARQUARDT:
+        steps = 12
+    else:
+        steps = 60
     per_row = 3e-8 + size * (3e-9 * per_input + 3e-11 * min(size, _MOST_FOR_MARQUARDT))
     return 0.002 * per_input + steps * (1e-4 + shape.rows * per_row)

@@ -23,15 +23,17 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     members, experts, referees = template.members, [], []
     doubt = np.ones(len(data))
     for slot in range(0, len(members), 2):
-        # Experts of one template would be twins on the same weights, so each leans to what is still in doubt.
+        # Experts of one template would be identical on the same weights, so each favours the unsolved rows.
         focused = data.reweighted(data.row_weights * (doubt**2 + _LEAST_FOCUS)) if slot else data
-        expert, shares = context.fit_with_outputs(members[slot], focused, slot, 1 / (len(members) + 1 - slot))
-        doubt = np.minimum(doubt, 1 - true_class_probability(data.target, shares))
+        expert, probabilities = context.fit_with_outputs(
+            members[slot], focused, slot, 1 / (len(members) + 1 - slot)
+        )
+        doubt = np.minimum(doubt, 1 - true_class_probability(data.target, probabilities))
         verdicts = replace(
             data,
-            target=(shares.argmax(axis=1) == data.target).astype(int),
+            target=(probabilities.argmax(axis=1) == data.target).astype(int),
             classes=2,
-            weights=data.row_weights * shares.max(axis=1),
+            weights=data.row_weights * probabilities.max(axis=1),
             offset=None,
             eval_set=None,
         )
@@ -51,7 +53,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 ARBITRATING = Node(
     "Arbitrating",
-    "Members alternate expert and referee; the expert whose referee is surest that it is right answers.",
+    "Members come in pairs: an expert, and a referee that learns where the expert is right. Each row is "
+    "predicted by the expert whose referee is most confident.",
     _fit,
     kind="ensemble",
     tasks=(CLASSIFICATION,),

@@ -32,17 +32,20 @@ def _centres(points: np.ndarray, count: int, context: FitContext) -> np.ndarray:
 
 
 def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    """Cluster the rows by k-means, and fit one member on the rows in and around each cluster."""
     encoder, matrix = data.encoded()
     counted = np.flatnonzero(data.row_weights)
     sample = context.rng.permutation(counted)[:_MOST_CLUSTERED]
     points = matrix[sample]
     if not context.keep_rows:  # A far row would be a cluster of its own.
-        if not (clusters := clusters_of(points, data.take(sample), context.rng)):
+        clusters = clusters_of(points, data.take(sample), context.rng)
+        if not clusters:
             return context.fit_child(template.members[0], data)
         points = clusters.centres(points, context.rng)
     centres = _centres(points, len(template.members), context)
     distances = Points(centres).squared_distances(matrix[counted])
-    home, models, kept = distances.argmin(axis=1), [], []
+    home = distances.argmin(axis=1)
+    models, kept = [], []
     # The eval set comes from everywhere, and says little of one cluster's member.
     without_eval_set = replace(data, eval_set=None)
     for slot in np.unique(home).tolist():
@@ -59,6 +62,7 @@ def _fit_divide(template: Template, data: Dataset, context: FitContext) -> Fitte
 
 
 def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    """Fit each member on the previous one's worst rows, and a neighbour vote that picks a member per row."""
     models, errors, weighted = [], [], data
     for slot, member, share in context.turns(template):
         models.append(context.fit_child(member, weighted, slot, share))
@@ -74,7 +78,8 @@ def _fit_areas(template: Template, data: Dataset, context: FitContext) -> Fitted
     voters = np.sort(context.rng.permutation(eligible)[:MOST_ROWS])
     points, misses, area = matrix[voters], np.transpose(errors)[voters], template["area"]
     if not context.keep_rows:
-        if not (clusters := clusters_of(points, data.take(voters), context.rng)):
+        clusters = clusters_of(points, data.take(voters), context.rng)
+        if not clusters:
             return models[0]
         points, misses = clusters.centres(points, context.rng), clusters.centres(misses, context.rng)
         area = centres_for(area)
@@ -93,7 +98,8 @@ def _areas_cost(template: Template, shape: Shape, member_costs: Sequence[float])
 
 DIVIDE = Node(
     "Divide",
-    "A member per k-means cluster, learning from `mult` times its rows; the nearest centre's member answers.",
+    "One member for each k-means cluster, trained on `mult` times as many rows as the cluster has. A row is "
+    "predicted by the member of the nearest cluster.",
     _fit_divide,
     kind="ensemble",
     tasks=(REGRESSION,),
@@ -106,7 +112,8 @@ DIVIDE = Node(
 )
 AREA_SPECIALIZATION = Node(
     "AreaSpecialization",
-    "Each member turns to the errors of the last; the `area` nearest rows, or centres, vote on who answers.",
+    "Each member gives more weight to the rows that the previous one fitted badly. A new row's `area` nearest "
+    "rows (in a search, cluster centres) vote on which member predicts it.",
     _fit_areas,
     kind="ensemble",
     tasks=(REGRESSION,),

@@ -15,7 +15,10 @@ from game.template import Template
 
 
 def _bootstrap(data: Dataset, share: float, rng: np.random.Generator) -> Dataset:
-    """Draw a bootstrap as weights, so that no row can fall on both sides of a member's own split."""
+    """Return a bootstrap sample of the rows or groups, with repeats expressed as weights.
+
+    A repeated row then cannot fall on both sides of a member's own validation split.
+    """
     units = np.arange(len(data)) if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
     offered = np.unique(units[data.row_weights > 0])
     drawn = rng.choice(offered, max(1, round(share * len(offered))))

@@ -16,7 +16,10 @@ from game.template import Template
 from game.templates.concrete import is_simple
 
 Rule = Callable[[Template, np.ndarray, Dataset], tuple[np.ndarray, float]]
-"""A rule maps predictions to each row's loss, from 0 to 1, and the factor β for a right row's weight."""
+"""A boosting rule, which maps a member's predictions to each row's loss (from 0 to 1) and AdaBoost's β.
+
+The weight of a row with no loss is multiplied by β for the next member.
+"""
 
 
 def _by_class(template: Template, predictions: np.ndarray, data: Dataset) -> tuple[np.ndarray, float]:
@@ -46,7 +49,7 @@ def _by_task(template: Template, predictions: np.ndarray, data: Dataset) -> tupl
 
 def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> Fitted:
     models: list[Fitted] = []
-    says: list[float] = []
+    member_weights: list[float] = []
     weighted, total = data, np.zeros((len(data), data.loss.width))
     for slot, member, share in context.turns(template):
         model = context.fit_child(member, weighted, slot, share)
@@ -60,13 +63,13 @@ def _fit(rule: Rule, template: Template, data: Dataset, context: FitContext) -> 
             break
         models.append(model)
         total += -np.log(beta) * predictions
-        says.append(-np.log(beta))
+        member_weights.append(-np.log(beta))
         weighted = data.reweighted(weighted.row_weights * beta ** (1 - losses))
-    mean = Average.of(models, says)
+    mean = Average.of(models, member_weights)
     if not is_simple(template):
         return mean
     # Later members contradict earlier ones, which leaves their mean far too unsure.
-    temperature = data.loss.temperature(data.target, total / sum(says), data.row_weights)
+    temperature = data.loss.temperature(data.target, total / sum(member_weights), data.row_weights)
     return mean if temperature == 1 else Tempered(mean, temperature)
 
 

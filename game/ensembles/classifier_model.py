@@ -1,4 +1,4 @@
-"""Classes from regressors."""
+"""An adapter that makes a classifier from regressors, one for each class against the rest."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 CLASSIFIER_MODEL = Node(
     ADAPTER,
-    "One regressor per class on 0/1 targets; implied around a regressor that is given classes.",
+    "One regressor per class, on 0/1 targets. It is added automatically around a regressor in classification.",
     _fit,
     kind="adapter",
     tasks=(CLASSIFICATION,),

@@ -12,16 +12,19 @@ from game.fitted.base import Fitted
 from game.template import Template
 
 _UNLIKENESS = 0.2
-"""This is the share of loss that a survivor may give up for having no input in common with the others."""
+"""The diversity bonus: the share by which a unit's loss is discounted if it shares no input with those chosen.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class Unit:
+    """One individual of the population: a model fitted on a subset of the inputs, with its validation loss."""
+
     template: Template
     inputs: frozenset[int]
     model: Fitted
     predictions: np.ndarray
-    """The predictions are for the withheld rows."""
+    """The model's predictions for the validation rows."""
     loss: float
 
     def distance(self, other: "Unit") -> float:
@@ -35,10 +38,15 @@ def withheld_loss(withheld: Dataset, predictions: np.ndarray) -> float:
 
 @dataclass
 class Crowding:
+    """A genetic search for subsets of inputs, in which a child competes only with the parent most like it."""
+
     train: Dataset
     withheld: Dataset
     inputs: Sequence[Sequence[int]]
-    """These are the columns that make up each input."""
+    """The column positions of each input.
+
+    An input, such as an earlier unit's output, may span several columns.
+    """
     most_inputs: int
     context: FitContext
     _known: dict[tuple[Template, frozenset[int]], Unit] = field(default_factory=dict)
@@ -46,9 +54,10 @@ class Crowding:
     def survivors(
         self, members: Sequence[Template], generations: int, count: int, favourite: int | None = None
     ) -> list[Unit]:
-        """Return the best unit, then good ones unlike it.
+        """Evolve the population, and return up to `count` units: the best, then good ones with different
+        inputs.
 
-        Half of the first units have the input `favourite`.
+        If `favourite` is given, half of the initial units include that input.
         """
         rng, population = self.context.rng, []
         for slot, member in enumerate(members):
@@ -65,7 +74,10 @@ class Crowding:
         return _unlike_best(population, count)
 
     def _breed(self, population: list[Unit], mother: int, father: int) -> None:
-        """Each child takes the place of the parent that it is more like, if it is better."""
+        """Make two children by crossover and mutation.
+
+        Each replaces the parent most like it, if it is better.
+        """
         rng = self.context.rng
         for own, other in ((mother, father), (father, mother)):
             first, second = population[own], population[other]

@@ -16,7 +16,11 @@ from game.tasks import CLASSIFICATION
 from game.template import Template
 
 Factors = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
-"""This gives each row's weight a factor, from whether it is right, whether it is sure, and its doubt."""
+"""A function that returns the factor on each row's weight for the next member of a chain.
+
+It takes whether the last member was right, whether it was confident, and one minus its probability of the true
+class.
+"""
 
 
 def _delegating(right: np.ndarray, sure: np.ndarray, doubt: np.ndarray) -> np.ndarray:
@@ -31,11 +35,15 @@ def _fit(factors: Factors, template: Template, data: Dataset, context: FitContex
     models = []
     for slot, member, share in context.turns(template):
         models.append(context.fit_child(member, data, slot, share))
-        shares = models[-1].predict(data.values)
-        right, sure = shares.argmax(axis=1) == data.target, shares.max(axis=1) >= template["threshold"]
-        doubt = np.maximum(1 - true_class_probability(data.target, shares), 0)
+        probabilities = models[-1].predict(data.values)
+        right, sure = (
+            probabilities.argmax(axis=1) == data.target,
+            probabilities.max(axis=1) >= template["threshold"],
+        )
+        doubt = np.maximum(1 - true_class_probability(data.target, probabilities), 0)
         weights = data.row_weights * factors(right, sure, doubt)
-        if len(rows := np.flatnonzero(weights)) < 2:
+        rows = np.flatnonzero(weights)
+        if len(rows) < 2:
             break
         data = data.take(rows).reweighted(weights[rows])
     return FirstSure(tuple(models), template["threshold"])
@@ -52,13 +60,15 @@ _chain = partial(
 
 DELEGATING = _chain(
     "Delegating",
-    "The first sure member answers; each learns from the rows that no earlier one got right and was sure of.",
+    "The first member whose top probability reaches `threshold` predicts. Each learns from the rows that no "
+    "earlier one classified correctly with that confidence.",
     partial(_fit, _delegating),
     aliases=("ClassifierDelegating",),
 )
 CASCADING = _chain(
     "Cascading",
-    "The first sure member answers; each weighs rows by the doubt of the earlier ones.",
+    "The first member whose top probability reaches `threshold` predicts. Each gives more weight to the rows "
+    "on which the earlier ones were wrong or unsure.",
     partial(_fit, _cascading),
     aliases=("ClassifierCascading",),
 )

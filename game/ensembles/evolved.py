@@ -22,15 +22,15 @@ from game.templates.concrete import is_simple
 _LEAST_GAIN = 0.002
 
 
-def _divided(template: Template, data: Dataset, context: FitContext) -> tuple[Dataset, Dataset]:
-    """Return training and withheld rows. If too few to withhold any, all rows are both."""
+def _validation_split(template: Template, data: Dataset, context: FitContext) -> tuple[Dataset, Dataset]:
+    """Return the training rows and the validation rows. If there are too few to split, both are all rows."""
     data = replace(data, eval_set=None)
     split = data.holdout(template["validation"], context.rng)
     return (data.take(split[0]), data.take(split[1])) if split else (data, data)
 
 
 def _fit_ensemble(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    train, withheld = _divided(template, data, context)
+    train, withheld = _validation_split(template, data, context)
     inputs = [[column] for column in range(len(data.columns))]
     crowding = Crowding(train, withheld, inputs, len(inputs), context)
     survivors = crowding.survivors(template.members, template["generations"], template["survivors"])
@@ -42,19 +42,21 @@ def _fit_ensemble(template: Template, data: Dataset, context: FitContext) -> Fit
 
 
 def _fit_network(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    train, withheld = _divided(template, data, context)
+    """Grow a GAME network layer by layer, until a layer's best unit no longer lowers the validation loss."""
+    train, withheld = _validation_split(template, data, context)
     inputs = [[column] for column in range(len(data.columns))]
     steps: list[Outputs] = []
-    best: tuple[Fitted, float] | None = None
+    best: Fitted | None = None
+    best_loss = np.inf
     favourite = None
     for layer in range(1, template["layers"] + 1):
         crowding = Crowding(
             train, withheld, inputs, layer, context.within(max(0.3, layer / template["layers"]))
         )
         units = crowding.survivors(template.members, template["generations"], template["survivors"], favourite)
-        if best and units[0].loss >= (1 - _LEAST_GAIN) * best[1]:
+        if best is not None and units[0].loss >= (1 - _LEAST_GAIN) * best_loss:
             break
-        best = Piped(Chain(tuple(steps)), units[0].model), units[0].loss
+        best, best_loss = Piped(Chain(tuple(steps)), units[0].model), units[0].loss
         if context.out_of_time:
             break
         models, outputs = zip(*(_with_outputs(unit, crowding) for unit in units), strict=True)
@@ -64,8 +66,8 @@ def _fit_network(template: Template, data: Dataset, context: FitContext) -> Fitt
         train, withheld = train.through(steps[-1], columns, values), withheld.through(steps[-1], columns)
         favourite = len(inputs)
         inputs = inputs + np.arange(first, len(columns)).reshape(len(units), -1).tolist()
-    assert best
-    return best[0]
+    assert best is not None
+    return best
 
 
 def _with_outputs(unit: Unit, crowding: Crowding) -> tuple[Fitted, np.ndarray]:
@@ -97,7 +99,8 @@ EVOLVABLE_ENSEMBLE = _evolved(
 )
 GAME = _evolved(
     "GAME",
-    "Evolved layers, grown while they help; a unit of layer k takes up to k inputs or earlier survivors.",
+    "A network of evolved models, with layers added while they help. A model in layer k reads up to k inputs, "
+    "which are columns or the outputs of earlier layers.",
     _fit_network,
     parameters=(*_PARAMETERS, Integer("layers", 10, 2, 10, limits=(1, 100), searched=False)),
     aliases=("GAMEClassifier", "ClassifierGAME", "GAMEEnsemble", "GAMEEnsembleModel"),

@@ -45,7 +45,8 @@ def _member_shape(shape: Shape, slot: int) -> Shape:
 
 RESIDUAL = Node(
     "Residual",
-    "The second member sees the first's raw score and starts from it (for classes: GLM, GAM, GBM and NN do).",
+    "The second member corrects the first, whose raw score it gets as an input and as an offset. In "
+    "classification, only GLM, GAM, GBM and NN take the offset.",
     _fit,
     kind="ensemble",
     members=(2, 2),

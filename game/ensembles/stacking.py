@@ -17,7 +17,7 @@ from game.templates.concrete import is_simple
 def _outputs_of(
     template: Template, slots: range, passed: str, keeps_inputs: bool, data: Dataset, context: FitContext
 ) -> tuple[Outputs, Dataset]:
-    """Return a step made of the members in these slots, and the dataset behind it."""
+    """Fit the members in `slots`. Return a step that gives their outputs, and the dataset after that step."""
     members = template.members
     fitted = [context.fit_with_outputs(members[slot], data, slot, 1 / (len(members) - slot)) for slot in slots]
     step = Outputs(tuple(model for model, _ in fitted), passed, keeps_inputs)
@@ -44,12 +44,15 @@ def _fit_cascade(passed: str, template: Template, data: Dataset, context: FitCon
 
 
 def output_fits(member: Template) -> float:
-    """Return how many fits a member's outputs cost."""
+    """Return the cost of a member's predictions for the training rows, as a multiple of one fit.
+
+    A simple member is fitted once, and any other is cross-fitted.
+    """
     return 1.1 if is_simple(member) else 0.8 * INNER_FOLDS
 
 
 def passing_cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    """Return the seconds of a fit in which all members but the last, unless simple, use inner folds."""
+    """Return the estimated seconds to fit an ensemble whose last member learns from the others' outputs."""
     fits = [output_fits(member) for member in template.members[:-1]]
     return 0.002 + sum(count * cost for count, cost in zip([*fits, 1], member_costs, strict=True))
 

@@ -1,4 +1,4 @@
-"""The gradients and hessians of a model's loss, and the quick booster that is the model until there is one."""
+"""The residuals on which candidate features are screened, and a quick proxy model that provides them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,10 @@ from game.dataset import Dataset
 from game.splitting import Split
 
 MOST_OUTPUTS = 4
-_CHECKED, _PATIENCE = 3, 9
+_CHECKED = 3
+"""The number of boosting rounds between two checks of the validation loss."""
+_PATIENCE = 9
+"""The number of boosting rounds without improvement after which the proxy model stops."""
 _SETTINGS = {
     "learning_rate": 0.25,
     "max_bin": 63,
@@ -31,15 +34,23 @@ _SETTINGS = {
 
 @dataclass(frozen=True, eq=False)
 class Errors:
-    """Each array has a row per output. They are scaled so that a Newton gain is in nats."""
+    """The negative gradients and the hessians of a model's loss, which candidate features try to explain.
+
+    Each array has a row for each model output and a column for each data row. They are scaled so that the gain
+    of a Newton step is a log likelihood, in nats.
+    """
 
     residuals: np.ndarray
-    """These are the negative gradients."""
+    """The negative gradients of the loss, times the row weights."""
     hessians: np.ndarray
 
     @staticmethod
     def of(data: Dataset, predictions: np.ndarray) -> "Errors":
-        """Keep the outputs with the largest residuals. A row or a class without predictions does not count."""
+        """Return the gradients and hessians at these predictions, for the few outputs with the largest
+        residuals.
+
+        A prediction that is NaN contributes nothing.
+        """
         residuals, hessians = data.loss.residuals_and_hessians(data.target, predictions, data.row_weights)
         residuals, hessians = residuals.T * data.row_weights, hessians.T * data.row_weights
         squares = np.square(residuals).sum(axis=1)
@@ -49,16 +60,17 @@ class Errors:
 
 
 def leaves_for(rows: int) -> int:
-    """Return the leaves with which a booster gets near its best in few rounds."""
+    """Return the number of leaves per tree with which a booster on this many rows converges in few rounds."""
     return int(np.clip(rows**0.5 / 4, 10, 64))
 
 
 def piloted(
     data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext, leaves: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return a quick booster's predictions, and how much it has used each column.
+    """Fit a quick LightGBM proxy model, and return its predictions and each column's importance by gain.
 
-    They are out of fold; or with no folds, for its own training rows. Only the commonest classes have any.
+    The predictions are out of fold, or in sample if `folds` is empty. With many classes, only the commonest are
+    predicted, and the other columns are NaN.
     """
     predictions, uses = np.full((len(data), data.loss.width), np.nan), np.zeros(len(data.columns))
     shared = _SETTINGS | {
@@ -66,9 +78,11 @@ def piloted(
         "min_data_in_leaf": min(20, 1 + len(data) // 20),
         "num_leaves": leaves or leaves_for(len(data)),
     }
-    everything, categories = np.arange(len(data)), np.flatnonzero(data.levels).tolist()
+    everything = np.arange(len(data))
+    categories = np.flatnonzero(data.levels).tolist()
     for output, loss, target in data.loss.single_outputs(data.target, data.row_weights, MOST_OUTPUTS):
-        settings, scaling = shared | loss.smoothed.lightgbm_settings(), loss.scaling(target, data.row_weights)
+        settings = shared | loss.smoothed.lightgbm_settings()
+        scaling = loss.scaling(target, data.row_weights)
         labels = loss.labels(target, scaling)
         table = lightgbm.Dataset(
             data.values, labels, weight=data.row_weights, categorical_feature=categories, params=settings
@@ -93,15 +107,20 @@ def _boosted(
     rounds: int,
     context: FitContext,
 ) -> tuple[lightgbm.Booster, int]:
-    """Return the trees, and how many of them are best."""
-    trees, best, least = lightgbm.Booster(settings, train), 0, np.inf
+    """Boost with early stopping on `eval_set`, if there is one.
+
+    Return the booster and its best number of trees.
+    """
+    trees = lightgbm.Booster(settings, train)
+    best, least = 0, np.inf
     if eval_set:
         trees.add_valid(eval_set, "eval_set")
     for done in range(1, rounds + 1):
         trees.update()
         if done % _CHECKED and done < rounds and best:
             continue
-        if (loss := trees.eval_valid()[0][2] if eval_set else -done) < least:
+        loss = trees.eval_valid()[0][2] if eval_set else -done  # With no eval set, the last round is best.
+        if loss < least:
             best, least = done, loss
         if done - best >= _PATIENCE or context.out_of_time:
             break

@@ -1,4 +1,4 @@
-"""A cheap test of many expressions: how much of a model's errors the bins of each would explain."""
+"""Screening of candidate features, by how much of a model's residuals their bins explain."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -12,20 +12,24 @@ _BINS = 16
 _PARTS = 8
 _ROWS_FOR_EDGES = 256
 _CELLS_AT_ONCE = 60_000
-"""So many values stay in the processor's cache."""
-_FIRST_BLOCK, _RACED = 3000, 0.25
-"""Candidates are scored on so many rows, and then this share of them on all."""
+"""The number of feature values that are binned at a time, so that they stay in the processor's cache."""
+_FIRST_BLOCK = 3000
+"""The number of rows on which all candidates are scored first, if the table is large."""
+_RACED = 0.25
+"""The share of the candidates, the best on the first block of rows, that is then scored on all breeding rows.
+"""
 _STEP = 0.7
-"""A feature that is known or chosen takes this share of what it explains from the errors."""
+"""The learning rate with which an accepted feature's fit is subtracted from the residuals."""
 Bins = tuple[np.ndarray, int]
-"""These are each row's bin, and the number of bins."""
+"""A binned feature: each row's bin, and the number of bins."""
 
 
 class Screen:
-    """The first `breeding` rows score candidates, and the others only choose among the best.
+    """Scores candidate features by how much a Newton step on their bins would lower a model's loss.
 
-    The rows are in a drawn order. They fall into parts, by group or by time if they have any, and a bin gains
-    only as far as its parts agree: so noise gains nothing, however many bins there are.
+    The rows must be shuffled. The first `breeding` rows score candidates during the search, and the others are
+    used only to choose among the best. The rows are divided into parts, by group or time if there is one. A bin
+    gains only as far as its parts' residuals agree, so noise has no expected gain, however many bins there are.
     """
 
     def __init__(self, evaluator: Evaluator, errors: Errors, breeding: int, rng: np.random.Generator) -> None:
@@ -45,14 +49,17 @@ class Screen:
         self._edge_rows = np.sort(rng.choice(len(doubt), _ROWS_FOR_EDGES, p=doubt / doubt.sum()))
 
     def gains(self, expressions: Sequence[Expression]) -> np.ndarray:
-        """Return each expression's Newton gain on the breeding rows, in nats."""
+        """Return each expression's estimated loss reduction, in nats, on the rows that guide the search.
+
+        On a large table, the weaker candidates are scored only on a first block of those rows.
+        """
         if self._breeding < 2 * _FIRST_BLOCK:
             return self._gains(expressions, self._breeding)
-        is_keyed = np.array([each.name == "target" for each in expressions], dtype=bool)
-        gains, plain = np.zeros(len(expressions)), np.flatnonzero(~is_keyed)
+        is_target_encoding = np.array([each.name == "target" for each in expressions], dtype=bool)
+        gains, plain = np.zeros(len(expressions)), np.flatnonzero(~is_target_encoding)
         gains[plain] = self._gains([expressions[each] for each in plain.tolist()], _FIRST_BLOCK)
         leading = plain[np.argsort(-gains[plain], kind="stable")[: 8 + int(_RACED * len(plain))]]
-        raced = np.concatenate([leading, np.flatnonzero(is_keyed)])
+        raced = np.concatenate([leading, np.flatnonzero(is_target_encoding)])
         gains[raced] = self._gains([expressions[each] for each in raced.tolist()], self._breeding)
         return gains
 
@@ -71,12 +78,12 @@ class Screen:
         return gains
 
     def _binned(self, expressions: Sequence[Expression], rows: int) -> np.ndarray:
-        """Return a row of quantile bins for each expression. Gaps have the last bin."""
+        """Return each expression's quantile bins on the first `rows` rows. Missing values get the last bin."""
         values = np.empty((len(expressions), rows), dtype=np.float32)
         for own, expression in zip(values, expressions, strict=True):
             own[:] = self._evaluator.values(expression)[:rows]
         ordered = np.sort(values[:, self._edge_rows], axis=1)
-        places = np.arange(1, _BINS) * (ordered == ordered).sum(axis=1, keepdims=True) // _BINS
+        places = np.arange(1, _BINS) * (~np.isnan(ordered)).sum(axis=1, keepdims=True) // _BINS
         edges = np.take_along_axis(ordered, places, axis=1)
         # A value that fills several bins, such as zero, gets one to itself.
         is_common = edges[:, :-1] == edges[:, 1:]
@@ -87,14 +94,23 @@ class Screen:
         return bins
 
     def _bins(self, expression: Expression) -> Bins:
-        """A mean target's levels are its bins. It is not worked out, so no breeding can find a leak in it."""
+        """Return an expression's bin for every row, and the number of bins.
+
+        A target encoding is binned by the categories that it encodes. Its values are never computed, so the
+        search cannot exploit target leakage.
+        """
         if expression.name == "target":
             key = self._evaluator.key(expression.operands[0])
             return key.codes, len(key.levels)
         return self._binned([expression], len(self._parts))[0].astype(np.intp), _BINS + 1
 
     def _agreement(self, bins: np.ndarray, count: int) -> np.ndarray:
-        """Return the gain of each row of bins."""
+        """Return the loss reduction, in nats, of each binned feature (one row of `bins`).
+
+        It is the usual Newton gain, squared gradient sum over hessian sum, but counts only products of
+        gradients from different parts of the rows. One standard deviation of the gain of pure noise is
+        subtracted.
+        """
         rows, shape = bins.shape[1], (len(bins), len(self._residuals), count)
         # Where most bins have few rows, each row is a part by itself if it can be.
         parts = 1 if self._is_independent and count > _BINS + 1 else _PARTS
@@ -113,12 +129,13 @@ class Screen:
             sums, squares = by_part.sum(axis=2), np.square(by_part).sum(axis=2)
         damped = masses + self._penalties[:, None]
         agreement = ((np.square(sums) - squares) / damped).sum(axis=(1, 2)) * parts / max(1, parts - 1)
-        # What chance gives has a mean of zero, but spreads with the number of bins.
+        # The gain of pure noise has a mean of zero, but its variance grows with the number of bins.
         return (agreement - np.sqrt(2 * np.square(masses / damped).sum(axis=(1, 2)))) / 2
 
     def _steps(self, bins: Bins, rows: int) -> np.ndarray:
-        """Return each row's Newton step for each output, as learned from the first `rows`."""
-        (codes, count), triples = bins, zip(self._residuals, self._hessians, self._penalties, strict=True)
+        """Return the Newton step of each row's bin for each output, estimated on the first `rows` rows."""
+        codes, count = bins
+        triples = zip(self._residuals, self._hessians, self._penalties, strict=True)
         own = codes[:rows]
         return np.array(
             [
@@ -131,13 +148,15 @@ class Screen:
         )[:, codes]
 
     def certainty(self, steps: np.ndarray) -> float:
-        """Return by how many standard errors these steps lower the loss on the choosing rows."""
+        """Return the z-score of the loss reduction that these Newton steps give on the rows after `breeding`."""
         rises = (self._residuals * steps)[:, self._breeding :].sum(axis=0)
         rises = rises if self._units is None else np.bincount(self._units[self._breeding :], rises)
         return float(rises.sum() / (np.linalg.norm(rises) or 1))
 
     def discount(self, known: Iterable[Expression]) -> None:
-        """Take from the errors what these features explain, so that their twins gain little."""
+        """Subtract from the residuals what the `known` features explain, so that similar candidates gain
+        little.
+        """
         for expression in known:
             self._discount(self._bins(expression))
 
@@ -147,9 +166,10 @@ class Screen:
     def chosen(
         self, offered: Sequence[Expression], least_certainty: float = 0, discount: float = 0
     ) -> Iterator[Expression]:
-        """Yield features, each the best on the errors that the earlier ones have left, until none gains.
+        """Yield features by greedy forward selection on the residuals, until none has a positive gain.
 
-        Each part of an expression costs the share `discount` of its gain.
+        A feature must reach the z-score `least_certainty` on the rows after `breeding`. Its gain is reduced by
+        the share `discount` for each node of its expression.
         """
         binned = {each: self._bins(each) for each in offered}
 
@@ -160,10 +180,13 @@ class Screen:
             return float(self._agreement(codes[None], count)[0]) * (1 - discount) ** expression.size
 
         # Gains mostly fall, so an earlier one is a bound, and few need to be worked out again.
-        bounds = {each: own for each in binned if (own := gain(each)) > 0}
+        first_gains = {each: gain(each) for each in binned}
+        bounds = {each: own for each, own in first_gains.items() if own > 0}
         while bounds:
-            del bounds[best := max(bounds, key=bounds.__getitem__)]
-            if (own := gain(best)) > 0 and own >= max(bounds.values(), default=0):
+            best = max(bounds, key=bounds.__getitem__)
+            del bounds[best]
+            own = gain(best)
+            if own > 0 and own >= max(bounds.values(), default=0):
                 self._discount(binned[best])
                 yield best
             elif own > 0:

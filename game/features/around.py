@@ -1,4 +1,4 @@
-"""Quantiles around another model's prediction, which is the last column."""
+"""Nodes that predict quantiles around another model's point prediction, which is their input's last column."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,7 +15,7 @@ from game.tasks import REGRESSION
 from game.template import Template
 
 _LEAST_SPREAD = 0.05
-"""No spread is taken to be under this share of the mean one."""
+"""The floor on a row's predicted absolute residual, as a share of the mean absolute residual."""
 
 
 def _residuals(rows: Dataset) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A target that grows by factors, such as a price, learned on a scale where it grows by sums."""
+"""A node that learns the logarithm of a target with multiplicative effects, such as a price."""
 
 import numpy as np
 
@@ -22,7 +22,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     shift = unit - origin
 
     def logarithms(rows: Dataset) -> dict[str, np.ndarray]:
-        """Count from zero, since a child with a Poisson or gamma loss can take no negative target."""
+        """Return the log-transformed target. It is never negative, as a Poisson or gamma loss requires."""
         return {"target": np.log1p(np.maximum(rows.target - origin, 0) / unit)}
 
     logged = data.changed(logarithms)

@@ -22,7 +22,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 RECENT = Node(
     "Recent",
-    "Its child learns from the latest share `window` of the rows, whose weights halve with each `half_life`.",
+    "Its child learns from only the latest rows, a share `window` of all. A row's weight halves with each "
+    "`half_life` of its age.",
     _fit,
     kind="feature",
     parameters=(

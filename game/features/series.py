@@ -170,7 +170,8 @@ _LEVEL = (
 )
 NAIVE = Node(
     "Naive",
-    "A series' last value, last in the season, or mean over the latest `window`; plus `drift` times its trend.",
+    "A naive forecast: a series' last value, its value one season earlier, or its mean over the latest "
+    "`window`. `drift` times the series' trend is added.",
     _fit_naive,
     tasks=(REGRESSION,),
     parameters=_LEVEL,
@@ -181,7 +182,8 @@ NAIVE = Node(
 )
 RELATIVE = Node(
     "Relative",
-    "Its child learns the change from the level that `Naive` predicts; with `trend`, the change in a horizon.",
+    "Its child learns the target's difference from the `Naive` forecast, with lag features as extra inputs. "
+    "With `trend`, it learns that difference per forecast horizon.",
     _fit_relative,
     kind="feature",
     tasks=(REGRESSION,),

@@ -9,13 +9,19 @@ from game.fitted.network import sigmoid
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MASK_POOL = 1 << 17
-_QUINTIC, _QUINTIC_ROUNDS = (3.4445, -4.775, 2.0315), 4
+_QUINTIC = (3.4445, -4.775, 2.0315)
+"""The coefficients of the Newton-Schulz polynomial, for the first, third and fifth power."""
+_QUINTIC_ROUNDS = 4
 _MUON_SIZE = 0.2
-"""An entry usually moves by this many learning rates, about as far as under Adam."""
+"""The typical change of a weight in one Muon step, in learning rates. It is about the same as Adam's."""
 
 
 class Layers:
-    """Weights and biases are views of one flat array, so that an optimiser's step is a few long passes."""
+    """The weights, biases and input gains of a network.
+
+    They are views of one flat array, so that an optimiser can update all of them in a few vectorised
+    operations.
+    """
 
     def __init__(self, sizes: Sequence[int], precision: type = np.float32) -> None:
         shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
@@ -34,7 +40,11 @@ class Layers:
 
 
 class Trainer:
-    """Each input has a learned gain, which moves fast and so mutes useless columns early."""
+    """Trains a feed-forward network on mini-batches, and keeps a moving average of its weights.
+
+    Each input is multiplied by a learned gain. The gains have a higher learning rate, so useless columns are
+    muted early.
+    """
 
     def __init__(
         self,
@@ -55,7 +65,8 @@ class Trainer:
         self._rng = rng
         self._keep = 1 - dropout
         self._masks: np.ndarray = np.empty(0, dtype=precision)
-        self._sizes, self._limits = sizes, tuple[Layers, ...]()
+        self._sizes = sizes
+        self._limits: tuple[Layers, ...] = ()
         self.steps = 0
 
     def keep_directions(self, directions: np.ndarray) -> None:
@@ -63,8 +74,10 @@ class Trainer:
 
         Each unit rises, falls or ignores the directed inputs, and each weight is held to the sign that fits.
         """
-        low, high = self._limits = tuple(Layers(self._sizes, self.layers.flat.dtype.type) for _ in range(2))
-        low.flat[:], high.flat[:], low.gains[directions != 0] = -np.inf, np.inf, 0
+        low, high = (Layers(self._sizes, self.layers.flat.dtype.type) for _ in range(2))
+        self._limits = (low, high)
+        low.flat[:], high.flat[:] = -np.inf, np.inf
+        low.gains[directions != 0] = 0
         hidden = [np.resize([1, -1, 1, -1, 0], size) for size in self._sizes[1:-1]]
         for depth, (own, following) in enumerate(pairwise([directions, *hidden, np.ones(self._sizes[-1])])):
             signs, is_directed = np.outer(own, following), (own != 0)[:, None]
@@ -74,7 +87,11 @@ class Trainer:
             )
 
     def _mask(self, like: np.ndarray) -> np.ndarray:
-        """Return a window on a pool of dropout masks, since drawing one would cost more than the layer."""
+        """Return a dropout mask.
+
+        It is a random slice of a pool of masks, since drawing a new one would cost more than computing the
+        layer.
+        """
         if len(self._masks) < 2 * like.size:
             kept = self._rng.random(2 * like.size + _MASK_POOL, dtype=np.float32) < self._keep
             self._masks = (kept / self._keep).astype(like.dtype)
@@ -115,6 +132,7 @@ class Trainer:
         gradient.weights[0] *= layers.gains[:, None]
 
     def step(self, rate: float, decay: float, gain_rate: float, muon: bool = False) -> None:
+        """Update the weights from `gradient` by AdamW or Muon, and every fourth step update their average."""
         self.steps += 1
         gradient, scratch = self.gradient.flat, self._moves.flat
         # The moments are kept as discounted sums; their scale is in `size`.
@@ -133,7 +151,8 @@ class Trainer:
             self._orthogonalise_moves(rate)
         self.layers.flat -= scratch
         if self._limits:
-            np.clip(self.layers.flat, self._limits[0].flat, self._limits[1].flat, out=self.layers.flat)
+            low, high = self._limits
+            np.clip(self.layers.flat, low.flat, high.flat, out=self.layers.flat)
         if self.steps % 4 == 1:
             self.layers.all_weights *= max(0.0, 1 - 4 * rate * decay)
             np.subtract(self.layers.flat, self.average.flat, out=scratch)

@@ -13,21 +13,30 @@ from game.features.pca import spectrum
 
 STEPS = 40
 MOST_AXES = 96
-"""Wider inputs are first cut down to so many principal components."""
+"""The largest number of input dimensions. Wider inputs are reduced to this many principal components."""
 _MOST_OUTPUTS = 10
 _RATE, _TURNING_RATE = 0.2, 0.1
 _MOMENTUM, _SQUARE_MOMENTUM = 0.7, 0.9
-_STRETCH_PRIOR, _TURN_PRIOR = 1.0, 10.0
-"""These are the precisions of normal priors around the plain distance, against the likelihood of all rows."""
+_STRETCH_PRIOR = 1.0
+"""The precision of the normal prior, centred on zero, on the logarithm of each input's scale factor."""
+_TURN_PRIOR = 10.0
+"""The least precision of the normal prior, centred on zero, on each weight that mixes two inputs."""
 _TURN_PRIOR_AN_AXIS = 0.7
-"""Each input is mixed with all others, so the more there are, the less each may add."""
+"""The precision that each input adds to the prior on the mixing weights.
+
+With more inputs there are more such weights, so each is shrunk harder.
+"""
 _JITTER = 2e-4
 _SAME_ROW = 3e-3
 
 
 @dataclass(frozen=True)
 class Gradients:
-    """These are the log likelihood's gradients by the points, and by the logarithms of the two variances."""
+    """The gradients of a Gaussian process's log marginal likelihood.
+
+    They are taken with respect to the points' coordinates, and to the logarithms of the signal variance and the
+    noise variance.
+    """
 
     points: np.ndarray
     signal: float
@@ -63,8 +72,12 @@ def likelihood_gradients(
     return Gradients(by_points, by_signal, float(surprise.diagonal() @ noises) / 2)
 
 
-class _Climber:
-    """This is Adam, but an entry with gradients slight beside the others' moves less, by `softness`."""
+class _Adam:
+    """Gradient ascent by Adam on one array.
+
+    `softness` adds a share of the mean squared gradient to each entry's own, so that entries with relatively
+    small gradients move less.
+    """
 
     def __init__(self, shape: tuple[int, ...], rate: float, softness: float) -> None:
         self.value, self._mean, self._square = np.zeros((3, *shape))
@@ -79,10 +92,14 @@ class _Climber:
 
 
 def _batch(inputs: np.ndarray, stretches: np.ndarray, size: int, near: bool, context: FitContext) -> np.ndarray:
-    """Return a batch: rows from all over show the broad shape, and one row's neighbours the detail."""
+    """Return the positions of a batch of rows: a random row's nearest neighbours if `near`, or else random
+    rows.
+
+    Random rows show the broad shape of the target, and neighbours show the detail.
+    """
     if near and size < len(inputs):
-        gaps = np.square(inputs - inputs[context.rng.integers(len(inputs))]) @ np.square(stretches)
-        return np.argpartition(gaps, size)[:size]
+        distances = np.square(inputs - inputs[context.rng.integers(len(inputs))]) @ np.square(stretches)
+        return np.argpartition(distances, size)[:size]
     return context.rng.permutation(len(inputs))[:size]
 
 
@@ -95,10 +112,11 @@ def learned_distance(
     size: int,
     context: FitContext,
 ) -> tuple[np.ndarray, float]:
-    """Return the axes along which the kernel has a gamma of 1, and the variance of the signal over that of
-    the noise.
+    """Learn a linear map of the inputs by maximising a Gaussian process's marginal likelihood.
 
-    Each input is stretched. If `turns`, the inputs are also mixed. `target` is centred; `size` is a batch's.
+    Return the map's matrix, after which the kernel has a gamma of 1, and the ratio of the signal variance to
+    the noise variance. Each input gets a scale factor, and if `turns` is true the inputs are also mixed.
+    `target` must be centred, and `size` is the number of rows in a batch.
     """
     principal = None
     if inputs.shape[1] > MOST_AXES:
@@ -108,8 +126,8 @@ def learned_distance(
     target = np.clip(target / (target.std() or 1), -6, 6).astype(np.float32)
     width, share = inputs.shape[1], min(1, size / len(inputs))
     start = (4 * float(inputs.var(axis=0, dtype=float).sum()) or 1) ** -0.5
-    stretch, overall = _Climber((width,), _RATE, 0.05), _Climber((3,), _RATE, 0)
-    turn = _Climber((width, width), _TURNING_RATE / width**0.5, 0.3)
+    stretch, overall = _Adam((width,), _RATE, 0.05), _Adam((3,), _RATE, 0)
+    turn = _Adam((width, width), _TURNING_RATE / width**0.5, 0.3)
     overall.value[2] = np.log(0.3)
     turn_prior = max(_TURN_PRIOR, _TURN_PRIOR_AN_AXIS * width)
 

@@ -26,14 +26,21 @@ _BINS, _LEAST_REPEATS = 16, 2.5
 _MOST_COLUMNS, _MOST_CELLS = 60, 12_000_000
 _ROUNDS = 4
 _ROUNDS_WITH_CROSSES = {REGRESSION: _ROUNDS, CLASSIFICATION: 2}
-"""For classes, more rounds shrink the crosses of nested keys too far, and the probabilities with them."""
+"""The rounds of fitting effects and penalties in turn, once crosses of columns have been added.
+
+Classification gets fewer, because more would shrink nested crosses too far and make the probabilities
+underconfident.
+"""
 _FIRST_PENALTY = {REGRESSION: 3, CLASSIFICATION: 0.3}
 _LEAST_SHARE = 0.01
 """The weakest crosses, which together have this share of all effects' variance, are not stored."""
 
 
 def _codes(evaluator: Evaluator, expression: Expression) -> np.ndarray:
-    """Return the row of its table for each level of a key, and last for a new one. Rare ones share that row."""
+    """Return, for each level of a categorical key, its row in the table of effects.
+
+    The last entry is for unseen levels. Levels too rare to be stored share that last row.
+    """
     is_stored = np.append(evaluator.key(expression).is_stored, False)
     return np.where(is_stored, is_stored.cumsum() - 1, is_stored.sum())
 
@@ -45,7 +52,10 @@ def _effects_of(evaluator: Evaluator, keys: list[Expression], weights: np.ndarra
 
 
 def _single_keys(data: Dataset) -> list[Expression]:
-    """Return the categories, the numbers in bins, and whole numbers that repeat as they are too."""
+    """Return the single-column keys that get effects: each category, and each number in quantile bins.
+
+    A number with few distinct values is not binned, and a column of often repeated integers is used both ways.
+    """
     keys = []
     for place in np.argsort(-data.levels, kind="stable")[:_MOST_COLUMNS].tolist():
         own, values = column(data.columns[place].name), np.unique(data.values[:, place])
@@ -60,23 +70,28 @@ def _single_keys(data: Dataset) -> list[Expression]:
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     with np.errstate(all="ignore"):
-        evaluator, weights, keys = Evaluator(data, context), context.stored_weights(data), _single_keys(data)
+        evaluator = Evaluator(data, context)
+        weights = context.stored_weights(data)
+        keys = _single_keys(data)
         penalty = template["alpha"] * _FIRST_PENALTY[data.loss.task]
         effects = _effects_of(evaluator, keys, weights)
         penalties = effects.fit(np.full(len(keys), penalty), _ROUNDS, context)
         leading = [keys[at] for at in np.argsort(-effects.variances(), kind="stable")[: template["crossed"]]]
         sets = [own for size in range(2, template["order"] + 1) for own in combinations(leading, size)]
         room = _MOST_CELLS // (len(data) * data.shape.scores) - len(keys)
-        if (crosses := [Expression(CROSS, *own) for own in sets[: max(0, room)]]) and not context.out_of_time:
-            usual, rise = penalties.clip(max=20 * penalty).mean(), (1 + len(crosses) / len(keys)) ** 0.5
-            effects = _effects_of(evaluator, keys := keys + crosses, weights)
+        crosses = [Expression(CROSS, *own) for own in sets[: max(0, room)]]
+        if crosses and not context.out_of_time:
+            usual = penalties.clip(max=20 * penalty).mean()
+            rise = (1 + len(crosses) / len(keys)) ** 0.5
+            keys = keys + crosses
+            effects = _effects_of(evaluator, keys, weights)
             rounds = _ROUNDS_WITH_CROSSES[data.loss.task]
             effects.fit(rise * np.append(penalties, [usual] * len(crosses)), rounds, context)
         return _stored(evaluator, keys, effects)
 
 
 def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects) -> Fitted:
-    """Return the effects as lookups of a program, and their sum."""
+    """Return the fitted model, which looks up each key's effect in a table and adds the effects up."""
     data, loss, scaling = evaluator.data, effects.loss, effects.scaling
     looked_up, bias, variances = [], np.zeros(loss.score_width), effects.variances()
     for key, table, own in zip(keys, effects.tables, variances, strict=True):
@@ -97,13 +112,15 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     singles = min(shape.columns, _MOST_COLUMNS)
     crossed = min(singles, template["crossed"])
     crosses = sum(math.comb(crossed, size) for size in range(2, template["order"] + 1))
-    cells = min(_MOST_CELLS, shape.rows * shape.scores * (singles + (singles + crosses) * bool(crosses)))
+    keys = 2 * singles + crosses if crosses else singles  # With crosses, the single keys are fitted twice.
+    cells = min(_MOST_CELLS, shape.rows * shape.scores * keys)
     return 0.02 + 4e-7 * cells + 3e-6 * shape.rows * shape.scores
 
 
 EFFECTS = Node(
     "Effects",
-    "A sparse linear model of levels, and of crosses of `order` of the `crossed` strongest columns.",
+    "A random-effects model with an effect for each category level and each bin of a number. It also crosses "
+    "the `crossed` strongest columns, up to `order` at a time.",
     _fit,
     parameters=(
         Real("alpha", 1, 0.1, 10, log=True),

@@ -26,12 +26,15 @@ from game.template import Template
 
 _ROUNDS_WITHOUT_EVAL_SET = 100
 _MOST_LEAVES = 120_000
-"""All trees together have at most so many leaves, which keeps a fold's model to a few megabytes."""
+"""The limit on the leaves of all trees together, which keeps a fold's model to a few megabytes."""
 _ROWS_FOR_MEDIANS = 2000
 _CELLS_FOR_THREADS = 200_000
-"""Threads wait for each other at every node, which on a busy machine makes a small fit far slower."""
+"""The smallest table, in cells, for which LightGBM gets several threads.
+
+Threads wait for each other at every node, which on a busy machine makes a small fit far slower.
+"""
 _SHARE_FOR_TREES = 0.85
-"""Writing the model's text takes the rest of the time."""
+"""The share of the time left that goes to growing trees. Serialising the model takes the rest."""
 _LOSSES: dict[str, Loss] = {
     "squared": SquaredError(),
     "huber": SquaredError(),  # It is scaled alike, and only LightGBM's objective differs.
@@ -41,7 +44,7 @@ _LOSSES: dict[str, Loss] = {
     "smooth_absolute": AbsoluteError().smoothed,
 }
 _LEAF_QUANTILE_OBJECTIVES = ("l1", "quantile")
-"""Under these, LightGBM sets each leaf to a quantile of its rows, with no regard for a monotone effect."""
+"""The LightGBM objectives that set each leaf to a quantile, and so ignore monotone constraints."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +54,11 @@ class _Objective:
     settings: dict[str, Any]
     """LightGBM's parameters for the loss that the trees minimise."""
     trained: Loss
-    """That loss, whose gradient is used where LightGBM's own cannot be."""
+    """The loss that the trees minimise. Its gradient is used where LightGBM's own objective cannot be."""
     scaled_by: Loss
     """The loss that gives the link and standardises the target."""
     stopped_on: Loss
+    """The loss that early stopping measures on the eval set."""
 
     @staticmethod
     def of(loss: Loss) -> "_Objective":
@@ -179,7 +183,8 @@ def _grown(
             values, label, weight=weights, init_score=start.ravel(order="F"), params=settings, **options
         )
 
-    settings, medians = _settings(template, data, context) | objective.settings, _medians(data.values)
+    settings = _settings(template, data, context) | objective.settings
+    medians = _medians(data.values)
     derivatives = None
     if data.shape.is_monotone and settings["objective"] in _LEAF_QUANTILE_OBJECTIVES:
         settings["objective"], derivatives = "custom", partial(_derivatives, objective.trained)
@@ -220,9 +225,9 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 GBM = Node(
     "GBM",
-    "Gradient-boosted trees (LightGBM), with native categories and early stopping. A tree sees the share "
-    "`columns`, and a split `split_columns` of those; `smoothing` draws a leaf towards its parent, in rows, "
-    "except under `monotone`. The default `loss` is that of the metric.",
+    "Gradient-boosted trees (LightGBM), with native categories and early stopping. `columns` is the share of "
+    "columns sampled for a tree, and `split_columns` the share of those for a split. `smoothing`, in rows, "
+    "shrinks a leaf towards its parent, except under `monotone`. The default `loss` is that of the metric.",
     _fit,
     parameters=(
         Integer("leaves", 31, 3, 160, log=True, limits=(2, 4096)),

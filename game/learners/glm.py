@@ -22,7 +22,11 @@ _LOSSES: dict[str, Loss] = {
     "gamma": TweedieDeviance(2),
 }
 _MOST_ADDITIVE_CELLS = 30_000_000
-"""Ramps make a table many times wider, so a GAM learns from a sample of a long one."""
+"""The most cells of a GAM's encoded table.
+
+Piecewise-linear features make a table many times wider, so a GAM learns from a sample of the rows of a long
+one.
+"""
 
 
 def _suits(loss: Loss) -> Callable[[Shape], bool]:
@@ -51,9 +55,12 @@ def _loss_of(template: Template, wanted: Loss) -> Loss:
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    encoding = template["scaling"], (bins := template.get("bins", 0)), 200
-    if bins and len(data) > (most := _MOST_ADDITIVE_CELLS // data.encoder(*encoding).width):
-        data = data.take(data.subsample(most, context.rng))
+    bins = template.get("bins", 0)
+    encoding = template["scaling"], bins, 200
+    if bins:
+        most_rows = _MOST_ADDITIVE_CELLS // data.encoder(*encoding).width
+        if len(data) > most_rows:
+            data = data.take(data.subsample(most_rows, context.rng))
     encoder, matrix = data.encoded(*encoding)
     loss = _loss_of(template, data.loss).smoothed
     scaling = loss.scaling(data.target, data.row_weights, data.offset)

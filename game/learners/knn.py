@@ -20,7 +20,7 @@ from game.shape import Shape
 from game.template import Template
 
 MOST_ROWS = 10_000
-"""Every prediction measures its distance to each row that is kept."""
+"""The most training rows that a neighbour model keeps, since a prediction measures its distance to each."""
 
 
 def fit_on_neighbours(
@@ -30,9 +30,11 @@ def fit_on_neighbours(
     context: FitContext,
     model: Callable[[np.ndarray, np.ndarray, np.ndarray, int], Fitted],
 ) -> Fitted:
-    """Return the `model` of points, their targets, their weights, and how many of them stand for `k` rows.
+    """Fit a model that predicts from nearest neighbours.
 
-    The points are rows if rows may be kept, and otherwise centres, each of one class.
+    `model` builds it from the stored points, their targets, their weights and the number of neighbours. The
+    points are training rows if `context.keep_rows` allows that. Otherwise they are the centres of small
+    clusters, each of one class, and `k` is scaled down to match.
     """
     rows = data.take(np.sort(context.rng.permutation(np.flatnonzero(data.row_weights))[:MOST_ROWS]))
     points, target, weights = encoder.transform(rows.values), rows.target, rows.row_weights
@@ -64,7 +66,8 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
 
 KNN = Node(
     "KNN",
-    f"A vote of the k nearest rows, among at most {MOST_ROWS:,}; in a search, of k/5 centres.",
+    f"A vote of the k nearest of at most {MOST_ROWS:,} rows. A search stores no rows, and uses the k/5 nearest "
+    "centres of small clusters.",
     _fit,
     parameters=(
         Integer("k", 15, 1, 100, log=True),

@@ -17,7 +17,10 @@ from game.template import Template
 
 
 def _reach_of_centres(template: Template) -> int:
-    """Return how many rows the centres stand for. Those of k rows would be too few to fix the slopes."""
+    """Return the neighbourhood's size, in rows, for a model that stores cluster centres in place of rows.
+
+    It is larger than `k`, because the centres of `k` rows would be too few to estimate the slopes.
+    """
     return round(2.5 * template["k"])
 
 
@@ -35,7 +38,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 LOCAL_POLYNOMIAL = Node(
     "LocalPolynomial",
-    f"A polynomial fitted around each new row to its k nearest of {MOST_ROWS:,}; in a search, to k/2 centres.",
+    f"A polynomial fitted to each new row's k nearest of at most {MOST_ROWS:,} rows. A search stores no rows, "
+    "and uses the k/2 nearest centres of small clusters.",
     _fit,
     tasks=(REGRESSION,),
     parameters=(

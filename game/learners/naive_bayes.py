@@ -24,16 +24,18 @@ def _moments(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    if not (encoder := data.encoder("plain", levels=1)).sentinels:
+    encoder = data.encoder("plain", levels=1)
+    if not encoder.sentinels:
         return _fit_densities(template, data, context)
-    step, columns = _sentinels_as_gaps(encoder, data.columns)
+    step, columns = _sentinels_as_missing(encoder, data.columns)
     return Piped(step, _fit_densities(template, data.through(step, columns), context))
 
 
-def _sentinels_as_gaps(encoder: Encoder, columns: tuple[Column, ...]) -> tuple[Chain, tuple[Column, ...]]:
-    """Return a step that takes the sentinels out of their columns, and the columns that it gives.
+def _sentinels_as_missing(encoder: Encoder, columns: tuple[Column, ...]) -> tuple[Chain, tuple[Column, ...]]:
+    """Return a step that removes sentinel values (codes such as -999) from numbers, and its output columns.
 
-    A flagged sentinel becomes a gap, beside a category that tells of it. A rarer one is the nearest value.
+    A sentinel that the encoder flags becomes a missing value, and a new binary column says where it was. A
+    rarer sentinel is replaced by the nearest ordinary value.
     """
     positions = sorted({position for position, *_ in encoder.sentinels})
     coded = encoder.numbers[positions].tolist()
@@ -62,9 +64,10 @@ def _sentinels_as_gaps(encoder: Encoder, columns: tuple[Column, ...]) -> tuple[C
 
 def _fit_densities(template: Template, data: Dataset, context: FitContext) -> Fitted:
     weights, values = context.stored_weights(data), np.clip(data.values, -1e100, 1e100)
-    is_distinct, least = data.distinct_weights > 0, LEAST_SEEN if context.keep_rows else LEAST_ROWS
+    is_distinct = data.distinct_weights > 0
+    least = LEAST_SEEN if context.keep_rows else LEAST_ROWS
     members = [data.target == code for code in range(data.classes)]
-    # The mean of a class with too few rows would tell of them, so it gets that of all rows.
+    # The mean of a class with too few rows would reveal their values, so it gets the mean of all rows.
     is_known = np.array([(~np.isnan(values[rows & is_distinct])).sum(axis=0) >= least for rows in members])
     mean, variance = _moments(values, weights)
     numbers = np.flatnonzero((data.levels == 0) & (variance > 1e-24 * mean**2 + 1e-200) & is_known.any(axis=0))

@@ -20,8 +20,11 @@ from game.template import Template
 _STEPS_WITHOUT_EVAL_SET = 200
 _PATIENCE_STEPS = 120
 _MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
-_EVEN_WIDTH = 12**0.5
-"""Even noise of this width has a spread of one, and is drawn far faster than normal noise."""
+_UNIFORM_WIDTH = 12**0.5
+"""The width of a uniform distribution with a standard deviation of one.
+
+Uniform input noise is far faster to draw than normal noise.
+"""
 _FAKE_GAME_NETWORKS = ("BackPropagation", "Quickprop", "Rprop", "CascadeCorrelation")
 
 
@@ -35,7 +38,13 @@ def _stride(template: Template) -> int:
 
 
 def _batch_size(template: Template, rows: int) -> int:
-    return min(rows, _stride(template) * (64 if rows < 2000 else 128 if rows < 10_000 else 256))
+    if rows < 2000:
+        size = 64
+    elif rows < 10_000:
+        size = 128
+    else:
+        size = 256
+    return min(rows, _stride(template) * size)
 
 
 def _most_steps(template: Template, rows: int) -> int:
@@ -53,7 +62,7 @@ def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Ite
             rows = order[first : first + 8 * size]
             block = encoder.transform(data.values[rows]) if matrix is None else matrix.take(rows, axis=0)
             if template["noise"]:
-                block += template["noise"] * _EVEN_WIDTH * (rng.random(block.shape, np.float32) - 0.5)
+                block += template["noise"] * _UNIFORM_WIDTH * (rng.random(block.shape, np.float32) - 0.5)
             yield from zip(rows.reshape(-1, size), block.reshape(-1, size, encoder.width), strict=True)
 
 
@@ -100,9 +109,9 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         return trainer.steps - stop.best_step > _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
 
     # A step on a larger batch goes further, so stops are counted in steps times the root of its size.
-    most = min(
-        _most_steps(template, len(data)), np.inf if stop else planned / size**0.5 or _STEPS_WITHOUT_EVAL_SET
-    )
+    most: float = _most_steps(template, len(data))
+    if not stop:
+        most = min(most, planned / size**0.5 if planned else _STEPS_WITHOUT_EVAL_SET)
     next_look = 4
     for batch in _batches(template, data, context.rng):
         train_on(*batch)
@@ -132,7 +141,8 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 NN = Node(
     "NN",
-    "A network with AdamW or Muon, dropout, input noise and averaged weights; with bins, on ramps too.",
+    "A neural network with AdamW or Muon, dropout, input noise and averaged weights. With `bins`, it also gets "
+    "a piecewise-linear encoding of each number.",
     _fit,
     parameters=(
         Integer("width", 128, 32, 320, log=True, limits=(1, 4096), effort=1, influence=0.6),

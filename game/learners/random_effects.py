@@ -13,9 +13,10 @@ _STEPS = 15
 
 
 class RandomEffects:
-    """`codes` has each row's level for each key, and `sizes` the keys' numbers of levels.
+    """An additive model with a ridge-penalised effect for each level of several categorical keys.
 
-    The effects add up to a learner's output under `loss` and `scaling`.
+    `codes` has each row's level for each key, and `sizes` has each key's number of levels. The sum of a row's
+    effects is a standardised output, which `loss` and `scaling` turn into a prediction.
     """
 
     def __init__(
@@ -45,7 +46,10 @@ class RandomEffects:
         return self._by_key(shares * np.square(self._effects - means))
 
     def fit(self, penalties: np.ndarray, rounds: int, context: FitContext) -> np.ndarray:
-        """Fit the effects and the penalties in turn, starting from these, and return the last penalties."""
+        """Fit the effects and each key's ridge penalty in turn, from the given `penalties`.
+
+        Return the final ones.
+        """
         for left in reversed(range(rounds)):
             hessians, ridge = self._row_hessians(), penalties[self._owners, None]
             self._solve(ridge, self._design.T @ hessians, context)
@@ -77,11 +81,15 @@ class RandomEffects:
         )
 
     def _likeliest_penalties(self, ridge: np.ndarray, hessians: np.ndarray) -> np.ndarray:
-        """Return each key's degrees of freedom over its squared effects, which is MacKay's rule."""
+        """Return a new ridge penalty for each key, by MacKay's evidence update.
+
+        It is the noise variance times the key's effective degrees of freedom, divided by the sum of its squared
+        effects.
+        """
         design = self._design
         counts = np.bincount(design.indices, minlength=design.shape[1]).clip(1)[:, None]
         # The keys share a row's degree of freedom, by how unsure each is of its level without that row.
-        doubts = (1 / (design.T @ hessians * (1 - 1 / counts) + ridge)).astype(np.float32)
-        freedom = self._by_key(doubts * (design.T @ (hessians / (1 + hessians * (design @ doubts)))))
+        variances = (1 / (design.T @ hessians * (1 - 1 / counts) + ridge)).astype(np.float32)
+        freedom = self._by_key(variances * (design.T @ (hessians / (1 + hessians * (design @ variances)))))
         noise = self.loss.dispersion(self._scores(self._effects), self._target, self._weights[:, 0])
         return noise * (freedom + 1e-3) / (self._by_key(np.square(self._effects)) + 1e-6)

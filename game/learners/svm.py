@@ -25,12 +25,16 @@ from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 
 Solver = Callable[[np.ndarray, np.ndarray, int], tuple[np.ndarray, np.ndarray]]
-"""A solver maps targets, row penalties and a count to the landmarks' weights and so many rows' leverage."""
+"""A function that solves weighted kernel ridge regression.
+
+It takes the targets, each row's weight on its error, and a count. It returns the landmarks' coefficients, and
+the leverages of at least the first `count` rows.
+"""
 _MOST_CELLS = 24_000_000
 _CHEAP_LANDMARKS = 500
 _NEWTON_STEPS = 6
 _CALIBRATION_ROWS = {CLASSIFICATION: 2000, REGRESSION: 0}
-"""Probabilities are calibrated on the leave-one-out scores of at least so many rows."""
+"""How many rows' leave-one-out scores calibrate the probabilities, unless there are more landmarks."""
 _USUAL_C, _MOST_LEARNED_C = 3, 1e4
 
 
@@ -65,7 +69,8 @@ def _nystrom(similarity: np.ndarray, among_landmarks: np.ndarray) -> Solver:
         lower = cholesky(system.T, lower=True, overwrite_a=True, check_finite=False)
         weights = cho_solve((lower, True), similarity.T @ (target * penalties[:, None]), check_finite=False)
         leverage = np.zeros(scored)
-        if len(active := np.flatnonzero(penalties[:scored])):
+        active = np.flatnonzero(penalties[:scored])
+        if len(active):
             whitened = blas.dtrsm(1.0, lower, similarity[active].T, lower=True, overwrite_b=True)
             leverage[active] = penalties[active] * np.einsum("ij,ij->j", whitened, whitened)
         return weights, leverage
@@ -94,7 +99,11 @@ def _batch_size(template: Template) -> int:
 
 
 def _bins(template: Template, shape: Shape) -> int:
-    """Return as many bins as leave each ramp an axis of its own, which a learned distance can stretch."""
+    """Return the number of piecewise-linear bins for each number.
+
+    It is capped so that the encoded table fits within `distance.MOST_AXES`, and a learned distance can scale
+    each bin separately.
+    """
     return max(0, min(template["bins"], (distance.MOST_AXES - shape.levels) // max(1, shape.numbers) - 1))
 
 
@@ -108,7 +117,7 @@ def _centred_target(data: Dataset) -> np.ndarray:
 def _geometry(
     template: Template, data: Dataset, rows: np.ndarray, context: FitContext
 ) -> tuple[Step, np.ndarray, float, float]:
-    """Return the step that makes points of rows, these rows' points, and the gamma and C that go with them."""
+    """Return the step that maps rows into the kernel's input space, the mapped `rows`, gamma and C."""
     encoder = data.encoder(template["scaling"], _bins(template, data.shape))
     inputs = encoder.transform(data.values[rows])
     if template["distance"] == "plain":
@@ -128,12 +137,18 @@ def _geometry(
 
 
 def _centre_count(rows: int, most: int) -> int:
-    """Return how many centres to use. They serve less well than rows, so a small table gets more of them."""
+    """Return how many cluster centres to use as landmarks, up to `most`.
+
+    Centres are worse landmarks than rows, so a small table gets more centres than it has rows.
+    """
     return min(most, max(rows, min(2 * rows, _CHEAP_LANDMARKS)))
 
 
 def _centres(inputs: np.ndarray, data: Dataset, count: int, context: FitContext) -> np.ndarray:
-    """Return up to `count` landmarks that are no rows. A sharp kernel needs several from each cluster."""
+    """Return up to `count` landmarks that are cluster centres, so that the model stores no training row.
+
+    A narrow kernel needs several randomly drawn centres from each cluster.
+    """
     clusters = clusters_of(inputs, data, context.rng)
     if not clusters:
         return inputs[:0]
@@ -144,7 +159,8 @@ def _centres(inputs: np.ndarray, data: Dataset, count: int, context: FitContext)
 
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
-    data, count = data.with_loss(data.loss.for_least_squares), template["landmarks"]
+    data = data.with_loss(data.loss.for_least_squares)
+    count = template["landmarks"]
     rows = context.rng.permutation(np.flatnonzero(data.row_weights))[: max(count, _MOST_CELLS // count)]
     step, inputs, gamma, trust = _geometry(template, data, rows, context)
     if context.keep_rows:
@@ -163,13 +179,13 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         solve = _nystrom(similarity, similarity[:count] if context.keep_rows else to_landmarks(landmarks))
     penalties = trust * data.row_weights[rows]
     if data.classes:
-        weights, ending = _class_weights(template, solve, similarity, data, rows, penalties, context)
+        weights, output_layer = _class_weights(template, solve, similarity, data, rows, penalties, context)
     else:
         scaling = data.loss.scaling(data.target, data.row_weights)
         weights, _ = solve(data.loss.standardised(data.target[rows], scaling), penalties, 0)
-        ending = Linear(np.array([[scaling.spread]]), scaling.centre, data.loss.link)
+        output_layer = Linear(np.array([[scaling.spread]]), scaling.centre, data.loss.link)
     kernel = Kernel(landmarks, gamma, template["kernel"], weights, context.keep_rows)
-    return data.loss.finished(Piped(step, Piped(kernel, ending)))
+    return data.loss.finished(Piped(step, Piped(kernel, output_layer)))
 
 
 def _class_weights(
@@ -207,7 +223,11 @@ def _squared_hinge(
     scored: int,
     context: FitContext,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Solve by Newton's method: least squares on the rows inside the margin, until they stay the same."""
+    """Return the coefficients and leverages that minimise the squared hinge loss of one class.
+
+    This is Newton's method: least squares on the rows inside the margin, repeated until that set of rows
+    settles.
+    """
     active = np.ones(len(signs), dtype=bool)
     for _ in range(_NEWTON_STEPS):
         weights, leverage = solve((signs - centre)[:, None], penalties * active, scored)
@@ -224,7 +244,7 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
     rows = min(shape.rows, max(count, _MOST_CELLS // count))
     solves = 3 * shape.scores if template.get("loss", "") == "hinge" else 1
     solve = count**2 * (1e-8 + 2e-11 * count + 2e-11 * (rows + min(rows, _CALIBRATION_ROWS[shape.task])))
-    batch = min(rows, _batch_size(template)) * (template["distance"] != "plain")
+    batch = 0 if template["distance"] == "plain" else min(rows, _batch_size(template))
     learning = distance.STEPS * batch * (3e-6 + batch * (1.5e-8 + 3e-11 * batch))
     width = shape.width + shape.numbers * _bins(template, shape)
     kernel = (1.2 * rows + count) * count * (8e-9 + 4e-11 * width)
@@ -233,9 +253,9 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 
 SVM = Node(
     "SVM",
-    "A kernel machine with squared or squared-hinge loss, on up to `landmarks` rows or, in a search, centres. "
-    "A `distance` that is stretched or mixed is learned, with factors for C and gamma; with bins, it also "
-    "warps each number.",
+    "A kernel machine with squared or squared-hinge loss, on up to `landmarks` rows (in a search, cluster "
+    "centres). The `distance` `stretched` learns a scale for each input, and `mixed` a linear map; C and gamma "
+    "then multiply learned values. With `bins`, each number is also encoded piecewise linearly.",
     _fit,
     parameters=(
         Real("C", _USUAL_C, 0.1, 300, log=True, limits=(1e-6, 1e6)),

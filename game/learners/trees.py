@@ -23,9 +23,9 @@ from game.template import Template
 from game.thresholds import between_values
 
 _MOST_LEAVES = 300_000
-"""All trees together have at most so many leaves, which keeps a fold's model to a few megabytes."""
+"""The limit on the leaves of all trees together, which keeps a fold's model to a few megabytes."""
 _PRIOR_SHARE = 0.003
-"""Each leaf gets this share of the prior, so that no class is ever called impossible."""
+"""The share of the class prior that is added to each leaf, so that no class gets a probability of zero."""
 
 
 def _least_leaf(template: Template, shape: Shape) -> int:
@@ -121,7 +121,8 @@ _FOREST = (
 
 RANDOM_FOREST = Node(
     "RandomForest",
-    "Trees on bootstrap samples, each split chosen among a share of the columns; 0 means log2 of them, plus 1.",
+    "Trees on bootstrap samples. Each split considers the share `columns` of the columns; 0 means log2 of "
+    "their number, plus 1.",
     partial(_fit, "best", True),
     parameters=(*_FOREST, Real("columns", 0.3, 0.05, 0.8, log=True, limits=(0, 1))),
     presets=dict.fromkeys(("DTForest", "DTForestClassifier"), MappingProxyType({"trees": 10, "columns": 0.0})),

@@ -52,7 +52,7 @@ class Loss(ABC):
     prediction_dtype: ClassVar[type]
     """The precision in which a search keeps its held-out predictions."""
     miss: ClassVar[float] = 0.0
-    """About what one wrongly classified row costs. It is zero if the loss has no such natural unit."""
+    """The rough loss of one misclassified row, which scales tolerances. It is zero for a numeric target."""
     is_quadratic: ClassVar[bool] = False
     """Whether the hessian is one everywhere, so that least squares finds the minimum in one step."""
     allows_second_layer: ClassVar[bool] = False
@@ -84,11 +84,11 @@ class Loss(ABC):
 
     @property
     def lowest_target(self) -> float:
-        """The loss is not defined for a smaller target."""
+        """The smallest target value for which the loss is defined."""
         return -np.inf
 
     def is_defined_for(self, classes: int, lowest_target: float) -> bool:
-        """Return whether this loss can score a target with so many classes and this lowest value."""
+        """Return whether this loss can score a target with this number of classes and this minimum."""
         return classes == self.classes and not lowest_target < self.lowest_target
 
     @abstractmethod
@@ -147,7 +147,10 @@ class Loss(ABC):
         """Return the predictions of these raw scores."""
 
     def finished(self, model: Fitted) -> Fitted:
-        """Return a model that gives predictions, from a learner's model that has applied `link`."""
+        """Wrap a learner's fitted model in any last transformation that its `link` does not cover.
+
+        Most losses need none. Squared log error undoes its logarithm here.
+        """
         return model
 
     # Training.

@@ -13,9 +13,10 @@ from game.losses.base import TINY, Loss, Scaling
 from game.tasks import CLASSIFICATION
 
 _LEAST_COUNT = 0.1
-"""A class with no rows counts as this much of a row, so that it is never called impossible."""
+"""The floor on a class's weighted row count, so that no class gets a prior probability of zero."""
 _LEAST_HESSIAN = 1e-4
-_THRESHOLDS, _RARITY_POWERS = 33, 11
+_THRESHOLDS = 33
+_RARITY_POWERS = 11
 
 
 def true_class_probability(target: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -135,9 +136,10 @@ class LogLoss(Loss):
         return list(range(self.classes))
 
     def decision_factors(self, predictions: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Return a range of decision rules. Each row has factors for the probabilities, before the argmax.
+        """Return candidate decision rules, one in each row: factors that multiply the probabilities before
+        argmax.
 
-        They are rising powers of each class's rarity.
+        The factors are increasing powers of the inverse of each class's mean probability.
         """
         shares = np.maximum(np.average(predictions, axis=0, weights=weights), 1e-9)
         return shares ** -np.linspace(0, 1.25, _RARITY_POWERS)[:, None]

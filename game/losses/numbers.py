@@ -11,9 +11,9 @@ from game.losses.base import Loss, Scaling
 from game.tasks import REGRESSION
 
 _USUAL_SHARE = 0.995
-"""Residuals are clipped at this quantile of their size, or a few outliers would choose the features."""
+"""The quantile of absolute residuals at which they are clipped, so that outliers do not choose the features."""
 _LARGEST_LOG = 80.0
-"""The exponential of this still fits into single precision."""
+"""The cap on a predicted logarithm, chosen so that its exponential fits into single precision."""
 
 
 def standard_deviation(values: np.ndarray, weights: np.ndarray) -> float:

@@ -21,10 +21,10 @@ has a higher absolute error than its `l2` as often as not.
 
 @dataclass(frozen=True, kw_only=True)
 class _PiecewiseLinear(NumericLoss):
-    """The training side of a pinball loss, with a raw score for each of `levels`."""
+    """The gradients and constants that pinball loss and absolute error share, for the quantile `levels`."""
 
     smoothing: float = 0.0
-    """In training, the kink is rounded off over about this distance in the standardised target."""
+    """The width, in standardised target units, over which the loss's kink is rounded off in training."""
 
     degree = 1
 

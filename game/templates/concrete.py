@@ -1,4 +1,4 @@
-"""From a template without wildcards to the one full text that identifies a trial, and facts about it."""
+"""Making a template concrete, with every member and default written out, and properties of templates."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,7 +18,11 @@ _LONGEST_FEATURES = 50
 
 
 def concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Template:
-    """Draw the members, write out the defaults, and wrap regressors that are asked for classes."""
+    """Return the template in full, as it will be fitted on a table of this shape.
+
+    Members are drawn, default parameters are written out, and in classification each regressor is wrapped in
+    `ClassifierModel`.
+    """
     if _largest_size(template) > MAX_NODES:
         raise InputError(f"The template expands to more than {MAX_NODES:,} nodes; lower its counts.")
     return _concrete(template, shape, rng)
@@ -59,6 +63,7 @@ def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Tem
 
 
 def adapted(template: Template, shape: Shape) -> Template:
+    """Return the template, wrapped in `ClassifierModel` if it is a regressor and the target has classes."""
     node = node_named(template.name)
     if not can_learn(node, shape):
         raise InputError(
@@ -95,7 +100,10 @@ def brief(template: Template) -> Template:
 
 
 def without_defaults(template: Template, shape: Shape) -> Template:
-    """Return a concrete template less its defaults on this table, so that it can be given another target."""
+    """Return a concrete template without the parameters that are at their defaults for this table.
+
+    The result can be fitted to another target, which may have other defaults.
+    """
     node = node_named(template.name)
     given = [(name, own) for name, own in template.parameters if own != default_of(node.writable[name], shape)]
     children = [
@@ -121,7 +129,7 @@ def walk_shapes(template: Template, shape: Shape) -> Iterator[tuple[Template, Sh
 
 
 def modelled_cost(template: Template, shape: Shape) -> float:
-    """Return rough seconds for one fit on one core, worked out without a clock."""
+    """Return the rough seconds of one fit on one core, from the nodes' cost formulas and not from timing."""
     node = node_named(template.name)
     costs = [
         modelled_cost(child, node.member_shape(shape, slot)) for slot, child in enumerate(template.children)
@@ -130,6 +138,7 @@ def modelled_cost(template: Template, shape: Shape) -> float:
 
 
 def is_simple(template: Template) -> bool:
+    """Return whether the template overfits so little that its training predictions need no cross-fitting."""
     nodes = ((node_named(part.name), part) for part in template.walk())
     return all(node.simple if not part.children else not node.flexible for node, part in nodes)
 

@@ -54,7 +54,10 @@ def parse_xml(text: str) -> Template:
 
 
 class _Fields:
-    """These are an element's children by tag. What is left at the end was not understood."""
+    """The children of an XML element, by tag.
+
+    Reading one removes it, so `left` ends up with the unused ones.
+    """
 
     def __init__(self, element: Element) -> None:
         self.left = {child.tag: child for child in element if child.tag not in _REMARKS}
@@ -92,7 +95,8 @@ def _template(element: Element, unused: set[str], depth: int) -> Template:
     name = element.get("class", element.tag).rsplit(".", 1)[-1].removesuffix("Config")
     if name.startswith("Rapid"):  # Older files have these with and without an ending.
         name = name.removesuffix("Model").removesuffix("Classifier")
-    if (node := known_names().get(name)) is None:
+    node = known_names().get(name)
+    if node is None:
         raise InputError(f"The template's XML has the unknown node {name!r}; {advice(name, known_names())}")
     fields = _Fields(element)
     rows, inputs = fields.count("maxLearningVectors"), fields.count("maxInputsNumber")
@@ -120,10 +124,14 @@ def _parameters(node: Node, fields: _Fields) -> dict[str, Value]:
         for name in names:
             if name in node.writable and tag in fields.left:
                 values[name] = fields.number(tag)
-    if "validation" in node.writable and (percent := fields.number("validationPercent", "learnValidRatio")):
-        values["validation"] = 0 if fields.text("validationEnabled") == "false" else percent / 100
-    if "weights" in node.writable and (weighted := fields.text("weightedVote")):
-        values["weights"] = "distance" if weighted == "true" else "uniform"
+    if "validation" in node.writable:
+        percent = fields.number("validationPercent", "learnValidRatio")
+        if percent:
+            values["validation"] = 0 if fields.text("validationEnabled") == "false" else percent / 100
+    if "weights" in node.writable:
+        weighted = fields.text("weightedVote")
+        if weighted:
+            values["weights"] = "distance" if weighted == "true" else "uniform"
     if "width" in values:
         second = fields.count("secondLayerNeurons")
         values |= {"layers": 2 if second else 1, "width": max(float(values["width"]), second)}
@@ -136,10 +144,12 @@ def _parameters(node: Node, fields: _Fields) -> dict[str, Value]:
 
 
 def _connected(template: Template, fields: _Fields, unused: set[str], depth: int) -> Template:
-    if (config := fields.element("config")) is None:
+    config = fields.element("config")
+    if config is None:
         raise InputError("The template's XML has a Connectable node without a <config>; add one.")
     child, selected = _template(config, unused, depth + 1), fields.element("selectedInputs")
-    mask = "".join("01"[(each.text or "").strip() == "true"] for each in ([] if selected is None else selected))
+    flags = [] if selected is None else [(each.text or "").strip() for each in selected]
+    mask = "".join("1" if flag == "true" else "0" for flag in flags)
     return replace(template, children=(child,)).with_parameters(mask=mask) if "0" in mask else child
 
 

@@ -19,7 +19,10 @@ MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000
 
 FEATURES_HEAD = rf'{FEATURES}\s*\((?:{QUOTED}|[^`"{{}}\[\]])*\)'
-"""The expressions reach to the last bracket before the members, and have a grammar of their own."""
+"""The regular expression for `Features(...)` up to the last bracket before its members.
+
+The expressions inside are parsed by a grammar of their own.
+"""
 
 _GRAMMAR = rf"""
 node: (WORD | ANY) [parameters] [members] | WORD mask masked | FEATURES members -> featured
@@ -145,4 +148,5 @@ def _check_members(template: Template, node: Node | None, word: Token) -> None:
     if count == 0 or (count != WILDCARD and not least <= size <= most):
         wanted = str(least) if least == most else f"{least} to {most}"
         example = f"{name}{{{', '.join(['GLM', 'GBM'][: max(least, 1)])}}}"
-        _refuse(word, f"{name} takes {wanted} member{'s' * (most > 1)}, not {size}; write it like {example}.")
+        noun = "members" if most > 1 else "member"
+        _refuse(word, f"{name} takes {wanted} {noun}, not {size}; write it like {example}.")

@@ -16,10 +16,12 @@ Filling = Template | Value
 
 @dataclass(frozen=True)
 class Hole:
+    """One wildcard (`?`) of a template: what kind of thing fills it, and the node that it belongs to."""
+
     kind: Literal["subtree", "ensemble", "count", "parameter"]
     owner: Template
     shape: Shape
-    """This is what the owner is given to learn."""
+    """The shape of the table that the node with this wildcard learns from."""
     parameter: str = ""
 
     @property
@@ -45,6 +47,8 @@ def filled(template: Template, shape: Shape, fillings: Sequence[Filling]) -> Tem
 
 
 def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]) -> Template:
+    """Return the template with each wildcard replaced by what `fill` returns for it, in depth-first order."""
+
     def tree_for(hole: Hole) -> Template:
         tree = fill(hole)
         assert isinstance(tree, Template)
