@@ -25,7 +25,7 @@ from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from game.context import FitContext
 from game.dataset import Column, Dataset
-from game.evaluation.errors import Errors
+from game.evaluation.errors import Residuals
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.screening import Screen
 
@@ -158,7 +158,7 @@ def _screened(count: int) -> dict[str, Any]:
     grammar = Grammar(inventory_of(data), np.ones(30), Evaluator(data, FitContext()), random.Random(0))
     with one_thread(), np.errstate(all="ignore"):
         candidates = list({grammar.tree(2 + each % 4): 0 for each in range(count)})
-        errors, start = Errors.of(data, np.tile(data.prior, (len(data), 1))), time.process_time()
+        errors, start = Residuals.of(data, np.tile(data.prior, (len(data), 1))), time.process_time()
         Screen(Evaluator(data, FitContext()), errors, len(data), np.random.default_rng(0)).gains(candidates)
     return {"candidates a core-second": round(len(candidates) / (time.process_time() - start))}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.evaluation.errors import piloted
+from game.evaluation.errors import fit_proxy
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import widened
 from game.expressions.expression import Expression
@@ -52,7 +52,7 @@ def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitCon
     assert data.eval_set
     rows = np.arange(len(data) + len(data.eval_set))
     joined = replace(Dataset.joined([data, data.eval_set]), eval_set=None)
-    predictions, uses = piloted(joined, [(rows[: len(data)], rows[len(data) :])], PROXY_ROUNDS, context)
+    predictions, uses = fit_proxy(joined, [(rows[: len(data)], rows[len(data) :])], PROXY_ROUNDS, context)
     use = dict.fromkeys(map(str, features), 0.0)
     for column, own in list(zip(data.columns, uses, strict=True))[len(evaluator.data.columns) :]:
         use[column.name] += own / (uses.sum() or 1)

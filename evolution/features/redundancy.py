@@ -12,7 +12,7 @@ import numpy as np
 from evolution.features.confirming import PROXY_ROUNDS, Tested, held_out_losses, with_features
 from game.context import FitContext
 from game.dataset import Dataset
-from game.evaluation.errors import piloted
+from game.evaluation.errors import fit_proxy
 from game.evaluation.evaluator import Evaluator
 from game.expressions.algebra import product_of
 from game.expressions.expression import Expression
@@ -132,7 +132,7 @@ class RedundancyTest:
             curves = concrete(_CURVES, added.shape, self._context.rng)
             start = self._context.fit_child(curves, added.take(train)).predict(added.values)
             rows = replace(rows, target=rows.target - start[:, 0])
-        predictions, _ = piloted(rows, [(train, scored)], PROXY_ROUNDS, self._context)
+        predictions, _ = fit_proxy(rows, [(train, scored)], PROXY_ROUNDS, self._context)
         return _losses(data, (start + predictions)[scored])
 
 

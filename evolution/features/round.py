@@ -21,7 +21,7 @@ from evolution.features.niches import FORMULAS, RESIDUALS, Niche
 from evolution.features.population import Gains, Population, Record, simpler
 from game.context import FitContext
 from game.dataset import Dataset
-from game.evaluation.errors import Errors, piloted
+from game.evaluation.errors import Residuals, fit_proxy
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.formulas import MOST_ROWS, RankScreen, curve_through
 from game.evaluation.screening import Screen
@@ -129,7 +129,7 @@ class Round:
             predictions = findings.proxy_predictions if self.predictions is None else self.predictions
             is_formula = self.niche == FORMULAS
             trusted = predictions if is_formula else data.prior + self.trust * (predictions - data.prior)
-            screen = Screen(evaluator, Errors.of(data, trusted), self.breeding, context.rng)
+            screen = Screen(evaluator, Residuals.of(data, trusted), self.breeding, context.rng)
             if is_formula:
                 result, chosen = self._formula(findings, evaluator, screen, predictions, context)
             else:
@@ -150,7 +150,7 @@ class Round:
         if findings.proxy_predictions is None or is_stale:
             rows = with_features(evaluator, findings.confirmed)
             folds = data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
-            proxy_predictions, uses = piloted(rows, folds, PROXY_ROUNDS, context)
+            proxy_predictions, uses = fit_proxy(rows, folds, PROXY_ROUNDS, context)
             merits = uses[: len(data.columns)] / (uses.sum() or 1) + (
                 0 if findings.merits is None else findings.merits
             )

@@ -33,7 +33,7 @@ _SETTINGS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Errors:
+class Residuals:
     """The negative gradients and the hessians of a model's loss, which candidate features try to explain.
 
     Each array has a row for each model output and a column for each data row. They are scaled so that the gain
@@ -45,7 +45,7 @@ class Errors:
     hessians: np.ndarray
 
     @staticmethod
-    def of(data: Dataset, predictions: np.ndarray) -> "Errors":
+    def of(data: Dataset, predictions: np.ndarray) -> "Residuals":
         """Return the gradients and hessians at these predictions, for the few outputs with the largest
         residuals.
 
@@ -56,7 +56,7 @@ class Errors:
         squares = np.square(residuals).sum(axis=1)
         kept = np.argsort(-squares, kind="stable")[:MOST_OUTPUTS]
         scales = np.sqrt(hessians.sum(axis=1) / np.maximum(squares, 1e-300))[kept, None]
-        return Errors(residuals[kept] * scales, hessians[kept])
+        return Residuals(residuals[kept] * scales, hessians[kept])
 
 
 def leaves_for(rows: int) -> int:
@@ -64,7 +64,7 @@ def leaves_for(rows: int) -> int:
     return int(np.clip(rows**0.5 / 4, 10, 64))
 
 
-def piloted(
+def fit_proxy(
     data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext, leaves: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit a quick LightGBM proxy model, and return its predictions and each column's importance by gain.

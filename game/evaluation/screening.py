@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from game.evaluation.errors import Errors
+from game.evaluation.errors import Residuals
 from game.evaluation.evaluator import Evaluator
 from game.expressions.expression import Expression
 
@@ -32,7 +32,9 @@ class Screen:
     gains only as far as its parts' residuals agree, so noise has no expected gain, however many bins there are.
     """
 
-    def __init__(self, evaluator: Evaluator, errors: Errors, breeding: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, evaluator: Evaluator, errors: Residuals, breeding: int, rng: np.random.Generator
+    ) -> None:
         data = evaluator.data
         self._evaluator = evaluator
         self._breeding = breeding

@@ -11,7 +11,7 @@ import numpy as np
 
 from game.context import FitContext
 from game.dataset import Dataset
-from game.evaluation.errors import Errors, piloted
+from game.evaluation.errors import Residuals, fit_proxy
 from game.evaluation.evaluator import SMOOTHING, Evaluator
 from game.evaluation.screening import Screen
 from game.expressions.algebra import applied, bare, sum_of
@@ -85,7 +85,7 @@ def _selected(
         return []
     size = min(_MOST_ROWS, max(500, _MOST_CELLS // len(data.columns)))
     sample = data.take(context.rng.permutation(np.flatnonzero(data.row_weights))[:size])
-    predictions, uses = piloted(sample, [], template["rounds"], context, leaves=8)
+    predictions, uses = fit_proxy(sample, [], template["rounds"], context, leaves=8)
     leading = sorted(offered, key=lambda place: -uses[place])[:most]
     columns = [column(data.columns[place].name) for place in leading]
 
@@ -94,7 +94,7 @@ def _selected(
     per_depth = max(1, template["columns"] // template["depth"])
     with np.errstate(all="ignore"):
         evaluator = Evaluator(sample, context)
-        screen = Screen(evaluator, Errors.of(sample, predictions), len(sample), context.rng)
+        screen = Screen(evaluator, Residuals.of(sample, predictions), len(sample), context.rng)
         for _ in range(min(template["depth"], template["columns"])):
             proposed = dict.fromkeys(each for pair in pairs for each in combine(evaluator, *pair))
             candidates = [each for each in proposed if each.operands and each not in selected]

@@ -13,7 +13,7 @@ from evolution.features.confirming import tested as confirmation
 from evolution.forecasts import in_time
 from evolution.space import Space, chosen_nodes
 from game import FitContext, parse
-from game.evaluation.errors import Errors, piloted
+from game.evaluation.errors import Residuals, fit_proxy
 from game.evaluation.evaluator import Evaluator
 from game.losses import AbsoluteError, SquaredError, SquaredLogError, TweedieDeviance
 from game.stopping import EarlyStop
@@ -95,7 +95,7 @@ def test_screening_follows_what_moves_the_best_prediction(loss, column):
     rng = np.random.default_rng(1)
     is_large = (X[:, 1] > 0) & (rng.random(len(X)) < 0.1)
     data = numeric(X, 0.3 * X[:, 0] + rng.normal(0, 0.3, len(X)) + 50 * is_large, objective=loss)
-    residuals = Errors.of(data, np.tile(data.prior, (len(X), 1))).residuals[0]
+    residuals = Residuals.of(data, np.tile(data.prior, (len(X), 1))).residuals[0]
     assert np.abs(residuals @ X).argmax() == column
 
 
@@ -112,7 +112,7 @@ def test_features_are_confirmed_by_the_metric(metric):
 
 def test_the_quick_booster_survives_a_fold_with_no_counts():
     data = numeric(X[:100], np.append(np.zeros(99), 5), objective=POISSON)
-    predictions, _ = piloted(data, [(np.arange(50), np.arange(50, 100))], 5, FitContext())
+    predictions, _ = fit_proxy(data, [(np.arange(50), np.arange(50, 100))], 5, FitContext())
     assert np.isfinite(predictions[50:]).all()
 
 

@@ -23,7 +23,7 @@ from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from game.context import FitContext
 from game.dataset import Column, Dataset
-from game.evaluation.errors import Errors
+from game.evaluation.errors import Residuals
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.screening import Screen
 from game.expressions.algebra import bare
@@ -47,7 +47,7 @@ MIXED = Dataset(
 
 
 def screen_of(data, breeding=900):
-    errors = Errors.of(data, np.tile(data.prior, (len(data), 1)))
+    errors = Residuals.of(data, np.tile(data.prior, (len(data), 1)))
     return Screen(Evaluator(data, FitContext()), errors, breeding, np.random.default_rng(0))
 
 
