@@ -51,7 +51,7 @@ def _bags(models: int, bags: int, inclusion: float, rng: np.random.Generator) ->
 def _forward(
     best_first: np.ndarray, loss: BatchLoss, size: int, initial: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    """Return how often greedy forward selection with replacement picks each model, at its best ensemble size."""
+    """Return how often each model is picked by greedy forward selection, stopped at its lowest loss."""
     start = min(initial, size, len(best_first))
     counts = (np.arange(len(best_first)) < start).astype(float)
     total = best_first[:start].sum(axis=0)

@@ -145,7 +145,7 @@ class _Quadratic:
         return coefficients
 
     def trusted_share(self, members: list[int], offered: list[int]) -> float:
-        """Return the factor on the layer's correction that is best in leave-one-block-out cross-validation."""
+        """Return the best factor on the layer's correction, by leave-one-block-out cross-validation."""
         blocks = np.arange(len(self.gradients))
         rise, curvature = 0.0, 0.0
         for block in blocks:

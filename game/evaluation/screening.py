@@ -150,7 +150,7 @@ class Screen:
         )[:, codes]
 
     def certainty(self, steps: np.ndarray) -> float:
-        """Return the z-score of the loss reduction that these Newton steps give on the rows after `breeding`."""
+        """Return the z-score of the loss reduction from these Newton steps, on the rows after `breeding`."""
         rises = (self._residuals * steps)[:, self._breeding :].sum(axis=0)
         rises = rises if self._units is None else np.bincount(self._units[self._breeding :], rises)
         return float(rises.sum() / (np.linalg.norm(rises) or 1))
