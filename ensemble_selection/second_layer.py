@@ -110,7 +110,7 @@ class _Classes:
 
 
 def _scale_of(predictions: Any) -> _Numbers | _Classes:
-    """Return the arithmetic for regression or for classification, as told by the number of predicted columns."""
+    """Return the arithmetic for regression if one column is predicted, and otherwise that for classes."""
     return _Numbers() if predictions.shape[1] == 1 else _Classes()
 
 

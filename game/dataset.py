@@ -158,9 +158,7 @@ class Dataset:
 
     @cached_property
     def distinct_weights(self) -> np.ndarray:
-        """The `row_weights`, with the total weight of duplicate rows on the first of them and zero on the
-        others.
-        """
+        """The `row_weights`, with the total weight of duplicate rows moved to the first of them."""
         firsts = first_copies(self.values, self.target, [each.source for each in self.columns])
         return np.bincount(firsts, self.row_weights, len(self))
 
