@@ -16,17 +16,19 @@ from evolution.variation import Variation
 _POPULATION = 20
 _LEAST_PARENTS = 4
 _FROM_NOTHING = {"ensemble": 0.41, "niches": 0.28, "population": 0.12, "schemata": 0.09, "newcomers": 0.1}
-"""These are the chances of each source of children."""
+"""The initial probability of each way to make a new template, in a search that has no portfolio."""
 _AFTER_A_PORTFOLIO = {"ensemble": 1.0}
-"""A portfolio has done the exploring, and only children of its best do better than a new seed."""
+"""After a portfolio, all parents come from the ensemble, since only their children beat a change of seed."""
 _THRIFT = 0.3
+"""In a timed run, a member is drawn as a parent in proportion to its weight over its cost to this power."""
 
 
 class Evolution(RandomSearch):
-    """Parents are members of the ensemble, the best of each kind of learner, or those that NSGA-II keeps for
-    their loss and cost. If `timed`, cheap members of the ensemble are preferred.
+    """A proposer that makes new templates by mutating and crossing those of earlier trials.
 
-    With no portfolio, newcomers are the rule at first, and grow rare over `founding` trials.
+    Parents are members of the ensemble, the best of each kind of learner, or those that NSGA-II keeps for their
+    loss and cost. If `timed`, cheap members of the ensemble are preferred. With no portfolio, most templates
+    are random at first, and these grow rare over `founding` trials.
     """
 
     def __init__(
@@ -43,7 +45,7 @@ class Evolution(RandomSearch):
         self._sources = _FROM_NOTHING if survey else _AFTER_A_PORTFOLIO
         self._source = ""
         self._credit = Credit()
-        self._thrift = _THRIFT * timed
+        self._thrift = _THRIFT if timed else 0.0
         self._variation = Variation(space, rng)
         self._weights: Mapping[Trial, float] = {}
         self._known: dict[Trial, Genome] = {}
@@ -53,7 +55,8 @@ class Evolution(RandomSearch):
 
     def ask(self, run: RunState) -> Trial | None:
         self._weights = run.weights
-        if (trial := super().ask(run)) and self._source:
+        trial = super().ask(run)
+        if trial and self._source:
             self._credit.add(self._source, trial)
             if self._sources is _AFTER_A_PORTFOLIO:  # Schemata compare their draws on the first stage.
                 trial.start_where_the_parent_ended()
@@ -73,7 +76,8 @@ class Evolution(RandomSearch):
         self._standings.add(trial)
         loss = self._standings.relative_loss
         # An ensemble lives on different kinds of learner, so none may die out for being second best.
-        if len(leaves := {part.name for part in trial.template.walk() if not part.children}) == 1:
+        leaves = {part.name for part in trial.template.walk() if not part.children}
+        if len(leaves) == 1:
             [leaf] = leaves
             self._niches[leaf] = min(self._niches.get(leaf, trial), trial, key=loss)
         if len(self._population) >= 1.5 * _POPULATION:
@@ -81,9 +85,9 @@ class Evolution(RandomSearch):
             self._population = [self._population[kept] for kept in genetics.survivors(fitness, _POPULATION)]
 
     def _chosen(self) -> Trial:
-        if self._source == "ensemble" and (
-            members := [trial for trial in self._known if trial in self._weights]
-        ):
+        """Draw a parent: an ensemble member by its weight, or else the winner of a tournament of four."""
+        members = [trial for trial in self._known if trial in self._weights]
+        if self._source == "ensemble" and members:
             merits = [self._weights[trial] / (trial.cost + 0.02) ** self._thrift for trial in members]
             return members[drawn_places(merits, 1, self.rng)[0]]
         by_niche = self._source == "niches" and len(self._niches) >= _LEAST_PARENTS
@@ -91,12 +95,12 @@ class Evolution(RandomSearch):
         rivals = [pick(pool, self.rng) for _ in range(4)]
         return min(rivals, key=self._standings.relative_loss)
 
-    def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
+    def next_genome(self, max_depth: int) -> tuple[Space, Genome, Origin]:
         is_founding = self.told < self._founding * self.rng.random() or len(self._population) < _LEAST_PARENTS
         self._source = "newcomers" if is_founding else self._credit.drawn(self._sources, self.rng)
         self._variation.operator = ""
         if self._source == "newcomers":
-            return super().next_genome(levels)
+            return super().next_genome(max_depth)
         self.parent = self._chosen()
         parent, mate = self._known[self.parent], self._known[self._chosen()]
         if self._source == "schemata":
@@ -106,7 +110,7 @@ class Evolution(RandomSearch):
                 return schema.space, schema.narrowed(schema.space.random_genome(1, self.rng)), "evolved"
         draws = self.rng.random(len(self.space.holes))
         child = [
-            self._variation.varied(hole, own, other, levels)
+            self._variation.varied(hole, own, other, max_depth)
             if draw <= max(draws.min(), 1 / len(draws))
             else own
             for hole, own, other, draw in zip(self.space.holes, parent, mate, draws, strict=True)

@@ -14,11 +14,12 @@ from game.template import Template
 from game.templates.concrete import modelled_cost
 
 _ATTEMPTS = 60
-_TRIALS_PER_LEVEL = (0, 8, 60, 200)
+_TRIALS_BEFORE_DEPTH = (0, 8, 60, 200)
+"""How many trials must have ended before templates of depth 1, 2, 3 and 4 are proposed."""
 
 
 class Listed:
-    """This proposer offers concrete templates in order, and passes over those that are not admitted."""
+    """A proposer that offers a fixed list of templates in order, and skips those that the run refuses."""
 
     def __init__(self, templates: Iterable[Template], origin: Origin, pruner: Pruner | None = None) -> None:
         self._waiting = deque(templates)
@@ -27,7 +28,8 @@ class Listed:
 
     def ask(self, run: RunState) -> Trial | None:
         while self._waiting:
-            if run.admits(template := self._waiting.popleft(), self._pruner):
+            template = self._waiting.popleft()
+            if run.admits(template, self._pruner):
                 return Trial(template, self._origin, self._pruner)
         return None
 
@@ -36,14 +38,14 @@ class Listed:
 
 
 class Sparing:
-    """This gives a proposer only every so many turns, so that later ones need not wait for its end."""
+    """Wraps a proposer so that it answers one request in `every`, and leaves the rest to later proposers."""
 
     def __init__(self, proposer: Proposer, every: int) -> None:
         self._proposer = proposer
-        self._turns = cycle([True] + [False] * (every - 1))
+        self._turns = cycle(range(every))
 
     def ask(self, run: RunState) -> Trial | None:
-        return self._proposer.ask(run) if next(self._turns) else None
+        return self._proposer.ask(run) if next(self._turns) == 0 else None
 
     def tell(self, trial: Trial) -> None:
         self._proposer.tell(trial)
@@ -62,7 +64,7 @@ class RandomSearch:
         self.rng = rng
         self.told = 0
         self.parent: Trial | None = None
-        """This is the parent of the latest genome."""
+        """The trial from which the latest proposal was derived, or None if it was drawn at random."""
         self.drawn: dict[Trial, tuple[Space, Genome]] = {}
         self.schemata = Schemata(space, schema_fitness, rng)
         nodes = space.main_leaves() if survey and space.pattern == ANYTHING else []
@@ -71,33 +73,34 @@ class RandomSearch:
 
     @property
     def depth_limit(self) -> int:
-        return sum(self.told >= needed for needed in _TRIALS_PER_LEVEL[:MAX_DEPTH])
+        return sum(self.told >= needed for needed in _TRIALS_BEFORE_DEPTH[:MAX_DEPTH])
 
     def ask(self, run: RunState) -> Trial | None:
         if trial := self._survey.ask(run):
             return trial
         for attempt in range(_ATTEMPTS):
             # Should the shallow templates be used up, the limit must not hold the search back.
-            levels = self.depth_limit if attempt < _ATTEMPTS // 2 else max(2, self.depth_limit)
+            max_depth = self.depth_limit if attempt < _ATTEMPTS // 2 else max(2, self.depth_limit)
             try:
-                space, genome, origin = self.next_genome(levels)
+                space, genome, origin = self.next_genome(max_depth)
                 template = space.template_of(genome, self.rng)
             except InputError:
                 continue
             grown = [template] if self.space.pattern == ANYTHING else genome
-            is_shallow = all(depth(each) <= levels for each in grown if isinstance(each, Template))
+            is_shallow = all(depth(each) <= max_depth for each in grown if isinstance(each, Template))
             if is_shallow and run.admits(template, None, self.parent):
                 trial = Trial(template, origin, parent=self.parent)
                 self.drawn[trial] = space, genome
                 return trial
         return None
 
-    def next_genome(self, levels: int) -> tuple[Space, Genome, Origin]:
+    def next_genome(self, max_depth: int) -> tuple[Space, Genome, Origin]:
         self.parent = None
-        return self.space, self.space.random_genome(levels, self.rng), "random"
+        return self.space, self.space.random_genome(max_depth, self.rng), "random"
 
     def tell(self, trial: Trial) -> None:
         self.told += 1
         self.schemata.observe(trial)
-        if (drawn := self.drawn.pop(trial, None)) and trial.result.stage_losses:
+        drawn = self.drawn.pop(trial, None)
+        if drawn and trial.result.stage_losses:
             self.schemata.record(trial, *drawn)

@@ -60,7 +60,7 @@ class NoPruning(Pruner):
 
 
 class Prescribed(NoPruning):
-    """The user has said what the model is, so the trial gets every fold at once."""
+    """The pruner for a template that the user has fixed, which gets every fold at once and is never stopped."""
 
     name = "prescribed"
     is_capped = is_optional = False

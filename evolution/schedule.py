@@ -11,7 +11,9 @@ from game.splitting import Split
 
 @dataclass(frozen=True)
 class Ladder:
-    """A ladder has up to `steps` subsamples, each `growth` times the last, and none under `smallest` rows."""
+    """The subsample sizes for successive halving: up to `steps`, each `growth` times the last, from `smallest`
+    rows.
+    """
 
     steps: int = 12
     growth: int = 4
@@ -20,9 +22,12 @@ class Ladder:
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
+    """The train and validation splits of a search, grouped into the stages of successive halving."""
+
     splits: tuple[Split, ...]
-    """The subsamples come first, and are scored on the first fold's rows; then come the folds."""
+    """Pairs of training and validation rows: first the subsamples of the first fold, and then the folds."""
     samples: int
+    """How many of the splits are subsamples, which is also the index of the first full fold."""
 
     @staticmethod
     def over(folds: list[Split], data: Dataset, seed: int, ladder: Ladder) -> "Schedule":
@@ -45,6 +50,7 @@ class Schedule:
         return [range(step, step + 1) for step in range(self.samples)] + [self.folds[:size] for size in sizes]
 
     def new_splits(self, stage: int) -> range:
+        """Return the splits that a stage adds to those of the stage before it."""
         return range(self.stages[stage - 1].stop if stage else 0, self.stages[stage].stop)
 
     def scored_rows(self, splits: range) -> np.ndarray:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from evolution.trial import Proposer, RunState, Trial
 
 _MOST_GAIN = 0.15
-"""A source's promise counts only up to this. The first models gain much whatever they are."""
+"""The cap on a source's expected gain, as a share of the loss. The first models gain much whatever they are."""
 _LEAST_PROMISE = 0.002
-"""Every source is credited with this much, so that none is starved."""
+"""A share of the loss that is added to every source's expected gain, so that each gets some time."""
 
 
 @dataclass(eq=False)
@@ -22,14 +22,15 @@ class Source:
 
     proposers: Sequence[Proposer]
     promise: float = _MOST_GAIN
-    """The share of the loss that the source is expected to gain: a guess, and then its recent gains."""
+    """The share of the loss that the source is expected to gain: a prior at first, and then its recent gains.
+    """
     spent: float = 0.02
     _MEMORY = 0.1
-    """A promise decays by a factor of e while the source spends this share of the run."""
+    """A source's expected gain decays by a factor of e while it spends this share of the run."""
 
     @property
     def claim(self) -> float:
-        """The expected gain over the time already spent."""
+        """The source's priority for the next trial: its expected gain divided by the time that it has spent."""
         return (min(self.promise, _MOST_GAIN) + _LEAST_PROMISE) / self.spent
 
     def charge(self, share: float) -> None:

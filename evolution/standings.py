@@ -8,12 +8,14 @@ from evolution.trial import Trial
 
 
 class Standings:
-    """Standings are losses over the leader's at the same stage, so that trials of different stages compare."""
+    """Makes trials that stopped at different stages comparable, by dividing by the best trial's loss at that
+    stage.
+    """
 
     def __init__(self) -> None:
         self._leader: Trial | None = None
         self._leading: dict[int, float] = {}
-        """A stage that the leader has skipped keeps the loss of an earlier trial."""
+        """The best trial's loss at each stage. A stage that it has skipped keeps the loss of another trial."""
 
     def add(self, trial: Trial) -> None:
         if trial.result.stage_losses and trial.result.status != "failed":

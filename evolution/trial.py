@@ -31,13 +31,13 @@ class TrialResult:
 
 @dataclass(eq=False)
 class Trial:
-    """A concrete template in a run."""
+    """One fully specified model template that a search evaluates, with its progress and results."""
 
     template: Template
     origin: Origin
-    """A label for the leaderboard, on which nothing depends."""
+    """Which kind of proposer made the trial. It is only a label for the leaderboard."""
     pruner: "Pruner | None" = None
-    """With none, the trial gets the run's own `SuccessiveHalving`."""
+    """The rule that decides whether the trial gets more data. None stands for the run's `SuccessiveHalving`."""
     parent: "Trial | None" = None
     number: int = 0
     first_stage: int = 0
@@ -78,11 +78,14 @@ class Prospect:
     gain: Gain | None = None
     """What the trial would add to the ensemble now; None while there is no ensemble."""
     later_gain: Gain | None = None
-    """The same without the first fold, if there are others. The trial was promoted for doing well on that."""
+    """The trial's gain to the ensemble on the folds after the first, or on all its rows if it has no others.
+
+    The trial was promoted for doing well on the first fold, which is therefore biased optimistically.
+    """
     is_cheap: bool = False
     """Whether all of the trial's folds cost next to nothing."""
     benefit_of_doubt: float = 1.0
-    """From 1 for a trial that would take little of the time left, down to 0 for an expensive one."""
+    """How lenient pruning should be: from 1 for a trial that is quick to finish to 0 for an expensive one."""
 
 
 class Pruner:
@@ -93,9 +96,9 @@ class Pruner:
     is_capped = True
     """Whether a trial that is expected to cost much is refused."""
     is_optional = True
-    """If not, the trial gets all folds at once, whatever the time and the limits on a model."""
+    """Whether trials may be stopped early. If False, they get all folds at once, whatever the limits."""
     is_surveyed = False
-    """Whether the trials belong to the survey, in which all get a cheap look before any is finished."""
+    """Whether the trials belong to the opening survey, in which all get a cheap fit before any is finished."""
 
     def can_decide(self, trial: Trial) -> bool:
         """Return False to wait for other trials' results. If none can come, the pruner is asked anyway."""
@@ -116,12 +119,13 @@ class RunState:
 
     admits: Admits
     weights: Mapping[Trial, float] = field(default_factory=dict)
-    """The ensemble's members as they stand."""
+    """The current weight of each member of the ensemble."""
     time_spent: float = 0.0
+    """The share of the time limit that has been used, or 0 without a limit."""
     trials_spent: float = 0.0
-    """These two are shares of the run's limits, and 0 without a limit."""
+    """The share of `max_trials` that has been used, or 0 without a limit."""
     live: Collection[Trial] = ()
-    """These trials have not ended."""
+    """The trials that have started and not yet ended."""
     out_of_fold: Callable[[np.ndarray], np.ndarray | None] = lambda rows: None
     """Returns the ensemble's held-out predictions for some rows, with NaN where it has none."""
     share_of: Callable[[Trial | None], float] = lambda trial: 0.0
@@ -137,4 +141,4 @@ class Proposer(Protocol):
         """Return a trial to start, or None if there is none for now."""
 
     def tell(self, trial: Trial) -> None:
-        """Take a trial, from any proposer, that has ended."""
+        """Learn from a trial that has ended, whichever proposer made it."""

@@ -1,4 +1,4 @@
-"""All that is chosen on held-out predictions: weights, a second layer, a temperature, and a decision."""
+"""All that is chosen on held-out predictions: weights, a stacking layer, a temperature and a decision rule."""
 
 import math
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from ensemble_selection import affordable_models, fit_temperature, temper
 from ensemble_selection.second_layer import MOST_HELPERS, Layer, fit_layer
 
 _MOST_PICKS_AGAIN = 15
+"""The most greedy steps of ensemble selection when it is repeated on a bootstrap resample."""
 _TOKEN_WEIGHT = 1e-4
 """A model that only the second layer uses gets this weight, so that it is kept and refitted as a member."""
 
@@ -36,6 +37,7 @@ class Choice:
         return blended if self.temperature == 1 else temper(blended, self.temperature)
 
     def as_scored(self, library: list[np.ndarray]) -> np.ndarray:
+        """Return the ensemble's predictions, times the decision rule's class factors if there are any."""
         return self.predictions(library) * (1 if self.decision is None else self.decision)
 
 
@@ -49,9 +51,9 @@ class Chooser:
     sizes: np.ndarray = field(default_factory=lambda: np.zeros(1))
     """Each model's bytes."""
     prescribed: np.ndarray | None = None
-    """Weights, in place of a selection."""
+    """Fixed ensemble weights. If given, no selection is run."""
     layers: bool = False
-    """Whether a second layer may correct the mean."""
+    """Whether a stacking model (the second layer) may correct the members' weighted mean."""
     has_features: np.ndarray | None = None
     """Mask of the models that use searched features. Their out-of-fold loss is optimistic, except on the rows
     that the feature search never saw."""
@@ -102,11 +104,11 @@ class Chooser:
     ) -> tuple[Choice, np.ndarray]:
         """Return the choice with a second layer if one is allowed and works, and its predictions."""
         if self.layers:
-            fair_library = library
+            untouched_library = library
             if mean.fresh is not None:
-                scorer, fair_library = scorer.of(mean.fresh), [each[mean.fresh] for each in library]
+                scorer, untouched_library = scorer.of(mean.fresh), [each[mean.fresh] for each in library]
             with surviving("the second layer"):
-                layered = self._layered(scorer, fair_library, mean.weights, offered)
+                layered = self._layered(scorer, untouched_library, mean.weights, offered)
                 predictions = layered.predictions(library)
                 if not np.isfinite(predictions).all():
                     raise FloatingPointError("some predictions are not finite")
@@ -142,6 +144,9 @@ class Chooser:
 
     @property
     def quicker(self) -> "Chooser":
-        """A chooser for resamples, whose one bag overfits more than many, and so errs on the safe side."""
+        """A cheaper copy for bootstrap resamples, with fewer selection steps, no bagging and no calibration.
+
+        It overfits more than the full selection, so the bias that is estimated with it errs on the safe side.
+        """
         how = replace(self.how, size=min(self.how.size, _MOST_PICKS_AGAIN), bags=1, inclusion=1)
         return replace(self, how=how, calibrates=False)

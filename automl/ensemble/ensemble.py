@@ -1,4 +1,4 @@
-"""The ensemble as it stands during a search. It alone writes weights, and says what a trial would add."""
+"""The current ensemble during a search: its candidates, their weights, and what a new trial would add."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -11,8 +11,12 @@ from automl.ensemble.selection import MOST_BYTES, Selection, blend, surrogate_we
 from evolution.gain import Gain, blend_gain
 from evolution.trial import Trial
 
-_MOST_CANDIDATES, _MOST_IN_RESERVE = 48, 4
+_MOST_CANDIDATES = 48
+"""The most finished trials that are kept for the final ensemble selection."""
+_MOST_IN_RESERVE = 4
+"""The most unfinished trials that are kept in case one is far better than all finished ones."""
 _EARLIEST = 12
+"""How many of the first finished trials keep their predictions, for the estimate of selection bias."""
 _QUICK = Selection(size=12, bags=1, inclusion=1)
 
 
@@ -33,7 +37,7 @@ class Ensemble:
         self.candidates: list[Trial] = []
         self.reserve: list[Trial] = []
         self.earliest: list[np.ndarray] = []
-        """The predictions of the first candidates without features, which outlast their eviction."""
+        """The predictions of the first candidates without searched features, kept even if those are dropped."""
         self.weights: Mapping[Trial, float] = MappingProxyType({})
         """The candidates that have weight."""
         self.loss = float("nan")
@@ -41,7 +45,7 @@ class Ensemble:
         self._gains: dict[tuple[Trial, int, bool], Gain] = {}
 
     def excess(self, trial: Trial) -> str:
-        """Return the limit that keeps a trial out of any ensemble, if there is one."""
+        """Return why a trial is too large or too slow for any ensemble, or an empty string if it is neither."""
         splits, folds = self.library.last_splits(trial), self.library.schedule.folds
         if self.library.size(trial, splits) * len(folds) / len(splits) > MOST_BYTES:
             return "too large for the model file"
@@ -90,7 +94,9 @@ class Ensemble:
         return by_row[rows]
 
     def admit(self, trial: Trial) -> None:
-        """Take a trial that has ended with at least one stage, and was not pruned."""
+        """Add an ended, unpruned trial to the candidates and update the weights, or to the reserve if
+        unfinished.
+        """
         library = self.library
         if not (library.is_finished(trial) or len(library.schedule.folds) == 1):
             self.reserve.append(trial)

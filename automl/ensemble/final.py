@@ -23,6 +23,8 @@ from game.template import Template
 
 @dataclass(frozen=True)
 class FinalEnsemble:
+    """The result of the final ensemble selection: the trials on offer, their predictions and their weights."""
+
     splits: dict[Trial, range]
     """For each trial that was on offer, the splits whose models it is made of."""
     stage: int
@@ -70,9 +72,10 @@ def final_ensemble(
     is_late: Callable[[], bool],
     is_eligible: Callable[[Trial], bool] = lambda trial: True,
 ) -> FinalEnsemble | None:
-    """Select among the finished trials; or, if time ran out on a clearly better one, on the first fold.
+    """Run the final ensemble selection on the finished trials, and return None if there is no model.
 
-    Only eligible trials are taken, unless there are none.
+    If an unfinished trial is clearly better, all trials are compared on the first fold instead. Only eligible
+    trials are taken, unless there are none.
     """
     library, stage = ensemble.library, len(ensemble.library.scorers) - 1
     splits = {trial: library.last_splits(trial) for trial in ensemble.candidates}

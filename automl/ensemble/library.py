@@ -33,7 +33,9 @@ class Library:
             self.store.drop(trial.number, split - 1)
 
     def restore(self, trial: Trial, fits: dict[int, FitResult]) -> None:
-        """Take a journal's results, less those whose models are needed and gone."""
+        """Load a trial's fits from a resumed run's journal, without those whose model files are needed but
+        missing.
+        """
         replaced = min(self.schedule.samples, max(fits, default=0))
         self.fits[trial] = {
             split: fit

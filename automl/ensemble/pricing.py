@@ -5,13 +5,13 @@ import numpy as np
 from automl.validation.scorer import Scorer
 
 PRICE = 4e-4
-"""One microsecond for each row is worth this share of the loss, if a row has one score."""
+"""The share of the loss that a member must remove per microsecond that it adds to a row, with one output."""
 _LEAST_VARIANCE = 0.03
 """The models of one member differ from each other by at least this share of the loss."""
 
 
 def member_variances(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
-    """Return a guess at the variance among each member's models, as a share of the ensemble's loss.
+    """Return an estimate of the variance among each member's models, as a share of the ensemble's loss.
 
     The further a member's own loss is above the ensemble's, the noisier its models are taken to be.
     """

@@ -12,11 +12,14 @@ from game.program.native.backend import FEW_ROWS
 Timer = Callable[[Fitted, np.ndarray, float], float]
 _BATCHES = (32, 512, 512, 512)
 _CALL_US = 2000
-"""The most that one call is taken to cost, whatever its rows."""
+"""An upper bound on the fixed overhead of one call to predict, in microseconds."""
 
 
 def row_microseconds(model: Fitted, values: np.ndarray, enough: float = np.inf) -> float:
-    """Return a row's time in a batch, on one core. A model far slower than `enough` is timed on fewer rows."""
+    """Return the measured microseconds per row that a model takes to predict a batch on one core.
+
+    Timing stops early once the model is clearly far slower than `enough` microseconds per row.
+    """
     rows, least = values[np.arange(max(_BATCHES)) % len(values)], np.inf
     program = Program(model)
     with np.errstate(over="ignore", under="ignore"):

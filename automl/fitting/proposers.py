@@ -35,10 +35,14 @@ from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_interva
 from metafeatures.knowledge import Advice
 
 _TURNS_PER_PREDICTION = 4
-_LATER_PROMISE, _LATER_START = 0.005, 1.0
-"""After a portfolio, other templates seldom bring much, so they start as if a whole run had gained little."""
+"""Beside the portfolio, one trial in this many uses hyperparameters that the knowledge base predicts."""
+_LATER_PROMISE = 0.005
+"""The share of the loss that templates from outside the portfolio are first expected to gain."""
+_LATER_START = 1.0
+"""The share of the run that proposers other than the portfolio count as having spent, so that they start late.
+"""
 _WORTH_TUNING = 10
-"""In fewer seconds, importing the Gaussian process would take the time that it has."""
+"""The shortest time limit, in seconds, at which the best members are tuned. The tuner is slow to import."""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
 
 
@@ -98,7 +102,7 @@ def sources_for(
 
 
 def _beside(portfolio: Proposer, forecasts: Proposer) -> Source:
-    """Return a source in which the two take turns, until either has run out."""
+    """Return a source in which the portfolio and the forecasting templates take turns until one runs out."""
     return Source([Sparing(forecasts, 2), portfolio, forecasts])
 
 
@@ -109,7 +113,10 @@ def _ads_library(advice: Advice, space: Space) -> Proposer:
 
 
 def _advised(advice: Advice, space: Space, pruner: PortfolioPruner) -> list[Proposer]:
-    """A node is left out if the table is an outlier to all of its predictors."""
+    """Return the proposers of the predicted hyperparameters and of the best templates on similar known tables.
+
+    A learner gets no predicted trials if the table is an outlier to all of its hyperparameter predictors.
+    """
     trusted = {each.node for each, readiness in advice.predictions.items() if not readiness.outlier}
     counts = {node: count if node in trusted else 0 for node, count in BESIDE_A_SEARCH.items()}
     predicted = Listed(within(across_intervals(list(advice.predictions), counts), space), "predicted")

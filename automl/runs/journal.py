@@ -28,6 +28,8 @@ _FOLD_MODEL = re.compile(r"(\d+)-\d+\.zip|\.\d+-\d+\.zip\.\w+\.tmp")
 
 
 class Journal:
+    """The SQLite record of a run's facts, trials and held-out predictions, from which the run can resume."""
+
     def __init__(self, folder: Path, database: sqlite3.Connection, seconds_left: Callable[[], float]) -> None:
         self.folder = folder
         self._seconds_left = seconds_left
@@ -40,12 +42,14 @@ class Journal:
         self.trial_count: int = database.execute("SELECT count(*) FROM trials").fetchone()[0]
 
     def note(self, **facts: Any) -> None:
+        """Store named facts about the run as JSON, replacing earlier values."""
         self.facts |= facts
         with self._database as database:
             rows = [(name, json.dumps(value)) for name, value in facts.items()]
             database.executemany("INSERT OR REPLACE INTO facts VALUES (?, ?)", rows)
 
     def require_same(self, identity: Mapping[str, Any]) -> None:
+        """Raise an `InputError` if the data or the settings differ from those that the run began with."""
         for name, value in self.facts.get("identity", {}).items():
             if identity.get(name) != value:
                 what = "is of other data" if name == "data" else f"has another {name}"
@@ -92,14 +96,17 @@ class Journal:
     def _record(self, trial: Trial, pruner: str | None) -> None:
         row = {name: getattr(trial, name) for name in _TRIAL_FIELDS} | asdict(trial.result)
         row |= {"template": str(trial.template), "stage_losses": json.dumps(trial.result.stage_losses)}
-        row |= {"pruner": pruner, "parent": trial.parent and trial.parent.number}
+        row |= {"pruner": pruner, "parent": trial.parent.number if trial.parent else None}
         self._database.execute(
             f"INSERT OR REPLACE INTO trials ({', '.join(row)}) VALUES (:{', :'.join(row)})", row
         )
-        self.note(seconds_left=left if np.isfinite(left := self._seconds_left()) else None)
+        left = self._seconds_left()
+        self.note(seconds_left=left if np.isfinite(left) else None)
 
     def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, FitResult], str | None]]:
-        """Return each trial with its fits and, if it is live, its pruner's name. Unused fold models go."""
+        """Return each trial with its fits and, if it has not ended, its pruner's name. Delete unused fold
+        models.
+        """
         fits: dict[int, dict[int, FitResult]] = {}
         trials: dict[int, tuple[Trial, dict[int, FitResult], str | None]] = {}
         try:
@@ -117,7 +124,8 @@ class Journal:
         with reporting_full_disk(self.folder):
             self.store.folder.mkdir(exist_ok=True)
         for file in self.store.folder.iterdir():
-            if (ours := _FOLD_MODEL.fullmatch(file.name)) and int(ours[1] or 0) not in fits:
+            ours = _FOLD_MODEL.fullmatch(file.name)
+            if ours and int(ours[1] or 0) not in fits:
                 file.unlink(missing_ok=True)
         return list(trials.values())
 
@@ -130,12 +138,14 @@ def _trial(row: sqlite3.Row, shape: Shape, parent: Trial | None) -> Trial:
 
 
 def _packed(predictions: np.ndarray | None) -> bytes:
-    np.save(file := io.BytesIO(), np.asarray(predictions), allow_pickle=False)
+    file = io.BytesIO()
+    np.save(file, np.asarray(predictions), allow_pickle=False)
     return file.getvalue()
 
 
 @contextmanager
 def opened_journal(folder: Path, seconds_left: Callable[[], float] = lambda: np.inf) -> Iterator[Journal]:
+    """Lock a run folder, and yield its journal, created or migrated to the newest version as needed."""
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as error:
@@ -147,7 +157,8 @@ def opened_journal(folder: Path, seconds_left: Callable[[], float] = lambda: np.
             closing(sqlite3.connect(folder / JOURNAL)) as database,
         ):
             lock.execute("BEGIN EXCLUSIVE")
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
+            version = database.execute("PRAGMA user_version").fetchone()[0]
+            if version > VERSION:
                 raise too_new(folder, version, VERSION)
             # A write-ahead log would need shared memory, which network file systems lack.
             database.executescript("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = NORMAL;")

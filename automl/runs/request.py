@@ -13,7 +13,7 @@ from automl.settings import Settings
 
 VERSION = 3
 TABLE_VERSION = 3
-"""The rules by which a new run reads its table. A resumed run keeps its own, which its fold models need."""
+"""The version of the table-reading rules for new runs. A resumed run keeps the version that it began with."""
 FORMAT = "game-automl run"
 REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"
 
@@ -34,13 +34,17 @@ class Request:
 
 @contextmanager
 def remembered(request: Request) -> Iterator[None]:
-    """Write the request, unless its table is a stream. An earlier one is replaced only by one that succeeds."""
+    """Save the arguments of `automl fit` in the run folder, so that the fit inside this context can be resumed.
+
+    Nothing is saved if the table is a stream. An earlier request is replaced only once the new fit succeeds.
+    """
     tables = [Path(each) for each in (request.table, request.validation) if each]
     if request.settings.run_dir is None or not all(each.is_file() or each.is_dir() for each in tables):
         yield
         return
     folder = Path(request.settings.run_dir)
-    if is_new := not any((folder / name).exists() for name in (REQUEST, JOURNAL)):
+    is_new = not any((folder / name).exists() for name in (REQUEST, JOURNAL))
+    if is_new:
         _write(folder, request)
     try:
         yield

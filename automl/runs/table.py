@@ -20,6 +20,7 @@ TABLE = "table.zip"
 
 
 def digest_of(data: Dataset, schema: Schema, target: Target) -> str:
+    """Return a SHA-256 hash of the prepared table, by which a resumed run checks that it has the same data."""
     words = [(field.name, field.levels, field.parts) for field in schema.fields], target.stored_labels()
     digest = hashlib.sha256(repr(words).encode())
     arrays = data.arrays
@@ -34,15 +35,17 @@ def digest_of(data: Dataset, schema: Schema, target: Target) -> str:
 
 
 def keep_table(folder: Path, table: SplitTable) -> None:
-    """Copy the table, unless the folder has a copy or the command that reads it."""
+    """Save the table in the run folder, unless that has a copy or a saved command that can read it again."""
     if any((folder / name).exists() for name in (REQUEST, TABLE)):
         return
-    prepared, of_schema = table.prepared, dict[str, np.ndarray]()
+    prepared = table.prepared
+    arrays = prepared.data.arrays
+    of_schema: dict[str, np.ndarray] = {}
     manifest = {
         "schema": prepared.schema.to_json(of_schema),
         "target": prepared.target.name,
         "classes": prepared.target.stored_labels(),
-        "arrays": list(arrays := prepared.data.arrays),
+        "arrays": list(arrays),
         "validation_rows": table.validation_rows,
     }
     arrays |= of_schema | {"kept": prepared.kept}

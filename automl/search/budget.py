@@ -13,15 +13,17 @@ from game.template import Template
 from game.templates.concrete import modelled_cost
 
 _TRIAL_SHARE = 0.12
-"""The cap: a searched trial may be expected to take this share of all the cores' time."""
+"""The cap on a searched trial's expected cost, as a share of the time of all cores together."""
 _GROWTH = 1.5
-"""A child may cost this many times its parent, even if that is over the cap."""
+"""A trial evolved from a parent may cost this many times the parent, even above the cap on a trial's cost."""
 _CHEAP_SHARE = 0.05
-"""A trial is cheap if it costs less than this share of the cap."""
+"""A trial is cheap if all its folds take less than this share of the cap on a trial's cost."""
 _EXPENSIVE_SHARE = 0.4
 """A trial is expensive if finishing it takes this share of the time left."""
-_SHORTEST_SURVEY, _LONGEST_SURVEY = 0.2, 0.3
-"""The survey may take the larger share of the time, or the smaller one if an expensive trial is paused."""
+_SHORTEST_SURVEY = 0.2
+"""The share of the time for the survey (the opening phase of cheap first fits) if an expensive trial waits."""
+_LONGEST_SURVEY = 0.3
+"""The share of the time for the survey (the opening phase of cheap first fits) if no expensive trial waits."""
 _LATE_SHARE = 0.06
 """In this last share of the time, refits come before trials."""
 
@@ -71,7 +73,7 @@ class Budget:
 
     @property
     def is_late(self) -> bool:
-        """Whether what is left would do only for trials too cheap to add anything."""
+        """Whether the search is in its last few percent of time, in which refits come before new trials."""
         return self.left < _LATE_SHARE * self._seconds
 
     def reserve(self, seconds_needed: Callable[[int, float], float]) -> None:
@@ -127,7 +129,7 @@ class Budget:
     def affords_start(
         self, template: Template, pruner: Pruner, has_model: bool, parent: Trial | None = None
     ) -> bool:
-        """Return whether a new trial is within the cap, and can get far enough to be of use."""
+        """Return whether a new trial is within the cap on cost, and has time to give a usable model."""
         cost = self.fold_cost(template, parent)
         is_over_the_cap = cost * len(self._schedule.folds) > self._cap
         is_like_its_parent = parent is not None and cost < _GROWTH * parent.cost
@@ -161,17 +163,20 @@ class Budget:
         return self._share_to_finish(trial) >= _EXPENSIVE_SHARE
 
     def affords_survey(self, paused: Iterable[Trial]) -> bool:
-        """Return whether these trials can stay paused while more new ones get a cheap look.
+        """Return whether the survey may go on, given the paused trials.
 
-        With no time limit every trial can be finished, so there is no survey.
+        The survey is the opening phase of a search, in which new trials get a cheap first fit and expensive
+        promotions wait. With no time limit every trial can be finished, so there is no survey.
         """
         share = _SHORTEST_SURVEY if any(map(self.is_expensive, paused)) else _LONGEST_SURVEY
         return self.timed and self.left > (1 - share) * self._seconds
 
     def benefit_of_doubt(self, trial: Trial) -> float:
-        """Return 1 for a trial that takes no time to finish, down to 0 for an expensive one.
+        """Return how lenient pruning should be: from 1 for a trial that is free to finish to 0 for an expensive
+        one.
 
-        With a holdout it is always 1, since subsamples are all that is known, and they understate many models.
+        With a single holdout it is always 1, since only fits on subsamples are known, which understate many
+        models.
         """
         if len(self._schedule.folds) == 1:
             return 1.0

@@ -1,4 +1,4 @@
-"""The end of a search: the final selection, and in time order its members' refits."""
+"""The last step of a search: the final ensemble selection and, for time-ordered data, the members' refits."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,19 +13,26 @@ from evolution.forecasts import is_simple_rule
 from evolution.trial import Trial
 
 _REFIT_COST = 2.5
-"""On all rows, a learner that stops early takes about so many times as long as on a fold, as it fits twice."""
-_SPARE_SHARE, _SPARE_WEIGHT = 0.03, 0.01
-"""Trials this cheap are refitted too, in case a member's refit does not end in time."""
+"""A refit on all rows takes about this many times as long as a fold, since early stopping needs two fits."""
+_SPARE_SHARE = 0.03
+"""A trial that costs under this share of the time left is refitted as a fallback for a member's late refit."""
+_SPARE_WEIGHT = 0.01
+"""The nominal ensemble weight of a fallback trial, which puts its refit after those of the members."""
 
 
 @dataclass(frozen=True)
 class Ending:
+    """Selects the final ensemble once the trials have ended, and refits the members for time-ordered data."""
+
     plan: SearchPlan
     ensemble: Ensemble
     is_late: Callable[[], bool]
 
     def selected(self, is_eligible: Callable[[Trial], bool] = lambda trial: True) -> FinalEnsemble | None:
-        """Select among the eligible trials; or among the simple rules, if a forecast does not beat them."""
+        """Return the ensemble selected from the eligible trials, or None if no trial has a model.
+
+        If a forecasting ensemble does not clearly beat the simple forecasting rules, only those rules are used.
+        """
         plan = self.plan
         select = partial(final_ensemble, self.ensemble, plan.chooser, plan.recipe, self.is_late)
         found = select(is_eligible)

@@ -20,12 +20,18 @@ from evolution.trial import Trial
 _MARGIN = 1.25
 """A fit on all rows is expected to take this many times as long as one on a fold."""
 _CUT_SHORT = 0.9
-"""A learner that took this share of its allowance was probably stopped by it."""
-_PRICE, _PRICE_IN_SPARE_TIME = 0.01, 0.001
-"""A further fit has to gain this much, where a member's variance is its squared weight. At the first price, a
-member gets a second model from a weight of 0.14, and a third from 0.24."""
-_FIRST_SHARE, _FURTHER_SHARE = 0.3, 0.05
-"""At most these shares of a run are reserved for the members' first models, and for their further ones."""
+"""A learner that took this share of its allowed seconds was probably stopped by that limit."""
+_PRICE = 0.01
+"""The least gain for which a member gets a further refit, taking its squared weight as its variance.
+
+At this price a member gets a second model from a weight of 0.14, and a third from 0.24.
+"""
+_PRICE_IN_SPARE_TIME = 0.001
+"""The least gain for which a member gets a further refit when no trial can use the time that is left."""
+_FIRST_SHARE = 0.3
+"""The largest share of a run's time that is reserved for each ensemble member's first refit, in total."""
+_FURTHER_SHARE = 0.05
+"""The largest share of a run's time that is reserved for the ensemble members' second and later refits."""
 
 
 class ExtraFits:
@@ -65,7 +71,7 @@ class ExtraFits:
         }
 
     def seconds_needed(self, cores: int, run_seconds: float) -> float:
-        """Return the time that trials should leave for these fits."""
+        """Return the seconds that trials must leave free for the refits of the ensemble's members."""
         wanted = self._wanted()
         firsts = [trial.cost for trial in wanted if not self._started[trial]]
         further = sum(trial.cost * count for trial, count in wanted.items()) - sum(firsts)
@@ -76,7 +82,9 @@ class ExtraFits:
         weights, started = self._weights(), self._started
 
         def urgency(trial: Trial) -> float:
-            """A member's first refit brings new rows, and later ones only lower its variance."""
+            """Return a refit's benefit for its cost. A first refit adds rows, and later ones only lower
+            variance.
+            """
             gain = gain_of_one_more(weights[trial] ** 2, started[trial]) if started[trial] else weights[trial]
             return gain / math.sqrt(trial.cost + 0.01)
 
@@ -96,7 +104,9 @@ class ExtraFits:
         return None
 
     def _mean_stops(self, trial: Trial) -> dict[str, float] | None:
-        """Return the mean stops of a trial's folds, or None if one has kept none."""
+        """Return each learner's mean early-stopping point over a trial's folds, or None if a fold recorded
+        none.
+        """
         noted = [self._library.store.stops(trial.number, split) for split in self._library.last_splits(trial)]
         known = [each for each in noted if each is not None]
         if len(known) < len(noted):

@@ -24,7 +24,7 @@ class _GuardedProposer:
         return None
 
     def tell(self, trial: Trial) -> None:
-        """One that has been given up is still told, since its pruners may be waiting for the trial's end."""
+        """Pass an ended trial on, even to a proposer that was given up, whose pruners may be waiting for it."""
         with surviving(self._name):
             self._proposer.tell(trial)
 
@@ -35,7 +35,7 @@ def guarded(source: Source) -> Source:
 
 
 class GuardedPruner:
-    """If a pruner fails, the trial goes on at once, which costs time but loses no model."""
+    """Wraps a pruner so that an error in it promotes the trial, which costs time but loses no model."""
 
     def __init__(self, pruner: Pruner) -> None:
         self._pruner = pruner

@@ -17,7 +17,11 @@ from evolution.trial import Trial
 def members_splits(
     final: FinalEnsemble, ensemble: Ensemble, extra: ExtraFits, plan: SearchPlan
 ) -> tuple[Finish, Mapping[Trial, Sequence[int]]]:
-    """Return how the members are finished, and for each the splits whose models it averages."""
+    """Return how the final model is built (from refits, fold models, ...), and which models each member
+    averages.
+
+    A model is identified by the number of the split that it was fitted on.
+    """
     library, latency = ensemble.library, ensemble.latency
     folds = {trial: list(final.splits[trial]) for trial in final.weights}
     if plan.refits:  # In time order, a member that was not refitted in time keeps its latest fold's model.

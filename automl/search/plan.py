@@ -31,17 +31,19 @@ class SearchPlan:
     """The clock's reading by which the search has returned."""
     max_trials: int | None = None
     recipe: Mapping[Template, float] | None = None
-    """Templates with their weights, in place of a selection."""
+    """Fixed templates and their ensemble weights. If given, they are fitted and no selection is run."""
     capped: bool = True
-    """Whether costly templates are passed over; not if the user has said what to try."""
+    """Whether templates that are too expensive are skipped. False if the user has said what to try."""
     refitted: np.ndarray | None = None
-    """In time order, the rows on which the members are fitted again after the selection."""
+    """For time-ordered data, the rows on which the ensemble's members are refitted after the selection."""
     extra_splits: Sequence[Split] = ()
-    """Without time order, the members get further models on these as the search ends."""
+    """For data without time order, the splits on which the ensemble's members get further models at the end."""
     max_latency_us: float | None = None
     keep_rows: bool = False
     insight: dict[str, Any] | None = None
-    """The readiness and the predicted hyperparameters, if the knowledge base was asked."""
+    """The knowledge base's report, if it was asked: how well it covers the table, and predicted
+    hyperparameters.
+    """
     left_out: int = 0
     """How many of the data's rows a finished trial does not learn from, such as the user's validation rows."""
     features: FeatureSearch | None = None
@@ -56,7 +58,7 @@ class SearchPlan:
 
     @property
     def modelled_seconds(self) -> float:
-        """The work on one core, if no deadline cuts it short."""
+        """The estimated seconds that the whole search takes on one core, if no deadline cuts it short."""
         if self.recipe:
             return sum(modelled_cost(each, self.data.shape) for each in self.recipe) * len(self.schedule.folds)
         return (self.max_trials or math.inf) * core_cost(self.data.shape) / 3

@@ -27,7 +27,7 @@ from game.template import Template
 from game.templates.concrete import brief
 
 _LAST_SECONDS = 0.12
-"""The estimate stops so long before the deadline, for its last resamples and for building the model."""
+"""The loss estimate stops this many seconds before the deadline, which leaves time to build the model."""
 _OUTCOMES = {
     "failed": "failed",
     "timeout": "ran out of time",
@@ -43,10 +43,10 @@ class Validation:
     estimate: Estimate
     data: Dataset
     predictions: np.ndarray
-    """A row for each of `data`; NaN for one that was never held out."""
+    """The out-of-fold prediction for each row of `data`, or NaN for a row that was never held out."""
     decision: np.ndarray | None = None
     fresh: np.ndarray | None = None
-    """If the model has evolved features, only these rows took no part in finding them."""
+    """The rows that the feature search never saw, if the model uses searched features; otherwise None."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,8 @@ def search_result(
 ) -> Result:
     """Return the final ensemble with its estimated loss, or a constant if that is no worse."""
     data, scorers = plan.data, ensemble.library.scorers
-    if plan.recipe and (failed := next((each for each in trials if each.result.status == "failed"), None)):
+    failed = next((each for each in trials if each.result.status == "failed"), None)
+    if plan.recipe and failed:
         failure = f"{brief(failed.template)} failed on this table ({failed.result.cause})"
         raise InputError(f"{failure}; choose another template.")
     constant = np.tile(data.prior, (len(scorers[-1].target), 1))
@@ -89,8 +90,11 @@ def search_result(
 
     if not final:
         warn(f"The model is a constant, because {_why_not(trials)}.")
-    elif not (estimate := estimate_of(final)).beats_constant:
-        warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {_why_not(trials)}.")
+    else:
+        estimate = estimate_of(final)
+        if not estimate.beats_constant:
+            reason = _why_not(trials)
+            warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {reason}.")
     if not (final and (plan.recipe or _is_worth_keeping(final, scorers[final.stage], constant))):
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
         final = FinalEnsemble({baseline: range(0)}, len(scorers) - 1, [constant], chooser, Choice(np.ones(1)))
@@ -107,7 +111,10 @@ def search_result(
 
 
 def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
-    """A tie on a metric such as accuracy is no reason to give up better probabilities."""
+    """Return whether the ensemble beats the constant prediction, on the metric or else on the surrogate loss.
+
+    A tie on a metric such as accuracy is no reason to give up better probabilities.
+    """
     rows = final.fair_rows
     scorer, constant = scorer.of(rows), constant[rows]
     predictions, decision = final.predictions[rows], final.choice.decision
@@ -117,18 +124,25 @@ def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray
 
 
 def _why_not(trials: list[Trial]) -> str:
-    if not (results := [trial.result for trial in trials]):
+    """Return the reason why no trial beat a constant, as a clause for a warning."""
+    results = [trial.result for trial in trials]
+    if not results:
         if faults_among(notes_so_far()):
             return "the search failed before its first trial"
         return "no trial could finish in the time; give it more"
     counts = Counter("slow" if each.cause.startswith("too slow") else each.status for each in results)
     causes = [each.cause for each in results if each.status == "failed"]
-    told = (f"{count} trial{'s' * (count > 1)} {_OUTCOMES[status]}" for status, count in counts.most_common())
+    told = []
+    for status, count in counts.most_common():
+        noun = "trial" if count == 1 else "trials"
+        told.append(f"{count} {noun} {_OUTCOMES[status]}")
     return " and ".join(told) + (f" (first failure: {causes[0]})" if causes else "")
 
 
 def _by_row(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
-    """A row that a splitter holds out several times gets the mean."""
+    """Return the out-of-fold predictions in the table's row order, averaged where a row was held out
+    repeatedly.
+    """
     rows, size = plan.schedule.scored_rows(plan.schedule.stages[final.stage]), len(plan.data)
     counts = np.bincount(rows, minlength=size)[:, None]
     sums = np.column_stack([np.bincount(rows, column, size) for column in final.predictions.T])

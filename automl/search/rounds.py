@@ -15,15 +15,20 @@ from evolution.trial import RunState
 from game.context import derived_seed
 
 _PROMISE = 0.06
-"""At first, features are expected to gain the mean of this share of the loss and that on similar tables."""
+"""The default share of the loss that searched features are expected to remove.
+
+The scheduler's first expectation is the mean of this default and the gain measured on similar known tables.
+"""
 _TRUSTED = 0.5
-"""This share of what features give one booster is expected of the ensemble."""
-_BREEDING_SHARE, _LONGEST_BREEDING = 0.025, 20.0
-"""A round breeds for this share of the run, and for at most this many seconds."""
+"""The share of the features' gain on the proxy model that the whole ensemble is expected to get."""
+_BREEDING_SHARE = 0.025
+"""The share of the run's time for which one round of the feature search generates candidates."""
+_LONGEST_BREEDING = 20.0
+"""The most seconds for which one round of the feature search generates candidates."""
 _ROOM = 2.5
-"""A round needs so many times the last one's seconds, or no trial could use what it finds."""
+"""A feature search round starts only if this many times the last round's seconds are left to use its result."""
 _MOST_SHARE = 0.2
-"""In a run so short that one round would take this share, there are none."""
+"""The feature search is skipped if one round would take more than this share of the run's time."""
 _PART = "the feature search"
 
 
@@ -63,6 +68,7 @@ class Rounds:
         )
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
+        """Give a round's result to the feature search, account for its time and gain, and save the state."""
         self._latest_seconds, state = outcome.seconds, None
         with surviving(_PART):
             self._search.breeder.tell(outcome.value)

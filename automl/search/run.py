@@ -31,7 +31,7 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
-"""In time order, members are refitted after the selection, and this share of the time is kept for that."""
+"""The share of the time that is kept for refitting the selected members, if the data is time-ordered."""
 
 
 @dataclass(frozen=True)

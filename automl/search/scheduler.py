@@ -29,7 +29,7 @@ from evolution.trial import Pruner, RunState, Status, Trial
 from game.template import Template
 
 _TRIALS_SHARE = 0.5
-"""Under a limit on trials, their number counts for this share of the run, beside their seconds."""
+"""Under `max_trials`, a source is charged this share of the run per `max_trials` trials, besides their time."""
 
 
 class Scheduler:
@@ -69,9 +69,10 @@ class Scheduler:
         self._paused = PromotionQueue(ensemble, budget)
         self._is_surveying = True
         self._dry: set[Source] = set()
-        """These sources had no trial. They are asked again after the next result, not at every tick."""
+        """The sources that had no trial to offer. They are asked again only after the next result."""
         self._is_ending = False
-        """With no time limit, extra fits wait until the trials have run out."""
+        """Whether the members' refits may start. With no time limit, they wait until the trials have run out.
+        """
         if journal:
             self._resume(journal)
 

@@ -10,20 +10,28 @@ DEFAULT_FOLDS = 5
 _CORE_SHARE = 0.3
 """One learner of each main kind should get all its folds in this share of all the cores' time."""
 _FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
-"""A number of folds, and how many there must be time for before it is used. Members are refitted on all rows,
-so more folds only make the selection surer, and leave time for fewer trials."""
+"""Maps a number of cross-validation folds to how many folds the time must allow before that number is used.
+
+Members are refitted on all rows, so more folds only make the selection surer, and leave time for fewer trials.
+"""
 _FEWEST_FOLDS = 3
-_SMALL_TABLE, _LONG_SERIES = 1000, 100_000
-"""A table or a set of series with fewer rows than this never gets a single holdout."""
+_SMALL_TABLE = 1000
+"""A table with fewer rows than this is always cross-validated, and never scored on a single holdout."""
+_LONG_SERIES = 100_000
+"""Time series with fewer rows than this are always cross-validated, and never scored on a single holdout."""
 _ROWS_FOR_A_HOLDOUT = 6000
 """The further a table is below this many rows, the noisier a holdout is, and the more three folds may cost."""
 _ROWS_PER_RARE_ROW = 4
 """A table's effective size is at most this many times the rows outside its commonest class."""
 
-_ROWS_IN_ANY_TIME, _CELLS_IN_ANY_TIME, _CELLS_A_SECOND = 200_000, 7_000_000, 115_000
-"""One model may learn from the largest of these: rows, cells, or cells for each second of the time limit."""
+_ROWS_IN_ANY_TIME = 200_000
+"""One model may learn from at least this many rows, however short the time limit."""
+_CELLS_IN_ANY_TIME = 7_000_000
+"""One model may learn from at least this many cells (rows times columns), however short the time limit."""
+_CELLS_A_SECOND = 115_000
+"""One model may learn from at least this many cells (rows times columns) per second of the time limit."""
 _WORTH_DIVIDING = 1.5
-"""A table is subsampled only if it is this many times longer than that."""
+"""A table is subsampled only if it has over this many times the rows that one model may learn from."""
 
 
 def fold_count(data: Dataset, seconds: float, cores: int) -> int:

@@ -15,13 +15,18 @@ from game.fitted.booster import Booster
 from game.fitted.booster_text import numbers_in
 
 _ANY_PART = 0.005
-"""Each part of a model costs this much, whatever its size."""
-_MOST_SWEPT_SPLITS, _MOST_SWEPT_WORDS = 384, 2
-"""A tree is swept if it has no more splits, and if its sets of categories fit in this many 32-bit words."""
+"""The fixed cost of each part of a model, in microseconds per row."""
+_MOST_SWEPT_SPLITS = 384
+"""The most splits of a tree that is predicted by sweeping: testing every split instead of descending."""
+_MOST_SWEPT_WORDS = 2
+"""The most 32-bit words that a split's set of categories may take in a tree that is predicted by sweeping."""
 
 
 def _trees(trees: int, splits: int, has_large_sets: bool = False) -> float:
-    """A small tree is swept, which tests every split. In any other, each row descends from the root."""
+    """Return the microseconds per row for `trees` trees with `splits` splits in total.
+
+    A small tree is swept, which tests every split. In any other, each row descends from the root.
+    """
     splits_each = splits / trees
     if has_large_sets or splits_each > _MOST_SWEPT_SPLITS:
         return trees * 0.005 * math.log2(1 + splits_each)
@@ -56,10 +61,11 @@ _COSTS: dict[str, Callable[[Any], float]] = {
     "lookup": lambda lookup: sum(0.03 if len(keys) > 1000 else 0.015 for keys in lookup.keys),
     "bayes": lambda model: 0.001 * model.means.size,
 }
-"""The cost of a part beside `_ANY_PART`, by the name under which its class is stored."""
+"""For each kind of fitted part, by its stored name, a function for its size-dependent microseconds per row."""
 
 
 def row_cost(model: Fitted) -> float:
+    """Return the estimated microseconds that a model takes per row of a batch, from the sizes of its parts."""
     total = 0.0
     for part in parts_within(model):
         total += _ANY_PART
