@@ -1,4 +1,4 @@
-"""A small model as text that a person can work out by hand."""
+"""Writes a small model as a formula, or as decision rules, that a person can evaluate by hand."""
 
 import re
 from collections.abc import Iterator
@@ -24,8 +24,9 @@ def formula_of(model: Model) -> str:
 
 
 def _input_bounds(model: Model) -> Iterator[str]:
-    """Yield the lines that bring wild values within a searched model's bounds."""
-    if not (bounds := model.bounds):
+    """Yield the lines of a formula that replace inputs which lie outside the model's bounds."""
+    bounds = model.bounds
+    if not bounds:
         return
     limits = zip(model.schema.columns, bounds.low, bounds.high, bounds.below, bounds.above, strict=True)
     for column, low, high, below, above in limits:
@@ -56,6 +57,9 @@ def _formula_or_rules(model: Model) -> str:
 
 
 def _lines(model: Model) -> Iterator[str]:
+    """Trace the model's prediction, and yield its formula: named subexpressions, results, and
+    missing values.
+    """
     names = [name_of(column.name) for column in model.schema.columns]
     levels = {name_of(column.name): column.labels for column in model.schema.columns if column.levels}
     formula, target = Formula(levels, names), model.target
@@ -85,7 +89,7 @@ def _lines(model: Model) -> Iterator[str]:
 
 
 def _needed_parts(formula: Formula, last_lines: list[str]) -> list[str]:
-    """Return the lines of the long parts, but for those that served only a class that is not shown."""
+    """Return the lines that define the named subexpressions which `last_lines` use, directly or indirectly."""
     lines: list[str] = []
     for text, name in reversed(formula.parts.items()):
         if any(re.search(rf"\b{name}\b", line) for line in [*lines, *last_lines]):

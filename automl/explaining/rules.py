@@ -1,4 +1,4 @@
-"""One decision tree as rules, in the units of the user's columns."""
+"""Writes a single decision tree as if/else rules, in the units of the user's columns."""
 
 from collections.abc import Iterator
 
@@ -23,9 +23,9 @@ def rules_of(model: Model, encoder: Encoder, tree: Forest) -> str:
             yield indent + _verdict(model, tree, tree.leaves[~link])
             return
         test, is_left = _test(model, encoder, int(tree.columns[link]), float(tree.thresholds[link]))
-        for opening, way in zip(
-            (f"if {test}:", "else:"), tree.links[link][:: 1 if is_left else -1], strict=True
-        ):
+        left, right = tree.links[link]
+        branches = (left, right) if is_left else (right, left)
+        for opening, way in zip((f"if {test}:", "else:"), branches, strict=True):
             yield indent + opening
             yield from lines(way, indent + "    ")
 
@@ -41,20 +41,23 @@ def _verdict(model: Model, tree: Forest, leaf: np.ndarray) -> str:
 
 
 def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tuple[str, bool]:
-    """Return a split's test as text, and whether a row that passes it goes left.
+    """Return a split's condition on the user's columns as text, and whether rows that meet it go left.
 
-    The encoding is the robust one, with no ramps.
+    `feature` indexes the encoder's output, which must be in the `robust` style with no piecewise-linear ramps.
     """
     names = [name_of(column.name) for column in model.schema.columns]
     if feature < len(encoder.numbers):
-        column, scaled = encoder.numbers[feature], threshold / np.sqrt(max(1 - (threshold / 3) ** 2, 1e-12))
+        column = encoder.numbers[feature]
+        scaled = threshold / np.sqrt(max(1 - (threshold / 3) ** 2, 1e-12))  # Undo the squashing of the tails.
         test = f"{names[column]} <= {encoder.centre[feature] + encoder.scale[feature] * scaled:.7g}"
-        return (
-            f"missing({names[column]}) or {test}" if column in encoder.flagged and scaled >= 0 else test
-        ), True
-    if (feature := feature - len(encoder.numbers)) < len(encoder.flagged):
+        if column in encoder.flagged and scaled >= 0:
+            test = f"missing({names[column]}) or {test}"
+        return test, True
+    feature -= len(encoder.numbers)
+    if feature < len(encoder.flagged):
         return f"missing({names[encoder.flagged[feature]]})", False
-    if (flag := feature - len(encoder.flagged) - encoder.one_hot_width) >= 0:
+    flag = feature - len(encoder.flagged) - encoder.one_hot_width
+    if flag >= 0:
         column, side, limit = encoder.sentinel_tests[flag]
         return f"{names[column]} {'>' if side > 0 else '<'} {limit!r}", False
     column, code = (each[feature - len(encoder.flagged)] for each in encoder.one_hot_codes)

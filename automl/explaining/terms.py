@@ -15,8 +15,10 @@ from automl.printing import printable
 from game.program.graph import Node, UnsupportedError, entry_for, in_order
 
 Sum = dict[str, float]
-"""A sum maps the text of each term to its factor. The text "" is the number one."""
-_LONGEST_INLINE, _MOST_LINES = 50, 60
+"""A linear combination, as a map from each term's text to its coefficient. The key "" is the constant term."""
+_LONGEST_INLINE = 50
+"""The length in characters above which a subexpression gets a name and a line of its own."""
+_MOST_LINES = 60
 
 
 class TooLongError(Exception):
@@ -48,14 +50,15 @@ def written(total: Sum) -> str:
 
 
 class Formula:
-    """Writes the columns of a graph as sums. Long parts get names of their own, which no column has.
+    """Converts the nodes of a prediction graph into formulas, with one sum of terms for each column.
 
-    `levels` has the levels of each input column by its name; a number has none.
+    Long subexpressions get names, such as `u1`, that no input column has. `inputs` are the input columns'
+    names, and `levels` maps the name of each categorical one to its levels.
     """
 
     def __init__(self, levels: Mapping[str, Sequence[str]], inputs: Sequence[str]) -> None:
         self.parts: dict[str, str] = {}
-        """The name of each long part, by its text, in the order in which they are needed."""
+        """The name given to each long subexpression, by its text, in the order of definition."""
         self.fillings: dict[str, float] = {}
         """The number that is read in place of a missing one, by the name of the column or feature."""
         self.tested_for_missing: set[str] = set()
@@ -86,13 +89,18 @@ class Formula:
         return self.parts.setdefault(text, f"{self._letter}{len(self.parts) + 1}")
 
     def operand(self, total: Sum) -> str:
-        """Return the same, in brackets unless it is a name or a whole number."""
+        """Return a sum as text that can be multiplied or divided: in brackets, unless it is a name or an
+        integer.
+        """
         text = self.argument(total)
         return text if text.isidentifier() or text.isdigit() else f"({text})"
 
 
 def _named(node: Node) -> list[Sum]:
-    """A feature is shown as its expression, unless it needs a table of statistics."""
+    """Return engineered features as terms that show their expressions.
+
+    A feature that needs a lookup table of statistics cannot be written, and raises an error.
+    """
     if any(each.operation == "find" for each in in_order(node)):
         raise UnsupportedError("find")
     return [{f"({text})": 1.0} for text in node.details[0]]
@@ -137,7 +145,7 @@ def _limited(name: str, no_limit: float, formula: Formula, a: Sum, limit: Sum) -
 
 
 def _greater(formula: Formula, a: Sum, b: Sum) -> Sum:
-    """A limit keeps all its digits, since a value may lie close to it."""
+    """Return the term for `a > b`. A constant threshold is not rounded, since values may lie close to it."""
     if _number(b) is not None:
         return {f"({formula.argument(a)} > {_number(b)!r})": 1}
     if _number(a) is not None:
@@ -151,7 +159,7 @@ def _is_missing(formula: Formula, a: Sum) -> Sum:
 
 
 def _is_level(formula: Formula, a: Sum, b: Sum) -> Sum:
-    """Only a category is compared for equality, with a code, or with -1 for missing."""
+    """Return the term that tests whether the category `a` has the code `b`, where -1 means missing."""
     name, code = written(a), _number(b)
     if name not in formula.levels or code is None:
         raise UnsupportedError("equal")
@@ -163,7 +171,10 @@ def _is_level(formula: Formula, a: Sum, b: Sum) -> Sum:
 
 
 def _fill(formula: Formula, a: Sum, value: Sum) -> Sum:
-    """The formula is written for rows that lack nothing. A note says what to take for a missing number."""
+    """Return `a` unchanged, and record which raw value is imputed when it is missing.
+
+    The formula itself is written for complete rows, and the imputed values are listed in a note below it.
+    """
     terms, filling = [term for term in a if term], _number(value)
     if len(terms) == 1 and filling is not None:
         formula.fillings.setdefault(terms[0], (filling - a.get("", 0)) / a[terms[0]] + 0.0)
@@ -195,4 +206,7 @@ _TABLE: dict[str, Callable[..., list[Sum]]] = {
     "matmul": lambda formula, x, matrix: [_blend(x, factors) for factors in np.transpose(matrix).tolist()],
     **{name: partial(_by_cells, write) for name, write in _CELLWISE.items()},
 }
-"""Each entry gets the formula, the sums of the node's operands, and then the node's details."""
+"""The function that writes each graph operation as sums of terms, by the operation's name.
+
+It is called with the `Formula`, the sums of the node's operands, and the node's details.
+"""

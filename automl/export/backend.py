@@ -72,7 +72,10 @@ def _pick(writer: Writer, x: str, columns: Any) -> str:
 
 
 def _stored(writer: Writer, matrix: np.ndarray) -> str:
-    """Return a matrix of doubles. Its first rows are stored as float32, as far as that changes no number."""
+    """Store a matrix as a constant, and return the name of a tensor that holds it as doubles.
+
+    To make the file smaller, the leading rows are stored as float32 as long as that is exact.
+    """
     with np.errstate(over="ignore"):
         single = matrix.astype(np.float32)
     exact_rows = int(np.cumprod((single == matrix).all(axis=1)).sum())
@@ -101,7 +104,7 @@ def _take(writer: Writer, places: str, table: np.ndarray) -> str:
 
 
 def _interpolate(writer: Writer, x: str, knots: tuple[np.ndarray, ...]) -> str:
-    """Add up a ramp for each step between two knots, for all columns at once."""
+    """Write piecewise-linear interpolation of each column, as a sum of one clipped ramp per segment."""
     most = max(own.shape[1] for own in knots)
     padded = [np.pad(own.astype(float), ((0, 0), (0, most - own.shape[1])), "edge") for own in knots]
     places, heights = np.stack(padded, axis=2)
@@ -116,6 +119,7 @@ def _interpolate(writer: Writer, x: str, knots: tuple[np.ndarray, ...]) -> str:
 def _nearest_sums(
     writer: Writer, distances: str, k: int, table: np.ndarray, by_distance: bool, slack: float
 ) -> str:
+    """Write the sum of the rows of `table` over each row's k nearest points, including any that tie."""
     least = writer.node("TopK", distances, [k], outputs=2, axis=1, largest=0)
     reach = kth = writer.node("Abs", _pick(writer, least, [k - 1]))
     if slack:  # onnxruntime would leave out a factor of 1 + slack, which is 1 in single precision.
@@ -145,4 +149,7 @@ _TABLE: dict[str, Callable[..., str]] = {
     "tree_sums": tree_sums,
     "nearest_sums": _nearest_sums,
 }
-"""Each entry gets the writer, the names of the node's operands, and then the node's details."""
+"""The function that writes each graph operation as ONNX nodes, by the operation's name.
+
+It is called with the writer, the tensor names of the node's operands, and the node's details.
+"""

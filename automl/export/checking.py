@@ -1,7 +1,7 @@
-"""The checks that onnxruntime agrees with the model, which come before a file is written.
+"""Checks that onnxruntime gives the same results as the model, before an ONNX file is written.
 
-The first is of each column by itself, and allows no exception. The second is of the predictions, and allows
-for the rare row that rounding puts on the other side of a tree's threshold.
+First, each column's encoding must agree on every test cell. Second, the predictions must agree on nearly all
+rows, since rounding can put a rare row on the other side of a tree's threshold.
 """
 
 import unicodedata
@@ -23,10 +23,20 @@ from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from game.errors import InputError
 
-TOLERANCE, LEAST_AGREEING = 1e-4, 0.999
-_MADE_UP_ROWS, _MOST_GIVEN_ROWS, _ROWS_AT_ONCE = 1000, 2000, 200
-_ODD_SHARE, _WILD_SHARE = 0.02, 0.005
-_MOST_DAYS, _MOST_EXACT_DIGITS = 100_000, 15
+TOLERANCE = 1e-4
+"""The largest difference allowed from the model: absolute, or for a regression a share of the target's spread.
+"""
+LEAST_AGREEING = 0.999
+"""The share of the test rows on which onnxruntime's predictions must agree with the model's."""
+_MADE_UP_ROWS = 1000
+_MOST_GIVEN_ROWS = 2000
+_ROWS_AT_ONCE = 200
+_ODD_SHARE = 0.02
+"""The share of synthetic test cells that are made missing, and likewise that get an unknown level."""
+_WILD_SHARE = 0.005
+"""The share of synthetic test cells that are put beyond each of their column's bounds."""
+_MOST_DAYS = 100_000
+_MOST_EXACT_DIGITS = 15
 _EXTREME_NUMBERS = (0, np.nan, 1e30, -1e30, 1e151, -1e151, 1e300, -1e300, np.inf, -np.inf)
 _TEXTS = (
     None,
@@ -36,12 +46,12 @@ _TEXTS = (
     "Gr\u00f6\u00dfe \u597d\u8bc4",
     " \uff80\uff9e\uff92 \uff27\uff2f\uff2f\uff24 \u22125 \U0001f3f4\U000e0067\U000e007f",
 )
-"""A model has only the hashes of its words, so these stand for texts."""
+"""Sample texts for testing text columns. A model stores only hashes of words, so it cannot supply any."""
 _NOT_WRITTEN = "so nothing is written; report this."
 
 
 def check(model: Model, proto: ModelProto, given: pd.DataFrame | None) -> int:
-    """Raise an error unless the graph agrees with the model. Return the number of rows that were predicted."""
+    """Raise an error unless the ONNX graph agrees with the model, and return the number of rows compared."""
     for field in _fields_to_check(model.schema):
         _check_column(field, None if given is None else given[field.name])
     frames = [] if given is None else [given.head(_MOST_GIVEN_ROWS)]
@@ -56,7 +66,7 @@ def check(model: Model, proto: ModelProto, given: pd.DataFrame | None) -> int:
 
 
 def agreement(model: Model, session: Any, frame: pd.DataFrame) -> np.ndarray:
-    """Return for each row whether onnxruntime agrees with the model, within a share of the target's spread."""
+    """Return for each row whether onnxruntime's predictions equal the model's, within `TOLERANCE`."""
     values = model.schema.encode(frame)
     ours = model.predicted(values)
     if model.target.classes:
@@ -84,13 +94,16 @@ def _outputs(session: Any, names: list[str], feed: dict[str, np.ndarray]) -> np.
 
 
 def _fields_to_check(schema: Schema) -> list[Field]:
-    """Return the fields. The graph reads numbers in only two ways, so one of each stands for thousands."""
+    """Return the fields whose encoding must be tested.
+
+    Number columns are encoded in only two ways (monotone or not), so one of each is enough.
+    """
     numbers = {field.keeps_order: field for field in schema.fields if field.kind == "number"}
     return [*numbers.values(), *(field for field in schema.fields if field.kind != "number")]
 
 
 def _check_column(field: Field, given: pd.Series | None) -> None:
-    """Raise an error unless the graph encodes each trial cell, and each given one, as the model does."""
+    """Raise an error unless ONNX encodes a column as the model does, on test cells and on the `given` cells."""
     declared = inputs.declared(field)
     writer = Writer([each.name for each in declared])
     [name] = written(writer, inputs.joined(inputs.encoded(writer, field, ())))
@@ -114,7 +127,7 @@ def _check_column(field: Field, given: pd.Series | None) -> None:
 
 
 def _trial_columns(field: Field) -> Iterator[pd.Series]:
-    """Yield cells that made-up rows lack: every level, other spellings of them, and extreme numbers."""
+    """Yield columns of edge cases for a field: every level, other spellings, and extreme numbers and dates."""
     if field.kind in ("number", "duration"):
         yield pd.Series(_EXTREME_NUMBERS, name=field.name)
     if field.kind == "date":
@@ -129,8 +142,9 @@ def _trial_columns(field: Field) -> Iterator[pd.Series]:
 
 
 def _made_up(model: Model) -> pd.DataFrame:
-    """Return rows with missing values in every column, new levels, and values beyond any bounds."""
-    values, rng = model.made_up(_MADE_UP_ROWS), np.random.default_rng(0)
+    """Return synthetic test rows that include missing values, unknown levels and values beyond the bounds."""
+    values = model.made_up(_MADE_UP_ROWS)
+    rng = np.random.default_rng(0)
     levels = np.array([column.levels for column in model.schema.columns])
     values = np.where((rng.random(values.shape) < _ODD_SHARE) & (levels > 0), levels - 1, values)
     if bounds := model.bounds:
@@ -145,7 +159,7 @@ def _made_up(model: Model) -> pd.DataFrame:
 
 
 def _cells(field: Field, values: np.ndarray) -> np.ndarray | pd.Index:
-    """Return a plain column, given the values of the field's first encoded column."""
+    """Return a column as a user would give it, made from the values of the field's first encoded column."""
     if field.kind == "category":
         return stored_spellings(field, values)
     if field.kind == "text":

@@ -1,4 +1,4 @@
-"""The ONNX file, which is written only once onnxruntime agrees with the model."""
+"""Exports a model as an ONNX file, after checking that onnxruntime agrees with the model."""
 
 import json
 import re
@@ -26,14 +26,16 @@ from game.registry import known_names, unexportable_nodes
 from game.template import WORD
 from game.templates.notation import FEATURES_HEAD
 
-_OUTPUTS = ("prediction", "probabilities", "quantiles")
 _Ends = dict[str, tuple[str, np.dtype, list[Any]]]
-"""The tensor, the type and the shape of each of the file's outputs, by its name."""
+"""The outputs of an ONNX file by name, each as (name of the inner tensor, data type, shape)."""
 _CURE = "fit with exportable=True (--exportable)"
 
 
 def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, source: str = "X") -> int:
-    """Write the model as ONNX, and return the number of rows that were checked. `frame` is plain."""
+    """Write the model to `path` as ONNX, and return the number of rows on which the export was checked.
+
+    `frame` has optional rows of the user's, already parsed, which are checked too.
+    """
     check_exportable(model)
     given = None if frame is None else model.schema.matched(frame, True, source)
     proto = _proto(model, given)
@@ -59,7 +61,7 @@ def check_exportable(model: Model) -> None:
             raise InputError(
                 f"The text {field.name!r} is read as an earlier release did; refit the model first."
             )
-        if field.name in ("", *_OUTPUTS[: 2 + bool(model.quantiles)]):
+        if field.name in ("", "prediction", "probabilities") or (model.quantiles and field.name == "quantiles"):
             raise InputError(
                 f"An input of ONNX's cannot be called {field.name!r} here; rename that column, and refit."
             )
@@ -68,6 +70,7 @@ def check_exportable(model: Model) -> None:
 
 
 def _refusal(model: Model) -> InputError:
+    """Return the error for a model that cannot be exported, naming the template nodes that are the cause."""
     texts = (re.sub(FEATURES_HEAD, "", text) for text in model.members)
     words = {word for text in texts for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
     named = sorted(words - (known_names().keys() - set(unexportable_nodes())))
@@ -130,7 +133,7 @@ def _classes(writer: Writer, model: Model, outputs: Any) -> _Ends:
 
 
 def _spellings(field: Field, given: pd.DataFrame | None) -> set[str]:
-    """Return how the given rows write the field's levels."""
+    """Return the distinct strings that the user's rows have in a categorical column."""
     if given is None or not inputs.has_levels(field):
         return set()
     return {str(cell) for cell in given[field.name].dropna()}

@@ -1,4 +1,4 @@
-"""The graph's inputs: those of each of the user's columns that the model reads."""
+"""The inputs of an exported ONNX graph: how each column is declared, encoded in the graph, and fed."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -30,6 +30,7 @@ def _characters_name(field: Field) -> str:
 
 
 def declared(field: Field) -> list[ValueInfoProto]:
+    """Return the ONNX input declarations for one of the user's columns. A text may need two."""
     found = []
     if field.kind == "text":
         shape = ["rows", f"{field.name} length"]
@@ -40,7 +41,7 @@ def declared(field: Field) -> list[ValueInfoProto]:
 
 
 def described(field: Field) -> dict[str, Any]:
-    """Return what a caller needs to know to convert the column without this package."""
+    """Return a column's metadata, which lets a caller prepare its ONNX input without this package."""
     found: dict[str, Any] = {"kind": field.kind}
     if has_levels(field):
         found["levels"] = [in_utf8(level) for level in field.levels]
@@ -52,7 +53,10 @@ def described(field: Field) -> dict[str, Any]:
 
 
 def encoded(writer: Writer, field: Field, seen: Iterable[str]) -> list[Traced]:
-    """Return a field's encoded columns. `seen` has more spellings of its levels."""
+    """Add a column's encoding to the ONNX graph, and return the encoded columns.
+
+    `seen` has further spellings of its levels that the graph should recognise.
+    """
     if field.kind == "category":
         return [looked_up(writer, field, seen)]
     if field.kind == "text":
@@ -78,12 +82,17 @@ def joined(columns: list[Traced]) -> Any:
 
 
 def fed(schema: Schema, frame: pd.DataFrame) -> dict[str, np.ndarray]:
-    """Return the graph's inputs for a plain frame."""
+    """Return the arrays to feed to the ONNX graph, by input name, for a frame whose cells are
+    already parsed.
+    """
     return {name: own for field in schema.fields for name, own in fed_column(field, frame[field.name]).items()}
 
 
 def fed_column(field: Field, column: pd.Series) -> dict[str, np.ndarray]:
-    """Return one field's inputs. The model's own rules match each cell to a level, whatever its spelling."""
+    """Return the arrays to feed to the ONNX graph for one column, by input name.
+
+    Each cell of a category is replaced by the stored spelling of the level that the model matches it to.
+    """
     if field.kind == "category":
         return {field.name: stored_spellings(field, field.encode(column)[0])[:, None]}
     if field.kind == "text":

@@ -15,14 +15,17 @@ _NEW_LEVEL = "a level that training never saw"
 
 
 def category_of(field: Field) -> Field:
-    """Return a category as it is, and the repeated values of a text as one."""
+    """Return a categorical field unchanged, or for a text, a categorical field of its repeated values."""
     if field.kind == "category":
         return field
     return Field(field.name, "category", field.levels, loose=field.loose)
 
 
 def looked_up(writer: Writer, field: Field, seen: Iterable[str]) -> Traced:
-    """Return the codes of a category's strings. The graph knows their usual spellings, and those in `seen`."""
+    """Add the lookup from a category's strings to its codes to the ONNX graph, and return the codes.
+
+    The lookup knows the usual spellings of each level, and any in `seen` that match a level.
+    """
     spellings = sorted({"", " ", *map(in_utf8, seen), *usual_spellings([*field.levels, *NO_LABEL])})
     [codes] = field.encode(pd.Series(spellings, dtype=object))
     new = len(field.levels)
@@ -48,7 +51,10 @@ def usual_spellings(levels: Iterable[str]) -> set[str]:
 
 
 def stored_spellings(field: Field, codes: np.ndarray) -> np.ndarray:
-    """Return the string that the graph reads as each code: the level as it is stored, a new one, or nothing."""
+    """Return for each category code a string that the ONNX graph reads as that code.
+
+    It is the stored level, a placeholder for an unknown level, or an empty string for a missing value.
+    """
     new = _NEW_LEVEL
     while field.encode(pd.Series([new], dtype=object))[0][0] != len(field.levels):
         new += "+"

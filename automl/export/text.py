@@ -1,4 +1,7 @@
-"""A text's columns in ONNX, from its code points. It restates `tables/text/tfidf.py` for a batch."""
+"""Computes a text column's features in ONNX, from its Unicode code points.
+
+It mirrors `tables/text/tfidf.py`, and must give the same results.
+"""
 
 import re
 from functools import cache
@@ -22,16 +25,22 @@ from automl.tables.text.tfidf import (
 from game.program.tracing import Traced
 
 _LAST_LISTED = 0x40000
-"""This code point stands for all later ones: each may be part of a word, and none is a letter or a digit."""
+"""The last code point in the table of character kinds.
+
+All later code points are treated like it: they may be part of a word, and are neither letters nor digits.
+"""
 _NUL = 0x110000
-"""Zero is padding, so the character NUL is given as the first number past Unicode."""
+"""The number that stands for the character NUL in the input, where zero means padding."""
 _KINDS = np.array(list(product([False, True], repeat=3)))
-"""Each kind of character: whether it is no space, may be part of a word, and is a letter or a digit."""
+"""All eight kinds of character, as rows of three flags: not a space, may be in a word, and alphanumeric."""
 _SPACE, _APOSTROPHE, _CURLY_APOSTROPHE = map(ord, " '\u2019")
 _FILLER = [*b"ab cd "]
-"""These characters make one more row, so that no array is ever empty."""
+"""The characters of a dummy row that is added to every batch, so that no tensor is ever empty."""
 _TINY = 1e-30
-"""onnxruntime leaves out the addition of what is zero in single precision."""
+"""A number that is added to avoid division by zero.
+
+It must not be zero in float32, or onnxruntime would optimise the addition away.
+"""
 
 
 def code_points(texts: list[str]) -> np.ndarray:
@@ -60,14 +69,20 @@ def _top_bits(hashes: Vector, count: int) -> Vector:
 
 
 def _joined(first: Vector, second: Vector) -> Vector:
-    """Signed products wrap around to the bits of unsigned ones."""
+    """Combine two hashes into one, as the tokeniser does.
+
+    The signed arithmetic here wraps around to the same bits as its unsigned arithmetic.
+    """
     odd = ODD.view(np.int64)
     mixed = (first * odd + second) * odd
     return mixed.made("BitwiseXor", mixed, _top_bits(mixed, 32)) * odd
 
 
 def _at_own_start(values: Vector, is_start: Vector) -> Vector:
-    """Return for each entry the value at the latest start. Before the first, that is the last start's."""
+    """Return for each entry the value at the start of its segment, where `is_start` marks the starts.
+
+    Entries before the first start get the value at the last start.
+    """
     return (is_start.running_count() - 1).in_table(values.where(is_start))
 
 
@@ -76,7 +91,11 @@ def _damped(counts: Vector) -> Vector:
 
 
 class _Texts:
-    """All rows' characters lie in one vector, and then all their words do."""
+    """Tokenises a batch of texts in ONNX, and hashes their words, word pairs and character n-grams.
+
+    The characters of all rows lie in one flat vector, as do the words; vectors of `owners` give each entry's
+    row.
+    """
 
     def __init__(self, matrix: Vector) -> None:
         padded = matrix.made("Pad", matrix, [0, 0, 0, 1])
@@ -89,6 +108,7 @@ class _Texts:
         self._split(characters.followed_by(_FILLER), owners)
 
     def _split(self, characters: Vector, owners: Vector) -> None:
+        """Split the characters into tokens, and count the words of each row."""
         characters = characters.made("Where", characters.equals(_CURLY_APOSTROPHE), _APOSTROPHE, characters)
         listed = characters.made("Min", characters, _LAST_LISTED)
         kinds = listed.in_table(_kind_numbers()).astype(np.int64)
@@ -104,6 +124,8 @@ class _Texts:
         self._spell(characters.where(is_solid) % _NUL, is_start.where(is_solid))
 
     def _spell(self, characters: Vector, is_start: Vector) -> None:
+        """Hash each token, each pair of adjacent tokens, and the character n-grams within each token."""
+
         def interleaved(first: Vector, *others: Vector) -> Vector:
             return (
                 first.reshaped(-1, 1)
@@ -129,6 +151,7 @@ class _Texts:
         self.grams = _top_bits(grams, HASH_BITS)
 
     def projected(self, projection: TextProjection) -> Vector:
+        """Return each row's normalised TF-IDF vector times the projection's weights, plus its bias."""
         vectoriser, width = projection.vectoriser, len(projection.vectoriser.terms.hashes)
         counts = (self.term_owners * 2**HASH_BITS + self.terms).occurrences()
         terms = _weighed(self.terms, vectoriser.terms, projection.weights[:width])
@@ -141,7 +164,10 @@ class _Texts:
         return self._normalised(*terms, counts, self.term_owners) + of_grams + projection.bias.astype(float)
 
     def _normalised(self, products: Vector, squares: Vector, counts: Vector, owners: Vector) -> Vector:
-        """Each of a term's occurrences brings its share of the term's damped count."""
+        """Return each row's projection, summed over its terms and divided by the norm of its TF-IDF vector.
+
+        A term that occurs n times has the weight 1 + log(n), which is shared equally among its occurrences.
+        """
         counts = counts.reshaped(-1, 1)
         squared = (squares * _damped(counts) * _damped(counts) / counts).summed_by(owners, self.rows)
         length = squared.made("Sqrt", squared + _TINY)
@@ -149,7 +175,10 @@ class _Texts:
 
 
 def _weighed(hashes: Vector, vocabulary: Vocabulary, weights: np.ndarray) -> tuple[Vector, Vector]:
-    """Return each entry's weights times its inverse document frequency, and that frequency's square."""
+    """Return for each term hash its projection weights times its IDF, and its squared IDF.
+
+    Both are zero for a term that is not in the vocabulary.
+    """
     places = hashes.places_among(vocabulary.hashes)
     idf, own = (
         places.in_table(np.pad(each, ((0, 1), (0, 0)))).astype(float)
@@ -159,7 +188,10 @@ def _weighed(hashes: Vector, vocabulary: Vocabulary, weights: np.ndarray) -> tup
 
 
 def text_parts(writer: Writer, name: str, field: Field) -> dict[str, Traced]:
-    """Return the field's length, topics and scores by their names, from the input called `name`."""
+    """Add a text column's features (length, topics and scores) to the ONNX graph, and return them by name.
+
+    `name` is the graph input that holds the code points.
+    """
     assert field.topics
     texts = _Texts(Vector(writer, name))
     found: list[tuple[tuple[str, ...], Vector]] = [((LENGTH,), texts.lengths.reshaped(-1, 1))]

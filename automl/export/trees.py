@@ -1,4 +1,4 @@
-"""The operation `tree_sums` as ONNX's TreeEnsemble."""
+"""Writes decision trees (the graph operation `tree_sums`) as ONNX's TreeEnsemble operator."""
 
 from itertools import count
 
@@ -19,6 +19,7 @@ def tree_sums(writer: Writer, x: str, trees: Trees) -> str:
 
 
 def _owners_of_leaves(trees: Trees) -> np.ndarray:
+    """Return for each leaf the index of the tree that it belongs to."""
     owners, links, numbers = np.zeros(len(trees.leaves), dtype=int), trees.roots, np.arange(len(trees.roots))
     while len(links):
         owners[~links[links < 0]] = numbers[links < 0]
@@ -60,9 +61,10 @@ def _ensemble(
 
 
 def _with_sets_as_columns(writer: Writer, x: str, trees: Trees) -> tuple[str, np.ndarray, np.ndarray]:
-    """Return the inputs with a column for each set of codes (0 for a member), and the splits on those inputs.
+    """Rewrite categorical splits as threshold splits, and return the new inputs, split columns and thresholds.
 
-    onnxruntime unrolls ONNX's own set splits into a subtree for each member, which grows out of hand.
+    Each set of category codes becomes an extra input column that is 0 for its members and 1 otherwise. ONNX has
+    its own set splits, but onnxruntime expands them into a subtree per member, which grows too large.
     """
     columns, thresholds = trees.columns.astype(int), trees.thresholds.astype(float)
     if trees.set_numbers is None or not trees.sets:

@@ -16,7 +16,10 @@ def _operator(name: str) -> Callable[["Vector", Any], "Vector"]:
 
 @dataclass(frozen=True)
 class Vector:
-    """Both operands of an operator have one type: int64, double or bool."""
+    """A tensor in an ONNX graph, whose methods and operators add nodes to that graph.
+
+    Both operands of an operator must have the same type: int64, double or bool.
+    """
 
     writer: Writer
     name: str
@@ -25,6 +28,7 @@ class Vector:
     __and__, __or__, __gt__, equals = map(_operator, ("And", "Or", "Greater", "Equal"))
 
     def made(self, operator: str, *inputs: Any, **attributes: Any) -> "Vector":
+        """Add an ONNX node with this operator and these inputs, and return its output."""
         names = [each.name if isinstance(each, Vector) else each for each in inputs]
         return Vector(self.writer, self.writer.node(operator, *names, **attributes))
 
@@ -48,7 +52,7 @@ class Vector:
         return self.made("Compress", self, mask, axis=0)
 
     def in_table(self, table: Any) -> "Vector":
-        """Return the table's entries at these positions."""
+        """Return `table[self]`: the entries of the table at the indices that this vector holds."""
         return self.made("Gather", table, self)
 
     @property
@@ -56,17 +60,18 @@ class Vector:
         return self.made("Shape", self, end=1)
 
     def counting(self) -> "Vector":
-        """Return the whole numbers below this one."""
+        """Return 0, 1, ..., n - 1, where n is the single number that this vector holds."""
         return self.made("Range", 0, self.made("Squeeze", self), 1)
 
     def running_count(self) -> "Vector":
         return self.made("CumSum", self.astype(np.int64), 0)
 
     def before(self) -> "Vector":
-        """Return each mark's predecessor. The first has none."""
+        """Return this boolean vector shifted right by one place, with False as the first entry."""
         return self.made("Concat", [False], self[:-1], axis=0)
 
     def after(self, last: bool = False) -> "Vector":
+        """Return this boolean vector shifted left by one place, with `last` as the last entry."""
         return self[1:].followed_by([last])
 
     def occurrences(self) -> "Vector":
@@ -75,14 +80,14 @@ class Vector:
         return Vector(self.writer, f"{name}++").in_table(f"{name}+++").astype(float)
 
     def places_among(self, keys: np.ndarray) -> "Vector":
-        """Return each entry's position among the keys, or their number for an unknown one."""
+        """Return each entry's index in `keys`, or `len(keys)` for an entry that is not among them."""
         if not len(keys):
             return self * 0
         known = {"keys_tensor": keys.astype(np.int64), "values_tensor": np.arange(len(keys))}
         return self.made("LabelEncoder", self, domain=ML, default_tensor=np.array([len(keys)]), **known)
 
     def summed_by(self, owners: "Vector", count: "Vector", dtype: type = float) -> "Vector":
-        """Return the sums along the first axis for each of `count` owners."""
+        """Return group sums along the first axis. `owners` gives each entry's group, from 0 to `count` - 1."""
         shape = count.followed_by(self.made("Shape", self, start=1))
         zeros = self.made("ConstantOfShape", shape, value=np.zeros(1, dtype))
         # onnxruntime's ScatterND adds in several threads without a lock, and so loses terms.

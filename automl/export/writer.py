@@ -16,7 +16,10 @@ _OPSETS, _IR_VERSION = {"": 21, ML: 5}, 10
 
 
 class Writer:
-    """Gives every tensor a name that none of the file's inputs has. Equal constants are stored once."""
+    """Collects the nodes and constants of an ONNX graph.
+
+    It names tensors so that they cannot clash with the inputs, and stores equal constants once.
+    """
 
     def __init__(self, inputs: Sequence[str]) -> None:
         self.first_input = inputs[0]
@@ -37,7 +40,11 @@ class Writer:
         return self._constants.setdefault(digest, tensor).name
 
     def node(self, operator: str, *inputs: Any, outputs: int = 1, domain: str = "", **attributes: Any) -> str:
-        """Add a node whose inputs are names or arrays, and return its name. Each further output adds a +."""
+        """Add an ONNX node, and return the name of its first output.
+
+        Inputs are tensor names or constant arrays. Further outputs have the same name followed by `+`, `++` and
+        so on.
+        """
         names = [each if isinstance(each, str) else self.constant(np.asarray(each)) for each in inputs]
         stated = {
             key: numpy_helper.from_array(each) if isinstance(each, np.ndarray) else each
