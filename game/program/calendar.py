@@ -1,4 +1,4 @@
-"""The Gregorian calendar as arithmetic, so that one statement serves a number, an array and every back end."""
+"""Gregorian calendar dates by plain arithmetic, which works on numbers, on arrays and in a traced graph."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _DAYS_IN_400_YEARS = 146_097
 
 
 def year_month_day(days: Any) -> tuple[Any, Any, Any]:
-    """Return the date that is so many days after 1 January 1970, by Howard Hinnant's `civil_from_days`.
+    """Return the year, month and day for days since 1 January 1970, by Howard Hinnant's `civil_from_days`.
 
     Years are counted from March, so that a leap day comes last, and in eras of 400 years, which are all alike.
 

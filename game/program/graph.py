@@ -11,7 +11,10 @@ CELLWISE = (
     *("absolute", "floor", "sqrt", "exp", "log", "sin", "tanh"),
     *("greater", "less_equal", "equal", "isnan", "where"),
 )
-"""These work as NumPy's functions of the same names do. A test gives 1 or 0, and one column is broadcast."""
+"""The names of the elementwise operations, which work as NumPy's functions of the same names do.
+
+A comparison gives 1 or 0, and an operand with a single column is broadcast.
+"""
 OPERATIONS = {
     "input": "columns that the caller gives; the detail is their name",
     "constant": "the same numbers in every row",
@@ -30,16 +33,20 @@ OPERATIONS = {
     "opaque": "a call of a Python function, such as the `predict` of a user's own model",
 }
 LEAST_SQUARED_DISTANCE = 1e-8
-"""`nearest_sums` divides by no smaller distance than the root of this."""
+"""The floor on squared distances when neighbours are weighted by inverse distance, to avoid dividing by zero.
+"""
 
 
 class UnsupportedError(TypeError):
-    """A back end has no entry for an operation of the graph."""
+    """Raised when a computation uses an operation that tracing or a back end does not support."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """A matrix of doubles with `width` columns, and a row for each row that is predicted."""
+    """One operation in a computation graph.
+
+    Its result is a matrix of doubles with `width` columns, and one row for each row that is predicted.
+    """
 
     operation: str
     operands: tuple["Node", ...]
@@ -49,12 +56,12 @@ class Node:
 
 
 class Graph:
-    """Makes nodes, and returns the earlier one when it is asked for the same again (hash consing).
+    """Builds the nodes of a computation graph, and reuses an existing node for an equal one (hash consing).
 
-    This is how fold models come to share an encoder, and members their features.
+    Fold models thereby share an equal encoder, and ensemble members share equal features.
 
-    An `exact` graph is for a reader who computes without rounding or overflow, as a formula's does. Tracing
-    leaves out of it what only serves floating point.
+    An `exact` graph describes the mathematics, as a printed formula does. Tracing leaves out the steps that
+    only deal with rounding or overflow in floating point.
 
     >>> graph = Graph()
     >>> rows = graph.node("input", (), ("rows",), 3)
@@ -110,7 +117,10 @@ class Graph:
 
 
 def _key(detail: Any) -> Hashable:
-    """Arrays are compared by their contents, and other objects, such as trees, in their own way."""
+    """Return a hashable key for a node's detail.
+
+    Arrays are keyed by their contents, and other objects by themselves.
+    """
     if isinstance(detail, np.ndarray):
         return detail.dtype.str, detail.shape, detail.tobytes()
     if isinstance(detail, tuple):
@@ -135,7 +145,7 @@ def in_order(*outputs: Node) -> list[Node]:
 
 
 def entry_for(node: Node, table: Mapping[str, Callable[..., Any]]) -> Callable[..., Any]:
-    """Return what a back end's table has for a node's operation."""
+    """Return the function that implements a node's operation in a back end's table, or raise an error."""
     if node.operation not in table:
         raise UnsupportedError(node.operation)
     return table[node.operation]

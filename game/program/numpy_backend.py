@@ -1,4 +1,7 @@
-"""The NumPy back end. Training predicts with its kernels, and it runs the graphs that have opaque nodes."""
+"""Runs graph operations with NumPy.
+
+It is used during training, and for graphs that call Python code which cannot be traced (opaque nodes).
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +14,10 @@ from game.program.trees import Trees
 
 _PATHS_AT_ONCE = 40_000
 _PATHS_WORTH_COMPILING = 500_000
-"""NumPy follows so many paths from a root to a leaf in the time that it takes to load LLVM and compile."""
+"""The number of tree traversals (rows times trees) in a process after which trees are run as machine code.
+
+NumPy needs about as long for them as it takes to load LLVM and compile.
+"""
 
 
 def _fill(x: np.ndarray, value: Any) -> np.ndarray:
@@ -47,7 +53,7 @@ def _nearest_sums(
 
 
 def leaves_reached(x: np.ndarray, trees: Trees, roots: np.ndarray) -> np.ndarray:
-    """Return the leaf that each row (a column of the result) reaches from each of these roots (a row)."""
+    """Return the index of the leaf that each row of `x` reaches in each tree, with the shape (roots, rows)."""
     cells, links = np.ascontiguousarray(x).ravel(), trees.links.ravel()
     row_starts = np.tile(np.arange(len(x)) * x.shape[1], len(roots))
     reached = np.repeat(roots, len(x)).astype(np.intp)
@@ -81,9 +87,10 @@ def descended_sums(x: np.ndarray, trees: Trees) -> np.ndarray:
 
 
 class _TreeSums:
-    """Descends trees in NumPy until the process has done so much of that that compiling is worth its time.
+    """Sums the predictions of trees, in NumPy at first and in machine code once the process has done enough
+    work.
 
-    So a short fit never loads LLVM, and a long one loses little. Both ways give the same bits.
+    A short fit therefore never pays for loading LLVM. Both ways give bit-identical results.
     """
 
     def __init__(self) -> None:
@@ -112,7 +119,7 @@ KERNELS: dict[str, Callable[..., np.ndarray]] = {
     "nearest_sums": _nearest_sums,
     "opaque": lambda x, function, dtype: function(np.array(x, dtype=dtype)),
 }
-"""Each kernel gets the values of a node's operands, and then its details."""
+"""The NumPy function for each graph operation. It takes the values of a node's operands, then its details."""
 
 
 class NumpyProgram:

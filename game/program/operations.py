@@ -13,10 +13,10 @@ from game.program.tracing import Traced
 from game.program.trees import Trees
 
 _CELLS_AT_ONCE = 120_000
-"""So many doubles stay in the processor's cache."""
+"""The default size of a block of rows, in cells, chosen so that a block fits in the processor's cache."""
 _FEWEST_ROWS = 16
 LARGE_BLOCK = 4_000_000
-"""The cells of a block for work that takes milliseconds to set up, where blocks only bound the memory."""
+"""The size of a block of rows, in cells, for work with a costly set-up, where blocks only limit memory."""
 
 
 def _applied(operation: str, x: Any, *details: Any, width: int) -> Any:
@@ -26,7 +26,7 @@ def _applied(operation: str, x: Any, *details: Any, width: int) -> Any:
 
 
 def constant(like: Any, row: np.ndarray) -> Any:
-    """Return a matrix that has `row` for each of the rows of `like`."""
+    """Return a matrix with as many rows as `like`, each of them equal to `row`."""
     return like.constant(row) if isinstance(like, Traced) else np.tile(row, (len(like), 1))
 
 
@@ -39,32 +39,35 @@ def joined(parts: list[Any], dtype: type) -> Any:
 
 
 def fill(x: Any, value: Any) -> Any:
-    """Return `x` with a number, or one for each column, in place of what is missing."""
+    """Return `x` with missing values replaced by `value`, which is one number or one for each column."""
     return x.cellwise("fill", x, value) if isinstance(x, Traced) else KERNELS["fill"](x, value)
 
 
 def named(x: Any, expressions: tuple[str, ...]) -> Any:
-    """Return `x` itself. A formula shows its columns as these expressions."""
+    """Return `x` unchanged, but label its columns with these expressions for use in a printed formula."""
     return _applied("named", x, expressions, width=x.shape[1])
 
 
 def find(x: Any, keys: tuple[np.ndarray, ...]) -> Any:
-    """Return each cell's place among its column's sorted keys, or their number if it is not among them."""
+    """Return each cell's index in its column's sorted keys, or the number of keys if it is not among them."""
     return _applied("find", x, keys, width=len(keys))
 
 
 def take(places: Any, table: np.ndarray) -> Any:
-    """Return the table's rows at these places, side by side."""
+    """Look up the table row for each index in `places`, and concatenate the results within each row."""
     return _applied("take", places, table, width=places.shape[1] * table.shape[1])
 
 
 def interpolate(x: Any, knots: tuple[np.ndarray, ...]) -> Any:
-    """Return `np.interp` of each column, whose knots are a row of rising places over a row of heights."""
+    """Return the piecewise-linear interpolation of each column, as `np.interp` does.
+
+    A column's knots are an array of two rows: ascending x values, and their y values.
+    """
     return _applied("interpolate", x, knots, width=len(knots))
 
 
 def tree_sums(x: Any, trees: Trees) -> Any:
-    """Return the sums of the leaves that each row reaches, added in the trees' order. No cell is missing."""
+    """Return for each row the sum of the leaf values that it reaches. `x` must have no missing values."""
     return _applied("tree_sums", x, trees, width=trees.outputs)
 
 
@@ -88,7 +91,11 @@ def guarded(x: Any, low: float, high: float) -> Any:
 
 
 def in_blocks(answer: Callable[[Any], Any], values: Any, width: int, cells: int = _CELLS_AT_ONCE) -> Any:
-    """Return `answer(values)`, for so few rows at a time that `width` columns of them are so many cells."""
+    """Return `answer(values)`, computed in blocks of rows to limit memory.
+
+    `width` is the number of columns that the work needs per row, and a block has about `cells` cells of that
+    width.
+    """
     step = max(_FEWEST_ROWS, cells // max(1, width))
     if isinstance(values, Traced) or len(values) <= step:
         return answer(values)

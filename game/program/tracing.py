@@ -15,7 +15,9 @@ _BOOL, _SINGLE, _DOUBLE = np.dtype(bool), np.dtype(np.float32), np.dtype(float)
 
 
 class Traced(NDArrayOperatorsMixin):
-    """A node with the type that NumPy would give it. What NumPy would reduce to one axis is one column here.
+    """A symbolic matrix: NumPy operations on it add nodes to a graph instead of computing.
+
+    It tracks the dtype that NumPy would give it. A result that would be one-dimensional has one column.
 
     Nodes hold doubles. Where NumPy would compute in float32, the result is rounded by a `single` node, which
     gives the same bits for arithmetic and square roots. That matters, because a tree's threshold may lie
@@ -88,7 +90,9 @@ class Traced(NDArrayOperatorsMixin):
         return self.sum() / self.width
 
     def max(self, axis: int = 1, keepdims: bool = True) -> "Traced":
-        """Halve the number of columns until one is left. The halves of an odd number overlap."""
+        """Return each row's maximum, by repeatedly taking the elementwise maximum of two halves of
+        the columns.
+        """
         largest: Any = self
         while largest.width > 1:
             half = (largest.width + 1) // 2
@@ -96,7 +100,7 @@ class Traced(NDArrayOperatorsMixin):
         return largest
 
     def argmax(self, axis: int = 1, keepdims: bool = True) -> "Traced":
-        """Count the columns from the end, so that the first of several largest gets the highest count."""
+        """Return the index of each row's largest column, or of the first one in a tie."""
         from_end: Any = (self == self.max()) * np.arange(self.width, 0, -1.0)
         return self.width - from_end.max()
 
@@ -119,7 +123,7 @@ class Traced(NDArrayOperatorsMixin):
         return Traced(self.graph, self.graph.pick(self.node, columns), self.dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **in_place: Any) -> Any:
-        """`out` is ignored, so code that is traced has to use the value that a function returns."""
+        """Record a NumPy ufunc in the graph. `out` is ignored, so traced code must use the returned value."""
         name = ufunc.__name__
         if name == "matmul":
             return self.times(operands[1])

@@ -10,10 +10,13 @@ from game.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """The splits and leaves of all trees. A link of 0 or more is a later split, and `~link` is a leaf.
+    """The splits and leaves of several decision trees, as flat arrays.
 
-    The trees add their leaves to `outputs` sums. If a leaf has one value and there are several sums, as in a
-    booster of several classes, the trees take turns at the sums.
+    In `roots` and `links`, a value of 0 or more is the index of a split, and a negative value v is the leaf
+    `~v`.
+
+    The trees add their leaf values to `outputs` sums. If a leaf has one value and there are several sums, as in
+    multiclass boosting, tree i adds to sum i modulo `outputs`.
     """
 
     roots: np.ndarray
@@ -24,12 +27,15 @@ class Trees:
     leaves: np.ndarray
     outputs: int
     set_numbers: np.ndarray | None = None
-    """For each split its place in `sets`, or -1. A split on a set has an infinite threshold."""
+    """For each categorical split its index in `sets`, and -1 for other splits.
+
+    A categorical split has an infinite threshold.
+    """
     sets: tuple[np.ndarray, ...] = ()
-    """A set marks the category codes that take the first link. Codes past its end take the second."""
+    """For categorical splits, masks of the category codes that go left. Codes past a mask's end go right."""
 
     def __post_init__(self) -> None:
-        """Machine code does not check its indices, so a damaged file must not get past this."""
+        """Validate the arrays, since machine code does not check indices and a model file may be damaged."""
         splits, links = len(self.links), np.append(self.roots, self.links)
         is_sound = (
             self.links.shape == (splits, 2)
@@ -44,7 +50,7 @@ class Trees:
 
     @property
     def first_outputs(self) -> np.ndarray:
-        """The first of the sums that each tree adds to."""
+        """For each tree, the index of the first output to which it adds its leaf values."""
         return np.arange(len(self.roots)) * self.leaves.shape[1] % self.outputs
 
     def set_table(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,7 +70,10 @@ class Trees:
 
 
 def joined_links(parts: Sequence[tuple[np.ndarray, np.ndarray, int]]) -> tuple[np.ndarray, np.ndarray]:
-    """Join parts, each of roots, links and a number of leaves; return roots and links in one numbering."""
+    """Concatenate groups of trees, and return their roots and links with the nodes renumbered.
+
+    Each group is given as (roots, links, number of leaves).
+    """
     roots, links, splits, leaves = [], [], 0, 0
     for own_roots, own_links, count in parts:
         roots.append(np.where(own_roots < 0, own_roots - leaves, own_roots + splits))

@@ -1,1 +1,3 @@
-"""The families of curves: for each its value, its Jacobian, and guesses to start a fit from."""
+"""The families of parametric curves: for each, its value, its Jacobian, and initial coefficients
+for fitting.
+"""

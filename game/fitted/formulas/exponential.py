@@ -6,7 +6,7 @@ from game.fitted.formulas.formula import Formula
 from game.fitted.formulas.projected import chained, line_through, weighted_sum
 
 _MOST_EXPONENT = 30
-"""This cap keeps a row far from the training rows finite."""
+"""The cap on the exponent, which keeps the prediction finite for a row far from the training rows."""
 
 
 def _growth(x: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -23,7 +23,9 @@ def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 
 def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return guesses that are rising from a floor or falling from a ceiling, each near or far."""
+    """Return initial coefficients for curves that rise from a floor or fall from a ceiling, near the data or
+    far.
+    """
     limits = [(1, -0.01), (1, -0.5), (-1, 1.01), (-1, 1.5)]
     return [
         np.append(line_through(x, np.log(np.abs(y - limit)), weights), [sign, limit, 1])

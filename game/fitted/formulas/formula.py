@@ -1,4 +1,4 @@
-"""What a family of curves declares."""
+"""The definition of a family of parametric curves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,14 +11,18 @@ Starts = Callable[[np.ndarray, np.ndarray, np.ndarray, np.random.Generator], lis
 
 @dataclass(frozen=True)
 class Formula:
-    """A formula is a family of curves, over scaled inputs `x` and coefficients `a`."""
+    """A family of parametric curves. Its functions take the scaled inputs `x` and the coefficients `a`."""
 
     name: str
     value: OfCoefficients
     jacobian: OfCoefficients
     starts: Starts | None = None
-    """This guesses `a` from inputs, target and weights. A curve that is linear in `a` has none."""
+    """The function that proposes initial coefficients, from inputs, targets, weights and a random generator.
+
+    It is None for a curve that is linear in its coefficients.
+    """
     reach: tuple[float, float] | None = None
-    """These are the curve's least and greatest values, if no coefficient scales it."""
+    """The curve's lowest and highest values, or None if its range depends on the coefficients."""
     has_centre: bool = False
-    """This says whether some coefficients are a point among the inputs."""
+    """Whether some coefficients are the coordinates of a point in the input space, such as a Gaussian's centre.
+    """

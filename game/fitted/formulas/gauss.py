@@ -1,4 +1,4 @@
-"""Bells. The first coefficients are the centre."""
+"""Gaussian (bell-shaped) curves. Their first coefficients are the coordinates of the centre."""
 
 import numpy as np
 
@@ -7,11 +7,13 @@ from game.fitted.formulas.formula import Formula
 from game.fitted.formulas.projected import line_through
 
 _WIDTHS = (0.5, 1, 2)
-"""A bell starts at these widths, times the root of the number of inputs."""
+"""The initial widths to try for a Gaussian, as multiples of the square root of the number of inputs."""
 
 
 def _round_bell(x: np.ndarray, a: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """Return the bell's height, each row's way from the centre in widths, and the width, 1 + a[-1]."""
+    """Return an isotropic Gaussian's value at each row, each row's offset from its centre in widths, and its
+    width.
+    """
     width = (1 + a[-1]) or 1e-9
     way = (x - a[: x.shape[1]]) / width
     return _height(way), way, width
@@ -57,11 +59,14 @@ def _multi_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 def _norm_starts(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Return starting bells around the mean of the high rows, and near a few of them."""
+    """Return initial coefficients for Gaussians centred near the rows with high targets.
+
+    One centre is near the weighted mean of those rows, and three are near randomly drawn ones.
+    """
     mass = weights * (y**2 + 1e-9)
     mass /= mass.sum()
     distinct = np.unique(x, axis=0)
-    # Never on a row, since a fit that has no time to move keeps its start.
+    # A centre is never a single training row, which a fit that has no time to move would then reveal.
     nearest = [
         np.square(distinct - row).sum(axis=1).argsort() for row in [mass @ x, *x[rng.choice(len(x), 3, p=mass)]]
     ]
@@ -70,7 +75,9 @@ def _norm_starts(
 
 
 def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return peaks and pits, each with the height and floor that suit it."""
+    """Return initial coefficients for upright and inverted Gaussians, with height and floor fitted by least
+    squares.
+    """
 
     def scaled(bell: np.ndarray) -> np.ndarray:
         height, floor = line_through(_norm_value(x, bell)[:, None], y, weights)

@@ -6,7 +6,9 @@ from game.fitted.formulas.formula import Formula
 
 
 def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
-    """Return each power of the inputs in turn, as many as there are coefficients for, and then a constant."""
+    """Return the design matrix of a polynomial: the inputs, their squares and so on, and a last column
+    of ones.
+    """
     width = x.shape[1]
     powers = np.ones((len(x), len(a)), order="F")
     powers[:, :width] = x

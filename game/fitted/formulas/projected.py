@@ -1,4 +1,4 @@
-"""What the curves of one weighted sum, a·x + b, share."""
+"""Helpers for curves that are a function of one weighted sum of the inputs, a·x + b."""
 
 import numpy as np
 
@@ -9,7 +9,11 @@ def weighted_sum(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 
 def chained(x: np.ndarray, slope: np.ndarray, *others: np.ndarray | float) -> np.ndarray:
-    """Return the Jacobian, from the derivative by the sum and those by the coefficients after it."""
+    """Return a curve's Jacobian by the chain rule.
+
+    `slope` is the derivative with respect to the weighted sum a·x + b, and `others` are the derivatives with
+    respect to the remaining coefficients.
+    """
     jacobian = np.empty((len(x), x.shape[1] + 1 + len(others)), order="F")
     np.multiply(x, slope[:, None], out=jacobian[:, : x.shape[1]])
     for column, derivative in enumerate((slope, *others), x.shape[1]):
@@ -18,7 +22,7 @@ def chained(x: np.ndarray, slope: np.ndarray, *others: np.ndarray | float) -> np
 
 
 def line_through(x: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return slopes and a constant, by lightly penalised least squares. The weights sum to one."""
+    """Return the slopes and the intercept of a weighted ridge regression. The weights must sum to one."""
     design = np.column_stack([x, np.ones(len(x))])
     weighted = design.T * weights
     return np.linalg.solve(weighted @ design + 1e-4 * np.eye(design.shape[1]), weighted @ y)

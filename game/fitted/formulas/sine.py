@@ -1,4 +1,4 @@
-"""Waves. Their loss has many valleys, so their starts come from a scan of frequencies."""
+"""Sine curves. Their loss has many local minima, so initial coefficients come from a scan of frequencies."""
 
 import numpy as np
 
@@ -10,7 +10,9 @@ _DIRECTIONS = 150
 
 
 def _best_waves(angles: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return for each column of angles the best wave's explained variance, amplitude and phase."""
+    """Fit a sine to `y` for each column of `angles`, and return the explained variances, amplitudes
+    and phases.
+    """
     waves = np.stack([np.sin(angles.T, dtype=np.float32), np.cos(angles.T, dtype=np.float32)], axis=1)
     waves = waves - (waves @ weights)[..., None]
     pulls = waves @ (weights * y)
@@ -31,10 +33,13 @@ def _jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 
 
 def _starts(x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
-    """Return a start in which each input in turn takes the wave that best explains what the others leave."""
+    """Return initial coefficients by backfitting: each input in turn gets the sine that best fits the
+    residuals.
+    """
     found, parts = np.zeros((3, x.shape[1])), np.zeros(x.shape)
     left = y.copy()
-    for column in [*range(x.shape[1])] * (2 if x.shape[1] < 10 else 1):
+    passes = 2 if x.shape[1] < 10 else 1
+    for column in list(range(x.shape[1])) * passes:
         left += parts[:, column]
         explained, amplitudes, phases = _best_waves(np.outer(x[:, column], _FREQUENCIES), left, weights)
         best = np.argmax(explained / (1 + 0.01 * _FREQUENCIES))  # Among equals, the slowest.
@@ -55,7 +60,9 @@ def _norm_jacobian(x: np.ndarray, a: np.ndarray) -> np.ndarray:
 def _norm_starts(
     x: np.ndarray, y: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Return as starts one slope of a slow wave, and the best of many random fast ones."""
+    """Return initial coefficients: one set for a low frequency, and the best three of many random
+    higher ones.
+    """
     slopes = rng.normal(size=(_DIRECTIONS, x.shape[1])) * rng.uniform(0.5, 3, (_DIRECTIONS, 1))
     slopes /= x.shape[1] ** 0.5
     explained, _, phases = _best_waves(x @ slopes.T, y, weights)

@@ -1,4 +1,4 @@
-"""From a graph to a list of instructions for blocks of a given number of rows."""
+"""Turns a graph into a list of calls to compiled kernels, which process a block of rows at a time."""
 
 import ctypes
 from collections.abc import Sequence
@@ -12,14 +12,17 @@ from game.program.native.compiler import addresses_of
 from game.program.native.instructions import INSTRUCTIONS, Call, Slots
 
 _VIEWS = ("input", "pick", "join", "named")
-"""These operations compute nothing. They only give other numbers to columns that are in the workspace."""
+"""The operations that need no instruction, since they only select or regroup columns already in memory."""
 _KERNEL_TYPE = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
-"""ctypes releases the GIL during such a call."""
+"""The ctypes signature of a compiled kernel. ctypes releases the GIL while one runs."""
 _CACHE_LINE = 64
 
 
 class _Workspace:
-    """Hands out slots. Those that were freed last are used first, since they are still in the cache."""
+    """Allocates slots of working memory, each of which holds one column of a block of rows.
+
+    The most recently freed slots are reused first, since they are still in the cache.
+    """
 
     def __init__(self, inputs: int) -> None:
         self.size = inputs
@@ -42,7 +45,7 @@ class _Workspace:
 
 
 def _dying_after(nodes: Sequence[Node]) -> dict[Node, list[Node]]:
-    """Return for each node the computed nodes that nothing reads after it, directly or through a view."""
+    """Return for each node the results whose memory can be freed once it has run (liveness analysis)."""
     last_read = {nodes[-1]: len(nodes)}
     for place, node in reversed(list(enumerate(nodes))):
         needed_until = last_read[node] if node.operation in _VIEWS else place
@@ -60,7 +63,10 @@ def _word(argument: Any) -> int:
 
 
 class Assembly:
-    """The instructions of a graph whose nodes are in order, with all the arrays that they point to."""
+    """A graph compiled into a list of kernel calls, with the arrays that those calls point to.
+
+    `nodes` must be in topological order, and `lanes` is the number of rows in a block.
+    """
 
     def __init__(self, nodes: Sequence[Node], inputs: int, lanes: int) -> None:
         workspace, dying = _Workspace(inputs), _dying_after(nodes)
@@ -88,7 +94,10 @@ class Assembly:
         self._run, self._bytes = _KERNEL_TYPE(addresses[kernels.run]), 8 * lanes * workspace.size
 
     def run(self, values: np.ndarray) -> np.ndarray:
-        """`values` are doubles in C's order. Each call has its own workspace, so threads may share this."""
+        """Return the graph's output for `values`, a C-contiguous matrix of doubles.
+
+        Each call has its own working memory, so it is thread-safe.
+        """
         results = np.empty((len(values), len(self._result)))
         memory = np.empty(self._bytes + _CACHE_LINE, dtype=np.uint8)
         program, outputs = (self._instructions, len(self._instructions)), (self._result, len(self._result))

@@ -8,11 +8,11 @@ import numpy as np
 from game.program.graph import Node, in_order
 
 FEW_ROWS = 4
-"""Up to so many rows are run one by one, which is faster than a block that is mostly empty."""
+"""The largest batch that is run row by row, which is faster than running a mostly empty block."""
 
 
 class NativeProgram:
-    """A row gets the same bits alone as in a batch, from kernels compiled for blocks of one row or many.
+    """Runs a graph as machine code. A row's result is bit-identical whether it comes alone or in a batch.
 
     >>> from game.program.graph import Graph
     >>> from game.program.tracing import Traced

@@ -13,7 +13,7 @@ from game.program.native.language import INT32, Code, Columns, Kernel, Value
 _compiling = threading.Lock()
 _addresses: dict[tuple[Kernel, int], int] = {}
 _engines: list[Any] = []
-"""Machine code lives as long as the engine that made it."""
+"""Keeps LLVM's execution engines alive, since compiled code is freed with the engine that made it."""
 
 
 @cache
@@ -34,7 +34,7 @@ def batch_lanes() -> int:
 
 
 def addresses_of(kernels: Iterable[Kernel], lanes: int) -> dict[Kernel, int]:
-    """Return where each kernel's machine code for blocks of so many rows begins."""
+    """Return the address of each kernel's machine code for blocks of `lanes` rows, compiling it if needed."""
     wanted = list(dict.fromkeys(kernels))
     with _compiling:
         missing = [kernel for kernel in wanted if (kernel, lanes) not in _addresses]

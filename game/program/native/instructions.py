@@ -11,17 +11,20 @@ from game.program.native.language import Kernel
 from game.program.trees import Trees
 
 _SWEPT_SPLITS_A_LANE = 12
-"""Sweeping a tree is faster than descending it up to about so many splits for each row of a block."""
+"""The limit on a tree's splits, per row of a block, up to which the `sweep` kernel beats `descend`.
+
+`sweep` tests every split on all rows at once, while `descend` follows each row's path.
+"""
 
 
 class Call(NamedTuple):
     kernel: Kernel
     arguments: tuple[Any, ...]
-    """Integers, and arrays of the types that the kernel's parameters are annotated with."""
+    """The kernel's arguments: integers, and arrays of the types that its parameters are annotated with."""
 
 
 class Slots(NamedTuple):
-    """Where in the workspace an instruction puts its result, and what else it may write to."""
+    """The working memory of an instruction: the slots for its result, and an allocator of temporary slots."""
 
     out: np.ndarray
     scratch: Callable[[int], np.ndarray]
@@ -42,7 +45,7 @@ def _starts(lengths: list[int], columns: int) -> np.ndarray:
 
 
 def _require(is_sound: bool) -> None:
-    """Kernels do not check their indices, so sizes are checked here."""
+    """Raise an error unless a check on array sizes holds, since compiled kernels do not check their indices."""
     if not is_sound:
         raise ValueError("The sizes of the model's arrays do not fit each other; its file is damaged.")
 
@@ -124,7 +127,9 @@ def _tree_sums(slots: Slots, x: np.ndarray, trees: Trees) -> Call:
 
 
 def _sweep_starts(trees: Trees, lanes: int) -> np.ndarray | None:
-    """Return where each tree's splits begin, or None if the trees are better descended."""
+    """Return the index of each tree's first split for the `sweep` kernel, or None if `descend` should
+    be used.
+    """
     splits = len(trees.links)
     if lanes == 1 or splits > _SWEPT_SPLITS_A_LANE * lanes * len(trees.roots):
         return None
@@ -168,4 +173,7 @@ INSTRUCTIONS: dict[str, Callable[..., Call]] = {
     "tree_sums": _tree_sums,
     "nearest_sums": _nearest_sums,
 }
-"""Each entry gets the `Slots`, the slots of the node's operands, and then the node's details."""
+"""The function that builds the kernel call for each graph operation.
+
+It takes the `Slots`, the slots of the node's operands, and then the node's details.
+"""

@@ -21,13 +21,13 @@ from game.program.native.language import (
 )
 
 OUTPUTS_AT_ONCE = 4
-"""A matrix product keeps the sums of so many output columns in registers."""
+"""The number of output columns whose sums the matrix product keeps in registers at a time."""
 KEYS_AT_ONCE = 8
 _ODD = 0x2545F4914F6CDD1D
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 """These add up to log(2). The first has so few bits that its product with a whole exponent is exact."""
 _ROUNDER = 1.5 * 2**52
-"""Adding this rounds a double to a whole number, which is then in the lowest bits of the sum."""
+"""Adding this constant rounds a double to an integer, which can then be read from the sum's lowest bits."""
 
 
 def run(
@@ -77,7 +77,10 @@ def _exp(code: Code, x: Value) -> Value:
 
 
 def _by_vectors(function: Callable[..., Value]) -> Kernel:
-    """Return the kernel that applies a function of three vectors to all columns. Most ignore some of them."""
+    """Return an elementwise kernel that applies `function` to whole vectors of rows.
+
+    The function always gets three operands, and ignores those that it does not need.
+    """
 
     def kernel(code: Code, out: Columns, width: Value, a: Columns, b: Columns, c: Columns) -> None:
         with code.loop(width) as column:
@@ -92,7 +95,7 @@ def _ones(code: Code) -> Value:
 
 
 def _by_cells(function: Callable[..., Value]) -> Kernel:
-    """Return such a kernel for a function of the C library, which takes no vectors."""
+    """Return an elementwise kernel that applies `function` one number at a time, as the C library requires."""
 
     def kernel(code: Code, out: Columns, width: Value, a: Columns, b: Columns, c: Columns) -> None:
         with code.loop(width) as column, code.loop(code.lanes) as lane:
@@ -132,7 +135,10 @@ def constant(code: Code, out: Columns, width: Value, numbers: Doubles) -> None:
 
 
 def matmul(code: Code, out: Columns, width: Value, x: Columns, inputs: Value, weights: Doubles) -> None:
-    """The weights come in strips of `OUTPUTS_AT_ONCE` columns, each strip row by row."""
+    """Emit the matrix product `x @ weights`.
+
+    The weights are stored in strips of `OUTPUTS_AT_ONCE` columns, each strip row by row.
+    """
     with code.loop(width, step=OUTPUTS_AT_ONCE) as first:
         strip = weights.after(first * inputs)
         sums = [Variable(code, code.vector, 0) for _ in range(OUTPUTS_AT_ONCE)]
@@ -146,7 +152,7 @@ def matmul(code: Code, out: Columns, width: Value, x: Columns, inputs: Value, we
 
 
 def bucket_of(bits: Any, shift: Any) -> Any:
-    """Hash a double's bits by multiplication. It serves the kernel, and the NumPy code that fills the table."""
+    """Return the hash bucket of a double's bits, by multiplicative hashing, in a kernel or in NumPy."""
     return ((bits ^ (bits >> 32)) * _ODD) >> shift
 
 
@@ -185,7 +191,11 @@ def take(
 
 
 def interpolate(code: Code, out: Columns, width: Value, x: Columns, pieces: Doubles, starts: Ints) -> None:
-    """A piece is a knot's place, its height, and the slope after it. The last one that a cell reaches holds."""
+    """Emit piecewise-linear interpolation of each column.
+
+    Each piece is three numbers: a knot's x, its y, and the slope after it. A cell uses the last piece whose x
+    it reaches.
+    """
     with code.loop(width) as column:
         vector = x[column]
         result = Variable(code, code.vector, pieces[3 * starts[column] + 1])

@@ -37,7 +37,10 @@ def _comparison(sign: str) -> Callable[..., "Value"]:
 
 
 class Value:
-    """A number, a truth value, or a vector of either. A comparison with NaN is false."""
+    """A number, a boolean or a vector of either, in a kernel being written.
+
+    Its operators emit LLVM instructions. A comparison with NaN is false.
+    """
 
     def __init__(self, code: "Code", emitted: ir.Value) -> None:
         self.code, self.emitted = code, emitted
@@ -123,7 +126,9 @@ class Columns:
 
 
 class Code:
-    """The body of a kernel, as it is written. A kernel gets the workspace, and a list of 64-bit arguments."""
+    """The builder of one kernel's LLVM function, whose parameters are the workspace and a list of 64-bit
+    arguments.
+    """
 
     def __init__(self, module: ir.Module, name: str, lanes: int) -> None:
         self.lanes, self.vector = lanes, ir.VectorType(DOUBLE, lanes)
@@ -167,7 +172,10 @@ class Code:
         return Value(self, self.builder.select(test.emitted, *self.alike(if_true, if_false)))
 
     def clip(self, value: Value, low: Any, high: Any) -> Value:
-        """NaN becomes `low`, so that the result is safe as an index."""
+        """Return the value clipped to `low` and `high`.
+
+        NaN becomes `low`, so that the result is safe as an index.
+        """
         value = self.where(value > low, value, low)
         return self.where(value < high, value, high)
 
@@ -194,7 +202,7 @@ class Code:
         return self.builder.if_then(test.emitted)
 
     def either(self, test: Value) -> Any:
-        """Use as `with code.either(test) as (then, otherwise)`, and enter each of the two in turn."""
+        """Emit an if/else. Use it as `with code.either(test) as (then, otherwise)`, and enter each in turn."""
         return self.builder.if_else(test.emitted)
 
     @contextmanager
@@ -225,7 +233,10 @@ class Code:
 
 
 Kernel = Callable[..., None]
-"""A kernel gets the `Code` to write into. The annotations of its other parameters say how each is passed."""
+"""A function that emits a kernel's instructions into the `Code` that is its first argument.
+
+The annotations of its other parameters say how each is passed.
+"""
 
 
 class Doubles(Array):

@@ -19,7 +19,10 @@ from game.program.native.language import (
 
 _PATHS_AT_ONCE = 128
 LARGEST_SWEPT_CODE = 63
-"""A swept set of codes is the bits of one integer. The last bit stands for all larger codes too."""
+"""The largest category code that the `sweep` kernel tells apart, since it holds a set of codes in 64 bits.
+
+All larger codes are treated as this one.
+"""
 
 
 def _add_leaves(
