@@ -1,4 +1,4 @@
-"""YAML as plain data that remembers its lines. A tag is only a label: nothing that it names is imported."""
+"""Reads YAML as plain data with line numbers, for error messages. Nothing that a tag names is imported."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,13 +11,13 @@ from game.errors import InputError, advice
 
 MOST_BYTES = 2_000_000
 MOST_VALUES = 100_000
-"""With every alias written out."""
+"""The most values that a YAML document may hold once all its aliases are expanded."""
 _PYTHON_NAME = "tag:yaml.org,2002:python/name:"
 _MERGE = "tag:yaml.org,2002:merge"
 
 
 class Section(dict[str, Any]):
-    """A mapping, with its tag, its own place and that of each key."""
+    """A YAML mapping, with its tag and the file and line ("place") of itself and of each key."""
 
     tag: str
     place: str
@@ -29,12 +29,12 @@ class Listing(list[Any]):
 
 
 class PlacedError(InputError):
-    """Its message already says where the mistake is."""
+    """An input error whose message already starts with the file and line of the mistake."""
 
 
 @contextmanager
 def at(holder: object, key: object = None) -> Iterator[None]:
-    """Puts the file and line of `holder[key]` before an error, if the holder was read from a file."""
+    """Prefix an `InputError` with the file and line of `holder[key]`, if `holder` was read from a file."""
     try:
         yield
     except PlacedError:
@@ -114,9 +114,11 @@ class _Builder:
             ) from None
 
     def _section(self, node: yaml.MappingNode) -> Section:
-        section, own = Section(), set()
+        section = Section()
+        own = set()
         section.tag = node.tag if node.tag in self._tags else ""
-        section.place, section.places = self._place(node), {}
+        section.place = self._place(node)
+        section.places = {}
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode) or (key.value in own and key.tag != _MERGE):
                 what = (

@@ -32,4 +32,4 @@ FUNCTIONS: dict[str, tuple[Callable[[np.ndarray], float], int, float]] = {
     "Branin": (branin, 2, 0.397887),
     "Hartmann-6": (hartmann, 6, -3.32237),
 }
-"""Each with its number of inputs and its least value."""
+"""The test functions by name, each as (function, number of inputs, global minimum)."""

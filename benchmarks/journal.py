@@ -20,6 +20,7 @@ class Journal:
         self.rows: list[dict[str, Any]] = [json.loads(line) for line in whole.splitlines()]
 
     def find(self, key: Mapping[str, Any]) -> dict[str, Any] | None:
+        """Return the first row that has all the items of `key`, or None."""
         return next((row for row in self.rows if key.items() <= row.items()), None)
 
     def add(self, row: Mapping[str, Any]) -> None:

@@ -12,11 +12,12 @@ _PREFIXES = {"nthreads": "threads ", "repeat": "repeat ", "subset": "subset "}
 
 
 def labelled(frame: pd.DataFrame, group_by: Sequence[str]) -> pd.Series:
-    """A label per row, which says only what tells its group from the others."""
+    """Return a short label for each row's group, made only of the values that differ between groups."""
     keys = [tuple(map(str, row)) for row in frame[list(group_by)].itertuples(index=False)]
     groups = dict(zip(keys, frame.to_dict("records"), strict=True))
     varying = [name for name in group_by if frame[name].nunique(dropna=False) > 1] or list(group_by[:1])
-    labels, used = {}, Counter[str]()
+    labels = {}
+    used = Counter[str]()
     for key, row in groups.items():
         siblings = [other for other in groups.values() if other.get("model") == row.get("model")]
         parts = [

@@ -1,4 +1,4 @@
-"""Cross-validation of the shipped knowledge base over its families."""
+"""Versions of the shipped knowledge base that leave out families of related tables, for cross-validation."""
 
 from functools import cache
 from pathlib import Path
@@ -11,7 +11,7 @@ FOLDS = 10
 
 
 def fold_of(family: str) -> int | None:
-    """None for a family that the knowledge base has never seen."""
+    """Return the cross-validation fold of a family of tables, or None if the knowledge base has not seen it."""
     families = sorted({table.family for table in shipped_knowledge().tables})
     return families.index(family) % FOLDS if family in families else None
 
@@ -25,14 +25,18 @@ def knowledge_without(fold: int | None) -> Knowledge:
 
 
 def knowledge_file_for(family: str, folder: Path) -> Path:
-    if not (path := folder.absolute() / f"without-{fold_of(family)}.knowledge").exists():
+    path = folder.absolute() / f"without-{fold_of(family)}.knowledge"
+    if not path.exists():
         save_knowledge(knowledge_without(fold_of(family)), path)
     return path
 
 
 @cache
 def held_out_fifth() -> tuple[tuple[Experience, ...], Knowledge]:
-    """As in the ADS paper: a fifth of the binary tables, by family, and the knowledge without them."""
+    """Return the binary tables of every fifth family, and the knowledge base without those families.
+
+    This is the test split of the ADS paper.
+    """
     binary = [table for table in shipped_knowledge().tables if table.kind == "binary"]
     families = sorted({table.family for table in binary})[::5]
     return tuple(each for each in binary if each.family in families), shipped_knowledge().without(families)

@@ -1,4 +1,4 @@
-"""A frame as a Markdown table, in which text stays text."""
+"""Writes a frame as a Markdown table, escaping any markup in its cells."""
 
 from typing import Any
 

@@ -5,13 +5,18 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-_COLUMNS, _NOISE = 30, 0.1
+_COLUMNS = 30
+_NOISE = 0.1
 _OPERATIONS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _CURVES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (np.tanh, np.arctan, lambda z: np.arcsinh(2 * z))
 
 
 def planted(seed: int, rows: int) -> tuple[pd.DataFrame, str, np.ndarray]:
-    """Return a table of skewed columns and `y`, with the text and the values of its formula of four or five."""
+    """Generate a table whose target `y` is a noisy, monotone function of a random formula.
+
+    Return the table, the formula's text and the formula's values. The formula uses four or five of 30 skewed
+    columns.
+    """
     rng = np.random.default_rng(seed)
     values = np.exp(rng.normal(0, rng.uniform(0.4, 0.9, _COLUMNS), (rows, _COLUMNS)))
     values *= 10 ** rng.uniform(-0.5, 0.5, _COLUMNS)
@@ -33,7 +38,7 @@ def planted(seed: int, rows: int) -> tuple[pd.DataFrame, str, np.ndarray]:
 
 
 def noise(seed: int, rows: int) -> pd.DataFrame:
-    """Return numbers, keys of few and of many levels, and a `y` that follows none: classes for an odd seed."""
+    """Return a table of numbers and categories with an unrelated target `y`, which is binary for odd seeds."""
     rng = np.random.default_rng(seed)
     keys = {f"k{levels}": rng.integers(levels, size=rows) for levels in (3, 10, 40, 300)}
     frame = (

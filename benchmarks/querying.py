@@ -1,4 +1,4 @@
-"""A user's SQL over a results database, which can only read."""
+"""Runs a user's SQL query on a results database, with read-only access."""
 
 import sqlite3
 import time
@@ -17,7 +17,7 @@ EVERYTHING = "SELECT * FROM results"
 
 
 def queried(results: Path, query: str = EVERYTHING) -> pd.DataFrame:
-    """`results` is a folder, or its database."""
+    """Return the rows of a read-only SQL query. `results` is a results folder or its database file."""
     path = results / DATABASE if results.is_dir() else results
     if not path.is_file():
         raise InputError(f"{path} does not exist; give the --out of an earlier `automl-bench run`.")
@@ -25,7 +25,9 @@ def queried(results: Path, query: str = EVERYTHING) -> pd.DataFrame:
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
             check_version(database, path)
-            database.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action not in _READING))
+            database.set_authorizer(
+                lambda action, *_: sqlite3.SQLITE_OK if action in _READING else sqlite3.SQLITE_DENY
+            )
             database.set_progress_handler(lambda: time.monotonic() > late, 10_000)
             database.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 10_000_000)
             cursor = database.execute(query)

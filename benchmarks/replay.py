@@ -1,4 +1,4 @@
-"""A search replayed from kept predictions, so that a portfolio or a selection is tried without a fit."""
+"""Replays a search from cached predictions, so that a portfolio or an ensemble selection needs no new fits."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,10 @@ from game.losses import plain_loss
 from game.metrics import metric_named
 
 _FITS = ((1500, 8), (3500, 4), (np.inf, 2))
-"""Up to so many rows, a template is fitted about so many times in a search: on its folds, and on all rows."""
+"""Pairs of (row limit, fits): about how often a search fits each template on a table under that limit.
+
+The count covers the folds and the final fit on all rows.
+"""
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,12 @@ class Replay:
         return self._kept[text]
 
     def afforded(self, texts: Sequence[str], core_seconds: float) -> list[TrialPredictions]:
-        """Return the first trial, and each later one that the time left would pay for."""
-        fits, taken = (
-            next(count for most, count in _FITS if self.trials.answers.rows < most),
-            list[TrialPredictions](),
-        )
+        """Return the templates' cached trials that fit into `core_seconds`, in order.
+
+        The first is always taken.
+        """
+        fits = next(count for most, count in _FITS if self.trials.answers.rows < most)
+        taken = list[TrialPredictions]()
         for own in filter(None, map(self.kept, texts)):
             if not taken or fits * own.seconds <= core_seconds:
                 taken.append(own)

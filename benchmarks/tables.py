@@ -18,7 +18,10 @@ DEVELOPMENT_TABLES = (
     *("bike-sharing", "concrete", "cpu-act", "elevators", "house-16h", "kin8nm", "space-ga", "west-roxbury"),
     "wine-quality-white",
 )
-"""Corpus tables of 1,000 rows or more, from as many families."""
+"""The names of the corpus tables used in development.
+
+Each has 1,000 rows or more and is from a different family of related tables.
+"""
 
 
 @dataclass(frozen=True)
@@ -29,18 +32,23 @@ class Table:
     path: Path
     family: str = ""
     columns: tuple[str, ...] = ()
-    """The inputs, if not all."""
+    """The names of the input columns to read. If it is empty, all columns are read."""
     dropped: tuple[str, ...] = ()
     time_column: str | None = None
     group_column: str | None = None
     fold: int | None = None
-    """The test rows are this one of three folds, if it is given."""
+    """If set, the index of the fold of a three-fold split that serves as the test set."""
     logs_target: bool = False
 
     def split(self, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Two thirds for training. The rest are the latest rows, whole groups, or keep the class shares."""
+        """Return a training frame with two thirds of the rows, and a test frame with the rest.
+
+        The test rows are the chosen fold, the latest rows, whole groups, or else a random sample that is
+        stratified by class.
+        """
         frame = pd.read_parquet(self.path, columns=[*self.columns, self.target] if self.columns else None)
-        frame, strata = frame.drop(columns=list(self.dropped), errors="ignore"), None
+        frame = frame.drop(columns=list(self.dropped), errors="ignore")
+        strata = None
         if self.task != "regression":
             # Codes, so that no system's handling of label types enters the comparison.
             frame[self.target] = pd.factorize(frame[self.target], sort=True)[0]
@@ -54,7 +62,8 @@ class Table:
         elif self.time_column:
             times = frame[self.time_column]
             is_later = times >= times.sort_values().iloc[2 * len(frame) // 3]
-            train, test = frame[~is_later], frame[is_later]
+            train = frame[~is_later]
+            test = frame[is_later]
         elif self.group_column:
             splitter = GroupShuffleSplit(1, test_size=1 / 3, random_state=seed)
             train, test = (
@@ -66,8 +75,9 @@ class Table:
 
 
 def chosen_tables(folder: Path, role: str, names: list[str] | None = None) -> list[Table]:
-    """The named tables of `folder/index.csv`, or else all that have the role."""
-    listed, index = {table.name: table for table in listed_tables(folder)}, folder / "index.csv"
+    """Return the named tables of `folder/index.csv`, or all tables with the given role if none is named."""
+    listed = {table.name: table for table in listed_tables(folder)}
+    index = folder / "index.csv"
     if unknown := [name for name in names or [] if name not in listed]:
         raise InputError(f"{index} lists no table {unknown[0]!r}; check --table.")
     chosen = [listed[name] for name in names or listed if names or listed[name].role == role]
@@ -79,7 +89,7 @@ def chosen_tables(folder: Path, role: str, names: list[str] | None = None) -> li
 
 
 def working_tables(folder: Path) -> list[Table]:
-    """The tables of `folder/index.csv`, which names each one's time, groups and columns to drop."""
+    """Return the tables listed in `folder/index.csv`, each with its time, group and dropped columns."""
     return [
         Table(
             *(each.name, str(each.task), each.target, each.path, each.family),

@@ -1,4 +1,4 @@
-"""The thesis's tables and templates."""
+"""The data sets and templates of the thesis whose experiments the studies reproduce."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,11 @@ CASCADE = "CascadeGenProb{5x Boosting{5x ClassifierModel{<outputs>x SigmoidNorm}
 
 
 def scenarios(study: Study) -> dict[str, dict[str, Any]]:
-    """Higgs and the four ways to ask of airlines, each as an experiment's filename, y and x."""
+    """Return the thesis's five prediction problems, each as an experiment's `filename`, `y` and `x`.
+
+    One is the Higgs table. The others predict departure or arrival delays of flights, with or without the real
+    departure time as an input.
+    """
     paths = dict(zip(names := ["higgs", "airlines"], _paths(study, names), strict=True))
     found: dict[str, dict[str, Any]] = {"higgs": {"filename": paths["higgs"], "y": "class"}}
     for name, y in (("departure", "IsDepDelayed"), ("arrival", "IsArrDelayed")):
@@ -29,9 +33,11 @@ def scenarios(study: Study) -> dict[str, dict[str, Any]]:
 
 
 def _paths(study: Study, names: list[str]) -> list[Path]:
+    """Return the paths of the named tables. Without a data folder, small stand-ins are generated."""
     if study.data:
         return [table.path for table in chosen_tables(study.data, "study", names)]
-    rng, rows = np.random.default_rng(0), 1200
+    rng = np.random.default_rng(0)
+    rows = 1200
     flights = pd.DataFrame({name: rng.integers(1, 13, rows) for name in AIRLINE_COLUMNS})
     flights["CRSDepTime"], delay = rng.integers(600, 2200, rows), rng.integers(-20, 20, rows)
     flights["DepTime"] = flights["CRSDepTime"] + delay

@@ -1,4 +1,4 @@
-"""The paper's Figure 2: predictions, intervals and optima on tables that the predictors have not seen."""
+"""Reproduces the ADS paper's Figure 2: predicted hyperparameters against tuned optima on unseen tables."""
 
 from dataclasses import asdict
 
@@ -15,9 +15,11 @@ from metafeatures.candidates import ADS_LIBRARY
 
 
 def intervals(study: Study) -> str:
-    tables, knowledge = (
-        (shipped_knowledge().tables[:8], shipped_knowledge()) if study.quick else held_out_fifth()
-    )
+    if study.quick:
+        knowledge = shipped_knowledge()
+        tables = knowledge.tables[:8]
+    else:
+        tables, knowledge = held_out_fifth()
     rows = pd.DataFrame(
         {"table": table.name, **asdict(each), "optimum": table.optima[each.node][each.parameter]}
         for table in tables
@@ -38,7 +40,8 @@ def intervals(study: Study) -> str:
 
 def _panel(axes: Axes, name: str, rows: pd.DataFrame) -> dict[str, object]:
     rows = rows.sort_values("value")
-    places, inside = np.arange(1, len(rows) + 1), rows["optimum"].between(rows["low"], rows["high"])
+    places = np.arange(1, len(rows) + 1)
+    inside = rows["optimum"].between(rows["low"], rows["high"])
     rmse = float(np.sqrt(np.mean(np.log10(rows["value"] / rows["optimum"]) ** 2)))
     axes.vlines(places, rows["low"], rows["high"], color="#8fb8d8", linewidth=4, label="90% interval")
     axes.plot(places, rows["value"], "_", color="black", label="prediction")

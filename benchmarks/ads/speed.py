@@ -1,4 +1,4 @@
-"""`search="ads"` against TPE under the same selection: the loss, and the share of the time."""
+"""Compares the loss and CPU time of `search="ads"` with TPE tuning, under the same ensemble selection."""
 
 import time
 import warnings
@@ -38,32 +38,42 @@ from metafeatures.candidates import ADS_LIBRARY
 from metafeatures.knowledge import Knowledge
 from metafeatures.predictors import TUNED
 
-_MOST_ROWS, _FOLDS = 1500, 3
+_MOST_ROWS = 1500
+_FOLDS = 3
 
 
 class _TunedLearner:
-    """So many trials of TPE, one after the other, each on every fold."""
+    """Proposes a fixed number of TPE trials for one learner, one at a time and without pruning."""
 
     def __init__(self, node: str, shape: Shape, trials: int) -> None:
         domain = Domain(Space(shape, (), Template(node, tuple((name, WILDCARD) for name in TUNED[node]))))
         rng = np.random.default_rng(0)
         self._tuner = Tuner(domain, Parzen(domain.box, rng), rng)
         self._left = trials
-        self._out: Trial | None = None
+        self._running: Trial | None = None
 
     def ask(self, run: RunState) -> Trial | None:
-        if self._out or not self._left or not (trial := self._tuner.ask(run)):
+        if self._running or not self._left:
             return None
-        self._out, self._left, trial.pruner = trial, self._left - 1, NoPruning()
+        trial = self._tuner.ask(run)
+        if not trial:
+            return None
+        self._running = trial
+        self._left -= 1
+        trial.pruner = NoPruning()
         return trial
 
     def tell(self, trial: Trial) -> None:
-        self._out = None if trial is self._out else self._out
+        if trial is self._running:
+            self._running = None
         self._tuner.tell(trial)
 
 
 def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> dict[str, Any]:
-    """The same rows, folds and selection; time is that of one core."""
+    """Return the test loss and CPU seconds of one method ("ads" or "tpe") on a table.
+
+    Both methods get the same rows, folds and ensemble selection, on one core.
+    """
     train, test = table.split()
     # Every class keeps a row, so that the test rows can be scored.
     firsts = train.drop_duplicates(table.target).index if table.task != "regression" else []
@@ -77,7 +87,9 @@ def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> d
         opened_run(settings, 0, 0, np.inf, lambda progress: None, LocalBackend(1)) as run,
     ):
         read = read_table(given, settings, None, run)
-        start, schema, plan = time.process_time(), read.schema, plan_fit(read, settings, None, run).search
+        start = time.process_time()
+        schema = read.schema
+        plan = plan_fit(read, settings, None, run).search
         assert plan
         if method == "tpe":
             plan = replace(
@@ -95,7 +107,8 @@ def _measured(table: Table, method: str, knowledge: Knowledge, trials: int) -> d
 
 
 def speed(study: Study) -> str:
-    trials, by_role = 3 if study.quick else 50, study.bench_and_corpus()
+    trials = 3 if study.quick else 50
+    by_role = study.bench_and_corpus()
     roles = {table.name: role for role, tables in by_role.items() for table in tables}
     jobs = (
         joblib.delayed(_measured)(table, method, knowledge_without(fold_of(table.family)), trials)

@@ -36,13 +36,16 @@ from metafeatures.predictors import TUNED, declared
 
 _MOST_ROWS = 400
 _GRID = (1 / 6, 1 / 2, 5 / 6)
-"""Three values of each parameter, as in the R package that the paper used."""
+"""The grid search's three values of each parameter, as shares of its range.
+
+The R package that the ADS paper used also tries three.
+"""
 _TUNERS = ("grid", "TPE")
 
 
 @dataclass(eq=False)
 class _Library:
-    """Templates fitted on the inner folds of one outer fold."""
+    """The predictions of several templates, each fitted on the inner folds of one outer fold."""
 
     folds: Folds
     test: Dataset
@@ -56,7 +59,9 @@ class _Library:
         return Scorer.on(self.folds.data, metric_named(None, "classification")).of(rows)
 
     def add(self, template: Template) -> float:
-        start, parts = time.process_time(), [self.folds.dataset(each) for each in range(len(self.folds.splits))]
+        """Fit a template on each inner fold, keep its predictions, and return its out-of-fold loss."""
+        start = time.process_time()
+        parts = [self.folds.dataset(each) for each in range(len(self.folds.splits))]
         models = [FitContext().fit_child(template, part) for part in parts]
         pairs = zip(models, parts, strict=True)
         self.inner.append(
@@ -67,11 +72,13 @@ class _Library:
         return self.scorer.loss(self.inner[-1])
 
     def mistakes(self, how: Selection) -> int:
+        """Select an ensemble out of fold, and return how many test rows it misclassifies."""
         shares = blend(self.outer, surrogate_weights(self.scorer, self.inner, how, 0, lambda: False))
         return int((shares.argmax(axis=1) != self.test.target).sum())
 
 
 def _outer_fold(train: Dataset, test: Dataset, knowledge: Knowledge, trials: int) -> dict[str, Any]:
+    """Return each method's count of test mistakes, and each ensemble's CPU seconds, on one outer fold."""
     folds = Folds(train, tuple(train.folds(3, np.random.default_rng(0))))
 
     def library_of(texts: Iterable[str]) -> _Library:
@@ -85,10 +92,8 @@ def _outer_fold(train: Dataset, test: Dataset, knowledge: Knowledge, trials: int
         return library_of(str(Template(node, values)) for values in product(*axes))
 
     def by_tpe(node: str) -> _Library:
-        library, pattern = (
-            _Library(folds, test),
-            Template(node, tuple((name, WILDCARD) for name in TUNED[node])),
-        )
+        library = _Library(folds, test)
+        pattern = Template(node, tuple((name, WILDCARD) for name in TUNED[node]))
         tune("tpe", pattern, train.shape, trials, 0, lambda template, *_: (library.add(template), 0.0))
         return library
 
@@ -133,12 +138,17 @@ def _cross_validated(table: Table, knowledge: Knowledge, folds: int, trials: int
 
 
 def tables_and_knowledge(study: Study) -> tuple[list[Table], Knowledge]:
-    """The named tables, or the folder's part of the held-out fifth, and knowledge without their families."""
+    """Return the tables to test on, and a knowledge base that has not seen their families.
+
+    The tables are those named on the command line, or else the held-out fifth of the binary tables. Without a
+    data folder, two bundled tables and the shipped knowledge base are used.
+    """
     if study.data is None:
         return chosen_tables(study.folder, "", ["breast_cancer", "wine"]), shipped_knowledge()
     held_out, knowledge = held_out_fifth()
     names = study.table_names or [each.name for each in held_out]
-    if not (tables := [table for table in study.tables("corpus") if table.name in names]):
+    tables = [table for table in study.tables("corpus") if table.name in names]
+    if not tables:
         raise InputError(f"{study.data} has none of the held-out tables; name some with --table.")
     return tables, knowledge.without([table.family for table in tables]) if study.table_names else knowledge
 

@@ -1,4 +1,7 @@
-"""What is done with a model. An action checks what it writes, and returns the next one's subject."""
+"""The actions that the combination study performs on a model, such as refitting, exporting and serving.
+
+Each action checks what it writes, and returns the `Subject` for the next action.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -47,7 +50,8 @@ def resume(subject: Subject) -> Subject:
 
 
 def save_and_load(subject: Subject) -> Subject:
-    subject.estimator.save(path := subject.folder / "model.automl")
+    path = subject.folder / "model.automl"
+    subject.estimator.save(path)
     loaded = load(path).set_params(n_jobs=1)
     answers.check_same(subject, "the loaded model", answers.answers_of(subject, loaded, subject.probe.X))
     if subject.training.extra_matrix is None:  # A model of a wide sparse matrix takes no files.
@@ -56,21 +60,25 @@ def save_and_load(subject: Subject) -> Subject:
 
 
 def check_model_file(subject: Subject) -> None:
-    subject.estimator.save(path := subject.folder / "model.automl")
+    path = subject.folder / "model.automl"
+    subject.estimator.save(path)
     check_private(subject, "the model file", contents.of_model_file(path))
 
 
 def refit(subject: Subject) -> Subject:
-    """The rows are the same, on which a search's selection bias is the greatest."""
+    """Refit the model on its own training rows, where the search's selection bias is greatest."""
     return subject.holding(subject.estimator.refit(**fit_arguments(subject.training)))
 
 
 def distill(subject: Subject) -> Subject:
-    """A loaded model has no rows of its own, and is given the training rows.
+    """Distill the model into a smaller student, and return the subject that holds the student.
 
-    If those cannot score the student fairly, the engine says so and advises other rows, which it then gets.
+    A loaded model keeps no rows, so it is given the training rows. If the engine cannot estimate the student's
+    loss on those without bias, the student is distilled again on a part of the test rows.
     """
-    teacher, training, fresh = subject.estimator, subject.training, subject.fresh
+    teacher = subject.estimator
+    training = subject.training
+    fresh = subject.fresh
     is_slow = len(teacher._model.columns) > _MOST_COLUMNS_FOR_DEFAULT_STUDENT
     template = _QUICK_STUDENT if is_slow else None
     if teacher._model.training_rows:
@@ -86,14 +94,15 @@ def distill(subject: Subject) -> Subject:
 
 
 def export(subject: Subject) -> Subject:
-    subject.estimator.export_onnx(path := subject.folder / "model.onnx")
+    path = subject.folder / "model.onnx"
+    subject.estimator.export_onnx(path)
     answers.check_onnx(subject, path)
     check_private(subject, "the ONNX file", contents.of_onnx_file(path))
     return subject
 
 
 class _Listening(Exception):
-    """The server has accepted the model."""
+    """Raised to stop the server as soon as it has accepted the model and begun to listen."""
 
 
 def serve(subject: Subject) -> Subject:
@@ -102,7 +111,8 @@ def serve(subject: Subject) -> Subject:
     def stop(address: str) -> None:
         raise _Listening
 
-    subject.estimator.save(path := subject.folder / "served.automl")
+    path = subject.folder / "served.automl"
+    subject.estimator.save(path)
     model = load_model(path, trust=False)
     with suppress(_Listening):
         app.serve(model, "127.0.0.1", 0, _MOST_BODY_BYTES, stop)
@@ -113,7 +123,8 @@ def serve(subject: Subject) -> Subject:
 
 
 def report(subject: Subject) -> Subject:
-    subject.estimator.report(path := subject.folder / "report.html")
+    path = subject.folder / "report.html"
+    subject.estimator.report(path)
     check_private(subject, "the report", contents.of_page(path))
     subject.estimator.report(path, subject.probe.X, subject.probe.target)
     check_private(subject, "the report on new rows", contents.of_page(path))

@@ -1,4 +1,4 @@
-"""Every way of predicting, each of which has to give the answers of a batch in Python."""
+"""Checks that single rows, the command, ONNX and the server all predict the same as a batch in Python."""
 
 import asyncio
 import json
@@ -14,9 +14,13 @@ from benchmarks.combinations.estimates import LEVEL
 from benchmarks.combinations.subject import BrokenInvariant, Subject
 
 Answers = dict[str, np.ndarray]
-"""By what is asked: the prediction, the probabilities, an interval, a set, or the quantiles."""
-_TOLERANCE, _ONNX_TOLERANCE = 1e-5, 1e-4
-"""Networks compute in single precision, whose rounding depends on the size of the batch."""
+"""A model's outputs by kind: "prediction", "probabilities", "interval", "set" or "quantiles"."""
+_TOLERANCE = 1e-5
+"""The allowed difference between two predictions, as a probability or in standard deviations of the target.
+
+Networks compute in single precision, whose rounding depends on the size of the batch.
+"""
+_ONNX_TOLERANCE = 1e-4
 
 
 def answers_of(subject: Subject, estimator: Any, X: Any) -> Answers:
@@ -32,7 +36,10 @@ def answers_of(subject: Subject, estimator: Any, X: Any) -> Answers:
 
 
 def check_same(subject: Subject, way: str, answers: Answers, tolerance: float = _TOLERANCE) -> None:
-    """Compare the answers for the first of the probe's rows with those of a batch."""
+    """Raise `BrokenInvariant` unless `answers` match the batch predictions for the first probe rows.
+
+    `way` names how the answers were obtained, for the error message.
+    """
     expected = answers_of(subject, subject.estimator, subject.probe.X)
     for name, found in answers.items():
         wanted = expected[name][: len(found)]
@@ -51,8 +58,12 @@ def check_same(subject: Subject, way: str, answers: Answers, tolerance: float = 
 
 
 def check_single_rows(subject: Subject) -> None:
-    """A row of a frame is given as a dict, and a row of a matrix as a matrix."""
-    probe, count = subject.probe, 3
+    """Check that rows predicted one at a time get the same outputs as in a batch.
+
+    A row of a frame is passed as a dict, and a row of a matrix as a matrix.
+    """
+    probe = subject.probe
+    count = 3
     rows = list(probe.X[:count]) if probe.is_matrix else probe.inputs[:count].to_dict("records")
     singles = [answers_of(subject, subject.estimator, row) for row in rows]
     joined = {name: np.concatenate([each[name] for each in singles]) for name in singles[0]}
@@ -60,7 +71,8 @@ def check_single_rows(subject: Subject) -> None:
 
 
 def check_command(subject: Subject, model_file: Path) -> None:
-    rows, out = subject.folder / "rows.csv", subject.folder / "predictions.parquet"
+    rows = subject.folder / "rows.csv"
+    out = subject.folder / "predictions.parquet"
     subject.probe.named_inputs.to_csv(rows, index=False)
     words = ["predict", str(model_file), str(rows), "--interval", str(LEVEL), "--out", str(out)]
     done = CliRunner().invoke(command, words, catch_exceptions=False)
@@ -94,7 +106,7 @@ def check_onnx(subject: Subject, onnx_file: Path) -> None:
 
 
 def check_server(subject: Subject, application: Any) -> str:
-    """Return the text of the response."""
+    """Check that the server predicts the same as a batch in Python, and return its response as text."""
     frame = subject.probe.named_inputs
     dates = frame.select_dtypes("datetime").astype(str)
     cells = frame.assign(**dates).astype(object).where(frame.notna(), None)

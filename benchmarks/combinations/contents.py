@@ -17,7 +17,7 @@ _DECIMAL = re.compile(r"-?\d+\.\d+(?:[eE][-+]?\d+)?")
 @dataclass
 class Contents:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
-    """By where they are stored. A single number is an array too."""
+    """The numbers that were found, keyed by their location in the file. A single number is an array too."""
     texts: list[str] = field(default_factory=list)
 
     def add_text(self, place: str, text: str) -> None:

@@ -10,9 +10,15 @@ from automl.combinations import CONFLICTS
 from benchmarks.combinations.factors import ACTIONS, CLASSES, FACTORS, KINDS, NUMBERS, OPTIONS, TASKS
 
 Pair = tuple[str, str]
-"""Two factors in the order of `FACTORS`, or two actions in the order in which they are done."""
+"""The names of two factors.
+
+They are in the order of `FACTORS`, or for two actions in the order of execution.
+"""
 _MOST = ((KINDS, 3), (OPTIONS, 4), (ACTIONS, 4))
-"""Larger cases would be fewer, but it would be harder to tell which factors a fault comes from."""
+"""The most table kinds, options and actions in one case.
+
+Larger cases would be fewer, but it would be harder to tell which factors cause a fault.
+"""
 _CANDIDATES = 6
 
 
@@ -20,11 +26,12 @@ _CANDIDATES = 6
 class Case:
     task: str
     factors: tuple[str, ...]
-    """The kinds and options in the order of their declarations, then the actions as they are done."""
+    """The names of the case's table kinds and options in declared order, then its actions in execution order.
+    """
 
     @staticmethod
     def of(task: str, *names: str) -> "Case":
-        """Return the case with these factors and all that they need."""
+        """Return the case with the named factors and the other factors that they require."""
         needed = [need for name in names for need in FACTORS[name].needs]
         given = dict.fromkeys([*names, *needed])
         settings = [name for name in (*KINDS, *OPTIONS) if name in given]
@@ -45,16 +52,16 @@ class Case:
 
     @property
     def refusals(self) -> list[str]:
-        """The sentences with which the engine may refuse it."""
+        """The error messages with which the engine may refuse this case's combination of factors."""
         traits = {TASKS[self.task]}.union(*(FACTORS[name].traits for name in self.factors))
         return [sentence for pair, sentence in CONFLICTS.items() if traits.issuperset(pair)]
 
     @property
     def pairs(self) -> set[Pair]:
-        """The pairs that it puts to the test.
+        """The pairs of factors that this case tests.
 
-        A pair does not count if it is refused, or if a third factor could hide its faults. Two actions count
-        only if the second gets the model that the first has left.
+        A pair does not count if the case is refused, or if a third factor could hide its faults. Two actions
+        count only if the second gets the model that the first produced.
         """
         if self.refusals:
             return set()
@@ -70,7 +77,7 @@ class Case:
 
 
 EXTRA_CASES = (Case.of(CLASSES, "noise", "refit"),)
-"""Faults that need a long search, which would be too slow for every pair."""
+"""Cases outside the pairwise design, for faults that show only in a search too long to run for every pair."""
 
 _QUICK_CASES = (
     Case.of(NUMBERS, "numbers", "weights", "quantiles", "interruption", "resume", "save and load", "serve"),
@@ -85,7 +92,10 @@ _QUICK_CASES = (
 
 
 def quick_cases(task: str) -> list[Case]:
-    """Return the few cases that the tests run. A factor that none of the listed ones has gets its own."""
+    """Return the few cases that the test suite runs.
+
+    A factor that no listed case has gets a case of its own.
+    """
     listed = {name for case in _QUICK_CASES for name in case.factors}
     own = [Case.of(task, name) for name in _paired_names() if name not in listed]
     return [case for case in (*_QUICK_CASES, *own) if case.task == task and case.can_be_stated]
@@ -93,7 +103,10 @@ def quick_cases(task: str) -> list[Case]:
 
 @cache
 def design(seed: int) -> tuple[Case, ...]:
-    """Return cases that cover all pairs, and a smallest one for each refusal. Each seed gives other cases."""
+    """Return test cases that cover all pairs of factors, plus a minimal case for each declared refusal.
+
+    Each seed gives different cases.
+    """
     rng = random.Random(seed)
     return tuple(case for task in TASKS for case in (*_covering_cases(task, rng), *refused_cases(task)))
 
@@ -116,7 +129,10 @@ def _cases_of_two(task: str) -> Iterator[Case]:
 
 
 def _covering_cases(task: str, rng: random.Random) -> Iterator[Case]:
-    """Choose greedily, as the AETG system does (Cohen, Dalal, Fredman and Patton, 1997)."""
+    """Yield cases until every pair of factors is covered.
+
+    The choice is greedy, as in the AETG system (Cohen, Dalal, Fredman and Patton, 1997).
+    """
     missing = set().union(*(case.pairs for case in _cases_of_two(task) if case.can_be_stated))
     while missing:
         starts = rng.choices(sorted(missing), k=_CANDIDATES)
@@ -126,7 +142,7 @@ def _covering_cases(task: str, rng: random.Random) -> Iterator[Case]:
 
 
 def _grown(case: Case, missing: set[Pair], rng: random.Random) -> Case:
-    """Add the factor that covers the most missing pairs, for as long as any covers more."""
+    """Return the case extended greedily, one factor at a time, while that covers more of the missing pairs."""
     while True:
         names = [name for name in _paired_names() if name not in case.factors]
         rng.shuffle(names)

@@ -1,7 +1,8 @@
-"""Whether the estimated loss, intervals, sets, quantiles and weights hold on many fresh rows.
+"""Statistical checks of a model's estimated loss, intervals, sets, quantiles and weights on many test rows.
 
-Each measurement gives a miss in standard errors. Chance gives a miss of two once in 44 times, and real faults
-can be as small. So a suspicious miss is measured on up to `REPEATS` more seeds, and the pooled miss decides.
+Each check gives a miss: how far the model falls short, in standard errors. A miss of two occurs at random once
+in 44 times, and real faults can be as small. So a suspicious miss is measured on up to `REPEATS` more seeds,
+and the pooled miss decides.
 """
 
 import math
@@ -14,23 +15,28 @@ from sklearn.metrics import roc_auc_score
 from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import POSITIVE
 
-SUSPICIOUS, REPEATS, CONFIRMED = 2.0, 3, 3.5
+SUSPICIOUS = 2.0
+"""A shortfall of more than this many standard errors is measured again on another seed."""
+REPEATS = 3
+"""The most further seeds on which a suspicious shortfall is measured."""
+CONFIRMED = 3.5
+"""A shortfall of more than this many standard errors, pooled over the seeds, is a fault."""
 GROSS = 4.5
-"""Chance does not explain so large a miss, whatever the other seeds show."""
+"""A miss of more than this many standard errors is a fault by itself, whatever other seeds show."""
 LEVEL = 0.9
 _PESSIMISM = 0.2
-"""The estimate is of fold models, which learned from fewer rows, so the loss may be this share lower."""
+"""The share by which the test loss may lie below the estimate, since fold models learn from fewer rows."""
 _NEGLIGIBLE = 0.01
-"""A difference of this share of a constant's loss is of no consequence, however small the loss is."""
+"""A difference in loss is ignored up to about this share of the loss of a constant prediction."""
 _SHRINKAGE = 0.3
-"""A model may miss this share of the weights' effect, as regularised and uncalibrated ones do."""
+"""The share of the sample weights' effect that a model may miss, as regularised and uncalibrated ones do."""
 _RESAMPLES = 100
 
 
 @dataclass(frozen=True)
 class Miss:
     errors: float
-    """By how many standard errors the promise is missed. It is negative if the promise is more than kept."""
+    """The size of the shortfall in standard errors. It is negative if the model does better than promised."""
     message: str
 
 
@@ -43,15 +49,18 @@ def is_confirmed(misses: Sequence[float]) -> bool:
 
 
 def _pooled(misses: Sequence[float]) -> float:
-    """Pool the misses of independent seeds by Stouffer's method. One that is no number counts as infinite."""
+    """Combine z-scores from independent seeds by Stouffer's method. A NaN makes the result infinite."""
     total = sum(misses)
     return math.inf if math.isnan(total) else total / math.sqrt(len(misses))
 
 
 def estimate_misses(subject: Subject) -> dict[str, Miss]:
-    estimator, fresh = subject.estimator, subject.fresh
+    """Measure how far the model's estimated loss is too low or too high against its test loss."""
+    estimator = subject.estimator
+    fresh = subject.fresh
     loss_on = _loss_function(subject, subject.fresh_outputs)
-    loss, estimate = loss_on(np.arange(len(fresh))), estimator.estimated_loss_
+    loss = loss_on(np.arange(len(fresh)))
+    estimate = estimator.estimated_loss_
     # A lucky sample has both a low loss and a low spread, so the stated error alone would give false alarms.
     size = round(subject.training.independent_rows)
     samples = np.random.default_rng(0).integers(len(fresh), size=(_RESAMPLES, size))
@@ -71,7 +80,9 @@ def estimate_misses(subject: Subject) -> dict[str, Miss]:
 
 
 def coverage_misses(subject: Subject) -> dict[str, Miss]:
-    estimator, fresh = subject.estimator, subject.fresh
+    """Measure how far the model's sets, intervals and quantiles fall short of their promised coverage."""
+    estimator = subject.estimator
+    fresh = subject.fresh
     if subject.has_classes:
         is_covered = estimator.predict_set(fresh.X, LEVEL)[_is_true_class(subject)]
         return {"sets": _shortfall(subject, is_covered, LEVEL, "are in their set")}
@@ -87,7 +98,10 @@ def coverage_misses(subject: Subject) -> dict[str, Miss]:
 
 
 def weight_misses(subject: Subject) -> dict[str, Miss]:
-    """Heavy rows have higher targets, so a model that ignores the weights predicts too little."""
+    """Measure whether the model follows the sample weights, by its weighted mean residual on test rows.
+
+    Heavily weighted rows have higher targets, so a model that ignores the weights predicts too low.
+    """
     fresh = subject.fresh
     truth = fresh.target == POSITIVE if subject.has_classes else fresh.target
     residuals = truth - subject.score_in(subject.fresh_outputs)
@@ -100,6 +114,7 @@ def weight_misses(subject: Subject) -> dict[str, Miss]:
 
 
 def _shortfall(subject: Subject, is_covered: np.ndarray, promised: float, what: str) -> Miss:
+    """Return how far the weighted share of covered test rows is below `promised`, in standard errors."""
     share = np.average(is_covered, weights=subject.fresh.weights)
     held_out = subject.held_out_share * subject.training.independent_rows
     error = math.sqrt(promised * (1 - promised) * (1 / held_out + 1 / subject.fresh.independent_rows))
@@ -111,13 +126,15 @@ def _is_true_class(subject: Subject) -> np.ndarray:
 
 
 def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarray], float]:
-    """Return a function that gives the weighted loss on some of the fresh rows."""
-    target, weights = subject.fresh.target, subject.fresh.weights
+    """Return a function from test row indices to the weighted loss of `outputs` on those rows."""
+    target = subject.fresh.target
+    weights = subject.fresh.weights
     if not subject.has_classes:
         squares = (target - outputs) ** 2
         return lambda rows: math.sqrt(np.average(squares[rows], weights=weights[rows]))
     if subject.arguments.get("metric") == "roc_auc":
-        is_positive, scores = target == POSITIVE, subject.score_in(outputs)
+        is_positive = target == POSITIVE
+        scores = subject.score_in(outputs)
         return lambda rows: 1 - roc_auc_score(is_positive[rows], scores[rows], sample_weight=weights[rows])
     log_losses = -np.log(np.maximum(outputs[_is_true_class(subject)], 1e-15))
     return lambda rows: float(np.average(log_losses[rows], weights=weights[rows]))

@@ -9,41 +9,54 @@ from benchmarks.combinations import actions, estimates, promises, tables
 from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import DIRECTED, HORIZON_DAYS, LABELS, POSITIVE, SERIES, TIME, Step, Table
 
-NUMBERS, CLASSES = "a numeric target", "classes"
+NUMBERS = "a numeric target"
+CLASSES = "classes"
 TASKS = {NUMBERS: Trait.NUMERIC_TARGET, CLASSES: Trait.CLASSES}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Factor:
+    """One thing that a test case can include: a kind of table, an estimator option or an action."""
+
     step: Step | None = None
-    """What it adds to the generated table."""
+    """A function that adds this factor's columns and effects to the generated table."""
     arguments: Callable[[Table], dict[str, Any]] | None = None
-    """What it gives to the estimator."""
+    """A function from the training table to the estimator arguments that this factor sets."""
     promise: Callable[[Subject], None] | None = None
-    """A check of what it says it does, which every model of the case has to pass."""
+    """An exact check of this factor's documented behaviour, which every model of the case has to pass."""
     measurement: Callable[[Subject], dict[str, estimates.Miss]] | None = None
-    """The same for a promise that is subject to chance."""
+    """A statistical check of this factor's documented behaviour, which returns shortfalls in standard errors.
+    """
     traits: tuple[Trait, ...] = ()
-    """What `automl.combinations` knows it as. That table alone says which pairs may be refused."""
+    """The traits under which `automl.combinations` lists this factor.
+
+    Only conflicts listed there may be refused.
+    """
     needs: tuple[str, ...] = ()
     excludes: tuple[str, ...] = ()
-    """Factors or tasks with which it cannot be stated at all, as a matrix cannot hold text."""
+    """The factors or tasks that cannot be combined with this one at all.
+
+    For example, a matrix cannot hold text.
+    """
     masks: bool = False
-    """Whether it could hide a fault of other factors, whose pairs are then also tried without it."""
+    """Whether this factor could hide faults of other factors. If so, their pairs are also tried without it."""
     rows: int | None = None
-    """How many distinct training rows it needs, in place of the usual number."""
+    """The number of distinct training rows that this factor needs, or None for the usual number."""
     held_out_share: float = 1.0
     is_paired: bool = True
-    """Whether all its pairs are tried. One that is too slow for that appears only in `design.EXTRA_CASES`."""
+    """Whether this factor is tried with every other.
+
+    One that is too slow appears only in `design.EXTRA_CASES`.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Action(Factor):
     perform: Callable[[Subject], Subject]
     stage: int = 2
-    """Stage 0 takes the fit's place, and stage 1 follows the fit at once. Stage 2 comes in any order."""
+    """When the action runs: 0 in place of the fit, 1 right after the fit, and 2 later in any order."""
     makes_model: bool = False
-    """Whether later actions get another model, which has to keep the invariants too."""
+    """Whether the action produces a new model, which is checked in turn and passed to later actions."""
 
 
 _NOT_IN_A_MATRIX = ("categories", "text", "dates")

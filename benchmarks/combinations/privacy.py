@@ -13,10 +13,15 @@ from benchmarks.combinations.subject import BrokenInvariant, Subject
 from benchmarks.combinations.tables import SERIES, TIME, WEIGHT
 
 _DECOY_STEPS = (-23, -17, -11, -5, 5, 11, 17, 23)
-"""A decoy is a secret moved by so many steps of single precision. Only chance can have stored it."""
+"""The offsets, in float32 rounding steps, that turn private values into decoys.
+
+A decoy can be in a file only by coincidence, so decoys measure the rate of coincidental matches.
+"""
 _FALSE_ALARM = 1e-6
-_FEWEST_JOINED, _MOST_JOINED = 20, 30
-"""Columns of at least 20 values are joined in pairs, unless over 30 are as long, as a network's are."""
+_FEWEST_JOINED = 20
+"""The fewest values that a stored column needs for its sums and differences with others to be checked."""
+_MOST_JOINED = 30
+"""The most equally long columns whose pairwise sums and differences are checked. Networks have more."""
 _LEAST_CORRELATION = 0.4
 
 
@@ -34,8 +39,9 @@ def check_private(subject: Subject, what: str, contents: Contents) -> None:
 
 
 def _secrets(subject: Subject) -> dict[str, np.ndarray]:
-    """Return the values by which a single row can be recognised."""
-    table, secrets = subject.training, {}
+    """Return the private values that would identify a training row: targets, weights and predictions."""
+    table = subject.training
+    secrets = {}
     if not subject.has_classes:
         is_exempt = (table.target == table.target.min()) | (table.target == table.target.max())
         if TIME in table.frame:
@@ -51,26 +57,29 @@ def _secrets(subject: Subject) -> dict[str, np.ndarray]:
 
 
 def _is_latest(frame: pd.DataFrame) -> np.ndarray:
-    """Mark each series' latest targets. A seasonal forecast needs those of a whole week."""
+    """Return a mask of the rows of the last seven days, whose targets a seasonal forecast has to store."""
     if SERIES not in frame:
         return np.zeros(len(frame), dtype=bool)
     return (frame[TIME].rank(method="dense", ascending=False) <= 7).to_numpy()
 
 
 def _unshared(predictions: np.ndarray, copies: int) -> np.ndarray:
-    """Leave out what many rows share, such as a leaf's value, and round numbers, such as a probability of 1."""
+    """Return the predictions that could identify a single row.
+
+    Values that many rows share (a leaf's value) and round numbers (a probability of 1) are left out.
+    """
     values, counts = np.unique(predictions[np.isfinite(predictions)].astype(np.float32), return_counts=True)
     return values[(counts <= copies) & (np.abs(values - values.round(2)) > 1e-5)]
 
 
 def _codes(values: np.ndarray) -> np.ndarray:
-    """Number the values of single precision in their order, so that a secret is found in either precision."""
+    """Return the values' float32 bit patterns as integers, so that a value matches in either precision."""
     with np.errstate(over="ignore"):
         return values.astype(np.float32).ravel().view(np.int32)
 
 
 def _check_none_is_exact(secrets: np.ndarray, arrays: dict[str, np.ndarray], message: str) -> None:
-    """Chance cannot match a number in double precision, so even one is a leak."""
+    """Fail if any private value is stored exactly in double precision, which cannot be a coincidence."""
     wanted = np.unique(secrets[secrets != secrets.astype(np.float32)])
     if not (len(wanted) and arrays):
         return
@@ -81,6 +90,7 @@ def _check_none_is_exact(secrets: np.ndarray, arrays: dict[str, np.ndarray], mes
 
 
 def _check_absent(secrets: np.ndarray, arrays: dict[str, np.ndarray], message: str) -> None:
+    """Fail if the arrays hold significantly more private values than decoys, by a binomial test."""
     if not arrays:
         return
     wanted = np.unique(_codes(secrets))
@@ -115,12 +125,16 @@ def _joined(columns: dict[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
             continue
         for first, second in combinations(places, 2):
             with np.errstate(all="ignore"):
-                total, difference = columns[first] + columns[second], columns[first] - columns[second]
+                total = columns[first] + columns[second]
+                difference = columns[first] - columns[second]
             yield f"{first} and {second}", np.concatenate([total, difference, -difference])
 
 
 def _check_row_order(subject: Subject, what: str, columns: dict[str, np.ndarray]) -> None:
-    """A class cannot be recognised by its value, but a column with a value for each row can be by its order."""
+    """Fail if a stored column has one value per training row and correlates with the target.
+
+    This finds leaked class labels, which cannot be recognised by their values alone.
+    """
     table = subject.training
     targets = pd.get_dummies(table.target, dtype=float) if subject.has_classes else pd.DataFrame(table.target)
     for place, column in columns.items():

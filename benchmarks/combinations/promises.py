@@ -21,7 +21,7 @@ def check_arguments_are_kept(subject: Subject) -> None:
 
 
 def _comparable(argument: Any) -> Any:
-    """A model file holds a column's position as text."""
+    """Return an argument with its keys or items as text, which is how a model file stores column positions."""
     if isinstance(argument, dict):
         return {str(key): value for key, value in argument.items()}
     if isinstance(argument, list):
@@ -36,6 +36,7 @@ def check_no_trial_failed(subject: Subject) -> None:
 
 
 def check_monotone(subject: Subject) -> None:
+    """Check that predictions and quantiles never fall as the constrained column rises, even to extremes."""
     count = len(subject.probe)
     table = subject.probe.take(np.arange(count).repeat(len(_DOSES)))
     table = replace(table, frame=table.frame.assign(**{DIRECTED: np.tile(_DOSES, count)}))
@@ -53,7 +54,9 @@ def check_monotone(subject: Subject) -> None:
 
 
 def check_costs(subject: Subject) -> None:
-    fresh, classes = subject.fresh, list(subject.estimator.classes_)
+    """Check that each decision has the least expected cost, and that together they beat a constant one."""
+    fresh = subject.fresh
+    classes = list(subject.estimator.classes_)
     given = subject.arguments["costs"]
     costs = np.array([[given.get((true, said), float(true != said)) for said in classes] for true in classes])
     decisions = np.array([classes.index(label) for label in subject.estimator.predict(fresh.X)])
@@ -63,9 +66,9 @@ def check_costs(subject: Subject) -> None:
     if not cost < constant:
         raise BrokenInvariant(f"the decisions cost {cost:.3g} a row, and the best constant one {constant:.3g}")
     expected = subject.fresh_outputs @ costs
-    is_dearer = expected[np.arange(len(fresh)), decisions] > expected.min(axis=1) + _ROUNDING
-    if is_dearer.any():
-        raise BrokenInvariant(f"{is_dearer.mean():.1%} of the decisions are not those of least expected cost")
+    costs_more = expected[np.arange(len(fresh)), decisions] > expected.min(axis=1) + _ROUNDING
+    if costs_more.any():
+        raise BrokenInvariant(f"{costs_more.mean():.1%} of the decisions are not those of least expected cost")
 
 
 def check_quantiles(subject: Subject) -> None:
@@ -73,7 +76,8 @@ def check_quantiles(subject: Subject) -> None:
     quantiles = subject.estimator.predict_quantiles(subject.fresh.X)[:, np.argsort(levels)]
     if (np.diff(quantiles, axis=1) < 0).any():
         raise BrokenInvariant("the quantiles cross")
-    spread, mean_spread = quantiles.std(axis=0).min(), subject.fresh_outputs.std()
+    spread = quantiles.std(axis=0).min()
+    mean_spread = subject.fresh_outputs.std()
     if not spread >= 0.5 * mean_spread:
         raise BrokenInvariant(
             f"a quantile hardly depends on the row: it varies by {spread:.3g}, the mean by {mean_spread:.3g}"
@@ -81,7 +85,10 @@ def check_quantiles(subject: Subject) -> None:
 
 
 def check_row_order(subject: Subject) -> None:
-    """Read the table again, sorted by the target and by each column of whole numbers or of dates."""
+    """Check that sorting the training rows changes no column's inferred kind and leaves no column out.
+
+    The table is sorted by the target, and by each column of whole numbers or dates.
+    """
     table = subject.training
     keys = {"the target": table.target, **dict(table.inputs.select_dtypes(["integer", "datetime"]).items())}
     reader = clone(subject.estimator).set_params(max_trials=1, run_dir=None, quantiles=None)

@@ -1,4 +1,4 @@
-"""One case from its table to its last action, and the invariants that it broke."""
+"""Runs one case of the combination study, from generating its table to its last action, and collects faults."""
 
 import tempfile
 import time
@@ -29,23 +29,26 @@ CHECKS: dict[str, Callable[[Subject], None]] = {
     "arguments": promises.check_arguments_are_kept,
     "trials": promises.check_no_trial_failed,
 }
+"""The exact checks that every model of every case has to pass, by the name of the invariant."""
 MEASUREMENTS: dict[str, Callable[[Subject], dict[str, Miss]]] = {
     "estimate": estimates.estimate_misses,
     "coverage": estimates.coverage_misses,
 }
-"""Every model of every case goes through the checks, which are exact, and the measurements, which are not."""
+"""The statistical checks that every model of every case has to pass, by the name of the invariant."""
 _FIT = Action(perform=actions.fit, stage=0, makes_model=True)
-_ROWS, _FRESH_ROWS, _TRIALS = 480, 4000, 3
+_ROWS = 480
+_FRESH_ROWS = 4000
+_TRIALS = 3
 _SEEDS_APART = 1000
-"""The seeds on which a miss is measured again are far from those that a study uses."""
+"""The step between the seeds on which a suspicious result is measured again, far from a study's own seeds."""
 _HARMLESS_WARNINGS = (AutoMLWarning, DriftWarning, DeprecationWarning, ResourceWarning)
-"""Their subclasses are faults, such as `SearchFaultWarning`, by which a search survives its own error."""
+"""The warning classes that do not count as faults. Their subclasses, such as `SearchFaultWarning`, do count."""
 
 
 @dataclass(frozen=True)
 class Fault:
     after: str
-    """The action during or after which it showed."""
+    """The name of the action during or after which the fault appeared."""
     invariant: str
     message: str
     is_expected: bool = False
@@ -56,7 +59,7 @@ class Outcome:
     faults: list[Fault] = field(default_factory=list)
     refusal: str = ""
     misses: dict[tuple[str, str, str], Miss] = field(default_factory=dict)
-    """By the action, the invariant, and what was measured."""
+    """The results of the statistical checks, keyed by (action, invariant, measured quantity)."""
     cpu_seconds: float = 0.0
 
     @property
@@ -75,7 +78,7 @@ def run_case(case: Case, seed: int) -> Outcome:
 
 
 def subject_of(case: Case, seed: int, folder: Path) -> Subject:
-    """Return the case's tables, and its estimator before the fit."""
+    """Generate a case's training and test tables, and return them with its unfitted estimator."""
     factors = [FACTORS[name] for name in case.factors]
     steps = [factor.step for factor in factors if factor.step]
     rows = max((factor.rows for factor in factors if factor.rows), default=_ROWS)
@@ -98,7 +101,10 @@ def subject_of(case: Case, seed: int, folder: Path) -> Subject:
 
 
 def _run_once(case: Case, seed: int, is_repeat: bool) -> Outcome:
-    """A repeat only makes the models and measures them."""
+    """Perform a case's actions under one seed, and return the faults and measurements.
+
+    With `is_repeat`, only the actions that make models and the statistical checks are run.
+    """
     outcome = Outcome()
     steps = {name: ACTIONS[name] for name in case.actions}
     if all(action.stage > 0 for action in steps.values()):
@@ -120,7 +126,7 @@ def _run_once(case: Case, seed: int, is_repeat: bool) -> Outcome:
 
 
 def _performed(case: Case, name: str, action: Action, subject: Subject, outcome: Outcome) -> Subject | None:
-    """Return what the action leaves, or None if it failed or was refused."""
+    """Perform one action and return the resulting subject, or None if the action failed or was refused."""
     progress: list[Progress] = []
     with recorded(outcome, name, name), watched(progress.append):
         try:
@@ -157,6 +163,7 @@ def _measure(case: Case, subject: Subject, after: str, outcome: Outcome) -> None
 
 
 def _confirmed_misses(case: Case, seed: int, outcome: Outcome) -> list[Fault]:
+    """Return a fault for each statistical check that fails, measuring doubtful results on further seeds."""
     expected = {invariant for name in case.factors for invariant in EXPECTED_FAILURES.get(name, ())}
     faults: list[Fault] = []
 
@@ -181,7 +188,7 @@ def _confirmed_misses(case: Case, seed: int, outcome: Outcome) -> list[Fault]:
 
 @contextmanager
 def recorded(outcome: Outcome, after: str, invariant: str) -> Iterator[None]:
-    """Turn a broken invariant, any other error and any unusual warning into a fault, and go on."""
+    """Record a broken invariant, any other exception or an unusual warning in `outcome`, instead of raising."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             yield

@@ -18,6 +18,8 @@ class BrokenInvariant(Exception):
 
 @dataclass(frozen=True)
 class Subject:
+    """The estimator under test, with its generated training table and its test table (`fresh`)."""
+
     estimator: Any
     arguments: dict[str, Any]
     """The arguments that the case's factors gave to the estimator."""
@@ -25,7 +27,7 @@ class Subject:
     fresh: Table
     folder: Path
     held_out_share: float = 1.0
-    """The least share of the training rows on which the estimate and the intervals may rest."""
+    """The smallest share of the training rows that the loss estimate and the intervals may be computed from."""
     out_of_fold: tuple[np.ndarray, ...] = ()
     """The out-of-fold predictions of this model and of those that it was made from."""
 
@@ -35,7 +37,7 @@ class Subject:
 
     @cached_property
     def probe(self) -> Table:
-        """A few fresh rows, for comparing the ways of predicting."""
+        """A small sample of the test rows, on which the different ways of predicting are compared."""
         return self.fresh.take(np.linspace(0, len(self.fresh) - 1, _PROBE_ROWS).astype(int))
 
     @cached_property
@@ -55,7 +57,7 @@ class Subject:
         return outputs
 
     def holding(self, estimator: Any) -> "Subject":
-        """Return the same case with another fitted estimator."""
+        """Return a copy of this subject with another fitted estimator, adding its out-of-fold predictions."""
         out_of_fold = self.out_of_fold
         if hasattr(estimator, "oof_predictions_"):
             out_of_fold += (estimator.oof_predictions_,)

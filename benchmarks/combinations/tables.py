@@ -1,4 +1,4 @@
-"""Generated tables whose truth is known, so that any number of fresh rows can be drawn from the same source."""
+"""Generated tables with a known distribution, from which any number of test ("fresh") rows can be drawn."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -12,12 +12,18 @@ from scipy import sparse
 LABELS = ("good", "poor", "fair")
 POSITIVE = "poor"
 FIRST_DAY = pd.Timestamp("2023-01-02")
-SHOPS, HORIZON_DAYS = 10, 12
-WEIGHT, GROUP, TIME, SERIES, DIRECTED = "weight", "household", "day", "shop", "dose"
-"""The names of the columns that options refer to."""
-_ROWS_PER_GROUP, _COPIES = 4, 3
+SHOPS = 10
+HORIZON_DAYS = 12
+# The names of the columns that options refer to.
+WEIGHT = "weight"
+GROUP = "household"
+TIME = "day"
+SERIES = "shop"
+DIRECTED = "dose"
+_ROWS_PER_GROUP = 4
+_COPIES = 3
 _WIDE_CELLS = 8_400_000
-"""A sparse matrix of over 8 million cells is condensed."""
+"""The number of cells in the wide sparse matrix. It is over the 8 million at which the engine condenses one."""
 _WORDS = np.array(
     [first + second for first in ("mar", "tel", "bon", "kir", "sul") for second in ("ade", "ino", "ux", "emt")]
 )
@@ -37,22 +43,22 @@ class Draft:
     """The target before its noise. For classes, it is the log odds of `POSITIVE`."""
     noise: Any = 1.0
     exact_signal: np.ndarray | None = None
-    """If it is set, it takes the place of the signal, and there is hardly any noise."""
+    """If set, an almost noise-free target that is used in place of `signal`."""
     copies: int = 1
     is_matrix: bool = False
     extra_matrix: Any = None
     secrets: list[str] = field(default_factory=list)
-    """Texts that no file or response may hold."""
+    """Private strings in the table, such as group names, that no file or server response may contain."""
 
     def __post_init__(self) -> None:
         self.rng = self._generator("fresh rows" if self.is_fresh else "training rows")
 
     def _generator(self, name: str) -> np.random.Generator:
-        """Each name has a stream of its own, which is also independent of the engine's at the same seed."""
+        """Return a random generator for this name, independent of other names' and of the engine's own."""
         return np.random.default_rng([self.seed, zlib.crc32(name.encode())])
 
     def effects(self, name: str, count: int) -> np.ndarray:
-        """Return standard normal effects, which are the same for the training rows and the fresh ones."""
+        """Return `count` standard normal effect sizes, which are the same for training rows and test rows."""
         return self._generator(name).normal(size=count)
 
     def add(self, name: str, values: Any, effect: Any = 0.0) -> None:
@@ -60,7 +66,7 @@ class Draft:
         self.signal = self.signal + effect
 
     def day_numbers(self) -> np.ndarray:
-        """Return each row's day, with a row a day for each shop. Fresh rows lie in the following horizon."""
+        """Return each row's day, with one row a day for each shop. Test rows lie in the forecast horizon."""
         days = np.arange(self.rows) // SHOPS
         if self.is_fresh:
             return self.training_rows // SHOPS + days % HORIZON_DAYS
@@ -89,7 +95,7 @@ class Table:
 
     @property
     def X(self) -> Any:
-        """What the estimator is given."""
+        """The inputs as they are passed to the estimator: a frame, or a sparse matrix."""
         if not self.is_matrix:
             return self.frame
         matrix = sparse.csr_matrix(self.inputs.to_numpy(float))
@@ -110,17 +116,17 @@ class Table:
 
     @property
     def independent_rows(self) -> float:
-        """How many independent rows of equal weight would tell as much (Kish's effective sample size)."""
+        """Kish's effective sample size, in which a group or a set of duplicate rows counts as one unit."""
         units = self.frame[GROUP] if GROUP in self.frame else np.arange(len(self)) // self.copies
         totals = pd.Series(self.weights).groupby(np.asarray(units)).sum()
         return float(totals.sum() ** 2 / (totals**2).sum())
 
     def key(self, name: str) -> str | int:
-        """Return what an argument calls the column: its name, or its position in a matrix."""
+        """Return how an estimator argument refers to a column: by name, or by position in a matrix."""
         return list(self.inputs).index(name) if self.is_matrix else name
 
     def name(self, name: str) -> str:
-        """Return what the model calls the column."""
+        """Return the fitted model's name for a column. The columns of a matrix are called x0, x1 and so on."""
         return f"x{self.key(name)}" if self.is_matrix else name
 
     def role(self, name: str) -> Any:
@@ -147,7 +153,7 @@ def drawn(steps: Sequence[Step], draft: Draft) -> Table:
 
 
 def _numbers(draft: Draft) -> np.ndarray:
-    """The scale is unlike any input's, so that a stored target can be recognised."""
+    """Return a numeric target, on a scale unlike any input's so that a leaked value can be recognised."""
     noise = draft.rng.normal(size=draft.rows)
     if draft.exact_signal is not None:
         return 5000 + 170 * (draft.exact_signal + 1e-6 * noise)
@@ -166,7 +172,10 @@ def _labels(draft: Draft) -> np.ndarray:
 
 
 def _common_columns(draft: Draft) -> None:
-    """The dose's effect rises on the whole but dips in the middle, which a monotone model may not follow."""
+    """Add the columns `dose` and `age`, which every table has.
+
+    The dose's effect rises overall but dips in the middle, and a monotone model must not follow that dip.
+    """
     dose, age = draft.rng.uniform(-2, 2, (2, draft.rows))
     draft.add(DIRECTED, dose, 1.2 * dose - np.sin(2.5 * dose))
     draft.add("age", age, 0.6 * age)
@@ -219,7 +228,9 @@ def sparse_matrix(draft: Draft) -> None:
 
 def wide_sparse_matrix(draft: Draft) -> None:
     draft.is_matrix = True
-    width, filled, common = _WIDE_CELLS // draft.training_rows, 4, 20
+    width = _WIDE_CELLS // draft.training_rows
+    filled = 4
+    common = 20
     places = draft.rng.integers(common, size=(draft.rows, filled))
     is_rare = draft.rng.random(places.shape) < 0.01
     places[is_rare] = draft.rng.integers(width, size=is_rare.sum())
@@ -252,14 +263,20 @@ def pure_noise(draft: Draft) -> None:
 
 
 def weights(draft: Draft) -> None:
-    """Heavy rows have higher targets, for a cause that no input shows, so ignoring weights gives a bias."""
+    """Add sample weights that are higher for rows with higher targets.
+
+    No input explains the difference, so a model that ignores the weights is biased.
+    """
     is_heavy = draft.rng.random(draft.rows) < 0.5
     values = np.where(is_heavy, 19.0, 3.0) * draft.rng.uniform(0.8, 1.2, draft.rows)
     draft.add(WEIGHT, values, np.where(is_heavy, 0.4, -2.4))
 
 
 def groups(draft: Draft) -> None:
-    """A group's rows share an effect, and an income by which a model could tell them. Fresh groups are new."""
+    """Add groups whose rows share a random effect and an income that identifies the group.
+
+    The test rows belong to new groups.
+    """
     codes = np.arange(draft.rows) // _ROWS_PER_GROUP
     income, effect = draft.rng.normal(size=(2, codes[-1] + 1))
     draft.add("income", income[codes], 0.8 * effect[codes])

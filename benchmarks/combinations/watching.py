@@ -1,4 +1,4 @@
-"""A fit whose progress is watched, to tell when it was refused and to interrupt it at a moment that repeats."""
+"""Hooks into a fit's progress reports, to see whether its search began and to interrupt it reproducibly."""
 
 import math
 import signal

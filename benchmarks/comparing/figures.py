@@ -48,7 +48,8 @@ def _profiles(comparison: Comparison, path: Path) -> None:
     values = ratios.to_numpy()
     widest = 1 + 1.05 * (min(_WIDEST_RATIO, values[np.isfinite(values)].max(initial=1.01)) - 1)
     with figure(path, 6.5 + 0.062 * max(map(len, ratios)), max(4, 1 + 0.2 * ratios.shape[1])) as drawn:
-        axes, lines = drawn.subplots(), []
+        axes = drawn.subplots()
+        lines = []
         for number, (_, own) in enumerate(ratios.items()):
             steps = np.unique([1, *own[own < widest], widest])
             shares = [(own <= step).mean() for step in steps]

@@ -19,7 +19,11 @@ _NAMES = ("dataset", "method")
 
 
 def losses_in(path: Path, column: str | None) -> pd.DataFrame:
-    """From a results folder or database, a study's folder, or a table of dataset, method and loss."""
+    """Read a table of losses, with a row per data set and a column per method.
+
+    `path` is a results folder or database, a study's folder, or a file with the columns dataset, method and
+    loss.
+    """
     if (path / "results.jsonl").is_file():
         rows = _of_study(pd.DataFrame(Journal(path / "results.jsonl").rows), path)
     elif path.is_dir() or path.suffix in (Path(DATABASE).suffix, ".db"):
@@ -37,7 +41,7 @@ def losses_in(path: Path, column: str | None) -> pd.DataFrame:
 
 
 def pivoted(rows: pd.DataFrame, source: str) -> pd.DataFrame:
-    """Repeats are averaged."""
+    """Pivot (dataset, method, loss) rows into a table of data sets by methods, averaging any repeats."""
     if rows[list(_NAMES)].isna().any(axis=None):
         raise InputError(f"{source} has a row with no dataset or no method; fill it in.")
     groups = rows.groupby(list(_NAMES))["loss"]
@@ -56,14 +60,21 @@ def pivoted(rows: pd.DataFrame, source: str) -> pd.DataFrame:
 def _of_study(rows: pd.DataFrame, path: Path) -> pd.DataFrame:
     if not {"table", "system", "budget", "loss"} <= set(rows):
         raise InputError(f"The study in {path} has no losses by system; give that of `study peers`.")
-    methods = rows["system"] + rows["budget"].map(" {:g} s".format) * (rows["budget"].nunique() > 1)
+    methods = rows["system"]
+    if rows["budget"].nunique() > 1:
+        methods = methods + rows["budget"].map(" {:g} s".format)
     return pd.DataFrame({"dataset": rows["table"], "method": methods, "loss": rows["loss"]})
 
 
 def _of_experiments(rows: pd.DataFrame, column: str | None, path: Path) -> pd.DataFrame:
-    """Each experiment is a data set, on its largest subset. A tuner counts with its best on validation."""
+    """Turn experiment results into (dataset, method, loss) rows.
+
+    Each experiment counts as a data set, at its largest subset. If there is only one experiment, its subsets
+    and repeats count as data sets. A tuner is represented by its best trial on the validation rows.
+    """
     rows = rows.assign(loss=_loss(rows, "test") if column is None else named_column(rows, column, str(path)))
-    alone, datasets = rows["name"].nunique() == 1, ["name"]
+    alone = rows["name"].nunique() == 1
+    datasets = ["name"]
     if not alone or rows["trial"].any():
         rows = rows[rows["subset"] == rows.groupby("name")["subset"].transform("max")]
     best_first = rows.assign(merit=_loss(rows, "validation")).sort_values("merit", kind="stable")

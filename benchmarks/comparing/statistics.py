@@ -29,7 +29,10 @@ class Comparison:
 
     @cached_property
     def friedman(self) -> dict[str, float]:
-        """Corrected for ties. With two methods it is the sign test, which SciPy does not take as Friedman's."""
+        """The statistic and p-value of Friedman's test, corrected for ties.
+
+        With two methods this is the sign test, which is computed here because SciPy requires three.
+        """
         columns = self._ranked.to_numpy().T
         if not np.ptp(columns):
             return {"statistic": 0.0, "p": 1.0}
@@ -53,19 +56,26 @@ class Comparison:
 
     @cached_property
     def pairs(self) -> pd.DataFrame:
-        """The better by mean rank comes first. As in Demšar, the ranks of ties are split between the signs."""
+        """A row for each pair of methods, with its wins, losses, and Nemenyi, Wilcoxon and Holm p-values.
+
+        The method with the better mean rank comes first. As in Demšar (2006), the ranks of ties are split
+        between the signs.
+        """
         finite = self.losses.to_numpy()[np.isfinite(self.losses.to_numpy())]
-        losses, rows = self.losses.fillna(np.inf).clip(upper=3 * np.abs(finite).max(initial=0) + 1), []
+        losses = self.losses.fillna(np.inf).clip(upper=3 * np.abs(finite).max(initial=0) + 1)
+        rows = []
         for first, second in combinations(self.ranks.index, 2):
             # Rounded, so that differences which are equal on paper tie.
-            gaps = np.array([float(f"{gap:.10g}") for gap in losses[first] - losses[second]])
-            test = stats.wilcoxon(gaps, zero_method="zsplit") if gaps.any() else None
+            differences = np.array(
+                [float(f"{difference:.10g}") for difference in losses[first] - losses[second]]
+            )
+            test = stats.wilcoxon(differences, zero_method="zsplit") if differences.any() else None
             rows.append(
                 {
                     "first": first,
                     "second": second,
-                    "wins": int((gaps < 0).sum()),
-                    "losses": int((gaps > 0).sum()),
+                    "wins": int((differences < 0).sum()),
+                    "losses": int((differences > 0).sum()),
                 }
                 | {"nemenyi_p": float(self.nemenyi.loc[first, second])}
                 | {
@@ -78,7 +88,10 @@ class Comparison:
 
     @cached_property
     def ratios(self) -> pd.DataFrame | None:
-        """Each loss over its data set's least; infinite for a failure. None if some loss is negative."""
+        """Each loss divided by the lowest loss on its data set, or None if any loss is negative.
+
+        A failure has an infinite ratio.
+        """
         if (self.losses < 0).any(axis=None):
             return None
         best = self.losses.min(axis=1)

@@ -1,4 +1,4 @@
-"""LightGBM as a team would set it up: by default, or tuned."""
+"""The LightGBM baselines that deployed models are compared with: default settings, or a random search."""
 
 from typing import Any
 
@@ -21,7 +21,10 @@ _SPACE = {
 
 
 def rows_of(table: Table) -> tuple[pd.DataFrame, pd.Series, pd.DataFrame, pd.Series]:
-    """Return the training inputs and answers, and then the test's. Dates are parts, and texts categories."""
+    """Return training inputs, training targets, test inputs and test targets, prepared for LightGBM.
+
+    Dates are split into parts, and texts become categories.
+    """
     train, test = table.split()
     y, truth = train.pop(table.target), test.pop(table.target)
     train, test = as_lightgbm_needs(with_date_parts(train), with_date_parts(test))
@@ -37,8 +40,12 @@ def outputs_of(model: Any, rows: Any) -> np.ndarray:
 
 
 def tuned(table: Table, X: pd.DataFrame, y: pd.Series, trials: int, **fixed: Any) -> Any:
-    """Return the best of random settings, each stopped early on the last fifth of the rows, refitted on all."""
-    cut, stopping = 4 * len(X) // 5, [early_stopping(30, verbose=False)]
+    """Return a LightGBM model tuned by random search and refitted on all rows.
+
+    Each trial is early-stopped and scored on the last fifth of the rows.
+    """
+    cut = 4 * len(X) // 5
+    stopping = [early_stopping(30, verbose=False)]
     models = [
         booster(table, n_estimators=2000, **fixed, **own).fit(
             X[:cut], y[:cut], eval_set=[(X[cut:], y[cut:])], callbacks=stopping

@@ -1,4 +1,4 @@
-"""The sixteen tables on which decisions and service are measured, and their models."""
+"""The sixteen tables of the `decisions` and `service` studies, and the models fitted on them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -40,7 +40,8 @@ def sixteen_tables(study: Study) -> list[Table]:
 
 def model_file(study: Study, table: Table, **options: Any) -> Path:
     """Return the file of the table's model, fitted with its family left out of the knowledge."""
-    variant, budget = " ".join(["engine", *options]), budget_of(study)
+    variant = " ".join(["engine", *options])
+    budget = budget_of(study)
     if fold_of(table.family) is not None:
         options["knowledge"] = knowledge_file_for(table.family, study.out)
     study.measured(table, "engine", budget, variant, **options)
@@ -48,6 +49,8 @@ def model_file(study: Study, table: Table, **options: Any) -> Path:
 
 
 def by_table(study: Study, what: str, tables: Sequence[Table], measure: Measure) -> pd.DataFrame:
+    """Return a frame with one row of `measure`'s results per table, journalled under the name `what`."""
+
     def row(table: Table) -> dict[str, Any]:
         key = {"measure": what, "of": table.name, "after": budget_of(study)}
         found = study.remembered(key, partial(measure, table))

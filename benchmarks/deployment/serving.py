@@ -17,11 +17,17 @@ import psutil
 from automl import load
 from benchmarks.tables import Table
 
-CLIENTS, _ROWS, _BAD_EVERY = 16, 1000, 10
+CLIENTS = 16
+_ROWS = 1000
+_BAD_EVERY = 10
 
 
 def served(table: Table, path: Path, seconds: float) -> dict[str, float]:
-    """The clients share the server's cores. Every tenth request lacks a column or is cut short."""
+    """Load-test `automl serve` with one-row requests, and return its throughput, error counts and memory.
+
+    The clients share the server's cores. Every tenth request is invalid on purpose: it lacks its columns or is
+    cut short.
+    """
     rows = table.split()[1].drop(columns=table.target).head(_ROWS)
     records = json.loads(rows.to_json(orient="records", date_format="iso", date_unit="s", double_precision=15))
     bodies = [json.dumps({"dataframe_records": [each]}).encode() for each in records]
@@ -33,7 +39,8 @@ def served(table: Table, path: Path, seconds: float) -> dict[str, float]:
         counts = Counter[str]()
         with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
             while time.monotonic() < end:
-                row, turn = (first * 61 + counts.total()) % len(rows), counts.total() % (2 * _BAD_EVERY)
+                row = (first * 61 + counts.total()) % len(rows)
+                turn = counts.total() % (2 * _BAD_EVERY)
                 bad = {0: b'{"dataframe_records": [{}]}', _BAD_EVERY: bodies[row][:-3]}.get(turn)
                 connection.request("POST", "/invocations", bad or bodies[row])
                 answer = (response := connection.getresponse()).read()
@@ -47,7 +54,8 @@ def served(table: Table, path: Path, seconds: float) -> dict[str, float]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            port, memory = int(re.findall(r":(\d+)/", server.stdout.readline())[-1]), []
+            port = int(re.findall(r":(\d+)/", server.stdout.readline())[-1])
+            memory = []
             end = time.monotonic() + seconds
             with ThreadPoolExecutor(CLIENTS) as threads:
                 results = threads.map(client, range(CLIENTS))

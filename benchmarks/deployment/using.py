@@ -19,9 +19,15 @@ from benchmarks.deployment.lightgbm import booster, outputs_of, rows_of
 from benchmarks.peers.measure import loss_of
 from benchmarks.tables import Table
 
-_SINGLE_ROWS, _BATCH_ROWS, _EXPORTED_ROWS, _EXPLAINED_ROWS = 40, 10_000, 3000, 300
+_SINGLE_ROWS = 40
+_BATCH_ROWS = 10_000
+_EXPORTED_ROWS = 3000
+_EXPLAINED_ROWS = 300
 _SPINNING_SECONDS = 0.05
-"""OpenMP's threads keep the cores busy for a while after a call."""
+"""The pause before timing a batch, in seconds.
+
+OpenMP's threads keep the cores busy for a while after a call.
+"""
 _ODD_SHARE = 0.02
 
 
@@ -36,11 +42,16 @@ def _inputs(table: Table) -> pd.DataFrame:
 
 
 def speeds(table: Table, path: Path) -> dict[str, float]:
-    """Both models get frames and all cores, in turns. Loading includes the first prediction."""
+    """Time a saved model and default LightGBM on single rows and on batches, and time loading the model.
+
+    The two take turns, and both get frames and all cores. The loading time includes the first prediction.
+    """
     X, y, later, _ = rows_of(table)
-    rival, frame = booster(table).fit(X, y), _inputs(table)
+    rival = booster(table).fit(X, y)
+    frame = _inputs(table)
     loading = _seconds(lambda: outputs_of(load(path), frame[:1]))
-    sides, found = {"": (load(path), frame), "LightGBM's ": (rival, later)}, defaultdict(list)
+    sides = {"": (load(path), frame), "LightGBM's ": (rival, later)}
+    found = defaultdict(list)
     for turn in range(_SINGLE_ROWS):
         for name, (model, rows) in sides.items():
             found[f"{name}row, ms"].append(1e3 * _seconds(outputs_of, model, rows.iloc[[turn]]))
@@ -52,7 +63,9 @@ def speeds(table: Table, path: Path) -> dict[str, float]:
 
 
 def reasoned(table: Table, path: Path, rows: int) -> dict[str, float]:
-    model, frame = load(path), _inputs(table)
+    """Time `reasons`, and measure how often the first reason is among a row's largest contributions."""
+    model = load(path)
+    frame = _inputs(table)
     seconds = _seconds(model.reasons, frame.sample(rows, replace=True, random_state=0))
     sizes = model.contributions(frame := frame[:_EXPLAINED_ROWS]).iloc[:, :-1].abs()
     firsts = sizes.columns.get_indexer(model.reasons(frame, 1)["reason_1"])
@@ -65,8 +78,9 @@ def reasoned(table: Table, path: Path, rows: int) -> dict[str, float]:
 
 
 def reported(table: Table, path: Path) -> dict[str, float]:
-    """The slower and larger of the reports with and without the test rows."""
-    test, found = table.split()[1], []
+    """Return the seconds and megabytes of a model's report, each the larger of with and without test rows."""
+    test = table.split()[1]
+    found = []
     with tempfile.TemporaryDirectory() as folder:
         page = Path(folder) / "report.html"
         for rows in (None, test):
@@ -75,9 +89,10 @@ def reported(table: Table, path: Path) -> dict[str, float]:
 
 
 def in_batch(table: Table, model: Any) -> dict[str, float]:
-    """On one core, from a frame."""
+    """Return a model's test loss, and its microseconds per row when it predicts a frame on one core."""
     test = table.split()[1]
-    truth, batch = test.pop(table.target), test.sample(_BATCH_ROWS, replace=True, random_state=0)
+    truth = test.pop(table.target)
+    batch = test.sample(_BATCH_ROWS, replace=True, random_state=0)
     loss = loss_of(table.task, truth, outputs_of(model.set_params(n_jobs=1), test))
     return {
         "loss": loss,
@@ -90,11 +105,16 @@ def distilled(table: Table, path: Path) -> dict[str, float]:
 
 
 def exported(table: Table, path: Path) -> dict[str, float]:
-    """On test rows, which the export has not seen, with some cells emptied and some categories made new."""
-    model, rng = load(path), np.random.default_rng(0)
+    """Export a model to ONNX, and return the share of test rows on which both agree, the time and the size.
+
+    Some cells are first made missing, and some categories are replaced by an unseen level.
+    """
+    model = load(path)
+    rng = np.random.default_rng(0)
     rows = next(plain_frames(model._model, _inputs(table).head(_EXPORTED_ROWS), Reading()))
     for field in model._model.schema.fields:
-        column, draws = rows[field.name], rng.random(len(rows))
+        column = rows[field.name]
+        draws = rng.random(len(rows))
         if field.kind == "category":
             column = column.astype(object).mask(draws > 1 - _ODD_SHARE, "unseen")
         rows[field.name] = column.mask(draws < _ODD_SHARE)

@@ -1,1 +1,1 @@
-"""Benchmarker: models with parameter grids, or with tuners, on nested subsets of one table."""
+"""Runs experiments: models with parameter grids or tuners, measured on nested subsets of one table."""

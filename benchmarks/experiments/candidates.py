@@ -43,7 +43,7 @@ class Candidate:
         return self.base_model.removeprefix("automl.") in _SEARCHES
 
     def template(self, rows: int) -> Template | None:
-        """None for a search, and for an estimator of scikit-learn's."""
+        """Return the template with its parameters set, or None for a search or a scikit-learn model."""
         if self.is_search or self.base_model.startswith(_SKLEARN):
             return None
         if is_h2o(self.base_model):
@@ -61,7 +61,10 @@ class Candidate:
 
 
 def _with_grid(template: Template, params: Mapping[str, Any]) -> Template:
-    """A name is a parameter of the root, or `Node.name` of every such node."""
+    """Return the template with `params` set.
+
+    A plain name sets a parameter of the root node, and `Node.name` sets it on every node of that type.
+    """
     for key, value in params.items():
         owner, _, name = key.rpartition(".")
         owner = node_named(owner or template.name).name
@@ -80,7 +83,7 @@ def _with_grid(template: Template, params: Mapping[str, Any]) -> Template:
 
 
 def _number(value: Any) -> Any:
-    """YAML reads 1e-3 as text."""
+    """Convert text such as "1e-3", which YAML does not read as a number, to a float. Other values are kept."""
     try:
         return float(value) if isinstance(value, str) and "e" in value.lower() else value
     except ValueError:
@@ -91,14 +94,15 @@ def _number(value: Any) -> Any:
 def _sklearn_class(base_model: str) -> type:
     from sklearn.utils import all_estimators
 
-    known, name = dict(all_estimators(["classifier", "regressor"])), base_model.rsplit(".", 1)[-1]
+    known = dict(all_estimators(["classifier", "regressor"]))
+    name = base_model.rsplit(".", 1)[-1]
     if name not in known:
         raise InputError(f"scikit-learn has no classifier or regressor {name!r}; {advice(name, known)}")
     return known[name]
 
 
 def candidates_of(configs: list[ModelConfig], shape: Shape) -> list[Candidate]:
-    """Any mistake is found here, before anything is trained."""
+    """Return a candidate for each point of each model's grid, raising on any mistake before training starts."""
     candidates: dict[tuple[str, str], Candidate] = {}
     ignored: set[str] = set()
     for config in configs:
@@ -123,7 +127,7 @@ def candidates_of(configs: list[ModelConfig], shape: Shape) -> list[Candidate]:
 
 
 def _grid(config: ModelConfig) -> dict[str, list[Any]]:
-    """A lone value stands for a list of one."""
+    """Return a model's parameter grid with a list for each parameter. A single value becomes a list of one."""
     if not isinstance(config.params_grid, Mapping):
         raise InputError("params_grid needs a list for each parameter; write it like `{leaves: [7, 31]}`.")
     grid = {
@@ -138,8 +142,12 @@ def _grid(config: ModelConfig) -> dict[str, list[Any]]:
 
 
 def _check(candidate: Candidate, shape: Shape, bare: bool = False) -> set[str]:
-    """Returns the settings that will be ignored. A `bare` candidate has only its name checked."""
-    base, params = candidate.base_model, candidate.params
+    """Validate a candidate, and return the names of its H2O settings that will be ignored.
+
+    With `bare`, an H2O model has only its class name checked.
+    """
+    base = candidate.base_model
+    params = candidate.params
     if candidate.is_search:
         _require_known(
             params, [name for name in AutoMLClassifier().get_params() if name not in _NOT_FROM_A_FILE]

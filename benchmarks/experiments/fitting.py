@@ -19,10 +19,12 @@ from game.templates.concrete import brief
 
 
 class Fitter:
-    """The worker stays from fit to fit, and is replaced only when one hangs or dies."""
+    """Runs an experiment's fits in one worker process, which is replaced only when a fit hangs or dies."""
 
     def __init__(self, rows: Rows, threads: int, timeout: float) -> None:
-        self._rows, self._threads, self._timeout = rows, threads, timeout
+        self._rows = rows
+        self._threads = threads
+        self._timeout = timeout
         self._worker: ProcessWorker | None = None
 
     def measured(self, candidate: Candidate, seed: int, fraction: float) -> dict[str, Any]:
@@ -60,8 +62,9 @@ def _measure(rows: Rows, candidate: Candidate, seed: int, fraction: float, threa
     row: dict[str, Any] = {"rows": len(train), "status": "ok"}
     try:
         template = candidate.template(len(train))
-        row["template"] = template and str(brief(template))
-        model, inputs = candidate.estimator(len(train), rows.classes, seed, threads), rows.inputs.iloc[train]
+        row["template"] = str(brief(template)) if template else None
+        model = candidate.estimator(len(train), rows.classes, seed, threads)
+        inputs = rows.inputs.iloc[train]
         ready = time.perf_counter()
         model.fit(inputs, rows.target[train])
         trained = time.perf_counter()
@@ -95,6 +98,9 @@ def _outputs(model: Any, rows: Rows, part: np.ndarray) -> np.ndarray:
 
 
 def _coefficients(model: Any) -> int | None:
-    """Under a log link, the likelihood is not the one that `aic` assumes."""
+    """Return a linear model's number of non-zero coefficients, for the AIC.
+
+    It is None under a log link, whose likelihood is not the one that our AIC assumes.
+    """
     linear = [each for each in parts_within(model._model.fitted) if isinstance(each, Linear)]
     return next((int(np.count_nonzero(e.weights)) + e.bias.size for e in linear if e.link != "log"), None)

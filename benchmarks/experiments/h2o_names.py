@@ -1,4 +1,4 @@
-"""H2O's classes and parameters, as our templates. Each starts from H2O's own defaults."""
+"""Translates H2O's model classes and parameters into our templates, starting from H2O's own defaults."""
 
 import warnings
 from collections.abc import Callable, Mapping
@@ -11,9 +11,9 @@ from game.errors import InputError, advice
 
 SUPER_LEARNER = "h2o.ensemble"
 Counterpart = Callable[[Any, int], dict[str, Any] | None]
-"""From H2O's value and the number of rows to our parameters; None if that value has no counterpart."""
+"""A function from an H2O parameter's value and the row count to our parameters, or to None if we have none."""
 _NEARLY = 0.82
-"""A parameter this like a known one is taken for a slip of the pen."""
+"""The difflib similarity from which an unknown parameter name is reported as a misspelling of a known one."""
 
 
 def _named(name: str) -> Counterpart:
@@ -21,9 +21,17 @@ def _named(name: str) -> Counterpart:
 
 
 def _among(name: str, values: Mapping[str, str], usual: tuple[str, ...] = ()) -> Counterpart:
+    """Return a translator for an H2O parameter that takes one of several words.
+
+    Words in `values` set our parameter `name`, words in `usual` need no setting, and other words have no
+    counterpart.
+    """
+
     def counterpart(value: Any, rows: int) -> dict[str, Any] | None:
         word = str(value).lower()
-        return {name: values[word]} if word in values else {} if word in usual else None
+        if word in values:
+            return {name: values[word]}
+        return {} if word in usual else None
 
     return counterpart
 
@@ -100,7 +108,7 @@ def class_of(base_model: str) -> str:
 
 
 def h2o_template(base_model: str, params: Mapping[str, Any], rows: int) -> tuple[Template, set[str]]:
-    """The template, and the settings that have no counterpart."""
+    """Return the template for an H2O model, and the names of its settings that have no counterpart here."""
     name = class_of(base_model)
     if name == _FAKE_GAME:
         return _fake_game(params)
@@ -112,6 +120,7 @@ def h2o_template(base_model: str, params: Mapping[str, Any], rows: int) -> tuple
 
 
 def _unknown(params: Mapping[str, Any], known: tuple[str, ...]) -> set[str]:
+    """Return the parameter names that are not known, raising if one looks like a misspelling."""
     for name in (unknown := set(params) - set(known)):
         as_long = [each for each in known if abs(len(each) - len(name)) < 2]
         if meant := get_close_matches(name, as_long, 1, _NEARLY):
@@ -120,7 +129,8 @@ def _unknown(params: Mapping[str, Any], known: tuple[str, ...]) -> set[str]:
 
 
 def _leaf(leaf: _Leaf, params: Mapping[str, Any], rows: int) -> tuple[Template, set[str]]:
-    template, ignored = parse(leaf.default), _unknown(params, tuple(leaf.parameters))
+    template = parse(leaf.default)
+    ignored = _unknown(params, tuple(leaf.parameters))
     for name in [name for name in params if name not in ignored]:
         if (ours := leaf.parameters[name](params[name], rows)) is None:
             ignored.add(name)

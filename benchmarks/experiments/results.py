@@ -1,4 +1,7 @@
-"""A results folder. docs/benchmarking.md describes it; every version that was ever released has to open."""
+"""Reads and writes an experiment's results folder, whose format docs/benchmarking.md describes.
+
+Folders written by any released version have to open.
+"""
 
 import json
 import sqlite3
@@ -65,23 +68,32 @@ def _key_of(row: Mapping[str, Any]) -> tuple[Any, ...]:
 
 
 class Results:
-    """A row goes to the database and then to the text journal; after a kill, each gets what it lacks."""
+    """An experiment's results, stored both in SQLite and in a JSON-lines journal.
+
+    On opening, rows that one of the two lacks after a crash are copied from the other.
+    """
 
     def __init__(self, folder: Path, database: sqlite3.Connection) -> None:
-        self._folder, self._database = folder, database
-        self._journal, self._run = Journal(folder / "journal.jsonl"), 0
+        self._folder = folder
+        self._database = database
+        self._journal = Journal(folder / "journal.jsonl")
+        self._run = 0
         database.row_factory = sqlite3.Row
         self._rows = {_key_of(row): dict(row) for row in database.execute("SELECT * FROM results")}
         written = set()
         for row in self._journal.rows:
-            written.add(key := _key_of(row))
+            key = _key_of(row)
+            written.add(key)
             if key not in self._rows:
                 self._insert(row)
         for key in [key for key in self._rows if key not in written]:
             self._journal.add({name: self._rows[key][name] for name in COLUMNS})
 
     def begin(self, name: str, seed: int, data_hash: str, design: Mapping[str, Any]) -> None:
-        """An entry of `design` may be new, but may not differ from that of an earlier run of the name."""
+        """Record the start of a run, and refuse it if it conflicts with an earlier run of the same name.
+
+        The seed, the data and the entries of `design` must be unchanged, but new entries may be added.
+        """
         design = json.loads(json.dumps({"seed": seed, "data": data_hash, **design}))
         for (earlier,) in self._database.execute("SELECT design FROM runs WHERE name = ?", [name]):
             if changed := [
@@ -115,7 +127,7 @@ class Results:
         self._rows[_key_of(row)] = row
 
     def finished(self) -> pd.DataFrame:
-        """All rows, which also go to results.csv."""
+        """Write all results to results.csv, and return them as a frame."""
         self._database.row_factory = None
         frame = pd.read_sql("SELECT * FROM results ORDER BY resId", self._database)
         write_table([frame], self._folder / "results.csv", raw=False)

@@ -26,7 +26,7 @@ PARTS = ("train", "validation", "test")
 class Rows:
     inputs: pd.DataFrame
     target: np.ndarray
-    """Numbers, or class codes."""
+    """Each row's target: a number, or the code of its class."""
     classes: int
     cuts: tuple[float, float]
 
@@ -36,7 +36,11 @@ class Rows:
         return hashlib.sha256(hashes.tobytes() + self.target.astype(float).tobytes()).hexdigest()[:16]
 
     def parts(self, seed: int, fraction: float) -> dict[str, np.ndarray]:
-        """A subset holds every smaller one, and the test rows are the same for all."""
+        """Return the row indices of the train, validation and test parts.
+
+        Only `fraction` of the first two is kept. Smaller fractions are nested in larger ones, and the test rows
+        are the same for all.
+        """
         draws = np.random.default_rng(seed).random(len(self.target))
         train, validation, test = np.split(np.argsort(draws), np.searchsorted(np.sort(draws), self.cuts))
         kept = [part[: max(1, round(fraction * len(part)))] for part in (train, validation)]
@@ -44,10 +48,12 @@ class Rows:
 
 
 def rows_of(experiment: Experiment) -> Rows:
-    source, given = experiment._source, experiment.x
+    source = experiment._source
+    given = experiment.x
     with at(source, "filename"):
         frame = _table(experiment.filename)
-    names, table = list(frame.columns), Path(experiment.filename).name
+    names = list(frame.columns)
+    table = Path(experiment.filename).name
     with at(source, "y"):
         y = _column(experiment.y, names, table)
     x = [] if given else [name for name in names if name != y]
@@ -57,8 +63,10 @@ def rows_of(experiment: Experiment) -> Rows:
                 raise InputError(f"The column {name!r} is given twice, or is y too; take it out of x.")
             x.append(name)
     with at(source, "task" if experiment.task else "y"):
-        target = target_for(experiment.task)(answers := as_written(frame[y]))
-        known = ~np.isnan(codes := target.encode(answers))
+        answers = as_written(frame[y])
+        target = target_for(experiment.task)(answers)
+        codes = target.encode(answers)
+        known = ~np.isnan(codes)
     return Rows(
         frame.loc[known, x].reset_index(drop=True),
         codes[known].astype(int if target.classes else float),
@@ -82,7 +90,8 @@ def _table(filename: str | Path) -> pd.DataFrame:
         return spelling.plain(frame)
     from sklearn.datasets import fetch_openml
 
-    if not (number := str(filename).removeprefix(OPENML).strip()).isdecimal():
+    number = str(filename).removeprefix(OPENML).strip()
+    if not number.isdecimal():
         raise InputError(f"{filename!r} has no number; write it like openml:31.")
     try:
         return fetch_openml(data_id=int(number), as_frame=True).frame

@@ -93,7 +93,10 @@ class _Run:
     verbose: bool
 
     def measured(self, key: dict[str, Any], candidate: Candidate, before: float = 0.0) -> dict[str, Any]:
-        """Return a fit's row, measured unless the results have it. A tuner has used `before` seconds."""
+        """Return a fit's row of results, running the fit unless it is stored already.
+
+        `before` is the seconds that a tuner has used so far, which count towards the elapsed time.
+        """
         if row := self.results.find(key):
             return row
         found = self.fitter.measured(candidate, self.experiment.seed + key["repeat"], key["subset"])
@@ -108,14 +111,16 @@ class _Run:
         return row
 
     def tuned(self, key: dict[str, Any], candidate: Candidate, shape: Shape) -> None:
-        elapsed, since = 0.0, time.perf_counter()
+        elapsed = 0.0
+        since = time.perf_counter()
 
         def measure(template: Template, trial: int, share: float) -> tuple[float | None, float]:
             nonlocal elapsed, since
             own = key | {"trial": trial, "subset": float(f"{key['subset'] * share:.10g}")}
             concrete = replace(candidate, base_model=str(template), params={})
             row = self.measured(own, concrete, elapsed + time.perf_counter() - since)
-            elapsed, since = row["elapsedTime"], time.perf_counter()
+            elapsed = row["elapsedTime"]
+            since = time.perf_counter()
             return row["logloss_validation" if shape.classes else "mse_validation"], row["totalTime"]
 
         pattern = candidate.template(shape.rows)

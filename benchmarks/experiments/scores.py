@@ -1,4 +1,4 @@
-"""The figures of one part of the rows, under Benchmarker's names. One that has no meaning is left out."""
+"""Scores of predictions, under the names that the Benchmarker tool uses. Undefined scores are left out."""
 
 import numpy as np
 
@@ -12,13 +12,18 @@ SCORES = (
 
 
 def scores_of(truth: np.ndarray, outputs: np.ndarray, coefficients: int | None = None) -> dict[str, float]:
-    """`outputs` has a column per class, or one of numbers. `coefficients` is a linear model's count of them."""
+    """Return all scores that are defined for these targets and predictions, by name.
+
+    `outputs` has a column of probabilities per class, or one column of numbers. `coefficients` is a linear
+    model's number of coefficients, for the AIC.
+    """
     if not len(truth):
         return {}
     with np.errstate(divide="ignore", invalid="ignore"):
         if outputs.shape[1] == 1:
             mse = np.mean((outputs[:, 0] - truth) ** 2)
-            scores, deviance = {"mse": mse}, len(truth) * (np.log(2 * np.pi * mse) + 1) + 2
+            scores = {"mse": mse}
+            deviance = len(truth) * (np.log(2 * np.pi * mse) + 1) + 2
         else:
             scores = _of_classes(truth, outputs)
             deviance = 2 * len(truth) * scores["logloss"]
@@ -30,14 +35,20 @@ def scores_of(truth: np.ndarray, outputs: np.ndarray, coefficients: int | None =
 
 
 def _of_classes(truth: np.ndarray, outputs: np.ndarray) -> dict[str, np.floating]:
-    """Rates are about the second class; with more than two, they are means over the classes present."""
-    classes, guess, ones = outputs.shape[1], outputs.argmax(axis=1), np.ones(len(truth))
+    """Return the classification scores by name.
+
+    With two classes the second is the positive one. With more, rates are macro-averaged over the classes that
+    occur.
+    """
+    classes = outputs.shape[1]
+    predicted = outputs.argmax(axis=1)
+    ones = np.ones(len(truth))
     right, actual, given = (
-        np.bincount(each, minlength=classes) for each in (truth[guess == truth], truth, guess)
+        np.bincount(each, minlength=classes) for each in (truth[predicted == truth], truth, predicted)
     )
     about = [1] if classes == 2 else np.flatnonzero(actual)
     recall, fpr = np.mean((right / actual)[about]), np.mean(((given - right) / (len(truth) - actual))[about])
-    accuracy = np.mean(guess == truth)
+    accuracy = np.mean(predicted == truth)
 
     def loss(metric: str) -> np.floating:
         return np.float64(metric_named(metric, "classification").loss(truth, outputs, ones))

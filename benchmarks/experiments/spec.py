@@ -142,13 +142,6 @@ class Experiment:
         -------
         list of float
             The distinct shares, smallest first.
-
-        Examples
-        --------
-        >>> from benchmarks import Experiment, ModelConfig
-        >>> subsets = {"min_fraction_denom": 2, "max_fraction_denom": 1, "number_of_samples": 3}
-        >>> Experiment("iris", "iris.csv", "target", [ModelConfig("glm", "GLM")], subsets=subsets).fractions()
-        [0.5, 0.75, 1.0]
         """
         shares: Any = self.subsets
         if isinstance(shares, Mapping):

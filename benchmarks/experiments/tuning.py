@@ -1,4 +1,4 @@
-"""A tuner at work on one template's wildcards. Told the same results again, it asks the same again."""
+"""Tunes the wildcard parameters of one template. Given the same results, a tuner proposes the same trials."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -24,7 +24,7 @@ TUNERS = (
 _RUNGS = 3
 _DEFAULT_COUNT = 5
 Measure = Callable[[Template, int, float], tuple[float | None, float]]
-"""From a template, its trial's number and a share of the rows to its loss, if any, and its seconds."""
+"""A function from (template, trial number, share of the rows) to (loss or None on failure, seconds)."""
 
 
 def check_tuner(name: Any) -> None:
@@ -42,7 +42,11 @@ def with_defaults(pattern: Template) -> Template:
 
 
 def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, measure: Measure) -> None:
-    """A fit on a third of the rows counts as a third of a trial; the racing tuners start on a ninth."""
+    """Run the named tuner on a template's wildcards, calling `measure` for each fit.
+
+    The budget is `trials` full fits, and a fit on a third of the rows counts as a third. Tuners that prune
+    start their trials on a ninth of the rows.
+    """
     if name == "default":
         measure(with_defaults(pattern), 1, 1.0)
         return
@@ -59,7 +63,10 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
             trial.record(status="failed")
         else:
             trial.close_stage(loss, loss)
-        (proposer.tell if loss is None or share == 1 else held.append)(trial)
+        if loss is None or share == 1:
+            proposer.tell(trial)
+        else:
+            held.append(trial)
         return share
 
     def promoted(insists: bool) -> Trial | None:
@@ -74,7 +81,8 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
     def started() -> Trial | None:
         if trial := proposer.ask(RunState(lambda template, pruner, parent=None: template not in seen)):
             seen.add(trial.template)
-            trial.number, trial.first_stage = len(seen), trial.first_stage if trial.pruner else _RUNGS - 1
+            trial.number = len(seen)
+            trial.first_stage = trial.first_stage if trial.pruner else _RUNGS - 1
         return trial
 
     while spent < trials - 1e-6 and (trial := promoted(insists=False) or started() or promoted(insists=True)):
@@ -82,7 +90,8 @@ def tune(name: str, pattern: Template, shape: Shape, trials: int, seed: int, mea
 
 
 def _proposer(name: str, domain: Domain, seed: int) -> Proposer:
-    rng, plain = np.random.default_rng(seed), name.removesuffix(_PER_SECOND)
+    rng = np.random.default_rng(seed)
+    plain = name.removesuffix(_PER_SECOND)
     if name == "hyperband":
         return Hyperband(domain, _RUNGS, rng)
     sampler = sampler_named("roar" if name == "random" else plain, domain.box, rng, per_second=name != plain)

@@ -20,7 +20,10 @@ REQUIREMENTS = {
 
 
 def python_for(system: str, folder: Path) -> Path:
-    """The interpreter that runs `system`; its environment is made in `folder` on first use."""
+    """Return the Python interpreter that runs `system`.
+
+    A peer's environment is made in `folder` on first use.
+    """
     if system not in REQUIREMENTS:
         return Path(sys.executable)
     home = folder.absolute() / system

@@ -16,14 +16,17 @@ import pandas as pd
 
 def main(folder: Path) -> None:
     runner = import_module("runner")  # It lies beside this file.
-    job, parts = json.loads((folder / "job.json").read_text()), np.load(folder / "parts.npz")
+    job = json.loads((folder / "job.json").read_text())
+    parts = np.load(folder / "parts.npz")
     h2o = runner.start_h2o(job["cores"])
-    table, warm = runner.h2o_frame(h2o, pd.read_parquet(folder / "table.parquet"), ["y"]), set()
+    table = runner.h2o_frame(h2o, pd.read_parquet(folder / "table.parquet"), ["y"])
+    warm = set()
     for number, (learner, fraction) in enumerate(job["fits"]):
         frames = {name: table[parts[f"{fraction} {name}"].tolist(), :] for name in job["parts"]}
         try:
             for _ in range(1 if learner in warm else 2):  # Java compiles a learner during its first fit.
-                model, start = getattr(h2o.estimators, learner)(seed=job["seed"]), time.perf_counter()
+                model = getattr(h2o.estimators, learner)(seed=job["seed"])
+                start = time.perf_counter()
                 model.train(y="y", training_frame=frames["train"])
             seconds = time.perf_counter() - start
         except (OSError, h2o.exceptions.H2OError) as error:

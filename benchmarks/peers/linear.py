@@ -47,7 +47,11 @@ def _splits(X: pd.DataFrame, time: str | None, group: str | None) -> list[tuple[
 def tuned_linear(
     X: pd.DataFrame, y: pd.Series, task: str, time: str | None, group: str | None, texts: Collection[str]
 ) -> Any:
-    """Return a pipeline whose penalty did best on a quarter of the rows: the latest, whole groups, or any."""
+    """Return a fitted linear pipeline, with its penalty tuned on a held-out quarter of the rows.
+
+    That quarter is the latest rows if there is a time column, whole groups if there are groups, and otherwise
+    random.
+    """
     model, grid = (
         (Ridge(), {"alpha": _PENALTIES})
         if task == "regression"

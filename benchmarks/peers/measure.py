@@ -26,7 +26,7 @@ PATIENCE_SECONDS = 300
 
 
 def loss_of(task: str, truth: pd.Series, predictions: np.ndarray) -> float:
-    """1 - AUC, log loss or RMSE, by scikit-learn: the engine does not mark its own work."""
+    """Return 1 - AUC, log loss or RMSE for the task. It uses scikit-learn, to be independent of the engine."""
     if task == "binary":
         return 1 - float(metrics.roc_auc_score(truth, predictions[:, 1]))
     if task == "multiclass":
@@ -36,8 +36,8 @@ def loss_of(task: str, truth: pd.Series, predictions: np.ndarray) -> float:
 
 
 def constant_loss(task: str, train: pd.Series, test: pd.Series) -> float:
-    guess = train.mean() if task == "regression" else np.bincount(train) / len(train)
-    return loss_of(task, test, np.array([guess] * len(test)))
+    constant = train.mean() if task == "regression" else np.bincount(train) / len(train)
+    return loss_of(task, test, np.array([constant] * len(test)))
 
 
 def measure(
@@ -50,9 +50,10 @@ def measure(
     kept: Path,
     source: Path | None = None,
 ) -> dict[str, Any]:
-    """The figures of one run. Its test predictions go to `kept`, and the engine's model beside them.
+    """Fit one system on a table in a new process, and return its test loss, time and memory.
 
-    `source` is the folder of a checkout whose engine runs in place of the installed one.
+    The test predictions are saved to `kept`, and the engine's model beside them. `source` is the folder of a
+    checkout whose engine runs in place of the installed one.
     """
     train, test = table.split()
     job: dict[str, Any] = {
@@ -88,7 +89,7 @@ def measure(
 
 
 def stolen_share(before: Any, after: Any) -> float:
-    """Of the cores' time, what a shared machine gave to its other users."""
+    """Return the share of CPU time that the hypervisor gave to others between two `psutil.cpu_times()`."""
     return (getattr(after, "steal", 0) - getattr(before, "steal", 0)) / ((sum(after) - sum(before)) or 1)
 
 
@@ -104,7 +105,8 @@ def run_watched(command: list[str], folder: Path, budget: float | None, source: 
     Whatever it leaves running, such as a peer's server, is stopped.
     """
     give_up = time.monotonic() + 3 * (budget or math.inf) + PATIENCE_SECONDS
-    peak, family = 0, []
+    peak = 0
+    family = []
     # Without cached bytecode, each worker would compile its imports inside the time limit.
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     if source:

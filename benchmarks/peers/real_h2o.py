@@ -1,4 +1,4 @@
-"""An experiment's splits and scores, with H2O itself doing the fitting."""
+"""Runs the real H2O on an experiment's splits, and scores it in the same way as our own models."""
 
 import json
 import tempfile
@@ -28,12 +28,17 @@ _LEARNERS = {
 
 
 def add_h2o_rows(experiment: Experiment, out: Path) -> None:
-    """Each learner with its defaults. One server serves the experiment, and is stopped after it."""
+    """Fit each H2O learner with its defaults on an experiment's subsets, and add the results to `out`.
+
+    One H2O server is started for the experiment, and stopped after it.
+    """
     rows = rows_of(experiment)
     with opened_results(out) as results, tempfile.TemporaryDirectory() as name:
-        folder, fractions = Path(name), experiment.fractions()
+        folder = Path(name)
+        fractions = experiment.fractions()
         keys = [key_of(experiment, Candidate(model, ""), 0, each) for each in fractions for model in _LEARNERS]
-        if not (keys := [key for key in keys if not results.find(key)]):
+        keys = [key for key in keys if not results.find(key)]
+        if not keys:
             return
         parts = {each: rows.parts(experiment.seed, each) for each in fractions}
         named: dict[str, Any] = {f"{each} {part}": parts[each][part] for each in fractions for part in PARTS}

@@ -1,4 +1,4 @@
-"""Lines, running bests, bars and violins."""
+"""Draws experiment results as line, best-so-far, bar and violin plots."""
 
 import math
 import re
@@ -20,7 +20,8 @@ from game.errors import InputError, advice
 
 MOST_SERIES = 120
 _MOST_PANELS = 4
-_MOST_LINES_ALONE, _LINES_A_PANEL = 11, 8
+_MOST_LINES_ALONE = 11
+_LINES_A_PANEL = 8
 _USUAL_GROUPS = ("name", "model", "params", "tuner", "cluster_name", "nthreads")
 _HIGHER_IS_BETTER = re.compile("accuracy|auc|f1|precision|recall|sensitivity|specificity|t[pn]r|r2", re.I)
 _TITLES = {
@@ -34,7 +35,10 @@ Series = dict[str, pd.DataFrame]
 
 
 def draw_set(plots: PlotSet, results: Path, out: Path) -> list[Path]:
-    """Every plot is checked before any is drawn."""
+    """Draw a set of plots from a results database, and return the PNG paths.
+
+    Every plot is checked before any is drawn.
+    """
     with at(plots.source, "query"):
         frame = queried(results, plots.query)
     checked = [_checked(plot, frame) for plot in plots.plots]
@@ -55,6 +59,8 @@ def _file_name(name: str) -> str:
 
 
 def _checked(plot: Plot, frame: pd.DataFrame) -> tuple[Plot, Series]:
+    """Resolve a plot's column names, and return it with its rows grouped into labelled series."""
+
     def column(name: str, key: str) -> str:
         with at(plot.source, key):
             if name.lower() not in (known := {each.lower(): each for each in frame.columns}):
@@ -66,7 +72,8 @@ def _checked(plot: Plot, frame: pd.DataFrame) -> tuple[Plot, Series]:
     plot = replace(plot, x_col=x, y_col=y, chosen_by=column(plot.chosen_by or y, "chosen_by"))
     if plot.kind in ("Violins", "Bars") and frame[x].dtype.kind not in "iuf":
         groups = list(dict.fromkeys([*groups, x]))
-        frame, plot = frame.assign(all_rows=0), replace(plot, x_col="all_rows")
+        frame = frame.assign(all_rows=0)
+        plot = replace(plot, x_col="all_rows")
     rows = frame.assign(**{name: pd.to_numeric(frame[name], errors="coerce") for name in (plot.x_col, y)})
     rows = rows.dropna(subset=[plot.x_col, y])
     with at(plot.source):
@@ -99,20 +106,26 @@ def _finish(axes: Axes, plot: Plot) -> None:
     axes.set(
         xlabel=plot.xlab or _title_of(plot.x_col), ylabel=plot.ylab or _title_of(plot.y_col), title=plot.title
     )
-    for which in "x" * plot.log_x + "y" * plot.log_y:
-        log_scale(axes, which)
+    if plot.log_x:
+        log_scale(axes, "x")
+    if plot.log_y:
+        log_scale(axes, "y")
 
 
 def _mean_points(plot: Plot, rows: pd.DataFrame) -> pd.DataFrame:
-    """Repeats are averaged, and a line goes from subset to subset, whichever took longer."""
+    """Return a line's points, one per subset or trial and in that order, averaged over repeats."""
     steps = [name for name in ("subset", "trial") if name in rows] or [plot.x_col]
     points = pd.DataFrame({"x": rows[plot.x_col], "y": rows[plot.y_col]})
     return points.groupby([rows[name] for name in steps]).mean()
 
 
 def _running_best(plot: Plot, rows: pd.DataFrame) -> pd.DataFrame:
-    """The mean over repeats. A fit on fewer rows than the most takes time, but is never the best."""
-    sign, curves = 1 if _HIGHER_IS_BETTER.match(plot.chosen_by) else -1, []
+    """Return the best-so-far curve of a series, averaged over repeats.
+
+    A tuner's fits on a part of the rows add to the time, but never count as the best.
+    """
+    sign = 1 if _HIGHER_IS_BETTER.match(plot.chosen_by) else -1
+    curves = []
     if "trial" in rows and "subset" in rows and rows["trial"].any():
         rows = rows[rows["subset"] == rows["subset"].max()]
     for _, own in rows.groupby("repeat") if "repeat" in rows else [(0, rows)]:
@@ -125,22 +138,25 @@ def _running_best(plot: Plot, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lines(drawn: Figure, plot: Plot, series: Series) -> None:
-    """In the order of the lines' ends. Many are divided among panels, each with the others in grey behind."""
+    """Draw a line for each series, ordered by their last values.
+
+    Many lines are divided among panels, each of which shows the other lines in grey.
+    """
     is_best = plot.kind == "MinMaxLines"
     points = {label: (_running_best if is_best else _mean_points)(plot, rows) for label, rows in series.items()}
-    order, style = (
-        sorted(points, key=lambda label: -points[label]["y"].tail(1).sum()),
-        "steps-post" if is_best else "default",
-    )
+    order = sorted(points, key=lambda label: -points[label]["y"].tail(1).sum())
+    style = "steps-post" if is_best else "default"
     count = math.ceil(len(order) / _LINES_A_PANEL) if len(order) > _MOST_LINES_ALONE else 1
     drawn.set_figheight(3.1 * count if count > 1 else 4.5)
     panels = drawn.subplots(count, sharex=True, sharey=True, squeeze=False)[:, 0]
     for axes, places in zip(panels, np.array_split(np.arange(len(order)), count), strict=True):
-        labels, lines = [order[place] for place in places], []
+        labels = [order[place] for place in places]
+        lines = []
         for own in [own for label, own in points.items() if label not in labels]:
             axes.plot(own["x"], own["y"], color="#e2e2e2", linewidth=0.7, drawstyle=style)
         for label in labels:
-            own, number = points[label], labels.index(label) if count > 1 else list(points).index(label)
+            own = points[label]
+            number = labels.index(label) if count > 1 else list(points).index(label)
             look = look_of(number)
             if not ("-" in plot.style or ":" in plot.style):
                 look["linestyle"] = ""
@@ -153,7 +169,7 @@ def _lines(drawn: Figure, plot: Plot, series: Series) -> None:
 
 
 def _bars(drawn: Figure, plot: Plot, series: Series) -> None:
-    """A labelled bar for each series, and a panel for each of a few values of x."""
+    """Draw a labelled bar for each series, in one panel for each of a few values of x."""
     means = pd.DataFrame({label: rows.groupby(plot.x_col)[plot.y_col].mean() for label, rows in series.items()})
     if len(means) > max(map(len, series.values())):  # No two series share an x, as with times.
         means = pd.DataFrame(
@@ -168,7 +184,8 @@ def _bars(drawn: Figure, plot: Plot, series: Series) -> None:
             bars, ["" if np.isnan(each) else f"{each:.3g}" for each in values], padding=2, fontsize=7
         )
         axes.set_yticks(range(len(values)), values.index)
-        axes.set(title=f"{plot.x_col} {x:.3g}" * (len(means) > 1), xlabel=plot.ylab or _title_of(plot.y_col))
+        title = f"{plot.x_col} {x:.3g}" if len(means) > 1 else ""
+        axes.set(title=title, xlabel=plot.ylab or _title_of(plot.y_col))
         axes.margins(x=0.3, y=0.01)
         axes.grid(False)
     drawn.suptitle(plot.title)

@@ -15,7 +15,10 @@ KINDS = ("Lines", "MinMaxLines", "Bars", "Violins")
 _ENDINGS = {"bars": "Bars", "best": "MinMaxLines", "violins": "Violins", "violin": "Violins"}
 _NAME = re.compile(rf"\$(\w+?)_x_(\w+?)(?:_({'|'.join(_ENDINGS)}))?(_log)?")
 _WITHOUT_EFFECT = ("legend_labels",)
-"""It names a Python function, which is never imported; legends are made of what tells groups apart."""
+"""Keys of a plot that are accepted but ignored.
+
+`legend_labels` names a Python function, which is never imported.
+"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Plot:
     log_x: bool = False
     log_y: bool = False
     chosen_by: str = ""
-    """In a running best, the column that says which row is best so far, if not `y_col` itself."""
+    """In a best-so-far plot, the column that decides which row is best. By default it is `y_col`."""
     kind: str = "Lines"
     source: object = field(default=None, repr=False)
 
@@ -45,7 +48,7 @@ class PlotSet:
 
 
 def load_plot_set(path: Path) -> PlotSet:
-    """A file with one plot is a set of one."""
+    """Read a set of plots from a YAML file. A file that describes a single plot gives a set of one."""
     document = read_document(path, ("PlotSet", *KINDS))
     if document.tag in KINDS or (not document.tag and "x_col" in document):
         return PlotSet(path.stem, [_written_out(document)])
@@ -64,7 +67,8 @@ def load_plot_set(path: Path) -> PlotSet:
 
 
 def named_plot(name: str, source: object = None) -> Plot:
-    if not (found := _NAME.fullmatch(name)):
+    found = _NAME.fullmatch(name)
+    if not found:
         raise InputError(
             f"There is no plot {name!r}; write $Y_x_X, and perhaps _log, _bars, _best or _violins."
         )

@@ -31,7 +31,7 @@ _SETTINGS: Any = {
 
 
 def look_of(series: int) -> dict[str, Any]:
-    """The first 33 differ in their marker alone."""
+    """Return Matplotlib's line style for the series with this index. The first 33 all have distinct markers."""
     marker = _MARKERS[series % len(_MARKERS)]
     return {
         "color": _COLOURS[series % len(_COLOURS)],
@@ -45,7 +45,7 @@ def look_of(series: int) -> dict[str, Any]:
 
 @contextmanager
 def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
-    """Written as `path` with .png and with .svg."""
+    """Yield a new figure, and afterwards save it at `path` as both PNG and SVG."""
     with matplotlib.rc_context(_SETTINGS):
         drawn = Figure((width, height), layout="constrained")
         yield drawn
@@ -58,7 +58,7 @@ def figure(path: Path, width: float, height: float) -> Iterator[Figure]:
 
 
 def log_scale(axes: Axes, which: str) -> None:
-    """With plain numbers, since the usual labels are mathematical text."""
+    """Make the "x" or "y" axis logarithmic, with plain numbers as labels since math text is switched off."""
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis = axes.xaxis if which == "x" else axes.yaxis
     low, high = axis.get_data_interval()

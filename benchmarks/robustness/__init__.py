@@ -1,1 +1,1 @@
-"""The parts of the robustness study that need more than a fit."""
+"""Helpers of the robustness study: generated tables, killed fits, and memory measurements."""

@@ -14,7 +14,8 @@ from automl.tables.target_inference import target_for
 
 
 def main(step: str, folder: Path) -> None:
-    resident, start = psutil.Process().memory_info().rss, time.perf_counter()
+    resident = psutil.Process().memory_info().rss
+    start = time.perf_counter()
     if step.startswith("reading"):
         FitInputs(folder / "table.csv", target="y").whole().prepared(target_for(None))
     else:

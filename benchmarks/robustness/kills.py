@@ -1,4 +1,4 @@
-"""A fit that is killed, and resumed."""
+"""Kills a running `automl fit`, resumes it, and checks that no finished trial is lost or repeated."""
 
 import sqlite3
 import subprocess
@@ -25,12 +25,14 @@ def journalled(run_dir: Path) -> list[str]:
 
 def killed_and_resumed(table: Path, budget: float, moment: float, more_seconds: float) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
-        run_dir, out = Path(folder) / "run", Path(folder) / "model.automl"
+        run_dir = Path(folder) / "run"
+        out = Path(folder) / "model.automl"
         shared = ["--out", str(out), "--quiet"]
         fit = [*_COMMAND, "fit", str(table), "--target", "y", "--time", str(budget), "--run-dir", str(run_dir)]
         process = psutil.Popen([*fit, *shared], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         time.sleep(moment)
-        children, finished = process.children(recursive=True), journalled(run_dir)
+        children = process.children(recursive=True)
+        finished = journalled(run_dir)
         process.kill()
         process.wait()
         resume = [*_COMMAND, "resume", str(run_dir), "--time", str(more_seconds), *shared]

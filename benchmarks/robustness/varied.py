@@ -17,12 +17,13 @@ from game.errors import InputError
 Maker = Callable[[np.ndarray, np.random.Generator], Any]
 """Makes a column or a target from a standard normal value for each row."""
 _WORDS = np.array(["awful", "poor", "slow", "plain", "fine", "good", "quick", "superb", "žlutý", "東京"])
-_ROWS, _COLUMNS = (12, 25, 60, 150, 300, 600), (1, 2, 4, 8, 16, 40)
+_ROWS = (12, 25, 60, 150, 300, 600)
+_COLUMNS = (1, 2, 4, 8, 16, 40)
 _MISSING_SHARES = (0, 0, 0, 0, 0.05, 0.4, 0.95)
 
 
 def _bins(values: np.ndarray, count: int) -> np.ndarray:
-    """Return each value's bin, of so many with equal shares."""
+    """Return each value's quantile bin, out of `count` bins of equal size."""
     return values.argsort().argsort() * count // len(values)
 
 
@@ -81,7 +82,10 @@ TARGETS = NUMERIC_TARGETS | CLASS_TARGETS
 
 
 def varied_table(seed: int) -> tuple[pd.DataFrame, np.ndarray, str]:
-    """Return the inputs, the target and the target's kind. The kinds of target take turns."""
+    """Generate a small random table, and return its inputs, its target and the name of the target's kind.
+
+    Consecutive seeds cycle through the kinds of target.
+    """
     rng = np.random.default_rng(seed)
     rows, width = rng.choice(_ROWS), rng.choice(_COLUMNS)
     causes = rng.normal(size=(width, rows))
@@ -118,14 +122,15 @@ def searched(seed: int) -> dict[str, Any]:
 
 
 def _fit_and_use(X: pd.DataFrame, y: np.ndarray, has_classes: bool, seed: int) -> list[str]:
-    """Return the causes of the trials that failed."""
+    """Fit, save, load and predict, raising if predictions are wrong. Return the causes of any failed trials."""
     model = AutoMLClassifier() if has_classes else AutoMLRegressor()
     model.set_params(max_trials=4, cv=3, n_jobs=1, random_state=seed)
     if seed % 2:  # So short a search would otherwise end inside the portfolio, before anything is evolved.
         model.set_params(knowledge=None, max_trials=8)
     model.fit(X, y)
     with tempfile.TemporaryDirectory() as folder:
-        model.save(path := Path(folder) / "model.automl")
+        path = Path(folder) / "model.automl"
+        model.save(path)
         loaded = load(path).set_params(n_jobs=1)
     before, after = (each.predict_proba(X) if has_classes else each.predict(X) for each in (model, loaded))
     if not np.isfinite(before).all():

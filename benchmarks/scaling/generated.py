@@ -14,16 +14,17 @@ _ROWS_AT_ONCE = 100_000
 
 
 def spirals(rows: int, seed: int) -> pd.DataFrame:
-    """Two interleaved arms of two turns each, one unit apart, with noise of a tenth of that."""
+    """Return the two-spirals classification table: arms of two turns, one unit apart, with noise of 0.1."""
     rng = np.random.default_rng(seed)
-    arm, angle = np.arange(rows) % 2, rng.uniform(0, 4 * np.pi, rows)
+    arm = np.arange(rows) % 2
+    angle = rng.uniform(0, 4 * np.pi, rows)
     radius = (0.5 + angle / np.pi) * (1 - 2 * arm)
     points = radius[:, None] * np.column_stack([np.cos(angle), np.sin(angle)]) + rng.normal(0, 0.1, (rows, 2))
     return pd.DataFrame({"a": points[:, 0], "b": points[:, 1], "y": arm})
 
 
 def wide(rows: int, seed: int) -> pd.DataFrame:
-    """Noisy classes, from a slope, a product, a wave and a fold of normal columns."""
+    """Return a noisy binary table whose log odds have linear, product, sine and absolute-value terms."""
     rng = np.random.default_rng(seed)
     x = rng.standard_normal((rows, WIDE_COLUMNS), dtype=np.float32)
     slope = x[:, :20] @ np.linspace(-0.6, 0.6, 20)
@@ -33,7 +34,7 @@ def wide(rows: int, seed: int) -> pd.DataFrame:
 
 
 def write_wide(path: Path, rows: int) -> None:
-    """A part at a time, with seeds from 1 on."""
+    """Write the table of `wide` to a Parquet file in parts, to bound memory. The parts have seeds from 1 on."""
     parts = (
         pyarrow.Table.from_pandas(wide(min(_ROWS_AT_ONCE, rows - first), seed))
         for seed, first in enumerate(range(0, rows, _ROWS_AT_ONCE), 1)

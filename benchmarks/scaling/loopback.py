@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 120
 
 @contextmanager
 def loopback_cluster() -> Iterator[distributed.Client]:
-    """No nanny watches the workers, so one that is killed stays dead."""
+    """Start a local Dask scheduler with two workers, and yield its client. A killed worker is not restarted."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         contact = str(Path(folder) / "scheduler.json")
         shared = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", contact]
@@ -36,8 +36,9 @@ def loopback_cluster() -> Iterator[distributed.Client]:
 
 @contextmanager
 def killing_a_busy_worker(client: distributed.Client) -> Iterator[list[str]]:
-    """The list gets the address of the worker, once it has been killed in the middle of a task."""
-    processes, over = client.run(os.getpid), threading.Event()
+    """Kill the first Dask worker that is seen running a task. The yielded list then receives its address."""
+    processes = client.run(os.getpid)
+    over = threading.Event()
     killed: list[str] = []
 
     def watch() -> None:

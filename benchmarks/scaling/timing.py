@@ -1,4 +1,4 @@
-"""One timed fit in a process of its own, so that its memory is its own too."""
+"""Times one fit in a separate process, so that the peak memory belongs to that fit alone."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ import automl
 
 @dataclass(frozen=True)
 class Fit:
-    """`train` and `test` are Parquet files with the target y."""
+    """The description of a fit to be timed. `train` and `test` are paths of Parquet files with the target y."""
 
     estimator: str
     train: str
@@ -30,7 +30,7 @@ class Fit:
     streams: bool = False
     """Whether `fit` gets the file's path, and not a frame."""
     repeats: int = 1
-    """With more than one, the median counts, so imports do not."""
+    """How often the fit is run. The median time is reported, so with several runs the imports do not count."""
     loses_worker: bool = False
 
 
@@ -40,7 +40,7 @@ def timed(fit: Fit) -> dict[str, Any]:
 
 
 def command_seconds(*arguments: object) -> float:
-    """Return the wall's time for an `automl` command, from starting Python to its end."""
+    """Return the wall-clock seconds of an `automl` command, including Python's start-up."""
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "automl", *map(str, arguments)], capture_output=True, check=True)
     return time.perf_counter() - start
@@ -48,7 +48,8 @@ def command_seconds(*arguments: object) -> float:
 
 def figures_of(fit: Fit) -> dict[str, Any]:
     kind = LGBMClassifier if fit.estimator == "LGBMClassifier" else getattr(automl, fit.estimator)
-    model, seconds = kind(random_state=0, **fit.arguments), []
+    model = kind(random_state=0, **fit.arguments)
+    seconds = []
     X = fit.train if fit.streams else pd.read_parquet(fit.train)
     answers = {"target": "y"} if isinstance(X, str) else {"y": X.pop("y")}
     with ExitStack() as stack:
@@ -64,7 +65,8 @@ def figures_of(fit: Fit) -> dict[str, Any]:
             model.fit(X, **answers)
             seconds.append(time.perf_counter() - start)
     test = pd.read_parquet(fit.test)
-    truth, shares = test.pop("y"), np.asarray(model.predict_proba(test))
+    truth = test.pop("y")
+    shares = np.asarray(model.predict_proba(test))
     return {
         "seconds": statistics.median(seconds),
         "accuracy": metrics.accuracy_score(truth, shares.argmax(axis=1)),

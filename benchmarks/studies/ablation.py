@@ -1,4 +1,4 @@
-"""What each part of the engine contributes: the whole against the whole without that part."""
+"""The ablation study: compares the whole engine with the engine without each of its parts."""
 
 from itertools import chain, product
 from typing import Any
@@ -26,7 +26,8 @@ _WITHOUT: dict[str, dict[str, Any]] = {
 
 
 def run(study: Study) -> str:
-    parts = chosen_among(study.parts or ["racing"] * study.quick, _WITHOUT, "part")
+    default_parts = ["racing"] if study.quick else list(_WITHOUT)
+    parts = chosen_among(study.parts or default_parts, _WITHOUT, "part")
     groups = study.bench_and_corpus()
     budgets = study.budgets or [1.0 if study.quick else 30.0]
     tables = chain(*groups.values())
@@ -36,7 +37,10 @@ def run(study: Study) -> str:
 
 
 def _shares_runs_with_peers(table: Table) -> bool:
-    """The peers' study leaves nothing out of the knowledge base, so its runs serve where nothing need be."""
+    """Return whether the `peers` study's runs on this table can be reused.
+
+    That study leaves nothing out of the knowledge base, so only tables of unseen families qualify.
+    """
     return fold_of(table.family) is None
 
 
@@ -47,7 +51,7 @@ def _options(study: Study, table: Table, part: str) -> dict[str, Any]:
 
 
 def _findings(study: Study, groups: dict[str, list[Table]]) -> str:
-    """Of all that the folder holds on these tables, so that parts and budgets can be added run by run."""
+    """Return the findings as Markdown, from all journalled runs on these tables, including earlier ones."""
     tables = list(chain(*groups.values()))
     groups = groups | ({"all": tables} if len(groups) > 1 else {})
     names = [table.name for table in tables]
@@ -59,14 +63,16 @@ def _findings(study: Study, groups: dict[str, list[Table]]) -> str:
     findings = ["# Ablation\n\nA ratio under 1 means that the part helps. p is Wilcoxon's, two-sided.\n"]
     for budget, own in rows.groupby("budget"):
         losses = {part: runs.groupby(["table", "seed"])["loss"].last() for part, runs in own.groupby("system")}
-        if not (parts := [part for part in _WITHOUT if part in losses]):
+        parts = [part for part in _WITHOUT if part in losses]
+        if not parts:
             continue
         verdicts = []
         for part, group in product(parts, groups):
             pairs = pd.concat([losses[_WHOLE], losses[part]], axis=1, join="inner", keys=[_WHOLE, part])
             means = pairs.groupby("table").mean().filter([table.name for table in groups[group]], axis=0)
             if len(means) == len(groups[group]):
-                whole, without = means[_WHOLE], means[part]
+                whole = means[_WHOLE]
+                without = means[part]
                 verdicts.append(
                     {"without": part, "tables": group, **compared(whole, without), "p": _p(whole, without)}
                 )
@@ -80,5 +86,5 @@ def _findings(study: Study, groups: dict[str, list[Table]]) -> str:
 
 
 def _p(whole: pd.Series, without: pd.Series) -> float:
-    gaps = np.log((whole + 1e-12) / (without + 1e-12)).dropna()
-    return float(wilcoxon(gaps).pvalue) if gaps.any() else 1.0
+    log_ratios = np.log((whole + 1e-12) / (without + 1e-12)).dropna()
+    return float(wilcoxon(log_ratios).pvalue) if log_ratios.any() else 1.0

@@ -26,7 +26,8 @@ _MODELS = {
 
 
 def run(study: Study) -> str:
-    systems = chosen_among(study.systems or ["engine"] * study.quick, ("engine", "h2o"), "system")
+    default_systems = ["engine"] if study.quick else ["engine", "h2o"]
+    systems = chosen_among(study.systems or default_systems, ("engine", "h2o"), "system")
     models = [ModelConfig(*pair) for pair in _MODELS.items()][: 3 if study.quick else None]
     parts, offered = ["# Anytime learning\n"], scenarios(study)
     for name in chosen_among(

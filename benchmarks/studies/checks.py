@@ -1,4 +1,4 @@
-"""What the checks before a search find on real tables, what they cost, and what grouping copies gains."""
+"""Measures what the table checks find on real tables, their cost, and the effect of duplicate rows."""
 
 import time
 import warnings
@@ -21,8 +21,10 @@ from benchmarks.study import Study
 from benchmarks.tables import Table
 from game.templates.notation import parse
 
-_MOST_ROWS, _MOST_CELLS = 30_000, 600_000
-_NUMBERED_ROWS, _ROW_NUMBER = 2000, "lfd"
+_MOST_ROWS = 30_000
+_MOST_CELLS = 600_000
+_NUMBERED_ROWS = 2000
+_ROW_NUMBER = "lfd"
 
 
 def run(study: Study) -> str:
@@ -65,10 +67,12 @@ def _sort_keys(frame: pd.DataFrame, target: str) -> list[str]:
 
 
 def _scanned(table: Table) -> dict[str, Any]:
-    """Return what the checks find in a table as it is, and the sortings under which they find anything else."""
+    """Return what the table checks find in a table, and which sortings of its rows change those findings."""
     frame = pd.read_parquet(table.path).drop(columns=list(table.dropped), errors="ignore")
     frame = frame.head(min(_MOST_ROWS, _MOST_CELLS // frame.shape[1]))
-    found, keys, changed_by = _checked(frame, table.target, table.task), _sort_keys(frame, table.target), []
+    found = _checked(frame, table.target, table.task)
+    keys = _sort_keys(frame, table.target)
+    changed_by = []
     for key in keys:
         again = _checked(frame.sort_values(key, ignore_index=True), table.target, table.task, with_drift=False)
         if any(again[name] != found[name] for name in ("copies", "identifiers", "kinds")):
@@ -85,7 +89,7 @@ def _scanned(table: Table) -> dict[str, Any]:
 
 
 def _alarms(study: Study) -> str:
-    """Check every table of the data, and of the folder `working` beside it."""
+    """Run the table checks on every data and working table, and return a Markdown summary of what they find."""
     if study.data and study.table_names:
         tables = study.named_tables(study.table_names)
     else:
@@ -107,7 +111,7 @@ def _alarms(study: Study) -> str:
 
 
 def _loaded(frame: pd.DataFrame, times: int) -> pd.DataFrame:
-    """Return each row so many times, shuffled, and with the time at which it was loaded."""
+    """Return the frame with each row repeated `times` times, shuffled, and with a column of load timestamps."""
     rows = np.random.default_rng(0).permutation(np.repeat(np.arange(len(frame)), times))
     loaded = pd.date_range("2024-01-01", periods=len(rows), freq="s")
     return frame.iloc[rows].reset_index(drop=True).assign(loaded=loaded)
@@ -137,7 +141,9 @@ def _with_copies(seed: int, trials: int) -> dict[str, Any]:
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(5600, 6)), columns=list("abcdef"))
     frame["y"] = frame.eval("a + 0.7 * b * c + sin(2 * d)") + rng.normal(size=len(frame))
-    train, test, found = frame[:600], _loaded(frame[600:], 1), {}
+    train = frame[:600]
+    test = _loaded(frame[600:], 1)
+    found = {}
     for name, rows in (("clean", train), ("copied", _loaded(train, 3))):
         with warnings.catch_warnings(action="ignore"):
             model = AutoMLRegressor(max_trials=trials, n_jobs=1, random_state=seed).fit(rows, target="y")

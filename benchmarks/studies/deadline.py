@@ -7,7 +7,8 @@ from benchmarks.study import Study, frame_of
 
 
 def run(study: Study) -> str:
-    budgets = [study.seconds] if study.seconds else [1.0] if study.quick else [2.0, 10.0, 30.0]
+    default_budgets = [1.0] if study.quick else [2.0, 10.0, 30.0]
+    budgets = [study.seconds] if study.seconds else default_budgets
     tables = study.tables("bench")
     rows = frame_of([study.measured(table, "engine", budget) for budget in budgets for table in tables])
     rows["allowed"] = 1.05 * rows["budget"] + 0.5

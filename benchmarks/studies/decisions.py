@@ -18,10 +18,17 @@ from benchmarks.peers.runner import texts_in, with_date_parts
 from benchmarks.study import Study, compared
 from benchmarks.tables import Table
 
-_DIRECTED_COLUMNS, _SWEPT_ROWS, _STEPS, _TUNING_TRIALS = 3, 1000, 21, 20
+_DIRECTED_COLUMNS = 3
+_SWEPT_ROWS = 1000
+_STEPS = 21
+_TUNING_TRIALS = 20
 _ROUNDING = 1e-6
-"""A step counts as wrong beyond this share of the outputs' spread, since networks have single precision."""
+"""The tolerance for violations of monotonicity, as a share of the outputs' standard deviation.
+
+It allows for networks' single precision.
+"""
 _MISS = 10
+"""The cost of missing a row of the rarer class, where a false alarm costs 1."""
 _LEVELS = [0.1, 0.5, 0.9]
 
 
@@ -46,6 +53,7 @@ def _monotone(study: Study) -> str:
 
 
 def _directions(table: Table) -> dict[str, int]:
+    """Return the sign of the rank correlation with the target, for the most correlated numeric columns."""
     numbers = table.split()[0].select_dtypes("number")
     target = numbers.pop(table.target)
     correlations = numbers.loc[:, numbers.nunique().between(3, np.inf)].corrwith(target, method="spearman")
@@ -54,11 +62,16 @@ def _directions(table: Table) -> dict[str, int]:
 
 
 def _constrained(study: Study, table: Table) -> dict[str, Any]:
-    directions, test = _directions(table), table.split()[1].drop(columns=table.target)
+    """Fit a monotone model, count its violations, and return its test loss beside a monotone LightGBM's."""
+    directions = _directions(table)
+    test = table.split()[1].drop(columns=table.target)
     positive = {} if table.task == "regression" else {"pos_label": 1}
-    model, rows, wrong = load(model_file(study, table, monotone=directions, **positive)), test[:_SWEPT_ROWS], 0
+    model = load(model_file(study, table, monotone=directions, **positive))
+    rows = test[:_SWEPT_ROWS]
+    wrong = 0
     for name, direction in directions.items():
-        low, high = test[name].min(), test[name].max()
+        low = test[name].min()
+        high = test[name].max()
         beyond = [low - 1000 * (high - low), 2 * low - high, 2 * high - low, high + 1000 * (high - low)]
         grid = np.unique([*beyond, *test[name].quantile(np.linspace(0, 1, _STEPS))])
         swept = [outputs_of(model, rows.assign(**{name: each})).reshape(len(rows), -1)[:, -1] for each in grid]
@@ -71,7 +84,7 @@ def _constrained(study: Study, table: Table) -> dict[str, Any]:
 
 
 def _costs(study: Study) -> str:
-    """LightGBM reads no text, so tables with one are left out."""
+    """Compare cost-sensitive decisions with a threshold-tuned LightGBM, on binary tables without text."""
     tables = [each for each in sixteen_tables(study) if each.task == "binary"]
     tables = [each for each in tables if not texts_in(with_date_parts(each.split()[0]), 0.3)][:5]
     method = (

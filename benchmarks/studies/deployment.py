@@ -1,6 +1,6 @@
-"""What it takes to ship a model: uncertainty, and a limit on latency.
+"""The deployment study: the coverage of intervals and sets, and the loss under a latency limit.
 
-Given the --out of `study peers`, it takes that study's models and peers' runs as they are.
+Given the --out of `study peers`, it reuses that study's models and its runs of other systems.
 """
 
 import warnings
@@ -63,11 +63,10 @@ def _latency(study: Study) -> str:
     def as_it_is(table: Table, path: Path) -> dict[str, float]:
         return using.in_batch(table, load(path))
 
+    limited = f"max_latency_us={_LIMIT_US}"
     runs = {
         "no limit": _by_table(study, "batch", as_it_is),
-        (limited := f"max_latency_us={_LIMIT_US}"): _by_table(
-            study, "limited", as_it_is, max_latency_us=_LIMIT_US
-        ),
+        limited: _by_table(study, "limited", as_it_is, max_latency_us=_LIMIT_US),
         "distilled": _by_table(study, "distilled", using.distilled),
         **{name: _peer(study, name.lower()) for name in ("FLAML", "AutoGluon", "LightGBM")},
     }

@@ -1,4 +1,4 @@
-"""What evolved features bring: on real tables, on planted formulas, on noise, and before another model."""
+"""Measures the gain from evolved features: on real tables, planted formulas and noise, and for LightGBM."""
 
 import random
 import time
@@ -30,7 +30,10 @@ from game.evaluation.evaluator import Evaluator
 from game.evaluation.screening import Screen
 
 SEARCHES = ("evolution", "portfolio", "random")
-_DRAW, _DRAWN = 17, 30
+_DRAW = 17
+"""The seed with which the sample of corpus tables is drawn."""
+_DRAWN = 30
+"""The number of corpus tables in the study's random sample."""
 _FIRST_PLANTED_SEED = 1000
 _EVOLVER_TABLES = (
     *("401k-eligible", "bank-churn", "banknote", "eeg-eye-state", "magic"),
@@ -54,11 +57,14 @@ def _outputs(model: Any, task: str, rows: pd.DataFrame) -> np.ndarray:
 
 
 def _on_table(study: Study, table: Table, search: str, seed: int) -> dict[str, Any]:
-    (train, test), knowledge = table.split(), knowledge_file_for(table.family, study.out)
+    train, test = table.split()
+    knowledge = knowledge_file_for(table.family, study.out)
     options = {"search": search, "knowledge": knowledge, "time_column": table.time_column, "random_state": seed}
     start = time.perf_counter()
     model = _fitted(table.task, train, table.target, table.group_column, time_budget=_seconds(study), **options)
-    seconds, truth, outputs = time.perf_counter() - start, test[table.target], _outputs(model, table.task, test)
+    seconds = time.perf_counter() - start
+    truth = test[table.target]
+    outputs = _outputs(model, table.task, test)
     # Every run draws the same test rows, so that differences have paired standard errors.
     draws = np.random.RandomState(0).randint(len(truth), size=(30, len(truth)))
     return {
@@ -72,7 +78,7 @@ def _on_table(study: Study, table: Table, search: str, seed: int) -> dict[str, A
 
 
 def tables_of(study: Study) -> list[Table]:
-    """The named tables, or else drawn corpus ones and all the working ones."""
+    """Return the tables named by --table, or else a fixed sample of the corpus and all working tables."""
     if study.data is None:
         return study.tables("corpus")
     if study.table_names:
@@ -83,7 +89,8 @@ def tables_of(study: Study) -> list[Table]:
 
 
 def _tables(study: Study) -> str:
-    tables, searches = tables_of(study), chosen_among(study.systems, SEARCHES, "system")
+    tables = tables_of(study)
+    searches = chosen_among(study.systems, SEARCHES, "system")
     rows = pd.DataFrame(
         study.remembered(
             {"part": "tables", "table": table.name, "search": search, "seed": seed, "budget": _seconds(study)},
@@ -95,10 +102,14 @@ def _tables(study: Study) -> str:
     resampled = rows.groupby(["search", "table"])["resampled"].apply(lambda runs: np.mean(list(runs), axis=0))
     verdicts = []
     for other in searches[1:]:
-        ours, theirs = losses[searches[0]], losses[other]
+        ours = losses[searches[0]]
+        theirs = losses[other]
         errors = (resampled[searches[0]] - resampled[other]).map(np.std).reindex(losses.index)
-        gaps = np.log((ours + 1e-12) / (theirs + 1e-12))
-        figures = {"median": np.exp(gaps.median()), "p": wilcoxon(gaps).pvalue if gaps.any() else 1}
+        log_ratios = np.log((ours + 1e-12) / (theirs + 1e-12))
+        figures = {
+            "median": np.exp(log_ratios.median()),
+            "p": wilcoxon(log_ratios).pvalue if log_ratios.any() else 1,
+        }
         worse = ", ".join(losses.index[ours - theirs > 2 * errors])
         verdicts.append({"against": other, **compared(ours, theirs), **figures, "worse by two errors": worse})
     misses = (rows["loss"] - rows["estimate"]) / np.hypot(rows["error"], rows["resampled"].map(np.std))
@@ -110,6 +121,7 @@ def _tables(study: Study) -> str:
 
 
 def _on_planted(study: Study, seed: int, search: str) -> dict[str, Any]:
+    """Search on a table with a planted formula, and return the feature that correlates best with it."""
     rows = 300 if study.quick else 3000
     frame, text, formula = planted(seed, 2 * rows)
     model = _fitted("regression", frame[:rows], "y", time_budget=_seconds(study), search=search, random_state=0)
@@ -135,7 +147,8 @@ def _planted(study: Study) -> str:
 
 
 def _on_noise(study: Study, seed: int) -> dict[str, Any]:
-    frame, task = noise(seed, 300 if study.quick else 3000), "binary" if seed % 2 else "regression"
+    frame = noise(seed, 300 if study.quick else 3000)
+    task = "binary" if seed % 2 else "regression"
     model = _fitted(task, frame, "y", time_budget=_seconds(study), random_state=0)
     figures = {"estimate": model.estimated_loss_, "error": model.estimated_loss_error_}
     return figures | {
@@ -158,7 +171,8 @@ def _screened(count: int) -> dict[str, Any]:
     grammar = Grammar(inventory_of(data), np.ones(30), Evaluator(data, FitContext()), random.Random(0))
     with one_thread(), np.errstate(all="ignore"):
         candidates = list({grammar.tree(2 + each % 4): 0 for each in range(count)})
-        errors, start = Residuals.of(data, np.tile(data.prior, (len(data), 1))), time.process_time()
+        errors = Residuals.of(data, np.tile(data.prior, (len(data), 1)))
+        start = time.process_time()
         Screen(Evaluator(data, FitContext()), errors, len(data), np.random.default_rng(0)).gains(candidates)
     return {"candidates a core-second": round(len(candidates) / (time.process_time() - start))}
 
@@ -170,10 +184,13 @@ def _screening(study: Study) -> str:
 
 def _before_lightgbm(study: Study, table: Table) -> dict[str, Any]:
     train, test = table.split()
-    y, truth, start = train.pop(table.target), test.pop(table.target), time.perf_counter()
+    y = train.pop(table.target)
+    truth = test.pop(table.target)
+    start = time.perf_counter()
     evolver = FeatureEvolver(_seconds(study, 10), random_state=0)
     own = evolver.fit_transform(train, y)
-    seconds, new = time.perf_counter() - start, evolver.transform(test)
+    seconds = time.perf_counter() - start
+    new = evolver.transform(test)
 
     def loss(train: pd.DataFrame, test: pd.DataFrame) -> float:
         train, test = as_lightgbm_needs(train, test)

@@ -14,7 +14,8 @@ def run(study: Study) -> str:
     usual = ["engine", "lightgbm"] if study.quick else ["engine", "flaml", "autogluon"]
     rows, budget = (2000, 1.0) if study.quick else (1_000_000, 60.0)
     found = []
-    for name in chosen_among(study.parts or ["million"] * study.quick, TABLES, "part"):
+    default_parts = ["million"] if study.quick else list(TABLES)
+    for name in chosen_among(study.parts or default_parts, TABLES, "part"):
         table = study.generated(name, "binary", partial(TABLES[name], rows * 3 // 2))
         for system in chosen_among(study.systems or usual, SYSTEMS, "system"):
             found.append(study.measured(table, system, study.seconds or budget))

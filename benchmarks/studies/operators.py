@@ -1,4 +1,4 @@
-"""What each way of varying a template adds to a portfolio's ensemble, beside the control that only reseeds."""
+"""Measures how much each variation operator improves a portfolio's ensemble, against merely reseeding."""
 
 import time
 from collections.abc import Iterator
@@ -51,8 +51,13 @@ TABLES = (
         "tokyo1",
     ),
 )
-_CHILDREN, _ENTRIES, _MOST_SECONDS = 4, 14, 0.4
+_CHILDREN = 4
+"""How many children each variation operator makes on each table."""
+_ENTRIES = 14
+_MOST_SECONDS = 0.4
+"""The highest modelled cost of fitting, in seconds, at which a template is still used in this study."""
 _SHARES = np.array([0, 0.1, 0.25, 0.5, 1])
+"""The blend weights that are tried for a child that is added to the ensemble."""
 
 
 class _Bench:
@@ -60,9 +65,11 @@ class _Bench:
 
     def __init__(self, table: Table, entries: int) -> None:
         given = FitInputs(table.path, target=table.target, target_for=target_for(table.task))
-        data, rng = given.whole().prepared(given.target_for).data, np.random.default_rng(0)
+        data = given.whole().prepared(given.target_for).data
+        rng = np.random.default_rng(0)
         self.train, self.test = map(data.take, data.folds(3, rng)[0])
-        self.folds, self.metric = self.train.folds(3, rng), metric_named(None, data.shape.task)
+        self.folds = self.train.folds(3, rng)
+        self.metric = metric_named(None, data.shape.task)
         self.space = Space(self.train.shape, chosen_nodes(None, self.train.shape))
         listed = start_of(
             knowledge_without(fold_of(table.family)), metafeatures(self.train), self.space
@@ -82,29 +89,41 @@ class _Bench:
 
     def fitted(self, template: Template) -> tuple[np.ndarray, np.ndarray, float]:
         """Return the out-of-fold predictions, those for the test rows, and the seconds."""
-        start, held_out, tested = time.process_time(), np.empty(self.train.target_matrix.shape), []
+        start = time.process_time()
+        held_out = np.empty(self.train.target_matrix.shape)
+        tested = []
         for train, scored in self.folds:
-            rows = replace(self.train.take(train), eval_set=(eval_set := self.train.take(scored)))
+            eval_set = self.train.take(scored)
+            rows = replace(self.train.take(train), eval_set=eval_set)
             model = FitContext(keep_rows=False).fit_child(template, rows)
             held_out[scored] = model.predict(eval_set.values)
             tested.append(model.predict(self.test.values))
         return held_out, np.mean(tested, axis=0), time.process_time() - start
 
     def added(self, child: Template) -> dict[str, float]:
-        """The child gets the share that is best out of fold, and is scored on the test rows."""
-        (*own, seconds), (held_out, tested) = self.fitted(child), self.ensemble
-        share = min(_SHARES, key=lambda each: self.loss(self.train, held_out + each * (own[0] - held_out)))
-        gain = 1 - self.loss(self.test, tested + share * (own[1] - tested)) / self.loss(self.test, tested)
+        """Return the relative gain in test loss from blending `child` into the ensemble, and its CPU seconds.
+
+        The child's blend weight is chosen out of fold.
+        """
+        child_held_out, child_tested, seconds = self.fitted(child)
+        held_out, tested = self.ensemble
+        share = min(
+            _SHARES, key=lambda each: self.loss(self.train, held_out + each * (child_held_out - held_out))
+        )
+        gain = 1 - self.loss(self.test, tested + share * (child_tested - tested)) / self.loss(self.test, tested)
         return {"gain": gain, "seconds": seconds}
 
 
 def _children(bench: _Bench, rng: np.random.Generator) -> Iterator[tuple[str, dict[str, float]]]:
-    """Yield each operator's figures for a child of one member."""
-    space, shape = bench.space, bench.space.shape
+    """Apply each variation operator to an ensemble member, and yield its name and the child's results."""
+    space = bench.space
+    shape = bench.space.shape
     parent, mate = (bench.entries[each] for each in rng.choice(len(bench.entries), 2, p=bench.weights))
     variation = Variation(space, rng)
     ways = {
-        name: change for name, (chance, change) in variation.operators(parent, mate, shape, 3).items() if chance
+        name: change
+        for name, (probability, change) in variation.operators(parent, mate, shape, 3).items()
+        if probability
     }
     ways["reseed (the control)"] = lambda: reseeded(parent, rng)
     ways["a newcomer"] = lambda: space.random_tree(shape, 2, rng)
@@ -122,7 +141,8 @@ def _children(bench: _Bench, rng: np.random.Generator) -> Iterator[tuple[str, di
 
 def _measured(table: Table, quick: bool) -> dict[str, Any]:
     with one_thread():
-        bench, rng = _Bench(table, 2 if quick else _ENTRIES), np.random.default_rng(1)
+        bench = _Bench(table, 2 if quick else _ENTRIES)
+        rng = np.random.default_rng(1)
         children = [
             {"operator": name, **own}
             for _ in range(1 if quick else _CHILDREN)

@@ -15,14 +15,20 @@ Row = Mapping[Any, Any]
 
 
 class PairedErrors:
-    """Each run's resampled losses go in a journal, so that it can be compared once its predictions are gone."""
+    """Computes paired bootstrap standard errors of the difference in test loss between runs.
+
+    Each run's resampled losses are journalled, so runs can be compared after their predictions are deleted.
+    """
 
     def __init__(self, study: Study) -> None:
         self._study = study
         self._journal = Journal(study.out / "resampled.jsonl")
 
     def of_difference(self, table: Table, ours: Sequence[Row], theirs: Sequence[Row]) -> float | None:
-        """Between the mean losses of two sets of runs. None if a run has left nothing to resample."""
+        """Return the standard error of the difference between the mean test losses of two sets of runs.
+
+        It is None if any run has neither saved predictions nor journalled resamples.
+        """
         sides = [[self.resampled(table, row) for row in side] for side in (ours, theirs)]
         if not all(side and all(side) for side in sides):
             return None
@@ -37,7 +43,8 @@ class PairedErrors:
             path := self._study.predictions_file(table, row["system"], row["budget"], row["seed"])
         ).exists():
             return []
-        truth, predictions = table.split()[1][table.target], np.load(path)
+        truth = table.split()[1][table.target]
+        predictions = np.load(path)
         # Unlike Generator, RandomState promises the same draws in every version of NumPy.
         draws = np.random.RandomState(0).randint(len(truth), size=(_RESAMPLES, len(truth)))
         losses = [float(f"{loss_of(table.task, truth.iloc[rows], predictions[rows]):.6g}") for rows in draws]

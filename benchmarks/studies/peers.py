@@ -18,15 +18,18 @@ from benchmarks.tables import Table
 
 ENGINE = "engine"
 Run = tuple[str, float]
-"""A system and its budget."""
+"""A system's name and its time budget in seconds."""
 
 
 def run(study: Study) -> str:
-    systems = chosen_among(study.systems or [ENGINE, "lightgbm"] * study.quick, SYSTEMS, "system")
-    tables, errors = study.tables("bench"), PairedErrors(study)
+    default_systems = [ENGINE, "lightgbm"] if study.quick else list(SYSTEMS)
+    systems = chosen_among(study.systems or default_systems, SYSTEMS, "system")
+    tables = study.tables("bench")
+    errors = PairedErrors(study)
     for budget, system, table in product(study.budgets or [1.0 if study.quick else 30.0], systems, tables):
         for seed in range(study.seeds if system == ENGINE else 1):
-            if "loss" in (row := study.measured(table, system, budget, seed=seed)):
+            row = study.measured(table, system, budget, seed=seed)
+            if "loss" in row:
                 errors.resampled(table, row)  # At once: a stopped study may go on from its journals alone.
     names = [table.name for table in tables]
     rows = frame_of(
@@ -58,21 +61,31 @@ def run(study: Study) -> str:
     ]
     finished = rows[rows["error"].isna()]
     if pairs := [(ours, theirs) for ours, theirs in product(losses, losses) if _is_of_interest(ours, theirs)]:
-        gaps = {pair: _gaps(errors, tables, finished, *pair) for pair in pairs}
-        parts += _verdicts(losses, gaps)
+        differences = {pair: _differences(errors, tables, finished, *pair) for pair in pairs}
+        parts += _verdicts(losses, differences)
     if len(failed := rows.dropna(subset="error")):
         parts.append(markdown(failed[["table", "system", "budget", "error"]]))
     return "\n".join(parts)
 
 
 def _label(run: Run) -> str:
-    return run[0] if run[0] == "lightgbm" else f"{run[0]} {run[1]:g} s"
+    system, budget = run
+    return system if system == "lightgbm" else f"{system} {budget:g} s"
 
 
 def _is_of_interest(ours: Run, theirs: Run) -> bool:
-    if ours[0] != ENGINE:
+    """Return whether to report a comparison of two runs, of which the first must be the engine's.
+
+    The engine is compared with itself at a shorter budget (down to a quarter), and with peers that had at
+    least as much time.
+    """
+    our_system, our_budget = ours
+    their_system, their_budget = theirs
+    if our_system != ENGINE:
         return False
-    return theirs[1] < ours[1] <= 4 * theirs[1] if theirs[0] == ENGINE else ours[1] <= theirs[1]
+    if their_system == ENGINE:
+        return their_budget < our_budget <= 4 * their_budget
+    return our_budget <= their_budget
 
 
 def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
@@ -89,29 +102,31 @@ def _costs(run: Run, rows: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _gaps(errors: PairedErrors, tables: list[Table], rows: pd.DataFrame, ours: Run, theirs: Run) -> pd.Series:
-    """Differences in loss, in standard errors, on the tables where those are known."""
-    gaps = {}
+def _differences(
+    errors: PairedErrors, tables: list[Table], rows: pd.DataFrame, ours: Run, theirs: Run
+) -> pd.Series:
+    """Return our loss minus theirs for each table, in paired standard errors, where those are known."""
+    differences = {}
     for table in tables:
         own = rows[rows["table"] == table.name]
         first, second = (own[(own["system"] == run[0]) & (own["budget"] == run[1])] for run in (ours, theirs))
         error = errors.of_difference(table, first.to_dict("records"), second.to_dict("records"))
         if error is not None:
-            gaps[table.name] = (first["loss"].mean() - second["loss"].mean()) / (error or np.inf)
-    return pd.Series(gaps, dtype=float)
+            differences[table.name] = (first["loss"].mean() - second["loss"].mean()) / (error or np.inf)
+    return pd.Series(differences, dtype=float)
 
 
-def _verdicts(losses: pd.DataFrame, gaps: dict[tuple[Run, Run], pd.Series]) -> list[str]:
+def _verdicts(losses: pd.DataFrame, differences: dict[tuple[Run, Run], pd.Series]) -> list[str]:
     verdicts = [
         {"ours": _label(ours), "against": _label(theirs), **compared(losses[ours], losses[theirs])}
         | {"behind by over 2 errors": _far_behind(losses[ours] > losses[theirs], own)}
-        for (ours, theirs), own in gaps.items()
+        for (ours, theirs), own in differences.items()
     ]
     parts = [
         "## Verdicts\n\nA ratio is a geometric mean of ratios clipped to 0.8-1.25. A failure loses.\n",
         markdown(pd.DataFrame(verdicts + _against_the_best(losses)).fillna(""), 3),
     ]
-    if known := {" less ".join(map(_label, pair)): own for pair, own in gaps.items() if len(own)}:
+    if known := {" less ".join(map(_label, pair)): own for pair, own in differences.items() if len(own)}:
         cells = pd.DataFrame(known, losses.index).round(1).astype(object).fillna("")
         parts += [
             "Differences in loss, in paired standard errors over test rows:\n",
@@ -120,9 +135,12 @@ def _verdicts(losses: pd.DataFrame, gaps: dict[tuple[Run, Run], pd.Series]) -> l
     return parts
 
 
-def _far_behind(is_behind: pd.Series, gaps: pd.Series) -> str:
-    """A range, if a lost table has no standard error."""
-    sure, unknown = int((gaps > 2).sum()), int(is_behind.drop(gaps.index).sum())
+def _far_behind(is_behind: pd.Series, differences: pd.Series) -> str:
+    """Return, as text, the number of tables on which we lose by over two standard errors.
+
+    It is a range if some lost tables have no standard error.
+    """
+    sure, unknown = int((differences > 2).sum()), int(is_behind.drop(differences.index).sum())
     return f"{sure} to {sure + unknown}" if unknown else str(sure)
 
 

@@ -1,4 +1,4 @@
-"""Orders of the pool, replayed on known tables: each one's own portfolio against simpler ones."""
+"""Compares portfolios learned on similar tables with simpler template orders, by replaying cached trials."""
 
 from dataclasses import replace
 from typing import Any
@@ -22,18 +22,24 @@ from metafeatures.likeness import Alike
 
 _CORE_SECONDS = (2.0, 8.0, 30.0)
 _LEAST_ROWS = 330
-"""On fewer, the held-out rows tell little."""
+"""The fewest rows that a table needs for this study. With fewer, the held-out loss is too noisy."""
 _QUICK_POOL = 3
 
 
 def run(study: Study) -> str:
-    """The folder `cache` in the study's own may be that of `automl learn`. A trial that it lacks is fitted."""
-    (cache := study.out / "cache").mkdir(exist_ok=True)
+    """Replay each portfolio order on each table, and return the findings as Markdown.
+
+    Trials come from the folder `cache` in the output folder, which may be that of `automl learn`. Missing
+    trials are fitted.
+    """
+    cache = study.out / "cache"
+    cache.mkdir(exist_ok=True)
     known = [each.name for each in shipped_knowledge().tables if each.rows >= _LEAST_ROWS]
     tables = [each for each in listed_tables(study.folder) if each.name in (study.table_names or known)]
     if study.quick and not study.table_names:
         tables = listed_tables(study.folder)
-    budgets, most = study.budgets or list(_CORE_SECONDS), _QUICK_POOL if study.quick else None
+    budgets = study.budgets or list(_CORE_SECONDS)
+    most = _QUICK_POOL if study.quick else None
     jobs = (joblib.delayed(_replayed)(table, Cache(cache), budgets, most) for table in tables)
     losses = pd.DataFrame([row for own in study.in_parallel(jobs) for row in own])
     verdicts = [
@@ -50,8 +56,10 @@ def run(study: Study) -> str:
 
 
 def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int | None) -> list[dict[str, Any]]:
-    knowledge, replay = shipped_knowledge(), Replay(Trials(table, cache))
-    answers, pool = replay.trials.answers, knowledge.pool[:most]
+    knowledge = shipped_knowledge()
+    replay = Replay(Trials(table, cache))
+    answers = replay.trials.answers
+    pool = knowledge.pool[:most]
     others = tuple(each for each in knowledge.tables if each.family != table.family)
     own = next((each.metafeatures for each in knowledge.tables if each.name == table.name), None)
 

@@ -38,7 +38,8 @@ def run(study: Study) -> str:
         if (table.role == "bench" or table.name in known) and table.name in (study.table_names or [table.name])
     ]
     missing = [table for table in tables if not study.journal.find({"table": table.name})]
-    (cache := study.out / "cache").mkdir(exist_ok=True)
+    cache = study.out / "cache"
+    cache.mkdir(exist_ok=True)
     jobs = (
         joblib.delayed(_scored)(
             table, knowledge_without(fold_of(table.family)), cache, 3 if study.quick else 20
@@ -63,16 +64,26 @@ def run(study: Study) -> str:
 
 
 def _scored(table: ListedTable, knowledge: Knowledge, cache: Path, trials: int) -> dict[str, Any]:
-    """A known table's optima are those in the shipped knowledge base; another's are found the same way."""
+    """Return a table's predicted hyperparameters beside their tuned optima, and the losses that they give.
+
+    The optima come from the shipped knowledge base if it has the table, and are otherwise found by the same
+    tuning.
+    """
     with threadpool_limits(1):
         known = next((each for each in shipped_knowledge().tables if each.name == table.name), None)
         fits = not known or table.name in DEVELOPMENT_TABLES
         probe = SampleTuner(capped_sample(table), Cache(cache)) if fits else None
         features = known.metafeatures if known else metafeatures(capped_sample(table))
         advice = knowledge.advice(features, DEFAULT_LEVEL)
-        parameters, losses = [], []
+        parameters = []
+        losses = []
         for node in TUNED:
-            if not (optimum := known.optima.get(node) if known else probe and probe.optimum(node, trials)):
+            optimum: Any = None
+            if known:
+                optimum = known.optima.get(node)
+            elif probe:
+                optimum = probe.optimum(node, trials)
+            if not optimum:
                 continue
             own = [asdict(each) for each in advice.predictions if each.node == node]
             for each in own:

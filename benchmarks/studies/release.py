@@ -1,4 +1,7 @@
-"""The paired run: this checkout against others, interleaved, so that slow spells hit all of them alike."""
+"""Compares this checkout's engine with other checkouts.
+
+Runs are interleaved, so machine load hits all alike.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -15,13 +18,21 @@ from game.errors import InputError
 
 THIS = "this"
 _CORPUS = [name for place, name in enumerate(DEVELOPMENT_TABLES) if place % 3 != 2]
-_SECONDS, _QUICK_SECONDS = 10.0, 0.5
+_SECONDS = 10.0
+_QUICK_SECONDS = 0.5
 _LATE = 1.02
-_SAME_RATIO, _WORSE_ON_A_TABLE = 1.005, 1.03
+"""A fit counts as late if it takes more than this multiple of its time budget."""
+_SAME_RATIO = 1.005
+"""A mean loss ratio under this counts as no worse than the baseline checkout."""
+_WORSE_ON_A_TABLE = 1.03
+"""A table is listed as worse if its loss ratio to the baseline checkout is above this."""
 
 
 def run(study: Study) -> str:
-    """`--system` names the folder of each other checkout. The first is the baseline."""
+    """Run every checkout on every table, and return the comparison as Markdown.
+
+    `--system` gives the folder of each other checkout, and the first is the baseline.
+    """
     own = Path(automl.__file__).parents[1]
     others = {path.name: path for path in (Path(each).resolve() for each in study.systems)}
     if not others and study.quick:
@@ -58,7 +69,8 @@ def _findings(rows: pd.DataFrame, names: list[str], seconds: float) -> str:
     logs = rows.pivot_table("log_loss", "table", "system", sort=False)[names]
     verdicts = []
     for name in names[1:]:
-        differences, own = logs[name] - logs[names[0]], rows[rows["system"] == name]
+        differences = logs[name] - logs[names[0]]
+        own = rows[rows["system"] == name]
         clipped = differences.clip(*np.log(RATIO_LIMITS))
         ratio, error = float(np.exp(clipped.mean())), float(clipped.sem())
         verdicts.append(

@@ -31,14 +31,15 @@ def _count(passed: pd.Series) -> str:
 
 
 def _fitted_whole(table: Table, budget: float) -> dict[str, Any]:
-    """On the file as it is, with all its rows."""
+    """Fit on a whole file, and return the time and whether predictions are finite and survive saving."""
     model = (AutoMLRegressor if table.task == "regression" else AutoMLClassifier)(budget, random_state=0)
     try:
         with warnings.catch_warnings(action="ignore"), tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()
             model.fit(table.path, target=table.target)
             seconds = time.perf_counter() - start
-            model.save(path := Path(folder) / "model.automl")
+            path = Path(folder) / "model.automl"
+            model.save(path)
             rows = pd.read_parquet(table.path).head(500)
             before, after = (getattr(each, "predict_proba", each.predict)(rows) for each in (model, load(path)))
     except Exception as error:
@@ -96,7 +97,10 @@ def _kills(study: Study) -> str:
 
 
 def _extremes(study: Study) -> str:
-    """A third of each table is held out, so it has half as many rows again as its name says."""
+    """Fit generated tables of extreme shapes, and return their time, loss and memory as Markdown.
+
+    A table's name gives its training rows; half as many again are generated for testing.
+    """
     budget, less = (study.seconds or 1.0, 100) if study.quick else (study.seconds or 60.0, 1)
     shapes = {
         "1,000,000 rows by 30": ("binary", partial(generated.long, 1_500_000 // less)),
@@ -113,7 +117,8 @@ def _extremes(study: Study) -> str:
 
 def _grown(step: str, rows: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as name:
-        folder, table = Path(name), generated.long(rows, 10).round(4)
+        folder = Path(name)
+        table = generated.long(rows, 10).round(4)
         table["shop"] = np.char.add("s", (np.arange(rows) % 40).astype(str))
         if step == "reading text":
             table["note"] = generated.with_date_and_text(rows)["note"]
@@ -125,7 +130,8 @@ def _grown(step: str, rows: int) -> dict[str, Any]:
 
 
 def _growth(study: Study) -> str:
-    sizes, found = (200, 2000) if study.quick else (100_000, 1_000_000), []
+    sizes = (200, 2000) if study.quick else (100_000, 1_000_000)
+    found = []
     for step in ("predicting",) if study.quick else ("reading", "reading text", "predicting"):
         small, large = (
             study.remembered({"step": step, "rows": rows}, partial(_grown, step, rows)) for rows in sizes
@@ -150,10 +156,16 @@ def _noise(study: Study) -> str:
 
 
 def _estimates(study: Study) -> str:
-    """A gap above zero means that the estimate was optimistic."""
-    budget, found, rng = study.seconds or (1.0 if study.quick else 30.0), [], np.random.default_rng(0)
+    """Compare each model's estimated loss with its test loss, and return the differences as Markdown.
+
+    They are in standard errors, and a positive one means that the estimate was optimistic.
+    """
+    budget = study.seconds or (1.0 if study.quick else 30.0)
+    found = []
+    rng = np.random.default_rng(0)
     for table in study.tables("bench"):
-        row, truth = study.measured(table, "engine", budget), table.split()[1][table.target]
+        row = study.measured(table, "engine", budget)
+        truth = table.split()[1][table.target]
         predictions = np.load(study.predictions_file(table, "engine", budget))
         draws = rng.integers(len(truth), size=(100, len(truth)))
         test_error = np.std([loss_of(table.task, truth.iloc[each], predictions[each]) for each in draws])

@@ -1,4 +1,4 @@
-"""FAKE GAME's templates: how fast they fit, and how they scale with rows, cores and chunks."""
+"""Measures how fast the thesis's templates fit, and how they scale with rows, cores and chunks."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -56,7 +56,8 @@ class _Scaling:
         return str(path)
 
     def _wide(self, rows: int) -> tuple[str, str]:
-        if not (path := self._folder / f"wide-{rows}.parquet").exists():
+        path = self._folder / f"wide-{rows}.parquet"
+        if not path.exists():
             generated.write_wide(path, rows)
         return str(path), self._file("wide-test", generated.wide(1000 if self.study.quick else 100_000, 0))
 
@@ -66,7 +67,7 @@ class _Scaling:
         return {"fit": name} | {figure: row[figure] for figure in ("seconds", "accuracy", "loss", *shown)}
 
     def airlines(self) -> Rows:
-        """With no data folder, a generated table stands in."""
+        """Time LightGBM and the thesis's templates on the airlines table, or on a generated stand-in."""
         if self.study.data is None:
             table = generated.wide(600, 0)
         else:
@@ -110,7 +111,7 @@ class _Scaling:
         ]
 
     def large(self) -> Rows:
-        """Chunks keep their size, so ten times the rows make ten times the chunks."""
+        """Time chunked fits on large generated files. Ten times the rows get ten times the chunks."""
         rows, chunks = (600, 2) if self.study.quick else (1_000_000, 8)
         runs = [("cascade", 1, 1), ("cascade", 1, 2), ("cascade", 10, 2), ("GBM", 1, 2), ("GBM", 10, 2)]
         found = []
@@ -126,8 +127,9 @@ class _Scaling:
         return found
 
     def command(self) -> Rows:
-        """One core and two take turns, so that a slow spell of the machine falls on both."""
+        """Time `automl fit` on one core and on two. The runs alternate, so machine load affects both alike."""
         rows, chunks, turns = (600, 2, 1) if self.study.quick else (1_000_000, 8, 3)
+        gbm_turns = 0 if self.study.quick else 1
         given = ["fit", self._wide(rows)[0], "--target", "y", "--chunks", chunks, "--time", 3600]
         given += ["--out", self._folder / "chunks.automl"]
 
@@ -138,7 +140,7 @@ class _Scaling:
             self.study.remembered(
                 {"command": name, "rows": rows, "jobs": jobs, "turn": turn}, partial(seconds, template, jobs)
             )
-            for name, template, repeats in [("cascade", CASCADE, turns), ("GBM", "GBM", not self.study.quick)]
+            for name, template, repeats in [("cascade", CASCADE, turns), ("GBM", "GBM", gbm_turns)]
             for turn in range(repeats)
             for jobs in (1, 2)
         )

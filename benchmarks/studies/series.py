@@ -18,7 +18,8 @@ def _measured(kind: str, seed: int, seconds: float) -> dict[str, Any]:
     train, test = generated(kind, seed)
     with warnings.catch_warnings(action="ignore"):
         model = AutoMLRegressor(seconds, time_column="month", random_state=0).fit(train, target="y")
-        predictions, (low, high) = model.predict(test), model.predict_interval(test).T
+        predictions = model.predict(test)
+        low, high = model.predict_interval(test).T
     forecasts = {"engine": predictions} | simple_rules(train, test, "month", "y")
     losses = {name: root_mean_squared_error(test["y"], each) for name, each in forecasts.items()}
     return losses | {"coverage": float(test["y"].between(low, high).mean())}
@@ -26,7 +27,8 @@ def _measured(kind: str, seed: int, seconds: float) -> dict[str, Any]:
 
 def run(study: Study) -> str:
     seconds = study.seconds or (0.5 if study.quick else 30)
-    kinds = chosen_among(study.parts or ["trend"] * study.quick, KINDS, "part")
+    default_kinds = ["trend"] if study.quick else list(KINDS)
+    kinds = chosen_among(study.parts or default_kinds, KINDS, "part")
     rows = pd.DataFrame(
         study.remembered(
             {"kind": kind, "seed": seed, "budget": seconds}, partial(_measured, kind, seed, seconds)

@@ -18,7 +18,7 @@ _PUBLISHED = ("prep_lightgbm_default", "prep_lightgbm_tuned", "prep_tabpfn_tuned
 
 
 def table_of(row: Any, root: Path) -> Table:
-    """Return a listed table, changed to match theirs. A column that never varies changes nothing."""
+    """Return the table for a row of tabarena.csv, with the same columns and target as in TabArena."""
     path = root / row.table
     has_index = (path.parent / "index.csv").exists()
     families = {each.name: each.family for each in listed_tables(path.parent)} if has_index else {}
@@ -30,7 +30,7 @@ def table_of(row: Any, root: Path) -> Table:
 def _listing(study: Study) -> tuple[pd.DataFrame, Path]:
     if study.data:
         return pd.read_csv(study.data / "tabarena.csv", keep_default_na=False), study.data.resolve().parent
-    # With no published results at hand, the loss of an even guess stands in for them.
+    # With no published results at hand, the loss of a uniform prediction stands in for them.
     row = {"table": "wine.parquet", "target": "target", "change": "", "metric": "log_loss"}
     return pd.DataFrame([row | dict.fromkeys(_PUBLISHED, np.log(3))]), study.folder
 
@@ -38,7 +38,8 @@ def _listing(study: Study) -> tuple[pd.DataFrame, Path]:
 def run(study: Study) -> str:
     listing, root = _listing(study)
     listed = {(table := table_of(row, root)).name: (table, row) for row in listing.itertuples()}
-    budget, found = study.seconds or (0.3 if study.quick else 30.0), []
+    budget = study.seconds or (0.3 if study.quick else 30.0)
+    found = []
     for table, row in map(listed.__getitem__, chosen_among(study.table_names, listed, "table")):
         knowledge = knowledge_file_for(table.family, study.out)
         folds = [replace(table, name=f"{table.name} {fold}", fold=fold) for fold in range(3)]
@@ -58,7 +59,8 @@ def run(study: Study) -> str:
         {"tables": group, "against": name, **compared(own["engine"], own[name])}
         | {"without clipping": np.exp(np.log(own["engine"] / own[name]).mean())}
         for group, own in groups.items()
-        for name in _PUBLISHED * bool(len(own))
+        if len(own)
+        for name in _PUBLISHED
     ]
     title = f"# TabArena\n\nThe mean test loss of three folds at {budget:g} s. Theirs is over other folds.\n"
     return "\n".join([title, markdown(pd.DataFrame(verdicts), 3), markdown(losses, 4)])

@@ -32,7 +32,8 @@ def least_found(
     with threadpool_limits(1):
         for _ in range(trials):
             point = next(sampler(History(points, losses, np.ones(len(losses)))))
-            points, losses = np.vstack([points, point]), np.append(losses, function(point))
+            points = np.vstack([points, point])
+            losses = np.append(losses, function(point))
     return float(losses.min())
 
 

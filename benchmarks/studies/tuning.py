@@ -1,4 +1,4 @@
-"""The thesis's sections 4.2 and 5.2: defaults against every tuner, member counts, and weighing time."""
+"""Reproduces the thesis's sections 4.2 and 5.2: tuners against defaults, ensemble sizes and tuning cost."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,8 @@ _WEIGHED = "_per_second"
 def run(study: Study) -> str:
     tuners = ("default", "smac", "smac_per_second") if study.quick else TUNERS
     learners = [ModelConfig(*pair) for pair in _LEARNERS.items()][: 1 if study.quick else None]
-    trials, offered = 2 if study.quick else 20, scenarios(study)
+    trials = 2 if study.quick else 20
+    offered = scenarios(study)
     experiments = [
         Experiment(name, models=learners, subsets=[0.1], tuners=tuners, trials=trials, **offered[name])
         for name in ("higgs", "departure-with-DepTime")

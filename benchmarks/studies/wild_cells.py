@@ -22,7 +22,9 @@ _TABLES = (
 )
 _FACTORS = (1000.0, -1000.0)
 _NOISE = "added noise"
-_TRAINING_ROWS, _TEST_ROWS, _TRIALS = 2000, 500, 8
+_TRAINING_ROWS = 2000
+_TEST_ROWS = 500
+_TRIALS = 8
 
 
 def run(study: Study) -> str:
@@ -42,6 +44,10 @@ def run(study: Study) -> str:
 
 
 def _measured(table: Table, trials: int) -> dict[str, Any]:
+    """Return how a model's predictions react when each numeric column is multiplied by 1,000 or -1,000.
+
+    The model is measured both with and without its bounds.
+    """
     rng = np.random.default_rng(0)
     train, test = (
         part[:most].assign(**{_NOISE: rng.normal(size=min(most, len(part)))})
@@ -51,7 +57,8 @@ def _measured(table: Table, trials: int) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore", category=AutoMLWarning):
         model = AutoMLRegressor(max_trials=trials, cv=3, n_jobs=1, random_state=0).fit(train, target)._model
     [test] = plain_frames(model, test, Reading())
-    clean, unbounded = model.encoded(test), replace(model, bounds=None)
+    clean = model.encoded(test)
+    unbounded = replace(model, bounds=None)
     wild = {
         name: [model.encoded(test.assign(**{name: factor * test[name]})) for factor in _FACTORS]
         for name in test.select_dtypes("number")
@@ -60,10 +67,12 @@ def _measured(table: Table, trials: int) -> dict[str, Any]:
     base = root_mean_squared_error(truth, unbounded.predicted(clean))
     figures = {"clean": root_mean_squared_error(truth, model.predicted(clean)) / base}
     for suffix, each in (("", model), (", unbounded", unbounded)):
-        guesses = {name: list(map(each.predicted, variants)) for name, variants in wild.items()}
-        every = np.array(list(guesses.values()))
+        predictions = {name: list(map(each.predicted, variants)) for name, variants in wild.items()}
+        every = np.array(list(predictions.values()))
         figures[f"beyond{suffix}"] = np.max([0, every.max() - highest, lowest - every.min()]) / (
             highest - lowest
         )
-        figures[f"noise{suffix}"] = max(root_mean_squared_error(truth, one) for one in guesses[_NOISE]) / base
+        figures[f"noise{suffix}"] = (
+            max(root_mean_squared_error(truth, one) for one in predictions[_NOISE]) / base
+        )
     return {name: float(figure) for name, figure in figures.items()}

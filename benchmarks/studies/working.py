@@ -15,7 +15,7 @@ from benchmarks.tables import Table, working_tables
 
 ENGINE = "engine"
 RIVALS = {"autogluon": 300.0, "catboost": None, "linear": None, **dict.fromkeys(RULES)}
-"""Each rival's time limit, if it takes one."""
+"""Each rival system's time limit in seconds, or None if it takes no limit."""
 
 
 def tables_of(study: Study) -> list[Table]:
@@ -27,6 +27,7 @@ def tables_of(study: Study) -> list[Table]:
 
 
 def applies(system: str, table: Table) -> bool:
+    """Return whether a system can run on a table. The simple forecasting rules need a time series."""
     if system not in RULES:
         return True
     if table.task != "regression" or not table.time_column:
@@ -44,14 +45,17 @@ def _against_the_best(errors: PairedErrors, table: Table, rows: list[dict[str, A
     if not ours or not rivals:
         return figures
     best = min(rivals, key=lambda row: row["loss"])
-    gap = (losses[ENGINE] - best["loss"]) / (errors.of_difference(table, ours, [best]) or np.inf)
-    return figures | {"best rival": best["loss"], "ratio": losses[ENGINE] / best["loss"], "errors": gap}
+    difference = (losses[ENGINE] - best["loss"]) / (errors.of_difference(table, ours, [best]) or np.inf)
+    return figures | {"best rival": best["loss"], "ratio": losses[ENGINE] / best["loss"], "errors": difference}
 
 
 def run(study: Study) -> str:
     budgets = {ENGINE: study.seconds or (0.5 if study.quick else 30.0)} | RIVALS
-    systems = chosen_among(study.systems or [ENGINE, "linear", *RULES] * study.quick, budgets, "system")
-    errors, found, every = PairedErrors(study), [], []
+    default_systems = [ENGINE, "linear", *RULES] if study.quick else list(budgets)
+    systems = chosen_among(study.systems or default_systems, budgets, "system")
+    errors = PairedErrors(study)
+    found = []
+    every = []
     for table in tables_of(study):
         for system in filter(lambda each: applies(each, table), systems):
             for seed in range(study.seeds if system == ENGINE else 1):
@@ -66,7 +70,8 @@ def run(study: Study) -> str:
         ]
         found.append(_against_the_best(errors, table, own))
         every += own
-    losses, rows = pd.DataFrame(found), frame_of(every)
+    losses = pd.DataFrame(found)
+    rows = frame_of(every)
     shown = [name for name in ("table", *budgets, "ratio", "errors") if name in losses]
     parts = [
         "# Working tables\n",
