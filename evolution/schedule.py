@@ -11,8 +11,9 @@ from game.splitting import Split
 
 @dataclass(frozen=True)
 class Ladder:
-    """The subsample sizes for successive halving: up to `steps`, each `growth` times the last, from `smallest`
-    rows.
+    """The sizes of the subsamples for successive halving.
+
+    There are up to `steps` subsamples, each `growth` times the last, and none has under `smallest` rows.
     """
 
     steps: int = 12

@@ -8,8 +8,9 @@ from evolution.trial import Trial
 
 
 class Standings:
-    """Makes trials that stopped at different stages comparable, by dividing by the best trial's loss at that
-    stage.
+    """Makes trials that stopped at different stages comparable.
+
+    Each trial's loss is divided by the best trial's loss at the same stage.
     """
 
     def __init__(self) -> None:

@@ -21,14 +21,14 @@ _TOKEN_WEIGHT = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class Combination:
     """How the models' predictions are combined into the ensemble's."""
 
     weights: np.ndarray
     temperature: float = 1.0
     decision: np.ndarray | None = None
     layer: Layer | None = None
-    fresh: np.ndarray | None = None
+    untouched: np.ndarray | None = None
     """If members use searched features, the rows that the feature search never saw. Only these are unbiased."""
 
     def predictions(self, library: list[np.ndarray]) -> np.ndarray:
@@ -43,7 +43,7 @@ class Choice:
 
 @dataclass(frozen=True, eq=False)
 class Chooser:
-    """The rules by which a `Choice` is made. Each array has an entry for each model on offer."""
+    """Fits a `Combination` of models on their held-out predictions. Each array has an entry for each model."""
 
     how: Selection
     seed: int
@@ -64,17 +64,17 @@ class Chooser:
     most_us: float = math.inf
     """The members together may take this many microseconds."""
 
-    def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Choice:
+    def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Combination:
         """Choose the weights, the second layer, the temperature and the decision rule, in that order."""
         offered = np.ones(len(library), dtype=bool)
         has_features = ~offered if self.has_features is None else self.has_features
-        weights, fresh = self.prescribed, scorer.fresh_rows
+        weights, untouched = self.prescribed, scorer.untouched_rows
         if weights is None:
             weights = self._weights(scorer, library, has_features, out_of_time)
-        if fresh is not None and not weights[has_features].any():
+        if untouched is not None and not weights[has_features].any():
             # With no searched features in the ensemble all rows count, so the second layer may add none.
-            fresh, offered = None, ~has_features
-        choice, blended = self._corrected(scorer, library, Choice(weights, fresh=fresh), offered)
+            untouched, offered = None, ~has_features
+        choice, blended = self._corrected(scorer, library, Combination(weights, untouched=untouched), offered)
         temperature = fit_temperature(blended, scorer.target, scorer.weights) if self.calibrates else 1.0
         return replace(choice, temperature=temperature, decision=tuned_factors(scorer, blended))
 
@@ -86,47 +86,54 @@ class Chooser:
         out_of_time: Callable[[], bool],
     ) -> np.ndarray:
         """Select the members, and drop those that are too large or not worth their latency."""
-        fresh = scorer.fresh_rows
+        untouched = scorer.untouched_rows
         weights = self._selected(scorer, library, np.ones(len(library), dtype=bool), out_of_time)
-        if fresh is not None and weights[has_features].any() and not has_features.all():
+        if untouched is not None and weights[has_features].any() and not has_features.all():
             # The unbiased rows decide between this selection and one without searched features.
             plain = self._selected(scorer, library, ~has_features, out_of_time)
-            weights = mixed(scorer.of(fresh), [each[fresh] for each in library], plain, weights)
+            weights = mixed(scorer.of(untouched), [each[untouched] for each in library], plain, weights)
         weights = trimmed(weights, self.sizes)
         if not self.price:
             return weights
-        rows = fresh if fresh is not None and weights[has_features].any() else np.arange(len(scorer.target))
+        rows = (
+            untouched
+            if untouched is not None and weights[has_features].any()
+            else np.arange(len(scorer.target))
+        )
         own = [each[rows] if weight else each for each, weight in zip(library, weights, strict=True)]
         return profitable_weights(scorer.of(rows), own, weights, self.price * self.row_us)
 
     def _corrected(
-        self, scorer: Scorer, library: list[np.ndarray], mean: Choice, offered: np.ndarray
-    ) -> tuple[Choice, np.ndarray]:
+        self, scorer: Scorer, library: list[np.ndarray], mean: Combination, offered: np.ndarray
+    ) -> tuple[Combination, np.ndarray]:
         """Return the choice with a second layer if one is allowed and works, and its predictions."""
         if self.layers:
             untouched_library = library
-            if mean.fresh is not None:
-                scorer, untouched_library = scorer.of(mean.fresh), [each[mean.fresh] for each in library]
+            if mean.untouched is not None:
+                scorer, untouched_library = (
+                    scorer.of(mean.untouched),
+                    [each[mean.untouched] for each in library],
+                )
             with surviving("the second layer"):
                 layered = self._layered(scorer, untouched_library, mean.weights, offered)
                 predictions = layered.predictions(library)
                 if not np.isfinite(predictions).all():
                     raise FloatingPointError("some predictions are not finite")
-                return replace(layered, fresh=mean.fresh), predictions
+                return replace(layered, untouched=mean.untouched), predictions
         return mean, mean.predictions(library)
 
     def _layered(
         self, scorer: Scorer, library: list[np.ndarray], weights: np.ndarray, offered: np.ndarray
-    ) -> Choice:
+    ) -> Combination:
         """Fit the second layer. It may use models without weight, if they are small and worth their price."""
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = offered & (self.sizes <= room / MOST_HELPERS)
         prices = self.price * self.row_us
         layer = fit_layer(library, weights, offered, scorer.target, scorer.weights, prices)
         if not layer:
-            return Choice(weights)
+            return Combination(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))
-        return Choice(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)
+        return Combination(weights * (1 - tokens.sum()) + tokens if tokens.any() else weights, layer=layer)
 
     def _selected(
         self, scorer: Scorer, library: list[np.ndarray], among: np.ndarray, out_of_time: Callable[[], bool]
@@ -134,7 +141,7 @@ class Chooser:
         """Run Caruana's selection on the masked models, or on the best subset of them that keeps the limit."""
         offered, weights = np.flatnonzero(among), np.zeros(len(library))
         if self.most_us < math.inf:
-            values = np.array([scorer.deciding(library[each]) for each in offered])
+            values = np.array([scorer.scored_values(library[each]) for each in offered])
             affordable = affordable_models(values, scorer.surrogate_losses, self.row_us[offered], self.most_us)
             offered = offered[affordable]
         weights[offered] = selected(

@@ -67,15 +67,16 @@ class Ensemble:
             members = [each for each in self.weights if library.has_stage(each, stage)]
             if not members:
                 return None
-            columns = [scorer.deciding(library.predictions(member, splits)) for member in members]
+            columns = [scorer.scored_values(library.predictions(member, splits)) for member in members]
             self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
         skips_first_fold = past_first_fold and len(splits) > 1
         key = (trial, stage, skips_first_fold)
         if key not in self._gains:
-            newcomer = scorer.deciding(library.predictions(trial, splits))
+            newcomer = scorer.scored_values(library.predictions(trial, splits))
             rows = np.arange(len(newcomer))
-            if scorer.fresh_rows is not None and any(map(has_features, [trial, *self.weights])):
-                rows = scorer.fresh_rows  # Searched features look too good on the rows that they were found on.
+            if scorer.untouched_rows is not None and any(map(has_features, [trial, *self.weights])):
+                # Searched features look too good on the rows that they were found on.
+                rows = scorer.untouched_rows
             if skips_first_fold:
                 later = rows[rows >= len(library.schedule.splits[splits[0]][1])]
                 rows = later if len(later) else rows
@@ -94,9 +95,7 @@ class Ensemble:
         return by_row[rows]
 
     def admit(self, trial: Trial) -> None:
-        """Add an ended, unpruned trial to the candidates and update the weights, or to the reserve if
-        unfinished.
-        """
+        """Add an ended trial to the candidates and reweigh them, or to the reserve if it is unfinished."""
         library = self.library
         if not (library.is_finished(trial) or len(library.schedule.folds) == 1):
             self.reserve.append(trial)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.choice import Chooser, Combination
 from automl.validation.scorer import Scorer
 
 _MOST_ROWS, _MOST_CELLS = 6000, 120_000
@@ -36,7 +36,7 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
-class Outset:
+class EarlyTrials:
     """The held-out predictions of a search's first finished trials, and the total number of its trials.
 
     They are a baseline for correcting selection bias. Later trials were evolved on the same validation rows, a
@@ -52,10 +52,10 @@ def estimated(
     scorer: Scorer,
     library: list[np.ndarray],
     chooser: Chooser,
-    choice: Choice,
+    choice: Combination,
     constant: np.ndarray,
     out_of_time: Callable[[], bool],
-    outset: Outset | None = None,
+    early_trials: EarlyTrials | None = None,
 ) -> Estimate:
     """Return the ensemble's expected loss on new rows, corrected for selection bias by the bootstrap.
 
@@ -95,15 +95,15 @@ def estimated(
     error, gain_error = error_of(ours), error_of(ours, baseline)
     selection_bias = optimism(library, chooser.quicker, ours)
     loss += selection_bias
-    if outset:
-        early = [each[rows] for each in outset.library]
+    if early_trials:
+        early = [each[rows] for each in early_trials.library]
         quick = Chooser(chooser.how, chooser.seed).quicker
         theirs = replace(quick.chosen(scorer, early, lambda: False), temperature=choice.temperature).as_scored(
             early
         )
         gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - selection_bias
         if gain > 0:
-            loss += np.fmin(gain, 2 * np.log(outset.trials) * error_of(ours, theirs) ** 2 / gain)
+            loss += np.fmin(gain, 2 * np.log(early_trials.trials) * error_of(ours, theirs) ** 2 / gain)
     return Estimate(float(loss), float(error), float(constant_loss - loss - _CLEAR_GAIN * gain_error))
 
 

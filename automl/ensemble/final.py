@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.ensemble import Ensemble, has_features
 from automl.ensemble.pricing import member_variances
 from automl.ensemble.selection import blend
@@ -31,7 +31,7 @@ class FinalEnsemble:
     """The stage whose held-out rows the trials have predicted."""
     library: list[np.ndarray]
     chooser: Chooser
-    choice: Choice
+    choice: Combination
 
     @cached_property
     def weights(self) -> dict[Trial, float]:
@@ -43,9 +43,9 @@ class FinalEnsemble:
         return self.choice.predictions(self.library)
 
     @property
-    def fair_rows(self) -> np.ndarray:
+    def untouched_rows(self) -> np.ndarray:
         """The positions of the held-out rows that played no part in finding the members' features."""
-        return np.arange(len(self.library[0])) if self.choice.fresh is None else self.choice.fresh
+        return np.arange(len(self.library[0])) if self.choice.untouched is None else self.choice.untouched
 
     def variances(self, scorer: Scorer) -> dict[Trial, float]:
         """Return the share of the loss that each member adds by having one model, and not the mean of many."""
@@ -111,7 +111,7 @@ def _reserve_is_better(ensemble: Ensemble) -> bool:
 
     def on_first_fold(trial: Trial) -> np.ndarray:
         splits = library.schedule.stages[library.first_fold_stage(trial)]
-        return scorer.deciding(library.predictions(trial, splits))
+        return scorer.scored_values(library.predictions(trial, splits))
 
     blended = blend(list(map(on_first_fold, ensemble.weights)), np.array(list(ensemble.weights.values())))
     best = on_first_fold(min(ensemble.reserve, key=ensemble.first_fold_loss))

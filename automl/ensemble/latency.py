@@ -23,9 +23,7 @@ _UNLIMITED_ROUNDS = 1500
 
 
 def quick_boosters(most_us: float) -> list[str]:
-    """Return templates of boosters with as many trees as fit in a latency limit of `most_us` microseconds a
-    row.
-    """
+    """Return templates of boosters with as many trees as a limit of `most_us` microseconds a row allows."""
     templates = []
     for leaves, trees_per_us in _TREES_PER_US.items():
         rounds = max(5, round(_AIM * most_us * trees_per_us))

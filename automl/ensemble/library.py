@@ -15,14 +15,21 @@ from game.metrics import Metric
 
 
 class Library:
-    """The results of the trials' fits. `fresh` lists the rows that the feature search never sees."""
+    """The results of the trials' fits. `untouched` lists the rows that the feature search never sees."""
 
     def __init__(
-        self, data: Dataset, schedule: Schedule, metric: Metric, store: Store, fresh: np.ndarray | None = None
+        self,
+        data: Dataset,
+        schedule: Schedule,
+        metric: Metric,
+        store: Store,
+        untouched: np.ndarray | None = None,
     ) -> None:
         self.schedule = schedule
         self.store = store
-        self.scorers = list(map(Scorer.on(data, metric, fresh).of, map(schedule.scored_rows, schedule.stages)))
+        self.scorers = list(
+            map(Scorer.on(data, metric, untouched).of, map(schedule.scored_rows, schedule.stages))
+        )
         """There is a scorer for the held-out rows of each stage."""
         self.fits: dict[Trial, dict[int, FitResult]] = defaultdict(dict)
         """Each trial's results by split, until it is dropped."""
@@ -33,9 +40,7 @@ class Library:
             self.store.drop(trial.number, split - 1)
 
     def restore(self, trial: Trial, fits: dict[int, FitResult]) -> None:
-        """Load a trial's fits from a resumed run's journal, without those whose model files are needed but
-        missing.
-        """
+        """Load a trial's fits from a journal, without those whose model files are needed but missing."""
         replaced = min(self.schedule.samples, max(fits, default=0))
         self.fits[trial] = {
             split: fit

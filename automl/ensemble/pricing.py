@@ -15,7 +15,7 @@ def member_variances(scorer: Scorer, library: list[np.ndarray], weights: np.ndar
 
     The further a member's own loss is above the ensemble's, the noisier its models are taken to be.
     """
-    values = np.array([scorer.deciding(each) for each in library], dtype=float)
+    values = np.array([scorer.scored_values(each) for each in library], dtype=float)
     ensemble_loss = scorer.surrogate_losses(np.tensordot(weights, values, 1))
     return _LEAST_VARIANCE + np.clip(scorer.surrogate_losses(values) / (ensemble_loss or 1) - 1, 0, 1)
 
@@ -30,7 +30,7 @@ def profitable_weights(
     loss implies, which is the true gain if the member's weight is optimal.
     """
     members = np.flatnonzero(weights)
-    values = np.array([scorer.deciding(library[each]) for each in members], dtype=float)
+    values = np.array([scorer.scored_values(library[each]) for each in members], dtype=float)
     shares = weights[members] / weights[members].sum()
     while len(members) > 1:
         broadcast_shares = shares.reshape(-1, *[1] * (values.ndim - 1))

@@ -29,7 +29,7 @@ def beats_the_rules(final: FinalEnsemble, library: Library, data: Dataset) -> bo
     if not rules:
         return True
     ours, theirs = (
-        scorer.metric.surrogate(scorer.target, scorer.deciding(each).astype(float))
+        scorer.metric.surrogate(scorer.target, scorer.scored_values(each).astype(float))
         for each in (final.predictions, min(rules, key=scorer.surrogate_loss))
     )
     splits = schedule.stages[final.stage]
@@ -52,7 +52,7 @@ def with_even_folds(final: FinalEnsemble, library: Library) -> FinalEnsemble:
     scorer, schedule = library.scorers[final.stage], library.schedule
     sizes = [len(schedule.splits[split][1]) for split in schedule.stages[final.stage]]
     losses = np.mean(
-        [scorer.metric.surrogate(scorer.target, scorer.deciding(each)) for each in final.library], axis=0
+        [scorer.metric.surrogate(scorer.target, scorer.scored_values(each)) for each in final.library], axis=0
     )
     fold_losses = np.bincount(np.arange(len(sizes)).repeat(sizes), losses) / sizes
     even = replace(

@@ -26,7 +26,7 @@ class Selection:
 def surrogate_weights(
     scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
-    values = np.array([scorer.deciding(predictions) for predictions in library])
+    values = np.array([scorer.scored_values(predictions) for predictions in library])
     return caruana_weights(values, scorer.surrogate_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
 
 
@@ -63,7 +63,7 @@ def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
 
 def mixed(scorer: Scorer, library: list[np.ndarray], one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """Return the mixture of two sets of weights that has the least surrogate loss."""
-    first, second = (scorer.deciding(blend(library, weights)) for weights in (one, other))
+    first, second = (scorer.scored_values(blend(library, weights)) for weights in (one, other))
     share = _SHARES[scorer.surrogate_losses(first + _SHARES[:, None] * (second - first)).argmin()]
     return (1 - share) * one + share * other
 

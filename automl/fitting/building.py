@@ -50,7 +50,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
-        training_rows=TrainingRows.of(table.data, found.fresh if found and table.whole else None),
+        training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
     limits = np.array([-np.inf, np.inf])
     if plan.is_searched and not table.target.classes and len(table.data):
@@ -82,7 +82,7 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
     assert plan.metric
     data = found.data
     predictions = np.clip(found.predictions, *limits)
-    rows = scored_sample(predictions, found.fresh)
+    rows = scored_sample(predictions, found.untouched)
     held_out = HeldOut.of(data, predictions, rows)
     out_of_fold = None
     whole = plan.table.whole
@@ -92,7 +92,7 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
     outlook = None
     if plan.search and data.shape.has_series:
         outlook = forecast_errors_of(
-            data, found.predictions, plan.search.schedule, found.fresh, plan.table.shape.rows
+            data, found.predictions, plan.search.schedule, found.untouched, plan.table.shape.rows
         )
     estimate, bias = _estimate(found, plan)
     return replace(

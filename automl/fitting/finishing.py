@@ -10,7 +10,7 @@ import numpy as np
 
 from automl.chunks.training import ChunkModels, Chunks, train_across
 from automl.cores import one_thread
-from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.estimate import estimated
 from automl.ensemble.selection import MOST_BYTES
 from automl.execution.store import file_bytes
@@ -160,7 +160,7 @@ class _AcrossChunks:
             status, cause = "timeout", "no chunk was finished in time"
         return Entry(str(trained.template), origin, status, trained.rows, loss, trained.seconds, weight, cause)
 
-    def _chosen(self, library: list[np.ndarray], **how: Any) -> tuple[Choice, Validation]:
+    def _chosen(self, library: list[np.ndarray], **how: Any) -> tuple[Combination, Validation]:
         """Select an ensemble from the models' holdout predictions, and return it with its estimated loss."""
         assert self.scorer
         chooser = Chooser(selection_of(self.plan.settings), self.run.seed, **how)

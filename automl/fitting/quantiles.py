@@ -73,7 +73,7 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
     if own is None or not any(entry.status == "ok" and entry.origin != "baseline" for entry in own.leaderboard):
         quantiles = _from_residuals(data, levels)
     else:
-        untouched = None if found.fresh is None else np.isin(rows, found.fresh)
+        untouched = None if found.untouched is None else np.isin(rows, found.untouched)
         quantiles = _from_search(own, data, levels, untouched)
     history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
     return replace(model, quantiles=quantiles, fit_history=history)

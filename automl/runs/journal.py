@@ -104,8 +104,9 @@ class Journal:
         self.note(seconds_left=left if np.isfinite(left) else None)
 
     def trials(self, shape: Shape) -> list[tuple[Trial, dict[int, FitResult], str | None]]:
-        """Return each trial with its fits and, if it has not ended, its pruner's name. Delete unused fold
-        models.
+        """Return each trial with its fits and, if it has not ended, its pruner's name.
+
+        Fold models that no trial uses are deleted.
         """
         fits: dict[int, dict[int, FitResult]] = {}
         trials: dict[int, tuple[Trial, dict[int, FitResult], str | None]] = {}

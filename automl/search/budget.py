@@ -172,8 +172,7 @@ class Budget:
         return self.timed and self.left > (1 - share) * self._seconds
 
     def benefit_of_doubt(self, trial: Trial) -> float:
-        """Return how lenient pruning should be: from 1 for a trial that is free to finish to 0 for an expensive
-        one.
+        """Return how lenient pruning should be: from 1 for a trial that is quick to finish to 0 for a slow one.
 
         With a single holdout it is always 1, since only fits on subsamples are known, which understate many
         models.

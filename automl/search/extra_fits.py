@@ -82,9 +82,7 @@ class ExtraFits:
         weights, started = self._weights(), self._started
 
         def urgency(trial: Trial) -> float:
-            """Return a refit's benefit for its cost. A first refit adds rows, and later ones only lower
-            variance.
-            """
+            """Return a refit's benefit for its cost. The first adds rows; later ones only lower variance."""
             gain = gain_of_one_more(weights[trial] ** 2, started[trial]) if started[trial] else weights[trial]
             return gain / math.sqrt(trial.cost + 0.01)
 
@@ -104,9 +102,7 @@ class ExtraFits:
         return None
 
     def _mean_stops(self, trial: Trial) -> dict[str, float] | None:
-        """Return each learner's mean early-stopping point over a trial's folds, or None if a fold recorded
-        none.
-        """
+        """Return each learner's mean early-stopping point over a trial's folds, or None if one is missing."""
         noted = [self._library.store.stops(trial.number, split) for split in self._library.last_splits(trial)]
         known = [each for each in noted if each is not None]
         if len(known) < len(noted):

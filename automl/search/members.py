@@ -17,8 +17,7 @@ from evolution.trial import Trial
 def members_splits(
     final: FinalEnsemble, ensemble: Ensemble, extra: ExtraFits, plan: SearchPlan
 ) -> tuple[Finish, Mapping[Trial, Sequence[int]]]:
-    """Return how the final model is built (from refits, fold models, ...), and which models each member
-    averages.
+    """Return how the final model is built (such as from refits), and which models each member averages.
 
     A model is identified by the number of the split that it was fitted on.
     """

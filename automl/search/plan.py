@@ -41,9 +41,7 @@ class SearchPlan:
     max_latency_us: float | None = None
     keep_rows: bool = False
     insight: dict[str, Any] | None = None
-    """The knowledge base's report, if it was asked: how well it covers the table, and predicted
-    hyperparameters.
-    """
+    """If the knowledge base was asked: how well it covers the table, and the predicted hyperparameters."""
     left_out: int = 0
     """How many of the data's rows a finished trial does not learn from, such as the user's validation rows."""
     features: FeatureSearch | None = None

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from automl.ensemble.choice import Choice, Chooser
+from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.ensemble import Ensemble
-from automl.ensemble.estimate import Estimate, Outset, estimated
+from automl.ensemble.estimate import EarlyTrials, Estimate, estimated
 from automl.ensemble.final import FinalEnsemble
 from automl.execution.tasks import Clock
 from automl.faults import faults_among
@@ -45,7 +45,7 @@ class Validation:
     predictions: np.ndarray
     """The out-of-fold prediction for each row of `data`, or NaN for a row that was never held out."""
     decision: np.ndarray | None = None
-    fresh: np.ndarray | None = None
+    untouched: np.ndarray | None = None
     """The rows that the feature search never saw, if the model uses searched features; otherwise None."""
 
 
@@ -79,13 +79,13 @@ def search_result(
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
     def estimate_of(chosen: FinalEnsemble) -> Estimate:
-        rows, late = chosen.fair_rows, plan.deadline - _LAST_SECONDS
+        rows, late = chosen.untouched_rows, plan.deadline - _LAST_SECONDS
         earliest = [each[rows] for each in ensemble.earliest] if chosen.stage == len(scorers) - 1 else []
         attempts = len(trials) + (plan.features.breeder.tests if plan.features else 0)
-        outset = Outset(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
+        early_trials = EarlyTrials(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
         scorer, library = scorers[chosen.stage].of(rows), [each[rows] for each in chosen.library]
         return estimated(
-            scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, outset
+            scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, early_trials
         )
 
     if not final:
@@ -97,15 +97,17 @@ def search_result(
             warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {reason}.")
     if not (final and (plan.recipe or _is_worth_keeping(final, scorers[final.stage], constant))):
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
-        final = FinalEnsemble({baseline: range(0)}, len(scorers) - 1, [constant], chooser, Choice(np.ones(1)))
+        final = FinalEnsemble(
+            {baseline: range(0)}, len(scorers) - 1, [constant], chooser, Combination(np.ones(1))
+        )
         fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
-    fresh = plan.features.rows.untouched if plan.features and final.choice.fresh is not None else None
+    untouched = plan.features.rows.untouched if plan.features and final.choice.untouched is not None else None
     return Result(
         fitted,
         finish,
         {str(trial.template): weight for trial, weight in final.weights.items()},
         entries_of([baseline, *trials], final.weights, plan.schedule, plan.training_rows),
-        Validation(estimate, data, _by_row(plan, final), final.choice.decision, fresh),
+        Validation(estimate, data, _by_row(plan, final), final.choice.decision, untouched),
         parents_of(final.weights),
     )
 
@@ -115,7 +117,7 @@ def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray
 
     A tie on a metric such as accuracy is no reason to give up better probabilities.
     """
-    rows = final.fair_rows
+    rows = final.untouched_rows
     scorer, constant = scorer.of(rows), constant[rows]
     predictions, decision = final.predictions[rows], final.choice.decision
     if scorer.loss(predictions if decision is None else predictions * decision) < scorer.loss(constant):
@@ -140,9 +142,7 @@ def _why_not(trials: list[Trial]) -> str:
 
 
 def _by_row(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
-    """Return the out-of-fold predictions in the table's row order, averaged where a row was held out
-    repeatedly.
-    """
+    """Return the out-of-fold predictions in the table's order, averaged for rows held out several times."""
     rows, size = plan.schedule.scored_rows(plan.schedule.stages[final.stage]), len(plan.data)
     counts = np.bincount(rows, minlength=size)[:, None]
     sums = np.column_stack([np.bincount(rows, column, size) for column in final.predictions.T])

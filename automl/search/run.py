@@ -20,8 +20,8 @@ from automl.model.model import Finish
 from automl.progress import Progress, Report
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
-from automl.search.ending import Ending
 from automl.search.extra_fits import ExtraFits
+from automl.search.final_selector import FinalSelector
 from automl.search.members import members_splits
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
@@ -105,14 +105,14 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             unfinished = run_tasks(scheduler, executor, clock, last_moment, stop, not timed, report)
             scheduler.close(unfinished)
             stack.enter_context(frequent_thread_switches())  # An abandoned thread may still be winding down.
-            ending = Ending(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
+            selector = FinalSelector(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
             if plan.refits:
                 until = plan.deadline - reserve / 2
                 run = partial(run_tasks, executor=executor, clock=clock, until=until, stop=stop)
-                final, fits = ending.refitted(extra, lambda: until - clock(), run)
+                final, fits = selector.refitted(extra, lambda: until - clock(), run)
             else:
                 executor.close()
-                final = ending.selected()
+                final = selector.selected()
         fitted: Fitted = Constant(data.prior)
         finish: Finish = "all rows"
         if final:

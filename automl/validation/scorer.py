@@ -25,17 +25,17 @@ class Scorer:
     weights: np.ndarray
     groups: np.ndarray | None = None
     """Each row's unit for the bootstrap: its group, or else its position, since a row may be held out twice."""
-    is_fresh: np.ndarray | None = None
+    is_untouched: np.ndarray | None = None
     """A mask of the rows that the feature search never saw, or None if no features are searched."""
 
     @staticmethod
-    def on(data: Dataset, metric: Metric, fresh: np.ndarray | None = None) -> "Scorer":
+    def on(data: Dataset, metric: Metric, untouched: np.ndarray | None = None) -> "Scorer":
         groups = np.arange(len(data)) if data.groups is None else data.groups
-        is_fresh = None if fresh is None else np.isin(np.arange(len(data)), fresh)
+        is_untouched = None if untouched is None else np.isin(np.arange(len(data)), untouched)
         weights = data.row_weights
         if data.shape.has_time and data.times is not None:
             weights = weights * 0.5 ** (ages_of(data.times) / _HALF_LIFE)
-        return Scorer(metric, data.target, weights, groups, is_fresh)
+        return Scorer(metric, data.target, weights, groups, is_untouched)
 
     def of(self, rows: np.ndarray) -> "Scorer":
         return Scorer(
@@ -43,7 +43,7 @@ class Scorer:
             self.target[rows],
             self.weights[rows],
             None if self.groups is None else self.groups[rows],
-            None if self.is_fresh is None else self.is_fresh[rows],
+            None if self.is_untouched is None else self.is_untouched[rows],
         )
 
     @cached_property
@@ -56,23 +56,23 @@ class Scorer:
         )
 
     @property
-    def fresh_rows(self) -> np.ndarray | None:
+    def untouched_rows(self) -> np.ndarray | None:
         """The rows that the feature search never saw, or None if there is no such distinction."""
-        is_mixed = self.is_fresh is not None and self.is_fresh.any() and not self.is_fresh.all()
-        return np.flatnonzero(self.is_fresh) if is_mixed and self.is_fresh is not None else None
+        is_mixed = self.is_untouched is not None and self.is_untouched.any() and not self.is_untouched.all()
+        return np.flatnonzero(self.is_untouched) if is_mixed and self.is_untouched is not None else None
 
     def loss(self, predictions: np.ndarray) -> float:
         return self.metric.loss(self.target, predictions.astype(float), self.weights)
 
-    def deciding(self, predictions: np.ndarray) -> np.ndarray:
+    def scored_values(self, predictions: np.ndarray) -> np.ndarray:
         """Return the part of the predictions that the surrogate loss depends on."""
         return self.metric.surrogate.scored_values(self.target, predictions)
 
     def surrogate_losses(self, values: np.ndarray) -> np.ndarray:
-        """Return each model's mean surrogate loss, from its scored values (see `deciding`)."""
+        """Return each model's mean surrogate loss, from its scored values."""
         return self.metric.surrogate(self.target, values) @ (self.weights / self.weights.sum()).astype(
             values.dtype
         )
 
     def surrogate_loss(self, predictions: np.ndarray) -> float:
-        return float(self.surrogate_losses(self.deciding(predictions).astype(float)))
+        return float(self.surrogate_losses(self.scored_values(predictions).astype(float)))

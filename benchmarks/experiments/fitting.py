@@ -11,7 +11,7 @@ from automl.execution.additions import Additions
 from automl.execution.tasks import DIED
 from automl.execution.workers import ProcessWorker
 from benchmarks.experiments.candidates import Candidate
-from benchmarks.experiments.rows import Rows
+from benchmarks.experiments.rows import ExperimentData
 from benchmarks.experiments.scores import scores_of
 from game.fitted.base import parts_within
 from game.fitted.linear import Linear
@@ -21,7 +21,7 @@ from game.templates.concrete import brief
 class Fitter:
     """Runs an experiment's fits in one worker process, which is replaced only when a fit hangs or dies."""
 
-    def __init__(self, rows: Rows, threads: int, timeout: float) -> None:
+    def __init__(self, rows: ExperimentData, threads: int, timeout: float) -> None:
         self._rows = rows
         self._threads = threads
         self._timeout = timeout
@@ -47,7 +47,7 @@ class Fitter:
         self._worker = None
 
 
-def _started(rows: Rows, additions: Additions) -> Rows:
+def _started(rows: ExperimentData, additions: Additions) -> ExperimentData:
     warnings.simplefilter("ignore")
     import scipy.optimize  # noqa: F401
     import sklearn.tree  # noqa: F401  Or the first tree's time would hold this import.
@@ -55,7 +55,9 @@ def _started(rows: Rows, additions: Additions) -> Rows:
     return rows
 
 
-def _measure(rows: Rows, candidate: Candidate, seed: int, fraction: float, threads: int) -> dict[str, Any]:
+def _measure(
+    rows: ExperimentData, candidate: Candidate, seed: int, fraction: float, threads: int
+) -> dict[str, Any]:
     start = time.perf_counter()
     parts = rows.parts(seed, fraction)
     train = parts["train"]
@@ -80,7 +82,10 @@ def _measure(rows: Rows, candidate: Candidate, seed: int, fraction: float, threa
 
 
 def scored(
-    rows: Rows, parts: dict[str, np.ndarray], outputs: dict[str, np.ndarray], coefficients: int | None = None
+    rows: ExperimentData,
+    parts: dict[str, np.ndarray],
+    outputs: dict[str, np.ndarray],
+    coefficients: int | None = None,
 ) -> dict[str, float]:
     return {
         f"{score}_{name}": value
@@ -89,7 +94,7 @@ def scored(
     }
 
 
-def _outputs(model: Any, rows: Rows, part: np.ndarray) -> np.ndarray:
+def _outputs(model: Any, rows: ExperimentData, part: np.ndarray) -> np.ndarray:
     if not rows.classes:
         return model.predict(rows.inputs.iloc[part])[:, None]
     shares = np.zeros((len(part), rows.classes))  # A small subset may lack a class.

@@ -23,7 +23,7 @@ PARTS = ("train", "validation", "test")
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class ExperimentData:
     inputs: pd.DataFrame
     target: np.ndarray
     """Each row's target: a number, or the code of its class."""
@@ -47,7 +47,7 @@ class Rows:
         return dict(zip(PARTS, map(np.sort, (*kept, test)), strict=True))
 
 
-def rows_of(experiment: Experiment) -> Rows:
+def rows_of(experiment: Experiment) -> ExperimentData:
     source = experiment._source
     given = experiment.x
     with at(source, "filename"):
@@ -67,7 +67,7 @@ def rows_of(experiment: Experiment) -> Rows:
         target = target_for(experiment.task)(answers)
         codes = target.encode(answers)
         known = ~np.isnan(codes)
-    return Rows(
+    return ExperimentData(
         frame.loc[known, x].reset_index(drop=True),
         codes[known].astype(int if target.classes else float),
         target.classes,

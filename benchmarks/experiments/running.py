@@ -16,7 +16,7 @@ from benchmarks.documents import at
 from benchmarks.experiments.candidates import Candidate, candidates_of
 from benchmarks.experiments.fitting import Fitter
 from benchmarks.experiments.results import Results, opened_results
-from benchmarks.experiments.rows import Rows, rows_of
+from benchmarks.experiments.rows import ExperimentData, rows_of
 from benchmarks.experiments.spec import MOST_FITS, Experiment
 from benchmarks.experiments.tuning import check_tuner, tune
 from game.errors import InputError
@@ -130,7 +130,7 @@ class _Run:
         )
 
 
-def _shape(experiment: Experiment, rows: Rows) -> Shape:
+def _shape(experiment: Experiment, rows: ExperimentData) -> Shape:
     parts = rows.parts(experiment.seed, 1)
     if empty := [name for name in ("train", "test") if not len(parts[name])]:
         raise InputError(f"The table has too few rows for a {empty[0]} part; give more, or change the ratios.")

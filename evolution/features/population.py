@@ -10,7 +10,7 @@ import numpy as np
 from evolution import genetics
 from evolution.features.grammar import MOST_KEYS, MOST_SIZE, Grammar
 from evolution.features.niches import Niche
-from evolution.features.variation import Variation, replaced, sites_of, weighed_sites, with_factor
+from evolution.features.variation import ExpressionVariation, replaced, sites_of, weighed_sites, with_factor
 from game.expressions.algebra import bare
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, GROUPED, Expression
 
@@ -78,7 +78,7 @@ class Population:
         self._record = record
         self._breeds = breeds
         self._kinds = ours(grammar.kinds)
-        self._operators = ours(Variation(grammar).operators)
+        self._operators = ours(ExpressionVariation(grammar).operators)
         self.fitness: dict[str, float] = {}
         """The fitness of every expression that has been screened, by the expression's text."""
         self.members: list[Expression] = []

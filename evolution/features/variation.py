@@ -46,7 +46,7 @@ def replaced(expression: Expression, path: Path, part: Expression) -> Expression
     return applied(expression.name, *operands)
 
 
-class Variation:
+class ExpressionVariation:
     """The mutation and crossover operators for expressions, each with its relative odds, by name.
 
     An operator takes a parent and a mate, and returns a child. It returns the parent unchanged if it applies

@@ -127,10 +127,10 @@ def test_the_same_seed_and_trials_give_the_same_features_on_any_cores():
 
 
 def test_a_member_that_is_good_only_where_its_features_were_found_gets_no_weight():
-    rng, is_fresh = np.random.default_rng(0), np.arange(900) < 300
+    rng, is_untouched = np.random.default_rng(0), np.arange(900) < 300
     target, honest = rng.normal(size=900), np.zeros((900, 1))
-    lucky = np.where(is_fresh, rng.normal(size=900), target)[:, None]
-    scorer = Scorer(metric_named(None, "regression"), target, np.ones(900), is_fresh=is_fresh)
+    lucky = np.where(is_untouched, rng.normal(size=900), target)[:, None]
+    scorer = Scorer(metric_named(None, "regression"), target, np.ones(900), is_untouched=is_untouched)
     careless, careful = (
         Chooser(Selection(), 0, layers=True, has_features=each) for each in (None, np.array([False, True]))
     )

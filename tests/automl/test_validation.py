@@ -13,7 +13,7 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
 from automl.ensemble.choice import Chooser
-from automl.ensemble.estimate import Outset, estimated
+from automl.ensemble.estimate import EarlyTrials, estimated
 from automl.ensemble.selection import Selection
 from automl.fitting.fit import fit
 from automl.settings import Settings
@@ -162,11 +162,13 @@ def test_luck_that_all_survivors_share_is_taken_back():
         chances = 0.5 + 0.05 * (rng.normal(size=500) + edge * (target - 0.5))
         return np.column_stack([1 - chances, chances])
 
-    def estimate(survivor, outset):
+    def estimate(survivor, early_trials):
         library = [survivor, survivor.copy()]
         choice = chooser.chosen(scorer, library, lambda: False)
-        return 1 - estimated(scorer, library, chooser, choice, np.full(2, 0.5), lambda: False, outset).loss
+        return (
+            1 - estimated(scorer, library, chooser, choice, np.full(2, 0.5), lambda: False, early_trials).loss
+        )
 
-    lucky, skilled, outset = trial(0.45), trial(3), Outset([trial(0) for _ in range(6)], 500)
-    assert estimate(lucky, None) > 0.57 and estimate(lucky, outset) < 0.54
-    assert estimate(skilled, outset) > 0.95
+    lucky, skilled, early_trials = trial(0.45), trial(3), EarlyTrials([trial(0) for _ in range(6)], 500)
+    assert estimate(lucky, None) > 0.57 and estimate(lucky, early_trials) < 0.54
+    assert estimate(skilled, early_trials) > 0.95

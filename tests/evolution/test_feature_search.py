@@ -18,7 +18,7 @@ from evolution.features.payoffs import by_kind
 from evolution.features.round import Findings, Round
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
-from evolution.features.variation import Variation
+from evolution.features.variation import ExpressionVariation
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from game.context import FitContext
@@ -62,7 +62,7 @@ def test_whatever_is_drawn_or_bred_is_well_typed_and_reads_back(seed):
     grammar = Grammar(inventory_of(data), np.ones(8), evaluator, random.Random(seed))
     made = [bare(draw()) for odds, draw in grammar.kinds.values() if odds]
     with genetics.seeded(np.random.default_rng(seed)):
-        for _, operator in [*Variation(grammar).operators.values()] * 3:
+        for _, operator in [*ExpressionVariation(grammar).operators.values()] * 3:
             made.append(bare(operator(*grammar.rng.sample(made, 2))))
     assert len(set(made)) > 15
     for each in made:

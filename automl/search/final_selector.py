@@ -21,7 +21,7 @@ _SPARE_WEIGHT = 0.01
 
 
 @dataclass(frozen=True)
-class Ending:
+class FinalSelector:
     """Selects the final ensemble once the trials have ended, and refits the members for time-ordered data."""
 
     plan: SearchPlan
