@@ -21,11 +21,11 @@ QUICK = {"max_trials": 3, "cv": 3, "n_jobs": 1, "random_state": 0}
     ("kind", "target"), [(AutoMLClassifier, "churn"), (AutoMLClassifier, "tier"), (AutoMLRegressor, "spend")]
 )
 def test_a_search_learns_and_accounts_for_every_trial(kind, target):
-    model = kind(**QUICK | {"max_trials": 32}).fit(X, Y[target])
+    model = kind(**QUICK | {"max_trials": 36}).fit(X, Y[target])
     assert model.score(X_NEW, Y_NEW[target]) > 0.85
     board = model.leaderboard()
     assert list(board.columns[:7]) == ["template", "origin", "status", "rows", "loss", "seconds", "weight"]
-    assert len(board) == 33 and board["template"].is_unique and set(board["status"]) == {"ok"}
+    assert len(board) == 37 and board["template"].is_unique and set(board["status"]) == {"ok"}
     assert {"baseline", "portfolio", "evolved"} <= set(board["origin"])
     assert board["weight"].sum() == pytest.approx(1) and board["rows"].min() < board["rows"].max() == len(X)
     loss = metrics.root_mean_squared_error if kind is AutoMLRegressor else metrics.log_loss

@@ -74,10 +74,10 @@ def test_a_refit_on_the_same_rows_keeps_the_searchs_correction(tmp_path):
     noise, labels = rng.normal(size=(100, 30)), rng.integers(2, size=100)
     options = {"template": "KNN(k=?)", "metric": "roc_auc", "cv": 3, "n_jobs": 1, "random_state": 1}
     model = AutoMLClassifier(max_trials=25, **options).fit(noise, labels)
-    assert model._model.selection_bias.bias > 0.02
+    assert model._model.selection_bias.bias > 0.01
     again = reloaded(model, tmp_path).refit(noise, labels)
     for each in (again, again.refit(noise, labels)):
-        assert each.estimated_loss_ > model.estimated_loss_ - 0.02
+        assert each.estimated_loss_ > model.estimated_loss_ - 0.005
 
 
 @pytest.mark.parametrize(

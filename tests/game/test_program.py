@@ -13,7 +13,7 @@ from sklearn.tree import ExtraTreeClassifier
 
 from game import form, register_estimator
 from game.errors import InputError
-from game.fitted.base import unstopped
+from game.fitted.base import STORED_CLASSES, unstopped
 from game.fitted.composite import Average, Piped
 from game.fitted.linear import Linear
 from game.fitted.lowering import Program
@@ -195,16 +195,18 @@ def test_the_blocks_of_other_processors_give_the_same_bits(mixed, lanes, monkeyp
     np.testing.assert_array_equal(Program(model).predict(values), expected)
 
 
-@form("rounded_sum")
-class RoundedSum:
-    """This cannot be traced: it loops over rows, and writes to its argument."""
+def test_a_users_own_class_is_called_as_it_is(monkeypatch):
+    # Workers are sent every declared class, so this one must not outlast the test.
+    monkeypatch.setitem(STORED_CLASSES, "rounded_sum", None)
 
-    def predict(self, values):
-        values[:, 0] = 0
-        return np.array([[round(sum(row))] for row in values.tolist()], dtype=float)
+    @form("rounded_sum")
+    class RoundedSum:
+        """This cannot be traced: it loops over rows, and writes to its argument."""
 
+        def predict(self, values):
+            values[:, 0] = 0
+            return np.array([[round(sum(row))] for row in values.tolist()], dtype=float)
 
-def test_a_users_own_class_is_called_as_it_is():
     values = np.random.default_rng(0).normal(0, 3, (20, 3))
     line = Linear(np.ones((3, 1)), np.zeros(1), "identity")
     model = Average.of([RoundedSum(), line, Piped(Picked(np.array([2, 0])), RoundedSum())])
