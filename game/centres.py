@@ -8,7 +8,10 @@ from game.anonymity import LEAST_ROWS, row_hashes
 from game.dataset import Dataset
 
 _SMALL_GROUP = 10
-"""If groups have at most this many rows on average, each group counts as a single person when clustering."""
+"""If the user's groups have at most this many rows on average, a group counts as one row in a cluster.
+
+Such a group is probably one individual's rows, and a stored centre has to hide several individuals.
+"""
 
 
 @dataclass(frozen=True, eq=False)

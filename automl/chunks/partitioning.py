@@ -178,7 +178,10 @@ def _partitioned_to_files(
 
 
 def _bookkeeping(examples: Examples, kept: np.ndarray, seed: int) -> dict[str, pd.Series | np.ndarray]:
-    """Return the columns that a shard stores beside the inputs, for the rows that the mask `kept` selects."""
+    """Return what a shard file stores beside the inputs, for the rows that the mask `kept` selects.
+
+    That is each row's target, position, weight, group and time, and its hash bucket under `seed`.
+    """
     columns = {"answer": examples.answers[kept], "place": examples.frame.index[kept].to_numpy()}
     if examples.row_weights is not None:
         columns["weight"] = examples.row_weights[kept]

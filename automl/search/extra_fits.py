@@ -58,7 +58,11 @@ class ExtraFits:
         self._stops = cache(self._mean_stops)
 
     def _wanted(self, price: float = _PRICE) -> dict[Trial, int]:
-        """Return how many fits are still to be started for each member, if there is time for one."""
+        """Return how many refits on further splits are still to be started for each member of the ensemble.
+
+        A refit is wanted if it lowers the ensemble's variance by at least `price`. A member is left out if
+        there is no time for one more of its fits.
+        """
         if not self.splits:
             return {}
         variances = {trial: weight**2 for trial, weight in self._weights().items()}

@@ -5,6 +5,7 @@ import numpy as np
 from game.evaluation.sums import Key
 
 Span = tuple[np.ndarray, np.ndarray]
+"""For each row or series, the start and the end of the time points that it may see of its series' past."""
 
 
 class SeriesHistory:
@@ -33,7 +34,8 @@ class SeriesHistory:
     def mean(self, values: np.ndarray, span: Span, count: int, skipped: int = 0) -> np.ndarray:
         """Return for each span the weighted mean of `values` over its last `count` points, or NaN without any.
 
-        The latest `skipped` points of each span are left out first.
+        A span is the part of a series' past that one row may see, and the weights are the training rows'. The
+        latest `skipped` points of each span are left out first.
         """
         starts, stops = span
         ends = np.maximum(stops - skipped, starts)

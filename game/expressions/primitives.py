@@ -223,7 +223,7 @@ _DECLARED = (
     Primitive(
         "sum",
         _ONE,
-        "sum(a, b, ...); a gap counts as 0",
+        "sum(a, b, ...); a missing value counts as 0",
         lambda *terms: reduce(np.add, [np.where(np.isnan(each), 0.0, each) for each in terms]),
         is_set=True,
     ),

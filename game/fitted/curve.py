@@ -1,4 +1,4 @@
-"""A fitted parametric curve."""
+"""A fitted model that is one formula of the inputs, such as a sigmoid, a polynomial or a Gaussian."""
 
 import numpy as np
 

@@ -33,8 +33,8 @@ def test_only_a_search_that_is_told_to_writes_rows_into_its_files(node, keep_row
     saved = [each.landmarks for each in parts if isinstance(each, Kernel)]
     saved += [each.rows for each in parts if isinstance(each, Neighbours)]
     arrays = map(numpy_helper.to_array, onnx.load(tmp_path / "m.onnx").graph.initializer)
-    # A matrix of stored points has a column for each, and two more rows for squared distances.
-    exported = [each[:-2].T for each in arrays if each.ndim == 2]
+    # A matrix of stored points has a column for each, and may have two more rows for squared distances.
+    exported = [part.T for each in arrays if each.ndim == 2 for part in (each, each[:-2])]
     for points in (saved, exported):
         pairs = [(own, each) for own in points for each in rows if own.shape[1] == each.shape[1]]
         # A learned distance has a scale of its own, so the measure is the gap between the two nearest rows.

@@ -26,7 +26,7 @@ class RidgeProblem:
     places: np.ndarray
     """For each row of the table, the row of its text in the TF-IDF matrix."""
     others: np.ndarray
-    """The table's other columns, scaled, which the plain ridge regression uses as covariates."""
+    """The table's non-text columns, scaled. They are covariates beside the text's terms in the regression."""
     targets: np.ndarray
     row_weights: np.ndarray
 
