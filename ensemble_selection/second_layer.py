@@ -72,7 +72,7 @@ class _Numbers:
         return [each - mean for each in library] + [mean - centre]
 
     def effective(self, departures: np.ndarray, mean: np.ndarray) -> np.ndarray:
-        """Return the departures less any part that would not change a prediction."""
+        """Return the members' differences from the mean, less any part that would not change a prediction."""
         return departures
 
     def likelihood(

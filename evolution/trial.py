@@ -20,7 +20,10 @@ class TrialResult:
     status: Status = "ok"
     cause: str = ""
     stage_losses: tuple[float, ...] = ()
-    """The surrogate loss after each stage that the trial has finished; NaN for those before its first."""
+    """The held-out loss after each stage of successive halving (subsamples, then folds) that has finished.
+
+    A child may skip the smallest subsamples, which its parent has passed. Those stages have NaN.
+    """
     loss: float = float("nan")
     """The loss in the run's metric, on the rows of its last stage."""
     first_loss: float = float("nan")

@@ -56,6 +56,7 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
 def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
     """Return how far each column may leave its training range, in widths of that range.
 
+    `matters` marks the columns that the target depends on, which get the narrower margin.
     The margin is infinite for categories, whose codes have no order, and for most dates, since time moves on.
     """
     margins = np.where(matters, MARGIN, _WEAK_MARGIN)
