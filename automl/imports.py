@@ -1,4 +1,4 @@
-"""Faster start-up for the processes that automl owns: the command line and the workers."""
+"""Makes the command and its workers start faster, by skipping the optional imports of libraries."""
 
 import gc
 import sys

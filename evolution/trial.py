@@ -15,7 +15,7 @@ Status = Literal["ok", "failed", "timeout"]
 
 @dataclass(frozen=True)
 class TrialResult:
-    """What a trial has shown so far."""
+    """A trial's status, its held-out losses and its gain for the ensemble, as far as it has run."""
 
     status: Status = "ok"
     cause: str = ""

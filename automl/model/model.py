@@ -189,7 +189,7 @@ class Model:
 
     def predicted(self, values: np.ndarray, n_jobs: int | None = -1) -> np.ndarray:
         """Predict encoded rows, and return a column of probabilities per class, or one column of numbers."""
-        outputs = np.empty((len(values), self.target.classes or 1))
+        outputs = np.empty((len(values), self.target.loss.width))
         program = self.program
         most = min(_MOST_ROWS_AT_ONCE, _MOST_CELLS_AT_ONCE // (values.shape[1] or 1))
         step = max(_FEWEST_ROWS_AT_ONCE, min(most, math.ceil(len(values) / _BLOCKS)))

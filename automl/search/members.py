@@ -17,9 +17,10 @@ from evolution.trial import Trial
 def members_splits(
     final: FinalEnsemble, ensemble: Ensemble, extra: ExtraFits, plan: SearchPlan
 ) -> tuple[Finish, Mapping[Trial, Sequence[int]]]:
-    """Return how the final model is built (such as from refits), and which models each member averages.
+    """Return whether the final model is made of refits or of fold models, and which each member averages.
 
-    A model is identified by the number of the split that it was fitted on.
+    A model is identified by the number of the split that it was fitted on. Refits have the numbers after those
+    of the folds.
     """
     library, latency = ensemble.library, ensemble.latency
     folds = {trial: list(final.splits[trial]) for trial in final.weights}

@@ -88,7 +88,11 @@ class Levels:
         self._rounded: dict[type, dict[float, list[int]]] = {}
 
     def code_of(self, key: str) -> int | None:
-        """Return the code of the level equal to `key`, or else of the only level like it, or else None."""
+        """Return the code of the level equal to `key`, or None if there is none.
+
+        Failing an exact match, a level counts if it is the only one that differs from `key` just in letter
+        case, accents, punctuation or the spelling of a number.
+        """
         code = self._exact.get(key)
         if code is not None or not self._keys:
             return code

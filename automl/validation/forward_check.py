@@ -98,7 +98,10 @@ class _Check:
         return replace(drift, windows=[replace(window, end=np.inf) for window in drift.windows]).rise()[0]
 
     def _window(self, date: DateColumn, origin: float) -> list[Window]:
-        """Return a list of the one window that starts at the quantile `origin`; empty with too few rows."""
+        """Fit on the rows up to the date quantile `origin`, to predict the quarter of the rows after it.
+
+        The result is a list of that one test period, or an empty list if there are too few rows.
+        """
         key = (date.place, origin)
         if key not in self._windows:
             times = self.learned.values[:, date.place]

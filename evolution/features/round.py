@@ -39,7 +39,10 @@ _CHOSEN_CERTAINTY = 1.5
 _CONFIRMED_CERTAINTY = 0.5
 """The gain over the last confirmed set, in standard errors, that a new set of features needs."""
 _CLEAR_CERTAINTY = 2.5
-"""The gain, in standard errors, that a feature set needs over a constant, and a formula over the model."""
+"""The standard errors by which a model with new features must beat a constant for them to be confirmed.
+
+An expression that predicts the whole target by itself must improve on the proxy model by as much.
+"""
 _STALE = 0.05
 """The proxy model is refitted once the features confirmed since its last fit have cut the loss by
 this share."""

@@ -19,7 +19,7 @@ _CHOOSING_SHARE = 0.4
 
 @dataclass(frozen=True, eq=False)
 class FeatureRows:
-    """The indices of the rows that the feature search uses for each purpose."""
+    """The indices of the rows on which features are evolved, then selected, and finally confirmed."""
 
     searched: np.ndarray
     """The rows that the search sees: first those that evolve features, then those that select them, each part

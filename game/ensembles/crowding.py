@@ -57,7 +57,7 @@ class Crowding:
         """Evolve the population, and return up to `count` units: the best, then good ones with different
         inputs.
 
-        If `favourite` is given, half of the initial units include that input.
+        A unit is a small model fitted on a subset of the input columns. If `favourite` is given, half of the initial units include that input.
         """
         rng, population = self.context.rng, []
         for slot, member in enumerate(members):
