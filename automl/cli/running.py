@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import typer
 
+from automl.abandoned import exit_without_waiting
 from automl.printing import printable
 
 
@@ -33,7 +34,9 @@ def run_app(app: typer.Typer, around: AbstractContextManager[None] | None = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with around or nullcontext():
-            sys.exit(app(None if sys.argv[1:] else ["--help"], standalone_mode=False))
+            code = app(None if sys.argv[1:] else ["--help"], standalone_mode=False)
+        exit_without_waiting(code or 0)
+        sys.exit(code)
     except typer.TyperException as error:
         message = error.format_message()
         _refuse(message if message.endswith("?") else f"{message.rstrip('.')}; see --help.")

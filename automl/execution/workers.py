@@ -13,6 +13,7 @@ from typing import Any, Protocol, Self
 import cloudpickle
 import psutil
 
+from automl.abandoned import abandon
 from automl.execution import process
 from game.registry import added_nodes
 
@@ -43,12 +44,15 @@ class ThreadWorker:
         self.pid: int | None = None
         self.ready: Future[Any] = Future()
         self.ready.set_result(None)
+        self._latest = self.ready
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Future[Any]:
-        return self._thread.submit(function, self._workspace, *arguments)
+        self._latest = self._thread.submit(function, self._workspace, *arguments)
+        return self._latest
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
+        abandon(self._latest)
 
 
 class ProcessWorker:

@@ -3,6 +3,8 @@
 import errno
 import math
 import os
+import subprocess
+import sys
 import warnings
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -155,3 +157,26 @@ def test_nothing_that_a_library_prints_leaves_a_worker_process(capfd):
 @pytest.mark.filterwarnings("error")
 def test_numpy_gives_no_warning_from_a_task():
     assert perform(None, Square(np.float64(1e200)), math.inf).value == math.inf
+
+
+def test_a_command_does_not_wait_for_an_abandoned_thread():
+    script = """
+import threading
+import typer
+from automl.cli.running import run_app
+from automl.execution.workers import ThreadWorker
+
+app = typer.Typer()
+
+@app.command()
+def fit(table: str):
+    worker, started = ThreadWorker(None), threading.Event()
+    worker.call(lambda workspace: (started.set(), threading.Event().wait()))
+    started.wait()
+    worker.close()
+    print("saved")
+
+run_app(app)
+"""
+    done = subprocess.run([sys.executable, "-c", script, "t.csv"], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "saved\n")

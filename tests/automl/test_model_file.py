@@ -74,6 +74,14 @@ def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
         np.testing.assert_allclose(outputs, expected, atol=1e-4)
 
 
+def test_a_file_of_version_4_gives_the_intervals_and_sets_that_it_did():
+    table = RELEASED / "rows.csv"
+    intervals = load(RELEASED / "v4-numbers.automl").predict_interval(table)
+    np.testing.assert_allclose(intervals, np.loadtxt(RELEASED / "v4-numbers.intervals"), atol=1e-5)
+    sets = load(RELEASED / "v4-classes.automl").predict_set(table, 0.99)
+    np.testing.assert_array_equal(sets, np.loadtxt(RELEASED / "v4-classes.sets"))
+
+
 def test_a_released_file_gives_the_quantiles_that_it_did():
     model, table = load(RELEASED / "v3-quantiles.automl"), RELEASED / "rows.csv"
     expected = np.loadtxt(RELEASED / "v3-quantiles.quantiles")
