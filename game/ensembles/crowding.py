@@ -57,7 +57,8 @@ class Crowding:
         """Evolve the population, and return up to `count` units: the best, then good ones with different
         inputs.
 
-        A unit is a small model fitted on a subset of the input columns. If `favourite` is given, half of the initial units include that input.
+        A unit is a small model fitted on a subset of the input columns.
+        If `favourite` is given, half of the initial units include that input.
         """
         rng, population = self.context.rng, []
         for slot, member in enumerate(members):
