@@ -55,7 +55,7 @@ def curve_node(
 
 def _fit(formula: Formula, template: Template, data: Dataset, context: FitContext) -> Fitted:
     encoder, matrix = data.encoded("plain", levels=_LEVELS)
-    low, span = _target_scale(formula, data.target)
+    low, span = _target_scale(formula, data.target, context.keep_rows)
     inputs = np.asfortranarray(matrix, dtype=float)
     problem = CurveProblem(
         formula, inputs, (data.target - low) / span, np.sqrt(data.row_weights), template["alpha"]
@@ -82,7 +82,7 @@ def _is_spike(heights: np.ndarray) -> bool:
     return bool(rises.sum() ** 2 < LEAST_ROWS * (rises @ rises))
 
 
-def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
+def _target_scale(formula: Formula, target: np.ndarray, keep_rows: bool) -> tuple[float, float]:
     """Return the shift and scale that map the target into the range of a curve's values.
 
     A target that already lies in a bounded curve's range is left as it is.
@@ -91,6 +91,10 @@ def _target_scale(formula: Formula, target: np.ndarray) -> tuple[float, float]:
     least, most = formula.reach or (0.0, 1.0)
     if formula.reach and lowest > least - 0.1 and highest < most + 0.1 and highest - lowest > 0.1:
         return 0.0, 1.0
+    if not keep_rows:
+        # The extremes of a fold are two rows' targets, so they are rounded outwards.
+        step = 2.0 ** np.floor(np.log2((highest - lowest) / 100))
+        lowest, highest = float(np.floor(lowest / step) * step), float(np.ceil(highest / step) * step)
     span = (highest - lowest) / (most - least)
     return lowest - least * span, span
 

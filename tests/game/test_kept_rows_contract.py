@@ -240,3 +240,15 @@ def test_a_model_of_quantiles_starts_from_no_rows_target(text):
     stored = json.dumps(pack(fitted(text, data, keep_rows=False), arrays))
     assert not [each for each in target.tolist() if repr(each) in stored]
     np.testing.assert_allclose(data.prior, np.quantile(target, [0.1, 0.9]), atol=0.03)
+
+
+@pytest.mark.parametrize("text", ["Linear", "Polynomial", "Sigmoid"])
+def test_a_curve_stores_no_extreme_of_its_folds_target(text):
+    x = np.random.default_rng(0).normal(size=200)
+    target = 100 * x + 7
+    [curve] = [
+        each
+        for each in parts_within(fitted(text, numeric(x[:, None], target), keep_rows=False))
+        if isinstance(each, Curve)
+    ]
+    assert np.abs(target[:, None] - [curve.low, curve.low + curve.span]).min() > 1e-6
