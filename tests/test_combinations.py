@@ -56,3 +56,7 @@ def test_a_declared_conflict_is_refused_before_the_search(case):
 @pytest.mark.parametrize("case", quick_cases(NUMBERS), ids=str)
 def test_a_case_with_a_numeric_target_keeps_the_invariants(case):
     assert run_case(case, seed=0).unexpected == []
+
+
+def test_an_interrupted_search_of_series_holds_only_the_latest_targets():
+    assert run_case(Case.of(NUMBERS, "series", "time", "interruption"), seed=2).unexpected == []

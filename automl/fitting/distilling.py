@@ -30,6 +30,10 @@ from game.templates.notation import parse
 MOST_TAUGHT_ROWS = 20_000
 _FEWEST_ROWS = 20
 _RESAMPLES = 30
+_CLEAR_GAP = 3
+"""A student's own loss replaces its teacher's estimate if it is this many standard errors lower, or this many
+times as precise.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,12 +158,13 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
         before = ConformalScores.of(replace(held_out, outputs=comparison.teacher))
         later = forward.conformal_scores.widened(before, scores)
         forward = replace(forward, loss=forward.loss + max(lost, 0), conformal_scores=later)
-    return replace(
-        student,
-        estimated_loss=teacher.estimated_loss + max(lost, 0),
-        estimated_loss_error=math.hypot(teacher.estimated_loss_error, error),
-        forward=forward,
-    )
+    estimate = teacher.estimated_loss + max(lost, 0)
+    error = math.hypot(teacher.estimated_loss_error, error)
+    own_error = float(np.nanstd(resampled[:, 0]))
+    if estimate - loss > _CLEAR_GAP * math.hypot(error, own_error) or error > _CLEAR_GAP * own_error:
+        # The teacher's estimate is plainly too high or too vague to build on, as after a hard vote of chunks.
+        estimate, error = loss, own_error
+    return replace(student, estimated_loss=estimate, estimated_loss_error=error, forward=forward)
 
 
 def _resamples(data: Dataset) -> list[np.ndarray]:

@@ -32,6 +32,8 @@ from game.fitted.linear import Constant
 
 _REFITTING_SHARE = 0.18
 """The share of the time that is kept for refitting the selected members, if the data is time-ordered."""
+_SECONDS_AFTER_A_STOP = 2.0
+"""The time that an interrupted search of series still takes, to refit its members on the latest rows."""
 
 
 @dataclass(frozen=True)
@@ -107,8 +109,11 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             stack.enter_context(frequent_thread_switches())  # An abandoned thread may still be winding down.
             selector = FinalSelector(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
             if plan.refits:
-                until = plan.deadline - reserve / 2
-                run = partial(run_tasks, executor=executor, clock=clock, until=until, stop=stop)
+                until, refit_stop = plan.deadline - reserve / 2, stop
+                if stop.requested and data.shape.has_series:
+                    # A fold's model holds the targets at its fold's end, and would forecast from those.
+                    until, refit_stop = min(until, clock() + _SECONDS_AFTER_A_STOP), Stop(has_model=True)
+                run = partial(run_tasks, executor=executor, clock=clock, until=until, stop=refit_stop)
                 final, fits = selector.refitted(extra, lambda: until - clock(), run)
             else:
                 executor.close()

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import root_mean_squared_error
+from sklearn.metrics import log_loss, root_mean_squared_error
 
 from automl import AutoMLClassifier, AutoMLRegressor, AutoMLWarning, load
 from automl.model.selection_bias import SelectionBias
@@ -103,3 +103,14 @@ def test_a_students_estimate_holds_whichever_rows_taught_it(taught):
     loss = root_mean_squared_error(truth, student.predict(new))
     assert student.estimated_loss_ == pytest.approx(loss, rel=0.15)
     assert (loss < 1.1) == (taught.stop is None)
+
+
+def test_the_student_of_a_hard_vote_has_its_own_estimate():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(9000, 3))
+    labels = rng.random(9000) < 1 / (1 + np.exp(-inputs[:, 0]))
+    voter = AutoMLClassifier(template="GLM", chunks=3, vote="hard", n_jobs=1, random_state=0)
+    student = voter.fit(inputs[:3000], labels[:3000]).distill(template="GLM(alpha=3000)")
+    loss = log_loss(labels[3000:], student.predict_proba(inputs[3000:]))
+    assert voter.estimated_loss_ > 2 * loss
+    assert student.estimated_loss_ == pytest.approx(loss, rel=0.2)
