@@ -18,7 +18,8 @@ from automl.model.training_rows import TrainingRows
 from game.anonymity import first_copies, row_hashes
 from game.context import FitContext
 from game.dataset import Dataset, without_values
-from game.fitted.base import Fitted
+from game.fitted.base import Fitted, parts_within
+from game.fitted.choosing import HardVote
 from game.fitted.composite import Average, Layered, Tempered
 from game.splitting import Split
 from game.templates.notation import parse
@@ -99,9 +100,17 @@ def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
     The ensemble weights, any stacking layer and the calibration temperature stay as they are.
     """
     keep_rows = bool(teacher.settings.get("keep_rows")) or teacher.bounds is None
+    votes = any(isinstance(part, HardVote) for part in parts_within(teacher.fitted)) and teacher.chunks > 0
 
     def fitted(text: str) -> Fitted:
-        return FitContext(keep_rows=keep_rows).fit_child(parse(text), data)
+        context, template = FitContext(keep_rows=keep_rows), parse(text)
+        if not votes:
+            return context.fit_child(template, data)
+        # A vote's shares are far more extreme than probabilities, and a student learns that too.
+        parts = [rows for _, rows in data.folds(teacher.chunks, np.random.default_rng(0))]
+        return HardVote(
+            tuple(context.fit_child(template, data.take(rows)) for rows in parts or [np.arange(len(data))])
+        )
 
     with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
         members = tuple(threads.map(fitted, teacher.members))
