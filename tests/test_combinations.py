@@ -60,3 +60,7 @@ def test_a_case_with_a_numeric_target_keeps_the_invariants(case):
 
 def test_an_interrupted_search_of_series_holds_only_the_latest_targets():
     assert run_case(Case.of(NUMBERS, "series", "time", "interruption"), seed=2).unexpected == []
+
+
+def test_the_estimate_holds_where_a_few_columns_fill_a_wide_sparse_matrix():
+    assert run_case(Case.of(CLASSES, "wide sparse", "three classes"), seed=2).unexpected == []

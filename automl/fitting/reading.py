@@ -174,7 +174,7 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Split
         return table
     table = without_validation_copies(table, given.version.earlier_cells_and_checks)
     table = with_text_scores(table, examples, held_out, text_seconds)
-    table = with_sparse_scores(table, examples, held_out, text_seconds)
+    table = with_sparse_scores(table, examples, held_out, text_seconds, given.version.always_scores_sparse)
     return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
 
 

@@ -28,6 +28,8 @@ class TableVersion:
     """Whether Parquet's durations and periods are read as the integers that store them."""
     earlier_cells_and_checks: bool = False
     """Whether cells such as `<5` are no numbers, and identifiers and duplicates are judged as before 0.3."""
+    always_scores_sparse: bool = False
+    """Whether a wide sparse matrix gets learned scores even if its fullest columns hold all of its entries."""
     exportable_drops_columns: bool = False
     """Whether an exportable search leaves out dates and texts."""
 
@@ -56,7 +58,7 @@ TABLE_VERSIONS = {
         earlier_cells_and_checks=True,
         exportable_drops_columns=True,
     ),
-    2: TableVersion(earlier_cells_and_checks=True, exportable_drops_columns=True),
+    2: TableVersion(earlier_cells_and_checks=True, always_scores_sparse=True, exportable_drops_columns=True),
     3: TableVersion(),
 }
 """The rules for each `table_version` that a run's journal can record."""

@@ -16,6 +16,8 @@ from automl.validation.text_scores import score_units
 from game.dataset import Dataset, without_values
 
 _GAINS = (1.0, 2.5, 6.0)
+_LEAST_SHARE_BEYOND = 0.02
+"""Scores are learned only if this share of the rows has an entry in a column that is not passed on."""
 _CHARACTERS_AN_ENTRY = 1.5
 """A nonzero entry of a sparse matrix takes as long to learn from as this many characters of text."""
 
@@ -39,12 +41,23 @@ def _best_gain(
     return min(_GAINS, key=error)
 
 
+def _has_little_beyond(design: sparse.csr_array, kept: int) -> bool:
+    """Return whether hardly any row has an entry beyond the first `kept` columns, which learners see anyway.
+
+    Scores would then add nothing, and would leak: a learner could subtract a linear model of those columns from
+    a score, and what is left tells of the targets of the row's own fold.
+    """
+    rows_beyond = np.count_nonzero(np.diff(design[:, kept:].indptr))
+    return rows_beyond < _LEAST_SHARE_BEYOND * design.shape[0]
+
+
 def with_sparse_scores(
-    table: SplitTable, examples: Examples, held_out: Examples | None, seconds: float
+    table: SplitTable, examples: Examples, held_out: Examples | None, seconds: float, always: bool = False
 ) -> SplitTable:
     """Return the table with added columns of cross-fitted ridge predictions from its sparse matrix, if any.
 
-    The ridge models learn from as many rows as take about `seconds`.
+    The ridge models learn from as many rows as take about `seconds`. Unless `always`, which an earlier run
+    needs, there are none if the columns that are passed on unchanged hold nearly all of the matrix.
     """
     if examples.condensed is None:
         return table
@@ -56,6 +69,8 @@ def with_sparse_scores(
         _, held_out_matrix = held_out.condensed
         parts.append(held_out_matrix[held_out.usable(prepared.target)])
     design = condenser.design(sparse.csr_array(sparse.vstack(parts)))
+    if not always and _has_little_beyond(design, len(condenser.kept)):
+        return replace(table, prepared=replace(prepared, schema=replace(prepared.schema, condenser=condenser)))
     rng = np.random.default_rng(0)
     blocks = ScoreBlocks.of(data)
     units = score_units(table, data.groups is not None)
