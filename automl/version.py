@@ -3,4 +3,4 @@
 Code reads it here and not from the installed metadata, which an editable install leaves out of date.
 """
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"

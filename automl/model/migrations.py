@@ -9,7 +9,7 @@ import numpy as np
 from game.fitted.packing import pack, unpack
 
 Manifest = dict[str, Any]
-VERSION = 4
+VERSION = 5
 _ADDED_IN_3: dict[str, Manifest] = {
     **{name: {"holds_rows": True} for name in ("kernel", "neighbours", "local_fit")},
     **{name: {"holds_rows": False} for name in ("forest", "curve")},
@@ -104,8 +104,13 @@ def _to_version_4(old: Manifest, array_named: Callable[[str], np.ndarray]) -> Ma
     }
 
 
+def _to_version_5(old: Manifest) -> Manifest:
+    """Return a version 4 manifest as version 5, which only adds fitted classes and optional entries."""
+    return old
+
+
 def migrated(manifest: Manifest, array_named: Callable[[str], np.ndarray]) -> Manifest:
-    steps = (_to_version_2, _to_version_3, partial(_to_version_4, array_named=array_named))
+    steps = (_to_version_2, _to_version_3, partial(_to_version_4, array_named=array_named), _to_version_5)
     for step in steps[manifest["version"] - 1 :]:
         manifest = step(manifest)
     return manifest

@@ -27,7 +27,8 @@ _STEPS = (
     INSERT INTO facts SELECT column1, column2
     FROM (VALUES ('table_version', '1'), ('positive', '1'), ('roles', '{}')), facts WHERE name = 'identity';
     """,
-    # Version 3 keeps the journal's tables. Its table and fold models have fields that earlier releases lack.
+    # Versions 3 and 4 keep the journal's tables. Their table and fold models have new fields.
+    "",
     "",
 )
 

@@ -11,8 +11,8 @@ from typing import Any
 from automl.saving import replacing, reporting_full_disk
 from automl.settings import Settings
 
-VERSION = 3
-TABLE_VERSION = 3
+VERSION = 4
+TABLE_VERSION = 4
 """The version of the table-reading rules for new runs. A resumed run keeps the version that it began with."""
 FORMAT = "game-automl run"
 REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"

@@ -60,5 +60,6 @@ TABLE_VERSIONS = {
     ),
     2: TableVersion(earlier_cells_and_checks=True, always_scores_sparse=True, exportable_drops_columns=True),
     3: TableVersion(),
+    4: TableVersion(),
 }
 """The rules for each `table_version` that a run's journal can record."""
