@@ -12,6 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
+from automl.printing import counted
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -22,6 +24,12 @@ class Progress:
     share_done: float
     chunks: tuple[int, int] | None = None
     """For a fit in chunks, the number of chunks that are finished and the total number of chunks."""
+    constant_loss: float = math.inf
+    """The loss of the best constant prediction, which a search falls back on if no trial beats it."""
+
+    @property
+    def beats_constant(self) -> bool:
+        return self.loss < self.constant_loss
 
 
 Report = Callable[[Progress], None]
@@ -53,7 +61,7 @@ def recording(report: Report, elapsed: Callable[[], float], history: list[list[f
 
     def record(progress: Progress) -> None:
         is_new = not history or history[-1][1] != progress.loss
-        if is_new and math.isfinite(progress.loss) and not progress.chunks:
+        if is_new and progress.beats_constant and not progress.chunks:
             history.append([round(elapsed(), 3), progress.loss])
         report(progress)
 
@@ -83,10 +91,11 @@ class _PlainLines:
 
 def _line(progress: Progress) -> str:
     parts = [f"{max(0, progress.seconds_left):.0f} s left"] if progress.seconds_left < math.inf else []
-    noun = "trial" if progress.trials == 1 else "trials"
-    parts.append(f"{progress.trials:,} {noun}")
+    parts.append(counted(progress.trials, "trial"))
     if progress.chunks:
         parts.append("{:,} of {:,} chunks".format(*progress.chunks))
-    if not math.isnan(progress.loss):
+    if progress.beats_constant:
         parts.append(f"best loss ({progress.loss_name}) {progress.loss:.5g}")
+    elif not math.isnan(progress.loss):
+        parts.append("nothing beats a constant yet")
     return ", ".join(parts)

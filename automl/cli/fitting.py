@@ -38,7 +38,9 @@ def counted_from(start: float, settings: Settings) -> float:
     return max(start - _CLOSING_SECONDS, time.monotonic() - max(0, settings.seconds) / 2)
 
 
-def fit_file(request: Request, out: Path, template_out: Path | None, start: float, quiet: bool) -> None:
+def fit_file(
+    request: Request, out: Path, template_out: Path | None, start: float, quiet: bool, details: bool
+) -> None:
     settings = request.settings
     task = request.task
     given = FitInputs.of(
@@ -63,7 +65,7 @@ def fit_file(request: Request, out: Path, template_out: Path | None, start: floa
 
     with progress_display(not quiet, opening) as report:
         model = fit(given, settings, None, counted_from(start, settings), report, announce)
-    finish(model, out)
+    finish(model, out, details)
     if template_out:
         with replacing(template_out) as temporary:
             temporary.write_text(f"{model.best_template}\n", encoding="utf-8")
@@ -76,6 +78,7 @@ def refit_file(
     columns: dict[str, Any],
     changes: dict[str, Any],
     quiet: bool,
+    details: bool,
     trust: bool,
 ) -> None:
     """Retrain the model saved at `path` on the table at `data`, and save the result to `out`.
@@ -92,7 +95,7 @@ def refit_file(
         model = refit(
             model, FitInputs.of(settings, data, target=model.target.name, **columns), settings, report
         )
-    finish(model, out)
+    finish(model, out, details)
 
 
 def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:
@@ -111,9 +114,9 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
         yield f"Left out, as constant, an identifier or text that never repeats: {listed}"
 
 
-def finish(model: Model, out: Path) -> None:
+def finish(model: Model, out: Path, details: bool = False) -> None:
     with deferred_interrupts(Stop(has_model=True)):
         notes = save_model(model, out)
     for note in notes:
         print(printable(f"Note: {note}"), file=sys.stderr)
-    show_model(model, out)
+    show_model(model, out, details)

@@ -24,6 +24,7 @@ Memory = Annotated[
 ]
 Cluster = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")]
 Quiet = Annotated[bool, Option("--quiet", help="Show no progress.")]
+Details = Annotated[bool, Option("--details", help="Also print the leaderboard and the templates.")]
 TargetFlag = Annotated[str, Option(metavar="COL", help="The column to predict.")]
 TaskFlag = Annotated[
     str | None, Option(metavar="T", help="binary, multiclass, classification or regression; or inferred.")

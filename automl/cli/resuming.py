@@ -19,7 +19,13 @@ _LEAST_SECONDS = 3.0
 
 
 def resume_run(
-    folder: Path, out: Path, seconds: float | None, jobs: int | None, start: float, quiet: bool
+    folder: Path,
+    out: Path,
+    seconds: float | None,
+    jobs: int | None,
+    start: float,
+    quiet: bool,
+    details: bool = False,
 ) -> None:
     if not any((folder / name).is_file() for name in (REQUEST, JOURNAL)):
         raise InputError(f"{folder} holds no run; give the --run-dir of an earlier fit.")
@@ -29,14 +35,14 @@ def resume_run(
         stored = journal.facts.get("settings")
     changes = limits | {"run_dir": str(folder)} | ({} if jobs is None else {"n_jobs": jobs})
     if (folder / REQUEST).is_file():
-        fit_file(_requested(folder, changes), out, None, start, quiet)
+        fit_file(_requested(folder, changes), out, None, start, quiet, details)
         return
     if not (stored and (folder / TABLE).is_file()):
         raise InputError(f"{folder} has no copy of its table or its metric; call fit again with this run_dir.")
     settings = Settings(**stored | changes)
     with progress_display(not quiet) as report:
         model = fit(None, settings, None, counted_from(start, settings), report)
-    finish(model, out)
+    finish(model, out, details)
 
 
 def _rest_of(journal: Journal) -> dict[str, Any]:

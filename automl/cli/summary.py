@@ -1,27 +1,26 @@
-"""What `fit` prints at the end: the leaderboard, the ensemble as a tree, and the next command."""
+"""What `fit` prints at the end: the model's worth, its features, the warnings and the next commands."""
 
 import math
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
-from rich.tree import Tree
 
+from automl.cli.details import show_details
 from automl.cli.features import feature_lines
-from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.summarising import held_out_summary
-from automl.printing import printable
+from automl.printing import counted, printable
 from game.template import Template
-from game.templates.concrete import abridged, brief
+from game.templates.concrete import brief
 from game.templates.notation import parse
 
-_SHOWN_TRIALS = 10
-_SHOWN_FAILURES = 3
 _SHOWN_FEATURES = 5
+_SHOWN_WARNINGS = 5
+_SHOWN_FAILURES = 3
+_SHOWN_LEARNERS = 4
 
 
 def plain_console() -> Console:
@@ -32,92 +31,113 @@ def plain_console() -> Console:
     return console
 
 
-def show_model(model: Model, path: Path) -> None:
+def show_model(model: Model, path: Path, details: bool = False) -> None:
+    """Print the summary of a model that was saved at `path`. `details` adds the trials and the templates."""
     console = plain_console()
-    _show_leaderboard(console, model)
-    console.print()
-    folds = f", each a mean of up to {model.folds} fold models" if model.finish == "folds" else ""
-    if model.finish == "refit":
-        folds += ", refitted on all rows as time allowed"
-    folds += f", with the rows in {_counted(model.chunks, 'chunk')}" if model.chunks else ""
-    folds += "; the signed shares are a second layer's corrections" if model.corrections else ""
-    tree = Tree(f"Ensemble: {_counted(len(model.members), 'member')}{folds}")
-    for text in sorted(model.members, key=lambda text: -model.members[text]):
-        _add_branch(tree, abridged(parse(text)), model.weight_text(text))
-    console.print(tree)
-    console.print()
-    if lines := feature_lines(model, _SHOWN_FEATURES):
-        console.print(*lines, "", sep="\n", soft_wrap=True)
-    if general := model.general:
-        draws = (
-            f"{model.settings['schema_fitness']} first-stage loss {general.loss:.5g} of {general.draws} draws"
-        )
-        console.print(f"Best concrete template: {brief(parse(model.best_template))}", soft_wrap=True)
-        console.print(f"Best general template:  {brief(parse(general.template))}", soft_wrap=True)
-        console.print(f"  ({draws})")
-    if model.validated:
-        error = f"with a standard error of {model.estimated_loss_error:.2g}"
-        console.print(f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}")
+
+    def show(lines: list[str]) -> None:
+        if lines:
+            console.print(*map(printable, lines), "", sep="\n", soft_wrap=True)
+
+    show([*_result_lines(model), *_decision_lines(model)])
+    show(feature_lines(model, _SHOWN_FEATURES))
+    show(_warning_lines(model))
+    if details:
+        show_details(console, model)
+    show(list(_model_lines(model, details)))
+    console.print(*map(printable, _next_lines(model, path)), sep="\n", soft_wrap=True)
+
+
+def _result_lines(model: Model) -> Iterator[str]:
+    """Yield the estimated loss, and what it is worth against predictions that need no model."""
+    if not model.validated:
+        return
+    error = f"with a standard error of {model.estimated_loss_error:.2g}"
+    yield f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}"
+    if 0 < model.constant_loss < math.inf:
+        yield _against_constant(model.estimated_loss, model.constant_loss)
     if rule := model.best_rule:
-        console.print(
-            f"The best simple rule, {brief(parse(rule.template))}, loses {rule.loss:.5g} on the folds."
-        )
+        yield f"The best simple rule, {brief(parse(rule.template))}, loses {rule.loss:.5g} on the folds."
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
-        console.print(printable(f"{later}, with a standard error of {forward.error:.2g}"), soft_wrap=True)
+        yield f"{later}, with a standard error of {forward.error:.2g}"
+
+
+def _against_constant(loss: float, constant_loss: float) -> str:
+    gain = 1 - loss / constant_loss
+    if not gain >= 0.0005:
+        return f"That is no better than a constant prediction, which loses {constant_loss:.5g}."
+    # Rounding may neither hide a small gain, nor call a model perfect.
+    if gain > 0.999:
+        share = "over 99.9%"
+    elif gain < 0.1 or gain > 0.99:
+        share = f"{gain:.1%}"
+    else:
+        share = f"{gain:.0%}"
+    return f"That is {share} less than a constant prediction's {constant_loss:.5g}."
+
+
+def _decision_lines(model: Model) -> Iterator[str]:
     if model.threshold is not None:
         positive = f"Positive class: {model.target.label_list[model.positive]!r}"
-        console.print(printable(f"{positive}, predicted above a probability of {model.threshold:.3g}"))
+        yield f"{positive}, predicted above a probability of {model.threshold:.3g}"
     if model.costs is not None and (summary := held_out_summary(model)):
         ours, constant = summary.score("cost")
-        console.print(f"Held-out cost: {ours:.4g} a row, against {constant:.4g} for the best constant decision")
+        yield f"Held-out cost: {ours:.4g} a row, against {constant:.4g} for the best constant decision"
     if quantiles := model.quantiles:
         levels = ", ".join(map("{:g}".format, quantiles.levels))
-        console.print(f"Quantiles {levels}: an estimated pinball loss of {quantiles.loss:.5g}")
+        yield f"Quantiles {levels}: an estimated pinball loss of {quantiles.loss:.5g}"
     if monotone := model.settings.get("monotone"):
         directions = [f"{name} ({'+' if sign > 0 else '-'})" for name, sign in monotone.items() if sign]
-        console.print(printable(f"Monotone in {', '.join(directions)}"), soft_wrap=True)
-    quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
-    console.print(f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:", soft_wrap=True)
-    console.print(f"  automl report {quoted} --out report.html", soft_wrap=True)
-    console.print(f"  automl evaluate {quoted} TEST.csv\n  automl predict {quoted} NEW.csv", soft_wrap=True)
+        yield f"Monotone in {', '.join(directions)}"
 
 
-def _show_leaderboard(console: Console, model: Model) -> None:
-    entries = model.leaderboard
-    statuses = Counter(entry.status for entry in entries)
-    troubles = "".join(f", {statuses[status]} {status}" for status in ("failed", "timeout") if statuses[status])
-    shown = f"the best {_SHOWN_TRIALS} of " if len(entries) > _SHOWN_TRIALS else ""
-    console.print(f"Leaderboard: {shown}{_counted(len(entries), 'trial')}{troubles}")
-    names = ("loss", "weight", "seconds", "rows", "origin", "status", "template")
-    rows = [_cells(entry) for entry in entries[:_SHOWN_TRIALS]]
-    if console.is_terminal:
-        table = Table(*map(Column, names), box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 0, 0, 0))
-        table.columns[-1].overflow = "fold"
-        for row in rows:
-            table.add_row(*row)
-        console.print(table)
-    else:
-        for row in (names, *rows):
-            console.print("".join(f"{cell:<10} " for cell in row[:-1]) + row[-1])
-    causes = Counter(entry.cause for entry in entries if entry.status == "failed")
+def _warning_lines(model: Model) -> list[str]:
+    """Return the fit's warnings again, since the progress has scrolled them away, and why trials failed."""
+    warnings = model.fit_history.warnings if model.fit_history else []
+    lines = [f"  {each}" for each in warnings[:_SHOWN_WARNINGS]]
+    if len(warnings) > _SHOWN_WARNINGS:
+        lines.append(f"  The report lists {len(warnings) - _SHOWN_WARNINGS:,} more.")
+    causes = Counter(entry.cause for entry in model.leaderboard if entry.status == "failed")
     for cause, count in causes.most_common(_SHOWN_FAILURES):
-        console.print(printable(f"{count} failed: {cause}"))
+        lines.append(f"  {counted(count, 'trial')} failed: {cause}")
+    return ["Warnings:", *lines] if lines else []
 
 
-def _cells(entry: Entry) -> tuple[str, ...]:
-    loss = "-" if math.isnan(entry.loss) else f"{entry.loss:.5g}"
-    figures = (loss, f"{entry.weight:.0%}", f"{entry.seconds:.2f}", f"{entry.rows:,}")
-    remark = f"  [{entry.cause}]" if entry.cause and entry.status != "failed" else ""
-    return (*figures, entry.origin, entry.status, f"{abridged(parse(entry.template))}{remark}")
+def _model_lines(model: Model, details: bool) -> Iterator[str]:
+    if not details:
+        yield f"Model: {_composition(model)}. The report, or --details, shows the templates."
+    # A user who gave a template with wildcards asked for these two.
+    if model.general and (details or model.settings.get("template")):
+        general = model.general
+        yield f"Best concrete template: {brief(parse(model.best_template))}"
+        yield f"Best general template:  {brief(parse(general.template))}"
+        rule = model.settings["schema_fitness"]
+        yield f"  ({rule} first-stage loss {general.loss:.5g} of {general.draws} draws)"
 
 
-def _add_branch(tree: Tree, template: Template, prefix: str) -> None:
-    branch = tree.add(prefix + template.head)
-    for child in template.children:
-        _add_branch(branch, child, f"{template.count}x " if template.count else "")
+def _composition(model: Model) -> str:
+    """Describe the ensemble in a few words, such as `5 members (70% GBM, 30% NN), from 84 trials`."""
+    weights: dict[str, float] = {}
+    for text, weight in model.members.items():
+        learners = _learners_in(parse(text))
+        for name in learners:
+            weights[name] = weights.get(name, 0.0) + weight / len(learners)
+    heaviest = sorted(weights, key=weights.__getitem__, reverse=True)
+    shares = [f"{weights[name]:.0%} {name}" for name in heaviest[:_SHOWN_LEARNERS] if weights[name] >= 0.01]
+    if len(heaviest) > len(shares):
+        shares.append("others")
+    trials = counted(sum(entry.origin != "baseline" for entry in model.leaderboard), "trial")
+    return f"{counted(len(model.members), 'member')} ({', '.join(shares)}), from {trials}"
 
 
-def _counted(count: int, noun: str) -> str:
-    ending = "" if count == 1 else "s"
-    return f"{count:,} {noun}{ending}"
+def _learners_in(template: Template) -> list[str]:
+    return [part.name for part in template.walk() if not part.children]
+
+
+def _next_lines(model: Model, path: Path) -> Iterator[str]:
+    quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+    yield f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:"
+    yield f"  automl report {quoted} --out report.html"
+    yield f"  automl evaluate {quoted} TEST.csv"
+    yield f"  automl predict {quoted} NEW.csv"

@@ -26,13 +26,15 @@ class Estimate:
     error: float
     margin: float
     """The model's gain in loss over the best constant, minus two standard errors of that gain."""
+    constant_loss: float
+    """The best constant prediction's loss on the same rows."""
 
     @property
     def beats_constant(self) -> bool:
         return self.margin > 0
 
     def raised_by(self, correction: float, error: float) -> "Estimate":
-        return Estimate(self.loss + correction, error, self.margin - correction)
+        return Estimate(self.loss + correction, error, self.margin - correction, self.constant_loss)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +106,8 @@ def estimated(
         gain = scorer.loss(theirs) + optimism(early, quick, theirs) - scorer.loss(ours) - selection_bias
         if gain > 0:
             loss += np.fmin(gain, 2 * np.log(early_trials.trials) * error_of(ours, theirs) ** 2 / gain)
-    return Estimate(float(loss), float(error), float(constant_loss - loss - _CLEAR_GAIN * gain_error))
+    margin = constant_loss - loss - _CLEAR_GAIN * gain_error
+    return Estimate(float(loss), float(error), float(margin), float(constant_loss))
 
 
 def _sample(scorer: Scorer, size: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:

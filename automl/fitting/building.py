@@ -101,6 +101,7 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
         loss_name=plan.metric.loss_name,
         estimated_loss=estimate.loss,
         estimated_loss_error=estimate.error,
+        constant_loss=estimate.constant_loss,
         selection_bias=bias,
         out_of_fold=out_of_fold,
         held_out=held_out,

@@ -78,6 +78,8 @@ class Model:
     insight: dict[str, Any] | None = None
     """The meta-learned advice that `inspect` shows: the data's readiness, and predicted hyperparameters."""
     estimated_loss_error: float = math.nan
+    constant_loss: float = math.nan
+    """The best constant prediction's loss on the rows of the estimate, or NaN if that was not recorded."""
     profile: Profile | None = None
     conformal_scores: ConformalScores | None = None
     summary: Summary | None = None

@@ -95,11 +95,15 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds
         )
 
+        constant_loss = library.scorers[-1].loss_of_constant(data.prior)
+
         def report() -> None:
             stop.has_model = scheduler.has_model
             left, count = plan.deadline - clock(), len(scheduler.trials)
             done = max(count / (plan.max_trials or math.inf), time_spent())
-            runtime.report(Progress(count, ensemble.loss, plan.metric.loss_name, left, done))
+            runtime.report(
+                Progress(count, ensemble.loss, plan.metric.loss_name, left, done, constant_loss=constant_loss)
+            )
 
         report()
         workspace = FitWorkspace(Folds(data, all_splits), store, plan.seed, plan.keep_rows)

@@ -46,6 +46,10 @@ class Scorer:
             None if self.is_untouched is None else self.is_untouched[rows],
         )
 
+    def loss_of_constant(self, constant: np.ndarray) -> float:
+        """Return the loss of giving every row the same prediction."""
+        return self.loss(np.tile(constant, (len(self.target), 1)))
+
     @cached_property
     def units(self) -> np.ndarray:
         """Each row's group, renumbered from zero. Without groups, each row is its own."""

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from sklearn import metrics
 
 from automl import __version__, load
 from automl.cli.main import main
+from automl.progress import Progress, progress_display
 from game.registry import all_nodes
 
 QUICK = "--max-trials 3 --folds 3 --jobs 1"
@@ -42,6 +44,37 @@ def fit(automl, target, more=""):
     return out, err
 
 
+def test_the_summary_compares_with_a_constant_and_keeps_templates_behind_a_flag(automl):
+    plain, _ = fit(automl, "spend")
+    detailed, _ = fit(automl, "spend", "--details")
+    share, constant = re.search(
+        r"That is ([\d.]+)% less than a constant prediction's ([\d.]+)\.", plain
+    ).groups()
+    assert float(constant) == pytest.approx(pd.read_csv("train.csv")["spend"].std(ddof=0), rel=1e-3)
+    assert float(share) == pytest.approx(
+        100 - 100 * load("m.automl").estimated_loss_ / float(constant), abs=0.6
+    )
+    assert "Leaderboard" not in plain
+    assert "Leaderboard" in detailed
+    assert "Ensemble" in detailed
+
+
+def test_the_summary_repeats_the_warnings(automl):
+    table = pd.read_csv("train.csv")
+    table.assign(spend=table["spend"].mask(table.index < 3)).to_csv("train.csv", index=False)
+    out, _ = fit(automl, "spend")
+    assert "Warnings:\n  3 rows have no value for the target" in out
+
+
+@pytest.mark.parametrize(
+    ("loss", "shown"), [(0.9, "best loss (rmse) 0.9"), (1.1, "nothing beats a constant yet")]
+)
+def test_progress_shows_no_best_that_is_worse_than_a_constant(capsys, loss, shown):
+    with progress_display(1) as report:
+        report(Progress(2, loss, "rmse", 5.0, 0.5, constant_loss=1.0))
+    assert capsys.readouterr().err == f"5 s left, 2 trials, {shown}\n"
+
+
 @pytest.mark.parametrize(
     ("target", "task", "columns"),
     [
@@ -53,7 +86,8 @@ def fit(automl, target, more=""):
 def test_fit_evaluate_and_predict(automl, target, task, columns):
     out, err = fit(automl, target)
     assert f"Task: {task}" in err and "\x1b" not in out + err
-    assert all(part in out for part in ("Leaderboard", "Ensemble", "automl predict m.automl"))
+    assert out.startswith("Estimated loss")
+    assert "automl predict m.automl" in out
     predictions, truth = (
         pd.read_csv(io.StringIO(automl("predict m.automl test.csv")[1])),
         pd.read_csv("test.csv")[target],

@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Option
 from automl.cli.flags import (
     ChunksFlag,
     Cluster,
+    Details,
     Group,
     Ignore,
     IntervalLevelFlag,
@@ -146,6 +147,7 @@ def fit(
     n_jobs: Jobs = -1,
     random_state: Annotated[int, Option("--seed", metavar="N", help="The random seed.")] = 0,
     quiet: Quiet = False,
+    details: Details = False,
 ) -> None:
     """Search for the best model, and save it."""
     start = _process_start()
@@ -164,7 +166,7 @@ def fit(
         with quick_imports("sklearn"):
             from automl.cli.fitting import fit_file
 
-        fit_file(request, out, save_template, start, quiet)
+        fit_file(request, out, save_template, start, quiet, details)
 
 
 def resume(
@@ -175,13 +177,14 @@ def resume(
     ] = None,
     jobs: Annotated[int | None, Option(metavar="N", help="Cores to use; else as before.")] = None,
     quiet: Quiet = False,
+    details: Details = False,
 ) -> None:
     """Go on with a stopped run, or give a finished one more time."""
     start = _process_start()
     with quick_imports("sklearn"):
         from automl.cli.resuming import resume_run
 
-    resume_run(run_dir, out, seconds, jobs, start, quiet)
+    resume_run(run_dir, out, seconds, jobs, start, quiet, details)
 
 
 @reads_tables
@@ -198,10 +201,11 @@ def refit(
     *,
     read: ReadSettings,
     quiet: Quiet = False,
+    details: Details = False,
     trust: Trust = False,
 ) -> None:
     """Fit a model's templates, with their weights, on new rows."""
     from automl.cli.fitting import refit_file
 
     where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
-    refit_file(model, data, out, {"weights": weight, "groups": group}, where | read, quiet, trust)
+    refit_file(model, data, out, {"weights": weight, "groups": group}, where | read, quiet, details, trust)
