@@ -2,7 +2,8 @@
 
 A feature that is learned from the table, such as a target encoding or a text's score, must look on a training
 row as it will on a new one. So a row learns nothing from its own unit, which is its fold or its group, and in
-time order it learns only from earlier periods. New rows get the feature from all training rows.
+time order it learns only from earlier periods. A feature that reads the target also waits until those periods'
+label windows have ended. New rows get the feature from all training rows.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,7 @@ import numpy as np
 
 from game.codes import renumbered
 from game.dataset import Dataset
-from game.splitting import period_starts
+from game.splitting import complete_periods, period_starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +22,8 @@ class CrossFitting:
     """Each row's unit, numbered from zero. With None, each row is a unit of its own."""
     periods: np.ndarray | None
     """Each row's period, numbered from zero; None unless the rows are in time order."""
+    known_periods: np.ndarray | None = None
+    """For each row, how many of the first periods it may learn from. With None, it is all before its own."""
 
     @staticmethod
     def of(data: Dataset, periods: int) -> "CrossFitting":
@@ -37,7 +40,10 @@ class CrossFitting:
         target is higher. A mean over earlier periods does not, so those need no folds.
         """
         if self.periods is not None:
-            return self
+            if data.times is None or not data.label_window:
+                return self
+            known = complete_periods(data.times, self.periods, data.label_window, at=data.times)
+            return replace(self, known_periods=known)
         folds = np.zeros(len(data), dtype=int)
         for number, (_, held_out) in enumerate(data.folds(count, rng)):
             folds[held_out] = number
@@ -88,6 +94,6 @@ class SourceTotals:
             return np.bincount(codes, values)[codes]
         # Each period's sums are put one place on, so that a running sum holds only the earlier ones.
         width = int(periods.max()) + 2
-        cells = codes * width + periods
-        sums = np.bincount(cells + 1, values, (int(codes.max()) + 1) * width)
-        return sums.reshape(-1, width).cumsum(axis=1).ravel()[cells]
+        sums = np.bincount(codes * width + periods + 1, values, (int(codes.max()) + 1) * width)
+        known_periods = periods if self._rule.known_periods is None else self._rule.known_periods
+        return sums.reshape(-1, width).cumsum(axis=1)[codes, known_periods]

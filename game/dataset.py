@@ -77,6 +77,12 @@ class Dataset:
         Whether its encoders may reveal the values of single rows. `FitContext.fit_child` sets it.
     objective : Loss, optional
         The loss that is asked for, such as the user's metric or a pinball loss. Learners use `loss`.
+    label_window : float, default=0
+        How long after its time a row's target is known, in the units of `times`. A split then trains on no row
+        whose window reaches into the held-out period.
+    entities : ndarray of shape (n_rows,), optional
+        A code for what each row is about, such as a customer at several cut-offs. A split may divide an entity,
+        but its rows count together in a standard error.
 
     Examples
     --------
@@ -107,6 +113,8 @@ class Dataset:
     whole: "Dataset | None" = field(default=None, repr=False)
     keep_rows: bool = True
     objective: Loss | None = None
+    label_window: float = 0.0
+    entities: np.ndarray | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -147,6 +155,7 @@ class Dataset:
             is_panel=any(column.names_series for column in self.columns),
             is_monotone=any(column.direction for column in self.columns),
             objective=self.objective,
+            has_label_window=self.label_window > 0,
         )
 
     @cached_property
@@ -245,7 +254,7 @@ class Dataset:
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields that have an entry for each row, by name."""
-        per_row = ("values", "target", "weights", "groups", "times", "offset")
+        per_row = ("values", "target", "weights", "groups", "times", "offset", "entities")
         return {name: getattr(self, name) for name in per_row if getattr(self, name) is not None}
 
     @staticmethod
@@ -388,7 +397,7 @@ class Dataset:
             The positions of each fold's training rows and held-out rows.
         """
         if self.times is not None:
-            return splitting.forward_folds(self.times, self.groups, count)
+            return splitting.forward_folds(self.times, self.groups, count, label_window=self.label_window)
         return splitting.stratified_folds(self.target, self.groups, count, rng)
 
     def holdout(self, share: float, rng: np.random.Generator) -> splitting.Split | None:

@@ -33,6 +33,8 @@ class Shape:
     """Whether some column has a monotone constraint, which every model has to obey."""
     objective: Loss | None = None
     """The loss that the caller asks for. None means log loss for classes, and squared error for numbers."""
+    has_label_window: bool = False
+    """Whether the rows are examples at cut-offs, whose targets are about a window of time after the cut-off."""
 
     @property
     def loss(self) -> Loss:
@@ -63,8 +65,8 @@ class Shape:
 
     @property
     def has_series(self) -> bool:
-        """Whether the task is forecasting: the target is numeric and the table has a time column."""
-        return self.has_time and not self.classes
+        """Whether the task is forecasting: a numeric target along a time column, with no label windows."""
+        return self.has_time and not self.classes and not self.has_label_window
 
     @property
     def has_codes(self) -> bool:

@@ -39,11 +39,29 @@ def period_starts(times: np.ndarray, periods: int) -> np.ndarray:
     return np.unique(np.sort(times)[np.arange(1, periods) * len(times) // periods])
 
 
-def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, horizon: float = 0) -> list[Split]:
+def label_ends(times: np.ndarray, label_window: float) -> np.ndarray:
+    """Return the time at which each row's target is known.
+
+    It is a trifle early, so that rounding cannot make a window overlap the one that starts where it ends.
+    """
+    return times + label_window * (1 - 1e-6)
+
+
+def complete_periods(times: np.ndarray, periods: np.ndarray, label_window: float, at: np.ndarray) -> np.ndarray:
+    """Return for each time in `at` how many of the first periods have all their targets known before it."""
+    latest = np.full(periods.max() + 1, -np.inf)
+    np.maximum.at(latest, periods, times)
+    return label_ends(np.maximum.accumulate(latest), label_window).searchsorted(at)
+
+
+def forward_folds(
+    times: np.ndarray, groups: np.ndarray | None, count: int, horizon: float = 0, label_window: float = 0
+) -> list[Split]:
     """Return forward-chaining folds, the latest first, as pairs of training and held-out row indices.
 
     Each fold holds out one block of time, and trains on the earlier rows that share no group with it. The
-    blocks have equally many rows, or with a `horizon` each spans that much time.
+    blocks have equally many rows, or with a `horizon` each spans that much time. A training row is left out if
+    its `label_window` reaches into the block, which is known as purging.
     """
     starts = period_starts(times, count + 1)
     if horizon:
@@ -55,7 +73,7 @@ def forward_folds(times: np.ndarray, groups: np.ndarray | None, count: int, hori
     folds = []
     for scored_block in range(len(starts), 0, -1):
         scored = block == scored_block
-        earlier = block < scored_block
+        earlier = label_ends(times, label_window) < starts[scored_block - 1]
         if groups is not None:
             if np.isin(groups[earlier], groups[scored]).sum() > earlier.sum() / 2:
                 # Groups that last through time take turns, or none would be left to learn from.

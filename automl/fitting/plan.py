@@ -28,7 +28,7 @@ from automl.search.sizing import DEFAULT_FOLDS, fold_count, most_rows
 from automl.settings import Settings
 from automl.validation.codes import has_codes
 from automl.validation.drift import TargetDrift
-from automl.validation.folds import at_most, extra_splits, own_folds
+from automl.validation.folds import at_most, extra_splits, own_folds, without_overlaps
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
 from evolution.features.downstream import downstream_of
@@ -308,7 +308,9 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
         timeline = table.schema.timeline
         horizon = timeline.horizon if timeline and (settings.horizon or data.shape.has_series) else 0
-        folds = table.folds or own_folds(data, count, run.seed, horizon)
+        folds = (
+            without_overlaps(table.folds, data) if table.folds else own_folds(data, count, run.seed, horizon)
+        )
         folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
         schedule = Schedule.over(folds, data, run.seed, ladder)
         if journal:

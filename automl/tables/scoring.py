@@ -18,7 +18,7 @@ from automl.tables.text.tfidf import Counts, TextProjection, TfIdf, Vectoriser, 
 from game.anonymity import LEAST_SEEN
 from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
-from game.splitting import period_starts
+from game.splitting import complete_periods, period_starts
 
 _FOLDS = 5
 """The number of folds in which text scores are cross-fitted if the table has no time order."""
@@ -58,12 +58,19 @@ class ScoreBlocks:
     starts: np.ndarray
     """The start time of each period after the first. It is empty if the table has no time order."""
     folds: int
+    known_periods: np.ndarray | None = None
+    """For each period, how many of the first periods it may learn from. With None, it is all before it."""
 
     @staticmethod
     def of(data: Dataset) -> "ScoreBlocks":
         if data.times is None:
             return ScoreBlocks(np.zeros(0), _FOLDS)
-        return ScoreBlocks(period_starts(data.times, _PERIODS), 1 if data.groups is None else _FOLDS_IN_TIME)
+        starts = period_starts(data.times, _PERIODS)
+        known_periods = None
+        if data.label_window:
+            periods = starts.searchsorted(data.times, side="right")
+            known_periods = np.append(0, complete_periods(data.times, periods, data.label_window, at=starts))
+        return ScoreBlocks(starts, 1 if data.groups is None else _FOLDS_IN_TIME, known_periods)
 
     def __len__(self) -> int:
         return self.folds * (len(self.starts) + 1)
@@ -78,7 +85,8 @@ class ScoreBlocks:
         periods, folds = np.divmod(numbers, self.folds)
         rule = CrossFitting(folds if self.folds > 1 else None, periods if len(self.starts) else None)
         period, fold = divmod(block, self.folds)
-        return np.flatnonzero(rule.sources(fold, period))
+        known_periods = period if self.known_periods is None else self.known_periods[period]
+        return np.flatnonzero(rule.sources(fold, known_periods))
 
 
 @dataclass(frozen=True, eq=False)

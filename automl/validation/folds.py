@@ -15,7 +15,7 @@ from automl.tables.target import Target
 from automl.validation.copies import copies_among, delegates
 from game.dataset import Dataset, without_values
 from game.errors import InputError
-from game.splitting import Split, forward_folds
+from game.splitting import Split, forward_folds, label_ends
 
 _LEAST_SCORED = 100
 _HOLDOUT_ROWS = 3000
@@ -80,16 +80,39 @@ def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[
     if horizon and data.times is not None:
         # The folds are lengthened if they would hold out so few rows that their loss would be mostly noise.
         least = np.ptp(np.sort(data.times)[-(min(_LEAST_SCORED, len(data) // 2) // count) - 1 :])
-        if folds := forward_folds(data.times, data.groups, count, max(horizon, least)):
+        if folds := forward_folds(data.times, data.groups, count, max(horizon, least), data.label_window):
             return folds
     parts = count if count > 1 else _holdout_parts(data)
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds
     if data.times is None:
         raise InputError("All rows are in one group, so none can be held out; give at least two groups.")
+    if data.label_window and forward_folds(data.times, data.groups, parts):
+        # Purging has left no training rows. Scoring only the latest cut-off leaves the most.
+        last_step = float(np.diff(np.unique(data.times))[-1])
+        return without_overlaps(forward_folds(data.times, data.groups, 1, last_step), data)
     raise InputError(
         "No rows are later than others, in another group, so none can be held out; give more times."
     )
+
+
+def without_overlaps(folds: list[Split], data: Dataset) -> list[Split]:
+    """Return the folds without the training rows whose label windows overlap those of the scored period."""
+    times = data.times
+    if times is None or not data.label_window:
+        return folds
+    ends = label_ends(times, data.label_window)
+    purged = []
+    for train, scored in folds:
+        is_apart = (ends[train] < times[scored].min()) | (times[train] > ends[scored].max())
+        if is_apart.any():
+            purged.append((train[is_apart], scored))
+    if not purged:
+        raise InputError(
+            f"Every example's label window (the horizon, {data.label_window:g}) overlaps those of the held-out "
+            "examples, so none is left to learn from; give cut-offs that span more time, or a shorter horizon."
+        )
+    return purged
 
 
 def with_given_folds(
