@@ -12,6 +12,7 @@ from game import splitting
 from game.anonymity import first_copies
 from game.fitted.base import Step
 from game.fitted.encoder import Encoder, fit_encoder
+from game.history.calendar import Calendar
 from game.losses import Loss, suited_loss
 from game.losses.numbers import standard_deviation
 from game.shape import Shape
@@ -34,8 +35,8 @@ class Column:
     """Which part of the date or text in `source` this column is, such as the month."""
     labels: tuple[str, ...] = field(default=(), repr=False, compare=False)
     """A category's values, by code."""
-    horizon: float = 0.0
-    """How far ahead predictions will be made, in this column's units. It is 0 except in the time column."""
+    calendar: Calendar | None = None
+    """The periods of the table and its forecast horizon. Only the time column has a calendar."""
     names_series: bool = False
     """Whether this column identifies the time series that a row belongs to."""
     direction: int = 0
@@ -43,6 +44,10 @@ class Column:
 
     It is 0 for no constraint. With two classes, it applies to the second class's probability.
     """
+
+    @property
+    def horizon(self) -> float:
+        return self.calendar.span if self.calendar else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,6 +145,21 @@ class Dataset:
         return np.array([column.levels for column in self.columns], dtype=int)
 
     @cached_property
+    def time_place(self) -> int | None:
+        """The position of the time column, or None if there is none."""
+        return next((place for place, column in enumerate(self.columns) if column.calendar), None)
+
+    @property
+    def calendar(self) -> Calendar | None:
+        """The time column's periods, seasons and forecast horizon, or None if there is no time column."""
+        return None if self.time_place is None else self.columns[self.time_place].calendar
+
+    @cached_property
+    def series_places(self) -> list[int]:
+        """The positions of the columns that together identify a row's series."""
+        return [place for place, column in enumerate(self.columns) if column.names_series]
+
+    @cached_property
     def shape(self) -> Shape:
         """The size and the task of the table: its `rows`, `numbers`, `categories`, `classes` and more."""
         categories = self.levels[self.levels > 0]
@@ -151,7 +171,7 @@ class Dataset:
             classes=self.classes,
             lowest_target=self._lowest_target,
             most_levels=int(categories.max(initial=0)),
-            has_time=any(column.horizon for column in self.columns),
+            has_time=self.calendar is not None,
             is_panel=any(column.names_series for column in self.columns),
             is_monotone=any(column.direction for column in self.columns),
             objective=self.objective,

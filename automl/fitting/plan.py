@@ -307,7 +307,7 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
         ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
         timeline = table.schema.timeline
-        horizon = timeline.horizon if timeline and (settings.horizon or data.shape.has_series) else 0
+        horizon = timeline.calendar.span if timeline and (settings.horizon or data.shape.has_series) else 0
         folds = (
             without_overlaps(table.folds, data) if table.folds else own_folds(data, count, run.seed, horizon)
         )

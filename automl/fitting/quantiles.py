@@ -113,7 +113,7 @@ def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: 
     """Return the quantile models' training data: the rows, with the held-out prediction as an extra column."""
     data = found.data.take(rows)
     means = found.predictions[rows]
-    columns = tuple(replace(each, horizon=0.0, names_series=False) for each in model.columns)
+    columns = tuple(replace(each, calendar=None, names_series=False) for each in model.columns)
     columns += (Column("(mean)", direction=int(any(each.direction for each in columns))),)
     values = np.hstack([data.values, model.bounds.outputs(means) if model.bounds else means])
     return replace(data, values=values, columns=columns, objective=Pinball(levels), eval_set=None)

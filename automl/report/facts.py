@@ -148,7 +148,7 @@ def course(model: Model) -> Chart | None:
     times, actual, predicted = model.outlook.course
     lines = [Series(times, actual, "actual"), Series(times, predicted, "predicted")]
     note = "Means over held-out rows. Each fold's model has learned only from the rows before it."
-    x_text = (lambda days: str(np.datetime64(round(days), "D"))) if timeline.is_date else None
+    x_text = (lambda days: str(np.datetime64(round(days), "D"))) if timeline.calendar.is_date else None
     return Chart(
         "Predictions over time", timeline.column, model.target.name, lines, note, x_text, legend="mean"
     )

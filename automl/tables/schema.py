@@ -58,9 +58,7 @@ class Schema:
             )
             for each in stored["fields"]
         )
-        timeline = None
-        if entry := stored["timeline"]:
-            timeline = Timeline(**entry | {"series": tuple(entry["series"])})
+        timeline = Timeline.from_json(stored["timeline"]) if stored["timeline"] else None
         condenser = unpack(stored["condenser"], array_named, trust=False)
         return Schema(
             tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline, condenser
@@ -84,7 +82,7 @@ class Schema:
         columns = [replace(each, place=places[field.name]) for field in self.fields for each in field.columns]
         if timeline := self.timeline:
             time = self.places[timeline.column].start
-            columns[time] = replace(columns[time], horizon=timeline.horizon)
+            columns[time] = replace(columns[time], calendar=timeline.calendar)
             for place in (self.places[name].start for name in timeline.series):
                 columns[place] = replace(columns[place], names_series=True)
         return tuple(columns)

@@ -12,6 +12,8 @@ import pandas as pd
 from automl.tables.fields import Field
 from automl.tables.names import name_or_position
 from game.errors import InputError
+from game.history.calendar import Calendar
+from game.history.frequency import infer_calendar
 
 _USUAL_HORIZON = 0.25
 """The default forecast horizon is the time spanned by this share of the rows, taken from the latest."""
@@ -36,15 +38,22 @@ class Timeline:
 
     column: str
     series: tuple[str, ...]
-    horizon: float
-    """How far ahead predictions will be made, in the time column's units, which for dates are days."""
-    is_date: bool
+    calendar: Calendar
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Timeline":
+        if "calendar" in stored:
+            calendar = Calendar(**stored["calendar"])
+        else:  # Releases up to 0.3 stored no frequency.
+            calendar = Calendar("day" if stored["is_date"] else "number", is_regular=False)
+            calendar = calendar.with_span(stored["horizon"])
+        return Timeline(stored["column"], tuple(stored["series"]), calendar)
 
     @property
     def description(self) -> str:
         series = f"a series for each {', '.join(map(repr, self.series))}" if self.series else "one series"
-        unit = " days" if self.is_date else ""
-        return f"{self.column!r}; {series}; a horizon of {self.horizon:.4g}{unit}"
+        unit = " days" if self.calendar.is_date else ""
+        return f"{self.column!r}; {series}; a horizon of {self.calendar.span:.4g}{unit}"
 
 
 def timeline_of(
@@ -74,7 +83,12 @@ def timeline_of(
                 f"The column {min(unfit)!r} cannot name a series; give categories or whole numbers."
             )
         keys = [field.name for field in others if field.name in wanted]
-    return Timeline(time.name, tuple(keys), _horizon(horizon, times, time.kind == "date"), time.kind == "date")
+    codes = np.zeros(len(times), dtype=int)
+    for field, own in others.items():
+        if field.name in keys:
+            codes = pd.factorize(codes * len(times) + pd.factorize(own, use_na_sentinel=False)[0])[0]
+    calendar = infer_calendar(times, time.kind == "date", codes)
+    return Timeline(time.name, tuple(keys), calendar.with_span(_horizon(horizon, times, calendar.is_date)))
 
 
 def _can_name(field: Field, values: np.ndarray) -> bool:

@@ -6,8 +6,10 @@ from typing import Any, Protocol, TypeVar, dataclass_transform
 
 import numpy as np
 
+from game.history.calendar import Calendar
+
 T = TypeVar("T")
-STORED_CLASSES: dict[str, type] = {}
+STORED_CLASSES: dict[str, type] = {Calendar.form_name: Calendar}
 
 
 class Fitted(Protocol):

@@ -29,15 +29,39 @@ def year_month_day(days: Any) -> tuple[Any, Any, Any]:
     return 400 * era + year_of_era + is_next_year, months_since_march + 3 - 12 * is_next_year, day
 
 
+def months_since_1970(days: Any) -> Any:
+    """Return the number of the month that a time lies in, where January 1970 is 0."""
+    year, month, _ = year_month_day(days)
+    return 12 * (year - 1970) + month - 1
+
+
+def first_day_of_month(months: Any) -> Any:
+    """Return the days since 1970 at which a month starts, by Howard Hinnant's `days_from_civil`.
+
+    >>> int(first_day_of_month(2))
+    59
+    """
+    since_march_0000 = months + (12 * 1970 - 2)
+    year = np.floor(since_march_0000 / 12)
+    day_of_year = np.floor((153 * (since_march_0000 - 12 * year) + 2) / 5)
+    leap_days = np.floor(year / 4) - np.floor(year / 100) + np.floor(year / 400)
+    return 365 * year + leap_days + day_of_year - _DAYS_FROM_MARCH_0000
+
+
+def days_to_month_end(days: Any) -> Any:
+    """Return how many days of its month follow a date, which is 0 on the last day."""
+    return first_day_of_month(months_since_1970(days) + 1) - 1 - np.floor(days)
+
+
 def date_parts(seconds: Any) -> dict[str, Any]:
     """Return the `DATE_PARTS` of a time in seconds since 1970. `time` is in days, and Monday is weekday 0."""
     time = seconds / 86_400
     days = np.floor(time)
     _, month, day = year_month_day(days)
     minutes = np.floor((seconds - days * 86_400) / 60)
-    hour = np.floor(minutes / 60) + _remainder(minutes, 60) / 60
-    return dict(zip(DATE_PARTS, (time, month, day, _remainder(days + 3, 7), hour), strict=True))
+    hour = np.floor(minutes / 60) + remainder(minutes, 60) / 60
+    return dict(zip(DATE_PARTS, (time, month, day, remainder(days + 3, 7), hour), strict=True))
 
 
-def _remainder(values: Any, divisor: int) -> Any:
+def remainder(values: Any, divisor: int) -> Any:
     return values - divisor * np.floor(values / divisor)

@@ -32,7 +32,7 @@ def timeline(table=SALES, **options):
 
 
 def test_series_are_inferred_where_each_has_one_row_a_time():
-    assert set(timeline().series) == {"store", "item"} and timeline().horizon == 10
+    assert set(timeline().series) == {"store", "item"} and timeline().calendar.span == 10
     assert set(timeline(SALES.sample(frac=0.7, random_state=0)).series) == {"store", "item"}
     assert timeline(SALES.drop(columns="item")).series == () == timeline(series=[]).series
     assert timeline(series="Store").series == ("store",)
@@ -40,7 +40,7 @@ def test_series_are_inferred_where_each_has_one_row_a_time():
 
 @pytest.mark.parametrize("horizon", [14, "14", "14D", "2 weeks", timedelta(days=14), np.timedelta64(336, "h")])
 def test_a_horizon_may_be_a_number_or_a_span(horizon):
-    assert timeline(horizon=horizon).horizon == 14
+    assert timeline(horizon=horizon).calendar.span == 14
 
 
 @pytest.mark.parametrize(

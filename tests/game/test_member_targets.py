@@ -10,6 +10,7 @@ from generated import dataset, fitted
 from game.context import FitContext
 from game.dataset import Column
 from game.errors import InputError
+from game.history.calendar import Calendar
 from game.registry import all_nodes, node_named
 
 POISSON = "GBM(loss=poisson, rounds=5)"
@@ -37,7 +38,7 @@ def table(kind):
     data = replace(data, target=np.exp(data.target / 3) / 10)  # Its logarithm is negative.
     if kind == "series":
         times = np.arange(len(data), dtype=float)
-        columns = (*data.columns, Column("time", horizon=5.0))
+        columns = (*data.columns, Column("time", calendar=Calendar(horizon=5)))
         return replace(data, values=np.column_stack([data.values, times]), columns=columns, times=times)
     return data
 

@@ -15,6 +15,7 @@ from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.directions import direction_of
 from game.fitted.lowering import Program
+from game.history.calendar import Calendar
 from game.losses import Pinball, SquaredError
 from game.registry import all_nodes
 from game.template import Template
@@ -86,7 +87,7 @@ def drawn_table(node, rng):
         )
     if node.name in ("Naive", "Relative", "Recent"):
         times = np.arange(len(data), dtype=float)
-        columns = (*COLUMNS, Column("time", horizon=10.0))
+        columns = (*COLUMNS, Column("time", calendar=Calendar(horizon=10)))
         return replace(data, values=np.column_stack([data.values, times]), columns=columns, times=times)
     return data
 

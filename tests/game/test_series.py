@@ -13,12 +13,13 @@ from game.errors import InputError
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step, training_values
 from game.expressions.notation import parse_expressions
+from game.history.calendar import Calendar
 from game.splitting import forward_folds
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 RNG = np.random.default_rng(0)
 DAYS, SHOPS = (each.ravel().astype(float) for each in np.mgrid[:100, :3])
-COLUMNS = Column("day", horizon=10), Column("shop", 4, names_series=True)
+COLUMNS = Column("day", calendar=Calendar(horizon=10)), Column("shop", 4, names_series=True)
 WEEK = np.array([0, 3, 1, -2, 5, -4, 2])
 NOISE = RNG.normal(0, 0.1, len(DAYS))
 PAST = "lag(1), lag(3), recent(4), seasonal(1), trend(5), since(1)"
