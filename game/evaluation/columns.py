@@ -84,7 +84,7 @@ class Columns:
             name = quoted(str(expression.value))
             raise InputError(f"In a feature, {name} {_CURES[found].format(name)}.")
         if (
-            expression.name == "equal"
+            expression.name in ("equal", "unequal")
             and len({self.type_of(each) == "key" for each in expression.operands}) > 1
         ):
             raise InputError(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from game.expressions.expression import CONSTANT, CROSS, Expression, constant
+from game.expressions.paths import rebuilt
 from game.expressions.primitives import PRIMITIVES
 
 _SUMS = {"add": 1, "subtract": -1}
@@ -158,7 +159,11 @@ def rewritten(expression: Expression, change: Callable[[Expression], Expression 
         return changed
     operands = [rewritten(each, change) for each in expression.operands]
     is_same = all(new is old for new, old in zip(operands, expression.operands, strict=True))
-    return expression if is_same else applied(expression.name, *operands)
+    if is_same:
+        return expression
+    if expression.name in PRIMITIVES:
+        return applied(expression.name, *operands)
+    return rebuilt(expression, operands)
 
 
 def bare(expression: Expression) -> Expression:
@@ -166,7 +171,7 @@ def bare(expression: Expression) -> Expression:
 
     A tree learner splits on the result as it would on the original, so such variants count as one feature.
     """
-    while expression.operands and PRIMITIVES[expression.name].is_monotone:
+    while expression.name in PRIMITIVES and PRIMITIVES[expression.name].is_monotone:
         expression = expression.operands[0]
     if expression.name not in _SUMS and expression.name not in _SCALED:
         return expression

@@ -12,6 +12,7 @@ _SIGNS = {
     "subtract": (1, -1),
     "negative": (-1,),
     "greater": (1, -1),
+    "at_least": (1, -1),
     "floor": (1,),
     "bins": (1, 0),
 }

@@ -181,6 +181,16 @@ def _gaps(table: Table, *operands: Expression) -> Expression:
     return Expression("missing", *(operands or table.sources() or [constant(0)]))
 
 
+def _negated(condition: Expression) -> Expression:
+    return Expression("equal", condition, constant(0))
+
+
+def _more_true_than(count: int, conditions: tuple[Expression, ...]) -> Expression:
+    """Return whether more than `count` of the conditions hold. One that is missing does not hold."""
+    holding = Expression("sum", *(_negated(_negated(each)) for each in conditions))
+    return Expression("greater", holding, constant(count))
+
+
 def _trend(table: Table, count: Expression) -> Expression:
     rise, run = (
         Expression("subtract", table.past(count, _NONE, of_time), table.past(count, count, of_time))
@@ -208,6 +218,31 @@ _DECLARED = (
     Primitive("negative", _ONE, "-a", np.negative),
     Primitive("greater", _TWO, "a > b; 1 or 0", partial(_unless_missing, np.greater)),
     Primitive("equal", ("key", "key"), "a == b; 1 or 0", partial(_unless_missing, np.equal), is_set=True),
+    Primitive(
+        "at_least", _TWO, "a >= b; 1 or 0", expand=lambda table, a, b: _negated(Expression("greater", b, a))
+    ),
+    Primitive(
+        "unequal",
+        ("key", "key"),
+        "a != b; 1 or 0",
+        expand=lambda table, a, b: _negated(Expression("equal", a, b)),
+        is_set=True,
+    ),
+    Primitive(
+        "and",
+        _ONE,
+        "a and b; a missing value counts as false",
+        expand=lambda table, *conditions: _more_true_than(len(conditions) - 1, conditions),
+        is_set=True,
+    ),
+    Primitive(
+        "or",
+        _ONE,
+        "a or b; a missing value counts as false",
+        expand=lambda table, *conditions: _more_true_than(0, conditions),
+        is_set=True,
+    ),
+    Primitive("not", _ONE, "not a; 1 or 0", expand=lambda table, a: _negated(a)),
     Primitive(
         "log", _ONE, "log(a); missing unless a is above 0", lambda a: finite(np.log(a)), is_monotone=True
     ),
@@ -290,7 +325,7 @@ def types_of(expression: Expression) -> tuple[Type, ...]:
 
 def is_learned(expression: Expression) -> bool:
     """Return whether an expression's value depends on the training rows."""
-    declared = (PRIMITIVES[part.name] for part in expression.walk() if part.operands)
+    declared = (PRIMITIVES[part.name] for part in expression.walk() if part.name in PRIMITIVES)
     return any(
         each.statistic or each.needs_time or each.name in ("target", "rank", "bins") for each in declared
     )

@@ -200,6 +200,11 @@ def extremes(operation: np.ufunc, values: np.ndarray, span: Span) -> np.ndarray:
     """
     sizes = span.sizes
     found = np.full(len(sizes), np.nan)
+    if sizes.sum() <= 2 * len(values):  # Visiting the few events is quicker than building the table.
+        filled = np.flatnonzero(sizes)
+        _, positions = span.expanded()
+        found[filled] = operation.reduceat(values[positions], (np.cumsum(sizes) - sizes)[filled])
+        return found
     longest = sizes.max(initial=0)
     blocks, width = values, 1
     while width <= longest:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from lark import Lark, Token, Tree, UnexpectedInput
 
 from game.errors import InputError, advice
-from game.expressions.notation import QUOTED, parse_expressions
+from game.expressions.notation import QUOTED, QUOTED_TEXT, parse_expressions
 from game.node import MAX_MEMBERS, RULE, Node
 from game.parameters import Mask
 from game.registry import known_names
@@ -18,7 +18,10 @@ from game.templates.concrete import member_count
 MAX_DEPTH = 16
 MAX_CHARACTERS = 100_000
 
-FEATURES_HEAD = rf'{FEATURES}\s*\((?:{QUOTED}|[^`"{{}}\[\]])*\)'
+# An aggregate's square bracket follows its table's name, and one that opens a list of members never does.
+_PIECE = rf"""{QUOTED}|{QUOTED_TEXT}|[^`"'{{}}\[\]]"""
+_SELECTORS = rf"""(?<=[\w`"])\[(?:{_PIECE}|\[(?:{_PIECE})*\])*\]"""
+FEATURES_HEAD = rf"{FEATURES}\s*\((?:{_PIECE}|{_SELECTORS})*\)"
 """The regular expression for `Features(...)` up to the last bracket before its members.
 
 The expressions inside are parsed by a grammar of their own.

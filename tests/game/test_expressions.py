@@ -101,7 +101,7 @@ def test_any_text_is_a_template_or_a_clear_error(text):
     ("text", "cause"),
     [
         ("__import__(os)", "no function '__import__'"),
-        ("a.b", "unexpected '.'"),
+        ("a;b", "unexpected ';'"),
         ("a +", "ends too early"),
         ("meen(a | b)", "did you mean 'mean'"),
         ("mean(a, b)", r"write it like mean\(a \| key"),
