@@ -33,6 +33,8 @@ class Trait(Enum):
     CV = auto()
     SPLITTER = auto()
     VALIDATION_DATA = auto()
+    RELATED = auto()
+    """The table's rows get aggregates of related tables."""
     THRESHOLD_METRIC = auto()
     """The metric needs a tuned decision threshold, as `f1` does."""
 
@@ -64,6 +66,10 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
     ),
     (Trait.CHUNKS, Trait.SERIES): (
         "A table that is fitted in chunks cannot have series or a horizon; give chunks=1, or fewer rows."
+    ),
+    (Trait.CHUNKS, Trait.RELATED): (
+        "Examples of related tables are not fitted in chunks; leave out chunks (--chunks). The tables need not "
+        "fit in memory, and too many examples are sampled."
     ),
     (Trait.CONDENSED_MATRIX, Trait.EXPORT): (
         "A model of a wide sparse matrix cannot be exported; fit with exportable=True (--exportable)."

@@ -27,6 +27,7 @@ from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
 from automl.validation.folds import SplitTable, validation_rows, with_given_folds, without_validation_copies
 from automl.validation.preparing import checked_rows
+from automl.validation.related_checks import with_label_windows
 from automl.validation.sparse_scores import with_sparse_scores
 from automl.validation.text_scores import with_text_scores
 from game.chunks import BUCKETS, PartitionedRows, chunk_buckets
@@ -142,7 +143,7 @@ def _needs_chunks(given: FitInputs, settings: Settings, recipe: Recipe | None, r
 
     A single template on all rows is chunked only on request, since chunking would give a different model.
     """
-    if given.condenses:
+    if given.condenses or given.joined:
         return False
     if not holds_out(recipe):
         return settings.chunks is not None or settings.cluster is not None
@@ -172,10 +173,16 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Split
     table = with_given_folds(examples, prepared, originals, settings.cv, held_out)
     if not given.version.checks_and_scores:
         return table
-    table = without_validation_copies(table, given.version.earlier_cells_and_checks)
+    if given.joined:
+        table = with_label_windows(table, examples, held_out)
+    else:
+        table = without_validation_copies(table, given.version.earlier_cells_and_checks)
     table = with_text_scores(table, examples, held_out, text_seconds)
     table = with_sparse_scores(table, examples, held_out, text_seconds, given.version.always_scores_sparse)
-    return table if examples.times is None else _with_timeline(table, str(examples.times.name), settings)
+    # Examples of a database are in time order, but are no series to forecast unless the user says so.
+    if examples.times is None or (given.joined and settings.series is None):
+        return table
+    return _with_timeline(table, str(examples.times.name), settings)
 
 
 def _with_timeline(table: SplitTable, name: str, settings: Settings) -> SplitTable:

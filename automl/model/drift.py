@@ -60,7 +60,10 @@ class _Baseline:
         stays = (kinds != "date") & (self.names != model.settings.get("time_column"))
         # Text scores are cross-fitted for the training rows, so their distribution differs for any other rows.
         stays &= np.array([not each.part.startswith(SCORE) for each in columns], dtype=bool)
-        self.keeps_distribution = stays & (levels < profile.rows / 10)
+        # Histories grow and seasons pass, so at one cut-off an aggregate is unlike its values at all of them.
+        related = model.schema.related
+        has_history = np.isin(self.names, related.aggregates if related and related.cutoff else ())
+        self.keeps_distribution = stays & (levels < profile.rows / 10) & ~has_history
 
         has_range = stays & ((kinds == "number") | (kinds == "duration")) & (profile.highest > profile.lowest)
         room = _room(profile, has_range) * np.sqrt(rows / profile.rows if model.chunks else 1)
@@ -74,7 +77,7 @@ class _Baseline:
         between_quantiles = (profile.lowest <= self.unknown) & (self.unknown <= profile.highest)
         # Among levels of few rows each, some are always new.
         unknown = seen + between_quantiles / len(profile.quantiles) + levels / rows
-        self.shares = np.clip([profile.missing, unknown], 1 / profile.rows, 1)
+        self.shares = np.where(has_history, 1, np.clip([profile.missing, unknown], 1 / profile.rows, 1))
         """The expected share of missing values (first row) and of unseen values (second row) in each column."""
 
 

@@ -84,7 +84,7 @@ def encoded_batches(
 ) -> Iterator[np.ndarray]:
     """Yield a table's encoded rows in batches. A single row takes a fast path without pandas."""
     schema = model.schema
-    cells = cells_of_one_row(table, schema.names, schema.named)
+    cells = None if reading.join else cells_of_one_row(table, schema.names, schema.named)
     row = schema.encoded_row(cells, reading) if cells else None
     if row:
         yield np.array([row], dtype=float)

@@ -58,7 +58,8 @@ def kept_table(folder: Path) -> SplitTable:
         schema = Schema.from_json(migrated_table(manifest)["schema"], array_named)
         target = Target.from_json(manifest["target"], manifest["classes"])
         arrays: dict[str, Any] = {name: array_named(name) for name in manifest["arrays"]}
-        data = Dataset(columns=schema.columns, classes=target.classes, **arrays)
+        label_window = schema.related.label_window if schema.related else 0.0
+        data = Dataset(columns=schema.columns, classes=target.classes, label_window=label_window, **arrays)
         return SplitTable(
             Prepared(schema, target, data, array_named("kept")), None, manifest["validation_rows"]
         )

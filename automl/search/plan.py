@@ -45,6 +45,8 @@ class SearchPlan:
     left_out: int = 0
     """How many of the data's rows a finished trial does not learn from, such as the user's validation rows."""
     features: FeatureSearch | None = None
+    untouched: np.ndarray | None = None
+    """If some columns were chosen on the data's targets, as aggregates are, the rows with no part in it."""
 
     @property
     def refits(self) -> bool:

@@ -28,6 +28,7 @@ from game.templates.concrete import brief
 
 _LAST_SECONDS = 0.12
 """The loss estimate stops this many seconds before the deadline, which leaves time to build the model."""
+_FEWEST_UNTOUCHED = 30
 _OUTCOMES = {
     "failed": "failed",
     "timeout": "ran out of time",
@@ -79,7 +80,7 @@ def search_result(
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
     def estimate_of(chosen: FinalEnsemble) -> Estimate:
-        rows, late = chosen.untouched_rows, plan.deadline - _LAST_SECONDS
+        rows, late = _unbiased_rows(plan, chosen), plan.deadline - _LAST_SECONDS
         earliest = [each[rows] for each in ensemble.earliest] if chosen.stage == len(scorers) - 1 else []
         attempts = len(trials) + (plan.features.breeder.tests if plan.features else 0)
         early_trials = EarlyTrials(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
@@ -95,13 +96,15 @@ def search_result(
         if not estimate.beats_constant:
             reason = _why_not(trials)
             warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {reason}.")
-    if not (final and (plan.recipe or _is_worth_keeping(final, scorers[final.stage], constant))):
+    if not (final and (plan.recipe or _is_worth_keeping(plan, final, scorers[final.stage], constant))):
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
         final = FinalEnsemble(
             {baseline: range(0)}, len(scorers) - 1, [constant], chooser, Combination(np.ones(1))
         )
         fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
     untouched = plan.features.rows.untouched if plan.features and final.choice.untouched is not None else None
+    if plan.untouched is not None:
+        untouched = np.unique(_scored_rows(plan, final)[_unbiased_rows(plan, final)])
     return Result(
         fitted,
         finish,
@@ -112,12 +115,29 @@ def search_result(
     )
 
 
-def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
+def _scored_rows(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
+    return plan.schedule.scored_rows(plan.schedule.stages[final.stage])
+
+
+def _unbiased_rows(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
+    """Return the positions of the held-out rows that had no part in choosing the features or the aggregates."""
+    rows = final.untouched_rows
+    if plan.untouched is None:
+        return rows
+    # If too few rows are left, the aggregates' bias counts for more, since every member reads them.
+    without_aggregates = np.flatnonzero(np.isin(_scored_rows(plan, final), plan.untouched))
+    for candidates in (np.intersect1d(rows, without_aggregates), without_aggregates):
+        if len(candidates) >= _FEWEST_UNTOUCHED:
+            return candidates
+    return rows
+
+
+def _is_worth_keeping(plan: SearchPlan, final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
     """Return whether the ensemble beats the constant prediction, on the metric or else on the surrogate loss.
 
     A tie on a metric such as accuracy is no reason to give up better probabilities.
     """
-    rows = final.untouched_rows
+    rows = _unbiased_rows(plan, final)
     scorer, constant = scorer.of(rows), constant[rows]
     predictions, decision = final.predictions[rows], final.choice.decision
     if scorer.loss(predictions if decision is None else predictions * decision) < scorer.loss(constant):
@@ -143,7 +163,7 @@ def _why_not(trials: list[Trial]) -> str:
 
 def _by_row(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
     """Return the out-of-fold predictions in the table's order, averaged for rows held out several times."""
-    rows, size = plan.schedule.scored_rows(plan.schedule.stages[final.stage]), len(plan.data)
+    rows, size = _scored_rows(plan, final), len(plan.data)
     counts = np.bincount(rows, minlength=size)[:, None]
     sums = np.column_stack([np.bincount(rows, column, size) for column in final.predictions.T])
     return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)

@@ -19,6 +19,7 @@ from automl.tables.files.reader import TableFile, estimated_cells, opened_table,
 from automl.tables.files.sampling import WHOLE, Sample
 from automl.tables.frames import as_frame, as_series, require_single_values
 from automl.tables.intake import Intake, marking_last
+from automl.tables.joined import JoinedTable
 from automl.tables.names import found_as, own_name
 from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Reading
 from automl.tables.schema import Schema
@@ -70,6 +71,12 @@ class FitInputs:
     may_condense: bool = False
     """Whether a wide sparse matrix may be reduced to a few dense columns, which a full search allows."""
     condenser: Condenser | None = None
+    related: Any = None
+    """The user's related tables: a `Database`, or whatever one is made from."""
+    join_columns: Collection[str] = ()
+    """The columns that may be keys or cut-offs. They stay among the inputs even if they have another role."""
+    joined: JoinedTable | None = None
+    """The table with its aggregates of related tables, once those have been chosen and computed."""
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -127,6 +134,9 @@ class FitInputs:
         """Return the user's validation rows, if there are any."""
         if self.validation is None:
             return None
+        if self.joined:
+            rows = replace(self, joined=None).held_out(schema)
+            return self.joined.extend(rows) if rows else None
         weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
         held = replace(self, weights=weights, groups=groups, ignore=(), like=schema, name="validation_data")
         held = replace(held, may_condense=False, condenser=condenser)
@@ -150,7 +160,9 @@ class FitInputs:
             (target, Expected("number" if self.numeric_target else None)),
         ]
         reading = (
-            replace(self.like.reading(self.reading), positions=self.like.names) if self.like else self.reading
+            replace(self.like.reading(self.reading), positions=self.like.given_names)
+            if self.like
+            else self.reading
         )
         has_y = not isinstance(target, str)  # Each of its values needs a row, even an empty one.
         reading = replace(reading, empty_rows=has_y, raw_times=reading.raw_times or self.version.raw_times)
@@ -161,6 +173,8 @@ class FitInputs:
 
     def whole(self) -> Examples:
         """Read and parse the whole table, and split it into inputs, target, weights, groups and times."""
+        if self.joined:
+            return self.joined.examples
         if self.condenses:
             condenser = self.condenser or Condenser.of(self.table)
             matrix = condenser.checked(self.table, self.source)
@@ -266,7 +280,8 @@ class FitInputs:
                 each if each is None else each.iloc[stand_ins].set_axis(rows)
                 for each in (frame, answers, weights, groups, times)
             )
-        inputs = frame.drop(columns=taken)
+        needed = found_as(self.join_columns, names).values()
+        inputs = frame.drop(columns=[name for name in taken if name not in needed])
         if not inputs.shape[1]:
             found = f"0 feature(s) (shape={inputs.shape}) while a minimum of 1 is required"
             raise InputError(f"{self.source} has {found}; add a column to learn from.")

@@ -7,17 +7,21 @@ from typing import Any
 
 import pandas as pd
 
-from automl.tables.files.reader import opened_table
+from automl.tables.files.reader import opened_table, source_of
 from automl.tables.frames import with_usual_dtypes
+from automl.tables.names import found_as
 from automl.tables.reading import Reading
+from automl.tables.related import with_columns
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
+from game.errors import InputError
 
 
 def later_frame(table: Any, schema: Schema, reading: Reading, reader: str) -> pd.DataFrame:
     """Return an in-memory table as a frame with the training table's column names, and its values parsed."""
     frame = schema.framed(table, reader)
-    return spelling_of([frame], schema.reading(reading)).plain(frame)
+    plain = spelling_of([frame], schema.reading(reading)).plain(frame)
+    return with_columns(plain, related_columns(plain, schema, reading, "X"))
 
 
 def later_batches(
@@ -29,7 +33,20 @@ def later_batches(
     """
     if schema.condenser:
         schema.condenser.checked(path, str(path))
-    reading = replace(schema.reading(reading), kept=kept, positions=schema.names, empty_rows=True)
+    reading = replace(schema.reading(reading), kept=kept, positions=schema.given_names, empty_rows=True)
     with opened_table(path, reading) as file:
         for batch, spelling in file.batches():
-            yield batch, spelling.plain(with_usual_dtypes(batch))
+            plain = spelling.plain(with_usual_dtypes(batch))
+            added = related_columns(plain, schema, reading, source_of(path))
+            yield with_columns(batch, added), with_columns(plain, added)
+
+
+def related_columns(plain: pd.DataFrame, schema: Schema, reading: Reading, source: str) -> pd.DataFrame:
+    """Return the columns that parsed rows get from related tables. There are none for most models."""
+    if not schema.related:
+        return pd.DataFrame(index=plain.index)
+    added = schema.related.added(plain, reading, source)
+    cutoff = schema.related.cutoff
+    if cutoff in schema.places and not found_as([str(cutoff)], {*plain.columns, *added.columns}):
+        raise InputError(f"{source} lacks {cutoff!r}, which the model needs; add each row's cut-off.")
+    return added

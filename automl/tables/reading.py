@@ -1,9 +1,11 @@
 """The options for reading a table: the user's own, and the column kinds that a fitted model expects."""
 
 import codecs
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+import pandas as pd
 
 from automl.tables.names import found_as
 from game.errors import InputError, advice
@@ -87,6 +89,11 @@ class Reading:
     """Whether a text file's first pass should keep a sample of rows in memory, for a later sampled read."""
     for_earlier_run: bool = False
     """Whether to read the table by older rules, to resume a run of table version 1 or 2 with the same data."""
+    join: Callable[[pd.DataFrame, str], pd.DataFrame] | None = None
+    """A function that computes a model's aggregates of related tables, if the user has given the database.
+
+    It takes parsed rows and the name of their source, and returns the new columns.
+    """
 
     @staticmethod
     def of(read_options: Mapping[str, Any] | None, column_types: Mapping[Any, str] | None) -> "Reading":

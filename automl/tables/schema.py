@@ -15,6 +15,7 @@ from automl.tables.fields import Field, FieldFor, field_of
 from automl.tables.frames import as_frame
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
+from automl.tables.related import RelatedInputs
 from automl.tables.spelling.styles import Spelling
 from automl.tables.text.parts import VALUE
 from automl.tables.timeline import Timeline
@@ -46,6 +47,8 @@ class Schema:
     timeline: Timeline | None = None
     condenser: Condenser | None = None
     """For a wide sparse matrix, the dimensionality reduction that makes the columns listed in `names`."""
+    related: RelatedInputs | None = None
+    """The aggregates of related tables, which are the last of `names`, if the model was given a database."""
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
@@ -60,9 +63,9 @@ class Schema:
         )
         timeline = Timeline.from_json(stored["timeline"]) if stored["timeline"] else None
         condenser = unpack(stored["condenser"], array_named, trust=False)
-        return Schema(
-            tuple(stored["names"]), stored["named"], tuple(fields), stored["decimal"], timeline, condenser
-        )
+        related = RelatedInputs.from_json(stored["related"]) if stored.get("related") else None
+        names = tuple(stored["names"])
+        return Schema(names, stored["named"], tuple(fields), stored["decimal"], timeline, condenser, related)
 
     def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Return the schema as JSON, and put its large arrays into `arrays`."""
@@ -98,7 +101,8 @@ class Schema:
 
         The user may override a format hint, such as the order of day and month, but not the kind of a column.
         """
-        known = {field.name: field.learned for field in self.fields}
+        known = self.related.expected if self.related else {}
+        known |= {field.name: field.learned for field in self.fields}
         said = {name: each for name, each in given.types.items() if each.format_hint}
         types = said | {
             name: replace(known[own], kind=said[name].kind, format_hint=said[name].format_hint, insists=True)
@@ -108,9 +112,19 @@ class Schema:
         return replace(given, types=types, raw_times=any(field.raw_times for field in self.fields))
 
     @property
+    def aggregates(self) -> tuple[str, ...]:
+        """The names of the columns that are computed from related tables."""
+        return self.related.aggregates if self.related else ()
+
+    @property
+    def given_names(self) -> tuple[str, ...]:
+        """The columns that the user's table had, which are all but the aggregates."""
+        return self.names[: len(self.names) - len(self.aggregates)]
+
+    @property
     def width(self) -> int:
         """How many columns the user's table had."""
-        return self.condenser.width if self.condenser else len(self.names)
+        return self.condenser.width if self.condenser else len(self.given_names)
 
     def framed(self, table: Any, reader: str = "the model") -> pd.DataFrame:
         """Return an in-memory table as a data frame that has the training table's column names."""
@@ -122,17 +136,19 @@ class Schema:
         """Return the frame with its columns renamed to those of the training table.
 
         Columns are matched by name, or by position if either table has no names. An error is raised if a needed
-        column is absent.
+        column is absent, unless it is one that `RelatedInputs.added` is yet to supply.
         """
         found = found_as(set(self.names), frame.columns.tolist()) if named else {}
         if not (named and self.named) and len(found) < len(self.names):
-            if frame.shape[1] != len(self.names):
-                expected = f"{reader} is expecting {len(self.names)} features as input"
+            names = self.names if frame.shape[1] == len(self.names) else self.given_names
+            if frame.shape[1] != len(names):
+                expected = f"{reader} is expecting {len(names)} features as input"
                 raise InputError(
                     f"{source} has {frame.shape[1]} features, but {expected}; give the same columns."
                 )
-            return frame.set_axis(self.names, axis=1)
-        if missing := [repr(field.name) for field in self.fields if field.name not in found]:
+            return frame.set_axis(names, axis=1)
+        present = found.keys() | (self.related.supplied if self.related else set())
+        if missing := [repr(field.name) for field in self.fields if field.name not in present]:
             listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
             raise InputError(
                 f"{source} lacks {listed}, which the model needs; add every column it learned from."

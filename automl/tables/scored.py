@@ -7,11 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from automl.tables.files.reader import opened_table
+from automl.tables.files.reader import opened_table, source_of
 from automl.tables.inputs import is_path
 from automl.tables.intake import Intake, numbered
+from automl.tables.later import related_columns
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
+from automl.tables.related import with_columns
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from automl.tables.spelling.styles import Spelling
@@ -22,7 +24,13 @@ def scored_frames(table: Any, schema: Schema, reading: Reading, target: str) -> 
 
     If the table has no column named `target`, all its rows are kept.
     """
-    reading = replace(schema.reading(reading), positions=schema.names)
+    source = source_of(Path(table)) if is_path(table) else "X"
+    for frame in _parsed_frames(table, schema, reading, target):
+        yield with_columns(frame, related_columns(frame, schema, reading, source))
+
+
+def _parsed_frames(table: Any, schema: Schema, reading: Reading, target: str) -> Iterator[pd.DataFrame]:
+    reading = replace(schema.reading(reading), positions=schema.given_names)
     if is_path(table) and not schema.condenser:
         with opened_table(Path(table), reading) as file:
             yield from _examples(file.batches(), Intake(reading, True, file.line_of), target)

@@ -28,7 +28,10 @@ def warn_of_leaks(data: Dataset, schema: Schema, target_name: str) -> None:
     owners = [field.name for field in schema.fields for _ in (field.parts or [field])]
     size = int(np.clip(_MOST_CELLS // len(owners), 200, _MOST_ROWS))
     rows = np.random.default_rng(0).permutation(len(data))[:size]
-    if names := [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]:
+    names = [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]
+    # A summary of other rows, which has brackets, is known by the cut-off however well it predicts.
+    names = [name for name in names if not (name in schema.aggregates and "[" in name)]
+    if names:
         warn(f"{listed(names)} gives the target {target_name!r} away; if it is known only later, --ignore it.")
 
 

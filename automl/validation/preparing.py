@@ -9,6 +9,7 @@ from automl.tables.inputs import FitInputs
 from automl.tables.names import name_or_position
 from automl.tables.text_limit import readable_in
 from automl.validation.group_levels import without_group_levels
+from automl.validation.related_checks import checked_examples
 from automl.validation.table_checks import checked_table
 
 
@@ -25,8 +26,11 @@ def checked_rows(
     examples = readable_in(text_seconds, given.whole())
     unchecked = examples.prepared(given.target_for)
     as_before = given.version.earlier_cells_and_checks
-    prepared, originals = checked_table(examples, unchecked, given.like, as_before)
+    names = [] if as_before else [name_or_position(each, unchecked.schema.names) for each in series]
+    if given.joined:
+        prepared, originals = checked_examples(examples, unchecked, given.joined.related, given.like, names)
+    else:
+        prepared, originals = checked_table(examples, unchecked, given.like, as_before)
     if not as_before:
-        names = [name_or_position(each, prepared.schema.names) for each in series]
         prepared = without_group_levels(prepared, unchecked.data.groups, names)
     return examples, prepared, originals
