@@ -14,15 +14,14 @@ _IN_TIME = (
 """Templates for time-ordered tables, each with the position at which it is inserted into the portfolio."""
 SIMPLE_RULES = ("Naive(level=last)", "Naive(level=seasonal)", "Naive(level=mean)")
 FORECASTS = (
-    "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
+    "Theta",
+    "Smoothing",
+    "Windows(by_step=true){GLM(alpha=30)}",
     *SIMPLE_RULES,
-    "Relative(level=mean){GLM(alpha=10, scaling=robust)}",
-    "Naive(level=seasonal, drift=1)",
-    "Naive(level=mean, window=0.03, drift=1)",
-    "Relative(level=last, trend=true){Constant}",
-    "Relative(level=mean, trend=true){GLM(alpha=30, scaling=robust)}",
-    "Recent(half_life=0.1){Relative(level=mean, window=0.03, trend=true){GLM(alpha=10, scaling=robust)}}",
-    "Recent(half_life=0.1){Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}}",
+    "Windows{GBM(rounds=150, rate=0.08, bins=63, columns=0.4)}",
+    "Windows(log=true, by_step=true, emphasis=0.5){GLM(alpha=30)}",
+    "Windows(scale=size, baseline=mean, emphasis=0.5){GBM(rounds=150, rate=0.08, bins=63, columns=0.4)}",
+    "Smoothing(season=second)",
 )
 """Cheap forecasting templates for time series. They are never pruned, since they cost almost nothing and a
 subsample would deprive them of the latest rows.

@@ -103,7 +103,7 @@ def sources_for(
 
 def _beside(portfolio: Proposer, forecasts: Proposer) -> Source:
     """Return a source in which the portfolio and the forecasting templates take turns until one runs out."""
-    return Source([Sparing(forecasts, 2), portfolio, forecasts])
+    return Source([forecasts, portfolio])
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

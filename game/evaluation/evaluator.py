@@ -14,12 +14,12 @@ from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.errors import InputError
 from game.evaluation.columns import Columns
-from game.evaluation.history import SeriesHistory
-from game.evaluation.seasons import season_of
+from game.evaluation.series import SeriesPast
 from game.evaluation.sums import Key, LevelSums, OthersSums, SourceRows
 from game.expressions.algebra import rewritten
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
 from game.expressions.primitives import PRIMITIVES
+from game.fitted.series import Window
 
 SMOOTHING = 5.0
 """The default weight, in rows, of the overall mean in a target encoding."""
@@ -32,7 +32,7 @@ RECODED = "recoded"
 TABULATED = "tabulated"
 """The name of the internal operation that looks up a grouping key's level in a table from a learner."""
 PAST = "past"
-"""The name of the internal operation that averages over some of a series' latest time points."""
+"""The name of the internal operation that averages over a `Window` of a series' past."""
 _TARGET_FOLDS = 10
 _PERIODS = 16
 MOST_ENCODED_CLASSES = 8
@@ -113,7 +113,7 @@ class Evaluator:
         if name in (CODE, RECODED, TABULATED):
             return self.table(expression)[self.key(expression.operands[-1]).codes]
         if name == PAST:
-            return self._past(expression, of_rows=True)
+            return self.history.of_rows(window_of(expression))
         if expanded := self.expanded(expression):
             return self._value(expanded)
         if compute := PRIMITIVES[name].compute:
@@ -202,8 +202,6 @@ class Evaluator:
         key = self.key(expression.operands[-1])
         if expression.name == TABULATED:
             return self._tables[int(expression.operands[0].value)]
-        if expression.name == PAST:
-            return self._past(expression, of_rows=False)
         if expression.name == CODE:
             return np.append(np.arange(len(key.levels), dtype=float), np.nan)
         if expression.name == RECODED:
@@ -221,66 +219,33 @@ class Evaluator:
         assert self.columns.time
         return self.columns.time
 
-    @property
-    def horizon(self) -> float:
-        return max(each.horizon for each in self.data.columns)
-
     @cached_property
     def series(self) -> tuple[Expression, ...]:
         """The columns that identify a row's time series, or a constant if the table is one series."""
         return tuple(column(each.name) for each in self.data.columns if each.names_series) or (constant(0),)
 
     @cached_property
-    def season(self) -> tuple[Expression, int] | None:
-        """The expression for a row's position in the seasonal cycle and the cycle's length, if there is one."""
-        is_date = self.columns.type_of(self.time) == "date"
-        series = self.key(crossed(*self.series)).codes
-        return season_of(self.time, is_date, self.values(self.time), series, self.data.target)
+    def history(self) -> SeriesPast:
+        return SeriesPast(self.data, self._context)
 
     def past(
         self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False
     ) -> Expression:
-        """Return an expression for the mean target over `count` past time points of a row's series.
+        """Return an expression for the mean target over `count` past periods of a row's series.
 
-        The latest `skipped` points are left out. With `of_time` the times are averaged in place of the targets,
-        and with `by_season` only points at the row's position in the seasonal cycle count.
+        The latest `skipped` periods are left out. With `of_time` the times are averaged in place of the
+        targets, and with `by_season` only periods at the row's position in the seasonal cycle count.
         """
         if self.data.classes > 2:
             raise InputError(
                 "A feature of a series' past needs a number or two classes as the target; drop it."
             )
-        keys = list(self.series)
-        if by_season and self.season:
-            position_in_cycle, _ = self.season
-            keys.append(position_in_cycle)
-        key = crossed(*keys)
-        return Expression(PAST, self.time if of_time else self.outcome, count, skipped, key)
+        cycle = self.history.cycle if by_season else 1
+        return Expression(PAST, count, skipped, constant(cycle), constant(of_time))
 
     @property
     def outcome(self) -> Expression:
         return Expression(OUTCOME, constant(self.data.classes // 2))
-
-    def _past(self, expression: Expression, of_rows: bool) -> np.ndarray:
-        """Return a mean over past points: for each training row if `of_rows`, or else for each series."""
-        operand, count, skipped, key = expression.operands
-        history: SeriesHistory = self._kept(
-            "history",
-            key,
-            lambda: SeriesHistory(self.key(key), self.values(self.time), self._origins, self.data.row_weights),
-        )
-        span = history.of_rows if of_rows else history.of_levels
-        return history.mean(self.values(operand), span, int(count.value), int(skipped.value))
-
-    @cached_property
-    def _origins(self) -> np.ndarray:
-        """For each training row, a random forecast origin: the time before which its series counts as known.
-
-        New rows lie up to one horizon after the last known time, so training rows get the same range of lead
-        times.
-        """
-        times = self.values(self.time)
-        shares = np.random.default_rng(self._context.seed).random(len(times))
-        return times - shares * np.minimum(self.horizon, times - times.min())
 
     def _statistic(self, expression: Expression, kind: type[LevelSums]) -> np.ndarray:
         """Return a group statistic: per level if `kind` is LevelSums, or per row if it is OthersSums."""
@@ -313,6 +278,11 @@ class Evaluator:
     @cached_property
     def _folded_rows(self) -> SourceRows:
         return replace(self._rows, rule=self._rows.rule.in_folds(self.data, _TARGET_FOLDS, self._context.rng))
+
+
+def window_of(past: Expression) -> Window:
+    count, skipped, cycle, of_time = (int(each.value) for each in past.operands)
+    return Window(count, skipped, cycle, bool(of_time))
 
 
 def crossed(*keys: Expression) -> Expression:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from game.dataset import Column, Dataset
-from game.evaluation.evaluator import Evaluator
+from game.evaluation.evaluator import PAST, Evaluator, window_of
 from game.expressions.expression import COLUMN, CONSTANT, Expression
 from game.expressions.primitives import PRIMITIVES
 from game.fitted.base import Step
@@ -30,12 +30,18 @@ def widened(evaluator: Evaluator, expressions: Sequence[Expression]) -> tuple[Co
 
 def _outputs(evaluator: Evaluator, expressions: Sequence[Expression]) -> list[tuple[str, int, Expression]]:
     """Return for each feature column its text, its class code (or -1), and the expression that computes it."""
-    # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them.
+    # Unrounded, 0.1 + 0.2 and 0.3 would differ, and a tree would split between them. A series' past is not
+    # rounded, since its changes may be tiny beside its level.
     return [
-        (each.text, about, Expression("single", output))
+        (each.text, about, output if reads_the_past(output) else Expression("single", output))
         for each in expressions
         for about, output in evaluator.outputs(each)
     ]
+
+
+def reads_the_past(expression: Expression) -> bool:
+    names = {part.name for part in expression.walk()}
+    return PAST in names or any(PRIMITIVES[name].needs_time for name in names & PRIMITIVES.keys())
 
 
 def training_values(evaluator: Evaluator, expressions: Sequence[Expression]) -> np.ndarray:
@@ -94,6 +100,9 @@ def _nodes_of(expressions: Sequence[Expression], evaluator: Evaluator) -> list[N
             return node_of(expansion)
         if not operands:
             return graph.node(name, (), (expression,), 1)
+        if name == PAST:
+            series = evaluator.series if evaluator.data.series_places else ()
+            return graph.node(PAST, [node_of(each) for each in (evaluator.time, *series)], (expression,), 1)
         if name in PRIMITIVES and PRIMITIVES[name].compute:
             return graph.node(name, [node_of(operand) for operand in operands], (), 1)
         return graph.node(_LOOKUP, [node_of(evaluator.key_source(operands[-1]))], (expression,), 1)
@@ -104,6 +113,8 @@ def _nodes_of(expressions: Sequence[Expression], evaluator: Evaluator) -> list[N
 def _step(kind: str, expressions: list[Expression], operands: np.ndarray, evaluator: Evaluator) -> Step:
     if kind == CONSTANT:
         return Constants(np.array([each.value for each in expressions], dtype=float))
+    if kind == PAST:
+        return evaluator.history.step([window_of(each) for each in expressions], operands[:, 0].tolist())
     if kind != _LOOKUP:
         return Applied(kind, operands)
     keys = [evaluator.key(each.operands[-1]) for each in expressions]

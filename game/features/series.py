@@ -16,15 +16,16 @@ from game.expressions.expression import Expression, constant
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped, Relative
 from game.fitted.linear import Constant
+from game.fitted.series import HORIZONS_FOLLOWED
 from game.fitted.steps import Picked
 from game.node import Node
 from game.parameters import Choice, Real
 from game.tasks import REGRESSION
 from game.template import Template
 
-_FURTHEST = 2.0
-"""The most forecast horizons over which a trend is extrapolated."""
 _NEAREST = 0.1
+_CYCLES_FOR_A_GAP = 4
+"""Where the last cycle lacks a row's season, the mean of that season in so many cycles stands in."""
 _MOST_PERIODS = 32
 _POINTS_A_PERIOD = 3
 _ZERO = constant(0)
@@ -45,24 +46,29 @@ class _Series:
     def __init__(self, template: Template, data: Dataset, context: FitContext) -> None:
         self.evaluator = evaluator = Evaluator(data, context)
         self._times = evaluator.values(evaluator.time)
-        codes = evaluator.key(crossed(*evaluator.series)).codes
-        self._points = len(np.unique(codes + 1j * self._times)) / (codes.max() + 1)
+        panel = evaluator.history.panel
+        self._points = float(panel.ages(panel.latest())[:-1].mean())
+        self._cycle = evaluator.history.cycle
+        assert data.calendar
+        self._horizon = data.calendar.span
         self._window = max(3, template["window"] * self._points)
         self.baseline = {
             "last": _of("lag", 1),
-            "seasonal": _of("seasonal", 1),
+            "seasonal": _or(_of("seasonal", 1), _of("seasonal", _CYCLES_FOR_A_GAP)),
             "mean": _of("recent", self._window),
         }[template["level"]]
         count = constant(round(self._window) if template["level"] == "mean" else 1)
-        self._lead = Expression(
-            "subtract", evaluator.time, evaluator.past(count, _ZERO, True, template["level"] == "seasonal")
-        )
+        then = evaluator.past(count, _ZERO, of_time=True)
+        if template["level"] == "seasonal":
+            counts = constant(1), constant(_CYCLES_FOR_A_GAP)
+            then = _or(*(evaluator.past(each, _ZERO, of_time=True, by_season=True) for each in counts))
+        self._lead = Expression("subtract", evaluator.time, then)
 
         if template["drift"]:
             # Over whole cycles, the season has no part in a slope.
-            cycle = evaluator.season[1] if evaluator.season else 1
+            cycle = self._cycle
             slope = _of("trend", cycle * max(1, round(max(self._window, self._points / 10) / cycle)))
-            ahead = Expression("multiply", constant(template["drift"] * evaluator.horizon), self.factor(True))
+            ahead = Expression("multiply", constant(template["drift"] * self._horizon), self.factor(True))
             self.baseline = Expression(
                 "add", self.baseline, Expression("sum", _ZERO, Expression("multiply", slope, ahead))
             )
@@ -96,13 +102,13 @@ class _Series:
         if not follows_trend:
             return constant(1)
         horizons = Expression(
-            "min", Expression("divide", self._lead, constant(self.evaluator.horizon)), constant(_FURTHEST)
+            "min", Expression("divide", self._lead, constant(self._horizon)), constant(HORIZONS_FOLLOWED)
         )
         return Expression("sum", _ZERO, Expression("multiply", self._is_later, horizons))
 
     def features(self) -> list[Expression]:
         """Return the child's extra features: recent values less the baseline, trends, and the lead time."""
-        cycle = self.evaluator.season[1] if self.evaluator.season else self._window
+        cycle = self._cycle if self._cycle > 1 else self._window
         others = [
             _of("lag", 1),
             _of("recent", 3),
@@ -112,7 +118,7 @@ class _Series:
         ]
         differences = [Expression("subtract", each, self.baseline) for each in others if each != self.baseline]
         trends = [_of("trend", count) for count in (cycle, 2 * cycle, self._points / 4)]
-        furthest = constant(_FURTHEST * self.evaluator.horizon)
+        furthest = constant(HORIZONS_FOLLOWED * self._horizon)
         return [
             *dict.fromkeys([*differences, *trends]),
             Expression("max", _ZERO, Expression("min", _of("since", 1), furthest)),
@@ -152,7 +158,7 @@ def _fit_relative(template: Template, data: Dataset, context: FitContext) -> Fit
 
     # A child that saw the time would learn each period's surprise, and carry the last one on for ever.
     kept = [
-        place for place, each in enumerate(wider.columns) if not (each.horizon or width <= place < width + 2)
+        place for place, each in enumerate(wider.columns) if not (each.calendar or width <= place < width + 2)
     ]
     picked = Picked(np.array(kept))
     known = wider.take(np.flatnonzero(~np.isnan(values[:, width])))

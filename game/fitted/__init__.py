@@ -14,7 +14,9 @@ from game.fitted import (
     local,
     network,
     pickled,
+    series,
     steps,
+    windowed,
 )
 
 __all__ = [
@@ -31,5 +33,7 @@ __all__ = [
     "local",
     "network",
     "pickled",
+    "series",
     "steps",
+    "windowed",
 ]

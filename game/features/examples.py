@@ -1,0 +1,73 @@
+"""Training examples for a global forecasting model: pairs of a row and a cut-off before it, with weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from game.history.panel import Origins, Panel
+from game.losses import Loss
+from game.splitting import ages_of
+
+_LEAST_BLOCKS = 30
+_MISS = 0.1
+"""The error, as a share of an example's scale, at which the user's loss is measured to weight the example."""
+
+
+class Examples(NamedTuple):
+    rows: np.ndarray
+    """The row whose target each example has to predict."""
+    origins: Origins
+    steps: np.ndarray
+    weights: np.ndarray
+
+
+def drawn_examples(
+    panel: Panel, horizon: int, count: int, half_life: float, rng: np.random.Generator
+) -> Examples:
+    """Draw up to about `count` examples. Each row can give one for every step of the horizon.
+
+    A row's chance halves with each `half_life` of its age, which is the share of the rows that are later. Its
+    steps are spread evenly, so no example is drawn twice.
+    """
+    rows = panel.events.rows
+    most = np.clip(panel.row_columns[rows] - panel.targets.starts[panel.series[rows]], 0, horizon)
+    odds = most * 0.5 ** np.minimum(ages_of(panel.periods[rows]) / half_life, 30)
+    wanted = odds * count / (odds.sum() or 1)
+    expected = np.minimum(wanted, most)
+    copies = np.minimum(np.floor(expected + rng.random(len(rows))).astype(int), most)
+    drawn = np.repeat(np.arange(len(rows)), copies)
+    turns = np.arange(len(drawn)) - (np.cumsum(copies) - copies)[drawn]
+    unseen = np.floor((turns + rng.random(len(rows))[drawn]) * most[drawn] / copies[drawn])
+    rows = rows[drawn]
+    origins = panel.before(panel.series[rows], panel.periods[rows] - unseen)
+    steps = panel.periods[rows] - panel.periods_of(origins)
+    return Examples(rows, origins, steps, panel.weights[rows] * wanted[drawn] / expected[drawn])
+
+
+def loss_weights(
+    loss: Loss, baselines: np.ndarray, scales: np.ndarray, examples: Examples, emphasis: float
+) -> np.ndarray:
+    """Return weights under which the loss of a scaled target is about the user's `loss`.
+
+    An example's weight is what a small miss on its scale costs the user: that grows with the square of the
+    scale under squared error, with the scale under absolute error, and less under a deviance. An `emphasis`
+    below 1 evens out the series, so that more of them count.
+    """
+    # A deviance needs a positive baseline. Any other loss needs none, and a high one would cost digits.
+    baselines = np.maximum(baselines, _MISS * scales) if loss.lowest_target > -np.inf else 0 * scales
+    costs = loss.per_row(baselines + _MISS * scales, np.tile(baselines[:, None], loss.width))
+    weights = examples.weights * np.nan_to_num(costs / np.nanmax(costs), posinf=1)
+    series = examples.origins.series
+    series_means = (np.bincount(series, weights) / np.maximum(np.bincount(series), 1))[series]
+    weights = weights * np.where(series_means > 0, series_means, 1) ** (emphasis - 1)
+    return weights if weights.any() else examples.weights
+
+
+def stopping_groups(panel: Panel, examples: Examples, horizon: int) -> np.ndarray:
+    """Return a code for each example's series and stretch of time.
+
+    A learner that sets examples aside to stop early keeps these together. Neighbouring examples share their
+    targets and their windows, so they would hide its overfitting from it.
+    """
+    length = int(np.clip(panel.width // _LEAST_BLOCKS, 1, horizon))
+    return examples.origins.series * panel.width + panel.row_columns[examples.rows] // length

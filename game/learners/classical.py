@@ -1,0 +1,94 @@
+"""The classical forecasting methods, which fit each series by itself: `Smoothing`, `Theta`, `Intermittent`."""
+
+from collections.abc import Callable, Sequence
+
+from game.context import FitContext
+from game.dataset import Dataset
+from game.evaluation.series import can_forecast, floor_of, history_of
+from game.fitted.base import Fitted
+from game.fitted.linear import Constant
+from game.fitted.series import Forecasts
+from game.history.cycles import cycles_of
+from game.node import Node
+from game.parameters import Choice, Integer, Real
+from game.shape import Shape
+from game.tasks import REGRESSION
+from game.template import Template
+
+_LEAST_CYCLES = 1.5
+"""The history must be this many cycles long for a season to be fitted."""
+_CYCLES_READ = 5
+"""At least this many cycles are read, however few `periods` a template asks for."""
+_MOST_PERIODS_FOR_CYCLES = 5000
+
+
+def _forecasts(method: str, setting: float, template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not can_forecast(data):
+        return Constant(data.prior)
+    index, panel = history_of(data, context)
+    lengths = [
+        each.length
+        for each in cycles_of(panel, index.calendar)
+        if not each.unit and _LEAST_CYCLES * each.length <= min(panel.width, _MOST_PERIODS_FOR_CYCLES)
+    ]
+    lengths = [1, *lengths]
+    cycle = lengths[min(("none", "first", "second").index(template.get("season", "none")), len(lengths) - 1)]
+    periods = max(template["periods"], min(_CYCLES_READ * cycle, _MOST_PERIODS_FOR_CYCLES))
+    return Forecasts(method, setting, cycle, periods, floor_of(data), index).over(index, panel)
+
+
+def _fit_smoothing(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    return _forecasts("smoothing", float(template["trend"]), template, data, context)
+
+
+def _fit_theta(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    return _forecasts("theta", template["drift"], template, data, context)
+
+
+def _fit_intermittent(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    return _forecasts("intermittent", float(data.loss.degree == 1), template, data, context)
+
+
+def _cost(seconds_a_row: float) -> Callable[[Template, Shape, Sequence[float]], float]:
+    return lambda template, shape, costs: 0.01 + seconds_a_row * shape.rows
+
+
+_SEASON = Choice("season", ("first", "second", "none"))
+_PERIODS = Integer("periods", 200, 20, 600, log=True, limits=(2, 100_000))
+SMOOTHING = Node(
+    "Smoothing",
+    "Exponential smoothing of each series' latest `periods`, with a damped trend and an additive or a "
+    "multiplicative season. Its variants are averaged by their AICc. The `second` season is a longer one.",
+    _fit_smoothing,
+    tasks=(REGRESSION,),
+    parameters=(_SEASON, Choice("trend", (True, False)), _PERIODS),
+    aliases=("ETS",),
+    cost=_cost(2.5e-6),
+    useful=lambda shape: shape.has_series,
+    chance=0.4,
+    keeps_monotone=True,
+)
+THETA = Node(
+    "Theta",
+    "The Theta method: simple exponential smoothing of each seasonally adjusted series, plus `drift` times its "
+    "slope.",
+    _fit_theta,
+    tasks=(REGRESSION,),
+    parameters=(_SEASON, Real("drift", 0.5, 0, 1, limits=(0, 2)), _PERIODS),
+    cost=_cost(8e-7),
+    useful=lambda shape: shape.has_series,
+    chance=0.3,
+    keeps_monotone=True,
+)
+INTERMITTENT = Node(
+    "Intermittent",
+    "For series with many zeros: the smoothed chance of a demand times its smoothed size (TSB). Under absolute "
+    "error, it is zero unless a demand is more likely than not.",
+    _fit_intermittent,
+    tasks=(REGRESSION,),
+    parameters=(_PERIODS,),
+    cost=_cost(6e-7),
+    useful=lambda shape: shape.has_series and shape.lowest_target == 0,
+    chance=0.1,
+    keeps_monotone=True,
+)
