@@ -18,6 +18,8 @@ class Trait(Enum):
     NUMERIC_TARGET = auto()
     CLASSES = auto()
     OVER_TWO_CLASSES = auto()
+    NO_SERIES = auto()
+    """The target is numeric, but the task is not to forecast it along a time column."""
     CONDENSED_MATRIX = auto()
     """The table is a wide sparse matrix, which was reduced to fewer dense columns for the search."""
 
@@ -29,6 +31,7 @@ class Trait(Enum):
     COSTS = auto()
     MONOTONE = auto()
     QUANTILES = auto()
+    MASE = auto()
     SERIES = auto()
     CV = auto()
     SPLITTER = auto()
@@ -49,6 +52,10 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
     (Trait.COSTS, Trait.THRESHOLD_METRIC): "Both costs and the metric would set the decision; keep one.",
     (Trait.COSTS, Trait.HARD_VOTE): (
         "costs need probabilities, which a hard vote of chunks does not give; leave out vote (--vote)."
+    ),
+    (Trait.MASE, Trait.NO_SERIES): (
+        "mase divides by the error of each series' naive forecast, but this table has no series; "
+        "give time_column (--time-column), or choose mae."
     ),
     (Trait.MONOTONE, Trait.OVER_TWO_CLASSES): (
         "monotone needs a number or two classes, but the target has more classes; leave it out."
@@ -87,6 +94,7 @@ def traits_of(settings: Settings) -> set[Trait]:
         Trait.COSTS: bool(settings.costs),
         Trait.MONOTONE: bool(settings.monotone),
         Trait.QUANTILES: bool(settings.quantiles),
+        Trait.MASE: settings.metric == "mase",
         Trait.SERIES: bool(settings.series or settings.horizon),
         Trait.CV: settings.cv is not None,
         Trait.SPLITTER: not isinstance(settings.cv, Integral | None),

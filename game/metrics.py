@@ -21,6 +21,7 @@ from game.losses import (
     TweedieDeviance,
     log_loss,
 )
+from game.series_past import ScaledAbsoluteError
 from game.tasks import Task
 
 MetricLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
@@ -45,6 +46,18 @@ class Metric:
     """
     of_labels: bool = False
     """Whether the metric depends only on each row's predicted class, and not on the probabilities."""
+    is_scaled: bool = False
+    """Whether each row's loss is divided by its series' scale. Only `scaled_loss` then gives the metric."""
+
+    def scaled_loss(
+        self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray, scales: np.ndarray | None
+    ) -> float:
+        """Return the metric of rows whose series have these scales. A metric that needs them is NaN without."""
+        if not self.is_scaled:
+            return self.loss(target, predictions, weights)
+        if scales is None:
+            return np.nan
+        return self.loss(target, predictions, weights / scales) * float(np.average(1 / scales, weights=weights))
 
     @property
     def task(self) -> Task:
@@ -144,6 +157,7 @@ def all_metrics(positive: int = 1) -> dict[str, Metric]:
         Metric("average_precision", average_precision, log, is_score=True, follows_surrogate=False),
         Metric("rmse", partial(_root_mean, squared), squared),
         Metric("mae", absolute.mean, absolute),
+        Metric("mase", absolute.mean, ScaledAbsoluteError(), is_scaled=True),
         Metric("r2", _unexplained, squared, is_score=True),
         Metric("rmsle", partial(_root_mean, squared_log), squared_log),
         Metric("poisson", poisson.mean, poisson),

@@ -8,7 +8,7 @@ import numpy as np
 
 from automl.ensemble.decision import tuned_factors
 from automl.ensemble.pricing import profitable_weights
-from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, trimmed
+from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, shrunk, trimmed
 from automl.faults import surviving
 from automl.validation.scorer import Scorer
 from ensemble_selection import affordable_models, fit_temperature, temper
@@ -63,6 +63,8 @@ class Chooser:
     """A member has to lower the loss by this share for each of its microseconds."""
     most_us: float = math.inf
     """The members together may take this many microseconds."""
+    shrinks: bool = False
+    """Whether the selected weights are moved towards a plain mean of the good models, as suits forecasts."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Combination:
         """Choose the weights, the second layer, the temperature and the decision rule, in that order."""
@@ -144,9 +146,10 @@ class Chooser:
             values = np.array([scorer.scored_values(library[each]) for each in offered])
             affordable = affordable_models(values, scorer.surrogate_losses, self.row_us[offered], self.most_us)
             offered = offered[affordable]
-        weights[offered] = selected(
-            scorer, [library[each] for each in offered], self.how, self.seed, out_of_time
-        )
+        own = [library[each] for each in offered]
+        weights[offered] = selected(scorer, own, self.how, self.seed, out_of_time)
+        if self.shrinks:
+            weights[offered] = shrunk(scorer, own, weights[offered])
         return weights
 
     @property

@@ -7,6 +7,7 @@ import numpy as np
 
 from automl.execution.fit_task import FitResult
 from automl.execution.store import Store
+from automl.validation.origins import RollingOrigins
 from automl.validation.scorer import Scorer
 from evolution.schedule import Schedule
 from evolution.trial import Trial
@@ -24,11 +25,12 @@ class Library:
         metric: Metric,
         store: Store,
         untouched: np.ndarray | None = None,
+        origins: RollingOrigins | None = None,
     ) -> None:
         self.schedule = schedule
         self.store = store
         self.scorers = list(
-            map(Scorer.on(data, metric, untouched).of, map(schedule.scored_rows, schedule.stages))
+            map(Scorer.on(data, metric, untouched, origins).of, map(schedule.scored_rows, schedule.stages))
         )
         """There is a scorer for the held-out rows of each stage."""
         self.fits: dict[Trial, dict[int, FitResult]] = defaultdict(dict)

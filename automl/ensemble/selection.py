@@ -1,6 +1,6 @@
 """From a library's held-out predictions to ensemble weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -11,6 +11,11 @@ from ensemble_selection import caruana_weights
 _LEAST_WEIGHT = 0.012
 _SHARES = np.linspace(0, 1, 6)
 MOST_BYTES = 47_000_000
+_MOST_GOOD_MODELS = 5
+_GOOD_MARGIN = 0.15
+"""A model is good if its loss is at most this share above the best single model's."""
+_SHRINKAGE = 0.5
+"""The share of a forecast's weight that goes to the plain mean of its good models."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,23 @@ def _refined(
     recipes = np.vstack([weights, np.eye(len(library))[best]])
     blends = np.array([blend(library, recipe) for recipe in recipes])
     return caruana_weights(blends, losses, size=8, out_of_time=out_of_time) @ recipes
+
+
+def good_models(losses: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Return the positions of the few models whose losses are close to the lowest."""
+    losses = np.nan_to_num(losses, nan=np.inf)
+    best = np.argsort(losses, kind="stable")[:_MOST_GOOD_MODELS]
+    return best[losses[best] <= losses[best[0]] + _GOOD_MARGIN * abs(losses[best[0]])]
+
+
+def shrunk(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Return the weights moved towards a plain mean of the good models.
+
+    A few past periods say little about which forecast will be best in the next. So equal weights often beat
+    fitted ones, which is known as the forecast combination puzzle.
+    """
+    good = good_models([scorer.surrogate_loss(each) for each in library])
+    return (1 - _SHRINKAGE) * weights + _SHRINKAGE * np.bincount(good, minlength=len(weights)) / len(good)
 
 
 def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The methods that only classifiers have, such as `predict_proba`, and those that only regressors have."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 
 from automl.estimators.explainable import ExplainableEstimator
+from automl.model.evaluation import BatchEvaluator
+from automl.model.rows import batches, source_name
 from game.tasks import CLASSIFICATION, REGRESSION
 
 
@@ -87,6 +90,38 @@ class Regressor(RegressorMixin, ExplainableEstimator):
     """An estimator that predicts numbers."""
 
     _task = REGRESSION
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Score the predictions for rows whose targets are known. Higher is better.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        y : array-like of shape (n_rows,)
+            The true targets.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+
+        Returns
+        -------
+        float
+            R², as in scikit-learn. A model that was fitted with ``metric="mase"`` gives minus its MASE, which
+            no scorer could compute without the scales of the training series.
+        """
+        model = self._fitted
+        if not model.series_scales:
+            return super().score(X, y, sample_weight)
+        evaluator = BatchEvaluator(model, source_name(X))
+        weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        done = 0
+        for batch in batches(model, X, y, self._reading):
+            evaluator.add(
+                batch if weights is None else replace(batch, weights=weights[done : done + len(batch)])
+            )
+            done += len(batch)
+        mase = evaluator.evaluation().scores["mase"]
+        return np.nan if mase is None else -mase
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
         """Predict for each row a conformal interval for the true value.

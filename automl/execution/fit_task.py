@@ -14,6 +14,7 @@ from game.context import FitContext
 from game.dataset import Dataset, without_values
 from game.fitted.row_cost import row_cost
 from game.registry import added_nodes
+from game.series_past import with_series_weights
 from game.splitting import Split
 from game.stopping import Stops
 from game.template import Template
@@ -72,9 +73,8 @@ class Folds:
         data = self._prepared.get(split)
         if data is None:
             train, scored = self.splits[split]
-            data = self._prepared[split] = replace(
-                self._taken(train), eval_set=self._taken(scored) or None, whole=self._shared
-            )
+            data = replace(self._taken(train), eval_set=self._taken(scored) or None, whole=self._shared)
+            data = self._prepared[split] = with_series_weights(data)
         return data
 
     def _taken(self, rows: np.ndarray) -> Dataset:

@@ -20,6 +20,7 @@ from automl.model.held_out import HeldOut, scored_sample
 from automl.model.leaderboard import GeneralTemplate
 from automl.model.model import Model
 from automl.model.selection_bias import SelectionBias
+from automl.model.series_scales import SeriesScales
 from automl.model.setup import Setup
 from automl.model.slices import worst_slices
 from automl.model.training_rows import TrainingRows
@@ -49,6 +50,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         general=_best_general(plan),
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
+        series_scales=_series_scales(plan),
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
         training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
@@ -64,6 +66,14 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         _check_latency(model, found.data.values[scored_sample(found.predictions)], most, run)
     seconds = round(run.backend.clock() - run.start, 2)
     return replace(model, fit_history=replace(model.fit_history or FitHistory(), seconds=seconds))
+
+
+def _series_scales(plan: Plan) -> SeriesScales | None:
+    """Return what the metric needs to score new rows, if it is the MASE."""
+    origins = plan.search.origins if plan.search else None
+    if not (origins and plan.metric and plan.metric.is_scaled):
+        return None
+    return SeriesScales.of(origins.data, origins.panel, origins.present)
 
 
 def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -> None:
@@ -128,7 +138,11 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     if not earlier:
         scored = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
         decided = found.predictions[scored] * (1 if found.decision is None else found.decision)
-        naive = plan.metric.loss(found.data.target[scored], decided, found.data.row_weights[scored])
+        origins = plan.search.origins if plan.search else None
+        scales = origins.mase_scales[scored] if origins and plan.metric.is_scaled else None
+        naive = plan.metric.scaled_loss(
+            found.data.target[scored], decided, found.data.row_weights[scored], scales
+        )
         return estimate, SelectionBias.of(rows, estimate.loss, estimate.error, naive)
     if earlier.loss_name != plan.metric.loss_name:
         return estimate, None

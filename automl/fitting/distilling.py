@@ -129,7 +129,7 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
 
     def losses(rows: np.ndarray) -> list[float]:
         both = comparison.student[rows], comparison.teacher[rows]
-        return [_loss(teacher, metric, data.target[rows], each, data.row_weights[rows]) for each in both]
+        return [_loss(teacher, metric, data.take(rows), each) for each in both]
 
     loss, teacher_loss = losses(np.arange(len(data)))
     held_out = HeldOut(data.target, comparison.student, data.row_weights)
@@ -192,11 +192,13 @@ def _gain_over_estimate(model: Model, rows: Rows) -> float:
     if metric.loss_name != model.loss_name:
         return math.nan
     outputs = model.predicted(data.values)
-    return model.estimated_loss - _loss(model, metric, data.target, outputs, data.row_weights)
+    return model.estimated_loss - _loss(model, metric, data, outputs)
 
 
-def _loss(model: Model, metric: Metric, truth: np.ndarray, outputs: np.ndarray, weights: np.ndarray) -> float:
-    return metric.loss(truth, model.weighed(outputs) if metric.of_labels else outputs, weights)
+def _loss(model: Model, metric: Metric, data: Dataset, outputs: np.ndarray) -> float:
+    predictions = model.weighed(outputs) if metric.of_labels else outputs
+    scales = model.scales_of(data.values, data.target, data.row_weights)
+    return metric.scaled_loss(data.target, predictions, data.row_weights, scales)
 
 
 def _disagreement(ours: np.ndarray, theirs: np.ndarray) -> float:

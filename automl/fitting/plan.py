@@ -31,6 +31,7 @@ from automl.validation.drift import TargetDrift
 from automl.validation.folds import at_most, extra_splits, own_folds, without_overlaps
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
+from automl.validation.origins import RollingOrigins, rolling_origins
 from evolution.features.downstream import downstream_of
 from evolution.features.rows import FeatureRows
 from evolution.proposers import Listed
@@ -122,6 +123,8 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
 
 def _traits(table: TrainingTable, settings: Settings) -> set[Trait]:
     traits = traits_of(settings) | table.target.traits
+    if not table.shape.has_series and not table.target.classes:
+        traits.add(Trait.NO_SERIES)
     if table.chunks and settings.vote == "hard":
         traits.add(Trait.HARD_VOTE)
     return traits
@@ -153,12 +156,18 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     may_refit = bool(whole and not whole.validation_rows)
     most = _most_rows(plan, run)
     gets_more = may_refit and not (templates or is_ordered)
+    chooser = replace(_chooser(settings, metric, is_ordered, run.seed), price=price_of(plan))
+    origins = None
+    if data.shape.has_series:
+        learned = len(data) - (whole.validation_rows if whole else 0)
+        origins = RollingOrigins(data, schedule.splits[schedule.samples :], learned)
+        chooser = replace(chooser, shrinks=settings.ensemble_size > 1 and settings.search != "ads")
     return SearchPlan(
         data,
         schedule,
         metric,
         sources,
-        replace(_chooser(settings, metric, is_ordered, run.seed), price=price_of(plan)),
+        chooser,
         run.seed,
         deadline,
         max_trials=len(templates) if templates else settings.max_trials,
@@ -171,6 +180,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         left_out=max(len(data) - most, whole.validation_rows if whole else 0),
         insight=insight,
         features=features,
+        origins=origins,
     )
 
 
@@ -192,9 +202,10 @@ def _most_rows(plan: Plan, run: Run) -> int:
 def price_of(plan: Plan) -> float:
     """Return the penalty on latency: the fraction of the loss that one microsecond per row is worth.
 
-    There is no penalty if the user has fixed the template or set `max_latency_us`.
+    There is no penalty if the user has fixed the template or set `max_latency_us`. Nor is there one for a
+    forecast, which is made in a batch for few rows.
     """
-    if not plan.is_searched or plan.settings.max_latency_us is not None:
+    if not plan.is_searched or plan.settings.max_latency_us is not None or plan.table.shape.has_series:
         return 0.0
     return PRICE / plan.table.shape.scores
 
@@ -305,12 +316,12 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
     if not schedule:
         count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
-        ladder = Ladder(steps=0) if plan.templates else ladder_for(settings.search)
-        timeline = table.schema.timeline
-        horizon = timeline.calendar.span if timeline and (settings.horizon or data.shape.has_series) else 0
-        folds = (
-            without_overlaps(table.folds, data) if table.folds else own_folds(data, count, run.seed, horizon)
-        )
+        # A forecast needs every series' latest rows, which a subsample would lack.
+        ladder = Ladder(steps=0) if plan.templates or data.shape.has_series else ladder_for(settings.search)
+        folds = without_overlaps(table.folds, data) if table.folds else []
+        if not folds and data.calendar and (settings.horizon or data.shape.has_series):
+            folds = rolling_origins(data, count, may_add_folds=settings.cv is None)
+        folds = folds or own_folds(data, count, run.seed)
         folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
         schedule = Schedule.over(folds, data, run.seed, ladder)
         if journal:

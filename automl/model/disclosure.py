@@ -6,6 +6,7 @@ from game.fitted.base import parts_within
 _MARKS = {
     "holds_rows": "holds training rows; a new search without --keep-rows keeps none.",
     "holds_levels": "holds each series' latest targets, as a forecast has to.",
+    "holds_series_sizes": "holds each series' usual size and noise, for its intervals or its MASE.",
 }
 
 
@@ -14,9 +15,8 @@ def disclosures(model: Model, holder: str) -> list[str]:
 
     `holder` is the subject of the sentences: the name of the file or the server that contains the model.
     """
-    parts = list(parts_within((model.fitted, model.quantiles)))
-    return [
-        f"{holder} {sentence}"
-        for mark, sentence in _MARKS.items()
-        if any(getattr(part, mark, False) for part in parts)
-    ]
+    parts = list(parts_within((model.fitted, model.quantiles, model.series_scales)))
+    marks = [mark for mark in _MARKS if any(getattr(part, mark, False) for part in parts)]
+    if "holds_levels" in marks:  # The targets themselves tell more than their size.
+        marks = [mark for mark in marks if mark != "holds_series_sizes"]
+    return [f"{holder} {_MARKS[mark]}" for mark in marks]

@@ -35,6 +35,8 @@ class Evaluation:
     outputs: np.ndarray
     weights: np.ndarray | None
     quantiles: np.ndarray | None = None
+    scales: np.ndarray | None = None
+    """For the MASE, what each row's error is divided by."""
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
@@ -96,6 +98,8 @@ class Evaluation:
         model = self.model
         found: dict[str, Metric | None] = {}
         for name in filter(None, [*_REPORTED[model.target.task], model.settings.get("metric")]):
+            if name == "mase" and self.scales is None:  # The rows' series are not known.
+                continue
             found[name] = None
             ranks_one_class = name in ("roc_auc", "average_precision") and not np.ptp(self.truth)
             if not ranks_one_class and (name in all_metrics() or not self._has_unknown_class):
@@ -108,7 +112,8 @@ class Evaluation:
             outputs, weighed = (np.pad(each, ((0, 0), (0, 1))) for each in (outputs, weighed))
 
         def score(metric: Metric) -> float | None:
-            loss = metric.loss(self.truth, weighed if metric.of_labels else outputs, self._data.row_weights)
+            predictions = weighed if metric.of_labels else outputs
+            loss = metric.scaled_loss(self.truth, predictions, self._data.row_weights, self.scales)
             if not math.isfinite(loss):
                 return None
             return 1 - loss if metric.is_score else loss
@@ -132,7 +137,8 @@ class BatchEvaluator:
             model = self._model
             outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
-            self._parts.append((batch.truth, outputs, batch.row_weights, quantiles))
+            names = batch.values[:, list(model.series_scales.numbers.places) if model.series_scales else []]
+            self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names))
 
     @property
     def has_targets(self) -> bool:
@@ -145,7 +151,7 @@ class BatchEvaluator:
             raise InputError(
                 f"{source} has no row with a value for {target.name!r}; give rows with known answers."
             )
-        truth, outputs, weights, quantiles = map(np.concatenate, zip(*self._parts, strict=True))
+        truth, outputs, weights, quantiles, names = map(np.concatenate, zip(*self._parts, strict=True))
         if unanswered := int(np.isnan(truth).sum()):
             _warn(f"Rows with no value for {target.name!r} are left out: {unanswered:,}.")
         kept = ~np.isnan(truth) & (weights > 0)
@@ -161,12 +167,14 @@ class BatchEvaluator:
         if is_unknown.any():
             _warn(f"Rows of a class that the model has never seen count as wrong: {is_unknown.sum():,}.")
         truth = np.where(is_unknown, target.classes, truth).astype(target.loss.target_dtype)
+        scales = self._model.series_scales
         return Evaluation(
             self._model,
             truth,
             outputs,
             weights if np.ptp(weights) else None,
             quantiles[kept],
+            scales.of_rows(names[kept], truth, weights) if scales else None,
         )
 
 

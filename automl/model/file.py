@@ -33,6 +33,7 @@ _PACKED = (
     "bounds",
     "forward",
     "outlook",
+    "series_scales",
     "quantiles",
     "slices",
     "fitted",

@@ -23,6 +23,7 @@ from automl.model.monotone import directed_columns
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
 from automl.model.selection_bias import SelectionBias
+from automl.model.series_scales import SeriesScales
 from automl.model.setup import Roles, Setup
 from automl.model.slices import Slice
 from automl.model.summary import Summary
@@ -93,6 +94,8 @@ class Model:
     bounds: Bounds | None = None
     forward: Forward | None = None
     outlook: ForecastErrors | None = None
+    series_scales: SeriesScales | None = None
+    """Each series' scale, if the metric is the MASE."""
     quantiles: Quantiles | None = None
     slices: tuple[Slice, ...] | None = None
     out_of_fold: np.ndarray | None = None
@@ -236,6 +239,11 @@ class Model:
                 if later.any():
                     found[later] = self.forward.conformal_scores.region(outputs[later], level)
         return self.conformal_scores.within(found, self.bounds) if self.bounds else found
+
+    def scales_of(self, values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+        """Return the scales that `Metric.scaled_loss` needs for these encoded rows, if the metric needs any."""
+        scales = self.series_scales
+        return scales.of_rows(values[:, list(scales.numbers.places)], truth, weights) if scales else None
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted labels for class probabilities, or the predicted numbers for a regression."""

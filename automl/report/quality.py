@@ -17,6 +17,7 @@ _SCORES = {
     "log_loss": "Log loss",
     "rmse": "Root mean squared error",
     "mae": "Mean absolute error",
+    "mase": "Mean absolute scaled error",
     "r2": "R²",
     "average_precision": "Average precision",
     "cost": "Cost a row",

@@ -17,7 +17,7 @@ from automl.execution.fit_task import FitTask
 from automl.execution.tasks import Outcome
 from evolution.trial import Trial
 
-_MARGIN = 1.25
+REFIT_MARGIN = 1.25
 """A fit on all rows is expected to take this many times as long as one on a fold."""
 _CUT_SHORT = 0.9
 """A learner that took this share of its allowed seconds was probably stopped by that limit."""
@@ -71,7 +71,7 @@ class ExtraFits:
         return {
             trial: count - self._started[trial]
             for trial, count in counts.items()
-            if count > self._started[trial] and _MARGIN * trial.cost < left
+            if count > self._started[trial] and REFIT_MARGIN * trial.cost < left
         }
 
     def seconds_needed(self, cores: int, run_seconds: float) -> float:
@@ -79,21 +79,21 @@ class ExtraFits:
         wanted = self._wanted()
         firsts = [trial.cost for trial in wanted if not self._started[trial]]
         further = sum(trial.cost * count for trial, count in wanted.items()) - sum(firsts)
-        first = _MARGIN * max(sum(firsts) / cores, 1.2 * max(firsts, default=0))
+        first = REFIT_MARGIN * max(sum(firsts) / cores, 1.2 * max(firsts, default=0))
         return min(first, _FIRST_SHARE * run_seconds) + min(further / cores, _FURTHER_SHARE * run_seconds)
 
+    def _urgency(self, trial: Trial) -> float:
+        """Return a refit's benefit for its cost. The first adds rows; later ones only lower variance."""
+        weight, started = self._weights()[trial], self._started[trial]
+        gain = gain_of_one_more(weight**2, started) if started else weight
+        return gain / math.sqrt(trial.cost + 0.01)
+
     def next_task(self, is_idle: bool) -> FitTask | None:
-        weights, started = self._weights(), self._started
-
-        def urgency(trial: Trial) -> float:
-            """Return a refit's benefit for its cost. The first adds rows; later ones only lower variance."""
-            gain = gain_of_one_more(weights[trial] ** 2, started[trial]) if started[trial] else weights[trial]
-            return gain / math.sqrt(trial.cost + 0.01)
-
+        started = self._started
         wanted = self._wanted()
         if not wanted and math.isfinite(self._seconds_left()):  # No trial can use the time that is left.
             wanted = self._wanted(_PRICE_IN_SPARE_TIME)
-        for trial in sorted(wanted, key=urgency, reverse=True):
+        for trial in sorted(wanted, key=self._urgency, reverse=True):
             stops = self._stops(trial)
             if stops is None and self._needs_stops:
                 started[trial] = len(self.splits)
@@ -117,12 +117,11 @@ class ExtraFits:
     def take(self, task: FitTask, outcome: Outcome) -> None:
         trial = self._out.pop(task)
         trial.seconds += outcome.seconds
-        if (
-            outcome.status == "ok"
-            and outcome.seconds < _CUT_SHORT * task.allowance
-            and trial in self._library.fits
-        ):
+        if self._is_usable(task, outcome) and trial in self._library.fits:
             self._library.record(trial, task.split, outcome.value)
+
+    def _is_usable(self, task: FitTask, outcome: Outcome) -> bool:
+        return outcome.status == "ok" and outcome.seconds < _CUT_SHORT * task.allowance
 
     def finished(self, trial: Trial) -> list[int]:
         """Return the splits on which a member has its extra models."""

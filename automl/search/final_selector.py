@@ -2,22 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.final import FinalEnsemble, final_ensemble
-from automl.ensemble.rules import beats_the_rules, with_even_folds
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
-from evolution.forecasts import is_simple_rule
+from automl.search.series_refits import SeriesRefits
 from evolution.trial import Trial
-
-_REFIT_COST = 2.5
-"""A refit on all rows takes about this many times as long as a fold, since early stopping needs two fits."""
-_SPARE_SHARE = 0.03
-"""A trial that costs under this share of the time left is refitted as a fallback for a member's late refit."""
-_SPARE_WEIGHT = 0.01
-"""The nominal ensemble weight of a fallback trial, which puts its refit after those of the members."""
 
 
 @dataclass(frozen=True)
@@ -29,35 +20,33 @@ class FinalSelector:
     is_late: Callable[[], bool]
 
     def selected(self, is_eligible: Callable[[Trial], bool] = lambda trial: True) -> FinalEnsemble | None:
-        """Return the ensemble selected from the eligible trials, or None if no trial has a model.
-
-        If a forecasting ensemble does not clearly beat the simple forecasting rules, only those rules are used.
-        """
-        plan = self.plan
-        select = partial(final_ensemble, self.ensemble, plan.chooser, plan.recipe, self.is_late)
-        found = select(is_eligible)
-        if not found or plan.recipe or beats_the_rules(found, self.ensemble.library, plan.data):
-            return found
-        rules = select(lambda trial: is_simple_rule(trial.template) and is_eligible(trial))
-        return with_even_folds(rules, self.ensemble.library) if rules else None
+        """Return the ensemble selected from the eligible trials, or None if no trial has a model."""
+        return final_ensemble(self.ensemble, self.plan.chooser, self.plan.recipe, self.is_late, is_eligible)
 
     def refitted(
         self, splits: range, seconds_left: Callable[[], float], run: Callable[[ExtraFits], object]
     ) -> tuple[FinalEnsemble | None, ExtraFits]:
-        """Return the selection, and its members' fits on `splits`.
+        """Return the selection, and its members' fits on `splits`."""
+        if self.plan.data.shape.has_series:
+            return self._refitted_series(SeriesRefits(splits, self.ensemble.library, seconds_left), run)
+        final = self.selected()
+        weights = final.weights if final else {}
+        fits = ExtraFits(splits, self.ensemble.library, lambda: weights, seconds_left, needs_stops=False)
+        run(fits)
+        return final, fits
 
-        A model of a series that has not seen the latest rows forecasts from an old value. So for series, only
-        trials whose refit finishes can be members.
+    def _refitted_series(
+        self, fits: SeriesRefits, run: Callable[[ExtraFits], object]
+    ) -> tuple[FinalEnsemble | None, ExtraFits]:
+        """Return a selection among the trials whose refit finishes.
+
+        A model of a series that has not seen the latest rows would forecast from old values.
         """
-        needs_refit = self.plan.data.shape.has_series
-        wanted: dict[Trial, float] = {}
-        fits = ExtraFits(splits, self.ensemble.library, lambda: wanted, seconds_left, needs_stops=False)
-        final = self.selected(lambda trial: not needs_refit or _REFIT_COST * trial.cost < seconds_left())
+        final = self.selected(fits.has_time_for)
         if not final:
             return None, fits
-        spares = [each for each in final.splits if needs_refit and each.cost < _SPARE_SHARE * seconds_left()]
-        wanted.update(dict.fromkeys(spares, _SPARE_WEIGHT) | final.weights)
+        fits.plan(final)
         run(fits)
-        if needs_refit and not all(map(fits.finished, final.weights)) and any(map(fits.finished, wanted)):
+        if not all(map(fits.finished, final.weights)) and any(map(fits.finished, final.splits)):
             final = self.selected(lambda trial: bool(fits.finished(trial)))
         return final, fits

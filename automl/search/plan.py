@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.ensemble.choice import Chooser
+from automl.validation.origins import RollingOrigins
 from evolution.features.search import FeatureSearch
 from evolution.portfolio import core_cost
 from evolution.schedule import Schedule
@@ -47,6 +48,8 @@ class SearchPlan:
     features: FeatureSearch | None = None
     untouched: np.ndarray | None = None
     """If some columns were chosen on the data's targets, as aggregates are, the rows with no part in it."""
+    origins: RollingOrigins | None = None
+    """For a forecast, what was known of each series at the start of each fold."""
 
     @property
     def refits(self) -> bool:

@@ -27,6 +27,7 @@ from automl.search.plan import SearchPlan
 from automl.search.result import Result, search_result
 from automl.search.rounds import Rounds
 from automl.search.scheduler import Scheduler
+from automl.search.series_refits import refitting_seconds
 from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 
@@ -82,7 +83,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     with one_thread(), ExitStack() as stack:
         store = journal.store if journal else stack.enter_context(temporary_store())
         library = Library(
-            data, plan.schedule, plan.metric, store, features.rows.untouched if features else None
+            data, plan.schedule, plan.metric, store, features.rows.untouched if features else None, plan.origins
         )
         ensemble = Ensemble(library, _latency(plan, library, backend))
         end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
@@ -91,8 +92,14 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: end - clock()
         )
         rounds = Rounds(features, len(all_splits) - 1, plan.seed, budget, journal) if features else None
+
+        def beyond_the_share(cores: int, run_seconds: float) -> float:
+            """Return the time that a forecast's refits need beyond the share that is always kept for them."""
+            return max(0.0, refitting_seconds(ensemble, cores, run_seconds) - refitting)
+
+        seconds_to_keep = beyond_the_share if plan.refits and data.shape.has_series else None
         scheduler = Scheduler(
-            plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds
+            plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds, seconds_to_keep
         )
 
         constant_loss = library.scorers[-1].loss_of_constant(data.prior)

@@ -45,7 +45,10 @@ class Scheduler:
         journal: Journal | None = None,
         time_spent: Callable[[], float] = lambda: 0.0,
         rounds: Rounds | None = None,
+        seconds_to_keep: Callable[[int, float], float] | None = None,
     ) -> None:
+        """`seconds_to_keep` is the time that trials leave for refits, by default for those of `extra`."""
+        self._seconds_to_keep = seconds_to_keep or extra.seconds_needed
         self.trials: dict[int, Trial] = {}
         self._sources = [guarded(source) for source in sources]
         if rounds:
@@ -82,7 +85,7 @@ class Scheduler:
 
     def next_task(self, is_idle: bool) -> Task | None:
         """Return the task for a free worker. `is_idle` means that no task is out, so no result will come."""
-        self._budget.reserve(self._extra.seconds_needed)
+        self._budget.reserve(self._seconds_to_keep)
         if self._is_surveying and not self._budget.affords_survey(self._paused):
             self._is_surveying = False
         self._promote(self._is_cheap_and_due)

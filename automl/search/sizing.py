@@ -15,6 +15,8 @@ _FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
 Members are refitted on all rows, so more folds only make the selection surer, and leave time for fewer trials.
 """
 _FEWEST_FOLDS = 3
+_MOST_ORIGINS = 4
+"""Earlier forecast origins than these say little about the present, and take time from the trials."""
 _SMALL_TABLE = 1000
 """A table with fewer rows than this is always cross-validated, and never scored on a single holdout."""
 _LONG_SERIES = 100_000
@@ -37,12 +39,12 @@ _WORTH_DIVIDING = 1.5
 def fold_count(data: Dataset, seconds: float, cores: int) -> int:
     """Return as many folds as there is time for; 1 stands for a holdout."""
     if seconds == math.inf:
-        return DEFAULT_FOLDS
+        return _MOST_ORIGINS if data.shape.has_series else DEFAULT_FOLDS
     shape = data.shape
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
     for count, needed in _FOLDS_WHEN_AFFORDABLE.items():
         if affordable >= needed:
-            return count
+            return min(count, _MOST_ORIGINS) if shape.has_series else count
     # However many rows one period of a series has, it is a single draw of what the future may do.
     if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE):
         return _FEWEST_FOLDS

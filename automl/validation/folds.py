@@ -17,7 +17,6 @@ from game.dataset import Dataset, without_values
 from game.errors import InputError
 from game.splitting import Split, forward_folds, label_ends
 
-_LEAST_SCORED = 100
 _HOLDOUT_ROWS = 3000
 _MOST_HOLDOUT_ROWS = 30_000
 _EXTRA_SPLITS = 4
@@ -72,16 +71,8 @@ def at_most(count: int, rows: np.ndarray, data: Dataset, seed: int) -> np.ndarra
     return rows[without_values(data).take(rows).subsample(count, np.random.default_rng(seed))]
 
 
-def own_folds(data: Dataset, count: int, seed: int, horizon: float = 0) -> list[Split]:
-    """Return `count` cross-validation folds, or one holdout if `count` is 1.
-
-    With a forecast `horizon`, each fold holds out a period at least that long.
-    """
-    if horizon and data.times is not None:
-        # The folds are lengthened if they would hold out so few rows that their loss would be mostly noise.
-        least = np.ptp(np.sort(data.times)[-(min(_LEAST_SCORED, len(data) // 2) // count) - 1 :])
-        if folds := forward_folds(data.times, data.groups, count, max(horizon, least), data.label_window):
-            return folds
+def own_folds(data: Dataset, count: int, seed: int) -> list[Split]:
+    """Return `count` cross-validation folds, or one holdout if `count` is 1."""
     parts = count if count > 1 else _holdout_parts(data)
     if folds := data.folds(parts, np.random.default_rng(seed))[:count]:
         return folds

@@ -1,19 +1,27 @@
 """Held-out rows, and the losses of predictions for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 
+from automl.validation.origins import RollingOrigins
 from game.dataset import Dataset
+from game.losses import AbsoluteError, SquaredError
 from game.metrics import Metric
-from game.splitting import ages_of
+from game.splitting import ages_of, period_starts
 
 _HALF_LIFE = 1 / 6
 """The half-life of a held-out row's weight in a table with a time column, as a share of the rows.
 
 Older rows count less.
 """
+_BALANCE = 0.5
+"""How far selection evens out series of different scales: 0 leaves them as they are, and 1 makes all alike."""
+_SMALLEST_SCALE = 0.02
+"""In that, no series' scale counts as less than this share of the median, or a nearly flat one would decide."""
+_FEWEST_UNITS = 16
+"""With fewer series than this, the held-out rows are resampled in this many spans of time."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,28 +31,36 @@ class Scorer:
     metric: Metric
     target: np.ndarray
     weights: np.ndarray
+    """The rows' weights in the surrogate loss, on which trials are compared and the ensemble is selected."""
     groups: np.ndarray | None = None
     """Each row's unit for the bootstrap: its group, or else its position, since a row may be held out twice."""
     is_untouched: np.ndarray | None = None
     """A mask of the rows that the feature search never saw, or None if no features are searched."""
+    metric_weights: np.ndarray | None = None
+    """The rows' weights in the metric, if they are not `weights`."""
+    scales: np.ndarray | None = None
+    """For the MASE, what each row's error is divided by."""
 
     @staticmethod
-    def on(data: Dataset, metric: Metric, untouched: np.ndarray | None = None) -> "Scorer":
-        groups = np.arange(len(data)) if data.groups is None else data.groups
+    def on(
+        data: Dataset,
+        metric: Metric,
+        untouched: np.ndarray | None = None,
+        origins: RollingOrigins | None = None,
+    ) -> "Scorer":
+        """Return the scorer of all rows of `data`. For a forecast, `origins` describes its folds."""
+        groups = next(each for each in (data.groups, data.entities, np.arange(len(data))) if each is not None)
         is_untouched = None if untouched is None else np.isin(np.arange(len(data)), untouched)
+        if origins:
+            return replace(_of_forecasts(metric, origins), is_untouched=is_untouched)
         weights = data.row_weights
         if data.shape.has_time and data.times is not None:
             weights = weights * 0.5 ** (ages_of(data.times) / _HALF_LIFE)
         return Scorer(metric, data.target, weights, groups, is_untouched)
 
     def of(self, rows: np.ndarray) -> "Scorer":
-        return Scorer(
-            self.metric,
-            self.target[rows],
-            self.weights[rows],
-            None if self.groups is None else self.groups[rows],
-            None if self.is_untouched is None else self.is_untouched[rows],
-        )
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        return replace(self, **{name: own[rows] for name, own in arrays.items() if isinstance(own, np.ndarray)})
 
     def loss_of_constant(self, constant: np.ndarray) -> float:
         """Return the loss of giving every row the same prediction."""
@@ -66,7 +82,8 @@ class Scorer:
         return np.flatnonzero(self.is_untouched) if is_mixed and self.is_untouched is not None else None
 
     def loss(self, predictions: np.ndarray) -> float:
-        return self.metric.loss(self.target, predictions.astype(float), self.weights)
+        weights = self.weights if self.metric_weights is None else self.metric_weights
+        return self.metric.scaled_loss(self.target, predictions.astype(float), weights, self.scales)
 
     def scored_values(self, predictions: np.ndarray) -> np.ndarray:
         """Return the part of the predictions that the surrogate loss depends on."""
@@ -80,3 +97,37 @@ class Scorer:
 
     def surrogate_loss(self, predictions: np.ndarray) -> float:
         return float(self.surrogate_losses(self.scored_values(predictions).astype(float)))
+
+
+def _of_forecasts(metric: Metric, origins: RollingOrigins) -> Scorer:
+    """Return the scorer of a forecast's folds.
+
+    All rows of a fold have the same age, so that no step ahead counts more than another. Selection weighs a
+    series down by its scale, or the largest few would decide for all.
+    """
+    data, periods = origins.data, origins.panel.periods
+    ages = np.array([np.mean(periods > periods[scored].max()) for _, scored in origins.folds])
+    weights = data.row_weights * 0.5 ** (ages[origins.fold_of_row] / _HALF_LIFE)
+    units = _erring_together(origins)
+    if metric.is_scaled:
+        scales = origins.mase_scales
+        return Scorer(metric, data.target, _with_mean_one(weights / scales), units, None, weights, scales)
+    balanced = weights
+    if origins.panel.count > 1 and metric.surrogate in (SquaredError(), AbsoluteError()):
+        # Logarithms and deviances allow for a series' size already.
+        scales = np.maximum(origins.scales / np.median(origins.scales), _SMALLEST_SCALE)
+        balanced = weights / scales ** (_BALANCE * metric.surrogate.degree)
+    return Scorer(metric, data.target, balanced, units, None, weights)
+
+
+def _with_mean_one(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.mean()
+
+
+def _erring_together(origins: RollingOrigins) -> np.ndarray:
+    """Return a code for the rows whose errors are related: a series in one fold, or else a span of time."""
+    panel, folds = origins.panel, origins.fold_of_row
+    if panel.count * len(origins.folds) >= _FEWEST_UNITS:
+        return panel.series * (len(origins.folds) + 1) + folds + 1
+    spans = period_starts(panel.periods[folds >= 0], _FEWEST_UNITS).searchsorted(panel.periods, side="right")
+    return panel.series * _FEWEST_UNITS + spans

@@ -25,7 +25,7 @@ def examples(window, cutoffs=30, spacing=7.0):
 def test_training_ends_one_window_before_the_scored_period(window, gap):
     data = examples(window)
     given = without_overlaps(replace(data, label_window=0).folds(3, RNG), data)
-    for train, scored in [*data.folds(3, RNG), data.holdout(0.2, RNG), *own_folds(data, 3, 0, 14), *given]:
+    for train, scored in [*data.folds(3, RNG), data.holdout(0.2, RNG), *own_folds(data, 3, 0), *given]:
         assert data.times[scored].min() - data.times[train].max() == pytest.approx(gap)
     stopped = with_eval_set(data, RNG)
     assert stopped.eval_set.times.min() - stopped.times.max() == pytest.approx(gap)

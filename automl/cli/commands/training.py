@@ -64,7 +64,7 @@ def fit(
         Option(
             metavar="M",
             help="log_loss (default), roc_auc, accuracy, balanced_accuracy, f1, average_precision; "
-            "rmse (default), mae, r2, rmsle, poisson.",
+            "rmse (default), mae, mase, r2, rmsle, poisson.",
         ),
     ] = None,
     pos_label: Annotated[
