@@ -29,6 +29,7 @@ class Trait(Enum):
     HARD_VOTE = auto()
     """The table is fitted in chunks, and the chunks' models predict a class by majority vote."""
     COSTS = auto()
+    EXPOSURE = auto()
     MONOTONE = auto()
     QUANTILES = auto()
     MASE = auto()
@@ -56,6 +57,9 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
     (Trait.MASE, Trait.NO_SERIES): (
         "mase divides by the error of each series' naive forecast, but this table has no series; "
         "give time_column (--time-column), or choose mae."
+    ),
+    (Trait.EXPOSURE, Trait.CLASSES): (
+        "exposure needs a count or an amount, but the target has classes; leave it out, or use regression."
     ),
     (Trait.MONOTONE, Trait.OVER_TWO_CLASSES): (
         "monotone needs a number or two classes, but the target has more classes; leave it out."
@@ -92,6 +96,7 @@ def traits_of(settings: Settings) -> set[Trait]:
     """Return the facts about a fit, such as the use of costs, that its settings alone determine."""
     holds = {
         Trait.COSTS: bool(settings.costs),
+        Trait.EXPOSURE: settings.exposure is not None,
         Trait.MONOTONE: bool(settings.monotone),
         Trait.QUANTILES: bool(settings.quantiles),
         Trait.MASE: settings.metric == "mase",

@@ -52,6 +52,8 @@ class Settings:
     monotone: Any = None
     costs: Any = None
     quantiles: Any = None
+    exposure: str | int | None = None
+    tweedie_power: float = 1.5
     template_is_saved: bool = False
     """Whether `template` was loaded from a file, and so may have been found on another table.
 

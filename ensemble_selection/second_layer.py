@@ -2,16 +2,17 @@
 
 A mean can only lie between its members. Where they share a bias, as regularised learners do, a better
 prediction lies beyond them, away from a model that has more of that bias. Classes are corrected in log
-probabilities.
+probabilities, and counts and amounts in logarithms.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 _FLOOR = 1e-4
+_LEAST_AMOUNT = 1e-30
 _PENALTY = 60.0
 """The ridge penalty on the layer's coefficients, relative to the log likelihood of all rows."""
 _LEAST_GAIN = 0.5
@@ -31,6 +32,14 @@ _USUAL = 0.998
 """The quantile of a model's absolute differences from the mean at which they are clipped."""
 
 
+class MeanLoss(Protocol):
+    """A loss whose best prediction is the mean. Its gradient is proportional to (mean - target) / variance."""
+
+    def per_row(self, target: np.ndarray, predictions: np.ndarray) -> np.ndarray: ...
+
+    def variance(self, means: np.ndarray) -> np.ndarray: ...
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """A fitted linear correction to an ensemble's mean, from each model's difference from that mean."""
@@ -43,6 +52,8 @@ class Layer:
     limits: np.ndarray
     """The bound at which each difference is clipped, so that one model's wild prediction does no harm."""
     centre: float
+    multiplies: bool = False
+    """Whether the correction is a factor. The last coefficient is then the logarithm of a constant factor."""
 
     def only(self, models: np.ndarray) -> "Layer":
         kept = [*models, -1]
@@ -50,12 +61,12 @@ class Layer:
 
     def applied(self, mean: Any, library: Sequence[Any]) -> Any:
         """Return the corrected predictions, from the weighted mean and the predictions of all models."""
-        scale, models = _scale_of(mean), np.flatnonzero(self.coefficients[:-1])
+        scale, models = _scale_of(mean, self.multiplies), np.flatnonzero(self.coefficients[:-1])
         scores, used = scale.scores(mean), self.only(models)
         departures = scale.departures(mean, [library[each] for each in models.tolist()], self.centre)
         for coefficient, limit, departure in zip(used.coefficients, used.limits, departures, strict=True):
             scores = scores + coefficient * np.minimum(np.maximum(departure, -limit), limit)
-        return scale.predictions(scores)
+        return scale.predictions(scores, mean)
 
 
 class _Numbers:
@@ -64,7 +75,7 @@ class _Numbers:
     def scores(self, mean: Any) -> Any:
         return mean
 
-    def predictions(self, scores: Any) -> Any:
+    def predictions(self, scores: Any, mean: Any) -> Any:
         return scores
 
     def departures(self, mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
@@ -90,7 +101,7 @@ class _Classes:
     def scores(self, mean: Any) -> Any:
         return np.log(np.maximum(mean, 1e-15))
 
-    def predictions(self, scores: Any) -> Any:
+    def predictions(self, scores: Any, mean: Any) -> Any:
         powers = np.exp(scores - scores.max(axis=1, keepdims=True))
         return powers / powers.sum(axis=1, keepdims=True)
 
@@ -109,8 +120,47 @@ class _Classes:
         return residuals * weights[:, None], mean * weights[:, None], loss
 
 
-def _scale_of(predictions: Any) -> _Numbers | _Classes:
-    """Return the arithmetic for regression if one column is predicted, and otherwise that for classes."""
+@dataclass(frozen=True)
+class _Amounts:
+    """The layer for a log link, whose score is the logarithm of a factor on the mean.
+
+    It reads only ratios of predictions, so it stays proportional to an exposure if its members are.
+    """
+
+    loss: MeanLoss | None = None
+
+    def scores(self, mean: Any) -> Any:
+        return 0 * mean
+
+    def predictions(self, scores: Any, mean: Any) -> Any:
+        return mean * np.exp(scores)
+
+    def departures(self, mean: Any, library: Sequence[Any], centre: float) -> list[Any]:
+        floored = np.maximum(mean, _LEAST_AMOUNT)
+        return [np.log(np.maximum(each, _LEAST_AMOUNT) / floored) for each in library] + [0 * mean + 1]
+
+    def effective(self, departures: np.ndarray, mean: np.ndarray) -> np.ndarray:
+        """Return the departures less their effect on the total, which the layer has to keep."""
+        return departures - np.einsum("mrc,rc->m", departures, mean / mean.sum())[:, None, None]
+
+    def likelihood(
+        self, mean: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, float]:
+        assert self.loss
+        mean = np.maximum(mean, _LEAST_AMOUNT)
+        slopes = weights[:, None] * mean / self.loss.variance(mean)
+        gradients, hessians = (target[:, None] - mean) * slopes, mean * slopes
+        dispersion = np.square(gradients).sum() / hessians.sum() + 1e-300
+        nats = weights @ self.loss.per_row(target, mean) / (2 * dispersion)
+        return gradients / dispersion, hessians / dispersion, float(nats)
+
+
+def _scale_of(
+    predictions: Any, multiplies: bool, loss: MeanLoss | None = None
+) -> _Numbers | _Classes | _Amounts:
+    """Return the arithmetic for amounts, for other numbers if one column is predicted, or else for classes."""
+    if multiplies:
+        return _Amounts(loss)
     return _Numbers() if predictions.shape[1] == 1 else _Classes()
 
 
@@ -162,12 +212,13 @@ def fit_layer(
     target: np.ndarray,
     weights: np.ndarray,
     prices: np.ndarray | float = 0.0,
+    log_link_loss: MeanLoss | None = None,
 ) -> Layer | None:
     """Fit a correction to an ensemble's mean by one Newton step, or return None if cross-validation rejects it.
 
     `library` has each model's held-out predictions, and `shares` has its weight in the mean. `offered` marks
     further models that may be included, if they lower the loss by the share given in `prices`. The loss is log
-    loss or squared error.
+    loss or squared error, unless `log_link_loss` is given: then it is a factor that keeps the total.
     """
     outputs = library[0].shape[1]
     rows = np.linspace(0, len(target) - 1, min(len(target), _MOST_CELLS // outputs)).astype(int)
@@ -177,7 +228,8 @@ def fit_layer(
     weights = weights / weights.mean()
     mean = np.tensordot(shares, library, 1)
     centre = float(np.average(mean[:, 0], weights=weights))
-    scale = _scale_of(mean)
+    multiplies = log_link_loss is not None
+    scale = _scale_of(mean, multiplies, log_link_loss)
     departures = np.array(scale.departures(mean, library, centre))
     limits = np.quantile(np.abs(departures[:, :: 1 + len(rows) // 4000]).max(axis=2), _USUAL, axis=1)
     departures = np.clip(departures, -limits[:, None, None], limits[:, None, None], out=departures)
@@ -198,6 +250,9 @@ def fit_layer(
     share = fit.trusted_share(members, others.tolist())
     if share < _LEAST_SHARE:
         return None
-    return Layer(
-        min(1, share / _FULL_SHARE) * fit.solved(np.arange(_BLOCKS), members, others.tolist()), limits, centre
-    )
+    coefficients = min(1, share / _FULL_SHARE) * fit.solved(np.arange(_BLOCKS), members, others.tolist())
+    layer = Layer(coefficients, limits, centre, multiplies)
+    if not multiplies:
+        return layer
+    growth = (weights @ layer.applied(mean, library)) / (weights @ mean)
+    return replace(layer, coefficients=np.append(coefficients[:-1], coefficients[-1] - np.log(growth)))

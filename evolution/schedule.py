@@ -8,6 +8,9 @@ import numpy as np
 from game.dataset import Dataset, without_values
 from game.splitting import Split
 
+_LEAST_EVENTS = 200
+"""A subsample with fewer claims than this says too little of how a learner does on all rows."""
+
 
 @dataclass(frozen=True)
 class Ladder:
@@ -34,7 +37,11 @@ class Schedule:
     def over(folds: list[Split], data: Dataset, seed: int, ladder: Ladder) -> "Schedule":
         train, scored = folds[0]
         sizes = [len(train) // ladder.growth**step for step in range(ladder.steps, 0, -1)]
-        sizes = [size for size in sizes if size >= max(ladder.smallest, 20 * data.classes)]
+        sizes = [
+            size
+            for size in sizes
+            if size >= max(ladder.smallest, 20 * data.classes, _LEAST_EVENTS * data.rows_per_event)
+        ]
         first = without_values(data).take(train)
         samples = [(train[first.subsample(size, np.random.default_rng(seed))], scored) for size in sizes]
         return Schedule((*samples, *folds), len(samples))

@@ -9,6 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
+from game.amounts import kept_positive, times_exposure
 from game.anonymity import LEAST_ROWS, blurred
 from game.dataset import Dataset
 from game.fitted.base import Fitted, unstopped
@@ -116,13 +117,16 @@ class FitContext:
             Its ``predict(values)`` gives a column for each class, or one of numbers. It is a constant if the
             rows leave nothing to learn.
         """
+        if data.exposure_place is not None:
+            return times_exposure(self.fit_child(template, data.per_exposure, slot, share), data)
         data = data if self.keep_rows else data.without_kept_rows()
         has_enough_rows = self.keep_rows or np.count_nonzero(data.row_weights) >= LEAST_ROWS
         if data.offset is None and not (data.columns and has_enough_rows and data.target_varies):
             return Constant(data.prior)
         seed = derived_seed(self.run_seed, str(template), slot, data.row_key)
         with np.errstate(over="ignore", under="ignore"):
-            return node_named(template.name).fit(template, data, replace(self.within(share), seed=seed))
+            model = node_named(template.name).fit(template, data, replace(self.within(share), seed=seed))
+        return kept_positive(model, data)
 
     def fit_with_outputs(
         self, template: Template, data: Dataset, slot: int = 0, share: float = 1.0

@@ -44,6 +44,8 @@ class Column:
 
     It is 0 for no constraint. With two classes, it applies to the second class's probability.
     """
+    is_exposure: bool = False
+    """Whether predictions are proportional to this column. No node sees it; see `Dataset.per_exposure`."""
 
     @property
     def horizon(self) -> float:
@@ -88,6 +90,8 @@ class Dataset:
     entities : ndarray of shape (n_rows,), optional
         A code for what each row is about, such as a customer at several cut-offs. A split may divide an entity,
         but its rows count together in a standard error.
+    divisors : ndarray of shape (n_rows,), optional
+        If the target is a rate, the exposures that it was divided by.
 
     Examples
     --------
@@ -120,6 +124,7 @@ class Dataset:
     objective: Loss | None = None
     label_window: float = 0.0
     entities: np.ndarray | None = None
+    divisors: np.ndarray | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
@@ -158,6 +163,42 @@ class Dataset:
     def series_places(self) -> list[int]:
         """The positions of the columns that together identify a row's series."""
         return [place for place, column in enumerate(self.columns) if column.names_series]
+
+    @cached_property
+    def exposure_place(self) -> int | None:
+        """The position of the exposure column, or None if there is none."""
+        return next((place for place, column in enumerate(self.columns) if column.is_exposure), None)
+
+    @property
+    def exposure(self) -> np.ndarray | None:
+        """The values of the exposure column, or None if there is none."""
+        return None if self.exposure_place is None else self.values[:, self.exposure_place].astype(float)
+
+    @property
+    def per_exposure(self) -> "Dataset":
+        """The rows as nodes learn them: with any exposure as a divisor of the target and as a weight."""
+        return self if self.exposure_place is None else self._rates
+
+    @cached_property
+    def _rates(self) -> "Dataset":
+        exposure = self.exposure
+        assert exposure is not None
+        others = [place for place, column in enumerate(self.columns) if not column.is_exposure]
+        return replace(
+            self,
+            values=self.values.take(others, axis=1),
+            columns=tuple(self.columns[place] for place in others),
+            target=self.target / exposure,
+            weights=exposure if self.weights is None else self.weights * exposure,
+            divisors=exposure,
+            eval_set=self.eval_set.per_exposure if self.eval_set else None,
+            whole=self.whole.per_exposure if self.whole else None,
+        )
+
+    @cached_property
+    def rows_per_event(self) -> float:
+        """How many rows say as much as one row of an ordinary target does. It is above 1 for rare claims."""
+        return self.loss.rows_per_event(self.target, self.row_weights)
 
     @cached_property
     def shape(self) -> Shape:
@@ -274,7 +315,7 @@ class Dataset:
     @property
     def arrays(self) -> dict[str, np.ndarray]:
         """The fields that have an entry for each row, by name."""
-        per_row = ("values", "target", "weights", "groups", "times", "offset", "entities")
+        per_row = ("values", "target", "weights", "groups", "times", "offset", "entities", "divisors")
         return {name: getattr(self, name) for name in per_row if getattr(self, name) is not None}
 
     @staticmethod

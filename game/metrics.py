@@ -24,6 +24,7 @@ from game.losses import (
 from game.series_past import ScaledAbsoluteError
 from game.tasks import Task
 
+TWEEDIE_POWER = 1.5
 MetricLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 
 
@@ -142,10 +143,11 @@ def _ranking_loss(
     return 1 - float(np.mean(areas)) if areas else 0.5
 
 
-def all_metrics(positive: int = 1) -> dict[str, Metric]:
+def all_metrics(positive: int = 1, tweedie_power: float = TWEEDIE_POWER) -> dict[str, Metric]:
     """Return the metrics by name. `positive` is the code of the class that two-class scores are about."""
     log, squared, squared_log = BinaryLogLoss(), SquaredError(), SquaredLogError()
     absolute, poisson = AbsoluteError(), TweedieDeviance(1)
+    gamma, tweedie = TweedieDeviance(2), TweedieDeviance(tweedie_power)
     of_labels = partial(Metric, surrogate=log, is_score=True, follows_surrogate=False, of_labels=True)
     average_precision = partial(_ranking_loss, _average_precision, positive)
     metrics = [
@@ -161,13 +163,19 @@ def all_metrics(positive: int = 1) -> dict[str, Metric]:
         Metric("r2", _unexplained, squared, is_score=True),
         Metric("rmsle", partial(_root_mean, squared_log), squared_log),
         Metric("poisson", poisson.mean, poisson),
+        Metric("gamma", gamma.mean, gamma),
+        Metric("tweedie", tweedie.mean, tweedie),
     ]
     return {metric.name: metric for metric in metrics}
 
 
-def metric_named(name: str | None, task: Task, positive: int = 1) -> Metric:
+def metric_named(
+    name: str | None, task: Task, positive: int = 1, tweedie_power: float = TWEEDIE_POWER
+) -> Metric:
     """Return the metric with this name, or the task's default."""
-    offered = {key: metric for key, metric in all_metrics(positive).items() if metric.task == task}
+    offered = {
+        key: metric for key, metric in all_metrics(positive, tweedie_power).items() if metric.task == task
+    }
     if name is None:
         return next(iter(offered.values()))
     if name not in offered:

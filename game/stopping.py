@@ -93,7 +93,7 @@ class EarlyStop(Generic[State]):
             np.copyto(self._scored, predictions, where=improved[self._part, None])
         if total < self._best_loss:
             # A vanishing gain is kept, but it earns no more patience.
-            if total < self._best_loss * (1 - 1e-4) - 1e-6 * len(eval_set) * self._loss.miss:
+            if total < self._best_loss * (1 - self._loss.least_gain) - 1e-6 * len(eval_set) * self._loss.miss:
                 self.best_step = step
             self._best_loss, self.best = total, state()
 

@@ -60,7 +60,8 @@ def partitioned_sparse(
     # Surveying every column of every batch is slow. So the targets, weights and groups are read beside a dummy
     # matrix of one column, unless they are columns of the real matrix.
     named = (given.answers, given.weights, given.groups, given.target)
-    is_apart = given.time_column is None and not any(isinstance(each, str) for each in named)
+    has_roles = given.time_column is not None or given.exposure is not None
+    is_apart = not has_roles and not any(isinstance(each, str) for each in named)
     counter = sparse.csr_array(np.arange(given.table.shape[0])[:, None] % 2.0)
     narrow = replace(given, table=counter, ignore=(), like=None, reading=Reading())
     for examples in (narrow if is_apart else given).in_batches():

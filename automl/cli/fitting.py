@@ -43,6 +43,8 @@ def fit_file(
 ) -> None:
     settings = request.settings
     task = request.task
+    if task is None and settings.exposure is not None:
+        task = "regression"  # A few claims in a row would otherwise be taken for classes.
     given = FitInputs.of(
         settings,
         request.table,

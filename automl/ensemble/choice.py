@@ -54,6 +54,8 @@ class Chooser:
     """Fixed ensemble weights. If given, no selection is run."""
     layers: bool = False
     """Whether a stacking model (the second layer) may correct the members' weighted mean."""
+    layer_multiplies: bool = field(default=False, kw_only=True)
+    """Whether that layer corrects the logarithm of a numeric prediction, as counts and amounts need."""
     has_features: np.ndarray | None = None
     """Mask of the models that use searched features. Their out-of-fold loss is optimistic, except on the rows
     that the feature search never saw."""
@@ -131,7 +133,8 @@ class Chooser:
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = offered & (self.sizes <= room / MOST_HELPERS)
         prices = self.price * self.row_us
-        layer = fit_layer(library, weights, offered, scorer.target, scorer.weights, prices)
+        loss = scorer.metric.surrogate if self.layer_multiplies else None
+        layer = fit_layer(library, weights, offered, scorer.target, scorer.weights, prices, loss)
         if not layer:
             return Combination(weights)
         tokens = _TOKEN_WEIGHT * ((weights == 0) & (layer.coefficients[:-1] != 0))

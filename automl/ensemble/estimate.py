@@ -64,7 +64,7 @@ def estimated(
     Ensemble selection is repeated on resamples of the rows. The bias is how much worse those ensembles are than
     `choice` on the rows that each resample left out. `constant` is the best constant prediction.
     """
-    rng, baseline = np.random.default_rng(chooser.seed), np.tile(constant, (len(scorer.target), 1))
+    rng, baseline = np.random.default_rng(chooser.seed), scorer.predictions_of_constant(constant)
     ours = choice.as_scored(library)
     loss, constant_loss = scorer.loss(ours), scorer.loss(baseline)
     rows, group_share = _sample(scorer, min(_MOST_ROWS, max(500, _MOST_CELLS // len(constant))), rng)

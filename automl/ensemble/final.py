@@ -61,7 +61,9 @@ class FinalEnsemble:
         model: Fitted = Average(tuple(members), weights)
         if self.choice.layer:
             layer = self.choice.layer.only(np.flatnonzero(self.choice.weights))
-            model = Layered(tuple(members), weights, layer.coefficients, layer.limits, layer.centre)
+            model = Layered(
+                tuple(members), weights, layer.coefficients, layer.limits, layer.centre, layer.multiplies
+            )
         return model if self.choice.temperature == 1 else Tempered(model, self.choice.temperature)
 
 

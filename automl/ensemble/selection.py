@@ -2,11 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 
 from automl.validation.scorer import Scorer
 from ensemble_selection import caruana_weights
+from ensemble_selection.shrunk import shrunk_weights
+from game.amounts import is_mostly_zero
+from game.losses import SquaredError
 
 _LEAST_WEIGHT = 0.012
 _SHARES = np.linspace(0, 1, 6)
@@ -32,7 +36,11 @@ def surrogate_weights(
     scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
     values = np.array([scorer.scored_values(predictions) for predictions in library])
-    return caruana_weights(values, scorer.surrogate_losses, **asdict(how), seed=seed, out_of_time=out_of_time)
+    select = partial(caruana_weights, **asdict(how), seed=seed)
+    loss = scorer.metric.surrogate
+    if how.size > 1 and (loss.link == "log" or (loss == SquaredError() and is_mostly_zero(scorer.target))):
+        return shrunk_weights(values, scorer.target, scorer.weights, loss, select)
+    return select(values, scorer.surrogate_losses, out_of_time=out_of_time)
 
 
 def selected(

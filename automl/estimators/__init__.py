@@ -49,8 +49,8 @@ class AutoMLRegressor(Regressor, Searching):
     Parameters
     ----------
     metric : str or scorer, optional
-        What to optimise: "rmse" (the default), "mae", "mase" (for series), "r2", "rmsle", "poisson", or a
-        scikit-learn scorer or its name.
+        What to optimise: "rmse" (the default), "mae", "mase" (for series), "r2", "rmsle", the mean deviances
+        "poisson", "gamma" and "tweedie", or a scikit-learn scorer or its name.
     pos_label : None
         Unused. Only a classifier has a positive class.
 

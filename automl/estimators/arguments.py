@@ -137,6 +137,8 @@ class Searching(Estimator):
         monotone: Mapping[Any, int] | None = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,
         quantiles: Sequence[float] | None = None,
+        exposure: str | int | None = None,
+        tweedie_power: float = Settings.tweedie_power,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
@@ -169,5 +171,7 @@ class OneTemplate(Estimator):
         random_state: Any = None,
         monotone: Mapping[Any, int] | None = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,
+        exposure: str | int | None = None,
+        tweedie_power: float = Settings.tweedie_power,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})

@@ -71,6 +71,12 @@ class Estimator(BaseEstimator):
     costs : dict, optional
         For classes, the cost of (true, predicted) pairs, such as ``{("bad", "good"): 10}``. Any other
         error costs 1. `predict` then gives the class of least expected cost.
+    exposure : str or int, optional
+        The name or position of a column, such as a policy's years, to which the expected target is
+        proportional. Rows to predict need it too. The default metric is then "poisson" for whole numbers, and
+        otherwise "tweedie".
+    tweedie_power : float, default=1.5
+        The power of the metric "tweedie", from 1 (Poisson) to 2 (gamma).
 
     Attributes
     ----------

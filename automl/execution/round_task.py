@@ -1,6 +1,6 @@
 """The task that runs one round of the feature search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from automl.execution.fit_task import FitWorkspace
 from evolution.features.round import Round, RoundResult
@@ -21,4 +21,8 @@ class RoundTask:
 
     def run(self, workspace: FitWorkspace, deadline: float) -> RoundResult:
         context = FitContext(workspace.seed, deadline, seed=self.seed, keep_rows=workspace.keep_rows)
-        return self.round.run(workspace.splits.dataset(self.split), context)
+        data = workspace.splits.dataset(self.split)
+        own = self.round
+        if data.exposure is not None and own.predictions is not None:
+            own = replace(own, predictions=own.predictions / data.exposure[:, None])
+        return own.run(data.per_exposure, context)

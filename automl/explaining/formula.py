@@ -71,7 +71,7 @@ def _lines(model: Model) -> Iterator[str]:
     if target.labels is None:
         name = name_of(target.name)
         last_lines = [f"{name} = {results[0]}"]
-        if model.bounds:
+        if model.bounds and not model.schema.exposure:
             least, greatest = model.bounds.target
             last_lines.append(f"{name} = min(max({name}, {least:.6g}), {greatest:.6g})")
     else:

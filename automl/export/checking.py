@@ -152,6 +152,8 @@ def _made_up(model: Model) -> pd.DataFrame:
             is_wild = (rng.random(values.shape) < _WILD_SHARE) & np.isfinite(limit)
             values = np.where(is_wild, 2 * limit - other, values)
     values = np.where(rng.random(values.shape) < _ODD_SHARE, np.nan, values)
+    if model.schema.exposure:  # `predict` refuses an exposure that is missing.
+        values[:, model.schema.exposure_place] = np.nan_to_num(values[:, model.schema.exposure_place])
     places = model.schema.places
     return pd.DataFrame(
         {field.name: _cells(field, values[:, places[field.name].start]) for field in model.schema.fields}

@@ -27,6 +27,7 @@ from automl.model.training_rows import TrainingRows
 from automl.notes import warn
 from automl.search.result import Result, Validation
 from evolution.proposers import RandomSearch
+from game.losses import TweedieDeviance
 
 _LATENCY_SLACK = 1.3
 """The user is warned if the model's measured latency is over this multiple of `max_latency_us`."""
@@ -56,7 +57,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
     )
     limits = np.array([-np.inf, np.inf])
     if plan.is_searched and not table.target.classes and len(table.data):
-        limits = prediction_limits(table.data.target, table.target_range)
+        limits = prediction_limits(table.data, table.target_range)
     if found:
         model = _validated(model, found, plan, limits)
     if plan.is_searched:
@@ -166,6 +167,8 @@ def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
     if the rule was tuned for a scorer that is no longer available.
     """
     setup = Setup(plan.settings.plain(), plan.table.roles, plan.positive, decision)
+    if isinstance(loss := plan.table.shape.loss, TweedieDeviance):
+        setup = replace(setup, deviance_power=loss.power)
     earlier = plan.earlier
     if not earlier:
         return setup

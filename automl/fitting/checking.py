@@ -86,6 +86,14 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         f"up to {MOST_QUANTILES} different shares between 0 and 1, such as [0.1, 0.9]",
         lambda value: plain_quantiles(value) is not None,
     ),
+    "exposure (--exposure)": (
+        "the name or the position of a column of X",
+        lambda value: isinstance(value, str) or _whole(value, 0),
+    ),
+    "tweedie_power (--tweedie-power)": (
+        "a number from 1, which is Poisson, to 2, which is gamma",
+        lambda value: _positive(value, 2) and value >= 1,
+    ),
     "run_dir": ("the path of a folder", lambda value: isinstance(value, str | Path)),
     "n_jobs (--jobs)": (
         "a number of cores, or -1 for all",
@@ -148,7 +156,7 @@ def _check(settings: Settings) -> None:
     for label, (wanted, is_right) in _RULES.items():
         name = label.split()[0]
         value = getattr(settings, name)
-        if not (is_right(value) or (value is None and not name.startswith("ensemble"))):
+        if not (is_right(value) or (value is None and not name.startswith(("ensemble", "tweedie")))):
             raise InputError(f"{label} cannot be {value!r}; give {wanted}.")
     for name, known in _NAMED.items():
         value = getattr(settings, name)

@@ -216,4 +216,6 @@ def _costs(prefix: str, model: Model, rows: Rows) -> dict[str, float]:
 
 
 def _metric(model: Model, data: Dataset) -> Metric:
-    return metric_for(model.settings.get("metric"), model.positive, model.target, data)
+    return metric_for(
+        model.settings.get("metric"), model.positive, model.target, data, model.setup.tweedie_power
+    )

@@ -166,5 +166,5 @@ class _AcrossChunks:
         chooser = Chooser(selection_of(self.plan.settings), self.run.seed, **how)
         holdout = self.plan.table.scored
         choice = chooser.chosen(self.scorer, library, self._is_late)
-        estimate = estimated(self.scorer, library, chooser, choice, holdout.prior, self._is_late)
+        estimate = estimated(self.scorer, library, chooser, choice, holdout.per_exposure.prior, self._is_late)
         return choice, Validation(estimate, holdout, choice.predictions(library), choice.decision)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.backend import Backend
+from automl.fitting.balancing import balanced
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
@@ -50,7 +51,7 @@ def fit(
         first = before_quantiles(run) if settings.quantiles else run
         plan = plan_fit(table, settings, recipe, first)
         found = search(plan.search, first) if plan.search else None
-        result = finish(found, plan, first)
+        result = balanced(finish(found, plan, first), plan)
         model = build_model(result, plan, run)
         return with_quantiles(model, result, plan, run) if settings.quantiles else model
 

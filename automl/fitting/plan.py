@@ -30,7 +30,14 @@ from automl.validation.codes import has_codes
 from automl.validation.drift import TargetDrift
 from automl.validation.folds import at_most, extra_splits, own_folds, without_overlaps
 from automl.validation.forward_check import drift_in
-from automl.validation.metrics import clipped, fingerprint, metric_for, positive_class, training_loss
+from automl.validation.metrics import (
+    clipped,
+    deviance_for,
+    fingerprint,
+    metric_for,
+    positive_class,
+    training_loss,
+)
 from automl.validation.origins import RollingOrigins, rolling_origins
 from evolution.features.downstream import downstream_of
 from evolution.features.rows import FeatureRows
@@ -40,6 +47,7 @@ from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import ANYTHING, Space, chosen_nodes
 from game.context import derived_seed
+from game.dataset import Dataset
 from game.errors import InputError
 from game.evaluation.columns import Columns
 from game.metrics import Metric
@@ -94,7 +102,11 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
     refuse_conflicts(traits)
     positive = _positive(table, settings, earlier, run.journal)
     table = table.with_columns(directed_columns(table.schema, table.target, settings.monotone, positive))
-    table = table.with_loss(training_loss(settings.metric, table.target))
+    if settings.metric is None and table.schema.exposure:
+        settings = replace(settings, metric=deviance_for(table.data.target))
+    if holds_out(recipe) or table.schema.exposure:  # Otherwise one template is fitted just as it is written.
+        loss = training_loss(settings.metric, table.target, table.data, settings.tweedie_power)
+        table = table.with_loss(loss)
     if settings.costs:
         cost_matrix(settings.costs, table.target)
     if settings.template and not earlier:
@@ -104,11 +116,11 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
     profile = Profile.of(table.data.values[: table.shape.rows]) if table.data else None
     metric = drift = None
     if holds_out(recipe):
-        metric = metric_for(settings.metric, positive, table.target, table.scored)
+        metric = metric_for(settings.metric, positive, table.target, table.scored, settings.tweedie_power)
         if metric.tunes_decision:
             refuse_conflicts({*traits, Trait.THRESHOLD_METRIC})
         if searched and not table.target.classes:
-            metric = clipped(metric, prediction_limits(table.scored.target, table.target_range))
+            metric = clipped(metric, prediction_limits(table.scored, table.target_range))
         if metric.name == "roc_auc" and table.data.times is not None:
             # Class frequencies drift. Log loss favours a model that predicted them, even if it ranks no better.
             metric = replace(metric, follows_surrogate=False)
@@ -150,13 +162,14 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         seed = derived_seed(run.seed, done) if done else run.seed
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
         # In chunks, `data` is a sample, and the templates also have to suit the targets that it has missed.
-        shape = replace(data.shape, has_identifiers=has_codes(data), lowest_target=table.shape.lowest_target)
+        rates = data.per_exposure
+        shape = replace(rates.shape, has_identifiers=has_codes(rates), lowest_target=table.shape.lowest_target)
         space = _space(shape, settings)
-        sources, features, insight = sources_for(settings, space, data, schedule, seed, rows)
+        sources, features, insight = sources_for(settings, space, rates, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)
     most = _most_rows(plan, run)
     gets_more = may_refit and not (templates or is_ordered)
-    chooser = replace(_chooser(settings, metric, is_ordered, run.seed), price=price_of(plan))
+    chooser = replace(_chooser(settings, metric, data, run.seed), price=price_of(plan))
     origins = None
     if data.shape.has_series:
         learned = len(data) - (whole.validation_rows if whole else 0)
@@ -207,7 +220,8 @@ def price_of(plan: Plan) -> float:
     """
     if not plan.is_searched or plan.settings.max_latency_us is not None or plan.table.shape.has_series:
         return 0.0
-    return PRICE / plan.table.shape.scores
+    # With rare claims nearly all of the loss is noise, so a share of it is worth far more than usual.
+    return PRICE / plan.table.shape.scores / plan.table.data.rows_per_event
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -259,7 +273,7 @@ def _with_known_features(template: Template, table: TrainingTable, insists: bool
 
     With `insists`, such a feature raises an error instead.
     """
-    columns = Columns(table.data.columns)
+    columns = Columns(tuple(each for each in table.data.columns if not each.is_exposure))
     for expression in template.features if insists else ():
         columns.check(expression)
     if lost := [each for each in template.features if not columns.admits(each)]:
@@ -281,22 +295,25 @@ def _positive(table: TrainingTable, settings: Settings, earlier: Model | None, j
     return positive_class(settings.pos_label, settings.metric, target, table.data or table.scored)
 
 
-def _chooser(settings: Settings, metric: Metric, is_ordered: bool, seed: int) -> Chooser:
+def _chooser(settings: Settings, metric: Metric, data: Dataset, seed: int) -> Chooser:
     """Return the ensemble selector for a search, with or without calibration and stacking.
 
     Stacking, a second layer over the members, is off if the user has fixed the model's form or limited its
     latency, or if the rows are in time order and may drift. It is also off under `monotone`, since it can give
-    a member a negative weight.
+    a member a negative weight. Only a layer that multiplies keeps predictions proportional to an exposure.
     """
+    is_ordered = data.times is not None
+    multiplies = data.loss.link == "log"
     layers = (
         metric.surrogate.allows_second_layer
         and (metric.follows_surrogate or metric.tunes_decision)
         and not (settings.template or settings.max_latency_us or settings.search == "ads" or is_ordered)
         and not settings.monotone
+        and (multiplies or data.exposure_place is None)
         and settings.ensemble_size > 1
     )
     calibrates = bool(settings.costs) or (metric.name == "log_loss" and settings.template is None)
-    return Chooser(selection_of(settings), seed, calibrates, layers=layers)
+    return Chooser(selection_of(settings), seed, calibrates, layers=layers, layer_multiplies=multiplies)
 
 
 def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule:
@@ -351,4 +368,6 @@ def _identity(table: TrainingTable, settings: Settings, metric: Metric) -> dict[
         name: plain.get(name)
         for name in ("pos_label", "search", "template", "nodes", "series", "horizon", "monotone")
     }
+    identity["exposure"] = table.schema.exposure or None
+    identity["tweedie_power"] = settings.tweedie_power if metric.name == "tweedie" else None
     return identity | ({"scorer": fingerprint(metric, table.data)} if callable(settings.metric) else {})

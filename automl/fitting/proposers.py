@@ -12,6 +12,7 @@ from automl.knowledge.inspection import consulted, described
 from automl.knowledge.starting import start_of
 from automl.notes import warn
 from automl.settings import Settings
+from evolution.amounts import amount_templates
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
 from evolution.features.search import FeatureAddingProposer, FeatureSearch
@@ -73,9 +74,11 @@ def sources_for(
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
     first: Proposer = Listed(listed, "portfolio", pruner)
     forecasts = Listed(within(FORECASTS, space) if space.shape.has_series else [], "portfolio", NoPruning())
+    # Subsamples would hold too few claims to judge these by, and an average gains even from the weaker ones.
+    amounts = Listed(amount_templates(data, space), "portfolio", NoPruning())
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return [_beside(first, forecasts)], None, insight
+        return [_beside(first, forecasts, amounts)], None, insight
     if advice.readiness.outlier:
         outcome = (
             "its predicted hyperparameters may be poor"
@@ -98,12 +101,12 @@ def sources_for(
         _LATER_PROMISE,
         _LATER_START,
     )
-    return [_beside(first, forecasts), later], features, insight
+    return [_beside(first, forecasts, amounts), later], features, insight
 
 
-def _beside(portfolio: Proposer, forecasts: Proposer) -> Source:
-    """Return a source in which the portfolio and the forecasting templates take turns until one runs out."""
-    return Source([forecasts, portfolio])
+def _beside(portfolio: Proposer, forecasts: Proposer, amounts: Proposer) -> Source:
+    """Return a source that offers any templates for forecasts or for amounts first, and then the portfolio."""
+    return Source([forecasts, amounts, portfolio])
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

@@ -75,6 +75,7 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
     else:
         untouched = None if found.untouched is None else np.isin(rows, found.untouched)
         quantiles = _from_search(own, data, levels, untouched)
+    quantiles = replace(quantiles, exposure=model.schema.exposure_place)
     history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
     return replace(model, quantiles=quantiles, fit_history=history)
 
@@ -113,7 +114,9 @@ def _beside_the_mean(model: Model, found: Validation, rows: np.ndarray, levels: 
     """Return the quantile models' training data: the rows, with the held-out prediction as an extra column."""
     data = found.data.take(rows)
     means = found.predictions[rows]
-    columns = tuple(replace(each, calendar=None, names_series=False) for each in model.columns)
+    columns = tuple(
+        replace(each, calendar=None, names_series=False, is_exposure=False) for each in model.columns
+    )
     columns += (Column("(mean)", direction=int(any(each.direction for each in columns))),)
     values = np.hstack([data.values, model.bounds.outputs(means) if model.bounds else means])
     return replace(data, values=values, columns=columns, objective=Pinball(levels), eval_set=None)

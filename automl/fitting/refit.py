@@ -22,11 +22,17 @@ def refit(model: Model, given: FitInputs, settings: Settings, report: Report) ->
         like=None if condenser else model.schema,
         condenser=condenser.unscored if condenser else None,
         target_for=lambda answers: infer_target(answers.rename(model.target.name), model.target.task),
+        exposure=model.schema.exposure or None,
         numeric_target=not model.target.classes,
         weights=_carried(given.weights, model.roles.weight, "sample_weight (--weight)"),
         groups=_carried(given.groups, model.roles.group, "groups (--group)"),
     )
     demands: dict[str, Any] = {name: model.settings.get(name) for name in ("monotone", "costs", "quantiles")}
+    if model.schema.exposure:
+        demands |= {
+            "exposure": model.schema.exposure,
+            "metric": settings.metric or model.settings.get("metric"),
+        }
     settings = replace(settings, **demands, run_dir=None, knowledge=None, cv=_splitter(model, settings))
     return fit(given, settings, Recipe(model), report=report)
 

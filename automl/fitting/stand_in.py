@@ -18,6 +18,7 @@ from automl.model.training_rows import TrainingRows
 from game.anonymity import first_copies, row_hashes
 from game.context import FitContext
 from game.dataset import Dataset, without_values
+from game.fitted.amounts import Rescaled
 from game.fitted.base import Fitted, parts_within
 from game.fitted.choosing import HardVote
 from game.fitted.composite import Average, Layered, Tempered
@@ -100,6 +101,8 @@ def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
     The ensemble weights, any stacking layer and the calibration temperature stay as they are.
     """
     keep_rows = bool(teacher.settings.get("keep_rows")) or teacher.bounds is None
+    if teacher.setup.deviance:
+        data = data.with_loss(teacher.setup.deviance)
     votes = any(isinstance(part, HardVote) for part in parts_within(teacher.fitted)) and teacher.chunks > 0
 
     def fitted(text: str) -> Fitted:
@@ -114,11 +117,11 @@ def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
 
     with one_thread(), ThreadPoolExecutor(cores_for(n_jobs)) as threads:
         members = tuple(threads.map(fitted, teacher.members))
-    top = teacher.fitted.model if isinstance(teacher.fitted, Tempered) else teacher.fitted
+    top = teacher.fitted.model if isinstance(teacher.fitted, Tempered | Rescaled) else teacher.fitted
     model: Fitted = Average.of(members, list(teacher.members.values()))
     if isinstance(top, Layered):
         model = replace(top, members=members)
-    if isinstance(teacher.fitted, Tempered):
+    if isinstance(teacher.fitted, Tempered | Rescaled):
         model = replace(teacher.fitted, model=model)
     return replace(teacher, fitted=model)
 

@@ -9,9 +9,15 @@ from automl.cores import one_thread
 from automl.model.model import Model
 from evolution.features.downstream import downstream_of
 from evolution.space import Space, chosen_nodes
+from game.amounts import balancing_factor
 from game.context import FitContext
 from game.dataset import Dataset
 from game.expressions.expression import Expression
+from game.fitted.amounts import Rescaled
+from game.fitted.base import Fitted
+from game.fitted.composite import Piped
+from game.fitted.forest import Forest
+from game.losses import TweedieDeviance
 from game.template import FEATURES, Template
 from game.templates.notation import parse
 
@@ -41,8 +47,20 @@ def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], kee
         template = replace(space, pattern=pattern).any_template(rng)
         with one_thread():
             fitted = FitContext(keep_rows=keep_rows).fit_child(template, lessons)
+        if lessons.loss.link == "log":
+            fitted = _in_balance(fitted, teacher, values)
         students.append(replace(teacher, fitted=fitted, members={str(template): 1.0}))
     return students
+
+
+def _in_balance(student: Fitted, teacher: Model, real: np.ndarray) -> Fitted:
+    """Return the student with its teacher's total on the real rows, from which synthetic ones lead it away."""
+    if isinstance(student, Piped) and isinstance(student.model, Forest):
+        return student  # Its leaves are means already, and as it is it can be written as rules.
+    values = teacher.bounds.inputs(real) if teacher.bounds else real
+    answers = Dataset(values, teacher.columns, teacher.predicted(real)[:, 0])
+    least = teacher.fitted.least if isinstance(teacher.fitted, Rescaled) else 0.0
+    return Rescaled(student, balancing_factor(answers, student.predict(values)), least, answers.exposure_place)
 
 
 def _features(teacher: Model) -> tuple[Expression, ...]:
@@ -72,7 +90,10 @@ def _student_data(teacher: Model, real: np.ndarray, rng: np.random.Generator) ->
     columns = teacher.columns
     classes = teacher.target.classes
     if not classes:
-        return Dataset(values, columns, answers[:, 0], groups=groups)
+        lessons = Dataset(values, columns, answers[:, 0], groups=groups)
+        if lessons.exposure is not None:
+            lessons = lessons.take(np.flatnonzero(lessons.exposure > 0))
+        return lessons.with_loss(TweedieDeviance(1)) if teacher.setup.deviance else lessons
     likeliest = np.argsort(-answers, axis=1)[:, :_LIKELIEST_CLASSES]
     rows = np.arange(len(values)).repeat(likeliest.shape[1])
     weights = np.take_along_axis(answers, likeliest, 1)

@@ -58,10 +58,11 @@ def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
 
     `matters` marks the columns that the target depends on, which get the narrower margin.
     The margin is infinite for categories, whose codes have no order, and for most dates, since time moves on.
+    It is for an exposure too, to which predictions have to stay proportional.
     """
     margins = np.where(matters, MARGIN, _WEAK_MARGIN)
     for field, place in zip(model.schema.fields, model.schema.places.values(), strict=True):
-        if field.kind == "category" or field.name == model.settings.get("time_column"):
+        if field.kind == "category" or field.name in (model.settings.get("time_column"), model.schema.exposure):
             margins[place] = np.inf
         elif field.kind == "date":
             margins[place] = np.inf

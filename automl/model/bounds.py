@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from game.dataset import Dataset
 from game.fitted.base import Fitted, form
 
 MARGIN = 0.45
@@ -46,15 +47,18 @@ def bounded_outputs(fitted: Fitted, values: np.ndarray, bounds: Bounds | None) -
     return bounds.outputs(outputs) if bounds else outputs
 
 
-def prediction_limits(target: np.ndarray, extremes: tuple[float, float] | None = None) -> np.ndarray:
+def prediction_limits(data: Dataset, extremes: tuple[float, float]) -> np.ndarray:
     """Return the lowest and the highest prediction to allow: the target's range, widened by `MARGIN`.
 
-    If the target never changes sign, the limits keep that sign.
+    If the target never changes sign, the limits keep that sign. With an exposure they keep only that, since any
+    other limit would break the proportion to it.
     """
-    lowest, highest = extremes or (target.min(), target.max())
+    lowest, highest = extremes
+    if data.exposure_place is not None:
+        return np.array([0 if lowest >= 0 else -np.inf, np.inf])
     least, greatest = lowest - MARGIN * (highest - lowest), highest + MARGIN * (highest - lowest)
     # Zero itself is left out, since deviances and logarithms are infinite there.
-    tiny = _LEAST_SHARE_OF_MEAN * np.abs(target).mean()
+    tiny = _LEAST_SHARE_OF_MEAN * np.abs(data.target).mean()
     if lowest >= 0:
         least = max(least, lowest / 2 or tiny)
     if highest <= 0:

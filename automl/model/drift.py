@@ -58,6 +58,7 @@ class _Baseline:
         levels = np.array([max(0, each.levels - 1) for each in columns])
         # Dates and the time column are meant to move.
         stays = (kinds != "date") & (self.names != model.settings.get("time_column"))
+        stays &= self.names != model.schema.exposure  # Prices are often asked for one year of it.
         # Text scores are cross-fitted for the training rows, so their distribution differs for any other rows.
         stays &= np.array([not each.part.startswith(SCORE) for each in columns], dtype=bool)
         # Histories grow and seasons pass, so at one cut-off an aggregate is unlike its values at all of them.

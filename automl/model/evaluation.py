@@ -104,7 +104,9 @@ class Evaluation:
             ranks_one_class = name in ("roc_auc", "average_precision") and not np.ptp(self.truth)
             if not ranks_one_class and (name in all_metrics() or not self._has_unknown_class):
                 with suppress(InputError):
-                    found[name] = metric_for(name, model.positive, model.target, self._data)
+                    found[name] = metric_for(
+                        name, model.positive, model.target, self._data, model.setup.tweedie_power
+                    )
         return found
 
     def _scores(self, outputs: np.ndarray, weighed: np.ndarray) -> dict[str, float | None]:

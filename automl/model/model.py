@@ -33,6 +33,7 @@ from automl.tables.target import Target
 from evolution.forecasts import is_simple_rule
 from game.dataset import Column
 from game.errors import InputError
+from game.fitted.amounts import Rescaled
 from game.fitted.base import Fitted
 from game.fitted.composite import Layered, Tempered
 from game.fitted.lowering import Program
@@ -149,7 +150,7 @@ class Model:
 
         A coefficient says how far the prediction is moved from the weighted mean towards that member's.
         """
-        top = self.fitted.model if isinstance(self.fitted, Tempered) else self.fitted
+        top = self.fitted.model if isinstance(self.fitted, Tempered | Rescaled) else self.fitted
         if not isinstance(top, Layered):
             return {}
         return dict(zip(self.members, top.coefficients[:-1].tolist(), strict=True))
@@ -238,6 +239,8 @@ class Model:
                 later = self.forward.later(values)
                 if later.any():
                     found[later] = self.forward.conformal_scores.region(outputs[later], level)
+        if self.schema.exposure:
+            found = found * (values[:, [self.schema.exposure_place]] > 0)
         return self.conformal_scores.within(found, self.bounds) if self.bounds else found
 
     def scales_of(self, values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:

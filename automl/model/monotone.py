@@ -28,6 +28,8 @@ def directed_columns(
             raise InputError(
                 f"monotone needs numbers, but {name!r} is a {fields[name].kind} column; leave it out."
             )
+        if name == schema.exposure and direction < 0:
+            raise InputError(f"Predictions rise with the exposure {name!r}; leave it out of monotone.")
         place = schema.places[name].start
         own = columns[place]
         if own.horizon or own.names_series:

@@ -28,6 +28,8 @@ class Quantiles:
     weights: np.ndarray
     loss: float
     """The estimated mean pinball loss."""
+    exposure: int | None = None
+    """The position of any exposure column. Quantiles are not proportional to it, but vanish with it."""
 
     @property
     def ranks(self) -> np.ndarray:
@@ -55,4 +57,6 @@ class Quantiles:
         inputs = np.hstack([bounds.inputs(values) if bounds else values, means])
         # Sorting never raises the pinball loss, and keeps each quantile monotone.
         found = np.sort(self._program.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
+        if self.exposure is not None:
+            found = found * (values[:, [self.exposure]] > 0)
         return bounds.interval(found) if bounds else found

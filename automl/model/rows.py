@@ -1,7 +1,7 @@
 """Reads a user's table into encoded rows for a fitted model, with targets and sample weights if it has them."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from automl.model.model import Model
 from automl.tables.cells import misfit, numbers_in
+from automl.tables.exposure import refuse_claims_without_exposure
 from automl.tables.files.reader import source_of
 from automl.tables.frames import as_series, cells_of_one_row, require_single_values
 from automl.tables.inputs import is_path
@@ -126,11 +127,21 @@ def batches(
         weights = _weights_in(columns[str(weight)], count, source) if is_weighted else None
         count += len(frame)
         if truth is None or len(truth) == len(frame):
-            yield Rows(model.encoded(frame, source), truth, weights)
+            yield _counting_exposed_rows(Rows(model.encoded(frame, source), truth, weights), model, count)
     if not count:
         raise InputError(f"{source} has no rows; give some.")
     if given is not None:
         as_series(answers, count, "y")  # It refuses answers of another length.
+
+
+def _counting_exposed_rows(rows: Rows, model: Model, end: int) -> Rows:
+    """Return a batch in which rows without exposure have no weight. It ends at the table's row `end`."""
+    if rows.truth is None or not model.schema.exposure:
+        return rows
+    is_exposed = rows.values[:, model.schema.exposure_place] > 0
+    claims = np.flatnonzero(~is_exposed & (np.abs(rows.truth) * rows.row_weights > 0))
+    refuse_claims_without_exposure(model.schema.exposure, model.target.name, claims + end - len(rows))
+    return replace(rows, weights=rows.row_weights * is_exposed)
 
 
 def _encoded_answers(answers: Any, target: Target, reading: Reading) -> np.ndarray:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from game.errors import InputError
+from game.losses import TweedieDeviance
+from game.metrics import TWEEDIE_POWER
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,20 @@ class Setup:
     """What each class's probability is multiplied by before the largest is taken."""
     decision_is_given: bool = False
     """Whether the user has set the threshold, so that no refit may tune it."""
+    deviance_power: float | None = None
+    """The Tweedie power of the loss that the learners minimised, or None if that loss has no log link."""
+
+    @property
+    def tweedie_power(self) -> float:
+        return self.settings.get("tweedie_power", TWEEDIE_POWER)
+
+    @property
+    def deviance(self) -> TweedieDeviance | None:
+        """The loss that the learners minimised, if it has a log link."""
+        if self.deviance_power is not None:
+            return TweedieDeviance(self.deviance_power)
+        # A file of an earlier release records only its metric.
+        return TweedieDeviance(1) if self.settings.get("metric") == "poisson" else None
 
     def with_threshold(self, threshold: float) -> "Setup":
         if not (isinstance(threshold, Real) and 0 <= threshold <= 1):

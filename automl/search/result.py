@@ -19,10 +19,10 @@ from automl.notes import notes_so_far, warn
 from automl.search.plan import SearchPlan
 from automl.validation.scorer import Scorer
 from evolution.trial import Trial, TrialResult
+from game.amounts import constant_model
 from game.dataset import Dataset
 from game.errors import InputError
 from game.fitted.base import Fitted
-from game.fitted.linear import Constant
 from game.template import Template
 from game.templates.concrete import brief
 
@@ -75,7 +75,7 @@ def search_result(
     if plan.recipe and failed:
         failure = f"{brief(failed.template)} failed on this table ({failed.result.cause})"
         raise InputError(f"{failure}; choose another template.")
-    constant = np.tile(data.prior, (len(scorers[-1].target), 1))
+    constant = scorers[-1].predictions_of_constant(data.per_exposure.prior)
     result = TrialResult(stage_losses=(math.nan,) * len(scorers), loss=scorers[-1].loss(constant))
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
@@ -86,7 +86,13 @@ def search_result(
         early_trials = EarlyTrials(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None
         scorer, library = scorers[chosen.stage].of(rows), [each[rows] for each in chosen.library]
         return estimated(
-            scorer, library, chosen.chooser, chosen.choice, data.prior, lambda: clock() > late, early_trials
+            scorer,
+            library,
+            chosen.chooser,
+            chosen.choice,
+            data.per_exposure.prior,
+            lambda: clock() > late,
+            early_trials,
         )
 
     if not final:
@@ -101,7 +107,7 @@ def search_result(
         final = FinalEnsemble(
             {baseline: range(0)}, len(scorers) - 1, [constant], chooser, Combination(np.ones(1))
         )
-        fitted, finish, estimate = Constant(data.prior), "all rows", estimate_of(final)
+        fitted, finish, estimate = constant_model(data), "all rows", estimate_of(final)
     untouched = plan.features.rows.untouched if plan.features and final.choice.untouched is not None else None
     if plan.untouched is not None:
         untouched = np.unique(_scored_rows(plan, final)[_unbiased_rows(plan, final)])

@@ -28,8 +28,7 @@ from automl.search.result import Result, search_result
 from automl.search.rounds import Rounds
 from automl.search.scheduler import Scheduler
 from automl.search.series_refits import refitting_seconds
-from game.fitted.base import Fitted
-from game.fitted.linear import Constant
+from game.amounts import constant_model
 
 _REFITTING_SHARE = 0.18
 """The share of the time that is kept for refitting the selected members, if the data is time-ordered."""
@@ -102,7 +101,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds, seconds_to_keep
         )
 
-        constant_loss = library.scorers[-1].loss_of_constant(data.prior)
+        constant_loss = library.scorers[-1].loss_of_constant(data.per_exposure.prior)
 
         def report() -> None:
             stop.has_model = scheduler.has_model
@@ -129,7 +128,7 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             else:
                 executor.close()
                 final = selector.selected()
-        fitted: Fitted = Constant(data.prior)
+        fitted = constant_model(data)
         finish: Finish = "all rows"
         if final:
             finish, own = members_splits(final, ensemble, fits, plan)

@@ -49,6 +49,7 @@ def fold_count(data: Dataset, seconds: float, cores: int) -> int:
     if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE):
         return _FEWEST_FOLDS
     effective_share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
+    effective_share = min(effective_share, _ROWS_PER_RARE_ROW / data.rows_per_event)
     effective_rows = max(effective_share * shape.rows, _SMALL_TABLE)
     return _FEWEST_FOLDS if affordable >= _FEWEST_FOLDS * min(1, effective_rows / _ROWS_FOR_A_HOLDOUT) else 1
 

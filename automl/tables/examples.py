@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
 from automl.tables.condenser import Condenser
+from automl.tables.exposure import exposed_rows
 from automl.tables.fields import Field, field_of
 from automl.tables.labels import counts_of, refuse_ambiguous_na, tidied, words_for_missing
 from automl.tables.reading import NA_IS_LABEL, Expected
@@ -118,9 +119,14 @@ class Examples:
 
     @cached_property
     def weighed(self) -> np.ndarray:
-        """A mask of the rows that have a positive weight and are not left out as headers, totals or unread."""
+        """A mask of the rows that have a positive weight and exposure, and are no headers, totals or unread."""
         examples = np.ones(len(self.frame), dtype=bool) if self.passed_over is None else ~self.passed_over
-        return examples if self.row_weights is None else examples & (self.row_weights > 0)
+        if self.row_weights is not None:
+            examples = examples & (self.row_weights > 0)
+        for name, said in self.expected.items():
+            if said.is_exposure:
+                examples = examples & exposed_rows(self.frame[name], self.answers, examples)
+        return examples
 
     @cached_property
     def keys(self) -> np.ndarray:
@@ -210,6 +216,8 @@ class Examples:
 
 def require_rows(any_weighed: bool | np.bool_, answered: int, examples: Examples) -> None:
     """Raise an error unless some row has a positive weight, and two or more (`answered`) have a target."""
+    if not any_weighed and any(said.is_exposure for said in examples.expected.values()):
+        raise InputError("No row has both an exposure and a weight above zero; give some that do.")
     if not any_weighed:
         raise InputError("Every sample weight is zero; give some rows a positive weight.")
     if not answered:

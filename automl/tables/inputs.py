@@ -15,6 +15,7 @@ from scipy import sparse
 from automl.settings import Settings
 from automl.tables.condenser import Condenser, is_wide_and_sparse, kept_count
 from automl.tables.examples import Examples, Rules, TargetFor
+from automl.tables.exposure import expected_of_exposure
 from automl.tables.files.reader import TableFile, estimated_cells, opened_table, source_of
 from automl.tables.files.sampling import WHOLE, Sample
 from automl.tables.frames import as_frame, as_series, require_single_values
@@ -77,6 +78,7 @@ class FitInputs:
     """The columns that may be keys or cut-offs. They stay among the inputs even if they have another role."""
     joined: JoinedTable | None = None
     """The table with its aggregates of related tables, once those have been chosen and computed."""
+    exposure: str | int | None = None
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -89,7 +91,7 @@ class FitInputs:
         """Return the inputs of a fit, with the read options, column types and time column from `settings`."""
         reading = Reading.of(settings.read_options, settings.column_types)
         said: dict[str, Any] = {"time_column": settings.time_column, "exportable": settings.exportable}
-        return FitInputs(table, answers, reading=reading, **said, **others)
+        return FitInputs(table, answers, reading=reading, exposure=settings.exposure, **said, **others)
 
     @property
     def source(self) -> str:
@@ -112,7 +114,7 @@ class FitInputs:
         roles = self.answers, self.weights, self.groups, self.target
         names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
         has_types = any(not _settles_na(each) for each in self.reading.types.values())
-        is_bound = names_columns or self.ignore or has_types or self.exportable
+        is_bound = names_columns or self.exposure is not None or self.ignore or has_types or self.exportable
         is_free = self.may_condense and self.version.keeps_sparse and not is_bound
         return bool(self.condenser or (is_free and is_wide_and_sparse(self.table)))
 
@@ -157,6 +159,7 @@ class FitInputs:
             *((name, Expected("category")) for name in self.ignore if name != self.time_column),
             (self.groups, Expected("category")),
             (self.weights, Expected("number")),
+            (self.exposure, Expected("number")),
             (target, Expected("number" if self.numeric_target else None)),
         ]
         reading = (
@@ -290,6 +293,8 @@ class FitInputs:
             inputs = inputs[[name for name in self.like.names if name in inputs.columns]]
             named = self.like.named
         expected = self._reading.expected(inputs.columns)
+        if self.exposure is not None:
+            expected |= expected_of_exposure(self.exposure, list(inputs.columns), taken, times, expected)
         said = self.reading.expected([str(answers.name)] if isinstance(target, str) else []) or of_y
         return Examples(
             inputs,

@@ -35,6 +35,7 @@ class Expected:
     """Whether the user gave this column type explicitly, so that it overrides what the values suggest."""
     earlier_rules: bool = False
     """Whether the column belongs to a model of a release before 0.3, and is parsed by its older rules."""
+    is_exposure: bool = False
 
 
 TYPES = {

@@ -11,6 +11,7 @@ import pandas as pd
 
 from automl.notes import warn
 from automl.tables.condenser import Condenser
+from automl.tables.exposure import is_valid, require_valid
 from automl.tables.fields import Field, FieldFor, field_of
 from automl.tables.frames import as_frame
 from automl.tables.names import found_as
@@ -49,6 +50,8 @@ class Schema:
     """For a wide sparse matrix, the dimensionality reduction that makes the columns listed in `names`."""
     related: RelatedInputs | None = None
     """The aggregates of related tables, which are the last of `names`, if the model was given a database."""
+    exposure: str = ""
+    """The name of the column to which predictions are proportional, or an empty string if there is none."""
 
     @staticmethod
     def from_json(stored: Mapping[str, Any], array_named: Callable[[str], np.ndarray]) -> "Schema":
@@ -65,7 +68,8 @@ class Schema:
         condenser = unpack(stored["condenser"], array_named, trust=False)
         related = RelatedInputs.from_json(stored["related"]) if stored.get("related") else None
         names = tuple(stored["names"])
-        return Schema(names, stored["named"], tuple(fields), stored["decimal"], timeline, condenser, related)
+        schema = Schema(names, stored["named"], tuple(fields), stored["decimal"], timeline, condenser, related)
+        return replace(schema, exposure=stored.get("exposure", ""))
 
     def to_json(self, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         """Return the schema as JSON, and put its large arrays into `arrays`."""
@@ -88,7 +92,14 @@ class Schema:
             columns[time] = replace(columns[time], calendar=timeline.calendar)
             for place in (self.places[name].start for name in timeline.series):
                 columns[place] = replace(columns[place], names_series=True)
+        if self.exposure_place is not None:
+            columns[self.exposure_place] = replace(columns[self.exposure_place], is_exposure=True)
         return tuple(columns)
+
+    @property
+    def exposure_place(self) -> int | None:
+        """The position of the exposure among the encoded columns, or None if there is none."""
+        return self.places[self.exposure].start if self.exposure else None
 
     @cached_property
     def places(self) -> dict[str, slice]:
@@ -169,13 +180,18 @@ class Schema:
             if field.name not in cells:
                 return None
             own = field.encoded_cell(cells[field.name], orders.get(field.name, field.habit))
-            if own is None:
+            if own is None or (field.name == self.exposure and not is_valid(own[0])):
                 return None
             row += own
         return row if self.fields and not self.condenser else None
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        return _matrix([part for field in self.fields for part in field.encode(frame[field.name])], len(frame))
+        values = _matrix(
+            [part for field in self.fields for part in field.encode(frame[field.name])], len(frame)
+        )
+        if self.exposure:
+            require_valid(self.exposure, values[:, self.exposure_place])
+        return values
 
 
 def infer_schema(
@@ -227,7 +243,7 @@ def schema_of(
             fields.append(field)
             continue
         parts = field.encode(column)
-        if varying := [position for position, part in enumerate(parts) if _varies(part)]:
+        if varying := [position for position, part in enumerate(parts) if said.is_exposure or _varies(part)]:
             kept = tuple(field.parts[each] for each in varying if field.parts)
             if style and style.format_hint:
                 format_hint = style.format_hint
@@ -242,7 +258,8 @@ def schema_of(
     names = tuple(str(column.name) for column, _ in columns)
     has_amounts = any(style.kind == "number" for style in spelling.styles.values())
     decimal = spelling.decimal if has_amounts or spelling.decimal == "," else ""
-    return Schema(names, named, tuple(fields), decimal), encoded
+    exposure = next((name for name, said in expected.items() if said.is_exposure), "")
+    return Schema(names, named, tuple(fields), decimal, exposure=exposure), encoded
 
 
 def _percent_hint(field: Field, values: np.ndarray) -> str:

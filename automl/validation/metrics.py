@@ -8,10 +8,11 @@ import numpy as np
 
 from automl.tables.cells import key_of
 from automl.tables.target import BinaryTarget, Target
+from game.amounts import is_mostly_zero
 from game.dataset import Dataset
 from game.errors import InputError
-from game.losses import Loss
-from game.metrics import Metric, all_metrics, metric_named
+from game.losses import Loss, SquaredError, TweedieDeviance
+from game.metrics import TWEEDIE_POWER, Metric, all_metrics, metric_named
 
 _FINGERPRINT_ROWS = 2000
 
@@ -33,24 +34,42 @@ def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -
     return int(data.target.mean() <= 0.5)
 
 
-def metric_for(given: Any, positive: int, target: Target, data: Dataset) -> Metric:
+def metric_for(
+    given: Any, positive: int, target: Target, data: Dataset, tweedie_power: float = TWEEDIE_POWER
+) -> Metric:
     if callable(given) or (isinstance(given, str) and given not in all_metrics()):
         from automl.validation.scorers import scorer_metric  # Slow to import.
 
         if found := scorer_metric(given, positive, target, data):
             return found
-    metric = metric_named(given, target.task, positive)
+    metric = metric_named(given, target.task, positive, tweedie_power)
     if data.shape.lowest_target < metric.surrogate.lowest_target:
+        if data.shape.lowest_target == 0:
+            cure = "choose tweedie, or leave out the rows in which it is 0"
+            raise InputError(f"{metric.name} needs a target above 0, unlike {target.name!r}; {cure}.")
         raise InputError(
             f"{metric.name} needs a target of 0 or more, unlike {target.name!r}; choose another metric."
         )
     return metric
 
 
-def training_loss(given: Any, target: Target) -> Loss:
-    """Return the loss that learners minimise for this metric. A scikit-learn scorer gets the plain one."""
-    metric = all_metrics().get(given) if isinstance(given, str) else None
-    return metric.surrogate if metric else target.loss
+def deviance_for(target: np.ndarray) -> str:
+    """Return the name of the deviance that suits a target: Poisson for whole numbers, and otherwise Tweedie."""
+    return "tweedie" if (target % 1).any() else "poisson"
+
+
+def training_loss(given: Any, target: Target, data: Dataset, tweedie_power: float = TWEEDIE_POWER) -> Loss:
+    """Return the loss that learners minimise for this metric. A scikit-learn scorer gets the plain one.
+
+    Squared error and Poisson deviance both ask for the mean. If the target is mostly zero or has an exposure,
+    the deviance finds it with less noise, and its log link keeps predictions above zero.
+    """
+    metric = all_metrics(tweedie_power=tweedie_power).get(given) if isinstance(given, str) else None
+    loss = metric.surrogate if metric else target.loss
+    is_amount = data.exposure_place is not None or is_mostly_zero(data.target)
+    if loss == SquaredError() and is_amount and data.shape.lowest_target >= 0:
+        return TweedieDeviance(1)
+    return loss
 
 
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:

@@ -40,6 +40,7 @@ class Scorer:
     """The rows' weights in the metric, if they are not `weights`."""
     scales: np.ndarray | None = None
     """For the MASE, what each row's error is divided by."""
+    exposure: np.ndarray | None = None
 
     @staticmethod
     def on(
@@ -52,19 +53,24 @@ class Scorer:
         groups = next(each for each in (data.groups, data.entities, np.arange(len(data))) if each is not None)
         is_untouched = None if untouched is None else np.isin(np.arange(len(data)), untouched)
         if origins:
-            return replace(_of_forecasts(metric, origins), is_untouched=is_untouched)
+            return replace(_of_forecasts(metric, origins), is_untouched=is_untouched, exposure=data.exposure)
         weights = data.row_weights
         if data.shape.has_time and data.times is not None:
             weights = weights * 0.5 ** (ages_of(data.times) / _HALF_LIFE)
-        return Scorer(metric, data.target, weights, groups, is_untouched)
+        return Scorer(metric, data.target, weights, groups, is_untouched, exposure=data.exposure)
 
     def of(self, rows: np.ndarray) -> "Scorer":
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         return replace(self, **{name: own[rows] for name, own in arrays.items() if isinstance(own, np.ndarray)})
 
+    def predictions_of_constant(self, constant: np.ndarray) -> np.ndarray:
+        """Return the same prediction for every row. With an exposure, `constant` is a rate."""
+        predictions = np.tile(constant, (len(self.target), 1))
+        return predictions if self.exposure is None else predictions * self.exposure[:, None]
+
     def loss_of_constant(self, constant: np.ndarray) -> float:
         """Return the loss of giving every row the same prediction."""
-        return self.loss(np.tile(constant, (len(self.target), 1)))
+        return self.loss(self.predictions_of_constant(constant))
 
     @cached_property
     def units(self) -> np.ndarray:

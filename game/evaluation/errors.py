@@ -20,7 +20,6 @@ _SETTINGS = {
     "learning_rate": 0.25,
     "max_bin": 63,
     "bin_construct_sample_cnt": 5000,
-    "lambda_l2": 2,
     "cat_l2": 50,
     "max_cat_threshold": 8,
     "boost_from_average": False,
@@ -75,8 +74,9 @@ def fit_proxy(
     predictions, uses = np.full((len(data), data.loss.width), np.nan), np.zeros(len(data.columns))
     shared = _SETTINGS | {
         "seed": context.seed,
-        "min_data_in_leaf": min(20, 1 + len(data) // 20),
-        "num_leaves": leaves or leaves_for(len(data)),
+        "min_data_in_leaf": min(round(20 * data.rows_per_event**0.75), 1 + len(data) // 20),
+        "num_leaves": leaves or leaves_for(round(len(data) / data.rows_per_event)),
+        "lambda_l2": 2 * data.rows_per_event,
     }
     everything = np.arange(len(data))
     categories = np.flatnonzero(data.levels).tolist()

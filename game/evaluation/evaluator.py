@@ -69,7 +69,7 @@ class Evaluator:
         self.sources = self.columns.sources
         # The draws depend on the rows alone, so a feature is the same beside any others.
         self._context = replace(context, seed=derived_seed(context.run_seed, data.row_key))
-        self._smoothing = smoothing
+        self._smoothing = smoothing * data.rows_per_event
         self._values: dict[str, Any] = {}
         self._learned: dict[tuple[str, str], Any] = {}
         self._keys: dict[str, Key] = {}

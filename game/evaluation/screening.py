@@ -39,7 +39,7 @@ class Screen:
         self._evaluator = evaluator
         self._breeding = breeding
         self._residuals, self._hessians = errors.residuals.copy(), errors.hessians
-        self._penalties = 1 + 4 * errors.hessians.mean(axis=1)
+        self._penalties = 1 + 4 * data.rows_per_event * errors.hessians.mean(axis=1)
         self._units = None if data.groups is None else np.unique(data.groups, return_inverse=True)[1]
         self._is_independent = data.groups is None and data.times is None
         self._parts = (np.arange(len(data)) if self._units is None else self._units) % _PARTS

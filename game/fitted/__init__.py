@@ -1,6 +1,7 @@
 """Fitted models as plain data. A stored class's name and fields are part of the model file's format."""
 
 from game.fitted import (
+    amounts,
     bayes,
     booster,
     choosing,
@@ -20,6 +21,7 @@ from game.fitted import (
 )
 
 __all__ = [
+    "amounts",
     "bayes",
     "booster",
     "choosing",

@@ -47,11 +47,12 @@ class Layered:
     coefficients: np.ndarray
     limits: np.ndarray
     centre: float
+    multiplies: bool = False
 
     def predict(self, values: np.ndarray) -> np.ndarray:
         library = [member.predict(values) for member in self.members]
         mean = reduce(np.add, (weight * each for weight, each in zip(self.weights, library, strict=True)))
-        return Layer(self.coefficients, self.limits, self.centre).applied(mean, library)
+        return Layer(self.coefficients, self.limits, self.centre, self.multiplies).applied(mean, library)
 
 
 @form("tempered")

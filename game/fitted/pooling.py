@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from game.fitted.amounts import Rescaled
 from game.fitted.base import Fitted, Step, T
 from game.fitted.composite import Average, Layered, Piped, Tempered
 from game.fitted.forest import Forest
@@ -52,7 +53,7 @@ def _after_one_step(models: Sequence[Fitted], kind: type[T]) -> tuple[Step, list
 
 def first_folds(ensemble: Fitted) -> Fitted:
     """Return an ensemble of pooled members with only the first fold model of each."""
-    if isinstance(ensemble, Tempered):
+    if isinstance(ensemble, Tempered | Rescaled):
         return replace(ensemble, model=first_folds(ensemble.model))
     if not isinstance(ensemble, Average | Layered):
         return ensemble

@@ -6,11 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
+from game.amounts import balancing_factor
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import fitted_step
 from game.expressions.expression import CROSS, Expression, column, constant
+from game.fitted.amounts import Rescaled
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.linear import Linear
@@ -73,7 +75,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
         evaluator = Evaluator(data, context)
         weights = context.stored_weights(data)
         keys = _single_keys(data)
-        penalty = template["alpha"] * _FIRST_PENALTY[data.loss.task]
+        penalty = template["alpha"] * _FIRST_PENALTY[data.loss.task] * data.rows_per_event
         effects = _effects_of(evaluator, keys, weights)
         penalties = effects.fit(np.full(len(keys), penalty), _ROUNDS, context)
         leading = [keys[at] for at in np.argsort(-effects.variances(), kind="stable")[: template["crossed"]]]
@@ -105,7 +107,10 @@ def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects
     added = Chain((step, Picked(np.arange(width, width + len(looked_up)))))
     sums = np.tile(np.eye(len(bias)), (len(looked_up) // len(bias), 1))
     linear = Linear(sums * scaling.spread, scaling.centre + bias * scaling.spread, loss.link)
-    return loss.finished(Piped(added, linear))
+    model = loss.finished(Piped(added, linear))
+    if loss.link != "log":
+        return model
+    return Rescaled(model, balancing_factor(data, model.predict(data.values)), 0.0)
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:

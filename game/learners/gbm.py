@@ -9,6 +9,7 @@ from typing import Any
 import lightgbm
 import numpy as np
 
+from game.amounts import balancing_factor
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset, directions_of
@@ -16,6 +17,7 @@ from game.fitted.base import Fitted
 from game.fitted.booster import Booster
 from game.fitted.booster_text import with_safe_splits
 from game.fitted.composite import SideBySide
+from game.learners.glm import suits
 from game.losses import AbsoluteError, Loss, Pinball, SquaredError, SquaredLogError, TweedieDeviance
 from game.node import Node
 from game.parameters import Choice, Integer, Real
@@ -42,6 +44,8 @@ _LOSSES: dict[str, Loss] = {
     "poisson": TweedieDeviance(1),
     "squared_log": SquaredLogError(),
     "smooth_absolute": AbsoluteError().smoothed,
+    "tweedie": TweedieDeviance(1.5),
+    "gamma": TweedieDeviance(2),
 }
 _LEAF_QUANTILE_OBJECTIVES = ("l1", "quantile")
 """The LightGBM objectives that set each leaf to a quantile, and so ignore monotone constraints."""
@@ -67,7 +71,7 @@ class _Objective:
     @staticmethod
     def named(name: str, wanted: Loss) -> "_Objective":
         """Return the objective for this value of the parameter `loss`, on a table with the `wanted` loss."""
-        own = _LOSSES.get(name, wanted)
+        own = wanted if name == wanted.name else _LOSSES.get(name, wanted)  # The table's Tweedie power holds.
         settings = {"objective": "huber"} if name == "huber" else own.lightgbm_settings()
         if (own, wanted) == (AbsoluteError(), SquaredError()):
             # A median does not approach the mean, so squared error would stop these trees too soon.
@@ -196,22 +200,35 @@ def _grown(
         trees.add_valid(table(data.eval_set, reference=training), "eval_set")
         stop = EarlyStop(data.eval_set, objective.stopped_on)
 
+    balances = loss.link == data.loss.link == "log"
+    factors: dict[int, float] = {}  # By step, the factor that balances the total on the training rows.
+
+    def balance(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
+        factors[step] = balancing_factor(data, loss.unstandardised(outputs, scaling))
+        return "", 0.0, False
+
     def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
         assert stop
-        stop.observe(step, loss.unstandardised(outputs.reshape(len(outputs), -1), scaling), lambda: step)
+        predictions = loss.unstandardised(outputs.reshape(len(outputs), -1), scaling)
+        stop.observe(step, factors[step] * predictions if balances else predictions, lambda: step)
         return "", 0.0, False
 
     for step in range(1, rounds + 1):
         trees.update(fobj=derivatives)
         last = step == rounds or context.out_of_time
-        if stop and (last or step % (1 + min(step // 16, 7)) == 0):
+        is_observed = last or (stop is not None and step % (1 + min(step // 16, 7)) == 0)
+        if is_observed and balances:
+            trees.eval_train(balance)
+        if stop and is_observed:
             trees.eval_valid(observe)
             last |= step - stop.best_step > 10 + 1 / template["rate"] + stop.best_step / 5
         if last:
             break
-    written = trees.model_to_string(num_iteration=stop.best if stop else None)
+    kept = stop.best if stop and stop.best else step
+    written = trees.model_to_string(num_iteration=kept)
     text = Booster.text_of(with_safe_splits(written, data.values, medians))
-    return loss.finished(Booster(text, loss.link, scaling.centre, scaling.spread)), stop
+    centre = scaling.centre + math.log(factors[kept]) if balances else scaling.centre
+    return loss.finished(Booster(text, loss.link, centre, scaling.spread)), stop
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
@@ -245,8 +262,8 @@ GBM = Node(
         Choice(
             "loss",
             tuple(_LOSSES),
-            needs={name: lambda shape: shape.lowest_target >= 0 for name in ("poisson", "squared_log")},
-            synonyms=("squared_log", "smooth_absolute"),
+            needs={name: suits(_LOSSES[name]) for name in ("poisson", "squared_log", "tweedie", "gamma")},
+            synonyms=("squared_log", "smooth_absolute", "tweedie", "gamma"),
             preferred=lambda shape: shape.loss.smoothed.name,
             tasks=(REGRESSION,),
             influence=0.6,

@@ -5,8 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from game.amounts import balancing_factor
 from game.context import FitContext
 from game.dataset import Dataset, directions_of
+from game.fitted.amounts import Rescaled
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.network import Network
@@ -124,7 +126,11 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     if stop:
         context.stops.note(template, data, max(1, stop.best_step) * size**0.5)
     model = loss.finished(Piped(encoder, stop.best if stop and stop.best else network()))
-    return stop.wrap(model, given) if stop else model
+    model = stop.wrap(model, given) if stop else model
+    if loss.link != "log":
+        return model
+    blocks = np.array_split(data.values, len(data) // _ROWS_AT_ONCE + 1)
+    return Rescaled(model, balancing_factor(data, np.concatenate(list(map(model.predict, blocks)))), 0.0)
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:

@@ -30,7 +30,7 @@ class RandomEffects:
         ones = np.ones(places.size, np.float32)
         self._design = csr_array((ones, places.ravel(), rows), shape=(len(data), sum(sizes)))
         self._weights = weights[:, None].astype(np.float32)
-        self.loss = data.loss.for_least_squares
+        self.loss = data.loss if data.loss.link == "log" else data.loss.for_least_squares
         self.scaling = self.loss.scaling(data.target, data.row_weights)
         self._target = self.loss.standardised(data.target, self.scaling)
         self._effects = np.zeros((sum(sizes), self.loss.score_width))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from game.amounts import floor_share
 from game.anonymity import LEAST_SEEN
 from game.context import FitContext
 from game.dataset import Dataset, directions_of
@@ -96,6 +97,9 @@ def forest_of(trees: Sequence[Any], data: Dataset) -> Forest:
     else:
         scaling = data.loss.for_least_squares.scaling(data.target, data.row_weights)
         centre, spread = float(scaling.centre[0]), scaling.spread
+        if data.loss.link == "log":
+            # Shrinking the leaves towards the mean keeps them above zero, and keeps the total too.
+            spread *= 1 - floor_share(data)
     return Forest(
         roots=all_roots,
         columns=all_columns.astype(np.min_scalar_type(all_columns.max(initial=0))),

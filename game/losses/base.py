@@ -57,6 +57,8 @@ class Loss(ABC):
     """Whether the hessian is one everywhere, so that least squares finds the minimum in one step."""
     allows_second_layer: ClassVar[bool] = False
     """Whether `ensemble_selection.second_layer` can take a Newton step on this loss."""
+    least_gain: ClassVar[float] = 1e-4
+    """The share of the loss that a learner has to gain for early stopping to count it as progress."""
     degree: ClassVar[int] = 2
     """For a loss of residuals: scaling them by a factor scales the loss by this power of the factor."""
 
@@ -102,6 +104,10 @@ class Loss(ABC):
     @abstractmethod
     def strata(self, target: np.ndarray) -> np.ndarray:
         """Return a code for each row. A stratified sample keeps the share of each code."""
+
+    def rows_per_event(self, target: np.ndarray, weights: np.ndarray) -> float:
+        """Return by what factor penalties and sample sizes should grow, because most rows say little."""
+        return 1.0
 
     @abstractmethod
     def best_constant(self, target: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -185,6 +191,10 @@ class Loss(ABC):
     def dispersion(self, scores: np.ndarray, standardised: np.ndarray, weights: np.ndarray) -> float:
         """Return what the training loss has to be divided by to be a negative log likelihood."""
         return 1.0
+
+    def variance(self, means: np.ndarray) -> np.ndarray:
+        """Return the variance of a numeric target at these means, up to a factor, that the loss assumes."""
+        return np.ones_like(means)
 
     @abstractmethod
     def lightgbm_settings(self) -> dict[str, Any]:

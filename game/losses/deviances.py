@@ -12,6 +12,8 @@ from game.losses.base import TINY, Loss, Scaling
 from game.losses.numbers import NumericLoss, SquaredError
 
 _LEAST_MEAN = 1e-300
+_MOST_EVENTS_FOR_ONE = 4
+"""However much their sizes vary, this many events say as much as one event of a fixed size."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class TweedieDeviance(NumericLoss):
     power: float
 
     link = "log"
+    allows_second_layer = True
+    least_gain = 1e-5  # With rare claims, the best model may gain under 1% on a constant.
 
     @property
     def name(self) -> str:
@@ -34,6 +38,24 @@ class TweedieDeviance(NumericLoss):
     def lowest_target(self) -> float:
         return math.ulp(0) if self.power == 2 else 0.0  # The gamma deviance of zero is infinite.
 
+    def strata(self, target: np.ndarray) -> np.ndarray:
+        return (target > 0).astype(int)
+
+    def rows_per_event(self, target: np.ndarray, weights: np.ndarray) -> float:
+        """Return the squared coefficient of variation of a sum of rows, times their number, and at least 1.
+
+        For rare counts, that is the number of rows in which one event is expected. The variation may be signal
+        and not noise, so it counts only up to a few times what the zeros explain.
+        """
+        mean = self.best_constant(target, weights)[0]
+        if not mean > 0:
+            return 1.0
+        variation = np.mean(np.square(weights / weights.mean() * (target / mean - 1)))
+        return float(np.clip(variation, 1, _MOST_EVENTS_FOR_ONE / np.mean(target > 0)))
+
+    def variance(self, means: np.ndarray) -> np.ndarray:
+        return means**self.power
+
     def __call__(self, target: np.ndarray, values: np.ndarray) -> np.ndarray:
         means, power = np.maximum(values, TINY), self.power
         if power == 1:
@@ -41,7 +63,7 @@ class TweedieDeviance(NumericLoss):
         if power == 2:
             return 2 * (np.log(means / target) + target / means - 1)
         perfect = target ** (2 - power) / ((1 - power) * (2 - power))
-        return 2 * (perfect - target * means ** (1 - power) / (1 - power) + means ** (2 - power) / (2 - power))
+        return 2 * (perfect + means ** (2 - power) * (1 / (2 - power) - target / means / (1 - power)))
 
     def to_scores(self, predictions: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(predictions, _LEAST_MEAN))
@@ -69,6 +91,11 @@ class TweedieDeviance(NumericLoss):
         scores, power = np.clip(scores, -50, 50), self.power
         observed, expected = standardised * np.exp((1 - power) * scores), np.exp((2 - power) * scores)
         return (2 - power) * expected + (power - 1) * observed
+
+    def dispersion(self, scores: np.ndarray, standardised: np.ndarray, weights: np.ndarray) -> float:
+        gradients = weights * self.gradient(scores, standardised)[:, 0]
+        information = weights @ self.hessian(scores, np.exp(np.clip(scores, -50, 50)))[:, 0]
+        return max(1e-6, float(gradients @ gradients / information))
 
     def lightgbm_settings(self) -> dict[str, Any]:
         if self.name == "tweedie":

@@ -10,8 +10,8 @@ from game.fitted.composite import Exponentiated
 from game.losses.base import Loss, Scaling
 from game.tasks import REGRESSION
 
-_USUAL_SHARE = 0.995
-"""The quantile of absolute residuals at which they are clipped, so that outliers do not choose the features."""
+_OUTLIER_SHARE = 0.005
+"""The share of the events whose residuals are clipped, so that outliers do not choose the features."""
 _LARGEST_LOG = 80.0
 """The cap on a predicted logarithm, chosen so that its exponential fits into single precision."""
 
@@ -81,7 +81,7 @@ class NumericLoss(Loss):
         scores = (self.to_scores(predictions.astype(float)) - scaling.centre) / scaling.spread
         standardised = self.standardised(target, scaling)
         residuals = np.where(is_predicted, -self.gradient(scores, standardised), 0)
-        usual = np.quantile(np.abs(residuals), _USUAL_SHARE)
+        usual = np.quantile(np.abs(residuals), 1 - _OUTLIER_SHARE / self.rows_per_event(target, weights))
         if usual > 0:
             residuals = np.clip(residuals, -usual, usual)
         return residuals, np.where(is_predicted, self.hessian(scores, standardised), 0)

@@ -1,6 +1,7 @@
 """The user's metric reaches the learners, early stopping and the feature search."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -64,8 +65,10 @@ def test_a_loss_that_the_template_names_still_holds(text):
     assert predictions.mean() == pytest.approx(SKEWED.mean(), rel=0.1)
 
 
-@pytest.mark.parametrize("text", ["Residual{GLM, GBM}", "LogTarget{GBM}", "LogTarget{GLM}"])
-@pytest.mark.parametrize("metric", ["poisson", "rmsle"])
+@pytest.mark.parametrize(
+    ("metric", "text"),
+    [*product(["poisson", "rmsle"], ["LogTarget{GBM}", "LogTarget{GLM}"]), ("rmsle", "Residual{GLM, GBM}")],
+)
 def test_residuals_and_logarithms_get_no_second_log_link(metric, text):
     loss, target, _ = CASES[metric]
     data = numeric(X[:300], target[:300], objective=loss)

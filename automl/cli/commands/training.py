@@ -64,8 +64,14 @@ def fit(
         Option(
             metavar="M",
             help="log_loss (default), roc_auc, accuracy, balanced_accuracy, f1, average_precision; "
-            "rmse (default), mae, mase, r2, rmsle, poisson.",
+            "rmse (default), mae, mase, r2, rmsle, poisson, gamma, tweedie.",
         ),
+    ] = None,
+    tweedie_power: Annotated[
+        float, Option(metavar="P", help="The power of tweedie, from 1 (Poisson) to 2 (gamma).")
+    ] = Settings.tweedie_power,
+    exposure: Annotated[
+        str | None, Option(metavar="COL", help="The expected target is proportional to this column.")
     ] = None,
     pos_label: Annotated[
         str | None,
