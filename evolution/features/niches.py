@@ -25,6 +25,8 @@ class Niche:
     """The names of the kinds of random expression and of the variation operators that may be used; None allows
     all.
     """
+    children: int = 250
+    """The number of candidate expressions that are made in each generation."""
 
 
 RESIDUALS = Niche("errors", generations=6, size=80, price=0.5, discount=0.04, most_alike=2, most_share=0.3)

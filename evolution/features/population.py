@@ -1,33 +1,42 @@
 """A population of feature expressions, evolved by tournament selection, mutation and crossover."""
 
+import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from evolution import genetics
-from evolution.features.grammar import MOST_KEYS, MOST_SIZE, Grammar
 from evolution.features.niches import Niche
-from evolution.features.variation import ExpressionVariation, replaced, sites_of, weighed_sites, with_factor
 from game.expressions.algebra import bare
-from game.expressions.expression import COLUMN, CONSTANT, CROSS, GROUPED, Expression
+from game.expressions.expression import Expression
 
-GENERATION = 250
-"""The number of candidate expressions that are made in each generation."""
 _NEWCOMERS = 0.3
 """The share of a generation that is drawn at random from the grammar and not bred from parents."""
 _TOURNAMENT = 3
 _PRIOR_TRIES = 60
 """The strength, in tries, of the prior that a way of making expressions has the average success rate."""
-_LONGEST = 1000
-"""The most characters in an expression's text, so that a template with many features stays within its length
-limit.
-"""
-_FACTORS = (0.5, 0.75, 0.9, 1.1, 1.35, 2)
-"""The multipliers that the line search tries on each constant of an expression."""
 Gains = Callable[[Sequence[Expression]], np.ndarray]
+
+
+class Language(Protocol):
+    """The expressions that a population may hold, and the ways to make them."""
+
+    rng: random.Random
+    kinds: dict[str, tuple[float, Callable[[], Expression]]]
+    """The ways to draw a random expression, by name, each with its odds."""
+    operators: dict[str, tuple[float, Callable[[Expression, Expression], Expression]]]
+    """The ways to make a child from a parent and a mate, by name, each with its odds."""
+
+    def allows(self, expression: Expression) -> bool: ...
+
+    def inputs_of(self, expression: Expression) -> frozenset[str]:
+        """Return the names of what an expression reads. A population limits its members with the same ones."""
+
+    def neighbours(self, expression: Expression) -> list[Expression]:
+        """Return the variants of a good expression that a local search should try."""
 
 
 @dataclass
@@ -60,7 +69,7 @@ class Population:
     def __init__(
         self,
         niche: Niche,
-        grammar: Grammar,
+        language: Language,
         gains: Gains,
         record: Record,
         breeds: bool,
@@ -72,13 +81,13 @@ class Population:
             }
 
         self._niche = niche
-        self._grammar = grammar
+        self.language = language
         self._gains = gains
         self._rng = rng
         self._record = record
         self._breeds = breeds
-        self._kinds = ours(grammar.kinds)
-        self._operators = ours(ExpressionVariation(grammar).operators)
+        self._kinds = ours(language.kinds)
+        self._operators = ours(language.operators)
         self.fitness: dict[str, float] = {}
         """The fitness of every expression that has been screened, by the expression's text."""
         self.members: list[Expression] = []
@@ -86,19 +95,15 @@ class Population:
         self._columns: dict[str, frozenset[str]] = {}
         self._polished: set[str] = set()
 
-    def allows(self, expression: Expression) -> bool:
-        """Return whether the expression is within the limits on form and size, and keeps all monotone
-        constraints.
-        """
-        return is_allowed(expression) and self._grammar.direction(expression) is not None
-
     def admit(self, expressions: Iterable[Expression]) -> None:
         """Score the expressions that are new and allowed, and keep the fittest members subject to the diversity
         limits.
         """
         new = list(
             {
-                each.text: each for each in expressions if each.text not in self.fitness and self.allows(each)
+                each.text: each
+                for each in expressions
+                if each.text not in self.fitness and self.language.allows(each)
             }.values()
         )
         niche = self._niche
@@ -119,7 +124,7 @@ class Population:
         uses: Counter[str] = Counter()
         for each in ranked:
             if each.text not in self._columns:
-                self._columns[each.text] = each.columns
+                self._columns[each.text] = self.language.inputs_of(each)
             columns = self._columns[each.text]
             kind = (each.name == "target", columns)
             # Equal fitness means equal bins, so the two differ only in their text.
@@ -139,10 +144,11 @@ class Population:
         """Make and score one generation. `mates` are expressions from outside the population that may also be
         parents.
         """
-        rng = self._grammar.rng
+        rng = self.language.rng
         record = self._record if self._breeds else Record()
         parents = [*self.members, *mates] if self._breeds and self._operators else []
-        drawn = round(GENERATION * _NEWCOMERS) if parents else GENERATION
+        size = self._niche.children
+        drawn = round(size * _NEWCOMERS) if parents else size
         made: list[tuple[str, Expression, float]] = []
         if self._kinds:
             for name in rng.choices(list(self._kinds), record.odds(self._kinds), k=drawn):
@@ -150,9 +156,7 @@ class Population:
                 made.append((name, bare(draw()), -np.inf))
         if parents:
             with genetics.seeded(self._rng):
-                for name in rng.choices(
-                    list(self._operators), record.odds(self._operators), k=GENERATION - drawn
-                ):
+                for name in rng.choices(list(self._operators), record.odds(self._operators), k=size - drawn):
                     parent, mate = self._parent(mates), self._parent(mates)
                     _, operator = self._operators[name]
                     child = bare(operator(parent, mate))
@@ -173,49 +177,15 @@ class Population:
 
     def _parent(self, mates: Sequence[Expression]) -> Expression:
         """Choose a parent by tournament among the members or, one time in five, at random among the mates."""
-        rng = self._grammar.rng
+        rng = self.language.rng
         if mates and (not self.members or rng.random() < 0.2):
             return rng.choice(mates)
         return self.members[int(len(self.members) * min([rng.random() for _ in range(_TOURNAMENT)]))]
 
     def _polish(self) -> None:
-        """Run a local search on one of the four best members: rescale each constant, and remove each operation
-        in turn.
-
-        No member is polished twice.
-        """
+        """Try the neighbours of one of the four best members. No member is polished twice."""
         own = next((each for each in self.members[:4] if each.text not in self._polished), None)
         if not own:
             return
         self._polished.add(own.text)
-        scaled = [with_factor(own, site, factor) for site in weighed_sites(own) for factor in _FACTORS]
-        self.admit(map(bare, [*scaled, *simpler(own)]))
-
-
-def is_allowed(expression: Expression) -> bool:
-    """Return whether the expression is a valid candidate: not too large, not a bare column, and with sensible
-    grouping.
-
-    A target encoding may only be the outermost operation, since screening scores it by its categories and never
-    computes its values.
-    """
-    if expression.size > MOST_SIZE or len(expression.text) > _LONGEST or expression.name in (COLUMN, CONSTANT):
-        return False
-    return "(" not in expression.text or not any(
-        (part.name == "target" and part is not expression)
-        or (part.name == CROSS and len(part.keys) > MOST_KEYS)
-        or (
-            part.name in GROUPED
-            and (part.operands[0].name == CONSTANT or part.operands[0] in part.operands[1].keys)
-        )
-        for part in expression.walk()
-    )
-
-
-def simpler(expression: Expression) -> list[Expression]:
-    """Return every variant of the expression in which one operation is replaced by one of its operands."""
-    found = []
-    for path, part, wanted in sites_of(expression):
-        inner = [own for way, own, kind in sites_of(part) if len(way) == 1 and kind == wanted]
-        found += [replaced(expression, path, each) for each in inner]
-    return found
+        self.admit(map(bare, self.language.neighbours(own)))

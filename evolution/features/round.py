@@ -17,8 +17,9 @@ import numpy as np
 from evolution.features.confirming import PROXY_ROUNDS, Tested, constant_test, tested, with_features
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import Terminal, inventory_of
+from evolution.features.language import FeatureLanguage, simpler
 from evolution.features.niches import FORMULAS, RESIDUALS, Niche
-from evolution.features.population import Gains, Population, Record, simpler
+from evolution.features.population import Gains, Population, Record
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.errors import Residuals, fit_proxy
@@ -172,7 +173,7 @@ class Round:
         grammar.lean_to(self.payoffs)
         return Population(
             self.niche,
-            grammar,
+            FeatureLanguage(grammar),
             gains,
             findings.records.setdefault(self.niche.name, Record()),
             self.breeds,
@@ -205,7 +206,7 @@ class Round:
         offered = [
             each
             for each in dict.fromkeys([*members, *plainer])
-            if population.allows(each) and each not in known
+            if population.language.allows(each) and each not in known
         ]
         chosen = islice(screen.chosen(offered, _CHOSEN_CERTAINTY, self.niche.discount), _MOST_CHOSEN)
         return RoundResult(replace(findings, members=tuple(members)), len(population.fitness)), list(chosen)

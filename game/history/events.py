@@ -36,6 +36,10 @@ class Span(NamedTuple):
     def at(self, questions: np.ndarray | slice) -> "Span":
         return Span(self.starts[questions], self.stops[questions])
 
+    def narrowed(self, kept_before: np.ndarray | None) -> "Span":
+        """Return the same spans in `index.where(is_kept)`, given `count_before(is_kept)`. None keeps all."""
+        return self if kept_before is None else Span(kept_before[self.starts], kept_before[self.stops])
+
     def last(self, count: int | np.ndarray, skipped: int | np.ndarray = 0) -> "Span":
         """Return the last `count` events of each span, after leaving out its latest `skipped` ones."""
         stops = np.maximum(self.stops - skipped, self.starts)
@@ -91,7 +95,7 @@ class EventIndex:
         return Span(np.minimum(starts, stops), stops)
 
     def where(self, is_kept: np.ndarray) -> "EventIndex":
-        """Return the index of the events at the marked positions. `narrowed` carries spans over to it."""
+        """Return the index of the events at the marked positions. `Span.narrowed` carries spans over."""
         kept = np.flatnonzero(is_kept)
         return EventIndex(self.rows[kept], self.keys[kept], self.times[kept])
 
@@ -129,6 +133,13 @@ class EventIndex:
         is_first = np.ones(len(self), bool)
         is_first[1:] = self.keys[1:] != self.keys[:-1]
         return is_first
+
+    @cached_property
+    def tied_from(self) -> np.ndarray:
+        """For each position, the first one that has the same key and time."""
+        is_new = self.is_first.copy()
+        is_new[1:] |= self.times[1:] != self.times[:-1]
+        return np.maximum.accumulate(np.where(is_new, np.arange(len(self)), 0))
 
     @cached_property
     def _cells(self) -> np.ndarray:
@@ -186,10 +197,9 @@ class PrefixSums:
         return np.where(span.stops > span.starts, totals, 0.0)
 
 
-def narrowed(span: Span, is_kept: np.ndarray) -> Span:
-    """Return the spans that hold the same events in `index.where(is_kept)`."""
-    kept_before = np.concatenate([[0], np.cumsum(is_kept)])
-    return Span(kept_before[span.starts], kept_before[span.stops])
+def count_before(is_kept: np.ndarray) -> np.ndarray:
+    """Return how many marked positions lie before each position, and before the end."""
+    return np.concatenate([[0], np.cumsum(is_kept)])
 
 
 def extremes(operation: np.ufunc, values: np.ndarray, span: Span) -> np.ndarray:

@@ -8,13 +8,14 @@ it.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
 from game.expressions.expression import COLUMN, CONSTANT, Expression
 from game.expressions.primitives import PRIMITIVES, finite
-from game.history.events import EventIndex, Span, narrowed
+from game.history.events import EventIndex, Span, count_before
 from game.program.calendar import date_parts
 from game.related.cache import Cache
 from game.related.functions import VISIT_EVERY_ROW, Values, last_rows, pauses
@@ -49,6 +50,8 @@ class _Rows:
     """None where whole tables are computed once for all examples."""
     owners: np.ndarray
     """For each row, the number of its example."""
+    is_whole_table: bool = False
+    """Whether these are all rows of the table or of the examples, so that what is found for them is cached."""
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -72,17 +75,21 @@ class Evaluator:
     def evaluate(self, plans: Sequence[Plan], examples: Table) -> list[Column]:
         """Return the values of each plan for the examples."""
         numbers = np.arange(examples.size)
-        rows = _Rows(EXAMPLES, numbers, self._cutoffs(examples), examples, numbers)
+        rows = _Rows(EXAMPLES, numbers, self._cutoffs(examples), examples, numbers, is_whole_table=True)
         with np.errstate(all="ignore"):
             return [self._computed(plan, rows) for plan in plans]
 
+    def size_of(self, table: str) -> int:
+        return self._tables[table].size
+
     def column(self, plan: Plan, table: str) -> Column:
-        """Return the values of a static plan for all rows of a table."""
+        """Return a plan's values for all rows of a table, with no cut-off. It must not read the example."""
 
         def compute() -> Column:
             numbers = np.arange(self._tables[table].size)
+            rows = _Rows(table, numbers, np.full(len(numbers), np.inf), None, numbers, is_whole_table=True)
             with np.errstate(all="ignore"):
-                return self._computed(plan, _Rows(table, numbers, np.full(len(numbers), np.inf), None, numbers))
+                return self._computed(plan, rows)
 
         return self._cache.get(("column", table, plan.identity), compute, lambda values: 8 * len(values))
 
@@ -91,8 +98,9 @@ class Evaluator:
         return np.full(examples.size, np.inf) if time is None else np.asarray(examples.columns[time])
 
     def _values(self, plan: Plan, rows: _Rows) -> Column:
-        if rows.table != EXAMPLES and plan.is_static and isinstance(plan, Aggregate):
-            return self.column(plan, rows.table)[rows.numbers]
+        if rows.table != EXAMPLES and plan.is_static and isinstance(plan, Aggregate | Lookup):
+            whole = self.column(plan, rows.table)
+            return whole if rows.is_whole_table else whole[rows.numbers]
         return self._computed(plan, rows)
 
     def _numbers(self, plan: Plan, rows: _Rows) -> np.ndarray:
@@ -124,9 +132,11 @@ class Evaluator:
     def _cell(self, plan: Cell, rows: _Rows) -> Column:
         if rows.table == EXAMPLES:
             assert rows.examples is not None
-            values = rows.examples.columns[plan.column][rows.numbers]
+            values = rows.examples.columns[plan.column]
         else:
-            values = self._joins.column(rows.table, plan.column)[rows.numbers]
+            values = self._joins.column(rows.table, plan.column)
+        if not rows.is_whole_table:
+            values = values[rows.numbers]
         if isinstance(values, Categories):
             return values
         if plan.is_late:
@@ -166,8 +176,15 @@ class Evaluator:
     def _aggregate(self, plan: Aggregate, rows: _Rows) -> Column:
         static = tuple(each for each in plan.conditions if each.is_static)
         selection = (plan.route, plan.is_timed, plan.is_ordered, *(each.identity for each in static))
-        index = self._cache.get(("selection", selection), lambda: self._selected(plan, static), _index_bytes)
-        span = self._span(plan, index, rows)
+        index = self._joins.events(plan.route, plan.is_timed, plan.is_ordered)
+        span = self._cached_span(plan, index, rows)
+        if static:
+            index, kept_before = self._cache.get(
+                ("selection", selection),
+                partial(self._selected, index, static, plan.table),
+                lambda found: BYTES_PER_EVENT * len(found[0]) + found[1].nbytes,
+            )
+            span = span.narrowed(kept_before)
         is_filtered = len(static) == len(plan.conditions)
         if plan.last is not None and is_filtered:
             span = last_rows(index, span, plan.last, self._has_ties(plan))
@@ -191,13 +208,19 @@ class Evaluator:
     def _has_ties(self, plan: Aggregate) -> bool:
         return self._schema[plan.table].key is None
 
-    def _selected(self, plan: Aggregate, conditions: Sequence[Plan]) -> EventIndex:
-        """Return the index of the aggregated table's rows that meet these static conditions."""
-        index = self._joins.events(plan.route, plan.is_timed, plan.is_ordered)
-        if not conditions:
-            return index
-        columns = [cast(np.ndarray, self.column(each, plan.table)) for each in conditions]
-        return index.where(_all_hold(columns)[index.rows])
+    def _selected(
+        self, index: EventIndex, conditions: Sequence[Plan], table: str
+    ) -> tuple[EventIndex, np.ndarray]:
+        """Return the index of the events that meet static conditions, and what carries spans over to it."""
+        is_kept = _all_hold([cast(np.ndarray, self.column(each, table)) for each in conditions])[index.rows]
+        return index.where(is_kept), count_before(is_kept)
+
+    def _cached_span(self, plan: Aggregate, index: EventIndex, rows: _Rows) -> Span:
+        if not rows.is_whole_table:
+            return self._span(plan, index, rows)
+        times = (plan.is_timed, plan.window, plan.ahead, plan.skip)
+        key = ("span", rows.table, rows.examples, plan.key.identity, plan.route, times)
+        return self._cache.get(key, lambda: self._span(plan, index, rows), 16 * len(rows))
 
     def _span(self, plan: Aggregate, index: EventIndex, rows: _Rows) -> Span:
         """Return for each current row the span of its events in the aggregate's window."""
@@ -235,11 +258,11 @@ class Evaluator:
         if conditions := [each for each in plan.conditions if not each.is_static]:
             unfiltered = pairs()
             is_kept = _all_hold([self._numbers(each, unfiltered) for each in conditions])
-            index, span = index.where(is_kept), narrowed(span, is_kept)
+            index, span = index.where(is_kept), span.narrowed(count_before(is_kept))
             if plan.last is not None:
                 is_kept = np.zeros(len(index), bool)
                 is_kept[last_rows(index, span, plan.last, self._has_ties(plan)).expanded()[1]] = True
-                index, span = index.where(is_kept), narrowed(span, is_kept)
+                index, span = index.where(is_kept), span.narrowed(count_before(is_kept))
         values, levels = self._prepared(plan, index, plan.value and self._values(plan.value, pairs()))
         return _reduced(plan, values, span, rows.cutoffs[block]), levels
 
@@ -278,10 +301,6 @@ def _all_hold(conditions: Sequence[np.ndarray]) -> np.ndarray:
 
 def _as_numbers(column: Column) -> np.ndarray:
     return np.where(column.codes < 0, np.nan, column.codes) if isinstance(column, Categories) else column
-
-
-def _index_bytes(index: EventIndex) -> int:
-    return BYTES_PER_EVENT * len(index)
 
 
 def _cell_by_cell(expression: Expression, operands: Sequence[np.ndarray]) -> np.ndarray | float:

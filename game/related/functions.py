@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from game.history.events import EventIndex, PrefixSums, Span, extremes
+from game.history.events import EventIndex, PrefixSums, Span, count_before, extremes
 from game.related.tables import DAY
 
 VISIT_EVERY_ROW = ("std", "trend", "distinct")
@@ -16,7 +16,7 @@ def last_rows(index: EventIndex, span: Span, count: int, keeps_ties: bool) -> Sp
     span = span.last(count)
     if not keeps_ties or not len(index):
         return span
-    tied_from = index.position(*(each.take(span.starts, mode="clip") for each in (index.keys, index.times)))
+    tied_from = index.tied_from.take(span.starts, mode="clip")
     return Span(np.where(span.sizes > 0, tied_from, span.starts), span.stops)
 
 
@@ -35,18 +35,14 @@ class Values:
         self._kept_before = None
         self._decayed: dict[tuple[float, bool], np.ndarray] = {}
         if values is not None and not (is_kept := np.isfinite(values)).all():
-            self._kept_before = np.concatenate([[0], np.cumsum(is_kept)])
+            self._kept_before = count_before(is_kept)
             index, values = index.where(is_kept), values[is_kept]
         self._index = index
         self._values = np.ones(len(index)) if values is None else values
 
-    def __len__(self) -> int:
-        return len(self._index if self._kept_before is None else self._kept_before)
-
     def aggregated(self, function: str, span: Span, cutoffs: np.ndarray, half_life: float | None) -> np.ndarray:
         """Return the function of each span. With a `half_life`, the spans must begin where their keys do."""
-        if self._kept_before is not None:
-            span = Span(self._kept_before[span.starts], self._kept_before[span.stops])
+        span = span.narrowed(self._kept_before)
         filled = np.flatnonzero(span.stops > span.starts)
         results = np.full(len(cutoffs), 0.0 if function in ("count", "sum", "distinct") else np.nan)
         if not len(filled):
@@ -89,8 +85,7 @@ class Values:
     def _first(self, span: Span) -> np.ndarray:
         if not self._has_ties:
             return self._values[span.starts]
-        just_after = np.nextafter(self._index.times[span.starts], np.inf)
-        stops = self._index.position(self._index.keys[span.starts], just_after)
+        stops = self._index.tied_from.searchsorted(self._index.tied_from[span.starts], side="right")
         return extremes(np.minimum, self._values, Span(span.starts, stops))
 
     def _last(self, span: Span) -> np.ndarray:

@@ -23,9 +23,12 @@ _OUTER_FUNCTIONS = {"count": "sum", "sum": "sum", "min": "min", "max": "max", "r
 """How the results for each row of a path's first brackets combine, if the path has further brackets."""
 
 
-def plan_of(expression: Expression, schema: Schema, is_label: bool = False) -> Plan:
-    """Return the plan that computes an expression for each example. Only a label may read the future."""
-    return _Scope(schema, is_label, EXAMPLES).plan(expression)
+def plan_of(expression: Expression, schema: Schema, is_label: bool = False, table: str = EXAMPLES) -> Plan:
+    """Return the plan that computes an expression for each example, or for each row of `table`.
+
+    Only a label may read the future.
+    """
+    return _Scope(schema, is_label, table).plan(expression)
 
 
 @dataclass(frozen=True)

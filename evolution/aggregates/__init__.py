@@ -1,0 +1,1 @@
+"""The search for aggregates of related tables, which runs before the search for models."""

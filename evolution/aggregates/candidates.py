@@ -1,0 +1,109 @@
+"""The values of candidate aggregates on the searched examples, kept as small bins."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from game.errors import InputError
+from game.expressions.expression import Expression
+from game.related.evaluation import Evaluator, TooExpensive
+from game.related.planning import plan_of
+from game.related.schema import Schema
+from game.related.tables import Categories, Column, Table
+
+MISSING = 255
+"""The bin of a missing value."""
+MOST_LEVELS = 63
+_LARGEST_SCORE = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Binned:
+    """A feature's quantile bins, or a category's codes in the order of frequency."""
+
+    bins: np.ndarray
+    is_category: bool
+    scores: np.ndarray
+    """The normal score of each bin's middle rank. That of `MISSING` is 0."""
+
+    @staticmethod
+    def of(values: Column) -> "Binned | None":
+        """Return the bins of some values, or None if they are all the same."""
+        if isinstance(values, Categories):
+            is_known = values.codes >= 0
+            _, codes, counts = np.unique(values.codes[is_known], return_inverse=True, return_counts=True)
+            known_bins = np.minimum(np.argsort(np.argsort(-counts, kind="stable")), MOST_LEVELS - 1)[codes]
+        else:
+            is_known = np.isfinite(values)
+            # Single precision keeps rounding errors from splitting equal values.
+            known = np.clip(values[is_known], -1e38, 1e38).astype(np.float32)
+            ordered = np.sort(known)
+            edges = (
+                np.unique(ordered[np.arange(1, MISSING) * len(ordered) // MISSING]) if len(known) else ordered
+            )
+            known_bins = edges.searchsorted(known)
+        bins = np.full(len(values), MISSING, np.uint8)
+        bins[is_known] = known_bins
+        counts = np.bincount(bins, minlength=MISSING + 1)
+        if counts.max() == len(bins):
+            return None
+        middles = (np.cumsum(counts[:MISSING]) - counts[:MISSING] / 2) / is_known.sum()
+        scores = np.append(np.clip(ndtri(middles), -_LARGEST_SCORE, _LARGEST_SCORE), 0)
+        return Binned(bins, isinstance(values, Categories), scores.astype(np.float32))
+
+    @property
+    def column(self) -> np.ndarray:
+        """The values that a booster learns from."""
+        return np.where(self.bins == MISSING, np.nan, self.bins)
+
+
+class Candidates:
+    """Computes each candidate once, on several threads."""
+
+    def __init__(self, schema: Schema, evaluator: Evaluator, examples: Table, threads: Executor) -> None:
+        self._schema = schema
+        self._evaluator = evaluator
+        self._examples = examples
+        self._threads = threads
+        self._binned: dict[Expression, Binned | None] = {}
+
+    def __getitem__(self, expression: Expression) -> Binned:
+        binned = self._binned[expression]
+        assert binned is not None
+        return binned
+
+    def usable(self, expressions: Sequence[Expression], is_late: Callable[[], bool]) -> list[Expression]:
+        """Return the expressions that are valid, affordable and not constant. None is begun once it is late."""
+
+        def compute(expression: Expression) -> None:
+            if expression not in self._binned and not is_late():
+                self._binned[expression] = self._computed(expression)
+
+        distinct = list(dict.fromkeys(expressions))
+        list(self._threads.map(compute, distinct))
+        return [each for each in distinct if self._binned.get(each)]
+
+    def computed(self) -> list[Expression]:
+        """Return all usable expressions so far, the shortest first."""
+        return sorted(each for each, binned in self._binned.items() if binned)
+
+    def without_copies(self, expressions: Sequence[Expression]) -> list[Expression]:
+        """Return the first of each set of expressions that order the examples in the same way."""
+        firsts: dict[bytes, Expression] = {}
+        for each in expressions:
+            firsts.setdefault(self[each].bins.tobytes(), each)
+        return list(firsts.values())
+
+    def _computed(self, expression: Expression) -> Binned | None:
+        # Variation is blind to types, and the planner knows them all.
+        try:
+            plan = plan_of(expression, self._schema)
+            # A model must hold no key, and a date would only tell it how late an example is.
+            if plan.refers_to or plan.kind == "text" or (plan.kind == "date" and self._schema.examples.time):
+                return None
+            return Binned.of(self._evaluator.evaluate([plan], self._examples)[0])
+        except (InputError, TooExpensive):
+            return None
