@@ -19,6 +19,8 @@ _FOR_A_MEDIAN = ("GLM(family=poisson, alpha=30, scaling=robust)", "GBM(loss=pois
 """Under a metric such as MAE, the best prediction may be zero. These only compete with the other learners."""
 _NOISY = 3
 """From this many rows per event, the strongly regularised templates are tried too."""
+_FEW_ROWS = 2000
+"""On fewer rows they are always tried, since they cost little and a small table is noisy."""
 
 
 def amount_templates(data: Dataset, space: Space) -> list[Template]:
@@ -37,7 +39,7 @@ def amount_templates(data: Dataset, space: Space) -> list[Template]:
     small = "leaves=3, rate=0.1, columns=0.5, rows=0.6"
     correction = booster("leaves=5, rate=0.06, columns=0.6, rows=0.6, extra_trees=true", 10, 30)
     texts = [_SMOOTH, _ADDITIVE]
-    if data.rows_per_event >= _NOISY:
+    if data.rows_per_event >= _NOISY or len(data) < _FEW_ROWS:
         texts.append(booster(small, 5, 10))
         if _sizes_vary(data):
             frequency = booster(small, 5, 10, rows_per_claim)

@@ -25,6 +25,7 @@ from game.series_past import ScaledAbsoluteError
 from game.tasks import Task
 
 TWEEDIE_POWER = 1.5
+DEVIANCES = ("poisson", "gamma", "tweedie")
 MetricLoss = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 
 

@@ -56,6 +56,10 @@ def _result_lines(model: Model) -> Iterator[str]:
     yield f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}"
     if 0 < model.constant_loss < math.inf:
         yield _against_constant(model.estimated_loss, model.constant_loss)
+    if (amounts := model.amounts) and amounts.actual:
+        if amounts.glm:
+            yield f"Held-out deviance: {amounts.ours.deviance:.5g}, against a GLM's {amounts.glm.deviance:.5g}"
+        yield f"Held-out predictions add up to {amounts.ours.total / amounts.actual:.1%} of the actual total."
     if rule := model.best_rule:
         yield f"The best simple rule, {brief(parse(rule.template))}, loses {rule.loss:.5g} on the folds."
     if forward := model.forward:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +16,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs, is_path
 from automl.tables.later import later_batches, later_frame
 from automl.tables.reading import Reading
+from automl.tables.target_inference import target_for
 from game.errors import InputError
 
 
@@ -41,6 +43,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``.
     random_state : int, RandomState or Generator, optional
         The seed. The same one gives the same features, unless the time runs short.
+    exposure : str or int, optional
+        The name or position of a column to which the expected target is proportional. Features then explain the
+        rate, and do not read that column.
 
     Attributes
     ----------
@@ -70,12 +75,14 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         time_column: str | int | None = None,
         column_types: Mapping[Any, str] | None = None,
         random_state: Any = None,
+        exposure: str | int | None = None,
     ) -> None:
         self.time_budget = time_budget
         self.max_features = max_features
         self.time_column = time_column
         self.column_types = column_types
         self.random_state = random_state
+        self.exposure = exposure
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search for features that help to predict `y`.
@@ -178,6 +185,8 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
             raise InputError("Fitting requires y to be passed, but the target y is None; give y.")
         settings = Settings(n_jobs=1, **arguments)
         given = FitInputs.of(settings, X, y, weights=weights, groups=groups)
+        if self.exposure is not None:
+            given = replace(given, numeric_target=True, target_for=target_for("regression"))
         self._evolved, is_learned, values = evolve_features(given, settings, int(most), start)
         schema = self._evolved.schema
         self.n_features_in_ = len(schema.names)

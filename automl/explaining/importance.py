@@ -5,7 +5,7 @@ import pandas as pd
 
 from automl.model.model import Model
 from automl.model.rows import Rows
-from game.metrics import metric_named
+from game.metrics import DEVIANCES, Metric, metric_named
 
 MOST_ROWS = 2000
 _PREDICTIONS = 60_000
@@ -35,9 +35,15 @@ def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: 
     return found.sort_values(ascending=False, kind="stable")
 
 
+def _metric(model: Model) -> Metric:
+    """Return the task's default metric, or the model's own if that is a deviance."""
+    name = model.settings.get("metric")
+    return metric_named(name if name in DEVIANCES else None, model.target.task, 1, model.setup.tweedie_power)
+
+
 def _measure(model: Model, rows: Rows) -> str:
     if rows.truth is not None:
-        return f"rise in {metric_named(None, model.target.task).name}"
+        return f"rise in {_metric(model).name}"
     return f"mean change in the {model.target.output_noun}"
 
 
@@ -50,7 +56,7 @@ def _harms(
     """
     before = model.predicted(rows.values)
     count = len(rows)
-    loss = metric_named(None, model.target.task).loss
+    loss = _metric(model).loss
     # Each row takes another's value. The rows are in a drawn order, and all columns get the same donors.
     donors = [np.roll(np.arange(count), shift) for shift in rng.integers(1, max(2, count), shuffles)]
 

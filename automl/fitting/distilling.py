@@ -10,6 +10,7 @@ import numpy as np
 from automl.cores import one_thread
 from automl.execution.store import file_bytes
 from automl.execution.timing import row_microseconds
+from automl.fitting.reference import summary_of
 from automl.fitting.stand_in import HELD_SHARE, may_have_learned, split_of, stand_in_for, training_rows_of
 from automl.fitting.teaching import default_students, taught
 from automl.model.conformal import ConformalScores
@@ -85,6 +86,8 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         general=None,
         outlook=None,
         slices=None,
+        amounts=None,
+        glm=None,
         forward=None,
         conformal_scores=None,
         summary=None,
@@ -132,7 +135,7 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
         return [_loss(teacher, metric, data.take(rows), each) for each in both]
 
     loss, teacher_loss = losses(np.arange(len(data)))
-    held_out = HeldOut(data.target, comparison.student, data.row_weights)
+    held_out = HeldOut(data.target, comparison.student, data.row_weights, data.exposure)
     scores = ConformalScores.of(held_out).carried_over(comparison.student, student.predicted(data.values))
     assert student.fit_history and student.fit_history.distillation
     report = {"rows": len(data), "loss_name": metric.loss_name, "loss": loss, "teacher_loss": teacher_loss}
@@ -143,6 +146,8 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
         conformal_scores=scores,
         fit_history=replace(student.fit_history, distillation=student.fit_history.distillation | report),
     )
+    if student.setup.deviance:
+        student = replace(student, amounts=summary_of(student, data, comparison.student, None))
     if student.quantiles:
         quantiles = student.quantiles_of(data.values, comparison.student)
         student = replace(student, quantiles=student.quantiles.calibrated(data, quantiles))

@@ -15,6 +15,7 @@ from automl.model.features import names_of
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
+from automl.validation.metrics import training_loss
 from evolution.features.redundancy import RedundancyTest
 from evolution.features.rounds import Breeder
 from evolution.features.rows import FeatureRows
@@ -80,14 +81,16 @@ def evolve_features(
     with opened_run(settings, given.cells, start, settings.seconds, lambda progress: None, None) as run:
         table = read_table(given, settings, Recipe(), run)
         assert table.whole
-        data = table.data
+        data = table.data.with_loss(training_loss(None, table.target, table.data)).per_exposure
+        fields = tuple(field for field in table.schema.fields if field.name != table.schema.exposure)
+        schema = replace(table.schema, fields=fields, exposure="")
         kept = table.whole.prepared.kept
         context = FitContext(run.seed, keep_rows=False)
         deadline = run.moment_at(_SEARCHING_SHARE) - _CELL_SECONDS * len(data) * most
         with one_thread():
             found = _confirmed(data, replace(context, deadline=deadline))[:most]
             if not found:
-                return Evolved(table.schema, None, [], np.empty(0)), kept, np.empty((len(data), 0))
+                return Evolved(schema, None, [], np.empty(0)), kept, np.empty((len(data), 0))
             evaluator = Evaluator(data, context)
             outputs = np.cumsum([len(evaluator.outputs(each)) for each in found])
             step, wider = widened(evaluator, found[: max(1, int((outputs <= most).sum()))])
@@ -95,7 +98,7 @@ def evolve_features(
         step, outputs=step.outputs[:most], expressions=step.expressions[:most], classes=step.classes[:most]
     )
     features = wider.values[:, len(data.columns) :][:, :most]
-    evolved = Evolved(table.schema, step, names_of(step, table.target.labels), _medians(features))
+    evolved = Evolved(schema, step, names_of(step, table.target.labels), _medians(features))
     return evolved, kept, evolved.filled(features, data.values)
 
 

@@ -14,6 +14,7 @@ from automl.fitting.plan import plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
 from automl.fitting.recipe import Recipe, holds_out
+from automl.fitting.reference import reference_glm, with_amounts
 from automl.fitting.run import opened_run
 from automl.model.model import Model
 from automl.progress import Report
@@ -50,9 +51,10 @@ def fit(
         announce(table)
         first = before_quantiles(run) if settings.quantiles else run
         plan = plan_fit(table, settings, recipe, first)
+        reference = reference_glm(plan, first)
         found = search(plan.search, first) if plan.search else None
         result = balanced(finish(found, plan, first), plan)
-        model = build_model(result, plan, run)
+        model = with_amounts(build_model(result, plan, run), result, reference)
         return with_quantiles(model, result, plan, run) if settings.quantiles else model
 
 

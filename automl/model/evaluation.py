@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from automl.model.amounts import AmountScores, Outcomes, reported_deviance
 from automl.model.costs import mean_cost, savings
 from automl.model.drift import DriftDetector
 from automl.model.model import Model
@@ -37,6 +38,7 @@ class Evaluation:
     quantiles: np.ndarray | None = None
     scales: np.ndarray | None = None
     """For the MASE, what each row's error is divided by."""
+    exposure: np.ndarray | None = None
 
     @cached_property
     def scores(self) -> dict[str, float | None]:
@@ -51,9 +53,33 @@ class Evaluation:
     def baselines(self) -> dict[str, float | None]:
         """Return the scores of a constant prediction: the mean target, or the classes' frequencies."""
         constant = np.tile(np.average(self._data.target_matrix, 0, self.weights), (len(self.truth), 1))
+        if self.exposure is not None:
+            constant = self._outcomes.of_constant.expected[:, None]
         costs = self.model.costs
         cheapest = constant if costs is None else constant @ savings(costs)
         return self._scores(constant, constant) | self._cost(cheapest) | self._pinball(of_constant=True)
+
+    @property
+    def amount_scores(self) -> dict[str, float | None]:
+        """For counts and amounts, return the deviance, the Gini index and the totals; otherwise nothing."""
+        model = self.model
+        if not model.setup.deviance:
+            return {}
+        loss = reported_deviance(model.settings.get("metric"), model.setup.tweedie_power, self.truth)
+        scores = AmountScores.of(self._outcomes, loss)
+        actual = float(self._outcomes.weights @ self.truth)
+        return {
+            "deviance": scores.deviance,
+            "constant_deviance": AmountScores.of(self._outcomes.of_constant, loss).deviance,
+            "gini": scores.gini,
+            "actual_total": actual,
+            "predicted_total": scores.total,
+            "predicted_over_actual": scores.total / actual if actual else None,
+        }
+
+    @cached_property
+    def _outcomes(self) -> Outcomes:
+        return Outcomes.of(self.truth, self.outputs[:, 0], self.exposure, self.weights)
 
     @cached_property
     def decision_scores(self) -> set[str]:
@@ -140,7 +166,8 @@ class BatchEvaluator:
             outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
             names = batch.values[:, list(model.series_scales.numbers.places) if model.series_scales else []]
-            self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names))
+            exposure = batch.values[:, [model.schema.exposure_place] if model.schema.exposure else []]
+            self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names, exposure))
 
     @property
     def has_targets(self) -> bool:
@@ -153,7 +180,9 @@ class BatchEvaluator:
             raise InputError(
                 f"{source} has no row with a value for {target.name!r}; give rows with known answers."
             )
-        truth, outputs, weights, quantiles, names = map(np.concatenate, zip(*self._parts, strict=True))
+        truth, outputs, weights, quantiles, names, exposure = map(
+            np.concatenate, zip(*self._parts, strict=True)
+        )
         if unanswered := int(np.isnan(truth).sum()):
             _warn(f"Rows with no value for {target.name!r} are left out: {unanswered:,}.")
         kept = ~np.isnan(truth) & (weights > 0)
@@ -177,6 +206,7 @@ class BatchEvaluator:
             weights if np.ptp(weights) else None,
             quantiles[kept],
             scales.of_rows(names[kept], truth, weights) if scales else None,
+            exposure[kept, 0] if self._model.schema.exposure else None,
         )
 
 
@@ -187,7 +217,8 @@ def evaluate(model: Model, path: Path, reading: Reading) -> dict[str, float | No
         evaluator.add(batch)
         drift.add(batch.values)
     drift.warn()
-    return evaluator.evaluation().scores
+    evaluation = evaluator.evaluation()
+    return evaluation.amount_scores | evaluation.scores
 
 
 def _warn(message: str) -> None:

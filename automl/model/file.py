@@ -36,6 +36,8 @@ _PACKED = (
     "series_scales",
     "quantiles",
     "slices",
+    "amounts",
+    "glm",
     "fitted",
 )
 

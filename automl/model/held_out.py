@@ -19,10 +19,12 @@ class HeldOut:
     target: np.ndarray
     outputs: np.ndarray
     weights: np.ndarray
+    exposure: np.ndarray | None = None
 
     @staticmethod
     def of(data: Dataset, outputs: np.ndarray, rows: np.ndarray) -> "HeldOut":
-        return HeldOut(data.target[rows], outputs[rows], data.row_weights[rows])
+        exposure = None if data.exposure is None else data.exposure[rows]
+        return HeldOut(data.target[rows], outputs[rows], data.row_weights[rows], exposure)
 
 
 def scored_sample(outputs: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:

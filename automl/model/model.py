@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from automl.cores import cores_for, one_thread
+from automl.model.amounts import AmountSummary
 from automl.model.bounds import Bounds, bounded_outputs
 from automl.model.conformal import ConformalScores
 from automl.model.costs import cost_matrix, savings
@@ -99,6 +100,10 @@ class Model:
     """Each series' scale, if the metric is the MASE."""
     quantiles: Quantiles | None = None
     slices: tuple[Slice, ...] | None = None
+    amounts: AmountSummary | None = None
+    """For counts and amounts, the binned totals of the held-out rows."""
+    glm: Fitted | None = None
+    """For counts and amounts, the GLM that the report compares the model with."""
     out_of_fold: np.ndarray | None = None
     """The out-of-fold predictions for the training rows. They are saved only with `keep_rows`."""
     held_out: HeldOut | None = None

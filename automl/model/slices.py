@@ -37,7 +37,7 @@ class Slice:
     """The mean prediction in the slice, or the mean predicted probability of the class of interest."""
 
 
-def _places(schema: Schema) -> Iterator[int]:
+def readable_places(schema: Schema) -> Iterator[int]:
     """Yield the indices of the encoded columns that a person can interpret, unlike a text's topics."""
     for place, each in enumerate(schema.columns):
         if each.part in ("", "time", "weekday", "hour", VALUE, LENGTH):
@@ -74,7 +74,7 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
         return ()
     found = []
     truth, predictions = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
-    places = list(_places(schema))[: _MOST_CELLS // len(data)]
+    places = list(readable_places(schema))[: _MOST_CELLS // len(data)]
     binned = {place: _binned(data.values[:, place], data.levels[place]) for place in places}
     tested = sum(int(_have_fair_size(codes).sum()) for codes in binned.values())
     test = ExcessLoss(ours / usual, weights, data.groups, tested)

@@ -53,7 +53,8 @@ def held_out_summary(model: Model) -> Summary | None:
     """Return the summary of the fit's held-out predictions, under the model's present threshold."""
     if held := model.held_out:
         weights = held.weights if np.ptp(held.weights) else None
-        return summarised(Evaluation(model, held.target, held.outputs, weights), shows_rows=False)
+        evaluation = Evaluation(model, held.target, held.outputs, weights, exposure=held.exposure)
+        return summarised(evaluation, shows_rows=False)
     if model.summary and model.summary.classes and model.summary.threshold != model.threshold:
         return _at_another_threshold(model.summary, model)
     return model.summary

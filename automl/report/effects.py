@@ -11,10 +11,12 @@ import pandas as pd
 from automl.explaining import dependence
 from automl.explaining.feature_effects import feature_effects
 from automl.explaining.importance import importance
-from automl.model.features import features_of
+from automl.model.codes import is_code
+from automl.model.features import feature_values, features_of
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
+from game.expressions.expression import column
 from game.program.native.backend import FEW_ROWS
 
 _IMPORTANCE_SECONDS = 2.0
@@ -25,6 +27,7 @@ _DEPENDENCES = 6
 _CLASSES = 5
 _FEATURES = 12
 _TIMED_ROWS = 100
+_ROWS_FOR_CODES = 500
 _MOST_PREDICTIONS = 60_000
 
 
@@ -33,6 +36,7 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     rate = _rows_a_second(model, rows)
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
+    scaled.discard(model.schema.exposure)  # Its curve is a straight line by design.
     count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 5, dependence.ROWS))
     curves = [
         dependence.partial_dependence(model, name, rows.values, count)
@@ -41,7 +45,13 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     bars = Bars(
         "Importance", ranked.head(_SHOWN_COLUMNS).to_dict(), f"The {ranked.name} when a column is shuffled."
     )
-    return bars, _figures(model, curves)
+    places = model.schema.places
+    numbers = [str(curve.index.name) for curve in curves if curve.index.dtype.kind == "f"]
+    codes = {name for name in numbers if is_code(name, rows.values[:, places[name].start])}
+    # The search found these columns worth encoding value by value, so their order says little.
+    features = set(features_of(model)["expression"])
+    codes |= {name for name in numbers if f"target({column(name)})" in features}
+    return bars, _figures(model, curves, codes)
 
 
 def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Bars]] | None:
@@ -55,10 +65,15 @@ def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Ba
     points = _FEATURES * dependence.POINTS
     count = int(np.clip(_rows_a_second(model, rows) * _DEPENDENCE_SECONDS / points, 5, dependence.ROWS))
     curves = feature_effects(model, found["expression"][:_FEATURES].tolist(), rows.values[:count])
-    return found, _figures(model, curves)
+    values = feature_values(model, rows.first(_ROWS_FOR_CODES).values)
+    return found, _figures(
+        model, curves, {str(name) for name in values if is_code("", values[name].to_numpy())}
+    )
 
 
-def _figures(model: Model, curves: list[pd.DataFrame]) -> list[Chart | Bars]:
+def _figures(model: Model, curves: list[pd.DataFrame], codes: set[str]) -> list[Chart | Bars]:
+    """Return a figure for each curve. Those that `codes` names have labels, and no order, as categories do."""
+    curves = [curve.rename(index="{:.15g}".format) if curve.index.name in codes else curve for curve in curves]
     main = model.target.main_output(model.positive)
     if main is not None:
         shown = np.array([main])

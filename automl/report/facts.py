@@ -69,6 +69,8 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             }
             continue
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}
+        if name == model.schema.exposure:
+            row |= {"kind": "exposure", "done": "Predictions are proportional to it."}
         profile = model.profile
         if profile and field.kind != "text":
             column = model.schema.places[name].start
@@ -112,11 +114,16 @@ def _text_treatment(field: Field) -> str:
     return f"Read as {'; '.join(parts)}."
 
 
+def column_name(model: Model, place: int) -> str:
+    """Return what the report calls an encoded column, which may be a part of a date or of a text."""
+    column = model.schema.columns[place]
+    names = {"time": column.source, VALUE: column.source, LENGTH: f"words in {column.source}"}
+    return names.get(column.part, column.name)
+
+
 def slice_name(model: Model, own: Slice) -> str:
     column = model.schema.columns[own.place]
-    name = {"time": column.source, VALUE: column.source, LENGTH: f"words in {column.source}"}.get(
-        column.part, column.name
-    )
+    name = column_name(model, own.place)
     if own.low is None or own.high is None:
         return f"{name} is missing"
     if column.levels:

@@ -20,6 +20,7 @@ from automl.model.rows import Rows, sampled_rows
 from automl.model.slices import Slice, worst_slices
 from automl.model.summarising import held_out_summary, summarised
 from automl.report import charts, facts
+from automl.report.amounts import AmountCollector
 from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
 from automl.saving import replacing
@@ -33,10 +34,10 @@ _MOST_CELLS = 2_000_000
 _FOLDER = Path(__file__).with_name("templates")
 
 
-def _figure(value: float | None) -> str:
+def _figure(value: float | None, digits: int = 4) -> str:
     if value is None or not math.isfinite(value):
         return "\N{EN DASH}"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{round(value, 12) + 0:.4g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{round(value, 12) + 0:.{digits}g}"
 
 
 def _percent(share: float | None) -> str:
@@ -66,6 +67,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
     script = (_FOLDER / "sorting.js").read_text("utf-8")
     drift = DriftDetector(model)
     evaluator = BatchEvaluator(model, source)
+    collector = AmountCollector(model)
     shown = None
     formula = None
     with suppress(InputError):
@@ -74,6 +76,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
     def observed(batch: Rows) -> Rows:
         drift.add(batch.values)
         evaluator.add(batch)
+        collector.add(batch)
         return batch
 
     most_rows = _MOST_CELLS // (len(model.schema.columns) or 1)
@@ -83,10 +86,12 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         )
     elif model.profile:
         shown = Rows(model.made_up(min(_MOST_ROWS, most_rows)))
+    amounts = collector.section()
     page = _templates().get_template("report.html")
     text = page.render(
         model=model,
         quality=_quality(model, evaluator),
+        amounts=amounts,
         effects=effects(model, shown) if shown and model.schema.fields else None,
         discoveries=discoveries(model, shown) if shown else None,
         slices=_slices(model, shown) if shown and shown.truth is not None else model.slices,

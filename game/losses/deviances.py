@@ -51,7 +51,8 @@ class TweedieDeviance(NumericLoss):
         if not mean > 0:
             return 1.0
         variation = np.mean(np.square(weights / weights.mean() * (target / mean - 1)))
-        return float(np.clip(variation, 1, _MOST_EVENTS_FOR_ONE / np.mean(target > 0)))
+        zeros_per_event = 1 / np.mean(target > 0) - 1
+        return float(np.clip(variation, 1, 1 + _MOST_EVENTS_FOR_ONE * zeros_per_event))
 
     def variance(self, means: np.ndarray) -> np.ndarray:
         return means**self.power

@@ -70,7 +70,9 @@ def evaluate(
     from automl.tables.reading import Reading
 
     scores = evaluation.evaluate(load_model(model, trust), data, Reading.of(**read))
-    lines = [f"{name:<10} {'undefined' if score is None else f'{score:.6g}'}" for name, score in scores.items()]
+    texts = {name: "undefined" if score is None else f"{score:.6g}" for name, score in scores.items()}
+    width = max(10, *map(len, texts))
+    lines = [f"{name:<{width}} {text}" for name, text in texts.items()]
     print(json.dumps(scores) if as_json else "\n".join(lines))
 
 
