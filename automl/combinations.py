@@ -34,6 +34,8 @@ class Trait(Enum):
     QUANTILES = auto()
     MASE = auto()
     SERIES = auto()
+    FORECAST = auto()
+    """The model forecasts numbers from its series' history."""
     CV = auto()
     SPLITTER = auto()
     VALIDATION_DATA = auto()
@@ -44,6 +46,7 @@ class Trait(Enum):
 
     EXPORT = auto()
     SERVE = auto()
+    DISTILL = auto()
 
 
 CONFLICTS: dict[tuple[Trait, Trait], str] = {
@@ -81,6 +84,10 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
     (Trait.CHUNKS, Trait.RELATED): (
         "Examples of related tables are not fitted in chunks; leave out chunks (--chunks). The tables need not "
         "fit in memory, and too many examples are sampled."
+    ),
+    (Trait.FORECAST, Trait.DISTILL): (
+        "A forecast of series cannot be distilled, since a student would learn only their past; "
+        "for a small model, fit with a template such as Smoothing (--template)."
     ),
     (Trait.CONDENSED_MATRIX, Trait.EXPORT): (
         "A model of a wide sparse matrix cannot be exported; fit with exportable=True (--exportable)."

@@ -13,8 +13,9 @@ from game.amounts import kept_positive, times_exposure
 from game.anonymity import LEAST_ROWS, blurred
 from game.dataset import Dataset
 from game.fitted.base import Fitted, unstopped
-from game.fitted.composite import Average
+from game.fitted.composite import Average, Piped
 from game.fitted.linear import Constant
+from game.idle_dates import idle_dates
 from game.registry import node_named
 from game.splitting import Split
 from game.stopping import Stops
@@ -123,6 +124,8 @@ class FitContext:
         has_enough_rows = self.keep_rows or np.count_nonzero(data.row_weights) >= LEAST_ROWS
         if data.offset is None and not (data.columns and has_enough_rows and data.target_varies):
             return Constant(data.prior)
+        if hiding := idle_dates(template, data):
+            return Piped(hiding, self.fit_child(template, data.through(hiding, data.columns), slot, share))
         seed = derived_seed(self.run_seed, str(template), slot, data.row_key)
         with np.errstate(over="ignore", under="ignore"):
             model = node_named(template.name).fit(template, data, replace(self.within(share), seed=seed))

@@ -46,6 +46,8 @@ class Column:
     """
     is_exposure: bool = False
     """Whether predictions are proportional to this column. No node sees it; see `Dataset.per_exposure`."""
+    is_idle: bool = False
+    """Whether this is a part of the time column that did not help on later periods. Learners get zeros."""
 
     @property
     def horizon(self) -> float:

@@ -72,6 +72,8 @@ class Node:
         Whether its predictions never move against a column's `direction`, provided that its members' do not.
     fits_quantiles : bool, default=False
         Whether it predicts a column for each of `Dataset.quantiles`, if there are any.
+    reads_time : bool, default=False
+        Whether it needs the time column's own values. For other nodes, a misleading date is set to zero.
 
     Examples
     --------
@@ -112,6 +114,7 @@ class Node:
     exportable: bool = True
     keeps_monotone: bool = False
     fits_quantiles: bool = False
+    reads_time: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -55,6 +55,7 @@ def fit_file(
         validation=request.validation,
         numeric_target=task == "regression",
         target_for=target_for(task, settings.metric),
+        forecast_target_for=target_for(task, settings.metric, is_forecast=True),
     )
     inputs = [Path(each) for each in (request.table, request.validation, settings.knowledge) if each]
     check_output(out, *inputs)

@@ -12,6 +12,7 @@ from automl.explaining.reasons import reasons_frame
 from automl.model.drift import DriftDetector
 from automl.model.file import load_model
 from automl.model.model import Model
+from automl.model.output_columns import output_columns
 from automl.tables.files.output import write_csv, write_table
 from automl.tables.files.reader import source_of
 from automl.tables.later import later_batches
@@ -56,15 +57,7 @@ def _predictions(
     for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
         values = model.encoded(plain, source)
         drift.add(values)
-        outputs = model.predicted(values)
-        columns = {"prediction": model.decided(outputs)}
-        columns |= zip(model.target.output_names, outputs.T, strict=True)
-        if options.interval is not None:
-            names = model.target.region_names
-            columns |= zip(names, model.conformal(values, outputs, options.interval).T, strict=True)
-        if model.quantiles:
-            names = [f"q_{level}" for level in model.quantiles.levels]
-            columns |= zip(names, model.quantiles_of(values, outputs).T, strict=True)
+        columns = output_columns(model, values, options.interval)
         if options.reasons:
             columns |= {
                 name: own.array for name, own in reasons_frame(model, written, values, options.reasons).items()

@@ -19,6 +19,7 @@ from automl.fitting.recipe import Recipe
 from automl.fitting.refit import refit
 from automl.model.drift import DriftDetector
 from automl.model.file import save_model
+from automl.model.forecasting import forecast
 from automl.model.leaderboard import as_table
 from automl.model.model import Model
 from automl.model.rows import encoded_batches
@@ -44,8 +45,9 @@ class Estimator(BaseEstimator):
         With a time column, the columns that name a series, such as ``["store", "item"]``. By default they are
         inferred; ``[]`` makes the table one series.
     horizon : float or str, optional
-        With a time column, how far ahead predictions will be: a number in that column's units, or a span such
-        as "28D". By default, as far as the latest quarter of the rows reaches.
+        With a time column, how far ahead predictions will be: a span such as "28D" or "6 months", or a number.
+        A number counts days for dates, periods for periods such as 2024-01, and otherwise the column's units.
+        By default, as far as the latest quarter of the rows reaches, within a limit for plain series.
     column_types : dict, optional
         A kind for each column whose inferred one is wrong, such as ``{"zip": "category"}``: "number",
         "category", "text", "duration", "date", "date-dmy" or "date-mdy". "na-label" and "na-missing" say what
@@ -213,6 +215,34 @@ class Estimator(BaseEstimator):
         """
         outputs = self._outputs(X)
         return self._model.decided(outputs)
+
+    def forecast(self, X: Any = None, *, horizon: Any = None, interval: float | None = None) -> pd.DataFrame:
+        """Predict every series of the training table, in each period of the horizon after its end.
+
+        A series that ended long before the table is forecast from its own last row, with a warning.
+
+        Parameters
+        ----------
+        X : table or path, optional
+            Inputs that are known ahead, such as promotions, with the time and the keys that they hold for. It
+            is not needed for inputs that never change within a series.
+        horizon : float or str, optional
+            How far to forecast, in the form that the estimator's `horizon` takes. By default it is that one.
+        interval : float, optional
+            A confidence level, such as 0.9, for the columns `low` and `high`, or for a set of classes.
+
+        Returns
+        -------
+        DataFrame
+            The series' keys and the time as the training table had them, `prediction`, and any interval,
+            quantiles (`q_0.9`) and probabilities (`p_yes`). It is ordered by series, and then by time.
+
+        Raises
+        ------
+        ValueError
+            If the model has no regular time column, or `X` lacks an input that it needs.
+        """
+        return forecast(self._fitted, X, self._reading, horizon, interval)
 
     def leaderboard(self) -> pd.DataFrame:
         """List the trials of the fit, best first.

@@ -16,7 +16,6 @@ from automl.tables.schema import Schema
 from automl.tables.text.parts import VALUE
 from automl.tables.zones import local_times
 from game.expressions.primitives import capped
-from game.program.calendar import date_parts
 from game.program.tracing import Traced
 
 
@@ -71,8 +70,7 @@ def encoded(writer: Writer, field: Field, seen: Iterable[str]) -> list[Traced]:
     else:
         column = np.where(np.absolute(column) <= LARGEST, column, np.nan)
     if field.kind == "date":
-        parts = date_parts(column)
-        return [parts[name] for name in field.parts]
+        return field.date_parts(column)
     return [column]
 
 

@@ -3,15 +3,12 @@
 import math
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from automl.chunks.sizing import MOST_CHUNKS, bytes_in
 from automl.demands import MOST_QUANTILES, plain_costs, plain_monotone, plain_quantiles
@@ -19,7 +16,7 @@ from automl.fitting.search_node import provide_search_node
 from automl.knowledge.file import knowledge_named
 from automl.knowledge.inspection import check_level
 from automl.settings import Settings
-from automl.tables.timeline import days_in
+from automl.tables.horizon import plain_horizon, span_in
 from evolution.schemata import FITNESSES
 from evolution.tuning.acquisition import ACQUISITIONS
 from evolution.tuning.named import SAMPLERS
@@ -40,15 +37,6 @@ def _whole(value: Any, least: int, most: float = math.inf) -> bool:
 
 def _positive(value: Any, most: float = 1e9) -> bool:
     return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= most
-
-
-def _plain_horizon(given: Any) -> Any:
-    """Return a forecast horizon in a form that JSON can store: a number, or a span as text such as "28D"."""
-    if isinstance(given, timedelta | np.timedelta64):
-        return f"{pd.Timedelta(given) / pd.Timedelta(days=1):.10f} days"
-    with suppress(ValueError):
-        return float(given) if isinstance(given, str | np.number) else given
-    return given
 
 
 _COUNT_TEXT = "a whole number from 1 to 10,000"
@@ -72,7 +60,7 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     ),
     "horizon (--horizon)": (
         'a positive number, or a span such as "28D" or "6 months"',
-        lambda value: _positive(_plain_horizon(value), 1e300) or days_in(_plain_horizon(value)) > 0,
+        lambda value: _positive(plain_horizon(value), 1e300) or bool(span_in(plain_horizon(value))),
     ),
     "monotone (--monotone)": (
         "a dict of column to 1, which rises, or -1, which falls",
@@ -124,7 +112,7 @@ def checked(settings: Settings) -> Settings:
     return replace(
         replace(settings, **numbers),
         series=None if series is None else list(map(str, series)),
-        horizon=_plain_horizon(settings.horizon),
+        horizon=plain_horizon(settings.horizon),
         monotone=plain_monotone(settings.monotone) or None,
         costs=plain_costs(settings.costs) or None,
         quantiles=plain_quantiles(settings.quantiles) or None,

@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from automl.combinations import Trait, refuse_conflicts
 from automl.cores import one_thread
 from automl.execution.store import file_bytes
 from automl.execution.timing import row_microseconds
@@ -24,6 +25,7 @@ from automl.notes import warn
 from automl.validation.metrics import metric_for
 from game.dataset import Dataset
 from game.errors import InputError
+from game.fitted.base import parts_within
 from game.metrics import Metric
 from game.template import Template
 from game.templates.notation import parse
@@ -51,6 +53,8 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
 
     The student is `template`, or else the default student that imitates the teacher best on held-out rows.
     """
+    if _is_forecast(teacher):
+        refuse_conflicts({Trait.FORECAST, Trait.DISTILL})
     if len(rows) < _FEWEST_ROWS:
         raise InputError(f"{len(rows)} rows are too few to distil from; give {_FEWEST_ROWS} or more.")
     start = time.monotonic()
@@ -95,6 +99,17 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         held_out=None,
     )
     return _scored(student, teacher, comparison) if comparison else student
+
+
+def _is_forecast(model: Model) -> bool:
+    """Return whether the model was asked to forecast numbers, or has chosen to do so from their history."""
+    timeline = model.schema.timeline
+    if timeline is None or model.target.classes:
+        return False
+    if model.settings.get("series") or model.settings.get("horizon"):
+        return True
+    reads_history = any(getattr(part, "holds_levels", False) for part in parts_within(model.fitted))
+    return reads_history and (timeline.is_series or bool(timeline.series))
 
 
 def _compared_by_stand_ins(

@@ -11,6 +11,7 @@ from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.memory import release_freed_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
+from automl.fitting.series import with_frequency, with_series, with_tested_time
 from automl.model.monotone import directed_columns
 from automl.model.setup import Roles
 from automl.runs.request import TABLE_VERSION
@@ -21,7 +22,6 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
 from automl.tables.text.tfidf import counting_once
-from automl.tables.timeline import timeline_of
 from automl.tables.versions import TABLE_VERSIONS
 from automl.temporary import remove_if_killed, temporary_folder
 from automl.validation.checks import warn_of_leaks
@@ -102,10 +102,13 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     """
     if given is None:
         assert run.journal
-        table = _in_memory(kept_table(run.journal.folder), Roles(**run.journal.facts["roles"]))
+        table = _in_memory(with_frequency(kept_table(run.journal.folder)), Roles(**run.journal.facts["roles"]))
         return _keeping_order(replace(table, is_runs_copy=True), settings)
     table_version = run.journal.facts.get("table_version", TABLE_VERSION) if run.journal else TABLE_VERSION
-    given = replace(given, version=TABLE_VERSIONS[table_version])
+    version = TABLE_VERSIONS[table_version]
+    given = replace(given, version=version, series=settings.series, horizon=settings.horizon)
+    if given.is_forecast and given.forecast_target_for and version.reads_series:
+        given = replace(given, target_for=given.forecast_target_for)
     weight, group = (
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
@@ -114,7 +117,10 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         table = _in_chunks(given, roles, settings, recipe, run)
     else:
         with counting_once():
-            table = _in_memory(_divided(given, settings, _text_seconds(run)), roles)
+            whole = _divided(given, settings, _text_seconds(run))
+        if is_searched(settings, recipe) and version.reads_series:
+            whole = with_tested_time(whole, settings.seconds)
+        table = _in_memory(whole, roles)
     release_freed_memory()
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema, table.target.name)
@@ -168,7 +174,7 @@ def _text_seconds(run: Run) -> float:
 
 def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> SplitTable:
     """Read the whole table into memory, run the table checks, and add the text and sparse models' columns."""
-    examples, prepared, originals = checked_rows(given, text_seconds, settings.series or ())
+    examples, prepared, originals = checked_rows(given, text_seconds, finds_series=True)
     held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
     table = with_given_folds(examples, prepared, originals, settings.cv, held_out)
     if not given.version.checks_and_scores:
@@ -179,29 +185,7 @@ def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> Split
         table = without_validation_copies(table, given.version.earlier_cells_and_checks)
     table = with_text_scores(table, examples, held_out, text_seconds)
     table = with_sparse_scores(table, examples, held_out, text_seconds, given.version.always_scores_sparse)
-    # Examples of a database are in time order, but are no series to forecast unless the user says so.
-    if examples.times is None or (given.joined and settings.series is None):
-        return table
-    return _with_timeline(table, str(examples.times.name), settings)
-
-
-def _with_timeline(table: SplitTable, name: str, settings: Settings) -> SplitTable:
-    """Return the table with a description of its series and horizon, based on the time column `name`."""
-    schema = table.prepared.schema
-    data = table.prepared.data
-    values = data.values[: len(data) - table.validation_rows]
-    columns = {field: values[:, schema.places[field.name].start] for field in schema.fields}
-    time = next(
-        (each for each in schema.fields if each.name == name and each.kind not in ("category", "text")), None
-    )
-    if time is None:  # It was left out, or was given another kind.
-        return table
-    schema = replace(
-        schema, timeline=timeline_of(time, columns, schema.names, settings.series, settings.horizon)
-    )
-    return replace(
-        table, prepared=replace(table.prepared, schema=schema, data=replace(data, columns=schema.columns))
-    )
+    return with_series(table, examples, given) if given.may_have_series else table
 
 
 def _in_memory(whole: SplitTable, roles: Roles) -> TrainingTable:

@@ -65,6 +65,10 @@ class _Baseline:
         related = model.schema.related
         has_history = np.isin(self.names, related.aggregates if related and related.cutoff else ())
         self.keeps_distribution = stays & (levels < profile.rows / 10) & ~has_history
+        if timeline := model.schema.timeline:
+            # Any of the series may be predicted alone, and brings the values that it always has.
+            of_series = [*timeline.series, *(timeline.known.names if timeline.known else ())]
+            self.keeps_distribution &= ~np.isin(self.names, of_series)
 
         has_range = stays & ((kinds == "number") | (kinds == "duration")) & (profile.highest > profile.lowest)
         room = _room(profile, has_range) * np.sqrt(rows / profile.rows if model.chunks else 1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -12,14 +12,18 @@ from automl.notes import warn
 from automl.tables.cells import Cells, moments_of, numbers_in
 from automl.tables.condenser import Condenser
 from automl.tables.exposure import exposed_rows
-from automl.tables.fields import Field, field_of
+from automl.tables.fields import Field, field_of, key_field_of
+from automl.tables.kinds import kind_of_dtype
 from automl.tables.labels import counts_of, refuse_ambiguous_na, tidied, words_for_missing
 from automl.tables.reading import NA_IS_LABEL, Expected
 from automl.tables.schema import Schema, infer_schema
 from automl.tables.spelling.styles import Spelling
 from automl.tables.target import Target, as_written, is_missing
+from automl.tables.timeline import Timeline
 from game.dataset import Dataset
 from game.errors import InputError
+from game.history.date_parts import usable_parts
+from game.history.frequency import SECONDS_A_DAY
 
 TargetFor = Callable[[pd.Series], Target]
 """A function that is given the target column, and returns a `Target` with its task and its classes."""
@@ -105,6 +109,12 @@ class Examples:
     """
     condensed: tuple[Condenser, csr_array] | None = None
     """The condenser and the original matrix, if `frame` is the dense reduction of a wide sparse matrix."""
+    written_times: pd.Series | None = None
+    """Some cells of the time column as the user gave them."""
+    timeline: Timeline | None = None
+    """The table's calendar and series, once they are known. They decide how its time and keys are read."""
+    is_forecast: bool = False
+    """Whether the user has named series, or given a horizon."""
 
     @cached_property
     def row_weights(self) -> np.ndarray | None:
@@ -173,9 +183,32 @@ class Examples:
             self.expected,
             self.spelling,
             self.drops_dates_and_texts,
-            self.rules.field_of,
+            partial(self._field_of, keeps_keys=self.keeps_series(target)),
         )
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)
+
+    def keeps_series(self, target: Target) -> bool:
+        """Return whether the model is to know every series by its key, as a forecast needs.
+
+        Classes in time order are mostly about people, whose keys are not stored unless a forecast is asked for.
+        """
+        return self.timeline is not None and (self.is_forecast or not target.classes)
+
+    def _field_of(
+        self, column: pd.Series, counts: Mapping[str, int] | None, said: Expected, keeps_keys: bool
+    ) -> Field:
+        timeline = self.timeline
+        if timeline and column.name in timeline.series and keeps_keys:
+            is_number = (said.kind or kind_of_dtype(column)) == "number" or column.name in self.spelling.styles
+            if not is_number:
+                return key_field_of(column, counts, said)
+        field = self.rules.field_of(column, counts, said)
+        if timeline and column.name == timeline.column and field.kind == "date":
+            calendar = timeline.calendar
+            parts = usable_parts(calendar, float(np.ptp(moments_of(column))))
+            has_whole_seconds = calendar.is_regular and calendar.period_length * SECONDS_A_DAY > 1
+            return replace(field, parts=parts, periods=calendar if has_whole_seconds else None)
+        return field
 
     def never_repeating(self, schema: Schema) -> list[str]:
         """Return the columns that the schema leaves out and whose first 1,000 values all differ."""

@@ -24,7 +24,7 @@ from automl.tables.cells import (
 from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.levels import Levels, unwrapped
 from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Kind
-from automl.tables.spelling.dates import moments_in
+from automl.tables.spelling.dates import ORDERS, moments_in
 from automl.tables.spelling.evidence import Learned
 from automl.tables.spelling.scales import USUAL_LETTERS
 from automl.tables.text.common_words import features_of
@@ -35,7 +35,9 @@ from automl.tables.text.topics import MOST_TOPICS, MOST_TOPICS_OF_KEYS, topics_o
 from automl.tables.zones import NO_ZONE, local_times, zone_of
 from game.dataset import Column
 from game.errors import InputError
-from game.program.calendar import DATE_PARTS, date_parts
+from game.history.calendar import Calendar
+from game.history.date_parts import TIME, parts_of
+from game.program.calendar import DATE_PARTS
 
 MOST_LEVELS = 100_000
 _LONGEST_KEY = 80
@@ -106,6 +108,10 @@ class Field:
     """
     earlier_rules: bool = False
     """Whether cells are read as releases before 0.3 read them, as `Reading.earlier_rules` describes."""
+    periods: Calendar | None = None
+    """For a time column of regular dates, its calendar. All dates of one period are encoded alike."""
+    idle_parts: tuple[str, ...] = ()
+    """The parts of a time column that did not help to predict later periods. A number is the part `time`."""
 
     @property
     def learned(self) -> Learned:
@@ -128,10 +134,17 @@ class Field:
             return [
                 Column(f"{self.name} {part}", len(self.levels) + 1, None, self.name, part, self.levels)
                 if part == VALUE
-                else Column(f"{self.name} ({part})", source=self.name, part=part)
+                else Column(
+                    f"{self.name} ({part})", source=self.name, part=part, is_idle=part in self.idle_parts
+                )
                 for part in self.parts
             ]
-        return [Column(self.name, len(self.levels) + 1 if self.kind == "category" else 0, labels=self.levels)]
+        levels = len(self.levels) + 1 if self.kind == "category" else 0
+        return [Column(self.name, levels, labels=self.levels, is_idle=TIME in self.idle_parts)]
+
+    def date_parts(self, seconds: Any) -> list[Any]:
+        """Return the `parts` of local times in seconds since 1970, given as numbers or traced for an export."""
+        return parts_of(seconds, self.parts, self.periods)
 
     def encode(self, column: pd.Series) -> list[np.ndarray]:
         """Return the encoded values of a parsed column, as one array for each entry of `columns`."""
@@ -144,14 +157,20 @@ class Field:
             texts, places = self.texts(column)
             return [part[places] for part in self._parts_of(texts)]
         if self.kind == "date":
-            dates = local_times(column, self.zone, "hour" in self.parts)
-            whole_seconds = (dates.to_numpy("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-            parts = date_parts(whole_seconds) | {"time": days_since_1970(dates)}
-            return [parts[name] for name in self.parts]
+            return self._encoded_dates(column)
         numbers = seconds_in(column) if self.kind == "duration" else numbers_in(column)
         if self.keeps_order:
             return [np.clip(numbers, -LARGEST, LARGEST)]
         return [np.where(np.isinf(numbers), np.nan, numbers)]
+
+    def _encoded_dates(self, column: pd.Series) -> list[np.ndarray]:
+        local = local_times(column, self.zone, "hour" in self.parts)
+        places, dates = local.factorize(use_na_sentinel=False)  # A panel has each date many times.
+        whole_seconds = (dates.to_numpy("datetime64[s]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        parts = dict(zip(self.parts, self.date_parts(whole_seconds), strict=True))
+        if self.periods is None:
+            parts[TIME] = days_since_1970(dates)
+        return [parts[name][places] for name in self.parts]
 
     def texts(self, column: pd.Series) -> tuple[list[str], np.ndarray]:
         """Return the distinct texts of a column, and each row's index into them.
@@ -203,8 +222,7 @@ class Field:
             moment = _plain_moment(cell, order)
             if moment is None:
                 return None
-            parts = date_parts((moment - _EPOCH).total_seconds())
-            return [parts[name] for name in self.parts]
+            return self.date_parts((moment - _EPOCH).total_seconds())
         return None
 
     @cached_property
@@ -262,7 +280,7 @@ def _plain_moment(cell: object, order: str) -> datetime | None:
         readings = moments_in(cell) if cell.isascii() else {}
         if order in readings:
             cell = readings[order]
-        elif not order and len(set(readings.values())) == 1:
+        elif order not in ORDERS and len(set(readings.values())) == 1:
             [cell] = set(readings.values())
     if isinstance(cell, pd.Timestamp) and not cell.nanosecond and 1 <= cell.year <= 9999:
         cell = cell.to_pydatetime()
@@ -328,6 +346,14 @@ def field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected
     )
 
 
+def key_field_of(column: pd.Series, counts: Mapping[str, int] | None, said: Expected) -> Field:
+    """Return the category that identifies series. Every value is a level, even if it is long or has one row."""
+    cells = Cells.of(column)
+    counts = counts or dict(zip(cells.keys, cells.counts.tolist(), strict=True))
+    levels = _ranked(counts, bool((cells.places < 0).any()), said.format_hint)
+    return Field(str(column.name), "category", tuple(levels))
+
+
 def _text_field(name: str, keys: list[str], counts: Mapping[str, int]) -> Field:
     """Return the field of a text column: its length, its topics and, if values repeat, a category too."""
     short = {
@@ -348,7 +374,13 @@ def _zone(column: pd.Series, learned: str) -> str:
 
 
 def _levels(counts: Mapping[str, int], has_empty_cells: bool, format_hint: str = "") -> tuple[str, ...]:
-    """Return the values that occur more than once, most frequent first, as the levels of a category.
+    """Return the values that occur more than once, most frequent first, as the levels of a category."""
+    repeated = [key for key in _ranked(counts, has_empty_cells, format_hint) if counts[key] > 1]
+    return tuple(repeated[:MOST_LEVELS])
+
+
+def _ranked(counts: Mapping[str, int], has_empty_cells: bool, format_hint: str) -> list[str]:
+    """Return a category's values, most frequent first, without those that mean missing.
 
     A word such as NA usually means missing. It is kept as a level if the column also marks missing values in
     another way, or if it stands among short codes such as countries. `format_hint` can settle what NA means.
@@ -360,5 +392,4 @@ def _levels(counts: Mapping[str, int], has_empty_cells: bool, format_hint: str =
         missing = [word for word in missing if word.lower() != "na"]
     elif format_hint == NA_IS_MISSING:
         missing += [word for word in words if word.lower() == "na"]
-    ranked = sorted((-count, key) for key, count in counts.items() if count > 1 and key not in missing)
-    return tuple(key for _, key in ranked[:MOST_LEVELS])
+    return [key for _, key in sorted((-count, key) for key, count in counts.items() if key not in missing)]

@@ -1,6 +1,6 @@
 """Converts any supported in-memory table to a pandas frame whose column names are strings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow
 from scipy import sparse
 
-from automl.tables.names import check_names, check_width
+from automl.tables.names import check_names, check_width, found_as
 from game.errors import InputError
 
 MOST_SPARSE_CELLS = 250_000_000
@@ -50,6 +50,28 @@ def as_frame(table: Any) -> tuple[pd.DataFrame, bool]:
     check_width(array.shape[1], "X")
     frame = pd.DataFrame(array, columns=[f"x{position}" for position in range(array.shape[1])])
     return frame.infer_objects() if array.dtype == object else frame, False
+
+
+def with_index_columns(table: Any, wanted: Collection[str], time_column: object = None) -> Any:
+    """Return a pandas frame with its index as columns, if that has one of the `wanted` that the columns lack.
+
+    An index of dates without a name stands for a missing `time_column`, unless some column holds dates too.
+    """
+    if not isinstance(table, pd.DataFrame):
+        return table
+    names = list(map(str, table.columns))
+    missing = set(wanted) - found_as(wanted, names).keys()
+    if not missing:
+        return table
+    index = table.index
+    levels = [each for each in index.names if each is not None and str(each) not in names]
+    if found_as(missing, map(str, levels)):
+        return table.reset_index(levels)
+    is_time = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None
+    has_dates = any(dtype.kind == "M" for dtype in table.dtypes)
+    if is_time and time_column in missing and (time_column == "index" or not has_dates):
+        return table.reset_index(names=time_column)
+    return table
 
 
 def _is_one_row(table: Any) -> bool:

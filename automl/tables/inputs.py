@@ -1,7 +1,7 @@
 """The arguments of `fit` as the user gave them, which can be read whole or a batch at a time."""
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,10 +18,10 @@ from automl.tables.examples import Examples, Rules, TargetFor
 from automl.tables.exposure import expected_of_exposure
 from automl.tables.files.reader import TableFile, estimated_cells, opened_table, source_of
 from automl.tables.files.sampling import WHOLE, Sample
-from automl.tables.frames import as_frame, as_series, require_single_values
+from automl.tables.frames import as_frame, as_series, require_single_values, with_index_columns
 from automl.tables.intake import Intake, marking_last
 from automl.tables.joined import JoinedTable
-from automl.tables.names import found_as, own_name
+from automl.tables.names import found_as, own_name, time_name
 from automl.tables.reading import NA_IS_LABEL, NA_IS_MISSING, Expected, Reading
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
@@ -57,6 +57,9 @@ class FitInputs:
     groups: Any = None
     ignore: Collection[str] = ()
     time_column: str | int | None = None
+    series: Sequence[str] | None = None
+    horizon: float | str | None = None
+    """The settings `series` and `horizon` once they are checked, which reading a table in time order needs."""
     reading: Reading = field(default_factory=Reading)
     validation: Any = None
     """The user's validation data: a table like the training one, or (X, y), or (X, y, sample_weight)."""
@@ -64,6 +67,8 @@ class FitInputs:
     """The schema of an earlier fit, if this table must be read with the same columns and column kinds."""
     numeric_target: bool = False
     target_for: TargetFor = field(default_factory=lambda: target_for(None))
+    forecast_target_for: TargetFor | None = None
+    """What replaces `target_for` if the user asks for a forecast, in which whole numbers are counts."""
     name: str = "X"
     exportable: bool = False
     """Whether the model must be exportable, which rules out reducing a wide sparse matrix to dense columns."""
@@ -96,6 +101,15 @@ class FitInputs:
     @property
     def source(self) -> str:
         return source_of(Path(self.table)) if is_path(self.table) else self.name
+
+    @property
+    def is_forecast(self) -> bool:
+        return bool(self.series or self.horizon)
+
+    @property
+    def may_have_series(self) -> bool:
+        """Whether the rows may be series. Examples of a database are none, unless the user names series."""
+        return self.time_column is not None and not (self.joined and self.series is None)
 
     @property
     def streams(self) -> bool:
@@ -172,6 +186,8 @@ class FitInputs:
         # A refit is a new model, so its table is read by this run's rules and not by the earlier model's.
         known = {name: replace(each, earlier_rules=False) for name, each in reading.known.items()}
         reading = replace(reading, known=known, for_earlier_run=self.version.earlier_cells_and_checks)
+        if self.version.reads_series:
+            reading = replace(reading, time_column=self.time_column)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
     def whole(self) -> Examples:
@@ -185,14 +201,25 @@ class FitInputs:
             examples = self._examples(frame, False, Spelling(), self._intake())
             examples = replace(examples, condensed=(condenser, matrix))
         elif not is_path(self.table):
-            frame, named = as_frame(self.table)
-            frame = frame.reset_index(drop=True)
-            examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())
+            examples = self._in_memory()
         else:
             with self.opened() as file:
                 frame, spelling = file.whole()
                 examples = self._examples(frame, True, spelling, self._intake(file.line_of))
         return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
+
+    def _in_memory(self) -> Examples:
+        table = self.table
+        if isinstance(self.time_column, str):
+            table = with_index_columns(table, [self.time_column, *(self.series or ())], self.time_column)
+        frame, named = as_frame(table)
+        frame = frame.reset_index(drop=True)
+        examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())
+        if examples.written_times is not None and isinstance(table, pd.DataFrame):
+            # `as_frame` has turned periods into dates.
+            rows, place = examples.written_times.index, frame.columns.get_loc(examples.written_times.name)
+            examples = replace(examples, written_times=table.iloc[rows, place].set_axis(rows))
+        return examples
 
     def in_batches(self) -> Iterator[Examples]:
         """Yield the table's rows in batches.
@@ -268,6 +295,9 @@ class FitInputs:
             return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
 
         answers = column(target, "y")
+        written_times = None
+        if self.time_column is not None:
+            written_times = frame[self._time_name(names)].iloc[:: len(frame) // SAMPLE_ROWS + 1]
         spelling = intake.spelling(spelling, frame)
         require_single_values(answers)
         frame, answers, passed = intake.plain(
@@ -310,6 +340,7 @@ class FitInputs:
             self._rules(said.values()),
             is_path(self.table),
             passed if passed.any() else None,
+            written_times=written_times,
         )
 
     def _types_of_y(self, names: list[str]) -> dict[str, Expected]:
@@ -333,8 +364,5 @@ class FitInputs:
         return self.version.rules(are_labels, na)
 
     def _time_name(self, names: list[str]) -> str:
-        """Return the name of the time column. An integer that is not a column's name is taken as a position."""
-        given = self.time_column
-        if isinstance(given, int) and not found_as([str(given)], names) and -len(names) <= given < len(names):
-            return names[given]
-        return own_name(str(given), names, self.source)
+        """Return the name of the time column, or raise an error if there is no such column."""
+        return time_name(self.time_column, names) or own_name(str(self.time_column), names, self.source)

@@ -63,3 +63,13 @@ def name_or_position(given: str, names: Sequence[str]) -> str:
     if given not in names and given.isdecimal() and int(given) < len(names):
         return names[int(given)]
     return own_name(given, list(names), "The table of inputs")
+
+
+def time_name(given: str | int | None, names: Sequence[str]) -> str | None:
+    """Return the time column's name, or None without one. An integer that names no column is a position."""
+    if given is None:
+        return None
+    found = found_as([str(given)], names)
+    if not found and isinstance(given, int) and -len(names) <= given < len(names):
+        return names[given]
+    return found.get(str(given))

@@ -28,8 +28,8 @@ class Expected:
     format_hint: str = ""
     """How to read the column's ambiguous cells, or an empty string if that is not known.
 
-    For dates it is `dmy` or `mdy`. For percentages, `fraction` reads 5% as 0.05, and `points` as 5. For
-    categories, `na-label` or `na-missing` says what the word NA means.
+    For dates it is `dmy`, `mdy`, or a layout of digits such as `yyyymm`. For percentages, `fraction` reads 5%
+    as 0.05, and `points` as 5. For categories, `na-label` or `na-missing` says what the word NA means.
     """
     insists: bool = False
     """Whether the user gave this column type explicitly, so that it overrides what the values suggest."""
@@ -88,6 +88,8 @@ class Reading:
     """
     may_sample: bool = False
     """Whether a text file's first pass should keep a sample of rows in memory, for a later sampled read."""
+    time_column: str | int | None = None
+    """The name or position of a training table's time column, whose periods and digits are read as dates."""
     for_earlier_run: bool = False
     """Whether to read the table by older rules, to resume a run of table version 1 or 2 with the same data."""
     join: Callable[[pd.DataFrame, str], pd.DataFrame] | None = None

@@ -1,6 +1,6 @@
 """How a table becomes numbers. It is fixed by the training table and stored in the model."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,7 +13,7 @@ from automl.notes import warn
 from automl.tables.condenser import Condenser
 from automl.tables.exposure import is_valid, require_valid
 from automl.tables.fields import Field, FieldFor, field_of
-from automl.tables.frames import as_frame
+from automl.tables.frames import as_frame, with_index_columns
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from automl.tables.related import RelatedInputs
@@ -24,7 +24,7 @@ from game.dataset import Column
 from game.errors import InputError
 from game.fitted.packing import pack, unpack
 
-_PACKED = ("topics", "scores")
+_PACKED = ("topics", "scores", "periods")
 _FIELD_NAMES = tuple(Field.__dataclass_fields__)
 _LARGEST_FRACTION = 2
 """The largest magnitude in a training column of fractions, where a later cell "5%" is read as 0.05.
@@ -59,12 +59,12 @@ class Schema:
             Field(
                 **{"earlier_rules": True}  # Only the files of earlier releases lack the entry.
                 | each
-                | {key: tuple(each[key]) for key in ("levels", "parts")}
-                | {key: unpack(each[key], array_named, trust=False) for key in _PACKED}
+                | {key: tuple(each.get(key, ())) for key in ("levels", "parts", "idle_parts")}
+                | {key: unpack(each.get(key), array_named, trust=False) for key in _PACKED}
             )
             for each in stored["fields"]
         )
-        timeline = Timeline.from_json(stored["timeline"]) if stored["timeline"] else None
+        timeline = Timeline.from_json(stored["timeline"], array_named) if stored["timeline"] else None
         condenser = unpack(stored["condenser"], array_named, trust=False)
         related = RelatedInputs.from_json(stored["related"]) if stored.get("related") else None
         names = tuple(stored["names"])
@@ -78,8 +78,9 @@ class Schema:
             | {key: pack(getattr(each, key), arrays) for key in _PACKED}
             for each in self.fields
         ]
-        return asdict(replace(self, fields=(), condenser=None)) | {
+        return asdict(replace(self, fields=(), timeline=None, condenser=None)) | {
             "fields": fields,
+            "timeline": self.timeline.to_json(arrays) if self.timeline else None,
             "condenser": pack(self.condenser, arrays),
         }
 
@@ -106,6 +107,11 @@ class Schema:
         """The slice of the encoded matrix's columns that each field fills, by the field's name."""
         ends = pairwise(accumulate((len(field.parts) or 1 for field in self.fields), initial=0))
         return {field.name: slice(*pair) for field, pair in zip(self.fields, ends, strict=True)}
+
+    def places_of(self, names: Iterable[str]) -> np.ndarray:
+        """Return the positions of the encoded columns of these fields, in the order of the names."""
+        positions = range(len(self.columns))
+        return np.array([place for name in names for place in positions[self.places[name]]], dtype=int)
 
     def reading(self, given: Reading) -> Reading:
         """Return the options for reading a table to predict: the `given` ones, plus what training learned.
@@ -141,7 +147,13 @@ class Schema:
         """Return an in-memory table as a data frame that has the training table's column names."""
         if self.condenser:
             return self.condenser.frame(self.condenser.checked(table, "X", reader))
-        return self.matched(*as_frame(table), "X", reader)
+        return self.matched(*as_frame(self.with_index_columns(table)), "X", reader)
+
+    def with_index_columns(self, table: Any) -> Any:
+        """Return a frame with its time and the keys of its series as columns, if they are in its index."""
+        if not self.timeline:
+            return table
+        return with_index_columns(table, [self.timeline.column, *self.timeline.series], self.timeline.column)
 
     def matched(self, frame: pd.DataFrame, named: bool, source: str, reader: str = "the model") -> pd.DataFrame:
         """Return the frame with its columns renamed to those of the training table.

@@ -26,10 +26,10 @@ _MOST_INFERRED_CLASSES = 20
 _NO_IDENTIFIER = "it looks like an identifier, so choose another target, or regression for a quantity"
 
 
-def inferred_task(column: pd.Series) -> Task:
+def inferred_task(column: pd.Series, is_forecast: bool = False) -> Task:
     """Infer the task from the target: classification for text, two values, or a few integers that repeat.
 
-    Any other target means regression.
+    Any other target means regression. So do a few integers in a forecast, since they are counts there.
     """
     if not holds_numbers(column):
         if isinstance(column.dtype, pd.CategoricalDtype):
@@ -46,7 +46,7 @@ def inferred_task(column: pd.Series) -> Task:
     numbers = numbers[~np.isnan(numbers)]
     distinct = np.unique(numbers)
     few = len(distinct) <= min(_MOST_INFERRED_CLASSES, len(numbers) / 2) and not (distinct % 1).any()
-    return CLASSIFICATION if few or len(distinct) <= 2 else REGRESSION
+    return CLASSIFICATION if (few and not is_forecast) or len(distinct) <= 2 else REGRESSION
 
 
 def infer_target(column: pd.Series, task: Task) -> Target:
@@ -92,7 +92,9 @@ def infer_target(column: pd.Series, task: Task) -> Target:
     return Target.of(name, labels)
 
 
-def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Series], Target]:
+def target_for(
+    task: str | None, metric: str | None = None, is_forecast: bool = False
+) -> Callable[[pd.Series], Target]:
     """Return a function that makes a `Target` of a target column.
 
     The task is the one that the user named. Without one, it follows from the metric if the target is numeric,
@@ -106,7 +108,8 @@ def target_for(task: str | None, metric: str | None = None) -> Callable[[pd.Seri
             named = all_metrics().get(metric or "")
             # A metric settles what a few whole numbers are, but cannot make numbers of text.
             return infer_target(
-                answers, named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers)
+                answers,
+                named.task if named and answers.dtype.kind in "iuf" else inferred_task(answers, is_forecast),
             )
         target = infer_target(answers, TASKS[task])
         if task == "binary" and target.classes > 2:

@@ -32,6 +32,12 @@ class TableVersion:
     """Whether a wide sparse matrix gets learned scores even if its fullest columns hold all of its entries."""
     exportable_drops_columns: bool = False
     """Whether an exportable search leaves out dates and texts."""
+    reads_series: bool = True
+    """Whether the timeline shapes the table, as it does since 0.4.
+
+    Periods and digits are then dates, stray times are left out, the time column has the parts that its calendar
+    allows, keys keep all their values, series have no duplicates, and a forecast's whole numbers are counts.
+    """
 
     def intake(self, reading: Reading, numeric_target: bool, line_of: LineOf, from_file: bool) -> Intake:
         """Return what parses and cleans the table's cells."""
@@ -53,13 +59,19 @@ class _FirstRelease(TableVersion):
 TABLE_VERSIONS = {
     1: _FirstRelease(
         checks_and_scores=False,
+        reads_series=False,
         keeps_sparse=False,
         raw_times=True,
         earlier_cells_and_checks=True,
         exportable_drops_columns=True,
     ),
-    2: TableVersion(earlier_cells_and_checks=True, always_scores_sparse=True, exportable_drops_columns=True),
-    3: TableVersion(),
+    2: TableVersion(
+        earlier_cells_and_checks=True,
+        always_scores_sparse=True,
+        exportable_drops_columns=True,
+        reads_series=False,
+    ),
+    3: TableVersion(reads_series=False),
     4: TableVersion(),
 }
 """The rules for each `table_version` that a run's journal can record."""

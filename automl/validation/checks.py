@@ -31,7 +31,9 @@ def warn_of_leaks(data: Dataset, schema: Schema, target_name: str) -> None:
     names = [owners[column] for column in np.flatnonzero(_gives_away(data.take(rows)))]
     # A summary of other rows, which has brackets, is known by the cut-off however well it predicts.
     names = [name for name in names if not (name in schema.aggregates and "[" in name)]
-    names = [name for name in names if name != schema.exposure]
+    # These are known ahead by their role.
+    roles = {schema.exposure, *((schema.timeline.column, *schema.timeline.series) if schema.timeline else ())}
+    names = [name for name in names if name not in roles]
     if names:
         warn(f"{listed(names)} gives the target {target_name!r} away; if it is known only later, --ignore it.")
 

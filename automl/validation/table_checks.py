@@ -25,21 +25,28 @@ class TableChecks:
     """The columns of a refitted model's table. Any that is not in `inputs` is dropped if it hardly repeats."""
     as_version_2: bool = False
     """Whether to apply the older checks, as a resumed run of table version 2 needs."""
+    are_series: bool = False
+    """Whether the rows are series. Equal rows are then the same value at other times, and no duplicates."""
 
     @staticmethod
     def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "TableChecks":
         inputs = {name for name, expected in examples.expected.items() if expected.insists}
         if examples.times is not None:
             inputs.add(str(examples.times.name))
+        are_series = False
+        if timeline := examples.timeline:
+            inputs.update(timeline.series)
+            are_series = bool(timeline.series) or (timeline.is_series and examples.is_forecast)
         if like is None:
-            return TableChecks(inputs, as_version_2=as_version_2)
-        return TableChecks(inputs | {field.name for field in like.fields}, set(like.names), as_version_2)
+            return TableChecks(inputs, (), as_version_2, are_series)
+        inputs.update(field.name for field in like.fields)
+        return TableChecks(inputs, set(like.names), as_version_2, are_series)
 
     def findings(self, schema: Schema, data: Dataset, table_rows: int) -> tuple[list[str], np.ndarray | None]:
         """Return the identifier columns' names, and each row's first duplicate (None without duplicates)."""
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
-        originals = originals_in(data, schema, self.as_version_2)
+        originals = None if self.are_series else originals_in(data, schema, self.as_version_2)
         if originals is not None:
             # Copies may repeat an identifier.
             names += self.identifiers(schema, data.take(np.unique(originals)), table_rows)

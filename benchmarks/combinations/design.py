@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import combinations, permutations
 
-from automl.combinations import CONFLICTS
+from automl.combinations import CONFLICTS, Trait
 from benchmarks.combinations.factors import ACTIONS, CLASSES, FACTORS, KINDS, NUMBERS, OPTIONS, TASKS
 
 Pair = tuple[str, str]
@@ -54,6 +54,8 @@ class Case:
     def refusals(self) -> list[str]:
         """The error messages with which the engine may refuse this case's combination of factors."""
         traits = {TASKS[self.task]}.union(*(FACTORS[name].traits for name in self.factors))
+        if traits.issuperset({Trait.SERIES, Trait.NUMERIC_TARGET}):
+            traits.add(Trait.FORECAST)
         return [sentence for pair, sentence in CONFLICTS.items() if traits.issuperset(pair)]
 
     @property

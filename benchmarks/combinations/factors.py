@@ -124,7 +124,7 @@ ACTIONS = {
     "resume": Action(perform=actions.resume, stage=1, makes_model=True),
     "save and load": Action(perform=actions.save_and_load, makes_model=True),
     "refit": Action(perform=actions.refit, makes_model=True),
-    "distill": Action(perform=actions.distill, makes_model=True),
+    "distill": Action(perform=actions.distill, makes_model=True, traits=(Trait.DISTILL,)),
     "export": Action(perform=actions.export, traits=(Trait.EXPORT,)),
     "serve": Action(perform=actions.serve, traits=(Trait.SERVE,)),
     "report": Action(perform=actions.report),

@@ -183,6 +183,7 @@ NAIVE = Node(
     parameters=_LEVEL,
     cost=lambda template, shape, costs: 0.004 + 1e-6 * shape.rows,
     useful=lambda shape: shape.has_series,
+    reads_time=True,
     chance=0.3,
     keeps_monotone=True,
 )
@@ -200,6 +201,7 @@ RELATIVE = Node(
         shape.of_derived_target(-np.inf), numbers=shape.numbers + 8, has_time=False
     ),
     useful=lambda shape: shape.has_series,
+    reads_time=True,
     chance=2,
     keeps_monotone=True,
 )

@@ -259,6 +259,7 @@ WINDOWS = Node(
     cost=_cost,
     member_shape=partial(_child_shape, is_ratio=False),
     useful=lambda shape: shape.has_series and not shape.loss.quantiles,
+    reads_time=True,
     chance=3,
     keeps_monotone=True,
     fits_quantiles=True,
@@ -275,6 +276,7 @@ RATIOS = Node(
     cost=_cost,
     member_shape=partial(_child_shape, is_ratio=True),
     useful=lambda shape: shape.has_series and shape.lowest_target >= 0 and not shape.loss.quantiles,
+    reads_time=True,
     keeps_monotone=True,
     fits_quantiles=True,
 )

@@ -30,6 +30,8 @@ def pack(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         return {"array": digest.hexdigest()[:24]}
     if isinstance(value, tuple | list):
         return [pack(item, arrays) for item in value]
+    if isinstance(value, float | np.floating) and not np.isfinite(value):
+        return {"float": str(float(value))}  # JSON has no NaN and no infinity.
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -51,6 +53,8 @@ def unpack(packed: Any, array_named: Callable[[str], np.ndarray], trust: bool) -
         return packed
     if "array" in packed:
         return array_named(packed["array"])
+    if "float" in packed:
+        return float(packed["float"])
     if "numbers" in packed:
         return np.array(packed["numbers"], dtype=packed["type"]).reshape(packed["shape"])
     if packed["form"] not in STORED_CLASSES:

@@ -8,7 +8,7 @@ import numpy as np
 
 from game.fitted.base import Fitted, Step, form
 from game.fitted.composite import raw_scores
-from game.program.operations import fill, find, take
+from game.program.operations import constant, fill, find, take
 
 SUM, PRODUCT, RATIO = range(3)
 _OPERATIONS = (np.add, np.multiply, np.divide)
@@ -53,6 +53,18 @@ class Picked:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         return values[:, self.columns]
+
+
+@form("zeroed")
+class Zeroed:
+    """A step that hides some columns by setting them to zero, so that the others keep their positions."""
+
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        places = np.arange(values.shape[1])
+        places[self.columns] = values.shape[1]
+        return np.hstack([values, constant(values, np.zeros(1, values.dtype))])[:, places]
 
 
 @form("rounded")

@@ -10,7 +10,7 @@ from game.program.calendar import days_to_month_end, first_day_of_month, months_
 
 SECONDS_A_DAY = 86_400
 _MINUTES = (1, 2, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720)
-USUAL_STEPS = (*(minutes / 1440 for minutes in _MINUTES), 1.0, 7.0, 14.0)
+_USUAL_STEPS = (*(minutes / 1440 for minutes in _MINUTES), 1.0, 7.0, 14.0)
 """The lengths of period, in days, to which stamps that are a little early or late are rounded."""
 _NEAR = 0.15
 """A distance between times matches a length of period if they differ by at most this share."""
@@ -18,6 +18,9 @@ _MOST_EXCEPTIONS = 0.02
 """The share of the times that may be off the grid, or share a period with another time of their series."""
 _LEAST_FILLED = 0.2
 """The least share of a grid's periods that must have a row."""
+_MOST_ROWS = 200_000
+"""About the most rows whose distances within a series are measured."""
+_MOST_DAYS_APART = 5
 _LAST_DAYS = 3
 """A row is dated at a month's end if at most so many days follow, as after the last business day."""
 
@@ -48,6 +51,8 @@ def infer_calendar(times: np.ndarray, is_date: bool, series: np.ndarray | None =
 
 def _neighbours_in_series(times: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the earlier and the later of each two successive distinct times of a series."""
+    is_drawn = series % (len(times) // _MOST_ROWS + 1) == 0
+    times, series = times[is_drawn], series[is_drawn]
     order = np.lexsort((times, series))
     times, series = times[order], series[order]
     follows = (series[1:] == series[:-1]) & (times[1:] > times[:-1])
@@ -66,17 +71,18 @@ def _candidates(moments: np.ndarray, distance: float, is_date: bool) -> Iterator
         yield _numbered(moments, distance)
         return
     months = distance / (DAYS_A_YEAR / 12)
-    is_whole_weeks = len(moments) > 3 and not (np.diff(moments) % 7).any()
-    if abs(months - round(months)) <= _NEAR and round(months) and not is_whole_weeks:
+    if abs(months - round(months)) <= _NEAR and round(months) and not _drifts_through_months(moments, distance):
         yield months_of(moments, round(months))
     if abs(distance - 1) <= _NEAR and _skips_weekends(moments):
         yield Calendar("business day", offset=_median(moments % 1))
     exact = round(distance * SECONDS_A_DAY, 3) / SECONDS_A_DAY
     if exact and _is_on_grid(moments, exact):
         yield grid_of(moments, exact)
-    for step in USUAL_STEPS:
+    for step in _USUAL_STEPS:
         if abs(distance / step - 1) <= _NEAR:
             yield grid_of(moments, step)
+    if 1 + _NEAR < distance <= _MOST_DAYS_APART:  # Stamps at any hour, with some days missing.
+        yield grid_of(moments, 1.0)
 
 
 def _numbered(moments: np.ndarray, distance: float) -> Calendar:
@@ -86,6 +92,14 @@ def _numbered(moments: np.ndarray, distance: float) -> Calendar:
     # The mean is closer than the median to a step such as 1/12, when times are written with few decimals.
     step = float(f"{near.mean() if len(near) and distance % 1 else distance:.12g}")
     return Calendar("number", step, _median(moments) % step - step / 2, step / 2)
+
+
+def _drifts_through_months(moments: np.ndarray, distance: float) -> bool:
+    """Return whether times come at a fixed distance, such as four weeks, and not on one day of the month."""
+    if len(moments) < 4 or (np.diff(moments) % distance).any():
+        return False
+    days = moments - first_day_of_month(months_since_1970(moments))
+    return bool(np.ptp(days) and np.ptp(days_to_month_end(moments)))
 
 
 def _skips_weekends(moments: np.ndarray) -> bool:

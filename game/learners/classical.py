@@ -65,6 +65,7 @@ SMOOTHING = Node(
     aliases=("ETS",),
     cost=_cost(2.5e-6),
     useful=lambda shape: shape.has_series,
+    reads_time=True,
     chance=0.4,
     keeps_monotone=True,
 )
@@ -77,6 +78,7 @@ THETA = Node(
     parameters=(_SEASON, Real("drift", 0.5, 0, 1, limits=(0, 2)), _PERIODS),
     cost=_cost(8e-7),
     useful=lambda shape: shape.has_series,
+    reads_time=True,
     chance=0.3,
     keeps_monotone=True,
 )
@@ -89,6 +91,7 @@ INTERMITTENT = Node(
     parameters=(_PERIODS,),
     cost=_cost(6e-7),
     useful=lambda shape: shape.has_series and shape.lowest_target == 0,
+    reads_time=True,
     chance=0.1,
     keeps_monotone=True,
 )

@@ -106,10 +106,18 @@ def _days_in(text: str) -> dict[str, str]:
 
 
 def _iso(year: str, month: str, day: str) -> str:
-    named = (number for number, name in enumerate(_MONTHS, 1) if name.startswith(month))
-    first = _FIRST_YEAR_OF_TWO_DIGITS
     try:
-        full_year = int(year) if len(year) == 4 else first + (int(year) - first) % 100
-        return date(full_year, int(month) if month.isdigit() else next(named, 0), int(day)).isoformat()
+        return date(year_of(year), int(month) if month.isdigit() else month_named(month), int(day)).isoformat()
     except ValueError:
         return ""
+
+
+def year_of(digits: str) -> int:
+    """Return the year that two or four digits stand for."""
+    first = _FIRST_YEAR_OF_TWO_DIGITS
+    return int(digits) if len(digits) == 4 else first + (int(digits) - first) % 100
+
+
+def month_named(start: str) -> int:
+    """Return the number of the month whose English name starts so, or 0 if there is none."""
+    return next((number for number, name in enumerate(_MONTHS, 1) if name.startswith(start.lower())), 0)

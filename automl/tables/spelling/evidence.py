@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from automl.tables.cells import holds_numbers
+from automl.tables.cells import Cells, holds_numbers
 from automl.tables.durations import CLOCK
 from automl.tables.extra_rows import repeated_headers
+from automl.tables.names import time_name
 from automl.tables.reading import Expected, Reading
+from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import is_symbol
+from automl.tables.spelling.periods import DIGITS, LEAST_PARSED, layout_of_digits, period_in
 from automl.tables.spelling.scales import ALL_LETTERS, USUAL_LETTERS, names_temperature
 from automl.tables.spelling.styles import Spelling, Style, Tolerance
 from automl.tables.spelling.tally import Tally, Verdict
@@ -21,6 +24,7 @@ _MOST_LABELS = 20
 """A target of amounts with units, scales or limits has classes if it has at most this many distinct values."""
 _MOST_NUMBERED_CLASSES = 50
 """A target of integers and a repeated word has classes if it has at most this many distinct integers."""
+_TIME_SAMPLE_ROWS = 500
 _KINDS = ("number", "date", "duration")
 _AS_LABELS = ("category", "text")
 _WITHOUT_TEXT = ("decimal", "integer", "floating", "mixed-integer-float", "boolean", "date", "datetime")
@@ -140,9 +144,31 @@ def _may_need_rewriting(column: pd.Series, expected: Expected | None) -> bool:
         return expected is not None and expected.kind in _KINDS
     if expected and expected.kind == "duration":
         return column.dtype.kind != "m"
+    if expected and expected.format_hint in DIGITS:
+        return column.dtype.kind != "M"
     if not pd.api.types.is_string_dtype(column.dtype):
         return False
     return column.dtype != object or pd.api.types.infer_dtype(column) not in _WITHOUT_TEXT
+
+
+def _expected_of_time(column: pd.Series, said: Expected | None) -> Expected | None:
+    """Return what is known of the time column, which holds dates if its cells are periods or dates in digits.
+
+    In any other column, 2024-01 is a label and 20240131 a number.
+    """
+    if column.dtype.kind in "mM" or isinstance(said, Learned) or said not in (None, Expected("date")):
+        return said
+    sample = column.iloc[:: len(column) // _TIME_SAMPLE_ROWS + 1]
+    keys = Cells.of(pd.concat([sample, column.iloc[:_TIME_SAMPLE_ROWS]])).present
+    if layout := layout_of_digits(str(column.name), keys):
+        return Expected("date", layout)
+    are_periods = bool(keys) and sum(period_in(key) is not None for key in keys) >= LEAST_PARSED * len(keys)
+    is_categorical = isinstance(column.dtype, pd.CategoricalDtype) and any(map(moments_in, keys))
+    return (
+        Expected("date")
+        if are_periods or is_categorical or pd.api.types.infer_dtype(sample) == "period"
+        else said
+    )
 
 
 def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[str, _Evidence], list[str]]:
@@ -156,7 +182,9 @@ def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[st
     for number, frame in enumerate(frames):
         if not number:
             names = frame.columns.tolist()
-            expected = reading.expected(names)
+            expected: dict[str, Expected | None] = dict(reading.expected(names))
+            if time := time_name(reading.time_column, names):
+                expected[time] = _expected_of_time(frame[time], expected.get(time))
             for name, dtype in zip(names, frame.dtypes.tolist(), strict=True):
                 said = expected.get(name)
                 if said and said.kind in ("date", "duration"):
@@ -230,6 +258,8 @@ def spelling_of(frames: Iterable[pd.DataFrame], reading: Reading, decimal: str =
         if kind != "duration":
             usual = reading.usual_decimal if kind == "number" else format_hint
             choice = each.said(kind, reading) or _only(choices or shown[kind] or {usual})
+            if format_hint in DIGITS:
+                choice = format_hint
             if format_hint:
                 as_fraction = format_hint == "fraction"
             else:

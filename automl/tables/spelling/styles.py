@@ -1,10 +1,10 @@
 """Rewrites columns of text as standard numbers, dates and durations, once their format is known."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
+from numbers import Real
 from typing import Literal
 
 import numpy as np
@@ -13,9 +13,10 @@ import pandas as pd
 from automl.notes import warn
 from automl.tables.cells import MISSING, holds_numbers, is_iso_date, is_quantity, key_of, misfit, numbers_in
 from automl.tables.durations import CLOCK, SECONDS, duration_in
-from automl.tables.spelling.dates import moments_in
+from automl.tables.spelling.dates import ORDERS, moments_in
 from automl.tables.spelling.limits import Limit, just_beyond, limit_in
 from automl.tables.spelling.numbers import Amount, amount_in, is_padded_dash, is_symbol, measure_in, zero_in
+from automl.tables.spelling.periods import DIGITS, from_digits, period_in
 from automl.tables.spelling.scales import USUAL_LETTERS, scaled_in
 from game.errors import InputError
 
@@ -23,8 +24,6 @@ UNPARSABLE_SHARE = 0.05
 """The share of a numeric or date column's rows that may be unparsable and still be read as missing values."""
 MOST_WORDS_FOR_MISSING = 3
 """The most distinct words among a column's numbers that are read as markers of missing values, not labels."""
-_MONTH = re.compile(r"\d{4}-\d\d")
-"""Matches a month such as 2024-01, as pandas writes a period. It is read as the month's first day."""
 _LONGEST_SECONDS = 9e12
 Tolerance = Literal["none", "few", "usual", "any"]
 
@@ -37,8 +36,8 @@ class Style:
     choice: str
     """How ambiguous cells are read, or an empty string if there is no evidence.
 
-    For numbers it is the decimal mark, and for dates `dmy` or `mdy`. For durations, `ms` reads 12:30 as minutes
-    and seconds.
+    For numbers it is the decimal mark, and for dates `dmy`, `mdy` or a layout of digits such as `yyyymm`. For
+    durations, `ms` reads 12:30 as minutes and seconds.
     """
     as_fraction: bool = False
     """Whether a percentage is divided by 100, so that 12% is read as 0.12."""
@@ -69,7 +68,7 @@ class Style:
         """Return the column in standard notation with its unparsable cells missing, and those cells apart."""
         if self.kind == "duration" and holds_numbers(column) and self.unit != CLOCK:
             return self._spans(numbers_in(column) * SECONDS.get(self.unit, 1), column), column[:0]
-        cells = column.to_numpy(dtype=object, copy=True)
+        cells = self._dates_as_text(column) if self.kind == "date" else column.to_numpy(dtype=object, copy=True)
         if self.kind == "duration":
             cells = np.where(column.isna(), "", [key_of(cell) for cell in cells]).astype(object)
         is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
@@ -83,6 +82,20 @@ class Style:
         if self.kind == "duration":
             return self._spans(np.where(cells == "", np.nan, cells).astype(float), column), unparsable
         return pd.Series(cells, column.index, object, column.name), unparsable
+
+    def _dates_as_text(self, column: pd.Series) -> np.ndarray:
+        """Return a column's cells, with pandas' periods and any dates in digits turned into text."""
+        cells = column.to_numpy(dtype=object, copy=True)
+        if self.choice not in DIGITS and pd.api.types.infer_dtype(cells) != "period":
+            return cells
+
+        def as_text(value: object) -> object:
+            if isinstance(value, pd.Period):
+                return value.start_time.isoformat()
+            return key_of(value) if isinstance(value, Real) else value
+
+        places, values = pd.factorize(cells)
+        return np.array([*map(as_text, values), None], dtype=object)[places]
 
     def tolerates(self, words: pd.Series, unparsable: int, rows: int) -> bool:
         """Return whether a batch's unparsable cells, `words`, may be read as missing values.
@@ -98,6 +111,8 @@ class Style:
         """A phrase for error messages that says what the column should hold, such as "numbers in 'kg'"."""
         if self.kind == "number":
             return f"numbers in {self.unit!r}" if self.unit else "numbers"
+        if self.kind == "date" and self.choice in DIGITS:
+            return f"dates written as {self.choice}"
         if self.kind == "date":
             return "dates such as 2024-01-31"
         return "times such as 14:30:00" if self.unit == CLOCK else "durations such as 90s or 1:30:00"
@@ -138,16 +153,21 @@ class Style:
 
     def _date(self, key: str, name: str) -> str | None:
         """Return a cell of the column `name` as an ISO 8601 date, or None if it is unparsable."""
+        if self.choice in DIGITS and key.isdecimal():
+            return from_digits(key, self.choice)
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
-        moments = moments_in(f"{key}-01" if _MONTH.fullmatch(key) else key)
+        moments = moments_in(key)
         if not moments:
-            return None
+            period = period_in(key)
+            return period.start.isoformat() if period else None
         if self.choice in moments:
             return moments[self.choice]
-        if not self.choice and len(set(moments.values())) == 1:
+        if self.choice not in ORDERS and len(set(moments.values())) == 1:
             return next(iter(moments.values()))
-        trouble = f"is no {self.choice} date" if self.choice else "may have the day or the month first"
+        trouble = (
+            f"is no {self.choice} date" if self.choice in ORDERS else "may have the day or the month first"
+        )
         raise InputError(
             f"The column {name!r} has {key!r}, which {trouble}; "
             f"give --type {f'{name}=date-dmy'!r} or --type {f'{name}=date-mdy'!r}."
