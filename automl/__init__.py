@@ -3,6 +3,7 @@
 `AutoMLClassifier` and `AutoMLRegressor` search for an ensemble. `TemplateClassifier` and `TemplateRegressor`
 fit one template as it stands. `load` opens a saved model, and `inspect` describes a table before any training.
 `FeatureEvolver` gives evolved features to any scikit-learn pipeline.
+`Database` holds related tables to learn from.
 Bad input raises a ValueError that names the cause.
 """
 
@@ -16,11 +17,13 @@ if TYPE_CHECKING:
     from automl.estimators.evolver import FeatureEvolver
     from automl.knowledge.inspection import inspect
     from automl.notes import AutoMLWarning, DriftWarning, SearchFaultWarning
+    from automl.related.database import Database
 
 __all__ = [
     "AutoMLClassifier",
     "AutoMLRegressor",
     "AutoMLWarning",
+    "Database",
     "DriftWarning",
     "FeatureEvolver",
     "SearchFaultWarning",
@@ -31,6 +34,7 @@ __all__ = [
 ]
 _MODULES = {
     "inspect": "knowledge.inspection",
+    "Database": "related.database",
     "AutoMLWarning": "notes",
     "DriftWarning": "notes",
     "SearchFaultWarning": "notes",

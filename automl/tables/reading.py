@@ -69,6 +69,8 @@ class Reading:
     """Whether only the columns in `known` will be used, so that other columns are not parsed or checked."""
     kept: tuple[str, ...] = ()
     """The names of the columns to copy to the output, which are read exactly as they are written."""
+    only: tuple[str, ...] = ()
+    """The names of the only columns that will be used, if not all will. Parquet's others are not read."""
     header: bool = True
     """Whether the first row of a text file or a sheet holds the names."""
     positions: tuple[str, ...] = ()

@@ -25,6 +25,8 @@ class TableSchema:
     """The date columns that have no times of day. Such a date has passed only at the end of its day."""
     known_ahead: tuple[str, ...] = ()
     """The date columns, such as a due date, that can be read while they still lie in the future."""
+    formats: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """How columns were written, such as the order of day and month. Only the readers of tables use this."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:

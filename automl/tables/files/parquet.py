@@ -117,7 +117,8 @@ class ParquetFiles:
     def __init__(self, files: list[ParquetFile], reading: Reading) -> None:
         self._files = files
         self._groups = [(file, group) for file in files for group in range(len(file.row_groups))]
-        self.names = files[0].names
+        self.names = [name for name in files[0].names if not reading.only or name in reading.only]
+        self._reads_all = not reading.only
         self._types = {
             name: _common_type([file.types.get(name, pyarrow.string()) for file in files])
             for name in self.names
@@ -169,7 +170,8 @@ class ParquetFiles:
         """
         with _opened(file.path) as opened:
             empty = True
-            for batch in opened.iter_batches(rows, groups, use_threads=False):
+            columns = None if self._reads_all else [name for name in self.names if name in file.types]
+            for batch in opened.iter_batches(rows, groups, columns, use_threads=False):
                 empty = False
                 yield self._conformed(batch, file)
             if empty:
@@ -200,7 +202,7 @@ class ParquetFiles:
                 columns[name] = columns[name].cast(pyarrow.int64())
         for name in columns.keys() - self._exact - self._kept - self._categories:
             if pyarrow.types.is_decimal(columns[name].type):
-                columns[name] = _as_numbers(columns[name])
+                columns[name] = decimals_as_numbers(columns[name])
         converted = from_arrow(pyarrow.table(columns))
         frame = with_usual_dtypes(converted)
         for name in self._kept:
@@ -220,7 +222,7 @@ def _unchanged(column: pyarrow.ChunkedArray, converted: pd.Series) -> pd.Series:
     return pd.Series(pd.arrays.ArrowExtensionArray(column))
 
 
-def _as_numbers(decimals: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
+def decimals_as_numbers(decimals: pyarrow.ChunkedArray) -> pyarrow.ChunkedArray:
     """Return a decimal column as integers or floats, which are far quicker than `Decimal` objects.
 
     The column is left as it is if its values are so large that distinct ones might become equal.

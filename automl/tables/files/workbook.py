@@ -122,14 +122,24 @@ def _chosen(book: Any, name: str | None, path: Path) -> str:
         if not found:
             raise InputError(f"{path} has no sheet {name!r}; {advice(name, sheets)}")
         return found[name]
-    filled = [
-        title
-        for title, sheet in sheets.items()
-        if sheet.sheet_state == "visible" and any(map(_is_filled, sheet.values))
-    ]
+    filled = _filled_titles(book)
     if len(filled) > 1:
         raise InputError(f"{path} has the sheets {', '.join(map(repr, filled[:10]))}; choose one with --sheet.")
     return filled[0] if filled else next(iter(sheets))
+
+
+def filled_sheets(path: Path) -> list[str]:
+    """Return the titles of a workbook's visible sheets that have cells."""
+    with _opened(path, data_only=True) as book:
+        return _filled_titles(book)
+
+
+def _filled_titles(book: Any) -> list[str]:
+    return [
+        sheet.title
+        for sheet in book.worksheets
+        if sheet.sheet_state == "visible" and any(map(_is_filled, sheet.values))
+    ]
 
 
 def _is_filled(row: list[Any]) -> bool:
