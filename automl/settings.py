@@ -47,7 +47,7 @@ class Settings:
     n_jobs: int | None = -1
     random_state: Any = None
     max_latency_us: float | None = None
-    exportable: bool = False
+    exportable: bool | str = False
     keep_rows: bool = False
     monotone: Any = None
     costs: Any = None
@@ -66,6 +66,18 @@ class Settings:
         if self.time_budget is None:
             return DEFAULT_SECONDS if self.max_trials is None else math.inf
         return float(self.time_budget)
+
+    @property
+    def export(self) -> str:
+        """The export that the model has to suit, `onnx` or `sql`, or an empty string if there is none."""
+        if isinstance(self.exportable, str):
+            return self.exportable
+        return "onnx" if self.exportable else ""
+
+    @property
+    def limits_model(self) -> bool:
+        """Whether the final model has a limit on its latency, or on the size of its SQL."""
+        return self.max_latency_us is not None or self.export == "sql"
 
     def plain(self) -> dict[str, Any]:
         """Return the validated settings as a dict that can be stored as JSON.

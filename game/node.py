@@ -67,7 +67,9 @@ class Node:
     takes_offset : bool, default=False
         Whether it starts from `Dataset.offset`.
     exportable : bool, default=True
-        Whether what it fits can be written as ONNX. Nodes that users register never count as exportable.
+        Whether what it fits can be written as ONNX or SQL. Nodes that users register never count as exportable.
+    finds_neighbours : bool, default=False
+        Whether what it fits searches for a row's nearest points, which ONNX can do and SQL cannot.
     keeps_monotone : bool, default=False
         Whether its predictions never move against a column's `direction`, provided that its members' do not.
     fits_quantiles : bool, default=False
@@ -112,6 +114,7 @@ class Node:
     flexible: bool = False
     takes_offset: bool = False
     exportable: bool = True
+    finds_neighbours: bool = False
     keeps_monotone: bool = False
     fits_quantiles: bool = False
     reads_time: bool = False

@@ -84,8 +84,13 @@ def added_nodes() -> list[Node]:
     return [node for name, node in _added.items() if name == node.name]
 
 
-def unexportable_nodes() -> list[str]:
-    return [node.name for node in all_nodes() if not node.exportable or node.name in _added]
+def unexportable_nodes(export: str) -> list[str]:
+    """Return the names of the nodes whose models cannot be written as `onnx`, or as `sql`."""
+    return [
+        node.name
+        for node in all_nodes()
+        if not node.exportable or node.name in _added or (export == "sql" and node.finds_neighbours)
+    ]
 
 
 def node_named(name: str) -> Node:

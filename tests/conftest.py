@@ -34,3 +34,14 @@ def faults_are_survived(monkeypatch):
 def forget_added_nodes():
     yield
     registry._added.clear()
+
+
+@pytest.fixture(scope="session", params=["duckdb", "sqlite", "postgres"])
+def engine(request):
+    """A real database of each dialect. PostgreSQL is a server that lasts for the session."""
+    from benchmarks.databases import engine_for, postgres_folder
+
+    if request.param == "postgres" and not (postgres_folder() or os.environ.get("AUTOML_REQUIRE_POSTGRES")):
+        pytest.skip("PostgreSQL is not installed")
+    with engine_for(request.param) as opened:
+        yield opened

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+import duckdb
 import numpy as np
 import onnxruntime
 import pandas as pd
@@ -20,7 +21,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from typer.testing import CliRunner
 
-from automl import load
+from automl import TemplateRegressor, load
 from automl.cli.main import app
 from automl.tables.cells import dates_in
 
@@ -113,6 +114,15 @@ def test_the_export_agrees_with_the_model(model_file, expected, tmp_path):
     assert {"placed", "note (characters)"} <= {each.name for each in session.get_inputs()}
     [found] = session.run(["prediction"], load(model_file).onnx_inputs(NEW))
     np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_a_query_quotes_its_names_and_agrees_with_the_model():
+    rows = NEW.drop(columns="note").rename(columns={"shop": 'the "shop"'}).replace("east", "Jo's")
+    model = TemplateRegressor("Stacking{GBM(rounds=5), NN(width=8)}").fit(rows, target="spend")
+    found = duckdb.connect().register("rows", rows).sql(model.to_sql()).df()
+    np.testing.assert_allclose(found["prediction"], model.predict(rows), rtol=1e-6)
+    for dialect in ("sqlite", "postgres"):
+        assert '''"the ""shop"""''' in model.to_sql(dialect=dialect)
 
 
 def test_the_server_answers_and_stops(model_file, expected):

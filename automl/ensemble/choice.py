@@ -97,6 +97,8 @@ class Chooser:
             plain = self._selected(scorer, library, ~has_features, out_of_time)
             weights = mixed(scorer.of(untouched), [each[untouched] for each in library], plain, weights)
         weights = trimmed(weights, self.sizes)
+        if self.most_us < math.inf:  # Each of two selections keeps the limit, but their mixture need not.
+            weights = trimmed(weights, self.row_us, self.most_us)
         if not self.price:
             return weights
         rows = (
@@ -132,6 +134,8 @@ class Chooser:
         """Fit the second layer. It may use models without weight, if they are small and worth their price."""
         room = MOST_BYTES - np.sum(self.sizes * (weights > 0))
         offered = offered & (self.sizes <= room / MOST_HELPERS)
+        spare_us = self.most_us - np.sum(self.row_us * (weights > 0))
+        offered = offered & (self.row_us <= spare_us / MOST_HELPERS)
         prices = self.price * self.row_us
         loss = scorer.metric.surrogate if self.layer_multiplies else None
         layer = fit_layer(library, weights, offered, scorer.target, scorer.weights, prices, loss)

@@ -49,11 +49,7 @@ class Ensemble:
         splits, folds = self.library.last_splits(trial), self.library.schedule.folds
         if self.library.size(trial, splits) * len(folds) / len(splits) > MOST_BYTES:
             return "too large for the model file"
-        if self.latency.is_limited:
-            row_us = self.latency.row_us(trial, splits[0])
-            if row_us > self.latency.limit:
-                return f"too slow, at {row_us:.3g} microseconds a row"
-        return ""
+        return self.latency.excess(trial, splits[0])
 
     def gain(self, trial: Trial, past_first_fold: bool = False) -> Gain | None:
         """Return what a trial would add to the members, on the rows of its last stage; None without members.

@@ -10,6 +10,7 @@ from evolution.trial import Trial
 from game.fitted.base import Fitted
 from game.fitted.row_cost import row_cost
 from game.shape import Shape
+from game.template import Template
 
 _READING_US = (0.01, 0.05)
 """The microseconds that it takes to read one number and one category from a frame."""
@@ -62,6 +63,16 @@ class Latency:
     def row_us(self, trial: Trial, split: int) -> float:
         """Return the cost of the model that a trial has fitted on a split."""
         return self._scale(trial) * self._modelled(trial, split)
+
+    def excess(self, trial: Trial, split: int) -> str:
+        """Return why a trial's model on a split is over the limit by itself, or else an empty string."""
+        if self.is_limited and (row_us := self.row_us(trial, split)) > self.limit:
+            return f"too slow, at {row_us:.3g} microseconds a row"
+        return ""
+
+    def cut_down(self, template: Template) -> Template:
+        """Return the template that is tried in place of a proposed one. Only a limit on SQL changes any."""
+        return template
 
     def _modelled(self, trial: Trial, split: int) -> float:
         # A worker sends the cost with its result. A journal does not keep it, so it is worked out again.

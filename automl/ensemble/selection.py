@@ -98,9 +98,9 @@ def mixed(scorer: Scorer, library: list[np.ndarray], one: np.ndarray, other: np.
     return (1 - share) * one + share * other
 
 
-def trimmed(weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Return the ensemble's weights, renormalised after dropping tiny ones and models too big for the file."""
+def trimmed(weights: np.ndarray, sizes: np.ndarray, most: float = MOST_BYTES) -> np.ndarray:
+    """Return the ensemble's weights, renormalised after dropping tiny ones, and models beyond `most` in all."""
     weights = np.where(weights >= min(_LEAST_WEIGHT, weights.max()), weights, 0)
-    while np.sum(sizes * (weights > 0)) > MOST_BYTES and np.count_nonzero(weights) > 1:
+    while np.sum(sizes * (weights > 0)) > most and np.count_nonzero(weights) > 1:
         weights[np.where(weights > 0, weights**2 / sizes, np.inf).argmin()] = 0
     return weights / weights.sum()

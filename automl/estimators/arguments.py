@@ -65,8 +65,9 @@ class Searching(Estimator):
         Above 0, progress is shown on standard error.
     max_latency_us : float, optional
         The most microseconds that predicting may take for each row of a large batch, on one core.
-    exportable : bool, default=False
-        Whether to use only the nodes that `export_onnx` can write.
+    exportable : {"onnx", "sql"} or bool, default=False
+        Keeps the model to what `export_onnx` or `to_sql` can write. True is "onnx". With "sql", the query
+        stays under 2 MB, and a text column is read as categories if its values repeat, and else left out.
     keep_rows : bool, default=False
         Whether a searched model may hold training rows. Otherwise `KNN`, `SVM` and the like store centres of
         five rows or more. A `template` without wildcards keeps what it needs either way. Only with this are
@@ -132,7 +133,7 @@ class Searching(Estimator):
         random_state: Any = None,
         verbose: int = 0,
         max_latency_us: float | None = None,
-        exportable: bool = False,
+        exportable: bool | str = False,
         keep_rows: bool = False,
         monotone: Mapping[Any, int] | None = None,
         costs: Mapping[tuple[Any, Any], float] | None = None,

@@ -243,6 +243,37 @@ class ExplainableEstimator(Estimator):
         frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
         export_onnx(self._fitted, Path(path), frame, source_name(X))
 
+    def to_sql(self, table: str = "rows", dialect: str = "duckdb", X: Any = None) -> str:
+        """Return the whole model, with its preprocessing, as one SQL query.
+
+        The query gives every column of `table`, and then "prediction" and any "p_<class>" or "q_<level>". It
+        is returned only if it agrees with the model on made-up rows. A model that was fitted with `related`
+        also reads the related tables, under their own names, as of each row's cut-off.
+
+        Parameters
+        ----------
+        table : str, default="rows"
+            The table or view to score, such as "sales.customers". A part with a dot needs double quotes.
+        dialect : {"duckdb", "postgres", "sqlite"}, default="duckdb"
+            The engine that is to run the query.
+        X : table or path, optional
+            Further rows on which the two have to agree.
+
+        Returns
+        -------
+        str
+            A SELECT statement without a final semicolon, which can also serve as a view or a subquery.
+
+        Raises
+        ------
+        ValueError
+            If the model is too large, or has a part with no SQL. A search with `exportable="sql"` avoids that.
+        """
+        from automl.export.sql.query import checked_query
+
+        frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
+        return checked_query(self._fitted, table, dialect, frame, source_name(X)).text
+
     def onnx_inputs(self, X: Any) -> dict[str, np.ndarray]:
         """Convert rows to what the file from `export_onnx` takes. It needs the `onnx` extra.
 

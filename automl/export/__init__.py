@@ -1,1 +1,1 @@
-"""A whole model as an ONNX graph. It needs the `onnx` extra."""
+"""A whole model as an ONNX graph, which needs the `onnx` extra, or in the folder `sql` as a query."""

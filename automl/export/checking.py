@@ -15,7 +15,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from automl.export import inputs
 from automl.export.backend import written
-from automl.export.levels import stored_spellings
+from automl.export.made_up import MOST_DAYS, TEXTS, dates_at, made_up_rows
 from automl.export.writer import Writer
 from automl.model.model import Model
 from automl.model.summarising import target_spread
@@ -28,25 +28,10 @@ TOLERANCE = 1e-4
 """
 LEAST_AGREEING = 0.999
 """The share of the test rows on which onnxruntime's predictions must agree with the model's."""
-_MADE_UP_ROWS = 1000
 _MOST_GIVEN_ROWS = 2000
 _ROWS_AT_ONCE = 200
-_ODD_SHARE = 0.02
-"""The share of synthetic test cells that are made missing, and likewise that get an unknown level."""
-_WILD_SHARE = 0.005
-"""The share of synthetic test cells that are put beyond each of their column's bounds."""
-_MOST_DAYS = 100_000
 _MOST_EXACT_DIGITS = 15
 _EXTREME_NUMBERS = (0, np.nan, 1e30, -1e30, 1e151, -1e151, 1e300, -1e300, np.inf, -np.inf)
-_TEXTS = (
-    None,
-    "N/A",
-    "It's not what we ordered, but it works well!",
-    "the the THE end 42",
-    "Gr\u00f6\u00dfe \u597d\u8bc4",
-    " \uff80\uff9e\uff92 \uff27\uff2f\uff2f\uff24 \u22125 \U0001f3f4\U000e0067\U000e007f",
-)
-"""Sample texts for testing text columns. A model stores only hashes of words, so it cannot supply any."""
 _NOT_WRITTEN = "so nothing is written; report this."
 
 
@@ -56,7 +41,7 @@ def check(model: Model, proto: ModelProto, given: pd.DataFrame | None) -> int:
         _check_column(field, None if given is None else given[field.name])
     frames = [] if given is None else [given.head(_MOST_GIVEN_ROWS)]
     if model.profile or not frames:
-        frames.append(_made_up(model))
+        frames.append(made_up_rows(model))
     session = _session(proto)
     agreeing = np.concatenate([agreement(model, session, frame) for frame in frames])
     if agreeing.mean() < LEAST_AGREEING:
@@ -131,45 +116,11 @@ def _trial_columns(field: Field) -> Iterator[pd.Series]:
     if field.kind in ("number", "duration"):
         yield pd.Series(_EXTREME_NUMBERS, name=field.name)
     if field.kind == "date":
-        days = np.linspace(-_MOST_DAYS, _MOST_DAYS, _ROWS_AT_ONCE)
-        yield pd.Series(_dates(np.append(days, np.nan)), name=field.name)
+        days = np.linspace(-MOST_DAYS, MOST_DAYS, _ROWS_AT_ONCE)
+        yield pd.Series(dates_at(np.append(days, np.nan)), name=field.name)
     if field.kind in ("category", "text"):
         respelled = (f"  {unicodedata.normalize('NFD', level.swapcase())}" for level in field.levels)
-        yield pd.Series([*_TEXTS, *field.levels, *respelled], dtype=object, name=field.name)
+        yield pd.Series([*TEXTS, *field.levels, *respelled], dtype=object, name=field.name)
     if field.kind == "category":
         codes = [level for level in field.levels if level.isdecimal() and len(level) <= _MOST_EXACT_DIGITS]
         yield pd.Series([np.nan, *map(float, codes)], name=field.name)
-
-
-def _made_up(model: Model) -> pd.DataFrame:
-    """Return synthetic test rows that include missing values, unknown levels and values beyond the bounds."""
-    values = model.made_up(_MADE_UP_ROWS)
-    rng = np.random.default_rng(0)
-    levels = np.array([column.levels for column in model.schema.columns])
-    values = np.where((rng.random(values.shape) < _ODD_SHARE) & (levels > 0), levels - 1, values)
-    if bounds := model.bounds:
-        for limit, other in ((bounds.low, bounds.above), (bounds.high, bounds.below)):
-            is_wild = (rng.random(values.shape) < _WILD_SHARE) & np.isfinite(limit)
-            values = np.where(is_wild, 2 * limit - other, values)
-    values = np.where(rng.random(values.shape) < _ODD_SHARE, np.nan, values)
-    if model.schema.exposure:  # `predict` refuses an exposure that is missing.
-        values[:, model.schema.exposure_place] = np.nan_to_num(values[:, model.schema.exposure_place])
-    places = model.schema.places
-    return pd.DataFrame(
-        {field.name: _cells(field, values[:, places[field.name].start]) for field in model.schema.fields}
-    )
-
-
-def _cells(field: Field, values: np.ndarray) -> np.ndarray | pd.Index:
-    """Return a column as a user would give it, made from the values of the field's first encoded column."""
-    if field.kind == "category":
-        return stored_spellings(field, values)
-    if field.kind == "text":
-        return np.resize(np.array([*_TEXTS, *field.levels], dtype=object), len(values))
-    if field.kind == "date":
-        return _dates(values if field.parts[0] == "time" else np.arange(len(values)))
-    return pd.to_timedelta(values, unit="s") if field.kind == "duration" else values
-
-
-def _dates(days: np.ndarray) -> pd.Index:
-    return pd.to_datetime(np.clip(days, -_MOST_DAYS, _MOST_DAYS) * 86_400 // 1, unit="s")

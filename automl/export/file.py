@@ -1,7 +1,6 @@
 """Exports a model as an ONNX file, after checking that onnxruntime agrees with the model."""
 
 import json
-import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,10 @@ import numpy as np
 import pandas as pd
 from onnx import ModelProto, helper
 
-from automl.combinations import Trait, refuse_conflicts
 from automl.export import inputs
 from automl.export.backend import written
 from automl.export.checking import check
+from automl.export.refusals import require_exportable, traced_outputs
 from automl.export.writer import Writer
 from automl.model.disclosure import disclosures
 from automl.model.model import Model
@@ -21,14 +20,9 @@ from automl.notes import AutoMLWarning
 from automl.saving import replacing
 from automl.tables.fields import Field
 from game.errors import InputError
-from game.fitted.base import parts_within
-from game.registry import known_names, unexportable_nodes
-from game.template import WORD
-from game.templates.notation import FEATURES_HEAD
 
 _Ends = dict[str, tuple[str, np.dtype, list[Any]]]
 """The outputs of an ONNX file by name, each as (name of the inner tensor, data type, shape)."""
-_CURE = "fit with exportable=True (--exportable)"
 
 
 def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, source: str = "X") -> int:
@@ -50,12 +44,7 @@ def export_onnx(model: Model, path: Path, frame: pd.DataFrame | None = None, sou
 
 
 def check_exportable(model: Model) -> None:
-    if not model.schema.fields:
-        raise InputError(
-            "The model reads no column, so there is nothing to export; fit it on columns that vary."
-        )
-    if model.schema.condenser:
-        refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.EXPORT})
+    require_exportable(model, "onnx")
     for field in model.schema.fields:
         if field.kind == "text" and not field.topics:
             raise InputError(
@@ -65,16 +54,6 @@ def check_exportable(model: Model) -> None:
             raise InputError(
                 f"An input of ONNX's cannot be called {field.name!r} here; rename that column, and refit."
             )
-    if any(getattr(each, "is_opaque", False) for each in parts_within(model.fitted)):
-        raise _refusal(model)
-
-
-def _refusal(model: Model) -> InputError:
-    """Return the error for a model that cannot be exported, naming the template nodes that are the cause."""
-    texts = (re.sub(FEATURES_HEAD, "", text) for text in model.members)
-    words = {word for text in texts for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
-    named = sorted(words - (known_names().keys() - set(unexportable_nodes())))
-    return InputError(f"The node {', '.join(named) or 'TreeEvolution'} cannot be exported; {_CURE}.")
 
 
 def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
@@ -83,12 +62,7 @@ def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
     writer = Writer([each.name for each in declared_inputs])
     columns = [own for field in fields for own in inputs.encoded(writer, field, _spellings(field, given))]
     values = inputs.joined(columns)
-    try:
-        outputs = model.program.predict(values)
-    except (TypeError, AttributeError, ValueError, IndexError) as error:
-        if all(type(each).__module__.startswith("game.") for each in parts_within(model.fitted)):
-            raise
-        raise _refusal(model) from error
+    outputs = traced_outputs(model, values, "onnx")
     ends = _numbers(writer, model, values, outputs) if labels is None else _classes(writer, model, outputs)
     declared_outputs = []
     for name, (inner, dtype, shape) in ends.items():

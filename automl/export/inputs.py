@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from onnx import TensorProto, ValueInfoProto, helper
 
-from automl.export.levels import category_of, in_utf8, looked_up, stored_spellings
+from automl.export.encoded import encoded_numbers
+from automl.export.levels import category_of, looked_up
+from automl.export.spellings import in_utf8, stored_spellings
 from automl.export.text import code_points, text_parts
 from automl.export.writer import Writer
-from automl.tables.cells import LARGEST
 from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from automl.tables.text.parts import VALUE
 from automl.tables.zones import local_times
-from game.expressions.primitives import capped
 from game.program.tracing import Traced
 
 
@@ -63,15 +63,7 @@ def encoded(writer: Writer, field: Field, seen: Iterable[str]) -> list[Traced]:
         if has_levels(field):
             parts[VALUE] = looked_up(writer, category_of(field), seen)
         return [parts[name] for name in field.parts]
-    # A number that is too large to square is missing, unless the model is monotone in the column.
-    column: Any = writer.traced(field.name)
-    if field.keeps_order:
-        column = capped(column, LARGEST)
-    else:
-        column = np.where(np.absolute(column) <= LARGEST, column, np.nan)
-    if field.kind == "date":
-        return field.date_parts(column)
-    return [column]
+    return encoded_numbers(field, writer.traced(field.name))
 
 
 def joined(columns: list[Traced]) -> Any:

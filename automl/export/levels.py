@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from automl.export.spellings import in_utf8
 from automl.export.writer import ML, Writer
 from automl.tables.cells import NO_LABEL
 from automl.tables.fields import Field
 from game.program.tracing import Traced
-
-_NEW_LEVEL = "a level that training never saw"
 
 
 def category_of(field: Field) -> Field:
@@ -48,20 +47,3 @@ def usual_spellings(levels: Iterable[str]) -> set[str]:
         if level.lstrip("-").isdigit():
             cased.add(f"{level}.0")
     return {spaced for word in cased for spaced in (word, f" {word}", f"{word} ")}
-
-
-def stored_spellings(field: Field, codes: np.ndarray) -> np.ndarray:
-    """Return for each category code a string that the ONNX graph reads as that code.
-
-    It is the stored level, a placeholder for an unknown level, or an empty string for a missing value.
-    """
-    new = _NEW_LEVEL
-    while field.encode(pd.Series([new], dtype=object))[0][0] != len(field.levels):
-        new += "+"
-    strings = np.array([*map(in_utf8, field.levels), new, ""], dtype=object)
-    return strings[np.nan_to_num(codes, nan=-1).astype(int)]
-
-
-def in_utf8(text: str) -> str:
-    """Return the text with any half of a surrogate pair escaped, since ONNX's strings are UTF-8."""
-    return text.encode(errors="backslashreplace").decode()

@@ -82,6 +82,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "a number from 1, which is Poisson, to 2, which is gamma",
         lambda value: _positive(value, 2) and value >= 1,
     ),
+    "exportable (--exportable-to)": (
+        '"onnx" or "sql"',
+        lambda value: isinstance(value, Integral | np.bool_) or value in ("onnx", "sql"),
+    ),
     "run_dir": ("the path of a folder", lambda value: isinstance(value, str | Path)),
     "n_jobs (--jobs)": (
         "a number of cores, or -1 for all",

@@ -95,10 +95,8 @@ class _AcrossChunks:
         with one_thread(), np.errstate(over="ignore", under="ignore"):
             library = [sampled.fitted.predict(self.plan.table.scored.values)]
             size = file_bytes(sampled.fitted)
-        # The sample's ensemble has used up a limit on latency, and a model per chunk would multiply it.
-        heaviest = Counter(sampled.members).most_common(
-            0 if self.plan.settings.max_latency_us else _MOST_WINNERS
-        )
+        # The sample's ensemble has used up a limit on latency or size, and a model per chunk would multiply it.
+        heaviest = Counter(sampled.members).most_common(0 if self.plan.settings.limits_model else _MOST_WINNERS)
         room = max(MOST_BYTES - size, MOST_BYTES / 2)
         trials = len(sampled.leaderboard) - 1
         trained = self._trained(

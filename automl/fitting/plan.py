@@ -11,6 +11,7 @@ from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.ensemble.choice import Chooser
 from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
+from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL, SQL_PRICE, bytes_for_members
 from automl.fitting.proposers import ladder_for, sources_for
 from automl.fitting.reading import TrainingTable
 from automl.fitting.recipe import Recipe, holds_out, is_searched
@@ -67,7 +68,7 @@ _MOST_CLOSING_SHARE = 0.2
 _SAMPLE_SHARE = 0.35
 """In a fit in chunks, the fraction of the time for the search on a sample, before training on the chunks."""
 _SAMPLE_SHARE_ALONE = 0.9
-"""The fraction of the time for the search on a sample, if a latency limit rules out training on the chunks."""
+"""The fraction of the time for the search on a sample, if a limit on the model rules out training on chunks."""
 
 
 @dataclass(frozen=True)
@@ -148,7 +149,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     settings = plan.settings
     templates = plan.templates
     whole = table.whole
-    share = _SAMPLE_SHARE if settings.max_latency_us is None else _SAMPLE_SHARE_ALONE
+    share = _SAMPLE_SHARE_ALONE if settings.limits_model else _SAMPLE_SHARE
     data = table.data
     deadline = run.moment_at(share) if table.chunks else run.deadline - _closing_seconds(data.shape, run)
     schedule = _schedule(plan, metric, deadline, run)
@@ -189,6 +190,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         refitted=at_most(most, np.arange(len(data)), data, run.seed) if may_refit and is_ordered else None,
         extra_splits=extra_splits(data, schedule.splits[schedule.samples], most, run.seed) if gets_more else (),
         max_latency_us=settings.max_latency_us,
+        sql_bytes=sql_budget(plan, 1 - QUANTILES_SHARE_OF_SQL if settings.quantiles else 1),
         keep_rows=plan.keep_rows,
         left_out=max(len(data) - most, whole.validation_rows if whole else 0),
         insight=insight,
@@ -212,6 +214,11 @@ def _most_rows(plan: Plan, run: Run) -> int:
     return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
 
 
+def sql_budget(plan: Plan, share: float) -> float | None:
+    """Return the bytes of SQL that a search may spend, given its share, or None if SQL is not asked for."""
+    return share * bytes_for_members(plan.table.schema) if plan.settings.export == "sql" else None
+
+
 def price_of(plan: Plan) -> float:
     """Return the penalty on latency: the fraction of the loss that one microsecond per row is worth.
 
@@ -220,8 +227,9 @@ def price_of(plan: Plan) -> float:
     """
     if not plan.is_searched or plan.settings.max_latency_us is not None or plan.table.shape.has_series:
         return 0.0
+    price = SQL_PRICE if plan.settings.export == "sql" else PRICE / plan.table.shape.scores
     # With rare claims nearly all of the loss is noise, so a share of it is worth far more than usual.
-    return PRICE / plan.table.shape.scores / plan.table.data.rows_per_event
+    return price / plan.table.data.rows_per_event
 
 
 def selection_of(settings: Settings) -> Selection:
@@ -240,8 +248,8 @@ def _space(shape: Shape, settings: Settings) -> Space:
         and pattern == ANYTHING
     ):
         names = names or [f"-{name}" for name in _FORESTS]
-    if settings.exportable:
-        unexportable = unexportable_nodes()
+    if settings.export:
+        unexportable = unexportable_nodes(settings.export)
         if used := [part.name for part in pattern.walk() if part.name in unexportable]:
             raise InputError(f"{used[0]} cannot be exported; take it out of the template, or drop exportable.")
         names += [f"-{name}" for name in unexportable]

@@ -10,7 +10,8 @@ from dataclasses import replace
 import numpy as np
 
 from automl.ensemble.choice import Chooser
-from automl.fitting.plan import Plan, price_of, selection_of
+from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL
+from automl.fitting.plan import Plan, price_of, selection_of, sql_budget
 from automl.fitting.run import Run
 from automl.model.fit_history import FitHistory
 from automl.model.model import Model
@@ -151,5 +152,6 @@ def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
         run.moment_at(_LAST_SHARE),
         max_trials=most if run.deadline == np.inf else None,
         recipe=recipe,
+        sql_bytes=sql_budget(plan, QUANTILES_SHARE_OF_SQL),
         keep_rows=plan.keep_rows,
     )

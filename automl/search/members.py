@@ -49,7 +49,7 @@ def members_splits(
         kept[trial] = sorted(offered[trial][:count])
     _shrink_to_the_file_size(kept, library)
 
-    if latency.is_limited:
+    if plan.max_latency_us:
         return "thinned", kept
     if any(refits.values()):
         return "refit", kept

@@ -40,6 +40,8 @@ class SearchPlan:
     extra_splits: Sequence[Split] = ()
     """For data without time order, the splits on which the ensemble's members get further models at the end."""
     max_latency_us: float | None = None
+    sql_bytes: float | None = None
+    """The most bytes that the members may take as SQL, if the model is meant for a database."""
     keep_rows: bool = False
     insight: dict[str, Any] | None = None
     """If the knowledge base was asked: how well it covers the table, and the predicted hyperparameters."""

@@ -11,6 +11,7 @@ from automl.cores import frequent_thread_switches, one_thread
 from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.latency import Latency, members_limit
 from automl.ensemble.library import Library
+from automl.ensemble.sql_budget import SqlLatency
 from automl.execution.backend import Backend
 from automl.execution.fit_task import FitWorkspace, Folds
 from automl.execution.loop import run_tasks
@@ -53,10 +54,11 @@ def _selection_seconds(plan: SearchPlan, seconds: float) -> float:
 
 
 def _latency(plan: SearchPlan, library: Library, backend: Backend) -> Latency:
-    if not plan.max_latency_us:
-        return Latency(library)
-    limit = members_limit(plan.max_latency_us, plan.data.shape)
-    return Latency(library, limit, lambda model: backend.timer(model, plan.data.values, limit))
+    latency = Latency(library)
+    if plan.max_latency_us:
+        limit = members_limit(plan.max_latency_us, plan.data.shape)
+        latency = Latency(library, limit, lambda model: backend.timer(model, plan.data.values, limit))
+    return SqlLatency(library, plan.data, plan.sql_bytes, latency) if plan.sql_bytes else latency
 
 
 def search(plan: SearchPlan, runtime: Runtime) -> Result:

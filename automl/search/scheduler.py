@@ -188,11 +188,16 @@ class Scheduler:
                 self._end(trial)
 
     def _admits(self, template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
+        pruner = pruner or self._pruners[SuccessiveHalving.name]
+        template = self._as_tried(template, pruner)
         if str(template) in self._seen:
             return False
-        pruner = pruner or self._pruners[SuccessiveHalving.name]
         has_model = self.has_model or bool(self._live)
         return not pruner.is_optional or self._budget.affords_start(template, pruner, has_model, parent)
+
+    def _as_tried(self, template: Template, pruner: Pruner) -> Template:
+        """Return the template cut down to the limit on the model's size, unless the user has prescribed it."""
+        return self._ensemble.latency.cut_down(template) if pruner.is_optional else template
 
     def _run_state(self) -> RunState | None:
         """Return what proposers are shown, or None if the run has no room for another trial."""
@@ -217,8 +222,9 @@ class Scheduler:
             self._dry.add(source)
             return
         trial.number = max(self.trials, default=0) + 1
-        trial.cost = self._budget.fold_cost(trial.template, trial.parent)
         trial.pruner = self._live[trial] = trial.pruner or self._pruners[SuccessiveHalving.name]
+        trial.template = self._as_tried(trial.template, trial.pruner)
+        trial.cost = self._budget.fold_cost(trial.template, trial.parent)
         if trial.parent:
             trial.first_stage = min(trial.first_stage, self._schedule.samples)
         if not trial.pruner.is_surveyed:

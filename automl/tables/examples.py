@@ -98,7 +98,7 @@ class Examples:
     source: str = "X"
     expected: Mapping[str, Expected] = field(default_factory=dict)
     spelling: Spelling = field(default_factory=Spelling)
-    drops_dates_and_texts: bool = False
+    left_out_kinds: tuple[str, ...] = ()
     rules: Rules = field(default_factory=Rules)
     from_file: bool = False
     passed_over: np.ndarray | None = None
@@ -182,7 +182,7 @@ class Examples:
             self.named,
             self.expected,
             self.spelling,
-            self.drops_dates_and_texts,
+            self.left_out_kinds,
             partial(self._field_of, keeps_keys=self.keeps_series(target)),
         )
         return Prepared(schema, target, self._dataset(values, schema, target, codes, kept), kept)

@@ -70,8 +70,8 @@ class FitInputs:
     forecast_target_for: TargetFor | None = None
     """What replaces `target_for` if the user asks for a forecast, in which whole numbers are counts."""
     name: str = "X"
-    exportable: bool = False
-    """Whether the model must be exportable, which rules out reducing a wide sparse matrix to dense columns."""
+    export: str = ""
+    """The export that the model has to suit, if any. It rules out condensing a wide sparse matrix."""
     version: TableVersion = field(default_factory=TableVersion)
     """The rules to read the table by: today's, or those of the release that began a resumed run."""
     may_condense: bool = False
@@ -95,7 +95,7 @@ class FitInputs:
     def of(settings: Settings, table: Any, answers: Any = None, **others: Any) -> "FitInputs":
         """Return the inputs of a fit, with the read options, column types and time column from `settings`."""
         reading = Reading.of(settings.read_options, settings.column_types)
-        said: dict[str, Any] = {"time_column": settings.time_column, "exportable": settings.exportable}
+        said: dict[str, Any] = {"time_column": settings.time_column, "export": settings.export}
         return FitInputs(table, answers, reading=reading, exposure=settings.exposure, **said, **others)
 
     @property
@@ -128,7 +128,7 @@ class FitInputs:
         roles = self.answers, self.weights, self.groups, self.target
         names_columns = any(isinstance(each, str) for each in roles) or self.time_column is not None
         has_types = any(not _settles_na(each) for each in self.reading.types.values())
-        is_bound = names_columns or self.exposure is not None or self.ignore or has_types or self.exportable
+        is_bound = names_columns or self.exposure is not None or self.ignore or has_types or self.export
         is_free = self.may_condense and self.version.keeps_sparse and not is_bound
         return bool(self.condenser or (is_free and is_wide_and_sparse(self.table)))
 
@@ -336,12 +336,19 @@ class FitInputs:
             self.source,
             expected,
             spelling,
-            self.exportable and self.version.exportable_drops_columns,
+            self._left_out_kinds,
             self._rules(said.values()),
             is_path(self.table),
             passed if passed.any() else None,
             written_times=written_times,
         )
+
+    @property
+    def _left_out_kinds(self) -> tuple[str, ...]:
+        """The kinds of column that the model may not read, since its export has no form for them."""
+        if self.export and self.version.exportable_drops_columns:
+            return "date", "text"
+        return ("text",) if self.export == "sql" else ()
 
     def _types_of_y(self, names: list[str]) -> dict[str, Expected]:
         """Return the `na-label` and `na-missing` column types that refer to a y given apart from the table.

@@ -211,7 +211,7 @@ def infer_schema(
     named: bool,
     expected: Mapping[str, Expected],
     spelling: Spelling,
-    drops_dates_and_texts: bool = False,
+    left_out_kinds: tuple[str, ...] = (),
     field_for: FieldFor = field_of,
 ) -> tuple[Schema, np.ndarray]:
     """Return the frame's schema, and the frame as that schema encodes it."""
@@ -220,7 +220,7 @@ def infer_schema(
         named,
         expected,
         spelling,
-        drops_dates_and_texts,
+        left_out_kinds,
         field_for,
     )
     return schema, _matrix(encoded, len(frame))
@@ -231,7 +231,7 @@ def schema_of(
     named: bool,
     expected: Mapping[str, Expected],
     spelling: Spelling,
-    drops_dates_and_texts: bool,
+    left_out_kinds: tuple[str, ...],
     field_for: FieldFor,
 ) -> tuple[Schema, list[np.ndarray]]:
     """Infer the schema of the training columns, and return it with the encoded columns that vary.
@@ -243,14 +243,11 @@ def schema_of(
     for column, counts in columns:
         said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
         field = field_for(column, counts, said)
-        if drops_dates_and_texts and field.kind == "text" and field.levels:
+        if field.kind in left_out_kinds:
+            _warn_of_kind(field, left_out_kinds)
+            if not field.levels:
+                continue
             field = field_for(column, counts, Expected("category"))
-        if drops_dates_and_texts and field.kind in ("date", "text"):
-            warn(
-                f"The column {field.name!r} is left out, as it was when this run began in an earlier release; "
-                "to learn from it, begin again in a new run folder."
-            )
-            continue
         if counts and field.kind == "text":  # Its parts vary, and all its keys would take much memory.
             fields.append(field)
             continue
@@ -272,6 +269,21 @@ def schema_of(
     decimal = spelling.decimal if has_amounts or spelling.decimal == "," else ""
     exposure = next((name for name, said in expected.items() if said.is_exposure), "")
     return Schema(names, named, tuple(fields), decimal, exposure=exposure), encoded
+
+
+def _warn_of_kind(field: Field, left_out_kinds: tuple[str, ...]) -> None:
+    """Warn that a column is left out for an export, or is read as categories if its texts repeat."""
+    if "date" not in left_out_kinds:
+        outcome = "read as categories" if field.levels else "left out"
+        warn(
+            f"SQL cannot read the words of the text {field.name!r}, so it is {outcome}; "
+            'to learn from them, fit with exportable="onnx" or without exportable.'
+        )
+    elif not field.levels:
+        warn(
+            f"The column {field.name!r} is left out, as it was when this run began in an earlier release; "
+            "to learn from it, begin again in a new run folder."
+        )
 
 
 def _percent_hint(field: Field, values: np.ndarray) -> str:

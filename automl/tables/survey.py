@@ -176,6 +176,6 @@ class Survey:
         warn_of_unanswered(self._unanswered + unusable, target)
         columns = [(survey.stand_in(name), survey.counts) for name, survey in self._columns.items()]
         schema, _ = schema_of(
-            columns, last.named, last.expected, last.spelling, last.drops_dates_and_texts, self._field_of
+            columns, last.named, last.expected, last.spelling, last.left_out_kinds, self._field_of
         )
         return schema, target, (float(np.nanmin(codes)), float(np.nanmax(codes)))

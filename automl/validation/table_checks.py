@@ -108,8 +108,8 @@ def without(schema: Schema, data: Dataset, names: Collection[str]) -> tuple[Sche
 
 def warn_of_identifiers(names: list[str], examples: Examples, schema: Schema) -> None:
     """Warn that these columns are left out as identifiers, together with text columns that never repeat."""
-    # Dates and texts that an earlier release's run leaves out have no field either, and are no identifiers.
-    if len(examples.frame) >= LEAST_ROWS and not examples.drops_dates_and_texts:
+    # Dates and texts that are left out for an export have no field either, and are no identifiers.
+    if len(examples.frame) >= LEAST_ROWS and not examples.left_out_kinds:
         names = names + examples.never_repeating(schema)
     if names:
         warn(

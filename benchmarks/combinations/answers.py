@@ -1,4 +1,4 @@
-"""Checks that single rows, the command, ONNX and the server all predict the same as a batch in Python."""
+"""Checks that single rows, the command, ONNX, SQL and the server all predict the same as a batch in Python."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from automl.cli.main import app as command
 from benchmarks.combinations.estimates import LEVEL
 from benchmarks.combinations.subject import BrokenInvariant, Subject
+from benchmarks.databases import engine_for
 
 Answers = dict[str, np.ndarray]
 """A model's outputs by kind: "prediction", "probabilities", "interval", "set" or "quantiles"."""
@@ -103,6 +104,17 @@ def check_onnx(subject: Subject, onnx_file: Path) -> None:
         names.append("quantiles")
     outputs = session.run(names, subject.estimator.onnx_inputs(subject.probe.X))
     check_same(subject, "ONNX", dict(zip(names, outputs, strict=True)), _ONNX_TOLERANCE)
+
+
+def check_sql(subject: Subject) -> None:
+    with engine_for("sqlite") as engine:
+        rows = subject.probe.named_inputs.rename(columns=str)
+        engine.store("rows", rows)
+        added = engine.result(subject.estimator.to_sql(dialect="sqlite")).iloc[:, rows.shape[1] :]
+    found = {"prediction": added.pop("prediction").to_numpy()}
+    if not added.columns.empty:
+        found["probabilities" if subject.has_classes else "quantiles"] = added.to_numpy()
+    check_same(subject, "SQL", found)
 
 
 def check_server(subject: Subject, application: Any) -> str:

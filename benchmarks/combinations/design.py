@@ -83,7 +83,7 @@ EXTRA_CASES = (Case.of(CLASSES, "noise", "refit"),)
 
 _QUICK_CASES = (
     Case.of(NUMBERS, "numbers", "weights", "quantiles", "interruption", "resume", "save and load", "serve"),
-    Case.of(NUMBERS, "categories", "groups", "monotone", "quantiles", "distill", "export"),
+    Case.of(NUMBERS, "categories", "groups", "monotone", "quantiles", "for SQL", "distill", "export"),
     Case.of(NUMBERS, "series", "almost perfect", "refit", "export", "report"),
     Case.of(NUMBERS, "sparse", "copies", "chunks", "latency limit", "save and load", "reasons"),
     Case.of(CLASSES, "text", "three classes", "weights", "costs", "refit", "export", "serve"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from automl.combinations import Trait
-from benchmarks.combinations import actions, estimates, promises, tables
+from benchmarks.combinations import actions, answers, estimates, promises, tables
 from benchmarks.combinations.subject import Subject
 from benchmarks.combinations.tables import DIRECTED, HORIZON_DAYS, LABELS, POSITIVE, SERIES, TIME, Step, Table
 
@@ -116,6 +116,9 @@ OPTIONS = {
     ),
     "vote": Factor(arguments=lambda table: {"vote": "hard"}, traits=(Trait.HARD_VOTE,), needs=("chunks",)),
     "latency limit": Factor(arguments=lambda table: {"max_latency_us": 200}),
+    "for SQL": Factor(
+        arguments=lambda table: {"exportable": "sql"}, promise=answers.check_sql, excludes=("wide sparse",)
+    ),
     "template": Factor(arguments=lambda table: {"template": "GBM(leaves=6, rate=0.15, rounds=60)"}, masks=True),
 }
 

@@ -109,6 +109,7 @@ DIVIDE = Node(
     cost=_divide_cost,
     chance=0.4,
     flexible=True,
+    finds_neighbours=True,
 )
 AREA_SPECIALIZATION = Node(
     "AreaSpecialization",
@@ -123,4 +124,5 @@ AREA_SPECIALIZATION = Node(
     cost=_areas_cost,
     chance=0.2,
     flexible=True,
+    finds_neighbours=True,
 )

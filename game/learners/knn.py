@@ -76,4 +76,5 @@ KNN = Node(
     ),
     aliases=("KNNClassifier", "KNNModel", "RapidKNN"),
     cost=lambda template, shape, costs: 0.002 + neighbours_cost(shape),
+    finds_neighbours=True,
 )

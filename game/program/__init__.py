@@ -3,5 +3,5 @@
 - `graph` lists the operations, and shares equal nodes as they are made.
 - `tracing` and `operations` let a fitted class state its prediction once, in NumPy's notation. Given arrays,
   that statement computes. Given a `Traced` matrix, it builds the graph.
-- `numpy_backend` and `native` run a graph. The back ends for ONNX and for formulas are in `automl`.
+- `numpy_backend` and `native` run a graph. The back ends for ONNX, SQL and formulas are in `automl`.
 """

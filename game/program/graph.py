@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -128,12 +128,20 @@ def _key(detail: Any) -> Hashable:
     return detail
 
 
-def in_order(*outputs: Node) -> list[Node]:
+class _HasOperands(Protocol):
+    @property
+    def operands(self) -> Sequence[Self]: ...
+
+
+_Vertex = TypeVar("_Vertex", bound=_HasOperands)
+
+
+def in_order(*outputs: _Vertex) -> list[_Vertex]:
     """Return the nodes that the outputs need, each after its operands.
 
     The order is depth first, so that a result is used soon after it is made.
     """
-    done: dict[Node, None] = {}
+    done: dict[_Vertex, None] = {}
     waiting = list(reversed(outputs))
     while waiting:
         missing = [operand for operand in waiting[-1].operands if operand not in done]

@@ -90,6 +90,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("deployment", "max_latency_us=10"),
         ("decisions", "wrong steps"),
         ("service", "rows a second"),
+        ("sql", "agreeing on sqlite"),
         ("tuning", "Weighing time"),
         ("portfolio", "learned on alike tables"),
         ("robustness", "The gaps have a mean"),

@@ -145,6 +145,9 @@ def fit(
         float | None, Option(metavar="US", help="Microseconds that predicting a row may take.")
     ] = None,
     exportable: Annotated[bool, Option("--exportable", help="Use only nodes that ONNX can hold.")] = False,
+    exportable_to: Annotated[
+        str | None, Option(metavar="FORMAT", help="Keep to what onnx or sql can hold.")
+    ] = None,
     keep_rows: Annotated[bool, Option("--keep-rows", help="Let the model hold training rows.")] = False,
     chunks: ChunksFlag = None,
     vote: Annotated[str, Option(metavar="RULE", help="Chunks give soft or hard votes.")] = "soft",
@@ -159,11 +162,14 @@ def fit(
     start = _process_start()
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
+    if exportable and exportable_to not in (None, "onnx"):
+        raise BadParameter("--exportable means --exportable-to onnx; give only one of them")
     knowledge = None if no_knowledge else knowledge or "default"
     # A parameter that has the name of a setting is that setting.
     given: dict[str, Any] = locals() | read
     given |= {"run_dir": str(run_dir) if run_dir else None, "chunks": chunk_setting(chunks)}
     given |= {"monotone": monotone_setting(monotone), "costs": cost_setting(costs)}
+    given["exportable"] = exportable_to or exportable
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
     request = Request(
         str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings

@@ -151,7 +151,14 @@ def features(
 @reads_tables
 def export(
     model: ModelFile,
-    onnx: Annotated[Path, Option(metavar="FILE", help="The ONNX file to write.")],
+    onnx: Annotated[Path | None, Option(metavar="FILE", help="The ONNX file to write.")] = None,
+    sql: Annotated[Path | None, Option(metavar="FILE", help="The file of the SQL query to write.")] = None,
+    dialect: Annotated[
+        str | None, Option(metavar="D", help="The query's engine: duckdb (the default), postgres or sqlite.")
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that the query scores; else rows.")
+    ] = None,
     data: Annotated[
         Path | None, Option("--data", metavar="DATA", help="Check the export on these rows too.")
     ] = None,
@@ -159,23 +166,15 @@ def export(
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
-    """Write a model, with its preprocessing, as ONNX."""
-    from automl.model.file import load_model
-    from automl.model.rows import plain_frames
+    """Write a model, with its preprocessing, as ONNX or as one SQL query."""
+    from automl.cli.exporting import export_file
     from automl.tables.reading import Reading
 
-    with needing("onnx", "The export"):
-        from automl.export.file import export_onnx
-
-    check_output(onnx, model, *[data] if data else [], flag="--onnx")
-    loaded = load_model(model, trust)
-    reading = Reading.of(**read)
-    rows = export_onnx(loaded, onnx, next(plain_frames(loaded, data, reading)) if data else None, str(data))
-    print(
-        printable(
-            f"Wrote {onnx} ({onnx.stat().st_size / 1e6:.2g} MB), checked against onnxruntime on {rows:,} rows."
-        )
-    )
+    if (onnx is None) == (sql is None):
+        raise BadParameter("give either --onnx FILE or --sql FILE.")
+    if onnx and (dialect, table) != (None, None):
+        raise BadParameter("--dialect and --table go with --sql.")
+    export_file(model, onnx, sql, dialect or "duckdb", table or "rows", data, Reading.of(**read), trust)
 
 
 def serve(
