@@ -15,7 +15,7 @@ STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
-    *("tabarena", "combinations", "release", "amounts", "sql"),
+    *("tabarena", "combinations", "release", "time-order", "amounts", "sql"),
 )
 _WITHOUT_TABLES = ("tuners", "series", "combinations")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]

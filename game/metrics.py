@@ -50,11 +50,15 @@ class Metric:
     """Whether the metric depends only on each row's predicted class, and not on the probabilities."""
     is_scaled: bool = False
     """Whether each row's loss is divided by its series' scale. Only `scaled_loss` then gives the metric."""
+    limits: tuple[float, float] | None = None
+    """The range to which `scaled_loss` clips predictions first, as the finished model will."""
 
     def scaled_loss(
         self, target: np.ndarray, predictions: np.ndarray, weights: np.ndarray, scales: np.ndarray | None
     ) -> float:
         """Return the metric of rows whose series have these scales. A metric that needs them is NaN without."""
+        if self.limits:
+            predictions = np.clip(predictions, *self.limits)
         if not self.is_scaled:
             return self.loss(target, predictions, weights)
         if scales is None:

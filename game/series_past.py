@@ -75,7 +75,7 @@ class SeriesPast:
         It is never zero or NaN. A flat series, or one with a single point, is taken to be as noisy for its size
         as the others usually are.
         """
-        scales = self._mean(self._naive_errors)
+        scales = self._mean(self.naive_errors)
         stand_ins = self.relative_scale * self._sizes
         stand_ins = np.where(stand_ins > 0, stand_ins, self.usual_scale)
         return np.where(self._varies, scales, stand_ins)
@@ -83,18 +83,18 @@ class SeriesPast:
     @cached_property
     def usual_scale(self) -> float:
         """The median scale of the series that vary."""
-        return float(np.median(self._mean(self._naive_errors)[self._varies])) if self._varies.any() else 1.0
+        return float(np.median(self._mean(self.naive_errors)[self._varies])) if self._varies.any() else 1.0
 
     @cached_property
     def relative_scale(self) -> float:
         """The median, over the series that vary, of the scale divided by the mean absolute value."""
-        ratios = self._mean(self._naive_errors)[self._varies] / self._sizes[self._varies]
+        ratios = self._mean(self.naive_errors)[self._varies] / self._sizes[self._varies]
         return float(np.median(ratios)) if len(ratios) else 1.0
 
     @cached_property
     def recent_scales(self) -> np.ndarray:
         """The mean absolute error of the seasonal naive forecast on the latest points."""
-        return self._mean(self._naive_errors, 2 * self._window)
+        return self._mean(self.naive_errors, 2 * self._window)
 
     @cached_property
     def recent_changes(self) -> np.ndarray:
@@ -134,10 +134,10 @@ class SeriesPast:
 
     @cached_property
     def _varies(self) -> np.ndarray:
-        return self._mean(self._naive_errors) > _FLAT * self._sizes
+        return self._mean(self.naive_errors) > _FLAT * self._sizes
 
     @cached_property
-    def _naive_errors(self) -> np.ndarray:
+    def naive_errors(self) -> np.ndarray:
         """For each point, its distance from the point a season earlier; in a short series, from the last."""
         season = season_of(self.calendar)
         if season == 1:
@@ -179,8 +179,9 @@ class SeriesRows:
         _, self._firsts, self._points = np.unique(keys, return_index=True, return_inverse=True)
 
     @property
-    def rows_a_point(self) -> float:
-        return len(self._points) / len(self._firsts)
+    def has_one_row_a_period(self) -> bool:
+        """Whether most points are single rows, and not means of many events."""
+        return len(self._points) < 1.5 * len(self._firsts)
 
     def past(self, rows: np.ndarray) -> SeriesPast:
         """Return what these rows tell of each series."""

@@ -50,17 +50,17 @@ def test_no_case_asks_for_a_table_that_cannot_exist():
 def test_a_declared_conflict_is_refused_before_the_search(case):
     outcome = run_case(case, seed=0)
     assert outcome.refusal in case.refusals
-    assert outcome.unexpected == []
+    assert outcome.faults == []
 
 
 @pytest.mark.parametrize("case", quick_cases(NUMBERS), ids=str)
 def test_a_case_with_a_numeric_target_keeps_the_invariants(case):
-    assert run_case(case, seed=0).unexpected == []
+    assert run_case(case, seed=0).faults == []
 
 
 def test_an_interrupted_search_of_series_holds_only_the_latest_targets():
-    assert run_case(Case.of(NUMBERS, "series", "time", "interruption"), seed=2).unexpected == []
+    assert run_case(Case.of(NUMBERS, "series", "time", "interruption"), seed=2).faults == []
 
 
 def test_the_estimate_holds_where_a_few_columns_fill_a_wide_sparse_matrix():
-    assert run_case(Case.of(CLASSES, "wide sparse", "three classes"), seed=2).unexpected == []
+    assert run_case(Case.of(CLASSES, "wide sparse", "three classes"), seed=2).faults == []

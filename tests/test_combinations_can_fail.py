@@ -253,18 +253,17 @@ def refuse_after_a_trial(*arguments, **named):
 def test_a_crash_or_a_wrong_refusal_is_a_fault(effect, message):
     with mock.patch.object(AutoMLRegressor, "fit", side_effect=effect):
         outcome = running.run_case(Case.of(NUMBERS, "costs"), 0)
-    assert message in outcome.unexpected[0].message
+    assert message in outcome.faults[0].message
 
 
 def test_a_search_that_survived_its_own_error_is_a_fault():
     outcome = running.Outcome()
     with running.recorded(outcome, "fit", "fit"):
         warnings.warn("A proposer failed.", SearchFaultWarning, stacklevel=1)
-    assert [fault.invariant for fault in outcome.unexpected] == ["no stray warning"]
+    assert [fault.invariant for fault in outcome.faults] == ["no stray warning"]
 
 
-@pytest.mark.parametrize(("factors", "is_expected"), [((), False), (("time",), True)])
-def test_a_false_estimate_is_expected_only_in_time_order(monkeypatch, factors, is_expected):
-    monkeypatch.setattr(running, "MEASUREMENTS", {"estimate": lambda subject: {"low": estimates.Miss(4, "")}})
-    outcome = running.run_case(Case.of(NUMBERS, "template", *factors), 0)
-    assert [fault.is_expected for fault in outcome.faults if fault.invariant == "estimate"] == [is_expected]
+def test_a_false_estimate_is_a_fault_in_time_order_too(monkeypatch):
+    monkeypatch.setattr(running, "MEASUREMENTS", {"estimate": lambda subject: {"low": estimates.Miss(5, "")}})
+    outcome = running.run_case(Case.of(NUMBERS, "template", "time"), 0)
+    assert [fault.invariant for fault in outcome.faults] == ["estimate"]

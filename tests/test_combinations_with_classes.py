@@ -9,4 +9,4 @@ from benchmarks.combinations.running import run_case
 
 @pytest.mark.parametrize("case", quick_cases(CLASSES), ids=str)
 def test_a_case_with_classes_keeps_the_invariants(case):
-    assert run_case(case, seed=0).unexpected == []
+    assert run_case(case, seed=0).faults == []

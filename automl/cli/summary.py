@@ -60,8 +60,8 @@ def _result_lines(model: Model) -> Iterator[str]:
         if amounts.glm:
             yield f"Held-out deviance: {amounts.ours.deviance:.5g}, against a GLM's {amounts.glm.deviance:.5g}"
         yield f"Held-out predictions add up to {amounts.ours.total / amounts.actual:.1%} of the actual total."
-    if rule := model.best_rule:
-        yield f"The best simple rule, {brief(parse(rule.template))}, loses {rule.loss:.5g} on the folds."
+    if model.backtest:
+        yield model.backtest.verdict
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
         yield f"{later}, with a standard error of {forward.error:.2g}"

@@ -15,11 +15,13 @@ from game.losses import SquaredError
 _LEAST_WEIGHT = 0.012
 _SHARES = np.linspace(0, 1, 6)
 MOST_BYTES = 47_000_000
-_MOST_GOOD_MODELS = 5
-_GOOD_MARGIN = 0.15
+_MOST_GOOD_MODELS = 4
+_GOOD_MARGIN = 0.6
 """A model is good if its loss is at most this share above the best single model's."""
-_SHRINKAGE = 0.5
+_SHRINKAGE = 0.65
 """The share of a forecast's weight that goes to the plain mean of its good models."""
+_ALIKE = 0.15
+"""Two forecasts that differ by under this share of their error are one for that mean."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,18 @@ def _refined(
     return caruana_weights(blends, losses, size=8, out_of_time=out_of_time) @ recipes
 
 
-def good_models(losses: Sequence[float] | np.ndarray) -> np.ndarray:
-    """Return the positions of the few models whose losses are close to the lowest."""
-    losses = np.nan_to_num(losses, nan=np.inf)
-    best = np.argsort(losses, kind="stable")[:_MOST_GOOD_MODELS]
-    return best[losses[best] <= losses[best[0]] + _GOOD_MARGIN * abs(losses[best[0]])]
+def good_models(
+    losses: Sequence[float], are_alike: Callable[[int, int], bool] = lambda one, other: False
+) -> list[int]:
+    """Return the positions of the few best models that are not far behind the first, nor like a better one."""
+    best, *others = np.argsort(losses, kind="stable").tolist()
+    good = [best]
+    for model in others:
+        if len(good) == _MOST_GOOD_MODELS or not losses[model] <= (1 + _GOOD_MARGIN) * losses[best]:
+            break
+        if not any(are_alike(model, each) for each in good):
+            good.append(model)
+    return good
 
 
 def shrunk(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
@@ -83,7 +92,14 @@ def shrunk(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np
     A few past periods say little about which forecast will be best in the next. So equal weights often beat
     fitted ones, which is known as the forecast combination puzzle.
     """
-    good = good_models([scorer.surrogate_loss(each) for each in library])
+
+    def are_alike(one: int, other: int) -> bool:
+        distance = np.abs(library[one] - library[other])[:, 0] @ scorer.weights
+        return bool(distance < _ALIKE * np.abs(library[other][:, 0] - scorer.target) @ scorer.weights)
+
+    # The margin is for a squared error, and so is that of the square of an absolute one.
+    power = 2 if scorer.metric.surrogate.degree == 1 else 1
+    good = good_models([abs(scorer.surrogate_loss(each)) ** power for each in library], are_alike)
     return (1 - _SHRINKAGE) * weights + _SHRINKAGE * np.bincount(good, minlength=len(weights)) / len(good)
 
 

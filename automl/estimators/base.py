@@ -30,6 +30,7 @@ from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from automl.tables.target_inference import infer_target
+from game.errors import InputError
 from game.tasks import REGRESSION, Task
 
 
@@ -256,6 +257,26 @@ class Estimator(BaseEstimator):
             far.
         """
         return as_table(self._fitted.leaderboard)
+
+    def backtest(self) -> pd.DataFrame:
+        """List the held-out loss by period, beside that of the best simple rule. It needs rows in time order.
+
+        Returns
+        -------
+        DataFrame
+            A row for each held-out period, the earliest first: its `start` and `end`, its `rows`, the model's
+            `loss` in the fit's metric, and the `baseline_loss` of the `baseline`. For a forecast, that is the
+            best of the last value, the last value in the same season and the recent mean. Otherwise it is a
+            constant.
+        """
+        model = self._fitted
+        if model.backtest:
+            return model.backtest.frame()
+        if not model.validated:
+            raise InputError("The model held out no rows; give the template to an AutoML estimator.")
+        if not model.roles.time_order:
+            raise InputError("A backtest needs rows in time order; fit with time_column (--time-column).")
+        raise InputError("The model is distilled, or from a release without backtests; refit it to get one.")
 
     def save(self, path: str | Path) -> None:
         """Write the model to one file, which `automl.load` opens.

@@ -1,5 +1,6 @@
 """Assembling the final `Model` from a fit's predictor, its held-out results and its settings."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,27 +8,32 @@ import pandas as pd
 
 from automl.cores import one_thread
 from automl.ensemble.estimate import Estimate
+from automl.ensemble.later_periods import HeldOutPeriods, for_the_next_period
 from automl.faults import surviving
+from automl.fitting.backtesting import backtest_of
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
 from automl.model.bounds import prediction_limits
 from automl.model.conformal import ConformalScores
 from automl.model.fit_history import FitHistory
-from automl.model.forecast_errors import forecast_errors_of
 from automl.model.forward import forward_of
 from automl.model.held_out import HeldOut, scored_sample
 from automl.model.leaderboard import GeneralTemplate
 from automl.model.model import Model
 from automl.model.selection_bias import SelectionBias
+from automl.model.series_errors import SeriesErrors
 from automl.model.series_scales import SeriesScales
 from automl.model.setup import Setup
 from automl.model.slices import worst_slices
 from automl.model.training_rows import TrainingRows
 from automl.notes import warn
 from automl.search.result import Result, Validation
+from automl.validation.origins import RollingOrigins
+from automl.validation.scorer import Scorer
 from evolution.proposers import RandomSearch
 from game.losses import TweedieDeviance
+from game.splitting import Split
 
 _LATENCY_SLACK = 1.3
 """The user is warned if the model's measured latency is over this multiple of `max_latency_us`."""
@@ -74,7 +80,7 @@ def _series_scales(plan: Plan) -> SeriesScales | None:
     origins = plan.search.origins if plan.search else None
     if not (origins and plan.metric and plan.metric.is_scaled):
         return None
-    return SeriesScales.of(origins.data, origins.panel, origins.present)
+    return SeriesScales.of(origins)
 
 
 def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -> None:
@@ -100,15 +106,17 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
     if whole and not whole.validation_rows:
         out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = predictions
-    outlook = None
-    if plan.search and data.shape.has_series:
-        outlook = forecast_errors_of(
-            data, found.predictions, plan.search.schedule, found.untouched, plan.table.shape.rows
-        )
     estimate, bias = _estimate(found, plan)
+    origins = plan.search.origins if plan.search and plan.search.data is data else None
+    backtest = None
+    if data.times is not None:
+        held = _held_out_periods(found, predictions, plan, origins)
+        estimate = for_the_next_period(estimate, held)
+        backtest = backtest_of(held, data, model.fitted, _has_dates(plan), limits)
     return replace(
         model,
-        outlook=outlook,
+        outlook=SeriesErrors.of(origins, predictions, found.untouched) if origins else None,
+        backtest=backtest,
         loss_name=plan.metric.loss_name,
         estimated_loss=estimate.loss,
         estimated_loss_error=estimate.error,
@@ -122,6 +130,28 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
             plan.drift, data, found.predictions, plan.metric, model.decision, model.predicted, limits
         ),
     )
+
+
+def _has_dates(plan: Plan) -> bool:
+    """Return whether the rows' times are dates. Cut-offs of related tables are, though they are no input."""
+    schema = plan.table.schema
+    if schema.timeline:
+        return schema.timeline.calendar.is_date
+    kinds = [field.kind for field in schema.fields if field.name == plan.settings.time_column]
+    return kinds == ["date"] or bool(schema.related and not kinds)
+
+
+def _held_out_periods(
+    found: Validation, predictions: np.ndarray, plan: Plan, origins: RollingOrigins | None
+) -> HeldOutPeriods:
+    assert plan.metric
+    folds: Sequence[Split] = ()
+    if plan.search and plan.search.data is found.data:  # A fit in chunks is scored on a holdout instead.
+        folds = plan.search.schedule.splits[plan.search.schedule.samples :]
+    # The predictions are within the limits already, and may pass them once they are scaled up for growth.
+    scorer = Scorer.on(found.data, replace(plan.metric, limits=None), origins=origins)
+    decided = predictions if found.decision is None else predictions * found.decision
+    return HeldOutPeriods.of(found.data, scorer, decided, folds, origins)
 
 
 def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | None]:

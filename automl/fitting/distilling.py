@@ -89,6 +89,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
         general=None,
         outlook=None,
+        backtest=None,
         slices=None,
         amounts=None,
         glm=None,

@@ -5,7 +5,7 @@ from are not optimistically small.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from automl.ensemble.choice import Chooser
 from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL
 from automl.fitting.plan import Plan, price_of, selection_of, sql_budget
 from automl.fitting.run import Run
+from automl.model.error_sizes import fit_error_sizes
 from automl.model.fit_history import FitHistory
 from automl.model.model import Model
-from automl.model.quantiles import Quantiles
+from automl.model.quantiles import Quantiles, SeriesQuantiles, error_inputs
+from automl.model.series_errors import SeriesErrors
 from automl.search.plan import SearchPlan
 from automl.search.result import Result, Validation
 from automl.search.run import Runtime, search
@@ -70,15 +72,60 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
     rows = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
     rows = rows[found.data.take(rows).subsample(_MOST_ROWS, rng)]
     data = _beside_the_mean(model, found, rows, tuple(sorted(levels)))
-    own = None if run.stop.requested else search(_search_plan(data, plan, run), Runtime(run.backend, run.stop))
-    if own is None or not any(entry.status == "ok" and entry.origin != "baseline" for entry in own.leaderboard):
-        quantiles = _from_residuals(data, levels)
+    if isinstance(model.outlook, SeriesErrors):
+        quantiles: Quantiles = _of_a_forecast(model, data, rows, found, plan, run)
     else:
-        untouched = None if found.untouched is None else np.isin(rows, found.untouched)
-        quantiles = _from_search(own, data, levels, untouched)
+        quantiles, _ = _searched(data, rows, found, plan, run)
     quantiles = replace(quantiles, exposure=model.schema.exposure_place)
     history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
     return replace(model, quantiles=quantiles, fit_history=history)
+
+
+def _searched(
+    data: Dataset, rows: np.ndarray, found: Validation, plan: Plan, run: Run
+) -> tuple[Quantiles, np.ndarray]:
+    """Return the quantile model of these held-out rows, and its own predictions, which are NaN for some."""
+    levels = plan.settings.quantiles
+    own = None if run.stop.requested else search(_search_plan(data, plan, run), Runtime(run.backend, run.stop))
+    if own is None or not any(entry.status == "ok" and entry.origin != "baseline" for entry in own.leaderboard):
+        quantiles = _from_residuals(data, levels)
+        return quantiles, quantiles.fitted.predict(data.values)
+    assert own.validation
+    untouched = None if found.untouched is None else np.isin(rows, found.untouched)
+    return _from_search(own, data, levels, untouched), own.validation.predictions
+
+
+def _of_a_forecast(
+    model: Model, data: Dataset, rows: np.ndarray, found: Validation, plan: Plan, run: Run
+) -> SeriesQuantiles:
+    """Return a forecast's quantiles, learned from its errors after each is divided by its expected size.
+
+    The learners do not see the time, or they would take a period's surprise for a lasting one. Their folds
+    are the held-out periods, in any order, so that all of them calibrate the quantiles.
+    """
+    assert plan.search and plan.search.origins and isinstance(model.outlook, SeriesErrors)
+    origins = plan.search.origins
+    fit = fit_error_sizes(
+        origins, model.bounds.outputs(found.predictions) if model.bounds else found.predictions
+    )
+    own = fit.rows.searchsorted(rows)
+    time = model.columns[model.outlook.sizes.index.time_place]
+    places = tuple(place for place, column in enumerate(model.columns) if column.place != time.place)
+    scaled = replace(
+        data,
+        values=error_inputs(data.values, data.values[:, -1:], places),
+        columns=(*(data.columns[place] for place in (*places, -1)), Column("(error)")),
+        target=fit.errors[own] / fit.sizes[own],
+        groups=origins.fold_of_row[rows] if len(np.unique(origins.fold_of_row[rows])) > 1 else None,
+        weights=origins.weights[rows],
+        times=None,
+    )
+    quantiles, predictions = _searched(scaled, rows, found, plan, run)
+    is_scored = ~np.isnan(predictions[:, 0])
+    row_losses = scaled.loss.per_row(scaled.target, predictions + quantiles.shifts) * fit.sizes[own]
+    loss = float(np.average(row_losses[is_scored], weights=scaled.row_weights[is_scored]))
+    shared = {each.name: getattr(quantiles, each.name) for each in fields(Quantiles)}
+    return SeriesQuantiles(**shared | {"loss": loss}, sizes=model.outlook.sizes, places=places)
 
 
 def _from_search(
@@ -154,4 +201,5 @@ def _search_plan(data: Dataset, plan: Plan, run: Run) -> SearchPlan:
         recipe=recipe,
         sql_bytes=sql_budget(plan, QUANTILES_SHARE_OF_SQL),
         keep_rows=plan.keep_rows,
+        expects_a_constant=plan.table.shape.has_series,
     )

@@ -32,14 +32,15 @@ class ConformalScores(ABC):
     """For each confidence level in `levels`, the nonconformity score that a new row stays at or below."""
 
     @staticmethod
-    def of(held: HeldOut, as_before_version_4: bool = False) -> "ConformalScores":
+    def of(held: HeldOut, as_before_version_4: bool = False, bands: int = _MOST_BANDS) -> "ConformalScores":
         """Return the conformal calibration of these held-out rows: for sets of classes, or for intervals.
 
-        `as_before_version_4` reproduces exactly the intervals of model files before version 4.
+        `as_before_version_4` reproduces exactly the intervals of model files before version 4. An
+        interval's width depends on which of at most `bands` bands its prediction lies in.
         """
         if held.outputs.shape[1] > 1:
             return SetScores.of_rows(held)
-        return IntervalScores.of_rows(held, as_before_version_4)
+        return IntervalScores.of_rows(held, as_before_version_4, bands)
 
     @abstractmethod
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
@@ -86,7 +87,7 @@ class IntervalScores(ConformalScores):
     """The mean absolute error in each band of predictions, plus a small constant that keeps it above zero."""
 
     @staticmethod
-    def of_rows(held: HeldOut, as_before_version_4: bool) -> "IntervalScores":
+    def of_rows(held: HeldOut, as_before_version_4: bool, most_bands: int) -> "IntervalScores":
         """Return the interval calibration of these held-out rows.
 
         Band centres are means and bounds are rounded, since a median or an exact bound would disclose the value
@@ -94,7 +95,7 @@ class IntervalScores(ConformalScores):
         """
         predictions = held.outputs[:, 0]
         errors = SquaredError().nonconformity(held.target, held.outputs)
-        count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, _MOST_BANDS))
+        count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, most_bands))
         bands = [(predictions[rows], errors[rows]) for rows in np.array_split(np.argsort(predictions), count)]
         centres = np.array([np.median(own) if as_before_version_4 else own.mean() for own, _ in bands])
         least_scale = 0.05 * errors.mean() or 1

@@ -165,7 +165,7 @@ class BatchEvaluator:
             model = self._model
             outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
-            names = batch.values[:, list(model.series_scales.numbers.places) if model.series_scales else []]
+            names = model.series_scales.names_in(batch.values) if model.series_scales else outputs[:, :0]
             exposure = batch.values[:, [model.schema.exposure_place] if model.schema.exposure else []]
             self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names, exposure))
 

@@ -33,6 +33,7 @@ _PACKED = (
     "bounds",
     "forward",
     "outlook",
+    "backtest",
     "series_scales",
     "quantiles",
     "slices",

@@ -106,7 +106,7 @@ def _to_version_4(old: Manifest, array_named: Callable[[str], np.ndarray]) -> Ma
 
 def _to_version_5(old: Manifest) -> Manifest:
     """Return a version 4 manifest as version 5, which only adds fitted classes and optional entries."""
-    return old | {"constant_loss": None, "series_scales": None, "amounts": None, "glm": None}
+    return old | dict.fromkeys(("constant_loss", "series_scales", "backtest", "amounts", "glm"))
 
 
 def migrated(manifest: Manifest, array_named: Callable[[str], np.ndarray]) -> Manifest:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from automl.cores import cores_for, one_thread
 from automl.model.amounts import AmountSummary
+from automl.model.backtest import Backtest
 from automl.model.bounds import Bounds, bounded_outputs
 from automl.model.conformal import ConformalScores
 from automl.model.costs import cost_matrix, savings
@@ -24,6 +25,7 @@ from automl.model.monotone import directed_columns
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
 from automl.model.selection_bias import SelectionBias
+from automl.model.series_errors import SeriesErrors
 from automl.model.series_scales import SeriesScales
 from automl.model.setup import Roles, Setup
 from automl.model.slices import Slice
@@ -95,7 +97,10 @@ class Model:
     selection_bias: SelectionBias | None = None
     bounds: Bounds | None = None
     forward: Forward | None = None
-    outlook: ForecastErrors | None = None
+    outlook: SeriesErrors | ForecastErrors | None = None
+    """A forecast's intervals."""
+    backtest: Backtest | None = None
+    """The held-out loss by period, if the rows are in time order."""
     series_scales: SeriesScales | None = None
     """Each series' scale, if the metric is the MASE."""
     quantiles: Quantiles | None = None
@@ -173,11 +178,12 @@ class Model:
 
     @property
     def best_rule(self) -> Entry | None:
-        """The leaderboard entry of the best naive forecast, or None if none was tried.
+        """The leaderboard entry of the best naive forecast, in a model file of release 0.3 or earlier.
 
-        The naive forecasts are the last value, the last value in the same season, and the recent mean.
+        A later model has the best simple rule in its `backtest`.
         """
-        entries = (each for each in self.leaderboard if self.outlook and each.status == "ok")
+        is_earlier = isinstance(self.outlook, ForecastErrors)
+        entries = (each for each in self.leaderboard if is_earlier and each.status == "ok")
         return next((each for each in entries if is_simple_rule(parse(each.template))), None)
 
     @cached_property
@@ -251,7 +257,7 @@ class Model:
     def scales_of(self, values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         """Return the scales that `Metric.scaled_loss` needs for these encoded rows, if the metric needs any."""
         scales = self.series_scales
-        return scales.of_rows(values[:, list(scales.numbers.places)], truth, weights) if scales else None
+        return scales.of_rows(scales.names_in(values), truth, weights) if scales else None
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted labels for class probabilities, or the predicted numbers for a regression."""

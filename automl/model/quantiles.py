@@ -1,14 +1,16 @@
 """Quantile regression by a second ensemble, whose inputs are the columns and the main model's prediction."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, replace
 from functools import cached_property
 
 import numpy as np
 
 from automl.model.bounds import Bounds
+from automl.model.series_errors import ErrorSizes
 from game.dataset import Dataset
 from game.fitted.base import Fitted, form
 from game.fitted.lowering import Program
+from game.program import operations
 
 
 @form("quantiles")
@@ -54,9 +56,43 @@ class Quantiles:
         return replace(self, shifts=self.shifts + np.array(shifts)[np.argsort(self.levels)])
 
     def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
-        inputs = np.hstack([bounds.inputs(values) if bounds else values, means])
-        # Sorting never raises the pinball loss, and keeps each quantile monotone.
-        found = np.sort(self._program.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
+        found = self._unbounded(bounds.inputs(values) if bounds else values, means)
         if self.exposure is not None:
             found = found * (values[:, [self.exposure]] > 0)
         return bounds.interval(found) if bounds else found
+
+    def _unbounded(self, values: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return self._ordered(np.hstack([values, means]))
+
+    def _ordered(self, inputs: np.ndarray) -> np.ndarray:
+        # Sorting never raises the pinball loss, and keeps each quantile monotone.
+        return np.sort(self._program.predict(inputs) + self.shifts, axis=1)[:, self.ranks]
+
+
+@form("series_quantiles")
+class SeriesQuantiles(Quantiles):
+    """A forecast's quantiles. `fitted` predicts those of the error, in units of the error's expected size.
+
+    So they scale with the series and widen with the steps ahead, as intervals do.
+    """
+
+    _: KW_ONLY
+    sizes: ErrorSizes
+    places: tuple[int, ...]
+    """The encoded columns that `fitted` reads."""
+
+    def calibrated(self, data: Dataset, predicted: np.ndarray) -> "Quantiles":
+        # The middle of the quantiles stands in for the forecast, which only matters for the errors' sizes.
+        sizes = self.sizes.of_rows(data.values, np.median(predicted, axis=1, keepdims=True))
+        return Quantiles.calibrated(self, replace(data, target=data.target / sizes[:, 0]), predicted / sizes)
+
+    def _unbounded(self, values: np.ndarray, means: np.ndarray) -> np.ndarray:
+        return means + self.sizes.of_rows(values, means) * self._ordered(
+            error_inputs(values, means, self.places)
+        )
+
+
+def error_inputs(values: np.ndarray, forecasts: np.ndarray, places: tuple[int, ...]) -> np.ndarray:
+    """Return the inputs of a model of scaled errors. The last is the point prediction of the error: zero."""
+    known = [values[:, list(places)]] if places else []
+    return np.hstack([*known, forecasts, operations.constant(forecasts, np.zeros(1))])

@@ -17,7 +17,9 @@ class Series:
     y: np.ndarray
     label: str = ""
     kind: str = "line"
-    """How the points are drawn: `line`, `dots`, `marked` (a line with dots) or `reference` (a dashed line)."""
+    """How the points are drawn: `line`, `dots`, `marked` (a line with dots), `reference` (a dashed line) or
+    `band` (the area that they enclose).
+    """
 
 
 @dataclass

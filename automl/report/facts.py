@@ -147,20 +147,6 @@ def progress(model: Model) -> Chart | None:
     )
 
 
-def course(model: Model) -> Chart | None:
-    """Return a chart of a forecasting model's mean held-out prediction and the mean target over time."""
-    timeline = model.schema.timeline
-    if not (model.outlook and model.outlook.course.size and timeline):
-        return None
-    times, actual, predicted = model.outlook.course
-    lines = [Series(times, actual, "actual"), Series(times, predicted, "predicted")]
-    note = "Means over held-out rows. Each fold's model has learned only from the rows before it."
-    x_text = (lambda days: str(np.datetime64(round(days), "D"))) if timeline.calendar.is_date else None
-    return Chart(
-        "Predictions over time", timeline.column, model.target.name, lines, note, x_text, legend="mean"
-    )
-
-
 def ancestry(model: Model) -> list[Entry]:
     """Return the leaderboard entries of the ensemble's heaviest member and its ancestors, the oldest first."""
     entries = {entry.template: entry for entry in reversed(model.leaderboard)}

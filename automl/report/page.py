@@ -19,7 +19,7 @@ from automl.model.model import Model
 from automl.model.rows import Rows, sampled_rows
 from automl.model.slices import Slice, worst_slices
 from automl.model.summarising import held_out_summary, summarised
-from automl.report import charts, facts
+from automl.report import charts, facts, over_time
 from automl.report.amounts import AmountCollector
 from automl.report.effects import discoveries, effects
 from automl.report.quality import Quality
@@ -53,7 +53,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {"figure": _figure, "count": "{:,}".format, "percent": _percent}
     environment.filters["shortened"] = facts.shortened
-    environment.globals |= {"box": charts, "facts": facts}
+    environment.globals |= {"box": charts, "facts": facts, "over_time": over_time}
     return environment
 
 

@@ -50,6 +50,8 @@ class SearchPlan:
     features: FeatureSearch | None = None
     untouched: np.ndarray | None = None
     """If some columns were chosen on the data's targets, as aggregates are, the rows with no part in it."""
+    expects_a_constant: bool = False
+    """Whether a constant is a normal result, which needs no warning."""
     origins: RollingOrigins | None = None
     """For a forecast, what was known of each series at the start of each fold."""
 

@@ -99,7 +99,7 @@ def search_result(
         warn(f"The model is a constant, because {_why_not(trials)}.")
     else:
         estimate = estimate_of(final)
-        if not estimate.beats_constant:
+        if not (estimate.beats_constant or plan.expects_a_constant):
             reason = _why_not(trials)
             warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {reason}.")
     if not (final and (plan.recipe or _is_worth_keeping(plan, final, scorers[final.stage], constant))):

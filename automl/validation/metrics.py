@@ -74,11 +74,7 @@ def training_loss(given: Any, target: Target, data: Dataset, tweedie_power: floa
 
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:
     """Return the metric of a model whose predictions will be kept within these limits."""
-
-    def loss(targets: np.ndarray, predictions: np.ndarray, weights: np.ndarray) -> float:
-        return metric.loss(targets, np.clip(predictions, *limits), weights)
-
-    return replace(metric, loss=loss)
+    return replace(metric, limits=(float(limits[0]), float(limits[1])))
 
 
 def fingerprint(metric: Metric, data: Dataset) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from automl.validation.folds import without_overlaps
 from game.dataset import Dataset
+from game.fitted.series import SeriesIndex
 from game.series_past import SIMPLE_RULES, SeriesPast, SeriesRows, averaging_by_series, series_codes
 from game.splitting import Split, forward_folds
 
@@ -21,6 +22,10 @@ _MOST_EXTRA_FOLDS = 2
 """The factor by which the number of folds may grow for that."""
 _FEWEST_ROWS = 20
 """If the folds would still score fewer rows than this, each looks further ahead than the horizon."""
+_LEAST_LEARNED = 1 / 3
+"""Any fold but the latest must train on this share of the rows, or its models are unlike the final one."""
+_HALF_LIFE = 1 / 3
+"""A fold's weight halves with each such share of the table's rows that is later than it."""
 _STRAGGLERS = 0.02
 """The largest share of the rows that may lie after the latest fold."""
 _SPARSE = 0.25
@@ -45,6 +50,7 @@ def rolling_origins(data: Dataset, count: int, may_add_folds: bool) -> list[Spli
     length = max(horizon, math.ceil((np.ptp(latest) + 1) / count))
     groups = None if data.groups is None else data.groups[rows]
     folds = [(rows[train], rows[scored]) for train, scored in forward_folds(periods, groups, count, length)]
+    folds = folds[:1] + [fold for fold in folds[1:] if len(fold[0]) >= _LEAST_LEARNED * len(rows)]
     folds = without_overlaps(folds, data) if folds else []
     return _of_known_series(folds, data) if data.shape.has_series else folds
 
@@ -109,8 +115,21 @@ class RollingOrigins:
         return self.panel.past(np.arange(self.learned))
 
     @cached_property
+    def index(self) -> SeriesIndex:
+        """The lookup of the training rows' series, for a model to store."""
+        is_whole = self.learned == len(self.data)
+        return series_index(self.data if is_whole else self.data.take(np.arange(self.learned)))
+
+    @cached_property
     def fold_of_row(self) -> np.ndarray:
         return fold_numbers(self.folds, len(self.data))
+
+    @cached_property
+    def weights(self) -> np.ndarray:
+        """The rows' weights, lowered for older folds. Within a fold, no step ahead counts more than another."""
+        periods = self.panel.periods
+        ages = np.array([np.mean(periods > periods[scored].max()) for _, scored in self.folds])
+        return self.data.row_weights * 0.5 ** (ages[self.fold_of_row] / _HALF_LIFE)
 
     def by_row(self, of_series: Sequence[np.ndarray]) -> np.ndarray:
         """Return each row's value, given an array for each fold that has an entry for each series."""
@@ -144,6 +163,12 @@ class RollingOrigins:
             own = self.fold_of_row[rows] == fold
             forecasts[own] = past.simple_forecasts(panel.series[rows[own]], panel.periods[rows[own]])
         return forecasts
+
+
+def series_index(data: Dataset) -> SeriesIndex:
+    """Return the lookup of these rows' series. It numbers them as `SeriesRows` does."""
+    assert data.calendar and data.time_place is not None
+    return SeriesIndex(data.calendar, data.time_place, tuple(data.series_places)).over(data)[0]
 
 
 def fold_numbers(folds: Sequence[Split], rows: int) -> np.ndarray:

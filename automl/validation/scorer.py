@@ -87,9 +87,14 @@ class Scorer:
         is_mixed = self.is_untouched is not None and self.is_untouched.any() and not self.is_untouched.all()
         return np.flatnonzero(self.is_untouched) if is_mixed and self.is_untouched is not None else None
 
+    @property
+    def weights_in_metric(self) -> np.ndarray:
+        return self.weights if self.metric_weights is None else self.metric_weights
+
     def loss(self, predictions: np.ndarray) -> float:
-        weights = self.weights if self.metric_weights is None else self.metric_weights
-        return self.metric.scaled_loss(self.target, predictions.astype(float), weights, self.scales)
+        return self.metric.scaled_loss(
+            self.target, predictions.astype(float), self.weights_in_metric, self.scales
+        )
 
     def scored_values(self, predictions: np.ndarray) -> np.ndarray:
         """Return the part of the predictions that the surrogate loss depends on."""
@@ -108,12 +113,9 @@ class Scorer:
 def _of_forecasts(metric: Metric, origins: RollingOrigins) -> Scorer:
     """Return the scorer of a forecast's folds.
 
-    All rows of a fold have the same age, so that no step ahead counts more than another. Selection weighs a
-    series down by its scale, or the largest few would decide for all.
+    Selection weighs a series down by its scale, or the largest few would decide for all.
     """
-    data, periods = origins.data, origins.panel.periods
-    ages = np.array([np.mean(periods > periods[scored].max()) for _, scored in origins.folds])
-    weights = data.row_weights * 0.5 ** (ages[origins.fold_of_row] / _HALF_LIFE)
+    data, weights = origins.data, origins.weights
     units = _erring_together(origins)
     if metric.is_scaled:
         scales = origins.mase_scales

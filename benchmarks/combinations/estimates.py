@@ -10,10 +10,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.combinations.subject import Subject
-from benchmarks.combinations.tables import POSITIVE
+from benchmarks.combinations.tables import POSITIVE, SERIES, TIME, Table
 
 SUSPICIOUS = 2.0
 """A shortfall of more than this many standard errors is measured again on another seed."""
@@ -129,6 +130,11 @@ def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarra
     """Return a function from test row indices to the weighted loss of `outputs` on those rows."""
     target = subject.fresh.target
     weights = subject.fresh.weights
+    if subject.arguments.get("metric") == "mase":
+        scaled = (
+            np.abs(target - outputs) / _naive_errors(subject.training)[subject.fresh.frame[SERIES]].to_numpy()
+        )
+        return lambda rows: float(np.average(scaled[rows], weights=weights[rows]))
     if not subject.has_classes:
         squares = (target - outputs) ** 2
         return lambda rows: math.sqrt(np.average(squares[rows], weights=weights[rows]))
@@ -138,6 +144,13 @@ def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarra
         return lambda rows: 1 - roc_auc_score(is_positive[rows], scores[rows], sample_weight=weights[rows])
     log_losses = -np.log(np.maximum(outputs[_is_true_class(subject)], 1e-15))
     return lambda rows: float(np.average(log_losses[rows], weights=weights[rows]))
+
+
+def _naive_errors(training: Table) -> pd.Series:
+    """Return each series' mean absolute change over a week, or over one step if its times are plain numbers."""
+    frame = training.frame.assign(target=training.target)
+    by_day = frame.pivot_table("target", TIME, SERIES)
+    return by_day.diff(1 if training.is_matrix else 7).abs().mean()
 
 
 def _constant_loss(subject: Subject) -> float:

@@ -96,6 +96,12 @@ OPTIONS = {
     "time": Factor(
         step=tables.time_order, arguments=lambda table: {"time_column": table.key(TIME)}, masks=True
     ),
+    "mase": Factor(
+        arguments=lambda table: {"metric": "mase"},
+        traits=(Trait.MASE,),
+        needs=("series", "time"),
+        excludes=(CLASSES,),
+    ),
     "monotone": Factor(
         arguments=lambda table: {"monotone": {table.key(DIRECTED): 1}},
         promise=promises.check_monotone,
@@ -135,6 +141,3 @@ ACTIONS = {
 }
 
 FACTORS: dict[str, Factor] = {**KINDS, **OPTIONS, **ACTIONS}
-
-EXPECTED_FAILURES = {"time": ("estimate", "coverage")}
-"""The invariants that a factor is known to break. In time order, estimates and intervals do not hold yet."""

@@ -17,7 +17,7 @@ from automl.progress import Progress
 from benchmarks.combinations import actions, answers, estimates, promises
 from benchmarks.combinations.design import Case
 from benchmarks.combinations.estimates import Miss
-from benchmarks.combinations.factors import ACTIONS, CLASSES, EXPECTED_FAILURES, FACTORS, Action
+from benchmarks.combinations.factors import ACTIONS, CLASSES, FACTORS, Action
 from benchmarks.combinations.subject import BrokenInvariant, Subject
 from benchmarks.combinations.tables import POSITIVE, Draft, drawn
 from benchmarks.combinations.watching import watched
@@ -51,7 +51,6 @@ class Fault:
     """The name of the action during or after which the fault appeared."""
     invariant: str
     message: str
-    is_expected: bool = False
 
 
 @dataclass
@@ -61,10 +60,6 @@ class Outcome:
     misses: dict[tuple[str, str, str], Miss] = field(default_factory=dict)
     """The results of the statistical checks, keyed by (action, invariant, measured quantity)."""
     cpu_seconds: float = 0.0
-
-    @property
-    def unexpected(self) -> list[Fault]:
-        return [fault for fault in self.faults if not fault.is_expected]
 
 
 def run_case(case: Case, seed: int) -> Outcome:
@@ -164,7 +159,6 @@ def _measure(case: Case, subject: Subject, after: str, outcome: Outcome) -> None
 
 def _confirmed_misses(case: Case, seed: int, outcome: Outcome) -> list[Fault]:
     """Return a fault for each statistical check that fails, measuring doubtful results on further seeds."""
-    expected = {invariant for name in case.factors for invariant in EXPECTED_FAILURES.get(name, ())}
     faults: list[Fault] = []
 
     @cache
@@ -175,14 +169,14 @@ def _confirmed_misses(case: Case, seed: int, outcome: Outcome) -> list[Fault]:
         after, invariant, name = key
         errors = [miss.errors]
         for count in range(1, estimates.REPEATS + 1):
-            if invariant in expected or errors[0] > estimates.GROSS or not estimates.is_suspicious(errors):
+            if errors[0] > estimates.GROSS or not estimates.is_suspicious(errors):
                 break
             if key in repeated(count).misses:
                 errors.append(repeated(count).misses[key].errors)
         if estimates.is_confirmed(errors):
             listed = ", ".join(f"{each:.1f}" for each in errors)
             message = f"{name}: {miss.message}; by seed, it misses by {listed} standard errors"
-            faults.append(Fault(after, invariant, message, invariant in expected))
+            faults.append(Fault(after, invariant, message))
     return faults
 
 

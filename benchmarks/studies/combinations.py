@@ -31,22 +31,19 @@ def run(study: Study) -> str:
     all_pairs = {(case.task, pair) for case in design(0) for pair in case.pairs}
     faults = pd.DataFrame(
         [{"case": row["case"], "seed": row["seed"]} | fault for row in rows for fault in row["faults"]],
-        columns=["case", "seed", "after", "invariant", "message", "is_expected"],
+        columns=["case", "seed", "after", "invariant", "message"],
     )
-    is_expected = faults.pop("is_expected").astype(bool)
     summary = {
         "seeds": study.seeds,
         "pairs tried": f"{len(pairs & all_pairs)} of {len(all_pairs)}",
         "cases": len(rows),
         "refused": sum(bool(row["refusal"]) for row in rows),
-        "broken invariants": (~is_expected).sum(),
-        "expected failures": is_expected.sum(),
+        "broken invariants": len(faults),
         "CPU seconds": round(sum(row["cpu_seconds"] for row in rows)),
     }
     refusals = pd.DataFrame([row for row in rows if row["refusal"]], columns=["case", "refusal"])
     sections = {
-        "Broken invariants": faults[~is_expected],
-        "Expected failures": faults[is_expected],
+        "Broken invariants": faults,
         "Refusals": refusals.drop_duplicates(),
     }
     parts = ["# Combinations\n", markdown(pd.DataFrame([summary]))]

@@ -61,6 +61,7 @@ def study(name, out):
         ("working", 5),
         ("tabarena", 3),
         ("release", 2),
+        ("time-order", 1),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):

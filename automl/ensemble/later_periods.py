@@ -1,0 +1,146 @@
+"""Carries the estimated loss from the held-out periods over to the period after the table.
+
+Two things change. Growing series make larger errors than they did in the folds. And the next period is one more
+draw from periods that differ, so its loss is far less certain than the number of held-out rows suggests.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from automl.ensemble.estimate import Estimate
+from automl.validation.origins import RollingOrigins, fold_numbers
+from automl.validation.scorer import Scorer
+from game.dataset import Dataset
+from game.losses import AbsoluteError, SquaredError
+from game.series_past import SeriesPast
+from game.splitting import Split, period_starts
+
+_FEWEST_PERIODS = 4
+"""Unless they are a forecast's, fewer folds than this are cut into shorter periods."""
+_PRIOR_PERIODS = 2
+"""A few periods can agree by chance, so the usual variation counts as much as this many further periods."""
+_USUAL_VARIATION = 0.08
+"""The usual standard deviation of the loss between periods, as a share of the loss."""
+_USUAL_VARIATION_OF_SERIES = 0.13
+_NAIVE_SHARE = 0.6
+"""A model's loss varies about this share as much as that of the naive forecast did over earlier horizons."""
+_MOST_HORIZONS = 12
+_DOUBTED_GROWTH = 0.5
+"""This share of the allowance for growth is added to the standard error."""
+_MOST_GROWTH = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutPeriods:
+    """A model's held-out rows in time order, divided into periods."""
+
+    rows: np.ndarray
+    """The rows of the table that were held out."""
+    periods: np.ndarray
+    """For each of them, its period, numbered from the latest. For a forecast, that is its fold."""
+    scorer: Scorer
+    predictions: np.ndarray
+    origins: RollingOrigins | None
+
+    @staticmethod
+    def of(
+        data: Dataset,
+        scorer: Scorer,
+        predictions: np.ndarray,
+        folds: Sequence[Split],
+        origins: RollingOrigins | None,
+    ) -> "HeldOutPeriods":
+        """`scorer` and `predictions` are of all rows of `data`, with NaN for a row that was never held out."""
+        assert data.times is not None
+        rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+        periods = fold_numbers(folds, len(data))[rows]
+        if not origins and len(np.unique(periods)) < _FEWEST_PERIODS:
+            times = data.times[rows]
+            later = period_starts(times, _FEWEST_PERIODS).searchsorted(times, side="right")
+            periods = later.max() - later
+        return HeldOutPeriods(rows, periods, scorer.of(rows), predictions[rows], origins)
+
+    def places_by_period(self) -> list[np.ndarray]:
+        """Return the positions among the held-out rows of each period's rows, the latest period first."""
+        return [np.flatnonzero(self.periods == period) for period in np.unique(self.periods)]
+
+
+def for_the_next_period(estimate: Estimate, held: HeldOutPeriods) -> Estimate:
+    """Return the estimate for the period after the table, given the one for rows like the held-out ones."""
+    scorer, predictions = held.scorer, held.predictions
+    growth = 1.0
+    if held.origins and not scorer.metric.is_scaled:
+        factors = _growth_since_each_fold(held.origins)[held.periods]
+        before = scorer.loss(predictions)
+        scorer, predictions = replace(scorer, target=scorer.target * factors), predictions * factors[:, None]
+        after = scorer.loss(predictions)
+        growth = after / before if before > 0 and after > 0 else 1.0
+    loss = estimate.loss * growth
+
+    places = held.places_by_period()
+    losses = np.array([scorer.of(own).loss(predictions[own]) for own in places])
+    masses = np.array([scorer.weights_in_metric[own].sum() for own in places])
+    is_known = np.isfinite(losses)
+    losses, shares = losses[is_known], masses[is_known] / masses[is_known].sum()
+    usual = _usual_variation(held) * loss
+    squares = float(np.sum((losses - losses.mean()) ** 2)) if len(losses) else 0.0
+    between = (squares + _PRIOR_PERIODS * usual**2) / (max(len(losses) - 1, 0) + _PRIOR_PERIODS)
+    # The next period varies by itself, and so does the mean of the held-out ones.
+    variance = between * (1 + shares @ shares)
+    variance += np.nan_to_num(estimate.error * growth) ** 2 + (_DOUBTED_GROWTH * math.log(growth) * loss) ** 2
+    return Estimate(loss, math.sqrt(variance), estimate.margin * growth, estimate.constant_loss * growth)
+
+
+def _growth_since_each_fold(origins: RollingOrigins) -> np.ndarray:
+    """Return for each fold how many times larger its series' errors would be now.
+
+    Errors grow with a series' level if its noise is a share of it, and otherwise do not. Its recent changes
+    show which, but are noisier than the level. So the factor is the geometric mean of the growth of both.
+    """
+    now, panel = origins.present, origins.panel
+    factors = []
+    for (_, scored), then in zip(origins.folds, origins.pasts, strict=True):
+        series = np.unique(panel.series[scored])
+        of_level = _ratio_of_sizes(now.levels[series], then.levels[series])
+        if panel.has_one_row_a_period:
+            of_noise = _ratio_of_sizes(now.recent_changes[series], then.recent_changes[series])
+            factors.append(math.sqrt(of_level * of_noise))
+        else:  # The changes of a period's mean say little about single rows.
+            factors.append(math.sqrt(of_level) if origins.data.shape.lowest_target >= 0 else 1.0)
+    return np.clip(factors, 1 / _MOST_GROWTH, _MOST_GROWTH)
+
+
+def _ratio_of_sizes(now: np.ndarray, then: np.ndarray) -> float:
+    is_known = np.isfinite(now + then)
+    new, old = np.linalg.norm(now[is_known]), np.linalg.norm(then[is_known])
+    return float(new / old) if new and old else 1.0
+
+
+def _usual_variation(held: HeldOutPeriods) -> float:
+    """Return by what share the loss would be expected to vary between periods, before the folds are seen."""
+    origins = held.origins
+    if not (origins and origins.panel.has_one_row_a_period):
+        return _USUAL_VARIATION
+    naive = _variation_of_the_naive_forecast(origins.present, held.scorer)
+    return math.hypot(_USUAL_VARIATION_OF_SERIES, _NAIVE_SHARE * naive)
+
+
+def _variation_of_the_naive_forecast(past: SeriesPast, scorer: Scorer) -> float:
+    """Return the standard deviation of the naive forecast's log loss between successive horizons.
+
+    It needs no fit, so it can reach much further back than the folds.
+    """
+    horizons = ((past.periods.max() - past.periods) // past.calendar.horizon).astype(int)
+    is_used = (horizons < _MOST_HORIZONS) & ~np.isnan(past.naive_errors)
+    errors = past.naive_errors
+    if scorer.metric.surrogate not in (SquaredError(), AbsoluteError()):  # It allows for a series' size.
+        errors = errors / past.scales[past.series]
+    degree = 2 if scorer.metric.surrogate == SquaredError() else 1
+    sums = np.bincount(horizons[is_used], errors[is_used] ** degree)
+    losses = (sums[sums > 0] / np.bincount(horizons[is_used])[sums > 0]) ** (1 / degree)
+    if len(losses) < 3:
+        return 0.0
+    return min(float(np.std(np.diff(np.log(losses)))) / math.sqrt(2), 1.0)
