@@ -66,6 +66,13 @@ def notes_so_far() -> tuple[str, ...]:
 
 
 @contextmanager
+def silently() -> Iterator[None]:
+    """Neither issue nor record the warnings of a first look at a table, which its proper reading repeats."""
+    with warnings.catch_warnings(action="ignore", category=AutoMLWarning), taking_notes():
+        yield
+
+
+@contextmanager
 def taking_notes() -> Iterator[list[str]]:
     """Yield a list that collects the messages of all calls to `warn` inside the `with` block."""
     notes: list[str] = []

@@ -1,9 +1,11 @@
 """The command `automl export`, which writes a model as ONNX or as SQL."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from automl.cli.related import reading_of
 from automl.cli.running import check_output
 from automl.export.sql.query import checked_query
 from automl.extras import needing
@@ -12,7 +14,6 @@ from automl.model.model import Model
 from automl.model.rows import plain_frames
 from automl.printing import printable
 from automl.saving import replacing
-from automl.tables.reading import Reading
 
 
 def export_file(
@@ -22,7 +23,8 @@ def export_file(
     dialect: str,
     table: str,
     data: Path | None,
-    reading: Reading,
+    related: Path | None,
+    read: dict[str, Any],
     trust: bool,
 ) -> None:
     """Write the model at `path` to whichever of `onnx` and `sql` is given."""
@@ -30,7 +32,7 @@ def export_file(
     assert out
     check_output(out, path, *[data] if data else [], flag="--onnx" if onnx else "--sql")
     model = load_model(path, trust)
-    frame = next(plain_frames(model, data, reading)) if data else None
+    frame = next(plain_frames(model, data, reading_of(model, read, related, predicts=True))) if data else None
     if onnx:
         engine, rows = "onnxruntime", _write_onnx(model, onnx, frame, str(data))
     else:

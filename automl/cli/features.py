@@ -3,15 +3,16 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
-from automl.cli.running import check_output
-from automl.model.features import feature_values, features_of
+from automl.cli.related import reading_of
+from automl.cli.running import check_output, files_of
+from automl.model.features import feature_frame, features_of
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.model.rows import plain_frames, source_name
 from automl.printing import printable
 from automl.tables.files.output import write_csv, write_table
-from automl.tables.reading import Reading
 from game.errors import InputError
 
 _NONE = "The model has no features beyond its columns"
@@ -36,14 +37,16 @@ def show_features(path: Path, as_json: bool, trust: bool) -> None:
         print(*feature_lines(model) or [f"{_NONE}."], sep="\n")
 
 
-def write_features(path: Path, data: Path, reading: Reading, out: Path | None, raw: bool, trust: bool) -> None:
+def write_features(
+    path: Path, data: Path, related: Path | None, read: dict[str, Any], out: Path | None, raw: bool, trust: bool
+) -> None:
     model = load_model(path, trust)
     if not len(features_of(model)):
         raise InputError(f"{_NONE}, so there are no values to write.")
-    batches = (model.encoded(frame, source_name(data)) for frame in plain_frames(model, data, reading))
-    frames = (feature_values(model, values) for values in batches)
+    batches = plain_frames(model, data, reading_of(model, read, related, predicts=True))
+    frames = (feature_frame(model, frame, source_name(data)) for frame in batches)
     if out is None or str(out) == "-":
         write_csv(frames, sys.stdout, raw)
     else:
-        check_output(out, path, data)
+        check_output(out, path, data, *files_of(related))
         write_table(frames, out, raw)

@@ -4,19 +4,23 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from automl.cli.running import check_output
+from automl.cli.related import database_for, described, examples_again, new_database, tell
+from automl.cli.running import check_output, files_of
 from automl.cli.summary import show_model
 from automl.fitting.fit import fit
 from automl.fitting.reading import TrainingTable
 from automl.fitting.refit import refit
 from automl.interrupts import Stop, deferred_interrupts
+from automl.model.aggregates import whole_best_template
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.printing import printable
 from automl.progress import progress_display
+from automl.related.questions import TARGET
 from automl.runs.request import Request
 from automl.saving import replacing
 from automl.settings import Settings
@@ -45,10 +49,33 @@ def fit_file(
     task = request.task
     if task is None and settings.exposure is not None:
         task = "regression"  # A few claims in a row would otherwise be taken for classes.
+    inputs = [Path(each) for each in (request.table, request.validation, settings.knowledge) if each]
+    inputs += files_of(request.related)
+    check_output(out, *inputs)
+    if template_out:
+        check_output(template_out, *inputs, out, flag="--save-template")
+    start = counted_from(start, settings)
+    table: Any = request.table
+    target = request.target
+    database = None
+    if request.related:
+        options = settings.read_options
+        database, types = new_database(Path(request.related), options, settings.column_types, bool(table))
+        settings = replace(settings, column_types=types)
+        if not quiet:
+            tell(*str(database).splitlines())
+    if database is not None and request.entity:
+        table = database.examples(request.entity, request.target, request.where)
+        target = TARGET
+        if task is None and table[TARGET].dtype.kind == "f":
+            task = "regression"  # The target is no condition, and a count would otherwise be taken for classes.
+        if not quiet:
+            tell(described(table, request.entity))
     given = FitInputs.of(
         settings,
-        request.table,
-        target=request.target,
+        table,
+        target=target,
+        related=database,
         weights=request.weights,
         groups=request.groups,
         ignore=request.ignore,
@@ -57,26 +84,23 @@ def fit_file(
         target_for=target_for(task, settings.metric),
         forecast_target_for=target_for(task, settings.metric, is_forecast=True),
     )
-    inputs = [Path(each) for each in (request.table, request.validation, settings.knowledge) if each]
-    check_output(out, *inputs)
-    if template_out:
-        check_output(template_out, *inputs, out, flag="--save-template")
     opening: list[str] = []
 
     def announce(table: TrainingTable) -> None:
         opening.extend(_opening(table.schema, table.target, table.shape.rows, task is None))
 
     with progress_display(not quiet, opening) as report:
-        model = fit(given, settings, None, counted_from(start, settings), report, announce)
-    finish(model, out, details)
+        model = fit(given, settings, None, start, report, announce)
+    finish(model, out, details, request.related)
     if template_out:
         with replacing(template_out) as temporary:
-            temporary.write_text(f"{model.best_template}\n", encoding="utf-8")
+            temporary.write_text(f"{whole_best_template(model)}\n", encoding="utf-8")
 
 
 def refit_file(
     path: Path,
-    data: Path,
+    data: Path | None,
+    related: Path | None,
     out: Path,
     columns: dict[str, Any],
     changes: dict[str, Any],
@@ -87,18 +111,23 @@ def refit_file(
     """Retrain the model saved at `path` on the table at `data`, and save the result to `out`.
 
     `columns` names the weight and group columns. Values in `changes` that are not None replace the saved
-    settings.
+    settings. Without `data`, the examples are made again from the model's question and the `related` tables.
     """
-    check_output(out, data)
+    check_output(out, *filter(None, [data]), *files_of(related))
     model = load_model(path, trust)
     settings = Settings(
         **model.settings | {name: value for name, value in changes.items() if value is not None}
     )
+    database = database_for(model, related, settings.read_options)
+    table: Any = data
+    target = model.target.name
+    if data is None:
+        table = examples_again(model, database)
+        target = TARGET
+    given = FitInputs.of(settings, table, target=target, related=database, **columns)
     with progress_display(not quiet) as report:
-        model = refit(
-            model, FitInputs.of(settings, data, target=model.target.name, **columns), settings, report
-        )
-    finish(model, out, details)
+        model = refit(model, given, settings, report)
+    finish(model, out, details, related)
 
 
 def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Iterator[str]:
@@ -112,14 +141,17 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
     if schema.timeline:
         yield f"Time: {schema.timeline.description}"
     used = {field.name for field in schema.fields}
+    if related := schema.related:
+        yield f"Related: {related.description}"
+        used |= related.keys.keys() | related.supplied
     if unused := [repr(name) for name in schema.names if name not in used]:
         listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")
         yield f"Left out, as constant, an identifier or text that never repeats: {listed}"
 
 
-def finish(model: Model, out: Path, details: bool = False) -> None:
+def finish(model: Model, out: Path, details: bool = False, related: Path | str | None = None) -> None:
     with deferred_interrupts(Stop(has_model=True)):
         notes = save_model(model, out)
     for note in notes:
         print(printable(f"Note: {note}"), file=sys.stderr)
-    show_model(model, out, details)
+    show_model(model, out, details, related)

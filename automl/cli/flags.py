@@ -12,7 +12,15 @@ ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A model file.", read
 TableFile = Annotated[
     Path, Argument(metavar="DATA", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
 ]
+OptionalTableFile = Annotated[
+    Path | None,
+    Argument(metavar="[DATA]", help="A CSV, Parquet or xlsx file, a folder, or -; optional after fit --for."),
+]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
+Out = Annotated[
+    Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
+]
+Raw = Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")]
 Weight = Annotated[str | None, Option(metavar="COL", help="The column of row weights.")]
 Group = Annotated[str | None, Option(metavar="COL", help="Rows with one value here are never split.")]
 Jobs = Annotated[int, Option("--jobs", metavar="N", help="Cores to use; -1 is all.")]
@@ -35,6 +43,16 @@ KnowledgeFlag = Annotated[
 ]
 IntervalLevelFlag = Annotated[
     float, Option(metavar="P", help="The level of predicted hyperparameters' intervals.")
+]
+Related = Annotated[
+    Path | None,
+    Option(metavar="PATH", help="Related tables: a folder, a DuckDB or SQLite file, or a YAML file of them."),
+]
+Entity = Annotated[
+    str | None, Option("--for", metavar="TABLE", help="Make the examples from this related table's rows.")
+]
+Where = Annotated[
+    str | None, Option(metavar="EXPR", help='With --for, only rows like "count(orders[90D]) > 0".')
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Trust = Annotated[bool, Option("--trust", help="Open a model that holds a pickle, which can run any code.")]

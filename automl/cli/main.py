@@ -13,7 +13,7 @@ for command in (
     *(training.fit, training.resume, training.refit),
     *(using.predict, forecasting.forecast),
     *(using.evaluate, using.report, using.explain, using.features, using.export, using.serve),
-    *(knowing.inspect, knowing.learn, knowing.nodes),
+    *(knowing.inspect, knowing.examples, knowing.learn, knowing.nodes),
 ):
     app.command()(command)
 

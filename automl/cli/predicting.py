@@ -1,24 +1,30 @@
 """The command `automl predict`, which reads, predicts and writes a table one batch of rows at a time."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from automl.cli.running import check_output
+from automl.cli.related import current_rows, database_for
+from automl.cli.running import check_output, files_of
 from automl.explaining.reasons import reasons_frame
 from automl.model.drift import DriftDetector
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.model.output_columns import output_columns
+from automl.related.opening import reading_for
 from automl.tables.files.output import write_csv, write_table
 from automl.tables.files.reader import source_of
-from automl.tables.later import later_batches
+from automl.tables.later import later_batches, later_frame
 from automl.tables.names import named_column
 from automl.tables.reading import Reading
 from game.errors import InputError
+
+_BATCH_ROWS = 1_000_000
+"""The most entities that are scored at once. Each batch takes a pass over the related tables."""
 
 
 @dataclass(frozen=True)
@@ -32,29 +38,58 @@ class OutputOptions:
 
 def predict_file(
     path: Path,
-    data: Path,
-    reading: Reading,
+    data: Path | None,
+    related: Path | None,
+    read: dict[str, Any],
     out: Path | None,
     keep: Sequence[str],
     options: OutputOptions,
     raw: bool,
     trust: bool,
 ) -> None:
-    frames = _predictions(load_model(path, trust), data, reading, keep, options)
-    if out is None or str(out) == "-":
-        write_csv(frames, sys.stdout, raw)
+    """Write the predictions for `data`, or else for each entity of the model's question, as of now."""
+    model = load_model(path, trust)
+    if str(out) == "-":
+        out = None
+    if out:
+        check_output(out, path, *filter(None, [data]), *files_of(related))
+    if data and data.is_dir() and not related and model.schema.related and model.schema.related.question:
+        raise InputError(f"The model reads related tables; if {data} holds those, give --related {data}.")
+    database = database_for(model, related, read["read_options"])
+    reading = reading_for(model.schema, Reading.of(**read), database, predicts=True)
+    if data:
+        batches = later_batches(data, model.schema, reading, tuple(keep))
+        frames = _predictions(model, batches, source_of(data), keep, options)
     else:
-        check_output(out, path, data)
+        rows = current_rows(model, database, keep)
+        frames = _predictions(model, _in_batches(rows, model, reading), str(related), list(rows), options)
+    if out:
         write_table(frames, out, raw)
+    else:
+        write_csv(frames, sys.stdout, raw)
+
+
+def _in_batches(
+    rows: pd.DataFrame, model: Model, reading: Reading
+) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    """Yield rows in memory as `later_batches` yields those of a file."""
+    for first in range(0, max(len(rows), 1), _BATCH_ROWS):
+        batch = rows.iloc[first : first + _BATCH_ROWS].reset_index(drop=True)
+        frame = later_frame(batch, model.schema, reading, "the model")
+        yield frame, frame
 
 
 def _predictions(
-    model: Model, data: Path, reading: Reading, keep: Sequence[str], options: OutputOptions
+    model: Model,
+    batches: Iterable[tuple[pd.DataFrame, pd.DataFrame]],
+    source: str,
+    keep: Sequence[str],
+    options: OutputOptions,
 ) -> Iterator[pd.DataFrame]:
+    """Yield the output for each batch of rows, which comes both as it was written and as it was parsed."""
     model = model if options.threshold is None else model.with_threshold(options.threshold)
     drift = DriftDetector(model)
-    source = source_of(data)
-    for written, plain in later_batches(data, model.schema, reading, tuple(keep)):
+    for written, plain in batches:
         values = model.encoded(plain, source)
         drift.add(values)
         columns = output_columns(model, values, options.interval)

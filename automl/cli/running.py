@@ -15,6 +15,8 @@ import typer
 from automl.abandoned import exit_without_waiting
 from automl.printing import printable
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm")
+
 
 def new_app(summary: str) -> typer.Typer:
     return typer.Typer(
@@ -61,6 +63,16 @@ def _refuse(message: str) -> NoReturn:
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     print(printable(f"Warning: {message}"), file=sys.stderr)
+
+
+def files_of(related: Path | str | None) -> list[Path]:
+    """Return the files that --related names, which no output may replace."""
+    if related is None:
+        return []
+    path = Path(related)
+    if not path.is_dir():
+        return [path]
+    return [each for each in path.iterdir() if each.suffix.lower() in _TABLE_SUFFIXES]
 
 
 def check_output(out: Path, *inputs: Path, flag: str = "--out") -> None:

@@ -31,8 +31,11 @@ def plain_console() -> Console:
     return console
 
 
-def show_model(model: Model, path: Path, details: bool = False) -> None:
-    """Print the summary of a model that was saved at `path`. `details` adds the trials and the templates."""
+def show_model(model: Model, path: Path, details: bool = False, related: Path | str | None = None) -> None:
+    """Print the summary of a model that was saved at `path`. `details` adds the trials and the templates.
+
+    `related` is the path of the related tables, if the command was given one.
+    """
     console = plain_console()
 
     def show(lines: list[str]) -> None:
@@ -45,7 +48,7 @@ def show_model(model: Model, path: Path, details: bool = False) -> None:
     if details:
         show_details(console, model)
     show(list(_model_lines(model, details)))
-    console.print(*map(printable, _next_lines(model, path)), sep="\n", soft_wrap=True)
+    console.print(*map(printable, _next_lines(model, path, related)), sep="\n", soft_wrap=True)
 
 
 def _result_lines(model: Model) -> Iterator[str]:
@@ -139,9 +142,13 @@ def _learners_in(template: Template) -> list[str]:
     return [part.name for part in template.walk() if not part.children]
 
 
-def _next_lines(model: Model, path: Path) -> Iterator[str]:
+def _next_lines(model: Model, path: Path, related: Path | str | None) -> Iterator[str]:
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     yield f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:"
     yield f"  automl report {quoted} --out report.html"
-    yield f"  automl evaluate {quoted} TEST.csv"
-    yield f"  automl predict {quoted} NEW.csv"
+    tables = f" --related {shlex.quote(str(related or 'TABLES'))}" if model.schema.related else ""
+    if model.schema.related and model.schema.related.question:
+        yield f"  automl predict {quoted}{tables} --out scores.csv"
+        return
+    yield f"  automl evaluate {quoted} TEST.csv{tables}"
+    yield f"  automl predict {quoted} NEW.csv{tables}"

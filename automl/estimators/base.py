@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from automl.fitting.fit import fit
 from automl.fitting.recipe import Recipe
 from automl.fitting.refit import refit
+from automl.model.aggregates import whole_best_template
 from automl.model.drift import DriftDetector
 from automl.model.file import save_model
 from automl.model.forecasting import forecast
@@ -26,6 +27,7 @@ from automl.model.rows import encoded_batches
 from automl.model.summarising import without_rows
 from automl.notes import AutoMLWarning
 from automl.progress import progress_display
+from automl.related.opening import reading_for
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
@@ -88,7 +90,7 @@ class Estimator(BaseEstimator):
     feature_names_in_ : ndarray of str
         Their names. It is absent if they had none.
     best_template_ : str
-        The text of the best single template, with every default written out.
+        The text of the best single template, with every default written out, and with any aggregates.
     general_template_ : str or None
         The best template that has wildcards, or None unless a search drew three trials from one.
     distillation_ : dict
@@ -111,6 +113,7 @@ class Estimator(BaseEstimator):
         *,
         target: str | None = None,
         validation_data: Any = None,
+        related: Any = None,
     ) -> Self:
         """Learn to predict `y`, or the column `target` of `X`.
 
@@ -132,6 +135,9 @@ class Estimator(BaseEstimator):
         validation_data : tuple, table or path, optional
             Rows to score models on, in place of a search's folds: ``(X, y)``, ``(X, y, sample_weight)``, or a
             table with the column `target`. They are never learned from. A Template estimator takes none.
+        related : Database or path, optional
+            Tables that `X` has keys of, such as customers with their orders. Aggregates of their rows before
+            each row's cut-off, which is its `time_column`, are searched for and become inputs.
 
         Returns
         -------
@@ -157,6 +163,7 @@ class Estimator(BaseEstimator):
             weights=sample_weight,
             groups=groups,
             validation=validation_data,
+            related=related,
             numeric_target=self._task == REGRESSION,
             target_for=partial(infer_target, task=self._task),
             may_condense=settings.template is None and settings.chunks is None and not settings.monotone,
@@ -165,7 +172,14 @@ class Estimator(BaseEstimator):
             return self._holding(fit(given, settings, None if self._validates else Recipe(), start, report))
 
     def refit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, target: str | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        target: str | None = None,
+        related: Any = None,
     ) -> Self:
         """Fit the same templates, with the same ensemble weights, on other rows.
 
@@ -184,6 +198,8 @@ class Estimator(BaseEstimator):
             As in `fit`. If `fit` was given groups as values, they must be given again.
         target : str, optional
             The name of the column of `X` to predict, if it is not the same as in `fit`.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -192,17 +208,21 @@ class Estimator(BaseEstimator):
         """
         model = self._fitted
         target = model.target.name if y is None and target is None else target
-        given = FitInputs.of(self._settings(), X, y, target=target, weights=sample_weight, groups=groups)
+        given = FitInputs.of(
+            self._settings(), X, y, target=target, weights=sample_weight, groups=groups, related=related
+        )
         with progress_display(getattr(self, "verbose", 0)) as report:
             return copy(self)._holding(refit(model, given, self._settings(), report))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Predict a label or a number for each row.
 
         Parameters
         ----------
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -214,7 +234,7 @@ class Estimator(BaseEstimator):
         DriftWarning
             If the rows are unlike the training rows.
         """
-        outputs = self._outputs(X)
+        outputs = self._outputs(X, self._reading_to_predict(related))
         return self._model.decided(outputs)
 
     def forecast(self, X: Any = None, *, horizon: Any = None, interval: float | None = None) -> pd.DataFrame:
@@ -317,7 +337,9 @@ class Estimator(BaseEstimator):
         out_of_fold = model.out_of_fold
         attributes = {
             "n_features_in_": model.schema.width,
-            "feature_names_in_": np.array(model.schema.names, dtype=object) if model.schema.named else None,
+            "feature_names_in_": np.array(model.schema.given_names, dtype=object)
+            if model.schema.named
+            else None,
             "classes_": model.target.labels,
             "estimated_loss_": model.estimated_loss if model.validated else None,
             "estimated_loss_error_": model.estimated_loss_error if model.validated else None,
@@ -326,7 +348,7 @@ class Estimator(BaseEstimator):
             "forward_loss_error_": model.forward.error if model.forward else None,
             "readiness_": model.insight["readiness"] if model.insight else None,
             "distillation_": model.fit_history.distillation if model.fit_history else None,
-            "best_template_": model.best_template,
+            "best_template_": whole_best_template(model),
             "oof_predictions_": None if out_of_fold is None else model.target.for_user(out_of_fold),
         }
         for name, value in attributes.items():
@@ -337,7 +359,7 @@ class Estimator(BaseEstimator):
         return self
 
     def _outputs(
-        self, X: Any, then: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+        self, X: Any, reading: Reading, then: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
         """Return the model's raw predictions for `X`, computed in batches, and warn if the rows have drifted.
 
@@ -346,7 +368,7 @@ class Estimator(BaseEstimator):
         model = self._fitted
         drift = DriftDetector(model)
         parts = []
-        for values in encoded_batches(model, X, self._reading, type(self).__name__):
+        for values in encoded_batches(model, X, reading, type(self).__name__):
             drift.add(values)
             outputs = model.predicted(values, self.n_jobs)
             parts.append(then(values, outputs) if then else outputs)
@@ -361,6 +383,13 @@ class Estimator(BaseEstimator):
     @property
     def _reading(self) -> Reading:
         return Reading.of(self.read_options, self.column_types)
+
+    def _reading_to_predict(self, related: Any) -> Reading:
+        return reading_for(self._fitted.schema, self._reading, related, predicts=True, n_jobs=self.n_jobs)
+
+    def _reading_to_score(self, related: Any) -> Reading:
+        """Return the options for reading rows that may have targets, and so need their own cut-offs."""
+        return reading_for(self._fitted.schema, self._reading, related, n_jobs=self.n_jobs)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from automl.fitting.evolving import evolve_features
+from automl.related.opening import reading_for
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs, is_path
 from automl.tables.later import later_batches, later_frame
@@ -84,7 +85,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         self.random_state = random_state
         self.exposure = exposure
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, related: Any = None
+    ) -> Self:
         """Search for features that help to predict `y`.
 
         Parameters
@@ -97,16 +100,20 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
             A weight for each row.
         groups : array-like of shape (n_rows,), optional
             A group for each row. No split divides a group, and no row's statistics come from its own.
+        related : Database or path, optional
+            Tables that `X` has keys of. Their numeric aggregates come first in the output, NaN where undefined.
 
         Returns
         -------
         self
             This transformer, fitted.
         """
-        self._fit(X, y, sample_weight, groups)
+        self._fit(X, y, sample_weight, groups, related)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> np.ndarray:
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, *, related: Any = None
+    ) -> np.ndarray:
         """Search for features, and return their values for the training rows, with cross-fitting.
 
         Features that use the target, such as target encodings, are computed for each row from other rows only.
@@ -122,26 +129,30 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
             A weight for each row.
         groups : array-like of shape (n_rows,), optional
             A group for each row. No split divides a group, and no row's statistics come from its own.
+        related : Database or path, optional
+            Tables that `X` has keys of. Their numeric aggregates come first in the output, NaN where undefined.
 
         Returns
         -------
         ndarray of shape (n_rows, n_features)
             The new columns.
         """
-        is_learned, own = self._fit(X, y, sample_weight, groups)
+        is_learned, own = self._fit(X, y, sample_weight, groups, related)
         if is_learned.all():
             return own
-        values = self._values(X)
+        values = self._values(X, related)
         values[is_learned] = own
         return values
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Return the features of new rows.
 
         Parameters
         ----------
         X : table or path
             The rows. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if `fit` was given some.
 
         Returns
         -------
@@ -149,7 +160,7 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
             The new columns.
         """
         check_is_fitted(self)
-        return self._values(X)
+        return self._values(X, related)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return each new column's expression, the most useful first.
@@ -172,9 +183,9 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
                 raise InputError(
                     f"input_features should have length equal to {self.n_features_in_}; leave it out."
                 )
-        return np.array(self._evolved.names, dtype=object)
+        return np.array([*self._evolved.aggregates, *self._evolved.names], dtype=object)
 
-    def _fit(self, X: Any, y: Any, weights: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    def _fit(self, X: Any, y: Any, weights: Any, groups: Any, related: Any) -> tuple[np.ndarray, np.ndarray]:
         """Search for features, and return a mask of the rows that were used and the features of those rows."""
         start = time.monotonic()
         arguments = self.get_params()
@@ -184,20 +195,20 @@ class FeatureEvolver(TransformerMixin, BaseEstimator):
         if y is None:
             raise InputError("Fitting requires y to be passed, but the target y is None; give y.")
         settings = Settings(n_jobs=1, **arguments)
-        given = FitInputs.of(settings, X, y, weights=weights, groups=groups)
+        given = FitInputs.of(settings, X, y, weights=weights, groups=groups, related=related)
         if self.exposure is not None:
             given = replace(given, numeric_target=True, target_for=target_for("regression"))
         self._evolved, is_learned, values = evolve_features(given, settings, int(most), start)
         schema = self._evolved.schema
-        self.n_features_in_ = len(schema.names)
+        self.n_features_in_ = len(schema.given_names)
         self.__dict__.pop("feature_names_in_", None)
         if schema.named:
-            self.feature_names_in_ = np.array(schema.names, dtype=object)
+            self.feature_names_in_ = np.array(schema.given_names, dtype=object)
         return is_learned, values
 
-    def _values(self, X: Any) -> np.ndarray:
+    def _values(self, X: Any, related: Any) -> np.ndarray:
         schema = self._evolved.schema
-        reading = Reading.of(None, self.column_types)
+        reading = reading_for(schema, Reading.of(None, self.column_types), related, predicts=True)
         if is_path(X):
             frames = (
                 schema.matched(plain, True, str(X)) for _, plain in later_batches(Path(X), schema, reading)

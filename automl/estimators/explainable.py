@@ -1,6 +1,7 @@
 """What a fitted estimator offers besides predictions: explanations, a report, a smaller model, ONNX."""
 
 import warnings
+from collections.abc import Iterator
 from copy import copy
 from pathlib import Path
 from typing import Any, Self
@@ -16,7 +17,7 @@ from automl.explaining.reasons import reasons_frame
 from automl.extras import needing
 from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
-from automl.model.features import feature_values, features_of
+from automl.model.features import feature_frame, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
 from automl.model.training_rows import most_rows
 from automl.notes import AutoMLWarning
@@ -26,7 +27,7 @@ from game.template import Template
 class ExplainableEstimator(Estimator):
     """An estimator that can explain, distil and export its model."""
 
-    def importance(self, X: Any, y: Any = None) -> pd.Series:
+    def importance(self, X: Any, y: Any = None, *, related: Any = None) -> pd.Series:
         """Measure each column's permutation importance: how much the loss rises when it is shuffled.
 
         Parameters
@@ -35,6 +36,8 @@ class ExplainableEstimator(Estimator):
             Rows that the model has not learned from. Up to 2,000 of them are used.
         y : array-like of shape (n_rows,), optional
             The true targets. By default they are the target's column of `X`, if it has one.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -42,9 +45,9 @@ class ExplainableEstimator(Estimator):
             By column, largest first, the rise in log loss or RMSE. With no targets, it is how far predictions
             move.
         """
-        return importance.importance(self._fitted, self._rows(X, y, importance.MOST_ROWS))
+        return importance.importance(self._fitted, self._rows(X, y, importance.MOST_ROWS, related))
 
-    def partial_dependence(self, column: str | int, X: Any = None) -> pd.DataFrame:
+    def partial_dependence(self, column: str | int, X: Any = None, *, related: Any = None) -> pd.DataFrame:
         """Show how the mean prediction changes with one column.
 
         Parameters
@@ -53,6 +56,8 @@ class ExplainableEstimator(Estimator):
             The name or position of a column.
         X : table or path, optional
             The rows to average over. By default they are synthetic, drawn from the training distributions.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -60,10 +65,12 @@ class ExplainableEstimator(Estimator):
             A row for each of up to 16 values or 10 levels, with the mean prediction, or each class's
             probability, when the column is set to it.
         """
-        rows = self._made_up(dependence.ROWS) if X is None else self._rows(X, None, importance.MOST_ROWS)
+        rows = (
+            self._made_up(dependence.ROWS) if X is None else self._rows(X, None, importance.MOST_ROWS, related)
+        )
         return dependence.partial_dependence(self._fitted, column, rows.values)
 
-    def contributions(self, X: Any, label: Any = None) -> pd.DataFrame:
+    def contributions(self, X: Any, label: Any = None, *, related: Any = None) -> pd.DataFrame:
         """Explain each row's prediction by what each column adds to it, as sampled Shapley values.
 
         Parameters
@@ -73,6 +80,8 @@ class ExplainableEstimator(Estimator):
         label : label, optional
             The class whose probability is explained. By default it is the positive class of two, or else each
             row's predicted class.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -81,11 +90,11 @@ class ExplainableEstimator(Estimator):
             prediction.
         """
         model = self._fitted
-        values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
+        values = np.vstack([model.encoded(frame) for frame in self._frames(X, related)])
         found = contributions.contributions(model, values, label)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
-    def reasons(self, X: Any, n: int = 3, label: Any = None) -> pd.DataFrame:
+    def reasons(self, X: Any, n: int = 3, label: Any = None, *, related: Any = None) -> pd.DataFrame:
         """Name for each row the columns that moved its prediction most, quickly enough for a large table.
 
         Parameters
@@ -96,6 +105,8 @@ class ExplainableEstimator(Estimator):
             How many columns to name for each row, at most.
         label : label, optional
             The class whose probability is explained, as in `contributions`.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -107,7 +118,7 @@ class ExplainableEstimator(Estimator):
         source = source_name(X)
         parts = [
             reasons_frame(model, frame, model.encoded(frame, source), n, label, self.n_jobs)
-            for frame in plain_frames(model, X, self._reading)
+            for frame in self._frames(X, related)
         ]
         found = pd.concat(parts, ignore_index=True)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
@@ -115,7 +126,8 @@ class ExplainableEstimator(Estimator):
     def features(self) -> pd.DataFrame:
         """List the features that the model computes from its columns, the most important first.
 
-        Features that a search has evolved are listed only if they matter to the predictions.
+        Features that a search has evolved are listed only if they matter to the predictions. Every
+        aggregate of related tables that the model needs is listed.
 
         Returns
         -------
@@ -126,7 +138,7 @@ class ExplainableEstimator(Estimator):
         """
         return features_of(self._fitted)
 
-    def feature_values(self, X: Any) -> pd.DataFrame:
+    def feature_values(self, X: Any, *, related: Any = None) -> pd.DataFrame:
         """Compute the values of the model's engineered features, those that `features` lists, for new rows.
 
         Do not train another model on these values for the training rows: a target encoding would leak each
@@ -136,6 +148,8 @@ class ExplainableEstimator(Estimator):
         ----------
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -143,8 +157,8 @@ class ExplainableEstimator(Estimator):
             A row for each of `X`, and a column for each feature, named by its expression.
         """
         model = self._fitted
-        values = np.vstack([model.encoded(frame) for frame in plain_frames(model, X, self._reading)])
-        found = feature_values(model, values)
+        parts = [feature_frame(model, frame, source_name(X)) for frame in self._frames(X, related)]
+        found = pd.concat(parts, ignore_index=True)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
     def formula(self) -> str:
@@ -162,7 +176,7 @@ class ExplainableEstimator(Estimator):
         """
         return formula_of(self._fitted)
 
-    def report(self, path: str | Path, X: Any = None, y: Any = None) -> None:
+    def report(self, path: str | Path, X: Any = None, y: Any = None, *, related: Any = None) -> None:
         """Write one HTML page about the model, which loads nothing and holds no training row.
 
         Parameters
@@ -174,15 +188,23 @@ class ExplainableEstimator(Estimator):
             made-up rows serve.
         y : array-like of shape (n_rows,), optional
             The true targets. By default they are the target's column of `X`, if it has one.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
         """
         from automl.report.page import write_report
 
         model = self._fitted
-        write_report(
-            model, Path(path), None if X is None else batches(model, X, y, self._reading), source_name(X)
-        )
+        rows = None if X is None else batches(model, X, y, self._reading_to_score(related))
+        write_report(model, Path(path), rows, source_name(X))
 
-    def distill(self, X: Any = None, y: Any = None, *, template: str | Path | Template | None = None) -> Self:
+    def distill(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        template: str | Path | Template | None = None,
+        related: Any = None,
+    ) -> Self:
         """Distil this model: fit one small student model that imitates its predictions.
 
         Parameters
@@ -194,6 +216,8 @@ class ExplainableEstimator(Estimator):
             The true targets. By default they are the target's column of `X`, if it has one.
         template : str, Path or game.Template, optional
             The small model's template. By default it is a booster or a network, whichever imitates better.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -203,7 +227,9 @@ class ExplainableEstimator(Estimator):
         """
         model = self._fitted
         if X is not None:
-            rows = self._rows(X, y, max(distilling.MOST_TAUGHT_ROWS, most_rows(len(model.schema.columns))))
+            rows = self._rows(
+                X, y, max(distilling.MOST_TAUGHT_ROWS, most_rows(len(model.schema.columns))), related
+            )
         elif model.training_rows:
             data = model.training_rows.data
             rows = Rows(data.values, data.target, data.weights)
@@ -218,12 +244,12 @@ class ExplainableEstimator(Estimator):
         student = distilling.distilled(model, rows, parsed_template(template), self.n_jobs)
         return copy(self)._holding(student)
 
-    def export_onnx(self, path: str | Path, X: Any = None) -> None:
+    def export_onnx(self, path: str | Path, X: Any = None, *, related: Any = None) -> None:
         """Write the whole model, with its preprocessing, as ONNX. It needs the `onnx` extra.
 
-        The graph has an input for each column, in the form that `onnx_inputs` shows. Its outputs are
-        "prediction" and any "probabilities" or "quantiles". It is written only if onnxruntime agrees with the
-        model on made-up rows.
+        The graph has an input for each column and each aggregate, in the form that `onnx_inputs` shows. Its
+        outputs are "prediction" and any "probabilities" or "quantiles". It is written only if onnxruntime
+        agrees with the model on made-up rows.
 
         Parameters
         ----------
@@ -231,6 +257,8 @@ class ExplainableEstimator(Estimator):
             The file to write.
         X : table or path, optional
             Further rows on which the two have to agree.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Raises
         ------
@@ -240,10 +268,12 @@ class ExplainableEstimator(Estimator):
         with needing("onnx", "The export"):
             from automl.export.file import export_onnx
 
-        frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
+        frame = None if X is None else next(self._frames(X, related))
         export_onnx(self._fitted, Path(path), frame, source_name(X))
 
-    def to_sql(self, table: str = "rows", dialect: str = "duckdb", X: Any = None) -> str:
+    def to_sql(
+        self, table: str = "rows", dialect: str = "duckdb", X: Any = None, *, related: Any = None
+    ) -> str:
         """Return the whole model, with its preprocessing, as one SQL query.
 
         The query gives every column of `table`, and then "prediction" and any "p_<class>" or "q_<level>". It
@@ -258,6 +288,8 @@ class ExplainableEstimator(Estimator):
             The engine that is to run the query.
         X : table or path, optional
             Further rows on which the two have to agree.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -271,16 +303,18 @@ class ExplainableEstimator(Estimator):
         """
         from automl.export.sql.query import checked_query
 
-        frame = None if X is None else next(plain_frames(self._fitted, X, self._reading))
+        frame = None if X is None else next(self._frames(X, related))
         return checked_query(self._fitted, table, dialect, frame, source_name(X)).text
 
-    def onnx_inputs(self, X: Any) -> dict[str, np.ndarray]:
+    def onnx_inputs(self, X: Any, *, related: Any = None) -> dict[str, np.ndarray]:
         """Convert rows to what the file from `export_onnx` takes. It needs the `onnx` extra.
 
         Parameters
         ----------
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -292,13 +326,14 @@ class ExplainableEstimator(Estimator):
             from automl.export.inputs import fed
 
         model = self._fitted
-        frames = (
-            model.schema.matched(each, True, source_name(X)) for each in plain_frames(model, X, self._reading)
-        )
+        frames = (model.schema.matched(each, True, source_name(X)) for each in self._frames(X, related))
         return fed(model.schema, pd.concat(frames))
 
-    def _rows(self, X: Any, y: Any, most: int) -> Rows:
-        return sampled_rows(self._fitted, batches(self._fitted, X, y, self._reading), most)
+    def _frames(self, X: Any, related: Any) -> Iterator[pd.DataFrame]:
+        return plain_frames(self._fitted, X, self._reading_to_predict(related))
+
+    def _rows(self, X: Any, y: Any, most: int, related: Any) -> Rows:
+        return sampled_rows(self._fitted, batches(self._fitted, X, y, self._reading_to_score(related)), most)
 
     def _made_up(self, count: int) -> Rows:
         return Rows(self._fitted.made_up(count))

@@ -45,13 +45,39 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
     def threshold_(self, threshold: float) -> None:
         self._model = self._fitted.with_threshold(threshold)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, related: Any = None) -> float:
+        """Score the predictions for rows whose classes are known.
+
+        Parameters
+        ----------
+        X : table or path
+            The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        y : array-like of shape (n_rows,)
+            The true classes.
+        sample_weight : array-like of shape (n_rows,), optional
+            The rows' weights.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
+
+        Returns
+        -------
+        float
+            The accuracy, as in scikit-learn.
+        """
+        from sklearn.metrics import accuracy_score  # Slow to import.
+
+        predicted = self._fitted.decided(self._outputs(X, self._reading_to_score(related)))
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Predict the probability of each class for each row.
 
         Parameters
         ----------
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -63,9 +89,9 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
         DriftWarning
             If the rows are unlike the training rows.
         """
-        return self._outputs(X)
+        return self._outputs(X, self._reading_to_predict(related))
 
-    def predict_set(self, X: Any, level: float = 0.9) -> np.ndarray:
+    def predict_set(self, X: Any, level: float = 0.9, *, related: Any = None) -> np.ndarray:
         """Predict for each row a conformal set of classes, which always includes the most probable class.
 
         It needs held-out rows, which a `TemplateClassifier` lacks; give the template to an `AutoMLClassifier`.
@@ -77,13 +103,15 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
         level : float, default=0.9
             The confidence level: the fraction of rows whose true class should be in their set, on average over
             rows like the training rows.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
         ndarray of bool, of shape (n_rows, n_classes)
             Whether each of `classes_` is in the row's set.
         """
-        return self._outputs(X, partial(self._fitted.conformal, level=level))
+        return self._outputs(X, self._reading_to_predict(related), partial(self._fitted.conformal, level=level))
 
 
 class Regressor(RegressorMixin, ExplainableEstimator):
@@ -91,7 +119,7 @@ class Regressor(RegressorMixin, ExplainableEstimator):
 
     _task = REGRESSION
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, related: Any = None) -> float:
         """Score the predictions for rows whose targets are known. Higher is better.
 
         Parameters
@@ -102,6 +130,8 @@ class Regressor(RegressorMixin, ExplainableEstimator):
             The true targets.
         sample_weight : array-like of shape (n_rows,), optional
             The rows' weights.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
@@ -110,12 +140,15 @@ class Regressor(RegressorMixin, ExplainableEstimator):
             no scorer could compute without the scales of the training series.
         """
         model = self._fitted
+        reading = self._reading_to_score(related)
         if not model.series_scales:
-            return super().score(X, y, sample_weight)
+            from sklearn.metrics import r2_score  # Slow to import.
+
+            return float(r2_score(y, model.decided(self._outputs(X, reading)), sample_weight=sample_weight))
         evaluator = BatchEvaluator(model, source_name(X))
         weights = None if sample_weight is None else np.asarray(sample_weight, dtype=float)
         done = 0
-        for batch in batches(model, X, y, self._reading):
+        for batch in batches(model, X, y, reading):
             evaluator.add(
                 batch if weights is None else replace(batch, weights=weights[done : done + len(batch)])
             )
@@ -123,7 +156,7 @@ class Regressor(RegressorMixin, ExplainableEstimator):
         mase = evaluator.evaluation().scores["mase"]
         return np.nan if mase is None else -mase
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+    def predict_interval(self, X: Any, level: float = 0.9, *, related: Any = None) -> np.ndarray:
         """Predict for each row a conformal interval for the true value.
 
         It needs held-out rows, which a `TemplateRegressor` lacks; give the template to an `AutoMLRegressor`.
@@ -135,25 +168,29 @@ class Regressor(RegressorMixin, ExplainableEstimator):
         level : float, default=0.9
             The confidence level: the fraction of rows whose true value should be in their interval, on average
             over rows like the training rows.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
         ndarray of shape (n_rows, 2)
             The low and the high end of each interval.
         """
-        return self._outputs(X, partial(self._fitted.conformal, level=level))
+        return self._outputs(X, self._reading_to_predict(related), partial(self._fitted.conformal, level=level))
 
-    def predict_quantiles(self, X: Any) -> np.ndarray:
+    def predict_quantiles(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Predict for each row the `quantiles` that an `AutoMLRegressor` was fitted for. They never cross.
 
         Parameters
         ----------
         X : table or path
             The rows, in any form that `fit` takes. Named columns are matched by name, and others by position.
+        related : Database or path, optional
+            The related tables, if the model was fitted with some and `X` lacks its aggregates.
 
         Returns
         -------
         ndarray of shape (n_rows, n_quantiles)
             A column for each quantile level, in the order of `quantiles`.
         """
-        return self._outputs(X, self._fitted.quantiles_of)
+        return self._outputs(X, self._reading_to_predict(related), self._fitted.quantiles_of)

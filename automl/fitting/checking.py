@@ -103,12 +103,15 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
 """The validation rule of each setting: a description of its valid values, and a function that tests one."""
 
 
-def checked(settings: Settings) -> Settings:
+def checked(settings: Settings, infers_time: bool = False) -> Settings:
     """Validate the settings, and return a normalised copy of them, or raise an InputError.
 
     In the copy, NumPy scalars are Python numbers, the template is parsed, and any knowledge file is loaded.
+    `infers_time` says that the fit may yet find a time column, as it does the cut-off for related tables.
     """
     _check(settings)
+    if not infers_time:
+        require_time_column(settings)
     numbers = {name: value.item() for name, value in vars(settings).items() if isinstance(value, np.generic)}
     nodes = [settings.nodes] if isinstance(settings.nodes, str) else settings.nodes or []
     is_file = settings.knowledge not in (None, "default")
@@ -125,6 +128,11 @@ def checked(settings: Settings) -> Settings:
         template_is_saved=_is_file(settings.template),
         knowledge=knowledge_named(settings.knowledge) if is_file else settings.knowledge,
     )
+
+
+def require_time_column(settings: Settings) -> None:
+    if settings.time_column is None and not (settings.series is None and settings.horizon is None):
+        raise InputError("Series and a horizon need a time column; give time_column (--time-column).")
 
 
 def _is_file(template: Any) -> bool:
@@ -154,8 +162,6 @@ def _check(settings: Settings) -> None:
         value = getattr(settings, name)
         if value not in known:
             raise InputError(f"There is no {name} {value!r}; {advice(value, known)}")
-    if settings.time_column is None and not (settings.series is None and settings.horizon is None):
-        raise InputError("Series and a horizon need a time column; give time_column (--time-column).")
     if settings.memory_limit is not None:
         bytes_in(settings.memory_limit)
     check_level(settings.interval_level)

@@ -8,6 +8,7 @@ import numpy as np
 from automl.cores import one_thread
 from automl.faults import surviving
 from automl.fitting.checking import checked
+from automl.fitting.joining import has_related, joined
 from automl.fitting.reading import read_table
 from automl.fitting.recipe import Recipe
 from automl.fitting.run import opened_run
@@ -51,11 +52,18 @@ class Evolved:
     names: list[str]
     medians: np.ndarray
     """Each feature's median on the training rows."""
+    aggregates: tuple[str, ...] = ()
+    """The aggregates of related tables that are given out as they are, before the evolved features."""
 
     def values(self, encoded: np.ndarray) -> np.ndarray:
-        if not (self.step and len(encoded)):
-            return np.empty((len(encoded), len(self.names)))
-        return self.filled(self.step.added(encoded), encoded)
+        features = np.empty((len(encoded), len(self.names)))
+        if self.step and len(encoded):
+            features = self.filled(self.step.added(encoded), encoded)
+        return self.after_aggregates(features, encoded)
+
+    def after_aggregates(self, features: np.ndarray, encoded: np.ndarray) -> np.ndarray:
+        places = [self.schema.places[name].start for name in self.aggregates]
+        return np.hstack([encoded[:, places], features])
 
     def filled(self, features: np.ndarray, encoded: np.ndarray) -> np.ndarray:
         """Return the features with each undefined value, such as a ratio over zero, set to its median.
@@ -77,20 +85,32 @@ def evolve_features(
     The three results are the fitted features, a mask of the input rows that were used, and the cross-fitted
     feature values of those rows.
     """
-    settings = checked(settings)
+    settings = checked(settings, infers_time=has_related(given))
     with opened_run(settings, given.cells, start, settings.seconds, lambda progress: None, None) as run:
+        if has_related(given):
+            given, settings = joined(given, settings, run)
+            if run.stop.requested:
+                raise KeyboardInterrupt
+            run.stop.has_model = False
         table = read_table(given, settings, Recipe(), run)
         assert table.whole
         data = table.data.with_loss(training_loss(None, table.target, table.data)).per_exposure
         fields = tuple(field for field in table.schema.fields if field.name != table.schema.exposure)
         schema = replace(table.schema, fields=fields, exposure="")
         kept = table.whole.prepared.kept
+        if given.joined:
+            kept = given.joined.is_taken.copy()
+            kept[given.joined.is_taken] = table.whole.prepared.kept
+        numbers = [field.name for field in schema.fields if field.kind == "number"]
+        aggregates = tuple(name for name in numbers if name in schema.aggregates)[:most]
+        most -= len(aggregates)
         context = FitContext(run.seed, keep_rows=False)
         deadline = run.moment_at(_SEARCHING_SHARE) - _CELL_SECONDS * len(data) * most
         with one_thread():
-            found = _confirmed(data, replace(context, deadline=deadline))[:most]
+            found = _confirmed(data, replace(context, deadline=deadline))[:most] if most else ()
             if not found:
-                return Evolved(schema, None, [], np.empty(0)), kept, np.empty((len(data), 0))
+                evolved = Evolved(schema, None, [], np.empty(0), aggregates)
+                return evolved, kept, evolved.values(data.values)
             evaluator = Evaluator(data, context)
             outputs = np.cumsum([len(evaluator.outputs(each)) for each in found])
             step, wider = widened(evaluator, found[: max(1, int((outputs <= most).sum()))])
@@ -98,8 +118,8 @@ def evolve_features(
         step, outputs=step.outputs[:most], expressions=step.expressions[:most], classes=step.classes[:most]
     )
     features = wider.values[:, len(data.columns) :][:, :most]
-    evolved = Evolved(schema, step, names_of(step, table.target.labels), _medians(features))
-    return evolved, kept, evolved.filled(features, data.values)
+    evolved = Evolved(schema, step, names_of(step, table.target.labels), _medians(features), aggregates)
+    return evolved, kept, evolved.after_aggregates(evolved.filled(features, data.values), data.values)
 
 
 def _medians(features: np.ndarray) -> np.ndarray:

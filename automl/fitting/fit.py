@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.backend import Backend
@@ -10,17 +11,26 @@ from automl.fitting.balancing import balanced
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
+from automl.fitting.joining import has_related, joined
 from automl.fitting.plan import plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
 from automl.fitting.recipe import Recipe, holds_out
 from automl.fitting.reference import reference_glm, with_amounts
-from automl.fitting.run import opened_run
+from automl.fitting.run import Run, opened_run
+from automl.fitting.used_aggregates import as_given, untouched_rows, with_importances, without_unused_aggregates
 from automl.model.model import Model
+from automl.notes import warn
 from automl.progress import Report
 from automl.search.run import search
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
+
+_SECONDS_AFTER_A_STOP = 3.0
+"""The time in which learners are still fitted if the search for aggregates is interrupted."""
+_CLOSING_SECONDS = 0.5
+_MOST_CLOSING_SHARE = 0.05
+"""A fit on related tables keeps `_CLOSING_SECONDS`, or this share of its time, to weigh its aggregates."""
 
 
 def fit(
@@ -44,18 +54,60 @@ def fit(
     cells = given.cells if given else 0
     seconds = math.inf if recipe else settings.seconds
 
-    settings = checked(settings)
+    settings = checked(settings, infers_time=has_related(given))
     refuse_conflicts(_traits(given, settings, recipe))
     with opened_run(settings, cells, start, seconds, report, backend) as run:
-        table = read_table(given, settings, recipe, run)
-        announce(table)
-        first = before_quantiles(run) if settings.quantiles else run
-        plan = plan_fit(table, settings, recipe, first)
-        reference = reference_glm(plan, first)
-        found = search(plan.search, first) if plan.search else None
-        result = balanced(finish(found, plan, first), plan)
-        model = with_amounts(build_model(result, plan, run), result, reference)
-        return with_quantiles(model, result, plan, run) if settings.quantiles else model
+        if given and has_related(given):
+            return _fit_joined(given, settings, recipe, run, announce)
+        return _fit_table(given, settings, recipe, run, announce)
+
+
+def _fit_table(
+    given: FitInputs | None,
+    settings: Settings,
+    recipe: Recipe | None,
+    run: Run,
+    announce: Callable[[TrainingTable], None],
+) -> Model:
+    table = read_table(given, settings, recipe, run)
+    announce(table)
+    first = before_quantiles(run) if settings.quantiles else run
+    plan = plan_fit(table, settings, recipe, first)
+    untouched = untouched_rows(table, given.joined if given else None, run)
+    reference = reference_glm(plan, first)
+    found = search(replace(plan.search, untouched=untouched), first) if plan.search else None
+    result = finish(found, plan, first)
+    if untouched is not None:  # Aggregates that the user has named, or that a refit inherits, all stay.
+        result, plan = without_unused_aggregates(result, plan, run)
+    result = balanced(result, plan)
+    model = with_amounts(build_model(result, plan, run), result, reference)
+    if model.schema.aggregates != table.schema.aggregates:
+        model = replace(model, glm=None)  # It reads the aggregates that were dropped.
+    model = with_importances(model, plan.table, run.seed)
+    return with_quantiles(model, result, plan, run) if settings.quantiles else model
+
+
+def _fit_joined(
+    given: FitInputs,
+    settings: Settings,
+    recipe: Recipe | None,
+    run: Run,
+    announce: Callable[[TrainingTable], None],
+) -> Model:
+    """Give the table its aggregates of related tables, and then fit it like any other."""
+    given, own_settings = joined(given, settings, run)
+    assert given.joined
+    deadline = run.deadline - min(_CLOSING_SECONDS, _MOST_CLOSING_SHARE * (run.deadline - run.start))
+    was_interrupted = run.stop.requested
+    if was_interrupted:
+        # No learner has been fitted yet, so a few get a moment. Another Ctrl-C ends that too.
+        warn("The search for aggregates was interrupted; this is a quick model of those found so far.")
+        deadline = min(deadline, run.backend.clock() + _SECONDS_AFTER_A_STOP)
+    run.stop.requested = run.stop.has_model = False
+    model = _fit_table(given, own_settings, recipe, replace(run, deadline=deadline), announce)
+    if was_interrupted and run.journal:
+        run.journal.note(finished=False)
+    return as_given(model, given.joined, settings)
 
 
 def _traits(given: FitInputs | None, settings: Settings, recipe: Recipe | None) -> set[Trait]:
@@ -63,6 +115,10 @@ def _traits(given: FitInputs | None, settings: Settings, recipe: Recipe | None) 
     traits = traits_of(settings)
     if given and given.validation is not None:
         traits.add(Trait.VALIDATION_DATA)
+    if has_related(given):
+        traits.add(Trait.RELATED)
+        if settings.chunks not in (None, 1):
+            traits.add(Trait.CHUNKS)
     if not holds_out(recipe):
         traits.add(Trait.ONE_TEMPLATE)
     return traits

@@ -17,6 +17,9 @@ from game.errors import InputError
 def refit(model: Model, given: FitInputs, settings: Settings, report: Report) -> Model:
     """Return a model with the same templates and ensemble weights, trained on new rows with no time limit."""
     condenser = model.schema.condenser
+    if model.schema.related and settings.time_column is None:  # The first fit may have inferred it.
+        settings = replace(settings, time_column=model.settings.get("time_column"))
+        given = replace(given, time_column=settings.time_column)
     given = replace(
         given,
         like=None if condenser else model.schema,

@@ -72,7 +72,8 @@ def names_of(step: Computed, labels: Sequence[Any] | np.ndarray | None) -> list[
 def features_of(model: Model) -> pd.DataFrame:
     """Return a table of the model's engineered features, most important first.
 
-    If the features come from a search, those of negligible importance are left out.
+    If the features come from a search, those of negligible importance are left out. Aggregates of related
+    tables are all listed, since the model needs every one.
     """
     importances: Counter[str] = Counter()
     for use in uses_in(model.fitted):
@@ -82,15 +83,29 @@ def features_of(model: Model) -> pd.DataFrame:
     if ranked and model.validated and not model.settings.get("template"):
         least = max(_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST * ranked[0][1])
         ranked = [pair for pair in ranked if pair[1] >= least]
+    if related := model.schema.related:
+        ranked += [(name, related.importances.get(name, 0.0)) for name in related.aggregates]
+        ranked.sort(key=lambda pair: -pair[1])
     return pd.DataFrame(ranked, columns=["expression", "importance"]).astype({"importance": float})
 
 
+def feature_frame(model: Model, frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Return the values of all features that `features_of` lists, for parsed rows with their aggregates."""
+    frame = model.schema.matched(frame, True, source).reset_index(drop=True)
+    evolved = feature_values(model, model.schema.encode(frame))
+    if not model.schema.aggregates:
+        return evolved
+    both = pd.concat([evolved, frame[list(model.schema.aggregates)]], axis=1)
+    return both[features_of(model)["expression"].tolist()]
+
+
 def feature_values(model: Model, values: np.ndarray) -> pd.DataFrame:
-    """Return the values of the features that `features_of` lists, for encoded rows.
+    """Return the values of the listed features that the model computes from encoded rows.
 
     Where fold models have learned different statistics for a feature, their values are averaged.
     """
-    places = {name: place for place, name in enumerate(features_of(model)["expression"])}
+    names = [name for name in features_of(model)["expression"] if name not in model.schema.aggregates]
+    places = {name: place for place, name in enumerate(names)}
     means, counts = np.full((len(values), len(places)), np.nan), np.zeros((len(values), len(places)))
     values = model.bounds.inputs(values) if model.bounds else values
     for use in uses_in(model.fitted) if len(values) else ():

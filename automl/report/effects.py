@@ -64,7 +64,9 @@ def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Ba
         return None
     points = _FEATURES * dependence.POINTS
     count = int(np.clip(_rows_a_second(model, rows) * _DEPENDENCE_SECONDS / points, 5, dependence.ROWS))
-    curves = feature_effects(model, found["expression"][:_FEATURES].tolist(), rows.values[:count])
+    # An aggregate is a column, so its chart is among those of the columns.
+    evolved = [name for name in found["expression"] if name not in model.schema.aggregates]
+    curves = feature_effects(model, evolved[:_FEATURES], rows.values[:count])
     values = feature_values(model, rows.first(_ROWS_FOR_CODES).values)
     return found, _figures(
         model, curves, {str(name) for name in values if is_code("", values[name].to_numpy())}

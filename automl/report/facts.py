@@ -59,8 +59,19 @@ def ensemble_html(model: Model) -> str:
 def columns(model: Model) -> Iterator[dict[str, Any]]:
     """Yield a row of the report's table of columns for each column: its kind, and how the model treats it."""
     fields = {field.name: field for field in model.schema.fields}
+    related = model.schema.related
     for name in model.schema.names:
         field = fields.get(name)
+        if related and not field and name in related.keys:
+            yield {
+                "name": name,
+                "kind": "key",
+                "done": f"Finds the row's history, as a key of {related.keys[name]}.",
+            }
+            continue
+        if related and not field and name == related.cutoff:
+            yield {"name": name, "kind": "cut-off", "done": "Aggregates read only the rows before it."}
+            continue
         if not field:
             yield {
                 "name": name,
@@ -71,6 +82,8 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}
         if name == model.schema.exposure:
             row |= {"kind": "exposure", "done": "Predictions are proportional to it."}
+        if name in model.schema.aggregates:
+            row["done"] = "Computed from the related tables."
         profile = model.profile
         if profile and field.kind != "text":
             column = model.schema.places[name].start
@@ -166,6 +179,15 @@ def command(model: Model) -> str:
     if model.fit_history:
         settings["random_state"] = model.fit_history.seed
     pairs: list[tuple[str, Any]] = [("target", model.target.name), ("task", model.target.task)]
+    related = model.schema.related
+    question = related.question if related else None
+    if question:
+        pairs[0] = ("target", question["target"])
+        pairs += [
+            (flag, question[key]) for flag, key in (("for", "table"), ("where", "where")) if question.get(key)
+        ]
+    if related:
+        pairs.append(("related", "TABLES"))
     for name, value in settings.items():
         if name == "column_types":
             pairs += [("type", f"{column}={kind}") for column, kind in (value or {}).items()]
@@ -194,4 +216,5 @@ def command(model: Model) -> str:
         f"--{flag}" if value is True and flag != "positive" else f"--{flag}={shlex.quote(str(value))}"
         for flag, value in pairs
     )
-    return f"automl fit TRAIN {' '.join(words)} --out=model.automl"
+    start = "automl fit" if question else "automl fit TRAIN"
+    return f"{start} {' '.join(words)} --out=model.automl"

@@ -22,7 +22,8 @@ REQUEST, JOURNAL, SPLITS = "request.json", "journal.sqlite", "splits.zip"
 class Request:
     """What `automl fit` was asked. A table is a path, and each role is a column's name."""
 
-    table: str
+    table: str | None
+    """It is None if the examples are made from the related tables. `target` is then an expression."""
     target: str
     validation: str | None
     weights: str | None
@@ -30,6 +31,10 @@ class Request:
     ignore: list[str]
     task: str | None
     settings: Settings
+    related: str | None = None
+    entity: str | None = None
+    """The related table whose rows the examples are about, if they are made from a question."""
+    where: str | None = None
 
 
 @contextmanager
@@ -38,7 +43,7 @@ def remembered(request: Request) -> Iterator[None]:
 
     Nothing is saved if the table is a stream. An earlier request is replaced only once the new fit succeeds.
     """
-    tables = [Path(each) for each in (request.table, request.validation) if each]
+    tables = [Path(each) for each in (request.table, request.validation, request.related) if each]
     if request.settings.run_dir is None or not all(each.is_file() or each.is_dir() for each in tables):
         yield
         return
@@ -75,7 +80,7 @@ def _write(folder: Path, request: Request) -> None:
         files = [name for name in names if part[name] not in (None, "default") and os.path.exists(part[name])]  # noqa: PTH110
         return part | {name: str(Path(part[name]).absolute()) for name in files}
 
-    table = anchored(asdict(request), "table", "validation")
+    table = anchored(asdict(request), "table", "validation", "related")
     parts = {"task": table.pop("task"), "settings": anchored(table.pop("settings"), "template", "knowledge")}
     with reporting_full_disk(folder):
         folder.mkdir(0o700, parents=True, exist_ok=True)

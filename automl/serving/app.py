@@ -20,8 +20,10 @@ from automl.combinations import Trait, refuse_conflicts
 from automl.cores import one_thread
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
+from automl.related.opening import Join
 from automl.serving.bodies import from_csv, from_json
 from automl.serving.openapi import description
+from automl.serving.related import warm_up, with_aggregates
 from automl.serving.scoring import answer
 from automl.serving.server import Server, log
 from game.errors import InputError
@@ -39,16 +41,19 @@ def _refusal(status: int, message: str) -> Response:
     )
 
 
-def _answered(model: Model, kind: str, body: bytes, query: Mapping[str, str]) -> Response:
+def _answered(model: Model, join: Join | None, kind: str, body: bytes, query: Mapping[str, str]) -> Response:
     """Return the HTTP response to a prediction request whose body has the media type `kind`."""
     schema = model.schema
+    names = schema.given_names if join else schema.names
     params = {name: _value(text) for name, text in query.items()}
     try:
         if kind == _CSV:
-            records = from_csv(body, schema.names, schema.named)
+            records = from_csv(body, names, schema.named)
         else:
-            records, in_body = from_json(body, schema.names, schema.named)
+            records, in_body = from_json(body, names, schema.named)
             params |= in_body
+        if join:
+            records = with_aggregates(records, schema, join)
         return _response(answer(model, records, params))
     except InputError as error:
         return _refusal(400, str(error))
@@ -75,10 +80,10 @@ async def _body(request: Request, most_bytes: float) -> bytes | None:
     return bytes(body)
 
 
-def application(model: Model, most_bytes: float) -> Starlette:
+def application(model: Model, most_bytes: float, join: Join | None = None) -> Starlette:
     # One request is scored at a time, since threads would only take turns; /ping answers meanwhile.
     turns = CapacityLimiter(1)
-    described = description(model, most_bytes)
+    described = description(model, most_bytes, joins=join is not None)
 
     async def invocations(request: Request) -> Response:
         kind = request.headers.get("content-type", _JSON).split(";")[0].strip().lower()
@@ -92,7 +97,7 @@ def application(model: Model, most_bytes: float) -> Starlette:
             return _refusal(
                 413, f"The body is past the limit of {most_bytes:,.0f} bytes; send fewer rows at a time."
             )
-        return await to_thread.run_sync(_answered, model, kind, body, request.query_params, limiter=turns)
+        return await to_thread.run_sync(_answered, model, join, kind, body, request.query_params, limiter=turns)
 
     fixed = {
         "/ping": PlainTextResponse("\n"),
@@ -104,16 +109,26 @@ def application(model: Model, most_bytes: float) -> Starlette:
     return Starlette(routes=[*routes, Route("/invocations", invocations, methods=["POST"])])
 
 
-def serve(model: Model, host: str, port: int, most_bytes: float, announce: Callable[[str], None]) -> None:
+def serve(
+    model: Model,
+    host: str,
+    port: int,
+    most_bytes: float,
+    announce: Callable[[str], None],
+    join: Join | None = None,
+) -> None:
     """Serve the model's predictions over HTTP until the process is interrupted or terminated.
 
-    `announce` is called with the server's URL as soon as the socket accepts connections.
+    `announce` is called with the server's URL as soon as the socket accepts connections. With a `join`, the
+    server computes the model's aggregates of related tables, which requests would otherwise have to hold.
     """
     if model.schema.condenser:
         refuse_conflicts({Trait.CONDENSED_MATRIX, Trait.SERVE})
     warnings.simplefilter("ignore", AutoMLWarning)  # Some quote a cell, which must stay out of the log.
     # The first prediction in a process is slow, and no client should wait for it.
     model.predicted(np.full((1, len(model.schema.columns)), np.nan))
+    if join:
+        warm_up(model.schema, join)
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     with (
         socket.create_server((host, port), family=family) as listener,
@@ -122,5 +137,5 @@ def serve(model: Model, host: str, port: int, most_bytes: float, announce: Calla
     ):
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         announce(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        config = uvicorn.Config(application(model, most_bytes), log_level="warning", access_log=False)
+        config = uvicorn.Config(application(model, most_bytes, join), log_level="warning", access_log=False)
         Server(config).run([listener])

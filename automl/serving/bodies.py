@@ -19,6 +19,16 @@ FORMS = ("dataframe_records", "dataframe_split", "instances", "inputs")
 _BODY = "The body"
 
 
+def single_cell(cell: Any, number: int, name: str) -> Any:
+    """Return a cell of row `number` in a form that a frame can hold, or refuse it if it is no single value.
+
+    An integer of over 64 bits becomes a string, since pandas 2 fails on one that is too large for a float.
+    """
+    if isinstance(cell, list | dict):
+        raise InputError(f"Row {number}: the column {name!r} holds a list or an object; give one value.")
+    return str(cell) if isinstance(cell, int) and cell.bit_length() > 64 else cell
+
+
 def from_csv(body: bytes, names: Sequence[str], named: bool = True) -> list[Record]:
     try:
         text = body.decode("utf-8-sig")

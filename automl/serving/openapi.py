@@ -3,6 +3,8 @@
 It shows the names and types of the model's columns, but no value from the training data.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from automl import __version__
@@ -22,27 +24,57 @@ _NUMBER, _STRING = {"type": "number"}, {"type": "string"}
 _ROW = {"$ref": "#/components/schemas/Row"}
 
 
-def description(model: Model, most_bytes: float) -> dict[str, Any]:
+@dataclass(frozen=True)
+class _Inputs:
+    """The columns of a request's rows."""
+
+    names: Sequence[str]
+    """All columns, in the order that rows without names have."""
+    columns: dict[str, JsonSchema]
+    """The columns that the server reads."""
+    required: list[str]
+
+
+def _inputs(model: Model, joins: bool) -> _Inputs:
+    schema = model.schema
+    related = schema.related
+    columns = {field.name: _column(field) for field in schema.fields}
+    if not (joins and related):
+        return _Inputs(schema.names, columns, list(columns))
+    looked_up_by = {name: _column(Field(name, kind)) for name, kind in related.schema.examples.columns.items()}
+    columns = looked_up_by | {name: each for name, each in columns.items() if name not in related.aggregates}
+    for name, table in related.keys.items():
+        meaning = f"A key of the table {table}. The server computes the model's aggregates from its rows."
+        columns[name] = {"type": ["string", "integer"], "description": meaning}
+    if related.cutoff:
+        meaning = "The cut-off in ISO 8601. Only rows before it are read. By default it is the tables' end."
+        columns[related.cutoff] = {"type": ["string", "null"], "description": meaning}
+    return _Inputs(schema.given_names, columns, [name for name in columns if name != related.cutoff])
+
+
+def description(model: Model, most_bytes: float, joins: bool = False) -> dict[str, Any]:
+    """Return the description. `joins` says whether the server computes aggregates of related tables."""
     is_ready = _get("The model is ready.", "text/plain", _STRING)
-    columns = {field.name: _column(field) for field in model.schema.fields}
+    inputs = _inputs(model, joins)
     return {
         "openapi": "3.1.0",
         "info": {"title": f"A model of {model.target.name}", "version": __version__},
         "paths": {
-            "/invocations": {"post": _invocations(model, most_bytes)},
+            "/invocations": {"post": _invocations(model, inputs, most_bytes)},
             "/ping": is_ready,
             "/health": is_ready,
             "/version": _get("The release of game-automl that is serving.", "text/plain", _STRING),
             "/openapi.json": _get("This description.", "application/json", {"type": "object"}),
         },
-        "components": {"schemas": {"Row": _object(list(columns), columns)}},
+        "components": {"schemas": {"Row": _object(inputs.required, inputs.columns)}},
     }
 
 
-def _invocations(model: Model, most_bytes: float) -> dict[str, Any]:
+def _invocations(model: Model, inputs: _Inputs, most_bytes: float) -> dict[str, Any]:
     params = {name: {"type": kind, "description": meaning} for name, (kind, meaning) in PARAMETERS.items()}
     bodies = [
-        _object([form], {form: table, "params": _object([], params)}) for form, table in _tables(model).items()
+        _object([form], {form: table, "params": _object([], params)})
+        for form, table in _tables(inputs, model.schema.named).items()
     ]
     error = _object(["error_code", "message"], {"error_code": _STRING, "message": _STRING})
     return {
@@ -62,16 +94,15 @@ def _invocations(model: Model, most_bytes: float) -> dict[str, Any]:
     }
 
 
-def _tables(model: Model) -> dict[str, JsonSchema]:
+def _tables(inputs: _Inputs, named: bool) -> dict[str, JsonSchema]:
     """Return the JSON schema of the input rows for each of MLflow's request formats, by the format's name."""
-    schema = model.schema
-    width = len(schema.names)
+    width = len(inputs.names)
     in_order = {"type": "array", "minItems": width, "maxItems": width}
-    in_order["description"] = f"The cells of these columns, in this order: {', '.join(schema.names)}."
-    columns = {field.name: {"anyOf": [_list_of(_column(field)), _column(field)]} for field in schema.fields}
+    in_order["description"] = f"The cells of these columns, in this order: {', '.join(inputs.names)}."
+    columns = {name: {"anyOf": [_list_of(each), each]} for name, each in inputs.columns.items()}
     row: JsonSchema = _ROW
-    by_column = _object(list(columns), columns)
-    if not schema.named:
+    by_column = _object(inputs.required, columns)
+    if not named:
         by_position = {"type": "object", "minProperties": width, "maxProperties": width}
         by_position["description"] = "The columns of the array that the model was fitted on, numbered from 0."
         row = {"anyOf": [row, by_position]}

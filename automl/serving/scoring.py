@@ -10,7 +10,7 @@ import pandas as pd
 
 from automl.explaining.reasons import ranked_reasons
 from automl.model.model import Model
-from automl.serving.bodies import Record
+from automl.serving.bodies import Record, single_cell
 from automl.tables.cells import MISSING, is_quantity, key_of, misfit
 from automl.tables.durations import duration_in
 from automl.tables.names import found_as
@@ -87,22 +87,14 @@ def _frame(schema: Schema, records: Sequence[Record]) -> pd.DataFrame:
     for number, record in enumerate(records, 1):
         written = found_as(schema.places, record)
         for name in names:
+            if name not in written and name in schema.aggregates:
+                raise InputError(
+                    f"Row {number} lacks the aggregate {name!r}; give every one, or serve with --related."
+                )
             if name not in written:
                 raise InputError(f"Row {number} lacks the column {name!r}; give it, as null if it is missing.")
-            if isinstance(record[written[name]], list | dict):
-                raise InputError(
-                    f"Row {number}: the column {name!r} holds a list or an object; give one value."
-                )
-        rows.append([_held(record[written[name]]) for name in names])
+        rows.append([single_cell(record[written[name]], number, name) for name in names])
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), names, dtype=object)
-
-
-def _held(cell: Any) -> Any:
-    """Return the cell unchanged, except that an integer of over 64 bits becomes a string.
-
-    pandas 2 fails on an integer that is too large for a float.
-    """
-    return str(cell) if isinstance(cell, int) and cell.bit_length() > 64 else cell
 
 
 def _through_a_frame(schema: Schema, frame: pd.DataFrame) -> np.ndarray:

@@ -54,6 +54,12 @@ def span_in(given: Any) -> tuple[float, str] | None:
     return None
 
 
+def days_in(given: Any, period_days: float) -> float:
+    """Return the days in a valid horizon. A bare number is days, and a period lasts `period_days`."""
+    count, unit = span_in(given) or (float(given), "day")
+    return count * _DAYS_IN.get(unit, period_days)
+
+
 def with_horizon(calendar: Calendar, given: Any, counts_periods: bool, latest: float) -> Calendar:
     """Return the calendar with the user's horizon, which is a span or a bare number.
 

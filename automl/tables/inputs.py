@@ -104,7 +104,8 @@ class FitInputs:
 
     @property
     def is_forecast(self) -> bool:
-        return bool(self.series or self.horizon)
+        """Whether the user asks for a forecast. With related tables, a horizon alone is the label window."""
+        return bool(self.series or (self.horizon and not self.joined))
 
     @property
     def may_have_series(self) -> bool:

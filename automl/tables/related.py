@@ -10,11 +10,19 @@ from typing import Any, Self
 
 import pandas as pd
 
+from automl.printing import counted
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from game.errors import InputError
+from game.expressions.notation import parse_related
+from game.related.planning import plan_of
+from game.related.plans import Plan
+from game.related.reading import needed_columns
+from game.related.schema import EXAMPLES
 from game.related.schema import Schema as DatabaseSchema
 
+NUMBERS = "numbers"
+"""The format of cut-offs that are numbers, as the times of their database are."""
 _MOST_NAMED = 3
 
 
@@ -27,8 +35,8 @@ class RelatedInputs:
     """The expressions of the aggregates, which are also the names of their columns."""
     label_window: float = 0.0
     """How many days after its cut-off an example's target is known."""
-    date_order: str = ""
-    """`dmy` or `mdy`, if the training table wrote its cut-offs in such an order."""
+    cutoff_format: str = ""
+    """How the training table wrote its cut-offs: a format hint such as `dmy`, or `NUMBERS`, or nothing."""
     question: dict[str, Any] | None = None
     """The `table`, `target` and `where` of `Database.examples`, if that made the training table."""
     importances: dict[str, float] = field(default_factory=dict)
@@ -53,6 +61,21 @@ class RelatedInputs:
         return self.schema.examples.time
 
     @property
+    def plans(self) -> list[Plan]:
+        """The aggregates with their names resolved. A name that the schema lacks is an error."""
+        return [plan_of(parse_related(text)[0], self.schema) for text in self.aggregates]
+
+    @property
+    def description(self) -> str:
+        parts = [counted(len(self.aggregates), "aggregate")]
+        parts += [f"{name!r} is a key of {table!r}" for name, table in self.keys.items()]
+        if self.cutoff:
+            parts.append(f"the cut-off is {self.cutoff!r}")
+        if self.label_window:
+            parts.append(f"a target looks {self.label_window:.4g} days ahead (--horizon)")
+        return "; ".join(parts)
+
+    @property
     def supplied(self) -> set[str]:
         """The model's columns that given rows may lack, since the database can supply them."""
         return {*self.aggregates, *filter(None, [self.cutoff])}
@@ -61,8 +84,10 @@ class RelatedInputs:
     def expected(self) -> dict[str, Expected]:
         """How to read the columns of the given rows from which the aggregates are computed."""
         expected = {name: Expected(kind) for name, kind in self.schema.examples.columns.items()}
-        if self.cutoff:
-            expected[self.cutoff] = Expected("date", self.date_order)
+        if self.cutoff and self.cutoff_format == NUMBERS:
+            expected[self.cutoff] = Expected("category")  # The database reads them as they are written.
+        elif self.cutoff:
+            expected[self.cutoff] = Expected("date", self.cutoff_format)
         return expected
 
     def added(self, frame: pd.DataFrame, reading: Reading, source: str) -> pd.DataFrame:
@@ -86,8 +111,9 @@ class RelatedInputs:
                 f"{source} has the model's other aggregates, but lacks {listed(missing)}; add every one, "
                 "or give the database as related= (--related)."
             )
+        tables = sorted(needed_columns(self.plans, self.schema).keys() - {EXAMPLES})
         raise InputError(
-            f"The model computes its inputs from related tables ({listed(self.schema.tables)}), such as "
+            f"The model computes its inputs from related tables ({listed(tables)}), such as "
             f"{missing[0]}; give the database as related= (--related), or give {source} a column for each "
             "aggregate."
         )

@@ -30,7 +30,7 @@ def checked_rows(
     as_before = given.version.earlier_cells_and_checks
     names = [] if as_before else [name_or_position(each, unchecked.schema.names) for each in given.series or ()]
     if given.joined:
-        prepared, originals = checked_examples(examples, unchecked, given.joined.related, given.like, names)
+        prepared, originals = checked_examples(examples, unchecked, given, names)
     else:
         prepared, originals = checked_table(examples, unchecked, given.like, as_before)
     if not as_before:

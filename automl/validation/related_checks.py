@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from automl.tables.examples import Examples, Prepared
+from automl.tables.inputs import FitInputs
 from automl.tables.lone_levels import without_lone_levels
 from automl.tables.related import RelatedInputs
 from automl.tables.schema import Schema
@@ -30,16 +31,19 @@ _LEAST_AGREEMENT = 0.99
 
 
 def checked_examples(
-    examples: Examples, prepared: Prepared, related: RelatedInputs, like: Schema | None, series: Collection[str]
+    examples: Examples, prepared: Prepared, given: FitInputs, series: Collection[str]
 ) -> tuple[Prepared, np.ndarray | None]:
     """Return the table without its keys and identifiers, and each row's first duplicate if there are any.
 
-    A key stays an input only if the user has given it a type, or it names a series. `like` is the schema of a
-    model that is being refitted.
+    A key stays an input only if the user has given it a type, or it names a series.
     """
-    checks = TableChecks.of(examples, like)
-    unused_keys = [name for name in related.keys if name not in checks.inputs and name not in series]
-    schema, data = without(replace(prepared.schema, related=related), prepared.data, unused_keys)
+    assert given.joined
+    related = given.joined.related
+    checks = TableChecks.of(examples, given.like)
+    unused = [name for name in related.keys if name not in checks.inputs and name not in series]
+    if related.cutoff in given.ignore or (given.like and related.cutoff not in given.like.places):
+        unused.append(str(related.cutoff))
+    schema, data = without(replace(prepared.schema, related=related), prepared.data, unused)
     if related.cutoff in schema.places and not series:
         schema, data = _with_usable_cutoff(schema, data, str(related.cutoff))
 

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from automl import load
 from automl.model.file import load_model
+from automl.related.opening import Join
 from benchmarks.combinations import answers, contents
 from benchmarks.combinations.privacy import check_private
 from benchmarks.combinations.subject import BrokenInvariant, Subject, fit_arguments
@@ -84,11 +85,11 @@ def distill(subject: Subject) -> Subject:
     if teacher._model.training_rows:
         student = teacher.distill(template=template)
     else:
-        student = teacher.distill(training.X, training.target, template=template)
+        student = teacher.distill(training.X, training.target, template=template, **training.given)
         if np.isnan(getattr(student, "estimated_loss_", np.nan)):
             others = fresh.take(np.arange(len(training) // training.copies))
             fresh = fresh.take(np.arange(len(others), len(fresh)))
-            student = teacher.distill(others.X, others.target, template=template)
+            student = teacher.distill(others.X, others.target, template=template, **others.given)
     held_out_share = min(_DISTILLED_HELD_OUT_SHARE, subject.held_out_share)
     return replace(subject.holding(student), fresh=fresh, held_out_share=held_out_share)
 
@@ -114,9 +115,11 @@ def serve(subject: Subject) -> Subject:
     path = subject.folder / "served.automl"
     subject.estimator.save(path)
     model = load_model(path, trust=False)
+    related = model.schema.related
+    join = Join.of(related, subject.probe.given["related"]) if related else None
     with suppress(_Listening):
-        app.serve(model, "127.0.0.1", 0, _MOST_BODY_BYTES, stop)
-    application = app.application(model, _MOST_BODY_BYTES)
+        app.serve(model, "127.0.0.1", 0, _MOST_BODY_BYTES, stop, join)
+    application = app.application(model, _MOST_BODY_BYTES, join)
     check_private(subject, "the response", contents.of_json(answers.check_server(subject, application)))
     check_private(subject, "/openapi.json", contents.of_json(answers.requested(application, "/openapi.json")))
     return subject
@@ -126,19 +129,20 @@ def report(subject: Subject) -> Subject:
     path = subject.folder / "report.html"
     subject.estimator.report(path)
     check_private(subject, "the report", contents.of_page(path))
-    subject.estimator.report(path, subject.probe.X, subject.probe.target)
+    subject.estimator.report(path, subject.probe.X, subject.probe.target, **subject.probe.given)
     check_private(subject, "the report on new rows", contents.of_page(path))
     return subject
 
 
 def reasons(subject: Subject) -> Subject:
     probe = subject.probe
-    found = subject.estimator.reasons(probe.X, n=2)
+    found = subject.estimator.reasons(probe.X, n=2, **probe.given)
     if len(found) != len(probe) or not np.isfinite(found["effect_1"]).all():
         raise BrokenInvariant("some rows have no reason with a finite effect")
-    if not probe.is_matrix and (unknown := set(found["reason_1"]) - set(probe.inputs)):
+    inputs = {*probe.inputs, *subject.estimator._model.schema.aggregates}
+    if not probe.is_matrix and (unknown := set(found["reason_1"]) - inputs):
         raise BrokenInvariant(f"the reason {min(unknown)} is no input")
-    alone = subject.estimator.reasons(probe.X[:1], n=2)
+    alone = subject.estimator.reasons(probe.X[:1], n=2, **probe.given)
     if not np.isclose(alone["effect_1"].iloc[0], found["effect_1"].iloc[0], rtol=1e-3, atol=1e-5):
         raise BrokenInvariant("a row's reasons are not the same alone as in a batch")
     return subject

@@ -25,14 +25,15 @@ _ONNX_TOLERANCE = 1e-4
 
 
 def answers_of(subject: Subject, estimator: Any, X: Any) -> Answers:
-    answers = {"prediction": estimator.predict(X)}
+    given = subject.probe.given
+    answers = {"prediction": estimator.predict(X, **given)}
     if subject.has_classes:
-        answers["probabilities"] = estimator.predict_proba(X)
-        answers["set"] = estimator.predict_set(X, LEVEL)
+        answers["probabilities"] = estimator.predict_proba(X, **given)
+        answers["set"] = estimator.predict_set(X, LEVEL, **given)
     else:
-        answers["interval"] = estimator.predict_interval(X, LEVEL)
+        answers["interval"] = estimator.predict_interval(X, LEVEL, **given)
     if "quantiles" in subject.arguments:
-        answers["quantiles"] = estimator.predict_quantiles(X)
+        answers["quantiles"] = estimator.predict_quantiles(X, **given)
     return answers
 
 
@@ -76,6 +77,12 @@ def check_command(subject: Subject, model_file: Path) -> None:
     out = subject.folder / "predictions.parquet"
     subject.probe.named_inputs.to_csv(rows, index=False)
     words = ["predict", str(model_file), str(rows), "--interval", str(LEVEL), "--out", str(out)]
+    if subject.probe.related:
+        tables = subject.folder / "tables"
+        tables.mkdir(exist_ok=True)
+        for name, table in subject.probe.related.items():
+            table.to_csv(tables / f"{name}.csv", index=False)
+        words += ["--related", str(tables)]
     done = CliRunner().invoke(command, words, catch_exceptions=False)
     if done.exit_code:
         raise BrokenInvariant(f"the command ends with code {done.exit_code}: {done.output}")
@@ -102,14 +109,15 @@ def check_onnx(subject: Subject, onnx_file: Path) -> None:
         names.append("probabilities")
     if "quantiles" in subject.arguments:
         names.append("quantiles")
-    outputs = session.run(names, subject.estimator.onnx_inputs(subject.probe.X))
+    outputs = session.run(names, subject.estimator.onnx_inputs(subject.probe.X, **subject.probe.given))
     check_same(subject, "ONNX", dict(zip(names, outputs, strict=True)), _ONNX_TOLERANCE)
 
 
 def check_sql(subject: Subject) -> None:
     with engine_for("sqlite") as engine:
         rows = subject.probe.named_inputs.rename(columns=str)
-        engine.store("rows", rows)
+        for name, table in {"rows": rows, **subject.probe.related}.items():
+            engine.store(name, table)
         added = engine.result(subject.estimator.to_sql(dialect="sqlite")).iloc[:, rows.shape[1] :]
     found = {"prediction": added.pop("prediction").to_numpy()}
     if not added.columns.empty:

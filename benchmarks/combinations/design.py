@@ -89,6 +89,7 @@ _QUICK_CASES = (
     Case.of(CLASSES, "text", "three classes", "weights", "costs", "refit", "export", "serve"),
     Case.of(CLASSES, "dates", "groups", "vote", "template", "save and load", "report"),
     Case.of(CLASSES, "numbers", "copies", "monotone", "costs", "distill", "reasons"),
+    Case.of(CLASSES, "weights", "time", "related", "resume", "save and load", "export", "serve", "reasons"),
     Case.of(CLASSES, "wide sparse", "save and load"),
 )
 

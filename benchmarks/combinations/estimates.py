@@ -85,13 +85,13 @@ def coverage_misses(subject: Subject) -> dict[str, Miss]:
     estimator = subject.estimator
     fresh = subject.fresh
     if subject.has_classes:
-        is_covered = estimator.predict_set(fresh.X, LEVEL)[_is_true_class(subject)]
+        is_covered = estimator.predict_set(fresh.X, LEVEL, **fresh.given)[_is_true_class(subject)]
         return {"sets": _shortfall(subject, is_covered, LEVEL, "are in their set")}
-    low, high = estimator.predict_interval(fresh.X, LEVEL).T
+    low, high = estimator.predict_interval(fresh.X, LEVEL, **fresh.given).T
     is_covered = (low <= fresh.target) & (fresh.target <= high)
     misses = {"intervals": _shortfall(subject, is_covered, LEVEL, "are in their interval")}
     if levels := subject.arguments.get("quantiles"):
-        for level, quantile in zip(levels, estimator.predict_quantiles(fresh.X).T, strict=True):
+        for level, quantile in zip(levels, estimator.predict_quantiles(fresh.X, **fresh.given).T, strict=True):
             is_below = fresh.target <= quantile
             misses[f"quantile {level} too low"] = _shortfall(subject, is_below, level, "are below it")
             misses[f"quantile {level} too high"] = _shortfall(subject, ~is_below, 1 - level, "are above it")

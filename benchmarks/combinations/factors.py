@@ -102,6 +102,9 @@ OPTIONS = {
         needs=("series", "time"),
         excludes=(CLASSES,),
     ),
+    "related": Factor(
+        step=tables.related, traits=(Trait.RELATED,), excludes=("sparse", "wide sparse"), held_out_share=0.25
+    ),
     "monotone": Factor(
         arguments=lambda table: {"monotone": {table.key(DIRECTED): 1}},
         promise=promises.check_monotone,

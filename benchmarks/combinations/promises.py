@@ -42,7 +42,7 @@ def check_monotone(subject: Subject) -> None:
     table = replace(table, frame=table.frame.assign(**{DIRECTED: np.tile(_DOSES, count)}))
     curves = {"prediction": subject.score_in(subject.outputs(table))}
     if levels := subject.arguments.get("quantiles"):
-        quantiles = subject.estimator.predict_quantiles(table.X).T
+        quantiles = subject.estimator.predict_quantiles(table.X, **table.given).T
         curves |= {f"quantile {level}": own for level, own in zip(levels, quantiles, strict=True)}
     for name, curve in curves.items():
         falls = -np.diff(curve.reshape(count, len(_DOSES)), axis=1)
@@ -59,7 +59,7 @@ def check_costs(subject: Subject) -> None:
     classes = list(subject.estimator.classes_)
     given = subject.arguments["costs"]
     costs = np.array([[given.get((true, said), float(true != said)) for said in classes] for true in classes])
-    decisions = np.array([classes.index(label) for label in subject.estimator.predict(fresh.X)])
+    decisions = np.array([classes.index(label) for label in subject.estimator.predict(fresh.X, **fresh.given)])
     by_decision = costs[[classes.index(label) for label in fresh.target]]
     cost = np.average(by_decision[np.arange(len(fresh)), decisions], weights=fresh.weights)
     constant = np.average(by_decision, axis=0, weights=fresh.weights).min()
@@ -73,7 +73,9 @@ def check_costs(subject: Subject) -> None:
 
 def check_quantiles(subject: Subject) -> None:
     levels = subject.arguments["quantiles"]
-    quantiles = subject.estimator.predict_quantiles(subject.fresh.X)[:, np.argsort(levels)]
+    quantiles = subject.estimator.predict_quantiles(subject.fresh.X, **subject.fresh.given)[
+        :, np.argsort(levels)
+    ]
     if (np.diff(quantiles, axis=1) < 0).any():
         raise BrokenInvariant("the quantiles cross")
     spread = quantiles.std(axis=0).min()
@@ -104,4 +106,6 @@ def check_row_order(subject: Subject) -> None:
 
 
 def _kinds(estimator: Any) -> dict[str, str]:
-    return {field.name: field.kind for field in estimator._model.schema.fields}
+    """Return the kind of each of the table's own columns. Which aggregates are found is up to a search."""
+    schema = estimator._model.schema
+    return {field.name: field.kind for field in schema.fields if field.name not in schema.aggregates}

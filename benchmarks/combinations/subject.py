@@ -47,8 +47,8 @@ class Subject:
     def outputs(self, table: Table) -> np.ndarray:
         """Return the predicted numbers, or a column of probabilities for each class."""
         if self.has_classes:
-            return self.estimator.predict_proba(table.X)
-        return self.estimator.predict(table.X)
+            return self.estimator.predict_proba(table.X, **table.given)
+        return self.estimator.predict(table.X, **table.given)
 
     def score_in(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted number, or the positive class's probability."""
@@ -65,4 +65,5 @@ class Subject:
 
 
 def fit_arguments(table: Table) -> dict[str, Any]:
-    return {"X": table.X, "y": table.target, "sample_weight": table.role(WEIGHT), "groups": table.role(GROUP)}
+    roles = {"sample_weight": table.role(WEIGHT), "groups": table.role(GROUP)}
+    return {"X": table.X, "y": table.target, **roles, **table.given}

@@ -2,12 +2,14 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from automl import Database
 
 LABELS = ("good", "poor", "fair")
 POSITIVE = "poor"
@@ -20,6 +22,7 @@ GROUP = "household"
 TIME = "day"
 SERIES = "shop"
 DIRECTED = "dose"
+ACCOUNT = "account_id"
 _ROWS_PER_GROUP = 4
 _COPIES = 3
 _WIDE_CELLS = 8_400_000
@@ -49,6 +52,7 @@ class Draft:
     extra_matrix: Any = None
     secrets: list[str] = field(default_factory=list)
     """Private strings in the table, such as group names, that no file or server response may contain."""
+    related: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self.rng = self._generator("fresh rows" if self.is_fresh else "training rows")
@@ -85,6 +89,10 @@ class Table:
     is_matrix: bool
     extra_matrix: Any
     secrets: list[str]
+    related: dict[str, pd.DataFrame]
+    """The related tables by name, if the rows have keys of any."""
+    given: dict[str, Any]
+    """The keyword arguments that go with these rows wherever they are given, which is any database."""
 
     def __len__(self) -> int:
         return len(self.target)
@@ -138,7 +146,7 @@ class Table:
     def take(self, rows: np.ndarray) -> "Table":
         extra = None if self.extra_matrix is None else self.extra_matrix[rows]
         frame = self.frame.iloc[rows].reset_index(drop=True)
-        return Table(frame, self.target[rows], self.copies, self.is_matrix, extra, self.secrets)
+        return replace(self, frame=frame, target=self.target[rows], extra_matrix=extra)
 
 
 def drawn(steps: Sequence[Step], draft: Draft) -> Table:
@@ -146,8 +154,16 @@ def drawn(steps: Sequence[Step], draft: Draft) -> Table:
         step(draft)
     target = _labels(draft) if draft.classes else _numbers(draft)
     copies = 1 if draft.is_fresh else draft.copies
+    given = {"related": Database(draft.related)} if draft.related else {}
     table = Table(
-        pd.DataFrame(draft.columns), target, copies, draft.is_matrix, draft.extra_matrix, draft.secrets
+        pd.DataFrame(draft.columns),
+        target,
+        copies,
+        draft.is_matrix,
+        draft.extra_matrix,
+        draft.secrets,
+        draft.related,
+        given,
     )
     return table.take(np.arange(draft.rows).repeat(copies))
 
@@ -288,6 +304,26 @@ def groups(draft: Draft) -> None:
         contacts = [f"desk {code % 3}" if code % 4 else f"person{code}@example.org" for code in codes]
         draft.add("contact", contacts)
         draft.secrets += sorted({contact for contact in contacts if "@" in contact})
+
+
+def related(draft: Draft) -> None:
+    """Give each row an account, whose number of visits matters. Test rows have accounts of their own.
+
+    In time order the visits have dates, and as many lie after a row's day, where they say nothing.
+    """
+    first = draft.training_rows if draft.is_fresh else 0
+    accounts = np.array([f"account-{number:05}" for number in range(first, first + draft.rows)], dtype=object)
+    counts = draft.rng.poisson(draft.rng.uniform(0.5, 6, draft.rows))
+    draft.add(ACCOUNT, accounts, 0.4 * (np.minimum(counts, 8) - 3))
+    draft.secrets += accounts.tolist()
+    rows = np.arange(draft.rows).repeat(counts)
+    visits = pd.DataFrame({ACCOUNT: accounts[rows], "minutes": draft.rng.integers(1, 30, len(rows))})
+    if TIME in draft.columns:
+        days = draft.columns[TIME][rows]
+        gaps = pd.to_timedelta(draft.rng.integers(1, 20, len(rows)), unit="D")
+        later = visits.assign(**{ACCOUNT: accounts[::-1][rows]}, time=draft.columns[TIME][::-1][rows] + gaps)
+        visits = pd.concat([visits.assign(time=days - gaps), later], ignore_index=True)
+    draft.related = {"accounts": pd.DataFrame({ACCOUNT: accounts}), "visits": visits}
 
 
 def time_order(draft: Draft) -> None:

@@ -7,17 +7,15 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.evaluator import SMOOTHING, Evaluator
+from game.evaluation.importance import importances_of_last
 from game.evaluation.program import widened
 from game.expressions.expression import Expression
-from game.fitted.base import Fitted, unstopped
+from game.fitted.base import Fitted
 from game.fitted.computed import Featured
 from game.node import Node
 from game.shape import Shape
 from game.template import FEATURES, Template
 
-_FEWEST_ROWS = 16
-_MOST_ROWS = 200
-"""The most rows on which the features' importance is measured, so that it costs little beside the fit."""
 _QUANTILES = 12
 _ROWS_FOR_QUANTILES = 2000
 
@@ -38,24 +36,9 @@ def fit_with_features(
     step, wider = widened(Evaluator(data, context, smoothing), expressions)
     model = context.fit_child(child, wider)
     sample = wider.values[context.rng.permutation(len(data))[:_ROWS_FOR_QUANTILES], len(data.columns) :]
-    return Featured(step, model, _importances(model, wider, sample.shape[1], context.rng), _quantiles(sample))
-
-
-def _importances(model: Fitted, data: Dataset, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the permutation importance of the last `count` columns, on held-out rows if there are any.
-
-    It is the mean change in the prediction when the column is shuffled, as a share of the change when whole
-    rows are shuffled.
-    """
-    size = int(np.clip(len(data) // (3 * count), _FEWEST_ROWS, _MOST_ROWS))
-    source = (data.eval_set or data).values
-    rows = source[rng.permutation(len(source))[:size]]
-    varied = np.tile(rows, (count + 1, 1, 1))
-    for turn, place in enumerate(range(-count, 0)):
-        varied[turn, :, place] = np.roll(rows[:, place], 1)
-    outputs = unstopped(model).predict(varied.reshape(-1, rows.shape[1])).reshape(count + 1, len(rows), -1)
-    spread = np.abs(np.roll(outputs[-1], 1, axis=0) - outputs[-1]).mean()
-    return np.minimum(np.abs(outputs[:-1] - outputs[-1]).mean(axis=(1, 2)) / (spread or 1), 1).astype(float)
+    return Featured(
+        step, model, importances_of_last(model, wider, sample.shape[1], context.rng), _quantiles(sample)
+    )
 
 
 def _quantiles(values: np.ndarray) -> np.ndarray:

@@ -67,6 +67,19 @@ class Zeroed:
         return np.hstack([values, constant(values, np.zeros(1, values.dtype))])[:, places]
 
 
+@form("padded")
+class Padded:
+    """A step that picks columns, with a column of zeros for the position after the last.
+
+    It restores the width of a table from which the columns that a model never reads have been removed.
+    """
+
+    columns: np.ndarray
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        return np.hstack([values, constant(values, np.zeros(1, values.dtype))])[:, self.columns]
+
+
 @form("rounded")
 class Rounded:
     """A step that rounds some columns to float32, so that a value finds the same lookup key in either

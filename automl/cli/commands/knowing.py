@@ -1,4 +1,4 @@
-"""The commands `inspect`, `learn` and `nodes`, which deal with the knowledge base and the available nodes."""
+"""The commands that need no model: `inspect`, `examples`, `learn` and `nodes`."""
 
 import json
 from pathlib import Path
@@ -12,11 +12,14 @@ from automl.cli.flags import (
     Jobs,
     Json,
     KnowledgeFlag,
+    Out,
     Quiet,
+    Raw,
     ReadSettings,
     TableFile,
     TargetFlag,
     TaskFlag,
+    Where,
     reads_tables,
 )
 
@@ -51,6 +54,35 @@ def inspect(
         print(json.dumps(found))
     else:
         show_inspection(found)
+
+
+@reads_tables
+def examples(
+    related: Annotated[
+        Path, Option(metavar="PATH", help="Related tables: a folder, a DuckDB or SQLite file, or a YAML file.")
+    ],
+    entity: Annotated[
+        str, Option("--for", metavar="TABLE", help="The table whose rows the examples are about.")
+    ],
+    target: Annotated[str, Option(metavar="EXPR", help='Such as "count(orders[next 28D]) == 0".')],
+    where: Where = None,
+    cutoffs: Annotated[
+        list[str] | None,
+        Option(metavar="WHEN", help="A count, a spacing such as 7D, or a date; dates are repeatable."),
+    ] = None,
+    out: Out = None,
+    raw: Raw = False,
+    *,
+    read: ReadSettings,
+) -> None:
+    """Write labelled rows for a question about related tables: a key, a cut-off and the target."""
+    from automl.cli.related import write_examples
+
+    when: int | str | list[str] | None = cutoffs or None
+    if cutoffs and len(cutoffs) == 1:
+        when = int(cutoffs[0]) if cutoffs[0].isdecimal() else cutoffs[0]
+    question = {"table": entity, "target": target, "where": where, "cutoffs": when}
+    write_examples(related, read, question, out, raw)
 
 
 def learn(

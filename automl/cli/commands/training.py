@@ -11,6 +11,7 @@ from automl.cli.flags import (
     ChunksFlag,
     Cluster,
     Details,
+    Entity,
     Group,
     Ignore,
     IntervalLevelFlag,
@@ -19,13 +20,14 @@ from automl.cli.flags import (
     Memory,
     ModelFile,
     ModelOut,
+    OptionalTableFile,
     Quiet,
     ReadSettings,
-    TableFile,
-    TargetFlag,
+    Related,
     TaskFlag,
     Trust,
     Weight,
+    Where,
     chunk_setting,
     cost_setting,
     monotone_setting,
@@ -44,13 +46,41 @@ def _process_start() -> float:
     return time.monotonic() - time.thread_time()
 
 
+def _check_question(
+    train: Path | None, target: str, related: Path | None, entity: str | None, where: str | None
+) -> None:
+    """Refuse flags that give neither a training table nor a whole question of related tables, or give both."""
+    if entity and not related:
+        cure = f"give {train} as --related, and no TRAIN" if train else "give them as --related"
+        raise BadParameter(f"--for makes examples from related tables; {cure}")
+    if entity and train:
+        raise BadParameter("--for makes the examples, so there is no use for TRAIN; keep one")
+    if where and not entity:
+        raise BadParameter("--where chooses among the rows that --for names; give that too")
+    if not (train or entity):
+        if related:
+            raise BadParameter(
+                "give --for with the table whose rows to predict for, such as --for customers, or give "
+                "a table of examples as TRAIN"
+            )
+        raise BadParameter("give the training table as TRAIN, or give --related and --for")
+
+
 @reads_tables
 def fit(
     train: Annotated[
-        Path, Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or - for standard input.")
+        Path | None,
+        Argument(metavar="[TRAIN]", help="A CSV, Parquet or xlsx file, a folder, or -; none with --for."),
+    ] = None,
+    *,
+    target: Annotated[
+        str,
+        Option(metavar="COL", help='The column to predict; with --for, like "count(orders[next 28D]) == 0".'),
     ],
-    target: TargetFlag,
     out: ModelOut,
+    related: Related = None,
+    entity: Entity = None,
+    where: Where = None,
     time_budget: Annotated[
         float | None, Option("--time", metavar="S", help="Seconds in all; 60 unless --max-trials is given.")
     ] = None,
@@ -112,18 +142,19 @@ def fit(
     cv: Annotated[int | None, Option("--folds", metavar="K", help="Folds; by default, as time allows.")] = None,
     weight: Weight = None,
     group: Group = None,
-    time_column: Annotated[str | None, Option(metavar="COL", help="Score models only on later rows.")] = None,
+    time_column: Annotated[
+        str | None, Option(metavar="COL", help="Score models only on later rows; with --related, the cut-off.")
+    ] = None,
     series: Annotated[
         list[str] | None, Option(metavar="COL", help="A column that names a series; repeatable.")
     ] = None,
     horizon: Annotated[
-        str | None, Option(metavar="SPAN", help="How far ahead you will predict, as 28D.")
+        str | None, Option(metavar="SPAN", help="How far ahead you will predict, or the target looks, as 28D.")
     ] = None,
     validation: Annotated[
         Path | None, Option(metavar="FILE", help="Score models on these rows, not on folds.")
     ] = None,
     run_dir: Annotated[Path | None, Option(metavar="DIR", help="Journal the run here, to resume it.")] = None,
-    *,
     read: ReadSettings,
     ensemble_size: Annotated[
         int, Option(metavar="N", help="Selection's picks per bag.")
@@ -160,6 +191,7 @@ def fit(
 ) -> None:
     """Search for the best model, and save it."""
     start = _process_start()
+    _check_question(train, target, related, entity, where)
     if knowledge and no_knowledge:
         raise BadParameter("--knowledge and --no-knowledge cannot go together")
     if exportable and exportable_to not in (None, "onnx"):
@@ -171,8 +203,9 @@ def fit(
     given |= {"monotone": monotone_setting(monotone), "costs": cost_setting(costs)}
     given["exportable"] = exportable_to or exportable
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
+    table, validation_table, database = (each and str(each) for each in (train, validation, related))
     request = Request(
-        str(train), target, str(validation) if validation else None, weight, group, ignore or [], task, settings
+        table, target, validation_table, weight, group, ignore or [], task, settings, database, entity, where
     )
     with remembered(request):
         with quick_imports("sklearn"):
@@ -202,15 +235,16 @@ def resume(
 @reads_tables
 def refit(
     model: ModelFile,
-    data: TableFile,
+    data: OptionalTableFile = None,
+    *,
     out: ModelOut,
+    related: Related = None,
     weight: Weight = None,
     group: Group = None,
     chunks: ChunksFlag = None,
     memory: Memory = None,
     cluster: Cluster = None,
     jobs: Jobs = -1,
-    *,
     read: ReadSettings,
     quiet: Quiet = False,
     details: Details = False,
@@ -220,4 +254,6 @@ def refit(
     from automl.cli.fitting import refit_file
 
     where = {"chunks": chunk_setting(chunks), "memory_limit": memory, "cluster": cluster, "n_jobs": jobs}
-    refit_file(model, data, out, {"weights": weight, "groups": group}, where | read, quiet, details, trust)
+    refit_file(
+        model, data, related, out, {"weights": weight, "groups": group}, where | read, quiet, details, trust
+    )

@@ -7,21 +7,27 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from automl.cli.flags import Json, ModelFile, ReadSettings, TableFile, Trust, reads_tables
+from automl.cli.flags import (
+    Json,
+    ModelFile,
+    OptionalTableFile,
+    Out,
+    Raw,
+    ReadSettings,
+    Related,
+    TableFile,
+    Trust,
+    reads_tables,
+)
 from automl.cli.running import check_output
 from automl.extras import needing
 from automl.printing import printable
-
-Out = Annotated[
-    Path | None, Option(metavar="FILE", help="A CSV, TSV, xlsx or Parquet file; else standard output.")
-]
-Raw = Annotated[bool, Option("--raw", help="Put no ' before text that looks like a formula.")]
 
 
 @reads_tables
 def predict(
     model: ModelFile,
-    data: TableFile,
+    data: OptionalTableFile = None,
     out: Out = None,
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column; repeatable.")] = None,
     interval: Annotated[
@@ -36,17 +42,18 @@ def predict(
     ] = 0,
     raw: Raw = False,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
-    """Write a prediction for each row of a table."""
+    """Write a prediction for each row of a table, or for each entity of related tables as of now."""
     from automl.cli.predicting import OutputOptions, predict_file
-    from automl.tables.reading import Reading
 
     predict_file(
         model,
         data,
-        Reading.of(**read),
+        related,
+        read,
         out,
         keep or [],
         OutputOptions(interval, threshold, reasons),
@@ -61,15 +68,17 @@ def evaluate(
     data: TableFile,
     as_json: Json = False,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Score a model on a table that has the target."""
+    from automl.cli.related import reading_of
     from automl.model import evaluation
     from automl.model.file import load_model
-    from automl.tables.reading import Reading
 
-    scores = evaluation.evaluate(load_model(model, trust), data, Reading.of(**read))
+    loaded = load_model(model, trust)
+    scores = evaluation.evaluate(loaded, data, reading_of(loaded, read, related))
     texts = {name: "undefined" if score is None else f"{score:.6g}" for name, score in scores.items()}
     width = max(10, *map(len, texts))
     lines = [f"{name:<{width}} {text}" for name, text in texts.items()]
@@ -84,18 +93,19 @@ def report(
         Path | None, Option("--data", metavar="DATA", help="New rows, best with their answers.")
     ] = None,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write one HTML page about a model."""
+    from automl.cli.related import reading_of
     from automl.model.file import load_model
     from automl.model.rows import batches, source_name
     from automl.report.page import write_report
-    from automl.tables.reading import Reading
 
     check_output(out, model, *[data] if data else [])
     loaded = load_model(model, trust)
-    reading = Reading.of(**read)
+    reading = reading_of(loaded, read, related)
     write_report(loaded, out, batches(loaded, data, None, reading) if data else None, source_name(data))
     print(printable(f"Wrote {out}; open it in a browser."))
 
@@ -107,16 +117,17 @@ def explain(
     rows: Annotated[int, Option(metavar="N", min=0, max=1000, help="Explain this many of the first rows.")] = 3,
     as_json: Json = False,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Show which columns matter, and what each adds to a prediction."""
     from automl.cli.explaining import explanation, show_explanation
+    from automl.cli.related import reading_of
     from automl.model.file import load_model
-    from automl.tables.reading import Reading
 
     loaded = load_model(model, trust)
-    found = explanation(loaded, data, Reading.of(**read), rows)
+    found = explanation(loaded, data, reading_of(loaded, read, related), rows)
     if as_json:
         print(json.dumps(found))
     else:
@@ -133,17 +144,17 @@ def features(
     raw: Raw = False,
     as_json: Json = False,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """List the features that a model has evolved, or write their values for a table."""
     from automl.cli.features import show_features, write_features
-    from automl.tables.reading import Reading
 
     if (out and not data) or (as_json and data):
         raise BadParameter("give DATA and --out for the values, or neither for the list.")
     if data:
-        write_features(model, data, Reading.of(**read), out, raw, trust)
+        write_features(model, data, related, read, out, raw, trust)
     else:
         show_features(model, as_json, trust)
 
@@ -163,18 +174,18 @@ def export(
         Path | None, Option("--data", metavar="DATA", help="Check the export on these rows too.")
     ] = None,
     *,
+    related: Related = None,
     read: ReadSettings,
     trust: Trust = False,
 ) -> None:
     """Write a model, with its preprocessing, as ONNX or as one SQL query."""
     from automl.cli.exporting import export_file
-    from automl.tables.reading import Reading
 
     if (onnx is None) == (sql is None):
         raise BadParameter("give either --onnx FILE or --sql FILE.")
     if onnx and (dialect, table) != (None, None):
         raise BadParameter("--dialect and --table go with --sql.")
-    export_file(model, onnx, sql, dialect or "duckdb", table or "rows", data, Reading.of(**read), trust)
+    export_file(model, onnx, sql, dialect or "duckdb", table or "rows", data, related, read, trust)
 
 
 def serve(
@@ -182,9 +193,11 @@ def serve(
     port: Annotated[int, Option(metavar="P", min=0, max=65_535, help="0 takes a free one.")] = 8080,
     host: Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     max_body_mb: Annotated[float, Option(metavar="MB", min=0.001, help="A larger request is refused.")] = 10,
+    related: Related = None,
     trust: Trust = False,
 ) -> None:
     """Answer requests over HTTP, in MLflow's scoring protocol."""
+    from automl.cli.related import join_to_serve
     from automl.model.disclosure import disclosures
     from automl.model.file import load_model
 
@@ -192,10 +205,11 @@ def serve(
         from automl.serving import app
 
     loaded = load_model(model, trust)
+    join = join_to_serve(loaded, related)
 
     def announce(address: str) -> None:
         print(printable(f"Serving {model} at {address}/invocations; /openapi.json describes it."), flush=True)
         for sentence in disclosures(loaded, "The served model"):
             print(printable(f"Note: {sentence}"), file=sys.stderr, flush=True)
 
-    app.serve(loaded, host, port, 1e6 * max_body_mb, announce)
+    app.serve(loaded, host, port, 1e6 * max_body_mb, announce, join)
