@@ -4,6 +4,7 @@
 fit one template as it stands. `load` opens a saved model, and `inspect` describes a table before any training.
 `FeatureEvolver` gives evolved features to any scikit-learn pipeline.
 `Database` holds related tables to learn from.
+`compare` scores two models on the same rows.
 Bad input raises a ValueError that names the cause.
 """
 
@@ -14,6 +15,7 @@ from automl.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from automl.estimators import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, TemplateRegressor, load
+    from automl.estimators.comparing import compare
     from automl.estimators.evolver import FeatureEvolver
     from automl.knowledge.inspection import inspect
     from automl.notes import AutoMLWarning, DriftWarning, SearchFaultWarning
@@ -29,10 +31,12 @@ __all__ = [
     "SearchFaultWarning",
     "TemplateClassifier",
     "TemplateRegressor",
+    "compare",
     "inspect",
     "load",
 ]
 _MODULES = {
+    "compare": "estimators.comparing",
     "inspect": "knowledge.inspection",
     "Database": "related.database",
     "AutoMLWarning": "notes",

@@ -5,14 +5,15 @@ from typing import Annotated
 from typer import Exit, Option
 
 from automl import __version__
-from automl.cli.commands import forecasting, knowing, training, using
+from automl.cli.commands import comparing, forecasting, knowing, training, using
 from automl.cli.running import new_app, run_app
 
 app = new_app("Find the best model for a table within a time limit, and use it.")
 for command in (
     *(training.fit, training.resume, training.refit),
     *(using.predict, forecasting.forecast),
-    *(using.evaluate, using.report, using.explain, using.features, using.export, using.serve),
+    *(using.evaluate, comparing.compare, using.report, using.explain, using.features),
+    *(using.export, using.serve),
     *(knowing.inspect, knowing.examples, knowing.learn, knowing.nodes),
 ):
     app.command()(command)

@@ -1,6 +1,6 @@
 """Reads a user's table into encoded rows for a fitted model, with targets and sample weights if it has them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ class Rows:
     weights: np.ndarray | None = None
     opening: np.ndarray = field(default_factory=lambda: np.empty((0, 0)))
     """The first encoded rows of the table, in their original order, if `sampled_rows` was asked for them."""
+    carried: pd.DataFrame | None = None
+    """The parsed columns that `batches` was asked to pass on, as far as the table has them."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -95,7 +97,12 @@ def encoded_batches(
 
 
 def batches(
-    model: Model, table: Any, answers: Any, reading: Reading, needs_answers: bool = False
+    model: Model,
+    table: Any,
+    answers: Any,
+    reading: Reading,
+    needs_answers: bool = False,
+    carried: Collection[str] = (),
 ) -> Iterator[Rows]:
     """Yield a table's encoded rows in order, in batches, with their targets and weights.
 
@@ -112,6 +119,11 @@ def batches(
     else:
         frames = plain_frames(model, table, reading.knowing(known))
     for frame in frames:
+        passed_on = None
+        if carried:
+            passed_on = pd.DataFrame(
+                {name: frame[own] for name, own in found_as(set(carried), frame.columns).items()}
+            )
         found = found_as(known.keys() - model.schema.names, frame.columns)
         if needs_answers:
             found[target.name] = own_name(target.name, frame.columns, source)
@@ -127,7 +139,9 @@ def batches(
         weights = _weights_in(columns[str(weight)], count, source) if is_weighted else None
         count += len(frame)
         if truth is None or len(truth) == len(frame):
-            yield _counting_exposed_rows(Rows(model.encoded(frame, source), truth, weights), model, count)
+            yield _counting_exposed_rows(
+                Rows(model.encoded(frame, source), truth, weights, carried=passed_on), model, count
+            )
     if not count:
         raise InputError(f"{source} has no rows; give some.")
     if given is not None:

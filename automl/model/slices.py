@@ -7,11 +7,11 @@ import numpy as np
 from automl.model.excess_loss import ExcessLoss
 from automl.tables.schema import Schema
 from automl.tables.text.parts import LENGTH, VALUE
-from game.dataset import Dataset
+from game.dataset import Column, Dataset
 from game.fitted.base import form
 from game.losses import plain_loss
 
-_FEWEST_ROWS = 30
+FEWEST_ROWS = 30
 _LARGEST_SHARE = 0.5
 _BINS = 5
 _MOST_SLICES = 8
@@ -44,7 +44,7 @@ def readable_places(schema: Schema) -> Iterator[int]:
             yield place
 
 
-def _binned(values: np.ndarray, levels: int) -> np.ndarray:
+def slice_codes(values: np.ndarray, levels: int) -> np.ndarray:
     """Return each row's slice: 0 for a missing value, or else 1 plus its category code or quantile bin."""
     known = np.sort(values[~np.isnan(values)])
     edges = np.unique(known[np.arange(1, _BINS) * len(known) // _BINS]) if len(known) else known
@@ -56,6 +56,26 @@ def _binned(values: np.ndarray, levels: int) -> np.ndarray:
         else np.sort(np.append(edges, np.nextafter(heavy, np.inf))).searchsorted(values, "right")
     )
     return np.where(np.isnan(values), 0, codes + 1).astype(int)
+
+
+def readable_name(column: Column) -> str:
+    """Return the user's name for an encoded column, which may be a part of a date or of a text."""
+    names = {"time": column.source, VALUE: column.source, LENGTH: f"words in {column.source}"}
+    return names.get(column.part, column.name)
+
+
+def slice_text(column: Column, low: float | None, high: float | None) -> str:
+    """Describe the rows whose encoded values lie from `low` to `high`, or are missing if those are None."""
+    name = readable_name(column)
+    if low is None or high is None:
+        return f"{name} is missing"
+    if column.levels:
+        return f"{name} is {(*column.labels, 'rare or new')[int(low)]}"
+    first, last = (
+        str(np.datetime64(int(each // 1), "D")) if column.part == "time" else f"{each:.6g}"
+        for each in (low, high)
+    )
+    return f"{name} is {first}" if first == last else f"{name} from {first} to {last}"
 
 
 def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int) -> tuple[Slice, ...]:
@@ -75,7 +95,7 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
     found = []
     truth, predictions = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
     places = list(readable_places(schema))[: _MOST_CELLS // len(data)]
-    binned = {place: _binned(data.values[:, place], data.levels[place]) for place in places}
+    binned = {place: slice_codes(data.values[:, place], data.levels[place]) for place in places}
     tested = sum(int(_have_fair_size(codes).sum()) for codes in binned.values())
     test = ExcessLoss(ours / usual, weights, data.groups, tested)
     for place, codes in binned.items():
@@ -97,4 +117,4 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
 
 def _have_fair_size(codes: np.ndarray) -> np.ndarray:
     counts = np.bincount(codes)
-    return (counts >= _FEWEST_ROWS) & (counts <= _LARGEST_SHARE * len(codes))
+    return (counts >= FEWEST_ROWS) & (counts <= _LARGEST_SHARE * len(codes))

@@ -8,11 +8,10 @@ import numpy as np
 
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
-from automl.model.slices import Slice
+from automl.model.slices import Slice, readable_name, slice_text
 from automl.report.charts import Chart, Series
 from automl.settings import Settings
 from automl.tables.fields import Field
-from automl.tables.text.parts import LENGTH, VALUE
 from game.drawing import branching, drawn
 from game.errors import InputError
 from game.template import Template
@@ -128,24 +127,11 @@ def _text_treatment(field: Field) -> str:
 
 
 def column_name(model: Model, place: int) -> str:
-    """Return what the report calls an encoded column, which may be a part of a date or of a text."""
-    column = model.schema.columns[place]
-    names = {"time": column.source, VALUE: column.source, LENGTH: f"words in {column.source}"}
-    return names.get(column.part, column.name)
+    return readable_name(model.schema.columns[place])
 
 
 def slice_name(model: Model, own: Slice) -> str:
-    column = model.schema.columns[own.place]
-    name = column_name(model, own.place)
-    if own.low is None or own.high is None:
-        return f"{name} is missing"
-    if column.levels:
-        return f"{name} is {(*column.labels, 'rare or new')[int(own.low)]}"
-    low, high = (
-        str(np.datetime64(int(each // 1), "D")) if column.part == "time" else f"{each:.6g}"
-        for each in (own.low, own.high)
-    )
-    return f"{name} is {low}" if low == high else f"{name} from {low} to {high}"
+    return slice_text(model.schema.columns[own.place], own.low, own.high)
 
 
 def progress(model: Model) -> Chart | None:

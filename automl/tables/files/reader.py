@@ -165,16 +165,28 @@ def opened_table(path: Path, reading: Reading) -> Iterator[TableFile]:
         yield TableFile(_opened(path, reading, scratch), reading)
 
 
+@contextmanager
+def rereadable(path: Path) -> Iterator[Path]:
+    """Yield a path that can be read several times: the given one, or a temporary copy of a stream."""
+    with temporary_folder() as scratch:
+        yield _copied(path, scratch) if is_stream(path) else path
+
+
+def _copied(path: Path, scratch: Path) -> Path:
+    copy = scratch / "stream.csv"
+    with (
+        reporting_full_disk(scratch.parent),
+        nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as stream,
+        copy.open("wb") as file,
+    ):
+        shutil.copyfileobj(stream, file)
+    return copy
+
+
 def _opened(path: Path, reading: Reading, scratch: Path) -> TableReader:
     """Return the reader for the path's format. A stream is first copied into the folder `scratch`."""
     if is_stream(path):
-        copy = scratch / "stream.csv"
-        with (
-            reporting_full_disk(scratch.parent),
-            nullcontext(sys.stdin.buffer) if path == STANDARD_INPUT else path.open("rb") as stream,
-            copy.open("wb") as file,
-        ):
-            shutil.copyfileobj(stream, file)
+        copy = _copied(path, scratch)
         return TextFiles([TextFile.of(copy, source_of(path), reading, scratch)], reading, scratch)
     files = _files(path)
     if _is_workbook(files[0]):

@@ -1,0 +1,1 @@
+"""Comparing two models on the same rows, to decide whether a new one may replace the old."""
