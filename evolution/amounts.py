@@ -29,7 +29,7 @@ def amount_templates(data: Dataset, space: Space) -> list[Template]:
         return []
     if space.shape.loss.link != "log":
         return adapted_to(_FOR_A_MEDIAN, space) if is_mostly_zero(data.target) else []
-    rows_per_claim = len(data) / max(1, np.count_nonzero(data.target))
+    rows_per_claim = len(data) / max(1, int(np.count_nonzero(data.target)))
 
     def booster(shape: str, claims_in_a_leaf: int, shrinkage: int, noise: float = data.rows_per_event) -> str:
         """`shrinkage` is the number of events at which a leaf is trusted by half."""

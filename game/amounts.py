@@ -53,7 +53,7 @@ def balancing_factor(data: Dataset, predictions: np.ndarray) -> float:
 
 def floor_share(data: Dataset) -> float:
     """Return the least share of the mean target that a model without a log link may predict."""
-    events = np.count_nonzero(data.target)
+    events = int(np.count_nonzero(data.target))
     share = min(_MOST_FLOOR_SHARE, _UNSEEN_EVENTS / max(events, 1))
     if events == len(data):
         # A power of two does not disclose the smallest target.

@@ -38,10 +38,13 @@ def surrogate_weights(
     scorer: Scorer, library: list[np.ndarray], how: Selection, seed: int, out_of_time: Callable[[], bool]
 ) -> np.ndarray:
     values = np.array([scorer.scored_values(predictions) for predictions in library])
-    select = partial(caruana_weights, **asdict(how), seed=seed)
+    select: Callable[..., np.ndarray] = partial(caruana_weights, **asdict(how), seed=seed)
     loss = scorer.metric.surrogate
     if how.size > 1 and (loss.link == "log" or (loss == SquaredError() and is_mostly_zero(scorer.target))):
-        return shrunk_weights(values, scorer.target, scorer.weights, loss, select)
+        exposure = 1.0 if scorer.exposure is None else np.average(scorer.exposure, weights=scorer.weights)
+        rate = np.average(scorer.target, weights=scorer.weights) / exposure
+        constant_loss = scorer.surrogate_loss(scorer.predictions_of_constant(np.array([rate])))
+        return shrunk_weights(values, scorer.target, scorer.weights, loss, constant_loss, select)
     return select(values, scorer.surrogate_losses, out_of_time=out_of_time)
 
 

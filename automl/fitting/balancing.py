@@ -18,8 +18,7 @@ def balanced(result: Result, plan: Plan) -> Result:
     """Return the result with a floor and a factor, both from its held-out predictions, if it has a log link.
 
     Each learner balances its own training rows, but one that fits their noise predicts less for new rows. The
-    factor mends that. It is used only if every row was held out: the total of a holdout's claims is mostly
-    noise, and that of a later period is mostly drift.
+    factor mends that.
     """
     found = result.validation
     if not (found and plan.metric and found.data.loss.link == "log"):
@@ -32,9 +31,8 @@ def balanced(result: Result, plan: Plan) -> Result:
     least = 0.0
     if is_mostly_zero(scored.target):
         least = _floor(scored, exposure, predictions[:, 0])
-    factor = 1.0
-    if plan.table.whole and len(rows) == len(found.data):
-        factor = balancing_factor(scored, np.maximum(predictions[:, 0], least * exposure))
+    imbalance = balancing_factor(scored, np.maximum(predictions[:, 0], least * exposure)) - 1
+    factor = 1 + _share_to_correct(plan, len(rows)) * imbalance
     model = Rescaled(result.fitted, factor, factor * least, found.data.exposure_place)
 
     corrected = model.applied(found.predictions, found.data.values)
@@ -43,6 +41,20 @@ def balanced(result: Result, plan: Plan) -> Result:
     )
     estimate = found.estimate.raised_by(after - before, found.estimate.error)
     return replace(result, fitted=model, validation=replace(found, estimate=estimate, predictions=corrected))
+
+
+def _share_to_correct(plan: Plan, held_out_rows: int) -> float:
+    """Return how much of the held-out rows' imbalance to correct.
+
+    That is all of it if every row was held out. The total of a mere holdout is mostly noise, and that of a
+    later period is mostly drift. But no chunk has the holdout's rows, so there they count for their share.
+    """
+    table = plan.table
+    if table.roles.validation or table.roles.time_order:
+        return 0.0
+    if table.chunks:
+        return held_out_rows / table.shape.rows
+    return 1.0 if held_out_rows == len(table.data) else 0.0
 
 
 def _floor(scored: Dataset, exposure: np.ndarray, predictions: np.ndarray) -> float:

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from automl.search.result import Result, Validation
 from automl.validation.scorer import Scorer
 from game.context import FitContext
 from game.errors import InputError
+from game.fitted.amounts import Rescaled
 from game.fitted.composite import Average
 from game.template import Template
 from game.templates.concrete import brief
@@ -104,6 +106,12 @@ class _AcrossChunks:
         )
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._is_hard) for each in usable]
+        if usable and self.plan.table.shape.loss.link == "log":
+            # The sample has few claims, so its total is mostly noise. The chunks' models have seen them all.
+            totals = [float(self.scorer.weights @ each[:, 0]) for each in library]
+            factor = fmean(totals[1:]) / totals[0] if totals[0] > 0 else 1.0
+            sampled = replace(sampled, fitted=Rescaled(sampled.fitted, factor, 0.0))
+            library[0] = factor * library[0]
         choice, validation = self._chosen(library, sizes=np.array([size, *(each.size for each in usable)]))
         weights = choice.weights
         own, *others = weights.tolist()

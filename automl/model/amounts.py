@@ -14,12 +14,13 @@ from automl.model.rounding import significant
 from automl.model.slices import readable_places
 from automl.tables.schema import Schema
 from automl.validation.metrics import deviance_for
+from game.anonymity import LEAST_ROWS
 from game.fitted.base import form
 from game.losses import TweedieDeviance
 from game.metrics import DEVIANCES, TWEEDIE_POWER, all_metrics
 
-_LEAST_ROWS = 20
-"""The fewest rows in a bin. Smaller ones are merged, or left out."""
+_USUAL_LEAST_ROWS = 20
+_MOST_BINS_OF_FEW_ROWS = 20
 _DECILES = 10
 _CURVE_STEPS = 40
 _NUMBER_BINS = 8
@@ -38,6 +39,8 @@ class Outcomes:
     expected: np.ndarray
     exposure: np.ndarray
     weights: np.ndarray
+    shows_rows: bool = False
+    """Whether a bin may have a single row. That is for rows that the user has given to a report."""
 
     @staticmethod
     def of(
@@ -49,7 +52,15 @@ class Outcomes:
         )
 
     def take(self, rows: np.ndarray) -> "Outcomes":
-        return Outcomes(self.actual[rows], self.expected[rows], self.exposure[rows], self.weights[rows])
+        return Outcomes(
+            self.actual[rows], self.expected[rows], self.exposure[rows], self.weights[rows], self.shows_rows
+        )
+
+    @property
+    def least_rows(self) -> int:
+        """The fewest rows in a bin, which is lower in a small table. Smaller bins are merged or left out."""
+        fewest = 1 if self.shows_rows else LEAST_ROWS
+        return int(np.clip(len(self.actual) // _MOST_BINS_OF_FEW_ROWS, fewest, _USUAL_LEAST_ROWS))
 
     @property
     def of_constant(self) -> "Outcomes":
@@ -73,7 +84,7 @@ class Outcomes:
         exposure = self.sums(ranks)[0]
         middles = (np.cumsum(exposure) - exposure / 2) / exposure.sum()
         bins = (middles * count).astype(int).clip(max=count - 1)[ranks]
-        return self.sums(_without_small_bins(bins))
+        return self.sums(_without_small_bins(bins, self.least_rows))
 
     @property
     def gini(self) -> float | None:
@@ -188,14 +199,14 @@ def main_factors(schema: Schema, values: np.ndarray, outcomes: Outcomes) -> list
     return sorted(places[:_MOST_SCREENED_COLUMNS], key=spread, reverse=True)[:_MOST_FACTORS]
 
 
-def _without_small_bins(bins: np.ndarray) -> np.ndarray:
+def _without_small_bins(bins: np.ndarray, least_rows: int) -> np.ndarray:
     """Renumber ordered bins from zero, merging each that has too few rows into its neighbour."""
     merged = []
     current = rows = 0
     for count in np.bincount(bins).tolist():
         merged.append(current)
         rows += count
-        if rows >= _LEAST_ROWS:
+        if rows >= least_rows:
             current, rows = current + 1, 0
     return np.minimum(merged, max(0, current - 1))[bins]
 
@@ -205,24 +216,24 @@ def _factor(schema: Schema, place: int, values: np.ndarray, outcomes: Outcomes) 
     is_missing = np.isnan(values)
     present = values[~is_missing]
     if column.levels or is_code(column.name, present):
-        own_bins, labels = _by_level(present, column.labels if column.levels else None)
+        own_bins, labels = _by_level(present, column.labels if column.levels else None, outcomes.least_rows)
     else:
         own_bins, labels = _by_range(present, column.part == "time")
     bins = np.full(len(values), len(labels))
     bins[~is_missing] = own_bins
     labels.append("missing")
-    shown = np.flatnonzero(np.bincount(bins) >= _LEAST_ROWS)
+    shown = np.flatnonzero(np.bincount(bins) >= outcomes.least_rows)
     return Factor(
         place, tuple(labels[each] for each in shown), significant(outcomes.sums(bins)[:, shown], _DIGITS)
     )
 
 
-def _by_level(values: np.ndarray, names: Sequence[str] | None) -> tuple[np.ndarray, list[str]]:
+def _by_level(values: np.ndarray, names: Sequence[str] | None, least_rows: int) -> tuple[np.ndarray, list[str]]:
     """Return each row's bin and the bins' labels, with a bin for each common level and one for all others."""
     levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
     labels = {}
-    for code in sorted(commonest[counts[commonest] >= _LEAST_ROWS].tolist()):
+    for code in sorted(commonest[counts[commonest] >= least_rows].tolist()):
         level = int(levels[code])
         if names is None:
             labels[code] = str(level)

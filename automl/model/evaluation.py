@@ -166,7 +166,8 @@ class BatchEvaluator:
             outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
             names = model.series_scales.names_in(batch.values) if model.series_scales else outputs[:, :0]
-            exposure = batch.values[:, [model.schema.exposure_place] if model.schema.exposure else []]
+            place = model.schema.exposure_place
+            exposure = batch.values[:, [] if place is None else [place]]
             self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names, exposure))
 
     @property

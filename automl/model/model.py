@@ -250,7 +250,7 @@ class Model:
                 later = self.forward.later(values)
                 if later.any():
                     found[later] = self.forward.conformal_scores.region(outputs[later], level)
-        if self.schema.exposure:
+        if self.schema.exposure_place is not None:
             found = found * (values[:, [self.schema.exposure_place]] > 0)
         return self.conformal_scores.within(found, self.bounds) if self.bounds else found
 

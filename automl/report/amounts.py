@@ -83,13 +83,13 @@ class Amounts:
     @property
     def lorenz(self) -> Chart | None:
         summary = self.summary
-        if summary.ours.gini is None:
+        if summary.ours.gini is None or summary.ours.curve.shape[1] < 2:
             return None
-        curves = [
-            Series(*lorenz_curve(scores.curve), label=f"{name}, Gini {scores.gini:.3f}")
-            for name, scores in (("this model", summary.ours), ("a GLM", summary.glm))
-            if scores
-        ]
+        curves = []
+        for name, scores in (("this model", summary.ours), ("a GLM", summary.glm)):
+            if scores:
+                exposure, actual = lorenz_curve(scores.curve)
+                curves.append(Series(exposure, actual, f"{name}, Gini {scores.gini:.3f}"))
         diagonal = Series(np.arange(2.0), np.arange(2.0), kind="reference")
         return Chart(
             "Gini (Lorenz) curve",
@@ -158,7 +158,7 @@ class AmountCollector:
         actual, expected, exposure, weights, of_glm, *values = np.hstack(self._parts)
         loss = reported_deviance(model.settings.get("metric"), model.setup.tweedie_power, actual)
         summary = AmountSummary.of(
-            Outcomes(actual, expected, exposure, weights),
+            Outcomes(actual, expected, exposure, weights, shows_rows=True),
             loss,
             of_glm if model.glm else None,
             model.schema,

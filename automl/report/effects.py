@@ -35,8 +35,9 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     """Return a bar chart of the columns' importance, and partial dependence charts of the top columns."""
     rate = _rows_a_second(model, rows)
     ranked = importance(model, rows, int(min(_MOST_PREDICTIONS, rate * _IMPORTANCE_SECONDS)), _MOST_COLUMNS)
+    if model.schema.exposure and len(ranked) > 1:  # Its effect is given, and not learned.
+        ranked = ranked.drop(model.schema.exposure, errors="ignore")
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
-    scaled.discard(model.schema.exposure)  # Its curve is a straight line by design.
     count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 5, dependence.ROWS))
     curves = [
         dependence.partial_dependence(model, name, rows.values, count)

@@ -23,6 +23,9 @@ _LONG_SERIES = 100_000
 """Time series with fewer rows than this are always cross-validated, and never scored on a single holdout."""
 _ROWS_FOR_A_HOLDOUT = 6000
 """The further a table is below this many rows, the noisier a holdout is, and the more three folds may cost."""
+_EVENTS_FOR_A_HOLDOUT = 20_000
+_LEAST_AFFORDABLE = 0.1
+"""A table with fewer rare claims than that is cross-validated, if the time allows this share of a fold."""
 _ROWS_PER_RARE_ROW = 4
 """A table's effective size is at most this many times the rows outside its commonest class."""
 
@@ -48,8 +51,13 @@ def fold_count(data: Dataset, seconds: float, cores: int) -> int:
     # However many rows one period of a series has, it is a single draw of what the future may do.
     if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE):
         return _FEWEST_FOLDS
+    # A holdout would have too few claims to select on, and the learners that suit them are cheap.
+    is_rare = (
+        data.rows_per_event > _ROWS_PER_RARE_ROW and shape.rows < _EVENTS_FOR_A_HOLDOUT * data.rows_per_event
+    )
+    if is_rare and affordable >= _LEAST_AFFORDABLE:
+        return _FEWEST_FOLDS
     effective_share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
-    effective_share = min(effective_share, _ROWS_PER_RARE_ROW / data.rows_per_event)
     effective_rows = max(effective_share * shape.rows, _SMALL_TABLE)
     return _FEWEST_FOLDS if affordable >= _FEWEST_FOLDS * min(1, effective_rows / _ROWS_FOR_A_HOLDOUT) else 1
 

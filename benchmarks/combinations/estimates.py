@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import mean_tweedie_deviance, roc_auc_score
 
 from benchmarks.combinations.subject import Subject
-from benchmarks.combinations.tables import POSITIVE, SERIES, TIME, Table
+from benchmarks.combinations.tables import EXPOSURE, POSITIVE, SERIES, TIME, Table
 
 SUSPICIOUS = 2.0
 """A shortfall of more than this many standard errors is measured again on another seed."""
@@ -135,6 +135,11 @@ def _loss_function(subject: Subject, outputs: np.ndarray) -> Callable[[np.ndarra
             np.abs(target - outputs) / _naive_errors(subject.training)[subject.fresh.frame[SERIES]].to_numpy()
         )
         return lambda rows: float(np.average(scaled[rows], weights=weights[rows]))
+    if subject.arguments.get("metric") == "tweedie":
+        power = subject.arguments["tweedie_power"]
+        return lambda rows: mean_tweedie_deviance(
+            target[rows], outputs[rows], sample_weight=weights[rows], power=power
+        )
     if not subject.has_classes:
         squares = (target - outputs) ** 2
         return lambda rows: math.sqrt(np.average(squares[rows], weights=weights[rows]))
@@ -155,4 +160,7 @@ def _naive_errors(training: Table) -> pd.Series:
 
 def _constant_loss(subject: Subject) -> float:
     constant = np.broadcast_to(subject.fresh_outputs.mean(axis=0), subject.fresh_outputs.shape)
+    if "exposure" in subject.arguments:
+        exposure = subject.fresh.frame[EXPOSURE].to_numpy()
+        constant = constant * exposure / exposure.mean()
     return _loss_function(subject, constant)(np.arange(len(subject.fresh)))

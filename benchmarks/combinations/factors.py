@@ -96,6 +96,18 @@ OPTIONS = {
     "time": Factor(
         step=tables.time_order, arguments=lambda table: {"time_column": table.key(TIME)}, masks=True
     ),
+    # It comes before "mase", whose metric then holds.
+    "exposure": Factor(
+        step=tables.exposure,
+        arguments=lambda table: {
+            "exposure": table.key(tables.EXPOSURE),
+            "metric": "tweedie",
+            "tweedie_power": 1.3,
+        },
+        promise=promises.check_exposure,
+        traits=(Trait.EXPOSURE,),
+        excludes=("wide sparse",),  # With an exposure, a matrix is not condensed.
+    ),
     "mase": Factor(
         arguments=lambda table: {"metric": "mase"},
         traits=(Trait.MASE,),

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from benchmarks.combinations.subject import BrokenInvariant, Subject, fit_arguments
-from benchmarks.combinations.tables import DIRECTED
+from benchmarks.combinations.tables import DIRECTED, EXPOSURE
 
 _DOSES = np.concatenate([[-1e200, -1e6, -10], np.linspace(-2.5, 2.5, 41), [10, 1e6, 1e200]])
 _ROUNDING = 1e-9
@@ -51,6 +51,16 @@ def check_monotone(subject: Subject) -> None:
             raise BrokenInvariant(
                 f"the {name} falls by {falls.max():.3g} from a dose of {_DOSES[step]:g} to {_DOSES[step + 1]:g}"
             )
+
+
+def check_exposure(subject: Subject) -> None:
+    """Check that predictions are proportional to the exposure, from zero to far beyond its training range."""
+    probe = subject.probe
+    usual = subject.outputs(probe)
+    for factor in (0, 0.001, 1000):
+        scaled = replace(probe, frame=probe.frame.assign(**{EXPOSURE: factor * probe.frame[EXPOSURE]}))
+        if not np.allclose(subject.outputs(scaled), factor * usual, rtol=_ROUNDING, atol=0):
+            raise BrokenInvariant(f"{factor} times the exposure does not give {factor} times the prediction")
 
 
 def check_costs(subject: Subject) -> None:

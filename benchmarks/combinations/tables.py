@@ -23,6 +23,7 @@ TIME = "day"
 SERIES = "shop"
 DIRECTED = "dose"
 ACCOUNT = "account_id"
+EXPOSURE = "years"
 _ROWS_PER_GROUP = 4
 _COPIES = 3
 _WIDE_CELLS = 8_400_000
@@ -152,7 +153,7 @@ class Table:
 def drawn(steps: Sequence[Step], draft: Draft) -> Table:
     for step in (_common_columns, *steps):
         step(draft)
-    target = _labels(draft) if draft.classes else _numbers(draft)
+    target = _labels(draft) if draft.classes else _numbers(draft) * draft.columns.get(EXPOSURE, 1)
     copies = 1 if draft.is_fresh else draft.copies
     given = {"related": Database(draft.related)} if draft.related else {}
     table = Table(
@@ -286,6 +287,11 @@ def weights(draft: Draft) -> None:
     is_heavy = draft.rng.random(draft.rows) < 0.5
     values = np.where(is_heavy, 19.0, 3.0) * draft.rng.uniform(0.8, 1.2, draft.rows)
     draft.add(WEIGHT, values, np.where(is_heavy, 0.4, -2.4))
+
+
+def exposure(draft: Draft) -> None:
+    """Add a column that a numeric target is multiplied by."""
+    draft.add(EXPOSURE, draft.rng.uniform(0.7, 1.4, draft.rows))
 
 
 def groups(draft: Draft) -> None:

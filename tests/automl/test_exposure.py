@@ -12,6 +12,9 @@ from typer.testing import CliRunner
 from automl import AutoMLClassifier, AutoMLRegressor, FeatureEvolver, TemplateRegressor, load
 from automl.cli.main import app
 from automl.model.amounts import Outcomes
+from automl.search.sizing import fold_count
+from game.losses import TweedieDeviance
+from tests.generated import numeric
 
 pytestmark = pytest.mark.filterwarnings("ignore:Nothing beats a constant", "ignore:This table is unlike")
 INPUTS = ["age", "zone", "fuel", "years"]
@@ -105,6 +108,20 @@ def test_a_refit_of_a_saved_model_balances_its_own_rows(premium, tmp_path):
     premium.save(tmp_path / "m.automl")
     again = load(tmp_path / "m.automl").refit(NEW[INPUTS], 2 * NEW["cost"])
     assert again.predict(NEW).sum() == pytest.approx(2 * NEW["cost"].sum(), rel=0.02)
+
+
+def test_a_fit_in_chunks_balances_the_whole_table():
+    model = AutoMLRegressor(max_trials=2, exposure="years", chunks=3, **QUICK).fit(TRAIN[INPUTS], TRAIN["cost"])
+    assert model.predict(TRAIN).sum() == pytest.approx(TRAIN["cost"].sum(), rel=0.02)
+
+
+def test_rare_claims_are_cross_validated_where_other_targets_get_a_holdout():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(50_000, 8))
+    rare, common = (
+        numeric(values, rng.poisson(mean, 50_000), objective=TweedieDeviance(1)) for mean in (0.05, 5)
+    )
+    assert (fold_count(rare, 10, 2), fold_count(common, 10, 2)) == (3, 1)
 
 
 def test_a_student_keeps_the_total_and_the_proportion(frequency):

@@ -62,7 +62,10 @@ def test_the_second_layer_multiplies_towards_the_truth_and_keeps_the_total():
 
 
 def weights_of(library, target):
-    return shrunk_weights(library, target, np.ones(len(target)), POISSON, partial(caruana_weights, size=30))
+    constant_loss = mean_poisson_deviance(target, np.full(len(target), target.mean()))
+    return shrunk_weights(
+        library, target, np.ones(len(target)), POISSON, constant_loss, partial(caruana_weights, size=30)
+    )
 
 
 def test_models_that_the_rows_cannot_tell_apart_share_the_weight():
