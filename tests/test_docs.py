@@ -28,10 +28,16 @@ def test_an_example_runs(code, tmp_path, monkeypatch):
 def test_the_tutorials_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     subprocess.run([sys.executable, ROOT / "examples/demo_tables.py", "."], check=True)
-    for line in re.findall("^automl (.*)", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.M):
-        words = shlex.split(line.replace("--time 10", "--time 1"), comments=True)
+    subprocess.run([sys.executable, ROOT / "examples/demo_shop.py", "shop"], check=True)
+    tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    for text, path in re.findall("^echo '(.*)' > (.*)", tutorial, re.M):
+        Path(path).write_text(text)
+    for line in re.findall("^automl (.*)", tutorial, re.M):
+        words = shlex.split(re.sub(r"--time (\d)0", r"--time \1", line), comments=True)
         assert CliRunner().invoke(app, words, catch_exceptions=False).exit_code == 0
-    assert {"report.html", "predictions.csv", "m.onnx"} <= {each.name for each in tmp_path.iterdir()}
+    assert {"report.html", "predictions.csv", "m.onnx", "calls.csv"} <= {
+        each.name for each in tmp_path.iterdir()
+    }
 
 
 def test_the_node_table_is_the_registrys():

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from automl import __version__
-from automl.cli.commands import comparing, forecasting, knowing, training, using
+from automl.cli.commands import comparing, databases, forecasting, knowing, training, using
 from automl.cli.running import new_app, run_app
 
 app = new_app("Find the best model for a table within a time limit, and use it.")
@@ -14,7 +14,7 @@ for command in (
     *(using.predict, forecasting.forecast),
     *(using.evaluate, comparing.compare, using.report, using.explain, using.features),
     *(using.export, using.serve),
-    *(knowing.inspect, knowing.examples, knowing.learn, knowing.nodes),
+    *(databases.tables, knowing.inspect, knowing.examples, knowing.learn, knowing.nodes),
 ):
     app.command()(command)
 

@@ -58,7 +58,7 @@ def aggregate_values(
 
     Only the tables and columns that the expressions need are read, and they are kept for the next call.
     """
-    computation = database.computation(schema, texts)
+    computation = database.computations.of(schema, texts)
     examples = example_table(database, schema, frame, computation.example_columns)
     results = dict(zip(texts, computation.values(examples, threads), strict=True))
     numbers = {text: column for text, column in results.items() if not isinstance(column, Categories)}
@@ -84,7 +84,9 @@ def search_sample(
     with store.lock:
         long = set()
         if is_large(database, schema):
-            long = {name for name in schema.tables if database.size_of(name) > _SHORT_TABLE_SHARE * SEARCH_ROWS}
+            long = {
+                name for name in schema.tables if _size_of(database, name) > _SHORT_TABLE_SHARE * SEARCH_ROWS
+            }
         slimmed = {name: _slimmed(database, schema, name) for name in long}
         schema = replace(schema, tables=schema.tables | slimmed)
         store.load({name: table.columns for name, table in schema.tables.items()})
@@ -99,7 +101,16 @@ def search_sample(
 
 def is_large(database: Database, schema: Schema) -> bool:
     """Return whether the search gets only a sample, so that an aggregate must keep to its own entity's rows."""
-    return sum(map(database.size_of, _connected(schema))) > SEARCH_ROWS
+    return sum(_size_of(database, name) for name in _connected(schema)) > SEARCH_ROWS
+
+
+def _size_of(database: Database, name: str) -> int:
+    """Return a table's number of rows, which inference has counted unless a model's structure replaced it."""
+    if name in database.findings.rows:
+        return database.findings.rows[name]
+    table = database.structure[name]
+    database.store.load({name: [table.time or next(iter(table.columns))]})
+    return database.store.size(name)
 
 
 def _connected(schema: Schema) -> dict[str, TableSchema]:

@@ -5,11 +5,15 @@ from typing import cast
 
 from automl.related import blocks
 from automl.related.store import Store
+from game.expressions.notation import parse_related
 from game.related.evaluation import Evaluator
+from game.related.planning import plan_of
 from game.related.plans import Plan
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES, Schema
 from game.related.tables import Categories, Column, Table
+
+_MOST_KEPT = 4
 
 
 class Computation:
@@ -18,10 +22,9 @@ class Computation:
     def __init__(self, store: Store, schema: Schema, plans: Sequence[Plan]) -> None:
         self._store = store
         self._schema = schema
-        self.plans = plans
+        self._plans = plans
         needed = needed_columns(plans, schema)
         self.example_columns = needed.pop(EXAMPLES, set())
-        self._needed = needed
         self._evaluator: Evaluator | blocks.BlockEvaluator
         with store.lock:
             store.load(needed)
@@ -35,8 +38,28 @@ class Computation:
         """Return each plan's values for the examples."""
         require_same_spelling(self._store, self._schema, examples)
         if isinstance(self._evaluator, Evaluator):
-            return self._evaluator.evaluate(self.plans, examples)
+            return self._evaluator.evaluate(self._plans, examples)
         return self._evaluator.evaluate(examples, threads)
+
+
+class Computations:
+    """Keeps the latest computations with their indexes, so that a server prepares a model's aggregates once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: list[tuple[Schema, tuple[str, ...], Computation]] = []
+
+    def of(self, schema: Schema, texts: Sequence[str]) -> Computation:
+        """Return the computation of the expressions with these texts."""
+        texts = tuple(texts)
+        with self._store.lock:
+            for own_schema, own_texts, computation in self._kept:
+                if own_texts == texts and (own_schema is schema or own_schema == schema):
+                    return computation
+            plans = [plan_of(parse_related(text)[0], schema) for text in texts]
+            computation = Computation(self._store, schema, plans)
+            self._kept = [(schema, texts, computation), *self._kept[: _MOST_KEPT - 1]]
+            return computation
 
 
 def require_same_spelling(store: Store, schema: Schema, examples: Table) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,23 +12,21 @@ import pandas as pd
 
 from automl.cores import cores_for
 from automl.related.catalog import Catalog, open_catalog
-from automl.related.computing import Computation
+from automl.related.computing import Computations
 from automl.related.declarations import Declarations, table_named
 from automl.related.description import described, save_schema
 from automl.related.formats import clock_of, times_as_given
 from automl.related.inference import Findings, infer_structure
-from automl.related.periods import periods_of
+from automl.related.periods import present_of
 from automl.related.questions import Entities, seconds_of_cutoffs
 from automl.related.store import Store
 from automl.tables.names import found_as
 from game.errors import InputError
-from game.expressions.notation import parse_related
-from game.related.planning import plan_of
-from game.related.schema import Schema, TableSchema
+from game.related.schema import TableSchema
 from game.related.tables import Table
 
-_MOST_KEPT = 4
-"""How many models' views of a database, and how many lists of their aggregates, stay ready for another call."""
+_MOST_VIEWS = 4
+"""How many models' views of a database keep what they have read, for another call."""
 
 
 class Database:
@@ -117,7 +115,7 @@ class Database:
         self.findings = findings
         self.store = Store(catalog, findings.structure)
         self._views: list[Database] = []
-        self._computations: list[tuple[Schema, tuple[str, ...], Computation]] = []
+        self.computations = Computations(self.store)
 
     def __getstate__(self) -> tuple[Catalog, Findings]:
         """Pickle where the tables are, and not what has been read of them."""
@@ -162,10 +160,10 @@ class Database:
         """
         catalog = self.store.catalog
         # The tables that a model does not read need not be there.
-        present = found_as(self.structure, catalog.sources)
-        dated = [name for name in present if found_as([str(self.times[name])], catalog.names(name))]
-        ends = [period.end for period in periods_of(self.store, dated)]
-        return times_as_given(np.array([max(ends)]), clock_of(self.structure))[0] if ends else None
+        times = {name: self.times[name] for name in found_as(self.structure, catalog.sources)}
+        dated = [name for name, time in times.items() if time and found_as([time], catalog.names(name))]
+        seconds = present_of(self.store, dated)
+        return None if seconds is None else times_as_given(np.array([seconds]), clock_of(self.structure))[0]
 
     def examples(self, table: str, target: str, where: str | None = None, cutoffs: Any = None) -> pd.DataFrame:
         """Return labelled rows for `fit`: a frame of the table's key, `cutoff` and `target`.
@@ -185,6 +183,11 @@ class Database:
         cutoffs : int, str or list of dates, optional
             How many of the latest cut-offs to use, their spacing such as `"7D"`, or the cut-offs themselves. By
             default they are one target's window apart, and a very long table is sampled.
+
+        Returns
+        -------
+        DataFrame
+            The examples, in the order of their cut-offs. A database without times gives no `cutoff`.
         """
         with self.store.lock:
             return Entities(self.store, table).examples(target, where, cutoffs, cores_for(-1))
@@ -192,7 +195,19 @@ class Database:
     def current(self, table: str, where: str | None = None, cutoff: Any = None) -> pd.DataFrame:
         """Return rows to predict for: the key and `cutoff` of each row of the table that meets `where`.
 
-        The cut-off is `now`, unless you give another.
+        Parameters
+        ----------
+        table : str
+            The table to predict for, such as `"customers"`.
+        where : str, optional
+            The condition that the model's examples met.
+        cutoff : date, optional
+            The time as of which to predict, if it is not `now`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each entity that exists at the cut-off and meets the condition.
         """
         cutoff = self.now if cutoff is None else cutoff
         if cutoff is None and any(self.times.values()):
@@ -202,45 +217,53 @@ class Database:
             return Entities(self.store, table).current(where, seconds, cores_for(-1))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the keys, times and links, and where the tables are, as a YAML file to correct and open."""
+        """Write the keys, times and links, and where the tables are, as a YAML file to correct and open.
+
+        Parameters
+        ----------
+        path : path
+            The file to write. As schema.yaml in the tables' folder, it is read whenever that folder is opened.
+        """
         if Path(path).suffix.lower() not in (".yaml", ".yml"):
             raise InputError(f"{path} is not named like a YAML file; give a name such as schema.yaml.")
         save_schema(Path(path), self.store.catalog, self.findings)
 
     def table(self, name: str) -> Table:
-        """Return a whole table as arrays."""
+        """Return a whole table as aggregates see it.
+
+        Parameters
+        ----------
+        name : str
+            The table's name.
+
+        Returns
+        -------
+        game.related.tables.Table
+            Its columns as arrays, with dates in seconds since 1970.
+        """
         name = table_named(name, self.structure)
         columns = self.structure[name].columns
         with self.store.lock:
             self.store.load({name: columns})
             return self.store.take(name, columns)
 
-    def size_of(self, table: str) -> int:
-        """Return a table's number of rows."""
-        if table in self.findings.rows:
-            return self.findings.rows[table]
-        own = self.structure[table]
-        self.store.load({table: [own.time or own.key or next(iter(own.columns))]})
-        return self.store.size(table)
-
     def table_at(self, path: str | os.PathLike[str]) -> str | None:
-        """Return the name of the table that is read from this file, if one is."""
+        """Return the name of the table that is read from a file.
+
+        Parameters
+        ----------
+        path : path
+            A file, or a folder of a table's parts.
+
+        Returns
+        -------
+        str or None
+            The table's name, or None if the file is no table of this database.
+        """
         for name, source in self.store.catalog.sources.items():
             if name in self.structure and source.path and source.path.resolve() == Path(path).resolve():
                 return name
         return None
-
-    def computation(self, schema: Schema, texts: Sequence[str]) -> Computation:
-        """Return expressions that are ready to compute. The latest are kept with their indexes."""
-        texts = tuple(texts)
-        with self.store.lock:
-            for own_schema, own_texts, computation in self._computations:
-                if own_texts == texts and (own_schema is schema or own_schema == schema):
-                    return computation
-            plans = [plan_of(parse_related(text)[0], schema) for text in texts]
-            computation = Computation(self.store, schema, plans)
-            self._computations = [(schema, texts, computation), *self._computations[: _MOST_KEPT - 1]]
-            return computation
 
     def _view(self, structure: Mapping[str, TableSchema]) -> "Database":
         """Return a database on the same tables with another structure, or this one if it reads them alike."""
@@ -251,7 +274,7 @@ class Database:
                 if view.structure == structure:
                     return view
             view = _without_inference(self.store.catalog, structure)
-            self._views = [view, *self._views[: _MOST_KEPT - 1]]
+            self._views = [view, *self._views[: _MOST_VIEWS - 1]]
             return view
 
 

@@ -10,6 +10,7 @@ from automl.printing import counted, printable
 from automl.related.catalog import Catalog
 from automl.related.formats import Format, clock_of
 from automl.related.inference import Findings
+from automl.related.naming import is_rewritten
 from automl.saving import replacing
 from game.related.schema import Schema, TableSchema
 from game.related.timing import dated_links
@@ -37,7 +38,9 @@ def described(findings: Findings) -> str:
         lines.append(
             f"  {name:<{widths[0]}}  {size:>{widths[1]}}  {key:<{widths[2]}}  {time:<{widths[3]}}  {links}"
         )
-    return "\n".join([*lines, *map(printable, _notes_on_dates(structure) + findings.remarks)])
+    return "\n".join(
+        [*lines, *map(printable, _notes_on_dates(structure) + _cautions(schema) + findings.remarks)]
+    )
 
 
 def _time_of(schema: Schema, name: str) -> str:
@@ -64,6 +67,20 @@ def _notes_on_dates(structure: dict[str, TableSchema]) -> list[str]:
     lines = [f"{title}: {', '.join(columns)}." for title, columns in notes.items() if columns]
     if zone := clock_of(structure).zone:
         lines.append(f"Times and cut-offs without a time zone are taken to be in {zone}.")
+    return lines
+
+
+def _cautions(schema: Schema) -> list[str]:
+    """Return what may leak the future, or go unused, although the structure is as it was meant."""
+    lines = []
+    for name, table in schema.tables.items():
+        for column, kind in table.columns.items():
+            if kind == "date" and column != table.time and is_rewritten(column):
+                lines.append(f"{name}.{column} shows that rows change later; ignore what is overwritten.")
+        if dated_links(schema, name):
+            lines.append(f"The rows of {name} count as known when their parents are; date any later ones.")
+        if len(schema.tables) > 1 and not (table.links or schema.children(name)):
+            lines.append(f"No link joins {name} to another table.")
     return lines
 
 

@@ -192,7 +192,7 @@ def infer_structure(catalog: Catalog) -> Findings:
         any(
             not set(profiles) <= set(said) for said in (declared.keys, declared.times, declared.with_all_links)
         ),
-        remarks + _remarks_on_changes(structure),
+        remarks,
         declared.ignored,
         {
             (table, column)
@@ -283,12 +283,3 @@ def _table_schema(
     formats = {column: written.to_json() for column, written in profile.formats.items() if written != Format()}
     ahead = tuple(column for column in profile.dates if column in known_ahead)
     return TableSchema(profile.kinds, key, time, links, whole_days, ahead, formats)
-
-
-def _remarks_on_changes(structure: dict[str, TableSchema]) -> list[str]:
-    return [
-        f"{table}.{column} shows that rows change after their time; ignore any column that is overwritten then."
-        for table, schema in structure.items()
-        for column, kind in schema.columns.items()
-        if kind == "date" and column != schema.time and naming.is_rewritten(column)
-    ]

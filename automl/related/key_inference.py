@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 
 from automl.notes import warn
+from automl.related.keys import Dictionary
 from automl.related.naming import Names
 from automl.related.profiles import Profile
 from automl.tables.names import found_as
 
 _NEARLY_UNIQUE = 0.9
+_MOSTLY_KNOWN = 0.5
 _MOST_ROWS_WITH_IDLE_KEY = 2_000_000
 """A longer log gets no key unless another table names it. Its key would only order ties, at a high cost."""
 
@@ -18,7 +20,12 @@ def inferred_key(profile: Profile, profiles: Mapping[str, Profile], names: Names
     A column that is clearly meant as the key is returned even if it has duplicates, for the caller to report.
     """
     others = [other for other in profiles.values() if other is not profile]
-    key = _named_after_table(profile, others, names) or _unique_identifier(profile, others, names)
+    key = _named_after_table(profile, others, names)
+    if key is None or not _is_referred_to(profile, key, others, names):
+        # Beside its own id, a table may have the code by which the others know it, such as a sku.
+        other = _unique_identifier(profile, others, names)
+        if key is None or (other and _repeats_elsewhere(profile, other, others)):
+            key = other
     if key and profile.rows > _MOST_ROWS_WITH_IDLE_KEY and not _is_referred_to(profile, key, others, names):
         return None
     return key
@@ -63,7 +70,7 @@ def _is_referred_to(profile: Profile, key: str, others: list[Profile], names: Na
             subject = names.subject(column)
             if (subject.mark or not own.mark) and names.resembles(subject, profile.name):
                 return True
-            if own.words and subject == own:
+            if subject == own and (own.words or own.mark == "sku"):
                 return True
     return False
 
@@ -77,12 +84,20 @@ def _unique_identifier(profile: Profile, others: list[Profile], names: Names) ->
             continue
         is_label = bool(subject.mark) or profile.kinds[column] == "category"
         is_named_alike = bool(subject.mark) and names.resembles(subject, profile.name)
-        repeats_elsewhere = any(
-            own in other.possible_keys and other.distinct_share(own) < 1
-            for other in others
-            for own in found_as([column], other.kinds).values()
-        )
+        repeats_elsewhere = _repeats_elsewhere(profile, column, others)
         is_first = place == 0
         if is_named_alike or (is_label and is_first) or (repeats_elsewhere and (is_label or is_first)):
-            ranked.append((not is_named_alike, not subject.mark, not repeats_elsewhere, place, column))
+            ranked.append((not repeats_elsewhere, not is_named_alike, not subject.mark, place, column))
     return min(ranked)[-1] if ranked else None
+
+
+def _repeats_elsewhere(profile: Profile, column: str, others: list[Profile]) -> bool:
+    """Return whether another table has a column of this name, in which this one's values repeat."""
+    keys = Dictionary(profile.keys(column).levels)
+    least_share = _MOSTLY_KNOWN * len(profile.sample) / max(1, profile.rows)
+    for other in others:
+        for own in found_as([column], other.possible_keys).values():
+            is_known = keys.find(other.keys(own).levels) >= 0
+            if other.distinct_share(own) < 1 and is_known.mean() >= least_share:
+                return True
+    return False

@@ -1,6 +1,7 @@
 """Reads keys and categories as integer codes, so that 7, 7.0 and "7" are one key and "007" is another."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -14,13 +15,26 @@ from game.related.tables import Categories
 
 _INTEGER = r"^(0|-?[1-9][0-9]{0,18})$"
 _NOT_PLAIN = r"[^ -~]|^ | $|^[-0-9.,' ]+[.,' ][0-9]+$|^(?i:true|false)$"
-"""Matches the texts that `_plain` may change. Looking for them first spares a Python call for most keys."""
+"""Matches the texts that `_plain_key` may change. Looking for them first spares a Python call for most keys."""
 _FORMATTED_INTEGER = re.compile(r"(-?\d{1,3}(?:[,' ]\d{3})+|-?\d+)(?:[.,]00?)?")
 _MOST_COMPARED = 1000
 
 
 def keys_in(column: pd.Series) -> Categories:
     """Return a column of keys, whose levels are integers if all of them are whole numbers, or else texts."""
+    return _factorised(column, _plain_key)
+
+
+def labels_in(column: pd.Series) -> Categories:
+    """Return a column of categories, whose levels are always texts."""
+    if column.dtype.kind == "f":  # Unlike a key, a label may be a float of any size.
+        column = column.astype("category").cat.rename_categories(text_of)
+    labels = _factorised(column, key_of)
+    return Categories(labels.codes, as_texts(labels.levels))
+
+
+def _factorised(column: pd.Series, plain: Callable[[str], str]) -> Categories:
+    """Return a column's codes and levels. Texts are one level if `plain` makes them equal."""
     if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
         column = column.map(_cell_as_text, na_action="ignore")
     codes, distinct = pd.factorize(column)
@@ -34,16 +48,8 @@ def keys_in(column: pd.Series) -> Categories:
             return Categories(codes, numbers.astype(np.int64))
     if not pd.api.types.is_string_dtype(distinct):
         distinct = pd.Index([_cell_as_text(value) for value in distinct.tolist()], dtype=object)
-    merged, levels = _normalised(pyarrow.array(distinct, pyarrow.large_string()))
+    merged, levels = _normalised(pyarrow.array(distinct, pyarrow.large_string()), plain)
     return Categories(np.append(merged, -1)[codes], levels)
-
-
-def labels_in(column: pd.Series) -> Categories:
-    """Return a column of categories, whose levels are always texts."""
-    if column.dtype.kind == "f":  # Unlike a key, a label may be a float of any size.
-        column = column.astype("category").cat.rename_categories(text_of)
-    keys = keys_in(column)
-    return Categories(keys.codes, as_texts(keys.levels))
 
 
 def _cell_as_text(cell: object) -> str:
@@ -62,21 +68,23 @@ def _refuse_rounded(numbers: np.ndarray, name: object) -> None:
         )
 
 
-def _plain(text: str) -> str:
+def _plain_key(text: str) -> str:
     """Return a key without padding, and an integer without the separators and decimals of a spreadsheet."""
     key = key_of(text)
     found = _FORMATTED_INTEGER.fullmatch(key)
     return re.sub("[,' ]", "", found[1]) if found else key
 
 
-def _normalised(texts: pyarrow.Array | pyarrow.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+def _normalised(
+    texts: pyarrow.Array | pyarrow.ChunkedArray, plain: Callable[[str], str]
+) -> tuple[np.ndarray, np.ndarray]:
     """Merge the texts that are one key. Return each text's code, or -1 if it means missing, and the levels."""
     if isinstance(texts, pyarrow.ChunkedArray):
         texts = texts.combine_chunks()
     is_odd = pc.match_substring_regex(texts, _NOT_PLAIN)
     if is_odd.true_count:
-        plain = pyarrow.array(map(_plain, texts.filter(is_odd).to_pylist()), texts.type)
-        texts = pc.replace_with_mask(texts, is_odd, plain)
+        rewritten = pyarrow.array(map(plain, texts.filter(is_odd).to_pylist()), texts.type)
+        texts = pc.replace_with_mask(texts, is_odd, rewritten)
     folded = pc.ascii_lower(texts)
     is_missing = pc.is_in(folded, pyarrow.array(MISSING, texts.type))
     others = texts.filter(pc.invert(is_missing))

@@ -150,7 +150,7 @@ class LinkInference:
             return evidence > Evidence.NONE
         if _is_beyond_chance(values[is_known], keys.levels):
             return True
-        if names_other_column and parent != table:
+        if subject.suggests_a_count or (names_other_column and parent != table):
             return False
         if evidence == Evidence.NONE:
             is_plausible = subject.mark == "id" and bool(subject.words) and self._spans(table, column, parent)

@@ -25,6 +25,7 @@ _OF_PEOPLE = _vocabulary(
     "buyer seller payer payee follower followee friend caller callee host guest rep manager"
 )
 _PEOPLE = _vocabulary("user person employee staff member customer client account agent")
+_OF_COUNTS = _vocabulary("n nb num number count cnt total per sort rank")
 _BIRTH = _vocabulary("birth birthdate birthday dateofbirth born dob")
 _REWRITTEN = _vocabulary("updated update modified changed edited last latest refreshed synced loaded")
 _PLANNED = _vocabulary("due deadline expiry expires expiration scheduled planned expected estimated until next")
@@ -76,6 +77,13 @@ class Subject:
         """Return whether the name is a role and then this stem, as `home_team` is, or has a number after it."""
         words = [word for word in self.words if not word.isdecimal()]
         return any(_joined(words[start:]) == stem for start in range(len(words)))
+
+    @property
+    def suggests_a_count(self) -> bool:
+        """Whether the name is like `orders` or `order_count`, which say how many and not which."""
+        last = self.words[-1] if self.words else ""
+        is_plural = last.endswith("s") and not last.endswith(("ss", "us"))
+        return not self.is_identifier and (is_plural or not _OF_COUNTS.isdisjoint(self.words))
 
     @property
     def suggests_own_table(self) -> bool:

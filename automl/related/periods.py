@@ -18,6 +18,7 @@ _STRAY_GAP = 0.25
 _MOST_STRAYS = 10_000
 _FEWEST_CUTOFFS = 12
 _ENOUGH_EXAMPLES = 200_000
+_MONTH = 31 * DAY
 _YEAR = 365 * DAY
 
 
@@ -49,9 +50,10 @@ def period_of(store: Store, table: str) -> Period | None:
         latest = -_least(-np.concatenate([latest, chunk]), kept)
     if not len(latest):
         return None
-    gap = max(_STRAY_GAP * (latest[-1] - earliest[-1]), 31 * DAY)
+    gap = max(_STRAY_GAP * (latest[-1] - earliest[-1]), _MONTH)
     start, last = _outermost(earliest, gap), _outermost(latest, gap)
-    return Period(start, last + DAY if column in schema.whole_days else math.floor(last) + 1.0)
+    tick = DAY if column in schema.whole_days else 1.0
+    return Period(start, (math.floor(last / tick) + 1) * tick)
 
 
 def _least(values: np.ndarray, count: int) -> np.ndarray:
@@ -68,6 +70,22 @@ def periods_of(store: Store, tables: Iterable[str]) -> list[Period]:
     """Return the periods of those tables that have times of their own."""
     found = (period_of(store, table) for table in tables if store.structure[table].time)
     return [period for period in found if period]
+
+
+def present_of(store: Store, tables: Iterable[str]) -> float | None:
+    """Return the cut-off just after the last event of these dated tables, or None if they have no rows.
+
+    A schedule, such as that of next season's matches, runs far past the events that belong to its rows, and
+    does not count.
+    """
+    ends = {table: period.end for table in tables if (period := period_of(store, table))}
+
+    def is_schedule(table: str) -> bool:
+        children = [child for child in ends if table in store.structure[child].links.values()]
+        longer = [ends[child] for child in children if store.size(child) > store.size(table)]
+        return bool(longer) and max(longer) < ends[table] - _MONTH
+
+    return max((end for table, end in ends.items() if not is_schedule(table)), default=None)
 
 
 def spaced_cutoffs(

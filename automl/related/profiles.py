@@ -79,7 +79,7 @@ class Profile:
 
     def is_unique(self, column: str) -> bool:
         """Return whether every sampled row has a value of its own in the column."""
-        return column in self.possible_keys and len(self.keys(column).levels) == len(self.sample)
+        return column in self.possible_keys and 0 < len(self.keys(column).levels) == len(self.sample)
 
     @property
     def dates(self) -> list[str]:

@@ -47,6 +47,10 @@ class Source(ABC):
     foreign_keys: tuple[tuple[str, str, str | None], ...] = ()
     """Each declared link's column, its parent table, and the parent's column, or None for its primary key."""
 
+    def version(self) -> object:
+        """Return something that stays equal while every read gives the same rows in the same order, or None."""
+        return None
+
     @abstractmethod
     def names(self, reading: Reading) -> list[str]:
         """Return the names of the table's columns."""
@@ -118,6 +122,12 @@ class FileSource(Source):
 
     def _reading(self, given: Reading, columns: Collection[str] = ()) -> Reading:
         return replace(given, sheet=self._sheet or given.sheet, only=tuple(columns))
+
+    def version(self) -> object:
+        # In other formats, whether a row counts as one of totals depends on the columns that are parsed.
+        files = sorted(self._path.rglob("*.parquet")) if self._path.is_dir() else [self._path]
+        statuses = [(file, file.stat()) for file in files if file.suffix == ".parquet" and file.exists()]
+        return [(file, status.st_mtime_ns, status.st_size) for file, status in statuses] or None
 
     def names(self, reading: Reading) -> list[str]:
         if self._names is None:

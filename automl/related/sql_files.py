@@ -85,7 +85,7 @@ def _duckdb(path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
 class _DuckdbTable(_SqlTable):
     def _blocks(self, query: str, rows: int) -> Iterator[Block]:
         with _duckdb(self._file) as connection:
-            reader = connection.execute(query).arrow(rows)
+            reader = connection.sql(query).arrow(rows)
             first = 0
             for batch in reader:
                 yield Block(first, batch.num_rows, partial(_arrow_frame, pyarrow.table(batch)))

@@ -23,10 +23,12 @@ Needed = Mapping[str, Collection[str]]
 
 @dataclass
 class _Loaded:
-    """The columns of a table that were read together, and the indexes that have been built on them."""
+    """The columns of a table that have been read, and the indexes that have been built on them."""
 
     columns: dict[str, StoredArray]
     size: int
+    version: object
+    """The source's version when it was read."""
     indexes: dict[str, RowIndex] = field(default_factory=dict)
 
 
@@ -44,22 +46,32 @@ class Store:
     def load(self, needed: Needed) -> None:
         """Read the columns that have not been read yet, or raise an error that names a missing one."""
         with self.lock:
-            lacking = {}
-            for table, columns in needed.items():
-                loaded = self._tables[table].columns if table in self._tables else {}
-                if not loaded.keys() >= set(columns):
-                    # Earlier columns are read again, so that the rows agree even if the file has changed.
-                    wanted = [name for name in self.structure[table].columns if name in {*columns, *loaded}]
-                    lacking[table] = self._names_in_source(table, wanted)
+            wanted = {table: self._to_read(table, set(columns)) for table, columns in needed.items()}
+            lacking = {
+                table: self._names_in_source(table, columns) for table, columns in wanted.items() if columns
+            }
             try:
                 for table, names in lacking.items():
                     with naming_table(table):
-                        self._tables[table] = self._read(table, names)
+                        read = self._read(table, names)
+                    if earlier := self._tables.get(table):
+                        read.columns = earlier.columns | read.columns
+                        read.indexes = {name: own for name, own in earlier.indexes.items() if name not in names}
+                    self._tables[table] = read
                 self._check_keys(lacking)
             except InputError:
                 for table in lacking:  # The next call must fail too, and not use what was refused.
                     self._tables.pop(table, None)
                 raise
+
+    def _to_read(self, table: str, needed: set[str]) -> list[str]:
+        """Return the columns to read. They include the loaded ones, unless the rows are sure to line up."""
+        if loaded := self._tables.get(table):
+            if needed <= loaded.columns.keys():
+                return []
+            is_unchanged = loaded.version is not None and loaded.version == self.catalog.source(table).version()
+            needed = needed - loaded.columns.keys() if is_unchanged else needed | loaded.columns.keys()
+        return [name for name in self.structure[table].columns if name in needed]
 
     def _names_in_source(self, table: str, columns: list[str]) -> dict[str, str]:
         names = found_as(columns, self.catalog.names(table))
@@ -90,12 +102,14 @@ class Store:
         }
         own_names = list(names.values())
         size = 0
-        batches = self.catalog.source(table).batches(own_names, reading)
+        source = self.catalog.source(table)
+        version = source.version()
+        batches = source.batches(own_names, reading)
         for frame, _ in plain_batches(table, batches, own_names, reading):
             size += len(frame)
             for column, own in names.items():
                 arrays[column].append(self._encoded(table, column, frame[own], formats[column]))
-        return _Loaded(arrays, size)
+        return _Loaded(arrays, size, version)
 
     def _is_coded(self, table: str, column: str) -> bool:
         return self.structure[table].columns[column] in ("category", "text")
