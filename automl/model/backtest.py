@@ -57,9 +57,11 @@ class Backtest:
     def verdict(self) -> str:
         """Two sentences that compare the model with the baseline, for the summary and the report."""
         losses, baseline_losses = self.by_period[:, 3:].T
-        rival = f"the best simple rule, the {self.baseline}," if self.has_rule else "a constant"
-        overall = f"In the backtest, the model loses {self.overall[0]:.4g} and {rival} {self.overall[1]:.4g}."
+        rival = f"the best simple rule ({self.baseline})" if self.has_rule else "a constant"
+        overall = (
+            f"In the backtest, the loss is {self.overall[0]:.4g}, against {self.overall[1]:.4g} for {rival}."
+        )
         if len(losses) == 1:
             return overall
         won = f"The model is better in {np.sum(losses < baseline_losses)} of {len(losses)} periods"
-        return f"{overall} {won}, in which it loses {losses.min():.4g} to {losses.max():.4g}."
+        return f"{overall} {won}; its loss ranges from {losses.min():.4g} to {losses.max():.4g}."

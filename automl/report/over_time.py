@@ -1,13 +1,12 @@
 """The report's charts of rows in time order: the backtest, and single series with their forecasts."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal
+from functools import partial
 
 import numpy as np
 
-from automl.model.backtest import Backtest, RecentTargets, as_dates
+from automl.model.backtest import RecentTargets, as_dates
 from automl.model.forecast_errors import ForecastErrors
 from automl.model.forecasting import inputs_to_give
 from automl.model.future_rows import FutureRows, future_rows
@@ -15,9 +14,12 @@ from automl.model.model import Model
 from automl.report.charts import Chart, Series
 from automl.tables.timeline import KnownSeries, Timeline
 from game.errors import InputError
+from game.history.calendar import DAYS_A_YEAR
 
 _LEVEL = 0.9
 _LONGEST_TITLE = 80
+_DAYS_FOR_YEARS = 5.5 * DAYS_A_YEAR
+_DAYS_FOR_HOURS = 3
 
 
 def backtest_charts(model: Model) -> list[Chart]:
@@ -28,59 +30,49 @@ def backtest_charts(model: Model) -> list[Chart]:
     if backtest:
         course = backtest.course
         if len(backtest.by_period) > 1:
-            note = (
-                "Each point is a held-out period, at its middle. The model had learned only from earlier rows."
-            )
-            x_label = model.settings.get("time_column") or "Row"
-            chart = _losses(model, backtest, backtest.by_period, "Loss by period", x_label, note, is_time=True)
-            charts.append(chart)
+            note = "Each point is the middle of a held-out period, predicted from earlier rows."
+            lines = _losses(backtest.by_period, backtest.baseline)
+            charts.append(_along_time(model, "Loss by period", model.loss_name, lines, note))
         if timeline and backtest.by_step is not None and len(backtest.by_step) > 1:
             x_label = f"{timeline.calendar.period_name.capitalize()}s ahead"
             note = "The held-out loss, by how long after a series' last known value a row lies."
-            charts.append(_losses(model, backtest, backtest.by_step, "Loss by step ahead", x_label, note))
-    if timeline and course is not None and course.shape[1] > 1:
+            lines = _losses(backtest.by_step, backtest.baseline)
+            charts.append(Chart("Loss by step ahead", x_label, model.loss_name, lines, note, legend=""))
+    if course is not None and course.shape[1] > 1:
         times, actual, predicted = course
-        lines = [Series(times, actual, "actual"), Series(times, predicted, "predicted")]
+        lines = [Series(times, actual, "mean actual"), Series(times, predicted, "mean predicted")]
         note = "Means over held-out rows. Each fold's model has learned only from the rows before it."
-        x_text = _time_text(model, times)
-        charts.append(
-            Chart(
-                "Predictions over time", timeline.column, model.target.name, lines, note, x_text, legend="mean"
-            )
-        )
+        charts.append(_along_time(model, "Predictions over time", model.target.name, lines, note))
     return charts
 
 
-def _losses(
-    model: Model,
-    backtest: Backtest,
-    table: np.ndarray,
-    title: str,
-    x_label: str,
-    note: str,
-    is_time: bool = False,
-) -> Chart:
+def _losses(table: np.ndarray, baseline: str) -> list[Series]:
     first, last, _, ours, theirs = table.T
     middles = (first + last) / 2
-    lines = [
+    return [
         Series(middles, ours, "this model", "marked"),
-        Series(middles, theirs, backtest.baseline, "marked"),
+        Series(middles, theirs, baseline, "marked"),
+        Series(middles[[0, -1]], np.zeros(2), kind="reference"),
     ]
-    zero = Series(middles[[0, -1]], np.zeros(2), kind="reference")
-    x_text = _time_text(model, middles) if is_time else None
-    return Chart(title, x_label, model.loss_name, [*lines, zero], note, x_text, legend="")
 
 
-def _time_text(model: Model, times: np.ndarray) -> Callable[[float], str] | None:
-    """Return the function that labels a time on an axis, or None if the times are plain numbers."""
+def _along_time(model: Model, title: str, y_label: str, lines: list[Series], note: str = "") -> Chart:
+    """Return a chart whose x values are times. Dates are labelled as finely as their range needs."""
     timeline = model.schema.timeline
-    if not (model.backtest.is_date if model.backtest else timeline and timeline.calendar.is_date):
-        return None
-    days_shown = np.ptp(times)
-    unit: Literal["M", "D", "m"] = "m"
-    if days_shown > 4:
-        unit = "M" if days_shown > 400 else "D"
-    return lambda days: np.datetime_as_string(as_dates(np.array(days)), unit).item().replace("T", " ")
+    x_label = timeline.column if timeline else model.settings.get("time_column") or "Time"
+    is_date = model.backtest.is_date if model.backtest else bool(timeline and timeline.calendar.is_date)
+    days = np.ptp(np.concatenate([line.x for line in lines]))
+    x_text = None
+    if is_date and days > _DAYS_FOR_YEARS:
+        lines = [replace(line, x=1970 + line.x / DAYS_A_YEAR) for line in lines]
+    elif is_date:
+        x_text = partial(_date_text, has_hours=days < _DAYS_FOR_HOURS)
+    return Chart(title, x_label, y_label, lines, note, x_text, legend="")
+
+
+def _date_text(days: float, has_hours: bool) -> str:
+    day, _, time_of_day = str(as_dates(np.array(days))).partition("T")
+    return f"{day} {time_of_day[:5]}" if has_hours else day
 
 
 def forecast_charts(model: Model) -> list[Chart]:
@@ -114,8 +106,7 @@ def _forecast_chart(
         lines.append(Series(np.append(times, times[::-1]), np.append(low, high[::-1]), kind="band"))
     keys = future.labels.drop(columns=timeline.column).iloc[0].items()
     title = ", ".join(f"{name} {key}" for name, key in keys)[:_LONGEST_TITLE] or model.target.name
-    x_text = _time_text(model, np.append(example.times, times))
-    return Chart(title, timeline.column, model.target.name, lines, "", x_text, legend="")
+    return _along_time(model, title, model.target.name, lines)
 
 
 def _future_of(model: Model, timeline: Timeline, known: KnownSeries, example: RecentTargets) -> FutureRows:

@@ -7,6 +7,7 @@ from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.final import FinalEnsemble, final_ensemble
 from automl.search.extra_fits import ExtraFits
 from automl.search.plan import SearchPlan
+from automl.search.refit_check import RefitCheck
 from automl.search.series_refits import SeriesRefits
 from evolution.trial import Trial
 
@@ -28,7 +29,8 @@ class FinalSelector:
     ) -> tuple[FinalEnsemble | None, ExtraFits]:
         """Return the selection, and its members' fits on `splits`."""
         if self.plan.data.shape.has_series:
-            return self._refitted_series(SeriesRefits(splits, self.ensemble.library, seconds_left), run)
+            check = RefitCheck(self.plan.origins) if self.plan.origins and not self.plan.recipe else None
+            return self._refitted_series(SeriesRefits(splits, self.ensemble.library, seconds_left, check), run)
         final = self.selected()
         weights = final.weights if final else {}
         fits = ExtraFits(splits, self.ensemble.library, lambda: weights, seconds_left, needs_stops=False)

@@ -8,7 +8,9 @@ from automl.ensemble.library import Library
 from automl.ensemble.selection import good_models
 from automl.execution.fit_task import FitTask
 from automl.execution.tasks import Outcome
+from automl.faults import surviving
 from automl.search.extra_fits import REFIT_MARGIN, ExtraFits
+from automl.search.refit_check import RefitCheck
 from evolution.trial import Trial
 
 _SPARE_SHARE = 0.03
@@ -22,7 +24,11 @@ _MOST_SHARE = 0.45
 class SeriesRefits(ExtraFits):
     """A source of one refit for each member of a forecast, the heaviest first."""
 
-    def __init__(self, splits: range, library: Library, seconds_left: Callable[[], float]) -> None:
+    def __init__(
+        self, splits: range, library: Library, seconds_left: Callable[[], float], check: RefitCheck | None
+    ) -> None:
+        self._check = check
+        self._members: list[Trial] = []
         self._priorities: dict[Trial, float] = {}
         super().__init__(splits, library, lambda: self._priorities, seconds_left, needs_stops=False)
 
@@ -38,8 +44,8 @@ class SeriesRefits(ExtraFits):
         spares.sort(key=lambda each: each.result.stage_losses[-1])
         if self._seconds_left() == float("inf"):
             spares = []
-        members = sorted(final.weights, key=final.weights.__getitem__, reverse=True)
-        order = dict.fromkeys([*spares[:1], *members, *spares[1:]])
+        self._members = sorted(final.weights, key=final.weights.__getitem__, reverse=True)
+        order = dict.fromkeys([*spares[:1], *self._members, *spares[1:]])
         self._priorities = {trial: 1 / (1 + place) for place, trial in enumerate(order)}
 
     def _urgency(self, trial: Trial) -> float:
@@ -47,7 +53,17 @@ class SeriesRefits(ExtraFits):
 
     def _is_usable(self, task: FitTask, outcome: Outcome) -> bool:
         """A learner that was stopped a little early is still far better than one without the latest rows."""
-        return outcome.status == "ok"
+        if outcome.status != "ok":
+            return False
+        trial = next((each for each in self._members if each.number == task.trial), None)
+        if not (trial and self._check and len(self._priorities) > 1):
+            return True
+        library = self._library
+        held_out = library.fits[trial][library.schedule.samples].predictions
+        assert held_out is not None
+        with surviving("the check of a refit"):
+            return self._check.passes(library.store.get(task.trial, task.split), held_out)
+        return True
 
 
 def refitting_seconds(ensemble: Ensemble, cores: int, run_seconds: float) -> float:

@@ -1,13 +1,21 @@
 """Rolling origins, the estimate for the next period, and intervals and quantiles of series."""
 
+from dataclasses import replace
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
+from simulated import Simulated
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
 from automl.ensemble.selection import shrunk
 from automl.errors import InputError
-from automl.validation.origins import rolling_origins
+from automl.fitting.fit import fit
+from automl.search.refit_check import RefitCheck
+from automl.settings import Settings
+from automl.tables.inputs import FitInputs
+from automl.validation.origins import RollingOrigins, rolling_origins
 from automl.validation.scorer import Scorer
 from game.dataset import Column, Dataset
 from game.history.calendar import Calendar
@@ -184,3 +192,25 @@ def test_a_backtest_needs_time_order():
     model = AutoMLRegressor(template="GLM", n_jobs=1).fit(np.arange(40.0)[:, None] ** 0.5, np.arange(40.0))
     with pytest.raises(InputError, match="time order"):
         model.backtest()
+
+
+@pytest.mark.parametrize(("offset", "passes"), [(0.0, True), (30.0, False)])
+def test_a_refit_that_strays_far_from_its_series_is_not_trusted(offset, passes):
+    data, periods = panel([(0, 30)] * 20, Calendar(horizon=3))
+    data = replace(data, target=periods + np.random.default_rng(0).normal(size=len(data)))
+    origins = RollingOrigins(data, rolling_origins(data, 2, may_add_folds=False), len(data))
+    refit = SimpleNamespace(predict=lambda values: values[:, [0]] + offset)
+    assert RefitCheck(origins).passes(refit, periods[origins.folds[0][1], None]) == passes
+
+
+def test_trials_leave_the_time_that_the_members_refits_need():
+    """Each fit takes a seventh of the run, so the usual share would refit only one member on the one core."""
+    rng = np.random.default_rng(0)
+    table = long_table(100 + rng.normal(size=(60, 30)).cumsum(axis=0) + rng.normal(size=(60, 30)))
+    settings = Settings(
+        time_budget=70, time_column="day", horizon=6, cv=1, nodes=["Naive", "Theta", "Smoothing"]
+    )
+    backend = Simulated(1, lambda task: 9.0)
+    model = fit(FitInputs.of(settings, table, target="y"), settings, backend=backend)
+    assert sum(task.split == 1 for task in backend.started) >= len(model.members) > 1
+    assert backend.now <= 70
