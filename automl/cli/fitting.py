@@ -89,6 +89,8 @@ def fit_file(
     def announce(table: TrainingTable) -> None:
         opening.extend(_opening(table.schema, table.target, table.shape.rows, task is None))
 
+    if database is not None and not quiet:
+        tell("Finding aggregates of the related tables; the search for models follows.")
     with progress_display(not quiet, opening) as report:
         model = fit(given, settings, None, start, report, announce)
     finish(model, out, details, request.related)

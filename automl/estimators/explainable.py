@@ -17,6 +17,7 @@ from automl.explaining.reasons import reasons_frame
 from automl.extras import needing
 from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
+from automl.fitting.used_aggregates import with_importances
 from automl.model.features import feature_frame, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
 from automl.model.training_rows import most_rows
@@ -242,7 +243,7 @@ class ExplainableEstimator(Estimator):
                 stacklevel=2,
             )
         student = distilling.distilled(model, rows, parsed_template(template), self.n_jobs)
-        return copy(self)._holding(student)
+        return copy(self)._holding(with_importances(student, rows.values))
 
     def export_onnx(self, path: str | Path, X: Any = None, *, related: Any = None) -> None:
         """Write the whole model, with its preprocessing, as ONNX. It needs the `onnx` extra.

@@ -83,7 +83,7 @@ def _fit_table(
     model = with_amounts(build_model(result, plan, run), result, reference)
     if model.schema.aggregates != table.schema.aggregates:
         model = replace(model, glm=None)  # It reads the aggregates that were dropped.
-    model = with_importances(model, plan.table, run.seed)
+    model = with_importances(model, plan.table.data.values)
     return with_quantiles(model, result, plan, run) if settings.quantiles else model
 
 

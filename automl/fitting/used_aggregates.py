@@ -17,6 +17,7 @@ from automl.settings import Settings
 from automl.tables.joined import JoinedTable
 from automl.validation.forward_check import drift_in
 from automl.validation.table_checks import without
+from game.dataset import Dataset
 from game.evaluation.importance import importances_of_last
 from game.fitted.inputs_read import inputs_read, on_fewer_columns
 from game.templates.notation import parse
@@ -80,19 +81,18 @@ def without_unused_aggregates(result: Result, plan: Plan, run: Run) -> tuple[Res
     return result, plan
 
 
-def with_importances(model: Model, table: TrainingTable, seed: int) -> Model:
-    """Return the model with the permutation importance of each of its aggregates."""
+def with_importances(model: Model, values: np.ndarray) -> Model:
+    """Return the model with the permutation importance of each of its aggregates, on these encoded rows."""
     schema = model.schema
     names = [name for name in schema.aggregates if name in schema.places]
     if not (schema.related and names):
         return model
     first = min(schema.places[name].start for name in names)
+    data = Dataset(values, schema.columns, np.zeros(len(values)))
     importances = np.zeros(len(schema.columns))
     with one_thread(), np.errstate(all="ignore"):
-        rng = np.random.default_rng(seed)
-        importances[first:] = importances_of_last(
-            model.sketch.fitted, table.data, len(importances) - first, rng
-        )
+        rng = np.random.default_rng(0)
+        importances[first:] = importances_of_last(model.sketch.fitted, data, len(importances) - first, rng)
     by_name = {name: min(1.0, float(importances[schema.places[name]].sum())) for name in names}
     return replace(model, schema=replace(schema, related=replace(schema.related, importances=by_name)))
 

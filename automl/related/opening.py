@@ -9,6 +9,7 @@ import pandas as pd
 from automl.cores import cores_for
 from automl.notes import AutoMLWarning
 from automl.related.aggregating import aggregate_values
+from automl.related.coverage import FEWEST_ROWS, warn_if_uncovered
 from automl.related.database import Database, database_like
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
@@ -52,6 +53,8 @@ class Join:
         if not related.aggregates:
             return added
         values = aggregate_values(self.database, related.schema, related.aggregates, rows, self.threads)
+        if len(rows) >= FEWEST_ROWS:
+            warn_if_uncovered(self.database, related, rows, source)
         return values if added.columns.empty else with_columns(added, values)
 
     def _lacking(self, missing: list[str], source: str) -> InputError:

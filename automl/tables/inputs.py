@@ -210,7 +210,7 @@ class FitInputs:
         return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
 
     def _in_memory(self) -> Examples:
-        table = self.table
+        table = with_index_columns(self.table, self.join_columns)
         if isinstance(self.time_column, str):
             table = with_index_columns(table, [self.time_column, *(self.series or ())], self.time_column)
         frame, named = as_frame(table)

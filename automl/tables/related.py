@@ -6,6 +6,7 @@ these columns as they are read, so nothing after that point needs to know of the
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
@@ -60,7 +61,7 @@ class RelatedInputs:
         """The column of the given rows that holds their cut-offs, if they have one."""
         return self.schema.examples.time
 
-    @property
+    @cached_property
     def plans(self) -> list[Plan]:
         """The aggregates with their names resolved. A name that the schema lacks is an error."""
         return [plan_of(parse_related(text)[0], self.schema) for text in self.aggregates]

@@ -150,7 +150,9 @@ class Schema:
         return self.matched(*as_frame(self.with_index_columns(table)), "X", reader)
 
     def with_index_columns(self, table: Any) -> Any:
-        """Return a frame with its time and the keys of its series as columns, if they are in its index."""
+        """Return a frame with its time and its keys as columns, if they are in its index."""
+        if self.related:
+            table = with_index_columns(table, self.related.schema.examples.columns)
         if not self.timeline:
             return table
         return with_index_columns(table, [self.timeline.column, *self.timeline.series], self.timeline.column)

@@ -6,6 +6,7 @@ from game.dataset import Column
 from game.errors import InputError, advice
 from game.expressions.directions import direction_of
 from game.expressions.expression import COLUMN, Expression, column, constant, quoted
+from game.expressions.notation import is_aggregate
 from game.expressions.primitives import PRIMITIVES, Type, types_of
 
 TIME = "time"
@@ -60,6 +61,11 @@ class Columns:
         if expression.name != COLUMN:
             return "number"
         name = str(expression.value)
+        if name not in self.types and is_aggregate(name):
+            raise InputError(
+                f"A feature reads {name}, which needs related tables in which it varies; "
+                "give them as related= (--related)."
+            )
         if name not in self.types:
             known = dict.fromkeys(each.source or each.name for each in self.all)
             raise InputError(f"A feature names {name!r}, which is no input that varies; {advice(name, known)}")

@@ -193,6 +193,37 @@ def test_a_fit_that_could_leak_or_cannot_join_is_refused(rows, arguments, messag
         TemplateClassifier(NAMED, **arguments).fit(rows, Y, related=DB)
 
 
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        (LATER.assign(customer_id="old-" + LATER["customer_id"]), "keys in 'customer_id' of X do not occur"),
+        (LATER.assign(cutoff=START + 13 * WINDOW), "up to 28 days after the last row"),
+    ],
+)
+def test_rows_that_the_tables_do_not_cover_get_a_warning(named, rows, message):
+    with pytest.warns(AutoMLWarning, match=message):
+        named.predict(rows, related=DB)
+
+
+def test_the_key_and_the_cut_off_may_be_the_index(named):
+    indexed = TemplateClassifier(NAMED, n_jobs=1).fit(X.set_index(["customer_id", "cutoff"]), Y, related=DB)
+    found = indexed.predict_proba(LATER.set_index("customer_id"), related=DB)
+    np.testing.assert_allclose(found, named.predict_proba(LATER, related=DB))
+
+
+def test_a_template_with_aggregates_asks_for_the_database():
+    with pytest.raises(ValueError, match="give them as related="):
+        TemplateClassifier(NAMED).fit(X, Y)
+
+
+def test_files_of_examples_among_the_tables_are_not_read(tmp_path):
+    folder = write_folder(TABLES, tmp_path / "shop")
+    X.join(Y).to_csv(folder / "train.csv", index=False)
+    model = TemplateClassifier("Features(count(train[all])){GLM}")
+    with pytest.raises(ValueError, match="'train'"):
+        model.fit(folder / "train.csv", target="churn", related=folder)
+
+
 def test_the_targets_own_column_cannot_be_read():
     customers = TABLES["customers"].assign(churn=LATER_Y.to_numpy())
     model = TemplateClassifier("Features(customers.churn){GLM}")
