@@ -204,13 +204,11 @@ def test_a_refit_that_strays_far_from_its_series_is_not_trusted(offset, passes):
 
 
 def test_trials_leave_the_time_that_the_members_refits_need():
-    """Each fit takes a seventh of the run, so the usual share would refit only one member on the one core."""
+    """A blend is far better here than one rule, and each fit takes nearly a tenth of the run."""
     rng = np.random.default_rng(0)
-    table = long_table(100 + rng.normal(size=(60, 30)).cumsum(axis=0) + rng.normal(size=(60, 30)))
-    settings = Settings(
-        time_budget=70, time_column="day", horizon=6, cv=1, nodes=["Naive", "Theta", "Smoothing"]
-    )
-    backend = Simulated(1, lambda task: 9.0)
+    table = long_table(100 + 0.4 * rng.normal(size=(60, 30)).cumsum(axis=0) + rng.normal(size=(60, 30)))
+    settings = Settings(time_budget=200, random_state=0, time_column="day", horizon=6, cv=2, nodes=["Naive"])
+    backend = Simulated(1, lambda task: 17.5)
     model = fit(FitInputs.of(settings, table, target="y"), settings, backend=backend)
-    assert sum(task.split == 1 for task in backend.started) >= len(model.members) > 1
-    assert backend.now <= 70
+    assert sum(task.split == 2 for task in backend.started) >= len(model.members) > 1
+    assert backend.now <= 200
