@@ -1,31 +1,12 @@
-"""The templates that are added to the portfolio for a table with a time column."""
+"""How the portfolio of ordinary learners is adapted to a table with a time column."""
 
-from evolution.portfolio import adapted_to, within
+from evolution.portfolio import within
 from evolution.space import Space
 from game.template import Template
 from game.templates.concrete import without_defaults
 
-_BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5)"
-_IN_TIME = (
-    (2, f"Relative(level=seasonal, trend=true){{{_BOOSTER}}}"),
-    (3, f"Relative(level=mean){{{_BOOSTER}}}"),
-    (4, f"Recent{{{_BOOSTER}}}"),
-)
-"""Templates for time-ordered tables, each with the position at which it is inserted into the portfolio."""
-SIMPLE_RULES = ("Naive(level=last)", "Naive(level=seasonal)", "Naive(level=mean)")
-FORECASTS = (
-    "Theta",
-    "Smoothing",
-    "Windows(by_step=true){GLM(alpha=30)}",
-    *SIMPLE_RULES,
-    "Windows{GBM(rounds=150, rate=0.08, bins=63, columns=0.4)}",
-    "Windows(log=true, by_step=true, emphasis=0.5){GLM(alpha=30)}",
-    "Windows(scale=size, baseline=mean, emphasis=0.5){GBM(rounds=150, rate=0.08, bins=63, columns=0.4)}",
-    "Smoothing(season=second)",
-)
-"""Cheap forecasting templates for time series. They are never pruned, since they cost almost nothing and a
-subsample would deprive them of the latest rows.
-"""
+_BEFORE_RECENT = 4
+"""So many of the portfolio's templates come before the booster that weighs recent rows more."""
 
 
 def is_simple_rule(template: Template) -> bool:
@@ -33,15 +14,18 @@ def is_simple_rule(template: Template) -> bool:
 
 
 def in_time(listed: list[Template], space: Space) -> list[Template]:
-    """Return the portfolio with templates for time-ordered data added. Other tables' portfolios gain nothing.
+    """Return the portfolio for rows in time order. Any other table's portfolio is returned as it is.
 
-    For a panel of series, the learners after the first are also made to predict relative to each series' mean.
+    Its first booster is also tried on recent rows. For a panel of series, the learners after the first predict
+    relative to each series' mean.
     """
+    if not space.shape.has_time:
+        return listed
+    learners = [without_defaults(each, space.shape) for each in listed]
+    boosters = [each for each in learners if any(part.name == "GBM" for part in each.walk())]
+    recent = within([f"Recent{{{each}}}" for each in boosters[:1]], space)
     if space.shape.has_series and space.shape.is_panel:
         # By themselves, learners spend their time on each series' baseline, and lag when it moves.
-        learners = [without_defaults(each, space.shape) for each in listed[1:]]
-        relative = within([f"Relative(level=mean){{{each}}}" for each in learners], space)
+        relative = within([f"Relative(level=mean){{{each}}}" for each in learners[1:]], space)
         listed = listed[:1] + (relative or listed[1:])
-    for place, text in _IN_TIME:
-        listed = [*listed[:place], *adapted_to([text], space), *listed[place:]]
-    return list(dict.fromkeys(listed))
+    return list(dict.fromkeys([*listed[:_BEFORE_RECENT], *recent, *listed[_BEFORE_RECENT:]]))

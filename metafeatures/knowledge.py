@@ -1,7 +1,7 @@
 """The knowledge base: the known tables, what has been learned from them, and its advice for a new table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +10,7 @@ from game.shape import Shape
 from metafeatures.experience import Experience, loss_of
 from metafeatures.filtering import Filter
 from metafeatures.likeness import Alike
+from metafeatures.panels import PanelExperience
 from metafeatures.predictors import TUNED, Prediction, Predictor
 from metafeatures.readiness import Readiness, readiness
 
@@ -40,6 +41,9 @@ class Knowledge:
     pool: tuple[str, ...]
     filter: Filter
     predictors: tuple[Predictor, ...]
+    panels: tuple[PanelExperience, ...] = ()
+    """The known panels of series, on which the templates of `forecast_pool` were measured."""
+    forecast_pool: tuple[str, ...] = ()
 
     @staticmethod
     def learned(tables: Sequence[Experience], pool: Sequence[str]) -> "Knowledge":
@@ -60,7 +64,10 @@ class Knowledge:
         """Return the knowledge base refitted without the tables of these families, for a leak-free evaluation
         on them.
         """
-        return Knowledge.learned([table for table in self.tables if table.family not in families], self.pool)
+        tables = [table for table in self.tables if table.family not in families]
+        refitted = self if len(tables) == len(self.tables) else Knowledge.learned(tables, self.pool)
+        panels = tuple(panel for panel in self.panels if panel.family not in families)
+        return replace(refitted, panels=panels, forecast_pool=self.forecast_pool)
 
     def alike(self, metafeatures: Mapping[str, float], shape: Shape) -> Alike:
         return Alike.among(self.tables, self.pool, metafeatures, shape.rows, shape.has_codes)

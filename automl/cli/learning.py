@@ -14,6 +14,7 @@ from automl.knowledge.file import knowledge_named, save_knowledge
 from automl.settings import Settings
 from game.errors import InputError
 from metafeatures.experience import Experience
+from metafeatures.panels import PanelExperience
 
 
 def learn_folder(
@@ -34,16 +35,18 @@ def learn_folder(
     cache = cache or out.with_name(f"{out.name}.cache")
     done = count(1)
 
-    def tell(table: Experience) -> None:
+    def tell(table: Experience | PanelExperience) -> None:
+        if isinstance(table, PanelExperience):
+            facts = f"{table.traits.series:,} series"
+        else:
+            facts = f"{table.kind}, {table.metafeatures['rows']:,.0f} rows"
         if not quiet:
-            facts = f"{table.name!r}, {table.kind}, {table.metafeatures['rows']:,.0f} rows"
-            print(f"{next(done)} of {len(tables)}: {facts}", file=sys.stderr, flush=True)
+            print(f"{next(done)} of {len(tables)}: {table.name!r}, {facts}", file=sys.stderr, flush=True)
 
     knowledge = learn(tables, knowledge_named(base) if base else None, trials, cache, cores, tell)
     save_knowledge(knowledge, out)
-    kinds = ", ".join(
-        f"{number} {kind}" for kind, number in Counter(each.kind for each in knowledge.tables).items()
-    )
+    counts = Counter([each.kind for each in knowledge.tables] + ["of series"] * len(knowledge.panels))
+    kinds = ", ".join(f"{number} {kind}" for kind, number in counts.items())
     print(f"Saved {out} ({out.stat().st_size / 1e6:.2g} MB), which knows these tables: {kinds}.")
     print(f"{cache} makes a rebuild quick, and can be deleted. Next:")
     print(f"  automl fit TRAIN --target COL --out MODEL --knowledge {shlex.quote(str(out))}")

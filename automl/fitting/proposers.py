@@ -9,14 +9,13 @@ from automl.ensemble.latency import quick_boosters
 from automl.faults import surviving
 from automl.knowledge.file import shipped_knowledge
 from automl.knowledge.inspection import consulted, described
-from automl.knowledge.starting import start_of
+from automl.knowledge.starting import forecasts_for, start_of
 from automl.notes import warn
 from automl.settings import Settings
 from evolution.amounts import amount_templates
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
 from evolution.features.search import FeatureAddingProposer, FeatureSearch
-from evolution.forecasts import FORECASTS
 from evolution.portfolio import within
 from evolution.proposers import Listed, RandomSearch, Sparing
 from evolution.pruners import NoPruning, PortfolioPruner
@@ -33,7 +32,8 @@ from game.dataset import Dataset
 from game.errors import InputError
 from game.template import FEATURES
 from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_intervals
-from metafeatures.knowledge import Advice
+from metafeatures.knowledge import Advice, Knowledge
+from metafeatures.panels import PanelTraits
 
 _TURNS_PER_PREDICTION = 4
 """Beside the portfolio, one trial in this many uses hyperparameters that the knowledge base predicts."""
@@ -44,6 +44,11 @@ _LATER_START = 1.0
 """
 _WORTH_TUNING = 10
 """The shortest time limit, in seconds, at which the best members are tuned. The tuner is slow to import."""
+_WORTH_BREEDING_LAGS = 60
+"""The shortest time limit, in seconds, at which features are searched for series that have no other input.
+
+The global models read such series' lags already, and need the time more.
+"""
 _LADDERS = {"hyperband": Ladder(MOST_RUNGS - 1, ETA, smallest=40), "ads": Ladder(steps=0)}
 
 
@@ -58,6 +63,9 @@ def sources_for(
     search, rng, pruner = settings.search, np.random.default_rng(seed), PortfolioPruner()
     has_features = search in ("evolution", "random") and space.pattern == ANYTHING
     has_features &= any(node.name == FEATURES for node in space.nodes)
+    traits = PanelTraits.of(data) if space.shape.has_series else None
+    if traits and not traits.has_inputs and settings.seconds < _WORTH_BREEDING_LAGS:
+        has_features = False
     features = None
     if rows and has_features:
         with surviving("the feature search"):
@@ -73,7 +81,7 @@ def sources_for(
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
     first: Proposer = Listed(listed, "portfolio", pruner)
-    forecasts = Listed(within(FORECASTS, space) if space.shape.has_series else [], "portfolio", NoPruning())
+    forecasts = _forecasts(knowledge, traits, space, pruner)
     # Subsamples would hold too few claims to judge these by, and an average gains even from the weaker ones.
     amounts = Listed(amount_templates(data, space), "portfolio", NoPruning())
     insight = described(advice, knowledge)
@@ -104,9 +112,25 @@ def sources_for(
     return [_beside(first, forecasts, amounts), later], features, insight
 
 
-def _beside(portfolio: Proposer, forecasts: Proposer, amounts: Proposer) -> Source:
-    """Return a source that offers any templates for forecasts or for amounts first, and then the portfolio."""
-    return Source([forecasts, amounts, portfolio])
+def _forecasts(
+    knowledge: Knowledge, traits: PanelTraits | None, space: Space, pruner: PortfolioPruner
+) -> list[Proposer]:
+    """Return the proposers of forecasting templates that go before the ordinary portfolio, and after it.
+
+    Where other inputs may explain the target, the two portfolios take turns.
+    """
+    if traits is None:
+        return []
+    # One forecast origin says too little to drop a forecaster by, unless the rows are single events.
+    listed = Listed(
+        forecasts_for(knowledge, traits, space), "portfolio", pruner if traits.has_events else NoPruning()
+    )
+    return [Sparing(listed, 2) if traits.has_inputs else listed, listed]
+
+
+def _beside(portfolio: Proposer, forecasts: list[Proposer], amounts: Proposer) -> Source:
+    """Return a source that offers the portfolio, with any templates for forecasts or for amounts."""
+    return Source([*forecasts[:1], amounts, portfolio, *forecasts[1:]])
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

@@ -18,6 +18,7 @@ from metafeatures.experience import Experience
 from metafeatures.filtering import Filter
 from metafeatures.knowledge import DEFAULT_LEVEL, Knowledge
 from metafeatures.likeness import Alike
+from metafeatures.panels import PanelExperience, PanelTraits, forecast_portfolio
 from metafeatures.predictors import Predictor
 
 KIND = "knowledge"
@@ -52,6 +53,8 @@ def save_knowledge(knowledge: Knowledge, path: Path) -> None:
         "figures": packed(figures),
         "filter": packed(vars(knowledge.filter)),
         "predictors": [packed(vars(predictor)) for predictor in knowledge.predictors],
+        "forecast_pool": knowledge.forecast_pool,
+        "panels": [packed(vars(panel)) for panel in knowledge.panels],
     }
     write_format(path, KIND, VERSION, manifest, arrays)
 
@@ -63,6 +66,10 @@ def load_knowledge(path: Path) -> Knowledge:
         first = knowledge.tables[0]
         knowledge.advice(first.metafeatures, DEFAULT_LEVEL)
         Alike.among((first,), knowledge.pool, first.metafeatures, first.rows, False).portfolio(bool)
+        if knowledge.panels:
+            forecast_portfolio(
+                knowledge.panels, knowledge.forecast_pool, knowledge.panels[0].traits, True, bool
+            )
         return knowledge
 
 
@@ -91,7 +98,13 @@ def _knowledge(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray
         tuple(map(str, manifest["pool"])),
         Filter(**unpacked(manifest["filter"])),
         tuple(Predictor(**unpacked(each)) for each in manifest["predictors"]),
+        tuple(_panel(**unpacked(each)) for each in manifest.get("panels", ())),
+        tuple(map(str, manifest.get("forecast_pool", ()))),
     )
+
+
+def _panel(name: str, family: str, traits: tuple[Any, ...], **figures: np.ndarray) -> PanelExperience:
+    return PanelExperience(str(name), str(family), PanelTraits(*traits), **figures)
 
 
 def _products(figures: dict[str, np.ndarray], size: int) -> np.ndarray:

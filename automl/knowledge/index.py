@@ -10,7 +10,18 @@ from automl.tables.reading import Reading
 from automl.tables.target_inference import TASKS
 from game.errors import InputError, advice
 
-_COLUMNS = ("name", "target", "task", "family", "role", "time_column", "group_column", "drop")
+_COLUMNS = (
+    "name",
+    "target",
+    "task",
+    "family",
+    "role",
+    "time_column",
+    "group_column",
+    "drop",
+    "series",
+    "horizon",
+)
 _ENDINGS = (".parquet", ".csv", "")
 
 
@@ -25,6 +36,13 @@ class ListedTable:
     time_column: str | None = None
     group_column: str | None = None
     dropped: tuple[str, ...] = ()
+    series: tuple[str, ...] = ()
+    horizon: str | float | None = None
+    """How far ahead the table is forecast. With a time column, this makes it a panel of series."""
+
+    @property
+    def is_panel(self) -> bool:
+        return bool(self.time_column and self.horizon)
 
 
 def listed_tables(folder: Path) -> list[ListedTable]:
@@ -64,6 +82,19 @@ def listed_tables(folder: Path) -> list[ListedTable]:
             role=cells.get("role") or "corpus",
             time_column=cells.get("time_column") or None,
             group_column=cells.get("group_column") or None,
-            dropped=tuple(filter(None, map(str.strip, cells.get("drop", "").split(";")))),
+            dropped=_names_in(cells.get("drop", "")),
+            series=_names_in(cells.get("series", "")),
+            horizon=_horizon_in(cells.get("horizon", "")),
         )
     return list(tables.values())
+
+
+def _names_in(cell: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, cell.split(";"))))
+
+
+def _horizon_in(cell: str) -> str | float | None:
+    try:
+        return float(cell)
+    except ValueError:
+        return cell or None

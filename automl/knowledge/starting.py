@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from automl.knowledge.file import shipped_knowledge
 from evolution.forecasts import in_time
 from evolution.portfolio import narrowed, portfolio, within
 from evolution.space import Space
 from game.template import Template
 from metafeatures.knowledge import Knowledge
+from metafeatures.panels import PanelTraits, forecast_portfolio
 
 
 @dataclass(frozen=True)
@@ -32,3 +34,16 @@ def start_of(
     texts = alike.portfolio(lambda text: bool(within([text], space)))
     searched = narrowed(space, texts) if narrows else space
     return WarmStart(in_time(portfolio(texts, space, searched), space), searched, alike.payoffs)
+
+
+def forecasts_for(knowledge: Knowledge, traits: PanelTraits, space: Space) -> list[Template]:
+    """Return the portfolio of forecasting templates for a table of series.
+
+    A knowledge file that knows no panel, as none of an earlier release does, borrows the shipped ones.
+    """
+    known = knowledge if knowledge.panels else shipped_knowledge()
+    is_absolute = space.shape.loss.degree == 1
+    texts = forecast_portfolio(
+        known.panels, known.forecast_pool, traits, is_absolute, lambda text: bool(within([text], space))
+    )
+    return within(texts, space)

@@ -7,6 +7,8 @@ from game.fitted.base import Fitted, form
 
 MARGIN = 0.45
 """The share of its width by which a training range is widened on each side, to allow for trends."""
+_FORECAST_MARGIN = 5.0
+"""The margin for forecasts of series, which have to follow a trend through the horizon."""
 _LEAST_SHARE_OF_MEAN = 1e-6
 
 
@@ -56,11 +58,14 @@ def prediction_limits(data: Dataset, extremes: tuple[float, float]) -> np.ndarra
     lowest, highest = extremes
     if data.exposure_place is not None:
         return np.array([0 if lowest >= 0 else -np.inf, np.inf])
-    least, greatest = lowest - MARGIN * (highest - lowest), highest + MARGIN * (highest - lowest)
+    is_forecast = data.shape.has_series
+    reach = (_FORECAST_MARGIN if is_forecast else MARGIN) * (highest - lowest)
+    least, greatest = lowest - reach, highest + reach
     # Zero itself is left out, since deviances and logarithms are infinite there.
     tiny = _LEAST_SHARE_OF_MEAN * np.abs(data.target).mean()
+    share_kept = _LEAST_SHARE_OF_MEAN if is_forecast else 0.5  # A falling series may come all the way to zero.
     if lowest >= 0:
-        least = max(least, lowest / 2 or tiny)
+        least = max(least, share_kept * lowest or tiny)
     if highest <= 0:
-        greatest = min(greatest, highest / 2 or -tiny)
+        greatest = min(greatest, share_kept * highest or -tiny)
     return np.array([least, greatest], dtype=float)

@@ -6,7 +6,7 @@ from game.fitted.base import parts_within
 
 _MARKS = {
     "holds_rows": "holds training rows; a new search without --keep-rows keeps none.",
-    "holds_levels": "holds each series' latest targets, as a forecast has to.",
+    "holds_levels": "holds each series' latest targets, with means of its past, as a forecast has to.",
     "holds_keys": "holds each series' key, and the inputs that never change within it, for its forecast.",
 }
 _SERIES_SIZES = "holds each series' usual size and noise, for its intervals or its MASE."

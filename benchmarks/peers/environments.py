@@ -15,6 +15,7 @@ REQUIREMENTS = {
     ],
     "catboost": [["catboost==1.2.*", "pandas<3", "pyarrow", "psutil"]],
     "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow", "psutil"]],
+    "statsforecast": [["statsforecast==2.1.*", "pyarrow"]],
     "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow", "psutil"]],
 }
 

@@ -90,6 +90,7 @@ class Grammar:
             "dates": (0.5 if len(self._dates) > 1 else 0, self._between_dates),
             "gaps": (0.05 if len(self._with_missing) > 1 else 0, self._missing_count),
             "equal": (0.1 if self._comparable else 0, self._equal),
+            "past": (2 if evaluator.data.shape.has_series else 0, self._past),
             "digits": (0.1 if numbers else 0, self._digits),
         }
         """For each kind of expression, its relative odds and the function that draws one. The odds are 0 if the
@@ -216,6 +217,21 @@ class Grammar:
         if len(numbers) >= first + 4 and self.rng.random() < 0.3:
             return applied("distance", *point, *numbers[first + 2 : first + 4])
         return applied("distance", *point, *map(self.cell, point))
+
+    def _window(self) -> Expression:
+        """Draw a lag, a mean or a slope of the row's series, over a few periods or a few seasons."""
+        name = self.rng.choice(("lag", "recent", "recent", "seasonal", "seasonal", "trend"))
+        count = self.rng.choice((1, 1, 2, 3, 4, 8))
+        if name in ("recent", "trend"):
+            count *= self.rng.choice((2, max(3, self._evaluator.history.cycle)))
+        return applied(name, constant(count))
+
+    def _past(self) -> Expression:
+        """Draw a window of the series' past, alone or joined with another window or with a column."""
+        draw = self.rng.random()
+        if draw < 0.5:
+            return self._window()
+        return self.joined(self._window(), self.number() if self.numbers and draw > 0.8 else self._window())
 
     def _between_dates(self) -> Expression:
         return applied("subtract", self._dates.draw().expression, self._dates.draw().expression)

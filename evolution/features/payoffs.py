@@ -18,6 +18,7 @@ _KINDS = {
     **dict.fromkeys(("mean", "std", "rank"), "within"),
     **{name: name for name in ("count", "distinct", "distance", "gaps", "equal")},
     "mod": "digits",
+    **dict.fromkeys(("lag", "recent", "seasonal", "trend"), "past"),
 }
 """For each primitive, the kind of random expression in the grammar that introduces it. Primitives that are not
 listed come from arithmetic.

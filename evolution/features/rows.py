@@ -47,7 +47,10 @@ class FeatureRows:
             )
         )
         bare = without_values(data)
-        rows = rows[bare.take(rows).subsample(most, rng)]
+        if data.shape.has_series and data.times is not None:  # Lags need periods that follow each other.
+            rows = np.sort(rows[np.argsort(data.times[rows], kind="stable")[-most:]])
+        else:
+            rows = rows[bare.take(rows).subsample(most, rng)]
         if len(rows) < _FEWEST_ROWS:
             return None
         split = bare.take(rows).holdout(_CHOOSING_SHARE, rng)

@@ -6,7 +6,7 @@ from evolution import genetics
 from evolution.features.grammar import MOST_KEYS, Grammar
 from game.expressions.algebra import applied, bare, rounded, sum_of, terms_of
 from game.expressions.expression import CONSTANT, CROSS, GROUPED, Expression
-from game.expressions.primitives import Type, types_of
+from game.expressions.primitives import PRIMITIVES, Type, types_of
 
 Path = tuple[int, ...]
 Site = tuple[Path, Expression, Type]
@@ -14,8 +14,9 @@ Site = tuple[Path, Expression, Type]
 there.
 """
 _WHOLE = {"bins", "equal", "gaps", "distinct", "month", "day", "weekday", "hour", "words"}
+_WHOLE |= {name for name, each in PRIMITIVES.items() if each.needs_time}
 """The primitives whose operands are never varied separately, since they have to be columns of a particular
-kind.
+kind, or counts of periods.
 """
 _OPERATIONS = ("add", "subtract", "multiply", "divide")
 

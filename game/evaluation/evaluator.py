@@ -14,7 +14,7 @@ from game.cross_fitting import CrossFitting
 from game.dataset import Dataset
 from game.errors import InputError
 from game.evaluation.columns import Columns
-from game.evaluation.series import SeriesPast
+from game.evaluation.series import OwnHistory
 from game.evaluation.sums import Key, LevelSums, OthersSums, SourceRows
 from game.expressions.algebra import rewritten
 from game.expressions.expression import COLUMN, CONSTANT, CROSS, Expression, column, constant
@@ -225,8 +225,8 @@ class Evaluator:
         return tuple(column(each.name) for each in self.data.columns if each.names_series) or (constant(0),)
 
     @cached_property
-    def history(self) -> SeriesPast:
-        return SeriesPast(self.data, self._context)
+    def history(self) -> OwnHistory:
+        return OwnHistory(self.data, self._context)
 
     def past(
         self, count: Expression, skipped: Expression, of_time: bool = False, by_season: bool = False

@@ -47,7 +47,7 @@ def floor_of(data: Dataset) -> float:
     return 0.0 if data.shape.lowest_target >= 0 else NO_FLOOR
 
 
-class SeriesPast:
+class OwnHistory:
     """Windows of the series' past, for training rows and for new ones.
 
     A new row lies up to one horizon after its series' last known period. So each training row gets a random

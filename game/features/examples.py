@@ -63,11 +63,14 @@ def loss_weights(
     return weights if weights.any() else examples.weights
 
 
-def stopping_groups(panel: Panel, examples: Examples, horizon: int) -> np.ndarray:
-    """Return a code for each example's series and stretch of time.
+def stopping_groups(panel: Panel, examples: Examples, horizon: int, by_series: bool) -> np.ndarray:
+    """Return a code for each example's stretch of time, and with `by_series` for its series too.
 
     A learner that sets examples aside to stop early keeps these together. Neighbouring examples share their
     targets and their windows, so they would hide its overfitting from it.
     """
     length = int(np.clip(panel.width // _LEAST_BLOCKS, 1, horizon))
-    return examples.origins.series * panel.width + panel.row_columns[examples.rows] // length
+    stretches = panel.periods[examples.rows] // length
+    if by_series:
+        return examples.origins.series * (np.ptp(stretches) + 1) + stretches
+    return stretches

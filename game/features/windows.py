@@ -46,8 +46,15 @@ _FEWEST_EXAMPLES = 5
 _MOST_KNOWN_AHEAD = 6
 _ROWS_FOR_RANKING = 20_000
 _LEAST_LIMIT = 5.0
+_MARGIN = 0.2
 _USUAL_WIDTH = 35
-_DAYS_FOR_PART = {"month": 2 * DAYS_A_YEAR, "day": DAYS_A_YEAR, "days_to_month_end": 90}
+_LEVELS_OF_PART = {"month": 13, "weekday": 7}
+_DAYS_FOR_PART = {
+    "month": 2 * DAYS_A_YEAR,
+    "day": DAYS_A_YEAR,
+    "days to month end": 180,
+    "days to quarter end": 540,
+}
 """The history that a part of the date needs. With less, a learner would only use it to tell the date."""
 
 
@@ -70,7 +77,7 @@ def _fit(template: Template, data: Dataset, context: FitContext, is_ratio: bool)
         latest = LatestWindows.of(reader, index, panel, summaries, data.values)
     # The child never sees the caller's eval set. Its rows share one origin and err together, so stopping on
     # some of them would still make the loss on the others optimistic.
-    taught = replace(taught, groups=stopping_groups(panel, examples, horizon))
+    taught = replace(taught, groups=stopping_groups(panel, examples, horizon, template["stop_on"] == "series"))
     child = unstopped(context.fit_child(template.children[0], taught))
     return Windowed(reader, scaler, latest, child, is_ratio, floor_of(data))
 
@@ -136,7 +143,7 @@ def _kept_places(data: Dataset, panel: Panel) -> tuple[int, ...]:
     days = panel.width * data.calendar.period_length
 
     def is_kept(column: Column) -> bool:
-        if column.calendar:
+        if column.calendar or column.is_idle:
             return False
         if column.names_series:
             return len(data.series_places) > 1
@@ -182,6 +189,7 @@ def _training_set(
         tuple(place for place, name in enumerate(names) if name.startswith("seasonal")),
         _kept_places(data, summaries.panel),
         template["by_step"],
+        is_logged=bool(reader.log_unit),
         limit=np.inf,
     )
     steps = np.minimum(examples.steps, HORIZONS_FOLLOWED * horizon)[:, None].astype(float)
@@ -197,7 +205,8 @@ def _training_set(
     scaler = replace(scaler, limit=limit)
 
     values = scaler.inputs(reader, readings, steps, data.values[examples.rows], horizon)
-    columns = [replace(data.columns[place], names_series=False) for place in scaler.kept]
+    scaler = replace(scaler, ranges=_widened_ranges(values[:, len(scaler.kept) :]))
+    columns = [_for_child(data.columns[place]) for place in scaler.kept]
     columns += [
         Column(f"{data.columns[place].name} against its past", direction=data.columns[place].direction)
         for place in reader.known_ahead
@@ -212,6 +221,22 @@ def _training_set(
         keep_rows=data.keep_rows,
         objective=_child_loss(data.loss, is_ratio),
     )
+
+
+def _widened_ranges(inputs: np.ndarray) -> np.ndarray:
+    """Return the limits of each input at prediction time.
+
+    In a short history, an input may hardly vary among the examples and yet differ at the latest origin. A
+    linear learner would multiply that difference by a large weight.
+    """
+    low, high = inputs.min(axis=0), inputs.max(axis=0)
+    return np.array([low - _MARGIN * (high - low), high + _MARGIN * (high - low)])
+
+
+def _for_child(column: Column) -> Column:
+    """Months and weekdays become categories, so that any learner can find a season that the series share."""
+    levels = column.levels if column.direction else _LEVELS_OF_PART.get(column.part, column.levels)
+    return replace(column, names_series=False, levels=levels)
 
 
 def _child_loss(loss: Loss, is_ratio: bool) -> Loss:
@@ -244,6 +269,7 @@ _DRAWING = (
     Integer("examples", _USUAL_EXAMPLES, 5000, 100_000, log=True, limits=(10, 10_000_000), effort=1),
     Real("half_life", 0.5, 0.1, 2, log=True, limits=(1e-3, 1e9)),
     Real("emphasis", 1, 0, 1, limits=(0, 1)),
+    Choice("stop_on", ("series", "periods"), influence=0.5),
     Choice("by_step", (False, True), influence=0.3),
 )
 WINDOWS = Node(

@@ -102,13 +102,13 @@ class ByStep:
     """A table with `steps` rows for each series, for the periods after its last known one.
 
     If they cover a `cycle`, any other step gets the nearest row at the same place in the cycle. Otherwise it
-    gets `missing`.
+    gets a missing value, or zero if the table holds differences.
     """
 
     table: np.ndarray
     steps: int
     cycle: int
-    missing: float
+    holds_differences: bool = False
 
     @staticmethod
     def questions(panel: Panel, cycle: Cycle, horizon: int) -> tuple[Origins, np.ndarray]:
@@ -122,15 +122,17 @@ class ByStep:
         return panel.latest(count), np.tile(np.arange(1, count + 1), len(panel.last_periods))
 
     @staticmethod
-    def of(table: np.ndarray, panel: Panel, cycle: Cycle, missing: float) -> "ByStep":
+    def of(table: np.ndarray, panel: Panel, cycle: Cycle, holds_differences: bool = False) -> "ByStep":
         steps = len(table) // len(panel.last_periods)
-        return ByStep(table, steps, 0 if cycle.unit or cycle.length > steps else cycle.length, missing)
+        return ByStep(
+            table, steps, 0 if cycle.unit or cycle.length > steps else cycle.length, holds_differences
+        )
 
     def at(self, series: Any, steps: Any) -> Any:
         if not self.cycle:
             inside = np.clip(steps, 1, self.steps)
             found = take(series * self.steps + inside - 1, self.table).astype(float)
-            return np.where(inside == steps, found, self.missing)
+            return np.where(inside == steps, found, 0.0 if self.holds_differences else np.nan)
         if self.steps == self.cycle:
             places = remainder(steps - 1, self.cycle)
         else:
@@ -208,7 +210,7 @@ class Past:
             at, steps = ByStep.questions(panel, Cycle(length), index.calendar.horizon)
             means = grids[of_time].mean(at, count, skipped + -steps % length, length)
             means[at.series == len(panel.last_periods) - 1] = np.nan
-            tables.append(ByStep.of(means[:, None], panel, Cycle(length), np.nan))
+            tables.append(ByStep.of(means[:, None], panel, Cycle(length)))
         return replace(self, index=index, tables=tuple(tables))
 
     def transform(self, values: Any) -> Any:
@@ -242,7 +244,7 @@ class Forecasts:
         with np.errstate(all="ignore"):
             forecasts = np.vstack([self._forecasts(block, steps) for block in blocks])
         forecasts = np.where(np.isfinite(forecasts), forecasts, np.nan_to_num(history[:, -1:]))
-        table = ByStep(forecasts.reshape(-1, 1), steps, self.cycle, np.nan)
+        table = ByStep(forecasts.reshape(-1, 1), steps, self.cycle)
         return replace(self, index=index, table=table, eras=Eras.of(panel, self.cycle))
 
     def _forecasts(self, history: np.ndarray, steps: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from game.history.cycles import Cycle
 from game.history.panel import Origins, Panel
 from game.history.summaries import Figures, Summaries
 from game.program.calendar import remainder
-from game.program.operations import in_blocks, joined, take
+from game.program.operations import fill, in_blocks, joined, take
 
 LEVEL, SIZE, SPREAD, FIRST_INPUT = range(4)
 """The columns of `Readings.levels`. From `FIRST_INPUT` on come the usual values of the inputs known ahead."""
@@ -104,8 +104,11 @@ class Scaler:
     """The table's columns that the learner gets as they are."""
     by_step: bool
     """Whether the differences also come multiplied by the nearness of the origin, for a linear learner."""
+    is_logged: bool
     limit: float
-    """Scaled differences are cut at this size."""
+    """Scaled differences, and the learner's answers, are cut at this size."""
+    ranges: np.ndarray | None = None
+    """The least and the greatest value that the learner gets of each input, apart from the `kept` ones."""
 
     def centre_and_scale(self, readings: Readings, steps: Any) -> tuple[Any, Any]:
         _, shift = self._differences(readings, steps)
@@ -113,7 +116,10 @@ class Scaler:
 
     def _differences(self, readings: Readings, steps: Any) -> tuple[Any, Any]:
         changes = readings.changes.astype(float)
-        parts = [changes[:, :SLOPES] * steps, changes[:, SLOPES:], *readings.aligned]
+        drifts = changes[:, :SLOPES] * steps
+        if self.is_logged:  # A straight line in logarithms is exponential growth, which seldom lasts.
+            drifts = drifts / (1 + np.maximum(drifts, 0))
+        parts = [drifts, changes[:, SLOPES:], *readings.aligned]
         differences = joined(parts, float)
         shift = steps * 0
         for column, weight in self.baseline:
@@ -132,11 +138,12 @@ class Scaler:
             )
             for number, place in enumerate(reader.known_ahead)
         ]
-        made = [*(np.clip(each, -1e30, 1e30) for each in relative), steps, readings.traits, scaled]
+        made = [*(np.clip(fill(each, 0.0), -1e30, 1e30) for each in relative), steps, readings.traits, scaled]
         if self.by_step:
             made.append(scaled * (1 / (1 + (steps - 1) * (4 / horizon))))
-        # Rounding keeps a tree from splitting between values that differ only in their last bits.
-        rounded = joined(made, np.float32)
+        rounded = _rounded(joined(made, float))
+        if self.ranges is not None:
+            rounded = np.clip(rounded, self.ranges[0], self.ranges[1])
         return joined([values[:, list(self.kept)], rounded] if self.kept else [rounded], float)
 
 
@@ -160,7 +167,7 @@ class LatestWindows:
         for cycle in summaries.cycles:
             at, steps = ByStep.questions(panel, cycle, index.calendar.horizon)
             table = np.ascontiguousarray(matrix_of(summaries.aligned(at, steps, cycle)))
-            aligned.append(ByStep.of(table, panel, cycle, missing=0.0))
+            aligned.append(ByStep.of(table, panel, cycle, holds_differences=True))
         changes_and_traits = (np.ascontiguousarray(matrix_of(each)) for each in (changes, traits))
         eras = Eras.of(panel, summaries.even_cycles[0].length if summaries.even_cycles else 1)
         return LatestWindows(index, levels, *changes_and_traits, tuple(aligned), eras)  # type: ignore[call-arg]
@@ -201,12 +208,22 @@ class Windowed:
         centre, scale = self.scaler.centre_and_scale(readings, steps)
         answers = self.model.predict(self.scaler.inputs(self.reader, readings, steps, values, horizon))
         if self.is_ratio:
-            forecasts = exponential(centre, self.reader.log_unit) * np.minimum(answers, 2 * self.scaler.limit)
+            forecasts = exponential(centre, self.reader.log_unit) * np.minimum(answers, self.scaler.limit)
         else:
-            forecasts = centre + scale * np.clip(answers, -2 * self.scaler.limit, 2 * self.scaler.limit)
+            forecasts = centre + scale * np.clip(answers, -self.scaler.limit, self.scaler.limit)
             if self.reader.log_unit:
                 forecasts = exponential(forecasts, self.reader.log_unit) - self.reader.log_unit
         return np.maximum(self.latest.eras.moved(forecasts, series, true_steps), self.lowest)
+
+
+def _rounded(values: Any) -> Any:
+    """Round to 16 significant bits, by Veltkamp's splitting.
+
+    Values that differ only by rounding errors become equal. A tree would split between them, and an encoder
+    would take their tiny spread for the column's scale.
+    """
+    spread_out = values * (2.0**37 + 1)
+    return spread_out - (spread_out - values)
 
 
 def exponential(logarithms: Any, unit: float) -> Any:

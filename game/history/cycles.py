@@ -99,13 +99,18 @@ def _cycles_of_dates(calendar: Calendar) -> list[Cycle]:
 
 
 def found_length(targets: Grid) -> int:
-    """Return the length of the cycle in series whose periods are only numbered, or 1 if they have none.
-
-    It is the shortest lag over which the series change clearly less than over lags half a cycle off.
-    """
+    """Return the length of the cycle in series whose periods are only numbered, or 1 if they have none."""
     latest = targets.cells[:, -_MOST_CELLS // 10 :]
     cells = latest[: max(1, _MOST_CELLS // latest.shape[1])]
-    lags = np.arange(2, min(_LONGEST_FOUND, cells.shape[1] // 2) + 1)
+    length = _clearest_lag(cells, shortest=2)
+    # In series that wander far, the season shows only in their differences. Successive differences share a
+    # value, which would look like a cycle of two or three periods.
+    return length if length > 1 else _clearest_lag(np.diff(cells), shortest=4)
+
+
+def _clearest_lag(cells: np.ndarray, shortest: int) -> int:
+    """Return the first lag over which the series change clearly less than half a cycle off it, or 1."""
+    lags = np.arange(shortest, min(_LONGEST_FOUND, cells.shape[1] // 2) + 1)
     if not len(lags):
         return 1
     changes = np.full((lags[-1] * 3 // 2 + 2, len(cells)), np.nan)

@@ -19,7 +19,7 @@ _TRENDS = ((0.0, 0.0), (0.0, 1.0), (0.05, 0.98), (0.15, 0.9), (0.5, 0.8))
 """Pairs of the trend's smoothing and its damping. The first is no trend, and the second a constant drift."""
 _GAMMAS = (0.0, 0.3)
 _TSB_RATES = (0.02, 0.05, 0.1, 0.2, 0.35)
-_TEMPERATURE = 3.0
+_TEMPERATURE = 2.0
 """Differences in AICc are divided by this. The best fit one step ahead is often not the best further ahead."""
 _LEAST_FACTOR = 0.01
 _START_PERIODS = 6

@@ -94,6 +94,11 @@ class Summaries:
             "unrest": self._changes.mean(at, self.window) / self.spread(at) - 1,
             "persistence": self.strength(at, 1),
         }
+        # A series that wanders changes more over many periods than over one. One with a trend always changes
+        # in the same direction.
+        step, leap, signed_leap = (each.mean(at, _MANY_CYCLES * self.window) for each in self._steps_and_leaps)
+        figures["wandering"] = (leap - step) / (leap + step)
+        figures["steadiness"] = signed_leap / leap
         for length, _ in self.even_cycles:
             figures[f"strength of {length}"] = self.strength(at, length)
         return _filled(figures)
@@ -152,6 +157,12 @@ class Summaries:
         targets = self._targets
         by_period, by_cycle = (np.abs(targets.cells - targets.lagged(lag)) for lag in (1, self._season))
         return Grid((np.fmin(by_period, by_cycle) + np.fmax(by_period, by_cycle)) / 2)
+
+    @cached_property
+    def _steps_and_leaps(self) -> tuple[Grid, Grid, Grid]:
+        """The absolute changes over a period and over a window, and the latter with their signs."""
+        step, leap = (self._targets.cells - self._targets.lagged(lag) for lag in (1, self.window))
+        return Grid(np.abs(step)), Grid(np.abs(leap)), Grid(leap)
 
     @cached_property
     def _surprises(self) -> Grid:

@@ -85,7 +85,6 @@ def test_a_search_beats_the_simple_rules_and_says_so(searched, tmp_path):
     model, train, test = searched
     rules = [np.std(each - test["y"]) for each in simple_rules(train, test, "month", "y").values()]
     assert np.sqrt(np.mean((model.predict(test) - test["y"]) ** 2)) < min(rules)
-    assert model.leaderboard()["template"].str.startswith("Naive(drift=0,").sum() == 3
     model.report(tmp_path / "r.html")
     assert all(
         each in (tmp_path / "r.html").read_text() for each in ("best simple rule", "Predictions over time")

@@ -97,7 +97,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("robustness", "The gaps have a mean"),
         ("features", "a rank correlation of 0.99"),
         ("operators", "reseed (the control)"),
-        ("series", "engine over the best rule"),
+        ("series", "MASE over the best rival"),
         ("combinations", "quantiles need a numeric target"),
     ],
 )

@@ -1,0 +1,130 @@
+"""What the knowledge base knows about forecasting, and the portfolio that it gives a new panel."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from game.dataset import Dataset
+from game.fitted.series import SeriesIndex
+from metafeatures.portfolio import greedy_order
+
+_TREES = "rounds=150, rate=0.08, bins=63, columns=0.4"
+_NETWORK = "width=64, epochs=15, scaling=plain"
+_STEADY_NETWORK = f"{_NETWORK}, dropout=0.3, noise=0.2, decay=0.5"
+BASELINE = "Naive(level=mean)"
+"""The forecast against which the others' errors are measured. It plays the part of a constant model."""
+FORECAST_POOL = (
+    "Theta",
+    "Theta(season=second)",
+    "Smoothing",
+    "Smoothing(season=second, trend=false)",
+    "Smoothing(season=second)",
+    "Intermittent",
+    "Naive(level=last)",
+    "Naive(level=seasonal)",
+    "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
+    "Windows(examples=12000){GLM(alpha=100)}",
+    "Windows(log=true, by_step=true, emphasis=0.3){GLM(alpha=300)}",
+    "Windows(scale=size, baseline=last, emphasis=0.5, half_life=0.25){GLM(alpha=300)}",
+    "Ratios(examples=12000, emphasis=0.5){GLM(alpha=100, family=poisson)}",
+    f"Windows(stop_on=periods, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
+    f"Windows(log=true, emphasis=0.3){{NN({_NETWORK}, noise=0.1)}}",
+    f"Windows(log=true, baseline=last, half_life=0.3, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
+    f"Windows(scale=size, baseline=mean, half_life=1, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
+    f"Windows(log=true, emphasis=0.3){{GBM({_TREES})}}",
+    f"Windows(scale=size, baseline=mean, emphasis=0.5){{GBM({_TREES})}}",
+    f"Windows(stop_on=periods, emphasis=0.5){{GBM({_TREES}, extra_trees=true)}}",
+    f"Windows(log=true, baseline=seasonal, half_life=0.25, emphasis=0.5){{GBM({_TREES})}}",
+    f"Ratios(emphasis=0.7){{GBM({_TREES}, loss=poisson)}}",
+    f"Windows(scale=size, emphasis=0.5){{Residual{{GLM(alpha=300), GBM({_TREES})}}}}",
+)
+"""The candidates for the portfolio of a table of series. Their order here means nothing."""
+_WIDTHS = np.array([4.0, 2.5, 1.0, 0.4])
+"""The bandwidths of the kernel on a panel's `place`. They are wide, since few panels are known."""
+_LEAST_WEIGHT = 0.1
+_OTHER_LOSS = 0.3
+"""The factor on the weight of what was measured under the kind of loss that the new table does not have."""
+_SECONDS_AROUND_A_FIT = 0.15
+"""What a fit costs in any case, for scoring, storing and selecting it. A trivial rule must still earn that."""
+_MOST_ROWS_A_POINT = 1.5
+
+
+class PanelTraits(NamedTuple):
+    series: int
+    periods: float
+    """The median length of a series."""
+    has_inputs: bool
+    """Whether there are columns beside the time and those that name the series."""
+    share_of_zeros: float
+    rows_a_point: float
+
+    @staticmethod
+    def of(data: Dataset) -> "PanelTraits":
+        assert data.calendar and data.time_place is not None
+        _, panel = SeriesIndex(data.calendar, data.time_place, tuple(data.series_places)).over(data)
+        time = data.columns[data.time_place]
+        return PanelTraits(
+            len(panel.last_periods) - 1,
+            float(np.median(panel.ages(panel.latest())[:-1])),
+            any(
+                not (each is time or each.names_series or (each.source and each.source == time.source))
+                for each in data.columns
+            ),
+            float(np.mean(data.target == 0)),
+            len(data) / max(1, int(panel.targets.is_known[:-1].sum())),
+        )
+
+    @property
+    def has_events(self) -> bool:
+        """Whether the rows are single events, several to a period, which differ by more than their series."""
+        return self.rows_a_point > _MOST_ROWS_A_POINT
+
+    @property
+    def place(self) -> list[float]:
+        """The coordinates in which panels are compared."""
+        return [np.log(self.series), np.log(self.periods), self.has_inputs, self.share_of_zeros]
+
+
+@dataclass(frozen=True, eq=False)
+class PanelExperience:
+    """How the pool's templates forecast the last horizon of one known panel. It holds none of its rows."""
+
+    name: str
+    family: str
+    traits: PanelTraits
+    seconds: np.ndarray
+    """The seconds of each template's fit, or NaN if it did not suit the panel."""
+    products: np.ndarray
+    """The mean products of the errors of the `BASELINE` and the templates.
+
+    The first axis is the loss, absolute and then squared, and the second is one half of the rows or the other.
+    """
+
+
+def forecast_portfolio(
+    panels: Sequence[PanelExperience],
+    pool: Sequence[str],
+    traits: PanelTraits,
+    is_absolute: bool,
+    allows: Callable[[str], bool],
+) -> list[str]:
+    """Return the forecasting templates to try, best first, among those that `allows` accepts.
+
+    Each is the one that adds most, for its cost, to the ensembles of the panels that are like this one.
+    """
+    families = Counter(each.family for each in panels)
+    products, seconds, weights = [], [], []
+    for panel in panels:
+        distance = np.square((np.array(panel.traits.place) - traits.place) / _WIDTHS).sum()
+        weight = (_LEAST_WEIGHT + np.exp(-distance / 2)) / families[panel.family] ** 0.5
+        for halves, suits in zip(panel.products, (is_absolute, not is_absolute), strict=True):
+            # An ensemble is weighted on either half in turn, and scored on the other.
+            products += [halves, halves[::-1]]
+            seconds += [panel.seconds + _SECONDS_AROUND_A_FIT] * 2
+            weights += [weight if suits else _OTHER_LOSS * weight] * 2
+    similarity = np.array(weights) / sum(weights)
+    order = greedy_order(np.array(products), np.array(seconds), similarity, lambda place: allows(pool[place]))
+    return [pool[place] for place in order]
