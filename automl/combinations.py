@@ -79,7 +79,8 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
         "A splitter cannot divide a table that is fitted in chunks; give cv a number."
     ),
     (Trait.CHUNKS, Trait.SERIES): (
-        "A table that is fitted in chunks cannot have series or a horizon; give chunks=1, or fewer rows."
+        "In chunks, series and a horizon need a numeric target, and a search or a forecaster such as "
+        "Windows{GBM} as the template; give those, or chunks=1."
     ),
     (Trait.CHUNKS, Trait.RELATED): (
         "Examples of related tables are not fitted in chunks; leave out chunks (--chunks). The tables need not "

@@ -47,11 +47,11 @@ class Column:
     is_exposure: bool = False
     """Whether predictions are proportional to this column. No node sees it; see `Dataset.per_exposure`."""
     is_idle: bool = False
-    """Whether this is a part of the time column that did not help on later periods. Learners get zeros."""
+    """Whether learners get zeros in its place.
 
-    @property
-    def horizon(self) -> float:
-        return self.calendar.span if self.calendar else 0.0
+    That is so for a part of the time column that did not help on later periods, and for a series' key when only
+    a sample of the series is learned from.
+    """
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,7 +87,7 @@ def fit_file(
     opening: list[str] = []
 
     def announce(table: TrainingTable) -> None:
-        opening.extend(_opening(table.schema, table.target, table.shape.rows, task is None))
+        opening.extend(_opening(table.schema, table.target, table.rows, task is None))
 
     if database is not None and not quiet:
         tell("Finding aggregates of the related tables; the search for models follows.")

@@ -10,6 +10,7 @@ from rich.console import Console
 
 from automl.cli.details import show_details
 from automl.cli.features import feature_lines
+from automl.model.forecasting import inputs_to_give
 from automl.model.model import Model
 from automl.model.summarising import held_out_summary
 from automl.printing import counted, printable
@@ -150,5 +151,7 @@ def _next_lines(model: Model, path: Path, related: Path | str | None) -> Iterato
     if model.schema.related and model.schema.related.question:
         yield f"  automl predict {quoted}{tables} --out scores.csv"
         return
+    if model.schema.timeline and model.schema.timeline.is_series and model.schema.timeline.known and not tables:
+        yield f"  automl forecast {quoted}{' --data FUTURE.csv' if inputs_to_give(model) else ''}"
     yield f"  automl evaluate {quoted} TEST.csv{tables}"
     yield f"  automl predict {quoted} NEW.csv{tables}"

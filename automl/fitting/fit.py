@@ -11,7 +11,9 @@ from automl.fitting.balancing import balanced
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
+from automl.fitting.histories import before_histories, with_all_series
 from automl.fitting.joining import has_related, joined
+from automl.fitting.large_panels import MOST_SAMPLE_CELLS
 from automl.fitting.plan import plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
@@ -56,6 +58,8 @@ def fit(
 
     settings = checked(settings, infers_time=has_related(given))
     refuse_conflicts(_traits(given, settings, recipe))
+    if settings.series or settings.horizon:  # Workers get only a sample of a large panel.
+        cells = min(cells, MOST_SAMPLE_CELLS)
     with opened_run(settings, cells, start, seconds, report, backend) as run:
         if given and has_related(given):
             return _fit_joined(given, settings, recipe, run, announce)
@@ -71,7 +75,8 @@ def _fit_table(
 ) -> Model:
     table = read_table(given, settings, recipe, run)
     announce(table)
-    first = before_quantiles(run) if settings.quantiles else run
+    searching = before_histories(run, table.panel)
+    first = before_quantiles(searching) if settings.quantiles else searching
     plan = plan_fit(table, settings, recipe, first)
     untouched = untouched_rows(table, given.joined if given else None, run)
     reference = reference_glm(plan, first)
@@ -84,7 +89,9 @@ def _fit_table(
     if model.schema.aggregates != table.schema.aggregates:
         model = replace(model, glm=None)  # It reads the aggregates that were dropped.
     model = with_importances(model, plan.table.data.values)
-    return with_quantiles(model, result, plan, run) if settings.quantiles else model
+    if settings.quantiles:
+        model = with_quantiles(model, result, plan, searching)
+    return with_all_series(model, table.panel, run)
 
 
 def _fit_joined(

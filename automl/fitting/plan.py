@@ -12,6 +12,7 @@ from automl.ensemble.choice import Chooser
 from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
 from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL, SQL_PRICE, bytes_for_members
+from automl.fitting.large_panels import for_a_sample_of_series
 from automl.fitting.proposers import ladder_for, sources_for
 from automl.fitting.reading import TrainingTable
 from automl.fitting.recipe import Recipe, holds_out, is_searched
@@ -165,7 +166,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         # In chunks, `data` is a sample, and the templates also have to suit the targets that it has missed.
         rates = data.per_exposure
         shape = replace(rates.shape, has_identifiers=has_codes(rates), lowest_target=table.shape.lowest_target)
-        space = _space(shape, settings)
+        space = _space(shape, for_a_sample_of_series(settings) if table.panel else settings)
         sources, features, insight = sources_for(settings, space, rates, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)
     most = _most_rows(plan, run)
@@ -359,7 +360,7 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
             in_chunks=bool(table.chunks),
             finished=False,
         )
-        if table.whole:
+        if table.whole and not table.panel:
             keep_table(journal.folder, table.whole)
     return schedule
 

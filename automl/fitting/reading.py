@@ -4,19 +4,22 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from automl.chunks.holdout import HoldoutSplit, held, held_beside
+from automl.chunks.panel import PanelChunks
 from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.memory import release_freed_memory
+from automl.fitting.large_panels import large_panel
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
-from automl.fitting.series import with_frequency, with_series, with_tested_time
+from automl.fitting.series import with_frequency, with_hidden_keys, with_series, with_tested_time
 from automl.model.monotone import directed_columns
 from automl.model.setup import Roles
 from automl.runs.request import TABLE_VERSION
 from automl.runs.table import kept_table
 from automl.settings import Settings
+from automl.tables.examples import Examples
 from automl.tables.files.sampling import Sample
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
@@ -63,6 +66,13 @@ class TrainingTable:
     chunks: Chunks | None = None
     """The table's chunks if it is fitted in chunks. Exactly one of `whole` and `chunks` is set."""
     is_runs_copy: bool = False
+    panel: PanelChunks | None = None
+    """All series of a large panel, if `whole` has only a sample of them."""
+
+    @property
+    def rows(self) -> int:
+        """The rows of the user's table that are learned from, or whose history is."""
+        return int(self.panel.sizes.sum()) if self.panel else self.shape.rows
 
     @property
     def folds(self) -> list[Split] | None:
@@ -113,7 +123,10 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         each if isinstance(each, str) else each is not None for each in (given.weights, given.groups)
     )
     roles = Roles(weight, group, tuple(given.ignore), given.validation is not None)
-    if _needs_chunks(given, settings, recipe, run):
+    needs_chunks = _needs_chunks(given, settings, recipe, run)
+    if panel := large_panel(given, settings, recipe, run, needs_chunks):
+        table = _of_a_panel(*panel, given, roles, settings, run)
+    elif needs_chunks:
         table = _in_chunks(given, roles, settings, recipe, run)
     else:
         with counting_once():
@@ -172,10 +185,14 @@ def _text_seconds(run: Run) -> float:
     return seconds
 
 
-def _divided(given: FitInputs, settings: Settings, text_seconds: float) -> SplitTable:
+def _divided(
+    given: FitInputs, settings: Settings, text_seconds: float, panel: PanelChunks | None = None
+) -> SplitTable:
     """Read the whole table into memory, run the table checks, and add the text and sparse models' columns."""
     examples, prepared, originals = checked_rows(given, text_seconds, finds_series=True)
     held_out = given.held_out(prepared.schema, examples.condensed[0] if examples.condensed else None)
+    if held_out and panel:
+        held_out = panel.of_sampled_series(held_out)
     table = with_given_folds(examples, prepared, originals, settings.cv, held_out)
     if not given.version.checks_and_scores:
         return table
@@ -194,6 +211,18 @@ def _in_memory(whole: SplitTable, roles: Roles) -> TrainingTable:
     shape = replace(data.shape, rows=len(data) - whole.validation_rows)
     extremes = float(data.target.min()), float(data.target.max())
     return TrainingTable(prepared.schema, prepared.target, roles, shape, extremes, data, whole)
+
+
+def _of_a_panel(
+    panel: PanelChunks, sample: Examples, given: FitInputs, roles: Roles, settings: Settings, run: Run
+) -> TrainingTable:
+    """Return a sample of a large panel's series as the table, with the range of the target in all of them."""
+    refuse_conflicts({*traits_of(settings), Trait.CHUNKS} - {Trait.SERIES})
+    with counting_once():
+        whole = _divided(replace(given, sample=sample), settings, _text_seconds(run), panel)
+    table = _in_memory(with_hidden_keys(whole), roles)
+    shape = replace(table.shape, lowest_target=panel.target_range[0])
+    return replace(table, shape=shape, target_range=panel.target_range, panel=panel)
 
 
 def _in_chunks(

@@ -9,6 +9,7 @@ from automl.tables.inputs import FitInputs
 from automl.tables.known_series import known_series
 from automl.tables.schema import Schema
 from automl.tables.series_keys import series_codes
+from automl.tables.text.parts import VALUE
 from automl.tables.timeline_inference import timeline_of
 from automl.validation.date_check import with_idle_dates
 from automl.validation.folds import SplitTable
@@ -30,7 +31,8 @@ def with_series(table: SplitTable, examples: Examples, given: FitInputs) -> Spli
     if timeline.calendar.is_regular and examples.keeps_series(prepared.target) and not names_groups:
         values = data.values[: len(data) - table.validation_rows]
         keeps_static = not prepared.target.classes and examples.groups is None
-        timeline = replace(timeline, known=known_series(schema, timeline, keys, values, keeps_static))
+        remembered = inputs - {timeline.column} if keeps_static else set()
+        timeline = replace(timeline, known=known_series(schema, timeline, keys, values, remembered))
     if timeline.calendar.is_regular and given.version.reads_series:
         # The folds go by the encoded time, which is the same for all rows of a period.
         times = data.values[:, schema.places[timeline.column].start].copy()
@@ -64,6 +66,14 @@ def with_tested_time(table: SplitTable, seconds: float) -> SplitTable:
     if table.validation_rows:
         data = data.take(np.arange(len(data) - table.validation_rows))
     return _with_schema(table, with_idle_dates(schema, data, name, seconds))
+
+
+def with_hidden_keys(table: SplitTable) -> SplitTable:
+    """Return a sample of series with their keys hidden from learners, which must serve the other series too."""
+    schema = table.prepared.schema
+    keys = schema.timeline.series if schema.timeline else ()
+    fields = tuple(replace(each, idle_parts=(VALUE,)) if each.name in keys else each for each in schema.fields)
+    return _with_schema(table, replace(schema, fields=fields))
 
 
 def _with_schema(table: SplitTable, schema: Schema) -> SplitTable:

@@ -61,8 +61,12 @@ def _margins(model: Model, matters: np.ndarray) -> np.ndarray:
     It is for an exposure too, to which predictions have to stay proportional.
     """
     margins = np.where(matters, MARGIN, _WEAK_MARGIN)
+    timeline = model.schema.timeline
+    unbounded = {model.settings.get("time_column"), model.schema.exposure}
+    if timeline:  # A series' number is a label.
+        unbounded |= {timeline.column, *timeline.series}
     for field, place in zip(model.schema.fields, model.schema.places.values(), strict=True):
-        if field.kind == "category" or field.name in (model.settings.get("time_column"), model.schema.exposure):
+        if field.kind == "category" or field.name in unbounded:
             margins[place] = np.inf
         elif field.kind == "date":
             margins[place] = np.inf

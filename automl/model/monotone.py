@@ -32,7 +32,7 @@ def directed_columns(
             raise InputError(f"Predictions rise with the exposure {name!r}; leave it out of monotone.")
         place = schema.places[name].start
         own = columns[place]
-        if own.horizon or own.names_series:
+        if own.calendar or own.names_series:
             raise InputError(f"{name!r} is the time or names a series, so it cannot be monotone; leave it out.")
         columns[place] = replace(own, direction=direction if positive == 1 else -direction)
     return tuple(columns)

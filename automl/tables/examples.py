@@ -1,8 +1,9 @@
 """A table's rows with their targets, and their encoding as a numeric dataset."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,8 +110,10 @@ class Examples:
     """
     condensed: tuple[Condenser, csr_array] | None = None
     """The condenser and the original matrix, if `frame` is the dense reduction of a wide sparse matrix."""
-    written_times: pd.Series | None = None
-    """Some cells of the time column as the user gave them."""
+    time_cells: tuple[pd.Series, pd.Series] | None = None
+    """Some cells of the time column, as the user gave them and as they were parsed."""
+    key_counts: Mapping[str, Mapping[str, int]] | None = None
+    """If these are only some series of a panel, each key column with the rows of its values in the whole."""
     timeline: Timeline | None = None
     """The table's calendar and series, once they are known. They decide how its time and keys are read."""
     is_forecast: bool = False
@@ -165,6 +168,26 @@ class Examples:
             )
         return moments
 
+    @property
+    def columns(self) -> dict[str, Any]:
+        """The parts that have a cell for each row, by the names of their fields."""
+        parts = {name: getattr(self, name) for name in ("frame", "answers", "weights", "groups", "times")}
+        return {name: part for name, part in parts.items() if part is not None}
+
+    def take(self, rows: np.ndarray) -> "Examples":
+        """Return the rows at these positions, which keep their numbers in the user's table."""
+        passed_over = None if self.passed_over is None else self.passed_over[rows]
+        return replace(
+            self, passed_over=passed_over, **{name: part.iloc[rows] for name, part in self.columns.items()}
+        )
+
+    def with_columns(self, pieces: Sequence[dict[str, Any]]) -> "Examples":
+        """Return examples like these, whose rows are those of some others' `columns`, in the table's order."""
+        parts = {name: pd.concat([piece[name] for piece in pieces]).sort_index() for name in self.columns}
+        # pandas joins categories that differ as plain objects.
+        categories = dict.fromkeys(self.frame.select_dtypes("category"), "category")
+        return replace(self, passed_over=None, **parts | {"frame": parts["frame"].astype(categories)})
+
     def count_of(self, rows: np.ndarray) -> int:
         """Return how many rows the mask `rows` selects, not counting headers, totals and unread rows."""
         return int((rows if self.passed_over is None else rows & ~self.passed_over).sum())
@@ -201,7 +224,7 @@ class Examples:
         if timeline and column.name in timeline.series and keeps_keys:
             is_number = (said.kind or kind_of_dtype(column)) == "number" or column.name in self.spelling.styles
             if not is_number:
-                return key_field_of(column, counts, said)
+                return key_field_of(column, (self.key_counts or {}).get(str(column.name)), said)
         field = self.rules.field_of(column, counts, said)
         if timeline and column.name == timeline.column and field.kind == "date":
             calendar = timeline.calendar
@@ -231,7 +254,12 @@ class Examples:
             raise InputError(f"{self.source} has no row with a known value of {target.name!r}; give some.")
         if unusable := int((self.weighed & ~kept).sum()):
             warn(f"Validation rows with no target, or a new class, are left out: {unusable:,}.")
-        return self._dataset(schema.encode(self.frame[kept]), schema, target, codes, kept)
+        return self.encoded(schema, target, kept)
+
+    def encoded(self, schema: Schema, target: Target, kept: np.ndarray) -> Dataset:
+        """Encode the rows that the mask `kept` selects, with the schema and the target of another table."""
+        values = schema.encode(self.frame if kept.all() else self.frame[kept])
+        return self._dataset(values, schema, target, target.encode(self.answers), kept)
 
     def _dataset(
         self, values: np.ndarray, schema: Schema, target: Target, codes: np.ndarray, kept: np.ndarray

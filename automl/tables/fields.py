@@ -111,7 +111,7 @@ class Field:
     periods: Calendar | None = None
     """For a time column of regular dates, its calendar. All dates of one period are encoded alike."""
     idle_parts: tuple[str, ...] = ()
-    """The parts of a time column that did not help to predict later periods. A number is the part `time`."""
+    """The parts that `Column.is_idle` marks. In a column without parts, any entry marks the whole."""
 
     @property
     def learned(self) -> Learned:
@@ -140,7 +140,7 @@ class Field:
                 for part in self.parts
             ]
         levels = len(self.levels) + 1 if self.kind == "category" else 0
-        return [Column(self.name, levels, labels=self.levels, is_idle=TIME in self.idle_parts)]
+        return [Column(self.name, levels, labels=self.levels, is_idle=bool(self.idle_parts))]
 
     def date_parts(self, seconds: Any) -> list[Any]:
         """Return the `parts` of local times in seconds since 1970, given as numbers or traced for an export."""

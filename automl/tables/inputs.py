@@ -85,6 +85,9 @@ class FitInputs:
     """The table with its aggregates of related tables, once those have been chosen and computed."""
     exposure: str | int | None = None
 
+    sample: Examples | None = None
+    """For a large panel, the rows of some of its series, which stand for the table in the search."""
+
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
             raise InputError("Fitting requires y to be passed, but the target y is None; give y or target=.")
@@ -156,7 +159,7 @@ class FitInputs:
             return self.joined.extend(rows) if rows else None
         weights, groups = (each if isinstance(each, str) else None for each in (self.weights, self.groups))
         held = replace(self, weights=weights, groups=groups, ignore=(), like=schema, name="validation_data")
-        held = replace(held, may_condense=False, condenser=condenser)
+        held = replace(held, may_condense=False, condenser=condenser, sample=None)
         if isinstance(self.validation, tuple | list) and len(self.validation) in (2, 3):
             table, answers, *own = self.validation
             return replace(
@@ -195,6 +198,8 @@ class FitInputs:
         """Read and parse the whole table, and split it into inputs, target, weights, groups and times."""
         if self.joined:
             return self.joined.examples
+        if self.sample:
+            return self.sample
         if self.condenses:
             condenser = self.condenser or Condenser.of(self.table)
             matrix = condenser.checked(self.table, self.source)
@@ -216,10 +221,10 @@ class FitInputs:
         frame, named = as_frame(table)
         frame = frame.reset_index(drop=True)
         examples = self._examples(frame, named, spelling_of([frame], self._reading), self._intake())
-        if examples.written_times is not None and isinstance(table, pd.DataFrame):
-            # `as_frame` has turned periods into dates.
-            rows, place = examples.written_times.index, frame.columns.get_loc(examples.written_times.name)
-            examples = replace(examples, written_times=table.iloc[rows, place].set_axis(rows))
+        if examples.time_cells and isinstance(table, pd.DataFrame):  # `as_frame` has turned periods into dates.
+            _, parsed = examples.time_cells
+            written = table.iloc[parsed.index, frame.columns.get_loc(parsed.name)]
+            examples = replace(examples, time_cells=(written, parsed))
         return examples
 
     def in_batches(self) -> Iterator[Examples]:
@@ -296,9 +301,7 @@ class FitInputs:
             return series.rename(what if series.name is None else str(series.name)).set_axis(rows)
 
         answers = column(target, "y")
-        written_times = None
-        if self.time_column is not None:
-            written_times = frame[self._time_name(names)].iloc[:: len(frame) // SAMPLE_ROWS + 1]
+        written = frame
         spelling = intake.spelling(spelling, frame)
         require_single_values(answers)
         frame, answers, passed = intake.plain(
@@ -307,6 +310,10 @@ class FitInputs:
         weights = None if self.weights is None else column(self.weights, "sample_weight")
         groups = None if self.groups is None else column(self.groups, "groups")
         times = None if self.time_column is None else frame[self._time_name(names)]
+        time_cells = None
+        if times is not None:
+            some = np.flatnonzero(~passed)[:: len(frame) // SAMPLE_ROWS + 1]
+            time_cells = written[times.name].iloc[some], times.iloc[some]
         # Headers and totals get the cells of a data row, so that they affect no dtype and fail no check.
         if passed.any():
             stand_ins = np.where(passed, passed.argmin(), np.arange(len(frame)))
@@ -341,7 +348,7 @@ class FitInputs:
             self._rules(said.values()),
             is_path(self.table),
             passed if passed.any() else None,
-            written_times=written_times,
+            time_cells=time_cells,
         )
 
     @property

@@ -1,5 +1,9 @@
 """Records the series of a training table, so that a model can make the rows of their forecast by itself."""
 
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,11 +21,11 @@ _LEAST_FILLED = 0.8
 
 
 def known_series(
-    schema: Schema, timeline: Timeline, keys: pd.DataFrame, values: np.ndarray, keeps_static: bool
+    schema: Schema, timeline: Timeline, keys: pd.DataFrame, values: np.ndarray, remembered: Collection[str]
 ) -> KnownSeries:
     """Return the series of these rows, given their key columns as the user has them and their encoded values.
 
-    With `keeps_static`, the inputs that never change within a series are recorded too.
+    Those of the inputs in `remembered` that never change within a series are recorded too.
     """
     periods = timeline.calendar.period_of(values[:, schema.places[timeline.column].start])
     series = series_codes(values[:, schema.places_of(timeline.series)].T, len(values))
@@ -38,7 +42,7 @@ def known_series(
     names = [
         field.name
         for field in schema.fields
-        if field.name in timeline.series or (keeps_static and field.kind != "text" and is_static(field.name))
+        if field.name in timeline.series or (field.name in remembered and is_static(field.name))
     ]
     return KnownSeries(
         tuple(keys.columns),
@@ -49,6 +53,21 @@ def known_series(
         periods[lasts],
         longest_pauses,
         _open_periods(timeline.calendar, np.unique(periods).astype(int)),
+    )
+
+
+def joined_series(parts: Sequence[KnownSeries], schema: Schema) -> KnownSeries:
+    """Return the series of several chunks of one table. An input is remembered only if all chunks have it."""
+    names = tuple(name for name in parts[0].names if all(name in part.names for part in parts))
+    places = schema.places_of(names)
+    return replace(
+        parts[0],
+        keys=tuple(tuple(chain(*keys)) for keys in zip(*(part.keys for part in parts), strict=True)),
+        names=names,
+        values=np.vstack([part.values[:, np.isin(schema.places_of(part.names), places)] for part in parts]),
+        last_periods=np.concatenate([part.last_periods for part in parts]),
+        longest_pauses=np.concatenate([part.longest_pauses for part in parts]),
+        is_open=reduce(np.logical_or, [part.is_open for part in parts]),
     )
 
 

@@ -53,7 +53,7 @@ class TimedRows:
         if field.kind in ("category", "text"):
             return None
         rows = np.flatnonzero(examples.weighed & ~is_missing(examples.answers))
-        times = field.encode(examples.times)[0][rows]
+        times = replace(field, parts=field.parts[:1]).encode(examples.times)[0][rows]
         return TimedRows(field, rows, times) if len(rows) and np.ptp(times) else None
 
     @property
@@ -63,11 +63,11 @@ class TimedRows:
 
 def with_timeline(examples: Examples, given: FitInputs) -> Examples:
     """Return the examples with their timeline, and without any rows whose times are strays."""
-    examples = _without_stray_times(examples)
+    examples = without_stray_times(examples)
     return replace(examples, timeline=timeline_of(examples, given), is_forecast=given.is_forecast)
 
 
-def _without_stray_times(examples: Examples) -> Examples:
+def without_stray_times(examples: Examples, warns: bool = True) -> Examples:
     """Return the examples with the rows left out whose time lies far from all others, with a warning."""
     timed = TimedRows.of(examples)
     if timed is None:
@@ -79,6 +79,16 @@ def _without_stray_times(examples: Examples) -> Examples:
     rows = timed.rows[is_stray]
     if not len(rows):
         return examples
+    if warns:
+        _warn_of_strays(examples, rows)
+    passed_over = np.zeros(len(examples.frame), dtype=bool)
+    passed_over[rows] = True
+    if examples.passed_over is not None:
+        passed_over |= examples.passed_over
+    return replace(examples, passed_over=passed_over)
+
+
+def _warn_of_strays(examples: Examples, rows: np.ndarray) -> None:
     assert examples.times is not None
     numbers = ", ".join(str(row + 1) for row in examples.frame.index[rows[:_MOST_NAMED]])
     if len(rows) > _MOST_NAMED:
@@ -87,14 +97,9 @@ def _without_stray_times(examples: Examples) -> Examples:
     first = key_of(examples.times.iloc[rows[0]]).removesuffix(" 00:00:00")
     advice = f"far from all the others, so {counted(len(rows), 'row')} will be left out; correct the time."
     warn(
-        f"The time column {timed.field.name!r} has {first} in {place}, {advice}",
-        f"The time column {timed.field.name!r} has a time in {place}, {advice}",
+        f"The time column {examples.times.name!r} has {first} in {place}, {advice}",
+        f"The time column {examples.times.name!r} has a time in {place}, {advice}",
     )
-    passed_over = np.zeros(len(examples.frame), dtype=bool)
-    passed_over[rows] = True
-    if examples.passed_over is not None:
-        passed_over |= examples.passed_over
-    return replace(examples, passed_over=passed_over)
 
 
 def timeline_of(examples: Examples, given: FitInputs) -> Timeline | None:
@@ -127,6 +132,8 @@ def timeline_of(examples: Examples, given: FitInputs) -> Timeline | None:
 def series_of(examples: Examples, timed: TimedRows, given: FitInputs) -> tuple[str, ...]:
     """Return the columns that identify a series: the user's, those of a refitted model, or inferred ones."""
     frame = examples.frame
+    if examples.key_counts is not None:
+        return tuple(examples.key_counts)
     if given.series is not None:
         names = {_named_key(each, examples, given) for each in given.series}
         return tuple(name for name in frame.columns if name in names)
@@ -159,12 +166,10 @@ def _named_key(named: str, examples: Examples, given: FitInputs) -> str:
 
 def _format_of(examples: Examples, timed: TimedRows) -> TimeFormat:
     assert examples.times is not None
-    written = examples.times if examples.written_times is None else examples.written_times
-    is_usable = examples.weighed[examples.frame.index.get_indexer(written.index)]
-    written = written[is_usable] if is_usable.any() else examples.times.iloc[timed.rows[:1]]
+    written, parsed = examples.time_cells or (examples.times, examples.times)
     if not timed.is_date:
         return TimeFormat.of_numbers(written)
-    dates = local_times(examples.times.loc[written.index], timed.field.zone, has_hours=False)
+    dates = local_times(parsed, timed.field.zone, has_hours=False)
     style = examples.spelling.styles.get(timed.field.name)
     return TimeFormat.of_dates(
         written, pd.DatetimeIndex(dates).tz_localize(None), style.choice if style else ""

@@ -43,7 +43,7 @@ class Columns:
 
     @property
     def time(self) -> Expression | None:
-        return next((column(each.source or each.name) for each in self.all if each.horizon), None)
+        return next((column(each.source or each.name) for each in self.all if each.calendar), None)
 
     def part(self, source: Expression, part: str) -> Expression:
         """Return the encoded column for one part of a date or a text, such as a date's month.

@@ -51,7 +51,6 @@ def test_a_horizon_may_be_a_number_or_a_span(horizon):
         ({"horizon": "1 year"}, "longer than the table"),
         ({"series": ["shop"]}, "shop"),
         ({"series": ["day"]}, "cannot name a series"),
-        ({"series": ["store"], "chunks": 2}, "in chunks"),
     ],
 )
 def test_a_wrong_series_or_horizon_is_named(options, cause):

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateRegressor, load
 from automl.errors import InputError
+from automl.export.sql.dialects import DIALECTS
+from automl.export.sql.engines import rows_of
 from automl.serving.scoring import answer
 from automl.tables.spelling.periods import DIGITS, from_digits, period_in
 from automl.tables.target_inference import target_for
@@ -89,6 +91,16 @@ def test_periods_are_read_alike_from_files_and_by_the_server(name, tmp_path):
     np.testing.assert_allclose(model.predict(tmp_path / "future.csv"), expected)
     served = answer(model._model, table[["day"]][40:].to_dict("records"), {})
     np.testing.assert_allclose(served["predictions"], expected)
+
+
+@pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
+@pytest.mark.parametrize("name", ["Jan 2015", "201501", "2015Q1", "2020-W37", "pandas' weeks", "05/01/2022"])
+def test_a_query_reads_periods_as_they_were_written(name, dialect):
+    table = pd.DataFrame({"day": SPELLINGS[name], "y": np.arange(44.0)})
+    model = fitted(table[:40], "GLM")
+    cells = {"day": table["day"].astype(str).to_numpy(object)}
+    rows = rows_of(model.to_sql(dialect=dialect), DIALECTS[dialect](), "rows", cells)
+    np.testing.assert_allclose([row[1] for row in rows], model.predict(table), atol=1e-3)
 
 
 @settings(derandomize=True, deadline=None)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from automl.export.sql.cells import cell_of, failure, missing_or_failure, unless_found
 from automl.export.sql.lookups import binary_search
+from automl.export.sql.periods import in_week, period_in
 from automl.export.sql.terms import Range, Term, Writer
 from automl.tables.cells import offset_in
 from automl.tables.fields import Field
@@ -21,7 +22,8 @@ _ZONE_YEARS = "1900", "2100"
 _ALL_TIMES = Range(-1e14, 1e14, True, 1e-9)
 
 
-def seconds_in(writer: Writer, field: Field) -> Term:
+def seconds_in(writer: Writer, field: Field, pattern: str = "") -> Term:
+    """Return a cell's seconds. A time column may also be written in its `TimeFormat.pattern`."""
     dialect = writer.dialect
     text = writer.term(dialect.trimmed, writer.term(dialect.date_text, cell_of(writer, field.name)))
     iso = writer.term(
@@ -29,6 +31,9 @@ def seconds_in(writer: Writer, field: Field) -> Term:
         " THEN substr({0},1,4)||'-'||substr({0},5,2)||'-'||substr({0},7,2) END",
         text,
     )
+    period = period_in(writer, text, pattern)
+    if period:
+        iso = writer.first_present([period.iso, iso])
     zone = writer.term("ltrim(substr({0},11),'T 0123456789:.')", iso)
     clock = writer.term("rtrim(substr({0},1,length({0})-length({1})))", iso, zone)
     whole_clock = writer.term("CASE WHEN length({0})=13 THEN {0}||':00' ELSE {0} END", clock)
@@ -39,6 +44,8 @@ def seconds_in(writer: Writer, field: Field) -> Term:
         offset,
         writer.term(dialect.date_seconds, whole_clock),
     )
+    if period and period.week:
+        as_written = in_week(writer, as_written, period.week)
     word = unless_found(writer, as_written, writer.term("lower({0})", text))
     unread = missing_or_failure(writer, field, word, "dates such as 2024-01-31")
     local = _local(writer, field, as_written, offset, text)

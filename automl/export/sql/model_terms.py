@@ -62,7 +62,8 @@ def _input(writer: Writer, schema: Schema, field: Field, spellings: Iterable[str
     if field.kind == "category":
         return code_in(writer, field, spellings)
     if field.kind == "date":
-        return seconds_in(writer, field)
+        is_time = schema.timeline and schema.timeline.column == field.name
+        return seconds_in(writer, field, schema.timeline.format.pattern if schema.timeline and is_time else "")
     number = number_in(writer, field, schema.decimal == ",")
     if field.name != schema.exposure:
         return number
