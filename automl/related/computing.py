@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from automl.related import blocks
+from automl.related.respelling import respelled
 from automl.related.store import Store
 from game.expressions.notation import parse_related
 from game.related.evaluation import Evaluator
@@ -22,12 +23,12 @@ class Computation:
     def __init__(self, store: Store, schema: Schema, plans: Sequence[Plan]) -> None:
         self._store = store
         self._schema = schema
-        self._plans = plans
         needed = needed_columns(plans, schema)
         self.example_columns = needed.pop(EXAMPLES, set())
         self._evaluator: Evaluator | blocks.BlockEvaluator
         with store.lock:
             store.load(needed)
+            self._plans = plans = [respelled(plan, store) for plan in plans]
             if sum(map(store.size, needed)) > 2 * blocks.BLOCK_ROWS:
                 self._evaluator = blocks.BlockEvaluator(store, schema, plans)
             else:

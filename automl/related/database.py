@@ -58,7 +58,7 @@ class Database:
         The time zone of the times and cut-offs that have none, if others have one: `"Europe/Paris"`.
     column_types : dict, optional
         As for an estimator, by `table.column`. A time that is a number may also be `unix-s`, `unix-ms`,
-        `unix-us`, `unix-ns`, `yyyymmdd` or `days`.
+        `unix-us`, `unix-ns`, `yyyymmdd`, `excel` or `days`.
     read_options : dict, optional
         As for an estimator. Under a table's name it may hold the options for that table alone.
     schema : path, optional

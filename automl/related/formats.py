@@ -37,9 +37,12 @@ from game.related.tables import DAY
 UNIX_UNITS = {"unix-s": 1.0, "unix-ms": 1e3, "unix-us": 1e6, "unix-ns": 1e9}
 """The ways to write a time as a count since 1970, each with its number of ticks in a second."""
 COMPACT_DATES = "yyyymmdd"
+SHEET_DAYS = "excel"
+"""The serial numbers of a spreadsheet, which count days from the end of 1899."""
+_SHEET_DAY_OF_1970 = 25_569
 PLAIN_DAYS = "days"
 """Times that are plain numbers without a calendar, such as the day of a study. One unit counts as a day."""
-NUMERIC_TIMES = (*UNIX_UNITS, COMPACT_DATES, PLAIN_DAYS)
+NUMERIC_TIMES = (*UNIX_UNITS, COMPACT_DATES, SHEET_DAYS, PLAIN_DAYS)
 _OFFSET = re.compile(r"[-+]\d\d:\d\d")
 _HOUR = pd.Timedelta(hours=1)
 
@@ -169,6 +172,8 @@ def times_in(column: pd.Series, written: Format) -> np.ndarray:
         is_numeric = holds_numbers(column) or Cells.of(column).are_numbers()
         if is_numeric and written.numeric_time == PLAIN_DAYS:
             return numbers_in(column) * DAY
+        if is_numeric and written.numeric_time == SHEET_DAYS:
+            return np.round((numbers_in(column) - _SHEET_DAY_OF_1970) * DAY, 3)
         if is_numeric and written.numeric_time in UNIX_UNITS:
             seconds = numbers_in(column) / UNIX_UNITS[written.numeric_time]
             if written.zone in ("", "UTC"):

@@ -13,6 +13,7 @@ from automl.related.formats import (
     COMPACT_DATES,
     NUMERIC_TIMES,
     PLAIN_DAYS,
+    SHEET_DAYS,
     UNIX_UNITS,
     Format,
     naming_table,
@@ -29,9 +30,12 @@ from game.related.schema import Kind
 from game.related.tables import Categories
 
 SAMPLE_ROWS = 100_000
-_PLAUSIBLE_UNIX_SECONDS = (3e8, 4.2e9)
-"""The years 1979 to 2103. The range spans less than a factor of 1,000, so a count fits only one unit."""
-_PLAUSIBLE_COMPACT_DATES = (18000101, 99991231)
+_PLAUSIBLE_TIMES = {
+    SHEET_DAYS: (29_000, 55_000),
+    COMPACT_DATES: (18000101, 99991231),
+    **{unit: (3e8 * ticks, 4.2e9 * ticks) for unit, ticks in UNIX_UNITS.items()},
+}
+"""The range in which each way of writing times gives likely dates, from about 1980 on. No two overlap."""
 
 
 @dataclass
@@ -56,7 +60,7 @@ class Profile:
                 continue
             if kind == "number":
                 numbers = numbers_in(cells)
-                if (numbers[~np.isnan(numbers)] % 1 != 0).any():
+                if (numbers[np.isfinite(numbers)] % 1 != 0).any():
                     continue
             try:
                 found[column] = keys_in(cells)
@@ -156,24 +160,28 @@ def _kind_and_format(
 
 
 def _numeric_time(column: pd.Series, is_declared: bool) -> str:
-    """Return how a column of numbers writes times, or an empty string if it does not seem to hold any."""
+    """Return how a column of numbers writes times, or an empty string if it is not sure to hold any."""
+    if is_declared:
+        return plausible_time_unit(column) or PLAIN_DAYS
     name = str(column.name)
-    if not (is_declared or suggests_a_time(name)):
-        return ""
+    unit = plausible_time_unit(column) if suggests_a_time(name) else ""
+    # A `date_id` of 20240131 is a date, but other ids may have any size.
+    return unit if unit == COMPACT_DATES or "id" not in words_in(name) else ""
+
+
+def plausible_time_unit(column: pd.Series) -> str:
+    """Return the way of writing times under which a column's numbers are recent dates, or an empty string."""
     numbers = numbers_in(column)
     numbers = numbers[np.isfinite(numbers) & (numbers > 0)]
-    if len(numbers):
-        least, greatest = np.quantile(numbers, [0.01, 0.99], method="nearest")
-        if _PLAUSIBLE_COMPACT_DATES[0] <= least and greatest <= _PLAUSIBLE_COMPACT_DATES[1]:
-            days = pd.to_datetime(
-                np.unique(numbers).astype(np.int64).astype(str), format="%Y%m%d", errors="coerce"
-            )
-            if days.notna().mean() > 0.9:
-                return COMPACT_DATES
-        for unit, ticks in UNIX_UNITS.items():
-            is_plausible = (
-                _PLAUSIBLE_UNIX_SECONDS[0] <= least / ticks and greatest / ticks <= _PLAUSIBLE_UNIX_SECONDS[1]
-            )
-            if is_plausible and "id" not in words_in(name):
-                return unit
-    return PLAIN_DAYS if is_declared else ""
+    if not len(numbers):
+        return ""
+    least, greatest = np.quantile(numbers, [0.01, 0.99], method="nearest")
+    for unit, (first, last) in _PLAUSIBLE_TIMES.items():
+        if first <= least and greatest <= last and (unit != COMPACT_DATES or _are_compact_dates(numbers)):
+            return unit
+    return ""
+
+
+def _are_compact_dates(numbers: np.ndarray) -> bool:
+    texts = np.unique(numbers).astype(np.int64).astype(str)
+    return bool(pd.to_datetime(texts, format="%Y%m%d", errors="coerce").notna().mean() > 0.9)

@@ -1,5 +1,6 @@
 """Infers which column says when a table's rows became known. A wrong guess is a leak, so doubts are asked."""
 
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -10,15 +11,21 @@ import yaml
 from automl.related import naming
 from automl.related.formats import PLAIN_DAYS, UNIX_UNITS, Format, times_in
 from automl.related.keys import Dictionary
-from automl.related.profiles import Profile
+from automl.related.profiles import Profile, plausible_time_unit
 from automl.tables.cells import dates_and_offsets
 from automl.tables.zones import NO_ZONE, zone_of
 from game.errors import InputError
+from game.related.schema import Kind
 from game.related.tables import DAY
 
 _MOST_MISSING = 0.05
 _MOST_EARLIER_CHILDREN = 0.05
 _FEWEST_PERIODS = 3
+_MOST_TEXTS = 200
+_LIKE_A_DATE = re.compile(
+    r"(\w{1,10}\W{1,4}){1,4}(19|20)\d\d([ ,T].{0,20})?|(19|20)\d\d(\D{1,2}\d\d?){1,2}(\D.{0,20})?"
+)
+"""Matches dates in any language, such as `3 mars 2024`, and periods such as `2024-W05`."""
 
 
 @dataclass(frozen=True)
@@ -69,15 +76,21 @@ class TimeInference:
         return min(candidates, key=rank)
 
     def _undated_time(self, profile: Profile, has_date: bool) -> Question | None:
-        """Ask about a column that is named like a time but is not read as dates, such as a number of days."""
+        """Ask about a column that is not read as dates, but whose name or values are those of a time."""
         for column, kind in profile.kinds.items():
             if kind == "date" or naming.is_birth(column) or profile.formats[column].is_duration:
                 continue
-            is_period = naming.suggests_a_period(column) and not has_date
-            if (is_period or naming.suggests_a_time(column)) and profile.sample[column].nunique() > 2:
-                if kind == "number":
-                    return Question(f"has numbers in {column!r}, which may be times", column)
-                return Question(f"has {column!r}, which is named like a time but is not read as dates", column)
+            cells = profile.sample[column]
+            if column in self.links[profile.name] or cells.nunique() < _FEWEST_PERIODS:
+                continue
+            is_likely = naming.suggests_a_time(column)
+            if not has_date:
+                is_likely |= naming.suggests_a_period(column)
+                is_likely |= column != self.keys[profile.name] and _look_like_times(cells, kind)
+            if is_likely and kind == "number":
+                return Question(f"has numbers in {column!r}, which may be times", column)
+            if is_likely:
+                return Question(f"has {column!r}, which seems to be a time but cannot be read as dates", column)
         return None
 
     def _doubt(self, profile: Profile, column: str) -> Question | None:
@@ -132,6 +145,13 @@ def sampled_seconds(profile: Profile, column: str) -> np.ndarray:
     return times_in(
         profile.sample[column], Format(numeric_time=profile.formats[column].numeric_time, zone="UTC")
     )
+
+
+def _look_like_times(cells: pd.Series, kind: Kind) -> bool:
+    if kind == "number":
+        return bool(plausible_time_unit(cells))
+    texts = cells.dropna().head(_MOST_TEXTS).astype(str)
+    return sum(bool(_LIKE_A_DATE.fullmatch(text)) for text in texts) > len(texts) / 2
 
 
 def _are_starts_of_months(seconds: np.ndarray) -> bool:

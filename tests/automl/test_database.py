@@ -149,8 +149,14 @@ def with_unix_times(tables, folder):
     return tables
 
 
+def with_serial_numbers(tables, folder):
+    orders = tables["orders"]
+    orders["date"] = (orders.pop("placed") - pd.Timestamp("1899-12-30")) / DAY
+    return tables
+
+
 FORMS = [as_csv, as_european_csv, as_csv_with_totals_and_a_second_header, as_partitioned_parquet, as_workbook]
-FORMS += [as_sqlite, as_duckdb, as_other_frames, with_other_types_of_keys, with_unix_times]
+FORMS += [as_sqlite, as_duckdb, as_other_frames, with_other_types_of_keys, with_unix_times, with_serial_numbers]
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -234,6 +240,13 @@ def test_a_missing_table_or_column_is_named(table, column, clean):
         del tables[table]
     with pytest.raises(ValueError, match=f"lacks.*'{column or table}', which the model needs"):
         values(database_like(tables, clean.structure))
+
+
+def test_a_filter_finds_its_text_in_another_letter_case(clean):
+    tables = shop()
+    tables["orders"]["channel"] = tables["orders"].channel.str.upper()
+    texts = ["count(orders[all, channel == 'web'])", "sum(lines[all].(orders.channel != 'shop'))"]
+    pd.testing.assert_frame_equal(values(database_like(tables, clean.structure), texts), values(clean, texts))
 
 
 def test_tables_without_rows_give_no_history(clean, tmp_path):

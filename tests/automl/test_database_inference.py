@@ -154,6 +154,9 @@ DOUBTS = {
     "planned": (shop(orders={"placed": None, "due": Draws().times()}), "{'orders': None}"),
     "numbered days": (shop(orders={"placed": None, "day": Draws().of(ids(90))}), "{'orders': 'day'}"),
     "months": (shop(orders={"placed": Draws().times().to_period("M").to_timestamp()}), "{'orders': 'placed'}"),
+    "serial numbers": (shop(orders={"placed": 45000 + Draws().of(ids(300))}), "{'orders': 'placed'}"),
+    "unix times": (shop(orders={"placed": 1.7e9 + 9000 * Draws().of(ids(300))}), "{'orders': 'placed'}"),
+    "French": (shop(orders={"placed": [f"{1 + day % 9} mai 2024" for day in range(300)]}), "read as dates"),
     "unread": (shop(orders={"placed": None, "order_date": Draws().of(["1 mars", "2 mai", "3 juin"])}), "dates"),
 }
 
