@@ -67,7 +67,7 @@ def join_to_serve(model: Model, related: Path | None) -> Join | None:
     """Return what computes the aggregates of a served model, or None if requests hold all of its inputs."""
     database = database_for(model, related)
     if database is not None and model.schema.related:
-        return Join(database, model.schema.related)
+        return Join(database, model.schema.related, warns=False)
     if model.schema.aggregates:
         tell("Note: without --related, each row of a request has to hold the model's aggregates.")
     return None

@@ -79,7 +79,7 @@ def features_of(model: Model) -> pd.DataFrame:
     for use in uses_in(model.fitted):
         names = names_of(use.featured.step, model.target.labels)
         importances.update(dict(zip(names, (use.share * use.featured.importances).tolist(), strict=True)))
-    ranked = importances.most_common()
+    ranked: list[tuple[str, float]] = [*importances.most_common()]
     if ranked and model.validated and not model.settings.get("template"):
         least = max(_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST * ranked[0][1])
         ranked = [pair for pair in ranked if pair[1] >= least]

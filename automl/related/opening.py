@@ -32,6 +32,8 @@ class Join:
     may_be_now: bool = False
     """Whether rows without a cut-off column are meant as of now. Rows with known targets never are."""
     threads: int = 1
+    warns: bool = True
+    """Whether to check that the database covers the rows. A server gives no warnings, and saves that time."""
 
     @staticmethod
     def of(related: RelatedInputs, source: Any, may_be_now: bool = False, threads: int = 1) -> "Join":
@@ -47,13 +49,14 @@ class Join:
             added[related.cutoff] = self.database.now
         if missing := [name for name in examples.columns if name not in found and name not in added]:
             raise self._lacking(missing, source)
-        rows = with_columns(frame[list(found.values())].set_axis(list(found), axis=1), added)
+        renamed = {own: name for name, own in found.items() if own != name}
+        rows = with_columns(frame.rename(columns=renamed) if renamed else frame, added)
         if related.cutoff and rows[related.cutoff].isna().any():
             raise InputError(f"The cut-off {related.cutoff!r} is empty in {source}; give every row one.")
         if not related.aggregates:
             return added
         values = aggregate_values(self.database, related.schema, related.aggregates, rows, self.threads)
-        if len(rows) >= FEWEST_ROWS:
+        if self.warns and len(rows) >= FEWEST_ROWS:
             warn_if_uncovered(self.database, related, rows, source)
         return values if added.columns.empty else with_columns(added, values)
 

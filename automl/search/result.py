@@ -102,7 +102,7 @@ def search_result(
         if not (estimate.beats_constant or plan.expects_a_constant):
             reason = _why_not(trials)
             warn(f"Nothing beats a constant on {plan.metric.name} by more than chance, because {reason}.")
-    if not (final and (plan.recipe or _is_worth_keeping(plan, final, scorers[final.stage], constant))):
+    if not (final and (plan.recipe or _is_worth_keeping(final, scorers[final.stage], constant))):
         chooser = Chooser(plan.chooser.how, plan.seed, prescribed=np.ones(1))
         final = FinalEnsemble(
             {baseline: range(0)}, len(scorers) - 1, [constant], chooser, Combination(np.ones(1))
@@ -138,12 +138,13 @@ def _unbiased_rows(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
     return rows
 
 
-def _is_worth_keeping(plan: SearchPlan, final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
+def _is_worth_keeping(final: FinalEnsemble, scorer: Scorer, constant: np.ndarray) -> bool:
     """Return whether the ensemble beats the constant prediction, on the metric or else on the surrogate loss.
 
     A tie on a metric such as accuracy is no reason to give up better probabilities.
     """
-    rows = _unbiased_rows(plan, final)
+    # The rows that chose the aggregates count here: the few others could discard a good model by chance.
+    rows = final.untouched_rows
     scorer, constant = scorer.of(rows), constant[rows]
     predictions, decision = final.predictions[rows], final.choice.decision
     if scorer.loss(predictions if decision is None else predictions * decision) < scorer.loss(constant):

@@ -1,15 +1,18 @@
 """Gives the rows of a request their aggregates of related tables, from their keys and an optional cut-off."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from automl.related.opening import Join
 from automl.serving.bodies import Record, single_cell
-from automl.tables.cells import key_of, misfit
+from automl.tables.cells import is_iso_date, key_of, misfit
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
+from automl.tables.related import RelatedInputs
 from automl.tables.schema import Schema
 from automl.tables.spelling.evidence import spelling_of
 from game.errors import InputError
@@ -17,21 +20,42 @@ from game.errors import InputError
 
 def with_aggregates(records: Sequence[Record], schema: Schema, join: Join) -> list[Record]:
     """Return the rows with a cell for each of the model's aggregates. A row without a cut-off is as of now."""
-    related = join.related
     rows = [_looked_up_by(record, number, join) for number, record in enumerate(records, 1)]
-    frame = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), dtype=object)
-    spelling = spelling_of([frame], schema.reading(Reading()))
-    plain, unparsable = spelling.rewritten(frame)
-    for name, words in unparsable.items():
-        if len(words) and (name == related.cutoff or spelling.styles[name].tolerance != "usual"):
-            error = misfit(name, key_of(words.iloc[0]), spelling.styles[name].description)
-            raise InputError(f"Row {words.index[0]}: {error}")
-    added = join(plain, "The request")
+    plain = _frame_of_usual_cells(rows, join.related)
+    added = join(_parsed(rows, schema) if plain is None else plain, "The request")
     names = added.columns.tolist()
     return [
         {**record, **row, **dict(zip(names, cells, strict=True))}
         for record, row, cells in zip(records, rows, added.to_numpy(object).tolist(), strict=True)
     ]
+
+
+def _frame_of_usual_cells(rows: list[dict[str, Any]], related: RelatedInputs) -> pd.DataFrame | None:
+    """Return rows of only keys and local ISO cut-offs as a frame, or None if a cell needs the slow parser."""
+    if related.schema.examples.columns.keys() - {*related.keys, related.cutoff}:
+        return None
+    columns = {name: np.array([row[name] for row in rows], dtype=object) for name in related.keys}
+    if related.cutoff:
+        cells = [row[related.cutoff] for row in rows]
+        if not all(isinstance(cell, str) and is_iso_date(cell) for cell in cells):
+            return None
+        moments = list(map(datetime.fromisoformat, cells))
+        if any(moment.tzinfo for moment in moments):
+            return None
+        columns[related.cutoff] = np.array(moments, dtype="datetime64[us]")
+    return pd.DataFrame(columns, copy=False)
+
+
+def _parsed(rows: list[dict[str, Any]], schema: Schema) -> pd.DataFrame:
+    """Return the rows as a frame with their numbers and dates parsed, or name the first unparsable cell."""
+    frame = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1), dtype=object)
+    spelling = spelling_of([frame], schema.reading(Reading()))
+    plain, unparsable = spelling.rewritten(frame)
+    for name, words in unparsable.items():
+        if len(words) and spelling.styles[name].tolerance != "usual":
+            error = misfit(name, key_of(words.iloc[0]), spelling.styles[name].description)
+            raise InputError(f"Row {words.index[0]}: {error}")
+    return plain
 
 
 def _looked_up_by(record: Record, number: int, join: Join) -> dict[str, Any]:

@@ -9,7 +9,6 @@ import psutil
 
 from automl.cli.predicting import OutputOptions, predict_file
 from automl.tables.inputs import FitInputs
-from automl.tables.reading import Reading
 from automl.tables.target_inference import target_for
 
 
@@ -22,7 +21,8 @@ def main(step: str, folder: Path) -> None:
         predict_file(
             folder / "model.automl",
             folder / "table.csv",
-            Reading(),
+            None,
+            {"read_options": None, "column_types": None},
             folder / "out.csv",
             [],
             OutputOptions(),

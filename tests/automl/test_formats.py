@@ -261,7 +261,8 @@ def predicted(tmp_path):
     TemplateRegressor("GLM").fit(pd.DataFrame({"ratio": STEPS}), STEPS * 0.5).save(tmp_path / "m")
 
     def predicted(data, name, keep=tuple(KEPT)):
-        predict_file(tmp_path / "m", data, Reading(), tmp_path / name, keep, OutputOptions(), False, False)
+        read = {"read_options": None, "column_types": None}
+        predict_file(tmp_path / "m", data, None, read, tmp_path / name, keep, OutputOptions(), False, False)
         return tmp_path / name
 
     return predicted

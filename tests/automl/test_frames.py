@@ -138,6 +138,6 @@ def test_any_frame_gives_a_model_or_a_clear_error(tmp_path_factory, table, kind)
     except InputError:
         return
     model.save(path := tmp_path_factory.getbasetemp() / "any.automl")
-    outputs = model._outputs(frame)
+    outputs = model._outputs(frame, model._reading)
     assert np.isfinite(outputs).all()
-    np.testing.assert_array_equal(load(path)._outputs(frame), outputs)
+    np.testing.assert_array_equal(load(path)._outputs(frame, model._reading), outputs)

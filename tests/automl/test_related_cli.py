@@ -121,6 +121,7 @@ def test_the_report_and_the_explanation_name_the_aggregates(automl, fitted):
     ("line", "message"),
     [
         (f"fit shop {QUESTION} --out x.automl", "give shop as --related"),
+        ("fit shop --target 'count(orders[next 7D])' --out x.automl", "give them as --related"),
         ("fit --related shop --target churn --out x.automl", "give --for"),
         ("fit --related shop --for customer --target 'count(orders[next 7D])' --out x.automl", "'customers'"),
         ("fit train.csv --target churn --related shop --out shop/orders.csv", "would be overwritten"),

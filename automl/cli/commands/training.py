@@ -1,5 +1,6 @@
 """The commands `fit`, `resume` and `refit`, which train a model and save it."""
 
+import re
 import time
 from dataclasses import fields
 from pathlib import Path
@@ -55,6 +56,11 @@ def _check_question(
         raise BadParameter(f"--for makes examples from related tables; {cure}")
     if entity and train:
         raise BadParameter("--for makes the examples, so there is no use for TRAIN; keep one")
+    if not entity and re.search(r"\[\s*next\s", target):
+        raise BadParameter(
+            "this --target is a question about related tables; give them as --related, and the table whose "
+            "rows to predict for as --for, with no TRAIN"
+        )
     if where and not entity:
         raise BadParameter("--where chooses among the rows that --for names; give that too")
     if not (train or entity):
@@ -203,7 +209,7 @@ def fit(
     given |= {"monotone": monotone_setting(monotone), "costs": cost_setting(costs)}
     given["exportable"] = exportable_to or exportable
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings) if field.name in given})
-    table, validation_table, database = (each and str(each) for each in (train, validation, related))
+    table, validation_table, database = (str(each) if each else None for each in (train, validation, related))
     request = Request(
         table, target, validation_table, weight, group, ignore or [], task, settings, database, entity, where
     )
