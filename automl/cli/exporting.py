@@ -22,6 +22,7 @@ def export_file(
     sql: Path | None,
     dialect: str,
     table: str,
+    features: bool | None,
     data: Path | None,
     related: Path | None,
     read: dict[str, Any],
@@ -36,7 +37,7 @@ def export_file(
     if onnx:
         engine, rows = "onnxruntime", _write_onnx(model, onnx, frame, str(data))
     else:
-        query = checked_query(model, table, dialect, frame, str(data))
+        query = checked_query(model, table, dialect, frame, str(data), features)
         with replacing(out) as temporary:
             temporary.write_bytes(query.text.encode())
         engine, rows = query.engine, query.rows

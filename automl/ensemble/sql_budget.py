@@ -7,6 +7,7 @@ import numpy as np
 
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
+from automl.tables.fields import Field
 from automl.tables.schema import Schema
 from evolution.trial import Trial
 from game.dataset import Dataset
@@ -21,8 +22,8 @@ _BYTES_PER_US = 20_000
 SQL_PRICE = 6e-5
 """The share of the loss that a member must remove for each of those microseconds: 0.6% for the whole budget."""
 _READING_BYTES = {"number": 1300, "duration": 1600, "category": 3500, "date": 12_000}
-_BYTES_OF_A_LEVEL = 22
-"""What a level takes beside its own text."""
+_BYTES_OF_A_LEVEL = 11
+"""What a level takes beside its own text. One with spaces or signs is listed twice, as written and loosely."""
 _LEAST_SHARE_FOR_MEMBERS = 0.25
 """The members keep this share of the budget even if reading a very wide table takes all of it."""
 _GROWTH_OF_A_REFIT = 1.3
@@ -38,8 +39,14 @@ _FEWEST_ROUNDS = 20
 def bytes_for_members(schema: Schema) -> float:
     """Return the bytes that are left for the ensemble's members once the query has read the table's columns."""
     reading = sum(_READING_BYTES.get(field.kind, 0) for field in schema.fields)
-    levels = sum(_BYTES_OF_A_LEVEL + len(level) for field in schema.fields for level in field.levels)
+    levels = sum(map(_bytes_of_levels, schema.fields))
     return max(MOST_SQL_BYTES - reading - levels, _LEAST_SHARE_FOR_MEMBERS * MOST_SQL_BYTES)
+
+
+def _bytes_of_levels(field: Field) -> float:
+    # SQLite pads a level to the length of its neighbours in the alphabet.
+    length = np.quantile([len(level.encode(errors="replace")) for level in field.levels] or [0], 0.97)
+    return sum(1 if level.isalnum() else 2 for level in field.levels) * (_BYTES_OF_A_LEVEL + float(length))
 
 
 class SqlLatency(Latency):

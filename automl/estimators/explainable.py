@@ -273,7 +273,13 @@ class ExplainableEstimator(Estimator):
         export_onnx(self._fitted, Path(path), frame, source_name(X))
 
     def to_sql(
-        self, table: str = "rows", dialect: str = "duckdb", X: Any = None, *, related: Any = None
+        self,
+        table: str = "rows",
+        dialect: str = "duckdb",
+        X: Any = None,
+        *,
+        related: Any = None,
+        features: bool | None = None,
     ) -> str:
         """Return the whole model, with its preprocessing, as one SQL query.
 
@@ -291,6 +297,9 @@ class ExplainableEstimator(Estimator):
             Further rows on which the two have to agree.
         related : Database or path, optional
             The related tables, if the model was fitted with some and `X` lacks its aggregates.
+        features : bool, optional
+            For a model of related tables, whether the query gives the aggregates in place of the predictions.
+            By default it does, unless the model was fitted with `exportable="sql"`.
 
         Returns
         -------
@@ -305,7 +314,7 @@ class ExplainableEstimator(Estimator):
         from automl.export.sql.query import checked_query
 
         frame = None if X is None else next(self._frames(X, related))
-        return checked_query(self._fitted, table, dialect, frame, source_name(X)).text
+        return checked_query(self._fitted, table, dialect, frame, source_name(X), features).text
 
     def onnx_inputs(self, X: Any, *, related: Any = None) -> dict[str, np.ndarray]:
         """Convert rows to what the file from `export_onnx` takes. It needs the `onnx` extra.

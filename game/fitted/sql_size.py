@@ -32,11 +32,37 @@ def _tree_sums(node: Node) -> float:
     return size
 
 
+def _are_whole(values: np.ndarray) -> bool:
+    finite = values[np.isfinite(values)]
+    return bool((finite == np.floor(finite)).all() and np.abs(finite).max(initial=0) < 2**53)
+
+
+def _digits(values: np.ndarray) -> int:
+    """Return the bytes of each number in a list of these."""
+    return 1 + len(str(int(np.abs(values[np.isfinite(values)]).max(initial=0)))) if _are_whole(values) else 24
+
+
+def repeats_much(distinct: np.ndarray, entries: int) -> bool:
+    """Return whether a table is shorter as a list of its distinct values, with an index for each entry."""
+    return _digits(distinct) * (entries - len(distinct)) > entries * (1 + len(str(len(distinct)))) + 100
+
+
+def _keys(keys: np.ndarray) -> float:
+    return 600 + len(keys) * (_digits(keys) + (4 if _are_whole(keys) else 14))
+
+
+def _entries(column: np.ndarray) -> float:
+    distinct = np.unique(column)
+    if repeats_much(distinct, len(column)):
+        return len(column) * (1 + len(str(len(distinct)))) + len(distinct) * _digits(distinct)
+    return len(column) * _digits(distinct)
+
+
 def _matmul(node: Node) -> float:
     [matrix] = node.details
     if len(matrix) > _MOST_SHARED_COLUMNS and node.width > 1:
         return math.inf
-    return (21 if matrix.dtype == np.float32 else 27) * np.count_nonzero(matrix)
+    return (20.5 if matrix.dtype == np.float32 else 27) * np.count_nonzero(matrix)
 
 
 _BYTES: dict[str, Callable[[Node], float]] = {
@@ -44,8 +70,8 @@ _BYTES: dict[str, Callable[[Node], float]] = {
     **dict.fromkeys((*CELLWISE, "fill"), lambda node: 45 * node.width),
     "single": lambda node: 110 * node.width,
     "matmul": _matmul,
-    "find": lambda node: 24 * sum(map(len, node.details[0])),
-    "take": lambda node: 24 * node.details[0].size,
+    "find": lambda node: sum(map(_keys, node.details[0])),
+    "take": lambda node: sum(map(_entries, node.details[0].T)),
     "interpolate": lambda node: 105 * sum(knots.shape[1] for knots in node.details[0]),
     "tree_sums": _tree_sums,
 }

@@ -20,7 +20,7 @@ from automl.export.sql.cells import number_in
 from automl.export.sql.dates import seconds_in
 from automl.export.sql.dialects import dialect_named
 from automl.export.sql.model_terms import outputs_of, traced_model
-from automl.export.sql.steps import Output, query_for
+from automl.export.sql.steps import Output, Source, query_for
 from automl.export.sql.terms import Writer
 from automl.tables.fields import Field
 from automl.tables.zones import local_times
@@ -55,7 +55,7 @@ def mixed(target):
 def unchecked(estimator, dialect):
     """The query without its own check, which the test makes on the real engine."""
     model, dialect = estimator._model, dialect_named(dialect)
-    return query_for(dialect, "scored", outputs_of(model, traced_model(model), dialect, {}))
+    return query_for(dialect, Source.of("scored"), outputs_of(model, traced_model(model), Writer(dialect), {}))
 
 
 def assert_as_predict(engine, estimator, text, rows=NEW, table="scored"):
@@ -76,7 +76,7 @@ def read(engine, term_of, field, cells):
     """Return what the query makes of each cell of one column."""
     dialect = dialect_named(engine.dialect)
     engine.store("cells", pd.DataFrame({field.name: cells}))
-    text = query_for(dialect, "cells", [Output("found", term_of(Writer(dialect), field))])
+    text = query_for(dialect, Source.of("cells"), [Output("found", term_of(Writer(dialect), field))])
     return engine.result(text)["found"].to_numpy(float)
 
 

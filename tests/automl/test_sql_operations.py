@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from automl.export.sql.backend import TABLE, written
 from automl.export.sql.cells import cell_of
 from automl.export.sql.dialects import dialect_named
-from automl.export.sql.steps import Output, TooWideError, query_for
+from automl.export.sql.steps import Output, Source, TooWideError, query_for
 from automl.export.sql.terms import Writer
 from game.program import operations
 from game.program.graph import OPERATIONS, Graph
@@ -66,7 +66,9 @@ def query_of(dialect, function, width):
     names = [f"x{place}" for place in range(width)]
     output = function(np.hstack([Traced.input(graph, name, 1) for name in names]))
     [terms] = written(writer, {name: cell_of(writer, name) for name in names}, output)
-    query = query_for(dialect, "numbers", [Output(f"y{place}", term) for place, term in enumerate(terms)])
+    query = query_for(
+        dialect, Source.of("numbers"), [Output(f"y{place}", term) for place, term in enumerate(terms)]
+    )
     return query, NumpyProgram(function(Traced.input(Graph(), "rows", width)).node)
 
 

@@ -170,6 +170,10 @@ def export(
     table: Annotated[
         str | None, Option(metavar="NAME", help="The table that the query scores; else rows.")
     ] = None,
+    features: Annotated[
+        bool | None,
+        Option("--features/--predictions", help="What the query gives, for a model of related tables."),
+    ] = None,
     data: Annotated[
         Path | None, Option("--data", metavar="DATA", help="Check the export on these rows too.")
     ] = None,
@@ -183,9 +187,9 @@ def export(
 
     if (onnx is None) == (sql is None):
         raise BadParameter("give either --onnx FILE or --sql FILE.")
-    if onnx and (dialect, table) != (None, None):
-        raise BadParameter("--dialect and --table go with --sql.")
-    export_file(model, onnx, sql, dialect or "duckdb", table or "rows", data, related, read, trust)
+    if onnx and (dialect, table, features) != (None, None, None):
+        raise BadParameter("--dialect, --table, --features and --predictions go with --sql.")
+    export_file(model, onnx, sql, dialect or "duckdb", table or "rows", features, data, related, read, trust)
 
 
 def serve(

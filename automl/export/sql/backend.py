@@ -8,7 +8,7 @@ import numpy as np
 from automl.export.sql import arithmetic
 from automl.export.sql.dialects import DuckDB
 from automl.export.sql.lookups import entry_at, interpolated, place_of
-from automl.export.sql.terms import Range, Term, Writer, separated
+from automl.export.sql.terms import MINUS, Range, Term, Writer, separated
 from automl.export.sql.trees import tree_sums
 from game.program.graph import Node, entry_for, in_order
 from game.program.tracing import Traced
@@ -83,7 +83,8 @@ def _weighted_sum(writer: Writer, x: Sequence[Term], weights: np.ndarray, result
         if weight == 1:
             summands.append([term])
         elif weight or term.range.may_be_null or term.range.may_be_infinite:
-            summands.append([term, f"*{writer.dialect.weight(weight, is_single)}"])
+            sign = [MINUS] if weight < 0 and term.value is None else []
+            summands.append([*sign, term, f"*{writer.dialect.weight(-weight if sign else weight, is_single)}"])
     if not summands:
         return writer.number(0)
     total = writer.total(summands, 0, result)

@@ -56,7 +56,7 @@ def code_in(writer: Writer, field: Field, seen: Iterable[str] = ()) -> Term:
     by_loose_form = _codes_by_loose_form(field, codes)
     loosely_known = {*by_number.values(), *by_loose_form.values()}
 
-    text = _mapped(writer, writer.term(dialect.text, cell_of(writer, field.name)), _compatibility_forms(codes))
+    text = in_usual_characters(writer, writer.term(dialect.text, cell_of(writer, field.name)), codes)
     text = writer.term("NULLIF({0},'')", writer.term(dialect.trimmed, text))
     found = []
     unmatched = text
@@ -73,6 +73,11 @@ def code_in(writer: Writer, field: Field, seen: Iterable[str] = ()) -> Term:
     is_missing = is_among(writer, folded, list(NO_LABEL))
     found.append(writer.term("CASE WHEN NOT {0} THEN {1} END", is_missing, writer.number(len(field.levels))))
     return writer.term("{0}", writer.first_present(found), range=Range(0, len(field.levels), True, 1))
+
+
+def in_usual_characters(writer: Writer, text: Term, levels: Collection[str]) -> Term:
+    """Return the text in Unicode's form NFKC, as far as that can make it equal to one of the levels."""
+    return _mapped(writer, text, _compatibility_forms(levels))
 
 
 def _codes_by_spelling(

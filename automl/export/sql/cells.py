@@ -18,7 +18,7 @@ _DASHES = {"-", "--", "\u2013", "\u2014"}
 
 
 def cell_of(writer: Writer, name: str) -> Term:
-    return writer.term(f"{ROW}.{{0}}", writer.dialect.identifier(name))
+    return writer.term("{0}", writer.computed.get(name) or f"{ROW}.{writer.dialect.identifier(name)}")
 
 
 def unless_found(writer: Writer, found: Term, text: Term) -> Term:

@@ -12,8 +12,8 @@ import pandas as pd
 from automl.export.made_up import made_up_rows
 from automl.export.sql.categories import code_in
 from automl.export.sql.dialects import Dialect
-from automl.export.sql.engines import ENGINE_ERRORS, as_texts, rows_of
-from automl.export.sql.steps import Output, query_for
+from automl.export.sql.engines import ENGINE_ERRORS, Tables, as_texts, rows_of
+from automl.export.sql.steps import Output, Source, query_for
 from automl.export.sql.terms import Writer
 from automl.model.model import Model
 from automl.model.summarising import target_spread
@@ -29,7 +29,7 @@ TABLE = "checked"
 _NEGLIGIBLE = 1e-9
 """A difference that is allowed even from a value near zero, as a share of the target's spread."""
 _MOST_GIVEN_ROWS = 2000
-_NOT_WRITTEN = "so nothing is written; report this."
+NOT_WRITTEN = "so nothing is written; report this."
 
 
 def check(
@@ -48,19 +48,23 @@ def check(
         field.name: np.concatenate([_stored(field, frame[field.name], dialect) for frame in frames])
         for field in fields
     }
-    try:
-        for field in fields:
-            if field.kind == "category":
-                _check_levels(field, dialect, list(spellings.get(field.name, ())))
-        found = [row[len(fields) :] for row in rows_of(query, dialect, TABLE, columns)]
-    except ENGINE_ERRORS as error:
-        cause = str(error).splitlines()[0][:200]
-        raise InputError(f"{dialect.title} cannot run the query ({cause}), {_NOT_WRITTEN}") from error
+    for field in fields:
+        if field.kind == "category":
+            _check_levels(field, dialect, list(spellings.get(field.name, ())))
+    found = [row[len(fields) :] for row in rows_or_refusal(query, dialect, {TABLE: columns})]
     agreeing = agreement(model, model.schema.encode(pd.DataFrame(columns)), found)
     if agreeing.mean() < LEAST_AGREEING:
         counts = f"{(~agreeing).sum():,} of {len(agreeing):,} rows"
-        raise InputError(f"{dialect.title} disagrees with the model on {counts}, {_NOT_WRITTEN}")
+        raise InputError(f"{dialect.title} disagrees with the model on {counts}, {NOT_WRITTEN}")
     return len(agreeing)
+
+
+def rows_or_refusal(query: str, dialect: Dialect, tables: Tables) -> list[tuple[object, ...]]:
+    try:
+        return rows_of(query, dialect, tables)
+    except ENGINE_ERRORS as error:
+        cause = str(error).splitlines()[0][:200]
+        raise InputError(f"{dialect.title} cannot run the query ({cause}), {NOT_WRITTEN}") from error
 
 
 def agreement(model: Model, values: np.ndarray, found: list[tuple[object, ...]]) -> np.ndarray:
@@ -97,11 +101,13 @@ def _check_levels(field: Field, dialect: Dialect, spellings: list[str]) -> None:
     """Raise an error unless the query gives each level, and each of the user's spellings, its code."""
     cells = np.array([*filter(dialect.can_hold, [*field.levels, *spellings]), "", None], dtype=object)
     output = Output("code", code_in(Writer(dialect), field, spellings))
-    rows = rows_of(query_for(dialect, TABLE, [output]), dialect, TABLE, {field.name: cells})
+    rows = rows_or_refusal(
+        query_for(dialect, Source.of(TABLE), [output]), dialect, {TABLE: {field.name: cells}}
+    )
     [ours] = field.encode(pd.Series(cells, dtype=object))
     differs = ~np.isclose(np.array([code for _, code in rows], dtype=float), ours, rtol=0, equal_nan=True)
     if differs.any():
         raise InputError(
             f"{dialect.title} disagrees with the model on {cells[differs][0][:60]!r} in the column "
-            f"{field.name!r}, {_NOT_WRITTEN}"
+            f"{field.name!r}, {NOT_WRITTEN}"
         )

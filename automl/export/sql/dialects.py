@@ -141,7 +141,7 @@ class Dialect:
         raise NotImplementedError
 
     def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
-        """Return the SQL before and after a value that gives its place among `keys`, from 1, or else NULL."""
+        """Return SQL for a value's place among `keys`, from 1 or else NULL, in pieces that the value joins."""
         raise NotImplementedError
 
     def literal(self, key: float | str) -> str:
@@ -294,8 +294,20 @@ class SQLite(Dialect):
         return f"CAST(NULLIF({entry},'{self.null.ljust(width)}') AS REAL)"
 
     def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
-        cases = "".join(f" WHEN {self.literal(key)} THEN {place}" for place, key in enumerate(keys, 1))
-        return ["CASE ", f"{cases} END"]
+        """Texts and whole numbers are sought in a text of fields, which is half as long as a CASE for them."""
+        if all(isinstance(key, float) and key.is_integer() and abs(key) < 2**53 for key in keys):
+            fields = [str(int(key)) for key in keys]
+            value = ["CASE WHEN ", "=CAST(", " AS INTEGER) THEN CAST(", " AS INTEGER) END"]
+        elif all(isinstance(key, str) and key.isprintable() and "~" not in key for key in keys):
+            fields = list(map(str, keys))
+            value = ["NULLIF(replace(", ",'~',char(1)),'')"]
+        else:
+            cases = "".join(f" WHEN {self.literal(key)} THEN {place}" for place, key in enumerate(keys, 1))
+            return ["CASE ", f"{cases} END"]
+        width = 1 + max(map(len, fields))
+        table = self.string("".join(f"~{field}".ljust(width, "~") for field in fields) + "~")
+        first, *middle, last = value
+        return [f"(NULLIF(instr({table},'~'||{first}", *middle, f"{last}||'~'),0)+{width - 1})/{width}"]
 
 
 DIALECTS: dict[str, type[Dialect]] = {each.name: each for each in (DuckDB, Postgres, SQLite)}

@@ -8,6 +8,7 @@ import numpy as np
 
 from automl.export.sql.arithmetic import applied
 from automl.export.sql.terms import Range, Term, Writer
+from game.fitted.sql_size import repeats_much
 
 _KEYS_IN_A_SCAN = 48
 """The most keys that a value is compared with one after another. More are first halved by a binary search."""
@@ -37,12 +38,12 @@ def place_of(writer: Writer, x: Term, keys: Sequence[Any]) -> Term:
     firsts = range(0, len(keys), _KEYS_IN_A_SCAN)
 
     def scan(block: int) -> list[str | Term]:
-        before, after = dialect.place_among(keys[firsts[block] : firsts[block] + _KEYS_IN_A_SCAN])
-        return [before, x, f"{after}{firsts[block] - 1:+}"]
+        first, *others = dialect.place_among(keys[firsts[block] : firsts[block] + _KEYS_IN_A_SCAN])
+        return [first, *(part for piece in others for part in (x, piece)), f"{firsts[block] - 1:+}"]
 
     search = binary_search(x, [dialect.literal(keys[first]) for first in firsts], scan, 0, len(firsts))
     parts = ["CAST(COALESCE(", *search, f",{len(keys)}) AS DOUBLE PRECISION)"]
-    return writer.joined(parts, 3 + len(firsts).bit_length(), Range(0, len(keys), False, 1))
+    return writer.joined(parts, 6 + len(firsts).bit_length(), Range(0, len(keys), False, 1))
 
 
 def entry_at(writer: Writer, place: Term, table: np.ndarray) -> Term:
@@ -56,6 +57,12 @@ def entry_at(writer: Writer, place: Term, table: np.ndarray) -> Term:
     if len(entries) == 1:
         return writer.number(entries[0])
     place = applied(writer, "subtract", place, writer.number(first))
+    distinct, numbers = np.unique(entries, return_inverse=True)
+    if repeats_much(
+        distinct, len(entries)
+    ):  # Then each entry is a short number in a list of the distinct ones.
+        place = writer.term(writer.dialect.element(numbers.astype(float).tolist()), place)
+        entries = distinct.tolist()
     return writer.term(writer.dialect.element(entries), place, range=Range.of(entries))
 
 

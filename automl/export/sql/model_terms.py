@@ -39,10 +39,9 @@ def traced_model(model: Model) -> list[Traced]:
 
 
 def outputs_of(
-    model: Model, traced: list[Traced], dialect: Dialect, spellings: Mapping[str, Iterable[str]]
+    model: Model, traced: list[Traced], writer: Writer, spellings: Mapping[str, Iterable[str]]
 ) -> list[Output]:
     """Return the columns that the query adds. `spellings` has further spellings of levels, by column."""
-    writer = Writer(dialect)
     schema = model.schema
     inputs = {each.name: _input(writer, schema, each, spellings.get(each.name, ())) for each in schema.fields}
     try:
@@ -51,7 +50,7 @@ def outputs_of(
         raise refusal_of_nodes(model, "sql") from error
     outputs = list(map(Output, model.target.output_names, terms))
     if model.target.labels is not None:
-        labels = [_label(dialect, label) for label in model.target.label_list]
+        labels = [_label(writer.dialect, label) for label in model.target.label_list]
         return [Output("prediction", others[0][0], labels), *outputs]
     if model.quantiles:
         outputs += map(Output, [f"q_{level}" for level in model.quantiles.levels], others[0])

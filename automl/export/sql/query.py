@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,7 +12,10 @@ from automl.export.sql import checking
 from automl.export.sql.dialects import Dialect, dialect_named
 from automl.export.sql.engines import local_dialect
 from automl.export.sql.model_terms import outputs_of, refuse_texts, traced_model
-from automl.export.sql.steps import Output, TooWideError, query_for
+from automl.export.sql.related.checking import check_aggregates
+from automl.export.sql.related.features import FeatureQuery
+from automl.export.sql.steps import FEATURES, Output, Source, TooWideError, query_for
+from automl.export.sql.terms import Writer
 from automl.model.disclosure import disclosures
 from automl.model.model import Model
 from automl.notes import AutoMLWarning
@@ -36,13 +39,53 @@ class CheckedQuery:
 
 
 def checked_query(
-    model: Model, table: str, dialect_name: str, frame: pd.DataFrame | None = None, source: str = "X"
+    model: Model,
+    table: str,
+    dialect_name: str,
+    frame: pd.DataFrame | None = None,
+    source: str = "X",
+    features: bool | None = None,
 ) -> CheckedQuery:
-    """Return the query that scores `table`. `frame` has optional parsed rows, which are checked too."""
+    """Return the query that scores `table`, or with `features` the one that gives its aggregates.
+
+    By default, a model of related tables gives the latter unless it was fitted for SQL. `frame` has optional
+    parsed rows, on which the model's query is checked too.
+    """
     dialect = dialect_named(dialect_name)
     if not isinstance(table, str):
         raise InputError(f"table has to be the name of a table in the database, not a {type(table).__name__}.")
     quoted_table = dialect.table(table)
+    related = model.schema.related
+    if not (related and related.aggregates):
+        if features:
+            raise InputError("The model has no aggregates of related tables; leave out features (--features).")
+        return _of_model(model, dialect, Source.of(quoted_table), {}, frame, source)
+
+    aggregates = FeatureQuery(dialect, related.schema, related.aggregates, quoted_table)
+    engine, rows = check_aggregates(dialect, related.schema, related.aggregates)
+    if features is None and model.settings.get("exportable") != "sql":
+        features = True
+        warnings.warn(
+            "The query gives the model's aggregates. For its predictions, give features=False (--predictions), "
+            f"or {CURES['sql']}.",
+            AutoMLWarning,
+            3,
+        )
+    if features:
+        return CheckedQuery(_signed(dialect, aggregates.alone()), engine, rows)
+    computed = {text: f"{FEATURES}.{column}" for text, column in aggregates.columns.items()}
+    return _of_model(model, dialect, aggregates.for_a_model(), computed, frame, source)
+
+
+def _of_model(
+    model: Model,
+    dialect: Dialect,
+    rows: Source,
+    computed: Mapping[str, str],
+    frame: pd.DataFrame | None,
+    source: str,
+) -> CheckedQuery:
+    """Return the model's query. `computed` has the SQL of those of its columns that are not in the table."""
     require_exportable(model, "sql")
     refuse_texts(model.schema)
     given = None if frame is None or frame.empty else model.schema.matched(frame, True, source)
@@ -52,24 +95,26 @@ def checked_query(
     estimate = bytes_of(*(each.node for each in traced))
     if 2 * MOST_BYTES < estimate < math.inf:  # Writing it out, only to measure it, would take long.
         raise _too_large(estimate)
-    outputs = outputs_of(model, traced, dialect, spellings)
-    _check_names(model, outputs, dialect)
-    text = _query(dialect, quoted_table, outputs)
+    outputs = outputs_of(model, traced, Writer(dialect, computed), spellings)
+    _check_names([field.name for field in model.schema.fields if field.name not in computed], outputs, dialect)
+    text = _query(dialect, rows, outputs)
     if (size := len(text.encode())) > MOST_BYTES:
         raise _too_large(size)
 
-    local = local_dialect(dialect)
+    local = local_dialect(dialect, bool(computed))
     if local is not dialect:
-        outputs = outputs_of(model, traced, local, spellings)
-    rows = checking.check(model, _query(local, checking.TABLE, outputs), local, given, spellings)
+        outputs = outputs_of(model, traced, Writer(local), spellings)
+    count = checking.check(model, _query(local, Source.of(checking.TABLE), outputs), local, given, spellings)
     for sentence in disclosures(model, "The query"):
-        warnings.warn(sentence, AutoMLWarning, 3)
-    return CheckedQuery(
-        f"/* Made by game-automl {__version__} for {dialect.title}. */\n{text}\n", local.title, rows
-    )
+        warnings.warn(sentence, AutoMLWarning, 4)
+    return CheckedQuery(_signed(dialect, text), local.title, count)
 
 
-def _query(dialect: Dialect, source: str, outputs: Sequence[Output]) -> str:
+def _signed(dialect: Dialect, query: str) -> str:
+    return f"/* Made by game-automl {__version__} for {dialect.title}. */\n{query}\n"
+
+
+def _query(dialect: Dialect, source: Source, outputs: Sequence[Output]) -> str:
     try:
         return query_for(dialect, source, outputs)
     except TooWideError:
@@ -92,9 +137,8 @@ def _spellings(model: Model, given: pd.DataFrame | None) -> dict[str, list[str]]
     return {name: sorted(set(map(text_of, given[name].dropna()))) for name in categories}
 
 
-def _check_names(model: Model, outputs: Sequence[Output], dialect: Dialect) -> None:
+def _check_names(inputs: Sequence[str], outputs: Sequence[Output], dialect: Dialect) -> None:
     """Refuse two columns of the result that the engine would take for one."""
-    inputs = [field.name for field in model.schema.fields]
     seen: dict[bytes, str] = {}
     for name in [*inputs, *(output.name for output in outputs)]:
         dialect.identifier(name)

@@ -16,6 +16,8 @@ from game.program.graph import in_order
 
 ROW = "automl_row"
 """The name by which terms refer to the current row of the user's table."""
+FEATURES = "automl_features"
+"""The name by which terms refer to the current row's aggregates of related tables."""
 _MOST_NESTING = 9
 """The deepest nesting at which a term is still written inside another. SQLite's parser has a small stack."""
 _FEWEST_AT_ONCE = 50
@@ -25,6 +27,19 @@ _MOST_ARGUMENTS = 100
 
 class TooWideError(ValueError):
     """Raised if a model needs more values at one time than a SELECT of the dialect can have."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """What follows FROM to give the rows that are scored, and the names by which it offers each row."""
+
+    sql: str
+    rows: tuple[str, ...] = (ROW,)
+
+    @staticmethod
+    def of(table: str) -> "Source":
+        """Return the source for the quoted name of a table."""
+        return Source(f"{table} AS {ROW}")
 
 
 @dataclass(frozen=True)
@@ -43,15 +58,15 @@ class Output:
         return f"{value} AS {dialect.identifier(self.name)}"
 
 
-def query_for(dialect: Dialect, source: str, outputs: Sequence[Output]) -> str:
-    """Return the query that adds the outputs to each row of `source`, a quoted table or a bracketed query."""
+def query_for(dialect: Dialect, source: Source, outputs: Sequence[Output]) -> str:
+    """Return the query that adds the outputs to each row of `source`."""
     results = list(dict.fromkeys(output.term for output in outputs))
     reads = _columns(results)
     names = {term: f"v{number}" for number, term in enumerate(reads)}
     steps = _select_lists(reads, results, names, dialect.most_columns)
     values = [names[output.term] for output in outputs]
     prefix = "step"
-    while prefix in source.lower():  # A step would hide a table of the same name.
+    while prefix in source.sql.lower():  # A step would hide a table of the same name.
         prefix += "_"
     if isinstance(dialect, DuckDB):
         return _carrying_the_row(dialect, source, prefix, steps, outputs, values)
@@ -131,47 +146,69 @@ def _select_lists(
 
 
 def _carrying_the_row(
-    dialect: Dialect, source: str, prefix: str, steps: list[str], outputs: Sequence[Output], values: list[str]
+    dialect: Dialect,
+    source: Source,
+    prefix: str,
+    steps: list[str],
+    outputs: Sequence[Output],
+    values: list[str],
 ) -> str:
     """Return DuckDB's query, whose steps pass the table's row on as one struct."""
-    chain = [f"{prefix}0 AS (SELECT {ROW} FROM {source} AS {ROW})"]
+    rows = ",".join(source.rows)
+    chain = [f"{prefix}0 AS (SELECT {rows} FROM {source.sql})"]
     for number, columns in enumerate(steps):
-        chain.append(f"{prefix}{number + 1} AS (SELECT {ROW},{columns}\nFROM {prefix}{number})")
+        chain.append(f"{prefix}{number + 1} AS (SELECT {rows},{columns}\nFROM {prefix}{number})")
     selected = _selected(dialect, outputs, values)
     return "WITH " + ",\n".join(chain) + f"\n{selected}\nFROM {prefix}{len(steps)}"
 
 
-def _for_one_row(prefix: str, steps: list[str], fence: str) -> str:
+def _for_one_row(prefix: str, steps: list[str], fenced: str) -> str:
     """Return the steps as a WITH clause inside a correlated subquery.
 
-    The fence keeps the engine from copying a column's expression into each of its uses, which would make the
-    query grow exponentially with its steps.
+    `fenced` is the template of a step. It keeps the engine from copying a column's expression into each of its
+    uses, which would make the query grow exponentially with its steps.
     """
     chain = []
     for number, columns in enumerate(steps):
-        source = f"FROM {prefix}{number} " if number else ""
-        chain.append(f"{prefix}{number + 1} AS (SELECT {columns}\n{source}{fence})")
+        source = f"\nFROM {prefix}{number}" if number else ""
+        chain.append(f"{prefix}{number + 1} AS {fenced.format(f'SELECT {columns}{source}')}")
     return "WITH " + ",\n".join(chain)
 
 
 def _lateral(
-    dialect: Dialect, source: str, prefix: str, steps: list[str], outputs: Sequence[Output], values: list[str]
+    dialect: Dialect,
+    source: Source,
+    prefix: str,
+    steps: list[str],
+    outputs: Sequence[Output],
+    values: list[str],
 ) -> str:
     """Return PostgreSQL's query, which computes the steps for each row in a lateral subquery.
 
-    PostgreSQL compiles a query whose estimated cost is high, and that would take it many minutes. The planner
-    spreads the cost of the steps over all rows of the series, of which only the first is ever made.
+    The steps are materialised, since the planner would copy nested subqueries at each level, in gigabytes.
+
+    PostgreSQL compiles a query whose estimated cost is high, and that would take it many minutes. So the one
+    row of scores follows a series that is empty, but seems long. The planner spreads the cost over that series.
     """
+    results = list(dict.fromkeys(values))
+    nulls = ", ".join(f"NULL AS {name}" for name in results)
     selected = _selected(dialect, outputs, [f"automl_scores.{value}" for value in values])
     return (
-        f"{selected}\nFROM {source} AS {ROW} CROSS JOIN LATERAL (\n{_for_one_row(prefix, steps, 'OFFSET 0')}\n"
-        "/* The series lowers the estimated cost, so that no time goes to just-in-time compilation. */\n"
-        f"SELECT *, generate_series(1, 1000000000) FROM {prefix}{len(steps)} LIMIT 1\n) AS automl_scores"
+        f"{selected}\nFROM {source.sql} CROSS JOIN LATERAL (\n"
+        "/* This empty series lowers the estimated cost, so that no time goes to just-in-time compilation. */\n"
+        f"SELECT {nulls} FROM generate_series(1, 1000000000) WHERE (SELECT FALSE)\nUNION ALL (\n"
+        f"{_for_one_row(prefix, steps, 'MATERIALIZED ({})')}\n"
+        f"SELECT {', '.join(results)} FROM {prefix}{len(steps)}\n) LIMIT 1) AS automl_scores"
     )
 
 
 def _through_json(
-    dialect: Dialect, source: str, prefix: str, steps: list[str], outputs: Sequence[Output], values: list[str]
+    dialect: Dialect,
+    source: Source,
+    prefix: str,
+    steps: list[str],
+    outputs: Sequence[Output],
+    values: list[str],
 ) -> str:
     """Return SQLite's query. It has no lateral subquery, but `json_each` can take one and unpack its result.
 
@@ -185,8 +222,8 @@ def _through_json(
     unpacked = [f"CAST(json_extract(automl_scores.value, '{path}') AS REAL)" for path in paths]
     selected = _selected(dialect, outputs, unpacked)
     return (
-        f"{selected}\nFROM {source} AS {ROW} CROSS JOIN json_each((\n"
-        f"{_for_one_row(prefix, steps, 'LIMIT -1 OFFSET 0')}\n"
+        f"{selected}\nFROM {source.sql} CROSS JOIN json_each((\n"
+        f"{_for_one_row(prefix, steps, '({} LIMIT -1 OFFSET 0)')}\n"
         f"SELECT json_array(json_array({packed})) FROM {prefix}{len(steps)}\n)) AS automl_scores"
     )
 

@@ -5,7 +5,7 @@ A missing value is NULL, and never NaN, which each engine compares in its own wa
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -14,6 +14,7 @@ from automl.export.sql.dialects import Dialect
 
 _PLACEHOLDER = re.compile(r"\{(\d+)\}")
 _BRACKET = re.compile(r"[()]|\bCASE\b|\bEND\b")
+MINUS = "-"
 _TERMS_IN_A_SUM = 48
 """A longer sum is split into partial sums, since DuckDB and SQLite limit the depth of an expression."""
 _TERMS_IN_ONE_STEP = 400
@@ -86,12 +87,19 @@ class Term:
     def operands(self) -> tuple["Term", ...]:
         return tuple(dict.fromkeys(part for part in self.parts if isinstance(part, Term)))
 
+    @property
+    def sql(self) -> str:
+        """The expression with all its operands written out in it, which suits only a small one."""
+        return "".join(part if isinstance(part, str) else part.sql for part in self.parts)
+
 
 class Writer:
     """Makes the terms of one query in one dialect, and reuses an existing term for an equal one."""
 
-    def __init__(self, dialect: Dialect) -> None:
+    def __init__(self, dialect: Dialect, computed: Mapping[str, str] | None = None) -> None:
         self.dialect = dialect
+        self.computed = computed or {}
+        """The SQL for each of the model's columns that is not in the user's table, such as an aggregate."""
         self._known: dict[tuple[str | Term, ...], Term] = {}
 
     def term(
@@ -146,9 +154,12 @@ class Writer:
         return self.joined(["COALESCE(", *separated([[term] for term in terms], ","), ")"], 1)
 
     def total(self, summands: Sequence[Sequence["str | Term"]], nesting: int, range: Range) -> Term:
-        """Return the sum of the summands, each of which is given as the parts of a term."""
+        """Return the sum of the summands. Each is the parts of a term, which may begin with `MINUS`."""
         if len(summands) <= _TERMS_IN_A_SUM:
-            return self.joined(["(", *separated(summands, "+"), ")"], nesting + 1, range)
+            parts: list[str | Term] = ["(", *summands[0]]
+            for summand in summands[1:]:
+                parts += summand if summand[0] == MINUS else ["+", *summand]
+            return self.joined([*parts, ")"], nesting + 1, range)
         partial_sums = [self.total(group, nesting, ANYTHING) for group in _groups(summands)]
         if len(summands) > _TERMS_IN_ONE_STEP:
             partial_sums = [replace(each, is_column=True) for each in partial_sums]
