@@ -52,7 +52,9 @@ def _time_of(schema: Schema, name: str) -> str:
 
 
 def _notes_on_dates(structure: dict[str, TableSchema]) -> list[str]:
-    late, ahead, numeric = [], [], []
+    late: list[str] = []
+    ahead: list[str] = []
+    numeric: list[str] = []
     for name, table in structure.items():
         for column, kind in table.columns.items():
             if kind == "date" and column != table.time:

@@ -109,7 +109,8 @@ def as_texts(levels: np.ndarray) -> np.ndarray:
 
 
 def _loosely(key: object) -> str:
-    return str(key).lstrip("0").casefold()
+    # Zero is left as it is, since it often stands for no key at all.
+    return str(key).lstrip("0").casefold() or str(key)
 
 
 class Dictionary:

@@ -37,7 +37,7 @@ _ENDING = _vocabulary(
     "closed close end ended cancelled canceled cancellation churn churned deleted left terminated termination "
     "resolved completed finished death died discharged"
 )
-_TIME = _vocabulary("time date timestamp datetime ts dt at on utc epoch unix unixtime day created")
+_TIME = _vocabulary("time date timestamp datetime ts dt at on utc epoch unix unixtime day hour created")
 _PERIODS = _vocabulary("t day week month quarter year period step")
 _OF_LENGTHS = _vocabulary("to per total avg mean spent elapsed lead lap response of in up is has full part")
 
@@ -179,7 +179,11 @@ def suggests_a_time(column: str) -> bool:
     words = [word for word in words_in(column) if word not in ("s", "ms", "us", "ns", "key", "id")]
     if not words or not _OF_LENGTHS.isdisjoint(words):
         return False
-    return words[-1] in _TIME or words[0] in ("date", "timestamp", "ts") or words[-1].endswith("timestamp")
+    return (
+        words[-1] in _TIME - {"hour"}
+        or words[0] in ("date", "timestamp", "ts")
+        or words[-1].endswith("timestamp")
+    )
 
 
 def suggests_a_period(column: str) -> bool:

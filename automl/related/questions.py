@@ -10,6 +10,7 @@ import pandas as pd
 from automl.notes import warn
 from automl.related.computing import Computation
 from automl.related.declarations import table_named
+from automl.related.existence import dated_children, existing_since, known_since
 from automl.related.formats import PLAIN_DAYS, clock_of, times_as_given, times_in
 from automl.related.periods import Period, periods_of, spaced_cutoffs
 from automl.related.store import Store
@@ -72,7 +73,7 @@ class Entities:
             rows = self._all_at(None)
         values, *conditions = Computation(self._store, self._schema, plans).values(rows, threads)
         has_target = values.codes >= 0 if isinstance(values, Categories) else ~np.isnan(values)
-        kept = np.flatnonzero(np.all([has_target, *(np.abs(each) > 0 for each in conditions)], axis=0))
+        kept = np.flatnonzero(np.all([has_target, *map(_holds, conditions)], axis=0))
         if not len(kept):
             cause = f"meets where={where!r}" if has_target.any() else "exists and has a target"
             raise InputError(f"There are no examples, since no row of {self._table!r} {cause} at any cut-off.")
@@ -89,14 +90,15 @@ class Entities:
     def current(self, where: str | None, cutoff: float | None, threads: int) -> pd.DataFrame:
         """Return the key and the cut-off of every entity that exists by then and meets the condition."""
         plans = self._conditions(where)
-        own = self._store.structure[self._table]
         self._store.load(self._needed(plans, with_first_events=False))
         rows = self._all_at(cutoff)
-        if own.time and cutoff is not None:
-            rows = rows.take(np.flatnonzero(self._known_from(self._table)[self._has_key] <= cutoff))
+        if cutoff is not None and self._schema[self._table].time:
+            # A row whose time is empty is in the table today, and so is scored.
+            is_to_come = known_since(self._store, self._schema, self._table)[self._has_key] > cutoff
+            rows = rows.take(np.flatnonzero(~is_to_come))
         if plans:
-            [holds] = Computation(self._store, self._schema, plans).values(rows, threads)
-            rows = rows.take(np.flatnonzero(np.abs(holds) > 0))
+            [condition] = Computation(self._store, self._schema, plans).values(rows, threads)
+            rows = rows.take(np.flatnonzero(_holds(condition)))
         return self._frame(rows)
 
     def _plan(self, text: Any, argument: str, is_label: bool) -> Plan:
@@ -122,12 +124,9 @@ class Entities:
         own = self._schema[self._table]
         needed.setdefault(self._table, set()).update(filter(None, [own.key, own.time]))
         if with_first_events and not is_dated(self._schema, self._table):
-            for child, link in self._dated_children():
+            for child, link in dated_children(self._schema, self._table):
                 needed.setdefault(child, set()).update([link, str(self._schema[child].time)])
         return needed
-
-    def _dated_children(self) -> list[tuple[str, str]]:
-        return [(child, link) for child, link in self._schema.children(self._table) if self._schema[child].time]
 
     @property
     def _has_key(self) -> np.ndarray:
@@ -146,7 +145,7 @@ class Entities:
     def _existing(self, cutoffs: np.ndarray, may_sample: bool) -> Table:
         """Return each entity at each cut-off at which it exists, in the order of the cut-offs."""
         keys = self._keys()
-        since = self._known_from(self._table)[self._has_key]
+        since = existing_since(self._store, self._schema, self._table)[self._has_key]
         pairs = sum(int((since <= cutoff).sum()) for cutoff in cutoffs)
         if may_sample and pairs > MOST_EXAMPLES:
             share = MOST_EXAMPLES / pairs
@@ -160,45 +159,6 @@ class Entities:
         rows = [np.flatnonzero(since <= cutoff) for cutoff in cutoffs]
         times = np.repeat(cutoffs, list(map(len, rows)))
         return Table(len(times), {self._key: keys[np.concatenate(rows)], CUTOFF: times})
-
-    def _known_from(self, table: str) -> np.ndarray:
-        """Return for each row of a table the earliest cut-off at which it is known, or NaN if there is none."""
-        store, own = self._store, self._schema[table]
-        if own.time:
-            store.load({table: [own.time]})
-            return _passed(store.array(table, own.time).view(), own)
-        links = dated_links(self._schema, table)
-        if not links:
-            return self._first_seen()
-        store.load({table: links})
-        latest = np.full(store.size(table), -np.inf)
-        for link in links:
-            parent = own.links[link]
-            key = str(self._schema[parent].key)
-            store.load({parent: [key]})
-            times = self._known_from(parent)
-            by_code = np.full(len(store.dictionary(parent, key)) + 1, np.nan)
-            by_code[store.array(parent, key).view()] = times
-            by_code[-1] = -np.inf
-            latest = np.maximum(latest, by_code[store.array(table, link).view()])
-        return np.where(latest == -np.inf, np.nan, latest)
-
-    def _first_seen(self) -> np.ndarray:
-        """Return when each undated entity had its first event.
-
-        Before that, its being in the table would give away that events are to come.
-        """
-        store = self._store
-        children = self._dated_children()
-        if not children:
-            return np.full(store.size(self._table), -np.inf)
-        first = np.full(len(store.dictionary(self._table, self._key)) + 1, np.inf)
-        for child, link in children:
-            own = self._schema[child]
-            times = store.array(child, str(own.time))
-            for (_, codes), (_, chunk) in zip(store.array(child, link).chunks(), times.chunks(), strict=True):
-                np.minimum.at(first, codes, np.where(np.isnan(chunk), np.inf, _passed(chunk, own)))
-        return first[store.array(self._table, self._key).view()]
 
     def _cutoffs(self, label: Plan, given: Any) -> np.ndarray:
         """Return the cut-offs in seconds since 1970, all of which have a complete label window."""
@@ -268,9 +228,9 @@ class Entities:
         return frame
 
 
-def _passed(times: np.ndarray, table: TableSchema) -> np.ndarray:
-    """Return the earliest cut-offs at which rows with these times are known."""
-    return times + DAY if table.time in table.whole_days else np.nextafter(times, np.inf)
+def _holds(condition: Column) -> np.ndarray:
+    """Return a mask of the rows whose condition is neither false nor missing."""
+    return np.abs(np.asarray(condition)) > 0
 
 
 def _labels(values: Column, label: Plan) -> np.ndarray:

@@ -24,7 +24,7 @@ class StoredArray:
 
     def __init__(self, dtype: type) -> None:
         self._dtype: np.dtype = np.dtype(dtype)
-        self._parts = [np.empty(0, dtype)]
+        self._parts: list[np.ndarray] = [np.empty(0, dtype)]
         self._file: IO[bytes] | None = None
         self._length = 0
 

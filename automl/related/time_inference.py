@@ -55,7 +55,7 @@ class TimeInference:
             return Question(f"has the dates {listed}", self._likeliest(profile, candidates))
         # Beside a date that is plainly the row's own, a `year` or a `lap_time` is only a number.
         is_settled = bool(candidates) and naming.is_rows_own_time(candidates[0], table)
-        if not is_settled and (question := self._undated_time(profile, has_date=bool(candidates))):
+        if not is_settled and (question := self._undated_time(profile, candidates[0] if candidates else None)):
             return question
         if candidates:
             return self._doubt(profile, candidates[0]) or candidates[0]
@@ -75,38 +75,54 @@ class TimeInference:
 
         return min(candidates, key=rank)
 
-    def _undated_time(self, profile: Profile, has_date: bool) -> Question | None:
-        """Ask about a column that is not read as dates, but whose name or values are those of a time."""
-        for column, kind in profile.kinds.items():
-            if kind == "date" or naming.is_birth(column) or profile.formats[column].is_duration:
+    def _undated_time(self, profile: Profile, date: str | None) -> Question | None:
+        """Ask about a column that is not read as dates, but whose name or values are those of a time.
+
+        `date` is the table's one column of dates, if it has one.
+        """
+        columns = [
+            column
+            for column, kind in profile.kinds.items()
+            if kind != "date" and column not in self.links[profile.name]
+            if not (naming.is_birth(column) or profile.formats[column].is_duration)
+        ]
+        periods = [column for column in columns if naming.suggests_a_period(column)]
+        if date:
+            columns = [column for column in columns if column not in periods]
+        elif len(periods) > 1:
+            parts = " and ".join(map(repr, periods))
+            return Question(f"has its time in parts, {parts} (join them into a column 'date')", "date")
+        for column in columns:
+            cells, kind = profile.sample[column], profile.kinds[column]
+            is_likely = naming.suggests_a_time(column) or column in periods
+            if not date and column != self.keys[profile.name]:
+                is_likely |= _look_like_times(cells, kind)
+            if not is_likely or cells.nunique() < _FEWEST_PERIODS:
                 continue
-            cells = profile.sample[column]
-            if column in self.links[profile.name] or cells.nunique() < _FEWEST_PERIODS:
-                continue
-            is_likely = naming.suggests_a_time(column)
-            if not has_date:
-                is_likely |= naming.suggests_a_period(column)
-                is_likely |= column != self.keys[profile.name] and _look_like_times(cells, kind)
-            if is_likely and kind == "number":
-                return Question(f"has numbers in {column!r}, which may be times", column)
-            if is_likely:
+            if date:
+                return Question(f"has the date {date!r}, and {column!r}, which may be a time too", date)
+            if kind != "number":
                 return Question(f"has {column!r}, which seems to be a time but cannot be read as dates", column)
+            is_attribute = column in periods and bool(self._children(profile.name))  # As a car's year is.
+            return Question(f"has numbers in {column!r}, which may be times", None if is_attribute else column)
         return None
 
     def _doubt(self, profile: Profile, column: str) -> Question | None:
         """Ask about a table's only date, if there is a sign that its rows did not become known then."""
         only = f"has only the date {column!r}"
         is_parent = bool(self._children(profile.name))
+        # Without a time, all of a log's rows would be visible from the start, so a late date is the safer one.
+        safer = None if is_parent else column
         if naming.is_rewritten(column):
-            return Question(f"{only}, which seems to be overwritten when a row changes", None)
+            return Question(f"{only}, which seems to be overwritten when a row changes", safer)
         if naming.is_planned(column):
-            return Question(f"{only}, which seems to be planned ahead", None)
+            return Question(f"{only}, which seems to be planned ahead", safer)
         is_own = naming.is_rows_own_time(column, profile.name)
         if is_parent and naming.is_ending(column) and not is_own:
             return Question(f"{only}, which seems to end a row's life and not to begin it", None)
         seconds = sampled_seconds(profile, column)
         if len(seconds) and np.isnan(seconds).mean() > _MOST_MISSING and not is_own:
-            return Question(f"{only}, which is often empty", None)
+            return Question(f"{only}, which is often empty", safer)
         if _are_starts_of_months(seconds) and not is_parent:
             reason = "always the first of a month (if a row sums up its month, date it at the month's end)"
             return Question(f"{only}, {reason}", column)
@@ -212,7 +228,8 @@ def inferred_zone(profiles: Mapping[str, Profile], times: Mapping[str, str | Non
 
 def require_one_clock(profiles: Mapping[str, Profile], times: Mapping[str, str | None]) -> None:
     """Raise an error if a time is no date, or if some times are plain numbers and others dates."""
-    plain, dated = [], []
+    plain: list[str] = []
+    dated: list[str] = []
     for table, column in times.items():
         if column is None:
             continue

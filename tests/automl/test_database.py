@@ -379,6 +379,23 @@ def test_an_entity_is_no_example_before_it_has_joined_or_else_been_seen(has_time
     assert examples.customer_id.tolist() == since.index[since < "2023-03-15"].tolist()
 
 
+def test_an_entity_with_an_empty_time_is_still_an_example_and_is_scored(clean):
+    tables = shop()
+    tables["customers"].loc[0, "joined"] = pd.NaT
+    database = opened(tables)
+    pd.testing.assert_frame_equal(
+        database.examples("customers", CHURN, ACTIVE), clean.examples("customers", CHURN, ACTIVE)
+    )
+    assert len(database.current("customers")) == 40
+
+
+def test_an_undated_entity_exists_from_its_parents_time():
+    tables = shop()
+    tables["cards"] = pd.DataFrame({"card_id": range(40), "customer_id": tables["customers"].customer_id})
+    examples = opened(tables).examples("cards", "count(customers.orders[next 28D])", cutoffs="2023-03-15")
+    assert examples.card_id.tolist() == np.flatnonzero(tables["customers"].joined < "2023-03-15").tolist()
+
+
 @pytest.mark.parametrize("stray", ["2026-06-01", "9999-12-31"])
 def test_a_stray_date_moves_neither_the_cutoffs_nor_now(stray, clean):
     tables = shop()

@@ -84,10 +84,10 @@ def flights(draw):
         "airports": {"faa": airports, "altitude": [13, 22, 18, 668, 126, 13]},
         "planes": {"tailnum": planes, "seats": draw.of([55, 182], 40)},
         "flights": {"year": 2023, "month": draw.of(ids(12)), "tailnum": draw.of(planes)}
-        | {"origin": draw.of(airports[:3]), "dest": draw.of(airports), "time": draw.times()},
+        | {"origin": draw.of(airports[:3]), "dest": draw.of(airports), "time_hour": draw.times()},
     }
     links = {"flights.tailnum": "planes", "flights.origin": "airports", "flights.dest": "airports"}
-    return tables, {"airports": "faa", "planes": "tailnum"}, {"flights": "time"}, links
+    return tables, {"airports": "faa", "planes": "tailnum"}, {"flights": "time_hour"}, links
 
 
 def warehouse(draw):
@@ -151,7 +151,10 @@ DOUBTS = {
     "an ending": (shop({"cancelled_on": LATE}), "{'customers': None}"),
     "later than its children": (shop({"upgraded": LATE}), "{'customers': None}"),
     "often empty": (shop({"verified": EARLY.where(ids(40) > 20)}), "{'customers': None}"),
-    "planned": (shop(orders={"placed": None, "due": Draws().times()}), "{'orders': None}"),
+    "planned": (shop(orders={"placed": None, "due": Draws().times()}), "{'orders': 'due'}"),
+    "in parts": (shop(orders={"placed": None, "year": 2024, "month": Draws().of(ids(12))}), "join them"),
+    "beside a date": (shop(orders={"dep_time": Draws().of(ids(2300))}), "{'orders': 'placed'}"),
+    "an entity's year": (shop({"year": 1980 + ids(40)}), "{'customers': None}"),
     "numbered days": (shop(orders={"placed": None, "day": Draws().of(ids(90))}), "{'orders': 'day'}"),
     "months": (shop(orders={"placed": Draws().times().to_period("M").to_timestamp()}), "{'orders': 'placed'}"),
     "serial numbers": (shop(orders={"placed": 45000 + Draws().of(ids(300))}), "{'orders': 'placed'}"),
