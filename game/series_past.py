@@ -75,20 +75,19 @@ class SeriesPast:
         It is never zero or NaN. A flat series, or one with a single point, is taken to be as noisy for its size
         as the others usually are.
         """
-        scales = self._mean(self.naive_errors)
         stand_ins = self.relative_scale * self._sizes
         stand_ins = np.where(stand_ins > 0, stand_ins, self.usual_scale)
-        return np.where(self._varies, scales, stand_ins)
+        return np.where(self._varies, self._mean_errors, stand_ins)
 
     @cached_property
     def usual_scale(self) -> float:
         """The median scale of the series that vary."""
-        return float(np.median(self._mean(self.naive_errors)[self._varies])) if self._varies.any() else 1.0
+        return float(np.median(self._mean_errors[self._varies])) if self._varies.any() else 1.0
 
     @cached_property
     def relative_scale(self) -> float:
         """The median, over the series that vary, of the scale divided by the mean absolute value."""
-        ratios = self._mean(self.naive_errors)[self._varies] / self._sizes[self._varies]
+        ratios = self._mean_errors[self._varies] / self._sizes[self._varies]
         return float(np.median(ratios)) if len(ratios) else 1.0
 
     @cached_property
@@ -133,8 +132,12 @@ class SeriesPast:
         return self._mean(np.abs(self.values))
 
     @cached_property
+    def _mean_errors(self) -> np.ndarray:
+        return self._mean(self.naive_errors)
+
+    @cached_property
     def _varies(self) -> np.ndarray:
-        return self._mean(self.naive_errors) > _FLAT * self._sizes
+        return self._mean_errors > _FLAT * self._sizes
 
     @cached_property
     def naive_errors(self) -> np.ndarray:
@@ -159,10 +162,10 @@ class SeriesPast:
 
     def _mean(self, of_points: np.ndarray, latest: float = np.inf) -> np.ndarray:
         """Return each series' mean of the known values among those of its `latest` points."""
-        counts = ~np.isnan(of_points) & (self.ages < latest)
-        series = self.series[counts]
+        is_counted = ~np.isnan(of_points) & (self.ages < latest)
+        series = self.series[is_counted]
         numbers = np.bincount(series, minlength=self.count)
-        return np.bincount(series, of_points[counts], self.count) / np.where(numbers > 0, numbers, np.nan)
+        return np.bincount(series, of_points[is_counted], self.count) / np.where(numbers > 0, numbers, np.nan)
 
 
 class SeriesRows:

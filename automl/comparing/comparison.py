@@ -156,8 +156,8 @@ def _paired(
     if metric.is_scaled:
         if not new.series_scales:
             raise InputError(f"{metric.name} needs a new model that was fitted for it; choose another metric.")
-        names = np.empty((len(kept), len(new.series_scales.numbers.places)))
-        for position, place in enumerate(new.series_scales.numbers.places):
+        names = np.empty((len(kept), len(new.series_scales.index.series_places)))
+        for position, place in enumerate(new.series_scales.index.series_places):
             names[:, position] = by_new.values[place][kept]
         scales = new.series_scales.of_rows(names, truth, weights)
     return PairedRows(metric, truth, weights, of_old, of_new, scales)

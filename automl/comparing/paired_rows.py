@@ -37,7 +37,7 @@ class Predicted:
     ) -> "Predicted":
         places = list(readable_places(model.schema))[:_MOST_SLICED_COLUMNS]
         if model.series_scales:
-            places = sorted({*places, *model.series_scales.numbers.places})
+            places = sorted({*places, *model.series_scales.index.series_places})
         parts = []
         frames = []
         for batch in batches(model, table, answers, reading, needs_answers=answers is None, carried=carried):

@@ -20,6 +20,8 @@ _GOOD_MARGIN = 0.6
 """A model is good if its loss is at most this share above the best single model's."""
 _SHRINKAGE = 0.65
 """The share of a forecast's weight that goes to the plain mean of its good models."""
+_MOST_HARM = 0.06
+"""That share is smaller if it would raise the held-out squared error by more than this share."""
 _ALIKE = 0.15
 """Two forecasts that differ by under this share of their error are one for that mean."""
 
@@ -100,10 +102,15 @@ def shrunk(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np
         distance = np.abs(library[one] - library[other])[:, 0] @ scorer.weights
         return bool(distance < _ALIKE * np.abs(library[other][:, 0] - scorer.target) @ scorer.weights)
 
-    # The margin is for a squared error, and so is that of the square of an absolute one.
+    # The limits are for a squared error, so an absolute one is squared.
     power = 2 if scorer.metric.surrogate.degree == 1 else 1
     good = good_models([abs(scorer.surrogate_loss(each)) ** power for each in library], are_alike)
-    return (1 - _SHRINKAGE) * weights + _SHRINKAGE * np.bincount(good, minlength=len(weights)) / len(good)
+    plain = np.bincount(good, minlength=len(weights)) / len(good)
+    shares = np.linspace(0, _SHRINKAGE, 14)
+    fitted, even = (scorer.scored_values(blend(library, each)) for each in (weights, plain))
+    losses = np.abs(scorer.surrogate_losses(fitted + shares[:, None] * (even - fitted))) ** power
+    share = shares[losses <= (1 + _MOST_HARM) * losses[0]].max(initial=0)
+    return (1 - share) * weights + share * plain
 
 
 def blend(library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:

@@ -33,8 +33,9 @@ def run_tasks(
     stop: Stop,
     in_order: bool = False,
     report: Callable[[], None] = lambda: None,
+    ends_early: Callable[[], bool] = lambda: False,
 ) -> dict[Any, float]:
-    """Run a source's tasks until it has no more, the clock reads `until`, or a stop is requested.
+    """Run a source's tasks until it has no more, the clock reads `until`, or `stop` or `ends_early` says so.
 
     A task that overruns is cancelled, and one whose worker dies is run once more. With `in_order`, the source
     gets the results in the order in which it issued the tasks, so that neither speed nor the number of cores
@@ -56,7 +57,7 @@ def run_tasks(
             executor.submit(task)
         return True
 
-    while clock() < until and not stop.requested:
+    while clock() < until and not (stop.requested or ends_early()):
         if not hand_out():
             break
         for task, outcome in executor.collect(min(_TICK, until - clock())) + _cancelled(executor, clock()):

@@ -6,6 +6,7 @@ from are not optimistically small.
 
 from collections.abc import Sequence
 from dataclasses import fields, replace
+from typing import Any
 
 import numpy as np
 
@@ -124,8 +125,9 @@ def _of_a_forecast(
     is_scored = ~np.isnan(predictions[:, 0])
     row_losses = scaled.loss.per_row(scaled.target, predictions + quantiles.shifts) * fit.sizes[own]
     loss = float(np.average(row_losses[is_scored], weights=scaled.row_weights[is_scored]))
-    shared = {each.name: getattr(quantiles, each.name) for each in fields(Quantiles)}
-    return SeriesQuantiles(**shared | {"loss": loss}, sizes=model.outlook.sizes, places=places)
+    shared: dict[str, Any] = {each.name: getattr(quantiles, each.name) for each in fields(Quantiles)}
+    shared["loss"] = loss
+    return SeriesQuantiles(**shared, sizes=model.outlook.sizes, places=places)
 
 
 def _from_search(

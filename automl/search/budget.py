@@ -14,6 +14,11 @@ from game.templates.concrete import modelled_cost
 
 _TRIAL_SHARE = 0.12
 """The cap on a searched trial's expected cost, as a share of the time of all cores together."""
+_FORECAST_SHARE = 0.35
+_FORECAST_SECONDS = 2.0
+"""A forecast's trial may cost this share, up to these seconds. In a short run, one global model is worth more
+than many cheap rules.
+"""
 _GROWTH = 1.5
 """A trial evolved from a parent may cost this many times the parent, even above the cap on a trial's cost."""
 _CHEAP_SHARE = 0.05
@@ -63,6 +68,8 @@ class Budget:
         self._cap = (
             _TRIAL_SHARE * self.left * cores if self.timed else core_cost(shape) / 2 * len(schedule.folds)
         )
+        if self.timed and shape.has_series:
+            self._cap = max(self._cap, min(_FORECAST_SHARE * self.left * cores, _FORECAST_SECONDS))
         self._seconds = self.left
         self._log_ratios: dict[str, float] = {}
 

@@ -19,6 +19,8 @@ from game.splitting import Split
 from game.template import Template
 from game.templates.concrete import modelled_cost
 
+_CLOSING_SECONDS_A_ROW = 4e-7
+
 
 @dataclass(frozen=True)
 class SearchPlan:
@@ -58,6 +60,11 @@ class SearchPlan:
     @property
     def refits(self) -> bool:
         return self.refitted is not None
+
+    @property
+    def closing_seconds(self) -> float:
+        """The time that a forecast's intervals and backtest take, after the search has returned."""
+        return _CLOSING_SECONDS_A_ROW * len(self.data) if self.origins else 0.0
 
     @property
     def training_rows(self) -> int:

@@ -80,7 +80,7 @@ def search_result(
     baseline = Trial(Template("Constant"), "baseline", result=result)
 
     def estimate_of(chosen: FinalEnsemble) -> Estimate:
-        rows, late = _unbiased_rows(plan, chosen), plan.deadline - _LAST_SECONDS
+        rows, late = _unbiased_rows(plan, chosen), plan.deadline - _LAST_SECONDS - plan.closing_seconds
         earliest = [each[rows] for each in ensemble.earliest] if chosen.stage == len(scorers) - 1 else []
         attempts = len(trials) + (plan.features.breeder.tests if plan.features else 0)
         early_trials = EarlyTrials(earliest, attempts) if len(chosen.library) > len(earliest) > 0 else None

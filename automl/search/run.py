@@ -50,7 +50,7 @@ class Runtime:
 def _selection_seconds(plan: SearchPlan, seconds: float) -> float:
     """Return the time to keep for the final selection and the estimate, which pass over every prediction."""
     predicted_cells = len(plan.data) * plan.data.shape.scores
-    return min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * predicted_cells)
+    return min(0.25 * seconds, 0.12 + 0.017 * seconds**0.9 + 3e-7 * predicted_cells + plan.closing_seconds)
 
 
 def _latency(plan: SearchPlan, library: Library, backend: Backend) -> Latency:
@@ -98,7 +98,13 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             """Return the time that a forecast's refits need beyond the share that is always kept for them."""
             return max(0.0, refitting_seconds(ensemble, cores, run_seconds) - refitting)
 
-        seconds_to_keep = beyond_the_share if plan.refits and data.shape.has_series else None
+        is_forecast = plan.refits and data.shape.has_series
+
+        def refits_are_due() -> bool:
+            """Return whether a trial that is still running would take the time of a forecast's refits."""
+            return is_forecast and timed and clock() > last_moment - beyond_the_share(backend.cores, seconds)
+
+        seconds_to_keep = beyond_the_share if is_forecast else None
         scheduler = Scheduler(
             plan.sources, ensemble, budget, fits, plan.max_trials, journal, time_spent, rounds, seconds_to_keep
         )
@@ -116,8 +122,13 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         report()
         workspace = FitWorkspace(Folds(data, all_splits), store, plan.seed, plan.keep_rows)
         with backend.executor(workspace, budget.end + refitting, work / backend.cores) as executor:
-            unfinished = run_tasks(scheduler, executor, clock, last_moment, stop, not timed, report)
+            unfinished = run_tasks(
+                scheduler, executor, clock, last_moment, stop, not timed, report, refits_are_due
+            )
             scheduler.close(unfinished)
+            if is_forecast:
+                for task in list(executor.running):  # The refits need their workers.
+                    executor.cancel(task)
             stack.enter_context(frequent_thread_switches())  # An abandoned thread may still be winding down.
             selector = FinalSelector(plan, ensemble, lambda: clock() > last_moment + reserve / 2)
             if plan.refits:

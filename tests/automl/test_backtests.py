@@ -81,7 +81,7 @@ def test_a_short_series_is_not_scored_where_it_had_only_just_begun():
 def test_weights_move_towards_good_forecasts_that_differ():
     first, second, third = np.random.default_rng(0).normal(size=(3, 2000, 1))
     scorer = Scorer(metric_named("rmse", "regression"), np.zeros(2000), np.ones(2000))
-    best, clone, good, bad = shrunk(scorer, [first, 1.01 * first, 1.1 * second, 3 * third], np.eye(4)[0])
+    best, clone, good, bad = shrunk(scorer, [first, 1.01 * first, 1.02 * second, 3 * third], np.eye(4)[0])
     assert best > good > 0.2
     assert (clone, bad) == (0, 0)
 
@@ -203,12 +203,12 @@ def test_a_refit_that_strays_far_from_its_series_is_not_trusted(offset, passes):
     assert RefitCheck(origins).passes(refit, periods[origins.folds[0][1], None]) == passes
 
 
-def test_trials_leave_the_time_that_the_members_refits_need():
-    """A blend is far better here than one rule, and each fit takes nearly a tenth of the run."""
-    rng = np.random.default_rng(0)
-    table = long_table(100 + 0.4 * rng.normal(size=(60, 30)).cumsum(axis=0) + rng.normal(size=(60, 30)))
-    settings = Settings(time_budget=200, random_state=0, time_column="day", horizon=6, cv=2, nodes=["Naive"])
-    backend = Simulated(1, lambda task: 17.5)
-    model = fit(FitInputs.of(settings, table, target="y"), settings, backend=backend)
-    assert sum(task.split == 2 for task in backend.started) >= len(model.members) > 1
-    assert backend.now <= 200
+def test_a_trial_that_hangs_does_not_take_the_time_of_a_members_refit():
+    """The one trial that finishes needs longer for its refit than the share that is always kept."""
+    table = long_table(100 + np.random.default_rng(0).normal(size=(60, 30)).cumsum(axis=0))
+    settings = Settings(time_budget=100, random_state=0, time_column="day", horizon=6, cv=2, search="portfolio")
+    backend = Simulated(1, lambda task: 20.0 if task.trial == 1 else "hangs", grace=1000)
+    fit(FitInputs.of(settings, table, target="y"), settings, backend=backend)
+    assert [task.trial for task in backend.cancelled] == [2]
+    assert (backend.started[-1].trial, backend.started[-1].split) == (1, 2)
+    assert backend.now <= 100
