@@ -39,7 +39,7 @@ UNIX_UNITS = {"unix-s": 1.0, "unix-ms": 1e3, "unix-us": 1e6, "unix-ns": 1e9}
 COMPACT_DATES = "yyyymmdd"
 SHEET_DAYS = "excel"
 """The serial numbers of a spreadsheet, which count days from the end of 1899."""
-_SHEET_DAY_OF_1970 = 25_569
+SHEET_DAY_OF_1970 = 25_569
 PLAIN_DAYS = "days"
 """Times that are plain numbers without a calendar, such as the day of a study. One unit counts as a day."""
 NUMERIC_TIMES = (*UNIX_UNITS, COMPACT_DATES, SHEET_DAYS, PLAIN_DAYS)
@@ -173,7 +173,7 @@ def times_in(column: pd.Series, written: Format) -> np.ndarray:
         if is_numeric and written.numeric_time == PLAIN_DAYS:
             return numbers_in(column) * DAY
         if is_numeric and written.numeric_time == SHEET_DAYS:
-            return np.round((numbers_in(column) - _SHEET_DAY_OF_1970) * DAY, 3)
+            return np.round((numbers_in(column) - SHEET_DAY_OF_1970) * DAY, 3)
         if is_numeric and written.numeric_time in UNIX_UNITS:
             seconds = numbers_in(column) / UNIX_UNITS[written.numeric_time]
             if written.zone in ("", "UTC"):

@@ -392,7 +392,7 @@ def test_an_entity_with_an_empty_time_is_still_an_example_and_is_scored(clean):
 def test_an_undated_entity_exists_from_its_parents_time():
     tables = shop()
     tables["cards"] = pd.DataFrame({"card_id": range(40), "customer_id": tables["customers"].customer_id})
-    examples = opened(tables).examples("cards", "count(customers.orders[next 28D])", cutoffs="2023-03-15")
+    examples = opened(tables).examples("cards", "count(cards.customers.orders[next 28D])", cutoffs="2023-03-15")
     assert examples.card_id.tolist() == np.flatnonzero(tables["customers"].joined < "2023-03-15").tolist()
 
 

@@ -144,8 +144,9 @@ MOMENTS = pd.date_range("2023-10-28 22:00", periods=16, freq="30min", tz="UTC")
         MOMENTS.strftime("%Y-%m-%dT%H:%M:%S.250+02:00"),
         MOMENTS.as_unit("ms").asi8,
         20231020 + np.arange(16) // 2,
+        45227.9 + np.arange(16) / 48,
     ],
-    ids=["zone", "offset", "unix", "compact"],
+    ids=["zone", "offset", "unix", "compact", "serial"],
 )
 def test_raw_columns_are_read_as_the_database_reads_them(engine, times):
     tables = {

@@ -8,7 +8,7 @@ from automl.export.sql.categories import in_usual_characters
 from automl.export.sql.dialects import Dialect
 from automl.export.sql.related.idioms import filled, idioms_of
 from automl.export.sql.terms import Writer
-from automl.related.formats import COMPACT_DATES, PLAIN_DAYS, UNIX_UNITS, Format
+from automl.related.formats import COMPACT_DATES, PLAIN_DAYS, SHEET_DAY_OF_1970, SHEET_DAYS, UNIX_UNITS, Format
 from automl.tables.cells import NO_LABEL, offset_in
 from game.errors import InputError
 from game.related.tables import DAY
@@ -77,6 +77,9 @@ class ColumnReader:
             ticks = f"COALESCE({', '.join(self._numbers())}, NULL)"
             seconds = f"({ticks} / {self._dialect.double(UNIX_UNITS[written.numeric_time])})"
             readings.append(self._local(seconds, written.zone or "UTC"))
+        if written.numeric_time == SHEET_DAYS:
+            days = f"(COALESCE({', '.join(self._numbers())}, NULL) - {SHEET_DAY_OF_1970})"
+            readings.append(f"(floor({days} * {1000 * DAY:.0f} + 0.5) / {self._dialect.double(1000.0)})")
         if written.numeric_time == COMPACT_DATES:
             text = self._text
             iso = f"(substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7, 2))"
