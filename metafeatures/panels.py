@@ -25,6 +25,8 @@ FORECAST_POOL = (
     "Intermittent",
     "Naive(level=last)",
     "Naive(level=seasonal)",
+    "Naive(level=seasonal, drift=1)",
+    "Relative(level=last, trend=true){Constant}",
     "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
     "Windows(examples=12000){GLM(alpha=100)}",
     "Windows(log=true, by_step=true, emphasis=0.3){GLM(alpha=300)}",

@@ -39,9 +39,9 @@ from game.tasks import REGRESSION
 from game.template import Template
 
 _USUAL_EXAMPLES = 20_000
-_ROWS_FOR_MORE_EXAMPLES = 150_000
+_ROWS_FOR_MORE_EXAMPLES = 300_000
 """In a table with more rows than this, the examples grow in proportion."""
-_MOST_EXAMPLES = 600_000
+_MOST_EXAMPLES = 300_000
 _FEWEST_EXAMPLES = 5
 _MOST_KNOWN_AHEAD = 6
 _ROWS_FOR_RANKING = 20_000
@@ -261,7 +261,7 @@ def _child_shape(shape: Shape, slot: int, is_ratio: bool) -> Shape:
 
 def _cost(template: Template, shape: Shape, costs: Sequence[float]) -> float:
     examples = min(_example_count(template, shape.rows), 20 * shape.rows)
-    return 0.02 + 1e-6 * shape.rows + 4e-6 * examples + costs[0] * examples / _USUAL_EXAMPLES
+    return 0.02 + 1.2e-6 * shape.rows + 4e-6 * examples + costs[0] * examples / _USUAL_EXAMPLES
 
 
 _DRAWING = (

@@ -54,6 +54,11 @@ class Grid:
             moved[:, periods:] = self.cells[:, : moved.shape[1] - periods]
         return moved
 
+    def cropped(self, at: Origins, periods: int) -> tuple["Grid", Origins]:
+        """Return the grid from `periods` before the earliest origin on, and the origins within it."""
+        first = max(0, int(at.columns.min()) - periods)
+        return Grid(np.ascontiguousarray(self.cells[:, first:])), Origins(at.series, at.columns - first)
+
     def value(self, at: Origins, skipped: Count = 0) -> np.ndarray:
         """Return the value `skipped` periods before each origin."""
         columns = at.columns - skipped

@@ -31,7 +31,7 @@ class Summaries:
         self._season = self.even_cycles[0].length if self.even_cycles else 1
         self.window = max(3, self._season)
         """The periods over which a series' level is taken. They are one cycle, so the season cancels out."""
-        self._covariances: dict[int, tuple[Grid, Grid, Grid]] = {}
+        self._strengths: dict[tuple[int, int], tuple[Origins, np.ndarray]] = {}
 
     def level(self, at: Origins) -> np.ndarray:
         return self._targets.mean(at, self.window)
@@ -86,17 +86,21 @@ class Summaries:
 
     def traits(self, at: Origins) -> Figures:
         """Return what kind of series it is, in figures that have no unit."""
+        count = _MANY_CYCLES * self.window
+        targets, within = self._targets.cropped(at, count + self.window)
+        zeros = Grid(np.where(targets.is_known, targets.cells == 0, np.nan))
         figures = {
             # Beyond a few cycles the age would only tell the date, and let a learner memorise each period.
             "age": np.log(np.minimum(self.panel.ages(at), max(12, 3 * self.window))),
-            "share of zeros": self._zeros.mean(at, 3 * self.window),
-            "latest share of zeros": self._zeros.mean(at, 4),
+            "share of zeros": zeros.mean(within, 3 * self.window),
+            "latest share of zeros": zeros.mean(within, 4),
             "unrest": self._changes.mean(at, self.window) / self.spread(at) - 1,
             "persistence": self.strength(at, 1),
         }
         # A series that wanders changes more over many periods than over one. One with a trend always changes
         # in the same direction.
-        step, leap, signed_leap = (each.mean(at, _MANY_CYCLES * self.window) for each in self._steps_and_leaps)
+        steps, leaps = (targets.cells - targets.lagged(lag) for lag in (1, self.window))
+        step, leap, signed_leap = (Grid(each).mean(within, count) for each in (abs(steps), abs(leaps), leaps))
         figures["wandering"] = (leap - step) / (leap + step)
         figures["steadiness"] = signed_leap / leap
         for length, _ in self.even_cycles:
@@ -128,18 +132,21 @@ class Summaries:
 
     def strength(self, at: Origins, lag: int) -> np.ndarray:
         """Return the autocorrelation at this lag of the series less its moving mean, or 0 if it is unknown."""
-        if lag not in self._covariances:
-            cells = self._targets.cells
-            series, columns = np.indices(cells.shape, sparse=True)
-            now = Grid(cells - self._targets.mean(Origins(series, columns), lag if lag > 1 else self.window))
-            before = now.lagged(lag)
-            self._covariances[lag] = (
-                Grid((now.cells + before) / 2),
-                Grid((now.cells**2 + before**2) / 2),
-                Grid(now.cells * before),
-            )
-        count = _MANY_CYCLES * max(lag, self.window)
-        mean, square, product = (each.mean(at, count) for each in self._covariances[lag])
+        key = id(at), lag
+        if key not in self._strengths:  # The origins are kept too, so that no others can get their id.
+            self._strengths[key] = at, self._autocorrelation(at, lag)
+        return self._strengths[key][1]
+
+    def _autocorrelation(self, at: Origins, lag: int) -> np.ndarray:
+        count, smoothed = _MANY_CYCLES * max(lag, self.window), lag if lag > 1 else self.window
+        targets, at = self._targets.cropped(at, count + lag + smoothed)
+        now = Grid(
+            targets.cells - targets.mean(Origins(*np.indices(targets.cells.shape, sparse=True)), smoothed)
+        )
+        before = now.lagged(lag)
+        mean = Grid(now.cells + before).mean(at, count) / 2
+        square = Grid(now.cells**2 + before**2).mean(at, count) / 2
+        product = Grid(now.cells * before).mean(at, count)
         variance = square - mean**2
         return np.where(variance > 1e-9 * square, np.clip((product - mean**2) / variance, -1, 1), 0)
 
@@ -148,21 +155,10 @@ class Summaries:
         return Grid(np.abs(self._targets.cells))
 
     @cached_property
-    def _zeros(self) -> Grid:
-        """For a transformed target, such as a logarithm, zero is still zero."""
-        return Grid(np.where(self._targets.is_known, self._targets.cells == 0, np.nan))
-
-    @cached_property
     def _changes(self) -> Grid:
         targets = self._targets
         by_period, by_cycle = (np.abs(targets.cells - targets.lagged(lag)) for lag in (1, self._season))
         return Grid((np.fmin(by_period, by_cycle) + np.fmax(by_period, by_cycle)) / 2)
-
-    @cached_property
-    def _steps_and_leaps(self) -> tuple[Grid, Grid, Grid]:
-        """The absolute changes over a period and over a window, and the latter with their signs."""
-        step, leap = (self._targets.cells - self._targets.lagged(lag) for lag in (1, self.window))
-        return Grid(np.abs(step)), Grid(np.abs(leap)), Grid(leap)
 
     @cached_property
     def _surprises(self) -> Grid:

@@ -8,7 +8,9 @@ from game.evaluation.series import can_forecast, floor_of, history_of
 from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 from game.fitted.series import Forecasts
+from game.history.calendar import Calendar
 from game.history.cycles import cycles_of
+from game.history.panel import Panel
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import Shape
@@ -17,6 +19,8 @@ from game.template import Template
 
 _LEAST_CYCLES = 1.5
 """The history must be this many cycles long for a season to be fitted."""
+_LEAST_LONG_CYCLES = 4
+"""With fewer repeats, a longer season is too noisy to take the place of the short one that it contains."""
 _CYCLES_READ = 5
 """At least this many cycles are read, however few `periods` a template asks for."""
 _MOST_PERIODS_FOR_CYCLES = 5000
@@ -26,15 +30,20 @@ def _forecasts(method: str, setting: float, template: Template, data: Dataset, c
     if not can_forecast(data):
         return Constant(data.prior)
     index, panel = history_of(data, context)
-    lengths = [
-        each.length
-        for each in cycles_of(panel, index.calendar)
-        if not each.unit and _LEAST_CYCLES * each.length <= min(panel.width, _MOST_PERIODS_FOR_CYCLES)
-    ]
-    lengths = [1, *lengths]
-    cycle = lengths[min(("none", "first", "second").index(template.get("season", "none")), len(lengths) - 1)]
+    cycle = _cycle(template.get("season", "none"), panel, index.calendar)
     periods = max(template["periods"], min(_CYCLES_READ * cycle, _MOST_PERIODS_FOR_CYCLES))
     return Forecasts(method, setting, cycle, periods, floor_of(data), index).over(index, panel)
+
+
+def _cycle(season: str, panel: Panel, calendar: Calendar) -> int:
+    """Return the length of the season that is asked for, or of a shorter one if the history is too short."""
+    lengths = [each.length for each in cycles_of(panel, calendar) if not each.unit]
+    periods = min(panel.width, _MOST_PERIODS_FOR_CYCLES)
+    if season == "second" and len(lengths) > 1 and _LEAST_LONG_CYCLES * lengths[1] <= periods:
+        return lengths[1]
+    if season != "none" and lengths and _LEAST_CYCLES * lengths[0] <= periods:
+        return lengths[0]
+    return 1
 
 
 def _fit_smoothing(template: Template, data: Dataset, context: FitContext) -> Fitted:
@@ -63,7 +72,7 @@ SMOOTHING = Node(
     tasks=(REGRESSION,),
     parameters=(_SEASON, Choice("trend", (True, False)), _PERIODS),
     aliases=("ETS",),
-    cost=_cost(2.5e-6),
+    cost=_cost(1.2e-6),
     useful=lambda shape: shape.has_series,
     reads_time=True,
     chance=0.4,
