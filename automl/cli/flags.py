@@ -14,7 +14,7 @@ TableFile = Annotated[
 ]
 OptionalTableFile = Annotated[
     Path | None,
-    Argument(metavar="[DATA]", help="A CSV, Parquet or xlsx file, a folder, or -; optional after fit --for."),
+    Argument(metavar="DATA", help="A CSV, Parquet or xlsx file, a folder, or -; optional after fit --for."),
 ]
 ModelOut = Annotated[Path, Option("--out", metavar="MODEL", help="The model file to write.")]
 Out = Annotated[

@@ -76,7 +76,7 @@ def _check_question(
 def fit(
     train: Annotated[
         Path | None,
-        Argument(metavar="[TRAIN]", help="A CSV, Parquet or xlsx file, a folder, or -; none with --for."),
+        Argument(metavar="TRAIN", help="A CSV, Parquet or xlsx file, a folder, or -; none with --for."),
     ] = None,
     *,
     target: Annotated[

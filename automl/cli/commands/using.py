@@ -138,7 +138,7 @@ def explain(
 def features(
     model: ModelFile,
     data: Annotated[
-        Path | None, Argument(metavar="[DATA]", help="Write the features' values for these rows.")
+        Path | None, Argument(metavar="DATA", help="Write the features' values for these rows.")
     ] = None,
     out: Out = None,
     raw: Raw = False,
