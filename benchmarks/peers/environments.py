@@ -14,6 +14,7 @@ REQUIREMENTS = {
         ["autogluon.tabular[lightgbm,catboost,fastai,tabm]==1.6.*", "xgboost-cpu<3.4", "pyarrow"],
     ],
     "catboost": [["catboost==1.2.*", "pandas<3", "pyarrow", "psutil"]],
+    "featuretools": [["featuretools==1.31.*", "lightgbm", "pandas<3", "setuptools<81", "pyarrow"]],
     "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow", "psutil"]],
     "statsforecast": [["statsforecast==2.1.*", "pyarrow"]],
     "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow", "psutil"]],

@@ -8,16 +8,19 @@ import numpy as np
 from scipy.special import ndtri
 
 from game.errors import InputError
-from game.expressions.expression import Expression
+from game.expressions.expression import COLUMN, CONSTANT, PATH, TEXT, Expression
 from game.related.evaluation import Evaluator, TooExpensive
 from game.related.planning import plan_of
+from game.related.plans import Aggregate
 from game.related.schema import Schema
 from game.related.tables import Categories, Column, Table
 
 MISSING = 255
 """The bin of a missing value."""
 MOST_LEVELS = 63
+_MOST_EXPENSIVE = 6
 _LARGEST_SCORE = 2.5
+_FREE_PARTS = (COLUMN, CONSTANT, TEXT, PATH, "by")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +31,11 @@ class Binned:
     is_category: bool
     scores: np.ndarray
     """The normal score of each bin's middle rank. That of `MISSING` is 0."""
+    parts: int = 0
+    """The number of distinct operations, brackets and selectors in the feature's expression."""
 
     @staticmethod
-    def of(values: Column) -> "Binned | None":
+    def of(values: Column, parts: int = 0) -> "Binned | None":
         """Return the bins of some values, or None if they are all the same."""
         if isinstance(values, Categories):
             is_known = values.codes >= 0
@@ -52,7 +57,7 @@ class Binned:
             return None
         middles = (np.cumsum(counts[:MISSING]) - counts[:MISSING] / 2) / is_known.sum()
         scores = np.append(np.clip(ndtri(middles), -_LARGEST_SCORE, _LARGEST_SCORE), 0)
-        return Binned(bins, isinstance(values, Categories), scores.astype(np.float32))
+        return Binned(bins, isinstance(values, Categories), scores.astype(np.float32), parts)
 
     @property
     def column(self) -> np.ndarray:
@@ -86,6 +91,24 @@ class Candidates:
         list(self._threads.map(compute, distinct))
         return [each for each in distinct if self._binned.get(each)]
 
+    def affordable(self, expressions: Sequence[Expression]) -> list[Expression]:
+        """Return the expressions without all but the first few new ones that must be computed pair by pair.
+
+        Those cost ten times as much as others, and a population of them would use up the time.
+        """
+        expensive = [each for each in expressions if each not in self._binned and self._is_expensive(each)]
+        left_out = set(expensive[_MOST_EXPENSIVE:])
+        return [each for each in expressions if each not in left_out]
+
+    def _is_expensive(self, expression: Expression) -> bool:
+        try:
+            parts = plan_of(expression, self._schema).walk()
+        except InputError:
+            return False
+        return any(
+            not each.is_static for part in parts if isinstance(part, Aggregate) for each in part.inner_parts
+        )
+
     def computed(self) -> list[Expression]:
         """Return all usable expressions so far, the shortest first."""
         return sorted(each for each, binned in self._binned.items() if binned)
@@ -104,6 +127,7 @@ class Candidates:
             # A model must hold no key, and a date would only tell it how late an example is.
             if plan.refers_to or plan.kind == "text" or (plan.kind == "date" and self._schema.examples.time):
                 return None
-            return Binned.of(self._evaluator.evaluate([plan], self._examples)[0])
+            parts = len({each for each in expression.walk() if each.name not in _FREE_PARTS})
+            return Binned.of(self._evaluator.evaluate([plan], self._examples)[0], parts)
         except (InputError, TooExpensive):
             return None

@@ -78,7 +78,8 @@ class Grammar:
         return [
             each
             for each in self.sources(source.scope)
-            if each.route == source.route and each is not source and each.is_plain and source.is_plain
+            if each is not source and each.is_plain and source.is_plain
+            if each.route == source.route and len(each.anchor) == len(source.anchor)
         ]
 
     def table_terms(self, table: str) -> list[Term]:
@@ -158,20 +159,22 @@ class Grammar:
         terms, draw = self.terms(source, "number"), self.rng.random()
         if draw < 0.25 or not terms:
             return self.inner_aggregate(source, depth) if draw < 0.08 else self.condition(source, depth)
-        first, second = self._term(terms).expression, self._term(terms).expression
-        if draw < 0.42 and first != second:
-            return applied(self.rng.choice(("multiply", "subtract", "divide")), first, second)
-        return first
+        first, second = self._term(terms), self._term(terms)
+        if draw < 0.45 and first != second and not (first.is_derived or second.is_derived):
+            return applied(
+                self.rng.choice(("multiply", "subtract", "divide")), first.expression, second.expression
+            )
+        return first.expression
 
     def condition(self, source: Source, depth: int = 0) -> Expression | None:
         """Draw a condition on the rows of a source, or return None if the kind that was drawn has none."""
         draw = self.rng.random()
         if draw < 0.1 and (matches := self.matches(source)):
             return self.rng.choice(matches)
-        if 0.1 <= draw < (0.16 if source.is_dated else 0.45) and (inner := self.inner_aggregate(source, depth)):
-            if inner.value != "count":
-                return None
-            return applied(self.rng.choice(("greater", "equal")), inner, constant(self.pick((0, 1, 2, 3))))
+        if 0.1 <= draw < (0.14 if source.is_dated else 0.45):
+            counted = self.inner_aggregate(source, depth, is_count=True)
+            comparison = self.rng.choice(("greater", "equal"))
+            return counted and applied(comparison, counted, constant(self.pick((0, 1, 2, 3))))
         numbers = [each for each in self.terms(source, "number") if not each.is_derived]
         if draw > 0.94 and len(numbers) > 1:
             return applied("greater", *(each.expression for each in self.rng.sample(numbers, 2)))
@@ -184,9 +187,16 @@ class Grammar:
 
     def matches(self, source: Source) -> list[Expression]:
         """Return the conditions that compare a row with the example, such as being about the same item."""
+        # Rows that are reached from the only key are all about it.
+        has_one_key = len(self.schema.examples.links) == 1
+        others = [
+            each
+            for each in self.table_terms(EXAMPLES)
+            if each.parent_step or not (each.refers_to and has_one_key)
+        ]
         found = []
         for own in self.terms(source):
-            for other in self.table_terms(EXAMPLES):
+            for other in others:
                 is_alike = own.refers_to == other.refers_to if own.refers_to else own.name == other.name
                 is_owner = own.expression == column(source.route[0][1])
                 if is_alike and not is_owner and not own.is_derived and other.expression.name != AGE:
@@ -196,7 +206,7 @@ class Grammar:
                     )
         return found
 
-    def inner_aggregate(self, source: Source, depth: int) -> Expression | None:
+    def inner_aggregate(self, source: Source, depth: int, is_count: bool = False) -> Expression | None:
         """Draw an aggregate for each row of a source, such as the sum of an order's lines."""
         to_owner = (link_step(self.schema, *source.route[0]),)
         sources = [
@@ -205,7 +215,8 @@ class Grammar:
         if depth >= _DEEPEST or not sources or (depth and source.is_dated):
             return None
         inner = self.rng.choices(sources, [each.odds for each in sources])[0]
-        return self.made(self.recipe(inner, depth + 1))
+        recipe = self.recipe(inner, depth + 1)
+        return self.made(replace(recipe, function="count") if is_count else recipe)
 
     def recipe(self, source: Source, depth: int = 0) -> Recipe:
         """Draw one aggregate of a source."""

@@ -17,24 +17,10 @@ from game.related.planning import plan_of
 from game.related.reading import TableColumn, cells_read
 from game.related.schema import Schema
 from game.related.tables import Table
-from game.related.timing import is_dated
 
 _FEWEST_ROWS = 40
 _MOST_UNEXPLAINED = 0.01
 """A column that leaves less than this share of the target's variance, or of its errors, is taken for a copy."""
-
-
-def namesakes(schema: Schema, target_name: str | None) -> set[TableColumn]:
-    """Return the columns that have the target's name, where an example could read its own.
-
-    The earlier rows of a dated table are not among them: a driver's past positions predict the next one.
-    """
-    return {
-        (name, target_name)
-        for name, table in schema.tables.items()
-        if target_name is not None and target_name in _value_columns(schema, name)
-        if name in schema.examples.links.values() or not (schema.examples.time and is_dated(schema, name))
-    }
 
 
 def copies_of_target(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import combinations, islice, zip_longest
+from itertools import combinations, islice, product, zip_longest
 
 from evolution.aggregates.grammar import Grammar, Selectors, decay, last, window, year_before
 from evolution.aggregates.sources import Recipe, Source
@@ -14,6 +14,7 @@ from game.related.tables import DAY
 
 _MOST_LISTED = 600
 _MOST_PAIRS = 6
+_MOST_PAIRED_LEVELS = 6
 
 
 def own_values(grammar: Grammar) -> list[Expression]:
@@ -73,12 +74,12 @@ def difference(grammar: Grammar, recipe: Recipe, twin: Source) -> Expression:
 
 def _of_numbers(grammar: Grammar, source: Source) -> Iterator[Recipe]:
     numbers = _own_numbers(grammar, source)
-    decays = [decay(each) for each in _spread(source.windows, 2)]
+    decays = [decay(each) for each in _spread(source.windows, 3)]
     recent = [last(count) for count in (3, 10) if source.is_dated and count < source.most_rows]
     for span in [*decays, *recent] if source.is_plain else [*recent, *decays, last(1)]:
         yield from (Recipe("mean", source, each, span) for each in numbers)
     pairs = list(islice(combinations(numbers, 2), _MOST_PAIRS))
-    for span in decays or [()]:
+    for span in decays[-2:] or [()]:
         yield from (Recipe("sum", source, each, span) for each in numbers)
         for pair in pairs:
             yield Recipe("sum", source, applied("multiply", *pair), span)
@@ -101,6 +102,10 @@ def _of_conditions(grammar: Grammar, source: Source) -> Iterator[Recipe]:
         yield Recipe("count", source, filters=(condition,))
         if source.windows:
             yield Recipe("recency", source, filters=(condition,))
+    # Without time, what there is to learn lies in which kinds of row occur together.
+    by_term = [each.levels[:_MOST_PAIRED_LEVELS] for each in own_first if not source.is_dated]
+    for pair in _in_turns(product(*levels) for levels in combinations(by_term, 2)):
+        yield Recipe("count", source, filters=pair)
 
 
 def _of_times(grammar: Grammar, source: Source) -> Iterator[Recipe]:

@@ -1,6 +1,7 @@
 """Which examples the search of aggregates may see, and how it splits them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,8 +10,9 @@ from game.dataset import Dataset
 
 _UNTOUCHED_SHARE = 0.25
 _LEAST_SEEN_SHARE = 0.3
-_FOLDS = 3
-_PERIODS = 12
+_MANY_ROWS = 8000
+"""Above this number of rows, the booster is cross-validated in two folds and not three."""
+_PERIODS = 24
 _LEAST_ROWS_OF_A_PERIOD = 60
 _LEAST_ENTITIES = 30
 _LATER_SHARE = 0.3
@@ -33,6 +35,15 @@ class SearchRows:
     forward: splitting.Split | None
     """The earlier rows and the later ones, on which features are confirmed."""
 
+    @cached_property
+    def is_confirming(self) -> np.ndarray:
+        """The mask of the rows on which nothing is bred: the later ones, or without times one fold."""
+        return np.isin(np.arange(len(self.data)), (self.forward or self.folds[0])[1])
+
+    def rotated(self) -> "SearchRows":
+        """Return the same rows with the next fold first."""
+        return replace(self, folds=[*self.folds[1:], self.folds[0]])
+
     @staticmethod
     def of(data: Dataset, most: int, rng: np.random.Generator) -> "SearchRows":
         """Choose up to `most` rows, none of the latest quarter or, without times, of every fourth entity."""
@@ -51,7 +62,9 @@ class SearchRows:
             # A few entities, such as shops, say too little. Their stretches of time count apart.
             stretches = periods if periods.any() else np.arange(len(data))
             entities = np.unique(entities * len(data) + stretches, return_inverse=True)[1]
-        folds = splitting.stratified_folds(data.target, entities, _FOLDS, rng)
+        folds = splitting.stratified_folds(
+            data.target, entities, 2 if forward and len(data) > _MANY_ROWS else 3, rng
+        )
         return SearchRows(positions, replace(data, entities=entities), entities, periods, folds, forward)
 
 

@@ -25,6 +25,7 @@ WINDOWS = (
 """The lengths of time, in seconds, from which each source takes those that suit its rows."""
 _MOST_SOURCES = 60
 _LONGEST_ROUTE = 3
+_LEAST_SHARE = 0.08
 _CHEAP_ROWS = 100_000
 """A source with more rows than this is drawn less often, since its candidates take longer."""
 
@@ -174,13 +175,16 @@ def _measured(sources: list[Source], schema: Schema, evaluator: Evaluator, examp
         counts = values("count", source)
         if not counts.any():
             continue
-        windows = []
-        if source.is_dated and schema.examples.time:
-            for window in WINDOWS:
-                within = values("count", source, paths.selector("window", window))
-                # A window tells little if it is nearly always empty, or nearly always holds the whole past.
-                if np.mean(within[counts > 0] > 0) > 0.1 and np.mean((within < counts)[counts > 0]) > 0.1:
-                    windows.append(window)
+        windows: list[int] = []
+        longer = counts
+        for window in WINDOWS[::-1] if source.is_dated and schema.examples.time else ():
+            within = values("count", source, paths.selector("window", window))
+            # A window tells little if it is nearly always empty, or holds the same rows as the next longer one.
+            if np.mean(within[counts > 0] > 0) < _LEAST_SHARE:
+                break
+            if np.mean((within < longer)[counts > 0]) > _LEAST_SHARE:
+                windows.insert(0, window)
+                longer = within
         cost = max(1.0, evaluator.size_of(source.table) / _CHEAP_ROWS) ** 0.5
         measured.append(
             replace(source, odds=source.odds / cost, windows=tuple(windows), most_rows=float(counts.max()))

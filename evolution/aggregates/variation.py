@@ -6,7 +6,7 @@ from dataclasses import replace
 from evolution import genetics
 from evolution.aggregates.grammar import Grammar, is_condition, last, negated
 from evolution.aggregates.lists import difference
-from evolution.aggregates.sources import Recipe, link_step
+from evolution.aggregates.sources import Recipe, Source, link_step
 from game.expressions import paths
 from game.expressions.algebra import applied, rewritten
 from game.expressions.expression import AGGREGATE, RELATED, ROWS, Expression, constant
@@ -58,12 +58,14 @@ class AggregateLanguage:
         }
 
     def neighbours(self, expression: Expression) -> list[Expression]:
-        """Return the expression with one aggregate's span changed by a step or in kind, or a filter dropped."""
+        """Return the first aggregate over nearby spans, without each filter, and for the row's peers."""
         found = []
-        for recipe in self._grammar.recipes_in(expression)[:2]:
+        for recipe in self._grammar.recipes_in(expression)[:1]:
             variants = [replace(recipe, span=span) for span in self._spans_near(recipe)]
             variants += [replace(recipe, filters=_without(recipe.filters, each)) for each in recipe.filters]
             found += [self._substituted(expression, recipe, each) for each in variants]
+            ways = [way for way in self._ways_to_peers(recipe) if way[0] is recipe.source]
+            found += [self._peers(recipe, *way, count=20) for way in ways]
         return found
 
     def _drawn(self) -> Expression:
@@ -229,12 +231,20 @@ class AggregateLanguage:
 
         A team's form so becomes that of its latest opponents, which an Elo rating also takes into account.
         """
-        grammar = self._grammar
-        recipes = grammar.recipes_in(own)
+        recipes = self._grammar.recipes_in(own)
         if not recipes:
             return own
         recipe = self.rng.choice(recipes)
-        ways = [
+        ways = self._ways_to_peers(recipe)
+        if not ways:
+            return own
+        outer, inner = self.rng.choices(ways, [outer.odds for outer, _ in ways])[0]
+        return self._peers(recipe, outer, inner, self.rng.choice((3, 10, 20)))
+
+    def _ways_to_peers(self, recipe: Recipe) -> list[tuple[Source, Source]]:
+        """Return the example's sources, each with a source that has the recipe's rows for a linked row."""
+        grammar = self._grammar
+        return [
             (outer, inner)
             for outer in grammar.sources(EXAMPLES)
             if outer.is_plain and len(outer.route) == 1
@@ -242,13 +252,11 @@ class AggregateLanguage:
             if inner.route == recipe.source.route
             and inner.anchor != (link_step(grammar.schema, *outer.route[0]),)
         ]
-        if not ways:
-            return own
-        outer, inner = self.rng.choices(ways, [outer.odds for outer, _ in ways])[0]
-        value = grammar.made(replace(recipe, source=inner))
-        peers = Recipe("mean", outer, value, last(self.rng.choice((3, 10, 20))))
-        twins = grammar.twins(outer)
-        return difference(grammar, peers, twins[0]) if twins else grammar.made(peers)
+
+    def _peers(self, recipe: Recipe, outer: Source, inner: Source, count: int) -> Expression:
+        peers = Recipe("mean", outer, self._grammar.made(replace(recipe, source=inner)), last(count))
+        twins = self._grammar.twins(outer)
+        return difference(self._grammar, peers, twins[0]) if twins else self._grammar.made(peers)
 
     def _joined(self, own: Expression, mate: Expression) -> Expression:
         """Combine two features by arithmetic, or one with a number of the example's own."""

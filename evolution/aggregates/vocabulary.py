@@ -20,7 +20,7 @@ _MOST_LEVELS_OF_A_FEATURE = 300
 _QUANTILES = (0.5, 0.15, 0.85, 0.3, 0.7, 0.05, 0.95)
 _RAREST_LEVEL = 0.001
 _RAREST_NUMBER = 0.03
-"""The share of the rows that one value of a numeric column needs to get a condition of its own."""
+"""The share of the rows that one value of a number or a name needs to get a condition of its own."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,8 @@ def _term(
     commonest = np.argsort(-counts, kind="stable")[
         : 1 if len(distinct) == 2 and not is_category else _MOST_LEVELS
     ]
-    least = (_RAREST_LEVEL if is_category else _RAREST_NUMBER) * len(numbers)
+    is_fine = len(distinct) > min(_MOST_LEVELS_OF_A_FEATURE, max(10, 0.5 * counts.sum()))
+    least = (_RAREST_LEVEL if is_category and not is_fine else _RAREST_NUMBER) * len(numbers)
     common = [distinct[each] for each in commonest if counts[each] >= least and is_shared(distinct[each])]
     if len(distinct) == 2 and not is_category:
         common = [each for each in distinct[::-1] if is_shared(each)]
@@ -111,7 +112,6 @@ def _term(
     if 0.01 < is_missing.mean() < 0.99:
         levels.insert(min(1, len(levels)), applied("gaps", expression))
     if is_category:
-        is_fine = len(distinct) > min(_MOST_LEVELS_OF_A_FEATURE, max(10, 0.5 * counts.sum()))
         return Term(expression, "name" if is_fine else "category", parent_step, tuple(levels))
     thresholds = []
     if len(distinct) > 2:
@@ -128,7 +128,7 @@ def _date_terms(
     """Return the numbers that a date offers. The date itself only grows, so it would not carry forward."""
     own, time = schema[holder], schema[table].time
     is_time = name == own.time
-    derived = [applied(part, date) for part in ("weekday", "month") if is_time or table == EXAMPLES]
+    derived = [applied("weekday", date)] if is_time else []
     if is_time and name not in own.whole_days:
         derived.append(applied("hour", date))
     if holder == table and is_time:

@@ -163,12 +163,13 @@ def _related_text(name: str, operands: tuple[Expression, ...], value: float | st
     if name == PATH:
         return ".".join([_step(each) for each in operands])
     if name == ROWS:
-        listed = [_condition(each) for each in operands]
+        listed = ["`all`" if each.text == "all" else _condition(each) for each in operands]
         if not any(each.name in ("window", "next", "last", "decay") for each in operands):
             listed.insert(0, "all")
         return f"{quoted(str(value))}[{', '.join(listed)}]"
     if name == "by":
-        return f"by {quoted(str(value))}"
+        is_keyword = str(value).lower() in ("and", "or")
+        return f"by {_enclosed(str(value), '`') if is_keyword else quoted(str(value))}"
     if name == "last":
         return f"last {int(value)}"
     duration = duration_text(float(value))

@@ -146,8 +146,8 @@ def _made(rule: str, parts: list[Any], depth: int) -> Expression:
     if rule == "path":
         return paths.path(*(_expression(each, depth) for each in parts))
     if rule == "rows":
-        selectors = [_expression(each, depth) for each in parts[1:]]
-        return paths.rows(_unquoted(parts[0]), *(each for each in selectors if each != column("all")))
+        selectors = [_expression(each, depth) for each in parts[1:] if each.children != ["all"]]
+        return paths.rows(_unquoted(parts[0]), *selectors)
     if rule == "window":
         return paths.parsed_selector("window", parts[0].value)
     if rule == "option":

@@ -21,6 +21,7 @@ import numpy as np
 # The costs of the two ways to accumulate, in units of one call of `np.cumsum` on a short array.
 _COST_OF_A_STEP = 2.0
 _COST_OF_A_GATHERED_EVENT = 0.004
+_MANY_QUESTIONS = 2000
 
 
 class Span(NamedTuple):
@@ -86,12 +87,27 @@ class EventIndex:
 
     def position(self, keys: np.ndarray, times: np.ndarray | float) -> np.ndarray:
         """Return the position after each key's events that lie strictly before the time. None is before NaN."""
-        return self._cells.searchsorted(_cells(keys, np.where(np.isnan(times), -np.inf, times)))
+        cells = _cells(keys, np.where(np.isnan(times), -np.inf, times))
+        if cells.ndim != 1 or len(cells) < _MANY_QUESTIONS:
+            return self._cells.searchsorted(cells)
+        # Questions about one key are asked together, since a binary search mostly waits for memory. NumPy sorts
+        # 16-bit numbers in linear time, and keys that share their low bits do no harm.
+        order = np.argsort(np.broadcast_to(keys, cells.shape).astype(np.uint16), kind="stable")
+        positions = np.empty(len(cells), np.intp)
+        positions[order] = self._cells.searchsorted(cells[order])
+        return positions
 
     def before(self, keys: np.ndarray, cutoffs: np.ndarray | float, since: np.ndarray | None = None) -> Span:
         """Return the span of each key's events with `since <= time < cutoff`. An unknown key's is empty."""
         stops = self.position(keys, cutoffs)
-        starts = self.keys.searchsorted(keys) if since is None else self.position(keys, since)
+        if since is not None:
+            starts = self.position(keys, since)
+        elif (
+            0 <= np.max(keys, initial=-1) < np.size(keys)
+        ):  # Many questions share a key, so each is found once.
+            starts = self.keys.searchsorted(np.arange(np.max(keys) + 1))[np.maximum(keys, 0)]
+        else:
+            starts = self.keys.searchsorted(keys)
         return Span(np.minimum(starts, stops), stops)
 
     def where(self, is_kept: np.ndarray) -> "EventIndex":

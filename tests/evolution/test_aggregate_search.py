@@ -1,0 +1,141 @@
+"""The search for aggregates, on generated shops whose targets are planted."""
+
+import random
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+from evolution import genetics
+from evolution.aggregates.grammar import Grammar
+from evolution.aggregates.lists import past_versions, plain_list, second_list
+from evolution.aggregates.search import search_aggregates
+from evolution.aggregates.variation import AggregateLanguage
+from game.expressions.notation import parse_related
+from game.losses import plain_loss
+from game.related.evaluation import Evaluator, evaluate
+from game.related.planning import plan_of
+from game.related.reading import cells_read
+from game.related.schema import Schema, TableSchema
+from game.related.tables import DAY, Categories, Table
+
+CUSTOMERS, ORDERS, CUTOFFS = 240, 5000, np.array([200, 230, 260, 290]) * DAY
+KEYS = np.arange(CUSTOMERS)
+SCHEMA = Schema(
+    {
+        "customers": TableSchema({"id": "category", "age": "number", "status": "category"}, "id"),
+        "orders": TableSchema(
+            {"customer": "category", "placed": "date", "amount": "number", "channel": "category"},
+            time="placed",
+            links={"customer": "customers"},
+        ),
+    },
+    TableSchema({"customer": "category", "cutoff": "date"}, time="cutoff", links={"customer": "customers"}),
+)
+RNG = np.random.default_rng(0)
+TABLES = {
+    "customers": Table(
+        CUSTOMERS,
+        {
+            "id": Categories(KEYS, KEYS),
+            "age": RNG.normal(40, 9, CUSTOMERS),
+            "status": Categories(RNG.integers(0, 3, CUSTOMERS), np.array(["new", "gone", "back"], object)),
+        },
+    ),
+    "orders": Table(
+        ORDERS,
+        {
+            "customer": Categories(RNG.integers(0, CUSTOMERS, ORDERS), KEYS),
+            "placed": RNG.uniform(0, 300, ORDERS) * DAY,
+            "amount": RNG.gamma(2, 20, ORDERS),
+            "channel": Categories(RNG.integers(0, 3, ORDERS), np.array(["web", "shop", "phone"], object)),
+        },
+    ),
+}
+OWNERS = np.tile(KEYS, len(CUTOFFS))
+EXAMPLES = Table(len(OWNERS), {"customer": Categories(OWNERS, KEYS), "cutoff": np.repeat(CUTOFFS, CUSTOMERS)})
+
+
+def values_of(expression):
+    return evaluate([plan_of(expression, SCHEMA)], SCHEMA, TABLES, EXAMPLES)[0]
+
+
+PLANTED = values_of(parse_related("sum(orders[91D, channel == 'web'].amount)")[0])
+TARGET = PLANTED + RNG.normal(0, 20, len(PLANTED))
+
+
+def searched(target, classes=0, schema=SCHEMA, **options):
+    return search_aggregates(schema, TABLES, EXAMPLES, target, plain_loss(classes), **{"rounds": 1, **options})
+
+
+@pytest.fixture(scope="module")
+def found():
+    return searched(TARGET, rounds=3, horizon=30 * DAY)
+
+
+def test_evolution_finds_a_filter_that_the_lists_lack(found):
+    assert abs(spearmanr(values_of(found.expressions[0]), PLANTED).statistic) > 0.95
+
+
+def test_the_plain_list_alone_has_no_filters():
+    texts = [each.text for each in searched(TARGET, evolve=False).expressions]
+    assert {"==" in each for each in texts} == {False}
+
+
+def test_neither_threads_nor_the_untouched_targets_change_the_choice(found):
+    again = searched(np.where(found.seen, TARGET, -TARGET), rounds=3, horizon=30 * DAY, threads=2)
+    assert again.expressions == found.expressions
+
+
+def test_the_latest_examples_stay_untouched_with_those_whose_labels_overlap_them():
+    seen = searched(TARGET, evolve=False, horizon=45 * DAY).seen
+    assert set(EXAMPLES.columns["cutoff"][seen]) == set(CUTOFFS[:2])
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("kind", ["by row", "by customer", "rare class"])
+def test_on_a_target_of_noise_nothing_is_listed(kind, seed):
+    noise = np.random.default_rng(seed).normal(size=len(OWNERS))
+    if kind == "rare class":
+        assert searched((noise > 1.8).astype(int), classes=2).expressions == []
+    else:
+        assert searched(noise[OWNERS] if kind == "by customer" else noise).expressions == []
+
+
+def test_a_column_that_gives_the_target_away_is_named_and_not_read():
+    is_gone = (TABLES["customers"].columns["status"].codes[OWNERS] == 1).astype(int)
+    result = searched(is_gone, classes=2, evolve=False)
+    assert [note[:19] for note in result.notes] == ["The column 'status'"]
+    assert not any(("customers", "status") in cells_read(plan_of(each, SCHEMA)) for each in result.expressions)
+
+
+def test_without_cutoffs_whole_customers_stay_untouched():
+    schema = replace(SCHEMA, examples=TableSchema({"customer": "category"}, links={"customer": "customers"}))
+    seen = searched(TARGET, schema=schema, evolve=False).seen
+    assert set(np.bincount(OWNERS, seen)) == {0, len(CUTOFFS)}
+
+
+def test_with_no_time_left_the_start_of_the_list_is_still_chosen_from():
+    assert searched(TARGET, seconds=0, rounds=None).expressions
+
+
+def test_a_question_is_also_asked_of_the_past():
+    [question] = parse_related("count(orders[next 28D, amount > 5]) == 0")
+    assert "count(orders[84D, amount > 5])" in [each.text for each in past_versions(question)]
+
+
+def test_whatever_is_listed_or_bred_reads_back_from_its_text():
+    rng = random.Random(0)
+    grammar = Grammar(SCHEMA, Evaluator(SCHEMA, TABLES), EXAMPLES, 0, True, rng)
+    language = AggregateLanguage(grammar)
+    made = [
+        *plain_list(grammar),
+        *second_list(grammar),
+        *(language.kinds["aggregate"][1]() for _ in range(100)),
+    ]
+    with genetics.seeded(np.random.default_rng(0)):
+        for _, operator in 30 * list(language.operators.values()):
+            made.append(operator(rng.choice(made), rng.choice(made)))
+    made = list(filter(language.allows, made))
+    assert [parse_related(each.text)[0] for each in made] == made
