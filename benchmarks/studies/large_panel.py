@@ -80,7 +80,11 @@ def run(study: Study) -> str:
                 targets.append(
                     {"system": system, "what": what, "figure": figure, "at most": limit, "met": figure <= limit}
                 )
-    tables = (markdown(pd.DataFrame(rows)) for rows in (list(found.values()), targets) if rows)
+    tables = (
+        markdown(pd.DataFrame(rows).astype(object).fillna(""))
+        for rows in (list(found.values()), targets)
+        if rows
+    )
     return f"# {series:,} daily series of {days} days, {_HORIZON} days ahead\n\n" + "\n".join(tables)
 
 

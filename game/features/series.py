@@ -40,6 +40,11 @@ def _or(first: Expression, second: Expression) -> Expression:
     return Expression("sum", first, Expression("multiply", Expression("missing", first), second))
 
 
+def _or_wider(narrow: Expression, wide: Expression) -> Expression:
+    """Return `_or` of two windows, of which `wide` contains `narrow`. It is missing, and not 0, if both are."""
+    return Expression("add", wide, Expression("sum", _ZERO, Expression("subtract", narrow, wide)))
+
+
 class _Series:
     """Builds the expressions for a series' baseline and its lag features, as a template's parameters ask."""
 
@@ -54,14 +59,14 @@ class _Series:
         self._window = max(3, template["window"] * self._points)
         self.baseline = {
             "last": _of("lag", 1),
-            "seasonal": _or(_of("seasonal", 1), _of("seasonal", _CYCLES_FOR_A_GAP)),
+            "seasonal": _or_wider(_of("seasonal", 1), _of("seasonal", _CYCLES_FOR_A_GAP)),
             "mean": _of("recent", self._window),
         }[template["level"]]
         count = constant(round(self._window) if template["level"] == "mean" else 1)
         then = evaluator.past(count, _ZERO, of_time=True)
         if template["level"] == "seasonal":
             counts = constant(1), constant(_CYCLES_FOR_A_GAP)
-            then = _or(*(evaluator.past(each, _ZERO, of_time=True, by_season=True) for each in counts))
+            then = _or_wider(*(evaluator.past(each, _ZERO, of_time=True, by_season=True) for each in counts))
         self._lead = Expression("subtract", evaluator.time, then)
 
         if template["drift"]:

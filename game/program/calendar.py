@@ -63,5 +63,5 @@ def date_parts(seconds: Any) -> dict[str, Any]:
     return dict(zip(DATE_PARTS, (time, month, day, remainder(days + 3, 7), hour), strict=True))
 
 
-def remainder(values: Any, divisor: int) -> Any:
+def remainder(values: Any, divisor: float) -> Any:
     return values - divisor * np.floor(values / divisor)

@@ -37,4 +37,4 @@ def test_a_run_goes_on_with_the_table_read_as_it_was(tmp_path):
 
 
 def test_a_model_is_refitted():
-    assert error_of(load(RELEASED / "own-tables/v4-series.automl").refit(PAST)) < 4
+    assert error_of(load(RELEASED / "own-tables/v4-series.automl").refit(PAST)) < 2.5
