@@ -31,6 +31,7 @@ _MOST_HORIZONS = 12
 _DOUBTED_GROWTH = 0.5
 """This share of the allowance for growth is added to the standard error."""
 _MOST_GROWTH = 4.0
+_POWER_OF_A_RANDOM_WALK = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +69,7 @@ class HeldOutPeriods:
         return [np.flatnonzero(self.periods == period) for period in np.unique(self.periods)]
 
 
-def for_the_next_period(estimate: Estimate, held: HeldOutPeriods) -> Estimate:
+def for_the_next_period(estimate: Estimate, held: HeldOutPeriods, knows_horizon: bool) -> Estimate:
     """Return the estimate for the period after the table, given the one for rows like the held-out ones."""
     scorer, predictions = held.scorer, held.predictions
     growth = 1.0
@@ -91,7 +92,28 @@ def for_the_next_period(estimate: Estimate, held: HeldOutPeriods) -> Estimate:
     # The next period varies by itself, and so does the mean of the held-out ones.
     variance = between * (1 + shares @ shares)
     variance += np.nan_to_num(estimate.error * growth) ** 2 + (_DOUBTED_GROWTH * math.log(growth) * loss) ** 2
+    if not knows_horizon:
+        variance += (_doubt_of_the_horizon(held) * loss) ** 2
     return Estimate(loss, math.sqrt(variance), estimate.margin * growth, estimate.constant_loss * growth)
+
+
+def _doubt_of_the_horizon(held: HeldOutPeriods) -> float:
+    """Return by what share a forecast's loss is uncertain because the user has not said how far it will go.
+
+    That may be half or twice the default horizon. The loss is taken to grow as a power of the steps ahead.
+    """
+    origins = held.origins
+    if not (origins and origins.panel.has_one_row_a_period):
+        return 0.0
+    steps = origins.steps_ahead[held.rows]
+    halves = np.flatnonzero(steps <= steps.mean()), np.flatnonzero(steps > steps.mean())
+    power = _POWER_OF_A_RANDOM_WALK
+    if len(halves[1]):
+        near, far = (held.scorer.of(half).loss(held.predictions[half]) for half in halves)
+        if not 0 < near < far:
+            return 0.0
+        power = min(math.log(far / near) / math.log(steps[halves[1]].mean() / steps[halves[0]].mean()), 1.0)
+    return (2**power - 0.5**power) / 2
 
 
 def _growth_since_each_fold(origins: RollingOrigins) -> np.ndarray:

@@ -111,7 +111,7 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
     backtest = None
     if data.times is not None:
         held = _held_out_periods(found, predictions, plan, origins)
-        estimate = for_the_next_period(estimate, held)
+        estimate = for_the_next_period(estimate, held, knows_horizon=plan.settings.horizon is not None)
         backtest = backtest_of(held, data, model.fitted, _has_dates(plan), limits)
     return replace(
         model,

@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -38,6 +39,12 @@ def engine(job: Job) -> Fit:
     if not options.pop("racing", True):  # Only the ablation wants this, so it is no argument.
         mock.patch("evolution.pruners.SuccessiveHalving.promotes", return_value=True).start()
         mock.patch("evolution.pruners.PortfolioPruner.promotes", return_value=True).start()
+    with suppress(ImportError):  # The earliest releases have no feature search.
+        _time_the_feature_search(job)
+    return partial(kind(**settings | options).fit, groups=job["group_column"])
+
+
+def _time_the_feature_search(job: Job) -> None:
     from automl.search.rounds import Rounds
 
     take = Rounds.take
@@ -47,7 +54,6 @@ def engine(job: Job) -> Fit:
         take(rounds, task, outcome)
 
     mock.patch.object(Rounds, "take", timing_rounds).start()  # A model does not record them.
-    return partial(kind(**settings | options).fit, groups=job["group_column"])
 
 
 def lightgbm(job: Job) -> Fit:

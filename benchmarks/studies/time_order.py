@@ -92,7 +92,7 @@ def _verdicts(found: pd.DataFrame) -> pd.DataFrame:
         ),
     ]
     if "worse by" in found:
-        is_worse = (found["worse by"] > 2) | found["test loss"].isna()
+        is_worse = ~(found["worse by"] <= 2)  # If either fit failed, the target is not shown to be met.
         worse = ", ".join(found["table"][is_worse].unique()) or "none"
-        verdicts.append(("worse by two standard errors", worse, "none", not is_worse.any()))
+        verdicts.append(("worse by two standard errors, or failed", worse, "none", not is_worse.any()))
     return pd.DataFrame(verdicts, columns=["what", "figure", "target", "met"])

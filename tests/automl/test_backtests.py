@@ -212,3 +212,12 @@ def test_a_trial_that_hangs_does_not_take_the_time_of_a_members_refit():
     assert [task.trial for task in backend.cancelled] == [2]
     assert (backend.started[-1].trial, backend.started[-1].split) == (1, 2)
     assert backend.now <= 100
+
+
+def test_without_a_horizon_the_standard_error_allows_for_a_longer_forecast():
+    rng = np.random.default_rng(0)
+    table = long_table(100 + np.arange(36)[:, None] * rng.normal(size=200) + rng.normal(0, 0.1, (36, 200)))
+    past, future = table[table["day"] < 24], table[table["day"] >= 24]
+    model = AutoMLRegressor(template="Naive(level=last)", time_column="day", n_jobs=1).fit(past, target="y")
+    loss = np.sqrt(np.mean((model.predict(future) - future["y"]) ** 2))
+    assert 1.7 * model.estimated_loss_ < loss < model.estimated_loss_ + 2 * model.estimated_loss_error_
