@@ -45,7 +45,7 @@ def _panels(study: Study) -> list[Panel]:
 
 def _judged(study: Study) -> list[Panel]:
     panels = {panel.name: panel for panel in _panels(study) if panel.is_judged}
-    return [panels[name] for name in chosen_among(study.table_names, panels, "panel")]
+    return [panels[name] for name in chosen_among([] if study.quick else study.table_names, panels, "panel")]
 
 
 def _rival(study: Study, panel: Panel, system: str) -> dict[str, Any]:

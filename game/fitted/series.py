@@ -63,7 +63,8 @@ class SeriesIndex:
         values = rows.values
         is_counted = rows.row_weights > 0
         cells = [fill(values[is_counted, place].astype(float), np.inf) for place in self.series_places]
-        keys, crosses = [], []
+        keys: list[np.ndarray] = []
+        crosses = []
         series, count = np.zeros(0, dtype=int), 1
         for column in cells:
             own, codes = np.unique(column, return_inverse=True)

@@ -168,9 +168,9 @@ class LatestWindows:
             at, steps = ByStep.questions(panel, cycle, index.calendar.horizon)
             table = np.ascontiguousarray(matrix_of(summaries.aligned(at, steps, cycle)))
             aligned.append(ByStep.of(table, panel, cycle, holds_differences=True))
-        changes_and_traits = (np.ascontiguousarray(matrix_of(each)) for each in (changes, traits))
         eras = Eras.of(panel, summaries.even_cycles[0].length if summaries.even_cycles else 1)
-        return LatestWindows(index, levels, *changes_and_traits, tuple(aligned), eras)  # type: ignore[call-arg]
+        tables = [np.ascontiguousarray(matrix_of(each)) for each in (changes, traits)]
+        return LatestWindows(index, levels, tables[0], tables[1], tuple(aligned), eras)
 
     def readings(self, series: Any, steps: Any) -> Readings:
         levels, changes, traits = (take(series, each) for each in (self.levels, self.changes, self.traits))

@@ -124,7 +124,7 @@ def _clearest_lag(cells: np.ndarray, shortest: int) -> int:
         # Each series has one vote, whatever its scale.
         votes = 1 - 2 * changes[lags] / (changes[lags - lags // 2] + changes[lags + lags // 2])
         dips = np.nansum(votes, axis=1) / np.maximum((~np.isnan(votes)).sum(axis=1), 1)
-    by_chance = 0.03 + 2.5 / np.sqrt(max(1, np.count_nonzero(~np.isnan(cells))))
+    by_chance = 0.03 + 2.5 / max(1, int(np.count_nonzero(~np.isnan(cells)))) ** 0.5
     is_peak = (dips >= np.append(0, dips[:-1])) & (dips >= np.append(dips[1:], 0))
     is_clear = is_peak & (dips > max(by_chance, 0.7 * dips.max()))
     return int(lags[is_clear.argmax()]) if is_clear.any() else 1

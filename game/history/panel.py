@@ -47,6 +47,11 @@ class Grid:
         """The column of each series' first known period."""
         return self.is_known.argmax(axis=1)
 
+    @property
+    def everywhere(self) -> Origins:
+        """An origin at every cell, as a column of series and a row of columns, which broadcast."""
+        return Origins(np.arange(len(self.cells))[:, None], np.arange(self.cells.shape[1]))
+
     def lagged(self, periods: int) -> np.ndarray:
         """Return the cells moved so many periods on, so that each column holds an earlier one's values."""
         moved = np.full_like(self.cells, np.nan)

@@ -93,7 +93,7 @@ class _Scaled:
         self.history = history
         self.cycle = cycle
         self.counts = (~np.isnan(history)).sum(axis=1)
-        self.is_positive = ~(history <= 0).any(axis=1)
+        self.is_positive: np.ndarray = np.count_nonzero(history <= 0, axis=1) == 0
         self.mean = _mean(history)
         self.moving = _centred_mean(history, cycle if cycle > 1 else 5)
         # The errors of a positive series grow with its level. All variants share these weights, so that their
@@ -257,7 +257,7 @@ def _slope(history: np.ndarray) -> np.ndarray:
 def _centred_mean(history: np.ndarray, length: int) -> np.ndarray:
     """Return the moving mean of `length` periods around each one. Near either end, the window stays inside."""
     grid = Grid(history)
-    series, columns = np.indices(history.shape, sparse=True)
+    series, columns = grid.everywhere
     means = []
     for reach in (length // 2, (length - 1) // 2):  # An even length has two middles.
         ends = np.minimum(np.maximum(columns + reach, grid.starts[:, None] + length - 1), history.shape[1] - 1)

@@ -39,7 +39,7 @@ class Summaries:
     def size(self, at: Origins) -> np.ndarray:
         """Return the mean absolute target, of recent periods above all. It is zero only if all targets are."""
         counts_and_shares = (self.window, 0.6), (3 * self.window, 0.35), (self.panel.width, 0.05)
-        return sum(share * self._magnitudes.mean(at, count) for count, share in counts_and_shares)
+        return np.sum([share * self._magnitudes.mean(at, count) for count, share in counts_and_shares], axis=0)
 
     def spread(self, at: Origins) -> np.ndarray:
         """Return the mean absolute change over a period and over a cycle, or NaN if that is not known."""
@@ -140,9 +140,7 @@ class Summaries:
     def _autocorrelation(self, at: Origins, lag: int) -> np.ndarray:
         count, smoothed = _MANY_CYCLES * max(lag, self.window), lag if lag > 1 else self.window
         targets, at = self._targets.cropped(at, count + lag + smoothed)
-        now = Grid(
-            targets.cells - targets.mean(Origins(*np.indices(targets.cells.shape, sparse=True)), smoothed)
-        )
+        now = Grid(targets.cells - targets.mean(targets.everywhere, smoothed))
         before = now.lagged(lag)
         mean = Grid(now.cells + before).mean(at, count) / 2
         square = Grid(now.cells**2 + before**2).mean(at, count) / 2
