@@ -16,11 +16,12 @@ from game.related.evaluation import Evaluator
 from game.related.planning import plan_of
 from game.related.reading import TableColumn, cells_read
 from game.related.schema import Schema
-from game.related.tables import Table
+from game.related.tables import Categories, Table
 
-_FEWEST_ROWS = 40
+_FEWEST_CHANGES = 12
+"""With fewer changes of the target expected by chance, a column may well fit by chance."""
 _MOST_UNEXPLAINED = 0.01
-"""A column that leaves less than this share of the target's variance, or of its errors, is taken for a copy."""
+"""A column that leaves less than this share of the target's spread, or of its changes, is taken for a copy."""
 
 
 def copies_of_target(
@@ -29,10 +30,16 @@ def copies_of_target(
     """Return the columns of an example's own row, or of its only undated child, that determine the target."""
     schema = grammar.schema
     found: set[TableColumn] = set()
-    for expression in _single_values(grammar) if len(data) >= _FEWEST_ROWS else ():
+    # One row is taken for each key, in random order, since examples often come sorted by key or by target.
+    shuffled = np.random.default_rng(0).permutation(len(data))
+    keys = [
+        each.codes for name in schema.examples.links if isinstance(each := examples.columns[name], Categories)
+    ]
+    rows = shuffled[np.sort(np.unique(np.array(keys)[:, shuffled], axis=1, return_index=True)[1])]
+    for expression in _single_values(grammar):
         plan = plan_of(expression, schema)
-        binned = Binned.of(evaluator.evaluate([plan], examples)[0])
-        if binned and _determines(binned, data):
+        binned = Binned.of(evaluator.evaluate([plan], examples)[0][rows])
+        if binned and _determines(binned, data.target[rows], data.classes):
             read = cells_read(plan)
             found |= {(table, name) for table, name in read if table and name in _value_columns(schema, table)}
     return found
@@ -66,19 +73,18 @@ def _single_values(grammar: Grammar) -> Iterator[Expression]:
                 yield Recipe("max", source, numbered).expression
 
 
-def _determines(feature: Binned, data: Dataset) -> bool:
+def _determines(feature: Binned, target: np.ndarray, classes: int) -> bool:
     """Return whether rows that are neighbours in the feature's order nearly always have the same target."""
-    target = Binned.of(data.target.astype(float))
-    if target is None:
-        return False
     order = np.argsort(feature.bins, kind="stable")
-    if data.classes:
-        changes = np.count_nonzero(np.diff(data.target[order])) - (data.classes - 1)
-        if feature.is_category:
-            changes = np.count_nonzero(np.diff(data.target[order])[np.diff(feature.bins[order]) == 0])
-        by_chance = len(data) * (1 - np.square(np.bincount(data.target) / len(data)).sum())
-        return changes <= _MOST_UNEXPLAINED * by_chance
-    scores = target.scores[target.bins]
-    return bool(
-        np.mean(np.square(np.diff(scores[order]))) / 2 < 0.1 * _MOST_UNEXPLAINED * scores.var() + 1 / len(data)
-    )
+    is_compared = np.diff(feature.bins[order]) == 0 if feature.is_category else np.ones(len(order) - 1, bool)
+    if classes:
+        # A number that separates the classes still has a change at each border between two.
+        borders = 0 if feature.is_category else classes - 1
+        changes = np.count_nonzero(np.diff(target[order])[is_compared]) - borders
+        by_chance = is_compared.sum() * (1 - np.square(np.bincount(target) / len(target)).sum())
+        return by_chance >= _FEWEST_CHANGES and changes <= _MOST_UNEXPLAINED * by_chance
+    if is_compared.sum() < _FEWEST_CHANGES or not np.ptp(target):
+        return False
+    ranks = np.sort(target).searchsorted(target)
+    unexplained = np.mean(np.square(np.diff(ranks[order])[is_compared])) / 2
+    return unexplained < _MOST_UNEXPLAINED**2 * ranks.var() + 1

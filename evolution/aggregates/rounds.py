@@ -30,10 +30,12 @@ _FIRST_BOOSTED = 90
 _FIRST_KEPT = 36
 _MOST_CHOSEN = 10
 _LEAST_USE = 0.002
+"""The share of the booster's split gain that an aggregate needs, unless a linear model uses it."""
 _SIGNIFICANCE = 0.01
 """The corrected p-value below which a candidate shows that the target is no noise."""
 _FEWEST_RIVALS = 20
 _LIKELY_SIGNAL = 0.01
+"""The uncorrected p-value below which a listed aggregate is offered to the booster."""
 _CLEARLY_WORSE = -1.0
 """A set of aggregates is refused if the booster's gain with it is below this many standard errors."""
 _NEGLIGIBLE_LOSS = 0.005
@@ -41,6 +43,7 @@ _CLEARLY_BETTER = 1.5
 _CERTAINLY_BETTER = 3.0
 _ROWS_FOR_INTERACTIONS = 500
 _PATIENCE = 4
+"""The search ends after this many rounds in a row that add nothing."""
 _BATCH = 12
 _UNUSABLE = -1e3
 
@@ -93,7 +96,7 @@ class Search:
             listed += self._candidates.usable(second_list(self._grammar), lambda: self._clock.is_past(0.55))
         listed = self._candidates.without_copies(listed)
         kept = self._first_choice(listed, _FIRST_KEPT if rounds else MOST_AGGREGATES)
-        if kept is None and rounds:
+        if kept is None and rounds and not self._clock.is_past():
             # The signal may lie beyond the lists, so one round is bred before the target counts as noise.
             self._evolved(self._base, listed)
             listed = self._candidates.without_copies(self._candidates.computed())
@@ -108,7 +111,7 @@ class Search:
             failures = 0 if trial else failures + 1
             kept = trial or kept
             if not trial:
-                # The population has fitted the noise of the breeding rows, so it starts afresh on other ones.
+                # The population has fitted the noise of the breeding rows, so it starts afresh.
                 members = []
                 self._rows = self._rows.rotated()
         return self._pruned(kept)
@@ -144,7 +147,8 @@ class Search:
         # Bonferroni's correction counts the candidates that are no more complex, so a simple one needs less.
         parts = np.array([self._candidates[each].parts for each in listed])
         rivals = np.maximum(np.sort(parts).searchsorted(parts, side="right"), _FEWEST_RIVALS)
-        if not np.any([each.p_value for each in scores.values()] * rivals < _SIGNIFICANCE):
+        p_values = np.array([each.p_value for each in scores.values()])
+        if not np.any(p_values * rivals < _SIGNIFICANCE):
             # The screen sees little of a category with many levels, or of an interaction.
             trial = self._timed_trial(own) if own else self._base
             return trial if trial.gain_over(self._base)[1] > _CERTAINLY_BETTER else None

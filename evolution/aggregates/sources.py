@@ -104,11 +104,11 @@ def example_sources(schema: Schema, evaluator: Evaluator, examples: Table, reads
 
     Without `reads_others`, only the rows that belong to the examples' own keys are used.
     """
-    sources = []
+    sources: list[Source] = []
     for anchor, table in parents_of(schema, EXAMPLES, 3 if reads_others else 1):
         sources += _sources_under(schema, EXAMPLES, anchor, table, 0.6 ** (len(anchor) - 1))
     sources = _measured(sources, schema, evaluator, examples)
-    latest = []
+    latest: list[Source] = []
     for source in sources if reads_others else ():
         if source.is_dated and len(source.anchor) == len(source.route) == 1:
             for link, parent in schema[source.table].links.items():

@@ -196,11 +196,12 @@ class Evaluator:
             parts = [self._of_pairs(plan, index, span.at(block), rows, block) for block in self._blocks(span)]
             return self._decoded(plan, np.concatenate([results for results, _ in parts]), parts[0][1])
 
-        values, levels = self._cache.get(
-            ("values", selection, plan.of_pauses, plan.value and plan.value.identity),
-            lambda: self._prepared(plan, index, plan.value and self.column(plan.value, plan.table)[index.rows]),
-            BYTES_PER_EVENT * len(index),
-        )
+        def prepared() -> tuple[Values, np.ndarray | None]:
+            column = None if plan.value is None else self.column(plan.value, plan.table)[index.rows]
+            return self._prepared(plan, index, column)
+
+        key = ("values", selection, plan.of_pauses, plan.value and plan.value.identity)
+        values, levels = self._cache.get(key, prepared, BYTES_PER_EVENT * len(index))
         blocks = self._blocks(span) if plan.function in VISIT_EVERY_ROW else [slice(None)]
         results = [_reduced(plan, values, span.at(block), rows.cutoffs[block]) for block in blocks]
         return self._decoded(plan, np.concatenate(results), levels)
@@ -263,7 +264,8 @@ class Evaluator:
                 is_kept = np.zeros(len(index), bool)
                 is_kept[last_rows(index, span, plan.last, self._has_ties(plan)).expanded()[1]] = True
                 index, span = index.where(is_kept), span.narrowed(count_before(is_kept))
-        values, levels = self._prepared(plan, index, plan.value and self._values(plan.value, pairs()))
+        column = None if plan.value is None else self._values(plan.value, pairs())
+        values, levels = self._prepared(plan, index, column)
         return _reduced(plan, values, span, rows.cutoffs[block]), levels
 
     def _prepared(

@@ -28,7 +28,7 @@ class Categories:
 
     def decoded(self) -> np.ndarray:
         """Return an object array of each row's value, with None where it is missing."""
-        return np.append(self.levels.astype(object), None)[self.codes]
+        return np.append(self.levels.astype(object), np.array([None]))[self.codes]
 
 
 Column = np.ndarray | Categories

@@ -110,6 +110,15 @@ def test_a_column_that_gives_the_target_away_is_named_and_not_read():
     assert not any(("customers", "status") in cells_read(plan_of(each, SCHEMA)) for each in result.expressions)
 
 
+def test_examples_that_are_sorted_by_class_give_no_column_away():
+    assert searched((OWNERS > CUSTOMERS // 2).astype(int), classes=2, evolve=False).notes == []
+
+
+def test_a_number_that_is_the_target_on_another_scale_is_named():
+    result = searched(np.exp(TABLES["customers"].columns["age"][OWNERS] / 10), evolve=False)
+    assert [note[:16] for note in result.notes] == ["The column 'age'"]
+
+
 def test_without_cutoffs_whole_customers_stay_untouched():
     schema = replace(SCHEMA, examples=TableSchema({"customer": "category"}, links={"customer": "customers"}))
     seen = searched(TARGET, schema=schema, evolve=False).seen
