@@ -62,7 +62,7 @@ def _matmul(node: Node) -> float:
     [matrix] = node.details
     if len(matrix) > _MOST_SHARED_COLUMNS and node.width > 1:
         return math.inf
-    return (20.5 if matrix.dtype == np.float32 else 27) * np.count_nonzero(matrix)
+    return (20.5 if matrix.dtype == np.float32 else 27) * int(np.count_nonzero(matrix))
 
 
 _BYTES: dict[str, Callable[[Node], float]] = {

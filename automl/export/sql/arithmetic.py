@@ -31,7 +31,8 @@ def applied(writer: Writer, operation: str, *operands: Term) -> Term:
     """Return the term for one of the `OPERATIONS`, which is a constant if all of its operands are."""
     if all(operand.value is not None for operand in operands):
         with np.errstate(all="ignore"):
-            return writer.number(KERNELS[operation](*(np.float64(operand.value) for operand in operands)))
+            result = KERNELS[operation](*(np.float64(operand.value) for operand in operands))
+        return writer.number(float(result))
     return OPERATIONS[operation](writer, *operands)
 
 
@@ -210,7 +211,7 @@ def _single(writer: Writer, x: Term) -> Term:
     if result.may_be_infinite:
         guards += " WHEN abs({0})>={3} THEN {0}*{4}"
     template = f"CASE{guards} ELSE {writer.dialect.single} END" if guards else writer.dialect.single
-    limits = (_SINGLE.tiny, _TO_SUBNORMAL_SINGLE, _SINGLE_OVERFLOW, math.inf)
+    limits = (float(_SINGLE.tiny), _TO_SUBNORMAL_SINGLE, _SINGLE_OVERFLOW, math.inf)
     return writer.term(template, x, *map(writer.number, limits), range=result)
 
 

@@ -81,7 +81,7 @@ def in_usual_characters(writer: Writer, text: Term, levels: Collection[str]) -> 
 
 
 def _codes_by_spelling(
-    field: Field, codes: Mapping[str, int], loosely_known: Collection[int], seen: Iterable[str]
+    field: Field, codes: Mapping[str, int], loosely_known: Collection[float], seen: Iterable[str]
 ) -> dict[str, float]:
     """Return the codes of the texts that are looked up as they are written."""
     exact: dict[str, float] = {}
@@ -92,9 +92,9 @@ def _codes_by_spelling(
         if code not in loosely_known and level.lstrip("-").isdecimal():
             exact[f"{level}.0"] = code
     others = sorted({each.strip() for each in seen if not each.isascii()} - codes.keys())
-    for spelling, code in zip(others, _encoded(field, others), strict=True):
-        if code < len(field.levels):  # Any other text is the user's data, and no part of the model.
-            exact[spelling] = exact[key_of(spelling)] = code
+    for spelling, matched in zip(others, _encoded(field, others), strict=True):
+        if matched < len(field.levels):  # Any other text is the user's data, and no part of the model.
+            exact[spelling] = exact[key_of(spelling)] = matched
     return exact
 
 

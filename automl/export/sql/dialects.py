@@ -1,7 +1,7 @@
 """What differs between the SQL engines: one class for each, of templates in which `{0}` is the first operand.
 
-SQLGlot quotes all names and texts. The rest of a query is put together as text, since SQLGlot would need about
-ten seconds for each megabyte of a model.
+SQLGlot quotes all names and texts. The rest of a query is put together as text, since SQLGlot needs about four
+seconds for each megabyte, which is ten times as long.
 """
 
 import math
@@ -140,7 +140,7 @@ class Dialect:
         """Return the template for the entry of `values` at the place `{0}`, which is counted from 0."""
         raise NotImplementedError
 
-    def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
+    def place_among(self, keys: Sequence[Any]) -> list[str]:
         """Return SQL for a value's place among `keys`, from 1 or else NULL, in pieces that the value joins."""
         raise NotImplementedError
 
@@ -169,7 +169,7 @@ class DuckDB(Dialect):
     def element(self, values: Sequence[float]) -> str:
         return f"('[{self._listed(values)}]'::DOUBLE[])[{{0}}::int4+1]"
 
-    def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
+    def place_among(self, keys: Sequence[Any]) -> list[str]:
         if isinstance(keys[0], str):
             return [f"list_position([{','.join(map(self.literal, keys))}],", ")"]
         return [f"list_position('[{self._listed(keys)}]'::DOUBLE[],", ")"]
@@ -231,7 +231,7 @@ class Postgres(Dialect):
         # The space keeps an array of one number from looking like a placeholder.
         return f"('{{ {self._listed(values)}}}'::float8[])[{{0}}::int4+1]"
 
-    def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
+    def place_among(self, keys: Sequence[Any]) -> list[str]:
         if isinstance(keys[0], str):
             return [f"array_position(ARRAY[{','.join(map(self.literal, keys))}],", ")"]
         return [f"array_position('{{{self._listed(keys)}}}'::float8[],", ")"]
@@ -293,7 +293,7 @@ class SQLite(Dialect):
         entry = f"CAST(substr(CAST('{table}' AS BLOB),{width}*{{0}}+1,{width}) AS TEXT)"
         return f"CAST(NULLIF({entry},'{self.null.ljust(width)}') AS REAL)"
 
-    def place_among(self, keys: Sequence[float] | Sequence[str]) -> list[str]:
+    def place_among(self, keys: Sequence[Any]) -> list[str]:
         """Texts and whole numbers are sought in a text of fields, which is half as long as a CASE for them."""
         if all(isinstance(key, float) and key.is_integer() and abs(key) < 2**53 for key in keys):
             fields = [str(int(key)) for key in keys]

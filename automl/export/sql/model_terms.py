@@ -32,7 +32,7 @@ def traced_model(model: Model) -> list[Traced]:
     values: Any = Traced(graph, graph.join([column.node for column in columns]))
     outputs = traced_outputs(model, values, "sql")
     if model.target.labels is not None:
-        return [outputs, model.weighed(outputs).argmax(axis=1)]  # type: ignore[list-item]
+        return [outputs, model.weighed(outputs).argmax(axis=1)]
     if model.quantiles:
         return [outputs, model.quantiles.predict(values, outputs, model.bounds)]  # type: ignore[list-item]
     return [outputs]

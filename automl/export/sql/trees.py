@@ -91,7 +91,8 @@ class _Splits:
             return [x, ("<=" if goes_left else ">") + self._writer.dialect.threshold(self._thresholds[split])]
         if not masks:
             return ["1=0" if goes_left else "1=1"]
-        tests = [[self._bit(x, word), f"&{mask}{'>' if goes_left else '='}0"] for word, mask in masks.items()]
+        outcome = ">0" if goes_left else "=0"
+        tests = [(self._bit(x, word), f"&{mask}{outcome}") for word, mask in masks.items()]
         return separated(tests, " OR " if goes_left else " AND ")
 
     def _bit(self, code: Term, word: int) -> Term:

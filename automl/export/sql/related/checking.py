@@ -78,7 +78,8 @@ def _made_up(
         cells = rng.integers(-40, 400, rows) / 8
     if table == EXAMPLES and column == own.time:
         return cells
-    return np.where(rng.random(rows) < _MISSING_SHARE, None if cells.dtype == object else np.nan, cells)
+    cells[rng.random(rows) < _MISSING_SHARE] = None if cells.dtype == object else np.nan
+    return cells
 
 
 def _encoded(schema: Schema, table: str, column: str, cells: np.ndarray) -> Column:

@@ -29,14 +29,14 @@ def integer_of(key: str) -> str:
 
 
 class ColumnReader:
-    """Writes the expressions that read one column. `cell` is the column in SQL, and `name` is for messages."""
+    """Writes the expression that reads a number or a date. `cell` is the column in SQL, `name` for messages."""
 
     def __init__(self, dialect: Dialect, cell: str, name: str) -> None:
         self._dialect = dialect
         self._idioms = idioms_of(dialect)
         self._cell = cell
         self._name = name
-        self._text = filled(dialect.trimmed, filled(dialect.text, cell))
+        self._text = f"trim({filled(dialect.text, cell)})"
 
     def failure(self, wanted: str) -> str:
         message = self._dialect.string(f"The column {self._name!r} should hold {wanted} but has ")
@@ -110,26 +110,35 @@ class ColumnReader:
         )
         return f"CASE WHEN {local} <= {earlier} THEN (floor({local} / {_HOUR}) + 1) * {_HOUR} ELSE {local} END"
 
-    def label(self, scanned: str, compared_with: Collection[str]) -> str:
-        """Return a key or a category, so that 7, 7.0 and ' 7' are equal, with NULL for words that mean missing.
 
-        `scanned` is the table under the alias that `cell` uses. `compared_with` has the filters' texts.
-        """
-        dialect, text = self._dialect, self._text
-        writer = Writer(dialect)
-        usual = (
-            in_usual_characters(writer, writer.term("{0}", text), compared_with).sql if compared_with else text
-        )
-        words = dialect.string(f"||{'|'.join(sorted(NO_LABEL - {'na'}))}|")
-        is_missing = filled(dialect.position, words, f"'|' || lower({text}) || '|'") + " > 0"
-        is_no_code = f"NOT (length({text}) BETWEEN 2 AND 5 AND ltrim({text}, {_CAPITALS}) = '')"
-        # Among codes such as DE and FR, NA is one more.
-        has_words = f"EXISTS (SELECT 1 FROM {scanned} WHERE {is_no_code} AND NOT {is_missing})"
-        whole = f"substr({text}, 1, {filled(dialect.position, text, dialect.string('.'))} - 1)"
-        return (
-            f"CASE WHEN {is_missing} THEN NULL"
-            f"\n      WHEN lower({text}) = 'na' AND {has_words} THEN NULL"
-            f"\n      WHEN lower({text}) IN ('true', 'false') THEN lower({text})"
-            f"\n      WHEN {text} LIKE '_%.0%' AND ltrim({text}, '-0123456789') IN ('.0', '.00') THEN {whole}"
-            f"\n      ELSE {usual} END"
-        )
+def trimmed_text(dialect: Dialect, cell: str) -> str:
+    return filled(dialect.trimmed, filled(dialect.text, cell))
+
+
+def label(dialect: Dialect, text: str, table: str, column: str, compared_with: Collection[str]) -> str:
+    """Return a key or a category from its `trimmed_text`: 7.0 is 7, and a word that means missing is NULL.
+
+    `table` and `column` are the quoted names of its origin. `compared_with` has the texts that filters name.
+    """
+    words = dialect.string(f"||{'|'.join(sorted(NO_LABEL - {'na'}))}|")
+
+    def is_missing(own: str) -> str:
+        return filled(dialect.position, words, f"'|' || lower({own}) || '|'") + " > 0"
+
+    # Among codes such as DE and FR, NA is one more.
+    is_code = f"length(word) BETWEEN 2 AND 5 AND ltrim(word, {_CAPITALS}) = ''"
+    other = trimmed_text(dialect, f"other.{column}")
+    has_words = (
+        f"EXISTS (SELECT 1 FROM (SELECT {other} AS word FROM {table} AS other) AS words"
+        f"\n        WHERE NOT ({is_code}) AND NOT {is_missing('word')})"
+    )
+    whole = f"substr({text}, 1, {filled(dialect.position, text, dialect.string('.'))} - 1)"
+    writer = Writer(dialect)
+    usual = in_usual_characters(writer, writer.term("{0}", text), compared_with).sql if compared_with else text
+    return (
+        f"CASE WHEN {is_missing(text)} THEN NULL"
+        f"\n      WHEN lower({text}) = 'na' AND {has_words} THEN NULL"
+        f"\n      WHEN lower({text}) IN ('true', 'false') THEN lower({text})"
+        f"\n      WHEN {text} LIKE '_%.0%' AND ltrim({text}, '-0123456789') IN ('.0', '.00') THEN {whole}"
+        f"\n      ELSE {usual} END"
+    )

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from automl.export.sql.dialects import Dialect, DuckDB, Postgres
 from automl.export.sql.related import operations
@@ -47,7 +48,7 @@ class FeatureQuery:
         self._statement = statement = Statement(dialect, [*schema.tables, *re.findall(r"\w+", table)])
         self._tables = Tables(statement, schema, plans, table)
         self._given = self._tables.columns.get(EXAMPLES, [])
-        self._distinct = statement.define(self._distinct_examples, "distinct", "examples")
+        self._distinct = statement.define(partial(self._tables.as_read, EXAMPLES), "distinct", "examples")
         self._examples = statement.define(self._numbered_examples, "numbered", "examples")
         time = schema.examples.time
         context = Context(
@@ -108,11 +109,6 @@ class FeatureQuery:
     def _matched(self, name: str, value: str) -> str:
         """Return an example's value in the form that is joined on. A missing key must match too, by a hash."""
         return f"COALESCE({value}, '')" if name in self._schema.examples.links else value
-
-    def _distinct_examples(self) -> Select:
-        quoted = self._dialect.identifier
-        columns = [f"{self._tables.read(EXAMPLES, name, 'raw')} AS {quoted(name)}" for name in self._given]
-        return Select(columns, f"{self._table} AS raw", is_distinct=True)
 
     def _numbered_examples(self) -> Select:
         order = ", ".join(map(self._dialect.identifier, self._given))
@@ -178,7 +174,7 @@ class FeatureQuery:
             )
         history = row.context.histories[identity]
         event = _Row(history.context, plan.table, "event")
-        value = plan.value and self._value(plan.value, event)
+        value = self._value(plan.value, event) if plan.value else None
         column = history.add(plan, value, [self._value(each, event) for each in plan.conditions])
         sql = f"{history.name}.{column}"
         if plan.function in ("count", "distinct", "sum"):

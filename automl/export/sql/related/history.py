@@ -163,7 +163,7 @@ class History:
             rank = self._over(_RANKS, "rank()", "rank", " AND ".join(tests), self._order("DESC"))
             tests.append(f"{rank} <= {plan.last}")
         subject = plan.value.column if isinstance(plan.value, Cell) else "value"
-        column = value and self._value(value, "event", subject)
+        column = self._value(value, "event", subject) if value else None
         if plan.of_pauses:
             previous = self._over(_PAUSES, "lag(event_time)", "previous", " AND ".join(tests), "event_time")
             column, subject = f"(NULLIF(event_time - {previous}, 0) / {DAY:.0f})", "pause"

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import partial
 
-from automl.export.sql.related.columns import ColumnReader, integer_of, is_integer
+from automl.export.sql.related.columns import ColumnReader, integer_of, is_integer, label, trimmed_text
 from automl.export.sql.related.idioms import filled
 from automl.export.sql.related.statement import Join, Select, Statement
 from automl.related.formats import Format, clock_of
@@ -29,16 +29,19 @@ class Tables:
         self._literals = _literals_by_column(plans)
         self._defined: dict[tuple[str, bool], str] = {}
 
-    def read(self, table: str, column: str, alias: str) -> str:
-        """Return the expression that reads a column of the raw table, which has the given alias."""
+    def read(self, table: str, column: str, alias: str, is_trimmed: bool = False) -> str:
+        """Return the expression that reads a column of the raw table, which has the given alias.
+
+        `is_trimmed` says that its keys and categories have already been made text and trimmed.
+        """
         dialect, own = self._statement.dialect, self._schema[table]
-        name = f"{table}.{column}" if table != EXAMPLES else column
-        reader = ColumnReader(dialect, f"{alias}.{dialect.identifier(column)}", name)
+        cell = f"{alias}.{dialect.identifier(column)}"
+        if self._is_label(table, column):
+            text = cell if is_trimmed else trimmed_text(dialect, cell)
+            literals = () if column == own.key or column in own.links else self._literals[column]
+            return label(dialect, text, self._raw(table), dialect.identifier(column), literals)
         kind = own.columns[column]
-        if kind in ("category", "text"):
-            raw = dialect.identifier(table) if table != EXAMPLES else self._examples
-            is_key = column == own.key or column in own.links
-            return reader.label(f"{raw} AS {alias}", () if is_key else self._literals[column])
+        reader = ColumnReader(dialect, cell, f"{table}.{column}" if table != EXAMPLES else column)
         if table != EXAMPLES:
             written = Format.of(own, column)
             return reader.date(written) if kind == "date" else reader.number(written)
@@ -53,7 +56,7 @@ class Tables:
         """Return the name of a related table's expression. With `is_timed`, `time_of` can be used on it."""
         inherits = is_timed and bool(dated_links(self._schema, table))
         if (table, inherits) not in self._defined:
-            select, word = (self._with_inherited_time, "timed") if inherits else (self._as_read, "read")
+            select, word = (self._with_inherited_time, "timed") if inherits else (self.as_read, "read")
             self._defined[table, inherits] = self._statement.define(partial(select, table), table, word)
         return self._defined[table, inherits]
 
@@ -83,10 +86,25 @@ class Tables:
             latest = filled(self._statement.dialect.greatest, latest, time)
         return latest
 
-    def _as_read(self, table: str) -> Select:
-        quoted = self._statement.dialect.identifier
-        columns = [f"{self.read(table, each, 'raw')} AS {quoted(each)}" for each in self.columns[table]]
-        return Select(columns, f"{quoted(table)} AS raw")
+    def as_read(self, table: str) -> Select:
+        """Return the SELECT that reads the needed columns of a related table, or of the examples."""
+        dialect = self._statement.dialect
+        names = {column: dialect.identifier(column) for column in self.columns[table]}
+        picked = [
+            f"{trimmed_text(dialect, f'raw.{name}')} AS {name}"
+            if self._is_label(table, column)
+            else f"raw.{name}"
+            for column, name in names.items()
+        ]
+        source = "(SELECT " + ",\n    ".join(picked) + f"\n    FROM {self._raw(table)} AS raw) AS raw"
+        columns = [f"{self.read(table, column, 'raw', True)} AS {name}" for column, name in names.items()]
+        return Select(columns, source, is_distinct=table == EXAMPLES)
+
+    def _raw(self, table: str) -> str:
+        return self._examples if table == EXAMPLES else self._statement.dialect.identifier(table)
+
+    def _is_label(self, table: str, column: str) -> bool:
+        return self._schema[table].columns[column] in ("category", "text")
 
     def _with_inherited_time(self, table: str) -> Select:
         """Give each row the latest time of its parents. An empty link is ignored, and a broken one is not."""
@@ -109,7 +127,7 @@ class Tables:
 
 def _literals_by_column(plans: Sequence[Plan]) -> dict[str, set[str]]:
     """Return the texts that the plans compare something with, by the names of the columns in it."""
-    literals = defaultdict(set)
+    literals: dict[str, set[str]] = defaultdict(set)
     for comparison in (part for plan in plans for part in plan.walk() if isinstance(part, Operation)):
         texts = {each.value for each in comparison.operands if isinstance(each, Literal)}
         for cell in comparison.walk():
