@@ -173,6 +173,12 @@ def test_levels_are_matched_as_predict_matches_them(engine, levels, cells):
     np.testing.assert_array_equal(read(engine, code_in, field, cells), field.encode(cells)[0])
 
 
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"], indirect=True)
+def test_yes_and_no_may_have_been_loaded_as_booleans(engine):
+    found = read(engine, code_in, Field("x", "category", ("No", "Yes")), pd.Series([True, False, None]))
+    np.testing.assert_array_equal(found, [1, 0, np.nan])
+
+
 NAIVE = pd.Series(
     pd.to_datetime(["2024-03-31 00:59:59.5", "2024-03-31 01:00", "1961-07-01", None], format="ISO8601")
 )

@@ -39,6 +39,7 @@ _COMPATIBILITY_BLOCKS = (
 _ACCENTED_LATIN = range(0xC0, 0x180)
 _ACCENTS = "".join(map(chr, (*range(0x300, 0x30D), 0x323, 0x327, 0x328)))
 _VOICING_MARKS = "\u3099\u309a"
+_ANSWERS = dict.fromkeys(("yes", "y", "t"), "true") | dict.fromkeys(("no", "n", "f"), "false")
 _MIDNIGHTS = (" 00:00:00", "t00:00:00")
 _JOINTS = ((" - ", " "), ("_", " "), ("\t", " "), ("   ", " "), ("  ", " "), ("  ", " "), ("-", " "))
 _FINAL_MARKS = ".,;:!'\" "
@@ -70,6 +71,9 @@ def code_in(writer: Writer, field: Field, seen: Iterable[str] = ()) -> Term:
         found.append(looked_up(writer, number_spelt(writer, folded), by_number))
     if by_loose_form:
         found.append(looked_up(writer, _loosened(writer, folded, codes), by_loose_form))
+    if answers := _codes_of_truths(codes):
+        is_boolean = writer.term(dialect.is_boolean, cell_of(writer, field.name))
+        found.append(writer.term("CASE WHEN {0} THEN {1} END", is_boolean, looked_up(writer, folded, answers)))
     is_missing = is_among(writer, folded, list(NO_LABEL))
     found.append(writer.term("CASE WHEN NOT {0} THEN {1} END", is_missing, writer.number(len(field.levels))))
     return writer.term("{0}", writer.first_present(found), range=Range(0, len(field.levels), True, 1))
@@ -132,6 +136,13 @@ def _codes_by_loose_form(field: Field, codes: Mapping[str, int]) -> dict[str, fl
         form: code
         for (level, form), code in zip(forms.items(), matched, strict=True)
         if code == codes[level] and form and value_of(form) is None
+    }
+
+
+def _codes_of_truths(codes: Mapping[str, int]) -> dict[str, float]:
+    """Return the codes of levels such as Yes and No, which a database reads from a file as booleans."""
+    return {
+        _ANSWERS[level.lower()]: code for level, code in reversed([*codes.items()]) if level.lower() in _ANSWERS
     }
 
 

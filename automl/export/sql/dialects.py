@@ -49,6 +49,7 @@ class Dialect:
     text: str
     """A cell of any type as text, which is compared by its bytes."""
     is_text: str
+    is_boolean: str
     typed_number: str
     """A cell of any type as a double, or NULL if it neither is a number nor spells one."""
     parsed_number: str
@@ -158,6 +159,7 @@ class DuckDB(Dialect):
     has_inner_product = True
     text = "CAST({0} AS VARCHAR)"
     is_text = "(typeof({0})='VARCHAR')"
+    is_boolean = "(typeof({0})='BOOLEAN')"
     typed_number = parsed_number = "TRY_CAST({0} AS DOUBLE)"
     interval_seconds = "epoch(TRY_CAST({0} AS INTERVAL))"
     date_text = text
@@ -190,6 +192,7 @@ class Postgres(Dialect):
     raises_on_overflow = True
     text = '({0}::text COLLATE "C")'
     is_text = "(pg_typeof({0})::text IN ('text','character varying'))"
+    is_boolean = "(pg_typeof({0})='boolean'::regtype)"
     typed_number = (
         "CASE WHEN pg_typeof({0})='real'::regtype THEN {0}::text::float4::float8"
         " WHEN pg_typeof({0})=ANY('{float8,int2,int4,int8,numeric}'::regtype[]) THEN {0}::text::float8 END"
@@ -253,6 +256,7 @@ class SQLite(Dialect):
     # A cast keeps only 15 digits of a real number.
     text = "(CASE typeof({0}) WHEN 'real' THEN quote({0}) ELSE CAST({0} AS TEXT) END COLLATE BINARY)"
     is_text = "(typeof({0})='text')"
+    is_boolean = "FALSE"
     typed_number = "CASE WHEN typeof({0}) IN ('integer','real') THEN CAST({0} AS REAL) END"
     # A cast reads `12abc` as 12, but a comparison converts a text only if all of it is a number.
     parsed_number = "CASE WHEN CAST({0} AS NUMERIC)={0} THEN CAST({0} AS REAL) END"
