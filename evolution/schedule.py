@@ -37,11 +37,10 @@ class Schedule:
     def over(folds: list[Split], data: Dataset, seed: int, ladder: Ladder) -> "Schedule":
         train, scored = folds[0]
         sizes = [len(train) // ladder.growth**step for step in range(ladder.steps, 0, -1)]
-        sizes = [
-            size
-            for size in sizes
-            if size >= max(ladder.smallest, 20 * data.classes, _LEAST_EVENTS * data.rows_per_event)
-        ]
+        smallest = max(ladder.smallest, 20 * data.classes)
+        if data.rows_per_event > 1:
+            smallest = max(smallest, round(_LEAST_EVENTS * data.rows_per_event))
+        sizes = [size for size in sizes if size >= smallest]
         first = without_values(data).take(train)
         samples = [(train[first.subsample(size, np.random.default_rng(seed))], scored) for size in sizes]
         return Schedule((*samples, *folds), len(samples))

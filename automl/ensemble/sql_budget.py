@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,9 +10,17 @@ from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
 from automl.tables.fields import Field
 from automl.tables.schema import Schema
+from evolution.features.downstream import downstream_of
 from evolution.trial import Trial
+from game.context import FitContext
 from game.dataset import Dataset
-from game.fitted.sql_size import BYTES_OF_A_SPLIT, sql_bytes
+from game.evaluation.evaluator import Evaluator
+from game.evaluation.program import fitted_step
+from game.expressions.expression import Expression
+from game.expressions.primitives import is_learned
+from game.fitted.sql_size import BYTES_OF_A_SPLIT, bytes_of, sql_bytes
+from game.program.graph import Graph
+from game.program.tracing import Traced
 from game.template import Template
 
 MOST_SQL_BYTES = 1_900_000
@@ -30,6 +39,11 @@ _GROWTH_OF_A_REFIT = 1.3
 """A fold's model is charged this many times its size, since a larger refit on all rows may replace it."""
 _SHARE_FOR_TREES = 0.6
 """The share of the budget that the boosters of one template may take. Features and other members need room."""
+_SHARE_FOR_FEATURES = 0.35
+"""The share of the budget that the lookup tables of one template's features may take."""
+_SHARE_FOR_A_TEMPLATE = 0.73
+"""The share that its features and boosters may take together, which leaves room for a refit to grow."""
+_MOST_MEASURED_ROWS = 50_000
 _LEAST_DISTANCE = 15
 """A booster's rounds times its learning rate should be at least this, or it stops before it has converged."""
 _HIGHEST_RATE = 0.3
@@ -49,6 +63,32 @@ def _bytes_of_levels(field: Field) -> float:
     return sum(1 if level.isalnum() else 2 for level in field.levels) * (_BYTES_OF_A_LEVEL + float(length))
 
 
+class _FeatureSizes:
+    """Measures the bytes of SQL that a feature takes by itself, most of which are its lookup tables."""
+
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._bytes: dict[Expression, float] = {}
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        sample = self._data.take(self._data.subsample(_MOST_MEASURED_ROWS, np.random.default_rng(0)))
+        return Evaluator(sample, FitContext(0))
+
+    def bytes_of(self, feature: Expression) -> float:
+        if feature not in self._bytes:
+            self._bytes[feature] = self._measured(feature) if is_learned(feature) else 0.0
+        return self._bytes[feature]
+
+    def _measured(self, feature: Expression) -> float:
+        if not self._evaluator.columns.admits(feature):  # Its trial will fail, and say why.
+            return 0.0
+        rows = Traced.input(Graph(), "rows", len(self._data.columns))
+        size = bytes_of(fitted_step(self._evaluator, [feature]).transform(rows).node)
+        # More rows bring more levels, but far fewer than in proportion.
+        return size * math.sqrt(len(self._data) / len(self._evaluator.data))
+
+
 class SqlLatency(Latency):
     """Prices and limits each model by the microseconds that a database takes for it, going by its size.
 
@@ -61,7 +101,8 @@ class SqlLatency(Latency):
         self._own = own
         self._columns = len(data.columns)
         self._shape = data.shape
-        self._most_leaves = _SHARE_FOR_TREES * most_bytes / BYTES_OF_A_SPLIT
+        self._most_bytes = most_bytes
+        self._features = _FeatureSizes(data.per_exposure)
         self._bytes: dict[tuple[int, int], float] = {}
 
     def row_us(self, trial: Trial, split: int) -> float:
@@ -80,8 +121,21 @@ class SqlLatency(Latency):
         return self._own.excess(trial, split)
 
     def cut_down(self, template: Template) -> Template:
-        """Return the template with no more rounds in its boosters than the budget has room for."""
-        return self._with_fewer_rounds(template, self._most_leaves / max(1, _boosters_in(template)))
+        """Return the template with no more features, and no more rounds, than the budget has room for.
+
+        The features with the largest lookup tables go first. The boosters then share what is left.
+        """
+        features = sorted(template.features, key=self._features.bytes_of)
+        sizes = [self._features.bytes_of(each) for each in features]
+        while sum(sizes) > _SHARE_FOR_FEATURES * self._most_bytes:
+            features.pop()
+            sizes.pop()
+        if len(features) < len(template.features):
+            template = downstream_of(features, template)
+        for_trees = min(
+            _SHARE_FOR_TREES * self._most_bytes, _SHARE_FOR_A_TEMPLATE * self._most_bytes - sum(sizes)
+        )
+        return self._with_fewer_rounds(template, for_trees / BYTES_OF_A_SPLIT / max(1, _boosters_in(template)))
 
     def _with_fewer_rounds(self, template: Template, most_leaves: float) -> Template:
         if template.name != "GBM":

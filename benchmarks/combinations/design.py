@@ -56,6 +56,8 @@ class Case:
         traits = {TASKS[self.task]}.union(*(FACTORS[name].traits for name in self.factors))
         if traits.issuperset({Trait.SERIES, Trait.NUMERIC_TARGET}):
             traits.add(Trait.FORECAST)
+            if "template" not in self.factors:  # A search forecasts in chunks, and that template cannot.
+                traits.remove(Trait.SERIES)
         return [sentence for pair, sentence in CONFLICTS.items() if traits.issuperset(pair)]
 
     @property

@@ -65,7 +65,7 @@ def _model(case: _Case, column: str) -> Any:
     """Fit the one model of the case, with its input under the name `column`."""
     table = _table(case, 0).drop(columns="new").rename(columns={"old": column})
     kind = TemplateRegressor if case.metric == "rmse" else TemplateClassifier
-    timing = {"time_column": "day", "series": []} if case.cluster == "day" else {}
+    timing: dict[str, Any] = {"time_column": "day", "series": []} if case.cluster == "day" else {}
     return kind("GLM", **timing).fit(table, target="y", groups="farm" if case.cluster == "farm" else None)
 
 

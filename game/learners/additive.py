@@ -11,10 +11,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from game.anonymity import LEAST_ROWS
 from game.context import FitContext
-from game.dataset import Dataset, directions_of
+from game.dataset import Column, Dataset, directions_of
 from game.fitted.base import Fitted
+from game.fitted.composite import Piped
 from game.fitted.encoder import Encoder
+from game.fitted.steps import Lookup
 from game.learners.glm import FAMILY, POWER, encoded_sample, linear_model, loss_of_family
 from game.losses import Loss
 from game.node import Node
@@ -129,7 +132,37 @@ def _coefficients(
     return coefficients
 
 
+def _as_categories(data: Dataset, most_values: int) -> tuple[Lookup, tuple[Column, ...]] | None:
+    """Return a step that repeats as a category each column that may hold codes, with the columns it gives.
+
+    Zones and classes are often numbered in no useful order. Such a column keeps its curve too, and the learned
+    variances decide between the two.
+    """
+    places, keys, tables, added = [], [], [], []
+    for place, column in enumerate(data.columns):
+        if column.levels or column.direction or column.source:
+            continue
+        values, counts = np.unique(data.values[:, place], return_counts=True)
+        common = values[(counts >= LEAST_ROWS) & ~np.isnan(values)].astype(float)
+        if len(common) >= 3 and len(values) <= most_values and not (common % 1).any():
+            places.append(place)
+            keys.append(common)
+            tables.append(np.append(np.arange(len(common)), np.nan)[:, None])
+            added.append(Column(f"{column.name} as a code", levels=len(common)))
+    if not places:
+        return None
+    step = Lookup(np.arange(len(data.columns)), np.array(places), tuple(keys), tuple(tables))
+    return step, (*data.columns, *added)
+
+
 def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if with_codes := _as_categories(data, template["codes"]):
+        step, columns = with_codes
+        return Piped(step, _fit_columns(template, data.through(step, columns), context))
+    return _fit_columns(template, data, context)
+
+
+def _fit_columns(template: Template, data: Dataset, context: FitContext) -> Fitted:
     data, encoder, matrix = encoded_sample(template, data, context)
     loss = loss_of_family(template, data.loss)
     if loss.link != "log":
@@ -154,13 +187,15 @@ def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> fl
 ADDITIVE = Node(
     "Additive",
     "A GAM that learns how much to shrink each column's effect, for counts and amounts with heavy noise. "
-    "`smoothness` ties the slopes of neighbouring bins, and `pooling` makes the columns' penalties alike.",
+    "`smoothness` ties the slopes of neighbouring bins, and `pooling` makes the columns' penalties alike. "
+    "A column of up to `codes` whole numbers is also read as a category.",
     _fit,
     tasks=(REGRESSION,),
     parameters=(
         Integer("bins", 12, 3, 24, log=True, limits=(0, 256)),
         Real("smoothness", 0.5, 0, 0.9, limits=(0, 0.99)),
         Real("pooling", 0.5, 0.1, 5, log=True, limits=(0.001, 1e6)),
+        Integer("codes", 24, 0, 48, limits=(0, 200), searched=False),
         FAMILY,
         POWER,
         Choice("scaling", ("robust", "plain", "quantile")),

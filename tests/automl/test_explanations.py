@@ -36,7 +36,10 @@ def test_importance_is_scikit_learns():
 def test_a_wide_table_is_narrowed_down_to_the_columns_that_matter():
     values = np.random.default_rng(0).normal(size=(200, 300))
     model = TemplateRegressor("DecisionTree(depth=3)").fit(values, values[:, 7] + values[:, 250])
-    assert set(importance(model._model, model._rows(values, None, 200), most=80).index[:2]) == {"x7", "x250"}
+    assert set(importance(model._model, model._rows(values, None, 200, None), most=80).index[:2]) == {
+        "x7",
+        "x250",
+    }
 
 
 @pytest.mark.parametrize("column", ["balance", "region", "joined"])

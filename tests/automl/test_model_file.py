@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from generated import customers
+from generated_shop import shop
 from sklearn.linear_model import Ridge
 
-from automl import AutoMLClassifier, TemplateClassifier, TemplateRegressor, inspect, load
+from automl import AutoMLClassifier, Database, TemplateClassifier, TemplateRegressor, inspect, load
 from game import Real, register_estimator
 from game.errors import InputError
 from game.expressions.primitives import PRIMITIVES
@@ -66,7 +67,7 @@ def test_a_released_file_gives_the_intervals_that_it_did_or_says_why_not():
 @pytest.mark.filterwarnings("ignore:The data has moved")
 @pytest.mark.parametrize("path", sorted(RELEASED.glob("own-tables/*.automl")), ids=lambda path: path.stem)
 def test_a_released_file_reads_its_own_table_as_it_did(path, tmp_path):
-    """Version 2 has Parquet's odd types; version 3 a zone, bounds, a drift, texts and series."""
+    """They have Parquet's odd types, a zone, bounds, a drift, texts, series, an exposure and aggregates."""
     table, expected = path.with_suffix(".parquet"), np.loadtxt(path.with_suffix(".txt"))
     load(path).save(tmp_path / "again")
     for model in (load(path), load(tmp_path / "again")):
@@ -168,3 +169,20 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(saved):
         archive.writestr("zeros", bytes(201_000_000))
     with pytest.raises(InputError, match="unpacks to more than"):
         load(saved)
+
+
+def test_a_file_of_version_5_gives_the_forecast_and_the_backtest_that_it_did():
+    path = RELEASED / "own-tables/v5-windows.automl"
+    model, table = load(path), pd.read_parquet(path.with_suffix(".parquet"))
+    ahead = table[table["day"] >= "2024-03-04"].drop(columns="y")
+    for suffix, found in ((".forecast", model.forecast(ahead, interval=0.8)), (".backtest", model.backtest())):
+        expected = pd.read_csv(path.with_suffix(suffix)).select_dtypes("number")
+        np.testing.assert_allclose(found[list(expected)], expected, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")
+def test_a_file_of_version_5_computes_the_aggregates_that_it_did():
+    path = RELEASED / "own-tables/v5-related.automl"
+    rows = pd.read_parquet(path.with_suffix(".parquet"))[["customer_id", "cutoff"]]
+    predictions = load(path).predict(rows, related=Database(shop(60), verbose=False))
+    np.testing.assert_allclose(predictions, np.loadtxt(path.with_suffix(".txt"))[:, 0], atol=1e-4)

@@ -99,7 +99,7 @@ def test_a_query_reads_periods_as_they_were_written(name, dialect):
     table = pd.DataFrame({"day": SPELLINGS[name], "y": np.arange(44.0)})
     model = fitted(table[:40], "GLM")
     cells = {"day": table["day"].astype(str).to_numpy(object)}
-    rows = rows_of(model.to_sql(dialect=dialect), DIALECTS[dialect](), "rows", cells)
+    rows = rows_of(model.to_sql(dialect=dialect), DIALECTS[dialect](), {"rows": cells})
     np.testing.assert_allclose([row[1] for row in rows], model.predict(table), atol=1e-3)
 
 

@@ -151,7 +151,7 @@ def test_a_finished_run_of_version_1_selects_again(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:The run began", "ignore:.*identifier", "ignore:.*duplicates")
 @pytest.mark.parametrize("from_copy", [True, False])
-@pytest.mark.parametrize("name", ["v1-killed-run", "v2-killed-run", "v3-killed-run"])
+@pytest.mark.parametrize("name", ["v1-killed-run", "v2-killed-run", "v3-killed-run", "v4-killed-run"])
 def test_a_killed_run_on_identifiers_dates_text_and_copies_goes_on(tmp_path, name, from_copy):
     finished, table = unpacked(name, tmp_path), RELEASED / "orders.csv"
     options = {"max_trials": 8, "cv": 2, "n_jobs": 1, "nodes": ["GLM", "KNN"], "run_dir": tmp_path / "run"}

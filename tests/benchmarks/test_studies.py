@@ -39,7 +39,7 @@ def measured_in_this_process(request, monkeypatch):
 
 
 def study(name, out):
-    tables = [] if name in ("anytime", "boundaries", "tuning", "decisions") else ["--table", "wine"]
+    tables = [] if name in ("anytime", "boundaries", "tuning", "decisions", "series") else ["--table", "wine"]
     # Its part `kills` would wait for a real kill, which tests/automl/test_runs.py makes already.
     parts = [f"--part={part}" for part in robustness.PARTS if name == "robustness" and part != "kills"]
     done = CliRunner().invoke(

@@ -70,6 +70,7 @@ CASES = [
         lambda x, rng: (x[:, 0] + x[:, 1]) ** 2 + 3 * (x[:, 0] + x[:, 1]),
         3,
     ),
+    ("TwoPart{@, @}", STUMP, lambda x, rng: (x[:, 0] > 0) * np.exp(x[:, 1]), 2),
     ("Inputs(mask=11000000){@}", "KNN", product, 8),
 ]
 

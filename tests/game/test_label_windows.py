@@ -10,6 +10,7 @@ from automl.validation.folds import own_folds, without_overlaps
 from game.cross_fitting import CrossFitting, SourceTotals
 from game.dataset import Column, Dataset
 from game.errors import InputError
+from game.history.calendar import Calendar
 from game.stopping import with_eval_set
 
 RNG = np.random.default_rng(0)
@@ -18,7 +19,8 @@ RNG = np.random.default_rng(0)
 def examples(window, cutoffs=30, spacing=7.0):
     times = RNG.permutation(np.repeat(19_000.1 + spacing * np.arange(cutoffs), 10))
     target = RNG.normal(size=len(times))
-    return Dataset(times[:, None], (Column("cutoff", horizon=1.0),), target, times=times, label_window=window)
+    columns = (Column("cutoff", calendar=Calendar("day", horizon=1)),)
+    return Dataset(times[:, None], columns, target, times=times, label_window=window)
 
 
 @pytest.mark.parametrize(("window", "gap"), [(7.0, 7), (28.0, 28), (29.0, 35)])

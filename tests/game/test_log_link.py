@@ -77,3 +77,16 @@ def test_a_clearly_better_model_keeps_the_weight():
     rng = np.random.default_rng(2)
     library = np.vstack([100 * RATES, 100 * RATES * np.exp(0.5 * rng.normal(size=(5, len(RATES))))])
     assert weights_of(library, rng.poisson(100 * RATES))[0] > 0.9
+
+
+def test_codes_in_no_useful_order_get_an_effect_each():
+    rng = np.random.default_rng(0)
+    zones = rng.integers(20, size=4000)
+    rates = np.exp(rng.normal(0, 0.7, 20))[zones]
+    values = zones[:, None].astype(float)
+    data = numeric(values, rng.poisson(rates).astype(float), objective=POISSON)
+    with_codes, as_a_curve = (
+        mean_poisson_deviance(rates, fitted(text, data).predict(values)[:, 0])
+        for text in ("Additive", "Additive(codes=0)")
+    )
+    assert with_codes < 0.2 * as_a_curve
