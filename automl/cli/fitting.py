@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from automl.cli.related import database_for, described, examples_again, new_database, tell
 from automl.cli.running import check_output, files_of
 from automl.cli.summary import show_model
@@ -67,8 +69,8 @@ def fit_file(
     if database is not None and request.entity:
         table = database.examples(request.entity, request.target, request.where)
         target = TARGET
-        if task is None and table[TARGET].dtype.kind == "f":
-            task = "regression"  # The target is no condition, and a count would otherwise be taken for classes.
+        if task is None and _asks_how_much(table):
+            task = "regression"  # A small count would otherwise be taken for classes.
         if not quiet:
             tell(described(table, request.entity))
     given = FitInputs.of(
@@ -97,6 +99,13 @@ def fit_file(
     if template_out:
         with replacing(template_out) as temporary:
             temporary.write_text(f"{whole_best_template(model)}\n", encoding="utf-8")
+
+
+def _asks_how_much(examples: pd.DataFrame) -> bool:
+    """Return whether a question's target is a number to come, and not a column or an answer of yes or no."""
+    target = examples[TARGET]
+    looks_ahead = examples.attrs["question"]["horizon"] > 0
+    return looks_ahead and target.dtype.kind == "f" and not target.isin([0, 1]).all()
 
 
 def refit_file(

@@ -28,6 +28,7 @@ from automl.model.setup import Setup
 from automl.model.slices import worst_slices
 from automl.model.training_rows import TrainingRows
 from automl.notes import warn
+from automl.related.formats import PLAIN_DAYS, clock_of
 from automl.search.result import Result, Validation
 from automl.validation.origins import RollingOrigins
 from automl.validation.scorer import Scorer
@@ -138,7 +139,9 @@ def _has_dates(plan: Plan) -> bool:
     if schema.timeline:
         return schema.timeline.calendar.is_date
     kinds = [field.kind for field in schema.fields if field.name == plan.settings.time_column]
-    return kinds == ["date"] or bool(schema.related and not kinds)
+    if schema.related and not kinds:
+        return clock_of(schema.related.schema.tables).numeric_time != PLAIN_DAYS
+    return kinds == ["date"]
 
 
 def _held_out_periods(
@@ -158,13 +161,14 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     """Return the estimated loss on new rows, and the selection bias of the search that chose the model.
 
     A search records its selection bias. A refit of a searched model inherits that bias, and its loss estimate
-    is raised to correct for it.
+    is raised to correct for it. A fixed template has such a bias too, if its aggregates were searched for.
     """
     assert plan.metric
     estimate = found.estimate
     rows = plan.table.shape.rows
     earlier = plan.earlier
-    if not plan.is_searched:
+    has_bias = earlier.selection_bias is not None if earlier else found.untouched is not None
+    if not (plan.is_searched or has_bias):
         return estimate, None
     if not earlier:
         scored = np.flatnonzero(~np.isnan(found.predictions[:, 0]))

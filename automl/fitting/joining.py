@@ -1,7 +1,7 @@
 """The step of a fit that joins related tables: it reads the examples, and gives them their aggregates."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ from automl.fitting.checking import require_time_column
 from automl.fitting.run import Run
 from automl.model.aggregates import aggregates_in, without_aggregates
 from automl.notes import warn
-from automl.related.formats import clock_of, times_in
+from automl.related.database import Database
+from automl.related.formats import PLAIN_DAYS, clock_of, times_in
 from automl.related.matching import label_window
 from automl.related.opening import Join
 from automl.related.training import read_anew, read_like_before
@@ -28,6 +29,7 @@ from game.errors import InputError
 from game.expressions.notation import is_aggregate
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES
+from game.related.tables import DAY
 from game.shape import Shape
 
 _USUAL_AGGREGATES = 50
@@ -59,7 +61,8 @@ def joined(given: FitInputs, settings: Settings, run: Run) -> tuple[FitInputs, S
     if examples.moments is not None and not np.ptp(examples.moments) and settings.series is None:
         examples = replace(examples, times=None)  # Rows of a single cut-off have no order to validate in.
     is_taken = _affordable_rows(examples, related, settings, run)
-    examples = _taken(examples, is_taken)
+    if not is_taken.all():
+        examples = examples.take(np.flatnonzero(is_taken))
 
     is_seen = None
     if not given.like:
@@ -69,6 +72,8 @@ def joined(given: FitInputs, settings: Settings, run: Run) -> tuple[FitInputs, S
             aggregates, is_seen = searched_aggregates(read.database, related, examples, given, settings, run)
         constrained = [name for name in settings.monotone or () if is_aggregate(name)]
         related = _computing(related, [*aggregates, *constrained])
+        if related.question:
+            related = _with_hidden_columns(related, read.database)
         if run.journal:
             run.journal.note(aggregates=related.aggregates)
 
@@ -81,12 +86,14 @@ def joined(given: FitInputs, settings: Settings, run: Run) -> tuple[FitInputs, S
 
 
 def _with_dates_as_times(examples: Examples, related: RelatedInputs) -> Examples:
-    """Return the examples with numeric cut-offs read as dates, so that their label windows are in days too."""
+    """Return the examples with cut-offs such as Unix times read as dates, since label windows are in days."""
     if examples.times is None or related.cutoff_format != NUMBERS:
         return examples
-    seconds = times_in(examples.times, clock_of(related.schema.tables))
-    dates = pd.Series(pd.to_datetime(seconds, unit="s"), examples.times.index, name=examples.times.name)
-    return replace(examples, times=dates)
+    clock = clock_of(related.schema.tables)
+    seconds = times_in(examples.times, clock)
+    # Plain numbers count days already, and may be too large for dates.
+    times = seconds / DAY if clock.numeric_time == PLAIN_DAYS else pd.to_datetime(seconds, unit="s")
+    return replace(examples, times=pd.Series(times, examples.times.index, name=examples.times.name))
 
 
 def _with_label_window(related: RelatedInputs, examples: Examples, settings: Settings) -> RelatedInputs:
@@ -116,16 +123,6 @@ def _affordable_rows(examples: Examples, related: RelatedInputs, settings: Setti
     return is_taken
 
 
-def _taken(examples: Examples, is_taken: np.ndarray) -> Examples:
-    if is_taken.all():
-        return examples
-    parts = {each.name: getattr(examples, each.name) for each in fields(examples)}
-    by_row = pd.DataFrame | pd.Series | np.ndarray
-    return replace(
-        examples, **{name: part[is_taken] for name, part in parts.items() if isinstance(part, by_row)}
-    )
-
-
 def _prescribed(settings: Settings, run: Run) -> list[str] | None:
     """Return the aggregates of the run that is resumed or of the user's template, or None to search."""
     facts = run.journal.facts if run.journal else {}
@@ -143,6 +140,15 @@ def _computing(related: RelatedInputs, aggregates: Sequence[str]) -> RelatedInpu
     columns = {name: kind for name, kind in schema.examples.columns.items() if name in needed}
     schema = replace(schema, examples=replace(schema.examples, columns=columns))
     return replace(related, schema=schema)
+
+
+def _with_hidden_columns(related: RelatedInputs, database: Database) -> RelatedInputs:
+    """Return `related` with the columns that were hidden from its aggregates, which have been chosen by now.
+
+    The model's question may read them when it is asked again, to predict or to refit, and so may `--keep`.
+    """
+    tables = {name: database.structure[name] for name in related.schema.tables}
+    return replace(related, schema=replace(related.schema, tables=tables))
 
 
 @dataclass(frozen=True, eq=False)

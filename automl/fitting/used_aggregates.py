@@ -57,10 +57,10 @@ def without_unused_aggregates(result: Result, plan: Plan, run: Run) -> tuple[Res
         for name in related.aggregates
         if name not in named and not (name in schema.places and is_read[schema.places[name]].any())
     ]
-    is_kept = np.array([field.name not in unused for field in schema.fields for _ in field.columns], dtype=bool)
     if not unused:
         return result, plan
 
+    is_kept = np.array([field.name not in unused for field in schema.fields for _ in field.columns], dtype=bool)
     related = replace(related, aggregates=tuple(name for name in related.aggregates if name not in unused))
     names = tuple(name for name in schema.names if name not in unused)
     schema, data = without(replace(schema, names=names, related=related), table.data, unused)
@@ -70,6 +70,7 @@ def without_unused_aggregates(result: Result, plan: Plan, run: Run) -> tuple[Res
     plan = replace(
         plan,
         table=replace(table, schema=schema, data=data),
+        search=plan.search and replace(plan.search, data=data),
         profile=Profile.of(data.values[: table.shape.rows]),
         drift=plan.drift and drift_in(data.with_loss(table.target.loss), schema, None, run.seed),
     )

@@ -6,9 +6,8 @@ from typing import cast
 from automl.related import blocks
 from automl.related.respelling import respelled
 from automl.related.store import Store
-from game.expressions.notation import parse_related
 from game.related.evaluation import Evaluator
-from game.related.planning import plan_of
+from game.related.planning import plans_of
 from game.related.plans import Plan
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES, Schema
@@ -57,8 +56,7 @@ class Computations:
             for own_schema, own_texts, computation in self._kept:
                 if own_texts == texts and (own_schema is schema or own_schema == schema):
                     return computation
-            plans = [plan_of(parse_related(text)[0], schema) for text in texts]
-            computation = Computation(self._store, schema, plans)
+            computation = Computation(self._store, schema, plans_of(texts, schema))
             self._kept = [(schema, texts, computation), *self._kept[: _MOST_KEPT - 1]]
             return computation
 

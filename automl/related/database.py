@@ -162,7 +162,10 @@ class Database:
         # The tables that a model does not read need not be there.
         times = {name: self.times[name] for name in found_as(self.structure, catalog.sources)}
         dated = [name for name, time in times.items() if time and found_as([time], catalog.names(name))]
-        seconds = present_of(self.store, dated)
+        # A table that no link joins, such as one of holidays, has no events and may run on past them.
+        parents = set(self.links.values())
+        linked = [name for name in dated if self.structure[name].links or name in parents]
+        seconds = present_of(self.store, linked or dated)
         return None if seconds is None else times_as_given(np.array([seconds]), clock_of(self.structure))[0]
 
     def examples(self, table: str, target: str, where: str | None = None, cutoffs: Any = None) -> pd.DataFrame:

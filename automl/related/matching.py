@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -148,10 +147,10 @@ def named_columns(
     return found
 
 
-def visible_tables(
+def visible_schema(
     schema: Schema, answers: Collection[str], ignored: Iterable[TableColumn], question: Mapping[str, Any] | None
-) -> dict[str, TableSchema]:
-    """Return the tables without the `ignored` columns, and without those that would give the target away.
+) -> Schema:
+    """Return the schema without the `ignored` columns, and without those that would give the target away.
 
     `answers` names the target and the training table's other columns that are no inputs. A related table's
     column of such a name stays only if the table is a dated log, whose earlier rows are the example's history.
@@ -168,19 +167,10 @@ def visible_tables(
     if question and not question["horizon"]:
         # A target that does not look ahead could be computed again from the columns that it reads.
         hidden |= cells_read(plan_of(parse_related(question["target"])[0], schema, is_label=True))
-    return {name: _without(table, name, hidden) for name, table in schema.tables.items()}
+    return schema.without(hidden)
 
 
 def _with_parents(tables: Tables, names: set[str]) -> set[str]:
     """Return these tables, and all that can be reached from them by following links."""
     wider = names | {parent for name in names for parent in tables[name].links.values()}
     return names if wider == names else _with_parents(tables, wider)
-
-
-def _without(table: TableSchema, name: str, hidden: Collection[TableColumn]) -> TableSchema:
-    """Return a table without its hidden columns. Its key, time and links stay, since rows are found by them."""
-    roles = {table.key, table.time, *table.links}
-    columns = {
-        each: kind for each, kind in table.columns.items() if each in roles or (name, each) not in hidden
-    }
-    return replace(table, columns=columns)

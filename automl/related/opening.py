@@ -11,6 +11,7 @@ from automl.notes import AutoMLWarning
 from automl.related.aggregating import aggregate_values
 from automl.related.coverage import FEWEST_ROWS, warn_if_uncovered
 from automl.related.database import Database, database_like
+from automl.related.matching import is_cutoff_name
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
 from automl.tables.related import RelatedInputs, listed, with_columns
@@ -46,6 +47,12 @@ class Join:
         found = found_as(examples.columns, frame.columns)
         added = pd.DataFrame(index=frame.index)
         if related.cutoff and related.cutoff not in found and self.may_be_now:
+            # Rows with a cut-off under another name are not meant as of now, when their future would be known.
+            if others := [name for name in frame.columns if is_cutoff_name(str(name))]:
+                raise InputError(
+                    f"{source} has {others[0]!r}, but the model's cut-off is called {related.cutoff!r}; "
+                    "rename it, or leave it out to predict as of now."
+                )
             added[related.cutoff] = self.database.now
         if missing := [name for name in examples.columns if name not in found and name not in added]:
             raise self._lacking(missing, source)

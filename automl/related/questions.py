@@ -20,7 +20,7 @@ from automl.tables.spelling.evidence import spelling_of
 from game.errors import InputError
 from game.expressions.notation import parse_related
 from game.related.planning import plan_of
-from game.related.plans import Aggregate, Operation, Plan, label_window
+from game.related.plans import CONDITIONS, Aggregate, Operation, Plan, label_window
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES, Schema, TableSchema
 from game.related.tables import DAY, Categories, Column, Table
@@ -30,7 +30,6 @@ CUTOFF, TARGET = "cutoff", "target"
 MOST_EXAMPLES = 1_000_000
 """Unless the user chooses the cut-offs, entities are sampled to give about this many examples at most."""
 _MOST_PAIRS = 200_000_000
-_CONDITIONS = ("greater", "at_least", "equal", "unequal", "and", "or", "not")
 
 
 class Entities:
@@ -236,7 +235,7 @@ def _holds(condition: Column) -> np.ndarray:
 def _labels(values: Column, label: Plan) -> np.ndarray:
     if isinstance(values, Categories):
         return values.levels[values.codes]
-    is_condition = isinstance(label, Operation) and label.name in _CONDITIONS
+    is_condition = isinstance(label, Operation) and label.name in CONDITIONS
     return values.astype(np.int64) if is_condition else values
 
 

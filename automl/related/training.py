@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from typing import Any
 
 from automl.related.database import Database, database_like
 from automl.related.formats import clock_of
@@ -13,7 +14,7 @@ from automl.related.matching import (
     kinds_of,
     matched_keys,
     named_columns,
-    visible_tables,
+    visible_schema,
 )
 from automl.related.opening import as_database
 from automl.tables.examples import Examples
@@ -84,12 +85,18 @@ def read_anew(given: FitInputs, monotone: Collection[str] = ()) -> ReadExamples:
             cutoff_format = style.format_hint
         own[cutoff] = "date"
     schema = Schema(tables, TableSchema(own, time=cutoff, links=keys))
-    question = getattr(given.table, "attrs", {}).get("question")
+    question = _question_in(given.table)
     ignored = [pair for pairs in elsewhere.values() for pair in pairs]
-    schema = replace(schema, tables=visible_tables(schema, answers, ignored, question))
+    schema = visible_schema(schema, answers, ignored, question)
     related = RelatedInputs(schema, (), cutoff_format=cutoff_format, question=question)
     given = replace(given, join_columns=[*keys, *filter(None, [cutoff])])
     return ReadExamples(given, examples, related, database)
+
+
+def _question_in(table: Any) -> dict[str, Any] | None:
+    """Return the question that `Database.examples` has attached to a frame, if it made this one."""
+    question = getattr(table, "attrs", {}).get("question")
+    return question if isinstance(question, dict) and "horizon" in question else None
 
 
 def _without_tables_of_examples(
@@ -133,6 +140,6 @@ def read_like_before(given: FitInputs) -> ReadExamples:
     assert given.like and given.like.related
     related = given.like.related
     given = replace(given, join_columns=list(related.schema.examples.columns))
-    question = getattr(given.table, "attrs", {}).get("question", related.question)
+    question = _question_in(given.table) or related.question
     database = None if given.related is None else database_like(given.related, related.schema.tables)
     return ReadExamples(given, given.whole(), replace(related, question=question, importances={}), database)

@@ -15,8 +15,7 @@ from automl.printing import counted
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from game.errors import InputError
-from game.expressions.notation import parse_related
-from game.related.planning import plan_of
+from game.related.planning import plans_of
 from game.related.plans import Plan
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES
@@ -64,7 +63,7 @@ class RelatedInputs:
     @cached_property
     def plans(self) -> list[Plan]:
         """The aggregates with their names resolved. A name that the schema lacks is an error."""
-        return [plan_of(parse_related(text)[0], self.schema) for text in self.aggregates]
+        return plans_of(self.aggregates, self.schema)
 
     @property
     def description(self) -> str:

@@ -11,6 +11,7 @@ from game.expressions import paths
 from game.expressions.algebra import applied
 from game.expressions.expression import AGE, AGGREGATE, Expression, column, constant
 from game.related.evaluation import Evaluator
+from game.related.plans import CONDITIONS
 from game.related.schema import EXAMPLES, Schema
 from game.related.tables import DAY, Table
 
@@ -20,7 +21,6 @@ LAST_ROWS = (1, 2, 3, 5, 10, 20, 50)
 _YEAR = round(364 * DAY)
 """Whole weeks, so that a window of a year before holds the same weekdays."""
 _FUNCTIONS = {"mean": 6, "sum": 3, "max": 1.2, "min": 1.2, "std": 0.8, "last": 1.2, "first": 0.3, "trend": 0.5}
-_NEED_ORDER = ("last", "first", "trend", "recency")
 _DEEPEST = 2
 """How many aggregates may lie around one that is drawn."""
 
@@ -107,7 +107,7 @@ class Grammar:
             recipe = replace(recipe, value=None, of_pauses=False)
         if not source.is_dated:
             span = ()
-            function = "mean" if function in _NEED_ORDER and recipe.value else function
+            function = "mean" if function in paths.NEED_ORDER and recipe.value else function
         elif function in ("last", "recency"):
             span = tuple(each for each in span if each.name == "skip")
         elif function not in ("count", "sum", "mean"):
@@ -245,7 +245,7 @@ class Grammar:
 
 
 def is_condition(expression: Expression) -> bool:
-    return expression.name in ("equal", "unequal", "greater", "at_least", "gaps", "not", "and", "or")
+    return expression.name in CONDITIONS
 
 
 def negated(condition: Expression) -> Expression:

@@ -81,8 +81,7 @@ def search_aggregates(
     evaluator = Evaluator(schema, tables, most_pairs=max(300_000, _PAIRS_FOR_EACH_ROW * examples.size))
 
     def grammar_without(hidden: set[tuple[str, str]]) -> Grammar:
-        shown = leaks.without_columns(schema, hidden)
-        return Grammar(shown, evaluator, examples, horizon, reads_others, random.Random(seed))
+        return Grammar(schema.without(hidden), evaluator, examples, horizon, reads_others, random.Random(seed))
 
     grammar = grammar_without(set())
     if hidden := leaks.copies_of_target(grammar, evaluator, examples, rows.data):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
+from typing import cast
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from game.related.planning import plan_of
 from game.related.plans import Aggregate, Route
 from game.related.routes import shortest_routes
 from game.related.schema import EXAMPLES, Schema
-from game.related.tables import DAY, Table
+from game.related.tables import DAY, Categories, Column, Table
 from game.related.timing import is_dated
 
 WINDOWS = (
@@ -26,6 +27,7 @@ WINDOWS = (
 _MOST_SOURCES = 60
 _LONGEST_ROUTE = 3
 _LEAST_SHARE = 0.08
+_OFTEN_EMPTY = 0.01
 _CHEAP_ROWS = 100_000
 """A source with more rows than this is drawn less often, since its candidates take longer."""
 
@@ -99,6 +101,25 @@ def parents_of(schema: Schema, table: str, depth: int) -> Iterator[tuple[tuple[E
             yield (step, *further), end
 
 
+def is_filled_in_later(schema: Schema, evaluator: Evaluator, table: str, link: str) -> bool:
+    """Return whether a link is often empty, and otherwise mostly leads to a later row, as `refund_id` does.
+
+    That such a link has a value tells what was still to come, so the search must not read the value itself.
+    """
+    time, parents_time = schema[table].time, schema[schema[table].links[link]].time
+    if table == EXAMPLES or not (time and parents_time and schema.examples.time):
+        return False
+
+    def values(*names: str) -> Column:
+        return evaluator.column(plan_of(paths.path(*map(column, names)), schema, table=table), table)
+
+    keys = cast(Categories, values(link))
+    if np.sum(keys.codes < 0) <= _OFTEN_EMPTY * len(keys):
+        return False
+    lags = np.asarray(values(link, parents_time)) - np.asarray(values(time))
+    return bool(np.sum(lags > 0) > np.sum(lags <= 0))
+
+
 def example_sources(schema: Schema, evaluator: Evaluator, examples: Table, reads_others: bool) -> list[Source]:
     """Return the sources in which the examples have rows, the nearest first.
 
@@ -112,7 +133,7 @@ def example_sources(schema: Schema, evaluator: Evaluator, examples: Table, reads
     for source in sources if reads_others else ():
         if source.is_dated and len(source.anchor) == len(source.route) == 1:
             for link, parent in schema[source.table].links.items():
-                if link != source.route[0][1]:
+                if link != source.route[0][1] and not is_filled_in_later(schema, evaluator, source.table, link):
                     anchor = (Recipe("last", source, column(link)).expression,)
                     # A parent with a time is an occasion, such as a race, which says less than a team does.
                     odds = 0.04 if is_dated(schema, parent) else 0.3

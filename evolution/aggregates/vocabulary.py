@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evolution.aggregates.sources import parents_of
+from evolution.aggregates.sources import is_filled_in_later, parents_of
 from game.anonymity import LEAST_ROWS
 from game.expressions import paths
 from game.expressions.algebra import applied, rounded
@@ -70,7 +70,8 @@ def terms_of(table: str, schema: Schema, evaluator: Evaluator, examples: Table) 
             if kind == "text" or (name == own.key and name not in own.links):
                 continue
             if name in own.links:
-                terms.append(Term(expression, "link", parent_step, refers_to=own.links[name]))
+                if not is_filled_in_later(schema, evaluator, holder, name):
+                    terms.append(Term(expression, "link", parent_step, refers_to=own.links[name]))
             elif kind == "date":
                 terms += _date_terms(expression, name, holder, table, schema, parent_step)
             elif term := _term(expression, parent_step, sample(expression), owners):

@@ -10,6 +10,8 @@ from game.errors import InputError, advice
 from game.expressions.expression import AGGREGATE, PATH, ROWS, SECONDS, SELECTORS, TEXT, Expression
 
 FUNCTIONS = ("count", "sum", "mean", "min", "max", "std", "first", "last", "recency", "distinct", "trend")
+NEED_ORDER = ("first", "last", "recency", "trend")
+"""The functions that only rows with times can have."""
 PAUSES = "pauses"
 """`pauses(rows)` gives the days between neighbouring rows, for another function to aggregate."""
 EXAMPLE = "example"

@@ -102,9 +102,8 @@ class EventIndex:
         stops = self.position(keys, cutoffs)
         if since is not None:
             starts = self.position(keys, since)
-        elif (
-            0 <= np.max(keys, initial=-1) < np.size(keys)
-        ):  # Many questions share a key, so each is found once.
+        elif 0 <= np.max(keys, initial=-1) < np.size(keys):
+            # Many questions share a key, so each key is found once.
             starts = self.keys.searchsorted(np.arange(np.max(keys) + 1))[np.maximum(keys, 0)]
         else:
             starts = self.keys.searchsorted(keys)

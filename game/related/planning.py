@@ -1,6 +1,6 @@
 """Resolves an expression's names against a schema, and checks its types."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -8,6 +8,7 @@ from game.errors import InputError, advice
 from game.expressions import paths
 from game.expressions.algebra import applied
 from game.expressions.expression import AGE, AGGREGATE, COLUMN, CONSTANT, PATH, ROWS, TEXT, Expression, quoted
+from game.expressions.notation import parse_related
 from game.related.plans import OPERATIONS, Aggregate, Cell, Cutoff, Literal, Lookup, OfExample, Operation, Plan
 from game.related.routes import end_of, only_route
 from game.related.schema import EXAMPLES, Kind, Schema
@@ -17,7 +18,6 @@ from game.related.timing import dated_links, is_dated
 _TRUTHS = {"true": 1.0, "false": 0.0}
 _DATE_PARTS = ("year", "month", "day", "weekday", "hour")
 _COMPARISONS = ("equal", "unequal", "greater", "at_least")
-_NEED_ORDER = ("first", "last", "recency", "trend")
 _TAKE_CATEGORIES = ("count", "distinct", "first", "last")
 _OUTER_FUNCTIONS = {"count": "sum", "sum": "sum", "min": "min", "max": "max", "recency": "min"}
 """How the results for each row of a path's first brackets combine, if the path has further brackets."""
@@ -29,6 +29,11 @@ def plan_of(expression: Expression, schema: Schema, is_label: bool = False, tabl
     Only a label may read the future.
     """
     return _Scope(schema, is_label, table).plan(expression)
+
+
+def plans_of(texts: Iterable[str], schema: Schema) -> list[Plan]:
+    """Return the plans of aggregates that are given by their texts, as a model stores them."""
+    return [plan_of(parse_related(text)[0], schema) for text in texts]
 
 
 @dataclass(frozen=True)
@@ -179,7 +184,7 @@ class _Scope:
         conditions = tuple(inner.plan(each) for each in paths.filters_of(bracket))
         if any(each.kind != "number" for each in conditions):
             raise InputError(f"A filter of {bracket} is no condition; write one like channel == 'web'.")
-        needs_time = of_pauses or function in _NEED_ORDER or bool(set(given) - {"by"})
+        needs_time = of_pauses or function in paths.NEED_ORDER or bool(set(given) - {"by"})
         has_times = any(is_dated(self.schema, table) for table, _ in rows.route)
         if needs_time and not has_times:
             raise InputError(f"{expression} needs a time, which {rows.table!r} lacks; declare one in `times`.")

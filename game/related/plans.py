@@ -106,6 +106,8 @@ OPERATIONS = frozenset(
     }
 )
 """The primitives that learn nothing from training rows, and so can be used with related tables."""
+CONDITIONS = ("greater", "at_least", "equal", "unequal", "and", "or", "not", "gaps")
+"""The operations that are true or false. `gaps` of one operand is how `is null` is held."""
 
 
 @dataclass(frozen=True)

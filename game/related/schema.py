@@ -1,6 +1,7 @@
 """How tables are related: their columns, keys, times and links. A model stores this, and no row."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 Kind = Literal["number", "date", "category", "text"]
@@ -28,6 +29,10 @@ class TableSchema:
     formats: dict[str, dict[str, Any]] = field(default_factory=dict)
     """How columns were written, such as the order of day and month. Only the readers of tables use this."""
 
+    def has_role(self, column: str) -> bool:
+        """Return whether a column is the key, the time or a link, by which rows are found."""
+        return column in (self.key, self.time) or column in self.links
+
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         lists = {name: tuple(stored[name]) for name in ("whole_days", "known_ahead")}
@@ -53,6 +58,14 @@ class Schema:
             for link, linked in table.links.items()
             if linked == parent
         ]
+
+    def without(self, hidden: Collection[tuple[str, str]]) -> "Schema":
+        """Return the schema without some columns, each given after its table. Keys, times and links stay."""
+        tables = {}
+        for name, table in self.tables.items():
+            shown = [each for each in table.columns if table.has_role(each) or (name, each) not in hidden]
+            tables[name] = replace(table, columns={each: table.columns[each] for each in shown})
+        return replace(self, tables=tables)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

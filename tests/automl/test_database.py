@@ -412,6 +412,15 @@ def test_a_schedule_that_runs_past_its_events_does_not_move_now():
     assert opened({"matches": matches, "goals": goals}).now == pd.Timestamp("2022-05-02")
 
 
+def test_a_table_that_no_link_joins_does_not_move_now(clean):
+    holidays = pd.DataFrame({"date": pd.date_range("2023-01-06", "2024-12-31", freq="10D")})
+    assert opened(shop() | {"holidays": holidays}).now == clean.now
+
+
+def test_a_test_for_a_missing_value_is_a_condition(clean):
+    assert clean.examples("customers", "max(orders[next 28D].amount) is null").target.dtype == np.int64
+
+
 def test_current_rows_are_those_that_meet_the_condition_now(clean):
     orders = shop()["orders"]
     active = orders.customer_id[orders.placed >= clean.now - 60 * DAY]

@@ -21,6 +21,7 @@ from automl.cli.main import main
 TABLES = shop()
 QUESTION = "--for customers --target 'count(orders[next 28D]) == 0' --where 'count(orders[56D]) > 0'"
 QUICK = "--max-trials 2 --folds 3 --jobs 1 --nodes GLM"
+NAMED = f"--template 'Features(count(orders[84D])){{GLM}}' {QUICK}"
 
 
 @pytest.fixture(scope="module")
@@ -59,8 +60,7 @@ def asked(automl):
 
 @pytest.fixture(scope="module")
 def fitted(automl):
-    template = "--template 'Features(count(orders[84D])){GLM}'"
-    return succeeded(automl(f"fit train.csv --target churn --related shop {template} {QUICK} --out m.automl"))
+    return succeeded(automl(f"fit train.csv --target churn --related shop {NAMED} --out m.automl"))
 
 
 def test_one_command_prints_the_schema_and_says_what_comes_next(asked):
@@ -88,6 +88,24 @@ def test_a_refit_asks_the_question_again(automl, asked):
     succeeded(automl("refit asked.automl --related shop --jobs 1 --out again.automl"))
     first, second = (load(name)._model.schema.related for name in ("asked.automl", "again.automl"))
     assert (second.question, second.aggregates) == (first.question, first.aggregates)
+
+
+def test_a_question_may_read_a_column_that_the_model_ignores(automl):
+    question = "--for customers --target 'count(orders[next 28D]) == 0' --where \"country == 'DE'\""
+    succeeded(automl(f"fit --related shop {question} --ignore customers.country {NAMED} --out german.automl"))
+    scores = pd.read_csv(io.StringIO(succeeded(automl("predict german.automl --related shop --keep country"))))
+    assert set(scores["country"]) == {"DE"}
+
+
+def test_a_column_of_tables_without_times_is_learned_as_classes_and_can_be_refitted(automl):
+    orders = TABLES["orders"].drop(columns="placed")
+    counts = TABLES["customers"]["customer_id"].map(orders["customer_id"].value_counts())
+    customers = TABLES["customers"].assign(is_loyal=(counts > 10).astype(int))
+    write_folder({"customers": customers, "orders": orders}, Path("undated"))
+    template = NAMED.replace("84D", "all")
+    succeeded(automl(f"fit --related undated --for customers --target is_loyal {template} --out loyal.automl"))
+    succeeded(automl("refit loyal.automl --related undated --jobs 1 --out loyal.automl"))
+    assert load("loyal.automl").classes_.tolist() == [0, 1]
 
 
 def test_examples_are_written_for_a_question(automl):

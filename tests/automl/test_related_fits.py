@@ -260,6 +260,47 @@ def test_the_estimate_uses_only_rows_that_the_search_of_aggregates_never_saw(fin
     )
 
 
+def test_a_refit_of_a_fixed_template_inherits_the_bias_of_its_searched_aggregates(finds):
+    undated = Database(TABLES, times={"orders": None})
+    rows = X[["customer_id"]].assign(clue=np.where(np.arange(len(X)) < len(X) / 2, Y, 0.5))
+    finds("count(orders[all])")
+    model = AutoMLClassifier(**QUICK | {"template": "GLM"}).fit(rows, Y, related=undated)
+    assert model.refit(rows, Y, related=undated).estimated_loss_ == pytest.approx(
+        model.estimated_loss_, rel=0.05
+    )
+
+
+def test_dropping_aggregates_leaves_the_backtest_a_period_for_each_fold(finds):
+    finds("mean(orders[all].amount)", COUNT, "customers.country")
+    model = AutoMLClassifier(**QUICK | {"template": "DecisionTree(depth=1)", "cv": 5}).fit(X, Y, related=DB)
+    assert len(model._model.schema.aggregates) < 3
+    assert len(model.backtest()) == 5
+
+
+def test_times_that_are_plain_numbers_stay_numbers_however_large():
+    def in_days(times):
+        return (times - START) / pd.Timedelta(days=1) + 500_000
+
+    orders = TABLES["orders"].assign(placed=lambda rows: in_days(rows["placed"]))
+    numbered = Database(TABLES | {"orders": orders}, times={"orders": "placed"})
+    rows = X.assign(cutoff=in_days(X["cutoff"]))
+    model = AutoMLClassifier(**QUICK | {"template": NAMED}).fit(rows, Y, related=numbered)
+    assert model.backtest()["end"].max() == rows["cutoff"].max()
+
+
+def test_rows_with_a_cut_off_of_another_name_are_not_predicted_as_of_now():
+    examples = DB.examples("customers", "count(orders[next 28D]) == 0")
+    model = TemplateClassifier(NAMED, n_jobs=1).fit(examples, target="target", related=DB)
+    with pytest.raises(ValueError, match="has 'as_of', but the model's cut-off is called 'cutoff'"):
+        model.predict(LATER.rename(columns={"cutoff": "as_of"}), related=DB)
+
+
+def test_a_frames_own_attribute_called_question_is_ignored():
+    rows = X.copy()
+    rows.attrs["question"] = "Who leaves?"
+    assert TemplateClassifier(NAMED, n_jobs=1).fit(rows, Y, related=DB)._model.schema.related.question is None
+
+
 def test_a_model_keeps_only_the_aggregates_that_it_reads(finds):
     finds("mean(orders[all].amount)", COUNT, "customers.country")
     stump = "DecisionTree(depth=1)"

@@ -180,6 +180,24 @@ def test_raw_columns_are_read_as_the_database_reads_them(engine, times):
         assert_same(found, expected[text], text)
 
 
+@pytest.mark.parametrize(
+    ("channels", "count"),
+    [(["Web", "Web", "shop"], 2), (["web", "WEB", "shop"], 1), (["Web", "WEB", "shop"], 0)],
+)
+def test_a_filter_finds_its_text_if_the_column_has_it_in_one_other_letter_case(engine, channels, count):
+    tables = {
+        "customers": pd.DataFrame({"customer_id": [1]}),
+        "orders": pd.DataFrame({"customer_id": 1, "channel": channels}),
+    }
+    database = Database(tables, verbose=False)
+    examples = TableSchema({"customer_id": "category"}, links={"customer_id": "customers"})
+    schema, texts = Schema(database.structure, examples), ["count(orders[all, channel == 'web'])"]
+    for name, frame in (tables | {"asked": tables["customers"]}).items():
+        engine.store(name, frame)
+    assert aggregate_values(database, schema, texts, tables["customers"]).iloc[0, 0] == count
+    assert in_sql(engine, texts, schema)[0].tolist() == [count]
+
+
 TABLES = generated_shop.shop()
 X, Y = generated_shop.churn(TABLES)
 LONG = "mean(orders[84D, amount > 1.123456 and amount < 100000.123456 and amount != 77].{})"

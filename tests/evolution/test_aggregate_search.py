@@ -119,6 +119,54 @@ def test_a_number_that_is_the_target_on_another_scale_is_named():
     assert [note[:16] for note in result.notes] == ["The column 'age'"]
 
 
+def test_a_copy_of_a_target_with_many_ties_is_named():
+    claims = np.random.default_rng(0).poisson(0.5, CUSTOMERS).astype(float)
+    tables = TABLES | {"customers": Table(CUSTOMERS, TABLES["customers"].columns | {"age": claims})}
+    result = search_aggregates(SCHEMA, tables, EXAMPLES, claims[OWNERS], plain_loss(0), evolve=False)
+    assert [note[:16] for note in result.notes] == ["The column 'age'"]
+
+
+def test_a_copy_of_the_target_in_the_row_of_both_keys_is_named():
+    rng = np.random.default_rng(0)
+    ids, links = np.arange(30), {"user": "users", "film": "films"}
+    users, films = np.divmod(rng.permutation(900)[:500], 30)
+    keys = {"user": Categories(users, ids), "film": Categories(films, ids)}
+    stars = rng.integers(1, 6, 500).astype(float)
+    kinds = dict.fromkeys(keys, "category")
+    structure = dict.fromkeys(links.values(), TableSchema({"id": "category"}, "id"))
+    structure["ratings"] = TableSchema(kinds | {"stars": "number", "minutes": "number"}, links=links)
+    tables = dict.fromkeys(links.values(), Table(30, {"id": Categories(ids, ids)}))
+    tables["ratings"] = Table(500, keys | {"stars": stars, "minutes": rng.random(500)})
+    schema = Schema(structure, TableSchema(kinds, links=links))
+    result = search_aggregates(schema, tables, Table(500, keys), stars, plain_loss(0), evolve=False)
+    assert [note[:18] for note in result.notes] == ["The column 'stars'"]
+
+
+def test_no_listed_aggregate_tells_that_a_link_will_be_filled_in():
+    orders, cutoff = SCHEMA["orders"], CUTOFFS[0]
+    links = orders.links | {"refund": "refunds"}
+    structure = SCHEMA.tables | {
+        "orders": replace(orders, columns=orders.columns | {"refund": "category"}, links=links),
+        "refunds": TableSchema({"id": "category", "paid": "date"}, "id", "paid"),
+    }
+    schema, examples, ids = replace(SCHEMA, tables=structure), EXAMPLES.take(KEYS), np.arange(ORDERS)
+    paid = TABLES["orders"].columns["placed"] + 20 * DAY
+
+    def evaluator(is_refunded):
+        refund = Categories(np.where(is_refunded, ids, -1), ids)
+        own = {
+            "orders": Table(ORDERS, TABLES["orders"].columns | {"refund": refund}),
+            "refunds": Table(ORDERS, {"id": Categories(ids, ids), "paid": paid}),
+        }
+        return Evaluator(schema, TABLES | own)
+
+    today, then = evaluator(ids % 5 == 0), evaluator((ids % 5 == 0) & (paid < cutoff))
+    grammar = Grammar(schema, today, examples, 0, True, random.Random(0))
+    plans = [plan_of(each, schema) for each in second_list(grammar)]
+    plans = [each for each in plans if each.kind == "number"]
+    np.testing.assert_equal(today.evaluate(plans, examples), then.evaluate(plans, examples))
+
+
 def test_without_cutoffs_whole_customers_stay_untouched():
     schema = replace(SCHEMA, examples=TableSchema({"customer": "category"}, links={"customer": "customers"}))
     seen = searched(TARGET, schema=schema, evolve=False).seen

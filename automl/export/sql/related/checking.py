@@ -8,11 +8,12 @@ import pandas as pd
 from automl.export.sql.checking import NOT_WRITTEN, TOLERANCE, rows_or_refusal
 from automl.export.sql.dialects import Dialect, Postgres, dialect_named
 from automl.export.sql.engines import as_texts
-from automl.export.sql.related.features import FeatureQuery, plans_of
+from automl.export.sql.related.features import FeatureQuery
 from automl.related.formats import PLAIN_DAYS, Format, clock_of
 from automl.related.keys import keys_in, labels_in
 from game.errors import InputError
 from game.related.evaluation import evaluate
+from game.related.planning import plans_of
 from game.related.plans import Aggregate, Literal, Plan
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES, Schema
@@ -31,7 +32,7 @@ _FIRST_DAY = 19_000
 def check_aggregates(dialect: Dialect, schema: Schema, aggregates: Sequence[str]) -> tuple[str, int]:
     """Raise an error unless a query gives NumPy's values. Return the engine, and the number of examples."""
     local = dialect_named("duckdb") if isinstance(dialect, Postgres) else dialect
-    plans = plans_of(schema, aggregates)
+    plans = plans_of(aggregates, schema)
     rng = np.random.default_rng(0)
     tables, stored = {}, {}
     examples = "examples" + "_" * max(map(len, schema.tables))

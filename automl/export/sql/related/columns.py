@@ -2,6 +2,7 @@
 local time, and keys and categories as tidied text.
 """
 
+from collections import Counter
 from collections.abc import Collection
 
 from automl.export.sql.categories import in_usual_characters
@@ -115,10 +116,13 @@ def trimmed_text(dialect: Dialect, cell: str) -> str:
     return filled(dialect.trimmed, filled(dialect.text, cell))
 
 
-def label(dialect: Dialect, text: str, table: str, column: str, compared_with: Collection[str]) -> str:
+def label(
+    dialect: Dialect, text: str, table: str, column: str, compared_with: Collection[str], respells: bool
+) -> str:
     """Return a key or a category from its `trimmed_text`: 7.0 is 7, and a word that means missing is NULL.
 
     `table` and `column` are the quoted names of its origin. `compared_with` has the texts that filters name.
+    With `respells`, such a text is also found in another letter case, as in `automl.related.respelling`.
     """
     words = dialect.string(f"||{'|'.join(sorted(NO_LABEL - {'na'}))}|")
 
@@ -135,10 +139,28 @@ def label(dialect: Dialect, text: str, table: str, column: str, compared_with: C
     whole = f"substr({text}, 1, {filled(dialect.position, text, dialect.string('.'))} - 1)"
     writer = Writer(dialect)
     usual = in_usual_characters(writer, writer.term("{0}", text), compared_with).sql if compared_with else text
+    respellings = _respellings(dialect, text, table, column, compared_with) if respells else ""
     return (
         f"CASE WHEN {is_missing(text)} THEN NULL"
         f"\n      WHEN lower({text}) = 'na' AND {has_words} THEN NULL"
         f"\n      WHEN lower({text}) IN ('true', 'false') THEN lower({text})"
         f"\n      WHEN {text} LIKE '_%.0%' AND ltrim({text}, '-0123456789') IN ('.0', '.00') THEN {whole}"
-        f"\n      ELSE {usual} END"
+        f"{respellings}\n      ELSE {usual} END"
     )
+
+
+def _respellings(dialect: Dialect, text: str, table: str, column: str, wanted: Collection[str]) -> str:
+    """Return the branches of a CASE that turn Web into a filter's web, if the column has no other spelling."""
+    word = trimmed_text(dialect, f"other.{column}")
+    words = f"(SELECT {word} AS word FROM (SELECT DISTINCT {column} FROM {table}) AS other) AS words"
+    alike = Counter(each.lower() for each in wanted)
+    branches = []
+    for each in sorted(wanted):
+        if each.lower() != each.upper() and alike[each.lower()] == 1 and dialect.can_hold(each):
+            own = dialect.string(each)
+            spellings = f"(SELECT count(DISTINCT word) FROM {words} WHERE lower(word) = lower({own}))"
+            branches.append(
+                f"\n      WHEN {text} <> {own} AND lower({text}) = lower({own})"
+                f"\n        AND {spellings} = 1 THEN {own}"
+            )
+    return "".join(branches)

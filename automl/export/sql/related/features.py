@@ -11,8 +11,7 @@ from automl.export.sql.related.history import Context, History, before
 from automl.export.sql.related.statement import Join, Select, Statement, Value, joins_of
 from automl.export.sql.related.tables import Tables
 from automl.export.sql.steps import FEATURES, ROW, Source
-from game.expressions.notation import parse_related
-from game.related.planning import plan_of
+from game.related.planning import plans_of
 from game.related.plans import Aggregate, Cell, Cutoff, Literal, Lookup, OfExample, Operation, Plan
 from game.related.schema import EXAMPLES, Schema
 from game.related.tables import DAY
@@ -20,10 +19,6 @@ from game.related.timing import has_whole_days
 
 _COST_DIVISIONS = 7
 """How many times PostgreSQL's estimate of the aggregates' cost is divided by ten."""
-
-
-def plans_of(schema: Schema, aggregates: Sequence[str]) -> list[Plan]:
-    return [plan_of(parse_related(text)[0], schema) for text in aggregates]
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,7 @@ class FeatureQuery:
 
     def __init__(self, dialect: Dialect, schema: Schema, aggregates: Sequence[str], table: str) -> None:
         """`table` is the quoted name of the table of examples."""
-        plans = plans_of(schema, aggregates)
+        plans = plans_of(aggregates, schema)
         self._dialect, self._schema, self._table = dialect, schema, table
         self._statement = statement = Statement(dialect, [*schema.tables, *re.findall(r"\w+", table)])
         self._tables = Tables(statement, schema, plans, table)
@@ -157,9 +152,8 @@ class FeatureQuery:
         parent = row.context.lookups[identity]
         value = self._value(plan.value, _Row(row.context, plan.table, parent.sql))
         sql = value.sql
-        if not isinstance(
-            plan.value, Cell | Lookup
-        ):  # A count would be 0, and not missing, without the parent.
+        # Without the parent, a count would be 0, and not missing.
+        if not isinstance(plan.value, Cell | Lookup):
             sql = f"CASE WHEN {self._tables.key_of(plan.table, parent.sql)} IS NOT NULL THEN {sql} END"
         return Value(sql, joins_of([parent, value]))
 

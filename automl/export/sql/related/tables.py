@@ -39,7 +39,8 @@ class Tables:
         if self._is_label(table, column):
             text = cell if is_trimmed else trimmed_text(dialect, cell)
             literals = () if column == own.key or column in own.links else self._literals[column]
-            return label(dialect, text, self._raw(table), dialect.identifier(column), literals)
+            name = dialect.identifier(column)
+            return label(dialect, text, self._raw(table), name, literals, respells=table != EXAMPLES)
         kind = own.columns[column]
         reader = ColumnReader(dialect, cell, f"{table}.{column}" if table != EXAMPLES else column)
         if table != EXAMPLES:
