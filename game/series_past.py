@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from game.dataset import Dataset
+from game.fitted.series import numbered_series
 from game.history.calendar import Calendar
 from game.losses import AbsoluteError
 
@@ -21,13 +22,9 @@ class ScaledAbsoluteError(AbsoluteError):
     """Absolute error that asks for `with_series_weights` before training, so that it becomes the MASE."""
 
 
-def series_codes(data: Dataset) -> np.ndarray:
-    """Return each row's series, numbered from zero in the order of the values that name it."""
-    codes = np.zeros(len(data), dtype=int)
-    for place in data.series_places:
-        levels, own = np.unique(data.values[:, place], return_inverse=True)
-        codes = np.unique(codes * len(levels) + own, return_inverse=True)[1] if codes.any() else own
-    return codes
+def series_of_rows(data: Dataset) -> np.ndarray:
+    """Return each row's series, numbered as a `SeriesIndex` of these rows numbers them."""
+    return numbered_series(data.values[:, data.series_places]).series
 
 
 def season_of(calendar: Calendar) -> int:
@@ -54,6 +51,8 @@ class SeriesPast:
     count: int
     """The number of series, including those that have no point yet."""
     calendar: Calendar
+    assumed_relative_scale: float = 1.0
+    """Stands in for `relative_scale` while no series has varied, as when each has a single point."""
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -88,7 +87,7 @@ class SeriesPast:
     def relative_scale(self) -> float:
         """The median, over the series that vary, of the scale divided by the mean absolute value."""
         ratios = self._mean_errors[self._varies] / self._sizes[self._varies]
-        return float(np.median(ratios)) if len(ratios) else 1.0
+        return float(np.median(ratios)) if len(ratios) else self.assumed_relative_scale
 
     @cached_property
     def recent_scales(self) -> np.ndarray:
@@ -174,7 +173,7 @@ class SeriesRows:
     def __init__(self, data: Dataset) -> None:
         assert data.calendar
         self.calendar = data.calendar
-        self.series = series_codes(data)
+        self.series = series_of_rows(data)
         self.count = int(self.series.max()) + 1
         self.periods: np.ndarray = self.calendar.period_of(data.values[:, data.time_place])
         self._target = data.target

@@ -87,7 +87,8 @@ def sources_for(
     insight = described(advice, knowledge)
     if search == "portfolio":
         return [_beside(first, forecasts, amounts)], None, insight
-    if advice.readiness.outlier:
+    # Series have a portfolio of their own, and the known tables would seldom advise them anyway.
+    if advice.readiness.outlier and (search == "ads" or not forecasts):
         outcome = (
             "its predicted hyperparameters may be poor"
             if search == "ads"

@@ -4,13 +4,13 @@ import numpy as np
 import pandas as pd
 
 from game.fitted.base import form
+from game.history.frequency import SECONDS_A_DAY
 
 CONSTANT = "constant"
-_SECONDS_A_DAY = 86_400
 
 
 def as_dates(days: np.ndarray) -> np.ndarray:
-    return np.round(days * _SECONDS_A_DAY).astype("int64").astype("datetime64[s]")
+    return np.round(days * SECONDS_A_DAY).astype("int64").astype("datetime64[s]")
 
 
 @form("recent_targets")
@@ -58,10 +58,9 @@ class Backtest:
         """Two sentences that compare the model with the baseline, for the summary and the report."""
         losses, baseline_losses = self.by_period[:, 3:].T
         rival = f"the best simple rule ({self.baseline})" if self.has_rule else "a constant"
-        overall = (
-            f"In the backtest, the loss is {self.overall[0]:.4g}, against {self.overall[1]:.4g} for {rival}."
-        )
+        overall = f"the loss is {self.overall[0]:.4g}, against {self.overall[1]:.4g} for {rival}."
         if len(losses) == 1:
-            return overall
+            return f"In the backtest, {overall}"
+        overall = f"In the backtest, where recent periods count more, {overall}"
         won = f"The model is better in {np.sum(losses < baseline_losses)} of {len(losses)} periods"
         return f"{overall} {won}; its loss ranges from {losses.min():.4g} to {losses.max():.4g}."

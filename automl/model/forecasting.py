@@ -37,7 +37,15 @@ def forecast(model: Model, table: Any, reading: Reading, horizon: Any, interval:
     """
     schema = model.schema
     timeline, known = _timeline_of(model)
-    future = future_rows(schema, timeline, known, _calendar(timeline, known, horizon))
+    if isinstance(table, Real):
+        raise InputError(f"X is a table of the inputs that are known ahead; give horizon={table!r} instead.")
+    calendar = _calendar(timeline, known, horizon)
+    future = future_rows(schema, timeline, known, calendar)
+    if not len(future.values):
+        raise InputError(
+            f"The table never has rows at the times of the next {horizon_text(calendar)}, so there is nothing "
+            "to forecast; give a longer horizon."
+        )
     given = [] if table is None else _fill(future, schema, timeline, _parsed(table, schema, reading), table)
     if missing := [name for name in inputs_to_give(model) if name not in given]:
         raise _lacking(missing, future, schema, timeline, table)
@@ -62,6 +70,11 @@ def _timeline_of(model: Model) -> tuple[Timeline, KnownSeries]:
     timeline = model.schema.timeline
     if model.schema.related:
         raise InputError("A model of related tables needs each row's cut-off and its history; use predict.")
+    if timeline is None and (name := model.settings.get("time_column")):
+        raise InputError(
+            f"The model only ordered its rows by {name!r}, so it cannot forecast; fit with that column as an "
+            "input of dates or numbers that vary."
+        )
     if timeline is None:
         raise InputError(
             "The model has no time column, so it cannot forecast; fit with time_column (--time-column)."

@@ -116,10 +116,9 @@ def require_history(calendar: Calendar, given: Any, times: np.ndarray) -> None:
     history = calendar.with_span(float(np.ptp(times)))
     if calendar.span > history.span:
         half = horizon_text(calendar.with_span(history.span / 2))
-        raise InputError(
-            f"The horizon {given if isinstance(given, str) else f'{given:g}'} means {horizon_text(calendar)}, "
-            f"which is longer than the table; give {half!r} at most."
-        )
+        said, meant = given if isinstance(given, str) else f"{given:g}", horizon_text(calendar)
+        subject = f"The horizon {said}" if said == meant else f"The horizon {said} means {meant}, which"
+        raise InputError(f"{subject} is longer than the table; give more history, or {half!r} at most.")
 
 
 def horizon_text(calendar: Calendar) -> str:

@@ -17,7 +17,7 @@ from game.history.calendar import Calendar
 
 _LEAST_CYCLES = 3
 _LEAST_FILLED = 0.8
-"""A period of the week is closed if it has no row in so many weeks, while the others have one this often."""
+"""A period is closed if it has no row in so many cycles, while the others have one this often."""
 
 
 def known_series(
@@ -60,6 +60,8 @@ def joined_series(parts: Sequence[KnownSeries], schema: Schema) -> KnownSeries:
     """Return the series of several chunks of one table. An input is remembered only if all chunks have it."""
     names = tuple(name for name in parts[0].names if all(name in part.names for part in parts))
     places = schema.places_of(names)
+    # One chunk may have the hours of a week, and one with less history only those of a day.
+    cycle = max(len(part.is_open) for part in parts)
     return replace(
         parts[0],
         keys=tuple(tuple(chain(*keys)) for keys in zip(*(part.keys for part in parts), strict=True)),
@@ -67,7 +69,7 @@ def joined_series(parts: Sequence[KnownSeries], schema: Schema) -> KnownSeries:
         values=np.vstack([part.values[:, np.isin(schema.places_of(part.names), places)] for part in parts]),
         last_periods=np.concatenate([part.last_periods for part in parts]),
         longest_pauses=np.concatenate([part.longest_pauses for part in parts]),
-        is_open=reduce(np.logical_or, [part.is_open for part in parts]),
+        is_open=reduce(np.logical_or, [np.resize(part.is_open, cycle) for part in parts]),
     )
 
 
@@ -80,9 +82,9 @@ def _plain(key: Any) -> Any:
 
 
 def _open_periods(calendar: Calendar, periods: np.ndarray) -> np.ndarray:
-    """Return for each period of a week, or of a day, whether it has rows, as a shop's Sundays may not."""
+    """Return for each period of a year, a week or a day whether it has rows, as a shop's Sundays may not."""
     for season in reversed(calendar.seasons):
-        if season.name in ("day", "week") and season.length.is_integer():
+        if season.name != "month" and season.length.is_integer():
             cycles = (np.ptp(periods) + 1) / season.length
             counts = np.bincount(periods % season.lag(), minlength=season.lag())
             if cycles >= _LEAST_CYCLES and counts[counts > 0].mean() >= _LEAST_FILLED * int(cycles):

@@ -25,6 +25,9 @@ _LEAST_POINTS = 3
 """The fewest rows that the series of a well-filled panel have on average."""
 _LEAST_FILLED = 0.4
 """The least share of the periods in which the series of a well-filled panel have a row, on average."""
+_LEAST_FILLED_WITHIN_DAYS = 0.2
+"""That share for sparse series with several periods a day. A timetable avoids collisions too: one plane, or
+one airline's route, seldom departs twice in an hour, and yet its flights are single events."""
 _ALMOST_NO_REPEATS = 0.02
 MOST_REPEATS = 0.15
 """The largest share of a panel's rows that may have the key and the time of another row."""
@@ -79,9 +82,10 @@ def infer_series(frame: pd.DataFrame, times: np.ndarray, is_date: bool) -> tuple
         return ()
     if not is_regular:
         for calendar in _roundings(moments, is_date):
-            if names := _Sample(frame, calendar.period_of(times)).best_key(may_be_sparse=False):
+            if names := _Sample(frame, calendar.period_of(times)).best_key(_LEAST_FILLED):
                 return names
-    return _Sample(frame, times).best_key(may_be_sparse=True)
+    is_within_days = is_date and np.median(np.diff(moments)) <= 0.5
+    return _Sample(frame, times).best_key(_LEAST_FILLED_WITHIN_DAYS if is_within_days else 0.0)
 
 
 def _roundings(moments: np.ndarray, is_date: bool) -> Iterator[Calendar]:
@@ -104,13 +108,17 @@ class _Sample:
         self._period_count = len(distinct[-latest:])
         self._pairs_in_a_period = _pairs(counts[-latest:])
 
-    def best_key(self, may_be_sparse: bool) -> tuple[str, ...]:
-        """Return the key that makes the fewest series with few repeated rows, or none if no key does."""
+    def best_key(self, least_filled: float) -> tuple[str, ...]:
+        """Return the key that makes the fewest series with few repeated rows, or none if no key does.
+
+        On average, its series must have a row in the share `least_filled` of the periods.
+        """
         rows = len(self._rows)
+        may_be_sparse = least_filled < _LEAST_FILLED
         if self._period_count >= (1 - _ALMOST_NO_REPEATS) * rows:
             return ()
         fewest_series = (1 - MOST_REPEATS) * rows / self._period_count
-        most_series = rows / (1.5 if may_be_sparse else max(_LEAST_POINTS, _LEAST_FILLED * self._period_count))
+        most_series = rows / max(1.5 if may_be_sparse else _LEAST_POINTS, least_filled * self._period_count)
         columns = dict(islice(self._candidates(most_series), _MOST_CANDIDATES))
         sizes = {name: int(codes.max()) + 1 for name, codes in columns.items()}
         best: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 import re
 import warnings
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, timezone
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from pandas.tseries.api import guess_datetime_format
 
 from automl.tables.cells import holds_numbers, key_of
 from automl.tables.spelling.periods import DIGITS, PERIODS_IN_DIGITS, period_in
+from automl.tables.zones import zone_name
 
 _CODE = re.compile("%-?[A-Za-z]")
 _ISO_DAY, _ISO_SECOND = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S"
@@ -24,8 +25,8 @@ class TimeFormat:
     pattern: str = ""
     """A `strftime` pattern, if the times are text or digits.
 
-    It may also have %q for the quarter, %h for the half-year, %E for the last day of a week, and a minus, as
-    in %-d, to leave out a leading zero.
+    It may also have %q for the quarter, %h for the half-year, %E for the last day of a week, %N for the
+    next year's last two digits, and a minus, as in %-d, to leave out a leading zero.
     """
     counts_periods: bool = False
     """Whether the times are periods such as 2024-01, and not dates, so that a bare horizon counts them."""
@@ -34,8 +35,12 @@ class TimeFormat:
 
     @staticmethod
     def of_numbers(written: pd.Series) -> "TimeFormat":
+        if isinstance(written.dtype, pd.CategoricalDtype):
+            written = written.astype(written.dtype.categories.dtype)
         if holds_numbers(written) or written.dtype.kind == "m":
             return TimeFormat(str(written.dtype))
+        if all(isinstance(cell, str) and cell.isdecimal() for cell in written):
+            return TimeFormat("text")
         return TimeFormat()
 
     @staticmethod
@@ -52,13 +57,15 @@ class TimeFormat:
         if isinstance(first, date) and not isinstance(first, datetime):
             return TimeFormat("date")
         unit = pd.Timestamp(first).unit if dtype.kind == "M" else "us"
-        return TimeFormat(f"datetime64[{unit}]", zone=str(getattr(dtype, "tz", None) or ""))
+        return TimeFormat(f"datetime64[{unit}]", zone=_zone_of(written))
 
     def numbers(self, times: np.ndarray) -> pd.Series:
         """Return plain numbers, or the seconds of durations, in the column's type."""
         if self.dtype.startswith("timedelta"):
             return pd.Series(pd.to_timedelta(times, unit="s")).astype(self.dtype)
         rounded = pd.Series(times.round(9))
+        if self.dtype == "text":
+            return rounded.round().astype("int64").astype(str)
         if "int" not in self.dtype.lower():
             return rounded.astype(self.dtype)
         # The future may not fit into a small type of integers.
@@ -81,6 +88,13 @@ class TimeFormat:
         return pd.Series(typed)
 
 
+def _zone_of(column: pd.Series) -> str:
+    """Return a name by which pandas finds the zone of the column's dtype again, or "" if there is none."""
+    zone = getattr(column.dtype, "tz", None)
+    fixed_offset = zone.utcoffset(None) if zone else None
+    return zone_name(column) or ("" if fixed_offset is None else str(timezone(fixed_offset)))
+
+
 def written_as(moment: pd.Timestamp, pattern: str) -> str:
     """Return a time as text in a `TimeFormat.pattern`."""
 
@@ -90,6 +104,8 @@ def written_as(moment: pd.Timestamp, pattern: str) -> str:
             return str(moment.quarter)
         if code == "%h":
             return str((moment.quarter + 1) // 2)
+        if code == "%N":
+            return f"{(moment.year + 1) % 100:02}"
         if code == "%E":
             return (moment + pd.Timedelta(days=6)).strftime(_ISO_DAY)
         if "-" in code:

@@ -30,7 +30,7 @@ class KnownSeries:
     longest_pauses: np.ndarray
     """For each series, the most periods between two successive rows."""
     is_open: np.ndarray
-    """For each period of a week or a day, whether it ever has a row. Period numbers index it in a cycle."""
+    """For each period of a year, week or day, whether it ever has a row. Period numbers index it in a cycle."""
 
     @property
     def holds_keys(self) -> bool:

@@ -17,7 +17,8 @@ from game.splitting import Split, forward_folds
 from game.templates.concrete import concrete
 from game.templates.notation import parse
 
-_BOOSTER = "GBM(rounds=40, rate=0.15, leaves=12, min_leaf=20)"
+_BOOSTER = "GBM(rounds=40, rate=0.15, leaves=12, min_leaf=20, columns=1, rows=1)"
+"""It samples no columns. Otherwise any further column would help it, by leaving a tree more of the others."""
 _FEWEST_ROWS = 200
 _MOST_ROWS = 30_000
 _ROWS_A_SECOND = 1000

@@ -5,7 +5,7 @@ See Hyndman and Athanasopoulos, "Forecasting: Principles and Practice", on time 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from automl.validation.folds import without_overlaps
 from game.dataset import Dataset
 from game.fitted.series import SeriesIndex
-from game.series_past import SIMPLE_RULES, SeriesPast, SeriesRows, averaging_by_series, series_codes
+from game.series_past import SIMPLE_RULES, SeriesPast, SeriesRows, averaging_by_series, series_of_rows
 from game.splitting import Split, forward_folds
 
 _WANTED_ROWS = 100
@@ -76,7 +76,7 @@ def _of_known_series(folds: list[Split], data: Dataset) -> list[Split]:
     At an early origin, a short series has only just begun. Its errors there would swamp the others, and they
     say nothing of its forecast from the end of the table.
     """
-    series = series_codes(data)
+    series = series_of_rows(data)
     lengths = np.bincount(series)
     least = max(1, np.quantile(lengths, 0.05) // 2)
     kept = []
@@ -107,7 +107,13 @@ class RollingOrigins:
 
     @cached_property
     def pasts(self) -> list[SeriesPast]:
-        return [self.panel.past(train) for train, _ in self.folds]
+        """The series as each fold's models know them.
+
+        In a fold that has seen no series vary, the scales take their unit from the present. Otherwise its
+        scaled errors would say nothing of the final model's.
+        """
+        unit = self.present.relative_scale
+        return [replace(self.panel.past(train), assumed_relative_scale=unit) for train, _ in self.folds]
 
     @cached_property
     def present(self) -> SeriesPast:

@@ -40,6 +40,32 @@ class Rows(Protocol):
     def row_weights(self) -> np.ndarray: ...
 
 
+class NumberedSeries(NamedTuple):
+    """Each row's series and the number of series, with the `keys` and `crosses` of a `SeriesIndex`."""
+
+    series: np.ndarray
+    total: int
+    keys: tuple[np.ndarray, ...]
+    crosses: tuple[np.ndarray, ...]
+
+
+def numbered_series(names: np.ndarray) -> NumberedSeries:
+    """Number the series from zero, in the order of the encoded columns that name them."""
+    series, total = np.zeros(len(names), dtype=int), 1
+    keys: list[np.ndarray] = []
+    crosses = []
+    for column in names.T:
+        own, codes = np.unique(fill(column.astype(float), np.inf), return_inverse=True)
+        total = len(own)
+        if keys:
+            pairs, codes = np.unique(series * (len(own) + 1) + codes, return_inverse=True)
+            crosses.append(pairs.astype(float))
+            total = len(pairs)
+        keys.append(own)
+        series = codes
+    return NumberedSeries(series, total, tuple(keys), tuple(crosses))
+
+
 @form("series_index")
 class SeriesIndex:
     """Finds a row's series, and how many periods after that series' last known one it lies.
@@ -61,21 +87,8 @@ class SeriesIndex:
     def over(self, rows: Rows) -> tuple["SeriesIndex", Panel]:
         """Return the index of the series in these rows, and their history."""
         values = rows.values
-        is_counted = rows.row_weights > 0
-        cells = [fill(values[is_counted, place].astype(float), np.inf) for place in self.series_places]
-        keys: list[np.ndarray] = []
-        crosses = []
-        series, count = np.zeros(0, dtype=int), 1
-        for column in cells:
-            own, codes = np.unique(column, return_inverse=True)
-            count = len(own)
-            if keys:
-                pairs, codes = np.unique(series * (len(own) + 1) + codes, return_inverse=True)
-                crosses.append(pairs.astype(float))
-                count = len(pairs)
-            keys.append(own)
-            series = codes
-        index = replace(self, keys=tuple(keys), crosses=tuple(crosses))
+        numbered = numbered_series(values[:, list(self.series_places)][rows.row_weights > 0])
+        index, count = replace(self, keys=numbered.keys, crosses=numbered.crosses), numbered.total
         periods = self.calendar.period_of(values[:, self.time_place].astype(float))
         panel = Panel.of(index.series(values)[:, 0].astype(int), periods, rows.target, rows.row_weights, count)
         return replace(index, last_periods=panel.last_periods[:, None].astype(float)), panel

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from game.program.calendar import days_to_month_end, first_day_of_month, months_since_1970, remainder
+from game.program.calendar import first_day_of_month, months_since_1970, remainder
 
 Unit = Literal["number", "day", "business day", "month"]
 DAYS_A_YEAR = 365.2425
@@ -139,15 +139,3 @@ class Calendar:
     def main_season(self) -> int:
         """The periods in the shortest season, or 1 without one: the usual lag of a seasonal naive rule."""
         return self.seasons[0].lag() if self.seasons else 1
-
-    def phase(self, times: Any, season: Season) -> Any:
-        """Return how far each time is through the season's cycle, from 0 up to 1.
-
-        A year has its true length, so a date keeps its phase from year to year, also in weekly rows. The last
-        day of a month has the same phase in every month.
-        """
-        if self.is_regular and (season.name != "month" and season.length.is_integer()):
-            return remainder(self.period_of(times), season.length) / season.length
-        if season.name == "month":
-            return (30 - days_to_month_end(times)) / 31
-        return remainder(times / _SEASON_DAYS[season.name], 1)

@@ -221,3 +221,11 @@ def test_without_a_horizon_the_standard_error_allows_for_a_longer_forecast():
     model = AutoMLRegressor(template="Naive(level=last)", time_column="day", n_jobs=1).fit(past, target="y")
     loss = np.sqrt(np.mean((model.predict(future) - future["y"]) ** 2))
     assert 1.7 * model.estimated_loss_ < loss < model.estimated_loss_ + 2 * model.estimated_loss_error_
+
+
+def test_a_panel_of_two_periods_has_true_intervals_and_a_true_mase():
+    walks = np.arange(1, 201) * (50 + np.random.default_rng(0).normal(size=(3, 200)).cumsum(axis=0))
+    model, later = fitted(long_table(walks), 1, metric="mase")
+    low, high = model.predict_interval(later, 0.9).T
+    assert later["y"].between(low, high).mean() > 0.7
+    assert 0.5 < model.estimated_loss_ < 3

@@ -124,3 +124,24 @@ def test_a_model_without_periods_says_why_it_cannot_forecast():
         fitted(events, "GLM").forecast()
     with pytest.raises(InputError, match="no time column"):
         TemplateRegressor("GLM").fit(events, target="y").forecast()
+
+
+def test_months_that_never_have_a_row_are_not_forecast():
+    months = pd.period_range("2015-01", "2020-12", freq="M")
+    summers = pd.DataFrame({"day": months[(months.month >= 5) & (months.month <= 9)], "y": np.arange(30.0)})
+    model = fitted(summers[:25], "Naive", horizon=12)
+    assert model.forecast()["day"].tolist() == summers["day"][25:].tolist()
+    with pytest.raises(InputError, match="nothing to forecast; give a longer horizon"):
+        model.forecast(horizon=2)
+
+
+def test_a_horizon_in_the_place_of_the_table_is_named(with_offers):
+    with pytest.raises(InputError, match="give horizon=7"):
+        with_offers.forecast(7)
+
+
+def test_a_time_that_only_orders_the_rows_is_named():
+    options = {"time_column": "day", "column_types": {"day": "category"}}
+    model = TemplateRegressor("GLM", **options).fit(PAST, target="y")
+    with pytest.raises(InputError, match="only ordered its rows by 'day'"):
+        model.forecast()

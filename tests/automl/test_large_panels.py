@@ -8,6 +8,7 @@ from automl import AutoMLRegressor, TemplateRegressor, load
 from automl.chunks import panel
 from automl.errors import InputError
 from automl.fitting import large_panels
+from automl.tables.known_series import joined_series
 from game import FitContext, parse
 from game.dataset import Column, Dataset
 from game.fitted.merging import Holders, merged
@@ -96,3 +97,20 @@ def test_the_estimate_allows_for_large_series_that_the_sample_lacks():
 def test_a_learner_that_needs_the_keys_is_refused():
     with pytest.raises(InputError, match="a forecaster such as"):
         TemplateRegressor("GBM", **OPTIONS).fit(PAST, target="y")
+
+
+def test_chunks_with_long_and_short_histories_agree_on_the_open_hours():
+    hours = pd.date_range("2024-01-01", periods=24 * 28, freq="h")
+    hours = hours[hours.hour >= 8]
+    lengths = [len(hours), *[5 * 16] * 11]
+    table = pd.concat(
+        pd.DataFrame({"shop": f"s{shop}", "hour": hours[-length:], "y": shop + np.arange(length) % 16.0})
+        for shop, length in enumerate(lengths)
+    )
+    options = {"time_column": "hour", "series": "shop", "horizon": 1}
+    whole, short = (
+        AutoMLRegressor(template="Theta", n_jobs=1, **options).fit(rows, target="y")._model.schema
+        for rows in (table, table[table["shop"] != "s0"])
+    )
+    joined = joined_series([whole.timeline.known, short.timeline.known], whole)
+    np.testing.assert_array_equal(joined.is_open, whole.timeline.known.is_open)

@@ -1,7 +1,7 @@
 """Reading a table in time order: periods, series, the horizon, and the parts of a date."""
 
 import warnings
-from datetime import date
+from datetime import date, timedelta, timezone
 
 import numpy as np
 import pandas as pd
@@ -14,9 +14,12 @@ from automl.errors import InputError
 from automl.export.sql.dialects import DIALECTS
 from automl.export.sql.engines import rows_of
 from automl.serving.scoring import answer
+from automl.tables.inputs import FitInputs
 from automl.tables.spelling.periods import DIGITS, from_digits, period_in
 from automl.tables.target_inference import target_for
 from automl.tables.time_format import written_as
+from automl.validation.date_check import with_idle_dates
+from automl.validation.preparing import checked_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:This table is unlike", "ignore:.* holds each series")
 MONTHS = pd.period_range("2015-01", periods=44, freq="M")
@@ -38,6 +41,7 @@ SPELLINGS = {
     "quarterly periods": QUARTERS,
     "2020-W37": WEEKS.start_time.strftime("%G-W%V"),
     "202037": WEEKS.start_time.strftime("%G%V").astype(int),
+    "2020-37": WEEKS.start_time.strftime("%G-%V"),
     "pandas' weeks": WEEKS.astype(str),
     "weekly periods": WEEKS,
     "20220105": DAYS.strftime("%Y%m%d").astype(int),
@@ -46,6 +50,11 @@ SPELLINGS = {
     "business days": pd.bdate_range("2022-01-05", periods=44),
     "hours in a zone": pd.date_range("2022-01-05", periods=44, freq="h", tz="Europe/Prague"),
     "years": pd.Index(np.arange(1970, 2014)),
+    "years as text": pd.Index(np.arange(1970, 2014)).astype(str),
+    "1970-71": pd.Index([f"{year}-{(year + 1) % 100:02}" for year in range(1970, 2014)]),
+    "2/1/2015": pd.Index([f"{each.month}/1/{each.year}" for each in MONTHS]),
+    "01/02/2015": MONTHS.strftime("01/%m/%Y"),
+    "a fixed offset": DAYS.tz_localize(timezone(timedelta(hours=-3))),
 }
 
 
@@ -81,7 +90,10 @@ def test_a_forecast_continues_the_times_as_they_were_written(times, tmp_path):
     assert (np.diff(forecast["prediction"]) > 0).all()
 
 
-@pytest.mark.parametrize("name", ["Jan 2015", "201501", "2015Q1", "2020-W37", "20220105"])
+@pytest.mark.filterwarnings("ignore:A horizon of 4 days")
+@pytest.mark.parametrize(
+    "name", ["Jan 2015", "201501", "2015Q1", "2020-W37", "2020-37", "2/1/2015", "20220105"]
+)
 def test_periods_are_read_alike_from_files_and_by_the_server(name, tmp_path):
     table = pd.DataFrame({"day": SPELLINGS[name], "y": np.arange(44.0)})
     table[:40].to_csv(tmp_path / "past.csv", index=False)
@@ -94,7 +106,9 @@ def test_periods_are_read_alike_from_files_and_by_the_server(name, tmp_path):
 
 
 @pytest.mark.parametrize("dialect", ["duckdb", "sqlite"])
-@pytest.mark.parametrize("name", ["Jan 2015", "201501", "2015Q1", "2020-W37", "pandas' weeks", "05/01/2022"])
+@pytest.mark.parametrize(
+    "name", ["Jan 2015", "201501", "2015Q1", "2020-W37", "2020-37", "1970-71", "pandas' weeks", "05/01/2022"]
+)
 def test_a_query_reads_periods_as_they_were_written(name, dialect):
     table = pd.DataFrame({"day": SPELLINGS[name], "y": np.arange(44.0)})
     model = fitted(table[:40], "GLM")
@@ -120,6 +134,28 @@ def test_a_period_is_written_back_as_it_was_read(day, pattern):
 def test_any_text_is_a_period_or_is_none(text, layout):
     assert period_in(text) is None or isinstance(period_in(text).start, date)
     assert from_digits(text, layout) is None or pd.Timestamp(from_digits(text, layout)).year < 10_000
+
+
+def test_fiscal_years_that_look_like_months_are_years():
+    table = pd.DataFrame({"day": SPELLINGS["1970-71"][30:42], "y": np.arange(12.0)})
+    assert fitted(table, horizon=2).forecast()["day"].tolist() == ["2012-13", "2013-14"]
+
+
+def test_the_months_or_days_of_one_year_stay_ambiguous():
+    with pytest.raises(InputError, match="the day or the month first"):
+        fitted(pd.DataFrame({"day": SPELLINGS["2/1/2015"][:12], "y": np.arange(12.0)}))
+
+
+def test_years_that_are_typed_as_categories_are_times():
+    table = pd.DataFrame({"day": pd.Categorical(SPELLINGS["years"]), "y": np.arange(44.0)})
+    model = fitted(table[:40], "Theta", horizon=4)
+    assert model.forecast()["day"].tolist() == [2010, 2011, 2012, 2013]
+    np.testing.assert_allclose(model.predict(table[40:]), model.forecast()["prediction"])
+
+
+def test_a_zone_of_dateutil_is_forecast_in_local_time():
+    table = pd.DataFrame({"day": DAYS.tz_localize("dateutil/Europe/Prague"), "y": np.arange(44.0)})
+    assert fitted(table[:40], horizon=4).forecast()["day"].dt.tz_localize(None).tolist() == list(DAYS[40:])
 
 
 def test_a_running_number_is_no_date():
@@ -203,6 +239,16 @@ def test_series_are_found_in_an_untidy_panel(spoil):
 def test_events_of_customers_are_no_series():
     table = panel().assign(shop=np.random.default_rng(1).integers(200, size=3000))
     assert timeline(table).series == ()
+
+
+def test_departures_by_a_timetable_are_no_series():
+    rng = np.random.default_rng(0)
+    hour, route = np.nonzero(rng.random((400, 150)) < 0.05)
+    hours = pd.Timestamp("2025-01-01") + pd.to_timedelta(hour, "h")
+    flights = pd.DataFrame(
+        {"day": hours, "route": [f"r{each}" for each in route], "y": rng.normal(size=len(hour))}
+    )
+    assert timeline(flights).series == ()
 
 
 def test_every_key_is_kept_and_no_row_is_a_copy():
@@ -294,3 +340,15 @@ def test_a_smooth_trend_and_one_known_series_raise_no_alarm():
 def test_a_group_cannot_name_a_series():
     with pytest.raises(InputError, match="cannot both name a series and be the groups"):
         TemplateRegressor("Naive", time_column="day", series="shop").fit(panel(), target="y", groups="shop")
+
+
+def test_a_date_of_no_use_is_hidden_beside_a_few_strong_inputs():
+    hidden = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        table = pd.DataFrame(rng.normal(size=(600, 2)), columns=["a", "b"]).assign(day=np.arange(600) // 8)
+        table["y"] = table["a"] + table["b"] + rng.normal(0, 0.3, 600)
+        given = FitInputs(table, target="y", time_column="day", target_for=target_for("regression"))
+        _, prepared, _ = checked_rows(given, 1.0)
+        hidden.append(with_idle_dates(prepared.schema, prepared.data, "day", 1.0).fields[-1].idle_parts)
+    assert hidden == [("time",)] * 6

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from automl.export.sql.terms import Term, Writer
 
 _WIDTHS = {"%Y": 4, "%G": 4, "%b": 3, "%q": 1, "%h": 1, "%E": 10} | dict.fromkeys(
-    ("%m", "%d", "%V", "%H", "%M", "%S"), 2
+    ("%m", "%d", "%V", "%N", "%H", "%M", "%S"), 2
 )
 _TOKEN = re.compile(r"%-?.|[^%]")
 _HARMLESS = re.compile(r"[a-z0-9 ,./:_-]", re.ASCII | re.IGNORECASE)

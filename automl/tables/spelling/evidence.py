@@ -13,7 +13,7 @@ from automl.tables.names import time_name
 from automl.tables.reading import Expected, Reading
 from automl.tables.spelling.dates import moments_in
 from automl.tables.spelling.numbers import is_symbol
-from automl.tables.spelling.periods import DIGITS, LEAST_PARSED, layout_of_digits, period_in
+from automl.tables.spelling.periods import DIGITS, are_periods, layout_of_digits
 from automl.tables.spelling.scales import ALL_LETTERS, USUAL_LETTERS, names_temperature
 from automl.tables.spelling.styles import Spelling, Style, Tolerance
 from automl.tables.spelling.tally import Tally, Verdict
@@ -162,13 +162,33 @@ def _expected_of_time(column: pd.Series, said: Expected | None) -> Expected | No
     keys = Cells.of(pd.concat([sample, column.iloc[:_TIME_SAMPLE_ROWS]])).present
     if layout := layout_of_digits(str(column.name), keys):
         return Expected("date", layout)
-    are_periods = bool(keys) and sum(period_in(key) is not None for key in keys) >= LEAST_PARSED * len(keys)
-    is_categorical = isinstance(column.dtype, pd.CategoricalDtype) and any(map(moments_in, keys))
-    return (
-        Expected("date")
-        if are_periods or is_categorical or pd.api.types.infer_dtype(sample) == "period"
-        else said
-    )
+    if are_periods(keys) or pd.api.types.infer_dtype(sample) == "period":
+        return Expected("date")
+    if order := _order_of_month_starts(keys):
+        return Expected("date", order)
+    if isinstance(column.dtype, pd.CategoricalDtype):  # A time is no label, though a year is often typed so.
+        if any(map(moments_in, keys)):
+            return Expected("date")
+        if said is None and all(key.isdecimal() for key in keys):
+            return Expected("number")
+    return said
+
+
+def _order_of_month_starts(keys: Iterable[str]) -> str:
+    """Return the order under which all dates are the first of a month, or "" if there is not just one.
+
+    A spreadsheet writes months as 1/1/2024, 2/1/2024 and so on. Over several years, nobody means the first
+    days of each January.
+    """
+    dates = []
+    for key in keys:
+        moments = moments_in(key)
+        if not moments:
+            return ""
+        dates.append(moments)
+    orders = {order for order in ("dmy", "mdy") if all(each.get(order, "")[8:10] == "01" for each in dates)}
+    order = _only(orders)
+    return order if order and len({each[order][:4] for each in dates}) > 1 else ""
 
 
 def _gathered(frames: Iterable[pd.DataFrame], reading: Reading) -> tuple[dict[str, _Evidence], list[str]]:

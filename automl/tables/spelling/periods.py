@@ -33,15 +33,25 @@ DIGITS = {
     "yyyyq": "%Y%q",
     "yyyymm": "%Y%m",
     "yyyyww": "%G%V",
+    "yyyy-yy": "%Y-%N",
+    "yyyy/yy": "%Y/%N",
+    "yyyy-ww": "%G-%V",
+    "yyyy/ww": "%G/%V",
     "yyyymmdd": "%Y%m%d",
     "yyyymmddhh": "%Y%m%d%H",
     "yyyymmddhhmm": "%Y%m%d%H%M",
     "yyyymmddhhmmss": "%Y%m%d%H%M%S",
 }
-"""The format hints of times that are written in digits alone, each with its `TimeFormat.pattern`."""
-PERIODS_IN_DIGITS = ("yyyyq", "yyyymm", "yyyyww")
+"""The format hints of times whose digits only the whole column explains, each with its `TimeFormat.pattern`."""
+_PART_AFTER_YEAR = {
+    "yyyyq": "quarter",
+    "yyyymm": "month",
+    **dict.fromkeys(("yyyyww", "yyyy-ww", "yyyy/ww"), "week"),
+    **dict.fromkeys(("yyyy-yy", "yyyy/yy"), "next year"),
+}
+PERIODS_IN_DIGITS = tuple(_PART_AFTER_YEAR)
 _USUAL_YEARS = range(1800, 2200)
-LEAST_PARSED = 0.95
+_LEAST_PARSED = 0.95
 """The share of a time column's distinct values that must parse for it to be read as periods or digits."""
 
 
@@ -74,6 +84,10 @@ def _start_of(parts: dict[str, str]) -> date:
         if int(parts["week"]) > 53:
             raise ValueError(parts["week"])
         return date.fromisocalendar(year, 1, 1) + timedelta(weeks=int(parts["week"]) - 1)
+    if "next year" in parts:  # A fiscal year or a season, such as 2023-24, counts as its first calendar year.
+        if int(parts["next year"]) != (year + 1) % 100:
+            raise ValueError(parts["next year"])
+        return date(year, 1, 1)
     if "quarter" in parts:
         return date(year, 3 * int(parts["quarter"]) - 2, 1)
     if "half" in parts:
@@ -98,14 +112,18 @@ def _pattern_of(found: re.Match[str]) -> str:
     return pattern
 
 
+def has_layout(key: str, layout: str) -> bool:
+    """Return whether a text has digits wherever the layout has letters, and its other characters."""
+    return re.fullmatch(re.sub("[a-z]", "[0-9]", layout), key) is not None
+
+
 def from_digits(key: str, layout: str) -> str | None:
     """Return digits in one of the layouts of `DIGITS` as an ISO 8601 time, or None if they are no such time."""
-    if len(key) != len(layout) or not (key.isascii() and key.isdecimal()):
+    if not has_layout(key, layout):
         return None
     try:
         if layout in PERIODS_IN_DIGITS:
-            part = {"yyyyq": "quarter", "yyyymm": "month", "yyyyww": "week"}[layout]
-            return _start_of({"year": key[:4], part: key[4:]}).isoformat()
+            return _start_of({"year": key[:4], _PART_AFTER_YEAR[layout]: key[4:].lstrip("-/")}).isoformat()
         month, day, *clock = (int(key[start : start + 2]) for start in range(4, len(key), 2))
         hour, minute, second = [*clock, 0, 0, 0][:3]
         return datetime(int(key[:4]), month, day, hour, minute, second).isoformat()
@@ -113,15 +131,24 @@ def from_digits(key: str, layout: str) -> str | None:
         return None
 
 
+def are_periods(keys: Collection[str]) -> bool:
+    """Return whether nearly all of a column's distinct values each name a period by themselves."""
+    return bool(keys) and sum(period_in(key) is not None for key in keys) >= _LEAST_PARSED * len(keys)
+
+
 def layout_of_digits(name: str, keys: Collection[str]) -> str:
-    """Return the layout in which a time column's distinct values are dates, or "" if they are plain numbers."""
+    """Return the layout of `DIGITS` in which a time column's distinct values are times, or "" if none fits."""
     years = {key[:4] for key in keys}
     names_weeks = "week" in name.lower()
     for layout in sorted(DIGITS, key=lambda each: not (names_weeks and each == "yyyyww")):
         # Within one year, nothing but their name tells weeks and quarters from a running number.
         if len(years) == 1 and (layout == "yyyyq" or (layout == "yyyyww" and not names_weeks)):
             continue
+        if len(years) == 1 and layout in ("yyyy-yy", "yyyy/yy"):  # By itself, 2011-12 is a month.
+            continue
+        if layout in ("yyyy-ww", "yyyy/ww") and not names_weeks and are_periods(keys):  # They are months.
+            continue
         parsed = [key for key in keys if from_digits(key, layout) and int(key[:4]) in _USUAL_YEARS]
-        if keys and len(parsed) >= LEAST_PARSED * len(keys):
+        if keys and len(parsed) >= _LEAST_PARSED * len(keys):
             return layout
     return ""

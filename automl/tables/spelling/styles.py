@@ -16,7 +16,7 @@ from automl.tables.durations import CLOCK, SECONDS, duration_in
 from automl.tables.spelling.dates import ORDERS, moments_in
 from automl.tables.spelling.limits import Limit, just_beyond, limit_in
 from automl.tables.spelling.numbers import Amount, amount_in, is_padded_dash, is_symbol, measure_in, zero_in
-from automl.tables.spelling.periods import DIGITS, from_digits, period_in
+from automl.tables.spelling.periods import DIGITS, from_digits, has_layout, period_in
 from automl.tables.spelling.scales import USUAL_LETTERS, scaled_in
 from game.errors import InputError
 
@@ -153,7 +153,7 @@ class Style:
 
     def _date(self, key: str, name: str) -> str | None:
         """Return a cell of the column `name` as an ISO 8601 date, or None if it is unparsable."""
-        if self.choice in DIGITS and key.isdecimal():
+        if self.choice in DIGITS and (key.isdecimal() or has_layout(key, self.choice)):
             return from_digits(key, self.choice)
         if is_iso_date(key) or key.lower() in MISSING or (len(key) == len("20240131") and key.isdecimal()):
             return key
