@@ -229,6 +229,9 @@ def fit_layer(
     mean = np.tensordot(shares, library, 1)
     centre = float(np.average(mean[:, 0], weights=weights))
     multiplies = log_link_loss is not None
+    # No factor corrects a prediction of zero or less. The trials of an earlier release's run may have some.
+    if multiplies and not (mean > 0).all():
+        return None
     scale = _scale_of(mean, multiplies, log_link_loss)
     departures = np.array(scale.departures(mean, library, centre))
     limits = np.quantile(np.abs(departures[:, :: 1 + len(rows) // 4000]).max(axis=2), _USUAL, axis=1)

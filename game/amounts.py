@@ -17,7 +17,8 @@ from game.fitted.steps import Picked
 
 _UNSEEN_EVENTS = 5
 """The floor of a model without a log link adds at most as much to its total as this many events."""
-_MOST_FLOOR_SHARE = 0.03
+MOST_FLOOR_SHARE = 0.03
+"""A floor is at most this share of the mean rate. Above that, the model's own ranking is trusted."""
 
 
 def is_mostly_zero(target: np.ndarray) -> bool:
@@ -54,7 +55,7 @@ def balancing_factor(data: Dataset, predictions: np.ndarray) -> float:
 def floor_share(data: Dataset) -> float:
     """Return the least share of the mean target that a model without a log link may predict."""
     events = int(np.count_nonzero(data.target))
-    share = min(_MOST_FLOOR_SHARE, _UNSEEN_EVENTS / max(events, 1))
+    share = min(MOST_FLOOR_SHARE, _UNSEEN_EVENTS / max(events, 1))
     if events == len(data):
         # A power of two does not disclose the smallest target.
         share = min(share, 2.0 ** math.floor(math.log2(data.target.min() / data.prior[0]) - 1))

@@ -15,9 +15,11 @@ from automl.notes import warn
 from automl.tables.cells import Cells, moments_of
 from automl.tables.frames import as_series
 from automl.tables.reading import Reading
+from automl.tables.target import Target
 from automl.validation.metrics import metric_for
 from game.dataset import Dataset
 from game.errors import InputError
+from game.metrics import all_metrics
 
 CLEAR_ERRORS = 2
 """The number of standard errors by which one model must differ from the other to be better or worse."""
@@ -44,6 +46,11 @@ def comparison(
     by_new = Predicted.of(new, table, answers, readings[1], (*group_columns, time_column))
     kept = scored_rows(by_old, by_new, new.target.name, table)
     rows = _paired(old, new, by_old, by_new, kept, metric or new.settings.get("metric"))
+    if metric is None and new.validated and new.loss_name != rows.metric.loss_name:
+        warn(
+            f"The scorer of the new model's own loss, {new.loss_name}, is not saved with it, so the models are "
+            f"compared by {rows.metric.loss_name}; give metric (--metric) for another."
+        )
 
     clusterings = {}
     if groups is not None and not isinstance(groups, str):
@@ -144,8 +151,9 @@ def _paired(
     if classes:
         truth = classes.truth(by_old.truth[kept], truth)
         _check_classes(truth, classes, new)
-    data = Dataset(np.empty((len(kept), 0)), (), truth, new.target.classes, weights)
-    metric = metric_for(asked, new.positive, new.target, data, new.setup.tweedie_power)
+    target = _scored_target(new.target, classes, truth, asked) if classes else new.target
+    data = Dataset(np.empty((len(kept), 0)), (), truth, target.classes, weights if np.ptp(weights) else None)
+    metric = metric_for(asked, new.positive, target, data, new.setup.tweedie_power)
     if metric.name in ("roc_auc", "average_precision") and not np.ptp(truth):
         raise InputError(f"{metric.name} needs rows of two classes, but these have one; give more rows.")
 
@@ -161,6 +169,19 @@ def _paired(
             names[:, position] = by_new.values[place][kept]
         scales = new.series_scales.of_rows(names, truth, weights)
     return PairedRows(metric, truth, weights, of_old, of_new, scales)
+
+
+def _scored_target(own: Target, classes: SharedClasses, truth: np.ndarray, asked: Any) -> Target:
+    """Return the target for which the metric is made. scikit-learn's scorers have to know every class."""
+    width = classes.width(truth)
+    if width == own.classes or asked is None or (isinstance(asked, str) and asked in all_metrics()):
+        return own
+    if callable(asked):
+        raise InputError(
+            "The old model or the rows have a class that the new model lacks, which your own scorer cannot "
+            "be given; name a metric."
+        )
+    return Target.of(own.name, np.arange(width))
 
 
 def _check_classes(truth: np.ndarray, classes: SharedClasses, new: Model) -> None:

@@ -143,9 +143,13 @@ class SharedClasses:
         by_old = np.where(old_truth >= 0, self.old_codes[np.maximum(old_truth, 0).astype(int)], self.count)
         return np.where(new_truth >= 0, new_truth, by_old).astype(int)
 
+    def width(self, truth: np.ndarray) -> int:
+        """Return the number of shared classes that a model knows or that occur in `truth`."""
+        return max(self.count, int(truth.max()) + 1)
+
     def outputs(self, old: np.ndarray, new: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return both models' outputs with a column for each shared class that is known or occurs."""
-        width = max(self.count, int(truth.max()) + 1)
+        width = self.width(truth)
         spread = np.zeros((len(old), width))
         spread[:, self.old_codes] = old
         return spread, np.pad(new, ((0, 0), (0, width - new.shape[1])))

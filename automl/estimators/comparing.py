@@ -56,6 +56,8 @@ def compare(
     'better'
     """
     old, new = _estimator(old, "old"), _estimator(new, "new")
+    if metric is None and callable(getattr(new, "metric", None)):  # The fitted model records only a name.
+        metric = new.get_params()["metric"]
     database = None if related is None else as_database(related)
     old_reading, new_reading = (
         reading_for(each._fitted.schema, each._reading, database) for each in (old, new)

@@ -9,6 +9,7 @@ from automl.explaining.rules import rules_of
 from automl.explaining.terms import Formula, TooLongError, name_of, quoted, written
 from automl.model.model import Model
 from game.errors import InputError
+from game.fitted.amounts import rate_model_of
 from game.fitted.composite import Piped
 from game.fitted.encoder import Encoder
 from game.fitted.forest import Forest
@@ -39,7 +40,7 @@ def _input_bounds(model: Model) -> Iterator[str]:
 
 
 def _formula_or_rules(model: Model) -> str:
-    fitted = model.fitted
+    fitted = rate_model_of(model.fitted)
     if isinstance(fitted, Piped) and isinstance(fitted.model, Forest) and len(fitted.model.roots) == 1:
         assert isinstance(fitted.step, Encoder)
         return rules_of(model, fitted.step, fitted.model)

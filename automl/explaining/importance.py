@@ -35,15 +35,19 @@ def importance(model: Model, rows: Rows, predictions: int = _PREDICTIONS, most: 
     return found.sort_values(ascending=False, kind="stable")
 
 
-def _metric(model: Model) -> Metric:
-    """Return the task's default metric, or the model's own if that is a deviance."""
+def _metric(model: Model, rows: Rows) -> Metric:
+    """Return the task's default metric, or the model's own if that is a deviance which these rows allow."""
     name = model.settings.get("metric")
-    return metric_named(name if name in DEVIANCES else None, model.target.task, 1, model.setup.tweedie_power)
+    if name in DEVIANCES and rows.truth is not None:
+        own = metric_named(name, model.target.task, 1, model.setup.tweedie_power)
+        if rows.truth.min() >= own.surrogate.lowest_target:
+            return own
+    return metric_named(None, model.target.task)
 
 
 def _measure(model: Model, rows: Rows) -> str:
     if rows.truth is not None:
-        return f"rise in {_metric(model).name}"
+        return f"rise in {_metric(model, rows).name}"
     return f"mean change in the {model.target.output_noun}"
 
 
@@ -56,7 +60,7 @@ def _harms(
     """
     before = model.predicted(rows.values)
     count = len(rows)
-    loss = _metric(model).loss
+    loss = _metric(model, rows).loss
     # Each row takes another's value. The rows are in a drawn order, and all columns get the same donors.
     donors = [np.roll(np.arange(count), shift) for shift in rng.integers(1, max(2, count), shuffles)]
 

@@ -35,7 +35,8 @@ def rules_of(model: Model, encoder: Encoder, tree: Forest) -> str:
 def _verdict(model: Model, tree: Forest, leaf: np.ndarray) -> str:
     name = name_of(model.target.name)
     if model.target.labels is None:
-        return f"{name} = {tree.centre + tree.spread * leaf[0]:.6g}"
+        times = f"*{name_of(model.schema.exposure)}" if model.schema.exposure else ""
+        return f"{name} = {tree.centre + tree.spread * leaf[0]:.6g}{times}"
     code = model.weighed(leaf).argmax()
     return f"{name} = {quoted(model.target.labels[code])}  # probability {leaf[code] / leaf.sum():.2f}"
 
@@ -45,7 +46,7 @@ def _test(model: Model, encoder: Encoder, feature: int, threshold: float) -> tup
 
     `feature` indexes the encoder's output, which must be in the `robust` style with no piecewise-linear ramps.
     """
-    names = [name_of(column.name) for column in model.schema.columns]
+    names = [name_of(column.name) for column in model.schema.columns if not column.is_exposure]
     if feature < len(encoder.numbers):
         column = encoder.numbers[feature]
         scaled = threshold / np.sqrt(max(1 - (threshold / 3) ** 2, 1e-12))  # Undo the squashing of the tails.

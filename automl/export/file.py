@@ -61,6 +61,10 @@ def _proto(model: Model, given: pd.DataFrame | None) -> ModelProto:
     declared_inputs = [own for field in fields for own in inputs.declared(field)]
     writer = Writer([each.name for each in declared_inputs])
     columns = [own for field in fields for own in inputs.encoded(writer, field, _spellings(field, given))]
+    if (place := model.schema.exposure_place) is not None:
+        # A graph cannot refuse a negative exposure, so it gives NaN, as it does for a missing one.
+        exposure: Any = columns[place]
+        columns[place] = np.where(exposure < 0, np.nan, exposure)  # type: ignore[call-overload]
     values = inputs.joined(columns)
     outputs = traced_outputs(model, values, "onnx")
     ends = _numbers(writer, model, values, outputs) if labels is None else _classes(writer, model, outputs)

@@ -6,12 +6,9 @@ import numpy as np
 
 from automl.fitting.plan import Plan
 from automl.search.result import Result
-from game.amounts import balancing_factor, is_mostly_zero
+from game.amounts import MOST_FLOOR_SHARE, balancing_factor, is_mostly_zero
 from game.dataset import Dataset, without_values
 from game.fitted.amounts import Rescaled
-
-_MOST_FLOOR_SHARE = 0.03
-"""The floor is at most this share of the mean rate. Above that, the model's own ranking is trusted."""
 
 
 def balanced(result: Result, plan: Plan) -> Result:
@@ -68,4 +65,4 @@ def _floor(scored: Dataset, exposure: np.ndarray, predictions: np.ndarray) -> fl
     claims = (scored.row_weights * scored.target)[order]
     exposed = np.cumsum((scored.row_weights * exposure)[order])
     rates = (np.cumsum(claims) + claims[claims > 0].mean()) / exposed
-    return float(min(rates.min(), _MOST_FLOOR_SHARE * claims.sum() / exposed[-1]))
+    return float(min(rates.min(), MOST_FLOOR_SHARE * claims.sum() / exposed[-1]))

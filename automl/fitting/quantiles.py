@@ -77,7 +77,9 @@ def with_quantiles(model: Model, result: Result, plan: Plan, run: Run) -> Model:
         quantiles: Quantiles = _of_a_forecast(model, data, rows, found, plan, run)
     else:
         quantiles, _ = _searched(data, rows, found, plan, run)
-    quantiles = replace(quantiles, exposure=model.schema.exposure_place)
+    quantiles = replace(
+        quantiles, exposure=model.schema.exposure_place, longest_exposure=model.longest_exposure
+    )
     history = replace(model.fit_history or FitHistory(), seconds=round(run.backend.clock() - run.start, 2))
     return replace(model, quantiles=quantiles, fit_history=history)
 

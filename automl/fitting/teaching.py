@@ -13,7 +13,7 @@ from game.amounts import balancing_factor
 from game.context import FitContext
 from game.dataset import Dataset
 from game.expressions.expression import Expression
-from game.fitted.amounts import Rescaled
+from game.fitted.amounts import Rescaled, rate_model_of
 from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.forest import Forest
@@ -55,7 +55,8 @@ def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], kee
 
 def _in_balance(student: Fitted, teacher: Model, real: np.ndarray) -> Fitted:
     """Return the student with its teacher's total on the real rows, from which synthetic ones lead it away."""
-    if isinstance(student, Piped) and isinstance(student.model, Forest):
+    rates = rate_model_of(student)
+    if isinstance(rates, Piped) and isinstance(rates.model, Forest):
         return student  # Its leaves are means already, and as it is it can be written as rules.
     values = teacher.bounds.inputs(real) if teacher.bounds else real
     answers = Dataset(values, teacher.columns, teacher.predicted(real)[:, 0])

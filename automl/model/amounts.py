@@ -1,6 +1,7 @@
 """How a model of counts or amounts does: its deviance, its ranking of risks, and its totals.
 
-All of it is sums over bins of many rows, so a saved model can hold it without holding any row.
+All of it is sums over bins of many rows, so a saved model can hold it without holding any row. A bin also has
+several claims or none, since the sum of a bin with one claim would be that claim.
 """
 
 from collections.abc import Sequence
@@ -20,15 +21,17 @@ from game.losses import TweedieDeviance
 from game.metrics import DEVIANCES, TWEEDIE_POWER, all_metrics
 
 _USUAL_LEAST_ROWS = 20
+_LEAST_CLAIMS = 3
 _MOST_BINS_OF_FEW_ROWS = 20
 _DECILES = 10
-_CURVE_STEPS = 40
+_STEPS_IN_A_DECILE = 4
 _NUMBER_BINS = 8
 _MOST_LEVELS = 14
 _MOST_FACTORS = 12
 _MOST_SCREENED_COLUMNS = 200
 _SCREENED_ROWS = 3000
 _DIGITS = 4
+_OTHERS = "others"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +61,18 @@ class Outcomes:
 
     @property
     def least_rows(self) -> int:
-        """The fewest rows in a bin, which is lower in a small table. Smaller bins are merged or left out."""
+        """The fewest rows in a bin, which is lower in a small table. Smaller bins are merged."""
         fewest = 1 if self.shows_rows else LEAST_ROWS
         return int(np.clip(len(self.actual) // _MOST_BINS_OF_FEW_ROWS, fewest, _USUAL_LEAST_ROWS))
+
+    def counts(self, bins: np.ndarray) -> np.ndarray:
+        """Return a line for each bin, with its number of rows and of claims, which are targets other than 0."""
+        return np.column_stack([np.bincount(bins), np.bincount(bins, self.actual != 0)])
+
+    def may_show(self, counts: np.ndarray) -> bool:
+        """Return whether a bin with these `counts` is large enough to be shown."""
+        rows, claims = counts
+        return bool(rows >= self.least_rows and (self.shows_rows or not 0 < claims < _LEAST_CLAIMS))
 
     @property
     def of_constant(self) -> "Outcomes":
@@ -78,13 +90,35 @@ class Outcomes:
         """Each row's rank by its predicted rate. Rates that differ only by rounding share a rank."""
         return np.unique(significant(self.expected / self.exposure, 10), return_inverse=True)[1]
 
-    def by_risk(self, count: int) -> np.ndarray:
-        """Return the `sums` of up to `count` bins of about equal exposure, the lowest rates first."""
+    def by_risk(self, steps_in_a_decile: int = 1) -> np.ndarray:
+        """Return the `sums` of the deciles of exposure, the lowest rates first, or of finer steps.
+
+        A step never spans two deciles, or the difference between both kinds of sums could be a single claim.
+        """
         ranks = self.ranks
         exposure = self.sums(ranks)[0]
         middles = (np.cumsum(exposure) - exposure / 2) / exposure.sum()
-        bins = (middles * count).astype(int).clip(max=count - 1)[ranks]
-        return self.sums(_without_small_bins(bins, self.least_rows))
+        count = _DECILES * steps_in_a_decile
+        steps = (middles * count).astype(int).clip(max=count - 1)[ranks]
+        counts = self.counts(steps)
+        tenths = np.arange(len(counts)) // steps_in_a_decile
+        deciles = self._merged(self.counts(tenths[steps]))[tenths]
+        bins = np.zeros(len(counts), dtype=int)
+        first = 0
+        for decile in np.unique(deciles):
+            bins[deciles == decile] = first + self._merged(counts[deciles == decile])
+            first = bins.max() + 1
+        return self.sums(bins[steps])
+
+    def _merged(self, counts: np.ndarray) -> np.ndarray:
+        """Return new numbers for ordered bins with these `counts`, which join neighbours that are too small."""
+        starts = [0]
+        for end in range(1, len(counts)):
+            if self.may_show(counts[starts[-1] : end].sum(axis=0)):
+                starts.append(end)
+        while len(starts) > 1 and not self.may_show(counts[starts[-1] :].sum(axis=0)):
+            starts.pop()
+        return np.searchsorted(starts, np.arange(len(counts)), "right") - 1
 
     @property
     def gini(self) -> float | None:
@@ -119,7 +153,7 @@ class AmountScores:
             deviance = loss.mean(outcomes.actual, outcomes.expected[:, None], outcomes.weights)
         total = float(outcomes.weights @ outcomes.expected)
         return AmountScores(
-            deviance, outcomes.gini, total, significant(outcomes.by_risk(_CURVE_STEPS), _DIGITS)
+            deviance, outcomes.gini, total, significant(outcomes.by_risk(_STEPS_IN_A_DECILE), _DIGITS)
         )
 
 
@@ -170,7 +204,7 @@ class AmountSummary:
             ours,
             AmountScores.of(outcomes.of_constant, loss),
             None if of_glm is None else AmountScores.of(replace(outcomes, expected=of_glm), loss),
-            significant(outcomes.by_risk(_DECILES), _DIGITS),
+            significant(outcomes.by_risk(), _DIGITS),
             tuple(factor for factor in factors if len(factor.labels) > 1),
         )
 
@@ -188,7 +222,7 @@ def main_factors(schema: Schema, values: np.ndarray, outcomes: Outcomes) -> list
     """Return the places of the columns along which the expected rate varies most, as a sample of rows shows."""
     places = [place for place in readable_places(schema) if place != schema.exposure_place]
     rows = np.random.default_rng(0).permutation(len(values))[:_SCREENED_ROWS]
-    sample = outcomes.take(rows)
+    sample = replace(outcomes.take(rows), shows_rows=True)  # Nothing of it is stored.
 
     def spread(place: int) -> float:
         exposure, _, expected = _factor(schema, place, values[rows, place], sample).sums
@@ -197,18 +231,6 @@ def main_factors(schema: Schema, values: np.ndarray, outcomes: Outcomes) -> list
         return float(exposure @ np.square(expected / exposure - expected.sum() / exposure.sum()))
 
     return sorted(places[:_MOST_SCREENED_COLUMNS], key=spread, reverse=True)[:_MOST_FACTORS]
-
-
-def _without_small_bins(bins: np.ndarray, least_rows: int) -> np.ndarray:
-    """Renumber ordered bins from zero, merging each that has too few rows into its neighbour."""
-    merged = []
-    current = rows = 0
-    for count in np.bincount(bins).tolist():
-        merged.append(current)
-        rows += count
-        if rows >= least_rows:
-            current, rows = current + 1, 0
-    return np.minimum(merged, max(0, current - 1))[bins]
 
 
 def _factor(schema: Schema, place: int, values: np.ndarray, outcomes: Outcomes) -> Factor:
@@ -222,10 +244,31 @@ def _factor(schema: Schema, place: int, values: np.ndarray, outcomes: Outcomes) 
     bins = np.full(len(values), len(labels))
     bins[~is_missing] = own_bins
     labels.append("missing")
-    shown = np.flatnonzero(np.bincount(bins) >= outcomes.least_rows)
-    return Factor(
-        place, tuple(labels[each] for each in shown), significant(outcomes.sums(bins)[:, shown], _DIGITS)
-    )
+    shown, pooled = _shown_and_pooled(outcomes.counts(bins), labels, outcomes)
+    sums = outcomes.sums(bins)
+    names = [labels[each] for each in shown]
+    columns = [sums[:, each] for each in shown]
+    if pooled:
+        names.append(_pooled_label([labels[each] for each in pooled]))
+        columns.append(sums[:, pooled].sum(axis=1))
+    return Factor(place, tuple(names), significant(np.column_stack(columns), _DIGITS))
+
+
+def _shown_and_pooled(counts: np.ndarray, labels: list[str], outcomes: Outcomes) -> tuple[list[int], list[int]]:
+    """Return the bins that are shown by themselves, and those that share one line, the largest first.
+
+    A small bin cannot just be left out, since it would be the total less the bins that are shown.
+    """
+    by_size = [each for each in np.argsort(-counts[:, 0], kind="stable").tolist() if counts[each, 0]]
+    shown = [each for each in by_size if outcomes.may_show(counts[each]) and labels[each] != _OTHERS]
+    pooled = [each for each in by_size if each not in shown]
+    while pooled and shown and not outcomes.shows_rows and not outcomes.may_show(counts[pooled].sum(axis=0)):
+        pooled.append(shown.pop())
+    return sorted(shown), sorted(pooled, key=by_size.index)
+
+
+def _pooled_label(labels: list[str]) -> str:
+    return labels[0] if len(labels) == 1 or labels[0] == _OTHERS else f"{labels[0]} and {_OTHERS}"
 
 
 def _by_level(values: np.ndarray, names: Sequence[str] | None, least_rows: int) -> tuple[np.ndarray, list[str]]:
@@ -242,7 +285,7 @@ def _by_level(values: np.ndarray, names: Sequence[str] | None, least_rows: int) 
     shown = list(labels) if names is None else sorted(labels, key=labels.__getitem__)
     bin_of_code = np.full(len(levels), len(shown))
     bin_of_code[shown] = np.arange(len(shown))
-    return bin_of_code[codes], [*(labels[code] for code in shown), "others"]
+    return bin_of_code[codes], [*(labels[code] for code in shown), _OTHERS]
 
 
 def _by_range(values: np.ndarray, is_date: bool) -> tuple[np.ndarray, list[str]]:

@@ -21,6 +21,7 @@ from automl.model.forecast_errors import ForecastErrors
 from automl.model.forward import Forward
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, GeneralTemplate
+from automl.model.long_exposures import at_any_exposure
 from automl.model.monotone import directed_columns
 from automl.model.profile import Profile
 from automl.model.quantiles import Quantiles
@@ -242,17 +243,35 @@ class Model:
             if self.fit_history and self.fit_history.distillation:
                 cure = "distil it again on rows with their targets that its teacher has not learned from"
             raise InputError(f"The model has no held-out answers to measure its errors by; {cure}.")
-        if self.outlook:
-            found = self.outlook.interval(values, outputs, level)
+        regions_of = partial(self._regions, level=level)
+        if self.schema.exposure_place is None:
+            found = regions_of(values, outputs)
         else:
-            found = self.conformal_scores.region(outputs, level)
-            if self.forward:
-                later = self.forward.later(values)
-                if later.any():
-                    found[later] = self.forward.conformal_scores.region(outputs[later], level)
-        if self.schema.exposure_place is not None:
-            found = found * (values[:, [self.schema.exposure_place]] > 0)
+            found = at_any_exposure(
+                regions_of, values, outputs, self.schema.exposure_place, self.longest_exposure
+            )
         return self.conformal_scores.within(found, self.bounds) if self.bounds else found
+
+    def _regions(self, values: np.ndarray, outputs: np.ndarray, level: float) -> np.ndarray:
+        assert self.conformal_scores
+        if self.outlook:
+            return self.outlook.interval(values, outputs, level)
+        found = self.conformal_scores.region(outputs, level)
+        if self.forward:
+            later = self.forward.later(values)
+            if later.any():
+                found[later] = self.forward.conformal_scores.region(outputs[later], level)
+        return found
+
+    @property
+    def longest_exposure(self) -> float | None:
+        """The exposure up to which the held-out errors hold, which is exceeded by 1% of the training rows.
+
+        It is None for a forecast, whose errors are scaled to each series anyway.
+        """
+        if self.schema.exposure_place is None or self.profile is None or self.outlook:
+            return None
+        return float(self.profile.quantiles[-1, self.schema.exposure_place])
 
     def scales_of(self, values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
         """Return the scales that `Metric.scaled_loss` needs for these encoded rows, if the metric needs any."""

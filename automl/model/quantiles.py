@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from automl.model.bounds import Bounds
+from automl.model.long_exposures import at_any_exposure
 from automl.model.series_errors import ErrorSizes
 from game.dataset import Dataset
 from game.fitted.base import Fitted, form
@@ -32,6 +33,8 @@ class Quantiles:
     """The estimated mean pinball loss."""
     exposure: int | None = None
     """The position of any exposure column. Quantiles are not proportional to it, but vanish with it."""
+    longest_exposure: float | None = None
+    """The exposure beyond which `fitted` is not trusted, and its quantiles are scaled up."""
 
     @property
     def ranks(self) -> np.ndarray:
@@ -56,9 +59,11 @@ class Quantiles:
         return replace(self, shifts=self.shifts + np.array(shifts)[np.argsort(self.levels)])
 
     def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
-        found = self._unbounded(bounds.inputs(values) if bounds else values, means)
-        if self.exposure is not None:
-            found = found * (values[:, [self.exposure]] > 0)
+        values = bounds.inputs(values) if bounds else values
+        if self.exposure is None:
+            found = self._unbounded(values, means)
+        else:
+            found = at_any_exposure(self._unbounded, values, means, self.exposure, self.longest_exposure)
         return bounds.interval(found) if bounds else found
 
     def _unbounded(self, values: np.ndarray, means: np.ndarray) -> np.ndarray:

@@ -20,6 +20,8 @@ from game.losses import TweedieDeviance
 
 _CLEAR_GAP = 3
 """A bin is marked if its actual total is this many standard errors from the expected one."""
+_MOST_RATIO = 1000
+"""Two deviances are compared up to this ratio. On rows with equal targets, a constant's is next to zero."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +68,8 @@ class Amounts:
         return {name: scores for name, scores in named.items() if scores}
 
     def saving(self, ours: AmountScores, theirs: AmountScores) -> float | None:
-        """Return the share of one predictor's deviance that another saves."""
-        if ours.deviance is None or not theirs.deviance:
+        """Return the share of one predictor's deviance that another saves, if it has any to speak of."""
+        if ours.deviance is None or not theirs.deviance or ours.deviance > _MOST_RATIO * theirs.deviance:
             return None
         return 1 - ours.deviance / theirs.deviance
 
@@ -103,7 +105,12 @@ class Amounts:
     @property
     def lift(self) -> Comparison:
         deciles = self.summary.deciles
-        return self._comparison("Lift by decile", [str(each + 1) for each in range(deciles.shape[1])], deciles)
+        # A bin spans several deciles where many rows share a rate, or where claims are few.
+        ends = np.round(10 * deciles[0].cumsum() / deciles[0].sum()).astype(int).tolist()
+        firsts = [min(end + 1, 10) for end in [0, *ends[:-1]]]
+        spans = zip(firsts, ends, strict=True)
+        labels = [f"{first} to {last}" if first < last else str(first) for first, last in spans]
+        return self._comparison("Lift by decile", labels, deciles)
 
     @property
     def factors(self) -> list[Comparison]:

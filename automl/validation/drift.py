@@ -30,6 +30,12 @@ _WIDENING = 0.4
 The windows span only three independent periods, and Student's t for three is that much wider than a normal.
 """
 
+_LEAST_SHARE = 0.1
+"""Under a log link, this share of the mean prediction is added to each of the small models' predictions.
+
+They minimise squared error, so they may predict zero or less, which a deviance would punish without bound.
+"""
+
 Predict = Callable[[np.ndarray], np.ndarray]
 
 
@@ -148,6 +154,7 @@ class TargetDrift:
 
         Return None if the drift does that model no harm.
         """
+        multiplies = metric.surrogate.link == "log"
         chosen = fixed_sample(np.flatnonzero(~is_learned(data) & ~np.isnan(outputs[:, 0])), MOST_SCORED)
         with one_thread():
             held = data.take(chosen)
@@ -160,7 +167,7 @@ class TargetDrift:
             times = held.values[:, self.date.place]
             if data.times is None and np.nanmin(times) < np.nanmedian(self.scored.values[:, self.date.place]):
                 # The model is better than the small ones, but as blind to a later period.
-                forward = _shifted(own, found, 1)
+                forward = _shifted(own, found, 1, multiplies)
             elif own_loss < min(_mean_loss(rows, found.informed), _mean_loss(rows, found.forward) / 2):
                 return None  # It was scored on later rows already, and it follows the drift.
             else:
@@ -170,7 +177,8 @@ class TargetDrift:
                 forward = own
                 further = self.scored.take(ahead.rows)
                 if _mean_loss(further, ahead.forward) > own_loss:
-                    found, rows, forward = ahead, further, ahead.forward
+                    found, rows = ahead, further
+                    forward = _positive(ahead.forward, ahead) if multiplies else ahead.forward
         if data.times is None and _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
         scorer = Scorer.on(rows, metric)
@@ -178,7 +186,8 @@ class TargetDrift:
         # Rows of one period err together, so the loss is as uncertain as periods differ.
         periods = np.array_split(np.lexsort([rows.values[:, self.date.place], found.windows]), _PERIODS)
         error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
-        return ForwardResult(rows, _shifted(forward, found, _WIDENING), scorer.loss(decided), error)
+        widened = _shifted(forward, found, _WIDENING, multiplies)
+        return ForwardResult(rows, widened, scorer.loss(decided), error)
 
 
 def trend_of(data: Dataset, place: int) -> float:
@@ -199,11 +208,17 @@ def fixed_sample(rows: np.ndarray, most: int) -> np.ndarray:
     return rows if len(rows) <= most else np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def _shifted(outputs: np.ndarray, drift: Comparison, share: float) -> np.ndarray:
+def _positive(predictions: np.ndarray, drift: Comparison) -> np.ndarray:
+    return np.maximum(predictions, 0) + _LEAST_SHARE * np.abs(drift.informed).mean()
+
+
+def _shifted(outputs: np.ndarray, drift: Comparison, share: float, multiplies: bool) -> np.ndarray:
     """Return `outputs` plus a share of the difference between the forward and the informed predictions.
 
-    Class probabilities are shifted on the log scale.
+    Class probabilities are shifted on the log scale, and so are numbers if the drift `multiplies` them.
     """
+    if multiplies:
+        return outputs * (_positive(drift.forward, drift) / _positive(drift.informed, drift)) ** share
     if outputs.shape[1] == 1:
         return outputs + share * (drift.forward - drift.informed)
     own, forward, informed = (

@@ -50,9 +50,8 @@ def _times_a_correction(
     """Return the base times a model of what it has missed. Its prediction is that model's exposure."""
 
     def relative(rows: Dataset) -> dict[str, Any]:
-        means = np.maximum(outputs if rows is data else base.predict(rows.values), _LEAST_SHARE * data.prior)[
-            :, 0
-        ]
+        predictions = outputs if rows is data else base.predict(rows.values)
+        means = np.maximum(predictions[:, 0], _LEAST_SHARE * data.prior)
         # With these weights, the deviance of the ratios is that of the product.
         weights = rows.row_weights * means**2 / data.loss.variance(means)
         return {"target": rows.target / means, "weights": weights, "objective": data.loss}

@@ -11,6 +11,7 @@ from game.fitted.computed import Featured
 from game.fitted.forest import Forest
 from game.fitted.linear import Constant, Linear
 from game.fitted.network import Network
+from game.fitted.steps import Picked
 
 
 @form("exposed")
@@ -52,6 +53,14 @@ class Rescaled:
         """Return what becomes of the inner model's `predictions` for the rows `values`."""
         least = self.least if self.exposure is None else self.least * values[:, [self.exposure]]
         return np.maximum(self.factor * predictions, least)
+
+
+def rate_model_of(model: Fitted) -> Fitted:
+    """Return the model inside an `Exposed`, which reads all columns but the exposure. Any other is its own."""
+    if not isinstance(model, Exposed):
+        return model
+    inner = model.model
+    return inner.model if isinstance(inner, Piped) and isinstance(inner.step, Picked) else inner
 
 
 def is_positive(model: Any) -> bool:

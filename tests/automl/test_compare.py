@@ -13,7 +13,7 @@ import pytest
 from generated import customers
 from sklearn import metrics
 
-from automl import AutoMLWarning, TemplateClassifier, TemplateRegressor, compare, load
+from automl import AutoMLRegressor, AutoMLWarning, TemplateClassifier, TemplateRegressor, compare, load
 from automl.comparing.jackknife import standard_error
 from automl.comparing.paired_rows import PairedRows
 from game.metrics import all_metrics
@@ -85,6 +85,29 @@ def test_models_with_different_classes_are_matched_by_label():
     found = compare(old, new, X, y, metric="accuracy")
     assert found["old_loss"] == pytest.approx(np.mean(old.predict(X) != y))
     assert found["new_loss"] == pytest.approx(np.mean(new.predict(X) != y))
+
+
+def test_a_scikit_learn_metric_counts_classes_that_a_model_lacks():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"x": rng.uniform(0, 4, 200)})
+    y = pd.Series(np.array(list("abcd"))[X["x"].astype(int)])
+    old = TemplateClassifier("GLM").fit(X[y.isin(list("abc"))], y[y.isin(list("abc"))])
+    new = TemplateClassifier("GLM").fit(X[y.isin(list("bc"))], y[y.isin(list("bc"))])
+    with pytest.warns(AutoMLWarning, match="neither model has seen"):
+        found = compare(old, new, X[:60], y[:60], metric="f1_macro")
+    for model, key in ((old, "old_loss"), (new, "new_loss")):
+        assert 1 - found[key] == pytest.approx(metrics.f1_score(y[:60], model.predict(X[:60]), average="macro"))
+
+
+def test_the_new_models_own_scorer_is_used_or_its_absence_is_said(regressors, tmp_path):
+    test = shops(25, 1)
+    scorer = metrics.make_scorer(metrics.max_error, greater_is_better=False)
+    new = AutoMLRegressor(template="GLM", metric=scorer, cv=2, n_jobs=1).fit(shops(200, 0), target="sales")
+    worst = np.abs(new.predict(test) - test["sales"]).max()
+    assert compare(regressors[0], new, test)["new_loss"] == pytest.approx(worst)
+    new.save(tmp_path / "new.automl")
+    with pytest.warns(AutoMLWarning, match="max_error.* not saved"):
+        compare(regressors[0], tmp_path / "new.automl", test)
 
 
 def clustered(seed, clusters=30):

@@ -13,6 +13,7 @@ from automl import AutoMLClassifier, AutoMLRegressor, FeatureEvolver, TemplateRe
 from automl.cli.main import app
 from automl.model.amounts import Outcomes
 from automl.search.sizing import fold_count
+from ensemble_selection.second_layer import fit_layer
 from game.losses import TweedieDeviance
 from tests.generated import numeric
 
@@ -200,6 +201,94 @@ def test_intervals_and_quantiles_vanish_with_the_exposure():
     assert np.mean(NEW["cost"] <= model.predict_quantiles(NEW)[:, 0]) == pytest.approx(0.95, abs=0.02)
     assert not model.predict_quantiles(unexposed).any()
     assert not model.predict_interval(unexposed).any()
+
+
+def test_intervals_and_quantiles_widen_for_an_exposure_beyond_those_of_training():
+    rng = np.random.default_rng(0)
+    train, new = TRAIN[["age", "years"]], NEW[["age"]].assign(years=20)
+    visits, later = (rng.poisson(each["years"] * each["age"]) for each in (train, new))
+    model = AutoMLRegressor(max_trials=1, exposure="years", quantiles=[0.1, 0.9], **QUICK).fit(train, visits)
+    low, high = model.predict_interval(new).T
+    assert np.mean((low <= later) & (later <= high)) >= 0.9
+    low, high = model.predict_quantiles(new).T
+    assert np.mean((low <= later) & (later <= high)) >= 0.8
+    assert model.to_sql(X=new.head(20))  # It is refused unless it agrees with the model.
+
+
+def test_onnx_gives_no_price_for_an_exposure_that_predict_refuses(tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    model = fitted_glm()
+    model.export_onnx(tmp_path / "m.onnx")
+    feed = model.onnx_inputs(NEW.head(4)) | {"years": np.array([[0], [-1], [np.nan], [np.inf]])}
+    [found] = onnxruntime.InferenceSession(tmp_path / "m.onnx").run(None, feed)
+    np.testing.assert_array_equal(found, [0, np.nan, np.nan, np.nan])
+
+
+@pytest.mark.parametrize("exposure", ["years", None])
+def test_the_deviance_on_later_rows_is_estimated_when_amounts_drift(exposure):
+    rng = np.random.default_rng(0)
+
+    def rows(first, last):
+        days = np.sort(rng.integers(first, last, 4000))
+        frame = pd.DataFrame({"day": pd.to_datetime(days, unit="D"), "x": rng.normal(size=4000)})
+        frame["years"] = rng.lognormal(0, 0.7, 4000)
+        return frame, rng.gamma(3 * rng.poisson(frame["years"] * np.exp(frame["x"] + days / 400)), 10)
+
+    model = AutoMLRegressor(template="GBM(rounds=60, leaves=8, rate=0.2)", metric="tweedie", **QUICK)
+    with pytest.warns(UserWarning, match="drifts along 'day'"):
+        model.set_params(exposure=exposure).fit(*rows(0, 1000))
+    later, cost = rows(1000, 1250)
+    truth = metrics.mean_tweedie_deviance(cost, model.predict(later), power=1.5)
+    assert model._model.forward.loss == pytest.approx(truth, rel=0.5)
+
+
+def test_a_layer_that_multiplies_is_left_out_for_predictions_below_zero():
+    target = TRAIN["claims"].to_numpy(float)
+    means = (TRAIN["rate"] * TRAIN["years"]).to_numpy()[:, None]
+    library = [means - 0.1, means]
+    shares, offered = np.array([1.0, 0]), np.ones(2, dtype=bool)
+    assert fit_layer(library, shares, offered, target, np.ones(3000), np.zeros(2), TweedieDeviance(1)) is None
+
+
+def test_a_tree_is_written_as_rules_of_rates_times_the_exposure(frequency):
+    frame = TRAIN[["years", "zone", "age"]]
+    own = TemplateRegressor("DecisionTree(depth=3)", exposure="years").fit(frame, TRAIN["claims"])
+    for model in (own, frequency.distill(TRAIN[INPUTS], template="DecisionTree(depth=2)")):
+        found = NEW[INPUTS].head(30).to_dict("records")
+        for row in found:
+            exec(model.formula(), {}, row)
+        np.testing.assert_allclose([row["claims"] for row in found], model.predict(NEW.head(30)), rtol=1e-4)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_table_without_any_claim_is_fitted_and_reported(frequency, tmp_path):
+    rows = TRAIN[INPUTS].head(200)
+    model = AutoMLRegressor(max_trials=2, exposure="years", **QUICK).fit(rows, np.zeros(200))
+    assert not model.predict(rows).any()
+    frequency.report(tmp_path / "report.html", rows, np.zeros(200))
+    assert "than a constant" not in (tmp_path / "report.html").read_text("utf-8")
+
+
+def test_importance_is_finite_on_targets_that_the_deviance_does_not_allow(frequency):
+    assert np.isfinite(frequency.importance(NEW[INPUTS], NEW["claims"] - 0.5)).all()
+
+
+def test_no_stored_sum_or_difference_of_sums_is_a_single_claim(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = TRAIN[INPUTS].assign(shop=rng.integers(12, size=3000), age=TRAIN["age"].mask(TRAIN.index == 0))
+    cost = np.zeros(3000)
+    # Each claim is from 1 to 1.4, so that a sum of one is told from a sum of none or of more.
+    cost[[0, *rng.choice(3000, 30)]] = rng.uniform(1, 1.4, 31)
+    model = AutoMLRegressor(template="GLM", exposure="years", **QUICK).fit(frame, cost)
+    model.save(tmp_path / "m.automl")
+    stored = load(tmp_path / "m.automl")._model.amounts
+    assert stored.factors
+    for sums in (stored.deciles, stored.ours.curve, stored.glm.curve, *(each.sums for each in stored.factors)):
+        ends = np.r_[0, stored.actual, sums[1].cumsum()]
+        if sums is stored.deciles:
+            ends = np.append(ends, stored.ours.curve[1].cumsum())
+        differences = np.abs(ends[:, None] - ends)
+        assert not ((differences > 0.1) & (differences < 2.9)).any()
 
 
 def test_evolved_features_explain_the_rate_and_do_not_read_the_exposure():

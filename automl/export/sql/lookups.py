@@ -58,9 +58,8 @@ def entry_at(writer: Writer, place: Term, table: np.ndarray) -> Term:
         return writer.number(entries[0])
     place = applied(writer, "subtract", place, writer.number(first))
     distinct, numbers = np.unique(entries, return_inverse=True)
-    if repeats_much(
-        distinct, len(entries)
-    ):  # Then each entry is a short number in a list of the distinct ones.
+    if repeats_much(distinct, len(entries)):
+        # Each entry becomes a short index into a list of the distinct ones.
         place = writer.term(writer.dialect.element(numbers.astype(float).tolist()), place)
         entries = distinct.tolist()
     return writer.term(writer.dialect.element(entries), place, range=Range.of(entries))
