@@ -130,8 +130,11 @@ def _agreeing(study: Study, engines: list[Engine], table: Table) -> dict[str, fl
         expected = np.hstack([expected, model.predict_proba(rows)])
     shares = {}
     for engine in engines:
-        engine.store("rows", rows)
-        found = engine.result(_query(study, table, engine.dialect)).iloc[:, rows.shape[1] :].to_numpy(float)
+        # A table has no order, and PostgreSQL does put later rows into earlier pages.
+        numbered = rows.assign(row_position=np.arange(len(rows)))
+        engine.store("rows", numbered)
+        scored = engine.result(_query(study, table, engine.dialect)).sort_values("row_position")
+        found = scored.iloc[:, numbered.shape[1] :].to_numpy(float)
         shares[engine.dialect] = float(np.isclose(found, expected, rtol=_TOLERANCE, atol=0).all(axis=1).mean())
     return shares
 
