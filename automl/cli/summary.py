@@ -125,7 +125,7 @@ def _model_lines(model: Model, details: bool) -> Iterator[str]:
 
 
 def _composition(model: Model) -> str:
-    """Describe the ensemble in a few words, such as `5 members (70% GBM, 30% NN), from 84 trials`."""
+    """Describe the ensemble in a few words, such as `5 members from 84 trials, made of 70% GBM, 30% NN`."""
     weights: dict[str, float] = {}
     for text, weight in model.members.items():
         learners = _learners_in(parse(text))
@@ -136,7 +136,7 @@ def _composition(model: Model) -> str:
     if len(heaviest) > len(shares):
         shares.append("others")
     trials = counted(sum(entry.origin != "baseline" for entry in model.leaderboard), "trial")
-    return f"{counted(len(model.members), 'member')} ({', '.join(shares)}), from {trials}"
+    return f"{counted(len(model.members), 'member')} from {trials}, made of {', '.join(shares)}"
 
 
 def _learners_in(template: Template) -> list[str]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -83,8 +84,9 @@ class _FeatureSizes:
     def _measured(self, feature: Expression) -> float:
         if not self._evaluator.columns.admits(feature):  # Its trial will fail, and say why.
             return 0.0
-        rows = Traced.input(Graph(), "rows", len(self._data.columns))
-        size = bytes_of(fitted_step(self._evaluator, [feature]).transform(rows).node)
+        rows: Any = Traced.input(Graph(), "rows", len(self._data.columns))
+        widened: Any = fitted_step(self._evaluator, [feature]).transform(rows)
+        size = bytes_of(widened.node)
         # More rows bring more levels, but far fewer than in proportion.
         return size * math.sqrt(len(self._data) / len(self._evaluator.data))
 

@@ -13,7 +13,7 @@ from automl import TemplateClassifier, TemplateRegressor, compare
 from benchmarks.markdown import markdown
 from benchmarks.study import Study
 
-_PAIRS = 50
+_PAIRS = 100
 _PILOT_TABLES = 150
 _ROWS = 1000
 _CLUSTERS = 25
@@ -51,7 +51,7 @@ def run(study: Study) -> str:
 
 
 def _table(case: _Case, seed: int, added_noise: float = 0.0) -> pd.DataFrame:
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, _CASES.index(case)])  # Shared draws would make the cases err together.
     signal, noise, old_error, new_error = rng.normal(size=(4, _ROWS))
     clusters = rng.integers(_CLUSTERS, size=_ROWS)
     if case.cluster:

@@ -228,8 +228,23 @@ def test_numbers_and_durations_of_any_type(engine, kind, cells):
 
 
 @pytest.mark.parametrize(
+    ("order", "cells"),
+    [
+        ("mdy", ["5/28/2011", "12-01-1999 9:05", "1/2/68", "1/2/69 23:59:30", "2024-03-04", None]),
+        ("dmy", ["28/5/2011", "01.12.1999 9:05", "2/1/68", "2-1-69 23:59:30", "2024-03-04", None]),
+    ],
+)
+def test_dates_are_read_in_the_order_of_training(engine, order, cells):
+    field = Field("x", "date", parts=DATE_PARTS, zone="none", habit=order)
+    moments = ["2011-05-28", "1999-12-01 09:05", "2068-01-02", "1969-01-02 23:59:30", "2024-03-04"]
+    expected = [*(pd.Timestamp(each).timestamp() for each in moments), np.nan]
+    np.testing.assert_array_equal(read(engine, seconds_in, field, cells), expected)
+
+
+@pytest.mark.parametrize(
     ("term_of", "field", "cell"),
     [
+        (seconds_in, Field("x", "date", parts=DATE_PARTS, zone="none", habit="mdy"), "1/2/2024 3:00 PM"),
         (plain_number, Field("x", "number"), "12abc"),
         (plain_number, Field("x", "number", strays=True), "1,234"),
         (lambda writer, field: number_in(writer, field, True), Field("x", "number"), "1.234"),

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from automl.export.sql.cells import cell_of, failure, missing_or_failure, unless_found
+from automl.export.sql.day_order import iso_from_order
 from automl.export.sql.lookups import binary_search
 from automl.export.sql.periods import in_week, period_in
 from automl.export.sql.terms import Range, Term, Writer
 from automl.tables.cells import offset_in
 from automl.tables.fields import Field
+from automl.tables.spelling.dates import ORDERS
 from automl.tables.zones import NO_ZONE
 
 _DAY = 86_400
@@ -31,6 +33,8 @@ def seconds_in(writer: Writer, field: Field, pattern: str = "") -> Term:
         " THEN substr({0},1,4)||'-'||substr({0},5,2)||'-'||substr({0},7,2) END",
         text,
     )
+    if field.habit in ORDERS:
+        iso = writer.first_present([iso_from_order(writer, text, field.habit), iso])
     period = period_in(writer, text, pattern)
     if period:
         iso = writer.first_present([period.iso, iso])

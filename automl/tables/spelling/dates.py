@@ -46,7 +46,7 @@ _NAMED = (
 )
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
 _LONGEST = 80
-_FIRST_YEAR_OF_TWO_DIGITS = 1969
+FIRST_YEAR_OF_TWO_DIGITS = 1969
 """Two-digit years are read as 1969 to 2068, as POSIX specifies."""
 
 
@@ -114,7 +114,7 @@ def _iso(year: str, month: str, day: str) -> str:
 
 def year_of(digits: str) -> int:
     """Return the year that two or four digits stand for."""
-    first = _FIRST_YEAR_OF_TWO_DIGITS
+    first = FIRST_YEAR_OF_TWO_DIGITS
     return int(digits) if len(digits) == 4 else first + (int(digits) - first) % 100
 
 
