@@ -28,22 +28,26 @@ FORECAST_POOL = (
     "Naive(level=seasonal, drift=1)",
     "Relative(level=last, trend=true){Constant}",
     "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
-    "Windows(examples=12000){GLM(alpha=100)}",
-    "Windows(log=true, by_step=true, emphasis=0.3){GLM(alpha=300)}",
-    "Windows(scale=size, baseline=last, emphasis=0.5, half_life=0.25){GLM(alpha=300)}",
-    "Ratios(examples=12000, emphasis=0.5){GLM(alpha=100, family=poisson)}",
-    f"Windows(stop_on=periods, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
-    f"Windows(log=true, emphasis=0.3){{NN({_NETWORK}, noise=0.1)}}",
-    f"Windows(log=true, baseline=last, half_life=0.3, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
+    "Robust{Windows(examples=12000, emphasis=0){GLM(alpha=100)}}",
+    "Robust{Windows(log=true, by_step=true, emphasis=0){GLM(alpha=1000)}}",
+    "Robust{Windows(scale=size, baseline=last, emphasis=0, half_life=0.25){GLM(alpha=300)}}",
+    "Windows(log=true, examples=12000, emphasis=0.2){GLM(alpha=200)}",
+    "Ratios(examples=12000, emphasis=0.3){GLM(alpha=100, family=poisson)}",
+    f"Robust{{Windows(stop_on=periods, emphasis=0){{NN({_STEADY_NETWORK})}}}}",
+    f"Robust{{Windows(log=true, emphasis=0){{NN({_NETWORK}, noise=0.1)}}}}",
+    f"Robust{{Windows(log=true, baseline=last, half_life=0.3, emphasis=0){{NN({_STEADY_NETWORK})}}}}",
     f"Windows(scale=size, baseline=mean, half_life=1, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
-    f"Windows(log=true, emphasis=0.3){{GBM({_TREES})}}",
+    f"Windows(log=true, emphasis=0.2){{GBM({_TREES})}}",
     f"Windows(scale=size, baseline=mean, emphasis=0.5){{GBM({_TREES})}}",
-    f"Windows(stop_on=periods, emphasis=0.5){{GBM({_TREES}, extra_trees=true)}}",
-    f"Windows(log=true, baseline=seasonal, half_life=0.25, emphasis=0.5){{GBM({_TREES})}}",
-    f"Ratios(emphasis=0.7){{GBM({_TREES}, loss=poisson)}}",
-    f"Windows(scale=size, emphasis=0.5){{Residual{{GLM(alpha=300), GBM({_TREES})}}}}",
+    f"Robust{{Windows(stop_on=periods, emphasis=0){{GBM({_TREES}, extra_trees=true)}}}}",
+    f"Robust{{Windows(log=true, baseline=seasonal, half_life=0.25, emphasis=0){{GBM({_TREES})}}}}",
+    f"Ratios(emphasis=0.5){{GBM({_TREES}, loss=poisson)}}",
+    f"Robust{{Windows(scale=size, emphasis=0){{Residual{{GLM(alpha=300), GBM({_TREES})}}}}}}",
 )
-"""The candidates for the portfolio of a table of series. Their order here means nothing."""
+"""The candidates for the portfolio of a table of series. Their order here means nothing.
+
+The `Robust` ones learn from all series alike. The others predict means, which skewed demand needs under RMSE.
+"""
 _WIDTHS = np.array([4.0, 2.5, 1.0, 0.4])
 """The bandwidths of the kernel on a panel's `place`. They are wide, since few panels are known."""
 _LEAST_WEIGHT = 0.1

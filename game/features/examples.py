@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from game.history.jumps import NO_JUMP, lone_jumps
 from game.history.panel import Origins, Panel
 from game.losses import Loss
 from game.splitting import ages_of
@@ -42,6 +43,28 @@ def drawn_examples(
     origins = panel.before(panel.series[rows], panel.periods[rows] - unseen)
     steps = panel.periods[rows] - panel.periods_of(origins)
     return Examples(rows, origins, steps, panel.weights[rows] * wanted[drawn] / expected[drawn])
+
+
+def without_lone_jumps(examples: Examples, panel: Panel, cycle: int, inputs: np.ndarray) -> Examples:
+    """Drop the examples that look across the only jump in their series' level, or start in the cycle after it.
+
+    Nothing foretold such a jump, but its many examples have errors so large that a learner would take whatever
+    came before it for a sign of the next. They stay if one of the `inputs`, which has a column for each input
+    that is known ahead, jumped at about the same time.
+    """
+    jumps = lone_jumps(panel.targets, cycle)
+    if (jumps == NO_JUMP).all():
+        return examples
+    for values in inputs.T:
+        own = lone_jumps(panel.grid_of(values.astype(float)), cycle)
+        jumps[(own != NO_JUMP) & (np.abs(own - jumps) <= cycle)] = NO_JUMP
+    series, origins = examples.origins
+    jumps = jumps[series]
+    is_kept = (jumps == NO_JUMP) | (origins + examples.steps < jumps) | (origins >= jumps + cycle)
+    if not is_kept.any():
+        return examples
+    kept_origins = Origins(series[is_kept], origins[is_kept])
+    return Examples(examples.rows[is_kept], kept_origins, examples.steps[is_kept], examples.weights[is_kept])
 
 
 def loss_weights(

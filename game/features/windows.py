@@ -13,7 +13,7 @@ import numpy as np
 from game.context import FitContext
 from game.dataset import Column, Dataset, number_columns
 from game.evaluation.series import can_forecast, floor_of, history_of
-from game.features.examples import Examples, drawn_examples, loss_weights, stopping_groups
+from game.features.examples import Examples, drawn_examples, loss_weights, stopping_groups, without_lone_jumps
 from game.fitted.base import Fitted, unstopped
 from game.fitted.series import HORIZONS_FOLLOWED
 from game.fitted.windowed import (
@@ -73,6 +73,8 @@ def _fit(template: Template, data: Dataset, context: FitContext, is_ratio: bool)
         reader = _reader(data, panel, index.calendar, is_logged)
         summaries = reader.summaries(index, panel)
         reader = _with_usual_scales(reader, summaries)
+        inputs = data.values[:, list(reader.known_ahead)]
+        examples = without_lone_jumps(examples, summaries.panel, summaries.window, inputs)
         scaler, taught = _training_set(template, data, reader, summaries, examples, is_ratio)
         latest = LatestWindows.of(reader, index, panel, summaries, data.values)
     # The child never sees the caller's eval set. Its rows share one origin and err together, so stopping on

@@ -155,13 +155,14 @@ def test_a_series_with_one_row_starts_from_it(text):
     assert model.predict(np.array([[126.0, 7]]))[0, 0] == pytest.approx(700, rel=0.05)
 
 
-@pytest.mark.parametrize("text", ["Smoothing", "Theta", LINEAR, RATIOS])
+@pytest.mark.parametrize("text", FORECASTERS)
 def test_rows_outside_the_horizon_and_of_new_series_get_sensible_answers(text):
     model = fitted(text, past(100 + 50 * SHOPS + 30 * (DAYS < 40) + 3 * WEEK + NOISE))
     far, earlier, new = model.predict(np.array([[7004.0, 1], [18, 1], [130, 8]]))[:, 0]
     assert far == pytest.approx(165, abs=12)
     assert earlier == pytest.approx(195, abs=8)
-    assert new == pytest.approx(190, abs=8)
+    mean, geometric_mean = 190, 181
+    assert new == pytest.approx(geometric_mean if text in (BOOSTED, RATIOS) else mean, abs=4)
 
 
 @pytest.mark.parametrize("text", [*FORECASTERS, "Intermittent", "Features(lag(2), seasonal(2)){GLM}"])
@@ -208,7 +209,7 @@ def test_events_at_irregular_times_are_forecast_from_their_latest_level(text, mo
     rng = np.random.default_rng(0)
     times, sizes = np.sort(rng.uniform(0, 100, 800)).round(1), rng.normal(size=800)
     calendar = infer_calendar(times, False).with_span(10)
-    rows, target = np.c_[times, sizes], times / 20 + sizes + rng.normal(0, 0.1, 800)
+    rows, target = np.c_[times, sizes], 5 * (times > 60) + sizes + rng.normal(0, 0.1, 800)
     model = fitted(text, past(target, rows, (Column("time", calendar=calendar), Column("size")), times < 90))
     assert np.abs(model.predict(rows[times >= 90])[:, 0] - target[times >= 90]).mean() < most_error
 
@@ -315,3 +316,24 @@ def test_series_of_five_periods_are_not_sent_astray():
     rows = np.c_[steps, series]
     model = fitted("Windows(by_step=true){GLM(alpha=0.1)}", past(target, rows, columns, steps < 5))
     assert np.abs(model.predict(rows[steps >= 5])[:, 0] - target[steps >= 5]).max() < 8
+
+
+@pytest.mark.parametrize("text", [LINEAR, BOOSTED])
+def test_a_lone_jump_is_not_learned_as_a_pattern(text):
+    """Shop 0 jumps from the level that the others still have, so they look as it did just before."""
+    target = 50 + 40 * ((SHOPS == 0) & (DAYS >= 90)) + WEEK + NOISE
+    assert errors(text, target)[SHOPS[~IS_PAST] > 0].mean() < 1.1
+
+
+def test_a_lone_jump_that_an_input_explains_is_learned():
+    first_days = np.array([60, 80, 100, 130])[SHOPS.astype(int)]
+    is_open_late = first_days <= DAYS
+    table = {"rows": np.c_[ROWS, is_open_late], "columns": (*COLUMNS, Column("open late"))}
+    assert errors(LINEAR, 50 + 40 * is_open_late + NOISE, **table)[SHOPS[~IS_PAST] == 3].mean() < 8
+
+
+def test_a_robust_model_is_the_one_that_absolute_error_gives():
+    data = past(20 + WEEK + np.exp(2 * NOISE))
+    robust = fitted(f"Robust{{{BOOSTED}}}", data)
+    for_absolute_error = fitted(BOOSTED, data.with_loss(AbsoluteError()))
+    np.testing.assert_array_equal(robust.predict(ROWS[~IS_PAST]), for_absolute_error.predict(ROWS[~IS_PAST]))
