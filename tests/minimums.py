@@ -119,7 +119,8 @@ def test_the_export_agrees_with_the_model(model_file, expected, tmp_path):
 def test_a_query_quotes_its_names_and_agrees_with_the_model():
     rows = NEW.drop(columns="note").rename(columns={"shop": 'the "shop"'}).replace("east", "Jo's")
     model = TemplateRegressor("Stacking{GBM(rounds=5), NN(width=8)}").fit(rows, target="spend")
-    found = duckdb.connect().register("rows", rows).sql(model.to_sql()).df()
+    with duckdb.connect() as database:
+        found = database.register("rows", rows).sql(model.to_sql()).df()
     np.testing.assert_allclose(found["prediction"], model.predict(rows), rtol=1e-6)
     for dialect in ("sqlite", "postgres"):
         assert '''"the ""shop"""''' in model.to_sql(dialect=dialect)

@@ -72,15 +72,20 @@ def repeated_share(keys: np.ndarray, periods: np.ndarray) -> float:
     return 1 - int(series_codes([keys, periods], len(keys)).max() + 1) / len(keys)
 
 
-def infer_series(frame: pd.DataFrame, times: np.ndarray, is_date: bool) -> tuple[str, ...]:
-    """Return up to three columns of the frame that together identify its series, or none for one series."""
+def infer_series(
+    frame: pd.DataFrame, times: np.ndarray, is_date: bool, may_round: bool = True
+) -> tuple[str, ...]:
+    """Return up to three columns of the frame that together identify its series, or none for one series.
+
+    With `may_round`, irregular stamps are also tried in whole periods, which takes several times as long.
+    """
     if not frame.shape[1]:
         return ()
     moments = np.unique(times)
     is_regular = infer_calendar(moments, is_date).is_regular
     if is_regular and len(moments) >= (1 - _ALMOST_NO_REPEATS) * len(times):
         return ()
-    if not is_regular:
+    if may_round and not is_regular:
         for calendar in _roundings(moments, is_date):
             if names := _Sample(frame, calendar.period_of(times)).best_key(_LEAST_FILLED):
                 return names
@@ -123,14 +128,18 @@ class _Sample:
         sizes = {name: int(codes.max()) + 1 for name, codes in columns.items()}
         best: tuple[str, ...] = ()
         best_cost = np.inf
+        too_fine: set[tuple[str, ...]] = set()
         for width in range(1, _MOST_KEYS + 1):
             for names in combinations(columns, width):
+                if too_fine.intersection(combinations(names, width - 1)):  # A further column only adds series.
+                    continue
                 own = [sizes[name] for name in names]
                 if prod(own) < fewest_series or max(own) >= best_cost:
                     continue
                 keys = crossed(map(columns.__getitem__, names), rows)
                 series = keys.max() + 1
                 if series > most_series or series >= best_cost:
+                    too_fine.add(names)
                     continue
                 repeats = self._repeats_if_key(keys, may_be_sparse)
                 # One more column is worth it if it splits just the series that repeat, and not all of them.
