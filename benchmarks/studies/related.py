@@ -1,7 +1,7 @@
 """Learning from related tables: against a few obvious aggregates, the plain list, featuretools and RelBench.
 
 The findings cover all that the folder holds, so the parts can be run one at a time. A second `--time` is the
-limit of featuretools.
+limit of featuretools, in seconds of CPU time.
 """
 
 import json
@@ -72,16 +72,13 @@ def _relbench_score(task: RelatedTask, truth: pd.Series, predictions: np.ndarray
 def _by_featuretools(task: RelatedTask, python: Path, limit: float, out: Path) -> dict[str, Any]:
     script = Path(__file__).parent.parent / "peers" / "deep_features.py"
     kept = out / f"featuretools-{task.name}.npy"
-    start = time.monotonic()
-    try:
-        # Isolated mode keeps the script's neighbours, such as h2o_learners.py, off the module path.
-        command = [str(python), "-I", str(script), json.dumps(asdict(task), default=str), str(kept)]
-        subprocess.run(command, timeout=limit, check=True, capture_output=True, text=True)
-    except subprocess.TimeoutExpired:
-        return {"error": "out of time"}
-    except subprocess.CalledProcessError as error:
-        return {"error": error.stderr.strip().rpartition("\n")[2][:200] or "killed"}
-    return {"loss": task.loss(task.split()[1][task.target], np.load(kept)), "seconds": time.monotonic() - start}
+    # Isolated mode keeps the script's neighbours, such as h2o_learners.py, off the module path.
+    command = [str(python), "-I", str(script), json.dumps(asdict(task), default=str), str(kept), str(limit)]
+    ended = subprocess.run(command, check=False, capture_output=True, text=True)
+    if ended.returncode:
+        return {"error": ended.stderr.strip().rpartition("\n")[2][:200] or "killed"}
+    truth = task.split()[1][task.target]
+    return {"loss": task.loss(truth, np.load(kept)), "seconds": float(ended.stdout.split()[-1])}
 
 
 def run(study: Study) -> str:

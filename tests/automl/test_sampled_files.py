@@ -11,6 +11,7 @@ from automl.tables.files import sampling
 from automl.tables.files.sampling import WHOLE, Block, Sample, TooSlowError, paced
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
+from automl.tables.survey import Survey
 from game.chunks import BUCKETS
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
@@ -35,13 +36,31 @@ WRITERS = {
 }
 
 
+@pytest.fixture
+def slow_work_on_rows(monkeypatch):
+    """Simulate the clock: parsing a block takes a second, and working on its rows ten."""
+    clock = [0.0]
+    add = Survey.add
+
+    def monotonic():
+        clock[0] += 1
+        return clock[0]
+
+    def add_slowly(survey, examples):
+        clock[0] += 9
+        return add(survey, examples)
+
+    monkeypatch.setattr(sampling, "monotonic", monotonic)
+    monkeypatch.setattr(Survey, "add", add_slowly)
+
+
 def read(path, folder, until, sample=None):
     given = FitInputs(path, target="y", reading=Reading(batch_cells=1))
     return partitioned(given, 0, folder, until, sample=sample)
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_a_sorted_file_is_sampled_from_end_to_end(name, tmp_path):
+def test_a_sorted_file_is_sampled_from_end_to_end(name, tmp_path, slow_work_on_rows):
     WRITERS[name](tmp_path / name)
     with pytest.warns(UserWarning, match="of 20,000 rows could be read in time"):
         found = read(tmp_path / name, tmp_path / "shards", 0)
@@ -51,7 +70,7 @@ def test_a_sorted_file_is_sampled_from_end_to_end(name, tmp_path):
     np.testing.assert_array_equal(data.values[:, 0].astype(int), data.target)
 
 
-def test_the_stored_sample_gives_the_same_rows_with_more_time(tmp_path):
+def test_the_stored_sample_gives_the_same_rows_with_more_time(tmp_path, slow_work_on_rows):
     WRITERS["t.csv"](path := tmp_path / "t.csv")
     first = read(path, tmp_path / "first", 0)
     again = read(path, tmp_path / "again", np.inf, Sample(**asdict(first.sample)))
