@@ -21,7 +21,7 @@ from game.losses import (
     TweedieDeviance,
     log_loss,
 )
-from game.series_past import ScaledAbsoluteError
+from game.mase import ScaledAbsoluteError
 from game.tasks import Task
 
 TWEEDIE_POWER = 1.5

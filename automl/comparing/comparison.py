@@ -160,14 +160,9 @@ def _paired(
     of_old, of_new = ((each.decisions if metric.of_labels else each.outputs)[kept] for each in (by_old, by_new))
     if classes:
         of_old, of_new = classes.outputs(of_old, of_new, truth)
-    scales = None
-    if metric.is_scaled:
-        if not new.series_scales:
-            raise InputError(f"{metric.name} needs a new model that was fitted for it; choose another metric.")
-        names = np.empty((len(kept), len(new.series_scales.index.series_places)))
-        for position, place in enumerate(new.series_scales.index.series_places):
-            names[:, position] = by_new.values[place][kept]
-        scales = new.series_scales.of_rows(names, truth, weights)
+    if metric.is_scaled and not new.series_scales:
+        raise InputError(f"{metric.name} needs a new model that was fitted for it; choose another metric.")
+    scales = new.scales_of(by_new.series_names[kept], truth, weights) if metric.is_scaled else None
     return PairedRows(metric, truth, weights, of_old, of_new, scales)
 
 

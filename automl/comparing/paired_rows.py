@@ -28,6 +28,7 @@ class Predicted:
     """The outputs under the model's threshold or costs, so that the largest is the predicted class."""
     values: dict[int, np.ndarray]
     """Some encoded columns, by their position in the model's schema."""
+    series_names: np.ndarray
     carried: pd.DataFrame
     """Those of the columns that were asked for by name which the table has."""
 
@@ -36,17 +37,16 @@ class Predicted:
         model: Model, table: Any, answers: Any, reading: Reading, carried: tuple[str, ...] = ()
     ) -> "Predicted":
         places = list(readable_places(model.schema))[:_MOST_SLICED_COLUMNS]
-        if model.series_scales:
-            places = sorted({*places, *model.series_scales.index.series_places})
         parts = []
         frames = []
         for batch in batches(model, table, answers, reading, needs_answers=answers is None, carried=carried):
             outputs = model.predicted(batch.values)
-            parts.append((batch.truth, batch.row_weights, outputs, batch.values[:, places]))
+            names = model.series_names(batch.values)
+            parts.append((batch.truth, batch.row_weights, outputs, batch.values[:, places], names))
             frames.append(batch.carried)
-        truth, weights, outputs, values = map(np.concatenate, zip(*parts, strict=True))
+        truth, weights, outputs, values, names = map(np.concatenate, zip(*parts, strict=True))
         columns = dict(zip(places, values.T, strict=True))
-        return Predicted(truth, weights, outputs, model.weighed(outputs), columns, pd.concat(frames))
+        return Predicted(truth, weights, outputs, model.weighed(outputs), columns, names, pd.concat(frames))
 
 
 @dataclass(frozen=True, eq=False)

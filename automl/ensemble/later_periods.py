@@ -14,8 +14,8 @@ from automl.ensemble.estimate import Estimate
 from automl.validation.origins import RollingOrigins, fold_numbers
 from automl.validation.scorer import Scorer
 from game.dataset import Dataset
+from game.history.statistics import SeriesStatistics
 from game.losses import AbsoluteError, SquaredError
-from game.series_past import SeriesPast
 from game.splitting import Split, period_starts
 
 _FEWEST_PERIODS = 4
@@ -150,16 +150,16 @@ def _usual_variation(held: HeldOutPeriods) -> float:
     return math.hypot(_USUAL_VARIATION_OF_SERIES, _NAIVE_SHARE * naive)
 
 
-def _variation_of_the_naive_forecast(past: SeriesPast, scorer: Scorer) -> float:
+def _variation_of_the_naive_forecast(past: SeriesStatistics, scorer: Scorer) -> float:
     """Return the standard deviation of the naive forecast's log loss between successive horizons.
 
     It needs no fit, so it can reach much further back than the folds.
     """
-    horizons = ((past.periods.max() - past.periods) // past.calendar.horizon).astype(int)
+    horizons = ((past.points.periods.max() - past.points.periods) // past.calendar.horizon).astype(int)
     is_used = (horizons < _MOST_HORIZONS) & ~np.isnan(past.naive_errors)
     errors = past.naive_errors
     if scorer.metric.surrogate not in (SquaredError(), AbsoluteError()):  # It allows for a series' size.
-        errors = errors / past.scales[past.series]
+        errors = errors / past.scales[past.points.series]
     degree = 2 if scorer.metric.surrogate == SquaredError() else 1
     sums = np.bincount(horizons[is_used], errors[is_used] ** degree)
     losses = (sums[sums > 0] / np.bincount(horizons[is_used])[sums > 0]) ** (1 / degree)

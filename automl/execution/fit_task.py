@@ -13,8 +13,8 @@ from automl.execution.store import Store, archived
 from game.context import FitContext
 from game.dataset import Dataset, without_values
 from game.fitted.row_cost import row_cost
+from game.mase import with_series_weights
 from game.registry import added_nodes
-from game.series_past import with_series_weights
 from game.splitting import Split
 from game.stopping import Stops
 from game.template import Template

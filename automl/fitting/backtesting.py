@@ -11,7 +11,7 @@ from automl.validation.origins import RollingOrigins
 from game.anonymity import LEAST_ROWS
 from game.dataset import Dataset
 from game.fitted.base import Fitted, parts_within
-from game.series_past import SIMPLE_RULES
+from game.history.statistics import SIMPLE_RULES
 
 _MOST_STEPS = 48
 _MOST_SPANS = 120
@@ -53,7 +53,7 @@ def backtest_of(
     backtest = Backtest(name, overall, is_date, table(-held.periods, times))
     if not origins:
         return backtest
-    steps = np.minimum(origins.steps_ahead[held.rows], 2 * origins.panel.calendar.horizon)
+    steps = np.minimum(origins.steps_ahead[held.rows], 2 * origins.calendar.horizon)
     by_step = table((steps - 1) // np.ceil(steps.max() / _MOST_STEPS), steps)
     spans = _groups(np.sort(times).searchsorted(times) * _MOST_SPANS // len(times))
     means = [[each[own].mean() for own in spans] for each in (times, scorer.target, held.predictions[:, 0])]
@@ -77,10 +77,10 @@ def _groups(keys: np.ndarray) -> list[np.ndarray]:
 def _examples(origins: RollingOrigins) -> tuple[RecentTargets, ...]:
     """Return the latest targets of a few current series, from the largest to the smallest."""
     panel, past, data = origins.panel, origins.present, origins.data
-    calendar = panel.calendar
+    calendar = origins.calendar
     if not (calendar.is_regular and panel.has_one_row_a_period):
         return ()
-    current = np.flatnonzero(past.last_periods > past.periods.max() - calendar.horizon)
+    current = np.flatnonzero(past.last_periods > past.points.periods.max() - calendar.horizon)
     by_level = current[np.argsort(-past.levels[current], kind="stable")]
     count = min(_MOST_EXAMPLES, len(current))
     # The very smallest series is often all zeros, so the last example lies a step before it.
@@ -88,10 +88,10 @@ def _examples(origins: RollingOrigins) -> tuple[RecentTargets, ...]:
     shown = np.clip(_SHOWN_HORIZONS * calendar.horizon, _FEWEST_POINTS, _MOST_POINTS)
     examples = []
     for series in chosen:
-        points = (past.series == series) & (past.ages < shown)
-        targets = past.values[points]
+        points = (past.points.series == series) & (past.ages < shown)
+        targets = past.points.values[points]
         unit = float(significant(np.ptp(targets) / _HEIGHTS, 1)) or 1.0
         rounded = np.round(targets / unit) * unit if np.ptp(targets) else significant(targets, 3)
         names = data.values[np.argmax(panel.series == series), data.series_places]
-        examples.append(RecentTargets(names, calendar.time_of(past.periods[points]), rounded))
+        examples.append(RecentTargets(names, calendar.time_of(past.points.periods[points]), rounded))
     return tuple(examples)

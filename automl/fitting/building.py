@@ -30,7 +30,6 @@ from automl.model.training_rows import TrainingRows
 from automl.notes import warn
 from automl.related.formats import PLAIN_DAYS, clock_of
 from automl.search.result import Result, Validation
-from automl.validation.origins import RollingOrigins
 from automl.validation.scorer import Scorer
 from evolution.proposers import RandomSearch
 from game.losses import TweedieDeviance
@@ -43,6 +42,7 @@ _LATENCY_SLACK = 1.3
 def build_model(result: Result, plan: Plan, run: Run) -> Model:
     table = plan.table
     found = result.validation
+    is_scaled = plan.metric is not None and plan.metric.is_scaled
     if run.stop.requested:
         warn(f"{run.stop.cause.rstrip('.')}; this is the best model so far.")
     model = Model(
@@ -58,7 +58,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         general=_best_general(plan),
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
-        series_scales=_series_scales(plan),
+        series_scales=SeriesScales.of(plan.origins) if plan.origins and is_scaled else None,
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
         training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
@@ -74,14 +74,6 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         _check_latency(model, found.data.values[scored_sample(found.predictions)], most, run)
     seconds = round(run.backend.clock() - run.start, 2)
     return replace(model, fit_history=replace(model.fit_history or FitHistory(), seconds=seconds))
-
-
-def _series_scales(plan: Plan) -> SeriesScales | None:
-    """Return what the metric needs to score new rows, if it is the MASE."""
-    origins = plan.search.origins if plan.search else None
-    if not (origins and plan.metric and plan.metric.is_scaled):
-        return None
-    return SeriesScales.of(origins)
 
 
 def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -> None:
@@ -108,10 +100,10 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
         out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = predictions
     estimate, bias = _estimate(found, plan)
-    origins = plan.search.origins if plan.search and plan.search.data is data else None
+    origins = plan.origins
     backtest = None
     if data.times is not None:
-        held = _held_out_periods(found, predictions, plan, origins)
+        held = _held_out_periods(found, predictions, plan)
         estimate = for_the_next_period(estimate, held, knows_horizon=plan.settings.horizon is not None)
         backtest = backtest_of(held, data, model.fitted, _has_dates(plan), limits)
     return replace(
@@ -144,17 +136,15 @@ def _has_dates(plan: Plan) -> bool:
     return kinds == ["date"]
 
 
-def _held_out_periods(
-    found: Validation, predictions: np.ndarray, plan: Plan, origins: RollingOrigins | None
-) -> HeldOutPeriods:
+def _held_out_periods(found: Validation, predictions: np.ndarray, plan: Plan) -> HeldOutPeriods:
     assert plan.metric
     folds: Sequence[Split] = ()
     if plan.search and plan.search.data is found.data:  # A fit in chunks is scored on a holdout instead.
         folds = plan.search.schedule.splits[plan.search.schedule.samples :]
     # The predictions are within the limits already, and may pass them once they are scaled up for growth.
-    scorer = Scorer.on(found.data, replace(plan.metric, limits=None), origins=origins)
+    scorer = Scorer.on(found.data, replace(plan.metric, limits=None), origins=plan.origins)
     decided = predictions if found.decision is None else predictions * found.decision
-    return HeldOutPeriods.of(found.data, scorer, decided, folds, origins)
+    return HeldOutPeriods.of(found.data, scorer, decided, folds, plan.origins)
 
 
 def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | None]:
@@ -173,8 +163,7 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     if not earlier:
         scored = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
         decided = found.predictions[scored] * (1 if found.decision is None else found.decision)
-        origins = plan.search.origins if plan.search else None
-        scales = origins.mase_scales[scored] if origins and plan.metric.is_scaled else None
+        scales = plan.origins.mase_scales[scored] if plan.origins and plan.metric.is_scaled else None
         naive = plan.metric.scaled_loss(
             found.data.target[scored], decided, found.data.row_weights[scored], scales
         )

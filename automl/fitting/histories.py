@@ -111,7 +111,7 @@ def _of_chunks(
     schema, timeline = model.schema, model.schema.timeline
     assert timeline
     examples = chunks.rows_of(group)
-    examples = without_stray_times(examples, warns=group[0] not in chunks.sampled)
+    examples, _ = without_stray_times(examples, warns=group[0] not in chunks.sampled)
     kept = examples.usable(model.target)
     if not kept.any():
         return None

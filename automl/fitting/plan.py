@@ -96,6 +96,11 @@ class Plan:
     def keep_rows(self) -> bool:
         return self.settings.keep_rows or not self.is_searched
 
+    @property
+    def origins(self) -> RollingOrigins | None:
+        """The rolling origins on which the final model of a forecast is scored, or None for any other model."""
+        return self.search.origins if self.search and not self.table.chunks else None
+
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
     searched = is_searched(settings, recipe)

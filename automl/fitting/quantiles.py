@@ -106,8 +106,8 @@ def _of_a_forecast(
     The learners do not see the time, or they would take a period's surprise for a lasting one. Their folds
     are the held-out periods, in any order, so that all of them calibrate the quantiles.
     """
-    assert plan.search and plan.search.origins and isinstance(model.outlook, SeriesErrors)
-    origins = plan.search.origins
+    origins = plan.origins
+    assert origins and isinstance(model.outlook, SeriesErrors)
     fit = fit_error_sizes(
         origins, model.bounds.outputs(found.predictions) if model.bounds else found.predictions
     )

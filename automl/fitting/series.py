@@ -10,7 +10,7 @@ from automl.tables.known_series import known_series
 from automl.tables.schema import Schema
 from automl.tables.series_keys import series_codes
 from automl.tables.text.parts import VALUE
-from automl.tables.timeline_inference import timeline_of
+from automl.tables.timeline_inference import TimedRows, timeline_of
 from automl.validation.date_check import with_idle_dates
 from automl.validation.folds import SplitTable
 from game.history.frequency import infer_calendar
@@ -18,7 +18,9 @@ from game.history.frequency import infer_calendar
 
 def with_series(table: SplitTable, examples: Examples, given: FitInputs) -> SplitTable:
     """Return the table with its timeline in its schema, and the series that a forecast will be made for."""
-    timeline = examples.timeline if given.version.reads_series else timeline_of(examples, given)
+    timeline = examples.timeline
+    if not given.version.reads_series:
+        timeline = timeline_of(examples, TimedRows.of(examples), given)
     prepared = table.prepared
     schema, data = prepared.schema, prepared.data
     if timeline is None or timeline.column not in schema.places:

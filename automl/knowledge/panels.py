@@ -19,8 +19,10 @@ from evolution.portfolio import suited
 from game.context import FitContext
 from game.dataset import Dataset
 from game.errors import InputError
+from game.fitted.series import indexed_history
+from game.history.statistics import SeriesStatistics
 from game.losses import SquaredError
-from game.series_past import ScaledAbsoluteError, SeriesRows, with_series_weights
+from game.mase import ScaledAbsoluteError, with_series_weights
 from game.templates.notation import parse
 from metafeatures.blends import error_products
 from metafeatures.panels import BASELINE, PanelExperience, PanelTraits
@@ -36,14 +38,14 @@ def panel_experience_of(table: ListedTable, pool: tuple[str, ...], cache: Cache)
     """Fit each template without the panel's last horizon, for MASE and for RMSE, and compare their errors."""
     data = _rows_of(table)
     assert data.calendar
-    rows = SeriesRows(data)
+    _, rows = indexed_history(data)
     is_held_out = rows.periods > rows.periods.max() - data.calendar.horizon
     train, held_out = (data.take(np.flatnonzero(each)) for each in (~is_held_out, is_held_out))
     series, periods = rows.series[is_held_out], rows.periods[is_held_out]
     is_first_half = series % 2 == 0 if rows.count >= _SERIES_FOR_HALVES else periods <= np.median(periods)
     if not len(train) or is_first_half.all() or not is_first_half.any():
         raise InputError("It has too few rows before its last horizon, or within it; give another horizon.")
-    scales = rows.past(np.flatnonzero(~is_held_out)).scales[series]
+    scales = SeriesStatistics(rows.known_from(np.flatnonzero(~is_held_out)), data.calendar).scales[series]
     digest = digest_of(table, FOR_THE_POOL), table.series, table.horizon
     products, seconds = [], []
     for loss in (ScaledAbsoluteError(), SquaredError()):

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from automl.validation.origins import RollingOrigins
-from game.series_past import SeriesPast
+from game.history.statistics import SeriesStatistics
 
 LOG_SIZE, STEP_POWER, FLOOR, LEVEL = range(4)
 """The columns of a table of error sizes, which has a row for each series."""
@@ -54,7 +54,7 @@ class ErrorFit:
     """The expected size of each held-out error, from what was known at the start of its fold."""
 
 
-def table_of(past: SeriesPast, coefficients: np.ndarray) -> np.ndarray:
+def table_of(past: SeriesStatistics, coefficients: np.ndarray) -> np.ndarray:
     """Return each series' log error one step ahead, its power of the steps, its floor and its level."""
     terms, floors, levels = _series_terms(past)
     named = dict(zip(_PRIOR, coefficients, strict=True))
@@ -70,7 +70,7 @@ def sizes_from(rows: Any, size_power: float, steps: Any, forecasts: Any) -> Any:
     return np.exp(rows[:, [LOG_SIZE]] + rows[:, [STEP_POWER]] * np.log(steps) + size_power * np.log(relative))
 
 
-def _series_terms(past: SeriesPast) -> tuple[Mapping[str, np.ndarray], np.ndarray, np.ndarray]:
+def _series_terms(past: SeriesStatistics) -> tuple[Mapping[str, np.ndarray], np.ndarray, np.ndarray]:
     """Return the terms that depend only on a series' past, a floor for its forecasts' size, and its level."""
     levels = np.nan_to_num(past.levels, nan=np.nanmean(past.levels))
     trust = past.lengths / (past.lengths + _PRIOR_POINTS)
@@ -81,7 +81,7 @@ def _series_terms(past: SeriesPast) -> tuple[Mapping[str, np.ndarray], np.ndarra
     )
     noise = np.cbrt(usual) * np.cbrt(recent) * np.cbrt(changes)
     terms = {
-        "constant": np.ones(past.count),
+        "constant": np.ones(past.panel.count),
         "noise": np.log(noise),
         "recent noise": np.log(recent / usual),
         "roughness": np.log(changes / recent),

@@ -165,7 +165,7 @@ class BatchEvaluator:
             model = self._model
             outputs = model.predicted(batch.values)
             quantiles = model.quantiles_of(batch.values, outputs) if model.quantiles else outputs[:, :0]
-            names = model.series_scales.names_in(batch.values) if model.series_scales else outputs[:, :0]
+            names = model.series_names(batch.values)
             place = model.schema.exposure_place
             exposure = batch.values[:, [] if place is None else [place]]
             self._parts.append((batch.truth, outputs, batch.row_weights, quantiles, names, exposure))
@@ -199,14 +199,13 @@ class BatchEvaluator:
         if is_unknown.any():
             _warn(f"Rows of a class that the model has never seen count as wrong: {is_unknown.sum():,}.")
         truth = np.where(is_unknown, target.classes, truth).astype(target.loss.target_dtype)
-        scales = self._model.series_scales
         return Evaluation(
             self._model,
             truth,
             outputs,
             weights if np.ptp(weights) else None,
             quantiles[kept],
-            scales.of_rows(names[kept], truth, weights) if scales else None,
+            self._model.scales_of(names[kept], truth, weights),
             exposure[kept, 0] if self._model.schema.exposure else None,
         )
 

@@ -273,10 +273,13 @@ class Model:
             return None
         return float(self.profile.quantiles[-1, self.schema.exposure_place])
 
-    def scales_of(self, values: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
-        """Return the scales that `Metric.scaled_loss` needs for these encoded rows, if the metric needs any."""
-        scales = self.series_scales
-        return scales.of_rows(scales.names_in(values), truth, weights) if scales else None
+    def series_names(self, values: np.ndarray) -> np.ndarray:
+        """Return the columns of these encoded rows that `scales_of` needs, which are few enough to collect."""
+        return values[:, list(self.series_scales.index.series_places) if self.series_scales else []]
+
+    def scales_of(self, names: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+        """Return what `Metric.scaled_loss` divides by, given the rows' `series_names`, or None if nothing."""
+        return self.series_scales.of_rows(names, truth, weights) if self.series_scales else None
 
     def decided(self, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted labels for class probabilities, or the predicted numbers for a regression."""

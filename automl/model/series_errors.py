@@ -17,12 +17,12 @@ from automl.model.error_sizes import (
 )
 from automl.model.held_out import HeldOut
 from automl.model.rounding import significant
-from automl.validation.origins import RollingOrigins, series_index
+from automl.validation.origins import RollingOrigins
 from game.dataset import Dataset
 from game.fitted.base import form
-from game.fitted.series import SeriesIndex
+from game.fitted.series import SeriesIndex, indexed_history
+from game.history.statistics import SeriesStatistics
 from game.program.operations import take
-from game.series_past import SeriesPast, SeriesRows
 
 _LEVEL_DIGITS = 2
 """A short series' level would be the target of a single row, so it is stored only roughly."""
@@ -49,8 +49,9 @@ class ErrorSizes:
 
     def with_history(self, data: Dataset) -> "ErrorSizes":
         """Return the same model for the series in `data`."""
-        past = SeriesRows(data).past(np.arange(len(data)))
-        return replace(self, index=series_index(data), table=_stored_table(past, self.coefficients, 0.0))
+        index, panel = indexed_history(data)
+        table = _stored_table(SeriesStatistics(panel, index.calendar), self.coefficients, 0.0)
+        return replace(self, index=index, table=table)
 
     def of_rows(self, values: Any, forecasts: Any) -> Any:
         """Return a column of sizes. A row within its series' training period counts as a horizon ahead."""
@@ -59,7 +60,7 @@ class ErrorSizes:
         return sizes_from(take(series, self.table), float(self.coefficients[-1]), steps, forecasts)
 
 
-def _stored_table(past: SeriesPast, coefficients: np.ndarray, effects: np.ndarray | float) -> np.ndarray:
+def _stored_table(past: SeriesStatistics, coefficients: np.ndarray, effects: np.ndarray | float) -> np.ndarray:
     """Return the series' table with a row for a new series, which may lie anywhere among the others."""
     table = table_of(past, coefficients)
     table[:, LOG_SIZE] += effects

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from automl.validation.origins import RollingOrigins, series_index
+from automl.validation.origins import RollingOrigins
 from game.dataset import Dataset
 from game.fitted.base import form
-from game.fitted.series import SeriesIndex
-from game.series_past import SeriesRows, averaging_by_series
+from game.fitted.series import SeriesIndex, indexed_history
+from game.history.statistics import SeriesStatistics
+from game.mase import averaging_by_series
 
 
 @form("series_scales")
@@ -29,13 +30,8 @@ class SeriesScales:
 
     def with_history(self, data: Dataset) -> "SeriesScales":
         """Return the scales of the series in `data`."""
-        return replace(
-            self, index=series_index(data), scales=SeriesRows(data).past(np.arange(len(data))).scales
-        )
-
-    def names_in(self, values: np.ndarray) -> np.ndarray:
-        """Return the columns of encoded rows that name their series."""
-        return values[:, list(self.index.series_places)]
+        index, panel = indexed_history(data)
+        return replace(self, index=index, scales=SeriesStatistics(panel, index.calendar).scales)
 
     def of_rows(self, names: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Return what each row's absolute error is divided by, so that their weighted mean is the MASE."""

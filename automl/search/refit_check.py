@@ -4,7 +4,7 @@ import numpy as np
 
 from automl.validation.origins import RollingOrigins
 from game.fitted.base import Fitted
-from game.series_past import SIMPLE_RULES, SeriesPast
+from game.history.statistics import SIMPLE_RULES, SeriesStatistics
 
 _MOST_ROWS = 500
 _MOST_RATIO = 3.0
@@ -31,7 +31,7 @@ class RefitCheck:
         panel, then, now = origins.panel, origins.pasts[0], origins.present
         values = np.array(origins.data.values[rows])
         periods = now.last_periods[panel.series[rows]] + origins.steps_ahead[rows]
-        values[:, origins.data.time_place] = panel.calendar.time_of(periods)
+        values[:, origins.data.time_place] = origins.calendar.time_of(periods)
         with np.errstate(all="ignore"):
             # After a jump in the last periods, a good forecast is near the last value and far from the mean.
             distance = self._distances(refit.predict(values)[:, 0], periods, now).min()
@@ -39,7 +39,7 @@ class RefitCheck:
         usual = max(self._distances(each, panel.periods[rows], then)[_RECENT_MEAN] for each in before)
         return bool(distance <= _MOST_RATIO * max(usual, 1.0))
 
-    def _distances(self, forecasts: np.ndarray, periods: np.ndarray, past: SeriesPast) -> np.ndarray:
+    def _distances(self, forecasts: np.ndarray, periods: np.ndarray, past: SeriesStatistics) -> np.ndarray:
         """Return the mean scaled distance of the forecasts from each simple rule's."""
         series = self._origins.panel.series[self._rows]
         differences = forecasts[:, None] - past.simple_forecasts(series, periods)

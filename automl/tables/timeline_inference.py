@@ -63,29 +63,30 @@ class TimedRows:
 
 def with_timeline(examples: Examples, given: FitInputs) -> Examples:
     """Return the examples with their timeline, and without any rows whose times are strays."""
-    examples = without_stray_times(examples)
-    return replace(examples, timeline=timeline_of(examples, given), is_forecast=given.is_forecast)
+    examples, timed = without_stray_times(examples)
+    return replace(examples, timeline=timeline_of(examples, timed, given), is_forecast=given.is_forecast)
 
 
-def without_stray_times(examples: Examples, warns: bool = True) -> Examples:
-    """Return the examples with the rows left out whose time lies far from all others, with a warning."""
+def without_stray_times(examples: Examples, warns: bool = True) -> tuple[Examples, TimedRows | None]:
+    """Return the examples and their times without the rows that lie far from all others, with a warning."""
     timed = TimedRows.of(examples)
     if timed is None:
-        return examples
+        return examples, None
     is_early, is_stray = stray_times(timed.times, timed.is_date)
     # A log of events often begins with a trickle.
     if is_early.any() and infer_calendar(timed.times[~is_early & ~is_stray], timed.is_date).is_regular:
         is_stray |= is_early
     rows = timed.rows[is_stray]
     if not len(rows):
-        return examples
+        return examples, timed
     if warns:
         _warn_of_strays(examples, rows)
     passed_over = np.zeros(len(examples.frame), dtype=bool)
     passed_over[rows] = True
     if examples.passed_over is not None:
         passed_over |= examples.passed_over
-    return replace(examples, passed_over=passed_over)
+    timed = TimedRows(timed.field, timed.rows[~is_stray], timed.times[~is_stray])
+    return replace(examples, passed_over=passed_over), timed if np.ptp(timed.times) else None
 
 
 def _warn_of_strays(examples: Examples, rows: np.ndarray) -> None:
@@ -102,9 +103,8 @@ def _warn_of_strays(examples: Examples, rows: np.ndarray) -> None:
     )
 
 
-def timeline_of(examples: Examples, given: FitInputs) -> Timeline | None:
+def timeline_of(examples: Examples, timed: TimedRows | None, given: FitInputs) -> Timeline | None:
     """Return the table's timeline, inferring what the user has not given, or None if it can have none."""
-    timed = TimedRows.of(examples)
     if timed is None:
         if given.is_forecast and given.version.reads_series:
             raise InputError(

@@ -5,15 +5,18 @@ See Hyndman and Athanasopoulos, "Forecasting: Principles and Practice", on time 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from automl.validation.folds import without_overlaps
 from game.dataset import Dataset
-from game.fitted.series import SeriesIndex
-from game.series_past import SIMPLE_RULES, SeriesPast, SeriesRows, averaging_by_series, series_of_rows
+from game.fitted.series import SeriesIndex, indexed_history, numbered_series
+from game.history.calendar import Calendar
+from game.history.panel import Panel
+from game.history.statistics import SIMPLE_RULES, SeriesStatistics
+from game.mase import averaging_by_series
 from game.splitting import Split, forward_folds
 
 _WANTED_ROWS = 100
@@ -76,7 +79,7 @@ def _of_known_series(folds: list[Split], data: Dataset) -> list[Split]:
     At an early origin, a short series has only just begun. Its errors there would swamp the others, and they
     say nothing of its forecast from the end of the table.
     """
-    series = series_of_rows(data)
+    series = numbered_series(data.values[:, data.series_places]).series
     lengths = np.bincount(series)
     least = max(1, np.quantile(lengths, 0.05) // 2)
     kept = []
@@ -101,30 +104,40 @@ class RollingOrigins:
     learned: int
     """The number of training rows. Any further rows of `data` are validation rows."""
 
-    @cached_property
-    def panel(self) -> SeriesRows:
-        return SeriesRows(self.data)
+    @property
+    def calendar(self) -> Calendar:
+        assert self.data.calendar
+        return self.data.calendar
 
     @cached_property
-    def pasts(self) -> list[SeriesPast]:
+    def _history(self) -> tuple[SeriesIndex, Panel]:
+        return indexed_history(self.data)
+
+    @property
+    def panel(self) -> Panel:
+        return self._history[1]
+
+    @cached_property
+    def pasts(self) -> list[SeriesStatistics]:
         """The series as each fold's models know them.
 
         In a fold that has seen no series vary, the scales take their unit from the present. Otherwise its
         scaled errors would say nothing of the final model's.
         """
         unit = self.present.relative_scale
-        return [replace(self.panel.past(train), assumed_relative_scale=unit) for train, _ in self.folds]
+        return [SeriesStatistics(self.panel.known_from(train), self.calendar, unit) for train, _ in self.folds]
 
     @cached_property
-    def present(self) -> SeriesPast:
+    def present(self) -> SeriesStatistics:
         """The series as the final model knows them."""
-        return self.panel.past(np.arange(self.learned))
+        return SeriesStatistics(self.panel.known_from(np.arange(self.learned)), self.calendar)
 
     @cached_property
     def index(self) -> SeriesIndex:
         """The lookup of the training rows' series, for a model to store."""
-        is_whole = self.learned == len(self.data)
-        return series_index(self.data if is_whole else self.data.take(np.arange(self.learned)))
+        if self.learned == len(self.data):
+            return self._history[0]
+        return indexed_history(self.data.take(np.arange(self.learned)))[0]
 
     @cached_property
     def fold_of_row(self) -> np.ndarray:
@@ -144,7 +157,7 @@ class RollingOrigins:
     @cached_property
     def steps_ahead(self) -> np.ndarray:
         """For each row, the periods since the last known point of its series, or of any if it is new."""
-        lasts = [np.nan_to_num(past.last_periods, nan=past.periods.max()) for past in self.pasts]
+        lasts = [past.panel.last_periods.astype(float) for past in self.pasts]
         return np.maximum(self.panel.periods - self.by_row(lasts), 1)
 
     @cached_property
@@ -169,12 +182,6 @@ class RollingOrigins:
             own = self.fold_of_row[rows] == fold
             forecasts[own] = past.simple_forecasts(panel.series[rows[own]], panel.periods[rows[own]])
         return forecasts
-
-
-def series_index(data: Dataset) -> SeriesIndex:
-    """Return the lookup of these rows' series. It numbers them as `SeriesRows` does."""
-    assert data.calendar and data.time_place is not None
-    return SeriesIndex(data.calendar, data.time_place, tuple(data.series_places)).over(data)[0]
 
 
 def fold_numbers(folds: Sequence[Split], rows: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from game.anonymity import shared_levels
 from game.context import FitContext
 from game.dataset import Dataset
-from game.fitted.series import Past, SeriesIndex, Window
+from game.fitted.series import Past, SeriesIndex, Window, indexed_history
 from game.history.cycles import main_cycle
 from game.history.panel import Grid, Origins, Panel
 
@@ -20,15 +20,13 @@ def history_of(data: Dataset, context: FitContext) -> tuple[SeriesIndex, Panel]:
 
     Unless the model may keep rows, the series that belong to a single group are pooled into one.
     """
-    assert data.calendar and data.time_place is not None
-    empty = SeriesIndex(data.calendar, data.time_place, tuple(data.series_places))
-    index, panel = empty.over(data)
+    index, panel = indexed_history(data)
     if context.keep_rows or data.groups is None or not data.series_places:
         return index, panel
     is_shared = shared_levels(panel.series, len(panel.last_periods), data.row_weights > 0, data.groups)
     values = data.values.copy()
     values[np.ix_(~is_shared[panel.series], data.series_places)] = np.nan
-    return empty.over(replace(data, values=values))
+    return indexed_history(replace(data, values=values))
 
 
 def can_forecast(data: Dataset) -> bool:

@@ -39,6 +39,15 @@ class Rows(Protocol):
     @property
     def row_weights(self) -> np.ndarray: ...
 
+    @property
+    def calendar(self) -> Calendar | None: ...
+
+    @property
+    def time_place(self) -> int | None: ...
+
+    @property
+    def series_places(self) -> list[int]: ...
+
 
 class NumberedSeries(NamedTuple):
     """Each row's series and the number of series, with the `keys` and `crosses` of a `SeriesIndex`."""
@@ -109,6 +118,12 @@ class SeriesIndex:
         periods = self.calendar.period_of(values[:, [self.time_place]].astype(float))
         steps = fill(periods - take(series, self.last_periods), 1.0)
         return series, np.clip(steps, -1e12, 1e12)
+
+
+def indexed_history(data: Rows) -> tuple[SeriesIndex, Panel]:
+    """Return the index and the history of the series in a table that has a time column."""
+    assert data.calendar and data.time_place is not None
+    return SeriesIndex(data.calendar, data.time_place, tuple(data.series_places)).over(data)
 
 
 @form("by_step")

@@ -136,6 +136,6 @@ class Calendar:
         return tuple(Season(name, length) for name, length in lengths.items() if length >= 2)
 
     @property
-    def main_season(self) -> int:
-        """The periods in the shortest season, or 1 without one: the usual lag of a seasonal naive rule."""
-        return self.seasons[0].lag() if self.seasons else 1
+    def has_whole_season(self) -> bool:
+        """Whether the shortest season is a whole number of regular periods, which a year of weeks is not."""
+        return self.is_regular and bool(self.seasons) and self.seasons[0].length.is_integer()

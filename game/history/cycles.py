@@ -70,17 +70,22 @@ class Cycle(NamedTuple):
 
 def main_cycle(panel: Panel, calendar: Calendar) -> Cycle:
     """Return the shortest season, or a cycle of one period if there is none."""
-    return Cycle(calendar.main_season if calendar.is_date else found_length(panel.targets))
+    return next(iter(_all_cycles(panel, calendar)), Cycle(1))
 
 
 def cycles_of(panel: Panel, calendar: Calendar) -> tuple[Cycle, ...]:
-    """Return the seasons that the history is long enough for: the even ones by length, then the others."""
+    """Return the seasons that the history is long enough for."""
+    return tuple(each for each in _all_cycles(panel, calendar) if _LEAST_CYCLES * each.length <= panel.width)
+
+
+def _all_cycles(panel: Panel, calendar: Calendar) -> list[Cycle]:
+    """Return the seasons of the series: the even ones by length, then the others."""
     if calendar.is_date:
         cycles = _cycles_of_dates(calendar)
     else:
         found = found_length(panel.targets)
         cycles = [Cycle(found), Cycle(_NEXT_CYCLE.get(found, 1))]
-    return tuple(each for each in cycles if each.length > 1 and _LEAST_CYCLES * each.length <= panel.width)
+    return [each for each in cycles if each.length > 1]
 
 
 def _cycles_of_dates(calendar: Calendar) -> list[Cycle]:

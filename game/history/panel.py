@@ -21,6 +21,8 @@ from game.history.events import EventIndex
 _CELLS_IN_ANY_PANEL = 3_000_000
 _CELLS_A_ROW = 3
 """A sparse panel keeps only as many of each series' latest periods as give this many cells for a row."""
+_MOST_ROWS_A_POINT = 1.5
+"""If a series has more rows in a period than this on average, they are single events."""
 Count = int | np.ndarray
 
 
@@ -105,6 +107,39 @@ def _running_sums(cells: np.ndarray, stride: int) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
+class Points:
+    """The mean target of each period in which a series has rows, in the order of the series and the periods."""
+
+    index: EventIndex
+    values: np.ndarray
+
+    @property
+    def series(self) -> np.ndarray:
+        return self.index.keys
+
+    @property
+    def periods(self) -> np.ndarray:
+        return self.index.times
+
+    def value_at(self, series: np.ndarray, periods: np.ndarray) -> np.ndarray:
+        """Return the value of each of these series in its period, or NaN if it has no point there."""
+        # One number for a series and a period is found several times as fast as by `EventIndex.position`.
+        width = np.ptp(self.periods) + 1
+        places = (self.series * width + self.periods).searchsorted(series * width + periods)
+        places = np.minimum(places, len(self.index) - 1)
+        is_found = (self.series[places] == series) & (self.periods[places] == periods)
+        return np.where(is_found, self.values[places], np.nan)
+
+
+def _means_by_cell(cells: np.ndarray, values: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
+    """Return the weighted mean of the values in each of `size` cells, or NaN for one that has none."""
+    masses = np.bincount(cells, weights, size)
+    # A lone row's share is exactly one, so its cell has exactly its value.
+    means = np.bincount(cells, weights / masses[cells] * values, size)
+    return np.where(masses > 0, means, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
     """The series of a table. Each one's last period is the last column of every grid.
 
@@ -129,6 +164,17 @@ class Panel:
         """Lay out rows that belong to `count` series. A row without weight or period is no part of history."""
         is_counted = (weights > 0) & ~np.isnan(periods) & (series < count)
         events = EventIndex.of(np.where(is_counted, series, -1), periods)
+        return Panel._of_events(series, periods, target, weights * is_counted, events, count)
+
+    @staticmethod
+    def _of_events(
+        series: np.ndarray,
+        periods: np.ndarray,
+        target: np.ndarray,
+        weights: np.ndarray,
+        events: EventIndex,
+        count: int,
+    ) -> "Panel":
         latest = events.times.max() if len(events) else 0
         spans = events.before(np.arange(count), np.inf)
         has_rows = np.flatnonzero(spans.sizes)
@@ -137,10 +183,42 @@ class Panel:
         longest = (last_periods[has_rows] - events.times[spans.starts[has_rows]]).max(initial=0) + 1
         most = max(_CELLS_IN_ANY_PANEL, _CELLS_A_ROW * len(series)) // (count + 1)
         whole = np.nan_to_num(periods, nan=latest).astype(int)
-        return Panel(series, whole, weights * is_counted, target, events, last_periods, int(min(longest, most)))
+        return Panel(series, whole, weights, target, events, last_periods, int(min(longest, most)))
+
+    def known_from(self, rows: np.ndarray) -> "Panel":
+        """Return the history that only these rows give, as in a fold. Rows and series keep their numbers."""
+        is_known = np.zeros(len(self.series), dtype=bool)
+        is_known[rows] = True
+        if is_known.all():
+            return self
+        events = self.events.where(is_known[self.events.rows])
+        weights = self.weights * is_known
+        return Panel._of_events(self.series, self.periods, self.target, weights, events, self.count)
 
     def with_target(self, target: np.ndarray) -> "Panel":
         return replace(self, target=target)
+
+    @property
+    def count(self) -> int:
+        """The number of the table's own series."""
+        return len(self.last_periods) - 1
+
+    @cached_property
+    def points(self) -> Points:
+        """The whole history. A grid has the same values, but for those that are too old for it."""
+        events = self.events
+        starts_point = events.is_first | (np.diff(events.times, prepend=np.nan) != 0)
+        values = self.target[events.rows]
+        if starts_point.all():
+            return Points(events, values)
+        index = events.where(starts_point)
+        cells = np.cumsum(starts_point) - 1
+        return Points(index, _means_by_cell(cells, values, self.weights[events.rows], len(index)))
+
+    @property
+    def has_one_row_a_period(self) -> bool:
+        """Whether most points are single rows, and not means of many events."""
+        return len(self.events) < _MOST_ROWS_A_POINT * len(self.points.index)
 
     @cached_property
     def targets(self) -> Grid:
@@ -154,21 +232,18 @@ class Panel:
     def grid_of(self, values: np.ndarray) -> Grid:
         """Return the grid of a quantity that has a value, or NaN, for each of the table's rows."""
         counts = (self.weights > 0) & ~np.isnan(values)
-        own = self._points(self.series, self.row_columns, values, counts, len(self.last_periods) - 1)
+        own = self._cells(self.series, self.row_columns, values, counts, self.count)
         common_columns = self.periods - self.last_periods[-1] + self.width - 1
-        average = self._points(np.zeros_like(self.series), common_columns, values, counts, 1)
+        average = self._cells(np.zeros_like(self.series), common_columns, values, counts, 1)
         return Grid(np.vstack([own, average]))
 
-    def _points(
+    def _cells(
         self, series: np.ndarray, columns: np.ndarray, values: np.ndarray, counts: np.ndarray, height: int
     ) -> np.ndarray:
         rows = np.flatnonzero(counts & (columns >= 0))
         cells = series[rows] * self.width + columns[rows]
-        masses = np.bincount(cells, self.weights[rows], height * self.width)
-        # A lone row's share is exactly one, so its point has exactly its value.
-        shares = self.weights[rows] / masses[cells]
-        points = np.bincount(cells, shares * values[rows], height * self.width)
-        return np.where(masses > 0, points, np.nan).reshape(height, self.width)
+        means = _means_by_cell(cells, values[rows], self.weights[rows], height * self.width)
+        return means.reshape(height, self.width)
 
     def before(self, series: np.ndarray, cutoffs: np.ndarray) -> Origins:
         """Return each series' last known period that is earlier than the period in `cutoffs`."""
