@@ -29,10 +29,11 @@ def with_series(table: SplitTable, examples: Examples, given: FitInputs) -> Spli
     inputs = {field.name for field in schema.fields if field.kind != "text"}
     keys = examples.frame[list(timeline.series)][prepared.kept]
     timeline = replace(timeline, series=tuple(name for name in timeline.series if name in inputs))
-    names_groups = examples.groups is not None and keys.shape[1] > 0 and not given.series
+    has_groups = examples.groups is not None and data.groups is not None
+    names_groups = has_groups and keys.shape[1] > 0 and not given.series
     if timeline.calendar.is_regular and examples.keeps_series(prepared.target) and not names_groups:
         values = data.values[: len(data) - table.validation_rows]
-        keeps_static = not prepared.target.classes and examples.groups is None
+        keeps_static = not prepared.target.classes and not has_groups
         remembered = inputs - {timeline.column} if keeps_static else set()
         timeline = replace(timeline, known=known_series(schema, timeline, keys, values, remembered))
     if timeline.calendar.is_regular and given.version.reads_series:

@@ -27,6 +27,7 @@ _DAYS_IN = {
     **dict.fromkeys(("d", "day"), 1.0),
     "business day": 7 / 5,
     **dict.fromkeys(("w", "week"), 7.0),
+    "half month": DAYS_A_YEAR / 24,
     "month": DAYS_A_YEAR / 12,
     "quarter": DAYS_A_YEAR / 4,
     **dict.fromkeys(("y", "year"), DAYS_A_YEAR),

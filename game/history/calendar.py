@@ -12,11 +12,17 @@ import numpy as np
 
 from game.program.calendar import first_day_of_month, months_since_1970, remainder
 
-Unit = Literal["number", "day", "business day", "month"]
+Unit = Literal["number", "day", "business day", "half month", "month"]
 DAYS_A_YEAR = 365.2425
 FIRST_MONDAY = 4
 """5 January 1970, in days since 1970."""
-_MEAN_DAYS = {"number": 1.0, "day": 1.0, "business day": 7 / 5, "month": DAYS_A_YEAR / 12}
+_MEAN_DAYS = {
+    "number": 1.0,
+    "day": 1.0,
+    "business day": 7 / 5,
+    "half month": DAYS_A_YEAR / 24,
+    "month": DAYS_A_YEAR / 12,
+}
 _SEASON_DAYS = {"day": 1.0, "week": 7.0, "month": DAYS_A_YEAR / 12, "year": DAYS_A_YEAR}
 _NAMES = {
     ("day", 1): "day",
@@ -24,12 +30,19 @@ _NAMES = {
     ("day", 1 / 24): "hour",
     ("day", 1 / 1440): "minute",
     ("business day", 1): "business day",
+    ("half month", 1): "half month",
     ("month", 1): "month",
     ("month", 3): "quarter",
     ("month", 12): "year",
 }
+_SHORTEST_MONTH = 28
 _SLACK = 1e-6
 """A time that is this share of a period before a boundary is on it. Rounding errors are far smaller."""
+
+
+def day_of_month(months: Any, day: Any) -> Any:
+    """Return the date of a day in each month since 1970, or of the month's last day if it has too few."""
+    return np.minimum(first_day_of_month(months) + day, first_day_of_month(months + 1)) - 1
 
 
 @dataclass(frozen=True)
@@ -74,6 +87,11 @@ class Calendar:
     """How many periods ahead predictions will be made."""
     exact_span: float = 0.0
     """The horizon in the units of a time, if that is not simply `horizon` periods; otherwise 0."""
+    first_day: int = 0
+    second_day: int = 0
+    """For half months, the days of the month on which rows are dated. The 31st stands for any last day."""
+    days_late: int = 0
+    """For half months, how many days later than usual the periods begin, if some rows are early or late."""
 
     @property
     def is_date(self) -> bool:
@@ -106,16 +124,28 @@ class Calendar:
         units = times
         if self.unit == "month":
             units = months_since_1970(times)
+        elif self.unit == "half month":
+            units = self._half_months(times)
         elif self.unit == "business day":  # A weekend belongs to its Friday.
             days = np.floor(times) - FIRST_MONDAY
             units = 5 * np.floor(days / 7) + np.minimum(remainder(days, 7), 4)
         return np.floor((units - self.origin) / self.step + _SLACK)
+
+    def _half_months(self, times: Any) -> Any:
+        """Return the half months since 1970. Rows are dated at their start, or else one ends the month."""
+        days_in_first_half = self.first_day if self.second_day >= _SHORTEST_MONTH else self.second_day - 1
+        days = np.floor(times) - self.days_late
+        months = months_since_1970(days)
+        return 2 * months + np.minimum(np.floor((days - first_day_of_month(months)) / days_in_first_half), 1)
 
     def time_of(self, periods: Any) -> Any:
         """Return the time at which a row of each period is dated, as the training rows were."""
         units = self.origin + periods * self.step
         if self.unit == "business day":
             return FIRST_MONDAY + 7 * np.floor(units / 5) + remainder(units, 5) + self.offset
+        if self.unit == "half month":
+            day = self.first_day + (self.second_day - self.first_day) * remainder(units, 2)
+            return day_of_month(np.floor(units / 2), day) + self.offset
         if self.unit != "month":
             return units + self.offset
         if self.at_end:

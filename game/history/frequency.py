@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from game.history.calendar import DAYS_A_YEAR, FIRST_MONDAY, Calendar
+from game.history.calendar import DAYS_A_YEAR, FIRST_MONDAY, Calendar, day_of_month
 from game.program.calendar import days_to_month_end, first_day_of_month, months_since_1970
 
 SECONDS_A_DAY = 86_400
@@ -73,6 +73,8 @@ def _candidates(moments: np.ndarray, distance: float, is_date: bool) -> Iterator
     months = distance / (DAYS_A_YEAR / 12)
     if abs(months - round(months)) <= _NEAR and round(months) and not _drifts_through_months(moments, distance):
         yield months_of(moments, round(months))
+    if abs(2 * months - 1) <= _NEAR and (np.diff(np.floor(moments)) % 14).any():
+        yield from _half_months(moments)
     if abs(distance - 1) <= _NEAR and _skips_weekends(moments):
         yield Calendar("business day", offset=_median(moments % 1))
     exact = round(distance * SECONDS_A_DAY, 3) / SECONDS_A_DAY
@@ -92,6 +94,25 @@ def _numbered(moments: np.ndarray, distance: float) -> Calendar:
     # The mean is closer than the median to a step such as 1/12, when times are written with few decimals.
     step = float(f"{near.mean() if len(near) and distance % 1 else distance:.12g}")
     return Calendar("number", step, _median(moments) % step - step / 2, step / 2)
+
+
+def _half_months(moments: np.ndarray) -> Iterator[Calendar]:
+    """Yield the calendars of times that keep to two days of the month, which fortnights drift away from.
+
+    A payday moves off a weekend, perhaps into another month. So the periods' boundaries are also tried a few
+    days earlier and later.
+    """
+    dates = np.unique(np.floor(moments))
+    days = np.arange(1, 32)
+    counts = (day_of_month(months_since_1970(dates), days[:, None]) == dates).sum(axis=1)
+    one = int(days[counts.argmax()])
+    other = int(days[np.where(np.abs(np.abs(days - one) - 15) <= 2, counts, -1).argmax()])
+    first_day, second_day = sorted((one, other))
+    for days_late in (0, -_LAST_DAYS, _LAST_DAYS):
+        calendar = Calendar("half month", first_day=first_day, second_day=second_day, days_late=days_late)
+        misses = np.abs(calendar.time_of(calendar.period_of(dates)) - dates)
+        if np.mean(misses == 0) >= 0.5 and np.mean(misses > _LAST_DAYS) <= _MOST_EXCEPTIONS:
+            yield replace(calendar, offset=_median(moments % 1))
 
 
 def _drifts_through_months(moments: np.ndarray, distance: float) -> bool:

@@ -12,7 +12,7 @@ from game.history.frequency import infer_calendar
 from game.program.calendar import days_to_month_end, first_day_of_month
 
 FIXED = ["s", "7min", "30min", "h", "6h", "D", "3D", "B", "W-SUN", "W-WED", "2W", "4W"]
-MONTHLY = ["MS", "ME", "2MS", "QS", "QE", "QE-JAN", "QS-FEB", "YS", "YE", "YE-JUN"]
+MONTHLY = ["SMS", "SME", "SMS-16", "MS", "ME", "2MS", "QS", "QE", "QE-JAN", "QS-FEB", "YS", "YE", "YE-JUN"]
 
 
 def days(dates):
@@ -48,6 +48,20 @@ def test_stamps_that_vary_within_a_day_come_daily(earliest, latest):
 @pytest.mark.parametrize("times", [np.arange(1990.0, 2020, 5), np.round(2001 + np.arange(90) / 12, 3)])
 def test_plain_numbers_have_a_step(times):
     assert (np.diff(infer_calendar(times, is_date=False).period_of(times)) == 1).all()
+
+
+@pytest.mark.parametrize("frequency", ["SMS", "SME"])
+@pytest.mark.parametrize("roll", ["preceding", "following"])
+def test_paydays_that_move_off_weekends_come_each_half_month(frequency, roll):
+    dates = pd.date_range("2018-01-01", periods=96, freq=frequency)
+    paid = days(pd.DatetimeIndex(np.busday_offset(dates.to_numpy("datetime64[D]"), 0, roll)))
+    calendar = infer_calendar(paid, is_date=True)
+    np.testing.assert_array_equal(calendar.time_of(calendar.period_of(paid)), days(dates))
+
+
+def test_fortnights_that_are_sometimes_a_day_late_stay_fortnights():
+    times = 19_000.0 + 14 * np.arange(40) + (np.random.default_rng(0).random(40) < 0.3)
+    assert infer_calendar(times, is_date=True).period_length == 14
 
 
 def test_events_at_random_times_are_irregular():
