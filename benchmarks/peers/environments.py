@@ -16,6 +16,7 @@ REQUIREMENTS = {
     "catboost": [["catboost==1.2.*", "pandas<3", "pyarrow", "psutil"]],
     "featuretools": [["featuretools==1.31.*", "lightgbm", "pandas<3", "setuptools<81", "pyarrow"]],
     "h2o": [["h2o==3.46.*", "pandas<3", "pyarrow", "psutil"]],
+    "operon": [["pyoperon==0.6.*", "scikit-learn", "pandas"]],
     "statsforecast": [["statsforecast==2.1.*", "pyarrow"]],
     "tpot": [["tpot==1.1.*", "setuptools<80", "pandas<3", "pyarrow", "psutil"]],
 }
