@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from game.history.jumps import NO_JUMP, lone_jumps
+from game.history.jumps import NO_JUMP, lone_jumps, recent_jumps
 from game.history.panel import Origins, Panel
 from game.losses import Loss
 from game.splitting import ages_of
@@ -50,10 +50,12 @@ def without_lone_jumps(examples: Examples, panel: Panel, cycle: int, inputs: np.
 
     Nothing foretold such a jump, but its many examples have errors so large that a learner would take whatever
     came before it for a sign of the next. They stay if one of the `inputs`, which has a column for each input
-    that is known ahead, jumped at about the same time.
+    that is known ahead, jumped at about the same time. After a recent jump all examples go, since the forecast
+    reads its series with that jump taken out.
     """
     jumps = lone_jumps(panel.targets, cycle)
-    if (jumps == NO_JUMP).all():
+    recent = recent_jumps(panel, cycle, inputs).columns
+    if (jumps == NO_JUMP).all() and (recent == NO_JUMP).all():
         return examples
     for values in inputs.T:
         own = lone_jumps(panel.grid_of(values.astype(float)), cycle)
@@ -61,6 +63,7 @@ def without_lone_jumps(examples: Examples, panel: Panel, cycle: int, inputs: np.
     series, origins = examples.origins
     jumps = jumps[series]
     is_kept = (jumps == NO_JUMP) | (origins + examples.steps < jumps) | (origins >= jumps + cycle)
+    is_kept &= (recent[series] == NO_JUMP) | (origins + examples.steps < recent[series])
     if not is_kept.any():
         return examples
     kept_origins = Origins(series[is_kept], origins[is_kept])

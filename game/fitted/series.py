@@ -13,6 +13,7 @@ from game.fitted.base import form
 from game.history import smoothing
 from game.history.calendar import Calendar
 from game.history.cycles import Cycle
+from game.history.jumps import levelled
 from game.history.panel import Origins, Panel
 from game.program.calendar import remainder
 from game.program.operations import constant, fill, find, take
@@ -268,7 +269,8 @@ class Forecasts:
 
     def over(self, index: SeriesIndex, panel: Panel) -> "Forecasts":
         steps = max(HORIZONS_FOLLOWED * index.calendar.horizon, index.calendar.horizon + self.cycle)
-        history = panel.targets.cells[:, -self.periods :]
+        steady = panel if self.method == "intermittent" else levelled(panel, self.cycle)
+        history = steady.targets.cells[:, -self.periods :]
         blocks = np.array_split(history, math.ceil(len(history) / _SERIES_AT_ONCE))
         with np.errstate(all="ignore"):
             forecasts = np.vstack([self._forecasts(block, steps) for block in blocks])

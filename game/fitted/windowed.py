@@ -8,6 +8,7 @@ import numpy as np
 from game.fitted.base import Fitted, form
 from game.fitted.series import HORIZONS_FOLLOWED, ByStep, Eras, Rows, SeriesIndex
 from game.history.cycles import Cycle
+from game.history.jumps import levelled
 from game.history.panel import Origins, Panel
 from game.history.summaries import Figures, Summaries
 from game.program.calendar import remainder
@@ -162,13 +163,18 @@ class LatestWindows:
     def of(
         reader: Reader, index: SeriesIndex, panel: Panel, summaries: Summaries, values: np.ndarray
     ) -> "LatestWindows":
+        # Training examples are read as they were at their cut-offs, when a later jump was not known.
+        season = summaries.even_cycles[0].length if summaries.even_cycles else 1
+        steady = levelled(panel, season, values[:, list(reader.known_ahead)])
+        if steady is not panel:
+            summaries = reader.summaries(index, steady)
         levels, changes, traits = reader.at_origins(summaries, panel.latest(), values)
         aligned = []
         for cycle in summaries.cycles:
             at, steps = ByStep.questions(panel, cycle, index.calendar.horizon)
             table = np.ascontiguousarray(matrix_of(summaries.aligned(at, steps, cycle)))
             aligned.append(ByStep.of(table, panel, cycle, holds_differences=True))
-        eras = Eras.of(panel, summaries.even_cycles[0].length if summaries.even_cycles else 1)
+        eras = Eras.of(panel, season)
         tables = [np.ascontiguousarray(matrix_of(each)) for each in (changes, traits)]
         return LatestWindows(index, levels, tables[0], tables[1], tuple(aligned), eras)
 
