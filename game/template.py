@@ -14,6 +14,7 @@ Value = bool | int | float | str
 WILDCARD = "?"
 PER_CLASS = "<outputs>"
 FEATURES = "Features"
+FORMULA = "Formula"
 RESEED = "Reseed"
 WORD = r"[A-Za-z_][A-Za-z0-9_]*"
 
@@ -46,6 +47,8 @@ class Template:
         With a count, the node has that many members, drawn from `children`.
     features : tuple of Expression, default=()
         What a `Features` node adds, each once, the shortest first.
+    formula : tuple of Expression, default=()
+        What a `Formula` node computes: one expression, or one for each of three or more classes.
 
     Examples
     --------
@@ -59,6 +62,7 @@ class Template:
     children: tuple["Template", ...] = ()
     count: int | str | None = None
     features: tuple[Expression, ...] = ()
+    formula: tuple[Expression, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "parameters", tuple(sorted(self.parameters, key=lambda pair: pair[0])))
@@ -99,14 +103,14 @@ class Template:
 
     @property
     def settings(self) -> str:
-        """The text of the root's parameters or features."""
+        """The text of the root's parameters, features or formula."""
         parameters = (f"{name}={value_text(value)}" for name, value in self.parameters)
-        return ", ".join([*map(str, self.features), *parameters])
+        return ", ".join([*map(str, self.features), *map(str, self.formula), *parameters])
 
     @property
     def head(self) -> str:
         """The text of the root without its children."""
-        return f"{self.name}({self.settings})" if self.parameters or self.features else self.name
+        return f"{self.name}({self.settings})" if self.settings else self.name
 
     @property
     def members(self) -> tuple["Template", ...]:

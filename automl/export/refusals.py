@@ -9,7 +9,7 @@ from game.errors import InputError
 from game.fitted.base import parts_within
 from game.registry import known_names, unexportable_nodes
 from game.template import WORD
-from game.templates.notation import FEATURES_HEAD
+from game.templates.notation import FEATURES_HEAD, FORMULA_HEAD
 
 CURES = {
     "onnx": "fit with exportable=True (--exportable)",
@@ -40,7 +40,7 @@ def traced_outputs(model: Model, values: Any, export: str) -> Any:
 
 def refusal_of_nodes(model: Model, export: str) -> InputError:
     """Return the error for a model that cannot be exported, naming the template nodes that are the cause."""
-    texts = (re.sub(FEATURES_HEAD, "", text) for text in model.members)
+    texts = (re.sub(f"{FEATURES_HEAD}|{FORMULA_HEAD}", "", text) for text in model.members)
     words = {word for text in texts for word in re.findall(rf"(?<![=<>\w]){WORD}(?![=\w])", text)}
     named = sorted(words - (known_names().keys() - set(unexportable_nodes(export))))
     return InputError(f"The node {', '.join(named) or 'TreeEvolution'} cannot be exported; {CURES[export]}.")

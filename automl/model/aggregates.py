@@ -6,13 +6,15 @@ from automl.model.model import Model
 from evolution.features.downstream import downstream_of
 from game.expressions.expression import COLUMN, column
 from game.expressions.notation import is_aggregate
+from game.expressions.verbatim import leaves_of
 from game.template import FEATURES, Template
 from game.templates.notation import parse
 
 
 def aggregates_in(template: Template) -> list[str]:
-    """Return the aggregates that a template's features read."""
+    """Return the aggregates that a template's features and formulas read."""
     names = {name for part in template.walk() for feature in part.features for name in feature.columns}
+    names |= {leaf.text for part in template.walk() for each in part.formula for leaf in leaves_of(each)}
     return sorted(filter(is_aggregate, names))
 
 
@@ -30,4 +32,6 @@ def whole_best_template(model: Model) -> str:
     if not model.schema.aggregates:
         return model.best_template
     template = parse(model.best_template)
+    if template.formula:  # It names the aggregates that it reads.
+        return model.best_template
     return str(downstream_of([*template.features, *map(column, model.schema.aggregates)], template))

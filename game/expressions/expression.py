@@ -11,11 +11,14 @@ SYMBOLS = {
     "unequal": "!=",
     "greater": ">",
     "at_least": ">=",
+    "less": "<",
+    "at_most": "<=",
     "add": "+",
     "subtract": "-",
     "multiply": "*",
     "divide": "/",
 }
+"""The operators. Only a formula has `less` and `at_most`; a feature's canonical form turns them round."""
 GROUPED = {"mean", "std", "rank", "distinct"}
 """The group statistics, which are written with their grouping keys after a bar: `mean(price | city)`."""
 
@@ -35,7 +38,8 @@ SELECTORS = ("window", "next", "last", "decay", "skip", "by")
 RELATED = frozenset({AGE, ROWS, PATH, AGGREGATE})
 SECONDS = {"D": 86_400, "h": 3600, "min": 60, "s": 1}
 
-_MIRRORED = {"equal": "==", "unequal": "!=", "greater": "<", "at_least": "<="}
+_MIRRORED = {"equal": "==", "unequal": "!=", "greater": "<", "at_least": "<=", "less": ">", "at_most": ">="}
+COMPARISONS = frozenset(_MIRRORED)
 _COMPARISON = 3
 _BINDING = {
     "or": 0,
@@ -44,8 +48,9 @@ _BINDING = {
     **dict.fromkeys(_MIRRORED, _COMPARISON),
     **dict.fromkeys(("add", "subtract"), 4),
     **dict.fromkeys(("multiply", "divide", "negative"), 5),
+    "power": 6,
 }
-_ATOM = 6
+_ATOM = 7
 
 
 class Expression:
@@ -143,6 +148,10 @@ def _text(name: str, operands: tuple[Expression, ...], value: float | str) -> st
         return quoted(str(value))
     if name == CONSTANT:
         return f"{value:.12g}" if value == value else "(0 / 0)"
+    if name == "power":
+        base, exponent = operands
+        base_text = f"({base.text})" if base.text.startswith("-") else _operand(base, _ATOM)
+        return f"{base_text} ** {_operand(exponent, _ATOM)}"
     if name == "negative":
         return f"-{_operand(operands[0], _BINDING[name])}"
     if name in ("and", "or"):

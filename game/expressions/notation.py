@@ -41,7 +41,7 @@ listed: (test ("," test)*)?
 ?compared: sum | sum COMPARED sum -> comparison | sum IS_NULL -> is_null | sum IN "(" listed ")" -> among
 ?sum: term | term (SIGN term)+ -> total
 ?term: factor | factor (TIMES factor)+ -> product
-?factor: atom | SIGN factor -> signed
+?factor: atom | SIGN factor -> signed | atom _POWER factor -> power
 ?atom: NUMBER -> number | TEXT -> text | step | step ("." step)+ -> path
 ?step: (NAME | QUOTED) -> column
     | (NAME | QUOTED) "[" (selector ("," selector)*)? "]" -> rows
@@ -59,6 +59,7 @@ TEXT: /{QUOTED_TEXT}/
 COMPARED: "==" | "!=" | ">=" | "<=" | ">" | "<"
 SIGN: "+" | "-"
 TIMES: "*" | "/"
+_POWER.2: "**" | "^"
 NAME: /[^\W\d]\w*/
 NUMBER: /([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?/
 QUOTED: /{QUOTED}/
@@ -106,8 +107,16 @@ def parse_related(text: str) -> list[Expression]:
     >>> parse_related("sum(orders[channel=='web', 2W].amount) >= 100")
     [sum(orders[14D, channel == 'web'].amount) >= 100]
     """
+    listed = parse_trees(text)
+    if len(listed) > MAX_EXPRESSIONS:
+        raise InputError(f"There are more than {MAX_EXPRESSIONS} features; keep fewer.")
+    return [canonical(each) for each in listed]
+
+
+def parse_trees(text: str, noun: str = "feature") -> list[Any]:
+    """Return the parse tree of each expression that `text` lists. An error calls the expression by `noun`."""
     try:
-        listed = _parser().parse(text).children
+        return _parser().parse(text).children
     except UnexpectedInput as error:
         place = error.pos_in_stream or 0
         is_cut = getattr(getattr(error, "token", None), "type", "") == "$END"
@@ -116,10 +125,12 @@ def parse_related(text: str) -> list[Expression]:
         cure = "put an odd column name in backticks"
         if not is_cut and text[place] == "=":
             cure = "compare with =="
-        raise InputError(f"The feature {shown!r} {found}; {cure}.") from None
-    if len(listed) > MAX_EXPRESSIONS:
-        raise InputError(f"There are more than {MAX_EXPRESSIONS} features; keep fewer.")
-    return [_expression(each, 1) for each in listed]
+        raise InputError(f"The {noun} {shown!r} {found}; {cure}.") from None
+
+
+def canonical(tree: Any) -> Expression:
+    """Return the canonical expression of a parse tree."""
+    return _expression(tree, 1)
 
 
 def _too_large() -> NoReturn:
@@ -152,7 +163,7 @@ def _made(rule: str, parts: list[Any], depth: int) -> Expression:
         return paths.parsed_selector("window", parts[0].value)
     if rule == "option":
         return paths.parsed_selector(parts[0].value, _unquoted(parts[1]))
-    if rule in ("and", "or", "not"):
+    if rule in ("and", "or", "not", "power"):
         return applied(str(rule), *(_expression(each, depth) for each in parts))
     if rule in ("is_null", "among"):
         return _membership(parts, depth)

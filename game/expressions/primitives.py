@@ -11,6 +11,7 @@ import numpy as np
 
 from game.expressions.expression import CROSS, Expression, constant
 from game.program.calendar import year_month_day
+from game.program.operations import fill
 
 Type = Literal["number", "key", "date", "text", "constant"]
 """The type of an operand in a feature expression.
@@ -21,6 +22,8 @@ can serve as a key.
 MOST_BINS = 64
 _RANK_BINS = 16
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
+_LARGEST_EXPONENT = 700.0
+"""The exponential of a number beyond this would overflow, or would underflow to zero."""
 _NONE, _SINGLE = constant(0), constant(1)
 
 
@@ -248,6 +251,17 @@ _DECLARED = (
     ),
     Primitive("sqrt", _ONE, "sqrt(a); missing where a is below 0", np.sqrt, is_monotone=True),
     Primitive("square", _ONE, "square(a)", np.square),
+    Primitive(
+        "power",
+        _TWO,
+        "a ** b; missing where it is no real number",
+        lambda a, b: finite(_unless_missing(np.power, a, b)),
+    ),
+    Primitive("exp", _ONE, "exp(a)", lambda a: np.exp(capped(a, _LARGEST_EXPONENT)), is_monotone=True),
+    Primitive("tanh", _ONE, "tanh(a)", np.tanh, is_monotone=True),
+    Primitive("sin", _ONE, "sin(a); in radians", np.sin),
+    Primitive("cos", _ONE, "cos(a); in radians", lambda a: np.sin(a + math.pi / 2)),
+    Primitive("fill", ("number", "constant"), "fill(a, 0); a, or 0 where it is missing", fill),
     Primitive("abs", _ONE, "abs(a)", np.absolute),
     Primitive("floor", _ONE, "floor(a); of a date, its day", np.floor, is_monotone=True),
     Primitive(

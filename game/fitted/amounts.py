@@ -8,6 +8,7 @@ from game.fitted.base import Fitted, Stopped, form
 from game.fitted.booster import Booster
 from game.fitted.composite import Average, Piped
 from game.fitted.computed import Featured
+from game.fitted.equation import Equation
 from game.fitted.forest import Forest
 from game.fitted.linear import Constant, Linear
 from game.fitted.network import Network
@@ -69,6 +70,8 @@ def is_positive(model: Any) -> bool:
         return is_positive(model.model)
     if isinstance(model, Linear | Booster | Network):
         return model.link == "log"
+    if isinstance(model, Equation):
+        return model.expressions[0].name == "exp"
     if isinstance(model, Rescaled):
         return model.least > 0 or is_positive(model.model)
     if isinstance(model, Product):

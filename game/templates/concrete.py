@@ -59,7 +59,9 @@ def _concrete(template: Template, shape: Shape, rng: np.random.Generator) -> Tem
         members, count = members[:1], PER_CLASS
     elif node.kind == "ensemble" and len(members) > 1 and len(set(members)) == 1:
         members, count = members[:1], len(members)
-    return Template(node.name, tuple(values.items()), tuple(members), count, template.features)
+    return replace(
+        template, name=node.name, parameters=tuple(values.items()), children=tuple(members), count=count
+    )
 
 
 def adapted(template: Template, shape: Shape) -> Template:

@@ -1,6 +1,7 @@
 """Reading a template's text."""
 
 import json
+import re
 from dataclasses import replace
 from functools import cache
 from typing import Any, NoReturn
@@ -9,10 +10,11 @@ from lark import Lark, Token, Tree, UnexpectedInput
 
 from game.errors import InputError, advice
 from game.expressions.notation import QUOTED, QUOTED_TEXT, parse_expressions
+from game.expressions.verbatim import MOST_BRACKETS, parse_formulas
 from game.node import MAX_MEMBERS, RULE, Node
 from game.parameters import Mask
 from game.registry import known_names
-from game.template import FEATURES, PER_CLASS, WILDCARD, WORD, Template, Value
+from game.template import FEATURES, FORMULA, PER_CLASS, WILDCARD, WORD, Template, Value
 from game.templates.concrete import member_count
 
 MAX_DEPTH = 16
@@ -27,8 +29,19 @@ FEATURES_HEAD = rf"{FEATURES}\s*\((?:{_PIECE}|{_SELECTORS})*\)"
 The expressions inside are parsed by a grammar of their own.
 """
 
+
+def _bracketed(levels: int) -> str:
+    """Return the regular expression for round brackets that are nested at most so many levels deep."""
+    inner = f"|{_bracketed(levels - 1)}" if levels > 1 else ""
+    return rf"""\((?:{QUOTED}|{QUOTED_TEXT}|[^`"'()]{inner})*\)"""
+
+
+FORMULA_HEAD = rf"{FORMULA}\s*{_bracketed(MOST_BRACKETS + 1)}"
+"""The regular expression for `Formula(...)`. No members follow that would show its end, so brackets must."""
+_FIT = re.compile(r"(?:^|,)\s*fit\s*=\s*(true|false)\s*$", re.IGNORECASE)
+
 _GRAMMAR = rf"""
-node: (WORD | ANY) [parameters] [members] | WORD mask masked | FEATURES members -> featured
+node: (WORD | ANY) [parameters] [members] | WORD mask masked | FEATURES members -> featured | FORMULA -> formula
 mask: "(" NUMBER ")"
 masked: "|" node "|"
 parameters: "(" (parameter ("," parameter)*)? ")"
@@ -37,6 +50,7 @@ members: "{{" [COUNT] node ("," node)* "}}" | "[" [COUNT] node ("," node)* "]"
 
 COUNT.2: /(\d{{1,9}}|\?|<outputs>)\s*[x×]/
 FEATURES.2: /{FEATURES_HEAD}/
+FORMULA.2: /{FORMULA_HEAD}/
 WORD: /{WORD}/
 ANY: "?"
 NUMBER: /[+-]?(\d+(\.\d*|,\d+)?|\.\d+)([eE][+-]?\d+)?/
@@ -58,6 +72,11 @@ def parse(text: str) -> Template:
     try:
         return _template(_parser().parse(text), 1)
     except UnexpectedInput as error:
+        if re.search(rf"\b{FORMULA}\s*\(", re.sub(FORMULA_HEAD, "", text)):
+            raise InputError(
+                f"A {FORMULA} has a bracket or a quote that is not closed, or brackets more than "
+                f"{MOST_BRACKETS} deep; mend it."
+            ) from None
         raise InputError(_syntax_message(error, text)) from None
 
 
@@ -69,7 +88,7 @@ def _syntax_message(error: UnexpectedInput, text: str) -> str:
     else:
         place, found = _place(error.line, error.column), f"{str(token or text[error.pos_in_stream or 0])!r}"
         found += " is unexpected"
-    names = error.interactive_parser.accepts() - {"STRING", "FEATURES"}
+    names = error.interactive_parser.accepts() - {"STRING", "FEATURES", "FORMULA"}
     spoken = sorted(_SPOKEN.get(name) or repr(_parser().get_terminal(name).pattern.value) for name in names)
     return f"Bad template at {place}: {found}; expected {' or '.join(spoken)}."
 
@@ -89,6 +108,9 @@ def _template(tree: Any, depth: int) -> Template:
         head, member_list = tree.children
         plain = _template(Tree("node", [head.update(value=FEATURES), None, member_list]), depth)
         return replace(plain, features=tuple(parse_expressions(head[head.index("(") + 1 : -1])))
+    if tree.data == "formula":
+        [head] = tree.children
+        return _formula(head[head.index("(") + 1 : -1])
     word, parameter_list, member_list = tree.children
     assert isinstance(word, Token)
     node = None if word == WILDCARD else known_names().get(word)
@@ -111,6 +133,13 @@ def _template(tree: Any, depth: int) -> Template:
     template = Template(node.name if node else WILDCARD, tuple(parameters.items()), children, _count(count))
     _check_members(template, node, word)
     return template
+
+
+def _formula(inside: str) -> Template:
+    """Return the `Formula` node that has this text between its brackets."""
+    option = _FIT.search(inside)
+    parameters = (("fit", option[1].lower() == "true"),) if option else ()
+    return Template(FORMULA, parameters, formula=parse_formulas(inside[: option.start()] if option else inside))
 
 
 def _count(token: Token | None) -> int | str | None:

@@ -71,7 +71,9 @@ def _rewritten(template: Template, shape: Shape, fill: Callable[[Hole], Filling]
         _rewritten(child, node.member_shape(shape, slot) if node else shape, fill)
         for slot, child in enumerate(template.children)
     )
-    return Template(head.name, tuple(parameters.items()), children, count, template.features)
+    return replace(
+        template, name=head.name, parameters=tuple(parameters.items()), children=children, count=count
+    )
 
 
 def unwrapped(template: Template) -> Template:
@@ -84,7 +86,8 @@ def fillings_of(pattern: Template, template: Template) -> list[Filling]:
         return [template]
     template = template if pattern.name == ADAPTER else unwrapped(template)
     fixed = [template.get(name, given) == given for name, given in pattern.parameters if given != WILDCARD]
-    if pattern.name not in (WILDCARD, template.name) or not all(fixed) or pattern.features != template.features:
+    fixed += [pattern.features == template.features, pattern.formula == template.formula]
+    if pattern.name not in (WILDCARD, template.name) or not all(fixed):
         raise ValueError("another node")
     found: list[Filling] = [replace(template, children=())] if pattern.name == WILDCARD else []
     found += [template[name] for name, given in pattern.parameters if given == WILDCARD]
