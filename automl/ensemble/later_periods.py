@@ -1,7 +1,7 @@
 """Carries the estimated loss from the held-out periods over to the period after the table.
 
-Two things change. Growing series make larger errors than they did in the folds. And the next period is one more
-draw from periods that differ, so its loss is far less certain than the number of held-out rows suggests.
+Growing series make larger errors than they did in the folds, and so do some times of the year. And the next
+period is one more draw from periods that differ, so its loss is far less certain than its rows suggest.
 """
 
 import math
@@ -14,6 +14,7 @@ from automl.ensemble.estimate import Estimate
 from automl.validation.origins import RollingOrigins, fold_numbers
 from automl.validation.scorer import Scorer
 from game.dataset import Dataset
+from game.history.calendar import DAYS_A_YEAR
 from game.history.statistics import SeriesStatistics
 from game.losses import AbsoluteError, SquaredError
 from game.splitting import Split, period_starts
@@ -24,13 +25,17 @@ _PRIOR_PERIODS = 2
 """A few periods can agree by chance, so the usual variation counts as much as this many further periods."""
 _USUAL_VARIATION = 0.08
 """The usual standard deviation of the loss between periods, as a share of the loss."""
-_USUAL_VARIATION_OF_SERIES = 0.13
-_NAIVE_SHARE = 0.6
+_VARIATION_OF_ONE_SERIES = 0.3
+"""That of a single series' loss, beyond it. Over many series it averages out."""
+_NAIVE_SHARE = 0.3
 """A model's loss varies about this share as much as that of the naive forecast did over earlier horizons."""
 _MOST_HORIZONS = 12
 _DOUBTED_GROWTH = 0.5
 """This share of the allowance for growth is added to the standard error."""
 _MOST_GROWTH = 4.0
+_MOST_YEARS = 4
+_SEASONAL_SHARE = 0.7
+"""A model foresees some of a hard season, so its loss moves as this power of the naive forecast's."""
 _POWER_OF_A_RANDOM_WALK = 0.5
 
 
@@ -79,10 +84,12 @@ def for_the_next_period(estimate: Estimate, held: HeldOutPeriods, knows_horizon:
         scorer, predictions = replace(scorer, target=scorer.target * factors), predictions * factors[:, None]
         after = scorer.loss(predictions)
         growth = after / before if before > 0 and after > 0 else 1.0
+    season = _factor_for_the_time_of_year(held)
+    growth *= season
     loss = estimate.loss * growth
 
     places = held.places_by_period()
-    losses = np.array([scorer.of(own).loss(predictions[own]) for own in places])
+    losses = season * np.array([scorer.of(own).loss(predictions[own]) for own in places])
     masses = np.array([scorer.weights_in_metric[own].sum() for own in places])
     is_known = np.isfinite(losses)
     losses, shares = losses[is_known], masses[is_known] / masses[is_known].sum()
@@ -107,7 +114,7 @@ def _doubt_of_the_horizon(held: HeldOutPeriods) -> float:
         return 0.0
     steps = origins.steps_ahead[held.rows]
     halves = np.flatnonzero(steps <= steps.mean()), np.flatnonzero(steps > steps.mean())
-    power = _POWER_OF_A_RANDOM_WALK
+    power = float(np.nan_to_num(origins.present.wandering, nan=_POWER_OF_A_RANDOM_WALK))
     if len(halves[1]):
         near, far = (held.scorer.of(half).loss(held.predictions[half]) for half in halves)
         if not 0 < near < far:
@@ -127,11 +134,11 @@ def _growth_since_each_fold(origins: RollingOrigins) -> np.ndarray:
     for (_, scored), then in zip(origins.folds, origins.pasts, strict=True):
         series = np.unique(panel.series[scored])
         of_level = _ratio_of_sizes(now.levels[series], then.levels[series])
-        if panel.has_one_row_a_period:
-            of_noise = _ratio_of_sizes(now.recent_changes[series], then.recent_changes[series])
-            factors.append(math.sqrt(of_level * of_noise))
-        else:  # The changes of a period's mean say little about single rows.
-            factors.append(math.sqrt(of_level) if origins.data.shape.lowest_target >= 0 else 1.0)
+        noises = (each.spreads if each.has_events else each.recent_changes for each in (now, then))
+        of_noise = _ratio_of_sizes(*(each[series] for each in noises))
+        if now.has_events and origins.data.shape.lowest_target < 0:  # Their mean may be near zero.
+            of_level = 1.0
+        factors.append(math.sqrt(of_level * of_noise))
     return np.clip(factors, 1 / _MOST_GROWTH, _MOST_GROWTH)
 
 
@@ -147,7 +154,20 @@ def _usual_variation(held: HeldOutPeriods) -> float:
     if not (origins and origins.panel.has_one_row_a_period):
         return _USUAL_VARIATION
     naive = _variation_of_the_naive_forecast(origins.present, held.scorer)
-    return math.hypot(_USUAL_VARIATION_OF_SERIES, _NAIVE_SHARE * naive)
+    single = _VARIATION_OF_ONE_SERIES / math.sqrt(_effective_series(origins, held))
+    return math.hypot(_USUAL_VARIATION, single, _NAIVE_SHARE * naive)
+
+
+def _effective_series(origins: RollingOrigins, held: HeldOutPeriods) -> float:
+    """Return how many equal series the held-out loss rests on, which is few if the largest decide it."""
+    scorer = held.scorer
+    losses = scorer.metric.surrogate.per_row(scorer.target, held.predictions) * scorer.weights_in_metric
+    if scorer.scales is not None:
+        losses = losses / scorer.scales
+    totals = np.bincount(origins.panel.series[held.rows], losses)
+    if not 0 < totals.sum() < math.inf:
+        return origins.panel.count
+    return float(1 / np.sum((totals / totals.sum()) ** 2))
 
 
 def _variation_of_the_naive_forecast(past: SeriesStatistics, scorer: Scorer) -> float:
@@ -155,14 +175,46 @@ def _variation_of_the_naive_forecast(past: SeriesStatistics, scorer: Scorer) -> 
 
     It needs no fit, so it can reach much further back than the folds.
     """
-    horizons = ((past.points.periods.max() - past.points.periods) // past.calendar.horizon).astype(int)
-    is_used = (horizons < _MOST_HORIZONS) & ~np.isnan(past.naive_errors)
-    errors = past.naive_errors
-    if scorer.metric.surrogate not in (SquaredError(), AbsoluteError()):  # It allows for a series' size.
-        errors = errors / past.scales[past.points.series]
-    degree = 2 if scorer.metric.surrogate == SquaredError() else 1
-    sums = np.bincount(horizons[is_used], errors[is_used] ** degree)
-    losses = (sums[sums > 0] / np.bincount(horizons[is_used])[sums > 0]) ** (1 / degree)
+    ends = past.points.periods.max() - past.calendar.horizon * np.arange(_MOST_HORIZONS)
+    losses = _naive_losses(past, scorer, ends - past.calendar.horizon, ends)
+    losses = losses[losses > 0]
     if len(losses) < 3:
         return 0.0
     return min(float(np.std(np.diff(np.log(losses)))) / math.sqrt(2), 1.0)
+
+
+def _factor_for_the_time_of_year(held: HeldOutPeriods) -> float:
+    """Return how much harder the next horizon is than the held-out periods, as the weeks around Christmas are.
+
+    The naive forecast shows that for the same dates of earlier years. The factor is shrunk towards 1 as far as
+    the usual variation between horizons explains it.
+    """
+    origins = held.origins
+    if not (origins and origins.panel.has_one_row_a_period and origins.calendar.is_date):
+        return 1.0
+    past, calendar = origins.present, origins.calendar
+    year = DAYS_A_YEAR / calendar.period_length
+    if 2 * calendar.horizon > year:
+        return 1.0
+    shifts = np.round(year * np.arange(1, _MOST_YEARS + 1))
+    end, periods = past.points.periods.max(), origins.panel.periods[held.rows]
+    ahead = _naive_losses(past, held.scorer, end - shifts, end + calendar.horizon - shifts)
+    before = _naive_losses(past, held.scorer, periods.min() - 1 - shifts, periods.max() - shifts)
+    is_known = (ahead > 0) & (before > 0)
+    logs = np.log(ahead[is_known] / before[is_known])
+    if not logs.any():
+        return 1.0
+    noise = _variation_of_the_naive_forecast(past, held.scorer) ** 2 + _USUAL_VARIATION**2
+    variance = (np.sum((logs - logs.mean()) ** 2) + noise) / len(logs) ** 2
+    return math.exp(_SEASONAL_SHARE * logs.mean() ** 3 / (logs.mean() ** 2 + variance))
+
+
+def _naive_losses(past: SeriesStatistics, scorer: Scorer, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Return the naive forecast's loss after each start and up to its end, or 0 if it is unknown."""
+    errors, periods = past.naive_errors, past.points.periods
+    if scorer.metric.surrogate not in (SquaredError(), AbsoluteError()):  # It allows for a series' size.
+        errors = errors / past.scales[past.points.series]
+    degree = 2 if scorer.metric.surrogate == SquaredError() else 1
+    periods = np.where(np.isnan(errors), np.nan, periods)
+    spans = (errors[(periods > start) & (periods <= end)] for start, end in zip(starts, ends, strict=True))
+    return np.array([np.mean(span**degree) ** (1 / degree) if len(span) else 0.0 for span in spans])

@@ -29,8 +29,8 @@ _PRIOR = {
 _OF_THE_SERIES = 5
 """How many of the first terms are the same for all forecasts of a series."""
 _PRIOR_STRENGTH = 25.0
-_ROWS_THAT_COUNT = 6
-"""The errors of one series in one fold count as at most this many independent ones."""
+_ROWS_THAT_COUNT, _LEAST_ROW_WEIGHT = 6, 1 / 15
+"""The errors of one series in one fold count as this many independent ones, or this share of them."""
 _LARGEST_RATIO = 6.0
 """No error counts as more than this many times its expected size, so that outliers do not bend the model."""
 _LEAST_NOISE = 0.1
@@ -79,6 +79,8 @@ def _series_terms(past: SeriesStatistics) -> tuple[Mapping[str, np.ndarray], np.
         np.where(np.isnan(each), usual, trust * each + (1 - trust) * usual) + _LEAST_NOISE * usual
         for each in (past.recent_scales, past.recent_changes)
     )
+    if past.has_events:  # The changes of a period's mean say little about single rows.
+        usual = recent = changes = past.spreads
     noise = np.cbrt(usual) * np.cbrt(recent) * np.cbrt(changes)
     terms = {
         "constant": np.ones(past.panel.count),
@@ -105,16 +107,16 @@ def fit_error_sizes(origins: RollingOrigins, predictions: np.ndarray) -> ErrorFi
     terms["step and roughness"] = terms["step"] * terms["roughness"]
     terms["forecast over level"] = np.log((np.abs(forecasts) + floors) / (levels + floors))
 
-    unused = []
-    if not origins.panel.has_one_row_a_period:  # The changes of a period's mean say little about single rows.
-        unused += ["noise", "recent noise", "roughness", "level over noise", "step and roughness"]
+    prior = dict(_PRIOR)
+    if not np.isnan(origins.present.wandering):  # Folds of a step or two say little about further steps.
+        prior["step"] = origins.present.wandering
     if data.shape.is_monotone:  # A low quantile would fall as the forecast rises.
-        unused.append("forecast over level")
-    is_used = ~np.isin(list(_PRIOR), unused)
+        prior["forecast over level"] = 0.0
+        terms["forecast over level"] = np.zeros(len(rows))
     units = np.unique(series * len(origins.folds) + folds, return_inverse=True)[1]
-    weights = np.minimum(1, _ROWS_THAT_COUNT / np.bincount(units))[units]
-    design = np.column_stack([terms[name] for name in _PRIOR]) * is_used
-    coefficients = _likeliest(design, errors, weights, np.array(list(_PRIOR.values())) * is_used)
+    weights = np.clip(_ROWS_THAT_COUNT / np.bincount(units), _LEAST_ROW_WEIGHT, 1)[units]
+    design = np.column_stack([terms[name] for name in prior])
+    coefficients = _likeliest(design, errors, weights, np.array(list(prior.values())))
     coefficients[-1] = np.clip(coefficients[-1], 0, 1)
 
     tables = np.array([table_of(past, coefficients) for past in origins.pasts])

@@ -18,6 +18,8 @@ from game.history.frequency import grid_of, infer_calendar, months_of
 
 _MOST_KEYS = 3
 _MOST_CANDIDATES = 12
+_MOST_CELLS, _MOST_CELLS_IF_ROUNDED = 200_000_000, 3_000_000
+"""These bound the search on the exact times, and on each rounding of them, which any log of events pays for."""
 _SAMPLE_ROWS = 20_000
 _SAMPLE_PERIODS = 6
 """The sample is the latest periods that have `_SAMPLE_ROWS` rows, but at least this many."""
@@ -72,25 +74,22 @@ def repeated_share(keys: np.ndarray, periods: np.ndarray) -> float:
     return 1 - int(series_codes([keys, periods], len(keys)).max() + 1) / len(keys)
 
 
-def infer_series(
-    frame: pd.DataFrame, times: np.ndarray, is_date: bool, may_round: bool = True
-) -> tuple[str, ...]:
-    """Return up to three columns of the frame that together identify its series, or none for one series.
-
-    With `may_round`, irregular stamps are also tried in whole periods, which takes several times as long.
-    """
+def infer_series(frame: pd.DataFrame, times: np.ndarray, is_date: bool) -> tuple[str, ...]:
+    """Return up to three columns of the frame that together identify its series, or none for one series."""
     if not frame.shape[1]:
         return ()
     moments = np.unique(times)
     is_regular = infer_calendar(moments, is_date).is_regular
     if is_regular and len(moments) >= (1 - _ALMOST_NO_REPEATS) * len(times):
         return ()
-    if may_round and not is_regular:
-        for calendar in _roundings(moments, is_date):
-            if names := _Sample(frame, calendar.period_of(times)).best_key(_LEAST_FILLED):
-                return names
+    rounded = [] if is_regular else [_Sample(times, each) for each in _roundings(moments, is_date)]
+    exact = _Sample(times)
+    columns = _KeyColumns(frame, max((each.rows for each in (*rounded, exact)), key=len))
+    for sample in rounded:
+        if names := sample.best_key(columns, _LEAST_FILLED, _MOST_CELLS_IF_ROUNDED):
+            return names
     is_within_days = is_date and np.median(np.diff(moments)) <= 0.5
-    return _Sample(frame, times).best_key(_LEAST_FILLED_WITHIN_DAYS if is_within_days else 0.0)
+    return exact.best_key(columns, _LEAST_FILLED_WITHIN_DAYS if is_within_days else 0.0, _MOST_CELLS)
 
 
 def _roundings(moments: np.ndarray, is_date: bool) -> Iterator[Calendar]:
@@ -101,41 +100,64 @@ def _roundings(moments: np.ndarray, is_date: bool) -> Iterator[Calendar]:
         yield months_of(latest, 1)
 
 
-class _Sample:
-    """The latest rows of a table, with the codes of the columns that could be keys."""
+class _KeyColumns:
+    """The columns that could be part of a key. Each is coded once for all samples, when it is first needed."""
 
-    def __init__(self, frame: pd.DataFrame, periods: np.ndarray) -> None:
+    def __init__(self, frame: pd.DataFrame, rows: np.ndarray) -> None:
+        """`rows` are sorted, and include those of every sample."""
+        self.names = list(frame.columns)
+        self._frame, self._rows = frame, rows
+        self._codes: dict[str, np.ndarray | None] = {}
+
+    def of(self, rows: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield each column's name with its codes for these rows, labels before numbers."""
+        places, dtypes = self._rows.searchsorted(rows), self._frame.dtypes
+        for name in sorted(self.names, key=lambda name: dtypes[name].kind != "O"):
+            if name not in self._codes:
+                column = self._frame[name].iloc[self._rows]
+                self._codes[name] = codes_of(column) if can_name_series(column.iloc[-_SAMPLE_ROWS:]) else None
+            if (codes := self._codes[name]) is not None:
+                yield name, pd.factorize(codes[places])[0]
+
+
+class _Sample:
+    """The latest rows of a table, with their periods under a calendar, or else with their exact times."""
+
+    def __init__(self, times: np.ndarray, calendar: Calendar | None = None) -> None:
+        periods = calendar.period_of(times) if calendar else times
         distinct, counts = np.unique(periods, return_counts=True)
         latest = max(_SAMPLE_PERIODS, int(counts[::-1].cumsum().searchsorted(_SAMPLE_ROWS)) + 1)
-        rows = np.flatnonzero(periods >= distinct[-latest:][0])
-        self._frame, self._rows = frame, rows
-        self._periods = distinct[-latest:].searchsorted(periods[rows])
+        self.rows = np.flatnonzero(periods >= distinct[-latest:][0])
+        self._periods = distinct[-latest:].searchsorted(periods[self.rows])
         self._period_count = len(distinct[-latest:])
         self._pairs_in_a_period = _pairs(counts[-latest:])
 
-    def best_key(self, least_filled: float) -> tuple[str, ...]:
+    def best_key(self, offered: _KeyColumns, least_filled: float, most_cells: int) -> tuple[str, ...]:
         """Return the key that makes the fewest series with few repeated rows, or none if no key does.
 
-        On average, its series must have a row in the share `least_filled` of the periods.
+        On average, its series must have a row in the share `least_filled` of the periods. Keys of fewer columns
+        are tried first, until they have read `most_cells` cells.
         """
-        rows = len(self._rows)
+        rows = len(self.rows)
         may_be_sparse = least_filled < _LEAST_FILLED
         if self._period_count >= (1 - _ALMOST_NO_REPEATS) * rows:
             return ()
         fewest_series = (1 - MOST_REPEATS) * rows / self._period_count
         most_series = rows / max(1.5 if may_be_sparse else _LEAST_POINTS, least_filled * self._period_count)
-        columns = dict(islice(self._candidates(most_series), _MOST_CANDIDATES))
+        columns = dict(islice(self._candidates(offered, most_series), _MOST_CANDIDATES))
         sizes = {name: int(codes.max()) + 1 for name, codes in columns.items()}
         best: tuple[str, ...] = ()
         best_cost = np.inf
         too_fine: set[tuple[str, ...]] = set()
+        cells = 0
         for width in range(1, _MOST_KEYS + 1):
             for names in combinations(columns, width):
                 if too_fine.intersection(combinations(names, width - 1)):  # A further column only adds series.
                     continue
                 own = [sizes[name] for name in names]
-                if prod(own) < fewest_series or max(own) >= best_cost:
+                if prod(own) < fewest_series or max(own) >= best_cost or cells > most_cells:
                     continue
+                cells += width * rows
                 keys = crossed(map(columns.__getitem__, names), rows)
                 series = keys.max() + 1
                 if series > most_series or series >= best_cost:
@@ -145,18 +167,15 @@ class _Sample:
                 # One more column is worth it if it splits just the series that repeat, and not all of them.
                 if repeats is not None and (cost := series * (1 + 3 * repeats)) < best_cost:
                     best, best_cost = names, cost
-        return tuple(name for name in self._frame.columns if name in best)
+        return tuple(name for name in offered.names if name in best)
 
-    def _candidates(self, most_series: float) -> Iterator[tuple[str, np.ndarray]]:
-        """Yield the columns that could be part of a key, labels before numbers, with their codes."""
-        dtypes = self._frame.dtypes
-        for name in sorted(self._frame.columns, key=lambda name: dtypes[name].kind != "O"):
-            column = self._frame[name].iloc[self._rows]
-            if can_name_series(column):
-                codes = codes_of(column)
-                varies_in_a_period = crossed([self._periods, codes], len(codes)).max() >= self._period_count
-                if codes.max() < most_series and varies_in_a_period:
-                    yield name, codes
+    def _candidates(self, offered: _KeyColumns, most_series: float) -> Iterator[tuple[str, np.ndarray]]:
+        """Yield the columns that have few enough values, and that vary within a period."""
+        for name, codes in offered.of(self.rows):
+            if codes.max() >= most_series:
+                continue
+            if crossed([self._periods, codes], len(codes)).max() >= self._period_count:
+                yield name, codes
 
     def _repeats_if_key(self, keys: np.ndarray, may_be_sparse: bool) -> float | None:
         """Return the share of repeated rows under these keys, or None if they do not identify series."""

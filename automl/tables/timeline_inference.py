@@ -143,9 +143,7 @@ def series_of(examples: Examples, timed: TimedRows, given: FitInputs) -> tuple[s
     exposures = [name for name, said in examples.expected.items() if said.is_exposure]
     others = frame.drop(columns=[timed.field.name, *exposures])
     others = others if len(timed.rows) == len(frame) else others.iloc[timed.rows]
-    # A log of events with a yes or a no is not forecast unasked, and is worth no long search for series.
-    may_round = given.is_forecast or examples.answers.nunique() > 2
-    return infer_series(others, timed.times, timed.is_date, may_round)
+    return infer_series(others, timed.times, timed.is_date)
 
 
 def _named_key(named: str, examples: Examples, given: FitInputs) -> str:

@@ -23,6 +23,7 @@ _LEAST_SCORED = 10
 CLEAR_RISE = 1.1
 """A loss must be at least this many times another for the difference to count as drift."""
 _PERIODS = 4
+_MOST_GROWTH = 4.0
 _PROBED_ROWS = 50
 _WIDENING = 0.4
 """The share of the drift's effect that is added once more when calibrating intervals, to widen them.
@@ -181,13 +182,40 @@ class TargetDrift:
                     forward = _positive(ahead.forward, ahead) if multiplies else ahead.forward
         if data.times is None and _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
+        widened = _shifted(forward, found, _WIDENING, multiplies)
+        if data.times is None and not data.classes:
+            factors = self._growth_since_each_window(held, outputs[chosen, 0])[found.windows]
+            rows = replace(rows, target=rows.target * factors)
+            forward, widened = forward * factors[:, None], widened * factors[:, None]
+            metric = replace(metric, limits=None)
         scorer = Scorer.on(rows, metric)
         decided = forward * (1 if decision is None else decision)
         # Rows of one period err together, so the loss is as uncertain as periods differ.
         periods = np.array_split(np.lexsort([rows.values[:, self.date.place], found.windows]), _PERIODS)
         error = float(np.std([scorer.of(period).loss(decided[period]) for period in periods], ddof=1))
-        widened = _shifted(forward, found, _WIDENING, multiplies)
         return ForwardResult(rows, widened, scorer.loss(decided), error)
+
+    def _growth_since_each_window(self, held: Dataset, predictions: np.ndarray) -> np.ndarray:
+        """Return for each window how many times larger its targets and errors would be after the table.
+
+        The held-out errors show that, in the latest rows and in as many before the window. Growing amounts have
+        growing errors. A rise with steady noise has not, and its drift does not grow either.
+        """
+        order = np.argsort(held.values[:, self.date.place])
+        order = order[~np.isnan(held.values[order, self.date.place])]
+        times, errors = held.values[order, self.date.place], np.abs(held.target - predictions)[order]
+        sizes = np.abs(predictions[order])
+        count = max(1, len(order) // _PERIODS)
+        factors = np.ones(len(self.windows))
+        for number, window in enumerate(self.windows):
+            end = times.searchsorted(window.start, side="right")
+            before = slice(max(0, end - count), end)
+            if errors[before].any() and sizes[before].any():
+                of_errors, of_sizes = (each[-count:].mean() / each[before].mean() for each in (errors, sizes))
+                # The drift grows with the level, and the errors of a count only with the root of that.
+                factors[number] = np.clip(of_sizes, *sorted((of_errors, of_errors**2)))
+        # A fall shrinks the noise, but not the error of a model that stays at the old level.
+        return np.clip(factors, 1, _MOST_GROWTH)
 
 
 def trend_of(data: Dataset, place: int) -> float:

@@ -119,13 +119,9 @@ class RollingOrigins:
 
     @cached_property
     def pasts(self) -> list[SeriesStatistics]:
-        """The series as each fold's models know them.
-
-        In a fold that has seen no series vary, the scales take their unit from the present. Otherwise its
-        scaled errors would say nothing of the final model's.
-        """
-        unit = self.present.relative_scale
-        return [SeriesStatistics(self.panel.known_from(train), self.calendar, unit) for train, _ in self.folds]
+        """The series as each fold's models know them."""
+        panels = (self.panel.known_from(train) for train, _ in self.folds)
+        return [SeriesStatistics(panel, self.calendar, self.present) for panel in panels]
 
     @cached_property
     def present(self) -> SeriesStatistics:

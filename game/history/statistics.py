@@ -12,6 +12,9 @@ from game.history.panel import Panel, Points
 SIMPLE_RULES = ("last value", "last value in the same season", "recent mean")
 _FEWEST_SEASONAL_PAIRS = 3
 _FEWEST_RECENT_POINTS = 3
+_PRIOR_ROWS = 3
+_LEAST_SHARE_OF_PRESENT = 0.05
+"""The few points that a fold knows may be nearly equal by chance, and would then decide its MASE."""
 _FLAT = 1e-12
 """A series whose changes are under this share of its size differs only by rounding."""
 
@@ -26,8 +29,13 @@ class SeriesStatistics:
 
     panel: Panel
     calendar: Calendar
-    assumed_relative_scale: float = 1.0
-    """Stands in for `relative_scale` while no series has varied, as when each has a single point."""
+    present: "SeriesStatistics | None" = None
+    """If the panel is an earlier part of a table, as in a fold, the statistics of the whole table."""
+
+    @property
+    def has_events(self) -> bool:
+        """Whether the table's rows are single events, several to a period."""
+        return not (self.present or self).panel.has_one_row_a_period
 
     @property
     def points(self) -> Points:
@@ -55,7 +63,8 @@ class SeriesStatistics:
         """
         stand_ins = self.relative_scale * self._sizes
         stand_ins = np.where(stand_ins > 0, stand_ins, self.usual_scale)
-        return np.where(self._varies, self._mean_errors, stand_ins)
+        scales = np.where(self._varies, self._mean_errors, stand_ins)
+        return np.maximum(scales, _LEAST_SHARE_OF_PRESENT * self.present.scales) if self.present else scales
 
     @cached_property
     def usual_scale(self) -> float:
@@ -66,7 +75,10 @@ class SeriesStatistics:
     def relative_scale(self) -> float:
         """The median, over the series that vary, of the scale divided by the mean absolute value."""
         ratios = self._mean_errors[self._varies] / self._sizes[self._varies]
-        return float(np.median(ratios)) if len(ratios) else self.assumed_relative_scale
+        if len(ratios):
+            return float(np.median(ratios))
+        # In any other unit, a fold's scaled errors would say nothing of the final model's.
+        return self.present.relative_scale if self.present else 1.0
 
     @cached_property
     def recent_scales(self) -> np.ndarray:
@@ -79,6 +91,24 @@ class SeriesStatistics:
         return self._mean(np.abs(self._changes), 2 * self._window)
 
     @cached_property
+    def spreads(self) -> np.ndarray:
+        """The noise of single events: the mean absolute distance of the latest points' rows from their mean.
+
+        A series with few such rows is taken to be more like the others.
+        """
+        panel, count = self.panel, self.panel.count
+        is_latest = self.ages < self._window
+        first_periods = np.full(count, np.inf)
+        np.minimum.at(first_periods, self.points.series[is_latest], self.points.periods[is_latest])
+        rows = panel.events.rows[panel.events.times >= first_periods[panel.events.keys]]
+        series, target = panel.series[rows], panel.target[rows]
+        numbers = np.bincount(series, minlength=count)
+        distances = np.abs(target - np.bincount(series, target)[series] / numbers[series])
+        degrees = np.maximum(numbers - 1, 0)
+        usual = distances.sum() / degrees.sum() if distances.any() else self.usual_scale
+        return (np.bincount(series, distances, count) + _PRIOR_ROWS * usual) / (degrees + _PRIOR_ROWS)
+
+    @cached_property
     def naive_errors(self) -> np.ndarray:
         """For each point, its distance from the point a season earlier; in a short series, from the last."""
         if self._naive_lag == 1:
@@ -87,6 +117,21 @@ class SeriesStatistics:
         seasonal = self.points.values - self.points.value_at(series, periods - self._naive_lag)
         pairs = np.bincount(series, ~np.isnan(seasonal), self.panel.count)
         return np.abs(np.where(pairs[series] >= _FEWEST_SEASONAL_PAIRS, seasonal, self._changes))
+
+    @cached_property
+    def wandering(self) -> float:
+        """The power of the distance by which the series' changes grow, or NaN if a season hides it.
+
+        It is one number: 0 for noise around a level, 0.5 for random walks, and 1 for straight lines.
+        """
+        if self._season > 1:
+            return np.nan
+        changes = self._changes / self.scales[self.points.series]
+        near, far = changes[1:], changes[1:] + changes[:-1]
+        is_known = ~np.isnan(far)
+        if not near[is_known].any():
+            return np.nan
+        return float(np.log2(np.clip(np.abs(far[is_known]).sum() / np.abs(near[is_known]).sum(), 1, 2)))
 
     @cached_property
     def ages(self) -> np.ndarray:

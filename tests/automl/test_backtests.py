@@ -229,3 +229,50 @@ def test_a_panel_of_two_periods_has_true_intervals_and_a_true_mase():
     low, high = model.predict_interval(later, 0.9).T
     assert later["y"].between(low, high).mean() > 0.7
     assert 0.5 < model.estimated_loss_ < 3
+
+
+def growing_claims(first_day, last_day, seed):
+    rng = np.random.default_rng(seed)
+    days, x = np.sort(rng.integers(first_day, last_day, 2000)), rng.normal(size=2000)
+    table = pd.DataFrame({"day": pd.Timestamp("2020") + pd.to_timedelta(days, "D"), "x": x})
+    return table, rng.gamma(3 * rng.poisson(1.5 * np.exp(0.7 * x + days / 400)), 10)
+
+
+@pytest.mark.parametrize("time_column", ["day", None])
+def test_the_estimate_and_the_intervals_of_single_amounts_allow_for_their_growth(time_column):
+    model = AutoMLRegressor(
+        template="GBM(rounds=30, leaves=8, rate=0.3)", time_column=time_column, cv=3, n_jobs=1, random_state=0
+    ).fit(*growing_claims(0, 1000, 0))
+    later, amounts = growing_claims(1000, 1250, 1)
+    loss = np.sqrt(np.mean((model.predict(later) - amounts) ** 2))
+    low, high = model.predict_interval(later).T
+    assert (model.estimated_loss_ if time_column else model.forward_loss_) == pytest.approx(loss, rel=0.3)
+    assert np.mean((low <= amounts) & (amounts <= high)) > 0.86
+
+
+def test_the_estimate_allows_for_a_time_of_year_that_has_always_been_hard():
+    days = pd.date_range("2019-01-01", "2022-12-31")
+    noise = np.where((days.month == 12) & (days.day > 17), 4, 1)[:, None]
+    table = long_table(100 + noise * np.random.default_rng(0).normal(size=(len(days), 5)))
+    table["day"] = days[table["day"]]
+    past, future = table[table["day"] < "2022-12-18"], table[table["day"] >= "2022-12-18"]
+    model = AutoMLRegressor(template="Naive(level=mean)", time_column="day", horizon=14, n_jobs=1)
+    model.fit(past, target="y")
+    loss = np.sqrt(np.mean((model.predict(future) - future["y"]) ** 2))
+    assert 1.7 * model.backtest()["loss"].max() < model.estimated_loss_ < loss
+
+
+@pytest.mark.parametrize(("slope", "widening"), [(0, 1), (1, 4)], ids=["noise", "lines"])
+def test_beyond_a_horizon_of_one_step_intervals_widen_as_the_series_wander(slope, widening):
+    rng = np.random.default_rng(0)
+    y = 100 + slope * np.arange(20)[:, None] * rng.normal(size=50) + rng.normal(0, 0.02, (20, 50))
+    model, _ = fitted(long_table(y), 1)
+    near, far = np.ptp(model.predict_interval(pd.DataFrame({"day": [19, 22], "shop": "s1"})), axis=1)
+    assert far / near == pytest.approx(widening, rel=0.2)
+
+
+def test_a_series_that_began_nearly_flat_does_not_decide_the_mase():
+    y = 100 + np.random.default_rng(0).normal(size=(9, 40)).cumsum(axis=0)
+    y[:6, 0] = 100 + 1e-6 * np.arange(6)
+    model, _ = fitted(long_table(y), 1, metric="mase")
+    assert model.estimated_loss_ < 3
