@@ -1,0 +1,78 @@
+"""Runs the search for formulas on a fit's workers, one island on each."""
+
+import math
+from dataclasses import dataclass, field
+
+from automl.cores import one_thread
+from automl.execution.formula_task import FormulaTask, FormulaWorkspace
+from automl.execution.loop import run_tasks
+from automl.execution.tasks import Outcome
+from automl.faults import report_fault
+from automl.notes import warn
+from automl.progress import Progress
+from automl.search.run import Runtime
+from evolution.formulas.front import Front
+from evolution.formulas.island import IslandResult
+from evolution.formulas.search import FormulaSearch, Limits
+from game.dataset import Dataset
+
+_UNTIMED_ISLANDS = 2
+"""Without a time limit the number of islands is fixed, so that the number of cores changes nothing."""
+_MOST_RESERVE = 0.3
+"""The most seconds that are kept for sending the islands' results back and merging them."""
+_PART = "the search for formulas"
+
+
+@dataclass
+class _Wave:
+    """The task source for one wave of islands."""
+
+    waiting: list[FormulaTask]
+    results: dict[FormulaTask, IslandResult] = field(default_factory=dict)
+
+    def next_task(self, is_idle: bool) -> FormulaTask | None:
+        return self.waiting.pop(0) if self.waiting else None
+
+    def take(self, task: FormulaTask, outcome: Outcome) -> None:
+        if outcome.status == "ok":
+            self.results[task] = outcome.value
+        elif outcome.fault:
+            report_fault(_PART, outcome.fault)
+        else:
+            warn(f"A part of the search for formulas was lost ({outcome.cause}).")
+
+
+def run_formula_search(
+    data: Dataset, limits: Limits, seed: int, runtime: Runtime, deadline: float, attempt: int = 0
+) -> Front:
+    """Return the front of formulas by `deadline`, which is on the backend's clock and may be infinite."""
+    backend, stop, clock = runtime.backend, runtime.stop, runtime.backend.clock
+    start, is_timed = clock(), math.isfinite(deadline)
+    islands = backend.cores if is_timed else _UNTIMED_ISLANDS
+    reserve = min(_MOST_RESERVE, 0.06 * (deadline - start))
+    end = deadline - reserve
+    search = FormulaSearch(data, limits, seed, attempt)
+    front: Front | None = None
+
+    def report() -> None:
+        done = (clock() - start) / (deadline - start) if is_timed else search.share_done
+        losses = [each.loss for each in front.members] if front else [math.inf]
+        runtime.report(
+            Progress(
+                len(losses) - 1, losses[-1], data.loss.name, deadline - clock(), done, constant_loss=losses[0]
+            )
+        )
+
+    seconds = min(end - start, limits.seconds / islands)
+    with one_thread(), backend.executor(FormulaWorkspace(data), end, seconds) as executor:
+        while not stop.requested:
+            jobs, allowance = search.next_wave(islands, end - clock())
+            if not jobs:
+                break
+            tasks = [FormulaTask(job, allowance) for job in jobs]
+            wave = _Wave(list(tasks))
+            run_tasks(wave, executor, clock, deadline - reserve / 4, stop, not is_timed, report)
+            search.take([wave.results[task] for task in tasks if task in wave.results])
+            front = search.front()
+            stop.has_model = True
+    return front or search.front()

@@ -1,0 +1,304 @@
+"""The mutations that grow or rebuild a part of a formula. Each tries many candidates and proposes the best."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from evolution.formulas.algebra import affine, applied, power, product, times, total
+from evolution.formulas.editing import Edit, Editor, Site
+from evolution.formulas.intervals import bounds
+from evolution.formulas.library import Library, shaped
+from evolution.formulas.nodes import COLUMN, EXTREMES, FILL, PRODUCT, SUM, TESTS, Node, number, weight
+from evolution.formulas.power_laws import power_laws
+from evolution.formulas.screening import screened
+from evolution.formulas.shapes import curves, hinges, plain_shapes, thresholds
+
+_NOTHING: frozenset[int] = frozenset()
+_SIZE_CAPS = (2, 3, 3, 5, 100, 100, 100)
+"""Large terms gain most, so some mutations look only at small ones."""
+_PROPOSED = 2
+Put = Callable[[Node, Node], Node]
+"""A function that gives a site's new node, from its old node and the new part."""
+
+
+class Grower:
+    """Proposes edits of one formula. `bars` has the best merit so far within each size."""
+
+    def __init__(self, editor: Editor, library: Library, bars: np.ndarray, rng: np.random.Generator) -> None:
+        self._editor, self._library, self._bars, self._rng = editor, library, bars, rng
+        self._sample = editor.sample
+        self._varying = [slot for slot in editor.slots if editor.nodes[slot].columns]
+
+    def bred(self, count: int) -> list[Edit]:
+        """Return the edits of so many random mutations."""
+        if not self._varying:
+            return self.add_term() + self.add_term() + self.fit_exponents()
+        shares = {
+            self.add_term: 3,
+            self.add_inside: 4,
+            self.modulate: 3,
+            self.replace_term: 5,
+            self.apply_function: 3,
+            self.bend: 1,
+            self.insert_weight: 1,
+            self.fit_exponents: 1,
+        }
+        mutations = [mutation for mutation, share in shares.items() for _ in range(share)]
+        return [edit for drawn in self._rng.integers(len(mutations), size=count) for edit in mutations[drawn]()]
+
+    def drawn(self) -> list[Edit]:
+        """Return edits that add a random term or swap one for it, and never look inside a term."""
+        editor, edits = self._editor, self.add_term()
+        root = self._pick(editor.roots)
+        terms = editor.tape.operands[root] if editor.nodes[root].op == SUM else [root]
+        for _ in range(2):
+            edits += self._replacements(Site(self._pick(terms)), [])
+        return edits
+
+    def add_term(self) -> list[Edit]:
+        return self._additions(Site(self._pick(self._editor.roots)))
+
+    def add_inside(self) -> list[Edit]:
+        """Turn a factor, an argument or a knot `v` into `v + w * h`."""
+        editor = self._editor
+        slots = [
+            slot
+            for slot in editor.slots
+            if editor.parent(slot).op in EXTREMES
+            or (editor.nodes[slot].columns and editor.parent(slot).op != SUM)
+        ]
+        return self._additions(self._site_among(slots, PRODUCT))
+
+    def modulate(self) -> list[Edit]:
+        """Turn one or more terms `v` into `v * (a + b * h)`."""
+        editor = self._editor
+        site = self._site_among([slot for slot in self._varying if editor.parent(slot).op != PRODUCT], SUM)
+        added = -1 if editor.node(site).weights else 1
+        values = editor.values(site)
+        return self._best(
+            site, self._library, values, values, _NOTHING, _multiplied, added, (0, 1), ["shifted"]
+        )
+
+    def replace_term(self) -> list[Edit]:
+        """Give a term one more factor, or swap one of its factors or all of them."""
+        editor = self._editor
+        site = self._site_among([slot for slot in editor.slots if editor.parent(slot).op != PRODUCT], SUM)
+        factors, kind = list(editor.node(site).factors), self._rng.random()
+        if factors and kind < 0.4:
+            del factors[self._rng.integers(len(factors))]
+        return self._replacements(site, [] if kind > 0.9 else factors)
+
+    def apply_function(self) -> list[Edit]:
+        """Turn a part `v` into `a + b * f(v)`, or swap its own function or threshold for another."""
+        editor, sample, rng = self._editor, self._sample, self._rng
+        site = self._site_among([slot for slot in self._varying if not editor.nodes[slot].is_weighted], None)
+        old = node = editor.node(site)
+        inner = [each for each in node.children if each.columns]
+        if node.op in TESTS and node.op != "greater":
+            return []
+        if len(inner) == 1 and node.op not in (PRODUCT, FILL) and (node.op == "greater" or rng.random() < 0.5):
+            node = inner[0]
+        values, reach = sample.values(node), bounds(node, sample.inputs.ranges)
+        least = sample.least_support
+        shapes = [] if node.weights else thresholds(values, 30 if old.op == "greater" else 5, least, rng)
+        if reach and not np.isnan(values).any() and not _needs_fill(node, sample.inputs.numbers):
+            shapes += plain_shapes(reach) + hinges(values, 4, least, rng) + curves(values, reach, 16, rng)
+        library = Library(shaped(node, values, shapes, sample), len(sample))
+        # In a product, the new weight takes the place of the product's own.
+        outer = site.slot if site.picked else editor.parents[site.slot]
+        is_factor = editor.nodes[outer].is_weighted
+        lost = editor.weights_in(site) | (
+            editor.weights_in(Site(editor.tape.operands[outer][0])) if is_factor else _NOTHING
+        )
+        added = -old.size - 2 * (is_factor or old.is_weighted or bool(old.op == SUM and old.weights))
+        options = ["weighted", "shifted"] if is_factor else ["bare", "weighted", "shifted"]
+        return self._best(
+            site, library, 1.0, editor.values(site), lost, _swapped, added, (-old.columns, -old.bends), options
+        )
+
+    def bend(self) -> list[Edit]:
+        """Pass a part through a function that keeps its typical values, as a link function would."""
+        editor, rng = self._editor, self._rng
+        sums = [slot for slot in self._varying if editor.nodes[slot].op == SUM or slot in editor.roots]
+        site = Site(self._pick(sums))
+        values = editor.values(site)
+        mean, spread = float(values.mean()), float(values.std())
+        if not (mean and spread):
+            return []
+        changes = [
+            (shape.of, shape.values(values), 2) for shape in hinges(values, 3, self._sample.least_support, rng)
+        ]
+        relative = values / mean - 1
+        changes.append((partial(_exponential, mean), mean * np.exp(relative), 1))
+        for exponent, added in ((-2.0, 4), (-1.0, 2), (-0.5, 3), (0.5, 1), (2.0, 2)):
+            changes.append(
+                (partial(_powered, mean, exponent), mean * (1 + relative / exponent) ** exponent, added)
+            )
+        for width in (spread, 2 * spread):
+            changes.append(
+                (partial(_saturated, mean, width), mean + width * np.tanh((values - mean) / width), 5)
+            )
+        return [editor.edit(site, change, new, _NOTHING, added, 1) for change, new, added in changes]
+
+    def insert_weight(self) -> list[Edit]:
+        """Give a part an intercept, a weight or a free exponent."""
+        editor, edits = self._editor, []
+        for slot in self._rng.permutation(self._varying)[:6].tolist():
+            site = Site(slot)
+            values, sensitivity, basis = (
+                editor.values(site),
+                editor.sensitivity(site),
+                editor.basis(site, _NOTHING),
+            )
+            directions = [(_shifted, 1.0, 0.0), (_scaled, values, 0.0)]
+            if values.min() >= 0:
+                directions.append((_raised, values * np.log(values + 1e-300), 1.5))
+            for change, direction, bends in directions:
+                whole = sensitivity * direction
+                free = whole - (basis @ whole) @ basis
+                energy, pull = float(free @ free), float(free @ editor.residuals(site))
+                if energy > 1e-8 * (whole @ whole):
+                    deviance = max(editor.tape.deviance - pull**2 / energy, 1e-3 * editor.tape.deviance)
+                    price = editor.price + self._sample.price(0, bends)
+                    edits.append(
+                        Edit(
+                            site, partial(change, pull / energy), _NOTHING, deviance, editor.fit.size + 2, price
+                        )
+                    )
+        return edits
+
+    def fit_exponents(self) -> list[Edit]:
+        editor = self._editor
+        slots = [slot for slot in editor.slots if editor.parent(slot).op != PRODUCT]
+        return power_laws(editor, Site(self._pick(slots)), self._rng)
+
+    def _pick(self, slots: list[int]) -> int:
+        return slots[self._rng.integers(len(slots))]
+
+    def _site_among(self, slots: list[int], op: str | None) -> Site:
+        """Return one of these slots, or at times several operands of a sum or product, as `op` allows."""
+        editor, rng = self._editor, self._rng
+        wide = [
+            slot
+            for slot in self._varying
+            if len(editor.tape.operands[slot]) > 2 and op in (None, editor.nodes[slot].op)
+        ]
+        if not wide or (slots and rng.random() < 0.7):
+            return Site(self._pick(slots or editor.roots))
+        slot = self._pick(wide)
+        operands = editor.tape.operands[slot]
+        varying = [each for each in operands if editor.nodes[each].columns]
+        if len(varying) < len(operands) and rng.random() < 0.4:
+            return Site(slot, tuple(varying))
+        count = rng.integers(2, len(operands))
+        return Site(slot, tuple(sorted(rng.permutation(operands)[:count].tolist())))
+
+    def _additions(self, site: Site) -> list[Edit]:
+        return self._best(site, self._library, 1.0, 0.0, _NOTHING, _added, 1, (0, 0), ["bare", "weighted"])
+
+    def _replacements(self, site: Site, factors: list[Node]) -> list[Edit]:
+        """Return edits that replace a site by the product of `factors` and a candidate."""
+        editor = self._editor
+        old, kept = editor.node(site), product(factors)
+        added = (kept.size + 1 if factors else 0) - old.size - 2 * (kept.op == SUM and kept.weights > 0)
+        structure = (kept.columns - old.columns, kept.bends + bool(factors) - old.bends)
+
+        def put(_: Node, new: Node) -> Node:
+            return product([kept, new])
+
+        options = ["bare", "weighted", "shifted"] if factors else ["bare", "weighted"]
+        multiplier, removed = self._sample.values(kept), editor.values(site)
+        return self._best(
+            site, self._library, multiplier, removed, editor.weights_in(site), put, added, structure, options
+        )
+
+    def _best(
+        self,
+        site: Site,
+        library: Library,
+        multiplier: np.ndarray | float,
+        removed: np.ndarray | float,
+        lost: frozenset[int],
+        put: Put,
+        added: int,
+        structure: tuple[int, float],
+        options: list[str],
+    ) -> list[Edit]:
+        """Return the best edits that swap `removed`, in a site's values, for `multiplier` times a candidate.
+
+        Besides the candidate itself, each adds `added` to the size, and `structure` to the columns and bends.
+        """
+        editor, sample = self._editor, self._sample
+        cap = _SIZE_CAPS[self._rng.integers(len(_SIZE_CAPS))] if library is self._library else len(self._bars)
+        size = editor.fit.size + added
+        count = int(library.sizes.searchsorted(min(cap, len(self._bars) - 1 - size), side="right"))
+        sensitivity = editor.sensitivity(site)
+        direction = sensitivity * multiplier
+        if not (count and 0 < direction @ direction < np.inf):
+            return []
+        residuals = editor.residuals(site) + sensitivity * removed
+        found = screened(library, count, direction, editor.basis(site, lost), residuals)
+        prices = library.prices[:count] + (editor.price + sample.price(*structure))
+        extra = {"bare": 0, "weighted": 2, "shifted": 2 if found.has_intercept and put is _swapped else 4}
+        edits = []
+        for name in options:
+            option = getattr(found, name)
+            sizes = library.sizes[:count] + (size + extra[name])
+            deviances = editor.deviance_leaving(site, option.left)
+            shortfalls = sample.misfit(deviances) + prices - self._bars.take(sizes, mode="clip")
+            for place in np.argsort(shortfalls)[:_PROPOSED].tolist():
+                change = partial(
+                    _with_candidate, put, library.builders[place], option.scales[place], option.shifts[place]
+                )
+                edits.append(
+                    Edit(site, change, lost, float(deviances[place]), int(sizes[place]), float(prices[place]))
+                )
+        return edits
+
+
+def _needs_fill(node: Node, numbers: list[Node]) -> bool:
+    """Return whether this is a bare column that has missing values, though perhaps not in the sample."""
+    return node.op == COLUMN and not any(each.key == node.key for each in numbers)
+
+
+def _with_candidate(put: Put, build: Callable[[], Node], scale: float, shift: float, old: Node) -> Node:
+    return put(old, affine(build(), float(scale), float(shift)))
+
+
+def _added(old: Node, new: Node) -> Node:
+    return total([old, new])
+
+
+def _multiplied(old: Node, new: Node) -> Node:
+    return product([old, new])
+
+
+def _swapped(old: Node, new: Node) -> Node:
+    return new
+
+
+def _shifted(step: float, node: Node) -> Node:
+    return total([node, weight(step)])
+
+
+def _scaled(step: float, node: Node) -> Node:
+    return times(node, 1 + step)
+
+
+def _raised(step: float, node: Node) -> Node:
+    return power(node, weight(1 + float(np.clip(step, -0.7, 1))))
+
+
+def _exponential(mean: float, node: Node) -> Node:
+    return product([number(np.sign(mean)), applied("exp", [affine(node, 1 / mean, np.log(abs(mean)) - 1)])])
+
+
+def _powered(mean: float, exponent: float, node: Node) -> Node:
+    root = np.abs(mean) ** (1 / exponent)
+    base = affine(node, root / (exponent * mean), root * (1 - 1 / exponent))
+    return product([number(np.sign(mean)), power(base, number(exponent))])
+
+
+def _saturated(mean: float, width: float, node: Node) -> Node:
+    return affine(applied("tanh", [affine(node, 1 / width, -mean / width)]), width, mean)

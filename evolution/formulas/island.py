@@ -1,0 +1,121 @@
+"""One worker's part of a search for formulas. Islands exchange nothing until their results are merged."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from evolution.formulas.breeding import Breeder
+from evolution.formulas.clock import Clock
+from evolution.formulas.fitting import Fit, fitted
+from evolution.formulas.inputs import Inputs
+from evolution.formulas.nodes import Node
+from evolution.formulas.population import fit_seconds
+from evolution.formulas.rounding import rounded
+from evolution.formulas.sample import Sample, Table
+from evolution.formulas.soundness import is_sound
+from evolution.formulas.tape import Tape
+from game.dataset import Dataset
+from game.splitting import Split
+
+ALL_ROWS = -1
+_FOLDS_SHARE = 0.55
+_FITS_TO_FINISH = 100
+"""Refitting and rounding a whole front takes about as long as this many fits."""
+_MOST_FINISHING_SHARE = 0.3
+
+
+class Finished(NamedTuple):
+    """A formula with rounded weights from all rows."""
+
+    formula: Node
+    merit: float
+    held_out: np.ndarray | None
+    """Its predictions from before it saw the holdout, or None if the search is cross-validated."""
+
+
+class IslandResult(NamedTuple):
+    formulas: list[Finished]
+    bred: dict[int, list[Node]]
+    """The front that was bred on each split's training rows, by the split's number, or on `ALL_ROWS`."""
+    predictions: dict[int, dict[int, np.ndarray]]
+    """For each fold of a cross-validation, the held-out predictions of its front, by size."""
+    has_converged: bool
+    """Whether the search had stopped making progress long before its time was up."""
+
+
+@dataclass(frozen=True, eq=False)
+class Island:
+    """A job that breeds formulas on one core."""
+
+    splits: dict[int, Split]
+    is_cross_validated: bool
+    """Whether the splits only measure the search, which then runs once more on all rows."""
+    seeds: dict[int, list[Node]]
+    """The formulas that earlier jobs bred on the same rows, as in `IslandResult.bred`."""
+    max_size: int
+    breeds: bool
+    work: float
+    """The most modelled seconds that it takes."""
+    final_rows: int
+    final_seed: int
+    """All islands draw the same rows for the final weights, so that their merits can be compared."""
+    seed: int
+
+    def run(self, data: Dataset, deadline: float = math.inf) -> IslandResult:
+        """Return the island's formulas by `deadline`, which is a reading of `time.monotonic()`."""
+        with np.errstate(all="ignore"):  # Many candidates overflow, and are then dropped.
+            return self._run(Clock(self.work, deadline), data.per_exposure)
+
+    def _run(self, clock: Clock, data: Dataset) -> IslandResult:
+        inputs, everything, end = Inputs(data), np.arange(len(data)), clock.seconds
+        final = Sample.drawn(data, inputs, everything, self.final_rows, np.random.default_rng(self.final_seed))
+        finishing = _FITS_TO_FINISH * fit_seconds(final, min(self.max_size, 60) // 2)
+        bred_by = max(end - finishing, clock.after(1 - _MOST_FINISHING_SHARE, end))
+        breeder = Breeder(data, inputs, self.max_size, self.breeds, clock, np.random.default_rng(self.seed))
+
+        fronts, predictions = {}, {}
+        splits_by = clock.after(_FOLDS_SHARE, bred_by) if self.is_cross_validated else bred_by
+        for done, (split, (train, held_out)) in enumerate(self.splits.items()):
+            until = clock.after(1 / (len(self.splits) - done), splits_by)
+            fronts[split] = breeder.front(train, until, self.seeds.get(split, []))
+            table = Table(data.values[held_out])
+            predictions[split] = {
+                fit.size: data.loss.to_predictions(table.scores(fit.formula)) for fit in fronts[split]
+            }
+        if self.is_cross_validated:
+            seeds = [*self.seeds.get(ALL_ROWS, []), *(fit.formula for each in fronts.values() for fit in each)]
+            front = fronts[ALL_ROWS] = breeder.front(everything, bred_by, seeds)
+            on_holdout = {}
+        else:
+            [front], on_holdout = fronts.values(), predictions.popitem()[1]
+        has_converged = clock.now < bred_by / 2
+
+        formulas: list[Finished] = []
+        longest = 0.0
+        for fit in _most_useful_first(front):
+            start = clock.now
+            if formulas and start + 1.5 * longest > end:
+                break
+            formulas.append(Finished(*_refitted(fit, final), on_holdout.get(fit.size)))
+            longest = max(longest, clock.now - start)
+        bred = {split: [fit.formula for fit in each] for split, each in fronts.items()}
+        return IslandResult(formulas, bred, predictions, has_converged)
+
+
+def _most_useful_first(front: list[Fit]) -> list[Fit]:
+    """Return the best formula and then the others, spread over the sizes, in case time runs out."""
+    varying = [fit for fit in reversed(front) if fit.formula.columns]
+    return varying[::4] + varying[2::4] + varying[1::2]
+
+
+def _refitted(fit: Fit, final: Sample) -> tuple[Node, float]:
+    """Return a formula with rounded weights from the final rows, and its merit on them."""
+    tape = Tape(fit.formula, final)
+    refitted = fitted(tape, steps=8, tolerance=0.02)
+    if refitted is None or not is_sound(refitted.formula, final):
+        # The weights from the rows that bred it are known to be sound.
+        tape = Tape(fit.formula, final)
+        refitted = fitted(tape, steps=0)
+    return rounded(tape), refitted.merit if refitted else math.inf

@@ -1,0 +1,201 @@
+"""A population of formulas on one sample of rows, which evolves towards the Pareto front of merit and size."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from evolution.formulas.clock import Clock
+from evolution.formulas.editing import Edit, Editor
+from evolution.formulas.fitting import Fit, fitted
+from evolution.formulas.growing import Grower
+from evolution.formulas.library import Grammar, Library
+from evolution.formulas.nodes import Node
+from evolution.formulas.sample import Sample
+from evolution.formulas.shrinking import removals, simplifications
+from evolution.formulas.soundness import is_sound
+from evolution.formulas.tape import Tape
+from evolution.genetics import survivors
+
+_SURVIVORS = 50
+_DEPTH = 3
+"""A formula is admitted if fewer than this many members are both as small and as good."""
+_OVERSHOOT = 6
+"""A formula may exceed the size limit by this much, since it may then shrink to a better one within it."""
+_GENERATION = 20
+_MUTATIONS = 5
+_CHILDREN = 3
+_BUILT = 8
+_PROGRESS = 2.0
+"""The gain in merit that counts as progress, which is about what one real weight has to bring."""
+
+
+def fit_seconds(sample: Sample, size: int) -> float:
+    """Return the modelled time of fitting one formula."""
+    return (10 + size) * (2e-5 + 1e-8 * len(sample) * (1 if sample.loss.is_quadratic else 1.5))
+
+
+@dataclass(eq=False)
+class _Member:
+    fit: Fit
+    children: int = 0
+    """How many times it has been a parent."""
+    rank: int = 0
+    """How many members are both as small and as good."""
+    shrinkings: list[Edit] | None = field(default=None, repr=False)
+    """The ways to shorten it that have not been tried, or None before they are listed."""
+
+
+class Population:
+    """Steady-state evolution, in which NSGA-II thins out the members after each generation.
+
+    A step takes one parent, estimates the effect of thousands of edits, and fits the few that promise most.
+    Without `breeds`, edits only add, swap and remove random terms.
+    """
+
+    def __init__(
+        self, sample: Sample, max_size: int, breeds: bool, clock: Clock, rng: np.random.Generator
+    ) -> None:
+        self.sample = sample
+        self._max_size, self._breeds, self._clock, self._rng = max_size, breeds, clock, rng
+        self._grammar = Grammar(sample, rng)
+        self._tried: dict[str, list[float]] = {}
+        self._latest: _Member | None = None
+        self._idle_steps = 0
+        tape = Tape(sample.constant, sample)
+        self.constant = fitted(tape) or Fit(sample.constant, tape.deviance, float(sample.misfit(tape.deviance)))
+        self._largest = max(max_size, self.constant.size) + _OVERSHOOT
+        self._members = [_Member(self.constant)]
+        self._rank()
+
+    @property
+    def front(self) -> list[Fit]:
+        """The formulas within the size limit that are better than all smaller ones, by rising size."""
+        best = [each.fit for each in self._members if not each.rank and each.fit.size <= self._max_size]
+        return sorted(best, key=lambda fit: fit.size) or [self.constant]
+
+    def adopt(self, formulas: Iterable[Node], until: float) -> None:
+        """Fit formulas from elsewhere to this sample, and admit those that are good enough."""
+        for formula in formulas:
+            if self._clock.now < until and formula.size <= self._largest:
+                self._offer(Tape(formula, self.sample), steps=12)
+
+    def evolve(self, until: float, patience: int) -> None:
+        """Evolve until that time, or until the front has not moved for `patience` steps."""
+        self._idle_steps = 0
+        while self._clock.now < until and self._idle_steps < patience:
+            library = self._new_library()
+            for _ in range(_GENERATION if self._breeds else _GENERATION // 4):
+                if self._clock.now >= until:
+                    return
+                self._idle_steps += 1
+                self._step(self._parent(), library)
+            if len(self._members) > _SURVIVORS:
+                kept = survivors([(each.fit.merit, each.fit.size) for each in self._members], _SURVIVORS)
+                self._members = [self._members[place] for place in sorted(kept)]
+                self._rank()
+
+    def _new_library(self) -> Library:
+        sample = self.sample
+        residuals = sample.working(sample.scores(self.front[-1].formula))[1]
+        drawn = self._rng.permutation(len(self._members))[:8] if self._breeds else []
+        self._clock.count(8 * fit_seconds(sample, 30))
+        return self._grammar.library([self._members[each].fit.formula for each in drawn], residuals)
+
+    def _parent(self) -> _Member:
+        """Return the child that has just moved the front, or a member that is good and has had few children."""
+        latest, self._latest = self._latest, None
+        if latest and self._rng.random() < 0.7:
+            return latest
+        best = self.front[-1]
+        odds = np.array(
+            [(4 if each.fit is best else 1) / ((1 + each.rank) * (1 + each.children)) for each in self._members]
+        )
+        return self._members[int(odds.cumsum().searchsorted(self._rng.random() * odds.sum()))]
+
+    def _step(self, parent: _Member, library: Library) -> None:
+        parent.children += 1
+        editor = Editor(parent.fit, self.sample)
+        self._clock.count(4 * fit_seconds(self.sample, parent.fit.size))
+        if parent.shrinkings is None:
+            parent.shrinkings = simplifications(editor) if self._breeds else removals(editor)
+        if parent.shrinkings:
+            parent.shrinkings = self._by_promise(parent.shrinkings, parent.fit)
+            self._try(editor, parent.shrinkings[:3], 3, only_promising=True)
+            del parent.shrinkings[:3]
+        if parent.fit.size <= self._max_size + 2:
+            grower = Grower(editor, library, self._bars, self._rng)
+            edits = grower.bred(_MUTATIONS) if self._breeds else grower.drawn()
+            self._try(editor, self._by_promise(edits, parent.fit)[:_BUILT], _CHILDREN, only_promising=False)
+
+    def _by_promise(self, edits: list[Edit], parent: Fit) -> list[Edit]:
+        """Return the edits in the order of how far they are expected to move the front."""
+        possible = [each for each in edits if each.size <= self._largest and math.isfinite(each.deviance)]
+        return sorted(
+            possible,
+            key=lambda edit: self.sample.misfit(edit.deviance) + edit.price - self._bars[max(edit.size, 0)],
+        )
+
+    def _try(self, editor: Editor, edits: list[Edit], most: int, only_promising: bool) -> None:
+        """Build these edits, and fit the best `most` of those that are new."""
+        sample, built = self.sample, []
+        optimism = editor.fit.merit - sample.misfit(editor.fit.deviance) - editor.price
+        for edit in edits:
+            formula = editor.edited(edit)
+            if formula.size <= self._largest:
+                merit = sample.misfit(edit.deviance) + sample.price(formula.columns, formula.bends)
+                built.append((merit - self._bars[formula.size], merit, edit, formula))
+        for _, merit, edit, formula in sorted(built, key=lambda each: each[0]):
+            earlier = self._tried.setdefault(formula.key, [])
+            # A structure gets another try only from a better start, such as another knot or frequency.
+            is_new = not earlier or (len(earlier) < 4 and merit < min(earlier) - _PROGRESS)
+            if not is_new or (only_promising and merit + optimism / 2 > self._admission[formula.size]):
+                continue
+            tape = Tape(editor.adapted(edit), sample)
+            if not tape.deviance < edit.deviance + (edit.deviance + editor.fit.deviance) / 200:
+                tape = min(tape, Tape(formula, sample), key=lambda each: each.deviance)
+            self._offer(tape, steps=6)
+            earlier.append(
+                min(merit, sample.misfit(tape.deviance) + sample.price(formula.columns, formula.bends))
+            )
+            most -= 1
+            if not most:
+                return
+
+    def _offer(self, tape: Tape, steps: int) -> None:
+        size = tape.nodes[-1].size
+        self._clock.count(fit_seconds(self.sample, size))
+        fit = fitted(tape, steps, bar=self._admission[size]) if size <= self._largest else None
+        if fit is None:
+            return
+        twins = [each for each in self._members if self._are_twins(each.fit, fit)]
+        if any(each.fit.size <= size and each.fit.merit <= fit.merit + 0.01 for each in twins):
+            return
+        if not is_sound(fit.formula, self.sample):
+            return
+        member = _Member(fit)
+        if fit.merit < self._bars[size] - _PROGRESS:
+            self._idle_steps = 0
+            if not self._latest or fit.merit < self._latest.fit.merit:
+                self._latest = member
+        self._members = [each for each in self._members if each not in twins or each.fit.size < size] + [member]
+        self._rank()
+
+    def _are_twins(self, one: Fit, other: Fit) -> bool:
+        """Return whether two formulas have the same structure, or are two ways to write one function."""
+        is_as_good = abs(one.deviance - other.deviance) < 0.02 * self.sample.chance_gain(one.deviance)
+        return is_as_good or one.formula.key == other.formula.key
+
+    def _rank(self) -> None:
+        """Rank the members, and find the merit that each size needs to move the front or to be admitted."""
+        merits = np.array([each.fit.merit for each in self._members])
+        sizes = np.array([each.fit.size for each in self._members])
+        is_within = sizes <= np.arange(self._largest + 1)[:, None]
+        ranks = (is_within[sizes] & (merits <= merits[:, None])).sum(axis=1) - 1
+        for member, rank in zip(self._members, ranks.tolist(), strict=True):
+            member.rank = rank
+        self._members = [each for each in self._members if each.rank <= _DEPTH]
+        ordered = np.sort(np.where(is_within, merits, np.inf), axis=1)
+        self._bars = np.minimum(ordered[:, 0], max(merits.max(), self.constant.merit))
+        self._admission = ordered[:, _DEPTH - 1] if len(merits) >= _DEPTH else np.full(len(ordered), np.inf)
