@@ -43,8 +43,8 @@ def forecast(model: Model, table: Any, reading: Reading, horizon: Any, interval:
     future = future_rows(schema, timeline, known, calendar)
     if not len(future.values):
         raise InputError(
-            f"The table never has rows at the times of the next {horizon_text(calendar)}, so there is nothing "
-            "to forecast; give a longer horizon."
+            f"The clock skips the next {horizon_text(calendar)} for summer time, so there is nothing to "
+            "forecast; give a longer horizon."
         )
     given = [] if table is None else _fill(future, schema, timeline, _parsed(table, schema, reading), table)
     if missing := [name for name in inputs_to_give(model) if name not in given]:

@@ -32,7 +32,13 @@ def future_rows(schema: Schema, timeline: Timeline, known: KnownSeries, calendar
     end = known.last_periods.max()
     pauses = np.maximum(known.longest_pauses, np.quantile(known.longest_pauses, _USUAL_SHARE_OF_SERIES))
     has_ended = end - known.last_periods > np.maximum(timeline.calendar.horizon, _PAUSES * pauses)
-    periods = np.where(has_ended, known.last_periods, end)[:, None] + np.arange(1, calendar.horizon + 1)
+    origins = np.where(has_ended, known.last_periods, end)
+    # A horizon that would lie wholly in closed periods, such as a weekend, begins after them.
+    openings = np.flatnonzero(np.tile(known.is_open, 2))
+    phases = (origins.astype(int) + 1) % len(known.is_open)
+    closed = openings[openings.searchsorted(phases)] - phases
+    origins = origins + np.where(closed >= calendar.horizon, closed, 0)
+    periods = origins[:, None] + np.arange(1, calendar.horizon + 1)
     series, steps = np.nonzero(known.is_open[periods.astype(int) % len(known.is_open)])
     distinct, moments = np.unique(periods[series, steps], return_inverse=True)
 

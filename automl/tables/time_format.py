@@ -14,6 +14,7 @@ from automl.tables.spelling.periods import DIGITS, PERIODS_IN_DIGITS, period_in
 from automl.tables.zones import zone_name
 
 _CODE = re.compile("%-?[A-Za-z]")
+_OFFSET = re.compile(r"(Z|[+-]\d\d:?\d\d)$")
 _ISO_DAY, _ISO_SECOND = "%Y-%m-%d", "%Y-%m-%d %H:%M:%S"
 _MOST_COMPARED = 60
 
@@ -125,6 +126,9 @@ def _of_texts(texts: list[str], dates: pd.DatetimeIndex, order: str) -> TimeForm
             guess_datetime_format(text, dayfirst=order == "dmy") for text, _ in pairs[:: len(pairs) // 5 + 1]
         ]
     guesses += [f"{day}/{month}/%y" for day, month in [("%d", "%m") if order == "dmy" else ("%m", "%d")]]
+    offsets = {found[0] if (found := _OFFSET.search(text)) else "" for text, _ in pairs}
+    if len(offsets) == 1:  # An offset that never changes is plain text. Summer time's cannot be foreseen.
+        guesses = [each.replace("%z", *offsets) for each in guesses if each]
     patterns = [period.pattern for period in periods] or [each for each in guesses if each and "%z" not in each]
     unpadded = [re.sub("%([mdVHI])", r"%-\1", each) for each in patterns]
 

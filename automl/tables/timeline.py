@@ -67,6 +67,9 @@ class Timeline:
     @property
     def description(self) -> str:
         series = f"a series for each {', '.join(map(repr, self.series))}" if self.series else "one series"
-        period = self.calendar.period_name
-        rhythm = "" if period == "period" else f", by the {period}"
-        return f"{self.column!r}{rhythm}; {series}; a horizon of {horizon_text(self.calendar)}"
+        calendar, rhythm = self.calendar, ""
+        if calendar.period_name != "period":
+            rhythm = f", by the {calendar.period_name}"
+        elif calendar.is_regular and calendar.is_date:
+            rhythm = f", every {horizon_text(calendar.with_span(calendar.period_length))}"
+        return f"{self.column!r}{rhythm}; {series}; a horizon of {horizon_text(calendar)}"

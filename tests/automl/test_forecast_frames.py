@@ -100,8 +100,8 @@ def test_a_series_that_ended_long_ago_is_forecast_from_its_own_end():
 
 
 def test_days_on_which_the_shops_are_always_closed_are_not_forecast():
-    table = PAST[PAST["day"].dt.dayofweek != 6].drop(columns="offer")
-    assert set(fitted(table, "Naive").forecast()["day"].dt.dayofweek) == set(range(6))
+    table = PAST[PAST["day"].dt.day_of_week != 6].drop(columns="offer")
+    assert set(fitted(table, "Naive").forecast()["day"].dt.day_of_week) == set(range(6))
 
 
 def test_a_longer_horizon_than_was_tested_is_warned_of():
@@ -110,12 +110,12 @@ def test_a_longer_horizon_than_was_tested_is_warned_of():
 
 
 def test_classes_are_forecast_if_series_are_named():
-    table = PAST[KEYS].assign(y=PAST["day"].dt.dayofweek > 4)
+    table = PAST[KEYS].assign(y=PAST["day"].dt.day_of_week > 4)
     model = AutoMLClassifier(template="DecisionTree", time_column="day", horizon=7, n_jobs=1).fit(
         table, target="y"
     )
     forecast = model.forecast()
-    np.testing.assert_array_equal(forecast["prediction"], forecast["day"].dt.dayofweek > 4)
+    np.testing.assert_array_equal(forecast["prediction"], forecast["day"].dt.day_of_week > 4)
 
 
 def test_a_model_without_periods_says_why_it_cannot_forecast():
@@ -131,8 +131,7 @@ def test_months_that_never_have_a_row_are_not_forecast():
     summers = pd.DataFrame({"day": months[(months.month >= 5) & (months.month <= 9)], "y": np.arange(30.0)})
     model = fitted(summers[:25], "Naive", horizon=12)
     assert model.forecast()["day"].tolist() == summers["day"][25:].tolist()
-    with pytest.raises(InputError, match="nothing to forecast; give a longer horizon"):
-        model.forecast(horizon=2)
+    assert model.forecast(horizon=2)["day"].tolist() == summers["day"][25:27].tolist()
 
 
 def test_a_horizon_in_the_place_of_the_table_is_named(with_offers):

@@ -48,6 +48,8 @@ SPELLINGS = {
     "weekly periods": WEEKS,
     "20220105": DAYS.strftime("%Y%m%d").astype(int),
     "05/01/2022": DAYS.strftime("%d/%m/%Y"),
+    "2022-01-05T00:00:00Z": DAYS.strftime("%Y-%m-%dT%H:%M:%SZ"),
+    "2022-01-05 09:00+02:00": DAYS.strftime("%Y-%m-%d 09:00+02:00"),
     "Python's dates": pd.Index(DAYS.date),
     "business days": pd.bdate_range("2022-01-05", periods=44),
     "hours in a zone": pd.date_range("2022-01-05", periods=44, freq="h", tz="Europe/Prague"),
@@ -208,6 +210,11 @@ def test_a_month_is_the_same_by_its_first_day_and_its_last(template, tmp_path):
 def test_a_bare_horizon_counts_periods_or_days(name, horizon, periods):
     table = pd.DataFrame({"day": SPELLINGS[name], "y": np.arange(44.0)})
     assert timeline(table, horizon=horizon).calendar.horizon == periods
+
+
+def test_a_step_that_has_no_name_is_printed():
+    table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=44, freq="5min"), "y": np.arange(44.0)})
+    assert timeline(table).description.startswith("'day', every 5 minutes; one series")
 
 
 def test_days_that_end_before_the_next_month_mean_months():
