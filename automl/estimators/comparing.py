@@ -6,7 +6,7 @@ from typing import Any
 from automl.comparing.comparison import comparison
 from automl.estimators import load
 from automl.estimators.base import Estimator
-from automl.related.opening import as_database, reading_for
+from automl.related.opening import reading_for
 from game.errors import InputError
 
 
@@ -58,10 +58,7 @@ def compare(
     old, new = _estimator(old, "old"), _estimator(new, "new")
     if metric is None and callable(getattr(new, "metric", None)):  # The fitted model records only a name.
         metric = new.get_params()["metric"]
-    database = None if related is None else as_database(related)
-    old_reading, new_reading = (
-        reading_for(each._fitted.schema, each._reading, database) for each in (old, new)
-    )
+    old_reading, new_reading = (reading_for(each._fitted.schema, each._reading, related) for each in (old, new))
     return comparison(old._fitted, new._fitted, X, y, (old_reading, new_reading), metric, groups)
 
 

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.backend import Backend
 from automl.fitting.balancing import balanced
@@ -14,16 +16,17 @@ from automl.fitting.finishing import finish
 from automl.fitting.histories import before_histories, with_all_series
 from automl.fitting.joining import has_related, joined
 from automl.fitting.large_panels import MOST_SAMPLE_CELLS
-from automl.fitting.plan import plan_fit
+from automl.fitting.plan import Plan, plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
 from automl.fitting.recipe import Recipe, holds_out
-from automl.fitting.reference import reference_glm, with_amounts
+from automl.fitting.reference import Reference, reference_glm, reference_seconds, with_amounts
 from automl.fitting.run import Run, opened_run
 from automl.fitting.used_aggregates import as_given, untouched_rows, with_importances, without_unused_aggregates
 from automl.model.model import Model
 from automl.notes import warn
 from automl.progress import Report
+from automl.search.result import Result
 from automl.search.run import search
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
@@ -79,19 +82,35 @@ def _fit_table(
     first = before_quantiles(searching) if settings.quantiles else searching
     plan = plan_fit(table, settings, recipe, first)
     untouched = untouched_rows(table, given.joined if given else None, run)
-    reference = reference_glm(plan, first)
-    found = search(replace(plan.search, untouched=untouched), first) if plan.search else None
-    result = finish(found, plan, first)
-    if untouched is not None:  # Aggregates that the user has named, or that a refit inherits, all stay.
-        result, plan = without_unused_aggregates(result, plan, run)
+    if untouched is None:  # Aggregates that the user has named, or that a refit inherits, all stay.
+        reference = None
+        if reference_seconds(plan, first) is not None:
+            reference = reference_glm(plan, first.seed, (first.deadline - first.backend.clock()) / 3)
+        result = finish(search(plan.search, first) if plan.search else None, plan, first)
+    else:
+        result, plan, reference = _search_and_prune(plan, untouched, first)
     result = balanced(result, plan)
     model = with_amounts(build_model(result, plan, run), result, reference)
-    if model.schema.aggregates != table.schema.aggregates:
-        model = replace(model, glm=None)  # It reads the aggregates that were dropped.
     model = with_importances(model, plan.table.data.values)
     if settings.quantiles:
         model = with_quantiles(model, result, plan, searching)
     return with_all_series(model, table.panel, run)
+
+
+def _search_and_prune(plan: Plan, untouched: np.ndarray, run: Run) -> tuple[Result, Plan, Reference | None]:
+    """Search for the ensemble, and drop the aggregates that it does not read.
+
+    The GLM to compare it with can read only those that stay, so it is fitted last, in time that is kept for it.
+    """
+    glm_seconds = reference_seconds(plan, run)
+    found = None
+    if plan.search:
+        deadline = plan.search.deadline - (glm_seconds or 0.0)
+        found = search(replace(plan.search, untouched=untouched, deadline=deadline), run)
+    result, plan = without_unused_aggregates(finish(found, plan, run), plan, run)
+    if glm_seconds is None or run.stop.requested or not plan.table.data.columns:
+        return result, plan, None
+    return result, plan, reference_glm(plan, run.seed, max(run.deadline - run.backend.clock(), 2 * glm_seconds))
 
 
 def _fit_joined(

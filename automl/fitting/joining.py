@@ -52,7 +52,11 @@ def joined(given: FitInputs, settings: Settings, run: Run) -> tuple[FitInputs, S
             "The model was fitted without related tables, and a refit keeps its inputs; leave out related "
             "(--related), or fit a new model."
         )
-    read = read_like_before(given) if given.like else read_anew(given, settings.monotone or ())
+    if given.like:
+        read = read_like_before(given)
+    else:
+        looks_ahead = settings.horizon is not None and settings.series is None
+        read = read_anew(given, settings.monotone or (), looks_ahead)
     examples = _with_dates_as_times(read.examples, read.related)
     time_column = None if examples.times is None else str(examples.times.name)
     settings = replace(settings, time_column=time_column)

@@ -16,6 +16,7 @@ from game.context import FitContext
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import Average
+from game.splitting import Split
 from game.templates.concrete import modelled_cost
 
 _GLM = "Additive(bins=6, pooling=3)"
@@ -33,26 +34,35 @@ class Reference:
     """The GLM's held-out prediction for each of the table's scored rows, or NaN if it was never held out."""
 
 
-def reference_glm(plan: Plan, run: Run) -> Reference | None:
-    """Cross-validate a GLM on the search's folds, if the loss has a log link and there is time for it."""
+def reference_seconds(plan: Plan, run: Run) -> float | None:
+    """Return the modelled cost of the GLM, or None if the loss has no log link or there is no time for it."""
     data = plan.table.data
     if not plan.search or data.loss.link != "log" or (data.shape.has_series and data.exposure is None):
         return None
     [template] = suited([_GLM], data.shape)
-    schedule = plan.search.schedule
-    folds = [schedule.splits[fold] for fold in schedule.folds]
-    if plan.table.chunks:
-        folds = [(np.arange(len(data)), np.arange(len(plan.table.scored)))]
     # Modelled costs decide, so that a run without a time limit gives the same model file on any machine.
-    cost = sum(modelled_cost(template, replace(data.shape, rows=len(train))) for train, _ in folds)
+    cost = sum(modelled_cost(template, replace(data.shape, rows=len(train))) for train, _ in _folds(plan))
     seconds_left = run.deadline - run.backend.clock()
-    if cost > np.clip(_TIME_SHARE * seconds_left, _LEAST_SECONDS, _MOST_SECONDS):
-        return None
-    context = FitContext(run.seed, time.monotonic() + seconds_left / 3, keep_rows=False)
+    return cost if cost <= np.clip(_TIME_SHARE * seconds_left, _LEAST_SECONDS, _MOST_SECONDS) else None
+
+
+def _folds(plan: Plan) -> list[Split]:
+    assert plan.search
+    if plan.table.chunks:
+        return [(np.arange(len(plan.table.data)), np.arange(len(plan.table.scored)))]
+    schedule = plan.search.schedule
+    return [schedule.splits[fold] for fold in schedule.folds]
+
+
+def reference_glm(plan: Plan, seed: int, seconds: float) -> Reference:
+    """Cross-validate a GLM on the search's folds, within about `seconds`."""
+    data = plan.table.data
+    [template] = suited([_GLM], data.shape)
+    context = FitContext(seed, time.monotonic() + seconds, keep_rows=False)
     models = []
     predictions = np.full(len(plan.table.scored), np.nan)
     with one_thread():
-        for train, scored in folds:
+        for train, scored in _folds(plan):
             models.append(context.fit_child(template, data.take(train)))
             predictions[scored] = models[-1].predict(plan.table.scored.values[scored])[:, 0]
     return Reference(Average.of(models), predictions)

@@ -7,10 +7,12 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from automl.notes import warn
 from automl.related.computing import require_same_spelling
 from automl.related.database import Database
 from automl.related.formats import Format, clock_of, floats_in, times_in
 from automl.related.keys import keys_in, labels_in
+from automl.related.overwritten import overwritten_columns
 from automl.related.reach import Path, Step, rows_reached, step_up
 from automl.related.store import Store
 from game.errors import InputError
@@ -77,7 +79,8 @@ def search_sample(
     """Return what to search for aggregates on: the positions of some examples, a schema, and its tables.
 
     A database of moderate size is returned whole. Of a larger one, some entities are drawn with all their
-    examples and their whole histories, with the parents of those rows and all rows of short tables.
+    examples and their whole histories, with the parents of those rows and all rows of short tables. The
+    schema lacks the columns that were overwritten after the cut-offs.
     """
     store = database.store
     schema = replace(schema, tables=_connected(schema))
@@ -85,7 +88,7 @@ def search_sample(
         long = set()
         if is_large(database, schema):
             long = {
-                name for name in schema.tables if _size_of(database, name) > _SHORT_TABLE_SHARE * SEARCH_ROWS
+                name for name in schema.tables if size_of(database, name) > _SHORT_TABLE_SHARE * SEARCH_ROWS
             }
         slimmed = {name: _slimmed(database, schema, name) for name in long}
         schema = replace(schema, tables=schema.tables | slimmed)
@@ -96,15 +99,21 @@ def search_sample(
         tables = {
             name: store.take(name, table.columns, rows.get(name)) for name, table in schema.tables.items()
         }
-    return places, schema, tables
+    overwritten = overwritten_columns(schema, tables, examples)
+    for (table, column), evidence in overwritten.items():
+        warn(
+            f"The column {table}.{column} {evidence}, so it would show the future, and no aggregate reads it. "
+            "If its value was known at each cut-off, add it to the examples."
+        )
+    return places, schema.without(overwritten), tables
 
 
 def is_large(database: Database, schema: Schema) -> bool:
     """Return whether the search gets only a sample, so that an aggregate must keep to its own entity's rows."""
-    return sum(_size_of(database, name) for name in _connected(schema)) > SEARCH_ROWS
+    return sum(size_of(database, name) for name in _connected(schema)) > SEARCH_ROWS
 
 
-def _size_of(database: Database, name: str) -> int:
+def size_of(database: Database, name: str) -> int:
     """Return a table's number of rows, which inference has counted unless a model's structure replaced it."""
     if name in database.findings.rows:
         return database.findings.rows[name]

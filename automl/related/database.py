@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ from automl.related.computing import Computations
 from automl.related.declarations import Declarations, table_named
 from automl.related.description import described, save_schema
 from automl.related.formats import clock_of, times_as_given
+from automl.related.implied import column_meant, with_implied_table
 from automl.related.inference import Findings, infer_structure
 from automl.related.periods import present_of
 from automl.related.questions import Entities, seconds_of_cutoffs
+from automl.related.sources import Rows
 from automl.related.store import Store
-from automl.tables.names import found_as
 from game.errors import InputError
 from game.related.schema import TableSchema
 from game.related.tables import Table
@@ -58,7 +60,7 @@ class Database:
         The time zone of the times and cut-offs that have none, if others have one: `"Europe/Paris"`.
     column_types : dict, optional
         As for an estimator, by `table.column`. A time that is a number may also be `unix-s`, `unix-ms`,
-        `unix-us`, `unix-ns`, `yyyymmdd`, `excel` or `days`.
+        `unix-us`, `unix-ns`, `yyyymmdd`, `excel`, `year` or `days`.
     read_options : dict, optional
         As for an estimator. Under a table's name it may hold the options for that table alone.
     schema : path, optional
@@ -107,13 +109,13 @@ class Database:
             read_options=read_options,
         )
         catalog = open_catalog(tables, schema).declaring(declared)
-        self._open(catalog, infer_structure(catalog))
+        self._open(catalog, *infer_structure(catalog))
         if verbose and self.findings.has_guesses:
             print(self, file=sys.stderr)
 
-    def _open(self, catalog: Catalog, findings: Findings) -> None:
+    def _open(self, catalog: Catalog, findings: Findings, parsed: Mapping[str, Rows] | None = None) -> None:
         self.findings = findings
-        self.store = Store(catalog, findings.structure)
+        self.store = Store(catalog, findings.structure, parsed)
         self._views: list[Database] = []
         self.computations = Computations(self.store)
 
@@ -158,10 +160,7 @@ class Database:
         The clock's time would make everyone look idle in an export from last month. It is a timestamp, a number
         if the database's times are plain numbers, or None if it has no times.
         """
-        catalog = self.store.catalog
-        # The tables that a model does not read need not be there.
-        times = {name: self.times[name] for name in found_as(self.structure, catalog.sources)}
-        dated = [name for name, time in times.items() if time and found_as([time], catalog.names(name))]
+        dated = [name for name, time in self.times.items() if time and self.store.has(name, [time])]
         # A table that no link joins, such as one of holidays, has no events and may run on past them.
         parents = set(self.links.values())
         linked = [name for name in dated if self.structure[name].links or name in parents]
@@ -178,7 +177,8 @@ class Database:
         Parameters
         ----------
         table : str
-            The table to ask about, such as `"customers"`.
+            The table to ask about, such as `"customers"`. If they have no table, name their column in the
+            logs, such as `"customer_id"`.
         target : str
             An expression that looks ahead, such as `"count(orders[next 28D]) == 0"`.
         where : str, optional
@@ -192,6 +192,8 @@ class Database:
         DataFrame
             The examples, in the order of their cut-offs. A database without times gives no `cutoff`.
         """
+        if column := column_meant(table, self.structure):
+            return with_entities(self, [column]).examples(column, target, where, cutoffs)
         with self.store.lock:
             return Entities(self.store, table).examples(target, where, cutoffs, cores_for(-1))
 
@@ -210,8 +212,11 @@ class Database:
         Returns
         -------
         DataFrame
-            A row for each entity that exists at the cut-off and meets the condition.
+            A row for each entity that meets the condition, and exists at the cut-off as an example has to: by
+            its own time, or else by its first event.
         """
+        if column := column_meant(table, self.structure):
+            return with_entities(self, [column]).current(column, where, cutoff)
         cutoff = self.now if cutoff is None else cutoff
         if cutoff is None and any(self.times.values()):
             raise InputError("The database has no dated rows, so it has no present; give a cut-off.")
@@ -276,7 +281,7 @@ class Database:
             for view in self._views:
                 if view.structure == structure:
                     return view
-            view = _without_inference(self.store.catalog, structure)
+            view = _without_inference(self.store.catalog, replace(self.findings, structure=dict(structure)))
             self._views = [view, *self._views[: _MOST_VIEWS - 1]]
             return view
 
@@ -291,10 +296,18 @@ def _reads_alike(part: TableSchema, whole: TableSchema | None) -> bool:
     )
 
 
-def _without_inference(catalog: Catalog, structure: Mapping[str, TableSchema]) -> Database:
+def _without_inference(catalog: Catalog, findings: Findings) -> Database:
     database = Database.__new__(Database)
-    database._open(catalog, Findings(dict(structure)))
+    database._open(catalog, findings)
     return database
+
+
+def with_entities(database: Database, columns: Collection[str]) -> Database:
+    """Return a database on the same tables, with an implied table for the values of each of these columns."""
+    structure = database.structure
+    for column in columns:
+        structure = with_implied_table(structure, column)
+    return database._view(structure)
 
 
 def database_like(
@@ -311,4 +324,4 @@ def database_like(
     if isinstance(source, Database):
         return source._view(structure)
     declared = Declarations.of(read_options=read_options, column_types=column_types)
-    return _without_inference(open_catalog(source).declaring(declared), structure)
+    return _without_inference(open_catalog(source).declaring(declared), Findings(dict(structure)))

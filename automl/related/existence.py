@@ -8,18 +8,22 @@ from game.related.tables import DAY
 from game.related.timing import dated_links, is_dated
 
 
-def existing_since(store: Store, schema: Schema, table: str) -> np.ndarray:
-    """Return for each row the earliest cut-off at which it can be an example, or NaN if there is none.
+def existing_since(store: Store, schema: Schema, table: str, rows: np.ndarray) -> np.ndarray:
+    """Return for these rows the earliest cut-off at which each can be an example, or NaN if there is none.
 
     A row without a time counts from its first event. Before that, its being in the table would give away that
     events are to come.
     """
-    if not is_dated(schema, table):
-        return _first_seen(store, schema, table)
-    since = known_since(store, schema, table)
-    if np.isnan(since).any() and dated_children(schema, table):
-        return np.where(np.isnan(since), _first_seen(store, schema, table), since)
-    return since
+    has_time = is_dated(schema, table) and _has_times(store, schema, table)
+    since = known_since(store, schema, table)[rows] if has_time else np.full(len(rows), -np.inf)
+    if schema[table].time and not np.isnan(since).any():
+        return since
+    first = _first_seen(store, schema, table)
+    if first is None:
+        return since
+    if schema[table].time:
+        return np.where(np.isfinite(since), since, first[rows])
+    return np.fmax(since, first[rows])  # A parent's time says only how early the row can have come.
 
 
 def known_since(store: Store, schema: Schema, table: str) -> np.ndarray:
@@ -43,25 +47,56 @@ def known_since(store: Store, schema: Schema, table: str) -> np.ndarray:
     return np.where(latest == -np.inf, np.nan, latest)
 
 
-def dated_children(schema: Schema, table: str) -> list[tuple[str, str]]:
-    """Return the table and the column of every link to `table` from a table that has a time of its own."""
-    return [(child, link) for child, link in schema.children(table) if schema[child].time]
+def _first_seen(store: Store, schema: Schema, table: str, passed: tuple[str, ...] = ()) -> np.ndarray | None:
+    """Return when each row's first event was known, or None if no table has events of such rows.
 
-
-def _first_seen(store: Store, schema: Schema, table: str) -> np.ndarray:
-    children = dated_children(schema, table)
-    if not children:
-        return np.full(store.size(table), -np.inf)
-    for child, link in children:
-        store.load({child: [link, str(schema[child].time)]})
-    key = str(schema[table].key)
-    first = np.full(len(store.dictionary(table, key)) + 1, np.inf)
-    for child, link in children:
+    The events of an undated child count too, as those of a customer's accounts do. A row without any gets
+    infinity. Tables that a model does not read may be absent, and are passed over.
+    """
+    seen: list[tuple[str, str, np.ndarray | None]] = []
+    for child, link in schema.children(table):
         own = schema[child]
-        times = store.array(child, str(own.time))
-        for (_, codes), (_, chunk) in zip(store.array(child, link).chunks(), times.chunks(), strict=True):
-            np.minimum.at(first, codes, np.where(np.isnan(chunk), np.inf, _passed(chunk, own)))
+        if not (store.has(child, [link]) and _has_times(store, schema, child)):
+            continue
+        store.load({child: [link, *filter(None, [own.time])]})
+        if own.time:
+            seen.append((child, link, None))
+        elif child == table or child in passed:
+            continue
+        elif set(dated_links(schema, child)) - {link}:
+            seen.append((child, link, known_since(store, schema, child)))
+        elif own.key and store.has(child, [own.key]):
+            times = _first_seen(store, schema, child, (*passed, table))
+            if times is not None:
+                seen.append((child, link, times))
+    if not seen:
+        return None
+
+    key = str(schema[table].key)
+    store.load({table: [key]})
+    first = np.full(len(store.dictionary(table, key)) + 1, np.inf)
+    for child, link, times in seen:
+        own = schema[child]
+        for start, codes in store.array(child, link).chunks():
+            part = slice(start, start + len(codes))
+            known = (
+                _passed(store.array(child, str(own.time)).view()[part], own) if times is None else times[part]
+            )
+            np.minimum.at(first, codes, np.where(np.isnan(known), np.inf, known))
     return first[store.array(table, key).view()]
+
+
+def _has_times(store: Store, schema: Schema, table: str) -> bool:
+    """Return whether the database has all the columns from which a table's rows get their times."""
+    own = schema[table]
+    if own.time:
+        return store.has(table, [own.time])
+    for link in dated_links(schema, table):
+        parent = own.links[link]
+        has_link = store.has(table, [link]) and store.has(parent, [str(schema[parent].key)])
+        if not (has_link and _has_times(store, schema, parent)):
+            return False
+    return True
 
 
 def _passed(times: np.ndarray, table: TableSchema) -> np.ndarray:

@@ -42,7 +42,9 @@ SHEET_DAYS = "excel"
 SHEET_DAY_OF_1970 = 25_569
 PLAIN_DAYS = "days"
 """Times that are plain numbers without a calendar, such as the day of a study. One unit counts as a day."""
-NUMERIC_TIMES = (*UNIX_UNITS, COMPACT_DATES, SHEET_DAYS, PLAIN_DAYS)
+YEARS = "year"
+"""Calendar years. A row sums up its year, and so counts as one of 31 December."""
+NUMERIC_TIMES = (*UNIX_UNITS, COMPACT_DATES, SHEET_DAYS, YEARS, PLAIN_DAYS)
 _OFFSET = re.compile(r"[-+]\d\d:\d\d")
 _HOUR = pd.Timedelta(hours=1)
 
@@ -67,6 +69,8 @@ class Format:
     """For a date that is written as a number, one of `NUMERIC_TIMES`."""
     zone: str = ""
     """The database's time zone, to whose local time a time with a zone is converted."""
+    midnight: float | None = None
+    """For whole days that are written as midnights of another zone, the seconds by which ours is ahead."""
 
     @staticmethod
     def of(table: TableSchema, column: str) -> "Format":
@@ -168,10 +172,19 @@ def floats_in(column: pd.Series, kind: Kind, written: Format) -> np.ndarray:
 
 def times_in(column: pd.Series, written: Format) -> np.ndarray:
     """Return a plain column of times as seconds since 1970, in the local time of the database's zone."""
+    seconds = _local_times_in(column, written)
+    if written.midnight is None:
+        return seconds
+    return np.floor((seconds - written.midnight) / DAY + 0.5) * DAY
+
+
+def _local_times_in(column: pd.Series, written: Format) -> np.ndarray:
     if written.numeric_time and column.dtype.kind != "M":
         is_numeric = holds_numbers(column) or Cells.of(column).are_numbers()
         if is_numeric and written.numeric_time == PLAIN_DAYS:
             return numbers_in(column) * DAY
+        if is_numeric and written.numeric_time == YEARS:
+            return _last_days_of(numbers_in(column))
         if is_numeric and written.numeric_time == SHEET_DAYS:
             return np.round((numbers_in(column) - SHEET_DAY_OF_1970) * DAY, 3)
         if is_numeric and written.numeric_time in UNIX_UNITS:
@@ -194,6 +207,12 @@ def times_in(column: pd.Series, written: Format) -> np.ndarray:
             "without a zone, or name the database's zone before fitting, as in zone='Europe/Paris'."
         )
     return np.where(has_zone, _local_seconds(instants, zone_named(written.zone)), as_written)
+
+
+def _last_days_of(years: np.ndarray) -> np.ndarray:
+    is_year = (years >= 1000) & (years <= 9999)
+    following = (np.where(is_year, years, 1970).astype(np.int64) + 1 - 1970).astype("datetime64[Y]")
+    return np.where(is_year, _seconds(following) - DAY, np.nan)
 
 
 def _seconds(times: np.ndarray) -> np.ndarray:
@@ -227,7 +246,7 @@ def zone_named(name: str) -> tzinfo:
 def clock_of(structure: Mapping[str, TableSchema]) -> Format:
     """Return the format in which the cut-offs for a database are read and written."""
     formats = [Format.of(table, table.time) for table in structure.values() if table.time]
-    units = {each.numeric_time for each in formats} - {""}
+    units = {each.numeric_time for each in formats} - {"", YEARS}  # A cut-off is a moment, and no year.
     zone = next((each.zone for each in formats if each.zone), "")
     return Format(numeric_time=units.pop() if len(units) == 1 else "", zone=zone)
 

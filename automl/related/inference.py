@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from automl.related import naming
 from automl.related.catalog import Catalog
@@ -11,13 +12,16 @@ from automl.related.key_inference import inferred_key
 from automl.related.keys import Dictionary, refuse_duplicates
 from automl.related.link_inference import LinkInference
 from automl.related.profiles import Profile, profile_of
+from automl.related.sources import Rows
 from automl.related.store import Store
 from automl.related.time_inference import (
     Question,
     TimeInference,
     asking_for_times,
+    foreign_midnight,
     has_whole_days,
     inferred_zone,
+    read_years_as_dates,
     require_one_clock,
 )
 from automl.tables.names import found_as, own_name
@@ -145,8 +149,11 @@ class _Declared:
         return {*self.known_ahead[table], *filter(None, [self.times.get(table)])}
 
 
-def infer_structure(catalog: Catalog) -> Findings:
-    """Return the structure of a database, or raise an error that asks for what cannot be inferred safely."""
+def infer_structure(catalog: Catalog) -> tuple[Findings, dict[str, Rows]]:
+    """Return the structure of a database, or raise an error that asks for what cannot be inferred safely.
+
+    The rows of the short tables that were read whole for this are returned too, to save reading them again.
+    """
     declared = _Declared(catalog)
     remarks = [
         f"The subfolder {name} is left out; if it is one table, list it under tables."
@@ -177,7 +184,8 @@ def infer_structure(catalog: Catalog) -> Findings:
     for table, profile in profiles.items():
         for column in filter(None, [keys[table], *links[table]]):
             profile.kinds[column], profile.formats[column] = "category", Format()
-    times = _times(declared, TimeInference(profiles, keys, links, declared.known_ahead))
+    times = _times(declared, TimeInference(profiles, keys, links, declared.known_ahead), catalog.home)
+    read_years_as_dates(profiles, times)
     require_one_clock(profiles, times)
     zone = catalog.declarations.zone or inferred_zone(profiles, times)
     structure = {
@@ -186,7 +194,7 @@ def infer_structure(catalog: Catalog) -> Findings:
         )
         for table, profile in profiles.items()
     }
-    return Findings(
+    findings = Findings(
         structure,
         {table: profile.rows for table, profile in profiles.items()},
         any(
@@ -201,6 +209,12 @@ def infer_structure(catalog: Catalog) -> Findings:
             if profile.kinds[column] == "category" and profile.distinct_share(column) > _MOSTLY_DISTINCT
         },
     )
+    kept = [
+        table
+        for table, profile in profiles.items()
+        if profile.is_whole and catalog.source(table).is_worth_keeping
+    ]
+    return findings, {table: profiles[table].written for table in kept}
 
 
 def _links(
@@ -239,7 +253,7 @@ def _links(
     return links
 
 
-def _times(declared: _Declared, inference: TimeInference) -> dict[str, str | None]:
+def _times(declared: _Declared, inference: TimeInference, home: Path | None) -> dict[str, str | None]:
     times: dict[str, str | None] = {}
     questions = {}
     for table, profile in inference.profiles.items():
@@ -257,7 +271,7 @@ def _times(declared: _Declared, inference: TimeInference) -> dict[str, str | Non
                 f"{table}.{found} cannot be both a time and a key or link; copy it to a second column."
             )
     if questions:
-        raise asking_for_times(questions, declared.times)
+        raise asking_for_times(questions, declared.times, home)
     return times
 
 
@@ -273,6 +287,7 @@ def _table_schema(
         zone_named(zone)
     for column in profile.dates:
         profile.formats[column] = replace(profile.formats[column], zone=zone)
+        profile.formats[column] = replace(profile.formats[column], midnight=foreign_midnight(profile, column))
     if odd := [
         column for column in known_ahead if profile.kinds.get(column, "date") != "date" or column == time
     ]:

@@ -9,6 +9,7 @@ from automl.related.profiles import Profile
 from automl.tables.names import found_as
 
 _NEARLY_UNIQUE = 0.9
+_REPEATED_BY_DESIGN = 0.4
 _MOSTLY_KNOWN = 0.5
 _MOST_ROWS_WITH_IDLE_KEY = 2_000_000
 """A longer log gets no key unless another table names it. Its key would only order ties, at a high cost."""
@@ -52,7 +53,9 @@ def _named_after_table(profile: Profile, others: list[Profile], names: Names) ->
     for column in candidates:
         is_nearly_unique = profile.distinct_share(column) >= _NEARLY_UNIQUE
         is_id = names.subject(column).mark == "id"
-        if (is_id or is_nearly_unique) and _is_referred_to(profile, column, others, names):
+        # An id that repeats more than a doubled export would has a row for each period, or is a link.
+        is_meant_as_key = is_nearly_unique or (is_id and profile.distinct_share(column) > _REPEATED_BY_DESIGN)
+        if is_meant_as_key and _is_referred_to(profile, column, others, names):
             return column
         if is_id and is_nearly_unique:
             warn(

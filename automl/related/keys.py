@@ -184,5 +184,5 @@ def refuse_duplicates(table: str, column: str, keys: Categories) -> None:
         raise InputError(
             f"The key {column!r} of the table {table!r} has duplicates: {key!r} is in {counts.max():,} rows; "
             "keep one row for each key, name another key, or say that there is none with "
-            f"keys={{{table!r}: None}}."
+            f"keys={{{table!r}: None}}, which in a schema.yaml is keys: {{{table}: null}}"
         )

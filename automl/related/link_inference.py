@@ -142,8 +142,8 @@ class LinkInference:
             return bool(is_known.mean() >= 0.5)
         if is_known.mean() < (_LEAST_SHARE_FOR_ROLE if evidence else _LEAST_SHARE_UNNAMED):
             return False
-        if parent == table and np.array_equal(profile.keys(column).decoded(), profile.keys(key).decoded()):
-            return False  # A copy of the key.
+        if parent == table and np.mean(profile.keys(column).decoded() == profile.keys(key).decoded()) > 0.5:
+            return False  # A copy of the key, such as another system's id.
         if keys.holds_texts:
             return evidence > Evidence.NONE or len(values) >= _FEWEST_TEXTS
         if values.dtype == object:

@@ -64,7 +64,10 @@ def matched_keys(columns: Collection[str], tables: Tables, source: str) -> dict[
         raise InputError(f"The column {column!r} of {source} may be a key of {listed(sorted(found))}; {cure}.")
     known = [f"{name}.{table.key}" for name, table in tables.items() if table.key]
     if not known:
-        raise InputError("None of the related tables has a key; name one, as in keys={'customers': 'id'}.")
+        raise InputError(
+            f"None of the related tables has a key, and {source} shares no identifier with them; give the "
+            "column that says whom a row is about one name in all, such as customer_id."
+        )
     raise InputError(
         f"{source} has no key of the related tables, so its rows cannot be looked up in them; "
         f"give it a column with the name of one: {listed(known)}."

@@ -25,9 +25,12 @@ _OF_PEOPLE = _vocabulary(
     "buyer seller payer payee follower followee friend caller callee host guest rep manager"
 )
 _PEOPLE = _vocabulary("user person employee staff member customer client account agent")
+_THINGS = _vocabulary("item product device machine store shop patient player student visitor")
 _OF_COUNTS = _vocabulary("n nb num number count cnt total per sort rank")
 _BIRTH = _vocabulary("birth birthdate birthday dateofbirth born dob")
-_REWRITTEN = _vocabulary("updated update modified changed edited last latest refreshed synced loaded")
+_REWRITTEN = _vocabulary(
+    "updated update modified changed edited last latest final recent refreshed synced loaded"
+)
 _PLANNED = _vocabulary("due deadline expiry expires expiration scheduled planned expected estimated until next")
 _BEGINNING = _vocabulary(
     "created creation create signup signed registered registration joined join opened open first since start "
@@ -36,6 +39,10 @@ _BEGINNING = _vocabulary(
 _ENDING = _vocabulary(
     "closed close end ended cancelled canceled cancellation churn churned deleted left terminated termination "
     "resolved completed finished death died discharged"
+)
+_OF_TOTALS = _vocabulary("lifetime ltv clv cumulative spent spend revenue")
+_OF_STATES = _vocabulary(
+    "status state stage active inactive churn churned cancelled canceled closed deleted dormant lapsed current"
 )
 _TIME = _vocabulary("time date timestamp datetime ts dt at on utc epoch unix unixtime day hour created")
 _PERIODS = _vocabulary("t day week month quarter year period step")
@@ -151,6 +158,12 @@ class Names:
         return _stem(self._words[table][-1]) in set(map(_stem, _PEOPLE))
 
 
+def names_an_entity(subject: Subject) -> bool:
+    """Return whether a column's name is like `user_id` or `customer`, which say whom a row is about."""
+    is_plain_noun = len(subject.words) == 1 and subject.words[0] in _PEOPLE | _THINGS
+    return bool(subject.words and subject.mark) or is_plain_noun
+
+
 def is_birth(column: str) -> bool:
     return not _BIRTH.isdisjoint(words_in(column))
 
@@ -166,6 +179,17 @@ def is_planned(column: str) -> bool:
 
 def is_ending(column: str) -> bool:
     return not _ENDING.isdisjoint(words_in(column))
+
+
+def is_running_total(column: str) -> bool:
+    """Return whether a number's name is like `total_spent` or `order_count`."""
+    words = words_in(column)
+    return not (_OF_TOTALS.isdisjoint(words) and _OF_COUNTS.isdisjoint(words))
+
+
+def is_state(column: str) -> bool:
+    """Return whether a column's name is like `status` or `is_active`, which change as time passes."""
+    return not _OF_STATES.isdisjoint(words_in(column))
 
 
 def is_rows_own_time(column: str, table: str) -> bool:

@@ -20,7 +20,8 @@ from automl.related.formats import (
     plain_batches,
 )
 from automl.related.keys import keys_in
-from automl.related.naming import Names, suggests_a_time, words_in
+from automl.related.naming import Names, suggests_a_period, suggests_a_time, words_in
+from automl.related.sources import Rows
 from automl.tables.cells import Cells, holds_numbers, numbers_in
 from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.reading import Expected
@@ -47,6 +48,8 @@ class Profile:
     """The number of rows in the whole table."""
     sample: pd.DataFrame
     is_whole: bool
+    written: Rows
+    """The sampled rows as they are written."""
     kinds: dict[str, Kind] = field(default_factory=dict)
     formats: dict[str, Format] = field(default_factory=dict)
 
@@ -103,14 +106,14 @@ def profile_of(
     known = {
         column: Expected("category")
         for column in columns
-        if column in identifiers or (names.subject(column).is_identifier and not suggests_a_time(column))
+        if column in identifiers or (names.subject(column).is_identifier and not _may_be_a_time(column))
         if column not in times
     }
     reading = catalog.reading(table).knowing(known)
     with naming_table(table):
         rows, count = catalog.source(table).sample(SAMPLE_ROWS, columns, reading)
         [(sample, spelling)] = plain_batches(table, [rows], columns, reading)
-        profile = Profile(table, count, sample, count <= SAMPLE_ROWS)
+        profile = Profile(table, count, sample, count <= SAMPLE_ROWS, rows)
         expected = reading.expected(columns)
         for column in columns:
             said = expected.get(column, Expected(None))
@@ -124,6 +127,10 @@ def profile_of(
             if kind:
                 profile.kinds[column], profile.formats[column] = kind, written
     return profile
+
+
+def _may_be_a_time(column: str) -> bool:
+    return suggests_a_time(column) or suggests_a_period(column)
 
 
 def _kind_and_format(

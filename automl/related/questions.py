@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
+from automl.printing import counted
 from automl.related.computing import Computation
 from automl.related.declarations import table_named
-from automl.related.existence import dated_children, existing_since, known_since
+from automl.related.existence import existing_since
 from automl.related.formats import PLAIN_DAYS, clock_of, times_as_given, times_in
 from automl.related.periods import Period, periods_of, spaced_cutoffs
 from automl.related.store import Store
@@ -24,7 +25,7 @@ from game.related.plans import CONDITIONS, Aggregate, Operation, Plan, label_win
 from game.related.reading import needed_columns
 from game.related.schema import EXAMPLES, Schema, TableSchema
 from game.related.tables import DAY, Categories, Column, Table
-from game.related.timing import dated_links, is_dated
+from game.related.timing import dated_links
 
 CUTOFF, TARGET = "cutoff", "target"
 MOST_EXAMPLES = 1_000_000
@@ -41,7 +42,8 @@ class Entities:
         key = store.structure[table].key
         if key is None:
             raise InputError(
-                f"The table {table!r} has no key, so its rows cannot be examples; name one in keys."
+                f"The table {table!r} has no key, so its rows cannot be examples; name one in keys, or ask "
+                "about the values of a column, such as customer_id, in place of a table."
             )
         if key in (CUTOFF, TARGET):
             raise InputError(
@@ -89,16 +91,22 @@ class Entities:
     def current(self, where: str | None, cutoff: float | None, threads: int) -> pd.DataFrame:
         """Return the key and the cut-off of every entity that exists by then and meets the condition."""
         plans = self._conditions(where)
-        self._store.load(self._needed(plans, with_first_events=False))
+        self._store.load(self._needed(plans))
         rows = self._all_at(cutoff)
-        if cutoff is not None and self._schema[self._table].time:
-            # A row whose time is empty is in the table today, and so is scored.
-            is_to_come = known_since(self._store, self._schema, self._table)[self._has_key] > cutoff
-            rows = rows.take(np.flatnonzero(~is_to_come))
+        kept = np.arange(rows.size)
         if plans:
             [condition] = Computation(self._store, self._schema, plans).values(rows, threads)
-            rows = rows.take(np.flatnonzero(_holds(condition)))
-        return self._frame(rows)
+            kept = np.flatnonzero(_holds(condition))
+        if cutoff is not None:
+            since = existing_since(self._store, self._schema, self._table, self._keyed_rows[kept])
+            if unseen := int(np.sum(since == np.inf)):
+                warn(
+                    f"Left out: {counted(unseen, 'row')} of {self._table!r} with neither a time nor an event, "
+                    "since no example is like that. To score them anyway, give their keys to predict."
+                )
+            # With no events to go by, a row whose time is empty is in the table today, and so is scored.
+            kept = kept[~(since > cutoff)]
+        return self._frame(rows.take(kept))
 
     def _plan(self, text: Any, argument: str, is_label: bool) -> Plan:
         expressions = parse_related(text) if isinstance(text, str) else []
@@ -116,23 +124,25 @@ class Entities:
             raise InputError(f"where={where!r} is no condition; write one like count(orders[90D]) > 0.")
         return [plan]
 
-    def _needed(self, plans: Sequence[Plan], with_first_events: bool = True) -> dict[str, set[str]]:
+    def _needed(self, plans: Sequence[Plan]) -> dict[str, set[str]]:
         """Return all columns that will be needed, so that each table is read once."""
         needed = needed_columns(plans, self._schema)
         needed.pop(EXAMPLES, None)
         own = self._schema[self._table]
         needed.setdefault(self._table, set()).update(filter(None, [own.key, own.time]))
-        if with_first_events and not is_dated(self._schema, self._table):
-            for child, link in dated_children(self._schema, self._table):
-                needed.setdefault(child, set()).update([link, str(self._schema[child].time)])
+        if not own.time:  # Its rows count from their first events.
+            for child, link in self._schema.children(self._table):
+                time = self._schema[child].time
+                if time and self._store.has(child, [link, time]):
+                    needed.setdefault(child, set()).update([link, time])
         return needed
 
     @property
-    def _has_key(self) -> np.ndarray:
-        return self._store.array(self._table, self._key).view() >= 0
+    def _keyed_rows(self) -> np.ndarray:
+        return np.flatnonzero(self._store.array(self._table, self._key).view() >= 0)
 
     def _keys(self) -> Categories:
-        keys = self._store.take(self._table, [self._key], np.flatnonzero(self._has_key)).columns[self._key]
+        keys = self._store.take(self._table, [self._key], self._keyed_rows).columns[self._key]
         assert isinstance(keys, Categories)
         return keys
 
@@ -144,7 +154,7 @@ class Entities:
     def _existing(self, cutoffs: np.ndarray, may_sample: bool) -> Table:
         """Return each entity at each cut-off at which it exists, in the order of the cut-offs."""
         keys = self._keys()
-        since = existing_since(self._store, self._schema, self._table)[self._has_key]
+        since = existing_since(self._store, self._schema, self._table, self._keyed_rows)
         pairs = sum(int((since <= cutoff).sum()) for cutoff in cutoffs)
         if may_sample and pairs > MOST_EXAMPLES:
             share = MOST_EXAMPLES / pairs

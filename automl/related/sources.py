@@ -19,6 +19,7 @@ from game.errors import InputError
 BATCH_ROWS = 1 << 20
 """The most rows in a batch. Batches are large because each one's new keys are merged with all earlier keys."""
 _BATCH_CELLS = 8_000_000
+_MOST_KEPT_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ class Source(ABC):
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[tuple[str, str, str | None], ...] = ()
     """Each declared link's column, its parent table, and the parent's column, or None for its primary key."""
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        """Whether the table is short but slow to open, so that all its columns are parsed once and kept."""
+        return False
 
     def version(self) -> object:
         """Return something that stays equal while every read gives the same rows in the same order, or None."""
@@ -122,6 +128,11 @@ class FileSource(Source):
 
     def _reading(self, given: Reading, columns: Collection[str] = ()) -> Reading:
         return replace(given, sheet=self._sheet or given.sheet, only=tuple(columns))
+
+    @property
+    def is_worth_keeping(self) -> bool:
+        is_text = self._path.is_file() and self._path.suffix.lower() not in (".parquet", ".pq")
+        return is_text and self._path.stat().st_size <= _MOST_KEPT_BYTES
 
     def version(self) -> object:
         # In other formats, whether a row counts as one of totals depends on the columns that are parsed.

@@ -11,8 +11,10 @@ import pandas as pd
 from automl.related.catalog import Catalog
 from automl.related.formats import Format, floats_in, naming_table, plain_batches
 from automl.related.keys import Dictionary, keys_in, labels_in, refuse_duplicates
+from automl.related.sources import Rows
 from automl.related.storage import RowIndex, StoredArray
 from automl.tables.names import found_as
+from automl.tables.reading import Reading
 from game.errors import InputError
 from game.related.schema import TableSchema
 from game.related.tables import Categories, Column, Table
@@ -35,18 +37,25 @@ class _Loaded:
 class Store:
     """Reads the tables of a catalog by a given structure, and finds their rows by key."""
 
-    def __init__(self, catalog: Catalog, structure: Mapping[str, TableSchema]) -> None:
+    def __init__(
+        self, catalog: Catalog, structure: Mapping[str, TableSchema], parsed: Mapping[str, Rows] | None = None
+    ) -> None:
+        """`parsed` has the rows of the tables that inference has read whole."""
         self.catalog = catalog
         self.structure = structure
         self.lock = threading.RLock()
         """To be held from `load` until the last use of what it read, since a server has several threads."""
+        self._parsed = {table: [rows] for table, rows in (parsed or {}).items()}
         self._tables: dict[str, _Loaded] = {}
         self._dictionaries: dict[tuple[str, str | None], Dictionary] = defaultdict(Dictionary)
 
     def load(self, needed: Needed) -> None:
         """Read the columns that have not been read yet, or raise an error that names a missing one."""
         with self.lock:
-            wanted = {table: self._to_read(table, set(columns)) for table, columns in needed.items()}
+            implied = list(filter(self._is_implied, needed))
+            wanted = {
+                table: self._to_read(table, set(needed[table])) for table in needed if table not in implied
+            }
             lacking = {
                 table: self._names_in_source(table, columns) for table, columns in wanted.items() if columns
             }
@@ -63,6 +72,35 @@ class Store:
                 for table in lacking:  # The next call must fail too, and not use what was refused.
                     self._tables.pop(table, None)
                 raise
+            for table in implied:
+                if table not in self._tables:
+                    self._tables[table] = self._distinct_links_to(table)
+
+    def _is_implied(self, table: str) -> bool:
+        """Return whether a table is only the keys that others hold, as `automl.related.implied` describes."""
+        own = self.structure[table]
+        return list(own.columns) == [own.key] == [table] and not self.has(table, [])
+
+    def _distinct_links_to(self, table: str) -> _Loaded:
+        links = [
+            (child, link)
+            for child, own in self.structure.items()
+            for link, parent in own.links.items()
+            if parent == table
+        ]
+        # If none is there, loading them raises the error that names a missing one.
+        links = [(child, link) for child, link in links if self.has(child, [link])] or links
+        self.load({child: [link] for child, link in links})
+        codes = np.flatnonzero(np.any([self._occurring(child, link) for child, link in links], axis=0))
+        keys = StoredArray(np.int32)
+        keys.append(codes[np.argsort(self.dictionary(table, table).levels[codes])])
+        return _Loaded({table: keys}, len(keys), None)
+
+    def has(self, table: str, columns: Collection[str]) -> bool:
+        """Return whether these columns are there. Those that a model does not read need not be."""
+        if not found_as([table], self.catalog.sources):
+            return False
+        return len(found_as(columns, self.catalog.names(table))) == len(set(columns))
 
     def _to_read(self, table: str, needed: set[str]) -> list[str]:
         """Return the columns to read. They include the loaded ones, unless the rows are sure to line up."""
@@ -84,10 +122,33 @@ class Store:
 
     def _read(self, table: str, names: Mapping[str, str]) -> _Loaded:
         """Read and encode the columns of a table. `names` maps them to their names in the source."""
+        formats = {column: Format.of(self.structure[table], column) for column in names}
+        arrays = {
+            column: StoredArray(np.int32 if self._is_coded(table, column) else np.float64) for column in names
+        }
+        own_names = list(names.values())
+        reading = self._reading(table, names)
+        source = self.catalog.source(table)
+        if table not in self._parsed and source.is_worth_keeping:
+            everything = found_as(self.structure[table].columns, self.catalog.names(table))
+            self._parsed[table] = list(
+                source.batches(list(everything.values()), self._reading(table, everything))
+            )
+        version = source.version()
+        batches = self._parsed.get(table) or source.batches(own_names, reading)
+        size = 0
+        for frame, _ in plain_batches(table, batches, own_names, reading):
+            size += len(frame)
+            for column, own in names.items():
+                arrays[column].append(self._encoded(table, column, frame[own], formats[column]))
+        return _Loaded(arrays, size, version)
+
+    def _reading(self, table: str, names: Mapping[str, str]) -> Reading:
+        """Return the options by which these columns are read as they were when the structure was inferred."""
         schema = self.structure[table]
         formats = {column: Format.of(schema, column) for column in names}
         given = self.catalog.reading(table)
-        reading = replace(
+        return replace(
             given,
             known={own: formats[column].expected(schema.columns[column]) for column, own in names.items()},
             # As for a flat table, the user may change how a column is written, but not what it holds.
@@ -97,19 +158,6 @@ class Store:
             usual_decimal=next((each.decimal for each in formats.values() if each.decimal), ""),
             known_only=True,
         )
-        arrays = {
-            column: StoredArray(np.int32 if self._is_coded(table, column) else np.float64) for column in names
-        }
-        own_names = list(names.values())
-        size = 0
-        source = self.catalog.source(table)
-        version = source.version()
-        batches = source.batches(own_names, reading)
-        for frame, _ in plain_batches(table, batches, own_names, reading):
-            size += len(frame)
-            for column, own in names.items():
-                arrays[column].append(self._encoded(table, column, frame[own], formats[column]))
-        return _Loaded(arrays, size, version)
 
     def _is_coded(self, table: str, column: str) -> bool:
         return self.structure[table].columns[column] in ("category", "text")

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import yaml
 
 from automl.related import naming
-from automl.related.formats import PLAIN_DAYS, UNIX_UNITS, Format, times_in
+from automl.related.formats import PLAIN_DAYS, UNIX_UNITS, YEARS, Format, times_in
 from automl.related.keys import Dictionary
 from automl.related.profiles import Profile, plausible_time_unit
-from automl.tables.cells import dates_and_offsets
+from automl.tables.cells import dates_and_offsets, numbers_in
 from automl.tables.zones import NO_ZONE, zone_of
 from game.errors import InputError
 from game.related.schema import Kind
@@ -21,6 +22,7 @@ from game.related.tables import DAY
 _MOST_MISSING = 0.05
 _MOST_EARLIER_CHILDREN = 0.05
 _FEWEST_PERIODS = 3
+_LIKELY_YEARS = range(1800, 2100)
 _MOST_TEXTS = 200
 _LIKE_A_DATE = re.compile(
     r"(\w{1,10}\W{1,4}){1,4}(19|20)\d\d([ ,T].{0,20})?|(19|20)\d\d(\D{1,2}\d\d?){1,2}(\D.{0,20})?"
@@ -126,6 +128,10 @@ class TimeInference:
         if _are_starts_of_months(seconds) and not is_parent:
             reason = "always the first of a month (if a row sums up its month, date it at the month's end)"
             return Question(f"{only}, {reason}", column)
+        words = set(naming.words_in(column))
+        if "week" in words and not words & {"end", "ending"} and _are_on_one_weekday(seconds) and not is_parent:
+            reason = "always on one weekday (if a row sums up its week, date it at the week's end)"
+            return Question(f"{only}, {reason}", column)
         if not is_own and (child := self._earlier_child(profile, seconds)):
             return Question(f"{only}, which is often later than the table's rows in {child!r}", None)
         return None
@@ -143,6 +149,8 @@ class TimeInference:
         for child, link in self._children(profile.name):
             own = self.profiles[child]
             dates = [column for column in own.dates if not naming.is_birth(column)]
+            # Plain numbers, such as years, cannot be compared with dates yet.
+            dates = [column for column in dates if own.formats[column].numeric_time != PLAIN_DAYS]
             if not dates:
                 continue
             keys, links = profile.keys(str(self.keys[profile.name])), own.keys(link)
@@ -175,21 +183,59 @@ def _are_starts_of_months(seconds: np.ndarray) -> bool:
     return len(moments) >= _FEWEST_PERIODS and bool((moments == moments.astype("datetime64[M]")).all())
 
 
+def _are_on_one_weekday(seconds: np.ndarray) -> bool:
+    moments = np.unique(seconds[~np.isnan(seconds)])
+    return len(moments) >= _FEWEST_PERIODS and not (np.diff(moments) % (7 * DAY)).any()
+
+
 def has_whole_days(profile: Profile, column: str) -> bool:
     """Return whether a column of dates has no times of day, in the database's zone."""
     seconds = times_in(profile.sample[column], profile.formats[column])
     return bool((seconds[~np.isnan(seconds)] % DAY == 0).all())
 
 
-def asking_for_times(questions: Mapping[str, Question], declared: Mapping[str, str | None]) -> InputError:
-    """Return the error that asks for these tables' times, with the line that would answer it."""
-    reasons = "; ".join(f"the table {table!r} {question.reason}" for table, question in questions.items())
+def foreign_midnight(profile: Profile, column: str) -> float | None:
+    """Return how far the database's zone is ahead, if a column's times are all midnights of another zone.
+
+    Such a column has whole days. Read as times of day, its rows would be visible before their day is over.
+    """
+    written = profile.formats[column]
+    if not written.zone or has_whole_days(profile, column):
+        return None
+    in_utc = sampled_seconds(profile, column)
+    readings = [in_utc]
+    if not written.numeric_time:
+        readings.append(in_utc + 60 * np.nan_to_num(dates_and_offsets(profile.sample[column])[1]))
+    for own in readings:
+        if (own[~np.isnan(own)] % DAY == 0).all():
+            return float(np.nanmedian(times_in(profile.sample[column], written) - own))
+    return None
+
+
+def asking_for_times(
+    questions: Mapping[str, Question], declared: Mapping[str, str | None], home: Path | None
+) -> InputError:
+    """Return the error that asks for these tables' times, with the line that would answer it.
+
+    `home` is the folder or the file that holds the tables.
+    """
+    by_reason: dict[str, list[str]] = {}
+    for table, question in questions.items():
+        by_reason.setdefault(question.reason, []).append(repr(table))
+    reasons = "; ".join(
+        f"{'the table' if len(tables) == 1 else 'each of the tables'} {', '.join(tables)} {reason}"
+        for reason, tables in by_reason.items()
+    )
     answer = {**declared, **{table: question.suggestion for table, question in questions.items()}}
     line = yaml.safe_dump(answer, default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**6)
+    place = "a YAML file such as schema.yaml in the tables' folder"
+    if home and home.is_file():
+        first_line = f"database: {home.name}"
+        place = f"a YAML file beside {home.name}, after the line `{first_line}`, and open that file"
     return InputError(
-        f"T{reasons[1:]}. Say which column tells when a row became known, or that none does, since a wrong "
-        f"guess would leak the future. If this is right, give times={answer!r}, or put this line in a YAML "
-        f"file such as schema.yaml in the tables' folder: times: {line.strip()}"
+        f"{reasons[0].upper()}{reasons[1:]}. Say which column tells when a row became known, or that none "
+        f"does, since a wrong guess would leak the future. If this is right, give times={answer!r}, or put "
+        f"this line in {place}: times: {line.strip()}"
     )
 
 
@@ -224,6 +270,18 @@ def inferred_zone(profiles: Mapping[str, Profile], times: Mapping[str, str | Non
     if len(named) == 1 and "," not in min(named):
         return min(named)
     return "UTC" if zones else ""
+
+
+def read_years_as_dates(profiles: Mapping[str, Profile], times: Mapping[str, str | None]) -> None:
+    """Give the times that are calendar years that format, if other tables have dates to compare them with."""
+    columns = [(profiles[table], column) for table, column in times.items() if column]
+    plain = [
+        (own, column) for own, column in columns if own.formats.get(column, Format()).numeric_time == PLAIN_DAYS
+    ]
+    for profile, column in plain if len(plain) < len(columns) else ():
+        numbers = pd.Series(numbers_in(profile.sample[column])).dropna()
+        if numbers.isin(_LIKELY_YEARS).all():
+            profile.formats[column] = replace(profile.formats[column], numeric_time=YEARS)
 
 
 def require_one_clock(profiles: Mapping[str, Profile], times: Mapping[str, str | None]) -> None:

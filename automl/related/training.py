@@ -4,8 +4,14 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-from automl.related.database import Database, database_like
+import pandas as pd
+
+from automl.notes import warn
+from automl.related.aggregating import example_table
+from automl.related.database import Database, database_like, with_entities
 from automl.related.formats import clock_of
+from automl.related.implied import entity_columns, loose_columns
+from automl.related.label_tables import labels_in_database
 from automl.related.matching import (
     Tables,
     inferred_cutoff,
@@ -23,8 +29,12 @@ from automl.tables.names import found_as, name_or_position
 from automl.tables.reading import Expected
 from automl.tables.related import NUMBERS, RelatedInputs
 from game.errors import InputError
-from game.expressions.notation import is_aggregate
+from game.expressions.notation import is_aggregate, parse_related
+from game.related.planning import plan_of
+from game.related.reading import needed_columns
 from game.related.schema import Kind, Schema, TableSchema
+
+_FEWEST_ENTITIES = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,13 +49,14 @@ class ReadExamples:
     """It is None only in a refit on rows that hold the aggregates already."""
 
 
-def read_anew(given: FitInputs, monotone: Collection[str] = ()) -> ReadExamples:
+def read_anew(given: FitInputs, monotone: Collection[str] = (), looks_ahead: bool = False) -> ReadExamples:
     """Read the training table, find its keys and its cut-off, and hide from it what it must not see.
 
     No aggregate may read the `monotone` columns or the exposure, since it would undo their promised effects.
+    `looks_ahead` says that the user has given the target's window.
     """
     database = as_database(given.related)
-    tables = database.structure
+    tables, original = database.structure, given
     # A table in memory shows its columns. Of a file, only names such as `orders.note` are surely not its own.
     elsewhere = named_columns(given.ignore, tables, getattr(given.table, "columns", None))
     ignore = [name for name in given.ignore if name not in elsewhere]
@@ -61,6 +72,8 @@ def read_anew(given: FitInputs, monotone: Collection[str] = ()) -> ReadExamples:
     examples = given.whole()
 
     columns = examples.frame.columns.tolist()
+    if implied := _implied_keys(examples.frame, tables, _question_in(given.table)):
+        return read_anew(replace(original, related=with_entities(database, implied)), monotone, looks_ahead)
     keys = matched_keys(columns, tables, examples.source)
     # An ignored key is not used, unless the rows have no other.
     keys = {name: table for name, table in keys.items() if name not in ignore} or keys
@@ -86,11 +99,23 @@ def read_anew(given: FitInputs, monotone: Collection[str] = ()) -> ReadExamples:
         own[cutoff] = "date"
     schema = Schema(tables, TableSchema(own, time=cutoff, links=keys))
     question = _question_in(given.table)
+    schema = _without_labels(database, schema, examples, question, looks_ahead)
     ignored = [pair for pairs in elsewhere.values() for pair in pairs]
     schema = visible_schema(schema, answers, ignored, question)
     related = RelatedInputs(schema, (), cutoff_format=cutoff_format, question=question)
     given = replace(given, join_columns=[*keys, *filter(None, [cutoff])])
     return ReadExamples(given, examples, related, database)
+
+
+def _implied_keys(frame: pd.DataFrame, tables: Tables, question: dict[str, Any] | None) -> list[str]:
+    """Return the columns of the logs that identify the examples, if those have no key of any table."""
+    if found_as(key_names(tables), frame.columns):
+        return []
+    if question and question["table"] in loose_columns(tables):
+        return [question["table"]]
+    counts = {name: frame[own].nunique() for name, own in entity_columns(tables, frame.columns).items()}
+    # A column with few values, such as a status_id, is rather an input.
+    return [name for name, count in counts.items() if count >= min(_FEWEST_ENTITIES, max(counts.values()))]
 
 
 def _question_in(table: Any) -> dict[str, Any] | None:
@@ -112,6 +137,33 @@ def _without_tables_of_examples(
         return name in own_files or (is_cutoff_name(str(table.time)) and has_no_other_columns)
 
     return {name: table for name, table in tables.items() if name in needed or not holds_examples(name, table)}
+
+
+def _without_labels(
+    database: Database, schema: Schema, examples: Examples, question: dict[str, Any] | None, looks_ahead: bool
+) -> Schema:
+    """Return the schema without the tables and the columns whose rows show that they hold the labels."""
+    logs = set(schema.examples.links.values())
+    logs |= {parent for table in schema.tables.values() for parent in table.links.values()}
+    if question:
+        # The tables that a question reads are events, and a refit or a prediction reads them again.
+        texts = filter(None, [question["target"], question["where"]])
+        whole = replace(schema, tables=database.structure)
+        logs |= needed_columns(
+            [plan_of(parse_related(text)[0], whole, is_label=True) for text in texts], whole
+        ).keys()
+    rows = example_table(database, schema, examples.frame)
+    labels = labels_in_database(database, schema, rows, examples.answers, looks_ahead, logs)
+    for name in sorted(labels.tables):
+        warn(
+            f"The table {name!r} lists examples and not events, so it would show the future, and no aggregate "
+            "reads it. If it is a log of events, make the examples from it with a question (--for)."
+        )
+    for name, column in sorted(labels.columns):
+        if name not in labels.tables:
+            warn(f"The column {name}.{column} holds the target, so no aggregate reads it.")
+    tables = {name: table for name, table in schema.tables.items() if name not in labels.tables}
+    return replace(schema, tables=tables).without(labels.columns)
 
 
 def _with_cutoff(examples: Examples, kinds: dict[str, Kind], tables: Tables) -> tuple[Examples, str | None]:

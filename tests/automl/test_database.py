@@ -389,6 +389,40 @@ def test_an_entity_with_an_empty_time_is_still_an_example_and_is_scored(clean):
     assert len(database.current("customers")) == 40
 
 
+def test_an_undated_entity_without_events_is_not_scored():
+    with pytest.warns(AutoMLWarning, match="4 rows of 'customers' with neither"):
+        current = opened(shop(), ignore=["customers.joined"]).current("customers")
+    assert current.customer_id.tolist() == sorted(set(shop()["orders"].customer_id))
+
+
+def test_an_undated_entity_is_first_seen_in_rows_that_take_their_parents_times():
+    tables = shop()
+    first = tables["lines"].merge(tables["orders"]).groupby("product_id").placed.min().sort_values()
+    current = opened(tables).current("products", cutoff=first.iloc[6])
+    assert set(current.product_id) == set(first.index[first < first.iloc[6]])
+
+
+def test_an_undated_entity_is_first_seen_in_the_events_of_its_undated_children():
+    tables = {
+        "customers": pd.DataFrame({"customer_id": [1, 2]}),
+        "accounts": pd.DataFrame({"account_id": [7, 8, 9], "customer_id": [1, 2, 1]}),
+        "payments": pd.DataFrame({"account_id": [7, 8, 9], "date": ["2023-05-02", "2023-05-02", "2023-01-02"]}),
+    }
+    assert opened(tables).current("customers", cutoff="2023-03-01").customer_id.tolist() == [1]
+
+
+@pytest.mark.parametrize(("own", "zone"), [("UTC", "Europe/Paris"), ("Pacific/Auckland", "UTC")])
+def test_midnights_of_another_zone_are_whole_days(own, zone):
+    tables = shop()
+    orders = tables["orders"].assign(placed=tables["orders"].placed.dt.normalize())
+    zoned = orders.assign(placed=orders.placed.dt.tz_localize(own))
+    at_noon = rows(cutoffs=["2023-05-01 12:00", "2023-06-01 13:00"])
+    pd.testing.assert_frame_equal(
+        values(opened(tables | {"orders": zoned}, zone=zone), TEXTS, at_noon),
+        values(opened(tables | {"orders": orders}), TEXTS, at_noon),
+    )
+
+
 def test_an_undated_entity_exists_from_its_parents_time():
     tables = shop()
     tables["cards"] = pd.DataFrame({"card_id": range(40), "customer_id": tables["customers"].customer_id})
@@ -434,6 +468,25 @@ def test_times_that_are_plain_numbers_give_cutoffs_that_are():
     }
     examples = opened(tables, times={"clicks": "day"}).examples("students", "count(clicks[next 10D])")
     assert examples.to_numpy().tolist() == [[1, 10, 2], [2, 10, 0]]
+
+
+def test_years_beside_dates_count_from_their_end():
+    tables = {
+        "players": pd.DataFrame({"playerID": [1], "debut": ["2019-04-02"]}),
+        "batting": pd.DataFrame({"playerID": 1, "yearID": [2019, 2020, 2021], "runs": [3, 5, 8]}),
+    }
+    database = opened(tables, times={"batting": "yearID"})
+    examples = database.examples(
+        "players", "sum(batting[next 366D].runs)", cutoffs=["2020-01-01", "2020-12-31"]
+    )
+    assert examples.target.tolist() == [5, 13]
+
+
+@pytest.mark.parametrize("name", ["customers", "customer_id"])
+def test_a_lone_log_is_asked_about_the_values_of_a_column(name):
+    whole, lone = opened(shop(), ignore=["customers.joined"]), opened({"orders": shop()["orders"]})
+    pd.testing.assert_frame_equal(lone.examples(name, CHURN), whole.examples("customers", CHURN))
+    pd.testing.assert_frame_equal(lone.current(name, ACTIVE), whole.current("customers", ACTIVE))
 
 
 def test_a_long_table_is_sampled_by_entity(clean, monkeypatch):

@@ -157,6 +157,10 @@ DOUBTS = {
     "an entity's year": (shop({"year": 1980 + ids(40)}), "{'customers': None}"),
     "numbered days": (shop(orders={"placed": None, "day": Draws().of(ids(90))}), "{'orders': 'day'}"),
     "months": (shop(orders={"placed": Draws().times().to_period("M").to_timestamp()}), "{'orders': 'placed'}"),
+    "weeks": (
+        shop(orders={"placed": None, "week": Draws().times().to_period("W").to_timestamp()}),
+        "week's end",
+    ),
     "serial numbers": (shop(orders={"placed": 45000 + Draws().of(ids(300))}), "{'orders': 'placed'}"),
     "unix times": (shop(orders={"placed": 1.7e9 + 9000 * Draws().of(ids(300))}), "{'orders': 'placed'}"),
     "French": (shop(orders={"placed": [f"{1 + day % 9} mai 2024" for day in range(300)]}), "read as dates"),
@@ -194,6 +198,12 @@ def test_an_id_that_only_fits_by_its_range_is_remarked_on_and_not_linked():
     database = opened(shop(orders={"partner_id": Draws().of(ids(40))}))
     assert "orders.partner_id may link to customers" in str(database)
     assert "orders.partner_id" not in database.links
+
+
+def test_a_table_of_memberships_that_is_named_like_their_subject_has_no_key():
+    offers = {"campaigns": {"campaign_id": Draws().of(ids(9)), "customer_id": Draws().of(ids(40))}}
+    database = opened(shop() | offers | {"campaign_descriptions": {"campaign_id": ids(9)}})
+    assert database.links["campaigns.campaign_id"] == "campaign_descriptions"
 
 
 def test_what_is_inferred_is_printed(capsys):

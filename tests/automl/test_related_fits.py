@@ -18,6 +18,7 @@ from automl import (
     Database,
     FeatureEvolver,
     TemplateClassifier,
+    compare,
     load,
 )
 from automl.fitting import aggregate_search, joining
@@ -224,6 +225,13 @@ def test_files_of_examples_among_the_tables_are_not_read(tmp_path):
         model.fit(folder / "train.csv", target="churn", related=folder)
 
 
+def test_a_lone_log_needs_no_table_of_its_entities(named, tmp_path):
+    log = {"orders": TABLES["orders"]}
+    TemplateClassifier(NAMED, n_jobs=1).fit(X, Y, related=log).save(tmp_path / "m.automl")
+    found = load(tmp_path / "m.automl").predict_proba(LATER, related=log)
+    np.testing.assert_allclose(found, named.predict_proba(LATER, related=DB))
+
+
 def test_the_targets_own_column_cannot_be_read():
     customers = TABLES["customers"].assign(churn=LATER_Y.to_numpy())
     model = TemplateClassifier("Features(customers.churn){GLM}")
@@ -308,6 +316,25 @@ def test_a_model_keeps_only_the_aggregates_that_it_reads(finds):
     alone = TemplateClassifier(f"Features({COUNT}){{{stump}}}", n_jobs=1).fit(X, Y, related=DB)
     assert model.features()["expression"].tolist() == [COUNT]
     np.testing.assert_allclose(model.predict_proba(LATER, related=DB), alone.predict_proba(LATER, related=DB))
+
+
+@pytest.mark.filterwarnings("ignore:Nothing beats a constant")
+def test_the_glm_to_compare_with_reads_the_aggregates_that_stay(finds):
+    finds("mean(orders[all].amount)", COUNT, "customers.country")
+    counts = orders_between(TABLES, X, 0 * WINDOW, WINDOW)
+    settings = QUICK | {"metric": "poisson", "max_trials": 1}
+    stump = "DecisionTree(depth=1)"
+    pruned = AutoMLRegressor(**settings, template=stump).fit(X, counts, related=DB)._model
+    alone = (
+        AutoMLRegressor(**settings, template=f"Features({COUNT}){{{stump}}}").fit(X, counts, related=DB)._model
+    )
+    values = np.arange(9.0)[:, None]
+    np.testing.assert_allclose(pruned.glm.predict(values), alone.glm.predict(values))
+
+
+def test_models_are_compared_on_tables_whose_times_could_not_be_inferred(named):
+    tables = TABLES | {"orders": TABLES["orders"].assign(shipped=lambda orders: orders["placed"] + WINDOW)}
+    assert compare(named, named, LATER, LATER_Y, related=tables)["difference"] == 0
 
 
 @pytest.mark.filterwarnings("ignore::automl.AutoMLWarning")

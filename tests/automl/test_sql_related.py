@@ -17,6 +17,7 @@ from automl.export.sql.dialects import dialect_named
 from automl.export.sql.related import history
 from automl.export.sql.related.features import FeatureQuery
 from automl.related.aggregating import aggregate_values
+from automl.related.implied import with_implied_table
 from game.errors import InputError
 from game.related.schema import EXAMPLES, Schema, TableSchema
 from tests.game.test_related_evaluation import FEATURES, SCHEMA, computed, listed, shop
@@ -178,6 +179,30 @@ def test_raw_columns_are_read_as_the_database_reads_them(engine, times):
     expected = aggregate_values(database, schema, texts, asked)
     for text, found in zip(texts, in_sql(engine, texts, schema), strict=True):
         assert_same(found, expected[text], text)
+
+
+@pytest.mark.parametrize(
+    ("times", "declared"),
+    [
+        ([2022, 2023], {"column_types": {"orders.at": "year"}}),
+        (pd.to_datetime(["2022-12-31", "2023-12-31"], utc=True), {"zone": "+01:00"}),
+    ],
+    ids=["years", "midnights of another zone"],
+)
+def test_whole_days_in_other_forms_count_from_their_end(engine, times, declared):
+    orders = pd.DataFrame({"customer_id": 1, "at": times})
+    database = Database({"orders": orders}, times={"orders": "at"}, verbose=False, **declared)
+    examples = TableSchema(
+        {"customer_id": "category", "cutoff": "date"}, None, "cutoff", {"customer_id": "customer_id"}
+    )
+    schema = Schema(with_implied_table(database.structure, "customer_id"), examples)
+    engine.store("orders", orders)
+    engine.store(
+        "asked",
+        pd.DataFrame({"customer_id": 1, "cutoff": pd.to_datetime(["2023-12-31 18:00", "2024-01-01 00:00"])}),
+    )
+    [found] = in_sql(engine, ["count(orders[all])"], schema)
+    assert list(found) == [1, 2]
 
 
 @pytest.mark.parametrize(

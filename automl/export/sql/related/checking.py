@@ -98,4 +98,5 @@ def _written(schema: Schema, table: str, column: str, cells: np.ndarray) -> np.n
     is_cutoff = table == EXAMPLES and column == own.time
     if (clock_of(schema.tables) if is_cutoff else Format.of(own, column)).numeric_time == PLAIN_DAYS:
         return cells / DAY
+    cells = cells + (Format.of(own, column).midnight or 0.0)
     return as_texts(pd.Series(pd.to_datetime(cells, unit="s")).dt.strftime("%Y-%m-%d %H:%M:%S"))

@@ -9,7 +9,15 @@ from automl.export.sql.categories import in_usual_characters
 from automl.export.sql.dialects import Dialect
 from automl.export.sql.related.idioms import filled, idioms_of
 from automl.export.sql.terms import Writer
-from automl.related.formats import COMPACT_DATES, PLAIN_DAYS, SHEET_DAY_OF_1970, SHEET_DAYS, UNIX_UNITS, Format
+from automl.related.formats import (
+    COMPACT_DATES,
+    PLAIN_DAYS,
+    SHEET_DAY_OF_1970,
+    SHEET_DAYS,
+    UNIX_UNITS,
+    YEARS,
+    Format,
+)
 from automl.tables.cells import NO_LABEL, offset_in
 from game.errors import InputError
 from game.related.tables import DAY
@@ -71,6 +79,13 @@ class ColumnReader:
         return filled(self._idioms.finite, self._or_failure(readings, "plain numbers"))
 
     def date(self, written: Format) -> str:
+        seconds = self._local_time(written)
+        if written.midnight is None:
+            return seconds
+        double = self._dialect.double
+        return f"(floor(({seconds} + ({double(DAY / 2 - written.midnight)})) / {double(DAY)}) * {double(DAY)})"
+
+    def _local_time(self, written: Format) -> str:
         if written.numeric_time == PLAIN_DAYS:
             return f"({self._or_failure(self._numbers(), 'numbers of days')} * {DAY:.0f})"
         readings = []
@@ -81,6 +96,13 @@ class ColumnReader:
         if written.numeric_time == SHEET_DAYS:
             days = f"(COALESCE({', '.join(self._numbers())}, NULL) - {SHEET_DAY_OF_1970})"
             readings.append(f"(floor({days} * {1000 * DAY:.0f} + 0.5) / {self._dialect.double(1000.0)})")
+        if written.numeric_time == YEARS:
+            year = f"substr({self._text}, 1, 4)"
+            is_year = (
+                f"ltrim({year}, {_DIGITS}) = '' AND ({self._text} LIKE '____' OR {self._text} LIKE '____.0')"
+            )
+            last_day = filled(self._idioms.seconds, f"({year} || '-12-31')")
+            readings.append(f"CASE WHEN {is_year} THEN {last_day} END")
         if written.numeric_time == COMPACT_DATES:
             text = self._text
             iso = f"(substr({text}, 1, 4) || '-' || substr({text}, 5, 2) || '-' || substr({text}, 7, 2))"
