@@ -41,6 +41,13 @@ class Trait(Enum):
     VALIDATION_DATA = auto()
     RELATED = auto()
     """The table's rows get aggregates of related tables."""
+    FORMULA = auto()
+    """The model is one formula."""
+    FORMULA_SEARCH = auto()
+    TEMPLATE = auto()
+    """The user says which templates to fit or to search, by `template` or by `nodes`."""
+    ASKS_FOR_FORECAST = auto()
+    """The user names series, or a horizon that is no label window of related tables."""
     THRESHOLD_METRIC = auto()
     """The metric needs a tuned decision threshold, as `f1` does."""
 
@@ -90,6 +97,19 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
         "A forecast of series cannot be distilled, since a student would learn only their past; "
         "for a small model, fit with a template such as Smoothing (--template)."
     ),
+    (Trait.FORMULA_SEARCH, Trait.TEMPLATE): (
+        "The search for a formula has no use for a template or for nodes; leave them out, or leave out the "
+        "search to fit a template such as Formula(1 + 2 * a)."
+    ),
+    (Trait.FORMULA, Trait.QUANTILES): (
+        "A formula gives one number, and no quantiles; leave them out, and use predict_interval (--interval)."
+    ),
+    (Trait.FORMULA, Trait.ASKS_FOR_FORECAST): (
+        "A formula reads one row, not its series' past; leave out series and horizon (--series, --horizon). "
+        "A time column alone has it judged on later rows."
+    ),
+    (Trait.FORMULA, Trait.MASE): "mase is for forecasts of series, which a formula does not make; choose mae.",
+    (Trait.FORMULA, Trait.HARD_VOTE): "One formula has no chunks that could vote; leave out vote (--vote).",
     (Trait.CONDENSED_MATRIX, Trait.EXPORT): (
         "A model of a wide sparse matrix cannot be exported; fit with exportable=True (--exportable)."
     ),
@@ -109,6 +129,8 @@ def traits_of(settings: Settings) -> set[Trait]:
         Trait.QUANTILES: bool(settings.quantiles),
         Trait.MASE: settings.metric == "mase",
         Trait.SERIES: bool(settings.series or settings.horizon),
+        Trait.FORMULA_SEARCH: settings.search == "formula",
+        Trait.TEMPLATE: bool(settings.template or settings.nodes),
         Trait.CV: settings.cv is not None,
         Trait.SPLITTER: not isinstance(settings.cv, Integral | None),
     }

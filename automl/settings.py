@@ -54,6 +54,7 @@ class Settings:
     quantiles: Any = None
     exposure: str | int | None = None
     tweedie_power: float = 1.5
+    max_size: int = 40
     template_is_saved: bool = False
     """Whether `template` was loaded from a file, and so may have been found on another table.
 

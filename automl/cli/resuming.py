@@ -50,10 +50,10 @@ def _rest_of(journal: Journal) -> dict[str, Any]:
 
     A finished run gets no further trials, so only its ensemble is selected again.
     """
-    if not journal.trial_count:
+    if not (journal.trial_count or journal.facts.get("formula_attempts")):
         return {}
     if journal.facts.get("finished"):
-        return {"time_budget": None, "max_trials": journal.trial_count}
+        return {"time_budget": None, "max_trials": journal.trial_count or journal.facts["formula_trials"]}
     limits = {"max_trials": journal.facts["max_trials"], "time_budget": None}
     left = journal.facts["seconds_left"]
     if left is not None:

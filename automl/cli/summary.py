@@ -10,6 +10,7 @@ from rich.console import Console
 
 from automl.cli.details import show_details
 from automl.cli.features import feature_lines
+from automl.cli.formulas import formula_lines, rival_lines
 from automl.model.forecasting import inputs_to_give
 from automl.model.model import Model
 from automl.model.summarising import held_out_summary
@@ -43,6 +44,7 @@ def show_model(model: Model, path: Path, details: bool = False, related: Path | 
         if lines:
             console.print(*map(printable, lines), "", sep="\n", soft_wrap=True)
 
+    show(list(formula_lines(model)))
     show([*_result_lines(model), *_decision_lines(model)])
     show(feature_lines(model, _SHOWN_FEATURES))
     show(_warning_lines(model))
@@ -60,6 +62,8 @@ def _result_lines(model: Model) -> Iterator[str]:
     yield f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}"
     if 0 < model.constant_loss < math.inf:
         yield _against_constant(model.estimated_loss, model.constant_loss)
+    if model.finish == "formula":
+        yield from rival_lines(model)
     if (amounts := model.amounts) and amounts.actual:
         if amounts.glm:
             yield f"Held-out deviance: {amounts.ours.deviance:.5g}, against a GLM's {amounts.glm.deviance:.5g}"
@@ -113,7 +117,7 @@ def _warning_lines(model: Model) -> list[str]:
 
 
 def _model_lines(model: Model, details: bool) -> Iterator[str]:
-    if not details:
+    if not (details or model.finish == "formula"):
         yield f"Model: {_composition(model)}. The report, or --details, shows the templates."
     # A user who gave a template with wildcards asked for these two.
     if model.general and (details or model.settings.get("template")):
@@ -146,6 +150,8 @@ def _learners_in(template: Template) -> list[str]:
 def _next_lines(model: Model, path: Path, related: Path | str | None) -> Iterator[str]:
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     yield f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:"
+    if model.front and model.finish == "formula":
+        yield f"  automl formulas {quoted}"
     yield f"  automl report {quoted} --out report.html"
     tables = f" --related {shlex.quote(str(related or 'TABLES'))}" if model.schema.related else ""
     if model.schema.related and model.schema.related.question:

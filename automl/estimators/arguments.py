@@ -22,7 +22,8 @@ class Searching(Estimator):
     search : str, default="evolution"
         What proposes templates after the portfolio: "evolution" (genetic programming), "random", "portfolio"
         (nothing more), or a tuner of `template`'s wildcards: "grid", "tpe", "gaussian_process", "roar", "smac"
-        or "hyperband". "ads" fits a fixed library around the predicted hyperparameters.
+        or "hyperband". "ads" fits a fixed library around the predicted hyperparameters. "formula" gives
+        no ensemble, but one short formula that a person can read.
     template : str, Path or game.Template, optional
         A template, or a file with its text. With wildcards, as in ``"Bagging{?x GBM(leaves=?)}"``, the search
         stays inside it. Without, it is fitted on the folds as it stands.
@@ -75,6 +76,8 @@ class Searching(Estimator):
     quantiles : list of float, optional
         For a numeric target, the quantile levels that `predict_quantiles` gives, such as ``[0.1, 0.5, 0.9]``.
         The last 35% of the time goes to them.
+    max_size : int, default=40
+        The most numbers, names and operators in a formula that is searched for.
 
     Attributes
     ----------
@@ -140,6 +143,7 @@ class Searching(Estimator):
         quantiles: Sequence[float] | None = None,
         exposure: str | int | None = None,
         tweedie_power: float = Settings.tweedie_power,
+        max_size: int = Settings.max_size,
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 

@@ -1,7 +1,7 @@
 """What a fitted estimator offers besides predictions: explanations, a report, a smaller model, ONNX."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from pathlib import Path
 from typing import Any, Self
@@ -20,6 +20,7 @@ from automl.fitting.checking import parsed_template
 from automl.fitting.used_aggregates import with_importances
 from automl.model.features import feature_frame, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
+from automl.model.sizes import formulas_of, with_size
 from automl.model.training_rows import most_rows
 from automl.notes import AutoMLWarning
 from game.template import Template
@@ -162,8 +163,16 @@ class ExplainableEstimator(Estimator):
         found = pd.concat(parts, ignore_index=True)
         return found.set_axis(X.index) if isinstance(X, pd.DataFrame) else found
 
-    def formula(self) -> str:
-        """Return a small model as text: a formula for curves, `GLM` or `GAM`, or rules for one small tree.
+    def formula(self, notation: str = "text", *, header: Sequence[str] | None = None) -> str:
+        """Return a small model as text: a searched formula, that of curves, `GLM` or `GAM`, or a tree's rules.
+
+        Parameters
+        ----------
+        notation : {"text", "latex", "sympy", "spreadsheet", "scorecard"}, default="text"
+            All but "text" need a model of ``search="formula"``, or of a ``Formula(...)`` template. "sympy" is
+            for `sympy.sympify`, "spreadsheet" is for a cell in row 2, and "scorecard" gives points for tests.
+        header : list of str, optional
+            For a spreadsheet, the names of all its columns, from A on. By default they are the inputs of `fit`.
 
         Returns
         -------
@@ -173,9 +182,37 @@ class ExplainableEstimator(Estimator):
         Raises
         ------
         ValueError
-            If the model has no short formula. ``distill(template="GLM").formula()`` then gives a rough one.
+            If the model has no short formula. A fit with ``search="formula"`` always has one.
         """
-        return formula_of(self._fitted)
+        return formula_of(self._fitted, notation, header)
+
+    def formulas(self) -> pd.DataFrame:
+        """List the best formula of each size that the search found, which is the Pareto front of size and loss.
+
+        Returns
+        -------
+        DataFrame
+            A row for each formula, the smallest first: its `size` in numbers, names and operators, its
+            estimated `loss` in the fit's metric, the `formula`, and whether it is the `chosen` one.
+        """
+        return formulas_of(self._fitted)
+
+    def with_size(self, n: int) -> Self:
+        """Return the model of the best formula within a size, with its own estimated loss and intervals.
+
+        Parameters
+        ----------
+        n : int
+            The most numbers, names and operators that the formula may have.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator. This one stays as it is.
+        """
+        model = with_size(self._fitted, n)
+        changed = {name: model.settings[name] for name in ("search", "quantiles")}
+        return copy(self).set_params(**changed)._holding(model)
 
     def report(self, path: str | Path, X: Any = None, y: Any = None, *, related: Any = None) -> None:
         """Write one HTML page about the model, which loads nothing and holds no training row.

@@ -1,14 +1,19 @@
 """Writes a small model as a formula, or as decision rules, that a person can evaluate by hand."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from automl.explaining.notations.latex import latex_of
+from automl.explaining.notations.scorecard import Scorecard
+from automl.explaining.notations.spreadsheet import spreadsheet_of
+from automl.explaining.notations.symbolic import sympy_of
 from automl.explaining.rules import rules_of
 from automl.explaining.terms import Formula, TooLongError, name_of, quoted, written
 from automl.model.model import Model
-from game.errors import InputError
+from automl.model.printed import PrintedFormula
+from game.errors import InputError, advice
 from game.fitted.amounts import rate_model_of
 from game.fitted.composite import Piped
 from game.fitted.encoder import Encoder
@@ -17,11 +22,38 @@ from game.fitted.lowering import Program
 from game.program.graph import Graph
 from game.program.tracing import Traced
 
+NOTATIONS = ("text", "latex", "sympy", "spreadsheet", "scorecard")
 _LONGEST = 20_000
 
 
-def formula_of(model: Model) -> str:
-    return "\n".join([*_input_bounds(model), _formula_or_rules(model)])
+def formula_of(model: Model, notation: str = "text", header: Sequence[str] | None = None) -> str:
+    """Return the model in one of the `NOTATIONS`. `header` names the columns of a spreadsheet."""
+    if notation not in NOTATIONS:
+        raise InputError(f"There is no notation {notation!r}; {advice(notation, NOTATIONS)}")
+    formula = PrintedFormula.of(model)
+    if notation == "text":
+        return str(formula) if formula else "\n".join([*_input_bounds(model), _formula_or_rules(model)])
+    if formula is None:
+        raise InputError(f"Only a model that is one formula can be written as {notation}; {_cure(model)}.")
+    if notation == "latex":
+        return latex_of(formula)
+    if notation == "sympy":
+        return sympy_of(formula)
+    if notation == "spreadsheet":
+        return spreadsheet_of(formula, model.schema, header)
+    scorecard = Scorecard.of(formula)
+    if scorecard is None:
+        raise InputError(
+            "A scorecard needs two classes, and a formula that reads its columns only in tests; "
+            "choose another size, or fit a template such as Formula(1 + 1 * (age > 60))."
+        )
+    return str(scorecard)
+
+
+def _cure(model: Model) -> str:
+    if model.front:
+        return f"take the one that its search found, by with_size({model.front.chosen})"
+    return 'fit one with search="formula" (--search formula)'
 
 
 def _input_bounds(model: Model) -> Iterator[str]:
@@ -51,8 +83,8 @@ def _formula_or_rules(model: Model) -> str:
         text = ""
     if not 0 < len(text) <= _LONGEST:
         raise InputError(
-            "Only a small template of curves, GLM or GAM, or one DecisionTree, has a formula; "
-            "fit one with a Template estimator, or use distill(template='GLM')."
+            "Only a formula, a small template of curves, GLM or GAM, or one DecisionTree, has a formula; "
+            f"{_cure(model)}."
         )
     return text
 

@@ -35,6 +35,7 @@ from evolution.proposers import RandomSearch
 from game.losses import TweedieDeviance
 from game.splitting import Split
 
+NO_LIMITS = np.array([-np.inf, np.inf])
 _LATENCY_SLACK = 1.3
 """The user is warned if the model's measured latency is over this multiple of `max_latency_us`."""
 
@@ -52,9 +53,9 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         result.members,
         result.leaderboard,
         result.finish,
-        _setup(plan, found.decision if found else None),
-        folds=len(plan.search.schedule.folds) if plan.search and table.whole else 0,
-        chunks=len(table.chunks.buckets) if table.chunks else 0,
+        setup_of(plan, found.decision if found else None),
+        folds=len(plan.search.schedule.folds) if plan.search and table.whole else len(plan.formula_folds),
+        chunks=len(table.chunks.buckets) if table.chunks and not plan.is_formula else 0,
         general=_best_general(plan),
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
@@ -62,12 +63,15 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
         training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
-    limits = np.array([-np.inf, np.inf])
-    if plan.is_searched and not table.target.classes and len(table.data):
+    limits = NO_LIMITS
+    is_bounded = (
+        plan.is_searched and not plan.is_formula
+    )  # A formula's text is all of it, and a law extrapolates.
+    if is_bounded and not table.target.classes and len(table.data):
         limits = prediction_limits(table.data, table.target_range)
     if found:
-        model = _validated(model, found, plan, limits)
-    if plan.is_searched:
+        model = validated(model, found, plan, limits)
+    if is_bounded:
         model = bounded(model, table.data, limits)
     most = plan.settings.max_latency_us
     if found and most:
@@ -83,7 +87,9 @@ def _check_latency(model: Model, values: np.ndarray, most_us: float, run: Run) -
         warn(f"The model takes {row_us:.3g} microseconds a row, not {most_us:g}; distil it, or simplify it.")
 
 
-def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) -> Model:
+def validated(
+    model: Model, found: Validation, plan: Plan, limits: np.ndarray, finds_slices: bool = True
+) -> Model:
     """Return the model with the results that are computed from its held-out predictions.
 
     These include the estimated loss, the conformal scores and the worst slices. The predictions are first
@@ -118,7 +124,9 @@ def _validated(model: Model, found: Validation, plan: Plan, limits: np.ndarray) 
         out_of_fold=out_of_fold,
         held_out=held_out,
         conformal_scores=ConformalScores.of(held_out),
-        slices=worst_slices(model.schema, data.take(rows), held_out.outputs, model.positive),
+        slices=worst_slices(model.schema, data.take(rows), held_out.outputs, model.positive)
+        if finds_slices
+        else None,
         forward=forward_of(
             plan.drift, data, found.predictions, plan.metric, model.decision, model.predicted, limits
         ),
@@ -160,6 +168,8 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     has_bias = earlier.selection_bias is not None if earlier else found.untouched is not None
     if not (plan.is_searched or has_bias):
         return estimate, None
+    if not earlier and found.naive_loss is not None:
+        return estimate, SelectionBias.of(rows, estimate.loss, estimate.error, found.naive_loss)
     if not earlier:
         scored = np.flatnonzero(~np.isnan(found.predictions[:, 0]))
         decided = found.predictions[scored] * (1 if found.decision is None else found.decision)
@@ -183,7 +193,7 @@ def _estimate(found: Validation, plan: Plan) -> tuple[Estimate, SelectionBias | 
     return corrected, bias
 
 
-def _setup(plan: Plan, decision: np.ndarray | None) -> Setup:
+def setup_of(plan: Plan, decision: np.ndarray | None) -> Setup:
     """Return the settings, column roles, positive class and decision rule to store in the model.
 
     A refit keeps the earlier model's settings. It also keeps the earlier decision rule if the user set it, or

@@ -26,8 +26,9 @@ from game.template import Template
 from game.templates.fake_xml import MAX_XML_CHARACTERS
 from game.templates.reading import parse
 
-SEARCHES = ("evolution", "portfolio", "ads", "random", *SAMPLERS, "hyperband")
+SEARCHES = ("evolution", "portfolio", "ads", "random", "formula", *SAMPLERS, "hyperband")
 _NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}
+_MOST_SIZE = 300
 _GENERATORS = (np.random.RandomState, np.random.Generator)
 
 
@@ -49,6 +50,10 @@ _RULES: dict[str, tuple[str, Callable[[Any], bool]]] = {
         lambda value: _whole(value, 1, 1e9),
     ),
     **{f"ensemble_{name} (--ensemble-{name})": _COUNT for name in ("size", "initial", "bags")},
+    "max_size (--max-size)": (
+        f"a whole number from 1 to {_MOST_SIZE}",
+        lambda value: _whole(value, 1, _MOST_SIZE),
+    ),
     "ensemble_inclusion": ("a share above 0 and up to 1", lambda value: _positive(value, 1)),
     "chunks (--chunks)": (
         f"auto, or {_COUNT_TEXT}",
@@ -156,7 +161,9 @@ def _check(settings: Settings) -> None:
     for label, (wanted, is_right) in _RULES.items():
         name = label.split()[0]
         value = getattr(settings, name)
-        if not (is_right(value) or (value is None and not name.startswith(("ensemble", "tweedie")))):
+        if not (
+            is_right(value) or (value is None and not name.startswith(("ensemble", "tweedie", "max_size")))
+        ):
             raise InputError(f"{label} cannot be {value!r}; give {wanted}.")
     for name, known in _NAMED.items():
         value = getattr(settings, name)

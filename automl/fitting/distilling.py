@@ -93,6 +93,7 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         slices=None,
         amounts=None,
         glm=None,
+        front=None,
         forward=None,
         conformal_scores=None,
         summary=None,

@@ -13,13 +13,14 @@ from automl.fitting.balancing import balanced
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
 from automl.fitting.finishing import finish
+from automl.fitting.formulas import formula_model
 from automl.fitting.histories import before_histories, with_all_series
 from automl.fitting.joining import has_related, joined
 from automl.fitting.large_panels import MOST_SAMPLE_CELLS
 from automl.fitting.plan import Plan, plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
-from automl.fitting.recipe import Recipe, holds_out
+from automl.fitting.recipe import Recipe, holds_out, is_formula
 from automl.fitting.reference import Reference, reference_glm, reference_seconds, with_amounts
 from automl.fitting.run import Run, opened_run
 from automl.fitting.used_aggregates import as_given, untouched_rows, with_importances, without_unused_aggregates
@@ -56,11 +57,13 @@ def fit(
     place of the cores or the cluster that the settings name.
     """
     start = (backend.clock if backend else time.monotonic)() if start is None else start
-    cells = given.cells if given else 0
     seconds = math.inf if recipe else settings.seconds
 
     settings = checked(settings, infers_time=has_related(given))
     refuse_conflicts(_traits(given, settings, recipe))
+    if given and is_formula(settings, recipe):
+        given = replace(given, is_for_formula=True, may_condense=False)
+    cells = given.cells if given else 0
     if settings.series or settings.horizon:  # Workers get only a sample of a large panel.
         cells = min(cells, MOST_SAMPLE_CELLS)
     with opened_run(settings, cells, start, seconds, report, backend) as run:
@@ -82,6 +85,8 @@ def _fit_table(
     first = before_quantiles(searching) if settings.quantiles else searching
     plan = plan_fit(table, settings, recipe, first)
     untouched = untouched_rows(table, given.joined if given else None, run)
+    if plan.is_formula:
+        return formula_model(plan, untouched, run)
     if untouched is None:  # Aggregates that the user has named, or that a refit inherits, all stay.
         reference = None
         if reference_seconds(plan, first) is not None:
@@ -145,6 +150,12 @@ def _traits(given: FitInputs | None, settings: Settings, recipe: Recipe | None) 
         traits.add(Trait.RELATED)
         if settings.chunks not in (None, 1):
             traits.add(Trait.CHUNKS)
+    if is_formula(settings, recipe):
+        traits.add(Trait.FORMULA)
+        if settings.chunks not in (None, 1) and settings.vote == "hard":
+            traits.add(Trait.HARD_VOTE)
+    if settings.series or (settings.horizon and not has_related(given)):
+        traits.add(Trait.ASKS_FOR_FORECAST)
     if not holds_out(recipe):
         traits.add(Trait.ONE_TEMPLATE)
     return traits

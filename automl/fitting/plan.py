@@ -12,10 +12,11 @@ from automl.ensemble.choice import Chooser
 from automl.ensemble.pricing import PRICE
 from automl.ensemble.selection import Selection
 from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL, SQL_PRICE, bytes_for_members
+from automl.fitting.known_terms import with_known_terms
 from automl.fitting.large_panels import for_a_sample_of_series
 from automl.fitting.proposers import ladder_for, sources_for
 from automl.fitting.reading import TrainingTable
-from automl.fitting.recipe import Recipe, holds_out, is_searched
+from automl.fitting.recipe import Recipe, holds_out, is_formula, is_searched
 from automl.fitting.run import Run
 from automl.model.bounds import prediction_limits
 from automl.model.costs import cost_matrix
@@ -43,6 +44,7 @@ from automl.validation.metrics import (
 from automl.validation.origins import RollingOrigins, rolling_origins
 from evolution.features.downstream import downstream_of
 from evolution.features.rows import FeatureRows
+from evolution.formulas.search import formula_splits
 from evolution.proposers import Listed
 from evolution.pruners import Prescribed
 from evolution.schedule import Ladder, Schedule
@@ -55,6 +57,7 @@ from game.evaluation.columns import Columns
 from game.metrics import Metric
 from game.registry import unexportable_nodes
 from game.shape import Shape
+from game.splitting import Split
 from game.template import Template
 from game.templates.concrete import concrete
 from game.templates.notation import parse
@@ -90,7 +93,11 @@ class Plan:
     """The metric on which held-out predictions are scored, or None if no rows are held out."""
     drift: TargetDrift | None
     search: SearchPlan | None = None
-    """The plan of the cross-validated search, or None if nothing is fitted on folds."""
+    """The plan of the cross-validated search for an ensemble, or None if there is none."""
+    is_formula: bool = False
+    """Whether the model is one formula."""
+    formula_folds: tuple[Split, ...] = ()
+    """The splits on which such a formula is judged, if it is."""
 
     @property
     def keep_rows(self) -> bool:
@@ -103,7 +110,7 @@ class Plan:
 
 
 def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, run: Run) -> Plan:
-    searched = is_searched(settings, recipe)
+    searched, formula = is_searched(settings, recipe), is_formula(settings, recipe)
     earlier = recipe.earlier if recipe else None
     traits = _traits(table, settings)
     refuse_conflicts(traits)
@@ -126,7 +133,7 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         metric = metric_for(settings.metric, positive, table.target, table.scored, settings.tweedie_power)
         if metric.tunes_decision:
             refuse_conflicts({*traits, Trait.THRESHOLD_METRIC})
-        if searched and not table.target.classes:
+        if searched and not (table.target.classes or formula):
             metric = clipped(metric, prediction_limits(table.scored, table.target_range))
         if metric.name == "roc_auc" and table.data.times is not None:
             # Class frequencies drift. Log loss favours a model that predicted them, even if it ranks no better.
@@ -134,7 +141,11 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         if not table.shape.has_series:  # Those folds look as far ahead as the check would.
             # The check's small booster and its limits are made for the plain loss.
             drift = drift_in(table.data.with_loss(table.target.loss), table.schema, templates, run.seed)
-    plan = Plan(table, settings, positive, profile, templates, searched, earlier, metric, drift)
+    plan = Plan(
+        table, settings, positive, profile, templates, searched, earlier, metric, drift, is_formula=formula
+    )
+    if formula and metric:
+        return replace(plan, formula_folds=_schedule(plan, metric, run.deadline, run).splits)
     if metric is None or (templates and table.chunks):
         return plan
     return replace(plan, search=_search_plan(plan, metric, run))
@@ -213,10 +224,10 @@ def _closing_seconds(shape: Shape, run: Run) -> float:
 def _most_rows(plan: Plan, run: Run) -> int:
     """Return the most rows that one model may be trained on, given the time limit.
 
-    There is no cap if the user has fixed the template or set `cv`.
+    There is no cap if the user has fixed the template or set `cv`. A search for formulas samples by itself.
     """
     shape = plan.table.data.shape
-    is_ours = not plan.templates and plan.settings.cv is None
+    is_ours = not (plan.templates or plan.is_formula) and plan.settings.cv is None
     return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
 
 
@@ -274,7 +285,8 @@ def _prescribed(
     if recipe and recipe.earlier:
         members: dict[Template, float] = defaultdict(float)
         for text, weight in recipe.earlier.members.items():
-            members[_with_known_features(concrete(parse(text), shape, rng), table)] += weight
+            template = with_known_terms(concrete(parse(text), shape, rng), table, recipe.earlier)
+            members[_with_known_features(template, table)] += weight
         return dict(members)
     if recipe and settings.template is None:
         raise InputError("The template is None; give its text, such as 'GBM'.")
@@ -348,10 +360,13 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
         count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
         count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
         # A forecast needs every series' latest rows, which a subsample would lack.
-        ladder = Ladder(steps=0) if plan.templates or data.shape.has_series else ladder_for(settings.search)
+        has_no_stages = plan.templates or plan.is_formula or data.shape.has_series
+        ladder = Ladder(steps=0) if has_no_stages else ladder_for(settings.search)
         folds = without_overlaps(table.folds, data) if table.folds else []
         if not folds and data.calendar and (settings.horizon or data.shape.has_series):
             folds = rolling_origins(data, count, may_add_folds=settings.cv is None)
+        if not (folds or plan.templates or settings.cv) and plan.is_formula:
+            folds = formula_splits(data.per_exposure, run.seed)
         folds = folds or own_folds(data, count, run.seed)
         folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
         schedule = Schedule.over(folds, data, run.seed, ladder)

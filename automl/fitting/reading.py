@@ -264,7 +264,7 @@ def _in_chunks(
             parts = HoldoutSplit(table.rows, range(BUCKETS), holdout)
     data = (
         sample(parts.rows, parts.buckets)
-        if is_searched(settings, None) and not recipe
+        if given.is_for_formula or (is_searched(settings, None) and not recipe)
         else _small_sample(table)
     )
     one = replace(shape, rows=max(1, shape.rows // count))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from automl.model.model import Model
 from automl.settings import Settings
+from game.template import FORMULA
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,10 @@ def holds_out(recipe: Recipe | None) -> bool:
 def is_searched(settings: Settings, recipe: Recipe | None) -> bool:
     """Return whether the model's templates come from a search: this fit's, or that of the model it refits."""
     return holds_out(recipe) and (settings.template is None or settings.template.has_wildcards)
+
+
+def is_formula(settings: Settings, recipe: Recipe | None) -> bool:
+    """Return whether the model is to be one formula: an earlier model's, the user's, or a search's."""
+    if recipe and recipe.earlier:
+        return recipe.earlier.finish == "formula"
+    return settings.template.name == FORMULA if settings.template else settings.search == "formula"

@@ -15,6 +15,7 @@ from automl.model.profile import Profile
 from automl.search.result import Result
 from automl.settings import Settings
 from automl.tables.joined import JoinedTable
+from automl.tables.schema import Schema
 from automl.validation.forward_check import drift_in
 from automl.validation.table_checks import without
 from game.dataset import Dataset
@@ -60,26 +61,40 @@ def without_unused_aggregates(result: Result, plan: Plan, run: Run) -> tuple[Res
     if not unused:
         return result, plan
 
-    is_kept = np.array([field.name not in unused for field in schema.fields for _ in field.columns], dtype=bool)
+    is_kept = _is_kept(schema, unused)
+    plan = without_aggregates(plan, unused, run)
+    result = replace(
+        result,
+        fitted=result.fitted if is_kept.all() else on_fewer_columns(result.fitted, is_kept),
+        validation=result.validation and replace(result.validation, data=plan.table.data),
+    )
+    return result, plan
+
+
+def _is_kept(schema: Schema, unused: list[str]) -> np.ndarray:
+    return np.array([field.name not in unused for field in schema.fields for _ in field.columns], dtype=bool)
+
+
+def without_aggregates(plan: Plan, unused: list[str], run: Run) -> Plan:
+    """Return the plan as if its table had never had these aggregates."""
+    table = plan.table
+    schema, related = table.schema, table.schema.related
+    if not (related and unused):
+        return plan
+    is_kept = _is_kept(schema, unused)
     related = replace(related, aggregates=tuple(name for name in related.aggregates if name not in unused))
     names = tuple(name for name in schema.names if name not in unused)
     schema, data = without(replace(schema, names=names, related=related), table.data, unused)
     # The columns keep their monotone directions, which the schema does not know of.
     pairs = zip(data.columns, np.array([each.direction for each in table.data.columns])[is_kept], strict=True)
     data = replace(data, columns=tuple(replace(each, direction=int(direction)) for each, direction in pairs))
-    plan = replace(
+    return replace(
         plan,
         table=replace(table, schema=schema, data=data),
         search=plan.search and replace(plan.search, data=data),
         profile=Profile.of(data.values[: table.shape.rows]),
         drift=plan.drift and drift_in(data.with_loss(table.target.loss), schema, None, run.seed),
     )
-    result = replace(
-        result,
-        fitted=result.fitted if is_kept.all() else on_fewer_columns(result.fitted, is_kept),
-        validation=result.validation and replace(result.validation, data=data),
-    )
-    return result, plan
 
 
 def with_importances(model: Model, values: np.ndarray) -> Model:

@@ -39,6 +39,7 @@ _PACKED = (
     "slices",
     "amounts",
     "glm",
+    "front",
     "fitted",
 )
 
@@ -103,7 +104,7 @@ def _model(manifest: dict[str, Any], array_named: Callable[[str], np.ndarray], t
         general=GeneralTemplate(**manifest["general"]) if manifest["general"] else None,
         fit_history=FitHistory(**manifest["story"]) if manifest["story"] else None,
         **{name: manifest[name] for name in ("loss_name", "finish", "folds", "chunks", "insight")},
-        **{name: unpack(manifest[name], array_named, trust) for name in _PACKED},
+        **{name: unpack(manifest.get(name), array_named, trust) for name in _PACKED},
     )
 
 

@@ -19,6 +19,7 @@ from automl.model.costs import cost_matrix, savings
 from automl.model.fit_history import FitHistory
 from automl.model.forecast_errors import ForecastErrors
 from automl.model.forward import Forward
+from automl.model.front import FormulaFront
 from automl.model.held_out import HeldOut
 from automl.model.leaderboard import Entry, GeneralTemplate
 from automl.model.long_exposures import at_any_exposure
@@ -56,13 +57,13 @@ It is fixed, so that no prediction depends on the number of cores.
 _NOT_PICKLED = ("training_rows", "program", "sketch")
 _QUICK_US = 10
 """The microseconds per row up to which a model is fast enough to serve as its own `sketch`."""
-Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows"]
+Finish = Literal["folds", "holdout", "refit", "thinned", "chunks", "all rows", "formula"]
 """How the final model of each ensemble member was made.
 
 `folds` averages the models of all cross-validation folds. `holdout` uses the model that was validated on a
 holdout, with any that were fitted on other rows. `refit` uses refits on all rows, where there was time.
 `thinned` keeps as many fold models as a latency limit allows. `chunks` has one model for each chunk of a large
-table. `all rows` is a single model fitted on all rows.
+table. `all rows` is a single model fitted on all rows. `formula` is one formula, with nothing around it.
 """
 
 
@@ -110,6 +111,8 @@ class Model:
     """For counts and amounts, the binned totals of the held-out rows."""
     glm: Fitted | None = None
     """For counts and amounts, the GLM that the report compares the model with."""
+    front: FormulaFront | None = None
+    """The best formula of each size, if formulas were searched for."""
     out_of_fold: np.ndarray | None = None
     """The out-of-fold predictions for the training rows. They are saved only with `keep_rows`."""
     held_out: HeldOut | None = None

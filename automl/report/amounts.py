@@ -14,8 +14,8 @@ from automl.model.amounts import (
 )
 from automl.model.model import Model
 from automl.model.rows import Rows
+from automl.model.slices import readable_name
 from automl.report.charts import Chart, Series
-from automl.report.facts import column_name
 from game.losses import TweedieDeviance
 
 _CLEAR_GAP = 3
@@ -115,7 +115,9 @@ class Amounts:
     @property
     def factors(self) -> list[Comparison]:
         return [
-            self._comparison(column_name(self.model, factor.place), list(factor.labels), factor.sums)
+            self._comparison(
+                readable_name(self.model.schema.columns[factor.place]), list(factor.labels), factor.sums
+            )
             for factor in self.summary.factors
         ]
 

@@ -17,8 +17,8 @@ class Series:
     y: np.ndarray
     label: str = ""
     kind: str = "line"
-    """How the points are drawn: `line`, `dots`, `marked` (a line with dots), `reference` (a dashed line) or
-    `band` (the area that they enclose).
+    """How the points are drawn: `line`, `dots`, `marked` (a line with dots), `reference` (a dashed line),
+    `ring` (a circle around each) or `band` (the area that they enclose).
     """
 
 

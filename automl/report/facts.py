@@ -8,7 +8,8 @@ import numpy as np
 
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
-from automl.model.slices import Slice, readable_name, slice_text
+from automl.model.printed import PrintedFormula
+from automl.model.slices import Slice, slice_text
 from automl.report.charts import Chart, Series
 from automl.settings import Settings
 from automl.tables.fields import Field
@@ -59,6 +60,7 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
     """Yield a row of the report's table of columns for each column: its kind, and how the model treats it."""
     fields = {field.name: field for field in model.schema.fields}
     related = model.schema.related
+    formula = PrintedFormula.of(model)
     for name in model.schema.names:
         field = fields.get(name)
         if related and not field and name in related.keys:
@@ -79,9 +81,11 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             }
             continue
         row = {"name": name, "kind": field.kind, "done": _treatment(field)}
+        if formula:
+            row["done"] = "Read by the formula." if name in formula.sources.values() else "Not in the formula."
         if name == model.schema.exposure:
             row |= {"kind": "exposure", "done": "Predictions are proportional to it."}
-        if name in model.schema.aggregates:
+        if name in model.schema.aggregates and not formula:
             row["done"] = "Computed from the related tables."
         profile = model.profile
         if profile and field.kind != "text":
@@ -124,10 +128,6 @@ def _text_treatment(field: Field) -> str:
     if field.levels:
         parts.append(f"{len(field.levels):,} repeated values as a category")
     return f"Read as {'; '.join(parts)}."
-
-
-def column_name(model: Model, place: int) -> str:
-    return readable_name(model.schema.columns[place])
 
 
 def slice_name(model: Model, own: Slice) -> str:

@@ -16,12 +16,14 @@ from automl.model.disclosure import disclosures
 from automl.model.drift import DriftDetector
 from automl.model.evaluation import BatchEvaluator
 from automl.model.model import Model
+from automl.model.printed import PrintedFormula
 from automl.model.rows import Rows, sampled_rows
 from automl.model.slices import Slice, worst_slices
 from automl.model.summarising import held_out_summary, summarised
 from automl.report import charts, facts, over_time
 from automl.report.amounts import AmountCollector
 from automl.report.effects import discoveries, effects
+from automl.report.formulas import formula_section
 from automl.report.quality import Quality
 from automl.saving import replacing
 from automl.version import __version__
@@ -99,6 +101,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
         has_rows=batches is not None,
         moved=drift.message(),
         formula=formula,
+        formulas=formula_section(model),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         release=__version__,
@@ -108,7 +111,7 @@ def write_report(model: Model, path: Path, batches: Iterable[Rows] | None = None
 
 
 def notebook_html(model: Model) -> str:
-    return _templates().get_template("notebook.html").render(model=model)
+    return _templates().get_template("notebook.html").render(model=model, formula=PrintedFormula.of(model))
 
 
 def _slices(model: Model, rows: Rows) -> tuple[Slice, ...]:

@@ -15,6 +15,7 @@ from evolution.formulas.front import Front
 from evolution.formulas.island import IslandResult
 from evolution.formulas.search import FormulaSearch, Limits
 from game.dataset import Dataset
+from game.splitting import Split
 
 _UNTIMED_ISLANDS = 2
 """Without a time limit the number of islands is fixed, so that the number of cores changes nothing."""
@@ -43,7 +44,13 @@ class _Wave:
 
 
 def run_formula_search(
-    data: Dataset, limits: Limits, seed: int, runtime: Runtime, deadline: float, attempt: int = 0
+    data: Dataset,
+    limits: Limits,
+    seed: int,
+    runtime: Runtime,
+    deadline: float,
+    attempt: int = 0,
+    splits: list[Split] | None = None,
 ) -> Front:
     """Return the front of formulas by `deadline`, which is on the backend's clock and may be infinite."""
     backend, stop, clock = runtime.backend, runtime.stop, runtime.backend.clock
@@ -51,7 +58,7 @@ def run_formula_search(
     islands = backend.cores if is_timed else _UNTIMED_ISLANDS
     reserve = min(_MOST_RESERVE, 0.06 * (deadline - start))
     end = deadline - reserve
-    search = FormulaSearch(data, limits, seed, attempt)
+    search = FormulaSearch(data, limits, seed, attempt, splits)
     front: Front | None = None
 
     def report() -> None:

@@ -28,7 +28,7 @@ from game.templates.concrete import brief
 
 _LAST_SECONDS = 0.12
 """The loss estimate stops this many seconds before the deadline, which leaves time to build the model."""
-_FEWEST_UNTOUCHED = 30
+FEWEST_UNTOUCHED = 30
 _OUTCOMES = {
     "failed": "failed",
     "timeout": "ran out of time",
@@ -48,6 +48,8 @@ class Validation:
     decision: np.ndarray | None = None
     untouched: np.ndarray | None = None
     """The rows that the feature search never saw, if the model uses searched features; otherwise None."""
+    naive_loss: float | None = None
+    """The loss on the rows that chose the model, if `predictions` are of other rows, as a formula's are."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def _unbiased_rows(plan: SearchPlan, final: FinalEnsemble) -> np.ndarray:
     # If too few rows are left, the aggregates' bias counts for more, since every member reads them.
     without_aggregates = np.flatnonzero(np.isin(_scored_rows(plan, final), plan.untouched))
     for candidates in (np.intersect1d(rows, without_aggregates), without_aggregates):
-        if len(candidates) >= _FEWEST_UNTOUCHED:
+        if len(candidates) >= FEWEST_UNTOUCHED:
             return candidates
     return rows
 

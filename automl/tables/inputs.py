@@ -72,6 +72,8 @@ class FitInputs:
     name: str = "X"
     export: str = ""
     """The export that the model has to suit, if any. It rules out condensing a wide sparse matrix."""
+    is_for_formula: bool = False
+    """Whether the model is to be one formula, which can read neither a text's words nor a series' past."""
     version: TableVersion = field(default_factory=TableVersion)
     """The rules to read the table by: today's, or those of the release that began a resumed run."""
     may_condense: bool = False
@@ -113,6 +115,8 @@ class FitInputs:
     @property
     def may_have_series(self) -> bool:
         """Whether the rows may be series. Examples of a database are none, unless the user names series."""
+        if self.is_for_formula:
+            return False
         return self.time_column is not None and not (self.joined and self.series is None)
 
     @property
@@ -356,7 +360,7 @@ class FitInputs:
         """The kinds of column that the model may not read, since its export has no form for them."""
         if self.export and self.version.exportable_drops_columns:
             return "date", "text"
-        return ("text",) if self.export == "sql" else ()
+        return ("text",) if self.export == "sql" or self.is_for_formula else ()
 
     def _types_of_y(self, names: list[str]) -> dict[str, Expected]:
         """Return the `na-label` and `na-missing` column types that refer to a y given apart from the table.

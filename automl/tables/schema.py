@@ -278,8 +278,8 @@ def _warn_of_kind(field: Field, left_out_kinds: tuple[str, ...]) -> None:
     if "date" not in left_out_kinds:
         outcome = "read as categories" if field.levels else "left out"
         warn(
-            f"SQL cannot read the words of the text {field.name!r}, so it is {outcome}; "
-            'to learn from them, fit with exportable="onnx" or without exportable.'
+            f"A formula or SQL cannot read the words of the text {field.name!r}, so it is {outcome}; "
+            'to learn from them, fit an ensemble, with exportable="onnx" or without exportable.'
         )
     elif not field.levels:
         warn(

@@ -92,6 +92,9 @@ _QUICK_CASES = (
     Case.of(CLASSES, "dates", "groups", "vote", "template", "save and load", "report"),
     Case.of(CLASSES, "numbers", "copies", "monotone", "costs", "distill", "reasons"),
     Case.of(CLASSES, "weights", "time", "related", "resume", "save and load", "export", "serve", "reasons"),
+    Case.of(
+        CLASSES, "categories", "dates", "groups", "formula", "resume", "refit", "export", "serve", "reasons"
+    ),
     Case.of(CLASSES, "wide sparse", "save and load"),
 )
 

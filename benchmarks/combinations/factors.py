@@ -69,7 +69,7 @@ KINDS = {
     "series": Factor(
         step=tables.series,
         arguments=lambda table: {"series": [table.name(SERIES)], "horizon": HORIZON_DAYS},
-        traits=(Trait.SERIES,),
+        traits=(Trait.SERIES, Trait.ASKS_FOR_FORECAST),
         needs=("time",),
     ),
     "sparse": Factor(step=tables.sparse_matrix, excludes=_NOT_IN_A_MATRIX),
@@ -77,7 +77,7 @@ KINDS = {
         step=tables.wide_sparse_matrix,
         traits=(Trait.CONDENSED_MATRIX,),
         # With these options a matrix is not condensed but read column by column, which "sparse" covers.
-        excludes=(*_NOT_IN_A_MATRIX, "sparse", "time", "monotone", "chunks", "template"),
+        excludes=(*_NOT_IN_A_MATRIX, "sparse", "time", "monotone", "chunks", "template", "formula"),
     ),
     "copies": Factor(step=tables.copies),
     "almost perfect": Factor(step=tables.almost_perfect, masks=True),
@@ -140,7 +140,17 @@ OPTIONS = {
     "for SQL": Factor(
         arguments=lambda table: {"exportable": "sql"}, promise=answers.check_sql, excludes=("wide sparse",)
     ),
-    "template": Factor(arguments=lambda table: {"template": "GBM(leaves=6, rate=0.15, rounds=60)"}, masks=True),
+    "template": Factor(
+        arguments=lambda table: {"template": "GBM(leaves=6, rate=0.15, rounds=60)"},
+        traits=(Trait.TEMPLATE,),
+        masks=True,
+    ),
+    "formula": Factor(
+        arguments=lambda table: {"search": "formula", "max_size": 25},
+        promise=promises.check_formula,
+        traits=(Trait.FORMULA, Trait.FORMULA_SEARCH),
+        masks=True,
+    ),
 }
 
 ACTIONS = {

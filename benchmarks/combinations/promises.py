@@ -35,6 +35,20 @@ def check_no_trial_failed(subject: Subject) -> None:
         raise BrokenInvariant(f"a trial failed with {trial.cause}: {trial.template}")
 
 
+def check_formula(subject: Subject) -> None:
+    """Check that the model is its listed formula, and that `with_size` gives models of the other sizes."""
+    estimator = subject.estimator
+    if hasattr(estimator, "distillation_"):
+        return
+    front = estimator.formulas()
+    [chosen] = front[front["chosen"]].itertuples()
+    if not estimator.formula().replace("\n", "; ").startswith(chosen.formula):
+        raise BrokenInvariant(f"the model is not its chosen formula, {chosen.formula}")
+    smallest = subject.holding(estimator.with_size(int(front["size"].min())))
+    if not np.isfinite(smallest.outputs(subject.probe)).all():
+        raise BrokenInvariant("the smallest formula has no value for some rows")
+
+
 def check_monotone(subject: Subject) -> None:
     """Check that predictions and quantiles never fall as the constrained column rises, even to extremes."""
     count = len(subject.probe)
@@ -104,7 +118,7 @@ def check_row_order(subject: Subject) -> None:
     table = subject.training
     keys = {"the target": table.target, **dict(table.inputs.select_dtypes(["integer", "datetime"]).items())}
     reader = clone(subject.estimator).set_params(max_trials=1, run_dir=None, quantiles=None)
-    if reader.template is None:
+    if reader.template is None and reader.search != "formula":
         reader.set_params(nodes=["Constant", "GLM"], knowledge=None)
     expected = _kinds(subject.estimator)
     for name, key in keys.items():

@@ -59,18 +59,19 @@ class Limits:
 class FormulaSearch:
     """Hands out waves of jobs that can run at the same time, and merges their results into a front.
 
-    Which rows are held out depends only on the data, `seed` and `is_brief`, so a search with another `attempt`
-    can be merged with this one. A brief search cross-validates only the smallest tables.
+    One split is a holdout, and several are folds. Without `splits`, they depend only on the data and `seed`, so
+    a search with another `attempt` can be merged with this one.
     """
 
     def __init__(
-        self, data: Dataset, limits: Limits, seed: int, attempt: int = 0, is_brief: bool = False
+        self, data: Dataset, limits: Limits, seed: int, attempt: int = 0, splits: list[Split] | None = None
     ) -> None:
         self._data = data = data.per_exposure
         self._seed, self._attempt, self._breeds = seed, attempt, limits.breeds
         self._link = "log1p" if isinstance(data.loss, SquaredLogError) else data.loss.link
         self._max_size = limits.max_size - _LINK_SIZES[self._link]
-        self._splits, self._is_cross_validated = _splits(data, is_brief, np.random.default_rng(seed))
+        self._splits = formula_splits(data, seed) if splits is None else splits
+        self._is_cross_validated = len(self._splits) != 1
         self._work_left = limits.seconds
         self.share_done = 0.0
         """The share of the work that has been handed out."""
@@ -173,7 +174,8 @@ def search_formulas(data: Dataset, limits: Limits, seed: int = 0, deadline: floa
     """Run a whole search in this thread, and return by `deadline`, which is a reading of `time.monotonic()`."""
     seconds = deadline - time.monotonic()
     end = deadline - min(0.05 * seconds, 0.1)
-    search = FormulaSearch(data, limits, seed, is_brief=min(seconds, limits.seconds) < _BRIEF)
+    splits = formula_splits(data.per_exposure, seed, is_brief=min(seconds, limits.seconds) < _BRIEF)
+    search = FormulaSearch(data, limits, seed, splits=splits)
     while True:
         jobs, allowance = search.next_wave(1, end - time.monotonic())
         if not jobs:
@@ -181,8 +183,9 @@ def search_formulas(data: Dataset, limits: Limits, seed: int = 0, deadline: floa
         search.take([job.run(data, time.monotonic() + allowance) for job in jobs])
 
 
-def _splits(data: Dataset, is_brief: bool, rng: np.random.Generator) -> tuple[list[Split], bool]:
-    """Return the splits to judge formulas on, and whether they are the folds of a cross-validation."""
+def formula_splits(data: Dataset, seed: int, is_brief: bool = False) -> list[Split]:
+    """Return the splits to judge formulas on. A brief search cross-validates only the smallest tables."""
+    rng = np.random.default_rng(seed)
     rows = without_values(data)
     # Where most rows are of one class or have no claim, the others say nearly all that there is to learn.
     strata = np.bincount(data.loss.strata(data.target))
@@ -194,9 +197,9 @@ def _splits(data: Dataset, is_brief: bool, rng: np.random.Generator) -> tuple[li
         train, scored = holdout
         if len(scored) > _MOST_HELD_OUT:
             scored = np.sort(rng.choice(scored, _MOST_HELD_OUT, replace=False))
-        return [(train, scored)], False
+        return [(train, scored)]
     folds = rows.folds(_FOLDS, rng) or replace(rows, groups=None, times=None).folds(_FOLDS, rng)
-    return [each for each in folds if _is_usable(data, each)], True
+    return [each for each in folds if _is_usable(data, each)]
 
 
 def _is_usable(data: Dataset, split: Split) -> bool:

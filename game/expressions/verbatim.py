@@ -4,7 +4,7 @@ A formula has the grammar of a feature. It is not simplified, since its shape wa
 read. Only an aggregate of related tables takes its canonical form, because that is the name of a column.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -122,6 +122,18 @@ def leaves_of(expression: Expression) -> Iterator[Expression]:
         return
     for operand in expression.operands:
         yield from leaves_of(operand)
+
+
+def uses_in(expression: Expression, inputs: Container[str]) -> Iterator[tuple[str, Expression]]:
+    """Yield each part whose text is among `inputs`, with the operation that reads it, or else itself."""
+    if expression.text in inputs:
+        yield expression.text, expression
+    elif not is_leaf(expression):
+        for operand in expression.operands:
+            if operand.text in inputs:
+                yield operand.text, expression
+            else:
+                yield from uses_in(operand, inputs)
 
 
 def substituted(expression: Expression, change: Callable[[Expression], Expression | None]) -> Expression:

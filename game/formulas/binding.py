@@ -5,7 +5,7 @@ or through `fill`. Any other gets its median as a stand-in, which is printed und
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
 
@@ -16,7 +16,7 @@ from game.dataset import Column, Dataset
 from game.errors import InputError, advice
 from game.evaluation.columns import TIME
 from game.expressions.expression import COMPARISONS, CONSTANT, RELATED, TEXT, Expression, constant
-from game.expressions.verbatim import DATE_PARTS, is_leaf, signed_terms, substituted, sum_in_order
+from game.expressions.verbatim import DATE_PARTS, signed_terms, substituted, sum_in_order, uses_in
 from game.fitted.equation import TESTS, Equation, Input
 from game.formulas.writing import linked, unlinked, written_column
 
@@ -33,16 +33,6 @@ class Vocabulary:
         for place, column in enumerate(columns):
             if expression := written_column(column):
                 self.places.setdefault(expression.text, place)
-
-    def uses(
-        self, expression: Expression, parent: Expression | None = None
-    ) -> Iterator[tuple[str, Expression | None]]:
-        """Yield each input that an expression reads, with the operation that it is an operand of."""
-        if expression.text in self.places:
-            yield expression.text, parent
-        elif not is_leaf(expression):
-            for operand in expression.operands:
-                yield from self.uses(operand, expression)
 
     def kind_of(self, expression: Expression) -> str:
         if expression.text not in self.places:
@@ -113,41 +103,54 @@ class Vocabulary:
         return sum_in_order(terms) if terms else constant(1)
 
 
-def bound(expressions: Sequence[Expression], data: Dataset) -> Equation:
-    """Return the model of a formula with its numbers as they are, for a table that has no exposure column."""
-    loss = data.loss
-    if len(expressions) != loss.score_width:
-        wanted = f"one for each of the {data.classes} classes" if data.classes > 2 else "one"
-        raise InputError(f"The formula has {len(expressions)} expressions; give {wanted}.")
-    vocabulary = Vocabulary(data.columns)
-    readers: dict[str, list[Expression | None]] = {}
-    for expression in expressions:
-        vocabulary.check(expression)
-        for text, reader in vocabulary.uses(expression):
-            readers.setdefault(text, []).append(reader)
+class Binder:
+    """Makes models of formulas, with their numbers as they are, for a table that has no exposure column."""
 
-    inputs = []
-    fillings = {}
-    for text, own in readers.items():
-        place = vocabulary.places[text]
-        column, cells = data.columns[place], data.values[:, place]
-        if column.levels:
-            labels = {str(each.operands[1].value) for each in own if each and each.name != "gaps"}
-            codes = tuple((label, column.labels.index(label)) for label in sorted(labels))
-            inputs.append(Input(text, place, "category", codes=codes))
-            continue
-        usual = _usual_value(cells, data.row_weights)
-        read = Input(text, place, "date" if column.part == TIME else "number")
-        if np.isnan(cells).any() or any(each and each.name in ("fill", "gaps") for each in own):
-            fillings[text] = constant(usual)
-        else:
-            read = replace(read, stand_in=usual)
-        inputs.append(read)
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
+        self._vocabulary = Vocabulary(data.columns)
+        self._summaries: dict[int, tuple[float, bool]] = {}
 
-    prior = loss.to_scores(data.prior[None])[0] if data.classes else data.prior
-    fallbacks = tuple(float(f"{each:.3g}") for each in prior)
-    texts = tuple(_with_fills(each, fillings, vocabulary).text for each in expressions)
-    return Equation(texts, tuple(inputs), bool(data.classes), fallbacks)
+    def bound(self, expressions: Sequence[Expression]) -> Equation:
+        data, vocabulary = self._data, self._vocabulary
+        if len(expressions) != data.loss.score_width:
+            wanted = f"one for each of the {data.classes} classes" if data.classes > 2 else "one"
+            raise InputError(f"The formula has {len(expressions)} expressions; give {wanted}.")
+        readers: dict[str, list[Expression]] = {}
+        for expression in expressions:
+            vocabulary.check(expression)
+            for text, reader in uses_in(expression, vocabulary.places):
+                readers.setdefault(text, []).append(reader)
+
+        inputs = []
+        fillings = {}
+        for text, own in readers.items():
+            place = vocabulary.places[text]
+            column = data.columns[place]
+            if column.levels:
+                labels = {str(each.operands[1].value) for each in own if each.name != "gaps"}
+                codes = tuple((label, column.labels.index(label)) for label in sorted(labels))
+                inputs.append(Input(text, place, "category", codes=codes))
+                continue
+            usual, has_missing = self._summary(place)
+            read = Input(text, place, "date" if column.part == TIME else "number")
+            if has_missing or any(each.name in ("fill", "gaps") for each in own):
+                fillings[text] = constant(usual)
+            else:
+                read = replace(read, stand_in=usual)
+            inputs.append(read)
+
+        prior = data.loss.to_scores(data.prior[None])[0] if data.classes else data.prior
+        fallbacks = tuple(float(f"{each:.3g}") for each in prior)
+        texts = tuple(_with_fills(each, fillings, vocabulary).text for each in expressions)
+        return Equation(texts, tuple(inputs), bool(data.classes), fallbacks)
+
+    def _summary(self, place: int) -> tuple[float, bool]:
+        """Return a column's usual value, and whether it has missing ones."""
+        if place not in self._summaries:
+            cells = self._data.values[:, place]
+            self._summaries[place] = _usual_value(cells, self._data.row_weights), bool(np.isnan(cells).any())
+        return self._summaries[place]
 
 
 def _usual_value(cells: np.ndarray, weights: np.ndarray) -> float:

@@ -12,7 +12,7 @@ from game.expressions.expression import Expression, constant
 from game.expressions.paths import text
 from game.expressions.verbatim import sum_in_order
 from game.fitted.equation import Equation
-from game.formulas.binding import bound
+from game.formulas.binding import Binder
 from game.formulas.numbers import NumberFit
 from game.formulas.writing import column_size, linked, unlinked, written_column
 from game.losses import SquaredLogError
@@ -29,7 +29,7 @@ _MOST_LINEAR_LEVELS = 8
 
 def _fit(template: Template, data: Dataset, context: FitContext) -> Equation:
     link = "log1p" if isinstance(data.loss, SquaredLogError) else data.loss.link
-    equation = bound(template.formula or _linear(data), data)
+    equation = Binder(data).bound(template.formula or _linear(data))
     is_fitted = template["fit"] or not template.formula
     if not is_fitted and link == "log" and unlinked(equation.expressions[0], link) is None:
         raise InputError(

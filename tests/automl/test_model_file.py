@@ -83,6 +83,15 @@ def test_a_file_of_version_4_gives_the_intervals_and_sets_that_it_did():
     np.testing.assert_array_equal(sets, np.loadtxt(RELEASED / "v4-classes.sets"))
 
 
+def test_a_released_file_gives_the_formulas_that_it_did():
+    path = RELEASED / "own-tables/v5-formula.automl"
+    model, rows = load(path), path.with_suffix(".parquet")
+    pd.testing.assert_frame_equal(model.formulas(), pd.read_csv(path.with_suffix(".formulas")))
+    np.testing.assert_allclose(
+        model.with_size(5).predict_interval(rows), np.loadtxt(path.with_suffix(".intervals")), atol=1e-4
+    )
+
+
 def test_a_released_file_gives_the_quantiles_that_it_did():
     model, table = load(RELEASED / "v3-quantiles.automl"), RELEASED / "rows.csv"
     expected = np.loadtxt(RELEASED / "v3-quantiles.quantiles")
@@ -115,7 +124,8 @@ def test_the_released_files_hold_every_fitted_class():
 
 
 def test_a_released_file_holds_every_primitive_that_is_stored_by_name():
-    parts = parts_within(load(RELEASED / "v3-expressions.automl")._model.fitted)
+    names = ("v3-expressions.automl", "own-tables/v5-functions.automl")
+    parts = parts_within(tuple(load(RELEASED / name)._model.fitted for name in names))
     held = {each.primitive for each in parts if each.form_name == "applied"}
     assert held == {name for name, each in PRIMITIVES.items() if each.compute}
 

@@ -128,9 +128,13 @@ def fit(
         str,
         Option(
             metavar="NAME",
-            help="evolution, portfolio, ads, random, grid, tpe, gaussian_process, roar, smac or hyperband.",
+            help="evolution, formula, portfolio, ads, random, grid, tpe, gaussian_process, roar, smac or "
+            "hyperband.",
         ),
     ] = "evolution",
+    max_size: Annotated[
+        int, Option(metavar="N", help="The most numbers, names and operators in a formula.")
+    ] = Settings.max_size,
     acquisition: Annotated[
         str,
         Option(metavar="NAME", help="expected_improvement, probability_of_improvement or confidence_bound."),

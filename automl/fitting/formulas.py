@@ -1,0 +1,171 @@
+"""Steps 6 to 8 of a fit whose model is one formula, which is searched for, written by hand or refitted.
+
+The formula is the whole model, so it is not averaged over folds, calibrated, balanced or bounded.
+"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from automl.cores import one_thread
+from automl.ensemble.choice import Chooser
+from automl.ensemble.estimate import estimated
+from automl.fitting.building import NO_LIMITS, build_model, setup_of, validated
+from automl.fitting.formula_candidates import Candidate, Candidates, refitted, searched
+from automl.fitting.formula_rivals import RivalPredictions, rival_predictions
+from automl.fitting.formula_rows import FormulaRows
+from automl.fitting.plan import Plan, selection_of
+from automl.fitting.reference import with_amounts
+from automl.fitting.run import Run
+from automl.fitting.used_aggregates import with_importances, without_aggregates
+from automl.model.front import MODEL_FIELDS, FormulaFront, Rival, SizedFormula
+from automl.model.leaderboard import Entry
+from automl.model.model import Model
+from automl.model.printed import PrintedFormula
+from automl.model.sizes import with_size
+from automl.model.summarising import held_out_summary
+from automl.notes import silently, warn
+from automl.search.result import FEWEST_UNTOUCHED, Result, Validation
+from automl.validation.scorer import Scorer
+from game.amounts import times_exposure
+
+_MOST_TRAINING_ROWS = 5000
+"""The rows on which a formula's training loss is measured."""
+
+
+def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
+    """Return the model of the plan's formula, or of the one that a search chooses, with those of other sizes.
+
+    `untouched` are the rows that had no part in choosing any aggregates.
+    """
+    rows = FormulaRows.of(plan)
+    has_front = not plan.templates or bool(plan.earlier and plan.earlier.front)
+    rivals = rival_predictions(rows, run) if has_front else []
+    found = refitted(plan, rows, run) if plan.templates else searched(plan, rows, run)
+    if untouched is not None:
+        plan = _without_unread_aggregates(plan, found, rows, run)
+        rows = FormulaRows.of(plan)
+
+    judge = FormulaJudge(plan, rows, untouched, run)
+    with one_thread(), np.errstate(over="ignore", under="ignore"):
+        result = replace(judge.result(found.chosen), leaderboard=judge.leaderboard(found))
+        if not (plan.templates or (result.validation and result.validation.estimate.beats_constant)):
+            warn(
+                "No formula beats a constant by more than chance; the default search may find what none holds."
+            )
+        model = with_amounts(build_model(result, plan, run), result, None)
+        model = with_importances(model, plan.table.data.values)
+        if has_front:
+            model = replace(model, front=judge.front(model, found, rivals))
+    assert model.fit_history
+    seconds = round(run.backend.clock() - run.start, 2)
+    return replace(model, fit_history=replace(model.fit_history, seconds=seconds))
+
+
+def _without_unread_aggregates(plan: Plan, found: Candidates, rows: FormulaRows, run: Run) -> Plan:
+    columns = rows.learned.per_exposure.columns
+    equations = [rows.binder.bound(each.template.formula) for each in found.front]
+    read = {columns[each.place].name for equation in equations for each in equation.inputs}
+    read |= set(plan.settings.monotone or ())
+    return without_aggregates(plan, [name for name in plan.table.schema.aggregates if name not in read], run)
+
+
+class FormulaJudge:
+    """Makes results and models of formulas, from their held-out predictions."""
+
+    def __init__(self, plan: Plan, rows: FormulaRows, untouched: np.ndarray | None, run: Run) -> None:
+        self._plan, self._rows, self._untouched, self._run = plan, rows, untouched, run
+        # An ensemble's metric may clip predictions to the targets' range, but a formula's never are.
+        self._scorer = Scorer.on(rows.scored, replace(plan.metric, limits=None)) if plan.metric else None
+        learned = rows.learned
+        self._training = learned.take(np.arange(0, len(learned), len(learned) // _MOST_TRAINING_ROWS + 1))
+
+    def _judging_rows(self, predictions: np.ndarray) -> np.ndarray:
+        """Return the held-out rows, without any that chose the aggregates unless too few would be left."""
+        rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+        untouched = rows if self._untouched is None else np.intersect1d(rows, self._untouched)
+        return untouched if len(untouched) >= FEWEST_UNTOUCHED else rows
+
+    def _loss(self, predictions: np.ndarray | None, rows: np.ndarray | None = None) -> float:
+        if self._scorer is None or predictions is None:
+            return math.nan
+        rows = self._judging_rows(predictions) if rows is None else rows
+        return self._scorer.of(rows).loss(predictions[rows])
+
+    def result(self, candidate: Candidate, is_quick: bool = False) -> Result:
+        """Return a formula with its estimated loss. `is_quick` takes fewer resamples for the standard error."""
+        plan, scored, predictions = self._plan, self._rows.scored, candidate.predictions
+        fitted = times_exposure(self._rows.binder.bound(candidate.template.formula), self._rows.learned)
+        result = Result(fitted, "formula", {str(candidate.template): 1.0}, ())
+        if predictions is None or self._scorer is None:
+            return result
+
+        def is_late() -> bool:
+            return is_quick or self._run.backend.clock() > self._run.deadline
+
+        rows = self._judging_rows(predictions)
+        scorer, library = self._scorer.of(rows), [predictions[rows]]
+        chooser = Chooser(selection_of(plan.settings), self._run.seed, prescribed=np.ones(1))
+        choice = chooser.chosen(scorer, library, is_late)
+        estimate = estimated(scorer, library, chooser, choice, scored.per_exposure.prior, is_late)
+        training = self._training
+        in_sample = fitted.predict(training.values) * (1 if choice.decision is None else choice.decision)
+        naive_loss = scorer.metric.loss(training.target, in_sample, training.row_weights)
+        untouched = None if self._untouched is None else rows
+        return replace(
+            result, validation=Validation(estimate, scored, predictions, choice.decision, untouched, naive_loss)
+        )
+
+    def leaderboard(self, found: Candidates) -> tuple[Entry, ...]:
+        """Return an entry for each formula: the chosen one, and then the others by their loss."""
+        origin = "user" if self._plan.templates else "formula"
+        rows = len(self._rows.learned)
+        entries = [
+            Entry(
+                str(each.template),
+                origin,
+                "ok",
+                rows,
+                self._loss(each.predictions),
+                0.0,
+                float(each is found.chosen),
+                "",
+            )
+            for each in (*found.front, *found.beaten)
+        ]
+        return tuple(sorted(entries, key=lambda each: (-each.weight, np.nan_to_num(each.loss, nan=np.inf))))
+
+    def front(self, model: Model, found: Candidates, rivals: list[RivalPredictions]) -> FormulaFront:
+        """Return the front to store in `model`, which is the chosen formula or an ensemble of the same fit."""
+        chosen = _sized(model if model.finish == "formula" else self._model(model, found.chosen))
+        others = [_sized(self._model(model, each)) for each in found.front if each is not found.chosen]
+        # A refit may have dropped terms, so that two formulas have one size.
+        by_size = {each.size: each for each in [*sorted(others, key=lambda each: -each.estimated_loss), chosen]}
+        assert found.chosen.predictions is not None
+        rows = self._judging_rows(found.chosen.predictions)
+        compared = tuple(Rival(each.name, self._loss(each.predictions, rows), each.rows) for each in rivals)
+        return FormulaFront(tuple(by_size[size] for size in sorted(by_size)), chosen.size, compared)
+
+    def _model(self, like: Model, candidate: Candidate) -> Model:
+        """Return a model of the same table as `like`, with all that held-out rows say of this formula."""
+        result, plan = self.result(candidate, is_quick=True), self._plan
+        assert result.validation
+        if plan.earlier and candidate.earlier_size:  # Each size inherits its own selection bias.
+            plan = replace(plan, earlier=with_size(plan.earlier, candidate.earlier_size))
+        setup = setup_of(plan, result.validation.decision)
+        model = replace(like, fitted=result.fitted, members=result.members, setup=setup, bounds=None)
+        with silently():
+            # The worst slices of every size would take longer than all the rest.
+            model = validated(model, result.validation, plan, NO_LIMITS, finds_slices=False)
+        if self._run.backend.clock() > self._run.deadline:  # The report's charts are not worth being late.
+            return replace(model, held_out=None, summary=None, amounts=None)
+        return with_amounts(model, result, None)
+
+
+def _sized(model: Model) -> SizedFormula:
+    printed = PrintedFormula.of(model)
+    assert printed
+    [template] = model.members
+    own = {name: getattr(model, name) for name in MODEL_FIELDS} | {"summary": held_out_summary(model)}
+    return SizedFormula(printed.size, template, model.setup.decision, **own)
