@@ -76,6 +76,8 @@ class Node:
         Whether it predicts a column for each of `Dataset.quantiles`, if there are any.
     reads_time : bool, default=False
         Whether it needs the time column's own values. For other nodes, a misleading date is set to zero.
+    changes_only_loss : bool, default=False
+        Whether its fitted model is its child's own, trained on the same rows under another loss.
 
     Examples
     --------
@@ -118,6 +120,7 @@ class Node:
     keeps_monotone: bool = False
     fits_quantiles: bool = False
     reads_time: bool = False
+    changes_only_loss: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

@@ -21,8 +21,10 @@ from game.splitting import Split, period_starts
 
 _FEWEST_PERIODS = 4
 """Unless they are a forecast's, fewer folds than this are cut into shorter periods."""
-_PRIOR_PERIODS = 2
+_PRIOR_PERIODS, _PRIOR_PERIODS_OF_SERIES = 2, 4
 """A few periods can agree by chance, so the usual variation counts as much as this many further periods."""
+_SAMPLING_SHARE_OF_SERIES = 0.5
+"""The usual variation of series has some of their sampling variance in it, so only this share is added."""
 _USUAL_VARIATION = 0.08
 """The usual standard deviation of the loss between periods, as a share of the loss."""
 _VARIATION_OF_ONE_SERIES = 0.3
@@ -69,6 +71,11 @@ class HeldOutPeriods:
             periods = later.max() - later
         return HeldOutPeriods(rows, periods, scorer.of(rows), predictions[rows], origins)
 
+    @property
+    def are_series(self) -> bool:
+        """Whether the rows are those of a forecast with one row for a series and a period, and not events."""
+        return self.origins is not None and self.origins.panel.has_one_row_a_period
+
     def places_by_period(self) -> list[np.ndarray]:
         """Return the positions among the held-out rows of each period's rows, the latest period first."""
         return [np.flatnonzero(self.periods == period) for period in np.unique(self.periods)]
@@ -95,10 +102,13 @@ def for_the_next_period(estimate: Estimate, held: HeldOutPeriods, knows_horizon:
     losses, shares = losses[is_known], masses[is_known] / masses[is_known].sum()
     usual = _usual_variation(held) * loss
     squares = float(np.sum((losses - losses.mean()) ** 2)) if len(losses) else 0.0
-    between = (squares + _PRIOR_PERIODS * usual**2) / (max(len(losses) - 1, 0) + _PRIOR_PERIODS)
+    prior = _PRIOR_PERIODS_OF_SERIES if held.are_series else _PRIOR_PERIODS
+    between = (squares + prior * usual**2) / (max(len(losses) - 1, 0) + prior)
     # The next period varies by itself, and so does the mean of the held-out ones.
     variance = between * (1 + shares @ shares)
-    variance += np.nan_to_num(estimate.error * growth) ** 2 + (_DOUBTED_GROWTH * math.log(growth) * loss) ** 2
+    sampling = np.nan_to_num(estimate.error * growth) ** 2
+    variance += _SAMPLING_SHARE_OF_SERIES * sampling if held.are_series else sampling
+    variance += (_DOUBTED_GROWTH * math.log(growth) * loss) ** 2
     if not knows_horizon:
         variance += (_doubt_of_the_horizon(held) * loss) ** 2
     return Estimate(loss, math.sqrt(variance), estimate.margin * growth, estimate.constant_loss * growth)
@@ -110,7 +120,7 @@ def _doubt_of_the_horizon(held: HeldOutPeriods) -> float:
     That may be half or twice the default horizon. The loss is taken to grow as a power of the steps ahead.
     """
     origins = held.origins
-    if not (origins and origins.panel.has_one_row_a_period):
+    if not (origins and held.are_series):
         return 0.0
     steps = origins.steps_ahead[held.rows]
     halves = np.flatnonzero(steps <= steps.mean()), np.flatnonzero(steps > steps.mean())
@@ -151,7 +161,7 @@ def _ratio_of_sizes(now: np.ndarray, then: np.ndarray) -> float:
 def _usual_variation(held: HeldOutPeriods) -> float:
     """Return by what share the loss would be expected to vary between periods, before the folds are seen."""
     origins = held.origins
-    if not (origins and origins.panel.has_one_row_a_period):
+    if not (origins and held.are_series):
         return _USUAL_VARIATION
     naive = _variation_of_the_naive_forecast(origins.present, held.scorer)
     single = _VARIATION_OF_ONE_SERIES / math.sqrt(_effective_series(origins, held))
@@ -190,7 +200,7 @@ def _factor_for_the_time_of_year(held: HeldOutPeriods) -> float:
     the usual variation between horizons explains it.
     """
     origins = held.origins
-    if not (origins and origins.panel.has_one_row_a_period and origins.calendar.is_date):
+    if not (origins and held.are_series and origins.calendar.is_date):
         return 1.0
     past, calendar = origins.present, origins.calendar
     year = DAYS_A_YEAR / calendar.period_length

@@ -81,7 +81,12 @@ def _may_be_panel(given: FitInputs, settings: Settings, recipe: Recipe | None) -
 
 def _takes_any_history(template: Template) -> bool:
     """Return whether a model of this template can be given other series in place of its own."""
-    return template.name != WILDCARD and node_named(template.name).reads_time and not template.features
+    if template.name == WILDCARD or template.features:
+        return False
+    node = node_named(template.name)
+    if node.changes_only_loss:
+        return all(map(_takes_any_history, template.children))
+    return node.reads_time
 
 
 def _rows_of(given: FitInputs) -> float:
@@ -100,5 +105,9 @@ def for_a_sample_of_series(settings: Settings) -> Settings:
     The other series' history is given to the forecasters directly. Evolved features are left out too, since
     they may store a statistic for each series of the sample.
     """
-    left_out = [f"-{node.name}" for node in all_nodes() if node.kind != "leaf" and not node.reads_time]
+    left_out = [
+        f"-{node.name}"
+        for node in all_nodes()
+        if not (node.kind == "leaf" or node.reads_time or node.changes_only_loss)
+    ]
     return settings if settings.template else replace(settings, nodes=[*(settings.nodes or ()), *left_out])

@@ -34,4 +34,5 @@ ROBUST = Node(
     useful=lambda shape: shape.has_series and not shape.loss.quantiles,
     chance=0.2,
     keeps_monotone=True,
+    changes_only_loss=True,
 )

@@ -40,6 +40,10 @@ class Rows(Protocol):
     @property
     def row_weights(self) -> np.ndarray: ...
 
+
+class RowsInTime(Rows, Protocol):
+    """Rows that also say which of their columns hold the time and name the series."""
+
     @property
     def calendar(self) -> Calendar | None: ...
 
@@ -121,7 +125,7 @@ class SeriesIndex:
         return series, np.clip(steps, -1e12, 1e12)
 
 
-def indexed_history(data: Rows) -> tuple[SeriesIndex, Panel]:
+def indexed_history(data: RowsInTime) -> tuple[SeriesIndex, Panel]:
     """Return the index and the history of the series in a table that has a time column."""
     assert data.calendar and data.time_place is not None
     return SeriesIndex(data.calendar, data.time_place, tuple(data.series_places)).over(data)

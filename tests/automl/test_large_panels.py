@@ -8,6 +8,7 @@ from automl import AutoMLRegressor, TemplateRegressor, load
 from automl.chunks import panel
 from automl.errors import InputError
 from automl.fitting import large_panels
+from automl.settings import Settings
 from automl.tables.known_series import joined_series
 from game import FitContext, parse
 from game.dataset import Column, Dataset
@@ -94,9 +95,16 @@ def test_the_estimate_allows_for_large_series_that_the_sample_lacks():
     assert model.estimated_loss_ == pytest.approx(loss, rel=0.4)
 
 
-def test_a_learner_that_needs_the_keys_is_refused():
+def test_a_robust_forecaster_serves_all_series_and_may_be_searched():
+    model = TemplateRegressor("Robust{Windows(examples=1000){GLM}}", **OPTIONS).fit(PAST, target="y")
+    assert np.abs(model.predict(FUTURE) / FUTURE["y"] - 1).max() < 0.15
+    assert "-Robust" not in large_panels.for_a_sample_of_series(Settings()).nodes
+
+
+@pytest.mark.parametrize("template", ["GBM", "Robust{GBM}"])
+def test_a_learner_that_needs_the_keys_is_refused(template):
     with pytest.raises(InputError, match="a forecaster such as"):
-        TemplateRegressor("GBM", **OPTIONS).fit(PAST, target="y")
+        TemplateRegressor(template, **OPTIONS).fit(PAST, target="y")
 
 
 def test_chunks_with_long_and_short_histories_agree_on_the_open_hours():
