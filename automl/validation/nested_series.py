@@ -35,7 +35,9 @@ def has_series_in_groups(examples: Examples, prepared: Prepared, are_named: bool
 def warn_of_groups_as_keys(examples: Examples, prepared: Prepared) -> None:
     """Warn if the rows of a forecast are series only together with their groups, which no model reads."""
     timeline, data = examples.timeline, prepared.data
-    if data.groups is None or data.times is None or not (examples.is_forecast and timeline):
+    if examples.groups is None or data.groups is None or data.times is None:
+        return
+    if not (examples.is_forecast and timeline):
         return
     if timeline.is_series or not timeline.calendar.is_regular:
         return
