@@ -12,6 +12,7 @@ from automl.knowledge.inspection import consulted, described
 from automl.knowledge.starting import forecasts_for, start_of
 from automl.notes import warn
 from automl.settings import Settings
+from evolution.aggregates.learners import example_templates
 from evolution.amounts import amount_templates
 from evolution.evolve import Evolution
 from evolution.features.rows import FeatureRows
@@ -82,11 +83,11 @@ def sources_for(
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
     first: Proposer = Listed(listed, "portfolio", pruner)
     forecasts = _forecasts(knowledge, traits, space, pruner)
-    # Subsamples would hold too few claims to judge these by, and an average gains even from the weaker ones.
-    amounts = Listed(amount_templates(data, space), "portfolio", NoPruning())
+    # Subsamples would hold too few events to judge these by, and an average gains even from the weaker ones.
+    smooth = Listed([*amount_templates(data, space), *example_templates(space)], "portfolio", NoPruning())
     insight = described(advice, knowledge)
     if search == "portfolio":
-        return [_beside(first, forecasts, amounts)], None, insight
+        return [_beside(first, forecasts, smooth)], None, insight
     # Series have a portfolio of their own, and the known tables would seldom advise them anyway.
     if advice.readiness.outlier and (search == "ads" or not forecasts):
         outcome = (
@@ -110,7 +111,7 @@ def sources_for(
         _LATER_PROMISE,
         _LATER_START,
     )
-    return [_beside(first, forecasts, amounts), later], features, insight
+    return [_beside(first, forecasts, smooth), later], features, insight
 
 
 def _forecasts(
@@ -129,9 +130,9 @@ def _forecasts(
     return [Sparing(listed, 2) if traits.has_inputs else listed, listed]
 
 
-def _beside(portfolio: Proposer, forecasts: list[Proposer], amounts: Proposer) -> Source:
-    """Return a source that offers the portfolio, with any templates for forecasts or for amounts."""
-    return Source([*forecasts[:1], amounts, portfolio, *forecasts[1:]])
+def _beside(portfolio: Proposer, forecasts: list[Proposer], smooth: Proposer) -> Source:
+    """Return a source that offers the portfolio, with any templates for forecasts, amounts or cut-offs."""
+    return Source([*forecasts[:1], smooth, portfolio, *forecasts[1:]])
 
 
 def _ads_library(advice: Advice, space: Space) -> Proposer:

@@ -11,7 +11,7 @@ from game.errors import InputError
 from game.expressions.expression import COLUMN, CONSTANT, PATH, TEXT, Expression
 from game.related.evaluation import Evaluator, TooExpensive
 from game.related.planning import plan_of
-from game.related.plans import Aggregate
+from game.related.plans import Aggregate, Plan
 from game.related.schema import Schema
 from game.related.tables import Categories, Column, Table
 
@@ -20,6 +20,8 @@ MISSING = 255
 MOST_LEVELS = 63
 _MOST_EXPENSIVE = 6
 _LARGEST_SCORE = 2.5
+_MOST_DRIFT = 0.45
+"""The largest share of an aggregate's variance that may lie between periods."""
 _FREE_PARTS = (COLUMN, CONSTANT, TEXT, PATH, "by")
 
 
@@ -64,11 +66,22 @@ class Binned:
         """The values that a booster learns from."""
         return np.where(self.bins == MISSING, np.nan, self.bins)
 
+    def share_between(self, periods: np.ndarray) -> float:
+        """Return the share of the variance of the known values' scores that lies between periods."""
+        is_known = self.bins != MISSING
+        scores, periods = self.scores[self.bins[is_known]], periods[is_known]
+        scores = scores - scores.mean()
+        between = np.square(np.bincount(periods, scores)) / np.maximum(np.bincount(periods), 1)
+        return float(between.sum() / (scores @ scores or 1))
+
 
 class Candidates:
     """Computes each candidate once, on several threads."""
 
-    def __init__(self, schema: Schema, evaluator: Evaluator, examples: Table, threads: Executor) -> None:
+    def __init__(
+        self, schema: Schema, evaluator: Evaluator, examples: Table, periods: np.ndarray, threads: Executor
+    ) -> None:
+        self._periods = periods
         self._schema = schema
         self._evaluator = evaluator
         self._examples = examples
@@ -81,7 +94,7 @@ class Candidates:
         return binned
 
     def usable(self, expressions: Sequence[Expression], is_late: Callable[[], bool]) -> list[Expression]:
-        """Return the expressions that are valid, affordable and not constant. None is begun once it is late."""
+        """Return the expressions that are valid, affordable, stable and not constant. None is begun late."""
 
         def compute(expression: Expression) -> None:
             if expression not in self._binned and not is_late():
@@ -128,6 +141,12 @@ class Candidates:
             if plan.refers_to or plan.kind == "text" or (plan.kind == "date" and self._schema.examples.time):
                 return None
             parts = len({each for each in expression.walk() if each.name not in _FREE_PARTS})
-            return Binned.of(self._evaluator.evaluate([plan], self._examples)[0], parts)
+            binned = Binned.of(self._evaluator.evaluate([plan], self._examples)[0], parts)
         except (InputError, TooExpensive):
             return None
+        return None if binned and self._tells_the_time(plan, binned) else binned
+
+    def _tells_the_time(self, plan: Plan, binned: Binned) -> bool:
+        """Return whether an aggregate mostly varies with the period, so that later values will be new."""
+        is_aggregate = any(isinstance(part, Aggregate) for part in plan.walk())
+        return is_aggregate and not binned.is_category and binned.share_between(self._periods) > _MOST_DRIFT

@@ -57,8 +57,8 @@ class Grammar:
         self.schema = schema
         self.rng = rng
         self.horizon = min(horizon or 28 * DAY, _YEAR / 2)
-        self._evaluator = evaluator
-        self._examples = examples
+        self.evaluator = evaluator
+        self.examples = examples
         self._reads_others = reads_others
         self._sources = {EXAMPLES: example_sources(schema, evaluator, examples, reads_others)}
         self._terms: dict[str, list[Term]] = {}
@@ -84,7 +84,7 @@ class Grammar:
 
     def table_terms(self, table: str) -> list[Term]:
         if table not in self._terms:
-            self._terms[table] = terms_of(table, self.schema, self._evaluator, self._examples)
+            self._terms[table] = terms_of(table, self.schema, self.evaluator, self.examples)
         return self._terms[table]
 
     def terms(self, source: Source, *roles: str) -> list[Term]:

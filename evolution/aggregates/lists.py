@@ -15,6 +15,8 @@ from game.related.tables import DAY
 _MOST_LISTED = 600
 _MOST_PAIRS = 6
 _MOST_PAIRED_LEVELS = 6
+_MOST_PIVOTED = 3
+_MOST_PIVOTED_LEVELS = 14
 
 
 def own_values(grammar: Grammar) -> list[Expression]:
@@ -26,7 +28,7 @@ def own_values(grammar: Grammar) -> list[Expression]:
 def plain_list(grammar: Grammar) -> list[Expression]:
     """Return each source's count and recency, and each column's sum, mean, extremes and last value."""
     sources = [each for each in grammar.sources() if each.is_plain]
-    listed = _in_turns([map(grammar.made, _plain_recipes(grammar, each)) for each in sources])
+    listed = in_turns([map(grammar.made, _plain_recipes(grammar, each)) for each in sources])
     return [*own_values(grammar), *listed]
 
 
@@ -52,10 +54,10 @@ def second_list(grammar: Grammar) -> list[Expression]:
 
     Where the example has two parents in one table, such as two teams, their difference is listed.
     """
-    listed = []
+    listed, odds = [list(_ratios(grammar))], [max((each.odds for each in grammar.sources()), default=1.0)]
     for source in grammar.sources():
-        recipes = _in_turns(
-            [_of_numbers(grammar, source), _of_conditions(grammar, source), _of_times(grammar, source)]
+        recipes = in_turns(
+            kind(grammar, source) for kind in (_of_numbers, _of_conditions, _of_times, _by_category)
         )
         twins = grammar.twins(source)
         if twins and grammar.sources().index(twins[0]) < grammar.sources().index(source):
@@ -65,7 +67,15 @@ def second_list(grammar: Grammar) -> list[Expression]:
         listed.append(
             [difference(grammar, each, twins[0]) if twins else grammar.made(each) for each in recipes]
         )
-    return _in_turns([_ratios(grammar), *listed])
+        odds.append(source.odds)
+    # The nearer a source is, the more of its aggregates come early.
+    turns = [
+        (place / own_odds, each)
+        for own, own_odds in zip(listed, odds, strict=True)
+        for place, each in enumerate(own)
+    ]
+    merged = dict.fromkeys(each for _, each in sorted(turns, key=lambda pair: pair[0]))
+    return list(merged)[:_MOST_LISTED]
 
 
 def difference(grammar: Grammar, recipe: Recipe, twin: Source) -> Expression:
@@ -78,6 +88,8 @@ def _of_numbers(grammar: Grammar, source: Source) -> Iterator[Recipe]:
     recent = [last(count) for count in (3, 10) if source.is_dated and count < source.most_rows]
     for span in [*decays, *recent] if source.is_plain else [*recent, *decays, last(1)]:
         yield from (Recipe("mean", source, each, span) for each in numbers)
+    for span in map(window, _spread(source.windows, 2)[-1:]):
+        yield from (Recipe(function, source, each, span) for each in numbers for function in ("min", "max"))
     pairs = list(islice(combinations(numbers, 2), _MOST_PAIRS))
     for span in decays[-2:] or [()]:
         yield from (Recipe("sum", source, each, span) for each in numbers)
@@ -97,19 +109,34 @@ def _of_conditions(grammar: Grammar, source: Source) -> Iterator[Recipe]:
         each.levels if each.role != "number" else each.levels[:2] + each.thresholds[1:3] for each in own_first
     ]
     spans: list[Selectors] = [decay(each) for each in _spread(source.windows, 1)] or [()]
-    for condition in [*grammar.matches(source)[:3], *_in_turns(by_term)]:
+    for condition in [*grammar.matches(source)[:3], *in_turns(by_term)]:
         yield Recipe("mean", source, condition, spans[0])
         yield Recipe("count", source, filters=(condition,))
         if source.windows:
             yield Recipe("recency", source, filters=(condition,))
     # Without time, what there is to learn lies in which kinds of row occur together.
     by_term = [each.levels[:_MOST_PAIRED_LEVELS] for each in own_first if not source.is_dated]
-    for pair in _in_turns(product(*levels) for levels in combinations(by_term, 2)):
+    for pair in in_turns(product(*levels) for levels in combinations(by_term, 2)):
         yield Recipe("count", source, filters=pair)
+
+
+def _by_category(grammar: Grammar, source: Source) -> Iterator[Recipe]:
+    """Yield a pivot table: each common category's rows and totals, such as the sum of the withdrawals."""
+    numbers = _own_numbers(grammar, source)[:_MOST_PIVOTED]
+    categories = [each for each in grammar.terms(source, "category") if len(each.levels) > 1]
+    spans: list[Selectors] = [decay(each) for each in _spread(source.windows, 2)] or [()]
+    for condition in in_turns(each.levels for each in categories)[:_MOST_PIVOTED_LEVELS]:
+        for span in spans:
+            yield Recipe("count", source, None, span, (condition,))
+            yield from (Recipe("sum", source, each, span, (condition,)) for each in numbers)
+        yield from (Recipe("mean", source, each, (), (condition,)) for each in numbers)
 
 
 def _of_times(grammar: Grammar, source: Source) -> Iterator[Recipe]:
     windows = [window(each) for each in _spread(source.windows, 2)]
+    has_years = bool(source.windows) and source.windows[-1] >= 365 * DAY
+    if has_years:
+        yield Recipe("count", source, span=year_before(grammar.horizon))
     yield from (Recipe("count", source, span=decay(each)) for each in source.windows)
     for term in grammar.terms(source, "link", "name"):
         yield from (Recipe("distinct", source, term.expression, span) for span in [*windows, ()])
@@ -118,10 +145,8 @@ def _of_times(grammar: Grammar, source: Source) -> Iterator[Recipe]:
     if source.windows and (time := grammar.schema[source.table].time):
         yield Recipe("max", source, Expression(AGE, column(time)), last(2))
         yield from (Recipe("distinct", source, applied("floor", column(time)), span) for span in [*windows, ()])
-    if source.windows and source.windows[-1] >= 365 * DAY:
-        yield Recipe("count", source, span=year_before(grammar.horizon))
-        for number in _own_numbers(grammar, source):
-            yield Recipe("sum", source, number, year_before(grammar.horizon))
+    for number in _own_numbers(grammar, source) if has_years else ():
+        yield Recipe("sum", source, number, year_before(grammar.horizon))
 
 
 def _ratios(grammar: Grammar) -> Iterator[Expression]:
@@ -174,7 +199,7 @@ def _spread(windows: tuple[int, ...], count: int) -> list[int]:
     return [windows[place] for place in dict.fromkeys(places)]
 
 
-def _in_turns(lists: Iterable[Iterable]) -> list:
+def in_turns(lists: Iterable[Iterable]) -> list:
     """Take from the lists in turn, so that each has its first items in whatever part there is time for."""
     merged = (item for items in zip_longest(*lists) for item in items if item is not None)
     return list(islice(dict.fromkeys(merged), _MOST_LISTED))

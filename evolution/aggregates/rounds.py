@@ -5,9 +5,10 @@ best new ones join by forward selection, unless the booster then does worse on o
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from itertools import islice
+from itertools import compress, islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,9 @@ import numpy as np
 from evolution.aggregates.confirming import Judge, Trial
 from evolution.aggregates.grammar import Grammar
 from evolution.aggregates.lists import own_values, plain_list, second_list
+from evolution.aggregates.patterns import PatternSearch, pattern_sources
 from evolution.aggregates.screening import PartialScreen, Score
+from evolution.aggregates.sources import Source
 from evolution.aggregates.variation import AggregateLanguage
 from evolution.features.niches import Niche
 from evolution.features.population import Population, Record
@@ -34,8 +37,10 @@ _LEAST_USE = 0.002
 _SIGNIFICANCE = 0.01
 """The corrected p-value below which a candidate shows that the target is no noise."""
 _FEWEST_RIVALS = 20
-_LIKELY_SIGNAL = 0.01
-"""The uncorrected p-value below which a listed aggregate is offered to the booster."""
+_FALSE_DISCOVERIES = 0.03
+"""The share of noise among the listed aggregates that are offered to the booster."""
+_FEWEST_TO_BREED = 30
+"""With fewer rows outside the commonest class, the best of thousands of candidates is mostly luck."""
 _CLEARLY_WORSE = -1.0
 """A set of aggregates is refused if the booster's gain with it is below this many standard errors."""
 _NEGLIGIBLE_LOSS = 0.005
@@ -44,6 +49,11 @@ _CERTAINLY_BETTER = 3.0
 _ROWS_FOR_INTERACTIONS = 500
 _PATIENCE = 4
 """The search ends after this many rounds in a row that add nothing."""
+_MOST_PATTERNS = 16
+_PATTERN_STEPS = 6
+_PATTERNS_RECUR = 2.5
+"""The effect, in standard errors, that a source's best patterns need together on the confirming rows."""
+_PATTERN_STRICTNESS = 0.2
 _BATCH = 12
 _UNUSABLE = -1e3
 
@@ -103,6 +113,10 @@ class Search:
             kept = self._first_choice(listed, _FIRST_KEPT)
         if kept is None:
             return []
+        if self._rows.rarer_rows < _FEWEST_TO_BREED:
+            rounds = 0
+        if rounds:
+            kept = self._with_patterns(kept)
         members, failures = listed, 0
         for _ in range(rounds):
             if failures == _PATIENCE or self._clock.is_past():
@@ -148,12 +162,15 @@ class Search:
         parts = np.array([self._candidates[each].parts for each in listed])
         rivals = np.maximum(np.sort(parts).searchsorted(parts, side="right"), _FEWEST_RIVALS)
         p_values = np.array([each.p_value for each in scores.values()])
-        if not np.any(p_values * rivals < _SIGNIFICANCE):
+        is_significant = p_values * rivals < _SIGNIFICANCE
+        if not is_significant.any():
             # The screen sees little of a category with many levels, or of an interaction.
             trial = self._timed_trial(own) if own else self._base
             return trial if trial.gain_over(self._base)[1] > _CERTAINLY_BETTER else None
         ranked = sorted(listed, key=lambda each: -scores[each].gain)
-        paying = [each for each in ranked if scores[each].p_value < _LIKELY_SIGNAL]
+        discovered = self._discoveries({each: score.p_value for each, score in scores.items()})
+        discovered |= {each for each, passes in zip(listed, is_significant, strict=True) if passes}
+        paying = [each for each in ranked if each in discovered]
         # Aggregates that are signal by themselves need add only a little, where nothing can drift.
         strictness = 1.0 if self._rows.forward else 0.5
         diverse = self._chosen(self._base, paying[: 3 * _FIRST_BOOSTED], most * 2 // 3, strictness=strictness)
@@ -164,6 +181,52 @@ class Search:
         if len(offered) > most and not self._clock.is_past(0.8):
             offered = list(dict.fromkeys([*diverse, *self._judge.trial(offered).features]))
         return self._timed_trial(offered[:most])
+
+    def _discoveries(self, p_values: Mapping[Expression, float]) -> set[Expression]:
+        """Return the aggregates that are likely signal, by Benjamini and Hochberg's rule within each source.
+
+        A source counts only if it is significant as a whole. On few examples, the lucky aggregates of remote
+        tables would otherwise outnumber the true ones.
+        """
+        by_source: dict[Source | None, list[Expression]] = defaultdict(list)
+        for each in p_values:
+            recipes = self._grammar.recipes_in(each)
+            by_source[recipes[0].source if recipes else None].append(each)
+        found: set[Expression] = set()
+        for source, expressions in by_source.items():
+            adjusted = _adjusted([p_values[each] for each in expressions])
+            if source is None or adjusted.min() < _SIGNIFICANCE:
+                found.update(compress(expressions, adjusted < _FALSE_DISCOVERIES))
+        return found
+
+    def _with_patterns(self, kept: Trial) -> Trial:
+        """Add counts of kinds of row, from the sources whose patterns recur on rows that did not find them.
+
+        Each pattern is rare, and too weak to be confirmed alone. So a source is confirmed as a whole.
+        """
+
+        def is_late() -> bool:
+            return self._clock.is_past(0.85)
+
+        def best(search: PatternSearch, screen: PartialScreen) -> list[Expression]:
+            found = self._candidates.usable(search.best(screen, _MOST_PATTERNS, is_late), is_late)
+            return [each for each in found if each not in kept.features]
+
+        def is_confirmed(search: PatternSearch) -> bool:
+            found = [self._candidates[each] for each in best(search, self._screen(kept, for_breeding=True))]
+            return bool(found) and self._screen(kept).joint_certainty(found) > _PATTERNS_RECUR
+
+        sources = pattern_sources(self._grammar)
+        searches = [PatternSearch(self._grammar, each, is_late) for each in sources if not is_late()]
+        searches = list(filter(is_confirmed, searches))
+        for _ in range(_PATTERN_STEPS if searches else 0):
+            screen = self._screen(kept)
+            offered = [each for search in searches for each in best(search, screen)]
+            chosen = self._chosen(kept, offered, _MOST_PATTERNS, strictness=_PATTERN_STRICTNESS)
+            if not chosen:
+                break
+            kept = self._timed_trial([*kept.features[: MOST_AGGREGATES - len(chosen)], *chosen])
+        return kept
 
     def _evolved(self, kept: Trial, members: Sequence[Expression]) -> Population:
         screen, mates = self._screen(kept, for_breeding=True), kept.features
@@ -216,3 +279,10 @@ class Search:
         trial = self._judge.trial(others)
         gain, certainty = trial.gain_over(kept)
         return trial if certainty > _CLEARLY_WORSE and gain > -_NEGLIGIBLE_LOSS else kept
+
+
+def _adjusted(p_values: Sequence[float]) -> np.ndarray:
+    """Return Benjamini and Hochberg's adjusted p-values."""
+    order = np.argsort(p_values)
+    scaled = np.array(p_values)[order] * len(order) / np.arange(1, len(order) + 1)
+    return np.minimum.accumulate(scaled[::-1])[::-1][np.argsort(order)]

@@ -16,6 +16,10 @@ _PERIODS = 24
 _LEAST_ROWS_OF_A_PERIOD = 60
 _LEAST_ENTITIES = 30
 _LATER_SHARE = 0.3
+_HALF_LIFE = 0.5
+"""An example weighs half as much for each such share of the examples that is later."""
+_ROWS_TO_FORGET = 2000
+"""With fewer examples, even the oldest are needed in full."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,11 @@ class SearchRows:
         """The mask of the rows on which nothing is bred: the later ones, or without times one fold."""
         return np.isin(np.arange(len(self.data)), (self.forward or self.folds[0])[1])
 
+    @property
+    def rarer_rows(self) -> int:
+        """The number of rows outside the commonest class, or of all rows if the target is a number."""
+        return len(self.data) - (int(np.bincount(self.data.target).max()) if self.data.classes else 0)
+
     def rotated(self) -> "SearchRows":
         """Return the same rows with the next fold first."""
         return replace(self, folds=[*self.folds[1:], self.folds[0]])
@@ -58,6 +67,8 @@ class SearchRows:
             blocks = splitting.period_starts(data.times, count).searchsorted(data.times, side="right")
             periods = np.unique(blocks, return_inverse=True)[1]
             forward = _split_in_time(data, _LATER_SHARE)
+            if len(data) >= _ROWS_TO_FORGET:
+                data = data.reweighted(data.row_weights * 0.5 ** (splitting.ages_of(data.times) / _HALF_LIFE))
         if entities.max() + 1 < _LEAST_ENTITIES:
             # A few entities, such as shops, say too little. Their stretches of time count apart.
             stretches = periods if periods.any() else np.arange(len(data))

@@ -99,6 +99,14 @@ class PartialScreen:
         whitening = np.linalg.inv(factors).astype(np.float32)
         return whitening @ rest, whitening @ (terms @ self._residuals.T)
 
+    def rough_statistics(self, values: np.ndarray) -> np.ndarray:
+        """Return the chi-square of each row of `values`, taken as one linear term. This is for many at once."""
+        terms = values[:, self._used] * self._roots
+        sizes = np.einsum("fr,fr->f", terms, terms)
+        shared = np.square(terms @ self._basis.T).sum(axis=1)
+        rest = np.maximum(sizes - shared, 0) + _RIDGE * sizes + np.mean(np.square(self._roots))
+        return np.square(terms @ self._residuals.T).sum(axis=1) / rest
+
     def scores(self, features: Sequence[Binned]) -> list[Score]:
         return [self._score(*each) for each in zip(features, *self._whitened(features), strict=True)]
 
@@ -146,12 +154,16 @@ class PartialScreen:
         under_noise = max(1.0, by_row / expected if is_sparse else 1.0) * clustering
         return variance / expected, under_noise
 
-    def _is_confirmed(self, terms: np.ndarray) -> bool:
-        """Return whether the fit on the breeding rows also lowers the loss of the confirming rows."""
+    def joint_certainty(self, features: Sequence[Binned]) -> float:
+        """Return in standard errors how far the features' effects together recur on the confirming rows."""
+        return self._certainty(self._whitened(features)[0][:, 0])
+
+    def _certainty(self, terms: np.ndarray) -> float:
+        """Return in standard errors how far the fit on the breeding rows lowers the confirming rows' loss."""
         later = self._is_confirming
         coefficients = terms[:, ~later] @ self._residuals[:, ~later].T
         parts = ((coefficients.T @ terms[:, later]) * self._residuals[:, later]).sum(axis=0)
-        return parts.sum() > _CONFIRMED_CERTAINTY * np.linalg.norm(np.bincount(self._entities[later], parts))
+        return float(parts.sum() / (np.linalg.norm(np.bincount(self._entities[later], parts)) or 1))
 
     def chosen(
         self, features: Sequence[Binned], confirms: bool = False, strictness: float = 1.0
@@ -167,7 +179,7 @@ class PartialScreen:
             del bounds[best]
             [terms], [coefficients] = self._whitened([features[best]])
             score = self._score(features[best], terms, coefficients, strictness)
-            if score.gain <= 0 or (confirms and not self._is_confirmed(terms[: score.terms])):
+            if score.gain <= 0 or (confirms and self._certainty(terms[: score.terms]) <= _CONFIRMED_CERTAINTY):
                 continue
             if score.gain < max(bounds.values(), default=0):
                 bounds[best] = score.gain

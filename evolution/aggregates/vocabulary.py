@@ -19,8 +19,9 @@ _MOST_LEVELS = 14
 _MOST_LEVELS_OF_A_FEATURE = 300
 _QUANTILES = (0.5, 0.15, 0.85, 0.3, 0.7, 0.05, 0.95)
 _RAREST_LEVEL = 0.001
-_RAREST_NUMBER = 0.03
-"""The share of the rows that one value of a number or a name needs to get a condition of its own."""
+_RAREST_NAME = 0.03
+_RAREST_NUMBER = 0.08
+"""The shares of the rows that a category's level, a name and a number's value need for a condition."""
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,9 @@ def _term(
         : 1 if len(distinct) == 2 and not is_category else _MOST_LEVELS
     ]
     is_fine = len(distinct) > min(_MOST_LEVELS_OF_A_FEATURE, max(10, 0.5 * counts.sum()))
-    least = (_RAREST_LEVEL if is_category and not is_fine else _RAREST_NUMBER) * len(numbers)
+    least = _RAREST_NUMBER * len(numbers)
+    if is_category:
+        least = (_RAREST_NAME if is_fine else _RAREST_LEVEL) * len(numbers)
     common = [distinct[each] for each in commonest if counts[each] >= least and is_shared(distinct[each])]
     if len(distinct) == 2 and not is_category:
         common = [each for each in distinct[::-1] if is_shared(each)]

@@ -74,10 +74,14 @@ class Evaluator:
 
     def evaluate(self, plans: Sequence[Plan], examples: Table) -> list[Column]:
         """Return the values of each plan for the examples."""
-        numbers = np.arange(examples.size)
-        rows = _Rows(EXAMPLES, numbers, self._cutoffs(examples), examples, numbers, is_whole_table=True)
+        rows = self._example_rows(examples)
         with np.errstate(all="ignore"):
             return [self._computed(plan, rows) for plan in plans]
+
+    def spans(self, plan: Aggregate, examples: Table) -> tuple[np.ndarray, Span]:
+        """Return the rows of an aggregate's table in order, and the span of them in each example's window."""
+        index = self._joins.events(plan.route, plan.is_timed, plan.is_ordered)
+        return index.rows, self._cached_span(plan, index, self._example_rows(examples))
 
     def size_of(self, table: str) -> int:
         return self._tables[table].size
@@ -92,6 +96,10 @@ class Evaluator:
                 return self._computed(plan, rows)
 
         return self._cache.get(("column", table, plan.identity), compute, lambda values: 8 * len(values))
+
+    def _example_rows(self, examples: Table) -> _Rows:
+        numbers = np.arange(examples.size)
+        return _Rows(EXAMPLES, numbers, self._cutoffs(examples), examples, numbers, is_whole_table=True)
 
     def _cutoffs(self, examples: Table) -> np.ndarray:
         time = self._schema.examples.time

@@ -1,15 +1,20 @@
 """The search for aggregates, on generated shops whose targets are planted."""
 
 import random
+import re
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
 from evolution import genetics
+from evolution.aggregates.candidates import Candidates
 from evolution.aggregates.grammar import Grammar
 from evolution.aggregates.lists import past_versions, plain_list, second_list
+from evolution.aggregates.rounds import Search
 from evolution.aggregates.search import search_aggregates
 from evolution.aggregates.variation import AggregateLanguage
 from game.expressions.notation import parse_related
@@ -196,3 +201,47 @@ def test_whatever_is_listed_or_bred_reads_back_from_its_text():
             made.append(operator(rng.choice(made), rng.choice(made)))
     made = list(filter(language.allows, made))
     assert [parse_related(each.text)[0] for each in made] == made
+
+
+def test_the_total_of_each_category_is_listed():
+    grammar = Grammar(SCHEMA, Evaluator(SCHEMA, TABLES), EXAMPLES, 0, True, random.Random(0))
+    assert any(
+        re.fullmatch(r"sum\(.*channel == 'phone'\]\.amount\)", each.text) for each in second_list(grammar)
+    )
+
+
+def test_an_aggregate_that_mostly_tells_the_time_is_passed_over():
+    orders = TABLES["orders"].columns
+    inflated = Table(ORDERS, orders | {"amount": orders["amount"] + 2 * orders["placed"] / DAY})
+    evaluator = Evaluator(SCHEMA, TABLES | {"orders": inflated})
+    periods = np.repeat(np.arange(len(CUTOFFS)), CUSTOMERS)
+    drifting, steady = parse_related("mean(orders[91D].amount), count(orders[91D])")
+    with ThreadPoolExecutor(1) as pool:
+        candidates = Candidates(SCHEMA, evaluator, EXAMPLES, periods, pool)
+        assert candidates.usable([drifting, steady], lambda: False) == [steady]
+
+
+def test_a_kind_of_row_that_three_conditions_define_is_found():
+    rng = np.random.default_rng(0)
+    machines, parts = np.arange(600), 6000
+    owners, codes = rng.integers(0, len(machines), parts), rng.integers(0, 4, (3, parts))
+    letters = np.array(list("abcd"), object)
+    columns = {
+        name: Categories(own, letters) for name, own in zip(("maker", "metal", "shape"), codes, strict=True)
+    }
+    links = {"machine": "machines"}
+    structure = {
+        "machines": TableSchema({"id": "category"}, "id"),
+        "parts": TableSchema(dict.fromkeys(["machine", *columns], "category"), links=links),
+    }
+    schema = Schema(structure, TableSchema({"machine": "category"}, links=links))
+    tables = {
+        "machines": Table(len(machines), {"id": Categories(machines, machines)}),
+        "parts": Table(parts, columns | {"machine": Categories(owners, machines)}),
+    }
+    faulty = np.bincount(owners, (codes.T == [0, 1, 2]).all(axis=1), len(machines))
+    examples = Table(len(machines), {"machine": Categories(machines, machines)})
+    target = faulty + rng.normal(0, 0.2, len(machines))
+    with patch.object(Search, "_round", return_value=(None, [])):  # Breeding might find it too.
+        found = search_aggregates(schema, tables, examples, target, plain_loss(0), rounds=1)
+    assert found.expressions[0].text == "count(parts[all, maker == 'a', metal == 'b', shape == 'c'])"
