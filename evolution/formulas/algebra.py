@@ -60,9 +60,11 @@ def total(terms: Iterable[Node]) -> Node:
     ]
     if intercepts:
         kept.append(weight(sum([each.value for each in intercepts])))
+    if any(len(same) > 1 for same in alike.values()):  # Like terms may have cancelled, or become a sum.
+        return total(kept)
     if len(kept) < 2:
         return kept[0] if kept else number(0)
-    return Node(SUM, sorted(_flattened(SUM, kept), key=_key))
+    return Node(SUM, sorted(kept, key=_key))
 
 
 def product(factors: Iterable[Node]) -> Node:

@@ -1,12 +1,13 @@
 """Breeds a front of formulas on some rows: one main population, which fresh populations keep feeding.
 
-A population soon descends from one ancestor. So short runs start again from the constant, some on the
-logarithm, square or inverse of the target, and their fronts migrate to the main population.
+A population soon descends from one ancestor. So whenever it stalls, a short run starts again from the constant,
+often on the logarithm, square or inverse of the target, and its front migrates to the main population.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from evolution.formulas.fitting import Fit
 from evolution.formulas.inputs import Inputs
 from evolution.formulas.nodes import SCORES, Node, number
 from evolution.formulas.population import Population
+from evolution.formulas.reference import has_reference, reference
 from evolution.formulas.sample import Sample
 from game.dataset import Dataset
 from game.losses import SquaredError
@@ -23,16 +25,29 @@ from game.losses import SquaredError
 _ROWS_PER_SECOND = 1000
 _RESTART_ROWS = 1500
 _MOST_ROWS = 30_000
-_RESTART_SHARE = 0.12
-_MAIN_SHARE = 0.25
+_RESTART_SHARE = 0.2
 _SHORTEST_RESTART = 0.08
 """In fewer seconds than this, a fresh population does not get far enough to be of use."""
-_RESTART_PATIENCE = 25
-_MAIN_PATIENCE = 60
+_FIRST_PATIENCE = 40
+_PATIENCE = 20
+"""A population has stalled when its front has not moved for so many steps."""
 _IDLE_RESTARTS = 12
 """The search ends early if so many restarts in a row have not improved the best formula."""
-_EXPONENTS = (1.0, 0.0, 1.0, -1.0, 0.0, 2.0)
+_EXPONENTS = (0.0, 1.0, -1.0, 2.0, 1.0)
 """The powers of the target that restarts learn in turn. As in the Box-Cox family, 0 is the logarithm."""
+_LAW_SHARE = 0.03
+"""If the best formula leaves less than this share of the constant's deviance, the target may follow a law."""
+_LAW_SIZES = (12, 26)
+_LAW_RESTART_SECONDS = 0.25
+_MOST_REFERENCE_ROWS = 5000
+_TRUSTED_SHARE = 0.84
+"""If the best formula has this share in the reference, there is too little to gain by imitating that."""
+
+
+class Bred(NamedTuple):
+    front: list[Fit]
+    blended: Node | None
+    """If the front imitates a reference, the formula that is blended into that."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,50 +59,84 @@ class Breeder:
     clock: Clock
     rng: np.random.Generator
 
-    def front(self, rows: np.ndarray, until: float, seeds: Sequence[Node] = ()) -> list[Fit]:
+    def bred(self, rows: np.ndarray, until: float, seeds: Sequence[Node], tries_log_first: bool) -> Bred:
         """Return the best formulas that can be bred on these rows by that time, starting from `seeds`."""
         clock = self.clock
         seconds = until - clock.now
-        main = self._population(
-            self._sample(rows, int(np.clip(_ROWS_PER_SECOND * seconds, _RESTART_ROWS, _MOST_ROWS)))
-        )
-        main.adopt(sorted(seeds, key=lambda formula: -formula.size), clock.after(0.5, until))
-        restart_seconds, idle = _RESTART_SHARE * seconds, 0
-        for turn, exponent in enumerate(cycle(_EXPONENTS)):
-            if restart_seconds < _SHORTEST_RESTART or until - clock.now < 2 * restart_seconds:
-                break
+        sample = self._sample(rows, int(np.clip(_ROWS_PER_SECOND * seconds, _RESTART_ROWS, _MOST_ROWS)))
+        halfway = clock.after(0.45, until)
+        main = self._population(sample, self.max_size)
+        main.adopt(sorted(seeds, key=lambda formula: -formula.size), halfway)
+        if tries_log_first and not seeds and _has_powers(sample):
+            main.adopt(self._restart(rows, 0.0, self.max_size, clock.after(_RESTART_SHARE, until)), until)
+        main.evolve(halfway, _FIRST_PATIENCE)
+
+        best = main.front[-1]
+        is_law = best.deviance < _LAW_SHARE * main.constant.deviance
+        is_worth_checking = seconds > _SHORTEST_RESTART and len(rows) <= _MOST_REFERENCE_ROWS
+        if is_worth_checking and best.formula.columns and has_reference(sample):
+            smoothed, share = reference(sample, best)
+            if share < _TRUSTED_SHARE:
+                imitating = self._population(smoothed, self.max_size)
+                imitating.adopt([fit.formula for fit in reversed(main.front)], clock.after(0.5, until))
+                imitating.evolve(until, 3 * _FIRST_PATIENCE)
+                return Bred(imitating.front, best.formula)
+        if not is_law:
+            main.evolve(until, _FIRST_PATIENCE)
+        self._keep_restarting(main, rows, until, seconds, is_law)
+        return Bred(main.front, None)
+
+    def _keep_restarting(
+        self, main: Population, rows: np.ndarray, until: float, seconds: float, is_law: bool
+    ) -> None:
+        """Let restarts and the main population take turns.
+
+        Without noise, a wrong form can be patched for ever, and so never stalls. It then gets only short turns.
+        """
+        clock, idle = self.clock, 0
+        first = int(self.rng.integers(len(_EXPONENTS)))
+        for exponent in cycle(_EXPONENTS[first:] + _EXPONENTS[:first]):
+            if clock.now >= until or idle == _IDLE_RESTARTS:
+                return
             before = main.front[-1].merit
-            main.adopt(self._restart(rows, exponent, clock.now + restart_seconds), until)
-            if turn:
-                main.evolve(min(until, clock.now + _MAIN_SHARE * seconds), _MAIN_PATIENCE)
+            length = min(_RESTART_SHARE * seconds, 0.7 * (until - clock.now))
+            if length > _SHORTEST_RESTART:
+                # A law is short, and a tight limit keeps a population from patching.
+                size = min(self.max_size, int(self.rng.integers(*_LAW_SIZES))) if is_law else self.max_size
+                length = min(length, _LAW_RESTART_SECONDS + seconds / 30) if is_law else length
+                main.adopt(self._restart(rows, exponent, size, clock.now + length), until)
+            main.evolve(
+                min(until, clock.now + max(length / 2, _SHORTEST_RESTART)) if is_law else until, _PATIENCE
+            )
             idle = idle + 1 if main.front[-1].merit > before - 1 else 0
-            if idle == _IDLE_RESTARTS:
-                return main.front
-        main.evolve(until, 5 * _MAIN_PATIENCE)
-        return main.front
 
     def _sample(self, rows: np.ndarray, most: int) -> Sample:
         return Sample.drawn(self.data, self.inputs, rows, most, self.rng)
 
-    def _population(self, sample: Sample) -> Population:
-        return Population(sample, self.max_size, self.breeds, self.clock, self.rng)
+    def _population(self, sample: Sample, max_size: int) -> Population:
+        return Population(sample, max_size, self.breeds, self.clock, self.rng)
 
-    def _restart(self, rows: np.ndarray, exponent: float, until: float) -> list[Node]:
+    def _restart(self, rows: np.ndarray, exponent: float, max_size: int, until: float) -> list[Node]:
         """Breed a fresh population on a power of the target, and return its front as formulas of the target."""
         sample, undo = _transformed(self._sample(rows, _RESTART_ROWS), exponent)
-        fresh = self._population(sample)
-        fresh.evolve(until, _RESTART_PATIENCE)
+        fresh = self._population(sample, max_size)
+        fresh.evolve(until, _PATIENCE)
         return [Node(SCORES, [undo(each) for each in fit.formula.children]) for fit in reversed(fresh.front)]
 
 
+def _has_powers(sample: Sample) -> bool:
+    """Return whether the target is a number without a link, and nearly always positive."""
+    is_plain = sample.loss.link == "identity" and sample.loss.width == 1 and sample.loss.name != "squared_log"
+    positive = sample.target[sample.target > 0]
+    return is_plain and len(positive) >= 0.8 * len(sample) and bool(np.ptp(positive))
+
+
 def _transformed(sample: Sample, exponent: float) -> tuple[Sample, Callable[[Node], Node]]:
-    """Return the sample with a power of its target if that is positive, and the function that undoes it."""
-    target, loss = sample.target, sample.loss
-    is_plain = loss.link == "identity" and loss.width == 1 and loss.name != "squared_log"
-    is_positive = target > 0
-    if exponent == 1 or not is_plain or is_positive.mean() < 0.8 or np.ptp(target[is_positive]) == 0:
+    """Return the sample with a power of its target if it has any, and the function that undoes it."""
+    if exponent == 1 or not _has_powers(sample):
         return sample, lambda score: score
-    target = target[is_positive].astype(float)
+    is_positive = sample.target > 0
+    target = sample.target[is_positive].astype(float)
     # Rows are weighted by the transformation's slope, so that an error counts about as it does in the target.
     # The weights are capped, since they would otherwise favour the rows whose noise is positive.
     emphasis = np.clip(target, *np.quantile(target, [0.25 if exponent > 1 else 0, 0.75])) ** (2 - 2 * exponent)

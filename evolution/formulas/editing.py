@@ -1,5 +1,6 @@
 """A fitted formula that is opened for editing, so that the effect of an edit is known before it is fitted."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from evolution.formulas.fitting import Fit
 from evolution.formulas.nodes import FILL, POWER, SCORES, SUM, Node
 from evolution.formulas.operations import computed
 from evolution.formulas.sample import Sample
-from evolution.formulas.tape import Quadratic, Tape, inverted
+from evolution.formulas.tape import Quadratic, Tape, solved
 
 Change = Callable[[Node], Node]
 
@@ -56,7 +57,7 @@ class Editor:
         self.roots = tape.operands[-1]
         self.parents = {child: slot for slot, operands in enumerate(tape.operands) for child in operands}
         self.slots = [slot for slot in range(len(self.nodes) - 1) if self._is_editable(slot)]
-        self._bases: dict[tuple[int, ...], np.ndarray] = {}
+        self._bases: dict[bytes, np.ndarray] = {}
 
     def _is_editable(self, slot: int) -> bool:
         parent = self.parent(slot)
@@ -66,7 +67,7 @@ class Editor:
         return self.nodes[self.parents[slot]]
 
     def score_of(self, site: Site) -> int:
-        return next(score for score, root in enumerate(self.roots) if site.slot <= root)
+        return bisect_left(self.roots, site.slot)
 
     def node(self, site: Site, nodes: Sequence[Node] | None = None) -> Node:
         nodes = nodes or self.nodes
@@ -102,25 +103,25 @@ class Editor:
         ]
         return frozenset([place for end, count in ends for place in range(end - count, end)])
 
-    def _adapting(self, site: Site, lost: frozenset[int]) -> list[int]:
+    def _adapting(self, site: Site, lost: frozenset[int]) -> np.ndarray:
         """Return the weights that are refitted in an estimate: those of the site's raw score that remain."""
         score = self.score_of(site)
-        return [
-            place
-            for place, owner in enumerate(self.tape.owners.tolist())
-            if owner == score and place not in lost
-        ]
+        kept = [place for place, owner in enumerate(self.tape.owners) if owner == score and place not in lost]
+        return np.array(kept, dtype=int)
+
+    def _gram(self, kept: np.ndarray) -> np.ndarray:
+        return self.model.gram.take(kept, axis=0).take(kept, axis=1)
 
     def basis(self, site: Site, lost: frozenset[int]) -> np.ndarray:
         """Return orthonormal rows that span the changes which the remaining weights can make."""
         kept = self._adapting(site, lost)
-        if tuple(kept) not in self._bases:
-            strengths, axes = np.linalg.eigh(self.model.gram[kept][:, kept])
+        if kept.tobytes() not in self._bases:
+            strengths, axes = np.linalg.eigh(self._gram(kept))
             is_real = strengths > 1e-11
-            self._bases[tuple(kept)] = (axes[:, is_real] / np.sqrt(strengths[is_real])).T @ self.model.jacobian[
-                kept
-            ]
-        return self._bases[tuple(kept)]
+            self._bases[kept.tobytes()] = (
+                axes[:, is_real] / np.sqrt(strengths[is_real])
+            ).T @ self.model.jacobian[kept]
+        return self._bases[kept.tobytes()]
 
     def deviance_leaving(self, site: Site, left: Any) -> Any:
         """Return the deviance that goes with a sum of squared working residuals."""
@@ -132,7 +133,7 @@ class Editor:
         residuals = self.residuals(site) - self.sensitivity(site) * (values - self.values(site))
         kept = self._adapting(site, lost)
         pull = (self.model.jacobian @ residuals)[kept]
-        step = inverted(self.model.gram[kept][:, kept]) @ pull
+        step = solved(self._gram(kept), pull)
         weights = self.tape.weights.copy()
         weights[kept] += step / self.model.lengths[kept]
         return float(residuals @ residuals - step @ pull), weights

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolution.formulas.nodes import Node
-from evolution.formulas.tape import Quadratic, Tape, inverted
+from evolution.formulas.tape import Quadratic, Tape, inverted, solved
 
 _ATTEMPTS = 4
 _MOST_LEVERAGE = 0.98
@@ -43,26 +43,25 @@ def fitted(tape: Tape, steps: int = 6, tolerance: float = 0.3, bar: float = math
     optimism, damping, is_stalled = 0.0, 0.0, False
     for step in range(steps + 1 if formula.weights else 0):
         model = Quadratic(tape)
-        inverse = inverted(model.gram)
-        promised = float(model.pull @ inverse @ model.pull)
+        promised = float(model.pull @ solved(model.gram, model.pull))
         if not math.isfinite(promised) or sample.misfit(max(tape.deviance - 3 * promised, 0)) + price > bar:
             return None
         least, before = tolerance * sample.chance_gain(tape.deviance), tape.deviance
         if promised > least and step < steps and not is_stalled:
-            damping = _descend(tape, model, inverse, damping)
+            damping = _descend(tape, model, damping)
             is_stalled = before - tape.deviance < least
         if tape.deviance == before:
-            optimism = _optimism(tape, model, inverse)
+            optimism = _optimism(tape, model)
             break
     merit = float(sample.misfit(tape.deviance + optimism)) + price
     return Fit(tape.nodes_with(tape.weights)[-1], tape.deviance, merit) if merit < bar else None
 
 
-def _descend(tape: Tape, model: Quadratic, inverse: np.ndarray, damping: float) -> float:
+def _descend(tape: Tape, model: Quadratic, damping: float) -> float:
     """Take one step that lowers the deviance, if there is one, and return the damping for the next."""
     start, before = tape.weights, tape.deviance
     for _ in range(_ATTEMPTS):
-        step = (inverted(model.gram, damping) if damping else inverse) @ model.pull
+        step = solved(model.gram, model.pull, damping)
         tape.set_weights(start + step / model.lengths)
         if tape.deviance < before:
             return damping / 30
@@ -71,11 +70,12 @@ def _descend(tape: Tape, model: Quadratic, inverse: np.ndarray, damping: float) 
     return damping
 
 
-def _optimism(tape: Tape, model: Quadratic, inverse: np.ndarray) -> float:
+def _optimism(tape: Tape, model: Quadratic) -> float:
     """Return how much higher the deviance would be if each row were left out of its own fit.
 
     For one raw score that is Allen's PRESS statistic, and for several it is Takeuchi's approximation.
     """
+    inverse = inverted(model.gram)
     if len(model.residuals) > 1:
         gradients = model.jacobian * model.residuals[tape.owners]
         return 2 * float(np.vdot(inverse @ gradients, gradients))

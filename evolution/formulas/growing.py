@@ -241,16 +241,19 @@ class Grower:
         found = screened(library, count, direction, editor.basis(site, lost), residuals)
         prices = library.prices[:count] + (editor.price + sample.price(*structure))
         extra = {"bare": 0, "weighted": 2, "shifted": 2 if found.has_intercept and put is _swapped else 4}
+        unchanged = 0.4 * sample.chance_gain(editor.tape.deviance) + 1e-5 * (residuals @ residuals)
         edits = []
         for name in options:
             option = getattr(found, name)
             sizes = library.sizes[:count] + (size + extra[name])
             deviances = editor.deviance_leaving(site, option.left)
             shortfalls = sample.misfit(deviances) + prices - self._bars.take(sizes, mode="clip")
+            # The candidate that the site holds already would change nothing.
+            shortfalls[
+                (np.abs(deviances - editor.tape.deviance) < unchanged) & (sizes > editor.fit.size - 3)
+            ] = np.inf
             for place in np.argsort(shortfalls)[:_PROPOSED].tolist():
-                change = partial(
-                    _with_candidate, put, library.builders[place], option.scales[place], option.shifts[place]
-                )
+                change = _Insertion(put, library.builders[place], option.scales[place], option.shifts[place])
                 edits.append(
                     Edit(site, change, lost, float(deviances[place]), int(sizes[place]), float(prices[place]))
                 )
@@ -262,8 +265,16 @@ def _needs_fill(node: Node, numbers: list[Node]) -> bool:
     return node.op == COLUMN and not any(each.key == node.key for each in numbers)
 
 
-def _with_candidate(put: Put, build: Callable[[], Node], scale: float, shift: float, old: Node) -> Node:
-    return put(old, affine(build(), float(scale), float(shift)))
+class _Insertion:
+    """The change that puts `scale * candidate + shift` into a site. That part is built once, when needed."""
+
+    def __init__(self, put: Put, build: Callable[[], Node], scale: float, shift: float) -> None:
+        self._put, self._build, self._scale, self._shift = put, build, scale, shift
+        self._part: Node | None = None
+
+    def __call__(self, old: Node) -> Node:
+        self._part = self._part or affine(self._build(), float(self._scale), float(self._shift))
+        return self._put(old, self._part)
 
 
 def _added(old: Node, new: Node) -> Node:

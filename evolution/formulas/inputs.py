@@ -33,6 +33,8 @@ class Inputs:
         The tests for a category's common levels, and for missing values.
     ranges : dict
         The widened range of each column, by its position.
+    fillings : dict
+        The range of the number that may stand for a missing value, for each column that has any.
     directions : dict
         The monotone constraint of each column that has one, by its name.
     """
@@ -43,6 +45,7 @@ class Inputs:
         self.numbers: list[Node] = []
         self.tests: list[Node] = []
         self.ranges: dict[int, Range] = {}
+        self.fillings: dict[int, Range] = {}
         surveyed = data.values[:: 1 + len(data) // _SURVEYED_ROWS]
         least = least_support(len(surveyed))
         lows, highs = np.fmin.reduce(data.values, axis=0), np.fmax.reduce(data.values, axis=0)
@@ -64,6 +67,9 @@ class Inputs:
             elif 0 < high - low < math.inf:
                 self.ranges[place] = _widened(low, high)
                 if has_missing[place]:
+                    tenth = (high - low) / 10
+                    ends = shortest_between(low, low + tenth), shortest_between(high - tenth, high)
+                    self.fillings[place] = min(ends[0], _typical(known)), max(ends[1], _typical(known))
                     # A filler that was fitted to a few rows would only learn their targets.
                     filler = weight(np.median(known)) if missing >= 3 * least else number(_typical(known))
                     leaf = Node(FILL, [leaf, filler])
@@ -79,7 +85,8 @@ def _level_tests(leaf: Node, codes: np.ndarray, rows: int, least: int) -> list[N
 
 def _widened(low: float, high: float) -> Range:
     """Return a wider range, in which a column that never changes its sign still does not."""
-    margin = _MARGIN * (high - low)
+    # A column such as a year, whose range is narrow for its magnitude, will soon be far outside that range.
+    margin = max(_MARGIN * (high - low), min(0.01 * abs(high), 10 * (high - low)))
     return (
         max(low - margin, low / 2) if low >= 0 else low - margin,
         min(high + margin, high / 2) if high <= 0 else high + margin,

@@ -12,6 +12,7 @@ from evolution.formulas.fitting import Fit, fitted
 from evolution.formulas.inputs import Inputs
 from evolution.formulas.nodes import Node
 from evolution.formulas.population import fit_seconds
+from evolution.formulas.reference import reference
 from evolution.formulas.rounding import rounded
 from evolution.formulas.sample import Sample, Table
 from evolution.formulas.soundness import is_sound
@@ -43,6 +44,8 @@ class IslandResult(NamedTuple):
     """For each fold of a cross-validation, the held-out predictions of its front, by size."""
     has_converged: bool
     """Whether the search had stopped making progress long before its time was up."""
+    imitates: bool
+    """Whether the formulas imitate a reference. Their merits then cannot be compared with other islands'."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,7 @@ class Island:
     final_seed: int
     """All islands draw the same rows for the final weights, so that their merits can be compared."""
     seed: int
+    number: int
 
     def run(self, data: Dataset, deadline: float = math.inf) -> IslandResult:
         """Return the island's formulas by `deadline`, which is a reading of `time.monotonic()`."""
@@ -79,17 +83,22 @@ class Island:
         splits_by = clock.after(_FOLDS_SHARE, bred_by) if self.is_cross_validated else bred_by
         for done, (split, (train, held_out)) in enumerate(self.splits.items()):
             until = clock.after(1 / (len(self.splits) - done), splits_by)
-            fronts[split] = breeder.front(train, until, self.seeds.get(split, []))
+            front, blended = breeder.bred(
+                train, until, self.seeds.get(split, []), (self.number + done) % 2 == 0
+            )
             table = Table(data.values[held_out])
             predictions[split] = {
-                fit.size: data.loss.to_predictions(table.scores(fit.formula)) for fit in fronts[split]
+                fit.size: data.loss.to_predictions(table.scores(fit.formula)) for fit in front
             }
+            fronts[split] = front
+        on_holdout = {} if self.is_cross_validated else predictions.popitem()[1]
         if self.is_cross_validated:
             seeds = [*self.seeds.get(ALL_ROWS, []), *(fit.formula for each in fronts.values() for fit in each)]
-            front = fronts[ALL_ROWS] = breeder.front(everything, bred_by, seeds)
-            on_holdout = {}
-        else:
-            [front], on_holdout = fronts.values(), predictions.popitem()[1]
+            front, blended = breeder.bred(everything, bred_by, seeds, self.number % 2 == 0)
+            fronts[ALL_ROWS] = front
+        blended_fit = fitted(Tape(blended, final)) if blended else None
+        if blended_fit:
+            final = reference(final, blended_fit)[0]
         has_converged = clock.now < bred_by / 2
 
         formulas: list[Finished] = []
@@ -101,7 +110,7 @@ class Island:
             formulas.append(Finished(*_refitted(fit, final), on_holdout.get(fit.size)))
             longest = max(longest, clock.now - start)
         bred = {split: [fit.formula for fit in each] for split, each in fronts.items()}
-        return IslandResult(formulas, bred, predictions, has_converged)
+        return IslandResult(formulas, bred, predictions, has_converged, blended_fit is not None)
 
 
 def _most_useful_first(front: list[Fit]) -> list[Fit]:

@@ -106,10 +106,12 @@ class Grammar:
             reach = bounds(node, self._ranges)
             if reach:
                 entries.append(entry_of(node, sample))
-                if rng.random() < 0.4:
-                    shapes = plain_shapes(reach)
-                    picked = [shapes[each] for each in set(rng.integers(len(shapes), size=2).tolist())]
-                    entries += shaped(node, entries[-1].values, picked, sample)
+                values, shapes = entries[-1].values, plain_shapes(reach)
+                count = 3 if node.size <= 3 else 1
+                picked = [shapes[each] for each in rng.permutation(len(shapes))[:count]]
+                if node.size <= 5 and rng.random() < 0.1:
+                    picked += curves(values, reach, 8, rng)
+                entries += shaped(node, values, picked, sample)
         return Library(entries, len(sample))
 
     def _leaves(self, used: set[int], residuals: np.ndarray) -> list[Node]:

@@ -68,6 +68,13 @@ class Node:
             return f"{self.value:.4g}"
         return f"{self.op}({', '.join(map(repr, self.children))})" if self.children else self.key
 
+    def with_children(self, children: Sequence["Node"]) -> "Node":
+        """Return a copy whose children differ only in their weights' values, so nothing is counted again."""
+        copy = Node.__new__(Node)
+        copy.op, copy.children, copy.value, copy.key = self.op, tuple(children), self.value, self.key
+        copy.size, copy.weights, copy.columns, copy.bends = self.size, self.weights, self.columns, self.bends
+        return copy
+
     @property
     def is_constant(self) -> bool:
         return self.op in CONSTANTS
@@ -142,12 +149,18 @@ def _size(node: Node) -> int:
 
 def _product_size(node: Node) -> int:
     """Return the size of a product in which factors share their exponent, as in `3 * (v / c)^2 / sqrt(m)`."""
-    powers = [each.base_and_exponent for each in node.factors]
-    size = sum([base.size for base, _ in powers]) + len(powers) - 1
-    size += sum([1 if each == 0.5 else 2 for each in {abs(exponent) for _, exponent in powers} if each != 1])
-    if node.is_weighted or all(exponent < 0 for _, exponent in powers):
-        size += 2
-    return size + node.is_negated
+    size, exponents, has_numerator = -1, {1.0}, False
+    for factor in node.children if node.op == PRODUCT else (node,):
+        if factor.op == NUMBER:
+            size += 1  # A minus sign.
+            continue
+        base, exponent = factor.base_and_exponent
+        size += base.size + 1
+        has_numerator |= exponent > 0
+        if abs(exponent) not in exponents:
+            exponents.add(abs(exponent))
+            size += 1 if abs(exponent) == 0.5 else 2
+    return size if has_numerator else size + 2
 
 
 def _own_bends(node: Node) -> float:

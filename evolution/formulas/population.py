@@ -14,7 +14,7 @@ from evolution.formulas.library import Grammar, Library
 from evolution.formulas.nodes import Node
 from evolution.formulas.sample import Sample
 from evolution.formulas.shrinking import removals, simplifications
-from evolution.formulas.soundness import is_sound
+from evolution.formulas.soundness import is_readable, is_sound
 from evolution.formulas.tape import Tape
 from evolution.genetics import survivors
 
@@ -24,9 +24,10 @@ _DEPTH = 3
 _OVERSHOOT = 6
 """A formula may exceed the size limit by this much, since it may then shrink to a better one within it."""
 _GENERATION = 20
-_MUTATIONS = 5
+_MUTATIONS = 8
+_STEP_FITS = 6
 _CHILDREN = 3
-_BUILT = 8
+_BUILT = 6
 _PROGRESS = 2.0
 """The gain in merit that counts as progress, which is about what one real weight has to bring."""
 
@@ -62,7 +63,10 @@ class Population:
         self._grammar = Grammar(sample, rng)
         self._tried: dict[str, list[float]] = {}
         self._latest: _Member | None = None
-        self._idle_steps = 0
+        self._library: Library | None = None
+        # Random terms are used up sooner than the ways to edit with them.
+        self._generation = _GENERATION if breeds else _GENERATION // 4
+        self._steps = self._idle_steps = 0
         tape = Tape(sample.constant, sample)
         self.constant = fitted(tape) or Fit(sample.constant, tape.deviance, float(sample.misfit(tape.deviance)))
         self._largest = max(max_size, self.constant.size) + _OVERSHOOT
@@ -78,29 +82,31 @@ class Population:
     def adopt(self, formulas: Iterable[Node], until: float) -> None:
         """Fit formulas from elsewhere to this sample, and admit those that are good enough."""
         for formula in formulas:
-            if self._clock.now < until and formula.size <= self._largest:
+            if self._clock.now < until and formula.size <= self._largest and is_readable(formula):
                 self._offer(Tape(formula, self.sample), steps=12)
 
     def evolve(self, until: float, patience: int) -> None:
         """Evolve until that time, or until the front has not moved for `patience` steps."""
         self._idle_steps = 0
         while self._clock.now < until and self._idle_steps < patience:
-            library = self._new_library()
-            for _ in range(_GENERATION if self._breeds else _GENERATION // 4):
-                if self._clock.now >= until:
-                    return
-                self._idle_steps += 1
-                self._step(self._parent(), library)
-            if len(self._members) > _SURVIVORS:
-                kept = survivors([(each.fit.merit, each.fit.size) for each in self._members], _SURVIVORS)
-                self._members = [self._members[place] for place in sorted(kept)]
-                self._rank()
+            if self._library is None or self._steps % self._generation == 0:
+                self._select()
+                self._library = self._new_library()
+            self._steps += 1
+            self._idle_steps += 1
+            self._step(self._parent(), self._library)
+
+    def _select(self) -> None:
+        if len(self._members) > _SURVIVORS:
+            kept = survivors([(each.fit.merit, each.fit.size) for each in self._members], _SURVIVORS)
+            self._members = [self._members[place] for place in sorted(kept)]
+            self._rank()
 
     def _new_library(self) -> Library:
         sample = self.sample
         residuals = sample.working(sample.scores(self.front[-1].formula))[1]
         drawn = self._rng.permutation(len(self._members))[:8] if self._breeds else []
-        self._clock.count(8 * fit_seconds(sample, 30))
+        self._clock.count(12 * fit_seconds(sample, 30))
         return self._grammar.library([self._members[each].fit.formula for each in drawn], residuals)
 
     def _parent(self) -> _Member:
@@ -117,51 +123,43 @@ class Population:
     def _step(self, parent: _Member, library: Library) -> None:
         parent.children += 1
         editor = Editor(parent.fit, self.sample)
-        self._clock.count(4 * fit_seconds(self.sample, parent.fit.size))
+        self._clock.count(_STEP_FITS * fit_seconds(self.sample, parent.fit.size))
         if parent.shrinkings is None:
             parent.shrinkings = simplifications(editor) if self._breeds else removals(editor)
-        if parent.shrinkings:
-            parent.shrinkings = self._by_promise(parent.shrinkings, parent.fit)
-            self._try(editor, parent.shrinkings[:3], 3, only_promising=True)
-            del parent.shrinkings[:3]
+        self._try(editor, parent.shrinkings, only_promising=True)
         if parent.fit.size <= self._max_size + 2:
             grower = Grower(editor, library, self._bars, self._rng)
-            edits = grower.bred(_MUTATIONS) if self._breeds else grower.drawn()
-            self._try(editor, self._by_promise(edits, parent.fit)[:_BUILT], _CHILDREN, only_promising=False)
+            self._try(editor, grower.bred(_MUTATIONS) if self._breeds else grower.drawn(), only_promising=False)
 
-    def _by_promise(self, edits: list[Edit], parent: Fit) -> list[Edit]:
-        """Return the edits in the order of how far they are expected to move the front."""
-        possible = [each for each in edits if each.size <= self._largest and math.isfinite(each.deviance)]
-        return sorted(
-            possible,
-            key=lambda edit: self.sample.misfit(edit.deviance) + edit.price - self._bars[max(edit.size, 0)],
-        )
-
-    def _try(self, editor: Editor, edits: list[Edit], most: int, only_promising: bool) -> None:
-        """Build these edits, and fit the best `most` of those that are new."""
-        sample, built = self.sample, []
+    def _try(self, editor: Editor, edits: list[Edit], only_promising: bool) -> None:
+        """Fit the few new edits that are expected to move the front furthest, and take them off the list."""
+        sample = self.sample
+        edits[:] = [each for each in edits if 0 <= each.size <= self._largest and math.isfinite(each.deviance)]
+        edits.sort(key=lambda edit: self._bars[edit.size] - sample.misfit(edit.deviance) - edit.price)
         optimism = editor.fit.merit - sample.misfit(editor.fit.deviance) - editor.price
-        for edit in edits:
+        children, estimates = 0, []
+        while edits and children < _CHILDREN and len(estimates) < _BUILT:
+            edit = edits.pop()
+            misfit = sample.misfit(edit.deviance)
+            if any(abs(misfit - other) < 0.01 and edit.size >= size for other, size in estimates):
+                continue  # It is another way to write an earlier edit.
+            estimates.append((misfit, edit.size))
             formula = editor.edited(edit)
-            if formula.size <= self._largest:
-                merit = sample.misfit(edit.deviance) + sample.price(formula.columns, formula.bends)
-                built.append((merit - self._bars[formula.size], merit, edit, formula))
-        for _, merit, edit, formula in sorted(built, key=lambda each: each[0]):
-            earlier = self._tried.setdefault(formula.key, [])
+            if formula.size > self._largest or not is_readable(formula):
+                continue
+            price = sample.price(formula.columns, formula.bends)
+            merit, earlier = misfit + price, self._tried.setdefault(formula.key, [])
             # A structure gets another try only from a better start, such as another knot or frequency.
             is_new = not earlier or (len(earlier) < 4 and merit < min(earlier) - _PROGRESS)
-            if not is_new or (only_promising and merit + optimism / 2 > self._admission[formula.size]):
+            is_hopeless = merit + optimism / 2 > self._admission[formula.size]
+            if not is_new or (is_hopeless and (only_promising or children)):
                 continue
             tape = Tape(editor.adapted(edit), sample)
-            if not tape.deviance < edit.deviance + (edit.deviance + editor.fit.deviance) / 200:
+            if not tape.deviance < max(1.005 * edit.deviance, editor.fit.deviance):
                 tape = min(tape, Tape(formula, sample), key=lambda each: each.deviance)
             self._offer(tape, steps=6)
-            earlier.append(
-                min(merit, sample.misfit(tape.deviance) + sample.price(formula.columns, formula.bends))
-            )
-            most -= 1
-            if not most:
-                return
+            earlier.append(min(merit, sample.misfit(tape.deviance) + price))
+            children += 1
 
     def _offer(self, tape: Tape, steps: int) -> None:
         size = tape.nodes[-1].size
@@ -199,3 +197,9 @@ class Population:
         ordered = np.sort(np.where(is_within, merits, np.inf), axis=1)
         self._bars = np.minimum(ordered[:, 0], max(merits.max(), self.constant.merit))
         self._admission = ordered[:, _DEPTH - 1] if len(merits) >= _DEPTH else np.full(len(ordered), np.inf)
+        # Beyond the limit, a formula has to gain at least as much for each part as the front does before it.
+        limit = self._largest - _OVERSHOOT
+        span = 1 + limit // 4
+        slope = (self._bars[max(0, limit - span)] - self._bars[limit]) / span
+        beyond = self._bars[limit] - slope * np.arange(_OVERSHOOT + 1)
+        self._bars[limit:] = np.minimum(self._bars[limit:], beyond)

@@ -5,7 +5,7 @@ import numpy as np
 from evolution.formulas.algebra import power, product
 from evolution.formulas.editing import Edit, Editor, Site, becoming
 from evolution.formulas.nodes import COLUMN, number, weight
-from evolution.formulas.tape import inverted
+from evolution.formulas.tape import solved
 
 _MOST_COLUMNS = 10
 _STEPS = 8
@@ -68,7 +68,7 @@ def _exponents(logs: np.ndarray, present: np.ndarray, wanted: np.ndarray, basis:
         jacobian = np.vstack([direction, _projected(scale * values * logs, basis)])
         lengths = np.sqrt(np.einsum("ij,ij->i", jacobian, jacobian)) + 1e-150
         jacobian /= lengths[:, None]
-        step = (inverted(jacobian @ jacobian.T, 1e-6) @ (jacobian @ residuals) / lengths)[1:]
+        step = (solved(jacobian @ jacobian.T, jacobian @ residuals, 1e-6) / lengths)[1:]
         if not np.abs(step).max() > 0.05:
             break
         step /= max(1.0, np.abs(step).max() / 2)

@@ -1,5 +1,6 @@
 """The rows that formulas are fitted to, and the loss on them in the form that Newton's method needs."""
 
+import copy
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -19,6 +20,9 @@ _LEAST_HESSIAN = 1e-7
 _COLUMN_PRICE = 0.5
 _BEND_PRICE = 5.0
 """A step that was picked among thousands gains about this much by chance, beyond its weights' share."""
+_BEND_SHARE = 0.002
+"""A step also makes a formula harder to read, so on a large table it has to remove this share of the loss."""
+_IMITATING_PRICE = 0.25
 
 
 class Table:
@@ -75,7 +79,7 @@ class Sample(Table):
         self.least_support = least_support(len(cells))
         self._mass = float(weights.sum())
         self._column_price = _COLUMN_PRICE * math.log(2 + len(inputs.numbers) + len(inputs.tests))
-        scaling = loss.scaling(target, weights)
+        self._scaling = scaling = loss.scaling(target, weights)
         self._centre, self._spread = scaling.centre, scaling.spread
         self._origin = scaling.centre - scaling.spread * scaling.start
         self._wanted = loss.standardised(target, scaling).astype(float)
@@ -86,8 +90,12 @@ class Sample(Table):
             doubt = 1 / (np.bincount(target, weights, loss.classes) + 2)[target, None]
             self._wanted += doubt * (1 / loss.classes - self._wanted)
         else:
-            self._perfect = self.deviance(loss.to_scores(np.repeat(target[:, None], loss.width, axis=1)))
-        self._floor = _EXACT * self.deviance(self.scores(self.constant)) + 1e-300
+            self._perfect = self._summed_loss(loss.to_scores(np.repeat(target[:, None], loss.width, axis=1)))
+        of_constant = self.deviance(self.scores(self.constant))
+        self._floor = _EXACT * of_constant + 1e-300
+        self._bend_price = _BEND_PRICE + _BEND_SHARE * (
+            of_constant / 2 if loss.classes else self._mass / loss.rows_per_event(target, weights)
+        )
 
     @staticmethod
     def drawn(data: Dataset, inputs: Inputs, rows: np.ndarray, most: int, rng: np.random.Generator) -> "Sample":
@@ -103,6 +111,23 @@ class Sample(Table):
             weights *= chances[counts >= np.median(counts[counts > 0]) / 100].max()
         return Sample(inputs, data.values[rows], data.target[rows], weights, data.loss)
 
+    def imitating(self, scores: np.ndarray) -> "Sample":
+        """Return these rows with the predictions of some raw scores as their target.
+
+        Gains still count against the noise in the real target, but there is less of it to fit by chance.
+        """
+        changed = copy.copy(self)
+        predictions = self.loss.to_predictions(scores)
+        changed._column_price *= _IMITATING_PRICE
+        changed._bend_price *= _IMITATING_PRICE
+        if self.loss.classes:
+            changed._wanted = predictions[:, -scores.shape[1] :]
+        else:
+            changed._wanted = self.loss.standardised(predictions[:, 0], self._scaling)
+            changed._floor += self.deviance(scores)
+            changed._perfect = changed._summed_loss(scores)
+        return changed
+
     @property
     def constant(self) -> Node:
         """The best formula that reads no column. Among several classes, the commonest has a score of zero."""
@@ -117,10 +142,13 @@ class Sample(Table):
     def is_softmax(self) -> bool:
         return self.loss.classes > 2
 
+    def _summed_loss(self, scores: np.ndarray) -> float:
+        losses = self.loss.loss_and_gradient((scores - self._origin) / self._spread, self._wanted)[0]
+        return 2 * float(self.weights @ losses)
+
     def deviance(self, scores: np.ndarray) -> float:
         """Return the deviance of these raw scores, which is infinite if any of them is not finite."""
-        losses = self.loss.loss_and_gradient((scores - self._origin) / self._spread, self._wanted)[0]
-        deviance = 2 * float(self.weights @ losses) - self._perfect
+        deviance = self._summed_loss(scores) - self._perfect
         return max(deviance, 0.0) if math.isfinite(deviance + scores.sum()) else math.inf
 
     def working(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -149,8 +177,8 @@ class Sample(Table):
         return 1.0 if self.loss.classes else (deviance + self._floor) / self._mass
 
     def price(self, columns: Any, bends: Any) -> Any:
-        """Return the selection bias to expect of a tree that has so many `Node.columns` and `Node.bends`."""
-        return self._column_price * columns + _BEND_PRICE * bends
+        """Return the price of a tree that has so many `Node.columns` and `Node.bends`."""
+        return self._column_price * columns + self._bend_price * bends
 
 
 def _stratum_cap(counts: np.ndarray, total: int) -> float:

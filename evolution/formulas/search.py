@@ -77,6 +77,7 @@ class FormulaSearch:
         """The share of the work that has been handed out."""
         self._waves, self._final_rows = 0, 0
         self._formulas: list[Finished] = []
+        self._imitates = False
         self._bred: dict[int, list[Node]] = {}
         self._predictions: dict[int, dict[int, np.ndarray]] = {}
         has_enough_rows = np.count_nonzero(data.row_weights) >= 2 * LEAST_ROWS
@@ -114,6 +115,7 @@ class FormulaSearch:
                 self._final_rows,
                 self._seed,
                 derived_seed(self._seed, self._attempt, self._waves, island),
+                island,
             )
             for island in range(islands)
         ]
@@ -123,11 +125,15 @@ class FormulaSearch:
         """Receive the results of a wave's jobs, in their order. Those that failed are left out."""
         bred: dict[int, list[Node]] = {}
         for result in results:
-            self._formulas = _best_by_size(self._formulas + result.formulas)
             self._predictions |= result.predictions
             for split, formulas in result.bred.items():
                 bred.setdefault(split, []).extend(formulas)
         self._bred = self._bred | bred
+        imitating = [result for result in results if result.imitates]
+        if results:
+            earlier = [] if imitating or self._imitates else self._formulas
+            found = [each for result in imitating[:1] or results for each in result.formulas]
+            self._formulas, self._imitates = _best_by_size(earlier + found), bool(imitating)
         self._is_over |= all(result.has_converged for result in results)
 
     def front(self) -> Front:
@@ -188,8 +194,8 @@ def formula_splits(data: Dataset, seed: int, is_brief: bool = False) -> list[Spl
     rng = np.random.default_rng(seed)
     rows = without_values(data)
     # Where most rows are of one class or have no claim, the others say nearly all that there is to learn.
-    strata = np.bincount(data.loss.strata(data.target))
-    informative = min(len(data), 5 * (len(data) - strata.max())) if np.count_nonzero(strata) > 1 else len(data)
+    usual = np.bincount(data.target).max() if data.classes else np.count_nonzero(data.target == 0)
+    informative = min(len(data), 5 * (len(data) - usual))
     always, with_time = _CROSS_VALIDATED_ROWS
     is_small = informative < (always if is_brief else with_time) and len(data) < _MOST_HELD_OUT
     holdout = None if is_small else rows.holdout(_HOLDOUT_SHARE, rng)

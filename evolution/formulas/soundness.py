@@ -4,7 +4,7 @@ import numpy as np
 
 from evolution.formulas.inputs import Inputs
 from evolution.formulas.intervals import is_defined
-from evolution.formulas.nodes import EXTREMES, FILL, PRODUCT, SUM, TESTS, Node
+from evolution.formulas.nodes import EXTREMES, FILL, POWER, PRODUCT, SUM, TESTS, WAVES, Node
 from evolution.formulas.sample import Sample
 from evolution.formulas.writing import expression_of
 from game.expressions.directions import direction_of
@@ -19,6 +19,16 @@ def is_sound(formula: Node, sample: Sample) -> bool:
         return False
     return not any(
         _rests_on_few_rows(node, sample) or _has_cancelling_terms(node, sample) for node in formula.walk()
+    )
+
+
+def is_readable(formula: Node) -> bool:
+    """Return whether no test is inside a wave or a divisor, where a reader could not see what it does."""
+    return not any(
+        inner.op in TESTS
+        for node in formula.walk()
+        if node.op in WAVES or (node.op == POWER and node.children[1].value < 0)
+        for inner in node.walk()
     )
 
 

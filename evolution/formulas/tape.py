@@ -1,10 +1,13 @@
 """Reverse-mode differentiation of a formula, and the quadratic model of the deviance that follows from it."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
-from evolution.formulas.nodes import SCORES, TESTS, WEIGHT, Node, weight
+from evolution.formulas.inputs import Range
+from evolution.formulas.nodes import FILL, SCORES, TESTS, WEIGHT, Node, weight
 from evolution.formulas.operations import chained, computed
 from evolution.formulas.sample import Sample
 
@@ -25,10 +28,12 @@ class Tape:
         self.values: list[Any] = []
         self.weight_slots: list[int] = []
         self.weights_so_far: list[int] = []
+        self.limits: dict[int, Range] = {}
+        """The range of each weight that stands for a missing value, by the weight's number."""
         self._is_complete = is_complete
         self._record(formula)
         self._computed = [slot for slot, operands in enumerate(self.operands[:-1]) if operands]
-        self.owners = np.repeat(np.arange(len(formula.children)), [each.weights for each in formula.children])
+        self.owners = [score for score, each in enumerate(formula.children) for _ in range(each.weights)]
         """The raw score that each weight belongs to."""
         self.set_weights(np.array([self.nodes[slot].value for slot in self.weight_slots]))
 
@@ -37,6 +42,8 @@ class Tape:
         operands = [self._record(each) for each in node.children] if is_opened else []
         if node.op == WEIGHT:
             self.weight_slots.append(len(self.nodes))
+        if node.op == FILL and node.weights:
+            self.limits[len(self.weight_slots) - 1] = self.sample.inputs.fillings[int(node.children[0].value)]
         self.nodes.append(node)
         self.operands.append(operands)
         self.values.append(None if operands else self.sample.values(node))
@@ -46,6 +53,8 @@ class Tape:
     def set_weights(self, weights: np.ndarray) -> None:
         """Compute all values, the raw `scores` and their `deviance` with these weights."""
         values = self.values
+        for place, (low, high) in self.limits.items():
+            weights[place] = min(max(weights[place], low), high)
         for slot, value in zip(self.weight_slots, weights.tolist(), strict=True):
             values[slot] = value
         for slot in self._computed:
@@ -73,7 +82,7 @@ class Tape:
             nodes[slot] = weight(value)
         for slot in [*self._computed, len(nodes) - 1]:
             if nodes[slot].weights:
-                nodes[slot] = Node(nodes[slot].op, [nodes[each] for each in self.operands[slot]])
+                nodes[slot] = nodes[slot].with_children([nodes[each] for each in self.operands[slot]])
         return nodes
 
 
@@ -93,6 +102,10 @@ class Quadratic:
         for place, slot in enumerate(tape.weight_slots):
             jacobian[place] = self.adjoints[slot]
         jacobian *= self.scales[owners]
+        for place, (low, high) in tape.limits.items():
+            rises = jacobian[place] @ self.residuals[tape.owners[place]] > 0
+            if tape.weights[place] == (high if rises else low):  # It is held at its limit.
+                jacobian[place] = 0
         squares = np.einsum("ij,ij->i", jacobian, jacobian)
         if not np.isfinite(squares.sum()):  # A root or a power has no finite derivative at zero.
             jacobian[~(np.abs(jacobian) < 1e150)] = 0
@@ -110,11 +123,20 @@ class Quadratic:
             shares = sample.loss.to_predictions(tape.scores).T
             coupled = jacobian * (shares * np.sqrt(sample.weights) / self.scales)[owners]
             across = -coupled @ coupled.T
-        self.gram = np.where(tape.owners[:, None] == tape.owners, self.gram, across)
+        self.gram = np.where(np.equal.outer(owners, owners), self.gram, across)
 
 
-def inverted(gram: np.ndarray, damping: float = 0.0) -> np.ndarray:
-    """Return the inverse of a Gram matrix of unit vectors, with a ridge that lets the vectors be dependent."""
-    damped = gram.copy()
-    damped.flat[:: len(gram) + 1] += _RIDGE + damping
-    return np.linalg.inv(damped)
+def solved(gram: np.ndarray, right_side: np.ndarray, damping: float = 0.0) -> np.ndarray:
+    """Solve a system with a Gram matrix of unit vectors. A ridge allows the vectors to be dependent."""
+    if not len(gram):
+        return right_side
+    # NumPy's own solver spends most of its time on checks, when the matrices are as small as these.
+    _, solution, has_failed = dposv(gram + (_RIDGE + damping) * _identity(len(gram)), right_side)
+    return np.zeros_like(right_side) if has_failed else solution
+
+
+def inverted(gram: np.ndarray) -> np.ndarray:
+    return solved(gram, _identity(len(gram)))
+
+
+_identity = cache(np.eye)
