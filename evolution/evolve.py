@@ -71,6 +71,8 @@ class Evolution(RandomSearch):
         super().tell(trial)
         if genome is None or trial.result.status != "ok" or not trial.result.stage_losses:
             return
+        if trial.template.formula:  # Formulas have a search of their own.
+            return
         self._known[trial] = genome
         self._population.append(trial)
         self._standings.add(trial)

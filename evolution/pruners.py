@@ -50,6 +50,19 @@ class PortfolioPruner(Pruner):
         return gain.mean + prospect.benefit_of_doubt * gain.error > 0
 
 
+class ClearGain(Pruner):
+    """Promote a trial only while it would improve the ensemble by more than a standard error.
+
+    This is for a formula. Once it is a member, only the rows that its search never saw can fit the second layer
+    and estimate the loss. So it must not get in by chance.
+    """
+
+    name = "clear gain"
+
+    def promotes(self, trial: Trial, prospect: Prospect) -> bool:
+        return prospect.gain is None or prospect.gain.mean > prospect.gain.error
+
+
 class NoPruning(Pruner):
     """Promote every trial for which there is time, whatever it adds."""
 
@@ -68,4 +81,6 @@ class Prescribed(NoPruning):
 
 def new_pruners() -> dict[str, Pruner]:
     """Return one pruner of each kind, by the name that a journal stores."""
-    return {kind.name: kind() for kind in (SuccessiveHalving, PortfolioPruner, NoPruning, Prescribed)}
+    return {
+        kind.name: kind() for kind in (SuccessiveHalving, PortfolioPruner, ClearGain, NoPruning, Prescribed)
+    }

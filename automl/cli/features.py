@@ -7,7 +7,7 @@ from typing import Any
 
 from automl.cli.related import reading_of
 from automl.cli.running import check_output, files_of
-from automl.model.features import feature_frame, features_of
+from automl.model.features import feature_frame, features_of, saving_text
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.model.rows import plain_frames, source_name
@@ -25,14 +25,25 @@ def feature_lines(model: Model, most: int | None = None) -> list[str]:
     """
     found = features_of(model)
     shown = f"the first {most} of {len(found)}, " if most and len(found) > most else ""
-    lines = [printable(f"  {row.importance:5.3f}  {row.expression}") for row in found[:most].itertuples()]
-    return [f"Features, {shown}by importance:", *lines] if lines else []
+    rows = list(found[:most].itertuples())
+    savings = [saving_text(row.loss_saved, row.standard_error) for row in rows]
+    width = max(map(len, savings), default=0)
+    heading = f"Features, {shown}by importance"
+    if width:
+        heading += ", with the held-out loss that each saves and its standard error"
+        savings = [f"{each or 'not measured':>{max(width, 12)}}  " for each in savings]
+    lines = [
+        printable(f"  {row.importance:5.3f}  {saving}{row.expression}")
+        for row, saving in zip(rows, savings, strict=True)
+    ]
+    return [f"{heading}:", *lines] if lines else []
 
 
 def show_features(path: Path, as_json: bool, trust: bool) -> None:
     model = load_model(path, trust)
     if as_json:
-        print(json.dumps({"features": features_of(model).to_dict("records")}))
+        found = features_of(model).astype(object)
+        print(json.dumps({"features": found.where(found.notna(), None).to_dict("records")}))
     else:
         print(*feature_lines(model) or [f"{_NONE}."], sep="\n")
 

@@ -64,6 +64,8 @@ def _result_lines(model: Model) -> Iterator[str]:
         yield _against_constant(model.estimated_loss, model.constant_loss)
     if model.finish == "formula":
         yield from rival_lines(model)
+    elif model.front and model.fit_history and model.fit_history.formula_gap is not None:
+        yield _close_formula(model.front.chosen, model.fit_history.formula_gap)
     if (amounts := model.amounts) and amounts.actual:
         if amounts.glm:
             yield f"Held-out deviance: {amounts.ours.deviance:.5g}, against a GLM's {amounts.glm.deviance:.5g}"
@@ -87,6 +89,12 @@ def _against_constant(loss: float, constant_loss: float) -> str:
     else:
         share = f"{gain:.0%}"
     return f"That is {share} less than a constant prediction's {constant_loss:.5g}."
+
+
+def _close_formula(size: int, gap: float) -> str:
+    # The gap is rounded up, so that the sentence is true.
+    verdict = f"within {math.ceil(100 * gap)}% of" if gap > 0 else "as good as"
+    return f"A formula of {size} parts is {verdict} this model."
 
 
 def _decision_lines(model: Model) -> Iterator[str]:
@@ -150,7 +158,7 @@ def _learners_in(template: Template) -> list[str]:
 def _next_lines(model: Model, path: Path, related: Path | str | None) -> Iterator[str]:
     quoted = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
     yield f"Saved {path} ({path.stat().st_size / 1e6:.2g} MB). Next:"
-    if model.front and model.finish == "formula":
+    if model.front:
         yield f"  automl formulas {quoted}"
     yield f"  automl report {quoted} --out report.html"
     tables = f" --related {shlex.quote(str(related or 'TABLES'))}" if model.schema.related else ""

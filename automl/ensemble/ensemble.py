@@ -21,7 +21,8 @@ _QUICK = Selection(size=12, bags=1, inclusion=1)
 
 
 def has_features(trial: Trial) -> bool:
-    return any(part.features for part in trial.template.walk())
+    """Return whether a trial has expressions that were searched for on some of its held-out rows."""
+    return any(part.features or part.formula for part in trial.template.walk())
 
 
 class Ensemble:

@@ -128,15 +128,16 @@ class ExplainableEstimator(Estimator):
     def features(self) -> pd.DataFrame:
         """List the features that the model computes from its columns, the most important first.
 
-        Features that a search has evolved are listed only if they matter to the predictions. Every
-        aggregate of related tables that the model needs is listed.
+        A search keeps only features that save held-out loss, and all of those are listed. So is every
+        aggregate of related tables that the model needs.
 
         Returns
         -------
         DataFrame
             A row for each feature. Its `expression` can be used in a template's ``Features(...)``. Its
             `importance` is how far shuffling it moves the predictions, as a share of how far shuffling whole
-            rows does.
+            rows does. `loss_saved` is the share of a small booster's held-out loss that the feature removes,
+            with its `standard_error`; both are NaN unless a search has measured them.
         """
         return features_of(self._fitted)
 

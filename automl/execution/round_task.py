@@ -3,13 +3,15 @@
 from dataclasses import dataclass, replace
 
 from automl.execution.fit_task import FitWorkspace
-from evolution.features.round import Round, RoundResult
+from evolution.features.findings import RoundResult
+from evolution.features.round import Round
+from evolution.features.search import AnyRound
 from game.context import FitContext
 
 
 @dataclass(frozen=True, eq=False)
 class RoundTask:
-    round: Round
+    round: AnyRound
     split: int
     """The index of the data split that the feature search uses.
 
@@ -23,6 +25,6 @@ class RoundTask:
         context = FitContext(workspace.seed, deadline, seed=self.seed, keep_rows=workspace.keep_rows)
         data = workspace.splits.dataset(self.split)
         own = self.round
-        if data.exposure is not None and own.predictions is not None:
+        if data.exposure is not None and isinstance(own, Round) and own.predictions is not None:
             own = replace(own, predictions=own.predictions / data.exposure[:, None])
         return own.run(data.per_exposure, context)

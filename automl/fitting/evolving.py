@@ -18,7 +18,7 @@ from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.validation.metrics import training_loss
 from evolution.features.redundancy import RedundancyTest
-from evolution.features.rounds import Breeder
+from evolution.features.rounds import Breeder, FormulaBudget
 from evolution.features.rows import FeatureRows
 from evolution.schedule import Ladder, Schedule
 from game.context import FitContext, derived_seed
@@ -135,9 +135,10 @@ def _confirmed(data: Dataset, context: FitContext) -> tuple[Expression, ...]:
         return ()
     schedule = Schedule.over(folds, data, context.run_seed, Ladder(steps=0))
     rows = FeatureRows.of(data, schedule, context.run_seed, 3 * seconds)
-    if not rows:
+    if not (rows and rows.suffice_for_features):
         return ()
     breeder = Breeder(rows, data.shape, breeds=True, patience=_PATIENCE)
+    breeder.plan_formulas(FormulaBudget(seconds))
     searched = replace(data.take(rows.searched), eval_set=data.take(rows.confirming))
     redundancy = RedundancyTest(searched, context)
     before = time.monotonic()

@@ -12,6 +12,7 @@ from automl.execution.backend import Backend
 from automl.fitting.balancing import balanced
 from automl.fitting.building import build_model
 from automl.fitting.checking import checked
+from automl.fitting.discoveries import with_close_formula, with_savings
 from automl.fitting.finishing import finish
 from automl.fitting.formulas import formula_model
 from automl.fitting.histories import before_histories, with_all_series
@@ -97,6 +98,7 @@ def _fit_table(
     result = balanced(result, plan)
     model = with_amounts(build_model(result, plan, run), result, reference)
     model = with_importances(model, plan.table.data.values)
+    model = with_close_formula(with_savings(model, plan), result.validation, plan, run)
     if settings.quantiles:
         model = with_quantiles(model, result, plan, searching)
     return with_all_series(model, table.panel, run)

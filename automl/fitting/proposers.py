@@ -31,7 +31,8 @@ from evolution.tuning.tuner import Tuner
 from evolution.tuning.winners import WinnerTuning
 from game.dataset import Dataset
 from game.errors import InputError
-from game.template import FEATURES
+from game.registry import node_named
+from game.template import FEATURES, FORMULA
 from metafeatures.candidates import ADS_LIBRARY, BESIDE_A_SEARCH, across_intervals
 from metafeatures.knowledge import Advice, Knowledge
 from metafeatures.panels import PanelTraits
@@ -62,15 +63,16 @@ def sources_for(
 ) -> tuple[list[Source], FeatureSearch | None, dict[str, Any] | None]:
     """Return the sources of templates, the feature search, and what the knowledge base says if it is asked."""
     search, rng, pruner = settings.search, np.random.default_rng(seed), PortfolioPruner()
+    formula_size = settings.max_size if _allows_formulas(settings) else 0
     has_features = search in ("evolution", "random") and space.pattern == ANYTHING
-    has_features &= any(node.name == FEATURES for node in space.nodes)
+    has_features &= bool(formula_size) or any(node.name == FEATURES for node in space.nodes)
     traits = PanelTraits.of(data) if space.shape.has_series else None
     if traits and not traits.has_inputs and settings.seconds < _WORTH_BREEDING_LAGS:
         has_features = False
     features = None
     if rows and has_features:
         with surviving("the feature search"):
-            features = FeatureSearch(rows, space, search == "evolution", pruner)
+            features = FeatureSearch(rows, space, search == "evolution", pruner, formula_size)
     if settings.knowledge is None or space.pattern != ANYTHING:
         if search in ("portfolio", "ads"):
             raise InputError(f"The search {search!r} cannot go with a template or with no knowledge; drop one.")
@@ -112,6 +114,14 @@ def sources_for(
         _LATER_START,
     )
     return [_beside(first, forecasts, smooth), later], features, insight
+
+
+def _allows_formulas(settings: Settings) -> bool:
+    """Return whether the user's choice of nodes, if any, leaves `Formula` in."""
+    names = settings.nodes or ()
+    wanted = {node_named(name).name for name in names if not name.startswith("-")}
+    unwanted = {node_named(name[1:]).name for name in names if name.startswith("-")}
+    return FORMULA not in unwanted and (FORMULA in wanted or not wanted)
 
 
 def _forecasts(

@@ -14,7 +14,7 @@ from game.fitted.composite import Average, Corrected, Layered, Piped, raw_scores
 from game.fitted.computed import Computed, Featured
 from game.fitted.steps import Chain
 
-_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST = 0.01, 0.04
+_UNMEASURED = (np.nan, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +72,30 @@ def names_of(step: Computed, labels: Sequence[Any] | np.ndarray | None) -> list[
 def features_of(model: Model) -> pd.DataFrame:
     """Return a table of the model's engineered features, most important first.
 
-    If the features come from a search, those of negligible importance are left out. Aggregates of related
-    tables are all listed, since the model needs every one.
+    The loss that a feature saves is NaN unless a search has measured it.
     """
     importances: Counter[str] = Counter()
+    expressions: dict[str, str] = {}
     for use in uses_in(model.fitted):
         names = names_of(use.featured.step, model.target.labels)
         importances.update(dict(zip(names, (use.share * use.featured.importances).tolist(), strict=True)))
+        expressions.update(zip(names, use.featured.step.expressions, strict=True))
     ranked: list[tuple[str, float]] = [*importances.most_common()]
-    if ranked and model.validated and not model.settings.get("template"):
-        least = max(_LEAST_IMPORTANCE, _LEAST_SHARE_OF_BEST * ranked[0][1])
-        ranked = [pair for pair in ranked if pair[1] >= least]
     if related := model.schema.related:
         ranked += [(name, related.importances.get(name, 0.0)) for name in related.aggregates]
         ranked.sort(key=lambda pair: -pair[1])
-    return pd.DataFrame(ranked, columns=["expression", "importance"]).astype({"importance": float})
+    savings = model.fit_history.savings if model.fit_history else {}
+    rows = [(name, own, *savings.get(expressions.get(name, name), _UNMEASURED)) for name, own in ranked]
+    figures = ["importance", "loss_saved", "standard_error"]
+    return pd.DataFrame(rows, columns=["expression", *figures]).astype(dict.fromkeys(figures, float))
+
+
+def saving_text(share: float, standard_error: float) -> str:
+    """Return a feature's saving as it is printed, such as `4.1% +/- 0.8%`, or nothing if it has none."""
+    if np.isnan(share):
+        return ""
+    decimals = 2 if standard_error < 0.001 else 1
+    return f"{share:.{decimals}%} +/- {standard_error:.{decimals}%}"
 
 
 def feature_frame(model: Model, frame: pd.DataFrame, source: str) -> pd.DataFrame:

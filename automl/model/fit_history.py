@@ -18,6 +18,10 @@ class FitHistory:
     """Maps the template of each ensemble member, and of its ancestors, to the one it was bred or tuned from."""
     warnings: list[str] = field(default_factory=list)
     distillation: dict[str, Any] | None = None
+    savings: dict[str, list[float]] = field(default_factory=dict)
+    """For each measured feature or aggregate, the share of the held-out loss that it saves, and its error."""
+    formula_gap: float | None = None
+    """If a search has found a formula that is close to the model, the share by which its loss is higher."""
 
 
 def parents_of(members: Iterable[Trial]) -> dict[str, str]:

@@ -12,7 +12,7 @@ from automl.explaining import dependence
 from automl.explaining.feature_effects import feature_effects
 from automl.explaining.importance import importance
 from automl.model.codes import is_code
-from automl.model.features import feature_values, features_of
+from automl.model.features import feature_values, features_of, saving_text
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
@@ -69,6 +69,7 @@ def discoveries(model: Model, rows: Rows) -> tuple[pd.DataFrame, list[Chart | Ba
     evolved = [name for name in found["expression"] if name not in model.schema.aggregates]
     curves = feature_effects(model, evolved[:_FEATURES], rows.values[:count])
     values = feature_values(model, rows.first(_ROWS_FOR_CODES).values)
+    found["saving"] = list(map(saving_text, found["loss_saved"], found["standard_error"]))
     return found, _figures(
         model, curves, {str(name) for name in values if is_code("", values[name].to_numpy())}
     )

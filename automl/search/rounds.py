@@ -48,6 +48,7 @@ class Rounds:
         self._seconds = min(_LONGEST_BREEDING, _BREEDING_SHARE * budget.left) if budget.timed else math.inf
         promise = (_PROMISE + (sum(search.breeder.payoffs.values()) or _PROMISE)) / 2
         self.source = guarded(Source([search], promise, max(0.03, self._modelled / budget.core_seconds)))
+        search.allot(budget.core_seconds, budget.timed)
         if journal and "features" in journal.facts:
             with surviving(_PART):
                 search.breeder.restore(journal.facts["features"])
@@ -71,7 +72,7 @@ class Rounds:
         """Give a round's result to the feature search, account for its time and gain, and save the state."""
         self._latest_seconds, state = outcome.seconds, None
         with surviving(_PART):
-            self._search.breeder.tell(outcome.value)
+            self._search.tell_round(outcome.value)
             state = self._search.breeder.state()
             # After an error no round follows, since a breeder that cannot be told would ask for ever.
             self._may_start = True

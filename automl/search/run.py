@@ -30,6 +30,7 @@ from automl.search.rounds import Rounds
 from automl.search.scheduler import Scheduler
 from automl.search.series_refits import refitting_seconds
 from game.amounts import constant_model
+from game.expressions.notation import is_aggregate
 
 _REFITTING_SHARE = 0.18
 """The share of the time that is kept for refitting the selected members, if the data is time-ordered."""
@@ -77,6 +78,10 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
     features, all_splits = plan.features, (*splits, *extra_splits)
     if features:
         all_splits += ((features.rows.searched, features.rows.confirming),)
+    if features and plan.untouched is not None:
+        features.weigh_aggregates(
+            [each.name for each in data.columns if is_aggregate(each.name)], plan.untouched
+        )
 
     def time_spent() -> float:
         return 1 - (plan.deadline - clock()) / seconds if timed else 0.0

@@ -72,11 +72,10 @@ def constant_test(data: Dataset, like: np.ndarray) -> Tested:
 
 
 def held_out_losses(rows: Dataset, predictions: np.ndarray) -> np.ndarray:
-    """Return the weighted loss of each row, or of each group if there are groups.
+    """Return the weighted loss of each row, or of each group or entity if there are any.
 
     Each class is scored against the rest, since only the commonest have predictions.
     """
     losses = rows.row_weights * rows.loss.per_row_of_single_outputs(rows.target, predictions)
-    if rows.groups is None:
-        return losses
-    return np.bincount(np.unique(rows.groups, return_inverse=True)[1], losses)
+    together = rows.entities if rows.groups is None else rows.groups
+    return losses if together is None else np.bincount(np.unique(together, return_inverse=True)[1], losses)

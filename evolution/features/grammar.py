@@ -19,6 +19,8 @@ MOST_KEYS = 4
 """The largest number of grouping keys that one expression may cross."""
 _ALIKE_SPREADS = 8
 """Two terms are taken to have different units if the ratio of their spreads is larger than this."""
+_UNRELATED_SPREADS = 30
+"""Beyond this ratio of spreads, the smaller term of an unweighted sum has next to no effect."""
 _FEW_LEVELS = 24
 """A numeric key with more distinct values than this is sometimes binned before rows are grouped by it."""
 _EVEN_SHARE = 0.25
@@ -118,6 +120,13 @@ class Grammar:
         if own and own.twins and self.rng.random() < 0.5:
             return self._terminals[self.rng.choice(own.twins)].expression
         return self.numbers.draw().expression
+
+    def sums_unrelated_scales(self, expression: Expression) -> bool:
+        """Return whether a `sum(...)`, which has no weights, adds terms of very different spreads."""
+        if "sum(" not in expression.text:
+            return False
+        spreads = ([*map(self._spread, part.operands)] for part in expression.walk() if part.name == "sum")
+        return any(max(own) > _UNRELATED_SPREADS * min(own) for own in spreads)
 
     def is_terminal(self, expression: Expression) -> bool:
         return expression.text in self._by_text

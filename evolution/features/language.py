@@ -23,7 +23,9 @@ class FeatureLanguage:
 
     def allows(self, expression: Expression) -> bool:
         """Return whether an expression keeps the limits on form and size, and all monotone constraints."""
-        return is_allowed(expression) and self._grammar.direction(expression) is not None
+        if not is_allowed(expression) or self._grammar.sums_unrelated_scales(expression):
+            return False
+        return self._grammar.direction(expression) is not None
 
     def inputs_of(self, expression: Expression) -> frozenset[str]:
         return expression.columns

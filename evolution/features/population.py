@@ -76,9 +76,7 @@ class Population:
         rng: np.random.Generator,
     ) -> None:
         def ours(ways: dict[str, tuple[float, Any]]) -> dict[str, tuple[float, Any]]:
-            return {
-                name: way for name, way in ways.items() if way[0] and (not niche.ways or name in niche.ways)
-            }
+            return {name: way for name, way in ways.items() if way[0]}
 
         self._niche = niche
         self.language = language
@@ -170,10 +168,6 @@ class Population:
         )
         if self._breeds:
             self._polish()
-
-    def has_outgrown(self, earlier: Expression) -> bool:
-        """Return whether the fittest member is clearly fitter than one that was screened earlier."""
-        return self.fitness[self.members[0].text] > self.fitness[earlier.text] + 10 * self._niche.price
 
     def _parent(self, mates: Sequence[Expression]) -> Expression:
         """Choose a parent by tournament among the members or, one time in five, at random among the mates."""

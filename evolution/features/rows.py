@@ -9,7 +9,9 @@ import numpy as np
 from evolution.schedule import Schedule
 from game.dataset import Dataset, without_values
 
-_FEWEST_ROWS = 120
+_FEWEST_ROWS = 60
+"""With fewer rows to search on, the held-out rows are too few to judge even one formula."""
+_FEWEST_FOR_FEATURES = 120
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2_000_000
 _ROWS_A_SECOND = 500
@@ -31,6 +33,10 @@ class FeatureRows:
     """The held-out rows on which a booster tests the selected features."""
     untouched: np.ndarray
     """The rows on which no feature is evolved or selected. The confirming rows are a subset of them."""
+
+    @property
+    def suffice_for_features(self) -> bool:
+        return len(self.searched) >= _FEWEST_FOR_FEATURES
 
     @staticmethod
     def of(data: Dataset, schedule: Schedule, seed: int, core_seconds: float) -> "FeatureRows | None":

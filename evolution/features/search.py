@@ -1,18 +1,24 @@
-"""The feature search as a proposer: it asks for rounds, and for trials of learners with the
-confirmed features."""
+"""The feature search as a proposer: it asks for rounds, for trials of learners with the useful
+features, and for a trial of its formula."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from evolution.features.downstream import downstream_learners, downstream_of
+from evolution.features.findings import RoundResult
+from evolution.features.formula_round import FormulaRound
 from evolution.features.round import Round
-from evolution.features.rounds import Breeder
+from evolution.features.rounds import Breeder, FormulaBudget
 from evolution.features.rows import FeatureRows
+from evolution.features.weighing import AggregateWeighing, FeatureWeighing
+from evolution.pruners import ClearGain
 from evolution.space import Space
 from evolution.trial import Proposer, Pruner, RunState, Trial
 from game.expressions.expression import Expression
-from game.template import Template
+from game.template import FEATURES, Template
 
 _PATIENCE = 2
 _EARLY = 0.22
@@ -39,63 +45,133 @@ _LEAST_COVERED = 0.7
 """The least share of the searched rows that need an out-of-fold prediction for the ensemble's residuals to be
 used.
 """
+_FORMULA_TRIAL = 0.45
+"""The share of the run after which the formula is tried, so that it is judged against a strong ensemble."""
+_WEIGHING_SHARE = 0.03
+"""The share of the run's core seconds that one round of measuring savings should take."""
+_FEWEST_FOR_AGGREGATES = 100
+"""The least number of held-out rows on which the savings of aggregates are measured."""
+AnyRound = Round | FormulaRound | FeatureWeighing | AggregateWeighing
 
 
 class FeatureSearch:
     """Proposes rounds that look for features, and trials that train learners on the confirmed features.
 
     If `breeds` is false, candidate features are drawn at random and not evolved. `pruner` decides how far the
-    trials run.
+    trials with features run. With a `formula_size`, a formula of at most that size is tried too.
     """
 
-    def __init__(self, rows: FeatureRows, space: Space, breeds: bool, pruner: Pruner) -> None:
+    def __init__(
+        self, rows: FeatureRows, space: Space, breeds: bool, pruner: Pruner, formula_size: int = 0
+    ) -> None:
         self.rows = rows
-        self.breeder = Breeder(rows, space.shape, breeds, _PATIENCE)
+        makes_features = any(node.name == FEATURES for node in space.nodes)
+        self.breeder = Breeder(rows, space.shape, breeds, _PATIENCE if makes_features else 0)
         self._space = space
         self._pruner = pruner
+        self._formula_size = formula_size
         self._has_seen_ensemble = False
         self._offered: tuple[Expression, ...] = ()
         self._left_when_offered = 1.0
         self._told: list[Trial] = []
         self._latest: Trial | None = None
+        self._weighing_seconds = math.inf
+        self._is_timed = False
+        self._aggregates: tuple[tuple[str, ...], np.ndarray] | None = None
+        """The aggregates that are still to be measured, and the confirming rows that can measure them."""
+        self._weighing: FeatureWeighing | AggregateWeighing | None = None
+        """The round that is running, if it only measures savings."""
 
-    def ask_round(self, run: RunState, seconds: float) -> Round | None:
+    def allot(self, core_seconds: float, is_timed: bool) -> None:
+        """Set the seconds of all cores together that the run is expected to have."""
+        self._weighing_seconds = _WEIGHING_SHARE * core_seconds
+        self._is_timed = is_timed
+        if self._formula_size:
+            self.breeder.plan_formulas(FormulaBudget(core_seconds, is_timed, self._formula_size))
+
+    def weigh_aggregates(self, names: Sequence[str], untouched: np.ndarray) -> None:
+        """Plan to measure the savings of these columns, given the rows that had no part in choosing them."""
+        rows = np.flatnonzero(np.isin(self.rows.confirming, untouched))
+        if names and len(rows) >= _FEWEST_FOR_AGGREGATES:
+            self._aggregates = tuple(names), rows
+
+    def ask_round(self, run: RunState, seconds: float) -> AnyRound | None:
         """Return the next round of the search, or None if it is too late in the run or rounds have stopped
         paying.
         """
+        self._weighing = self._next_weighing(run)
+        if self._weighing:
+            return self._weighing
         if run.spent > _LAST_ROUND or (self._has_seen_ensemble and self.breeder.is_done):
             return None
         # The first members are weaker than the proxy model.
         predictions = run.out_of_fold(self.rows.searched) if run.spent > _EARLY else None
-        if predictions is None or np.mean(~np.isnan(predictions[:, 0])) < _LEAST_COVERED:
-            return self.breeder.ask(seconds)
-        if not self._has_seen_ensemble:
+        if predictions is not None and np.mean(~np.isnan(predictions[:, 0])) < _LEAST_COVERED:
+            predictions = None
+        if predictions is not None and not self._has_seen_ensemble:
             self._has_seen_ensemble = True
             self.breeder.try_again()
-        return self.breeder.ask(seconds, predictions)
+        own = self.breeder.ask(seconds, predictions)
+        if isinstance(own, Round) and not self._is_timed:
+            # Without a time limit every result comes a dozen tasks late, so a further round would cost trials.
+            return replace(own, weighing_seconds=self._weighing_seconds)
+        return own
 
-    def ask(self, run: RunState) -> Trial | None:
-        """Return a trial of a learner with the confirmed features, or None if no such trial is worth running
-        now.
-        """
+    def _next_weighing(self, run: RunState) -> FeatureWeighing | AggregateWeighing | None:
+        findings = self.breeder.findings
+        is_urgent = self.breeder.left < _STRIKING and not findings.useful  # See `with_useful_features`.
+        if findings.has_unweighed and (is_urgent or self._is_worth_offering(run)):
+            return FeatureWeighing(findings, self._weighing_seconds)
+        if self._aggregates and _EARLY < run.spent <= _LAST_ROUND:
+            (names, rows), self._aggregates = self._aggregates, None
+            return AggregateWeighing(findings, self._weighing_seconds, names, rows)
+        return None
+
+    def tell_round(self, result: RoundResult | None) -> None:
+        """Record the result of the round that was asked for. None means that it failed."""
         breeder = self.breeder
+        if not self._weighing:
+            breeder.tell(result)
+        elif result:
+            breeder.findings = result.findings
+        elif isinstance(self._weighing, FeatureWeighing):
+            # It is not tried again, so the new features stay out of the trials.
+            breeder.findings = replace(breeder.findings, weighed=frozenset(breeder.findings.confirmed))
+
+    def _is_worth_offering(self, run: RunState) -> bool:
+        """Return whether the confirmed features should get trials now, in place of those offered before."""
+        breeder = self.breeder
+        if breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not breeder.is_done:
+            return False
         # New trials have to be worth what the last ones cost.
         least = _WORTH_OFFERING + _PRICE * run.share_of(self._latest) if self._offered else 0
-        if breeder.left < (1 - least) * self._left_when_offered:
-            if breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not breeder.is_done:
-                return None
-            self._offered, self._left_when_offered = breeder.findings.confirmed, breeder.left
+        return breeder.left < (1 - least) * self._left_when_offered
+
+    def ask(self, run: RunState) -> Trial | None:
+        """Return a trial with features or of the formula, or None if no such trial is worth running now."""
+        return self._trial_with_features(run) or self._trial_of_formula(run)
+
+    def _trial_with_features(self, run: RunState) -> Trial | None:
+        breeder = self.breeder
+        if self._is_worth_offering(run) and not breeder.findings.has_unweighed:
+            self._offered, self._left_when_offered = breeder.findings.useful, breeder.left
         if not self._offered:
             return None
-        members = run.weights if self._is_tried else {}
+        members = {trial: weight for trial, weight in run.weights.items() if not trial.template.formula}
         for learner, parent in downstream_learners(
-            [*self._told, *run.live], members, self._offered, self._space
+            [*self._told, *run.live], members if self._is_tried else {}, self._offered, self._space
         ):
             template = downstream_of(self._offered, learner)
             if run.admits(template, self._pruner, parent):
                 self._latest = Trial(template, "evolved" if breeder.breeds else "random", self._pruner, parent)
                 self._latest.start_where_the_parent_ended()
                 return self._latest
+        return None
+
+    def _trial_of_formula(self, run: RunState) -> Trial | None:
+        formula, pruner = self.breeder.findings.formula, ClearGain()
+        if formula and run.spent > _FORMULA_TRIAL and run.admits(formula.template, pruner):
+            return Trial(formula.template, "evolved" if self.breeder.breeds else "random", pruner)
         return None
 
     def tell(self, trial: Trial) -> None:
@@ -114,7 +190,7 @@ class FeatureSearch:
         """
         held = sum(weight for trial, weight in run.weights.items() if trial.template.features)
         carry = held > _CARRYING if self._is_tried else self.breeder.left < _STRIKING
-        return downstream_of(self._offered or self.breeder.findings.confirmed, template) if carry else template
+        return downstream_of(self._offered or self.breeder.findings.useful, template) if carry else template
 
 
 class FeatureAddingProposer:

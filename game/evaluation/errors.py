@@ -18,7 +18,6 @@ _PATIENCE = 9
 """The number of boosting rounds without improvement after which the proxy model stops."""
 _SETTINGS = {
     "learning_rate": 0.25,
-    "max_bin": 63,
     "bin_construct_sample_cnt": 5000,
     "cat_l2": 50,
     "max_cat_threshold": 8,
@@ -64,7 +63,7 @@ def leaves_for(rows: int) -> int:
 
 
 def fit_proxy(
-    data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext, leaves: int = 0
+    data: Dataset, folds: Sequence[Split], rounds: int, context: FitContext, leaves: int = 0, bins: int = 63
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fit a quick LightGBM proxy model, and return its predictions and each column's importance by gain.
 
@@ -74,6 +73,7 @@ def fit_proxy(
     predictions, uses = np.full((len(data), data.loss.width), np.nan), np.zeros(len(data.columns))
     shared = _SETTINGS | {
         "seed": context.seed,
+        "max_bin": bins,
         "min_data_in_leaf": min(round(20 * data.rows_per_event**0.75), 1 + len(data) // 20),
         "num_leaves": leaves or leaves_for(round(len(data) / data.rows_per_event)),
         "lambda_l2": 2 * data.rows_per_event,

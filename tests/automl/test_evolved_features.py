@@ -184,3 +184,16 @@ def test_the_evolver_gives_a_pipeline_mean_targets_that_do_not_leak():
     assert list(pipeline[0].get_feature_names_out()) == ["target(role, site)"]
     trained = pipeline[1].fit(own, y[:1600]).score(own, y[:1600])
     assert 0.25 < pipeline.score(frame[1600:], y[1600:]) > trained - 0.05
+
+
+def test_every_feature_of_the_model_is_listed_with_what_it_saves(model):
+    listed = model.features().set_index("expression")
+    assert set(listed.index) == {each.text for text in model._model.members for each in parse(text).features}
+    assert (listed["loss_saved"] > listed["standard_error"]).all()
+
+
+def test_a_refit_keeps_the_savings(model):
+    before, after = (
+        each.features().set_index("expression")["loss_saved"] for each in (model, model.refit(X, Y))
+    )
+    assert after.to_dict() == before.to_dict()

@@ -11,14 +11,18 @@ from hypothesis import strategies as st
 from scipy.stats import spearmanr
 
 from evolution import genetics
+from evolution.features.findings import Findings
+from evolution.features.formula_round import FormulaRound
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
-from evolution.features.niches import FORMULAS
+from evolution.features.language import is_allowed
 from evolution.features.payoffs import by_kind
-from evolution.features.round import Findings, Round
-from evolution.features.rounds import Breeder
+from evolution.features.round import Round
+from evolution.features.rounds import Breeder, FormulaBudget
 from evolution.features.rows import FeatureRows
 from evolution.features.variation import ExpressionVariation
+from evolution.features.weights import with_fitted_weights
+from evolution.formulas.search import Limits
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from game.context import FitContext
@@ -26,7 +30,7 @@ from game.dataset import Column, Dataset
 from game.evaluation.errors import Residuals
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.screening import Screen
-from game.expressions.algebra import bare
+from game.expressions.algebra import bare, terms_of
 from game.expressions.notation import parse_expressions
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -44,6 +48,7 @@ MIXED = Dataset(
     ),
     NOISE,
 )
+ROWS = FeatureRows(np.arange(1100), 700, np.arange(1100, 1500), np.arange(1100, 1500))
 
 
 def screen_of(data, breeding=900):
@@ -106,25 +111,52 @@ def test_a_round_confirms_a_statistic_within_groups():
     assert result.gain > 0.4 and "mean(price | city)" in str(result.findings.confirmed[0])
 
 
-def test_breeding_finds_a_formula_of_five_columns_and_drawing_does_not():
-    a, b, c, d, e = SKEWED.T[:5]
-    data = held_out(numeric(SKEWED, np.arcsinh(formula := (a + b) * c / (d + e)) + 0.08 * NOISE))
+def test_the_inside_of_a_found_formula_becomes_a_feature():
+    a, b, c, d = SKEWED.T[:4]
+    data = held_out(numeric(SKEWED, np.tanh(0.4 * np.log(formula := a * b * c / d)) + 0.05 * NOISE))
+    own = FormulaRound(Findings(), Limits(effort=0.06), is_timed=False, makes_features=True)
+    [feature] = own.run(data, FitContext()).findings.confirmed
+    assert abs(spearmanr(Evaluator(data, FitContext()).values(feature), formula[:1100])[0]) > 0.99
 
-    def likeness(breeds):
-        findings = Findings()
-        for seed in range(6):
-            findings = Round(findings, 700, breeds, FORMULAS).run(data, FitContext(seed=seed)).findings
-        return abs(spearmanr(Evaluator(data, FitContext()).values(findings.formulas[0]), formula[:1100])[0])
 
-    assert likeness(True) > 0.99 > likeness(False)
+@pytest.mark.parametrize(
+    ("core_seconds", "role", "expected"),
+    [
+        (20, {}, True),
+        (4, {}, False),
+        (20, {"has_time": True, "is_panel": True}, False),
+        (20, {"classes": 9}, False),
+    ],
+)
+def test_a_formula_is_searched_for_only_if_it_can_help_and_be_afforded(core_seconds, role, expected):
+    breeder = Breeder(ROWS, replace(MIXED.shape, **role), True, patience=0)
+    breeder.plan_formulas(FormulaBudget(core_seconds))
+    assert isinstance(breeder.ask(np.inf), FormulaRound) == expected
+
+
+def test_a_journal_of_release_3_has_its_features_weighed_again():
+    stored = {"confirmed": ["a / b"], "doubted": [], "refused": [], "members": [], "formulas": ["a * b"]}
+    breeder = Breeder(ROWS, MIXED.shape, True, patience=2)
+    breeder.restore(stored | {"rounds": 3, "screened": 900, "tests": 1, "left": 0.8})
+    assert breeder.findings.has_unweighed
+
+
+@pytest.mark.parametrize(("scale", "weight"), [(1000, 0.001), (1, 1)])
+def test_a_sum_gets_the_weight_that_the_target_has(scale, weight):
+    a, b = SKEWED.T[:2]
+    data = numeric(np.column_stack([a, scale * b]), np.log(a + b) + 0.1 * NOISE)
+    evaluator = Evaluator(data, FitContext())
+    [plain] = parse_expressions("`0` + `1`")
+    fitted = with_fitted_weights(plain, screen_of(data, 1500).gains, evaluator.spread, is_allowed)
+    factors = {term.text: factor for factor, term in terms_of([(1, fitted)])}
+    assert factors["`1`"] / factors["`0`"] == pytest.approx(weight, rel=0.25)
 
 
 def test_on_noise_nothing_is_confirmed_and_rounds_soon_stop():
-    rows = FeatureRows(np.arange(1100), 700, np.arange(1100, 1500), np.arange(1100, 1500))
-    breeder = Breeder(rows, MIXED.shape, True, patience=2)
+    breeder = Breeder(ROWS, MIXED.shape, True, patience=2)
     while own := breeder.ask(np.inf):
         breeder.tell(own.run(held_out(MIXED), FitContext(seed=breeder.rounds)))
-    assert (breeder.findings.confirmed, breeder.rounds) == ((), 3) and breeder.screened > 2000
+    assert (breeder.findings.confirmed, breeder.rounds) == ((), 2) and breeder.screened > 1000
 
 
 @pytest.mark.parametrize("folds", [1, 3, 10])
