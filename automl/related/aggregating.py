@@ -12,7 +12,8 @@ from automl.related.computing import require_same_spelling
 from automl.related.database import Database
 from automl.related.formats import Format, clock_of, floats_in, times_in
 from automl.related.keys import keys_in, labels_in
-from automl.related.overwritten import overwritten_columns
+from automl.related.naming import suggests_a_period
+from automl.related.overwritten import overwritten_in
 from automl.related.reach import Path, Step, rows_reached, step_up
 from automl.related.store import Store
 from game.errors import InputError
@@ -25,6 +26,7 @@ _SHORT_TABLE_SHARE = 0.1
 """A table with less than this share of `SEARCH_ROWS` is given to the search whole."""
 _FEWEST_ENTITIES = 10
 _MOST_STEPS = 3
+_COMPARED_ROWS = 2000
 
 
 def example_table(
@@ -80,7 +82,7 @@ def search_sample(
 
     A database of moderate size is returned whole. Of a larger one, some entities are drawn with all their
     examples and their whole histories, with the parents of those rows and all rows of short tables. The
-    schema lacks the columns that were overwritten after the cut-offs.
+    schema lacks what was overwritten after the cut-offs.
     """
     store = database.store
     schema = replace(schema, tables=_connected(schema))
@@ -99,13 +101,40 @@ def search_sample(
         tables = {
             name: store.take(name, table.columns, rows.get(name)) for name, table in schema.tables.items()
         }
-    overwritten = overwritten_columns(schema, tables, examples)
-    for (table, column), evidence in overwritten.items():
+    schema = _without_overwritten(schema, tables, examples).without(_period_numbers(schema, tables))
+    return places, schema, {name: tables[name] for name in schema.tables}
+
+
+def _without_overwritten(schema: Schema, tables: dict[str, Table], examples: Table) -> Schema:
+    found = overwritten_in(schema, tables, examples)
+    for (table, column), evidence in found.columns.items():
         warn(
             f"The column {table}.{column} {evidence}, so it would show the future, and no aggregate reads it. "
             "If its value was known at each cut-off, add it to the examples."
         )
-    return places, schema.without(overwritten), tables
+    for table, evidence in found.tables.items():
+        warn(
+            f"The table {table!r} {evidence}, so it would show the future, and no aggregate reads it. Give it "
+            "a column of times, or a link to the rows that have them."
+        )
+    kept = {name: table for name, table in schema.tables.items() if name not in found.tables}
+    return replace(schema, tables=kept).without(found.columns)
+
+
+def _period_numbers(schema: Schema, tables: dict[str, Table]) -> list[tuple[str, str]]:
+    """Return the logs' columns such as `week` that count up with their times, and so do not carry forward."""
+    found = []
+    for name, table in schema.tables.items():
+        if not (schema.examples.time and table.time) or schema.children(name):
+            continue
+        rows = tables[name].take(np.arange(0, tables[name].size, tables[name].size // _COMPARED_ROWS + 1))
+        in_time = np.argsort(np.asarray(rows.columns[table.time]))
+        for column, kind in table.columns.items():
+            if kind == "number" and suggests_a_period(column):
+                values = pd.Series(np.asarray(rows.columns[column])[in_time]).dropna()
+                if not (values < values.cummax() - 1).any():  # A time zone may blur a period's edge by one.
+                    found.append((name, column))
+    return found
 
 
 def is_large(database: Database, schema: Schema) -> bool:

@@ -81,6 +81,12 @@ def _cautions(schema: Schema) -> list[str]:
                 lines.append(f"{name}.{column} shows that rows change later; ignore what is overwritten.")
         if dated_links(schema, name):
             lines.append(f"The rows of {name} count as known when their parents are; date any later ones.")
+        elif (
+            table.links and not (table.time or table.key) and any(each.time for each in schema.tables.values())
+        ):
+            lines.append(
+                f"The rows of {name} have no time, and count as always known; date any that came later."
+            )
         if len(schema.tables) > 1 and not (table.links or schema.children(name)):
             lines.append(f"No link joins {name} to another table.")
     return lines

@@ -53,8 +53,7 @@ def _named_after_table(profile: Profile, others: list[Profile], names: Names) ->
     for column in candidates:
         is_nearly_unique = profile.distinct_share(column) >= _NEARLY_UNIQUE
         is_id = names.subject(column).mark == "id"
-        # An id that repeats more than a doubled export would has a row for each period, or is a link.
-        is_meant_as_key = is_nearly_unique or (is_id and profile.distinct_share(column) > _REPEATED_BY_DESIGN)
+        is_meant_as_key = is_nearly_unique or (is_id and not _repeats_by_design(profile, column))
         if is_meant_as_key and _is_referred_to(profile, column, others, names):
             return column
         if is_id and is_nearly_unique:
@@ -63,6 +62,12 @@ def _named_after_table(profile: Profile, others: list[Profile], names: Names) ->
                 "row was exported twice, it is counted twice."
             )
     return None
+
+
+def _repeats_by_design(profile: Profile, name: str) -> bool:
+    """Return whether a table has a column of this name that repeats more than a doubled export would."""
+    columns = found_as([name], profile.possible_keys).values()
+    return any(profile.distinct_share(column) <= _REPEATED_BY_DESIGN for column in columns)
 
 
 def _is_referred_to(profile: Profile, key: str, others: list[Profile], names: Names) -> bool:
@@ -83,7 +88,9 @@ def _unique_identifier(profile: Profile, others: list[Profile], names: Names) ->
     ranked = []
     for place, column in enumerate(profile.kinds):
         subject = names.subject(column)
-        if not profile.is_unique(column) or any(names.is_exactly(subject, other.name) for other in others):
+        namesakes = [other for other in others if names.is_exactly(subject, other.name)]
+        # It is that table's key, unless that table only lists such things' members or periods.
+        if not profile.is_unique(column) or not all(_repeats_by_design(other, column) for other in namesakes):
             continue
         is_label = bool(subject.mark) or profile.kinds[column] == "category"
         is_named_alike = bool(subject.mark) and names.resembles(subject, profile.name)

@@ -119,20 +119,40 @@ def lives(seed=0, count=300):
     return {"customers": customers, "orders": orders}, set(effects)
 
 
-def hidden_from_search(tables, days):
+def hidden_from_search(tables, days, table="customers"):
+    """Return a table's columns, and the tables, that the search does not get."""
     database = Database(tables, times={"customers": None}, verbose=False)
     cutoffs = START + pd.to_timedelta(np.resize(days, len(tables["customers"])), "D")
     rows = tables["customers"][["customer_id"]].assign(cutoff=cutoffs)
     read = read_anew(FitInputs(rows, np.arange(len(rows)) % 2, related=database))
     schema = read.related.schema
     _, shown, _ = search_sample(database, schema, example_table(database, schema, read.examples.frame))
-    return set(schema["customers"].columns) - set(shown["customers"].columns)
+    hidden = schema[table].columns.keys() - shown[table].columns.keys()
+    return hidden | (schema.tables.keys() - shown.tables.keys())
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_overwritten_columns_are_hidden_and_their_causes_are_not(seed):
     tables, overwritten = lives(seed)
     assert hidden_from_search(tables, [150, 250, 350]) == overwritten
+
+
+def test_an_undated_table_that_grows_with_the_events_is_hidden():
+    tables, overwritten = lives()
+    rng, customers = np.random.default_rng(0), tables["customers"]
+    buyers = tables["orders"]["customer_id"]
+    tables["lines"] = pd.DataFrame({"customer_id": buyers.repeat(rng.integers(1, 5, len(buyers)))})
+    tables["seats"] = pd.DataFrame(
+        {"customer_id": customers.index.repeat((100 * customers["rate"]).astype(int))}
+    )
+    assert hidden_from_search(tables, [150, 250, 350]) == {*overwritten, "lines"}
+
+
+def test_a_number_that_only_counts_the_weeks_is_not_aggregated():
+    tables = lives()[0]
+    placed = tables["orders"]["placed"]
+    tables["orders"] = tables["orders"].assign(week=(placed - START).dt.days // 7, day=placed.dt.weekday)
+    assert hidden_from_search(tables, [420], "orders") == {"week"}
 
 
 def test_totals_show_no_future_to_cut_offs_after_the_last_event():
