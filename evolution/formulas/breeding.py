@@ -23,7 +23,9 @@ from game.dataset import Dataset
 from game.losses import SquaredError
 
 _ROWS_PER_SECOND = 1000
-_RESTART_ROWS = 1500
+_FIRST_SHARE = 0.45
+_FIRST_ROWS = 2000
+_RESTART_ROWS = 1200
 _MOST_ROWS = 30_000
 _RESTART_SHARE = 0.2
 _SHORTEST_RESTART = 0.08
@@ -46,8 +48,14 @@ _TRUSTED_SHARE = 0.84
 
 class Bred(NamedTuple):
     front: list[Fit]
-    blended: Node | None
-    """If the front imitates a reference, the formula that is blended into that."""
+    best: Node
+    """The formula that fits the real target best."""
+    imitates: bool
+    """Whether the front imitates a reference, into which `best` is blended."""
+
+    @property
+    def formulas(self) -> list[Node]:
+        return [self.best, *(fit.formula for fit in self.front)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +71,20 @@ class Breeder:
         """Return the best formulas that can be bred on these rows by that time, starting from `seeds`."""
         clock = self.clock
         seconds = until - clock.now
-        sample = self._sample(rows, int(np.clip(_ROWS_PER_SECOND * seconds, _RESTART_ROWS, _MOST_ROWS)))
-        halfway = clock.after(0.45, until)
+        halfway = clock.after(_FIRST_SHARE, until)
+        sample = self._sample(rows, _FIRST_ROWS)
         main = self._population(sample, self.max_size)
-        main.adopt(sorted(seeds, key=lambda formula: -formula.size), halfway)
+        main.adopt(seeds, halfway)
         if tries_log_first and not seeds and _has_powers(sample):
             main.adopt(self._restart(rows, 0.0, self.max_size, clock.after(_RESTART_SHARE, until)), until)
         main.evolve(halfway, _FIRST_PATIENCE)
+
+        # The large effects show on a few rows, where steps are quick. The finer ones need more.
+        most_rows = min(int(_ROWS_PER_SECOND * seconds), _MOST_ROWS)
+        if len(rows) > len(sample) and most_rows > _FIRST_ROWS:
+            sample, seeds = self._sample(rows, most_rows), [*main.formulas, *seeds]
+            main = self._population(sample, self.max_size)
+            main.adopt(seeds, clock.after(0.5, until))
 
         best = main.front[-1]
         is_law = best.deviance < _LAW_SHARE * main.constant.deviance
@@ -78,13 +93,13 @@ class Breeder:
             smoothed, share = reference(sample, best)
             if share < _TRUSTED_SHARE:
                 imitating = self._population(smoothed, self.max_size)
-                imitating.adopt([fit.formula for fit in reversed(main.front)], clock.after(0.5, until))
+                imitating.adopt(main.formulas, clock.after(0.5, until))
                 imitating.evolve(until, 3 * _FIRST_PATIENCE)
-                return Bred(imitating.front, best.formula)
+                return Bred(imitating.front, best.formula, True)
         if not is_law:
             main.evolve(until, _FIRST_PATIENCE)
         self._keep_restarting(main, rows, until, seconds, is_law)
-        return Bred(main.front, None)
+        return Bred(main.front, main.front[-1].formula, False)
 
     def _keep_restarting(
         self, main: Population, rows: np.ndarray, until: float, seconds: float, is_law: bool
@@ -121,7 +136,7 @@ class Breeder:
         sample, undo = _transformed(self._sample(rows, _RESTART_ROWS), exponent)
         fresh = self._population(sample, max_size)
         fresh.evolve(until, _PATIENCE)
-        return [Node(SCORES, [undo(each) for each in fit.formula.children]) for fit in reversed(fresh.front)]
+        return [Node(SCORES, [undo(each) for each in fit.formula.children]) for fit in fresh.front]
 
 
 def _has_powers(sample: Sample) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evolution.formulas.breeding import Breeder
+from evolution.formulas.breeding import Bred, Breeder
 from evolution.formulas.clock import Clock
 from evolution.formulas.fitting import Fit, fitted
 from evolution.formulas.inputs import Inputs
@@ -44,6 +44,8 @@ class IslandResult(NamedTuple):
     """For each fold of a cross-validation, the held-out predictions of its front, by size."""
     has_converged: bool
     """Whether the search had stopped making progress long before its time was up."""
+    best_merit: float
+    """The merit of the formula that fits the real target best, on the final rows."""
     imitates: bool
     """Whether the formulas imitate a reference. Their merits then cannot be compared with other islands'."""
 
@@ -79,38 +81,50 @@ class Island:
         bred_by = max(end - finishing, clock.after(1 - _MOST_FINISHING_SHARE, end))
         breeder = Breeder(data, inputs, self.max_size, self.breeds, clock, np.random.default_rng(self.seed))
 
-        fronts, predictions = {}, {}
+        bred: dict[int, Bred] = {}
+        predictions: dict[int, dict[int, np.ndarray]] = {}
         splits_by = clock.after(_FOLDS_SHARE, bred_by) if self.is_cross_validated else bred_by
         for done, (split, (train, held_out)) in enumerate(self.splits.items()):
             until = clock.after(1 / (len(self.splits) - done), splits_by)
-            front, blended = breeder.bred(
-                train, until, self.seeds.get(split, []), (self.number + done) % 2 == 0
-            )
+            tries_log_first = (self.number + done) % 2 == 0
+            last = bred[split] = breeder.bred(train, until, self.seeds.get(split, []), tries_log_first)
             table = Table(data.values[held_out])
             predictions[split] = {
-                fit.size: data.loss.to_predictions(table.scores(fit.formula)) for fit in front
+                fit.size: data.loss.to_predictions(table.scores(fit.formula)) for fit in last.front
             }
-            fronts[split] = front
         on_holdout = {} if self.is_cross_validated else predictions.popitem()[1]
         if self.is_cross_validated:
-            seeds = [*self.seeds.get(ALL_ROWS, []), *(fit.formula for each in fronts.values() for fit in each)]
-            front, blended = breeder.bred(everything, bred_by, seeds, self.number % 2 == 0)
-            fronts[ALL_ROWS] = front
-        blended_fit = fitted(Tape(blended, final)) if blended else None
-        if blended_fit:
-            final = reference(final, blended_fit)[0]
+            seeds = [*self.seeds.get(ALL_ROWS, []), *(seed for each in bred.values() for seed in each.formulas)]
+            last = bred[ALL_ROWS] = breeder.bred(everything, bred_by, seeds, self.number % 2 == 0)
         has_converged = clock.now < bred_by / 2
 
-        formulas: list[Finished] = []
-        longest = 0.0
-        for fit in _most_useful_first(front):
-            start = clock.now
-            if formulas and start + 1.5 * longest > end:
-                break
-            formulas.append(Finished(*_refitted(fit, final), on_holdout.get(fit.size)))
-            longest = max(longest, clock.now - start)
-        bred = {split: [fit.formula for fit in each] for split, each in fronts.items()}
-        return IslandResult(formulas, bred, predictions, has_converged, blended_fit is not None)
+        best = fitted(Tape(last.best, final), steps=2)
+        imitates = last.imitates and best is not None
+        if best and imitates:
+            final = reference(final, best)[0]
+        return IslandResult(
+            _finished(last.front, final, on_holdout, clock),
+            {split: each.formulas for split, each in bred.items()},
+            predictions,
+            has_converged,
+            best.merit if best else math.inf,
+            imitates,
+        )
+
+
+def _finished(
+    front: list[Fit], final: Sample, on_holdout: dict[int, np.ndarray], clock: Clock
+) -> list[Finished]:
+    """Refit and round as many formulas as there is time for."""
+    formulas: list[Finished] = []
+    longest = 0.0
+    for fit in _most_useful_first(front):
+        start = clock.now
+        if formulas and start + 1.5 * longest > clock.seconds:
+            break
+        formulas.append(Finished(*_refitted(fit, final), on_holdout.get(fit.size)))
+        longest = max(longest, clock.now - start)
+    return formulas
 
 
 def _most_useful_first(front: list[Fit]) -> list[Fit]:

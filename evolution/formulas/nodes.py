@@ -136,8 +136,7 @@ def column(place: int, size: int = 1) -> Node:
 def _size(node: Node) -> int:
     children = node.children
     if node.op == SCORES:
-        # Among several classes, one whose score is zero is not written.
-        return sum([each.size for each in children if each.op != NUMBER or len(children) == 1])
+        return sum([each.size for each in children])
     if node.op == SUM:
         # The minus sign of a negated term takes the place of a plus, unless it has to open the sum.
         saved = min(sum([each.is_negated for each in children]), len(children) - 1)

@@ -79,9 +79,14 @@ class Population:
         best = [each.fit for each in self._members if not each.rank and each.fit.size <= self._max_size]
         return sorted(best, key=lambda fit: fit.size) or [self.constant]
 
+    @property
+    def formulas(self) -> list[Node]:
+        """The front's formulas and their closest rivals."""
+        return [each.fit.formula for each in self._members if each.rank < 2]
+
     def adopt(self, formulas: Iterable[Node], until: float) -> None:
         """Fit formulas from elsewhere to this sample, and admit those that are good enough."""
-        for formula in formulas:
+        for formula in sorted(formulas, key=lambda each: (each.size > self._max_size, -each.size)):
             if self._clock.now < until and formula.size <= self._largest and is_readable(formula):
                 self._offer(Tape(formula, self.sample), steps=12)
 

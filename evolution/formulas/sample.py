@@ -23,6 +23,7 @@ _BEND_PRICE = 5.0
 _BEND_SHARE = 0.002
 """A step also makes a formula harder to read, so on a large table it has to remove this share of the loss."""
 _IMITATING_PRICE = 0.25
+"""The share of the prices that is charged if the target is a reference's predictions."""
 
 
 class Table:

@@ -6,7 +6,8 @@ fits all weights together (`fitting`), and keeps the Pareto front of merit and s
 
 A large table has one holdout, which no formula sees until it has been scored. A small table cannot spare those
 rows. There the whole search is cross-validated, as the pruning of a CART tree is: a formula bred on all
-rows gets the held-out loss of the formulas of its size that were bred on the folds.
+rows gets the held-out loss of the formulas of its size that were bred on the folds. Where the
+target is noisy, formulas imitate a smoother model of it (`reference`).
 """
 
 import math
@@ -30,7 +31,9 @@ from game.splitting import Split
 
 _SECONDS_PER_EFFORT = 10.0
 _BRIEF = 1.5
+"""A search of fewer seconds has no time to cross-validate a table that can spare a holdout."""
 _FIRST_WAVE, _LONGEST_WAVE, _SHORTEST_WAVE = 6.0, 60.0, 0.5
+"""The seconds of a wave of jobs, which double from one wave to the next."""
 _HOLDOUT_SHARE = 0.2
 _MOST_HELD_OUT = 30_000
 _CROSS_VALIDATED_ROWS = (200, 1500)
@@ -129,11 +132,14 @@ class FormulaSearch:
             for split, formulas in result.bred.items():
                 bred.setdefault(split, []).extend(formulas)
         self._bred = self._bred | bred
-        imitating = [result for result in results if result.imitates]
         if results:
-            earlier = [] if imitating or self._imitates else self._formulas
-            found = [each for result in imitating[:1] or results for each in result.formulas]
-            self._formulas, self._imitates = _best_by_size(earlier + found), bool(imitating)
+            best = min(results, key=lambda result: result.best_merit)
+            comparable = [best] if best.imitates else [result for result in results if not result.imitates]
+            earlier = [] if best.imitates or self._imitates else self._formulas
+            self._formulas = _best_by_size(
+                earlier + [each for result in comparable for each in result.formulas]
+            )
+            self._imitates = best.imitates
         self._is_over |= all(result.has_converged for result in results)
 
     def front(self) -> Front:
