@@ -98,7 +98,8 @@ def _findings(verdicts: Sequence[Verdict], details: dict[str, pd.Series]) -> str
 
 def _regressions(study: Study) -> str:
     ours, operon, booster = (_on_tables(study, "regression", each) for each in (ENGINE, OPERON, LIGHTGBM))
-    verdicts, details = [], {}
+    verdicts = []
+    details: dict[str, pd.Series] = {}
     for size in SIZES:
         own, theirs = ours[f"loss {size}"], operon[f"loss {size}"]
         verdicts += [
@@ -118,7 +119,8 @@ def _regressions(study: Study) -> str:
 
 def _patient_operon(study: Study) -> str:
     ours, operon = _on_tables(study, "regression", ENGINE), _on_tables(study, "regression", OPERON, _PATIENCE)
-    verdicts, details = [], {}
+    verdicts = []
+    details: dict[str, pd.Series] = {}
     for size in SIZES:
         own, theirs = ours[f"loss {size}"], operon[f"loss {size}"]
         what = f"test RMSE over that of Operon given {_PATIENCE * _seconds(study):g} s, within {size}"

@@ -48,8 +48,11 @@ class FormulaRound:
         deadline = context.deadline
         if self.is_timed:
             deadline = min(deadline, time.monotonic() + _PATIENCE * self.limits.seconds)
+        limits = self.limits
+        if data.divisors is not None:  # Multiplying by the exposure adds two parts to the text.
+            limits = replace(limits, max_size=max(1, limits.max_size - 2))
         with np.errstate(all="ignore"):
-            member = search_formulas(replace(data, eval_set=None), self.limits, context.seed, deadline).chosen
+            member = search_formulas(replace(data, eval_set=None), limits, context.seed, deadline).chosen
             found = _judged(member, data, context) if member.reads_columns else None
             earlier = self.findings.formula
             if found is None or (earlier and earlier.unexplained <= found.unexplained):

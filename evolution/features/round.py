@@ -141,7 +141,7 @@ class Round:
         # Choosing takes each feature's effect out of its screen, so the weights are fitted on another.
         on_all_rows = Screen(evaluator, residuals, len(evaluator.data), context.rng)
         on_all_rows.discount(known)
-        chosen = []
+        chosen: list[Expression] = []
         for feature in islice(screen.chosen(offered, _CHOSEN_CERTAINTY, RESIDUALS.discount), _MOST_CHOSEN):
             fitted = with_fitted_weights(feature, on_all_rows.gains, evaluator.spread, language.allows)
             if fitted not in (*known, *chosen):

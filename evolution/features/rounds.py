@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evolution.features.findings import Findings, RoundResult
+from evolution.features.findings import Findings, FoundFormula, RoundResult
 from evolution.features.formula_round import FormulaRound
 from evolution.features.round import Round
 from evolution.features.rows import FeatureRows
@@ -39,6 +39,8 @@ _GROWTH = 3
 """Each further search takes this many times as long as the last."""
 _WITHIN_REACH = 1.2
 """There is a further search only while the formula has less than this multiple of a booster's loss."""
+_MOST_UNEXPLAINED = 0.1
+"""And only if it leaves less than this share of a constant's loss. Many noisy tables suit a formula too."""
 _PROGRESS = 0.9
 """Nor is there one unless the last has cut the formula's loss to this share."""
 _MOST_SCORES = 6
@@ -154,9 +156,7 @@ class Breeder:
         self._formula_seconds *= _GROWTH
         most_seconds = _MOST_FORMULA_SHARE * self._formulas.core_seconds
         is_affordable = self._spent_on_formulas + self._formula_seconds <= most_seconds
-        is_near = found is not None and found.unexplained < _WITHIN_REACH * found.unexplained_by_proxy
-        has_progressed = not (earlier and found) or found.unexplained < _PROGRESS * earlier.unexplained
-        if not (is_affordable and is_near and has_progressed):
+        if not (is_affordable and found and _is_promising(found, earlier)):
             self._formula_seconds = 0.0
 
     def state(self) -> dict[str, Any]:
@@ -185,3 +185,9 @@ class Breeder:
         )
         self.left = state["left"]
         self.rounds, self.screened, self.tests = (state[name] for name in _COUNTED)
+
+
+def _is_promising(found: FoundFormula, earlier: FoundFormula | None) -> bool:
+    is_near = found.unexplained < _WITHIN_REACH * found.unexplained_by_proxy
+    has_progressed = earlier is None or found.unexplained < _PROGRESS * earlier.unexplained
+    return found.unexplained < _MOST_UNEXPLAINED and is_near and has_progressed

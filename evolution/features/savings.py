@@ -6,6 +6,7 @@ just as good without the ratio.
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -113,7 +114,7 @@ def factorial_savings(
     # The signs of Sylvester's Hadamard matrix, without its constant column.
     columns, runs = range(1, len(factors) + 1), range(fits_for(len(factors)))
     design = np.array([[(run & column).bit_count() % 2 for column in columns] for run in runs], dtype=bool)
-    losses = np.array([losses_with([factors[place] for place in np.flatnonzero(run)]) for run in design])
+    losses = np.array([losses_with(list(compress(factors, run))) for run in design])
     return {
         factor: Saving.of(losses[is_in].mean(axis=0), losses[~is_in].mean(axis=0), loss)
         for factor, is_in in zip(factors, design.T, strict=True)
