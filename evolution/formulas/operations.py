@@ -8,7 +8,7 @@ import numpy as np
 from evolution.formulas.nodes import FILL, POWER, PRODUCT, SUM
 
 _VALUES: dict[str, Callable[..., Any]] = {
-    POWER: lambda base, exponent: base**exponent,
+    POWER: lambda base, exponent: np.asarray(base) ** exponent,
     FILL: lambda cells, filler: np.where(np.isnan(cells), filler, cells),
     "exp": np.exp,
     "log": np.log,
@@ -27,7 +27,7 @@ _VALUES: dict[str, Callable[..., Any]] = {
 _DERIVATIVES: dict[str, tuple[Callable[..., Any], ...]] = {
     POWER: (
         lambda result, base, exponent: (
-            -result * result if exponent == -1 else exponent * base ** (exponent - 1)
+            -result * result if exponent == -1 else exponent * np.asarray(base) ** (exponent - 1)
         ),
         lambda result, base, exponent: result * np.log(base),
     ),

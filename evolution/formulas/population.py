@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,13 +29,15 @@ _MUTATIONS = 8
 _STEP_FITS = 6
 _CHILDREN = 3
 _BUILT = 6
+_LENDERS = 8
+"""So many members lend their columns and subtrees to a generation's library."""
 _PROGRESS = 2.0
 """The gain in merit that counts as progress, which is about what one real weight has to bring."""
 
 
 def fit_seconds(sample: Sample, size: int) -> float:
     """Return the modelled time of fitting one formula."""
-    return (10 + size) * (2e-5 + 1e-8 * len(sample) * (1 if sample.loss.is_quadratic else 1.5))
+    return (10 + size) * (2.5e-5 + 1e-8 * len(sample) * (1 if sample.loss.is_quadratic else 1.5))
 
 
 @dataclass(eq=False)
@@ -99,7 +102,9 @@ class Population:
                 self._library = self._new_library()
             self._steps += 1
             self._idle_steps += 1
-            self._step(self._parent(), self._library)
+            # A formula with extreme weights can overflow in plain Python, which must not end the search.
+            with suppress(ArithmeticError, np.linalg.LinAlgError):
+                self._step(self._parent(), self._library)
 
     def _select(self) -> None:
         if len(self._members) > _SURVIVORS:
@@ -110,7 +115,7 @@ class Population:
     def _new_library(self) -> Library:
         sample = self.sample
         residuals = sample.working(sample.scores(self.front[-1].formula))[1]
-        drawn = self._rng.permutation(len(self._members))[:8] if self._breeds else []
+        drawn = self._rng.permutation(len(self._members))[: _LENDERS if self._breeds else 0]
         self._clock.count(12 * fit_seconds(sample, 30))
         return self._grammar.library([self._members[each].fit.formula for each in drawn], residuals)
 
@@ -142,7 +147,8 @@ class Population:
         edits[:] = [each for each in edits if 0 <= each.size <= self._largest and math.isfinite(each.deviance)]
         edits.sort(key=lambda edit: self._bars[edit.size] - sample.misfit(edit.deviance) - edit.price)
         optimism = editor.fit.merit - sample.misfit(editor.fit.deviance) - editor.price
-        children, estimates = 0, []
+        children = 0
+        estimates: list[tuple[float, int]] = []
         while edits and children < _CHILDREN and len(estimates) < _BUILT:
             edit = edits.pop()
             misfit = sample.misfit(edit.deviance)

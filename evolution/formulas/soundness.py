@@ -40,17 +40,21 @@ def is_allowed(formula: Node, inputs: Inputs) -> bool:
     return all(direction_of(expression_of(each, inputs.names), inputs.directions) in (0, 1) for each in scores)
 
 
+def _count(values: np.ndarray) -> int:
+    return int(np.count_nonzero(values))
+
+
 def _rests_on_few_rows(node: Node, sample: Sample) -> bool:
     rows, least = len(sample), sample.least_support
     if node.op in TESTS:
-        return not least <= np.count_nonzero(sample.values(node)) <= rows - least
+        return not least <= _count(sample.values(node)) <= rows - least
     if node.op in EXTREMES:
         first, second = (sample.values(each) for each in node.children)
-        return min(np.count_nonzero(first > second), np.count_nonzero(first < second)) < least
+        return min(_count(first > second), _count(first < second)) < least
     if node.op == FILL and node.weights:
-        return np.count_nonzero(np.isnan(sample.values(node.children[0]))) < least
+        return _count(np.isnan(sample.values(node.children[0]))) < least
     if node.op == PRODUCT and len(node.factors) > 1:
-        return np.count_nonzero(sample.values(node)) < least
+        return _count(sample.values(node)) < least
     return False
 
 
