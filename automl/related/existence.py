@@ -14,16 +14,12 @@ def existing_since(store: Store, schema: Schema, table: str, rows: np.ndarray) -
     A row without a time counts from its first event. Before that, its being in the table would give away that
     events are to come.
     """
-    has_time = is_dated(schema, table) and _has_times(store, schema, table)
-    since = known_since(store, schema, table)[rows] if has_time else np.full(len(rows), -np.inf)
-    if schema[table].time and not np.isnan(since).any():
-        return since
-    first = _first_seen(store, schema, table)
-    if first is None:
-        return since
-    if schema[table].time:
-        return np.where(np.isfinite(since), since, first[rows])
-    return np.fmax(since, first[rows])  # A parent's time says only how early the row can have come.
+    if not (is_dated(schema, table) and _has_times(store, schema, table)):
+        first = _first_seen(store, schema, table)
+        return np.full(len(rows), -np.inf) if first is None else first[rows]
+    since = known_since(store, schema, table)[rows]
+    first = _first_seen(store, schema, table) if np.isnan(since).any() else None
+    return since if first is None else np.where(np.isnan(since), first[rows], since)
 
 
 def known_since(store: Store, schema: Schema, table: str) -> np.ndarray:

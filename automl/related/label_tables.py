@@ -154,14 +154,14 @@ class _Comparison:
             column
             for column, values in rows.columns.items()
             if not schema[name].has_role(column) and column != time and column not in examples.columns
-            if _determines(values[matches[_ROW].to_numpy(int)], answers)
+            if _determines(values[matches[_ROW].to_numpy(int)], answers, matches[first].to_numpy())
         ]
 
     def _matched_by_values(self, ours: pd.DataFrame, theirs: pd.DataFrame, rows: Table) -> pd.DataFrame:
         """Match undated rows by their keys and by the other columns that they share with the examples."""
         shared = list(self._keys)
         if not theirs.duplicated(shared).any():  # The search itself tests an entity's only row.
-            return ours.merge(theirs)[:0]
+            return ours[:0].merge(theirs[:0])
         for column, kind in self._schema.examples.columns.items():
             if (
                 not self._schema.examples.has_role(column)
@@ -242,11 +242,13 @@ def _matched_in_time(ours: pd.DataFrame, theirs: pd.DataFrame, keys: list[str]) 
     return pd.merge_asof(ours, theirs, on=_TIME, by=keys, tolerance=DAY).dropna()
 
 
-def _determines(values: Column, target: pd.Series) -> bool:
+def _determines(values: Column, target: pd.Series, entities: np.ndarray) -> bool:
     """Return whether the target is a function of the values: a monotone one, or any if they repeat a lot."""
     numbers = np.where(values.codes < 0, np.nan, values.codes) if isinstance(values, Categories) else values
     ranks = pd.factorize(target, sort=target.dtype.kind in "biuf")[0]
     is_known = (ranks >= 0) & ~np.isnan(numbers)
+    # Whatever is constant for an entity would seem to determine a target that is, so its repeats count once.
+    is_known &= ~pd.DataFrame({"entity": entities, "number": numbers, "rank": ranks}).duplicated().to_numpy()
     numbers, ranks = numbers[is_known], ranks[is_known]
     # With a target that hardly varies, some column would fit by chance.
     if len(ranks) < _FEWEST_MATCHES or len(ranks) - np.bincount(ranks).max() < _FEWEST_MATCHES / 3:

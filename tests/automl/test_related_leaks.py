@@ -83,6 +83,12 @@ def test_a_weekly_log_that_has_the_target_at_the_cut_offs_is_history():
     assert "minutes" in readable(TABLES | {"usage": usage}, X, rows["minutes"])["usage"]
 
 
+def test_a_log_is_not_taken_for_labels_because_both_are_constant_for_an_entity():
+    usage = churn(TABLES, np.arange(4, 12, 0.25))[0].rename(columns={"cutoff": "day"})
+    usage["limit"] = np.arange(len(usage)) % 60
+    assert "usage" in readable(TABLES | {"usage": usage}, X, np.arange(len(X)) % 2)
+
+
 def lives(seed=0, count=300):
     """Return customers with attributes that cause their orders, and with columns that follow from them."""
     rng = np.random.default_rng(seed)
@@ -151,7 +157,7 @@ def test_an_undated_table_that_grows_with_the_events_is_hidden():
 def test_a_number_that_only_counts_the_weeks_is_not_aggregated():
     tables = lives()[0]
     placed = tables["orders"]["placed"]
-    tables["orders"] = tables["orders"].assign(week=(placed - START).dt.days // 7, day=placed.dt.weekday)
+    tables["orders"] = tables["orders"].assign(week=(placed - START).dt.days // 7, day=placed.dt.day_of_week)
     assert hidden_from_search(tables, [420], "orders") == {"week"}
 
 
