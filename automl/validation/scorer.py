@@ -55,7 +55,7 @@ class Scorer:
         if origins:
             return replace(_of_forecasts(metric, origins), is_untouched=is_untouched, exposure=data.exposure)
         weights = data.row_weights
-        if data.shape.has_time and data.times is not None:
+        if (data.shape.has_time or data.shape.has_label_window) and data.times is not None:
             weights = weights * 0.5 ** (ages_of(data.times) / _HALF_LIFE)
         return Scorer(metric, data.target, weights, groups, is_untouched, exposure=data.exposure)
 

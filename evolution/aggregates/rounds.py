@@ -51,8 +51,10 @@ _PATIENCE = 4
 """The search ends after this many rounds in a row that add nothing."""
 _MOST_PATTERNS = 16
 _PATTERN_STEPS = 6
-_PATTERNS_RECUR = 2.5
+_PATTERNS_RECUR = 2.0
 """The effect, in standard errors, that a source's best patterns need together on the confirming rows."""
+_PATTERNS_RECUR_LATER = 3.0
+"""The same where there are times, since a rare kind of row may mean something else in a later period."""
 _PATTERN_STRICTNESS = 0.2
 _BATCH = 12
 _UNUSABLE = -1e3
@@ -214,7 +216,8 @@ class Search:
 
         def is_confirmed(search: PatternSearch) -> bool:
             found = [self._candidates[each] for each in best(search, self._screen(kept, for_breeding=True))]
-            return bool(found) and self._screen(kept).joint_certainty(found) > _PATTERNS_RECUR
+            needed = _PATTERNS_RECUR_LATER if self._rows.forward else _PATTERNS_RECUR
+            return bool(found) and self._screen(kept).joint_certainty(found) > needed
 
         sources = pattern_sources(self._grammar)
         searches = [PatternSearch(self._grammar, each, is_late) for each in sources if not is_late()]

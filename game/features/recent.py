@@ -31,6 +31,6 @@ RECENT = Node(
         Real("window", 1, 0.1, 1, limits=(1e-6, 1)),
     ),
     cost=lambda template, shape, costs: 0.001 + template["window"] * costs[0],
-    useful=lambda shape: shape.has_time,
+    useful=lambda shape: shape.has_time or shape.has_label_window,
     keeps_monotone=True,
 )
