@@ -9,6 +9,7 @@ from automl.cli.running import check_output
 from automl.explaining.formula import formula_of
 from automl.explaining.notations.scorecard import Scorecard
 from automl.explaining.notations.spreadsheet import cells_of
+from automl.fitting.formulas import resized
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.model.printed import PrintedFormula
@@ -29,7 +30,7 @@ def show_formulas(
         check_output(out, path)
     model = load_model(path, trust)
     if size is not None:
-        model = with_size(model, size)
+        model = resized(model, size)
     elif notation and model.front:  # An ensemble has no formula of its own, so it shows the chosen one.
         model = with_size(model, model.front.chosen)
 

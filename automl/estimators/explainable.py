@@ -17,10 +17,11 @@ from automl.explaining.reasons import reasons_frame
 from automl.extras import needing
 from automl.fitting import distilling
 from automl.fitting.checking import parsed_template
+from automl.fitting.formulas import resized
 from automl.fitting.used_aggregates import with_importances
 from automl.model.features import feature_frame, features_of
 from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_name
-from automl.model.sizes import formulas_of, with_size
+from automl.model.sizes import formulas_of
 from automl.model.training_rows import most_rows
 from automl.notes import AutoMLWarning
 from game.template import Template
@@ -211,7 +212,7 @@ class ExplainableEstimator(Estimator):
         estimator
             A new fitted estimator. This one stays as it is.
         """
-        model = with_size(self._fitted, n)
+        model = resized(self._fitted, n)
         changed = {name: model.settings[name] for name in ("search", "quantiles")}
         return copy(self).set_params(**changed)._holding(model)
 

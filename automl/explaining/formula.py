@@ -83,7 +83,7 @@ def _formula_or_rules(model: Model) -> str:
         text = ""
     if not 0 < len(text) <= _LONGEST:
         raise InputError(
-            "Only a formula, a small template of curves, GLM or GAM, or one DecisionTree, has a formula; "
+            "Only a small template of Formula, curves, GLM or GAM, or one DecisionTree, has a formula; "
             f"{_cure(model)}."
         )
     return text

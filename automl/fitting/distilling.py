@@ -82,7 +82,6 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         leaderboard=(Entry(text, "user", "ok", len(lessons), math.nan, time.monotonic() - start, 1.0, ""),),
         estimated_loss=math.nan,
         estimated_loss_error=math.nan,
-        finish="all rows",
         folds=0,
         chunks=0,
         profile=teacher.profile or Profile.of(used.values),

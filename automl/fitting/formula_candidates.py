@@ -101,7 +101,7 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
 
 def _closing_seconds(rows: int, held_out_rows: int) -> float:
     """Return about how long it takes to make a model of each size. Their summaries use 10,000 rows at most."""
-    return 0.15 + 7e-5 * min(held_out_rows, 10_000) + 1e-5 * held_out_rows + 1e-6 * rows
+    return 0.15 + 7e-5 * min(held_out_rows, 10_000) + 1e-5 * held_out_rows + 5e-7 * rows
 
 
 def refitted(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:

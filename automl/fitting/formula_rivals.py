@@ -21,6 +21,8 @@ _RIVALS = {"a linear model": ("GLM", 0.02), "a booster": ("GBM(rate=0.12, leaves
 """Each one's template, and the share of the time limit that it may take."""
 _UNTIMED_SECONDS = 30.0
 """The time limit that stands in for none."""
+_LEAST_SECONDS = 3.0
+"""With less time left than this, the search needs all of it."""
 _FEWEST_ROWS = 1000
 """A rival that would have to be cut down to fewer rows than these is left out."""
 
@@ -35,32 +37,40 @@ class RivalPredictions:
 
 def rival_predictions(rows: FormulaRows, run: Run) -> list[RivalPredictions]:
     """Cross-validate the rivals that there is time for. Modelled costs decide, so an untimed fit repeats."""
-    seconds = run.deadline - run.start if math.isfinite(run.deadline) else _UNTIMED_SECONDS
-    shape = rows.learned.per_exposure.shape
+    left = run.deadline - run.backend.clock()
+    if left < _LEAST_SECONDS:
+        return []
     all_rows = max(len(train) for train, _ in rows.folds)
     found = []
     for name, (text, share) in _RIVALS.items():
-        for template in suited([text], shape):
-            count = all_rows
-            while (
-                count
-                and len(rows.folds) * modelled_cost(template, replace(shape, rows=count)) > share * seconds
-            ):
-                count = count * 3 // 4 if count * 3 // 4 >= _FEWEST_ROWS else 0
-            if count and not run.stop.requested:
-                with surviving(f"the comparison with {name}"):
-                    predictions = _cross_validated(template, rows, count, 2 * share, run)
-                    found.append(RivalPredictions(name, predictions, 0 if count == all_rows else count))
+        [template] = suited([text], rows.learned.per_exposure.shape)
+        seconds = share * (left if math.isfinite(left) else _UNTIMED_SECONDS)
+        count = _affordable_rows(template, rows, all_rows, seconds)
+        if not count or run.stop.requested:
+            continue
+        context = FitContext(run.seed, time.monotonic() + 2 * share * left)
+        with surviving(f"the comparison with {name}"), one_thread():
+            predictions = _cross_validated(template, rows, count, context)
+            if not context.out_of_time:  # One that was cut short would make the formulas look too good.
+                found.append(RivalPredictions(name, predictions, 0 if count == all_rows else count))
     return found
 
 
-def _cross_validated(template: Template, rows: FormulaRows, count: int, share: float, run: Run) -> np.ndarray:
+def _affordable_rows(template: Template, rows: FormulaRows, count: int, seconds: float) -> int:
+    """Return how many of `count` rows each fold's model can learn from in the time, or 0 if too few."""
+    shape = rows.learned.per_exposure.shape
+    while len(rows.folds) * modelled_cost(template, replace(shape, rows=count)) > seconds:
+        count = count * 3 // 4
+        if count < _FEWEST_ROWS:
+            return 0
+    return count
+
+
+def _cross_validated(template: Template, rows: FormulaRows, count: int, context: FitContext) -> np.ndarray:
     learned, scored = rows.learned.per_exposure, rows.scored.per_exposure
-    seconds = share * (run.deadline - run.backend.clock()) / len(rows.folds)
 
     def fit(train: np.ndarray, held_out: np.ndarray) -> Fitted:
-        data = replace(learned.take(at_most(count, train, learned, run.seed)), eval_set=scored.take(held_out))
-        return FitContext(run.seed, time.monotonic() + seconds).fit_child(template, data)
+        data = learned.take(at_most(count, train, learned, context.run_seed))
+        return context.fit_child(template, replace(data, eval_set=scored.take(held_out)))
 
-    with one_thread():
-        return rows.cross_validated(fit)
+    return rows.cross_validated(fit)

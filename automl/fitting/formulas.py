@@ -30,8 +30,8 @@ from automl.search.result import FEWEST_UNTOUCHED, Result, Validation
 from automl.validation.scorer import Scorer
 from game.amounts import times_exposure
 
-_MOST_TRAINING_ROWS = 5000
-"""The rows on which a formula's training loss is measured."""
+_SAMPLE_ROWS = 5000
+"""The rows on which a formula's training loss, and the importance of its aggregates, are measured."""
 
 
 def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
@@ -51,9 +51,7 @@ def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
     with one_thread(), np.errstate(over="ignore", under="ignore"):
         result = replace(judge.result(found.chosen), leaderboard=judge.leaderboard(found))
         if not (plan.templates or (result.validation and result.validation.estimate.beats_constant)):
-            warn(
-                "No formula beats a constant by more than chance; the default search may find what none holds."
-            )
+            warn("No formula beats a constant by more than chance; give more time, or try the default search.")
         model = with_amounts(build_model(result, plan, run), result, None)
         model = with_importances(model, plan.table.data.values)
         if has_front:
@@ -61,6 +59,14 @@ def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
     assert model.fit_history
     seconds = round(run.backend.clock() - run.start, 2)
     return replace(model, fit_history=replace(model.fit_history, seconds=seconds))
+
+
+def resized(model: Model, size: int) -> Model:
+    """Return `with_size`, with the importance that any aggregates have for that formula on made-up rows."""
+    sized = with_size(model, size)
+    if sized is model or not sized.schema.aggregates:
+        return sized
+    return with_importances(sized, sized.made_up(_SAMPLE_ROWS))
 
 
 def _without_unread_aggregates(plan: Plan, found: Candidates, rows: FormulaRows, run: Run) -> Plan:
@@ -79,7 +85,7 @@ class FormulaJudge:
         # An ensemble's metric may clip predictions to the targets' range, but a formula's never are.
         self._scorer = Scorer.on(rows.scored, replace(plan.metric, limits=None)) if plan.metric else None
         learned = rows.learned
-        self._training = learned.take(np.arange(0, len(learned), len(learned) // _MOST_TRAINING_ROWS + 1))
+        self._training = learned.take(np.arange(0, len(learned), len(learned) // _SAMPLE_ROWS + 1))
 
     def _judging_rows(self, predictions: np.ndarray) -> np.ndarray:
         """Return the held-out rows, without any that chose the aggregates unless too few would be left."""
@@ -167,5 +173,6 @@ def _sized(model: Model) -> SizedFormula:
     printed = PrintedFormula.of(model)
     assert printed
     [template] = model.members
-    own = {name: getattr(model, name) for name in MODEL_FIELDS} | {"summary": held_out_summary(model)}
+    own = {name: getattr(model, name) for name in MODEL_FIELDS}
+    own["summary"] = held_out_summary(model)
     return SizedFormula(printed.size, template, model.setup.decision, **own)

@@ -18,7 +18,7 @@ from game.fitted.base import Fitted
 from game.fitted.composite import Piped
 from game.fitted.forest import Forest
 from game.losses import TweedieDeviance
-from game.template import FEATURES, Template
+from game.template import FEATURES, FORMULA, Template
 from game.templates.notation import parse
 
 _STUDENTS = ("GBM(rate=0.12, rounds=250, columns=1)", "NN(bins=12, dropout=0, rate=0.006, epochs=30)")
@@ -47,9 +47,12 @@ def taught(teacher: Model, values: np.ndarray, patterns: Sequence[Template], kee
         template = replace(space, pattern=pattern).any_template(rng)
         with one_thread():
             fitted = FitContext(keep_rows=keep_rows).fit_child(template, lessons)
-        if lessons.loss.link == "log":
-            fitted = _in_balance(fitted, teacher, values)
-        students.append(replace(teacher, fitted=fitted, members={str(template): 1.0}))
+        student = replace(teacher, fitted=fitted, members={str(template): 1.0}, finish="all rows")
+        if template.name == FORMULA:  # Its text has to be all of it.
+            student = replace(student, bounds=None, finish="formula")
+        elif lessons.loss.link == "log":
+            student = replace(student, fitted=_in_balance(fitted, teacher, values))
+        students.append(student)
     return students
 
 

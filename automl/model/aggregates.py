@@ -14,7 +14,8 @@ from game.templates.notation import parse
 def aggregates_in(template: Template) -> list[str]:
     """Return the aggregates that a template's features and formulas read."""
     names = {name for part in template.walk() for feature in part.features for name in feature.columns}
-    names |= {leaf.text for part in template.walk() for each in part.formula for leaf in leaves_of(each)}
+    leaves = (leaf for part in template.walk() for each in part.formula for leaf in leaves_of(each))
+    names |= {str(leaf.value) if leaf.name == COLUMN else leaf.text for leaf in leaves}
     return sorted(filter(is_aggregate, names))
 
 

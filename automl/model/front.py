@@ -1,5 +1,7 @@
 """The Pareto front of a search for formulas: the best formula of each size, with all that makes it a model."""
 
+from dataclasses import fields
+
 import numpy as np
 
 from automl.model.amounts import AmountSummary
@@ -66,5 +68,5 @@ class FormulaFront:
         return [each for each in self.formulas if each.size <= size][-1]
 
 
-MODEL_FIELDS = tuple(SizedFormula.__dataclass_fields__)[3:]  # type: ignore[attr-defined]
+MODEL_FIELDS = tuple(each.name for each in fields(SizedFormula))[3:]
 """The fields of a `Model` that differ from one formula to the next."""

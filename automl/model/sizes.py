@@ -1,10 +1,12 @@
 """A model's formulas of other sizes: their table, and the model of any one of them."""
 
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 
 from automl.model.front import MODEL_FIELDS, FormulaFront, SizedFormula
+from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.printed import PrintedFormula
 from game.errors import InputError
@@ -27,18 +29,22 @@ def with_size(model: Model, size: int) -> Model:
         setup = replace(setup, settings=setup.settings | {"search": "formula", "quantiles": None})
     if not setup.decision_is_given:
         setup = replace(setup, decision=formula.decision)
-    entries = [replace(each, weight=float(each.template == formula.template)) for each in model.leaderboard]
+    rows = model.fit_history.rows if model.fit_history else 0
+    own = Entry(formula.template, "formula", "ok", rows, formula.estimated_loss, 0.0, 1.0, "")
+    others = [replace(each, weight=0.0) for each in model.leaderboard if each.template != formula.template]
     return replace(
         as_formula(model, formula),
         setup=setup,
         front=replace(front, chosen=formula.size),
-        leaderboard=tuple(sorted(entries, key=lambda each: -each.weight)),
+        leaderboard=(own, *others),
     )
 
 
 def as_formula(model: Model, formula: SizedFormula) -> Model:
     """Return the model with this formula in place of its predictor, and nothing that was learned about that."""
-    cleared = dict.fromkeys(("bounds", "quantiles", "outlook", "general", "glm", "held_out", "out_of_fold"))
+    cleared: dict[str, Any] = dict.fromkeys(
+        ("bounds", "quantiles", "outlook", "general", "glm", "held_out", "out_of_fold")
+    )
     own = {name: getattr(formula, name) for name in MODEL_FIELDS}
     return replace(model, members={formula.template: 1.0}, finish="formula", **cleared, **own)
 

@@ -82,4 +82,5 @@ def run_formula_search(
             search.take([wave.results[task] for task in tasks if task in wave.results])
             front = search.front()
             stop.has_model = True
+            report()
     return front or search.front()

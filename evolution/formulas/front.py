@@ -26,7 +26,7 @@ class Member:
 
     @property
     def reads_columns(self) -> bool:
-        return any(score.columns for score in self.scores)
+        return any(score.columns or score.reads_related_tables for score in self.scores)
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,6 +22,7 @@ can serve as a key.
 MOST_BINS = 64
 _RANK_BINS = 16
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
+_LARGEST_POWER = 1e250
 _LARGEST_EXPONENT = 700.0
 """The exponential of a number beyond this would overflow, or would underflow to zero."""
 _NONE, _SINGLE = constant(0), constant(1)
@@ -133,6 +134,12 @@ def _single(x: Any) -> Any:
 def _unless_missing(operation: np.ufunc, *operands: Any) -> Any:
     """Reduce the operands with `operation`, and give NaN wherever any operand is missing."""
     return reduce(np.add, [each - each for each in operands], reduce(operation, operands))
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    """Return NaN at the pole of a negative exponent, but keep a result that is merely huge in its order."""
+    result = _unless_missing(np.power, base, exponent)
+    return np.where(base == 0, finite(result), capped(result, _LARGEST_POWER))
 
 
 def _mean(sums: Sums, values: np.ndarray) -> np.ndarray:
@@ -255,7 +262,7 @@ _DECLARED = (
         "power",
         _TWO,
         "a ** b; missing where it is no real number",
-        lambda a, b: finite(_unless_missing(np.power, a, b)),
+        _power,
     ),
     Primitive("exp", _ONE, "exp(a)", lambda a: np.exp(capped(a, _LARGEST_EXPONENT)), is_monotone=True),
     Primitive("tanh", _ONE, "tanh(a)", np.tanh, is_monotone=True),

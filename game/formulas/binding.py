@@ -15,10 +15,10 @@ from game.anonymity import stored_quantiles
 from game.dataset import Column, Dataset
 from game.errors import InputError, advice
 from game.evaluation.columns import TIME
-from game.expressions.expression import COMPARISONS, CONSTANT, RELATED, TEXT, Expression, constant
+from game.expressions.expression import COMPARISONS, CONSTANT, RELATED, TEXT, Expression, constant, quoted
 from game.expressions.verbatim import DATE_PARTS, signed_terms, substituted, sum_in_order, uses_in
 from game.fitted.equation import TESTS, Equation, Input
-from game.formulas.writing import linked, unlinked, written_column
+from game.formulas.writing import as_aggregate, linked, unlinked, written_column
 
 _MOST_ROWS = 20_000
 """The rows from which a stand-in is computed."""
@@ -33,6 +33,9 @@ class Vocabulary:
         for place, column in enumerate(columns):
             if expression := written_column(column):
                 self.places.setdefault(expression.text, place)
+                if not column.source:  # An aggregate, or a name with dots, can go with backticks or without.
+                    self.places.setdefault(quoted(column.name), place)
+                    self.places.setdefault((as_aggregate(column.name) or expression).text, place)
 
     def kind_of(self, expression: Expression) -> str:
         if expression.text not in self.places:

@@ -16,7 +16,6 @@ from game.expressions.directions import direction_of
 from game.expressions.expression import CONSTANT, Expression, column, constant
 from game.expressions.verbatim import signed_terms, substituted, sum_in_order
 from game.fitted.equation import TESTS, Equation, evaluated, operation
-from game.formulas.writing import written_column
 
 _MOST_STEPS = 100
 _LEAST_DAMPING, _FIRST_DAMPING, _MOST_DAMPING = 1e-12, 1e-6, 1e6
@@ -95,11 +94,8 @@ class NumberFit:
         self._start: list[float] = []
         is_reference = [len(scores) > 1 and each == constant(0) for each in scores]
         self._scores = [self._part(*pair) for pair in zip(scores, is_reference, strict=True)]
-        self._directions = {
-            written.text: each.direction
-            for each in data.columns
-            if each.direction and (written := written_column(each))
-        }
+        directions = {each.text: data.columns[each.place].direction for each in equation.inputs}
+        self._directions = {text: direction for text, direction in directions.items() if direction}
 
     def _part(self, expression: Expression, is_fixed: bool = False) -> _Part:
         name = expression.name

@@ -33,12 +33,20 @@ def written_column(encoded: Column) -> Expression | None:
         if encoded.part in DATE_PARTS:
             return Expression(encoded.part, column(encoded.source))
         return column(encoded.source) if encoded.part == TIME or encoded.levels else None
-    if not (any(mark in encoded.name for mark in "[.(") and is_aggregate(encoded.name)):
-        return column(encoded.name)
+    # A name such as Sepal.Length could be a path through related tables, but is far more often a plain column.
+    has_brackets = "[" in encoded.name or "(" in encoded.name
+    aggregate = as_aggregate(encoded.name) if has_brackets else None
+    return aggregate or column(encoded.name)
+
+
+def as_aggregate(name: str) -> Expression | None:
+    """Return the expression of related tables that a column's name spells, if a formula can hold it."""
+    if not (any(mark in name for mark in "[(.") and is_aggregate(name)):
+        return None
     try:
-        [aggregate] = parse_formulas(encoded.name)
+        [aggregate] = parse_formulas(name)
     except InputError:  # It uses a function that formulas lack.
-        return column(encoded.name)
+        return None
     return aggregate
 
 

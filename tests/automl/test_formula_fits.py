@@ -102,6 +102,11 @@ def test_a_written_formula_is_cross_validated_and_then_fitted_once():
     assert size_of(model.formula().splitlines()[0].removeprefix("y = ")) == 5
 
 
+def test_a_student_that_is_a_formula_has_no_bounds():
+    teacher = AutoMLRegressor(template="GLM(alpha=?)", max_trials=1, cv=2, n_jobs=1).fit(TRAIN, target="y")
+    assert teacher.distill(template="Formula(1 + 1 * a)").formula().startswith("y = ")
+
+
 def test_validation_rows_judge_the_formulas_and_are_not_learned_from():
     shifted = TEST.assign(y=TEST["y"] + 3)
     model = AutoMLRegressor(**QUICK).fit(TRAIN[:150], target="y", validation_data=shifted)

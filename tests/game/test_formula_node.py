@@ -165,6 +165,20 @@ def test_every_row_has_a_value_in_numpy_and_in_machine_code():
     np.testing.assert_allclose(Program(model).predict(rows)[:, 0], expected)
 
 
+def test_a_power_that_overflows_keeps_its_order_and_a_pole_has_no_value():
+    model = fitted("Formula(a ** 5 + b ** -1, fit=false)", table(np.full(600, 7.0) + 1e-6 * A))
+    large, huge, at_the_pole = Program(model).predict(np.array([[1e9, 1, 0], [1e200, 1, 0], [1, 0, 0]]))[:, 0]
+    assert large < huge < np.inf
+    assert at_the_pole == 7
+
+
+@pytest.mark.parametrize("name", ["`Sepal.Length`", "Sepal.Length"])
+def test_a_name_with_a_dot_is_one_column(name):
+    data = replace(table(2 * A), columns=(Column("Sepal.Length"), *COLUMNS[1:]))
+    assert fitted(f"Formula(1 * {name})", data).texts == (f"2 * {name}",)
+    assert column_size(data.columns[0]) == 1
+
+
 def test_a_monotone_weight_stops_at_zero():
     data = replace(table(B - A), columns=(replace(COLUMNS[0], direction=1), *COLUMNS[1:]))
     assert "+ 0 * a" in fitted("Formula(1 + 1 * a + 2 * b)", data).texts[0]
