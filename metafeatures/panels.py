@@ -11,7 +11,9 @@ from game.dataset import Dataset
 from game.fitted.series import SeriesIndex
 from metafeatures.portfolio import greedy_order
 
-_TREES = "rounds=150, rate=0.08, bins=63, columns=0.4"
+_TREES = "rounds=150, rate=0.08, bins=63, columns=0.3"
+_MANY_TREES = "rounds=250, rate=0.12, bins=63, columns=0.25"
+"""Under absolute error a tree takes a small step, so regular series such as hourly ones need more of them."""
 _NETWORK = "width=64, epochs=15, scaling=plain"
 _STEADY_NETWORK = f"{_NETWORK}, dropout=0.3, noise=0.2, decay=0.5"
 BASELINE = "Naive(level=mean)"
@@ -20,8 +22,8 @@ FORECAST_POOL = (
     "Theta",
     "Theta(season=second)",
     "Smoothing",
-    "Smoothing(season=second, trend=false)",
     "Smoothing(season=second)",
+    "Seasons",
     "Intermittent",
     "Naive(level=last)",
     "Naive(level=seasonal)",
@@ -29,20 +31,19 @@ FORECAST_POOL = (
     "Relative(level=last, trend=true){Constant}",
     "Relative(level=seasonal, trend=true){GLM(alpha=30, scaling=robust)}",
     "Robust{Windows(examples=12000, emphasis=0){GLM(alpha=100)}}",
-    "Robust{Windows(log=true, by_step=true, emphasis=0){GLM(alpha=1000)}}",
-    "Robust{Windows(scale=size, baseline=last, emphasis=0, half_life=0.25){GLM(alpha=300)}}",
+    "Robust{Windows(log=true, examples=12000, emphasis=0){GLM(alpha=30)}}",
+    "Robust{Windows(scale=size, baseline=last, examples=12000, half_life=0.25, emphasis=0){GLM(alpha=1000)}}",
     "Windows(log=true, examples=12000, emphasis=0.2){GLM(alpha=200)}",
     "Ratios(examples=12000, emphasis=0.3){GLM(alpha=100, family=poisson)}",
     f"Robust{{Windows(stop_on=periods, emphasis=0){{NN({_STEADY_NETWORK})}}}}",
     f"Robust{{Windows(log=true, emphasis=0){{NN({_NETWORK}, noise=0.1)}}}}",
-    f"Robust{{Windows(log=true, baseline=last, half_life=0.3, emphasis=0){{NN({_STEADY_NETWORK})}}}}",
+    f"Robust{{Windows(emphasis=0){{NN({_NETWORK}, rate=0.01, dropout=0)}}}}",
     f"Windows(scale=size, baseline=mean, half_life=1, emphasis=0.5){{NN({_STEADY_NETWORK})}}",
     f"Windows(log=true, emphasis=0.2){{GBM({_TREES})}}",
-    f"Windows(scale=size, baseline=mean, emphasis=0.5){{GBM({_TREES})}}",
     f"Robust{{Windows(stop_on=periods, emphasis=0){{GBM({_TREES}, extra_trees=true)}}}}",
-    f"Robust{{Windows(log=true, baseline=seasonal, half_life=0.25, emphasis=0){{GBM({_TREES})}}}}",
+    f"Robust{{Windows(log=true, emphasis=0){{GBM({_MANY_TREES})}}}}",
+    f"Robust{{Windows(scale=size, baseline=seasonal, emphasis=0){{GBM({_MANY_TREES})}}}}",
     f"Ratios(emphasis=0.5){{GBM({_TREES}, loss=poisson)}}",
-    f"Robust{{Windows(scale=size, emphasis=0){{Residual{{GLM(alpha=300), GBM({_TREES})}}}}}}",
 )
 """The candidates for the portfolio of a table of series. Their order here means nothing.
 

@@ -15,12 +15,12 @@ from game.losses import SquaredError
 _LEAST_WEIGHT = 0.012
 _SHARES = np.linspace(0, 1, 6)
 MOST_BYTES = 47_000_000
-_MOST_GOOD_MODELS = 4
+_MOST_GOOD_MODELS = 8
 _GOOD_MARGIN = 0.6
 """A model is good if its loss is at most this share above the best single model's."""
 _SHRINKAGE = 0.65
 """The share of a forecast's weight that goes to the plain mean of its good models."""
-_MOST_HARM = 0.06
+_MOST_HARM = 0.3
 """That share is smaller if it would raise the held-out squared error by more than this share."""
 _ALIKE = 0.15
 """Two forecasts that differ by under this share of their error are one for that mean."""

@@ -44,10 +44,14 @@ _ROWS_FOR_MORE_EXAMPLES = 300_000
 _MOST_EXAMPLES = 300_000
 _FEWEST_EXAMPLES = 5
 _MOST_KNOWN_AHEAD = 6
+"""So many inputs are also read against their own past. They are ranked on `_ROWS_FOR_RANKING` rows."""
 _ROWS_FOR_RANKING = 20_000
 _LEAST_LIMIT = 5.0
+"""Scaled targets and inputs are cut at twice the size of nearly all targets, but never below this."""
 _MARGIN = 0.2
-_USUAL_WIDTH = 35
+"""At prediction time, an input may leave its range among the examples by this share of that range."""
+_USUAL_WIDTH = 45
+"""About how many columns the windows add, for the estimate of a child's cost."""
 _LEVELS_OF_PART = {"month": 13, "weekday": 7}
 _DAYS_FOR_PART = {
     "month": 2 * DAYS_A_YEAR,
@@ -159,6 +163,7 @@ def _baseline(kind: str, summaries: Summaries) -> dict[str, float]:
     """Return the weight in the baseline of each difference from the level, by its name."""
     if kind == "mean":
         return {}
+    # Half of the long slope is the drift of the Theta method.
     if not summaries.even_cycles:
         return {"lag 1": 1.0} | ({"long slope": 0.5} if kind == "smoothed" else {})
     latest = summaries.panel.latest()
@@ -194,11 +199,13 @@ def _training_set(
         is_logged=bool(reader.log_unit),
         limit=np.inf,
     )
+
+    # The child's target is the actual value less the baseline and over the scale, or else over the baseline.
     steps = np.minimum(examples.steps, HORIZONS_FOLLOWED * horizon)[:, None].astype(float)
     centres, scales = (each[:, 0] for each in scaler.centre_and_scale(readings, steps))
     actual = data.target[examples.rows]
     target = (reader.transformed(actual) - centres) / scales
-    if reader.log_unit:
+    if reader.log_unit:  # The examples' weights need both in the target's own units.
         centres = exponential(centres, reader.log_unit)
         scales = scales * centres
     if is_ratio:

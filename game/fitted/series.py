@@ -15,6 +15,7 @@ from game.history.calendar import Calendar
 from game.history.cycles import Cycle
 from game.history.jumps import levelled
 from game.history.panel import Origins, Panel
+from game.history.seasonal_smoothing import Seasons, seasonal_smoothing
 from game.program.calendar import remainder
 from game.program.operations import constant, fill, find, take
 
@@ -257,9 +258,10 @@ class Forecasts:
     """The forecasts of a classical `method`, for every series and step. The targets themselves are not kept."""
 
     method: str
-    """`smoothing`, `theta` or `intermittent`."""
+    """`smoothing`, `seasons`, `theta` or `intermittent`."""
     setting: float
-    """The method's one setting: whether it has a trend, its share of the slope, or whether it gives medians."""
+    """The method's one setting: whether it has a trend, the periods in its short season, its share of the
+    slope, or whether it gives medians."""
     cycle: int
     periods: int
     """How many of each series' latest periods the method reads."""
@@ -285,6 +287,9 @@ class Forecasts:
     def _forecasts(self, history: np.ndarray, steps: int) -> np.ndarray:
         if self.method == "smoothing":
             return smoothing.exponential_smoothing(history, self.cycle, steps, trend=bool(self.setting))
+        if self.method == "seasons":
+            seasons = Seasons(int(self.setting), self.cycle)
+            return seasonal_smoothing(history, seasons, self.index.calendar.horizon, steps)
         if self.method == "theta":
             return smoothing.theta(history, self.cycle, steps, drift=self.setting)
         return smoothing.intermittent(history, steps, is_median=bool(self.setting))

@@ -15,7 +15,8 @@ from game.program.calendar import remainder
 from game.program.operations import fill, in_blocks, joined, take
 
 LEVEL, SIZE, SPREAD, FIRST_INPUT = range(4)
-"""The columns of `Readings.levels`. From `FIRST_INPUT` on come the usual values of the inputs known ahead."""
+"""The columns of `Readings.levels`. From `FIRST_INPUT` on, each input that is known ahead has two: its usual
+value, and its effect on the series."""
 SLOPES = 2
 """How many of the first columns of `Readings.changes` are slopes."""
 _LARGEST_LOG = 300.0
@@ -68,15 +69,20 @@ class Reader:
         traits = summaries.traits(at)
         traits["noise"] = np.log(spread / size)
         traits["size"] = level if self.log_unit else np.log(size)
-        usual_inputs = []
+        changes = summaries.slopes(at) | summaries.recent(at)
+        of_inputs = []
         for number, place in enumerate(self.known_ahead):
             grid = summaries.panel.grid_of(values[:, place].astype(float))
-            usual_inputs.append(grid.mean(at, max(12, summaries.window)))
+            usual, effect = grid.mean(at, max(12, summaries.window)), summaries.effects(grid, at)
+            of_inputs += [usual, effect]
             for count in (1, 4):
-                own = self.relative(grid.mean(at, count), usual_inputs[-1], number)
+                own = self.relative(grid.mean(at, count), usual, number)
                 traits[f"last {count} of input {place}"] = np.where(np.isfinite(own), own, 0)
-        changes = summaries.slopes(at) | summaries.recent(at)
-        return np.column_stack([level, size, spread, *usual_inputs]), changes, traits
+            # With these a learner can take a past promotion out of the series' recent means.
+            for count in (summaries.window, 4 * summaries.window, 12 * summaries.window):
+                share = effect * (grid.mean(at, count) - usual)
+                changes[f"share of input {place} in {count}"] = np.where(np.isfinite(share), share, 0)
+        return np.column_stack([level, size, spread, *of_inputs]), changes, traits
 
     def relative(self, values: Any, usual: Any, number: int) -> Any:
         return values / np.maximum(usual, 1e-300) - 1 if self.is_positive[number] else values - usual
@@ -131,15 +137,15 @@ class Scaler:
         """Return the kept columns, the relative inputs, the steps, the traits and the scaled differences."""
         differences, shift = self._differences(readings, steps)
         is_forecast = np.isin(np.arange(differences.shape[1]), self.forecasts).astype(float)
-        differences = joined([differences - shift * is_forecast, shift], float)
+        relative, lifts = [], []
+        for number, place in enumerate(reader.known_ahead):
+            own = values[:, [place]].astype(float)
+            usual, effect = (readings.levels[:, [FIRST_INPUT + 2 * number + each]] for each in (0, 1))
+            relative.append(_finite(reader.relative(own, usual, number)))
+            lifts.append(effect * _finite(own - usual))
+        differences = joined([differences - shift * is_forecast, shift, *lifts], float)
         scaled = np.clip(differences / readings.levels[:, [self.scale]], -self.limit, self.limit)
-        relative = [
-            reader.relative(
-                values[:, [place]].astype(float), readings.levels[:, [FIRST_INPUT + number]], number
-            )
-            for number, place in enumerate(reader.known_ahead)
-        ]
-        made = [*(np.clip(fill(each, 0.0), -1e30, 1e30) for each in relative), steps, readings.traits, scaled]
+        made = [*relative, steps, readings.traits, scaled]
         if self.by_step:
             made.append(scaled * (1 / (1 + (steps - 1) * (4 / horizon))))
         rounded = _rounded(joined(made, float))
@@ -220,6 +226,10 @@ class Windowed:
             if self.reader.log_unit:
                 forecasts = exponential(forecasts, self.reader.log_unit) - self.reader.log_unit
         return np.maximum(self.latest.eras.moved(forecasts, series, true_steps), self.lowest)
+
+
+def _finite(values: Any) -> Any:
+    return np.clip(fill(values, 0.0), -1e30, 1e30)
 
 
 def _rounded(values: Any) -> Any:

@@ -10,6 +10,8 @@ from game.program.calendar import first_day_of_month, months_since_1970
 
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 ISO_YEAR = "ISO year"
+MOST_NESTED = 7
+"""A cycle is read as closely as the shortest if it has at most this many of those, as a week has days."""
 _LAST_PERIODS = 3
 """So many periods at the end of a month are counted from that end, so that last days match last days."""
 _LEAST_CYCLES = 1.15

@@ -94,7 +94,7 @@ class _Scaled:
         self.cycle = cycle
         self.counts = (~np.isnan(history)).sum(axis=1)
         self.is_positive: np.ndarray = np.count_nonzero(history <= 0, axis=1) == 0
-        self.mean = _mean(history)
+        self.mean = known_mean(history)
         self.moving = _centred_mean(history, cycle if cycle > 1 else 5)
         # The errors of a positive series grow with its level. All variants share these weights, so that their
         # likelihoods can be compared.
@@ -112,7 +112,7 @@ class _Scaled:
             deviations = np.where(self.is_positive[:, None], deviations / self.moving, 0)
         padding = (0, 0), (0, -deviations.shape[1] % self.cycle)
         by_cycle = np.pad(deviations, padding, constant_values=np.nan).reshape(len(deviations), -1, self.cycle)
-        indices = _mean(by_cycle)
+        indices = known_mean(by_cycle)
         phases = np.maximum((~np.isnan(by_cycle)).any(axis=1).sum(axis=1), 1)
         noise = np.nansum((by_cycle - indices[:, None]) ** 2, axis=(1, 2)) / np.maximum(self.counts - phases, 1)
         indices -= indices.mean(axis=1, keepdims=True)
@@ -151,7 +151,7 @@ def _variants(
     adjusted = scaled.adjusted(indices, seasonality)
     is_multiplicative = seasonality == "multiplicative"
     centre = np.zeros(len(adjusted)) if is_multiplicative else scaled.mean
-    unit = _or_one(np.abs(scaled.mean) if is_multiplicative else _mean(np.abs(adjusted - centre[:, None])))
+    unit = _or_one(np.abs(scaled.mean) if is_multiplicative else known_mean(np.abs(adjusted - centre[:, None])))
     slope = _slope(adjusted) / unit * (grid.phi > 0)[:, None]
     level = (_first_mean(adjusted) - centre) / unit - slope * (
         np.minimum(_START_PERIODS, scaled.counts) + 1
@@ -209,7 +209,7 @@ def intermittent(history: np.ndarray, steps: int, is_median: bool = False) -> np
     is_known = ~np.isnan(history)
     has_demand = is_known & (history != 0)
     chance = np.tile(has_demand.sum(axis=1) / np.maximum(is_known.sum(axis=1), 1), (len(chance_rate), 1))
-    size = np.tile(_mean(np.where(has_demand, history, np.nan)), (len(chance_rate), 1))
+    size = np.tile(known_mean(np.where(has_demand, history, np.nan)), (len(chance_rate), 1))
     squares = np.zeros(size.shape)
     for values, known, demanded in zip(np.nan_to_num(history).T, is_known.T, has_demand.T, strict=True):
         squares += known * (values - chance * size) ** 2
@@ -234,7 +234,7 @@ def _akaike_weights(criteria: np.ndarray) -> np.ndarray:
     return likelihoods / likelihoods.sum(axis=0)
 
 
-def _mean(values: np.ndarray) -> np.ndarray:
+def known_mean(values: np.ndarray) -> np.ndarray:
     """Return the means over the second axis without the missing values, or zero where all are missing."""
     return np.nansum(values, axis=1) / np.maximum((~np.isnan(values)).sum(axis=1), 1)
 
@@ -244,14 +244,14 @@ def _or_one(scales: np.ndarray) -> np.ndarray:
 
 
 def _first_mean(history: np.ndarray) -> np.ndarray:
-    return _mean(np.where((~np.isnan(history)).cumsum(axis=1) <= _START_PERIODS, history, np.nan))
+    return known_mean(np.where((~np.isnan(history)).cumsum(axis=1) <= _START_PERIODS, history, np.nan))
 
 
 def _slope(history: np.ndarray) -> np.ndarray:
     """Return the slope of each series' least-squares line."""
     columns = np.where(np.isnan(history), np.nan, np.arange(history.shape[1]))
-    columns -= _mean(columns)[:, None]
-    return _mean(columns * (history - _mean(history)[:, None])) / _or_one(_mean(columns**2))
+    columns -= known_mean(columns)[:, None]
+    return known_mean(columns * (history - known_mean(history)[:, None])) / _or_one(known_mean(columns**2))
 
 
 def _centred_mean(history: np.ndarray, length: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The classical forecasting methods, which fit each series by itself: `Smoothing`, `Theta`, `Intermittent`."""
+"""The classical forecasting methods, which fit each series by itself."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,8 +9,9 @@ from game.fitted.base import Fitted
 from game.fitted.linear import Constant
 from game.fitted.series import Forecasts
 from game.history.calendar import Calendar
-from game.history.cycles import cycles_of
+from game.history.cycles import MOST_NESTED, cycles_of
 from game.history.panel import Panel
+from game.history.seasonal_smoothing import Seasons
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import Shape
@@ -24,6 +25,9 @@ _LEAST_LONG_CYCLES = 4
 _CYCLES_READ = 5
 """At least this many cycles are read, however few `periods` a template asks for."""
 _MOST_PERIODS_FOR_CYCLES = 5000
+_LEAST_NESTED_CYCLES = 3
+"""`Seasons` needs fewer repeats, since it keeps the short season and can do without the long one."""
+_NESTED_CYCLES_READ = 8
 
 
 def _forecasts(method: str, setting: float, template: Template, data: Dataset, context: FitContext) -> Fitted:
@@ -48,6 +52,25 @@ def _cycle(season: str, panel: Panel, calendar: Calendar) -> int:
 
 def _fit_smoothing(template: Template, data: Dataset, context: FitContext) -> Fitted:
     return _forecasts("smoothing", float(template["trend"]), template, data, context)
+
+
+def _fit_seasons(template: Template, data: Dataset, context: FitContext) -> Fitted:
+    if not can_forecast(data):
+        return Constant(data.prior)
+    index, panel = history_of(data, context)
+    short, long = _nested_seasons(panel, index.calendar)
+    periods = max(template["periods"], min(_NESTED_CYCLES_READ * long, _MOST_PERIODS_FOR_CYCLES))
+    return Forecasts("seasons", float(short), long, periods, floor_of(data), index).over(index, panel)
+
+
+def _nested_seasons(panel: Panel, calendar: Calendar) -> Seasons:
+    """Return the first season, with a longer one if the history has enough repeats of that."""
+    first = _cycle("first", panel, calendar)
+    longest = min(MOST_NESTED * first, min(panel.width, _MOST_PERIODS_FOR_CYCLES) / _LEAST_NESTED_CYCLES)
+    for length, unit in cycles_of(panel, calendar):
+        if not unit and 1 < first < length <= longest and length % first == 0:
+            return Seasons(first, length)
+    return Seasons(1, first)
 
 
 def _fit_theta(template: Template, data: Dataset, context: FitContext) -> Fitted:
@@ -76,6 +99,19 @@ SMOOTHING = Node(
     useful=lambda shape: shape.has_series,
     reads_time=True,
     chance=0.4,
+    keeps_monotone=True,
+)
+SEASONS = Node(
+    "Seasons",
+    "Exponential smoothing of each series' level and of up to two seasons, such as the day and the week. It "
+    "has no trend, resists outliers, and chooses its rates by their errors over the whole horizon.",
+    _fit_seasons,
+    tasks=(REGRESSION,),
+    parameters=(_PERIODS,),
+    cost=_cost(3e-6),
+    useful=lambda shape: shape.has_series,
+    reads_time=True,
+    chance=0.2,
     keeps_monotone=True,
 )
 THETA = Node(

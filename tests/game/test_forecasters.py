@@ -22,7 +22,10 @@ from game.history import smoothing
 from game.history.calendar import Calendar
 from game.history.cycles import ISO_YEAR, Cycle, cycles_of, found_length
 from game.history.frequency import infer_calendar
+from game.history.input_effects import own_effects
 from game.history.panel import Grid, Origins, Panel
+from game.history.seasonal_smoothing import Rates, Seasons, Smoother
+from game.history.summaries import Summaries
 from game.losses import AbsoluteError, Pinball, SquaredError, TweedieDeviance
 
 DAYS, SHOPS = (each.ravel().astype(float) for each in np.mgrid[:140, :4])
@@ -33,7 +36,7 @@ ROWS, IS_PAST = np.c_[DAYS, SHOPS], DAYS < 126
 LINEAR = "Windows(examples=2000){GLM}"
 BOOSTED = "Windows(examples=2000, log=true){GBM(rounds=30, rate=0.2)}"
 RATIOS = "Ratios(examples=2000){GLM(family=poisson)}"
-FORECASTERS = ["Smoothing", "Theta", LINEAR, BOOSTED, RATIOS]
+FORECASTERS = ["Smoothing", "Seasons", "Theta", LINEAR, BOOSTED, RATIOS]
 
 
 def past(target, rows=ROWS, columns=COLUMNS, is_kept=IS_PAST):
@@ -94,7 +97,7 @@ def test_nothing_after_a_cutoff_changes_what_is_read_at_it(cutoff):
     np.testing.assert_array_equal(read(data), read(changed))
 
 
-@pytest.mark.parametrize("text", ["Smoothing", BOOSTED])
+@pytest.mark.parametrize("text", ["Smoothing", "Seasons", BOOSTED])
 def test_held_out_targets_change_no_forecast(text):
     target = 20 + WEEK + NOISE
     forecasts = [
@@ -129,7 +132,9 @@ def test_small_and_large_series_are_forecast_alike(text):
     assert pd.Series(shares).groupby(SHOPS[~IS_PAST]).mean().max() < 0.06
 
 
-@pytest.mark.parametrize("text", ["Smoothing", "Theta", LINEAR, "Windows(examples=2000, scale=size){GLM}"])
+@pytest.mark.parametrize(
+    "text", ["Smoothing", "Seasons", "Theta", LINEAR, "Windows(examples=2000, scale=size){GLM}"]
+)
 def test_negative_zero_and_gappy_series_are_forecast(text):
     target = np.where(SHOPS == 3, 0, 10 * (SHOPS - 1) + WEEK + 0.1 * NOISE)
     is_kept = IS_PAST & (np.random.default_rng(1).random(len(DAYS)) < 0.8)
@@ -178,7 +183,7 @@ def test_a_stored_model_in_machine_code_gives_the_same_forecasts(text):
     assert any(getattr(part, "holds_levels", False) for part in parts_within(stored))
 
 
-@pytest.mark.parametrize("text", ["Smoothing", LINEAR, "Naive(level=seasonal)"])
+@pytest.mark.parametrize("text", ["Smoothing", "Seasons", LINEAR, "Naive(level=seasonal)"])
 def test_a_model_takes_on_the_history_of_other_series(text):
     target = 20 + 40 * SHOPS + WEEK + 0.1 * NOISE
     others = past(target, is_kept=IS_PAST & (SHOPS >= 2))
@@ -214,11 +219,12 @@ def test_events_at_irregular_times_are_forecast_from_their_latest_level(text, mo
     assert np.abs(model.predict(rows[times >= 90])[:, 0] - target[times >= 90]).mean() < most_error
 
 
-def test_a_day_and_a_week_hold_at_once():
+@pytest.mark.parametrize("text", [LINEAR, "Seasons"])
+def test_a_day_and_a_week_hold_at_once(text):
     dates = pd.date_range("2024-01-01", periods=24 * 35, freq="h")
     target = np.asarray(50 + 10 * np.sin(dates.hour / 24 * 2 * np.pi) - 20 * (dates.day_of_week >= 5))
     data, future = one_series(dates, target + np.random.default_rng(0).normal(0, 1, len(dates)), 72)
-    assert np.abs(fitted(LINEAR, data).predict(future)[:, 0] - target[-72:]).mean() < 1.5
+    assert np.abs(fitted(text, data).predict(future)[:, 0] - target[-72:]).mean() < 1.5
 
 
 @pytest.mark.parametrize("peak", ["is_month_end", "is_quarter_end"])
@@ -337,3 +343,66 @@ def test_a_robust_model_is_the_one_that_absolute_error_gives():
     robust = fitted(f"Robust{{{BOOSTED}}}", data)
     for_absolute_error = fitted(BOOSTED, data.with_loss(AbsoluteError()))
     np.testing.assert_array_equal(robust.predict(ROWS[~IS_PAST]), for_absolute_error.predict(ROWS[~IS_PAST]))
+
+
+def test_the_double_seasonal_recursions_are_those_of_a_plain_loop():
+    history = np.sin(np.arange(60.0)) + 0.3 * NOISE[:60]
+    history[[20, 41]], history[30] = np.nan, 9
+    level_rate, short_rate, long_rate = 0.2, 0.3, 0.25
+    rates = Rates(*np.array([level_rate, short_rate, long_rate], np.float32)[:, None, None])
+    smoother = Smoother(history[None], Seasons(3, 6), rates)
+
+    level = history[:6].mean()
+    short = history[:6].reshape(2, 3).mean(axis=0) - level
+    long = history[:6] - level - np.tile(short, 2)
+    usual = np.nanmean(np.abs(history[3:] - history[:-3]))
+    for column, value in enumerate(history):
+        smoother.update(column, np.nan_to_num([value]), ~np.isnan([value]))
+        if not np.isnan(value):
+            error = value - level - short[column % 3] - long[column % 6]
+            clipped = np.clip(error, -2.5 * usual, 2.5 * usual)
+            usual += 0.05 * (abs(error) - usual)
+            level += level_rate * clipped
+            short[column % 3] += short_rate * (1 - level_rate) * clipped
+            long[column % 6] += (
+                max(long_rate, 1 / (column // 6 + 1)) * (1 - short_rate) * (1 - level_rate) * clipped
+            )
+    expected = level + np.tile(short, 2) + long
+    np.testing.assert_allclose(smoother.expected(np.arange(60, 66))[:, 0, 0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("text", ["Seasons", f"Robust{{{LINEAR}}}"])
+def test_a_day_of_closure_does_not_enter_the_forecast(text):
+    is_closed = (DAYS == 123) | (np.random.default_rng(0).random(len(DAYS)) < 0.03)
+    target = np.where(is_closed & IS_PAST, 0, 100 + 5 * WEEK + NOISE)
+    assert errors(text, target).mean() < 2
+
+
+def test_the_long_median_is_that_of_the_known_matching_periods():
+    is_kept = IS_PAST & ((np.random.default_rng(1).random(len(DAYS)) < 0.8) | (DAYS == 125))
+    index, panel = history_of(past(NOISE, is_kept=is_kept), FitContext())
+    summaries, at = Summaries(panel, index.calendar, (Cycle(7),)), panel.latest()
+    with np.errstate(all="ignore"):
+        found = summaries.aligned(at, np.full(5, 3), Cycle(7))["seasonal long median of 7"] + summaries.level(
+            at
+        )
+    is_matching = is_kept & np.isin(DAYS, 128 - 7 * np.arange(1, 8))
+    expected = pd.Series(NOISE[is_matching]).groupby(SHOPS[is_matching]).median()
+    np.testing.assert_allclose(found[:4], expected)
+
+
+def test_each_series_gets_its_own_effect_of_an_input():
+    is_promoted = (np.random.default_rng(2).random(len(DAYS)) < 0.2) & (SHOPS < 3)
+    effects = np.array([10.0, -4, 0, 0])
+    target = DAYS / 20 + WEEK + effects[SHOPS.astype(int)] * is_promoted + 0.3 * NOISE
+    _, panel = history_of(past(target), FitContext())
+    with np.errstate(all="ignore"):
+        found = own_effects(panel, panel.grid_of(1.0 * is_promoted[IS_PAST]), panel.latest(), lag=7)
+    np.testing.assert_allclose(found[:4], effects, atol=0.2)
+
+
+def test_one_linear_model_follows_promotions_of_opposite_effects():
+    is_promoted = np.random.default_rng(2).random(len(DAYS)) < 0.3
+    target = 100 + np.where(SHOPS < 2, 20, -20) * is_promoted + NOISE
+    table = {"rows": np.c_[ROWS, is_promoted], "columns": (*COLUMNS, Column("promotion"))}
+    assert errors(LINEAR, target, **table).mean() < 2.5

@@ -37,7 +37,8 @@ CASES = [
         text_of(node, task)
         for node in all_nodes()
         for task in ("regression", "classification")
-        if task in node.tasks and node.name not in ("Constant", "Naive", "Smoothing", "Theta", "Intermittent")
+        if task in node.tasks
+        and node.name not in ("Constant", "Naive", "Smoothing", "Seasons", "Theta", "Intermittent")
     ),
     ("ExtraTrees(min_leaf=1, trees=5)", "regression"),
     ("SVM(distance=mixed)", "regression"),

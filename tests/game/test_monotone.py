@@ -68,7 +68,14 @@ def test_no_step_goes_the_wrong_way(text, classes, has_gaps):
     for place, direction in ((0, 1), (1, -1)):
         steps = direction * swept(model.predict, table(classes, True).values[:80], place)[..., -1]
         assert steps.min() > -1e-9
-        assert steps.max() > 1e-3 or text in ("Constant", "Naive", "Smoothing", "Theta", "Intermittent")
+        assert steps.max() > 1e-3 or text in (
+            "Constant",
+            "Naive",
+            "Smoothing",
+            "Seasons",
+            "Theta",
+            "Intermittent",
+        )
 
 
 def drawn_table(node, rng):
@@ -85,7 +92,17 @@ def drawn_table(node, rng):
         return replace(
             data, values=values, columns=(*COLUMNS, Column("mean", direction=1)), objective=Pinball((0.1, 0.7))
         )
-    if node.name in ("Naive", "Relative", "Recent", "Windows", "Ratios", "Smoothing", "Theta", "Intermittent"):
+    if node.name in (
+        "Naive",
+        "Relative",
+        "Recent",
+        "Windows",
+        "Ratios",
+        "Smoothing",
+        "Seasons",
+        "Theta",
+        "Intermittent",
+    ):
         times = np.arange(len(data), dtype=float)
         columns = (*COLUMNS, Column("time", calendar=Calendar(horizon=10)))
         return replace(data, values=np.column_stack([data.values, times]), columns=columns, times=times)

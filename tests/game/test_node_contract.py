@@ -17,7 +17,7 @@ CASES = [
     pytest.param(node.name + MEMBERS[node.kind], task, id=f"{node.name}-{task}")
     for node in all_nodes()
     for task in ("regression", "binary", "multiclass")
-    if node.name not in ("Constant", "Naive", "Smoothing", "Theta", "Intermittent")
+    if node.name not in ("Constant", "Naive", "Smoothing", "Seasons", "Theta", "Intermittent")
     and (task != "regression" or "regression" in node.tasks)
 ]
 pytestmark = pytest.mark.parametrize(("text", "task"), CASES)
