@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
+from evolution.aggregates.rows import SearchRows
 from game.errors import InputError
 from game.expressions.expression import COLUMN, CONSTANT, PATH, TEXT, Expression
 from game.related.evaluation import Evaluator, TooExpensive
@@ -22,6 +23,8 @@ _MOST_EXPENSIVE = 6
 _LARGEST_SCORE = 2.5
 _MOST_DRIFT = 0.45
 """The largest share of an aggregate's variance that may lie between periods."""
+_STEADY = 0.05
+"""A target is steady if less than this share of its variance lies between periods."""
 _FREE_PARTS = (COLUMN, CONSTANT, TEXT, PATH, "by")
 
 
@@ -79,9 +82,11 @@ class Candidates:
     """Computes each candidate once, on several threads."""
 
     def __init__(
-        self, schema: Schema, evaluator: Evaluator, examples: Table, periods: np.ndarray, threads: Executor
+        self, schema: Schema, evaluator: Evaluator, examples: Table, rows: SearchRows, threads: Executor
     ) -> None:
-        self._periods = periods
+        self._periods = rows.periods
+        target = Binned.of(rows.data.target.astype(float))
+        self._is_target_steady = target is None or target.share_between(rows.periods) < _STEADY
         self._schema = schema
         self._evaluator = evaluator
         self._examples = examples
@@ -147,6 +152,11 @@ class Candidates:
         return None if binned and self._tells_the_time(plan, binned) else binned
 
     def _tells_the_time(self, plan: Plan, binned: Binned) -> bool:
-        """Return whether an aggregate mostly varies with the period, so that later values will be new."""
+        """Return whether an aggregate mostly varies with the period, though the target hardly does.
+
+        Its later values will be new to a model, and mislead it.
+        """
+        if binned.is_category or not self._is_target_steady:
+            return False
         is_aggregate = any(isinstance(part, Aggregate) for part in plan.walk())
-        return is_aggregate and not binned.is_category and binned.share_between(self._periods) > _MOST_DRIFT
+        return is_aggregate and binned.share_between(self._periods) > _MOST_DRIFT

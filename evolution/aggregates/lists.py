@@ -104,7 +104,7 @@ def _of_numbers(grammar: Grammar, source: Source) -> Iterator[Recipe]:
 
 
 def _of_conditions(grammar: Grammar, source: Source) -> Iterator[Recipe]:
-    own_first = sorted(grammar.terms(source), key=lambda each: bool(each.parent_step))
+    own_first = sorted(grammar.terms(source), key=lambda each: (bool(each.parent_step), each.role == "number"))
     by_term = [
         each.levels if each.role != "number" else each.levels[:2] + each.thresholds[1:3] for each in own_first
     ]

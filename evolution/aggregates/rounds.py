@@ -1,4 +1,4 @@
-"""Chooses aggregates: from the lists first, and then in rounds of evolution beyond them.
+"""Chooses aggregates: from the lists first, then patterns of rows, and then in rounds of evolution.
 
 In a round, a population is bred against the residuals of a booster that has the aggregates kept so far. The
 best new ones join by forward selection, unless the booster then does worse on other entities or on later rows.
@@ -17,7 +17,7 @@ from evolution.aggregates.confirming import Judge, Trial
 from evolution.aggregates.grammar import Grammar
 from evolution.aggregates.lists import own_values, plain_list, second_list
 from evolution.aggregates.patterns import PatternSearch, pattern_sources
-from evolution.aggregates.screening import PartialScreen, Score
+from evolution.aggregates.screening import PartialScreen, Score, adjusted_p_values
 from evolution.aggregates.sources import Source
 from evolution.aggregates.variation import AggregateLanguage
 from evolution.features.niches import Niche
@@ -196,7 +196,7 @@ class Search:
             by_source[recipes[0].source if recipes else None].append(each)
         found: set[Expression] = set()
         for source, expressions in by_source.items():
-            adjusted = _adjusted([p_values[each] for each in expressions])
+            adjusted = adjusted_p_values([p_values[each] for each in expressions])
             if source is None or adjusted.min() < _SIGNIFICANCE:
                 found.update(compress(expressions, adjusted < _FALSE_DISCOVERIES))
         return found
@@ -282,10 +282,3 @@ class Search:
         trial = self._judge.trial(others)
         gain, certainty = trial.gain_over(kept)
         return trial if certainty > _CLEARLY_WORSE and gain > -_NEGLIGIBLE_LOSS else kept
-
-
-def _adjusted(p_values: Sequence[float]) -> np.ndarray:
-    """Return Benjamini and Hochberg's adjusted p-values."""
-    order = np.argsort(p_values)
-    scaled = np.array(p_values)[order] * len(order) / np.arange(1, len(order) + 1)
-    return np.minimum.accumulate(scaled[::-1])[::-1][np.argsort(order)]

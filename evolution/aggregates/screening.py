@@ -187,3 +187,10 @@ class PartialScreen:
             self._residuals = self._residuals - coefficients.T @ terms
             self._basis = np.vstack([self._basis, terms])
             yield best
+
+
+def adjusted_p_values(p_values: Sequence[float]) -> np.ndarray:
+    """Return Benjamini and Hochberg's adjusted p-values."""
+    order = np.argsort(p_values)
+    scaled = np.array(p_values)[order] * len(order) / np.arange(1, len(order) + 1)
+    return np.minimum.accumulate(scaled[::-1])[::-1][np.argsort(order)]

@@ -94,7 +94,7 @@ def search_aggregates(
     if rounds is None:
         rounds = _DEFAULT_ROUNDS if seconds is None else 1000
     with ThreadPoolExecutor(threads) as pool, threadpool_limits(1, "blas"), np.errstate(all="ignore"):
-        candidates = Candidates(grammar.schema, evaluator, examples, rows.periods, pool)
+        candidates = Candidates(grammar.schema, evaluator, examples, rows, pool)
         judge = Judge(rows, _own_columns(schema, examples), candidates, pool, FitContext(seed=seed))
         search = Search(grammar, judge, pool, clock, rng)
         found = search.run(rounds if evolve else 0, past_versions(question) if question and evolve else [])

@@ -2,19 +2,18 @@
 
 import random
 import re
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
 import pytest
-from scipy.stats import spearmanr
+from scipy.stats import false_discovery_control, spearmanr
 
 from evolution import genetics
-from evolution.aggregates.candidates import Candidates
 from evolution.aggregates.grammar import Grammar
 from evolution.aggregates.lists import past_versions, plain_list, second_list
 from evolution.aggregates.rounds import Search
+from evolution.aggregates.screening import adjusted_p_values
 from evolution.aggregates.search import search_aggregates
 from evolution.aggregates.variation import AggregateLanguage
 from game.expressions.notation import parse_related
@@ -210,15 +209,22 @@ def test_the_total_of_each_category_is_listed():
     )
 
 
-def test_an_aggregate_that_mostly_tells_the_time_is_passed_over():
+@pytest.mark.parametrize("target_drifts", [False, True])
+def test_an_aggregate_that_mostly_tells_the_time_is_used_only_if_the_target_drifts_too(target_drifts):
     orders = TABLES["orders"].columns
-    inflated = Table(ORDERS, orders | {"amount": orders["amount"] + 2 * orders["placed"] / DAY})
-    evaluator = Evaluator(SCHEMA, TABLES | {"orders": inflated})
-    periods = np.repeat(np.arange(len(CUTOFFS)), CUSTOMERS)
-    drifting, steady = parse_related("mean(orders[91D].amount), count(orders[91D])")
-    with ThreadPoolExecutor(1) as pool:
-        candidates = Candidates(SCHEMA, evaluator, EXAMPLES, periods, pool)
-        assert candidates.usable([drifting, steady], lambda: False) == [steady]
+    tables = TABLES | {"orders": Table(ORDERS, orders | {"amount": orders["amount"] + orders["placed"] / DAY})}
+    [drifting] = parse_related("mean(orders[91D].amount)")
+    [values] = evaluate([plan_of(drifting, SCHEMA)], SCHEMA, tables, EXAMPLES)
+    target = np.nan_to_num(values, nan=200)
+    if not target_drifts:
+        target = target - EXAMPLES.columns["cutoff"] / DAY
+    result = search_aggregates(SCHEMA, tables, EXAMPLES, target, plain_loss(0), evolve=False)
+    assert (drifting in result.expressions) == target_drifts
+
+
+def test_adjusted_p_values_are_those_of_scipy():
+    p_values = np.random.default_rng(0).random(40) ** 3
+    np.testing.assert_allclose(adjusted_p_values(p_values), false_discovery_control(p_values))
 
 
 def test_a_kind_of_row_that_three_conditions_define_is_found():
