@@ -4,6 +4,7 @@ A population soon descends from one ancestor. So whenever it stalls, a short run
 often on the logarithm, square or inverse of the target, and its front migrates to the main population.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -22,11 +23,11 @@ from evolution.formulas.sample import Sample
 from game.dataset import Dataset
 from game.losses import SquaredError
 
-_ROWS_PER_SECOND = 1000
-_FIRST_SHARE = 0.45
-_FIRST_ROWS = 2000
+_FIRST_SHARE, _FIRST_ROWS = 0.45, 2000
+"""The first phase takes at most this share of the time, on a sample of this many rows."""
+_ROWS_PER_SECOND, _MOST_ROWS = 1000, 30_000
+"""The sample of the second phase grows with the time that there is."""
 _RESTART_ROWS = 1200
-_MOST_ROWS = 30_000
 _RESTART_SHARE = 0.2
 _SHORTEST_RESTART = 0.08
 """In fewer seconds than this, a fresh population does not get far enough to be of use."""
@@ -41,9 +42,10 @@ _LAW_SHARE = 0.03
 """If the best formula leaves less than this share of the constant's deviance, the target may follow a law."""
 _LAW_SIZES = (12, 26)
 _LAW_RESTART_SECONDS = 0.25
+"""The range of size limits, and the least length, of the restarts that look for a law."""
 _MOST_REFERENCE_ROWS = 5000
-_TRUSTED_SHARE = 0.84
-"""If the best formula has this share in the reference, there is too little to gain by imitating that."""
+_TRUSTED_SHARE = 0.44
+"""A formula with this share in the reference is as good as the ridge regression, and gains nothing from it."""
 
 
 class Bred(NamedTuple):
@@ -115,14 +117,15 @@ class Breeder:
                 return
             before = main.front[-1].merit
             length = min(_RESTART_SHARE * seconds, 0.7 * (until - clock.now))
-            if length > _SHORTEST_RESTART:
+            size, main_seconds = self.max_size, math.inf
+            if is_law:
                 # A law is short, and a tight limit keeps a population from patching.
-                size = min(self.max_size, int(self.rng.integers(*_LAW_SIZES))) if is_law else self.max_size
-                length = min(length, _LAW_RESTART_SECONDS + seconds / 30) if is_law else length
+                size = min(size, int(self.rng.integers(*_LAW_SIZES)))
+                length = min(length, _LAW_RESTART_SECONDS + seconds / 30)
+                main_seconds = max(length / 2, _SHORTEST_RESTART)
+            if length > _SHORTEST_RESTART:
                 main.adopt(self._restart(rows, exponent, size, clock.now + length), until)
-            main.evolve(
-                min(until, clock.now + max(length / 2, _SHORTEST_RESTART)) if is_law else until, _PATIENCE
-            )
+            main.evolve(min(until, clock.now + main_seconds), _PATIENCE)
             idle = idle + 1 if main.front[-1].merit > before - 1 else 0
 
     def _sample(self, rows: np.ndarray, most: int) -> Sample:

@@ -14,6 +14,7 @@ from evolution.formulas.sample import Sample
 from evolution.formulas.tape import Quadratic, Tape, solved
 
 Change = Callable[[Node], Node]
+NO_WEIGHTS: frozenset[int] = frozenset()
 
 
 def becoming(new: Node) -> Change:

@@ -1,23 +1,23 @@
 """The mutations that grow or rebuild a part of a formula. Each tries many candidates and proposes the best."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from evolution.formulas.algebra import affine, applied, power, product, times, total
-from evolution.formulas.editing import Edit, Editor, Site
+from evolution.formulas.algebra import affine, product, total
+from evolution.formulas.editing import NO_WEIGHTS, Edit, Editor, Site
 from evolution.formulas.intervals import bounds
 from evolution.formulas.library import Library, shaped
-from evolution.formulas.nodes import COLUMN, EXTREMES, FILL, PRODUCT, SUM, TESTS, Node, number, weight
+from evolution.formulas.nodes import COLUMN, EXTREMES, FILL, PRODUCT, SUM, TESTS, Node
 from evolution.formulas.power_laws import power_laws
+from evolution.formulas.reshaping import links, new_weights
 from evolution.formulas.screening import screened
 from evolution.formulas.shapes import curves, hinges, plain_shapes, thresholds
 
-_NOTHING: frozenset[int] = frozenset()
 _SIZE_CAPS = (2, 3, 3, 5, 100, 100, 100)
 """Large terms gain most, so some mutations look only at small ones."""
 _PROPOSED = 2
+_WEIGHTED_SITES = 6
 Put = Callable[[Node, Node], Node]
 """A function that gives a site's new node, from its old node and the new part."""
 
@@ -77,7 +77,7 @@ class Grower:
         added = -1 if editor.node(site).weights else 1
         values = editor.values(site)
         return self._best(
-            site, self._library, values, values, _NOTHING, _multiplied, added, (0, 1), ["shifted"]
+            site, self._library, values, values, NO_WEIGHTS, _multiplied, added, (0, 1), ["shifted"]
         )
 
     def replace_term(self) -> list[Edit]:
@@ -102,15 +102,16 @@ class Grower:
         values, reach = sample.values(node), bounds(node, sample.inputs.ranges)
         least = sample.least_support
         shapes = [] if node.weights else thresholds(values, 30 if old.op == "greater" else 5, least, rng)
-        if reach and not np.isnan(values).any() and not _needs_fill(node, sample.inputs.numbers):
+        may_be_missing = node.op == COLUMN and int(node.value) in sample.inputs.fillings
+        if reach and not may_be_missing:
             shapes += plain_shapes(reach) + hinges(values, 4, least, rng) + curves(values, reach, 16, rng)
         library = Library(shaped(node, values, shapes, sample), len(sample))
         # In a product, the new weight takes the place of the product's own.
         outer = site.slot if site.picked else editor.parents[site.slot]
         is_factor = editor.nodes[outer].is_weighted
-        lost = editor.weights_in(site) | (
-            editor.weights_in(Site(editor.tape.operands[outer][0])) if is_factor else _NOTHING
-        )
+        lost = editor.weights_in(site)
+        if is_factor:
+            lost |= editor.weights_in(Site(editor.tape.operands[outer][0]))
         added = -old.size - 2 * (is_factor or old.is_weighted or bool(old.op == SUM and old.weights))
         options = ["weighted", "shifted"] if is_factor else ["bare", "weighted", "shifted"]
         return self._best(
@@ -118,55 +119,13 @@ class Grower:
         )
 
     def bend(self) -> list[Edit]:
-        """Pass a part through a function that keeps its typical values, as a link function would."""
-        editor, rng = self._editor, self._rng
+        editor = self._editor
         sums = [slot for slot in self._varying if editor.nodes[slot].op == SUM or slot in editor.roots]
-        site = Site(self._pick(sums))
-        values = editor.values(site)
-        mean, spread = float(values.mean()), float(values.std())
-        if not (mean and spread):
-            return []
-        changes = [
-            (shape.of, shape.values(values), 2) for shape in hinges(values, 3, self._sample.least_support, rng)
-        ]
-        relative = values / mean - 1
-        changes.append((partial(_exponential, mean), mean * np.exp(relative), 1))
-        for exponent, added in ((-2.0, 4), (-1.0, 2), (-0.5, 3), (0.5, 1), (2.0, 2)):
-            changes.append(
-                (partial(_powered, mean, exponent), mean * (1 + relative / exponent) ** exponent, added)
-            )
-        for width in (spread, 2 * spread):
-            changes.append(
-                (partial(_saturated, mean, width), mean + width * np.tanh((values - mean) / width), 5)
-            )
-        return [editor.edit(site, change, new, _NOTHING, added, 1) for change, new, added in changes]
+        return links(editor, Site(self._pick(sums)), self._rng)
 
     def insert_weight(self) -> list[Edit]:
-        """Give a part an intercept, a weight or a free exponent."""
-        editor, edits = self._editor, []
-        for slot in self._rng.permutation(self._varying)[:6].tolist():
-            site = Site(slot)
-            values, sensitivity, basis = (
-                editor.values(site),
-                editor.sensitivity(site),
-                editor.basis(site, _NOTHING),
-            )
-            directions = [(_shifted, 1.0, 0.0), (_scaled, values, 0.0)]
-            if values.min() >= 0:
-                directions.append((_raised, values * np.log(values + 1e-300), 1.5))
-            for change, direction, bends in directions:
-                whole = sensitivity * direction
-                free = whole - (basis @ whole) @ basis
-                energy, pull = float(free @ free), float(free @ editor.residuals(site))
-                if energy > 1e-8 * (whole @ whole):
-                    deviance = max(editor.tape.deviance - pull**2 / energy, 1e-3 * editor.tape.deviance)
-                    price = editor.price + self._sample.price(0, bends)
-                    edits.append(
-                        Edit(
-                            site, partial(change, pull / energy), _NOTHING, deviance, editor.fit.size + 2, price
-                        )
-                    )
-        return edits
+        slots = self._rng.permutation(self._varying)[:_WEIGHTED_SITES].tolist()
+        return [edit for slot in slots for edit in new_weights(self._editor, Site(slot))]
 
     def fit_exponents(self) -> list[Edit]:
         editor = self._editor
@@ -195,7 +154,7 @@ class Grower:
         return Site(slot, tuple(sorted(rng.permutation(operands)[:count].tolist())))
 
     def _additions(self, site: Site) -> list[Edit]:
-        return self._best(site, self._library, 1.0, 0.0, _NOTHING, _added, 1, (0, 0), ["bare", "weighted"])
+        return self._best(site, self._library, 1.0, 0.0, NO_WEIGHTS, _added, 1, (0, 0), ["bare", "weighted"])
 
     def _replacements(self, site: Site, factors: list[Node]) -> list[Edit]:
         """Return edits that replace a site by the product of `factors` and a candidate."""
@@ -228,6 +187,7 @@ class Grower:
         """Return the best edits that swap `removed`, in a site's values, for `multiplier` times a candidate.
 
         Besides the candidate itself, each adds `added` to the size, and `structure` to the columns and bends.
+        `options` names the fields of `Screened` to choose from.
         """
         editor, sample = self._editor, self._sample
         cap = _SIZE_CAPS[self._rng.integers(len(_SIZE_CAPS))] if library is self._library else len(self._bars)
@@ -249,20 +209,14 @@ class Grower:
             deviances = editor.deviance_leaving(site, option.left)
             shortfalls = sample.misfit(deviances) + prices - self._bars.take(sizes, mode="clip")
             # The candidate that the site holds already would change nothing.
-            shortfalls[
-                (np.abs(deviances - editor.tape.deviance) < unchanged) & (sizes > editor.fit.size - 3)
-            ] = np.inf
+            is_same = (np.abs(deviances - editor.tape.deviance) < unchanged) & (sizes > editor.fit.size - 3)
+            shortfalls[is_same] = np.inf
             for place in np.argsort(shortfalls)[:_PROPOSED].tolist():
                 change = _Insertion(put, library.builders[place], option.scales[place], option.shifts[place])
                 edits.append(
                     Edit(site, change, lost, float(deviances[place]), int(sizes[place]), float(prices[place]))
                 )
         return edits
-
-
-def _needs_fill(node: Node, numbers: list[Node]) -> bool:
-    """Return whether this is a bare column that has missing values, though perhaps not in the sample."""
-    return node.op == COLUMN and not any(each.key == node.key for each in numbers)
 
 
 class _Insertion:
@@ -287,29 +241,3 @@ def _multiplied(old: Node, new: Node) -> Node:
 
 def _swapped(old: Node, new: Node) -> Node:
     return new
-
-
-def _shifted(step: float, node: Node) -> Node:
-    return total([node, weight(step)])
-
-
-def _scaled(step: float, node: Node) -> Node:
-    return times(node, 1 + step)
-
-
-def _raised(step: float, node: Node) -> Node:
-    return power(node, weight(1 + float(np.clip(step, -0.7, 1))))
-
-
-def _exponential(mean: float, node: Node) -> Node:
-    return product([number(np.sign(mean)), applied("exp", [affine(node, 1 / mean, np.log(abs(mean)) - 1)])])
-
-
-def _powered(mean: float, exponent: float, node: Node) -> Node:
-    root = np.abs(mean) ** (1 / exponent)
-    base = affine(node, root / (exponent * mean), root * (1 - 1 / exponent))
-    return product([number(np.sign(mean)), power(base, number(exponent))])
-
-
-def _saturated(mean: float, width: float, node: Node) -> Node:
-    return affine(applied("tanh", [affine(node, 1 / width, -mean / width)]), width, mean)

@@ -75,6 +75,10 @@ class Inputs:
                     leaf = Node(FILL, [leaf, filler])
                 self.numbers.append(leaf)
 
+    @property
+    def leaves(self) -> list[Node]:
+        return self.numbers + self.tests
+
 
 def _level_tests(leaf: Node, codes: np.ndarray, rows: int, least: int) -> list[Node]:
     counts = np.bincount(codes.astype(int))

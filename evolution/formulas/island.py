@@ -21,7 +21,7 @@ from game.dataset import Dataset
 from game.splitting import Split
 
 ALL_ROWS = -1
-_FOLDS_SHARE = 0.55
+_FOLDS_SHARE = 0.42
 _FITS_TO_FINISH = 100
 """Refitting and rounding a whole front takes about as long as this many fits."""
 _MOST_FINISHING_SHARE = 0.3
@@ -99,17 +99,27 @@ class Island:
         has_converged = clock.now < bred_by / 2
 
         best = fitted(Tape(last.best, final), steps=2)
+        front = last.front if best is None or _is_significant(best, final) else []
         imitates = last.imitates and best is not None
         if best and imitates:
             final = reference(final, best)[0]
         return IslandResult(
-            _finished(last.front, final, on_holdout, clock),
+            _finished(front, final, on_holdout, clock),
             {split: each.formulas for split, each in bred.items()},
             predictions,
             has_converged,
             best.merit if best else math.inf,
             imitates,
         )
+
+
+def _is_significant(best: Fit, sample: Sample) -> bool:
+    """Return whether the best formula gains more than the luckiest of so many columns would on pure noise.
+
+    With the formula's own price, this is about Bonferroni's correction of a test at a level of 2%.
+    """
+    constant = fitted(Tape(sample.constant, sample))
+    return constant is None or constant.merit - best.merit > 2 + 1.5 * math.log(2 + len(sample.inputs.leaves))
 
 
 def _finished(

@@ -13,12 +13,14 @@ from evolution.formulas.sample import Sample
 from evolution.formulas.shapes import Shape, curves, hinges, plain_shapes, thresholds
 
 _MOST_LEAVES = 160
+"""A leaf is a numeric column or a test. The constants here say how many of each kind a library draws."""
 _SURVEYED_LEAVES = 800
 _SHAPED_COLUMNS = 10
 _COMBINATIONS = 70
 _BORROWED = 24
 _LARGEST_BORROWED = 14
 _LEAST_EFFECTIVE_ROWS = 2.5
+"""A candidate is dropped if its variance comes from fewer rows than this, as its kurtosis tells."""
 
 
 class Entry(NamedTuple):
@@ -117,7 +119,7 @@ class Grammar:
     def _leaves(self, used: set[int], residuals: np.ndarray) -> list[Node]:
         """Return all leaves, or in a wide table those in use and those most correlated with the residuals."""
         sample = self._sample
-        leaves = sample.inputs.numbers + sample.inputs.tests
+        leaves = sample.inputs.leaves
         if len(leaves) <= _MOST_LEAVES:
             return leaves
         surveyed = [leaves[each] for each in self._rng.permutation(len(leaves))[:_SURVEYED_LEAVES]]
@@ -170,7 +172,7 @@ class Grammar:
             for parent in parents
             for score in parent.children
             for node in score.walk()
-            if node.columns and 2 < node.size <= _LARGEST_BORROWED
+            if node.children and 2 < node.size <= _LARGEST_BORROWED
         }
         listed = list(parts.values())
         drawn = [listed[each] for each in self._rng.permutation(len(listed))[:_BORROWED]]

@@ -25,10 +25,12 @@ _DEPTH = 3
 _OVERSHOOT = 6
 """A formula may exceed the size limit by this much, since it may then shrink to a better one within it."""
 _GENERATION = 20
+"""The number of steps that share one library of terms."""
 _MUTATIONS = 8
 _STEP_FITS = 6
-_CHILDREN = 3
-_BUILT = 6
+"""Opening a parent and screening its mutations takes about as long as this many fits."""
+_BUILT, _CHILDREN = 6, 3
+"""The most edits of a list that one step builds, and the most of those that it fits."""
 _LENDERS = 8
 """So many members lend their columns and subtrees to a generation's library."""
 _PROGRESS = 2.0

@@ -24,7 +24,7 @@ _SHARES = np.linspace(0, 1, 21)
 
 
 def has_reference(sample: Sample) -> bool:
-    leaves = len(sample.inputs.numbers) + len(sample.inputs.tests)
+    leaves = len(sample.inputs.leaves)
     return sample.loss.score_width == 1 and sample.loss.degree == 2 and 0 < leaves <= _MOST_LEAVES
 
 
@@ -35,7 +35,8 @@ def reference(sample: Sample, best: Fit) -> tuple[Sample, float]:
     """
     ridge, freedom = _ridge_scores(sample)
     own = sample.scores(best.formula)
-    optimism = _OPTIMISM * (best.merit - sample.misfit(best.deviance))
+    charged = best.merit - sample.misfit(best.deviance) - sample.reading_price * best.formula.bends
+    optimism = _OPTIMISM * charged
     deviances = np.array([sample.deviance(ridge + share * (own - ridge)) for share in _SHARES])
     place = int(np.argmin(sample.misfit(deviances) + _SHARES * optimism + (1 - _SHARES) * 2 * freedom))
     return sample.imitating(ridge + _SHARES[place] * (own - ridge)), float(_SHARES[place])
@@ -45,7 +46,7 @@ def _design(sample: Sample) -> np.ndarray:
     """Return a row for each standardised leaf, and two for the bends of each number."""
     inputs = sample.inputs
     rows = []
-    for place, leaf in enumerate(inputs.numbers + inputs.tests):
+    for place, leaf in enumerate(inputs.leaves):
         values = sample.values(leaf)
         spread = values.std()
         if not spread:

@@ -79,7 +79,7 @@ class Sample(Table):
         self.inputs, self.target, self.weights, self.loss = inputs, target, weights, loss
         self.least_support = least_support(len(cells))
         self._mass = float(weights.sum())
-        self._column_price = _COLUMN_PRICE * math.log(2 + len(inputs.numbers) + len(inputs.tests))
+        self._column_price = _COLUMN_PRICE * math.log(2 + len(inputs.leaves))
         self._scaling = scaling = loss.scaling(target, weights)
         self._centre, self._spread = scaling.centre, scaling.spread
         self._origin = scaling.centre - scaling.spread * scaling.start
@@ -94,9 +94,10 @@ class Sample(Table):
             self._perfect = self._summed_loss(loss.to_scores(np.repeat(target[:, None], loss.width, axis=1)))
         of_constant = self.deviance(self.scores(self.constant))
         self._floor = _EXACT * of_constant + 1e-300
-        self._bend_price = _BEND_PRICE + _BEND_SHARE * (
-            of_constant / 2 if loss.classes else self._mass / loss.rows_per_event(target, weights)
-        )
+        whole_loss = of_constant / 2 if loss.classes else self._mass / loss.rows_per_event(target, weights)
+        self.reading_price = _BEND_SHARE * whole_loss
+        """The part of a bend's price that is for the reader's sake, and not for selection bias."""
+        self._bend_price = _BEND_PRICE + self.reading_price
 
     @staticmethod
     def drawn(data: Dataset, inputs: Inputs, rows: np.ndarray, most: int, rng: np.random.Generator) -> "Sample":

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from evolution.formulas.algebra import affine, coefficient, power, product, times, total
-from evolution.formulas.editing import Edit, Editor, Site, becoming
+from evolution.formulas.editing import NO_WEIGHTS, Edit, Editor, Site, becoming
 from evolution.formulas.nodes import FILL, POWER, PRODUCT, SUM, TESTS, WEIGHT, Node, number, weight
 
 _MOST_SHARED = 4
@@ -131,7 +131,7 @@ def _shared_factors(editor: Editor, slot: int) -> Iterator[Edit]:
             for key in sorted(keys)
         ]
         new = product([*lowest, total([_divided(node, lowest) for node in nodes])])
-        yield _replacing(editor, Site(slot, terms), new, lost=frozenset())
+        yield _replacing(editor, Site(slot, terms), new, lost=NO_WEIGHTS)
 
 
 def _base_key(factor: Node) -> str:
