@@ -9,7 +9,6 @@ import numpy as np
 
 from game.dataset import Dataset
 from game.fitted.series import SeriesIndex
-from metafeatures.portfolio import greedy_order
 
 _TREES = "rounds=150, rate=0.08, bins=63, columns=0.3"
 _MANY_TREES = "rounds=250, rate=0.12, bins=63, columns=0.25"
@@ -56,6 +55,11 @@ _OTHER_LOSS = 0.3
 """The factor on the weight of what was measured under the kind of loss that the new table does not have."""
 _SECONDS_AROUND_A_FIT = 0.15
 """What a fit costs in any case, for scoring, storing and selecting it. A trivial rule must still earn that."""
+_THRIFT = 0.6
+"""The exponent on a template's cost when its gain is divided by that cost."""
+_MERIT_POWER = 4
+"""A member's weight in a mean of forecasts is its squared error to the minus this power."""
+_LEAST_ERROR = 1e-12
 _MOST_ROWS_A_POINT = 1.5
 
 
@@ -128,10 +132,42 @@ def forecast_portfolio(
         distance = np.square((np.array(panel.traits.place) - traits.place) / _WIDTHS).sum()
         weight = (_LEAST_WEIGHT + np.exp(-distance / 2)) / families[panel.family] ** 0.5
         for halves, suits in zip(panel.products, (is_absolute, not is_absolute), strict=True):
-            # An ensemble is weighted on either half in turn, and scored on the other.
-            products += [halves, halves[::-1]]
-            seconds += [panel.seconds + _SECONDS_AROUND_A_FIT] * 2
-            weights += [weight if suits else _OTHER_LOSS * weight] * 2
+            products.append(halves.mean(axis=0)[1:, 1:])  # Both halves count, and the baseline is no member.
+            seconds.append(panel.seconds + _SECONDS_AROUND_A_FIT)
+            weights.append(weight if suits else _OTHER_LOSS * weight)
+    allowed = [place for place, text in enumerate(pool) if allows(text)]
     similarity = np.array(weights) / sum(weights)
-    order = greedy_order(np.array(products), np.array(seconds), similarity, lambda place: allows(pool[place]))
-    return [pool[place] for place in order]
+    return [pool[place] for place in _greedy_order(np.array(products), np.array(seconds), similarity, allowed)]
+
+
+def _greedy_order(
+    products: np.ndarray, seconds: np.ndarray, similarity: np.ndarray, allowed: list[int]
+) -> list[int]:
+    """Return the `allowed` templates in the order in which they most improve a mean for their cost.
+
+    The arrays have an entry for each known panel and loss. A member's weight in the mean depends only on its
+    own error. That is close to how a search combines forecasts, and weights that were fitted to one horizon
+    would order all but the first few templates by noise.
+    """
+    is_measured = ~np.isnan(seconds)
+    errors = np.maximum(np.diagonal(products, axis1=1, axis2=2), _LEAST_ERROR)
+    merits = (errors.min(axis=1, keepdims=True) / errors) ** _MERIT_POWER
+    merits = np.maximum(merits * is_measured, _LEAST_ERROR)
+    costs = np.nansum(seconds, axis=0) / np.maximum(is_measured.sum(axis=0), 1)
+    prices = np.maximum(costs, _SECONDS_AROUND_A_FIT) ** _THRIFT
+
+    order: list[int] = []
+    left = list(allowed)
+    members = np.zeros_like(merits)
+    log_errors = np.zeros(len(products))  # Errors are relative to the baseline's.
+    while left:
+        # The axes are the panel, the template that joins, and the members of that mean.
+        shares = members[:, None] + np.eye(len(prices))[left] * merits[:, None]
+        shares /= shares.sum(axis=2, keepdims=True)
+        with_each = np.log(np.maximum(((shares @ products) * shares).sum(axis=2), _LEAST_ERROR))
+        gains = similarity @ (log_errors[:, None] - with_each)
+        best = int(np.where(gains > 0, gains / prices[left], gains * prices[left]).argmax())
+        order.append(left.pop(best))
+        members[:, order[-1]] = merits[:, order[-1]]
+        log_errors = with_each[:, best]
+    return order
