@@ -12,6 +12,7 @@ from evolution.formulas.inputs import Inputs, shortest_between
 from evolution.formulas.intervals import bounds
 from evolution.formulas.library import Library, entry_of
 from evolution.formulas.nodes import SCORES, Node, column, number, weight
+from evolution.formulas.reference import reference
 from evolution.formulas.rounding import rounded
 from evolution.formulas.sample import Sample, Table
 from evolution.formulas.screening import screened
@@ -191,3 +192,12 @@ def test_weights_keep_only_the_digits_that_the_noise_allows(noise, digits):
 @given(st.floats(-1e6, 1e6), st.floats(1e-3, 1e3))
 def test_a_threshold_lies_between_its_neighbours(low, gap):
     assert low <= shortest_between(low, low + gap) < low + gap
+
+
+@pytest.mark.parametrize(("noise", "is_trusted"), [(0.01, True), (5.0, False)])
+def test_the_reference_trusts_a_nonlinear_formula_only_above_the_noise(noise, is_trusted):
+    target = CELLS.prod(axis=1) + noise * np.random.default_rng(4).normal(size=200)
+    sample = sample_of(target)
+    tree = product([weight(1), *(power(each, weight(1.1)) for each in (A, B, C))])
+    share = reference(sample, fitted(Tape(Node(SCORES, [tree]), sample)))[1]
+    assert (share > 0.5) == is_trusted
