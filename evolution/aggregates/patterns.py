@@ -5,7 +5,7 @@ scored at once, as a product of two matrices: how many rows of each kind an exam
 each kind meets. This is subgroup discovery, guided by residuals as in gBoost (Saigo et al., 2009).
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations, islice, product
 
 import numpy as np
@@ -68,22 +68,35 @@ class PatternSearch:
         self._counts = sparse.csc_array((ones, (owners, kinds[places])), (size, len(firsts)))
         """For each example, how many rows of each kind it has."""
 
-    def best(self, screen: PartialScreen, most: int, is_late: Callable[[], bool]) -> list[Expression]:
-        """Return the counts of the patterns that explain most of the screen's residuals."""
+    def best(
+        self, screen: PartialScreen, kept: Sequence[Expression], most: int, is_late: Callable[[], bool]
+    ) -> list[Expression]:
+        """Return the counts of the patterns that explain most of the screen's residuals.
+
+        The filters of the `kept` aggregates explain none by now, but a narrower pattern may, so they start too.
+        """
         if not self._conditions:
             return []
         found: dict[Pattern, float] = {}
-        beam: list[Pattern] = [()]
+        beam: list[Pattern] = [(), *islice(self._patterns_in(kept), _BEAM)]
         for _ in range(_MOST_FILTERS):
             longer: dict[Pattern, float] = {}
             for pattern in beam:
-                if not is_late():
+                if len(pattern) < _MOST_FILTERS and not is_late():
                     longer.update(self._extensions(pattern, screen))
             found.update(longer)
             # A filter may say nothing alone and much with another, so some are extended at random.
             drawn = self._grammar.rng.sample(list(longer), min(len(longer), _BEAM // 2))
             beam = list(dict.fromkeys([*islice(self._unlike(longer), _BEAM), *drawn]))
         return [self._count_of(each) for each in islice(self._unlike(found), most)]
+
+    def _patterns_in(self, aggregates: Sequence[Expression]) -> Iterator[Pattern]:
+        places = {condition: place for place, condition in enumerate(self._conditions)}
+        for each in aggregates:
+            for recipe in self._grammar.recipes_in(each):
+                is_ours = recipe.source.table == self._source.table and set(recipe.filters) <= places.keys()
+                if is_ours and recipe.filters:
+                    yield tuple(sorted({places[condition] for condition in recipe.filters}))
 
     def _kinds_of(self, pattern: Pattern) -> np.ndarray:
         return self._meets[:, list(pattern)].all(axis=1)

@@ -55,6 +55,8 @@ _PATTERNS_RECUR = 2.0
 """The effect, in standard errors, that a source's best patterns need together on the confirming rows."""
 _PATTERNS_RECUR_LATER = 3.0
 """The same where there are times, since a rare kind of row may mean something else in a later period."""
+_PATTERNS_STILL_RECUR = -0.5
+"""A source whose first patterns have passed goes on until further ones do this badly."""
 _PATTERN_STRICTNESS = 0.2
 _BATCH = 12
 _UNUSABLE = -1e3
@@ -202,33 +204,36 @@ class Search:
         return found
 
     def _with_patterns(self, kept: Trial) -> Trial:
-        """Add counts of kinds of row, from the sources whose patterns recur on rows that did not find them.
+        """Add counts of kinds of row, for as long as they recur on rows that did not find them.
 
-        Each pattern is rare, and too weak to be confirmed alone. So a source is confirmed as a whole.
+        Each pattern is rare, and too weak to be confirmed alone. So a source's best are confirmed together.
         """
 
         def is_late() -> bool:
             return self._clock.is_past(0.85)
 
         def best(search: PatternSearch, screen: PartialScreen) -> list[Expression]:
-            found = self._candidates.usable(search.best(screen, _MOST_PATTERNS, is_late), is_late)
-            return [each for each in found if each not in kept.features]
-
-        def is_confirmed(search: PatternSearch) -> bool:
-            found = [self._candidates[each] for each in best(search, self._screen(kept, for_breeding=True))]
-            needed = _PATTERNS_RECUR_LATER if self._rows.forward else _PATTERNS_RECUR
-            return bool(found) and self._screen(kept).joint_certainty(found) > needed
+            found = search.best(screen, kept.features, _MOST_PATTERNS, is_late)
+            return self._candidates.usable([each for each in found if each not in kept.features], is_late)
 
         sources = pattern_sources(self._grammar)
         searches = [PatternSearch(self._grammar, each, is_late) for each in sources if not is_late()]
-        searches = list(filter(is_confirmed, searches))
-        for _ in range(_PATTERN_STEPS if searches else 0):
-            screen = self._screen(kept)
-            offered = [each for search in searches for each in best(search, screen)]
-            chosen = self._chosen(kept, offered, _MOST_PATTERNS, strictness=_PATTERN_STRICTNESS)
+        needed = _PATTERNS_RECUR_LATER if self._rows.forward else _PATTERNS_RECUR
+        for step in range(_PATTERN_STEPS if searches else 0):
+            breeding, screen = self._screen(kept, for_breeding=True), self._screen(kept)
+            offered: dict[PatternSearch, list[Expression]] = {}
+            for search in searches:
+                new = best(search, breeding)
+                if new and screen.joint_certainty([self._candidates[each] for each in new]) > needed:
+                    offered[search] = [*new, *best(search, screen)]
+            patterns = list(dict.fromkeys(each for own in offered.values() for each in own))
+            chosen = self._chosen(kept, patterns, _MOST_PATTERNS, strictness=_PATTERN_STRICTNESS)
             if not chosen:
                 break
             kept = self._timed_trial([*kept.features[: MOST_AGGREGATES - len(chosen)], *chosen])
+            if not step:
+                searches, needed = list(offered), _PATTERNS_STILL_RECUR
+            self._rows = self._rows.rotated()
         return kept
 
     def _evolved(self, kept: Trial, members: Sequence[Expression]) -> Population:

@@ -229,9 +229,9 @@ def test_adjusted_p_values_are_those_of_scipy():
 
 def test_a_kind_of_row_that_three_conditions_define_is_found():
     rng = np.random.default_rng(0)
-    machines, parts = np.arange(600), 6000
-    owners, codes = rng.integers(0, len(machines), parts), rng.integers(0, 4, (3, parts))
-    letters = np.array(list("abcd"), object)
+    machines, parts = np.arange(1500), 15_000
+    owners, codes = rng.integers(0, len(machines), parts), rng.integers(0, 6, (3, parts))
+    letters = np.array(list("abcdef"), object)
     columns = {
         name: Categories(own, letters) for name, own in zip(("maker", "metal", "shape"), codes, strict=True)
     }
