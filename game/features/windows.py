@@ -198,6 +198,7 @@ def _training_set(
         template["by_step"],
         is_logged=bool(reader.log_unit),
         limit=np.inf,
+        monotone=tuple(place for place in reader.known_ahead if data.columns[place].direction),
     )
 
     # The child's target is the actual value less the baseline and over the scale, or else over the baseline.

@@ -116,6 +116,9 @@ class Scaler:
     """Scaled differences, and the learner's answers, are cut at this size."""
     ranges: np.ndarray | None = None
     """The least and the greatest value that the learner gets of each input, apart from the `kept` ones."""
+    monotone: tuple[int, ...] = ()
+    """The places of the inputs with a monotone effect. A series' own effect might have the opposite sign, so
+    the learner does not get that."""
 
     def centre_and_scale(self, readings: Readings, steps: Any) -> tuple[Any, Any]:
         _, shift = self._differences(readings, steps)
@@ -142,7 +145,8 @@ class Scaler:
             own = values[:, [place]].astype(float)
             usual, effect = (readings.levels[:, [FIRST_INPUT + 2 * number + each]] for each in (0, 1))
             relative.append(_finite(reader.relative(own, usual, number)))
-            lifts.append(effect * _finite(own - usual))
+            if place not in self.monotone:
+                lifts.append(effect * _finite(own - usual))
         differences = joined([differences - shift * is_forecast, shift, *lifts], float)
         scaled = np.clip(differences / readings.levels[:, [self.scale]], -self.limit, self.limit)
         made = [*relative, steps, readings.traits, scaled]
