@@ -99,7 +99,7 @@ class PatternSearch:
                     yield tuple(sorted({places[condition] for condition in recipe.filters}))
 
     def _kinds_of(self, pattern: Pattern) -> np.ndarray:
-        return self._meets[:, list(pattern)].all(axis=1)
+        return np.asarray(self._meets[:, list(pattern)].all(axis=1))
 
     def _extensions(self, pattern: Pattern, screen: PartialScreen) -> dict[Pattern, float]:
         """Return the score of the pattern with each further condition that narrows it."""
