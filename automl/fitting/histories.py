@@ -21,7 +21,7 @@ from automl.tables.timeline_inference import without_stray_times
 from game.fitted.base import parts_within
 from game.fitted.merging import Holders, merged
 
-_SECONDS_A_ROW = 4e-6
+_SECONDS_A_ROW = 5e-6
 """The time of one core for giving a row's history to an ensemble, and for saving what it keeps of that."""
 _MOST_SHARE = 0.7
 _POWERS = {"rmse": 2, "mae": 1}
