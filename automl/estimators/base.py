@@ -30,6 +30,7 @@ from automl.progress import progress_display
 from automl.related.opening import reading_for
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
+from automl.tables.names import found_as
 from automl.tables.reading import Reading
 from automl.tables.target_inference import infer_target
 from game.errors import InputError
@@ -100,6 +101,8 @@ class Estimator(BaseEstimator):
     _task: ClassVar[Task]
     _validates: ClassVar[bool]
     _model: Model
+    _related_of_fit: Any = None
+    """The related tables that `fit` was given, for `score`. They are never saved or pickled."""
     n_jobs: int | None
     read_options: Mapping[str, Any] | None
     column_types: Mapping[Any, str] | None
@@ -169,7 +172,8 @@ class Estimator(BaseEstimator):
             may_condense=settings.template is None and settings.chunks is None and not settings.monotone,
         )
         with progress_display(getattr(self, "verbose", 0)) as report:
-            return self._holding(fit(given, settings, None if self._validates else Recipe(), start, report))
+            model = fit(given, settings, None if self._validates else Recipe(), start, report)
+        return self._holding(model, related)
 
     def refit(
         self,
@@ -212,7 +216,7 @@ class Estimator(BaseEstimator):
             self._settings(), X, y, target=target, weights=sample_weight, groups=groups, related=related
         )
         with progress_display(getattr(self, "verbose", 0)) as report:
-            return copy(self)._holding(refit(model, given, self._settings(), report))
+            return copy(self)._holding(refit(model, given, self._settings(), report), related)
 
     def predict(self, X: Any, *, related: Any = None) -> np.ndarray:
         """Predict a label or a number for each row.
@@ -321,6 +325,7 @@ class Estimator(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Return the state to pickle, without per-row training data unless `keep_rows` is set."""
         state = dict(super().__getstate__())
+        state.pop("_related_of_fit", None)
         if "_model" in state and not self._keeps_rows:
             state["_model"] = without_rows(self._model)
             state.pop("oof_predictions_", None)
@@ -331,9 +336,10 @@ class Estimator(BaseEstimator):
             **{name: value for name, value in self.get_params(deep=False).items() if name != "verbose"}
         )
 
-    def _holding(self, model: Model) -> Self:
+    def _holding(self, model: Model, related: Any = None) -> Self:
         """Store the fitted model in this estimator, set the fitted attributes from it, and return self."""
         self._model = model
+        self._related_of_fit = related
         out_of_fold = model.out_of_fold
         attributes = {
             "n_features_in_": model.schema.width,
@@ -390,6 +396,14 @@ class Estimator(BaseEstimator):
     def _reading_to_score(self, related: Any) -> Reading:
         """Return the options for reading rows that may have targets, and so need their own cut-offs."""
         return reading_for(self._fitted.schema, self._reading, related, n_jobs=self.n_jobs)
+
+    def _related_or_that_of_fit(self, X: Any, related: Any) -> Any:
+        """Return the tables with which to score `X`. scikit-learn's searches give them only to `fit`."""
+        if related is not None or self._related_of_fit is None or not hasattr(X, "columns"):
+            return related
+        names = getattr(X, "column_names", X.columns)  # An Arrow table's `columns` are its values.
+        has_aggregates = bool(found_as(self._fitted.schema.aggregates, list(map(str, names))))
+        return None if has_aggregates else self._related_of_fit
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)

@@ -24,6 +24,7 @@ from automl.model.rows import Rows, batches, plain_frames, sampled_rows, source_
 from automl.model.sizes import formulas_of
 from automl.model.training_rows import most_rows
 from automl.notes import AutoMLWarning
+from automl.related.opening import current_entities
 from game.template import Template
 
 
@@ -229,11 +230,14 @@ class ExplainableEstimator(Estimator):
         y : array-like of shape (n_rows,), optional
             The true targets. By default they are the target's column of `X`, if it has one.
         related : Database or path, optional
-            The related tables, if the model was fitted with some and `X` lacks its aggregates.
+            The related tables, if the model was fitted with some and `X` lacks its aggregates. Without `X`,
+            the rows are the entities that the model's question was about, as of now.
         """
         from automl.report.page import write_report
 
         model = self._fitted
+        if X is None and related is not None and model.schema.related:
+            X = current_entities(model.schema.related, related)
         rows = None if X is None else batches(model, X, y, self._reading_to_score(related))
         write_report(model, Path(path), rows, source_name(X))
 

@@ -57,7 +57,8 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             The rows' weights.
         related : Database or path, optional
-            The related tables, if the model was fitted with some and `X` lacks its aggregates.
+            The related tables, if the model was fitted with some and `X` lacks its aggregates. For a frame,
+            they are by default those that this estimator's `fit` was given.
 
         Returns
         -------
@@ -66,7 +67,8 @@ class Classifier(ClassifierMixin, ExplainableEstimator):
         """
         from sklearn.metrics import accuracy_score  # Slow to import.
 
-        predicted = self._fitted.decided(self._outputs(X, self._reading_to_score(related)))
+        reading = self._reading_to_score(self._related_or_that_of_fit(X, related))
+        predicted = self._fitted.decided(self._outputs(X, reading))
         return float(accuracy_score(y, predicted, sample_weight=sample_weight))
 
     def predict_proba(self, X: Any, *, related: Any = None) -> np.ndarray:
@@ -131,7 +133,8 @@ class Regressor(RegressorMixin, ExplainableEstimator):
         sample_weight : array-like of shape (n_rows,), optional
             The rows' weights.
         related : Database or path, optional
-            The related tables, if the model was fitted with some and `X` lacks its aggregates.
+            The related tables, if the model was fitted with some and `X` lacks its aggregates. For a frame,
+            they are by default those that this estimator's `fit` was given.
 
         Returns
         -------
@@ -140,7 +143,7 @@ class Regressor(RegressorMixin, ExplainableEstimator):
             no scorer could compute without the scales of the training series.
         """
         model = self._fitted
-        reading = self._reading_to_score(related)
+        reading = self._reading_to_score(self._related_or_that_of_fit(X, related))
         if not model.series_scales:
             from sklearn.metrics import r2_score  # Slow to import.
 

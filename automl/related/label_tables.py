@@ -71,7 +71,7 @@ def labels_in_database(
         for comparison in _comparisons(database, schema, name, examples, target):
             if comparison.is_table_of_examples():
                 found.tables.add(name)
-            elif looks_ahead or not comparison.time:
+            elif looks_ahead or not comparison.time or comparison.may_be_cases:
                 found.columns |= {(name, column) for column in comparison.label_columns}
 
     # The files for validation and for testing have other rows, but the same columns, or all but the label.
@@ -183,17 +183,42 @@ class _Comparison:
             return True
         spacing = self._spacing()
         if spacing is None:
-            # The log from which single events were taken as examples is the database's longest.
-            return bool(self.label_columns) and any(
-                self._size(name) >= self._size(self._name) for name in self._others
-            )
+            return self.may_be_cases and not self._says_more()
         if not (self.label_columns or is_named_alike or self._matched_share >= _MOST_EXAMPLES):
             return False
         # Labels begin when there is some history, and end a label window before the events do.
         has_history = _starts_earlier(self._database, self._name, self._schema, self._examples)
         if self.label_columns:
-            return not has_history or self._ends_early(spacing)
+            return self._ends_early(spacing) or (not has_history and self._has_other_events(spacing))
         return not has_history and self._ends_early(spacing)
+
+    @property
+    def may_be_cases(self) -> bool:
+        """Whether the table may list labelled cases with cut-offs of their own, beside a longer log."""
+        if not (self.label_columns and self._spacing() is None):
+            return False
+        return any(self._size(name) >= self._size(self._name) for name in self._others)
+
+    def _says_more(self) -> bool:
+        """Return whether the table has a further column than the examples' own and the labels, as a log has."""
+        own = self._schema[self._name]
+        plain = {name for name in own.columns if not own.has_role(name)}
+        return bool(plain - {*self.label_columns, *self._examples.columns})
+
+    def _has_other_events(self, spacing: float) -> bool:
+        """Return whether another log starts before the examples, or goes on after this table.
+
+        Without one, this table is the history from which all of the examples were taken.
+        """
+        for name in self._others:
+            if self._schema[name].links:
+                periods = periods_of(self._database.store, [self._name, name])
+                ends_later = (
+                    len(periods) == 2 and periods[1].end > periods[0].end + (1 + _GAP_TOLERANCE) * spacing
+                )
+                if ends_later or _starts_earlier(self._database, name, self._schema, self._examples):
+                    return True
+        return False
 
     def _spacing(self) -> float | None:
         """Return the seconds between an entity's rows, if they are evenly spaced as cut-offs are."""

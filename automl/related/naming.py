@@ -1,7 +1,7 @@
 """What the names of tables and columns suggest about keys, links and times. The rules are for English."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
@@ -40,7 +40,8 @@ _ENDING = _vocabulary(
     "closed close end ended cancelled canceled cancellation churn churned deleted left terminated termination "
     "resolved completed finished death died discharged"
 )
-_OF_TOTALS = _vocabulary("lifetime ltv clv cumulative spent spend revenue")
+_OF_TOTALS = _vocabulary("lifetime ltv clv cumulative spent spend")
+_OF_BUSINESS = _vocabulary("revenue sale sales sold paid value purchase purchases")
 _OF_STATES = _vocabulary(
     "status state stage active inactive churn churned cancelled canceled closed deleted dormant lapsed current"
 )
@@ -181,10 +182,17 @@ def is_ending(column: str) -> bool:
     return not _ENDING.isdisjoint(words_in(column))
 
 
-def is_running_total(column: str) -> bool:
-    """Return whether a number's name is like `total_spent` or `order_count`."""
+def is_running_total(column: str, recorded: Iterable[str]) -> bool:
+    """Return whether a number's name is like `total_spent` or `order_count`, and not like `num_employees`.
+
+    `recorded` has the names of the tables and the columns of events that it could add up.
+    """
     words = words_in(column)
-    return not (_OF_TOTALS.isdisjoint(words) and _OF_COUNTS.isdisjoint(words))
+    if not _OF_TOTALS.isdisjoint(words):
+        return True
+    things = {word.removesuffix("s") for name in recorded for word in words_in(name)} | _OF_BUSINESS
+    counted = {word.removesuffix("s") for word in words if word not in _OF_COUNTS}
+    return not (_OF_COUNTS.isdisjoint(words) or things.isdisjoint(counted))
 
 
 def is_state(column: str) -> bool:

@@ -80,6 +80,20 @@ class Join:
         return InputError(f"{source} lacks {listed(missing)}, which the model's aggregates read; add that.")
 
 
+def current_entities(related: RelatedInputs, source: Any) -> pd.DataFrame:
+    """Return a row as of now for each entity that the model's question was about.
+
+    A report shows these. The question's labelled examples would not do, since the model has learned from them.
+    """
+    if related.question is None:
+        raise InputError(
+            "The model was fitted on a table and not on a question, so the related tables alone give it no "
+            "rows; give those too, as X (--data), or leave out related (--related)."
+        )
+    database = database_like(source, related.schema.tables)
+    return database.current(related.question["table"], related.question["where"])
+
+
 def reading_for(
     schema: Schema, reading: Reading, related: Any, predicts: bool = False, n_jobs: int | None = -1
 ) -> Reading:

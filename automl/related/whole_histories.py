@@ -28,6 +28,13 @@ _RATIO_OF_MANY = 0.25
 _RATIO_OF_CHILDREN = 0.4
 _RATIO_IF_NAMED = 0.8
 """The most that values' error against a whole history may be, as a share of that against half of it."""
+_STRICTER_ON_A_SCHEDULE = 0.2
+"""The factor on those ratios for events that come at fixed intervals, as invoices do.
+
+Their number has no noise, but that of a random half has. So a mere cause is much nearer to the whole.
+"""
+_GAP_TOLERANCE = 0.15
+_LEAST_SHARE_ON_SCHEDULE = 0.8
 
 
 class _Summary(NamedTuple):
@@ -58,6 +65,7 @@ class WholeHistories:
             name: kind for name, kind in schema[child].columns.items() if name not in schema[child].links
         }
         self._parent_kinds = schema[parent].columns
+        self._recorded = [child, *self._kinds, *(name for name, _ in schema.children(child))]
         owners, times = joins.rows_with(joins.categories(child, link), parent), joins.times(child)
         rows = np.flatnonzero((owners >= 0) & ~np.isnan(times))
         rng = np.random.default_rng(0)
@@ -85,22 +93,15 @@ class WholeHistories:
         numbers = _as_numbers(values)
         if len(np.unique(numbers)) < 2:
             return None
-        for other, (last, has_changed) in self._latest.items():
-            is_telling = has_changed & ~np.isnan(numbers)
-            if (
-                self._kinds[other] == kind
-                and is_telling.sum() >= _FEWEST_OWNERS
-                and np.ptp(numbers[is_telling])
-            ):
-                is_equal = _are_equal(values, last, kind)
-                if is_equal[is_telling].mean() >= _LEAST_SHARE_EQUAL:
-                    return f"is the latest {self._child}.{other}"
+        for other in self._latest:
+            if self._kinds[other] == kind and self._is_latest(other, values):
+                return f"is the latest {self._child}.{other}"
         if kind == "number":
             # A total by name may add up what these events do not show, such as their lines.
-            ratio = _RATIO_IF_NAMED if naming.is_running_total(column) else None
+            ratio = _RATIO_IF_NAMED if naming.is_running_total(column, self._recorded) else None
             ranks = _ranks(numbers)
             for text, summary in self._summaries.items():
-                if _was_computed_from(summary, ranks, ratio):
+                if _was_computed_from(summary, ranks, ratio, self._is_scheduled):
                     return f"follows {text} up to the end of the data"
         if kind != "date" and self._tells_who_stays(column, numbers, kind == "number"):
             return f"tells who still has {self._child} at the end of the data"
@@ -109,7 +110,41 @@ class WholeHistories:
     def explain_count(self, of_parents: np.ndarray) -> bool:
         """Return whether the parents' numbers of some other rows follow their numbers of events."""
         ratio = _RATIO_OF_CHILDREN if len(self._owners) >= _MANY_OWNERS / 2 else None
-        return _was_computed_from(self._count, _ranks(of_parents[self._owners]), ratio)
+        return _was_computed_from(self._count, _ranks(of_parents[self._owners]), ratio, self._is_scheduled)
+
+    def _is_latest(self, other: str, values: Column) -> bool:
+        """Return whether the parents' values are their latest events', where the earliest had others."""
+        last, has_changed = self._latest[other]
+        numbers, kind = _as_numbers(values), self._kinds[other]
+        is_telling = has_changed & ~np.isnan(numbers)
+        if is_telling.sum() < _FEWEST_OWNERS:
+            return False
+        is_equal = _are_equal(values, last, kind)
+        # Two columns that are nearly always zero agree by chance, so the other values have to agree too.
+        distinct, counts = np.unique(numbers[is_telling], return_counts=True)
+        is_unusual = is_telling & (numbers != distinct[counts.argmax()])
+        if not (_holds_for_most(is_equal[is_telling]) and _holds_for_most(is_equal[is_unusual], 0.5)):
+            return False
+        return not (kind == "number" and self._is_fixed_price(other, numbers, is_telling))
+
+    def _is_fixed_price(self, other: str, numbers: np.ndarray, is_telling: np.ndarray) -> bool:
+        """Return whether only the first event has another number, as a prorated first invoice has.
+
+        A parent with a single event shows whether its number was there before the second.
+        """
+        events, counts = np.asarray(self._events.columns[other]), np.bincount(self._places)
+        is_long, is_single = is_telling & (counts > 2), counts == 1
+        as_second = _are_equal(numbers[is_long], events[self._firsts[is_long] + 1], "number")
+        as_only = _are_equal(numbers[is_single], events[self._firsts[is_single]], "number")
+        return _holds_for_most(as_second) and not _holds_for_most(as_only)
+
+    @cached_property
+    def _is_scheduled(self) -> bool:
+        """Whether each parent's events come at fixed intervals."""
+        gaps = np.where(np.diff(self._places) == 0, np.diff(self._times), np.nan)
+        ratios = gaps[1:] / np.where(gaps[:-1] > 0, gaps[:-1], np.nan)
+        is_even = np.abs(ratios[~np.isnan(ratios)] - 1) <= _GAP_TOLERANCE
+        return _holds_for_most(is_even, _LEAST_SHARE_ON_SCHEDULE)
 
     def _outermost(self, events: Column) -> tuple[Column, Column]:
         """Return each parent's earliest and latest value that is not missing."""
@@ -176,12 +211,18 @@ class WholeHistories:
         return False
 
 
+def _holds_for_most(mask: np.ndarray, share: float = _LEAST_SHARE_EQUAL) -> bool:
+    return bool(len(mask) and mask.mean() >= share)
+
+
 def _summary_of(totals: np.ndarray, earliest: np.ndarray) -> _Summary:
     whole, one, other = map(_ranks, totals)
     return _Summary(whole, (one, other), _ranks(earliest))
 
 
-def _was_computed_from(summary: _Summary, ranks: np.ndarray, most_ratio: float | None) -> bool:
+def _was_computed_from(
+    summary: _Summary, ranks: np.ndarray, most_ratio: float | None, is_scheduled: bool
+) -> bool:
     """Return whether values with these ranks know the noise in a summary of the events.
 
     A cause of the events, such as a shop's size, may agree well with their count too. But it knows nothing of
@@ -196,6 +237,8 @@ def _was_computed_from(summary: _Summary, ranks: np.ndarray, most_ratio: float |
         return False
     if most_ratio is None:
         most_ratio = _RATIO_OF_MANY if is_known.sum() >= _MANY_OWNERS else _RATIO_OF_FEW
+    if is_scheduled:
+        most_ratio *= _STRICTER_ON_A_SCHEDULE
     error_of_half = float(np.mean([_error(ranks, half, is_known) for half in summary.halves]))
     return error_of_half > _NO_ERROR / 10 and error < most_ratio * error_of_half
 

@@ -1,6 +1,7 @@
 """Fits with `related=`, and everything that is done with their models."""
 
 import json
+import pickle
 import signal
 import warnings
 import zipfile
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from generated_shop import START, WINDOW, churn, orders_between, shop, write_folder
 from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.model_selection import KFold, cross_val_score
 
 from automl import (
     AutoMLClassifier,
@@ -443,3 +445,29 @@ def test_a_key_goes_by_its_own_name_or_by_that_of_a_link(columns, keys):
 )
 def test_the_label_window(horizon, question, cutoffs, days):
     assert label_window(horizon, question, np.array(cutoffs, dtype=float)) == days
+
+
+def test_cross_validation_scores_with_the_tables_of_the_fit():
+    model = TemplateClassifier(NAMED, n_jobs=1)
+    scores = cross_val_score(model, X, Y, cv=KFold(2), params={"related": DB})
+    train, test = next(KFold(2).split(X))
+    model.fit(X.iloc[train], Y.iloc[train], related=DB)
+    assert scores[0] == np.mean(model.predict(X.iloc[test], related=DB) == Y.iloc[test])
+
+
+def test_a_pickle_does_not_hold_the_tables_of_the_fit(named):
+    with pytest.raises(ValueError, match="give the database as related="):
+        pickle.loads(pickle.dumps(named)).score(LATER, LATER_Y)
+
+
+def test_a_report_without_rows_shows_the_entities_of_the_tables(tmp_path):
+    examples = DB.examples("customers", "count(orders[next 28D]) == 0")
+    model = TemplateClassifier(NAMED, n_jobs=1).fit(examples, target="target", related=DB)
+    model.report(tmp_path / "implied.html", related=DB)
+    model.report(tmp_path / "given.html", DB.current("customers"), related=DB)
+    assert (tmp_path / "implied.html").read_text() == (tmp_path / "given.html").read_text()
+
+
+def test_a_report_does_not_pass_over_tables_that_give_it_no_rows(named, tmp_path):
+    with pytest.raises(ValueError, match="give those too"):
+        named.report(tmp_path / "report.html", related=DB)

@@ -164,3 +164,47 @@ def test_a_number_that_only_counts_the_weeks_is_not_aggregated():
 def test_totals_show_no_future_to_cut_offs_after_the_last_event():
     with warnings.catch_warnings(action="error", category=AutoMLWarning):
         assert not hidden_from_search(lives()[0], [420])
+
+
+def test_a_daily_log_stays_if_all_of_its_rows_are_examples():
+    sales = X.assign(units=np.random.default_rng(0).gamma(2, 30, len(X)))
+    tables = {"customers": TABLES["customers"], "sales": sales}
+    assert "units" in readable(tables, X, sales["units"])["sales"]
+
+
+def test_the_log_that_the_examples_come_from_stays_beside_a_longer_one():
+    orders = TABLES["orders"][["customer_id", "placed", "amount"]]
+    rated = orders.assign(stars=np.random.default_rng(0).integers(1, 6, len(orders)))[::2]
+    found = readable(TABLES | {"rated": rated}, rated[["customer_id", "placed"]], rated["stars"])
+    assert found["rated"] == {"customer_id", "placed", "amount"}
+
+
+def subscriptions(count=300):
+    """Return accounts with fixed attributes, and their monthly invoices, of which the first is prorated."""
+    rng = np.random.default_rng(0)
+    fee, size = rng.choice([10.0, 20.0, 50.0], count), rng.lognormal(3, 0.4, count)
+    owners, months = np.arange(count).repeat(12), np.tile(np.arange(12), count)
+    invoices = pd.DataFrame({"customer_id": owners, "placed": START + pd.to_timedelta(30 * months, "D")})
+    invoices["charge"] = fee[owners] * np.where(months == 0, rng.random(len(owners)), 1)
+    invoices["usage"] = size[owners] * rng.lognormal(0, 0.3, len(owners))
+    invoices["is_first"] = (months == 0).astype(int)
+    customers = pd.DataFrame({"customer_id": range(count), "fee": fee, "area": size})
+    customers["is_vip"] = (rng.random(count) < 0.05).astype(int)
+    return {"customers": customers, "orders": invoices}
+
+
+def test_fixed_attributes_are_not_taken_for_what_invoices_overwrote():
+    tables = subscriptions()
+    tables["customers"]["used"] = tables["orders"].groupby("customer_id")["usage"].sum().round()
+    assert hidden_from_search(tables, [150, 250]) == {"used"}
+
+
+def test_a_count_of_something_that_is_not_logged_is_no_running_total():
+    rng = np.random.default_rng(0)
+    size = rng.lognormal(2, 0.6, 300)
+    buyers = np.arange(300).repeat(rng.poisson(size))
+    placed = START + pd.to_timedelta(rng.uniform(0, 400, len(buyers)), "D").round("s")
+    customers = pd.DataFrame({"customer_id": range(300), "num_employees": (9 * size).round()})
+    customers["annual_revenue"] = 1000 * size
+    tables = {"customers": customers, "orders": pd.DataFrame({"customer_id": buyers, "placed": placed})}
+    assert not hidden_from_search(tables, [150, 250])

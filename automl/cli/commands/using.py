@@ -98,15 +98,22 @@ def report(
     trust: Trust = False,
 ) -> None:
     """Write one HTML page about a model."""
-    from automl.cli.related import reading_of
+    from automl.cli.related import database_for
     from automl.model.file import load_model
     from automl.model.rows import batches, source_name
+    from automl.related.opening import current_entities, reading_for
     from automl.report.page import write_report
+    from automl.tables.reading import Reading
 
     check_output(out, model, *[data] if data else [])
     loaded = load_model(model, trust)
-    reading = reading_of(loaded, read, related)
-    write_report(loaded, out, batches(loaded, data, None, reading) if data else None, source_name(data))
+    database = database_for(loaded, related, read["read_options"])
+    reading = reading_for(loaded.schema, Reading.of(**read), database)
+    table: object = data
+    if data is None and database is not None and loaded.schema.related:
+        table = current_entities(loaded.schema.related, database)
+    rows = None if table is None else batches(loaded, table, None, reading)
+    write_report(loaded, out, rows, source_name(table))
     print(printable(f"Wrote {out}; open it in a browser."))
 
 
