@@ -44,6 +44,8 @@ def with_close_formula(model: Model, validation: Validation | None, plan: Plan, 
     # A fit in chunks is scored on other rows than its search was.
     if not (features and validation and validation.estimate.beats_constant) or plan.table.chunks:
         return model
+    if run.backend.clock() > run.deadline:  # The remark is not worth making a late fit later.
+        return model
     with surviving("the comparison with a formula"), one_thread(), np.errstate(over="ignore", under="ignore"):
         return _with_formula(model, features, validation, plan, run)
     return model

@@ -10,6 +10,7 @@ from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.guarded import guarded
 from evolution.features.search import FeatureSearch
+from evolution.features.weighing import AggregateWeighing, FeatureWeighing
 from evolution.sources import Source
 from evolution.trial import RunState
 from game.context import derived_seed
@@ -70,7 +71,10 @@ class Rounds:
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
         """Give a round's result to the feature search, account for its time and gain, and save the state."""
-        self._latest_seconds, state = outcome.seconds, None
+        # A long measurement says nothing of the next round's length, and must not rule that round out.
+        if not isinstance(task.round, FeatureWeighing | AggregateWeighing):
+            self._latest_seconds = outcome.seconds
+        state = None
         with surviving(_PART):
             self._search.tell_round(outcome.value)
             state = self._search.breeder.state()

@@ -64,6 +64,11 @@ class Elimination:
         self._fits: dict[frozenset[Expression], tuple[np.ndarray, dict[str, float]]] = {}
         self._ranks: dict[Expression, np.ndarray] = {}
 
+    @property
+    def seconds(self) -> float:
+        """The modelled time of `savings`."""
+        return self._booster.seconds
+
     def savings(self) -> dict[Expression, Saving]:
         """Return the features that stay, with their savings.
 

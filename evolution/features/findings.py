@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -66,6 +66,15 @@ class Findings:
     @property
     def has_unweighed(self) -> bool:
         return not self.weighed.issuperset(self.confirmed)
+
+    def taken_on_trust(self) -> "Findings":
+        """Return the findings with the new features counted as useful, though their savings are not known.
+
+        They have passed the held-out test together, so losing them would cost more than keeping a useless one.
+        """
+        new = [each for each in self.confirmed if each not in self.weighed]
+        # What an earlier weighing has dropped or simplified does not come back.
+        return replace(self, weighed=self.weighed | {*new}, useful=tuple(dict.fromkeys([*self.useful, *new])))
 
 
 @dataclass(frozen=True)

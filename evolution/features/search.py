@@ -135,8 +135,7 @@ class FeatureSearch:
         elif result:
             breeder.findings = result.findings
         elif isinstance(self._weighing, FeatureWeighing):
-            # It is not tried again, so the new features stay out of the trials.
-            breeder.findings = replace(breeder.findings, weighed=frozenset(breeder.findings.confirmed))
+            breeder.findings = breeder.findings.taken_on_trust()
 
     def _is_worth_offering(self, run: RunState) -> bool:
         """Return whether the confirmed features should get trials now, in place of those offered before."""

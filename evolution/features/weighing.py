@@ -12,6 +12,12 @@ from game.dataset import Dataset
 from game.evaluation.evaluator import Evaluator
 
 _MOST_AGGREGATES = 15
+_MOST_OVERRUN = 4.0
+_ALWAYS_AFFORDABLE = 2.0
+"""Features are not measured if that takes `_MOST_OVERRUN` times the round's seconds, and over this many.
+
+Many features for many classes would take most of a short fit, even on the fewest rows.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +28,13 @@ class FeatureWeighing:
     seconds: float
 
     def run(self, data: Dataset, context: FitContext) -> RoundResult:
-        findings = self.findings
-        # What an earlier weighing has dropped or simplified does not come back.
-        new = [each for each in findings.confirmed if each not in findings.weighed]
-        features = list(dict.fromkeys([*findings.useful, *new]))
+        findings = self.findings.taken_on_trust()
         merits = np.ones(len(data.columns)) if findings.merits is None else findings.merits
         with np.errstate(all="ignore"):
-            savings = Elimination(Evaluator(data, context), features, merits, self.seconds, context).savings()
-        findings = replace(findings, weighed=findings.weighed | {*new})
+            elimination = Elimination(Evaluator(data, context), findings.useful, merits, self.seconds, context)
+            if elimination.seconds > max(_MOST_OVERRUN * self.seconds, _ALWAYS_AFFORDABLE):
+                return RoundResult(findings)
+            savings = elimination.savings()
         if context.out_of_time:  # A fit that was cut short shows nothing.
             return RoundResult(findings)
         useful = sorted(savings, key=lambda each: -savings[each].share)

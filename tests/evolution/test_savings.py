@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from evolution.features.elimination import Elimination
+from evolution.features.findings import Findings
 from evolution.features.savings import Saving, column_savings, factorial_savings
+from evolution.features.weighing import FeatureWeighing
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.evaluation.evaluator import Evaluator
@@ -70,3 +72,18 @@ def test_a_column_saves_what_it_explains():
     savings = column_savings(table((A > 1) * 2.0 + NOISE), ["a", "b"], 15, 9, FitContext())
     assert savings["a"].share == pytest.approx(1 - 1 / np.sqrt(2), abs=3 * savings["a"].standard_error)
     assert not savings["b"].exceeds(2)
+
+
+def test_confirmed_features_are_not_lost_if_the_time_ends_while_they_are_measured():
+    confirmed = tuple(parse_expressions("a / b"))
+    weighing = FeatureWeighing(Findings(confirmed), seconds=9)
+    found = weighing.run(table(np.log(A / B) + 0.3 * NOISE), FitContext(deadline=0.0)).findings
+    assert found.useful == confirmed
+
+
+def test_many_features_for_many_classes_are_not_measured_in_a_short_fit():
+    confirmed = tuple(parse_expressions(", ".join(f"a + {weight} * b" for weight in range(2, 32))))
+    data = Dataset(VALUES, tuple(map(Column, "abcde")), np.arange(1800) % 6, 6)
+    data = replace(data.take(np.arange(1000)), eval_set=data.take(np.arange(1000, 1800)))
+    found = FeatureWeighing(Findings(confirmed), seconds=0.6).run(data, FitContext()).findings
+    assert (found.useful, found.savings) == (confirmed, {})
