@@ -44,6 +44,7 @@ class Trait(Enum):
     FORMULA = auto()
     """The model is one formula."""
     FORMULA_SEARCH = auto()
+    SCORECARD = auto()
     TEMPLATE = auto()
     """The user says which templates to fit or to search, by `template` or by `nodes`."""
     ASKS_FOR_FORECAST = auto()
@@ -101,6 +102,12 @@ CONFLICTS: dict[tuple[Trait, Trait], str] = {
         "The search for a formula has no use for a template or for nodes; leave them out, or leave out the "
         "search to fit a template such as Formula(1 + 2 * a)."
     ),
+    (Trait.SCORECARD, Trait.NUMERIC_TARGET): (
+        'A scorecard needs two classes, but this is regression; give search="formula" (--search formula).'
+    ),
+    (Trait.SCORECARD, Trait.OVER_TWO_CLASSES): (
+        'A scorecard needs two classes, but there are more; give search="formula" (--search formula).'
+    ),
     (Trait.FORMULA, Trait.QUANTILES): (
         "A formula gives one number, and no quantiles; leave them out, and use predict_interval (--interval)."
     ),
@@ -129,7 +136,8 @@ def traits_of(settings: Settings) -> set[Trait]:
         Trait.QUANTILES: bool(settings.quantiles),
         Trait.MASE: settings.metric == "mase",
         Trait.SERIES: bool(settings.series or settings.horizon),
-        Trait.FORMULA_SEARCH: settings.search == "formula",
+        Trait.FORMULA_SEARCH: settings.searches_formula,
+        Trait.SCORECARD: settings.search == "scorecard",
         Trait.TEMPLATE: bool(settings.template or settings.nodes),
         Trait.CV: settings.cv is not None,
         Trait.SPLITTER: not isinstance(settings.cv, Integral | None),

@@ -69,6 +69,11 @@ class Settings:
         return float(self.time_budget)
 
     @property
+    def searches_formula(self) -> bool:
+        """Whether the search is for one formula, of any form or as a scorecard."""
+        return self.search in ("formula", "scorecard")
+
+    @property
     def export(self) -> str:
         """The export that the model has to suit, `onnx` or `sql`, or an empty string if there is none."""
         if isinstance(self.exportable, str):

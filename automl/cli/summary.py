@@ -94,7 +94,7 @@ def _against_constant(loss: float, constant_loss: float) -> str:
 def _close_formula(size: int, gap: float) -> str:
     # The gap is rounded up, so that the sentence is true.
     verdict = f"within {math.ceil(100 * gap)}% of" if gap > 0 else "as good as"
-    return f"A formula of {size} parts is {verdict} this model."
+    return f"A formula of {counted(size, 'part')} is {verdict} this model."
 
 
 def _decision_lines(model: Model) -> Iterator[str]:

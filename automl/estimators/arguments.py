@@ -23,7 +23,8 @@ class Searching(Estimator):
         What proposes templates after the portfolio: "evolution" (genetic programming), "random", "portfolio"
         (nothing more), or a tuner of `template`'s wildcards: "grid", "tpe", "gaussian_process", "roar", "smac"
         or "hyperband". "ads" fits a fixed library around the predicted hyperparameters. "formula" gives
-        no ensemble, but one short formula that a person can read.
+        no ensemble, but one short formula that a person can read. "scorecard" gives such a formula for two
+        classes, which only adds up points for conditions.
     template : str, Path or game.Template, optional
         A template, or a file with its text. With wildcards, as in ``"Bagging{?x GBM(leaves=?)}"``, the search
         stays inside it. Without, it is fitted on the folds as it stands.

@@ -45,7 +45,7 @@ def formula_of(model: Model, notation: str = "text", header: Sequence[str] | Non
     if scorecard is None:
         raise InputError(
             "A scorecard needs two classes, and a formula that reads its columns only in tests; "
-            "choose another size, or fit a template such as Formula(1 + 1 * (age > 60))."
+            'fit one with search="scorecard" (--search scorecard), and take a size that has a test.'
         )
     return str(scorecard)
 

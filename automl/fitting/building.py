@@ -54,8 +54,8 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         result.leaderboard,
         result.finish,
         setup_of(plan, found.decision if found else None),
-        folds=len(plan.search.schedule.folds) if plan.search and table.whole else len(plan.formula_folds),
-        chunks=len(table.chunks.buckets) if table.chunks and not plan.is_formula else 0,
+        folds=len(plan.search.schedule.folds) if plan.search and table.whole else 0,
+        chunks=len(table.chunks.buckets) if table.chunks else 0,
         general=_best_general(plan),
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
@@ -64,14 +64,11 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
     limits = NO_LIMITS
-    is_bounded = (
-        plan.is_searched and not plan.is_formula
-    )  # A formula's text is all of it, and a law extrapolates.
-    if is_bounded and not table.target.classes and len(table.data):
+    if plan.is_bounded and not table.target.classes and len(table.data):
         limits = prediction_limits(table.data, table.target_range)
     if found:
         model = validated(model, found, plan, limits)
-    if is_bounded:
+    if plan.is_bounded:
         model = bounded(model, table.data, limits)
     most = plan.settings.max_latency_us
     if found and most:

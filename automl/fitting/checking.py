@@ -26,7 +26,7 @@ from game.template import Template
 from game.templates.fake_xml import MAX_XML_CHARACTERS
 from game.templates.reading import parse
 
-SEARCHES = ("evolution", "portfolio", "ads", "random", "formula", *SAMPLERS, "hyperband")
+SEARCHES = ("evolution", "portfolio", "ads", "random", "formula", "scorecard", *SAMPLERS, "hyperband")
 _NAMED = {"search": SEARCHES, "schema_fitness": FITNESSES, "vote": VOTES, "acquisition": tuple(ACQUISITIONS)}
 _MOST_SIZE = 300
 _GENERATORS = (np.random.RandomState, np.random.Generator)

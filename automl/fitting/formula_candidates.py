@@ -72,7 +72,7 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
 
     effort = ((settings.max_trials or math.inf) - spent) / _TRIALS_PER_EFFORT
     if effort > 0 or not members:
-        limits = Limits(max_size, max(effort, 1 / _TRIALS_PER_EFFORT), BREEDS)
+        limits = Limits(max_size, max(effort, 1 / _TRIALS_PER_EFFORT), BREEDS, settings.search == "scorecard")
         closing = _closing_seconds(len(rows.scored), len(held_out_rows))
         deadline = run.deadline - min(closing, _MOST_CLOSING_SHARE * (run.deadline - run.start))
         splits = None if rows.has_holdout else list(rows.folds)

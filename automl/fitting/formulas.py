@@ -53,6 +53,7 @@ def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
         if not (plan.templates or (result.validation and result.validation.estimate.beats_constant)):
             warn("No formula beats a constant by more than chance; give more time, or try the default search.")
         model = with_amounts(build_model(result, plan, run), result, None)
+        model = replace(model, folds=len(plan.formula_folds), chunks=0)  # No model is trained on a chunk.
         model = with_importances(model, plan.table.data.values)
         if has_front:
             model = replace(model, front=judge.front(model, found, rivals))

@@ -1,6 +1,7 @@
 """Planning a fit: choosing its metric, folds and search after the table is read and before any training."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from typing import Any
@@ -104,6 +105,11 @@ class Plan:
         return self.settings.keep_rows or not self.is_searched
 
     @property
+    def is_bounded(self) -> bool:
+        """Whether the model gets bounds. A formula has none: its text is all of it, and a law extrapolates."""
+        return self.is_searched and not self.is_formula
+
+    @property
     def origins(self) -> RollingOrigins | None:
         """The rolling origins on which the final model of a forecast is scored, or None for any other model."""
         return self.search.origins if self.search and not self.table.chunks else None
@@ -145,7 +151,8 @@ def plan_fit(table: TrainingTable, settings: Settings, recipe: Recipe | None, ru
         table, settings, positive, profile, templates, searched, earlier, metric, drift, is_formula=formula
     )
     if formula and metric:
-        return replace(plan, formula_folds=_schedule(plan, metric, run.deadline, run).splits)
+        schedule = _recorded_schedule(plan, metric, run, lambda: _formula_schedule(plan, run))
+        return replace(plan, formula_folds=schedule.splits)
     if metric is None or (templates and table.chunks):
         return plan
     return replace(plan, search=_search_plan(plan, metric, run))
@@ -169,7 +176,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     share = _SAMPLE_SHARE_ALONE if settings.limits_model else _SAMPLE_SHARE
     data = table.data
     deadline = run.moment_at(share) if table.chunks else run.deadline - _closing_seconds(data.shape, run)
-    schedule = _schedule(plan, metric, deadline, run)
+    schedule = _recorded_schedule(plan, metric, run, lambda: _ensemble_schedule(plan, deadline, run))
     sources = [Source([Listed(templates or (), "user", Prescribed())])]
     features = None
     insight = None
@@ -224,10 +231,10 @@ def _closing_seconds(shape: Shape, run: Run) -> float:
 def _most_rows(plan: Plan, run: Run) -> int:
     """Return the most rows that one model may be trained on, given the time limit.
 
-    There is no cap if the user has fixed the template or set `cv`. A search for formulas samples by itself.
+    There is no cap if the user has fixed the template or set `cv`.
     """
     shape = plan.table.data.shape
-    is_ours = not (plan.templates or plan.is_formula) and plan.settings.cv is None
+    is_ours = not plan.templates and plan.settings.cv is None
     return most_rows(shape, run.deadline - run.start) if is_ours else shape.rows
 
 
@@ -342,7 +349,44 @@ def _chooser(settings: Settings, metric: Metric, data: Dataset, seed: int) -> Ch
     return Chooser(selection_of(settings), seed, calibrates, layers=layers, layer_multiplies=multiplies)
 
 
-def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule:
+def _ensemble_schedule(plan: Plan, deadline: float, run: Run) -> Schedule:
+    """Return new folds for the trials of an ensemble, with the subsamples that come before them."""
+    data = plan.table.data
+    count = _fold_count(plan, deadline, run)
+    folds = _required_folds(plan, count) or own_folds(data, count, run.seed)
+    folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
+    # A forecast needs every series' latest rows, which a subsample would lack.
+    has_no_stages = plan.templates or data.shape.has_series
+    return Schedule.over(
+        folds, data, run.seed, Ladder(steps=0) if has_no_stages else ladder_for(plan.settings.search)
+    )
+
+
+def _formula_schedule(plan: Plan, run: Run) -> Schedule:
+    """Return new folds for a formula. They have all the rows, since its search draws its own samples."""
+    data = plan.table.data
+    count = _fold_count(plan, run.deadline, run)
+    folds = _required_folds(plan, count)
+    if not (folds or plan.templates or plan.settings.cv):
+        folds = formula_splits(data.per_exposure, run.seed)
+    return Schedule.over(folds or own_folds(data, count, run.seed), data, run.seed, Ladder(steps=0))
+
+
+def _fold_count(plan: Plan, deadline: float, run: Run) -> int:
+    count = fold_count(plan.table.data, deadline - run.backend.clock(), run.backend.cores)
+    return plan.settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
+
+
+def _required_folds(plan: Plan, count: int) -> list[Split]:
+    """Return the user's own folds, or the rolling origins that a horizon calls for, or else none."""
+    table, data = plan.table, plan.table.data
+    folds = without_overlaps(table.folds, data) if table.folds else []
+    if not folds and data.calendar and (plan.settings.horizon or data.shape.has_series):
+        return rolling_origins(data, count, may_add_folds=plan.settings.cv is None)
+    return folds
+
+
+def _recorded_schedule(plan: Plan, metric: Metric, run: Run, new_schedule: Callable[[], Schedule]) -> Schedule:
     """Return the row subsamples and folds on which trials are scored.
 
     A resumed run gets the ones that it began with. The settings and the table are also recorded in the run
@@ -350,26 +394,13 @@ def _schedule(plan: Plan, metric: Metric, deadline: float, run: Run) -> Schedule
     """
     table = plan.table
     settings = plan.settings
-    data = table.data
     journal = run.journal
     identity = _identity(table, settings, metric) if journal else {}
     if journal and not table.is_runs_copy:
         journal.require_same(identity)
     schedule = journal.schedule() if journal else None
     if not schedule:
-        count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
-        count = settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
-        # A forecast needs every series' latest rows, which a subsample would lack.
-        has_no_stages = plan.templates or plan.is_formula or data.shape.has_series
-        ladder = Ladder(steps=0) if has_no_stages else ladder_for(settings.search)
-        folds = without_overlaps(table.folds, data) if table.folds else []
-        if not folds and data.calendar and (settings.horizon or data.shape.has_series):
-            folds = rolling_origins(data, count, may_add_folds=settings.cv is None)
-        if not (folds or plan.templates or settings.cv) and plan.is_formula:
-            folds = formula_splits(data.per_exposure, run.seed)
-        folds = folds or own_folds(data, count, run.seed)
-        folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
-        schedule = Schedule.over(folds, data, run.seed, ladder)
+        schedule = new_schedule()
         if journal:
             journal.begin(identity, schedule, run.seed)
     if journal:

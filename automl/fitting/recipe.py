@@ -31,4 +31,4 @@ def is_formula(settings: Settings, recipe: Recipe | None) -> bool:
     """Return whether the model is to be one formula: an earlier model's, the user's, or a search's."""
     if recipe and recipe.earlier:
         return recipe.earlier.finish == "formula"
-    return settings.template.name == FORMULA if settings.template else settings.search == "formula"
+    return settings.template.name == FORMULA if settings.template else settings.searches_formula

@@ -13,7 +13,7 @@ from automl.progress import Progress
 from automl.search.run import Runtime
 from evolution.formulas.front import Front
 from evolution.formulas.island import IslandResult
-from evolution.formulas.search import FormulaSearch, Limits
+from evolution.formulas.search import FormulaSearch, Limits, linear_front
 from game.dataset import Dataset
 from game.splitting import Split
 
@@ -21,6 +21,8 @@ _UNTIMED_ISLANDS = 2
 """Without a time limit the number of islands is fixed, so that the number of cores changes nothing."""
 _MOST_RESERVE = 0.3
 """The most seconds that are kept for sending the islands' results back and merging them."""
+_LEAST_SECONDS = 3.0
+"""In less time than this, a worker process may not have started, and breeding may not get past a constant."""
 _PART = "the search for formulas"
 
 
@@ -52,14 +54,23 @@ def run_formula_search(
     attempt: int = 0,
     splits: list[Split] | None = None,
 ) -> Front:
-    """Return the front of formulas by `deadline`, which is on the backend's clock and may be infinite."""
+    """Return the front of formulas by `deadline`, which is on the backend's clock and may be infinite.
+
+    If time is short, or an island gives no result, plain weighted sums compete with whatever was bred.
+    """
     backend, stop, clock = runtime.backend, runtime.stop, runtime.backend.clock
     start, is_timed = clock(), math.isfinite(deadline)
     islands = backend.cores if is_timed else _UNTIMED_ISLANDS
+    linear = None
+    if deadline - start < _LEAST_SECONDS:
+        islands = 1
+        with one_thread():
+            linear = linear_front(data, limits, seed, splits)
     reserve = min(_MOST_RESERVE, 0.06 * (deadline - start))
     end = deadline - reserve
     search = FormulaSearch(data, limits, seed, attempt, splits)
     front: Front | None = None
+    has_whole_wave = False
 
     def report() -> None:
         done = (clock() - start) / (deadline - start) if is_timed else search.share_done
@@ -80,7 +91,11 @@ def run_formula_search(
             wave = _Wave(list(tasks))
             run_tasks(wave, executor, clock, deadline - reserve / 4, stop, not is_timed, report)
             search.take([wave.results[task] for task in tasks if task in wave.results])
+            has_whole_wave |= len(wave.results) == len(tasks)
             front = search.front()
             stop.has_model = True
             report()
-    return front or search.front()
+        front = front or search.front()
+        if not (linear or has_whole_wave):
+            linear = linear_front(data, limits, seed, splits)
+    return Front.of([*front.members, *linear.members], front.held_out_rows, data) if linear else front

@@ -16,10 +16,12 @@ from evolution.formulas.algebra import applied, power
 from evolution.formulas.clock import Clock
 from evolution.formulas.fitting import Fit
 from evolution.formulas.inputs import Inputs
+from evolution.formulas.library import Grammar
 from evolution.formulas.nodes import SCORES, Node, number
 from evolution.formulas.population import Population
 from evolution.formulas.reference import has_reference, reference
 from evolution.formulas.sample import Sample
+from evolution.formulas.stepwise import forward_selected
 from game.dataset import Dataset
 from game.losses import SquaredError
 
@@ -68,6 +70,7 @@ class Breeder:
     breeds: bool
     clock: Clock
     rng: np.random.Generator
+    is_linear: bool = False
 
     def bred(self, rows: np.ndarray, until: float, seeds: Sequence[Node], tries_log_first: bool) -> Bred:
         """Return the best formulas that can be bred on these rows by that time, starting from `seeds`."""
@@ -75,6 +78,9 @@ class Breeder:
         seconds = until - clock.now
         halfway = clock.after(_FIRST_SHARE, until)
         sample = self._sample(rows, _FIRST_ROWS)
+        if self.is_linear:
+            front = forward_selected(sample, Grammar(sample, self.rng).plain_library(), self.max_size)
+            return Bred(front, front[-1].formula, False)
         main = self._population(sample, self.max_size)
         main.adopt(seeds, halfway)
         if tries_log_first and not seeds and _has_powers(sample):

@@ -32,8 +32,9 @@ class Grower:
 
     def bred(self, count: int) -> list[Edit]:
         """Return the edits of so many random mutations."""
+        only_tests = self._sample.inputs.only_tests
         if not self._varying:
-            return self.add_term() + self.add_term() + self.fit_exponents()
+            return self.add_term() + self.add_term() + ([] if only_tests else self.fit_exponents())
         shares = {
             self.add_term: 3,
             self.add_inside: 4,
@@ -44,6 +45,8 @@ class Grower:
             self.insert_weight: 1,
             self.fit_exponents: 1,
         }
+        if only_tests:
+            shares |= {self.bend: 0, self.insert_weight: 0, self.fit_exponents: 0}
         mutations = [mutation for mutation, share in shares.items() for _ in range(share)]
         return [edit for drawn in self._rng.integers(len(mutations), size=count) for edit in mutations[drawn]()]
 
@@ -95,7 +98,7 @@ class Grower:
         site = self._site_among([slot for slot in self._varying if not editor.nodes[slot].is_weighted], None)
         old = node = editor.node(site)
         inner = [each for each in node.children if each.columns]
-        if node.op in TESTS and node.op != "greater":
+        if node.op != "greater" and (node.op in TESTS or sample.inputs.only_tests):
             return []
         if len(inner) == 1 and node.op not in (PRODUCT, FILL) and (node.op == "greater" or rng.random() < 0.5):
             node = inner[0]
@@ -103,7 +106,7 @@ class Grower:
         least = sample.least_support
         shapes = [] if node.weights else thresholds(values, 30 if old.op == "greater" else 5, least, rng)
         may_be_missing = node.op == COLUMN and int(node.value) in sample.inputs.fillings
-        if reach and not may_be_missing:
+        if reach and not (may_be_missing or sample.inputs.only_tests):
             shapes += plain_shapes(reach) + hinges(values, 4, least, rng) + curves(values, reach, 16, rng)
         library = Library(shaped(node, values, shapes, sample), len(sample))
         # In a product, the new weight takes the place of the product's own.

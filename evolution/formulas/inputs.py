@@ -37,9 +37,12 @@ class Inputs:
         The range of the number that may stand for a missing value, for each column that has any.
     directions : dict
         The monotone constraint of each column that has one, by its name.
+    only_tests : bool
+        Whether columns may be read only in tests, as in a scorecard.
     """
 
-    def __init__(self, data: Dataset) -> None:
+    def __init__(self, data: Dataset, only_tests: bool = False) -> None:
+        self.only_tests = only_tests
         self.names = [each.name for each in data.columns]
         self.directions = {each.name: each.direction for each in data.columns if each.direction}
         self.numbers: list[Node] = []

@@ -68,6 +68,8 @@ class Island:
     """All islands draw the same rows for the final weights, so that their merits can be compared."""
     seed: int
     number: int
+    only_tests: bool
+    is_linear: bool
 
     def run(self, data: Dataset, deadline: float = math.inf) -> IslandResult:
         """Return the island's formulas by `deadline`, which is a reading of `time.monotonic()`."""
@@ -75,11 +77,12 @@ class Island:
             return self._run(Clock(self.work, deadline), data.per_exposure)
 
     def _run(self, clock: Clock, data: Dataset) -> IslandResult:
-        inputs, everything, end = Inputs(data), np.arange(len(data)), clock.seconds
+        inputs, everything, end = Inputs(data, self.only_tests), np.arange(len(data)), clock.seconds
         final = Sample.drawn(data, inputs, everything, self.final_rows, np.random.default_rng(self.final_seed))
         finishing = _FITS_TO_FINISH * fit_seconds(final, min(self.max_size, 60) // 2)
         bred_by = max(end - finishing, clock.after(1 - _MOST_FINISHING_SHARE, end))
-        breeder = Breeder(data, inputs, self.max_size, self.breeds, clock, np.random.default_rng(self.seed))
+        rng = np.random.default_rng(self.seed)
+        breeder = Breeder(data, inputs, self.max_size, self.breeds, clock, rng, self.is_linear)
 
         bred: dict[int, Bred] = {}
         predictions: dict[int, dict[int, np.ndarray]] = {}

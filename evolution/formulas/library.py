@@ -8,7 +8,7 @@ import numpy as np
 
 from evolution.formulas.algebra import applied, power, product, total
 from evolution.formulas.intervals import bounds
-from evolution.formulas.nodes import COLUMN, EXTREMES, FILL, SUM, Node, number
+from evolution.formulas.nodes import COLUMN, EXTREMES, FILL, SUM, TESTS, Node, number
 from evolution.formulas.sample import Sample
 from evolution.formulas.shapes import Shape, curves, hinges, plain_shapes, thresholds
 
@@ -17,6 +17,7 @@ _MOST_LEAVES = 160
 _SURVEYED_LEAVES = 800
 _SHAPED_COLUMNS = 10
 _COMBINATIONS = 70
+_THRESHOLDS = 240
 _BORROWED = 24
 _LARGEST_BORROWED = 14
 _LEAST_EFFECTIVE_ROWS = 2.5
@@ -92,6 +93,8 @@ class Grammar:
         sample, rng = self._sample, self._rng
         used = {place for parent in parents for place in parent.places}
         leaves = self._leaves(used, residuals)
+        if sample.inputs.only_tests:
+            return self._tests_of(leaves)
         entries = [entry_of(each, sample) for each in leaves]
         favour = np.array([4.0 if each.places <= used else 1.0 for each in leaves])
         is_number = np.array([each.op in (COLUMN, FILL) for each in leaves], dtype=bool)
@@ -114,6 +117,28 @@ class Grammar:
                 if node.size <= 5 and rng.random() < 0.1:
                     picked += curves(values, reach, 8, rng)
                 entries += shaped(node, values, picked, sample)
+        return Library(entries, len(sample))
+
+    def plain_library(self) -> Library:
+        """Return the terms of a linear formula: the columns as they are, or for a scorecard their tests."""
+        sample = self._sample
+        leaves = self._leaves(set(), sample.working(sample.scores(sample.constant))[1])
+        if sample.inputs.only_tests:
+            return self._tests_of(leaves)
+        return Library([entry_of(each, sample) for each in leaves], len(sample))
+
+    def _tests_of(self, leaves: list[Node]) -> Library:
+        """Return the leaves that are tests, with their opposites, and random thresholds of all the others."""
+        sample = self._sample
+        tests = [each for each in leaves if each.op in TESTS]
+        tests += [Node("unequal", each.children) for each in tests if each.op == "equal"]
+        entries = [entry_of(each, sample) for each in tests]
+        columns = [each.children[0] if each.op == FILL else each for each in leaves if each.op not in TESTS]
+        for column in columns:
+            values, count = sample.values(column), max(3, _THRESHOLDS // len(columns))
+            entries += shaped(
+                column, values, thresholds(values, count, sample.least_support, self._rng), sample
+            )
         return Library(entries, len(sample))
 
     def _leaves(self, used: set[int], residuals: np.ndarray) -> list[Node]:

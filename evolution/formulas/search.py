@@ -30,6 +30,8 @@ from game.losses import SquaredLogError
 from game.splitting import Split
 
 _SECONDS_PER_EFFORT = 10.0
+_LINEAR_EFFORT = 0.1
+"""Forward selection counts no work, so this only sets the number of rows for its final weights."""
 _BRIEF = 1.5
 """A search of fewer seconds has no time to cross-validate a table that can spare a holdout."""
 _FIRST_WAVE, _LONGEST_WAVE, _SHORTEST_WAVE = 6.0, 60.0, 0.5
@@ -52,6 +54,10 @@ class Limits:
     """The most work to do. One takes about ten seconds of one core. With a deadline it may be infinite."""
     breeds: bool = True
     """Whether terms are bred. If not, they are only drawn at random, which studies compare with."""
+    only_tests: bool = False
+    """Whether formulas read their columns only in tests, so that they are scorecards."""
+    is_linear: bool = False
+    """Whether to stop at the forward selection of plain terms, which takes about a tenth of a second."""
 
     @property
     def seconds(self) -> float:
@@ -70,7 +76,7 @@ class FormulaSearch:
         self, data: Dataset, limits: Limits, seed: int, attempt: int = 0, splits: list[Split] | None = None
     ) -> None:
         self._data = data = data.per_exposure
-        self._seed, self._attempt, self._breeds = seed, attempt, limits.breeds
+        self._seed, self._attempt, self._limits = seed, attempt, limits
         self._link = "log1p" if isinstance(data.loss, SquaredLogError) else data.loss.link
         self._max_size = limits.max_size - _LINK_SIZES[self._link]
         self._splits = formula_splits(data, seed) if splits is None else splits
@@ -113,12 +119,14 @@ class FormulaSearch:
                 self._is_cross_validated,
                 self._bred,
                 self._max_size,
-                self._breeds,
+                self._limits.breeds,
                 work * share,
                 self._final_rows,
                 self._seed,
                 derived_seed(self._seed, self._attempt, self._waves, island),
                 island,
+                self._limits.only_tests,
+                self._limits.is_linear,
             )
             for island in range(islands)
         ]
@@ -193,6 +201,14 @@ def search_formulas(data: Dataset, limits: Limits, seed: int = 0, deadline: floa
         if not jobs:
             return search.front()
         search.take([job.run(data, time.monotonic() + allowance) for job in jobs])
+
+
+def linear_front(data: Dataset, limits: Limits, seed: int, splits: list[Split] | None = None) -> Front:
+    """Return the front of plain weighted sums. It is found at once in this thread, whatever the time."""
+    search = FormulaSearch(data, replace(limits, effort=_LINEAR_EFFORT, is_linear=True), seed, splits=splits)
+    jobs, _ = search.next_wave(1, math.inf)
+    search.take([job.run(data) for job in jobs])
+    return search.front()
 
 
 def formula_splits(data: Dataset, seed: int, is_brief: bool = False) -> list[Split]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from evolution.formulas.inputs import Inputs
 from evolution.formulas.intervals import is_defined
-from evolution.formulas.nodes import EXTREMES, FILL, POWER, PRODUCT, SUM, TESTS, WAVES, Node
+from evolution.formulas.nodes import EXTREMES, FILL, POWER, PRODUCT, SCORES, SUM, TESTS, WAVES, Node
 from evolution.formulas.sample import Sample
 from evolution.formulas.writing import expression_of
 from game.expressions.directions import direction_of
@@ -33,11 +33,20 @@ def is_readable(formula: Node) -> bool:
 
 
 def is_allowed(formula: Node, inputs: Inputs) -> bool:
-    """Return whether a formula has no pole, and keeps the monotone constraints for all values."""
+    """Return whether a formula has no pole, has the wanted form, and is monotone where it must be."""
+    if inputs.only_tests and not _has_only_tests(formula):
+        return False
     if not is_defined(formula, inputs):
         return False
     scores = formula.children if inputs.directions else ()
     return all(direction_of(expression_of(each, inputs.names), inputs.directions) in (0, 1) for each in scores)
+
+
+def _has_only_tests(node: Node) -> bool:
+    """Return whether a tree only adds and multiplies numbers and tests of plain columns."""
+    if node.op in TESTS:
+        return not any(each.children for each in node.children)
+    return node.is_constant or (node.op in (SCORES, SUM, PRODUCT) and all(map(_has_only_tests, node.children)))
 
 
 def _count(values: np.ndarray) -> int:

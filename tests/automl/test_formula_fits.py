@@ -1,18 +1,24 @@
 """Fits whose model is one formula, from the search to the saved model, the command and the report."""
 
 import json
+import math
+import re
 import shlex
 import sys
 import warnings
+from dataclasses import replace
 
 import generated_shop
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 from sklearn.model_selection import KFold
 
 from automl import AutoMLClassifier, AutoMLRegressor, AutoMLWarning, Database, TemplateRegressor, load
 from automl.cli.main import main
+from automl.execution.formula_task import FormulaTask
+from automl.model.printed import PrintedFormula
 from game.errors import InputError
 from game.expressions.size import size_of
 
@@ -149,13 +155,14 @@ def test_a_written_formula_reads_aggregates():
     ("arguments", "message"),
     [
         ({"max_size": 0}, "from 1 to"),
+        ({"search": "scorecard"}, "needs two classes"),
         ({"nodes": ["GBM"]}, "no use for a template or for nodes"),
         ({"time_column": "a", "horizon": 1}, "reads one row"),
     ],
 )
 def test_what_a_formula_cannot_do_is_refused(arguments, message):
     with pytest.raises(InputError, match=message):
-        AutoMLRegressor(**QUICK, **arguments).fit(TRAIN, target="y")
+        AutoMLRegressor(**QUICK | arguments).fit(TRAIN, target="y")
 
 
 def test_the_report_shows_the_formula_and_the_front_with_its_rivals(model, tmp_path):
@@ -171,8 +178,11 @@ def test_the_report_shows_the_formula_and_the_front_with_its_rivals(model, tmp_p
         assert expected in page
 
 
-def test_the_command_fits_lists_prints_and_saves(tmp_path, monkeypatch, capsys):
-    def automl(line):
+@pytest.fixture
+def automl(tmp_path, monkeypatch, capsys):
+    """Give a function that runs the command in an empty folder, and returns what it prints."""
+
+    def run(line):
         monkeypatch.setattr(sys, "argv", ["automl", *shlex.split(line)])
         with pytest.raises(SystemExit) as stopped, warnings.catch_warnings():
             main()
@@ -180,6 +190,10 @@ def test_the_command_fits_lists_prints_and_saves(tmp_path, monkeypatch, capsys):
         return capsys.readouterr().out
 
     monkeypatch.chdir(tmp_path)
+    return run
+
+
+def test_the_command_fits_lists_prints_and_saves(automl):
     TRAIN.to_csv("t.csv", index=False)
     summary = automl(
         "fit t.csv --target y --search formula --max-size 9 --max-trials 1 --folds 2 --jobs 1 --out m"
@@ -190,3 +204,71 @@ def test_the_command_fits_lists_prints_and_saves(tmp_path, monkeypatch, capsys):
     automl("formulas m --size 1 --out small")
     assert load("small").formula() == listed[0]["formula"]
     assert "$C2" in automl("formulas m --notation spreadsheet --header 'y,zone,a,b'")
+
+
+def test_the_command_finds_a_scorecard_whose_points_give_the_probability(automl):
+    rows = TEST[:600].drop(columns="y")
+    log_odds = 3 * (rows["a"] > 3) + 2 * (rows["zone"] == "west") + 0.5 * rows["b"] - 3.5
+    is_bad = np.random.default_rng(0).logistic(size=600) < log_odds
+    rows.assign(y=np.where(is_bad, "bad", "good")).to_csv("t.csv", index=False)
+    options = "--positive bad --search scorecard --max-trials 2 --folds 2 --jobs 1 --seed 0"
+    assert "As a scorecard:" in automl(f"fit t.csv --target y {options} --out m")
+
+    model = load("m")
+    for size in model.formulas()["size"][1:]:
+        card = automl(f"formulas m --size {size} --notation scorecard").split("# ")[0].splitlines()
+        _, start, *rules, closing = (line.strip().split("  ") for line in card)
+        points = float(start[0]) + sum(float(each) * rows.eval(condition) for each, condition in rules)
+        scale = float(closing[0].split("/ ")[-1].rstrip(")"))
+        expected = model.with_size(size).predict_proba(rows)[:, 0]
+        np.testing.assert_allclose(1 / (1 + np.exp(-points / scale)), expected, atol=1e-5)
+    assert np.corrcoef(model.predict_proba(rows)[:, 0], log_odds)[0, 1] > 0.85
+
+
+def test_the_command_prints_a_score_for_each_of_three_classes(automl):
+    noisy = TRAIN["a"] + np.random.default_rng(0).normal(0, 0.5, 300)
+    TRAIN.assign(y=pd.cut(noisy, 3, labels=["low", "mid", "top"])).to_csv("t.csv", index=False)
+    summary = automl(
+        "fit t.csv --target y --search formula --max-size 10 --max-trials 2 --folds 2 --seed 0 --out m"
+    )
+    printed = dict(re.findall(r"score\('(\w+)'\) = (.+)", summary))
+    scores = [np.zeros(len(TEST)) + TEST.eval(printed.get(label, "0")) for label in ("low", "mid", "top")]
+    np.testing.assert_allclose(
+        softmax(np.column_stack(scores), axis=1), load("m").predict_proba(TEST), atol=1e-5
+    )
+    assert len(automl("formulas m --notation spreadsheet").splitlines()) == 3
+
+
+def test_the_comments_that_the_size_leaves_out_apply_to_no_training_row():
+    rows = TRAIN.assign(b=TRAIN["b"].mask(TRAIN.index % 7 == 0))
+    model = AutoMLRegressor(**QUICK | {"max_trials": 2, "cv": 2}).fit(rows, target="y")
+    for size in model.formulas()["size"]:
+        sized = model.with_size(size)
+        equation = PrintedFormula.of(sized._model).equation
+        inputs = tuple(replace(each, stand_in=math.nan) for each in equation.inputs)
+        bare = replace(sized._model, fitted=replace(equation, inputs=inputs, fallbacks=(math.nan,)))
+        np.testing.assert_array_equal(AutoMLRegressor()._holding(bare).predict(rows), sized.predict(rows))
+
+
+def least_squares_rmse():
+    def design(rows):
+        return np.column_stack([np.ones(len(rows)), rows["a"], rows["b"], rows["zone"] == "west"])
+
+    weights = np.linalg.lstsq(design(TRAIN), TRAIN["y"])[0]
+    return np.sqrt(np.mean((design(TEST) @ weights - TEST["y"]) ** 2))
+
+
+def test_a_fit_with_no_time_left_still_gives_the_linear_formula():
+    model = AutoMLRegressor(search="formula", time_budget=1e-6, n_jobs=1, random_state=0).fit(TRAIN, target="y")
+    assert rmse(model, TEST) == pytest.approx(least_squares_rmse(), rel=0.02)
+    assert model.estimated_loss_ == pytest.approx(rmse(model, TEST), rel=0.15)
+
+
+def test_a_search_whose_islands_are_lost_gives_the_linear_formula(monkeypatch):
+    def run_out_of_memory(*arguments):
+        raise MemoryError
+
+    monkeypatch.setattr(FormulaTask, "run", run_out_of_memory)
+    with pytest.warns(AutoMLWarning, match="was lost"):
+        model = AutoMLRegressor(**QUICK).fit(TRAIN, target="y")
+    assert rmse(model, TEST) == pytest.approx(least_squares_rmse(), rel=0.02)

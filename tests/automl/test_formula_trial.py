@@ -1,11 +1,14 @@
 """The formula that an ordinary search tries: as a trial, and as a model of its own if it is close."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from simulated import Simulated
 
 from automl import AutoMLRegressor, load
+from automl.cli.formulas import show_formulas
 from automl.cli.summary import show_model
 from automl.fitting.fit import fit
 from automl.settings import Settings
@@ -55,6 +58,25 @@ def test_the_summary_names_the_formula_that_the_saved_model_gives(model, tmp_pat
     [size] = loaded.formulas()["size"]
     assert f"A formula of {size} parts is " in capsys.readouterr().out
     assert rmse(loaded.with_size(size)) < 1.1
+
+
+@pytest.mark.parametrize(
+    ("gap", "verdict"), [(0.011, "within 2% of"), (0.0, "as good as"), (-0.1, "as good as")]
+)
+def test_the_summary_rounds_the_gap_up(model, tmp_path, capsys, gap, verdict):
+    model.save(path := tmp_path / "m.automl")
+    show_model(replace(model._model, fit_history=replace(model._model.fit_history, formula_gap=gap)), path)
+    assert f" parts is {verdict} this model." in capsys.readouterr().out
+
+
+def test_the_command_lists_an_ensembles_formula_and_saves_it_as_a_model(model, tmp_path, capsys):
+    model.save(path := tmp_path / "m.automl")
+    [(size, formula)] = model.formulas()[["size", "formula"]].itertuples(index=False)
+    options = {"notation": None, "header": None, "as_json": False, "trust": False}
+    show_formulas(path, size=None, out=None, **options)
+    assert "The model itself is an ensemble" in capsys.readouterr().out
+    show_formulas(path, size=size, out=tmp_path / "small.automl", **options)
+    assert load(tmp_path / "small.automl").formula().startswith(formula)
 
 
 def test_a_formula_that_is_far_behind_is_not_offered():

@@ -128,8 +128,8 @@ def fit(
         str,
         Option(
             metavar="NAME",
-            help="evolution, formula, portfolio, ads, random, grid, tpe, gaussian_process, roar, smac or "
-            "hyperband.",
+            help="evolution, formula, scorecard, portfolio, ads, random, grid, tpe, gaussian_process, roar, "
+            "smac or hyperband.",
         ),
     ] = "evolution",
     max_size: Annotated[

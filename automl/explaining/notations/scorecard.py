@@ -28,13 +28,16 @@ class Scorecard:
         weights = _weights(line.expression, formula) if len(formula.labels) == 2 else None
         if weights is None or not any(weights):
             return None
+        positive = formula.labels[formula.positive]
+        if line.label != positive:  # The formula is printed for the other class if that is shorter.
+            weights = {tests: -weight for tests, weight in weights.items()}
         # The points are the weights times a power of ten, so that they are whole without being rounded.
         scales = [10**digits for digits in range(_LEAST_DIGITS, _MOST_DIGITS + 1)]
         is_whole = (all(_points(each, scale).is_integer() for each in weights.values()) for scale in scales)
         scale = next((scale for scale, is_so in zip(scales, is_whole, strict=True) if is_so), scales[-1])
         rules = [("every row", f"{_points(weights.pop((), 0.0), scale):+.12g}")]
         rules += [(" and ".join(tests), f"{_points(each, scale):+.12g}") for tests, each in weights.items()]
-        total = f"P({text(str(line.label))}) = 1 / (1 + exp(-points / {scale}))"
+        total = f"P({text(positive)}) = 1 / (1 + exp(-points / {scale}))"
         return Scorecard(rules, [total, *(f"# {note}" for note in formula.notes_on_inputs())])
 
     def __str__(self) -> str:
@@ -44,7 +47,7 @@ class Scorecard:
 
 
 def _points(weight: float, scale: int) -> float:
-    return float(constant(weight * scale).value)
+    return float(constant(weight * scale).value) + 0.0  # The sum turns -0 into 0.
 
 
 def _weights(part: Expression, formula: PrintedFormula) -> Weights | None:
