@@ -178,15 +178,16 @@ class TargetDrift:
                 forward = own
                 further = self.scored.take(ahead.rows)
                 if _mean_loss(further, ahead.forward) > own_loss:
-                    found, rows = ahead, further
+                    found, rows, own = ahead, further, ahead.informed
                     forward = _positive(ahead.forward, ahead) if multiplies else ahead.forward
         if data.times is None and _mean_loss(rows, forward) <= CLEAR_RISE * own_loss:
             return None
         widened = _shifted(forward, found, _WIDENING, multiplies)
         if data.times is None and not data.classes:
-            factors = self._growth_since_each_window(held, outputs[chosen, 0])[found.windows]
-            rows = replace(rows, target=rows.target * factors)
-            forward, widened = forward * factors[:, None], widened * factors[:, None]
+            of_level, of_noise = self._growth_since_each_window(held, outputs[chosen, 0])[:, found.windows]
+            level = np.clip(own[:, 0], data.target.min(), None)
+            rows = replace(rows, target=of_level * level + of_noise * (rows.target - level))
+            forward, widened = forward * of_level[:, None], widened * of_level[:, None]
             metric = replace(metric, limits=None)
         scorer = Scorer.on(rows, metric)
         decided = forward * (1 if decision is None else decision)
@@ -196,7 +197,7 @@ class TargetDrift:
         return ForwardResult(rows, widened, scorer.loss(decided), error)
 
     def _growth_since_each_window(self, held: Dataset, predictions: np.ndarray) -> np.ndarray:
-        """Return for each window how many times larger its targets and errors would be after the table.
+        """Return for each window how many times larger its level, and its noise, would be after the table.
 
         The held-out errors show that, in the latest rows and in as many before the window. Growing amounts have
         growing errors. A rise with steady noise has not, and its drift does not grow either.
@@ -206,14 +207,14 @@ class TargetDrift:
         times, errors = held.values[order, self.date.place], np.abs(held.target - predictions)[order]
         sizes = np.abs(predictions[order])
         count = max(1, len(order) // _PERIODS)
-        factors = np.ones(len(self.windows))
+        factors = np.ones((2, len(self.windows)))
         for number, window in enumerate(self.windows):
             end = times.searchsorted(window.start, side="right")
             before = slice(max(0, end - count), end)
             if errors[before].any() and sizes[before].any():
                 of_errors, of_sizes = (each[-count:].mean() / each[before].mean() for each in (errors, sizes))
                 # The drift grows with the level, and the errors of a count only with the root of that.
-                factors[number] = np.clip(of_sizes, *sorted((of_errors, of_errors**2)))
+                factors[:, number] = np.clip(of_sizes, *sorted((of_errors, of_errors**2))), of_errors
         # A fall shrinks the noise, but not the error of a model that stays at the old level.
         return np.clip(factors, 1, _MOST_GROWTH)
 
