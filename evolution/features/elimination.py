@@ -69,6 +69,11 @@ class Elimination:
         """The modelled time of `savings`."""
         return self._booster.seconds
 
+    @property
+    def has_all_rows(self) -> bool:
+        """Whether the time allows the boosters to learn from all rows, and not from a sample."""
+        return self._booster.rows == len(self._evaluator.data)
+
     def savings(self) -> dict[Expression, Saving]:
         """Return the features that stay, with their savings.
 

@@ -67,7 +67,8 @@ class Booster:
         most_rows = max(_FEWEST_ROWS * data.rows_per_event, seconds / (fits * seconds_a_row))
         self._context = context
         self._train = _at_most(most_rows, data, context)
-        self.seconds = fits * seconds_a_row * len(self._train)
+        self.rows = len(self._train)
+        self.seconds = fits * seconds_a_row * self.rows
         """The modelled time of all the fits. It exceeds the given seconds if those allow too few rows."""
         self._scored = _at_most(_HELD_OUT_FACTOR * most_rows, data.eval_set, context)
         self._held_out = data.eval_set.take(self._scored)

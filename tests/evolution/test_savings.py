@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evolution.features import confirming
 from evolution.features.elimination import Elimination
 from evolution.features.findings import Findings
 from evolution.features.savings import Saving, column_savings, factorial_savings
@@ -87,3 +88,18 @@ def test_many_features_for_many_classes_are_not_measured_in_a_short_fit():
     data = replace(data.take(np.arange(1000)), eval_set=data.take(np.arange(1000, 1800)))
     found = FeatureWeighing(Findings(confirmed), seconds=0.6).run(data, FitContext()).findings
     assert (found.useful, found.savings) == (confirmed, {})
+
+
+def test_weak_features_that_a_sample_cannot_see_stay_if_they_pay_on_all_rows():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(12_000, 8))
+    target = 0.15 * np.sign(values * np.roll(values, 1, axis=1)).sum(axis=1) + rng.normal(size=12_000)
+    data = Dataset(values, tuple(map(Column, "abcdefgh")), target)
+    data = replace(data.take(np.arange(8000)), eval_set=data.take(np.arange(8000, 12_000)))
+    products = tuple(parse_expressions("a * b, b * c, c * d, d * e, e * f, f * g, g * h, a * h"))
+
+    def useful(test):
+        return FeatureWeighing(Findings(products, test=test), 0.01).run(data, FitContext()).findings.useful
+
+    assert len(useful(None)) < len(products)
+    assert useful(confirming.tested(Evaluator(data, FitContext()), products, FitContext())) == products
