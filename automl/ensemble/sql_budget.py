@@ -42,7 +42,7 @@ _SHARE_FOR_TREES = 0.6
 """The share of the budget that the boosters of one template may take. Features and other members need room."""
 _SHARE_FOR_FEATURES = 0.35
 """The share of the budget that the lookup tables of one template's features may take."""
-_SHARE_FOR_A_TEMPLATE = 0.73
+_SHARE_FOR_A_TEMPLATE = 0.95 / _GROWTH_OF_A_REFIT
 """The share that its features and boosters may take together, which leaves room for a refit to grow."""
 _MOST_MEASURED_ROWS = 50_000
 _LEAST_DISTANCE = 15

@@ -147,12 +147,10 @@ class FormulaJudge:
         """Return the front to store in `model`, which is the chosen formula or an ensemble of the same fit."""
         chosen = _sized(model if model.finish == "formula" else self._model(model, found.chosen))
         others = [_sized(self._model(model, each)) for each in found.front if each is not found.chosen]
-        # A refit may have dropped terms, so that two formulas have one size.
-        by_size = {each.size: each for each in [*sorted(others, key=lambda each: -each.estimated_loss), chosen]}
         assert found.chosen.predictions is not None
         rows = self._judging_rows(found.chosen.predictions)
         compared = tuple(Rival(each.name, self._loss(each.predictions, rows), each.rows) for each in rivals)
-        return FormulaFront(tuple(by_size[size] for size in sorted(by_size)), chosen.size, compared)
+        return FormulaFront(_pareto_front(chosen, others), chosen.size, compared)
 
     def _model(self, like: Model, candidate: Candidate) -> Model:
         """Return a model of the same table as `like`, with all that held-out rows say of this formula."""
@@ -168,6 +166,20 @@ class FormulaJudge:
         if self._run.backend.clock() > self._run.deadline:  # The report's charts are not worth being late.
             return replace(model, held_out=None, summary=None, amounts=None)
         return with_amounts(model, result, None)
+
+
+def _pareto_front(chosen: SizedFormula, others: list[SizedFormula]) -> tuple[SizedFormula, ...]:
+    """Return the chosen formula, and each other one that has a lower estimated loss than all smaller ones.
+
+    The search's own front is by the smooth loss, and may differ under the user's metric or after a refit.
+    """
+    formulas = [chosen, *(each for each in others if each.size != chosen.size)]
+    front: list[SizedFormula] = []
+    for formula in sorted(formulas, key=lambda each: (each.size, each.estimated_loss)):
+        is_beaten = any(smaller.estimated_loss <= formula.estimated_loss for smaller in front)
+        if formula is chosen or not is_beaten:
+            front.append(formula)
+    return tuple(front)
 
 
 def _sized(model: Model) -> SizedFormula:

@@ -83,7 +83,7 @@ class Rounds:
         if outcome.fault:
             report_fault(_PART, outcome.fault)
         elif outcome.status == "failed":
-            warn(f"The search for features has stopped, since a round of it failed ({outcome.cause}).")
+            warn(f"A round of the search for features failed ({outcome.cause}), so features may be missing.")
         self.source.charge(
             (outcome.seconds if self._budget.timed else self._modelled) / self._budget.core_seconds
         )

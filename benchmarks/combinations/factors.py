@@ -151,6 +151,13 @@ OPTIONS = {
         traits=(Trait.FORMULA, Trait.FORMULA_SEARCH),
         masks=True,
     ),
+    "scorecard": Factor(
+        arguments=lambda table: {"search": "scorecard", "max_size": 25},
+        promise=promises.check_formula,
+        traits=(Trait.FORMULA, Trait.FORMULA_SEARCH, Trait.SCORECARD),
+        excludes=("formula", "wide sparse"),
+        masks=True,
+    ),
 }
 
 ACTIONS = {

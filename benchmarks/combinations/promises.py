@@ -118,7 +118,7 @@ def check_row_order(subject: Subject) -> None:
     table = subject.training
     keys = {"the target": table.target, **dict(table.inputs.select_dtypes(["integer", "datetime"]).items())}
     reader = clone(subject.estimator).set_params(max_trials=1, run_dir=None, quantiles=None)
-    if reader.template is None and reader.search != "formula":
+    if reader.template is None and reader.search not in ("formula", "scorecard"):
         reader.set_params(nodes=["Constant", "GLM"], knowledge=None)
     expected = _kinds(subject.estimator)
     for name, key in keys.items():
