@@ -49,6 +49,9 @@ _FORMULA_TRIAL = 0.45
 """The share of the run after which the formula is tried, so that it is judged against a strong ensemble."""
 _WEIGHING_SHARE = 0.03
 """The share of the run's core seconds that one round of measuring savings should take."""
+_STRONG_FEATURES, _ROWS_A_CORE_SECOND = 0.85, 500
+"""Features are not measured if they cut a booster's loss to this share, on a table of over so many rows for
+each core second. One booster takes much of such a run, so their trial would come too late to finish."""
 _FEWEST_FOR_AGGREGATES = 100
 """The least number of held-out rows on which the savings of aggregates are measured."""
 AnyRound = Round | FormulaRound | FeatureWeighing | AggregateWeighing
@@ -76,7 +79,7 @@ class FeatureSearch:
         self._told: list[Trial] = []
         self._latest: Trial | None = None
         self._weighing_seconds = math.inf
-        self._is_timed = False
+        self._is_timed = self._is_short_of_time = False
         self._aggregates: tuple[tuple[str, ...], np.ndarray] | None = None
         """The aggregates that are still to be measured, and the confirming rows that can measure them."""
         self._weighing: FeatureWeighing | AggregateWeighing | None = None
@@ -86,6 +89,7 @@ class FeatureSearch:
         """Set the seconds of all cores together that the run is expected to have."""
         self._weighing_seconds = _WEIGHING_SHARE * core_seconds
         self._is_timed = is_timed
+        self._is_short_of_time = is_timed and self._space.shape.rows > _ROWS_A_CORE_SECOND * core_seconds
         if self._formula_size:
             self.breeder.plan_formulas(FormulaBudget(core_seconds, is_timed, self._formula_size))
 
@@ -132,6 +136,8 @@ class FeatureSearch:
         breeder = self.breeder
         if not self._weighing:
             breeder.tell(result)
+            if self._is_short_of_time and breeder.left < _STRONG_FEATURES:
+                breeder.findings = breeder.findings.taken_on_trust()
         elif result:
             breeder.findings = result.findings
         elif isinstance(self._weighing, FeatureWeighing):
