@@ -15,8 +15,8 @@ from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
-_EFFECTS = "Effects"
-"""The name of the learner that handles categories with many levels itself, and so needs no target encoding."""
+_READ_LEVELS = ("Effects",)
+"""The nodes that handle categories with many levels themselves, and so need no target encoding."""
 _RELATIVE = "Relative"
 _LEADING = 16
 """The number of leading portfolio entries whose learners stay in a narrowed search space."""
@@ -69,7 +69,7 @@ def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
 def _with_target_encoding(template: Template, space: Space) -> Template:
     if template.name == _RELATIVE:  # It needs the levels that name a series.
         return replace(template, children=(_with_target_encoding(template.children[0], space),))
-    if template.name == _EFFECTS:
+    if template.name in _READ_LEVELS:
         return template
     encoded = within([f"TargetEncode(above={MANY_LEVELS}){{{template}}}"], space)
     return next(iter(encoded), template)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from automl.knowledge.file import shipped_knowledge
 from evolution.forecasts import in_time
+from evolution.offers import with_offers
 from evolution.portfolio import narrowed, portfolio, within
 from evolution.space import Space
 from game.template import Template
@@ -31,7 +32,7 @@ def start_of(
     space.
     """
     alike = knowledge.alike(metafeatures, space.shape)
-    texts = alike.portfolio(lambda text: bool(within([text], space)))
+    texts = with_offers(alike.portfolio(lambda text: bool(within([text], space))), space.shape)
     searched = narrowed(space, texts) if narrows else space
     return WarmStart(in_time(portfolio(texts, space, searched), space), searched, alike.payoffs)
 

@@ -1,0 +1,35 @@
+"""Templates that join the portfolio by a rule, and not by the knowledge base's measurements.
+
+The knowledge base can only recommend what it has measured, on tables like those that it knows. A rule covers
+the rest: a shape of table that the known ones lack, or a learner that a user's knowledge file has never seen.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from game.shape import Shape
+
+
+@dataclass(frozen=True)
+class Offer:
+    text: str
+    """The template, in the usual notation."""
+    place: int
+    """How many of the knowledge base's templates come before it. With 0, a search tries it first."""
+
+
+Rule = Callable[[Shape], Iterable[Offer]]
+"""A function that returns its offers for a table of this shape, and none for a table that they do not suit."""
+
+RULES: tuple[Rule, ...] = ()
+
+
+def with_offers(texts: Sequence[str], shape: Shape, rules: Sequence[Rule] = RULES) -> list[str]:
+    """Return the knowledge base's portfolio with the rules' offers put in at their places.
+
+    Offers for the same place keep their order. A template that occurs twice keeps its earlier place.
+    """
+    offers = [offer for rule in rules for offer in rule(shape)]
+    learned = [Offer(text, place) for place, text in enumerate(texts)]
+    ordered = sorted([*offers, *learned], key=lambda offer: offer.place)
+    return list(dict.fromkeys(offer.text for offer in ordered))
