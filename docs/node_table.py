@@ -10,8 +10,12 @@ PAGE = Path(__file__).with_name("nodes.md")
 _HEADINGS = {"leaf": "Leaves", "ensemble": "Ensembles", "adapter": "Adapters", "feature": "Feature steps"}
 _OPENING = """# Nodes
 
-`python docs/node_table.py` writes this page from the registry. `automl nodes` also gives each node's other
-names, and the ranges that a search draws from. A monotone node can keep a [column's direction](decisions.md).
+Nodes are the building blocks of [templates](templates.md), such as `Bagging{5x GBM(leaves=8)}`. To choose
+which of them a search may use, give `--nodes GBM,NN`, or `--nodes=-KNN` for all but one.
+
+Leaves are the learners; the other nodes take templates in braces. A monotone node can keep a
+[column's direction](decisions.md#monotone-effects). `automl nodes` also gives each node's other names, and the
+ranges that a search draws from. `python docs/node_table.py` writes this page.
 """
 
 
