@@ -13,6 +13,11 @@ def abandon(task: Future[Any]) -> None:
     task.add_done_callback(_running.discard)
 
 
+def any_abandoned() -> bool:
+    """Return whether an abandoned task is still running."""
+    return bool(_running)
+
+
 def exit_without_waiting(code: int) -> None:
     """End the process at once if an abandoned task is still running, and otherwise do nothing.
 

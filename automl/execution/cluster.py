@@ -15,7 +15,8 @@ from typing import Any
 import distributed
 
 from automl.cores import one_thread
-from automl.execution.tasks import DIED, Clock, Executor, Outcome, Task, Workspace, perform
+from automl.execution.tasks import DIED, Clock, Executor, Outcome, Task, Workspace
+from automl.execution.threads import perform_on_threads
 from automl.execution.timing import Timer, row_microseconds
 from automl.version import __version__
 from game.errors import InputError
@@ -81,7 +82,7 @@ def _perform(workspace: Any, order: list[Any]) -> Outcome:
     """
     task, seconds = order
     with one_thread():
-        return perform(workspace, task, time.monotonic() + seconds)
+        return perform_on_threads(workspace, task, time.monotonic() + seconds, threads=1, owns_process=False)
 
 
 @dataclass(frozen=True)

@@ -151,6 +151,10 @@ class FitTask:
 
     See `Stops`.
     """
+    threads: int = 1
+    """The threads of the learners. A local executor reserves as many cores, and a cluster gives only one."""
+    most_threads: int = 1
+    """The number to which a local executor may raise `threads`, with cores that no other task wants."""
 
     @property
     def is_foreign(self) -> bool:
@@ -163,7 +167,9 @@ class FitTask:
             return FitResult()
         if data.values.nbytes > _BLOCK_BYTES / 4:
             release_freed_memory()
-        context = FitContext(workspace.seed, deadline, keep_rows=workspace.keep_rows, stops=Stops(self.stops))
+        context = FitContext(
+            workspace.seed, deadline, self.threads, keep_rows=workspace.keep_rows, stops=Stops(self.stops)
+        )
         model = context.fit_child(self.template, data)
         predictions = _checked(model.predict(data.eval_set.values), data.eval_set) if data.eval_set else None
         archive, size = archived(model, context.stops.noted)

@@ -9,9 +9,12 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
+from typing import Any
 
+from automl.abandoned import any_abandoned
 from automl.execution.memory import MemoryLimit, release_freed_memory
-from automl.execution.tasks import DIED, Clock, Outcome, Task, perform
+from automl.execution.tasks import DIED, Clock, Outcome, Task
+from automl.execution.threads import least_threads, most_threads, perform_on_threads
 from automl.execution.workers import Worker
 from automl.notes import AutoMLWarning
 
@@ -24,6 +27,7 @@ class _Running:
     position: int
     future: Future[Outcome]
     start: float
+    threads: int
 
 
 class LocalExecutor:
@@ -33,6 +37,8 @@ class LocalExecutor:
     kind each worker starts as. The first starts as a thread, so that a model is fitted however slowly the
     processes start. After the clock reading `threads_until`, idle threads are replaced by processes, which can
     be killed.
+
+    There is one core for each worker. A task with several threads takes as many cores, so other workers rest.
     """
 
     grace = 0.5
@@ -58,7 +64,7 @@ class LocalExecutor:
 
     @property
     def has_room(self) -> bool:
-        return len(self._idle()) > len(self._queue)
+        return self._spare_cores() > 0
 
     @property
     def running(self) -> dict[Task, float]:
@@ -66,16 +72,16 @@ class LocalExecutor:
 
     def submit(self, task: Task) -> None:
         self._queue.append(task)
-        self._dispatch()
+        self._dispatch(may_lend=False)
 
     def collect(self, timeout: float) -> list[tuple[Task, Outcome]]:
-        self._dispatch()
+        self._dispatch(may_lend=True)
         futures = [worker.ready for worker in self._workers if not worker.ready.done()]
         futures += [running.future for running in self._running.values()]
-        wait(futures, max(0, min(timeout, _MEMORY_TICK) if self._memory else timeout), FIRST_COMPLETED)
+        self._wait(futures, max(0, min(timeout, _MEMORY_TICK) if self._memory else timeout))
         done = [task for task, running in self._running.items() if running.future.done()]
         finished = [(task, self._outcome(task)) for task in done] + self._shed_memory()
-        self._dispatch()
+        self._dispatch(may_lend=False)
         return finished
 
     def cancel(self, task: Task) -> None:
@@ -85,6 +91,9 @@ class LocalExecutor:
     def close(self) -> None:
         while self._workers:
             self._workers.pop().close()
+
+    def _wait(self, futures: list[Future[Any]], timeout: float) -> None:
+        wait(futures, timeout, FIRST_COMPLETED)
 
     def _replace(self, position: int, process: bool) -> None:
         self._workers[position].close()
@@ -116,15 +125,48 @@ class LocalExecutor:
         is_due = self._clock() > self._threads_until and all(worker.ready.done() for worker in self._workers)
         return self._can_spawn and bool(is_due or (self._queue and self._queue[0].is_foreign))
 
-    def _dispatch(self) -> None:
+    def _free_cores(self) -> int:
+        return len(self._workers) - sum(running.threads for running in self._running.values())
+
+    def _spare_cores(self) -> int:
+        """Return how many cores are ready for work, beyond those that the queued tasks need."""
+        return min(len(self._idle()), self._free_cores()) - sum(map(least_threads, self._queue))
+
+    def _dispatch(self, may_lend: bool) -> None:
+        """Start the queued tasks for which there are cores.
+
+        A task that could use spare cores waits until `may_lend`, when it is known that no other task follows.
+        """
         while self._queue:
-            idle = self._idle()
-            if not idle:
+            task, idle = self._queue[0], self._idle()
+            threads = min(least_threads(task), len(self._workers))
+            if not idle or threads > self._free_cores():
                 break
-            task = self._queue.popleft()
-            now = self._clock()
-            future = self._workers[idle[0]].call(perform, task, min(self._end, now + task.allowance))
-            self._running[task] = _Running(idle[0], future, now)
+            position = idle[0]
+            if most_threads(task) > 1:  # Only in a process can BLAS have threads too.
+                position = next((each for each in idle if self._workers[each].pid), position)
+            if most_threads(task) > threads and self._spare_cores() > 0:
+                if not may_lend:
+                    break
+                threads = self._threads_with_spare_cores(task, position)
+            self._start(self._queue.popleft(), position, threads)
+
+    def _threads_with_spare_cores(self, task: Task, position: int) -> int:
+        """Return a queued task's threads, if the spare cores are shared evenly by those that can use them."""
+        borrowers = sum(most_threads(each) > least_threads(each) for each in self._queue)
+        threads = min(most_threads(task), least_threads(task) + math.ceil(self._spare_cores() / borrowers))
+        if self._workers[position].pid:
+            return threads
+        # LightGBM keeps one number of threads for a whole process, so no other task may run in this one.
+        is_only_thread = sum(worker.pid is None for worker in self._workers) == 1
+        is_alone = (is_only_thread or threads == len(self._workers)) and not any_abandoned()
+        return threads if is_alone else least_threads(task)
+
+    def _start(self, task: Task, position: int, threads: int) -> None:
+        worker, now = self._workers[position], self._clock()
+        deadline = min(self._end, now + task.allowance)
+        future = worker.call(perform_on_threads, task, deadline, threads, worker.pid is not None)
+        self._running[task] = _Running(position, future, now, threads)
 
     def _outcome(self, task: Task) -> Outcome:
         if self._running[task].future.exception():

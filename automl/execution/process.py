@@ -62,6 +62,7 @@ def serve(parent: int, is_plain: bool) -> None:
     unused = ("sklearn", "pandas") if is_plain else ()
     with quick_imports(*unused):
         import_module("automl.execution.round_task")
+        import_module("automl.execution.threads")
         import_module("game.registry").all_nodes()
     with suppress(EOFError, ConnectionError):
         workspace = received(calls)()

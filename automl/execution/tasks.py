@@ -53,6 +53,8 @@ class Outcome:
     """Whether the failure, such as a full disk, would make all other tasks fail too."""
     fault: Fault | None = None
     """The exception that the task raised, or None if it raised none or only ran out of memory or disk space."""
+    threads: int = 1
+    """The number of cores that the task held."""
 
 
 class Executor(Protocol):

@@ -17,6 +17,7 @@ from automl.ensemble.ensemble import Ensemble
 from automl.execution.fit_task import FitTask
 from automl.execution.round_task import RoundTask
 from automl.execution.tasks import Outcome, Task
+from automl.execution.threads import one_thread_seconds, useful_threads
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.extra_fits import ExtraFits
@@ -99,7 +100,8 @@ class Scheduler:
         if self._ready:
             trial, split = self._ready.popleft()
             allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
-            return FitTask(trial.number, split, trial.template, allowance)
+            threads = useful_threads(self._schedule.training_size(split) * self._budget.shape.columns)
+            return FitTask(trial.number, split, trial.template, allowance, most_threads=threads)
         if is_idle or self._budget.timed:
             self._is_ending = True
         return self._extra.next_task(is_idle) if self._is_ending else None
@@ -170,7 +172,7 @@ class Scheduler:
         if trial in self._live and outcome.status != "ok":
             self._end(trial, outcome.status, outcome.cause)
         elif trial in self._live:
-            self._budget.observe(trial, task.split, outcome.seconds)
+            self._budget.observe(trial, task.split, one_thread_seconds(outcome))
             if self._journal:
                 self._journal.record_fit(trial, task.split, outcome.value)
             self._library.record(trial, task.split, outcome.value)
