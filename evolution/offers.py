@@ -7,6 +7,7 @@ the rest: a shape of table that the known ones lack, or a learner that a user's 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from evolution.wide import WIDE_TEMPLATES
 from game.shape import Shape
 
 
@@ -21,7 +22,15 @@ class Offer:
 Rule = Callable[[Shape], Iterable[Offer]]
 """A function that returns its offers for a table of this shape, and none for a table that they do not suit."""
 
-RULES: tuple[Rule, ...] = ()
+
+def wide_offers(shape: Shape) -> list[Offer]:
+    """Offer the templates for wide tables: all first on a very wide one, and else in turns with the others."""
+    if not shape.is_wide:
+        return []
+    return [Offer(text, 0 if shape.is_very_wide else turn) for turn, text in enumerate(WIDE_TEMPLATES)]
+
+
+RULES: tuple[Rule, ...] = (wide_offers,)
 
 
 def with_offers(texts: Sequence[str], shape: Shape, rules: Sequence[Rule] = RULES) -> list[str]:

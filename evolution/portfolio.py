@@ -7,6 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from evolution.space import Space
+from evolution.wide import WIDE_YARDSTICK, screen_for
 from game.errors import InputError
 from game.node import Node
 from game.registry import added_nodes
@@ -55,15 +56,20 @@ def within(texts: Iterable[str], space: Space) -> list[Template]:
 
 
 def adapted_to(texts: Iterable[str], space: Space) -> list[Template]:
-    """Return the templates that the space allows, with target encoding added if a category has too many levels
-    for one-hot.
+    """Return the templates that the space allows, behind a screen if the table is very wide, and with target
+    encoding added if a category has too many levels for one-hot.
     """
-    listed = within(texts, space)
+    listed = [_with_screen(each, space) for each in within(texts, space)]
     return (
         listed
         if space.shape.most_levels <= MANY_LEVELS
         else [_with_target_encoding(each, space) for each in listed]
     )
+
+
+def _with_screen(template: Template, space: Space) -> Template:
+    screened = screen_for(template, space.shape)
+    return next(iter(within([screened], space)), template) if screened else template
 
 
 def _with_target_encoding(template: Template, space: Space) -> Template:
@@ -102,4 +108,5 @@ def core_cost(shape: Shape) -> float:
     """Return the estimated seconds to fit one fold of a fixed set of typical learners, as a measure of a
     table's cost.
     """
-    return sum(modelled_cost(template, shape) for template in suited(_YARDSTICK, shape))
+    texts = WIDE_YARDSTICK if shape.is_very_wide else _YARDSTICK
+    return sum(modelled_cost(template, shape) for template in suited(texts, shape))

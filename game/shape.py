@@ -7,6 +7,9 @@ from game.tasks import Task
 
 MANY_LEVELS = 150
 """A category with more levels is too wide to one-hot encode in a dense matrix."""
+_FEWEST_WIDE_COLUMNS = 100
+_MANY_COLUMNS = 1000
+_VERY_MANY_COLUMNS = 2000
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,18 @@ class Shape:
     @property
     def columns(self) -> int:
         return self.numbers + self.categories
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether there are too few rows for the columns, so that a model has to select or shrink strongly."""
+        if self.has_series or self.columns < _FEWEST_WIDE_COLUMNS:
+            return False
+        return self.columns >= 2 * self.rows or self.columns >= max(_MANY_COLUMNS, self.rows / 2)
+
+    @property
+    def is_very_wide(self) -> bool:
+        """Whether ordinary learners would be slow on all columns, and would mostly learn noise from them."""
+        return self.is_wide and self.columns >= max(_VERY_MANY_COLUMNS, 2 * self.rows)
 
     @property
     def width(self) -> int:

@@ -21,7 +21,7 @@ from automl.fitting.large_panels import MOST_SAMPLE_CELLS
 from automl.fitting.plan import Plan, plan_fit
 from automl.fitting.quantiles import before_quantiles, with_quantiles
 from automl.fitting.reading import TrainingTable, read_table
-from automl.fitting.recipe import Recipe, holds_out, is_formula
+from automl.fitting.recipe import Recipe, holds_out, is_formula, splits_rows
 from automl.fitting.reference import Reference, reference_glm, reference_seconds, with_amounts
 from automl.fitting.run import Run, opened_run
 from automl.fitting.used_aggregates import as_given, untouched_rows, with_importances, without_unused_aggregates
@@ -64,6 +64,8 @@ def fit(
     refuse_conflicts(_traits(given, settings, recipe))
     if given and is_formula(settings, recipe):
         given = replace(given, is_for_formula=True, may_condense=False)
+    if given and not splits_rows(settings, recipe):
+        given = replace(given, will_be_split=False)
     cells = given.cells if given else 0
     if settings.series or settings.horizon:  # Workers get only a sample of a large panel.
         cells = min(cells, MOST_SAMPLE_CELLS)

@@ -69,6 +69,8 @@ def sources_for(
     traits = PanelTraits.of(data) if space.shape.has_series else None
     if traits and not traits.has_inputs and settings.seconds < _WORTH_BREEDING_LAGS:
         has_features = False
+    if space.shape.is_very_wide:  # Among so many pairs of columns, the best are always there by chance.
+        has_features = False
     features = None
     if rows and has_features:
         with surviving("the feature search"):
@@ -90,8 +92,8 @@ def sources_for(
     insight = described(advice, knowledge)
     if search == "portfolio":
         return [_beside(first, forecasts, smooth)], None, insight
-    # Series have a portfolio of their own, and the known tables would seldom advise them anyway.
-    if advice.readiness.outlier and (search == "ads" or not forecasts):
+    # Series and wide tables have templates of their own, and the known tables would seldom advise them anyway.
+    if advice.readiness.outlier and (search == "ads" or not (forecasts or space.shape.is_wide)):
         outcome = (
             "its predicted hyperparameters may be poor"
             if search == "ads"

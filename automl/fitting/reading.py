@@ -44,6 +44,8 @@ _READING_SHARE = 0.5
 """The fraction of the remaining time that reading a table in chunks may take."""
 _TEXT_SHARE = 0.15
 """The fraction of the time limit for reading text columns. Training text models may take as long again."""
+_LARGE_BYTES = 8_000_000
+"""Reading a smaller table frees too little memory to be worth returning, only to ask for it again."""
 _ENDLESS = 1e9
 """A finite number of seconds that stands for no time limit in the run's journal."""
 _MOST_SEARCHED_ROWS = 50_000
@@ -134,7 +136,8 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
         if is_searched(settings, recipe) and version.reads_series:
             whole = with_tested_time(whole, settings.seconds)
         table = _in_memory(whole, roles)
-    release_freed_memory()
+    if table.chunks or table.panel or table.data.values.nbytes > _LARGE_BYTES:
+        release_freed_memory()
     if holds_out(recipe):
         warn_of_leaks(table.data, table.schema, table.target.name)
     table = replace(table, roles=replace(roles, time_order=table.data.times is not None))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from automl.model.model import Model
 from automl.settings import Settings
+from game.registry import node_named
 from game.template import FORMULA
 
 
@@ -20,6 +21,21 @@ class Recipe:
 def holds_out(recipe: Recipe | None) -> bool:
     """Return whether the fit has held-out rows. Only a single template that is fitted on all rows has none."""
     return recipe is None or bool(recipe.earlier and recipe.earlier.validated)
+
+
+def splits_rows(settings: Settings, recipe: Recipe | None) -> bool:
+    """Return whether the fit or one of its learners may set rows aside.
+
+    Only a simple learner that is fitted on all rows, such as a GLM or a curve, is known to set none aside.
+    """
+    template = settings.template
+    if holds_out(recipe) or template is None or template.has_wildcards:
+        return True
+    for part in template.walk():
+        node = node_named(part.name)
+        if not (node.simple or node.kind == "adapter") or part.get("validation", 0):
+            return True
+    return False
 
 
 def is_searched(settings: Settings, recipe: Recipe | None) -> bool:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
+from game.extremes import column_extremes
 from game.fitted.base import form
 
 _SAMPLE_ROWS = 4000
@@ -33,7 +34,7 @@ class Profile:
         present = (~np.isnan(ordered)).sum(axis=0)
         steps = int(np.clip(_MOST_QUANTILES // width, _FEWEST_STEPS, _MOST_STEPS))
         places = ((np.arange(steps)[:, None] + 0.5) / steps * present).astype(int)
-        extremes = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+        extremes = column_extremes(values)
         return Profile(size, np.take_along_axis(ordered, places, axis=0), 1 - present / size, *extremes)
 
     @cached_property

@@ -16,6 +16,7 @@ _LARGEST_SHARE = 0.5
 _BINS = 5
 _MOST_SLICES = 8
 _MOST_CELLS = 400_000
+_MOST_COLUMNS = 600
 
 
 @form("slice")
@@ -94,7 +95,7 @@ def worst_slices(schema: Schema, data: Dataset, outputs: np.ndarray, about: int)
         return ()
     found = []
     truth, predictions = (own[:, about if data.classes else 0] for own in (data.target_matrix, outputs))
-    places = list(readable_places(schema))[: _MOST_CELLS // len(data)]
+    places = list(readable_places(schema))[: min(_MOST_COLUMNS, _MOST_CELLS // len(data))]
     binned = {place: slice_codes(data.values[:, place], data.levels[place]) for place in places}
     tested = sum(int(_have_fair_size(codes).sum()) for codes in binned.values())
     test = ExcessLoss(ours / usual, weights, data.groups, tested)

@@ -114,7 +114,8 @@ class Totals:
         numbers as text. Only the last batch can have any, but every batch has to be given, in order.
         """
         order = np.arange(len(plain))
-        if is_last and not self._sums and _label_among(_cells(written.iloc[:1])[0]):
+        has_words = any(dtype.kind == "O" for dtype in written.dtypes.tolist())
+        if is_last and has_words and not self._sums and _label_among(_cells(written.iloc[:1])[0]):
             order = np.roll(order, -1)  # Sorting may have brought the totals to the top.
             written, plain = written.iloc[order], plain.iloc[order]
         found = np.zeros(len(plain), dtype=bool)

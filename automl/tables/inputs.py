@@ -78,6 +78,8 @@ class FitInputs:
     """The rules to read the table by: today's, or those of the release that began a resumed run."""
     may_condense: bool = False
     """Whether a wide sparse matrix may be reduced to a few dense columns, which a full search allows."""
+    will_be_split: bool = True
+    """Whether any rows may be held out, in which case duplicate rows have to be found and kept together."""
     condenser: Condenser | None = None
     related: Any = None
     """The user's related tables: a `Database`, or whatever one is made from."""

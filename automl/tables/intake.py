@@ -76,7 +76,8 @@ class Intake:
             totals = self._totals.among(frame, plain, amounts, is_last)
         else:
             answers, words = self._plain_answers(target, headers)
-            written, both = (pd.concat([each, answers.rename(None)], axis=1) for each in (frame, plain))
+            both = pd.concat([plain, answers.rename(None)], axis=1)
+            written = pd.concat([frame, answers.rename(None)], axis=1) if spelling.styles else both
             totals = self._totals.among(written, both, amounts | {both.columns[-1]}, is_last)
         passed = frame.index[headers | totals]
         self._refuse(words.drop(passed, errors="ignore"))

@@ -17,7 +17,7 @@ from automl.tables.text.detection import is_free_text
 from game.errors import InputError
 
 KINDS_OF_DTYPES: dict[str, Kind] = {"m": "duration", "M": "date"}
-_LONG = 10**15
+LONG_INTEGER = 10**15
 _LONG_DIGITS = re.compile(r"-?\d{16,}")
 _TAGS = re.compile(r"\[\s*(['\"].*['\"])?\s*\]", re.DOTALL)
 _NESTED = re.compile(r"\[.*\]|\{(['\"].*)?\}", re.DOTALL)
@@ -26,7 +26,9 @@ MOST_VERSIONS = 20
 
 
 def has_long_integers(column: pd.Series) -> bool:
-    return column.dtype.kind in "iu" and np.abs(column.to_numpy(float, na_value=0)).max(initial=0) >= _LONG
+    return (
+        column.dtype.kind in "iu" and np.abs(column.to_numpy(float, na_value=0)).max(initial=0) >= LONG_INTEGER
+    )
 
 
 def kind_of_dtype(column: pd.Series) -> Kind | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,9 @@ from automl.tables.condenser import Condenser
 from automl.tables.exposure import is_valid, require_valid
 from automl.tables.fields import Field, FieldFor, field_of
 from automl.tables.frames import as_frame, with_index_columns
+from automl.tables.kinds import LONG_INTEGER
 from automl.tables.names import found_as
+from automl.tables.number_block import number_block, plain_number_names
 from automl.tables.reading import Expected, Reading
 from automl.tables.related import RelatedInputs
 from automl.tables.spelling.styles import Spelling
@@ -26,6 +28,7 @@ from game.fitted.packing import pack, unpack
 
 _PACKED = ("topics", "scores", "periods")
 _FIELD_NAMES = tuple(Field.__dataclass_fields__)
+_NOTHING_KNOWN = Expected(None)
 _LARGEST_FRACTION = 2
 """The largest magnitude in a training column of fractions, where a later cell "5%" is read as 0.05.
 
@@ -200,9 +203,17 @@ class Schema:
         return row if self.fields and not self.condenser else None
 
     def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        values = _matrix(
-            [part for field in self.fields for part in field.encode(frame[field.name])], len(frame)
-        )
+        plain = set(plain_number_names(frame))
+        names = [
+            field.name
+            for field in self.fields
+            if field.name in plain and field.kind == "number" and not field.keeps_order
+        ]
+        numbers = dict(zip(names, number_block(frame, names), strict=True))
+        parts = []
+        for field in self.fields:
+            parts += [numbers[field.name]] if field.name in numbers else field.encode(frame[field.name])
+        values = _matrix(parts, len(frame))
         if self.exposure:
             require_valid(self.exposure, values[:, self.exposure_place])
         return values
@@ -217,15 +228,43 @@ def infer_schema(
     field_for: FieldFor = field_of,
 ) -> tuple[Schema, np.ndarray]:
     """Return the frame's schema, and the frame as that schema encodes it."""
-    schema, encoded = schema_of(
-        [(column, None) for _, column in frame.items()],
-        named,
-        expected,
-        spelling,
-        left_out_kinds,
-        field_for,
-    )
-    return schema, _matrix(encoded, len(frame))
+    names = tuple(frame.columns.tolist())
+    numbers = _plain_numbers(frame, expected, spelling, field_for)
+    others = [(frame[name], None) for name in names if name not in numbers]
+    schema, encoded = schema_of(others, named, expected, spelling, left_out_kinds, field_for)
+    found = {field.name: (field, encoded[schema.places[field.name]]) for field in schema.fields} | numbers
+    varying = [found[name] for name in names if name in found]
+    schema = replace(schema, names=names, fields=tuple(field for field, _ in varying))
+    return schema, _matrix([part for _, parts in varying for part in parts], len(frame))
+
+
+def _plain_numbers(
+    frame: pd.DataFrame, expected: Mapping[str, Expected], spelling: Spelling, field_for: FieldFor
+) -> dict[str, tuple[Field, list[np.ndarray]]]:
+    """Return the field and the values of each varying column of numbers that needs no look of its own.
+
+    They are what `schema_of` would give, but are found for all such columns at once.
+    """
+    said = {name: expected.get(name, _NOTHING_KNOWN) for name in plain_number_names(frame)}
+    names = [
+        name
+        for name, own in said.items()
+        if own.kind in (None, "number") and not own.is_exposure and name not in spelling.styles
+    ]
+    block = number_block(frame, names)
+    lowest, highest = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
+    magnitudes = np.maximum(-lowest, highest)
+    # Very large numbers may be codes.
+    is_plain = ((lowest < highest) & (magnitudes < LONG_INTEGER)).tolist()
+    examples: dict[Expected, Field] = {}
+    found = {}
+    for name, values, magnitude in compress(zip(names, block, magnitudes.tolist(), strict=True), is_plain):
+        own = said[name]
+        if own not in examples:
+            examples[own] = field_for(frame[name], None, own)
+        format_hint = own.format_hint or _percent_hint(magnitude)
+        found[name] = replace(examples[own], name=name, habit=format_hint), [values]
+    return found
 
 
 def schema_of(
@@ -243,7 +282,7 @@ def schema_of(
     """
     fields, encoded = [], []
     for column, counts in columns:
-        said, style = expected.get(str(column.name), Expected(None)), spelling.styles.get(str(column.name))
+        said, style = expected.get(str(column.name), _NOTHING_KNOWN), spelling.styles.get(str(column.name))
         field = field_for(column, counts, said)
         if field.kind in left_out_kinds:
             _warn_of_kind(field, left_out_kinds)
@@ -258,8 +297,10 @@ def schema_of(
             kept = tuple(field.parts[each] for each in varying if field.parts)
             if style and style.format_hint:
                 format_hint = style.format_hint
+            elif said.format_hint or field.kind != "number":
+                format_hint = said.format_hint
             else:
-                format_hint = said.format_hint or _percent_hint(field, parts[0])
+                format_hint = _percent_hint(np.nanmax(np.abs(parts[0])))
             if style and style.kind == field.kind:
                 field = replace(field, unit=style.unit, strays=style.tolerance in ("usual", "any"))
                 field = replace(field, scale_letters=style.scale_letters, dash_is_zero=style.dash_is_zero)
@@ -288,11 +329,9 @@ def _warn_of_kind(field: Field, left_out_kinds: tuple[str, ...]) -> None:
         )
 
 
-def _percent_hint(field: Field, values: np.ndarray) -> str:
+def _percent_hint(largest_magnitude: float) -> str:
     """Return how a number column reads a later "5%": `fraction` (as 0.05) or `points` (as 5)."""
-    if field.kind != "number":
-        return ""
-    return "fraction" if np.nanmax(np.abs(values)) <= _LARGEST_FRACTION else "points"
+    return "fraction" if largest_magnitude <= _LARGEST_FRACTION else "points"
 
 
 def _matrix(parts: list[np.ndarray], rows: int) -> np.ndarray:

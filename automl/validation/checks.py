@@ -52,9 +52,11 @@ def _gives_away(sample: Dataset) -> np.ndarray:
 
     The rows of `sample` must be shuffled, so that ties are in random order.
     """
-    order = np.argsort(sample.values, axis=0, kind="stable")
-    values = np.nan_to_num(np.take_along_axis(sample.values, order, axis=0), nan=-1)
-    neighbours = (values[1:] == values[:-1]) | (sample.levels == 0)
+    order = np.argsort(np.asfortranarray(sample.values), axis=0)
+    is_category = sample.levels > 0
+    codes = np.nan_to_num(np.sort(sample.values[:, is_category], axis=0), nan=-1)
+    neighbours = np.ones((len(sample) - 1, len(is_category)), dtype=bool)
+    neighbours[:, is_category] = codes[1:] == codes[:-1]
     test = _classes_follow if sample.classes else _numbers_follow
     return test(sample, order, neighbours)
 

@@ -19,6 +19,8 @@ _LEAST_DISTINCT_IF_NAMED = 0.95
 _LEAST_MISSED_REPEATS = 10
 _LEAST_EXPLAINED = 0.01
 """A column of consecutive numbers is kept only if it explains at least this share of the target's variance."""
+_MOST_CONFLICTS = 0.1
+"""At most this share of the rows that repeat an identifier have another target than its first row."""
 _SAMPLE_ROWS = 1000
 _MOST_ROWS = 20_000
 _MOST_COLUMNS = 400
@@ -53,6 +55,20 @@ def suspects(data: Dataset) -> np.ndarray:
     repeats = (sample[1:] == sample[:-1]) & ~is_rare_level
     # An identifier repeats in 5% of its rows at most, so no draw of the sample could rule one out.
     return repeats.sum(axis=0) < len(sample) / 4
+
+
+def may_be_copied(data: Dataset) -> bool:
+    """Return whether some column of whole numbers may be an identifier that only duplicate rows repeat.
+
+    That is ruled out for a column in which rows with the same value often differ in their target.
+    """
+    rows = np.random.default_rng(0).choice(len(data), min(len(data), _SAMPLE_ROWS), replace=False)
+    sample = data.values[rows]
+    sample = sample[:, ~(sample % 1 > 0).any(axis=0)]
+    order = np.argsort(sample, axis=0)
+    repeats = np.diff(np.take_along_axis(sample, order, axis=0), axis=0) == 0
+    conflicts = repeats & (np.diff(data.target[rows][order], axis=0) != 0)
+    return bool((conflicts.sum(axis=0) <= _MOST_CONFLICTS * repeats.sum(axis=0)).any())
 
 
 def is_identifier(field: Field, place: int, data: Dataset, table_rows: int) -> bool:

@@ -38,7 +38,7 @@ def checked_rows(
     if given.joined:
         prepared, originals = checked_examples(examples, unchecked, given, names)
     else:
-        prepared, originals = checked_table(examples, unchecked, given.like, as_before)
+        prepared, originals = checked_table(examples, unchecked, given.like, as_before, given.will_be_split)
     if not as_before:
         prepared = without_group_levels(prepared, unchecked.data.groups, names)
     if are_nested:

@@ -27,6 +27,8 @@ class TableChecks:
     """Whether to apply the older checks, as a resumed run of table version 2 needs."""
     are_series: bool = False
     """Whether the rows are series. Equal rows are then the same value at other times, and no duplicates."""
+    will_be_split: bool = True
+    """Whether any rows may be held out."""
 
     @staticmethod
     def of(examples: Examples, like: Schema | None, as_version_2: bool = False) -> "TableChecks":
@@ -46,11 +48,20 @@ class TableChecks:
         """Return the identifier columns' names, and each row's first duplicate (None without duplicates)."""
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
-        originals = None if self.are_series else originals_in(data, schema, self.as_version_2)
+        originals = originals_in(data, schema, self.as_version_2) if self._copies_matter(data) else None
         if originals is not None:
             # Copies may repeat an identifier.
             names += self.identifiers(schema, data.take(np.unique(originals)), table_rows)
         return names, originals
+
+    def _copies_matter(self, data: Dataset) -> bool:
+        """Return whether duplicate rows could change the fit. Finding them takes longer than a simple fit.
+
+        They have to stay in one fold, and they can make one person's level, or an identifier, seem to repeat.
+        """
+        if self.are_series:
+            return False
+        return self.will_be_split or bool(data.levels.any()) or identifiers.may_be_copied(data)
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
         """Return the names of the identifier columns, or none if every column is one."""
@@ -68,13 +79,17 @@ class TableChecks:
 
 
 def checked_table(
-    examples: Examples, prepared: Prepared, like: Schema | None, as_version_2: bool = False
+    examples: Examples,
+    prepared: Prepared,
+    like: Schema | None,
+    as_version_2: bool = False,
+    will_be_split: bool = True,
 ) -> tuple[Prepared, np.ndarray | None]:
     """Drop a table's identifier columns and put its duplicate rows in shared groups, with warnings.
 
     Return the new table, and each row's first duplicate (None without duplicates).
     """
-    checks = TableChecks.of(examples, like, as_version_2)
+    checks = replace(TableChecks.of(examples, like, as_version_2), will_be_split=will_be_split)
     table = (prepared.schema, prepared.data, len(prepared.data))
     names, originals = checks.findings(*table)
     if as_version_2:

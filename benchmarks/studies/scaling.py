@@ -27,6 +27,8 @@ _TITLES = {
     "command": "`automl fit` in chunks, with start-up and reading",
     "cluster": "A Dask worker killed in mid-fit",
 }
+_UNIT_ACCURACY = 0.99
+_UNIT_SPEED_UP = 5
 Rows = list[dict[str, Any]]
 
 
@@ -94,7 +96,19 @@ class _Scaling:
                 fits[f"cascade, chunks={chunks}{order}"] = Fit(
                     "TemplateClassifier", train, test, arguments, True
                 )
-        return [self._row(name, fit) for name, fit in fits.items()]
+        rows = [self._row(name, fit) for name, fit in fits.items()]
+        lightgbm, unit = rows[:2]
+        speed_up = lightgbm["seconds"] / unit["seconds"]
+        is_met = unit["accuracy"] >= _UNIT_ACCURACY and speed_up >= _UNIT_SPEED_UP
+        target = f"accuracy {_UNIT_ACCURACY}, {_UNIT_SPEED_UP} times as fast: {'met' if is_met else 'missed'}"
+        return [
+            row
+            | {
+                "times as fast as LightGBM": lightgbm["seconds"] / row["seconds"],
+                "target": target if row is unit else "",
+            }
+            for row in rows
+        ]
 
     def spirals(self) -> Rows:
         train = self._file("spirals", generated.spirals(400, 1))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -26,6 +27,10 @@ class CurveProblem:
     target: np.ndarray
     root_weights: np.ndarray
     ridge: float
+
+    @cached_property
+    def _is_weighted(self) -> bool:
+        return bool((self.root_weights != 1).any())
 
     def take(self, rows: np.ndarray) -> "CurveProblem":
         inputs = self.inputs.T.take(rows, axis=1).T
@@ -56,7 +61,8 @@ class CurveProblem:
         """Return the gradient, and Gauss and Newton's Hessian without the ridge."""
         gradient, hessian = self.ridge * position, np.zeros((len(position), len(position)))
         for rows, jacobian in self._jacobians(position):
-            jacobian *= self.root_weights[rows, None]
+            if self._is_weighted:
+                jacobian *= self.root_weights[rows, None]
             gradient += residuals[rows] @ jacobian
             hessian += jacobian.T @ jacobian
         return gradient, hessian

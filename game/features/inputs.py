@@ -61,7 +61,7 @@ INPUTS = Node(
     kind="feature",
     parameters=(Mask("mask"),),
     aliases=("Connectable", "ConnectableClassifier", "ConnectableModel"),
-    useful=lambda shape: shape.columns > 1,
+    useful=lambda shape: shape.columns > 1 and not shape.is_very_wide,  # Its mask has a digit for each column.
     chance=0.7,
     keeps_monotone=True,
 )

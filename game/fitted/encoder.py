@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from game.anonymity import LEAST_SEEN
+from game.extremes import column_extremes, reduced_columns
 from game.fitted.base import form
 from game.fitted.sentinels import Sentinel, find_sentinels, measured_range
 from game.program.operations import constant, fill, guarded, in_blocks, interpolate, joined
@@ -100,6 +101,13 @@ class Encoder:
         _, columns, codes = np.array(pairs, dtype=int).reshape(-1, 3).T
         return columns, codes
 
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The raw column from which each encoded column is computed."""
+        of_sentinels = [column for column, _, _ in self.sentinel_tests]
+        parts = self.numbers, self.flagged, self.numbers[self.ramp_numbers], self.one_hot_codes[0], of_sentinels
+        return np.concatenate(parts).astype(int)
+
     def directions(self, of_columns: np.ndarray) -> np.ndarray:
         """Return the monotone constraint (1, -1 or 0) of each encoded column, given those of the raw columns.
 
@@ -166,12 +174,17 @@ def fit_encoder(
     `counted` is a mask of the distinct rows. If it is given, statistics are rounded and very rare levels are
     dropped, so that the encoder reveals no single training row.
     """
-    missing = np.isnan(values)
-    lowest, highest = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    lowest, highest = column_extremes(values)
+    has_missing = reduced_columns(np.logical_or, np.isnan(values))
+    flagged = np.flatnonzero((levels == 0) & has_missing & ~np.isnan(lowest))
     numbers = np.flatnonzero((levels == 0) & (lowest < highest))
-    # Sample at random, since taking every n-th row could coincide with a period in the data.
-    drawn = np.random.default_rng(0).choice(len(values), min(len(values), _SAMPLE_ROWS), replace=False)
-    ordered = np.sort(np.ascontiguousarray(values[drawn].T[numbers])).T
+    sample = values
+    if len(values) > _SAMPLE_ROWS:
+        # Sample at random, since taking every n-th row could coincide with a period in the data.
+        drawn = np.random.default_rng(0).choice(len(values), _SAMPLE_ROWS, replace=False)
+        sample = values.take(np.sort(drawn), axis=0)
+    ordered = np.asfortranarray(sample[:, numbers])
+    ordered.sort(axis=0)
     lowest, highest = lowest[numbers], highest[numbers]
     if sentinels := find_sentinels(ordered, lowest, highest):
         low, high = measured_range(sentinels, len(numbers))
@@ -183,17 +196,17 @@ def fit_encoder(
     def quantiles(shares: np.ndarray) -> np.ndarray:
         return np.take_along_axis(ordered, np.rint(shares[:, None] * (present - 1)).astype(int), axis=0)
 
-    centre, scale = np.nanmean(ordered, axis=0), np.nanstd(ordered, axis=0)
+    centre, scale = _mean_and_deviation(ordered)
     span = highest - lowest
     scale = np.where(scale > 1e-6 * span, scale, span)
     if style != "plain":
         low, middle, high = quantiles(np.array([0.02, 0.5, 0.98]))
-        trimmed = np.nanstd(np.clip(ordered, low, high), axis=0)
+        _, trimmed = _mean_and_deviation(np.clip(ordered, low, high))
         centre, scale = middle, np.where(low < high, np.maximum(trimmed, 1e-6 * scale), scale)
         scale = np.minimum(scale, _WIDEST_SCALE * _bulk_ranges(ordered))
     if counted is not None:
         # Round the statistics coarsely, or the difference between two folds' means would reveal a row.
-        step = 4 / max(8, len(drawn))
+        step = 4 / max(8, len(sample))
         scale = np.exp(np.round(np.log(scale) / step) * step)
         if style == "plain":
             centre = np.round(centre / scale / step) * step * scale
@@ -224,7 +237,7 @@ def fit_encoder(
         scale=scale,
         squashes=style == "robust",
         knots=knots,
-        flagged=np.flatnonzero((levels == 0) & missing.any(axis=0) & ~missing.all(axis=0)),
+        flagged=flagged,
         ramp_numbers=ramps[:, 0].astype(int),
         ramp_middles=ramps[:, 1].astype(np.float32),
         ramp_widths=ramps[:, 2].astype(np.float32),
@@ -234,6 +247,17 @@ def fit_encoder(
         sentinels=sentinels,
         keeps_order=keeps_order,
     )
+
+
+def _mean_and_deviation(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return what `np.nanmean` and `np.nanstd` give for each column, with fewer copies of the table."""
+    is_missing = np.isnan(columns)
+    counts = len(columns) - np.count_nonzero(is_missing, axis=0)
+    filled = np.where(is_missing, 0, columns)
+    mean = filled.sum(axis=0) / counts
+    filled -= mean
+    filled[is_missing] = 0
+    return mean, np.sqrt(np.square(filled, out=filled).sum(axis=0) / counts)
 
 
 def _bulk_ranges(ordered: np.ndarray) -> np.ndarray:

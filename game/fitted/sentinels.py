@@ -27,10 +27,16 @@ def find_sentinels(ordered: np.ndarray, lowest: np.ndarray, highest: np.ndarray)
     `ordered` is a sample with each column sorted, and `lowest` and `highest` are the columns' extremes in the
     whole table.
     """
-    gaps = np.diff(np.vstack([lowest, ordered]), axis=0)
-    gaps = np.vstack([gaps, highest - np.fmax.reduce(ordered, axis=0)])
-    widest, narrowest = np.fmax.reduce(gaps, axis=0), np.where(gaps > 0, gaps, np.inf).min(axis=0)
-    suspects = (widest > (highest - lowest) / (2 * _MOST_PER_SIDE + 1)) & (widest > _FAR * narrowest)
+    gaps = np.empty((len(ordered) + 1, len(lowest)), order="F")
+    np.subtract(ordered[1:], ordered[:-1], out=gaps[1:-1])
+    gaps[0], gaps[-1] = ordered[0] - lowest, highest - np.fmax.reduce(ordered, axis=0)
+    widest = np.fmax.reduce(gaps, axis=0)
+    suspects = widest > (highest - lowest) / (2 * _MOST_PER_SIDE + 1)
+    # The real values span at least one gap, and all but the few beside sentinels. A sentinel is far from them.
+    own = np.sort(np.fmax(gaps[:, suspects], 0), axis=0)
+    narrowest = np.min(own, axis=0, where=own > 0, initial=np.inf)
+    least_span = np.maximum(narrowest, 0.99 * own[: -2 * _MOST_PER_SIDE].sum(axis=0))
+    suspects[suspects] = widest[suspects] > _FAR * least_span
     return tuple(
         sentinel
         for position in np.flatnonzero(suspects).tolist()

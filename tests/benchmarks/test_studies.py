@@ -58,6 +58,7 @@ def study(name, out):
         ("scaling", 10),
         ("ablation", 2),
         ("million", 2),
+        ("wide", 3),
         ("working", 5),
         ("tabarena", 3),
         ("release", 2),
