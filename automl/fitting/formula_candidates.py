@@ -40,6 +40,8 @@ class Candidate:
     """Its held-out prediction for each scored row, or NaN. It is None if the fit holds out no rows."""
     earlier_size: int | None = None
     """In a refit, the size that the formula had."""
+    smoothing: float = 0.0
+    """What is added to the loss of those predictions, if a front's losses are smoothed over its sizes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +50,8 @@ class Candidates:
     chosen: Candidate
     beaten: tuple[Candidate, ...] = ()
     """The formulas that a resumed search, or a holdout, has shown to be worse than one that is no larger."""
+    has_stand_ins: bool = False
+    """Whether the held-out predictions are those of other formulas, which were bred on the folds."""
 
 
 def _printed(member: Member, rows: FormulaRows) -> Member:
@@ -93,10 +97,11 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
             seconds_left=left if math.isfinite(left) else None,
         )
 
-    front = Front.of(members, held_out_rows, rows.scored)
+    front = Front.of(members, held_out_rows, rows.scored, is_cross_validated=len(rows.folds) > 1)
     by_scores = {each.scores: _candidate(each, rows, held_out_rows) for each in members}
     kept = [by_scores.pop(each.scores) for each in front.members]
-    return Candidates(kept, kept[front.members.index(front.chosen)], tuple(by_scores.values()))
+    chosen = kept[front.members.index(front.chosen)]
+    return Candidates(kept, chosen, tuple(by_scores.values()), front.is_cross_validated)
 
 
 def _closing_seconds(rows: int, held_out_rows: int) -> float:
@@ -123,7 +128,7 @@ def refitted(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
 def _fitted(template: Template, rows: FormulaRows, run: Run) -> Candidate:
     learned = rows.learned.per_exposure
 
-    def fit(train: np.ndarray | None, scored: np.ndarray | None = None) -> Equation:
+    def fit(train: np.ndarray | None) -> Equation:
         # The node is called directly, so that not even a constant target replaces the formula.
         data = learned if train is None else learned.take(train)
         equation = node_named(FORMULA).fit(template, data, FitContext(run.seed, seed=run.seed))

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from automl.fitting.comparison import mean_by_row
 from automl.fitting.plan import Plan
 from game.dataset import Dataset
 from game.fitted.base import Fitted
@@ -39,18 +40,12 @@ class FormulaRows:
         return Binder(self.learned.per_exposure)
 
     def by_row(self, rows: np.ndarray, rates: np.ndarray) -> np.ndarray:
-        """Return a prediction for each scored row, from predictions per unit of exposure for some of them.
-
-        A row that is listed several times gets their mean, and one that is not listed gets NaN.
-        """
-        size = len(self.scored)
-        counts = np.bincount(rows, minlength=size)[:, None]
-        sums = np.column_stack([np.bincount(rows, column, size) for column in rates.T])
-        means = np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+        """Return a prediction for each scored row, from predictions per unit of exposure for some of them."""
+        means = mean_by_row(len(self.scored), rows, rates)
         return means if self.scored.exposure is None else means * self.scored.exposure[:, None]
 
-    def cross_validated(self, fit: Callable[[np.ndarray, np.ndarray], Fitted]) -> np.ndarray:
-        """Return `by_row` for the models of rates that `fit` makes from each fold's two sets of positions."""
+    def cross_validated(self, fit: Callable[[np.ndarray], Fitted]) -> np.ndarray:
+        """Return `by_row` for the models of rates that `fit` makes from each fold's training positions."""
         values = self.scored.per_exposure.values
-        rates = [fit(train, scored).predict(values[scored]) for train, scored in self.folds]
+        rates = [fit(train).predict(values[scored]) for train, scored in self.folds]
         return self.by_row(np.concatenate([scored for _, scored in self.folds]), np.vstack(rates))

@@ -28,6 +28,7 @@ from automl.model.summarising import held_out_summary
 from automl.notes import silently, warn
 from automl.search.result import FEWEST_UNTOUCHED, Result, Validation
 from automl.validation.scorer import Scorer
+from evolution.formulas.smoothing import falling
 from game.amounts import times_exposure
 
 _SAMPLE_ROWS = 5000
@@ -49,6 +50,7 @@ def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
 
     judge = FormulaJudge(plan, rows, untouched, run)
     with one_thread(), np.errstate(over="ignore", under="ignore"):
+        found = judge.smoothed(found) if found.has_stand_ins else found
         result = replace(judge.result(found.chosen), leaderboard=judge.leaderboard(found))
         if not (plan.templates or (result.validation and result.validation.estimate.beats_constant)):
             warn("No formula beats a constant by more than chance; give more time, or try the default search.")
@@ -100,6 +102,14 @@ class FormulaJudge:
         rows = self._judging_rows(predictions) if rows is None else rows
         return self._scorer.of(rows).loss(predictions[rows])
 
+    def smoothed(self, found: Candidates) -> Candidates:
+        """Smooth the front's losses under the user's metric, as the search has smoothed its own loss."""
+        constant, *formulas = found.front
+        losses = [self._loss(each.predictions) for each in formulas]
+        changes = np.nan_to_num(falling(losses) - losses).tolist()
+        front = [constant, *(replace(each, smoothing=by) for each, by in zip(formulas, changes, strict=True))]
+        return replace(found, front=front, chosen=front[found.front.index(found.chosen)])
+
     def result(self, candidate: Candidate, is_quick: bool = False) -> Result:
         """Return a formula with its estimated loss. `is_quick` takes fewer resamples for the standard error."""
         plan, scored, predictions = self._plan, self._rows.scored, candidate.predictions
@@ -116,6 +126,7 @@ class FormulaJudge:
         chooser = Chooser(selection_of(plan.settings), self._run.seed, prescribed=np.ones(1))
         choice = chooser.chosen(scorer, library, is_late)
         estimate = estimated(scorer, library, chooser, choice, scored.per_exposure.prior, is_late)
+        estimate = estimate.raised_by(candidate.smoothing, estimate.error)
         training = self._training
         in_sample = fitted.predict(training.values) * (1 if choice.decision is None else choice.decision)
         naive_loss = scorer.metric.loss(training.target, in_sample, training.row_weights)
@@ -134,7 +145,7 @@ class FormulaJudge:
                 origin,
                 "ok",
                 rows,
-                self._loss(each.predictions),
+                self._loss(each.predictions) + each.smoothing,
                 0.0,
                 float(each is found.chosen),
                 "",

@@ -45,7 +45,7 @@ from automl.validation.metrics import (
 from automl.validation.origins import RollingOrigins, rolling_origins
 from evolution.features.downstream import downstream_of
 from evolution.features.rows import FeatureRows
-from evolution.formulas.search import formula_splits
+from evolution.formulas.validation import formula_splits
 from evolution.proposers import Listed
 from evolution.pruners import Prescribed
 from evolution.schedule import Ladder, Schedule

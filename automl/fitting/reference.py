@@ -5,19 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from automl.cores import one_thread
+from automl.fitting.comparison import Comparison
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.amounts import AmountSummary, Outcomes, main_factors, reported_deviance
 from automl.model.model import Model
 from automl.search.result import Result
-from evolution.portfolio import suited
 from game.context import FitContext
 from game.dataset import Dataset
 from game.fitted.base import Fitted
 from game.fitted.composite import Average
-from game.splitting import Split
-from game.templates.concrete import modelled_cost
 
 _GLM = "Additive(bins=6, pooling=3)"
 _TIME_SHARE = 0.08
@@ -39,33 +36,26 @@ def reference_seconds(plan: Plan, run: Run) -> float | None:
     data = plan.table.data
     if not plan.search or data.loss.link != "log" or (data.shape.has_series and data.exposure is None):
         return None
-    [template] = suited([_GLM], data.shape)
-    # Modelled costs decide, so that a run without a time limit gives the same model file on any machine.
-    cost = sum(modelled_cost(template, replace(data.shape, rows=len(train))) for train, _ in _folds(plan))
+    cost = _comparison(plan).seconds
     seconds_left = run.deadline - run.backend.clock()
     return cost if cost <= np.clip(_TIME_SHARE * seconds_left, _LEAST_SECONDS, _MOST_SECONDS) else None
 
 
-def _folds(plan: Plan) -> list[Split]:
+def _comparison(plan: Plan) -> Comparison:
     assert plan.search
-    if plan.table.chunks:
-        return [(np.arange(len(plan.table.data)), np.arange(len(plan.table.scored)))]
-    schedule = plan.search.schedule
-    return [schedule.splits[fold] for fold in schedule.folds]
+    table, schedule = plan.table, plan.search.schedule
+    if table.chunks:
+        folds = [(np.arange(len(table.data)), np.arange(len(table.scored)))]
+    else:
+        folds = [schedule.splits[fold] for fold in schedule.folds]
+    return Comparison(_GLM, table.data, table.scored, folds)
 
 
 def reference_glm(plan: Plan, seed: int, seconds: float) -> Reference:
     """Cross-validate a GLM on the search's folds, within about `seconds`."""
-    data = plan.table.data
-    [template] = suited([_GLM], data.shape)
     context = FitContext(seed, time.monotonic() + seconds, keep_rows=False)
-    models = []
-    predictions = np.full(len(plan.table.scored), np.nan)
-    with one_thread():
-        for train, scored in _folds(plan):
-            models.append(context.fit_child(template, data.take(train)))
-            predictions[scored] = models[-1].predict(plan.table.scored.values[scored])[:, 0]
-    return Reference(Average.of(models), predictions)
+    models, predictions = _comparison(plan).cross_validated(context)
+    return Reference(Average.of(models), predictions[:, 0])
 
 
 def with_amounts(model: Model, result: Result, reference: Reference | None) -> Model:

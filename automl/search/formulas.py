@@ -98,4 +98,6 @@ def run_formula_search(
         front = front or search.front()
         if not (linear or has_whole_wave):
             linear = linear_front(data, limits, seed, splits)
-    return Front.of([*front.members, *linear.members], front.held_out_rows, data) if linear else front
+    if linear is None:
+        return front
+    return Front.of([*front.members, *linear.members], front.held_out_rows, data, front.is_cross_validated)

@@ -19,7 +19,7 @@ from evolution.formulas.inputs import Inputs
 from evolution.formulas.library import Grammar
 from evolution.formulas.nodes import SCORES, Node, number
 from evolution.formulas.population import Population
-from evolution.formulas.reference import has_reference, reference
+from evolution.formulas.reference import helpful_reference, is_small
 from evolution.formulas.sample import Sample
 from evolution.formulas.stepwise import forward_selected
 from game.dataset import Dataset
@@ -33,7 +33,7 @@ _RESTART_ROWS = 1200
 _RESTART_SHARE = 0.2
 _SHORTEST_RESTART = 0.08
 """In fewer seconds than this, a fresh population does not get far enough to be of use."""
-_FIRST_PATIENCE = 40
+_FIRST_PATIENCE, _IMITATING_PATIENCE = 40, 120
 _PATIENCE = 20
 """A population has stalled when its front has not moved for so many steps."""
 _IDLE_RESTARTS = 12
@@ -45,9 +45,6 @@ _LAW_SHARE = 0.03
 _LAW_SIZES = (12, 26)
 _LAW_RESTART_SECONDS = 0.25
 """The range of size limits, and the least length, of the restarts that look for a law."""
-_MOST_REFERENCE_ROWS = 5000
-_TRUSTED_SHARE = 0.44
-"""A formula with this share in the reference is as good as the ridge regression, and gains nothing from it."""
 
 
 class Bred(NamedTuple):
@@ -95,15 +92,14 @@ class Breeder:
             main.adopt(seeds, clock.after(0.5, until))
 
         best = main.front[-1]
+        may_imitate = seconds > _SHORTEST_RESTART and is_small(self.data)
+        smoothed = helpful_reference(sample, best) if may_imitate else None
+        if smoothed is not None:
+            imitating = self._population(smoothed, self.max_size)
+            imitating.adopt(main.formulas, clock.after(0.5, until))
+            imitating.evolve(until, _IMITATING_PATIENCE)
+            return Bred(imitating.front, best.formula, True)
         is_law = best.deviance < _LAW_SHARE * main.constant.deviance
-        is_worth_checking = seconds > _SHORTEST_RESTART and len(rows) <= _MOST_REFERENCE_ROWS
-        if is_worth_checking and best.formula.columns and has_reference(sample):
-            smoothed, share = reference(sample, best)
-            if share < _TRUSTED_SHARE:
-                imitating = self._population(smoothed, self.max_size)
-                imitating.adopt(main.formulas, clock.after(0.5, until))
-                imitating.evolve(until, 3 * _FIRST_PATIENCE)
-                return Bred(imitating.front, best.formula, True)
         if not is_law:
             main.evolve(until, _FIRST_PATIENCE)
         self._keep_restarting(main, rows, until, seconds, is_law)

@@ -11,7 +11,8 @@ from evolution.formulas.fitting import Fit
 from evolution.formulas.nodes import FILL, POWER, SCORES, SUM, Node
 from evolution.formulas.operations import computed
 from evolution.formulas.sample import Sample
-from evolution.formulas.tape import Quadratic, Tape, solved
+from evolution.formulas.tape import TreeTape
+from game.formulas.tape import Quadratic, solved
 
 Change = Callable[[Node], Node]
 NO_WEIGHTS: frozenset[int] = frozenset()
@@ -52,10 +53,10 @@ class Editor:
     def __init__(self, fit: Fit, sample: Sample) -> None:
         self.fit, self.sample = fit, sample
         self.price = sample.price(fit.formula.columns, fit.formula.bends)
-        self.tape = tape = Tape(fit.formula, sample, is_complete=True)
+        self.tape = tape = TreeTape(fit.formula, sample, is_complete=True)
         self.model = Quadratic(tape)
         self.nodes = tape.nodes
-        self.roots = tape.operands[-1]
+        self.roots = tape.roots
         self.parents = {child: slot for slot, operands in enumerate(tape.operands) for child in operands}
         self.slots = [slot for slot in range(len(self.nodes) - 1) if self._is_editable(slot)]
         self._bases: dict[bytes, np.ndarray] = {}

@@ -1,7 +1,4 @@
-"""Fits all weights of a formula at once, by the Levenberg-Marquardt method.
-
-If the formula is linear in its weights, the first step is least squares, or Newton's step under a link.
-"""
+"""Fits a candidate formula, and estimates how well it would do on new rows."""
 
 import math
 from dataclasses import dataclass
@@ -9,9 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from evolution.formulas.nodes import Node
-from evolution.formulas.tape import Quadratic, Tape, inverted, solved
+from evolution.formulas.tape import TreeTape
+from game.formulas.descent import descent
+from game.formulas.tape import Quadratic, inverted
 
-_ATTEMPTS = 4
+_TOLERANCE = 0.3
+"""A candidate's fit ends when a step gains less than this share of what a needless weight would."""
+_MOST_SURPRISE = 3.0
+"""A fit is given up if it would miss its bar even with this multiple of the gain that is promised."""
 _MOST_LEVERAGE = 0.98
 """A row with more leverage than this has a weight to itself."""
 
@@ -30,47 +32,28 @@ class Fit:
         return self.formula.size
 
 
-def fitted(tape: Tape, steps: int = 6, tolerance: float = 0.3, bar: float = math.inf) -> Fit | None:
-    """Fit a tape's weights, and leave it at the best ones.
+def fitted(tape: TreeTape, steps: int = 6, bar: float = math.inf) -> Fit | None:
+    """Fit a tape's weights roughly, and leave it at the best ones.
 
-    It stops when a step gains less than `tolerance` times what a needless weight would. The result is None if
-    the formula is undefined in some row, rests on one row, or shows no promise of a merit below `bar`.
+    The result is None if the formula is undefined in some row, rests on one row, or shows no promise of a
+    merit below `bar`.
     """
     sample, formula = tape.sample, tape.nodes[-1]
     price = sample.price(formula.columns, formula.bends)
     if not math.isfinite(tape.deviance):
         return None
-    optimism, damping, is_stalled = 0.0, 0.0, False
-    for step in range(steps + 1 if formula.weights else 0):
-        model = Quadratic(tape)
-        promised = float(model.pull @ solved(model.gram, model.pull))
-        if not math.isfinite(promised) or sample.misfit(max(tape.deviance - 3 * promised, 0)) + price > bar:
-            return None
-        least, before = tolerance * sample.chance_gain(tape.deviance), tape.deviance
-        if promised > least and step < steps and not is_stalled:
-            damping = _descend(tape, model, damping)
-            is_stalled = before - tape.deviance < least
-        if tape.deviance == before:
-            optimism = _optimism(tape, model)
-            break
+    optimism = 0.0
+    if formula.weights:
+        for model in descent(tape, steps, _TOLERANCE):
+            at_best = max(tape.deviance - _MOST_SURPRISE * model.promised, 0)
+            if not math.isfinite(model.promised) or sample.misfit(at_best) + price > bar:
+                return None
+        optimism = _optimism(tape, model)
     merit = float(sample.misfit(tape.deviance + optimism)) + price
-    return Fit(tape.nodes_with(tape.weights)[-1], tape.deviance, merit) if merit < bar else None
+    return Fit(tape.formula, tape.deviance, merit) if merit < bar else None
 
 
-def _descend(tape: Tape, model: Quadratic, damping: float) -> float:
-    """Take one step that lowers the deviance, if there is one, and return the damping for the next."""
-    start, before = tape.weights, tape.deviance
-    for _ in range(_ATTEMPTS):
-        step = solved(model.gram, model.pull, damping)
-        tape.set_weights(start + step / model.lengths)
-        if tape.deviance < before:
-            return damping / 30
-        damping = max(30 * damping, 1e-4)
-    tape.set_weights(start)
-    return damping
-
-
-def _optimism(tape: Tape, model: Quadratic) -> float:
+def _optimism(tape: TreeTape, model: Quadratic) -> float:
     """Return how much higher the deviance would be if each row were left out of its own fit.
 
     For one raw score that is Allen's PRESS statistic, and for several it is Takeuchi's approximation.

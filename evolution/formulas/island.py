@@ -13,11 +13,12 @@ from evolution.formulas.inputs import Inputs
 from evolution.formulas.nodes import Node
 from evolution.formulas.population import fit_seconds
 from evolution.formulas.reference import reference
-from evolution.formulas.rounding import rounded
 from evolution.formulas.sample import Sample, Table
 from evolution.formulas.soundness import is_sound
-from evolution.formulas.tape import Tape
+from evolution.formulas.tape import TreeTape
 from game.dataset import Dataset
+from game.formulas.descent import converge
+from game.formulas.rounding import round_weights
 from game.splitting import Split
 
 ALL_ROWS = -1
@@ -25,6 +26,7 @@ _FOLDS_SHARE = 0.42
 _FITS_TO_FINISH = 100
 """Refitting and rounding a whole front takes about as long as this many fits."""
 _MOST_FINISHING_SHARE = 0.3
+_FINAL_STEPS = 8
 
 
 class Finished(NamedTuple):
@@ -101,7 +103,7 @@ class Island:
             last = bred[ALL_ROWS] = breeder.bred(everything, bred_by, seeds, self.number % 2 == 0)
         has_converged = clock.now < bred_by / 2
 
-        best = fitted(Tape(last.best, final), steps=2)
+        best = fitted(TreeTape(last.best, final), steps=2)
         front = last.front if best is None or _is_significant(best, final) else []
         imitates = last.imitates and best is not None
         if best and imitates:
@@ -121,7 +123,7 @@ def _is_significant(best: Fit, sample: Sample) -> bool:
 
     With the formula's own price, this is about Bonferroni's correction of a test at a level of 2%.
     """
-    constant = fitted(Tape(sample.constant, sample))
+    constant = fitted(TreeTape(sample.constant, sample))
     return constant is None or constant.merit - best.merit > 2 + 1.5 * math.log(2 + len(sample.inputs.leaves))
 
 
@@ -148,10 +150,12 @@ def _most_useful_first(front: list[Fit]) -> list[Fit]:
 
 def _refitted(fit: Fit, final: Sample) -> tuple[Node, float]:
     """Return a formula with rounded weights from the final rows, and its merit on them."""
-    tape = Tape(fit.formula, final)
-    refitted = fitted(tape, steps=8, tolerance=0.02)
+    tape = TreeTape(fit.formula, final)
+    converge(tape, _FINAL_STEPS)
+    refitted = fitted(tape, steps=0)
     if refitted is None or not is_sound(refitted.formula, final):
         # The weights from the rows that bred it are known to be sound.
-        tape = Tape(fit.formula, final)
+        tape = TreeTape(fit.formula, final)
         refitted = fitted(tape, steps=0)
-    return rounded(tape), refitted.merit if refitted else math.inf
+    round_weights(tape)
+    return tape.formula, refitted.merit if refitted else math.inf

@@ -1,4 +1,7 @@
-"""The value and the derivatives of each operation, on arrays of rows or on single numbers."""
+"""The value of each operation of a tree, on arrays of rows or on single numbers.
+
+These lack the guards of the expression language, for speed. The search refuses any formula that needs them.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,24 +26,6 @@ _VALUES: dict[str, Callable[..., Any]] = {
     "unequal": lambda a, b: np.not_equal(a, b).astype(float),
     "gaps": lambda cells: np.isnan(cells).astype(float),
 }
-# For each operand, the derivative as a function of the operation's result and its operands.
-_DERIVATIVES: dict[str, tuple[Callable[..., Any], ...]] = {
-    POWER: (
-        lambda result, base, exponent: (
-            -result * result if exponent == -1 else exponent * np.asarray(base) ** (exponent - 1)
-        ),
-        lambda result, base, exponent: result * np.log(base),
-    ),
-    FILL: (lambda result, cells, filler: ~np.isnan(cells), lambda result, cells, filler: np.isnan(cells)),
-    "exp": (lambda result, a: result,),
-    "log": (lambda result, a: 1 / a,),
-    "sin": (lambda result, a: np.cos(a),),
-    "cos": (lambda result, a: -np.sin(a),),
-    "tanh": (lambda result, a: 1 - result * result,),
-    "abs": (lambda result, a: np.sign(a),),
-    "min": (lambda result, a, b: a <= b, lambda result, a, b: a > b),
-    "max": (lambda result, a, b: a >= b, lambda result, a, b: a < b),
-}
 
 
 def computed(op: str, operands: Sequence[Any]) -> Any:
@@ -56,16 +41,3 @@ def computed(op: str, operands: Sequence[Any]) -> Any:
             result *= operand
         return result
     return _VALUES[op](*operands)
-
-
-def chained(op: str, place: int, operands: Sequence[Any], result: Any, adjoint: Any) -> Any:
-    """Return the formula's derivative by one operand, given `adjoint`, its derivative by the result."""
-    if op == SUM:
-        return adjoint
-    if op != PRODUCT:
-        return adjoint * _DERIVATIVES[op][place](result, *operands)
-    for other, operand in enumerate(operands):
-        if other != place:
-            is_one = type(adjoint) is float and adjoint == 1
-            adjoint = operand if is_one else adjoint * operand
-    return adjoint

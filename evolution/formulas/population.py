@@ -16,7 +16,7 @@ from evolution.formulas.nodes import Node
 from evolution.formulas.sample import Sample
 from evolution.formulas.shrinking import removals, simplifications
 from evolution.formulas.soundness import is_readable, is_sound
-from evolution.formulas.tape import Tape
+from evolution.formulas.tape import TreeTape
 from evolution.genetics import survivors
 
 _SURVIVORS = 50
@@ -72,7 +72,7 @@ class Population:
         # Random terms are used up sooner than the ways to edit with them.
         self._generation = _GENERATION if breeds else _GENERATION // 4
         self._steps = self._idle_steps = 0
-        tape = Tape(sample.constant, sample)
+        tape = TreeTape(sample.constant, sample)
         self.constant = fitted(tape) or Fit(sample.constant, tape.deviance, float(sample.misfit(tape.deviance)))
         self._largest = max(max_size, self.constant.size) + _OVERSHOOT
         self._members = [_Member(self.constant)]
@@ -93,7 +93,7 @@ class Population:
         """Fit formulas from elsewhere to this sample, and admit those that are good enough."""
         for formula in sorted(formulas, key=lambda each: (each.size > self._max_size, -each.size)):
             if self._clock.now < until and formula.size <= self._largest and is_readable(formula):
-                self._offer(Tape(formula, self.sample), steps=12)
+                self._offer(TreeTape(formula, self.sample), steps=12)
 
     def evolve(self, until: float, patience: int) -> None:
         """Evolve until that time, or until the front has not moved for `patience` steps."""
@@ -167,14 +167,14 @@ class Population:
             is_hopeless = merit + optimism / 2 > self._admission[formula.size]
             if not is_new or (is_hopeless and (only_promising or children)):
                 continue
-            tape = Tape(editor.adapted(edit), sample)
+            tape = TreeTape(editor.adapted(edit), sample)
             if not tape.deviance < max(1.005 * edit.deviance, editor.fit.deviance):
-                tape = min(tape, Tape(formula, sample), key=lambda each: each.deviance)
+                tape = min(tape, TreeTape(formula, sample), key=lambda each: each.deviance)
             self._offer(tape, steps=6)
             earlier.append(min(merit, sample.misfit(tape.deviance) + price))
             children += 1
 
-    def _offer(self, tape: Tape, steps: int) -> None:
+    def _offer(self, tape: TreeTape, steps: int) -> None:
         size = tape.nodes[-1].size
         self._clock.count(fit_seconds(self.sample, size))
         fit = fitted(tape, steps, bar=self._admission[size]) if size <= self._largest else None

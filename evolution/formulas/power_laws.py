@@ -5,7 +5,7 @@ import numpy as np
 from evolution.formulas.algebra import power, product
 from evolution.formulas.editing import Edit, Editor, Site, becoming
 from evolution.formulas.nodes import COLUMN, number, weight
-from evolution.formulas.tape import solved
+from game.formulas.tape import solved
 
 _MOST_COLUMNS = 10
 _STEPS = 8

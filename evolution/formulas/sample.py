@@ -1,9 +1,7 @@
-"""The rows that formulas are fitted to, and the loss on them in the form that Newton's method needs."""
+"""The rows that formulas are fitted to, and the merit by which formulas are ranked on them."""
 
-import copy
 import math
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,12 +9,11 @@ from evolution.formulas.inputs import Inputs, least_support
 from evolution.formulas.nodes import COLUMN, SCORES, Node, number, weight
 from evolution.formulas.operations import computed
 from game.dataset import Dataset
+from game.formulas.objective import Objective
+from game.formulas.tape import score_matrix
 from game.losses import Loss
 
 _CACHE_BYTES = 32_000_000
-_EXACT = 1e-13
-"""A deviance below this share of the constant's is rounding error, since tables hold single precision."""
-_LEAST_HESSIAN = 1e-7
 _COLUMN_PRICE = 0.5
 _BEND_PRICE = 5.0
 """A step that was picked among thousands gains about this much by chance, beyond its weights' share."""
@@ -54,47 +51,29 @@ class Table:
             self._cache[node.key] = found
         return found
 
-    def matrix(self, scores: Sequence[Any]) -> np.ndarray:
-        """Return raw scores, of which some may be single numbers, as a matrix with a column for each."""
-        matrix = np.empty((len(scores), len(self)))
-        for place, score in enumerate(scores):
-            matrix[place] = score
-        return matrix.T
-
     def scores(self, formula: Node) -> np.ndarray:
-        return self.matrix([self.values(each) for each in formula.children])
+        return score_matrix([self.values(each) for each in formula.children], len(self))
 
 
-class Sample(Table):
+class Sample(Table, Objective):
     """Rows with their target.
 
-    The *deviance* is twice the summed training loss, less that of perfect predictions. A formula's *merit* is
-    its deviance on the scale of a chi-squared statistic, plus a price for its structure. Less is better.
+    A formula's *misfit* is its deviance on the scale of a chi-squared statistic. Its *merit* is the misfit to
+    expect on new rows, plus a *price* for its structure. Less is better.
     """
 
     def __init__(
         self, inputs: Inputs, cells: np.ndarray, target: np.ndarray, weights: np.ndarray, loss: Loss
     ) -> None:
-        super().__init__(cells)
-        self.inputs, self.target, self.weights, self.loss = inputs, target, weights, loss
+        Table.__init__(self, cells)
+        Objective.__init__(self, target, weights, loss)
+        self.inputs = inputs
         self.least_support = least_support(len(cells))
-        self._mass = float(weights.sum())
         self._column_price = _COLUMN_PRICE * math.log(2 + len(inputs.leaves))
-        self._scaling = scaling = loss.scaling(target, weights)
-        self._centre, self._spread = scaling.centre, scaling.spread
-        self._origin = scaling.centre - scaling.spread * scaling.start
-        self._wanted = loss.standardised(target, scaling).astype(float)
-        self._perfect = 0.0
         if loss.classes:
-            # As in Platt scaling, each class gives up one row. Otherwise weights grow without end if the
-            # classes can be separated.
-            doubt = 1 / (np.bincount(target, weights, loss.classes) + 2)[target, None]
-            self._wanted += doubt * (1 / loss.classes - self._wanted)
+            whole_loss = self.constant_deviance / 2
         else:
-            self._perfect = self._summed_loss(loss.to_scores(np.repeat(target[:, None], loss.width, axis=1)))
-        of_constant = self.deviance(self.scores(self.constant))
-        self._floor = _EXACT * of_constant + 1e-300
-        whole_loss = of_constant / 2 if loss.classes else self._mass / loss.rows_per_event(target, weights)
+            whole_loss = self.total_weight / loss.rows_per_event(target, weights)
         self.reading_price = _BEND_SHARE * whole_loss
         """The part of a bend's price that is for the reader's sake, and not for selection bias."""
         self._bend_price = _BEND_PRICE + self.reading_price
@@ -113,70 +92,28 @@ class Sample(Table):
             weights *= chances[counts >= np.median(counts[counts > 0]) / 100].max()
         return Sample(inputs, data.values[rows], data.target[rows], weights, data.loss)
 
-    def imitating(self, scores: np.ndarray) -> "Sample":
-        """Return these rows with the predictions of some raw scores as their target.
-
-        Gains still count against the noise in the real target, but there is less of it to fit by chance.
-        """
-        changed = copy.copy(self)
-        predictions = self.loss.to_predictions(scores)
+    def imitating(self, scores: np.ndarray) -> Self:
+        """Also lower the prices, since predictions have less noise to fit by chance than the target has."""
+        changed = super().imitating(scores)
         changed._column_price *= _IMITATING_PRICE
         changed._bend_price *= _IMITATING_PRICE
-        if self.loss.classes:
-            changed._wanted = predictions[:, -scores.shape[1] :]
-        else:
-            changed._wanted = self.loss.standardised(predictions[:, 0], self._scaling)
-            changed._floor += self.deviance(scores)
-            changed._perfect = changed._summed_loss(scores)
         return changed
 
     @property
     def constant(self) -> Node:
         """The best formula that reads no column. Among several classes, the commonest has a score of zero."""
         if not self.is_softmax:
-            return Node(SCORES, [weight(each) for each in self._centre])
-        commonest = int(self._centre.argmax())
-        scores = [weight(each - self._centre[commonest]) for each in self._centre]
+            return Node(SCORES, [weight(each) for each in self.constant_scores])
+        commonest = int(self.constant_scores.argmax())
+        scores = [weight(each - self.constant_scores[commonest]) for each in self.constant_scores]
         scores[commonest] = number(0)
         return Node(SCORES, scores)
-
-    @property
-    def is_softmax(self) -> bool:
-        return self.loss.classes > 2
-
-    def _summed_loss(self, scores: np.ndarray) -> float:
-        losses = self.loss.loss_and_gradient((scores - self._origin) / self._spread, self._wanted)[0]
-        return 2 * float(self.weights @ losses)
-
-    def deviance(self, scores: np.ndarray) -> float:
-        """Return the deviance of these raw scores, which is infinite if any of them is not finite."""
-        deviance = self._summed_loss(scores) - self._perfect
-        return max(deviance, 0.0) if math.isfinite(deviance + scores.sum()) else math.inf
-
-    def working(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the row scales and the residuals of iteratively reweighted least squares, by raw score.
-
-        If a score changes by `change`, the deviance changes about as `|residuals - scales * change|^2` does.
-        """
-        standardised = (scores - self._origin) / self._spread
-        gradients = self.loss.gradient(standardised, self._wanted)
-        if self.loss.degree == 1:
-            errors = np.abs(standardised - self._wanted)
-            hessians = 0.5 / np.maximum(errors, 0.3 * errors.mean() + 1e-9)
-        else:
-            hessians = np.maximum(self.loss.hessian(standardised, self._wanted), _LEAST_HESSIAN)
-        roots = np.sqrt(hessians.T * self.weights)
-        return roots / self._spread, -gradients.T * self.weights / roots
 
     def misfit(self, deviance: Any) -> Any:
         """Return twice the negative log likelihood, up to a constant. A numeric target's noise is estimated."""
         if self.loss.classes:
             return deviance
-        return 2 / self.loss.degree * self._mass * np.log(deviance + self._floor)
-
-    def chance_gain(self, deviance: float) -> float:
-        """Return the deviance that one needless weight is expected to remove."""
-        return 1.0 if self.loss.classes else (deviance + self._floor) / self._mass
+        return 2 / self.loss.degree * self.total_weight * np.log(deviance + self.noise_floor)
 
     def price(self, columns: Any, bends: Any) -> Any:
         """Return the price of a tree that has so many `Node.columns` and `Node.bends`."""

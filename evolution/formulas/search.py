@@ -4,10 +4,8 @@ A formula is a tree under the loss's link, most often a sum of terms. Evolution 
 (`growing`, `shrinking`), estimates the effect of each edit before it pays for a fit (`screening`, `editing`),
 fits all weights together (`fitting`), and keeps the Pareto front of merit and size (`population`).
 
-A large table has one holdout, which no formula sees until it has been scored. A small table cannot spare those
-rows. There the whole search is cross-validated, as the pruning of a CART tree is: a formula bred on all
-rows gets the held-out loss of the formulas of its size that were bred on the folds. Where the
-target is noisy, formulas imitate a smoother model of it (`reference`).
+Each worker runs an `island`, which breeds (`breeding`) on the rows that `validation` gives it. Where the target
+is noisy, formulas imitate a smoother model of it (`reference`). The islands' results make the `front`.
 """
 
 import math
@@ -17,13 +15,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evolution.formulas.front import Front, HeldOut, Member
+from evolution.formulas.front import Front, Member
 from evolution.formulas.island import Finished, Island, IslandResult
 from evolution.formulas.nodes import SCORES, Node, number, weight
+from evolution.formulas.validation import BySize, formula_splits, out_of_fold
 from evolution.formulas.writing import expression_of
 from game.anonymity import LEAST_ROWS
 from game.context import derived_seed
-from game.dataset import Dataset, without_values
+from game.dataset import Dataset
 from game.expressions.size import size_of
 from game.formulas.writing import written
 from game.losses import SquaredLogError
@@ -36,11 +35,6 @@ _BRIEF = 1.5
 """A search of fewer seconds has no time to cross-validate a table that can spare a holdout."""
 _FIRST_WAVE, _LONGEST_WAVE, _SHORTEST_WAVE = 6.0, 60.0, 0.5
 """The seconds of a wave of jobs, which double from one wave to the next."""
-_HOLDOUT_SHARE = 0.2
-_MOST_HELD_OUT = 30_000
-_CROSS_VALIDATED_ROWS = (200, 1500)
-"""Tables below the first number of rows are always cross-validated, and below the second if there is time."""
-_FOLDS = 4
 _FINAL_ROWS_PER_SECOND = 4000
 _FINAL_ROWS = (4000, 200_000)
 _LINK_SIZES = {"identity": 0, "logit": 0, "log": 1, "log1p": 3}
@@ -88,7 +82,7 @@ class FormulaSearch:
         self._formulas: list[Finished] = []
         self._imitates = False
         self._bred: dict[int, list[Node]] = {}
-        self._predictions: dict[int, dict[int, np.ndarray]] = {}
+        self._predictions: dict[int, BySize] = {}
         has_enough_rows = np.count_nonzero(data.row_weights) >= 2 * LEAST_ROWS
         self._is_over = not (self._splits and has_enough_rows and data.columns and data.target_varies)
 
@@ -115,18 +109,18 @@ class FormulaSearch:
         numbered = list(enumerate(self._splits))
         jobs = [
             Island(
-                dict(numbered[island::islands] if self._is_cross_validated else numbered),
-                self._is_cross_validated,
-                self._bred,
-                self._max_size,
-                self._limits.breeds,
-                work * share,
-                self._final_rows,
-                self._seed,
-                derived_seed(self._seed, self._attempt, self._waves, island),
-                island,
-                self._limits.only_tests,
-                self._limits.is_linear,
+                splits=dict(numbered[island::islands] if self._is_cross_validated else numbered),
+                is_cross_validated=self._is_cross_validated,
+                seeds=self._bred,
+                max_size=self._max_size,
+                breeds=self._limits.breeds,
+                work=work * share,
+                final_rows=self._final_rows,
+                final_seed=self._seed,
+                seed=derived_seed(self._seed, self._attempt, self._waves, island),
+                number=island,
+                only_tests=self._limits.only_tests,
+                is_linear=self._limits.is_linear,
             )
             for island in range(islands)
         ]
@@ -154,22 +148,19 @@ class FormulaSearch:
         """Return the front of all that has been found so far."""
         data = self._data
         splits = self._splits or [(np.arange(len(data)), np.arange(len(data)))]
-        held_out = HeldOut(data, np.concatenate([scored for _, scored in splits]))
         constants = [
             np.tile(data.loss.best_constant(data.target[train], data.row_weights[train]), (len(scored), 1))
             for train, scored in splits
         ]
-        folds = [self._predictions.get(fold, {}) for fold in range(len(splits))]
+        folds = [self._predictions.get(fold) for fold in range(len(splits))]
         members = [self._member(self._constant(), np.concatenate(constants))]
-        ends = [*(each.formula.size for each in self._formulas), self._max_size + 1][1:]
-        for (formula, _, predictions), end in zip(self._formulas, ends, strict=True):
+        next_sizes = [*(each.formula.size for each in self._formulas), self._max_size + 1][1:]
+        for (formula, _, predictions), next_size in zip(self._formulas, next_sizes, strict=True):
             if predictions is None:
-                # This formula is the search's answer for every size limit up to the next formula's size.
-                limits = {formula.size} | {size for each in folds for size in each if formula.size < size < end}
-                options = [_out_of_fold(folds, constants, limit) for limit in sorted(limits)]
-                predictions = min(options, key=lambda each: held_out.mean(held_out.losses(each)))
+                predictions = out_of_fold(folds, constants, formula.size, next_size)
             members.append(self._member(formula, predictions))
-        return Front.of(members, held_out.rows, data)
+        held_out_rows = np.concatenate([scored for _, scored in splits])
+        return Front.of(members, held_out_rows, data, self._is_cross_validated)
 
     def _constant(self) -> Node:
         """Return the best constant, rounded to about a hundredth of the target's spread."""
@@ -211,29 +202,6 @@ def linear_front(data: Dataset, limits: Limits, seed: int, splits: list[Split] |
     return search.front()
 
 
-def formula_splits(data: Dataset, seed: int, is_brief: bool = False) -> list[Split]:
-    """Return the splits to judge formulas on. A brief search cross-validates only the smallest tables."""
-    rng = np.random.default_rng(seed)
-    rows = without_values(data)
-    # Where most rows are of one class or have no claim, the others say nearly all that there is to learn.
-    usual = np.bincount(data.target).max() if data.classes else np.count_nonzero(data.target == 0)
-    informative = min(len(data), 5 * (len(data) - usual))
-    always, with_time = _CROSS_VALIDATED_ROWS
-    is_small = informative < (always if is_brief else with_time) and len(data) < _MOST_HELD_OUT
-    holdout = None if is_small else rows.holdout(_HOLDOUT_SHARE, rng)
-    if holdout and _is_usable(data, holdout):
-        train, scored = holdout
-        if len(scored) > _MOST_HELD_OUT:
-            scored = np.sort(rng.choice(scored, _MOST_HELD_OUT, replace=False))
-        return [(train, scored)]
-    folds = rows.folds(_FOLDS, rng) or replace(rows, groups=None, times=None).folds(_FOLDS, rng)
-    return [each for each in folds if _is_usable(data, each)]
-
-
-def _is_usable(data: Dataset, split: Split) -> bool:
-    return all(data.row_weights[rows].any() for rows in split)
-
-
 def _best_by_size(formulas: list[Finished]) -> list[Finished]:
     """Return the formulas whose merit is better than that of all smaller ones, by rising size."""
     best: list[Finished] = []
@@ -241,12 +209,3 @@ def _best_by_size(formulas: list[Finished]) -> list[Finished]:
         if each.merit < (best[-1].merit if best else math.inf):
             best.append(each)
     return best
-
-
-def _out_of_fold(folds: list[dict[int, np.ndarray]], constants: list[np.ndarray], limit: int) -> np.ndarray:
-    """Return the held-out predictions of each fold's best formula within a size."""
-    parts = []
-    for by_size, constant in zip(folds, constants, strict=True):
-        sizes = [size for size in by_size if size <= limit]
-        parts.append(by_size[max(sizes)] if sizes else constant)
-    return np.concatenate(parts)

@@ -8,7 +8,7 @@ from evolution.formulas.library import Library
 from evolution.formulas.nodes import NUMBER, SCORES, Node
 from evolution.formulas.sample import Sample
 from evolution.formulas.soundness import is_sound
-from evolution.formulas.tape import Tape
+from evolution.formulas.tape import TreeTape
 
 _MOST_TERMS = 12
 _MOST_REJECTIONS = 6
@@ -21,7 +21,7 @@ def forward_selected(sample: Sample, library: Library, max_size: int) -> list[Fi
     Each step tries the term that is most correlated with the residuals, and fits all weights again. This is
     orthogonal matching pursuit (Pati, Rezaiifar and Krishnaprasad, 1993).
     """
-    tape = Tape(sample.constant, sample)
+    tape = TreeTape(sample.constant, sample)
     front = [fitted(tape) or Fit(sample.constant, tape.deviance, float(sample.misfit(tape.deviance)))]
     is_untried = np.ones((len(sample.constant.children), len(library.builders)), dtype=bool)
     is_untried[[each.op == NUMBER for each in sample.constant.children]] = False  # One class's score stays 0.
@@ -39,7 +39,7 @@ def forward_selected(sample: Sample, library: Library, max_size: int) -> list[Fi
         scores = list(front[-1].formula.children)
         scores[score] = total([scores[score], added])
         formula = Node(SCORES, scores)
-        fit = fitted(Tape(formula, sample)) if formula.size <= max_size else None
+        fit = fitted(TreeTape(formula, sample)) if formula.size <= max_size else None
         if fit and fit.merit < front[-1].merit and is_sound(fit.formula, sample):
             front.append(fit)
         else:

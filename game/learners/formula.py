@@ -13,7 +13,7 @@ from game.expressions.paths import text
 from game.expressions.verbatim import sum_in_order
 from game.fitted.equation import Equation
 from game.formulas.binding import Binder
-from game.formulas.numbers import NumberFit
+from game.formulas.numbers import is_monotone, with_fitted_numbers
 from game.formulas.writing import column_size, linked, unlinked, written_column
 from game.losses import SquaredLogError
 from game.node import Node
@@ -37,18 +37,17 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Equation:
         )
     if len(data) > _MOST_ROWS:
         data = data.take(data.subsample(_MOST_ROWS, context.rng))
+    scores = [unlinked(each, link) or each for each in equation.expressions]
     with np.errstate(all="ignore"):
-        fit = NumberFit([unlinked(each, link) or each for each in equation.expressions], equation, data)
-        if not fit.is_monotone(fit.start):
+        if not is_monotone(scores, equation, data):
             raise InputError(
                 "The formula cannot keep a monotone effect for all values; give each weight the sign of its "
                 "column's direction, and write the logarithm of such a column as log(max(a, 1))."
             )
         if not is_fitted:
             return equation
-        rows = fit.defined_rows()
-        numbers = fit.rounded(fit.fitted(rows, lambda: context.out_of_time), rows)
-    return replace(equation, texts=tuple(linked(each, link).text for each in fit.expressions(numbers)))
+        scores = with_fitted_numbers(scores, equation, data, lambda: context.out_of_time)
+    return replace(equation, texts=tuple(linked(each, link).text for each in scores))
 
 
 def _linear(data: Dataset) -> list[Expression]:

@@ -78,6 +78,10 @@ def test_a_refit_keeps_every_size_and_fits_its_numbers_again(model):
     assert refitted.with_size(1).predict(TEST[:1])[0] == pytest.approx(doubled["y"].mean(), rel=0.02)
 
 
+def test_a_refit_on_the_same_rows_rounds_as_the_search_did(model):
+    assert model.refit(TRAIN).formula() == model.formula()
+
+
 def test_a_refit_drops_the_term_of_a_level_that_is_gone():
     model = TemplateRegressor("Formula(1 * a * b + 1 * (zone == 'west'))").fit(TRAIN, target="y")
     with pytest.warns(AutoMLWarning, match="its term is left out"):
@@ -231,7 +235,7 @@ def test_the_command_prints_a_score_for_each_of_three_classes(automl):
     summary = automl(
         "fit t.csv --target y --search formula --max-size 10 --max-trials 2 --folds 2 --seed 0 --out m"
     )
-    printed = dict(re.findall(r"score\('(\w+)'\) = (.+)", summary))
+    printed = dict(re.findall(r"(?m)^ *score\('(\w+)'\) = (.+)", summary))
     scores = [np.zeros(len(TEST)) + TEST.eval(printed.get(label, "0")) for label in ("low", "mid", "top")]
     np.testing.assert_allclose(
         softmax(np.column_stack(scores), axis=1), load("m").predict_proba(TEST), atol=1e-5

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.optimize import isotonic_regression
 from simulated import Simulated
 
 from automl.interrupts import Stop
 from automl.search.formulas import run_formula_search
 from automl.search.run import Runtime
 from evolution.formulas.front import Front, Member
-from evolution.formulas.search import Limits, search_formulas
+from evolution.formulas.search import FormulaSearch, Limits, search_formulas
+from evolution.formulas.smoothing import falling
+from evolution.formulas.validation import out_of_fold
 from game.dataset import Column, Dataset
 from game.expressions.expression import column, constant
 from game.fitted.equation import operation
@@ -157,3 +160,37 @@ def test_the_smallest_formula_within_one_standard_error_is_chosen():
     front = Front.of(candidates, np.arange(400), data)
     assert [each.size for each in front.members] == [1, 5, 9]
     assert front.chosen.size == 5
+
+
+def test_cross_validation_keeps_an_unlucky_size_and_drops_a_clearly_worse_one():
+    target, errors = noise(400), noise(400, seed=5)
+    by_size = {5: 0.5 * errors, 7: 0.501 * errors[::-1], 9: 0.6 * errors}
+    candidates = [Member((constant(0),), "identity", 1, math.nan, math.nan, np.zeros((400, 1)))]
+    for size, error in by_size.items():
+        candidates.append(
+            Member((column("a"),), "identity", size, math.nan, math.nan, (target + error)[:, None])
+        )
+    front = Front.of(candidates, np.arange(400), Dataset(cells(400), COLUMNS, target), is_cross_validated=True)
+    assert [each.size for each in front.members] == [1, 5, 7]
+    assert front.members[-1].loss > np.mean(by_size[5] ** 2)
+    assert front.chosen.size == 5
+
+
+def test_smoothed_losses_lie_between_isotonic_regression_and_sorting():
+    losses = np.linspace(3, 1, 30) + noise(30)
+    expected = (isotonic_regression(losses, increasing=False).x + sorted(losses, reverse=True)) / 2
+    np.testing.assert_allclose(falling(losses.tolist()), expected)
+
+
+def test_a_formula_stands_on_the_folds_formulas_of_about_its_size():
+    folds = [{3: np.array([[3.0]]), 6: np.array([[6.0]]), 8: np.array([[8.0]])}, {9: np.array([[9.0]])}]
+    assert out_of_fold(folds, [np.zeros((1, 1))] * 2, size=5, next_size=9).tolist() == [[6.0], [0.0]]
+
+
+def test_the_folds_of_a_lost_island_take_no_part_in_the_loss():
+    x = cells(200)
+    data = Dataset(x, COLUMNS, 3 * x[:, 0] + 0.1 * noise(200))
+    search = FormulaSearch(data, BRIEF, seed=0)
+    (survivor, _), _ = search.next_wave(2, math.inf)
+    search.take([survivor.run(data)])
+    assert search.front().chosen.loss == pytest.approx(0.01, rel=0.4)

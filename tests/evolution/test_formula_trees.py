@@ -6,22 +6,24 @@ import statsmodels.api as sm
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from evolution.formulas.additive import additive_model
 from evolution.formulas.algebra import affine, applied, power, product, times, total
 from evolution.formulas.fitting import fitted
 from evolution.formulas.inputs import Inputs, shortest_between
 from evolution.formulas.intervals import bounds
 from evolution.formulas.library import Library, entry_of
-from evolution.formulas.nodes import SCORES, Node, column, number, weight
+from evolution.formulas.nodes import PRODUCT, SCORES, SUM, Node, column, number, weight
 from evolution.formulas.reference import reference
-from evolution.formulas.rounding import rounded
 from evolution.formulas.sample import Sample, Table
 from evolution.formulas.screening import screened
 from evolution.formulas.soundness import is_sound
-from evolution.formulas.tape import Tape
+from evolution.formulas.tape import TreeTape
 from evolution.formulas.writing import expression_of
 from game.dataset import Column, Dataset
 from game.expressions.size import size_of
 from game.fitted.equation import operation
+from game.formulas.descent import converge, descent
+from game.formulas.rounding import round_weights
 from game.losses import TweedieDeviance
 
 NAMES = ["a", "b", "c"]
@@ -35,9 +37,9 @@ def _grown(inner):
     several = st.lists(inner, min_size=2, max_size=3)
     exponents = st.sampled_from([number(2), number(-1), number(-2), number(0.5), number(-0.5), weight(1.3)])
     return st.one_of(
-        st.builds(Node, st.sampled_from(["sum", "product"]), several),
-        st.builds(lambda each, scale: Node("product", [scale, each]), inner, st.sampled_from(SCALES)),
-        st.builds(lambda each: Node("sum", [weight(0.6), each]), inner),
+        st.builds(Node, st.sampled_from([SUM, PRODUCT]), several),
+        st.builds(lambda each, scale: Node(PRODUCT, [scale, each]), inner, st.sampled_from(SCALES)),
+        st.builds(lambda each: Node(SUM, [weight(0.6), each]), inner),
         st.builds(lambda base, exponent: Node("power", [base, exponent]), inner, exponents),
         st.builds(lambda op, each: Node(op, [each]), st.sampled_from(FUNCTIONS), inner),
         st.builds(lambda op, each: Node(op, [each, weight(1.9)]), st.sampled_from(["min", "max"]), inner),
@@ -124,7 +126,7 @@ def test_derivatives_match_finite_differences():
     wave = applied("sin", [affine(A, 1.2, 0.3)])
     hinge = applied("max", [applied("tanh", [times(B, 0.4)]), weight(0.6)])
     tree = total([product([weight(2), wave, hinge]), power(affine(C, 1, 0.5), weight(-1.3))])
-    tape = Tape(Node(SCORES, [tree]), sample_of(CELLS[:, 0]))
+    tape = TreeTape(Node(SCORES, [tree]), sample_of(CELLS[:, 0]))
     adjoints, weights, scores = tape.adjoints(), tape.weights, tape.scores[:, 0]
     for slot, step in zip(tape.weight_slots, 1e-7 * np.eye(len(weights)), strict=True):
         tape.set_weights(weights + step)
@@ -134,8 +136,11 @@ def test_derivatives_match_finite_differences():
 def test_weights_match_a_weighted_poisson_regression():
     rng = np.random.default_rng(1)
     counts, weights = rng.poisson(np.exp(CELLS[:, 0] - CELLS[:, 1])).astype(float), rng.uniform(1, 3, 200)
-    tape = Tape(Node(SCORES, [linear(A, B)]), sample_of(counts, weights=weights, objective=TweedieDeviance(1)))
-    fitted(tape, steps=20, tolerance=1e-9)
+    tape = TreeTape(
+        Node(SCORES, [linear(A, B)]), sample_of(counts, weights=weights, objective=TweedieDeviance(1))
+    )
+    for _ in descent(tape, steps=20, tolerance=1e-9):
+        pass
     wanted = sm.GLM(counts, sm.add_constant(CELLS[:, :2]), sm.families.Poisson(), var_weights=weights).fit()
     np.testing.assert_allclose(tape.weights, wanted.params, atol=1e-5)
 
@@ -143,7 +148,7 @@ def test_weights_match_a_weighted_poisson_regression():
 def test_the_merit_is_that_of_leaving_one_out():
     target = CELLS[:, 0] + np.random.default_rng(1).normal(size=200)
     sample = sample_of(target)
-    fit = fitted(Tape(Node(SCORES, [linear(A, B)]), sample))
+    fit = fitted(TreeTape(Node(SCORES, [linear(A, B)]), sample))
     press = sm.OLS(target, sm.add_constant(CELLS[:, :2])).fit().get_influence().ess_press
     assert fit.merit - sample.price(2, 0) == pytest.approx(200 * np.log(press / target.var()))
 
@@ -181,9 +186,10 @@ def test_poles_rare_terms_and_cancelling_terms_are_refused(tree, expected):
 @pytest.mark.parametrize(("noise", "digits"), [(1.0, 3), (1e-4, 7)])
 def test_weights_keep_only_the_digits_that_the_noise_allows(noise, digits):
     target = 3.14159 * CELLS[:, 0] + noise * np.random.default_rng(3).normal(size=200)
-    tape = Tape(Node(SCORES, [times(A, 1.1)]), sample_of(target))
-    fitted(tape)
-    short = rounded(tape).children[0].children[0].value
+    tape = TreeTape(Node(SCORES, [times(A, 1.1)]), sample_of(target))
+    converge(tape, steps=8)
+    round_weights(tape)
+    [short] = tape.weights
     assert short == float(f"{short:.{digits}g}")
     assert short == pytest.approx(3.14159, abs=noise / 5)
 
@@ -194,10 +200,20 @@ def test_a_threshold_lies_between_its_neighbours(low, gap):
     assert low <= shortest_between(low, low + gap) < low + gap
 
 
+def test_the_additive_model_beats_least_squares_on_a_curve_among_idle_columns():
+    rng = np.random.default_rng(5)
+    cells = rng.normal(size=(200, 15))
+    truth = np.tanh(2 * cells[:, 0]) + 0.5 * cells[:, 1]
+    data = Dataset(cells, tuple(Column(f"x{place}") for place in range(15)), truth + rng.normal(size=200))
+    scores = additive_model(Sample(Inputs(data), cells, data.target, data.row_weights, data.loss)).scores
+    by_least_squares = sm.OLS(data.target, sm.add_constant(cells)).fit().fittedvalues
+    assert np.mean((scores[:, 0] - truth) ** 2) < 0.6 * np.mean((by_least_squares - truth) ** 2)
+
+
 @pytest.mark.parametrize(("noise", "is_trusted"), [(0.01, True), (5.0, False)])
 def test_the_reference_trusts_a_nonlinear_formula_only_above_the_noise(noise, is_trusted):
     target = CELLS.prod(axis=1) + noise * np.random.default_rng(4).normal(size=200)
     sample = sample_of(target)
     tree = product([weight(1), *(power(each, weight(1.1)) for each in (A, B, C))])
-    share = reference(sample, fitted(Tape(Node(SCORES, [tree]), sample)))[1]
+    share = reference(sample, fitted(TreeTape(Node(SCORES, [tree]), sample)))[1]
     assert (share > 0.5) == is_trusted

@@ -17,6 +17,8 @@ from game.expressions.size import size_of
 from game.expressions.verbatim import FUNCTIONS, parse_formulas, signed_terms, sum_in_order
 from game.fitted.equation import Input, evaluated
 from game.fitted.lowering import Program
+from game.formulas.descent import converge
+from game.formulas.numbers import ExpressionTape
 from game.formulas.template import formula_template
 from game.formulas.writing import column_size, written
 from game.losses import AbsoluteError, SquaredLogError, TweedieDeviance
@@ -101,14 +103,21 @@ def test_encoded_columns_are_written_in_the_users_terms():
     assert [column_size(each) for each in (time, month, orders, topic)] == [1, 2, 7, None]
 
 
+def unrounded(text, data):
+    """Return the tape of a formula whose numbers are fitted, but not yet rounded."""
+    equation = fitted(f"Formula({text}, fit=false)", data)
+    tape = ExpressionTape(equation.expressions, equation, data)
+    converge(tape, steps=100)
+    return tape
+
+
 def test_inner_numbers_are_fitted_as_by_scipy():
     def law(x, p, q, r, s):
         return p * x[0] ** q + np.sin(r * x[1]) * s
 
     target = law((A, B), 2, 1.3, 1.1, 3) + 0.1 * NOISE
-    model = fitted("Formula(1 * a ** 1.1 + sin(1 * b) * 1)", table(target))
-    expected = law((A, B), *curve_fit(law, (A, B), target, [1, 1.1, 1, 1])[0])
-    np.testing.assert_allclose(model.predict(table(target).values)[:, 0], expected, atol=0.02)
+    tape = unrounded("1 * a ** 1.1 + sin(1 * b) * 1", table(target))
+    np.testing.assert_allclose(tape.weights, curve_fit(law, (A, B), target, [1, 1.1, 1, 1])[0], atol=1e-3)
 
 
 @pytest.mark.parametrize("function", ["sqrt", "log", "exp", "cos", "tanh", "abs", "square"])
@@ -130,9 +139,9 @@ def test_the_form_stays_and_signs_become_subtractions():
 def test_classes_agree_with_logistic_regression(classes):
     target = np.digitize(A - B + NOISE, [0] if classes == 2 else [-1, 1])
     text = "0 + 0 * a + 0 * b" if classes == 2 else "0, 0 + 0 * a + 0 * b, 0 + 0 * a + 0 * b"
-    model = fitted(f"Formula({text})", table(target, classes))
+    data = table(target, classes)
     expected = LogisticRegression(C=1e9).fit(np.c_[A, B], target).predict_proba(np.c_[A, B])
-    np.testing.assert_allclose(model.predict(table(target).values), expected, atol=0.025)
+    np.testing.assert_allclose(data.loss.to_predictions(unrounded(text, data).scores), expected, atol=0.015)
 
 
 @pytest.mark.parametrize("power", [1, 1.5, 2])
