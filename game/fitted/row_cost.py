@@ -43,7 +43,8 @@ def _booster(booster: Booster) -> float:
 def _network(network: Any) -> float:
     weights = sum(each.size for each in network.weights)
     units = sum(len(each) for each in network.biases)
-    return 2.5e-5 * weights + units * (0.0003 if network.activation == "relu" else 0.001)
+    waves = 0 if network.wave_columns is None else len(network.wave_columns)
+    return 2.5e-5 * weights + 0.0005 * waves + units * (0.0003 if network.activation == "relu" else 0.001)
 
 
 def _kernel(model: Any) -> float:

@@ -1,11 +1,12 @@
 """Training a network in float32: backpropagation, AdamW or Muon, and an average of the weights."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
-from game.fitted.network import sigmoid
+from game.fitted.network import centred_phases, sigmoid, wave
 
 _MOMENTUM, _SQUARE_MOMENTUM = 0.9, 0.99
 _MASK_POOL = 1 << 17
@@ -14,23 +15,40 @@ _QUINTIC = (3.4445, -4.775, 2.0315)
 _QUINTIC_ROUNDS = 4
 _MUON_SIZE = 0.2
 """The typical change of a weight in one Muon step, in learning rates. It is about the same as Adam's."""
+_WAVE_RATE = 0.5
+"""The learning rate of the waves' frequencies and phases, as a multiple of that of the weights."""
+
+
+@dataclass(frozen=True)
+class Waves:
+    """A periodic embedding of some inputs (Gorishniy, Rubachev and Babenko, 2022).
+
+    Each wave is a further input, which is a periodic function of one column with a learned frequency and phase.
+    """
+
+    columns: np.ndarray
+    """The column of each wave."""
+    frequency: float
+    """The standard deviation of the first frequencies, in cycles for each unit of a column."""
 
 
 class Layers:
-    """The weights, biases and input gains of a network.
+    """The weights, biases, input gains and waves of a network.
 
     They are views of one flat array, so that an optimiser can update all of them in a few vectorised
     operations.
     """
 
-    def __init__(self, sizes: Sequence[int], precision: type = np.float32) -> None:
-        shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
+    def __init__(self, sizes: Sequence[int], precision: type = np.float32, waves: int = 0) -> None:
+        shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:]), (2, waves)]
         ends = np.cumsum([np.prod(shape) for shape in shapes])
         self.flat: np.ndarray = np.zeros(ends[-1], dtype=precision)
         views = [
             part.reshape(shape) for part, shape in zip(np.split(self.flat, ends[:-1]), shapes, strict=True)
         ]
-        self.gains, self.weights, self.biases = views[0], views[1 : len(sizes)], views[len(sizes) :]
+        self.gains, self.weights, self.biases = views[0], views[1 : len(sizes)], views[len(sizes) : -1]
+        self.waves = views[-1]
+        """A row of the waves' frequencies, and a row of their phases."""
         self.all_weights = self.flat[sizes[0] : ends[len(sizes) - 1]]
 
     def folded(self) -> tuple[tuple[np.ndarray, ...], tuple[np.ndarray, ...]]:
@@ -43,7 +61,7 @@ class Trainer:
     """Trains a feed-forward network on mini-batches, and keeps a moving average of its weights.
 
     Each input is multiplied by a learned gain. The gains have a higher learning rate, so useless columns are
-    muted early.
+    muted early. `sizes` starts with the number of inputs, without the `waves`.
     """
 
     def __init__(
@@ -53,13 +71,19 @@ class Trainer:
         dropout: float,
         rng: np.random.Generator,
         precision: type = np.float32,
+        waves: Waves | None = None,
     ) -> None:
-        self.layers, self.gradient, self.average = (Layers(sizes, precision) for _ in range(3))
+        self.wave_columns = waves.columns if waves else np.arange(0)
+        count = len(self.wave_columns)
+        sizes = [sizes[0] + count, *sizes[1:]]
+        self.layers, self.gradient, self.average = (Layers(sizes, precision, count) for _ in range(3))
+        if waves:
+            self.layers.waves[:] = rng.normal(0, waves.frequency, count), rng.random(count)
         self.layers.gains[:] = 1
         for weights, bias in zip(self.layers.weights[:-1], self.layers.biases[:-1], strict=True):
             weights[:] = rng.normal(0, len(weights) ** -0.5, weights.shape)
             bias[:] = rng.normal(0, 0.3, len(bias))
-        self._means, self._moves = (Layers(sizes, precision) for _ in range(2))
+        self._means, self._moves = (Layers(sizes, precision, count) for _ in range(2))
         self._mean, self._square = self._means.flat, np.zeros_like(self.layers.flat)
         self._relu = activation == "relu"
         self._rng = rng
@@ -70,7 +94,7 @@ class Trainer:
         self.steps = 0
 
     def keep_directions(self, directions: np.ndarray) -> None:
-        """Make the scores monotone in the inputs, under a rising activation.
+        """Make the scores monotone in the inputs, under a rising activation and with no waves.
 
         Each unit rises, falls or ignores the directed inputs, and each weight is held to the sign that fits.
         """
@@ -100,6 +124,10 @@ class Trainer:
 
     def forward(self, inputs: np.ndarray) -> np.ndarray:
         layers = self.layers
+        if len(self.wave_columns):
+            self._waved = inputs[:, self.wave_columns]
+            self._phases = centred_phases(self._waved * layers.waves[0] + layers.waves[1])
+            inputs = np.hstack([inputs, wave(self._phases)])
         self._seen, self._derivatives = [inputs], []
         for weights, bias in zip(
             [layers.weights[0] * layers.gains[:, None], *layers.weights[1:-1]], layers.biases[:-1], strict=True
@@ -128,6 +156,10 @@ class Trainer:
             if depth:
                 error = np.dot(error, layers.weights[depth].T)
                 error *= self._derivatives[depth - 1]
+        if count := len(self.wave_columns):
+            by_phase = np.dot(error, (layers.weights[0][-count:] * layers.gains[-count:, None]).T)
+            by_phase *= 8 - 32 * np.abs(self._phases)  # The slope of `wave`.
+            gradient.waves[:] = ones @ (by_phase * self._waved), ones @ by_phase
         np.einsum("ij,ij->i", gradient.weights[0], layers.weights[0], out=gradient.gains)
         gradient.weights[0] *= layers.gains[:, None]
 
@@ -147,6 +179,7 @@ class Trainer:
         size *= ((1 - _SQUARE_MOMENTUM**self.steps) / (1 - _SQUARE_MOMENTUM)) ** 0.5
         scratch *= rate * size
         scratch[: len(self.layers.gains)] *= gain_rate
+        self._moves.waves *= _WAVE_RATE
         if muon:
             self._orthogonalise_moves(rate)
         self.layers.flat -= scratch

@@ -36,7 +36,7 @@ TEMPLATES = [
     "GBM(one_hot=2, min_leaf=3, rounds=30)",
     "GBM(min_leaf=100, rounds=2)",
     "DecisionTree(min_leaf=200)",
-    "NN(bins=6, scaling=quantile, activation=relu, width=8)",
+    "NN(bins=6, scaling=quantile, activation=relu, width=8, waves=2, networks=2)",
     "Residual{NN(width=8), GBM(rounds=20)}",
     "SVM(kernel=laplace)",
     "SVM(distance=mixed, landmarks=100)",

@@ -42,7 +42,7 @@ FEATURES = (
     "Features(balance / age, log(balance), target(shop, region), mean(balance | shop), count(age),"
     " year(joined), mod(age, 10), rank(balance | region)){GBM(rounds=20, one_hot=2, min_leaf=3)}"
 )
-MIXED = f"Stacking{{{FEATURES}, NN(bins=4, scaling=quantile, width=8), SVM(landmarks=20), GLM}}"
+MIXED = f"Stacking{{{FEATURES}, NN(bins=4, scaling=quantile, width=8, waves=1), SVM(landmarks=20), GLM}}"
 pytestmark = pytest.mark.filterwarnings("ignore:The data has moved", "ignore:.*holds training rows")
 
 

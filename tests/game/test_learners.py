@@ -15,7 +15,7 @@ from sklearn.preprocessing import scale
 from sklearn.tree import DecisionTreeRegressor
 
 from game.dataset import Column, Dataset
-from game.learners.backprop import Trainer, orthogonalised
+from game.learners.backprop import Trainer, Waves, orthogonalised
 
 RNG = np.random.default_rng(0)
 ROWS = 250
@@ -82,9 +82,10 @@ def test_a_stored_tree_predicts_as_scikit_learns_does():
     np.testing.assert_allclose(model.predict(X)[:, 0], truth.predict(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("waves", [None, Waves(np.array([0, 0, 2]), 1.0)])
 @pytest.mark.parametrize("activation", ["silu", "relu"])
-def test_backpropagation_matches_finite_differences(activation):
-    trainer = Trainer([4, 5, 3, 2], activation, 0, np.random.default_rng(0), np.float64)
+def test_backpropagation_matches_finite_differences(activation, waves):
+    trainer = Trainer([4, 5, 3, 2], activation, 0, np.random.default_rng(0), np.float64, waves)
     start = np.random.default_rng(1).normal(size=len(trainer.layers.flat))
 
     def loss(position):

@@ -34,7 +34,7 @@ MOST_EFFORT = {"rounds": 60, "trees": 8, "epochs": 10, "width": 32}
 TEXTS = [
     *(node.name + MEMBERS[node.kind] for node in CLAIMING if node.kind != "adapter"),
     *(
-        "NN(bins=8, layers=3, optimiser=muon, scaling=quantile)",
+        "NN(bins=8, layers=3, optimiser=muon, scaling=quantile, waves=4)",
         "GBM(extra_trees=true, leaves=100, min_leaf=2)",
         "GBM(smoothing=20, min_leaf=5)",
     ),

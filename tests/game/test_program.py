@@ -175,7 +175,7 @@ def test_equal_work_is_one_node_whatever_stands_beside_it():
 @pytest.fixture(scope="module")
 def mixed():
     data = dataset("multiclass")
-    texts = ["Features(a / b, target(d)){GBM(rounds=9)}", "NN(width=8, epochs=3)", "SVM", "KNN", "NaiveBayes"]
+    texts = ["Features(a / b, target(d)){GBM(rounds=9)}", "NN(waves=2, epochs=3)", "SVM", "KNN", "NaiveBayes"]
     return Average.of([fitted(text, data) for text in texts]), dataset("multiclass", seed=1).values[:100]
 
 
