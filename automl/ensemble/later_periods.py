@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from automl.ensemble.estimate import Estimate
+from automl.validation.drift import MOST_GROWTH
 from automl.validation.origins import RollingOrigins, fold_numbers
 from automl.validation.scorer import Scorer
 from game.dataset import Dataset
@@ -34,7 +35,6 @@ _NAIVE_SHARE = 0.3
 _MOST_HORIZONS = 12
 _DOUBTED_GROWTH = 0.5
 """This share of the allowance for growth is added to the standard error."""
-_MOST_GROWTH = 4.0
 _MOST_YEARS = 4
 _SEASONAL_SHARE = 0.7
 """A model foresees some of a hard season, so its loss moves as this power of the naive forecast's."""
@@ -149,7 +149,7 @@ def _growth_since_each_fold(origins: RollingOrigins) -> np.ndarray:
         if now.has_events and origins.data.shape.lowest_target < 0:  # Their mean may be near zero.
             of_level = 1.0
         factors.append(math.sqrt(of_level * of_noise))
-    return np.clip(factors, 1 / _MOST_GROWTH, _MOST_GROWTH)
+    return np.clip(factors, 1 / MOST_GROWTH, MOST_GROWTH)
 
 
 def _ratio_of_sizes(now: np.ndarray, then: np.ndarray) -> float:

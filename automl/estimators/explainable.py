@@ -138,7 +138,7 @@ class ExplainableEstimator(Estimator):
         DataFrame
             A row for each feature. Its `expression` can be used in a template's ``Features(...)``. Its
             `importance` is how far shuffling it moves the predictions, as a share of how far shuffling whole
-            rows does. `loss_saved` is the share of a small booster's held-out loss that the feature removes,
+            rows does. `loss_saved` is the share of a small model's held-out loss that the feature removes,
             with its `standard_error`; both are NaN unless a search has measured them.
         """
         return features_of(self._fitted)

@@ -1,4 +1,4 @@
-"""The task that runs one round of the feature search."""
+"""The task that runs one round of the feature search, and measures the features that it confirms."""
 
 from dataclasses import dataclass, replace
 
@@ -6,6 +6,7 @@ from automl.execution.fit_task import FitWorkspace
 from evolution.features.findings import RoundResult
 from evolution.features.round import Round
 from evolution.features.search import AnyRound
+from evolution.features.weighing import weighed
 from game.context import FitContext
 
 
@@ -27,4 +28,5 @@ class RoundTask:
         own = self.round
         if data.exposure is not None and isinstance(own, Round) and own.predictions is not None:
             own = replace(own, predictions=own.predictions / data.exposure[:, None])
-        return own.run(data.per_exposure, context)
+        result = own.run(data.per_exposure, context)
+        return replace(result, findings=weighed(result.findings, data.per_exposure, context))

@@ -10,7 +10,7 @@ from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.guarded import guarded
 from evolution.features.search import FeatureSearch
-from evolution.features.weighing import AggregateWeighing, FeatureWeighing
+from evolution.features.weighing import AggregateWeighing
 from evolution.sources import Source
 from evolution.trial import RunState
 from game.context import derived_seed
@@ -71,12 +71,12 @@ class Rounds:
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
         """Give a round's result to the feature search, account for its time and gain, and save the state."""
-        # A long measurement says nothing of the next round's length, and must not rule that round out.
-        if not isinstance(task.round, FeatureWeighing | AggregateWeighing):
+        # Measuring the aggregates says nothing of the next round's length, and must not rule that round out.
+        if not isinstance(task.round, AggregateWeighing):
             self._latest_seconds = outcome.seconds
         state = None
         with surviving(_PART):
-            self._search.tell_round(outcome.value)
+            self._search.tell_round(task.round, outcome.value)
             state = self._search.breeder.state()
             # After an error no round follows, since a breeder that cannot be told would ask for ever.
             self._may_start = True

@@ -23,7 +23,8 @@ _LEAST_SCORED = 10
 CLEAR_RISE = 1.1
 """A loss must be at least this many times another for the difference to count as drift."""
 _PERIODS = 4
-_MOST_GROWTH = 4.0
+MOST_GROWTH = 4.0
+"""Errors are never expected to grow by more than this factor from the held-out rows to later ones."""
 _PROBED_ROWS = 50
 _WIDENING = 0.4
 """The share of the drift's effect that is added once more when calibrating intervals, to widen them.
@@ -216,7 +217,7 @@ class TargetDrift:
                 # The drift grows with the level, and the errors of a count only with the root of that.
                 factors[:, number] = np.clip(of_sizes, *sorted((of_errors, of_errors**2))), of_errors
         # A fall shrinks the noise, but not the error of a model that stays at the old level.
-        return np.clip(factors, 1, _MOST_GROWTH)
+        return np.clip(factors, 1, MOST_GROWTH)
 
 
 def trend_of(data: Dataset, place: int) -> float:

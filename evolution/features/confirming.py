@@ -11,11 +11,14 @@ from game.evaluation.errors import fit_proxy
 from game.evaluation.evaluator import Evaluator
 from game.evaluation.program import widened
 from game.expressions.expression import Expression
+from game.splitting import Split
 
 PROXY_ROUNDS = 75
 """The number of boosting rounds of the proxy model, the small booster with which features are judged."""
 MOST_FEATURES = 40
 """The largest number of features that the search keeps confirmed at one time."""
+_MANY_ROWS = 8000
+"""Above this number of rows, the proxy model is cross-validated in two folds and not three."""
 _LEAST_USE = 0.002
 """A feature is dropped if it accounts for less than this share of the booster's total split gain."""
 
@@ -27,6 +30,7 @@ class Tested:
     features: tuple[Expression, ...]
     losses: np.ndarray
     """The weighted loss of each held-out row, or of each group if the rows are grouped."""
+    predictions: np.ndarray | None = None
 
     def gain_over(self, other: "Tested") -> tuple[float, float]:
         """Return the relative drop in loss from `other` to this feature set, and the drop in
@@ -34,6 +38,10 @@ class Tested:
         drops = other.losses - self.losses
         error = np.linalg.norm(drops - drops.mean())
         return float(drops.sum() / (other.losses.sum() or 1)), float(drops.sum() / (error or 1))
+
+
+def proxy_folds(data: Dataset, context: FitContext) -> list[Split]:
+    return data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
 
 
 def with_features(evaluator: Evaluator, features: Sequence[Expression]) -> Dataset:
@@ -57,7 +65,8 @@ def tested(evaluator: Evaluator, features: Sequence[Expression], context: FitCon
     for column, own in list(zip(data.columns, uses, strict=True))[len(evaluator.data.columns) :]:
         use[column.name] += own / (uses.sum() or 1)
     kept = sorted((each for each in features if use[each.text] >= _LEAST_USE), key=lambda each: -use[each.text])
-    return Tested(tuple(kept[:MOST_FEATURES]), held_out_losses(data.eval_set, predictions[len(data) :]))
+    predictions = predictions[len(data) :]
+    return Tested(tuple(kept[:MOST_FEATURES]), held_out_losses(data.eval_set, predictions), predictions)
 
 
 def constant_test(data: Dataset, like: np.ndarray) -> Tested:

@@ -3,183 +3,126 @@
 Rounds confirm features in sets, so a useless one can pass beside a good one. No such feature reaches a trial.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
 from evolution.features.language import is_allowed, simpler
-from evolution.features.savings import Booster, Input, Saving, factorial_savings, fits_for
-from game.context import FitContext
+from evolution.features.savings import Saving, SavingsMeter
 from game.evaluation.evaluator import Evaluator
-from game.evaluation.program import widened
 from game.expressions.algebra import bare
-from game.expressions.expression import COLUMN, Expression
+from game.expressions.expression import COLUMN, Expression, column
 from game.ranks import mean_ranks
 
-_MOST_COLUMNS = 30
-"""In a wider table, the booster gets only so many of the best columns, and those that the features read."""
-_MOST_FEATURES = 31
-"""One more would double the number of fits."""
+_MOST_COLUMNS = 8
+"""So many of the table's best columns get a curve of their own, and so many of those that the features read.
+
+Otherwise a feature would be credited with the effect of a column that it happens to contain.
+"""
 _NEARLY_THE_SAME = 0.97
-"""The rank correlation above which a simpler expression is tried in a feature's place."""
-_CLEAR_HARM = 1.0
-"""The simpler expression is taken unless that costs so many standard errors."""
+"""The rank correlation above which a simpler expression competes for a feature's place."""
 _MOST_SIMPLIFICATIONS = 3
-_LEADING_USE = 0.1
-_LEADING_CERTAINTY = 3.0
-"""A feature leads if it has `_LEADING_USE` of the split gain, and saves so many standard errors."""
-_SIMILAR = 0.6
-"""The rank correlation above which one feature can stand in for another."""
-_IMITATION_CERTAINTY = 2.0
+_SHARE_BESIDE_A_TWIN, _CERTAINTY_BESIDE_A_TWIN = 0.01, 2.0
+"""What a feature has to save, as a share and in standard errors, if a simpler input is nearly the same."""
 _LEAST_CERTAINTY = 1.0
 """The standard errors that any other feature has to save, alone or together with others that save less."""
-_LEAST_SHARE = 0.001
+_LEAST_SHARE = 0.0003
 _ROWS_FOR_LIKENESS = 1000
 
 
 class Elimination:
-    """Judges features, given most useful first, by boosters' losses on the eval set of the evaluator's data.
+    """Backward elimination of features, by their savings on the eval set of the evaluator's data.
 
-    `merits` holds the importance of each column of the table, and `seconds` is about how long it may take.
+    `merits` holds the importance of each column of the table, and `plain` is as for `SavingsMeter`.
     """
 
     def __init__(
-        self,
-        evaluator: Evaluator,
-        features: Sequence[Expression],
-        merits: np.ndarray,
-        seconds: float,
-        context: FitContext,
+        self, evaluator: Evaluator, features: Sequence[Expression], merits: np.ndarray, plain: np.ndarray
     ) -> None:
         self._evaluator = evaluator
-        self._features = list(features[:_MOST_FEATURES])
-        read = {evaluator.columns.places.get(name) for each in features for name in each.columns}
-        best = set(np.argsort(-merits, kind="stable")[:_MOST_COLUMNS].tolist())
-        places = [place for place in range(len(merits)) if place in best or place in read]
-        count = len(self._features)
-        fits = 3 + count // 2 + fits_for(count)
-        self._booster = Booster(evaluator.data, len(places) + count // 2, fits, seconds, context)
-        self._columns = self._booster.inputs_from(evaluator.data, places)
-        self._inputs: dict[Expression, list[Input]] = {}
-        self._fits: dict[frozenset[Expression], tuple[np.ndarray, dict[str, float]]] = {}
+        self._plain = plain
         self._ranks: dict[Expression, np.ndarray] = {}
-
-    @property
-    def seconds(self) -> float:
-        """The modelled time of `savings`."""
-        return self._booster.seconds
-
-    @property
-    def has_all_rows(self) -> bool:
-        """Whether the time allows the boosters to learn from all rows, and not from a sample."""
-        return self._booster.rows == len(self._evaluator.data)
+        self._features = sorted(self._with_simpler_variants(features), reverse=True)
+        self._columns = self._rival_columns(merits)
 
     def savings(self) -> dict[Expression, Saving]:
-        """Return the features that stay, with their savings.
+        """Return the features that stay, with their savings, the largest first.
 
-        A poor imitation of a strong feature saves much wherever that one is absent. So the leading features are
-        in every fit that judges the others.
+        Features are looked at from the most complex down, so of two that can stand in for each other, the
+        simpler one stays.
         """
-        features = self._simplified(self._features)
-        leaders = self._leaders(features)
-        others = [each for each in features if each not in leaders]
-        measured = factorial_savings(
-            others, lambda present: self._losses([*leaders, *present]), self._evaluator.data.loss
-        )
-        measured = {each: own for each, own in measured.items() if self._may_stay(each, own, leaders)}
-        kept = {each: own for each, own in measured.items() if own.exceeds(_LEAST_CERTAINTY)}
-        doubtful = {each: own for each, own in measured.items() if each not in kept}
-        sure = [*leaders, *kept]
-        if len(doubtful) > 1 and self._saving([*sure, *doubtful], sure).exceeds(_LEAST_CERTAINTY):
-            kept |= doubtful
-        for leader in sorted(leaders, reverse=True):
-            rest = [*kept, *(each for each in leaders if each < leader)]
-            saving = self._saving([*rest, leader], rest)
-            if saving.share >= _LEAST_SHARE:
-                kept[leader] = saving
-        return kept
+        kept = self._without_needless_twins(self._features)
+        if not kept:
+            return {}
+        # Twins have shared one effect between them, so the model is fitted afresh for those that are left.
+        meter = self._meter(kept)
+        # Where claims are rare, nearly all of the loss is noise, so a small share of it is worth more.
+        least_share = _LEAST_SHARE / self._evaluator.data.rows_per_event
+        dropped: list[Expression] = []
+        while True:
+            savings = {each: meter.saving([each], dropped) for each in kept if each not in dropped}
+            useless = [each for each, saving in savings.items() if saving.share < least_share]
+            doubtful = [each for each, saving in savings.items() if not saving.exceeds(_LEAST_CERTAINTY)]
+            if useless:
+                dropped.append(max(useless))
+            elif doubtful and not meter.saving(doubtful, dropped).exceeds(_LEAST_CERTAINTY):
+                dropped.append(min(doubtful, key=lambda each: savings[each].share))
+            else:
+                return dict(sorted(savings.items(), key=lambda pair: -pair[1].share))
 
-    def _may_stay(self, feature: Expression, saving: Saving, leaders: list[Expression]) -> bool:
-        """Return whether a feature saves anything. One that resembles a leader has to do so beyond doubt."""
-        is_imitation = any(self._likeness(feature, each) >= _SIMILAR for each in leaders)
-        return saving.share >= _LEAST_SHARE and (not is_imitation or saving.exceeds(_IMITATION_CERTAINTY))
+    def _meter(self, features: list[Expression]) -> SavingsMeter:
+        return SavingsMeter(self._evaluator, [*features, *self._columns], self._plain)
 
-    def _simplified(self, original: list[Expression]) -> list[Expression]:
-        """Replace features by simpler ones that are nearly the same and do as well.
+    def _without_needless_twins(self, features: list[Expression]) -> list[Expression]:
+        """Return the features without those for which a simpler one, or a plain column, does as well."""
+        if not any(self._twin(each, [*features, *self._columns]) for each in features):
+            return features
+        meter = self._meter(features)
+        dropped: list[Expression] = []
+        for feature in features:
+            if self._twin(feature, [*features, *self._columns]):
+                saving = meter.saving([feature], dropped)
+                if saving.share < _SHARE_BESIDE_A_TWIN or not saving.exceeds(_CERTAINTY_BESIDE_A_TWIN):
+                    dropped.append(feature)
+        return [each for each in features if each not in dropped]
 
-        The simpler one may be another of the features, or a plain column. Then the feature just goes.
-        """
-        features = original
-        for feature in sorted(original, reverse=True):
+    def _with_simpler_variants(self, features: Sequence[Expression]) -> list[Expression]:
+        """Return the features, and for each the simpler and simpler variants that are nearly the same."""
+        found = list(features)
+        for feature in features:
             for _ in range(_MOST_SIMPLIFICATIONS):
-                variant = self._nearest_simpler(feature, features)
-                if variant is None:
+                variants = sorted({each for each in map(bare, simpler(feature)) if is_allowed(each)})
+                twin = self._twin(feature, variants)
+                if twin is None or twin in found:
                     break
-                is_new = variant.name != COLUMN and variant not in features
-                changed = [each for each in features if each != feature] + ([variant] if is_new else [])
-                if self._saving(original, changed).exceeds(_CLEAR_HARM):
-                    break
-                feature, features = variant, changed
-                if not is_new:
-                    break
-        return features
+                found.append(feature := twin)
+        return found
 
-    def _nearest_simpler(self, feature: Expression, features: list[Expression]) -> Expression | None:
-        """Return a simpler expression that orders the rows nearly as the feature does, if there is one."""
-        known = [each for each in features if each < feature]
-        known += [part for part in feature.walk() if part.name == COLUMN]
-        variants = [
-            each for each in sorted({*map(bare, simpler(feature))}) if each < feature and is_allowed(each)
-        ]
-        for offered in (known, variants):
-            likeness = {
-                each: self._likeness(feature, each) for each in offered if self._evaluator.columns.admits(each)
-            }
-            if likeness and max(likeness.values()) > _NEARLY_THE_SAME:
-                return max(likeness, key=likeness.__getitem__)
-        return None
+    def _rival_columns(self, merits: np.ndarray) -> list[Expression]:
+        """Return the best numeric columns of the table and of the features, and each feature's twin column."""
+        columns = self._evaluator.data.columns
+        by_merit = [column(columns[place].name) for place in np.argsort(-merits, kind="stable")]
+        admits = self._evaluator.columns.admits
+        parts = {each: sorted({part for part in each.walk() if part.name == COLUMN}) for each in self._features}
+        read = {part for own in parts.values() for part in own}
+        best = islice(filter(admits, by_merit), _MOST_COLUMNS)
+        best_read = islice((each for each in by_merit if each in read and admits(each)), _MOST_COLUMNS)
+        twins = [twin for feature, own in parts.items() if (twin := self._twin(feature, own))]
+        return list(dict.fromkeys([*best, *best_read, *twins]))
 
-    def _leaders(self, features: list[Expression]) -> list[Expression]:
-        """Return the features that a booster uses much, and clearly misses if nothing like them is left."""
-        _, uses = self._fitted(features)
-        leaders: list[Expression] = []
-        for feature in sorted(features, key=lambda each: -uses[each.text]):
-            if uses[feature.text] < _LEADING_USE:
-                break
-            unlike = [each for each in features if each != feature and self._likeness(feature, each) < _SIMILAR]
-            if {*leaders} <= {*unlike} and self._saving(features, unlike).exceeds(_LEADING_CERTAINTY):
-                leaders.append(feature)
-        return leaders
+    def _twin(self, feature: Expression, offered: Sequence[Expression]) -> Expression | None:
+        """Return the simpler expression that orders the rows most as the feature does, if nearly the same."""
+        admits = self._evaluator.columns.admits
+        likeness = {each: self._likeness(feature, each) for each in offered if each < feature and admits(each)}
+        twin = max(likeness, key=likeness.__getitem__, default=None)
+        return twin if twin is not None and likeness[twin] > _NEARLY_THE_SAME else None
 
     def _likeness(self, one: Expression, other: Expression) -> float:
         """Return the absolute rank correlation of two expressions. A missing value ranks last."""
         for expression in {one, other} - self._ranks.keys():
             _, output = self._evaluator.outputs(expression)[-1]
-            values = self._evaluator.values(output)[:_ROWS_FOR_LIKENESS]
-            self._ranks[expression] = mean_ranks(np.fmin(values, np.inf))
-        return float(np.nan_to_num(abs(np.corrcoef(self._ranks[one], self._ranks[other])[0, 1])))
-
-    def _saving(self, features: Iterable[Expression], instead: Iterable[Expression]) -> Saving:
-        return Saving.of(self._losses(features), self._losses(instead), self._evaluator.data.loss)
-
-    def _losses(self, features: Iterable[Expression]) -> np.ndarray:
-        return self._fitted(features)[0]
-
-    def _fitted(self, features: Iterable[Expression]) -> tuple[np.ndarray, dict[str, float]]:
-        """Return a booster's held-out losses with the features, and each input's share of its split gain."""
-        key = frozenset(features)
-        if key not in self._fits:
-            inputs = [*self._columns, *(own for each in sorted(key) for own in self._inputs_of(each))]
-            losses, shares = self._booster.fitted(inputs)
-            uses = dict.fromkeys((each.column.name for each in inputs), 0.0)
-            for each, share in zip(inputs, shares.tolist(), strict=True):
-                uses[each.column.name] += share
-            self._fits[key] = losses, uses
-        return self._fits[key]
-
-    def _inputs_of(self, feature: Expression) -> list[Input]:
-        if feature not in self._inputs:
-            _, wider = widened(self._evaluator, [feature])
-            places = range(len(self._evaluator.data.columns), len(wider.columns))
-            self._inputs[feature] = self._booster.inputs_from(wider, places)
-        return self._inputs[feature]
+            ranks = mean_ranks(np.fmin(self._evaluator.values(output)[:_ROWS_FOR_LIKENESS], np.inf))
+            centred = ranks - ranks.mean()
+            self._ranks[expression] = centred / (np.linalg.norm(centred) or 1)
+        return abs(float(self._ranks[one] @ self._ranks[other]))

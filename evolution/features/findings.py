@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -56,6 +56,8 @@ class Findings:
     """The out-of-fold predictions of the proxy model, a small booster whose residuals new features should
     explain.
     """
+    plain_predictions: np.ndarray | None = None
+    """The proxy model's predictions without any features, for the searched and then the confirming rows."""
     merits: np.ndarray | None = None
     """The importance of each column of the table, summed over the fits of the proxy model."""
     test: Tested | None = None
@@ -66,15 +68,6 @@ class Findings:
     @property
     def has_unweighed(self) -> bool:
         return not self.weighed.issuperset(self.confirmed)
-
-    def taken_on_trust(self) -> "Findings":
-        """Return the findings with the new features counted as useful, though their savings are not known.
-
-        They have passed the held-out test together, so losing them would cost more than keeping a useless one.
-        """
-        new = [each for each in self.confirmed if each not in self.weighed]
-        # What an earlier weighing has dropped or simplified does not come back.
-        return replace(self, weighed=self.weighed | {*new}, useful=tuple(dict.fromkeys([*self.useful, *new])))
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,13 @@ from itertools import islice
 
 import numpy as np
 
-from evolution.features.confirming import PROXY_ROUNDS, constant_test, tested, with_features
+from evolution.features.confirming import PROXY_ROUNDS, constant_test, proxy_folds, tested, with_features
 from evolution.features.findings import Findings, RoundResult
 from evolution.features.grammar import Grammar
 from evolution.features.inventory import inventory_of
 from evolution.features.language import FeatureLanguage, simpler
 from evolution.features.niches import RESIDUALS
 from evolution.features.population import Population
-from evolution.features.weighing import FeatureWeighing
 from evolution.features.weights import with_fitted_weights
 from game.context import FitContext
 from game.dataset import Dataset
@@ -31,8 +30,6 @@ from game.evaluation.screening import Screen
 from game.expressions.algebra import bare
 from game.expressions.expression import Expression
 
-_MANY_ROWS = 8000
-"""Above this number of rows, the proxy model is cross-validated in two folds and not three."""
 _SIMPLIFIED = 15
 """The number of best members whose simplified variants are also candidates for selection."""
 _MOST_CHOSEN = 10
@@ -69,8 +66,6 @@ class Round:
     Out of fold, each row's noise is part of the predictions for the other rows. Without shrinking, the
     residuals within a category would therefore cancel.
     """
-    weighing_seconds: float | None = None
-    """If given, the savings of any newly confirmed features are measured at once, in about this time."""
 
     def run(self, data: Dataset, context: FitContext) -> RoundResult:
         """Run the round. `data` holds the rows that evolve and select features, and its eval set the rows that
@@ -85,10 +80,7 @@ class Round:
             result, chosen = self._features(findings, evaluator, residuals, context)
             if chosen:
                 result = confirmed(result, chosen, evaluator, replace(context, seed=0))
-        if self.weighing_seconds is None or not result.findings.has_unweighed:
-            return result
-        weighing = FeatureWeighing(result.findings, self.weighing_seconds)
-        return replace(result, findings=weighing.run(data, context).findings)
+        return result
 
     def _prepared(self, evaluator: Evaluator, context: FitContext) -> Findings:
         """Return the findings with the table's terminals and up-to-date predictions of the proxy model filled
@@ -100,8 +92,7 @@ class Round:
         is_stale = self.predictions is None and now and then and now.gain_over(then)[0] > _STALE
         if findings.proxy_predictions is None or is_stale:
             rows = with_features(evaluator, findings.confirmed)
-            folds = data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
-            proxy_predictions, uses = fit_proxy(rows, folds, PROXY_ROUNDS, context)
+            proxy_predictions, uses = fit_proxy(rows, proxy_folds(data, context), PROXY_ROUNDS, context)
             merits = uses[: len(data.columns)] / (uses.sum() or 1) + (
                 0 if findings.merits is None else findings.merits
             )

@@ -1,35 +1,32 @@
-"""Measures the held-out loss that inputs save, by training boosters with and without them.
+"""Measures the held-out loss that inputs save.
+
+A booster learns without any of them, and an additive model of the inputs corrects it. An input's saving is the
+loss that comes back when that model is fitted without it.
 
 Shuffling an input would not do. A model relies on `price / pressure` as much as on `price`, though it may be
-just as good without the ratio.
+just as good without the ratio. Nor would a booster for each input: a short fit can afford those only on too few
+rows to see a saving of 1%.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import compress
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from evolution.features.confirming import PROXY_ROUNDS, held_out_losses
+from evolution.features.confirming import PROXY_ROUNDS, held_out_losses, proxy_folds
+from evolution.features.curves import Curves
 from game.context import FitContext
-from game.dataset import Column, Dataset
+from game.dataset import Dataset
 from game.evaluation.errors import MOST_OUTPUTS, fit_proxy
+from game.evaluation.evaluator import Evaluator
+from game.evaluation.program import widened
+from game.expressions.expression import Expression
 from game.losses import Loss, SquaredError
-
-T = TypeVar("T")
-_BINS = 56
-"""The booster's bins differ from the proxy model's, so as not to repeat the luck that confirmed a set."""
-_SECONDS_A_CELL = 9e-7
-"""The modelled time of one fit of the booster, for each training cell and output."""
-_FEWEST_ROWS = 1000
-"""The booster learns from at least this many rows, if there are so many, however short the time is."""
-_HELD_OUT_FACTOR = 2
-"""It is scored on at most this many times as many rows as it may learn from."""
 
 
 class Saving(NamedTuple):
-    """The share of a booster's held-out loss that an input removes. Squared error counts as its root."""
+    """The share of a model's held-out loss that an input removes. Squared error counts as its root."""
 
     share: float
     standard_error: float
@@ -50,97 +47,55 @@ class Saving(NamedTuple):
         return self.share > standard_errors * self.standard_error
 
 
-class Input(NamedTuple):
-    column: Column
-    values: np.ndarray
+class SavingsMeter:
+    """Measures what any of some inputs saves beside the others, on the eval set of the evaluator's data.
 
-
-class Booster:
-    """Trains a booster on some columns of a table, and scores it on the table's eval set.
-
-    It uses as many rows as allow `fits` fits, with about so many `columns`, in the seconds.
+    An input is a feature or a numeric column. `plain` holds the predictions of a booster without the features,
+    as `plain_predictions` gives them.
     """
 
-    def __init__(self, data: Dataset, columns: int, fits: int, seconds: float, context: FitContext) -> None:
+    def __init__(self, evaluator: Evaluator, inputs: Sequence[Expression], plain: np.ndarray) -> None:
+        data = evaluator.data
         assert data.eval_set
-        seconds_a_row = _SECONDS_A_CELL * columns * min(data.shape.scores, MOST_OUTPUTS)
-        most_rows = max(_FEWEST_ROWS * data.rows_per_event, seconds / (fits * seconds_a_row))
-        self._context = context
-        self._train = _at_most(most_rows, data, context)
-        self.rows = len(self._train)
-        self.seconds = fits * seconds_a_row * self.rows
-        """The modelled time of all the fits. It exceeds the given seconds if those allow too few rows."""
-        self._scored = _at_most(_HELD_OUT_FACTOR * most_rows, data.eval_set, context)
-        self._held_out = data.eval_set.take(self._scored)
-        self._rows = replace(
-            Dataset.joined([data.take(self._train), self._held_out]), eval_set=None, whole=None
+        self._held_out = data.eval_set
+        self._losses: dict[frozenset[Expression], np.ndarray] = {}
+
+        step, wider = widened(evaluator, inputs)
+        assert wider.eval_set
+        values = np.vstack([each.values[:, len(data.columns) :] for each in (wider, wider.eval_set)])
+        self._curves: list[tuple[int, list[str], Curves]] = []
+        for output, loss, target in data.loss.single_outputs(data.target, data.row_weights, MOST_OUTPUTS):
+            # With many classes, a target encoding has a column for each.
+            places = np.flatnonzero(np.isin(step.classes, (-1, output)))
+            curves = Curves(list(values.T[places]), plain[:, output], loss, target, data.row_weights)
+            self._curves.append((output, [step.expressions[place] for place in places], curves))
+
+    def saving(self, inputs: Collection[Expression], dropped: Iterable[Expression] = ()) -> Saving:
+        """Return what some inputs save together, in a model of all the others that have not been dropped."""
+        absent = frozenset(dropped)
+        return Saving.of(
+            self._losses_without(absent), self._losses_without(absent | {*inputs}), self._held_out.loss
         )
 
-    def inputs_from(self, data: Dataset, places: Iterable[int]) -> list[Input]:
-        """Return columns of the table, or of a wider one with the same rows, as `fitted` takes them."""
-        assert data.eval_set
-        learned, scored = data.values, data.eval_set.values
-        return [
-            Input(data.columns[place], np.append(learned[self._train, place], scored[self._scored, place]))
-            for place in places
-        ]
-
-    def fitted(self, inputs: Sequence[Input]) -> tuple[np.ndarray, np.ndarray]:
-        """Return the held-out losses with these inputs, and each input's share of the split gain."""
-        values = np.column_stack([each.values for each in inputs])
-        rows = replace(self._rows, values=values, columns=tuple(each.column for each in inputs))
-        train, scored = np.split(np.arange(len(rows)), [len(self._train)])
-        predictions, uses = fit_proxy(rows, [(train, scored)], PROXY_ROUNDS, self._context, bins=_BINS)
-        return held_out_losses(self._held_out, predictions[scored]), uses / (uses.sum() or 1)
+    def _losses_without(self, absent: frozenset[Expression]) -> np.ndarray:
+        if absent not in self._losses:
+            texts = {each.text for each in absent}
+            predictions = np.full((len(self._held_out), self._held_out.loss.width), np.nan)
+            for output, own, curves in self._curves:
+                places = [place for place, text in enumerate(own) if text in texts]
+                predictions[:, output] = curves.predictions_without(places)
+            self._losses[absent] = held_out_losses(self._held_out, predictions)
+        return self._losses[absent]
 
 
-def _at_most(count: float, data: Dataset, context: FitContext) -> np.ndarray:
-    return np.sort(data.subsample(int(count), context.rng)) if count < len(data) else np.arange(len(data))
+def plain_predictions(data: Dataset, context: FitContext, hidden: Collection[int] = ()) -> np.ndarray:
+    """Return a booster's predictions for the rows, out of fold, and then for those of the eval set.
 
-
-def fits_for(factors: int) -> int:
-    """Return the number of fits with which `factorial_savings` measures so many inputs."""
-    return 2 ** factors.bit_length()
-
-
-def factorial_savings(
-    factors: Sequence[T], losses_with: Callable[[list[T]], np.ndarray], loss: Loss
-) -> dict[T, Saving]:
-    """Return each factor's saving, as its main effect in a two-level fractional factorial design.
-
-    Each factor is in half of the fits, and these hold every other factor as often as the other half do. So all
-    fits count for every factor, and the chance differences between two boosters average out. Leaving out one
-    factor at a time takes as many fits, and cannot tell a saving of 1% from none.
+    The booster does not see the columns at the `hidden` places.
     """
-    if not factors:
-        return {}
-    # The signs of Sylvester's Hadamard matrix, without its constant column.
-    columns, runs = range(1, len(factors) + 1), range(fits_for(len(factors)))
-    design = np.array([[(run & column).bit_count() % 2 for column in columns] for run in runs], dtype=bool)
-    losses = np.array([losses_with(list(compress(factors, run))) for run in design])
-    return {
-        factor: Saving.of(losses[is_in].mean(axis=0), losses[~is_in].mean(axis=0), loss)
-        for factor, is_in in zip(factors, design.T, strict=True)
-    }
-
-
-def column_savings(
-    data: Dataset, names: Sequence[str], most: int, seconds: float, context: FitContext
-) -> dict[str, Saving]:
-    """Return the savings on the eval set of those `most` of the named columns that a booster uses most."""
-    width = len(data.columns)
-    booster = Booster(data, width, 1 + fits_for(min(most, len(names))), seconds, context)
-    inputs = booster.inputs_from(data, range(width))
-    by_use = [inputs[place] for place in np.argsort(-booster.fitted(inputs)[1], kind="stable")]
-    measured = [each.column.name for each in by_use if each.column.name in names][:most]
-
-    def losses_with(present: list[str]) -> np.ndarray:
-        # An absent column is made constant, since a booster needs at least one.
-        absent = {*measured} - {*present}
-        own = [
-            Input(column, np.zeros_like(values) if column.name in absent else values)
-            for column, values in inputs
-        ]
-        return booster.fitted(own)[0]
-
-    return factorial_savings(measured, losses_with, data.loss)
+    assert data.eval_set
+    joined = replace(Dataset.joined([data, data.eval_set]), eval_set=None)
+    # A hidden column is made constant, since a booster needs at least one column.
+    joined = replace(joined, values=np.where(np.isin(np.arange(len(data.columns)), hidden), 0.0, joined.values))
+    learned, held_out = np.split(np.arange(len(joined)), [len(data)])
+    return fit_proxy(joined, [*proxy_folds(data, context), (learned, held_out)], PROXY_ROUNDS, context)[0]

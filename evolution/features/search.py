@@ -1,7 +1,6 @@
 """The feature search as a proposer: it asks for rounds, for trials of learners with the useful
 features, and for a trial of its formula."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ from evolution.features.formula_round import FormulaRound
 from evolution.features.round import Round
 from evolution.features.rounds import Breeder, FormulaBudget
 from evolution.features.rows import FeatureRows
-from evolution.features.weighing import AggregateWeighing, FeatureWeighing
+from evolution.features.weighing import AggregateWeighing
 from evolution.pruners import ClearGain
 from evolution.space import Space
 from evolution.trial import Proposer, Pruner, RunState, Trial
@@ -47,14 +46,9 @@ used.
 """
 _FORMULA_TRIAL = 0.45
 """The share of the run after which the formula is tried, so that it is judged against a strong ensemble."""
-_WEIGHING_SHARE = 0.03
-"""The share of the run's core seconds that one round of measuring savings should take."""
-_STRONG_FEATURES, _ROWS_A_CORE_SECOND = 0.85, 500
-"""Features are not measured if they cut a booster's loss to this share, on a table of over so many rows for
-each core second. One booster takes much of such a run, so their trial would come too late to finish."""
-_FEWEST_FOR_AGGREGATES = 100
+_FEWEST_FOR_AGGREGATES = 30
 """The least number of held-out rows on which the savings of aggregates are measured."""
-AnyRound = Round | FormulaRound | FeatureWeighing | AggregateWeighing
+AnyRound = Round | FormulaRound | AggregateWeighing
 
 
 class FeatureSearch:
@@ -78,18 +72,11 @@ class FeatureSearch:
         self._left_when_offered = 1.0
         self._told: list[Trial] = []
         self._latest: Trial | None = None
-        self._weighing_seconds = math.inf
-        self._is_timed = self._is_short_of_time = False
         self._aggregates: tuple[tuple[str, ...], np.ndarray] | None = None
         """The aggregates that are still to be measured, and the confirming rows that can measure them."""
-        self._weighing: FeatureWeighing | AggregateWeighing | None = None
-        """The round that is running, if it only measures savings."""
 
     def allot(self, core_seconds: float, is_timed: bool) -> None:
         """Set the seconds of all cores together that the run is expected to have."""
-        self._weighing_seconds = _WEIGHING_SHARE * core_seconds
-        self._is_timed = is_timed
-        self._is_short_of_time = is_timed and self._space.shape.rows > _ROWS_A_CORE_SECOND * core_seconds
         if self._formula_size:
             self.breeder.plan_formulas(FormulaBudget(core_seconds, is_timed, self._formula_size))
 
@@ -103,9 +90,9 @@ class FeatureSearch:
         """Return the next round of the search, or None if it is too late in the run or rounds have stopped
         paying.
         """
-        self._weighing = self._next_weighing(run)
-        if self._weighing:
-            return self._weighing
+        if self._aggregates:
+            (names, rows), self._aggregates = self._aggregates, None
+            return AggregateWeighing(self.breeder.findings, names, rows)
         if run.spent > _LAST_ROUND or (self._has_seen_ensemble and self.breeder.is_done):
             return None
         # The first members are weaker than the proxy model.
@@ -115,33 +102,14 @@ class FeatureSearch:
         if predictions is not None and not self._has_seen_ensemble:
             self._has_seen_ensemble = True
             self.breeder.try_again()
-        own = self.breeder.ask(seconds, predictions)
-        if isinstance(own, Round) and not self._is_timed:
-            # Without a time limit every result comes a dozen tasks late, so a further round would cost trials.
-            return replace(own, weighing_seconds=self._weighing_seconds)
-        return own
+        return self.breeder.ask(seconds, predictions)
 
-    def _next_weighing(self, run: RunState) -> FeatureWeighing | AggregateWeighing | None:
-        findings = self.breeder.findings
-        is_urgent = self.breeder.left < _STRIKING and not findings.useful  # See `with_useful_features`.
-        if findings.has_unweighed and (is_urgent or self._is_worth_offering(run)):
-            return FeatureWeighing(findings, self._weighing_seconds)
-        if self._aggregates and _EARLY < run.spent <= _LAST_ROUND:
-            (names, rows), self._aggregates = self._aggregates, None
-            return AggregateWeighing(findings, self._weighing_seconds, names, rows)
-        return None
-
-    def tell_round(self, result: RoundResult | None) -> None:
+    def tell_round(self, asked: AnyRound, result: RoundResult | None) -> None:
         """Record the result of the round that was asked for. None means that it failed."""
-        breeder = self.breeder
-        if not self._weighing:
-            breeder.tell(result)
-            if self._is_short_of_time and breeder.left < _STRONG_FEATURES:
-                breeder.findings = breeder.findings.taken_on_trust()
+        if not isinstance(asked, AggregateWeighing):
+            self.breeder.tell(result)
         elif result:
-            breeder.findings = result.findings
-        elif isinstance(self._weighing, FeatureWeighing):
-            breeder.findings = breeder.findings.taken_on_trust()
+            self.breeder.findings = result.findings
 
     def _is_worth_offering(self, run: RunState) -> bool:
         """Return whether the confirmed features should get trials now, in place of those offered before."""

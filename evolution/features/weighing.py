@@ -1,73 +1,50 @@
-"""The rounds that measure the held-out loss that features and aggregates save."""
+"""Gives the features that a round has confirmed, and the aggregates of related tables, their savings."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from evolution.features.confirming import tested
 from evolution.features.elimination import Elimination
 from evolution.features.findings import Findings, RoundResult
-from evolution.features.savings import column_savings
+from evolution.features.savings import SavingsMeter, plain_predictions
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.evaluator import Evaluator
-from game.expressions.expression import Expression
-
-_MOST_AGGREGATES = 15
-_MOST_OVERRUN = 4.0
-_ALWAYS_AFFORDABLE = 2.0
-"""Features are not measured if that takes `_MOST_OVERRUN` times the round's seconds, and over this many.
-
-Many features for many classes would take most of a short fit, even on the fewest rows.
-"""
-_MISSED_SHARE, _MISSED_CERTAINTY = 0.01, 1.5
-"""Dropped features are missed if they take this share off the loss on all rows, by so many standard errors."""
+from game.expressions.expression import Expression, column
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureWeighing:
-    """A round that reduces the confirmed features to those that trials may use. It takes about `seconds`."""
-
-    findings: Findings
-    seconds: float
-
-    def run(self, data: Dataset, context: FitContext) -> RoundResult:
-        findings = self.findings.taken_on_trust()
-        merits = np.ones(len(data.columns)) if findings.merits is None else findings.merits
-        with np.errstate(all="ignore"):
-            evaluator = Evaluator(data, context)
-            elimination = Elimination(evaluator, findings.useful, merits, self.seconds, context)
-            if elimination.seconds > max(_MOST_OVERRUN * self.seconds, _ALWAYS_AFFORDABLE):
-                return RoundResult(findings)
-            savings = elimination.savings()
-            useful = tuple(sorted(savings, key=lambda each: -savings[each].share))
-            if not elimination.has_all_rows and _misses_features(useful, findings, evaluator, context):
-                useful = findings.useful
-        if context.out_of_time:  # A fit that was cut short shows nothing.
-            return RoundResult(findings)
-        by_text = {each.text: saving for each, saving in savings.items()}
-        return RoundResult(replace(findings, useful=useful, savings={**findings.savings, **by_text}))
+def weighed(findings: Findings, data: Dataset, context: FitContext) -> Findings:
+    """Return the findings with the confirmed features reduced to those that save loss, which trials get."""
+    if not findings.has_unweighed:
+        return findings
+    merits = np.ones(len(data.columns)) if findings.merits is None else findings.merits
+    with np.errstate(all="ignore"):
+        plain = _plain_predictions(findings, data, context)
+        savings = Elimination(Evaluator(data, context), findings.confirmed, merits, plain).savings()
+    return replace(
+        findings,
+        weighed=frozenset(findings.confirmed),
+        useful=tuple(savings),
+        savings={**findings.savings, **{each.text: saving for each, saving in savings.items()}},
+        plain_predictions=plain,
+    )
 
 
-def _misses_features(
-    kept: tuple[Expression, ...], findings: Findings, evaluator: Evaluator, context: FitContext
-) -> bool:
-    """Return whether a booster on all rows clearly misses the features that a sample of the rows has dropped.
-
-    Many small savings can be invisible on a thousand rows, and add up to much on ten thousand.
-    """
-    if findings.test is None or {*kept} == {*findings.useful}:
-        return False
-    share, certainty = findings.test.gain_over(tested(evaluator, sorted(kept), replace(context, seed=0)))
-    return share > _MISSED_SHARE and certainty > _MISSED_CERTAINTY
+def _plain_predictions(findings: Findings, data: Dataset, context: FitContext) -> np.ndarray:
+    """Return a booster's predictions without features. Except after a resume, the rounds have made them."""
+    if findings.plain_predictions is not None:
+        return findings.plain_predictions
+    test = findings.test_at_proxy_fit
+    if findings.proxy_predictions is None or test is None or test.predictions is None or test.features:
+        return plain_predictions(data, context)
+    return np.vstack([findings.proxy_predictions, test.predictions])
 
 
 @dataclass(frozen=True, eq=False)
 class AggregateWeighing:
-    """A round that measures the most used of the named columns, which are aggregates of related tables."""
+    """A round that measures the savings of the named columns, which are aggregates of related tables."""
 
     findings: Findings
-    seconds: float
     names: tuple[str, ...]
     rows: np.ndarray
     """The positions, among the confirming rows, of those that had no part in choosing the aggregates."""
@@ -75,7 +52,14 @@ class AggregateWeighing:
     def run(self, data: Dataset, context: FitContext) -> RoundResult:
         assert data.eval_set
         data = replace(data, eval_set=data.eval_set.take(self.rows))
-        savings = column_savings(data, self.names, _MOST_AGGREGATES, self.seconds, context)
-        if context.out_of_time:
-            return RoundResult(self.findings)
+        places = [place for place, each in enumerate(data.columns) if each.name in self.names]
+        inputs = {
+            each.name: Expression("target", column(each.name)) if each.levels else column(each.name)
+            for each in data.columns
+            if each.name in self.names
+        }
+        with np.errstate(all="ignore"):
+            plain = plain_predictions(data, context, hidden=places)
+            meter = SavingsMeter(Evaluator(data, context), list(inputs.values()), plain)
+            savings = {name: meter.saving([each]) for name, each in inputs.items()}
         return RoundResult(replace(self.findings, savings={**self.findings.savings, **savings}))

@@ -38,7 +38,7 @@ _LEAST_VARIANCE = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
-class _Prior:
+class Prior:
     """A normal prior on the coefficients, with one variance for each term: a slope, a curve or a category."""
 
     terms: np.ndarray
@@ -49,7 +49,7 @@ class _Prior:
     """The degrees of freedom with which each term's variance is drawn towards that of all terms."""
 
     @staticmethod
-    def of(encoder: Encoder, smoothness: float, pooling: float) -> "_Prior":
+    def of(encoder: Encoder, smoothness: float, pooling: float) -> "Prior":
         slopes = len(encoder.numbers)
         first_ramp = slopes + len(encoder.flagged)
         # A column has its own slope, and its own term for its ramps or its levels. All flags share one.
@@ -63,7 +63,7 @@ class _Prior:
             ramps = first_ramp + np.flatnonzero(encoder.ramp_numbers == number)
             correlation = smoothness ** np.abs(ramps[:, None] - ramps)
             precision[np.ix_(ramps, ramps)] = np.linalg.inv(correlation) * len(ramps) ** 0.5
-        return _Prior(np.unique(terms, return_inverse=True)[1], precision, pooling)
+        return Prior(np.unique(terms, return_inverse=True)[1], precision, pooling)
 
     def penalty(self, variances: np.ndarray) -> np.ndarray:
         """Return the matrix of the quadratic penalty. Its first row and column are the free intercept's."""
@@ -94,7 +94,7 @@ def _solved(matrix: np.ndarray, pull: np.ndarray, signs: np.ndarray) -> np.ndarr
 
 
 def _coefficients(
-    design: np.ndarray, data: Dataset, loss: Loss, prior: _Prior, signs: np.ndarray, context: FitContext
+    design: np.ndarray, data: Dataset, loss: Loss, prior: Prior, signs: np.ndarray, context: FitContext
 ) -> np.ndarray:
     """Return the coefficients of the design's columns, of which the first is the intercept."""
     weights = data.row_weights
@@ -169,7 +169,7 @@ def _fit_columns(template: Template, data: Dataset, context: FitContext) -> Fitt
         loss = loss.for_least_squares
     design = np.ones((len(data), encoder.width + 1))
     design[:, 1:] = matrix
-    prior = _Prior.of(encoder, template["smoothness"], template["pooling"])
+    prior = Prior.of(encoder, template["smoothness"], template["pooling"])
     signs = np.append(0, encoder.directions(directions_of(data)))
     found = _coefficients(design, data, loss, prior, signs, context)
     return linear_model(data, encoder, matrix, loss, found[1:, None], found[:1])

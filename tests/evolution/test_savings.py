@@ -6,26 +6,34 @@ import numpy as np
 import pytest
 
 from evolution.features import confirming
-from evolution.features.elimination import Elimination
 from evolution.features.findings import Findings
-from evolution.features.savings import Saving, column_savings, factorial_savings
-from evolution.features.weighing import FeatureWeighing
+from evolution.features.savings import Saving
+from evolution.features.weighing import AggregateWeighing, weighed
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.evaluation.evaluator import Evaluator
 from game.expressions.notation import parse_expressions
-from game.losses import AbsoluteError, SquaredError
+from game.losses import AbsoluteError, SquaredError, TweedieDeviance
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 RNG = np.random.default_rng(0)
 VALUES = np.column_stack([RNG.lognormal(size=(1800, 4)), RNG.normal(1000, 5, 1800)])
 A, B, C, D, PRESSURE = VALUES.T
 NOISE = RNG.normal(size=1800)
+SIGNAL = np.sin(2 * np.log(A / B)) + 0.5 * np.log(C)
 
 
-def table(target):
-    data = Dataset(VALUES, tuple(map(Column, ["a", "b", "c", "d", "pressure"])), target)
-    return replace(data.take(np.arange(1000)), eval_set=data.take(np.arange(1000, 1800)))
+def split(data, learned):
+    return replace(data.take(np.arange(learned)), eval_set=data.take(np.arange(learned, len(data))))
+
+
+def table(target, classes=0, loss=None):
+    data = Dataset(VALUES, tuple(map(Column, ["a", "b", "c", "d", "pressure"])), target, classes)
+    return split(data.with_loss(loss) if loss else data, 1000)
+
+
+def weigh(text, data):
+    return weighed(Findings(tuple(parse_expressions(text))), data, FitContext())
 
 
 def test_a_standard_error_is_the_spread_of_the_saving_over_samples():
@@ -40,18 +48,6 @@ def test_a_standard_error_is_the_spread_of_the_saving_over_samples():
     assert errors.mean() == pytest.approx(shares.std(), rel=0.1)
 
 
-def test_a_factorial_design_tells_each_factors_effect_from_the_others():
-    effects = {"a": 0.5, "b": 0.0, "c": 0.1, "d": 0.0, "e": -0.05}
-
-    def losses_with(present):
-        return np.full(10, 2 - sum(effects[each] for each in present))
-
-    savings = factorial_savings(list(effects), losses_with, AbsoluteError())
-    others = {name: 2 - (sum(effects.values()) - own) / 2 for name, own in effects.items()}
-    expected = {name: own / others[name] for name, own in effects.items()}
-    assert {name: each.share for name, each in savings.items()} == pytest.approx(expected)
-
-
 @pytest.mark.parametrize(
     ("offered", "expected"),
     [
@@ -62,44 +58,51 @@ def test_a_factorial_design_tells_each_factors_effect_from_the_others():
     ],
 )
 def test_only_the_simplest_form_of_the_true_feature_stays(offered, expected):
-    data = table(np.sin(2 * np.log(A / B)) + 0.5 * np.log(C) + 0.3 * NOISE)
-    elimination = Elimination(
-        Evaluator(data, FitContext()), parse_expressions(offered), np.ones(5), 9, FitContext()
+    assert list(weigh(offered, table(SIGNAL + 0.3 * NOISE)).useful) == parse_expressions(expected)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        table(SIGNAL + 0.5 * NOISE),
+        table(SIGNAL + 0.5 * NOISE, loss=AbsoluteError()),
+        table(np.random.default_rng(0).poisson(np.exp(SIGNAL)) * 1.0, loss=TweedieDeviance(1.0)),
+        table((SIGNAL + 0.5 * NOISE > 0) * 1, classes=2),
+    ],
+    ids=["squared", "absolute", "counts", "two classes"],
+)
+def test_a_saving_is_about_what_a_booster_gains_by_the_feature(data):
+    evaluator = Evaluator(data, FitContext())
+    with_it, without_it = (
+        confirming.tested(evaluator, features, FitContext()).losses
+        for features in (parse_expressions("a / b"), [])
     )
-    assert list(elimination.savings()) == parse_expressions(expected)
+    gained = Saving.of(with_it, without_it, data.loss)
+    assert weigh("a / b", data).savings["a / b"].share == pytest.approx(gained.share, rel=0.5)
 
 
-def test_a_column_saves_what_it_explains():
-    savings = column_savings(table((A > 1) * 2.0 + NOISE), ["a", "b"], 15, 9, FitContext())
-    assert savings["a"].share == pytest.approx(1 - 1 / np.sqrt(2), abs=3 * savings["a"].standard_error)
-    assert not savings["b"].exceeds(2)
+def test_a_feature_for_many_classes_has_a_clear_saving():
+    data = table(np.digitize(SIGNAL + 0.3 * NOISE, [-1, -0.4, 0, 0.4, 1]), classes=6)
+    assert weigh("a / b", data).savings["a / b"].exceeds(3)
 
 
-def test_confirmed_features_are_not_lost_if_the_time_ends_while_they_are_measured():
-    confirmed = tuple(parse_expressions("a / b"))
-    weighing = FeatureWeighing(Findings(confirmed), seconds=9)
-    found = weighing.run(table(np.log(A / B) + 0.3 * NOISE), FitContext(deadline=0.0)).findings
-    assert found.useful == confirmed
+def test_no_feature_of_pure_noise_stays():
+    assert weigh("a / b, c * d, a - d, b * c", table(NOISE)).useful == ()
 
 
-def test_many_features_for_many_classes_are_not_measured_in_a_short_fit():
-    confirmed = tuple(parse_expressions(", ".join(f"a + {weight} * b" for weight in range(2, 32))))
-    data = Dataset(VALUES, tuple(map(Column, "abcde")), np.arange(1800) % 6, 6)
-    data = replace(data.take(np.arange(1000)), eval_set=data.take(np.arange(1000, 1800)))
-    found = FeatureWeighing(Findings(confirmed), seconds=0.6).run(data, FitContext()).findings
-    assert (found.useful, found.savings) == (confirmed, {})
-
-
-def test_weak_features_that_a_sample_cannot_see_stay_if_they_pay_on_all_rows():
+def test_many_weak_features_all_stay():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(12_000, 8))
     target = 0.15 * np.sign(values * np.roll(values, 1, axis=1)).sum(axis=1) + rng.normal(size=12_000)
-    data = Dataset(values, tuple(map(Column, "abcdefgh")), target)
-    data = replace(data.take(np.arange(8000)), eval_set=data.take(np.arange(8000, 12_000)))
-    products = tuple(parse_expressions("a * b, b * c, c * d, d * e, e * f, f * g, g * h, a * h"))
+    data = split(Dataset(values, tuple(map(Column, "abcdefgh")), target), 8000)
+    assert len(weigh("a * b, b * c, c * d, d * e, e * f, f * g, g * h, a * h", data).useful) == 8
 
-    def useful(test):
-        return FeatureWeighing(Findings(products, test=test), 0.01).run(data, FitContext()).findings.useful
 
-    assert len(useful(None)) < len(products)
-    assert useful(confirming.tested(Evaluator(data, FitContext()), products, FitContext())) == products
+def test_an_aggregate_saves_what_it_explains():
+    codes = np.arange(1800) % 3
+    columns = (Column("a"), Column("b"), Column("kind", 3, labels=("x", "y", "z")))
+    data = split(Dataset(np.column_stack([A, B, codes]), columns, (codes == 1) * 4.5**0.5 + NOISE), 1000)
+    weighing = AggregateWeighing(Findings(), ("a", "b", "kind"), np.arange(800))
+    savings = weighing.run(data, FitContext()).findings.savings
+    assert savings["kind"].share == pytest.approx(1 - 1 / np.sqrt(2), abs=3 * savings["kind"].standard_error)
+    assert not savings["b"].exceeds(2)
