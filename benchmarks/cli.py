@@ -16,7 +16,7 @@ STUDIES = (
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
     *("tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare", "databases"),
-    *("large-panel", "related", "formula", "wide"),
+    *("large-panel", "related", "formula", "long-budget", "wide"),
 )
 _WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]

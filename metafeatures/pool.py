@@ -79,4 +79,15 @@ _KERNELS = (
     "SVM(distance=mixed, kernel=laplace, bins=3, landmarks=1500)",
     "Residual{GLM(scaling=robust), SVM(distance=stretched, bins=12, landmarks=600)}",
 )
-POOL = (*_SIMPLE, *_TREES, *_NETWORKS, *_KERNELS)
+_PATIENT = f"layers=3, decay=0.1, gain_rate=8, patience=2, {_MUON}"
+PATIENT_NETWORKS = (
+    f"NN(width=48, waves=6, frequency=0.4, rate=0.015, dropout=0.1, {_PATIENT})",
+    f"NN(width=48, waves=4, frequency=0.3, rate=0.008, dropout=0, scaling=plain, {_PATIENT})",
+)
+"""Networks with periodic inputs that train for long: one for noisy targets, and one for nearly exact ones."""
+FINE_BOOSTERS = (
+    "GBM(leaves=64, rate=0.08, min_leaf=3, columns=1, split_columns=0.6, rows=1, smoothing=5, bins=4000)",
+    "GBM(leaves=6, rate=0.1, min_leaf=4, columns=0.8, bins=2000)",
+)
+"""Boosters that can tell nearly all of a number's values apart."""
+POOL = (*_SIMPLE, *_TREES, *FINE_BOOSTERS, *_NETWORKS, *PATIENT_NETWORKS, *_KERNELS)

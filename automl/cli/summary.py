@@ -127,6 +127,8 @@ def _warning_lines(model: Model) -> list[str]:
 def _model_lines(model: Model, details: bool) -> Iterator[str]:
     if not (details or model.finish == "formula"):
         yield f"Model: {_composition(model)}. The report, or --details, shows the templates."
+    if model.fit_history and model.fit_history.last_gain_sentence:
+        yield model.fit_history.last_gain_sentence
     # A user who gave a template with wildcards asked for these two.
     if model.general and (details or model.settings.get("template")):
         general = model.general

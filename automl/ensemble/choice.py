@@ -8,6 +8,7 @@ import numpy as np
 
 from automl.ensemble.decision import tuned_factors
 from automl.ensemble.pricing import profitable_weights
+from automl.ensemble.searched_trials import SearchedTrials
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, mixed, selected, shrunk, trimmed
 from automl.faults import surviving
 from automl.validation.scorer import Scorer
@@ -67,6 +68,8 @@ class Chooser:
     """The members together may take this many microseconds."""
     shrinks: bool = False
     """Whether the selected weights are moved towards a plain mean of the good models, as suits forecasts."""
+    searched: SearchedTrials | None = None
+    """After many trials, the models that were searched for on these rows, whose gain may be luck."""
 
     def chosen(self, scorer: Scorer, library: list[np.ndarray], out_of_time: Callable[[], bool]) -> Combination:
         """Choose the weights, the second layer, the temperature and the decision rule, in that order."""
@@ -96,6 +99,12 @@ class Chooser:
             # The unbiased rows decide between this selection and one without searched features.
             plain = self._selected(scorer, library, ~has_features, out_of_time)
             weights = mixed(scorer.of(untouched), [each[untouched] for each in library], plain, weights)
+        if self.searched and weights[self.searched.mask].any():
+            # Searched features that the unbiased rows have refused must not come back with the portfolio.
+            among = ~self.searched.mask & (~has_features | weights[has_features].any())
+            if among.any():
+                of_portfolio = self._selected(scorer, library, among, out_of_time)
+                weights = self.searched.shrunk(scorer, library, weights, of_portfolio)
         weights = trimmed(weights, self.sizes)
         if self.most_us < math.inf:  # Each of two selections keeps the limit, but their mixture need not.
             weights = trimmed(weights, self.row_us, self.most_us)

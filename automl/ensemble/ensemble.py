@@ -7,6 +7,7 @@ import numpy as np
 
 from automl.ensemble.latency import Latency
 from automl.ensemble.library import Library
+from automl.ensemble.searched_trials import is_searched
 from automl.ensemble.selection import MOST_BYTES, Selection, blend, surrogate_weights
 from evolution.gain import Gain, blend_gain
 from evolution.trial import Trial
@@ -52,6 +53,18 @@ class Ensemble:
             return "too large for the model file"
         return self.latency.excess(trial, splits[0])
 
+    def blended(self, stage: int) -> np.ndarray | None:
+        """Return the weighted mean of the members' scored values at a stage, or None if none has that stage."""
+        if stage not in self._blends:
+            library = self.library
+            members = [each for each in self.weights if library.has_stage(each, stage)]
+            if not members:
+                return None
+            scorer, splits = library.scorers[stage], library.schedule.stages[stage]
+            columns = [scorer.scored_values(library.predictions(member, splits)) for member in members]
+            self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
+        return self._blends[stage]
+
     def gain(self, trial: Trial, past_first_fold: bool = False) -> Gain | None:
         """Return what a trial would add to the members, on the rows of its last stage; None without members.
 
@@ -60,12 +73,9 @@ class Ensemble:
         """
         library, stage = self.library, trial.stages_done - 1
         scorer, splits = library.scorers[stage], library.schedule.stages[stage]
-        if stage not in self._blends:
-            members = [each for each in self.weights if library.has_stage(each, stage)]
-            if not members:
-                return None
-            columns = [scorer.scored_values(library.predictions(member, splits)) for member in members]
-            self._blends[stage] = np.average(columns, axis=0, weights=[self.weights[each] for each in members])
+        blended = self.blended(stage)
+        if blended is None:
+            return None
         skips_first_fold = past_first_fold and len(splits) > 1
         key = (trial, stage, skips_first_fold)
         if key not in self._gains:
@@ -77,7 +87,7 @@ class Ensemble:
             if skips_first_fold:
                 later = rows[rows >= len(library.schedule.splits[splits[0]][1])]
                 rows = later if len(later) else rows
-            own = scorer.target[rows], scorer.weights[rows], self._blends[stage][rows], newcomer[rows]
+            own = scorer.target[rows], scorer.weights[rows], blended[rows], newcomer[rows]
             self._gains[key] = blend_gain(scorer.metric.surrogate, *own, scorer.units[rows])
         return self._gains[key]
 
@@ -105,7 +115,9 @@ class Ensemble:
         self._reweigh([*self.weights, trial])
         if len(self.candidates) > _MOST_CANDIDATES:
             unused = [each for each in self.candidates if each not in self.weights]
-            self._evict(max(unused, key=lambda each: each.result.stage_losses[-1]), self.candidates)
+            # The portfolio stays, or a long search would fill the library with variants of its luckiest trial.
+            worst = max(unused, key=lambda each: (is_searched(each), each.result.stage_losses[-1]))
+            self._evict(worst, self.candidates)
 
     def first_fold_loss(self, trial: Trial) -> float:
         return trial.result.stage_losses[self.library.first_fold_stage(trial)]

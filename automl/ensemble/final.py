@@ -9,6 +9,7 @@ import numpy as np
 from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.ensemble import Ensemble, has_features
 from automl.ensemble.pricing import member_variances
+from automl.ensemble.searched_trials import SearchedTrials
 from automl.ensemble.selection import blend
 from automl.execution.store import Store
 from automl.faults import surviving
@@ -99,6 +100,10 @@ def final_ensemble(
         row_us=np.array([ensemble.latency.row_us(trial, own[0]) for trial, own in splits.items()]),
         most_us=ensemble.latency.limit,
     )
+    # The test of a gain is on the surrogate loss. Forecasts are shrunk in a way of their own.
+    metric = library.scorers[stage].metric
+    if (metric.follows_surrogate or metric.tunes_decision) and not chooser.shrinks:
+        chooser = replace(chooser, searched=SearchedTrials.among(list(splits)))
     return FinalEnsemble(
         splits, stage, predictions, chooser, chooser.chosen(library.scorers[stage], predictions, is_late)
     )

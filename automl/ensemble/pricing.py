@@ -1,13 +1,28 @@
 """The trade between loss and latency: a member is kept only if it lowers the loss by more than its price."""
 
+import math
+
 import numpy as np
 
 from automl.validation.scorer import Scorer
 
 PRICE = 4e-4
 """The share of the loss that a member must remove per microsecond that it adds to a row, with one output."""
+_FULL_PRICE_SECONDS = 60
+_LEAST_PRICE_SHARE = 0.2
 _LEAST_VARIANCE = 0.03
 """The models of one member differ from each other by at least this share of the loss."""
+
+
+def price_for(seconds: float) -> float:
+    """Return the price of a microsecond under this time limit.
+
+    The price falls from one minute to five. Much of what a long search gains comes from larger models and more
+    of them, which the full price would drop again.
+    """
+    if seconds == math.inf:
+        return PRICE
+    return PRICE * float(np.clip(_FULL_PRICE_SECONDS / seconds, _LEAST_PRICE_SHARE, 1))
 
 
 def member_variances(scorer: Scorer, library: list[np.ndarray], weights: np.ndarray) -> np.ndarray:

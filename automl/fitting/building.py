@@ -46,6 +46,7 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
     is_scaled = plan.metric is not None and plan.metric.is_scaled
     if run.stop.requested:
         warn(f"{run.stop.cause.rstrip('.')}; this is the best model so far.")
+    last_gain = None if result.last_gain is None else round(result.last_gain - run.start, 2)
     model = Model(
         table.schema,
         table.target,
@@ -60,7 +61,9 @@ def build_model(result: Result, plan: Plan, run: Run) -> Model:
         insight=plan.search.insight if plan.search else None,
         profile=plan.profile,
         series_scales=SeriesScales.of(plan.origins) if plan.origins and is_scaled else None,
-        fit_history=FitHistory(table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings),
+        fit_history=FitHistory(
+            table.shape.rows, run.seed, 0, run.history, result.parents, run.warnings, last_gain=last_gain
+        ),
         training_rows=TrainingRows.of(table.data, found.untouched if found and table.whole else None),
     )
     limits = NO_LIMITS

@@ -85,7 +85,9 @@ def distilled(teacher: Model, rows: Rows, template: Template | None, n_jobs: int
         folds=0,
         chunks=0,
         profile=teacher.profile or Profile.of(used.values),
-        fit_history=replace(teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report),
+        fit_history=replace(
+            teacher.fit_history or FitHistory(), history=[], parents={}, distillation=report, last_gain=None
+        ),
         general=None,
         outlook=None,
         backtest=None,

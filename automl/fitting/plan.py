@@ -10,7 +10,7 @@ import numpy as np
 
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.ensemble.choice import Chooser
-from automl.ensemble.pricing import PRICE
+from automl.ensemble.pricing import price_for
 from automl.ensemble.selection import Selection
 from automl.ensemble.sql_budget import QUANTILES_SHARE_OF_SQL, SQL_PRICE, bytes_for_members
 from automl.fitting.known_terms import with_known_terms
@@ -251,7 +251,8 @@ def price_of(plan: Plan) -> float:
     """
     if not plan.is_searched or plan.settings.max_latency_us is not None or plan.table.shape.has_series:
         return 0.0
-    price = SQL_PRICE if plan.settings.export == "sql" else PRICE / plan.table.shape.scores
+    settings = plan.settings
+    price = SQL_PRICE if settings.export == "sql" else price_for(settings.seconds) / plan.table.shape.scores
     # With rare claims nearly all of the loss is noise, so a share of it is worth far more than usual.
     return price / plan.table.data.rows_per_event
 

@@ -20,6 +20,7 @@ from evolution.features.search import FeatureAddingProposer, FeatureSearch
 from evolution.portfolio import within
 from evolution.proposers import Listed, RandomSearch, Sparing
 from evolution.pruners import NoPruning, PortfolioPruner
+from evolution.scaling_up import ScalingUp
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
 from evolution.space import ANYTHING, Space
@@ -46,6 +47,8 @@ _LATER_START = 1.0
 """
 _WORTH_TUNING = 10
 """The shortest time limit, in seconds, at which the best members are tuned. The tuner is slow to import."""
+_LONG_RUN = 20
+"""The shortest time limit, in seconds, at which expensive templates are added and members are scaled up."""
 _WORTH_BREEDING_LAGS = 60
 """The shortest time limit, in seconds, at which features are searched for series that have no other input.
 
@@ -81,7 +84,8 @@ def sources_for(
         return [Source(_searchers(settings, space, schedule, rng, survey=True))], features, None
     knowledge = shipped_knowledge() if settings.knowledge == "default" else settings.knowledge
     facts, advice = consulted(knowledge, data, settings.interval_level)
-    start = start_of(knowledge, facts, space, all(name.startswith("-") for name in settings.nodes or ()))
+    narrows = all(name.startswith("-") for name in settings.nodes or ())
+    start = start_of(knowledge, facts, space, narrows, _is_long(settings))
     listed = start.portfolio
     if settings.max_latency_us:
         listed[1:1] = within(quick_boosters(settings.max_latency_us), space)
@@ -116,6 +120,11 @@ def sources_for(
         _LATER_START,
     )
     return [_beside(first, forecasts, smooth), later], features, insight
+
+
+def _is_long(settings: Settings) -> bool:
+    """Return whether there is time for larger models, and no limit on the model that would rule them out."""
+    return _LONG_RUN <= settings.seconds < math.inf and not settings.limits_model
 
 
 def _allows_formulas(settings: Settings) -> bool:
@@ -200,4 +209,9 @@ def _new_searchers(
         if search == "evolution"
         else RandomSearch(space, rng, survey, settings.schema_fitness)
     )
-    return [WinnerTuning(space, rng), searcher] if settings.seconds >= _WORTH_TUNING else [searcher]
+    proposers: list[Proposer] = []
+    if search == "evolution" and space.pattern == ANYTHING and _is_long(settings):
+        proposers.append(ScalingUp(space.shape))
+    if settings.seconds >= _WORTH_TUNING:
+        proposers.append(WinnerTuning(space, rng))
+    return [*proposers, searcher]

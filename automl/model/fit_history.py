@@ -6,6 +6,9 @@ from typing import Any
 
 from evolution.trial import Trial
 
+_LATE_SHARE = 0.5
+"""A search that gained after this share of its time may well gain again in twice the time."""
+
 
 @dataclass(frozen=True)
 class FitHistory:
@@ -22,6 +25,19 @@ class FitHistory:
     """For each measured feature or aggregate, the share of the held-out loss that it saves, and its error."""
     formula_gap: float | None = None
     """If a search has found a formula that is close to the model, the share by which its loss is higher."""
+    last_gain: float | None = None
+    """The seconds after which a timed search last lowered the held-out loss by more than chance."""
+
+    @property
+    def last_gain_sentence(self) -> str:
+        """A sentence on when the last real gain came, or an empty string if that is not known."""
+        if self.last_gain is None:
+            return ""
+        digits = 0 if self.seconds >= 10 and self.last_gain >= 1 else 1
+        when = f"The last real gain came after {self.last_gain:,.{digits}f} s of {self.seconds:,.{digits}f} s"
+        if self.last_gain > _LATE_SHARE * self.seconds:
+            return f"{when}, so more time may help."
+        return f"{when}; later trials added no more than chance."
 
 
 def parents_of(members: Iterable[Trial]) -> dict[str, str]:

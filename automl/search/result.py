@@ -60,6 +60,8 @@ class Result:
     leaderboard: tuple[Entry, ...]
     validation: Validation | None = None
     parents: dict[str, str] = field(default_factory=dict)
+    last_gain: float | None = None
+    """The clock's reading when a timed search last improved this ensemble by more than chance."""
 
 
 def search_result(
@@ -70,6 +72,7 @@ def search_result(
     fitted: Fitted,
     finish: Finish,
     clock: Clock,
+    last_gain: float | None,
 ) -> Result:
     """Return the final ensemble with its estimated loss, or a constant if that is no worse."""
     data, scorers = plan.data, ensemble.library.scorers
@@ -120,6 +123,8 @@ def search_result(
         entries_of([baseline, *trials], final.weights, plan.schedule, plan.training_rows),
         Validation(estimate, data, _by_row(plan, final), final.choice.decision, untouched),
         parents_of(final.weights),
+        # The gains were those of the finished trials, so they say nothing of a model that is made of others.
+        last_gain if set(final.weights) <= set(ensemble.candidates) else None,
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from automl.cores import frequent_thread_switches, one_thread
 from automl.ensemble.ensemble import Ensemble
+from automl.ensemble.last_gain import LastGain
 from automl.ensemble.latency import Latency, members_limit
 from automl.ensemble.library import Library
 from automl.ensemble.sql_budget import SqlLatency
@@ -116,8 +117,12 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
 
         constant_loss = library.scorers[-1].loss_of_constant(data.per_exposure.prior)
 
+        last_gain = LastGain(ensemble)
+
         def report() -> None:
             stop.has_model = scheduler.has_model
+            if timed and not plan.recipe:
+                last_gain.observe(clock())
             left, count = plan.deadline - clock(), len(scheduler.trials)
             done = max(count / (plan.max_trials or math.inf), time_spent())
             runtime.report(
@@ -153,4 +158,5 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
             fitted = final.fitted(store, own)
         if journal:
             journal.note(finished=bool(final) and not stop.requested)
-        return search_result(plan, ensemble, list(scheduler.trials.values()), final, fitted, finish, clock)
+        trials = list(scheduler.trials.values())
+        return search_result(plan, ensemble, trials, final, fitted, finish, clock, last_gain.moment)

@@ -14,6 +14,8 @@ _FOLDS_WHEN_AFFORDABLE = {10: 14, 5: 4.5}
 
 Members are refitted on all rows, so more folds only make the selection surer, and leave time for fewer trials.
 """
+_MOST_ROWS_FOR_TEN_FOLDS = 5000
+"""On more rows, five folds select as well, and the time that they save goes to larger models."""
 _FEWEST_FOLDS = 3
 _MOST_ORIGINS = 4
 """Earlier forecast origins than these say little about the present, and take time from the trials."""
@@ -45,8 +47,11 @@ def fold_count(data: Dataset, seconds: float, cores: int) -> int:
         return _MOST_ORIGINS if data.shape.has_series else DEFAULT_FOLDS
     shape = data.shape
     affordable = _CORE_SHARE * seconds * cores / core_cost(shape)
+    effective_share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
+    effective_rows = max(effective_share * shape.rows, _SMALL_TABLE)
+    most = DEFAULT_FOLDS if effective_rows > _MOST_ROWS_FOR_TEN_FOLDS else math.inf
     for count, needed in _FOLDS_WHEN_AFFORDABLE.items():
-        if affordable >= needed:
+        if affordable >= needed and count <= most:
             return min(count, _MOST_ORIGINS) if shape.has_series else count
     # However many rows one period of a series has, it is a single draw of what the future may do.
     if shape.rows < (_LONG_SERIES if shape.has_series else _SMALL_TABLE):
@@ -57,8 +62,6 @@ def fold_count(data: Dataset, seconds: float, cores: int) -> int:
     )
     if is_rare and affordable >= _LEAST_AFFORDABLE:
         return _FEWEST_FOLDS
-    effective_share = min(1, _ROWS_PER_RARE_ROW * (1 - data.prior.max())) if data.classes else 1
-    effective_rows = max(effective_share * shape.rows, _SMALL_TABLE)
     return _FEWEST_FOLDS if affordable >= _FEWEST_FOLDS * min(1, effective_rows / _ROWS_FOR_A_HOLDOUT) else 1
 
 

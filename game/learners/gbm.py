@@ -257,7 +257,7 @@ GBM = Node(
         Real("l2", 1, 0.01, 50, log=True, influence=0.5),
         Choice("extra_trees", (False, True), influence=0.6),
         Integer("one_hot", 8, 2, 100, log=True, influence=0.2),
-        Integer("bins", 255, 30, 1000, log=True, limits=(4, 8192), influence=0.2),
+        Integer("bins", 255, 30, 4000, log=True, limits=(4, 8192), influence=0.2),
         Integer("rounds", 3000, 50, 3000, log=True, searched=False),
         Choice(
             "loss",

@@ -63,6 +63,7 @@ def study(name, out):
         ("tabarena", 3),
         ("release", 2),
         ("time-order", 1),
+        ("long-budget", 4),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
