@@ -104,7 +104,8 @@ class Chooser:
             among = ~self.searched.mask & (~has_features | weights[has_features].any())
             if among.any():
                 of_portfolio = self._selected(scorer, library, among, out_of_time)
-                weights = self.searched.shrunk(scorer, library, weights, of_portfolio)
+                with surviving("the test of the ensemble's gain"):
+                    weights = self.searched.shrunk(scorer, library, weights, of_portfolio)
         weights = trimmed(weights, self.sizes)
         if self.most_us < math.inf:  # Each of two selections keeps the limit, but their mixture need not.
             weights = trimmed(weights, self.row_us, self.most_us)

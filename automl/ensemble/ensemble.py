@@ -53,7 +53,7 @@ class Ensemble:
             return "too large for the model file"
         return self.latency.excess(trial, splits[0])
 
-    def blended(self, stage: int) -> np.ndarray | None:
+    def _blended(self, stage: int) -> np.ndarray | None:
         """Return the weighted mean of the members' scored values at a stage, or None if none has that stage."""
         if stage not in self._blends:
             library = self.library
@@ -73,7 +73,7 @@ class Ensemble:
         """
         library, stage = self.library, trial.stages_done - 1
         scorer, splits = library.scorers[stage], library.schedule.stages[stage]
-        blended = self.blended(stage)
+        blended = self._blended(stage)
         if blended is None:
             return None
         skips_first_fold = past_first_fold and len(splits) > 1

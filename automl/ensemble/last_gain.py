@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from automl.ensemble.ensemble import Ensemble, has_features
+from automl.ensemble.selection import blend
+from automl.faults import surviving
 from evolution.gain import blend_gain
 from evolution.trial import Trial
 
@@ -34,10 +36,13 @@ class LastGain:
         if not ensemble.weights or ensemble.weights is self._weights:
             return
         self._weights = ensemble.weights
-        current = ensemble.blended(len(ensemble.library.scorers) - 1)
-        assert current is not None
-        if self._reference is None or self._is_better(current, self._reference):
-            self._reference, self.moment = current, now
+        # With a single holdout, a member's last model may be of a subsample, but it scores the same rows.
+        library = ensemble.library
+        own = [library.predictions(member, library.last_splits(member)) for member in self._weights]
+        current = library.scorers[-1].scored_values(blend(own, np.array(list(self._weights.values()))))
+        with surviving("the test of the ensemble's gain"):
+            if self._reference is None or self._is_better(current, self._reference):
+                self._reference, self.moment = current, now
 
     def _is_better(self, current: np.ndarray, reference: np.ndarray) -> bool:
         scorer = self._ensemble.library.scorers[-1]

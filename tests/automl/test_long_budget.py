@@ -109,13 +109,12 @@ def test_searched_models_that_truly_gain_keep_their_weight():
     assert weight_of_searched_models(0, SEARCHED) == weight_of_searched_models(0, None) > 0.9
 
 
-@pytest.mark.parametrize(("place", "seconds"), [(0, 3), (2, 9)])
-def test_the_last_real_gain_is_when_the_one_good_trial_has_finished(place, seconds):
-    texts = ["GLM", "GLM(alpha=3)", "GLM(alpha=10)"]
-    texts.insert(place, "KNN(k=5)")
+def last_gain_of(texts, backend, folds=3, smallest_sample=1500):
     plan = SearchPlan(
         DATA,
-        Schedule.over(DATA.folds(3, np.random.default_rng(0)), DATA, 0, Ladder()),
+        Schedule.over(
+            DATA.folds(3, np.random.default_rng(0))[:folds], DATA, 0, Ladder(smallest=smallest_sample)
+        ),
         RMSE,
         [Source([Listed(map(template, texts), "portfolio", NoPruning())])],
         Chooser(Selection(), 0),
@@ -123,7 +122,19 @@ def test_the_last_real_gain_is_when_the_one_good_trial_has_finished(place, secon
         deadline=100,
         keep_rows=True,
     )
-    assert search(plan, Runtime(Simulated(), Stop())).last_gain == pytest.approx(seconds)
+    return search(plan, Runtime(backend, Stop())).last_gain
+
+
+@pytest.mark.parametrize(("place", "seconds"), [(0, 3), (2, 9)])
+def test_the_last_real_gain_is_when_the_one_good_trial_has_finished(place, seconds):
+    texts = ["GLM", "GLM(alpha=3)", "GLM(alpha=10)"]
+    texts.insert(place, "KNN(k=5)")
+    assert last_gain_of(texts, Simulated()) == pytest.approx(seconds)
+
+
+def test_a_model_of_a_subsample_counts_as_a_gain_if_there_is_no_time_for_more_rows():
+    backend = Simulated(fate=lambda task: 60.0)
+    assert last_gain_of(["KNN(k=5)"], backend, folds=1, smallest_sample=40) == pytest.approx(60)
 
 
 @pytest.mark.parametrize(
