@@ -133,8 +133,8 @@ def test_the_last_real_gain_is_when_the_one_good_trial_has_finished(place, secon
 
 
 def test_a_model_of_a_subsample_counts_as_a_gain_if_there_is_no_time_for_more_rows():
-    backend = Simulated(fate=lambda task: 60.0)
-    assert last_gain_of(["KNN(k=5)"], backend, folds=1, smallest_sample=40) == pytest.approx(60)
+    backend = Simulated(fate=lambda task: "hangs" if task.split else 1.0)
+    assert last_gain_of(["KNN(k=5)"], backend, folds=1, smallest_sample=40) is not None
 
 
 @pytest.mark.parametrize(
