@@ -13,7 +13,7 @@ from automl.extras import needing
 
 STUDIES = (
     *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
-    *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "million"),
+    *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "rows"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
     *("tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare", "databases"),
     *("large-panel", "related", "formula", "long-budget", "wide"),

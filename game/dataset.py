@@ -16,6 +16,7 @@ from game.history.calendar import Calendar
 from game.losses import Loss, suited_loss
 from game.losses.numbers import standard_deviation
 from game.shape import Shape
+from game.streams import RowStream
 
 _LEAST_HOLDOUT = 3
 
@@ -128,9 +129,41 @@ class Dataset:
     entities: np.ndarray | None = None
     divisors: np.ndarray | None = None
     _cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _stream: "RowStream[Dataset] | None" = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def stream(self) -> "RowStream[Dataset] | None":
+        """Further training rows of a long table, which are read in blocks. A learner is free to ignore them.
+
+        Changes of columns and target reach them as they reach the eval set. A dataset that is made from this
+        one in any other way, such as a fold or a reweighted copy, has no stream.
+        """
+        return self._stream
+
+    def with_stream(self, stream: "RowStream[Dataset] | None") -> "Dataset":
+        """Return the same rows with a `stream` of further ones.
+
+        Parameters
+        ----------
+        stream : RowStream or None
+            Blocks with the same columns, which share no row and no group with these rows.
+
+        Returns
+        -------
+        Dataset
+            A copy that shares the values and their encodings, or this dataset if `stream` is its own.
+        """
+        if stream is self._stream:
+            return self
+        longer = self._with()
+        object.__setattr__(longer, "_stream", stream)
+        return longer
+
+    def _mapped_stream(self, change: Callable[["Dataset"], "Dataset"]) -> "RowStream[Dataset] | None":
+        return self._stream.mapped(change) if self._stream else None
 
     @cached_property
     def loss(self) -> Loss:
@@ -195,7 +228,7 @@ class Dataset:
             divisors=exposure,
             eval_set=self.eval_set.per_exposure if self.eval_set else None,
             whole=self.whole.per_exposure if self.whole else None,
-        )
+        ).with_stream(self._mapped_stream(lambda block: block.per_exposure))
 
     @cached_property
     def rows_per_event(self) -> float:
@@ -394,7 +427,7 @@ class Dataset:
         Dataset
             The same rows, with `keep_rows` off.
         """
-        return self._with(keep_rows=False) if self.keep_rows else self
+        return self._with(keep_rows=False).with_stream(self._stream) if self.keep_rows else self
 
     def changed(self, change: Callable[["Dataset"], dict[str, Any]]) -> "Dataset":
         """Change some fields, in these rows and in the eval set alike.
@@ -409,7 +442,8 @@ class Dataset:
         Dataset
             A copy with those fields. Under a new target, a loss with a log link becomes squared error.
         """
-        return self._with(eval_set=self.eval_set.changed(change) if self.eval_set else None, **change(self))
+        changed = self._with(eval_set=self.eval_set.changed(change) if self.eval_set else None, **change(self))
+        return changed.with_stream(self._mapped_stream(lambda block: block.changed(change)))
 
     def _with(self, **fields: Any) -> "Dataset":
         if "target" in fields:

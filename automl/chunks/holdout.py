@@ -14,7 +14,7 @@ from game.dataset import Dataset
 from game.errors import InputError
 
 _HOLDOUT_SHARE = 0.1
-_MOST_HOLDOUT_ROWS = 10_000
+MOST_HOLDOUT_ROWS = 10_000
 _CELLS_AT_ONCE = 4_000_000
 _GROUP_SHARE = 0.25
 """The fraction of groups that are kept out of training when a table has both groups and a time order."""
@@ -77,12 +77,12 @@ def held_beside(
     )
 
 
-def held(table: Partitioned) -> HoldoutSplit:
-    """Split a partitioned table into training rows and a holdout of a tenth, up to about 10,000 rows.
+def held(table: Partitioned, most_rows: int = MOST_HOLDOUT_ROWS) -> HoldoutSplit:
+    """Split a partitioned table into training rows and a holdout of a tenth, up to about `most_rows`.
 
     The holdout is a random sample, or the latest rows if the table has a time order.
     """
-    share = min(_HOLDOUT_SHARE, _MOST_HOLDOUT_ROWS / table.shape.rows)
+    share = min(_HOLDOUT_SHARE, most_rows / table.shape.rows)
     buckets = range(round(BUCKETS * (1 - share)))
     rows = table.rows
     holdout = table.rows.between(range(buckets.stop, BUCKETS))
@@ -92,18 +92,18 @@ def held(table: Partitioned) -> HoldoutSplit:
         buckets = range(BUCKETS if among == 1 else round(BUCKETS * (1 - among)))
         moment = float(np.quantile(holdout.times, 1 - min(_HOLDOUT_SHARE, share / among), method="higher"))
         rows = _RowsBefore(rows, moment)
-        holdout = _since(table, range(buckets.stop % BUCKETS, BUCKETS), moment)
+        holdout = _since(table, range(buckets.stop % BUCKETS, BUCKETS), moment, most_rows)
     if not len(holdout):
         raise InputError("The table has too few rows or groups to hold some out; fit it without chunks.")
     return HoldoutSplit(rows, buckets, holdout)
 
 
-def _since(table: Partitioned, buckets: range, moment: float) -> Dataset:
+def _since(table: Partitioned, buckets: range, moment: float, most_rows: int) -> Dataset:
     """Return the buckets' rows from the time `moment` on, stopping once there are enough for a holdout."""
     parts = []
     for some in chunk_buckets(buckets, table.shape.rows * table.shape.columns // _CELLS_AT_ONCE + 1):
         data = table.rows.between(some)
         parts.append(data.take(np.flatnonzero(np.asarray(data.times) >= moment)))
-        if sum(map(len, parts)) > 2 * _MOST_HOLDOUT_ROWS:
+        if sum(map(len, parts)) > 2 * most_rows:
             break
     return Dataset.joined(parts)

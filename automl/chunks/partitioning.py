@@ -58,17 +58,18 @@ def partitioned(
     until: float,
     text_seconds: float = math.inf,
     sample: Sample | None = None,
+    most: Sample = WHOLE,
 ) -> Partitioned:
     """Read the table, and assign each row to a hash bucket, so that it can be fitted in chunks.
 
     A streamed file is copied to `folder`. If it cannot be read by the clock reading `until`, a random sample is
-    read instead. A resumed run passes the `sample` that it began with. Identifier columns are dropped, and
-    duplicate rows go to the same bucket.
+    read instead. No more than the sample `most` is read in any case. A resumed run passes the `sample` that it
+    began with. Identifier columns are dropped, and duplicate rows go to the same bucket.
     """
     if given.streams and sparse.issparse(given.table):
         return Partitioned(*partitioned_sparse(given, seed))
-    if given.streams:
-        return _partitioned_to_files(given, seed, folder, until, text_seconds, sample)
+    if given.streams and not given.sample:
+        return _partitioned_to_files(given, seed, folder, until, text_seconds, sample, most)
     examples, prepared, _ = checked_rows(given, text_seconds)
     if given.version.checks_and_scores:
         prepared = with_text_scores(SplitTable(prepared), examples, None, text_seconds).prepared
@@ -127,13 +128,14 @@ def _read_once(
     return _Read(sample, survey, heads[0], time.monotonic() - start)
 
 
-def _read_in_time(given: FitInputs, file: TableFile, seed: int, folder: Path, until: float) -> _Read:
-    """Copy the file's rows to shards; if that would not finish by `until`, start again with a random sample.
+def _read_in_time(
+    given: FitInputs, file: TableFile, seed: int, folder: Path, until: float, sample: Sample
+) -> _Read:
+    """Copy the sample's rows to shards; if that would not finish by `until`, start again with a smaller one.
 
     The rows of an abandoned attempt are discarded. They come from the start of the file, which may be sorted,
     so they are not a random sample.
     """
-    sample = WHOLE
     for _ in range(_TIMED_ATTEMPTS):
         try:
             return _read_once(given, file, sample, seed, folder, until)
@@ -145,12 +147,18 @@ def _read_in_time(given: FitInputs, file: TableFile, seed: int, folder: Path, un
 
 
 def _partitioned_to_files(
-    given: FitInputs, seed: int, folder: Path, until: float, text_seconds: float, sample: Sample | None
+    given: FitInputs,
+    seed: int,
+    folder: Path,
+    until: float,
+    text_seconds: float,
+    sample: Sample | None,
+    most: Sample,
 ) -> Partitioned:
     start = time.monotonic()
     with given.opened(may_sample=True) as file:
         if sample is None:
-            read = _read_in_time(given, file, seed, folder, until)
+            read = _read_in_time(given, file, seed, folder, until, most)
         else:
             read = _read_once(given, file, sample, seed, folder, math.inf)
         if not read.sample.is_whole:

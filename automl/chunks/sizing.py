@@ -19,6 +19,8 @@ _BYTES_PER_CELL = 56
 
 It covers the values, one split of them, and the learner's own copies.
 """
+_BINNED_BYTES = (4, 60, 32)
+"""A booster's peak bytes for a streamed row: for each column, for the row itself, and for each score."""
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) *(?:([kmgt])(i?)b?|b|bytes)?")
 
 
@@ -49,6 +51,13 @@ def _quota() -> float:
 def cells_that_fit(limit: str | float | None, cores: int) -> float:
     """Return the size, in cells, of the largest table that all cores have the memory to fit at once."""
     return max(_LEAST_CHUNK_CELLS, (_allowed_bytes(limit) / (cores + 1) - PROCESS_BYTES) / _BYTES_PER_CELL)
+
+
+def binned_rows_that_fit(limit: str | float | None, cores: int, shape: Shape) -> int:
+    """Return how many streamed rows a booster may hold, in half of the memory that one worker has."""
+    a_column, a_row, a_score = _BINNED_BYTES
+    room = cells_that_fit(limit, cores) * _BYTES_PER_CELL / 2
+    return int(room / (a_column * shape.columns + a_row + a_score * shape.scores))
 
 
 def cores_that_fit(limit: str | float | None, wanted: int, cells: float) -> int:

@@ -62,7 +62,8 @@ class Estimator(BaseEstimator):
         rest is detected. It is not saved with the model.
     chunks : int or "auto", optional
         Split the rows into this many chunks, fit one model on each, and combine the models. A file is then
-        never whole in memory. "auto" makes chunks of at most 8 million cells.
+        never whole in memory. "auto" makes chunks of at most 8 million cells, and lets a timed search of a
+        long table train each model on many of them. With 1, a table is never fitted in chunks.
     vote : {"soft", "hard"}, default="soft"
         Whether the chunks' probabilities are averaged, or a class's probability is its share of their votes.
     cluster : str or Dask client or cluster, optional

@@ -1,4 +1,4 @@
-"""The final training step of a fit: one template on all rows, or templates on the chunks of a table."""
+"""The final training step of a fit: one template on all rows, or templates on a large table's chunks."""
 
 import math
 from collections import Counter
@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from automl.chunks.long_fits import room_for, train_long
 from automl.chunks.training import ChunkModels, Chunks, train_across
 from automl.cores import one_thread
 from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.estimate import estimated
 from automl.ensemble.selection import MOST_BYTES
 from automl.execution.store import file_bytes
-from automl.fitting.plan import Plan, selection_of
+from automl.fitting.plan import Plan, price_of, selection_of
 from automl.fitting.run import Run
 from automl.model.leaderboard import Entry
 from automl.notes import warn
@@ -26,6 +27,7 @@ from game.context import FitContext
 from game.errors import InputError
 from game.fitted.amounts import Rescaled
 from game.fitted.composite import Average
+from game.fitted.row_cost import row_cost
 from game.template import Template
 from game.templates.concrete import brief
 from game.templates.notation import parse
@@ -88,7 +90,7 @@ class _AcrossChunks:
         return replace(result, validation=validation)
 
     def winners(self, sampled: Result) -> Result:
-        """Retrain the main members of a search's ensemble on all chunks, and return the final ensemble.
+        """Retrain the main members of a search's ensemble on more rows, and return the final ensemble.
 
         `sampled` is the result of the search on a sample. Ensemble selection on the holdout combines that
         ensemble with the retrained members.
@@ -97,13 +99,11 @@ class _AcrossChunks:
         with one_thread(), np.errstate(over="ignore", under="ignore"):
             library = [sampled.fitted.predict(self.plan.table.scored.values)]
             size = file_bytes(sampled.fitted)
-        # The sample's ensemble has used up a limit on latency or size, and a model per chunk would multiply it.
-        heaviest = Counter(sampled.members).most_common(0 if self.plan.settings.limits_model else _MOST_WINNERS)
-        room = max(MOST_BYTES - size, MOST_BYTES / 2)
-        trials = len(sampled.leaderboard) - 1
-        trained = self._trained(
-            [parse(text) for text, _ in heaviest], trials, self.scorer.loss(library[0]), room
-        )
+        if self.plan.table.is_long:
+            origins = self._scaled_up(sampled)
+        else:
+            origins = self._on_each_chunk(sampled, self.scorer.loss(library[0]), size)
+        trained = list(origins)
         usable = [each for each in trained if each.models]
         library += [each.held_out(self._is_hard) for each in usable]
         if usable and self.plan.table.shape.loss.link == "log":
@@ -112,21 +112,68 @@ class _AcrossChunks:
             factor = fmean(totals[1:]) / totals[0] if totals[0] > 0 else 1.0
             sampled = replace(sampled, fitted=Rescaled(sampled.fitted, factor, 0.0))
             library[0] = factor * library[0]
-        choice, validation = self._chosen(library, sizes=np.array([size, *(each.size for each in usable)]))
+        models = [sampled.fitted, *(each.fitted(self._is_hard) for each in usable)]
+        costs: dict[str, Any] = {"sizes": np.array([size, *(each.size for each in usable)])}
+        if self.plan.table.is_long:
+            costs |= {"row_us": np.array(list(map(row_cost, models))), "price": price_of(self.plan)}
+        choice, validation = self._chosen(library, **costs)
+        if self.plan.table.is_long and not validation.estimate.beats_constant:
+            warn(f"Nothing beats a constant on {self.scorer.metric.name} by more than chance.")
         weights = choice.weights
         own, *others = weights.tolist()
         shares = dict(zip(usable, others, strict=True))
-        origins = {entry.template: entry.origin for entry in sampled.leaderboard}
-        entries = [self._entry(each, origins[str(each.template)], shares.get(each, 0.0)) for each in trained]
+        entries = [self._entry(each, origins[each], shares.get(each, 0.0)) for each in trained]
         entries.sort(key=lambda entry: np.nan_to_num(entry.loss, nan=np.inf))
         entries += [replace(entry, weight=entry.weight * own) for entry in sampled.leaderboard]
         members: Counter[str] = Counter()
         for entry in entries:
             if entry.weight:
                 members.update({entry.template: entry.weight})
-        models = [sampled.fitted, *(each.fitted(self._is_hard) for each in usable)]
         fitted = Average.of([models[each] for each in np.flatnonzero(weights)], weights[weights > 0].tolist())
         return Result(fitted, "chunks", dict(members), tuple(entries), validation, sampled.parents)
+
+    def _on_each_chunk(self, sampled: Result, loss: float, size: int) -> dict[ChunkModels, str]:
+        """Fit the heaviest members on each chunk apart, and return their models with their origins.
+
+        `loss` and `size` are those of the sample's ensemble.
+        """
+        # The sample's ensemble has used up a limit on latency or size, and a model per chunk would multiply it.
+        heaviest = Counter(sampled.members).most_common(0 if self.plan.settings.limits_model else _MOST_WINNERS)
+        room = max(MOST_BYTES - size, MOST_BYTES / 2)
+        trained = self._trained([parse(text) for text, _ in heaviest], len(sampled.leaderboard) - 1, loss, room)
+        origins = {entry.template: entry.origin for entry in sampled.leaderboard}
+        return {each: origins[str(each.template)] for each in trained}
+
+    def _scaled_up(self, sampled: Result) -> dict[ChunkModels, str]:
+        """Make the long fits of a long table, and return their models with their origins."""
+        run, table, search = self.run, self.plan.table, self.plan.search
+        assert self.scorer and search
+        if run.stop.requested:
+            return {}
+        trials, name = len(sampled.leaderboard) - 1, self.scorer.metric.loss_name
+        loss = run.history[-1][1] if run.history else math.nan
+
+        def report() -> None:
+            left = run.deadline - run.backend.clock()
+            run.report(Progress(trials, loss, name, left, 1 - left / (run.deadline - run.start)))
+
+        # The curves were measured on the held-out rows of the search's first fold.
+        scorer = Scorer.on(search.data, search.metric).of(search.schedule.splits[0][1])
+        constant_loss = scorer.surrogate_loss(scorer.predictions_of_constant(search.data.per_exposure.prior))
+        room = room_for(table.shape, self.plan.settings.memory_limit, run.backend.cores)
+        fits = train_long(
+            self.chunks,
+            sampled.curves,
+            constant_loss,
+            room,
+            run.backend,
+            run.stop,
+            run.deadline,
+            run.seed,
+            self.plan.keep_rows,
+            report,
+        )
+        return {trained: curve.origin for curve, trained in fits}
 
     @property
     def _is_hard(self) -> bool:
@@ -160,6 +207,8 @@ class _AcrossChunks:
     def _entry(self, trained: ChunkModels, origin: str, weight: float) -> Entry:
         loss = self.scorer.loss(trained.held_out(self._is_hard)) if trained.models and self.scorer else math.nan
         status, cause = "ok", f"across {len(trained.fits)} of {len(self.chunks.buckets)} chunks"
+        if self.plan.table.is_long:
+            cause = "scaled up from the search's sample"
         if trained.failure and (trained.failure.status == "failed" or not trained.models):
             status, cause = trained.failure.status, trained.failure.cause
         elif not trained.models:

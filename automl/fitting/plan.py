@@ -219,6 +219,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         left_out=max(len(data) - most, whole.validation_rows if whole else 0),
         insight=insight,
         features=features,
+        expects_a_constant=table.is_long,  # The long fits may find what the sample is too small to show.
         origins=origins,
     )
 

@@ -3,7 +3,7 @@
 import math
 from dataclasses import asdict, dataclass, replace
 
-from automl.chunks.holdout import HoldoutSplit, held, held_beside
+from automl.chunks.holdout import MOST_HOLDOUT_ROWS, HoldoutSplit, held, held_beside
 from automl.chunks.panel import PanelChunks
 from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
@@ -11,6 +11,7 @@ from automl.chunks.training import Chunks
 from automl.combinations import Trait, refuse_conflicts, traits_of
 from automl.execution.memory import release_freed_memory
 from automl.fitting.large_panels import large_panel
+from automl.fitting.long_tables import LongTable, file_sample, long_table, with_rows_in_memory
 from automl.fitting.recipe import Recipe, holds_out, is_searched
 from automl.fitting.run import Run
 from automl.fitting.series import with_frequency, with_hidden_keys, with_series, with_tested_time
@@ -20,7 +21,7 @@ from automl.runs.request import TABLE_VERSION
 from automl.runs.table import kept_table
 from automl.settings import Settings
 from automl.tables.examples import Examples
-from automl.tables.files.sampling import Sample
+from automl.tables.files.sampling import WHOLE, Sample
 from automl.tables.inputs import FitInputs
 from automl.tables.schema import Schema
 from automl.tables.target import Target
@@ -70,6 +71,8 @@ class TrainingTable:
     is_runs_copy: bool = False
     panel: PanelChunks | None = None
     """All series of a large panel, if `whole` has only a sample of them."""
+    is_long: bool = False
+    """Whether the best templates are scaled up to learn from many chunks at once, and not from each apart."""
 
     @property
     def rows(self) -> int:
@@ -128,8 +131,8 @@ def read_table(given: FitInputs | None, settings: Settings, recipe: Recipe | Non
     needs_chunks = _needs_chunks(given, settings, recipe, run)
     if panel := large_panel(given, settings, recipe, run, needs_chunks):
         table = _of_a_panel(*panel, given, roles, settings, run)
-    elif needs_chunks:
-        table = _in_chunks(given, roles, settings, recipe, run)
+    elif (long := long_table(given, settings, recipe, run, needs_chunks)) or needs_chunks:
+        table = _in_chunks(given, roles, settings, recipe, run, long)
     else:
         with counting_once():
             whole = _divided(given, settings, _text_seconds(run))
@@ -229,14 +232,19 @@ def _of_a_panel(
 
 
 def _in_chunks(
-    given: FitInputs, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run
+    given: FitInputs, roles: Roles, settings: Settings, recipe: Recipe | None, run: Run, long: LongTable | None
 ) -> TrainingTable:
     """Partition the table into chunks and a holdout, and load a sample of its rows into memory."""
     refuse_conflicts({*traits_of(settings), Trait.CHUNKS})
     folder = run.cleanup.enter_context(temporary_folder())
-    remove_if_killed()
     until = run.moment_at(_READING_SHARE)
-    table = partitioned(given, run.seed, folder, until, _text_seconds(run), _earlier_sample(run))
+    if long and not long.is_on_disk:
+        with counting_once():
+            table = partitioned(with_rows_in_memory(given, long), run.seed, folder, until, _text_seconds(run))
+    else:
+        remove_if_killed()
+        most = file_sample(given, long) if long else WHOLE
+        table = partitioned(given, run.seed, folder, until, _text_seconds(run), _earlier_sample(run), most)
     if run.journal:
         run.journal.note(file_sample=asdict(table.sample))
     shape = table.shape
@@ -245,7 +253,10 @@ def _in_chunks(
     count = chunk_count(shape, cells) if wanted == "auto" else int(wanted)
     if count > shape.rows:
         raise InputError(f"{shape.rows:,} rows cannot fill {count:,} chunks; ask for fewer.")
-    size = min(_MOST_SEARCHED_ROWS, cells / max(1, shape.columns))
+    searched, held_out = _MOST_SEARCHED_ROWS, MOST_HOLDOUT_ROWS
+    if long:
+        searched, held_out = long.searched_and_held_out(_small_sample(table))
+    size = min(searched, cells / max(1, shape.columns))
     if run.journal:  # Free memory differs from run to run, but a resumed run needs the same sample.
         size = run.journal.facts.get("sample_rows", size)
         run.journal.note(sample_rows=size)
@@ -257,7 +268,7 @@ def _in_chunks(
     if not holds_out(recipe):
         parts = HoldoutSplit(table.rows, range(BUCKETS), None)
     elif examples is None:
-        parts = held(table)
+        parts = held(table, held_out)
     else:
         some = sample(table.rows, range(BUCKETS))
         holdout = validation_rows(examples, table.schema, table.target, some)
@@ -272,7 +283,9 @@ def _in_chunks(
     )
     one = replace(shape, rows=max(1, shape.rows // count))
     chunks = Chunks(parts.rows, chunk_buckets(parts.buckets, count), parts.holdout, one)
-    return TrainingTable(table.schema, table.target, roles, shape, table.target_range, data, chunks=chunks)
+    return TrainingTable(
+        table.schema, table.target, roles, shape, table.target_range, data, chunks=chunks, is_long=bool(long)
+    )
 
 
 def _earlier_sample(run: Run) -> Sample | None:

@@ -16,6 +16,7 @@ from automl.model.fit_history import parents_of
 from automl.model.leaderboard import Entry, entries_of
 from automl.model.model import Finish
 from automl.notes import notes_so_far, warn
+from automl.search.learning_curves import LearningCurve, learning_curves
 from automl.search.plan import SearchPlan
 from automl.validation.scorer import Scorer
 from evolution.trial import Trial, TrialResult
@@ -62,6 +63,7 @@ class Result:
     parents: dict[str, str] = field(default_factory=dict)
     last_gain: float | None = None
     """The clock's reading when a timed search last improved this ensemble by more than chance."""
+    curves: tuple[LearningCurve, ...] = field(default=(), kw_only=True)
 
 
 def search_result(
@@ -125,6 +127,7 @@ def search_result(
         parents_of(final.weights),
         # The gains were those of the finished trials, so they say nothing of a model that is made of others.
         last_gain if set(final.weights) <= set(ensemble.candidates) else None,
+        curves=learning_curves(trials, final.weights, plan.schedule),
     )
 
 

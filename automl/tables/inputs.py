@@ -16,7 +16,7 @@ from automl.settings import Settings
 from automl.tables.condenser import Condenser, is_wide_and_sparse, kept_count
 from automl.tables.examples import Examples, Rules, TargetFor
 from automl.tables.exposure import expected_of_exposure
-from automl.tables.files.reader import TableFile, estimated_cells, opened_table, source_of
+from automl.tables.files.reader import TableFile, estimated_cells, estimated_rows, opened_table, source_of
 from automl.tables.files.sampling import WHOLE, Sample
 from automl.tables.frames import as_frame, as_series, require_single_values, with_index_columns
 from automl.tables.intake import Intake, marking_last
@@ -90,7 +90,7 @@ class FitInputs:
     exposure: str | int | None = None
 
     sample: Examples | None = None
-    """For a large panel, the rows of some of its series, which stand for the table in the search."""
+    """Rows in memory that stand for the table: some series of a large panel, or a sample of a long table."""
 
     def __post_init__(self) -> None:
         if self.answers is None and self.target is None:
@@ -156,6 +156,13 @@ class FitInputs:
             return rows * encoded_width(sample, rows, self._reading)
         return float(np.prod(getattr(self.table, "shape", 0)))
 
+    @property
+    def rows(self) -> float:
+        """About how many rows the table has, or 0 if only reading all of it could tell."""
+        if is_path(self.table):
+            return estimated_rows(Path(self.table), self._reading)
+        return getattr(self.table, "shape", (0,))[0]
+
     def held_out(self, schema: Schema, condenser: Condenser | None = None) -> Examples | None:
         """Return the user's validation rows, if there are any."""
         if self.validation is None:
@@ -200,8 +207,11 @@ class FitInputs:
             reading = replace(reading, time_column=self.time_column)
         return reading.knowing({name: expected for name, expected in roles if isinstance(name, str)})
 
-    def whole(self) -> Examples:
-        """Read and parse the whole table, and split it into inputs, target, weights, groups and times."""
+    def whole(self, of_file: Sample = WHOLE) -> Examples:
+        """Read and parse the whole table, and split it into inputs, target, weights, groups and times.
+
+        Of a table that `streams`, only the sample `of_file` need be read.
+        """
         if self.joined:
             return self.joined.examples
         if self.sample:
@@ -216,8 +226,8 @@ class FitInputs:
             examples = self._in_memory()
         else:
             with self.opened() as file:
-                frame, spelling = file.whole()
-                examples = self._examples(frame, True, spelling, self._intake(file.line_of))
+                frame, spelling = file.whole(of_file)
+                examples = self._examples(frame, True, spelling, self._intake(file.line_of), of_file.is_whole)
         return replace(examples, answers=examples.rules.typed(examples.answers, examples.from_file))
 
     def _in_memory(self) -> Examples:

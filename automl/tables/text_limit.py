@@ -34,6 +34,17 @@ def _row_characters(frame: pd.DataFrame) -> float:
     return total / len(sample)
 
 
+def rows_of_a_share(share: float, examples: Examples) -> np.ndarray:
+    """Return a mask of the latest rows, or else of random groups or rows, with some of each class."""
+    turns = pd.util.hash_array(examples.keys) if examples.moments is None else -examples.moments
+    last = int(share * len(turns))
+    is_read = turns <= np.partition(turns, last)[last]
+    answers = pd.Series(pd.factorize(examples.answers)[0])
+    if answers.max() < MOST_CLASSES:
+        is_read |= answers.groupby(answers).cumcount().to_numpy() < _ROWS_OF_ANY_CLASS
+    return is_read
+
+
 def readable_in(seconds: float, examples: Examples) -> Examples:
     """Return the examples with enough rows marked as left out that their texts can be read in `seconds`.
 
@@ -45,11 +56,7 @@ def readable_in(seconds: float, examples: Examples) -> Examples:
     share = characters / (rows * _row_characters(examples.frame) or 1)
     if share >= 1:
         return examples
-    turns = pd.util.hash_array(examples.keys) if examples.moments is None else -examples.moments
-    is_read = turns <= np.sort(turns)[int(share * rows)]
-    answers = pd.Series(pd.factorize(examples.answers)[0])
-    if answers.max() < MOST_CLASSES:
-        is_read |= answers.groupby(answers).cumcount().to_numpy() < _ROWS_OF_ANY_CLASS
+    is_read = rows_of_a_share(share, examples)
     if not is_read.all():
         warn(f"The texts of only {is_read.sum():,} of {rows:,} rows can be read in time; give more for all.")
     return replace(

@@ -1,9 +1,10 @@
 """Gradient-boosted trees, by LightGBM."""
 
 import math
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import lightgbm
@@ -17,6 +18,7 @@ from game.fitted.base import Fitted
 from game.fitted.booster import Booster
 from game.fitted.booster_text import with_safe_splits
 from game.fitted.composite import SideBySide
+from game.learners.binned import binned_with_stream
 from game.learners.glm import suits
 from game.losses import AbsoluteError, Loss, Pinball, SquaredError, SquaredLogError, TweedieDeviance
 from game.node import Node
@@ -27,8 +29,12 @@ from game.tasks import REGRESSION
 from game.template import Template
 
 _ROUNDS_WITHOUT_EVAL_SET = 100
-_MOST_LEAVES = 120_000
-"""The limit on the leaves of all trees together, which keeps a fold's model to a few megabytes."""
+_MOST_LEAVES = (120_000, 400_000)
+"""The limit on the leaves of all trees together, which keeps a model to a few megabytes.
+
+It is the first number up to 600,000 rows, and then grows with the rows to the second.
+"""
+_ROWS_A_LEAF = 5
 _ROWS_FOR_MEDIANS = 2000
 _CELLS_FOR_THREADS = 200_000
 """The smallest table, in cells, for which LightGBM gets several threads.
@@ -37,6 +43,8 @@ Threads wait for each other at every node, which on a busy machine makes a small
 """
 _SHARE_FOR_TREES = 0.85
 """The share of the time left that goes to growing trees. Serialising the model takes the rest."""
+_SECONDS_A_LEAF, _SECONDS_A_CELL = 6e-6, 3e-8
+"""What serialising takes at most, for a leaf and for a training cell in memory. A long fit keeps only that."""
 _LOSSES: dict[str, Loss] = {
     "squared": SquaredError(),
     "huber": SquaredError(),  # It is scaled alike, and only LightGBM's objective differs.
@@ -138,9 +146,24 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     return SideBySide(tuple(boosters))
 
 
+def _most_leaves(rows: int) -> int:
+    return int(np.clip(rows // _ROWS_A_LEAF, *_MOST_LEAVES))
+
+
+def _most_rounds(template: Template, rows: int, scores: int) -> float:
+    return max(50, _most_leaves(rows) / (template["leaves"] * scores))
+
+
+def _share_for_trees(data: Dataset, context: FitContext) -> float:
+    if not data.stream:
+        return _SHARE_FOR_TREES
+    needed = _SECONDS_A_LEAF * _most_leaves(data.stream.most_rows) + _SECONDS_A_CELL * data.values.size
+    return max(_SHARE_FOR_TREES, 1 - needed / max(context.deadline - time.monotonic(), needed))
+
+
 def _fit_one(template: Template, given: Dataset, objective: _Objective, context: FitContext) -> Fitted:
     """Fit one booster. It stops where earlier folds did, or early on an eval set, or after a fixed number."""
-    context = context.within(_SHARE_FOR_TREES)
+    context = context.within(_share_for_trees(given, context))
     if planned := context.stops.steps_for(template, given):
         return _grown(template, given, objective, context, min(template["rounds"], math.ceil(planned)))[0]
     data = with_eval_set(given, context.rng)
@@ -174,37 +197,45 @@ def _grown(
     loss = objective.scaled_by
     scaling = loss.scaling(data.target, data.row_weights, data.offset)
 
-    def table(rows: Dataset, **options: Any) -> lightgbm.Dataset:
-        """Return LightGBM's table. A column that was never missing in training gets its median for NaN."""
-        label = loss.labels(rows.target, scaling)
+    @cache
+    def was_complete() -> np.ndarray:
+        return ~np.isnan(data.values).any(axis=0) & (data.levels == 0)
+
+    def values_of(rows: Dataset) -> np.ndarray:
+        """Return the rows' values. A column that was never missing in `data` gets its median for NaN."""
+        if rows is data or not np.isnan(rows.values).any():
+            return rows.values
+        return np.where(np.isnan(rows.values) & was_complete(), medians, rows.values)
+
+    def labelled(table: lightgbm.Dataset, rows: Dataset) -> lightgbm.Dataset:
         start = np.tile(scaling.start, (len(rows), 1)) if rows.offset is None else rows.offset
-        weights = None if rows.weights is None else rows.row_weights
-        values = rows.values
-        if rows is not data and np.isnan(values).any():
-            was_complete = ~np.isnan(data.values).any(axis=0) & (data.levels == 0)
-            values = np.where(np.isnan(values) & was_complete, medians, values)
-        return lightgbm.Dataset(
-            values, label, weight=weights, init_score=start.ravel(order="F"), params=settings, **options
-        )
+        table.set_label(loss.labels(rows.target, scaling))
+        table.set_weight(None if rows.weights is None else rows.row_weights)
+        return table.set_init_score(start.ravel(order="F"))
 
     settings = _settings(template, data, context) | objective.settings
     medians = _medians(data.values)
     derivatives = None
     if data.shape.is_monotone and settings["objective"] in _LEAF_QUANTILE_OBJECTIVES:
         settings["objective"], derivatives = "custom", partial(_derivatives, objective.trained)
-    training = table(data, categorical_feature=np.flatnonzero(data.levels).tolist())
-    trees = lightgbm.Booster(settings, training)
-    rounds = min(rounds, max(50, _MOST_LEAVES // (template["leaves"] * data.shape.scores)))
+    if data.stream and data.stream.blocks:
+        training, learned = binned_with_stream(data, values_of, settings, context)
+    else:
+        categories = np.flatnonzero(data.levels).tolist()
+        training, learned = lightgbm.Dataset(data.values, params=settings, categorical_feature=categories), data
+    trees = lightgbm.Booster(settings, labelled(training, learned))
+    rounds = min(rounds, int(_most_rounds(template, len(learned), data.shape.scores)))
     stop: EarlyStop[int] | None = None
     if data.eval_set:
-        trees.add_valid(table(data.eval_set, reference=training), "eval_set")
+        held_out = lightgbm.Dataset(values_of(data.eval_set), params=settings, reference=training)
+        trees.add_valid(labelled(held_out, data.eval_set), "eval_set")
         stop = EarlyStop(data.eval_set, objective.stopped_on)
 
     balances = loss.link == data.loss.link == "log"
     factors: dict[int, float] = {}  # By step, the factor that balances the total on the training rows.
 
     def balance(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
-        factors[step] = balancing_factor(data, loss.unstandardised(outputs, scaling))
+        factors[step] = balancing_factor(learned, loss.unstandardised(outputs, scaling))
         return "", 0.0, False
 
     def observe(outputs: np.ndarray, table: object) -> tuple[str, float, bool]:
@@ -234,7 +265,7 @@ def _grown(
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
     leaves = min(template["leaves"], max(2, shape.rows / template["min_leaf"] / 1.5))
     rounds = 25 + (shape.rows / 1000) ** 0.4 * 22 / template["rate"] / leaves**0.4
-    rounds = min(rounds, template["rounds"], max(50, _MOST_LEAVES / (template["leaves"] * shape.scores)))
+    rounds = min(rounds, template["rounds"], _most_rounds(template, shape.rows, shape.scores))
     columns = shape.columns * template["columns"]
     tree = 2e-5 + shape.rows * (2e-8 + 4e-10 * columns * np.log2(leaves)) + leaves * (4e-6 + 7e-7 * columns)
     return 0.004 + 6e-8 * shape.rows * shape.columns + rounds * (5e-5 + shape.scores * tree)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from game.fitted.encoder import Encoder
 from game.fitted.network import Network
 from game.learners.backprop import Trainer, Waves
 from game.losses import Loss
+from game.losses.base import Scaling
 from game.node import Node
 from game.parameters import Choice, Integer, Real
 from game.shape import Shape
@@ -24,6 +26,7 @@ from game.template import Template
 _STEPS_WITHOUT_EVAL_SET = 200
 _PATIENCE_STEPS = 120
 _MOST_WAVES = 256
+_SPACING_IN_A_STREAM = 8
 _MOST_KEPT_CELLS, _ROWS_AT_ONCE = 30_000_000, 4096
 _UNIFORM_WIDTH = 12**0.5
 """The width of a uniform distribution with a standard deviation of one.
@@ -56,19 +59,41 @@ def _most_steps(template: Template, rows: int) -> int:
     return template["epochs"] * max(16, rows // _batch_size(template, rows))
 
 
-def _batches(template: Template, data: Dataset, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yield rows and their inputs without end. A very large table is encoded a block at a time."""
+def _batches(
+    template: Template, data: Dataset, scaling: Scaling, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, ...]]:
+    """Yield the inputs, starting scores, targets and weights of batches without end.
+
+    An epoch passes over the rows in memory, and then over each block of their stream. A very large table is
+    encoded a few batches at a time.
+    """
     size, encoding = _batch_size(template, len(data)), (template["scaling"], template["bins"])
-    encoder = data.encoder(*encoding)
-    matrix = data.encoded(*encoding)[1] if len(data) * encoder.width <= _MOST_KEPT_CELLS else None
+    encoder, loss = data.encoder(*encoding), data.loss.smoothed
+    is_kept = len(data) * encoder.width <= _MOST_KEPT_CELLS and not (data.stream and data.stream.blocks)
+    matrix = data.encoded(*encoding)[1] if is_kept else None
+
+    def answers_of(part: Dataset) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        start = scaling.start if part is data or part.offset is None else part.offset
+        return (
+            np.broadcast_to(start.astype(np.float32), (len(part), loss.score_width)),
+            loss.standardised(part.target, scaling).astype(np.float32, copy=False),
+            (part.row_weights / size).astype(np.float32)[:, None],
+        )
+
+    own_answers = answers_of(data)
     while True:
-        order = rng.permutation(len(data))[: len(data) // size * size]
-        for first in range(0, len(order), 8 * size):
-            rows = order[first : first + 8 * size]
-            block = encoder.transform(data.values[rows]) if matrix is None else matrix.take(rows, axis=0)
-            if template["noise"]:
-                block += template["noise"] * _UNIFORM_WIDTH * (rng.random(block.shape, np.float32) - 0.5)
-            yield from zip(rows.reshape(-1, size), block.reshape(-1, size, encoder.width), strict=True)
+        for part in chain([data], data.stream or ()):
+            start, target, weights = own_answers if part is data else answers_of(part)
+            order = rng.permutation(len(part))[: len(part) // size * size]
+            for first in range(0, len(order), 8 * size):
+                rows = order[first : first + 8 * size]
+                block = encoder.transform(part.values[rows]) if matrix is None else matrix.take(rows, axis=0)
+                if template["noise"]:
+                    block += template["noise"] * _UNIFORM_WIDTH * (rng.random(block.shape, np.float32) - 0.5)
+                for own, inputs in zip(
+                    rows.reshape(-1, size), block.reshape(-1, size, encoder.width), strict=True
+                ):
+                    yield inputs, start[own], target[own], weights[own]
 
 
 def _waves_a_number(template: Template, shape: Shape) -> int:
@@ -112,20 +137,20 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
     encoder = data.encoder(template["scaling"], template["bins"])
     loss = data.loss.smoothed
     scaling = loss.scaling(data.target, data.row_weights, data.offset)
-    target = loss.standardised(data.target, scaling).astype(np.float32, copy=False)
-    start = np.broadcast_to(scaling.start.astype(np.float32), (len(data), loss.score_width))
+    all_rows = len(data) + (data.stream.most_rows if data.stream else 0)
     activation = "relu" if data.shape.is_monotone else template["activation"]  # SiLU dips below zero.
     trainers = [
         _new_trainer(template, data, encoder, activation, context.rng) for _ in range(template["networks"])
     ]
     size, stride = _batch_size(template, len(data)), _stride(template)
-    weights = (data.row_weights / size).astype(np.float32)[:, None]
     rates = template["rate"] * stride**0.5, template["decay"], template["gain_rate"]
     muon = _uses_muon(template)
 
-    def train_on(trainer: Trainer, rows: np.ndarray, inputs: np.ndarray) -> None:
-        scores = trainer.forward(inputs) + start[rows]
-        trainer.backward(loss.gradient(scores, target[rows]) * weights[rows])
+    def train_on(
+        trainer: Trainer, inputs: np.ndarray, start: np.ndarray, target: np.ndarray, weights: np.ndarray
+    ) -> None:
+        scores = trainer.forward(inputs) + start
+        trainer.backward(loss.gradient(scores, target) * weights)
         trainer.step(*rates, muon)
 
     def network_of(trainer: Trainer) -> Network:
@@ -144,21 +169,23 @@ def _fit(template: Template, given: Dataset, context: FitContext) -> Fitted:
         assert stop and eval_set
         current = list(map(network_of, trainers))
         stop.observe(steps, _held_out_predictions(current, eval_matrix, eval_set.offset, loss), lambda: current)
-        usual_patience = _PATIENCE_STEPS / stride + stop.best_step / 3 + len(data) / size
+        usual_patience = _PATIENCE_STEPS / stride + stop.best_step / 3 + all_rows / size
         return steps - stop.best_step > template["patience"] * usual_patience
 
     # A step on a larger batch goes further, so stops are counted in steps times the root of its size.
-    most: float = _most_steps(template, len(data))
+    most: float = _most_steps(template, all_rows)
     if not stop:
         most = min(most, planned / size**0.5 if planned else _STEPS_WITHOUT_EVAL_SET)
     next_look = 4
-    streams = [_batches(template, data, context.rng) for _ in trainers]
+    # On a long table the loss falls steadily, so looking at it less often leaves more time for training.
+    rows_between_looks = len(eval_matrix) * (_SPACING_IN_A_STREAM if data.stream else 1)
+    streams = [_batches(template, data, scaling, context.rng) for _ in trainers]
     for steps, batches in enumerate(zip(*streams, strict=True), start=1):
         for trainer, batch in zip(trainers, batches, strict=True):
             train_on(trainer, *batch)
         last = steps >= most or context.out_of_time
         if stop and (last or steps >= next_look):
-            next_look += 4 + max(steps // 16, len(eval_matrix) // size)
+            next_look += 4 + max(steps // 16, rows_between_looks // size)
             last |= has_stalled(steps)
         if last:
             break

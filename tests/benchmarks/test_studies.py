@@ -57,7 +57,7 @@ def study(name, out):
         ("airlines", 2),
         ("scaling", 10),
         ("ablation", 2),
-        ("million", 2),
+        ("rows", 2),
         ("wide", 3),
         ("working", 5),
         ("tabarena", 3),

@@ -68,11 +68,15 @@ class TableFile:
     files: TableReader
     reading: Reading
 
-    def whole(self) -> tuple[pd.DataFrame, Spelling]:
-        """Return all rows as they are written, and the `Spelling` that parses their numbers and dates."""
+    def whole(self, sample: Sample = WHOLE) -> tuple[pd.DataFrame, Spelling]:
+        """Return all rows as they are written, and the `Spelling` that parses their numbers and dates.
+
+        With a `sample`, only its rows are returned, indexed by their positions in the table.
+        """
         rows = batch_rows(len(self.files.names), self.reading.batch_cells)
-        frame = _joined(list(map(with_usual_dtypes, self._batches(rows, WHOLE, math.inf))))
-        frame = frame.reset_index(drop=True)
+        frame = _joined(list(map(with_usual_dtypes, self._batches(rows, sample, math.inf))))
+        if sample.is_whole:
+            frame = frame.reset_index(drop=True)
         return frame, spelling_of([frame], self.reading, self.files.decimal)
 
     def batches(self) -> Iterator[tuple[pd.DataFrame, Spelling]]:
@@ -209,6 +213,14 @@ def estimated_cells(path: Path, reading: Reading | None = None) -> float:
     with opened_table(path, reading or Reading()) as table:
         sample, rows = table.files.sample()
     return rows * encoded_width(sample, rows, table.reading)
+
+
+def estimated_rows(path: Path, reading: Reading) -> float:
+    """Return about how many rows the table has, or 0 if only reading all of it could tell."""
+    if is_stream(path) or _is_workbook(_files(path)[0]):
+        return 0
+    with opened_table(path, reading) as table:
+        return table.files.sample()[1]
 
 
 def _is_workbook(file: Path) -> bool:
