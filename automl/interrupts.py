@@ -4,9 +4,13 @@ import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from game.errors import InputError
+
+
+class StoppedWaiting(BaseException):
+    """Ends a wait on Ctrl-C, where the fit itself goes on to return its model. See `Stop.waiting`."""
 
 
 @dataclass
@@ -16,6 +20,16 @@ class Stop:
     has_model: bool = False
     requested: bool = False
     cause: str = "The search was interrupted."
+    _is_waiting: bool = field(default=False, init=False)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Make Ctrl-C also raise `StoppedWaiting` in the `with` block, whose code cannot look at the flag."""
+        self._is_waiting = True
+        try:
+            yield
+        finally:
+            self._is_waiting = False
 
     def give_up(self, cause: str) -> None:
         """Stop the fit because of a problem, such as a full disk, that would make every further task fail.
@@ -34,6 +48,8 @@ class Stop:
         if self.requested or not self.has_model:
             raise KeyboardInterrupt
         self.requested = True
+        if self._is_waiting:
+            raise StoppedWaiting
 
 
 @contextmanager

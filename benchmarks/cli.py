@@ -16,7 +16,7 @@ STUDIES = (
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "rows"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
     *("tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare", "databases"),
-    *("large-panel", "related", "formula", "long-budget", "wide"),
+    *("large-panel", "related", "formula", "long-budget", "wide", "workers"),
 )
 _WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]

@@ -11,6 +11,11 @@ from evolution.trial import Trial
 
 _PRIOR_CHILDREN = 6
 """The strength, in children, of the prior that an operator has the average gain and cost."""
+_REFRESH_SHARE = 0.01
+"""The operators' factors are worked out again once their children have grown by this share.
+
+That takes a pass over all children, of which a search on many cores has tens of thousands.
+"""
 
 
 class Credit:
@@ -22,13 +27,18 @@ class Credit:
 
     def __init__(self) -> None:
         self._children: dict[str, list[Trial]] = defaultdict(list)
+        self._count = self._count_at_refresh = 0
+        self._factors: dict[str, float] = {}
 
     def add(self, operator: str, child: Trial) -> None:
         self._children[operator].append(child)
+        self._count += 1
 
     def drawn(self, chances: Mapping[str, float], rng: np.random.Generator) -> str:
         """Draw an operator's name, with its odds in `chances` scaled by its gain per cost so far."""
-        factors = self.factors()
+        if self._count - self._count_at_refresh >= int(_REFRESH_SHARE * self._count):
+            self._factors, self._count_at_refresh = self.factors(), self._count
+        factors = self._factors
         shares = np.array([chance * factors.get(operator, 1) for operator, chance in chances.items()])
         return list(chances)[rng.choice(len(shares), p=shares / shares.sum())]
 

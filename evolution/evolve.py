@@ -88,7 +88,7 @@ class Evolution(RandomSearch):
 
     def _chosen(self) -> Trial:
         """Draw a parent: an ensemble member by its weight, or else the winner of a tournament of four."""
-        members = [trial for trial in self._known if trial in self._weights]
+        members = [trial for trial in self._weights if trial in self._known]
         if self._source == "ensemble" and members:
             merits = [self._weights[trial] / (trial.cost + 0.02) ** self._thrift for trial in members]
             return members[drawn_places(merits, 1, self.rng)[0]]

@@ -133,6 +133,8 @@ class RunState:
     """Returns the ensemble's held-out predictions for some rows, with NaN where it has none."""
     share_of: Callable[[Trial | None], float] = lambda trial: 0.0
     """Returns the share of the run that all of a trial's folds take."""
+    waiting_workers: int = 0
+    """How many other workers stay idle until the proposer has answered. It is 0 without a time limit."""
 
     @property
     def spent(self) -> float:

@@ -159,6 +159,8 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
         with _writing(folder) as connection:
             connection.register("waiting", frame)
             options = "FORMAT parquet, COMPRESSION uncompressed, PARTITION_BY shard, APPEND"
+            # By default every column of floats gets a dictionary and a Bloom filter, for a third of the time.
+            options += ", DICTIONARY_SIZE_LIMIT 512"
             connection.execute(f"COPY waiting TO ? ({options})", [str(folder)])
 
     size = 0

@@ -10,10 +10,12 @@ import numpy as np
 
 from automl.cores import one_thread
 from automl.execution.backend import Backend
+from automl.execution.batch import run_batch
 from automl.execution.fit_task import FitResult, FitTask, FitWorkspace
 from automl.execution.loop import run_tasks
 from automl.execution.store import Store, temporary_store
 from automl.execution.tasks import Outcome
+from automl.execution.threads import useful_threads
 from automl.interrupts import Stop
 from game.chunks import BUCKETS, PartitionedRows, combined
 from game.dataset import Column, Dataset
@@ -96,7 +98,7 @@ class _ChunkFits:
     def __init__(
         self,
         trained: list[ChunkModels],
-        count: int,
+        chunks: Chunks,
         store: Store,
         backend: Backend,
         end: float,
@@ -107,7 +109,12 @@ class _ChunkFits:
         self._backend = backend
         self._end = end
         self._most_bytes = most_bytes
-        self._waiting = deque(product(range(count), range(len(trained))))
+        self._waiting = deque(product(range(len(chunks.buckets)), range(len(trained))))
+        self._most_threads = useful_threads(chunks.shape.rows * chunks.shape.columns)
+
+    @property
+    def _is_full(self) -> bool:
+        return sum(each.size for each in self._trained) > self._most_bytes
 
     def next_task(self, is_idle: bool) -> FitTask | None:
         """Return the next fit of a template on a chunk, or None if no more should start.
@@ -116,19 +123,21 @@ class _ChunkFits:
         to finish in time, since a few finished models are better than many that were cut short.
         """
         left = self._end - self._backend.clock()
-        while self._waiting and sum(each.size for each in self._trained) <= self._most_bytes:
+        while self._waiting and not self._is_full:
             chunk, number = self._waiting.popleft()
             trained = self._trained[number]
             is_too_slow = bool(trained.models) and trained.seconds / len(trained.fits) > left
             if not trained.failure and not is_too_slow:
                 # On the first chunk, the templates that are still waiting share the time that is left.
                 rounds = 1 if chunk else math.ceil((len(self._trained) - number) / self._backend.cores)
-                return FitTask(number, chunk, trained.template, left / rounds)
+                return FitTask(number, chunk, trained.template, left / rounds, most_threads=self._most_threads)
         return None
 
     def take(self, task: FitTask, outcome: Outcome) -> None:
         trained = self._trained[task.trial]
         trained.seconds += outcome.seconds
+        if self._is_full:  # How many fits were still running depends on the number of cores.
+            return
         if outcome.status != "ok":
             trained.failure = outcome
             return
@@ -165,11 +174,12 @@ def train_across(
         stop.has_model |= all(each.models for each in trained)
         report(sum(len(each.fits) for each in trained) / (count * len(trained)))
 
-    with (
-        one_thread(),
-        temporary_store() as store,
-        backend.executor(FitWorkspace(chunks, store, seed, keep_rows), end, work) as executor,
-    ):
-        fits = _ChunkFits(trained, count, store, backend, end, most_bytes)
-        run_tasks(fits, executor, backend.clock, last_moment, stop, report=tell)
+    with one_thread(), temporary_store() as store:
+        workspace = FitWorkspace(chunks, store, seed, keep_rows)
+        fits = _ChunkFits(trained, chunks, store, backend, end, most_bytes)
+        if deadline == math.inf:
+            run_batch(fits, workspace, backend, work, stop, tell)
+        else:
+            with backend.executor(workspace, end, work) as executor:
+                run_tasks(fits, executor, backend.clock, last_moment, stop, report=tell)
     return trained

@@ -3,7 +3,7 @@
 import math
 import multiprocessing
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -72,26 +72,22 @@ class LocalBackend:
         # With no limit of time or memory nothing has to be killed, so a worker can stay a thread.
         has_limit = end < math.inf or bool(self.memory)
         is_worth = bool(self.started) or seconds >= self.worth_processes
-        can_spawn = _may_have_children() and (self.cores > 1 or has_limit)
+        can_spawn = may_have_children() and (self.cores > 1 or has_limit)
         hands_over = has_limit and (is_worth if self.memory else seconds >= _WORTH_LAST_PROCESS)
         with ExitStack() as stack:
 
             @cache
-            def shared_file() -> Path:
-                folder = stack.enter_context(temporary_folder())
-                if seconds >= _WORTH_TRACKER:
-                    remove_if_killed()
-                with reporting_full_disk(folder.parent):
-                    joblib.dump(workspace, folder / "workspace")
-                return folder / "workspace"
+            def file() -> Path:
+                return stack.enter_context(shared_file(workspace, is_tracked=seconds >= _WORTH_TRACKER))
 
             def new_worker(process: bool) -> Worker:
                 if process and can_spawn:
                     worker = self.started.pop() if self.started else ProcessWorker()
-                    return worker.loading(partial(joblib.load, shared_file(), mmap_mode="r"))
+                    return worker.loading(partial(joblib.load, file(), mmap_mode="r"))
                 return ThreadWorker(workspace)
 
-            processes = [position > 0 and is_worth for position in range(max(1, self.cores))]
+            # The first worker starts as a thread, unless a process is already waiting to take its place.
+            processes = [len(self.started) >= self.cores] + [is_worth] * (self.cores - 1)
             threads_until = self.clock() + _HEAD_START if hands_over else math.inf
             with closing(
                 LocalExecutor(new_worker, processes, self.clock, end, threads_until, self.memory)
@@ -99,21 +95,42 @@ class LocalBackend:
                 yield own
 
 
-def _may_have_children() -> bool:
+@contextmanager
+def shared_file(workspace: Workspace, is_tracked: bool = True) -> Iterator[Path]:
+    """Yield a temporary file with the workspace, from which this machine's processes can map its arrays.
+
+    If `is_tracked`, the fit's temporary files are deleted at once even if it is killed.
+    """
+    with temporary_folder() as folder:
+        if is_tracked:
+            remove_if_killed()
+        with reporting_full_disk(folder.parent):
+            joblib.dump(workspace, folder / "workspace")
+        yield folder / "workspace"
+
+
+def may_have_children() -> bool:
     return not multiprocessing.current_process().daemon
 
 
 @contextmanager
-def opened_backend(cores: int, cluster: Any, memory_bytes: float | None, seconds: float) -> Iterator[Backend]:
+def opened_backend(
+    cores: int, cluster: Any, memory_bytes: float | None, seconds: float, readers: Sequence[str] = ()
+) -> Iterator[Backend]:
     """Yield the backend that runs a fit's tasks: this machine's cores if `cluster` is None, and else Dask.
 
     `cluster` may be a scheduler's address, or a Dask cluster or client. `seconds` is the fit's time limit.
+
+    If the workers will read their own rows, as in a fit in chunks, `readers` names the modules for that. They
+    are slow to import, so every worker of a long fit starts now, on the cores that are idle while we read.
     """
     if cluster is None:
         backend = LocalBackend(cores, None if memory_bytes is None else MemoryLimit(memory_bytes))
         try:
-            if _WORTH_TIMED_PROCESSES <= seconds < math.inf and _may_have_children():
-                backend.started.extend(ProcessWorker() for _ in range(cores - 1))
+            if _WORTH_TIMED_PROCESSES <= seconds < math.inf and may_have_children():
+                starts_all = bool(readers) and cores > 1 and seconds >= _WORTH_LAST_PROCESS
+                count = cores if starts_all else cores - 1
+                backend.started.extend(ProcessWorker(modules=readers) for _ in range(count))
             yield backend
         finally:
             while backend.started:

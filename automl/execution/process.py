@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import IO, Any
@@ -38,32 +39,20 @@ def received(pipe: IO[bytes]) -> Any:
     return pickle.loads(pickled)
 
 
-def serve(parent: int, is_plain: bool) -> None:
+def serve(parent: int, is_plain: bool, modules: Sequence[str]) -> None:
     """Run a worker process: receive function calls on standard input, and send results to standard output.
 
     The first message is a function that loads the workspace, the data that all tasks share. Each later message
-    is a function to call on the workspace. The worker exits when the process with the id `parent` ends.
-
-    `is_plain` means that only built-in nodes will run. LightGBM is then imported without its scikit-learn and
-    pandas support, and printed output is discarded, since none of it comes from the user's code.
+    is a function to call on the workspace. The `modules` are imported while the worker waits for the first.
     """
     # Reserve the original standard input and output for messages. What a learner prints goes to standard error.
     calls = os.fdopen(os.dup(0), "rb")
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    if is_plain:
-        _silence_libraries()
-    for each in (signal.SIGINT, signal.SIGTERM):  # Only the parent ends a worker.
-        signal.signal(each, signal.SIG_IGN)
-    if sys.platform == "linux":  # Unlike the thread below, this also ends a worker that hangs in native code.
+    if sys.platform == "linux":  # Unlike `_end_with`, this also ends a worker that hangs in native code.
         ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, signal.SIGKILL)
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-    unused = ("sklearn", "pandas") if is_plain else ()
-    with quick_imports(*unused):
-        import_module("automl.execution.round_task")
-        import_module("automl.execution.threads")
-        import_module("game.registry").all_nodes()
+    prepare_worker(parent, is_plain, modules)
     with suppress(EOFError, ConnectionError):
         workspace = received(calls)()
         gc.freeze()
@@ -71,6 +60,24 @@ def serve(parent: int, is_plain: bool) -> None:
         while True:
             function, *arguments = received(calls)
             send(answers, pickle.dumps(function(workspace, *arguments)))
+
+
+def prepare_worker(parent: int, is_plain: bool, modules: Sequence[str] = ()) -> None:
+    """Set up a worker process, of ours or of loky's. It exits when the process with the id `parent` ends.
+
+    `is_plain` means that only built-in nodes will run. LightGBM is then imported without its scikit-learn and
+    pandas support, and printed output is discarded, since none of it comes from the user's code.
+    """
+    if is_plain:
+        _silence_libraries()
+    for each in (signal.SIGINT, signal.SIGTERM):  # Only the parent ends a worker.
+        signal.signal(each, signal.SIG_IGN)
+    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
+    unused = ("sklearn", "pandas") if is_plain else ()
+    with quick_imports(*unused):
+        for name in ("automl.execution.round_task", "automl.execution.threads", *modules):
+            import_module(name)
+        import_module("game.registry").all_nodes()
 
 
 def _silence_libraries() -> None:
@@ -100,4 +107,4 @@ def _end_with(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(int(sys.argv[1]), not int(sys.argv[2]))
+    serve(int(sys.argv[1]), not int(sys.argv[2]), sys.argv[3:])

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -62,13 +62,14 @@ class ProcessWorker:
     `multiprocessing`, it does not import the user's script again, and starts no resource tracker.
     """
 
-    def __init__(self, threads: int = 1) -> None:
+    def __init__(self, threads: int = 1, modules: Sequence[str] = ()) -> None:
+        """`modules` are imported at once, so that the shared data, which needs them, loads sooner."""
         environment = os.environ | {f"{name}_THREADS": str(threads) for name in _THREAD_LIMITS}
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(each).absolute()) for each in sys.path)
         command = [sys.executable, "-P", "-m", process.__name__, str(os.getpid()), str(len(added_nodes()))]
         # In a session of its own, it is out of reach of Ctrl-C even while it starts.
         self._process = subprocess.Popen(
-            command, stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True
+            [*command, *modules], stdin=PIPE, stdout=PIPE, env=environment, start_new_session=True
         )
         self._thread = ThreadPoolExecutor(1)
         self.pid: int | None = self._process.pid

@@ -19,6 +19,9 @@ from automl.runs.journal import opened_journal
 from automl.search.run import Runtime
 from automl.settings import Settings
 
+_CHUNK_READERS = ("automl.chunks.holdout", "automl.chunks.training")
+"""The modules with which a worker reads a chunk."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Run(Runtime):
@@ -54,7 +57,10 @@ def opened_run(
             limit = settings.memory_limit
             cores = cores_that_fit(limit, cores_for(settings.n_jobs), cells)
             memory = None if limit is None else bytes_in(limit)
-            backend = stack.enter_context(opened_backend(cores, settings.cluster, memory, seconds))
+            # A search runs on a sample in memory first, so only a template's workers read chunks at once.
+            is_prescribed = settings.template is not None and not settings.template.has_wildcards
+            readers = _CHUNK_READERS if is_prescribed and settings.chunks not in (None, 1) else ()
+            backend = stack.enter_context(opened_backend(cores, settings.cluster, memory, seconds, readers))
         history: list[list[float]] = []
         journal = None
         deadline = start + seconds

@@ -31,6 +31,10 @@ _LONGEST_SURVEY = 0.3
 """The share of the time for the survey (the opening phase of cheap first fits) if no expensive trial waits."""
 _LATE_SHARE = 0.06
 """In this last share of the time, refits come before trials."""
+_CORES_FOR_REFITS = 4
+"""The refits of an ensemble's members keep about this many cores busy."""
+_SLACK = 2.0
+"""A trial has ample time if this many times its expected seconds are left."""
 
 
 def _leaves(template: Template) -> list[str]:
@@ -55,13 +59,17 @@ class Budget:
         capped: bool,
         core_seconds: float,
     ) -> None:
-        self._clock = clock
+        self.clock = clock
         self._capped = capped
         self.shape = shape
         self._schedule = schedule
-        self._cores = min(cores, len(schedule.folds))
+        self._parallel_folds = min(cores, len(schedule.folds))
         self.end = end
-        self._all_cores, self._reserved = cores, 0.0
+        self.cores = cores
+        self._refit_seconds = 0.0
+        """How long before the end the refits have to start."""
+        self._reserved = 0.0
+        """The seconds at the end that trials cannot use."""
         self.core_seconds = core_seconds
         """The seconds of all cores together that the run is expected to have."""
         self.timed = end < math.inf
@@ -76,16 +84,25 @@ class Budget:
     @property
     def left(self) -> float:
         """The seconds that are left for trials."""
-        return self.end - self._clock() - self._reserved
+        return self.end - self.clock() - self._reserved
 
     @property
     def is_late(self) -> bool:
         """Whether the search is in its last few percent of time, in which refits come before new trials."""
-        return self.left < _LATE_SHARE * self._seconds
+        return self.end - self.clock() - self._refit_seconds < _LATE_SHARE * self._seconds
 
-    def reserve(self, seconds_needed: Callable[[int, float], float]) -> None:
-        """Keep time from trials for other work. `seconds_needed` gets the cores and the run's seconds."""
-        self._reserved = seconds_needed(self._all_cores, self._seconds) if self.timed else 0.0
+    def reserve(self, seconds_needed: Callable[[int, float], float], beside_trials: bool = False) -> None:
+        """Keep time from trials for the refits. `seconds_needed` gets the cores and the run's seconds.
+
+        A few refits occupy only a few of many cores. If they may run `beside_trials`, the trials lose only
+        the refits' work, spread over all cores, and not the whole time that the longest refit takes.
+        """
+        if not self.timed:
+            return
+        self._reserved = self._refit_seconds = seconds_needed(self.cores, self._seconds)
+        if beside_trials and self.cores > _CORES_FOR_REFITS:
+            work = _CORES_FOR_REFITS * seconds_needed(_CORES_FOR_REFITS, self._seconds)
+            self._reserved = min(self._refit_seconds, work / self.cores)
 
     def _modelled(self, template: Template, split: int) -> float:
         return modelled_cost(template, replace(self.shape, rows=self._schedule.training_size(split)))
@@ -126,7 +143,7 @@ class Budget:
         """Return the seconds from this split to the end of the last fold."""
         samples = sum(self._share_of_fold(split) for split in range(first_split, self._schedule.samples))
         folds = len(self._schedule.splits) - max(first_split, self._schedule.samples)
-        return fold_cost * (samples + math.ceil(folds / self._cores))
+        return fold_cost * (samples + math.ceil(folds / self._parallel_folds))
 
     def _share_of_fold(self, split: int) -> float:
         return min(
@@ -157,10 +174,17 @@ class Budget:
             return 0.7 * trial.cost * self._share_of_fold(split) < self.left
         return 0.7 * self._wall_seconds(trial.cost, split) < self.left
 
+    def has_no_time_for_stages(self, trial: Trial) -> bool:
+        """Return whether a trial may finish only if all its folds start together, and the cores allow that."""
+        stages_left = len(self._schedule.stages) - trial.next_stage
+        return self.cores > len(self._schedule.folds) and _SLACK * stages_left * trial.cost > self.left
+
     def _next_split(self, trial: Trial) -> int:
         return self._schedule.new_splits(trial.next_stage)[0]
 
     def _share_to_finish(self, trial: Trial) -> float:
+        if trial.next_stage == len(self._schedule.stages):
+            return 0.0
         return self._wall_seconds(trial.cost, self._next_split(trial)) / max(self.left, 1e-9)
 
     def is_cheap(self, trial: Trial) -> bool:
@@ -188,13 +212,17 @@ class Budget:
             return 1.0
         return max(0.0, 1 - self._share_to_finish(trial) / _EXPENSIVE_SHARE)
 
-    def allowance(self, trial: Trial, split: int, is_optional: bool) -> float:
-        """Return the seconds that one fit may take: generous, but leaving time for the trial's other folds."""
+    def allowance(self, trial: Trial, split: int, is_optional: bool, has_more_stages: bool = False) -> float:
+        """Return the seconds that one fit may take: generous, but leaving time for the trial's other folds.
+
+        With `has_more_stages`, the trial was given several stages at once.
+        """
         folds_left = len(self._schedule.splits) - max(split, self._schedule.samples)
-        if is_optional and split <= self._schedule.samples:  # The first fold runs before the others, alone.
-            waves = 1 + math.ceil((folds_left - 1) / self._cores)
+        if is_optional and split <= self._schedule.samples and not has_more_stages:
+            # The first fold runs before the others, alone.
+            waves = 1 + math.ceil((folds_left - 1) / self._parallel_folds)
         else:
-            waves = math.ceil(folds_left / self._cores)
+            waves = math.ceil(folds_left / self._parallel_folds)
         fair_share = (self.left + self._reserved / 2) / waves
         if not (is_optional and self.timed):
             return fair_share

@@ -47,12 +47,14 @@ class ExtraFits:
         weights: Callable[[], Mapping[Trial, float]],
         seconds_left: Callable[[], float],
         needs_stops: bool = True,
+        most_threads: int = 1,
     ) -> None:
         self.splits = splits
         self._library = library
         self._weights = weights
         self._seconds_left = seconds_left
         self._needs_stops = needs_stops
+        self._most_threads = most_threads
         self._started: Counter[Trial] = Counter()
         self._out: dict[FitTask, Trial] = {}
         self._stops = cache(self._mean_stops)
@@ -99,7 +101,14 @@ class ExtraFits:
                 started[trial] = len(self.splits)
                 continue
             split = self.splits[started[trial]]
-            task = FitTask(trial.number, split, trial.template, self._seconds_left(), stops or {})
+            task = FitTask(
+                trial.number,
+                split,
+                trial.template,
+                self._seconds_left(),
+                stops or {},
+                most_threads=self._most_threads,
+            )
             started[trial] += 1
             self._out[task] = trial
             return task

@@ -33,7 +33,14 @@ class FinalSelector:
             return self._refitted_series(SeriesRefits(splits, self.ensemble.library, seconds_left, check), run)
         final = self.selected()
         weights = final.weights if final else {}
-        fits = ExtraFits(splits, self.ensemble.library, lambda: weights, seconds_left, needs_stops=False)
+        fits = ExtraFits(
+            splits,
+            self.ensemble.library,
+            lambda: weights,
+            seconds_left,
+            needs_stops=False,
+            most_threads=self.plan.refit_threads,
+        )
         run(fits)
         return final, fits
 

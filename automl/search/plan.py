@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from automl.ensemble.choice import Chooser
+from automl.execution.threads import useful_threads
 from automl.validation.origins import RollingOrigins
 from evolution.features.search import FeatureSearch
 from evolution.portfolio import core_cost
@@ -69,6 +70,11 @@ class SearchPlan:
     @property
     def training_rows(self) -> int:
         return len(self.data) - self.left_out
+
+    @property
+    def refit_threads(self) -> int:
+        """The most threads that a member's refit can use."""
+        return useful_threads(self.training_rows * self.data.shape.columns)
 
     @property
     def modelled_seconds(self) -> float:

@@ -96,7 +96,11 @@ def search(plan: SearchPlan, runtime: Runtime) -> Result:
         end, work = last_moment - reserve / 2, min(seconds * backend.cores, plan.modelled_seconds)
         budget = Budget(data.shape, plan.schedule, backend.cores, clock, end, plan.capped, work)
         fits = ExtraFits(
-            range(0) if plan.refits else extra, library, lambda: ensemble.weights, lambda: end - clock()
+            range(0) if plan.refits else extra,
+            library,
+            lambda: ensemble.weights,
+            lambda: end - clock(),
+            most_threads=plan.refit_threads,
         )
         rounds = Rounds(features, len(all_splits) - 1, plan.seed, budget, journal) if features else None
 

@@ -24,7 +24,8 @@ from automl.search.extra_fits import ExtraFits
 from automl.search.guarded import GuardedPruner, guarded
 from automl.search.promotions import PromotionQueue
 from automl.search.rounds import Rounds
-from evolution.pruners import SuccessiveHalving, new_pruners
+from automl.search.workload import Workload
+from evolution.pruners import PortfolioPruner, SuccessiveHalving, new_pruners
 from evolution.sources import Source
 from evolution.trial import Pruner, RunState, Status, Trial
 from game.template import Template
@@ -50,6 +51,7 @@ class Scheduler:
     ) -> None:
         """`seconds_to_keep` is the time that trials leave for refits, by default for those of `extra`."""
         self._seconds_to_keep = seconds_to_keep or extra.seconds_needed
+        self._refits_run_beside_trials = seconds_to_keep is None
         self.trials: dict[int, Trial] = {}
         self._sources = [guarded(source) for source in sources]
         if rounds:
@@ -71,6 +73,10 @@ class Scheduler:
         self._ready: deque[tuple[Trial, int]] = deque()
         """The fits that trials have been promoted to, and that no worker has yet."""
         self._paused = PromotionQueue(ensemble, budget)
+        self._workload = Workload(budget)
+        self._pauses_after: dict[Trial, int] = {}
+        """For the trials that were given several stages at once, the last of those stages."""
+        self._last_number = 0
         self._is_surveying = True
         self._dry: set[Source] = set()
         """The sources that had no trial to offer. They are asked again only after the next result."""
@@ -86,7 +92,22 @@ class Scheduler:
 
     def next_task(self, is_idle: bool) -> Task | None:
         """Return the task for a free worker. `is_idle` means that no task is out, so no result will come."""
-        self._budget.reserve(self._seconds_to_keep)
+        task = self._next_fit() if self._ready else self._decide(is_idle)
+        if task:
+            self._workload.tasks_out += 1
+        return task
+
+    def _next_fit(self) -> FitTask:
+        trial, split = self._ready.popleft()
+        allowance = self._budget.allowance(
+            trial, split, self._live[trial].is_optional, trial in self._pauses_after
+        )
+        threads = useful_threads(self._schedule.training_size(split) * self._budget.shape.columns)
+        return FitTask(trial.number, split, trial.template, allowance, most_threads=threads)
+
+    def _decide(self, is_idle: bool) -> Task | None:
+        """Return a task when no fit is ready: a promoted or new trial's, the feature search's, or a refit."""
+        self._budget.reserve(self._seconds_to_keep, self._refits_run_beside_trials)
         if self._is_surveying and not self._budget.affords_survey(self._paused):
             self._is_surveying = False
         self._promote(self._is_cheap_and_due)
@@ -98,10 +119,7 @@ class Scheduler:
             self._is_surveying = False
             self._promote(self._is_due, insists=is_idle)
         if self._ready:
-            trial, split = self._ready.popleft()
-            allowance = self._budget.allowance(trial, split, self._live[trial].is_optional)
-            threads = useful_threads(self._schedule.training_size(split) * self._budget.shape.columns)
-            return FitTask(trial.number, split, trial.template, allowance, most_threads=threads)
+            return self._next_fit()
         if is_idle or self._budget.timed:
             self._is_ending = True
         return self._extra.next_task(is_idle) if self._is_ending else None
@@ -148,16 +166,20 @@ class Scheduler:
                 trial = self._paused.pop(lambda trial: True)
             if trial is None:
                 return
-            if not GuardedPruner(self._live[trial]).promotes(trial, self._paused.prospect(trial)):
+            if not self._is_promising(trial):
                 self._end(trial, is_pruned=True)
             elif not self._budget.affords_next_stage(trial):
                 self._end(trial, cause="no time for more rows")
             else:
                 self._make_ready(trial)
 
+    def _is_promising(self, trial: Trial) -> bool:
+        return GuardedPruner(self._live[trial]).promotes(trial, self._paused.prospect(trial))
+
     def take(self, task: FitTask | RoundTask, outcome: Outcome) -> None:
         """Record a task's outcome. If it completes a trial's stage, the trial is paused or ends."""
         self._dry.clear()
+        self._workload.tasks_out -= 1
         if isinstance(task, RoundTask):
             assert self._rounds
             self._rounds.take(task, outcome)
@@ -187,7 +209,7 @@ class Scheduler:
             if any(task.trial == trial.number for task in unfinished):
                 self._end(trial, "timeout", "the run ended first")
             else:
-                self._end(trial)
+                self._end(trial, cause="the run ended first")
 
     def _admits(self, template: Template, pruner: Pruner | None, parent: Trial | None = None) -> bool:
         pruner = pruner or self._pruners[SuccessiveHalving.name]
@@ -214,16 +236,20 @@ class Scheduler:
             self._live,
             ensemble.out_of_fold,
             self._budget.share_of,
+            self._workload.waiting_workers,
         )
 
     def _start_trial(self, source: Source) -> None:
         """Make the first fits of the source's next trial ready, if it has one."""
-        run = None if source in self._dry else self._run_state()
+        if source in self._dry or self._workload.is_resting(source):
+            return
+        run, asked_at = self._run_state(), self._budget.clock()
         trial = source.ask(run) if run else None
         if trial is None:
             self._dry.add(source)
+            self._workload.let_rest(source, asked_at)
             return
-        trial.number = max(self.trials, default=0) + 1
+        trial.number = self._last_number + 1
         trial.pruner = self._live[trial] = trial.pruner or self._pruners[SuccessiveHalving.name]
         trial.template = self._as_tried(trial.template, trial.pruner)
         trial.cost = self._budget.fold_cost(trial.template, trial.parent)
@@ -238,11 +264,19 @@ class Scheduler:
 
     def _add(self, trial: Trial) -> None:
         self.trials[trial.number] = trial
+        self._last_number = max(self._last_number, trial.number)
         self._seen.add(str(trial.template))
 
     def _make_ready(self, trial: Trial) -> None:
-        is_optional = self._live[trial].is_optional
-        splits = self._schedule.new_splits(trial.next_stage) if is_optional else self._schedule.folds
+        """Queue the fits of a trial's next stage, and of later ones too where many workers call for that."""
+        pruner, schedule, stage = self._live[trial], self._schedule, trial.next_stage
+        splits = schedule.new_splits(stage) if pruner.is_optional else schedule.folds
+        # The tuners' own pruners have to see every stage, as in their papers.
+        if isinstance(pruner, SuccessiveHalving | PortfolioPruner) and stage >= schedule.samples:
+            last = min(stage + self._workload.further_stages(trial), len(schedule.stages) - 1)
+            if last > stage:
+                self._pauses_after[trial] = last
+                splits = range(splits.start, schedule.stages[last].stop)
         self._ready.extend((trial, split) for split in splits if split not in self._library.fits[trial])
 
     def _close_stages(self, trial: Trial) -> None:
@@ -252,14 +286,18 @@ class Scheduler:
             self._library.close_stage(trial)
             excess = self._ensemble.excess(trial) if is_optional else ""
             if excess or self._library.is_finished(trial):
-                self._end(trial, cause=excess, is_pruned=bool(excess))
+                # A trial that has passed over its pruner faces it now, so no more of them reach the selection.
+                is_pruned = bool(excess) or (trial in self._pauses_after and not self._is_promising(trial))
+                self._end(trial, cause=excess, is_pruned=is_pruned)
                 return
-        if is_optional and trial.stages_done > stages_before:
+        if is_optional and trial.stages_done > max(stages_before, self._pauses_after.get(trial, 0)):
+            self._pauses_after.pop(trial, None)
             self._paused.push(trial)
 
     def _end(self, trial: Trial, status: Status = "ok", cause: str = "", is_pruned: bool = False) -> None:
         """Record how a trial has ended, offer it to the ensemble unless it was pruned, and tell the sources."""
         pruner, ensemble = self._live.pop(trial), self._ensemble
+        self._pauses_after.pop(trial, None)
         self._ready = deque(pair for pair in self._ready if pair[0] is not trial)
         gain = self._paused.gain(trial) if trial.stages_done else None
         if gain and trial in self._source_of and self._library.is_finished(trial):

@@ -29,8 +29,15 @@ class Tuner:
     """
 
     def __init__(
-        self, domain: Domain, sampler: Sampler, rng: np.random.Generator, intensifies: bool = False
+        self,
+        domain: Domain,
+        sampler: Sampler,
+        rng: np.random.Generator,
+        intensifies: bool = False,
+        attempts: int = _ATTEMPTS,
     ) -> None:
+        """`attempts` is the most points that are offered to the run for one trial."""
+        self._attempts = attempts
         self._domain = domain
         self._sampler = sampler
         self._rng = rng
@@ -41,7 +48,7 @@ class Tuner:
 
     def ask(self, run: RunState, parent: Trial | None = None) -> Trial | None:
         """Return a trial at the first sampled point that the run admits. It counts as a child of `parent`."""
-        for point in islice(self._sampler(self._history()), _ATTEMPTS):
+        for point in islice(self._sampler(self._history()), self._attempts):
             try:
                 template = self._domain.template_at(point, self._rng)
             except InputError:

@@ -1,5 +1,7 @@
 """The last part of a search: tuning the hyperparameters of the templates with most weight in the ensemble."""
 
+from collections import deque
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +20,12 @@ LAST_PART = 0.12
 _REFITTING = 0.12
 """The approximate share of a time limit that is spent on refitting models after the last trial."""
 _WINNERS = 3
+_ATTEMPTS = 40
+"""If there is no time for this many neighbours of a member, there is hardly time for any."""
+_MOST_TRIALS = 500
+"""A new tuner learns from the ensemble's members and from this many of the latest trials."""
+_MOST_WAITING = 1
+"""A suggestion takes ten times as long as a mutation, so none is made while more workers than this wait."""
 
 
 class WinnerTuning:
@@ -28,16 +36,18 @@ class WinnerTuning:
     def __init__(self, space: Space, rng: np.random.Generator) -> None:
         self._space = space
         self._rng = rng
-        self._trials: list[Trial] = []
+        self._trials: deque[Trial] = deque(maxlen=_MOST_TRIALS)
         self._tuners: dict[Template, Tuner] = {}
 
     def ask(self, run: RunState) -> Trial | None:
         if max(run.trials_spent, run.time_spent + _REFITTING) < 1 - LAST_PART:
             return None
+        if run.waiting_workers > _MOST_WAITING:
+            return None
         winners = sorted(run.weights, key=lambda each: -run.weights[each])[:_WINNERS]
         # A draw by weight, without replacement.
         for winner in sorted(winners, key=lambda each: self._rng.exponential() / run.weights[each]):
-            tuner = self._tuner_for(winner)
+            tuner = self._tuner_for(winner, run.weights)
             trial = tuner.ask(run, winner) if tuner else None
             if trial:
                 return trial
@@ -48,7 +58,7 @@ class WinnerTuning:
         for tuner in self._tuners.values():
             tuner.tell(trial)
 
-    def _tuner_for(self, winner: Trial) -> Tuner | None:
+    def _tuner_for(self, winner: Trial, members: Iterable[Trial]) -> Tuner | None:
         """Return the tuner for the parameters of templates with the winner's structure, or None if there are
         none to tune.
 
@@ -59,7 +69,7 @@ class WinnerTuning:
         if pattern not in self._tuners and pattern.has_wildcards:
             domain = Domain(replace(self._space, pattern=pattern))
             sampler = ModelBased(domain.box, GaussianProcess(), self._rng, local=True)
-            self._tuners[pattern] = Tuner(domain, sampler, self._rng)
-            for trial in self._trials:
+            self._tuners[pattern] = Tuner(domain, sampler, self._rng, attempts=_ATTEMPTS)
+            for trial in dict.fromkeys([*self._trials, *members]):
                 self._tuners[pattern].tell(trial)
         return self._tuners.get(pattern)

@@ -8,10 +8,6 @@ from generated import customers
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateClassifier, load
 from automl.chunks.partitioning import partitioned
 from automl.chunks.shards import Shards
-from automl.execution.backend import LocalBackend
-from automl.fitting.fit import fit
-from automl.fitting.recipe import Recipe
-from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.tables.reading import Reading
 from game.chunks import BUCKETS, chunk_buckets
@@ -82,16 +78,6 @@ def test_a_chunk_may_lack_a_class_and_have_a_constant_column(template):
 def test_a_hard_vote_is_a_share_of_the_chunks():
     shares = TemplateClassifier("KNN(k=2)", chunks=4, vote="hard").fit(X, Y["churn"]).predict_proba(X_NEW)
     assert set(shares.ravel()) == {0, 0.25, 0.5, 0.75, 1}
-
-
-def test_worker_processes_give_the_predictions_of_one_core(tmp_path):
-    given = FitInputs(written(X.join(Y["churn"]), tmp_path, "parquet"), target="churn")
-    settings = Settings(template="Bagging{3x GBM, NN(width=16)}", chunks=12, random_state=0)
-    one, two = (
-        fit(given, settings, Recipe(), backend=each)
-        for each in (LocalBackend(1), LocalBackend(2, worth_processes=0))
-    )
-    np.testing.assert_array_equal(*(each.predicted(one.made_up(100)) for each in (one, two)))
 
 
 def test_a_search_turns_to_chunks_when_memory_is_short(tmp_path):

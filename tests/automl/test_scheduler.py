@@ -11,10 +11,12 @@ from simulated import Killed, Simulated
 
 from automl import AutoMLWarning
 from automl.ensemble.choice import Chooser
+from automl.ensemble.ensemble import Ensemble
 from automl.ensemble.selection import Selection
 from automl.fitting.fit import fit
 from automl.interrupts import Stop
 from automl.runs.journal import opened_journal
+from automl.search.budget import Budget
 from automl.search.plan import SearchPlan
 from automl.search.run import Runtime, search
 from automl.search.sizing import fold_count
@@ -136,6 +138,33 @@ def test_the_deadline_is_kept_and_the_time_is_used(deadline, cores):
     texts = [f"KNN(k={k})" for k in range(2, 60)]
     result, _ = searched(backend := Simulated(cores), *texts, pruner=NoPruning(), deadline=deadline)
     assert 0.6 * deadline < backend.now < deadline and "Constant" not in result.members
+
+
+@pytest.mark.parametrize(("cores", "deadline", "folds_at_once"), [(2, 100, 1), (16, 100, 3), (16, np.inf, 1)])
+def test_a_short_trial_gets_all_folds_at_once_only_if_many_workers_wait(cores, deadline, folds_at_once):
+    moments = []
+    backend = Simulated(cores, lambda task: moments.append(backend.now) or 1.0)
+    searched(backend, LINEAR, deadline=deadline, max_trials=1)
+    assert moments.count(0) == folds_at_once
+
+
+def test_a_trial_that_got_all_folds_at_once_still_has_to_pass_its_pruner(monkeypatch):
+    admitted, admit = [], Ensemble.admit
+    monkeypatch.setattr(
+        Ensemble, "admit", lambda own, trial: admitted.append(trial.number) or admit(own, trial)
+    )
+    _, board = searched(Simulated(16, lambda task: task.trial), GOOD, USELESS)
+    assert board[USELESS].rows == 300
+    assert admitted == [1]
+
+
+@pytest.mark.parametrize(("cores", "left"), [(2, 88), (4, 88), (16, 97), (64, 99.25)])
+def test_on_many_cores_trials_go_on_beside_the_refits(cores, left):
+    budget = Budget(
+        DATA.shape, Schedule.over(FOLDS, DATA, 0, Ladder()), cores, lambda: 0, 100, True, 100 * cores
+    )
+    budget.reserve(lambda cores, run_seconds: 12, beside_trials=True)
+    assert budget.left == left
 
 
 def test_a_trial_that_cannot_finish_its_folds_gets_no_more():

@@ -101,6 +101,7 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("operators", "reseed (the control)"),
         ("series", "MASE over the best rival"),
         ("combinations", "quantiles need a numeric target"),
+        ("workers", "busy, in the mean"),
     ],
 )
 def test_a_study_of_several_parts_reports_them(tmp_path, name, finding):
