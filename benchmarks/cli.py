@@ -16,9 +16,9 @@ STUDIES = (
     *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "rows"),
     *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
     *("tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare", "databases"),
-    *("large-panel", "related", "formula", "long-budget", "wide", "workers"),
+    *("large-panel", "related", "formula", "long-budget", "wide", "workers", "keys"),
 )
-_WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide")
+_WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide", "keys")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from evolution.wide import WIDE_TEMPLATES
-from game.shape import Shape
+from game.shape import MANY_LEVELS, Shape
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,18 @@ def wide_offers(shape: Shape) -> list[Offer]:
     return [Offer(text, 0 if shape.is_very_wide else turn) for turn, text in enumerate(WIDE_TEMPLATES)]
 
 
-RULES: tuple[Rule, ...] = (wide_offers,)
+def crossed_key_offers(shape: Shape) -> list[Offer]:
+    """Offer latent factors first. If there are other columns, a booster on the residuals uses those."""
+    if not shape.has_crossed_keys:
+        return []
+    offers = [Offer("Factors", place=0)]
+    if shape.columns > 2:
+        booster = f"TargetEncode(above={MANY_LEVELS}){{GBM(leaves=16, rate=0.15, min_leaf=40)}}"
+        offers.append(Offer(f"Residual{{Factors(pairs=1), {booster}}}", place=2))
+    return offers
+
+
+RULES: tuple[Rule, ...] = (wide_offers, crossed_key_offers)
 
 
 def with_offers(texts: Sequence[str], shape: Shape, rules: Sequence[Rule] = RULES) -> list[str]:

@@ -16,7 +16,7 @@ from game.template import Template
 from game.templates.concrete import concrete, modelled_cost
 from game.templates.notation import parse
 
-_READ_LEVELS = ("Effects",)
+_READ_LEVELS = ("Effects", "Factors")
 """The nodes that handle categories with many levels themselves, and so need no target encoding."""
 _RELATIVE = "Relative"
 _LEADING = 16
@@ -75,7 +75,7 @@ def _with_screen(template: Template, space: Space) -> Template:
 def _with_target_encoding(template: Template, space: Space) -> Template:
     if template.name == _RELATIVE:  # It needs the levels that name a series.
         return replace(template, children=(_with_target_encoding(template.children[0], space),))
-    if template.name in _READ_LEVELS:
+    if any(part.name in _READ_LEVELS for part in template.walk()):
         return template
     encoded = within([f"TargetEncode(above={MANY_LEVELS}){{{template}}}"], space)
     return next(iter(encoded), template)

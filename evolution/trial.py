@@ -86,7 +86,7 @@ class Prospect:
     The trial was promoted for doing well on the first fold, which is therefore biased optimistically.
     """
     is_cheap: bool = False
-    """Whether all of the trial's folds cost next to nothing."""
+    """Whether all of the trial's folds cost next to nothing, or its learner needs a whole fold to be judged."""
     benefit_of_doubt: float = 1.0
     """How lenient pruning should be: from 1 for a trial that is quick to finish to 0 for an expensive one."""
 

@@ -1,4 +1,4 @@
-"""Renumbering sparse integer codes from zero."""
+"""Renumbering sparse integer codes from zero, and counting their combinations."""
 
 import numpy as np
 
@@ -21,3 +21,9 @@ def renumbered(codes: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     is_first, places = np.diff(values := ordered >> shift, prepend=-1) > 0, np.empty_like(codes)
     places[ordered & ((1 << shift) - 1)] = np.cumsum(is_first) - 1
     return values[is_first], places
+
+
+def distinct_pairs(left: np.ndarray, right: np.ndarray) -> int:
+    """Return how many different pairs of codes the rows have. There must be at least one row."""
+    ordered = np.sort(left.astype(np.int64) * (int(right.max()) + 1) + right)
+    return 1 + int(np.count_nonzero(np.diff(ordered)))

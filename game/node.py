@@ -78,6 +78,8 @@ class Node:
         Whether it needs the time column's own values. For other nodes, a misleading date is set to zero.
     changes_only_loss : bool, default=False
         Whether its fitted model is its child's own, trained on the same rows under another loss.
+    needs_all_rows : bool, default=False
+        Whether a subsample says too little of it. In the portfolio, it then goes on to a whole fold at once.
 
     Examples
     --------
@@ -121,6 +123,7 @@ class Node:
     fits_quantiles: bool = False
     reads_time: bool = False
     changes_only_loss: bool = False
+    needs_all_rows: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:

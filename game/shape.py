@@ -38,6 +38,8 @@ class Shape:
     """The loss that the caller asks for. None means log loss for classes, and squared error for numbers."""
     has_label_window: bool = False
     """Whether the rows are examples at cut-offs, whose targets are about a window of time after the cut-off."""
+    has_crossed_keys: bool = False
+    """Whether a search has found two large keys that meet in many combinations, as users and items do."""
 
     @property
     def loss(self) -> Loss:

@@ -30,7 +30,7 @@ from automl.runs.table import digest_of, keep_table
 from automl.search.plan import SearchPlan
 from automl.search.sizing import DEFAULT_FOLDS, fold_count, most_rows
 from automl.settings import Settings
-from automl.validation.codes import has_codes
+from automl.validation.crossed_keys import shape_with_keys
 from automl.validation.drift import TargetDrift
 from automl.validation.folds import at_most, extra_splits, own_folds, without_overlaps
 from automl.validation.forward_check import drift_in
@@ -188,7 +188,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         rows = FeatureRows.of(data, schedule, run.seed, (deadline - run.backend.clock()) * run.backend.cores)
         # In chunks, `data` is a sample, and the templates also have to suit the targets that it has missed.
         rates = data.per_exposure
-        shape = replace(rates.shape, has_identifiers=has_codes(rates), lowest_target=table.shape.lowest_target)
+        shape = replace(shape_with_keys(rates, table.rows), lowest_target=table.shape.lowest_target)
         space = _space(shape, for_a_sample_of_series(settings) if table.panel else settings)
         sources, features, insight = sources_for(settings, space, rates, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)

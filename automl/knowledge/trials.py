@@ -16,7 +16,7 @@ from automl.knowledge.cache import Cache
 from automl.knowledge.fold_fits import fitted_on
 from automl.knowledge.index import ListedTable
 from automl.knowledge.sampling import FOR_THE_POOL, capped_sample, digest_of
-from automl.validation.codes import has_codes
+from automl.validation.crossed_keys import shape_with_keys
 from evolution.features.downstream import downstream_of
 from evolution.features.payoffs import bred, by_kind
 from evolution.features.rows import FeatureRows
@@ -128,7 +128,7 @@ class Trials:
 
     @cached_property
     def _space(self) -> Space:
-        shape = replace(self._parts[0].data.shape, has_identifiers=has_codes(self._parts[0].data))
+        shape = shape_with_keys(self._parts[0].data)
         return Space(shape, chosen_nodes(None, shape))
 
     @cached_property

@@ -9,6 +9,8 @@ from automl.model.association import is_associated
 from automl.model.bounds import MARGIN, Bounds
 from automl.model.model import Model
 from game.dataset import Dataset, directions_of
+from game.fitted.base import parts_within
+from game.fitted.factorised import Factorised
 
 _WEAK_MARGIN = 1.0
 """How far a column with no detected effect may leave its training range, in widths of that range."""
@@ -37,6 +39,9 @@ def _input_limits(model: Model, data: Dataset) -> tuple[np.ndarray, np.ndarray, 
     small, middle, large = _quartiles(data.values[rows])
     matters = is_associated(data.values[rows] - middle, data.target[rows], data.classes)
     matters |= directions_of(data) != 0  # Replacing an extreme value by a quartile would break monotonicity.
+    if any(isinstance(part, Factorised) for part in parts_within(model.fitted)):
+        # Whole numbers may be keys, and a quartile would give a new user the factors of another.
+        matters |= ~(data.values[rows] % 1 > 0).any(axis=0)
     margin = _margins(model, matters)
     rows_in_all = model.fit_history.rows if model.fit_history else 0
     if rows_in_all > len(data):

@@ -7,6 +7,7 @@ from automl.faults import surviving
 from automl.search.budget import Budget
 from evolution.gain import Gain
 from evolution.trial import Prospect, Trial
+from game.registry import node_named
 
 
 class PromotionQueue:
@@ -39,12 +40,21 @@ class PromotionQueue:
         return best
 
     def is_cheap_step(self, trial: Trial) -> bool:
-        """Return whether the trial's next stage is a subsample, or all its stages cost next to nothing."""
-        return trial.next_stage < self._ensemble.library.schedule.samples or self._budget.is_cheap(trial)
+        """Return whether the trial's next stage is a subsample, or is not worth weighing against its cost."""
+        return trial.next_stage < self._ensemble.library.schedule.samples or self._goes_on(trial)
+
+    def _goes_on(self, trial: Trial) -> bool:
+        """Return whether all the trial's stages cost next to nothing, or it cannot be judged yet.
+
+        A learner such as latent factors shows little on a subsample, where most levels have too few rows.
+        """
+        has_only_subsamples = trial.next_stage <= self._ensemble.library.schedule.samples
+        needs_all_rows = trial.origin == "portfolio" and node_named(trial.template.name).needs_all_rows
+        return (has_only_subsamples and needs_all_rows) or self._budget.is_cheap(trial)
 
     def prospect(self, trial: Trial) -> Prospect:
         gain, later_gain = self.gain(trial), self.gain(trial, past_first_fold=True)
-        return Prospect(gain, later_gain, self._budget.is_cheap(trial), self._budget.benefit_of_doubt(trial))
+        return Prospect(gain, later_gain, self._goes_on(trial), self._budget.benefit_of_doubt(trial))
 
     def gain(self, trial: Trial, past_first_fold: bool = False) -> Gain | None:
         """Return what a trial would add to the ensemble, or None if that cannot be said."""

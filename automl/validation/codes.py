@@ -1,5 +1,7 @@
 """Detects integer columns that are really categories, such as the codes of users, products or places."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from game.dataset import Dataset
@@ -12,7 +14,11 @@ _LEAST_ERRORS = 4
 
 
 def has_codes(data: Dataset) -> bool:
-    """Return whether any integer column with many repeated values behaves like an unordered category.
+    return next(code_places(data), None) is not None
+
+
+def code_places(data: Dataset) -> Iterator[int]:
+    """Yield the position of each integer column whose many repeated values behave like an unordered category.
 
     The sign of that is that adjacent values differ in their mean target by more than sampling noise explains.
     """
@@ -29,5 +35,4 @@ def has_codes(data: Dataset) -> bool:
             chance = squares / counts / (counts - 1)
             excess = (np.diff(means) ** 2 - chance[1:] - chance[:-1]) / (1 / counts[1:] + 1 / counts[:-1])
             if excess.sum() > _LEAST_ERRORS * np.linalg.norm(excess):
-                return True
-    return False
+                yield int(place)

@@ -52,7 +52,7 @@ def downstream_learners(
     learners: list[tuple[Template, Trial | None]] = [(each, None) for each in adapted_to([usual], space)]
     if booster:
         learners = [(booster.template, booster)]
-    kinds = [{"GBM"}]
+    kinds = [{"GBM"}, {"Factors"}]  # Latent factors only get worse from encodings of their own keys.
     if any(_leaves(each) == {"GBM"} and {*each.template.features} == {*features} for each in trials):
         learners = []
     for trial in sorted(weights, key=lambda each: -weights[each]):

@@ -60,6 +60,8 @@ _COSTS: dict[str, Callable[[Any], float]] = {
     "forest": lambda forest: _trees(len(forest.roots), len(forest.links)),
     "encoder": lambda encoder: 0.0004 * encoder.width,
     "lookup": lambda lookup: sum(0.03 if len(keys) > 1000 else 0.015 for keys in lookup.keys),
+    "factorised": lambda terms: 0.002 * len(terms.effects) * terms.outputs,
+    "factor_pair": lambda pair: 0.004 * pair.rank,
     "bayes": lambda model: 0.001 * model.means.size,
 }
 """For each kind of fitted part, by its stored name, a function for its size-dependent microseconds per row."""

@@ -25,7 +25,7 @@ from game.tasks import CLASSIFICATION, REGRESSION
 from game.template import Template
 
 _BINS, _LEAST_REPEATS = 16, 2.5
-_MOST_COLUMNS, _MOST_CELLS = 60, 12_000_000
+MOST_COLUMNS, _MOST_CELLS = 60, 12_000_000
 _ROUNDS = 4
 _ROUNDS_WITH_CROSSES = {REGRESSION: _ROUNDS, CLASSIFICATION: 2}
 """The rounds of fitting effects and penalties in turn, once crosses of columns have been added.
@@ -53,13 +53,13 @@ def _effects_of(evaluator: Evaluator, keys: list[Expression], weights: np.ndarra
     return RandomEffects(evaluator.data, codes, [own[-1] + 1 for own in tables], weights)
 
 
-def _single_keys(data: Dataset) -> list[Expression]:
+def single_keys(data: Dataset) -> list[Expression]:
     """Return the single-column keys that get effects: each category, and each number in quantile bins.
 
     A number with few distinct values is not binned, and a column of often repeated integers is used both ways.
     """
     keys = []
-    for place in np.argsort(-data.levels, kind="stable")[:_MOST_COLUMNS].tolist():
+    for place in np.argsort(-data.levels, kind="stable")[:MOST_COLUMNS].tolist():
         own, values = column(data.columns[place].name), np.unique(data.values[:, place])
         if data.levels[place] or len(values) <= _BINS:
             keys.append(own)
@@ -74,7 +74,7 @@ def _fit(template: Template, data: Dataset, context: FitContext) -> Fitted:
     with np.errstate(all="ignore"):
         evaluator = Evaluator(data, context)
         weights = context.stored_weights(data)
-        keys = _single_keys(data)
+        keys = single_keys(data)
         penalty = template["alpha"] * _FIRST_PENALTY[data.loss.task] * data.rows_per_event
         effects = _effects_of(evaluator, keys, weights)
         penalties = effects.fit(np.full(len(keys), penalty), _ROUNDS, context)
@@ -114,7 +114,7 @@ def _stored(evaluator: Evaluator, keys: list[Expression], effects: RandomEffects
 
 
 def _cost(template: Template, shape: Shape, member_costs: Sequence[float]) -> float:
-    singles = min(shape.columns, _MOST_COLUMNS)
+    singles = min(shape.columns, MOST_COLUMNS)
     crossed = min(singles, template["crossed"])
     crosses = sum(math.comb(crossed, size) for size in range(2, template["order"] + 1))
     keys = 2 * singles + crosses if crosses else singles  # With crosses, the single keys are fitted twice.

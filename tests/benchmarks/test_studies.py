@@ -39,7 +39,8 @@ def measured_in_this_process(request, monkeypatch):
 
 
 def study(name, out):
-    tables = [] if name in ("anytime", "boundaries", "tuning", "decisions", "series") else ["--table", "wine"]
+    has_own_tables = name in ("anytime", "boundaries", "tuning", "decisions", "series", "keys")
+    tables = [] if has_own_tables else ["--table", "wine"]
     # Its part `kills` would wait for a real kill, which tests/automl/test_runs.py makes already.
     parts = [f"--part={part}" for part in robustness.PARTS if name == "robustness" and part != "kills"]
     done = CliRunner().invoke(
@@ -64,6 +65,7 @@ def study(name, out):
         ("release", 2),
         ("time-order", 1),
         ("long-budget", 4),
+        ("keys", 3),
     ],
 )
 def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
