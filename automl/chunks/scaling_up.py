@@ -213,7 +213,7 @@ def ranked(
 
 def _needs_all_rows(curve: LearningCurve) -> bool:
     """Return whether the template has a learner that a sample understates, so that its curve says nothing."""
-    return any(getattr(node_named(name), "needs_all_rows", False) for name in _learners(curve.template))
+    return any(node_named(name).needs_all_rows for name in _learners(curve.template))
 
 
 def _with_template(curve: LearningCurve, template: Template, room: Room) -> LearningCurve:

@@ -24,8 +24,10 @@ from game.dataset import Dataset
 _FEWEST_ROWS, _FEWEST_CELLS = 250_000, 6_000_000
 _LEAST_MULTIPLE = 3
 """A table that fits in memory is long only if it has this many times the rows of the search's sample."""
+_LEAST_SECONDS = 15
+"""With less time than this, a table is long only if it also has more rows than can be read."""
 _SEARCHED_CELLS_A_CORE_SECOND = 25_000
-_MOST_SEARCHED_CELLS = 8_000_000
+_SEARCHED_CELLS = (1_000_000, 8_000_000)
 _FEWEST_SEARCHED_ROWS = 10_000
 _FEWEST_COLUMNS = 12
 """A row of a narrower table costs as much as one with this many columns."""
@@ -33,7 +35,7 @@ _HOLDOUT_ROWS = (30_000, 100_000)
 _FEWEST_EVENTS = 1500
 _MOST_RARITY_FACTOR = 6
 """Where a class or a claim is rare, the sample and the holdout grow by up to this factor, to have enough."""
-_READ_CELLS_A_SECOND = 750_000
+_READ_CELLS_A_SECOND = 570_000
 """The cells that are read for each second of the limit on one core. No learner could pass over many more."""
 _MOST_CORES_THAT_COUNT = 4
 """Reading takes one core. So with more cores than this, more rows would leave them idle for too long."""
@@ -56,13 +58,13 @@ class LongTable:
     """Whether the rows of a file are kept in temporary files, and not in memory."""
     searched_rows: int
 
-    def searched_and_held_out(self, some: Dataset) -> tuple[int, int]:
-        """Return the rows of the search's sample and of the holdout, given a sample of the table."""
+    def searched_and_held_out(self, some: Dataset, rows: int) -> tuple[int, int]:
+        """Return the rows of the search's sample and of the holdout, given `some` of the table's `rows`."""
         event_share = 1 - some.prior.max() if some.classes else 1 / some.rows_per_event
         needed = _FEWEST_EVENTS / max(float(event_share), 1e-9)
         usual = self.searched_rows, int(np.clip(self.searched_rows, *_HOLDOUT_ROWS))
         searched, held_out = (int(np.clip(needed, each, _MOST_RARITY_FACTOR * each)) for each in usual)
-        return searched, held_out
+        return min(searched, rows // _LEAST_MULTIPLE), held_out
 
 
 def long_table(
@@ -94,13 +96,15 @@ def _sizes(given: FitInputs, settings: Settings, run: Run, needs_chunks: bool) -
         return None
     seconds, cores = run.deadline - run.start, run.backend.cores
     columns = max(given.cells / rows, _FEWEST_COLUMNS)
-    searched_cells = min(_SEARCHED_CELLS_A_CORE_SECOND * seconds * cores, _MOST_SEARCHED_CELLS)
+    searched_cells = np.clip(_SEARCHED_CELLS_A_CORE_SECOND * seconds * cores, *_SEARCHED_CELLS)
     searched_rows = max(int(searched_cells / columns), _FEWEST_SEARCHED_ROWS)
     if rows < _LEAST_MULTIPLE * searched_rows and not needs_chunks:
         return None
 
     readable = _READ_CELLS_A_SECOND * seconds * min(cores, _MOST_CORES_THAT_COUNT) ** 0.5
     wanted = min(rows, max(max(readable, _FEWEST_READ_CELLS) / columns, _FEWEST_ROWS))
+    if seconds < _LEAST_SECONDS and rows < _WORTH_SAMPLING * wanted and not needs_chunks:
+        return None
     holdable = min(cells_that_fit(settings.memory_limit, 1), _MOST_CELLS_IN_MEMORY) * rows / given.cells
     is_on_disk = given.streams and (settings.chunks == "auto" or wanted > _WORTH_DISK * holdable)
     if given.streams and not is_on_disk:

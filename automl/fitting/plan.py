@@ -74,6 +74,8 @@ _SAMPLE_SHARE = 0.35
 """In a fit in chunks, the fraction of the time for the search on a sample, before training on the chunks."""
 _SAMPLE_SHARE_ALONE = 0.9
 """The fraction of the time for the search on a sample, if a limit on the model rules out training on chunks."""
+_LEAST_SEARCH_SECONDS = 3.5
+"""A long table's search gets at least this time, and nearly all if the long fits could not get as much."""
 
 
 @dataclass(frozen=True)
@@ -173,7 +175,7 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
     settings = plan.settings
     templates = plan.templates
     whole = table.whole
-    share = _SAMPLE_SHARE_ALONE if settings.limits_model else _SAMPLE_SHARE
+    share = _sample_share(plan, run)
     data = table.data
     deadline = run.moment_at(share) if table.chunks else run.deadline - _closing_seconds(data.shape, run)
     schedule = _recorded_schedule(plan, metric, run, lambda: _ensemble_schedule(plan, deadline, run))
@@ -190,7 +192,9 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         rates = data.per_exposure
         shape = replace(shape_with_keys(rates, table.rows), lowest_target=table.shape.lowest_target)
         space = _space(shape, for_a_sample_of_series(settings) if table.panel else settings)
-        sources, features, insight = sources_for(settings, space, rates, schedule, seed, rows)
+        # Proposers go by the time limit, of which a long table's search has only a part.
+        own = replace(settings, time_budget=share * settings.seconds) if table.is_long else settings
+        sources, features, insight = sources_for(own, space, rates, schedule, seed, rows)
     may_refit = bool(whole and not whole.validation_rows)
     most = _most_rows(plan, run)
     gets_more = may_refit and not (templates or is_ordered)
@@ -222,6 +226,18 @@ def _search_plan(plan: Plan, metric: Metric, run: Run) -> SearchPlan:
         expects_a_constant=table.is_long,  # The long fits may find what the sample is too small to show.
         origins=origins,
     )
+
+
+def _sample_share(plan: Plan, run: Run) -> float:
+    """Return the share of the time left that a fit in chunks gives to its search on a sample."""
+    if plan.settings.limits_model:
+        return _SAMPLE_SHARE_ALONE
+    if not plan.table.is_long:
+        return _SAMPLE_SHARE
+    left = run.deadline - run.backend.clock()
+    if left < 2 * _LEAST_SEARCH_SECONDS:
+        return _SAMPLE_SHARE_ALONE
+    return max(_SAMPLE_SHARE, _LEAST_SEARCH_SECONDS / left)
 
 
 def _closing_seconds(shape: Shape, run: Run) -> float:

@@ -255,7 +255,7 @@ def _in_chunks(
         raise InputError(f"{shape.rows:,} rows cannot fill {count:,} chunks; ask for fewer.")
     searched, held_out = _MOST_SEARCHED_ROWS, MOST_HOLDOUT_ROWS
     if long:
-        searched, held_out = long.searched_and_held_out(_small_sample(table))
+        searched, held_out = long.searched_and_held_out(_small_sample(table), shape.rows)
     size = min(searched, cells / max(1, shape.columns))
     if run.journal:  # Free memory differs from run to run, but a resumed run needs the same sample.
         size = run.journal.facts.get("sample_rows", size)

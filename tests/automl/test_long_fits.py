@@ -89,7 +89,7 @@ def test_the_rows_in_memory_and_their_stream_are_each_training_row_once(tmp_path
 def short_is_long(monkeypatch):
     """Make a table of some thousand rows a long one, with a sample of 600 rows for the search."""
     sizes = {"_FEWEST_ROWS": 1000, "_FEWEST_CELLS": 1000, "_FEWEST_SEARCHED_ROWS": 600, "_FEWEST_READ_CELLS": 0}
-    for name, size in (sizes | {"_SEARCHED_CELLS_A_CORE_SECOND": 0}).items():
+    for name, size in (sizes | {"_SEARCHED_CELLS": (0, 0)}).items():
         monkeypatch.setattr(long_tables, name, size)
 
 
