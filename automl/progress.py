@@ -26,6 +26,8 @@ class Progress:
     """For a fit in chunks, the number of chunks that are finished and the total number of chunks."""
     constant_loss: float = math.inf
     """The loss of the best constant prediction, which a search falls back on if no trial beats it."""
+    unit: str = "trial"
+    """What `trials` counts."""
 
     @property
     def beats_constant(self) -> bool:
@@ -91,7 +93,7 @@ class _PlainLines:
 
 def _line(progress: Progress) -> str:
     parts = [f"{max(0, progress.seconds_left):.0f} s left"] if progress.seconds_left < math.inf else []
-    parts.append(counted(progress.trials, "trial"))
+    parts.append(counted(progress.trials, progress.unit) if progress.trials else "searching")
     if progress.chunks:
         parts.append("{:,} of {:,} chunks".format(*progress.chunks))
     if progress.beats_constant:

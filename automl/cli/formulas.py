@@ -89,6 +89,8 @@ def _front_lines(model: Model) -> Iterator[str]:
     for size, loss, formula, is_chosen in front.itertuples(index=False):
         yield f"{'*' if is_chosen else ' '} {size:>4}  {loss:>10.5g}  {formula}"
     yield ""
+    if front["formula"].str.contains("  # else ").any():
+        yield "The number after else is for a row that lacks an input, or where the formula is undefined."
     if model.finish == "formula":
         yield "The star marks the model's own formula."
     else:

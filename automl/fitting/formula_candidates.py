@@ -15,6 +15,7 @@ from automl.search.formulas import run_formula_search
 from evolution.formulas.front import Front, Member
 from evolution.formulas.search import Limits
 from game.context import FitContext
+from game.expressions.size import EXPOSURE_SIZE
 from game.fitted.equation import Equation
 from game.formulas.template import formula_template
 from game.formulas.writing import written
@@ -26,9 +27,8 @@ BREEDS = True
 """Whether the search breeds its terms. A study turns this off, to compare with drawing them at random."""
 _TRIALS_PER_EFFORT = 40
 """`max_trials` counts the search's work in units of about a quarter of a second on one core."""
-_EXPOSURE_SIZE = 2
-"""An exposure adds its name and a multiplication to a formula."""
-_MOST_CLOSING_SHARE = 0.25
+_MOST_SHARE_FOR_SIZES = 0.25
+"""The most of the spare time that is kept for making the models of the sizes that are not chosen."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
     settings, journal = plan.settings, run.journal
     facts = journal.facts if journal else {}
     spent, attempt = facts.get("formula_trials", 0), facts.get("formula_attempts", 0)
-    max_size = max(1, settings.max_size - (_EXPOSURE_SIZE if plan.table.schema.exposure else 0))
+    max_size = max(1, settings.max_size - (EXPOSURE_SIZE if plan.table.schema.exposure else 0))
     earlier = kept_formulas(journal) if journal else []
     members = [each for each in earlier if each.size <= max_size or not each.reads_columns]
     held_out_rows = np.concatenate([scored for _, scored in rows.folds])
@@ -77,8 +77,7 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
     effort = ((settings.max_trials or math.inf) - spent) / _TRIALS_PER_EFFORT
     if effort > 0 or not members:
         limits = Limits(max_size, max(effort, 1 / _TRIALS_PER_EFFORT), BREEDS, settings.search == "scorecard")
-        closing = _closing_seconds(len(rows.scored), len(held_out_rows))
-        deadline = run.deadline - min(closing, _MOST_CLOSING_SHARE * (run.deadline - run.start))
+        deadline = _end_of_search(rows, len(held_out_rows), run)
         splits = None if rows.has_holdout else list(rows.folds)
         front = run_formula_search(rows.learned, limits, run.seed, run, deadline, attempt, splits)
         found = [_printed(each, rows) for each in front.members]
@@ -104,9 +103,17 @@ def searched(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:
     return Candidates(kept, chosen, tuple(by_scores.values()), front.is_cross_validated)
 
 
-def _closing_seconds(rows: int, held_out_rows: int) -> float:
-    """Return about how long it takes to make a model of each size. Their summaries use 10,000 rows at most."""
-    return 0.15 + 7e-5 * min(held_out_rows, 10_000) + 1e-5 * held_out_rows + 5e-7 * rows
+def _end_of_search(rows: FormulaRows, held_out_rows: int, run: Run) -> float:
+    """Return when the search has to end, so that the models are ready by the fit's deadline.
+
+    Choosing a formula and making its model cannot be cut short. The other sizes get only as much as is left.
+    """
+    width = rows.scored.loss.width
+    cells = len(rows.scored) * width
+    end = run.deadline - (0.12 + 5e-6 * held_out_rows + 5e-7 * cells)
+    # A model's summary uses 10,000 rows at most.
+    for_sizes = 0.1 + (5e-5 + 1e-5 * width) * min(held_out_rows, 10_000) + 3e-7 * cells
+    return end - min(for_sizes, _MOST_SHARE_FOR_SIZES * max(0.0, end - run.backend.clock()))
 
 
 def refitted(plan: Plan, rows: FormulaRows, run: Run) -> Candidates:

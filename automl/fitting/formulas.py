@@ -33,6 +33,8 @@ from game.amounts import times_exposure
 
 _SAMPLE_ROWS = 5000
 """The rows on which a formula's training loss, and the importance of its aggregates, are measured."""
+_SAVING_SECONDS = 0.08
+"""The time that is left for saving the model."""
 
 
 def formula_model(plan: Plan, untouched: np.ndarray | None, run: Run) -> Model:
@@ -157,11 +159,28 @@ class FormulaJudge:
     def front(self, model: Model, found: Candidates, rivals: list[RivalPredictions]) -> FormulaFront:
         """Return the front to store in `model`, which is the chosen formula or an ensemble of the same fit."""
         chosen = _sized(model if model.finish == "formula" else self._model(model, found.chosen))
-        others = [_sized(self._model(model, each)) for each in found.front if each is not found.chosen]
+        others = self._other_sizes(model, [each for each in found.front if each is not found.chosen])
         assert found.chosen.predictions is not None
         rows = self._judging_rows(found.chosen.predictions)
         compared = tuple(Rival(each.name, self._loss(each.predictions, rows), each.rows) for each in rivals)
         return FormulaFront(_pareto_front(chosen, others), chosen.size, compared)
+
+    def _other_sizes(self, like: Model, candidates: list[Candidate]) -> list[SizedFormula]:
+        """Return the models of as many of these formulas, by rising size, as there is time for.
+
+        The smallest is always made. The largest comes next, and then the others, spread over the sizes.
+        """
+        clock, end = self._run.backend.clock, self._run.deadline - _SAVING_SECONDS
+        larger = candidates[:0:-1]
+        made: list[SizedFormula] = []
+        seconds = 0.0
+        for candidate in [*candidates[:1], *larger[::4], *larger[2::4], *larger[1::2]]:
+            start = clock()
+            if made and start + seconds > end:
+                break
+            made.append(_sized(self._model(like, candidate)))
+            seconds = clock() - start
+        return made
 
     def _model(self, like: Model, candidate: Candidate) -> Model:
         """Return a model of the same table as `like`, with all that held-out rows say of this formula."""

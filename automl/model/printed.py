@@ -1,6 +1,5 @@
 """A model that is one formula, as its user reads it. The text says everything that the model does."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,12 +7,12 @@ from functools import cached_property
 from automl.model.model import Model
 from game.expressions.expression import TEXT, Expression, column, constant
 from game.expressions.paths import text
-from game.expressions.size import size_of
-from game.expressions.verbatim import is_leaf, signed_terms, sum_in_order, uses_in
+from game.expressions.size import may_lack_a_value, printed_places, size_of
+from game.expressions.verbatim import signed_terms, sum_in_order, uses_in
 from game.fitted.amounts import rate_model_of
 from game.fitted.equation import TESTS, Equation, Input
 
-_PARTIAL = ("divide", "log", "sqrt")
+FALLBACK_NOTE = "If missing or undefined"
 
 
 @dataclass(frozen=True)
@@ -23,8 +22,8 @@ class Line:
     label: str | None
     """The class that it is about, or None if it gives a number."""
     expression: Expression
-    fallback: Expression
-    """What it gives for a row where the expression has no value."""
+    fallback: Expression | None
+    """What it gives for a row where the expression has no value, or None if there can be no such row."""
 
 
 @dataclass(frozen=True)
@@ -61,25 +60,30 @@ class PrintedFormula:
     def lines(self) -> list[Line]:
         """The equations. With three or more classes, those whose score is just 0 have none."""
         expressions = self.equation.expressions
-        fallbacks = [constant(each) for each in self.equation.fallbacks]
+        fallbacks = self.equation.fallbacks
         if len(self.labels) > 2:
-            lines = [Line(*each) for each in zip(self.labels, expressions, fallbacks, strict=True)]
-            return [each for each in lines if each.expression != constant(0)] or lines[:1]
+            places = printed_places(expressions)
+            return [self._line(self.labels[place], expressions[place], fallbacks[place]) for place in places]
         [expression], [fallback] = expressions, fallbacks
         if not self.labels:
-            return [Line(None, self._times_exposure(expression), self._times_exposure(fallback))]
+            return [self._line(None, expression, fallback)]
         opposite = sum_in_order([(-sign, term) for sign, term in signed_terms(expression)])
         if self.positive == 0 and size_of(opposite.text) <= size_of(expression.text):
-            return [Line(self.labels[0], opposite, constant(-float(fallback.value)))]
-        return [Line(self.labels[1], expression, fallback)]
+            return [self._line(self.labels[0], opposite, -fallback)]
+        return [self._line(self.labels[1], expression, fallback)]
+
+    def _line(self, label: str | None, expression: Expression, fallback: float) -> Line:
+        otherwise = self._times_exposure(constant(fallback)) if may_lack_a_value(expression) else None
+        return Line(label, self._times_exposure(expression), otherwise)
 
     def _times_exposure(self, rate: Expression) -> Expression:
         return Expression("multiply", column(self.exposure), rate) if self.exposure else rate
 
     @property
     def size(self) -> int:
-        """The count of numbers, names and operators on the right-hand sides."""
-        return sum(size_of(line.expression.text) for line in self.lines)
+        """The count of numbers, names and operators to the right of each `=`, in the notes too."""
+        sides = [side for line in self.lines for side in (line.expression, line.fallback) if side is not None]
+        return sum(size_of(side.text) for side in sides)
 
     @cached_property
     def inputs(self) -> dict[str, Input]:
@@ -96,6 +100,12 @@ class PrintedFormula:
     def equations(self) -> list[str]:
         return [f"{self.left_side(line)} = {line.expression}" for line in self.lines]
 
+    @property
+    def on_one_line(self) -> str:
+        """All that counts in the size: the equations, and in a comment their fallbacks."""
+        numbers = [str(line.fallback) for line in self.lines if line.fallback is not None]
+        return "; ".join(self.equations) + (f"  # else {', '.join(numbers)}" if numbers else "")
+
     def __str__(self) -> str:
         return "\n".join([*self.equations, *(f"# {note}" for note in self.notes())])
 
@@ -105,42 +115,22 @@ class PrintedFormula:
             others = " Any other class scores 0." if len(self.lines) < len(self.labels) else ""
             yield f"A class's probability is exp(score), over the sum of that for all classes.{others}"
         yield from self.notes_on_inputs()
-        undefined = [line for line in self.lines if self.may_be_undefined(line.expression)]
-        if undefined:
-            yield "If undefined: " + ", ".join(
-                f"{self.left_side(each)} = {each.fallback}" for each in undefined
-            )
+        for line in self.lines:
+            if line.fallback is not None:
+                yield f"{FALLBACK_NOTE}: {self.left_side(line)} = {line.fallback}"
 
     def notes_on_inputs(self) -> Iterator[str]:
         inputs = self.equation.inputs
         uses = [use for line in self.lines for use in uses_in(line.expression, self.inputs)]
         as_numbers = {name for name, reader in uses if all(each.name != TEXT for each in reader.operands)}
         for read in inputs:
-            if read.kind == "date" and (read.text in as_numbers or not math.isnan(read.stand_in)):
+            if read.kind == "date" and read.text in as_numbers:
                 yield f"{read.text} counts the days since 1970-01-01."
             elif read.text in self.durations:
                 yield f"{read.text} counts seconds."
             elif read.text.startswith("weekday("):
                 yield f"{read.text} is 0 on Mondays."
-        if stand_ins := [
-            f"{each.text} = {constant(each.stand_in)}" for each in inputs if not math.isnan(each.stand_in)
-        ]:
-            yield "If missing: " + ", ".join(stand_ins)
-        tested = {reader.name for name, reader in uses if math.isnan(self.inputs[name].stand_in)} & TESTS.keys()
+        tested = {reader.name for _, reader in uses} & TESTS.keys()
         if tested - {"gaps"}:
             exception = ", but != gives 1" if "unequal" in tested else ""
             yield f"A test gives 1 or 0. A comparison with a missing value gives 0{exception}."
-
-    def may_be_undefined(self, part: Expression) -> bool:
-        """Return whether some row could give an expression no value, as a division by zero does."""
-        if part.text in self.inputs or is_leaf(part) or part.name in TESTS or part.name == "fill":
-            return False
-        last = part.operands[-1]
-        is_number = not last.operands and last.text not in self.inputs
-        if part.name == "power" and not (
-            is_number and float(last.value) >= 0 and float(last.value).is_integer()
-        ):
-            return True
-        if part.name in _PARTIAL and not (is_number and float(last.value) > 0):
-            return True
-        return any(map(self.may_be_undefined, part.operands))

@@ -50,11 +50,11 @@ def as_formula(model: Model, formula: SizedFormula) -> Model:
 
 
 def formulas_of(model: Model) -> pd.DataFrame:
-    """Return the front as a table, with each formula's equations on one line."""
+    """Return the front as a table, with each formula on one line."""
     front = front_of(model)
     rows = []
     for each in front.formulas:
         printed = PrintedFormula.of(as_formula(model, each))
         assert printed
-        rows.append((each.size, each.estimated_loss, "; ".join(printed.equations), each.size == front.chosen))
+        rows.append((each.size, each.estimated_loss, printed.on_one_line, each.size == front.chosen))
     return pd.DataFrame(rows, columns=["size", "loss", "formula", "chosen"])

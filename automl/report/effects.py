@@ -14,6 +14,7 @@ from automl.explaining.importance import importance
 from automl.model.codes import is_code
 from automl.model.features import feature_values, features_of, saving_text
 from automl.model.model import Model
+from automl.model.printed import PrintedFormula
 from automl.model.rows import Rows
 from automl.report.charts import Bars, Chart, Series
 from game.expressions.expression import column
@@ -38,6 +39,8 @@ def effects(model: Model, rows: Rows) -> tuple[Bars, list[Chart | Bars]]:
     if model.schema.exposure and len(ranked) > 1:  # Its effect is given, and not learned.
         ranked = ranked.drop(model.schema.exposure, errors="ignore")
     scaled = {field.name for field in model.schema.fields if dependence.has_dependence(field)}
+    if formula := PrintedFormula.of(model):  # Any column that it does not read would get a flat line.
+        scaled &= set(formula.sources.values())
     count = int(np.clip(rate * _DEPENDENCE_SECONDS / _DEPENDENCES / dependence.POINTS, 5, dependence.ROWS))
     curves = [
         dependence.partial_dependence(model, name, rows.values, count)

@@ -15,6 +15,7 @@ from evolution.formulas.front import Front
 from evolution.formulas.island import IslandResult
 from evolution.formulas.search import FormulaSearch, Limits, linear_front
 from game.dataset import Dataset
+from game.losses import Loss, SquaredError
 from game.splitting import Split
 
 _UNTIMED_ISLANDS = 2
@@ -43,6 +44,17 @@ class _Wave:
             report_fault(_PART, outcome.fault)
         else:
             warn(f"A part of the search for formulas was lost ({outcome.cause}).")
+
+
+def _progress(front: Front | None, loss: Loss, seconds_left: float, share_done: float) -> Progress:
+    """Return the progress of a search. Until an island has reported, no loss is known."""
+    losses = [each.loss for each in front.members] if front else [math.nan]
+    name = loss.name
+    if type(loss) is SquaredError:
+        name, losses = "rmse", [math.sqrt(each) for each in losses]
+    return Progress(
+        len(losses) - 1, losses[-1], name, seconds_left, share_done, constant_loss=losses[0], unit="formula"
+    )
 
 
 def run_formula_search(
@@ -74,12 +86,7 @@ def run_formula_search(
 
     def report() -> None:
         done = (clock() - start) / (deadline - start) if is_timed else search.share_done
-        losses = [each.loss for each in front.members] if front else [math.inf]
-        runtime.report(
-            Progress(
-                len(losses) - 1, losses[-1], data.loss.name, deadline - clock(), done, constant_loss=losses[0]
-            )
-        )
+        runtime.report(_progress(front or linear, data.loss, deadline - clock(), done))
 
     seconds = min(end - start, limits.seconds / islands)
     with one_thread(), backend.executor(FormulaWorkspace(data), end, seconds) as executor:

@@ -47,8 +47,10 @@ def _predictions(model: Any, task: str, rows: pd.DataFrame) -> np.ndarray:
 
 
 def _right_side(model: Any) -> str:
-    """Return the printed formula without the target's name, and without the notes below it."""
-    return str(model.formula().splitlines()[0].split(" = ", 1)[1])
+    """Return all that the printed formula has to the right of `=`: its expression, and then any fallback."""
+    equation, *notes = model.formula().splitlines()
+    lines = [equation, *(each for each in notes if each.startswith("# If missing"))]
+    return ", ".join(line.split(" = ", 1)[1] for line in lines)
 
 
 def _operon(study: Study, X: pd.DataFrame, y: pd.Series, new: pd.DataFrame, seconds: float) -> list[Any]:

@@ -14,7 +14,6 @@ import numpy as np
 import openpyxl
 import pandas as pd
 
-from game.expressions.expression import quoted
 from game.expressions.verbatim import parse_formulas
 
 Evaluation = Callable[[Any, pd.DataFrame], np.ndarray]
@@ -44,16 +43,15 @@ def _by_sympy(model: Any, rows: pd.DataFrame) -> np.ndarray:
     symbols = list(expression.free_symbols)
     with np.errstate(all="ignore"):
         function = sympy.lambdify(symbols, expression, "numpy", dummify=True)
-        values = np.broadcast_to(function(*(_cells(each.name, rows, notes) for each in symbols)), len(rows))
-    fallback = re.search(r"# If undefined: .* = (\S+)", notes)
+        values = np.broadcast_to(function(*(_cells(each.name, rows) for each in symbols)), len(rows))
+    fallback = re.search(r"# If missing or undefined: .* = (\S+)", notes)
     return np.where(np.isfinite(values), values, float(fallback[1]) if fallback else np.nan)
 
 
-def _cells(symbol: str, rows: pd.DataFrame, notes: str) -> np.ndarray:
-    """Return a symbol's values: a column with the stand-in that the notes give, or a test of a column."""
+def _cells(symbol: str, rows: pd.DataFrame) -> np.ndarray:
+    """Return a symbol's values: a column, or a test of a column."""
     if symbol in rows:
-        stand_in = re.search(rf"# If missing: (?:.*, )?{re.escape(quoted(symbol))} = ([^,\s]+)", notes)
-        return np.asarray(rows[symbol].astype(float).fillna(float(stand_in[1]) if stand_in else np.nan))
+        return np.asarray(rows[symbol].astype(float))
     [test] = parse_formulas(symbol)
     cells = rows[test.operands[0].value]
     return np.asarray(

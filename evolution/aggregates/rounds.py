@@ -272,7 +272,9 @@ class Search:
     def _pruned(self, kept: Trial) -> list[Expression]:
         """Return the aggregates that pay, in the booster or in a linear model."""
         stepwise = self._chosen(self._base, kept.features, MOST_AGGREGATES)
-        if 0 < len(stepwise) < len(kept.features):
+        # The quick booster often prefers the few that a linear model needs. The fit's own learners, which are
+        # smoother, gain from all the close relatives, unless there are hardly any rows to learn from.
+        if self._rows.rarer_rows < _FEWEST_TO_BREED and 0 < len(stepwise) < len(kept.features):
             fewest = self._judge.trial(stepwise)
             kept = fewest if fewest.tests[-1].gain_over(kept.tests[-1])[1] > _CLEARLY_BETTER else kept
         kept = self._without(kept, [each for each in self._unproven if each not in stepwise])

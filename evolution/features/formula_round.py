@@ -20,6 +20,7 @@ from game.dataset import Dataset
 from game.evaluation.evaluator import Evaluator
 from game.expressions.algebra import applied, bare, product_of, terms_of
 from game.expressions.expression import Expression
+from game.expressions.size import EXPOSURE_SIZE
 from game.formulas.template import formula_template
 from game.formulas.writing import written
 from game.ranks import mean_ranks
@@ -49,8 +50,8 @@ class FormulaRound:
         if self.is_timed:
             deadline = min(deadline, time.monotonic() + _PATIENCE * self.limits.seconds)
         limits = self.limits
-        if data.divisors is not None:  # Multiplying by the exposure adds two parts to the text.
-            limits = replace(limits, max_size=max(1, limits.max_size - 2))
+        if data.divisors is not None:
+            limits = replace(limits, max_size=max(1, limits.max_size - EXPOSURE_SIZE))
         with np.errstate(all="ignore"):
             member = search_formulas(replace(data, eval_set=None), limits, context.seed, deadline).chosen
             found = _judged(member, data, context) if member.reads_columns else None

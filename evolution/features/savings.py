@@ -88,7 +88,7 @@ class SavingsMeter:
         return self._losses[absent]
 
 
-def plain_predictions(data: Dataset, context: FitContext, hidden: Collection[int] = ()) -> np.ndarray:
+def plain_predictions(data: Dataset, context: FitContext, hidden: Sequence[int] = ()) -> np.ndarray:
     """Return a booster's predictions for the rows, out of fold, and then for those of the eval set.
 
     The booster does not see the columns at the `hidden` places.

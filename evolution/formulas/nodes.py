@@ -136,7 +136,8 @@ def column(place: int, size: int = 1) -> Node:
 def _size(node: Node) -> int:
     children = node.children
     if node.op == SCORES:
-        return sum([each.size for each in children])
+        # A score that reads columns is printed with a fallback, and one that stays 0 is not printed.
+        return sum([each.size + bool(each.columns) for each in children if each.op != NUMBER or each.value])
     if node.op == SUM:
         # The minus sign of a negated term takes the place of a plus, unless it has to open the sum.
         saved = min(sum([each.is_negated for each in children]), len(children) - 1)

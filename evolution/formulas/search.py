@@ -23,7 +23,7 @@ from evolution.formulas.writing import expression_of
 from game.anonymity import LEAST_ROWS
 from game.context import derived_seed
 from game.dataset import Dataset
-from game.expressions.size import size_of
+from game.expressions.size import formula_size
 from game.formulas.writing import written
 from game.losses import SquaredLogError
 from game.splitting import Split
@@ -177,7 +177,7 @@ class FormulaSearch:
         """Return a member whose loss is still to be filled in."""
         names = [each.name for each in self._data.columns]
         scores = tuple(expression_of(each, names) for each in formula.children)
-        size = size_of(", ".join(each.text for each in written(scores, self._link, self._data.columns)))
+        size = formula_size(written(scores, self._link, self._data.columns))
         return Member(scores, self._link, size, math.nan, math.nan, predictions)
 
 

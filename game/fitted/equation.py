@@ -1,6 +1,5 @@
 """A fitted formula. It stores its printed text, and predicts by evaluating that text."""
 
-import math
 from collections.abc import Callable, Mapping
 from datetime import date
 from functools import cached_property
@@ -46,14 +45,11 @@ class Input:
     place: int
     kind: str
     """`number`, `category`, or `date`, whose value is its days since 1970."""
-    stand_in: float = math.nan
-    """What is read in place of a missing value, or NaN if the formula's own text deals with those."""
     codes: tuple[tuple[str, int], ...] = ()
     """The labels that the formula tests a category for, with their codes."""
 
     def read(self, values: Any) -> Any:
-        cells = values[:, [self.place]].astype(float)
-        return cells if math.isnan(self.stand_in) else fill(cells, self.stand_in)
+        return values[:, [self.place]].astype(float)
 
     def number_of(self, label: str) -> float:
         """Return the encoded value of a label, or of a date such as 2024-03-01."""
@@ -85,7 +81,7 @@ class Equation:
     inputs: tuple[Input, ...]
     has_classes: bool
     fallbacks: tuple[float, ...]
-    """What each expression gives for a row where it has no value, as for the logarithm of a negative number."""
+    """What each expression gives for a row where it has no value, as when an input is missing."""
 
     @cached_property
     def expressions(self) -> tuple[Expression, ...]:

@@ -1,12 +1,11 @@
 """Binds a formula to a table: finds the columns that it reads, and settles what their missing values mean.
 
 A column that has missing values in training is read only in ways that the formula itself defines: in a test,
-or through `fill`. Any other gets its median as a stand-in, which is printed under the formula.
+or through `fill`. A row that lacks any other gets the formula's fallback, which is printed under it.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -21,7 +20,7 @@ from game.fitted.equation import TESTS, Equation, Input
 from game.formulas.writing import as_aggregate, linked, unlinked, written_column
 
 _MOST_ROWS = 20_000
-"""The rows from which a stand-in is computed."""
+"""The rows from which the number in a `fill` is computed."""
 
 
 class Vocabulary:
@@ -136,12 +135,9 @@ class Binder:
                 inputs.append(Input(text, place, "category", codes=codes))
                 continue
             usual, has_missing = self._summary(place)
-            read = Input(text, place, "date" if column.part == TIME else "number")
+            inputs.append(Input(text, place, "date" if column.part == TIME else "number"))
             if has_missing or any(each.name in ("fill", "gaps") for each in own):
                 fillings[text] = constant(usual)
-            else:
-                read = replace(read, stand_in=usual)
-            inputs.append(read)
 
         prior = data.loss.to_scores(data.prior[None])[0] if data.classes else data.prior
         fallbacks = tuple(float(f"{each:.3g}") for each in prior)

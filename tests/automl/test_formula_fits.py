@@ -6,19 +6,21 @@ import re
 import shlex
 import sys
 import warnings
-from dataclasses import replace
 
 import generated_shop
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import softmax
+from simulated import Simulated
 from sklearn.model_selection import KFold
 
 from automl import AutoMLClassifier, AutoMLRegressor, AutoMLWarning, Database, TemplateRegressor, load
 from automl.cli.main import main
 from automl.execution.formula_task import FormulaTask
-from automl.model.printed import PrintedFormula
+from automl.fitting.fit import fit
+from automl.settings import Settings
+from automl.tables.inputs import FitInputs
 from game.errors import InputError
 from game.expressions.size import size_of
 
@@ -49,9 +51,11 @@ def model():
 def test_the_model_is_the_chosen_formula_and_has_no_bounds(model):
     front = model.formulas()
     assert list(front.columns) == ["size", "loss", "formula", "chosen"]
-    assert front["size"].tolist() == [size_of(each.split(" = ", 1)[1]) for each in front["formula"]]
+    assert front["size"].tolist() == [
+        size_of(each.split(" = ", 1)[1].replace("# else", "")) for each in front["formula"]
+    ]
     assert front["size"].max() <= 20
-    assert front.loc[front["chosen"], "formula"].tolist() == model.formula().splitlines()[:1]
+    assert front.loc[front["chosen"], "formula"].item().split("  #")[0] == model.formula().splitlines()[0]
     far = pd.DataFrame({"a": [100.0], "b": [100.0], "zone": ["north"]})
     assert model.predict(far)[0] == pytest.approx(20_000, rel=0.05)
 
@@ -243,15 +247,24 @@ def test_the_command_prints_a_score_for_each_of_three_classes(automl):
     assert len(automl("formulas m --notation spreadsheet").splitlines()) == 3
 
 
-def test_the_comments_that_the_size_leaves_out_apply_to_no_training_row():
-    rows = TRAIN.assign(b=TRAIN["b"].mask(TRAIN.index % 7 == 0))
-    model = AutoMLRegressor(**QUICK | {"max_trials": 2, "cv": 2}).fit(rows, target="y")
-    for size in model.formulas()["size"]:
-        sized = model.with_size(size)
-        equation = PrintedFormula.of(sized._model).equation
-        inputs = tuple(replace(each, stand_in=math.nan) for each in equation.inputs)
-        bare = replace(sized._model, fitted=replace(equation, inputs=inputs, fallbacks=(math.nan,)))
-        np.testing.assert_array_equal(AutoMLRegressor()._holding(bare).predict(rows), sized.predict(rows))
+def test_a_fit_that_is_out_of_time_makes_no_further_sizes():
+    backend = Simulated(1, lambda task: 1.0)
+
+    def report(progress):
+        if progress.trials:
+            backend.now = 100.0
+
+    settings = Settings(search="formula", time_budget=100, max_trials=1, random_state=0)
+    fitted = fit(FitInputs(TRAIN.drop(columns="y"), TRAIN["y"]), settings, report=report, backend=backend)
+    assert [each.size for each in fitted.front.formulas] == [1, fitted.front.chosen]
+
+
+def test_progress_claims_no_loss_before_an_island_has_reported():
+    seen = []
+    settings = Settings(search="formula", max_trials=1, random_state=0)
+    fit(FitInputs(TRAIN.drop(columns="y"), TRAIN["y"]), settings, report=seen.append, backend=Simulated())
+    assert math.isnan(seen[0].loss)
+    assert seen[-1].constant_loss == pytest.approx(TRAIN["y"].std(), rel=0.05)
 
 
 def least_squares_rmse():

@@ -12,6 +12,8 @@ import pytest
 from scipy.special import expit, softmax
 
 from automl import TemplateClassifier, TemplateRegressor
+from automl.model.printed import PrintedFormula
+from benchmarks.formulas.sizes import size_of
 from game.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::automl.DriftWarning")
@@ -83,8 +85,8 @@ def from_scores(model, scores):
     return expit(scores) if scores.shape[1] == 1 else softmax(scores, axis=1)
 
 
-def inputs_by_the_notes(text):
-    """Each input of the printed text for the new rows, with the stand-ins that its notes give."""
+def inputs():
+    """Each input of the printed text for the new rows."""
     sold = NEW["sold"]
     cells = {
         "`floor area`": NEW["floor area"],
@@ -96,20 +98,19 @@ def inputs_by_the_notes(text):
         **{name: NEW[name] for name in ("E", "years", "city")},
         "garden": NEW["garden"] * 1.0,
     }
-    for note in re.findall("# If missing: (.*)", text):
-        for name, number in (pair.split(" = ") for pair in note.split(", ")):
-            cells[name] = cells[name].fillna(float(number))
     return {name: column.to_numpy(object if name == "city" else float) for name, column in cells.items()}
 
 
-def fallback_of(text):
-    return float(next(iter(re.findall("# If undefined: .* = (.*)", text)), "nan"))
+def with_fallbacks(scores, text):
+    """The scores, with the first fallback that the text gives wherever one has no value."""
+    fallback = re.search("# If missing or undefined: .* = (.*)", text)[1]
+    return np.where(np.isnan(scores), np.reshape(NEW.eval(fallback), (-1, 1)), scores)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_the_printed_text_with_its_notes_is_the_model(models, name):
     text = models[name].formula()
-    cells = inputs_by_the_notes(text)
+    cells = inputs()
     functions = {
         each: getattr(np, each) for each in ("log", "abs", "sin", "cos", "tanh", "exp", "sqrt", "square")
     }
@@ -125,7 +126,7 @@ def test_the_printed_text_with_its_notes_is_the_model(models, name):
         scores = {label: scores.get(f"score('{label}')", np.zeros(len(NEW))) for label in "012"}
     elif "class" in name:
         assert list(scores) == [f"log_odds('{models[name].pos_label_}')"]
-    results = np.nan_to_num(np.column_stack(list(scores.values())), nan=fallback_of(text))
+    results = with_fallbacks(np.column_stack(list(scores.values())), text)
     np.testing.assert_allclose(from_scores(models[name], results), answers(models[name]), rtol=1e-9)
 
 
@@ -134,7 +135,7 @@ def test_sympy_gives_the_predictions(models, name):
     import sympy
 
     model = models[name]
-    cells = inputs_by_the_notes(model.formula())
+    cells = inputs()
     cells |= {"floor area": cells["`floor area`"], "gaps(E)": np.isnan(cells["E"]) * 1.0}
     cells |= {
         f"city == {label}": (cells["city"] == eval(label)) * 1.0 for label in ("'Paris'", "'Nice'", LABEL)
@@ -148,7 +149,7 @@ def test_sympy_gives_the_predictions(models, name):
                 *(cells[each.name] for each in symbols)
             )
         scores.append(np.broadcast_to(values, len(NEW)))
-    results = np.nan_to_num(np.column_stack(scores), nan=fallback_of(model.formula()))
+    results = with_fallbacks(np.column_stack(scores), model.formula())
     np.testing.assert_allclose(from_scores(model, results), answers(model), rtol=1e-9)
 
 
@@ -204,11 +205,18 @@ def test_libreoffice_gives_the_predictions(models, tmp_path):
 def test_latex_keeps_the_users_text_as_text():
     text = f"2 * sqrt(`floor area`) / (1 + years) ** 2 - 3e-08 * (city == {LABEL})"
     latex = formula_model(TemplateRegressor, text, TRAIN["years"].rename("a_b^c")).formula("latex")
-    assert latex == (
-        r"\text{a\_b\textasciicircum{}c} = "
+    assert latex.splitlines()[1] == (
+        r"\text{a\_b\textasciicircum{}c} &= "
         r"\frac{2 \cdot \sqrt{\text{floor area}}}{\left(1 + \text{years}\right)^{2}}"
-        r""" - \left(3 \times 10^{-8}\right) \cdot \left[\text{city} = \text{=it's "a" 100\%\_x}\right]"""
+        r""" - \left(3 \times 10^{-8}\right) \cdot \left[\text{city} = \text{=it's "a" 100\%\_x}\right] \\"""
     )
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_size_counts_all_that_is_printed_right_of_an_equals_sign(models, name):
+    lines = models[name].formula().splitlines()
+    sides = [line.split(" = ", 1)[1] for line in lines if " = " in line]
+    assert PrintedFormula.of(models[name]._model).size == sum(map(size_of, sides))
 
 
 def test_a_scorecards_points_give_the_probability():

@@ -169,7 +169,8 @@ def test_every_row_has_a_value_in_numpy_and_in_machine_code():
     model = fitted("Formula(2 * a + (a > 9) + log(b) + 3 * (city != 'Paris'), fit=false)", data)
     assert model.texts == ("2 * fill(a, 3.2) + (a > 9) + log(b) + 3 * (city != 'Paris')",)
     rows = np.array([[np.nan, 1, 0], [1, np.nan, 0], [1, 1, np.nan], [1, 1, 3], [1, -1, 0]])
-    expected = [6.4, 2 + np.log(np.median(B).round(1)), 5, 5, float(f"{data.target.mean():.3g}")]
+    fallback = float(f"{data.target.mean():.3g}")
+    expected = [6.4, fallback, 5, 5, fallback]
     np.testing.assert_allclose(model.predict(rows)[:, 0], expected)
     np.testing.assert_allclose(Program(model).predict(rows)[:, 0], expected)
 

@@ -1,7 +1,7 @@
 """A formula as LaTeX, for math mode with the package amsmath."""
 
 from automl.explaining.notations.infix import ANY, ARITHMETIC, ATOM, POWER, PRODUCT, Form, Infix
-from automl.model.printed import Line, PrintedFormula
+from automl.model.printed import FALLBACK_NOTE, Line, PrintedFormula
 from automl.printing import printable
 from game.expressions.expression import COLUMN, CONSTANT, RELATED, TEXT, Expression
 from game.expressions.verbatim import FUNCTIONS
@@ -41,6 +41,11 @@ def latex_of(formula: PrintedFormula) -> str:
     """Return the equations. A test is in square brackets, and is 1 if it holds and 0 if not."""
     infix = Infix(_FORMS, _leaf, r"\left({}\right)")
     sides = [(_left_side(formula, line), infix.text(line.expression)) for line in formula.lines]
+    sides += [
+        (_left_side(formula, line), rf"{infix.text(line.fallback)} \quad {_words(FALLBACK_NOTE.lower())}")
+        for line in formula.lines
+        if line.fallback is not None
+    ]
     if len(sides) == 1:
         return " = ".join(sides[0])
     rows = " \\\\\n".join(f"{left} &= {right}" for left, right in sides)

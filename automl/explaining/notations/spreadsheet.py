@@ -1,6 +1,5 @@
 """A formula for a cell of Excel, LibreOffice or Google Sheets, which gives the prediction for one row."""
 
-import math
 import re
 from collections.abc import Sequence
 from datetime import date
@@ -82,7 +81,7 @@ class _Writer:
 
     def result(self, line: Line) -> str:
         text = self._infix.text(line.expression)
-        if self._formula.may_be_undefined(line.expression):
+        if line.fallback is not None:
             return f"IFERROR({text}, {self._infix.text(line.fallback)})"
         return text
 
@@ -101,7 +100,6 @@ class _Writer:
     def _number(self, part: Expression) -> str:
         read, name = self._inputs[part.text], self._formula.sources[part.text]
         cell = self._cells[name]
-        otherwise = "NA()" if math.isnan(read.stand_in) else f"{read.stand_in:.12G}"
         if part.name in DATE_PARTS and name != part.text:
             value = _DATE_PARTS[part.name].format(cell)
         elif read.kind == "date":
@@ -109,8 +107,8 @@ class _Writer:
         elif part.text in self._formula.durations:
             value = f"{cell} * 86400"  # A sheet counts a duration in days.
         else:  # To Excel, TRUE is no number.
-            return f"IF(ISNUMBER({cell}) + ISLOGICAL({cell}), N({cell}), {otherwise})"
-        return f"IF(ISNUMBER({cell}), {value}, {otherwise})"
+            return f"IF(ISNUMBER({cell}) + ISLOGICAL({cell}), N({cell}), NA())"
+        return f"IF(ISNUMBER({cell}), {value}, NA())"
 
     def _comparison(self, test: Expression) -> str:
         left, right = test.operands

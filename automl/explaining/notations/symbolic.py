@@ -4,12 +4,9 @@ SymPy has no categories and no missing values. So a test of a category is a symb
 `city == 'Paris'`, and so is `gaps(a)`, which says whether `a` is missing.
 """
 
-import math
-
 from automl.explaining.notations.infix import ARITHMETIC, ATOM, POWER, SUM, Form, Infix
 from automl.model.printed import PrintedFormula
 from game.expressions.expression import COLUMN, COMPARISONS, CONSTANT, TEXT, Expression, constant
-from game.expressions.verbatim import uses_in
 
 _RELATIONS = {"greater": "Gt", "less": "Lt", "at_least": "Ge", "at_most": "Le", "equal": "Eq", "unequal": "Ne"}
 _FORMS = {
@@ -45,7 +42,10 @@ class _Writer:
             return _symbol(part.text)
         if part.name == "fill":
             filled, filling = part.operands
-            return self._piecewise(part, filling.text, f"({self.infix.text(filled)}, True)")
+            if filled.text not in self._inputs:
+                return self.infix.text(filled, ATOM)
+            is_missing = _symbol(f"gaps({filled})")
+            return f"Piecewise(({filling}, Eq({is_missing}, 1)), ({self.infix.text(filled)}, True))"
         return self._comparison(part) if part.name in COMPARISONS else None
 
     def _comparison(self, test: Expression) -> str:
@@ -57,13 +57,7 @@ class _Writer:
                 return holds if test.name == "equal" else f"(1 - {holds})"
             right = constant(tested.number_of(str(right.value)))
         relation = f"{_RELATIONS[test.name]}({self.infix.text(left, SUM)}, {self.infix.text(right, SUM)})"
-        return self._piecewise(test, str(int(test.name == "unequal")), f"(1, {relation}), (0, True)")
-
-    def _piecewise(self, part: Expression, if_missing: str, cases: str) -> str:
-        """Return the cases, after one for each operand of `part` that may be missing."""
-        bare = [name for name, reader in uses_in(part, self._inputs) if reader is part]
-        flags = [_symbol(f"gaps({name})") for name in bare if math.isnan(self._inputs[name].stand_in)]
-        return f"Piecewise({''.join(f'({if_missing}, Eq({flag}, 1)), ' for flag in flags)}{cases})"
+        return f"Piecewise((1, {relation}), (0, True))"
 
 
 def _symbol(name: str) -> str:
