@@ -37,7 +37,7 @@ class FitHistory:
         when = f"The last real gain came after {self.last_gain:,.{digits}f} s of {self.seconds:,.{digits}f} s"
         if self.last_gain > _LATE_SHARE * self.seconds:
             return f"{when}, so more time may help."
-        return f"{when}; later trials added no more than chance."
+        return f"{when}; later gains cannot be told from chance."
 
 
 def parents_of(members: Iterable[Trial]) -> dict[str, str]:

@@ -140,7 +140,7 @@ def test_a_model_of_a_subsample_counts_as_a_gain_if_there_is_no_time_for_more_ro
 @pytest.mark.parametrize(
     ("last_gain", "sentence"),
     [
-        (12.3, "The last real gain came after 12 s of 300 s; later trials added no more than chance."),
+        (12.3, "The last real gain came after 12 s of 300 s; later gains cannot be told from chance."),
         (250, "The last real gain came after 250 s of 300 s, so more time may help."),
         (None, ""),
     ],
