@@ -108,5 +108,6 @@ def core_cost(shape: Shape) -> float:
     """Return the estimated seconds to fit one fold of a fixed set of typical learners, as a measure of a
     table's cost.
     """
-    texts = WIDE_YARDSTICK if shape.is_very_wide else _YARDSTICK
-    return sum(modelled_cost(template, shape) for template in suited(texts, shape))
+    templates = suited(WIDE_YARDSTICK, shape) if shape.is_very_wide else []
+    # None of the learners for wide tables predicts quantiles.
+    return sum(modelled_cost(template, shape) for template in templates or suited(_YARDSTICK, shape))

@@ -210,7 +210,7 @@ class Schema:
             if field.name in plain and field.kind == "number" and not field.keeps_order
         ]
         numbers = dict(zip(names, number_block(frame, names), strict=True))
-        parts = []
+        parts: list[np.ndarray] = []
         for field in self.fields:
             parts += [numbers[field.name]] if field.name in numbers else field.encode(frame[field.name])
         values = _matrix(parts, len(frame))

@@ -119,7 +119,7 @@ def _screened_columns(template: Template, data: Dataset, context: FitContext) ->
     else:
         selected = stepwise_selection(problem, template["level"], template["columns"], context)
     if not len(selected) and data.offset is not None:  # Only a learner can correct an offset.
-        selected = problem.marginal_gains().argmax(keepdims=True)
+        selected = np.array([problem.marginal_gains().argmax()])
     columns = dict.fromkeys(encoder.sources[selected % encoder.width].tolist())
     return np.sort(np.array(list(columns)[: template["columns"]], dtype=int))
 

@@ -97,7 +97,7 @@ def posterior_mean(problem: LeastSquares, slab: float, steps: int, context: FitC
     most = min(_MOST_INPUTS, max(1, problem.rows / 2))
     included: list[int] = []
     coefficients = np.zeros(problem.products.shape)
-    covariance = np.zeros((coefficients.shape[1],) * 2)
+    covariance = np.zeros((problem.targets.shape[1],) * 2)
     total = 0.0
     for step in range(steps):
         known = posterior.conditionals(included)

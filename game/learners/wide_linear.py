@@ -134,7 +134,8 @@ def fit_path(task: LinearTask, path: Path, context: FitContext) -> Fitted:
     shares /= shares.sum()
 
     ends = np.cumsum([1, *(step.shape[1] for step in steps)])
-    needed = np.count_nonzero([shares[first:].sum() > 1e-3 for first in ends[:-1]])
+    # The late steps cost most, and are not fitted if they have next to no weight.
+    needed = len([first for first in ends[:-1] if shares[first:].sum() > 1e-3])
     for first, end, candidates in zip(ends, ends[1:], islice(path(problem), needed), strict=False):
         coefficients[candidates.inputs] += shares[first:end] @ candidates.coefficients
     mean_errors = shares @ errors
@@ -145,7 +146,8 @@ def _held_out_predictions(
     task: LinearTask, path: Path, context: FitContext
 ) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
     """Return the held-out rows, their folds' constants, and what the models of each step add to those."""
-    rows, baselines, by_fold = [np.arange(0)], [task.targets[:0]], []
+    rows, baselines = [np.arange(0)], [task.targets[:0]]
+    by_fold: list[list[np.ndarray]] = []
     weights = task.data.row_weights
     for train, scored in without_values(task.data).folds(INNER_FOLDS, context.rng):
         if by_fold and context.out_of_time:

@@ -87,7 +87,7 @@ def is_exact(x: Any) -> bool:
 
 def guarded(x: Any, low: float, high: float) -> Any:
     """Clip `x` only to keep floating point from overflowing. A formula leaves this out."""
-    if not isinstance(x, Traced):
+    if isinstance(x, np.ndarray):
         return np.clip(x, low, high)  # One pass, and several times as fast as two.
     return x if is_exact(x) else np.minimum(np.maximum(x, low), high)
 

@@ -1,6 +1,7 @@
 """Tables with far more columns than rows, and the shortcuts in reading that they and quick fits need."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,8 +15,9 @@ from automl.tables.fields import field_of
 from automl.tables.schema import infer_schema, schema_of
 from automl.tables.spelling.styles import Spelling
 from evolution.offers import wide_offers
-from evolution.portfolio import adapted_to
+from evolution.portfolio import adapted_to, core_cost
 from evolution.space import Space, chosen_nodes
+from game.losses import Pinball
 from game.shape import Shape
 
 search = partial(AutoMLRegressor, cv=3, n_jobs=1, random_state=0)
@@ -39,6 +41,10 @@ def test_only_a_very_wide_table_puts_the_portfolio_behind_a_screen(columns, root
         root,
         "DualRidge",
     ]
+
+
+def test_the_search_for_quantiles_of_a_very_wide_table_has_a_cost_to_plan_by():
+    assert core_cost(replace(space_of(200, 20_000).shape, objective=Pinball((0.1, 0.9)))) > 0
 
 
 def test_a_search_finds_a_curved_signal_among_thousands_of_columns(tmp_path):

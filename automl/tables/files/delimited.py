@@ -43,6 +43,11 @@ class TextFiles:
         """The number of rows in each file that the first pass has read, by the file's position in the list."""
         self._batch_rows = batch_rows(len(self.names), reading.batch_cells)
         self._reserve = Reserve(_RESERVED_BATCHES * self._batch_rows) if reading.may_sample else None
+        self._only_batch: pyarrow.RecordBatch | None = None
+        """All cells, if the first pass found that they make one batch.
+
+        Each pass costs DuckDB a fixed time for each column, which is seconds on a short and very wide file.
+        """
         size = sum(
             file.path.stat().st_size * (_GZIP_RATIO if file.path.suffix == ".gz" else 1) for file in files
         )
@@ -67,7 +72,8 @@ class TextFiles:
 
         def surveyed(file: TextFile, place: int) -> TextFile:
             self._rows[place] = 0
-            for cells in file.cells(self._batch_rows):
+            for number, cells in enumerate(file.cells(self._batch_rows)):
+                self._only_batch = cells if number == 0 and len(self._files) == 1 else None
                 survey.add(cells.select(self.names))
                 rows = self._table_rows(cells)
                 if self._reserve:
@@ -99,8 +105,10 @@ class TextFiles:
                 frame = partial(self._reserved_frame, places - places[0], cells)
                 yield Block(int(places[0]), int(places[-1] - places[0]) + 1, frame)
             return
+        kept = self._only_batch
         for file in self._files:
-            for cells in map(self._table_rows, file.cells(rows)):
+            batches = [kept] if kept is not None and kept.num_rows <= rows else file.cells(rows)
+            for cells in map(self._table_rows, batches):
                 yield Block(first, cells.num_rows, partial(self._frame, cells))
                 first += cells.num_rows
 
