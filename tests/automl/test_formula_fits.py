@@ -141,7 +141,7 @@ def test_a_resumed_search_keeps_its_formulas_and_a_finished_one_does_no_more(tmp
     def fit(**limits):
         return AutoMLRegressor(**QUICK | limits, cv=2, run_dir=tmp_path).fit(TRAIN, target="y")
 
-    first = fit(max_size=3)
+    first = fit(max_size=4)
     pd.testing.assert_frame_equal(fit(max_size=20).formulas(), first.formulas())
     assert set(first.leaderboard()["template"]) < set(fit(max_size=20, max_trials=2).leaderboard()["template"])
 

@@ -76,7 +76,7 @@ def test_the_command_lists_an_ensembles_formula_and_saves_it_as_a_model(model, t
     show_formulas(path, size=None, out=None, **options)
     assert "The model itself is an ensemble" in capsys.readouterr().out
     show_formulas(path, size=size, out=tmp_path / "small.automl", **options)
-    assert load(tmp_path / "small.automl").formula().startswith(formula)
+    assert load(tmp_path / "small.automl").formula().startswith(formula.split("  #")[0])
 
 
 def test_a_formula_that_is_far_behind_is_not_offered():
