@@ -14,7 +14,7 @@ from game.shape import Shape
 from game.template import FEATURES, Template
 from game.templates.concrete import modelled_cost
 
-BOOSTER, NETWORK = "GBM", "NN"
+BOOSTER, NETWORK, FACTORS = "GBM", "NN", "Factors"
 _PASS_STREAMS_ON = {FEATURES, "TargetEncode", "LogTarget", "Residual"}
 """The nodes whose last member gets their `Dataset.stream`."""
 _ROW_STEP, _RATE_STEP = 1.2, 0.8
@@ -31,6 +31,8 @@ finishes on fewer. Other learners may not heed a deadline, and need a margin.
 """
 _OVERRUN_AT_A_LOWER_RATE = 1.2
 """A lower rate pays only near the end, so a booster gets one only if it can nearly finish."""
+_OVERRUN_OF_FACTORS = 1.5
+"""Latent factors heed a deadline, and gain more from further rows than from their last sweeps."""
 _LEAST_COST_RATIO = 0.5
 """A fit that was far quicker than its cost formula may have been cut short, or have run out of rows."""
 _HEAVY, _MAIN = 0.2, 0.5
@@ -163,6 +165,8 @@ def planned(
     for option in _options(curve, room):
         is_slowed = option.pace < 1 and learner == BOOSTER
         overrun = _OVERRUN_AT_A_LOWER_RATE if is_slowed else _OVERRUNS[learner]
+        if curve.template.name == FACTORS:
+            overrun = _OVERRUN_OF_FACTORS
         if option.modelled_seconds > overrun * modelled_seconds:
             break
         best = option
