@@ -1,6 +1,7 @@
 """The mutations that grow or rebuild a part of a formula. Each tries many candidates and proposes the best."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,23 @@ _PROPOSED = 2
 _WEIGHTED_SITES = 6
 Put = Callable[[Node, Node], Node]
 """A function that gives a site's new node, from its old node and the new part."""
+
+
+class _Opening(NamedTuple):
+    """A place for a candidate `h`. It would swap `removed`, in the site's values, for `multiplier * h`."""
+
+    site: Site
+    put: Put
+    forms: tuple[str, ...]
+    """The ways in which the candidate may be used, as fields of `Screened`."""
+    added_size: int
+    """What the edit adds besides the candidate itself. The same goes for the columns and the bends."""
+    added_columns: int = 0
+    added_bends: float = 0.0
+    multiplier: np.ndarray | float = 1.0
+    removed: np.ndarray | float = 0.0
+    lost: frozenset[int] = NO_WEIGHTS
+    """The weights that the edit removes."""
 
 
 class Grower:
@@ -60,6 +78,7 @@ class Grower:
         return edits
 
     def add_term(self) -> list[Edit]:
+        """Add a candidate to one of the raw scores."""
         return self._additions(Site(self._pick(self._editor.roots)))
 
     def add_inside(self) -> list[Edit]:
@@ -77,11 +96,16 @@ class Grower:
         """Turn one or more terms `v` into `v * (a + b * h)`."""
         editor = self._editor
         site = self._site_among([slot for slot in self._varying if editor.parent(slot).op != PRODUCT], SUM)
-        added = -1 if editor.node(site).weights else 1
-        values = editor.values(site)
-        return self._best(
-            site, self._library, values, values, NO_WEIGHTS, _multiplied, added, (0, 1), ["shifted"]
+        opening = _Opening(
+            site,
+            _multiplied,
+            forms=("shifted",),
+            added_size=-1 if editor.node(site).weights else 1,  # A weight of its own would become needless.
+            multiplier=editor.values(site),
+            removed=editor.values(site),
+            added_bends=1,
         )
+        return self._best(opening, self._library)
 
     def replace_term(self) -> list[Edit]:
         """Give a term one more factor, or swap one of its factors or all of them."""
@@ -115,22 +139,32 @@ class Grower:
         lost = editor.weights_in(site)
         if is_factor:
             lost |= editor.weights_in(Site(editor.tape.operands[outer][0]))
-        added = -old.size - 2 * (is_factor or old.is_weighted or bool(old.op == SUM and old.weights))
-        options = ["weighted", "shifted"] if is_factor else ["bare", "weighted", "shifted"]
-        return self._best(
-            site, library, 1.0, editor.values(site), lost, _swapped, added, (-old.columns, -old.bends), options
+        saves_a_weight = is_factor or old.is_weighted or bool(old.op == SUM and old.weights)
+        opening = _Opening(
+            site,
+            _swapped,
+            forms=("weighted", "shifted") if is_factor else ("bare", "weighted", "shifted"),
+            added_size=-old.size - 2 * saves_a_weight,
+            removed=editor.values(site),
+            lost=lost,
+            added_columns=-old.columns,
+            added_bends=-old.bends,
         )
+        return self._best(opening, library)
 
     def bend(self) -> list[Edit]:
+        """Pass a whole sum through a function, such as `exp` or a root."""
         editor = self._editor
         sums = [slot for slot in self._varying if editor.nodes[slot].op == SUM or slot in editor.roots]
         return links(editor, Site(self._pick(sums)), self._rng)
 
     def insert_weight(self) -> list[Edit]:
+        """Give a part an intercept, a weight or a free exponent."""
         slots = self._rng.permutation(self._varying)[:_WEIGHTED_SITES].tolist()
         return [edit for slot in slots for edit in new_weights(self._editor, Site(slot))]
 
     def fit_exponents(self) -> list[Edit]:
+        """Multiply a term by a product of powers of the columns."""
         editor = self._editor
         slots = [slot for slot in editor.slots if editor.parent(slot).op != PRODUCT]
         return power_laws(editor, Site(self._pick(slots)), self._rng)
@@ -157,56 +191,51 @@ class Grower:
         return Site(slot, tuple(sorted(rng.permutation(operands)[:count].tolist())))
 
     def _additions(self, site: Site) -> list[Edit]:
-        return self._best(site, self._library, 1.0, 0.0, NO_WEIGHTS, _added, 1, (0, 0), ["bare", "weighted"])
+        return self._best(_Opening(site, _added, forms=("bare", "weighted"), added_size=1), self._library)
 
     def _replacements(self, site: Site, factors: list[Node]) -> list[Edit]:
         """Return edits that replace a site by the product of `factors` and a candidate."""
         editor = self._editor
         old, kept = editor.node(site), product(factors)
-        added = (kept.size + 1 if factors else 0) - old.size - 2 * (kept.op == SUM and kept.weights > 0)
-        structure = (kept.columns - old.columns, kept.bends + bool(factors) - old.bends)
+        saves_a_weight = kept.op == SUM and kept.weights > 0
 
         def put(_: Node, new: Node) -> Node:
             return product([kept, new])
 
-        options = ["bare", "weighted", "shifted"] if factors else ["bare", "weighted"]
-        multiplier, removed = self._sample.values(kept), editor.values(site)
-        return self._best(
-            site, self._library, multiplier, removed, editor.weights_in(site), put, added, structure, options
+        opening = _Opening(
+            site,
+            put,
+            forms=("bare", "weighted", "shifted") if factors else ("bare", "weighted"),
+            added_size=(kept.size + 1 if factors else 0) - old.size - 2 * saves_a_weight,
+            multiplier=self._sample.values(kept),
+            removed=editor.values(site),
+            lost=editor.weights_in(site),
+            added_columns=kept.columns - old.columns,
+            added_bends=kept.bends + bool(factors) - old.bends,
         )
+        return self._best(opening, self._library)
 
-    def _best(
-        self,
-        site: Site,
-        library: Library,
-        multiplier: np.ndarray | float,
-        removed: np.ndarray | float,
-        lost: frozenset[int],
-        put: Put,
-        added: int,
-        structure: tuple[int, float],
-        options: list[str],
-    ) -> list[Edit]:
-        """Return the best edits that swap `removed`, in a site's values, for `multiplier` times a candidate.
-
-        Besides the candidate itself, each adds `added` to the size, and `structure` to the columns and bends.
-        `options` names the fields of `Screened` to choose from.
-        """
+    def _best(self, opening: _Opening, library: Library) -> list[Edit]:
+        """Return the edits that put the library's most promising candidates into an opening."""
+        site, put, lost = opening.site, opening.put, opening.lost
         editor, sample = self._editor, self._sample
         cap = _SIZE_CAPS[self._rng.integers(len(_SIZE_CAPS))] if library is self._library else len(self._bars)
-        size = editor.fit.size + added
+        size = editor.fit.size + opening.added_size
         count = int(library.sizes.searchsorted(min(cap, len(self._bars) - 1 - size), side="right"))
         sensitivity = editor.sensitivity(site)
-        direction = sensitivity * multiplier
+        direction = sensitivity * opening.multiplier
         if not (count and 0 < direction @ direction < np.inf):
             return []
-        residuals = editor.residuals(site) + sensitivity * removed
+        residuals = editor.residuals(site) + sensitivity * opening.removed
         found = screened(library, count, direction, editor.basis(site, lost), residuals)
-        prices = library.prices[:count] + (editor.price + sample.price(*structure))
+        prices = (
+            library.prices[:count] + editor.price + sample.price(opening.added_columns, opening.added_bends)
+        )
+        # A weight or an intercept is a number and an operator.
         extra = {"bare": 0, "weighted": 2, "shifted": 2 if found.has_intercept and put is _swapped else 4}
         unchanged = 0.4 * sample.chance_gain(editor.tape.deviance) + 1e-5 * (residuals @ residuals)
         edits = []
-        for name in options:
+        for name in opening.forms:
             option = getattr(found, name)
             sizes = library.sizes[:count] + (size + extra[name])
             deviances = editor.deviance_leaving(site, option.left)

@@ -23,6 +23,7 @@ from game.splitting import Split
 
 ALL_ROWS = -1
 _FOLDS_SHARE = 0.42
+"""The share of the time for breeding that a cross-validation's folds get."""
 _FITS_TO_FINISH = 100
 """Refitting and rounding a whole front takes about as long as this many fits."""
 _MOST_FINISHING_SHARE = 0.3
@@ -79,6 +80,7 @@ class Island:
             return self._run(Clock(self.work, deadline), data.per_exposure)
 
     def _run(self, clock: Clock, data: Dataset) -> IslandResult:
+        """Breed on each split, and under cross-validation on all rows too. Then finish the last front."""
         inputs, everything, end = Inputs(data, self.only_tests), np.arange(len(data)), clock.seconds
         final = Sample.drawn(data, inputs, everything, self.final_rows, np.random.default_rng(self.final_seed))
         finishing = _FITS_TO_FINISH * fit_seconds(final, min(self.max_size, 60) // 2)

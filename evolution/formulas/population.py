@@ -33,6 +33,12 @@ _BUILT, _CHILDREN = 6, 3
 """The most edits of a list that one step builds, and the most of those that it fits."""
 _LENDERS = 8
 """So many members lend their columns and subtrees to a generation's library."""
+_FOLLOW_UP = 0.7
+"""The chance that a child which has just moved the front is the next parent."""
+_BEST_ODDS = 4
+"""The best formula is a parent so many times as often as another on the front."""
+_MOST_TRIES = 4
+"""The most starting points from which one structure is fitted."""
 _PROGRESS = 2.0
 """The gain in merit that counts as progress, which is about what one real weight has to bring."""
 
@@ -67,6 +73,7 @@ class Population:
         self._max_size, self._breeds, self._clock, self._rng = max_size, breeds, clock, rng
         self._grammar = Grammar(sample, rng)
         self._tried: dict[str, list[float]] = {}
+        """The merits that each structure has had so far, by its key."""
         self._latest: _Member | None = None
         self._library: Library | None = None
         # Random terms are used up sooner than the ways to edit with them.
@@ -124,12 +131,11 @@ class Population:
     def _parent(self) -> _Member:
         """Return the child that has just moved the front, or a member that is good and has had few children."""
         latest, self._latest = self._latest, None
-        if latest and self._rng.random() < 0.7:
+        if latest and self._rng.random() < _FOLLOW_UP:
             return latest
         best = self.front[-1]
-        odds = np.array(
-            [(4 if each.fit is best else 1) / ((1 + each.rank) * (1 + each.children)) for each in self._members]
-        )
+        odds = np.array([1 / ((1 + each.rank) * (1 + each.children)) for each in self._members])
+        odds[[each.fit is best for each in self._members]] *= _BEST_ODDS
         return self._members[int(odds.cumsum().searchsorted(self._rng.random() * odds.sum()))]
 
     def _step(self, parent: _Member, library: Library) -> None:
@@ -144,9 +150,13 @@ class Population:
             self._try(editor, grower.bred(_MUTATIONS) if self._breeds else grower.drawn(), only_promising=False)
 
     def _try(self, editor: Editor, edits: list[Edit], only_promising: bool) -> None:
-        """Fit the few new edits that are expected to move the front furthest, and take them off the list."""
+        """Fit the few new edits that are expected to move the front furthest, and take them off the list.
+
+        Without `only_promising`, one edit is fitted even if its estimate is too poor for it to be admitted.
+        """
         sample = self.sample
         edits[:] = [each for each in edits if 0 <= each.size <= self._largest and math.isfinite(each.deviance)]
+        # The edit that is expected to beat the best formula of its size by the most comes last.
         edits.sort(key=lambda edit: self._bars[edit.size] - sample.misfit(edit.deviance) - edit.price)
         optimism = editor.fit.merit - sample.misfit(editor.fit.deviance) - editor.price
         children = 0
@@ -163,11 +173,12 @@ class Population:
             price = sample.price(formula.columns, formula.bends)
             merit, earlier = misfit + price, self._tried.setdefault(formula.key, [])
             # A structure gets another try only from a better start, such as another knot or frequency.
-            is_new = not earlier or (len(earlier) < 4 and merit < min(earlier) - _PROGRESS)
+            is_new = not earlier or (len(earlier) < _MOST_TRIES and merit < min(earlier) - _PROGRESS)
             is_hopeless = merit + optimism / 2 > self._admission[formula.size]
             if not is_new or (is_hopeless and (only_promising or children)):
                 continue
             tape = TreeTape(editor.adapted(edit), sample)
+            # The other weights were moved by a linear model. If it misled, their old values may be better.
             if not tape.deviance < max(1.005 * edit.deviance, editor.fit.deviance):
                 tape = min(tape, TreeTape(formula, sample), key=lambda each: each.deviance)
             self._offer(tape, steps=6)
@@ -175,6 +186,7 @@ class Population:
             children += 1
 
     def _offer(self, tape: TreeTape, steps: int) -> None:
+        """Fit a formula, and make it a member if it is good enough, sound, and better than its twins."""
         size = tape.nodes[-1].size
         self._clock.count(fit_seconds(self.sample, size))
         fit = fitted(tape, steps, bar=self._admission[size]) if size <= self._largest else None
@@ -199,7 +211,10 @@ class Population:
         return is_as_good or one.formula.key == other.formula.key
 
     def _rank(self) -> None:
-        """Rank the members, and find the merit that each size needs to move the front or to be admitted."""
+        """Rank the members, and find the merits that a new formula has to beat, by its size.
+
+        It moves the front if it beats `_bars`, and becomes a member if it beats `_admission`.
+        """
         merits = np.array([each.fit.merit for each in self._members])
         sizes = np.array([each.fit.size for each in self._members])
         is_within = sizes <= np.arange(self._largest + 1)[:, None]

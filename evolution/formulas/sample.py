@@ -15,8 +15,9 @@ from game.losses import Loss
 
 _CACHE_BYTES = 32_000_000
 _COLUMN_PRICE = 0.5
+"""Naming a column costs this multiple of the logarithm of the number of columns that it was picked from."""
 _BEND_PRICE = 5.0
-"""A step that was picked among thousands gains about this much by chance, beyond its weights' share."""
+"""A nonlinear step (`Node.bends`) is picked among thousands, and so gains about this much by chance."""
 _BEND_SHARE = 0.002
 """A step also makes a formula harder to read, so on a large table it has to remove this share of the loss."""
 _IMITATING_PRICE = 0.25
@@ -89,6 +90,7 @@ class Sample(Table, Objective):
             chances = np.minimum(1, _stratum_cap(counts, most) / np.maximum(counts, 1))
             is_drawn = rng.random(len(rows)) < chances[strata]
             rows, weights = rows[is_drawn], (weights / chances[strata])[is_drawn]
+            # A row of the rarest stratum that matters keeps a weight of 1, and so counts as one row.
             weights *= chances[counts >= np.median(counts[counts > 0]) / 100].max()
         return Sample(inputs, data.values[rows], data.target[rows], weights, data.loss)
 

@@ -135,6 +135,7 @@ class FormulaSearch:
                 bred.setdefault(split, []).extend(formulas)
         self._bred = self._bred | bred
         if results:
+            # A merit against one island's reference cannot be compared with any other, so that island is alone.
             best = min(results, key=lambda result: result.best_merit)
             comparable = [best] if best.imitates else [result for result in results if not result.imitates]
             earlier = [] if best.imitates or self._imitates else self._formulas

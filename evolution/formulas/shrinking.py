@@ -54,6 +54,7 @@ def _replacing(
 
 
 def _without_factor(editor: Editor, site: Site) -> Iterator[Edit]:
+    """Yield the edit that replaces a factor by its typical value."""
     emphasis = np.square(editor.sensitivity(site))
     typical = emphasis @ editor.values(site) / emphasis.sum()
     yield _replacing(editor, site, weight(typical), 2 * editor.parent(site.slot).is_weighted)
