@@ -8,7 +8,7 @@ import os
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
@@ -90,7 +90,7 @@ class _Pool:
     is_remote: bool = False
     threads: int = 1
 
-    def results(self, tasks: Iterable[Task]) -> Iterator[tuple[Task, Outcome]]:
+    def results(self, tasks: Iterable[Task]) -> Generator[tuple[Task, Outcome], None, None]:
         """Yield each task with its outcome, as it ends. Closing the iterator cancels the others."""
         sent: dict[int, Task] = {}
 

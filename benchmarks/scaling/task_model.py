@@ -57,7 +57,7 @@ class TaskModel:
         workspace = FitWorkspace(Folds(data, tuple(folds)), None, 0, keep_rows=False)
         learners = {}
         for template in suited(_LEARNERS, data.shape):
-            predictions = np.tile(data.prior, (len(data), 1)).astype(data.loss.prediction_dtype)
+            predictions: np.ndarray = np.tile(data.prior, (len(data), 1)).astype(data.loss.prediction_dtype)
             ratios = []
             for split, (train, scored) in enumerate(folds):
                 start = time.thread_time()
@@ -113,7 +113,7 @@ class ModelledFits:
 
     def _predictions(self, names: list[str], split: int, training_rows: int) -> np.ndarray:
         data = self._folds.data
-        own = sum(self._held_out(name, split) for name in names) / len(names)
+        own = np.add.reduce([self._held_out(name, split) for name in names]) / len(names)
         other = self._held_out(
             pick([name for name in self._model.learners if name != names[0]], self._rng), split
         )
