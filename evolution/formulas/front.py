@@ -68,10 +68,6 @@ class Front:
 
         return Front(tuple(members), next(filter(is_as_good, members), best), held_out_rows, is_cross_validated)
 
-    def within(self, size: int) -> Member:
-        """Return the best formula of at most this size, or the constant if there is none."""
-        return next((each for each in reversed(self.members) if each.size <= size), self.members[0])
-
 
 def _smoothed(ordered: list[Member], held_out: "HeldOut") -> list[Member]:
     """Return the constant, and with smoothed losses each formula that no smaller one clearly beats."""

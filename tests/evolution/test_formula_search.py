@@ -51,7 +51,7 @@ def test_a_law_is_recovered_and_extrapolates(rows):
     x = cells(rows)
     limits = replace(BRIEF, effort=0.1)
     chosen = search_formulas(Dataset(x, COLUMNS, law(x) + 0.01 * noise(rows)), limits).chosen
-    assert chosen.size == 9
+    assert chosen.size == 10  # Nine parts, and the number for rows where it is undefined.
     np.testing.assert_allclose(value_of(chosen.scores[0], 10 * x), law(10 * x), rtol=0.01)
 
 
