@@ -9,20 +9,17 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from scipy.linalg import block_diag
 
-from game.learners.additive import Prior
+from game.context import FitContext
 from game.losses import Loss
+from game.shrinkage import Prior, ShrunkRegression, curve_precision
 
 _RAMPS = (8, 14)
 """The fewest and the most linear pieces of a curve. Between those, they grow as the cube root of the rows."""
 _SMOOTHNESS = 0.6
 """The prior correlation between a curve's rises over two neighbouring pieces."""
-_FIRST_VARIANCE = 0.05
 _POOLING = 2.0
-_NEWTON_STEPS = 3
-_UPDATES_PER_STEP = 2
-_MOST_HALVINGS = 10
-_LEAST_DISPERSION = 1e-6
-_BLOCK_ROWS = 2000
+_UPDATES = (0, 2, 2)
+"""The number of updates of the prior's variances before each Newton step."""
 
 
 class Curves:
@@ -54,14 +51,18 @@ class Curves:
         widths = [1, *(each.shape[1] for each in bases)]
         terms = np.repeat(np.arange(len(widths)), widths)
         self._input_of = np.append(-1, terms - 1)
-        prior = Prior(np.unique(terms, return_inverse=True)[1], block_diag(*map(_precision, widths)), _POOLING)
+        precision = block_diag(*(curve_precision(width, _SMOOTHNESS) for width in widths))
+        prior = Prior(np.unique(terms, return_inverse=True)[1], precision, _POOLING)
 
         self._held_out, self._booster = design[len(learned) :], booster[len(learned) :]
         offsets = self._scaling.start + booster[: len(learned)]
         standardised = loss.standardised(target[learned], self._scaling)
-        self._coefficients, self._covariance = _fitted(
-            design[: len(learned)], offsets, loss.smoothed, standardised, weights[learned], prior
+        regression = ShrunkRegression(
+            design[: len(learned)], standardised, weights[learned], loss.smoothed, prior, offsets
         )
+        # The steps are few, and take no deadline: a fit that was cut short would drop good features.
+        posterior = regression.fit(_UPDATES, FitContext())
+        self._coefficients, self._covariance = posterior.coefficients, np.linalg.inv(posterior.precision)
 
     def predictions_without(self, absent: Collection[int]) -> np.ndarray:
         """Return the held-out rows' predictions if the model is fitted without the inputs at these places."""
@@ -85,53 +86,3 @@ def _basis(values: np.ndarray, learned: int, count: int) -> np.ndarray:
     filled = np.where(is_known, values, ordered[len(ordered) // 2])
     ramps = np.clip((filled[:, None] - knots[:-1]) / np.diff(knots), 0, 1)
     return (ramps if len(ordered) == learned else np.column_stack([ramps, ~is_known])).astype(np.float32)
-
-
-def _precision(width: int) -> np.ndarray:
-    places = np.arange(width)
-    return np.linalg.inv(_SMOOTHNESS ** np.abs(places[:, None] - places))
-
-
-def _fitted(
-    design: np.ndarray, offsets: np.ndarray, loss: Loss, target: np.ndarray, weights: np.ndarray, prior: Prior
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the coefficients and their covariance, by Newton steps between which the prior is estimated."""
-
-    def scores_of(coefficients: np.ndarray) -> np.ndarray:
-        return (offsets + design @ coefficients.astype(np.float32))[:, None]
-
-    coefficients = np.zeros(design.shape[1])
-    variances = np.full(prior.terms.max() + 1, _FIRST_VARIANCE)
-    for step in range(_NEWTON_STEPS):
-        scores = scores_of(coefficients)
-        losses, gradients = loss.loss_and_gradient(scores, target)
-        hessians, row_pulls = weights * loss.hessian(scores, target)[:, 0], -weights * gradients[:, 0]
-        dispersion = max(float(row_pulls @ row_pulls / hessians.sum()), _LEAST_DISPERSION)
-        if step == 0 or not loss.is_quadratic:
-            products = _weighted_products(design, hessians)
-        information = products / dispersion
-        pull = information @ coefficients + row_pulls.astype(np.float32) @ design / dispersion
-        for _ in range(_UPDATES_PER_STEP if step else 0):
-            variances = prior.likeliest_variances(variances, information, pull)
-        penalty = prior.penalty(variances)
-        covariance = np.linalg.inv(information + penalty)
-
-        before = weights @ losses / dispersion + coefficients @ penalty @ coefficients / 2
-        change = covariance @ pull - coefficients
-        for halvings in range(_MOST_HALVINGS):
-            moved = coefficients + change / 2**halvings
-            losses = loss.loss_and_gradient(scores_of(moved), target)[0]
-            if weights @ losses / dispersion + moved @ penalty @ moved / 2 <= before:
-                coefficients = moved
-                break
-    return coefficients, covariance
-
-
-def _weighted_products(design: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return `design.T @ diag(weights) @ design` in double precision, without a copy of the whole design."""
-    products = np.zeros((design.shape[1], design.shape[1]))
-    for first in range(0, len(design), _BLOCK_ROWS):
-        rows = slice(first, first + _BLOCK_ROWS)
-        block = design[rows] * np.sqrt(weights[rows])[:, None]
-        products += block.T @ block
-    return products
