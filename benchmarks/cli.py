@@ -12,11 +12,10 @@ from automl.cli.running import new_app, run_app
 from automl.extras import needing
 
 STUDIES = (
-    *("anytime", "boundaries", "tuning", "ads", "peers", "deadline", "evolution", "airlines"),
-    *("scaling", "tuners", "predictors", "portfolio", "robustness", "deployment", "ablation", "rows"),
-    *("checks", "wild-cells", "operators", "features", "series", "working", "decisions", "service"),
-    *("tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare", "databases"),
-    *("large-panel", "related", "formula", "long-budget", "wide", "workers", "keys"),
+    *("anytime", "boundaries", "tuning", "ads", "peers", "airlines", "scaling", "tuners", "portfolio"),
+    *("robustness", "deployment", "ablation", "rows", "checks", "wild-cells", "features", "series", "working"),
+    *("decisions", "service", "tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare"),
+    *("databases", "large-panel", "related", "formula", "long-budget", "wide", "workers", "keys"),
 )
 _WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide", "keys")
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]

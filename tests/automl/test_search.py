@@ -1,4 +1,4 @@
-"""Searches with real worker processes. Deadlines are measured by `automl-bench study deadline`."""
+"""Searches with real worker processes. Lateness is measured by the studies, such as `release`."""
 
 import os
 import subprocess

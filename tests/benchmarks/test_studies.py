@@ -53,8 +53,6 @@ def study(name, out):
     ("name", "runs"),
     [
         ("peers", 2),
-        ("deadline", 1),
-        ("evolution", 2),
         ("airlines", 2),
         ("scaling", 10),
         ("ablation", 2),
@@ -88,7 +86,6 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
     ("name", "finding"),
     [
         ("tuners", "Branin"),
-        ("predictors", "coverage"),
         ("ads", "loss ratio"),
         ("anytime", "cascade of sigmoids"),
         ("boundaries", "| DepTime > CRSDepTime | 1 | 1 |"),
@@ -100,7 +97,6 @@ def test_a_study_measures_once_and_then_resumes(tmp_path, name, runs):
         ("portfolio", "learned on alike tables"),
         ("robustness", "The gaps have a mean"),
         ("features", "a rank correlation of 0.99"),
-        ("operators", "reseed (the control)"),
         ("series", "MASE over the best rival"),
         ("combinations", "quantiles need a numeric target"),
         ("workers", "busy, in the mean"),
