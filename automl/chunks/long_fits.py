@@ -1,12 +1,21 @@
 """Runs the long fits, in which the best templates of a search on a sample learn from many more rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from automl.chunks.scaling_up import LongFit, Room, cost_ratio, has_booster, planned, ranked, streaming_learner
+from automl.chunks.scaling_up import (
+    LongFit,
+    Measured,
+    Room,
+    cost_ratio,
+    has_booster,
+    planned,
+    ranked,
+    streaming_learner,
+)
 from automl.chunks.sizing import binned_rows_that_fit, cells_that_fit
 from automl.chunks.training import ChunkModels, Chunks
 from automl.cores import one_thread
@@ -170,8 +179,7 @@ class _LongFits:
 
 def train_long(
     chunks: Chunks,
-    curves: Sequence[LearningCurve],
-    constant_loss: float,
+    measured: Measured,
     room: Room,
     backend: Backend,
     stop: Stop,
@@ -182,13 +190,13 @@ def train_long(
 ) -> list[tuple[LearningCurve, ChunkModels]]:
     """Fit the most promising templates on as many rows as the time allows, each as one model.
 
-    Returns each fit with the curve of the template that it was scaled up from. `constant_loss` is the loss of a
-    constant in the units of the curves, and `deadline` is the clock reading at which the whole fit has to end.
+    Returns each fit with the curve of the template that it was scaled up from. `deadline` is the clock
+    reading at which the whole fit has to end.
     """
     left = max(0.0, deadline - backend.clock())
     last_moment = deadline - _CLOSING_SECONDS - _CLOSING_SHARE * left
     end = last_moment - _RETURNING_SECONDS - _RETURNING_SHARE * left
-    promising, spare = ranked(curves, room, end - backend.clock(), constant_loss)
+    promising, spare = ranked(measured, room, end - backend.clock())
     # Expecting no work keeps the workers as threads, which share the table and need no time to start.
     with (
         one_thread(),

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from automl.search.learning_curves import LearningCurve
 from evolution.features.downstream import downstream_of
+from game.expressions.expression import Expression
 from game.registry import node_named
 from game.shape import Shape
 from game.template import FEATURES, Template
@@ -39,6 +40,17 @@ _HEAVY, _MAIN = 0.2, 0.5
 """With the first weight, a member is promising whatever its curve says. With the second, it goes first."""
 _MOST_SHORTFALL = 0.3
 """A learner is promising if its curve comes within this share of the best learner's gain over a constant."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What the search on a sample has found out."""
+
+    curves: Sequence[LearningCurve]
+    constant_loss: float
+    """The loss of a constant prediction, in the units of the curves."""
+    features: Sequence[Expression] = ()
+    """The features that it has confirmed, even if it had no time left to try them."""
 
 
 @dataclass(frozen=True)
@@ -176,16 +188,14 @@ def planned(
     return replace(best, rows=room.shape.rows) if learner == NETWORK else best
 
 
-def ranked(
-    curves: Sequence[LearningCurve], room: Room, seconds: float, constant_loss: float
-) -> tuple[list[LearningCurve], list[LearningCurve]]:
+def ranked(measured: Measured, room: Room, seconds: float) -> tuple[list[LearningCurve], list[LearningCurve]]:
     """Return the templates that promise to gain from `seconds` on one core, and those for idle cores.
 
     The first list has the best template of each kind of learner whose curve leads near the best loss. The
     second has the other members of the search's ensemble. Both are in the order in which to start them.
     """
+    curves, constant_loss = measured.curves, measured.constant_loss
     by_merit = sorted(curves, key=lambda curve: (-curve.weight, -curve.rows[-1], curve.losses[-1]))
-    features = by_merit[0].template.features if by_merit else ()
     leaders: dict[frozenset[str], LearningCurve] = {}
     for curve in by_merit:
         if curve.weight or streaming_learner(curve.template) or _needs_all_rows(curve):
@@ -194,8 +204,8 @@ def ranked(
 
     expected = {}
     for curve in leaders.values():
-        if features and streaming_learner(curve.template) and not curve.template.features:
-            curve = _with_template(curve, downstream_of(features, curve.template), room)
+        if measured.features and streaming_learner(curve.template):
+            curve = _with_template(curve, downstream_of(measured.features, curve.template), room)
         if fit := planned(curve, room, seconds / cost_ratio(curve, room)):
             expected[curve] = curve.loss_at(fit.rows)
     # A steep curve from a few rows can promise anything, so the others are held against a measured loss.
@@ -203,9 +213,9 @@ def ranked(
     limit = best + _MOST_SHORTFALL * max(0.0, constant_loss - best)
 
     def is_promising(curve: LearningCurve) -> bool:
-        if curve.weight >= _HEAVY or _needs_all_rows(curve):
+        if curve.weight >= _HEAVY:
             return True
-        return bool(streaming_learner(curve.template)) and expected[curve] <= limit
+        return bool(streaming_learner(curve.template) or _needs_all_rows(curve)) and expected[curve] <= limit
 
     def turn(curve: LearningCurve) -> tuple[bool, bool, bool, float]:
         grows = bool(streaming_learner(curve.template))
@@ -216,7 +226,7 @@ def ranked(
 
 
 def _needs_all_rows(curve: LearningCurve) -> bool:
-    """Return whether the template has a learner that a sample understates, so that its curve says nothing."""
+    """Return whether the template has a learner that a sample understates, and that gains most from rows."""
     return any(node_named(name).needs_all_rows for name in _learners(curve.template))
 
 

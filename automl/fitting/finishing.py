@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from automl.chunks.long_fits import room_for, train_long
+from automl.chunks.scaling_up import Measured
 from automl.chunks.training import ChunkModels, Chunks, train_across
 from automl.cores import one_thread
 from automl.ensemble.choice import Chooser, Combination
 from automl.ensemble.estimate import estimated
 from automl.ensemble.selection import MOST_BYTES
 from automl.execution.store import file_bytes
+from automl.faults import surviving
 from automl.fitting.plan import Plan, price_of, selection_of
 from automl.fitting.run import Run
 from automl.model.leaderboard import Entry
@@ -99,8 +101,10 @@ class _AcrossChunks:
         with one_thread(), np.errstate(over="ignore", under="ignore"):
             library = [sampled.fitted.predict(self.plan.table.scored.values)]
             size = file_bytes(sampled.fitted)
+        origins: dict[ChunkModels, str] = {}
         if self.plan.table.is_long:
-            origins = self._scaled_up(sampled)
+            with surviving("the long fits"):
+                origins = self._scaled_up(sampled)
         else:
             origins = self._on_each_chunk(sampled, self.scorer.loss(library[0]), size)
         trained = list(origins)
@@ -160,11 +164,11 @@ class _AcrossChunks:
         # The curves were measured on the held-out rows of the search's first fold.
         scorer = Scorer.on(search.data, search.metric).of(search.schedule.splits[0][1])
         constant_loss = scorer.surrogate_loss(scorer.predictions_of_constant(search.data.per_exposure.prior))
+        features = search.features.breeder.findings.useful if search.features else ()
         room = room_for(table.shape, self.plan.settings.memory_limit, run.backend.cores)
         fits = train_long(
             self.chunks,
-            sampled.curves,
-            constant_loss,
+            Measured(sampled.curves, constant_loss, features),
             room,
             run.backend,
             run.stop,

@@ -74,8 +74,8 @@ _SAMPLE_SHARE = 0.35
 """In a fit in chunks, the fraction of the time for the search on a sample, before training on the chunks."""
 _SAMPLE_SHARE_ALONE = 0.9
 """The fraction of the time for the search on a sample, if a limit on the model rules out training on chunks."""
-_LEAST_SEARCH_SECONDS = 3.5
-"""A long table's search gets at least this time, and nearly all if the long fits could not get as much."""
+_LEAST_SEARCH_SECONDS, _LEAST_LONG_FIT_SECONDS = 7.0, 4.0
+"""A long table's search needs this time to find features, and gets nearly all if too little would be left."""
 
 
 @dataclass(frozen=True)
@@ -235,9 +235,9 @@ def _sample_share(plan: Plan, run: Run) -> float:
     if not plan.table.is_long:
         return _SAMPLE_SHARE
     left = run.deadline - run.backend.clock()
-    if left < 2 * _LEAST_SEARCH_SECONDS:
+    if left < 2 * _LEAST_LONG_FIT_SECONDS:
         return _SAMPLE_SHARE_ALONE
-    return max(_SAMPLE_SHARE, _LEAST_SEARCH_SECONDS / left)
+    return max(_SAMPLE_SHARE, min(_LEAST_SEARCH_SECONDS / left, 0.5))
 
 
 def _closing_seconds(shape: Shape, run: Run) -> float:

@@ -8,7 +8,7 @@ import pytest
 
 from automl.chunks.long_fits import first_rows
 from automl.chunks.partitioning import partitioned
-from automl.chunks.scaling_up import Room, planned, ranked
+from automl.chunks.scaling_up import Measured, Room, planned, ranked
 from automl.chunks.training import Chunks
 from automl.fitting import long_tables
 from automl.fitting.fit import fit
@@ -58,13 +58,19 @@ def test_a_template_is_fitted_again_only_with_far_more_time():
 
 @pytest.mark.parametrize(("losses", "expected"), [((0.66, 0.59), ["GBM", "NN"]), ((0.6, 0.59), ["GBM"])])
 def test_a_learner_that_is_behind_gets_a_core_only_if_its_curve_is_steep(losses, expected):
-    promising, _ = ranked([curve("NN", losses), curve("GBM", weight=1.0)], ROOM, 30, constant_loss=0.69)
+    promising, _ = ranked(Measured([curve("NN", losses), curve("GBM", weight=1.0)], 0.69), ROOM, 30)
     assert names(promising) == expected
 
 
 def test_a_template_that_was_measured_to_be_too_slow_is_left_out():
-    promising, spare = ranked([curve("GBM", weight=1.0, slowness=1000)], ROOM, 30, constant_loss=0.69)
+    promising, spare = ranked(Measured([curve("GBM", weight=1.0, slowness=1000)], 0.69), ROOM, 30)
     assert promising + spare == []
+
+
+def test_features_that_no_trial_has_tried_reach_the_long_fits():
+    features = parse("Features(a * b){GBM}").features
+    [planned_curve], _ = ranked(Measured([curve("NN", weight=1.0)], 0.69, features), ROOM, 30)
+    assert planned_curve.template.features == features
 
 
 def shops(rows, seed=0):
