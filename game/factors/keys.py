@@ -45,7 +45,7 @@ class Key:
         stored = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
         numbers = np.full(len(counts) + 1, len(stored))
         numbers[stored] = np.arange(len(stored))
-        described = [np.empty((len(stored), 0))]
+        described: list[np.ndarray] = [np.empty((len(stored), 0))]
         if len(stored) >= _MANY_LEVELS:
             described.append(np.log(counts[stored]))
         if evaluator.columns.type_of(expression) != "key":

@@ -123,7 +123,7 @@ def compressed(pair: FactorPair, keys: list[Key], tolerance: float) -> FactorPai
     roots = []
     for place, table in zip(pair.columns.tolist(), pair.tables, strict=True):
         shares = np.bincount(keys[place].factor_codes, minlength=len(table)) / len(keys[place].codes)
-        roots.append(np.linalg.qr(np.sqrt(shares)[:, None] * table, mode="r"))
+        roots.append(np.linalg.qr(np.sqrt(shares)[:, None] * table).R)
     left_axes, sizes, right_axes = np.linalg.svd(roots[0] @ roots[1].T)
     rank = np.count_nonzero(np.cumsum(sizes[::-1] ** 2) > tolerance)
     if not rank:
