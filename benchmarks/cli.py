@@ -17,7 +17,9 @@ STUDIES = (
     *("decisions", "service", "tabarena", "combinations", "release", "time-order", "amounts", "sql", "compare"),
     *("databases", "large-panel", "related", "formula", "long-budget", "wide", "workers", "keys"),
 )
-_WITHOUT_TABLES = ("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide", "keys")
+_WITHOUT_TABLES = (
+    *("compare", "databases", "tuners", "series", "combinations", "large-panel", "wide", "keys", "rows"),
+)
 Tables = Annotated[list[str] | None, Option("--table", metavar="NAME", help="Only this table; repeatable.")]
 app = new_app("Run experiments, plot and compare their results, and repeat the project's studies.")
 

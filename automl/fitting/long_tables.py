@@ -21,9 +21,10 @@ from automl.tables.inputs import FitInputs
 from automl.tables.text_limit import rows_of_a_share
 from game.dataset import Dataset
 
-_FEWEST_ROWS, _FEWEST_CELLS = 250_000, 6_000_000
-_LEAST_MULTIPLE = 3
-"""A table that fits in memory is long only if it has this many times the rows of the search's sample."""
+_FEWEST_ROWS, _FEWEST_CELLS = 150_000, 3_500_000
+_LEAST_MULTIPLE = 1.5
+"""A table that fits in memory is long only if it has this many times the rows that a search has time for."""
+_MOST_SEARCHED_SHARE = 1 / 3
 _LEAST_SECONDS = 15
 """With less time than this, a table is long only if it also has more rows than can be read."""
 _SEARCHED_CELLS_A_CORE_SECOND = 25_000
@@ -64,7 +65,7 @@ class LongTable:
         needed = _FEWEST_EVENTS / max(float(event_share), 1e-9)
         usual = self.searched_rows, int(np.clip(self.searched_rows, *_HOLDOUT_ROWS))
         searched, held_out = (int(np.clip(needed, each, _MOST_RARITY_FACTOR * each)) for each in usual)
-        return min(searched, rows // _LEAST_MULTIPLE), held_out
+        return min(searched, int(_MOST_SEARCHED_SHARE * rows)), held_out
 
 
 def long_table(

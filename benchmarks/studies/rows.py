@@ -50,13 +50,9 @@ def run(study: Study) -> str:
             for system in chosen_among(study.systems, _SYSTEMS, "system"):
                 kept = folder / f"{system}-{rows}-{budget:g}.npy"
                 key = {"rows": rows, "budget": budget, "system": system}
-                row = study.remembered(key, partial(_measured, system, rows, budget, kept))
+                found.append(study.remembered(key, partial(_scored, system, rows, budget, kept, truth)))
                 if kept.exists():
-                    shares = np.load(kept)
-                    misses[system, (rows, budget)] = own = _misranked(truth, shares)
-                    log_loss = -np.log(np.where(truth == 1, shares, 1 - shares).clip(1e-15)).mean()
-                    row = row | {"loss": _loss(own), "standard error": _error(own), "log loss": log_loss}
-                found.append(row)
+                    misses[system, (rows, budget)] = _misranked(truth, np.load(kept))
     targets = [*_against_lightgbm(misses, found), *_against_less(misses), *_against_limits(found)]
     tables = [markdown(pd.DataFrame(each).astype(object).fillna("")) for each in (found, targets) if each]
     method = f"The loss is 1 - AUC on {len(truth):,} test rows. Standard errors are DeLong's, and paired."
@@ -134,6 +130,16 @@ def _against_limits(found: list[dict[str, Any]]) -> list[dict[str, Any]]:
         _target("our peak memory in MB, at most", max(row["peak_mb"] for row in ours), _MOST_MEGABYTES),
         _target("our seconds over the limit, at most", lateness, _MOST_LATENESS),
     ]
+
+
+def _scored(system: str, rows: int, budget: float, kept: Path, truth: np.ndarray) -> dict[str, Any]:
+    figures = _measured(system, rows, budget, kept)
+    if "error" in figures:
+        return figures
+    shares = np.load(kept)
+    misranked = _misranked(truth, shares)
+    log_loss = float(-np.log(np.where(truth == 1, shares, 1 - shares).clip(1e-15)).mean())
+    return {"loss": _loss(misranked), "standard error": _error(misranked), "log loss": log_loss} | figures
 
 
 def _measured(system: str, rows: int, budget: float, kept: Path) -> dict[str, Any]:
