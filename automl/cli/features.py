@@ -7,7 +7,7 @@ from typing import Any
 
 from automl.cli.related import reading_of
 from automl.cli.running import check_output, files_of
-from automl.model.features import feature_frame, features_of, saving_text
+from automl.model.features import feature_frame, features_of, note_on_aggregates, saving_text
 from automl.model.file import load_model
 from automl.model.model import Model
 from automl.model.rows import plain_frames, source_name
@@ -36,6 +36,8 @@ def feature_lines(model: Model, most: int | None = None) -> list[str]:
         printable(f"  {row.importance:5.3f}  {saving}{row.expression}")
         for row, saving in zip(rows, savings, strict=True)
     ]
+    if note := note_on_aggregates(model, found[:most]):
+        lines.append(note)
     return [f"{heading}:", *lines] if lines else []
 
 

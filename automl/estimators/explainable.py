@@ -139,7 +139,8 @@ class ExplainableEstimator(Estimator):
             A row for each feature. Its `expression` can be used in a template's ``Features(...)``. Its
             `importance` is how far shuffling it moves the predictions, as a share of how far shuffling whole
             rows does. `loss_saved` is the share of a small model's held-out loss that the feature removes,
-            with its `standard_error`; both are NaN unless a search has measured them.
+            with its `standard_error`; both are NaN unless a search has measured them. An aggregate's is
+            measured without the other aggregates.
         """
         return features_of(self._fitted)
 

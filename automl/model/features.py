@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from automl.model.model import Model
+from automl.model.printed import PrintedFormula
 from game.fitted.base import Step
 from game.fitted.composite import Average, Corrected, Layered, Piped, raw_scores
 from game.fitted.computed import Computed, Featured
@@ -82,12 +83,26 @@ def features_of(model: Model) -> pd.DataFrame:
         expressions.update(zip(names, use.featured.step.expressions, strict=True))
     ranked: list[tuple[str, float]] = [*importances.most_common()]
     if related := model.schema.related:
-        ranked += [(name, related.importances.get(name, 0.0)) for name in related.aggregates]
+        ranked += [(name, related.importances.get(name, 0.0)) for name in _aggregates_read(model)]
         ranked.sort(key=lambda pair: -pair[1])
     savings = model.fit_history.savings if model.fit_history else {}
     rows = [(name, own, *savings.get(expressions.get(name, name), _UNMEASURED)) for name, own in ranked]
     figures = ["importance", "loss_saved", "standard_error"]
     return pd.DataFrame(rows, columns=["expression", *figures]).astype(dict.fromkeys(figures, float))
+
+
+def _aggregates_read(model: Model) -> list[str]:
+    """Return the model's aggregates. A formula also holds those of its other sizes, which are left out."""
+    formula = PrintedFormula.of(model)
+    return [name for name in model.schema.aggregates if formula is None or name in formula.sources.values()]
+
+
+def note_on_aggregates(model: Model, listed: pd.DataFrame) -> str:
+    """Return how to read the savings of aggregates, or nothing if these rows of `features_of` show none."""
+    is_measured = listed["expression"].isin(model.schema.aggregates) & listed["loss_saved"].notna()
+    if not is_measured.any():
+        return ""
+    return "Each aggregate's saving is measured without the others. They overlap, so the savings do not add up."
 
 
 def saving_text(share: float, standard_error: float) -> str:

@@ -15,6 +15,7 @@ from automl.explaining.formula import formula_of
 from automl.model.disclosure import disclosures
 from automl.model.drift import DriftDetector
 from automl.model.evaluation import BatchEvaluator
+from automl.model.features import note_on_aggregates
 from automl.model.model import Model
 from automl.model.printed import PrintedFormula
 from automl.model.rows import Rows, sampled_rows
@@ -56,6 +57,7 @@ def _templates() -> jinja2.Environment:
     environment.filters |= {"figure": _figure, "count": "{:,}".format, "percent": _percent}
     environment.filters["shortened"] = facts.shortened
     environment.globals |= {"box": charts, "facts": facts, "over_time": over_time}
+    environment.globals["note_on_aggregates"] = note_on_aggregates
     return environment
 
 

@@ -9,8 +9,7 @@ from automl.notes import warn
 from automl.runs.journal import Journal
 from automl.search.budget import Budget
 from automl.search.guarded import guarded
-from evolution.features.search import FeatureSearch
-from evolution.features.weighing import AggregateWeighing
+from evolution.features.search import FeatureSearch, MeasuringRound
 from evolution.sources import Source
 from evolution.trial import RunState
 from game.context import derived_seed
@@ -71,8 +70,8 @@ class Rounds:
 
     def take(self, task: RoundTask, outcome: Outcome) -> None:
         """Give a round's result to the feature search, account for its time and gain, and save the state."""
-        # Measuring the aggregates says nothing of the next round's length, and must not rule that round out.
-        if not isinstance(task.round, AggregateWeighing):
+        # A measurement says nothing of the next round's length, and must not rule that round out.
+        if not isinstance(task.round, MeasuringRound):
             self._latest_seconds = outcome.seconds
         state = None
         with surviving(_PART):

@@ -31,6 +31,7 @@ class Tested:
     losses: np.ndarray
     """The weighted loss of each held-out row, or of each group if the rows are grouped."""
     predictions: np.ndarray | None = None
+    """The booster's predictions for the held-out rows."""
 
     def gain_over(self, other: "Tested") -> tuple[float, float]:
         """Return the relative drop in loss from `other` to this feature set, and the drop in
@@ -41,6 +42,7 @@ class Tested:
 
 
 def proxy_folds(data: Dataset, context: FitContext) -> list[Split]:
+    """Return the folds in which the proxy model is cross-validated."""
     return data.folds(2 if len(data) > _MANY_ROWS and data.times is None else 3, context.rng)
 
 

@@ -47,6 +47,10 @@ class Findings:
     """The confirmed features whose savings have been measured."""
     useful: tuple[Expression, ...] = ()
     """Those of them that save loss, in their simplest forms. Trials get only these."""
+    unchecked: tuple[Expression, ...] = ()
+    """Those that were dropped, until a booster has checked whether it misses them."""
+    restored: tuple[Expression, ...] = ()
+    """The useful features that only a booster gains from. They stay for as long as they are confirmed."""
     savings: Mapping[str, Saving] = field(default_factory=dict)
     """The latest saving of each feature that has been useful, and of each measured aggregate, by its text."""
     formula: FoundFormula | None = None

@@ -22,7 +22,14 @@ _LOW_TRUST = 0.4
 Stronger shrinking leaves more signal in the residuals, so that the search also sees what the model has learned
 only with difficulty.
 """
-_STORED = {"confirmed": "confirmed", "doubted": "undecided", "refused": "refused", "members": "members"}
+_STORED = {
+    "confirmed": "confirmed",
+    "doubted": "undecided",
+    "refused": "refused",
+    "members": "members",
+    "unchecked": "unchecked",
+    "restored": "restored",
+}
 """The journal's key for each list of expressions that it stores, and the field of `Findings` that holds it."""
 _COUNTED = ("rounds", "screened", "tests")
 _MOST_ROUNDS_BEFORE_A_FORMULA = 3

@@ -9,6 +9,7 @@ import numpy as np
 from evolution.features.downstream import downstream_learners, downstream_of
 from evolution.features.findings import RoundResult
 from evolution.features.formula_round import FormulaRound
+from evolution.features.restoring import Restoring
 from evolution.features.round import Round
 from evolution.features.rounds import Breeder, FormulaBudget
 from evolution.features.rows import FeatureRows
@@ -17,6 +18,7 @@ from evolution.pruners import ClearGain
 from evolution.space import Space
 from evolution.trial import Proposer, Pruner, RunState, Trial
 from game.expressions.expression import Expression
+from game.losses.base import TINY
 from game.template import FEATURES, Template
 
 _PATIENCE = 2
@@ -48,7 +50,9 @@ _FORMULA_TRIAL = 0.45
 """The share of the run after which the formula is tried, so that it is judged against a strong ensemble."""
 _FEWEST_FOR_AGGREGATES = 30
 """The least number of held-out rows on which the savings of aggregates are measured."""
-AnyRound = Round | FormulaRound | AggregateWeighing
+MeasuringRound = AggregateWeighing | Restoring
+"""A round that searches for nothing, but measures what has been found."""
+AnyRound = Round | FormulaRound | MeasuringRound
 
 
 class FeatureSearch:
@@ -93,6 +97,9 @@ class FeatureSearch:
         if self._aggregates:
             (names, rows), self._aggregates = self._aggregates, None
             return AggregateWeighing(self.breeder.findings, names, rows)
+        if (dropped := self.breeder.findings.unchecked) and not self._waits_for_more(run):
+            self.breeder.findings = replace(self.breeder.findings, unchecked=())
+            return Restoring(self.breeder.findings, dropped)
         if run.spent > _LAST_ROUND or (self._has_seen_ensemble and self.breeder.is_done):
             return None
         # The first members are weaker than the proxy model.
@@ -106,19 +113,24 @@ class FeatureSearch:
 
     def tell_round(self, asked: AnyRound, result: RoundResult | None) -> None:
         """Record the result of the round that was asked for. None means that it failed."""
-        if not isinstance(asked, AggregateWeighing):
+        if not isinstance(asked, MeasuringRound):
             self.breeder.tell(result)
         elif result:
             self.breeder.findings = result.findings
+            # The offered features left more loss than was thought, so restored ones may be worth new trials.
+            self._left_when_offered /= max(1 - result.gain, TINY)
+
+    def _waits_for_more(self, run: RunState) -> bool:
+        """Return whether it is early, and the next round may well improve much on the confirmed features."""
+        return self.breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not self.breeder.is_done
 
     def _is_worth_offering(self, run: RunState) -> bool:
         """Return whether the confirmed features should get trials now, in place of those offered before."""
-        breeder = self.breeder
-        if breeder.last_gain > _WORTH_WAITING and run.spent < _EARLY and not breeder.is_done:
+        if self._waits_for_more(run):
             return False
         # New trials have to be worth what the last ones cost.
         least = _WORTH_OFFERING + _PRICE * run.share_of(self._latest) if self._offered else 0
-        return breeder.left < (1 - least) * self._left_when_offered
+        return self.breeder.left < (1 - least) * self._left_when_offered
 
     def ask(self, run: RunState) -> Trial | None:
         """Return a trial with features or of the formula, or None if no such trial is worth running now."""

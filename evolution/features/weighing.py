@@ -6,7 +6,7 @@ import numpy as np
 
 from evolution.features.elimination import Elimination
 from evolution.features.findings import Findings, RoundResult
-from evolution.features.savings import SavingsMeter, plain_predictions
+from evolution.features.savings import Saving, SavingsMeter, plain_predictions
 from game.context import FitContext
 from game.dataset import Dataset
 from game.evaluation.evaluator import Evaluator
@@ -21,10 +21,15 @@ def weighed(findings: Findings, data: Dataset, context: FitContext) -> Findings:
     with np.errstate(all="ignore"):
         plain = _plain_predictions(findings, data, context)
         savings = Elimination(Evaluator(data, context), findings.confirmed, merits, plain).savings()
+    restored = tuple(each for each in findings.restored if each in findings.confirmed)
+    savings = {each: saving for each, saving in savings.items() if each not in restored}
+    useful = (*savings, *restored)
     return replace(
         findings,
         weighed=frozenset(findings.confirmed),
-        useful=tuple(savings),
+        useful=useful,
+        unchecked=tuple(each for each in findings.confirmed if each not in useful),
+        restored=restored,
         savings={**findings.savings, **{each.text: saving for each, saving in savings.items()}},
         plain_predictions=plain,
     )
@@ -42,7 +47,10 @@ def _plain_predictions(findings: Findings, data: Dataset, context: FitContext) -
 
 @dataclass(frozen=True, eq=False)
 class AggregateWeighing:
-    """A round that measures the savings of the named columns, which are aggregates of related tables."""
+    """A round that measures the savings of the named columns, which are aggregates of related tables.
+
+    Each is measured without the others. Most have close relatives, beside which even the best adds little.
+    """
 
     findings: Findings
     names: tuple[str, ...]
@@ -60,6 +68,10 @@ class AggregateWeighing:
         }
         with np.errstate(all="ignore"):
             plain = plain_predictions(data, context, hidden=places)
-            meter = SavingsMeter(Evaluator(data, context), list(inputs.values()), plain)
-            savings = {name: meter.saving([each]) for name, each in inputs.items()}
+            evaluator = Evaluator(data, context)
+            savings: dict[str, Saving] = {}
+            for name, each in inputs.items():
+                if context.out_of_time:
+                    break
+                savings[name] = SavingsMeter(evaluator, [each], plain).saving([each])
         return RoundResult(replace(self.findings, savings={**self.findings.savings, **savings}))

@@ -87,6 +87,17 @@ def test_the_plain_list_alone_has_no_filters():
     assert {"==" in each for each in texts} == {False}
 
 
+@pytest.mark.parametrize(("share_of_ones", "is_pruned"), [(0.3, False), (0.03, True)])
+def test_close_relatives_go_only_if_there_are_hardly_any_rows_to_learn_from(share_of_ones, is_pruned):
+    target = (np.quantile(TARGET, 1 - share_of_ones) < TARGET).astype(int)
+
+    def count_kept(booster_prefers_few):
+        with patch("evolution.aggregates.rounds._CLEARLY_BETTER", -np.inf if booster_prefers_few else np.inf):
+            return len(searched(target, classes=2, evolve=False).expressions)
+
+    assert (count_kept(True) < count_kept(False)) == is_pruned
+
+
 def test_neither_threads_nor_the_untouched_targets_change_the_choice(found):
     again = searched(np.where(found.seen, TARGET, -TARGET), rounds=3, horizon=30 * DAY, threads=2)
     assert again.expressions == found.expressions

@@ -7,8 +7,14 @@ import pytest
 
 from evolution.features import confirming
 from evolution.features.findings import Findings
+from evolution.features.restoring import Restoring
+from evolution.features.rows import FeatureRows
 from evolution.features.savings import Saving
+from evolution.features.search import FeatureSearch
 from evolution.features.weighing import AggregateWeighing, weighed
+from evolution.pruners import ClearGain
+from evolution.space import Space, chosen_nodes
+from evolution.trial import RunState
 from game.context import FitContext
 from game.dataset import Column, Dataset
 from game.evaluation.evaluator import Evaluator
@@ -96,6 +102,62 @@ def test_many_weak_features_all_stay():
     target = 0.15 * np.sign(values * np.roll(values, 1, axis=1)).sum(axis=1) + rng.normal(size=12_000)
     data = split(Dataset(values, tuple(map(Column, "abcdefgh")), target), 8000)
     assert len(weigh("a * b, b * c, c * d, d * e, e * f, f * g, g * h, a * h", data).useful) == 8
+
+
+SIGN_BY_COLUMN = np.sign(np.sin(2 * np.log(A / B))) * np.sign(C - 1)
+SIGN_BY_FEATURE = np.sign(np.log(A / B)) * np.sign(np.log(C / D))
+
+
+def restored(findings, data):
+    return Restoring(findings, findings.unchecked).run(data, FitContext()).findings
+
+
+@pytest.mark.parametrize(
+    ("signal", "needed"),
+    [(SIGN_BY_COLUMN, "a / b"), (SIGN_BY_FEATURE, "a / b, c / d")],
+    ids=["column", "feature"],
+)
+def test_a_feature_that_helps_only_in_combination_comes_back_with_its_saving(signal, needed):
+    data, needed = table(signal + 0.3 * NOISE), parse_expressions(needed)
+    confirmed = (*needed, *parse_expressions("d * pressure"))
+    found = restored(Findings(confirmed, unchecked=confirmed), data)
+    assert set(found.useful) == set(needed)
+    assert all(found.savings[each.text].exceeds(3) for each in needed)
+
+
+def test_a_useless_feature_does_not_come_back():
+    data = table(SIGNAL + 0.3 * NOISE)
+    assert list(restored(weigh("a / b, c * d", data), data).useful) == parse_expressions("a / b")
+
+
+def test_a_restored_feature_outlasts_the_next_elimination():
+    ratio = tuple(parse_expressions("a / b"))
+    assert weighed(Findings(ratio, restored=ratio), table(NOISE), FitContext()).useful == ratio
+
+
+def test_the_first_trial_does_not_wait_for_the_check_and_restored_features_get_another():
+    data = table(SIGN_BY_COLUMN + np.log(C / D) + 0.3 * NOISE)
+    rows = FeatureRows(np.arange(1000), 600, np.arange(1000, 1800), np.arange(1000, 1800))
+    search = FeatureSearch(rows, Space(data.shape, chosen_nodes(None, data.shape)), True, ClearGain())
+    kept, dropped = confirmed = tuple(parse_expressions("c / d, a / b"))
+    search.breeder.findings = Findings(
+        confirmed, weighed=frozenset(confirmed), useful=(kept,), unchecked=(dropped,)
+    )
+    search.breeder.left = 0.5
+    run = RunState(lambda *_: True)
+    assert set(search.ask(run).template.features) == {kept}
+    check = search.ask_round(run, 1.0)
+    search.tell_round(check, check.run(data, FitContext()))
+    assert set(search.ask(run).template.features) == {kept, dropped}
+
+
+def test_aggregates_that_overlap_each_show_what_they_save():
+    data = Dataset(
+        np.column_stack([np.log(A), np.log(A) + 0.01 * B]), (Column("a"), Column("b")), np.log(A) + NOISE
+    )
+    weighing = AggregateWeighing(Findings(), ("a", "b"), np.arange(800))
+    savings = weighing.run(split(data, 1000), FitContext()).findings.savings
+    assert [each.share for each in savings.values()] == pytest.approx([1 - 1 / np.sqrt(2)] * 2, abs=0.05)
 
 
 def test_an_aggregate_saves_what_it_explains():
