@@ -52,7 +52,35 @@ def blend_gain(
         return Gain(0.0, 0.0)
     changes = (before - after).astype(float) / scale
     mean = np.clip(changes @ weights, -1, 1)
-    spread = (changes - mean) * weights
+    return Gain(float(mean), _standard_error((changes - mean) * weights, units, unseen / scale))
+
+
+def replacement_gain(
+    surrogate: Loss,
+    target: np.ndarray,
+    weights: np.ndarray,
+    old: np.ndarray,
+    new: np.ndarray,
+    units: np.ndarray | None = None,
+) -> Gain:
+    """Return the gain from replacing one model by another. The arguments are as for `blend_gain`.
+
+    The error is that of the ratio of the two losses, by the delta method. The error of their difference would
+    be nearly as large as the old loss if a few rows dominate that, even where the new model is exact.
+    """
+    weights = weights / weights.sum()
+    before, after = (np.abs(surrogate(target, each)).astype(float) for each in (old, new))
+    old_loss, new_loss = float(before @ weights), float(after @ weights)
+    unseen = _SHARES[0] * surrogate.miss / len(target)
+    scale = max(old_loss, new_loss, unseen)
+    if scale == 0:
+        return Gain(0.0, 0.0)
+    deviations = (after * old_loss - before * new_loss) / scale / scale
+    return Gain((old_loss - new_loss) / scale, _standard_error(deviations * weights, units, unseen / scale))
+
+
+def _standard_error(deviations: np.ndarray, units: np.ndarray | None, unseen: float) -> float:
+    """Return the standard error of a mean from its rows' weighted deviations, and the unseen mistakes' part."""
     if units is not None:
-        spread = np.bincount(units, spread)
-    return Gain(float(mean), float(np.hypot(np.linalg.norm(spread), unseen / scale)))
+        deviations = np.bincount(units, deviations)
+    return float(np.hypot(np.linalg.norm(deviations), unseen))

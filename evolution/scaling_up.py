@@ -92,7 +92,8 @@ class ScalingUp:
             # Time only gets shorter, so a member that is refused now would be refused again.
             self._considered.add(member)
             if larger := self._affordable(member, run):
-                trial = Trial(larger, "evolved", self._pruner, member)
+                # It keeps the origin, since a larger portfolio template owes no more to luck than its parent.
+                trial = Trial(larger, member.origin, self._pruner, member)
                 trial.start_where_the_parent_ended()
                 return trial
         return None

@@ -38,7 +38,7 @@ class Trial:
 
     template: Template
     origin: Origin
-    """Which kind of proposer made the trial. It is only a label for the leaderboard."""
+    """Which kind of proposer made the trial. A larger version of a member has that member's origin."""
     pruner: "Pruner | None" = None
     """The rule that decides whether the trial gets more data. None stands for the run's `SuccessiveHalving`."""
     parent: "Trial | None" = None

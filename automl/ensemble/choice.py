@@ -106,6 +106,8 @@ class Chooser:
                 of_portfolio = self._selected(scorer, library, among, out_of_time)
                 with surviving("the test of the ensemble's gain"):
                     weights = self.searched.shrunk(scorer, library, weights, of_portfolio)
+        if self.how.size == 1:  # The user asks for one model, so of a mixture only the heavier part stays.
+            weights = (np.arange(len(weights)) == weights.argmax()).astype(float)
         weights = trimmed(weights, self.sizes)
         if self.most_us < math.inf:  # Each of two selections keeps the limit, but their mixture need not.
             weights = trimmed(weights, self.row_us, self.most_us)

@@ -1,6 +1,6 @@
 """The current ensemble during a search: its candidates, their weights, and what a new trial would add."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
 import numpy as np
@@ -24,6 +24,18 @@ _QUICK = Selection(size=12, bags=1, inclusion=1)
 def has_features(trial: Trial) -> bool:
     """Return whether a trial has expressions that were searched for on some of its held-out rows."""
     return any(part.features or part.formula for part in trial.template.walk())
+
+
+def least_needed(candidates: list[Trial], members: Collection[Trial]) -> Trial:
+    """Return the worst candidate without weight: of the portfolio or of the search, whichever has more.
+
+    Otherwise a long search would fill the library with variants of its luckiest trial, and a long portfolio
+    would leave no room for what the search finds.
+    """
+    search_has_more = 2 * sum(map(is_searched, candidates)) > len(candidates)
+    unused = [each for each in candidates if each not in members]
+    of_that_kind = [each for each in unused if is_searched(each) == search_has_more]
+    return max(of_that_kind or unused, key=lambda each: each.result.stage_losses[-1])
 
 
 class Ensemble:
@@ -114,10 +126,7 @@ class Ensemble:
             self.earliest.append(library.predictions(trial, library.last_splits(trial)))
         self._reweigh([*self.weights, trial])
         if len(self.candidates) > _MOST_CANDIDATES:
-            unused = [each for each in self.candidates if each not in self.weights]
-            # The portfolio stays, or a long search would fill the library with variants of its luckiest trial.
-            worst = max(unused, key=lambda each: (is_searched(each), each.result.stage_losses[-1]))
-            self._evict(worst, self.candidates)
+            self._evict(least_needed(self.candidates, self.weights), self.candidates)
 
     def first_fold_loss(self, trial: Trial) -> float:
         return trial.result.stage_losses[self.library.first_fold_stage(trial)]

@@ -7,7 +7,7 @@ import numpy as np
 from automl.ensemble.ensemble import Ensemble, has_features
 from automl.ensemble.selection import blend
 from automl.faults import surviving
-from evolution.gain import blend_gain
+from evolution.gain import replacement_gain
 from evolution.trial import Trial
 
 _STANDARD_ERRORS = 3
@@ -50,5 +50,5 @@ class LastGain:
         if scorer.untouched_rows is not None and any(map(has_features, self._weights)):
             rows = scorer.untouched_rows
         own = scorer.target[rows], scorer.weights[rows], reference[rows], current[rows]
-        gain = blend_gain(scorer.metric.surrogate, *own, scorer.units[rows])
+        gain = replacement_gain(scorer.metric.surrogate, *own, scorer.units[rows])
         return gain.mean > max(_LEAST_GAIN, _STANDARD_ERRORS * gain.error)

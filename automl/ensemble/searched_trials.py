@@ -12,7 +12,7 @@ import numpy as np
 
 from automl.ensemble.selection import blend
 from automl.validation.scorer import Scorer
-from evolution.gain import blend_gain
+from evolution.gain import replacement_gain
 from evolution.trial import Trial
 
 _FEWEST_TRIALS = 60
@@ -20,6 +20,7 @@ _FEWEST_TRIALS = 60
 
 
 def is_searched(trial: Trial) -> bool:
+    """Return whether a trial comes from outside the portfolio, as one that was bred or tuned does."""
     return trial.origin != "portfolio"
 
 
@@ -46,7 +47,11 @@ class SearchedTrials:
         the weights as they are, and a smaller one keeps a share of them in proportion.
         """
         before, after = (scorer.scored_values(blend(library, each)) for each in (of_portfolio, weights))
-        gain = blend_gain(scorer.metric.surrogate, scorer.target, scorer.weights, before, after, scorer.units)
+        gain = replacement_gain(
+            scorer.metric.surrogate, scorer.target, scorer.weights, before, after, scorer.units
+        )
         by_luck = math.sqrt(2 * math.log(self.trials)) * gain.error
-        share = 1.0 if gain.mean >= by_luck else max(0.0, gain.mean) / by_luck
+        if gain.mean >= by_luck:
+            return weights
+        share = gain.mean / by_luck if gain.mean > 0 else 0.0
         return share * weights + (1 - share) * of_portfolio

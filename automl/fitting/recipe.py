@@ -6,6 +6,7 @@ from automl.model.model import Model
 from automl.settings import Settings
 from game.registry import node_named
 from game.template import FORMULA
+from game.templates.notation import parse
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,11 @@ def splits_rows(settings: Settings, recipe: Recipe | None) -> bool:
 
     Only a simple learner that is fitted on all rows, such as a GLM or a curve, is known to set none aside.
     """
-    template = settings.template
-    if holds_out(recipe) or template is None or template.has_wildcards:
+    if holds_out(recipe):
+        return True
+    # A distilled model has its teacher's settings, but a template of its own.
+    template = parse(recipe.earlier.best_template) if recipe and recipe.earlier else settings.template
+    if template is None or template.has_wildcards:
         return True
     for part in template.walk():
         node = node_named(part.name)

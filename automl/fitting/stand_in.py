@@ -15,6 +15,7 @@ from automl.cores import cores_for, one_thread
 from automl.model.model import Model
 from automl.model.rows import Rows
 from automl.model.training_rows import TrainingRows
+from automl.validation.copies import merged_groups, originals_in
 from game.anonymity import first_copies, row_hashes
 from game.context import FitContext
 from game.dataset import Dataset, without_values
@@ -23,6 +24,7 @@ from game.fitted.base import Fitted, parts_within
 from game.fitted.choosing import HardVote
 from game.fitted.composite import Average, Layered, Tempered
 from game.splitting import Split
+from game.templates.concrete import concrete
 from game.templates.notation import parse
 
 HELD_SHARE = 0.2
@@ -67,8 +69,12 @@ def training_rows_of(teacher: Model, given: Rows) -> TrainingRows | None:
     They are the teacher's own training rows if those are still in memory, and otherwise the given rows,
     provided that these can be split without leakage.
     """
-    if teacher.training_rows:
-        return teacher.training_rows
+    if rows := teacher.training_rows:
+        # A fit that holds out no rows may not have looked for duplicates, which a holdout has to keep together.
+        originals = None if teacher.validated else originals_in(rows.data, teacher.schema)
+        if originals is None:
+            return rows
+        return replace(rows, data=replace(rows.data, groups=merged_groups(rows.data.groups, originals)))
     if _needs_the_fit(teacher):
         return None
     assert given.truth is not None
@@ -106,7 +112,9 @@ def stand_in_for(teacher: Model, data: Dataset, n_jobs: int | None) -> Model:
     votes = any(isinstance(part, HardVote) for part in parts_within(teacher.fitted)) and teacher.chunks > 0
 
     def fitted(text: str) -> Fitted:
-        context, template = FitContext(keep_rows=keep_rows), parse(text)
+        context = FitContext(keep_rows=keep_rows)
+        # The members of an earlier release's model lack the parameters that their nodes have gained since.
+        template = concrete(parse(text), data.per_exposure.shape, np.random.default_rng(0))
         if not votes:
             return context.fit_child(template, data)
         # A vote's shares are far more extreme than probabilities, and a student learns that too.

@@ -15,6 +15,8 @@ from game.losses import Loss, SquaredError, TweedieDeviance
 from game.metrics import TWEEDIE_POWER, Metric, all_metrics, metric_named
 
 _FINGERPRINT_ROWS = 2000
+_CEILING_SHARE = 0.25
+_FEW_COUNTS = 4
 
 
 def positive_class(pos_label: Any, metric: Any, target: Target, data: Dataset) -> int:
@@ -62,14 +64,23 @@ def training_loss(given: Any, target: Target, data: Dataset, tweedie_power: floa
     """Return the loss that learners minimise for this metric. A scikit-learn scorer gets the plain one.
 
     Squared error and Poisson deviance both ask for the mean. If the target is mostly zero or has an exposure,
-    the deviance finds it with less noise, and its log link keeps predictions above zero.
+    the deviance finds it with less noise, and its log link keeps predictions above zero. But that link
+    suits no target that often reaches a ceiling, as a percentage may.
     """
     metric = all_metrics(tweedie_power=tweedie_power).get(given) if isinstance(given, str) else None
     loss = metric.surrogate if metric else target.loss
-    is_amount = data.exposure_place is not None or is_mostly_zero(data.target)
+    is_amount = data.exposure_place is not None or (
+        is_mostly_zero(data.target) and not _has_ceiling(data.target)
+    )
     if loss == SquaredError() and is_amount and data.shape.lowest_target >= 0:
         return TweedieDeviance(1)
     return loss
+
+
+def _has_ceiling(target: np.ndarray) -> bool:
+    """Return whether many of a mostly zero target's other values are its greatest, and it is no small count."""
+    others = target[target > 0]
+    return bool(np.mean(others == others.max()) > _CEILING_SHARE and len(np.unique(others)) > _FEW_COUNTS)
 
 
 def clipped(metric: Metric, limits: np.ndarray) -> Metric:

@@ -48,20 +48,22 @@ class TableChecks:
         """Return the identifier columns' names, and each row's first duplicate (None without duplicates)."""
         names = self.identifiers(schema, data, table_rows)
         schema, data = without(schema, data, names)
-        originals = originals_in(data, schema, self.as_version_2) if self._copies_matter(data) else None
+        originals = originals_in(data, schema, self.as_version_2) if self._copies_matter(schema, data) else None
         if originals is not None:
             # Copies may repeat an identifier.
             names += self.identifiers(schema, data.take(np.unique(originals)), table_rows)
         return names, originals
 
-    def _copies_matter(self, data: Dataset) -> bool:
+    def _copies_matter(self, schema: Schema, data: Dataset) -> bool:
         """Return whether duplicate rows could change the fit. Finding them takes longer than a simple fit.
 
-        They have to stay in one fold, and they can make one person's level, or an identifier, seem to repeat.
+        They have to stay in one fold, and the scores of a text always need folds. Duplicates can also make one
+        person's level, or an identifier, seem to repeat.
         """
         if self.are_series:
             return False
-        return self.will_be_split or bool(data.levels.any()) or identifiers.may_be_copied(data)
+        has_folds = self.will_be_split or any(field.kind == "text" for field in schema.fields)
+        return has_folds or bool(data.levels.any()) or identifiers.may_be_copied(data)
 
     def identifiers(self, schema: Schema, data: Dataset, table_rows: int) -> list[str]:
         """Return the names of the identifier columns, or none if every column is one."""

@@ -1,7 +1,8 @@
 """The candidate terms that an edit can put into a formula, with their values as one matrix."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from evolution.formulas.shapes import Shape, curves, hinges, plain_shapes, thres
 _MOST_LEAVES = 160
 """A leaf is a numeric column or a test. The constants here say how many of each kind a library draws."""
 _SURVEYED_LEAVES = 800
+_SCREENED_LEAVES, _MOST_SCREENED_CELLS = 40, 4_000_000
+"""A table with more leaves than are surveyed gets so many more by a screen of all its numbers, on some rows."""
 _SHAPED_COLUMNS = 10
 _COMBINATIONS = 70
 _THRESHOLDS = 240
@@ -149,12 +152,32 @@ class Grammar:
             return leaves
         surveyed = [leaves[each] for each in self._rng.permutation(len(leaves))[:_SURVEYED_LEAVES]]
         centred = residuals - residuals.mean(axis=1, keepdims=True)
+        if len(sample.inputs.numbers) > _SURVEYED_LEAVES:
+            surveyed += self._screened(centred)
         strengths = [
             np.abs(centred @ values).max() / (values.std() + 1e-300) for values in map(sample.values, surveyed)
         ]
         strongest = [surveyed[each] for each in np.argsort(strengths)[::-1][: _MOST_LEAVES * 3 // 4]]
         in_use = [each for each in sample.inputs.numbers if each.places <= used]
         return list({each.key: each for each in [*in_use, *strongest, *surveyed[: _MOST_LEAVES // 4]]}.values())
+
+    def _screened(self, residuals: np.ndarray) -> list[Node]:
+        """Return the numbers that are most correlated with the residuals. A random survey would miss most."""
+        rows, standardised = self._standardised_numbers
+        strengths = np.abs(residuals[:, rows].astype(np.float32) @ standardised).max(axis=0)
+        return [self._sample.inputs.numbers[each] for each in np.argsort(-strengths)[:_SCREENED_LEAVES]]
+
+    @cached_property
+    def _standardised_numbers(self) -> tuple[slice, np.ndarray]:
+        """Some of the sample's rows, and a column of theirs for each number, with zeros where it is missing."""
+        places = list(self._ranges)  # They are in the order of the numbers.
+        rows = slice(None, None, math.ceil(len(self._sample) * len(places) / _MOST_SCREENED_CELLS))
+        cells = self._sample.cells[rows][:, places].astype(float)
+        is_missing = np.isnan(cells)
+        cells[is_missing] = 0
+        cells -= cells.sum(axis=0) / np.maximum((~is_missing).sum(axis=0), 1)
+        cells[is_missing] = 0
+        return rows, (cells / np.maximum(np.linalg.norm(cells, axis=0), 1e-300)).astype(np.float32)
 
     def _functions_of(self, leaf: Node, count: int) -> list[Entry]:
         sample, rng, least = self._sample, self._rng, self._sample.least_support

@@ -8,6 +8,7 @@ estimates the covariance of its errors on new rows, from which the probabilities
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,14 @@ _TEMPERATURE = 4
 """Models are weighted by exp(-squared errors / (this * noise variance)), as in Leung and Barron (2006)."""
 _LEAST_UNEXPLAINED = 0.03
 """At least this share of the classes' variance counts as noise, so that no few rows make a model certain."""
+_SHRINKAGES = np.geomspace(1, 0.01, 16).tolist()
+
+
+class HeldOut(NamedTuple):
+    """Some rows, with what a solution that has not seen them adds to the targets' means."""
+
+    rows: np.ndarray
+    centred: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +85,40 @@ class LinearTask:
     def problem(self, rows: np.ndarray | slice = slice(None)) -> LeastSquares:
         return LeastSquares.of(self.inputs[rows], self.targets[rows], self.data.row_weights[rows])
 
-    def model(self, problem: LeastSquares, solution: Solution) -> Fitted:
-        """Return the fitted model for a solution of the problem of all rows."""
+    def model(self, problem: LeastSquares, solution: Solution, held_out: HeldOut | None = None) -> Fitted:
+        """Return the fitted model for a solution of the problem of all rows.
+
+        If there are `held_out` predictions, the probabilities of classes are no surer than those bear out.
+        """
         data = self.data
         if data.classes:
             factors, constant = discriminant(problem, solution.error_covariance, data.prior)
+            if held_out:
+                factors, constant = self._softened(factors, constant, held_out)
         else:
             scaling = data.loss.scaling(data.target, data.row_weights)
             factors, constant = np.array([[scaling.spread]]), scaling.centre
         weights = solution.coefficients @ factors
         linear = Linear(weights, constant - problem.input_means @ weights, data.loss.link)
         return data.loss.finished(Piped(data.encoder(self.scaling), linear))
+
+    def _softened(
+        self, factors: np.ndarray, constant: np.ndarray, held_out: HeldOut
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return a `discriminant` shrunk towards the prior, by the factor with the least held-out log loss.
+
+        It assumes normal errors. On counts and spectra they have heavy tails, and it would be far too sure.
+        """
+        data, rows = self.data, held_out.rows
+        of_prior = data.loss.to_scores(data.prior[None])[0]
+        evidence = held_out.centred @ factors + constant - of_prior
+
+        def loss(shrinkage: float) -> float:
+            predictions = data.loss.to_predictions(of_prior + shrinkage * evidence)
+            return data.loss.mean(data.target[rows], predictions, data.row_weights[rows])
+
+        best = min(_SHRINKAGES, key=loss)
+        return best * factors, of_prior + best * (constant - of_prior)
 
 
 def discriminant(
@@ -139,7 +171,8 @@ def fit_path(task: LinearTask, path: Path, context: FitContext) -> Fitted:
     for first, end, candidates in zip(ends, ends[1:], islice(path(problem), needed), strict=False):
         coefficients[candidates.inputs] += shares[first:end] @ candidates.coefficients
     mean_errors = shares @ errors
-    return task.model(problem, Solution(coefficients, (mean_errors.T * weights) @ mean_errors))
+    solution = Solution(coefficients, (mean_errors.T * weights) @ mean_errors)
+    return task.model(problem, solution, HeldOut(rows, shares @ predictions))
 
 
 def _held_out_predictions(

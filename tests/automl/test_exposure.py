@@ -350,3 +350,13 @@ def test_the_report_compares_actual_with_expected_by_each_code(saved, rows):
     assert 'aria-label="zone"' not in page, "A code is drawn on a number line."
     assert 'aria-label="age"' in page
     assert "<b>diesel" not in page
+
+
+@pytest.mark.parametrize(
+    ("others", "loss"),
+    [(range(1, 41), "poisson"), ([1] * 40, "poisson"), ([*range(1, 21), *[100] * 20], "squared")],
+)
+def test_a_mostly_zero_target_is_learned_as_a_count_unless_it_often_reaches_a_ceiling(others, loss):
+    frame = pd.DataFrame({"x": np.arange(100) // 10, "y": [0] * 60 + list(others)})
+    model = AutoMLRegressor(template="GBM(rounds=20)", cv=2, n_jobs=1, random_state=0).fit(frame, target="y")
+    assert f"loss={loss}" in model.best_template_

@@ -9,6 +9,7 @@ from simulated import Simulated
 
 from automl.cli.summary import show_model
 from automl.ensemble.choice import Chooser
+from automl.ensemble.ensemble import least_needed
 from automl.ensemble.pricing import PRICE, price_for
 from automl.ensemble.searched_trials import SearchedTrials
 from automl.ensemble.selection import Selection
@@ -22,12 +23,13 @@ from automl.search.sizing import fold_count
 from automl.settings import Settings
 from automl.tables.inputs import FitInputs
 from automl.validation.scorer import Scorer
+from evolution.gain import replacement_gain
 from evolution.proposers import Listed
 from evolution.pruners import NoPruning
 from evolution.scaling_up import ScalingUp, scaled_up
 from evolution.schedule import Ladder, Schedule
 from evolution.sources import Source
-from evolution.trial import RunState, Trial
+from evolution.trial import RunState, Trial, TrialResult
 from game.metrics import metric_named
 from game.templates.concrete import concrete
 from game.templates.notation import parse
@@ -86,14 +88,14 @@ def test_the_price_of_latency_falls_only_under_a_long_time_limit():
     assert prices == pytest.approx([1, 1, 0.5, 0.2, 1])
 
 
-def weight_of_searched_models(noise_of_searched, searched):
+def weight_of_searched_models(noise_of_searched, searched, size=30):
     """Select among one model of a portfolio and five searched ones, which differ from the truth by noise."""
     rng = np.random.default_rng(1)
     truth = rng.normal(size=300)
     target = truth + rng.normal(size=300)
     bias = rng.normal(size=300)
     library = [truth + 0.7 * bias, *(truth + noise_of_searched * bias + rng.normal(0, 0.3, (5, 300)))]
-    chooser = Chooser(Selection(), 0, searched=searched)
+    chooser = Chooser(Selection(size), 0, searched=searched)
     scorer = Scorer.on(numeric(truth[:, None], target), RMSE)
     return chooser.chosen(scorer, [each[:, None] for each in library], lambda: False).weights[1:].sum()
 
@@ -107,6 +109,43 @@ def test_searched_models_that_gain_only_by_luck_lose_weight():
 
 def test_searched_models_that_truly_gain_keep_their_weight():
     assert weight_of_searched_models(0, SEARCHED) == weight_of_searched_models(0, None) > 0.9
+
+
+def test_the_guard_against_luck_makes_no_mixture_of_a_single_model():
+    assert weight_of_searched_models(0.6, SEARCHED, size=1) in (0, 1)
+
+
+def test_an_exact_model_keeps_its_weight_though_one_row_makes_most_of_the_portfolios_loss():
+    rng = np.random.default_rng(0)
+    target, errors = rng.normal(size=300), np.append(100, rng.normal(size=299))
+    library = [(target + errors)[:, None], (target + rng.normal(0, 0.01, 300))[:, None]]
+    chooser = Chooser(Selection(), 0, searched=SearchedTrials(np.array([False, True]), trials=500))
+    scorer = Scorer.on(numeric(target[:, None], target), RMSE)
+    assert chooser.chosen(scorer, library, lambda: False).weights[1] == 1
+
+
+def test_the_error_of_a_replacements_gain_is_its_spread_over_samples():
+    rng, gains = np.random.default_rng(0), []
+    for old, noise in rng.normal(size=(400, 2, 500)):
+        gains.append(
+            replacement_gain(RMSE.surrogate, np.zeros(500), np.ones(500), old, 0.5 * old + 0.3 * noise)
+        )
+    spread = np.std([gain.mean for gain in gains])
+    assert np.mean([gain.error for gain in gains]) == pytest.approx(spread, rel=0.1)
+
+
+@pytest.mark.parametrize(("common", "rare"), [("portfolio", "evolved"), ("evolved", "portfolio")])
+def test_a_full_library_drops_the_worst_unused_trial_of_the_commoner_kind(common, rare):
+    origins, glm = [common, common, common, rare], template("GLM")
+    trials = [
+        Trial(glm, origin, result=TrialResult(stage_losses=(loss,))) for loss, origin in enumerate(origins)
+    ]
+    assert least_needed(trials, members=[trials[2]]) is trials[1]
+
+
+def test_a_larger_version_of_a_portfolio_template_does_not_count_as_searched():
+    run = RunState(lambda *_: True, {Trial(template("NN"), "portfolio"): 1.0}, time_spent=0.5)
+    assert ScalingUp(DATA.shape).ask(run).origin == "portfolio"
 
 
 def last_gain_of(texts, backend, folds=3, smallest_sample=1500):

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from generated_shop import shop
 from sklearn.linear_model import Ridge
 
 from automl import AutoMLClassifier, Database, TemplateClassifier, TemplateRegressor, inspect, load
+from automl.fitting.stand_in import stand_in_for
 from game import Real, register_estimator
+from game.dataset import Dataset
 from game.errors import InputError
 from game.expressions.primitives import PRIMITIVES
 from game.fitted.base import STORED_CLASSES, parts_within
@@ -196,3 +199,13 @@ def test_a_file_of_version_5_computes_the_aggregates_that_it_did():
     rows = pd.read_parquet(path.with_suffix(".parquet"))[["customer_id", "cutoff"]]
     predictions = load(path).predict(rows, related=Database(shop(60), verbose=False))
     np.testing.assert_allclose(predictions, np.loadtxt(path.with_suffix(".txt"))[:, 0], atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::automl.notes.AutoMLWarning")
+def test_a_released_network_is_refitted_to_judge_a_student_though_its_node_has_gained_parameters():
+    teacher = load(RELEASED / "v2-layer-numbers.automl")._model
+    network = next(text for text in teacher.members if "NN" in text)
+    teacher = replace(teacher, members={network: 1.0}, fitted=None)
+    values = np.random.default_rng(0).integers(2, size=(40, len(teacher.columns))).astype(float)
+    stand_in = stand_in_for(teacher, Dataset(values, teacher.columns, values.sum(axis=1)), n_jobs=1)
+    assert np.isfinite(stand_in.fitted.predict(values)).all()

@@ -7,13 +7,16 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+from generated import numeric
 
 import automl
 from automl import AutoMLRegressor, TemplateRegressor
+from automl.fitting.stand_in import split_of, training_rows_of
 from automl.notes import AutoMLWarning
 from automl.tables.fields import field_of
 from automl.tables.schema import infer_schema, schema_of
 from automl.tables.spelling.styles import Spelling
+from evolution.formulas.search import Limits, linear_front
 from evolution.offers import wide_offers
 from evolution.portfolio import adapted_to, core_cost
 from evolution.space import Space, chosen_nodes
@@ -110,3 +113,25 @@ def test_a_simple_template_still_drops_an_identifier_that_duplicates_repeat():
     with pytest.warns(AutoMLWarning) as caught:
         TemplateRegressor("GLM").fit(frame.assign(id=frame.index), target="y")
     assert any("'id' looks like an identifier" in str(each.message) for each in caught)
+
+
+def test_distilling_a_simple_template_holds_out_no_duplicate_of_a_training_row():
+    rows = training_rows_of(TemplateRegressor("GLM").fit(doubled_rows(), target="y")._model, given=None)
+    train, held_out = split_of(rows)
+    assert not np.isin(rows.data.target[held_out], rows.data.target[train]).any()
+
+
+def test_a_simple_template_looks_for_duplicates_if_it_has_a_text_to_score():
+    frame, rng = doubled_rows(), np.random.default_rng(0)
+    words = ["good", "bad", "late", "cheap", "broken", "quick", "kind", "parcel", "again", "never"]
+    notes = [" ".join(rng.choice(words, 12)) for _ in range(200)]
+    with pytest.warns(AutoMLWarning, match="duplicates"):
+        TemplateRegressor("GLM").fit(frame.assign(note=notes), target="y")
+
+
+def test_a_formula_finds_its_few_columns_among_thousands():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(120, 4000))
+    target = values[:, [7, 1500, 3900]].sum(axis=1) + rng.normal(0, 0.1, 120)
+    front = linear_front(numeric(values, target), Limits(), seed=0)
+    assert min(member.loss for member in front.members) < 0.2 * front.members[0].loss

@@ -142,3 +142,13 @@ def test_column_extremes_are_those_of_numpy(shape):
     values[1::3] = np.nan
     values[-1] = 9
     np.testing.assert_array_equal(column_extremes(values), [np.nanmin(values, 0), np.nanmax(values, 0)])
+
+
+@pytest.mark.parametrize("text", ["DualRidge", "RelaxedLasso"])
+def test_probabilities_allow_for_a_few_gross_errors(text):
+    rng = np.random.default_rng(0)
+    classes = np.arange(400) % 8
+    values = rng.normal(size=(400, 200)) + rng.normal(size=(8, 200))[classes]
+    classes = np.where(rng.random(400) < 0.05, rng.integers(8, size=400), classes)
+    probabilities = fitted(text, numeric(values[:120], classes[:120], 8)).predict(values[120:])
+    assert -np.log(probabilities[np.arange(280), classes[120:]]).mean() < 0.6
