@@ -96,8 +96,9 @@ def sources_for(
     insight = described(advice, knowledge)
     if search == "portfolio":
         return [_beside(first, forecasts, smooth)], None, insight
-    # Series and wide tables have templates of their own, and the known tables would seldom advise them anyway.
-    if advice.readiness.outlier and (search == "ads" or not (forecasts or space.shape.is_wide)):
+    # These kinds of table have templates of their own, and the known tables would seldom advise them anyway.
+    has_own_templates = forecasts or space.shape.is_wide or space.shape.has_crossed_keys
+    if advice.readiness.outlier and (search == "ads" or not has_own_templates):
         outcome = (
             "its predicted hyperparameters may be poor"
             if search == "ads"

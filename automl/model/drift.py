@@ -9,6 +9,7 @@ from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.notes import DriftWarning
 from automl.tables.text.parts import LENGTH, SCORE
+from automl.validation.crossed_keys import FEWEST_KEY_LEVELS, names_a_key
 
 _SAMPLE_ROWS = 300
 _LEAST_DISTANCE = 0.25
@@ -43,6 +44,16 @@ def _room(profile: Profile, has_range: np.ndarray) -> np.ndarray:
     return np.where(has_range, room, np.inf)
 
 
+def _paired_keys(model: Model, profile: Profile) -> np.ndarray:
+    """Return a mask of the columns that are keys, such as users and items, if there are two or more."""
+    columns = model.schema.columns
+    has_many_values = (np.diff(profile.quantiles, axis=0) > 0).mean(axis=0) > 0.5
+    is_named = np.array([not each.source and names_a_key(each.name) for each in columns], dtype=bool)
+    is_key = np.array([each.levels >= FEWEST_KEY_LEVELS for each in columns], dtype=bool)
+    is_key |= is_named & has_many_values
+    return is_key if is_key.sum() >= 2 else np.zeros_like(is_key)
+
+
 class _Baseline:
     """The range and the shares of missing and unseen values to expect in each column if there is no drift."""
 
@@ -65,6 +76,9 @@ class _Baseline:
         related = model.schema.related
         has_history = np.isin(self.names, related.aggregates if related and related.cutoff else ())
         self.keeps_distribution = stays & (levels < profile.rows / 10) & ~has_history
+        # Candidates are scored whether they are popular or not, so a key's levels come in any proportions.
+        self.is_key = _paired_keys(model, profile)
+        self.keeps_distribution &= ~self.is_key
         if timeline := model.schema.timeline:
             # Any of the series may be predicted alone, and brings the values that it always has.
             of_series = [*timeline.series, *(timeline.known.names if timeline.known else ())]
@@ -186,9 +200,12 @@ class DriftDetector:
         profile = self._model.profile
         if self._rows < _FEWEST_ROWS or profile is None:
             return np.zeros(1, dtype=bool)
+        baseline = _baselines[self._model]
+        if (baseline.is_key & ~self._varies).any():  # The rows of one user or one item are no sample of all.
+            return np.zeros(1, dtype=bool)
         distances = np.abs(self._below / self._rows - profile.landmarks[1]).max(axis=0)
         chance = _BY_CHANCE * np.sqrt(1 / self._sampled + 1 / profile.rows)
-        return (distances > _LEAST_DISTANCE + chance) & _baselines[self._model].keeps_distribution
+        return (distances > _LEAST_DISTANCE + chance) & baseline.keeps_distribution
 
 
 def _listed(first: list[str], count: int) -> str:

@@ -13,12 +13,16 @@ from game.dataset import Dataset
 from game.shape import MANY_LEVELS, Shape
 from metafeatures.panels import PanelTraits
 
-_FEWEST_LEVELS = 50
+FEWEST_KEY_LEVELS = 50
 """The smaller key needs this many common levels. With fewer, trees and crosses can learn each one's part."""
 _LEAST_COVERED = 0.3
 """The least share of the rows whose level is common enough for latent factors."""
 _LEAST_PARTNERS = 2
 """A common level has to meet this many levels of the other key, on average."""
+_SMOOTH_COUNTS = 0.65
+"""The correlation of adjacent values' log counts above which a column is taken for a measurement."""
+_FALLING_COUNTS = -0.5
+"""The correlation of the log counts with the values' order below which they are taken to fall steadily."""
 _MOST_ROWS = 200_000
 _MOST_KEYS = 6
 
@@ -34,18 +38,36 @@ def _key_places(data: Dataset, may_have_codes: bool) -> list[int]:
 
     Those are the large categories, and whole numbers that behave like codes or are named like them.
     """
-    codes = list(code_places(data)) if may_have_codes else []
+    codes = [
+        place
+        for place in (code_places(data) if may_have_codes else ())
+        if not data.columns[place].source and not _is_measured(data.values[:, place])
+    ]
     named = [
         place
         for place, column in enumerate(data.columns)
-        if not column.levels and not column.source and _names_a_key(column.name)
+        if not column.levels and not column.source and names_a_key(column.name)
         if not (data.values[:100, place] % 1 > 0).any()
     ]
-    categories = [place for place in np.argsort(-data.levels).tolist() if data.levels[place] >= _FEWEST_LEVELS]
+    categories = [
+        place for place in np.argsort(-data.levels).tolist() if data.levels[place] >= FEWEST_KEY_LEVELS
+    ]
     return list(dict.fromkeys([*categories[:_MOST_KEYS], *named[:_MOST_KEYS], *codes[:_MOST_KEYS]]))
 
 
-def _names_a_key(name: str) -> bool:
+def _is_measured(values: np.ndarray) -> bool:
+    """Return whether adjacent values are about equally common, as those of a height are, and those of keys not.
+
+    The exception is keys that are numbered by their popularity, whose counts fall steadily.
+    """
+    counts = np.log(np.unique(values[~np.isnan(values)], return_counts=True)[1])
+    with np.errstate(all="ignore"):  # Equal counts have no correlation.
+        _, smoothness, trend = np.corrcoef([counts[1:], counts[:-1], np.arange(1, len(counts))])[0]
+    return bool(smoothness > _SMOOTH_COUNTS and trend > _FALLING_COUNTS)
+
+
+def names_a_key(name: str) -> bool:
+    """Return whether a column's name ends as that of a key does, such as "user_id", "item" or "movieid"."""
     last = words_of(name)[-1]
     return last in IDENTIFYING or last in NUMBERED or (last.endswith("id") and len(last) > 5)
 
@@ -82,7 +104,7 @@ class _CommonLevels:
 
     @property
     def is_large(self) -> bool:
-        return self.count >= _FEWEST_LEVELS and bool(self._is_covered.mean() >= _LEAST_COVERED)
+        return self.count >= FEWEST_KEY_LEVELS and bool(self._is_covered.mean() >= _LEAST_COVERED)
 
     def meets_several(self, other: "_CommonLevels") -> bool:
         covered = self._is_covered

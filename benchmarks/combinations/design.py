@@ -88,6 +88,7 @@ _QUICK_CASES = (
     Case.of(NUMBERS, "categories", "groups", "monotone", "quantiles", "for SQL", "distill", "export"),
     Case.of(NUMBERS, "series", "almost perfect", "refit", "export", "report"),
     Case.of(NUMBERS, "sparse", "copies", "chunks", "latency limit", "save and load", "reasons"),
+    Case.of(NUMBERS, "crossed keys", "weights", "save and load"),
     Case.of(CLASSES, "text", "three classes", "weights", "costs", "refit", "export", "serve"),
     Case.of(CLASSES, "dates", "groups", "vote", "template", "save and load", "report"),
     Case.of(CLASSES, "numbers", "copies", "monotone", "costs", "distill", "reasons"),

@@ -59,11 +59,12 @@ class Action(Factor):
     """Whether the action produces a new model, which is checked in turn and passed to later actions."""
 
 
-_NOT_IN_A_MATRIX = ("categories", "text", "dates")
+_NOT_IN_A_MATRIX = ("categories", "crossed keys", "text", "dates")
 
 KINDS = {
     "numbers": Factor(step=tables.numbers),
     "categories": Factor(step=tables.categories),
+    "crossed keys": Factor(step=tables.crossed_keys, rows=2400),
     "text": Factor(step=tables.text),
     "dates": Factor(step=tables.dates),
     "series": Factor(

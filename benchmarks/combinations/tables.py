@@ -26,6 +26,8 @@ ACCOUNT = "account_id"
 EXPOSURE = "years"
 _ROWS_PER_GROUP = 4
 _COPIES = 3
+_USERS, _ITEMS = 170, 60
+"""A search takes two keys for crossed if they have over 150 and 50 levels of several rows each."""
 _WIDE_CELLS = 8_400_000
 """The number of cells in the wide sparse matrix. It is over the 8 million at which the engine condenses one."""
 _WORDS = np.array(
@@ -217,6 +219,14 @@ def categories(draft: Draft) -> None:
     )
     codes = draft.rng.zipf(1.3, draft.rows) % 80
     draft.add("brand", np.char.add("brand ", codes.astype(str)), 0.5 * draft.effects("brand", 80)[codes])
+
+
+def crossed_keys(draft: Draft) -> None:
+    """Add users as whole numbers and items as texts, and the product of a user's taste and an item's style."""
+    users, items = draft.rng.integers(_USERS, size=draft.rows), draft.rng.integers(_ITEMS, size=draft.rows)
+    liking = draft.effects("taste", _USERS)[users] * draft.effects("style", _ITEMS)[items]
+    draft.add("user_id", users, 0.5 * draft.effects("user", _USERS)[users] + liking)
+    draft.add("item", np.char.add("item ", items.astype(str)))
 
 
 def text(draft: Draft) -> None:

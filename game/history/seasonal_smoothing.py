@@ -28,6 +28,8 @@ _LONG_SEASON_RATES = (0.0, 0.15, 0.4, 0.8)
 """A variant whose rate is zero does not have that season."""
 _CARRIED = ((0.0, 0.0), (0.7, 0.6), (0.8, 0.93))
 """Pairs of the share of the latest error that a forecast carries on, and the factor on that for each step."""
+_STEPS_CARRIED = 250
+"""After this many steps, nothing is left of the latest error, and the forecasts repeat with the long season."""
 _CLIP = 2.5
 """An error moves the states as if it were at most this many times the usual error."""
 _USUAL_ERROR_RATE = 0.05
@@ -52,7 +54,16 @@ class Rates(NamedTuple):
 
 
 def seasonal_smoothing(history: np.ndarray, seasons: Seasons, horizon: int, steps: int) -> np.ndarray:
-    """Return the forecasts for 1 to `steps` periods ahead. Positive series are also smoothed as logarithms."""
+    """Return the forecasts for 1 to `steps` periods ahead."""
+    # Each step takes memory for every variant of every series, which is gigabytes for a horizon of years.
+    forecasts = _forecasts(history, seasons, horizon, min(steps, _STEPS_CARRIED + seasons.long))
+    places = np.arange(steps)
+    places[_STEPS_CARRIED:] = _STEPS_CARRIED + (places[_STEPS_CARRIED:] - _STEPS_CARRIED) % seasons.long
+    return forecasts[:, places]
+
+
+def _forecasts(history: np.ndarray, seasons: Seasons, horizon: int, steps: int) -> np.ndarray:
+    """Return the weighted mean of all variants' forecasts. Positive series are also smoothed as logarithms."""
     mean = known_mean(history)[:, None]
     spread = known_mean(np.abs(history - mean))[:, None]
     spread = np.where(spread > 0, spread, 1)
@@ -150,7 +161,8 @@ def _backtested(
     values = np.ascontiguousarray(np.nan_to_num(history.T), np.float32)
     actual = restored(values)
     shares, factors = np.array(_CARRIED).T
-    carried = (shares * factors ** np.arange(steps + 1)[:, None]).astype(np.float32)[:, :, None, None]
+    powers = np.arange(max(steps, horizon) + 1)[:, None]
+    carried = (shares * factors**powers).astype(np.float32)[:, :, None, None]
 
     origins = np.arange(width)
     ahead = 1 + (origins * _GOLDEN_RATIO % 1 * min(horizon, max(1, width // 2))).astype(int)
@@ -167,6 +179,6 @@ def _backtested(
                 recency[origin] * (is_scored[origin] & is_known[later])
             )
 
-    forecasts = restored(smoother.expected(width + np.arange(steps))[:, None] + carried[1:] * errors)
+    forecasts = restored(smoother.expected(width + np.arange(steps))[:, None] + carried[1 : steps + 1] * errors)
     by_variant = forecasts.reshape(steps, -1, len(history)).transpose(1, 2, 0)
     return by_variant, sums.reshape(-1, len(history)).astype(float)

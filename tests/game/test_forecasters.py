@@ -1,6 +1,7 @@
 """Global models on scaled windows, and the classical forecasting methods."""
 
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -24,7 +25,7 @@ from game.history.cycles import ISO_YEAR, Cycle, cycles_of, found_length
 from game.history.frequency import infer_calendar
 from game.history.input_effects import own_effects
 from game.history.panel import Grid, Origins, Panel
-from game.history.seasonal_smoothing import Rates, Seasons, Smoother
+from game.history.seasonal_smoothing import Rates, Seasons, Smoother, seasonal_smoothing
 from game.history.summaries import Summaries
 from game.losses import AbsoluteError, Pinball, SquaredError, TweedieDeviance
 
@@ -406,3 +407,14 @@ def test_one_linear_model_follows_promotions_of_opposite_effects():
     target = 100 + np.where(SHOPS < 2, 20, -20) * is_promoted + NOISE
     table = {"rows": np.c_[ROWS, is_promoted], "columns": (*COLUMNS, Column("promotion"))}
     assert errors(LINEAR, target, **table).mean() < 2.5
+
+
+def test_seasons_forecast_a_horizon_of_years_in_little_memory():
+    week = np.array([5.0, 3, 4, 6, 9, 12, 8])
+    tracemalloc.start()
+    with np.errstate(invalid="ignore"):  # Every variant's error is zero.
+        forecasts = seasonal_smoothing(np.tile(week, (20, 100)), Seasons(1, 7), horizon=2000, steps=7000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_allclose(forecasts, np.tile(week, (20, 1000)), rtol=1e-4)
+    assert peak < 20e6
