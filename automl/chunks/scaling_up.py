@@ -215,7 +215,9 @@ def ranked(measured: Measured, room: Room, seconds: float) -> tuple[list[Learnin
     def is_promising(curve: LearningCurve) -> bool:
         if curve.weight >= _HEAVY:
             return True
-        return bool(streaming_learner(curve.template) or _needs_all_rows(curve)) and expected[curve] <= limit
+        if streaming_learner(curve.template):
+            return expected[curve] <= limit or len(curve.rows) == 1  # One point says nothing of the slope.
+        return _needs_all_rows(curve) and expected[curve] <= limit
 
     def turn(curve: LearningCurve) -> tuple[bool, bool, bool, float]:
         grows = bool(streaming_learner(curve.template))

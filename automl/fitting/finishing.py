@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -156,10 +157,8 @@ class _AcrossChunks:
             return {}
         trials, name = len(sampled.leaderboard) - 1, self.scorer.metric.loss_name
         loss = run.history[-1][1] if run.history else math.nan
-
-        def report() -> None:
-            left = run.deadline - run.backend.clock()
-            run.report(Progress(trials, loss, name, left, 1 - left / (run.deadline - run.start)))
+        # The run of a long table fills in the time that is left.
+        report = partial(run.report, Progress(trials, loss, name, seconds_left=0, share_done=0))
 
         # The curves were measured on the held-out rows of the search's first fold.
         scorer = Scorer.on(search.data, search.metric).of(search.schedule.splits[0][1])

@@ -86,6 +86,8 @@ def _fit_table(
     announce(table)
     searching = before_histories(run, table.panel)
     first = before_quantiles(searching) if settings.quantiles else searching
+    if table.is_long:
+        first = first.counting_to_its_deadline()
     plan = plan_fit(table, settings, recipe, first)
     untouched = untouched_rows(table, given.joined if given else None, run)
     if plan.is_formula:

@@ -74,6 +74,8 @@ _SAMPLE_SHARE = 0.35
 """In a fit in chunks, the fraction of the time for the search on a sample, before training on the chunks."""
 _SAMPLE_SHARE_ALONE = 0.9
 """The fraction of the time for the search on a sample, if a limit on the model rules out training on chunks."""
+_SMALLEST_LONG_SUBSAMPLE = 6000
+"""Fewer rows than this would prune the learners that do best on a long table, such as networks."""
 _LEAST_SEARCH_SECONDS, _LEAST_LONG_FIT_SECONDS = 7.0, 4.0
 """A long table's search needs this time to find features, and gets nearly all if too little would be left."""
 
@@ -375,9 +377,10 @@ def _ensemble_schedule(plan: Plan, deadline: float, run: Run) -> Schedule:
     folds = [(at_most(_most_rows(plan, run), train, data, run.seed), scored) for train, scored in folds]
     # A forecast needs every series' latest rows, which a subsample would lack.
     has_no_stages = plan.templates or data.shape.has_series
-    return Schedule.over(
-        folds, data, run.seed, Ladder(steps=0) if has_no_stages else ladder_for(plan.settings.search)
-    )
+    ladder = Ladder(steps=0) if has_no_stages else ladder_for(plan.settings.search)
+    if plan.table.is_long and ladder == Ladder():
+        ladder = Ladder(smallest=_SMALLEST_LONG_SUBSAMPLE)
+    return Schedule.over(folds, data, run.seed, ladder)
 
 
 def _formula_schedule(plan: Plan, run: Run) -> Schedule:

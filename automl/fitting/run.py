@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from automl.cores import cores_for
 from automl.execution.backend import Backend, opened_backend
 from automl.interrupts import Stop, deferred_interrupts
 from automl.notes import taking_notes
-from automl.progress import Report, recording
+from automl.progress import Progress, Report, recording
 from automl.runs.journal import opened_journal
 from automl.search.run import Runtime
 from automl.settings import Settings
@@ -41,6 +41,17 @@ class Run(Runtime):
         """Return the clock reading at which the fraction `share` of the remaining time will have passed."""
         now = self.backend.clock()
         return now + share * (self.deadline - now)
+
+    def counting_to_its_deadline(self) -> "Run":
+        """Return the run for a step that ends early, whose progress is to show the time left for the whole."""
+
+        def report(progress: Progress) -> None:
+            left = self.deadline - self.backend.clock()
+            self.report(
+                replace(progress, seconds_left=left, share_done=1 - left / (self.deadline - self.start))
+            )
+
+        return replace(self, report=report)
 
 
 @contextmanager

@@ -26,14 +26,14 @@ from game.errors import InputError
 
 @pytest.fixture(autouse=True)
 def measured_in_this_process(request, monkeypatch):
-    """A new interpreter takes five seconds to start, so only the study of peers gets one for each run."""
+    """A new interpreter takes five seconds to start, so only the studies of peers and rows get any."""
 
     def run_here(command, folder, budget, source):
         runner.main(folder)
         mock.patch.stopall()
         return 1
 
-    if "peers-2" not in request.node.name:
+    if not request.node.name.endswith(("[peers-2]", "[rows-2]")):
         monkeypatch.setattr("benchmarks.peers.measure.run_watched", run_here)
     monkeypatch.setattr(scaling, "timed", lambda fit: (timed if fit.loses_worker else figures_of)(fit))
 
