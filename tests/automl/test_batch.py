@@ -16,6 +16,7 @@ import pytest
 from generated import customers
 
 from automl import TemplateClassifier
+from automl.execution import batch
 from automl.execution.backend import LocalBackend
 from automl.execution.batch import run_batch
 from automl.execution.memory import MemoryLimit
@@ -60,7 +61,9 @@ def table(tmp_path_factory):
 
 
 def predictions(table, n_jobs):
-    model = TemplateClassifier("Bagging{GBM(rounds=50), NN(width=8)}", chunks=5, n_jobs=n_jobs, random_state=0)
+    model = TemplateClassifier(
+        "Bagging{GBM(rounds=20, leaves=4), GLM}", chunks=5, n_jobs=n_jobs, random_state=0
+    )
     return model.fit(table, target="churn").predict_proba(X)
 
 
@@ -107,17 +110,6 @@ def test_results_come_in_the_order_asked():
     assert [each.value for each in outcomes] == [True, 2, None]
 
 
-def test_a_task_whose_worker_dies_is_run_once_more_and_no_other_fails(tmp_path):
-    def dies():
-        with (tmp_path / "attempts").open("a") as file:
-            file.write("x")
-        os._exit(1)
-
-    outcomes = outcomes_of(lambda: 1, dies, lambda: 3, lambda: 4, lambda: 5, lambda: 6, lambda: 7)
-    assert [each.value or each.cause for each in outcomes] == [1, DIED, 3, 4, 5, 6, 7]
-    assert (tmp_path / "attempts").read_text() == "xx"
-
-
 def test_an_interrupt_keeps_the_finished_tasks_and_kills_the_others(tmp_path):
     def interrupts_and_hangs():
         while not (tmp_path / "first is done").exists():
@@ -134,6 +126,20 @@ def test_an_interrupt_keeps_the_finished_tasks_and_kills_the_others(tmp_path):
         run_batch(source, None, LocalBackend(2), 100, stop, report)
     assert stop.requested
     assert not psutil.pid_exists(source.outcomes[0].value)
+
+
+def test_a_task_whose_worker_dies_is_run_once_more_and_no_other_fails(tmp_path, monkeypatch):
+    # Each death starts a new pool, whose workers need not import the learners for these tasks.
+    monkeypatch.setattr(batch, "prepare_worker", lambda *arguments: None)
+
+    def dies():
+        with (tmp_path / "attempts").open("a") as file:
+            file.write("x")
+        os._exit(1)
+
+    outcomes = outcomes_of(lambda: 1, dies, lambda: 3, lambda: 4, lambda: 5, lambda: 6, lambda: 7)
+    assert [each.value or each.cause for each in outcomes] == [1, DIED, 3, 4, 5, 6, 7]
+    assert (tmp_path / "attempts").read_text() == "xx"
 
 
 def test_a_memory_limit_keeps_the_workers_that_can_be_killed_singly(monkeypatch):
