@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from automl.model.fallbacks import FallbackCounter
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.notes import DriftWarning
@@ -106,13 +107,15 @@ _baselines: WeakKeyDictionary[Model, _Baseline] = WeakKeyDictionary()
 class DriftDetector:
     """Compares rows to predict with a model's training rows, and warns of columns that have drifted.
 
-    Statistics are accumulated over all batches, since one batch of a sorted file is unlike the whole.
+    It also warns of rows for which a formula has no value. Statistics are accumulated over all batches, since
+    one batch of a sorted file is unlike the whole.
     """
 
     def __init__(self, model: Model) -> None:
         self._model = model
         if model.profile and model not in _baselines:
             _baselines[model] = _Baseline(model, model.profile)
+        self._fallbacks = FallbackCounter(model)
         self._rows = self._sampled = self._far_count = 0
         self._far_rows: list[int] = []
         self._is_far = self._varies = np.zeros(1, dtype=bool)
@@ -121,6 +124,7 @@ class DriftDetector:
         self._first: np.ndarray = np.zeros(1)
 
     def add(self, values: np.ndarray) -> None:
+        self._fallbacks.add(values)
         profile = self._model.profile
         count = len(values)
         if profile is None or not count:
@@ -143,6 +147,10 @@ class DriftDetector:
         self._sampled += len(values)
 
     def message(self) -> str:
+        """Return all that there is to warn of, or ""."""
+        return " ".join(filter(None, [self._drift_message(), self._fallbacks.message()]))
+
+    def _drift_message(self) -> str:
         """Return a warning that names the drifted columns and the out-of-range rows, or "" without drift."""
         if not self._rows:
             return ""

@@ -25,7 +25,7 @@ class Fit:
     formula: Node
     deviance: float
     merit: float
-    """The misfit that is expected on new rows: that of leaving one out, plus the price of the structure."""
+    """The misfit to expect on new rows: that of leaving one out, plus the structure's price and any blow-up."""
 
     @property
     def size(self) -> int:
@@ -50,7 +50,11 @@ def fitted(tape: TreeTape, steps: int = 6, bar: float = math.inf) -> Fit | None:
                 return None
         optimism = _optimism(tape, model)
     merit = float(sample.misfit(tape.deviance + optimism)) + price
-    return Fit(tape.formula, tape.deviance, merit) if merit < bar else None
+    if not merit < bar:
+        return None
+    formula = tape.formula
+    merit += sample.blow_up(formula, tape.scores)
+    return Fit(formula, tape.deviance, merit) if merit < bar else None
 
 
 def _optimism(tape: TreeTape, model: Quadratic) -> float:

@@ -136,8 +136,9 @@ def column(place: int, size: int = 1) -> Node:
 def _size(node: Node) -> int:
     children = node.children
     if node.op == SCORES:
-        # A score that reads columns is printed with a fallback, and one that stays 0 is not printed.
-        return sum([each.size + bool(each.columns) for each in children if each.op != NUMBER or each.value])
+        # A score that stays 0 is not printed.
+        printed = [each for each in children if each.op != NUMBER or each.value]
+        return sum([each.size + _needs_fallback(each) for each in printed])
     if node.op == SUM:
         # The minus sign of a negated term takes the place of a plus, unless it has to open the sum.
         saved = min(sum([each.is_negated for each in children]), len(children) - 1)
@@ -145,6 +146,19 @@ def _size(node: Node) -> int:
     if node.op == PRODUCT or (node.op == POWER and children[1].op == NUMBER):
         return _product_size(node)
     return 1 + sum([each.size for each in children])
+
+
+def _needs_fallback(node: Node) -> bool:
+    """Return whether the tree is printed with a fallback, as `game.expressions.size.may_lack_a_value` says."""
+    if not node.columns or node.op == FILL or node.op in TESTS:
+        return False
+    if node.op in (COLUMN, "log"):
+        return True
+    if node.op == POWER:
+        exponent = node.children[1]
+        if not (exponent.op == NUMBER and exponent.value > 0 and exponent.value.is_integer()):
+            return True
+    return any(map(_needs_fallback, node.children))
 
 
 def _product_size(node: Node) -> int:

@@ -1,6 +1,7 @@
 """The rows that formulas are fitted to, and the merit by which formulas are ranked on them."""
 
 import math
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from evolution.formulas.inputs import Inputs, least_support
 from evolution.formulas.nodes import COLUMN, SCORES, Node, number, weight
 from evolution.formulas.operations import computed
+from evolution.formulas.probes import probes_near
 from game.dataset import Dataset
 from game.formulas.objective import Objective
 from game.formulas.tape import score_matrix
@@ -22,6 +24,10 @@ _BEND_SHARE = 0.002
 """A step also makes a formula harder to read, so on a large table it has to remove this share of the loss."""
 _IMITATING_PRICE = 0.25
 """The share of the prices that is charged if the target is a reference's predictions."""
+_FREE_REACH = 0.25
+"""On new rows, predictions may leave their range on the training rows by this share of it, at no price."""
+_BLOW_UP_PRICE = 3.0
+"""An excess beyond that counts as if the noise were a third of the target's variance."""
 
 
 class Table:
@@ -60,7 +66,7 @@ class Sample(Table, Objective):
     """Rows with their target.
 
     A formula's *misfit* is its deviance on the scale of a chi-squared statistic. Its *merit* is the misfit to
-    expect on new rows, plus a *price* for its structure. Less is better.
+    expect on new rows, plus a *price* for its structure, and its `blow_up`. Less is better.
     """
 
     def __init__(
@@ -120,6 +126,28 @@ class Sample(Table, Objective):
     def price(self, columns: Any, bends: Any) -> Any:
         """Return the price of a tree that has so many `Node.columns` and `Node.bends`."""
         return self._column_price * columns + self._bend_price * bends
+
+    def blow_up(self, formula: Node, scores: np.ndarray) -> float:
+        """Return the misfit to add for predictions that run away just outside these rows, which get `scores`.
+
+        The excess counts against the target's whole variance, and not against its noise. So it weighs little
+        beside what a law gains, and a law that rises steeply still wins.
+        """
+        if self.loss.classes or not formula.columns:  # A probability cannot run away.
+            return 0.0
+        usual, probed = (self.loss.to_predictions(each) for each in (scores, self._probes.scores(formula)))
+        low, high = usual.min(), usual.max()
+        excess = np.fmax(np.maximum(probed - high, low - probed) - _FREE_REACH * (high - low), 0)
+        return _BLOW_UP_PRICE * self.total_weight * math.log1p(np.square(excess).mean() / self._target_variance)
+
+    @cached_property
+    def _probes(self) -> Table:
+        return Table(probes_near(self.cells, list(self.inputs.ranges)))
+
+    @cached_property
+    def _target_variance(self) -> float:
+        centred = self.target - np.average(self.target, weights=self.weights)
+        return float(np.average(np.square(centred), weights=self.weights)) + 1e-300
 
 
 def _stratum_cap(counts: np.ndarray, total: int) -> float:

@@ -289,3 +289,16 @@ def test_a_search_whose_islands_are_lost_gives_the_linear_formula(monkeypatch):
     with pytest.warns(AutoMLWarning, match="was lost"):
         model = AutoMLRegressor(**QUICK).fit(TRAIN, target="y")
     assert rmse(model, TEST) == pytest.approx(least_squares_rmse(), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "cure"), [("a", np.nan, "fill in 'a',"), ("b", 0.5, "check them for a division")]
+)
+@pytest.mark.parametrize("exposure", [None, "years"])
+def test_the_rows_that_get_the_fallback_are_counted(column, value, cure, exposure):
+    rows = TRAIN.assign(years=2.0)[["years", "a", "b"]]
+    template = "Formula(exp(1 + 0.2 * a + sqrt(b - 1)), fit=false)"
+    model = TemplateRegressor(template, exposure=exposure).fit(rows, TRAIN["y"])
+    rows.loc[[3, 7], column] = value
+    with pytest.warns(AutoMLWarning, match=f"no value for 2 of 300 rows, which get its fallback; {cure}"):
+        model.predict(rows)

@@ -13,6 +13,7 @@ from evolution.formulas.inputs import Inputs, shortest_between
 from evolution.formulas.intervals import bounds
 from evolution.formulas.library import Library, entry_of
 from evolution.formulas.nodes import PRODUCT, SCORES, SUM, Node, column, number, weight
+from evolution.formulas.probes import probes_near
 from evolution.formulas.reference import reference
 from evolution.formulas.sample import Sample, Table
 from evolution.formulas.screening import screened
@@ -20,7 +21,7 @@ from evolution.formulas.soundness import is_sound
 from evolution.formulas.tape import TreeTape
 from evolution.formulas.writing import expression_of
 from game.dataset import Column, Dataset
-from game.expressions.size import size_of
+from game.expressions.size import formula_size, size_of
 from game.fitted.equation import operation
 from game.formulas.descent import converge, descent
 from game.formulas.rounding import round_weights
@@ -217,3 +218,36 @@ def test_the_reference_trusts_a_nonlinear_formula_only_above_the_noise(noise, is
     tree = product([weight(1), *(power(each, weight(1.1)) for each in (A, B, C))])
     share = reference(sample, fitted(TreeTape(Node(SCORES, [tree]), sample)))[1]
     assert (share > 0.5) == is_trusted
+
+
+@pytest.mark.parametrize("exponent", [1, 2, -1, 0.5])
+@pytest.mark.parametrize("leaf", [A, Node("fill", [A, weight(2)])])
+def test_a_fallback_counts_only_if_it_is_printed(leaf, exponent):
+    score = total([times(power(leaf, number(exponent)), 3), Node("greater", [B, number(2)])])
+    assert Node(SCORES, [score]).size == formula_size([expression_of(score, NAMES)])
+
+
+def whole_sample(cells, target):
+    data = Dataset(cells, tuple(map(Column, NAMES)), target)
+    return Sample(Inputs(data), data.values, data.target, data.row_weights, data.loss)
+
+
+def test_a_formula_that_blows_up_between_the_rows_loses_to_a_safe_one():
+    rng = np.random.default_rng(0)
+    cells = rng.uniform(0, 1, (200, 3))
+    cells[:10, 0] += 20  # Both columns have large values, but never in the same row.
+    cells[10:20, 1] += 20
+    sample = whole_sample(cells, cells[:, 0] * cells[:, 1] + rng.normal(size=200))
+    trees = product([A, B]), Node("min", [product([A, B]), number(25)])
+    unsafe, safe = (fitted(TreeTape(Node(SCORES, [each]), sample)) for each in trees)
+    assert safe.deviance == pytest.approx(unsafe.deviance)
+    assert safe.merit < unsafe.merit
+
+
+def test_probes_keep_columns_together_that_always_go_together():
+    rng = np.random.default_rng(0)
+    start = rng.lognormal(5, 1, 300)
+    cells = np.column_stack([start, start + rng.uniform(1, 2, 300), rng.normal(size=300)])
+    probes = probes_near(cells, [0, 1, 2])
+    assert np.abs(probes[:, 1] - probes[:, 0] - 1.5).max() < 3
+    assert len(np.unique(probes[:, 2])) > 400
