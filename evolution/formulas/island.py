@@ -126,7 +126,11 @@ def _is_significant(best: Fit, sample: Sample) -> bool:
     With the formula's own price, this is about Bonferroni's correction of a test at a level of 2%.
     """
     constant = fitted(TreeTape(sample.constant, sample))
-    return constant is None or constant.merit - best.merit > 2 + 1.5 * math.log(2 + len(sample.inputs.leaves))
+    if constant is None:
+        return True
+    # That the best formula blows up is no sign of noise, and no reason to drop the smaller ones.
+    merit = best.merit - sample.blow_up(best.formula, sample.scores(best.formula))
+    return constant.merit - merit > 2 + 1.5 * math.log(2 + len(sample.inputs.leaves))
 
 
 def _finished(

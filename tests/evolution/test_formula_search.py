@@ -12,6 +12,7 @@ from automl.interrupts import Stop
 from automl.search.formulas import run_formula_search
 from automl.search.run import Runtime
 from evolution.formulas.front import Front, Member
+from evolution.formulas.sample import Sample
 from evolution.formulas.search import FormulaSearch, Limits, search_formulas
 from evolution.formulas.smoothing import falling
 from evolution.formulas.validation import out_of_fold
@@ -194,3 +195,12 @@ def test_the_folds_of_a_lost_island_take_no_part_in_the_loss():
     (survivor, _), _ = search.next_wave(2, math.inf)
     search.take([survivor.run(data)])
     assert search.front().chosen.loss == pytest.approx(0.01, rel=0.4)
+
+
+def test_a_blow_up_on_the_final_rows_is_not_taken_for_noise(monkeypatch):
+    def blow_up(sample, formula, scores):
+        return 1e6 if formula.columns and len(sample) == 2000 else 0.0  # Breeding sees only 1,600 rows.
+
+    monkeypatch.setattr(Sample, "blow_up", blow_up)
+    x = cells(2000)
+    assert search_formulas(Dataset(x, COLUMNS, x[:, 0] + noise(2000)), BRIEF).chosen.reads_columns
