@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -30,6 +30,10 @@ def derived_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(parts).encode(), digest_size=4).digest()) >> 1
 
 
+def _never() -> bool:
+    return False
+
+
 @dataclass(frozen=True)
 class FitContext:
     """The seed, deadline and other settings of one node's fit, with the methods that fit its members.
@@ -50,6 +54,8 @@ class FitContext:
         Whether a fitted model may hold training rows, or one row's target. A search sets it to False.
     stops : Stops, optional
         Where the built-in learners stopped early on a search's folds, for its refit on all rows.
+    is_cancelled : callable, optional
+        Returns whether the model is no longer wanted, which counts as being out of time.
 
     Examples
     --------
@@ -71,6 +77,7 @@ class FitContext:
     inside_folds: bool = False
     keep_rows: bool = True
     stops: Stops = field(default_factory=Stops, compare=False, repr=False)
+    is_cancelled: Callable[[], bool] = field(default=_never, compare=False, repr=False)
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -79,8 +86,8 @@ class FitContext:
 
     @property
     def out_of_time(self) -> bool:
-        """Whether the deadline has passed."""
-        return time.monotonic() >= self.deadline
+        """Whether the deadline has passed, or the fit has been cancelled."""
+        return time.monotonic() >= self.deadline or self.is_cancelled()
 
     def stored_weights(self, data: Dataset) -> np.ndarray:
         """Return the row weights to use for any mean that a model stores.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from automl.execution.threads import useful_threads
 from automl.interrupts import Stop
 from automl.search.learning_curves import LearningCurve
 from game.chunks import chunk_buckets
+from game.context import FitContext
 from game.dataset import Dataset
 from game.shape import Shape
 from game.streams import RowStream
@@ -47,6 +48,8 @@ _THREAD_GAIN = 0.7
 """A booster on a long table is taken to be as many times faster as its number of threads to this power."""
 _CLOSING_SECONDS, _CLOSING_SHARE = 0.6, 0.015
 """This time, and this share of the long fits' time, are kept to select the ensemble and to save the model."""
+_MOST_CLOSING_SHARE = 0.1
+"""On a slow or busy machine, a measured time replaces `_CLOSING_SECONDS`, up to this share."""
 _RETURNING_SECONDS, _RETURNING_SHARE = 0.5, 0.015
 """This time, and this share, are kept for a learner that has stopped to predict the holdout and return."""
 _BALANCING_SECONDS_A_ROW = 4e-6
@@ -68,6 +71,11 @@ class LongFitTask(FitTask):
 
     rows: int
     in_memory: int
+    stop: Stop = field(default_factory=Stop)
+    """Asks the learner to return, since a worker that is a thread cannot be killed."""
+
+    def context(self, workspace: FitWorkspace, deadline: float) -> FitContext:
+        return replace(super().context(workspace, deadline), is_cancelled=lambda: self.stop.requested)
 
     def run(self, workspace: FitWorkspace, deadline: float) -> FitResult:
         assert isinstance(workspace.splits, Chunks)
@@ -160,6 +168,11 @@ class _LongFits:
         self._running[task] = fit
         return task
 
+    def cancel_running(self) -> None:
+        for task in self._running:
+            assert isinstance(task, LongFitTask)
+            task.stop.requested = True
+
     def take(self, task: FitTask, outcome: Outcome) -> None:
         fit = self._running.pop(task)
         curve, trained = self.trained[task.trial]
@@ -187,14 +200,17 @@ def train_long(
     seed: int,
     keep_rows: bool,
     report: Callable[[], None],
+    closing_seconds: float,
 ) -> list[tuple[LearningCurve, ChunkModels]]:
     """Fit the most promising templates on as many rows as the time allows, each as one model.
 
     Returns each fit with the curve of the template that it was scaled up from. `deadline` is the clock
-    reading at which the whole fit has to end.
+    reading at which the whole fit has to end, and `closing_seconds` a measured estimate of the work that
+    follows these fits.
     """
     left = max(0.0, deadline - backend.clock())
-    last_moment = deadline - _CLOSING_SECONDS - _CLOSING_SHARE * left
+    closing = max(_CLOSING_SECONDS, min(closing_seconds, _MOST_CLOSING_SHARE * left))
+    last_moment = deadline - closing - _CLOSING_SHARE * left
     end = last_moment - _RETURNING_SECONDS - _RETURNING_SHARE * left
     promising, spare = ranked(measured, room, end - backend.clock())
     # Expecting no work keeps the workers as threads, which share the table and need no time to start.
@@ -204,7 +220,10 @@ def train_long(
         backend.executor(FitWorkspace(chunks, store, seed, keep_rows), end, 0) as executor,
     ):
         fits = _LongFits(promising, spare, room, store, backend, end)
-        unfinished = run_tasks(fits, executor, backend.clock, last_moment, stop, report=report)
+        try:
+            unfinished = run_tasks(fits, executor, backend.clock, last_moment, stop, report=report)
+        finally:
+            fits.cancel_running()
     for task, seconds in unfinished.items():
         trained = fits.trained[task.trial][1]
         trained.seconds, trained.failure = seconds, Outcome("timeout", seconds, "the run ended first")

@@ -161,15 +161,18 @@ class FitTask:
         """Whether the template uses a node that the user has registered."""
         return not {node.name for node in added_nodes()}.isdisjoint(part.name for part in self.template.walk())
 
+    def context(self, workspace: FitWorkspace, deadline: float) -> FitContext:
+        return FitContext(
+            workspace.seed, deadline, self.threads, keep_rows=workspace.keep_rows, stops=Stops(self.stops)
+        )
+
     def run(self, workspace: FitWorkspace, deadline: float) -> FitResult:
         data = workspace.splits.dataset(self.split)
         if not len(data):
             return FitResult()
         if data.values.nbytes > _BLOCK_BYTES / 4:
             release_freed_memory()
-        context = FitContext(
-            workspace.seed, deadline, self.threads, keep_rows=workspace.keep_rows, stops=Stops(self.stops)
-        )
+        context = self.context(workspace, deadline)
         model = context.fit_child(self.template, data)
         predictions = _checked(model.predict(data.eval_set.values), data.eval_set) if data.eval_set else None
         archive, size = archived(model, context.stops.noted)

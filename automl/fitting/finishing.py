@@ -99,13 +99,15 @@ class _AcrossChunks:
         ensemble with the retrained members.
         """
         assert self.scorer
+        start = self.run.backend.clock()
         with one_thread(), np.errstate(over="ignore", under="ignore"):
             library = [sampled.fitted.predict(self.plan.table.scored.values)]
             size = file_bytes(sampled.fitted)
         origins: dict[ChunkModels, str] = {}
         if self.plan.table.is_long:
             with surviving("the long fits"):
-                origins = self._scaled_up(sampled)
+                # Building and saving the model predict and serialise as well, so they take about as long.
+                origins = self._scaled_up(sampled, closing_seconds=self.run.backend.clock() - start)
         else:
             origins = self._on_each_chunk(sampled, self.scorer.loss(library[0]), size)
         trained = list(origins)
@@ -149,7 +151,7 @@ class _AcrossChunks:
         origins = {entry.template: entry.origin for entry in sampled.leaderboard}
         return {each: origins[str(each.template)] for each in trained}
 
-    def _scaled_up(self, sampled: Result) -> dict[ChunkModels, str]:
+    def _scaled_up(self, sampled: Result, closing_seconds: float) -> dict[ChunkModels, str]:
         """Make the long fits of a long table, and return their models with their origins."""
         run, table, search = self.run, self.plan.table, self.plan.search
         assert self.scorer and search
@@ -175,6 +177,7 @@ class _AcrossChunks:
             run.seed,
             self.plan.keep_rows,
             report,
+            closing_seconds,
         )
         return {trained: curve.origin for curve, trained in fits}
 

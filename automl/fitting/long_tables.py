@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from automl.chunks.sizing import cells_that_fit
-from automl.fitting.recipe import Recipe, is_searched
+from automl.fitting.recipe import Recipe
 from automl.fitting.run import Run
 from automl.notes import warn
 from automl.runs.request import REQUEST
@@ -83,7 +83,8 @@ def long_table(
 
 def _may_scale_up(given: FitInputs, settings: Settings, recipe: Recipe | None) -> bool:
     """Return whether the fit is a timed search on a plain table, and the user has left its finish to us."""
-    is_timed_search = recipe is None and is_searched(settings, recipe) and settings.seconds < math.inf
+    # A long fit changes a template's settings and features, which the user's own template may have fixed.
+    is_timed_search = recipe is None and settings.template is None and settings.seconds < math.inf
     wants_chunk_models = settings.chunks not in (None, "auto") or settings.vote == "hard" or settings.cluster
     is_plain = not (given.joined or given.is_for_formula or sparse.issparse(given.table))
     return is_timed_search and is_plain and not wants_chunk_models and not settings.limits_model
@@ -117,11 +118,14 @@ def _sizes(given: FitInputs, settings: Settings, run: Run, needs_chunks: bool) -
 def _may_leave_memory(given: FitInputs, settings: Settings, run: Run) -> bool:
     """Return whether a table that fits in memory loses nothing that the user has asked for if it is long.
 
-    Folds and a time order are kept only on a whole table. So is the copy from which `automl resume` goes on
-    with a run that began in Python.
+    Folds, a time order and the out-of-fold predictions of `keep_rows` exist only on a whole table. So does the
+    copy from which `automl resume` goes on with a run that began in Python. Groups may be too few or too uneven
+    for hashing them to give a holdout and a sample.
     """
     needs_a_copy = run.journal is not None and not (run.journal.folder / REQUEST).exists()
-    return settings.cv is None and given.time_column is None and not needs_a_copy
+    needs_folds = settings.cv is not None or settings.keep_rows
+    has_plain_rows = given.time_column is None and given.groups is None
+    return has_plain_rows and not needs_folds and not needs_a_copy
 
 
 def file_sample(given: FitInputs, long: LongTable) -> Sample:

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from automl.chunks.long_fits import first_rows
+from automl.chunks.long_fits import LongFitTask, first_rows
 from automl.chunks.partitioning import partitioned
 from automl.chunks.scaling_up import Measured, Room, planned, ranked
 from automl.chunks.training import Chunks
+from automl.execution.fit_task import FitWorkspace
 from automl.fitting import long_tables
 from automl.fitting.fit import fit
 from automl.search.learning_curves import LearningCurve
@@ -99,10 +100,10 @@ def short_is_long(monkeypatch):
         monkeypatch.setattr(long_tables, name, size)
 
 
-def fitted(table, **settings):
+def fitted(table, groups=None, **settings):
     settings = Settings(time_budget=60, nodes=["GBM"], max_trials=1, random_state=0, **settings)
     backend = Simulated(cores=2, fate=lambda task: 40.0 if hasattr(task, "in_memory") else 0.05)
-    return fit(FitInputs.of(settings, table, target="y"), settings, backend=backend)
+    return fit(FitInputs.of(settings, table, target="y", groups=groups), settings, backend=backend)
 
 
 def written(frame, folder):
@@ -133,3 +134,24 @@ def test_a_sorted_table_that_is_too_long_for_the_time_is_sampled(short_is_long, 
 def test_a_number_of_chunks_still_gives_a_model_for_each(short_is_long):
     causes = [entry.cause for entry in fitted(shops(3000), chunks=2).leaderboard]
     assert "across 2 of 2 chunks" in causes
+
+
+def test_a_long_table_of_a_few_groups_is_fitted_whole(short_is_long):
+    assert fitted(shops(2000).assign(site=np.arange(2000) % 4), groups="site").chunks == 0
+
+
+def test_keep_rows_still_gives_out_of_fold_predictions(short_is_long):
+    assert len(fitted(shops(2000), keep_rows=True).out_of_fold) == 2000
+
+
+def test_the_settings_that_a_template_fixes_are_not_scaled_up(short_is_long):
+    model = fitted(shops(2000), template="GBM(leaves=4, rounds=20, rate=?)")
+    texts = [entry.template for entry in model.leaderboard]
+    assert {parse(text)["leaves"] for text in texts if "GBM" in text} == {4}
+
+
+def test_a_long_fit_that_is_stopped_is_out_of_time():
+    task = LongFitTask(0, 0, parse("GBM"), 60, rows=1, in_memory=1)
+    context = task.context(FitWorkspace(None, None, 0, False), np.inf).within(0.5)
+    task.stop.requested = True
+    assert context.out_of_time
