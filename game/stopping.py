@@ -69,7 +69,9 @@ class EarlyStop(Generic[State]):
     def __init__(self, eval_set: Dataset, loss: Loss) -> None:
         self._eval_set = eval_set
         self._loss = loss
-        units = np.arange(len(eval_set)) if eval_set.groups is None else eval_set.groups
+        units = eval_set.groups
+        if units is None or len(np.unique(units)) == 1:  # One group would leave no other part to choose by.
+            units = np.arange(len(eval_set))
         self._part = np.unique(units, return_inverse=True)[1] % PARTS
         self._best_loss = np.inf
         self._best_of_others = np.full(PARTS, np.inf)

@@ -137,7 +137,10 @@ def test_a_number_of_chunks_still_gives_a_model_for_each(short_is_long):
 
 
 def test_a_long_table_of_a_few_groups_is_fitted_whole(short_is_long):
-    assert fitted(shops(2000).assign(site=np.arange(2000) % 4), groups="site").chunks == 0
+    frame = shops(1500).assign(site=np.arange(1500) % 2, y=lambda rows: rows["x"])
+    model = fitted(frame, groups="site")
+    assert model.chunks == 0
+    assert model.estimated_loss < 0.7 * model.constant_loss  # Each fold stops early on a single group.
 
 
 def test_keep_rows_still_gives_out_of_fold_predictions(short_is_long):
