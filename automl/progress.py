@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn
 from rich.progress import Progress as Bar
 
-from automl.printing import counted
+from automl.printing import counted, figure
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ def _line(progress: Progress) -> str:
     if progress.chunks:
         parts.append("{:,} of {:,} chunks".format(*progress.chunks))
     if progress.beats_constant:
-        parts.append(f"best loss ({progress.loss_name}) {progress.loss:.5g}")
+        parts.append(f"best loss ({progress.loss_name}) {figure(progress.loss)}")
     elif not math.isnan(progress.loss):
         parts.append("nothing beats a constant yet")
     return ", ".join(parts)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from automl.comparing.comparison import CLEAR_ERRORS
+from automl.printing import figure
 
 _VERDICTS = {
     "better": f"The new model is better, by more than {CLEAR_ERRORS} standard errors.",
@@ -16,10 +17,10 @@ def comparison_lines(found: dict[str, Any]) -> Iterator[str]:
     yield _VERDICTS[found["verdict"]]
     yield ""
     yield f"Loss ({found['loss_name']}) on {found['rows']:,} rows:"
-    yield f"  old         {found['old_loss']:.5g}"
-    yield f"  new         {found['new_loss']:.5g}"
+    yield f"  old         {figure(found['old_loss'])}"
+    yield f"  new         {figure(found['new_loss'])}"
     share = f" ({found['difference'] / found['old_loss']:+.1%})" if found["old_loss"] > 0 else ""
-    error = f"a standard error of {found['standard_error']:.2g}, by {found['clustered_by']}"
+    error = f"a standard error of {figure(found['standard_error'], digits=2)}, by {found['clustered_by']}"
     yield f"  difference  {found['difference']:+.3g}{share}, with {error}"
     if not found["slices"]:
         return

@@ -10,7 +10,7 @@ from rich.tree import Tree
 
 from automl.model.leaderboard import Entry
 from automl.model.model import Model
-from automl.printing import counted
+from automl.printing import counted, figure
 from game.template import Template
 from game.templates.concrete import abridged
 from game.templates.notation import parse
@@ -45,7 +45,7 @@ def _show_leaderboard(console: Console, model: Model) -> None:
 
 
 def _cells(entry: Entry) -> tuple[str, ...]:
-    loss = "-" if math.isnan(entry.loss) else f"{entry.loss:.5g}"
+    loss = "-" if math.isnan(entry.loss) else figure(entry.loss)
     figures = (loss, f"{entry.weight:.0%}", f"{entry.seconds:.2f}", f"{entry.rows:,}")
     remark = f"  [{entry.cause}]" if entry.cause and entry.status != "failed" else ""
     return (*figures, entry.origin, entry.status, f"{abridged(parse(entry.template))}{remark}")

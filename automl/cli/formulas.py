@@ -14,7 +14,7 @@ from automl.model.file import load_model, save_model
 from automl.model.model import Model
 from automl.model.printed import PrintedFormula
 from automl.model.sizes import formulas_of, with_size
-from automl.printing import counted, printable
+from automl.printing import counted, figure, printable
 
 
 def show_formulas(
@@ -48,7 +48,10 @@ def show_formulas(
     print(*map(printable, lines), sep="\n")
     if out:
         save_model(model, out)
-        print(printable(f"Saved {out}, with an estimated loss of {model.estimated_loss:.5g}."), file=sys.stderr)
+        print(
+            printable(f"Saved {out}, with an estimated loss of {figure(model.estimated_loss)}."),
+            file=sys.stderr,
+        )
 
 
 def _explain_cells(model: Model, header: list[str] | None) -> None:
@@ -77,7 +80,7 @@ def rival_lines(model: Model) -> Iterator[str]:
     """Yield how other models did on the rows that the formulas were judged on."""
     if model.front and model.front.rivals:
         losses = [
-            f"{each.name}{f' of {each.rows:,} rows' if each.rows else ''} loses {each.loss:.5g}"
+            f"{each.name}{f' of {each.rows:,} rows' if each.rows else ''} loses {figure(each.loss)}"
             for each in model.front.rivals
         ]
         yield f"On the same held-out rows, {', and '.join(losses)}."
@@ -87,13 +90,13 @@ def _front_lines(model: Model) -> Iterator[str]:
     front = formulas_of(model)
     yield f"  size  {model.loss_name:>10}  formula"
     for size, loss, formula, is_chosen in front.itertuples(index=False):
-        yield f"{'*' if is_chosen else ' '} {size:>4}  {loss:>10.5g}  {formula}"
+        yield f"{'*' if is_chosen else ' '} {size:>4}  {figure(loss):>10}  {formula}"
     yield ""
     if front["formula"].str.contains("  # else ").any():
         yield "The number after else is for a row that lacks an input, or where the formula is undefined."
     if model.finish == "formula":
         yield "The star marks the model's own formula."
     else:
-        yield f"The model itself is an ensemble, with an estimated loss of {model.estimated_loss:.5g}."
+        yield f"The model itself is an ensemble, with an estimated loss of {figure(model.estimated_loss)}."
     yield from rival_lines(model)
     yield "--size N prints the best formula within a size, and --out then saves it as a model."

@@ -14,7 +14,7 @@ from automl.cli.formulas import formula_lines, rival_lines
 from automl.model.forecasting import inputs_to_give
 from automl.model.model import Model
 from automl.model.summarising import held_out_summary
-from automl.printing import counted, printable
+from automl.printing import counted, figure, printable
 from game.template import Template
 from game.templates.concrete import brief
 from game.templates.notation import parse
@@ -58,8 +58,8 @@ def _result_lines(model: Model) -> Iterator[str]:
     """Yield the estimated loss, and what it is worth against predictions that need no model."""
     if not model.validated:
         return
-    error = f"with a standard error of {model.estimated_loss_error:.2g}"
-    yield f"Estimated loss ({model.loss_name}): {model.estimated_loss:.5g}, {error}"
+    error = f"with a standard error of {figure(model.estimated_loss_error, digits=2)}"
+    yield f"Estimated loss ({model.loss_name}): {figure(model.estimated_loss)}, {error}"
     if 0 < model.constant_loss < math.inf:
         yield _against_constant(model.estimated_loss, model.constant_loss)
     if model.finish == "formula":
@@ -68,19 +68,20 @@ def _result_lines(model: Model) -> Iterator[str]:
         yield _close_formula(model.front.chosen, model.fit_history.formula_gap)
     if (amounts := model.amounts) and amounts.actual:
         if amounts.glm:
-            yield f"Held-out deviance: {amounts.ours.deviance:.5g}, against a GLM's {amounts.glm.deviance:.5g}"
+            ours, glm = figure(amounts.ours.deviance), figure(amounts.glm.deviance)
+            yield f"Held-out deviance: {ours}, against a GLM's {glm}"
         yield f"Held-out predictions add up to {amounts.ours.total / amounts.actual:.1%} of the actual total."
     if model.backtest:
         yield model.backtest.verdict
     if forward := model.forward:
-        later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {forward.loss:.5g}"
-        yield f"{later}, with a standard error of {forward.error:.2g}"
+        later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {figure(forward.loss)}"
+        yield f"{later}, with a standard error of {figure(forward.error, digits=2)}"
 
 
 def _against_constant(loss: float, constant_loss: float) -> str:
     gain = 1 - loss / constant_loss
     if not gain >= 0.0005:
-        return f"That is no better than a constant prediction, which loses {constant_loss:.5g}."
+        return f"That is no better than a constant prediction, which loses {figure(constant_loss)}."
     # Rounding may neither hide a small gain, nor call a model perfect.
     if gain > 0.999:
         share = "over 99.9%"
@@ -88,7 +89,7 @@ def _against_constant(loss: float, constant_loss: float) -> str:
         share = f"{gain:.1%}"
     else:
         share = f"{gain:.0%}"
-    return f"That is {share} less than a constant prediction's {constant_loss:.5g}."
+    return f"That is {share} less than a constant prediction's {figure(constant_loss)}."
 
 
 def _close_formula(size: int, gap: float) -> str:
@@ -106,7 +107,7 @@ def _decision_lines(model: Model) -> Iterator[str]:
         yield f"Held-out cost: {ours:.4g} a row, against {constant:.4g} for the best constant decision"
     if quantiles := model.quantiles:
         levels = ", ".join(map("{:g}".format, quantiles.levels))
-        yield f"Quantiles {levels}: an estimated pinball loss of {quantiles.loss:.5g}"
+        yield f"Quantiles {levels}: an estimated pinball loss of {figure(quantiles.loss)}"
     if monotone := model.settings.get("monotone"):
         directions = [f"{name} ({'+' if sign > 0 else '-'})" for name, sign in monotone.items() if sign]
         yield f"Monotone in {', '.join(directions)}"
@@ -135,7 +136,7 @@ def _model_lines(model: Model, details: bool) -> Iterator[str]:
         yield f"Best concrete template: {brief(parse(model.best_template))}"
         yield f"Best general template:  {brief(parse(general.template))}"
         rule = model.settings["schema_fitness"]
-        yield f"  ({rule} first-stage loss {general.loss:.5g} of {general.draws} draws)"
+        yield f"  ({rule} first-stage loss {figure(general.loss)} of {general.draws} draws)"
 
 
 def _composition(model: Model) -> str:

@@ -49,6 +49,7 @@ class Inputs:
         self.tests: list[Node] = []
         self.ranges: dict[int, Range] = {}
         self.fillings: dict[int, Range] = {}
+        self._two_valued: set[int] = set()
         surveyed = data.values[:: 1 + len(data) // _SURVEYED_ROWS]
         least = least_support(len(surveyed))
         lows, highs = np.fmin.reduce(data.values, axis=0), np.fmax.reduce(data.values, axis=0)
@@ -67,6 +68,8 @@ class Inputs:
                 self.tests += _level_tests(
                     leaf, known[(known >= 0) & (known < len(described.labels))], len(cells), least
                 )
+                if not has_missing[place] and len(np.unique(known)) == 2:
+                    self._two_valued.add(place)
             elif 0 < high - low < math.inf:
                 self.ranges[place] = _widened(low, high)
                 if has_missing[place]:
@@ -81,6 +84,14 @@ class Inputs:
     @property
     def leaves(self) -> list[Node]:
         return self.numbers + self.tests
+
+    def opposites(self, tests: list[Node]) -> list[Node]:
+        """Return the `!=` of each `==` test. A column of two values needs none: `== 'yes'` is plainer."""
+        return [
+            Node("unequal", each.children)
+            for each in tests
+            if each.op == "equal" and not each.places <= self._two_valued
+        ]
 
 
 def _level_tests(leaf: Node, codes: np.ndarray, rows: int, least: int) -> list[Node]:

@@ -106,7 +106,7 @@ class Grammar:
         tests = [leaves[place] for place in order if not is_number[place]][:_SHAPED_COLUMNS]
         for leaf in numbers:
             entries += self._functions_of(leaf, max(2, 24 // len(numbers)))
-        drawn = [Node("unequal", each.children) for each in tests if each.op == "equal"]
+        drawn = sample.inputs.opposites(tests)
         if len(numbers) + len(tests) > 1:
             drawn += [self._combination(numbers, tests) for _ in range(_COMBINATIONS)]
         drawn += self._borrowed(parents)
@@ -134,7 +134,7 @@ class Grammar:
         """Return the leaves that are tests, with their opposites, and random thresholds of all the others."""
         sample = self._sample
         tests = [each for each in leaves if each.op in TESTS]
-        tests += [Node("unequal", each.children) for each in tests if each.op == "equal"]
+        tests += sample.inputs.opposites(tests)
         entries = [entry_of(each, sample) for each in tests]
         columns = [each.children[0] if each.op == FILL else each for each in leaves if each.op not in TESTS]
         for column in columns:

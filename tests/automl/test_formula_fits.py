@@ -233,6 +233,16 @@ def test_the_command_finds_a_scorecard_whose_points_give_the_probability(automl)
     assert np.corrcoef(model.predict_proba(rows)[:, 0], log_odds)[0, 1] > 0.85
 
 
+def test_a_scorecard_names_the_value_that_a_column_of_two_has():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({name: rng.choice(["yes", "no"], 800) for name in ("late", "insured", "owner")})
+    log_odds = 3 * (rows["late"] == "yes") + 3 * (rows["insured"] == "no") - 2 * (rows["owner"] == "no") - 2
+    model = AutoMLClassifier(**QUICK | {"search": "scorecard"}).fit(rows, rng.logistic(size=800) < log_odds)
+    texts = " ".join(model.formulas()["formula"])
+    assert "insured ==" in texts
+    assert "!= '" not in texts
+
+
 def test_the_command_prints_a_score_for_each_of_three_classes(automl):
     noisy = TRAIN["a"] + np.random.default_rng(0).normal(0, 0.5, 300)
     TRAIN.assign(y=pd.cut(noisy, 3, labels=["low", "mid", "top"])).to_csv("t.csv", index=False)
