@@ -10,6 +10,9 @@ from dataclasses import dataclass
 from evolution.wide import WIDE_TEMPLATES
 from game.shape import MANY_LEVELS, Shape
 
+_FEW_COLUMNS = 12
+_LATER_PLACE = 8
+
 
 @dataclass(frozen=True)
 class Offer:
@@ -31,13 +34,18 @@ def wide_offers(shape: Shape) -> list[Offer]:
 
 
 def crossed_key_offers(shape: Shape) -> list[Offer]:
-    """Offer latent factors first. If there are other columns, a booster on the residuals uses those."""
+    """Offer latent factors. If there are other columns, a booster on the residuals uses those.
+
+    They come first on a table of little else than its keys. Beside many other columns they seldom win, and
+    would take a short run's time from the learners that do.
+    """
     if not shape.has_crossed_keys:
         return []
-    offers = [Offer("Factors", place=0)]
+    first = 0 if shape.columns <= _FEW_COLUMNS else _LATER_PLACE
+    offers = [Offer("Factors", place=first)]
     if shape.columns > 2:
         booster = f"TargetEncode(above={MANY_LEVELS}){{GBM(leaves=16, rate=0.15, min_leaf=40)}}"
-        offers.append(Offer(f"Residual{{Factors(pairs=1), {booster}}}", place=2))
+        offers.append(Offer(f"Residual{{Factors(pairs=1), {booster}}}", place=first + 2))
     return offers
 
 

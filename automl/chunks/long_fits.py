@@ -24,7 +24,7 @@ from automl.execution.fit_task import FitResult, FitTask, FitWorkspace
 from automl.execution.loop import run_tasks
 from automl.execution.store import Store, temporary_store
 from automl.execution.tasks import Outcome
-from automl.execution.threads import useful_threads
+from automl.execution.threads import speed_up, useful_threads
 from automl.interrupts import Stop
 from automl.search.learning_curves import LearningCurve
 from game.chunks import chunk_buckets
@@ -44,8 +44,6 @@ _MOST_AT_ONCE = 3
 """The most long fits that run together. Each holds its own rows, and further cores go to the booster."""
 _LATEST_START = 0.8
 """No fit starts after this share of the long fits' time, since it could not catch up with the others."""
-_THREAD_GAIN = 0.7
-"""A booster on a long table is taken to be as many times faster as its number of threads to this power."""
 _CLOSING_SECONDS, _CLOSING_SHARE = 0.6, 0.015
 """This time, and this share of the long fits' time, are kept to select the ensemble and to save the model."""
 _MOST_CLOSING_SHARE = 0.1
@@ -149,7 +147,7 @@ class _LongFits:
             if threads > free_cores:
                 continue
             self._waiting.remove(curve)
-            modelled_seconds = left * threads**_THREAD_GAIN / self._ratios[curve]
+            modelled_seconds = left * speed_up(threads) / self._ratios[curve]
             if fit := planned(curve, self._room, modelled_seconds, self._finished.get(curve)):
                 return self._task(fit, left, threads)
         return None
@@ -184,7 +182,7 @@ class _LongFits:
         if outcome.value.rows:
             trained.models[0] = self._store.get(task.trial, task.split)
             self._store.drop(task.trial, task.split)
-        self._ratios[curve] = outcome.seconds * task.threads**_THREAD_GAIN / fit.modelled_seconds
+        self._ratios[curve] = outcome.seconds * speed_up(task.threads) / fit.modelled_seconds
         self._finished[curve] = fit
         # The learners that have had no long fit come first if this one cannot grow with its rows.
         self._waiting.insert(0 if streaming_learner(fit.template) else len(self._waiting), curve)

@@ -11,8 +11,7 @@ from automl.execution.tasks import Outcome, Task, perform
 _CELLS_A_THREAD = 250_000
 """A learner gets one thread for this many cells. With fewer, its threads mostly wait for each other."""
 _MOST_THREADS = 16
-_SCALING = 0.6
-"""A fit is assumed to be as many times faster as its number of threads to this power."""
+_SCALING = 0.7
 
 
 def useful_threads(cells: float) -> int:
@@ -20,9 +19,14 @@ def useful_threads(cells: float) -> int:
     return max(1, min(_MOST_THREADS, int(cells / _CELLS_A_THREAD)))
 
 
+def speed_up(threads: int) -> float:
+    """Return how many times as fast a fit is assumed to be on so many threads as on one."""
+    return threads**_SCALING
+
+
 def one_thread_seconds(outcome: Outcome) -> float:
     """Return about how long a task would have taken on one thread, which is what costs are planned in."""
-    return outcome.seconds * outcome.threads**_SCALING
+    return outcome.seconds * speed_up(outcome.threads)
 
 
 def least_threads(task: Task) -> int:
