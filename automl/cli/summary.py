@@ -67,7 +67,7 @@ def _result_lines(model: Model) -> Iterator[str]:
     elif model.front and model.fit_history and model.fit_history.formula_gap is not None:
         yield _close_formula(model.front.chosen, model.fit_history.formula_gap)
     if (amounts := model.amounts) and amounts.actual:
-        if amounts.glm:
+        if amounts.glm and amounts.glm.deviance is not None and amounts.ours.deviance is not None:
             ours, glm = figure(amounts.ours.deviance), figure(amounts.glm.deviance)
             yield f"Held-out deviance: {ours}, against a GLM's {glm}"
         yield f"Held-out predictions add up to {amounts.ours.total / amounts.actual:.1%} of the actual total."

@@ -21,7 +21,7 @@ class FallbackCounter:
     def add(self, values: np.ndarray) -> None:
         if self._formula is None:
             return
-        if self._schema.exposure:
+        if self._schema.exposure_place is not None:
             values = np.delete(values, self._schema.exposure_place, axis=1)
         equation = self._formula.equation
         counted = values[np.isnan(equation.results(values)).any(axis=1)]

@@ -42,7 +42,8 @@ def check_formula(subject: Subject) -> None:
         return
     front = estimator.formulas()
     [chosen] = front[front["chosen"]].itertuples()
-    if not estimator.formula().replace("\n", "; ").startswith(chosen.formula):
+    equations, _, _fallbacks = chosen.formula.partition("  # else ")
+    if not estimator.formula().replace("\n", "; ").startswith(equations):
         raise BrokenInvariant(f"the model is not its chosen formula, {chosen.formula}")
     smallest = subject.holding(estimator.with_size(int(front["size"].min())))
     if not np.isfinite(smallest.outputs(subject.probe)).all():

@@ -36,7 +36,10 @@ def test_the_estimate_the_features_and_the_intervals_hold_for_new_groups():
     # The best that can be done leaves a patient's own effect, whose spread is one.
     assert np.sqrt(np.mean((model.predict(new) - new["y"]) ** 2)) < 1.08
     assert model.estimated_loss_ == pytest.approx(1, abs=0.12)
-    assert model.estimated_loss_error_ > 0.7 / np.sqrt(2 * 250)
+    # Counting rows in place of patients would give about a third of this standard error.
+    by_patient = ((train["y"] - model.oof_predictions_) ** 2).groupby(train["patient"]).mean()
+    by_delta_method = by_patient.sem() / (2 * np.sqrt(by_patient.mean()))
+    assert model.estimated_loss_error_ == pytest.approx(by_delta_method, rel=0.25)
     assert 0.85 < new["y"].between(low, high).mean() < 0.95
     assert not model.features()["expression"].str.contains("target").any()
 

@@ -183,7 +183,7 @@ def test_predictions_join_a_search_unless_the_table_is_an_outlier():
     options = {"max_trials": 14, "nodes": ["GLM", "KNN", "SVM"], "cv": 2, "n_jobs": 1, "random_state": 0}
     assert "predicted" in set(AutoMLClassifier(**options).fit(*WINE).leaderboard()["origin"])
     rng = np.random.default_rng(0)
-    strange = rng.standard_cauchy((12, 300)) * 10.0 ** rng.integers(-20, 20, 300)
+    strange = rng.standard_cauchy((12, 90)) * 10.0 ** rng.integers(-20, 20, 90)
     strange[rng.random(strange.shape) < 0.5] = np.nan
     with pytest.warns(UserWarning, match="unlike the .* known"):
         model = AutoMLRegressor(**options).fit(strange, rng.normal(size=12))
