@@ -18,7 +18,7 @@ from automl.runs.request import REQUEST
 from automl.settings import Settings
 from automl.tables.files.sampling import WHOLE, Sample
 from automl.tables.inputs import FitInputs
-from automl.tables.text_limit import rows_of_a_share
+from automl.tables.thinning import rows_of_a_share
 from game.dataset import Dataset
 
 _FEWEST_ROWS, _FEWEST_CELLS = 150_000, 3_500_000
@@ -147,7 +147,8 @@ def with_rows_in_memory(given: FitInputs, long: LongTable) -> FitInputs:
     else:
         examples = given.whole()
         if long.read_share < 1:
-            examples = examples.take(np.flatnonzero(rows_of_a_share(long.read_share, examples)))
+            is_read = rows_of_a_share(long.read_share, examples, given.target_for)
+            examples = examples.take(np.flatnonzero(is_read))
     if long.read_share < 1:
         warn(
             f"Only {len(examples.frame):,} rows, {long.read_share:.0%} of the table, are learned from, "

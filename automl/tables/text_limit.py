@@ -2,21 +2,18 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pandas as pd
 
 from automl.notes import warn
-from automl.tables.examples import Examples
-from automl.tables.target import MOST_CLASSES
+from automl.tables.examples import Examples, TargetFor
 from automl.tables.text.detection import has_several_words
+from automl.tables.thinning import rows_of_a_share
 from automl.tables.width import SAMPLE_ROWS, strings_in
 
 _SECONDS_A_CHARACTER = 3e-7
 _ROW_CHARACTERS = 20
 """The fixed cost of one text, as the number of characters that take as long to process."""
 _LEAST_CHARACTERS = 6_000_000
-_ROWS_OF_ANY_CLASS = 5
-"""The first rows of each class, up to this many, are always kept when rows are dropped to limit the text."""
 
 
 def _row_characters(frame: pd.DataFrame) -> float:
@@ -34,18 +31,7 @@ def _row_characters(frame: pd.DataFrame) -> float:
     return total / len(sample)
 
 
-def rows_of_a_share(share: float, examples: Examples) -> np.ndarray:
-    """Return a mask of the latest rows, or else of random groups or rows, with some of each class."""
-    turns = pd.util.hash_array(examples.keys) if examples.moments is None else -examples.moments
-    last = int(share * len(turns))
-    is_read = turns <= np.partition(turns, last)[last]
-    answers = pd.Series(pd.factorize(examples.answers)[0])
-    if answers.max() < MOST_CLASSES:
-        is_read |= answers.groupby(answers).cumcount().to_numpy() < _ROWS_OF_ANY_CLASS
-    return is_read
-
-
-def readable_in(seconds: float, examples: Examples) -> Examples:
+def readable_in(seconds: float, examples: Examples, target_for: TargetFor | None) -> Examples:
     """Return the examples with enough rows marked as left out that their texts can be read in `seconds`.
 
     With a time column the oldest rows are left out, and otherwise random groups or rows. The time is computed
@@ -56,7 +42,7 @@ def readable_in(seconds: float, examples: Examples) -> Examples:
     share = characters / (rows * _row_characters(examples.frame) or 1)
     if share >= 1:
         return examples
-    is_read = rows_of_a_share(share, examples)
+    is_read = rows_of_a_share(share, examples, target_for)
     if not is_read.all():
         warn(f"The texts of only {is_read.sum():,} of {rows:,} rows can be read in time; give more for all.")
     return replace(

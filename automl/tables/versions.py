@@ -32,6 +32,8 @@ class TableVersion:
     """Whether a wide sparse matrix gets learned scores even if its fullest columns hold all of its entries."""
     exportable_drops_columns: bool = False
     """Whether an exportable search leaves out dates and texts."""
+    thins_numbers_as_classes: bool = False
+    """Whether a numeric target of few values keeps some rows of each if texts leave no time for all rows."""
     reads_series: bool = True
     """Whether the timeline shapes the table, as it does since 0.4.
 
@@ -69,9 +71,10 @@ TABLE_VERSIONS = {
         earlier_cells_and_checks=True,
         always_scores_sparse=True,
         exportable_drops_columns=True,
+        thins_numbers_as_classes=True,
         reads_series=False,
     ),
-    3: TableVersion(reads_series=False),
+    3: TableVersion(thins_numbers_as_classes=True, reads_series=False),
     4: TableVersion(),
 }
 """The rules for each `table_version` that a run's journal can record."""

@@ -26,7 +26,8 @@ def checked_rows(
     if not given.version.checks_and_scores:
         examples = given.whole()
         return examples, examples.prepared(given.target_for), None
-    examples = readable_in(text_seconds, given.whole())
+    target_for = None if given.version.thins_numbers_as_classes else given.target_for
+    examples = readable_in(text_seconds, given.whole(), target_for)
     if finds_series and given.may_have_series and given.version.reads_series:
         examples = with_timeline(examples, given)
     unchecked = examples.prepared(given.target_for)

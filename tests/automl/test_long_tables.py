@@ -8,7 +8,9 @@ import pytest
 from automl.execution.fit_task import Folds
 from automl.search.sizing import most_rows
 from automl.tables.examples import Examples
+from automl.tables.target_inference import target_for
 from automl.tables.text_limit import readable_in
+from automl.tables.thinning import rows_of_a_share
 from automl.validation.folds import at_most, extra_splits
 from game.dataset import Dataset, number_columns
 from game.shape import Shape
@@ -58,9 +60,23 @@ def test_too_much_text_is_read_in_part_with_the_latest_rows_or_whole_groups_and_
     rows = np.arange(4000)
     frame = pd.DataFrame({"note": [f"note {row} " + "of many words " * 200 for row in rows]})
     examples = Examples(frame, True, pd.Series(rows == 3), **{role: pd.Series(rows // 4)})
-    assert readable_in(100, examples) is examples
+    assert readable_in(100, examples, target_for(None)) is examples
     with pytest.warns(UserWarning, match="of 4,000 rows can be read in time"):
-        is_read = readable_in(0.1, examples).weighed
+        is_read = readable_in(0.1, examples, target_for(None)).weighed
     groups = is_read[8:].reshape(-1, 4)
     assert is_read[3] and 0.45 < is_read.mean() < 0.6 and (groups == groups[:, :1]).all()
     assert is_read[-1500:].all() == (role == "times")
+
+
+@pytest.mark.parametrize("task", [None, "regression"])
+def test_a_share_of_skewed_counts_has_their_mean(task):
+    counts = np.minimum(np.random.default_rng(0).pareto(1.2, 200_000), 900).astype(int)
+    examples = Examples(pd.DataFrame(index=range(len(counts))), True, pd.Series(counts))
+    chosen = counts[rows_of_a_share(0.05, examples, target_for(task))]
+    assert abs(chosen.mean() - counts.mean()) < 3 * counts.std() / len(chosen) ** 0.5
+
+
+def test_a_share_of_counts_is_not_mistaken_for_classes():
+    counts = pd.Series(np.append(np.arange(30), np.arange(10_000) % 4))
+    examples = Examples(pd.DataFrame(index=counts.index), True, counts)
+    assert not target_for(None)(counts[rows_of_a_share(0.05, examples, target_for(None))]).classes
