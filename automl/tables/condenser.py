@@ -29,6 +29,8 @@ _KEPT_CELLS = 3_000_000
 """The number of cells, over all rows, that the sparse columns which are passed on unchanged should take."""
 _MOST_READ = 200_000
 """The most columns of a sparse matrix that the ridge regressions use."""
+_LEAST_SHARE_BEYOND = 0.02
+"""Topics and scores are made only if this share of the rows has an entry in a column that is not passed on."""
 _TOPIC_ROWS = 5000
 _TOPIC_COLUMNS = 5000
 _WIDEST_UNIT = 3
@@ -46,6 +48,17 @@ def is_wide_and_sparse(table: Any) -> bool:
 def kept_count(rows: int) -> int:
     """Return how many columns of a sparse matrix with this many rows are passed on unchanged."""
     return int(np.clip(_KEPT_CELLS // max(1, rows), _FEWEST_KEPT, _MOST_KEPT))
+
+
+def has_little_beyond(design: sparse.csr_array, kept: int) -> bool:
+    """Return whether hardly any row has an entry beyond the first `kept` columns, which learners see anyway.
+
+    Topics and scores would then add nothing, and do harm. Topics would be sums of those columns, so a linear
+    model's weights on both could cancel until a new row has an extreme value. And a learner could subtract a
+    linear model of those columns from a score: what is left tells of the targets of the row's own fold.
+    """
+    rows_beyond = np.count_nonzero(np.diff(design[:, kept:].indptr))
+    return rows_beyond < _LEAST_SHARE_BEYOND * design.shape[0]
 
 
 def _columns(matrix: sparse.csr_array, wanted: np.ndarray) -> sparse.csr_array:
@@ -96,8 +109,12 @@ class Condenser:
     bias: np.ndarray
 
     @staticmethod
-    def of(table: Any) -> "Condenser":
-        """Fit a condenser to a sparse matrix without using the target, so that it has no ridge models yet."""
+    def of(table: Any, always_has_topics: bool) -> "Condenser":
+        """Fit a condenser to a sparse matrix without using the target, so that it has no ridge models yet.
+
+        Unless `always_has_topics`, which an earlier run needs, there are none if the columns that are passed
+        on unchanged hold nearly all of the matrix.
+        """
         matrix = _canonical(table)
         rows, width = matrix.shape
         read = _commonest(matrix.indices[np.isfinite(matrix.data)], _MOST_READ)
@@ -110,9 +127,12 @@ class Condenser:
         usual = (design.power(2).sum(axis=0) / (design != 0).sum(axis=0)) ** 0.5
         factors = usual.clip(np.median(usual) / _WIDEST_UNIT, np.median(usual) * _WIDEST_UNIT) / usual
         factors /= (design.power(2).sum(axis=0) @ factors**2 / rows) ** 0.5
-        sample = design[np.random.default_rng(0).permutation(rows)[:_TOPIC_ROWS], :][:, :_TOPIC_COLUMNS]
-        axes = main_axes(sparse.csr_array(sample * factors[:_TOPIC_COLUMNS], dtype=np.float32), MOST_TOPICS)
         kept = np.sort(read[: kept_count(rows)])
+        axes = np.zeros((len(kept), 0), np.float32)
+        if always_has_topics or not has_little_beyond(design, len(kept)):
+            sample = design[np.random.default_rng(0).permutation(rows)[:_TOPIC_ROWS], :][:, :_TOPIC_COLUMNS]
+            scaled = sparse.csr_array(sample * factors[:_TOPIC_COLUMNS], dtype=np.float32)
+            axes = main_axes(scaled, MOST_TOPICS)
         return Condenser(width, kept, read, factors, axes, np.zeros((len(read), 0), np.float32), np.zeros(0))
 
     @property

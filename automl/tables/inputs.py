@@ -217,7 +217,7 @@ class FitInputs:
         if self.sample:
             return self.sample
         if self.condenses:
-            condenser = self.condenser or Condenser.of(self.table)
+            condenser = self.condenser or Condenser.of(self.table, self.version.always_has_topics)
             matrix = condenser.checked(self.table, self.source)
             frame = condenser.frame(matrix)
             examples = self._examples(frame, False, Spelling(), self._intake())

@@ -30,6 +30,8 @@ class TableVersion:
     """Whether cells such as `<5` are no numbers, and identifiers and duplicates are judged as before 0.3."""
     always_scores_sparse: bool = False
     """Whether a wide sparse matrix gets learned scores even if its fullest columns hold all of its entries."""
+    always_has_topics: bool = False
+    """Whether such a matrix gets topics."""
     exportable_drops_columns: bool = False
     """Whether an exportable search leaves out dates and texts."""
     thins_numbers_as_classes: bool = False
@@ -70,11 +72,12 @@ TABLE_VERSIONS = {
     2: TableVersion(
         earlier_cells_and_checks=True,
         always_scores_sparse=True,
+        always_has_topics=True,
         exportable_drops_columns=True,
         thins_numbers_as_classes=True,
         reads_series=False,
     ),
-    3: TableVersion(thins_numbers_as_classes=True, reads_series=False),
+    3: TableVersion(always_has_topics=True, thins_numbers_as_classes=True, reads_series=False),
     4: TableVersion(),
 }
 """The rules for each `table_version` that a run's journal can record."""

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from automl.cores import one_thread
+from automl.tables.condenser import has_little_beyond
 from automl.tables.examples import Examples
 from automl.tables.fields import Field
 from automl.tables.scoring import FINAL, ScoreBlocks, characters_in, ridges, targets_of
@@ -16,8 +17,6 @@ from automl.validation.text_scores import score_units
 from game.dataset import Dataset, without_values
 
 _GAINS = (1.0, 2.5, 6.0)
-_LEAST_SHARE_BEYOND = 0.02
-"""Scores are learned only if this share of the rows has an entry in a column that is not passed on."""
 _CHARACTERS_AN_ENTRY = 1.5
 """A nonzero entry of a sparse matrix takes as long to learn from as this many characters of text."""
 
@@ -41,16 +40,6 @@ def _best_gain(
     return min(_GAINS, key=error)
 
 
-def _has_little_beyond(design: sparse.csr_array, kept: int) -> bool:
-    """Return whether hardly any row has an entry beyond the first `kept` columns, which learners see anyway.
-
-    Scores would then add nothing, and would leak: a learner could subtract a linear model of those columns from
-    a score, and what is left tells of the targets of the row's own fold.
-    """
-    rows_beyond = np.count_nonzero(np.diff(design[:, kept:].indptr))
-    return rows_beyond < _LEAST_SHARE_BEYOND * design.shape[0]
-
-
 def with_sparse_scores(
     table: SplitTable, examples: Examples, held_out: Examples | None, seconds: float, always: bool = False
 ) -> SplitTable:
@@ -69,7 +58,7 @@ def with_sparse_scores(
         _, held_out_matrix = held_out.condensed
         parts.append(held_out_matrix[held_out.usable(prepared.target)])
     design = condenser.design(sparse.csr_array(sparse.vstack(parts)))
-    if not always and _has_little_beyond(design, len(condenser.kept)):
+    if not always and has_little_beyond(design, len(condenser.kept)):
         return replace(table, prepared=replace(prepared, schema=replace(prepared.schema, condenser=condenser)))
     rng = np.random.default_rng(0)
     blocks = ScoreBlocks.of(data)

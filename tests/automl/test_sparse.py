@@ -9,6 +9,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 
 from automl import AutoMLClassifier, AutoMLRegressor, load
+from automl.tables.inputs import FitInputs
+from automl.tables.versions import TABLE_VERSIONS
 from game.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:This table is unlike")
@@ -56,6 +58,26 @@ def test_negative_values_count_and_validation_rows_are_not_learned_from():
     assert model.score(X[3000:], y[3000:]) > r2_score(y[3000:], rival) - 0.07
     rmse = np.sqrt(np.mean((model.predict(X[3000:]) - y[3000:]) ** 2))
     assert model.estimated_loss_ == pytest.approx(rmse, rel=0.05)
+
+
+@pytest.mark.filterwarnings("ignore:The data has moved")
+def test_a_matrix_whose_fullest_columns_hold_everything_is_learned_as_if_it_were_narrow():
+    rng = np.random.default_rng(0)
+    full = np.column_stack([rng.normal(size=(900, 10)), 1e6 * rng.lognormal(size=900)])
+    full[-1, -1] *= 1000
+    y = full[:, :2] @ [200, 100]
+    X = sparse.hstack([sparse.csr_array(full), sparse.csr_array((900, 20_000))], format="csr")
+    wide = AutoMLRegressor(**SMALL).fit(X[:500], y[:500])
+    dense = AutoMLRegressor(**SMALL).fit(full[:500], y[:500])
+    np.testing.assert_allclose(wide.predict(X[500:]), dense.predict(full[500:]), atol=0.01)
+
+
+@pytest.mark.parametrize(("version", "topics"), [(2, 11), (3, 11), (4, 0)])
+def test_a_run_keeps_the_topics_that_it_began_with(version, topics):
+    full = np.random.default_rng(0).normal(size=(500, 11))
+    X = sparse.hstack([sparse.csr_array(full), sparse.csr_array((500, 20_000))], format="csr")
+    given = FitInputs(X, full[:, 0], may_condense=True, version=TABLE_VERSIONS[version])
+    assert given.whole().frame.shape[1] == 11 + topics
 
 
 def test_a_released_file_predicts_what_it_did():
