@@ -113,7 +113,7 @@ def _partitioned_again(shards: Shards, share: float, groups: pd.Series, seed: in
         return frame.assign(family=family, bucket=buckets_of(family, seed))[found >= 0]
 
     folder = shards.folder / "grouped"
-    write_shards(map(regrouped, shards.frames(share)), folder)
+    write_shards(map(regrouped, shards.frames(share)), folder, shards.threads)
     for shard in list(shards.folder.glob("shard=*")):
         shutil.rmtree(shard)
     return replace(shards, folder=folder)

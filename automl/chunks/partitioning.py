@@ -124,7 +124,7 @@ def _read_once(
                 yield pd.DataFrame(numbered | _bookkeeping(examples, kept, seed), copy=False)
 
     start = time.monotonic()
-    write_shards(frames(), folder)
+    write_shards(frames(), folder, given.threads)
     return _Read(sample, survey, heads[0], time.monotonic() - start)
 
 
@@ -165,7 +165,7 @@ def _partitioned_to_files(
             found = f"{read.survey.rows:,} of {file.files.rows_to_parse(WHOLE):,} rows"
             warn(f"Only {found} could be read in time, drawn from the whole table; give more time for all.")
     schema, target, extremes = read.survey.conclude(given.target_for)
-    shards = Shards(folder, schema, target)
+    shards = Shards(folder, schema, target, given.threads)
     rows = read.survey.rows
     if given.version.checks_and_scores:
         checks = TableChecks.of(read.head, given.like, given.version.earlier_cells_and_checks)

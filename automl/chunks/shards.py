@@ -46,6 +46,8 @@ class Shards:
     folder: Path
     schema: Schema
     target: Target
+    threads: int
+    """The threads with which all rows are sorted or written. A worker reads its chunk with one."""
     text_scores: TextScores | None = None
     """The fitted text models, if any, whose predictions are added as columns when rows are read."""
 
@@ -87,7 +89,7 @@ class Shards:
         query = f"{_ROWS} WHERE bucket < {math.ceil(BUCKETS * share)}"
         query += f" ORDER BY {', '.join(self._keys(order))}" if order else ""
         vectors = batch_rows(len(self.schema.names) + len(self.schema.columns)) // _VECTOR_ROWS
-        with _writing(self.folder) as connection:
+        with _writing(self.folder, self.threads) as connection:
             result = connection.execute(query, [list(map(pattern_for, self.files))])
             while True:
                 frame = result.fetch_df_chunk(vectors)
@@ -107,7 +109,7 @@ class Shards:
             f"SELECT quantile_disc({keys[0]}, {min(1.0, 1.5 * share)}) {_ROWS} WHERE bucket < {BUCKETS * share}"
         )
         query = f"{_ROWS} WHERE coalesce({keys[0]} <= ({bound}), {share == 1}) ORDER BY {', '.join(keys)}"
-        with _writing(self.folder) as connection:
+        with _writing(self.folder, self.threads) as connection:
             frame = connection.execute(f"{query} LIMIT {count}", [list(map(pattern_for, self.files))]).df()
         return self.encoded(frame)[0]
 
@@ -145,7 +147,7 @@ class Shards:
         return data, inputs[[field.name for field in scorable(self.schema)]].iloc[order], places[order]
 
 
-def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
+def write_shards(frames: Iterator[pd.DataFrame], folder: Path, threads: int) -> None:
     """Write batches of rows to Parquet files in `folder`, sharded by their `bucket` column.
 
     Batches are buffered, so that the result is a few large files and not many small ones.
@@ -156,7 +158,7 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
         frame = pd.concat(waiting, ignore_index=True)
         waiting.clear()
         frame["shard"] = frame["bucket"] * _SHARDS // BUCKETS
-        with _writing(folder) as connection:
+        with _writing(folder, threads) as connection:
             connection.register("waiting", frame)
             options = "FORMAT parquet, COMPRESSION uncompressed, PARTITION_BY shard, APPEND"
             # By default every column of floats gets a dictionary and a Bloom filter, for a third of the time.
@@ -175,12 +177,13 @@ def write_shards(frames: Iterator[pd.DataFrame], folder: Path) -> None:
 
 
 @contextmanager
-def _writing(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+def _writing(folder: Path, threads: int) -> Iterator[duckdb.DuckDBPyConnection]:
     """Yield a DuckDB connection that spills to `folder`, and that reports a full disk as a `NoRoomError`."""
     # The folder itself is gone by the time that the user reads the error.
     root = Path(tempfile.gettempdir())
     with reporting_full_disk(root if folder.is_relative_to(root) else folder), connect() as connection:
         connection.execute("SET temp_directory = ?", [str(folder / "spill")])
+        connection.execute("SET threads = ?", [threads])
         try:
             yield connection
         except duckdb.IOException as error:  # It has the system's words for the cause, but not its number.

@@ -9,6 +9,7 @@ from automl.chunks.partitioning import Partitioned, partitioned
 from automl.chunks.sizing import cells_that_fit, chunk_count
 from automl.chunks.training import Chunks
 from automl.combinations import Trait, refuse_conflicts, traits_of
+from automl.cores import cores_for
 from automl.execution.memory import release_freed_memory
 from automl.fitting.large_panels import large_panel
 from automl.fitting.long_tables import LongTable, file_sample, long_table, with_rows_in_memory
@@ -243,6 +244,8 @@ def _in_chunks(
             table = partitioned(with_rows_in_memory(given, long), run.seed, folder, until, _text_seconds(run))
     else:
         remove_if_killed()
+        # A cluster's cores are not this machine's.
+        given = replace(given, threads=min(run.backend.cores, cores_for(settings.n_jobs)))
         most = file_sample(given, long) if long else WHOLE
         table = partitioned(given, run.seed, folder, until, _text_seconds(run), _earlier_sample(run), most)
     if run.journal:

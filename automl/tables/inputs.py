@@ -89,6 +89,8 @@ class FitInputs:
     """The table with its aggregates of related tables, once those have been chosen and computed."""
     exposure: str | int | None = None
 
+    threads: int = 1
+    """The threads with which the table is written and sorted, if it is copied to disk."""
     sample: Examples | None = None
     """Rows in memory that stand for the table: some series of a large panel, or a sample of a long table."""
 

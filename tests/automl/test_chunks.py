@@ -59,6 +59,21 @@ def test_every_row_is_in_one_chunk_with_its_group_and_weight(tmp_path):
         np.testing.assert_array_equal([chunk.target / 2, chunk.weights - 1], [chunk.values[:, 0]] * 2)
 
 
+@pytest.mark.filterwarnings("ignore:.*(copies|duplicate)")
+def test_chunks_are_the_same_with_any_number_of_threads(tmp_path):
+    # DuckDB gives a second thread work only beyond 100,000 rows. Duplicates make it sort and write them again.
+    distinct = pd.DataFrame(np.random.default_rng(0).normal(size=(125_000, 4)), columns=[*"abcy"])
+    path = written(pd.concat([distinct, distinct]), tmp_path, "parquet")
+    one, several = (
+        partitioned(
+            FitInputs(path, target="y", threads=threads), 0, tmp_path / str(threads), np.inf
+        ).rows.between(range(BUCKETS // 2))
+        for threads in (1, 3)
+    )
+    assert len(np.unique(one.groups)) == len(one) / 2
+    np.testing.assert_array_equal(np.c_[several.values, several.groups], np.c_[one.values, one.groups])
+
+
 def test_a_file_sorted_by_class_works(tmp_path):
     path = written(X.join(Y["tier"]).sort_values("tier"), tmp_path, "csv")
     assert TemplateClassifier("GLM", chunks=8).fit(path, target="tier").score(X_NEW, Y_NEW["tier"]) > 0.85
