@@ -23,7 +23,6 @@ _SIMPLE = (
     "Effects(order=1)",
     "NaiveBayes",
     "KNN",
-    "KNN(k=5, scaling=quantile)",
 )
 _TREES = (
     "ExtraTrees(trees=40, min_leaf=1, columns=0.9)",
@@ -31,7 +30,6 @@ _TREES = (
     _BOOSTER,
     f"LogTarget{{{_BOOSTER}}}",
     "GBM(leaves=4, rate=0.15, min_leaf=6, columns=1)",
-    "GBM(leaves=6, rate=0.08, columns=0.3, rows=0.6, l2=10)",
     "GBM(leaves=6, rate=0.12, min_leaf=10, columns=0.5, l2=5, extra_trees=true)",
     "GBM(leaves=12, rate=0.12, min_leaf=4, columns=0.9, extra_trees=true)",
     "GBM(leaves=16, rate=0.08, columns=1, split_columns=0.3)",
@@ -39,7 +37,6 @@ _TREES = (
     "GBM(leaves=32, rate=0.06, min_leaf=2, columns=0.8, split_columns=0.5, smoothing=30, one_hot=100)",
     "GBM(leaves=32, rate=0.12, min_leaf=8, columns=0.6, smoothing=5, loss=huber)",
     "GBM(leaves=48, rate=0.1, min_leaf=3, columns=0.9, l2=3, extra_trees=true, one_hot=100)",
-    "GBM(leaves=64, rate=0.07, min_leaf=5, columns=0.35, l2=5)",
     "GBM(leaves=64, rate=0.12, min_leaf=6, columns=1, split_columns=0.6, rows=1, smoothing=5, bins=1000)",
     f"{_MEANS}{{GBM(leaves=12, rate=0.08, columns=0.4)}}",
     "PCA(keep=true, scaling=robust){GBM(leaves=24, rate=0.12, min_leaf=6, columns=0.5, extra_trees=true)}",
@@ -57,6 +54,7 @@ _NETWORKS = (
     f"{_MEANS}{{{_RAMPED_NETWORK}}}",
     f"NN(width=32, bins=6, rate=0.02, decay=0.2, dropout=0.03, gain_rate=8, {_MUON})",
     f"NN(width=64, bins=8, rate=0.025, decay=0.5, {_MUON})",
+    f"NN(width=48, waves=4, frequency=0.3, rate=0.02, decay=0.2, dropout=0.05, gain_rate=8, {_MUON})",
     f"NN(width=64, bins=24, rate=0.012, decay=0.4, dropout=0.2, activation=relu, {_MUON})",
     f"NN(width=64, rate=0.015, decay=0.3, dropout=0.03, noise=0.12, {_MUON})",
     f"NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, {_MUON})",
