@@ -20,6 +20,7 @@ from automl.interrupts import Stop, deferred_interrupts
 from automl.model.aggregates import whole_best_template
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
+from automl.notes import taking_notes
 from automl.printing import printable
 from automl.progress import progress_display
 from automl.related.questions import TARGET
@@ -60,14 +61,19 @@ def fit_file(
     table: Any = request.table
     target = request.target
     database = None
+    opening_warnings: list[str] = []
     if request.related:
         options = settings.read_options
-        database, types = new_database(Path(request.related), options, settings.column_types, bool(table))
+        with taking_notes() as notes:
+            database, types = new_database(Path(request.related), options, settings.column_types, bool(table))
+        opening_warnings += notes
         settings = replace(settings, column_types=types)
         if not quiet:
             tell(*str(database).splitlines())
     if database is not None and request.entity:
-        table = database.examples(request.entity, request.target, request.where)
+        with taking_notes() as notes:
+            table = database.examples(request.entity, request.target, request.where)
+        opening_warnings += notes
         target = TARGET
         if task is None and _asks_how_much(table):
             task = "regression"  # A small count would otherwise be taken for classes.
@@ -95,10 +101,18 @@ def fit_file(
         tell("Finding aggregates of the related tables; the search for models follows.")
     with progress_display(not quiet, opening) as report:
         model = fit(given, settings, None, start, report, announce)
-    finish(model, out, details, request.related)
+    finish(_with_warnings(model, opening_warnings), out, details, request.related)
     if template_out:
         with replacing(template_out) as temporary:
             temporary.write_text(f"{whole_best_template(model)}\n", encoding="utf-8")
+
+
+def _with_warnings(model: Model, earlier: list[str]) -> Model:
+    """Return the model with the warnings that the command gave before its fit began, for the report."""
+    if not model.fit_history:
+        return model
+    warnings = list(dict.fromkeys([*earlier, *model.fit_history.warnings]))
+    return replace(model, fit_history=replace(model.fit_history, warnings=warnings))
 
 
 def _asks_how_much(examples: pd.DataFrame) -> bool:

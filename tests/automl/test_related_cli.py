@@ -69,6 +69,14 @@ def test_one_command_prints_the_schema_and_says_what_comes_next(asked):
     assert "automl predict asked.automl --related shop" in out
 
 
+def test_a_warning_about_the_tables_is_kept_for_the_report(automl):
+    customers = TABLES["customers"]
+    write_folder(TABLES | {"customers": customers.head(len(customers) * 3 // 4)}, Path("fewer"))
+    succeeded(automl(f"fit --related fewer {QUESTION} {NAMED} --out fewer.automl"))
+    succeeded(automl("report fewer.automl --out fewer.html"))
+    assert "The link orders.customer_id matches no key" in Path("fewer.html").read_text()
+
+
 def test_predict_scores_every_such_customer_as_of_now(automl, asked):
     scores = pd.read_csv(io.StringIO(succeeded(automl("predict asked.automl --related shop --keep email"))))
     orders = TABLES["orders"]
