@@ -88,9 +88,14 @@ def with_horizon(calendar: Calendar, given: Any, counts_periods: bool, latest: f
         return _with_periods(calendar, count)
     if calendar.is_date:
         return calendar.with_span(count * _DAYS_IN[unit])
-    if unit in ("y", "year") and int(latest) in _YEARS:
-        return calendar.with_span(count)
-    raise InputError(f"The time column has no dates, so the horizon cannot be {given!r}; give a number.")
+    if int(latest) in _YEARS:
+        has_decimal_years = calendar.period_length < 1
+        if unit in ("y", "year") or (has_decimal_years and unit in ("month", "quarter")):
+            return calendar.with_span(count * _DAYS_IN[unit] / DAYS_A_YEAR)
+    raise InputError(
+        f"The time column has no dates, so the horizon cannot be {given!r}; give a number in the column's "
+        'units, or a span such as "6 periods".'
+    )
 
 
 def _with_periods(calendar: Calendar, count: float) -> Calendar:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from automl.printing import counted
 from automl.tables.horizon import horizon_text
 from automl.tables.time_format import TimeFormat
 from game.fitted.base import form
@@ -72,4 +73,7 @@ class Timeline:
             rhythm = f", by the {calendar.period_name}"
         elif calendar.is_regular and calendar.is_date:
             rhythm = f", every {horizon_text(calendar.with_span(calendar.period_length))}"
-        return f"{self.column!r}{rhythm}; {series}; a horizon of {horizon_text(calendar)}"
+        horizon = horizon_text(calendar)
+        if calendar.is_regular and not calendar.is_date and calendar.period_length != 1:
+            horizon += f", which is {counted(calendar.horizon, 'period')}"
+        return f"{self.column!r}{rhythm}; {series}; a horizon of {horizon}"

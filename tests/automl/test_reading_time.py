@@ -212,6 +212,19 @@ def test_a_bare_horizon_counts_periods_or_days(name, horizon, periods):
     assert timeline(table, horizon=horizon).calendar.horizon == periods
 
 
+@pytest.mark.parametrize(("horizon", "periods"), [("6 months", 6), ("1 quarter", 3), ("6 periods", 6), (1, 12)])
+def test_decimal_years_take_months_and_print_the_periods(horizon, periods):
+    table = pd.DataFrame({"day": 2000 + np.arange(60) / 12, "y": np.arange(60.0)})
+    found = timeline(table, horizon=horizon)
+    assert found.calendar.horizon == periods
+    assert found.description.endswith(f"which is {periods} periods")
+
+
+def test_a_running_number_of_days_takes_no_months():
+    with pytest.raises(ValueError, match="has no dates"):
+        timeline(pd.DataFrame({"day": 2000 + np.arange(60), "y": np.arange(60.0)}), horizon="12 months")
+
+
 def test_a_step_that_has_no_name_is_printed():
     table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=44, freq="5min"), "y": np.arange(44.0)})
     assert timeline(table).description.startswith("'day', every 5 minutes; one series")
