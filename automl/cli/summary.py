@@ -20,6 +20,7 @@ from game.templates.concrete import brief
 from game.templates.notation import parse
 
 _SHOWN_FEATURES = 5
+_SHOWN_INPUTS = 8
 _SHOWN_WARNINGS = 5
 _SHOWN_FAILURES = 3
 _SHOWN_LEARNERS = 4
@@ -60,7 +61,9 @@ def _result_lines(model: Model) -> Iterator[str]:
         return
     error = f"with a standard error of {figure(model.estimated_loss_error, digits=2)}"
     yield f"Estimated loss ({model.loss_name}): {figure(model.estimated_loss)}, {error}"
-    if 0 < model.constant_loss < math.inf:
+    # Any forecast of series beats a constant by far, so the backtest's simple rule is the one to compare with.
+    has_rule = model.backtest is not None and model.backtest.has_rule
+    if 0 < model.constant_loss < math.inf and not has_rule:
         yield _against_constant(model.estimated_loss, model.constant_loss)
     if model.finish == "formula":
         yield from rival_lines(model)
@@ -73,9 +76,17 @@ def _result_lines(model: Model) -> Iterator[str]:
         yield f"Held-out predictions add up to {amounts.ours.total / amounts.actual:.1%} of the actual total."
     if model.backtest:
         yield model.backtest.verdict
+    if _forecasts(model) and (needed := inputs_to_give(model)):
+        names = ", ".join(map(repr, needed[:_SHOWN_INPUTS])) + (" and others" if needed[_SHOWN_INPUTS:] else "")
+        yield f"These losses take {names} to be known ahead; leave out any input that is not, with --ignore."
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {figure(forward.loss)}"
         yield f"{later}, with a standard error of {figure(forward.error, digits=2)}"
+
+
+def _forecasts(model: Model) -> bool:
+    timeline = model.schema.timeline
+    return bool(timeline and timeline.is_series and timeline.known and not model.schema.related)
 
 
 def _against_constant(loss: float, constant_loss: float) -> str:
@@ -168,7 +179,7 @@ def _next_lines(model: Model, path: Path, related: Path | str | None) -> Iterato
     if model.schema.related and model.schema.related.question:
         yield f"  automl predict {quoted}{tables} --out scores.csv"
         return
-    if model.schema.timeline and model.schema.timeline.is_series and model.schema.timeline.known and not tables:
+    if _forecasts(model):
         yield f"  automl forecast {quoted}{' --data FUTURE.csv' if inputs_to_give(model) else ''}"
     yield f"  automl evaluate {quoted} TEST.csv{tables}"
     yield f"  automl predict {quoted} NEW.csv{tables}"

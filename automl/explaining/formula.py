@@ -28,6 +28,8 @@ _LONGEST = 20_000
 
 def formula_of(model: Model, notation: str = "text", header: Sequence[str] | None = None) -> str:
     """Return the model in one of the `NOTATIONS`. `header` names the columns of a spreadsheet."""
+    if notation == "sql":
+        raise InputError("SQL is an export, and not a notation; use to_sql, or automl export --sql.")
     if notation not in NOTATIONS:
         raise InputError(f"There is no notation {notation!r}; {advice(notation, NOTATIONS)}")
     formula = PrintedFormula.of(model)

@@ -101,8 +101,8 @@ class Entities:
             since = existing_since(self._store, self._schema, self._table, self._keyed_rows[kept])
             if unseen := int(np.sum(since == np.inf)):
                 warn(
-                    f"Left out: {counted(unseen, 'row')} of {self._table!r} with neither a time nor an event, "
-                    "since no example is like that. To score them anyway, give their keys to predict."
+                    f"Left out: {counted(unseen, 'row')} of {self._table!r} with no time and no related event, "
+                    "since the model learns from no such row. To score them, predict a table of their keys."
                 )
             # With no events to go by, a row whose time is empty is in the table today, and so is scored.
             kept = kept[~(since > cutoff)]

@@ -80,6 +80,15 @@ def test_what_a_forecast_lacks_is_named(with_offers, table, cause):
         with_offers.forecast(table)
 
 
+def test_the_summary_compares_with_a_simple_rule_and_names_what_must_be_known_ahead(tmp_path):
+    PAST.to_parquet(tmp_path / "past.parquet")
+    flags = ["--target=y", "--time-column=day", "--horizon=7", "--max-trials=2", "--jobs=1"]
+    command = ["fit", str(tmp_path / "past.parquet"), *flags, f"--out={tmp_path / 'm'}"]
+    summary = CliRunner().invoke(app, command).output
+    assert "the best simple rule" in summary and "constant prediction" not in summary
+    assert "take 'offer' to be known ahead" in summary
+
+
 def test_the_command_writes_the_same_forecast(with_offers, tmp_path):
     with_offers.save(tmp_path / "m")
     FUTURE.to_csv(tmp_path / "offers.csv", index=False)
