@@ -32,7 +32,7 @@ from automl.search.sizing import DEFAULT_FOLDS, fold_count, most_rows
 from automl.settings import Settings
 from automl.validation.crossed_keys import shape_with_keys
 from automl.validation.drift import TargetDrift
-from automl.validation.folds import at_most, extra_splits, own_folds, without_overlaps
+from automl.validation.folds import at_most, extra_splits, is_holdout_negligible, own_folds, without_overlaps
 from automl.validation.forward_check import drift_in
 from automl.validation.metrics import (
     clipped,
@@ -394,7 +394,11 @@ def _formula_schedule(plan: Plan, run: Run) -> Schedule:
 
 
 def _fold_count(plan: Plan, deadline: float, run: Run) -> int:
-    count = fold_count(plan.table.data, deadline - run.backend.clock(), run.backend.cores)
+    data = plan.table.data
+    # A refit has no time limit to cut its folds short, and on so many rows each fold can take minutes.
+    if plan.earlier and plan.earlier.folds <= 1 and data.times is None and is_holdout_negligible(data):
+        return 1
+    count = fold_count(data, deadline - run.backend.clock(), run.backend.cores)
     return plan.settings.cv or (min(count, DEFAULT_FOLDS) if plan.templates else count)
 
 

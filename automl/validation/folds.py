@@ -41,6 +41,11 @@ def _holdout_parts(data: Dataset) -> int:
     return int(np.clip(len(data) // _HOLDOUT_ROWS, 5, max(10, len(data) // _MOST_HOLDOUT_ROWS)))
 
 
+def is_holdout_negligible(data: Dataset) -> bool:
+    """Return whether a holdout is so small a share of the rows that a model would gain little from them."""
+    return _holdout_parts(data) > _MOST_PARTS_WITH_REFITS
+
+
 def extra_splits(data: Dataset, first_fold: Split, most_rows: int, seed: int) -> list[Split]:
     """Return the splits on which the ensemble's members are refitted after a search with one holdout.
 
@@ -57,7 +62,7 @@ def extra_splits(data: Dataset, first_fold: Split, most_rows: int, seed: int) ->
         order = np.append(rng.permutation(unused), rng.permutation(train))
         firsts = range(0, len(unused), len(train))[:_EXTRA_SPLITS]
         return [(np.sort(order[first : first + len(train)]), scored) for first in firsts]
-    if _holdout_parts(data) > _MOST_PARTS_WITH_REFITS:
+    if is_holdout_negligible(data):
         return []
     return [(np.roll(np.arange(len(data)), turn), np.arange(0)) for turn in range(_EXTRA_SPLITS)]
 

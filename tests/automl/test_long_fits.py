@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from automl import AutoMLRegressor
 from automl.chunks.long_fits import LongFitTask, first_rows
 from automl.chunks.partitioning import partitioned
 from automl.chunks.scaling_up import Measured, Room, planned, ranked
@@ -34,6 +35,17 @@ def curve(text, losses=(0.55, 0.5), weight=0.0, slowness=1.0):
 
 def names(curves):
     return [each.template.name for each in curves]
+
+
+@pytest.mark.parametrize(("rows", "folds"), [(20_000, 5), (340_000, 1)])
+def test_a_refit_after_a_holdout_takes_folds_only_if_its_rows_are_few(rows, folds):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 2))
+    y = X @ [2, -1] + rng.normal(size=rows)
+    model = AutoMLRegressor(template="GLM", max_trials=1, n_jobs=1, random_state=0)
+    refitted = model.fit(X[:500], y[:500], validation_data=(X[500:900], y[500:900])).refit(X, y)
+    assert refitted._model.folds == folds
+    assert refitted.estimated_loss_ == pytest.approx(1, abs=0.03)
 
 
 def test_a_curve_follows_an_inverse_square_root():
