@@ -42,7 +42,9 @@ def run(study: Study) -> str:
     sources = others | {THIS: own}
     seconds = study.seconds or (_QUICK_SECONDS if study.quick else _SECONDS)
     rows = []
-    for seed in range(study.seeds):
+    # A table is run again because it did badly with seed 0, so that seed would bias its confirmation.
+    first_seed = 1 if study.table_names and study.seeds > 1 else 0
+    for seed in range(first_seed, first_seed + study.seeds):
         for place, table in enumerate(_tables(study)):
             # The order alternates, so that no checkout always runs second.
             for name in list(sources)[:: -1 if (place + seed) % 2 else 1]:
