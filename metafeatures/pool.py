@@ -5,6 +5,9 @@ Their order does not matter. A search does not start from a template unless its 
 
 _MUON = "optimiser=muon"
 _RAMPED_NETWORK = f"NN(width=64, bins=8, rate=0.01, decay=0.2, {_MUON})"
+_QUICK_PERIODIC_NETWORK = (
+    f"NN(width=48, waves=4, frequency=0.3, rate=0.02, decay=0.2, dropout=0.05, gain_rate=8, {_MUON})"
+)
 _WARPED_KERNEL = "SVM(distance=mixed, bins=8, landmarks=600)"
 _BOOSTER = "GBM(leaves=16, rate=0.08, columns=0.5, min_leaf=4, smoothing=20)"
 _MEANS = "TargetEncode(keep=true, numbers=true)"
@@ -54,7 +57,7 @@ _NETWORKS = (
     f"{_MEANS}{{{_RAMPED_NETWORK}}}",
     f"NN(width=32, bins=6, rate=0.02, decay=0.2, dropout=0.03, gain_rate=8, {_MUON})",
     f"NN(width=64, bins=8, rate=0.025, decay=0.5, {_MUON})",
-    f"NN(width=48, waves=4, frequency=0.3, rate=0.02, decay=0.2, dropout=0.05, gain_rate=8, {_MUON})",
+    _QUICK_PERIODIC_NETWORK,
     f"NN(width=64, bins=24, rate=0.012, decay=0.4, dropout=0.2, activation=relu, {_MUON})",
     f"NN(width=64, rate=0.015, decay=0.3, dropout=0.03, noise=0.12, {_MUON})",
     f"NN(width=64, layers=3, rate=0.02, decay=0.5, dropout=0, gain_rate=15, {_MUON})",
@@ -88,4 +91,6 @@ FINE_BOOSTERS = (
     "GBM(leaves=6, rate=0.1, min_leaf=4, columns=0.8, bins=2000)",
 )
 """Boosters that can tell nearly all of a number's values apart."""
+FOR_LONG_RUNS = frozenset((_QUICK_PERIODIC_NETWORK, *PATIENT_NETWORKS, *FINE_BOOSTERS))
+"""In a short run these gain nothing on average, and on some tables take the place of better templates."""
 POOL = (*_SIMPLE, *_TREES, *FINE_BOOSTERS, *_NETWORKS, *PATIENT_NETWORKS, *_KERNELS)

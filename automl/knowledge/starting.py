@@ -12,7 +12,7 @@ from game.shape import Shape
 from game.template import Template
 from metafeatures.knowledge import Knowledge
 from metafeatures.panels import PanelTraits, forecast_portfolio
-from metafeatures.pool import FINE_BOOSTERS, PATIENT_NETWORKS
+from metafeatures.pool import FINE_BOOSTERS, FOR_LONG_RUNS, PATIENT_NETWORKS
 
 _NETWORK_PLACES, _BOOSTER_PLACES = (8, 12), (10, 14)
 _ROWS_FOR_FINE_BINS = 7000
@@ -49,8 +49,12 @@ def start_of(
     With `narrows`, learners that the leading templates for similar tables do not use are removed from the
     space. With `is_long`, the portfolio also gets a few more expensive templates.
     """
+
+    def allows(text: str) -> bool:
+        return (is_long or text not in FOR_LONG_RUNS) and bool(within([text], space))
+
     alike = knowledge.alike(metafeatures, space.shape)
-    texts = with_offers(alike.portfolio(lambda text: bool(within([text], space))), space.shape)
+    texts = with_offers(alike.portfolio(allows), space.shape)
     searched = narrowed(space, texts) if narrows else space
     if is_long:
         texts = with_offers(texts, space.shape, [_offers_for_a_long_run])
