@@ -390,7 +390,7 @@ def test_an_entity_with_an_empty_time_is_still_an_example_and_is_scored(clean):
 
 
 def test_an_undated_entity_without_events_is_not_scored():
-    with pytest.warns(AutoMLWarning, match="4 rows of 'customers' with neither"):
+    with pytest.warns(AutoMLWarning, match="4 rows of 'customers' with no time and no related event"):
         current = opened(shop(), ignore=["customers.joined"]).current("customers")
     assert current.customer_id.tolist() == sorted(set(shop()["orders"].customer_id))
 
