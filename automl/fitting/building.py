@@ -11,11 +11,11 @@ from automl.ensemble.estimate import Estimate
 from automl.ensemble.later_periods import HeldOutPeriods, for_the_next_period
 from automl.faults import surviving
 from automl.fitting.backtesting import backtest_of
+from automl.fitting.calibrating import PREDICTED_ROWS, calibration
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
 from automl.model.bounds import prediction_limits
-from automl.model.conformal import ConformalScores
 from automl.model.fit_history import FitHistory
 from automl.model.forward import forward_of
 from automl.model.held_out import HeldOut, scored_sample
@@ -106,6 +106,8 @@ def validated(
         out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = predictions
     estimate, bias = _estimate(found, plan)
+    values = data.values[rows[:PREDICTED_ROWS]]
+    scores = calibration(model, held_out, values, plan.metric, estimate.loss, bias.bias if bias else 0.0)
     origins = plan.origins
     backtest = None
     if data.times is not None:
@@ -123,7 +125,7 @@ def validated(
         selection_bias=bias,
         out_of_fold=out_of_fold,
         held_out=held_out,
-        conformal_scores=ConformalScores.of(held_out),
+        conformal_scores=scores,
         slices=worst_slices(model.schema, data.take(rows), held_out.outputs, model.positive)
         if finds_slices
         else None,

@@ -13,7 +13,7 @@ from automl.model.held_out import HeldOut
 from automl.model.rounding import significant
 from game.errors import InputError
 from game.fitted.base import form
-from game.losses import SquaredError, plain_loss
+from game.losses import plain_loss
 
 _LEVELS = np.concatenate([np.arange(1, 200) / 200, [0.996, 0.997, 0.998, 0.999, 0.9995, 0.9999, 1.0]])
 """The confidence levels whose bounds are stored. Any other gets the bound of the next higher one."""
@@ -49,6 +49,13 @@ class ConformalScores(ABC):
     @abstractmethod
     def widened(self, before: Self, after: Self) -> Self:
         """Return a copy whose regions are larger by as much as the errors grew from `before` to `after`."""
+
+    @abstractmethod
+    def with_luck(self, held: HeldOut, blind: HeldOut, luck: float) -> Self:
+        """Return a copy for new rows that are like `blind` by the share `luck`, and otherwise like `held`.
+
+        `blind` has predictions that know nothing of its targets. The regions never get smaller.
+        """
 
     def within(self, regions: np.ndarray, bounds: Bounds) -> np.ndarray:
         """Return the prediction regions, cut to the range of predictions that `bounds` allows."""
@@ -94,13 +101,13 @@ class IntervalScores(ConformalScores):
         of a single row.
         """
         predictions = held.outputs[:, 0]
-        errors = SquaredError().nonconformity(held.target, held.outputs)
+        errors = _nonconformity(held)
         count = int(np.clip(len(errors) // _ROWS_PER_BAND, 1, most_bands))
         bands = [(predictions[rows], errors[rows]) for rows in np.array_split(np.argsort(predictions), count)]
         centres = np.array([np.median(own) if as_before_version_4 else own.mean() for own, _ in bands])
         least_scale = 0.05 * errors.mean() or 1
         scales = np.array([own.mean() + least_scale for _, own in bands])
-        bounds = _bounds(errors / np.interp(predictions, centres, scales), held.weights)
+        bounds = _bounds(errors / np.interp(predictions, centres, scales), held.weights, len(errors))
         bounds = bounds if as_before_version_4 else _rounded_up(bounds)
         return IntervalScores(len(errors), _LEVELS, bounds, centres, scales)
 
@@ -110,6 +117,12 @@ class IntervalScores(ConformalScores):
 
     def widened(self, before: Self, after: Self) -> Self:
         return replace(self, scales=self.scales * max(1, after.scales.mean() / before.scales.mean()))
+
+    def with_luck(self, held: HeldOut, blind: HeldOut, luck: float) -> Self:
+        own, other = (_nonconformity(each).mean() for each in (held, blind))
+        if not other > own > 0:
+            return self
+        return replace(self, scales=self.scales * (1 + luck * (other / own - 1)))
 
     def within(self, regions: np.ndarray, bounds: Bounds) -> np.ndarray:
         return bounds.interval(regions)
@@ -121,8 +134,8 @@ class SetScores(ConformalScores):
 
     @staticmethod
     def of_rows(held: HeldOut) -> "SetScores":
-        scores = plain_loss(held.outputs.shape[1]).nonconformity(held.target, held.outputs)
-        return SetScores(len(scores), _LEVELS, _rounded_up(_bounds(scores, held.weights)))
+        scores = _nonconformity(held)
+        return SetScores(len(scores), _LEVELS, _rounded_up(_bounds(scores, held.weights, len(scores))))
 
     def region(self, outputs: np.ndarray, level: float) -> np.ndarray:
         """Return a mask of the classes in each row's prediction set, which always holds the likeliest class."""
@@ -130,6 +143,13 @@ class SetScores(ConformalScores):
 
     def widened(self, before: Self, after: Self) -> Self:
         return replace(self, bounds=np.maximum(self.bounds, after.bounds))
+
+    def with_luck(self, held: HeldOut, blind: HeldOut, luck: float) -> Self:
+        scores = np.concatenate([_nonconformity(held), _nonconformity(blind)])
+        weights = np.concatenate(
+            [(1 - luck) * held.weights / held.weights.sum(), luck * blind.weights / blind.weights.sum()]
+        )
+        return replace(self, bounds=np.maximum(self.bounds, _rounded_up(_bounds(scores, weights, self.rows))))
 
     def carried_over(self, own: np.ndarray, other: np.ndarray) -> Self:
         """Return bounds at which the `other` model's prediction sets are on average as large as this model's.
@@ -143,10 +163,15 @@ class SetScores(ConformalScores):
         return replace(self, bounds=_rounded_up(bounds))
 
 
-def _bounds(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the conformal quantile of the nonconformity scores at each of the stored confidence levels."""
+def _nonconformity(held: HeldOut) -> np.ndarray:
+    width = held.outputs.shape[1]
+    return plain_loss(width if width > 1 else 0).nonconformity(held.target, held.outputs)
+
+
+def _bounds(scores: np.ndarray, weights: np.ndarray, rows: int) -> np.ndarray:
+    """Return the conformal quantile, at each stored confidence level, of scores that come from so many rows."""
     # The new row counts as one more, which is what makes the coverage hold for few rows.
-    shares = np.minimum(_LEVELS * (1 + 1 / len(scores)), 1) - 1e-12
+    shares = np.minimum(_LEVELS * (1 + 1 / rows), 1) - 1e-12
     return np.quantile(scores, shares, method="inverted_cdf", weights=weights)
 
 

@@ -70,3 +70,22 @@ def test_data_like_the_training_rows_gives_no_warning():
         for size in (1, 10, 30, 1000):
             for first in range(0, 3000, max(size, 100)):
                 model.predict(later[first : first + size])
+
+
+def test_sets_cover_after_a_search_that_has_fitted_the_luck_of_few_rows():
+    covered = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        inputs, labels = rng.normal(size=(2100, 12)), rng.integers(2, size=2100)
+        model = AutoMLClassifier(max_trials=25, metric="roc_auc", n_jobs=1, random_state=seed)
+        with warnings.catch_warnings(action="ignore"):
+            model.fit(inputs[:100], labels[:100])
+        covered.append(model.predict_set(inputs[100:], 0.9)[np.arange(2000), labels[100:]].mean())
+    assert np.mean(covered) > 0.88
+
+
+def test_luck_widens_an_interval_by_its_share_of_a_blind_prediction_s_extra_error():
+    held = HeldOut(np.arange(1.0, 20), np.zeros((19, 1)), np.ones(19))
+    blind = HeldOut(3 * held.target, held.outputs, held.weights)
+    scores = ConformalScores.of(held).with_luck(held, blind, 0.25)
+    np.testing.assert_allclose(scores.region(np.zeros((1, 1)), 0.9), [[-27, 27]], rtol=1e-3)
