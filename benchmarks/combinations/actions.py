@@ -91,7 +91,7 @@ def distill(subject: Subject) -> Subject:
             fresh = fresh.take(np.arange(len(others), len(fresh)))
             student = teacher.distill(others.X, others.target, template=template, **others.given)
     held_out_share = min(_DISTILLED_HELD_OUT_SHARE, subject.held_out_share)
-    return replace(subject.holding(student), fresh=fresh, held_out_share=held_out_share)
+    return replace(subject.holding(student), fresh=fresh, held_out_share=held_out_share, is_student=True)
 
 
 def export(subject: Subject) -> Subject:

@@ -38,7 +38,7 @@ def check_no_trial_failed(subject: Subject) -> None:
 def check_formula(subject: Subject) -> None:
     """Check that the model is its listed formula, and that `with_size` gives models of the other sizes."""
     estimator = subject.estimator
-    if hasattr(estimator, "distillation_"):
+    if subject.is_student:
         return
     front = estimator.formulas()
     [chosen] = front[front["chosen"]].itertuples()

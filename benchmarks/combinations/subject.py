@@ -30,6 +30,8 @@ class Subject:
     """The smallest share of the training rows that the loss estimate and the intervals may be computed from."""
     out_of_fold: tuple[np.ndarray, ...] = ()
     """The out-of-fold predictions of this model and of those that it was made from."""
+    is_student: bool = False
+    """Whether the model is distilled, or is a refit of a distilled one."""
 
     @property
     def has_classes(self) -> bool:
