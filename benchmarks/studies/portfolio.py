@@ -1,6 +1,7 @@
 """Compares portfolios learned on similar tables with simpler template orders, by replaying cached trials."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import joblib
@@ -19,8 +20,11 @@ from benchmarks.replay import Replay
 from benchmarks.study import Study, compared
 from metafeatures.extraction import metafeatures
 from metafeatures.likeness import Alike
+from metafeatures.pool import FOR_LONG_RUNS
 
 _CORE_SECONDS = (2.0, 8.0, 30.0)
+_LONG_CORE_SECONDS = 8.0
+"""What one of five folds gets of 20 s on two cores. From then on, a fit offers the templates for long runs."""
 _LEAST_ROWS = 330
 """The fewest rows that a table needs for this study. With fewer, the held-out loss is too noisy."""
 _QUICK_POOL = 3
@@ -63,22 +67,23 @@ def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int 
     others = tuple(each for each in knowledge.tables if each.family != table.family)
     own = next((each.metafeatures for each in knowledge.tables if each.name == table.name), None)
 
-    def suits(text: str) -> bool:
-        return text in pool and bool(replay.kept(text))
+    def suits(text: str, budget: float) -> bool:
+        is_offered = budget >= _LONG_CORE_SECONDS or text not in FOR_LONG_RUNS
+        return is_offered and text in pool and bool(replay.kept(text))
 
     with one_thread():
         features = own or metafeatures(capped_sample(table))
         alike = Alike.among(others, knowledge.pool, features, answers.rows, answers.has_codes)
         evenly = replace(alike, tables=others, similarity=np.full(len(others), 1 / len(others)))
-        orders = {
-            "learned on alike tables": alike.portfolio(suits),
-            "learned on all tables": evenly.portfolio(suits),
-            "drawn at random": np.random.default_rng(answers.rows).permutation(pool).tolist(),
-        }
         whole = replay.loss(replay.afforded(pool, np.inf), Selection())
-        return [
-            {"order": name, "budget": budget, "whole pool": whole}
-            | {"loss": replay.loss(replay.afforded(texts, budget), Selection())}
-            for name, texts in orders.items()
-            for budget in budgets
-        ]
+        rows = []
+        for budget in budgets:
+            orders = {
+                "learned on alike tables": alike.portfolio(partial(suits, budget=budget)),
+                "learned on all tables": evenly.portfolio(partial(suits, budget=budget)),
+                "drawn at random": np.random.default_rng(answers.rows).permutation(pool).tolist(),
+            }
+            for name, texts in orders.items():
+                loss = replay.loss(replay.afforded(texts, budget), Selection())
+                rows.append({"order": name, "budget": budget, "whole pool": whole, "loss": loss})
+        return rows
