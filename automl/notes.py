@@ -1,7 +1,7 @@
 """Warning classes, and the recording of a fit's warnings so that the model's report can show them."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -58,6 +58,12 @@ def warn(message: str, remembered: str | None = None, category: type[AutoMLWarni
     """
     _notes.get([]).append(remembered or message)
     warnings.warn(message, category, stacklevel=3)
+
+
+def remember(messages: Iterable[str]) -> None:
+    """Record warnings that were issued before the fit began, so that they are saved with its model too."""
+    notes = _notes.get([])
+    notes.extend(each for each in dict.fromkeys(messages) if each not in notes)
 
 
 def notes_so_far() -> tuple[str, ...]:

@@ -20,8 +20,7 @@ from automl.interrupts import Stop, deferred_interrupts
 from automl.model.aggregates import whole_best_template
 from automl.model.file import load_model, save_model
 from automl.model.model import Model
-from automl.notes import taking_notes
-from automl.printing import printable
+from automl.printing import listed, printable
 from automl.progress import progress_display
 from automl.related.questions import TARGET
 from automl.runs.request import Request
@@ -61,19 +60,14 @@ def fit_file(
     table: Any = request.table
     target = request.target
     database = None
-    opening_warnings: list[str] = []
     if request.related:
         options = settings.read_options
-        with taking_notes() as notes:
-            database, types = new_database(Path(request.related), options, settings.column_types, bool(table))
-        opening_warnings += notes
+        database, types = new_database(Path(request.related), options, settings.column_types, bool(table))
         settings = replace(settings, column_types=types)
         if not quiet:
             tell(*str(database).splitlines())
     if database is not None and request.entity:
-        with taking_notes() as notes:
-            table = database.examples(request.entity, request.target, request.where)
-        opening_warnings += notes
+        table = database.examples(request.entity, request.target, request.where)
         target = TARGET
         if task is None and _asks_how_much(table):
             task = "regression"  # A small count would otherwise be taken for classes.
@@ -101,18 +95,10 @@ def fit_file(
         tell("Finding aggregates of the related tables; the search for models follows.")
     with progress_display(not quiet, opening) as report:
         model = fit(given, settings, None, start, report, announce)
-    finish(_with_warnings(model, opening_warnings), out, details, request.related)
+    finish(model, out, details, request.related)
     if template_out:
         with replacing(template_out) as temporary:
             temporary.write_text(f"{whole_best_template(model)}\n", encoding="utf-8")
-
-
-def _with_warnings(model: Model, earlier: list[str]) -> Model:
-    """Return the model with the warnings that the command gave before its fit began, for the report."""
-    if not model.fit_history:
-        return model
-    warnings = list(dict.fromkeys([*earlier, *model.fit_history.warnings]))
-    return replace(model, fit_history=replace(model.fit_history, warnings=warnings))
 
 
 def _asks_how_much(examples: pd.DataFrame) -> bool:
@@ -169,9 +155,8 @@ def _opening(schema: Schema, target: Target, rows: int, inferred: bool) -> Itera
     if related := schema.related:
         yield f"Related: {related.description}"
         used |= related.keys.keys() | related.supplied
-    if unused := [repr(name) for name in schema.names if name not in used]:
-        listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if len(unused) > 8 else "")
-        yield f"Left out, as constant, an identifier or text that never repeats: {listed}"
+    if unused := [name for name in schema.names if name not in used]:
+        yield f"Left out, as constant, an identifier or text that never repeats: {listed(unused, most=8)}"
 
 
 def finish(model: Model, out: Path, details: bool = False, related: Path | str | None = None) -> None:

@@ -14,7 +14,7 @@ from automl.cli.formulas import formula_lines, rival_lines
 from automl.model.forecasting import inputs_to_give
 from automl.model.model import Model
 from automl.model.summarising import held_out_summary
-from automl.printing import counted, figure, printable
+from automl.printing import counted, figure, listed, printable
 from game.template import Template
 from game.templates.concrete import brief
 from game.templates.notation import parse
@@ -77,7 +77,7 @@ def _result_lines(model: Model) -> Iterator[str]:
     if model.backtest:
         yield model.backtest.verdict
     if _forecasts(model) and (needed := inputs_to_give(model)):
-        names = ", ".join(map(repr, needed[:_SHOWN_INPUTS])) + (" and others" if needed[_SHOWN_INPUTS:] else "")
+        names = listed(needed, _SHOWN_INPUTS)
         yield f"These losses take {names} to be known ahead; leave out any input that is not, with --ignore."
     if forward := model.forward:
         later = f"The rows drift along {forward.column!r}. Estimated loss on later rows: {figure(forward.loss)}"

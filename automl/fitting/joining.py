@@ -11,7 +11,7 @@ from automl.fitting.aggregate_search import searched_aggregates
 from automl.fitting.checking import require_time_column
 from automl.fitting.run import Run
 from automl.model.aggregates import aggregates_in, without_aggregates
-from automl.notes import warn
+from automl.notes import remember, warn
 from automl.related.database import Database
 from automl.related.formats import PLAIN_DAYS, clock_of, times_in
 from automl.related.matching import label_window
@@ -57,6 +57,8 @@ def joined(given: FitInputs, settings: Settings, run: Run) -> tuple[FitInputs, S
     else:
         looks_ahead = settings.horizon is not None and settings.series is None
         read = read_anew(given, settings.monotone or (), looks_ahead)
+    if read.database:
+        remember([*read.database.findings.warnings, *getattr(given.table, "attrs", {}).get("warnings", ())])
     examples = _with_dates_as_times(read.examples, read.related)
     time_column = None if examples.times is None else str(examples.times.name)
     settings = replace(settings, time_column=time_column)

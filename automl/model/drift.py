@@ -9,6 +9,7 @@ from automl.model.fallbacks import FallbackCounter
 from automl.model.model import Model
 from automl.model.profile import Profile
 from automl.notes import DriftWarning
+from automl.printing import listed
 from automl.tables.text.parts import LENGTH, SCORE
 from automl.validation.crossed_keys import FEWEST_KEY_LEVELS, names_a_key
 
@@ -160,7 +161,7 @@ class DriftDetector:
         names = _baselines[self._model].names
         details = []
         if self._far_count:
-            rows = _listed(list(map("{:,}".format, self._far_rows)), self._far_count)
+            rows = listed(self._far_rows, _MOST_NAMED, self._far_count)
             noun = "rows" if self._far_count > 1 else "row"
             details.append(f"values far out of range in {noun} {rows}")
         for is_risen, counts, what in zip(
@@ -169,10 +170,8 @@ class DriftDetector:
             if is_risen.any():
                 worst = np.argmax(counts * is_risen)
                 details.append(f"{what} in {counts[worst] / self._rows:.0%} of {names[worst]!r}")
-        columns = [repr(name) for name in dict.fromkeys(names[moved])]
-        message = (
-            f"The data has moved far from the training data in {_listed(columns[:_MOST_NAMED], len(columns))}, "
-        )
+        columns = listed(dict.fromkeys(names[moved]), _MOST_NAMED)
+        message = f"The data has moved far from the training data in {columns}, "
         if details:
             message += f"with {' and '.join(details)}, "
         return message + "so predictions may be poor; check the values and their units, or refit."
@@ -214,10 +213,3 @@ class DriftDetector:
         distances = np.abs(self._below / self._rows - profile.landmarks[1]).max(axis=0)
         chance = _BY_CHANCE * np.sqrt(1 / self._sampled + 1 / profile.rows)
         return (distances > _LEAST_DISTANCE + chance) & baseline.keeps_distribution
-
-
-def _listed(first: list[str], count: int) -> str:
-    text = ", ".join(first)
-    if count > len(first):
-        text += f" and {count - len(first):,} more"
-    return text

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from automl.cores import cores_for
+from automl.notes import taking_notes
 from automl.related.catalog import Catalog, open_catalog
 from automl.related.computing import Computations
 from automl.related.declarations import Declarations, table_named
@@ -108,8 +109,10 @@ class Database:
             column_types=column_types,
             read_options=read_options,
         )
-        catalog = open_catalog(tables, schema).declaring(declared)
-        self._open(catalog, *infer_structure(catalog))
+        with taking_notes() as notes:
+            catalog = open_catalog(tables, schema).declaring(declared)
+            findings, parsed = infer_structure(catalog)
+        self._open(catalog, replace(findings, warnings=notes), parsed)
         if verbose and self.findings.has_guesses:
             print(self, file=sys.stderr)
 
@@ -194,8 +197,10 @@ class Database:
         """
         if column := column_meant(table, self.structure):
             return with_entities(self, [column]).examples(column, target, where, cutoffs)
-        with self.store.lock:
-            return Entities(self.store, table).examples(target, where, cutoffs, cores_for(-1))
+        with self.store.lock, taking_notes() as notes:
+            examples = Entities(self.store, table).examples(target, where, cutoffs, cores_for(-1))
+        examples.attrs["warnings"] = notes  # For the report of a model that is fitted on them.
+        return examples
 
     def current(self, table: str, where: str | None = None, cutoff: Any = None) -> pd.DataFrame:
         """Return rows to predict for: the key and `cutoff` of each row of the table that meets `where`.

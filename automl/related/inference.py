@@ -45,6 +45,8 @@ class Findings:
     """The tables, and the columns as `table.column`, that were left out."""
     mostly_distinct: set[tuple[str, str]] = field(default_factory=set)
     """The tables and columns of the categories whose values seldom repeat."""
+    warnings: list[str] = field(default_factory=list)
+    """The warnings that opening the database gave, which every model that is fitted on it keeps."""
 
 
 class _Declared:

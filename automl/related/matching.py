@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import silently
+from automl.printing import listed
 from automl.tables.cells import Cells
 from automl.tables.horizon import days_in
 from automl.tables.kinds import kind_of_cells, kind_of_dtype
 from automl.tables.names import folded, found_as
 from automl.tables.reading import Expected
-from automl.tables.related import listed
 from game.errors import InputError
 from game.expressions.notation import parse_related
 from game.related.planning import plan_of

@@ -8,13 +8,14 @@ import pandas as pd
 
 from automl.cores import cores_for
 from automl.notes import AutoMLWarning
+from automl.printing import listed
 from automl.related.aggregating import aggregate_values
 from automl.related.coverage import FEWEST_ROWS, warn_if_uncovered
 from automl.related.database import Database, database_like
 from automl.related.matching import is_cutoff_name
 from automl.tables.names import found_as
 from automl.tables.reading import Reading
-from automl.tables.related import RelatedInputs, listed, with_columns
+from automl.tables.related import RelatedInputs, with_columns
 from automl.tables.schema import Schema
 from game.errors import InputError
 

@@ -4,14 +4,14 @@ An aggregate is an ordinary column of the model, named by its expression. Rows t
 these columns as they are read, so nothing after that point needs to know of the database.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import pandas as pd
 
-from automl.printing import counted
+from automl.printing import counted, listed
 from automl.tables.names import found_as
 from automl.tables.reading import Expected, Reading
 from game.errors import InputError
@@ -23,7 +23,6 @@ from game.related.schema import Schema as DatabaseSchema
 
 NUMBERS = "numbers"
 """The format of cut-offs that are numbers, as the times of their database are."""
-_MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -125,9 +124,3 @@ def with_columns(frame: pd.DataFrame, added: pd.DataFrame) -> pd.DataFrame:
         return frame
     replaced = found_as(set(added.columns), frame.columns).values()
     return pd.concat([frame.drop(columns=list(replaced)), added.set_axis(frame.index)], axis=1)
-
-
-def listed(names: Collection[str]) -> str:
-    """Return the first few names in quotes, and say how many more there are."""
-    text = ", ".join(map(repr, list(names)[:_MOST_NAMED]))
-    return f"{text} and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else text

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
+from automl.printing import listed
 from automl.tables.condenser import Condenser
 from automl.tables.exposure import is_valid, require_valid
 from automl.tables.fields import Field, FieldFor, field_of
@@ -176,10 +177,10 @@ class Schema:
                 )
             return frame.set_axis(names, axis=1)
         present = found.keys() | (self.related.supplied if self.related else set())
-        if missing := [repr(field.name) for field in self.fields if field.name not in present]:
-            listed = ", ".join(missing[:5]) + (f" and {len(missing) - 5} more" if len(missing) > 5 else "")
+        if missing := [field.name for field in self.fields if field.name not in present]:
             raise InputError(
-                f"{source} lacks {listed}, which the model needs; add every column it learned from."
+                f"{source} lacks {listed(missing, most=5)}, which the model needs; "
+                "add every column it learned from."
             )
         renamed = {own: name for name, own in found.items() if own != name}
         return frame.rename(columns=renamed) if renamed else frame

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from automl.notes import warn
-from automl.printing import counted
+from automl.printing import counted, listed
 from automl.tables.cells import key_of
 from automl.tables.examples import Examples
 from automl.tables.fields import Field
@@ -91,9 +91,7 @@ def without_stray_times(examples: Examples, warns: bool = True) -> tuple[Example
 
 def _warn_of_strays(examples: Examples, rows: np.ndarray) -> None:
     assert examples.times is not None
-    numbers = ", ".join(str(row + 1) for row in examples.frame.index[rows[:_MOST_NAMED]])
-    if len(rows) > _MOST_NAMED:
-        numbers += f" and {len(rows) - _MOST_NAMED:,} more"
+    numbers = listed([int(row) + 1 for row in examples.frame.index[rows]], _MOST_NAMED)
     place = f"rows {numbers}" if len(rows) > 1 else f"row {numbers}"
     first = key_of(examples.times.iloc[rows[0]]).removesuffix(" 00:00:00")
     advice = f"far from all the others, so {counted(len(rows), 'row')} will be left out; correct the time."

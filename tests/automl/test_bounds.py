@@ -120,7 +120,7 @@ def test_effects_are_told_from_noise():
 def test_one_far_row_among_many_is_named(model):
     rows = pd.concat([NEW] * 4, ignore_index=True)
     rows.loc[1233, "noise"] = -999
-    with pytest.warns(DriftWarning, match="in 'noise', with values far out of range in row 1,234,"):
+    with pytest.warns(DriftWarning, match="in 'noise', with values far out of range in row 1234,"):
         model.predict(rows)
 
 

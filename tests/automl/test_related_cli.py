@@ -15,7 +15,7 @@ import pytest
 from generated_shop import churn, shop, write_folder
 from sklearn.metrics import log_loss
 
-from automl import Database, load
+from automl import AutoMLClassifier, AutoMLWarning, Database, load
 from automl.cli.main import main
 
 TABLES = shop()
@@ -75,6 +75,17 @@ def test_a_warning_about_the_tables_is_kept_for_the_report(automl):
     succeeded(automl(f"fit --related fewer {QUESTION} {NAMED} --out fewer.automl"))
     succeeded(automl("report fewer.automl --out fewer.html"))
     assert "The link orders.customer_id matches no key" in Path("fewer.html").read_text()
+
+
+def test_a_model_keeps_the_warnings_of_a_database_that_was_opened_in_python(tmp_path):
+    customers = TABLES["customers"]
+    write_folder(TABLES | {"customers": customers.head(len(customers) * 3 // 4)}, tmp_path / "fewer")
+    with pytest.warns(AutoMLWarning, match="matches no key"):
+        database = Database(tmp_path / "fewer", verbose=False)
+    examples = database.examples("customers", "count(orders[next 28D]) == 0")
+    model = AutoMLClassifier(template="GLM", n_jobs=1).fit(examples, target="target", related=database)
+    model.report(tmp_path / "fewer.html")
+    assert "The link orders.customer_id matches no key" in (tmp_path / "fewer.html").read_text()
 
 
 def test_predict_scores_every_such_customer_as_of_now(automl, asked):
