@@ -39,6 +39,8 @@ def _room(profile: Profile, has_range: np.ndarray) -> np.ndarray:
     ends = np.abs([profile.lowest, profile.highest] - middle)
     bulk = np.abs(quantiles[[outer, -1 - outer]] - middle)
     room = np.fmax(span, ends * (ends / np.maximum(bulk, ends / _MOST_WIDTHS + 1e-300) - 1))  # For long tails.
+    # Among many more columns than rows, some have shown only a small part of their range by chance.
+    room = np.fmax(room, span * min(has_range.sum() / profile.rows, _MOST_WIDTHS))
     # The few values of a mostly constant column say little of its range, so such columns pool their ranges.
     is_sparse = has_range & ~bulk.any(axis=0)
     if is_sparse.any():

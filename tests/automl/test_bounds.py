@@ -117,6 +117,17 @@ def test_effects_are_told_from_noise():
     ]
 
 
+def test_long_tails_of_a_very_wide_table_are_no_drift_but_other_units_are():
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(size=(360, 5000))
+    model = TemplateRegressor("GLM").fit(values[:60], values[:60, 0])
+    with warnings.catch_warnings(action="error", category=DriftWarning):
+        model.predict(values[60:])
+    values[60, 7] = 1e5
+    with pytest.warns(DriftWarning, match="in 'x7', with values far out of range in row 1,"):
+        model.predict(values[60:])
+
+
 def test_one_far_row_among_many_is_named(model):
     rows = pd.concat([NEW] * 4, ignore_index=True)
     rows.loc[1233, "noise"] = -999
