@@ -91,6 +91,11 @@ FINE_BOOSTERS = (
     "GBM(leaves=6, rate=0.1, min_leaf=4, columns=0.8, bins=2000)",
 )
 """Boosters that can tell nearly all of a number's values apart."""
-FOR_LONG_RUNS = frozenset((_QUICK_PERIODIC_NETWORK, *PATIENT_NETWORKS, *FINE_BOOSTERS))
+_FOR_LONG_RUNS = frozenset((_QUICK_PERIODIC_NETWORK, *PATIENT_NETWORKS, *FINE_BOOSTERS))
 """In a short run these gain nothing on average, and on some tables take the place of better templates."""
 POOL = (*_SIMPLE, *_TREES, *FINE_BOOSTERS, *_NETWORKS, *PATIENT_NETWORKS, *_KERNELS)
+
+
+def is_offered(text: str, is_long: bool) -> bool:
+    """Return whether a run may start from a template. Some are kept for long runs."""
+    return is_long or text not in _FOR_LONG_RUNS

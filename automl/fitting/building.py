@@ -11,7 +11,7 @@ from automl.ensemble.estimate import Estimate
 from automl.ensemble.later_periods import HeldOutPeriods, for_the_next_period
 from automl.faults import surviving
 from automl.fitting.backtesting import backtest_of
-from automl.fitting.calibrating import PREDICTED_ROWS, calibration
+from automl.fitting.calibrating import calibration
 from automl.fitting.plan import Plan
 from automl.fitting.run import Run
 from automl.model.bounding import bounded
@@ -106,8 +106,8 @@ def validated(
         out_of_fold = np.full((len(whole.prepared.kept), predictions.shape[1]), np.nan)
         out_of_fold[whole.prepared.kept] = predictions
     estimate, bias = _estimate(found, plan)
-    values = data.values[rows[:PREDICTED_ROWS]]
-    scores = calibration(model, held_out, values, plan.metric, estimate.loss, bias.bias if bias else 0.0)
+    most_bias = bias.bias if bias else 0.0
+    scores = calibration(model, held_out, data.values, rows, plan.metric, estimate.loss, most_bias)
     origins = plan.origins
     backtest = None
     if data.times is not None:

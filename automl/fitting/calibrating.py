@@ -15,16 +15,22 @@ _SHUFFLED_ROWS = 2000
 """A small holdout is shuffled several times, to give about this many rows."""
 _LEAST_LUCK = 0.01
 """A smaller share of luck hardly moves a set's bounds, and is not worth the time of a prediction."""
-PREDICTED_ROWS = 200
+_PREDICTED_ROWS = 200
 """This many rows are enough to show how the final model's probabilities spread."""
 
 
 def calibration(
-    model: Model, held: HeldOut, values: np.ndarray, metric: Metric, estimated_loss: float, most_bias: float
+    model: Model,
+    held: HeldOut,
+    values: np.ndarray,
+    rows: np.ndarray,
+    metric: Metric,
+    estimated_loss: float,
+    most_bias: float,
 ) -> ConformalScores:
     """Return the calibration of the held-out rows, with larger regions if the search has fitted their luck.
 
-    `values` are some of those rows, encoded. `most_bias` is the search's whole selection bias.
+    `rows` are their places in the encoded table `values`. `most_bias` is the search's whole selection bias.
     Rows that the feature search never saw have less of it.
     """
     scores = ConformalScores.of(held)
@@ -41,14 +47,13 @@ def calibration(
     if luck < _LEAST_LUCK:
         return scores
     # Where little is known, the final model's probabilities may spread far wider than those of its folds.
-    outputs = model.predicted(values, n_jobs=1)
+    outputs = model.predicted(values[rows[:_PREDICTED_ROWS]], n_jobs=1)
     blind = HeldOut(shuffled.target, np.resize(outputs, shuffled.outputs.shape), shuffled.weights)
     return scores.with_luck(held, blind, luck)
 
 
 def _loss(model: Model, metric: Metric, rows: HeldOut) -> float:
-    outputs = model.weighed(rows.outputs) if metric.of_labels else rows.outputs
-    return metric.loss(rows.target, outputs, rows.weights)
+    return metric.loss(rows.target, model.scored_by(metric, rows.outputs), rows.weights)
 
 
 def _shuffled(held: HeldOut) -> HeldOut:

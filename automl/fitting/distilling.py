@@ -219,9 +219,8 @@ def _gain_over_estimate(model: Model, rows: Rows) -> float:
 
 
 def _loss(model: Model, metric: Metric, data: Dataset, outputs: np.ndarray) -> float:
-    predictions = model.weighed(outputs) if metric.of_labels else outputs
     scales = model.scales_of(model.series_names(data.values), data.target, data.row_weights)
-    return metric.scaled_loss(data.target, predictions, data.row_weights, scales)
+    return metric.scaled_loss(data.target, model.scored_by(metric, outputs), data.row_weights, scales)
 
 
 def _disagreement(ours: np.ndarray, theirs: np.ndarray) -> float:

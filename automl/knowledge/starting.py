@@ -12,7 +12,7 @@ from game.shape import Shape
 from game.template import Template
 from metafeatures.knowledge import Knowledge
 from metafeatures.panels import PanelTraits, forecast_portfolio
-from metafeatures.pool import FINE_BOOSTERS, FOR_LONG_RUNS, PATIENT_NETWORKS
+from metafeatures.pool import FINE_BOOSTERS, PATIENT_NETWORKS, is_offered
 
 _NETWORK_PLACES, _BOOSTER_PLACES = (8, 12), (10, 14)
 _ROWS_FOR_FINE_BINS = 7000
@@ -51,7 +51,7 @@ def start_of(
     """
 
     def allows(text: str) -> bool:
-        return (is_long or text not in FOR_LONG_RUNS) and bool(within([text], space))
+        return is_offered(text, is_long) and bool(within([text], space))
 
     alike = knowledge.alike(metafeatures, space.shape)
     texts = with_offers(alike.portfolio(allows), space.shape)

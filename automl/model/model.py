@@ -44,6 +44,7 @@ from game.fitted.composite import Layered, Tempered
 from game.fitted.lowering import Program
 from game.fitted.pooling import first_folds
 from game.fitted.row_cost import row_cost
+from game.metrics import Metric
 from game.templates.notation import parse
 
 _FEWEST_ROWS_AT_ONCE = 256
@@ -296,6 +297,10 @@ class Model:
         if self.decision is not None:
             return outputs * self.decision
         return outputs if self.costs is None else outputs @ savings(self.costs)
+
+    def scored_by(self, metric: Metric, outputs: np.ndarray) -> np.ndarray:
+        """Return what a metric scores: the outputs, weighed if it judges the predicted classes."""
+        return self.weighed(outputs) if metric.of_labels else outputs
 
     def quantiles_of(self, values: np.ndarray, outputs: np.ndarray) -> np.ndarray:
         """Return the predicted quantiles of encoded rows, with a column for each fitted quantile level.

@@ -91,7 +91,8 @@ def without_stray_times(examples: Examples, warns: bool = True) -> tuple[Example
 
 def _warn_of_strays(examples: Examples, rows: np.ndarray) -> None:
     assert examples.times is not None
-    numbers = listed([int(row) + 1 for row in examples.frame.index[rows]], _MOST_NAMED)
+    named = [int(row) + 1 for row in examples.frame.index[rows[:_MOST_NAMED]]]
+    numbers = listed(named, _MOST_NAMED, count=len(rows))
     place = f"rows {numbers}" if len(rows) > 1 else f"row {numbers}"
     first = key_of(examples.times.iloc[rows[0]]).removesuffix(" 00:00:00")
     advice = f"far from all the others, so {counted(len(rows), 'row')} will be left out; correct the time."

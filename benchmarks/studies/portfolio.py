@@ -1,7 +1,7 @@
 """Compares portfolios learned on similar tables with simpler template orders, by replaying cached trials."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache
 from typing import Any
 
 import joblib
@@ -20,7 +20,7 @@ from benchmarks.replay import Replay
 from benchmarks.study import Study, compared
 from metafeatures.extraction import metafeatures
 from metafeatures.likeness import Alike
-from metafeatures.pool import FOR_LONG_RUNS
+from metafeatures.pool import is_offered
 
 _CORE_SECONDS = (2.0, 8.0, 30.0)
 _LONG_CORE_SECONDS = 8.0
@@ -67,9 +67,14 @@ def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int 
     others = tuple(each for each in knowledge.tables if each.family != table.family)
     own = next((each.metafeatures for each in knowledge.tables if each.name == table.name), None)
 
-    def suits(text: str, budget: float) -> bool:
-        is_offered = budget >= _LONG_CORE_SECONDS or text not in FOR_LONG_RUNS
-        return is_offered and text in pool and bool(replay.kept(text))
+    @lru_cache
+    def orders(is_long: bool) -> dict[str, list[str]]:
+        offered = [text for text in pool if is_offered(text, is_long) and replay.kept(text)]
+        return {
+            "learned on alike tables": alike.portfolio(lambda text: text in offered),
+            "learned on all tables": evenly.portfolio(lambda text: text in offered),
+            "drawn at random": np.random.default_rng(answers.rows).permutation(offered).tolist(),
+        }
 
     with one_thread():
         features = own or metafeatures(capped_sample(table))
@@ -78,12 +83,7 @@ def _replayed(table: ListedTable, cache: Cache, budgets: list[float], most: int 
         whole = replay.loss(replay.afforded(pool, np.inf), Selection())
         rows = []
         for budget in budgets:
-            orders = {
-                "learned on alike tables": alike.portfolio(partial(suits, budget=budget)),
-                "learned on all tables": evenly.portfolio(partial(suits, budget=budget)),
-                "drawn at random": np.random.default_rng(answers.rows).permutation(pool).tolist(),
-            }
-            for name, texts in orders.items():
+            for name, texts in orders(budget >= _LONG_CORE_SECONDS).items():
                 loss = replay.loss(replay.afforded(texts, budget), Selection())
                 rows.append({"order": name, "budget": budget, "whole pool": whole, "loss": loss})
         return rows
