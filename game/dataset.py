@@ -15,7 +15,7 @@ from game.fitted.encoder import Encoder, fit_encoder
 from game.history.calendar import Calendar
 from game.losses import Loss, suited_loss
 from game.losses.numbers import standard_deviation
-from game.shape import Shape
+from game.shape import Shape, one_hot_levels
 from game.streams import RowStream
 
 _LEAST_HOLDOUT = 3
@@ -243,7 +243,7 @@ class Dataset:
             rows=len(self),
             numbers=len(self.columns) - len(categories),
             categories=len(categories),
-            levels=int(np.minimum(categories, 48).sum()),
+            levels=int(np.minimum(categories, one_hot_levels(len(self.whole or self))).sum()),
             classes=self.classes,
             lowest_target=self._lowest_target,
             most_levels=int(categories.max(initial=0)),
@@ -295,7 +295,7 @@ class Dataset:
         """The bytes that the values and their cached encodings take."""
         return self.values.nbytes + sum(getattr(each, "nbytes", 0) for each in self._cache.copy().values())
 
-    def encoder(self, style: str = "plain", bins: int = 0, levels: int = 48) -> Encoder:
+    def encoder(self, style: str = "plain", bins: int = 0, levels: int | None = None) -> Encoder:
         """Return the encoder of these columns, which is fitted once for all folds of a table.
 
         Parameters
@@ -304,8 +304,8 @@ class Dataset:
             How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
         bins : int, default=0
             Above 0, each number also gets a piecewise-linear encoding with this many quantile bins.
-        levels : int, default=48
-            How many of a category's commonest levels get a one-hot column.
+        levels : int, optional
+            How many of a category's commonest levels get a one-hot column: 48 to 150, by the rows, if unset.
 
         Returns
         -------
@@ -313,6 +313,8 @@ class Dataset:
             A step whose ``transform(values)`` gives scaled numbers and one-hot categories, with no NaN.
         """
         table = self.whole or self
+        if levels is None:
+            levels = one_hot_levels(len(table))
         key = (style, bins, levels, self.keep_rows)
         if key not in table._cache:
             counted = None if self.keep_rows else table.distinct_weights > 0
@@ -321,7 +323,9 @@ class Dataset:
             )
         return table._cache[key]
 
-    def encoded(self, style: str = "plain", bins: int = 0, levels: int = 48) -> tuple[Encoder, np.ndarray]:
+    def encoded(
+        self, style: str = "plain", bins: int = 0, levels: int | None = None
+    ) -> tuple[Encoder, np.ndarray]:
         """Return these rows as a matrix for learners that need finite numbers, with its encoder.
 
         Parameters
@@ -330,8 +334,8 @@ class Dataset:
             How numbers are scaled: by mean and spread, robustly with outliers squashed, or to normal scores.
         bins : int, default=0
             Above 0, each number also gets a piecewise-linear encoding with this many quantile bins.
-        levels : int, default=48
-            How many of a category's commonest levels get a one-hot column.
+        levels : int, optional
+            How many of a category's commonest levels get a one-hot column: 48 to 150, by the rows, if unset.
 
         Returns
         -------

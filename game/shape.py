@@ -7,9 +7,19 @@ from game.tasks import Task
 
 MANY_LEVELS = 150
 """A category with more levels is too wide to one-hot encode in a dense matrix."""
+_FEWEST_ONE_HOT_LEVELS = 48
+_ROWS_A_ONE_HOT_LEVEL = 500
 _FEWEST_WIDE_COLUMNS = 100
 _MANY_COLUMNS = 1000
 _VERY_MANY_COLUMNS = 2000
+
+
+def one_hot_levels(rows: int) -> int:
+    """Return how many of a category's levels get a one-hot column, on a table of this many rows.
+
+    The other levels cannot be told apart, so with a fixed number a learner would stop gaining from more rows.
+    """
+    return min(max(rows // _ROWS_A_ONE_HOT_LEVEL, _FEWEST_ONE_HOT_LEVELS), MANY_LEVELS)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from generated import fitted, numeric
 
+from game.dataset import Column, Dataset
 from game.fitted.base import parts_within, unstopped
 from game.fitted.network import Network, centred_phases, wave
 
@@ -42,3 +43,11 @@ def test_networks_are_scored_on_the_predictions_of_the_model_that_is_kept(offset
     model = fitted("NN(width=8, networks=3, waves=2, epochs=2, rate=0.01)", data)
     held_out = data.eval_set.values
     np.testing.assert_allclose(model.predict(held_out), unstopped(model).predict(held_out), atol=1e-4)
+
+
+def test_with_many_rows_a_network_tells_all_of_a_hundred_levels_apart():
+    rng = np.random.default_rng(0)
+    effects, shops = rng.normal(size=100), rng.integers(100, size=60_000)
+    data = Dataset(shops[:, None].astype(float), (Column("shop", 101),), effects[shops])
+    model = fitted("NN(width=8, layers=1, rate=0.02, epochs=3, dropout=0)", data)
+    np.testing.assert_allclose(model.predict(np.arange(100.0)[:, None])[:, 0], effects, atol=0.2)
