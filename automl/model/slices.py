@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from automl.model.excess_loss import ExcessLoss
+from automl.printing import figure
 from automl.tables.schema import Schema
 from automl.tables.text.parts import LENGTH, VALUE
 from game.dataset import Column, Dataset
@@ -73,7 +74,7 @@ def slice_text(column: Column, low: float | None, high: float | None) -> str:
     if column.levels:
         return f"{name} is {(*column.labels, 'rare or new')[int(low)]}"
     first, last = (
-        str(np.datetime64(int(each // 1), "D")) if column.part == "time" else f"{each:.6g}"
+        str(np.datetime64(int(each // 1), "D")) if column.part == "time" else figure(each, 6)
         for each in (low, high)
     )
     return f"{name} is {first}" if first == last else f"{name} from {first} to {last}"

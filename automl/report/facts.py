@@ -10,6 +10,7 @@ from automl.model.leaderboard import Entry
 from automl.model.model import Model
 from automl.model.printed import PrintedFormula
 from automl.model.slices import Slice, slice_text
+from automl.printing import figure
 from automl.report.charts import Chart, Series
 from automl.settings import Settings
 from automl.tables.fields import Field
@@ -92,7 +93,7 @@ def columns(model: Model) -> Iterator[dict[str, Any]]:
             column = model.schema.places[name].start
             row["missing"] = f"{profile.missing[column]:.0%}"
             if field.kind == "number":
-                row["values"] = f"{profile.lowest[column]:.6g} to {profile.highest[column]:.6g}"
+                row["values"] = f"{figure(profile.lowest[column], 6)} to {figure(profile.highest[column], 6)}"
         if field.levels:
             row["values"] = ", ".join(field.levels[:_SHOWN_LEVELS])
             if len(field.levels) > _SHOWN_LEVELS:
