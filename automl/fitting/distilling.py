@@ -167,8 +167,10 @@ def _scored(student: Model, teacher: Model, comparison: _Comparison) -> Model:
     if student.setup.deviance:
         student = replace(student, amounts=summary_of(student, data, comparison.student, None))
     if student.quantiles:
-        quantiles = student.quantiles_of(data.values, comparison.student)
-        student = replace(student, quantiles=student.quantiles.calibrated(data, quantiles))
+        old, new = (
+            student.quantiles_of(data.values, each) for each in (comparison.teacher, comparison.student)
+        )
+        student = replace(student, quantiles=student.quantiles.carried_over(data, old, new))
     if metric.loss_name != teacher.loss_name:
         return student
 

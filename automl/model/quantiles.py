@@ -58,6 +58,15 @@ class Quantiles:
         ]
         return replace(self, shifts=self.shifts + np.array(shifts)[np.argsort(self.levels)])
 
+    def carried_over(self, data: Dataset, before: np.ndarray, after: np.ndarray) -> "Quantiles":
+        """Return a copy that is calibrated for another point prediction, such as a student's.
+
+        `before` and `after` are the quantiles of the rows `data` beside the old and the new point prediction.
+        Those rows may be few, and `fitted` may have learned from them, so they only measure the change.
+        """
+        change = self.calibrated(data, after).shifts - self.calibrated(data, before).shifts
+        return replace(self, shifts=self.shifts + change)
+
     def predict(self, values: np.ndarray, means: np.ndarray, bounds: Bounds | None) -> np.ndarray:
         values = bounds.inputs(values) if bounds else values
         if self.exposure is None:

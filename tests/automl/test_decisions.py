@@ -145,6 +145,15 @@ def test_quantiles_are_saved_written_scored_refitted_and_distilled(ranged, tmp_p
     assert np.abs(ranged.distill(template="GAM").predict_quantiles(NEW[:500]) - found).mean() < 0.4
 
 
+def test_a_student_of_few_rows_keeps_its_teachers_coverage(ranged):
+    misses = []
+    for first in range(0, 900, 150):
+        rows = slice(first, first + 150)
+        found = ranged.distill(NEW[rows], NEW_Y["risk"][rows], template="GAM").predict_quantiles(NEW[900:])
+        misses.append((NEW_Y[["risk"]][900:].to_numpy() <= found).mean(axis=0) - ranged.quantiles)
+    assert np.abs(misses).mean() < 0.04
+
+
 def test_quantiles_are_monotone_and_come_from_chunks_too():
     model = AutoMLRegressor(
         template="GBM", chunks=2, max_trials=4, quantiles=[0.2, 0.8], monotone=MONOTONE, n_jobs=1
