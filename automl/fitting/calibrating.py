@@ -6,6 +6,7 @@ share of the rows whose targets would have to be shuffled to raise their loss to
 
 import numpy as np
 
+from automl.cores import one_thread
 from automl.model.conformal import ConformalScores
 from automl.model.held_out import HeldOut
 from automl.model.model import Model
@@ -47,7 +48,9 @@ def calibration(
     if luck < _LEAST_LUCK:
         return scores
     # Where little is known, the final model's probabilities may spread far wider than those of its folds.
-    outputs = model.predicted(values[rows[:_PREDICTED_ROWS]], n_jobs=1)
+    # `Model.predicted` would first compile the model, which takes longer than a fit has left.
+    with one_thread(), np.errstate(over="ignore", under="ignore"):
+        outputs = model.fitted.predict(values[rows[:_PREDICTED_ROWS]])
     blind = HeldOut(shuffled.target, np.resize(outputs, shuffled.outputs.shape), shuffled.weights)
     return scores.with_luck(held, blind, luck)
 

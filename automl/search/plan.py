@@ -20,6 +20,8 @@ from game.splitting import Split
 from game.template import Template
 from game.templates.concrete import modelled_cost
 
+_CALIBRATING_SECONDS = 0.06
+"""A classifier predicts some rows to calibrate its sets, and has to parse its boosters for that."""
 _CLOSING_SECONDS_A_ROW = 4e-7
 
 
@@ -64,8 +66,9 @@ class SearchPlan:
 
     @property
     def closing_seconds(self) -> float:
-        """The time that a forecast's intervals and backtest take, after the search has returned."""
-        return _CLOSING_SECONDS_A_ROW * len(self.data) if self.origins else 0.0
+        """The time that building the model needs, to describe a forecast's errors and to calibrate sets."""
+        describing = _CLOSING_SECONDS_A_ROW * len(self.data) if self.origins else 0.0
+        return describing + (_CALIBRATING_SECONDS if self.data.classes else 0.0)
 
     @property
     def training_rows(self) -> int:
