@@ -1,4 +1,5 @@
 import warnings
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from generated import customers
 from automl import AutoMLClassifier, AutoMLRegressor, TemplateRegressor, load
 from automl.model.conformal import ConformalScores
 from automl.model.held_out import HeldOut
+from automl.model.model import Model
 from game.errors import InputError
 
 (X, Y), (NEW, TRUTH) = customers(1500), customers(3000, 1)
@@ -89,3 +91,11 @@ def test_luck_widens_an_interval_by_its_share_of_a_blind_prediction_s_extra_erro
     blind = HeldOut(3 * held.target, held.outputs, held.weights)
     scores = ConformalScores.of(held).with_luck(held, blind, 0.25)
     np.testing.assert_allclose(scores.region(np.zeros((1, 1)), 0.9), [[-27, 27]], rtol=1e-3)
+
+
+def test_calibrating_sets_leaves_the_model_uncompiled_since_the_time_is_nearly_up():
+    rng = np.random.default_rng(0)
+    model = AutoMLClassifier(max_trials=25, metric="roc_auc", n_jobs=1, random_state=0)
+    with warnings.catch_warnings(action="ignore"), patch.object(Model, "predicted") as predicted:
+        model.fit(rng.normal(size=(100, 12)), rng.integers(2, size=100))
+    predicted.assert_not_called()
